@@ -1,0 +1,1 @@
+"""Exact Bayesian inference, hypothesis testing and study design."""

@@ -1,0 +1,16 @@
+"""Types for numbers that may come one at a time or in a batch."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Real: TypeAlias = float | Floats
+
+
+def plain(value: Any) -> Any:
+    """A lone NumPy number as Python's own; a batch stays an array."""
+    if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
+        return value.item()
+    return value

@@ -1,0 +1,1 @@
+"""Special functions, log tails, quadrature and roots. Knows no statistics."""
