@@ -1,0 +1,145 @@
+"""A family call, however it is spelt, to its canonical `Draw`; and the checks on its arguments."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from fractions import Fraction
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from exactbayes.errors import Error, suggest
+from exactbayes.notation.evaluation import evaluate, is_arithmetic
+from exactbayes.notation.families import FAMILIES, KEYWORD_DOMAINS, LIST_ARGUMENTS, SPELLINGS, Domain
+from exactbayes.notation.grammar import read
+from exactbayes.notation.nodes import Call, Draw, Items, Name, Node, Number, Written, has_draw, names, walk
+from exactbayes.notation.weibull import MOMENT_FUNCTIONS
+
+_ONE = Number(Fraction(1))
+_WEIGHT_TOLERANCE = 1e-9
+
+
+def resolve_draw(call: Call, positional: list[Node], keywords: dict[str, Node]) -> Draw:
+    family, spellings = SPELLINGS[call.name]
+    if spellings is SPELLINGS["Exp"][1] and positional == [_ONE] and not keywords:
+        # A rate of one and a scale of one agree, so only here may the argument go unnamed.
+        return Draw(family, (_ONE, _ONE), Written(call.name, (("rate", _ONE),), 0), span=call.span)
+    for signature, formulas in spellings.items():
+        if (given := _match(signature, positional, keywords)) is not None:
+            written = Written(call.name, tuple(given.items()), len(keywords))
+            draw = Draw(family, _canonical_arguments(call, formulas, given), written, span=call.span)
+            _check_lists(draw)
+            check_arguments(draw, {})
+            return draw
+    raise _no_such_spelling(call, positional, keywords)
+
+
+def requirements(draw: Draw) -> Iterator[tuple[str, Node, Domain]]:
+    """Each argument, as written and then as canonical, with what it must be. Lists give each item."""
+    domains = FAMILIES[draw.family]
+    canonical = list(zip(domains, draw.arguments, strict=True))
+    written = [pair for pair in draw.written.arguments if pair not in canonical] if draw.written else []
+    for key, node in written + canonical:
+        if key != "laws":
+            for item in node.items if isinstance(node, Items) else (node,):
+                yield key, item, domains.get(key) or KEYWORD_DOMAINS[key]
+
+
+def check_arguments(draw: Draw, values: Mapping[str, Any]) -> None:
+    """Refuse arguments that are out of range, among those that `values` settle."""
+
+    def settled(node: Node) -> bool:
+        return is_arithmetic(node) and names(node).keys() <= values.keys()
+
+    for key, node, domain in requirements(draw):
+        if settled(node) and not np.all(inside := domain.contains(value := evaluate(node, values))):
+            bad = np.asarray(value)[~np.asarray(inside)].flat[0]
+            name = draw.written.name if draw.written else draw.family
+            found = "has no value" if np.isnan(bad) else f"is {bad:g}"
+            raise node.refuse(f"In {name}, {key} must be {domain.description}, but it {found}.")
+    if draw.family in ("Uniform", "DiscreteUniform") and all(map(settled, draw.arguments)):
+        low, high = (evaluate(node, values) for node in draw.arguments)
+        if np.any(low >= high if draw.family == "Uniform" else low > high):
+            raise draw.refuse("A uniform law needs its lower end first, below its upper end.")
+    if draw.family in ("Mixture", "Categorical", "Multinomial"):
+        weights = draw.arguments[draw.family == "Multinomial"]
+        if settled(weights) and np.any(
+            abs(np.sum(evaluate(weights, values), axis=-1) - 1) > _WEIGHT_TOLERANCE
+        ):
+            raise weights.refuse("These probabilities must add up to 1.")
+
+
+def _match(signature: str, positional: list[Node], keywords: dict[str, Node]) -> dict[str, Node] | None:
+    slots = signature.split(", ")
+    first, rest = slots[: len(positional)], [slot.rstrip("=") for slot in slots[len(positional) :]]
+    if (
+        len(first) < len(positional)
+        or any(slot.endswith("=") for slot in first)
+        or set(rest) != set(keywords)
+    ):
+        return None
+    return dict(zip(first, positional, strict=True)) | {key: keywords[key] for key in rest}
+
+
+@cache
+def _formulas(text: str) -> tuple[Node, ...]:
+    return read(f"[{text}]")[0].children
+
+
+def _canonical_arguments(call: Call, formulas: str, given: dict[str, Node]) -> tuple[Node, ...]:
+    def fill(node: Node) -> Node:
+        if isinstance(node, Name):
+            return given[node.id]
+        filled = replace(node.map(fill), span=call.span)
+        if isinstance(filled, Call) and filled.name in MOMENT_FUNCTIONS:
+            if names(filled):
+                raise call.refuse(f"{call.name} takes mean= and sd= as numbers only; give shape= and scale=.")
+            value = MOMENT_FUNCTIONS[filled.name](float(evaluate(filled.arguments[0], {})))
+            return Number(value, span=call.span)
+        return filled
+
+    uses = [node.id for formula in _formulas(formulas) for node in walk(formula) if isinstance(node, Name)]
+    for key, node in given.items():
+        if uses.count(key) > 1 and has_draw(node):
+            raise node.refuse(f"Give this draw a name on a line of its own before you use it as {key}=.")
+    return tuple(map(fill, _formulas(formulas)))
+
+
+def _check_lists(draw: Draw) -> None:
+    for key, node in zip(FAMILIES[draw.family], draw.arguments, strict=True):
+        if key not in LIST_ARGUMENTS.get(draw.family, ()):
+            if isinstance(node, Items):
+                raise node.refuse(f"In {draw.family}, {key} is one number, not a list.")
+        elif not isinstance(node, Items | Name) or node == Items(()):
+            raise node.refuse(
+                f"In {draw.family}, {key} must be a list in square brackets, with an item or more."
+            )
+    if draw.family == "Mixture":
+        weights, laws = draw.arguments
+        if not isinstance(laws, Items):
+            raise laws.refuse("Write the laws of a Mixture as a list in square brackets.")
+        if isinstance(weights, Items) and len(weights.items) != len(laws.items):
+            raise draw.refuse("A Mixture needs as many weights as laws.")
+
+
+def _no_such_spelling(call: Call, positional: list[Node], keywords: dict[str, Node]) -> Error:
+    signatures = [signature.split(", ") for signature in SPELLINGS[call.name][1]]
+    known = {slot.rstrip("=") for slots in signatures for slot in slots}
+    if unknown := [key for key in keywords if key not in known]:
+        cause = f"{call.name} has no argument {unknown[0]}.{suggest(unknown[0], known)}"
+    elif not keywords and (fitting := [slots for slots in signatures if len(slots) == len(positional)]):
+        readings = [
+            ", ".join(
+                f"{slot if slot.endswith('=') else ''}{node}"
+                for slot, node in zip(slots, positional, strict=True)
+            )
+            for slots in fitting
+        ]
+        offers = " or ".join(f"{call.name}({reading})" for reading in readings)
+        return call.refuse(
+            f"Books and libraries disagree on the arguments of {call.name}. Name them: {offers}."
+        )
+    else:
+        cause = f"These arguments do not fit {call.name}."
+    offers = " or ".join(f"{call.name}({signature})" for signature in SPELLINGS[call.name][1])
+    return call.refuse(f"{cause} Write {offers}.")

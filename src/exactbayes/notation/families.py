@@ -1,0 +1,163 @@
+"""The families of the notation: one canonical form each, and every way to spell it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Domain:
+    """What an argument may be: between `low` and `high`, and perhaps whole."""
+
+    description: str
+    low: float = -np.inf
+    high: float = np.inf
+    closed: bool = False
+    whole: bool = False
+
+    def contains(self, value: Any) -> Any:
+        above: Callable[[Any, Any], Any] = np.greater_equal if self.closed else np.greater
+        inside = above(value, self.low) & above(self.high, value) & np.isfinite(value)
+        return inside & (np.floor(value) == value) if self.whole else inside
+
+
+REAL = Domain("a finite number")
+POSITIVE = Domain("positive and finite", 0)
+NOT_NEGATIVE = Domain("zero or more, and finite", 0, closed=True)
+PROBABILITY = Domain("between 0 and 1", 0, 1, closed=True)
+WHOLE = Domain("a whole number", whole=True)
+COUNT = Domain("a whole number, zero or more", 0, closed=True, whole=True)
+
+# Keywords that occur only in the other spellings.
+KEYWORD_DOMAINS = dict.fromkeys(("sd", "var", "precision", "scale", "rate"), POSITIVE) | {"mean": REAL}
+
+# A canonical family's arguments, in order. `weights`, `laws` and the `p` of the last two are lists.
+FAMILIES: dict[str, dict[str, Domain]] = {
+    "Normal": {"mean": REAL, "sd": POSITIVE},
+    "HalfNormal": {"sd": POSITIVE},
+    "LogNormal": {"meanlog": REAL, "sdlog": POSITIVE},
+    "Gamma": {"shape": POSITIVE, "rate": POSITIVE},
+    "InverseGamma": {"shape": POSITIVE, "scale": POSITIVE},
+    "Weibull": {"shape": POSITIVE, "scale": POSITIVE},
+    "Pareto": {"shape": POSITIVE, "scale": POSITIVE},
+    "ChiSq": {"df": POSITIVE},
+    "StudentT": {"df": POSITIVE},
+    "F": {"m": POSITIVE, "n": POSITIVE},
+    "Cauchy": {"loc": REAL, "scale": POSITIVE},
+    "Laplace": {"loc": REAL, "scale": POSITIVE},
+    "Logistic": {"loc": REAL, "scale": POSITIVE},
+    "Uniform": {"a": REAL, "b": REAL},
+    "Beta": {"a": POSITIVE, "b": POSITIVE},
+    "Bernoulli": {"p": PROBABILITY},
+    "Binomial": {"n": COUNT, "p": PROBABILITY},
+    "Poisson": {"rate": NOT_NEGATIVE},
+    "Geometric": {"p": PROBABILITY, "start": WHOLE},
+    "NegativeBinomial": {"successes": POSITIVE, "p": PROBABILITY},
+    "BetaBinomial": {"n": COUNT, "a": POSITIVE, "b": POSITIVE},
+    "DiscreteUniform": {"a": WHOLE, "b": WHOLE},
+    "Point": {"value": REAL},
+    "Mixture": {"weights": PROBABILITY, "laws": REAL},
+    "Dirichlet": {"weights": POSITIVE},
+    "Categorical": {"p": PROBABILITY},
+    "Multinomial": {"n": COUNT, "p": PROBABILITY},
+}
+
+DISCRETE = frozenset(
+    {"Bernoulli", "Binomial", "Poisson", "Geometric", "NegativeBinomial", "BetaBinomial"}
+    | {"DiscreteUniform", "Point", "Categorical", "Multinomial"}
+)
+LIST_ARGUMENTS = {
+    "Mixture": ("weights", "laws"),
+    "Dirichlet": ("weights",),
+    "Categorical": ("p",),
+    "Multinomial": ("p",),
+}
+
+# Each spelling is a signature, in which `name=` must be named, and the canonical arguments that it gives.
+_NORMAL = {
+    "mean, sd=": "mean, sd",
+    "mean, var=": "mean, sqrt(var)",
+    "mean, precision=": "mean, 1/sqrt(precision)",
+}
+_GAMMA = {
+    "shape": "shape, 1",
+    "shape, rate=": "shape, rate",
+    "shape, scale=": "shape, 1/scale",
+    "mean=, sd=": "(mean/sd)^2, mean/sd^2",
+}
+_EXPONENTIAL = {"rate=": "1, rate", "scale=": "1, 1/scale", "mean=": "1, 1/mean"}
+_UNIFORM = {"a, b": "a, b", "mean=, sd=": "mean - sqrt(3)*sd, mean + sqrt(3)*sd"}
+_BETA_SIZE = "(mean*(1 - mean)/sd^2 - 1)"
+_PARETO_SHAPE = "(1 + sqrt(1 + (mean/sd)^2))"
+_F_DENOMINATOR = "(2*mean/(mean - 1))"
+
+SPELLINGS: dict[str, tuple[str, dict[str, str]]] = {
+    "N": ("Normal", {"mean, var": "mean, sqrt(var)", **_NORMAL}),
+    "Normal": ("Normal", _NORMAL),
+    "HalfNormal": ("HalfNormal", {"sd=": "sd", "var=": "sqrt(var)"}),
+    "LogNormal": (
+        "LogNormal",
+        {
+            "meanlog=, sdlog=": "meanlog, sdlog",
+            "mean=, sd=": "log(mean) - log(1 + (sd/mean)^2)/2, sqrt(log(1 + (sd/mean)^2))",
+        },
+    ),
+    "Ga": ("Gamma", _GAMMA),
+    "Gamma": ("Gamma", _GAMMA),
+    "Exp": ("Gamma", _EXPONENTIAL),
+    "Exponential": ("Gamma", _EXPONENTIAL),
+    "InverseGamma": (
+        "InverseGamma",
+        {"shape, scale=": "shape, scale", "mean=, sd=": "(mean/sd)^2 + 2, mean*((mean/sd)^2 + 1)"},
+    ),
+    "Weibull": (
+        "Weibull",
+        {
+            "shape=, scale=": "shape, scale",
+            "mean=, sd=": "weibull_shape(sd/mean), mean/gamma_function(1 + 1/weibull_shape(sd/mean))",
+        },
+    ),
+    "Pareto": (
+        "Pareto",
+        {"shape=, scale=": "shape, scale", "mean=, sd=": f"{_PARETO_SHAPE}, mean*(1 - 1/{_PARETO_SHAPE})"},
+    ),
+    "ChiSq": ("ChiSq", {"df": "df"}),
+    "StudentT": ("StudentT", {"df": "df"}),
+    "F": (
+        "F",
+        {
+            "m, n": "m, n",
+            "mean=, sd=": f"({_F_DENOMINATOR} - 2)/((sd/mean)^2*({_F_DENOMINATOR} - 4)/2 - 1), {_F_DENOMINATOR}",
+        },
+    ),
+    "Cauchy": ("Cauchy", {"loc, scale": "loc, scale"}),
+    "Laplace": (
+        "Laplace",
+        {"scale": "0, scale", "loc, scale": "loc, scale", "mean=, sd=": "mean, sd/sqrt(2)"},
+    ),
+    "Logistic": (
+        "Logistic",
+        {"loc, scale": "loc, scale", "mean=, sd=": "mean, sd*sqrt(3)/3.14159265358979323846"},
+    ),
+    "Unif": ("Uniform", _UNIFORM),
+    "Uniform": ("Uniform", _UNIFORM),
+    "Beta": ("Beta", {"a, b": "a, b", "mean=, sd=": f"mean*{_BETA_SIZE}, (1 - mean)*{_BETA_SIZE}"}),
+    "Bernoulli": ("Bernoulli", {"p": "p"}),
+    "Binomial": ("Binomial", {"n, p": "n, p", "mean=, sd=": "mean^2/(mean - sd^2), 1 - sd^2/mean"}),
+    "Poisson": ("Poisson", {"rate": "rate", "mean=": "mean"}),
+    "Geometric": ("Geometric", {"p, start=": "p, start"}),
+    "NegativeBinomial": (
+        "NegativeBinomial",
+        {"successes=, p=": "successes, p", "mean=, sd=": "mean^2/(sd^2 - mean), mean/sd^2"},
+    ),
+    "BetaBinomial": ("BetaBinomial", {"n, a, b": "n, a, b"}),
+    "DiscreteUnif": ("DiscreteUniform", {"a, b": "a, b"}),
+    "DiscreteUniform": ("DiscreteUniform", {"a, b": "a, b"}),
+    "Point": ("Point", {"value": "value"}),
+    "Mixture": ("Mixture", {"weights, laws": "weights, laws"}),
+    "Dirichlet": ("Dirichlet", {"weights": "weights"}),
+    "Categorical": ("Categorical", {"p": "p"}),
+    "Multinomial": ("Multinomial", {"n, p": "n, p"}),
+}

@@ -1,0 +1,220 @@
+"""Raw trees to checked ones: each call is resolved, and what has no meaning or two is refused."""
+
+import math
+from collections.abc import Collection
+from functools import lru_cache
+
+from exactbayes.errors import Error, suggest
+from exactbayes.notation.draws import resolve_draw
+from exactbayes.notation.evaluation import (
+    CONSTANTS,
+    FUNCTIONS,
+    PRIOR_WORDS,
+    STATISTICS,
+    evaluate,
+    is_arithmetic,
+)
+from exactbayes.notation.families import COUNT, SPELLINGS
+from exactbayes.notation.grammar import read
+from exactbayes.notation.limits import MAX_EXPONENT, MAX_NODES
+from exactbayes.notation.nodes import (
+    Binary,
+    Call,
+    Compare,
+    Copies,
+    Draw,
+    Index,
+    Items,
+    Logical,
+    Name,
+    Negate,
+    Node,
+    Program,
+    Statement,
+    has_draw,
+    names,
+    walk,
+)
+
+PRIOR_CALLS = ("density", "mass", "truncate")
+
+_ARGUMENTS = {
+    **dict.fromkeys((*FUNCTIONS, *STATISTICS, "E", "median"), ("expression",)),
+    "density": ("expression", "low", "high"),
+    "mass": ("expression", "low", "high"),
+    "truncate": ("prior", "low", "high"),
+    "P": ("event",),
+    "width": ("expression", "level"),
+    "quantile": ("expression", "probability"),
+}
+_COPIED = ("sum", "mean", "min", "max")
+
+
+def parse_expression(text: str) -> Node:
+    """One expression, event or rule."""
+    return _expression(_hashable(text))
+
+
+def parse_program(text: str) -> Program:
+    """A model, or a law: statements, perhaps followed by one expression."""
+    return _program(_hashable(text))
+
+
+def require_draw(statement: Statement, laws: Collection[str]) -> None:
+    """Refuse a `~` with nothing random after it. `laws` are the constants that may hold a Law."""
+    if statement.op == "~" and not any(
+        isinstance(node, Draw)
+        or (isinstance(node, Call) and node.name in PRIOR_CALLS)
+        or (isinstance(node, Name) and (node.id in laws or node.id in PRIOR_WORDS))
+        for node in walk(statement.value)
+    ):
+        exponential = any(isinstance(node, Call) and node.name == "exp" for node in walk(statement.value))
+        reading = "Exp(1) is the exponential law and exp(1) a number" if exponential else "name a family"
+        raise statement.value.refuse(
+            f"Nothing random is drawn after ~: {reading}. For a fixed value, write {statement.target} = ..."
+        )
+
+
+def _hashable(text: str) -> str:
+    if not isinstance(text, str):
+        raise Error(f"Expected text in the model notation, not {type(text).__name__}.")
+    return text
+
+
+@lru_cache(maxsize=512)
+def _expression(text: str) -> Node:
+    lines = read(text)
+    if not lines:
+        raise Error("Expected an expression, but the text is empty.")
+    if len(lines) > 1 or isinstance(lines[0], Statement):
+        raise lines[-1].refuse("Expected one expression here, and no statement.")
+    return _checked(lines[0])
+
+
+@lru_cache(maxsize=512)
+def _program(text: str) -> Program:
+    lines = [_checked(_as_statement(line)) for line in read(text)]
+    if not lines:
+        raise Error("The text is empty. Write statements such as theta ~ Ga(2); x ~ Poisson(theta).")
+    result = None if isinstance(lines[-1], Statement) else _require_value(lines.pop())
+    statements: dict[str, Statement] = {}
+    for line in lines:
+        if not isinstance(line, Statement):
+            raise line.refuse("Expected a statement: name ~ expression, or name = expression.")
+        if line.name in statements:
+            raise line.target.refuse(f"{line.name} is defined twice.")
+        if line.name in PRIOR_WORDS:
+            raise line.target.refuse(f"{line.name} is the name of a prior; choose another.")
+        statements[line.name] = line
+    for statement in statements.values():
+        require_draw(statement, laws=names(statement).keys() - statements.keys() - CONSTANTS.keys())
+    for line in (*lines, *filter(None, [result])):
+        _refuse_copies_of_names(line, statements)
+    return Program(tuple(statements.values()), result)
+
+
+def _as_statement(line: Node) -> Node:
+    if isinstance(line, Compare) and line.ops == ("=",) and isinstance(line.operands[0], Name | Index):
+        return Statement(line.operands[0], "=", line.operands[1], span=line.span)
+    return line
+
+
+def _checked(raw: Node) -> Node:
+    _nested_exponent(raw)
+    return _resolve(raw)
+
+
+def _nested_exponent(node: Node) -> float:
+    inner = max(map(_nested_exponent, node.children), default=1.0)
+    if isinstance(node, Binary) and node.op == "^" and is_arithmetic(node.right) and not names(node.right):
+        exponent = abs(float(evaluate(_require_value(node.right), {}).max()))
+        inner = max(inner, _nested_exponent(node.left) * exponent) if exponent <= MAX_EXPONENT else math.inf
+        if inner > MAX_EXPONENT:
+            raise node.refuse(
+                f"Exponents, multiplied where they nest, must be numbers within the limit of {MAX_EXPONENT:,}."
+            )
+    return inner
+
+
+def _resolve(node: Node) -> Node:
+    if isinstance(node, Call):
+        return _resolve_call(node)
+    if isinstance(node, Statement | Binary | Negate | Items | Compare):
+        for child in node.children:
+            _require_value(child)
+    return node.map(_resolve)
+
+
+def _require_value(node: Node) -> Node:
+    if isinstance(node, Compare | Logical):
+        raise node.refuse("Expected a value here, not a comparison.")
+    return node
+
+
+def _resolve_call(call: Call) -> Node:
+    if call.name not in SPELLINGS and call.name not in _ARGUMENTS:
+        hint = suggest(call.name, SPELLINGS) or suggest(call.name, _ARGUMENTS) or " For a product, write *."
+        if call.name.lower() in _ARGUMENTS:
+            hint = f" Did you mean {call.name.lower()}?"
+        raise call.refuse(f"There is no family or function {call.name}.{hint}")
+    if call.name == "P" and len(call.arguments) == 1:
+        return call.map(_resolve)
+    positional, keywords = _split_arguments(call)
+    if call.name in SPELLINGS:
+        draw = resolve_draw(call, positional, keywords)
+        # A spelling such as mean= and sd= repeats its arguments, which nesting could make explode.
+        if any(count > MAX_NODES for count, _ in enumerate(walk(draw))):
+            raise call.refuse(f"This expands to more terms than the limit of {MAX_NODES:,}.")
+        return draw
+    if call.name in _COPIED and len(positional) == 1 and list(keywords) == ["copies"]:
+        return _copies(call, positional[0], keywords["copies"])
+    if call.name in _COPIED and len(positional) > 1 and not keywords:
+        if call.name in ("min", "max"):
+            return Call(call.name, tuple(positional), span=call.span)
+        first, second, *_ = positional
+        raise call.refuse(
+            f"This can be read two ways: write {call.name}({first}, copies={second}) for independent copies, "
+            f"or add the terms with +."
+        )
+    slots = _ARGUMENTS[call.name]
+    if len(positional) > len(slots) or set(keywords) != set(slots[len(positional) :]):
+        raise call.refuse(f"These arguments do not fit. Write {call.name}({', '.join(slots)}).")
+    return Call(
+        call.name, (*positional, *(keywords[slot] for slot in slots[len(positional) :])), span=call.span
+    )
+
+
+def _split_arguments(call: Call) -> tuple[list[Node], dict[str, Node]]:
+    positional: list[Node] = []
+    keywords: dict[str, Node] = {}
+    for argument in map(_as_statement, call.arguments):
+        if isinstance(argument, Statement):
+            if argument.name in keywords:
+                raise argument.refuse(f"{argument.name} is given twice.")
+            keywords[argument.name] = _resolve(argument.value)
+        elif keywords:
+            raise argument.refuse("An argument with no name cannot follow a named one.")
+        else:
+            positional.append(_resolve(_require_value(argument)))
+    return positional, keywords
+
+
+def _copies(call: Call, operand: Node, count: Node) -> Copies:
+    if is_arithmetic(count) and not names(count):
+        value = evaluate(count, {})
+        if value.ndim or not (COUNT.contains(value) and value >= 1):
+            raise count.refuse("The number of copies must be a whole number, 1 or more.")
+    return Copies(call.name, operand, count, span=call.span)
+
+
+def _refuse_copies_of_names(line: Node, defined: Collection[str]) -> None:
+    for node in walk(line):
+        if (
+            isinstance(node, Copies)
+            and not has_draw(node.operand)
+            and all(name in defined for name in names(node.operand))
+        ):
+            raise node.refuse(
+                "A name is the same draw wherever it stands, so these copies would all be equal. For independent "
+                f"copies, write the family call inside {node.name}(...); for equal ones, leave copies= out."
+            )

@@ -1,0 +1,170 @@
+"""What every result has. This is the one module that may reach `display`, and it does so lazily."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, is_dataclass
+from functools import wraps
+from os import PathLike
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, ParamSpec, TypeAlias, TypeVar
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Method: TypeAlias = Literal["closed form", "enumeration", "quadrature", "quasi-Monte Carlo", "simulation"]
+_MOST_EXACT_FIRST = ("closed form", "enumeration", "quadrature", "quasi-Monte Carlo", "simulation")
+
+_Arguments = ParamSpec("_Arguments")
+_Returned = TypeVar("_Returned")
+
+
+def least_exact(*methods: Method) -> Method:
+    """The method to report for a result that was put together from several."""
+    return max(methods, key=_MOST_EXACT_FIRST.index)
+
+
+def _display() -> ModuleType:
+    from exactbayes import display
+
+    return display
+
+
+class Result:
+    """An answer, with how it was reached and how far it can be trusted.
+
+    Attributes:
+        method: "closed form", "enumeration", "quadrature", "quasi-Monte Carlo" or "simulation".
+        error: The relative error of its probabilities, densities and Bayes factors, which is the absolute
+            error of their logarithms. For the last two methods it is a standard error.
+    """
+
+    origin: str | None = None
+    """The call or command that gave this result, for the report."""
+
+    if TYPE_CHECKING:
+        # Subclasses may hold these as attributes or compute them as properties.
+        @property
+        def method(self) -> Method: ...
+        @property
+        def error(self) -> Any: ...
+
+    def _fields(self) -> dict[str, Any]:
+        """The attributes that `to_dict` gives besides `method` and `error`."""
+        return {}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as strict JSON data. A number that is not finite is `None`."""
+        fields: dict[str, Any] = _jsonable({**self._fields(), "method": self.method, "error": self.error})
+        return fields
+
+    def plot(self, ax: "Axes | None" = None, kind: str | None = None) -> "Axes":
+        """Draw the result on Matplotlib axes. `kind` chooses among its plots; the first is the default."""
+        axes: Axes = _display().plot(self, ax, kind)
+        return axes
+
+    def report(self, path: str | PathLike[str] | None = None) -> str:
+        """One self-contained HTML page on this result, also written to `path` if that is given."""
+        return str(_display().report(self, path))
+
+    def __repr__(self) -> str:
+        return str(_display().text(self))
+
+    def _repr_html_(self) -> str:
+        return str(_display().html(self))
+
+
+@dataclass(frozen=True)
+class DataUsed:
+    """How many values of one variable went into a result. Counts are arrays in a batch."""
+
+    variable: str
+    n: Any
+    dropped: Any = 0
+    censored: int = 0
+    weight: float = 1.0
+    source: str | None = None
+
+
+class Step(NamedTuple):
+    """One step of a derivation. `text` and `latex` may each hold several lines."""
+
+    title: str
+    text: str
+    latex: str = ""
+
+
+@dataclass(frozen=True, repr=False)
+class Derivation:
+    """The steps to a result: text in a terminal, typeset in a notebook."""
+
+    steps: tuple[Step, ...]
+
+    def __repr__(self) -> str:
+        return str(_display().derivation_text(self))
+
+    def _repr_latex_(self) -> str:
+        return str(_display().derivation_latex(self))
+
+    def __contains__(self, text: str) -> bool:
+        return text in repr(self)
+
+
+def _jsonable(value: Any) -> Any:
+    if isinstance(value, Result):
+        return value.to_dict()
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if is_dataclass(value) and not isinstance(value, type):
+        value = asdict(value)
+    if isinstance(value, Mapping):
+        return {str(key): _jsonable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_jsonable(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)
+
+
+def recorded(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, _Returned]:
+    """Note on the result the call that made it. Wrap `__init__` to note it on the new object."""
+    owner, _, name = function.__qualname__.rpartition(".")
+
+    @wraps(function)
+    def call(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Returned:
+        result = function(*arguments, **keywords)
+        if name == "__init__":
+            vars(arguments[0])["origin"] = _call_text(f"eb.{owner}", arguments[1:], keywords)
+        elif not owner:
+            vars(result)["origin"] = _call_text(f"eb.{name}", arguments, keywords)
+        elif (parent := getattr(arguments[0], "origin", None)) and result is not arguments[0]:
+            vars(result)["origin"] = _call_text(f"{parent}.{name}", arguments[1:], keywords)
+        return result
+
+    return call
+
+
+_LONGEST_QUOTED = 60
+
+
+def _call_text(callee: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> str:
+    parts = [_quoted(value) for value in arguments]
+    parts += [f"{key}={_quoted(value)}" for key, value in keywords.items() if value is not None]
+    return f"{callee}({', '.join(parts)})"
+
+
+def _quoted(value: Any) -> str:
+    """The value as Python source, or a placeholder where it is large or has none."""
+    if type(value) in (int, float, str, bool, range, type(None)):
+        return repr(value)
+    if isinstance(value, np.ndarray | np.generic) and value.size <= _LONGEST_QUOTED:
+        return repr(value.tolist())
+    if isinstance(value, list | tuple) and len(value) <= _LONGEST_QUOTED:
+        return f"[{', '.join(map(_quoted, value))}]"
+    if isinstance(value, dict) and len(value) <= _LONGEST_QUOTED:
+        return "{" + ", ".join(f"{key!r}: {_quoted(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, PathLike):
+        return repr(str(value))
+    origin = getattr(value, "__dict__", {}).get("origin")
+    return origin if isinstance(origin, str) else f"<your {type(value).__name__}>"
