@@ -1,0 +1,114 @@
+"""What study design needs to know about an experiment: which data it could give, and how likely they are."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+
+from exactbayes.arrays import Floats, Real
+
+if TYPE_CHECKING:
+    from exactbayes.inference.posterior import Posterior
+    from exactbayes.laws import Law, Region
+
+    from exactbayes.notation import Node
+
+Sizes: TypeAlias = tuple[Real, ...]
+"""The number of observations in each group, in the order of `Sampling.groups`."""
+
+Truth: TypeAlias = Mapping[str, Real]
+"""A true value for each parameter."""
+
+State: TypeAlias = tuple[Floats, ...]
+"""What simulated studies have seen so far. The first axis of each array runs over the studies."""
+
+POOLS: dict[str, np.ufunc] = {"sum": np.add, "max": np.maximum, "min": np.minimum}
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """One scalar of the sufficient statistic.
+
+    `pools` says how its values on two batches of data combine. Its increment between two looks then has the law
+    of the statistic of the new observations alone. It is None where the values do not combine, as for t.
+    """
+
+    name: str
+    counts: bool = False
+    pools: Literal["sum", "max", "min"] | None = None
+
+
+class Sampling(ABC):
+    """The data of an experiment before they are seen.
+
+    Sizes, true values and values of statistics may all be arrays, which broadcast against each other. Every
+    implementation pickles, so that simulations can run elsewhere.
+    """
+
+    groups: tuple[str, ...]
+    """The groups that `n` counts."""
+
+    statistics: tuple[Statistic, ...]
+    """The sufficient statistics; empty where nothing short of the raw data is sufficient."""
+
+    ranges: Mapping[str, Region]
+    """The parameters that need a true value, each with the values that the likelihood allows."""
+
+    smallest_size: int = 1
+    """The fewest observations in a group that give the statistics."""
+
+    @abstractmethod
+    def posterior(self, sizes: Sizes, values: Sequence[Floats]) -> Posterior:
+        """The batch of posteriors at these values of the statistics, which reach far into the tails."""
+
+    @abstractmethod
+    def bounds(self, sizes: Sizes) -> Sequence[tuple[Real, Real]]:
+        """The least and the greatest value of each statistic, whatever the truth."""
+
+    @abstractmethod
+    def laws(self, sizes: Sizes, truth: Truth) -> Sequence[Law] | None:
+        """The law of each statistic, if they are known and independent. Otherwise designs are simulated."""
+
+    @abstractmethod
+    def observe(self, **data: Any) -> tuple[Sizes, Sequence[Floats]]:
+        """The sizes and the statistics of real data, given as to the analysis."""
+
+    def predictive(self, sizes: Sizes, truth: Mapping[str, Real | Law]) -> Sequence[Law] | None:
+        """`laws` under design priors, where that is a closed form. Otherwise `laws` is averaged numerically."""
+        return None
+
+    def advance(
+        self, state: State | None, before: Sizes, after: Sizes, truth: Truth, rng: np.random.Generator
+    ) -> State:
+        """Simulate more observations in each study. Each true value is an array with one entry a study.
+
+        At the first look `state` is None and `before` is zeros. The default serves statistics that pool.
+        """
+        laws = self.laws(tuple(new - old for new, old in zip(after, before, strict=True)), truth)
+        assert laws is not None
+        studies = len(np.atleast_1d(next(iter(truth.values()))))
+        fresh = tuple(np.asarray(law.rvs(studies, rng), dtype=float) for law in laws)
+        if state is None:
+            return fresh
+        pairs = zip(self.statistics, state, fresh, strict=True)
+        return tuple(POOLS[str(statistic.pools)](old, new) for statistic, old, new in pairs)
+
+    def values(self, state: State, sizes: Sizes) -> Sequence[Floats]:
+        """The statistics of simulated studies, as `posterior` takes them."""
+        return state
+
+    def resume(self, sizes: Sizes, values: Sequence[Floats], truth: Truth, rng: np.random.Generator) -> State:
+        """A state for each study, drawn given that its statistics are `values` and its parameters `truth`."""
+        return tuple(values)
+
+    def literal(self, statistics: Sequence[Node] = ()) -> Sampling:
+        """The same experiment simulated from raw data, whose posteriors also know these other statistics."""
+        return self
+
+    def determines(self, statistic: Node) -> bool:
+        """Whether the posteriors know this statistic of the data, which a rule uses."""
+        return True
