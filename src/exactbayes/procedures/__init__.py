@@ -1,0 +1,1 @@
+"""The standard tests: tuned experiments on t, r, R² and counts."""
