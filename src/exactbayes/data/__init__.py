@@ -1,0 +1,29 @@
+"""Files and data frames to columns, and columns to centred statistics."""
+
+from exactbayes.data.labels import Factor, cross, factor_of, find_label, label_of, listing
+from exactbayes.data.moments import Counts, Moments
+from exactbayes.data.output import check_output, replacing, to_frame, write_table, write_whole
+from exactbayes.data.reduction import moments_of
+from exactbayes.data.sources import open_table
+from exactbayes.data.table import Table
+from exactbayes.data.values import as_numbers
+
+__all__ = [
+    "Counts",
+    "Factor",
+    "Moments",
+    "Table",
+    "as_numbers",
+    "check_output",
+    "cross",
+    "factor_of",
+    "find_label",
+    "label_of",
+    "listing",
+    "moments_of",
+    "open_table",
+    "replacing",
+    "to_frame",
+    "write_table",
+    "write_whole",
+]

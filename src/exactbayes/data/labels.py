@@ -1,0 +1,157 @@
+"""Columns whose cells name groups."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, time
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exactbayes.data.spelling import MISSING_LABELS
+from exactbayes.data.values import is_null, to_array
+from exactbayes.errors import Error, suggest
+
+Codes: TypeAlias = NDArray[np.intp]
+Labels: TypeAlias = NDArray[np.object_]
+
+_DECIMAL = re.compile(r"-?[0-9]+[.,][0-9]+")
+_DIGITS = re.compile(r"([0-9]+)")
+_MOST_LISTED = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A column of labels: its `levels` in natural order, and for each row a code, -1 if missing."""
+
+    levels: tuple[str, ...]
+    codes: Codes
+
+    @property
+    def labels(self) -> Labels:
+        """Each row's label, None if missing."""
+        return np.array([*self.levels, None], dtype=object)[self.codes]
+
+    @property
+    def values(self) -> NDArray[Any]:
+        """The labels for a table of results: integers if that is all they are, so that it joins to the data."""
+        try:
+            integers = np.array(self.levels, dtype=np.int64)
+        except (ValueError, OverflowError):
+            return self.labels
+        same = tuple(map(str, integers.tolist())) == self.levels and not (self.codes < 0).any()
+        return integers[self.codes] if same else self.labels
+
+    def take(self, rows: Any) -> "Factor":
+        """Some rows, without the levels that none of them has."""
+        codes = self.codes[rows]
+        used = np.bincount(codes + 1, minlength=len(self.levels) + 1)[1:] > 0
+        if used.all():
+            return Factor(self.levels, codes)
+        renumbered = np.append(np.cumsum(used) - 1, -1)
+        return Factor(tuple(self.levels[i] for i in np.flatnonzero(used)), renumbered[codes])
+
+
+def label_of(cell: Any) -> str | None:
+    """A cell as a label: no stray spaces, 2.0 as "2", and None if it is missing."""
+    if not isinstance(cell, str):
+        if is_null(cell):
+            return None
+        if isinstance(cell, datetime) and cell.time() == time():
+            cell = cell.date()
+        cell = str(float(cell) + 0.0 if isinstance(cell, Decimal | float) else cell)
+    label: str = " ".join(cell.split())
+    if label.casefold() in MISSING_LABELS:
+        return None
+    if _DECIMAL.fullmatch(label):
+        whole, fraction = re.split("[.,]", label)
+        # 1.10 and 1.1 may be two versions, and 1,000 a thousand, but 2.0 is 2.
+        return whole if not fraction.strip("0") and len(fraction) != 3 else label
+    return label
+
+
+def factor_of(values: Any, name: str = "the labels") -> Factor:
+    """Values as a factor."""
+    cells = to_array(values, name).ravel()
+    if cells.dtype.kind in "iu":
+        integers, codes = np.unique(cells, return_inverse=True)
+        return Factor(tuple(map(str, integers.tolist())), codes)
+    if cells.dtype.kind == "M":
+        cells = cells.astype("datetime64[us]")
+    if cells.dtype.kind == "f":
+        floats, codes = np.unique(cells, return_inverse=True)
+        return relabel(list(floats), codes)
+    listed = cells.tolist()
+    try:
+        numbering = {cell: code for code, cell in enumerate(dict.fromkeys(listed))}
+    except TypeError:
+        raise Error(f"{name} holds lists or records, which cannot label groups.") from None
+    return relabel(list(numbering), np.fromiter(map(numbering.__getitem__, listed), np.intp, len(listed)))
+
+
+def relabel(cells: Sequence[Any], codes: Codes) -> Factor:
+    """The factor whose rows hold `cells[codes]`. Cells with the same label become one level."""
+    labels = [label_of(cell) for cell in cells]
+    levels = _in_natural_order({label for label in labels if label is not None})
+    numbering: dict[str | None, int] = {level: code for code, level in enumerate(levels)}
+    return Factor(levels, np.array([*(numbering.get(label, -1) for label in labels), -1])[codes])
+
+
+def find_label(wanted: Any, levels: Sequence[str], column: str) -> int:
+    """The position of the level that a user means, whatever the letter case or the spelling of a number."""
+    label = label_of(wanted) or str(wanted)
+    if label in levels:
+        return levels.index(label)
+    near = [i for i, level in enumerate(levels) if _loosely(level) == _loosely(label)]
+    if len(near) == 1:
+        return near[0]
+    raise Error(f"{column} has no level {label!r}.{suggest(label, levels)} Its levels are {listing(levels)}.")
+
+
+def listing(names: Sequence[str]) -> str:
+    """Names for a message, cut short if there are many."""
+    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + more
+
+
+def cross(factors: Sequence[Factor]) -> tuple[Codes, Codes]:
+    """Each row's cell among the combinations that occur (-1 if a label is missing), and a row of each cell."""
+    labelled = np.logical_and.reduce([factor.codes >= 0 for factor in factors])
+    rows = np.flatnonzero(labelled)
+    cells, count = np.zeros(len(rows), np.intp), 1
+    for factor in factors:
+        cells, count = _renumber(cells * len(factor.levels) + factor.codes[rows], count * len(factor.levels))
+    codes, examples = np.full(len(labelled), -1), np.empty(count, np.intp)
+    codes[rows], examples[cells] = cells, rows
+    return codes, examples
+
+
+def _renumber(codes: Codes, bound: int) -> tuple[Codes, int]:
+    """Close the gaps between codes, without sorting where a count of each is affordable."""
+    if bound > 4 * len(codes):
+        used, codes = np.unique(codes, return_inverse=True)
+        return codes, len(used)
+    occurs = np.bincount(codes, minlength=bound) > 0
+    return (np.cumsum(occurs) - 1)[codes], int(occurs.sum())
+
+
+def _loosely(label: str) -> str | float:
+    try:
+        return float(label.replace(",", "."))
+    except ValueError:
+        return label.casefold()
+
+
+def _in_natural_order(labels: set[str]) -> tuple[str, ...]:
+    """By value if all are numbers; else by the alphabet, with "week 2" before "week 10"."""
+    ordered = sorted(labels)
+    try:
+        return tuple(sorted(ordered, key=lambda label: float(label.replace(",", "."))))
+    except ValueError:
+        return tuple(sorted(ordered, key=lambda label: _DIGITS.sub(_padded, label.casefold())))
+
+
+def _padded(digits: re.Match[str]) -> str:
+    return digits[0].zfill(20)

@@ -1,0 +1,162 @@
+"""Centred sufficient statistics, and how those of several parts of the data combine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exactbayes.arrays import Floats, plain
+from exactbayes.data.labels import Codes, Factor, Labels
+from exactbayes.errors import Error
+
+_PER_GROUP = ("n", "incomplete", "total", "origin", "offset", "scatter", "minimum", "maximum", "whole")
+_SMALLEST_SQUARE = 1e-290
+
+
+class Wanted(NamedTuple):
+    """What a caller needs beyond counts and sums."""
+
+    spread: bool = True
+    extremes: bool = True
+    whole: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Moments:
+    """Statistics of k variables over the rows in which none is missing.
+
+    `total`, `mean`, `minimum`, `maximum` and `whole` have shape (k,), and the centred sums of squares and
+    products, `scatter`, have shape (k, k). With groups or a batch, these and `n` gain leading axes. What was
+    not asked for is NaN, or False. `incomplete` counts each group's rows with a missing value, and `dropped`
+    all the rows left out. The mean is held as `origin + offset`, which keeps its digits far from zero.
+    """
+
+    n: Any
+    incomplete: Any
+    total: Floats
+    origin: Floats
+    offset: Floats
+    scatter: Floats
+    minimum: Floats
+    maximum: Floats
+    whole: NDArray[np.bool_]
+    dropped: int = 0
+    groups: dict[str, Factor] = field(default_factory=dict)
+
+    @property
+    def mean(self) -> Floats:
+        """The mean of each variable."""
+        return self.origin + self.offset
+
+    @property
+    def squares(self) -> Floats:
+        """Each variable's sum of squares about its mean."""
+        return np.diagonal(self.scatter, axis1=-2, axis2=-1)
+
+    @property
+    def keys(self) -> dict[str, Labels]:
+        """For each column of `by`, the label of each group."""
+        return {column: factor.labels for column, factor in self.groups.items()}
+
+    def mean_minus(self, other: "Moments") -> Floats:
+        """The difference of two means, right even where both are huge."""
+        return (self.origin - other.origin) + (self.offset - other.offset)
+
+    def __getitem__(self, index: Any) -> "Moments":
+        """One group, or some groups."""
+        parts = {name: plain(getattr(self, name)[index]) for name in _PER_GROUP}
+        several = np.ndim(parts["n"]) > 0
+        groups = {column: factor.take(index) for column, factor in self.groups.items() if several}
+        return Moments(**parts, dropped=int(np.sum(parts["incomplete"])), groups=groups)
+
+    def merge(self, other: "Moments") -> "Moments":
+        """The moments of both sets of rows together. Groups and batches are paired by position."""
+        both = stack([self, other])
+        size = np.size(self.n)
+        flat = _reshaped(both, np.ndim(both.n), (2 * size,))
+        merged = _reshaped(flat.pool(np.tile(np.arange(size), 2), size), 1, np.shape(self.n))
+        return replace(merged, groups=self.groups)
+
+    def pool(self, codes: Codes | None = None, size: int = 1) -> "Moments":
+        """Join the groups that share a code from 0 to size - 1. Without codes, join them all."""
+        into = np.zeros(len(self.n), np.intp) if codes is None else codes
+
+        def gather(operation: np.ufunc, values: NDArray[Any], start: Any) -> Any:
+            result = np.full((size, *values.shape[1:]), start, values.dtype)
+            with np.errstate(all="ignore"):
+                operation.at(result, into, values)
+            return result
+
+        n, weight = gather(np.add, self.n, 0), self.n[:, None]
+        origin = np.zeros((size, self.origin.shape[1]))
+        origin[into[self.n > 0]] = self.origin[self.n > 0]
+        with np.errstate(all="ignore"):
+            distance = np.where(weight > 0, (self.origin - origin[into]) + self.offset, 0.0)
+            offset = gather(np.add, weight * distance, 0) / np.maximum(n, 1)[:, None]
+            between = distance - offset[into]
+            scatter = self.scatter + (weight * between)[:, :, None] * between[:, None, :]
+        pooled = Moments(
+            n,
+            gather(np.add, self.incomplete, 0),
+            gather(np.add, self.total, 0),
+            origin,
+            offset,
+            gather(np.add, scatter, 0),
+            gather(np.minimum, self.minimum, np.inf),
+            gather(np.maximum, self.maximum, -np.inf),
+            gather(np.logical_and, self.whole, True),
+        )
+        return replace(pooled[0] if codes is None else pooled, dropped=self.dropped)
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """How many rows, `n`, have each combination of labels that occurs, and how many lack a label."""
+
+    groups: dict[str, Factor]
+    n: NDArray[np.int64]
+    dropped: int
+
+    @property
+    def keys(self) -> dict[str, Labels]:
+        """For each column, the label of each combination."""
+        return {column: factor.labels for column, factor in self.groups.items()}
+
+    def to_array(self) -> NDArray[np.int64]:
+        """The cross table: an axis for each column, in the order of its levels."""
+        table = np.zeros([len(factor.levels) for factor in self.groups.values()], np.int64)
+        table[tuple(factor.codes for factor in self.groups.values())] = self.n
+        return table
+
+
+def stack(parts: Sequence[Moments]) -> Moments:
+    """Several moments as one, along a new leading axis."""
+    joined = {name: np.array([getattr(part, name) for part in parts]) for name in _PER_GROUP}
+    return Moments(**joined, dropped=sum(part.dropped for part in parts))
+
+
+def settled(moments: Moments, names: Sequence[str], wanted: Wanted) -> Moments:
+    """Give a constant no spread at all, and refuse sums that left the range of floats."""
+    spread = moments.squares if wanted.spread else moments.total
+    _refuse_where(~(np.isfinite(moments.total) & np.isfinite(spread)), names, "large")
+    if wanted.spread and wanted.extremes:
+        varies = moments.minimum < moments.maximum
+        _refuse_where(varies & (spread < _SMALLEST_SQUARE), names, "close together")
+        if not varies.all():
+            moments.scatter = np.where(varies[..., :, None] & varies[..., None, :], moments.scatter, 0.0)
+    return moments
+
+
+def _refuse_where(faults: NDArray[np.bool_], names: Sequence[str], how: str) -> None:
+    if faults.any():
+        name = names[np.argwhere(faults)[0, -1]]
+        raise Error(f"The values of {name} are too {how} to square and sum. Express them in other units.")
+
+
+def _reshaped(moments: Moments, axes: int, shape: tuple[int, ...]) -> Moments:
+    """Give the leading `axes` axes another shape."""
+    arrays = {name: getattr(moments, name) for name in _PER_GROUP}
+    parts = {name: plain(array.reshape(shape + array.shape[axes:])) for name, array in arrays.items()}
+    return Moments(**parts, dropped=moments.dropped)

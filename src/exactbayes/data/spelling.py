@@ -1,0 +1,162 @@
+"""Which cells of text are numbers. Every reader and every engine abides by what is decided here."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+# "None" and "-" can be levels of a factor, so fewer words mean missing among labels than among numbers.
+MISSING_LABELS = frozenset({"", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n"})
+MISSING_NUMBERS = MISSING_LABELS | {
+    "none",
+    "missing",
+    "-nan",
+    "#null!",
+    "#nv",
+    "..",
+    "?",
+    "-",
+    "--",
+    "–",
+    "—",
+}
+_YES_AND_NO = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
+_OTHER_MARK = {".": ",", ",": "."}
+_UNITS = "$€£¥₹%"
+_MINUS = "-−–"
+
+
+def _number_pattern(mark: str) -> re.Pattern[str]:
+    gap, point = f"[{_OTHER_MARK[mark]} '’\u00a0\u202f\u2009]", re.escape(mark)
+    grouped = f"[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+|[1-9][0-9]?(?:{gap}[0-9]{{2}})+{gap}[0-9]{{3}}"
+    digits = f"(?:(?:[0-9]+|{grouped})(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+{re.escape(_MINUS)}]?[0-9]+)?"
+    sign, unit = f"[+{re.escape(_MINUS)}]?", f"[{_UNITS}]"
+    return re.compile(rf"(?:{sign}(?:{unit}\s?)?|{unit}\s?{sign}){digits}(?:\s?{unit})?")
+
+
+_NUMBER = {mark: _number_pattern(mark) for mark in ".,"}
+_INFINITY = re.compile(r"[+-]?(?:inf|infinity|∞)", re.IGNORECASE)
+
+
+class BadCell(Exception):
+    """A cell that cannot be read as a number. The table that holds it adds the column and the row."""
+
+    def __init__(self, cell: object, complaint: str) -> None:
+        super().__init__(cell, complaint)
+        self.cell = cell
+        self.complaint = complaint
+
+
+NOT_A_NUMBER = "is not a number. Correct it, or leave the cell empty if the value is missing."
+NOT_FINITE = "is not a finite number. Correct it, or leave the cell empty if the value is missing."
+
+
+@dataclass(frozen=True)
+class Habit:
+    """The decimal mark that the rest of a file uses, which settles a cell such as 1,234."""
+
+    mark: str | None = None
+    certain: bool = False
+    stated: bool = False
+
+
+NO_HABIT = Habit()
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How one column writes its numbers. `words` holds its cells without digits; None is missing."""
+
+    mark: str = "."
+    divisor: float = 1.0
+    words: dict[str, float | None] = field(default_factory=dict)
+
+    @property
+    def edits(self) -> list[tuple[str, str]]:
+        """Regular expressions and their replacements, which leave what any engine casts to a float."""
+        return [(f"[{_MINUS[1:]}]", "-"), (f"[^0-9eE+{self.mark}-]", ""), (",", ".")]
+
+    def read(self, cell: str) -> float | None:
+        """The value of one of the column's cells."""
+        if cell in self.words:
+            return self.words[cell]
+        for pattern, replacement in self.edits:
+            cell = re.sub(pattern, replacement, cell)
+        return float(cell) / self.divisor
+
+
+def marks_of(cell: str) -> str:
+    """The decimal marks under which the cell is a number: none, one or both."""
+    text = cell.strip()
+    return "".join(mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text))
+
+
+def habit_of(cells: Iterable[str], separator: str = "") -> Habit:
+    """The decimal mark of a file, if a sample of its cells shows just one."""
+    shown = {marks for marks in map(marks_of, set(cells)) if len(marks) == 1}
+    if len(shown) != 1:
+        return NO_HABIT
+    # Outside files with semicolons, "1,2" may as well be two answers to one question.
+    return Habit(shown.pop(), certain=separator == ";")
+
+
+def spelling_of(cells: Iterable[str], habit: Habit, among_numbers: bool = False) -> Spelling:
+    """Decide how a column is written from its distinct cells, or from one cell of each shape."""
+    words: dict[str, float | None] = {}
+    numbers: dict[str, str] = {}
+    strays = []
+    for cell in cells:
+        if cell.strip().casefold() in MISSING_NUMBERS:
+            words[cell] = None
+        elif marks := marks_of(cell):
+            numbers[cell] = marks
+        else:
+            strays.append(cell)
+    answers = {cell: _YES_AND_NO.get(cell.strip().casefold()) for cell in strays}
+    if not (numbers or among_numbers or None in answers.values()):
+        return Spelling(words=words | answers)
+    if strays:
+        raise BadCell(strays[0], NOT_FINITE if _INFINITY.fullmatch(strays[0].strip()) else NOT_A_NUMBER)
+    return Spelling(_decimal_mark(numbers, habit), _divisor(list(numbers)), words)
+
+
+def _decimal_mark(numbers: dict[str, str], habit: Habit) -> str:
+    only = {mark: [cell for cell, marks in numbers.items() if marks == mark] for mark in ".,"}
+    shown = [mark for mark in only if only[mark]]
+    if habit.stated and habit.mark:
+        for cell in only[_OTHER_MARK[habit.mark]]:
+            raise BadCell(cell, f"is not a number with the decimal mark {habit.mark!r} that was asked for.")
+        return habit.mark
+    if len(shown) == 2:
+        rare, usual = sorted(only.values(), key=len)
+        raise BadCell(rare[0], f"has another decimal mark than {usual[0]!r}. Write them all one way.")
+    doubtful = [cell for cell, marks in numbers.items() if len(marks) == 2 and re.search("[.,]", cell)]
+    mark = shown[0] if shown else habit.mark or "."
+    grouped = [cell for cell in doubtful if _OTHER_MARK[mark] in cell]
+    if not grouped or any(_OTHER_MARK[mark] in cell for cell in only[mark]):
+        return mark
+    # Take the other mark for thousands only in a column of whole numbers that always groups them.
+    always = not shown and grouped == doubtful and not any(re.search("[0-9]{4}", cell) for cell in numbers)
+    if always and (habit.mark == "." or habit.certain):
+        return mark
+    raise BadCell(grouped[0], _two_readings(grouped[0]))
+
+
+def _two_readings(cell: str) -> str:
+    small, large = (Spelling(mark).read(cell) for mark in (",." if "," in cell else ".,"))
+    return (
+        f"could mean {large:g} or {small:g}. Save the numbers with decimal points and no thousands separators, "
+        "or state the decimal mark: decimal=',' or decimal='.' in open_table, --decimal on the command line."
+    )
+
+
+def _divisor(numbers: list[str]) -> float:
+    """100 for a column of percentages. Different units in one column are refused."""
+    units = {cell: "".join(sign for sign in _UNITS if sign in cell) for cell in numbers}
+    marked = next((cell for cell, unit in units.items() if unit), None)
+    if marked is None:
+        return 1.0
+    percent = "%" in marked
+    for cell, unit in units.items():
+        if unit != units[marked] and (unit or (percent and re.search("[1-9]", cell))):
+            raise BadCell(cell if unit else marked, f"is in other units than {marked if unit else cell!r}.")
+    return 100.0 if percent else 1.0

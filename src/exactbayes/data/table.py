@@ -1,0 +1,150 @@
+"""What every source of data offers, wherever its rows are."""
+
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TypeAlias
+
+from exactbayes.arrays import Floats
+from exactbayes.data.labels import Factor, Labels, listing
+from exactbayes.data.moments import Counts, Moments, Wanted, settled
+from exactbayes.errors import Error, suggest
+from exactbayes.notation import CONSTANTS, Name, Node, Number, is_arithmetic, names, substitute
+
+Columns: TypeAlias = str | Sequence[str]
+
+
+class Table(ABC):
+    """Named columns in a file, a mapping or a data frame. `open_table` makes one.
+
+    Columns may be asked for in any letter case and with stray spaces.
+    """
+
+    name: str
+    """What messages and reports call the table: the path as it was given, or "the data"."""
+    columns: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return f"Table({self.name}: {listing(self.columns)})"
+
+    def __contains__(self, column: object) -> bool:
+        return column in self.columns or _folded(str(column)) in self._by_folded_name
+
+    def find(self, column: str) -> str:
+        """The column's name as the table spells it."""
+        column = str(column)
+        near = self._by_folded_name.get(_folded(column), [])
+        near = [name for name in near if name.strip() == column.strip()] or near
+        if len(near) == 1:
+            return near[0]
+        if near:
+            raise Error(f"{self.name} has {len(near)} columns called {column!r}. Give them different names.")
+        raise Error(
+            f"There is no column {column!r} in {self.name}.{suggest(column, self.columns)} "
+            f"Its columns are {listing(self.columns)}."
+        )
+
+    def numbers(self, column: str) -> Floats:
+        """A column as floats, NaN where missing. To pair several columns, `load` them first."""
+        return self.load([column]).numbers(column)
+
+    def factor(self, column: str) -> Factor:
+        """A column as levels and codes."""
+        return self.load(labels=[column]).factor(column)
+
+    def labels(self, column: str) -> Labels:
+        """A column as text, None where missing."""
+        return self.factor(column).labels
+
+    def load(self, numbers: Columns = (), labels: Columns = ()) -> "Table":
+        """Some columns in memory, read in one go, so that their rows match whatever the engine's order."""
+        return self._load(self._find_all(numbers), self._find_all(labels))
+
+    def moments(
+        self,
+        expressions: str | Node | Sequence[str | Node],
+        by: Columns = (),
+        *,
+        spread: bool = True,
+        extremes: bool = True,
+        whole: bool = False,
+    ) -> Moments:
+        """The joint moments of columns, or of expressions of them, over the rows that have every value.
+
+        With `by`, there is one group for each combination of labels that has such a row, in the order of the
+        levels. The other options are those of `moments_of`.
+        """
+        listed = [expressions] if isinstance(expressions, str | Node) else expressions
+        nodes, wanted = [self._resolve(each) for each in listed], Wanted(spread, extremes, whole)
+        moments = self._moments(nodes, self._find_all(by), wanted)
+        if by:
+            dropped, moments = moments.dropped, moments[moments.n > 0]
+            moments.dropped = dropped
+            moments.groups = {column: moments.groups[self.find(column)] for column in _listed(by)}
+        return settled(moments, [title_of(node) for node in nodes], wanted)
+
+    def counts(self, columns: Columns) -> Counts:
+        """The number of rows with each combination of labels."""
+        moments = self.moments([], columns, spread=False, extremes=False)
+        return Counts(moments.groups, moments.n, moments.dropped)
+
+    @abstractmethod
+    def _load(self, numbers: list[str], labels: list[str]) -> "Table": ...
+
+    def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
+        return self._load(columns_in(nodes), by)._moments(nodes, by, wanted)
+
+    def _title(self, column: str) -> str:
+        return f"column {column!r} of {self.name}"
+
+    def _find_all(self, columns: Columns) -> list[str]:
+        return list(dict.fromkeys(map(self.find, _listed(columns))))
+
+    def _resolve(self, expression: str | Node) -> Node:
+        """The expression with each name spelt as its column, and each constant as a number."""
+        if not isinstance(expression, Node):
+            return Name(self.find(expression))
+        if not is_arithmetic(expression):
+            raise expression.refuse("Only arithmetic on columns can stand here.")
+        meanings: dict[str, Node] = {
+            name: Number(CONSTANTS[name])
+            if name in CONSTANTS and name not in self.columns
+            else Name(self.find(name))
+            for name in names(expression)
+        }
+        return substitute(expression, meanings)
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for column in self.columns:
+            found.setdefault(_folded(column), []).append(column)
+        return found
+
+
+def columns_in(nodes: Sequence[Node]) -> list[str]:
+    """The columns that the expressions read."""
+    return list({name: None for node in nodes for name in names(node)})
+
+
+def title_of(node: Node) -> str:
+    """An expression as messages show it."""
+    return node.id if isinstance(node, Name) else str(node)
+
+
+def refuse_value(node: Node, table: str, where: str, row: dict[str, float]) -> Error:
+    """The refusal of a row in which an expression has no finite value."""
+    values = ", ".join(f"{name} = {row[name]:g}" for name in names(node))
+    return Error(
+        f"In {table}, {where}: {node} has no finite value where {values}. "
+        "Correct that row, or use a model that allows such a value."
+    )
+
+
+def _listed(columns: Columns) -> Sequence[str]:
+    return [columns] if isinstance(columns, str) else columns
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -1,0 +1,112 @@
+"""Lists, arrays and series as floats."""
+
+from collections.abc import Callable, Iterator, MappingView
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exactbayes.arrays import Floats
+from exactbayes.data.spelling import NO_HABIT, NOT_A_NUMBER, NOT_FINITE, BadCell, Habit, spelling_of
+from exactbayes.errors import Error
+
+Place = Callable[[int], str]
+"""Says where the value with a flat index stands, such as "row 7"."""
+
+_LONGEST_QUOTE = 60
+
+
+def as_numbers(values: Any, name: str = "the data") -> Floats:
+    """Values as an array of floats with NaN for the missing. A stray word or an infinity is refused."""
+    numbers = to_floats(values, name)
+    require_finite(numbers, name, place_in(numbers.shape))
+    return numbers
+
+
+def to_floats(values: Any, name: str, place: Place | None = None, habit: Habit = NO_HABIT) -> Floats:
+    """Like `as_numbers`, but an array of floats passes without being looked at."""
+    if type(values) is np.ndarray and values.dtype == np.float64:
+        return values
+    cells = to_array(values, name)
+    if cells.dtype.kind in "biuf":
+        return cells.astype(np.float64, copy=False)
+    if cells.dtype.kind in "mMc":
+        raise Error(f"{name} holds {cells.dtype} values, not real numbers. Convert it to numbers first.")
+    flat = cells.ravel().tolist()
+    try:
+        return _read(flat, habit).reshape(cells.shape)
+    except BadCell as bad:
+        index = next(i for i, cell in enumerate(flat) if cell is bad.cell)
+        raise refuse_cell(name, (place or place_in(cells.shape))(index), bad) from None
+
+
+def to_array(values: Any, name: str) -> NDArray[Any]:
+    """Any collection as an array, of objects unless it holds numbers alone."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
+    if isinstance(values, Iterator | MappingView):
+        values = list(values)
+    if isinstance(values, list | tuple) and values and isinstance(values[0], str):
+        return np.array(values, dtype=object)
+    try:
+        cells = np.asarray(values)
+    except ValueError:
+        raise Error(f"The rows of {name} differ in length. Pad the short ones with None.") from None
+    return np.array(values, dtype=object) if cells.dtype.kind in "UT" else cells
+
+
+def is_null(cell: object) -> bool:
+    """Whether the cell is None or one of pandas' markers for a missing value."""
+    return cell is None or type(cell).__name__ in ("NAType", "NaTType")
+
+
+def place_in(shape: tuple[int, ...]) -> Place:
+    """Positions in an array, counted from 1."""
+
+    def place(index: int) -> str:
+        if len(shape) < 2:
+            return f"row {index + 1}"
+        return "position " + ", ".join(str(i + 1) for i in np.unravel_index(index, shape))
+
+    return place
+
+
+def require_finite(numbers: Floats, name: str, place: Place) -> None:
+    """Refuse the first infinite value."""
+    infinite = np.isinf(numbers)
+    if infinite.any():
+        index = int(infinite.argmax())
+        raise refuse_cell(name, place(index), BadCell(float(numbers.flat[index]), NOT_FINITE))
+
+
+def refuse_cell(name: str, where: str, bad: BadCell) -> Error:
+    """The refusal that names a cell with its column and row."""
+    shown = repr(bad.cell) if isinstance(bad.cell, str) else str(bad.cell)
+    if len(shown) > _LONGEST_QUOTE:
+        shown = shown[:_LONGEST_QUOTE] + "…"
+    return Error(f"In {name}, {where}: {shown} {bad.complaint}")
+
+
+def _read(cells: list[Any], habit: Habit) -> Floats:
+    texts = dict.fromkeys(cell for cell in cells if isinstance(cell, str))
+    others = [_number(cell) for cell in cells if not isinstance(cell, str)]
+    among_numbers = any(number == number for number in others)
+    spelling = spelling_of(texts, habit, among_numbers)
+    read = {text: spelling.read(text) for text in texts}
+    numbers = iter(others)
+    return np.array([read[cell] if isinstance(cell, str) else next(numbers) for cell in cells], dtype=float)
+
+
+def _number(cell: Any) -> float:
+    if type(cell) is float:
+        return cell
+    if is_null(cell):
+        return np.nan
+    if not isinstance(cell, Real | Decimal | np.bool_):
+        raise BadCell(cell, NOT_A_NUMBER)
+    try:
+        return float(cell)
+    except OverflowError:
+        raise BadCell(cell, NOT_FINITE) from None
