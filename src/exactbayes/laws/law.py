@@ -1,0 +1,403 @@
+"""The law of one real variable, or a batch of such laws.
+
+A subclass fills in the hooks, whose names begin with an underscore. They take a `np.float64` or an array,
+any number from -inf to inf, broadcast it against the parameters, and run with NumPy's warnings off.
+`_logpdf` (or `_logpmf` and `atoms`), `_log_tails` and `_bounds` are enough; the rest have defaults.
+"""
+
+import copy
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exactbayes.arrays import Floats, plain
+from exactbayes.errors import Error
+from exactbayes.laws import inputs, probability
+from exactbayes.laws.region import Region
+from exactbayes.numerics.logs import INFINITY, Numbers, any_of, as_floats, clip, log1mexp, quiet, where
+from exactbayes.results import Method, Result
+
+if TYPE_CHECKING:
+    from exactbayes.laws.maps import Monotone
+
+Pair: TypeAlias = tuple[Numbers, Numbers]
+Closed: TypeAlias = tuple[bool, bool]
+
+
+class Law(Result):
+    """A probability distribution. Its methods are named, and broadcast, as in SciPy.
+
+    Parameters may be arrays: the law is then a batch of that `shape`, and `law[i]` is one of them.
+
+    Attributes:
+        is_discrete: Whether all of the probability lies on single points.
+        has_atoms: Whether any of it does.
+    """
+
+    is_discrete: bool = False
+    has_atoms: bool = False
+    _batched: tuple[str, ...] = ()
+    """The attributes (numbers, laws, or tuples of them) whose shapes broadcast to the law's."""
+
+    @property
+    def family(self) -> str:
+        """The name of the family, as the notation spells it."""
+        return self._name()[0]
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The parameters, under the notation's keywords."""
+        return {key: plain(value) for key, value in self._name()[1].items()}
+
+    @property
+    def representation(self) -> str | None:
+        """The law as an expression in standard variables, such as `244/Ga(32)`, where it has one."""
+        return None
+
+    @property
+    def method(self) -> Method:
+        return "closed form"
+
+    @property
+    def error(self) -> Any:
+        return 1e-12
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the batch: () for one law."""
+        return _common_shape(tuple(getattr(self, name) for name in self._batched))
+
+    @property
+    def atoms(self) -> Floats:
+        """The points with mass, in order. Of a great many, those that hold all but 1e-18 of it."""
+        return np.empty(0)
+
+    @property
+    def breaks(self) -> Floats:
+        """The points inside the support where the density jumps, has a kink or is infinite."""
+        return np.empty(0)
+
+    @property
+    def domain(self) -> Region:
+        """The support as a `Region`. For whole numbers or a batch, the interval that spans it."""
+        low, high = self.support()
+        return Region.interval(np.min(low), np.max(high), (self.has_atoms, self.has_atoms))
+
+    @quiet
+    def support(self) -> Pair:
+        """The lowest and highest values."""
+        low, high = self._bounds()
+        return self._spread(low), self._spread(high)
+
+    @quiet
+    def logpdf(self, x: ArrayLike) -> Any:
+        """The log density. For a discrete law that is the log mass; a mixed law's leaves out its atoms."""
+        x = inputs.numbers(x)
+        return _answer(x, self._logpmf(x) if self.is_discrete else self._logpdf(x))
+
+    @quiet
+    def logpmf(self, x: ArrayLike) -> Any:
+        """log P(X = x)."""
+        x = inputs.numbers(x)
+        return _answer(x, self._logpmf(x))
+
+    @quiet
+    def logcdf(self, x: ArrayLike) -> Any:
+        """log P(X <= x), right even where the probability underflows."""
+        x = inputs.numbers(x)
+        return _answer(x, self._log_tails(x)[0])
+
+    @quiet
+    def logsf(self, x: ArrayLike) -> Any:
+        """log P(X > x), right even where the probability underflows."""
+        x = inputs.numbers(x)
+        return _answer(x, self._log_tails(x)[1])
+
+    @quiet
+    def pdf(self, x: ArrayLike) -> Any:
+        """The density. For a discrete law that is the mass."""
+        return plain(np.exp(self.logpdf(x)))
+
+    def pmf(self, x: ArrayLike) -> Any:
+        """P(X = x)."""
+        return plain(np.exp(self.logpmf(x)))
+
+    def cdf(self, x: ArrayLike) -> Any:
+        """P(X <= x)."""
+        return plain(np.exp(self.logcdf(x)))
+
+    def sf(self, x: ArrayLike) -> Any:
+        """P(X > x)."""
+        return plain(np.exp(self.logsf(x)))
+
+    @quiet
+    def log_between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
+        """log P(low < X <= high), on arrays of ends. `closed` says which ends count."""
+        return plain(self._log_between(inputs.numbers(low), inputs.numbers(high), closed))
+
+    def between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
+        """P(low < X <= high), right for narrow intervals and far tails alike."""
+        return plain(np.exp(self.log_between(low, high, closed)))
+
+    @quiet
+    def log_prob(self, region: Region) -> Any:
+        """The log probability of a `Region`."""
+        return self._spread(probability.log_prob(self, region))
+
+    def prob(self, region: Region) -> Any:
+        """The probability of a `Region`."""
+        return plain(np.exp(self.log_prob(region)))
+
+    @quiet
+    def ppf(self, q: ArrayLike) -> Any:
+        """The quantile: the least x with P(X <= x) >= q."""
+        log_q = np.log(inputs.probabilities(q))
+        return plain(self._quantile(log_q, log1mexp(log_q)))
+
+    @quiet
+    def isf(self, q: ArrayLike) -> Any:
+        """The least x with P(X > x) <= q."""
+        log_q = np.log(inputs.probabilities(q))
+        return plain(self._quantile(log1mexp(log_q), log_q))
+
+    @quiet
+    def ilogcdf(self, log_q: ArrayLike) -> Any:
+        """The inverse of `logcdf`."""
+        log_q = inputs.log_probabilities(log_q)
+        return plain(self._quantile(log_q, log1mexp(log_q)))
+
+    @quiet
+    def ilogsf(self, log_q: ArrayLike) -> Any:
+        """The inverse of `logsf`."""
+        log_q = inputs.log_probabilities(log_q)
+        return plain(self._quantile(log1mexp(log_q), log_q))
+
+    def median(self) -> Any:
+        return self.ppf(0.5)
+
+    def interval(self, confidence: ArrayLike = 0.95) -> Pair:
+        """The interval with that probability and equal tails."""
+        tail = (1 - inputs.probabilities(confidence)) / 2
+        return self.ppf(tail), self.isf(tail)
+
+    @quiet
+    def hdi(self, confidence: ArrayLike = 0.95) -> Pair:
+        """The shortest interval with that probability. With several modes, see `hdr`."""
+        from exactbayes.laws.highest_density import shortest_interval
+
+        low, high = shortest_interval(self, inputs.probabilities(confidence))
+        return plain(low), plain(high)
+
+    @quiet
+    def hdr(self, confidence: float = 0.95) -> Region:
+        """The region of highest density with that probability. It may have several pieces."""
+        from exactbayes.laws.highest_density import highest_density_region
+
+        return highest_density_region(self, float(inputs.probabilities(confidence)))
+
+    @quiet
+    def mean(self) -> Any:
+        """The mean: infinite if it diverges, and NaN if it does so on both sides."""
+        return self._spread(self._mean())
+
+    @quiet
+    def var(self) -> Any:
+        """The variance: inf if it diverges, and NaN if the mean is undefined."""
+        return self._spread(self._var())
+
+    def std(self) -> Any:
+        return plain(np.sqrt(self.var()))
+
+    @quiet
+    def moment(self, order: ArrayLike) -> Any:
+        """E[X^order]. The order may be fractional only if X is never negative."""
+        orders = inputs.orders(order, self)
+        if not orders.ndim:
+            return self._spread(self._moment(float(orders)) if orders else 1.0)
+        return sum(np.where(orders == each, self.moment(each), 0.0) for each in np.unique(orders))
+
+    @quiet
+    def mode(self) -> Any:
+        """The point of highest density, or of greatest mass if any point has mass."""
+        return self._spread(self._mode())
+
+    @quiet
+    def expect(self, f: Callable[[Any], Any]) -> Any:
+        """E[f(X)], for a function of arrays. It is infinite if it diverges, and NaN if on both sides."""
+        return plain(self._each(lambda law: law._expect(f)))
+
+    @quiet
+    def rvs(self, size: int | tuple[int, ...] | None = None, rng: Any = None) -> Any:
+        """Random draws. `size` ends with the batch's shape, and `rng` is a seed or a NumPy generator."""
+        return plain(self._draw(inputs.size(size, self.shape), inputs.generator(rng)))
+
+    @quiet
+    def truncate(self, region: Region) -> "Law":
+        """The law given that X lies in the region."""
+        from exactbayes.laws.truncated import truncate
+
+        return truncate(self, region)
+
+    @quiet
+    def affine(self, scale: ArrayLike = 1.0, shift: ArrayLike = 0.0) -> "Law":
+        """The law of `scale*X + shift`."""
+        from exactbayes.laws.transforms import affine
+
+        return affine(self, as_floats(scale), as_floats(shift))
+
+    @quiet
+    def power(self, exponent: ArrayLike) -> "Law":
+        """The law of `X^exponent`, for an X that is never negative."""
+        from exactbayes.laws.transforms import power
+
+        return power(self, as_floats(exponent))
+
+    @quiet
+    def map(self, function: "Monotone") -> "Law":
+        """The law of a function of X that is strictly monotone on its support."""
+        from exactbayes.laws.transforms import mapped
+
+        return mapped(self, function)
+
+    def __getitem__(self, index: Any) -> Self:
+        if not (shape := self.shape):
+            raise IndexError("This is one law, not a batch.")
+        return self._picked(shape, index)
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        """The family and the parameters."""
+        return "Numerical", {}
+
+    def _bounds(self) -> Pair:
+        return -INFINITY, INFINITY
+
+    def _logpdf(self, x: Numbers) -> Numbers:
+        """The log density of the part that is not on atoms."""
+        return self._nothing(x)
+
+    def _logpmf(self, x: Numbers) -> Numbers:
+        return self._nothing(x)
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        """log P(X <= x) and log P(X > x)."""
+        raise NotImplementedError
+
+    def _log_tails_before(self, x: Numbers) -> Pair:
+        """log P(X < x) and log P(X >= x)."""
+        return self._log_tails(np.nextafter(x, -np.inf) if self.has_atoms else x)
+
+    def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
+        return probability.log_between(self, low, high, closed)
+
+    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
+        """The least x whose log tails reach these two, which are complements."""
+        from exactbayes.laws.inversion import search_quantile
+
+        return search_quantile(self, lower, upper)
+
+    def _nearest_atom(self, x: Numbers) -> Numbers:
+        return probability.nearest(self.atoms, x)
+
+    def _mean(self) -> Numbers:
+        return self._moment(1.0)
+
+    def _var(self) -> Numbers:
+        def spread(law: Law) -> Numbers:
+            centre = law._mean()
+            return law._expect(lambda x: (x - centre) ** 2) if np.isfinite(centre) else abs(centre)
+
+        return self._each(spread)
+
+    def _moment(self, order: float) -> Numbers:
+        return self._each(lambda law: law._expect(lambda x: x**order))
+
+    def _expect(self, f: Callable[[Any], Any]) -> Numbers:
+        """Called on one law at a time, never on a batch."""
+        from exactbayes.laws.expectation import expectation
+
+        return expectation(self, f)
+
+    def _mode(self) -> Numbers:
+        from exactbayes.laws.highest_density import search_mode
+
+        return self._each(search_mode)
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
+        lower = -as_floats(rng.standard_exponential(size))
+        return self._quantile(lower, log1mexp(lower))
+
+    def _quantile(self, lower: Numbers, upper: Numbers) -> Numbers:
+        low, high = self._bounds()
+        if not any_of(at_end := (lower == -np.inf) | (upper == -np.inf)):
+            return clip(self._invert(lower, upper), low, high)
+        half = np.log(0.5)
+        inside = self._quantile(where(at_end, half, lower), where(at_end, half, upper))
+        return where(lower == -np.inf, low, where(upper == -np.inf, high, inside))
+
+    def _nothing(self, x: Numbers) -> Numbers:
+        return np.full(np.broadcast_shapes(np.shape(x), self.shape), -np.inf)[()]
+
+    def _spread(self, value: Numbers) -> Any:
+        """The value for each law of the batch."""
+        shape = self.shape
+        return np.broadcast_to(value, shape).copy() if shape and np.shape(value) != shape else plain(value)
+
+    def _each(self, function: Callable[["Law"], Any]) -> Numbers:
+        if not (shape := self.shape):
+            return as_floats(function(self))
+        return np.reshape([function(self._picked(shape, index)) for index in np.ndindex(shape)], shape)
+
+    def _picked(self, shape: tuple[int, ...], index: Any) -> Self:
+        """This law, broadcast to a batch of that shape and then indexed."""
+        if not self.shape:
+            return self
+        if not self._batched:
+            raise Error("This batch of laws cannot be taken apart. Build the one law that you need.")
+        picked = copy.copy(self)
+        vars(picked).update({name: _pick(getattr(self, name), shape, index) for name in self._batched})
+        return picked
+
+    def _fields(self) -> dict[str, Any]:
+        return {
+            "family": self.family,
+            "params": self.params,
+            "representation": self.representation,
+            "support": self.support(),
+            "mean": self.mean(),
+            "std": self.std(),
+            "median": self.median(),
+            "interval": self.interval(0.95),
+        }
+
+    def __str__(self) -> str:
+        from exactbayes.laws.naming import describe
+
+        return describe(self)
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _answer(x: Numbers, value: Numbers) -> Any:
+    """As in SciPy, NaN in gives NaN out."""
+    missing = x != x
+    return plain(where(missing, np.nan, value) if any_of(missing) else value)
+
+
+def _common_shape(parts: tuple[Any, ...]) -> tuple[int, ...]:
+    common: tuple[int, ...] = ()
+    for part in parts:
+        shape = _common_shape(part) if type(part) is tuple else getattr(part, "shape", ())
+        if shape and shape != common:
+            common = np.broadcast_shapes(common, shape) if common else shape
+    return common
+
+
+def _pick(part: Any, shape: tuple[int, ...], index: Any) -> Any:
+    if type(part) is tuple:
+        return tuple(_pick(each, shape, index) for each in part)
+    if isinstance(part, np.ndarray):
+        return np.broadcast_to(part, shape)[index]
+    return part._picked(shape, index) if hasattr(part, "_picked") else part

@@ -1,0 +1,88 @@
+"""The probability of an interval or a region, from a law's log tails, without cancellation."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.laws.region import Interval, Region
+from exactbayes.numerics.logs import INFINITY, Numbers, any_of, clip, log1mexp, log_sum_exp, where
+from exactbayes.numerics.special import legendre_rule
+
+if TYPE_CHECKING:
+    from exactbayes.laws.law import Closed, Law
+
+# An interval with less than this share of the tail that holds it is integrated, not subtracted.
+_NARROW = 1e-3
+_MOST_PIECES_ONE_BY_ONE = 4
+
+
+def log_prob(law: "Law", region: Region) -> Numbers:
+    if not isinstance(region, Region):
+        raise Error("Give a Region, such as eb.Region.interval(3, 5), or use between(3, 5).")
+    pieces = region.intervals
+    if len(pieces) == 1:
+        return _log_piece(law, pieces[0])
+    total = -INFINITY
+    if len(pieces) <= _MOST_PIECES_ONE_BY_ONE:
+        for piece in pieces:
+            total = np.logaddexp(total, _log_piece(law, piece))
+    else:
+        for closed in {piece[2:] for piece in pieces}:
+            ends = np.array([piece[:2] for piece in pieces if piece[2:] == closed])
+            low, high = (as_leading(end, len(law.shape)) for end in ends.T)
+            total = np.logaddexp(total, log_sum_exp(law._log_between(low, high, closed), axis=0))
+    return clip(total, -np.inf, 0.0)
+
+
+def _log_piece(law: "Law", piece: Interval) -> Numbers:
+    low, high = np.float64(piece.low), np.float64(piece.high)
+    if low == high:
+        return law._logpmf(low)
+    if low == -np.inf:
+        return (
+            0.0
+            if high == np.inf
+            else (law._log_tails if piece.closed_high else law._log_tails_before)(high)[0]
+        )
+    if high == np.inf:
+        return (law._log_tails_before if piece.closed_low else law._log_tails)(low)[1]
+    return law._log_between(low, high, (piece.closed_low, piece.closed_high))
+
+
+def log_between(law: "Law", low: Numbers, high: Numbers, closed: "Closed") -> Numbers:
+    below_low, above_low = law._log_tails_before(low) if closed[0] else law._log_tails(low)
+    below_high, above_high = law._log_tails(high) if closed[1] else law._log_tails_before(high)
+    from_below = below_high < above_low
+    whole = where(from_below, below_high, above_low)
+    gap = where(from_below, below_low, above_high) - whole
+    difference = where((whole == -np.inf) | (low > high), -np.inf, whole + log1mexp(gap))
+    narrow = (gap > -_NARROW) & (low < high)
+    if law.has_atoms or not any_of(narrow):
+        return difference
+    return where(narrow, _integrated(law, low, high, difference), difference)
+
+
+def _integrated(law: "Law", low: Numbers, high: Numbers, difference: Numbers) -> Numbers:
+    """The integral of the density where two rules agree on it, and the difference of tails elsewhere."""
+
+    def by_rule(size: int) -> Numbers:
+        nodes, weights = (as_leading(each, np.ndim(difference)) for each in legendre_rule(size))
+        logs = law._logpdf(low + (high - low) * nodes) + np.log(weights)
+        return log_sum_exp(logs, axis=0) + np.log(high - low)
+
+    rough, fine = by_rule(5), by_rule(8)
+    start, end = law._bounds()
+    smooth = (abs(fine - rough) < 1e-11 + 1e-14 * abs(fine)) & (low >= start) & (high <= end)
+    return where(smooth, fine, difference)
+
+
+def as_leading(values: Floats, batch_dimensions: int) -> Floats:
+    """A one-dimensional array, along a new axis in front of a batch."""
+    return values.reshape(-1, *(1,) * batch_dimensions)
+
+
+def nearest(points: Floats, x: Numbers) -> Numbers:
+    """Of some points in increasing order, the one nearest to each x."""
+    return points[np.searchsorted(points[:-1] / 2 + points[1:] / 2, x)]
