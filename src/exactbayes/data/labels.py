@@ -1,6 +1,7 @@
 """Columns whose cells name groups."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
@@ -36,7 +37,7 @@ class Factor:
 
     @property
     def values(self) -> NDArray[Any]:
-        """The labels for a table of results: integers if that is all they are, so that it joins to the data."""
+        """The labels for a table of results: integers where they all are, so that it joins to the data."""
         try:
             integers = np.array(self.levels, dtype=np.int64)
         except (ValueError, OverflowError):
@@ -62,7 +63,7 @@ def label_of(cell: Any) -> str | None:
         if isinstance(cell, datetime) and cell.time() == time():
             cell = cell.date()
         cell = str(float(cell) + 0.0 if isinstance(cell, Decimal | float) else cell)
-    label: str = " ".join(cell.split())
+    label = " ".join(unicodedata.normalize("NFC", cell).replace("\0", "").split())
     if label.casefold() in MISSING_LABELS:
         return None
     if _DECIMAL.fullmatch(label):
@@ -117,7 +118,7 @@ def listing(names: Sequence[str]) -> str:
 
 
 def cross(factors: Sequence[Factor]) -> tuple[Codes, Codes]:
-    """Each row's cell among the combinations that occur (-1 if a label is missing), and a row of each cell."""
+    """Each row's code among the combinations that occur (-1 if unlabelled), and one row for each code."""
     labelled = np.logical_and.reduce([factor.codes >= 0 for factor in factors])
     rows = np.flatnonzero(labelled)
     cells, count = np.zeros(len(rows), np.intp), 1

@@ -18,7 +18,7 @@ from exactbayes.data.reduction import (
 )
 from exactbayes.data.spelling import NO_HABIT, Habit
 from exactbayes.data.table import Table, columns_in, refuse_value
-from exactbayes.data.values import Place, place_in, require_finite, to_floats
+from exactbayes.data.values import Place, require_finite, row_number, to_floats
 from exactbayes.errors import Error
 from exactbayes.notation import Name, Node, evaluate
 
@@ -30,7 +30,7 @@ class MemoryTable(Table):
         self,
         cells: Mapping[Any, Any],
         name: str = "the data",
-        place: Place | None = None,
+        place: Place = row_number,
         habit: Habit = NO_HABIT,
         labels: Mapping[str, Any] | None = None,
     ) -> None:
@@ -38,7 +38,7 @@ class MemoryTable(Table):
         self.columns = tuple(map(str, cells))
         self._cells = dict(zip(self.columns, cells.values(), strict=True))
         self._labels = labels or {}
-        self._place = place or place_in(())
+        self._place = place
         self._habit = habit
         self._floats: dict[str, Floats] = {}
 

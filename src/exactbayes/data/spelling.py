@@ -1,7 +1,8 @@
 """Which cells of text are numbers. Every reader and every engine abides by what is decided here."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 # "None" and "-" can be levels of a factor, so fewer words mean missing among labels than among numbers.
@@ -34,6 +35,7 @@ def _number_pattern(mark: str) -> re.Pattern[str]:
 
 
 _NUMBER = {mark: _number_pattern(mark) for mark in ".,"}
+_PLAIN = re.compile(r"[0-9eE+. -]*")
 _INFINITY = re.compile(r"[+-]?(?:inf|infinity|∞)", re.IGNORECASE)
 
 
@@ -99,6 +101,17 @@ def habit_of(cells: Iterable[str], separator: str = "") -> Habit:
     return Habit(shown.pop(), certain=separator == ";")
 
 
+def read_cells(cells: Collection[str], habit: Habit, among_numbers: bool) -> dict[str, float | None]:
+    """The value of each of a column's distinct cells."""
+    missing = dict.fromkeys(cell for cell in cells if cell.strip().casefold() in MISSING_NUMBERS)
+    others = [cell for cell in cells if cell not in missing]
+    if habit.mark != "," and _PLAIN.fullmatch("".join(others)):
+        with suppress(ValueError):
+            return missing | {cell: float(cell) for cell in others}
+    spelling = spelling_of(cells, habit, among_numbers)
+    return {cell: spelling.read(cell) for cell in cells}
+
+
 def spelling_of(cells: Iterable[str], habit: Habit, among_numbers: bool = False) -> Spelling:
     """Decide how a column is written from its distinct cells, or from one cell of each shape."""
     words: dict[str, float | None] = {}
@@ -144,8 +157,8 @@ def _decimal_mark(numbers: dict[str, str], habit: Habit) -> str:
 def _two_readings(cell: str) -> str:
     small, large = (Spelling(mark).read(cell) for mark in (",." if "," in cell else ".,"))
     return (
-        f"could mean {large:g} or {small:g}. Save the numbers with decimal points and no thousands separators, "
-        "or state the decimal mark: decimal=',' or decimal='.' in open_table, --decimal on the command line."
+        f"could mean {large:g} or {small:g}. Save the numbers with decimal points and no thousands "
+        "separators, or state the decimal mark: decimal= in open_table, --decimal on the command line."
     )
 
 

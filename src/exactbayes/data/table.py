@@ -24,17 +24,19 @@ class Table(ABC):
     name: str
     """What messages and reports call the table: the path as it was given, or "the data"."""
     columns: tuple[str, ...]
+    advice = ""
+    """Where else to look for a column that is not here."""
 
     def __repr__(self) -> str:
         return f"Table({self.name}: {listing(self.columns)})"
 
     def __contains__(self, column: object) -> bool:
-        return column in self.columns or _folded(str(column)) in self._by_folded_name
+        return column in self.columns or folded(str(column)) in self._by_folded_name
 
     def find(self, column: str) -> str:
         """The column's name as the table spells it."""
         column = str(column)
-        near = self._by_folded_name.get(_folded(column), [])
+        near = self._by_folded_name.get(folded(column), [])
         near = [name for name in near if name.strip() == column.strip()] or near
         if len(near) == 1:
             return near[0]
@@ -42,7 +44,7 @@ class Table(ABC):
             raise Error(f"{self.name} has {len(near)} columns called {column!r}. Give them different names.")
         raise Error(
             f"There is no column {column!r} in {self.name}.{suggest(column, self.columns)} "
-            f"Its columns are {listing(self.columns)}."
+            f"Its columns are {listing(self.columns)}.{self.advice}"
         )
 
     def numbers(self, column: str) -> Floats:
@@ -92,8 +94,9 @@ class Table(ABC):
     @abstractmethod
     def _load(self, numbers: list[str], labels: list[str]) -> "Table": ...
 
+    @abstractmethod
     def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
-        return self._load(columns_in(nodes), by)._moments(nodes, by, wanted)
+        """Moments with a group for each combination of labels that occurs, even with no complete row."""
 
     def _title(self, column: str) -> str:
         return f"column {column!r} of {self.name}"
@@ -119,7 +122,7 @@ class Table(ABC):
     def _by_folded_name(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for column in self.columns:
-            found.setdefault(_folded(column), []).append(column)
+            found.setdefault(folded(column), []).append(column)
         return found
 
 
@@ -146,5 +149,6 @@ def _listed(columns: Columns) -> Sequence[str]:
     return [columns] if isinstance(columns, str) else columns
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """A name without its letter case and stray spaces."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

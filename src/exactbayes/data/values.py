@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exactbayes.arrays import Floats
-from exactbayes.data.spelling import NO_HABIT, NOT_A_NUMBER, NOT_FINITE, BadCell, Habit, spelling_of
+from exactbayes.data.spelling import NO_HABIT, NOT_A_NUMBER, NOT_FINITE, BadCell, Habit, read_cells
 from exactbayes.errors import Error
 
 Place = Callable[[int], str]
@@ -45,6 +45,8 @@ def to_floats(values: Any, name: str, place: Place | None = None, habit: Habit =
 def to_array(values: Any, name: str) -> NDArray[Any]:
     """Any collection as an array, of objects unless it holds numbers alone."""
     if isinstance(values, np.ma.MaskedArray):
+        if values.dtype.kind == "f":
+            return values.filled(np.nan)
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
     if isinstance(values, Iterator | MappingView):
         values = list(values)
@@ -62,15 +64,16 @@ def is_null(cell: object) -> bool:
     return cell is None or type(cell).__name__ in ("NAType", "NaTType")
 
 
+def row_number(index: int) -> str:
+    """A row, counted from 1."""
+    return f"row {index + 1}"
+
+
 def place_in(shape: tuple[int, ...]) -> Place:
     """Positions in an array, counted from 1."""
-
-    def place(index: int) -> str:
-        if len(shape) < 2:
-            return f"row {index + 1}"
-        return "position " + ", ".join(str(i + 1) for i in np.unravel_index(index, shape))
-
-    return place
+    if len(shape) < 2:
+        return row_number
+    return lambda index: "position " + ", ".join(str(i + 1) for i in np.unravel_index(index, shape))
 
 
 def require_finite(numbers: Floats, name: str, place: Place) -> None:
@@ -92,9 +95,7 @@ def refuse_cell(name: str, where: str, bad: BadCell) -> Error:
 def _read(cells: list[Any], habit: Habit) -> Floats:
     texts = dict.fromkeys(cell for cell in cells if isinstance(cell, str))
     others = [_number(cell) for cell in cells if not isinstance(cell, str)]
-    among_numbers = any(number == number for number in others)
-    spelling = spelling_of(texts, habit, among_numbers)
-    read = {text: spelling.read(text) for text in texts}
+    read = read_cells(texts, habit, among_numbers=any(number == number for number in others))
     numbers = iter(others)
     return np.array([read[cell] if isinstance(cell, str) else next(numbers) for cell in cells], dtype=float)
 

@@ -1,0 +1,196 @@
+"""The one aggregation that every engine runs. Only a row of sums for each group comes back."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import combinations_with_replacement
+from typing import Any, TypeAlias
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from exactbayes.arrays import Floats
+from exactbayes.data.labels import cross, factor_of
+from exactbayes.data.moments import Moments, Wanted
+from exactbayes.data.values import to_floats
+from exactbayes.notation import NUMPY, Node, evaluate
+
+Frame: TypeAlias = nw.LazyFrame[Any]
+Fetched: TypeAlias = dict[str, NDArray[Any]]
+
+_ROWS_FOR_A_SHIFT = 1000
+_LARGEST_ROUNDING = 1e-10
+
+
+class NotFinite(Exception):
+    """Some row has every value, and yet an infinite or undefined result."""
+
+
+def fetch(frame: Frame) -> Fetched:
+    """Run the query. DuckDB hands NumPy its result directly, so that PyArrow need not be installed."""
+    if frame.implementation.is_duckdb():
+        return dict(frame.to_native().fetchnumpy())
+    columns = frame.collect().iter_columns()
+    return {column.name: cells_of(column) for column in columns}
+
+
+def cells_of(column: nw.Series[Any]) -> NDArray[Any]:
+    """A column as an array. Integers with gaps do not become floats, which would join long identifiers."""
+    if column.dtype.is_integer() and column.null_count():
+        return np.array(column.to_list(), dtype=object)
+    return column.to_numpy()
+
+
+def is_complete(columns: Sequence[str]) -> nw.Expr:
+    """Whether a row has a number in each of the columns."""
+    present = (~nw.col(column).is_nan().fill_null(True) for column in columns)
+    return reduce(operator.and_, present)
+
+
+def is_finite(expressions: Sequence[nw.Expr]) -> nw.Expr:
+    return reduce(operator.and_, (expression.is_finite().fill_null(False) for expression in expressions))
+
+
+def expression_of(node: Node, columns: dict[str, str]) -> nw.Expr:
+    """A node as the engine's own expression. `columns` gives the frame's column for each name."""
+    value = evaluate(node, {name: nw.col(column) for name, column in columns.items()}, _OPERATIONS)
+    return _as_expression(value)
+
+
+def aggregate(
+    frame: Frame, expressions: Sequence[nw.Expr], values: Sequence[str], by: dict[str, str], wanted: Wanted
+) -> Moments:
+    """The moments of expressions of the float columns `values`, for each group of the columns in `by`."""
+    k, keys = len(expressions), list(by.values())
+    variables = [f"x{i}" for i in range(k)]
+    frame = frame.with_columns(**dict(zip(variables, expressions, strict=True))) if k else frame
+    # Rows with a gap, and rows with a fault, form groups of their own: no value needs a condition.
+    flags = (
+        {"complete": is_complete(values), "finite": is_finite([*map(nw.col, {*values, *variables})])}
+        if k
+        else {}
+    )
+    frame = frame.with_columns(**flags) if flags else frame
+    grouping = [*keys, *flags]
+    shifts = _first_means(frame, variables) if wanted.spread else [0.0] * k
+    sums = _sums(frame, shifts, grouping, wanted)
+    if k and (sums["complete"].astype(bool) & ~sums["finite"].astype(bool)).any():
+        raise NotFinite
+    moments, rounding = _centred(sums, k, wanted)
+    if (rounding > _LARGEST_ROUNDING).any():
+        # Some group lies far from the shift, for its spread. Go again, from each group's own mean.
+        means = frame.group_by(grouping).agg(nw.col(x).mean().alias(f"mean_{x}") for x in variables)
+        own = [nw.col(f"mean_{x}").fill_null(0.0) for x in variables]
+        sums = _sums(frame.join(means, on=grouping, how="left"), own, grouping, wanted)
+        moments, _ = _centred(sums, k, wanted)
+    return _by_label(moments, {column: sums[key] for column, key in by.items()})
+
+
+def _first_means(frame: Frame, variables: list[str]) -> list[float]:
+    first = (
+        fetch(frame.head(_ROWS_FOR_A_SHIFT).filter(nw.col("finite")).select(variables)) if variables else {}
+    )
+    return [float(np.median(_floats(cells))) if len(cells) else 0.0 for cells in first.values()]
+
+
+def _sums(frame: Frame, shifts: Sequence[float | nw.Expr], grouping: list[str], wanted: Wanted) -> Fetched:
+    pairs = list(combinations_with_replacement(range(len(shifts)), 2)) if wanted.spread else []
+    centred: dict[str, nw.Expr] = {}
+    results = [nw.len().alias("n")]
+    for i, shift in enumerate(shifts):
+        x = nw.col(f"x{i}")
+        centred |= {f"d{i}": x - shift, f"origin{i}": _as_expression(shift)}
+        results += [x.sum().alias(f"total{i}"), x.min().alias(f"low{i}"), x.max().alias(f"high{i}")]
+        results += [nw.col(f"d{i}").sum(), nw.col(f"origin{i}").max()]
+        if wanted.whole:
+            centred[f"fraction{i}"] = x - x.floor()
+            results.append(nw.col(f"fraction{i}").max())
+    products = {f"p{i}_{j}": nw.col(f"d{i}") * nw.col(f"d{j}") for i, j in pairs}
+    results += [nw.col(product).sum() for product in products]
+    for columns in filter(None, (centred, products)):
+        frame = frame.with_columns(**columns)
+    return fetch(frame.group_by(grouping).agg(results))
+
+
+def _centred(sums: Fetched, k: int, wanted: Wanted) -> tuple[Moments, Floats]:
+    """Moments from shifted sums, and the relative rounding error that each sum of squares may have."""
+    rows = np.asarray(sums["n"], dtype=np.int64)
+    complete = np.asarray(sums["complete"], dtype=bool) if k else rows > 0
+    n = np.where(complete, rows, 0)
+
+    def column(name: str, otherwise: float = 0.0) -> Floats:
+        return np.where(complete, _floats(sums[name]), otherwise)
+
+    def columns(name: str, otherwise: float = 0.0) -> Floats:
+        return np.array([column(f"{name}{i}", otherwise) for i in range(k)]).reshape(k, len(n)).T
+
+    low, high = columns("low", np.inf), columns("high", -np.inf)
+    varies, scatter, rounding = low < high, np.full((len(n), k, k), np.nan), np.zeros((len(n), k))
+    origin = np.where(low == high, low, columns("origin"))
+    offset = np.where(varies, columns("d") / np.maximum(n, 1)[:, None], 0.0)
+    with np.errstate(all="ignore"):
+        for i, j in combinations_with_replacement(range(k if wanted.spread else 0), 2):
+            raw = np.where(varies[:, i] & varies[:, j], column(f"p{i}_{j}"), 0.0)
+            scatter[:, i, j] = scatter[:, j, i] = raw - n * offset[:, i] * offset[:, j]
+            if i == j:
+                rounding[:, i] = np.finfo(float).eps * np.sqrt(n) * raw / np.abs(scatter[:, i, i])
+    whole = columns("fraction") == 0 if wanted.whole else np.zeros_like(varies)
+    return Moments(n, rows - n, columns("total"), origin, offset, scatter, low, high, whole), rounding
+
+
+def _by_label(moments: Moments, keys: Fetched) -> Moments:
+    """Join the engine's groups whose cells mean the same label, and drop those that have none."""
+    rows = int(moments.n.sum() + moments.incomplete.sum())
+    if keys:
+        factors = {column: factor_of(cells, column) for column, cells in keys.items()}
+        codes, examples = cross(list(factors.values()))
+        pooled = moments[codes >= 0].pool(codes[codes >= 0], len(examples))
+        pooled.groups = {column: factor.take(examples) for column, factor in factors.items()}
+    else:
+        pooled = moments.pool()
+    pooled.dropped = rows - int(np.sum(pooled.n))
+    return pooled
+
+
+def _floats(cells: NDArray[Any]) -> Floats:
+    return to_floats(cells, "the engine's result")
+
+
+def _as_expression(value: Any) -> nw.Expr:
+    return value if isinstance(value, nw.Expr) else nw.lit(float(value), nw.Float64)
+
+
+def _log(x: nw.Expr) -> nw.Expr:
+    # DuckDB stops at a value outside a function's domain, where the others give NaN or null.
+    return nw.when(x > 0).then(x).log()
+
+
+def _operation(name: str, on_engine: Callable[..., nw.Expr]) -> Callable[..., Any]:
+    """Arithmetic on numbers alone is done here, so that no engine rounds it as decimals or integers."""
+
+    def apply(*operands: Any) -> Any:
+        if any(isinstance(operand, nw.Expr) for operand in operands):
+            return on_engine(*map(_as_expression, operands))
+        return NUMPY[name](*operands)
+
+    return apply
+
+
+_ON_ENGINE: dict[str, Callable[..., nw.Expr]] = {
+    "negate": lambda x: x * -1.0,
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": lambda x, y: x / nw.when(y != 0).then(y),
+    "^": operator.pow,
+    "abs": nw.Expr.abs,
+    "sqrt": nw.Expr.sqrt,
+    "exp": nw.Expr.exp,
+    "log": _log,
+    "logistic": lambda x: 1.0 / (1.0 + (x * -1.0).exp()),
+    "logit": lambda x: _log(x) - _log(1.0 - x),
+    "min": lambda x, y: nw.when(x <= y).then(x).otherwise(nw.when(x > y).then(y)),
+    "max": lambda x, y: nw.when(x >= y).then(x).otherwise(nw.when(x < y).then(y)),
+}
+_OPERATIONS = {**NUMPY, **{name: _operation(name, on_engine) for name, on_engine in _ON_ENGINE.items()}}

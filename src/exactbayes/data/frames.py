@@ -1,0 +1,189 @@
+"""Data frames and query engines, through Narwhals."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from exactbayes.data.aggregation import (
+    Frame,
+    NotFinite,
+    aggregate,
+    cells_of,
+    expression_of,
+    fetch,
+    is_complete,
+    is_finite,
+)
+from exactbayes.data.memory import MemoryTable
+from exactbayes.data.moments import Moments, Wanted
+from exactbayes.data.spelling import BadCell, Habit, spelling_of
+from exactbayes.data.table import Table, columns_in
+from exactbayes.data.values import Place, refuse_cell, row_number
+from exactbayes.errors import Error
+from exactbayes.notation import Node
+
+_MOST_SHAPES = 10_000
+_FEW_VARIABLES = 3
+
+
+class EngineFailure(Error):
+    """The engine could not run a query."""
+
+
+def open_frame(source: Any, habit: Habit) -> Table:
+    """The table of a data frame."""
+    with failures_of("the data"):
+        frame = nw.from_native(source, pass_through=True)
+        if isinstance(frame, nw.DataFrame):
+            return EagerTable(frame, habit)
+        if isinstance(frame, nw.LazyFrame):
+            return LazyTable(frame, "the data", habit)
+    raise Error(
+        f"The data must be a path, a mapping from names to columns, or a data frame, not {type(source).__name__}."
+    )
+
+
+@contextmanager
+def failures_of(name: str) -> Iterator[None]:
+    """Engines share no class of errors, so whatever one raises becomes a refusal with its first words."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0][:300]
+        raise EngineFailure(f"Cannot read {name}: {reason}") from error
+
+
+class LazyTable(Table):
+    """A query. Its columns are renamed by position, so that no name ever reaches an engine's parser."""
+
+    def __init__(
+        self, frame: Frame, name: str, habit: Habit, columns: Sequence[str] = (), place: Place = row_number
+    ) -> None:
+        self.name = name
+        self.columns = tuple(map(str, columns or frame.collect_schema().names()))
+        self._aliases = {column: f"c{i}" for i, column in enumerate(self.columns)}
+        self._frame = _renamed(frame, [f"c{i}" for i in range(len(self.columns))])
+        self._habit = habit
+        self._place = place
+
+    def _load(self, numbers: list[str], labels: list[str]) -> Table:
+        with failures_of(self.name):
+            frame, values, keys = self._select(numbers, labels)
+            cells = fetch(frame)
+        labelled = {column: cells[key] for column, key in keys.items()}
+        columns = labelled | {column: cells[value] for column, value in values.items()}
+        return MemoryTable(columns, self.name, self._place, self._habit, labelled)
+
+    def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
+        with failures_of(self.name):
+            frame, values, keys = self._select(columns_in(nodes), by)
+            expressions = [expression_of(node, values) for node in nodes]
+            try:
+                return aggregate(frame, expressions, list(values.values()), keys, wanted)
+            except NotFinite:
+                pass
+            faulty = is_complete(list(values.values())) & ~is_finite(
+                [*expressions, *map(nw.col, values.values())]
+            )
+            row, where = fetch(frame.filter(faulty).head(1)), self._where(frame, faulty)
+        # NumPy words the refusal, from that one row.
+        cells = {column: row[value] for column, value in values.items()}
+        MemoryTable(cells, self.name, lambda _: where).moments(nodes)
+        raise Error(f"In {self.name}, {where}: a step towards {', '.join(map(str, nodes))} is not finite.")
+
+    def _select(self, numbers: list[str], labels: list[str]) -> tuple[Frame, dict[str, str], dict[str, str]]:
+        """A frame of floats and of labels, with its name for each of them."""
+        values = {column: f"v{i}" for i, column in enumerate(numbers)}
+        keys = {column: f"k{i}" for i, column in enumerate(labels)}
+        schema = self._frame.collect_schema()
+        selected = {values[c]: self._numbers(c, schema[self._aliases[c]]) for c in numbers}
+        selected |= {keys[c]: self._labels(c, schema[self._aliases[c]]) for c in labels}
+        return self._frame.select(**selected), values, keys
+
+    def _labels(self, column: str, dtype: nw.dtypes.DType) -> nw.Expr:
+        if dtype.is_nested():
+            raise Error(f"The {self._title(column)} holds lists or records, which cannot label groups.")
+        cells = nw.col(self._aliases[column])
+        # Text from categories leaves out the levels that no row has.
+        return (
+            nw.when(~cells.is_null()).then(cells.cast(nw.String))
+            if dtype in (nw.Categorical, nw.Enum)
+            else cells
+        )
+
+    def _numbers(self, column: str, dtype: nw.dtypes.DType) -> nw.Expr:
+        cells = nw.col(self._aliases[column])
+        if dtype.is_numeric() or dtype == nw.Boolean:
+            return cells.cast(nw.Float64)
+        if dtype.is_temporal() or dtype.is_nested():
+            raise Error(f"The {self._title(column)} holds {dtype} values. Convert it to numbers first.")
+        text = nw.when(~cells.is_null()).then(cells.cast(nw.String))
+        try:
+            spelling = spelling_of(self._one_of_each_shape(text), self._habit)
+        except BadCell as bad:
+            raise refuse_cell(self._title(column), self._where(self._frame, text == bad.cell), bad) from None
+        digits = nw.when(text.str.contains("[0-9]")).then(text)
+        for pattern, replacement in spelling.edits:
+            digits = digits.str.replace_all(pattern, replacement)
+        value = digits.cast(nw.Float64) / nw.lit(spelling.divisor, nw.Float64)
+        for word, meaning in spelling.words.items():
+            if meaning is not None:
+                value = nw.when(text == word).then(nw.lit(meaning, nw.Float64)).otherwise(value)
+        return value
+
+    def _one_of_each_shape(self, text: nw.Expr) -> list[str]:
+        """Cells that differ only in their digits are spelt alike. The least shows any leading zero."""
+        cells = self._frame.select(cell=text).drop_nulls()
+        shapes = cells.with_columns(shape=nw.col("cell").str.replace_all("[0-9]", "9"))
+        examples = shapes.group_by("shape").agg(nw.col("cell").min()).head(_MOST_SHAPES)
+        return sorted(fetch(examples)["cell"].tolist())
+
+    def _where(self, frame: Frame, condition: nw.Expr) -> str:
+        if frame.implementation.is_spark_like():
+            return "one row"  # Spark's rows have no order.
+        return self._place(int(np.argmax(fetch(frame.select(met=condition.fill_null(False)))["met"])))
+
+
+class EagerTable(Table):
+    """A data frame in memory. Its engine groups it; for the rest, NumPy reads its columns where they lie."""
+
+    def __init__(self, frame: nw.DataFrame[Any], habit: Habit) -> None:
+        self.name = "the data"
+        self.columns = tuple(map(str, frame.columns))
+        self._native = frame.to_native()
+        self._habit = habit
+
+    def _series(self, columns: list[str]) -> dict[str, nw.Series[Any]]:
+        frame = nw.from_native(self._native, eager_only=True)
+        return {column: frame.get_column(frame.columns[self.columns.index(column)]) for column in columns}
+
+    def _load(self, numbers: list[str], labels: list[str]) -> Table:
+        labelled = {column: cells_of(series) for column, series in self._series(labels).items()}
+        values = {column: series.to_numpy() for column, series in self._series(numbers).items()}
+        return MemoryTable(labelled | values, habit=self._habit, labels=labelled)
+
+    def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
+        numbers = columns_in(nodes)
+        typed = all(series.dtype.is_numeric() for series in self._series(numbers).values())
+        typed &= not any(series.dtype in (nw.Object, nw.Unknown) for series in self._series(by).values())
+        if by and typed and len(nodes) <= _FEW_VARIABLES:
+            lazy = LazyTable(nw.from_native(self._native).lazy(), self.name, self._habit)
+            return lazy._moments(nodes, by, wanted)
+        return self._load(numbers, by)._moments(nodes, by, wanted)
+
+
+def _renamed(frame: Frame, aliases: list[str]) -> Frame:
+    native = frame.to_native()
+    if frame.implementation.is_duckdb():
+        native = native.project(", ".join(f"#{i} AS {alias}" for i, alias in enumerate(aliases, 1)))
+    elif frame.implementation.is_spark_like():
+        native = native.toDF(*aliases)
+    else:
+        return frame.rename(dict(zip(frame.collect_schema().names(), aliases, strict=True)))
+    renamed: Frame = nw.from_native(native)
+    return renamed

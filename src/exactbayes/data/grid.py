@@ -1,0 +1,148 @@
+"""Rows of cells as people lay them out: a title, a header, empty rows, a total at the foot."""
+
+from array import array
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from exactbayes.data.memory import MemoryTable
+from exactbayes.data.spelling import MISSING_NUMBERS, Habit, marks_of
+from exactbayes.errors import Error
+
+Row: TypeAlias = Sequence[Any]
+
+SAMPLE_ROWS = 200
+_MOST_TITLE_ROWS = 60
+_TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"})
+_SUMMARIES = _TOTALS | {"mean", "average", "median", "sd", "stdev"}
+
+
+@dataclass(frozen=True)
+class Header:
+    """The names of the columns, by position, and the index of the first row below them."""
+
+    names: tuple[str, ...]
+    body: int
+    in_words: bool = True
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Where each row of data stands in its file or sheet."""
+
+    word: str
+    numbers: Sequence[int]
+
+    def __call__(self, index: int) -> str:
+        return place_of(self.word, self.numbers[index], index)
+
+
+def place_of(word: str, number: int, index: int) -> str:
+    """A row as an editor numbers it, and as a data frame would."""
+    return f"{word} {number} (data row {index + 1})"
+
+
+def is_filled(cell: Any) -> bool:
+    return not isinstance(cell, str) or bool(cell.strip())
+
+
+def is_number(cell: Any) -> bool:
+    return bool(marks_of(cell)) if isinstance(cell, str) else isinstance(cell, int | float)
+
+
+def find_header(rows: Sequence[Row]) -> Header:
+    """The header among the first rows, at least one of which is not empty."""
+    filled = [{i for i, cell in enumerate(row) if is_filled(cell)} for row in rows]
+    present = [i for i, columns in enumerate(filled) if columns]
+    tally = Counter(column for i in present[len(present) // 2 :] for column in filled[i])
+    used = {column for column, count in tally.items() if 2 * count >= max(tally.values())}
+    # Row numbers written by R or pandas have no name above them.
+    named = used - {min(used)} or used
+    wide = [i for i in present if 2 * len(filled[i] & named) >= len(named)]
+    numeric = [any(map(is_number, rows[i])) for i in wide]
+    body = next((wide[j] for j in range(len(wide)) if all(numeric[j : j + 3])), len(rows))
+    worded = [i for i in wide[:_MOST_TITLE_ROWS] if i < body and _could_be_names(rows, i)]
+    if worded:
+
+        def merit(i: int) -> tuple[int, bool, int, int]:
+            first, set_apart = str(rows[i][min(filled[i])]).strip(), not any(filled[i + 1 : i + 2])
+            is_note = set_apart or first.startswith(("#", "```")) or first.endswith(":")
+            return len(filled[i] & named), not is_note, len(filled[i] & used) * (body < len(rows)), -i
+
+        best = max(worded, key=merit)
+        return Header(_names(rows[best]), best + 1)
+    first = wide[0]
+    cells = [rows[first][i] for i in filled[first]]
+    could_be_years = len(cells) > 1 and all(_name(cell).isdecimal() for cell in cells)
+    if all(map(is_number, cells)) and not could_be_years:
+        return Header(tuple(f"column{i + 1}" for i in range(len(rows[first]))), first, in_words=False)
+    return Header(_names(rows[first]), first + 1, in_words=False)
+
+
+def could_be_summary(row: Row) -> bool:
+    """Whether the row starts with a word such as "Total"."""
+    return _word(next(filter(is_filled, row), "")) in _SUMMARIES
+
+
+def table_of(
+    rows: Iterable[tuple[int, Row]],
+    names: Sequence[str],
+    name: str,
+    word: str,
+    habit: Habit,
+    only: Collection[str] | None = None,
+) -> MemoryTable:
+    """The table of the numbered rows below a header, or `only` some of its columns."""
+    positions = [i for i, column in enumerate(names) if only is None or column in only]
+    columns: list[list[Any]] = [[] for _ in positions]
+    numbers, foot, seen = array("q"), [], set()
+    for number, row in rows:
+        first = next(filter(is_filled, row), None)
+        if first is None:
+            continue
+        if (label := _word(first)) in _SUMMARIES and label not in seen:
+            seen.add(label)
+            foot.append(label)
+        elif foot:
+            foot.clear()
+        numbers.append(number)
+        for column, position in zip(columns, positions, strict=True):
+            column.append(row[position] if position < len(row) else "")
+    length, place = len(numbers) - len(foot), Lines(word, numbers)
+    if not _TOTALS.issuperset(foot):
+        raise Error(
+            f"In {name}, {place(length)}: {foot[0]!r} looks like a summary of the rows above. "
+            "Delete that row, or give it another label if it is an observation."
+        )
+    cells = {names[i]: column[:length] for i, column in zip(positions, columns, strict=True)}
+    return MemoryTable(cells, name, place, habit)
+
+
+def _could_be_names(rows: Sequence[Row], index: int) -> bool:
+    """Names are not numbers, and a row of them does not hold just what the rows below it hold."""
+    cells = {i: cell for i, cell in enumerate(rows[index]) if is_filled(cell)}
+    if any(map(is_number, cells.values())) or all(_word(cell) in MISSING_NUMBERS for cell in cells.values()):
+        return False
+    below = [row for row in rows[index + 1 :] if row != rows[index] or len(cells) == 1]
+    return not any(i < len(row) and row[i] == cell for row in below for i, cell in cells.items())
+
+
+def _word(cell: Any) -> str:
+    return cell.strip(" :").casefold() if isinstance(cell, str) else "0"
+
+
+def _name(cell: Any) -> str:
+    return " ".join(str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).split())
+
+
+def _names(row: Row) -> tuple[str, ...]:
+    """A repeated name gets a trailing space, so that the columns stay apart and asking for it is refused."""
+    names: dict[str, None] = {}
+    for position, cell in enumerate(row):
+        name = _name(cell).removeprefix("# ") if position == 0 else _name(cell)
+        name = name or f"column{position + 1}"
+        while name in names:
+            name += " "
+        names[name] = None
+    return tuple(names)

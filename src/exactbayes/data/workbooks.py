@@ -1,0 +1,52 @@
+"""Excel and OpenDocument workbooks."""
+
+from pathlib import Path
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+
+from exactbayes.data.grid import SAMPLE_ROWS, find_header, is_filled, table_of
+from exactbayes.data.labels import listing
+from exactbayes.data.spelling import NO_HABIT, Habit
+from exactbayes.data.table import Table, folded
+from exactbayes.errors import Error, suggest
+
+
+def read_workbook(path: Path, name: str, sheet: str | None, stated: Habit | None) -> Table:
+    """The named sheet, or else the first visible one that is not empty."""
+    try:
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+        visible = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
+        for title in visible if sheet is None else [_find_sheet(sheet, [each.name for each in sheets], name)]:
+            if rows := _filled_rows(book, title):
+                break
+        else:
+            raise Error(f"{name if sheet is None else f'Sheet {sheet!r} of {name}'} is empty.")
+    except CalamineError as error:
+        raise Error(f"Cannot read {name} as a workbook: {error}. Save it again as .xlsx or CSV.") from error
+    header = find_header([row for _, row in rows[:SAMPLE_ROWS]])
+    table = table_of(rows[header.body :], header.names, name, "row", stated or NO_HABIT)
+    if others := [each for each in visible if each != title]:
+        table.advice = f" That is sheet {title!r}; with sheet= or --sheet, choose from {listing(others)}."
+    return table
+
+
+def _find_sheet(sheet: str, titles: list[str], name: str) -> str:
+    wanted = str(sheet)
+    for title in (wanted, *titles):
+        if title in titles and folded(title) == folded(wanted):
+            return title
+    raise Error(f"{name} has no sheet {wanted!r}.{suggest(wanted, titles)} Its sheets are {listing(titles)}.")
+
+
+def _filled_rows(book: CalamineWorkbook, title: str) -> list[tuple[int, list[Any]]]:
+    """The sheet's rows with their numbers. An error such as #DIV/0! stays in its cell, as text."""
+    sheet = book.get_sheet_by_name(title)
+    rows = [
+        [cell.value if isinstance(cell, CellError) else cell for cell in row]
+        for row in sheet.to_python(preserve_errors=True)
+    ]
+    first = next((i for i, row in enumerate(rows) if any(map(is_filled, row))), len(rows))
+    return list(enumerate(rows, (sheet.start or (0, 0))[0] + 1))[first:]
