@@ -1,0 +1,184 @@
+"""Values, or columns of a table, as the moments of one or more samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from exactbayes.data import (
+    Factor,
+    Moments,
+    Table,
+    as_numbers,
+    cross,
+    find_label,
+    listing,
+    moments_of,
+    open_table,
+)
+from exactbayes.errors import Error
+from exactbayes.notation import Binary, Name, Node
+from exactbayes.procedures.checks import BY_POSITION, Rows
+from exactbayes.procedures.history import History, history_of_table, history_of_values
+from exactbayes.results import DataUsed
+
+By: TypeAlias = str | Sequence[str] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Independent samples, each with its name. In a batch the moments of all have the same leading axes."""
+
+    names: tuple[str, ...]
+    moments: tuple[Moments, ...]
+    source: str | None = None
+    rows: Rows = BY_POSITION
+    unplaced: tuple[DataUsed, ...] = ()
+    """The rows that belong to no sample, because a label is missing."""
+    history: History | None = field(default=None, repr=False)
+
+    @property
+    def used(self) -> tuple[DataUsed, ...]:
+        pairs = zip(self.names, self.moments, strict=True)
+        return *(DataUsed(name, m.n, m.incomplete, source=self.source) for name, m in pairs), *self.unplaced
+
+    def require_rows(self, least: int) -> None:
+        message = "Too few rows: {} has {} with no value missing, and at least {} are needed."
+        for name, moments in zip(self.names, self.moments, strict=True):
+            self.rows.require(moments.n >= least, message, name, moments.n, least)
+
+
+def columns_of(by: By) -> list[str]:
+    return [] if by is None else [by] if isinstance(by, str) else list(by)
+
+
+def values_of(values: Any, name: str, axis: int | None) -> Any:
+    if isinstance(values, str):
+        raise Error(f"{name} = {values!r} looks like the name of a column. Give its table with data=.")
+    numbers = as_numbers(values, name)
+    if axis is None and sum(length > 1 for length in numbers.shape) > 1:
+        raise Error(f"{name} is a matrix. Say with axis= along which axis the observations lie.")
+    return numbers.reshape(-1) if axis is None or not numbers.ndim else numbers
+
+
+def from_values(samples: dict[str, Sequence[Any]], axis: int | None) -> Samples:
+    """Each sample is one or more arrays from `values_of`, which are paired position by position."""
+    moments = tuple(
+        moments_of(*arrays, axis=axis, names=name.split(" and ")) for name, arrays in samples.items()
+    )
+    if len({np.shape(each.n) for each in moments}) > 1:
+        raise Error("x and y differ in shape. Only along axis= may their lengths differ.")
+    history = None if np.ndim(moments[0].n) else history_of_values(list(samples.values()))
+    return Samples(tuple(samples), moments, history=history)
+
+
+def column(table: Table, name: Any, role: str) -> Name:
+    if not isinstance(name, str):
+        raise Error(f"With data=, {role} is the name of a column: one of {listing(table.columns)}.")
+    return Name(table.find(name))
+
+
+def difference(first: Node, second: Node) -> Node:
+    return Binary("-", first, second)
+
+
+def from_columns(table: Table, samples: dict[str, Sequence[Node]], by: By) -> Samples:
+    """Each sample is one or more columns, whose rows are paired."""
+    moments = tuple(table.moments(nodes, columns_of(by)) for nodes in samples.values())
+    names, first = tuple(samples), moments[0]
+    if not by:
+        history = history_of_table(table, list(samples.values()), first.n + first.dropped)
+        return Samples(names, moments, table.name, history=history)
+    for name, other in zip(names, moments, strict=True):
+        if not len(other.n):
+            raise Error(f"Too few rows: {name} has no value in any group of {table.name}.")
+        _require_same_groups(first, other, name)
+        _require_same_groups(other, first, names[0])
+    return Samples(names, moments, table.name, Rows(first.groups), _unplaced(first, table))
+
+
+def from_groups(table: Table, nodes: Sequence[Node], group: str, levels: Any, by: By) -> Samples:
+    """A sample for each of the `levels` of the column `group`, or for every level if that is None."""
+    group, by = table.find(group), [table.find(name) for name in columns_of(by)]
+    if group in by:
+        raise Error(f"{group} cannot both divide the tests (by=) and be compared within them (group=).")
+    whole = table.moments(nodes, [*by, group])
+    factor = whole.groups[group]
+    chosen = chosen_levels(factor.levels, levels, group)
+    names = tuple(factor.levels[code] for code in chosen)
+    unplaced = _unplaced(whole, table)
+    if not by:
+        history = history_of_table(table, [nodes], whole.n.sum() + whole.dropped, group, names)
+        moments = tuple(whole[int(np.argmax(factor.codes == code))] for code in chosen)
+        return Samples(names, moments, table.name, unplaced=unplaced, history=history)
+    whole = whole[np.isin(factor.codes, chosen)]
+    cells, examples = cross([whole.groups[name] for name in by])
+    rows = Rows({name: whole.groups[name].take(examples) for name in by})
+    levels_left, codes = whole.groups[group].levels, whole.groups[group].codes
+    positions = np.full((len(levels_left), len(examples)), -1)
+    positions[codes, cells] = np.arange(len(cells))
+    for level, position in zip(levels_left, positions, strict=True):
+        rows.require(position >= 0, "Too few rows: none has {} = {}.", group, level)
+    bare = replace(whole, groups={})
+    return Samples(
+        names, tuple(bare[positions[levels_left.index(n)]] for n in names), table.name, rows, unplaced
+    )
+
+
+def from_subjects(table: Table, value: Name, group: str, levels: Any, subject: str, by: By) -> Samples:
+    """The differences between two levels of `group` within each subject, from a table in long form."""
+    group, subject, by = table.find(group), table.find(subject), [table.find(name) for name in columns_of(by)]
+    if len({*by, group, subject}) != len(by) + 2:
+        raise Error("group=, subject= and by= must name different columns.")
+    cells = table.moments([value], [*by, subject, group], spread=False, extremes=False)
+    factor = cells.groups[group]
+    chosen = chosen_levels(factor.levels, levels, group)
+    require_two([factor.levels[code] for code in chosen], group)
+    Rows(cells.groups).require(
+        (cells.n == 1) | ~np.isin(factor.codes, chosen),
+        "there are {} values, and a pair has room for one. Average them first, or divide the rows with by=.",
+        cells.n,
+    )
+    pairs, examples = cross([cells.groups[name] for name in (*by, subject)])
+    wide = np.full((len(factor.levels), len(examples)), np.nan)
+    wide[factor.codes, pairs] = cells.total[:, 0]
+    name = " - ".join(factor.levels[code] for code in chosen)
+    return replace(
+        _of_pairs(wide[chosen[0]] - wide[chosen[1]], name, {c: cells.groups[c].take(examples) for c in by}),
+        source=table.name,
+    )
+
+
+def _of_pairs(differences: Any, name: str, keys: dict[str, Factor]) -> Samples:
+    table = open_table({name: differences, **{column: key.labels for column, key in keys.items()}})
+    return from_columns(table, {name: [Name(name)]}, list(keys))
+
+
+def chosen_levels(present: Sequence[str], wanted: Any, group: str) -> list[int]:
+    if wanted is None:
+        return list(range(len(present)))
+    listed = [wanted] if isinstance(wanted, str) or not np.iterable(wanted) else list(wanted)
+    chosen = [find_label(level, present, group) for level in listed]
+    if len(set(chosen)) < len(chosen):
+        raise Error(f"levels= names a level of {group} twice. Its levels are {listing(present)}.")
+    return chosen
+
+
+def require_two(levels: Sequence[str], group: str) -> None:
+    if len(levels) != 2:
+        found = f"{len(levels)}: {listing(levels)}" if levels else "none with a value"
+        way_out = " Choose two with levels=[x, y]." if len(levels) > 2 else ""
+        raise Error(f"The test compares two levels of {group}, but there are {found}.{way_out}")
+
+
+def _unplaced(moments: Moments, table: Table) -> tuple[DataUsed, ...]:
+    count = moments.dropped - int(np.sum(moments.incomplete))
+    return (DataUsed("other rows", 0, count, source=table.name),) if count else ()
+
+
+def _require_same_groups(full: Moments, other: Moments, name: str) -> None:
+    if other is not full:
+        present = set(zip(*other.keys.values(), strict=True))
+        found = np.array([key in present for key in zip(*full.keys.values(), strict=True)])
+        Rows(full.groups).require(found, "Too few rows: {} has no value.", name)
