@@ -141,15 +141,15 @@ def _centred(sums: Fetched, k: int, wanted: Wanted) -> tuple[Moments, Floats]:
 
 def _by_label(moments: Moments, keys: Fetched) -> Moments:
     """Join the engine's groups whose cells mean the same label, and drop those that have none."""
-    rows = int(moments.n.sum() + moments.incomplete.sum())
+    rows = moments.n + moments.incomplete
     if keys:
-        factors = {column: factor_of(cells, column) for column, cells in keys.items()}
+        factors = {column: factor_of(cells, f"column {column!r}", rows) for column, cells in keys.items()}
         codes, examples = cross(list(factors.values()))
         pooled = moments[codes >= 0].pool(codes[codes >= 0], len(examples))
         pooled.groups = {column: factor.take(examples) for column, factor in factors.items()}
     else:
         pooled = moments.pool()
-    pooled.dropped = rows - int(np.sum(pooled.n))
+    pooled.dropped = int(rows.sum() - np.sum(pooled.n))
     return pooled
 
 

@@ -88,7 +88,7 @@ class LargeTextTable(Table):
 
     def _ask(self, numbers: list[str], labels: list[str], question: Callable[[Table], Answer]) -> Answer:
         """Try the fastest reading first. Each fails on any cell or row that it could get wrong."""
-        if self._file.encoding == "utf_8_sig" and not self._ends_in_a_summary():
+        if self._file.encoding == "utf_8_sig" and not (self._file.pads_quotes or self._ends_in_a_summary()):
             plain = [column for column in numbers if column not in labels]
             readings = [(plain, mark)] if plain and (mark := self._plain_mark(plain)) else []
             for floats, decimal in [*readings, ([], ".")]:

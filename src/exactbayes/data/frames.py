@@ -42,7 +42,7 @@ def open_frame(source: Any, habit: Habit) -> Table:
         if isinstance(frame, nw.LazyFrame):
             return LazyTable(frame, "the data", habit)
     raise Error(
-        f"The data must be a path, a mapping from names to columns, or a data frame, not {type(source).__name__}."
+        f"The data must be a path, a mapping of columns or a data frame, not {type(source).__name__}."
     )
 
 
@@ -50,7 +50,8 @@ def open_frame(source: Any, habit: Habit) -> Table:
 def failures_of(name: str) -> Iterator[None]:
     """Engines share no class of errors, so whatever one raises becomes a refusal with its first words."""
     try:
-        yield
+        with np.errstate(all="ignore"):
+            yield
     except Error:
         raise
     except Exception as error:

@@ -125,7 +125,8 @@ def _could_be_names(rows: Sequence[Row], index: int) -> bool:
     if any(map(is_number, cells.values())) or all(_word(cell) in MISSING_NUMBERS for cell in cells.values()):
         return False
     below = [row for row in rows[index + 1 :] if row != rows[index] or len(cells) == 1]
-    return not any(i < len(row) and row[i] == cell for row in below for i, cell in cells.items())
+    repeated = sum(any(i < len(row) and row[i] == cell for row in below) for i, cell in cells.items())
+    return 2 * repeated <= len(cells)
 
 
 def _word(cell: Any) -> str:

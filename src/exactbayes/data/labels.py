@@ -21,6 +21,7 @@ Labels: TypeAlias = NDArray[np.object_]
 _DECIMAL = re.compile(r"-?[0-9]+[.,][0-9]+")
 _DIGITS = re.compile(r"([0-9]+)")
 _MOST_LISTED = 12
+_MOST_TYPED_BY_HAND = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +74,8 @@ def label_of(cell: Any) -> str | None:
     return label
 
 
-def factor_of(values: Any, name: str = "the labels") -> Factor:
-    """Values as a factor."""
+def factor_of(values: Any, name: str = "the labels", counts: NDArray[Any] | None = None) -> Factor:
+    """Values as a factor. `counts` says how many rows each value stands for, if not one."""
     cells = to_array(values, name).ravel()
     if cells.dtype.kind in "iu":
         integers, codes = np.unique(cells, return_inverse=True)
@@ -89,7 +90,32 @@ def factor_of(values: Any, name: str = "the labels") -> Factor:
         numbering = {cell: code for code, cell in enumerate(dict.fromkeys(listed))}
     except TypeError:
         raise Error(f"{name} holds lists or records, which cannot label groups.") from None
-    return relabel(list(numbering), np.fromiter(map(numbering.__getitem__, listed), np.intp, len(listed)))
+    factor = relabel(list(numbering), np.fromiter(map(numbering.__getitem__, listed), np.intp, len(listed)))
+    if len(factor.levels) <= _MOST_TYPED_BY_HAND:
+        _refuse_slips(factor.levels, np.bincount(factor.codes + 1, counts)[1:], name)
+    return factor
+
+
+def _refuse_slips(levels: Sequence[str], counts: NDArray[Any], name: str) -> None:
+    """Refuse "Male" beside "male", and a lone "vc." among "VC", but not genotypes such as AA, Aa and aa."""
+    alike: dict[str, dict[str, float]] = {}
+    for level, count in zip(levels, counts, strict=False):
+        alike.setdefault(folded(level).rstrip("."), {})[level] = count
+    for word, spellings in alike.items():
+        rare, *_, usual = sorted([*spellings, *spellings], key=spellings.__getitem__)
+        lone = len(spellings) == 2 and spellings[rare] == 1 and spellings[usual] >= 3
+        plain = {word, word.upper(), word.capitalize(), word.title()}
+        cased = len(set(word)) > 2 and all(each.rstrip(".") in plain for each in spellings)
+        if rare != usual and (lone or cased):
+            raise Error(
+                f"In {name}, {rare!r} and {usual!r} look like one label written in two ways. "
+                "Spell them alike, or rename one if they are different groups."
+            )
+
+
+def folded(name: str) -> str:
+    """A name without its letter case and stray spaces."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def relabel(cells: Sequence[Any], codes: Codes) -> Factor:

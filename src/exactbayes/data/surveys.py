@@ -9,7 +9,7 @@ from exactbayes.errors import Error
 
 
 def read_survey(path: Path, name: str, program: str, stated: Habit | None) -> Table:
-    """A labelled column gives its codes as numbers and its labels as labels. Declared missing values are missing."""
+    """A labelled column gives its codes as numbers, and its value labels as labels."""
     try:
         import pyreadstat
     except ImportError:
@@ -18,9 +18,7 @@ def read_survey(path: Path, name: str, program: str, stated: Habit | None) -> Ta
     try:
         cells, details = read(str(path), output_format="dict")
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
-        raise Error(
-            f"Cannot read {name} as a file from {program}: {error}. Save it again, or as CSV."
-        ) from error
+        raise Error(f"Cannot read {name} as {program} data: {error}. Save it again, or as CSV.") from error
     labels = {
         column: [meanings.get(code, code) for code in cells[column]]
         for column, meanings in details.variable_value_labels.items()

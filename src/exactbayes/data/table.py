@@ -1,13 +1,12 @@
 """What every source of data offers, wherever its rows are."""
 
-import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TypeAlias
 
 from exactbayes.arrays import Floats
-from exactbayes.data.labels import Factor, Labels, listing
+from exactbayes.data.labels import Factor, Labels, folded, listing
 from exactbayes.data.moments import Counts, Moments, Wanted, settled
 from exactbayes.errors import Error, suggest
 from exactbayes.notation import CONSTANTS, Name, Node, Number, is_arithmetic, names, substitute
@@ -147,8 +146,3 @@ def refuse_value(node: Node, table: str, where: str, row: dict[str, float]) -> E
 
 def _listed(columns: Columns) -> Sequence[str]:
     return [columns] if isinstance(columns, str) else columns
-
-
-def folded(name: str) -> str:
-    """A name without its letter case and stray spaces."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -35,6 +35,7 @@ class TextFile:
     header: Header
     sample: list[list[str]]
     habit: Habit
+    pads_quotes: bool
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row below the header, with the number of its line."""
@@ -69,7 +70,8 @@ def inspect_text(path: Path, name: str, stated: Habit | None) -> TextFile:
         head = file.read(HEAD_BYTES)
     if len(head) == HEAD_BYTES:
         head = head[: max(head.rfind(b"\n"), head.rfind(b"\r"))]  # not in the middle of a character
-    decoded = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=100.0).best()
+    readings = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=100.0)
+    decoded = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
     if decoded is None or "\0\0" in str(decoded)[:100]:
         raise _not_text(name)
     text = str(decoded).removeprefix("\ufeff")
@@ -81,7 +83,7 @@ def inspect_text(path: Path, name: str, stated: Habit | None) -> TextFile:
     sample = rows[header.body :]
     habit = stated or habit_of((cell for row in sample for cell in row), separator)
     encoding = decoded.encoding.replace("utf_8", "utf_8_sig")
-    return TextFile(path, name, encoding, separator, header, sample, habit)
+    return TextFile(path, name, encoding, separator, header, sample, habit, pads_quotes='  "' in text)
 
 
 def _records(
@@ -158,6 +160,4 @@ def _header(rows: list[list[str]], separator: str) -> Header:
 
 
 def _not_text(name: str) -> Error:
-    return Error(
-        f"{name} is neither text in one encoding nor a known kind of data file. Save it as CSV UTF-8."
-    )
+    return Error(f"{name} is neither text in one encoding nor a known data format. Save it as CSV UTF-8.")

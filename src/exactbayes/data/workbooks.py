@@ -6,9 +6,9 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from exactbayes.data.grid import SAMPLE_ROWS, find_header, is_filled, table_of
-from exactbayes.data.labels import listing
+from exactbayes.data.labels import folded, listing
 from exactbayes.data.spelling import NO_HABIT, Habit
-from exactbayes.data.table import Table, folded
+from exactbayes.data.table import Table
 from exactbayes.errors import Error, suggest
 
 

@@ -1,0 +1,193 @@
+import gc
+import gzip
+import io
+import pickle
+import sys
+import tempfile
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from exactbayes.data import open_table
+from exactbayes.data.duck import LargeTextTable
+from exactbayes.data.text import TextFile, inspect_text
+from exactbayes.errors import Error
+
+PLAIN = "score,arm,age\n1.5,old drug,30\n2.25,new,41\n4,old drug,52\n-3.5,new,63\n"
+EUROPEAN = PLAIN.replace(",", ";").replace(".", ",")
+SPACED = PLAIN.replace("old drug", '"old drug"').replace(",", " ")
+SAVED = {
+    "plain": PLAIN,
+    "tabs": PLAIN.replace(",", "\t"),
+    "bars": PLAIN.replace(",", "|"),
+    "decimal commas": EUROPEAN,
+    "commas in names": EUROPEAN.replace("age", "age, years, whole"),
+    "quoted decimal commas": "\n".join('"' + line.replace(";", '","') + '"' for line in EUROPEAN.split("\n")),
+    "spaces": SPACED,
+    "aligned": SPACED.replace("5 ", "5    ").replace("\n", " \n  "),
+    "spaces and decimal commas": SPACED.replace(".", ","),
+    "row names": "".join(f'"{i}" ' * (i > 0) + line for i, line in enumerate(SPACED.splitlines(True))),
+    "index": "".join(f"{i or ''},{line}" for i, line in enumerate(PLAIN.splitlines(True))),
+    "crlf": PLAIN.replace("\n", "\r\n"),
+    "cr": PLAIN.replace("\n", "\r"),
+    "mixed ends": PLAIN.replace("\n", "\r\n", 2),
+    "bom": "\ufeff" + PLAIN,
+    "utf-16": PLAIN.replace(",", "\t").replace("age", "âge").encode("utf-16"),
+    "windows": PLAIN.replace("age", "âge").encode("cp1252"),
+    "stray spaces": PLAIN.replace(",", " , ").replace("old drug", '"old drug"'),
+    "padded quotes": PLAIN.replace("old drug", '  "old drug"'),
+    "capitals": PLAIN.replace("score,arm", "SCORE ,Arm"),
+    "empty rows": "\n" + PLAIN.replace("41\n", "41\n\n,,\n   \n") + ",,\n\n",
+    "trailing separators": PLAIN.replace("\n", ",\n"),
+    "short rows": PLAIN.replace(",41", ""),
+    "title": "Trial results, 2024\n\n" + PLAIN,
+    "padded title": "Trial results;;\n;;\n" + EUROPEAN,
+    "title of two lines": '"Trial\nresults",,\n' + PLAIN,
+    "details": "# Exported: today\nSite:,Leeds\nPatients,4\n\n" + PLAIN,
+    "header above the header": "Outcome,,Patient\n" + PLAIN,
+    "separator line": "sep=;\n" + EUROPEAN,
+    "total": PLAIN + "Total,,186\n",
+    "total in a label": PLAIN + ",TOTAL:,186\n",
+    "minus sign": PLAIN.replace("-", "−"),
+    "currency": PLAIN.replace("\n", "\n$").removesuffix("$"),
+    "exponents": PLAIN.replace("2.25", "2.25E+00"),
+}
+
+
+@pytest.fixture(params=["in Python", "by DuckDB"])
+def read(request, tmp_path):
+    def read(content):
+        path = tmp_path / "data.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        if request.param == "in Python":
+            return open_table(path)
+        return LargeTextTable(inspect_text(path, "data.csv", None))
+
+    return read
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_file_reads_the_same_however_it_was_saved(read, way):
+    moments = pickle.loads(pickle.dumps(read(SAVED[way]))).moments("score", by="arm")
+    assert moments.keys["arm"].tolist() == ["new", "old drug"]
+    assert moments.n.tolist() == [2, 2]
+    assert_allclose(moments.mean[:, 0], [-0.625, 2.75])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x\n1,5\n2,25\n3\n", [1.5, 2.25, 3]),
+        ("Weights\n\nx\n1\n2\n", [1, 2]),
+        ("x;y\n1,234;1\n0,567;2\n", [1.234, 0.567]),
+        ("x;y\n1,234;1,5\n", [1.234]),
+        ("x;y\n1.234;1\n5.678;2\n", [1.234, 5.678]),
+        ("x;y\n1.234;1,5\n987;2\n", [1234, 987]),
+        ("x;y\n1.234,5;1\n2.000;2\n", [1234.5, 2000]),
+        ("x;y\n1\u00a0234,5;1\n", [1234.5]),
+        ('x,y\n"1,234",1.5\n987,2\n', [1234, 987]),
+        ('x,y\n"1,234",1\n"1,234,567.5",2\n', [1234, 1234567.5]),
+        ("x,y\n12.5%,1\n0,2\n", [0.125, 0]),
+        ("x,y\nYes,1\nno,2\nTRUE,3\n,4\n", [1, 0, 1, np.nan]),
+        ("x,y\n1,1\nNA,1\n#N/A,1\n.,1\n-,1\n null ,1\nNaN,1\n", [1, *[np.nan] * 6]),
+        ("x,2019,2020\n1,2,3\n4,5,6\n", [1, 4]),
+        ("x,treatment\n1,treatment\n2,control\n", [1, 2]),
+    ],
+)
+def test_numbers_as_people_write_them(read, text, expected):
+    assert_array_equal(read(text).numbers("x"), expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Title\n\nx,y\n1,2\n\nabout 3,4\n", r"line 6 \(data row 2\): 'about 3' is not a number"),
+        ("x\n1\n\n2\noops\n", "line 5.*'oops'"),
+        ("x,y\n1,2\ninf,3\n", "line 3.*not a finite"),
+        ("x,y\n1,2\n#DIV/0!,3\n", "line 3.*#DIV/0!"),
+        ("x,y\n1,2\nno,3\n", "line 3.*'no'"),
+        ("x,y\n1_2,2\n", "line 2.*'1_2'"),
+        ('x,y\n5,2\n"1,234",3\n', "line 3.*'1,234' could mean 1234 or 1.234"),
+        ('x,y\n5.5,2\n"1,234",3\n', "line 3.*could mean"),
+        ("x;y\n1,5;2\n2,25;1\n1.234;3\n", "line 4.*could mean"),
+        ("x;y\n1,5;2\n2,25;1\n3.5;3\n", "line 4.*another decimal mark"),
+        ("x,y\n5%,2\n7,3\n", "other units"),
+        ("x,y\n1,2\n1,5,2\n3,4\n", "line 3 has 3 cells under 2"),
+        ('x,y\n1,a\n2,"b\n3,c\n', "line 3 has a quotation mark"),
+        ("y,x\na,1\nb,3\nMean,2\n", "looks like a summary"),
+        ("x,x\n1,2\n", "2 columns called 'x'"),
+        ("\n\n", "empty"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81\x8d", "neither text"),
+    ],
+)
+def test_what_is_doubtful_is_named_with_its_line(read, text, message):
+    with pytest.raises(Error, match=message):
+        read(text).moments("x")
+
+
+def test_the_decimal_mark_can_be_stated():
+    values = [open_table(io.StringIO("x;y\n1,234;1\n"), decimal=mark).numbers("x")[0] for mark in ",."]
+    assert values == [1.234, 1234]
+
+
+def test_columns_of_words(read):
+    table = read("Survey\n\nsmoker,town\nYes,New York\nNo,Los Angeles\nYes,New York\n")
+    assert table.counts(["smoker", "town"]).to_array().tolist() == [[1, 0], [0, 2]]
+    assert read("town\nNew York\nLos Angeles\n").labels("town").tolist() == ["New York", "Los Angeles"]
+
+
+def test_numbers_without_a_header_lose_no_row(read):
+    assert read("28\n26\n").numbers("column1").tolist() == [28, 26]
+
+
+def test_names_and_labels_stay_text(read):
+    names = ['a"); DROP TABLE t; --', "<script>$1", "=1+1", "*"]
+    header = ",".join('"' + name.replace('"', '""') + '"' for name in names)
+    moments = read(f"{header}\n1,2,' OR 1=1,3\n3,4,' OR 1=1,3\n").moments([*names[:2], "*"], by=names[2])
+    assert (moments.keys["=1+1"].tolist(), moments.mean.tolist()) == (["' OR 1=1"], [[2, 3, 3]])
+
+
+@pytest.fixture(scope="module")
+def long_text():
+    return "x,g\n" + "1.5,a\n2.5,b\n" * 100_000
+
+
+@pytest.mark.parametrize("name", ["a*.csv", "[a]b.csv", "a?.csv", "it's.csv", "g=1/a.csv", "a\\b.csv"])
+def test_a_path_is_one_file_whatever_it_holds(tmp_path, long_text, name):
+    (tmp_path / "ab.csv").write_text("x,g\n100,a\n")
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text(long_text)
+    assert open_table(tmp_path / name).moments("x").total == 400_000
+
+
+def test_a_long_file_is_streamed_and_its_last_line_is_seen(tmp_path, long_text, monkeypatch):
+    monkeypatch.delattr(TextFile, "read")
+    path = tmp_path / "long.csv"
+    path.write_text("Title\n\n" + long_text + "n/a,a\n")
+    assert open_table(path).moments("x", by="g").incomplete.tolist() == [1, 0]
+    path.write_text(long_text + '"1,234",a\n')
+    with pytest.raises(Error, match="line 200002.*could mean"):
+        open_table(path).moments("x")
+
+
+def test_standard_input_and_gzip_leave_nothing_behind(tmp_path, long_text, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    for content, total in [(b"x\n1\n2\n", 3), (gzip.compress(long_text.encode()), 400_000)]:
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+        assert open_table("-").moments("x").total == total
+    with pytest.raises(Error, match="standard input is empty"):
+        open_table("-")
+    gc.collect()
+    assert not list(tmp_path.iterdir())
+
+
+def test_only_files_that_exist_are_opened(tmp_path):
+    (tmp_path / "scores.csv").write_text(PLAIN)
+    with pytest.raises(Error, match="Did you mean scores.csv"):
+        open_table(tmp_path / "score*.csv")
+    with pytest.raises(Error, match="Download it first"):
+        open_table(f"file://{tmp_path}/scores.csv")
+    with pytest.raises(Error, match="Only a workbook has sheets"):
+        open_table(tmp_path / "scores.csv", sheet="Data")
