@@ -27,7 +27,7 @@ def workbook(path, **sheets):
     return path
 
 
-@pytest.mark.parametrize("name", ["data.xlsx", "data.ods", "data.parquet", "[d]ata*.parquet"])
+@pytest.mark.parametrize("name", ["data.xlsx", "data.ods", "data.parquet", "[d]ata*.parquet", "a\\b.parquet"])
 def test_each_format_gives_the_same_moments(tmp_path, name):
     with (tmp_path / name).open("wb") as file:
         if name.endswith("parquet"):
@@ -54,6 +54,14 @@ def test_sheets_are_chosen_by_name(tmp_path):
         open_table(path).numbers("x")
     with pytest.raises(Error, match="Did you mean Results"):
         open_table(path, sheet="Reslts")
+
+
+def test_a_merged_label_holds_for_each_of_its_rows(tmp_path):
+    path = workbook(tmp_path / "book.xlsx", Data=[[], ["g", "x"], ["a", 1], [None, 2], ["b", 4]])
+    book = openpyxl.load_workbook(path)
+    book["Data"].merge_cells("A3:A4")
+    book.save(path)
+    assert open_table(path).labels("g").tolist() == ["a", "a", "b"]
 
 
 @pytest.mark.parametrize("cell", ["#DIV/0!", "n.d.", datetime.date(2024, 3, 1)])

@@ -53,7 +53,7 @@ class ParquetTable(Table):
         self._habit = habit
         self._folder = path.is_dir()
         parts = sorted(path.rglob("[!._]*.parquet")) if self._folder else [path]
-        self._parts = [glob.escape(str(part)) for part in parts if part.is_file()]
+        self._parts = [_literally(part) for part in parts if part.is_file()]
         if not self._parts:
             raise Error(f"{name} is a folder with no Parquet files. Give the name of a data file.")
         self.columns = self._ask(lambda table: table.columns)
@@ -109,7 +109,7 @@ class LargeTextTable(Table):
     def _table(self, database: duckdb.DuckDBPyConnection, floats: list[str], decimal: str) -> Table:
         file = self._file
         relation = database.read_csv(
-            glob.escape(str(file.path)),
+            _literally(file.path),
             columns={
                 f"c{i}": "DOUBLE" if name in floats else "VARCHAR" for i, name in enumerate(self.columns)
             },
@@ -143,6 +143,14 @@ class _LinesOf:
     def __call__(self, index: int) -> str:
         lines = (number for number, row in self.file.rows() if row or len(self.file.header.names) == 1)
         return place_of("line", next(islice(lines, index, None)), index)
+
+
+def _literally(path: Path) -> str:
+    """The pattern that matches this file alone. In DuckDB's patterns, a backslash ends a folder's name."""
+    pattern = glob.escape(path.as_posix())
+    if "\\" in pattern and "[" in pattern:
+        raise EngineFailure(f"Cannot read {path}, whose name has both a backslash and a wildcard. Rename it.")
+    return pattern
 
 
 def write_parquet(columns: Mapping[str, NDArray[Any]], path: Path) -> None:

@@ -128,7 +128,7 @@ class LazyTable(Table):
             spelling = spelling_of(self._one_of_each_shape(text), self._habit)
         except BadCell as bad:
             raise refuse_cell(self._title(column), self._where(self._frame, text == bad.cell), bad) from None
-        digits = nw.when(text.str.contains("[0-9]")).then(text)
+        digits: nw.Expr = nw.when(text.str.contains("[0-9]")).then(text)
         for pattern, replacement in spelling.edits:
             digits = digits.str.replace_all(pattern, replacement)
         value = digits.cast(nw.Float64) / nw.lit(spelling.divisor, nw.Float64)

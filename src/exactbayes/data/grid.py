@@ -3,17 +3,22 @@
 from array import array
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from exactbayes.data.memory import MemoryTable
 from exactbayes.data.spelling import MISSING_NUMBERS, Habit, marks_of
+from exactbayes.data.values import to_floats
 from exactbayes.errors import Error
 
 Row: TypeAlias = Sequence[Any]
 
 SAMPLE_ROWS = 200
 _MOST_TITLE_ROWS = 60
+_ROUNDING_OF_TOTALS = 1e-3
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"})
 _SUMMARIES = _TOTALS | {"mean", "average", "median", "sd", "stdev"}
 
@@ -54,30 +59,41 @@ def is_number(cell: Any) -> bool:
 def find_header(rows: Sequence[Row]) -> Header:
     """The header among the first rows, at least one of which is not empty."""
     filled = [{i for i, cell in enumerate(row) if is_filled(cell)} for row in rows]
-    present = [i for i, columns in enumerate(filled) if columns]
-    tally = Counter(column for i in present[len(present) // 2 :] for column in filled[i])
-    used = {column for column, count in tally.items() if 2 * count >= max(tally.values())}
+    used = _used_columns([columns for columns in filled if columns])
     # Row numbers written by R or pandas have no name above them.
     named = used - {min(used)} or used
-    wide = [i for i in present if 2 * len(filled[i] & named) >= len(named)]
+    wide = [i for i, columns in enumerate(filled) if 2 * len(columns & named) >= len(named)]
     numeric = [any(map(is_number, rows[i])) for i in wide]
-    body = next((wide[j] for j in range(len(wide)) if all(numeric[j : j + 3])), len(rows))
-    worded = [i for i in wide[:_MOST_TITLE_ROWS] if i < body and _could_be_names(rows, i)]
-    if worded:
+    body = next((wide[j] for j in range(len(wide)) if all(numeric[j : j + 3])), None)
 
-        def merit(i: int) -> tuple[int, bool, int, int]:
-            first, set_apart = str(rows[i][min(filled[i])]).strip(), not any(filled[i + 1 : i + 2])
-            is_note = set_apart or first.startswith(("#", "```")) or first.endswith(":")
-            return len(filled[i] & named), not is_note, len(filled[i] & used) * (body < len(rows)), -i
+    def merit(i: int) -> tuple[int, ...]:
+        first, set_apart = str(rows[i][min(filled[i])]).strip(), not any(filled[i + 1 : i + 2])
+        is_note = set_apart or first.startswith("#") or first.endswith(":")
+        # Without numbers to mark where the data start, any later row may be data.
+        nearness = (len(filled[i] & used), filled[:i].count(set())) if body else ()
+        return len(filled[i] & named), not is_note, *nearness, -i
 
+    above = [i for i in wide[:_MOST_TITLE_ROWS] if body is None or i < body]
+    if worded := [i for i in above if _could_be_names(rows, i)]:
         best = max(worded, key=merit)
         return Header(_names(rows[best]), best + 1)
-    first = wide[0]
-    cells = [rows[first][i] for i in filled[first]]
+    return _numeric_header(rows[wide[0]], wide[0])
+
+
+def _used_columns(filled: Sequence[set[int]]) -> set[int]:
+    """The columns that are mostly filled, judged well below any title."""
+    tally = Counter(column for columns in filled[len(filled) // 2 :] for column in columns)
+    most = max(tally.values())
+    return {column for column, count in tally.items() if 2 * count >= most}
+
+
+def _numeric_header(row: Row, index: int) -> Header:
+    """A first row with numbers in it: names such as years, or else data with no header at all."""
+    cells = list(filter(is_filled, row))
     could_be_years = len(cells) > 1 and all(_name(cell).isdecimal() for cell in cells)
     if all(map(is_number, cells)) and not could_be_years:
-        return Header(tuple(f"column{i + 1}" for i in range(len(rows[first]))), first, in_words=False)
-    return Header(_names(rows[first]), first + 1, in_words=False)
+        return Header(_names([""] * len(row)), index, in_words=False)
+    return Header(_names(row), index + 1, in_words=False)
 
 
 def could_be_summary(row: Row) -> bool:
@@ -96,6 +112,7 @@ def table_of(
     """The table of the numbered rows below a header, or `only` some of its columns."""
     positions = [i for i, column in enumerate(names) if only is None or column in only]
     columns: list[list[Any]] = [[] for _ in positions]
+    # `foot` holds the last rows, while each starts with a word of summary that no earlier row had.
     numbers, foot, seen = array("q"), [], set()
     for number, row in rows:
         first = next(filter(is_filled, row), None)
@@ -110,7 +127,7 @@ def table_of(
         for column, position in zip(columns, positions, strict=True):
             column.append(row[position] if position < len(row) else "")
     length, place = len(numbers) - len(foot), Lines(word, numbers)
-    if not _TOTALS.issuperset(foot):
+    if foot and not (len(foot) == 1 and foot[0] in _TOTALS and _ends_in_totals(columns, habit)):
         raise Error(
             f"In {name}, {place(length)}: {foot[0]!r} looks like a summary of the rows above. "
             "Delete that row, or give it another label if it is an observation."
@@ -119,12 +136,25 @@ def table_of(
     return MemoryTable(cells, name, place, habit)
 
 
+def _ends_in_totals(columns: Sequence[list[Any]], habit: Habit) -> bool:
+    """Whether the last row, if it has numbers at all, has the sum of some column."""
+    numeric = [column for column in columns if is_number(column[-1])]
+    for column in numeric:
+        with suppress(Error), np.errstate(all="ignore"):
+            values = to_floats(column, "", habit=habit)
+            if np.isclose(np.nansum(values[:-1]), values[-1], rtol=_ROUNDING_OF_TOTALS, atol=0):
+                return True
+    return not numeric
+
+
 def _could_be_names(rows: Sequence[Row], index: int) -> bool:
     """Names are not numbers, and a row of them does not hold just what the rows below it hold."""
     cells = {i: cell for i, cell in enumerate(rows[index]) if is_filled(cell)}
     if any(map(is_number, cells.values())) or all(_word(cell) in MISSING_NUMBERS for cell in cells.values()):
         return False
-    below = [row for row in rows[index + 1 :] if row != rows[index] or len(cells) == 1]
+    below = [
+        row for row in rows[index + 1 : index + _MOST_TITLE_ROWS] if row != rows[index] or len(cells) == 1
+    ]
     repeated = sum(any(i < len(row) and row[i] == cell for row in below) for i, cell in cells.items())
     return 2 * repeated <= len(cells)
 

@@ -19,6 +19,7 @@ Codes: TypeAlias = NDArray[np.intp]
 Labels: TypeAlias = NDArray[np.object_]
 
 _DECIMAL = re.compile(r"-?[0-9]+[.,][0-9]+")
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 _DIGITS = re.compile(r"([0-9]+)")
 _MOST_LISTED = 12
 _MOST_TYPED_BY_HAND = 100
@@ -64,7 +65,7 @@ def label_of(cell: Any) -> str | None:
         if isinstance(cell, datetime) and cell.time() == time():
             cell = cell.date()
         cell = str(float(cell) + 0.0 if isinstance(cell, Decimal | float) else cell)
-    label = " ".join(unicodedata.normalize("NFC", cell).replace("\0", "").split())
+    label = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", cell)).split())
     if label.casefold() in MISSING_LABELS:
         return None
     if _DECIMAL.fullmatch(label):

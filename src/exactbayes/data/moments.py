@@ -133,7 +133,7 @@ class Counts:
 
 def stack(parts: Sequence[Moments]) -> Moments:
     """Several moments as one, along a new leading axis."""
-    joined = {name: np.array([getattr(part, name) for part in parts]) for name in _PER_GROUP}
+    joined: dict[str, Any] = {name: np.array([getattr(part, name) for part in parts]) for name in _PER_GROUP}
     return Moments(**joined, dropped=sum(part.dropped for part in parts))
 
 

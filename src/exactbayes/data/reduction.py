@@ -1,7 +1,7 @@
 """Moments of values in memory."""
 
-import math
 from collections.abc import Callable, Sequence
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -128,7 +128,7 @@ def of_groups(columns: Sequence[Floats], codes: Codes, size: int, wanted: Wanted
     origin = total / divisor
     centred = [column - origin[:, i][codes] for i, column in enumerate(columns)]
     offset, scatter = sums(centred) / divisor, np.full((size, k, k), np.nan)
-    for i, j in zip(*np.triu_indices(k if wanted.spread else 0), strict=True):
+    for i, j in combinations_with_replacement(range(k if wanted.spread else 0), 2):
         products = np.bincount(codes, centred[i] * centred[j], size)
         scatter[:, i, j] = scatter[:, j, i] = products - n * offset[:, i] * offset[:, j]
     low, high = (np.full((k, size), start if wanted.extremes else np.nan) for start in (np.inf, -np.inf))
@@ -165,8 +165,8 @@ def _of_batch(values: Floats, wanted: Wanted) -> Moments:
         offset = centred.sum(axis=-1) / divisor
         scatter = np.einsum("...in,...jn->...ij", centred, centred)
         scatter -= (divisor * offset)[..., :, None] * offset[..., None, :]
-    low = values.min(axis=-1, where=kept, initial=math.inf)
-    high = values.max(axis=-1, where=kept, initial=-math.inf)
+    low = values.min(axis=-1, where=kept, initial=np.inf)
+    high = values.max(axis=-1, where=kept, initial=-np.inf)
     whole = (
         (np.rint(values) == values).all(axis=-1, where=kept) if wanted.whole else np.zeros(low.shape, bool)
     )

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from enum import IntEnum, auto
 from itertools import islice
 from pathlib import Path
 
@@ -18,8 +19,9 @@ from exactbayes.data.spelling import Habit, habit_of
 from exactbayes.errors import Error
 
 HEAD_BYTES = 1 << 20
-ONE_COLUMN = "\x1f"
-_SEPARATORS = ("\t", ";", "|", ",", ONE_COLUMN, " ")
+_ROWS_TO_JUDGE = 20
+_ONE_COLUMN = "\x1f"
+_SEPARATORS = ("\t", ";", "|", ",", _ONE_COLUMN, " ")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _NOT_DATA = re.compile(r"(?:```\w*|\"?sep=.\"?|\x1a)\s*")
 
@@ -95,7 +97,7 @@ def _records(
         if _NOT_DATA.fullmatch(line):
             return "\n"
         if separator == " ":
-            return line.strip().replace("\t", " ") + "\n"
+            return line.strip().removeprefix("# ").replace("\t", " ") + "\n"
         return after_quote.sub('"', line) if '" ' in line else line
 
     reader = csv.reader(map(tidy, lines), delimiter=separator, skipinitialspace=True, strict=strict)
@@ -113,38 +115,45 @@ def _records(
 
 def _sample(text: str, separator: str) -> list[list[str]]:
     rows = []
-    # A wrong separator can make one endless cell: what came before it is sample enough.
+    # A wrong separator can make one endless cell: the rows before it are sample enough.
     with suppress(Error):
         for _, row in islice(_records(io.StringIO(text, newline=""), separator, "", False), SAMPLE_ROWS):
             rows.append(row)
     return rows
 
 
-def _merit(rows: list[list[str]], separator: str) -> tuple[float, ...]:
+class _Fit(IntEnum):
+    """How well a separator explains a file, from worst to best."""
+
+    NONE = auto()
+    ONE_COLUMN = auto()
+    SPACES = auto()
+    TABLE = auto()
+    NAMED_NUMBERS = auto()
+    NAMED_SPACES = auto()
+    NAMED_TABLE = auto()
+
+
+def _merit(rows: list[list[str]], separator: str) -> tuple[_Fit, bool, float]:
     """How much the rows look like a table: names in words, over rows as wide as they, with numbers in."""
-    present = [row for row in rows if any(map(is_filled, row))]
-    if not present or (
-        separator != ONE_COLUMN and 2 * sum(len(row) > 1 for row in present[-20:]) < len(present[-20:])
-    ):
-        return (-1,)
+    last = [row for row in rows if any(map(is_filled, row))][-_ROWS_TO_JUDGE:]
+    if not last or (separator != _ONE_COLUMN and 2 * sum(len(row) > 1 for row in last) < len(last)):
+        return _Fit.NONE, False, 0.0
     header = _header(rows, separator)
-    body = [row for row in rows[header.body :] if any(map(is_filled, row))][:30]
+    width, named = len(header.names), header.in_words
+    body = [row for row in rows[header.body :] if any(map(is_filled, row))][:_ROWS_TO_JUDGE]
     cells = [cell for row in body for cell in row if is_filled(cell)]
     numbers = sum(map(is_number, cells)) / max(len(cells), 1)
-    fitting = sum(not any(map(is_filled, row[len(header.names) :])) for row in body) / max(len(body), 1)
-    if separator == ONE_COLUMN:
-        return (1.5 if header.in_words and numbers > 0.9 else 0.5,)
-    if separator == " ":
-        even = all(len(row) == len(header.names) for row in body[:3])
-        titled = header.body > 1 and not numbers
-        return (0 if titled or not even else 1.75 if header.in_words else 0.75,)
-    split_decimals = separator == "," and fitting < 0.5 and len(header.names) == 1
-    return (
-        0 if split_decimals else 2 if header.in_words else 1,
-        fitting > 0.5,
-        -header.body * (not numbers),
-        numbers,
-    )
+    within = 2 * sum(not any(map(is_filled, row[width:])) for row in body) >= len(body)
+    if separator == _ONE_COLUMN:
+        fit = _Fit.NAMED_NUMBERS if named and numbers > 0.5 else _Fit.ONE_COLUMN
+    elif separator != " ":
+        fit = _Fit.NAMED_TABLE if named else _Fit.TABLE
+    elif all(len(row) == width for row in body[:3]) and (numbers or header.body == 1):
+        fit = _Fit.NAMED_SPACES if named else _Fit.SPACES
+    else:
+        fit = _Fit.NONE  # The spaces are inside labels.
+    return fit, within, numbers
 
 
 def _header(rows: list[list[str]], separator: str) -> Header:

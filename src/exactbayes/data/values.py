@@ -1,6 +1,6 @@
 """Lists, arrays and series as floats."""
 
-from collections.abc import Callable, Iterator, MappingView
+from collections.abc import Callable, Iterator, KeysView, ValuesView
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -48,7 +48,7 @@ def to_array(values: Any, name: str) -> NDArray[Any]:
         if values.dtype.kind == "f":
             return values.filled(np.nan)
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
-    if isinstance(values, Iterator | MappingView):
+    if isinstance(values, Iterator | ValuesView | KeysView):
         values = list(values)
     if isinstance(values, list | tuple) and values and isinstance(values[0], str):
         return np.array(values, dtype=object)

@@ -1,9 +1,17 @@
 """Excel and OpenDocument workbooks."""
 
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    CellError,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from exactbayes.data.grid import SAMPLE_ROWS, find_header, is_filled, table_of
 from exactbayes.data.labels import folded, listing
@@ -25,7 +33,7 @@ def read_workbook(path: Path, name: str, sheet: str | None, stated: Habit | None
         else:
             raise Error(f"{name if sheet is None else f'Sheet {sheet!r} of {name}'} is empty.")
     except CalamineError as error:
-        raise Error(f"Cannot read {name} as a workbook: {error}. Save it again as .xlsx or CSV.") from error
+        raise Error(f"Cannot read {name} as a workbook: {str(error).rstrip('.')}. Save it again.") from error
     header = find_header([row for _, row in rows[:SAMPLE_ROWS]])
     table = table_of(rows[header.body :], header.names, name, "row", stated or NO_HABIT)
     if others := [each for each in visible if each != title]:
@@ -43,10 +51,20 @@ def _find_sheet(sheet: str, titles: list[str], name: str) -> str:
 
 def _filled_rows(book: CalamineWorkbook, title: str) -> list[tuple[int, list[Any]]]:
     """The sheet's rows with their numbers. An error such as #DIV/0! stays in its cell, as text."""
-    sheet = book.get_sheet_by_name(title)
+    try:
+        sheet = book.get_sheet_by_name(title, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # OpenDocument
+        sheet, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
     rows = [
         [cell.value if isinstance(cell, CellError) else cell for cell in row]
         for row in sheet.to_python(preserve_errors=True)
     ]
-    first = next((i for i, row in enumerate(rows) if any(map(is_filled, row))), len(rows))
-    return list(enumerate(rows, (sheet.start or (0, 0))[0] + 1))[first:]
+    top, left = sheet.start or (0, 0)
+    # A label merged down a column holds for each of its rows. A number is not copied: it was seen once.
+    for (first, column), (last, _) in merged:
+        if 0 <= first - top < len(rows) and 0 <= column - left < sheet.width:
+            label = rows[first - top][column - left]
+            for row in rows[first - top + 1 : last - top + 1] if isinstance(label, str) else ():
+                row[column - left] = label
+    return list(dropwhile(lambda numbered: not any(map(is_filled, numbered[1])), enumerate(rows, top + 1)))
