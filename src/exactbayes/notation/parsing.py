@@ -1,6 +1,5 @@
 """Raw trees to checked ones: each call is resolved, and what has no meaning or two is refused."""
 
-import math
 from collections.abc import Collection
 from functools import lru_cache
 
@@ -125,15 +124,14 @@ def _checked(raw: Node) -> Node:
 
 
 def _nested_exponent(node: Node) -> float:
-    inner = max(map(_nested_exponent, node.children), default=1.0)
+    inner = [_nested_exponent(child) for child in node.children]
     if isinstance(node, Binary) and node.op == "^" and is_arithmetic(node.right) and not names(node.right):
-        exponent = abs(float(evaluate(_require_value(node.right), {}).max()))
-        inner = max(inner, _nested_exponent(node.left) * exponent) if exponent <= MAX_EXPONENT else math.inf
-        if inner > MAX_EXPONENT:
+        inner[0] *= float(abs(evaluate(node.right, {})).max(initial=0))
+        if not inner[0] <= MAX_EXPONENT:
             raise node.refuse(
                 f"Exponents, multiplied where they nest, must be numbers within the limit of {MAX_EXPONENT:,}."
             )
-    return inner
+    return max([1.0, *inner])
 
 
 def _resolve(node: Node) -> Node:

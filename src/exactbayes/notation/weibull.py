@@ -1,3 +1,25 @@
 """The one conversion from a mean and a standard deviation that has no formula."""
 
-MOMENT_FUNCTIONS = {}
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from exactbayes.arrays import Floats
+from exactbayes.numerics.roots import find_root
+
+
+def _weibull_shape(relative_sd: float) -> float:
+    """Solve 1 + (sd/mean)^2 = Gamma(1 + 2/k)/Gamma(1 + 1/k)^2 for k. NaN if there is no such law."""
+
+    def excess(shape: Floats) -> Floats:
+        ratio: Floats = special.gammaln(1 + 2 / shape) - 2 * special.gammaln(1 + 1 / shape)
+        return ratio - np.log1p(relative_sd**2)
+
+    return float(find_root(excess, 0.01, 1e4)) if relative_sd > 0 else np.nan
+
+
+MOMENT_FUNCTIONS: dict[str, Callable[[float], float]] = {
+    "weibull_shape": _weibull_shape,
+    "gamma_function": lambda x: float(special.gamma(x)),
+}

@@ -1,0 +1,89 @@
+"""A prior and a likelihood, before any data: what users' models and the standard tests have in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from exactbayes.errors import Error
+from exactbayes.inference.events import AnyEvent, Event
+from exactbayes.inference.hypotheses import Hypotheses, set_up
+from exactbayes.laws import Law, Region
+from exactbayes.laws.algebra import law_of
+from exactbayes.notation import free_names, unknown_name
+
+if TYPE_CHECKING:
+    from exactbayes.inference.sampling import Sampling
+
+_REMEMBERED_HYPOTHESES = 64
+
+
+class Experiment(ABC):
+    """A prior and a likelihood. Tests, decisions and designs are written against this alone.
+
+    Attributes:
+        parameters: The names of the unknowns.
+        default_null: The null hypothesis when the user names none.
+    """
+
+    parameters: tuple[str, ...]
+    default_null: str | None = None
+
+    @abstractmethod
+    def prior_of(self, parameter: str) -> Law | None:
+        """The parameter's marginal prior, or None where that is improper or is not known."""
+
+    def range_of(self, parameter: str) -> Region:
+        """The values of the parameter that the likelihood allows."""
+        return Region.everything()
+
+    def require_free(self, parameter: str) -> None:
+        """Refuse unless a hypothesis may fix this parameter, which needs its prior to be independent."""
+        if parameter not in self.parameters:
+            raise Error(f"{parameter} is not a parameter. The parameters are {', '.join(self.parameters)}.")
+
+    def log_prior_mass(self, event: AnyEvent) -> float:
+        """The log of the prior's mass on an event; inf where the prior is improper.
+
+        The default serves proper priors that are independent of each other.
+        """
+        if not isinstance(event, Event):
+            raise Error(f"Cannot find the prior probability of {event}. Test one expression at a time.")
+        priors = {}
+        for name, node in free_names(event.expression).items():
+            if name not in self.parameters:
+                raise unknown_name(node, self.parameters)
+            if (prior := self.prior_of(name)) is None:
+                return float("inf")
+            priors[name] = prior
+        law = priors.get(event.parameter or "") or law_of(event.expression, priors)
+        return float(law.log_prob(event.region))
+
+    def sampling(self) -> Sampling:
+        """The experiment's data before they are seen, for `Design`."""
+        raise Error(f"{type(self).__name__} cannot be used in a design. Write it as an eb.Model.")
+
+    def hypotheses(
+        self,
+        null: str | None = None,
+        alternative: str | None = None,
+        prior_p0: float | None = None,
+        null_prior: str | Law | None = None,
+        alternative_prior: str | Law | None = None,
+    ) -> Hypotheses:
+        """The hypotheses of a test, with their prior probabilities. See `Posterior.test`."""
+        request = (null, alternative, prior_p0, null_prior, alternative_prior)
+        remembered: dict[Hashable, Hypotheses] = self.__dict__.setdefault("_hypotheses", {})
+        try:
+            return remembered[request]
+        except KeyError:
+            if len(remembered) >= _REMEMBERED_HYPOTHESES:
+                remembered.clear()
+            remembered[request] = found = replace(set_up(self, *request), request=request)
+            return found
+        except TypeError:
+            raise Error(
+                "Hypotheses are text, prior_p0 is one number, and each prior is text or a Law."
+            ) from None

@@ -1,0 +1,224 @@
+"""A null and an alternative, each with its probability and the prior within it (the two-step prior)."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exactbayes.errors import Error
+from exactbayes.inference.events import AnyEvent, Event, join, parse_event, region_on
+from exactbayes.laws import Law, Mixture, Point, Region
+from exactbayes.laws.algebra import as_law
+
+if TYPE_CHECKING:
+    from exactbayes.inference.experiment import Experiment
+
+IMPROPER = (
+    "the prior is improper, so its arbitrary constant does not cancel. Give a proper prior, bound this one with "
+    "truncate(prior, low, high), or give each hypothesis its own with null_prior= and alternative_prior=."
+)
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """An event and the prior within it.
+
+    Attributes:
+        label: The hypothesis as the user wrote it.
+        event: Where the parameters lie. None for a hypothesis that is only a name.
+        prior: The hypothesis's own law for `event.parameter`, which lies wholly within the event; a point
+            hypothesis has a `Point`. None means the experiment's prior, cut to the event and not renormalised.
+        log_mass: The log of that prior's mass on the event: 0 for an own prior, inf where it is improper.
+    """
+
+    label: str
+    event: AnyEvent | None = None
+    prior: Law | None = None
+    log_mass: float = 0.0
+
+    @property
+    def parameter(self) -> str | None:
+        return self.event.parameter if self.event else None
+
+    @property
+    def point(self) -> float | None:
+        """The value that the hypothesis fixes, where the experiment's prior has no mass."""
+        return self.event.region.single_point if isinstance(self.event, Event) and self.prior else None
+
+
+@dataclass(frozen=True)
+class Hypotheses:
+    """The two sides of a test.
+
+    Attributes:
+        log_prior_odds: Of the alternative against the null. None under an improper prior.
+        splits_prior: Whether the two only divide the experiment's own prior between them.
+        request: The arguments that set them up, to do so again under another prior.
+    """
+
+    null: Hypothesis
+    alternative: Hypothesis
+    log_prior_odds: float | None = 0.0
+    splits_prior: bool = False
+    request: tuple[Any, ...] = ()
+
+    def implied_prior(self, experiment: Experiment) -> tuple[str, Law] | None:
+        """The parameter and the prior that these hypotheses give it, if that is not the experiment's own.
+
+        Beside a point, this is the prior under the other hypothesis.
+        """
+        sides = [side for side in (self.null, self.alternative) if side.point is None]
+        parameters = {side.parameter for side in (self.null, self.alternative)}
+        if self.splits_prior or len(parameters) > 1 or (parameter := parameters.pop()) is None:
+            return None
+        if len(sides) == 1 and sides[0].prior is None and sides[0].event.region == Region.everything():  # type: ignore[union-attr]
+            return None
+        own = experiment.prior_of(parameter)
+        laws = [
+            side.prior or (own and own.truncate(side.event.region))  # type: ignore[union-attr]
+            for side in sides or (self.null, self.alternative)
+        ]
+        if (
+            self.log_prior_odds is None
+            or not (known := [law for law in laws if law is not None])
+            or None in laws
+        ):
+            return None
+        log_weights = [-np.logaddexp(0, sign * self.log_prior_odds) for sign in (1, -1)]
+        return parameter, known[0] if len(known) == 1 else Mixture(log_weights, known)
+
+
+def log_odds_against(p0: Any, name: str) -> float:
+    """log((1 - p0)/p0), for a probability that the user gave."""
+    if isinstance(p0, bool) or not isinstance(p0, Real) or not 0 < float(p0) < 1:
+        raise Error(f"{name} must be a probability strictly between 0 and 1, not {p0!r}.")
+    return math.log1p(-float(p0)) - math.log(p0)
+
+
+def set_up(
+    experiment: Experiment,
+    null: str | None,
+    alternative: str | None,
+    prior_p0: float | None,
+    null_prior: str | Law | None,
+    alternative_prior: str | Law | None,
+) -> Hypotheses:
+    """Read the user's hypotheses against an experiment's prior."""
+    (null, null_event), (alternative, alternative_event) = _events(experiment, null, alternative)
+    null_is_sharp, alternative_is_sharp = (
+        _is_sharp(experiment, each) for each in (null_event, alternative_event)
+    )
+    if null_is_sharp == alternative_is_sharp:
+        alternative_event = _without_overlap(experiment, null_event, alternative_event, null_is_sharp)
+    elif null_is_sharp:
+        alternative_event = _with_point(alternative_event, null_event)
+    else:
+        null_event = _with_point(null_event, alternative_event)
+
+    first = _hypothesis(experiment, "null", null, null_event, null_prior, null_is_sharp)
+    second = _hypothesis(
+        experiment, "alternative", alternative, alternative_event, alternative_prior, alternative_is_sharp
+    )
+    improper = math.inf in (first.log_mass, second.log_mass)
+    if prior_p0 is None and first.prior is None and second.prior is None:
+        odds = None if improper else second.log_mass - first.log_mass
+        return Hypotheses(first, second, odds, splits_prior=alternative_event == ~null_event)
+    if improper:
+        raise Error(f"These hypotheses have no Bayes factor and no posterior probability: {IMPROPER}")
+    if prior_p0 is not None:
+        return Hypotheses(first, second, log_odds_against(prior_p0, "prior_p0"))
+    if null_is_sharp or alternative_is_sharp:
+        return Hypotheses(first, second)
+    odds = experiment.log_prior_mass(alternative_event) - experiment.log_prior_mass(null_event)
+    if not math.isfinite(odds):
+        raise Error("The model's prior is improper or has no probability on one hypothesis. Give prior_p0=.")
+    return Hypotheses(first, second, odds)
+
+
+def _events(
+    experiment: Experiment, null: str | None, alternative: str | None
+) -> tuple[tuple[str, AnyEvent], tuple[str, AnyEvent]]:
+    null = experiment.default_null if null is None else null
+    first, second = (
+        None if text is None else parse_event(text, experiment.parameters) for text in (null, alternative)
+    )
+    if first is None:
+        if second is None:
+            raise Error(f'Name the null hypothesis, such as null="{experiment.parameters[0]} <= 0".')
+        first = ~second
+    second = ~first if second is None else second
+    if isinstance(first, Event) and (region := region_on(first, second)) is not None:
+        second = Event(first.expression, region)
+    return ((null or str(first)).strip(), first), ((alternative or str(second)).strip(), second)
+
+
+def _is_sharp(experiment: Experiment, event: AnyEvent) -> bool:
+    """Whether the event is one point, on which the prior puts no mass."""
+    if not isinstance(event, Event) or event.region.single_point is None:
+        return False
+    if event.parameter is None:
+        raise event.expression.refuse(
+            "A point hypothesis must fix one parameter: b - a = 0 and b/a = 1 would give different Bayes "
+            "factors. Write a model for each hypothesis and use eb.compare."
+        )
+    return not math.isfinite(experiment.log_prior_mass(event))
+
+
+def _with_point(event: AnyEvent, point: AnyEvent) -> AnyEvent:
+    """A point with no mass changes nothing, and a region with no hole is quicker to integrate over."""
+    if (
+        isinstance(event, Event)
+        and (region := region_on(event, point)) is not None
+        and event.region == ~region
+    ):
+        return Event(event.expression, Region.everything())
+    return event
+
+
+def _without_overlap(experiment: Experiment, null: AnyEvent, alternative: AnyEvent, points: bool) -> AnyEvent:
+    if alternative == ~null:
+        return alternative
+    shared = join("and", null, alternative)
+    if isinstance(shared, Event) and shared.region.is_empty:
+        return alternative
+    if not points and isinstance(null, Event) and null.region.single_point is not None:
+        return join("and", alternative, ~null)
+    if points or experiment.log_prior_mass(shared) > -math.inf:
+        raise Error(f"The null and the alternative overlap, where {shared}. Give that to only one of them.")
+    return alternative
+
+
+def _hypothesis(
+    experiment: Experiment, role: str, label: str, event: AnyEvent, prior: str | Law | None, sharp: bool
+) -> Hypothesis:
+    if prior is None and not sharp:
+        log_mass = experiment.log_prior_mass(event)
+        if log_mass == -math.inf:
+            raise Error(
+                f"The {role} hypothesis, {label}, has prior probability zero, so no data can support it. "
+                "Choose a hypothesis within the prior's support, or change the prior."
+            )
+        return Hypothesis(label, event, None, log_mass)
+    if not isinstance(event, Event) or event.parameter is None:
+        raise Error(
+            f"{role}_prior= needs a hypothesis about one parameter, and {label} is not. Use eb.compare."
+        )
+    experiment.require_free(event.parameter)
+    allowed = experiment.range_of(event.parameter)
+    law = Point(event.region.single_point) if prior is None else as_law(prior)
+    if law.shape:
+        raise Error(f"{role}_prior= must be one law, not a batch.")
+    if law.log_prob(event.region) == -math.inf:
+        raise Error(f"{role}_prior= has no probability where {label}. Give a prior within the hypothesis.")
+    if law.log_prob(event.region - allowed) > -math.inf:
+        raise Error(
+            f"The {role} hypothesis, {label}, puts probability outside the support of {event.parameter}: "
+            f"the likelihood needs {allowed.describe(event.parameter)}."
+        )
+    return Hypothesis(
+        label, event, law.truncate(event.region) if law.log_prob(~event.region) > -math.inf else law
+    )

@@ -1,0 +1,223 @@
+"""Rules such as `bf10 > 10`. Each comparison has a signed margin, whose roots are the rule's boundary."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Real
+from exactbayes.errors import Error
+from exactbayes.inference.events import MIRRORED
+from exactbayes.inference.losses import ZeroOneLoss
+from exactbayes.inference.quantities import OF_THE_TEST, PREDICTIVE_POWER, Situation, is_of_the_data, leaves
+from exactbayes.notation import (
+    Binary,
+    Call,
+    Compare,
+    Logical,
+    Name,
+    Node,
+    Number,
+    evaluate,
+    free_names,
+    is_arithmetic,
+    parse_expression,
+    unknown_name,
+)
+
+# With counts a quantity often equals its threshold exactly, and rounding must not decide such a tie.
+_TIE = 1e-12
+
+
+@dataclass(frozen=True)
+class Condition:
+    """`quantity op threshold`, where `op` is one of `< <= > >= = !=`."""
+
+    quantity: Node
+    op: str
+    threshold: float
+
+    def __post_init__(self) -> None:
+        if math.isnan(self.threshold):
+            raise self.quantity.refuse("The threshold for this is not a number.")
+        if self.is_probability and not 0 <= self.threshold <= 1:
+            raise self.quantity.refuse(
+                f"This is a probability, so {self.threshold:g} cannot be its threshold."
+            )
+        if self.name in ("bf10", "bf01") and not 0 < self.threshold < math.inf:
+            raise self.quantity.refuse(
+                f"A Bayes factor is positive, so {self.threshold:g} cannot be its threshold."
+            )
+
+    @property
+    def name(self) -> str | None:
+        """`p0`, `bf10`, `P` and so on, if the quantity is no more than that."""
+        quantity = self.quantity
+        return (
+            quantity.id
+            if isinstance(quantity, Name)
+            else quantity.name
+            if isinstance(quantity, Call)
+            else None
+        )
+
+    @property
+    def is_probability(self) -> bool:
+        return self.name in ("p0", "p1", "P", PREDICTIVE_POWER)
+
+    def with_threshold(self, threshold: float) -> Condition:
+        return replace(self, threshold=float(threshold))
+
+    @np.errstate(all="ignore")
+    def excess(self, situation: Situation) -> Real:
+        """How far the quantity is above the threshold, smooth in the data; in logs where it may underflow."""
+        threshold = np.float64(self.threshold)
+        value: Any
+        if self.name in ("p0", "p1"):
+            odds = situation.test.log_odds
+            value, threshold = odds if self.name == "p1" else -odds, np.log(threshold) - np.log1p(-threshold)
+        elif self.name in ("bf10", "bf01"):
+            log_bf10 = situation.test.log_bf10
+            value, threshold = log_bf10 if self.name == "bf10" else -log_bf10, np.log(threshold)
+        elif self.name == "P" and threshold > 0.5:
+            value, threshold = -situation.log_prob(self.quantity.children[0], True), -np.log1p(-threshold)
+        elif self.name == "P":
+            value, threshold = situation.log_prob(self.quantity.children[0]), np.log(threshold)
+        else:
+            value = situation.value(self.quantity)
+        excess: Real = (
+            value - threshold if np.isfinite(threshold) else np.where(value == threshold, 0.0, -threshold)
+        )
+        return excess
+
+    def margin(self, situation: Situation) -> Real:
+        """Positive where the condition holds, negative where it fails, and zero on the boundary."""
+        excess = self.excess(situation)
+        if self.op in ("=", "!="):
+            return abs(excess) if self.op == "!=" else -abs(excess)
+        return excess if self.op.startswith(">") else -excess
+
+    def met(self, margin: Real) -> Any:
+        """Whether the condition holds at this margin, with ties settled by its sign."""
+        if np.isnan(margin).any():
+            raise self.quantity.refuse(
+                "This quantity is not defined for the posterior, so the rule cannot decide."
+            )
+        in_logs = self.is_probability or self.name in OF_THE_TEST
+        tie = _TIE * (
+            1.0 if in_logs else min(abs(self.threshold), 1e3) if math.isfinite(self.threshold) else 0.0
+        )
+        return margin > tie if self.op in ("<", ">", "!=") else margin >= -tie
+
+    def __str__(self) -> str:
+        return f"{self.quantity} {self.op} {self.threshold:.10g}"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Conditions and other rules, joined by `and` or `or`."""
+
+    op: str
+    parts: tuple[Condition | Rule, ...]
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        """Its single comparisons, from left to right."""
+        return tuple(
+            each for part in self.parts for each in (part.conditions if isinstance(part, Rule) else (part,))
+        )
+
+    @property
+    def leaves(self) -> tuple[Node, ...]:
+        """The names, posterior summaries and statistics that it uses."""
+        return tuple(
+            dict.fromkeys(leaf for condition in self.conditions for leaf in leaves(condition.quantity))
+        )
+
+    @property
+    def needs_test(self) -> bool:
+        return any(Name(name) in self.leaves for name in OF_THE_TEST)
+
+    @property
+    def uses_predictive_power(self) -> bool:
+        return Name(PREDICTIVE_POWER) in self.leaves
+
+    def statistics(self, parameters: tuple[str, ...]) -> tuple[Node, ...]:
+        """The statistics of the data that it uses."""
+        return tuple(leaf for leaf in self.leaves if is_of_the_data(leaf, parameters))
+
+    def with_conditions(self, conditions: Sequence[Condition]) -> Rule:
+        """The same joins on other conditions, such as ones with other thresholds."""
+        return self._rebuilt(iter(conditions))
+
+    def combine(self, values: Sequence[Any]) -> Any:
+        """Join one margin, or one truth value, for each of `conditions`."""
+        return self._joined(iter(values))
+
+    def margin(self, situation: Situation) -> Any:
+        """Positive where the rule holds and negative where it fails."""
+        return self.combine([condition.margin(situation) for condition in self.conditions])
+
+    def holds(self, situation: Situation) -> Any:
+        return self.combine([condition.met(condition.margin(situation)) for condition in self.conditions])
+
+    def _joined(self, values: Iterator[Any]) -> Any:
+        parts = [part._joined(values) if isinstance(part, Rule) else next(values) for part in self.parts]
+        return reduce(np.minimum if self.op == "and" else np.maximum, parts)
+
+    def _rebuilt(self, conditions: Iterator[Condition]) -> Rule:
+        return Rule(
+            self.op,
+            tuple(p._rebuilt(conditions) if isinstance(p, Rule) else next(conditions) for p in self.parts),
+        )
+
+    def __str__(self) -> str:
+        nested = (
+            f"({part})" if isinstance(part, Rule) and part.op == "or" else str(part) for part in self.parts
+        )
+        return f" {self.op} ".join(nested)
+
+
+def parse_rule(rule: str | ZeroOneLoss | Rule) -> Rule:
+    """The rule that a text describes, or the Bayes rule of a loss."""
+    if isinstance(rule, Rule):
+        return rule
+    if isinstance(rule, ZeroOneLoss):
+        return Rule("and", (Condition(Name("p0"), "<", rule.p0_threshold),))
+    return _rule(parse_expression(rule))
+
+
+def check_quantity(quantity: Node) -> Node:
+    known = (*OF_THE_TEST, PREDICTIVE_POWER)
+    for leaf in leaves(quantity):
+        if isinstance(leaf, Name) and free_names(leaf, known):
+            hint = f" For a parameter, write a summary such as E({leaf}) or P({leaf} > 0)."
+            raise Error(str(unknown_name(leaf, known)).replace("\n", hint + "\n", 1))
+    return quantity
+
+
+def _rule(node: Node) -> Rule:
+    if isinstance(node, Logical):
+        return Rule(node.op, tuple(map(_rule, node.operands)))
+    if not isinstance(node, Compare):
+        raise node.refuse("Expected a rule, such as p0 < 0.05, bf10 > 10 or P(theta > 0) > 0.975.")
+    links = zip(node.operands, node.ops, node.operands[1:], strict=False)
+    return Rule("and", tuple(_condition(*link) for link in links))
+
+
+def _condition(left: Node, op: str, right: Node) -> Condition:
+    def is_number(node: Node) -> bool:
+        return is_arithmetic(node) and not free_names(node) and not evaluate(node, {}).ndim
+
+    if is_number(left):
+        left, op, right = right, MIRRORED[op], left
+    if is_number(left):
+        raise left.refuse("This compares two numbers, so it does not depend on the data.")
+    if not is_number(right):
+        left, right = Binary("-", left, right, span=left.span), Number(0)
+    return Condition(check_quantity(left), op, float(evaluate(right, {})))

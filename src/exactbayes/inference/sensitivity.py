@@ -1,0 +1,177 @@
+"""How an answer moves with the prior's constants, and where a decision flips."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error, suggest
+from exactbayes.inference.hypotheses import Hypotheses
+from exactbayes.inference.losses import ZeroOneLoss
+from exactbayes.inference.quantities import Situation
+from exactbayes.inference.rules import Rule, check_quantity, parse_rule
+from exactbayes.inference.tables import Tabular, with_keys
+from exactbayes.notation import Compare, Logical, Node, parse_expression
+from exactbayes.numerics.roots import sign_changes
+from exactbayes.results import DataUsed, Method, least_exact
+
+if TYPE_CHECKING:
+    from exactbayes.inference.posterior import Posterior
+
+MAX_VALUES = 10_000
+_DEFAULT_FACTORS = 2.0 ** np.linspace(-2, 2, 17)
+
+
+@dataclass(repr=False, eq=False)
+class Sensitivity(Tabular):
+    """A quantity across values of the prior's constants.
+
+    Attributes:
+        constants: The values of each constant that was varied.
+        current: Their values in the analysis itself.
+        quantity: What was computed; for a rule, the quantity of its first comparison.
+        values: The quantity at each value of the constants.
+        log_bf10: For a test, the log Bayes factor at each; `bf10` and `p0` are there too.
+        rule: The rule, if one was given.
+        reject: Whether it holds at each.
+        flips: The values of the first constant at which it starts or stops holding; `flip` is the first.
+    """
+
+    constants: dict[str, Floats]
+    current: dict[str, float]
+    quantity: str
+    values: Floats
+    method: Method = field()
+    error: float = field()
+    data: Sequence[DataUsed] = ()
+    log_bf10: Floats | None = None
+    p0: Floats | None = None
+    rule: Rule | None = None
+    reject: Any = None
+    flips: tuple[float, ...] = ()
+
+    @property
+    def bf10(self) -> Floats | None:
+        with np.errstate(over="ignore"):
+            return None if self.log_bf10 is None else np.exp(self.log_bf10)
+
+    @property
+    def flip(self) -> float | None:
+        return self.flips[0] if self.flips else None
+
+    def _columns(self) -> dict[str, Any]:
+        columns = {self.quantity: self.values}
+        columns |= {name: getattr(self, name) for name in ("bf10", "log_bf10", "p0", "reject")}
+        return {name: column for name, column in columns.items() if column is not None}
+
+    def table(self) -> dict[str, Any]:
+        return with_keys(self.constants, self._columns())
+
+    def _fields(self) -> dict[str, Any]:
+        named = ("constants", "quantity", "values", "bf10", "log_bf10", "p0", "reject", "flips")
+        return {name: getattr(self, name) for name in named} | {"rule": self.rule and str(self.rule)}
+
+
+def vary_prior(
+    posterior: Posterior, hypotheses: Hypotheses | None, of: str | ZeroOneLoss, given: Mapping[str, Any]
+) -> Sensitivity:
+    quantity, rule = _subject(of)
+
+    def situation(constants: Mapping[str, float]) -> Situation:
+        varied = posterior.with_constants(**constants)
+        return Situation(varied, hypotheses and varied.experiment.hypotheses(*hypotheses.request))
+
+    if np.ndim(Situation(posterior, hypotheses).value(quantity)):
+        raise Error("A sensitivity analysis is of one result, and this is a batch. Run it on one row.")
+    grid = _grid(posterior, given) if given else _default_grid(posterior)
+    situations = [
+        situation(dict(zip(grid, map(float, row), strict=True))) for row in zip(*grid.values(), strict=True)
+    ]
+    sources = [each.test if hypotheses else each.posterior for each in situations]
+    result = Sensitivity(
+        grid,
+        {name: posterior.constants[name] for name in grid},
+        str(quantity),
+        np.array([each.value(quantity) for each in situations]),
+        least_exact(*(source.method for source in sources)),
+        max(float(source.error) for source in sources),
+        posterior.data,
+    )
+    if hypotheses:
+        result.p0 = np.array([each.test.p0 for each in situations])
+        if all(each.test.has_bayes_factor for each in situations):
+            result.log_bf10 = np.array([each.test.log_bf10 for each in situations])
+    if rule:
+        result.rule, result.reject = rule, np.array([rule.holds(each) for each in situations])
+        result.flips = _flips(
+            grid, [rule.margin(each) for each in situations], lambda at: rule.margin(situation(at))
+        )
+    return result
+
+
+def _subject(of: str | ZeroOneLoss) -> tuple[Node, Rule | None]:
+    if isinstance(of, ZeroOneLoss) or isinstance(node := parse_expression(of), Compare | Logical):
+        rule = parse_rule(of)
+        return rule.conditions[0].quantity, rule
+    return check_quantity(node), None
+
+
+def _flips(grid: Mapping[str, Floats], margins: Sequence[float], margin_at: Any) -> tuple[float, ...]:
+    """The constants move together along straight lines from row to row, so one number says where they are."""
+    first = next(iter(grid.values()))
+    order = np.argsort(first, kind="stable")
+    rows = np.arange(first.size, dtype=float)
+    known = dict(zip(rows, np.asarray(margins)[order], strict=True))
+
+    def constants(place: float) -> dict[str, float]:
+        return {name: float(np.interp(place, rows, values[order])) for name, values in grid.items()}
+
+    def margin(places: Floats) -> Floats:
+        return np.array([known[place] if place in known else margin_at(constants(place)) for place in places])
+
+    return tuple(next(iter(constants(place).values())) for place in sign_changes(margin, rows, rtol=1e-11))
+
+
+def _grid(posterior: Posterior, given: Mapping[str, Any]) -> dict[str, Floats]:
+    for name in given:
+        if name not in posterior.constants:
+            listing = f" Its constants are {', '.join(posterior.constants)}." if posterior.constants else ""
+            raise Error(f"The prior has no constant {name}.{suggest(name, posterior.constants)}{listing}")
+    try:
+        columns = np.broadcast_arrays(
+            *(np.atleast_1d(np.asarray(each, dtype=float)) for each in given.values())
+        )
+    except (TypeError, ValueError):
+        raise Error(
+            "Give each constant a number or a list of numbers, with all lists of one length."
+        ) from None
+    if columns[0].ndim > 1 or not 0 < columns[0].size <= MAX_VALUES or not np.isfinite(columns).all():
+        raise Error(
+            f"Give each constant a flat list of finite numbers: at least one, and {MAX_VALUES:,} at most."
+        )
+    return {name: column.copy() for name, column in zip(given, columns, strict=True)}
+
+
+def _default_grid(posterior: Posterior) -> dict[str, Floats]:
+    """From a quarter of the first constant to four times it, as far as the prior allows."""
+    for name, value in posterior.constants.items():
+        allowed = [
+            each for each in np.sort(value * _DEFAULT_FACTORS) if value and _allows(posterior, name, each)
+        ]
+        if len(allowed) > 1:
+            return {name: np.array(allowed)}
+    raise Error(
+        "The prior has no constant to vary. Name one in the model, as in eb.Model('theta ~ b/Ga(2); ...', b=4)."
+    )
+
+
+def _allows(posterior: Posterior, name: str, value: float) -> bool:
+    try:
+        posterior.with_constants(**{name: float(value)})
+    except Error:
+        return False
+    return True

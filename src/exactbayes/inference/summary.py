@@ -1,0 +1,54 @@
+"""A posterior in a few numbers for each parameter."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exactbayes.inference.tables import Tabular, with_keys
+from exactbayes.results import DataUsed, Method, least_exact
+
+if TYPE_CHECKING:
+    from exactbayes.inference.posterior import Posterior
+
+COLUMNS = ("mean", "sd", "median", "low", "high")
+
+
+@dataclass(repr=False, eq=False)
+class Summary(Tabular):
+    """`summary["theta"]` gives the mean, sd, median, and the low and high ends of the interval."""
+
+    rows: dict[str, dict[str, Any]]
+    level: float
+    method: Method = field()
+    error: float = field()
+    keys: Mapping[str, Any] = field()
+    data: Sequence[DataUsed] = ()
+
+    def __getitem__(self, expression: str) -> dict[str, Any]:
+        return self.rows[expression]
+
+    def table(self) -> dict[str, Any]:
+        size = np.size(next(iter(self.rows.values()))["mean"])
+        columns = {key: np.concatenate([np.ravel(row[key]) for row in self.rows.values()]) for key in COLUMNS}
+        keys = {name: np.tile(levels, len(self.rows)) for name, levels in self.keys.items()}
+        return with_keys(keys, {"parameter": np.repeat(list(self.rows), size), **columns})
+
+    def _fields(self) -> dict[str, Any]:
+        return {"rows": self.rows, "level": self.level, "keys": self.keys}
+
+
+def summarise(posterior: Posterior, expressions: Sequence[str], level: float) -> Summary:
+    laws = {expression: posterior[expression] for expression in expressions}
+    rows = {
+        expression: dict(
+            zip(COLUMNS, (law.mean(), law.std(), law.median(), *law.interval(level)), strict=True)
+        )
+        for expression, law in laws.items()
+    }
+    method = least_exact(*(law.method for law in laws.values()))
+    error = max(float(np.max(law.error)) for law in laws.values())
+    return Summary(rows, level, method, error, dict(posterior.keys), posterior.data)

@@ -1,0 +1,46 @@
+"""Results that are rows of a table."""
+
+from collections.abc import Mapping
+from os import PathLike
+from types import MappingProxyType
+from typing import Any
+
+from exactbayes.results import Result
+
+
+class Tabular(Result):
+    """A result that converts to columns.
+
+    Attributes:
+        keys: In a batch made with `by=`, each row's level of each of those columns.
+    """
+
+    keys: Mapping[str, Any] = MappingProxyType({})
+
+    def table(self) -> dict[str, Any]:
+        """The result as columns. A lone value stands for a whole column of it."""
+        raise NotImplementedError
+
+    def to_frame(self, backend: str | None = None) -> Any:
+        """The table as a data frame of "pandas", "polars" or "pyarrow": by default, the first installed."""
+        from exactbayes.data import to_frame
+
+        return to_frame(self.table(), backend)
+
+    def write(self, path: str | PathLike[str]) -> None:
+        """Write the table to a CSV, TSV or Parquet file."""
+        from exactbayes.data import write_table
+
+        write_table(self.table(), path, self.sources)
+
+    @property
+    def sources(self) -> list[str]:
+        """The files that the data came from, which are never written over."""
+        return [used.source for used in getattr(self, "data", ()) if used.source]
+
+
+def with_keys(keys: Mapping[str, Any], columns: Mapping[str, Any]) -> dict[str, Any]:
+    """The key columns, then the others. A key that is named like one of those gets the prefix `by_`."""
+    return {f"by_{name}" if name in columns else name: levels for name, levels in keys.items()} | dict(
+        columns
+    )
