@@ -14,7 +14,6 @@ from exactbayes.arrays import Floats, Real
 if TYPE_CHECKING:
     from exactbayes.inference.posterior import Posterior
     from exactbayes.laws import Law, Region
-
     from exactbayes.notation import Node
 
 Sizes: TypeAlias = tuple[Real, ...]
@@ -40,6 +39,8 @@ class Statistic:
     name: str
     counts: bool = False
     pools: Literal["sum", "max", "min"] | None = None
+    group: int = 0
+    """The place in `Sampling.groups` of the group that it comes from."""
 
 
 class Sampling(ABC):
@@ -61,6 +62,9 @@ class Sampling(ABC):
     smallest_size: int = 1
     """The fewest observations in a group that give the statistics."""
 
+    is_quick: bool = True
+    """Whether `posterior` takes microseconds for each value, or fits them one by one."""
+
     @abstractmethod
     def posterior(self, sizes: Sizes, values: Sequence[Floats]) -> Posterior:
         """The batch of posteriors at these values of the statistics, which reach far into the tails."""
@@ -80,6 +84,14 @@ class Sampling(ABC):
     def predictive(self, sizes: Sizes, truth: Mapping[str, Real | Law]) -> Sequence[Law] | None:
         """`laws` under design priors, where that is a closed form. Otherwise `laws` is averaged numerically."""
         return None
+
+    def marginals(self, posterior: Posterior) -> Mapping[str, Law] | None:
+        """The posterior law of each parameter, if they are independent."""
+        return {name: posterior[name] for name in self.ranges} if len(self.ranges) == 1 else None
+
+    def block(self, sizes: Sizes) -> int:
+        """How many studies to simulate at once."""
+        return 2**15
 
     def advance(
         self, state: State | None, before: Sizes, after: Sizes, truth: Truth, rng: np.random.Generator
