@@ -1,0 +1,23 @@
+"""Data bound to a model: raw values, columns of a table or summaries, as batches of rows and their sums."""
+
+from exactbayes.models.binding.batch import Batch
+from exactbayes.models.binding.bind import bind, inputs_of, rebind
+from exactbayes.models.binding.data import Data
+from exactbayes.models.binding.marks import ImpossibleData, censored, discounted
+from exactbayes.models.binding.summaries import completed, edge_sides, statistics_of
+from exactbayes.models.binding.sums import Sums
+
+__all__ = [
+    "Batch",
+    "Data",
+    "ImpossibleData",
+    "Sums",
+    "bind",
+    "censored",
+    "completed",
+    "discounted",
+    "edge_sides",
+    "inputs_of",
+    "rebind",
+    "statistics_of",
+]

@@ -1,0 +1,186 @@
+"""Some observations of one variable, and their log likelihood."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.models.binding.sums import Sums
+from exactbayes.models.graph import Censoring, Likelihood, Observed, Split
+from exactbayes.models.symbolic import ONE, Expr, Values, evaluate, function_of, text_of, weigh
+
+_CELLS_AT_ONCE = 1 << 17
+
+
+@dataclass(eq=False, slots=True)
+class Batch:
+    """Rows of one variable that count alike. Values that are censored form a batch of their own.
+
+    Attributes:
+        sums: The sums that the likelihood's split needs, and the extremes that its edges need. If there is no
+            split, or there are groups, this holds only `n`.
+        rows: The values of the variable and of the covariates that it or its ancestors use, by symbol name. It is
+            None only if `sums` can stand in: for summaries, and for data that an engine has reduced.
+        groups: For each index of an ancestor, each row's position in `Data.levels`.
+        cells: With `by=`, each row's data set.
+        weight: The power of the likelihood. It is positive.
+    """
+
+    variable: Observed
+    sums: Sums
+    rows: dict[str, Floats] | None = None
+    groups: dict[str, NDArray[np.intp]] = field(default_factory=dict)
+    censoring: Censoring = None
+    weight: float = 1.0
+    cells: NDArray[np.intp] | None = None
+
+    @property
+    def n(self) -> Any:
+        return self.sums.n
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.variable.likelihood(self.censoring)
+
+    @property
+    def split(self) -> Split | None:
+        """The split, if the sums are all that the likelihood needs."""
+        return self.likelihood.split if self.likelihood.is_summarised and not self.groups else None
+
+    def total(self, function: Expr) -> Any:
+        """The sum over the rows of a function of the columns, or None if the summaries do not give it."""
+        if self.rows is None or function in self.sums.totals:
+            return self.sums.total(function)
+        return self._by_cell(self.column(function))
+
+    def centred(self, a: Expr, b: Expr) -> Any:
+        """The sum of the products of two functions' deviations from their means, or None."""
+        if self.rows is None or (a, b) in self.sums.scatter:
+            return self.sums.centred(a, b)
+        return self._by_cell(self._deviations(a) * self._deviations(b))
+
+    def moments(self, functions: Sequence[Expr]) -> tuple[Floats, Floats]:
+        """The means of some functions of the columns, and the matrix of their centred sums of products."""
+        totals = [self.total(each) for each in functions]
+        scatter = [[self.centred(a, b) for b in functions] for a in functions]
+        if any(value is None for values in (totals, *scatter) for value in values):
+            raise Error(
+                f"The summaries do not give the moments of {', '.join(map(text_of, functions))}. Give raw values."
+            )
+        return np.array(totals, dtype=float) / np.maximum(self.n, 1), np.array(scatter, dtype=float)
+
+    def extreme(self, function: Expr, greatest: bool) -> Any:
+        """The least or the greatest value of a function of the columns, or None."""
+        if (known := (self.sums.maxima if greatest else self.sums.minima).get(function)) is not None:
+            return known
+        if self.rows is None:
+            return self.sums.extreme(function, greatest)
+        return extreme_by_cell(self.column(function), self.cells, np.size(self.n), greatest)
+
+    def column(self, function: Expr) -> Floats:
+        """A function of the columns in each row."""
+        assert self.rows is not None
+        return np.broadcast_to(evaluate(function, self.rows), self.rows[self.variable.symbol.name].shape)
+
+    def log_likelihood(self, values: Values) -> Any:
+        """The weighted log likelihood at values of the parameters, which broadcast. It leaves out `unknown`.
+
+        With groups, the parameters differ from row to row: evaluate `likelihood.gated` on `rows` instead.
+        """
+        with np.errstate(all="ignore"):
+            log = self._row_by_row(values) if self.split is None else self._summed(self.split, values)
+            return self.weight * np.where(log == log, log, -np.inf)[()]
+
+    @property
+    def unknown(self) -> list[tuple[str, float]]:
+        """The sums that the summaries lack and that only the evidence needs, each with its coefficient."""
+        if self.rows is not None or (split := self.split) is None:
+            return []
+        lacking = [
+            (f"sum({text_of(each)})", split.linear[ONE][each])
+            for each in split.carriers
+            if self.total(each) is None
+        ]
+        return lacking + [
+            (spread_name(*pair), float(evaluate(factor, {})))
+            for pair, factor in split.crossed.items()
+            if not factor.free_symbols and self.centred(*pair) is None
+        ]
+
+    def edge_points(self) -> list[dict[str, Any]]:
+        """The least and the greatest value of the variable, where known: those at which `edges` are tested."""
+        x = self.variable.symbol
+        return [{x.name: value} for side in (False, True) if (value := self.extreme(x, side)) is not None]
+
+    def pick(self, index: int) -> "Batch":
+        """One data set of those that `by=` made."""
+        sums = self.sums.map(lambda value: value[index] if np.ndim(value) else value)
+        if self.rows is None or self.cells is None:
+            return replace(self, sums=sums)
+        kept = slice(*np.searchsorted(self.cells, [index, index + 1]))
+        rows, groups = (
+            {key: value[kept] for key, value in each.items()} for each in (self.rows, self.groups)
+        )
+        return Batch(self.variable, sums, rows, groups, self.censoring, self.weight)
+
+    def _by_cell(self, values: Floats) -> Any:
+        return values.sum() if self.cells is None else np.bincount(self.cells, values, np.size(self.n))
+
+    def _deviations(self, function: Expr) -> Floats:
+        means = self.total(function) / np.maximum(self.n, 1)
+        deviations: Floats = self.column(function) - (means if self.cells is None else means[self.cells])
+        return deviations
+
+    def _summed(self, split: Split, values: Values) -> Any:
+        log: Any = 0.0
+        for function, numbers in split.linear.items():
+            totals = ((number, self.sums.total(each)) for each, number in numbers.items())
+            coefficient = sum(number * total for number, total in totals if total is not None)
+            log = log + weigh(coefficient, function_of(function)(values))
+        for weight, coefficients in split.squares:
+            count = np.maximum(self.n, 1)
+            centre = sum(
+                function_of(f)(values) * (self.sums.total(each) / count) for each, f in coefficients.items()
+            )
+            log = log + self.n * function_of(weight)(values) * centre**2
+        for pair, factor in split.crossed.items():
+            if (scatter := self.sums.centred(*pair)) is not None:
+                log = log + scatter * function_of(factor)(values)
+        for condition in self.likelihood.on_parameters:
+            log = np.where(function_of(condition)(values) >= 0, log, -np.inf)
+        for edge in self.likelihood.edges:
+            for point in self.edge_points():
+                log = np.where((function_of(edge)({**values, **point}) >= 0) | (self.n == 0), log, -np.inf)
+        return log
+
+    def _row_by_row(self, values: Values) -> Any:
+        assert self.rows is not None
+        wide = {name: np.asarray(values[name], dtype=float)[..., None] for name in self.likelihood.parameters}
+        shape = np.broadcast_shapes((1,), *(each.shape for each in wide.values()))[:-1]
+        step, function = (
+            max(1, _CELLS_AT_ONCE // max(1, int(np.prod(shape)))),
+            function_of(self.likelihood.gated),
+        )
+        log = np.zeros(shape)
+        for start in range(0, self.n, step):
+            chunk = {name: column[start : start + step] for name, column in self.rows.items()}
+            size = min(step, self.n - start)
+            log += np.broadcast_to(function({**chunk, **wide}), (*shape, size)).sum(axis=-1)
+        return log
+
+
+def extreme_by_cell(values: Floats, cells: NDArray[np.intp] | None, size: int, greatest: bool) -> Any:
+    pick, start = (np.maximum, -np.inf) if greatest else (np.minimum, np.inf)
+    if cells is None:
+        return pick.reduce(values, initial=start)
+    extremes = np.full(size, start)
+    pick.at(extremes, cells, values)
+    return extremes
+
+
+def spread_name(a: Expr, b: Expr) -> str:
+    return f"var({text_of(a)})" if a == b else f"sum({text_of(a * b)})"

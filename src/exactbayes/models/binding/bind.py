@@ -1,0 +1,200 @@
+"""From the arguments of `fit` or `update` to bound data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from exactbayes.data import open_table
+from exactbayes.errors import Error, suggest
+from exactbayes.models.binding import engine
+from exactbayes.models.binding.batch import Batch
+from exactbayes.models.binding.data import Data
+from exactbayes.models.binding.loading import Request, load
+from exactbayes.models.binding.marks import Censored, Discounted
+from exactbayes.models.binding.rows import summed
+from exactbayes.models.binding.sources import Sources
+from exactbayes.models.binding.summaries import completed, from_summaries
+from exactbayes.models.graph import Graph, Observed
+from exactbayes.results import DataUsed
+
+MOST_ROWS_KEPT = 1_000_000
+"""A longer array is reduced to its sums, where they are sufficient, and not copied."""
+
+
+def inputs_of(graph: Graph) -> tuple[str, ...]:
+    """The names that `fit` takes data for."""
+    return tuple(dict.fromkeys([*graph.observed, *graph.covariates, *graph.indexes]))
+
+
+def bind(
+    graph: Graph, given: Mapping[str, Any], data: Any = None, by: Any = None, before: Data | None = None
+) -> Data:
+    """The data of one call, after those `before` it."""
+    before = before or Data()
+    sources = Sources({**graph.columns, **given}, None if data is None else open_table(data))
+    grouping = _grouping(by, sources)
+    _check_names(graph, given, grouping)
+    requests = [_request(each, sources) for each in graph.observed.values() if _is_wanted(each, sources)]
+    if not requests:
+        name = next(iter(graph.observed))
+        raise Error(
+            f'There are no data. Pass {name}=[values], {name}={{"n": ..., summaries}}, or data="file.csv".'
+        )
+    parts, by_rows = [], []
+    for request in requests:
+        if isinstance(sources.given.get(request.variable.name), Mapping):
+            parts.append(_summarised(request, sources, grouping))
+            continue
+        for name in request.variable.columns:
+            sources.require(name, request.variable.name, [*graph.observed, *graph.parameters])
+        if not (grouping and len(requests) > 1) and (part := _reduced(request, sources, grouping)):
+            parts.append(part)
+        else:
+            by_rows.append(request)
+    if by_rows:
+        parts.append(load(by_rows, sources, grouping, before.levels))
+    return _joined([before, *parts])
+
+
+def rebind(data: Data, graph: Graph) -> Data:
+    """The same data for a model that differs in a prior or a constant."""
+    return replace(data, batches=tuple(_rebound(batch, graph) for batch in data.batches))
+
+
+def _rebound(batch: Batch, graph: Graph) -> Batch:
+    variable = graph.observed[batch.variable.name]
+    if variable.density is batch.variable.density:
+        return batch
+    moved = replace(batch, variable=variable)
+    if batch.rows is not None:
+        return summed(moved, lambda row: "one of the rows", np.size(batch.n))
+    moved.sums = batch.sums.renamed(graph.symbols)
+    return completed(moved, {}, "the sums that were kept")
+
+
+def _grouping(by: Any, sources: Sources) -> list[str]:
+    """The names that `by` stands for. Labels that are passed directly get the name "group"."""
+    if by is None or isinstance(by, str):
+        names = [] if by is None else [by]
+    elif (
+        isinstance(by, list | tuple)
+        and all(isinstance(each, str) for each in by)
+        and (sources.table or sources.given.keys() >= set(by))
+    ):
+        names = list(dict.fromkeys(by))
+    else:
+        names = ["group" if "group" not in sources.given else "by"]
+        sources.given[names[0]] = by
+    if sources.table is None and (lacking := [name for name in names if name not in sources.given]):
+        raise Error(f"by={lacking[0]!r} names a column, so it needs data=. Or pass the labels: by=[...].")
+    return names
+
+
+def _check_names(graph: Graph, given: Mapping[str, Any], grouping: Sequence[str]) -> None:
+    known = inputs_of(graph)
+    for name in given:
+        if name in graph.parameters:
+            raise Error(
+                f"{name} is a parameter, because another variable depends on it, so it takes no data. "
+                f"If it was measured, delete its statement: it is then a covariate. The data are {', '.join(known)}."
+            )
+        if name in graph.constants and name not in known:
+            raise Error(f"{name} is a constant. Give its value to eb.Model, not to fit.")
+        if name not in known and name not in grouping:
+            raise Error(
+                f"The model has no variable {name}.{suggest(name, known)} It takes data for {', '.join(known)}."
+            )
+
+
+def _is_wanted(variable: Observed, sources: Sources) -> bool:
+    """A table must hold every variable that is not left out on purpose, with `name=None`."""
+    if variable.name in sources.given or sources.table is None:
+        return sources.has(variable.name)
+    return True
+
+
+def _request(variable: Observed, sources: Sources) -> Request:
+    name, weight = variable.name, 1.0
+    value = sources.given.get(name, name)
+    if isinstance(value, Discounted):
+        value, weight = value.data, value.weight
+        sources.given[name] = value
+    if not isinstance(value, Censored):
+        return Request(variable, weight)
+    if isinstance(value.values, Mapping) or variable.is_vector:
+        raise Error("Only raw values of one number each can be censored.")
+    flags = {side: flag for side, flag in (("right", value.right), ("left", value.left)) if flag is not None}
+    sources.given |= {name: value.values, **{f"{side}= of {name}": flag for side, flag in flags.items()}}
+    return Request(variable, weight, {side: f"{side}= of {name}" for side in flags})
+
+
+def _part(request: Request, batch: Batch, used: DataUsed, keys: dict[str, Any] | None = None) -> Data:
+    batch.weight = request.weight
+    return Data((batch,) if request.weight and np.any(batch.n) else (), (used,), keys=keys or {})
+
+
+def _summarised(request: Request, sources: Sources, grouping: Sequence[str]) -> Data:
+    variable = request.variable
+    if variable.groupings or grouping:
+        raise Error(
+            f"{variable.name} has groups, so it needs a value for each row, not summaries of them all."
+        )
+    covariates = {
+        name: sources.numbers(name) for name in variable.covariates if sources.given.get(name) is not None
+    }
+    if varying := [name for name, value in covariates.items() if value.ndim or np.isnan(value)]:
+        raise Error(
+            f"Beside summaries, {varying[0]} must be one number. Or give {variable.name} row by row too."
+        )
+    batch = from_summaries(
+        variable, sources.given[variable.name], {name: float(v) for name, v in covariates.items()}
+    )
+    return _part(request, batch, DataUsed(variable.name, batch.n, weight=request.weight, source="summaries"))
+
+
+def _reduced(request: Request, sources: Sources, grouping: Sequence[str]) -> Data | None:
+    """The data as the sums that a table computes, if those will do."""
+    variable, table = request.variable, sources.table
+    names = [variable.name, *variable.columns]
+    values = [sources.given.get(name, name) for name in (*names, *grouping)]
+    in_table = table is not None and all(isinstance(value, str) for value in values)
+    is_long = all(
+        isinstance(value, np.ndarray) and value.ndim == 1 and value.size > MOST_ROWS_KEPT for value in values
+    )
+    if not (in_table or is_long) or request.flags or variable.groupings or not engine.can_reduce(variable):
+        return None
+    if table is None or not in_table:
+        table = open_table(dict(zip((*names, *grouping), values, strict=True)))
+    columns = {name: sources.column_of(name) or name for name in (*names, *grouping)}
+    batch, moments = engine.reduce(
+        variable, table, columns, [columns[name] for name in grouping], thorough=in_table
+    )
+    if not np.sum(batch.n):
+        raise request.refuse_empty(moments.dropped)
+    dropped = moments.incomplete if grouping else moments.dropped
+    used = DataUsed(
+        variable.name, batch.n, dropped, weight=request.weight, source=table.name if in_table else None
+    )
+    return _part(request, batch, used, {name: moments.groups[columns[name]].values for name in grouping})
+
+
+def _joined(parts: list[Data]) -> Data:
+    joined = Data()
+    for part in parts:
+        joined.batches += part.batches
+        joined.used += part.used
+        joined.levels |= part.levels
+        if (
+            joined.keys
+            and part.keys
+            and {k: list(v) for k, v in joined.keys.items()} != {k: list(v) for k, v in part.keys.items()}
+        ):
+            raise Error("These data have other groups than the earlier ones. Fit all of the rows at once.")
+        joined.keys = joined.keys or part.keys
+    if len({np.shape(each.n) for each in joined.used} - {()}) > 1:
+        raise Error(
+            "These batches of data sets differ in length. Give each variable one entry for each data set."
+        )
+    return joined

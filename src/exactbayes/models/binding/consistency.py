@@ -1,0 +1,162 @@
+"""Refusals of summaries that no data could have."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from exactbayes.errors import Error
+from exactbayes.models.binding.marks import ImpossibleData
+from exactbayes.models.binding.sums import Sums
+from exactbayes.models.graph import Observed
+from exactbayes.models.symbolic import Expr, Quantity, Span, evaluate, span_of, text_of
+from exactbayes.numerics.logs import any_of
+
+# Summaries are often rounded. What is wrong by less than this share is let through.
+_SLACK = 1e-6
+
+
+def _exceeds(value: Any, limit: Any, size: Any = 0.0) -> bool:
+    return any_of(value - limit > _SLACK * (abs(limit) + size))
+
+
+def _contradiction(which: str) -> Error:
+    return Error(f"These summaries cannot both be true: {which}. Check them against the data.")
+
+
+def require_equal(first: Any, second: Any, which: str) -> None:
+    if _exceeds(first, second) or _exceeds(second, first):
+        raise _contradiction(f"{which} disagree")
+
+
+def check_summaries(variable: Observed, sums: Sums, fixed: Mapping[Expr, Expr]) -> None:
+    """Refuse what is outside the support or at odds with the rest. A sum that must be whole is rounded to it."""
+    ends = tuple(bound.xreplace(fixed) for bound in (variable.density.low, variable.density.high))
+    span = span_of(ends[0])[0], span_of(ends[1])[1]
+    for function in dict.fromkeys([*sums.totals, *sums.minima, *sums.maxima]):
+        low, high, is_whole = _range(variable, span, function)
+        _check_support(variable, sums, function, (low, high), is_whole)
+        _check_extremes(sums, function, low, high)
+    if len(sums.totals) + len(sums.scatter) > 1:
+        _check_redundant(sums)
+        for function, other, is_convex in _curved_pairs(tuple(sums.totals)):
+            _check_jensen(sums, function, other, is_convex)
+    for condition in variable.likelihood().on_rows if variable.covariates else ():
+        _check_condition(variable, sums, condition.xreplace(fixed))
+
+
+@lru_cache(maxsize=256)
+def _range(variable: Observed, span: Span, function: Expr) -> tuple[float, float, bool]:
+    own = {symbol: Quantity(symbol.name, span) for symbol in variable.symbols}
+    wholes = [each for each in variable.density.whole if (each - function).is_Integer]
+    return *span_of(function.xreplace(own)), bool(wholes)
+
+
+def _check_support(variable: Observed, sums: Sums, function: Expr, span: Span, is_whole: bool) -> None:
+    for name, known, count in (
+        ("sum", sums.totals, sums.n),
+        ("min", sums.minima, 1),
+        ("max", sums.maxima, 1),
+    ):
+        if (value := known.get(function)) is None:
+            continue
+        low, high = (np.where(count > 0, count * end, 0.0)[()] if name == "sum" else end for end in span)
+        if is_whole and not any_of(abs(value - np.round(value)) > np.minimum(_SLACK * abs(value), 0.5)):
+            value = known[function] = np.round(value)
+        if any_of((value < low) | (value > high)):
+            needed = f"at least {np.min(low):g}" if any_of(value < low) else f"at most {np.max(high):g}"
+        elif is_whole and any_of(value != np.round(value)):
+            needed = "a whole number"
+        else:
+            continue
+        raise ImpossibleData(
+            f"These summaries make {name}({text_of(function)}) = {value}, but with n = {sums.n} the support of "
+            f"{variable.name} ~ {variable.node} needs it to be {needed}. Check them against the data."
+        )
+
+
+def _check_extremes(sums: Sums, function: Expr, low: Any, high: Any) -> None:
+    n, total = sums.n, sums.totals.get(function)
+    least, greatest = sums.minima.get(function), sums.maxima.get(function)
+    low, high = low if least is None else least, high if greatest is None else greatest
+    if any_of(low > high) or (
+        least is not None and greatest is not None and any_of((n == 1) & (low != high))
+    ):
+        raise _contradiction(f"the min and the max of {text_of(function)}")
+    if total is None:
+        return
+    # The other n - 1 values lie between the extremes.
+    for end in (each for each in (least, greatest) if each is not None):
+        rest = np.where(n > 1, (n - 1) * low, 0.0), np.where(n > 1, (n - 1) * high, 0.0)
+        if _exceeds(rest[0], total - end, abs(total)) or _exceeds(total - end, rest[1], abs(total)):
+            raise _contradiction(f"the mean of {text_of(function)} does not fit its min or max")
+    if len(sums.totals) + len(sums.scatter) > 1 and (scatter := sums.centred(function, function)) is not None:
+        _check_spread(sums, function, scatter, low, high)
+
+
+def _check_spread(sums: Sums, function: Expr, scatter: Any, low: Any, high: Any) -> None:
+    n, name = sums.n, text_of(function)
+    mean = sums.totals[function] / np.maximum(n, 1)
+    rounding = 0.0 if (function, function) in sums.scatter else n * mean**2
+    if _exceeds(-scatter, 0.0, rounding):
+        raise _contradiction(f"the sum of {name} is too large for the sum of its squares")
+    below, above = np.fmin(mean - low, (n - 1) * (high - mean)), np.fmin(high - mean, (n - 1) * (mean - low))
+    # The Bhatia-Davis bound, with room for a standard deviation rounded to two digits.
+    if _exceeds(scatter / 1.1, n * below * above, rounding):
+        raise _contradiction(f"{name} cannot vary so much with that mean and its range")
+    for end in (each[function] for each in (sums.minima, sums.maxima) if function in each):
+        if _exceeds((end - mean) ** 2 / 1.1, scatter, rounding + _SLACK * mean**2):
+            raise _contradiction(f"the min or max of {name} is too far from its mean for its variance")
+
+
+def _check_redundant(sums: Sums) -> None:
+    for function, total in sums.totals.items():
+        others = replace(sums, totals={key: value for key, value in sums.totals.items() if key != function})
+        if (implied := others.total(function)) is not None:
+            size = max(np.max(abs(value)) for value in sums.totals.values())
+            if _exceeds(abs(total - implied), 0.0, size):
+                raise _contradiction(f"the others make sum({text_of(function)}) {implied}, not {total}")
+
+
+@lru_cache(maxsize=256)
+def _curved_pairs(functions: tuple[Expr, ...]) -> list[tuple[Expr, Expr, bool]]:
+    return [
+        (inner, outer, is_convex)
+        for outer in functions
+        for inner, is_convex in _curvature(outer)
+        if inner in functions
+    ]
+
+
+def _curvature(function: Expr) -> Iterator[tuple[Expr, bool]]:
+    if isinstance(function, sp.Abs | sp.exp | sp.log):
+        yield function.args[0], not isinstance(function, sp.log)
+    elif (
+        function.is_Pow
+        and function.exp.is_Number
+        and (function.exp.is_even or span_of(function.base)[0] >= 0)
+    ):
+        yield function.base, not 0 < function.exp < 1
+
+
+def _check_jensen(sums: Sums, inner: Expr, outer: Expr, is_convex: bool) -> None:
+    count, mean = np.maximum(sums.n, 1), Quantity("mean")
+    at_mean = evaluate(outer.xreplace({inner: mean}), {"mean": sums.totals[inner] / count})
+    value = sums.totals[outer] / count
+    if _exceeds(*((at_mean, value) if is_convex else (value, at_mean)), 1e-3):
+        side = "at least" if is_convex else "at most"
+        raise _contradiction(
+            f"with that mean of {text_of(inner)}, the mean of {text_of(outer)} is {side} {at_mean}"
+        )
+
+
+def _check_condition(variable: Observed, sums: Sums, condition: Expr) -> None:
+    total = sums.total(condition)
+    if total is not None and any_of(total < 0):
+        raise ImpossibleData(
+            f"These summaries make sum({text_of(condition)}) negative, which is outside the support of "
+            f"{variable.name} ~ {variable.node}. Check them against the data."
+        )

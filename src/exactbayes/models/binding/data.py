@@ -1,0 +1,114 @@
+"""All the data that a model has been fitted to."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from exactbayes import notation
+from exactbayes.errors import Error
+from exactbayes.models.binding.batch import Batch
+from exactbayes.models.graph import Graph
+from exactbayes.models.symbolic import Expr, to_sympy
+from exactbayes.notation import Call, Node
+from exactbayes.results import DataUsed
+
+
+@dataclass(eq=False, slots=True)
+class Data:
+    """Bound data. With `by=`, or summaries that are arrays, it is a batch of data sets.
+
+    Attributes:
+        levels: The labels of each index's groups. Those of a row index are "0", "1", ...
+        keys: With `by=`, each column's label for each data set.
+    """
+
+    batches: tuple[Batch, ...] = ()
+    used: tuple[DataUsed, ...] = ()
+    levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    keys: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """() for one data set."""
+        numbers = (
+            v
+            for b in self.batches
+            for v in (b.n, *b.sums.totals.values(), *b.sums.minima.values(), *b.sums.maxima.values())
+        )
+        shapes = {np.shape(each) for each in (*numbers, *self.keys.values())}
+        return shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+
+    def of(self, variable: str) -> list[Batch]:
+        return [batch for batch in self.batches if batch.variable.name == variable]
+
+    def pick(self, index: int) -> "Data":
+        """One data set of a batch."""
+
+        def one(value: Any) -> Any:
+            return int(value[index]) if np.ndim(value) else value
+
+        used = tuple(replace(each, n=one(each.n), dropped=one(each.dropped)) for each in self.used)
+        return Data(tuple(batch.pick(index) for batch in self.batches), used, self.levels)
+
+    def name_of(self, index: int) -> str:
+        """A data set of a batch, as messages call it."""
+        return (
+            ", ".join(f"{column} = {labels[index]}" for column, labels in self.keys.items())
+            or f"data set {index}"
+        )
+
+    def observed(self, graph: Graph, node: Node) -> Any:
+        """The value of an expression of statistics of the recorded values, such as `max(x) - min(x)`."""
+        return notation.evaluate(graph.inline(node), {}, other=lambda each: self._statistic(graph, each))
+
+    def _statistic(self, graph: Graph, call: Node) -> Any:
+        names = [name for name in notation.names(call) if name in graph.observed]
+        if not notation.is_statistic(call) or len(names) != 1:
+            raise call.refuse(
+                f"Expected a statistic of one observed variable, such as sum({next(iter(graph.observed))})."
+            )
+        assert isinstance(call, Call)
+        variable = graph.observed[names[0]]
+        columns = {symbol.name: symbol for symbol in variable.symbols} | {
+            c: graph.symbols[c] for c in variable.covariates
+        }
+        function, batches = to_sympy(call.arguments[0], columns), self.of(variable.name)
+        try:
+            if batches:
+                return _pooled(call.name, function, batches)
+        except _Unknown:
+            pass
+        raise call.refuse(
+            f"The data, as they were given or reduced, do not tell {call}. Give it, or the raw values."
+        )
+
+
+class _Unknown(Exception):
+    pass
+
+
+def _known(values: list[Any]) -> list[Any]:
+    if any(value is None for value in values):
+        raise _Unknown
+    return values
+
+
+def _pooled(statistic: str, function: Expr, batches: list[Batch]) -> Any:
+    if statistic in ("min", "max"):
+        extremes = np.broadcast_arrays(
+            *_known([batch.extreme(function, statistic == "max") for batch in batches])
+        )
+        return (np.max if statistic == "max" else np.min)(extremes, axis=0)
+    n, totals = sum(batch.n for batch in batches), _known([batch.total(function) for batch in batches])
+    if statistic in ("sum", "mean"):
+        return sum(totals) / (1 if statistic == "sum" else n)
+    if np.any(n < 2):
+        raise Error(f"{statistic} needs two values or more.")
+    within = sum(_known([batch.centred(function, function) for batch in batches]))
+    between = sum(
+        b.n * (total / np.maximum(b.n, 1) - sum(totals) / n) ** 2
+        for b, total in zip(batches, totals, strict=True)
+    )
+    variance = (within + between) / (n - 1)
+    return variance if statistic == "var" else np.sqrt(variance)

@@ -1,0 +1,188 @@
+"""Rows in memory: columns paired up, gaps dropped and counted, censored values set apart, groups coded."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exactbayes.arrays import Floats
+from exactbayes.data import as_numbers, cross
+from exactbayes.data.reduction import require_one_shape
+from exactbayes.errors import Error
+from exactbayes.models.binding.batch import Batch
+from exactbayes.models.binding.data import Data
+from exactbayes.models.binding.rows import summed
+from exactbayes.models.binding.sources import Sources
+from exactbayes.models.binding.sums import Sums
+from exactbayes.models.graph import Observed
+from exactbayes.results import DataUsed
+
+Codes = NDArray[np.intp]
+Levels = dict[str, tuple[str, ...]]
+
+
+@dataclass(slots=True)
+class Request:
+    """One variable's share of a call. `flags` names the source of each side's marks of censoring."""
+
+    variable: Observed
+    weight: float = 1.0
+    flags: Mapping[str, str] = field(default_factory=dict)
+
+    def refuse_empty(self, dropped: int) -> Error:
+        cause = f"all {dropped:,} of its rows have a missing value" if dropped else "it is empty"
+        return Error(
+            f"There are no values of {self.variable.name}: {cause}. Check the data, or leave it out."
+        )
+
+
+@dataclass(slots=True)
+class _Sheet:
+    """A variable's columns, all of one length, and which rows are complete."""
+
+    request: Request
+    numbers: dict[str, Floats]
+    codes: dict[str, Codes]
+    complete: NDArray[np.bool_]
+
+
+def load(requests: list[Request], sources: Sources, grouping: Sequence[str], earlier: Levels) -> Data:
+    indexes = dict.fromkeys(index for request in requests for index in request.variable.groupings)
+    labelled = [index for index in indexes if sources.has(index)]
+    for request in requests:
+        _spread_vector(request.variable, sources)
+    numeric = [name for request in requests for name in _numeric_names(request)]
+    source = sources.table.name if sources.table else None
+    sources = sources.load(numeric, [*labelled, *grouping])
+    levels = dict(earlier)
+    codes = {index: _label_codes(index, sources, levels) for index in labelled}
+    sheets = [_sheet(request, sources, codes, levels, earlier) for request in requests]
+    cells, keys = _cells(sheets, sources, grouping) if grouping else (None, {})
+    size = len(next(iter(keys.values()))) if keys else 1
+    data = Data(levels=levels, keys=keys)
+    for sheet in sheets:
+        batches, used = _batches(sheet, cells, size, source)
+        data.batches += batches
+        data.used += (used,)
+    return data
+
+
+def _numeric_names(request: Request) -> list[str]:
+    return [
+        *(symbol.name for symbol in request.variable.symbols),
+        *request.variable.columns,
+        *request.flags.values(),
+    ]
+
+
+def _spread_vector(variable: Observed, sources: Sources) -> None:
+    """Give each element of a vector its own source."""
+    if not variable.is_vector:
+        return
+    value, size = sources.given.get(variable.name), len(variable.symbols)
+    is_named = (
+        isinstance(value, list | tuple)
+        and sources.table is not None
+        and all(isinstance(v, str) for v in value)
+    )
+    columns: Any = (
+        value if is_named else () if value is None else np.atleast_2d(as_numbers(value, variable.name)).T
+    )
+    if len(columns) != size:
+        raise Error(
+            f"{variable.name} has {size} elements. Give that many numbers, rows of that many, or column names."
+        )
+    sources.given |= {symbol.name: column for symbol, column in zip(variable.symbols, columns, strict=True)}
+
+
+def _label_codes(index: str, sources: Sources, levels: Levels) -> Codes:
+    factor = sources.factor(index)
+    levels[index] = tuple(dict.fromkeys([*levels.get(index, ()), *factor.levels]))
+    place = {label: code for code, label in enumerate(levels[index])}
+    return np.array([*(place[label] for label in factor.levels), -1])[factor.codes]
+
+
+def _row_codes(index: str, variable: Observed, count: int, levels: Levels, earlier: Levels) -> Codes:
+    if variable.index != index and len(index) > 1:
+        raise Error(
+            f"{variable.name} depends on the groups of {index}. Pass each row's label: {index}=[...]."
+        )
+    start = len(earlier.get(index, ()))
+    if len(levels.get(index, ())) not in (start, start + count):
+        raise Error(
+            f"The variables with the index {index} are paired row by row, so they must have the same length."
+        )
+    levels[index] = (*earlier.get(index, ()), *map(str, range(start, start + count)))
+    return np.arange(start, start + count)
+
+
+def _sheet(
+    request: Request, sources: Sources, labelled: dict[str, Codes], levels: Levels, earlier: Levels
+) -> _Sheet:
+    variable = request.variable
+    numbers = {name: sources.numbers(name) for name in _numeric_names(request)}
+    count = numbers[variable.symbol.name].size
+    numbers = {name: values if values.ndim else np.full(count, values) for name, values in numbers.items()}
+    codes = {
+        index: labelled[index] if index in labelled else _row_codes(index, variable, count, levels, earlier)
+        for index in variable.groupings
+    }
+    require_one_shape([*numbers.values(), *codes.values()], [*numbers, *codes])
+    complete = np.logical_and.reduce([*(v == v for v in numbers.values()), *(c >= 0 for c in codes.values())])
+    if not complete.any():
+        raise request.refuse_empty(count)
+    return _Sheet(request, numbers, codes, complete)
+
+
+def _cells(sheets: list[_Sheet], sources: Sources, grouping: Sequence[str]) -> tuple[Codes, dict[str, Any]]:
+    """Each row's data set, -1 if it has none, and the labels of the data sets that have a complete row."""
+    factors = [sources.factor(name) for name in grouping]
+    lengths = [*(sheet.complete for sheet in sheets), *(factor.codes for factor in factors)]
+    require_one_shape(lengths, [*(sheet.request.variable.name for sheet in sheets), *grouping])
+    cells, examples = cross(factors)
+    useful = np.logical_or.reduce([sheet.complete for sheet in sheets]) & (cells >= 0)
+    occurs = np.bincount(cells[useful], minlength=len(examples)) > 0
+    if not occurs.any():
+        raise Error(
+            f"No complete row has a label in {', '.join(grouping)}. Check the data, or leave out by=."
+        )
+    renumbered = np.append(np.where(occurs, np.cumsum(occurs) - 1, -1), -1)
+    keys = {
+        name: factor.take(examples[occurs]).values for name, factor in zip(grouping, factors, strict=True)
+    }
+    return renumbered[cells], keys
+
+
+def _batches(
+    sheet: _Sheet, cells: Codes | None, size: int, source: str | None
+) -> tuple[tuple[Batch, ...], DataUsed]:
+    request, kept = sheet.request, sheet.complete if cells is None else sheet.complete & (cells >= 0)
+    parts: dict[Any, Any] = {None: kept}
+    for side, name in request.flags.items():
+        flags = sheet.numbers.pop(name)
+        if np.any(kept & (flags != 0) & (flags != 1)) or np.any((flags == 1) & kept & ~parts[None]):
+            raise Error(
+                f"{name} must be True or False (1 or 0) in each row, and no row is censored on both sides."
+            )
+        parts[side], parts[None] = kept & (flags == 1), parts[None] & (flags == 0)
+    batches = tuple(_batch(sheet, side, rows, cells, size) for side, rows in parts.items() if rows.any())
+    n = sum(batch.n for batch in batches)
+    dropped = len(kept) - n if cells is None else np.bincount(cells[~kept & (cells >= 0)], minlength=size)
+    censored = int(sum(np.sum(batch.n) for batch in batches if batch.censoring))
+    return batches if request.weight else (), DataUsed(
+        request.variable.name, n, dropped, censored, request.weight, source
+    )
+
+
+def _batch(sheet: _Sheet, censoring: Any, kept: NDArray[np.bool_], cells: Codes | None, size: int) -> Batch:
+    rows = np.flatnonzero(kept)
+    if cells is not None:
+        rows = rows[np.argsort(cells[rows], kind="stable")]
+    numbers, codes = (
+        {name: each[rows] for name, each in part.items()} for part in (sheet.numbers, sheet.codes)
+    )
+    batch = Batch(sheet.request.variable, Sums(0), numbers, codes, censoring, sheet.request.weight)
+    batch.cells = None if cells is None else cells[rows]
+    return summed(batch, lambda row: f"row {rows[row] + 1}", size)

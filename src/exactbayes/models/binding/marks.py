@@ -1,0 +1,58 @@
+"""Data with a remark on how they count: censored, or discounted."""
+
+import math
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+from exactbayes.errors import Error
+
+
+class ImpossibleData(Error):
+    """The data cannot arise under the model, whatever its parameters."""
+
+
+@dataclass(frozen=True, eq=False)
+class Censored:
+    """Values, some of which are only bounds. `censored` makes one."""
+
+    values: Any
+    right: Any = None
+    left: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Discounted:
+    """Data whose likelihood is raised to a power. `discounted` makes one."""
+
+    data: Any
+    weight: float
+
+
+def censored(values: Any, *, right: Any = None, left: Any = None) -> Censored:
+    """Mark the values that are only bounds, for `fit` and `update`.
+
+    Args:
+        values: The values, or with `data=` the name of their column.
+        right: True where the real value is at least the one recorded. With `data=`, it may name a column.
+        left: True where the real value is at most the one recorded.
+    """
+    if right is None and left is None:
+        raise Error("Say which values are censored, with right= or left=. True means censored.")
+    if isinstance(values, Discounted):
+        raise Error("Discount last: write eb.discounted(eb.censored(values, ...), weight).")
+    return Censored(values, right, left)
+
+
+def discounted(data: Any, weight: float) -> Discounted:
+    """Data that count for less, as in a power prior, for `fit` and `update`.
+
+    Args:
+        data: Values, summaries, the name of a column, or the result of `censored`.
+        weight: The power of their likelihood: 1 counts them in full and 0 not at all.
+    """
+    if isinstance(weight, bool) or not isinstance(weight, numbers.Real) or not 0 <= float(weight) < math.inf:
+        raise Error(f"The weight must be one finite number, zero or more, not {weight!r}.")
+    if isinstance(data, Discounted):
+        return Discounted(data.data, data.weight * float(weight))
+    return Discounted(data, float(weight))

@@ -1,0 +1,124 @@
+"""Batches from values in memory: the check of each row against the support, and the sums."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exactbayes.arrays import Floats
+from exactbayes.data.moments import Wanted, settled
+from exactbayes.data.reduction import moments_of, of_groups
+from exactbayes.models.binding.batch import Batch, extreme_by_cell
+from exactbayes.models.binding.marks import ImpossibleData
+from exactbayes.models.binding.sums import Sums
+from exactbayes.models.graph import Observed, Split
+from exactbayes.models.graph.mixtures import whole_condition
+from exactbayes.models.symbolic import Expr, evaluate, names_in, text_of
+
+Place = Callable[[int], str]
+
+
+def summed(batch: Batch, place: Place, size: int = 1) -> Batch:
+    """The batch, whose rows are checked and whose sums are filled in. `size` counts the data sets of `by=`."""
+    assert batch.rows is not None
+    x = batch.variable.symbol
+    values = batch.rows[x.name]
+    sums = batch.sums = Sums(len(values) if batch.cells is None else np.bincount(batch.cells, minlength=size))
+    _check(batch, place)
+    if (split := batch.split) is not None:
+        _add_moments(batch, split, place, size)
+        if batch.likelihood.edges:
+            sums.minima[x], sums.maxima[x] = (
+                extreme_by_cell(values, batch.cells, size, side) for side in (False, True)
+            )
+    return batch
+
+
+def _check(batch: Batch, place: Place) -> None:
+    assert batch.rows is not None
+    variable, likelihood = batch.variable, batch.likelihood
+    low, high = variable.span
+    if (low > -np.inf or high < np.inf) and (likelihood.edges or likelihood.entangled or batch.censoring):
+        values = batch.rows[variable.symbol.name]
+        _require(
+            (values >= low) & (values <= high), batch, variable.symbol, place, lambda: need_span(variable)
+        )
+    for condition in likelihood.on_rows:
+        _require(
+            evaluate(condition, batch.rows) >= 0,
+            batch,
+            condition,
+            place,
+            lambda c=condition: need(variable, c),
+        )  # type: ignore[misc]
+
+
+def _require(holds: Any, batch: Batch, about: Expr, place: Place, needed: Callable[[], str]) -> None:
+    if not holds.all():
+        assert batch.rows is not None
+        row = int(np.argmin(holds))
+        found = ", ".join(f"{name} = {batch.rows[name][row]:.15g}" for name in sorted(names_in(about)))
+        raise outside(batch.variable, f"{found} ({place(row)})", needed())
+
+
+def outside(variable: Observed, found: str, needed: str) -> ImpossibleData:
+    return ImpossibleData(
+        f"{found} is outside the support of {variable.name} ~ {variable.node}, which needs {needed}. "
+        "Correct the data, or use a model that allows them."
+    )
+
+
+def need_span(variable: Observed) -> str:
+    low, high = variable.span
+    return f"{variable.name} >= {low:g}" if high == np.inf else f"{low:g} <= {variable.name} <= {high:g}"
+
+
+def need(variable: Observed, condition: Expr) -> str:
+    """A condition on a row, in words."""
+    density, x = variable.density, variable.symbol
+    if whole := [each for each in density.whole if whole_condition(each) == condition]:
+        return f"{text_of(whole[0])} to be a whole number"
+    if variable.is_vector and condition in density.conditions:
+        return f"its elements to add up to {text_of(density.high)}"
+    if condition in (x - density.low, density.high - x):
+        return (
+            f"{x.name} >= {text_of(density.low)}"
+            if condition == x - density.low
+            else f"{x.name} <= {text_of(density.high)}"
+        )
+    return f"{text_of(condition)} >= 0"
+
+
+def _add_moments(batch: Batch, split: Split, place: Place, size: int) -> None:
+    paired = list(dict.fromkeys(each for pair in split.crossed for each in pair))
+    columns = []
+    for function in (*split.statistics, *split.carriers):
+        column = batch.column(function)
+        with np.errstate(all="ignore"):
+            total = column.sum() if batch.cells is None else np.bincount(batch.cells, column, size)
+        if not np.isfinite(total).all():
+            _refuse_infinite(batch, function, column, place)
+        batch.sums.totals[function] = total
+        columns.append((function, column))
+    if paired:
+        by_function = dict(columns)
+        scatter = _scatter(
+            [by_function[each] for each in paired], list(map(text_of, paired)), batch.cells, size
+        )
+        for a, b in split.crossed:
+            batch.sums.scatter[a, b] = scatter[..., paired.index(a), paired.index(b)][()]
+
+
+def _scatter(columns: list[Floats], names: list[str], cells: NDArray[np.intp] | None, size: int) -> Floats:
+    if cells is None:
+        return moments_of(*columns, names=names).scatter
+    with np.errstate(all="ignore"):
+        return settled(of_groups(columns, cells, size, Wanted()), names, Wanted()).scatter
+
+
+def _refuse_infinite(batch: Batch, function: Expr, column: Floats, place: Place) -> None:
+    _require(np.isfinite(column), batch, function, place, lambda: f"{text_of(function)} to be finite")
+    raise ImpossibleData(
+        f"The sum of {text_of(function)} is too large to hold. Express the data in other units."
+    )

@@ -1,0 +1,204 @@
+"""From a model's text to its graph."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from exactbayes import notation
+from exactbayes.laws import Law
+from exactbayes.laws.algebra import law_of
+from exactbayes.models.graph import checks, priors
+from exactbayes.models.graph.density import Density, coarse, derive
+from exactbayes.models.graph.graph import Graph
+from exactbayes.models.graph.statements import Statements, is_unnormalised, is_word, resolve, unindexed
+from exactbayes.models.graph.variables import Observed, Parameter
+from exactbayes.models.symbolic import Expr, Quantity, Span, constant, names_in, span_of
+from exactbayes.notation import Node, Statement
+
+
+def compile_model(
+    text: str, constants: Mapping[str, Any], replaced: Mapping[str, Law] | None = None
+) -> Graph:
+    """Compile a model. `replaced` gives some parameters other priors than the text's."""
+    statements = resolve(text, constants, replaced or {})
+    compiler = _Compiler(statements)
+    parameters = compiler.parameters()
+    observed = {name: compiler.observed(name) for name in statements.random if name not in parameters}
+    graph = Graph(
+        text,
+        dict(constants),
+        dict(replaced or {}),
+        parameters,
+        observed,
+        statements.definitions,
+        statements.constants,
+        compiler.covariates,
+        statements.columns,
+        {symbol.name: symbol for symbols in compiler.symbols.values() for symbol in symbols},
+    )
+    checks.check_ranges(graph)
+    return graph
+
+
+class _Compiler:
+    def __init__(self, statements: Statements) -> None:
+        self.statements = statements
+        self.random = checks.with_matching_indexes(statements.random)
+        self.uses = {
+            name: [n for n in notation.names(each) if n != name] for name, each in self.random.items()
+        }
+        free = [
+            n
+            for used in self.uses.values()
+            for n in used
+            if n not in self.random and n not in statements.laws
+        ]
+        self.covariates = tuple(dict.fromkeys(n for n in free if n not in notation.PRIOR_WORDS))
+        self.children = {name: [c for c, used in self.uses.items() if name in used] for name in self.random}
+        checks.check_names(statements, self.covariates, self.children)
+        self.symbols: dict[str, tuple[Expr, ...]] = {name: (Quantity(name),) for name in self.covariates}
+        self.numbers = {name: constant(v) for name, v in statements.constants.items() if isinstance(v, float)}
+        self.spans: dict[str, Span] = {}
+        self.laws: dict[str, Law] = {}
+
+    def parameters(self) -> dict[str, Parameter]:
+        names = [name for name in self.random if self.children[name]]
+        for name in names:
+            self._place(name)
+        for name in names:
+            if is_word(self.random[name].value):
+                self._set_span(
+                    name, priors.allowed_span(self.random[name], self.spans[name], self._children(name))
+                )
+        for name in names:
+            # The range of a parent may have narrowed.
+            if not is_unnormalised(self.random[name].value) and name not in self.laws:
+                self._place(name)
+        return checks.parents_first({name: self._parameter(name) for name in names}, self.random)
+
+    def observed(self, name: str) -> Observed:
+        density = self._density(name)
+        self.symbols[name], self.spans[name] = density.symbols, density.span
+        line = [name]
+        for each in line:
+            line += [used for used in self.uses[each] if used in self.random and used not in line]
+        columns = dict.fromkeys(used for each in line for used in self.uses[each] if used in self.covariates)
+        indexes = dict.fromkeys(filter(None, (checks.index_of(self.random[each]) for each in line[1:])))
+        variable = Observed(
+            **self._facts(name),
+            is_discrete=density.is_discrete,
+            columns=tuple(columns),
+            groupings=tuple(indexes),
+        )
+        variable.density = density
+        return variable
+
+    def _place(self, name: str) -> None:
+        """Give the parameter its range and its symbols."""
+        node = self.random[name].value
+        if is_unnormalised(node):
+            low, high = priors.written_bounds(node, self._scope(name))
+            self._set_span(name, (span_of(low)[0], span_of(high)[1]))
+        elif not self._scope(name) and name not in self.statements.sizes:
+            self.laws[name] = law_of(node, self.statements.laws)
+            self._set_span(name, self.laws[name].support())
+        else:
+            density = self._density(name)
+            self.symbols[name], self.spans[name] = density.symbols, density.span
+
+    def _set_span(self, name: str, span: Span) -> None:
+        self.symbols[name], self.spans[name] = (
+            (Quantity(name, coarse(span)),),
+            (float(span[0]), float(span[1])),
+        )
+
+    def _scope(self, name: str) -> dict[str, Expr]:
+        return {symbol.name: symbol for used in self.uses[name] for symbol in self.symbols.get(used, ())}
+
+    def _laws_in(self, name: str) -> dict[str, Law]:
+        return {used: self.statements.laws[used] for used in self.uses[name] if used in self.statements.laws}
+
+    def _density(self, name: str) -> Density:
+        node = self.random[name].value
+        return _derived(
+            name, node, node.span, tuple(self._scope(name).items()), tuple(self._laws_in(name).items())
+        )
+
+    def _children(self, name: str) -> list[priors.Child]:
+        covariates = frozenset(self.covariates)
+        return [
+            priors.Child(
+                child,
+                unindexed(self.random[child].value),
+                self._scope(child),
+                self._laws_in(child),
+                covariates,
+            )
+            for child in self.children[name]
+            if not is_unnormalised(self.random[child].value)
+        ]
+
+    def _facts(self, name: str) -> dict[str, Any]:
+        statement = self.random[name]
+        index = checks.index_of(statement)
+        parents = tuple(used for used in self.uses[name] if used in self.random)
+        indexes = [index, *(checks.index_of(self.random[parent]) for parent in parents)]
+        return {
+            "name": name,
+            "node": statement.value,
+            "index": index,
+            "indexes": tuple(dict.fromkeys(filter(None, indexes))),
+            "parents": parents,
+            "covariates": tuple(used for used in self.uses[name] if used in self.covariates),
+            "symbols": self.symbols[name],
+            "span": self.spans[name],
+            "scope": self._scope(name),
+            "laws": self._laws_in(name),
+            "constants": self.numbers,
+        }
+
+    def _parameter(self, name: str) -> Parameter:
+        statement = self.random[name]
+        if name in self.laws:
+            return Parameter(
+                **self._facts(name), is_discrete=self.laws[name].is_discrete, law=self.laws[name]
+            )
+        if is_unnormalised(statement.value):
+            return self._unnormalised(statement)
+        density = self._density(name)
+        parameter = Parameter(**self._facts(name), is_discrete=density.is_discrete)
+        parameter.density = density
+        return parameter
+
+    def _unnormalised(self, statement: Statement) -> Parameter:
+        name, (symbol,) = statement.name, self.symbols[statement.name]
+        scope, is_discrete = self._scope(name), priors.is_mass(statement.value)
+        log = priors.log_kernel(statement, {**scope, name: symbol}, self._children(name))
+        low, high = (
+            written if written.free_symbols else constant(end)
+            for written, end in zip(
+                priors.written_bounds(statement.value, scope), self.spans[name], strict=True
+            )
+        )
+        density, law = Density((symbol,), log, low, high, is_discrete, whole=(symbol,) * is_discrete), None
+        # An invariant prior may involve other parameters, as that of b does in Unif(a, b).
+        self.uses[name] += sorted(names_in(log) - {name, *scope})
+        if not self._scope(name):
+            density, law = priors.normalised(statement, density)
+        parameter = Parameter(
+            **self._facts(name), is_discrete=is_discrete, law=law, is_proper=law is not None
+        )
+        parameter.density = density
+        return parameter
+
+
+@lru_cache(maxsize=256)
+def _derived(
+    name: str,
+    node: Node,
+    written: object,
+    scope: tuple[tuple[str, Expr], ...],
+    laws: tuple[tuple[str, Law], ...],
+) -> Density:
+    """A new prior or constant leaves most densities as they were. `written` keeps refusals on the right text."""
+    return derive(name, unindexed(node), dict(scope), dict(laws))

@@ -1,0 +1,169 @@
+"""A variable's symbolic log density, with its support."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import sympy as sp
+
+from exactbayes.laws import Law
+from exactbayes.models.graph.change_of_variables import bound_conditions
+from exactbayes.models.graph.mixtures import whole_condition
+from exactbayes.models.graph.numerical import NodeCurve
+from exactbayes.models.graph.representation import Representation, represent
+from exactbayes.models.graph.shapes import shape_of
+from exactbayes.models.graph.standards import Shape, log_gamma
+from exactbayes.models.symbolic import (
+    Expr,
+    Quantity,
+    Span,
+    absolute,
+    constant,
+    log_of,
+    names_in,
+    sign_of,
+    span_of,
+)
+from exactbayes.models.symbolic.symbols import Gate, Opaque, Routine, unmarked
+from exactbayes.notation import Draw, Node
+
+_SUM_TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """The log density (or log mass) of `symbols`: one, or a vector's elements. Squares are not multiplied out.
+
+    `log` holds only on the support: between `low` and `high`, which may move with other symbols, where each of
+    `conditions` is at least 0 and each of `whole` is a whole number. `requirements` must be at least 0 for the
+    law to exist; each comes with the node that demands it. `log_below` and `log_above` are log P(X <= x) and
+    log P(X >= x).
+    """
+
+    symbols: tuple[Expr, ...]
+    log: Expr
+    low: Expr = -sp.oo
+    high: Expr = sp.oo
+    is_discrete: bool = False
+    conditions: tuple[Expr, ...] = ()
+    whole: tuple[Expr, ...] = ()
+    requirements: tuple[tuple[Expr, Node], ...] = ()
+    log_below: Expr | None = None
+    log_above: Expr | None = None
+
+    @property
+    def span(self) -> Span:
+        """The range of the variable, whatever the other symbols are."""
+        return span_of(self.low)[0], span_of(self.high)[1]
+
+    @cached_property
+    def support(self) -> tuple[Expr, ...]:
+        """The bounds, the conditions and the requirements, all as expressions that must be at least 0."""
+        bounds = [each for symbol in self.symbols for each in bound_conditions(symbol, self.low, self.high)]
+        return tuple(dict.fromkeys([*bounds, *self.conditions, *(value for value, _ in self.requirements)]))
+
+    @cached_property
+    def gated(self) -> Expr:
+        """The log density everywhere: minus infinity off the support."""
+        return Gate(self.log, *self.support, *map(whole_condition, self.whole))
+
+
+def coarse(span: Span) -> Span:
+    """The widest range with the same signs of t and 1 - t, so that a new prior seldom changes the symbols."""
+    if span[0] >= 0:
+        return 0.0, 1.0 if span[1] <= 1 else float("inf")
+    return -float("inf"), 0.0 if span[1] <= 0 else float("inf")
+
+
+def derive(
+    name: str, node: Node, symbols: Mapping[str, Expr], laws: Mapping[str, Law], span: Span | None = None
+) -> Density:
+    """The density of `name ~ node`. `span` is the range of its symbol, if that has been settled."""
+    if isinstance(node, Draw) and node.family in ("Dirichlet", "Multinomial"):
+        return _vector(name, node, Representation(symbols, laws))
+    representation = represent(node, symbols, laws)
+    shape = shape_of(representation, representation.expression) or _numerical_shape(representation, node)
+    x = Quantity(name, span or coarse((span_of(shape.low)[0], span_of(shape.high)[1])))
+    if shape.tails and not shape.is_discrete and not (shape.low.free_symbols or shape.high.free_symbols):
+        below, above = shape.tails(x)
+    else:
+        below, above = (_curve(representation, node, curve, x) for curve in ("below", "above"))
+    return Density(
+        (x,),
+        shape.log(x),
+        shape.low,
+        shape.high,
+        shape.is_discrete,
+        _reduced(shape.conditions(x)),
+        (*shape.whole(x), *(value for value, _ in representation.whole)),
+        _requirements(representation),
+        below,
+        above,
+    )
+
+
+def _requirements(representation: Representation) -> tuple[tuple[Expr, Node], ...]:
+    found = {each: node for value, node in representation.requirements for each in _reduced([value])}
+    return tuple(found.items())
+
+
+def _reduced(conditions: Iterable[Expr]) -> tuple[Expr, ...]:
+    """Conditions without the factors that cannot change their sign."""
+
+    def reduced(condition: Expr) -> Expr:
+        factors = sp.Mul.make_args(condition)
+        return sp.Mul(*(f if f.is_Function or not sign_of(f) else sign_of(f) for f in factors))
+
+    return tuple(each for each in map(reduced, conditions) if each != 1)
+
+
+def _curve(representation: Representation, node: Node, curve: str, x: Expr) -> Expr:
+    names = tuple(sorted(representation.names_behind(representation.expression)))
+    requirements = tuple(value for value, _ in representation.requirements if names_in(value) <= set(names))
+    routine = Routine(NodeCurve(node, representation.laws, names, requirements, curve))
+    return Opaque(routine, x, *(representation.symbols[name] for name in names))
+
+
+def _numerical_shape(representation: Representation, node: Node) -> Shape:
+    expression = representation.expression
+    low, high = map(constant, span_of(expression))
+    if (source := representation.sources.get(expression)) and source.kind == "truncate":
+        # A bound that moves is a jump in the likelihood, which integration must know of.
+        low, high = (
+            unmarked(end) if end.free_symbols else fixed
+            for end, fixed in zip(source.arguments[1:], (low, high), strict=True)
+        )
+    return Shape(
+        lambda x: _curve(representation, node, "density", x),
+        low,
+        high,
+        representation.is_discrete(expression),
+    )
+
+
+def _vector(name: str, draw: Draw, representation: Representation) -> Density:
+    representation.note_requirements(draw)
+    *size, weights = map(representation.translate, draw.arguments)
+    if representation.sources or not isinstance(weights, tuple):
+        raise draw.refuse(
+            f"{draw.family} needs a list of numbers or names here. Give each draw a line of its own."
+        )
+    total = size[0] if size else sp.S.One
+    span = (0.0, float("inf") if size else 1.0)
+    elements = tuple(Quantity(f"{name}[{k}]", span) for k in range(len(weights)))
+    pairs = list(zip(elements, weights, strict=True))
+    if size:
+        log = log_gamma(total + 1) + sp.Add(*(x * log_of(p) - log_gamma(x + 1) for x, p in pairs))
+    else:
+        log = log_gamma(sp.Add(*weights)) + sp.Add(*((a - 1) * log_of(x) - log_gamma(a) for x, a in pairs))
+    adds_up = _SUM_TOLERANCE - absolute(sp.Add(*elements) - total)
+    return Density(
+        elements,
+        log,
+        sp.S.Zero,
+        total,
+        bool(size),
+        (adds_up,),
+        elements if size else (),
+        _requirements(representation),
+    )

@@ -1,0 +1,61 @@
+"""What one row of an observed variable contributes: its log likelihood, its split, and where it is positive."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+from exactbayes.models.graph.density import Density
+from exactbayes.models.graph.mixtures import whole_condition
+from exactbayes.models.graph.split import Split, split
+from exactbayes.models.symbolic import Expr, names_in
+from exactbayes.models.symbolic.symbols import Gate
+
+Censoring: TypeAlias = Literal["right", "left"] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """`log` holds where each condition is at least 0. The conditions are sorted by what they involve.
+
+    Attributes:
+        on_parameters: Conditions on the parameters alone.
+        on_rows: Conditions on the row alone, which are checked when data are bound.
+        edges: Bounds of the variable that move with the parameters. Its least and greatest value settle them.
+        entangled: The other conditions, which need every row.
+    """
+
+    log: Expr
+    parameters: frozenset[str]
+    on_parameters: tuple[Expr, ...]
+    on_rows: tuple[Expr, ...]
+    edges: tuple[Expr, ...]
+    entangled: tuple[Expr, ...]
+
+    @cached_property
+    def split(self) -> Split | None:
+        return split(self.log, self.parameters)
+
+    @cached_property
+    def gated(self) -> Expr:
+        """The log likelihood of a row that was checked: minus infinity where the parameters rule it out."""
+        return Gate(self.log, *self.on_parameters, *self.edges, *self.entangled)
+
+    @property
+    def is_summarised(self) -> bool:
+        """Whether sums and extremes can stand in for the rows."""
+        return self.split is not None and not self.entangled
+
+
+def likelihood_of(density: Density, parameters: Collection[str], censoring: Censoring) -> Likelihood:
+    log = {None: density.log, "right": density.log_above, "left": density.log_below}[censoring]
+    requirements = [value for value, _ in density.requirements]
+    conditions = requirements if censoring else [*density.support, *map(whole_condition, density.whole)]
+    x, moving = density.symbols[0], frozenset(parameters)
+    kinds: tuple[list[Expr], ...] = ([], [], [], [])
+    for condition in conditions:
+        names = names_in(condition)
+        is_edge = condition in (x - density.low, density.high - x) and names - moving == {x.name}
+        kinds[0 if names <= moving else 1 if not names & moving else 2 if is_edge else 3].append(condition)
+    on_parameters, on_rows, edges, entangled = map(tuple, kinds)
+    return Likelihood(log, moving, on_parameters, on_rows, edges, entangled)

@@ -1,0 +1,97 @@
+"""Mixtures and point masses: the branches of a representation, and their joint density."""
+
+import sympy as sp
+
+from exactbayes.errors import Error
+from exactbayes.models.graph.change_of_variables import bound_conditions
+from exactbayes.models.graph.representation import Representation
+from exactbayes.models.graph.standards import Shape
+from exactbayes.models.symbolic import Expr, absolute, constant, log_of, point_within, span_of
+from exactbayes.models.symbolic.symbols import Dodge, Gate, IsZero, LogSumExp, NotZero
+
+_MOST_BRANCHES = 200
+_WHOLE_TOLERANCE = 1e-9
+
+
+def branches(representation: Representation, expression: Expr) -> list[tuple[Expr, Expr]]:
+    """The expression in each case of its mixtures, and of a Bernoulli that switches other draws, with the weights."""
+    present = representation.sources_in(expression)
+    for symbol in present:
+        source = representation.sources[symbol]
+        if source.kind == "Mixture":
+            cases = list(zip(*source.arguments, strict=True))
+        elif source.kind == "Binomial" and source.arguments[0] == 1 and len(present) > 1:
+            cases = [(1 - source.arguments[1], sp.S.Zero), (source.arguments[1], sp.S.One)]
+        else:
+            continue
+        found: list[tuple[Expr, Expr]] = []
+        for weight, part in cases:
+            inner = branches(representation, expression.xreplace({symbol: part})) if weight != 0 else []
+            found += [(weight * share, branch) for share, branch in inner]
+            if len(found) > _MOST_BRANCHES:
+                raise Error(f"This mixture has more cases than the limit of {_MOST_BRANCHES}.")
+        return found
+    return [(sp.S.One, expression)]
+
+
+def point(value: Expr) -> Shape:
+    return Shape(lambda x: sp.S.Zero, value, value, is_discrete=True)
+
+
+def whole_condition(value: Expr) -> Expr:
+    """At least 0 where the value is a whole number."""
+    return _WHOLE_TOLERANCE - absolute(value - sp.floor(value + sp.S.Half, evaluate=False))
+
+
+def mix(parts: list[tuple[Expr, Shape]]) -> Shape | None:
+    """The density of weighted shapes. Where points mix with densities, a point has its mass alone."""
+    atoms: dict[Expr, Expr] = {}
+    for weight, shape in parts:
+        if shape.low == shape.high:
+            atoms[shape.low] = atoms.get(shape.low, 0) + weight
+    spread = [(weight, shape) for weight, shape in parts if not shape.is_discrete]
+    if len(spread) in (0, len(parts)):
+        return _blend(parts)
+    if any(shape.is_discrete and shape.low != shape.high for _, shape in parts):
+        return None
+    return _with_atoms(atoms, _blend(spread))
+
+
+def _blend(parts: list[tuple[Expr, Shape]]) -> Shape:
+    if len(parts) == 1:
+        ((weight, only),) = parts
+        return Shape(lambda x: log_of(weight) + only.log(x), only.low, only.high, conditions=only.conditions)
+
+    def gated(shape: Shape, x: Expr) -> Expr:
+        conditions = (*bound_conditions(x, shape.low, shape.high), *shape.conditions(x))
+        conditions += tuple(map(whole_condition, shape.whole(x)))
+        return Gate(shape.log(x), *conditions) if conditions else shape.log(x)
+
+    return Shape(
+        lambda x: LogSumExp(*(log_of(weight) + gated(shape, x) for weight, shape in parts)),
+        constant(min(span_of(shape.low)[0] for _, shape in parts)),
+        constant(max(span_of(shape.high)[1] for _, shape in parts)),
+        parts[0][1].is_discrete,
+    )
+
+
+def _with_atoms(atoms: dict[Expr, Expr], rest: Shape) -> Shape:
+    least = min(span_of(value)[0] for value in atoms)
+    greatest = max(span_of(value)[1] for value in atoms)
+    span = span_of(rest.low)[0], span_of(rest.high)[1]
+    keeps_low, keeps_high = span_of(rest.low)[1] <= least, greatest <= span_of(rest.high)[0]
+
+    def elsewhere(x: Expr) -> Expr:
+        return sp.Mul(*(NotZero(x - value) for value in atoms))
+
+    def log(x: Expr) -> Expr:
+        on_atoms = sp.Add(*(IsZero(x - value) * log_of(weight) for value, weight in atoms.items()))
+        return on_atoms + elsewhere(x) * rest.log(Dodge(x, constant(point_within(span)), *atoms))
+
+    def conditions(x: Expr) -> tuple[Expr, ...]:
+        lost = bound_conditions(x, -sp.oo if keeps_low else rest.low, sp.oo if keeps_high else rest.high)
+        return tuple(elsewhere(x) * condition for condition in (*lost, *rest.conditions(x)))
+
+    low = rest.low if keeps_low else constant(min(least, span[0]))
+    high = rest.high if keeps_high else constant(max(greatest, span[1]))
+    return Shape(log, low, high, conditions=conditions)

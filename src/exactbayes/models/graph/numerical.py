@@ -1,0 +1,61 @@
+"""Densities and tails that have no formula, from the algebra's laws."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from exactbayes.laws import Law
+from exactbayes.laws.algebra import law_of
+from exactbayes.models.symbolic import Expr, evaluate
+from exactbayes.notation import Node
+
+
+@dataclass(frozen=True, eq=False)
+class LawCurve:
+    """A law's log "density" (its mass, at an atom), or its log probability at or "below" or "above" a value."""
+
+    law: Law
+    curve: str
+
+    def __call__(self, x: Any) -> Any:
+        if self.curve == "below":
+            return self.law.logcdf(x)
+        if self.curve == "above":
+            return (
+                self.law.log_between(x, np.inf, closed=(True, False))
+                if self.law.has_atoms
+                else self.law.logsf(x)
+            )
+        if self.law.is_discrete or not self.law.has_atoms:
+            return self.law.logpdf(x)
+        mass = self.law.logpmf(x)
+        return np.where(mass > -np.inf, mass, self.law.logpdf(x))
+
+    def __str__(self) -> str:
+        return f"{self.curve} of {self.law.family}"
+
+
+@dataclass(frozen=True, eq=False)
+class NodeCurve:
+    """The same for an expression whose law moves with `names`. It is minus infinity where they give it none."""
+
+    node: Node
+    laws: Mapping[str, Law]
+    names: tuple[str, ...]
+    requirements: tuple[Expr, ...]
+    curve: str
+
+    def __call__(self, x: Any, *arguments: Any) -> Any:
+        values = dict(zip(self.names, np.broadcast_arrays(*arguments), strict=True))
+        valid = np.isfinite(sum(values.values()))
+        for requirement in self.requirements:
+            valid &= evaluate(requirement, values) > 0
+        if not valid.any():
+            return np.full(np.broadcast_shapes(np.shape(x), valid.shape), -np.inf)
+        usable = {name: np.where(valid, value, value[valid][0])[()] for name, value in values.items()}
+        return np.where(valid, LawCurve(law_of(self.node, {**self.laws, **usable}), self.curve)(x), -np.inf)
+
+    def __str__(self) -> str:
+        return f"{self.curve} of {self.node}"

@@ -1,0 +1,66 @@
+"""How a parameter places the variable that depends on it: by location, by scale, or through a power."""
+
+from typing import NamedTuple
+
+import sympy as sp
+
+from exactbayes.models.graph.representation import Representation
+from exactbayes.models.symbolic import Expr, polynomial
+from exactbayes.models.symbolic.inversion import peel
+from exactbayes.models.symbolic.symbols import unmarked
+
+
+class Placement(NamedTuple):
+    """A variable, or a fixed monotone function of it, is location + scale*core, where only the core is random."""
+
+    location: Expr
+    scale: Expr
+    core: Expr
+
+
+def placement(representation: Representation) -> Placement:
+    location, scale, core = representation.affine(representation.expression)
+    return Placement(unmarked(location), unmarked(scale), core)
+
+
+def is_free_of(expression: Expr, symbol: Expr) -> bool:
+    if symbol not in expression.free_symbols:
+        return True
+    return all(symbol not in monomial.free_symbols for monomial in polynomial(expression))
+
+
+def invariant_kernel(representation: Representation, symbol: Expr) -> Expr | None:
+    """The prior density of the symbol that its location, or the log of its scale, being flat implies."""
+    if representation.is_discrete(representation.expression):
+        return None
+    expression = representation.expression
+    while True:
+        location, scale, core = representation.affine(expression)
+        location, scale = unmarked(location), unmarked(scale)
+        is_placed = symbol in location.free_symbols | scale.free_symbols
+        if symbol.name not in representation.names_behind(core):
+            return _from_placement(location, scale, symbol) if is_placed else None
+        layers = peel(core, representation.sources)[0]
+        if is_placed or not layers or layers[0].kind == "abs":
+            return None
+        # A fixed monotone function of the variable has the same invariant prior.
+        kind, operand, expression = layers[0]
+        if kind == "power" and symbol in operand.free_symbols:
+            is_alone = symbol.name not in representation.names_behind(expression)
+            return _log_slope(unmarked(operand), symbol) if is_alone else None
+
+
+def _from_placement(location: Expr, scale: Expr, symbol: Expr) -> Expr | None:
+    if symbol not in scale.free_symbols:
+        return location.diff(symbol)
+    if location == symbol and is_free_of(scale + symbol, symbol) and (scale + symbol).free_symbols:
+        # a + (b - a)*z: the scale is b - a.
+        return sp.S.One
+    # location + scale*z is centre + scale*(z + shift) if they move in proportion.
+    return (
+        _log_slope(scale, symbol) if is_free_of(location.diff(symbol) / scale.diff(symbol), symbol) else None
+    )
+
+
+def _log_slope(value: Expr, symbol: Expr) -> Expr:
+    return value.diff(symbol) / value

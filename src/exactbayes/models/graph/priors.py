@@ -1,0 +1,240 @@
+"""Priors that are written without their constant: flat, invariant, jeffreys, density and mass."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from exactbayes import laws, notation
+from exactbayes.laws import Law
+from exactbayes.models.graph.density import Density, derive
+from exactbayes.models.graph.information import root_information
+from exactbayes.models.graph.placement import invariant_kernel
+from exactbayes.models.graph.representation import represent
+from exactbayes.models.graph.statements import unindexed, untruncated
+from exactbayes.models.kernels import Improper, Kernel, features_of, recognise
+from exactbayes.models.symbolic import (
+    Expr,
+    Quantity,
+    Span,
+    constant,
+    evaluate,
+    log_of,
+    names_in,
+    number_of,
+    peel,
+    point_within,
+    span_of,
+    text_of,
+    to_sympy,
+    where_met,
+)
+from exactbayes.models.symbolic.symbols import Gate, unmarked
+from exactbayes.notation import Call, Name, Node, Statement, has_draw
+
+MOST_MASSES = 10_000_000
+
+
+class Child(NamedTuple):
+    """A variable that depends on the parameter, with the symbols and the laws that its node uses."""
+
+    name: str
+    node: Node
+    scope: Mapping[str, Expr]
+    laws: Mapping[str, Law]
+    covariates: frozenset[str]
+
+
+def written_bounds(prior: Node, symbols: Mapping[str, Expr]) -> tuple[Expr, Expr]:
+    """The bounds that `truncate`, `density` and `mass` give."""
+    core, pairs = untruncated(prior)
+    pairs += [core.arguments[1:]] if isinstance(core, Call) else []
+    ends = []
+    for side, (pick, default) in enumerate([(sp.Max, -sp.oo), (sp.Min, sp.oo)]):
+        values = [to_sympy(unindexed(pair[side]), symbols) for pair in pairs]
+        ends.append(pick(*values) if len(values) > 1 else values[0] if values else default)
+    low, high = ends
+    if not span_of(low)[0] < span_of(high)[1] + is_mass(prior):
+        raise prior.refuse("This range is empty: the lower end must come first, below the upper end.")
+    return low, high
+
+
+def is_mass(prior: Node) -> bool:
+    core = untruncated(prior)[0]
+    return isinstance(core, Call) and core.name == "mass"
+
+
+def allowed_span(statement: Statement, span: Span, children: Sequence[Child]) -> Span:
+    """The part of `span` on which the likelihood has a meaning. A scale's sign is taken to be positive."""
+    name, word = statement.name, str(untruncated(statement.value)[0])
+    densities = [derive(child.name, child.node, child.scope, child.laws) for child in children]
+    demands = [
+        demand
+        for child, density in zip(children, densities, strict=True)
+        for value, _ in density.requirements
+        if (demand := demand_on(name, value, child.covariates)) is not None
+    ]
+    symbol = children[0].scope[name]
+    met = where_met([each.xreplace({symbol: Quantity(name, span)}) for each in demands], Quantity(name, span))
+    if not met:
+        raise statement.value.refuse(f"The model has a meaning for no value of {name} in this range.")
+    low, high = met[0][0], met[-1][1]
+    if word != "flat":
+        return _side_of_pole(children, symbol, (low, high), densities)
+    if untruncated(statement.value)[1] or not low < 0 < high:
+        return low, high
+    if all(each.gated.xreplace({symbol: -symbol}) == each.gated for each in densities):
+        raise statement.value.refuse(
+            f"The likelihood cannot tell the sign of {name}, so flat can be read two ways. Write "
+            f"truncate(flat, 0, inf) for a positive {name}, or truncate(flat, -inf, inf) for both signs."
+        )
+    stretches = any(name in names_in(each) for density in densities for each in density.conditions)
+    return _side_of_pole(children, symbol, (low, high), densities) if stretches else (low, high)
+
+
+def _side_of_pole(children: Sequence[Child], symbol: Expr, span: Span, densities: list[Density]) -> Span:
+    """The part of the span on which each scale that the symbol sets is positive."""
+    own, demands = Quantity(symbol.name, span), []
+    for child in children:
+        representation = represent(child.node, child.scope, child.laws)
+        layers = peel(representation.expression, representation.sources)[0]
+        for scale in (unmarked(layer.operand) for layer in layers if layer.kind in ("multiply", "power")):
+            factors = (factor.as_base_exp()[0] for factor in sp.Mul.make_args(scale))
+            demands += [each for each in factors if each.free_symbols == {symbol}]
+    if all(each.gated.xreplace({symbol: -symbol}) == each.gated for each in densities):
+        demands.append(symbol)
+    bare = [each.args[0] if isinstance(each, sp.Abs) else each for each in demands]
+    met = where_met([each.xreplace({symbol: own}) for each in bare], own)
+    return met[-1] if met else span
+
+
+def demand_on(name: str, requirement: Expr, covariates: frozenset[str]) -> Expr | None:
+    """What a requirement asks of one parameter alone, taking covariates that multiply it to be positive."""
+    kept = [
+        factor
+        for factor in sp.Mul.make_args(requirement)
+        if not names_in(factor) <= covariates or factor.is_number
+    ]
+    demand = sp.Mul(*kept)
+    return demand if names_in(demand) == {name} else None
+
+
+def log_kernel(statement: Statement, symbols: Mapping[str, Expr], children: Sequence[Child]) -> Expr:
+    """The log of the prior density, up to a constant."""
+    core, symbol = untruncated(statement.value)[0], symbols[statement.name]
+    if isinstance(core, Call):
+        if has_draw(core):
+            raise core.refuse(f"{core.name} takes a formula in {statement.name}, with no draw in it.")
+        kernel = to_sympy(unindexed(core.arguments[0]), symbols)
+        _refuse_negative(core, kernel, Quantity(symbol.name, _span(written_bounds(statement.value, symbols))))
+        return log_of(kernel)
+    if core == Name("flat"):
+        return sp.S.Zero
+    first, *others = (_read_off(core, child, symbol) for child in children)
+    if any(symbol in (first - other).free_symbols for other in others):
+        raise core.refuse(
+            f"The variables that depend on {symbol.name} call for different {core} priors. "
+            "Write the one that you mean as density(expression, low, high)."
+        )
+    return first
+
+
+def _span(bounds: tuple[Expr, Expr]) -> Span:
+    return span_of(bounds[0])[0], span_of(bounds[1])[1]
+
+
+def _refuse_negative(call: Call, kernel: Expr, own: Expr) -> None:
+    if not names_in(kernel) <= {own.name} or call.name == "mass":
+        return
+    probes = np.array([point_within(own.span, share) for share in np.linspace(0.001, 0.999, 200)])
+    probes = (
+        np.concatenate([probes, -probes]) if own.span[0] == -math.inf and own.span[1] == math.inf else probes
+    )
+    values = evaluate(kernel, {own.name: probes})
+    met = where_met([kernel.xreplace(dict.fromkeys(kernel.free_symbols, own))], own)
+    if met != [own.span] or not np.all(values >= 0) or kernel == 0:
+        raise call.arguments[0].refuse(
+            "A density must be zero or more throughout its range, and not zero everywhere."
+        )
+
+
+def _read_off(word: Node, child: Child, symbol: Expr) -> Expr:
+    representation = represent(child.node, child.scope, child.laws)
+    if word == Name("invariant"):
+        kernel = invariant_kernel(representation, symbol)
+        cause = f"{symbol.name} sets neither the location nor the scale of {child.name}, so it has no invariant prior"
+        way_out = "Use jeffreys, or a proper prior"
+    else:
+        kernel = root_information(
+            representation, derive(child.name, child.node, child.scope, child.laws), symbol
+        )
+        cause = f"The Fisher information of {child.name} about {symbol.name} has no formula"
+        way_out = "Use a proper prior, or write density(expression, low, high)"
+    if kernel is None or kernel == 0:
+        raise word.refuse(f"{cause}. {way_out}.")
+    log = sp.Add(
+        *(
+            term
+            for term in sp.Add.make_args(sp.expand_mul(log_of(kernel), deep=False))
+            if symbol in term.free_symbols
+        )
+    )
+    if columns := sorted(names_in(log) & child.covariates):
+        raise word.refuse(
+            f"The {word} prior of {symbol.name}, {text_of(kernel)}, changes with {columns[0]} from row to row. "
+            "Use flat or a proper prior."
+        )
+    return log
+
+
+def normalised(statement: Statement, density: Density) -> tuple[Density, Law | None]:
+    """The density with its constant, and its law; or the kernel and None, if it is improper."""
+    (symbol,) = density.symbols
+    low, high = number_of(density.low), number_of(density.high)
+    law = _masses(statement, density, low, high) if density.is_discrete else _continuous(density, low, high)
+    if law is None:
+        return density, None
+    centre = law.mode() if density.is_discrete else np.mean(law.ppf([0.3, 0.61]))
+    excess = float(evaluate(density.log, {symbol.name: np.float64(centre)}) - law.logpdf(centre))
+    return replace(density, log=density.log - constant(excess)), law
+
+
+def _at(log: Expr, name: str, value: Any) -> Any:
+    return evaluate(Gate(log), {name: value}) + np.zeros(np.shape(value))
+
+
+def _continuous(density: Density, low: float, high: float) -> Law | None:
+    from exactbayes.laws.numerical import DensityLaw
+
+    from exactbayes.numerics.quadrature import Divergent
+
+    (symbol,) = density.symbols
+    terms = features_of(density.log, symbol)
+    try:
+        if terms is not None and (match := recognise(Kernel(terms, low, high))):
+            return match.law
+        return DensityLaw(partial(_at, density.log, symbol.name), laws.Region.interval(low, high))
+    except (Improper, Divergent):
+        return None
+
+
+def _masses(statement: Statement, density: Density, low: float, high: float) -> Law | None:
+    if math.isinf(high - low):
+        return None
+    if high - low > MOST_MASSES:
+        raise statement.value.refuse(
+            f"mass takes at most {MOST_MASSES:,} values. Use density for a wider range."
+        )
+    core = untruncated(statement.value)[0]
+    values = np.arange(math.ceil(low), math.floor(high) + 1, dtype=float)
+    log_masses = _at(density.log, statement.name, values)
+    is_negative = np.any(notation.evaluate(unindexed(core.children[0]), {statement.name: values}) < 0)
+    if is_negative or not values.size or not np.isfinite(log_masses.max()):
+        raise core.refuse(
+            "Masses must be finite and zero or more at each whole number of the range, and not all zero."
+        )
+    return laws.Table(values, log_masses)

@@ -1,0 +1,210 @@
+"""A random expression in terms of standard variables: the form from which densities and roles are read."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from exactbayes import notation
+from exactbayes.laws import Law
+from exactbayes.models.graph.standards import REPRESENTATIONS, STANDARDS
+from exactbayes.models.symbolic import (
+    Expr,
+    Quantity,
+    Span,
+    constant,
+    names_in,
+    peel,
+    sign_of,
+    span_of,
+    to_node,
+    to_sympy,
+)
+from exactbayes.models.symbolic.symbols import unmarked
+from exactbayes.notation import Binary, Call, Copies, Draw, Items, Name, Node, Number
+
+
+class Source(NamedTuple):
+    """One independent source of randomness.
+
+    `kind` is a standard variable, or "Mixture" (its arguments are the weights and the components' expressions),
+    "truncate" (an expression and two bounds), "copies" (an expression and a count) or "law".
+    """
+
+    kind: str
+    arguments: tuple[Expr, ...]
+    is_discrete: bool
+    node: Node | None = None
+
+    def as_node(self) -> Node:
+        if self.node is not None:
+            return self.node
+        arguments = [
+            Items(tuple(map(to_node, a))) if isinstance(a, tuple) else to_node(a) for a in self.arguments
+        ]
+        if self.kind == "BetaPrime":
+            return Binary("/", *(Draw("Gamma", (shape, Number(1))) for shape in arguments))
+        if self.kind in ("Normal", "Laplace", "Logistic"):
+            return Draw(self.kind, (Number(0), Number(1)))
+        return Draw(self.kind, (*arguments, Number(1)) if self.kind == "Gamma" else tuple(arguments))
+
+
+@dataclass
+class Representation:
+    """`expression` is arithmetic on the model's symbols and on `sources`. Each requirement must be at least 0."""
+
+    symbols: Mapping[str, Expr]
+    laws: Mapping[str, Law]
+    expression: Expr = None
+    sources: dict[Expr, Source] = field(default_factory=dict)
+    requirements: list[tuple[Expr, Node]] = field(default_factory=list)
+    whole: list[tuple[Expr, Node]] = field(default_factory=list)
+
+    def sources_in(self, expression: Expr) -> list[Expr]:
+        return [symbol for symbol in self.sources if symbol in expression.free_symbols]
+
+    def names_behind(self, expression: Expr) -> frozenset[str]:
+        """The model's names on which the law of the expression depends."""
+        found = names_in(expression) & self.symbols.keys()
+        for symbol in self.sources_in(expression):
+            found = found.union(*map(self.names_behind, flatten(self.sources[symbol].arguments)))
+        return frozenset(found)
+
+    def is_discrete(self, expression: Expr) -> bool:
+        return all(self.sources[symbol].is_discrete for symbol in self.sources_in(expression))
+
+    def add_source(self, source: Source, span: Span) -> Expr:
+        # No name in the notation can start with "#".
+        symbol = Quantity(f"#{len(self.sources)}", span)
+        self.sources[symbol] = source
+        return symbol
+
+    def standard(self, kind: str, *arguments: Expr) -> Expr:
+        shape = STANDARDS[kind](*arguments)
+        span = span_of(shape.low)[0], span_of(shape.high)[1]
+        return self.add_source(Source(kind, arguments, shape.is_discrete), span)
+
+    def translate(self, node: Node) -> Expr:
+        return to_sympy(node, {**self.symbols, **self._law_symbols(node)}, self._random)
+
+    def _law_symbols(self, node: Node) -> dict[str, Expr]:
+        known = {source.node: symbol for symbol, source in self.sources.items() if source.kind == "law"}
+        return {
+            name: known.get(Name(name)) or self._law_source(name)
+            for name in notation.names(node)
+            if name in self.laws
+        }
+
+    def _law_source(self, name: str) -> Expr:
+        low, high = self.laws[name].support()
+        return self.add_source(Source("law", (), self.laws[name].is_discrete, Name(name)), (low, high))
+
+    def _random(self, node: Node) -> Expr:
+        if isinstance(node, Draw) and node.family == "Mixture":
+            return self._mixture(node)
+        if isinstance(node, Draw) and node.family in REPRESENTATIONS:
+            return REPRESENTATIONS[node.family](self.standard, *map(self.translate, node.arguments))
+        if isinstance(node, Draw) and node.family in STANDARDS:
+            return self.standard(node.family, *map(self.translate, node.arguments))
+        if isinstance(node, Copies):
+            return self._copies(node)
+        if isinstance(node, Call) and node.name == "truncate":
+            inner, low, high = map(self.translate, node.arguments)
+            span = max(span_of(inner)[0], span_of(low)[0]), min(span_of(inner)[1], span_of(high)[1])
+            return self.add_source(
+                Source("truncate", (inner, low, high), self.is_discrete(inner), node), span
+            )
+        if isinstance(node, Draw):
+            raise node.refuse(f"A {node.family} is a vector, so it must stand alone after ~.")
+        if isinstance(node, Call) and node.name in notation.PRIOR_CALLS:
+            raise node.refuse(f"{node.name}(...) is a prior: it must stand alone after a parameter's ~.")
+        raise node.refuse("A model's statement can hold only arithmetic and draws.")
+
+    def _mixture(self, draw: Draw) -> Expr:
+        weights, parts = map(self.translate, draw.arguments)
+        if not isinstance(weights, tuple) or len(weights) != len(parts):
+            raise draw.refuse("A Mixture needs a list of as many weights as laws.")
+        spans = [span_of(part) for part in parts]
+        source = Source("Mixture", (weights, parts), all(map(self.is_discrete, parts)), draw)
+        return self.add_source(source, (min(low for low, _ in spans), max(high for _, high in spans)))
+
+    def _copies(self, copies: Copies) -> Expr:
+        operand, count = self.translate(copies.operand), self.translate(copies.count)
+        location, scale, core = self.affine(operand)
+        if self.names_behind(core) or (copies.name in ("min", "max") and sign_of(scale) <= 0):
+            location, scale, core = constant(0), constant(1), operand
+        else:
+            copies = replace(copies, operand=self.node_of(core))
+        span = span_of(count * core if copies.name == "sum" else core)
+        source = self.add_source(Source("copies", (core, count), self.is_discrete(core), copies), span)
+        return (count * location if copies.name == "sum" else location) + scale * source
+
+    def affine(self, expression: Expr) -> tuple[Expr, Expr, Expr]:
+        """The expression as location + scale*core, where only the core is random."""
+        location, scale, core = constant(0), constant(1), expression
+        for layer in peel(expression, self.sources)[0]:
+            if layer.kind == "add":
+                location += scale * layer.operand
+            elif layer.kind == "multiply":
+                scale *= layer.operand
+            else:
+                break
+            core = layer.inner
+        return location, scale, core
+
+    def node_of(self, expression: Expr) -> Node:
+        """The expression in the notation again, for the algebra of laws."""
+        leaves = {symbol: self.sources[symbol].as_node() for symbol in self.sources_in(expression)}
+        return to_node(unmarked(expression), leaves)
+
+    def note_requirements(self, node: Node) -> None:
+        """Record what the families, roots and logarithms in the node demand of the model's names."""
+        for each in notation.walk(node):
+            if isinstance(each, Draw):
+                for _, argument, domain in notation.requirements(each):
+                    self._require(argument, domain.low, domain.high, domain.whole)
+                if each.family in ("Uniform", "DiscreteUniform"):
+                    self._require(Binary("-", *reversed(each.arguments), span=each.span), 0, math.inf)
+            elif isinstance(each, Call) and each.name in ("sqrt", "log", "logit"):
+                self._require(each.arguments[0], 0, 1 if each.name == "logit" else math.inf)
+            elif isinstance(each, Binary) and each.op == "^" and not _is_whole(each.right):
+                self._require(each.left, 0, math.inf)
+
+    def _require(self, node: Node, low: float, high: float, whole: bool = False) -> None:
+        if (
+            isinstance(node, Items)
+            or not notation.is_arithmetic(node)
+            or notation.names(node).keys() & self.laws
+        ):
+            return
+        value = to_sympy(node, self.symbols)
+        least, greatest = span_of(value)
+        if least < low:
+            self.requirements.append((value - int(low), node))
+        if greatest > high:
+            self.requirements.append((int(high) - value, node))
+        if whole and value.free_symbols:
+            self.whole.append((value, node))
+
+
+def represent(node: Node, symbols: Mapping[str, Expr], laws: Mapping[str, Law]) -> Representation:
+    representation = Representation(symbols, laws)
+    representation.note_requirements(node)
+    representation.expression = representation.translate(node)
+    if isinstance(representation.expression, tuple):
+        raise node.refuse("A list cannot stand here: a variable is one number.")
+    return representation
+
+
+def flatten(arguments: tuple[Expr, ...]) -> list[Expr]:
+    return [
+        item for argument in arguments for item in (argument if isinstance(argument, tuple) else [argument])
+    ]
+
+
+def _is_whole(exponent: Node) -> bool:
+    if isinstance(exponent, notation.Negate):
+        return _is_whole(exponent.operand)
+    return not isinstance(exponent, Number | Binary) or (
+        isinstance(exponent, Number) and float(exponent.value).is_integer()
+    )

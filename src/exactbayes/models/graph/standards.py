@@ -1,0 +1,144 @@
+"""The standard variables, and each family as an expression in one of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import sympy as sp
+
+from exactbayes.models.symbolic import Expr, absolute, constant, log_of, number_of, sign_of
+from exactbayes.models.symbolic.symbols import IsZero, LogNormalCdf, Positive, Softplus
+
+Curve = Callable[[Expr], Expr]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A density that has yet to be given its variable.
+
+    `conditions` gives what must be at least 0 besides the bounds, and `whole` what must be whole numbers.
+    `tails` gives the log probabilities below and above a value, where they have a formula.
+    """
+
+    log: Curve
+    low: Expr = -sp.oo
+    high: Expr = sp.oo
+    is_discrete: bool = False
+    is_symmetric: bool = False
+    conditions: Callable[[Expr], tuple[Expr, ...]] = lambda x: ()
+    whole: Callable[[Expr], tuple[Expr, ...]] = lambda x: ()
+    tails: Callable[[Expr], tuple[Expr, Expr]] | None = None
+
+
+def log_gamma(value: Expr) -> Expr:
+    # SymPy would work out the factorial of a number, however large.
+    unevaluated = sp.loggamma(value, evaluate=False)
+    return unevaluated if value.free_symbols else constant(number_of(unevaluated))
+
+
+def _log_beta(a: Expr, b: Expr) -> Expr:
+    if a == 1 or b == 1:
+        return -log_of(a * b)
+    return log_gamma(a) + log_gamma(b) - log_gamma(a + b)
+
+
+def _log_choose(n: Expr, k: Expr) -> Expr:
+    return sp.S.Zero if n in (1, k) else log_gamma(n + 1) - log_gamma(k + 1) - log_gamma(n - k + 1)
+
+
+def _counts(log: Curve, high: Expr = sp.oo, low: Expr = sp.S.Zero) -> Shape:
+    return Shape(log, low, high, is_discrete=True, whole=lambda k: (k,))
+
+
+def _normal() -> Shape:
+    return Shape(
+        lambda z: -(z**2) / 2 - log_of(2 * sp.pi) / 2,
+        is_symmetric=True,
+        tails=lambda z: (LogNormalCdf(z), LogNormalCdf(-z)),
+    )
+
+
+def _gamma(a: Expr) -> Shape:
+    def exponential_tails(z: Expr) -> tuple[Expr, Expr]:
+        return sp.log(1 - sp.exp(-z), evaluate=False), -z
+
+    return Shape(
+        lambda z: (a - 1) * log_of(z) - z - log_gamma(a),
+        sp.S.Zero,
+        tails=exponential_tails if a == 1 else None,
+    )
+
+
+def _student(df: Expr) -> Shape:
+    normaliser = log_of(df * sp.pi) / 2 + log_gamma(df / 2) - log_gamma((df + 1) / 2)
+    return Shape(lambda z: -(df + 1) / 2 * log_of(1 + z**2 / df) - normaliser, is_symmetric=True)
+
+
+def _binomial(n: Expr, p: Expr) -> Shape:
+    return _counts(lambda k: _log_choose(n, k) + k * log_of(p) + (n - k) * log_of(1 - p), n)
+
+
+def _negative_binomial(r: Expr, p: Expr) -> Shape:
+    return _counts(lambda k: _log_choose(k + r - 1, k) + r * log_of(p) + k * log_of(1 - p))
+
+
+def _categorical(shares: tuple[Expr, ...]) -> Shape:
+    return _counts(
+        lambda k: sp.Add(*(IsZero(k - j) * log_of(share) for j, share in enumerate(shares))),
+        sp.Integer(len(shares) - 1),
+    )
+
+
+STANDARDS: dict[str, Callable[..., Shape]] = {
+    "Normal": _normal,
+    "Gamma": _gamma,
+    "Beta": lambda a, b: Shape(
+        lambda z: (a - 1) * log_of(z) + (b - 1) * log_of(1 - z) - _log_beta(a, b), sp.S.Zero, sp.S.One
+    ),
+    "BetaPrime": lambda a, b: Shape(
+        lambda z: (a - 1) * log_of(z) - (a + b) * log_of(1 + z) - _log_beta(a, b), sp.S.Zero
+    ),
+    "StudentT": _student,
+    "Laplace": lambda: Shape(lambda z: -absolute(z) - log_of(sp.Integer(2)), is_symmetric=True),
+    "Logistic": lambda: Shape(
+        lambda z: -Softplus(z) - Softplus(-z),
+        is_symmetric=True,
+        tails=lambda z: (-Softplus(-z), -Softplus(z)),
+    ),
+    "Binomial": _binomial,
+    "Poisson": lambda rate: _counts(lambda k: k * log_of(rate) - rate - log_gamma(k + 1)),
+    "NegativeBinomial": _negative_binomial,
+    "BetaBinomial": lambda n, a, b: _counts(
+        lambda k: _log_choose(n, k) + _log_beta(k + a, n - k + b) - _log_beta(a, b), n
+    ),
+    "DiscreteUniform": lambda a, b: _counts(lambda k: -log_of(b - a + 1), b, a),
+    "Categorical": _categorical,
+}
+
+Fresh = Callable[..., Expr]
+"""Makes a new standard variable from its name in `STANDARDS` and its arguments."""
+
+
+def _scale(value: Expr) -> Expr:
+    return value if sign_of(value) > 0 else Positive(value)
+
+
+_ONE = sp.S.One
+
+REPRESENTATIONS: dict[str, Callable[..., Expr]] = {
+    "Normal": lambda z, mean, sd: mean + _scale(sd) * z("Normal"),
+    "HalfNormal": lambda z, sd: _scale(sd) * absolute(z("Normal")),
+    "LogNormal": lambda z, mean, sd: sp.exp(mean + _scale(sd) * z("Normal")),
+    "Gamma": lambda z, shape, rate: z("Gamma", shape) / _scale(rate),
+    "InverseGamma": lambda z, shape, scale: _scale(scale) / z("Gamma", shape),
+    "Weibull": lambda z, shape, scale: _scale(scale) * z("Gamma", _ONE) ** (1 / _scale(shape)),
+    "Pareto": lambda z, shape, scale: _scale(scale) * z("Beta", _ONE, _ONE) ** (-1 / _scale(shape)),
+    "ChiSq": lambda z, df: 2 * z("Gamma", df / 2),
+    "F": lambda z, m, n: _scale(n / m) * z("BetaPrime", m / 2, n / 2),
+    "Cauchy": lambda z, loc, scale: loc + _scale(scale) * z("StudentT", _ONE),
+    "Laplace": lambda z, loc, scale: loc + _scale(scale) * z("Laplace"),
+    "Logistic": lambda z, loc, scale: loc + _scale(scale) * z("Logistic"),
+    "Uniform": lambda z, a, b: a + _scale(b - a) * z("Beta", _ONE, _ONE),
+    "Bernoulli": lambda z, p: z("Binomial", _ONE, p),
+    "Geometric": lambda z, p, start: start + z("NegativeBinomial", _ONE, p),
+    "Point": lambda z, value: value,
+}

@@ -1,0 +1,112 @@
+"""The nodes of a compiled model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from exactbayes.laws import Law
+from exactbayes.laws.algebra import law_of
+from exactbayes.models.graph.density import Density, derive
+from exactbayes.models.graph.likelihood import Censoring, Likelihood, likelihood_of
+from exactbayes.models.graph.statements import unindexed
+from exactbayes.models.symbolic import Expr, Span, Values, evaluate
+from exactbayes.notation import Node
+
+
+@dataclass(eq=False)
+class Variable:
+    """A random variable of the model.
+
+    Attributes:
+        node: Its right-hand side, with numbers for constants and with definitions written in.
+        index: None, or the index of `theta[i]` or `theta[school]`.
+        indexes: Every index by which it is declared or uses a parameter.
+        parents: The parameters that its law depends on.
+        covariates: The columns that its law depends on.
+        symbols: Its symbol, or those of a vector's elements, named `p[0]`, `p[1]`, ...
+        span: The range of its values, whatever its parents are.
+        scope: The symbols of its parents and covariates, by name.
+        laws: The constants in `node` that are laws.
+        constants: The model's constants that are numbers, which summaries may use.
+    """
+
+    name: str
+    node: Node
+    index: str | None
+    indexes: tuple[str, ...]
+    parents: tuple[str, ...]
+    covariates: tuple[str, ...]
+    symbols: tuple[Expr, ...]
+    span: Span
+    is_discrete: bool
+    scope: Mapping[str, Expr]
+    laws: Mapping[str, Law]
+    constants: Mapping[str, Expr]
+
+    @property
+    def symbol(self) -> Expr:
+        return self.symbols[0]
+
+    @property
+    def is_vector(self) -> bool:
+        return self.symbol.name != self.name
+
+    @cached_property
+    def plain_node(self) -> Node:
+        """`node` without indexes, for the algebra of laws."""
+        return unindexed(self.node)
+
+    @cached_property
+    def density(self) -> Density:
+        return derive(self.name, self.plain_node, self.scope, self.laws, self.symbol.span)
+
+    def logpdf(self, values: Values) -> Any:
+        """The log density at values of its own symbols and of those in `scope`, which broadcast."""
+        return evaluate(self.density.gated, values)
+
+    def law_given(self, values: Values) -> Law:
+        """Its law at values of the symbols in `scope`."""
+        return law_of(self.plain_node, {**self.laws, **{name: values[name] for name in self.scope}})
+
+
+@dataclass(eq=False)
+class Parameter(Variable):
+    """A variable on which another depends.
+
+    Attributes:
+        law: Its prior, if that is proper, of one number, and depends on nothing else.
+        is_proper: If False, `density` is a kernel with an arbitrary constant.
+    """
+
+    law: Law | None = None
+    is_proper: bool = True
+
+    def logpdf(self, values: Values) -> Any:
+        if self.law is not None and (self.law.is_discrete or not self.law.has_atoms):
+            return self.law.logpdf(values[self.name])
+        return super().logpdf(values)
+
+    def law_given(self, values: Values) -> Law:
+        return super().law_given(values) if self.law is None else self.law
+
+
+@dataclass(eq=False)
+class Observed(Variable):
+    """A variable on which nothing depends.
+
+    Attributes:
+        columns: The covariates that it or its ancestors use.
+        groupings: The indexes of its ancestors.
+    """
+
+    columns: tuple[str, ...] = ()
+    groupings: tuple[str, ...] = ()
+    _likelihoods: dict[Censoring, Likelihood] = field(default_factory=dict)
+
+    def likelihood(self, censoring: Censoring = None) -> Likelihood:
+        """What a row contributes, if its value was seen or if it is only known to be beyond that value."""
+        if censoring not in self._likelihoods:
+            parameters = self.scope.keys() - set(self.covariates)
+            self._likelihoods[censoring] = likelihood_of(self.density, parameters, censoring)
+        return self._likelihoods[censoring]

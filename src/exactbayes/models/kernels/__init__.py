@@ -1,0 +1,7 @@
+"""Recognising the law of one parameter from the functions of it that stand in its log density."""
+
+from exactbayes.models.kernels.features import Feature, features_of
+from exactbayes.models.kernels.kernel import Kernel, kernel_of
+from exactbayes.models.kernels.recognise import Improper, Match, recognise
+
+__all__ = ["Feature", "Improper", "Kernel", "Match", "features_of", "kernel_of", "recognise"]

@@ -1,0 +1,39 @@
+"""The little computer algebra that the compiler needs, on SymPy's trees but without its solvers."""
+
+from exactbayes.models.symbolic.formula import Values, evaluate, function_of, number_of, weigh
+from exactbayes.models.symbolic.inversion import Layer, peel, point_within, solve, where_met
+from exactbayes.models.symbolic.logs import absolute, log_of
+from exactbayes.models.symbolic.polynomial import MOST_TERMS, ONE, Polynomial, multiply, polynomial
+from exactbayes.models.symbolic.symbols import WHOLE_LINE, Expr, Quantity, Span, names_in, sign_of, span_of
+from exactbayes.models.symbolic.translate import constant, text_of, to_node, to_sympy
+
+__all__ = [
+    "MOST_TERMS",
+    "ONE",
+    "WHOLE_LINE",
+    "Expr",
+    "Layer",
+    "Polynomial",
+    "Quantity",
+    "Span",
+    "Values",
+    "absolute",
+    "constant",
+    "evaluate",
+    "function_of",
+    "log_of",
+    "multiply",
+    "names_in",
+    "number_of",
+    "peel",
+    "point_within",
+    "polynomial",
+    "sign_of",
+    "solve",
+    "span_of",
+    "text_of",
+    "to_node",
+    "to_sympy",
+    "weigh",
+    "where_met",
+]

@@ -1,0 +1,170 @@
+"""Symbolic expressions as NumPy functions. They are built from closures: no code is generated."""
+
+import operator
+from collections.abc import Callable, Mapping
+from functools import lru_cache, reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+import sympy as sp
+from scipy import special
+
+from exactbayes.errors import Error
+from exactbayes.models.symbolic.symbols import (
+    Dodge,
+    Expr,
+    Gate,
+    IsZero,
+    Logistic,
+    LogNormalCdf,
+    LogSumExp,
+    NotZero,
+    Opaque,
+    Softplus,
+)
+
+Values: TypeAlias = Mapping[str, Any]
+Function: TypeAlias = Callable[[Values], Any]
+
+
+def evaluate(expression: Expr, values: Values) -> Any:
+    """The expression at NumPy values, given by name. They broadcast, and what is undefined is NaN."""
+    with np.errstate(all="ignore"):
+        return function_of(expression)(values)
+
+
+def number_of(expression: Expr) -> float:
+    """The value of an expression without symbols."""
+    return float(evaluate(expression, {}))
+
+
+@lru_cache(maxsize=4096)
+def function_of(expression: Expr) -> Function:
+    """As `evaluate`, for a caller who has silenced NumPy's warnings and calls it many times."""
+    if expression.is_Symbol:
+        return operator.itemgetter(expression.name)
+    if not expression.args:
+        constant = np.float64(np.nan if expression is sp.zoo or expression is sp.I else float(expression))
+        return lambda values: constant
+    function = _compound(expression)
+    if expression.free_symbols:
+        return function
+    with np.errstate(all="ignore"):
+        folded = function({})
+    return lambda values: folded
+
+
+def _compound(expression: Expr) -> Function:
+    if expression.is_Add:
+        return _sum(expression)
+    if expression.is_Mul:
+        return _product(expression)
+    if expression.is_Pow:
+        return _power(expression.base, expression.exp)
+    if isinstance(expression, sp.log):
+        return _log(expression.args[0])
+    if isinstance(expression, Opaque):
+        return _apply(expression.args[0].function, *expression.args[1:])
+    if expression.func not in _FUNCTIONS:
+        raise Error(f"The expression {expression} cannot be evaluated. Write the model in another form.")
+    return _apply(_FUNCTIONS[expression.func], *expression.args)
+
+
+def _apply(outer: Callable[..., Any], *arguments: Expr) -> Function:
+    inner = [function_of(argument) for argument in arguments]
+    if len(inner) == 1:
+        (only,) = inner
+        return lambda values: outer(only(values))
+    return lambda values: outer(*[function(values) for function in inner])
+
+
+def _fold(combine: Callable[[Any, Any], Any], operands: tuple[Expr, ...]) -> Function:
+    first, *others = map(function_of, operands)
+
+    def folded(values: Values) -> Any:
+        result = first(values)
+        for other in others:
+            result = combine(result, other(values))
+        return result
+
+    return folded
+
+
+def _sum(total: Expr) -> Function:
+    constant, rest = total.as_coeff_Add()
+    if constant in (1, -1):
+        other = -constant * rest
+        if isinstance(other, sp.exp):
+            return _apply(lambda power: -float(constant) * np.expm1(power), other.args[0])
+        if isinstance(other, Logistic):
+            return function_of(constant * Logistic(-other.args[0]))
+    return _fold(operator.add, total.args)
+
+
+def _product(product: Expr) -> Function:
+    logs = [factor for factor in product.args if factor.has(sp.log, Gate)]
+    if len(logs) == 1:
+        weight = sp.Mul(*(factor for factor in product.args if factor is not logs[0]))
+        if weight.free_symbols:
+            return _apply(weigh, weight, logs[0])
+    return _fold(operator.mul, product.args)
+
+
+def weigh(weight: Any, logarithm: Any) -> Any:
+    """Their product, with 0 log 0 = 0."""
+    product = weight * logarithm
+    return product if np.isfinite(logarithm).all() else np.where(weight == 0, 0.0, product)
+
+
+def _power(base: Expr, exponent: Expr) -> Function:
+    if exponent.is_Rational and exponent in _POWERS:
+        return _apply(_POWERS[exponent], base)
+    return _apply(np.float_power, base, exponent)
+
+
+def _log(argument: Expr) -> Function:
+    constant, rest = argument.as_coeff_Add()
+    if constant != 1:
+        return _apply(np.log, argument)
+    if isinstance(-rest, sp.exp):
+        return _apply(_log_one_minus_exp, (-rest).args[0])
+    return _apply(np.log1p, rest)
+
+
+def _log_one_minus_exp(power: Any) -> Any:
+    return np.where(power > -0.7, np.log(-np.expm1(power)), np.log1p(-np.exp(power)))
+
+
+def _gate(value: Any, *conditions: Any) -> Any:
+    holds = reduce(operator.and_, [condition >= 0 for condition in conditions], ~np.isnan(value))
+    return np.where(holds, value, -np.inf)
+
+
+def _softplus(value: Any) -> Any:
+    return np.maximum(value, 0.0) + np.log1p(np.exp(-np.abs(value)))
+
+
+_POWERS: dict[Expr, Callable[[Any], Any]] = {
+    sp.Integer(2): np.square,
+    sp.Integer(-1): lambda value: np.divide(1.0, value),
+    sp.Integer(-2): lambda value: np.divide(1.0, np.square(value)),
+    sp.S.Half: np.sqrt,
+}
+
+_FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    sp.exp: np.exp,
+    sp.Abs: np.abs,
+    sp.floor: np.floor,
+    sp.loggamma: special.gammaln,
+    sp.polygamma: lambda order, value: special.polygamma(int(order), value),
+    sp.Min: lambda *values: reduce(np.minimum, values),
+    sp.Max: lambda *values: reduce(np.maximum, values),
+    Logistic: special.expit,
+    Softplus: _softplus,
+    LogSumExp: lambda *values: reduce(np.logaddexp, values),
+    Gate: _gate,
+    IsZero: lambda value: (value == 0) * 1.0,
+    NotZero: lambda value: (value != 0) * 1.0,
+    Dodge: lambda x, safe, *atoms: np.where(reduce(operator.or_, [x == atom for atom in atoms]), safe, x),
+    LogNormalCdf: special.log_ndtr,
+}

@@ -1,0 +1,200 @@
+"""The vocabulary of symbolic densities: symbols that know their range, and a few stable functions."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import sympy as sp
+
+Expr: TypeAlias = Any
+Span: TypeAlias = tuple[float, float]
+
+WHOLE_LINE: Span = (-math.inf, math.inf)
+
+
+class Quantity(sp.Symbol):  # type: ignore[misc]
+    """A real symbol with the range of its values, from which signs are worked out without a solver."""
+
+    __slots__ = ("span",)
+
+    def __new__(cls, name: str, span: Span = WHOLE_LINE) -> "Quantity":
+        sign = {"positive": True} if span[0] >= 0 else {"real": True}
+        symbol: Quantity = sp.Symbol.__xnew__(cls, name, **sign)
+        symbol.span = (float(span[0]), float(span[1]))
+        return symbol
+
+    def __getnewargs_ex__(self) -> tuple[tuple[str, Span], dict[str, Any]]:
+        return (self.name, self.span), {}
+
+    def _hashable_content(self) -> tuple[Any, ...]:
+        return (self.name, *self.span)
+
+
+class _RealFunction(sp.Function):  # type: ignore[misc]
+    is_real = True
+
+
+class Logistic(_RealFunction):
+    """1/(1 + exp(-a))."""
+
+    is_positive = True
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return self * (1 - self)
+
+
+class Softplus(_RealFunction):
+    """log(1 + exp(a))."""
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        # One spelling for both signs, so that sums of derivatives cancel.
+        (argument,) = self.args
+        return 1 - Logistic(-argument) if argument.could_extract_minus_sign() else Logistic(argument)
+
+
+class LogSumExp(_RealFunction):
+    """log(exp(a) + exp(b) + ...)."""
+
+
+class Gate(_RealFunction):
+    """Gate(value, *conditions): the value where every condition is at least 0, and minus infinity elsewhere."""
+
+
+class IsZero(_RealFunction):
+    """1 where the argument is 0, and 0 elsewhere."""
+
+
+class NotZero(_RealFunction):
+    """0 where the argument is 0, and 1 elsewhere."""
+
+    def _eval_power(self, exponent: Expr) -> Expr:
+        return self if exponent.is_positive else None
+
+
+class Dodge(_RealFunction):
+    """Dodge(x, safe, *atoms): x, but `safe` at the atoms, where a density that is not used may be infinite."""
+
+
+class LogNormalCdf(_RealFunction):
+    """The logarithm of the standard normal distribution function."""
+
+
+class Routine(sp.AtomicExpr):  # type: ignore[misc]
+    """A hashable numerical function, as the first argument of `Opaque`."""
+
+    __slots__ = ("function",)
+
+    def __new__(cls, function: Callable[..., Any]) -> "Routine":
+        routine: Routine = sp.AtomicExpr.__new__(cls)
+        routine.function = function
+        return routine
+
+    def __getnewargs__(self) -> tuple[Callable[..., Any]]:
+        return (self.function,)
+
+    def _hashable_content(self) -> tuple[Any, ...]:
+        return (id(self.function),)
+
+    def _sympystr(self, printer: Any) -> str:
+        return str(self.function)
+
+
+class Opaque(_RealFunction):
+    """Opaque(routine, *arguments): what has no formula, such as the log density of a numerical law."""
+
+
+class Positive(_RealFunction):
+    """Marks a scale whose sign its family demands, while a density is being derived."""
+
+    is_positive = True
+
+
+def unmarked(expression: Expr) -> Expr:
+    """The expression without its `Positive` marks."""
+    marks = expression.atoms(Positive)
+    return expression.xreplace({mark: unmarked(mark.args[0]) for mark in marks}) if marks else expression
+
+
+def names_in(expression: Expr) -> frozenset[str]:
+    return frozenset(symbol.name for symbol in expression.free_symbols)
+
+
+@lru_cache(maxsize=4096)
+def span_of(expression: Expr) -> Span:
+    """A range that holds every value of the expression, by interval arithmetic."""
+    if isinstance(expression, Quantity):
+        return expression.span  # type: ignore[no-any-return]
+    if expression.is_Number or expression.is_NumberSymbol:
+        return float(expression), float(expression)
+    spans = [span_of(argument) for argument in expression.args]
+    low, high = _combine(expression, spans)
+    return (-math.inf if math.isnan(low) else low), (math.inf if math.isnan(high) else high)
+
+
+def sign_of(expression: Expr) -> int:
+    """1 if the expression is never negative, -1 if never positive, and 0 if that is not known."""
+    low, high = span_of(expression)
+    return 1 if low >= 0 else -1 if high <= 0 else 0
+
+
+def _combine(expression: Expr, spans: list[Span]) -> Span:
+    if expression.is_Add:
+        return sum(low for low, _ in spans), sum(high for _, high in spans)
+    if expression.is_Mul:
+        product = (1.0, 1.0)
+        for span in spans:
+            product = _product(product, span)
+        return product
+    if expression.is_Pow:
+        return _power(*spans)
+    if isinstance(expression, sp.Min | sp.Max):
+        pick = min if isinstance(expression, sp.Min) else max
+        return pick(low for low, _ in spans), pick(high for _, high in spans)
+    if isinstance(expression, IsZero | NotZero):
+        return 0.0, 1.0
+    if isinstance(expression, Dodge):
+        return spans[0]
+    if isinstance(expression, sp.Abs):
+        return _magnitude(spans[0])
+    if (increasing := _INCREASING.get(expression.func)) is not None:
+        return increasing(spans[0][0]), increasing(spans[0][1])
+    return WHOLE_LINE
+
+
+def _product(left: Span, right: Span) -> Span:
+    corners = [a * b if a and b else 0.0 for a in left for b in right]
+    return min(corners), max(corners)
+
+
+def _magnitude(span: Span) -> Span:
+    return max(span[0], -span[1], 0.0), max(-span[0], span[1])
+
+
+def _power(base: Span, exponent: Span) -> Span:
+    is_whole = exponent[0] == exponent[1] and exponent[0].is_integer()
+    if is_whole and base[0] < 0:
+        if exponent[0] % 2 == 0:
+            return _power(_magnitude(base), exponent)
+        if base[1] > 0:
+            return WHOLE_LINE
+        low, high = _power(_magnitude(base), exponent)
+        return -high, -low
+    low, high = _product((_log(base[0]), _log(base[1])), exponent)
+    return _exp(low), _exp(high)
+
+
+def _log(value: float) -> float:
+    return math.log(value) if value > 0 else -math.inf
+
+
+def _exp(value: float) -> float:
+    return math.exp(value) if value < 709 else math.inf
+
+
+_INCREASING = {
+    sp.exp: _exp,
+    sp.log: _log,
+    Logistic: lambda value: 1 / (1 + _exp(-value)),
+    Positive: lambda value: max(value, 0.0),
+}

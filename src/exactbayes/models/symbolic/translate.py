@@ -1,0 +1,151 @@
+"""Between the notation's trees and SymPy's. Expressions are built node by node: no text reaches SymPy."""
+
+import math
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from functools import lru_cache, reduce
+
+import sympy as sp
+
+from exactbayes import notation
+from exactbayes.models.symbolic.formula import number_of
+from exactbayes.models.symbolic.logs import absolute, log_of
+from exactbayes.models.symbolic.symbols import Dodge, Expr, Logistic, Softplus, sign_of
+from exactbayes.notation import Binary, Call, Index, Name, Negate, Node, Number
+
+# Exact roots of longer fractions make SymPy factorise huge integers.
+_LARGEST_EXACT = 1000
+_LARGEST_INTEGER = 2**53
+
+
+def constant(value: Fraction | float) -> Expr:
+    """A number for SymPy: exact if it is whole or a simple fraction, so that `t^-1.0` is `1/t`."""
+    value = float(value)
+    if not math.isfinite(value):
+        return sp.Float(value)
+    if value.is_integer() and abs(value) < _LARGEST_INTEGER:
+        return sp.Integer(int(value))
+    simple = Fraction(value).limit_denominator(_LARGEST_EXACT)
+    if abs(simple.numerator) <= _LARGEST_EXACT and float(simple) == value:
+        return sp.Rational(simple.numerator, simple.denominator)
+    return sp.Float(value)
+
+
+def to_sympy(node: Node, symbols: Mapping[str, Expr], other: Callable[[Node], Expr] | None = None) -> Expr:
+    """The node in these symbols. `theta[i]` is the symbol `theta`; `other` translates draws and statistics."""
+    indexed = {
+        str(each): symbols[each.name]
+        for each in notation.walk(node)
+        if isinstance(each, Index) and each.name in symbols
+    }
+    return notation.evaluate(node, {**indexed, **symbols}, _SYMPY, other)
+
+
+def _power(base: Expr, exponent: Expr) -> Expr:
+    if not (base.free_symbols or exponent.free_symbols):
+        value = number_of(sp.Pow(base, exponent, evaluate=False))
+        if exponent != sp.S.Half or not base.is_Rational or not math.isfinite(value):
+            return constant(value)
+    return base**exponent
+
+
+def _log(value: Expr) -> Expr:
+    return log_of(value) if sign_of(value) > 0 else sp.log(value, evaluate=False)
+
+
+_SYMPY: dict[str, Callable[..., Expr]] = {
+    "number": constant,
+    "list": lambda *items: items,
+    "negate": lambda value: -value,
+    "+": lambda left, right: left + right,
+    "-": lambda left, right: left - right,
+    "*": lambda left, right: left * right,
+    "/": lambda left, right: left / right,
+    "^": _power,
+    "abs": absolute,
+    "sqrt": lambda value: _power(value, sp.S.Half),
+    "exp": sp.exp,
+    "log": _log,
+    "logistic": Logistic,
+    "logit": lambda value: _log(value) - _log(1 - value),
+    "min": lambda left, right: sp.Min(left, right, evaluate=False),
+    "max": lambda left, right: sp.Max(left, right, evaluate=False),
+}
+
+_CALLS = {sp.Abs: "abs", sp.Min: "min", sp.Max: "max", Logistic: "logistic"}
+_ONE = Number(Fraction(1))
+
+
+def to_node(expression: Expr, leaves: Mapping[Expr, Node] | None = None) -> Node:
+    """The expression in the notation. A function that the notation lacks keeps its name, to be printed."""
+
+    def node(part: Expr) -> Node:
+        if leaves and part in leaves:
+            return leaves[part]
+        if part.is_Symbol:
+            return Name(part.name)
+        if not part.args:
+            return _leaf(part)
+        if part.is_Add:
+            return _sum([node(term) for term in _in_reading_order(part)])
+        if part.is_Mul or (part.is_Pow and _is_negative(part.exp)):
+            return _quotient(part, node)
+        if part.is_Pow:
+            root = part.exp == sp.S.Half
+            return Call("sqrt", (node(part.base),)) if root else Binary("^", node(part.base), node(part.exp))
+        if isinstance(part, Softplus):
+            return Call("log", (Binary("+", _ONE, Call("exp", (node(part.args[0]),))),))
+        if isinstance(part, Dodge):
+            return Call("nonzero", (node(part.args[0]),))
+        return Call(_CALLS.get(part.func, part.func.__name__), tuple(map(node, part.args)))
+
+    return node(expression)
+
+
+@lru_cache(maxsize=1024)
+def text_of(expression: Expr) -> str:
+    return str(to_node(expression))
+
+
+def _leaf(atom: Expr) -> Node:
+    if atom is sp.pi:
+        return Name("pi")
+    if not (atom.is_Number or atom.is_NumberSymbol):
+        return Name(str(atom))
+    if atom.is_Rational and atom.q > 1:
+        return _quotient(atom, _leaf)
+    return Negate(Number(-float(atom))) if atom < 0 else Number(float(atom))
+
+
+def _is_negative(term: Expr) -> bool:
+    return bool(term.as_coeff_Mul()[0] < 0)
+
+
+def _in_reading_order(total: Expr) -> list[Expr]:
+    return sorted(total.args, key=lambda term: (_is_negative(term), not term.free_symbols))
+
+
+def _sum(terms: list[Node]) -> Node:
+    def join(left: Node, right: Node) -> Node:
+        return Binary("-", left, right.operand) if isinstance(right, Negate) else Binary("+", left, right)
+
+    return reduce(join, terms)
+
+
+def _quotient(product: Expr, node: Callable[[Expr], Node]) -> Node:
+    coefficient, rest = product.as_coeff_Mul()
+    size = abs(coefficient)
+    above, below = ([sp.Integer(size.p)], [sp.Integer(size.q)]) if size.is_Rational else ([size], [])
+    for factor in sorted(sp.Mul.make_args(rest), key=lambda factor: isinstance(factor, sp.Function)):
+        if factor.is_Pow and _is_negative(factor.exp):
+            below.append(factor.base**-factor.exp)
+        else:
+            above.append(factor)
+
+    def multiplied(factors: list[Expr]) -> Node:
+        nodes = [node(factor) for factor in factors if factor != 1] or [_ONE]
+        return reduce(lambda left, right: Binary("*", left, right), nodes)
+
+    top, bottom = multiplied(above), multiplied(below)
+    quotient = top if bottom == _ONE else Binary("/", top, bottom)
+    return Negate(quotient) if coefficient < 0 else quotient
