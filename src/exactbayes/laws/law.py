@@ -5,16 +5,15 @@ any number from -inf to inf, broadcast it against the parameters, and run with N
 `_logpdf` (or `_logpmf` and `atoms`), `_log_tails` and `_bounds` are enough; the rest have defaults.
 """
 
-import copy
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats, plain
-from exactbayes.errors import Error
 from exactbayes.laws import inputs, probability
+from exactbayes.laws.batch import Batch
 from exactbayes.laws.region import Region
 from exactbayes.numerics.logs import INFINITY, Numbers, any_of, as_floats, clip, log1mexp, quiet, where
 from exactbayes.results import Method, Result
@@ -26,7 +25,7 @@ Pair: TypeAlias = tuple[Numbers, Numbers]
 Closed: TypeAlias = tuple[bool, bool]
 
 
-class Law(Result):
+class Law(Batch, Result):
     """A probability distribution. Its methods are named, and broadcast, as in SciPy.
 
     Parameters may be arrays: the law is then a batch of that `shape`, and `law[i]` is one of them.
@@ -38,8 +37,8 @@ class Law(Result):
 
     is_discrete: bool = False
     has_atoms: bool = False
-    _batched: tuple[str, ...] = ()
-    """The attributes (numbers, laws, or tuples of them) whose shapes broadcast to the law's."""
+    _inverts_quickly: bool = False
+    """Whether the law is continuous with an `_invert` that costs little and holds however far out."""
 
     @property
     def family(self) -> str:
@@ -65,19 +64,14 @@ class Law(Result):
         return 1e-12
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        """The shape of the batch: () for one law."""
-        return _common_shape(tuple(getattr(self, name) for name in self._batched))
-
-    @property
     def atoms(self) -> Floats:
         """The points with mass, in order. Of a great many, those that hold all but 1e-18 of it."""
         return np.empty(0)
 
     @property
-    def breaks(self) -> Floats:
-        """The points inside the support where the density jumps, has a kink or is infinite."""
-        return np.empty(0)
+    def breaks(self) -> tuple[Numbers, ...]:
+        """The points, besides the support's ends, where the density jumps, has a kink or is infinite."""
+        return ()
 
     @property
     def domain(self) -> Region:
@@ -229,6 +223,11 @@ class Law(Result):
         return plain(self._each(lambda law: law._expect(f)))
 
     @quiet
+    def log_expect(self, log_f: Callable[[Any], Any]) -> Any:
+        """log E[exp(log_f(X))], for expectations too large or too small for a float."""
+        return plain(self._each(lambda law: law._log_expect(log_f)))
+
+    @quiet
     def rvs(self, size: int | tuple[int, ...] | None = None, rng: Any = None) -> Any:
         """Random draws. `size` ends with the batch's shape, and `rng` is a seed or a NumPy generator."""
         return plain(self._draw(inputs.size(size, self.shape), inputs.generator(rng)))
@@ -260,11 +259,6 @@ class Law(Result):
         from exactbayes.laws.transforms import mapped
 
         return mapped(self, function)
-
-    def __getitem__(self, index: Any) -> Self:
-        if not (shape := self.shape):
-            raise IndexError("This is one law, not a batch.")
-        return self._picked(shape, index)
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         """The family and the parameters."""
@@ -311,13 +305,20 @@ class Law(Result):
         return self._each(spread)
 
     def _moment(self, order: float) -> Numbers:
-        return self._each(lambda law: law._expect(lambda x: x**order))
+        from exactbayes.laws.expectation import numerical_moment
+
+        return self._each(lambda law: numerical_moment(law, order))
 
     def _expect(self, f: Callable[[Any], Any]) -> Numbers:
         """Called on one law at a time, never on a batch."""
         from exactbayes.laws.expectation import expectation
 
         return expectation(self, f)
+
+    def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
+        from exactbayes.laws.expectation import log_expectation
+
+        return log_expectation(self, log_f)
 
     def _mode(self) -> Numbers:
         from exactbayes.laws.highest_density import search_mode
@@ -349,16 +350,6 @@ class Law(Result):
             return as_floats(function(self))
         return np.reshape([function(self._picked(shape, index)) for index in np.ndindex(shape)], shape)
 
-    def _picked(self, shape: tuple[int, ...], index: Any) -> Self:
-        """This law, broadcast to a batch of that shape and then indexed."""
-        if not self.shape:
-            return self
-        if not self._batched:
-            raise Error("This batch of laws cannot be taken apart. Build the one law that you need.")
-        picked = copy.copy(self)
-        vars(picked).update({name: _pick(getattr(self, name), shape, index) for name in self._batched})
-        return picked
-
     def _fields(self) -> dict[str, Any]:
         return {
             "family": self.family,
@@ -384,20 +375,3 @@ def _answer(x: Numbers, value: Numbers) -> Any:
     """As in SciPy, NaN in gives NaN out."""
     missing = x != x
     return plain(where(missing, np.nan, value) if any_of(missing) else value)
-
-
-def _common_shape(parts: tuple[Any, ...]) -> tuple[int, ...]:
-    common: tuple[int, ...] = ()
-    for part in parts:
-        shape = _common_shape(part) if type(part) is tuple else getattr(part, "shape", ())
-        if shape and shape != common:
-            common = np.broadcast_shapes(common, shape) if common else shape
-    return common
-
-
-def _pick(part: Any, shape: tuple[int, ...], index: Any) -> Any:
-    if type(part) is tuple:
-        return tuple(_pick(each, shape, index) for each in part)
-    if isinstance(part, np.ndarray):
-        return np.broadcast_to(part, shape)[index]
-    return part._picked(shape, index) if hasattr(part, "_picked") else part

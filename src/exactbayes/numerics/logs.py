@@ -115,3 +115,11 @@ def both_tails(log_tail: Numbers, is_lower: Any) -> tuple[Numbers, Numbers]:
     """The lower and upper log tails, from one of them."""
     other = log1mexp(log_tail)
     return where(is_lower, log_tail, other), where(is_lower, other, log_tail)
+
+
+def log_ratio(x: Numbers, y: Numbers) -> Numbers:
+    """log(x/y), right when the two are close and when the ratio would overflow."""
+    gap = (x - y) / y
+    if type(gap) is np.ndarray:
+        return np.where(abs(gap) < 0.5, np.log1p(gap), np.log(x) - np.log(y))
+    return np.log1p(gap) if abs(gap) < 0.5 else np.log(x) - np.log(y)

@@ -15,6 +15,7 @@ from exactbayes.numerics.logs import LOG_2PI, Numbers, all_of, as_floats, patch,
 # Below this size the direct formulas lose less than 1e-13.
 _MODEST = 64.0
 _STIRLING_FROM = 15.0
+_SMALL_STEP = 0.05
 TINY = 1e-290
 """Below this a number is about to underflow, and only its logarithm can be trusted."""
 
@@ -162,23 +163,25 @@ def log_poisson_mass(k: Numbers, rate: Numbers) -> Numbers:
 
 
 @quiet
-def log_binomial_mass(k: Numbers, n: Numbers, p: Numbers, q: Numbers = None) -> Numbers:
-    """log P(Binomial(n, p) = k), for 0 <= k <= n. Give q where it is known better than 1 - p."""
+def log_binomial_mass(k: Numbers, n: Numbers, p: Numbers, q: Numbers = None, rest: Numbers = None) -> Numbers:
+    """log P(Binomial(n, p) = k), for 0 <= k <= n. Give q = 1 - p and rest = n - k if they are known better."""
     k, n, p = as_floats(k), as_floats(n), as_floats(p)
     q = 1 - p if q is None else q
-    inside = log_beta_kernel(k, n - k, p, q) + np.log(n / (k * (n - k)))
+    rest = n - k if rest is None else rest
+    inside = log_beta_kernel(k, rest, p, q) + np.log(1 / k + 1 / rest)
     none = n * where(p < q, np.log1p(-p), np.log(q))
     every = n * where(p < q, np.log(p), np.log1p(-q))
-    return where(n == 0, 0.0, where(k == 0, none, where(k == n, every, inside)))
+    return where(n == 0, 0.0, where(k == 0, none, where(rest == 0, every, inside)))
 
 
 @quiet
-def log_beta_binomial_mass(k: Numbers, n: Numbers, a: Numbers, b: Numbers) -> Numbers:
-    """log P(BetaBinomial(n, a, b) = k), for 0 <= k <= n."""
+def log_beta_binomial_mass(k: Numbers, n: Numbers, a: Numbers, b: Numbers, rest: Numbers = None) -> Numbers:
+    """log P(BetaBinomial(n, a, b) = k), for 0 <= k <= n. Give rest = n - k if it is known better."""
     k, n, a, b = as_floats(k), as_floats(n), as_floats(a), as_floats(b)
+    rest = n - k if rest is None else rest
     # Evidence is likelihood x prior / posterior at any p. At the posterior mean none of them is extreme.
-    p, q = (a + k) / (a + b + n), (b + (n - k)) / (a + b + n)
-    return log_binomial_mass(k, n, p, q) + log_beta_kernel(a, b, p, q) - _log_beta_peak(a + k, b + (n - k))
+    p, q = (a + k) / (a + b + n), (b + rest) / (a + b + n)
+    return log_binomial_mass(k, n, p, q, rest) + log_beta_kernel(a, b, p, q) - _log_beta_peak(a + k, b + rest)
 
 
 @quiet
@@ -187,3 +190,33 @@ def log_t_density(df: Numbers, t: Numbers) -> Numbers:
     df, t = as_floats(df), as_floats(t)
     growth = where(abs(t) < 1e100, np.log1p(t * t / df), 2 * np.log(abs(t)) - np.log(df))
     return log_gamma_ratio(df / 2, 0.5) - np.log(np.pi * df) / 2 - (df + 1) / 2 * growth
+
+
+@quiet
+def log_gamma_bend(a: Numbers, step: Numbers, gap: Numbers = np.inf) -> Numbers:
+    """The second difference of log Gamma at a, a + step and a + 2 step, less the same at a + gap."""
+    a, step, gap = as_floats(a), as_floats(step), as_floats(gap)
+    middle = a + step
+    bend = _bend(a, step)
+    if all_of(gap == np.inf):
+        return bend
+    close = (gap < 0.01 * middle) & (abs(step) < _SMALL_STEP * middle)
+    return patch(bend - _bend(a + gap, step), close, _bend_decline, middle, step, gap)
+
+
+def _bend(a: Numbers, step: Numbers) -> Numbers:
+    series = sum(step ** (2 * k) * special.zeta(2 * k, a + step) / k for k in range(1, 7))
+    return patch(series, ~(abs(step) < _SMALL_STEP * (a + step)), _wide_bend, a, step)
+
+
+def _wide_bend(a: Numbers, step: Numbers) -> Numbers:
+    return log_gamma_ratio_excess(a, 2 * step) - 2 * log_gamma_ratio_excess(a, step)
+
+
+def _bend_decline(middle: Numbers, step: Numbers, gap: Numbers) -> Numbers:
+    """The integral of the slope of `_bend`'s series, where its two values would cancel."""
+    return gap * sum(
+        2 * weight * step ** (2 * k) * special.zeta(2 * k + 1, middle + gap * node)
+        for node, weight in zip(*legendre_rule(4), strict=True)
+        for k in range(1, 7)
+    )

@@ -1,0 +1,63 @@
+"""Objects whose parameters may be arrays, and that can be indexed like an array."""
+
+import copy
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from exactbayes.errors import Error
+
+
+class Batch:
+    """Gives `shape`, indexing and `take` to a class that lists its parameters in `_batched`."""
+
+    _batched: tuple[str, ...] = ()
+    """The attributes (numbers, batches, or tuples of them) whose shapes broadcast to the object's."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the batch: () for a single one."""
+        return _common_shape([getattr(self, name) for name in self._batched])
+
+    def __getitem__(self, index: Any) -> Self:
+        if not (shape := self.shape):
+            raise IndexError("This is a single law, not a batch.")
+        return self._picked(shape, index)
+
+    def take(self, shape: tuple[int, ...], rows: Any) -> Self:
+        """Some rows of the batch, once it is broadcast to `shape` and flattened."""
+        return self._picked(shape, np.unravel_index(rows, shape)) if self.shape else self
+
+    def _picked(self, shape: tuple[int, ...], index: Any) -> Self:
+        if not self.shape:
+            return self
+        if not self._batched:
+            raise Error("This batch of laws cannot be taken apart. Build the one law that you need.")
+        return self._with(**{name: _pick(getattr(self, name), shape, index) for name in self._batched})
+
+    def _with(self, **changes: Any) -> Self:
+        """A copy with other parameters, and without what was cached for the old ones."""
+        changed = copy.copy(self)
+        for name in vars(self):
+            if isinstance(getattr(type(self), name, None), cached_property):
+                del vars(changed)[name]
+        vars(changed).update(changes)
+        return changed
+
+
+def _common_shape(parts: Any) -> tuple[int, ...]:
+    common: tuple[int, ...] = ()
+    for part in parts:
+        shape = _common_shape(part) if type(part) is tuple else getattr(part, "shape", ())
+        if shape and shape != common:
+            common = np.broadcast_shapes(common, shape) if common else shape
+    return common
+
+
+def _pick(part: Any, shape: tuple[int, ...], index: Any) -> Any:
+    if type(part) is tuple:
+        return tuple(_pick(each, shape, index) for each in part)
+    if isinstance(part, np.ndarray):
+        return np.broadcast_to(part, shape)[index]
+    return part._picked(shape, index) if isinstance(part, Batch) else part

@@ -1,0 +1,119 @@
+"""Counts whose chance of success is itself a beta variable."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from exactbayes.laws.beta import BetaPower, GammaRatioPower
+from exactbayes.laws.counts import Binomial, NegativeBinomial, falling_factorial
+from exactbayes.laws.lattice import Lattice
+from exactbayes.laws.law import Pair
+from exactbayes.laws.table import cumulative_tails, look_up
+from exactbayes.numerics.logs import Numbers, as_floats, where
+from exactbayes.numerics.mixed_tails import beta_race_log_tails
+from exactbayes.numerics.special import log_beta_binomial_mass
+
+# Up to this many masses in the whole batch, tails are their running sums.
+_MOST_TABULATED = 200_000
+_ERROR = 1e-10
+
+
+class BetaBinomial(Lattice):
+    """`Binomial(n, Beta(a, b))`."""
+
+    _batched = ("n", "a", "b")
+
+    def __init__(self, n: ArrayLike, a: ArrayLike, b: ArrayLike) -> None:
+        self.n, self.a, self.b = as_floats(n), as_floats(a), as_floats(b)
+
+    @property
+    def error(self) -> Any:
+        return 1e-12 if np.max(self.n) < 1e3 else _ERROR + 4e-15 * float(np.sqrt(np.max(self.n)))
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        return "BetaBinomial", {"n": self.n, "a": self.a, "b": self.b}
+
+    def _bounds(self) -> Pair:
+        return np.float64(0), self.n
+
+    def _log_mass(self, k: Numbers) -> Numbers:
+        return log_beta_binomial_mass(k, self.n, self.a, self.b)
+
+    @cached_property
+    def _cumulative(self) -> Pair | None:
+        if (np.max(self.n) + 1) * np.prod(self.shape) > _MOST_TABULATED:
+            return None
+        n, a, b = (np.expand_dims(value, -1) for value in (self.n, self.a, self.b))
+        k = np.arange(np.max(n) + 1)
+        return cumulative_tails(np.where(k <= n, log_beta_binomial_mass(np.minimum(k, n), n, a, b), -np.inf))
+
+    def _tails_at(self, k: Numbers) -> Pair:
+        if self._cumulative is None:
+            # There are at most k successes if the chance is below the (k + 1)th smallest of n uniforms.
+            return beta_race_log_tails(self.a, self.b, k + 1, np.maximum(self.n - k, 1))
+        lower, upper = self._cumulative
+        passed = np.asarray(k, dtype=np.intp) + 1
+        return look_up(lower, passed), look_up(upper, passed)
+
+    def _mean(self) -> Numbers:
+        return self.n * self.a / (self.a + self.b)
+
+    def _var(self) -> Numbers:
+        total = self.a + self.b
+        return self._mean() * self.b / total * (total + self.n) / (total + 1)
+
+    def _factorial_moment(self, order: int) -> Numbers:
+        return falling_factorial(self.n, order) * BetaPower(self.a, self.b)._moment(order)
+
+    def _mode(self) -> Numbers:
+        return self._best_near((self.n + 1) * (self.a - 1) / (self.a + self.b - 2))
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
+        return Binomial(self.n, BetaPower(self.a, self.b)._draw(size, rng))._draw(size, rng)
+
+
+class BetaNegativeBinomial(Lattice):
+    """The number of failures before that many successes, when the chance of success is Beta(a, b)."""
+
+    _batched = ("successes", "a", "b")
+
+    def __init__(self, successes: ArrayLike, a: ArrayLike, b: ArrayLike) -> None:
+        self.successes, self.a, self.b = as_floats(successes), as_floats(a), as_floats(b)
+
+    @property
+    def error(self) -> Any:
+        return _ERROR
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        return "BetaNegativeBinomial", {"successes": self.successes, "a": self.a, "b": self.b}
+
+    def _log_mass(self, k: Numbers) -> Numbers:
+        trials = self.successes + k
+        return log_beta_binomial_mass(self.successes, trials, self.a, self.b, k) - np.log1p(
+            k / self.successes
+        )
+
+    def _tails_at(self, k: Numbers) -> Pair:
+        return beta_race_log_tails(self.successes, k + 1, self.a, self.b)
+
+    def _rough_quantile(self, lower: Numbers, upper: Numbers) -> Numbers:
+        return GammaRatioPower(
+            np.minimum(self.b, self.successes), self.a, np.maximum(self.b, self.successes)
+        )._invert(lower, upper)
+
+    def _factorial_moment(self, order: int) -> Numbers:
+        return special.poch(self.successes, order) * GammaRatioPower(self.b, self.a)._moment(order)
+
+    def _var(self) -> Numbers:
+        a, b, successes = self.a, self.b, self.successes
+        return where(a > 2, self._mean() * (successes + a - 1) / (a - 2) * (b + a - 1) / (a - 1), np.inf)
+
+    def _mode(self) -> Numbers:
+        return self._best_near((self.successes - 1) * (self.b - 1) / (self.a + 1))
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
+        odds = GammaRatioPower(self.a, self.b)._draw(size, rng)
+        return NegativeBinomial(self.successes, 1 / (1 + 1 / odds), 1 / (1 + odds))._draw(size, rng)

@@ -1,0 +1,213 @@
+"""Expectations under one law, by quadrature or by summing, that tell divergence from a heavy tail.
+
+Each tail is first walked along a ladder of ever longer steps, on a scale where a power tail is a straight
+line. That shows how far the integral must reach, or that it diverges, or what lies past the largest float.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.numerics.ends import Divergent
+from exactbayes.numerics.logs import Numbers, log1pexp, log_sum_exp
+from exactbayes.numerics.quadrature import log_integral
+
+if TYPE_CHECKING:
+    from exactbayes.laws.lattice import Lattice
+    from exactbayes.laws.law import Law
+
+Function = Callable[[Any], Any]
+
+_LOG_ODDS_LADDER = 2.0 ** np.concatenate([np.arange(-1, 11, 0.5), np.arange(11, 44)])
+_LOG_DISTANCE_LADDER = np.concatenate([np.arange(-2, 8, 0.5), [8, 10, 12, 16, 20, 24, 32, 48, 64, 96]])
+_NEGLIGIBLE = 45.0
+# Longer sums are taken term by term near their ends, and as an integral between.
+_MOST_TERMS = 2**20
+_END_TERMS = 2**17
+
+
+def expectation(law: "Law", f: Function) -> Numbers:
+    """E[f(X)], as its positive part less its negative part."""
+    has_negative_part = False
+
+    def log_positive_part(x: Floats) -> Floats:
+        nonlocal has_negative_part
+        values = np.asarray(f(x), dtype=np.float64)
+        has_negative_part = has_negative_part or bool((values < 0).any())
+        return np.log(np.maximum(values, 0.0))
+
+    positive = np.exp(law._log_expect(log_positive_part))
+    if not has_negative_part:
+        return positive
+    return positive - np.exp(
+        law._log_expect(lambda x: np.log(np.maximum(-np.asarray(f(x), dtype=float), 0.0)))
+    )
+
+
+def numerical_moment(law: "Law", order: float) -> Numbers:
+    low, high = law._bounds()
+    if order < 0 and low < 0 < high and law.logpdf(0.0) > -np.inf:
+        return np.nan if order % 2 and not law.is_discrete else np.inf
+    positive = law._log_expect(
+        lambda x: np.where((x >= 0) | (order % 2 == 0), order * np.log(abs(x)), -np.inf)
+    )
+    if low >= 0 or order % 2 == 0:
+        return np.exp(positive)
+    return np.exp(positive) - np.exp(law._log_expect(lambda x: np.where(x < 0, order * np.log(-x), -np.inf)))
+
+
+def log_expectation(law: "Law", log_f: Function) -> Numbers:
+    """log E[exp(log_f(X))]."""
+    on_atoms = _log_sum(law.logpmf(law.atoms), log_f(law.atoms)) if law.has_atoms else -np.inf
+    if law.is_discrete:
+        return on_atoms
+    route = _over_quantiles if law._inverts_quickly else _over_density
+    try:
+        return np.logaddexp(on_atoms, route(law, log_f))
+    except Divergent:
+        return np.inf
+
+
+def _log_sum(log_masses: Floats, logs: Floats) -> Numbers:
+    terms = np.where(log_masses > -np.inf, log_masses + logs, -np.inf)
+    if np.isnan(terms).any():
+        raise _undefined()
+    return log_sum_exp(terms)
+
+
+def _over_quantiles(law: "Law", log_f: Function) -> Numbers:
+    """The integral over the log odds t of P(X <= x), where no density is singular or narrow."""
+
+    def log_term(t: Floats) -> Floats:
+        lower, upper = -log1pexp(-t), -log1pexp(t)
+        x = law._quantile(lower, upper)
+        return np.where(np.isfinite(x), log_f(x) + lower + upper, np.inf)
+
+    left, right = _walk_both(lambda t: log_term(-t), log_term, _LOG_ODDS_LADDER)
+    if np.inf in (left.log_rest, right.log_rest):
+        return np.inf
+    lower, upper = law._log_tails(np.array(law.breaks, dtype=np.float64))
+    inner = _integral(log_term, -left.reach, right.reach, lower - upper, [0.0, -left.peak, right.peak])
+    return log_sum_exp([inner, left.log_rest, right.log_rest])
+
+
+def _over_density(law: "Law", log_f: Function) -> Numbers:
+    def log_term(x: Floats) -> Floats:
+        density = law._logpdf(x)
+        return np.where(density > -np.inf, density + log_f(x), -np.inf)
+
+    hints = law.ppf([0.5, 0.25, 0.75, 1e-3, 1 - 1e-3])
+    scale = (hints[2] - hints[1]) or (hints[4] - hints[3]) or 1.0
+    low, high, log_rest = _range_that_matters(log_term, *law._bounds(), hints[0], scale)
+    if log_rest == np.inf:
+        return np.inf
+    return np.logaddexp(_integral(log_term, low, high, law.breaks, hints), log_rest)
+
+
+def lattice_log_expectation(law: "Lattice", log_f: Function) -> Numbers:
+    def log_term(k: Floats) -> Floats:
+        mass = law._log_mass(k)
+        return np.where(mass > -np.inf, mass + log_f(k), -np.inf)
+
+    def log_sum(first: float, last: float) -> Numbers:
+        k = np.arange(first, last + 1, dtype=np.float64)
+        return _log_sum(law._log_mass(k), log_f(k))
+
+    (low, high), log_rest = law._bounds(), -np.inf
+    if high - low < _END_TERMS:
+        return log_sum(low, high)
+    quartile, centre, upper_quartile = law.ppf([0.25, 0.5, 0.75])
+    scale = upper_quartile - quartile + 1
+    _, high, log_rest = _range_that_matters(lambda x: log_term(np.rint(x)), low, high, centre, scale)
+    high = np.ceil(high)
+    if log_rest == np.inf:
+        return np.inf
+    if high - low < _MOST_TERMS:
+        return np.logaddexp(log_sum(low, high), log_rest)
+    if scale < _END_TERMS / 64:
+        near = max(low, centre - _END_TERMS), min(high, centre + _END_TERMS)
+    else:
+        near = low, low + _END_TERMS
+    last = high - _END_TERMS if near[1] + _END_TERMS < high < 2**53 else high
+    parts = [log_sum(*near), log_sum(last + 1, high) if last < high else -np.inf, log_rest]
+    for start, end in ((low, near[0] - 0.5), (near[1] + 0.5, last + 0.5)):
+        if start + 1 < end:
+            parts.append(_integral(log_term, start, end, (), [quartile, centre, upper_quartile]))
+    return log_sum_exp(parts)
+
+
+def _integral(log_term: Function, low: float, high: float, breaks: Any, hints: Any) -> float:
+    def checked(x: Floats) -> Floats:
+        if np.isnan(terms := log_term(x)).any():
+            raise _undefined()
+        return np.asarray(terms)
+
+    breaks, hints = ([x for x in points if low < x < high] for points in (breaks, hints))
+    return log_integral(checked, low, high, breaks, hints).log_value
+
+
+def _range_that_matters(
+    log_term: Function, low: float, high: float, centre: float, scale: float
+) -> tuple[float, float, float]:
+    """Finite limits for an integral over x, and the log of what lies beyond them."""
+
+    def outwards(sign: float, limit: float) -> Function:
+        if np.isfinite(limit):
+            return lambda t: np.full(t.shape, -np.inf)
+        return lambda t: log_term(centre + sign * scale * np.exp(t)) + t + np.log(scale)
+
+    left, right = _walk_both(outwards(-1, low), outwards(1, high), _LOG_DISTANCE_LADDER)
+    return (
+        low if np.isfinite(low) else centre - scale * np.exp(left.reach),
+        high if np.isfinite(high) else centre + scale * np.exp(right.reach),
+        np.logaddexp(left.log_rest, right.log_rest),
+    )
+
+
+class _Tail(NamedTuple):
+    reach: float
+    peak: float
+    log_rest: float = -np.inf
+
+
+def _walk_both(left: Function, right: Function, ladder: Floats) -> tuple[_Tail, _Tail]:
+    terms = np.array([left(ladder), right(ladder)])
+    # Once a term overflows or has no value, those beyond it say nothing.
+    usable = np.logical_and.accumulate(terms < np.inf, axis=1)
+    top = np.where(usable, terms, -np.inf).max()
+    first, second = (
+        _walk(f, ladder, terms[i], int(usable[i].sum()), top) for i, f in enumerate((left, right))
+    )
+    return first, second
+
+
+def _walk(log_term: Function, ladder: Floats, terms: Floats, usable: int, top: float) -> _Tail:
+    if usable < ladder.size and ladder[usable] < 3:
+        raise _undefined()
+    ladder, terms = ladder[:usable], terms[:usable]
+    peak, matters = ladder[terms.argmax()], np.flatnonzero(terms > top - _NEGLIGIBLE)
+    if terms[-1] == -np.inf or (terms[-1] < min(top - _NEGLIGIBLE, terms[-2])):
+        beyond = matters[-1] + 1 if matters.size else np.searchsorted(ladder, 5)
+        return _Tail(ladder[min(beyond + 1, usable - 1)], peak)
+    # The last rungs would show nothing but rounding.
+    end = min(ladder[-1], 2.0**30) if abs(terms[-1]) < 1e-12 * ladder[-1] + 1e3 else ladder[-1]
+    before, middle, last = log_term(end * np.array([0.8, 0.9, 1.0]))
+    earlier, slope = (middle - before) / (0.1 * end), (last - middle) / (0.1 * end)
+    if slope > -1e-9 and not (slope * end > 30 and slope < 0.98 * earlier):
+        return _Tail(end, peak, np.inf)
+    log_rest = last - np.log(-slope)
+    if not np.exp(log_rest - top) * abs(earlier / slope - 1) < 1e-9:
+        raise Error(
+            "This expectation rests on values that floating point cannot hold. "
+            "Take it of the logarithm with log_expect, or rescale the variable."
+        )
+    return _Tail(end, peak, log_rest)
+
+
+def _undefined() -> Error:
+    return Error(
+        "The function has no finite value on part of the law's support, so it has no expectation there."
+    )

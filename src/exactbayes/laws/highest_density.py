@@ -1,0 +1,139 @@
+"""Modes, shortest intervals and regions of highest density."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.laws.probability import as_leading
+from exactbayes.laws.region import Region
+from exactbayes.numerics.logs import Numbers, log1pexp
+from exactbayes.numerics.roots import find_root, maximise, sign_changes
+
+if TYPE_CHECKING:
+    from exactbayes.laws.law import Law, Pair
+
+_LOG_ODDS = np.concatenate([[-36, -28, -20, -15, -11], np.linspace(-8, 8, 129), [11, 15, 20, 28, 36]])
+_SHARES = np.linspace(0, 1, 33)
+
+
+def landmarks(law: "Law") -> Floats:
+    """Points in order that follow the probability closely enough to show every mode."""
+    if parts := getattr(law, "laws", None):
+        return np.unique(np.concatenate([landmarks(part) for part in parts]))
+    points = np.concatenate(
+        [law._quantile(-log1pexp(-_LOG_ODDS), -log1pexp(_LOG_ODDS)), law._bounds(), law.breaks]
+    )
+    return np.unique(points[np.isfinite(points)])
+
+
+def search_mode(law: "Law") -> Numbers:
+    if law.has_atoms and (atoms := law.atoms).size:
+        return atoms[law._logpmf(atoms).argmax()]
+    grid = landmarks(law)
+    heights = law._logpdf(grid)
+    if (heights == np.inf).any():
+        return grid[np.argmax(heights == np.inf)]
+    place, _ = maximise(law._logpdf, grid)
+    # An end at which the density has only a limit is still the mode.
+    undefined = grid[np.isnan(heights)]
+    inner = grid[~np.isnan(heights)]
+    if undefined.size and place in (inner[0], inner[-1]):
+        return grid[0] if place == inner[0] else grid[-1]
+    return place
+
+
+def shortest_interval(law: "Law", confidence: Numbers) -> "Pair":
+    shape = np.broadcast_shapes(law.shape, np.shape(confidence))
+    confidence = np.broadcast_to(confidence, shape)
+    if not law.has_atoms:
+        return _shortest_by_density(law, confidence)
+    ends = np.array([_shortest_with_atoms(law._picked(shape, i), confidence[i]) for i in np.ndindex(shape)])
+    return ends[:, 0].reshape(shape), ends[:, 1].reshape(shape)
+
+
+def _shortest_by_density(law: "Law", confidence: Floats) -> "Pair":
+    """Try ways to share what is left out between the tails, then level the density at the best one's ends."""
+
+    def ends(share: Numbers) -> "Pair":
+        return law.ppf(share * (1 - confidence)), law.isf((1 - share) * (1 - confidence))
+
+    def width(share: Numbers) -> Numbers:
+        low, high = ends(share)
+        return np.nan_to_num(high - low, nan=np.inf, posinf=np.inf)
+
+    def imbalance(share: Numbers) -> Numbers:
+        low, high = ends(share)
+        gap = law.logpdf(low) - law.logpdf(high)
+        return np.where(np.isnan(gap), share - 0.5, gap)
+
+    shares = as_leading(_SHARES, confidence.ndim)
+    # Of equally short intervals, as under a flat density, take the most central.
+    best = _SHARES[np.argmin(width(shares) * (1 + 1e-12 * abs(shares - 0.5)), axis=0)]
+    level = find_root(
+        imbalance, np.maximum(best - _SHARES[1], 0), np.minimum(best + _SHARES[1], 1), rtol=1e-13
+    )
+    is_flat = imbalance(best) == 0
+    level = np.where(np.isnan(level) | is_flat, best, level)
+    low, high = ends(np.where(width(level) <= width(best) * (1 + 1e-9), level, best))
+    if (confidence == 0).any():
+        return np.where(confidence == 0, law.mode(), low), np.where(confidence == 0, law.mode(), high)
+    return low, high
+
+
+def _shortest_with_atoms(law: "Law", confidence: float) -> "Pair":
+    if confidence == 1:
+        return law._bounds()
+    starts = law.atoms if law.is_discrete else np.union1d(law.atoms, law.ppf(_SHARES * (1 - confidence)))
+    for _ in range(1 if law.is_discrete else 12):
+        spare = 1 - confidence - np.exp(law._log_tails_before(starts)[0])
+        starts, spare = starts[spare > -1e-14], spare[spare > -1e-14]
+        ends = np.maximum(law.isf(np.maximum(spare, 0.0)), starts)
+        widths = ends - starts
+        shortest = np.flatnonzero(widths <= widths.min() * (1 + 1e-12))
+        best = shortest[np.argmax(law._log_between(starts[shortest], ends[shortest], (True, True)))]
+        found = starts[best], ends[best]
+        around = np.clip(starts[[max(best - 1, 0), min(best + 1, starts.size - 1)]], -1e300, 1e300)
+        starts = np.union1d(np.linspace(*around, 17), [found[0]])
+    return found
+
+
+def highest_density_region(law: "Law", confidence: float) -> Region:
+    if law.shape:
+        raise Error("A batch of laws has no one region. Pick a law first, as in law[0].hdr().")
+    if law.is_discrete:
+        return _heaviest_atoms(law, confidence)
+    if law.has_atoms:
+        raise Error("A law with both atoms and a density has no highest density. Use hdi() or interval().")
+    grid = landmarks(law)
+    grid = np.union1d(grid, grid[:-1] / 2 + grid[1:] / 2)
+    heights = law._logpdf(grid)
+    slopes = np.sign(np.diff(np.clip(heights[~np.isnan(heights)], -1e300, 1e300)))
+    if confidence in (0, 1) or not (np.diff(slopes[slopes != 0]) > 0).any():
+        return Region.interval(*law.hdi(confidence), (True, True))
+
+    def above(level: float) -> Region:
+        cuts = np.array([grid[0], *sign_changes(lambda x: law._logpdf(x) - level, grid), grid[-1]])
+        inside = law._logpdf(cuts[:-1] / 2 + cuts[1:] / 2) > level
+        return Region(
+            (low, high, True, True) for low, high in zip(cuts[:-1][inside], cuts[1:][inside], strict=True)
+        )
+
+    finite = heights[np.isfinite(heights)]
+    level = float(
+        find_root(
+            lambda h: law.prob(above(float(h))) - confidence, finite.min() - 1, finite.max() + 1, atol=1e-12
+        )
+    )
+    # On a plateau the probability jumps past the one asked for: keep the plateau.
+    return above(level - 1e-11)
+
+
+def _heaviest_atoms(law: "Law", confidence: float) -> Region:
+    atoms = law.atoms
+    masses = law.pmf(atoms)
+    order = np.argsort(-masses, kind="stable")
+    chosen = np.sort(order[: np.searchsorted(np.cumsum(masses[order]), confidence - 1e-14) + 1])
+    runs = np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1)
+    return Region((atoms[run[0]], atoms[run[-1]], True, True) for run in runs)

@@ -1,0 +1,124 @@
+"""What all laws on the whole numbers share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.laws.inversion import margin
+from exactbayes.laws.law import Closed, Law, Pair
+from exactbayes.laws.moments import from_factorial_moments
+from exactbayes.laws.probability import as_leading
+from exactbayes.numerics.inverse_tails import normal_quantile
+from exactbayes.numerics.logs import INFINITY, Numbers, all_of, any_of, clip, quiet, where
+from exactbayes.numerics.roots import first_integer
+
+MOST_ATOMS = 20_000_000
+# A finite support this small is listed whole, however light its ends.
+_ALWAYS_LISTED = 4096
+_NEGLIGIBLE = 1e-18
+_STRIDES = np.array([1, 2, 3, 8, 64, 2.0**12, 2.0**24, 2.0**53, 1e50, 1e300])
+_OFFSETS = np.concatenate([-_STRIDES[:-2], [0], _STRIDES])
+
+
+class Lattice(Law):
+    """A law on every whole number between its bounds."""
+
+    is_discrete = True
+    has_atoms = True
+
+    def _log_mass(self, k: Numbers) -> Numbers:
+        """The log mass at k within the bounds, as a formula that is smooth between the whole numbers."""
+        raise NotImplementedError
+
+    def _tails_at(self, k: Numbers) -> Pair:
+        """The log tails at a whole k from the lowest value to one below the highest."""
+        raise NotImplementedError
+
+    def _factorial_moment(self, order: int) -> Numbers | None:
+        return None
+
+    @property
+    @quiet
+    def atoms(self) -> Floats:
+        low, high = self._bounds()
+        if np.max(high) - np.min(low) > _ALWAYS_LISTED:
+            low, high = self.ppf(_NEGLIGIBLE), self.isf(_NEGLIGIBLE)
+        if np.max(high) - np.min(low) > MOST_ATOMS:
+            raise Error(f"{self} spreads over more than {MOST_ATOMS:,} values, which is too many to list.")
+        return np.arange(np.min(low), np.max(high) + 1, dtype=np.float64)
+
+    def _bounds(self) -> Pair:
+        return np.float64(0), INFINITY
+
+    def _nearest_atom(self, x: Numbers) -> Numbers:
+        return clip(np.rint(x), *self._bounds())
+
+    def _logpmf(self, x: Numbers) -> Numbers:
+        low, high = self._bounds()
+        possible = (x >= low) & (x <= high) & (x % 1 == 0)
+        return where(possible, self._log_mass(where(possible, x, low)), -np.inf)
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        k, (low, high) = np.floor(x), self._bounds()
+        if all_of(inside := (k >= low) & (k < high)):
+            return self._tails_at(k)
+        lower, upper = self._tails_at(where(inside, k, low))
+        below = k < low
+        return where(inside, lower, where(below, -np.inf, 0.0)), where(
+            inside, upper, where(below, 0.0, -np.inf)
+        )
+
+    def _log_tails_before(self, x: Numbers) -> Pair:
+        return self._log_tails(np.ceil(x) - 1)
+
+    def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
+        first, last = whole_ends(low, high, closed)
+        difference = super()._log_between(first - 1, last, (False, True))
+        return where(first == last, self._logpmf(first), difference) if any_of(first == last) else difference
+
+    def _rough_quantile(self, lower: Numbers, upper: Numbers) -> Numbers:
+        return self._mean() + np.sqrt(self._var()) * normal_quantile(lower, upper)
+
+    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
+        low, high = self._bounds()
+        guess = self._rough_quantile(lower, upper)
+        guess = clip(np.rint(where(np.isfinite(guess), guess, low)), low, high)
+        # One wide look brackets the answer, and most often finds it.
+        tried = clip(guess + as_leading(_OFFSETS, np.ndim(guess)), low, high)
+        reached = margin(self, tried, lower, upper) >= 0
+        fails = np.where(reached, low - 1, tried).max(axis=0)
+        passes = np.where(reached, tried, high).min(axis=0)
+        if all_of(passes - fails <= 1):
+            return passes
+        fails = where(passes == np.inf, np.inf, fails)
+        found = first_integer(lambda k: margin(self, k, lower, upper) >= 0, fails + 1, passes - 1)
+        return found[()]
+
+    def _moment(self, order: float) -> Numbers:
+        if order < 0 or order % 1 or self._factorial_moment(1) is None:
+            return super()._moment(order)
+        return from_factorial_moments(self._factorial_moment, int(order))
+
+    def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
+        from exactbayes.laws.expectation import lattice_log_expectation
+
+        return lattice_log_expectation(self, log_f)
+
+    def _best_near(self, centre: Numbers) -> Numbers:
+        """The value of greatest mass, given that it is an end of the support or next to `centre`."""
+        low, high = self._bounds()
+        best = low
+        for candidate in (np.floor(centre), np.floor(centre) + 1, high):
+            candidate = clip(where(np.isfinite(candidate), candidate, low), low, high)
+            best = where(self._logpmf(candidate) > self._logpmf(best), candidate, best)
+        return best
+
+
+def whole_ends(low: Numbers, high: Numbers, closed: Closed) -> Pair:
+    """The first and last whole numbers of an interval."""
+    return (np.ceil(low) if closed[0] else np.floor(low) + 1), (
+        np.floor(high) if closed[1] else np.ceil(high) - 1
+    )

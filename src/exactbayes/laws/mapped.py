@@ -1,0 +1,209 @@
+"""The law of a monotone function of another variable."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exactbayes.arrays import Floats
+from exactbayes.laws import naming
+from exactbayes.laws.law import Closed, Law, Pair
+from exactbayes.laws.location_scale import Normal
+from exactbayes.laws.maps import Exp, Linear, Monotone
+from exactbayes.laws.moments import linear_moment
+from exactbayes.laws.probability import as_leading
+from exactbayes.numerics.logs import Numbers, all_of, clip, quiet, where
+from exactbayes.results import Method
+
+
+class Mapped(Law):
+    """The law of `function(X)`, where X has the law `base`."""
+
+    _batched = ("base", "function")
+
+    def __init__(self, base: Law, function: Monotone) -> None:
+        self.base, self.function = base, function
+        self.is_discrete, self.has_atoms = base.is_discrete, base.has_atoms
+        self._inverts_quickly = base._inverts_quickly
+
+    @property
+    def method(self) -> Method:
+        return self.base.method
+
+    @property
+    def error(self) -> Any:
+        return self.base.error
+
+    @property
+    def representation(self) -> str | None:
+        return self.function.text(naming.operand(self.base))
+
+    @property
+    @quiet
+    def atoms(self) -> Floats:
+        return np.unique(self.function.forward(as_leading(self.base.atoms, len(self.function.shape))))
+
+    @property
+    @quiet
+    def breaks(self) -> tuple[Numbers, ...]:
+        return tuple(map(self.function.forward, self.base.breaks))
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        return "Transformed", {"base": self.base, "function": self.function.text("x")}
+
+    def _oriented(self, first: Numbers, second: Numbers) -> Pair:
+        rising = self.function.increasing
+        return where(rising, first, second), where(rising, second, first)
+
+    def _bounds(self) -> Pair:
+        return self._oriented(*map(self.function.forward, self.base._bounds()))
+
+    def _preimage(self, y: Numbers) -> Numbers:
+        """The x that gives y. Past the support that is infinite; within rounding of an atom, the atom."""
+        low, high = self._bounds()
+        before, after = self._oriented(-np.inf, np.inf)
+        x = clip(self.function.inverse(clip(y, low, high)), *self.base._bounds())
+        if not self.has_atoms:
+            return where(y < low, before, where(y > high, after, x))
+        atom = self.base._nearest_atom(x)
+        image = self.function.forward(atom)
+        rounding = 1e-15 * (abs(image) + np.nan_to_num(abs(atom) * np.exp(self.function.log_slope(atom))))
+        on_atom = (y == image) | ((abs(y - image) <= rounding) & np.isfinite(image))
+        return where(on_atom, atom, where(y < low, before, where(y > high, after, x)))
+
+    def _logpdf(self, x: Numbers) -> Numbers:
+        source = self._preimage(x)
+        density = self.base._logpdf(source)
+        return where((density == -np.inf) | np.isinf(x), -np.inf, density - self.function.log_slope(source))
+
+    def _logpmf(self, x: Numbers) -> Numbers:
+        return self.base._logpmf(self._preimage(x))
+
+    def _tails(self, x: Numbers, *, before: bool) -> Pair:
+        source, rising = self._preimage(x), self.function.increasing
+        strict = rising == before
+        if not self.has_atoms or all_of(np.logical_not(strict)):
+            return self._oriented(*self.base._log_tails(source))
+        tails = self.base._log_tails_before(source)
+        if not all_of(strict):
+            tails = tuple(np.where(strict, tails, self.base._log_tails(source)))
+        return self._oriented(*tails)
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        return self._tails(x, before=False)
+
+    def _log_tails_before(self, x: Numbers) -> Pair:
+        return self._tails(x, before=True)
+
+    def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
+        if not self.has_atoms:
+            return super()._log_between(low, high, closed)
+        start, end, rising = self._preimage(low), self._preimage(high), self.function.increasing
+        if all_of(rising):
+            return self.base._log_between(start, end, closed)
+        falling = self.base._log_between(end, start, (closed[1], closed[0]))
+        return where(rising, self.base._log_between(start, end, closed), falling)
+
+    def _nearest_atom(self, x: Numbers) -> Numbers:
+        return self.function.forward(self.base._nearest_atom(self._preimage(x)))
+
+    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
+        lower, upper = self._oriented(lower, upper)
+        if self.has_atoms:
+            # Where the distribution function is flat, a falling map needs the far end of the flat stretch.
+            nudge = where(self.function.increasing, 0.0, 1e-11)
+            lower, upper = (
+                where(lower < upper, lower + nudge, lower),
+                where(lower < upper, upper, upper - nudge),
+            )
+        return self.function.forward(self.base._quantile(lower, upper))
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
+        return self.function.forward(self.base._draw(size, rng))
+
+    def _expect(self, f: Callable[[Any], Any]) -> Numbers:
+        return self.base._expect(lambda x: f(self.function.forward(x)))
+
+    def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
+        return self.base._log_expect(lambda x: log_f(self.function.forward(x)))
+
+    def _mode(self) -> Numbers:
+        return self.function.forward(self.base._mode()) if self.has_atoms else super()._mode()
+
+
+class Affine(Mapped):
+    """The law of `shift + scale*X`."""
+
+    function: Linear
+
+    def __init__(self, base: Law, scale: ArrayLike, shift: ArrayLike = 0.0) -> None:
+        super().__init__(base, Linear(scale, shift))
+
+    @property
+    def scale(self) -> Numbers:
+        return self.function.scale
+
+    @property
+    def shift(self) -> Numbers:
+        return self.function.shift
+
+    def _mean(self) -> Numbers:
+        return self.function.forward(self.base._mean())
+
+    def _var(self) -> Numbers:
+        return self.scale**2 * self.base._var()
+
+    def _moment(self, order: float) -> Numbers:
+        if order < 0 or order % 1:
+            return super()._moment(order)
+        return linear_moment(lambda k: self.base._moment(float(k)), int(order), self.scale, self.shift)
+
+    def _mode(self) -> Numbers:
+        return self.function.forward(self.base._mode())
+
+
+class Exponentiated(Mapped):
+    """The law of `exp(X)`. Its moments are taken in logs, so that overflow is not mistaken for divergence."""
+
+    def __init__(self, base: Law) -> None:
+        super().__init__(base, Exp())
+
+    def _moment(self, order: float) -> Numbers:
+        return np.exp(self.base.log_expect(lambda x: order * x))
+
+    def _var(self) -> Numbers:
+        def log_variance(base: Law) -> Numbers:
+            log_mean = base._log_expect(lambda x: x)
+            if log_mean == np.inf:
+                return log_mean
+            return base._log_expect(
+                lambda x: 2 * (np.maximum(x, log_mean) + np.log(-np.expm1(-abs(x - log_mean))))
+            )
+
+        return np.exp(self.base._each(log_variance))
+
+
+class LogNormal(Exponentiated):
+    """`exp(meanlog + sdlog*N(0, 1))`."""
+
+    base: Normal
+
+    def __init__(self, meanlog: ArrayLike, sdlog: ArrayLike) -> None:
+        super().__init__(Normal(meanlog, sdlog))
+
+    @property
+    def representation(self) -> str | None:
+        return None if self.shape else super().representation
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        return "LogNormal", {"meanlog": self.base.loc, "sdlog": self.base.scale}
+
+    def _moment(self, order: float) -> Numbers:
+        return np.exp(order * self.base.loc + (order * self.base.scale) ** 2 / 2)
+
+    def _var(self) -> Numbers:
+        return -np.expm1(-(self.base.scale**2)) * self._moment(2.0)
+
+    def _mode(self) -> Numbers:
+        return np.exp(self.base.loc - self.base.scale**2)

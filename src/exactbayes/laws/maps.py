@@ -1,0 +1,152 @@
+"""Strictly monotone functions, with what a change of variables needs of them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from exactbayes.laws import naming
+from exactbayes.laws.batch import Batch
+from exactbayes.numerics.logs import Numbers, as_floats, log1pexp
+
+
+class Monotone(Batch):
+    """A strictly monotone function of arrays.
+
+    Attributes:
+        increasing: Whether it rises. In a batch this may be an array.
+        domain: The ends of the range on which it is defined.
+    """
+
+    increasing: Any = True
+    domain: tuple[float, float] = (-np.inf, np.inf)
+
+    def forward(self, x: Numbers) -> Numbers:
+        raise NotImplementedError
+
+    def inverse(self, y: Numbers) -> Numbers:
+        raise NotImplementedError
+
+    def log_slope(self, x: Numbers) -> Numbers:
+        """The log of the size of the derivative at x."""
+        raise NotImplementedError
+
+    def text(self, operand: str) -> str:
+        """The function applied to an expression, in the notation."""
+        return f"g({operand})"
+
+
+class Linear(Monotone):
+    """shift + scale*x."""
+
+    _batched = ("scale", "shift", "increasing")
+
+    def __init__(self, scale: ArrayLike, shift: ArrayLike) -> None:
+        self.scale, self.shift = as_floats(scale), as_floats(shift)
+        self.increasing = self.scale > 0
+
+    def forward(self, x: Numbers) -> Numbers:
+        return self.shift + self.scale * x
+
+    def inverse(self, y: Numbers) -> Numbers:
+        return (y - self.shift) / self.scale
+
+    def log_slope(self, x: Numbers) -> Numbers:
+        return np.log(abs(self.scale))
+
+    def text(self, operand: str) -> str:
+        return naming.linear(operand, self.scale, self.shift)
+
+
+class Power(Monotone):
+    """x^exponent, for x >= 0."""
+
+    _batched = ("exponent", "increasing")
+    domain = (0.0, np.inf)
+
+    def __init__(self, exponent: ArrayLike) -> None:
+        self.exponent = as_floats(exponent)
+        self.increasing = self.exponent > 0
+
+    def forward(self, x: Numbers) -> Numbers:
+        return abs(x) ** self.exponent
+
+    def inverse(self, y: Numbers) -> Numbers:
+        return abs(y) ** (1 / self.exponent)
+
+    def log_slope(self, x: Numbers) -> Numbers:
+        return np.log(abs(self.exponent)) + special.xlogy(self.exponent - 1, x)
+
+    def text(self, operand: str) -> str:
+        if self.shape:
+            return f"{naming.bracketed(operand)}^{naming.number(self.exponent)}"
+        return naming.scaled_power(operand, 1.0, self.exponent)
+
+
+class Exp(Monotone):
+    """exp(x)."""
+
+    def forward(self, x: Numbers) -> Numbers:
+        return np.exp(x)
+
+    def inverse(self, y: Numbers) -> Numbers:
+        return np.log(y)
+
+    def log_slope(self, x: Numbers) -> Numbers:
+        return x
+
+    def text(self, operand: str) -> str:
+        return f"exp({operand})"
+
+
+class Log(Monotone):
+    """log(x)."""
+
+    domain = (0.0, np.inf)
+
+    def forward(self, x: Numbers) -> Numbers:
+        return np.log(x)
+
+    def inverse(self, y: Numbers) -> Numbers:
+        return np.exp(y)
+
+    def log_slope(self, x: Numbers) -> Numbers:
+        return -np.log(x)
+
+    def text(self, operand: str) -> str:
+        return f"log({operand})"
+
+
+class Expit(Monotone):
+    """1/(1 + exp(-x)), which the notation calls `logistic`."""
+
+    def forward(self, x: Numbers) -> Numbers:
+        return special.expit(x)
+
+    def inverse(self, y: Numbers) -> Numbers:
+        return special.logit(y)
+
+    def log_slope(self, x: Numbers) -> Numbers:
+        return -log1pexp(x) - log1pexp(-x)
+
+    def text(self, operand: str) -> str:
+        return f"logistic({operand})"
+
+
+class Logit(Monotone):
+    """log(x/(1 - x))."""
+
+    domain = (0.0, 1.0)
+
+    def forward(self, x: Numbers) -> Numbers:
+        return special.logit(x)
+
+    def inverse(self, y: Numbers) -> Numbers:
+        return special.expit(y)
+
+    def log_slope(self, x: Numbers) -> Numbers:
+        return -np.log(x) - np.log1p(-x)
+
+    def text(self, operand: str) -> str:
+        return f"logit({operand})"

@@ -1,0 +1,218 @@
+"""Finite mixtures, and several unlike laws side by side as one batch."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.laws.inversion import search_quantile
+from exactbayes.laws.law import Closed, Law, Pair
+from exactbayes.numerics.logs import Numbers, all_of, any_of, as_floats, clip, complementary, quiet, where
+from exactbayes.results import Method, least_exact
+
+
+class _OfSeveral(Law):
+    def __init__(self, laws: Iterable[Law]) -> None:
+        self.laws = tuple(laws)
+        self.is_discrete = all(law.is_discrete for law in self.laws)
+        self.has_atoms = any(law.has_atoms for law in self.laws)
+
+    @property
+    def method(self) -> Method:
+        return least_exact(*(law.method for law in self.laws))
+
+    @property
+    def error(self) -> Any:
+        return max(float(np.max(law.error)) for law in self.laws)
+
+    @property
+    def atoms(self) -> Floats:
+        return np.unique(np.concatenate([law.atoms for law in self.laws]))
+
+    @property
+    def breaks(self) -> tuple[Numbers, ...]:
+        points = (
+            point for law in self.laws if not law.is_discrete for point in (*law.breaks, *law._bounds())
+        )
+        return tuple(point for point in points if any_of(np.isfinite(point)))
+
+
+class Mixture(_OfSeveral):
+    """One of several laws, chosen with probabilities in proportion to `exp(log_weights)`.
+
+    Attributes:
+        log_weights: One for each law, normalised. In a batch each may be an array.
+        laws: The components. Those of weight zero are dropped.
+    """
+
+    _batched = ("log_weights", "laws")
+
+    @quiet
+    def __init__(self, log_weights: Iterable[Any], laws: Iterable[Law]) -> None:
+        logs, components = [as_floats(log) for log in log_weights], list(laws)
+        total = reduce(np.logaddexp, logs, -np.inf)
+        if len(logs) != len(components) or not all_of(np.isfinite(total)):
+            raise Error("A mixture needs one weight for each law, and a positive, finite total weight.")
+        kept = [i for i, log in enumerate(logs) if any_of(log > -np.inf)]
+        super().__init__(components[i] for i in kept)
+        self.log_weights = tuple(logs[i] - total for i in kept)
+
+    @property
+    def weights(self) -> Floats:
+        """The probability of each component, along the first axis."""
+        return np.exp(np.broadcast_arrays(*self.log_weights))
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        return "Mixture", {"weights": self.weights, "laws": list(self.laws)}
+
+    def _log_average(self, logs: Iterable[Numbers]) -> Numbers:
+        pairs = zip(self.log_weights, logs, strict=True)
+        return reduce(np.logaddexp, (where(weight > -np.inf, weight + log, -np.inf) for weight, log in pairs))
+
+    def _average(self, values: Iterable[Numbers]) -> Numbers:
+        # However small its weight, a component whose moment is not finite passes that on.
+        terms = (
+            where(weight > -np.inf, where(np.isfinite(value), np.exp(weight) * value, value), 0.0)
+            for weight, value in zip(self.log_weights, values, strict=True)
+        )
+        return sum(terms)
+
+    def _bounds(self) -> Pair:
+        low, high = np.inf, -np.inf
+        for weight, law in zip(self.log_weights, self.laws, strict=True):
+            start, end = law._bounds()
+            low = where((weight > -np.inf) & (start < low), start, low)
+            high = where((weight > -np.inf) & (end > high), end, high)
+        return low, high
+
+    def _logpdf(self, x: Numbers) -> Numbers:
+        return self._log_average(law._logpdf(x) for law in self.laws)
+
+    def _logpmf(self, x: Numbers) -> Numbers:
+        return self._log_average(law._logpmf(x) for law in self.laws)
+
+    def _mixed_tails(self, tails: list[Pair]) -> Pair:
+        lowers, uppers = zip(*tails, strict=True)
+        return complementary(self._log_average(lowers), self._log_average(uppers))
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        return self._mixed_tails([law._log_tails(x) for law in self.laws])
+
+    def _log_tails_before(self, x: Numbers) -> Pair:
+        return self._mixed_tails([law._log_tails_before(x) for law in self.laws])
+
+    def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
+        return clip(self._log_average(law._log_between(low, high, closed) for law in self.laws), -np.inf, 0.0)
+
+    def _nearest_atom(self, x: Numbers) -> Numbers:
+        atoms = (law._nearest_atom(x) for law in self.laws if law.has_atoms)
+        return reduce(lambda best, atom: where(abs(atom - x) < abs(best - x), atom, best), atoms)
+
+    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
+        # The quantile lies between those of the components.
+        quantiles = [clip(law._quantile(lower, upper), -1e308, 1e308) for law in self.laws]
+        least, most = reduce(np.minimum, quantiles), reduce(np.maximum, quantiles)
+        return search_quantile(self, lower, upper, least, most - least)
+
+    def _mean(self) -> Numbers:
+        return self._average(law._mean() for law in self.laws)
+
+    def _var(self) -> Numbers:
+        mean = self._mean()
+        variance = self._average(law._var() + (law._mean() - mean) ** 2 for law in self.laws)
+        return where(np.isfinite(mean), variance, abs(mean))
+
+    def _moment(self, order: float) -> Numbers:
+        return self._average(law._moment(order) for law in self.laws)
+
+    def _expect(self, f: Callable[[Any], Any]) -> Numbers:
+        return self._average(law._expect(f) for law in self.laws)
+
+    def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
+        return self._log_average(law._log_expect(log_f) for law in self.laws)
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
+        draws, uniform, passed = np.empty(size), rng.random(size), 0.0
+        unchosen = np.ones(size, dtype=bool)
+        for weight, law in zip(self.log_weights, self.laws, strict=True):
+            passed = passed + np.exp(weight)
+            chosen = unchosen & ((uniform < passed) | (passed > 1 - 1e-12))
+            count = int(np.count_nonzero(chosen))
+            draws[chosen] = law._picked(size, chosen)._draw((count,), rng)
+            unchosen = unchosen & ~chosen
+        return draws[()]
+
+
+class Stack(_OfSeveral):
+    """Several laws, of any families, as one batch along a new first axis."""
+
+    _batched = ("_which",)
+
+    def __init__(self, laws: Sequence[Law]) -> None:
+        shape = np.broadcast_shapes(*(law.shape for law in laws))
+        super().__init__(law._picked(shape, index) for law in laws for index in np.ndindex(shape))
+        self._which = np.arange(len(self.laws)).reshape(len(laws), *shape)
+
+    def _picked(self, shape: tuple[int, ...], index: Any) -> Any:
+        picked = super()._picked(shape, index)
+        return picked if picked.shape else self.laws[picked._which]
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        return "Stack", {"laws": [self.laws[i] for i in self._which.flat]}
+
+    def _gathered(self, value: Callable[[Law], Any]) -> Numbers:
+        return np.array([value(law) for law in self.laws], dtype=np.float64)[self._which]
+
+    def _routed(self, function: Callable[..., Any], *arguments: Numbers, outputs: int = 1) -> Numbers:
+        """Each law's function of its own share of the arguments."""
+        which, *spread = np.broadcast_arrays(self._which, *arguments)
+        results = np.empty((outputs, *which.shape))
+        for i in np.unique(which):
+            own = which == i
+            results[:, own] = function(self.laws[i], *(argument[own] for argument in spread))
+        return tuple(results) if outputs > 1 else results[0]
+
+    def _bounds(self) -> Pair:
+        ends = self._gathered(lambda law: law._bounds())
+        return ends[..., 0], ends[..., 1]
+
+    def _logpdf(self, x: Numbers) -> Numbers:
+        return self._routed(lambda law, x: law._logpdf(x), x)
+
+    def _logpmf(self, x: Numbers) -> Numbers:
+        return self._routed(lambda law, x: law._logpmf(x), x)
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        lower, upper = self._routed(lambda law, x: law._log_tails(x), x, outputs=2)
+        return lower, upper
+
+    def _log_tails_before(self, x: Numbers) -> Pair:
+        lower, upper = self._routed(lambda law, x: law._log_tails_before(x), x, outputs=2)
+        return lower, upper
+
+    def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
+        return self._routed(lambda law, low, high: law._log_between(low, high, closed), low, high)
+
+    def _nearest_atom(self, x: Numbers) -> Numbers:
+        return self._routed(lambda law, x: law._nearest_atom(x) if law.has_atoms else np.nan, x)
+
+    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
+        return self._routed(lambda law, lower, upper: law._quantile(lower, upper), lower, upper)
+
+    def _mean(self) -> Numbers:
+        return self._gathered(lambda law: law._mean())
+
+    def _var(self) -> Numbers:
+        return self._gathered(lambda law: law._var())
+
+    def _moment(self, order: float) -> Numbers:
+        return self._gathered(lambda law: law._moment(order))
+
+    def _mode(self) -> Numbers:
+        return self._gathered(lambda law: law._mode())
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
+        return self._routed(lambda law, slots: law._draw(slots.shape, rng), np.empty(size))

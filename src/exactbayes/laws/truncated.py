@@ -1,0 +1,232 @@
+"""A law given that its variable lies in a region."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.laws import naming
+from exactbayes.laws.counts import DiscreteUniform
+from exactbayes.laws.forms import PowerForm
+from exactbayes.laws.gamma import GammaPower
+from exactbayes.laws.kernels import ExponentialTilt, PowerLaw
+from exactbayes.laws.lattice import Lattice, whole_ends
+from exactbayes.laws.law import Closed, Law, Pair
+from exactbayes.laws.location_scale import LocationScale, Normal, Uniform
+from exactbayes.laws.mapped import Mapped
+from exactbayes.laws.mixture import Mixture
+from exactbayes.laws.region import Interval, Region
+from exactbayes.laws.table import Table
+from exactbayes.numerics.logs import Numbers, all_of, any_of, as_floats, clip, complementary, quiet, where
+from exactbayes.results import Method
+
+# A quantile this much nearer to an end than the base's tail there is long has lost digits.
+_LOG_CLOSE = -7.0
+
+
+class Truncated(Law):
+    """The law `base` given that it lies between `low` and `high`, which may be arrays.
+
+    Attributes:
+        log_mass: The log probability that the base gives to that interval.
+    """
+
+    _batched = ("base", "low", "high", "log_mass")
+
+    @quiet
+    def __init__(self, base: Law, low: ArrayLike, high: ArrayLike, closed: Closed = (True, True)) -> None:
+        self.base, self.low, self.high, self.closed = base, as_floats(low), as_floats(high), closed
+        self.is_discrete, self.has_atoms = base.is_discrete, base.has_atoms
+        self._inverts_quickly = base._inverts_quickly
+        self.log_mass = base._log_between(self.low, self.high, closed)
+        if not all_of(self.log_mass > -np.inf):
+            raise _no_mass(base, f"the range from {naming.number(self.low)} to {naming.number(self.high)}")
+
+    @property
+    def method(self) -> Method:
+        return self.base.method
+
+    @property
+    def error(self) -> Any:
+        return self.base.error + 4e-16 * float(np.max(abs(self.log_mass)))
+
+    @property
+    def atoms(self) -> Floats:
+        atoms = self.base.atoms
+        return atoms[Interval(np.min(self.low), np.max(self.high), *self.closed).contains(atoms)]
+
+    @property
+    def breaks(self) -> tuple[Numbers, ...]:
+        return tuple(point for point in self.base.breaks if any_of((point > self.low) & (point < self.high)))
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        return "Truncated", {"base": self.base, "low": self.low, "high": self.high}
+
+    def _bounds(self) -> Pair:
+        low, high = self.base._bounds()
+        return np.maximum(low, self.low), np.minimum(high, self.high)
+
+    def _logpdf(self, x: Numbers) -> Numbers:
+        return where((x >= self.low) & (x <= self.high), self.base._logpdf(x) - self.log_mass, -np.inf)
+
+    def _logpmf(self, x: Numbers) -> Numbers:
+        inside = Interval(self.low, self.high, *self.closed).contains(x)
+        return where(inside, np.minimum(self.base._logpmf(x) - self.log_mass, 0.0), -np.inf)
+
+    def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
+        start, end = np.maximum(low, self.low), np.minimum(high, self.high)
+        if self.has_atoms:
+            start, end = _closed_ends(low, high, closed)
+            first, last = _closed_ends(self.low, self.high, self.closed)
+            start, end, closed = np.maximum(start, first), np.minimum(end, last), (True, True)
+        return clip(self.base._log_between(start, end, closed) - self.log_mass, -np.inf, 0.0)
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        lower = self._log_between(self.low, x, (True, True))
+        return complementary(lower, self._log_between(x, self.high, (False, True)))
+
+    @cached_property
+    def _outside(self) -> Pair:
+        """The base's log probabilities below and above the interval."""
+        base, (closed_low, closed_high) = self.base, self.closed
+        below = (base._log_tails_before if closed_low else base._log_tails)(self.low)[0]
+        return below, (base._log_tails if closed_high else base._log_tails_before)(self.high)[1]
+
+    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
+        if self.has_atoms:
+            return super()._invert(lower, upper)
+        (below, above), before, after = self._outside, lower + self.log_mass, upper + self.log_mass
+        tails = complementary(np.logaddexp(below, before), np.logaddexp(above, after))
+        x = clip(self.base._quantile(*tails), *self._bounds())
+        if any_of(close := where(lower < upper, before - below, after - above) < _LOG_CLOSE):
+            for _ in range(2):
+                x = where(close, self._newton_step(x, lower, upper), x)
+        return x
+
+    def _newton_step(self, x: Numbers, lower: Numbers, upper: Numbers) -> Numbers:
+        (reached_lower, reached_upper), density = self._log_tails(x), self._logpdf(x)
+        forward = np.exp(lower - density) - np.exp(reached_lower - density)
+        step = where(lower < upper, forward, np.exp(reached_upper - density) - np.exp(upper - density))
+        return where(np.isfinite(step), clip(x + step, *self._bounds()), x)
+
+    def _moment(self, order: float) -> Numbers:
+        base = self.base
+        if isinstance(base, PowerForm) and all_of(base._converges(order * base.exponent)):
+            log_mass = base._tilted(order * base.exponent)._log_between(self.low, self.high, self.closed)
+            moment = base._moment(order) * np.exp(log_mass - self.log_mass)
+            if all_of((moment > 0) & np.isfinite(moment) & (self.log_mass > -1e3)):
+                return moment
+        return super()._moment(order)
+
+    def _mode(self) -> Numbers:
+        if isinstance(self.base, LocationScale | GammaPower):
+            return clip(self.base._mode(), self.low, self.high)
+        return super()._mode()
+
+
+class _TruncatedLattice(Lattice):
+    """A truncated law on the whole numbers, which stays on them."""
+
+    _batched = ("base", "low", "high", "log_mass")
+
+    def __init__(self, base: Lattice, low: Numbers, high: Numbers) -> None:
+        self.base, self.low, self.high = base, low, high
+        self.log_mass = base._log_between(low, high, (True, True))
+
+    @property
+    def method(self) -> Method:
+        return self.base.method
+
+    @property
+    def error(self) -> Any:
+        return self.base.error + 4e-16 * float(np.max(abs(self.log_mass)))
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        return "Truncated", {"base": self.base, "low": self.low, "high": self.high}
+
+    def _bounds(self) -> Pair:
+        return self.low, self.high
+
+    def _log_mass(self, k: Numbers) -> Numbers:
+        return np.minimum(self.base._log_mass(k) - self.log_mass, 0.0)
+
+    def _tails_at(self, k: Numbers) -> Pair:
+        lower = self.base._log_between(self.low, k, (True, True))
+        upper = self.base._log_between(k, self.high, (False, True))
+        return complementary(lower - self.log_mass, upper - self.log_mass)
+
+    def _rough_quantile(self, lower: Numbers, upper: Numbers) -> Numbers:
+        return self.base._rough_quantile(lower, upper)
+
+    def _mode(self) -> Numbers:
+        return self._best_near(self.base._mode())
+
+
+def truncate(law: Law, region: Region) -> Law:
+    if not all_of(law.log_prob(region) > -np.inf):
+        raise _no_mass(law, region.describe())
+    if law.domain <= region:
+        return law
+    if isinstance(law, Table):
+        return Table(law.values, np.where(region.contains(law.values), law.log_masses, -np.inf))
+    if isinstance(law, Mixture):
+        return _mixed(law.log_weights, [(part, region) for part in law.laws])
+    if len(region.intervals) > 1:
+        return _mixed([0.0] * len(region.intervals), [(law, Region([piece])) for piece in region.intervals])
+    low, high, closed_low, closed_high = region.intervals[0]
+    return _on_interval(law, np.float64(low), np.float64(high), (closed_low, closed_high))
+
+
+def _mixed(log_weights: Any, parts: list[tuple[Law, Region]]) -> Law:
+    """The mixture of several truncations, each weighted by the probability of its region."""
+    logs, laws = [], []
+    for log_weight, (law, region) in zip(log_weights, parts, strict=True):
+        log_mass = law.log_prob(region)
+        if any_of(possible := log_mass > -np.inf):
+            logs.append(log_weight + log_mass)
+            laws.append(truncate(law if all_of(possible) else _only(law, possible), region))
+    return laws[0] if len(laws) == 1 and not np.ndim(logs[0]) else Mixture(logs, laws)
+
+
+def _only(law: Law, possible: Any) -> Law:
+    """The batch, with a stand-in for each law that has no mass in the region and so will get no weight."""
+    rows = np.where(possible, np.arange(possible.size).reshape(possible.shape), np.argmax(possible))
+    return law.take(possible.shape, rows)
+
+
+def _on_interval(law: Law, low: Numbers, high: Numbers, closed: Closed) -> Law:
+    start, end = law._bounds()
+    if isinstance(law, Lattice):
+        low, high = whole_ends(low, high, closed)
+    first, last = np.maximum(low, start), np.minimum(high, end)
+    match law:
+        case Uniform() | PowerLaw() | ExponentialTilt() | DiscreteUniform():
+            return law._with(low=first, high=last)
+        case Lattice():
+            return _TruncatedLattice(law.base if isinstance(law, _TruncatedLattice) else law, first, last)
+        case Normal() if all_of((law.loc == 0) & (low == 0) & (high == np.inf)):
+            return GammaPower(0.5, np.sqrt(2) * law.scale + law.loc, 0.5)
+        case Truncated() if not law.has_atoms:
+            return Truncated(law.base, first, last)
+        case Mapped() if law.has_atoms and not law.function.shape:
+            ends = law._oriented(law._preimage(low), law._preimage(high))
+            base = _on_interval(
+                law.base, *ends, closed if law.function.increasing else (closed[1], closed[0])
+            )
+            return law._with(base=base)
+    return Truncated(law, low, high, closed)
+
+
+def _closed_ends(low: Numbers, high: Numbers, closed: Closed) -> Pair:
+    return (low if closed[0] else np.nextafter(low, np.inf)), (
+        high if closed[1] else np.nextafter(high, -np.inf)
+    )
+
+
+def _no_mass(law: Law, place: str) -> Error:
+    return Error(
+        f"{law} has probability zero on {place}, so it cannot be truncated to that. Widen the range."
+    )
