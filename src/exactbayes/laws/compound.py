@@ -11,13 +11,16 @@ from exactbayes.laws.beta import BetaPower, GammaRatioPower
 from exactbayes.laws.counts import Binomial, NegativeBinomial, falling_factorial
 from exactbayes.laws.lattice import Lattice
 from exactbayes.laws.law import Pair
+from exactbayes.laws.probability import as_leading
 from exactbayes.laws.table import cumulative_tails, look_up
-from exactbayes.numerics.logs import Numbers, as_floats, where
+from exactbayes.numerics.logs import Numbers, any_of, as_floats, log1mexp, where
 from exactbayes.numerics.mixed_tails import beta_race_log_tails
 from exactbayes.numerics.special import log_beta_binomial_mass
 
 # Up to this many masses in the whole batch, tails are their running sums.
 _MOST_TABULATED = 200_000
+_FIRST_TABULATED = 256
+_LOG_SMALLEST_COMPLEMENT = -7.0
 _ERROR = 1e-10
 
 
@@ -97,7 +100,21 @@ class BetaNegativeBinomial(Lattice):
         )
 
     def _tails_at(self, k: Numbers) -> Pair:
-        return beta_race_log_tails(self.successes, k + 1, self.a, self.b)
+        lower = look_up(self._running_sums, np.minimum(k, _FIRST_TABULATED - 1).astype(np.intp))
+        upper = log1mexp(lower)
+        # Past the table, or where the upper tail is too small to be a complement.
+        far = (k >= _FIRST_TABULATED) | (upper < _LOG_SMALLEST_COMPLEMENT)
+        if not any_of(far):
+            return lower, upper
+        shapes = (np.broadcast_to(value, far.shape)[far] for value in (self.successes, k + 1, self.a, self.b))
+        lower, upper = np.array(lower), np.array(upper)
+        lower[far], upper[far] = beta_race_log_tails(*shapes)
+        return lower[()], upper[()]
+
+    @cached_property
+    def _running_sums(self) -> Numbers:
+        masses = self._log_mass(as_leading(np.arange(float(_FIRST_TABULATED)), len(self.shape)))
+        return np.moveaxis(np.logaddexp.accumulate(masses, axis=0), 0, -1)
 
     def _rough_quantile(self, lower: Numbers, upper: Numbers) -> Numbers:
         return GammaRatioPower(

@@ -8,6 +8,7 @@ from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.laws.probability import as_leading
 from exactbayes.laws.region import Region
+from exactbayes.laws.table import Table
 from exactbayes.numerics.logs import Numbers, log1pexp
 from exactbayes.numerics.roots import find_root, maximise, sign_changes
 
@@ -85,17 +86,22 @@ def _shortest_by_density(law: "Law", confidence: Floats) -> "Pair":
 def _shortest_with_atoms(law: "Law", confidence: float) -> "Pair":
     if confidence == 1:
         return law._bounds()
-    starts = law.atoms if law.is_discrete else np.union1d(law.atoms, law.ppf(_SHARES * (1 - confidence)))
-    for _ in range(1 if law.is_discrete else 12):
+    starts = law.ppf(np.maximum(_SHARES * (1 - confidence), 1e-18))
+    if isinstance(law, Table):
+        starts = law.atoms
+    for _ in range(12):
+        between = law._nearest_atom(np.linspace(starts[0], starts[-1], 257))
+        starts = np.union1d(starts, between)
         spare = 1 - confidence - np.exp(law._log_tails_before(starts)[0])
         starts, spare = starts[spare > -1e-14], spare[spare > -1e-14]
         ends = np.maximum(law.isf(np.maximum(spare, 0.0)), starts)
-        widths = ends - starts
-        shortest = np.flatnonzero(widths <= widths.min() * (1 + 1e-12))
+        shortest = np.flatnonzero(ends - starts <= (ends - starts).min() * (1 + 1e-12))
         best = shortest[np.argmax(law._log_between(starts[shortest], ends[shortest], (True, True)))]
         found = starts[best], ends[best]
-        around = np.clip(starts[[max(best - 1, 0), min(best + 1, starts.size - 1)]], -1e300, 1e300)
-        starts = np.union1d(np.linspace(*around, 17), [found[0]])
+        if law.is_discrete and np.unique(between).size < 128:
+            break
+        around = starts[[max(best - 2, 0), best, min(best + 2, starts.size - 1)]]
+        starts = around if law.is_discrete else np.union1d(np.linspace(around[0], around[2], 33), around)
     return found
 
 

@@ -10,18 +10,18 @@ from exactbayes.numerics.roots import solve_increasing
 if TYPE_CHECKING:
     from exactbayes.laws.law import Law
 
-# On atoms, ppf(cdf(k)) must be k although the probability was rounded on the way.
-_TIE = 1e-13
-
 
 def margin(law: "Law", x: Numbers, lower: Numbers, upper: Numbers) -> Numbers:
     """How far past the wanted log tails x is, judged on the smaller tail. It rises with x."""
     reached_lower, reached_upper = law._log_tails(x)
     past = where(lower < upper, reached_lower - lower, upper - reached_upper)
-    if not law.has_atoms:
-        return past
-    # A probability near 1 has lost digits of its complement.
-    return past + _TIE + where(lower < upper, 0.0, np.minimum(2e-16 * np.exp(-upper), 1e-9))
+    return past + tie(lower, upper) if law.has_atoms else past
+
+
+def tie(lower: Numbers, upper: Numbers) -> Numbers:
+    """The slack that makes ppf(cdf(k)) equal k on atoms. A small tail may be a rounded complement."""
+    smaller = np.minimum(lower, upper)
+    return 1e-13 - 1e-15 * smaller + np.minimum(4e-16 * np.exp(-smaller), 1e-9)
 
 
 def search_quantile(

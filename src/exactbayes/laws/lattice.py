@@ -11,6 +11,7 @@ from exactbayes.laws.inversion import margin
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.moments import from_factorial_moments
 from exactbayes.laws.probability import as_leading
+from exactbayes.laws.table import Table
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import INFINITY, Numbers, all_of, any_of, clip, quiet, where
 from exactbayes.numerics.roots import first_integer
@@ -96,6 +97,12 @@ class Lattice(Law):
         fails = where(passes == np.inf, np.inf, fails)
         found = first_integer(lambda k: margin(self, k, lower, upper) >= 0, fails + 1, passes - 1)
         return found[()]
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
+        if self.shape or self.isf(_NEGLIGIBLE) - self.ppf(_NEGLIGIBLE) > max(_ALWAYS_LISTED, np.prod(size)):
+            return super()._draw(size, rng)
+        atoms = self.atoms
+        return Table(atoms, self._log_mass(atoms))._draw(size, rng)
 
     def _moment(self, order: float) -> Numbers:
         if order < 0 or order % 1 or self._factorial_moment(1) is None:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats
 from exactbayes.laws import naming
+from exactbayes.laws.inversion import tie
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.location_scale import Normal
 from exactbayes.laws.maps import Exp, Linear, Monotone
@@ -112,7 +113,7 @@ class Mapped(Law):
         lower, upper = self._oriented(lower, upper)
         if self.has_atoms:
             # Where the distribution function is flat, a falling map needs the far end of the flat stretch.
-            nudge = where(self.function.increasing, 0.0, 1e-11)
+            nudge = where(self.function.increasing, 0.0, 2 * tie(lower, upper))
             lower, upper = (
                 where(lower < upper, lower + nudge, lower),
                 where(lower < upper, upper, upper - nudge),

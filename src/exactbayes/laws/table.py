@@ -129,7 +129,8 @@ class Table(Law):
         inside = (self.values >= low if closed[0] else self.values > low) & (
             self.values <= high if closed[1] else self.values < high
         )
-        return np.minimum(log_sum_exp(np.where(inside, self.log_masses, -np.inf), axis=-1), 0.0)
+        within = log_sum_exp(np.where(inside, self.log_masses, -np.inf), axis=-1)
+        return np.minimum(within - log_sum_exp(self.log_masses, axis=-1), 0.0)
 
     def _nearest_atom(self, x: Numbers) -> Numbers:
         return nearest(self.values, x)

@@ -56,8 +56,8 @@ def beta_logit_quantile(a: Numbers, b: Numbers, lower: Numbers, upper: Numbers) 
     """The log odds of the point at which Beta(a, b) has these log tails."""
     is_lower = lower < upper
     a, b, log_tail = where(is_lower, a, b), where(is_lower, b, a), where(is_lower, lower, upper)
-    huge = (a > HUGE_SHAPE) & (b > HUGE_SHAPE)
-    x = special.betaincinv(a, b, where(huge, 0.0, np.exp(log_tail)))
+    # With a huge shape SciPy's inverse can be far out, and is no use even as a start.
+    x = special.betaincinv(a, b, where(a + b > HUGE_SHAPE, 0.0, np.exp(log_tail)))
     log_odds = np.log(x / (1 - x))
     ordinary = (a > 0.4) & (b > 0.4) & (a + b < 900) & (log_tail > -20)
     log_odds = patch(log_odds, ~(ordinary & (x < 0.999)), _solve_beta, a, b, log_tail, log_odds)

@@ -80,6 +80,9 @@ def beta_log_tails(a: Numbers, b: Numbers, x: Numbers, y: Numbers = None, log_od
 def _near_beta_tail(a: Numbers, b: Numbers, x: Numbers) -> Tails:
     """One log tail at x <= 1/2, and whether it is the lower."""
     huge = (a > HUGE_SHAPE) & (b > HUGE_SHAPE)
+    if any_of(b > 1e3):
+        # For small whole a, SciPy sums binomial terms and loses b roundings. The next float avoids that.
+        a = where((b > 1e3) & (a < 40), a * (1 + 2**-52), a)
     lower = special.betainc(a, b, where(huge, 0.0, x) if any_of(huge) else x)
     is_lower = lower <= _LARGEST_COMPLEMENTED
     tail = patch(lower, ~is_lower, _beta_upper, a, b, x)
