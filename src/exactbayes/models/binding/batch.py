@@ -12,8 +12,11 @@ from exactbayes.errors import Error
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Censoring, Likelihood, Observed, Split
 from exactbayes.models.symbolic import ONE, Expr, Values, evaluate, function_of, text_of, weigh
+from exactbayes.notation import Draw
 
 _CELLS_AT_ONCE = 1 << 17
+_SADDLE_POINT = ("Binomial", "Poisson", "NegativeBinomial", "Gamma", "InverseGamma", "ChiSq")
+"""The families whose laws keep digits that their formulas lose when the counts or shapes are large."""
 
 
 @dataclass(eq=False, slots=True)
@@ -94,6 +97,26 @@ class Batch:
         with np.errstate(all="ignore"):
             log = self._row_by_row(values) if self.split is None else self._summed(self.split, values)
             return self.weight * np.where(log == log, log, -np.inf)[()]
+
+    def precise_log_likelihood(self, values: Values) -> Any:
+        """The same at one value of each parameter. From the rows, its large terms cancel before they are summed."""
+        if self.rows is None:
+            return self.log_likelihood(values)
+        own = {name: values[name] for name in self.likelihood.parameters}
+        own = {
+            name: value[self.cells] if np.ndim(value) and self.cells is not None else value
+            for name, value in own.items()
+        }
+        if any(np.ndim(value) for value in own.values()) and self.cells is None:
+            return self.log_likelihood(values)
+        variable, known = self.variable, {**self.rows, **own}
+        if isinstance(variable.node, Draw) and variable.node.family in _SADDLE_POINT and not self.censoring:
+            logs = variable.law_given(known).logpdf(self.rows[variable.name])
+        else:
+            logs = np.broadcast_to(
+                evaluate(self.likelihood.gated, known), self.rows[variable.symbol.name].shape
+            )
+        return self.weight * self._by_cell(logs)
 
     @property
     def unknown(self) -> list[tuple[str, float]]:

@@ -209,7 +209,6 @@ def _at(log: Expr, name: str, value: Any) -> Any:
 
 def _continuous(density: Density, low: float, high: float) -> Law | None:
     from exactbayes.laws.numerical import DensityLaw
-
     from exactbayes.numerics.quadrature import Divergent
 
     (symbol,) = density.symbols

@@ -2,6 +2,6 @@
 
 from exactbayes.models.kernels.features import Feature, features_of
 from exactbayes.models.kernels.kernel import Kernel, kernel_of
-from exactbayes.models.kernels.recognise import Improper, Match, recognise
+from exactbayes.models.kernels.recognise import Improper, Match, family_of, recognise
 
-__all__ = ["Feature", "Improper", "Kernel", "Match", "features_of", "kernel_of", "recognise"]
+__all__ = ["Feature", "Improper", "Kernel", "Match", "family_of", "features_of", "kernel_of", "recognise"]

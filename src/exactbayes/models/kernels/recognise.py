@@ -64,6 +64,46 @@ def _recognise(kernel: Kernel, features: set[Feature]) -> Match | None:
     return _log_normal(kernel) if other == LOG_SQUARE else _gamma(kernel, other)
 
 
+def family_of(features: set[Feature], sides: set[int]) -> str | None:
+    """The name of the smallest family that has these features, and a lower (1) or upper (-1) bound that moves."""
+    others = sorted(features - {LOG})
+    if sides:
+        if not others and features and len(sides) == 1:
+            return "Pareto" if sides == {1} else "ScaledBeta"
+        return (
+            "Uniform"
+            if not features
+            else f"Truncated{family}"
+            if (family := family_of(features, set()))
+            else None
+        )
+    if SQUARE in features and features <= {LINEAR, SQUARE}:
+        return "Normal"
+    if (
+        len(exponential := [each for each in features if each != LINEAR]) == 1
+        and exponential[0].kind in _UNDER_EXP
+    ):
+        return "LogGamma" if exponential[0].kind == "exp" else "LogitBeta"
+    if len(others) != 1:
+        return "Gamma" if features == {LOG} else None
+    kind, power, slope = others[0]
+    if kind == "log_shift":
+        return (
+            ("Beta" if slope < 0 else "BetaPrime") if abs(slope) == power == 1 else _GENERAL_BETAS[slope > 0]
+        )
+    return (
+        "LogNormal"
+        if kind == "log_square"
+        else _GAMMAS.get(power, "GeneralizedGamma")
+        if kind == "power"
+        else None
+    )
+
+
+_GAMMAS = {1.0: "Gamma", -1.0: "InverseGamma"}
+_GENERAL_BETAS = ("GeneralizedBeta", "GeneralizedBetaPrime")
+
+
 def _refuse(faulty: Any, towards: Any) -> None:
     if any_of(faulty):
         raise Improper(np.asarray(faulty), towards)

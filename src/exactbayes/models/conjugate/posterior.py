@@ -1,0 +1,194 @@
+"""The posterior in which each parameter has its own closed form, independent of the others."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exactbayes import notation
+from exactbayes.errors import Error
+from exactbayes.inference import AnyEvent, Event, Hypothesis, Posterior, Weight
+from exactbayes.laws import Law, Normal, Region, inputs
+from exactbayes.laws.algebra import law_of
+from exactbayes.models.binding import Data, ImpossibleData
+from exactbayes.models.conjugate.other_priors import integrate
+from exactbayes.models.conjugate.template import templates_of
+from exactbayes.models.conjugate.update import Update, prior_components, update
+from exactbayes.models.kernels import Improper, Kernel
+from exactbayes.models.posterior import ModelPosterior
+from exactbayes.notation import Name, Node
+from exactbayes.numerics.logs import all_of, log_sum_exp, quiet, where
+from exactbayes.results import Method, Step
+
+if TYPE_CHECKING:
+    from exactbayes.models.model import Model
+
+_ROUNDING = 4 * float(np.finfo(float).eps)
+_MOST_EVENTS = 10
+
+
+@quiet
+def closed_form(model: Model, data: Data) -> ConjugatePosterior | None:
+    """The posterior, if the recogniser knows every parameter's kernel."""
+    parameters = model.graph.parameters
+    priors = {name: prior_components(parameter) for name, parameter in parameters.items()}
+    if None in priors.values():
+        return None
+    kernels = {name: Kernel({}, *parameter.symbol.span) for name, parameter in parameters.items()}
+    for batch in data.batches:
+        if not batch.likelihood.parameters:
+            continue
+        if (templates := templates_of(batch.variable, batch.likelihood)) is None:
+            return None
+        for name, template in templates.items():
+            template.multiply(kernels[name], batch)
+    updates = {}
+    for name, kernel in kernels.items():
+        try:
+            if (found := update(priors[name] or (), kernel)) is None:
+                return None
+        except Improper as improper:
+            raise _improper(name, improper, data) from None
+        if not all_of(found.is_possible):
+            raise _impossible(name, found, data)
+        updates[name] = found
+    return ConjugatePosterior(model, data, updates)
+
+
+def _which(faulty: Any, data: Data) -> str:
+    return f" for {data.name_of(int(np.argmax(faulty)))}" if np.ndim(faulty) else ""
+
+
+def _improper(name: str, improper: Improper, data: Data) -> Error:
+    return Error(
+        f"The posterior of {name} is improper{_which(improper.faulty, data)}: prior times likelihood has no finite "
+        f"integral as {name} goes to {improper.towards:g}. Give more data or a proper prior, or bound this one with "
+        "truncate(prior, low, high)."
+    )
+
+
+def _impossible(name: str, found: Update, data: Data) -> Error:
+    faulty = ~np.asarray(found.is_possible)
+    low, high = (
+        np.broadcast_to(end, faulty.shape)[faulty][0] for end in (found.likelihood.low, found.likelihood.high)
+    )
+    needs = f"they need {low:g} <= {name} <= {high:g}" if low < high else f"they leave no range for {name}"
+    return ImpossibleData(
+        f"The data{_which(faulty, data)} are outside the support wherever the prior of {name} has probability: "
+        f"{needs}. Check the data, or widen the prior."
+    )
+
+
+class ConjugatePosterior(ModelPosterior):
+    """Independent closed forms. Its numbers are arrays if the data are a batch."""
+
+    def __init__(self, model: Model, data: Data, updates: dict[str, Update]) -> None:
+        super().__init__(model, data)
+        self.updates = updates
+
+    @property
+    def laws(self) -> dict[str, Law]:
+        return {name: each.law for name, each in self.updates.items()}
+
+    @property
+    def method(self) -> Method:
+        return "closed form"
+
+    @cached_property
+    def error(self) -> Any:
+        return sum((law.error for law in self.laws.values()), _ROUNDING * self._sharpness)
+
+    @cached_property
+    def _sharpness(self) -> Any:
+        """By how many posterior widths a law moves when its parameters are rounded, in roundings."""
+        offsets = sum(abs(law.loc) / law.scale for law in self.laws.values() if isinstance(law, Normal))
+        return 1 + offsets + sum(batch.weight * batch.n for batch in self.bound.batches) ** 0.5
+
+    def law_of(self, expression: Node) -> Law:
+        if type(expression) is Name and expression.id in self.updates:
+            return self.updates[expression.id].law
+        laws = {name: law for variable in self.graph.observed.values() for name, law in variable.laws.items()}
+        return law_of(self.model.of_parameters(expression), {**laws, **self.laws})
+
+    def log_prob_of(self, event: AnyEvent) -> Any:
+        if isinstance(event, Event):
+            return self.law_of(event.expression).log_prob(event.region)
+        cells = self._independent_cells(event)
+        return self._numerically().log_prob_of(event) if cells is None else cells
+
+    def _independent_cells(self, event: AnyEvent) -> Any:
+        """A compound event's log probability, if no two of its expressions share a parameter."""
+        expressions = list(dict.fromkeys(each.expression for each in event.events))
+        names = [name for each in expressions for name in notation.names(self.model.of_parameters(each))]
+        if len(set(names)) < len(names) or len(event.events) > _MOST_EVENTS:
+            return None
+        laws, logs = {each: self.law_of(each) for each in expressions}, []
+        for truths in product((True, False), repeat=len(event.events)):
+            verdicts = dict(zip(event.events, truths, strict=True))
+            if _holds(event, verdicts) and truths == tuple(verdicts[each] for each in event.events):
+                regions = dict.fromkeys(expressions, Region.everything())
+                for each, is_true in verdicts.items():
+                    regions[each.expression] &= each.region if is_true else ~each.region
+                logs.append(sum(laws[each].log_prob(region) for each, region in regions.items()))
+        return np.minimum(log_sum_exp(np.broadcast_arrays(*logs), axis=0), 0.0)
+
+    def _numerically(self) -> Posterior:
+        return self.model.posterior_of(self.bound, force_quadrature=True)
+
+    def log_weight(self, hypothesis: Hypothesis) -> Weight:
+        assert hypothesis.event is not None
+        if hypothesis.prior is not None:
+            return self._own_weight(hypothesis, hypothesis.prior)
+        if isinstance(hypothesis.event, Event):
+            law = self.law_of(hypothesis.event.expression)
+            log = law.log_prob(hypothesis.event.region)
+            return Weight(log, law.error + self._rounding(log), law.method)
+        if (log := self._independent_cells(hypothesis.event)) is not None:
+            return Weight(log, self.error + self._rounding(log))
+        numerical = self._numerically()
+        return Weight(numerical.log_prob_of(hypothesis.event), numerical.error, numerical.method)
+
+    def _own_weight(self, hypothesis: Hypothesis, prior: Law) -> Weight:
+        name = str(hypothesis.parameter)
+        (low, high), span = prior.support(), self.graph.parameters[name].symbol.span
+        if low < span[0] or high > span[1]:
+            return self._weight_by_refit(hypothesis)
+        fitted = self.updates[name]
+        log, error, method = integrate(prior, fitted)
+        log = log - fitted.log_marginal
+        return Weight(log, error + self.error + self._rounding(log), method)
+
+    def _weight_by_refit(self, hypothesis: Hypothesis) -> Weight:
+        try:
+            other = self.refitted(hypothesis)
+        except ImpossibleData:
+            return Weight(-np.inf)
+        theirs, ours = other.evidence(), self.evidence()
+        return Weight(theirs.log - ours.log, theirs.error + ours.error, other.method)
+
+    def _rounding(self, log: Any) -> Any:
+        return _ROUNDING * self._sharpness * (1 + (2 * abs(where(log > -np.inf, log, 0.0))) ** 0.5)
+
+    def log_marginal(self) -> tuple[Any, Any]:
+        anchors = {name: each.anchor for name, each in self.updates.items()}
+        parts = [batch.precise_log_likelihood(anchors) for batch in self.bound.batches]
+        parts += [each.log_marginal for each in self.updates.values()]
+        return sum(parts), self.error + _ROUNDING * sum(abs(part) for part in parts)
+
+    def sample(self, size: int = 1000, rng: Any = None) -> dict[str, Any]:
+        generator, shape = inputs.generator(rng), (*inputs.size(size, ()), *self.bound.shape)
+        return {name: law.rvs(shape, generator) for name, law in self.laws.items()}
+
+    def steps(self) -> list[Step]:
+        from exactbayes.models.conjugate.working import conjugate_steps
+
+        return conjugate_steps(self)
+
+
+def _holds(event: AnyEvent, verdicts: dict[Event, bool]) -> bool:
+    if isinstance(event, Event):
+        return verdicts[event]
+    return (all if event.op == "and" else any)(_holds(part, verdicts) for part in event.parts)

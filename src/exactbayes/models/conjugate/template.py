@@ -1,0 +1,103 @@
+"""A likelihood as one kernel for each parameter, whose coefficients are sums over the rows."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from exactbayes.models.binding import Batch
+from exactbayes.models.graph import Likelihood, Observed
+from exactbayes.models.kernels import Feature, Kernel, features_of
+from exactbayes.models.symbolic import ONE, Expr, evaluate, polynomial, solve, where_met
+
+Product: TypeAlias = tuple[Expr, Expr]
+"""Two statistics whose product is summed over the rows. Either may be `ONE`."""
+
+
+class Edge(NamedTuple):
+    """A bound on the parameter: a function of the variable's greatest or least value."""
+
+    bound: Expr
+    is_lower: bool
+    at_greatest: bool
+
+
+@dataclass
+class Template:
+    """One parameter's share of a likelihood: each feature's coefficient is Σ number × (sum of a product)."""
+
+    terms: dict[Feature, dict[Product, float]] = field(default_factory=dict)
+    edges: list[Edge] = field(default_factory=list)
+
+    def multiply(self, kernel: Kernel, batch: Batch) -> None:
+        """Multiply the kernel by the batch's likelihood."""
+        for feature, numbers in self.terms.items():
+            coefficient = batch.weight * sum(
+                number * sum_of(batch, *product) for product, number in numbers.items()
+            )
+            kernel.terms[feature] = kernel.terms.get(feature, 0.0) + coefficient
+        x = batch.variable.symbol
+        for bound, is_lower, at_greatest in self.edges:
+            end = evaluate(bound, {x.name: batch.extreme(x, at_greatest)})
+            end = np.where(batch.n > 0, end, -np.inf if is_lower else np.inf)[()]
+            kernel.low, kernel.high = kernel.ends_within(*((end, np.inf) if is_lower else (-np.inf, end)))
+
+
+def sum_of(batch: Batch, a: Expr, b: Expr) -> Any:
+    sums = batch.sums
+    if b is ONE:
+        return sums.total(a)
+    return sums.centred(a, b) + sums.total(a) * (sums.total(b) / np.maximum(sums.n, 1))
+
+
+@lru_cache(maxsize=256)
+def templates_of(variable: Observed, likelihood: Likelihood) -> dict[str, Template] | None:
+    """None unless the likelihood is a product of kernels of one parameter each."""
+    if likelihood.split is None or likelihood.entangled or variable.groupings:
+        return None
+    found = {name: Template() for name in likelihood.parameters}
+    parts = [
+        (f, (each, ONE), n) for f, numbers in likelihood.split.linear.items() for each, n in numbers.items()
+    ]
+    for weight, coefficients in likelihood.split.squares:
+        listed = sorted(coefficients.items(), key=lambda item: item[0] is ONE)
+        parts += [
+            (weight * first * second, (a, b), 1.0 if a == b else 2.0)
+            for j, (a, first) in enumerate(listed)
+            for b, second in listed[j:]
+        ]
+    is_product = (
+        all(_add_term(found, *part) for part in parts)
+        and all(_add_edge(found, variable, edge) for edge in likelihood.edges)
+        and all(_is_interval(condition) for condition in likelihood.on_parameters)
+    )
+    return found if is_product else None
+
+
+def _add_term(found: dict[str, Template], function: Expr, product: Product, number: float) -> bool:
+    for monomial, coefficient in polynomial(function).items():
+        if len(monomial.free_symbols) > 1:
+            return False
+        for symbol in monomial.free_symbols:
+            if (features := features_of(monomial, symbol)) is None:
+                return False
+            for feature, share in features.items():
+                numbers = found[symbol.name].terms.setdefault(feature, {})
+                numbers[product] = numbers.get(product, 0.0) + number * share * float(coefficient)
+    return True
+
+
+def _add_edge(found: dict[str, Template], variable: Observed, edge: Expr) -> bool:
+    symbol, *others = edge.free_symbols - {variable.symbol}
+    if others or (solution := solve(edge, symbol)) is None:
+        return False
+    found[symbol.name].edges.append(
+        Edge(solution[0], solution[1] > 0, edge == variable.density.high - variable.symbol)
+    )
+    return True
+
+
+def _is_interval(condition: Expr) -> bool:
+    """Whether it holds on one interval of one parameter, within which the model's checks have put the prior."""
+    return len(condition.free_symbols) == 1 and len(where_met([condition], *condition.free_symbols)) == 1

@@ -1,0 +1,309 @@
+"""A model, written as a textbook writes it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from exactbayes import notation
+from exactbayes.errors import Error, suggest
+from exactbayes.inference import AnyEvent, Event, Experiment, Posterior, Sampling
+from exactbayes.laws import Law, Region
+from exactbayes.laws.algebra import as_law
+from exactbayes.models import prior_constants, structure
+from exactbayes.models.binding import Data, bind, inputs_of, statistics_of
+from exactbayes.models.conjugate import closed_form
+from exactbayes.models.graph import Graph, compile_model
+from exactbayes.models.posterior import ModelPosteriorBatch
+from exactbayes.models.ranges import allowed_region
+from exactbayes.notation import Index, Node
+from exactbayes.results import Derivation, recorded
+
+_METHODS = (None, "closed form", "quadrature")
+
+
+class Model(Experiment):
+    """Priors and a likelihood, such as `theta ~ 4/Ga(2); x ~ Laplace(theta)`.
+
+    Variables on which nothing depends are the observations; the others are the parameters.
+
+    Args:
+        text: Statements in the notation, split by `;` or new lines.
+        constants: Values for free names: numbers, lists of numbers, or laws. The other free names are covariates.
+    """
+
+    origin: str | None = None
+
+    @recorded
+    def __init__(self, text: str, /, **constants: Any) -> None:
+        self._adopt(compile_model(text, constants))
+
+    def _adopt(self, graph: Graph) -> Model:
+        self.graph, self.text, self.parameters = graph, graph.text, tuple(graph.parameters)
+        return self
+
+    @classmethod
+    def of(cls, graph: Graph) -> Model:
+        """The model of a graph that is already compiled."""
+        return cls.__new__(cls)._adopt(graph)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The names that `fit` takes: observed variables, covariates and indexes."""
+        return inputs_of(self.graph)
+
+    @recorded
+    def fit(self, data: Any = None, by: Any = None, method: str | None = None, **values: Any) -> Posterior:
+        """The posterior. Rows with a missing value are dropped and counted.
+
+        Args:
+            data: A file, a data frame or a mapping with a column for each variable and covariate.
+            by: A column or a list of columns, for one posterior at each level, as a batch; or each row's label.
+            method: "quadrature" integrates even where there is a closed form; "closed form" refuses if there is none.
+            values: For each variable, its values, a mapping of summaries such as `{"n": 30, "sum(|x|)": 240}`,
+                the name of its column in `data`, or the result of `censored` or `discounted`.
+        """
+        if method not in _METHODS:
+            raise Error(f'method must be "closed form" or "quadrature", or be left out, not {method!r}.')
+        bound = bind(self.graph, values, data, by)
+        if method != "closed form":
+            return self.posterior_of(bound, method == "quadrature")
+        if (posterior := closed_form(self, bound)) is not None:
+            return posterior
+        if (posterior := self.posterior_of(bound)).method != method:
+            raise Error(
+                "This posterior has no closed form that is known here. Leave out method= to use quadrature."
+            )
+        return posterior
+
+    def posterior_of(self, data: Data, force_quadrature: bool = False) -> Posterior:
+        """`fit` for data that are already bound."""
+        is_numerical = force_quadrature and self.parameters
+        if not is_numerical and (posterior := closed_form(self, data)) is not None:
+            return posterior
+        if not (shape := data.shape):
+            from exactbayes.models.general import solve
+
+            return solve(self, data, force_quadrature)
+        members = []
+        for index in range(shape[0]):
+            try:
+                members.append(self.posterior_of(data.pick(index), force_quadrature))
+            except Error as error:
+                raise Error(f"For {data.name_of(index)}: {error}") from None
+        return ModelPosteriorBatch(self, data, members, force_quadrature)
+
+    @property
+    def statistics(self) -> tuple[str, ...]:
+        """The sufficient statistics, spelt as summaries. A variable's own name means that all its values are needed."""
+        return tuple(
+            dict.fromkeys(s for name, v in self.graph.observed.items() for s in statistics_of(v) or (name,))
+        )
+
+    @cached_property
+    def roles(self) -> Mapping[str, str]:
+        """Whether a parameter, or an expression such as `b - a`, is a "location", a "scale" or a "rate"."""
+        return structure.Roles(self.graph)
+
+    def conjugate_family(self, name: str | None = None) -> str:
+        """The family of priors that the data keep a parameter within, with any others held fixed."""
+        return structure.conjugate_family(self.graph, structure.parameter_named(self.graph, name))
+
+    def prior_worth(self, name: str | None = None) -> float:
+        """How many observations a parameter's prior is worth: a + b for `Beta(a, b)` and Bernoulli data."""
+        from exactbayes.models.worth import prior_worth
+
+        return prior_worth(self.graph, structure.parameter_named(self.graph, name))
+
+    def is_ancillary(self, statistic: str) -> bool:
+        """Whether the statistic's law is free of the parameters, by an argument from location and scale."""
+        from exactbayes.models.ancillary import is_ancillary
+
+        return is_ancillary(self, statistic)
+
+    def sampling_law(self, statistic: str, n: Any = 1, at: Mapping[str, Any] | None = None) -> Law:
+        """The law of a statistic of `n` observations, `at` true values of the parameters."""
+        from exactbayes.models.predictive import sampling_law
+
+        return sampling_law(self, statistic, n, at or {})
+
+    def predict(self, statistic: str, m: Any = 1, **covariates: Any) -> Law:
+        """The prior predictive law of an observation, or of a statistic of `m` of them."""
+        from exactbayes.models.predictive import predict_prior
+
+        return predict_prior(self, statistic, m, covariates)
+
+    def simulate(
+        self, n: int | None = None, at: Mapping[str, Any] | None = None, seed: Any = None, **columns: Any
+    ) -> dict[str, Any]:
+        """One data set of `n` rows, with the parameters behind it, by evaluating the statements literally.
+
+        Args:
+            n: The number of rows. By default, the length of the columns.
+            at: True values, or laws to draw them from. The other parameters are drawn from their priors.
+            seed: A seed or a NumPy generator.
+            columns: The covariates, and the labels for each index that names a column.
+        """
+        from exactbayes.models.simulation import simulate
+
+        return simulate(self.graph, n, at or {}, seed, columns)
+
+    def explain(self) -> Derivation:
+        """What can be derived before any data: densities, statistics, roles and conjugate families."""
+        from exactbayes.models.working import model_steps, structure_steps
+
+        return Derivation((*model_steps(self), *structure_steps(self)))
+
+    @cached_property
+    def constants(self) -> Mapping[str, float]:
+        """The named constants that are numbers, then the numbers in each prior, under names such as `theta_scale`."""
+        named = {name: value for name, value in self.graph.constants.items() if isinstance(value, float)}
+        priors = (prior_constants.constants_of(name, law) for name, law in self._written_priors.items())
+        return named | {key: value for each in priors for key, value in each.items() if key not in named}
+
+    @property
+    def _written_priors(self) -> dict[str, Law]:
+        return {name: each.law for name, each in self.graph.parameters.items() if each.law is not None}
+
+    def with_constants(self, **constants: Any) -> Model:
+        """The same model with other values for some of its constants."""
+        graph = self.graph
+        for name in constants.keys() - graph.constants.keys() - self.constants.keys():
+            raise Error(
+                f"There is no constant {name}.{suggest(name, self.constants)} There are: {', '.join(self.constants) or 'none'}."
+            )
+        named = {name: value for name, value in constants.items() if name in graph.constants}
+        model = Model.of(compile_model(self.text, {**graph.given, **named}, graph.priors)) if named else self
+        others = {name: value for name, value in constants.items() if name not in named}
+        for name, law in model._written_priors.items() if others else ():
+            if (changed := prior_constants.with_constants(name, law, others)) is not law:
+                model = model.with_prior(name, changed)
+        return model
+
+    def with_prior(self, parameter: str, prior: Law | str) -> Model:
+        """The same model with another prior for one parameter."""
+        if structure.parameter_named(self.graph, parameter).is_vector:
+            raise Error(f"{parameter} is a vector. Write its new prior in the model's text.")
+        return Model.of(
+            compile_model(self.text, self.graph.given, {**self.graph.priors, parameter: as_law(prior)})
+        )
+
+    def of_parameters(self, expression: Node) -> Node:
+        """A user's expression with definitions written in. Names that are not parameters are refused."""
+        graph, node = self.graph, self.graph.inline(expression)
+        laws = [name for variable in graph.observed.values() for name in variable.laws]
+        for name, first in notation.free_names(node, (*graph.parameters, *laws)).items():
+            if name in graph.observed:
+                raise first.refuse(
+                    f'{name} is observed, not a parameter. For a future value, use predict("{name}").'
+                )
+            raise notation.unknown_name(first, [*graph.parameters, *graph.definitions])
+        return node
+
+    def ancestors(self, names: Any) -> list[str]:
+        """These parameters and all that their priors depend on, parents first."""
+        found = set(names)
+        for name in reversed(self.parameters):
+            found |= set(self.graph.parameters[name].parents) if name in found else set()
+        return [name for name in self.parameters if name in found]
+
+    def prior(self, names: Any = None) -> Posterior:
+        """The prior of some parameters, by default all, as a posterior with no data."""
+        parameters = {
+            name: self.graph.parameters[name]
+            for name in self.ancestors(self.parameters if names is None else names)
+        }
+        if improper := [name for name, each in parameters.items() if not each.is_proper]:
+            raise Error(
+                f"The prior of {improper[0]} is improper, so it gives no probabilities. Fit some data first, or give "
+                "it a proper prior."
+            )
+        shared = {name: each for name, each in parameters.items() if not each.index}
+        return Model.of(replace(self.graph, parameters=shared, observed={})).posterior_of(Data())
+
+    def prior_of(self, parameter: str) -> Law | None:
+        if (
+            (known := self.graph.parameters.get(parameter)) is not None
+            and not known.parents
+            and not known.is_vector
+        ):
+            return known.law
+        try:
+            node = self.of_parameters(notation.parse_expression(parameter))
+            return self.prior(notation.names(node).keys() & self.graph.parameters).law_of(
+                self._as_new_groups(node)
+            )
+        except Error:
+            return None
+
+    def _as_new_groups(self, node: Node) -> Node:
+        """Before any data, a group's parameter is a fresh draw from its statement."""
+        members = [
+            each
+            for each in notation.walk(node)
+            if isinstance(each, Index) and self.graph.parameters[each.name].index
+        ]
+        if len(set(members)) < len(members):
+            raise node.refuse("The prior law of this is not known: use each group's parameter only once.")
+
+        def fresh(part: Node) -> Node:
+            return (
+                self._as_new_groups(self.graph.parameters[part.name].node)
+                if part in members and isinstance(part, Index)
+                else part.map(fresh)
+            )
+
+        return fresh(node)
+
+    def log_prior_mass(self, event: AnyEvent) -> float:
+        nodes = [self.of_parameters(each.expression) for each in event.events]
+        names = {name for node in nodes for name in notation.names(node) if name in self.graph.parameters}
+        if not all(self.graph.parameters[name].is_proper for name in self.ancestors(names)):
+            return math.inf if self._has_room(event) else -math.inf
+        if isinstance(event, Event) and (own := self.graph.parameters.get(str(event.parameter))) and own.law:
+            return float(own.law.log_prob(event.region))
+        return float(self.prior(names).log_prob_of(self._about_new_groups(event)))
+
+    def _about_new_groups(self, event: AnyEvent) -> AnyEvent:
+        if isinstance(event, Event):
+            return Event(self._as_new_groups(self.of_parameters(event.expression)), event.region)
+        return replace(event, parts=tuple(map(self._about_new_groups, event.parts)))
+
+    def _has_room(self, event: AnyEvent) -> bool:
+        """Whether an improper prior gives the event any mass."""
+        if not isinstance(event, Event):
+            return True
+        parameter = self.graph.parameters.get(str(event.parameter))
+        region = event.region & Region.interval(*parameter.span, (True, True)) if parameter else event.region
+        if parameter and parameter.is_discrete:
+            return any(np.ceil(each.low) <= each.high for each in region.intervals)
+        return any(each.low < each.high for each in region.intervals)
+
+    def range_of(self, parameter: str) -> Region:
+        return allowed_region(self.graph, structure.parameter_named(self.graph, parameter))
+
+    def require_free(self, parameter: str) -> None:
+        own = self.graph.parameters.get(parameter)
+        if own is None and parameter not in self.graph.definitions and "[" not in parameter:
+            structure.parameter_named(self.graph, parameter)
+        if own is None or own.parents or own.index or own.is_vector:
+            raise Error(
+                f"A hypothesis can fix only a parameter whose prior is independent of the others, and {parameter} is "
+                "not one: the Bayes factor would depend on how it is written. Write a model for each hypothesis and "
+                "use eb.compare."
+            )
+
+    def sampling(self) -> Sampling:
+        from exactbayes.models.sampling import sampling_of
+
+        return sampling_of(self)
+
+    def __repr__(self) -> str:
+        from exactbayes.models.working import describe
+
+        return describe(self)

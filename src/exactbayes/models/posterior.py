@@ -1,0 +1,107 @@
+"""What every posterior of a written model can do, however it was found."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from exactbayes.errors import Error
+from exactbayes.inference import Evidence, Hypothesis, Posterior, PosteriorBatch
+from exactbayes.laws import Law
+from exactbayes.laws.algebra import as_law
+from exactbayes.models.binding import Data, bind, rebind
+from exactbayes.models.evidence import unknown_factors
+from exactbayes.notation import Node
+from exactbayes.results import Derivation, Step, recorded
+
+if TYPE_CHECKING:
+    from exactbayes.models.model import Model
+
+
+class _Refitting(Posterior):
+    """The methods that fit the model again."""
+
+    model: Model
+    bound: Data
+    forced: bool
+
+    @recorded
+    def update(self, data: Any = None, by: Any = None, **values: Any) -> Posterior:
+        """The posterior after more data, which are given as to `fit`."""
+        return self.model.posterior_of(bind(self.model.graph, values, data, by, self.bound), self.forced)
+
+    def with_prior(self, parameter: str, prior: Law | str) -> Posterior:
+        return self._under(self.model.with_prior(parameter, as_law(prior)))
+
+    @property
+    def constants(self) -> Mapping[str, float]:
+        return self.model.constants
+
+    def with_constants(self, **constants: float) -> Posterior:
+        return self._under(self.model.with_constants(**constants))
+
+    def _under(self, model: Model) -> Posterior:
+        return model.posterior_of(rebind(self.bound, model.graph), self.forced)
+
+
+class ModelPosterior(_Refitting):
+    """The posterior of a `Model`.
+
+    Attributes:
+        model: The model, which is also its `experiment`.
+        bound: The data, as the likelihood uses them.
+        forced: Whether quadrature was asked for.
+    """
+
+    def __init__(self, model: Model, data: Data, forced: bool = False) -> None:
+        self.experiment = self.model = model
+        self.graph, self.bound, self.forced = model.graph, data, forced
+        self.data, self.keys = data.used, data.keys
+
+    @property
+    def laws(self) -> Mapping[str, Law] | None:
+        """Each parameter's law, if they are independent closed forms."""
+        return None
+
+    @abstractmethod
+    def log_marginal(self) -> tuple[Any, Any]:
+        """The log integral of the likelihood times the priors, improper ones as their kernels; and its error."""
+
+    @abstractmethod
+    def steps(self) -> list[Step]:
+        """The derivation from the likelihood on."""
+
+    def evidence(self) -> Evidence:
+        counted = frozenset(
+            name for name, each in self.graph.observed.items() if each.is_discrete and self.bound.of(name)
+        )
+        return Evidence(*self.log_marginal(), unknown_factors(self.graph, self.bound), counted)
+
+    def observed(self, statistic: Node) -> Any:
+        return self.bound.observed(self.graph, statistic)
+
+    def refitted(self, hypothesis: Hypothesis) -> Posterior:
+        """The posterior under a hypothesis's own prior."""
+        assert hypothesis.parameter is not None and hypothesis.prior is not None
+        return self.with_prior(hypothesis.parameter, hypothesis.prior)
+
+    def predict(self, statistic: str, m: Any = 1, **covariates: Any) -> Law:
+        from exactbayes.models.predictive import predict
+
+        return predict(self, statistic, m, covariates)
+
+    def explain(self) -> Derivation:
+        from exactbayes.models.working import data_step, model_steps
+
+        if self.bound.shape:
+            raise Error("A derivation is of one posterior, and this is a batch. Fit one group to see it.")
+        return Derivation((*model_steps(self.model), data_step(self.bound), *self.steps()))
+
+
+class ModelPosteriorBatch(_Refitting, PosteriorBatch):
+    """The posteriors of a batch of data sets, found one at a time."""
+
+    def __init__(self, model: Model, data: Data, members: list[Posterior], forced: bool) -> None:
+        PosteriorBatch.__init__(self, members, data.keys)
+        self.model, self.bound, self.forced = model, data, forced
