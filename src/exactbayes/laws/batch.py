@@ -1,6 +1,7 @@
 """Objects whose parameters may be arrays, and that can be indexed like an array."""
 
 import copy
+import math
 from functools import cached_property
 from typing import Any, Self
 
@@ -44,6 +45,13 @@ class Batch:
                 del vars(changed)[name]
         vars(changed).update(changes)
         return changed
+
+
+def pick_vectors(vectors: Any, shape: tuple[int, ...], index: Any) -> Any:
+    """From a batch of vectors along the last axis, broadcast to `shape`, those at an index."""
+    own = vectors.shape[:-1]
+    rows = np.broadcast_to(np.arange(math.prod(own)).reshape(own), shape)[index]
+    return vectors.reshape(-1, vectors.shape[-1])[rows]
 
 
 def _common_shape(parts: Any) -> tuple[int, ...]:

@@ -18,7 +18,7 @@ from exactbayes.laws.maps import Exp, Log
 from exactbayes.notation import DISCRETE, Draw, evaluate, parse_expression
 from exactbayes.notation.families import SPELLINGS
 from exactbayes.numerics.logs import Numbers, quiet
-from exactbayes.numerics.roots import solve_increasing
+from exactbayes.numerics.roots import sign_changes, solve_increasing
 from exactbayes.results import recorded
 
 # Shapes are sought from about 1e-6 to 1e17.
@@ -188,18 +188,16 @@ def _by_least_squares(build: Callable[..., Law], p: Floats, x: Floats) -> Law:
 
 
 def _student(p: Floats, x: Floats) -> Law:
-    def through_ends(df: Numbers) -> Law:
-        return _by_location_and_scale(StudentT(max(df, 0.05)))(p, x)
+    def misplacement(log_df: Floats) -> Any:
+        low, middle, high = StudentT(np.exp(log_df)).ppf(p[:, None])
+        return (middle - low) / (high - low) - (x[1] - x[0]) / (x[2] - x[0])
 
-    def miss(df: Numbers) -> Any:
-        return _log_odds(through_ends(df), x[1]) - special.logit(p[1])
-
-    direction = np.sign(miss(10.0) - miss(1.0))
-    if abs(miss(10.0) - miss(1.0)) < 1e-12:
+    if abs(p[1] - 0.5) + abs(p[0] + p[2] - 1) < 1e-12:
         raise Error(
-            "Quantiles at equal distances from the median cannot settle df. Give the median and two above it."
+            "Quantiles placed evenly about the median cannot settle df. Give the median and two above it."
         )
-    return through_ends(_shape_where(lambda df: direction * miss(df)))
+    roots = sign_changes(misplacement, np.linspace(-2, 20, 45))
+    return _by_location_and_scale(StudentT(np.exp(roots.max(initial=-2))))(p, x)
 
 
 _FAMILIES = {

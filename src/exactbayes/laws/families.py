@@ -88,7 +88,8 @@ def named(family: str, *arguments: Any) -> Law:
     if family == "Mixture":
         return _mixture(*arguments)
     values = [_checked(family, key, value) for key, value in zip(domains, arguments, strict=True)]
-    _require_common_shape(family, values)
+    if family not in LIST_ARGUMENTS:
+        inputs.require_common_shape(f"The arguments of {family}", *(value.shape for value in values))
     if family in _CONDITIONS and not all_of(_CONDITIONS[family][0](*values)):
         raise Error(f"In {family}({', '.join(domains)}), {_CONDITIONS[family][1]}.")
     return _BUILDERS[family](*values)
@@ -106,17 +107,6 @@ def _checked(family: str, key: str, argument: Any) -> Numbers:
             f"The {key} of {family} must be {domain.description}, but is {inputs.first_failing(value, valid):g}."
         )
     return value
-
-
-def _require_common_shape(family: str, values: list[Numbers]) -> None:
-    shapes = {value.shape for value in values if value.ndim}
-    if len(shapes) > 1 and family not in LIST_ARGUMENTS:
-        try:
-            np.broadcast_shapes(*shapes)
-        except ValueError:
-            raise Error(
-                f"The arguments of {family} have shapes {sorted(shapes)}, which do not broadcast."
-            ) from None
 
 
 def _mixture(weights: Any, parts: Sequence[Any]) -> Law:

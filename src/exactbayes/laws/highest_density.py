@@ -106,8 +106,10 @@ def _shortest_with_atoms(law: "Law", confidence: float) -> "Pair":
 
 
 def highest_density_region(law: "Law", confidence: float) -> Region:
-    if law.shape:
-        raise Error("A batch of laws has no one region. Pick a law first, as in law[0].hdr().")
+    if law.shape or np.ndim(confidence):
+        raise Error(
+            "A region belongs to one law and one probability. Pick them first, as in law[0].hdr(0.9)."
+        )
     if law.is_discrete:
         return _heaviest_atoms(law, confidence)
     if law.has_atoms:

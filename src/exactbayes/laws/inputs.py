@@ -18,12 +18,37 @@ def numbers(value: Any) -> Numbers:
         raise Error(f"Expected a number or an array of numbers, but got {value!r:.60}.") from None
 
 
+def points(value: Any, law: "Law") -> Numbers:
+    """Numbers that broadcast against the law's batch."""
+    x = numbers(value)
+    if type(x) is np.ndarray:
+        require_common_shape("The values and the batch of laws", x.shape, law.shape)
+    return x
+
+
+def ends(first: Any, second: Any, law: "Law") -> tuple[Numbers, Numbers]:
+    x, y = numbers(first), numbers(second)
+    if type(x) is np.ndarray or type(y) is np.ndarray:
+        require_common_shape("The values and the batch of laws", x.shape, y.shape, law.shape)
+    if any_of((x != x) | (y != y)):
+        raise Error("Expected numbers, but got NaN.")
+    return x, y
+
+
+def require_common_shape(subject: str, *shapes: tuple[int, ...]) -> None:
+    if len(distinct := set(shapes) - {()}) > 1:
+        try:
+            np.broadcast_shapes(*distinct)
+        except ValueError:
+            raise Error(f"{subject} have shapes {sorted(distinct)}, which do not broadcast.") from None
+
+
 def first_failing(values: Numbers, passes: Any) -> float:
     return float(np.broadcast_to(values, np.shape(passes))[~np.asarray(passes)].flat[0])
 
 
-def probabilities(value: Any) -> Numbers:
-    q = numbers(value)
+def probabilities(value: Any, law: "Law") -> Numbers:
+    q = points(value, law)
     if not all_of(valid := (q >= 0) & (q <= 1)):
         raise Error(
             f"A probability lies between 0 and 1 (write 95% as 0.95), but got {first_failing(q, valid):g}."
@@ -31,15 +56,15 @@ def probabilities(value: Any) -> Numbers:
     return q
 
 
-def log_probabilities(value: Any) -> Numbers:
-    log_q = numbers(value)
+def log_probabilities(value: Any, law: "Law") -> Numbers:
+    log_q = points(value, law)
     if not all_of(valid := log_q <= 0):
         raise Error(f"A log probability is zero or less, but got {first_failing(log_q, valid):g}.")
     return log_q
 
 
 def orders(value: Any, law: "Law") -> Numbers:
-    order = numbers(value)
+    order = points(value, law)
     if not all_of(np.isfinite(order)):
         raise Error("The order of a moment must be a finite number.")
     if any_of(order != np.floor(order)) and any_of(law.support()[0] < 0):

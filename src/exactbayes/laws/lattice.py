@@ -10,15 +10,16 @@ from exactbayes.errors import Error
 from exactbayes.laws.inversion import margin
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.moments import from_factorial_moments
-from exactbayes.laws.probability import as_leading
+from exactbayes.laws.probability import as_leading, integrated
 from exactbayes.laws.table import Table
 from exactbayes.numerics.inverse_tails import normal_quantile
-from exactbayes.numerics.logs import INFINITY, Numbers, all_of, any_of, clip, quiet, where
+from exactbayes.numerics.logs import INFINITY, Numbers, all_of, clip, log_sum_exp, quiet, where
 from exactbayes.numerics.roots import first_integer
 
 MOST_ATOMS = 20_000_000
 # A finite support this small is listed whole, however light its ends.
 _ALWAYS_LISTED = 4096
+_MOST_ADDED = 256
 _NEGLIGIBLE = 1e-18
 _STRIDES = np.array([1, 2, 3, 8, 64, 2.0**12, 2.0**24, 2.0**53, 1e50, 1e300])
 _OFFSETS = np.concatenate([-_STRIDES[:-2], [0], _STRIDES])
@@ -77,8 +78,18 @@ class Lattice(Law):
 
     def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
         first, last = whole_ends(low, high, closed)
-        difference = super()._log_between(first - 1, last, (False, True))
-        return where(first == last, self._logpmf(first), difference) if any_of(first == last) else difference
+        return super()._log_between(first - 1, last, (False, True))
+
+    def _log_narrow(self, low: Numbers, high: Numbers, difference: Numbers) -> Numbers:
+        count = high - low
+        longest = int(np.max(np.where(count <= _MOST_ADDED, count, 1), initial=1))
+        k = low + as_leading(np.arange(1.0, longest + 1), np.ndim(difference))
+        added = log_sum_exp(np.where(k <= high, self._logpmf(k), -np.inf), axis=0)
+        if all_of(count <= _MOST_ADDED):
+            return added
+        return where(
+            count <= _MOST_ADDED, added, integrated(self._log_mass, low + 0.5, high + 0.5, difference)
+        )
 
     def _rough_quantile(self, lower: Numbers, upper: Numbers) -> Numbers:
         return self._mean() + np.sqrt(self._var()) * normal_quantile(lower, upper)

@@ -88,25 +88,25 @@ class Law(Batch, Result):
     @quiet
     def logpdf(self, x: ArrayLike) -> Any:
         """The log density. For a discrete law that is the log mass; a mixed law's leaves out its atoms."""
-        x = inputs.numbers(x)
+        x = inputs.points(x, self)
         return _answer(x, self._logpmf(x) if self.is_discrete else self._logpdf(x))
 
     @quiet
     def logpmf(self, x: ArrayLike) -> Any:
         """log P(X = x)."""
-        x = inputs.numbers(x)
+        x = inputs.points(x, self)
         return _answer(x, self._logpmf(x))
 
     @quiet
     def logcdf(self, x: ArrayLike) -> Any:
         """log P(X <= x), right even where the probability underflows."""
-        x = inputs.numbers(x)
+        x = inputs.points(x, self)
         return _answer(x, self._log_tails(x)[0])
 
     @quiet
     def logsf(self, x: ArrayLike) -> Any:
         """log P(X > x), right even where the probability underflows."""
-        x = inputs.numbers(x)
+        x = inputs.points(x, self)
         return _answer(x, self._log_tails(x)[1])
 
     @quiet
@@ -129,7 +129,7 @@ class Law(Batch, Result):
     @quiet
     def log_between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
         """log P(low < X <= high), on arrays of ends. `closed` says which ends count."""
-        return plain(self._log_between(inputs.numbers(low), inputs.numbers(high), closed))
+        return plain(self._log_between(*inputs.ends(low, high, self), closed))
 
     def between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
         """P(low < X <= high), right for narrow intervals and far tails alike."""
@@ -147,25 +147,25 @@ class Law(Batch, Result):
     @quiet
     def ppf(self, q: ArrayLike) -> Any:
         """The quantile: the least x with P(X <= x) >= q."""
-        log_q = np.log(inputs.probabilities(q))
+        log_q = np.log(inputs.probabilities(q, self))
         return plain(self._quantile(log_q, log1mexp(log_q)))
 
     @quiet
     def isf(self, q: ArrayLike) -> Any:
         """The least x with P(X > x) <= q."""
-        log_q = np.log(inputs.probabilities(q))
+        log_q = np.log(inputs.probabilities(q, self))
         return plain(self._quantile(log1mexp(log_q), log_q))
 
     @quiet
     def ilogcdf(self, log_q: ArrayLike) -> Any:
         """The inverse of `logcdf`."""
-        log_q = inputs.log_probabilities(log_q)
+        log_q = inputs.log_probabilities(log_q, self)
         return plain(self._quantile(log_q, log1mexp(log_q)))
 
     @quiet
     def ilogsf(self, log_q: ArrayLike) -> Any:
         """The inverse of `logsf`."""
-        log_q = inputs.log_probabilities(log_q)
+        log_q = inputs.log_probabilities(log_q, self)
         return plain(self._quantile(log1mexp(log_q), log_q))
 
     def median(self) -> Any:
@@ -173,7 +173,7 @@ class Law(Batch, Result):
 
     def interval(self, confidence: ArrayLike = 0.95) -> Pair:
         """The interval with that probability and equal tails."""
-        tail = (1 - inputs.probabilities(confidence)) / 2
+        tail = (1 - inputs.probabilities(confidence, self)) / 2
         return self.ppf(tail), self.isf(tail)
 
     @quiet
@@ -181,7 +181,7 @@ class Law(Batch, Result):
         """The shortest interval with that probability. With several modes, see `hdr`."""
         from exactbayes.laws.highest_density import shortest_interval
 
-        low, high = shortest_interval(self, inputs.probabilities(confidence))
+        low, high = shortest_interval(self, inputs.probabilities(confidence, self))
         return plain(low), plain(high)
 
     @quiet
@@ -189,7 +189,7 @@ class Law(Batch, Result):
         """The region of highest density with that probability. It may have several pieces."""
         from exactbayes.laws.highest_density import highest_density_region
 
-        return highest_density_region(self, float(inputs.probabilities(confidence)))
+        return highest_density_region(self, inputs.probabilities(confidence, self))
 
     @quiet
     def mean(self) -> Any:
@@ -244,14 +244,14 @@ class Law(Batch, Result):
         """The law of `scale*X + shift`."""
         from exactbayes.laws.transforms import affine
 
-        return affine(self, as_floats(scale), as_floats(shift))
+        return affine(self, *inputs.ends(scale, shift, self))
 
     @quiet
     def power(self, exponent: ArrayLike) -> "Law":
         """The law of `X^exponent`, for an X that is never negative."""
         from exactbayes.laws.transforms import power
 
-        return power(self, as_floats(exponent))
+        return power(self, inputs.points(exponent, self))
 
     @quiet
     def map(self, function: "Monotone") -> "Law":
@@ -284,6 +284,10 @@ class Law(Batch, Result):
 
     def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
         return probability.log_between(self, low, high, closed)
+
+    def _log_narrow(self, low: Numbers, high: Numbers, difference: Numbers) -> Numbers:
+        """The log probability of an interval so narrow that the `difference` of its tails has lost digits."""
+        return probability.log_narrow(self, low, high, difference)
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
         """The least x whose log tails reach these two, which are complements."""

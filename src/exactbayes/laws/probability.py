@@ -1,5 +1,6 @@
 """The probability of an interval or a region, from a law's log tails, without cancellation."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -59,23 +60,33 @@ def log_between(law: "Law", low: Numbers, high: Numbers, closed: "Closed") -> Nu
     gap = where(from_below, below_low, above_high) - whole
     difference = where((whole == -np.inf) | (low > high), -np.inf, whole + log1mexp(gap))
     narrow = (gap > -_NARROW) & (low < high)
-    if law.has_atoms or not any_of(narrow):
+    if not any_of(narrow):
         return difference
-    return where(narrow, _integrated(law, low, high, difference), difference)
+    return where(narrow, law._log_narrow(low, high, difference), difference)
 
 
-def _integrated(law: "Law", low: Numbers, high: Numbers, difference: Numbers) -> Numbers:
-    """The integral of the density where two rules agree on it, and the difference of tails elsewhere."""
+def integrated(
+    log_density: Callable[[Numbers], Numbers], low: Numbers, high: Numbers, otherwise: Numbers
+) -> Numbers:
+    """The log integral of a density over a short interval where two rules agree on it, else `otherwise`."""
 
     def by_rule(size: int) -> Numbers:
-        nodes, weights = (as_leading(each, np.ndim(difference)) for each in legendre_rule(size))
-        logs = law._logpdf(low + (high - low) * nodes) + np.log(weights)
+        nodes, weights = (as_leading(each, np.ndim(otherwise)) for each in legendre_rule(size))
+        logs = log_density(low + (high - low) * nodes) + np.log(weights)
         return log_sum_exp(logs, axis=0) + np.log(high - low)
 
     rough, fine = by_rule(5), by_rule(8)
-    start, end = law._bounds()
-    smooth = (abs(fine - rough) < 1e-11 + 1e-14 * abs(fine)) & (low >= start) & (high <= end)
-    return where(smooth, fine, difference)
+    return where(abs(fine - rough) < 1e-11 + 1e-14 * abs(fine), fine, otherwise)
+
+
+def log_narrow(law: "Law", low: Numbers, high: Numbers, difference: Numbers) -> Numbers:
+    if law.has_atoms:
+        return difference
+    # A jump just inside an end of the interval would slip past both rules.
+    smooth = np.True_
+    for edge in (*law._bounds(), *law.breaks):
+        smooth = smooth & ~((low < edge) & (edge < high))
+    return where(smooth, integrated(law._logpdf, low, high, difference), difference)
 
 
 def as_leading(values: Floats, batch_dimensions: int) -> Floats:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
+from exactbayes.laws.batch import pick_vectors
 from exactbayes.laws.inversion import margin
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.probability import nearest
@@ -98,10 +99,7 @@ class Table(Law):
         return self.values
 
     def _picked(self, shape: tuple[int, ...], index: Any) -> Self:
-        if not self.shape:
-            return self
-        rows = np.broadcast_to(np.arange(np.prod(self.shape)).reshape(self.shape), shape)[index]
-        return self._with(log_masses=self.log_masses.reshape(-1, self.values.size)[rows])
+        return self._with(log_masses=pick_vectors(self.log_masses, shape, index)) if self.shape else self
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "Table", {"values": self.values, "p": np.exp(self.log_masses)}

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from exactbayes.arrays import Floats, plain
 from exactbayes.errors import Error
 from exactbayes.laws import inputs
+from exactbayes.laws.batch import pick_vectors
 from exactbayes.laws.beta import BetaPower
 from exactbayes.laws.counts import Binomial
 from exactbayes.laws.gamma import log_gamma_draws
@@ -75,7 +76,7 @@ class VectorLaw(Law):
         return self.marginals._quantile(np.expand_dims(lower, -1), np.expand_dims(upper, -1))
 
     def hdi(self, confidence: ArrayLike = 0.95) -> Pair:
-        return self.marginals.hdi(np.expand_dims(inputs.probabilities(confidence), -1))
+        return self.marginals.hdi(np.expand_dims(inputs.probabilities(confidence, self), -1))
 
     def _moment(self, order: float) -> Numbers:
         return self.marginals._moment(order)
@@ -105,6 +106,9 @@ class Dirichlet(VectorLaw):
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "Dirichlet", {"weights": self.weights}
+
+    def _picked(self, shape: tuple[int, ...], index: Any) -> Any:
+        return Dirichlet(pick_vectors(self.weights, shape, index)) if self.shape else self
 
     def _log_joint(self, x: Floats) -> Numbers:
         # Independent gammas given their sum, a form that keeps its precision at any weights.
@@ -142,6 +146,11 @@ class Multinomial(VectorLaw):
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "Multinomial", {"n": self.n, "p": self.p}
+
+    def _picked(self, shape: tuple[int, ...], index: Any) -> Any:
+        if not self.shape:
+            return self
+        return Multinomial(np.broadcast_to(self.n, shape)[index], pick_vectors(self.p, shape, index))
 
     def _log_joint(self, x: Floats) -> Numbers:
         # Independent Poisson counts given their sum.
