@@ -1,7 +1,7 @@
 """Roots and maxima, many at once and in few calls of the function.
 
 A function is called as `f(x, *args)`. Without `args`, `x` always has the shape of the whole batch, so `f` may
-close over arrays of that shape. With `args`, it gets flat arrays of the unfinished rows only, which is faster.
+close over arrays of that shape. With `args`, it gets flat arrays of the unfinished rows only: that is faster.
 """
 
 from collections.abc import Callable, Sequence

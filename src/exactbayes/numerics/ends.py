@@ -1,0 +1,67 @@
+"""The last stretch before infinity or a singular point, where floats run out and a power law takes over."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.numerics.roots import EPSILON
+
+
+class Divergent(Error):
+    """An integral that is infinite. `where` is the point, or the infinity, near which its mass piles up."""
+
+    def __init__(self, where: float, message: str | None = None) -> None:
+        super().__init__(message or f"The integral is infinite: its mass does not die out towards {where:g}.")
+        self.where = where
+
+    def __reduce__(self) -> tuple[type["Divergent"], tuple[float, str]]:
+        return type(self), (self.where, str(self))
+
+
+class Unresolved(Error):
+    """An integral that could not be brought within its error target."""
+
+
+@dataclass(frozen=True)
+class PowerEnd:
+    """The mass between `horizon` and `end`, which falls off as a power `rate` of the distance."""
+
+    horizon: float
+    end: float
+    log_mass: float
+    rate: float
+    error: float
+
+    @classmethod
+    def fit(cls, end: float, x: Floats, logs: Floats) -> "PowerEnd | None":
+        """From the log integrand at three points, nearest to `end` first. None if nothing is left there."""
+        if not (np.abs(logs) < 1e-4 / EPSILON).all():
+            return None
+        infinite = bool(np.isinf(end))
+        log_distance = np.log(np.abs(x if infinite else x - end))
+        steps = log_distance[1:] - log_distance[:-1]
+        rate, previous = ((logs[1:] - logs[:-1]) / steps + 1) * (-1 if infinite else 1)
+        noise = 8 * EPSILON * (abs(logs[0]) + abs(log_distance[0])) / abs(steps[0])
+        drift = abs(rate - previous)
+        if rate <= 1e-9 + noise + min(2 * drift, 1e-3):
+            raise Divergent(end)
+        log_mass = logs[0] + log_distance[0] - np.log(rate)
+        # A rate that drifts, as with a logarithmic factor, goes on drifting for as long as the mass lasts.
+        error = (drift * (1 + 2 / (rate * abs(steps[0]))) + noise) / rate
+        return cls(float(x[0]), end, float(log_mass), float(rate), float(error))
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return min(self.horizon, self.end), max(self.horizon, self.end)
+
+    def log_between(self, low: Floats, high: Floats) -> Floats:
+        """The log of the part of this mass that lies in each range."""
+        limits = np.clip(np.array([low, high]), *self.span)
+        shares = (
+            self.horizon / limits if np.isinf(self.end) else (limits - self.end) / (self.horizon - self.end)
+        )
+        logs = self.rate * np.log(np.abs(shares))
+        most, least = logs.max(axis=0), logs.min(axis=0)
+        return np.where(most > least, self.log_mass + most + np.log(-np.expm1(least - most)), -np.inf)

@@ -1,0 +1,212 @@
+"""Adaptive integration of a positive function of one variable, given and answered in logs."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.numerics.cumulative import Cumulative
+from exactbayes.numerics.ends import Divergent, Unresolved
+from exactbayes.numerics.layout import Cover, cover, cover_ranges, sampled_gaps
+from exactbayes.numerics.panels import WEIGHTS, log_sum_by_row, roughness
+from exactbayes.numerics.roots import EPSILON, solve_increasing
+from exactbayes.numerics.survey import LogFunction, Survey, log_mass_bounds, survey, values_of
+
+__all__ = ["Divergent", "Integral", "Unresolved", "log_integral"]
+
+# Noise in the integrand may keep an answer from its target. Past this error it is refused.
+WORST_ERROR = 1e-5
+
+
+@np.errstate(all="ignore")
+def log_integral(
+    log_f: LogFunction,
+    low: float = -np.inf,
+    high: float = np.inf,
+    breaks: ArrayLike = (),
+    hints: ArrayLike = (),
+    *,
+    rtol: float = 1e-11,
+) -> "Integral":
+    """The integral of `exp(log_f(x))` from `low` to `high`.
+
+    `log_f` takes a flat array, which never holds a limit or a break but may hold numbers up to 1e±300.
+    `breaks` are known kinks, jumps and singular points, and `hints` are places near which mass may lie. Both
+    are found unaided as a rule, but a narrow support or spike that leaves no trace around it needs one.
+
+    Raises `Divergent` if the integral is infinite and `Unresolved` if it cannot be trusted.
+    """
+    low, high = float(low), float(high)
+    if not low < high:
+        raise Error(f"A range of integration must run upwards, not from {low:g} to {high:g}.")
+    return Integral(log_f, low, high, survey(log_f, low, high, breaks, hints), rtol)
+
+
+class Integral:
+    """An integral, with the panels that also give its parts, quantiles and weighted means.
+
+    `log_value` is its log and `error` bounds the error of that. Parts are right to `part_error` of themselves.
+    It pickles if `log_f` does.
+    """
+
+    def __init__(self, log_f: LogFunction, low: float, high: float, found: Survey, rtol: float) -> None:
+        self.log_f, self.low, self.high, self.survey, self.rtol = log_f, low, high, found, rtol
+        self._cover = cover(log_f, found, found.x, found.logs, np.zeros(found.x.size, np.intp), rtol)
+        ends = np.array([(end.log_mass, end.log_mass + np.log(end.error)) for end in found.ends]).reshape(
+            -1, 2
+        )
+        panels = self._cover.panels
+        self.log_value = float(np.logaddexp.reduce(np.concatenate([panels.log_mass, ends[:, 0]])))
+        errors = np.concatenate([panels.log_error, self._cover.skipped_log_mass, ends[:, 1]])
+        self.error = float(np.exp(errors - self.log_value).sum()) if self.log_value > -np.inf else 0.0
+        self.part_error = max(2 * self.error, 500 * rtol)
+        if not self.error <= self._worst_error(self.log_value):
+            places = np.concatenate([panels.low, self._cover.skipped_at, [end.end for end in found.ends]])
+            raise _unresolved(self.error, places[errors.argmax()])
+
+    def _worst_error(self, log_value: Any) -> Any:
+        return max(WORST_ERROR, 1e3 * self.rtol) + 256 * EPSILON * np.abs(log_value)
+
+    @cached_property
+    def _cumulative(self) -> Cumulative:
+        return Cumulative(self._cover, self.survey.ends, self.log_value)
+
+    @np.errstate(all="ignore")
+    def weighted_nodes(self) -> tuple[Floats, Floats]:
+        """Sorted points, and weights that sum to one, for the mean of a smooth and slowly growing function."""
+        panels, ends = self._cover.panels, self.survey.ends
+        weights = panels.heights * WEIGHTS * np.exp(panels.log_size - self.log_value)[:, None]
+        x = np.append(panels.nodes, [end.horizon for end in ends])
+        weights = np.append(weights, [np.exp(end.log_mass - self.log_value) for end in ends])
+        order = np.argsort(x)
+        order = order[weights[order] > 1e-30]
+        return x[order], weights[order]
+
+    @np.errstate(all="ignore")
+    def log_share(self, low: ArrayLike, high: ArrayLike) -> Floats:
+        """The log of the share of the integral in each range, right however far out in a tail."""
+        low, high = np.broadcast_arrays(np.asarray(low, dtype=float), np.asarray(high, dtype=float))
+        logs = np.where(np.isnan(low) | np.isnan(high), np.nan, -np.inf)
+        some = np.maximum(low, self.low) < np.minimum(high, self.high)
+        if self.log_value > -np.inf and some.any():
+            low, high = low[some], high[some]
+            low, high = np.where(low <= self.low, -np.inf, low), np.where(high >= self.high, np.inf, high)
+            share, error = self._cumulative.between(low, high)
+            found = np.log(share)
+            doubtful = np.flatnonzero(~(error < self.part_error * share))
+            for start in range(0, doubtful.size, 1024):
+                rows = doubtful[start : start + 1024]
+                found[rows] = self._log_parts(low[rows], high[rows]) - self.log_value
+            logs[some] = np.minimum(found, 0)
+        return logs
+
+    def log_between(self, low: ArrayLike, high: ArrayLike) -> Floats:
+        """The log of the integral over each range."""
+        return self.log_share(low, high) + self.log_value
+
+    def _log_parts(self, low: Floats, high: Floats) -> Floats:
+        parts: Cover = cover_ranges(self.log_f, self.survey, low, high, 10 * self.rtol)
+        logs = log_sum_by_row(parts.panels.log_mass, parts.panels.row, low.size)
+        for end in self.survey.ends:
+            logs = np.logaddexp(logs, end.log_between(low, high))
+        errors = np.exp(log_sum_by_row(parts.panels.log_error, parts.panels.row, low.size) - logs)
+        # A range only a few floats wide is known no better than its limits are.
+        limits = np.abs(np.array([low, high]))
+        grain = 1e3 * np.spacing(np.where(limits < np.inf, limits, 0).max(axis=0))
+        blur = np.exp(log_sum_by_row(parts.panels.log_scale, parts.panels.row, low.size) - logs) * grain
+        failed = np.flatnonzero(errors > self._worst_error(logs) + blur)
+        if failed.size:
+            raise _unresolved(errors[failed[0]], max(low[failed[0]], high[failed[0]], key=np.isfinite))
+        return logs
+
+    @np.errstate(all="ignore")
+    def quantile(self, share: ArrayLike, *, upper: bool = False, atol: float = 0.0) -> Floats:
+        """The point with this share of the integral below it, or above it, for shares strictly inside (0, 1).
+
+        An absolute error `atol` in the share is allowed, which spares random draws the slow work in the tails.
+        """
+        share = np.asarray(share, dtype=float)
+        x = np.full(share.shape, np.nan)
+        for flipped, which in ((False, (share > 0) & (share <= 0.5)), (True, (share > 0.5) & (share < 1))):
+            if which.any():
+                tails = 1 - share[which] if flipped else share[which]
+                blocks = np.array_split(tails, 1 + tails.size // 8192)
+                x[which] = np.concatenate(
+                    [self._tail_point(block, upper != flipped, atol) for block in blocks]
+                )
+        return x
+
+    def _tail_point(self, share: Floats, upper: bool, atol: float) -> Floats:
+        x, error = self._cumulative.invert(share, upper=upper)
+        doubtful = ~(error <= self.part_error * share + atol)
+        if doubtful.any():
+
+            def excess(points: Floats, goal: Floats) -> Floats:
+                if upper:
+                    return goal - self.log_share(points, np.inf)
+                return self.log_share(-np.inf, points) - goal
+
+            start, goal = x[doubtful], np.log(share[doubtful])
+            step = np.exp(goal + self.log_value - values_of(self.log_f, start))
+            slip = np.where(np.isfinite(step), step, 0) * np.minimum(error / share, 1)[doubtful]
+            x[doubtful] = solve_increasing(excess, start, slip, self.low, self.high, args=(goal,), rtol=1e-14)
+        return x
+
+    @np.errstate(all="ignore")
+    def expect(self, g: Callable[[Floats], Any], breaks: ArrayLike = ()) -> float:
+        """The weighted mean of `g`: ±inf if it diverges, and NaN if it does so in both directions."""
+        quick = self._expect_on_panels(g)
+        if quick is not None:
+            return quick
+        above = self.log_expect(lambda x: np.log(np.maximum(g(x), 0.0)), breaks)
+        below = self.log_expect(lambda x: np.log(np.maximum(-np.asarray(g(x), dtype=float), 0.0)), breaks)
+        return float(np.exp(above) - np.exp(below))
+
+    @np.errstate(all="ignore")
+    def log_expect(self, log_g: LogFunction, breaks: ArrayLike = ()) -> float:
+        """The log of the weighted mean of `exp(log_g)`, integrated afresh; inf if it diverges."""
+
+        def log_product(x: Floats) -> Floats:
+            logs = values_of(self.log_f, x)
+            return np.where(logs == -np.inf, logs, logs + values_of(log_g, x))
+
+        walls = np.append(self.survey.walls, breaks)
+        hints = np.append(self.survey.peaks, self._cover.panels.low[:: 1 + self._cover.panels.low.size // 64])
+        try:
+            weighted = log_integral(log_product, self.low, self.high, walls, hints, rtol=self.rtol)
+        except Divergent:
+            return np.inf
+        return weighted.log_value - self.log_value
+
+    def _expect_on_panels(self, g: Callable[[Floats], Any]) -> float | None:
+        """The mean from the nodes at hand, if `g` is smooth on them and leaves the rest negligible."""
+        panels, found = self._cover.panels, self.survey
+        values = values_of(g, panels.nodes) * panels.heights
+        sizes = np.exp(panels.log_size - self.log_value)
+        magnitude = sizes @ np.abs(values) @ WEIGHTS
+        error = sizes @ roughness(values)
+        live = found.logs > -np.inf
+        logs = np.full(live.shape, -np.inf)
+        # Where g overflows or has no value, the integrand has to be far too small for it to matter.
+        logs[live] = found.logs[live] + np.fmin(np.log(np.abs(values_of(g, found.x[live]))), 1e4)
+        bounds = log_mass_bounds(found.x, logs, found.poles)[0] - self.log_value
+        bounds[~sampled_gaps(found, found.x)] = -np.inf
+        error += np.exp(bounds[np.searchsorted(found.x, self._cover.skipped_at)]).sum()
+        for end in found.ends:
+            at = np.searchsorted(found.x, end.horizon)
+            error += 1e9 * np.exp(end.log_mass + logs[at] - found.logs[at] - self.log_value)
+        if error <= self.part_error / 2 * magnitude and 0 < magnitude < np.inf:
+            return float(sizes @ values @ WEIGHTS)
+        return None
+
+
+def _unresolved(error: float, place: float) -> Unresolved:
+    cause = "dies out too slowly" if np.isinf(place) else "is too rough, or lost to rounding,"
+    return Unresolved(
+        f"The integral cannot be trusted (relative error {error:.0e}): the integrand {cause} near {place:g}. "
+        "Centre or rescale the variable, or narrow its range."
+    )
