@@ -1,0 +1,164 @@
+"""Where margins change sign along a statistic, for many rows at once.
+
+A row is one question: a sample size, a look, or a value of another statistic.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.numerics.roots import find_root, first_integer
+
+Indices: TypeAlias = NDArray[np.intp]
+Flags: TypeAlias = NDArray[np.bool_]
+Margins: TypeAlias = Callable[[Indices, Floats], Floats]
+"""From rows and values of the statistic to a margin for each comparison: positive where that one holds."""
+
+_ZOOM = np.linspace(0, 1, 12)[1:-1, None]
+_ZOOMS = 16
+_CHEBYSHEV = (1 - np.cos(np.linspace(0, np.pi, 13)[1:-1])) / 2
+_FEW_BRACKETS = 64
+_TOLERANCE = 1e-10
+
+
+@dataclass(frozen=True)
+class Crossings:
+    """Every change of sign of every margin. Counts change sign half way between two integers."""
+
+    rows: Indices
+    starts: Flags
+    """For each of `rows` and each margin, whether it is positive at the low end."""
+    grazing: Flags
+    """For each of `rows`, whether a margin came near zero and turned back."""
+    row: Indices
+    margin: Indices
+    at: Floats
+
+    @staticmethod
+    def join(parts: Sequence["Crossings"]) -> "Crossings":
+        """The parts together, in order of row, then margin, then place."""
+        rows, starts, grazing, row, margin, at = (
+            np.concatenate(column) for column in zip(*(vars(part).values() for part in parts), strict=True)
+        )
+        by_row, by_place = np.argsort(rows), np.lexsort((at, margin, row))
+        return Crossings(
+            rows[by_row], starts[by_row], grazing[by_row], row[by_place], margin[by_place], at[by_place]
+        )
+
+
+@np.errstate(all="ignore")
+def scan(margins: Margins, rows: Indices, grid: Floats, counts: bool) -> Crossings:
+    """Search the whole of each row's sorted grid, and between its points wherever a margin nears zero."""
+    row, x = _distinct(np.repeat(rows, grid.shape[1]), grid.ravel())[:2]
+    row, x, y = _defined(row, x, margins(row, x), counts)
+    grazed = np.zeros(rows.max() + 1, dtype=bool)
+    for _ in range(_ZOOMS):
+        dips = _dips(row, x, y)
+        grazed[row[dips]] = True
+        low, high = x[dips - 1], x[dips + 1]
+        room = high - low > (2 if counts else 1e-13 * np.abs(high))
+        if not room.any():
+            break
+        extra = (low[room] + (high - low)[room] * _ZOOM).T.ravel()
+        new_row, new_x = np.repeat(row[dips[room]], len(_ZOOM)), np.rint(extra) if counts else extra
+        row, x, y = np.append(row, new_row), np.append(x, new_x), np.hstack([y, margins(new_row, new_x)])
+        order = np.lexsort((x, row))
+        row, x, kept = _distinct(row[order], x[order])
+        row, x, y = _defined(row, x, y[:, order[kept]], counts)
+    positive = y > 0
+    margin, left = np.nonzero((positive[:, :-1] != positive[:, 1:]) & (row[:-1] == row[1:]))
+    brackets = Brackets(row[left], margin, x[left], x[left + 1], y[margin, left], y[margin, left + 1])
+    starts = positive[:, np.searchsorted(row, rows)].T
+    return Crossings(rows, starts, grazed[rows], row[left], margin, brackets.solve(margins, counts))
+
+
+def _distinct(row: Indices, x: Floats) -> tuple[Indices, Floats, Flags]:
+    kept = np.ones(len(x), dtype=bool)
+    kept[1:] = (x[1:] != x[:-1]) | (row[1:] != row[:-1])
+    return row[kept], x[kept], kept
+
+
+def _defined(row: Indices, x: Floats, y: Floats, counts: bool) -> tuple[Indices, Floats, Floats]:
+    """Drop the far ends of a continuous scan, where floating point gives out. A hole elsewhere is refused."""
+    known = ~np.isnan(y).any(axis=0)
+    if known.all():
+        return row, x, y
+    runs = known & np.append(True, ~known[:-1] | (row[1:] != row[:-1]))
+    if counts or not np.array_equal(row[runs], np.unique(row)):
+        raise Error(
+            f"The rule has no value for some data that could occur (a statistic of {x[~known][0]:g}), as when "
+            "the posterior is improper or a summary does not exist there. Use a proper prior or a larger n."
+        )
+    return row[known], x[known], y[:, known]
+
+
+def _dips(row: Indices, x: Floats, y: Floats) -> Indices:
+    """The points at which a margin turns back, so steeply that it may cross zero unseen."""
+    size, positive, step = np.abs(y), y > 0, x[1:] - x[:-1]
+    joined = (positive[:, 1:] == positive[:, :-1]) & (row[1:] == row[:-1])
+    middle = size[:, 1:-1]
+    left, right = size[:, :-2] - middle, size[:, 2:] - middle
+    margin, at = np.nonzero(joined[:, 1:] & joined[:, :-1] & (left >= 0) & (right >= 0))
+    if not at.size:
+        return at
+    ratio = step[at + 1] / step[at]
+    reach = np.maximum(left[margin, at] * np.maximum(ratio, 1), right[margin, at] / np.minimum(ratio, 1))
+    return np.unique(at[middle[margin, at] < 4 * reach]) + 1
+
+
+@dataclass(frozen=True)
+class Brackets:
+    """Pairs of points between which one margin of one row changes sign."""
+
+    row: Indices
+    margin: Indices
+    low: Floats
+    high: Floats
+    at_low: Floats
+    at_high: Floats
+
+    @np.errstate(all="ignore")
+    def solve(self, margins: Margins, counts: bool) -> Floats:
+        every = np.arange(len(self.row))
+
+        def value(x: Floats, which: Indices) -> Floats:
+            return margins(self.row[which], x)[self.margin[which], np.arange(len(x))]
+
+        def crossed(x: Floats, which: Indices) -> Flags:
+            return (value(x, which) > 0) != (self.at_low[which] > 0)
+
+        if not every.size:
+            return self.low
+        if counts:
+            return first_integer(crossed, self.low + 1, self.high - 1, args=(every,)) - 0.5
+        roots = self._interpolated(value) if len(every) <= _FEW_BRACKETS else np.full(len(every), np.nan)
+        if (left := np.flatnonzero(np.isnan(roots))).size:
+            low, high, ends = self.low[left], self.high[left], (self.at_low[left], self.at_high[left])
+            tolerance = 1e-3 * _TOLERANCE * np.minimum(high - low, np.minimum(np.abs(low), np.abs(high)))
+            roots[left] = find_root(value, low, high, args=(left,), atol=tolerance, values=ends)
+        if np.isnan(roots).any():
+            raise Error(
+                "The rule has no value next to its own boundary. Check that its summaries exist there."
+            )
+        return roots
+
+    def _interpolated(self, value: Callable[[Floats, Indices], Floats]) -> Floats:
+        """Roots of smooth margins in two calls: one to interpolate the inverse, one to prove the result."""
+        every, width = np.arange(len(self.row)), self.high - self.low
+        x = self.low[:, None] + width[:, None] * _CHEBYSHEV
+        y = value(x.ravel(), np.repeat(every, len(_CHEBYSHEV))).reshape(x.shape)
+        factors = y[:, None, :] / (y[:, None, :] - y[:, :, None])
+        diagonal = np.arange(len(_CHEBYSHEV))
+        factors[:, diagonal, diagonal] = 1
+        share = factors.prod(axis=2) @ _CHEBYSHEV
+        guess = self.low + width * np.where((share > 1e-6) & (share < 1 - 1e-6), share, 0.5)
+        # So close to the root, the secant's own error is the square of this step.
+        step = np.maximum(width * 1e3 * _TOLERANCE, 2 * np.spacing(np.abs(guess)))
+        before, after = value(np.append(guess - step, guess + step), np.append(every, every)).reshape(2, -1)
+        roots = guess + step * (before + after) / (before - after)
+        return np.where((before > 0) != (after > 0), roots, np.nan)

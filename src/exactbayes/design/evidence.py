@@ -1,0 +1,188 @@
+"""The law of the Bayes factor before the data are seen, and how often it will mislead."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.design.assurance import Averaging
+from exactbayes.design.engine import Engine
+from exactbayes.design.landmarks import centre_and_width
+from exactbayes.design.simulation import Block, source_at
+from exactbayes.design.solver import Chances, Intractable, Solver, Truths, likely_range
+from exactbayes.design.study import Study
+from exactbayes.errors import Error
+from exactbayes.inference import Event, Hypothesis
+from exactbayes.laws import Law, Mixture, Monotone, Region, Table
+from exactbayes.laws.numerical import DensityLaw
+from exactbayes.numerics.roots import find_root, sign_changes
+from exactbayes.results import Method
+
+_MOST_STATES = 1e6
+_DIFFERENCES = np.array([-2.0, -1.0, 1.0, 2.0]), np.array([1, -8, 8, -1]) / 12
+
+
+class Tallied(Table):
+    """A law on listed values whose masses were summed, integrated or simulated."""
+
+    def __init__(self, values: Floats, masses: Floats, method: Method, error: float) -> None:
+        super().__init__(values[masses > 0], np.log(masses[masses > 0]))
+        self._accuracy = method, error
+
+    @property
+    def method(self) -> Method:
+        return self._accuracy[0]
+
+    @property
+    def error(self) -> float:
+        return self._accuracy[1]
+
+
+def log_bayes_factor_law(engine: Engine, truths: Truths) -> Law:
+    study = engine.study
+    if engine.exact:
+        try:
+            if all(statistic.counts for statistic in study.statistics):
+                return _enumerated(study, truths)
+            if len(study.statistics) == 1:
+                return _transformed(study, truths)
+        except Intractable:
+            pass
+    simulator = replace(engine.simulator, by_boundaries=False)
+    draws = np.concatenate(simulator.gather(Block.log_bayes_factors, simulator.blocks(source_at(truths, 0))))
+    values, counts = np.unique(draws, return_counts=True)
+    return Tallied(values, counts.astype(float), "simulation", 0.5 / np.sqrt(len(draws)))
+
+
+def _log_bf10(study: Study, *values: Floats) -> Floats:
+    return np.asarray(study.situation(np.zeros(len(values[0]), dtype=np.intp), values).test.log_bf10)
+
+
+@dataclass
+class _Densities(Solver):
+    """The density of each statistic's listed values, laid out as chances so that it can be averaged like them."""
+
+    study: Study
+    values: list[Floats]
+
+    def chances(self, truths: Truths) -> Chances:
+        laws = self.study.laws(truths)
+        each = [law[0].pdf(values[:, None]) for law, values in zip(laws, self.values, strict=True)]
+        return Chances(np.prod(each, axis=0)[None], "enumeration", 1e-10)
+
+
+def _enumerated(study: Study, truths: Truths) -> Law:
+    ends = {
+        name: np.array(value.interval(1 - 1e-15)) if isinstance(value, Law) else value
+        for name, value in truths.items()
+    }
+    corners = dict(zip(ends, (mesh.ravel() for mesh in np.meshgrid(*ends.values())), strict=True))
+    ranges = np.array([likely_range(law) for law in study.laws(corners)])[..., 0]
+    if np.prod(np.diff(ranges) + 1) > _MOST_STATES / (1 if study.has_predictive(truths) else 1000):
+        raise Intractable
+    states = [mesh.ravel() for mesh in np.meshgrid(*(np.arange(low, high + 1) for low, high in ranges))]
+    masses = Averaging(study, _Densities(study, states)).chances(truths)
+    return Tallied(_log_bf10(study, *states), masses.values.ravel(), masses.method, masses.error)
+
+
+@dataclass
+class _AveragedDensity:
+    study: Study
+    truths: Truths
+
+    def __call__(self, x: Floats) -> Floats:
+        found = Averaging(self.study, _Densities(self.study, [np.ravel(x)])).chances(self.truths)
+        with np.errstate(divide="ignore"):
+            return np.log(found.values.reshape(np.shape(x)))
+
+
+class _Branch(Monotone):
+    """The log Bayes factor, on a stretch of the statistic where it only rises or only falls."""
+
+    def __init__(self, study: Study, grid: Floats, width: float) -> None:
+        self.study, self.grid, self.width = study, grid, width
+        self.heights = self.forward(grid)
+        self.increasing = bool(self.heights[-1] > self.heights[0])
+
+    def forward(self, x: Floats) -> Floats:
+        inside = np.clip(np.ravel(x), self.grid[0], self.grid[-1])
+        return _log_bf10(self.study, inside).reshape(np.shape(x))[()]
+
+    def inverse(self, y: Floats) -> Floats:
+        sign, wanted = 1 if self.increasing else -1, np.clip(np.ravel(y), *np.sort(self.heights[[0, -1]]))
+        right = np.clip(np.searchsorted(sign * self.heights, sign * wanted), 1, len(self.grid) - 1)
+        ends = self.heights[right - 1] - wanted, self.heights[right] - wanted
+        roots = find_root(
+            self._excess,
+            self.grid[right - 1],
+            self.grid[right],
+            args=(wanted,),
+            atol=1e-13 * self.width,
+            values=ends,
+        )
+        return np.where(np.isnan(roots), self.grid[right], roots).reshape(np.shape(y))[()]
+
+    def _excess(self, x: Floats, wanted: Floats) -> Floats:
+        return self.forward(x) - wanted
+
+    def log_slope(self, x: Floats) -> Floats:
+        inside = np.clip(np.ravel(x), self.grid[0], self.grid[-1])
+        return np.log(np.abs(_slope(self.study, inside, self.width))).reshape(np.shape(x))[()]
+
+    def text(self, operand: str) -> str:
+        return f"log_bf10({operand})"
+
+
+def _slope(study: Study, x: Floats, width: float) -> Floats:
+    (low, high), (offsets, weights) = study.bounds()[0], _DIFFERENCES
+    step = 2e-3 * np.minimum(np.maximum(width, 1e-3 * np.abs(x)), np.minimum(x - low, high - x))
+    heights = _log_bf10(study, (x[:, None] + step[:, None] * offsets).ravel()).reshape(len(x), -1)
+    return np.asarray(heights @ weights / step)
+
+
+def _transformed(study: Study, truths: Truths) -> Law:
+    """Cut the statistic's law where the Bayes factor turns, and map each piece."""
+    grid, (low, high) = np.unique(study.grids[0][0]), study.bounds()[0]
+    grid = grid[np.isfinite(_log_bf10(study, grid))]
+    centre, width = (float(each[0, 0]) for each in centre_and_width(study.laws(study.reference)[0]))
+    if study.has_predictive(truths):
+        law = study.laws(truths)[0][0, 0]
+    else:
+        law = DensityLaw(_AveragedDensity(study, truths), Region.interval(low[0], high[0]), hints=(centre,))
+    # Where the Bayes factor has levelled off, rounding alone changes the sign of its slope.
+    moving = np.abs(np.gradient(heights := _log_bf10(study, grid))) > 1e-7 * (1 + np.abs(heights))
+    turns = sign_changes(lambda x: _slope(study, x, width), grid[moving], rtol=1e-10) if moving.any() else []
+    weights, pieces = [], []
+    for start, end in pairwise([-np.inf, *turns, np.inf]):
+        if (weight := law.log_between(start, end)) > -np.inf:
+            stretch = np.unique(np.clip(grid, start, end))
+            weights.append(weight)
+            pieces.append(law.truncate(Region.interval(start, end)).map(_Branch(study, stretch, width)))
+    return pieces[0] if len(pieces) == 1 else Mixture(weights, pieces)
+
+
+def chances_under(engine: Engine, side: Hypothesis, given: Truths) -> Chances:
+    """The chances when the truth is drawn from within one hypothesis: from `given`, or else from its prior."""
+    experiment, event = engine.study.plan.experiment, side.event
+    assert event is not None
+    truths = dict(given)
+    if side.parameter and side.prior and (side.parameter not in given or side.point is not None):
+        truths[side.parameter] = side.prior
+    for name in engine.study.ranges.keys() - truths.keys():
+        if len(engine.study.ranges) > 1:
+            experiment.require_free(name)
+        if (prior := experiment.prior_of(name)) is None:
+            raise Error(
+                f"The prior of {name} is improper, so no truth can be drawn from it. Give {name} in at=."
+            )
+        truths[name] = prior
+    if not (isinstance(event, Event) and event.parameter):
+        return engine.simulator.chances(truths, given=event)
+    law = truths[event.parameter]
+    if not isinstance(law, Law) or law.log_prob(event.region) == -np.inf:
+        raise Error(
+            f"at= must give {event.parameter} a design prior with some probability where {side.label}."
+        )
+    whole = law.log_prob(~event.region) == -np.inf
+    return engine.chances({**truths, event.parameter: law if whole else law.truncate(event.region)})

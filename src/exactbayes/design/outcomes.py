@@ -1,0 +1,397 @@
+"""What a `Design` returns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats, plain
+from exactbayes.design.boundaries import Boundaries, boundaries_of
+from exactbayes.design.evidence import Tallied
+from exactbayes.design.inputs import Scenario, Schedule
+from exactbayes.design.interim import engine_for
+from exactbayes.design.partition import ACCEPT, REJECT, UNDECIDED
+from exactbayes.design.plan import Plan
+from exactbayes.design.simulation import Settings, standard_error
+from exactbayes.design.size import Supremum
+from exactbayes.design.solver import Chances, combined
+from exactbayes.errors import Error
+from exactbayes.inference import Tabular, with_keys
+from exactbayes.laws import Law, Stack
+from exactbayes.results import Method
+
+
+@dataclass(repr=False, eq=False)
+class Characteristic(Tabular):
+    """Something found about a plan at some sample sizes."""
+
+    plan: Plan
+    schedule: Schedule
+    chances: Chances
+
+    @property
+    def method(self) -> Method:
+        return self.chances.method
+
+    @property
+    def error(self) -> float:
+        return self.chances.error
+
+    @property
+    def replicates(self) -> int | None:
+        """How many studies were simulated for each number, if any were."""
+        return self.chances.replicates
+
+    def _named(self, *names: str) -> dict[str, Any]:
+        sizes = {"looks" if self.schedule.sequential else "n": self.schedule.n}
+        design = {"design": self.plan.description, "replicates": self.replicates}
+        return sizes | {name: getattr(self, name) for name in names} | design
+
+
+@dataclass(repr=False, eq=False)
+class Power(Characteristic):
+    """The chance of each outcome. Arrays have the shape of `n` followed by that of the true values."""
+
+    scenario: Scenario
+
+    @property
+    def at(self) -> dict[str, Any]:
+        """The true values and design priors."""
+        return self.scenario.given
+
+    @property
+    def n(self) -> Any:
+        """The sample size in each group, or at each look."""
+        return self.schedule.n
+
+    @property
+    def reject(self) -> Any:
+        """The chance of rejecting the null: the power outside it, and the type I error within it."""
+        return self._shaped(self._total(REJECT))
+
+    @property
+    def accept(self) -> Any:
+        """The chance that the rule to accept the null is met."""
+        return self._shaped(self._total(ACCEPT))
+
+    @property
+    def undecided(self) -> Any:
+        """The chance that neither rule has been met by the end."""
+        return self._shaped(self._total(UNDECIDED))
+
+    @property
+    def type_ii_error(self) -> Any:
+        """The chance of not rejecting, with its own relative accuracy."""
+        return self._shaped(self._total(ACCEPT) + self._total(UNDECIDED))
+
+    @property
+    def reject_by_look(self) -> Floats:
+        """The chance of stopping to reject at each look, along the first axis."""
+        return self._by_look(self.chances.values[REJECT])
+
+    @property
+    def accept_by_look(self) -> Floats:
+        """The chance of stopping to accept at each look, along the first axis."""
+        return self._by_look(self.chances.values[ACCEPT])
+
+    @property
+    def stop_by_look(self) -> Floats:
+        """The chance that the study ends at each look, for whatever reason."""
+        return self._by_look(self._stops)
+
+    @property
+    def expected_n(self) -> Any:
+        """The mean size of a group when the study ends; of the first group, where they differ."""
+        return self._expected(self.schedule.sizes[0])
+
+    @property
+    def expected_total(self) -> Any:
+        """The mean number of observations in all groups together."""
+        return self._expected(self.schedule.sizes.sum(axis=0))
+
+    @cached_property
+    def n_law(self) -> Law:
+        """The law of the (first) group's size when the study ends: a flat batch for several true values."""
+        stops = self.stop_by_look.reshape(len(self.schedule), -1)
+        laws = [Tallied(self.schedule.sizes[0], column, self.method, self.error) for column in stops.T]
+        return Stack(laws) if self.scenario.shape else laws[0]
+
+    @cached_property
+    def boundaries(self) -> Boundaries:
+        """The regions of the statistic that these are the chances of."""
+        return boundaries_of(engine_for(self.plan, self.schedule, self.scenario.truths, Settings()))
+
+    @property
+    def standard_error(self) -> Any:
+        """Of `reject`, where it was simulated; otherwise None."""
+        return (
+            None
+            if self.replicates is None
+            else plain(standard_error(np.asarray(self.reject), self.replicates))
+        )
+
+    @property
+    def _stops(self) -> Floats:
+        values = self.chances.values
+        stops = values[REJECT] + values[ACCEPT]
+        stops[-1] += values[UNDECIDED, -1]
+        return np.asarray(stops)
+
+    def _total(self, outcome: int) -> Floats:
+        values: Floats = self.chances.values[outcome]
+        if not self.schedule.sequential:
+            return values
+        return np.asarray(values[-1] if outcome == UNDECIDED else values.sum(axis=0))
+
+    def _shaped(self, chances: Floats) -> Any:
+        return plain(np.clip(chances, 0, 1).reshape(self.schedule.shape + self.scenario.shape))
+
+    def _by_look(self, chances: Floats) -> Floats:
+        if not self.schedule.sequential:
+            raise Error("This design has no looks to stop at. Give looks= in place of n=.")
+        return np.clip(chances, 0, 1).reshape(len(chances), *self.scenario.shape)
+
+    def _expected(self, sizes: Floats) -> Any:
+        each = (
+            sizes @ self._stops if self.schedule.sequential else sizes[:, None] + 0 * self.chances.values[0]
+        )
+        return plain(each.reshape(self.schedule.shape + self.scenario.shape))
+
+    def table(self) -> dict[str, Any]:
+        shape = self.schedule.shape + self.scenario.shape
+        truths = {
+            name: [str(value)] * int(np.prod(shape))
+            if isinstance(value, Law)
+            else np.broadcast_to(value, shape).ravel()
+            for name, value in self.at.items()
+        }
+        rows = np.repeat(np.arange(len(self.schedule)), int(np.prod(self.scenario.shape)))
+        columns = {} if self.schedule.sequential else self.schedule.columns(rows)
+        names = ["reject"] * bool(self.plan.reject) + ["accept"] * bool(self.plan.accept) + ["undecided"]
+        names += ["expected_n"] * self.schedule.sequential + ["standard_error"] * bool(self.replicates)
+        return with_keys(truths, columns | {name: np.ravel(getattr(self, name)) for name in names})
+
+    def _fields(self) -> dict[str, Any]:
+        names = ["reject", "accept", "undecided", "type_ii_error", "expected_n", "standard_error"]
+        by_look = ["expected_total", "reject_by_look", "accept_by_look"] if self.schedule.sequential else []
+        return {"at": self.scenario.texts} | self._named(*names, *by_look)
+
+
+@dataclass(repr=False, eq=False)
+class PowerCurves(Tabular):
+    """The same study under several rules, by the text of each rule to reject."""
+
+    curves: dict[str, Power]
+
+    def __getitem__(self, rule: str) -> Power:
+        return self.curves[rule]
+
+    @property
+    def method(self) -> Method:
+        return max(self.curves.values(), key=lambda power: power.error).method
+
+    @property
+    def error(self) -> float:
+        return max(power.error for power in self.curves.values())
+
+    @property
+    def reject(self) -> Floats:
+        """The chances of rejecting, with the rules along the first axis."""
+        return np.array([power.reject for power in self.curves.values()])
+
+    def table(self) -> dict[str, Any]:
+        tables = [power.table() for power in self.curves.values()]
+        rules = np.repeat(list(self.curves), self.reject[0].size)
+        shared = [name for name in tables[0] if all(name in table for table in tables)]
+        return {"reject_rule": rules} | {
+            name: np.concatenate([table[name] for table in tables]) for name in shared
+        }
+
+    def _fields(self) -> dict[str, Any]:
+        return {"rules": list(self.curves), "reject": self.reject, "curves": self.curves}
+
+
+@dataclass(repr=False, eq=False)
+class Finding(Characteristic):
+    """A result whose table is its own attributes."""
+
+    def _attributes(self) -> tuple[str, ...]:
+        return tuple(
+            name for name in self.__dataclass_fields__ if name not in ("plan", "schedule", "chances")
+        )
+
+    def table(self) -> dict[str, Any]:
+        columns: dict[str, Any] = {}
+        for name in self._attributes():
+            if isinstance(value := getattr(self, name), dict):
+                columns |= {f"{name}_{key}": np.atleast_1d(each) for key, each in value.items()}
+            elif value is not None:
+                columns[name] = np.atleast_1d(value)
+        return columns
+
+    def _fields(self) -> dict[str, Any]:
+        return self._named(*self._attributes())
+
+
+@dataclass(repr=False, eq=False)
+class Size(Finding):
+    """The largest chance of rejecting over the null.
+
+    Attributes:
+        value: That chance: the type I error at its worst.
+        at: The true values at which it is reached.
+    """
+
+    value: Any
+    at: dict[str, Any]
+
+    @staticmethod
+    def of(plan: Plan, schedule: Schedule, found: list[Supremum]) -> "Size":
+        """From the supremum of each study of the schedule."""
+        values = np.reshape([each.value for each in found], schedule.shape)
+        at = {
+            name: plain(np.reshape([each.at[name] for each in found], schedule.shape)) for name in found[0].at
+        }
+        return Size(plan, schedule, combined(values, [each.chances for each in found]), plain(values), at)
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+
+class PValue(float, Tabular):
+    """The largest chance, over the null, of data at least as extreme for the rule. It is a float.
+
+    Attributes:
+        size: The same number as the size of the test that only just rejects these data.
+        p0: The posterior probability of the null, to set beside it.
+    """
+
+    size: Size
+    p0: float
+
+    @property
+    def value(self) -> float:
+        return float(self)
+
+    @property
+    def method(self) -> Method:
+        return self.size.method
+
+    @property
+    def error(self) -> float:
+        return self.size.error
+
+    def table(self) -> dict[str, Any]:
+        return {"p_value": [self.value], "p0": [self.p0]}
+
+    def _fields(self) -> dict[str, Any]:
+        return {"p_value": self.value, "p0": self.p0} | self.size.to_dict()
+
+
+@dataclass(repr=False, eq=False)
+class Calibration(Finding):
+    """The most lenient threshold whose size is no more than `target`.
+
+    Attributes:
+        threshold: The new threshold: one for each look, if they differ.
+        size: The size that it has. With counts that is usually less than `target`.
+        at: The true values at which that size is reached.
+    """
+
+    threshold: Any
+    target: float
+    size: float
+    at: dict[str, float]
+
+    @property
+    def rule(self) -> Any:
+        """The calibrated rule to reject, as `Design` takes it."""
+        return self.plan.description["reject"]
+
+
+@dataclass(repr=False, eq=False)
+class SampleSize(Finding):
+    """The sample size that gives a wanted chance of an outcome. It counts the first group.
+
+    Attributes:
+        n: The first size that is enough.
+        stable_n: The size from which every larger one is enough too. None if large sizes fall short again.
+        power: The chance at `n`.
+    """
+
+    n: int
+    stable_n: int | None
+    power: float
+    target: float
+    outcome: str
+    at: dict[str, Any]
+    tried: Floats
+    """The sizes that the search tried, and under them the chance at each."""
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The size of each group."""
+        return dict(zip(self.schedule.groups, map(int, self.schedule.sizes[:, -1]), strict=True))
+
+    @property
+    def total(self) -> int:
+        """The size of all groups together."""
+        return sum(self.sizes.values())
+
+    def _attributes(self) -> tuple[str, ...]:
+        return ("n", "stable_n", "sizes", "total", "power", "target", "outcome", "at")
+
+
+@dataclass(repr=False, eq=False)
+class SmallestEffect(Finding):
+    """The true values nearest to the null at which a study has a wanted power.
+
+    Attributes:
+        value: `above` if there is one, and otherwise `below`.
+        below: The value under the null, or None.
+        above: The value over the null, or None.
+    """
+
+    parameter: str
+    value: float
+    below: float | None
+    above: float | None
+    power: float
+
+    def __float__(self) -> float:
+        return self.value
+
+
+@dataclass(repr=False, eq=False)
+class MisleadingEvidence(Finding):
+    """How often the study ends on the wrong side, and on the right one.
+
+    Attributes:
+        false_reject: The chance of rejecting, given that the null is true.
+        false_accept: The chance of accepting, given that the alternative is true.
+        true_reject: The chance of rejecting, given that the alternative is true.
+        true_accept: The chance of accepting, given that the null is true.
+    """
+
+    false_reject: Any
+    false_accept: Any
+    true_reject: Any
+    true_accept: Any
+
+
+@dataclass(repr=False, eq=False)
+class PredictivePower(Finding):
+    """The chance of each outcome at the last look, given the data so far.
+
+    Attributes:
+        seen: The size of each group so far.
+    """
+
+    seen: dict[str, int]
+    reject: float
+    accept: float
+    undecided: float
+
+    def __float__(self) -> float:
+        return self.reject

@@ -1,0 +1,100 @@
+"""One look at two independent statistics: a region of the inner one for each value of the outer one."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special
+
+from exactbayes.arrays import Floats
+from exactbayes.design.axis import Axis
+from exactbayes.design.integration import integrate, panels_between
+from exactbayes.design.partition import Partition
+from exactbayes.design.single import BOUNDARY_ERROR
+from exactbayes.design.solver import Chances, Intractable, Solver, Truths, likely_range
+from exactbayes.design.study import Study
+from exactbayes.laws import Law
+
+_MOST_SLICES = 200_000
+_TAILS = special.ndtr([-11.4, -7, -4, -1.5])[:, None]
+
+
+@dataclass
+class _Known:
+    """The slices of one row that have been solved, in order of the outer statistic."""
+
+    values: Floats = field(default_factory=lambda: np.empty(0))
+    slices: Partition = field(default_factory=lambda: Partition(np.empty((0, 0)), np.empty((0, 1), np.intp)))
+
+    def add(self, values: Floats, slices: Partition) -> None:
+        self.values, order = np.unique(np.append(self.values, values), return_index=True)
+        self.slices = Partition.stack([self.slices, slices])[order]
+
+    def chances(self, values: Floats, inner: Law) -> Floats:
+        return self.slices[np.searchsorted(self.values, values)].chances(inner)
+
+
+class PairSolver(Solver):
+    def __init__(self, study: Study) -> None:
+        self.study = study
+        self.known = [_Known() for _ in range(len(study))]
+        # Sums are exact, so counts go outside. So does the shorter range, and a spread rather than a mean.
+        spans = [np.max(high - low) for low, high in study.bounds()]
+        unbounded = [np.isinf(ends).all() for ends in study.bounds()]
+        self.outer = min((0, 1), key=lambda i: (not study.statistics[i].counts, spans[i], unbounded[i]))
+        self.inner = 1 - self.outer
+
+    def chances(self, truths: Truths) -> Chances:
+        laws = self.study.laws(truths)
+        outer, inner = laws[self.outer], laws[self.inner]
+        rows = range(len(self.study))
+        if not outer.is_discrete:
+            values, errors = zip(*(self._integral(row, outer[row], inner[row]) for row in rows), strict=True)
+            return Chances(np.stack(values, axis=1), "quadrature", max(errors))
+        low, high = likely_range(outer)
+        if np.sum(high - low) > _MOST_SLICES:
+            raise Intractable
+        states = {row: np.arange(low[row], high[row] + 1) for row in rows}
+        self._solve(states)
+        sums = [
+            (self.known[row].chances(x, inner[row]) * outer[row].pmf(x[:, None])).sum(axis=1)
+            for row, x in states.items()
+        ]
+        return Chances(np.stack(sums, axis=1), "enumeration", BOUNDARY_ERROR)
+
+    def _solve(self, wanted: dict[int, Floats]) -> None:
+        missing = {row: np.setdiff1d(x, self.known[row].values) for row, x in wanted.items()}
+        lengths = [len(x) for x in missing.values()]
+        if not sum(lengths):
+            return
+        rows = np.repeat(list(missing), lengths)
+        slices = self.study.slices(rows, np.concatenate(list(missing.values())), along=self.inner)
+        for row, x in missing.items():
+            self.known[row].add(x, slices[np.flatnonzero(rows == row)])
+
+    def _integral(self, row: int, outer: Law, inner: Law) -> tuple[Floats, float]:
+        axis = Axis(*(float(end[row]) for end in self.study.bounds()[self.outer]))
+        inside = np.nextafter(axis.low, np.inf), np.nextafter(axis.high, -np.inf)
+
+        def integrand(u: Floats) -> Floats:
+            x = np.clip(axis.value(u), *inside)
+            self._solve({row: x})
+            density = outer.pdf(x[:, None]) * axis.slope(x)[:, None]
+            return np.swapaxes(self.known[row].chances(x, inner) * density, 1, 2)
+
+        edges = _shared_edges(
+            axis.coordinate(np.clip(np.vstack([outer.ppf(_TAILS), outer.isf(_TAILS[::-1])]), *inside))
+        )
+        # A rule may turn on the outer statistic alone, in a stretch too narrow for the nodes to find.
+        across = self.study.slices(np.array([row]), np.atleast_1d(inner.median())[:1], along=self.outer)
+        breaks = axis.coordinate(np.append(across.cuts, outer.support()))
+        return integrate(
+            integrand, panels_between(np.append(edges, breaks[(breaks > edges[0]) & (breaks < edges[-1])]))
+        )
+
+
+def _shared_edges(quantiles: Floats) -> Floats:
+    """Each truth's quantiles, moved to round binary numbers so that truths, and later calls, share their nodes."""
+    gaps = np.maximum(np.gradient(quantiles, axis=0), 1e-15 * np.abs(quantiles) + 1e-300)
+    unit = 2.0 ** np.floor(np.log2(gaps) - 0.5)
+    steps = quantiles / unit
+    return np.unique(np.vstack([np.floor(steps[:1]), np.rint(steps[1:-1]), np.ceil(steps[-1:])]) * unit)

@@ -1,0 +1,62 @@
+"""What every way of computing a study's chances has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.design.bridges import NEGLIGIBLE
+from exactbayes.design.crossings import Indices
+from exactbayes.laws import Law
+from exactbayes.results import Method, least_exact
+
+Truths: TypeAlias = Mapping[str, Floats | Law]
+"""For each parameter a flat array of true values, all of one length, or a design prior."""
+
+
+class Intractable(Exception):
+    """An exact method would take too long here. Simulation takes over."""
+
+
+class Chances(NamedTuple):
+    """The chance of each outcome, in each row of a study, at each truth.
+
+    Where the rows are looks, it is the chance of getting there and then having that outcome.
+    """
+
+    values: Floats
+    method: Method
+    error: float
+    replicates: int | None = None
+
+
+class Solver(ABC):
+    """The boundaries of one study, found once, and their probability at any truth."""
+
+    @abstractmethod
+    def chances(self, truths: Truths) -> Chances:
+        """A design prior may be among `truths` only if the study has closed forms for it."""
+
+
+def combined(values: Floats, parts: Sequence[Chances]) -> Chances:
+    """Values that were put together from these parts, and are as exact as the least exact of them."""
+    method = least_exact(*(part.method for part in parts))
+    return Chances(values, method, max(part.error for part in parts), parts[0].replicates)
+
+
+def count_of(truths: Truths) -> int:
+    return max((np.shape(value) or (1,))[0] for value in truths.values())
+
+
+def picked(truths: Truths, which: Indices | slice) -> dict[str, Floats | Law]:
+    return {name: value[which] if value.shape else value for name, value in truths.items()}
+
+
+def likely_range(law: Law) -> tuple[Floats, Floats]:
+    """For each row of a batch, a range that holds all but a negligible share of every truth's law."""
+    low, high = (np.atleast_2d(end) for end in law.support())
+    if not (law.is_discrete and np.max(high - low) <= 400):
+        low, high = np.atleast_2d(law.ppf(NEGLIGIBLE)), np.atleast_2d(law.isf(NEGLIGIBLE))
+    return low.min(axis=1), high.max(axis=1)

@@ -1,0 +1,104 @@
+"""Grids over the parameters, and the points of them that lie in an event or on its edge."""
+
+from collections.abc import Mapping
+from functools import reduce
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.design.axis import Axis
+from exactbayes.design.crossings import Flags
+from exactbayes.design.engine import Engine
+from exactbayes.design.landmarks import centre_and_width
+from exactbayes.design.single import FixedSolver
+from exactbayes.inference import AnyEvent, Event
+from exactbayes.notation import evaluate, names
+from exactbayes.numerics.roots import find_root
+
+Points = dict[str, Floats]
+
+
+def parameter_grid(engine: Engine, name: str, count: int) -> Floats:
+    """Sorted values of a parameter: over its range, and dense at each value where a line is drawn."""
+    study = engine.study
+    allowed = study.ranges[name]
+    axis = Axis(*allowed.bounds)
+    lines = np.array([edge for edge in study.plan.thresholds[name] if axis.low <= edge <= axis.high])
+    inner = axis.coordinate(lines[(lines > axis.low) & (lines < axis.high)])
+    centre = inner.mean() if inner.size else axis.coordinate(study.reference[name])[0]
+    fine = _resolution(engine, name, axis, centre)
+    steps = np.linspace(-1, 1, count)
+    if all(axis.ends):
+        broad = axis.low + (axis.high - axis.low) * (1 + np.sin(steps * np.pi / 2)) / 2
+    else:
+        cheap = isinstance(engine.exact, FixedSolver)
+        scale = 1.0 if any(axis.ends) else fine * np.sqrt(study.sizes.max())
+        reach = (20 if cheap else 4) if any(axis.ends) else (1e4 if cheap else 10)
+        broad = axis.value(centre + scale * np.sinh(steps * np.arcsinh(reach)))
+    near = axis.value(inner[:, None] + fine * np.sinh(3 * steps[::2]))
+    grid = np.unique(np.concatenate([broad, near.ravel(), lines, allowed.edges]))
+    return np.asarray(grid[allowed.contains(grid)])
+
+
+def _resolution(engine: Engine, name: str, axis: Axis, centre: float) -> float:
+    """How far the parameter's coordinate must move to shift some statistic by its own standard deviation."""
+    study, step = engine.study, 1e-4 * max(1.0, abs(centre))
+    rough = float(1 / np.sqrt(study.sizes.max()))
+    if not engine.has_laws:
+        return rough
+    truths = {other: np.repeat(value, 2) for other, value in study.reference.items()}
+    laws = study.laws({**truths, name: axis.value(np.array([centre, centre + step]))})
+    shifts = [np.abs(np.diff(middle[-1])) / width[-1, 0] for middle, width in map(centre_and_width, laws)]
+    return float(step / shift) if (shift := np.max(shifts)) > 0 else rough
+
+
+def points_in(event: AnyEvent, axes: Mapping[str, Floats], most: int) -> Points:
+    """The points of a grid that are in the event, thinned to about `most`, and those where the grid meets its edge."""
+    parts = [_product(axes, most)]
+    for simple in event.events:
+        if involved := [name for name in names(simple.expression) if len(axes.get(name, ())) > 1]:
+            parts += [on_edge(simple, edge, involved[-1], axes, most) for edge in simple.region.edges]
+    table = np.unique([np.concatenate([part[name] for part in parts]) for name in axes], axis=1)
+    inside = _in_closure(event, dict(zip(axes, table, strict=True)))
+    return dict(zip(axes, table[:, inside], strict=True))
+
+
+def on_edge(event: Event, edge: float, along: str, axes: Mapping[str, Floats], most: int) -> Points:
+    """Where lines along one parameter, through a grid of the others, cross an edge of the event."""
+    others = _product({name: values for name, values in axes.items() if name != along}, most)
+    if event.parameter == along:
+        line = axes[along]
+        kept = slice(None) if line[0] <= edge <= line[-1] else slice(0)
+        lines = len(next(iter(others.values()))) if others else 1
+        return {name: values[kept] for name, values in {**others, along: np.full(lines, edge)}.items()}
+
+    def excess(x: Floats, row: Floats) -> Floats:
+        values = {name: column[row.astype(int)] for name, column in others.items()}
+        return np.asarray(evaluate(event.expression, {**values, along: x}) - edge)
+
+    rows, line = np.arange(len(next(iter(others.values()))) if others else 1, dtype=float), axes[along]
+    signs = np.sign(excess(line[None, :], rows[:, None]))
+    row, left = np.nonzero(signs[:, 1:] * signs[:, :-1] <= 0)
+    roots = find_root(excess, line[left], line[left + 1], args=(rows[row],))
+    return {name: column[row] for name, column in others.items()} | {along: roots}
+
+
+def _product(axes: Mapping[str, Floats], most: int) -> Points:
+    free = sum(len(values) > 1 for values in axes.values())
+    count = max(3, int(most ** (1 / max(free, 1))))
+    thinned = [
+        values[np.unique(np.linspace(0, len(values) - 1, count).round().astype(int))]
+        for values in axes.values()
+    ]
+    return {name: mesh.ravel() for name, mesh in zip(axes, np.meshgrid(*thinned, indexing="ij"), strict=True)}
+
+
+def _in_closure(event: AnyEvent, points: Points) -> Flags:
+    if not isinstance(event, Event):
+        join = np.logical_and if event.op == "and" else np.logical_or
+        return np.asarray(reduce(join, (_in_closure(part, points) for part in event.parts)))
+    value = evaluate(event.expression, points)
+    size = reduce(np.maximum, (np.abs(points[name]) for name in names(event.expression) if name in points))
+    slack = 0.0 if event.parameter else 1e-12
+    touches = [np.abs(value - edge) <= slack * (size + abs(edge)) for edge in event.region.edges]
+    return np.asarray(reduce(np.logical_or, touches, event.region.contains(value)))

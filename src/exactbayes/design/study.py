@@ -1,0 +1,225 @@
+"""A plan at given sample sizes: its margins, its boundaries, and the laws of its statistics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Protocol
+
+import numpy as np
+
+from exactbayes.arrays import Floats, Real
+from exactbayes.design.axis import scan_grid
+from exactbayes.design.crossings import Indices, scan
+from exactbayes.design.inputs import Schedule
+from exactbayes.design.landmarks import centre_and_width, landmarks_of
+from exactbayes.design.partition import BOTH, REJECT, Partition
+from exactbayes.design.plan import Plan, Verdict
+from exactbayes.design.solver import Intractable, Truths
+from exactbayes.design.walk import walk
+from exactbayes.errors import Error
+from exactbayes.inference import Sampling, Situation, Statistic
+from exactbayes.inference.sampling import Sizes
+from exactbayes.laws import Law
+from exactbayes.laws.algebra import law_of
+from exactbayes.notation import Call, Name
+
+
+class Forecasting(Protocol):
+    """Gives the predictive power from the sizes and the statistics at an interim look."""
+
+    noise: float
+
+    def __call__(self, sizes: Sizes, values: Sequence[Floats]) -> Real: ...
+
+
+_TINY, _HUGE = 1e-300, 1e300
+_POINTS_AT_ONCE = 2**16
+_ONE_BY_ONE = 8
+
+
+def seen(statistic: int) -> str:
+    """The key under which truths may carry a statistic's value at an interim look."""
+    return f"statistic {statistic} so far"
+
+
+def seen_size(group: int) -> str:
+    return f"size of group {group} so far"
+
+
+@dataclass
+class Study:
+    plan: Plan
+    schedule: Schedule
+    hints: Truths = field(default_factory=dict)
+    """The truths that will be asked about, where they are known."""
+    level: float | None = None
+    """If given, a rule holds wherever its margin is at least this."""
+    reject_prevails: bool = False
+    """Whether rules may overlap, as they do for a while in the search for a threshold."""
+    forecast: Forecasting | None = None
+
+    def __post_init__(self) -> None:
+        self.sampling: Sampling = self.plan.sampling
+        self.statistics, self.ranges = self.sampling.statistics, self.sampling.ranges
+        self.sizes = self.schedule.sizes
+        self.sequential = self.schedule.sequential and len(self) > 1
+        self.verdicts = (
+            self.plan.verdicts(len(self)) if self.sequential else self.plan.verdicts(1) * len(self)
+        )
+        rows: dict[Verdict, list[int]] = {}
+        for row, verdict in enumerate(self.verdicts if self.sequential else ()):
+            rows.setdefault(verdict, []).append(row)
+        self.row_groups = [np.array(group) for group in rows.values()] or [np.arange(len(self))]
+        """The rows, in groups that have the same rules."""
+
+    def __len__(self) -> int:
+        return len(self.schedule)
+
+    def sizes_of(self, statistic: Statistic) -> Floats:
+        return np.asarray(self.sizes[statistic.group])
+
+    def _sizes(self, increments: bool) -> Floats:
+        return np.diff(self.sizes, prepend=0) if increments else self.sizes
+
+    def bounds(self, increments: bool = False) -> list[tuple[Floats, Floats]]:
+        """The least and the greatest value of each statistic in each row."""
+        zeros = np.zeros(len(self))
+        return [
+            (low + zeros, high + zeros) for low, high in self.sampling.bounds(tuple(self._sizes(increments)))
+        ]
+
+    @cached_property
+    def landmarks(self) -> dict[str, Floats]:
+        return landmarks_of(self.plan, self.hints)
+
+    @property
+    def reference(self) -> dict[str, Floats]:
+        """One truth under which any data could occur."""
+        return {name: values[:1] for name, values in self.landmarks.items()}
+
+    def laws(self, truths: Truths, increments: bool = False) -> Sequence[Law]:
+        """Each statistic's laws, with a row for each row of the study and a column for each truth."""
+        laws = self._laws(truths, increments)
+        if laws is None:
+            raise Intractable
+        return laws
+
+    def has_predictive(self, truths: Truths) -> bool:
+        return self._laws(truths, False) is not None
+
+    def _laws(self, truths: Truths, increments: bool) -> Sequence[Law] | None:
+        parameters = {name: truths[name] for name in self.ranges}
+        columns = self._sizes(increments)[:, :, None]
+        sizes = tuple(size - np.asarray(truths.get(seen_size(g), 0)) for g, size in enumerate(columns))
+        known = {name: value for name, value in parameters.items() if not isinstance(value, Law)}
+        if len(known) == len(parameters):
+            laws = self.sampling.laws(sizes, known)
+        else:
+            laws = self.sampling.predictive(sizes, parameters)
+        if laws is None or seen(0) not in truths:
+            return laws
+        pairs = enumerate(zip(self.statistics, laws, strict=True))
+        return [_pooled(statistic, law, np.asarray(truths[seen(i)])) for i, (statistic, law) in pairs]
+
+    def situation(self, rows: Indices, values: Sequence[Floats]) -> Situation:
+        sizes = tuple(self.sizes[:, rows])
+        situation = Situation(self.sampling.posterior(sizes, values), self.plan.hypotheses)
+        if self.forecast:
+            situation.predictive_power = partial(self.forecast, sizes, values[: len(self.statistics)])
+        return situation
+
+    def margins(self, rows: Indices, values: Sequence[Floats]) -> Floats:
+        """For rows that have the same rules, a margin for each comparison: positive exactly where it holds."""
+        if len(rows) > _POINTS_AT_ONCE:
+            parts = (slice(at, at + _POINTS_AT_ONCE) for at in range(0, len(rows), _POINTS_AT_ONCE))
+            return np.hstack([self.margins(rows[part], [each[part] for each in values]) for part in parts])
+        conditions = self.verdicts[rows[0]].conditions
+        margins = np.ones((len(conditions), len(rows)))
+        if not conditions:
+            return margins
+        situation = self.situation(rows, values)
+        for margin, condition in zip(margins, conditions, strict=True):
+            margin[:] = condition.margin(situation)
+            if self.level is None:
+                met = condition.met(np.where(np.isnan(margin), 0.0, margin))
+            else:
+                margin[:] = np.clip(margin, -_HUGE, _HUGE) - self.level
+                met = margin >= -1e-10 * (1 + abs(self.level))
+            margin[:] = np.where(met, np.maximum(margin, _TINY), np.minimum(margin, -_TINY))
+        return np.minimum(np.maximum(margins, -_HUGE), _HUGE)
+
+    def outcomes(self, row: int, values: Sequence[Floats]) -> Indices:
+        """The outcome for each of many data sets, by the rules themselves."""
+        margins = self.margins(np.full(len(values[0]), row), values)
+        if np.isnan(margins).any():
+            raise Error(
+                "The rule has no value for some simulated data. Check that its summaries always exist."
+            )
+        return self._apart(self.verdicts[row].outcome(margins > 0)[None], np.array([row]))[0]
+
+    @cached_property
+    def partition(self) -> Partition:
+        """The boundaries of the only statistic, in each row."""
+        return self.slices(np.arange(len(self)), None, along=0)
+
+    def slices(self, rows: Indices, others: Floats | None, along: int = 1) -> Partition:
+        """The boundaries of one statistic, in sorted `rows`, at the matching values of the other if there are two."""
+        places = [np.flatnonzero(np.isin(rows, group)) for group in self.row_groups[1:]]
+        if not places:
+            return self._slices(rows, others, along)
+        places = [each for each in (np.flatnonzero(np.isin(rows, self.row_groups[0])), *places) if each.size]
+        parts = [self._slices(rows[each], None if others is None else others[each], along) for each in places]
+        return Partition.stack(parts)[np.argsort(np.concatenate(places))]
+
+    def _slices(self, rows: Indices, others: Floats | None, along: int) -> Partition:
+        verdict, counts, every = self.verdicts[rows[0]], self.statistics[along].counts, np.arange(len(rows))
+        if not verdict.conditions:
+            return Partition(np.empty((len(rows), 0)), np.zeros((len(rows), 1), dtype=np.intp))
+
+        def margins(which: Indices, x: Floats) -> Floats:
+            values = [x] if others is None else [others[which], x] if along else [x, others[which]]
+            return self.margins(rows[which], values)
+
+        grid = self.grids[along]
+        if others is not None and len(rows) > _ONE_BY_ONE:
+            crossings = walk(margins, rows, others, lambda which: grid[rows[which]], counts)
+        elif len(rows) > _ONE_BY_ONE and not self.sampling.is_quick:
+            crossings = walk(
+                margins, 0 * rows, self.sizes[0, rows] + 1e-6 * rows, lambda which: grid[rows[which]], counts
+            )
+        else:
+            crossings = scan(margins, every, grid[rows], counts)
+        partition = Partition.of(crossings, verdict.outcome)
+        return Partition(partition.cuts, self._apart(partition.outcomes, rows))
+
+    @cached_property
+    def grids(self) -> list[Floats]:
+        """For each statistic, the values that a scan visits in each row."""
+        try:
+            laws = self.laws(self.landmarks)
+        except Error:
+            # Ranges are stated for one parameter at a time, so moving one alone may leave the model's domain.
+            laws = self.laws(self.reference)
+        density = 15 if len(laws) == 1 and self.sampling.is_quick else 7
+        return [
+            scan_grid(low[:, None], high[:, None], *centre_and_width(law), statistic.counts, density)
+            for statistic, law, (low, high) in zip(self.statistics, laws, self.bounds(), strict=True)
+        ]
+
+    def _apart(self, outcomes: Indices, rows: Indices) -> Indices:
+        if not (both := outcomes == BOTH).any():
+            return outcomes
+        if self.reject_prevails:
+            return np.where(both, REJECT, outcomes)
+        row = rows[both.any(axis=1).argmax()]
+        reject, accept = self.verdicts[row]
+        raise Error(
+            f'The rules overlap: at n = {self.schedule.describe(row)} some data meet both reject="{reject}" and '
+            f'accept="{accept}". Tighten one, so that no data can do both.'
+        )
+
+
+def _pooled(statistic: Statistic, increment: Law, so_far: Floats) -> Law:
+    if statistic.pools == "sum":
+        return increment.affine(1.0, so_far)
+    return law_of(Call(str(statistic.pools), (Name("new"), Name("old"))), {"new": increment, "old": so_far})

@@ -1,0 +1,27 @@
+"""A model's data before they are seen, for study design."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from exactbayes.errors import Error
+from exactbayes.inference import Sampling
+from exactbayes.models.sampling.rows import RowSampling
+from exactbayes.models.sampling.summed import SummedSampling
+
+if TYPE_CHECKING:
+    from exactbayes.models.model import Model
+
+
+@lru_cache(maxsize=32)
+def sampling_of(model: "Model") -> Sampling:
+    """By sufficient statistics where the model has them, and otherwise row by row."""
+    graph = model.graph
+    if not graph.parameters:
+        raise Error("This model has no parameter, so there is nothing for a study to find out.")
+    if unknown := [name for name in (*graph.covariates, *graph.indexes) if name not in (*graph.columns, "i")]:
+        raise Error(
+            f"A design needs the values of {unknown[0]} in advance. Give them to the model, as in "
+            f"eb.Model(text, {unknown[0]}=[0, 1, 2]): the observations then take those values in turn."
+        )
+    summed = all(each.likelihood().is_summarised and not each.groupings for each in graph.observed.values())
+    return SummedSampling.of(model) if summed else RowSampling(model)

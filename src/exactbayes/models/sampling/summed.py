@@ -1,0 +1,309 @@
+"""Studies of a model with sufficient statistics."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats, Real
+from exactbayes.errors import Error
+from exactbayes.inference import Posterior, Sampling
+from exactbayes.inference.sampling import Sizes, State, Truth
+from exactbayes.laws import GammaPower, Law, Normal
+from exactbayes.laws.algebra import law_of
+from exactbayes.models.binding import Batch, Data, Sums
+from exactbayes.models.conjugate import ConjugatePosterior, closed_form
+from exactbayes.models.graph import Observed
+from exactbayes.models.sampling.parts import Part, known_centre, pooled, sufficient_parts
+from exactbayes.models.sampling.rows import VALUES_AT_ONCE, ModelSampling, require_planned_covariates
+from exactbayes.models.symbolic import ONE, evaluate, to_node, to_sympy
+from exactbayes.notation import Call, Copies, Name, Node, names, substitute
+
+if TYPE_CHECKING:
+    from exactbayes.models.model import Model
+
+_COUNT = "number of rows"
+
+
+class SummedSampling(ModelSampling):
+    """The state of a study is the value of each of `parts`, which are listed by group.
+
+    If `is_literal`, those values come from simulated rows even where their laws are known.
+    """
+
+    def __init__(self, model: "Model", parts: list[list[Part]], is_literal: bool) -> None:
+        super().__init__(model)
+        self.parts, self.is_literal = parts, is_literal
+        self.variables = list(self.graph.observed.values())
+        self.centres = [known_centre(variable) for variable in self.variables]
+        self.statistics = tuple(
+            part.statistic(variable, group)
+            for group, variable in enumerate(self.variables)
+            for part in parts[group]
+        )
+        self.smallest_size = 1 + any(part.kind == "scatter" for each in parts for part in each)
+
+    @classmethod
+    def of(cls, model: "Model") -> "SummedSampling":
+        variables = model.graph.observed.values()
+        is_literal = any(variable.covariates or variable.is_vector for variable in variables)
+        return cls(model, [sufficient_parts(variable) for variable in variables], is_literal)
+
+    def _reach(self, variable: Observed, part: Part) -> tuple[float, float]:
+        """The range of an extreme. Where a parameter bounds the data, its prior bounds that in turn."""
+        low, high = map(float, part.bounds(1.0))
+        end = variable.density.high if part.kind == "max" else variable.density.low
+        if part.function != variable.symbol or len(end.free_symbols) != 1:
+            return low, high
+        (symbol,) = end.free_symbols
+        if symbol.name not in self.ranges or (prior := self.model.prior_of(symbol.name)) is None:
+            return low, high
+        ends = evaluate(end, {symbol.name: np.array(prior.support(), dtype=float)})
+        return (low, min(high, ends.max())) if part.kind == "max" else (max(low, ends.min()), high)
+
+    def _by_group(self, values: Sequence[Any]) -> Iterator[tuple[Observed, list[Part], list[Any]]]:
+        remaining = iter(values)
+        for variable, parts in zip(self.variables, self.parts, strict=True):
+            yield variable, parts, list(islice(remaining, len(parts)))
+
+    def _data(self, sizes: Sizes, values: Sequence[Floats]) -> Data:
+        batches = []
+        for (variable, parts, own), n, centred in zip(
+            self._by_group(values), sizes, self.centres, strict=True
+        ):
+            sums = Sums(n)
+            for part, value in zip(parts, own, strict=True):
+                part.record(sums, value)
+            if centred:
+                # Any mean will do for the posterior, if the scatter about it makes up the same sum of squares.
+                function, centre = centred
+                offset = sums.totals.setdefault(function, n * centre) - n * centre
+                sums.scatter.setdefault((function, function), np.maximum(own[0] - offset**2 / n, 0))
+            batches.append(Batch(variable, sums))
+        return Data(tuple(batches))
+
+    def posterior(self, sizes: Sizes, values: Sequence[Floats]) -> Posterior:
+        return self.model.posterior_of(self._data(sizes, values))
+
+    @cached_property
+    def is_quick(self) -> bool:  # type: ignore[override]
+        sizes = (np.full(1, 30.0),) * len(self.groups)
+        inside = [_point_between(*ends) for ends in self.bounds(sizes)]
+        try:
+            return closed_form(self.model, self._data(sizes, inside)) is not None
+        except Error:
+            return True
+
+    def marginals(self, posterior: Posterior) -> Mapping[str, Law] | None:
+        if isinstance(posterior, ConjugatePosterior):
+            return {name: posterior.laws[name] for name in self.ranges}
+        return super().marginals(posterior)
+
+    def bounds(self, sizes: Sizes) -> Sequence[tuple[Real, Real]]:
+        return [
+            self._reach(variable, part) if part.kind in ("max", "min") else part.bounds(n)
+            for variable, parts, n in zip(self.variables, self.parts, sizes, strict=True)
+            for part in parts
+        ]
+
+    def laws(self, sizes: Sizes, truth: Truth) -> Sequence[Law] | None:
+        laws = self._laws(sizes, truth) if self._has_laws else None
+        if laws and any(statistic.pools in ("max", "min") for statistic in self.statistics):
+            for law, statistic, (low, high) in zip(laws, self.statistics, self.bounds(sizes), strict=True):
+                if np.any(law.support()[0] < low) or np.any(law.support()[1] > high):
+                    raise Error(
+                        f"At these true values {statistic.name} can fall outside the support that the prior allows, "
+                        "where there is no posterior. Widen the prior, or keep the true values within it."
+                    )
+        return laws
+
+    def predictive(self, sizes: Sizes, truth: Mapping[str, Real | Law]) -> Sequence[Law] | None:
+        uncertain = [name for name, value in truth.items() if isinstance(value, Law)]
+        shared = (
+            sum(len(parts) for v, parts in zip(self.variables, self.parts, strict=True) if name in v.parents)
+            for name in uncertain
+        )
+        if not self._has_laws or max(shared) > 1:
+            return None
+        try:
+            laws = self._laws(sizes, truth)
+        except Error:
+            return None
+        return laws if laws and all(law.method == "closed form" for law in laws) else None
+
+    @cached_property
+    def _has_laws(self) -> bool:
+        """Whether the algebra has a closed form for each statistic, and they are independent."""
+        if self.is_literal:
+            return False
+        trial = {
+            name: _point_between(*allowed.intervals[-1][:2], share=0.3)
+            for name, allowed in self.ranges.items()
+        }
+        try:
+            laws = self._laws((np.array([[3.0], [5.0]]),) * len(self.groups), trial)
+        except Error:
+            return False
+        return laws is not None and all(
+            law.method == "closed form" and law.is_discrete == law.has_atoms == statistic.counts
+            for law, statistic in zip(laws, self.statistics, strict=True)
+        )
+
+    def _laws(self, sizes: Sizes, truth: Mapping[str, Real | Law]) -> list[Law] | None:
+        laws: list[Law] = []
+        for variable, parts, nodes, n in zip(self.variables, self.parts, self._nodes, sizes, strict=True):
+            given = {**variable.laws, **{name: truth[name] for name in variable.parents}, _COUNT: n}
+            if [part.kind for part in parts] == ["sum", "scatter"]:
+                if not isinstance(row := law_of(nodes[0].children[0], given), Normal):
+                    return None
+                laws += [
+                    Normal(n * row.loc, np.sqrt(n) * row.scale),
+                    GammaPower((n - 1) / 2, 2 * row.scale**2),
+                ]
+            elif len(parts) > 1:
+                return None
+            else:
+                laws += [law_of(node, given) for node in nodes]
+        return laws
+
+    @cached_property
+    def _nodes(self) -> list[list[Node]]:
+        """Each sum and extreme as an expression in draws."""
+        return [
+            [
+                Copies(part.kind, _of_one_draw(to_node(part.function), variable), Name(_COUNT))
+                for part in parts
+                if part.kind != "scatter"
+            ]
+            for variable, parts in zip(self.variables, self.parts, strict=True)
+        ]
+
+    def block(self, sizes: Sizes) -> int:
+        return 2**13 if self.is_quick else 32
+
+    def advance(
+        self, state: State | None, before: Sizes, after: Sizes, truth: Truth, rng: np.random.Generator
+    ) -> State:
+        studies = len(np.atleast_1d(next(iter(truth.values()))))
+        added = tuple(new - old for new, old in zip(after, before, strict=True))
+        laws = self.laws(added, truth) if np.min(added) >= self.smallest_size else None
+        drawn = (
+            [np.asarray(law.rvs(studies, rng), dtype=float) for law in laws]
+            if laws
+            else [None] * len(self.statistics)
+        )
+        carried: list[Floats] = []
+        groups = zip(self._by_group(drawn), self._by_group(state or drawn), before, after, strict=True)
+        for (variable, parts, fresh), (_, _, old), start, stop in groups:
+            if not laws:
+                fresh = self._from_rows(variable, parts, int(start), int(stop), truth, rng)
+            carried += (
+                fresh if state is None else pooled(parts, old, fresh, float(start), float(stop - start))
+            )
+        return tuple(carried)
+
+    def _from_rows(
+        self,
+        variable: Observed,
+        parts: list[Part],
+        start: int,
+        stop: int,
+        truth: Truth,
+        rng: np.random.Generator,
+    ) -> list[Floats]:
+        studies = len(np.atleast_1d(next(iter(truth.values()))))
+        if stop - start > VALUES_AT_ONCE:
+            raise Error("Simulating every row is limited to a million rows between looks. Use a smaller n.")
+        so_far: list[Floats] = []
+        for low in range(start, stop, step := max(1, VALUES_AT_ONCE // studies)):
+            high = min(low + step, stop)
+            drawn = self.draw_rows(variable, low, high, truth, rng).reshape(studies, high - low, -1)
+            rows = {symbol.name: drawn[..., j] for j, symbol in enumerate(variable.symbols)}
+            fresh = [
+                part.of_rows(rows | self.covariates(variable, low, high), drawn.shape[:2]) for part in parts
+            ]
+            so_far = pooled(parts, so_far, fresh, low - start, high - low) if so_far else fresh
+        return so_far
+
+    def observe(self, **data: Any) -> tuple[Sizes, Sequence[Floats]]:
+        sizes, values = [], []
+        for parts, batches in zip(self.parts, self.observed_batches(data), strict=True):
+            (seen,) = (batch for batch in batches if batch.censoring is None)
+            require_planned_covariates(self, seen)
+            if len(batches) > 1 and not (len(parts) == 1 and all(_only_adds_time(each) for each in batches)):
+                raise Error(
+                    f"Censored values of {seen.variable.name} can enter a design only where they just add to the "
+                    "total time at risk, as with exponential times to an event."
+                )
+            sizes.append(float(seen.n))
+            for part in parts:
+                if any(value is None for value in (each := [part.of_batch(batch) for batch in batches])):
+                    raise Error(
+                        f"The design needs {part.statistic(seen.variable, 0).name}. Give it, or the raw values."
+                    )
+                values.append(np.asarray(sum(each), dtype=float))
+        return tuple(sizes), values
+
+    def determines(self, statistic: Node) -> bool:
+        batches = []
+        for variable, parts in zip(self.variables, self.parts, strict=True):
+            batches.append(Batch(variable, sums := Sums(np.float64(3))))
+            for part in parts:
+                part.record(sums, np.float64(1))
+        try:
+            Data(tuple(batches)).observed(self.graph, statistic)
+        except Error:
+            return False
+        return True
+
+    def literal(self, statistics: Sequence[Node] = ()) -> Sampling:
+        parts = [list(each) for each in self.parts]
+        for statistic in (self.graph.inline(each) for each in statistics if not self.determines(each)):
+            groups = [group for group, name in enumerate(self.groups) if name in names(statistic)]
+            if len(groups) != 1 or not isinstance(statistic, Call):
+                raise statistic.refuse(
+                    f"Expected a statistic of one observed variable, such as sum({self.groups[0]})."
+                )
+            variable = self.variables[groups[0]]
+            columns = {each.name: each for each in variable.symbols} | {
+                c: self.graph.symbols[c] for c in variable.covariates
+            }
+            function = to_sympy(statistic.arguments[0], columns)
+            wanted = [
+                Part(
+                    "max" if statistic.name == "max" else "min" if statistic.name == "min" else "sum",
+                    function,
+                )
+            ]
+            wanted += [Part("scatter", function, function)] * (statistic.name in ("var", "sd"))
+            parts[groups[0]] += [part for part in wanted if part not in parts[groups[0]]]
+        return SummedSampling(self.model, parts, is_literal=True)
+
+
+def _of_one_draw(function: Node, variable: Observed) -> Node:
+    return substitute(function, {variable.name: variable.plain_node})
+
+
+def _only_adds_time(batch: Batch) -> bool:
+    """Whether its rows add to the same sums as uncensored ones do, and censored ones add nothing to the count."""
+    own, usual = batch.split, batch.variable.likelihood().split
+    if batch.censoring is None or own is None or usual is None or own.squares:
+        return batch.censoring is None
+    expected = {
+        f: rest
+        for f, numbers in usual.linear.items()
+        if (rest := {k: v for k, v in numbers.items() if k is not ONE})
+    }
+    return {f: numbers for f, numbers in own.linear.items() if f is not ONE} == {
+        f: v for f, v in expected.items() if f is not ONE
+    }
+
+
+def _point_between(low: Real, high: Real, share: float = 0.5) -> Floats:
+    if np.isfinite(low).all() and np.isfinite(high).all():
+        return np.atleast_1d(low + share * (high - low))
+    return np.atleast_1d(
+        low + share if np.isfinite(low).all() else high - share if np.isfinite(high).all() else share
+    )
