@@ -72,6 +72,26 @@ class Integral:
         return max(WORST_ERROR, 1e3 * self.rtol) + 256 * EPSILON * np.abs(log_value)
 
     @cached_property
+    def support(self) -> tuple[float, float]:
+        """The limits, drawn in to the walls beyond which the integrand is zero."""
+        x, walls = self.survey.x, np.isin(self.survey.x, self.survey.anchors)
+        live = np.flatnonzero(self.survey.logs > -np.inf)
+        if not live.size:
+            return self.low, self.high
+        first, last = max(live[0] - 1, 0), min(live[-1] + 1, x.size - 1)
+        low = x[first : live[0] + 1][walls[first : live[0] + 1]]
+        high = x[live[-1] : last + 1][walls[live[-1] : last + 1]]
+        return float(low.max(initial=self.low)), float(high.min(initial=self.high))
+
+    @property
+    def found_breaks(self) -> Floats:
+        """The cliffs, jumps and singular points that the survey met inside the support."""
+        (low, high), anchors = self.support, self.survey.anchors
+        singular_zero = any(end.end == 0 and abs(end.rate - 1) > 1e-6 for end in self.survey.ends)
+        inner: Floats = anchors[(anchors > low) & (anchors < high) & ((anchors != 0) | singular_zero)]
+        return inner
+
+    @cached_property
     def _cumulative(self) -> Cumulative:
         return Cumulative(self._cover, self.survey.ends, self.log_value)
 
@@ -129,37 +149,41 @@ class Integral:
 
         An absolute error `atol` in the share is allowed, which spares random draws the slow work in the tails.
         """
-        share = np.asarray(share, dtype=float)
-        x = np.full(share.shape, np.nan)
-        for flipped, which in ((False, (share > 0) & (share <= 0.5)), (True, (share > 0.5) & (share < 1))):
+        near, far = np.log(share), np.log1p(np.negative(share))
+        return self.point_with_tails(far, near, atol) if upper else self.point_with_tails(near, far, atol)
+
+    @np.errstate(all="ignore")
+    def point_with_tails(self, log_below: ArrayLike, log_above: ArrayLike, atol: float = 0.0) -> Floats:
+        """The quantile, from the logs of the shares on both sides of it. The smaller is the one that counts."""
+        below, above = np.broadcast_arrays(log_below, log_above)
+        x = np.full(below.shape, np.nan)
+        for upper, logs, which in ((False, below, below <= above), (True, above, above < below)):
             if which.any():
-                tails = 1 - share[which] if flipped else share[which]
-                blocks = np.array_split(tails, 1 + tails.size // 8192)
-                x[which] = np.concatenate(
-                    [self._tail_point(block, upper != flipped, atol) for block in blocks]
-                )
+                blocks = np.array_split(logs[which], 1 + np.count_nonzero(which) // 8192)
+                x[which] = np.concatenate([self._tail_point(block, upper, atol) for block in blocks])
         return x
 
-    def _tail_point(self, share: Floats, upper: bool, atol: float) -> Floats:
+    def _tail_point(self, log_share: Floats, upper: bool, atol: float) -> Floats:
+        share = np.exp(log_share)
         x, error = self._cumulative.invert(share, upper=upper)
-        doubtful = ~(error <= self.part_error * share + atol)
-        if doubtful.any():
+        doubtful = ~(error < self.part_error * share + atol)
+        if not doubtful.any():
+            return x
 
-            def excess(points: Floats, goal: Floats) -> Floats:
-                if upper:
-                    return goal - self.log_share(points, np.inf)
-                return self.log_share(-np.inf, points) - goal
+        def excess(points: Floats, goal: Floats) -> Floats:
+            gap = goal - self.log_share(points, np.inf) if upper else self.log_share(-np.inf, points) - goal
+            return np.where(np.abs(gap) < self.part_error / 100, 0, gap)
 
-            start, goal = x[doubtful], np.log(share[doubtful])
-            step = np.exp(goal + self.log_value - values_of(self.log_f, start))
-            slip = np.where(np.isfinite(step), step, 0) * np.minimum(error / share, 1)[doubtful]
-            x[doubtful] = solve_increasing(excess, start, slip, self.low, self.high, args=(goal,), rtol=1e-14)
+        start, goal = x[doubtful], log_share[doubtful]
+        step = np.exp(np.log(error[doubtful]) + self.log_value - values_of(self.log_f, start))
+        step = np.fmin(step, np.abs(start - self.survey.x[self.survey.logs.argmax()]))
+        x[doubtful] = solve_increasing(excess, start, step, self.low, self.high, args=(goal,))
         return x
 
     @np.errstate(all="ignore")
     def expect(self, g: Callable[[Floats], Any], breaks: ArrayLike = ()) -> float:
         """The weighted mean of `g`: ±inf if it diverges, and NaN if it does so in both directions."""
-        quick = self._expect_on_panels(g)
+        quick = self.expect_on_panels(g)
         if quick is not None:
             return quick
         above = self.log_expect(lambda x: np.log(np.maximum(g(x), 0.0)), breaks)
@@ -182,7 +206,8 @@ class Integral:
             return np.inf
         return weighted.log_value - self.log_value
 
-    def _expect_on_panels(self, g: Callable[[Floats], Any]) -> float | None:
+    @np.errstate(all="ignore")
+    def expect_on_panels(self, g: Callable[[Floats], Any]) -> float | None:
         """The mean from the nodes at hand, if `g` is smooth on them and leaves the rest negligible."""
         panels, found = self._cover.panels, self.survey
         values = values_of(g, panels.nodes) * panels.heights

@@ -34,13 +34,15 @@ NEGLIGIBLE = 33.0
 class Survey:
     """The log integrand `logs` at sorted points `x`.
 
-    No panel may span one of the `walls`. Features grow in proportion to the distance from the nearest of the
+    No panel may span one of the `walls`; the `anchors` among them are zero, limits, cliffs and singular points.
+    Features grow in proportion to the distance from the nearest of the
     `poles`. The `ends` stand for the stretches that are too close to infinity or a singularity to sample.
     """
 
     x: Floats
     logs: Floats
     walls: Floats
+    anchors: Floats
     poles: Floats
     peaks: Floats
     ends: tuple[PowerEnd, ...]
@@ -284,7 +286,9 @@ class _Scan:
         peaks = self.peaks[np.abs(self.peaks) > _NEAR]
         poles = np.unique(np.concatenate([self.anchors, peaks]))
         marks = [walls, peaks[:32], self.hints if self.hints.size <= 32 else self.hints[:0]]
-        return Survey(x[order], logs[order], np.unique(np.concatenate(marks)), poles, self.peaks, found)
+        return Survey(
+            x[order], logs[order], np.unique(np.concatenate(marks)), self.anchors, poles, self.peaks, found
+        )
 
     def _end_at(self, end: float, side: int) -> PowerEnd | None:
         """The power law that leads to `end` from above (side 1) or from below, if there is one."""
