@@ -102,7 +102,7 @@ class Lattice(Law):
         tried = clip(guess + as_leading(_OFFSETS, np.ndim(guess)), low, high)
         reached = margin(self, tried, lower, upper) >= 0
         fails = np.where(reached, low - 1, tried).max(axis=0)
-        passes = np.where(reached, tried, high).min(axis=0)
+        passes = np.min(where(reached, tried, high), axis=0)
         if all_of(passes - fails <= 1):
             return passes
         fails = where(passes == np.inf, np.inf, fails)

@@ -10,6 +10,7 @@ from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Closed, Law, Pair
+from exactbayes.laws.region import Region
 from exactbayes.numerics.logs import Numbers, all_of, any_of, as_floats, clip, complementary, quiet, where
 from exactbayes.results import Method, least_exact
 
@@ -64,6 +65,10 @@ class Mixture(_OfSeveral):
     def weights(self) -> Floats:
         """The probability of each component, along the first axis."""
         return np.exp(np.broadcast_arrays(*self.log_weights))
+
+    @property
+    def domain(self) -> Region:
+        return reduce(Region.__or__, (law.domain for law in self.laws))
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "Mixture", {"weights": self.weights, "laws": list(self.laws)}

@@ -20,7 +20,8 @@ def number(value: Any) -> str:
         return f"[{', '.join(map(number, items))}]"
     if not isinstance(value, int | float | np.number):
         return str(value)
-    digits = len(f"{abs(value):.0f}") + 1 if 1e5 <= abs(value) < 1e15 else _DIGITS
+    size = abs(float(value))
+    digits = len(f"{size:.0f}") + 1 if 1e5 <= size < 1e15 else _DIGITS
     return f"{value + 0.0:.{digits}g}".replace("e+", "e")
 
 

@@ -55,8 +55,10 @@ class Truncated(Law):
 
     @property
     def atoms(self) -> Floats:
+        if isinstance(self.base, Lattice):
+            return _on_interval(self.base, self.low, self.high, self.closed).atoms
         atoms = self.base.atoms
-        return atoms[Interval(np.min(self.low), np.max(self.high), *self.closed).contains(atoms)]
+        return atoms.compress(Interval(np.min(self.low), np.max(self.high), *self.closed).contains(atoms))
 
     @property
     def breaks(self) -> tuple[Numbers, ...]:
