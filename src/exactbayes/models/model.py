@@ -291,7 +291,11 @@ class Model(Experiment):
         own = self.graph.parameters.get(parameter)
         if own is None and parameter not in self.graph.definitions and "[" not in parameter:
             structure.parameter_named(self.graph, parameter)
-        if own is None or own.parents or own.index or own.is_vector:
+        # Group parameters belong to the likelihood, so their mean or spread may be fixed.
+        is_parent = any(
+            parameter in each.parents and not each.index for each in self.graph.parameters.values()
+        )
+        if own is None or own.parents or own.index or own.is_vector or is_parent:
             raise Error(
                 f"A hypothesis can fix only a parameter whose prior is independent of the others, and {parameter} is "
                 "not one: the Bayes factor would depend on how it is written. Write a model for each hypothesis and "

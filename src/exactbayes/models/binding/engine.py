@@ -11,11 +11,7 @@ from exactbayes.models.binding.rows import need, need_span, outside
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Observed
 from exactbayes.models.graph.mixtures import whole_condition
-from exactbayes.models.symbolic import Expr, evaluate, names_in, text_of, to_node
-
-
-def _is_written(function: Expr) -> bool:
-    return notation.is_arithmetic(to_node(function))
+from exactbayes.models.symbolic import Expr, evaluate, is_written, names_in, text_of, to_node
 
 
 def _checks(variable: Observed) -> tuple[list[Expr], list[Expr]]:
@@ -35,7 +31,7 @@ def can_reduce(variable: Observed) -> bool:
     # A count has few distinct values, from which any function of it alone can be summed.
     by_tally = variable.is_discrete and not variable.covariates and not likelihood.split.squares
     summed = () if by_tally else (*likelihood.split.statistics, *likelihood.split.carriers)
-    return all(map(_is_written, (*summed, *conditions, *whole)))
+    return all(map(is_written, (*summed, *conditions, *whole)))
 
 
 def reduce(
@@ -48,7 +44,7 @@ def reduce(
     is_bounded = variable.span != (-np.inf, np.inf) or bool(variable.likelihood().edges)
     summed = (*split.statistics, *split.carriers)
     own = [x] if thorough or is_bounded else []
-    functions = list(dict.fromkeys([*own, *filter(_is_written, summed), *conditions, *whole])) or [x]
+    functions = list(dict.fromkeys([*own, *filter(is_written, summed), *conditions, *whole])) or [x]
     names = {name: notation.Name(column) for name, column in columns.items()}
     spread, extremes = thorough or bool(split.crossed), bool(own or conditions or split.crossed)
     nodes = [notation.substitute(to_node(each), names) for each in functions]

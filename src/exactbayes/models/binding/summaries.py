@@ -13,7 +13,7 @@ from exactbayes.models.binding.batch import Batch, spread_name
 from exactbayes.models.binding.consistency import check_summaries, require_equal
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Observed
-from exactbayes.models.symbolic import Expr, constant, evaluate, text_of, to_sympy
+from exactbayes.models.symbolic import Expr, constant, evaluate, is_written, text_of, to_sympy
 from exactbayes.models.symbolic.symbols import IsZero
 from exactbayes.notation import Call, Name
 from exactbayes.numerics.logs import all_of, any_of, quiet
@@ -21,6 +21,7 @@ from exactbayes.numerics.logs import all_of, any_of, quiet
 _LARGEST_COUNT = 2.0**53
 
 
+@lru_cache(maxsize=256)
 def statistics_of(variable: Observed) -> tuple[str, ...] | None:
     """The sufficient statistics, as summaries spell them; None if nothing short of the rows will do."""
     likelihood = variable.likelihood()
@@ -28,6 +29,8 @@ def statistics_of(variable: Observed) -> tuple[str, ...] | None:
         return None
     if any(isinstance(each, IsZero) for each in likelihood.split.statistics) and variable.is_discrete:
         return ("n", "counts")
+    if not all(map(is_written, likelihood.split.statistics)):
+        return None
     sums = [f"sum({text_of(each)})" for each in likelihood.split.statistics]
     spreads = [spread_name(*pair) for pair in likelihood.split.spreads]
     return (
@@ -46,7 +49,7 @@ def edge_sides(variable: Observed) -> list[bool]:
 @quiet
 def from_summaries(variable: Observed, given: Mapping[Any, Any], covariates: Mapping[str, float]) -> Batch:
     """`covariates` are those that are the same in every row."""
-    if not variable.likelihood().is_summarised:
+    if statistics_of(variable) is None:
         raise Error(
             f"No summaries are sufficient for {variable.name} ~ {variable.node}. Give the raw values."
         )

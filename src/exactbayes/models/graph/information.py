@@ -1,4 +1,4 @@
-"""The Fisher information that one observation holds about one parameter, up to a constant factor."""
+"""The Fisher information that one observation holds about one parameter."""
 
 import sympy as sp
 
@@ -19,16 +19,19 @@ _LARGEST_TO_FACTOR = 200
 
 
 def root_information(representation: Representation, density: Density, symbol: Expr) -> Expr | None:
-    """Its square root, which is Jeffreys' prior; None where it has no formula."""
+    """Its square root up to a constant, which is Jeffreys' prior; None where it has no formula."""
     if (kernel := invariant_kernel(representation, symbol)) is not None:
         return kernel
+    found = information(representation, density, symbol)
+    if found is None or found == 0 or sp.count_ops(found) > _LARGEST_TO_FACTOR:
+        return None
+    return sp.Pow(sp.factor(found).as_independent(symbol, as_Add=False)[1], sp.S.Half, evaluate=False)
+
+
+def information(representation: Representation, density: Density, symbol: Expr) -> Expr | None:
     if any(symbol in bound.free_symbols for bound in (density.low, density.high, *density.conditions)):
         return None
-    information = _curved(representation, symbol) or _exponential_family(density, symbol)
-    if information is None or sp.count_ops(information) > _LARGEST_TO_FACTOR:
-        return None
-    factored = sp.factor(information).as_independent(symbol, as_Add=False)[1]
-    return sp.Pow(factored, sp.S.Half, evaluate=False)
+    return _curved(representation, symbol) or _exponential_family(density, symbol)
 
 
 def _curved(representation: Representation, symbol: Expr) -> Expr | None:
@@ -42,16 +45,27 @@ def _curved(representation: Representation, symbol: Expr) -> Expr | None:
 
 def _exponential_family(density: Density, symbol: Expr) -> Expr | None:
     """For the log density T(x) a(t) + b(t), the score's mean of 0 gives E T = -b'/a', and so the information."""
-    parts = split(density.log, names_in(density.log) - {each.name for each in density.symbols})
-    if parts is None or parts.squares:
+    slopes = score_terms(density, symbol)
+    if slopes is None:
         return None
-    slopes: dict[Expr, Expr] = {}
-    for function, numbers in parts.linear.items():
-        for statistic, number in numbers.items():
-            slopes[statistic] = slopes.get(statistic, 0) + constant(number) * function.diff(symbol)
-    b = slopes.pop(sp.S.One, sp.S.Zero)
-    moving = {statistic: slope for statistic, slope in slopes.items() if slope != 0}
-    if len(moving) != 1:
-        return None
-    (a,) = moving.values()
+    a, b = slopes
     return b * a.diff(symbol) / a - b.diff(symbol)
+
+
+def score_terms(density: Density, symbol: Expr) -> tuple[Expr, Expr] | None:
+    """a' and b', if the log density is T(x) a(t) + b(t) and what is free of t."""
+    terms = [term for term in sp.Add.make_args(density.log) if term.has(symbol)]
+    parts = split(sp.Add(*terms), names_in(density.log) - {each.name for each in density.symbols})
+    if parts is None:
+        return None
+    products = [(s, constant(n) * f) for f, numbers in parts.linear.items() for s, n in numbers.items()]
+    for weight, coefficients in parts.squares:
+        products += [
+            (s * t, weight * a * b) for s, a in coefficients.items() for t, b in coefficients.items()
+        ]
+    slopes: dict[Expr, Expr] = {}
+    for statistic, function in products:
+        slopes[statistic] = slopes.get(statistic, 0) + function.diff(symbol)
+    b = slopes.pop(sp.S.One, sp.S.Zero)
+    first, *others = [slope for slope in slopes.values() if slope != 0] or [None]
+    return None if first is None or any((other / first).has(symbol) for other in others) else (first, b)

@@ -208,16 +208,22 @@ def _at(log: Expr, name: str, value: Any) -> Any:
 
 
 def _continuous(density: Density, low: float, high: float) -> Law | None:
-    from exactbayes.laws.numerical import DensityLaw
-    from exactbayes.numerics.quadrature import Divergent
-
     (symbol,) = density.symbols
     terms = features_of(density.log, symbol)
     try:
-        if terms is not None and (match := recognise(Kernel(terms, low, high))):
-            return match.law
-        return DensityLaw(partial(_at, density.log, symbol.name), laws.Region.interval(low, high))
-    except (Improper, Divergent):
+        match = None if terms is None else recognise(Kernel(terms, low, high))
+    except Improper:
+        return None
+    return match.law if match else _by_quadrature(density, low, high)
+
+
+def _by_quadrature(density: Density, low: float, high: float) -> Law | None:
+    from exactbayes.laws.numerical import DensityLaw
+    from exactbayes.numerics.quadrature import Divergent
+
+    try:
+        return DensityLaw(partial(_at, density.log, density.symbols[0].name), laws.Region.interval(low, high))
+    except Divergent:
         return None
 
 

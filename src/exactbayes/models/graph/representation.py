@@ -1,7 +1,7 @@
 """A random expression in terms of standard variables: the form from which densities and roles are read."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -36,11 +36,11 @@ class Source(NamedTuple):
     is_discrete: bool
     node: Node | None = None
 
-    def as_node(self) -> Node:
+    def as_node(self, node_of: Callable[[Expr], Node]) -> Node:
         if self.node is not None:
             return self.node
         arguments = [
-            Items(tuple(map(to_node, a))) if isinstance(a, tuple) else to_node(a) for a in self.arguments
+            Items(tuple(map(node_of, a))) if isinstance(a, tuple) else node_of(a) for a in self.arguments
         ]
         if self.kind == "BetaPrime":
             return Binary("/", *(Draw("Gamma", (shape, Number(1))) for shape in arguments))
@@ -154,7 +154,9 @@ class Representation:
 
     def node_of(self, expression: Expr) -> Node:
         """The expression in the notation again, for the algebra of laws."""
-        leaves = {symbol: self.sources[symbol].as_node() for symbol in self.sources_in(expression)}
+        leaves = {
+            symbol: self.sources[symbol].as_node(self.node_of) for symbol in self.sources_in(expression)
+        }
         return to_node(unmarked(expression), leaves)
 
     def note_requirements(self, node: Node) -> None:

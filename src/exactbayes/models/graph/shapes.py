@@ -10,7 +10,7 @@ from exactbayes.laws.algebra import law_of
 from exactbayes.models.graph.change_of_variables import transform
 from exactbayes.models.graph.mixtures import branches, mix, point
 from exactbayes.models.graph.numerical import LawCurve
-from exactbayes.models.graph.representation import Representation
+from exactbayes.models.graph.representation import Representation, flatten
 from exactbayes.models.graph.standards import REPRESENTATIONS, STANDARDS, Shape
 from exactbayes.models.symbolic import Expr, Layer, constant, peel
 from exactbayes.models.symbolic.symbols import Opaque, Routine, unmarked
@@ -20,7 +20,7 @@ def shape_of(representation: Representation, expression: Expr) -> Shape | None:
     """The symbolic density, or None if only the numerical law of the whole expression will do."""
     parts = []
     for weight, branch in branches(representation, expression):
-        if (shape := _unmixed(representation, branch)) is None:
+        if representation.sources_in(weight) or (shape := _unmixed(representation, branch)) is None:
             return None
         parts.append((weight, shape))
     return parts[0][1] if len(parts) == 1 else mix(parts)
@@ -48,7 +48,10 @@ def _apply(shape: Shape | None, layers: list[Layer]) -> Shape | None:
 
 def _core_shape(representation: Representation, core: Expr) -> Shape | None:
     if (source := representation.sources.get(core)) is not None:
-        return STANDARDS[source.kind](*source.arguments) if source.kind in STANDARDS else None
+        is_plain = source.kind in STANDARDS and not any(
+            map(representation.sources_in, flatten(source.arguments))
+        )
+        return STANDARDS[source.kind](*source.arguments) if is_plain else None
     if not core.is_Add:
         return None
     # Independent normal terms add their variances.

@@ -94,14 +94,14 @@ def family_of(features: set[Feature], sides: set[int]) -> str | None:
     return (
         "LogNormal"
         if kind == "log_square"
-        else _GAMMAS.get(power, "GeneralizedGamma")
+        else _GAMMAS.get(power, "GeneralisedGamma")
         if kind == "power"
         else None
     )
 
 
 _GAMMAS = {1.0: "Gamma", -1.0: "InverseGamma"}
-_GENERAL_BETAS = ("GeneralizedBeta", "GeneralizedBetaPrime")
+_GENERAL_BETAS = ("GeneralisedBeta", "GeneralisedBetaPrime")
 
 
 def _refuse(faulty: Any, towards: Any) -> None:

@@ -5,7 +5,7 @@ from exactbayes.models.symbolic.inversion import Layer, peel, point_within, solv
 from exactbayes.models.symbolic.logs import absolute, log_of
 from exactbayes.models.symbolic.polynomial import MOST_TERMS, ONE, Polynomial, multiply, polynomial
 from exactbayes.models.symbolic.symbols import WHOLE_LINE, Expr, Quantity, Span, names_in, sign_of, span_of
-from exactbayes.models.symbolic.translate import constant, text_of, to_node, to_sympy
+from exactbayes.models.symbolic.translate import constant, is_written, text_of, to_node, to_sympy
 
 __all__ = [
     "MOST_TERMS",
@@ -21,6 +21,7 @@ __all__ = [
     "constant",
     "evaluate",
     "function_of",
+    "is_written",
     "log_of",
     "multiply",
     "names_in",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from fractions import Fraction
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 
 import sympy as sp
 
@@ -87,7 +87,7 @@ def to_node(expression: Expr, leaves: Mapping[Expr, Node] | None = None) -> Node
         if not part.args:
             return _leaf(part)
         if part.is_Add:
-            return _sum([node(term) for term in _in_reading_order(part)])
+            return _sum(_in_reading_order(part), node)
         if part.is_Mul or (part.is_Pow and _is_negative(part.exp)):
             return _quotient(part, node)
         if part.is_Pow:
@@ -125,27 +125,35 @@ def _in_reading_order(total: Expr) -> list[Expr]:
     return sorted(total.args, key=lambda term: (_is_negative(term), not term.free_symbols))
 
 
-def _sum(terms: list[Node]) -> Node:
-    def join(left: Node, right: Node) -> Node:
-        return Binary("-", left, right.operand) if isinstance(right, Negate) else Binary("+", left, right)
+def _sum(terms: list[Expr], node: Callable[[Expr], Node]) -> Node:
+    total = node(terms[0])
+    for term in terms[1:]:
+        total = Binary("-", total, node(-term)) if _is_negative(term) else Binary("+", total, node(term))
+    return total
 
-    return reduce(join, terms)
+
+def _weight_in_reading(factor: Expr) -> int:
+    """Names, then sums, then functions: a*(b + c)*log(d)."""
+    base = factor.base if factor.is_Pow else factor
+    return 2 if isinstance(base, sp.Function) else int(base.is_Add)
 
 
 def _quotient(product: Expr, node: Callable[[Expr], Node]) -> Node:
     coefficient, rest = product.as_coeff_Mul()
     size = abs(coefficient)
     above, below = ([sp.Integer(size.p)], [sp.Integer(size.q)]) if size.is_Rational else ([size], [])
-    for factor in sorted(sp.Mul.make_args(rest), key=lambda factor: isinstance(factor, sp.Function)):
+    for factor in sorted(sp.Mul.make_args(rest), key=_weight_in_reading):
         if factor.is_Pow and _is_negative(factor.exp):
             below.append(factor.base**-factor.exp)
         else:
             above.append(factor)
 
-    def multiplied(factors: list[Expr]) -> Node:
-        nodes = [node(factor) for factor in factors if factor != 1] or [_ONE]
-        return reduce(lambda left, right: Binary("*", left, right), nodes)
+    top, bottom = ([node(factor) for factor in factors if factor != 1] for factors in (above, below))
+    first, *others = top or [_ONE]
+    numerator = reduce(partial(Binary, "*"), others, Negate(first) if coefficient < 0 else first)
+    return Binary("/", numerator, reduce(partial(Binary, "*"), bottom)) if bottom else numerator
 
-    top, bottom = multiplied(above), multiplied(below)
-    quotient = top if bottom == _ONE else Binary("/", top, bottom)
-    return Negate(quotient) if coefficient < 0 else quotient
+
+def is_written(expression: Expr) -> bool:
+    """Whether the notation has all of the expression's functions."""
+    return notation.is_arithmetic(to_node(expression))

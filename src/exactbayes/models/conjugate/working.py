@@ -1,0 +1,210 @@
+"""The steps from the likelihood to a closed-form posterior, in symbols and then in numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import sympy as sp
+
+from exactbayes import notation
+from exactbayes.laws.naming import number
+from exactbayes.models.binding import Batch
+from exactbayes.models.conjugate.template import Product, sum_of, templates_of
+from exactbayes.models.conjugate.update import Outcome, Update
+from exactbayes.models.kernels import Feature, Kernel
+from exactbayes.models.kernels.features import LINEAR, LOG, LOG_SQUARE, SQUARE
+from exactbayes.models.symbolic import ONE, Expr, Quantity, constant, evaluate, to_node
+from exactbayes.models.working import (
+    PROPORTIONAL,
+    Line,
+    density_of,
+    equals,
+    exponentiated,
+    formula,
+    on_range,
+    rounded,
+    step,
+    words,
+)
+from exactbayes.notation import Call, Name, Node
+from exactbayes.results import Step
+
+if TYPE_CHECKING:
+    from exactbayes.models.conjugate.posterior import ConjugatePosterior
+
+
+class _Symbols:
+    """A symbol for each sum over the data, with its spelling and its value. Like batches are pooled."""
+
+    def __init__(self, batches: tuple[Batch, ...]) -> None:
+        self.is_single = len({(batch.variable.name, batch.censoring) for batch in batches}) == 1
+        self.nodes: dict[Expr, Node] = {}
+        self.values: dict[str, float] = {}
+        self._counted: set[tuple[int, Expr]] = set()
+
+    def of(self, batch: Batch, product: Product) -> Expr:
+        function = product[0] * product[1]
+        if function is ONE:
+            node: Node = Name("n" if self.is_single else f"n_{batch.censoring or batch.variable.name}")
+        else:
+            node = Call(f"sum_{batch.censoring}" if batch.censoring else "sum", (to_node(function),))
+        symbol = Quantity(f"#{batch.variable.name} {node}")
+        self.nodes[symbol] = node
+        if (id(batch), symbol) not in self._counted:
+            self._counted.add((id(batch), symbol))
+            self.values[symbol.name] = self.values.get(symbol.name, 0.0) + batch.weight * sum_of(
+                batch, *product
+            )
+        return symbol
+
+
+def _shown(value: float) -> Expr:
+    """A simple fraction, or six digits."""
+    exact = constant(float(f"{value:.13g}"))
+    return exact if exact.is_Rational else constant(float(number(value)))
+
+
+def conjugate_steps(posterior: ConjugatePosterior) -> list[Step]:
+    steps = []
+    for name, update in posterior.updates.items():
+        t, symbols = posterior.graph.parameters[name].symbol, _Symbols(posterior.bound.batches)
+        terms = _likelihood_terms(name, posterior.bound.batches, symbols)
+        suffix = f" of {name}" if len(posterior.updates) > 1 else ""
+        line = density_of("data", [name]) + PROPORTIONAL + _kernel(t, terms, symbols)
+        line += on_range(name, *_moving_ends(update.likelihood, t))
+        steps.append(step(f"Likelihood{suffix}", [line, *_pooling_note(posterior.bound.batches)]))
+        for k, outcome in enumerate(update.outcomes):
+            part = f"{suffix}, component {k + 1}" if len(update.outcomes) > 1 else suffix
+            steps += _component_steps(t, outcome, update, terms, symbols, part)
+        steps += [step(f"Mixture weights{suffix}", _weights(update))] if len(update.outcomes) > 1 else []
+        result = (
+            formula(Name(name)) + Line(" | data ~ ", r" \mid \mathrm{data} \sim ") + words(str(update.law))
+        )
+        steps.append(step(f"Posterior{suffix}", [result]))
+    return steps
+
+
+def _pooling_note(batches: tuple[Batch, ...]) -> list[Line]:
+    if any(batch.weight != 1 for batch in batches):
+        return [words("n and the sums run over all of the data, each part times its weight.")]
+    return []
+
+
+def _likelihood_terms(name: str, batches: tuple[Batch, ...], symbols: _Symbols) -> dict[Feature, Expr]:
+    numbers: dict[Feature, dict[Expr, float]] = {}
+    for batch in (each for each in batches if name in each.likelihood.parameters):
+        for feature, products in (templates_of(batch.variable, batch.likelihood) or {})[name].terms.items():
+            own: dict[Expr, float] = {}
+            for product, value in products.items():
+                symbol = symbols.of(batch, product)
+                own[symbol] = own.get(symbol, 0.0) + value
+            numbers[feature] = numbers.get(feature, {}) | own
+    return {
+        f: sp.Add(*(_shown(value) * symbol for symbol, value in each.items())) for f, each in numbers.items()
+    }
+
+
+def _kernel(t: Expr, terms: dict[Feature, Expr], symbols: _Symbols) -> Line:
+    def term(feature: Feature, coefficient: Expr) -> Expr:
+        # -(4 + S)/t reads better than (-4 - S)/t.
+        if (
+            coefficient.is_Add
+            and feature.kind in ("power", "exp")
+            and all(a.could_extract_minus_sign() for a in coefficient.args)
+        ):
+            return sp.Mul(-1, -coefficient, feature.of(t))
+        return coefficient * feature.of(t)
+
+    return formula(exponentiated(sp.Add(*(term(*pair) for pair in terms.items())), symbols.nodes))
+
+
+def _moving_ends(kernel: Kernel, t: Expr) -> list[Node | None]:
+    return [
+        rounded(end) if end != fixed else None
+        for end, fixed in zip((kernel.low, kernel.high), t.span, strict=True)
+    ]
+
+
+def _component_steps(
+    t: Expr, outcome: Outcome, update: Update, likelihood: dict[Feature, Expr], symbols: _Symbols, part: str
+) -> list[Step]:
+    prior = outcome.component.kernel
+    if prior is None:
+        return [
+            step(
+                f"Kernel{part}",
+                [words(f"The point mass at {number(outcome.component.point)} stays where it is.")],
+            )
+        ]
+    before = {feature: _shown(prior.coefficient(feature)) for feature in prior.terms}
+    after = {f: before.get(f, sp.S.Zero) + likelihood.get(f, sp.S.Zero) for f in {**before, **likelihood}}
+    ends = prior.ends_within(update.likelihood.low, update.likelihood.high)
+    lines = [
+        density_of(t.name) + PROPORTIONAL + _kernel(t, before, symbols),
+        density_of(t.name, ["data"])
+        + PROPORTIONAL
+        + _kernel(t, after, symbols)
+        + on_range(t.name, *(rounded(e) if np.isfinite(e) else None for e in ends)),
+    ]
+    form, updated = _form(t, after, ends)
+    numbers = [
+        equals(
+            Name(key),
+            *dict.fromkeys([to_node(value, symbols.nodes), rounded(evaluate(value, symbols.values))]),
+        )
+        for key, value in updated.items()
+    ]
+    return [
+        step(f"Kernel{part}: prior times likelihood", lines),
+        step(f"Update{part}", [words("This is the kernel of ") + form, *numbers]),
+    ]
+
+
+def _law(subject: Expr, text: str) -> Line:
+    return formula(to_node(subject)) + Line(" ~ ", r" \sim ") + formula(notation.parse_expression(text))
+
+
+def _form(t: Expr, terms: dict[Feature, Expr], ends: tuple[float, float]) -> tuple[Line, dict[str, Expr]]:
+    """The family as a representation, and its parameters in symbols."""
+    is_logged = any(each.kind.startswith("exp") for each in terms)
+    order = terms.get(LINEAR, sp.S.Zero) if is_logged else terms.get(LOG, sp.S.Zero) + 1
+    others = [each for each in terms if each != (LINEAR if is_logged else LOG) and terms[each] != 0]
+    if not others:
+        if ends[1] == np.inf:
+            return _law(t, "Pareto(shape=alpha_n, scale=m_n)"), {"alpha_n": -order, "m_n": _shown(ends[0])}
+        return words("a power law on that range: ") + formula(
+            notation.Binary("^", Name(t.name), notation.parse_expression("alpha_n - 1"))
+        ), {"alpha_n": order}
+    last = max(others, key=lambda each: each.power)
+    if last == LOG_SQUARE or (last == SQUARE and (LINEAR in terms or ends[0] < 0)):
+        subject, first = (t, terms.get(LINEAR, sp.S.Zero)) if last == SQUARE else (LOG.of(t), order)
+        return _law(subject, "N(mu_n, v_n)"), {
+            "mu_n": first / (-2 * terms[last]),
+            "v_n": 1 / (-2 * terms[last]),
+        }
+    shape, inner = order / constant(last.power), Feature("exp" if is_logged else "power", last.power).of(t)
+    if last.slope:
+        if last.slope < 0:
+            return _law(-constant(last.slope) * inner, "Beta(alpha_n, beta_n)"), {
+                "alpha_n": shape,
+                "beta_n": terms[last] + 1,
+            }
+        return _law(constant(last.slope) * inner, "Ga(alpha_n)/Ga(beta_n)"), {
+            "alpha_n": shape,
+            "beta_n": -terms[last] - shape,
+        }
+    if last == LINEAR and order == 1 and (ends[0] != 0 or ends[1] < np.inf):
+        return words("an exponential tilt on that range: ") + formula(
+            Call("exp", (notation.Binary("*", Name("beta_n"), Name(t.name)),))
+        ), {"beta_n": terms[last]}
+    form = _law(t, "beta_n/Ga(alpha_n)") if inner == 1 / t else _law(inner, "Ga(alpha_n)/beta_n")
+    return form, {"alpha_n": shape, "beta_n": -terms[last]}
+
+
+def _weights(update: Update) -> Iterator[Line]:
+    yield words("Each weight is multiplied by its component's evidence, and they are scaled to add up to 1.")
+    for k, (outcome, mass) in enumerate(zip(update.outcomes, update.log_masses(update.anchor), strict=True)):
+        before, after = np.exp([outcome.component.log_weight, mass - update.log_marginal])
+        yield words(f"Component {k + 1}: from {number(before)} to {number(after)}")

@@ -1,0 +1,102 @@
+"""One data set from a model, drawn statement by statement."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from exactbayes.data import as_numbers, factor_of
+from exactbayes.errors import Error, suggest
+from exactbayes.laws import Law, inputs
+from exactbayes.laws.algebra import as_law, draw
+from exactbayes.models.graph import Graph, Parameter, Variable
+
+MOST_ROWS = 100_000_000
+
+
+def simulate(
+    graph: Graph, n: int | None, at: Mapping[str, Any], seed: Any, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    for names, known in ((at, graph.parameters), (given, (*graph.covariates, *graph.indexes))):
+        for name in names.keys() - set(known):
+            raise Error(
+                f"Expected one of {', '.join(known) or 'no names'} here, not {name}.{suggest(name, known)}"
+            )
+    given, rng = {**graph.columns, **given}, inputs.generator(seed)
+    for name in graph.covariates:
+        if name not in given:
+            raise Error(f"{name} is a covariate. Pass its values, as in simulate({name}=[...]).")
+    rows = {name: as_numbers(given[name], name) for name in graph.covariates}
+    codes = {index: factor_of(given[index], index).codes for index in graph.indexes if index in given}
+    n = _count(n, [*rows.values(), *codes.values()])
+    if any(np.any(each < 0) for each in codes.values()) or any(
+        np.isnan(each).any() for each in rows.values()
+    ):
+        raise Error("A simulation needs every covariate and label: none can be missing.")
+    rows = {name: np.broadcast_to(values, n) for name, values in rows.items()}
+    found: dict[str, Any] = {}
+    for name, parameter in graph.parameters.items():
+        groups = codes.get(parameter.index, np.arange(n)) if parameter.index else None
+        found[name] = _parameter(parameter, at.get(name), rows, groups, rng)
+        _add(rows, parameter, found[name] if groups is None else found[name][groups], n)
+    return found | {name: _draw(variable, rows, (n,), rng) for name, variable in graph.observed.items()}
+
+
+def _count(n: Any, columns: list[Any]) -> int:
+    lengths = {len(column) for column in columns if np.ndim(column)} | (
+        {n} if isinstance(n, numbers.Real) else set()
+    )
+    if (
+        len(lengths) != 1
+        or (n is not None and n not in list(lengths))
+        or not 1 <= (count := lengths.pop()) <= MOST_ROWS
+        or count % 1
+    ):
+        raise Error(
+            f"Give n, one whole number from 1 to {MOST_ROWS:,}, which is also the length of any covariates."
+        )
+    return int(count)
+
+
+def _parameter(
+    parameter: Parameter, truth: Any, rows: dict[str, Any], groups: Any, rng: np.random.Generator
+) -> Any:
+    first_rows = None if groups is None else np.unique(groups, return_index=True)[1]
+    shape = () if first_rows is None else first_rows.shape
+    law = as_law(truth) if isinstance(truth, str | Law) else parameter.law if truth is None else None
+    if law is not None:
+        return law.rvs(shape, rng)
+    if truth is not None:
+        values, wanted = (
+            as_numbers(truth, parameter.name),
+            (*shape, len(parameter.symbols)) if parameter.is_vector else shape,
+        )
+        if values.shape not in (wanted, () if shape else wanted):
+            raise Error(
+                f"The true value of {parameter.name} must have the shape {wanted}, not {values.shape}."
+            )
+        return np.broadcast_to(values, wanted).copy()[()]
+    if not parameter.is_proper:
+        raise Error(
+            f'The prior of {parameter.name} is improper, so it cannot be drawn. Give at={{"{parameter.name}": value}}.'
+        )
+    return _draw(
+        parameter,
+        {name: rows[name][0 if first_rows is None else first_rows] for name in parameter.scope},
+        shape,
+        rng,
+    )[()]
+
+
+def _add(rows: dict[str, Any], parameter: Parameter, value: Any, n: int) -> None:
+    for k, symbol in enumerate(parameter.symbols):
+        rows[symbol.name] = np.broadcast_to(value[..., k] if parameter.is_vector else value, n)
+
+
+def _draw(
+    variable: Variable, rows: Mapping[str, Any], shape: tuple[int, ...], rng: np.random.Generator
+) -> Any:
+    return draw(
+        variable.plain_node, {**variable.laws, **{name: rows[name] for name in variable.scope}}, shape, rng
+    )

@@ -1,0 +1,252 @@
+"""The first steps of a derivation: the model, its priors and densities, and the data. All come from the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from exactbayes import notation
+from exactbayes.errors import Error
+from exactbayes.laws.naming import number
+from exactbayes.models.binding import Batch, Data, edge_sides, statistics_of
+from exactbayes.models.graph import Graph, Observed, Parameter
+from exactbayes.models.graph.statements import is_unnormalised, untruncated
+from exactbayes.models.symbolic import Expr, names_in, to_node
+from exactbayes.models.symbolic.symbols import Gate, Opaque
+from exactbayes.notation import Call, Compare, Draw, Name, Node, Number, latex
+from exactbayes.results import Step
+
+if TYPE_CHECKING:
+    from exactbayes.models.model import Model
+
+
+class Line(NamedTuple):
+    text: str
+    latex: str
+
+    def __add__(self, other: Line) -> Line:  # type: ignore[override]
+        return Line(self.text + other.text, self.latex + other.latex)
+
+
+def words(text: str) -> Line:
+    """Our own words, or text made of the notation's names and numbers."""
+    escaped = (
+        text.translate({ord(letter): " " for letter in "\\{}$#%&~"})
+        .replace("_", r"}\_\text{")
+        .replace("^", r"}\hat{\ }\text{")
+    )
+    return Line(text, rf"\text{{{escaped}}}")
+
+
+def formula(node: Node) -> Line:
+    return Line(str(node), latex(node))
+
+
+def equals(left: Node, *others: Node) -> Line:
+    return formula(Compare((left, *others), ("=",) * len(others)))
+
+
+def rounded(value: float) -> Node:
+    return Number(float(number(float(value))))
+
+
+def step(title: str, lines: Iterable[Line]) -> Step:
+    listed = list(lines)
+    return Step(title, "\n".join(line.text for line in listed), "\n".join(line.latex for line in listed))
+
+
+PROPORTIONAL = Line(" ∝ ", r" \propto ")
+
+
+def density_of(name: str, given: Iterable[str] = ()) -> Line:
+    conditions = [formula(Name(each)) for each in given]
+    bar = Line(
+        " | " + ", ".join(c.text for c in conditions), r" \mid " + ", ".join(c.latex for c in conditions)
+    )
+    return Line("f(", "f(") + formula(Name(name)) + (bar if conditions else Line("", "")) + Line(")", ")")
+
+
+def exponentiated(log: Expr, leaves: dict[Expr, Node] | None = None) -> Node:
+    """exp(log), with each logarithm in it turned back into a power."""
+    powers: dict[Expr, Expr] = {}
+    rest = sp.S.Zero
+    for term in sp.Add.make_args(log):
+        logs = [factor for factor in sp.Mul.make_args(term) if isinstance(factor, sp.log)]
+        if len(logs) == 1 and not (logs[0].args[0].is_Symbol and (term / logs[0]).has(sp.log)):
+            powers[logs[0].args[0]] = powers.get(logs[0].args[0], 0) + term / logs[0]
+        else:
+            rest += term
+    factors: list[Node] = [
+        to_node(base**power, leaves)
+        if power.is_Number
+        else notation.Binary("^", to_node(base, leaves), to_node(power, leaves))
+        for base, power in powers.items()
+        if power != 0
+    ]
+    factors += [Call("exp", (to_node(rest, leaves),))] if rest != 0 else []
+    product = factors[0] if factors else Number(1)
+    for factor in factors[1:]:
+        product = notation.Binary("*", product, factor)
+    return product
+
+
+def on_range(name: str, low: Node | None, high: Node | None) -> Line:
+    operands = [each for each in (low, Name(name), high) if each is not None]
+    if len(operands) == 1:
+        return Line("", "")
+    chain = (
+        Compare((Name(name), low), (">=",))
+        if low and not high
+        else Compare(tuple(operands), ("<=",) * (len(operands) - 1))
+    )
+    return words(", for ") + formula(chain)
+
+
+def _ends(low: Expr, high: Expr) -> list[Node | None]:
+    return [None if end.is_infinite else to_node(end) for end in (low, high)]
+
+
+def statement_lines(graph: Graph) -> list[Line]:
+    """The statements as written, the constants, and the reminder that N takes a variance."""
+    statements = notation.parse_program(graph.text).statements
+    lines = [
+        formula(each.target) + Line(" ~ ", r" \sim ") + words(str(graph.priors[each.name]))
+        if each.name in graph.priors
+        else formula(each)
+        for each in statements
+        if each.name not in graph.given
+    ]
+    lines += [words(f"{name} = {number(value)}") for name, value in graph.given.items()]
+    draws = [node for each in statements for node in notation.walk(each) if isinstance(node, Draw)]
+    if any(each.written and each.written.name == "N" and not each.written.named for each in draws):
+        lines.append(words("In N(m, v), v is the variance."))
+    return lines
+
+
+def prior_line(parameter: Parameter) -> Line:
+    """A prior that was written without its constant, as the compiler worked it out."""
+    density = parameter.density
+    log = sp.Add(*(term for term in sp.Add.make_args(density.log) if term.has(parameter.symbol)))
+    line = density_of(parameter.name, parameter.parents) + PROPORTIONAL + formula(exponentiated(log))
+    line += on_range(parameter.name, *_ends(density.low, density.high))
+    if not parameter.is_proper:
+        return line + words(" (improper)")
+    return (
+        line + words(f", which is {parameter.law}")
+        if parameter.law and parameter.law.method == "closed form"
+        else line
+    )
+
+
+def describe(model: Model) -> str:
+    graph = model.graph
+    lines = [line.text for line in statement_lines(graph)]
+    lines += [prior_line(each).text for each in graph.parameters.values() if is_unnormalised(each.node)]
+    facts = {
+        "parameters": model.parameters,
+        "observed": graph.observed,
+        "covariates": graph.covariates,
+        "statistics": model.statistics,
+    }
+    return "\n  ".join(
+        ["Model", *lines, *(f"{title}: {', '.join(names)}" for title, names in facts.items() if names)]
+    )
+
+
+def model_steps(model: Model) -> list[Step]:
+    graph = model.graph
+    steps = [step("Model", statement_lines(graph))]
+    if unnormalised := [each for each in graph.parameters.values() if is_unnormalised(each.node)]:
+        steps.append(
+            step(
+                "Prior", [line for each in unnormalised for line in (*_reason(model, each), prior_line(each))]
+            )
+        )
+    return [*steps, step("Likelihood of one observation", map(_likelihood_line, graph.observed.values()))]
+
+
+def _reason(model: Model, parameter: Parameter) -> list[Line]:
+    name, word = parameter.name, str(untruncated(parameter.node)[0])
+    if word == "jeffreys":
+        others = ", with the other parameters held fixed" if len(model.parameters) > 1 else ""
+        return [words(f"Jeffreys' prior of {name} is the root of its Fisher information{others}.")]
+    if word != "invariant":
+        return []
+    if role := model.roles.get(name):
+        return [
+            words(
+                f"{name} is a {role}, so the invariant prior is flat in {name if role == 'location' else f'log({name})'}."
+            )
+        ]
+    return [
+        words(f"{name} is a function of a location or a scale, whose invariant prior carries over to it.")
+    ]
+
+
+def _likelihood_line(variable: Observed) -> Line:
+    density, left = variable.density, density_of(variable.name, variable.parents)
+    if density.log.has(Opaque, Gate):
+        return left + words(f" is the law of {variable.node}")
+    log = sp.Add(
+        *(
+            term
+            for term in sp.Add.make_args(density.log)
+            if names_in(term) - {*variable.covariates} - {s.name for s in variable.symbols}
+        )
+    )
+    return (
+        left
+        + PROPORTIONAL
+        + formula(exponentiated(log))
+        + on_range(variable.name, *_ends(density.low, density.high))
+    )
+
+
+def structure_steps(model: Model) -> list[Step]:
+    lines = [words(f"{name} is a {role}.") for name, role in model.roles.items()]
+    for name in model.parameters:
+        try:
+            lines.append(words(f"The conjugate family of {name} is {model.conjugate_family(name)}."))
+        except Error:
+            lines.append(words(f"{name} has no conjugate family that is known here."))
+    statistics = [
+        words(
+            f"{name}: {', '.join(found)}"
+            if (found := statistics_of(variable))
+            else f"{name}: every value is needed"
+        )
+        for name, variable in model.graph.observed.items()
+    ]
+    return [step("Sufficient statistics", statistics), *([step("Structure", lines)] if lines else [])]
+
+
+def data_step(data: Data) -> Step:
+    is_sufficient = all(batch.split for batch in data.batches)
+    return step(
+        "Sufficient statistics" if is_sufficient else "Data",
+        [_batch_line(each) for each in data.batches] or [words("None.")],
+    )
+
+
+def _batch_line(batch: Batch) -> Line:
+    x, split = batch.variable.symbol, batch.split
+    remarks = [f"censored on the {batch.censoring}"] * bool(batch.censoring) + [
+        f"with weight {batch.weight:g}"
+    ] * (batch.weight != 1)
+    line = words(f"{', '.join([batch.variable.name, *remarks])}: n = {batch.n}")
+    if split is None:
+        return line + words(", and every value is needed")
+    values = [(Call("sum", (to_node(each),)), batch.total(each)) for each in split.statistics]
+    values += [
+        (Call("var", (to_node(a),)), batch.centred(a, b) / np.maximum(batch.n - 1, 1))
+        for a, b in split.spreads
+        if a == b
+    ]
+    sides = [] if batch.censoring else edge_sides(batch.variable)
+    values += [(Call("max" if side else "min", (to_node(x),)), batch.extreme(x, side)) for side in sides]
+    for node, value in values:
+        line += Line(", ", r",\ ") + equals(node, rounded(value))
+    return line
