@@ -1,0 +1,367 @@
+"""The sum and the product of two independent laws, as an average over the second of them."""
+
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import special
+
+from exactbayes.arrays import Floats
+from exactbayes.laws import naming
+from exactbayes.laws.algebra.anchored import Anchor, log_anchored
+from exactbayes.laws.algebra.arithmetic import ZERO
+from exactbayes.laws.algebra.checks import Unbatchable
+from exactbayes.laws.algebra.folded import Folded
+from exactbayes.laws.algebra.integrated import DEPTHS, Estimate, Integrated, Kind, summed_over
+from exactbayes.laws.algebra.survey import anchors_of, listed, log_floor, nesting, singular_points
+from exactbayes.laws.algebra.tabulated import Listed, combined_tables, quick
+from exactbayes.laws.law import Law, Pair
+from exactbayes.numerics.logs import Numbers, any_of, log1mexp, quiet, where
+from exactbayes.numerics.panels import Indices
+
+_MOST_BREAKS = 12
+_LONGEST_TEXT = 400
+
+
+class Combination(Integrated):
+    """`X + Y` or `X*Y`. Given Y, its probabilities are those of X at the partner of Y."""
+
+    _batched = ("x", "y")
+    operation: ClassVar[np.ufunc]
+    sign: ClassVar[str]
+
+    @quiet
+    def __init__(self, first: Law, second: Law) -> None:
+        if any(law.shape and nesting(law) for law in (first, second)):
+            raise Unbatchable("A batch of laws cannot hold one integral inside another.")
+        self.x, self.y = sorted((first, second), key=_fitness_to_average_over)
+        self.swapped = self.x is not first
+        self.is_discrete = first.is_discrete and second.is_discrete
+        self.has_atoms = first.has_atoms and second.has_atoms
+        self.nesting = 1 + max(nesting(first), nesting(second))
+
+    def _partner(self, z: Floats, place: Floats, offset: Floats) -> Floats:
+        """The x that gives z with y = place + offset."""
+        raise NotImplementedError
+
+    def _seen_from_y(self, z: Floats, anchor: Anchor) -> Anchor:
+        """An anchor of X, at the y that gives z with it."""
+        raise NotImplementedError
+
+    def _given(self, kind: Kind, law: Law, z: Floats, x: Floats, y: Floats, lower: Any) -> Floats:
+        """The log of the quantity at z, given y."""
+        if law.has_atoms:
+            atom = law._nearest_atom(x)
+            x = np.where(abs(atom - x) <= 2e-15 * self._rounding_scale(z, x), atom, x)
+        if kind in ("density", "mass"):
+            return np.asarray(law._logpdf(x) if kind == "density" else law._logpmf(x))
+        return np.where(lower, *(law._log_tails(x) if kind == "tail" else law._log_tails_before(x)))
+
+    def _rounding_scale(self, z: Floats, x: Floats) -> Floats:
+        return np.maximum(abs(z), abs(x))
+
+    def _inputs(self) -> tuple[Law, ...]:
+        return self.x, self.y
+
+    @cached_property
+    def representation(self) -> str | None:
+        if self.text or self.shape:
+            return self.text
+        texts = [naming.operand(law) for law in self._inputs()[:: -1 if self.swapped else 1]]
+        if sum(map(len, texts)) > _LONGEST_TEXT:
+            texts = ["...", min(texts, key=len)[:_LONGEST_TEXT]]
+        if self.sign == "*":
+            return "*".join(naming.bracketed(text, "+-") for text in texts).replace("*1/", "/")
+        return " + ".join(texts).replace("+ -", "- ")
+
+    @cached_property
+    def _operands(self) -> dict[float, tuple[Law, Law]]:
+        return {}
+
+    @cached_property
+    def _anchors(self) -> dict[float, tuple[list[Anchor], list[Anchor]]]:
+        return {}
+
+    def _quick(self, depth: float) -> tuple[Law, Law]:
+        if depth not in self._operands:
+            self._operands[depth] = quick(self.x, depth), quick(self.y, depth)
+        return self._operands[depth]
+
+    def _estimate(self, kind: Kind, z: Floats, lower: Any, depth: float, *, wide: bool) -> Estimate:
+        x, y = self._quick(depth)
+        found = Estimate(np.full(z.size, -np.inf), 0.0, max(log_floor(x), log_floor(y)))
+        if (
+            kind.startswith("tail")
+            and nesting(self.x)
+            and not (self.shape or y.is_discrete or self.has_atoms)
+        ):
+            # Neither operand has quick tails, so the density is integrated instead.
+            found.logs = np.where(lower, *self.tabulated(depth)._log_tails(z))
+            return found
+        pairs = [(x, y), (y, x)] if kind == "density" else [(x, y)]
+        for law, over in pairs:
+            if over.has_atoms and not (kind == "density" and law.is_discrete):
+                found += self._over_atoms(kind, law, over, z, lower, depth)
+        if not y.is_discrete and kind != "mass":
+            found += self._over_density(kind, z, lower, depth, wide)
+        return found
+
+    def _over_atoms(self, kind: Kind, law: Law, over: Law, z: Floats, lower: Any, depth: float) -> Estimate:
+        def term(atoms: Floats) -> Floats:
+            return self._given(kind, law, z, self._partner(z, atoms, np.zeros(1)), atoms, lower)
+
+        return summed_over(over, z.size, depth, term)
+
+    def _over_density(self, kind: Kind, z: Floats, lower: Any, depth: float, wide: bool) -> Estimate:
+        x, y = self._quick(depth)
+
+        def log_f(place: Floats, offset: Floats, rows: Indices) -> Floats:
+            column, at = rows[:, None], place + offset
+            partner = self._partner(z[column], place, offset)
+            given = self._given(kind, x.take(z.shape, column), z[column], partner, at, lower[column])
+            return np.asarray(y.take(z.shape, column)._logpdf(at) + given)
+
+        return Estimate(*log_anchored(log_f, z.size, *y._bounds(), self._anchors_at(z, depth), wide=wide))
+
+    def _anchors_at(self, z: Floats, depth: float) -> list[Anchor]:
+        if depth not in self._anchors:
+            x, y = self._quick(depth)
+            self._anchors[depth] = anchors_of(x), anchors_of(y)
+        of_x, of_y = self._anchors[depth]
+        return of_y + [self._seen_from_y(z, anchor) for anchor in of_x]
+
+    def _bounds(self) -> Pair:
+        return self._ends
+
+    @cached_property
+    def _ends(self) -> Pair:
+        corners = np.broadcast_arrays(
+            *(self._at_ends(a, b) for a in self.x._bounds() for b in self.y._bounds())
+        )
+        return np.fmin.reduce(corners), np.fmax.reduce(corners)
+
+    def _at_ends(self, a: Numbers, b: Numbers) -> Numbers:
+        return self.operation(a, b)
+
+    @cached_property
+    @quiet
+    def breaks(self) -> tuple[Numbers, ...]:
+        """Where singular points of the two meet. After many sums, these are too smooth to matter."""
+        if self.is_discrete:
+            return ()
+        first, second = (law.atoms if law.is_discrete else singular_points(law) for law in self._inputs())
+        if len(first) * len(second) > 1000:
+            return ()
+        points = {
+            np.asarray(point).tobytes(): point
+            for a in first
+            for b in second
+            for point in [self.operation(a, b) + 0.0]
+        }
+        low, high = self._ends
+        inside = tuple(point for point in points.values() if any_of((point > low) & (point < high)))
+        return inside if len(inside) <= _MOST_BREAKS or self.y.has_atoms else ()
+
+    def list_atoms(self, depth: float) -> tuple[Floats, float]:
+        table = self.tabulated(depth) if self.is_discrete and not self.shape else self._listed(depth)
+        return table.atoms, log_floor(table)
+
+    def _listed(self, depth: float) -> Listed:
+        first, second = (_as_listed(quick(law, depth), depth) for law in self._inputs())
+        return combined_tables(first, second, self.operation, depth)
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
+        x, y = self._inputs() if self.nesting <= 3 else self._quick(DEPTHS[0])
+        return self.operation(x._draw(size, rng), y._draw(size, rng))
+
+    @cached_property
+    def _moments(self) -> dict[float, Numbers]:
+        return {}
+
+    def _moment(self, order: float) -> Numbers:
+        if order not in self._moments:
+            self._moments[order] = self._new_moment(order)
+        return self._moments[order]
+
+    def _new_moment(self, order: float) -> Numbers:
+        return super()._moment(order)
+
+    def _var(self) -> Numbers:
+        return self._variance
+
+    @cached_property
+    def _variance(self) -> Numbers:
+        raise NotImplementedError
+
+
+class Convolution(Combination):
+    """The law of the sum of two independent variables."""
+
+    operation, sign = np.add, "+"
+
+    def _partner(self, z: Floats, place: Floats, offset: Floats) -> Floats:
+        return (z - place) - offset
+
+    def _seen_from_y(self, z: Floats, anchor: Anchor) -> Anchor:
+        place = z - anchor.place
+        taken = z - place
+        return anchor._replace(place=place, rest=(z - (place + taken)) + (taken - anchor.place))
+
+    def _new_moment(self, order: float) -> Numbers:
+        if order < 0 or order % 1:
+            return super()._new_moment(order)
+        highest = self.x._moment(order) + self.y._moment(order)
+        mixed = (
+            special.binom(order, k) * self.x._moment(float(k)) * self.y._moment(order - k)
+            for k in range(1, int(order))
+        )
+        return where(np.isfinite(highest), highest + sum(mixed), highest)
+
+    @cached_property
+    def _variance(self) -> Numbers:
+        return where(np.isnan(self._mean()), np.nan, self.x._var() + self.y._var())
+
+    def log_excess(self, threshold: Numbers) -> Numbers:
+        """log E max(X + Y - threshold, 0), which is the integral over t of P(Y > t) P(X > threshold - t)."""
+        shape = np.broadcast_shapes(self.shape, np.shape(threshold))
+        z = np.broadcast_to(threshold, shape).ravel()
+        law = self.take(shape, np.arange(z.size))
+        x, y = law._quick(DEPTHS[1])
+
+        def log_f(place: Floats, offset: Floats, rows: Indices) -> Floats:
+            column = rows[:, None]
+            above = x.take(z.shape, column)._log_tails(law._partner(z[column], place, offset))[1]
+            return np.asarray(above + y.take(z.shape, column)._log_tails(place + offset)[1])
+
+        anchors = law._anchors_at(z, DEPTHS[1])
+        for wide in (False, True):
+            logs, errors = log_anchored(log_f, z.size, -np.inf, y._bounds()[1], anchors, wide=wide)
+            if np.all(good := errors <= self.error + 1e-10 * abs(logs)):
+                return logs.reshape(shape)[()]
+        raise self._unresolved(z[~good][0], far=False)
+
+
+class Multiplication(Combination):
+    """The law of the product of two independent variables."""
+
+    operation, sign = np.multiply, "*"
+
+    @quiet
+    def __init__(self, first: Law, second: Law) -> None:
+        super().__init__(first, second)
+        self.may_be_zero = any(
+            law.has_atoms and any_of(law._logpmf(ZERO) > -np.inf) for law in (first, second)
+        )
+        self.has_atoms |= self.may_be_zero
+
+    def list_atoms(self, depth: float) -> tuple[Floats, float]:
+        if self.is_discrete:
+            return super().list_atoms(depth)
+        atoms, missing = (
+            super().list_atoms(depth) if self.x.has_atoms and self.y.has_atoms else (np.empty(0), -np.inf)
+        )
+        return np.union1d(atoms, [0.0] * self.may_be_zero), missing
+
+    def _logpmf(self, x: Numbers) -> Numbers:
+        if not self.may_be_zero:
+            return super()._logpmf(x)
+        first, second = self.x._logpmf(ZERO), self.y._logpmf(ZERO)
+        elsewhere = super()._logpmf(where(x == 0, np.inf, x)) if self.x.has_atoms else self._nothing(x)
+        return where(x == 0, np.logaddexp(first, log1mexp(first) + second), elsewhere)
+
+    def _partner(self, z: Floats, place: Floats, offset: Floats) -> Floats:
+        return z / (place + offset)
+
+    def _seen_from_y(self, z: Floats, anchor: Anchor) -> Anchor:
+        place = np.where(z == 0, np.nan, z / anchor.place)
+        if not anchor.singular:
+            # A centre near zero is felt where its width, not its place, times y makes z.
+            size = np.maximum(abs(anchor.place), anchor.width)
+            place = np.where(z == 0, np.nan, z / np.copysign(size, anchor.place))
+            return Anchor(place, abs(place) * anchor.width / size)
+        return Anchor(
+            place, abs(place) * np.minimum(anchor.width / abs(anchor.place), 1), True, np.spacing(abs(place))
+        )
+
+    def _anchors_at(self, z: Floats, depth: float) -> list[Anchor]:
+        anchors = super()._anchors_at(z, depth)
+        nearest = np.fmin.reduce(
+            np.broadcast_arrays(*(np.maximum(abs(each.place), each.width) for each in anchors))
+        )
+        return [*anchors, Anchor(0.0, nearest, True)]
+
+    def _rounding_scale(self, z: Floats, x: Floats) -> Floats:
+        return abs(x)
+
+    def _given(self, kind: Kind, law: Law, z: Floats, x: Floats, y: Floats, lower: Any) -> Floats:
+        logs = self._given_nonzero(kind, law, z, np.where(y == 0, 1.0, x), y, lower)
+        certain = kind.startswith("tail") and ((z >= 0 if kind == "tail" else z > 0) == lower)
+        return np.where(y == 0, np.where(certain, 0.0, -np.inf), logs)
+
+    def _given_nonzero(self, kind: Kind, law: Law, z: Floats, x: Floats, y: Floats, lower: Any) -> Floats:
+        if not kind.startswith("tail"):
+            return super()._given(kind, law, z, x, y, lower) - (np.log(abs(y)) if kind == "density" else 0.0)
+        # A negative y turns the inequality round, and with it the side on which an atom counts.
+        tail = super()._given(kind, law, z, x, y, lower == (y > 0))
+        if not (law.has_atoms and np.any(y < 0)):
+            return tail
+        other: Kind = "tail" if kind == "tail before" else "tail before"
+        return np.where(y > 0, tail, super()._given(other, law, z, x, y, lower == (y > 0)))
+
+    def _at_ends(self, a: Numbers, b: Numbers) -> Numbers:
+        return where((a == 0) | (b == 0), 0.0, a * b)
+
+    @cached_property
+    @quiet
+    def breaks(self) -> tuple[Numbers, ...]:
+        low, high = self._ends
+        zero = (ZERO,) if any_of((low < 0) & (high > 0)) and not self.is_discrete else ()
+        return (*super().breaks, *zero)
+
+    def _logpdf(self, x: Numbers) -> Numbers:
+        if self.is_discrete or not any_of(x == 0):
+            return super()._logpdf(x)
+        at_zero = -np.inf
+        for law, other in ((self.x, self.y), (self.y, self.x)):
+            if not law.is_discrete and any_of((height := law._logpdf(ZERO)) > -np.inf):
+                at_zero = np.logaddexp(
+                    at_zero, where(height > -np.inf, height + np.log(Folded(other)._moment(-1.0)), -np.inf)
+                )
+        return where(x == 0, at_zero, super()._logpdf(where(x == 0, np.inf, x)))
+
+    def _new_moment(self, order: float) -> Numbers:
+        if order % 1 and any_of(self.x._bounds()[0] < 0):
+            return Folded(self.x)._moment(order) * Folded(self.y)._moment(order)
+        first, second = self.x._moment(order), self.y._moment(order)
+        # An odd moment that diverges does so on both sides if the other factor takes both signs.
+        lost = (np.isinf(first) & _takes_both_signs(self.y)) | (np.isinf(second) & _takes_both_signs(self.x))
+        return where(lost & (order % 2 == 1), np.nan, first * second)
+
+    @cached_property
+    def _variance(self) -> Numbers:
+        (a, u), (b, v) = ((law._mean(), law._var()) for law in self._inputs())
+        variance = where(np.isinf(u) | np.isinf(v), np.inf, u * v + u * b**2 + v * a**2)
+        return where(np.isnan(self._mean()), np.nan, variance)
+
+
+def _takes_both_signs(law: Law) -> Any:
+    low, high = law._bounds()
+    return (low < 0) & (high > 0)
+
+
+def _fitness_to_average_over(law: Law) -> tuple[Any, ...]:
+    """Atoms are summed over, the fewer the better. Of a costly law, only the density should be needed."""
+    spread = 0.0
+    if law.is_discrete and not nesting(law):
+        low, high = law._bounds()
+        spread = float(np.max(np.minimum(high - low, np.nan_to_num(40 * np.sqrt(law._var()), nan=np.inf))))
+    return law.is_discrete, -spread, nesting(law), law.method != "closed form", law.has_atoms
+
+
+def _as_listed(law: Law, depth: float) -> Listed:
+    """The atoms of a law. In a batch, each has the greatest mass that any row gives it."""
+    if isinstance(law, Listed):
+        return law
+    atoms, missing = listed(law, min(depth, 700.0))
+    masses = law._logpmf(atoms.reshape(-1, *(1,) * len(law.shape))).reshape(atoms.size, -1).max(axis=1)
+    return Listed(atoms, masses, missing)

@@ -1,0 +1,261 @@
+"""A law that is known once one draw is given, averaged over that draw."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.laws import Affine, Lattice, Mixture, Stack
+from exactbayes.laws.algebra.anchored import Anchor, log_anchored
+from exactbayes.laws.algebra.checks import too_hard
+from exactbayes.laws.algebra.integrated import DEPTHS, Estimate, Integrated, Kind, summed_over
+from exactbayes.laws.algebra.survey import MOST_LISTED, anchors_of, listed, log_floor, nesting, parts_of
+from exactbayes.laws.algebra.tabulated import quick
+from exactbayes.laws.batch import Batch
+from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.probability import as_leading
+from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp, quiet
+from exactbayes.numerics.panels import Indices
+from exactbayes.numerics.roots import maximise
+
+# Each value of a double integral takes about a tenth of a second.
+MOST_DOUBLE_INTEGRALS = 150
+_PROBES = np.log([0.21, 0.47, 0.83])
+_TAILS = np.array([-650.0, -300, -100, -36, -20, -10, -5, -3, -2, -1.4, -1, -0.7])
+
+
+class Given(Batch):
+    """A law for each value of a draw. `bounds` holds all of their supports."""
+
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+
+    def at(self, values: Floats) -> Law:
+        """A batch of laws, with the shape of the values broadcast against this object's."""
+        raise NotImplementedError
+
+
+class Conditioned(Integrated):
+    """The mixture of `given.at(s)` over an s with the law `outer`."""
+
+    _batched = ("outer", "given")
+
+    @quiet
+    def __init__(self, outer: Law, given: Given) -> None:
+        self.outer, self.given = outer, given
+        probe = self._probe
+        self.nesting = 1 + max(nesting(probe), nesting(outer))
+        self.inner_integrals = nesting(probe) * (not probe.is_discrete and not outer.is_discrete)
+        if nesting(probe) > 1 + (probe.is_discrete or outer.is_discrete) or (outer.shape and nesting(outer)):
+            raise too_hard("The shared draws here need more than two integrals, one inside the other.")
+        self.has_atoms = probe.has_atoms
+        self.atoms_move = probe.has_atoms and not outer.is_discrete and not self._atoms_stay(probe)
+        if outer.is_discrete and not probe.has_atoms:
+            self.has_atoms = given.at(as_leading(np.unique(outer._bounds()[0]), len(self.shape))).has_atoms
+        self.has_atoms &= not self.atoms_move
+        self.is_discrete = probe.is_discrete and self.has_atoms
+
+    @cached_property
+    def _probe(self) -> Law:
+        return self.given.at(self._quantiles(_PROBES))
+
+    def _quantiles(self, levels: Floats, *, upper: bool = False) -> Floats:
+        tails = as_leading(levels, len(self.shape)), as_leading(log1mexp(levels), len(self.shape))
+        return np.asarray(np.clip(self.outer._quantile(*tails[:: -1 if upper else 1]), -1e300, 1e300))
+
+    def _atoms_stay(self, probe: Law) -> bool:
+        if _on_whole_numbers(probe):
+            return True
+        first = (0,) * len(self.shape)
+        return all(np.array_equal(probe[(0, *first)].atoms, probe[(row, *first)].atoms) for row in (1, 2))
+
+    def _inputs(self) -> tuple[Law, ...]:
+        return self._probe, self.outer
+
+    @cached_property
+    def _anchors(self) -> dict[float, list[Anchor]]:
+        return {}
+
+    def _estimate(self, kind: Kind, z: Floats, lower: Any, depth: float, *, wide: bool) -> Estimate:
+        outer = quick(self.outer, depth)
+        found = Estimate(np.full(z.size, -np.inf), 0.0, log_floor(outer))
+        if outer.has_atoms:
+            found += summed_over(
+                outer, z.size, depth, lambda atoms: _quantity(self._at_atoms(atoms), kind, z, lower)
+            )
+        if outer.is_discrete:
+            return found
+
+        def log_f(place: Floats, offset: Floats, rows: Indices) -> Floats:
+            column, values = rows[:, None], place + offset
+            law = self.given.take(z.shape, column).at(values)
+            weight = outer.take(z.shape, column)._logpdf(values)
+            return np.asarray(weight + _quantity(law, kind, z[column], lower[column]))
+
+        if depth not in self._anchors:
+            self._anchors[depth] = anchors_of(outer)
+        (low, high), cut = _reach(outer, depth)
+        return found + Estimate(*log_anchored(log_f, z.size, low, high, self._anchors[depth], wide=wide), cut)
+
+    def _at_atoms(self, atoms: Floats) -> Law:
+        return self.given.at(np.clip(atoms, *self.outer._bounds()))
+
+    def _chunked(self, kind: Kind, z: Floats, *arguments: Any) -> Estimate:
+        if kind == "density" and self.atoms_move:
+            raise too_hard("Only the distribution function of this law can be had, not its density.")
+        if self.inner_integrals and z.size > MOST_DOUBLE_INTEGRALS:
+            raise too_hard(
+                f"Each value of this law is a double integral, and the limit is {MOST_DOUBLE_INTEGRALS} a call."
+            )
+        return super()._chunked(kind, z, *arguments)
+
+    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
+        return Law._invert(self, lower, upper) if self.atoms_move else super()._invert(lower, upper)
+
+    @cached_property
+    def _grid(self) -> Floats:
+        """Values of the draw from one end of its support to the other."""
+        levels = _TAILS[(-30 if nesting(self.outer) else -np.inf) < _TAILS]
+        grid = np.concatenate([self._quantiles(levels), self._quantiles(levels, upper=True)[::-1]])
+        if self.outer.is_discrete:
+            return grid
+        low, high = self.outer._bounds()
+        return np.asarray(np.clip(grid, np.nextafter(low, np.inf) + 1e-300, np.nextafter(high, -np.inf)))
+
+    def _bounds(self) -> Pair:
+        return self._ends
+
+    @cached_property
+    @quiet
+    def _ends(self) -> Pair:
+        law = self.given.at(self._grid)
+        low, high = (
+            np.broadcast_to(end, np.broadcast_shapes(self._grid.shape, law.shape)) for end in law._bounds()
+        )
+        return -self._farthest(-low, 0), self._farthest(high, 1)
+
+    def _farthest(self, reached: Floats, side: int) -> Numbers:
+        """The supremum of one end of the supports, signed so that farther out is greater."""
+        sign = 2 * side - 1
+        best, enclosing = reached.max(axis=0), sign * self.given.bounds[side]
+        for last, before, bound in zip((0, -1), (1, -2), self.outer._bounds(), strict=True):
+            still_growing = reached[last] - reached[before] > 1e-13 * abs(reached[last])
+            best = np.where(still_growing & (self._grid[last] != bound), enclosing, best)
+        inside = best > np.maximum(reached[0], reached[-1])
+        if any_of(inside := inside & (best < enclosing)):
+            if self.shape or self.outer.is_discrete:
+                return np.where(inside, enclosing, best)[()]
+            best = maximise(lambda s: sign * self.given.at(s)._bounds()[side] + 0 * s, np.unique(self._grid))[
+                1
+            ]
+        return np.where(abs(best - enclosing) < 1e-250 + 1e-14 * abs(best), enclosing, best)[()] + 0.0
+
+    @cached_property
+    def breaks(self) -> tuple[Numbers, ...]:
+        """Those of the laws at the ends of the draw's support, and zero, which a random scale makes singular."""
+        if self.shape or self.is_discrete:
+            return ()
+        ends = [
+            self._grid[at]
+            for at, bound in zip((0, -1), self.outer._bounds(), strict=True)
+            if np.isfinite(bound)
+        ]
+        laws = [self.given.at(np.array([end]))[0] for end in ends]
+        points = {
+            0.0,
+            *(float(np.round(point, 14)) for law in laws for point in (*law._bounds(), *law.breaks)),
+        }
+        return tuple(np.float64(point) for point in sorted(points) if self._ends[0] < point < self._ends[1])
+
+    def list_atoms(self, depth: float) -> tuple[Floats, float]:
+        if not (self.is_discrete and _on_whole_numbers(self._probe)):
+            values, missing = listed(self.outer, depth) if self.outer.is_discrete else (self._grid, -np.inf)
+            law = self.given.at(as_leading(values, len(self.shape)) if self.outer.is_discrete else values)
+            return law.atoms, missing
+        depth = min(depth, DEPTHS[1] - 40)
+        level = np.array([-depth])
+        extremes = self.given.at(
+            np.concatenate([self._quantiles(level), self._grid[10:-10], self._quantiles(level, upper=True)])
+        )
+        low, high = float(np.min(extremes.ilogcdf(-depth))), float(np.max(extremes.ilogsf(-depth)))
+        if not high - low <= MOST_LISTED / 100:
+            raise too_hard("This discrete law has too many values to list, since each takes an integral.")
+        whole = all_of((low <= self._ends[0]) & (high >= self._ends[1]))
+        return np.arange(low, high + 1), -np.inf if whole else 2 - depth
+
+    def _nearest_atom(self, x: Numbers) -> Numbers:
+        if self.is_discrete and _on_whole_numbers(self._probe):
+            return np.clip(np.rint(x), *self._ends)
+        return super()._nearest_atom(x)
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
+        return self.given.at(np.asarray(self.outer._draw(size, rng)))._draw(size, rng)
+
+    def _averaged(self, quantity: Callable[[Law], Numbers]) -> Numbers:
+        """The mean over the draw of a moment given it. One that diverges anywhere settles the matter."""
+
+        def at(values: Floats) -> Floats:
+            flat = np.clip(np.ravel(values), -1e300, 1e300)
+            return np.broadcast_to(quantity(self.given.at(flat)), flat.shape).reshape(np.shape(values))
+
+        seen = at(self._grid[3:-3] if not self.outer.is_discrete else np.unique(self._grid))
+        endless = seen[~np.isfinite(seen)]
+        if endless.size and not (np.isfinite(seen) & (abs(seen) > 1e100)).any():
+            return endless.sum()
+        return self.outer._expect(at)
+
+    def _moment(self, order: float) -> Numbers:
+        if order < 0 or order % 1 or not _has_quick_moments(self._probe):
+            return super()._moment(order)
+        return self._each(lambda law: law._averaged(lambda given: given._moment(order)))
+
+    def _var(self) -> Numbers:
+        if not _has_quick_moments(self._probe):
+            return super()._var()
+
+        def variance(law: Any) -> Numbers:
+            if not np.isfinite(mean := law._mean()):
+                return abs(mean)
+            return law._averaged(lambda given: given._var() + (given._mean() - mean) ** 2)
+
+        return self._each(variance)
+
+
+def _quantity(law: Law, kind: Kind, z: Floats, lower: Any) -> Floats:
+    if kind in ("density", "mass"):
+        return np.asarray(law._logpdf(z) if kind == "density" else law._logpmf(z))
+    return np.where(lower, *(law._log_tails(z) if kind == "tail" else law._log_tails_before(z)))
+
+
+def _reach(law: Law, depth: float) -> tuple[Pair, float]:
+    """The support, with an infinite end cut where the tail is negligible, and the log of what is cut off."""
+    low, high = law._bounds()
+    if all_of(np.isfinite(low) & np.isfinite(high)):
+        return (low, high), -np.inf
+    tails = np.float64(-min(depth, 700.0) if law.method != "closed form" else -depth), np.float64(0)
+    start = np.where(np.isfinite(low), low, np.maximum(law._quantile(*tails), -1e150))
+    end = np.where(np.isfinite(high), high, np.minimum(law._quantile(*tails[::-1]), 1e150))
+    return (start, end), float(np.max(np.logaddexp(law._log_tails(start)[0], law._log_tails(end)[1])))
+
+
+def _on_whole_numbers(law: Law) -> bool:
+    if isinstance(law, Affine):
+        return all_of((law.scale % 1 == 0) & (law.shift % 1 == 0)) and _on_whole_numbers(law.base)
+    if isinstance(law, Lattice) or not law.is_discrete:
+        return law.is_discrete
+    if isinstance(law, Mixture | Stack) or nesting(law):
+        return all(
+            map(_on_whole_numbers, law._inputs()[:1] if isinstance(law, Conditioned) else parts_of(law))
+        )
+    return all_of(law.atoms % 1 == 0)
+
+
+def _has_quick_moments(law: Law) -> bool:
+    """Whether a batch of such laws has its moments by formula."""
+    own = type(law)._moment is not Law._moment and law.family not in ("Truncated", "Transformed")
+    return (
+        (own or isinstance(law, Affine))
+        and not isinstance(law, Conditioned)
+        and all(map(_has_quick_moments, parts_of(law)))
+    )

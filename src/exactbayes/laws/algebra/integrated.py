@@ -1,0 +1,268 @@
+"""What all laws share whose every probability is a sum or an integral over another law."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.laws.algebra.anchored import Anchor
+from exactbayes.laws.algebra.checks import too_hard
+from exactbayes.laws.algebra.interpolation import DensityTable
+from exactbayes.laws.algebra.quantiles import newton_quantile
+from exactbayes.laws.algebra.survey import between, listed, singular_points
+from exactbayes.laws.algebra.tabulated import Listed, Tabulated
+from exactbayes.laws.inversion import search_quantile
+from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.probability import as_leading, nearest
+from exactbayes.numerics.inverse_tails import normal_quantile
+from exactbayes.numerics.logs import Numbers, both_tails, log_sum_exp, quiet
+from exactbayes.results import Method
+
+Kind: TypeAlias = Literal["density", "mass", "tail", "tail before"]
+
+ERROR = 5e-9
+# Tails are followed down to exp(-depth): first as far as the bulk needs, and further only on demand.
+DEPTHS = (90.0, 780.0, 1e6)
+# What was left out must be this much smaller, in logs, than an answer.
+_MARGIN = 21.0
+_ROWS_AT_ONCE = 512
+_TERMS_AT_ONCE = 1_000_000
+
+
+class Estimate:
+    """Log values, their relative errors, and the log of what was left out on the way."""
+
+    def __init__(self, logs: Floats, errors: Numbers = 0.0, log_floor: float = -np.inf) -> None:
+        self.logs, self.errors, self.log_floor = logs, errors + np.zeros(logs.shape), log_floor
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        logs = np.logaddexp(self.logs, other.logs)
+        errors = sum(np.nan_to_num(each.errors * np.exp(each.logs - logs)) for each in (self, other))
+        return Estimate(logs, errors, max(self.log_floor, other.log_floor))
+
+
+class Integrated(Law):
+    """A subclass gives `_estimate`, `_bounds`, `_draw` and its moments.
+
+    Attributes:
+        nesting: How many sums or integrals, one inside another, each probability takes without tables.
+    """
+
+    nesting: int = 1
+    text: str | None = None
+
+    def _estimate(self, kind: Kind, z: Floats, lower: Any, depth: float, *, wide: bool) -> Estimate:
+        """The log of the quantity at each z. The law is single, or has one row for each z."""
+        raise NotImplementedError
+
+    def _inputs(self) -> tuple[Law, ...]:
+        raise NotImplementedError
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return super().shape
+
+    @cached_property
+    def method(self) -> Method:
+        methods = {law.method for law in self._inputs()}
+        if sampled := methods & {"simulation", "quasi-Monte Carlo"}:
+            return max(sampled)
+        summed = all(law.is_discrete for law in self._inputs()[-1:]) and "quadrature" not in methods
+        return "enumeration" if summed else "quadrature"
+
+    @cached_property
+    def error(self) -> Any:
+        own = ERROR if self.method == "quadrature" else 1e-10
+        inherited = (np.max(law.error) * (4 if law.method == "closed form" else 1) for law in self._inputs())
+        return float(max(own, *inherited))
+
+    @property
+    def representation(self) -> str | None:
+        return self.text
+
+    @cached_property
+    @quiet
+    def atoms(self) -> Floats:
+        return self.list_atoms(42.0)[0] if self.has_atoms else np.empty(0)
+
+    def list_atoms(self, depth: float) -> tuple[Floats, float]:
+        """As `survey.listed`."""
+        raise NotImplementedError
+
+    def described(self, text: str) -> Self:
+        """This law, to be printed as that text."""
+        return self._with(text=text)
+
+    @cached_property
+    def _tables(self) -> dict[float, Law]:
+        return {}
+
+    @quiet
+    def tabulated(self, depth: float) -> Law:
+        """A stand-in for this single law that is quick to evaluate, down to `exp(-depth)`."""
+        if depth not in self._tables:
+            self._tables[depth] = self._listed(depth) if self.is_discrete else self._interpolated(depth)
+        return self._tables[depth]
+
+    def _listed(self, depth: float) -> Listed:
+        atoms, missing = self.list_atoms(depth)
+        return Listed(atoms, self._unchecked("mass", atoms, depth), missing)
+
+    def _interpolated(self, depth: float) -> Tabulated:
+        low, high = self._bounds()
+        edges = sorted({float(low), float(high), *map(float, singular_points(self))})
+        table = DensityTable(lambda x: self._unchecked("density", x, depth), edges, self._marks, depth)
+        return Tabulated(self, table, np.array([mark.place for mark in self._marks]), depth)
+
+    @cached_property
+    def _marks(self) -> list[Anchor]:
+        """Rough centres. They come from a few draws, and decide only where the exact work starts."""
+        draws = np.sort(self._draw((65, *self.shape), np.random.default_rng(0)), axis=0)
+        return [between(*np.clip(draws[[10, 32, 54]], -1e300, 1e300))]
+
+    def _chunked(
+        self, kind: Kind, z: Floats, lower: Any, rows: Any, shape: Any, depth: float, wide: bool
+    ) -> Estimate:
+        found = Estimate(np.empty(z.size))
+        for start in range(0, z.size, _ROWS_AT_ONCE):
+            at = slice(start, start + _ROWS_AT_ONCE)
+            part = self.take(shape, rows[at])._estimate(kind, z[at], lower[at], depth, wide=wide)
+            found.logs[at], found.errors[at] = part.logs, part.errors
+            found.log_floor = max(found.log_floor, part.log_floor)
+        return found
+
+    def _unchecked(self, kind: Kind, z: Floats, depth: float) -> Floats:
+        """Values for a table, which has checks of its own."""
+        unused = np.zeros(z.size, dtype=np.intp)
+        found = self._chunked(kind, z, unused, unused, (), depth, False)
+        if (
+            again := np.flatnonzero(
+                (found.errors > 1e-9) & (found.logs > -depth) & (found.errors > 1e-11 * abs(found.logs))
+            )
+        ).size:
+            found.logs[again] = self._chunked(
+                kind, z[again], unused[again], unused[again], (), depth, True
+            ).logs
+        return found.logs
+
+    def _checked(self, kind: Kind, z: Floats, lower: Any, rows: Any, shape: tuple[int, ...]) -> Floats:
+        """Values that are right to the law's error, at the least depth that each needs."""
+        logs, waiting, wide, level = np.empty(z.size), np.arange(z.size), False, 0
+        while waiting.size:
+            found = self._chunked(kind, z[waiting], lower[waiting], rows[waiting], shape, DEPTHS[level], wide)
+            logs[waiting] = found.logs
+            rough = ~(found.errors <= self.error + 1e-10 * abs(found.logs))
+            # A density is compared with the probability left out on the scale of the law.
+            weight = found.logs + (self._log_width(shape, rows[waiting]) if kind == "density" else 0.0)
+            shallow = weight < found.log_floor + _MARGIN
+            if level and kind in ("density", "mass"):
+                shallow &= found.logs > -np.inf
+            if (shallow.any() and level == len(DEPTHS) - 1) or (rough.any() and wide and not shallow.any()):
+                raise self._unresolved(z[waiting][rough | shallow][0], far=bool(shallow.any()))
+            waiting, wide, level = (
+                waiting[rough | shallow],
+                wide or bool((rough & ~shallow).any()),
+                level + bool(shallow.any()),
+            )
+        return logs
+
+    def _log_width(self, shape: tuple[int, ...], rows: Any) -> Numbers:
+        return (
+            np.log(np.broadcast_to(self._marks[0].width, shape).ravel()[rows])
+            if self.nesting > 1 or self.has_atoms
+            else 0.0
+        )
+
+    def _unresolved(self, z: float, *, far: bool) -> Error:
+        cause = "lies too far out in a tail" if far else "is lost to rounding, or too rough to integrate,"
+        return too_hard(f"At {z:g}, this law {cause} for an answer that can be trusted.")
+
+    def _flattened(self, x: Numbers) -> tuple[tuple[int, ...], Floats, Floats, Floats]:
+        shape = np.broadcast_shapes(np.shape(x), self.shape)
+        z, low, high = (np.broadcast_to(each, shape).ravel() for each in (x, *self._bounds()))
+        return shape, z, low, high
+
+    def _pointwise(self, kind: Kind, x: Numbers) -> Numbers:
+        shape, z, low, high = self._flattened(x)
+        logs, rows = np.full(z.size, -np.inf), np.flatnonzero((z >= low) & (z <= high) & np.isfinite(z))
+        logs[rows] = self._checked(kind, z[rows], np.zeros(rows.size, dtype=bool), rows, shape)
+        return logs.reshape(shape)[()]
+
+    def _logpdf(self, x: Numbers) -> Numbers:
+        return self._nothing(x) if self.is_discrete else self._pointwise("density", x)
+
+    def _logpmf(self, x: Numbers) -> Numbers:
+        return np.minimum(self._pointwise("mass", x), 0.0) if self.has_atoms else self._nothing(x)
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        return self._tails("tail", x)
+
+    def _log_tails_before(self, x: Numbers) -> Pair:
+        return self._tails("tail before" if self.has_atoms else "tail", x)
+
+    def _tails(self, kind: Kind, x: Numbers) -> Pair:
+        """The tail that looks the smaller is integrated, and the other only if that was wrong."""
+        shape, z, low, high = self._flattened(x)
+        below = (z < low) | (z == -np.inf) | ((z == low) & (kind == "tail before" or not self.has_atoms))
+        above = (z > high) | (z == np.inf) | ((z == high) & (kind == "tail"))
+        lower = below | (~above & (z < np.broadcast_to(self._middle(), shape).ravel()))
+        logs, rows = np.full(z.size, -np.inf), np.flatnonzero(~(below | above | np.isnan(z)))
+        logs[rows] = self._checked(kind, z[rows], lower[rows], rows, shape)
+        if (rows := np.flatnonzero(logs > np.log(0.8))).size:
+            lower[rows] = ~lower[rows]
+            logs[rows] = self._checked(kind, z[rows], lower[rows], rows, shape)
+        return both_tails(np.minimum(logs, 0.0).reshape(shape)[()], lower.reshape(shape)[()])
+
+    def _middle(self) -> Numbers:
+        return self._marks[0].place
+
+    def _nearest_atom(self, x: Numbers) -> Numbers:
+        if self.is_discrete and np.all(self.atoms % 1 == 0):
+            return np.clip(np.rint(x), *self._bounds())
+        return nearest(self.atoms, x)
+
+    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
+        place, width = self._marks[0][:2]
+        start = place + width * np.clip(normal_quantile(lower, upper), -3, 3)
+        low, high = self._bounds()
+        start = np.where((start > low) & (start < high), start, place)
+        if self.has_atoms:
+            return search_quantile(self, lower, upper, start, width)
+        return newton_quantile(self, lower, upper, start, width)
+
+    def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
+        if self.is_discrete:
+            return self._settled(lambda table: log_sum_exp(table._logpmf(table.atoms) + log_f(table.atoms)))
+        return self._deeper(lambda table: table._log_expect(log_f))
+
+    def _deeper(self, function: Callable[[Law], Numbers]) -> Numbers:
+        try:
+            return function(self.tabulated(DEPTHS[0]))
+        except Error:
+            return function(self.tabulated(DEPTHS[1]))
+
+    def _settled(self, function: Callable[[Law], Numbers]) -> Numbers:
+        """A sum over the atoms, if the lightest of them make no difference to it."""
+        rough, fine = (function(self.tabulated(depth)) for depth in (DEPTHS[0] * 2 / 3, DEPTHS[0]))
+        if not (rough == fine or abs(rough - fine) <= 1e-9 * abs(fine) + 1e-15):
+            raise too_hard("This expectation rests on a part of the tail that is too far out to sum.")
+        return fine
+
+    def _mode(self) -> Numbers:
+        return self._each(lambda law: law.tabulated(DEPTHS[0])._mode())
+
+
+def summed_over(law: Law, count: int, depth: float, log_term: Callable[[Floats], Floats]) -> Estimate:
+    """For each of `count` rows, the sum over the atoms of their masses times a term, which gets a column of them."""
+    atoms, missing = listed(law, depth)
+    logs, step = np.full(count, -np.inf), max(1, _TERMS_AT_ONCE // count)
+    for start in range(0, atoms.size, step):
+        column = as_leading(atoms[start : start + step], 1)
+        masses = law._logpmf(column)
+        logs = np.logaddexp(
+            logs, log_sum_exp(np.where(masses > -np.inf, masses + log_term(column), -np.inf), axis=0)
+        )
+    return Estimate(logs, 0.0, missing)

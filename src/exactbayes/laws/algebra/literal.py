@@ -1,0 +1,214 @@
+"""Literal evaluation: each family call asks NumPy for fresh numbers, and no algebra is done."""
+
+from collections.abc import Callable, Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.laws import VectorLaw
+from exactbayes.laws.algebra.checks import check_count, meaningless, refuse_form
+from exactbayes.laws.algebra.formulas import formula_law
+from exactbayes.laws.law import Law
+from exactbayes.notation import (
+    Call,
+    Copies,
+    Draw,
+    Index,
+    Items,
+    Node,
+    evaluate,
+    has_draw,
+    names,
+    requirements,
+    walk,
+)
+
+MAX_DRAWS = 500_000_000
+_CHUNK = 2_000_000
+_MOST_TRIES = 2_000
+
+_GENERATORS: dict[str, Callable[..., Any]] = {
+    "Normal": lambda rng, size, mean, sd: rng.normal(mean, sd, size),
+    "HalfNormal": lambda rng, size, sd: np.abs(rng.normal(0, sd, size)),
+    "LogNormal": lambda rng, size, mean, sd: rng.lognormal(mean, sd, size),
+    "Gamma": lambda rng, size, shape, rate: rng.standard_gamma(shape, size) / rate,
+    "InverseGamma": lambda rng, size, shape, scale: scale / rng.standard_gamma(shape, size),
+    "Weibull": lambda rng, size, shape, scale: scale * rng.weibull(shape, size),
+    "Pareto": lambda rng, size, shape, scale: scale * (1 + rng.pareto(shape, size)),
+    "ChiSq": lambda rng, size, df: rng.chisquare(df, size),
+    "StudentT": lambda rng, size, df: rng.standard_t(df, size),
+    "F": lambda rng, size, m, n: rng.f(m, n, size),
+    "Cauchy": lambda rng, size, loc, scale: loc + scale * rng.standard_cauchy(size),
+    "Laplace": lambda rng, size, loc, scale: rng.laplace(loc, scale, size),
+    "Logistic": lambda rng, size, loc, scale: rng.logistic(loc, scale, size),
+    "Uniform": lambda rng, size, a, b: rng.uniform(a, b, size),
+    "Beta": lambda rng, size, a, b: rng.beta(a, b, size),
+    "Bernoulli": lambda rng, size, p: rng.random(size) < p,
+    "Binomial": lambda rng, size, n, p: rng.binomial(_whole(n), p, size),
+    "Poisson": lambda rng, size, rate: rng.poisson(rate, size),
+    "Geometric": lambda rng, size, p, start: rng.geometric(p, size) - 1 + start,
+    "NegativeBinomial": lambda rng, size, successes, p: rng.negative_binomial(successes, p, size),
+    "BetaBinomial": lambda rng, size, n, a, b: rng.binomial(_whole(n), rng.beta(a, b, size)),
+    "DiscreteUniform": lambda rng, size, a, b: rng.integers(_whole(a), _whole(b), size, endpoint=True),
+    "Point": lambda rng, size, value: np.broadcast_to(value, size),
+    "Categorical": lambda rng, size, p: _category(p, size, rng),
+    "Multinomial": lambda rng, size, n, p: rng.multinomial(_whole(n), p, size),
+    "Dirichlet": lambda rng, size, weights: _proportions(weights, size, rng),
+}
+_COMBINE: dict[str, tuple[np.ufunc, float]] = {
+    "sum": (np.add, 0.0),
+    "mean": (np.add, 0.0),
+    "min": (np.minimum, np.inf),
+    "max": (np.maximum, -np.inf),
+}
+
+
+def draw(
+    node: Node, values: Mapping[str, Any], size: int | tuple[int, ...], rng: np.random.Generator
+) -> Floats:
+    """An array of `size` values of the expression, with fresh numbers for each family call.
+
+    `values` holds numbers, arrays that broadcast to `size`, and laws, each of which is drawn once. A
+    Dirichlet or multinomial draw adds a last axis.
+    """
+    shape = tuple(size) if isinstance(size, tuple | list) else (int(size),)
+    used = {*names(node), *(str(each) for each in walk(node) if isinstance(each, Index))}
+    drawn = {
+        name: value.rvs(shape, rng) if isinstance(value, Law | VectorLaw) else value
+        for name, value in values.items()
+        if name in used
+    }
+    return _Sampler(drawn, rng).sample(node, shape)
+
+
+class _Sampler:
+    def __init__(self, values: Mapping[str, Any], rng: np.random.Generator) -> None:
+        self.values, self.rng = values, rng
+        self.drawn = 0
+
+    def sample(self, node: Node, shape: tuple[int, ...]) -> Floats:
+        found = np.asarray(self._value(node, shape), dtype=float)
+        return (
+            found if found.ndim > len(shape) or found.shape == shape else np.broadcast_to(found, shape).copy()
+        )
+
+    def _value(self, node: Node, shape: tuple[int, ...]) -> Any:
+        found = evaluate(node, self.values, other=lambda inner: self._random(inner, shape))
+        if np.isnan(found).any():
+            raise self._blame(node, shape)
+        return found
+
+    def _blame(self, node: Node, shape: tuple[int, ...]) -> Exception:
+        """The refusal for the innermost part that has no value."""
+        for child in node.children:
+            self._value(child, shape)
+        return meaningless(node)
+
+    def _random(self, node: Node, shape: tuple[int, ...]) -> Any:
+        match node:
+            case Draw(family="Mixture"):
+                return self._mixture(node, shape)
+            case Draw():
+                return self._family(node, shape)
+            case Copies():
+                return self._copies(node, shape)
+            case Call(name="truncate"):
+                return self._truncated(node, shape)
+            case Call(name="density" | "mass"):
+                return formula_law(node, self.values).rvs(shape, self.rng)
+        raise refuse_form(node)
+
+    def _spend(self, node: Node, count: float) -> None:
+        if self.drawn + count > MAX_DRAWS:
+            raise node.refuse(
+                f"This needs more random numbers than the limit of {MAX_DRAWS:,}. Ask for fewer."
+            )
+
+    def _family(self, node: Draw, shape: tuple[int, ...]) -> Floats:
+        self._spend(node, prod(shape))
+        self.drawn += prod(shape)
+        arguments = [self._value(argument, shape) for argument in node.arguments]
+        self._check(node, arguments)
+        try:
+            return np.asarray(_GENERATORS[node.family](self.rng, shape, *arguments), dtype=float)
+        except ValueError as problem:
+            raise node.refuse(f"Numbers cannot be drawn with these arguments: {problem}.") from None
+
+    def _check(self, node: Draw, arguments: list[Any]) -> None:
+        by_node = {id(argument): value for argument, value in zip(node.arguments, arguments, strict=False)}
+        for key, argument, domain in requirements(node):
+            if (value := by_node.get(id(argument))) is None:
+                continue
+            # A drawn scale or shape may round to the end of its range, which is no fault of the text.
+            if not np.all(
+                domain.contains(value) | (np.ndim(value) > 0) & np.isin(value, (domain.low, domain.high))
+            ):
+                raise argument.refuse(
+                    f"In {node.family}, {key} must be {domain.description}, but here it is not."
+                )
+
+    def _mixture(self, node: Draw, shape: tuple[int, ...]) -> Floats:
+        weights, laws = node.arguments
+        assert isinstance(laws, Items)
+        chances = self._value(weights, shape)
+        if np.shape(chances)[-1:] != (len(laws.items),):
+            raise node.refuse("A Mixture needs as many weights as laws.")
+        parts = np.stack([self.sample(part, shape) for part in laws.items])
+        return np.take_along_axis(parts, _category(chances, shape, self.rng)[None], axis=0)[0]
+
+    def _copies(self, node: Copies, shape: tuple[int, ...]) -> Floats:
+        counts = check_count(node, self._value(node.count, shape))
+        most = int(np.max(counts, initial=0))
+        calls = max(1, sum(isinstance(each, Draw) for each in walk(node.operand)))
+        self._spend(node, float(most) * calls * prod(shape))
+        if node.name not in _COMBINE:
+            return self._spread(node, counts, shape)
+        combine, neutral = _COMBINE[node.name]
+        total = np.full(shape, neutral)
+        step = max(1, _CHUNK // max(1, prod(shape)))
+        for start in range(0, most, step):
+            numbers = np.arange(start, min(start + step, most)).reshape(-1, *(1,) * len(shape))
+            block = self.sample(node.operand, (len(numbers), *shape))
+            total = combine(total, combine.reduce(block, axis=0, where=numbers < counts, initial=neutral))
+        return total / counts if node.name == "mean" else total
+
+    def _spread(self, node: Copies, counts: Any, shape: tuple[int, ...]) -> Floats:
+        """The variance or the range of the copies, which statistics of observations come to."""
+        numbers = np.arange(np.max(counts)).reshape(-1, *(1,) * len(shape))
+        block = np.where(numbers < counts, self.sample(node.operand, (len(numbers), *shape)), np.nan)
+        if node.name == "var":
+            return np.asarray(np.nanvar(block, axis=0, ddof=1))
+        return np.asarray(np.nanmax(block, axis=0) - np.nanmin(block, axis=0))
+
+    def _truncated(self, node: Call, shape: tuple[int, ...]) -> Floats:
+        """Draw again until the value falls between the ends."""
+        operand, *ends = node.arguments
+        low, high = (self._value(end, shape) for end in ends)
+        kept = np.full(shape, np.nan)
+        if not (has_draw(operand) or isinstance(operand, Call)):
+            raise operand.refuse(
+                "Write the family call inside truncate(...): a name is one draw already made."
+            )
+        for _ in range(_MOST_TRIES):
+            fresh = self.sample(operand, shape)
+            kept = np.where(np.isnan(kept) & (low <= fresh) & (fresh <= high), fresh, kept)
+            if not np.isnan(kept).any():
+                return kept
+        raise node.refuse("Too few draws fall in this range to keep by rejection. Use eb.law(...).rvs(size).")
+
+
+def _whole(value: Any) -> Any:
+    return np.asarray(value).astype(np.int64)
+
+
+def _category(chances: Floats, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+    return np.sum(rng.random((*shape, 1)) >= np.cumsum(chances, axis=-1)[..., :-1], axis=-1)
+
+
+def _proportions(weights: Floats, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    if weights.ndim == 1:
+        return rng.dirichlet(weights, shape)
+    parts = rng.standard_gamma(weights, (*shape, weights.shape[-1]))
+    return np.asarray(parts / parts.sum(axis=-1, keepdims=True))

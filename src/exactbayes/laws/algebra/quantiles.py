@@ -1,0 +1,34 @@
+"""Quantiles of a continuous law whose every probability is costly."""
+
+import numpy as np
+
+from exactbayes.laws.inversion import search_quantile
+from exactbayes.laws.law import Law
+from exactbayes.numerics.logs import Numbers
+
+_MOST_STEPS = 12
+
+
+def newton_quantile(law: Law, lower: Numbers, upper: Numbers, start: Numbers, width: Numbers) -> Numbers:
+    """Newton's method on the log of the smaller tail. What it does not settle goes to the bracketing search."""
+    shape = np.broadcast_shapes(np.shape(lower), law.shape)
+    low, high = law._bounds()
+    x, is_lower = np.broadcast_to(start, shape), lower < upper
+    for _ in range(_MOST_STEPS):
+        tail = np.where(is_lower, *law._log_tails(x))
+        miss = np.where(is_lower, lower - tail, tail - upper)
+        step = miss * np.exp(tail - law._logpdf(x))
+        # Towards an end, the step is taken in the log of the distance to it, and so never passes it.
+        room = np.where(step < 0, x - low, high - x)
+        moved = np.where(
+            np.isfinite(room),
+            np.where(step < 0, low, high) - np.sign(step) * room * np.exp(-abs(step) / room),
+            x + step,
+        )
+        moved = np.where(abs(step) < 1e-3 * room, x + step, moved)
+        if not np.isfinite(moved).all():
+            break
+        x = moved
+        if (abs(miss) < 1e-6).all():
+            return x[()]
+    return search_quantile(law, lower, upper, x, width)

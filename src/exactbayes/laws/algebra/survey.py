@@ -1,0 +1,111 @@
+"""What an integral over a law needs to know of it: where its mass lies, and where it is not smooth."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.laws import Mixture
+from exactbayes.laws.algebra.anchored import Anchor
+from exactbayes.laws.algebra.checks import too_hard
+from exactbayes.laws.lattice import Lattice
+from exactbayes.laws.law import Law
+from exactbayes.laws.location_scale import LocationScale
+from exactbayes.laws.mapped import Mapped
+from exactbayes.laws.probability import as_leading
+from exactbayes.numerics.logs import Numbers, any_of, log1mexp, where
+
+MOST_LISTED = 2_000_000
+_MOST_SINGULAR = 64
+_CENTRAL = np.log([0.16, 0.5, 0.84])
+# A law known only by its density may have several modes.
+_SPREAD = np.log([0.0003, 0.003, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.997, 0.9997])
+
+
+def parts_of(law: Law) -> Iterator[Law]:
+    """The laws that this one is made from."""
+    for name in {*law._batched, "laws"}:
+        held = getattr(law, name, ())
+        yield from (each for each in (held if isinstance(held, tuple) else (held,)) if isinstance(each, Law))
+
+
+def inherited(law: Law, name: str, default: Any) -> Any:
+    """An attribute of the law, or else the largest among its parts."""
+    if hasattr(law, name):
+        return getattr(law, name)
+    return max((inherited(part, name, default) for part in parts_of(law)), default=default)
+
+
+def nesting(law: Law) -> int:
+    """How many sums or integrals, one inside another, each of its probabilities takes."""
+    return int(inherited(law, "nesting", 0))
+
+
+def log_floor(law: Law) -> float:
+    """The log of the probability that its tables leave out."""
+    return float(inherited(law, "log_floor", -np.inf))
+
+
+def centres(law: Law) -> list[Anchor]:
+    """Places around which the law's mass lies, each with its width."""
+    if isinstance(law, Mixture):
+        return [anchor for part in law.laws if not part.is_discrete for anchor in centres(part)]
+    if isinstance(law, LocationScale):
+        return [Anchor(law.loc, law.scale)]
+    levels = as_leading(_CENTRAL if law.method == "closed form" else _SPREAD, len(law.shape))
+    points = np.clip(law._quantile(levels, log1mexp(levels)), -1e300, 1e300)
+    return [between(*points[start : start + 3]) for start in range(0, len(points) - 1, 2)]
+
+
+def between(before: Numbers, place: Numbers, after: Numbers) -> Anchor:
+    """The anchor at a quantile, as wide as the nearer of two others."""
+    nearer = np.minimum(place - before, after - place)
+    return Anchor(place, np.maximum(where(nearer > 0, nearer, after - before), 1e-15 * abs(place) + 1e-300))
+
+
+def singular_points(law: Law) -> list[Numbers]:
+    """The finite ends, breaks and atoms of a law that is not discrete."""
+    points = [*law._bounds(), *law.breaks, *(law.atoms if law.has_atoms else ())]
+    finite = [point for point in points if any_of(np.isfinite(point))]
+    distinct = list({np.asarray(point + 0.0).tobytes(): point for point in finite}.values())
+    return distinct[:_MOST_SINGULAR]
+
+
+def anchors_of(law: Law) -> list[Anchor]:
+    found = centres(law)
+    width = np.minimum.reduce(np.broadcast_arrays(*(anchor.width for anchor in found)))
+    return found + [Anchor(point, width, True, np.spacing(abs(point))) for point in singular_points(law)]
+
+
+def listed(law: Law, depth: float) -> tuple[Floats, float]:
+    """Atoms that hold all but about `exp(-depth)` of the mass on atoms, and the log of what they leave out."""
+    if isinstance(law, Mapped) and not law.function.shape:
+        atoms, missing = listed(law.base, depth)
+        return np.unique(law.function.forward(atoms)), missing
+    if isinstance(law, Mixture):
+        found = [listed(part, depth) for part in law.laws if part.has_atoms]
+        return np.unique(np.concatenate([atoms for atoms, _ in found])), max(missing for _, missing in found)
+    if hasattr(law, "list_atoms"):
+        atoms, missing = law.list_atoms(depth)
+        return atoms, missing
+    if isinstance(law, Lattice):
+        low, high = _lattice_window(law, depth)
+        atoms = np.arange(low, high + 1)
+    else:
+        atoms = law.atoms
+    if not (law.is_discrete and atoms.size):
+        return atoms, -np.inf
+    outside = np.logaddexp(law._log_tails_before(atoms[0])[0], law._log_tails(atoms[-1])[1])
+    return atoms, max(float(np.max(outside)), log_floor(law))
+
+
+def _lattice_window(law: Lattice, depth: float) -> tuple[float, float]:
+    low, high = (float(extreme(end)) for extreme, end in zip((np.min, np.max), law._bounds(), strict=True))
+    if high - low > 64:
+        low, high = float(np.min(law.ilogcdf(-depth))), float(np.max(law.ilogsf(-depth)))
+    if not high - low <= MOST_LISTED:
+        raise too_hard(
+            f"{law} spreads over more values than the limit of {MOST_LISTED:,} that can be summed over."
+        )
+    return low, high

@@ -1,0 +1,198 @@
+"""Random expressions in a normal form: sums of products of draws, in which a shared draw stays one thing.
+
+A `Value` is a `Term` or a constant, and a constant is a NumPy number or an array, which makes a batch.
+`arithmetic` builds the terms and keeps them normal.
+"""
+
+import itertools
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from exactbayes.laws.law import Law
+from exactbayes.numerics.logs import Numbers
+
+Value: TypeAlias = Any
+
+_SERIALS = itertools.count()
+
+
+def next_serial() -> int:
+    """A number above that of every draw so far."""
+    return next(_SERIALS)
+
+
+class Term:
+    """Terms are equal when they are the same function of the same draws."""
+
+    def __init__(self, key: Hashable, values: Sequence[Value]) -> None:
+        self.key = key
+        self.children = tuple(value for value in values if isinstance(value, Term))
+        self.depth: int = 1 + max([child.depth for child in self.children], default=0)
+        self._hash = hash(key)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (isinstance(other, Term) and self.key == other.key)
+
+    @cached_property
+    def sources(self) -> frozenset[int]:
+        """The serial numbers of the draws in it. Terms that have none in common are independent."""
+        return frozenset().union(*(child.sources for child in self.children))
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """An interval that holds all of its values, and perhaps more."""
+        from exactbayes.laws.algebra.intervals import enclose
+
+        return enclose(self)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        # Hashes of text differ between processes, so an unpickled term is built afresh.
+        return type(self), self._arguments()
+
+    def _arguments(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+
+class Source(Term):
+    """A term with randomness of its own. It keeps its serial number when its inputs are substituted."""
+
+    def __init__(self, serial: int | None, values: Sequence[Value]) -> None:
+        self.serial = next_serial() if serial is None else serial
+        super().__init__(self.serial, values)
+
+    @cached_property
+    def sources(self) -> frozenset[int]:
+        return frozenset((self.serial,)).union(*(child.sources for child in self.children))
+
+
+class Variable(Source):
+    """One draw from a known law, independent of every other variable."""
+
+    def __init__(self, law: Law, serial: int | None = None) -> None:
+        self.law = law
+        super().__init__(serial, ())
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.law, self.serial
+
+
+class Compound(Source):
+    """A draw from a family with a random argument. A Categorical's arguments are its probabilities."""
+
+    def __init__(self, family: str, arguments: Sequence[Value], serial: int | None = None) -> None:
+        self.family, self.arguments = family, tuple(arguments)
+        super().__init__(serial, arguments)
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.family, self.arguments, self.serial
+
+
+class Repeated(Source):
+    """A statistic of `count` copies of the operand, in which the `fresh` draws are made anew for each."""
+
+    def __init__(
+        self, name: str, operand: Term, count: Value, fresh: frozenset[int], serial: int | None = None
+    ) -> None:
+        self.name, self.operand, self.count, self.fresh = name, operand, count, fresh
+        super().__init__(serial, (operand, count))
+
+    @cached_property
+    def sources(self) -> frozenset[int]:
+        return frozenset((self.serial,)).union(*(child.sources for child in self.children)) - self.fresh
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.name, self.operand, self.count, self.fresh, self.serial
+
+
+class Restricted(Source):
+    """A draw of the operand, whose `fresh` draws are made again until it lies between two ends."""
+
+    def __init__(
+        self, operand: Term, low: Value, high: Value, fresh: frozenset[int], serial: int | None = None
+    ) -> None:
+        self.operand, self.low, self.high, self.fresh = operand, low, high, fresh
+        super().__init__(serial, (operand, low, high))
+
+    @cached_property
+    def sources(self) -> frozenset[int]:
+        return frozenset((self.serial,)).union(*(child.sources for child in self.children)) - self.fresh
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.operand, self.low, self.high, self.fresh, self.serial
+
+
+class Sum(Term):
+    """A constant plus multiples of terms, none of which is a sum."""
+
+    def __init__(self, constant: Numbers, parts: Mapping[Term, Numbers]) -> None:
+        self.constant, self.parts = constant, parts
+        weighted = frozenset([(part, _key(weight)) for part, weight in parts.items()])
+        super().__init__(("+", _key(constant), weighted), tuple(parts))
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.constant, self.parts
+
+
+class Product(Term):
+    """Powers of terms, multiplied. A base with a fractional exponent is never negative."""
+
+    def __init__(self, factors: Mapping[Term, float]) -> None:
+        self.factors = factors
+        super().__init__(("*", frozenset(factors.items())), tuple(factors))
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return (self.factors,)
+
+
+class Apply(Term):
+    """A function of values: those of the notation, `^` with a batch of exponents, or `choose`.
+
+    `choose` takes a categorical draw and then the options that it picks from.
+    """
+
+    def __init__(self, name: str, arguments: Sequence[Value]) -> None:
+        self.name, self.arguments = name, tuple(arguments)
+        super().__init__((name, *map(_key, arguments)), arguments)
+
+    def _arguments(self) -> tuple[Any, ...]:
+        return self.name, self.arguments
+
+
+def _key(value: Value) -> Hashable:
+    return (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value
+
+
+def sources_of(value: Value) -> frozenset[int]:
+    return value.sources if isinstance(value, Term) else frozenset()
+
+
+def subterms(term: Term, stop: frozenset[Term] = frozenset()) -> Iterator[Term]:
+    """Each distinct term in this one, parents first, without looking inside those in `stop`."""
+    seen, waiting = {term}, [term]
+    while waiting:
+        yield (current := waiting.pop())
+        if current not in stop:
+            unseen = [child for child in dict.fromkeys(reversed(current.children)) if child not in seen]
+            seen.update(unseen)
+            waiting += unseen
+
+
+def independent_groups(draws: Sequence[frozenset[int]]) -> list[list[int]]:
+    """The places of these sets of draws, grouped so that no two groups share a draw."""
+    groups: list[tuple[frozenset[int], list[int]]] = []
+    seen: set[int] = set()
+    for place, sources in enumerate(draws):
+        members = [place]
+        if not seen.isdisjoint(sources):
+            for other in [group for group in groups if group[0] & sources]:
+                groups.remove(other)
+                sources, members = sources | other[0], other[1] + members
+        seen |= sources
+        groups.append((sources, members))
+    return [members for _, members in groups]
