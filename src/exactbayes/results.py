@@ -56,7 +56,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The result as strict JSON data. A number that is not finite is `None`."""
-        fields: dict[str, Any] = _jsonable({**self._fields(), "method": self.method, "error": self.error})
+        fields: dict[str, Any] = jsonable({**self._fields(), "method": self.method, "error": self.error})
         return fields
 
     def plot(self, ax: "Axes | None" = None, kind: str | None = None) -> "Axes":
@@ -111,7 +111,8 @@ class Derivation:
         return text in repr(self)
 
 
-def _jsonable(value: Any) -> Any:
+def jsonable(value: Any) -> Any:
+    """Any value as strict JSON data."""
     if isinstance(value, Result):
         return value.to_dict()
     if isinstance(value, np.ndarray | np.generic):
@@ -119,9 +120,9 @@ def _jsonable(value: Any) -> Any:
     if is_dataclass(value) and not isinstance(value, type):
         value = asdict(value)
     if isinstance(value, Mapping):
-        return {str(key): _jsonable(item) for key, item in value.items()}
+        return {str(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_jsonable(item) for item in value]
+        return [jsonable(item) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if value is None or isinstance(value, int | str) else str(value)

@@ -1,0 +1,22 @@
+"""The `exactbayes` command."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pkgutil import iter_modules
+
+from exactbayes.cli import commands
+from exactbayes.cli.app import app
+from exactbayes.errors import Error
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command line and exit. A refusal is a message and exit status 2."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    for module in iter_modules(commands.__path__):
+        import_module(f"{commands.__name__}.{module.name}")
+    try:
+        app(arguments, prog_name="exactbayes", obj=arguments)
+    except (Error, OSError) as refusal:
+        print(f"exactbayes: {refusal}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,79 @@
+"""The Typer application, and the decorator that gives every command the same ways to deliver its result."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from exactbayes.cli.delivery import Delivery, Verdicts, deliver
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+MODELS, TESTS, LINEAR, DESIGN = "Models and laws", "Standard tests", "Regression and ANOVA", "Study design"
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"exactbayes {version('exactbayes')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Exact Bayesian inference, hypothesis testing and study design."""
+
+
+def command(panel: str, name: str | None = None, *, test: bool = False) -> Callable[[_Function], _Function]:
+    """Make a command of a function that returns a result, or a dict of them with the main one first.
+
+    The command gets --json, --plot, --report, --output and --explain. With `test`, it also gets --decide,
+    --loss, --fdr and --vary.
+    """
+    groups = (Verdicts, Delivery) if test else (Delivery,)
+
+    def register(function: _Function) -> _Function:
+        def run(context: typer.Context, **options: Any) -> None:
+            verdicts = Verdicts(**_taken(Verdicts, options)) if test else Verdicts()
+            delivery = Delivery(**_taken(Delivery, options))
+            inputs = [each for value in options.values() for each in _texts(value)]
+            delivery.check(inputs)
+            deliver(function(**options), verdicts, delivery, inputs, context.obj)
+
+        context = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
+        parameters = [
+            parameter.replace(kind=parameter.KEYWORD_ONLY)
+            for source in (function, *groups)
+            for parameter in inspect.signature(source).parameters.values()
+        ]
+        run.__signature__ = inspect.Signature([context, *parameters])  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in (context, *parameters)}
+        app.command(
+            name or function.__name__.replace("_", "-"),
+            help=inspect.getdoc(function),
+            rich_help_panel=panel,
+            no_args_is_help=True,
+        )(run)
+        return function
+
+    return register
+
+
+def _taken(group: type, options: dict[str, Any]) -> dict[str, Any]:
+    return {field.name: options.pop(field.name) for field in fields(group)}
+
+
+def _texts(value: Any) -> list[str]:
+    """The parts of an option that might name an input file, also after `name=`."""
+    if isinstance(value, list | tuple):
+        return [text for item in value for text in _texts(item)]
+    return [] if value is None else [str(value), str(value).partition("=")[2]]

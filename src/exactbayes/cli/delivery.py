@@ -1,0 +1,166 @@
+"""What happens to a command's result: a decision, then the printout and any files."""
+
+import json
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from exactbayes.cli.parsing import assignments, numbers
+from exactbayes.errors import Error
+
+
+def _output(*names: str, help: str, metavar: str | None = None) -> Any:
+    return Option(*names, help=help, metavar=metavar, rich_help_panel="Output", show_default=False)
+
+
+def _verdict(*names: str, help: str, metavar: str) -> Any:
+    return Option(*names, help=help, metavar=metavar, rich_help_panel="Decision", show_default=False)
+
+
+@dataclass
+class Verdicts:
+    """The options that turn a test into a decision."""
+
+    decide: Annotated[
+        str | None, _verdict("--decide", help="Reject by a rule, such as 'bf10 > 10'.", metavar="RULE")
+    ] = None
+    loss: Annotated[
+        str | None,
+        _verdict(
+            "--loss", help="Decide by the losses for a wrong rejection and a missed one.", metavar="A0,A1"
+        ),
+    ] = None
+    fdr: Annotated[
+        float | None,
+        _verdict("--fdr", help="In a batch, reject up to this false-discovery rate.", metavar="RATE"),
+    ] = None
+    vary: Annotated[
+        list[str] | None,
+        _verdict(
+            "--vary", help="Vary a constant of the prior, as in scale=0.2:2:0.1.", metavar="NAME=VALUES"
+        ),
+    ] = None
+
+    def apply(self, result: Any) -> dict[str, Any]:
+        """The results that these options ask for, the main one first."""
+        chosen = [option for option in (self.decide, self.loss, self.fdr) if option is not None]
+        if len(chosen) > 1:
+            raise Error("Give only one of --decide, --loss and --fdr.")
+        rule = self.decide if self.loss is None else self._zero_one_loss(self.loss)
+        if self.vary:
+            constants = {name: numbers(values) for name, values in assignments(self.vary, "--vary").items()}
+            if not hasattr(result, "sensitivity") or self.fdr is not None:
+                raise Error("--vary works on one test or posterior.")
+            return {"sensitivity": result.sensitivity(rule, **constants), "analysis": result}
+        if chosen and not hasattr(result, "decide"):
+            raise Error("A decision needs a test. Name the null hypothesis with --null.")
+        if self.fdr is not None:
+            return {"discoveries": result.discoveries(self.fdr)}
+        return {"result": result if rule is None else result.decide(rule)}
+
+    @staticmethod
+    def _zero_one_loss(text: str) -> Any:
+        from exactbayes.inference import ZeroOneLoss
+
+        if text.count(",") != 1:
+            raise Error("--loss takes two numbers, as in 19,1: for a wrong rejection and for a missed one.")
+        return ZeroOneLoss(*map(float, numbers(text)))
+
+
+@dataclass
+class Delivery:
+    """The options that say where a result goes."""
+
+    as_json: Annotated[bool, _output("--json", help="Print strict JSON.")] = False
+    explain: Annotated[bool, _output("--explain", help="Add the derivation.")] = False
+    plot: Annotated[
+        Path | None, _output("--plot", help="Save a plot as PNG, SVG or PDF.", metavar="FILE")
+    ] = None
+    plot_kind: Annotated[
+        str | None, _output("--plot-kind", help="Which of the plots to save.", metavar="KIND")
+    ] = None
+    report: Annotated[
+        Path | None, _output("--report", help="Write a self-contained HTML report.", metavar="FILE")
+    ] = None
+    output: Annotated[
+        Path | None, _output("--output", help="Write the table as CSV or Parquet.", metavar="FILE")
+    ] = None
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.plot, self.report, self.output) if path is not None]
+
+    def check(self, inputs: Sequence[str]) -> None:
+        """Refuse a bad place for a file before the work is done."""
+        if self.plot_kind and not self.plot:
+            raise Error("--plot-kind chooses the plot for --plot FILE. Give that too.")
+        if self.paths:
+            from exactbayes.data import check_output
+
+            if len({check_output(path, filter(os.path.isfile, inputs)) for path in self.paths}) < len(
+                self.paths
+            ):
+                raise Error("--plot, --report and --output each need a file of their own.")
+
+
+def deliver(
+    outcome: Any, verdicts: Verdicts, delivery: Delivery, inputs: Sequence[str], words: Sequence[str]
+) -> None:
+    from exactbayes.display.view import view_of
+
+    first, *rest = outcome.items() if isinstance(outcome, dict) else [("result", outcome)]
+    (_, main), *others = [*verdicts.apply(first[1]).items(), *rest]
+    main.origin = shlex.join(["exactbayes", *words])
+    if delivery.explain:
+        derivations = (view_of(each).derivation() for each in (main, first[1]))
+        if (derivation := next(filter(None, derivations), None)) is None:
+            raise Error("This result has no derivation to explain.")
+        others.append(("derivation", derivation))
+    if delivery.as_json:
+        printout = json.dumps(
+            main.to_dict() | {name: _as_data(each) for name, each in others}, indent=2, allow_nan=False
+        )
+    else:
+        printout = "\n\n".join([printed(main), *(printed(each, name) for name, each in others)])
+    _write_files(main, delivery, [path for path in inputs if os.path.isfile(path)])
+    print(printout)
+
+
+def printed(result: Any, name: str = "") -> str:
+    from exactbayes.display import text
+    from exactbayes.results import Result
+
+    if isinstance(result, Result):
+        return text(result)
+    return f"{name.capitalize()}\n\n{result}" if "\n" in str(result) else f"{name}: {result}"
+
+
+def _as_data(result: Any) -> Any:
+    from exactbayes.results import Derivation, jsonable
+
+    return [step._asdict() for step in result.steps] if isinstance(result, Derivation) else jsonable(result)
+
+
+def _write_files(result: Any, delivery: Delivery, inputs: Sequence[str]) -> None:
+    if not delivery.paths:
+        return
+    from exactbayes.data import write_table, write_whole
+    from exactbayes.display import picture
+
+    if delivery.output and not hasattr(result, "table"):
+        raise Error("This result is not a table, so --output has nothing to write. Use --json.")
+    if delivery.plot:
+        write_whole(
+            delivery.plot, picture(result, delivery.plot_kind, delivery.plot.suffix[1:].lower()), inputs
+        )
+    if delivery.output:
+        write_table(result.table(), delivery.output, inputs)
+    if delivery.report:
+        write_whole(delivery.report, result.report(), inputs)
+    print(f"Wrote {', '.join(map(str, delivery.paths))}", file=sys.stderr)

@@ -1,0 +1,147 @@
+"""Options that several commands share, and the model and data that they describe."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from exactbayes.cli.parsing import assignments, number, numbers
+from exactbayes.errors import Error
+
+if TYPE_CHECKING:
+    from exactbayes.data import Table
+    from exactbayes.models import Model
+
+
+def text_option(*names: str, help: str, metavar: str = "TEXT") -> Any:
+    return Option(*names, help=help, metavar=metavar, show_default=False)
+
+
+_FILE_HELP = "CSV, TSV, Parquet, Excel, ODS, SPSS or Stata; - for standard input."
+
+ModelText = Annotated[
+    str, Argument(metavar="MODEL", help="The model, inline or as a file.", show_default=False)
+]
+Constants = Annotated[
+    list[str] | None,
+    text_option("--set", help="A constant of the model: a number or a law.", metavar="NAME=VALUE"),
+]
+File = Annotated[str | None, Argument(metavar="[FILE]", help=_FILE_HELP, show_default=False)]
+Data = Annotated[str | None, text_option("--data", help=_FILE_HELP, metavar="FILE")]
+Sheet = Annotated[str | None, text_option("--sheet", help="The sheet of a workbook.", metavar="NAME")]
+Decimal = Annotated[
+    str | None, text_option("--decimal", help="The decimal mark, where the file leaves doubt.", metavar=".|,")
+]
+By = Annotated[
+    list[str] | None,
+    text_option("--by", help="One analysis for each level of this column.", metavar="COLUMN"),
+]
+Columns = Annotated[
+    list[str] | None,
+    text_option("--column", help="The column of a variable, if it has another name.", metavar="NAME=COLUMN"),
+]
+Values = Annotated[
+    list[str] | None, text_option("--values", help="Raw values, as in x=18,17,21.", metavar="NAME=VALUES")
+]
+Summaries = Annotated[
+    list[str] | None,
+    text_option(
+        "--summary",
+        help="A summary, as in n=30 or 'sum(|x|)=240'; with several variables, 'n(x)=30'.",
+        metavar="STATISTIC=VALUE",
+    ),
+]
+Null = Annotated[
+    str | None, text_option("--null", help="The null hypothesis: a region or a point.", metavar="EVENT")
+]
+Alternative = Annotated[
+    str | None, text_option("--alternative", help="The alternative; by default, the rest.", metavar="EVENT")
+]
+PriorP0 = Annotated[
+    float | None, text_option("--prior-p0", help="The prior probability of the null.", metavar="P")
+]
+NullPrior = Annotated[
+    str | None, text_option("--null-prior", help="The prior within the null.", metavar="LAW")
+]
+AlternativePrior = Annotated[
+    str | None, text_option("--alternative-prior", help="The prior within the alternative.", metavar="LAW")
+]
+
+
+def read_table(file: str | None, sheet: str | None, decimal: str | None) -> "Table | None":
+    from exactbayes.data import open_table
+
+    return None if file is None else open_table(file, sheet=sheet, decimal=decimal)
+
+
+def read_text(text_or_file: str) -> str:
+    """Text in the notation, given inline or as the name of a file."""
+    if os.path.isfile(text_or_file):
+        return Path(text_or_file).read_text(encoding="utf-8-sig", errors="replace")
+    if "~" not in text_or_file.lstrip("~") and "(" not in text_or_file:
+        raise Error(f"There is no file {text_or_file}, and as a model that text has no ~.")
+    return text_or_file
+
+
+def read_constants(texts: Sequence[str] | None) -> dict[str, Any]:
+    from exactbayes.laws.algebra import law
+    from exactbayes.notation import evaluate, has_draw, parse_expression
+
+    nodes = {name: parse_expression(value) for name, value in assignments(texts, "--set").items()}
+    return {
+        name: law(str(node)) if has_draw(node) else evaluate(node, {}).tolist()
+        for name, node in nodes.items()
+    }
+
+
+def read_model(text_or_file: str, constants: Sequence[str] | None = None) -> "Model":
+    from exactbayes.models import Model
+
+    return Model(read_text(text_or_file), **read_constants(constants))
+
+
+def read_data(
+    observed: Sequence[str],
+    table: "Table | None" = None,
+    columns: Sequence[str] | None = None,
+    values: Sequence[str] | None = None,
+    summaries: Sequence[str] | None = None,
+) -> dict[str, Any]:
+    """The keyword arguments of `fit`, for a model with these observed variables."""
+    import numpy as np
+
+    parts = [
+        assignments(columns, "--column"),
+        {name: np.atleast_1d(numbers(text)) for name, text in assignments(values, "--values").items()},
+        _summaries(observed, assignments(summaries, "--summary")),
+        {} if table is None else {"data": table},
+    ]
+    data: dict[str, Any] = {}
+    for part in parts:
+        if twice := data.keys() & part.keys():
+            raise Error(f"{min(twice)} is given twice. Use one of --column, --values and --summary for it.")
+        data.update(part)
+    return data
+
+
+def _summaries(observed: Sequence[str], given: dict[str, str]) -> dict[str, Any]:
+    """Each summary under the variable that it is about."""
+    from exactbayes.notation import names, parse_expression
+
+    found: dict[str, dict[str, float]] = {}
+    for statistic, value in given.items():
+        if statistic.startswith("n(") and statistic.endswith(")"):
+            statistic, owners = "n", [name for name in observed if name == statistic[2:-1].strip()]
+        elif statistic == "n":
+            owners = list(observed)
+        else:
+            owners = [name for name in observed if name in names(parse_expression(statistic))]
+        if not owners or (len(owners) > 1 and statistic != "n"):
+            raise Error(
+                f"Each --summary is about one observed variable, and {statistic} is not. They are {', '.join(observed)}."
+            )
+        for owner in owners:
+            found.setdefault(owner, {})[statistic] = number(value)
+    return dict(found)

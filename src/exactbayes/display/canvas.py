@@ -1,0 +1,122 @@
+"""Axes, colours and the marks that several plots share. Matplotlib loads only when something is drawn."""
+
+from __future__ import annotations
+
+from io import BytesIO
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exactbayes.display.numbers import from_log
+from exactbayes.display.view import Plot, view_of
+from exactbayes.errors import Error, suggest
+from exactbayes.results import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from exactbayes.laws import Region
+
+# The Okabe-Ito palette, which readers with any common colour blindness can tell apart.
+COLOURS = BLUE, ORANGE, GREEN, PURPLE, SKY, AMBER = (
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#56b4e9",
+    "#e69f00",
+)
+GREY = "#6b6b6b"
+_SIZE = (7.0, 4.2)
+_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
+
+
+def plot(result: Result, ax: Axes | None = None, kind: str | None = None) -> Axes:
+    draw = _chosen(result, kind)
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=_SIZE, layout="constrained")[1]
+        ax.set_prop_cycle(color=COLOURS)
+    return _drawn(draw, ax)
+
+
+def picture(result: Result, kind: str | None, file_format: str) -> bytes:
+    """A plot as the bytes of a file. It needs no screen and leaves pyplot alone."""
+    from matplotlib.figure import Figure
+
+    if file_format not in _FORMATS:
+        raise Error(f"A plot is saved as {', '.join(_FORMATS)}; end the file's name in one of those.")
+    figure = Figure(figsize=_SIZE, layout="constrained")
+    ax = figure.add_subplot()
+    ax.set_prop_cycle(color=COLOURS)
+    _drawn(_chosen(result, kind), ax)
+    figure.savefig(buffer := BytesIO(), format=file_format, dpi=130)
+    return buffer.getvalue()
+
+
+def shade(ax: Axes, region: Region, label: str) -> None:
+    """Mark a region of the x axis, such as the null. Call it after the curves, whose range it keeps."""
+    left, right = ax.get_xlim()
+    for piece in region.intervals:
+        if piece.high < left or piece.low > right:
+            continue
+        if piece.is_point:
+            ax.axvline(piece.low, color=GREY, linestyle=":", label=label)
+        else:
+            ax.axvspan(
+                max(piece.low, left), min(piece.high, right), color=GREY, alpha=0.15, linewidth=0, label=label
+            )
+        label = ""
+    ax.set_xlim(left, right)
+
+
+def bayes_factor_axis(ax: Axes, label: str = "BF10") -> None:
+    """Label a y axis that holds natural logs as Bayes factors. Call it after the curves."""
+    low, high = ax.get_ylim()
+    low, high = min(low, -1.3), max(high, 1.3)
+    if high - low < 12:
+        grades = np.array([3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000])
+        logs, labels = (
+            [0, *np.log(grades), *-np.log(grades)],
+            ["1", *map(str, grades), *(f"1/{g}" for g in grades)],
+        )
+    else:
+        from matplotlib.ticker import MaxNLocator
+
+        decades: Any = MaxNLocator(7, integer=True).tick_values(low / np.log(10), high / np.log(10))
+        logs = list(decades * np.log(10))
+        labels = [from_log(log) for log in logs]
+    ax.set_yticks(logs, labels)
+    ax.axhline(0, color=GREY, linewidth=0.8)
+    ax.grid(axis="y", color=GREY, alpha=0.2)
+    ax.set(ylim=(low, high), ylabel=label)
+
+
+def _chosen(result: Result, kind: str | None) -> Plot:
+    plots = view_of(result).plots()
+    if not plots:
+        raise Error(f"This {type(result).__name__} has no plot.")
+    if kind is not None and kind not in plots:
+        raise Error(f"There is no plot {kind}.{suggest(kind, plots)} The kinds are {', '.join(plots)}.")
+    return plots[kind or next(iter(plots))]
+
+
+def _drawn(draw: Plot, ax: Axes) -> Axes:
+    from matplotlib.category import StrCategoryLocator
+    from matplotlib.ticker import FixedLocator
+
+    draw(ax)
+    ax.spines[["top", "right"]].set_visible(False)
+    if ax.get_legend() is None and ax.get_legend_handles_labels()[0]:
+        ax.legend(frameon=False)
+    # Labels hold users' text, in which a $ is only a dollar sign.
+    texts = [ax.title, ax.xaxis.label, ax.yaxis.label, *ax.texts]
+    if legend := ax.get_legend():
+        texts += [*legend.get_texts(), legend.get_title()]
+    for axis in (ax.xaxis, ax.yaxis):
+        if isinstance(axis.get_major_locator(), FixedLocator | StrCategoryLocator):
+            texts += axis.get_ticklabels()
+    for label in texts:
+        label.set_parse_math(False)
+    return ax

@@ -1,0 +1,99 @@
+"""Numbers, counts and evidence in the words that every printout uses."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from exactbayes.results import DataUsed
+
+DIGITS = 4
+# Jeffreys's grades, under the names of Lee and Wagenmakers.
+_GRADES = ((100, "extreme"), (30, "very strong"), (10, "strong"), (3, "moderate"), (1, "anecdotal"))
+
+
+def number(value: float, digits: int = DIGITS) -> str:
+    if math.isnan(value):
+        return "undefined"
+    if 10**digits <= abs(value) < 1e9 or (abs(value) < 1e15 and float(value).is_integer()):
+        return f"{value + 0:.0f}"
+    mantissa, _, exponent = f"{value:.{digits}g}".partition("e")
+    return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def from_log(log: float, digits: int = DIGITS) -> str:
+    """exp(log), even past the range of a float."""
+    if abs(log) < 30 or not math.isfinite(log):
+        return number(math.exp(log), digits)
+    exponent, fraction = divmod(log / math.log(10), 1)
+    mantissa, _, carry = f"{10**fraction:.{digits - 1}e}".partition("e")
+    return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent) + int(carry)}"
+
+
+def probability(log: float) -> str:
+    """A probability from its log, which is never shown as 0 or 1 unless it is."""
+    return from_log(log) if log < -1e-4 or log == 0 else "> 0.9999"
+
+
+def digits_to_tell_apart(low: float, high: float) -> int:
+    """Enough digits that the two ends of an interval differ in the last three."""
+    if not 0 < high - low < math.inf:
+        return DIGITS
+    return min(max(DIGITS, 3 + int(math.log10(max(abs(low), abs(high)) / (high - low)))), 16)
+
+
+def interval(low: float, high: float) -> str:
+    digits = digits_to_tell_apart(low, high)
+    return f"[{number(low, digits)}, {number(high, digits)}]"
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:.10g}%"
+
+
+def cell(value: Any) -> str:
+    """Any value as text, with no control characters but line ends."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(cell, value[:8]))}{', ...' if len(value) > 8 else ''}]"
+    if value is None or isinstance(value, bool):
+        return {None: "", True: "yes", False: "no"}[value]
+    if isinstance(value, float):
+        return number(value)
+    return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in str(value))
+
+
+def evidence_words(log_bf10: float, alternative: str = "H1", null: str = "H0") -> str:
+    """Such as "strong evidence for H1"."""
+    for threshold, grade in _GRADES:
+        if abs(log_bf10) > math.log(threshold) + 1e-12:
+            return f"{grade} evidence for {alternative if log_bf10 > 0 else null}"
+    return "no evidence either way"
+
+
+def data_words(used: DataUsed) -> str:
+    """Such as "x: n = 30 from bus.csv (2 missing dropped)"."""
+    n, dropped = np.asarray(used.n), int(np.sum(used.dropped))
+    low, high = (number(float(end)) for end in (n.min(), n.max())) if n.size else ("0", "0")
+    notes = [f"{dropped} missing dropped"] * bool(dropped) + [f"{used.censored} censored"] * bool(
+        used.censored
+    )
+    notes += [f"weight {number(used.weight)}"] * (used.weight != 1)
+    return "".join(
+        (
+            f"{used.variable}: n = {low}" + (f" to {high}" if high != low else ""),
+            f" in each of {n.size:,} analyses" if n.ndim else "",
+            f" from {used.source}" if used.source else "",
+            f" ({', '.join(notes)})" if notes else "",
+        )
+    )
+
+
+def method_words(result: Any) -> str:
+    """Such as "quadrature, error 2e-11"."""
+    kind = "standard error" if result.method in ("simulation", "quasi-Monte Carlo") else "error"
+    largest = float(np.max(result.error, initial=0))
+    return (
+        f"{result.method}, {kind} {number(largest, 2 if largest > 1e-6 else 1)}" if largest else result.method
+    )

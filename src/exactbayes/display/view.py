@@ -1,0 +1,64 @@
+"""Which `View` shows which result. A package's views load only when one of its results is shown."""
+
+from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
+
+from exactbayes.display.sheet import Sheet
+from exactbayes.results import Derivation, Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Plot: TypeAlias = Callable[["Axes"], object]
+_Shown = TypeVar("_Shown")
+_ViewClass = TypeVar("_ViewClass", bound=type)
+
+
+class View(Generic[_Shown]):
+    """How one kind of result looks. The view of an `Experiment` lends its `setup` to its posteriors and tests."""
+
+    def __init__(self, result: _Shown) -> None:
+        self.result = result
+
+    def sheet(self) -> Sheet:
+        raise NotImplementedError
+
+    def plots(self) -> dict[str, Plot]:
+        """Each kind of plot under a name of a word or two, the default first. The report shows them all."""
+        return {}
+
+    def sensitivity(self) -> Result | None:
+        """The result across priors, for the report. An `Error` here is shown in its place."""
+        return self.result.sensitivity() if hasattr(self.result, "sensitivity") else None
+
+    def derivation(self) -> Derivation | None:
+        return self.result.explain() if hasattr(self.result, "explain") else None
+
+
+_VIEWS: dict[type, type[View[Any]]] = {}
+
+
+def shows(*kinds: type) -> Callable[[_ViewClass], _ViewClass]:
+    """Register a view for these classes and their subclasses."""
+
+    def register(view: _ViewClass) -> _ViewClass:
+        _VIEWS.update(dict.fromkeys(kinds, view))
+        return view
+
+    return register
+
+
+def view_of(result: object) -> View[Any]:
+    for kind in type(result).__mro__:
+        root, package, *_ = (*kind.__module__.split("."), "")
+        if (
+            root == "exactbayes"
+            and kind not in _VIEWS
+            and find_spec(module := f"exactbayes.display.views.{package}")
+        ):
+            import_module(module)
+        if kind in _VIEWS:
+            return _VIEWS[kind](result)
+    raise TypeError(f"There is no view of {type(result).__name__}.")
