@@ -62,6 +62,8 @@ def failures_of(name: str) -> Iterator[None]:
 class LazyTable(Table):
     """A query. Its columns are renamed by position, so that no name ever reaches an engine's parser."""
 
+    keeps_order = False
+
     def __init__(
         self, frame: Frame, name: str, habit: Habit, columns: Sequence[str] = (), place: Place = row_number
     ) -> None:

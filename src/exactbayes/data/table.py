@@ -23,6 +23,8 @@ class Table(ABC):
     name: str
     """What messages and reports call the table: the path as it was given, or "the data"."""
     columns: tuple[str, ...]
+    keeps_order = True
+    """Whether the rows come in one order every time, which a lazy engine does not promise."""
     advice = ""
     """Where else to look for a column that is not here."""
 

@@ -20,6 +20,11 @@ class Rows:
 
     keys: Mapping[str, Factor] = field(default_factory=dict)
 
+    @property
+    def labels(self) -> dict[str, Any]:
+        """The key columns of a table of results."""
+        return {name: factor.values for name, factor in self.keys.items()}
+
     def require(self, holds: Any, message: str, *values: Any) -> None:
         """Refuse the first row where `holds` is false, with its `values` put for each {} in the message."""
         if holds is True or np.all(holds):

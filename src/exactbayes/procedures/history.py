@@ -48,8 +48,8 @@ class UnreadRows:
         needed = list({name: None for nodes in self.samples for node in nodes for name in names(node)})
         rows = self.table.load(needed, [self.group] if self.group else [])
         columns = {name: rows.numbers(name) for name in needed}
-        values = [np.array([evaluate(node, columns) for node in nodes]) for nodes in self.samples]
-        times = np.arange(values[0].shape[1], dtype=float)
+        times = np.arange(len(columns[needed[0]] if needed else rows.labels(str(self.group))), dtype=float)
+        values = [np.array([evaluate(node, columns) + 0 * times for node in nodes]) for nodes in self.samples]
         if not self.group:
             return Arrivals(tuple(values), (times,) * len(values))
         members = [rows.labels(self.group) == level for level in self.levels]
@@ -79,4 +79,4 @@ def history_of_table(
     group: str | None = None,
     levels: Sequence[str] = (),
 ) -> History | None:
-    return UnreadRows(table, samples, group, levels) if rows <= MOST_ROWS else None
+    return UnreadRows(table, samples, group, levels) if table.keeps_order and rows <= MOST_ROWS else None

@@ -37,6 +37,8 @@ class Samples:
     unplaced: tuple[DataUsed, ...] = ()
     """The rows that belong to no sample, because a label is missing."""
     history: History | None = field(default=None, repr=False)
+    levels: tuple[str, ...] = ()
+    """The levels of the column that told the samples, or the members of a pair, apart."""
 
     @property
     def used(self) -> tuple[DataUsed, ...]:
@@ -98,32 +100,41 @@ def from_columns(table: Table, samples: dict[str, Sequence[Node]], by: By) -> Sa
     return Samples(names, moments, table.name, Rows(first.groups), _unplaced(first, table))
 
 
-def from_groups(table: Table, nodes: Sequence[Node], group: str, levels: Any, by: By) -> Samples:
+def from_groups(
+    table: Table,
+    nodes: Sequence[Node],
+    group: str,
+    levels: Any,
+    by: By,
+    two: bool = False,
+    whole: bool = False,
+) -> Samples:
     """A sample for each of the `levels` of the column `group`, or for every level if that is None."""
     group, by = table.find(group), [table.find(name) for name in columns_of(by)]
     if group in by:
         raise Error(f"{group} cannot both divide the tests (by=) and be compared within them (group=).")
-    whole = table.moments(nodes, [*by, group])
-    factor = whole.groups[group]
+    every = table.moments(nodes, [*by, group], whole=whole)
+    factor = every.groups[group]
     chosen = chosen_levels(factor.levels, levels, group)
     names = tuple(factor.levels[code] for code in chosen)
-    unplaced = _unplaced(whole, table)
+    if two:
+        require_two(names, group)
+    unplaced = _unplaced(every, table)
     if not by:
-        history = history_of_table(table, [nodes], whole.n.sum() + whole.dropped, group, names)
-        moments = tuple(whole[int(np.argmax(factor.codes == code))] for code in chosen)
-        return Samples(names, moments, table.name, unplaced=unplaced, history=history)
-    whole = whole[np.isin(factor.codes, chosen)]
-    cells, examples = cross([whole.groups[name] for name in by])
-    rows = Rows({name: whole.groups[name].take(examples) for name in by})
-    levels_left, codes = whole.groups[group].levels, whole.groups[group].codes
+        history = history_of_table(table, [nodes], every.n.sum() + every.dropped, group, names)
+        moments = tuple(every[int(np.argmax(factor.codes == code))] for code in chosen)
+        return Samples(names, moments, table.name, unplaced=unplaced, history=history, levels=names)
+    every = every[np.isin(factor.codes, chosen)]
+    cells, examples = cross([every.groups[name] for name in by])
+    rows = Rows({name: every.groups[name].take(examples) for name in by})
+    levels_left, codes = every.groups[group].levels, every.groups[group].codes
     positions = np.full((len(levels_left), len(examples)), -1)
     positions[codes, cells] = np.arange(len(cells))
     for level, position in zip(levels_left, positions, strict=True):
         rows.require(position >= 0, "Too few rows: none has {} = {}.", group, level)
-    bare = replace(whole, groups={})
-    return Samples(
-        names, tuple(bare[positions[levels_left.index(n)]] for n in names), table.name, rows, unplaced
-    )
+    bare = replace(every, groups={})
+    moments = tuple(bare[positions[levels_left.index(name)]] for name in names)
+    return Samples(names, moments, table.name, rows, unplaced, levels=names)
 
 
 def from_subjects(table: Table, value: Name, group: str, levels: Any, subject: str, by: By) -> Samples:
@@ -134,7 +145,8 @@ def from_subjects(table: Table, value: Name, group: str, levels: Any, subject: s
     cells = table.moments([value], [*by, subject, group], spread=False, extremes=False)
     factor = cells.groups[group]
     chosen = chosen_levels(factor.levels, levels, group)
-    require_two([factor.levels[code] for code in chosen], group)
+    names = tuple(factor.levels[code] for code in chosen)
+    require_two(names, group)
     Rows(cells.groups).require(
         (cells.n == 1) | ~np.isin(factor.codes, chosen),
         "there are {} values, and a pair has room for one. Average them first, or divide the rows with by=.",
@@ -143,10 +155,11 @@ def from_subjects(table: Table, value: Name, group: str, levels: Any, subject: s
     pairs, examples = cross([cells.groups[name] for name in (*by, subject)])
     wide = np.full((len(factor.levels), len(examples)), np.nan)
     wide[factor.codes, pairs] = cells.total[:, 0]
-    name = " - ".join(factor.levels[code] for code in chosen)
+    name = " - ".join(names)
     return replace(
         _of_pairs(wide[chosen[0]] - wide[chosen[1]], name, {c: cells.groups[c].take(examples) for c in by}),
         source=table.name,
+        levels=names,
     )
 
 

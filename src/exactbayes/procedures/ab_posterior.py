@@ -1,0 +1,244 @@
+"""The posterior of an A/B test: an independent law for each arm."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats, Real
+from exactbayes.data import find_label
+from exactbayes.errors import Error
+from exactbayes.inference import (
+    AnyEvent,
+    CompoundEvent,
+    Event,
+    Experiment,
+    Hypothesis,
+    Posterior,
+    Weight,
+    with_keys,
+)
+from exactbayes.laws import Law
+from exactbayes.laws.algebra import law_of
+from exactbayes.notation import Binary, Name, Node, free_names, unknown_name
+from exactbayes.numerics.logs import log1mexp
+from exactbayes.procedures.ab_outcomes import Outcomes
+from exactbayes.procedures.races import Race
+from exactbayes.results import DataUsed, Derivation, Method, Step
+
+LETTERS = tuple("abcdefghijklmnopqrstuvwxyz")
+_RACE_ERROR = 2e-9
+
+
+class Arms:
+    """Independent laws named by letters: the priors of an A/B test, or its posteriors."""
+
+    def __init__(self, laws: Sequence[Law], outcomes: Outcomes) -> None:
+        self.laws, self.link = dict(zip(LETTERS, laws, strict=False)), outcomes.link
+
+    @cached_property
+    def race(self) -> Race:
+        return Race(list(self.laws.values()), self.link)
+
+    def law_of(self, expression: Node) -> Law:
+        for unknown in free_names(expression, self.laws).values():
+            raise unknown_name(unknown, self.laws)
+        return self.laws[expression.id] if isinstance(expression, Name) else law_of(expression, self.laws)
+
+    def log_prob(self, event: AnyEvent) -> Real:
+        if isinstance(event, CompoundEvent) and event.op == "or":
+            return self._both(~event)[1]
+        return self._both(event)[0]
+
+    def _both(self, event: AnyEvent) -> tuple[Any, Any]:
+        """The log probabilities of an event with no `or` at its top, and of its complement."""
+        parts = event.parts if isinstance(event, CompoundEvent) else (event,)
+        orders = [order for part in parts if (order := self._order(part))]
+        for lowest in (False, True):
+            leaders = {order[lowest] for order in orders}
+            if len(orders) == len(parts) and len(leaders) == 1:
+                return self.race.log_beats(
+                    leaders.pop(), list({order[not lowest] for order in orders}), lowest
+                )
+        if isinstance(event, Event):
+            log = self.law_of(event.expression).log_prob(event.region)
+            return log, log1mexp(np.asarray(log))
+        used = [{name for each in part.events for name in free_names(each.expression)} for part in parts]
+        if sum(map(len, used)) > len(set().union(*used)):
+            raise Error(
+                f"Cannot find the probability of {event}, whose parts share arms. Ask whether one arm is above "
+                "several, or below them; or estimate it from sample()."
+            )
+        log = sum(map(self.log_prob, parts))
+        return log, np.logaddexp.reduce(
+            [
+                self.log_prob(~part) + sum(map(self.log_prob, parts[:place]))
+                for place, part in enumerate(parts)
+            ]
+        )
+
+    def _order(self, event: AnyEvent) -> tuple[int, int] | None:
+        """The greater arm and the lesser, if that is all that the event says."""
+        if not isinstance(event, Event) or event.region.bounds not in ((0, np.inf), (-np.inf, 0)):
+            return None
+        node = event.expression
+        if not isinstance(node, Binary) or node.op != "-" or len(event.region.intervals) > 1:
+            return None
+        if not {str(node.left), str(node.right)} <= self.laws.keys():
+            return None
+        left, right = LETTERS.index(str(node.left)), LETTERS.index(str(node.right))
+        return (left, right) if event.region.bounds[0] == 0 else (right, left)
+
+
+class ABExperiment(Experiment):
+    def __init__(self, outcomes: Outcomes) -> None:
+        self.parameters = LETTERS[: outcomes.arms]
+        priors = outcomes.prior_laws()
+        self.priors = priors and Arms(priors, outcomes)
+
+    def prior_of(self, parameter: str) -> Law | None:
+        return self.priors.laws[parameter] if self.priors else None
+
+    def require_free(self, parameter: str) -> None:
+        raise Error(
+            "An A/B test weighs regions, such as b <= a. For one arm's own test, use eb.proportion or eb.ttest."
+        )
+
+    def log_prior_mass(self, event: AnyEvent) -> float:
+        return float(self.priors.log_prob(event)) if self.priors else np.inf
+
+
+class ABTest(Posterior):
+    """The posterior of the arms `a`, `b`, ... of an experiment. Greater is better, and `a` is the control.
+
+    Numbers for each arm are arrays whose last axis runs over the arms.
+
+    Attributes:
+        labels: What the data call each arm.
+    """
+
+    def __init__(
+        self, outcomes: Outcomes, labels: Sequence[str], data: Sequence[DataUsed], keys: Mapping[str, Any]
+    ) -> None:
+        self.outcomes, self.labels, self.data, self.keys = outcomes, tuple(labels), data, keys
+        self.experiment = ABExperiment(outcomes)
+        self._arms = Arms(outcomes.posteriors(), outcomes)
+
+    @property
+    def method(self) -> Method:
+        return "quadrature"
+
+    @property
+    def error(self) -> float:
+        return _RACE_ERROR + sum(float(np.max(law.error)) for law in self._arms.laws.values())
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._arms.race.shape
+
+    @cached_property
+    def log_prob_best(self) -> Floats:
+        """The log of each arm's chance to be the best."""
+        arms = range(len(self.labels))
+        if len(arms) == 2:
+            return np.stack(self._arms.race.log_beats(0, [1]), axis=-1)
+        return np.stack([self._arms.race.log_beats(i, [j for j in arms if j != i])[0] for i in arms], axis=-1)
+
+    @property
+    def prob_best(self) -> Floats:
+        """Each arm's chance to be the best."""
+        return np.exp(self.log_prob_best)
+
+    @property
+    def best(self) -> Any:
+        """The label of the arm that is most likely to be the best."""
+        return np.array(self.labels, dtype=object)[self.log_prob_best.argmax(axis=-1)]
+
+    @cached_property
+    def expected_loss(self) -> Floats:
+        """How far each arm is expected to fall short of the best, in the arms' own units."""
+        return np.exp(np.stack([self._arms.race.log_shortfall(i) for i in range(len(self.labels))], axis=-1))
+
+    def lift(self, arm: str = "b", over: str = "a", relative: bool | None = None) -> Law:
+        """The law of `arm/over - 1`, or of `arm - over` if not `relative`. Arms go by letter or by label.
+
+        The lift is relative by default, except for means and ratings, whose zero need not mean nothing.
+        """
+        new, old = self._letter(arm), self._letter(over)
+        return self[
+            f"{new}/{old} - 1"
+            if (self.outcomes.is_ratio if relative is None else relative)
+            else f"{new} - {old}"
+        ]
+
+    def _letter(self, arm: str) -> str:
+        return arm if arm in self.parameters else self.parameters[find_label(arm, self.labels, "The test")]
+
+    def law_of(self, expression: Node) -> Law:
+        return self._arms.law_of(expression)
+
+    def log_prob_of(self, event: AnyEvent) -> Real:
+        return self._arms.log_prob(event)
+
+    def log_weight(self, hypothesis: Hypothesis) -> Weight:
+        assert hypothesis.event is not None
+        return Weight(self.log_prob_of(hypothesis.event), self.error, "quadrature")
+
+    @property
+    def constants(self) -> Mapping[str, float]:
+        return self.outcomes.constants
+
+    def with_constants(self, **constants: float) -> "ABTest":
+        return ABTest(self.outcomes.with_constants(**constants), self.labels, self.data, self.keys)
+
+    def sample(self, size: int = 1000, rng: Any = None) -> dict[str, Any]:
+        generator = np.random.default_rng(rng)
+        return {name: law.rvs((size, *self.shape), generator) for name, law in self._arms.laws.items()}
+
+    def explain(self) -> Derivation:
+        if self.shape:
+            raise Error("A derivation is of one posterior, and this is a batch. Run the test on one row.")
+        laws = "\n".join(f"{name} | data ~ {law}" for name, law in self._arms.laws.items())
+        return Derivation(
+            (
+                Step("Model", f"{self.outcomes.model}\nPrior: {self.outcomes.prior_text}"),
+                Step("Posteriors: the arms are independent", laws),
+                Step(
+                    "The chance to be best",
+                    "For each arm, the integral of its density times every other arm's distribution function.",
+                    r"P(i \text{ is best}) = \int f_i(x) \prod_{j \ne i} F_j(x)\, dx",
+                ),
+                Step(
+                    "The expected loss",
+                    "For each arm, the integral over x of the chance that it lies below x and another lies above.",
+                    r"E[\max_j \theta_j - \theta_i] = \int F_i(x) \left(1 - \prod_{j \ne i} F_j(x)\right) dx",
+                ),
+            )
+        )
+
+    def table(self) -> dict[str, Any]:
+        """A row for each arm, within each row of a batch."""
+        laws, count = self._arms.laws.values(), int(np.prod(self.shape))
+        low, high = zip(*(law.interval(0.95) for law in laws), strict=True)
+        each = {"mean": [law.mean() for law in laws], "low": low, "high": high}
+        columns = {
+            "arm": np.tile(self.parameters, count),
+            "label": np.tile(np.array(self.labels, object), count),
+        }
+        columns |= {
+            name: np.stack(np.broadcast_arrays(*values), axis=-1).ravel() for name, values in each.items()
+        }
+        columns |= {"prob_best": self.prob_best.ravel(), "expected_loss": self.expected_loss.ravel()}
+        return with_keys({name: np.repeat(levels, len(laws)) for name, levels in self.keys.items()}, columns)
+
+    def _fields(self) -> dict[str, Any]:
+        fields = {
+            name: getattr(self, name)
+            for name in ("labels", "best", "prob_best", "log_prob_best", "expected_loss")
+        }
+        lifts = {} if self.shape else {name: self.lift(name) for name in self.parameters[1:]}
+        fields["lift"] = {
+            name: {"median": law.median(), "interval": law.interval(0.95)} for name, law in lifts.items()
+        }
+        return super()._fields() | fields | {"kind": self.outcomes.kind, "prior": self.outcomes.prior_text}

@@ -1,0 +1,175 @@
+"""A table with a row for each visitor, as the summaries of an A/B test's arms."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from exactbayes.arrays import Floats, plain
+from exactbayes.data import Table, as_numbers, find_label, listing, open_table
+from exactbayes.errors import Error, suggest
+from exactbayes.notation import Binary, Call, Name, Number
+from exactbayes.procedures.ab_posterior import LETTERS
+from exactbayes.procedures.checks import Rows, refuse_given
+from exactbayes.procedures.samples import By, Samples, chosen_levels, column, from_groups
+from exactbayes.procedures.tallies import success_among, tally
+from exactbayes.results import DataUsed
+
+KINDS = ("rate", "count", "mean", "rating", "revenue")
+_MOST_STARS = 101
+
+
+class ArmData(NamedTuple):
+    """`summaries` are named as `abtest` takes them."""
+
+    summaries: dict[str, Any]
+    labels: Sequence[str] | None
+    rows: Rows
+    used: Sequence[DataUsed] | None
+
+
+def summarise_rows(
+    data: Any,
+    given: dict[str, Any],
+    value: Any,
+    kind: Any,
+    success: Any,
+    stars: Any,
+    group: Any,
+    levels: Any,
+    control: Any,
+    by: By,
+) -> ArmData:
+    """The arguments are those of `abtest`, with its summaries in `given`."""
+    table = open_table(data)
+    if group is None:
+        raise Error(
+            f"With data=, name the column of arms as group=. The columns are {listing(table.columns)}."
+        )
+    group, kind = column(table, group, "group").id, kind or "rate"
+    if kind not in KINDS:
+        raise Error(f"kind= is one of {', '.join(KINDS)}, not {kind}.{suggest(str(kind), KINDS)}")
+    if value is None and given.keys() == {"successes"}:
+        value = given.pop("successes")
+    if value is not None:
+        refuse_given("with value=", **given)
+    refuse_given("except with the outcomes of a rate", success=None if kind == "rate" and value else success)
+    if value is None:
+        found = _of_totals(table, given, group, levels, by)
+    elif kind in ("rate", "rating"):
+        found = _of_labels(table, column(table, value, "value").id, kind, success, stars, group, levels, by)
+    else:
+        found = _of_amounts(table, column(table, value, "value"), kind, group, levels, by)
+    if levels is not None:
+        refuse_given("with levels=, whose first is the control", control=control)
+        return found
+    return _with_control(found, control, group)
+
+
+def _with_control(found: ArmData, control: Any, group: str) -> ArmData:
+    labels = list(found.labels or ())
+    if control is None:
+        if len(labels) < 2 or [label.casefold() for label in labels] == list(LETTERS[: len(labels)]):
+            return found
+        raise Error(
+            f"Lift has a direction, so say which level of {group} is the control, as control=, or give them all in "
+            f"order as levels=. They are {listing(labels)}."
+        )
+    first = find_label(control, labels, group)
+    order = [first, *(i for i in range(len(labels)) if i != first)]
+    axes = {"ratings": -2}
+    summaries = {
+        k: v if k == "stars" else np.take(v, order, axes.get(k, -1)) for k, v in found.summaries.items()
+    }
+    used = list(found.used or ())
+    return ArmData(
+        summaries, [labels[i] for i in order], found.rows, [*(used[i] for i in order), *used[len(order) :]]
+    )
+
+
+def _stacked(samples: Samples, statistic: str, variable: int = 0) -> Floats:
+    return np.stack([getattr(moments, statistic)[..., variable] for moments in samples.moments], axis=-1)
+
+
+def _of_totals(table: Table, given: dict[str, Any], group: str, levels: Any, by: By) -> ArmData:
+    if not given or given.keys() - {"successes", "trials", "counts", "exposure", "revenue"}:
+        raise Error(
+            "With data=, name the outcome's column as value=, or columns of totals, such as successes and trials."
+        )
+    columns = [column(table, name, role) for role, name in given.items()]
+    samples = from_groups(table, columns, group, levels, by)
+    for place, each in enumerate(columns):
+        samples.rows.require(_stacked(samples, "minimum", place) >= 0, "{} cannot be negative.", each.id)
+    summaries = {role: _stacked(samples, "total", place) for place, role in enumerate(given)}
+    return ArmData(summaries, samples.names, samples.rows, samples.used)
+
+
+def _of_amounts(table: Table, value: Name, kind: str, group: str, levels: Any, by: By) -> ArmData:
+    # The second expression is 1 for a purchase and 0 for none.
+    bought = Binary("/", value, Call("max", (value, Number(1e-100))))
+    samples = from_groups(
+        table, [value, bought] if kind == "revenue" else [value], group, levels, by, whole=kind == "count"
+    )
+    n, total = np.stack([moments.n for moments in samples.moments], axis=-1), _stacked(samples, "total")
+    if kind == "mean":
+        sds = np.sqrt(_stacked(samples, "squares") / np.maximum(n - 1, 1))
+        return ArmData(
+            {"means": _stacked(samples, "mean"), "sds": sds, "n": n},
+            samples.names,
+            samples.rows,
+            samples.used,
+        )
+    samples.rows.require(
+        _stacked(samples, "minimum") >= 0, "{} is a {} and cannot be negative.", value.id, kind
+    )
+    if kind == "count":
+        samples.rows.require(
+            _stacked(samples, "whole"), "{} is a count and must hold whole numbers.", value.id
+        )
+        summaries = {"counts": total, "exposure": n}
+    else:
+        summaries = {"successes": _stacked(samples, "total", 1).round(), "trials": n, "revenue": total}
+    return ArmData(summaries, samples.names, samples.rows, samples.used)
+
+
+def _of_labels(
+    table: Table, value: str, kind: str, success: Any, stars: Any, group: str, levels: Any, by: By
+) -> ArmData:
+    counted = tally(table, [group, value], by)
+    chosen, outcomes = chosen_levels(counted.levels[0], levels, group), counted.levels[1]
+    counts, labels = counted.counts[..., chosen, :], [counted.levels[0][i] for i in chosen]
+    n = counts.sum(axis=-1)
+    used = [
+        DataUsed(label, plain(n[..., i].astype(int)), source=table.name) for i, label in enumerate(labels)
+    ]
+    used += [DataUsed("other rows", 0, counted.dropped, source=table.name)] * bool(counted.dropped)
+    if kind == "rating":
+        return ArmData(
+            _by_star(counts, as_numbers(list(outcomes), value), stars, value), labels, counted.rows, used
+        )
+    if success is None and len(outcomes) > 2:
+        raise Error(
+            f"{value} has {len(outcomes)} different values. For a rate, say which counts with success=; "
+            f"otherwise give kind=, one of {', '.join(KINDS[1:])}."
+        )
+    return ArmData(
+        {"successes": counts @ success_among(outcomes, success, value)[1], "trials": n},
+        labels,
+        counted.rows,
+        used,
+    )
+
+
+def _by_star(counts: Floats, seen: Floats, stars: Any, name: str) -> dict[str, Any]:
+    """By default the scale runs in whole steps from 1, or from below if ratings do, to 5 or the highest rating."""
+    if stars is None:
+        low, high = min(1, seen.min()), max(5, seen.max())
+        stars = np.arange(low, high + 1) if high - low < _MOST_STARS else seen[:1]
+    stars = np.atleast_1d(as_numbers(stars, "stars"))
+    places = seen[:, None] == stars
+    if not places.any(axis=1).all():
+        stray = seen[places.any(axis=1).argmin()]
+        raise Error(
+            f"{name} has the rating {stray:g}, which is not on the scale. List the possible ratings as stars=."
+        )
+    return {"ratings": counts @ places, "stars": stars}

@@ -1,0 +1,120 @@
+"""The test of independence in a contingency table."""
+
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.data import as_numbers, open_table
+from exactbayes.errors import Error
+from exactbayes.procedures.checks import BY_POSITION, refuse_given
+from exactbayes.procedures.fitted import Context
+from exactbayes.procedures.outcome import StandardTest
+from exactbayes.procedures.samples import By, chosen_levels, column
+from exactbayes.procedures.standard import cached, has_direction
+from exactbayes.procedures.table_model import ContingencyPosterior, contingency_model
+from exactbayes.procedures.tallies import Tally, tally
+from exactbayes.results import recorded
+
+
+@recorded
+def contingency(
+    x: Any,
+    y: Any = None,
+    *,
+    sampling: str = "joint",
+    concentration: float = 1.0,
+    data: Any = None,
+    counts: str | None = None,
+    row_levels: Any = None,
+    column_levels: Any = None,
+    by: By = None,
+    null: str | None = None,
+    alternative: str | None = None,
+    prior_p0: float | None = None,
+) -> StandardTest:
+    """Gunel and Dickey's Bayes factor for association between the rows and the columns of a table.
+
+    Args:
+        x: The table of counts, whose leading axes, if it has more than two, make a batch. Or, with `y`, each
+            observation's row label, or the column of `data` that holds it.
+        y: Each observation's column label, or the column that holds it.
+        sampling: What the design fixed: "joint" (the total), "rows", "columns", "poisson" (nothing) or
+            "hypergeometric" (both margins of a 2 × 2 table).
+        concentration: The parameter of the Dirichlet prior on each cell.
+        counts: A column of `data` that says how many observations each row stands for.
+        row_levels: The levels of `x` to use, in order. `column_levels` are those of `y`. A test with a
+            direction needs both.
+        by: Columns, for one test at each of their levels. Every table has all the rows and columns of the whole.
+        null: For a 2 × 2 table, a hypothesis about `log_odds_ratio`, as is `alternative`.
+        prior_p0: The prior probability of independence.
+    """
+    if y is None:
+        options = {"data": data, "counts": counts, "row_levels": row_levels, "column_levels": column_levels}
+        refuse_given(
+            "with a table of counts. Name the two columns of labels as x and y", **options, by=by or None
+        )
+        table, names, source = _of_counts(x), ("row", "column"), None
+    else:
+        table, names, source = _of_labels(x, y, data, counts, by)
+        table = _chosen(table, names, (row_levels, column_levels))
+    shape = table.counts.shape[-2:]
+    if min(shape) < 2:
+        raise Error(
+            f"Too few rows or columns: the table is {shape[0]} × {shape[1]}, and needs 2 × 2 at least."
+        )
+    table.rows.require(table.counts.sum(axis=(-2, -1)) > 0, "Too few rows: every count is zero.")
+    experiment = cached(contingency_model, shape, str(sampling).lower(), concentration)
+    hypotheses = experiment.hypotheses(null, alternative, prior_p0)
+    if (
+        y is not None
+        and hypotheses.null.event
+        and (row_levels is None or column_levels is None)
+        and has_direction(hypotheses)
+    ):
+        raise Error(
+            "This test has a direction, so give the order of the levels, such as "
+            f"row_levels={list(table.levels[0])} and column_levels={list(table.levels[1])}."
+        )
+    used = table.used("the table" if y is None else " and ".join(names), source)
+    context = Context(_meaning(names, table) if experiment.is_square else "", used, table.rows.labels)
+    return StandardTest.of(ContingencyPosterior(experiment, table.counts, table.levels, context), hypotheses)
+
+
+def _of_counts(given: Any) -> Tally:
+    if isinstance(given, str) or as_numbers(given, "the table").ndim < 2:
+        raise Error(
+            "Give a table of counts, such as [[12, 5], [7, 16]], or two variables' labels as x and y."
+        )
+    counts: Floats = np.array(BY_POSITION.count(given, "each cell"))
+    return Tally(
+        counts, [tuple(str(i + 1) for i in range(size)) for size in counts.shape[-2:]], BY_POSITION, 0
+    )
+
+
+def _of_labels(
+    x: Any, y: Any, data: Any, counts: str | None, by: By
+) -> tuple[Tally, tuple[str, str], str | None]:
+    if data is None:
+        refuse_given("without data=", counts=counts, by=by or None)
+        if isinstance(x, str) or isinstance(y, str):
+            raise Error("x and y look like the names of columns. Give their table with data=.")
+        return tally(open_table({"x": x, "y": y}), ["x", "y"], None), ("x", "y"), None
+    table = open_table(data)
+    names = column(table, x, "x").id, column(table, y, "y").id
+    return (
+        tally(table, names, by, None if counts is None else column(table, counts, "counts").id),
+        names,
+        table.name,
+    )
+
+
+def _chosen(table: Tally, names: tuple[str, str], wanted: tuple[Any, Any]) -> Tally:
+    rows, columns = map(chosen_levels, table.levels, wanted, names)
+    levels = [tuple(table.levels[0][i] for i in rows), tuple(table.levels[1][j] for j in columns)]
+    return table._replace(counts=table.counts[..., rows, :][..., columns], levels=levels)
+
+
+def _meaning(names: tuple[str, str], table: Tally) -> str:
+    (first, second), (outcome, _) = table.levels
+    return f"the log odds of {names[1]} {outcome}, for {names[0]} {first} against {names[0]} {second}"

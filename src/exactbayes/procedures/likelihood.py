@@ -1,0 +1,116 @@
+"""A likelihood of one parameter, reduced to a few statistics. They may be arrays, which makes a batch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Self
+
+import numpy as np
+
+from exactbayes.arrays import Floats, Real
+from exactbayes.inference import Weight
+from exactbayes.laws import Law
+from exactbayes.laws.batch import Batch
+from exactbayes.laws.maps import Exp, Expit, Linear, Log, Logit, Monotone
+from exactbayes.notation import Node
+from exactbayes.numerics.logs import as_floats, quiet
+from exactbayes.results import Step
+
+ROUNDING = 16 * float(np.finfo(float).eps)
+_BLOCK = 1 << 16
+
+
+@dataclass(frozen=True)
+class Link:
+    """The way from a parameter to a coordinate on the whole real line, where integrals are taken, and back."""
+
+    there: tuple[Monotone, ...] = ()
+    back: tuple[Monotone, ...] = ()
+
+    @quiet
+    def coordinate(self, value: Any) -> Any:
+        return reduce(lambda x, step: step.forward(np.clip(x, *step.domain)), self.there, as_floats(value))
+
+    @quiet
+    def value(self, coordinate: Any) -> Any:
+        return reduce(lambda x, step: step.forward(x), self.back, coordinate)
+
+    def log_stretch(self, coordinate: Any) -> Any:
+        """The log of the rate at which the value grows with the coordinate."""
+        log = 0.0
+        for step in self.back:
+            log, coordinate = log + step.log_slope(coordinate), step.forward(coordinate)
+        return log
+
+    def inward(self, law: Law) -> Law:
+        return reduce(Law.map, self.there, law)
+
+    def outward(self, law: Law) -> Law:
+        return reduce(Law.map, self.back, law)
+
+
+IDENTITY = Link()
+LOG = Link((Log(),), (Exp(),))
+LOGIT = Link((Logit(),), (Expit(),))
+TWICE_FISHER_Z = Link((Linear(0.5, 0.5), Logit()), (Expit(), Linear(2.0, -1.0)))
+
+
+class Likelihood(Batch, ABC):
+    """Subclasses give the log likelihood and say roughly where it peaks. Closed forms are optional.
+
+    Attributes:
+        unimodal: Whether it rises to one peak and then falls, however far out.
+        is_ratio: Whether it is given relative to its value where the parameter is zero.
+    """
+
+    link = IDENTITY
+    unimodal = True
+    is_ratio = True
+
+    @abstractmethod
+    def log(self, x: Any) -> Floats:
+        """The log likelihood at coordinates that broadcast against the batch, less a constant of the data."""
+
+    @abstractmethod
+    def peak(self) -> tuple[Real, Real]:
+        """The rough centre and width of the likelihood, in its coordinate."""
+
+    @abstractmethod
+    def statistics(self) -> dict[str, Any]:
+        """The numbers that a report of the test quotes."""
+
+    @abstractmethod
+    def steps(self) -> list[Step]:
+        """How the model comes down to this likelihood, for `explain`."""
+
+    @quiet
+    def at(self, value: Any) -> Floats:
+        """The log likelihood at a value of the parameter itself."""
+        return self.log(self.link.coordinate(value))
+
+    def error(self, log: Any) -> Any:
+        """The absolute error of a log likelihood of about that size."""
+        return 2e-12 + ROUNDING * np.abs(np.nan_to_num(log, neginf=0.0))
+
+    def mean_over(self, prior: Law) -> Weight | None:
+        """The likelihood's mean over the whole of a prior for which there is a short cut."""
+        return None
+
+    def conjugate(self, prior: Law) -> tuple[Real, Law] | None:
+        """The log of that mean, and the posterior, where the prior is conjugate."""
+        return None
+
+    def observed(self, statistic: Node) -> Real | None:
+        """A statistic of the observations, such as `sum(x)`, if the likelihood knows it."""
+        return None
+
+    def in_blocks(self, function: Callable[[Self], tuple[Any, Any]]) -> tuple[Any, Any]:
+        """Two numbers for each row, from a flat block of rows at a time, which bounds the memory in use."""
+        shape = self.shape
+        logs, errors = np.empty(shape), np.empty(shape)
+        for start in range(0, logs.size, _BLOCK):
+            stop = min(start + _BLOCK, logs.size)
+            block = self.take(shape, np.arange(start, stop))
+            logs.reshape(-1)[start:stop], errors.reshape(-1)[start:stop] = function(block)
+        return logs[()], errors[()]

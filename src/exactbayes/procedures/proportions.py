@@ -1,0 +1,237 @@
+"""The test of a proportion."""
+
+from collections.abc import Mapping
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from exactbayes.arrays import Floats, Real, plain
+from exactbayes.data import open_table
+from exactbayes.errors import Error
+from exactbayes.inference import Sampling
+from exactbayes.laws import BetaBinomial, BetaPower, Law, Region, Uniform
+from exactbayes.notation import Node, Number, parse_expression
+from exactbayes.numerics.special import log_beta_binomial_mass, log_binomial_mass
+from exactbayes.procedures.checks import BY_POSITION, Rows, refuse_given, require_broadcast
+from exactbayes.procedures.fitted import Context
+from exactbayes.procedures.history import History, history_of_table
+from exactbayes.procedures.likelihood import LOGIT, ROUNDING, Likelihood
+from exactbayes.procedures.outcome import StandardTest
+from exactbayes.procedures.posterior import StandardPosterior
+from exactbayes.procedures.samples import By, column, values_of
+from exactbayes.procedures.standard import StandardExperiment, cached
+from exactbayes.procedures.summaries import gathered, read_summaries
+from exactbayes.procedures.tallies import success_among, tally
+from exactbayes.results import DataUsed, Step, recorded
+
+_MEANING = "the probability of a success"
+
+
+def beta_shapes(prior: Law) -> tuple[float, float] | None:
+    if isinstance(prior, Uniform) and prior.support() == (0, 1):
+        return 1.0, 1.0
+    if isinstance(prior, BetaPower) and prior.scale == 1 and prior.exponent == 1:
+        return float(prior.a), float(prior.b)
+    return None
+
+
+class BinomialLikelihood(Likelihood):
+    _batched = ("successes", "trials")
+    link = LOGIT
+    is_ratio = False
+
+    def __init__(self, successes: Any, trials: Any) -> None:
+        self.successes, self.trials = successes, trials
+
+    def log(self, x: Any) -> Floats:
+        log: Floats = log_binomial_mass(self.successes, self.trials, expit(x), expit(-x))
+        return log
+
+    def at(self, value: Any) -> Floats:
+        log: Floats = log_binomial_mass(self.successes, self.trials, value)
+        return log
+
+    def peak(self) -> tuple[Real, Real]:
+        successes, failures = self.successes + 0.5, self.trials - self.successes + 0.5
+        return np.log(successes / failures), np.sqrt(1 / successes + 1 / failures)
+
+    def error(self, log: Any) -> Any:
+        # p is a float, and its last digit moves the log likelihood by its slope.
+        size = np.abs(np.nan_to_num(log, neginf=0.0))
+        return super().error(log) + ROUNDING / 8 * np.sqrt(size) / self.peak()[1]
+
+    def conjugate(self, prior: Law) -> tuple[Real, Law] | None:
+        if (shapes := beta_shapes(prior)) is None:
+            return None
+        (a, b), k, n = shapes, self.successes, self.trials
+        return log_beta_binomial_mass(k, n, a, b), BetaPower(a + k, b + (n - k))
+
+    def observed(self, statistic: Node) -> Real | None:
+        return {"sum(x)": self.successes, "mean(x)": self.successes / self.trials}.get(str(statistic))
+
+    def statistics(self) -> dict[str, Any]:
+        return {"successes": np.asarray(self.successes, int), "proportion": self.successes / self.trials}
+
+    def steps(self) -> list[Step]:
+        k, n = f"{self.successes:.15g}", f"{self.trials:.15g}"
+        return [
+            Step(
+                "Likelihood",
+                f"{k} successes in {n} independent trials: a draw of Binomial({n}, p).",
+                rf"L(p) \propto p^{{{k}}} (1 - p)^{{{self.trials - self.successes:.15g}}}",
+            )
+        ]
+
+
+class ProportionModel(StandardExperiment):
+    """The test of a proportion `p` as an experiment, for `Design`. Its observations `x` are 0 or 1.
+
+    Args:
+        prior: The law of `p`, by default the uniform.
+    """
+
+    title = "Test of a proportion"
+    parameters = ("p",)
+    default_null = "p = 0.5"
+    allowed = Region.interval(0, 1, (True, True))
+    link = LOGIT
+
+    @recorded
+    def __init__(self, prior: str | Law | None = None) -> None:
+        super().__init__(BetaPower(1.0, 1.0) if prior is None else prior)
+
+    def _constants_of(self, law: Law) -> dict[str, float]:
+        shapes = beta_shapes(law)
+        return {} if shapes is None else {"size": sum(shapes), "a": shapes[0], "b": shapes[1]}
+
+    def _varied(self, law: Any, changes: Mapping[str, float]) -> Law:
+        a, b = changes.get("a", self.constants["a"]), changes.get("b", self.constants["b"])
+        factor = changes.get("size", a + b) / (a + b)
+        return BetaPower(a * factor, b * factor)
+
+    def posterior(self, likelihood: Likelihood, context: Context) -> "ProportionPosterior":
+        return ProportionPosterior(self, likelihood, context)
+
+    def sampling(self) -> Sampling:
+        from exactbayes.procedures.sampling import ProportionSampling
+
+        return ProportionSampling(self)
+
+
+class ProportionPosterior(StandardPosterior):
+    def predict(self, statistic: str = "x", m: Any = 1, **covariates: Any) -> Law:
+        """The law of the next outcome `x`, or of `sum(x)` or `mean(x)` of the next `m`, under a beta prior."""
+        law, text, m = self["p"], str(parse_expression(statistic)), BY_POSITION.count(m, "m", 1)
+        if covariates or text not in ("x", "sum(x)", "mean(x)") or not isinstance(law, BetaPower):
+            raise Error(
+                "This test predicts x, sum(x) and mean(x) under a beta prior. For more, write an eb.Model."
+            )
+        return BetaBinomial(1 if text == "x" else m, law.a, law.b).affine(1 / m if text == "mean(x)" else 1.0)
+
+
+_experiment = lru_cache(maxsize=128)(ProportionModel)
+
+
+@recorded
+def proportion(
+    successes: Any,
+    trials: Any = None,
+    *,
+    success: Any = None,
+    data: Any = None,
+    by: By = None,
+    axis: int | None = None,
+    prior: str | Law | None = None,
+    null: str | None = None,
+    alternative: str | None = None,
+    prior_p0: float | None = None,
+    null_prior: str | Law | None = None,
+    alternative_prior: str | Law | None = None,
+) -> StandardTest:
+    """The Bayesian test of a proportion `p`, from counts, which broadcast to a batch, or from outcomes.
+
+    Args:
+        successes: The number of successes, or their column. Without `trials`: the outcomes, or their column.
+        trials: The number of trials, or their column. Each row is a test; with `by`, rows are added up.
+        success: The outcome that counts. It is needed unless they are 0 and 1, or yes and no, or true and false.
+        prior: The law of `p`, by default Beta(1, 1).
+        null: By default `p = 0.5`. The other options are those of `ttest`.
+    """
+    likelihood, context = observe_successes(successes, trials, success, data, by, axis)
+    experiment = cached(_experiment, prior)
+    hypotheses = experiment.hypotheses(null, alternative, prior_p0, null_prior, alternative_prior)
+    return StandardTest.of(experiment.posterior(likelihood, context), hypotheses)
+
+
+def observe_successes(
+    successes: Any,
+    trials: Any = None,
+    success: Any = None,
+    data: Any = None,
+    by: By = None,
+    axis: int | None = None,
+) -> tuple[BinomialLikelihood, Context]:
+    if trials is None and axis is not None:
+        refuse_given("with axis=, which takes a matrix of 0 and 1", success=success, data=data, by=by or None)
+        return _of_matrix(values_of(successes, "the outcomes", axis), axis)
+    if trials is None:
+        return _of_outcomes(successes, success, data, by)
+    refuse_given("with counts", success=success, axis=axis)
+    values, rows, source = read_summaries({"successes": successes, "trials": trials}, data, by)
+    k, n = checked_counts(values["successes"], values["trials"], rows)
+    if by:
+        rows, matrices = gathered(rows, list(np.broadcast_arrays(k, n)), [0.0, 0.0])
+        k, n = (matrix.sum(axis=1) for matrix in matrices)
+    rows.require(n > 0, "Too few rows: there are no trials.")
+    used = (DataUsed("trials", plain(np.asarray(n, int)), source=source),)
+    return BinomialLikelihood(k, n), Context(_MEANING, used, rows.labels)
+
+
+def checked_counts(successes: Any, trials: Any, rows: Rows) -> tuple[Real, Real]:
+    k, n = rows.count(successes, "successes"), rows.count(trials, "trials")
+    require_broadcast(successes=k, trials=n)
+    rows.require(k <= n, "There cannot be more successes ({}) than trials ({}).", k, n)
+    return k, n
+
+
+def _of_matrix(outcomes: Floats, axis: int) -> tuple[BinomialLikelihood, Context]:
+    if not -outcomes.ndim <= axis < outcomes.ndim:
+        raise Error(f"There is no axis {axis} in data of shape {outcomes.shape}.")
+    missing = np.isnan(outcomes)
+    BY_POSITION.require(
+        (outcomes == 0) | (outcomes == 1) | missing, "An outcome is 0 or 1, not {}.", outcomes
+    )
+    n = (~missing).sum(axis)
+    BY_POSITION.require(n > 0, "Too few rows: every outcome is missing.")
+    used = (DataUsed("trials", plain(n), plain(missing.sum(axis))),)
+    return BinomialLikelihood(np.nansum(outcomes, axis), n * 1.0), Context(_MEANING, used)
+
+
+def _of_outcomes(outcomes: Any, success: Any, data: Any, by: By) -> tuple[BinomialLikelihood, Context]:
+    if data is None:
+        refuse_given("without data=", by=by or None)
+        if isinstance(outcomes, str) or not np.iterable(outcomes):
+            raise Error(
+                "Give the number of trials beside the successes, or the outcomes, or their column with data=."
+            )
+        if getattr(outcomes, "ndim", 1) > 1:
+            raise Error("The outcomes are a matrix. Say with axis= along which axis the observations lie.")
+    table = open_table({"x": outcomes} if data is None else data)
+    name = "x" if data is None else column(table, outcomes, "the outcome").id
+    counted = tally(table, [name], by)
+    levels = counted.levels[0]
+    label, is_success = success_among(levels, success, name)
+    k, n = counted.counts @ is_success, counted.counts.sum(axis=-1)
+    history = None if by else history_of_table(table, [[Number(1.0)]], n + counted.dropped, name, levels)
+    replay = history and partial(_replay, history, is_success)
+    used = counted.used(name, None if data is None else table.name)
+    return BinomialLikelihood(k, n), Context(
+        f"the probability that {name} is {label}", used, counted.rows.labels, replay
+    )
+
+
+def _replay(history: History, is_success: Floats) -> tuple[Floats, BinomialLikelihood]:
+    counts = np.stack([level.n for level in history.load().running()], axis=-1)
+    return counts.sum(axis=-1), BinomialLikelihood(counts @ is_success, counts.sum(axis=-1) * 1.0)

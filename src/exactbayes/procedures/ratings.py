@@ -1,0 +1,149 @@
+"""The law of a mean rating, when the shares of the ratings have a Dirichlet law.
+
+The shares are gammas over their sum, so the mean is above x just when the sum of (star - x)*gamma is above zero.
+That sum's moment generating function is a product of powers. It is inverted along the path of steepest descent,
+on which the integrand is positive, so that far tails keep their digits.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.laws import Dirichlet, Law
+from exactbayes.laws.inversion import search_quantile
+from exactbayes.laws.law import Pair
+from exactbayes.numerics.inverse_tails import normal_quantile
+from exactbayes.numerics.logs import Numbers, both_tails, clip
+from exactbayes.numerics.roots import find_root
+from exactbayes.results import Method
+
+LEAST_WEIGHT = 0.5
+
+
+class MeanRating(Law):
+    """`weights` has the Dirichlet's weight for each of the rising `stars`. Each may be an array."""
+
+    _batched = ("weights",)
+
+    def __init__(self, stars: Floats, weights: tuple[Any, ...]) -> None:
+        self.stars, self.weights = stars, weights
+
+    @property
+    def method(self) -> Method:
+        return "quadrature"
+
+    @property
+    def error(self) -> Any:
+        return 1e-9 + 1e-14 * np.sqrt(np.max(sum(self.weights)))
+
+    @property
+    def breaks(self) -> tuple[Numbers, ...]:
+        return tuple(self.stars[1:-1])
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        return "MeanRating", {"stars": self.stars, "weights": np.stack(self.weights, axis=-1)}
+
+    def _bounds(self) -> Pair:
+        return self.stars[0], self.stars[-1]
+
+    def _mean(self) -> Numbers:
+        return sum(map(np.multiply, self.stars, self.weights)) / sum(self.weights)
+
+    def _var(self) -> Numbers:
+        total = sum(self.weights)
+        squares = sum(
+            weight * (star - self._mean()) ** 2 for star, weight in zip(self.stars, self.weights, strict=True)
+        )
+        return squares / (total * (total + 1))
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
+        return Dirichlet(np.stack(self.weights, axis=-1)).rvs(size or None, rng) @ self.stars
+
+    def _inside(self, x: Numbers) -> tuple[Any, Floats, Floats]:
+        """Which x lie inside the support, and for those each star's distance and weight, a star a line."""
+        x, *weights = np.broadcast_arrays(x, *self.weights)
+        inside = (x > self.stars[0]) & (x < self.stars[-1])
+        return inside, self.stars[:, None] - x[inside], np.array([weight[inside] for weight in weights])
+
+    def _logpdf(self, x: Numbers) -> Numbers:
+        inside, distances, weights = self._inside(x)
+        logs = np.full(inside.shape, -np.inf)
+        if inside.any():
+            logs[inside] = np.log(weights.sum(axis=0) - 1) + _log_inverse(distances, weights, tail=False)
+        return logs[()]
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        inside, distances, weights = self._inside(x)
+        below = np.broadcast_to(x < self._mean(), inside.shape)
+        logs = np.full(inside.shape, -np.inf)
+        if inside.any():
+            logs[inside] = _log_inverse(np.where(below[inside], -distances, distances), weights, tail=True)
+        return both_tails(logs[()], below[()])
+
+    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
+        sd = np.sqrt(self._var())
+        start = clip(self._mean() + sd * normal_quantile(lower, upper), *self._bounds())
+        return search_quantile(self, lower, upper, start, sd / 4)
+
+
+def _log_inverse(distances: Floats, weights: Floats, tail: bool) -> Floats:
+    """The log of the integral of prod (1 - t*distance)^-weight dt/(2πi), upwards; for a tail, of that over t."""
+    poles = 1 / distances
+    high = np.where(distances > 0, poles, np.inf).min(axis=0)
+    low = 0 * high if tail else np.where(distances < 0, poles, -np.inf).max(axis=0)
+    # The saddle is placed by its log odds between the two poles, which keeps its distance from each exact.
+    columns = np.arange(high.size, dtype=float)
+
+    def factors(odds: Floats, at: Any) -> tuple[Floats, Floats]:
+        after, before = (high - low)[at] / (1 + np.exp(-odds)), (high - low)[at] / (1 + np.exp(odds))
+        d = distances[:, at]
+        near = np.where(d > 0, (poles[:, at] - high[at]) + before, (poles[:, at] - low[at]) - after) * d
+        return np.where(odds > 0, high[at] - before, low[at] + after), np.where(d == 0, 1.0, near)
+
+    def slope(odds: Floats, at: Floats) -> Floats:
+        rows = at.astype(np.intp).ravel()
+        t, values = factors(np.ravel(odds), rows)
+        pulls = weights[:, rows] * distances[:, rows] / values
+        return np.reshape(
+            np.log(np.maximum(pulls, 0).sum(axis=0))
+            - np.log(np.maximum(-pulls, 0).sum(axis=0) + (1 / t if tail else 0)),
+            np.shape(odds),
+        )
+
+    odds = find_root(slope, np.full(high.size, -80.0), 80.0, args=(columns,), atol=1e-13)
+    t, values = factors(odds, slice(None))
+    product = t * distances
+    log_height = -(weights * np.where(abs(product) < 0.5, np.log1p(-product), np.log(values))).sum(axis=0)
+    pulls = distances / values
+    if tail:
+        log_height -= np.log(t)
+        pulls, weights = np.vstack([pulls, -1 / t]), np.vstack([weights, np.ones_like(t)])
+    unit = np.abs(pulls).max(axis=0)
+    unit *= np.sqrt((weights * (pulls / unit) ** 2).sum(axis=0))
+    return log_height + np.log(_descend(pulls / unit, weights) / (np.pi * unit))  # type: ignore[no-any-return]
+
+
+def _descend(pulls: Floats, weights: Floats) -> Floats:
+    """Follow the path on which sum weight*log(1 - t*pull) = u²/2, and integrate u exp(-u²/2) Im t over u."""
+    step = 0.2 * min(1.0, weights.min())
+    total, t, before = np.zeros(pulls.shape[1]), np.full(pulls.shape[1], 1j * step), step
+    rate: Any = 1.0
+    for u in step * np.arange(1, 25 / step):
+        t = t * np.exp(rate * np.log(u / before))
+        for _ in range(8):
+            x, y = -t.real * pulls, -t.imag * pulls
+            height = (weights * np.log1p(x * (2 + x) + y * y)).sum(axis=0) / 2
+            phase = (weights * np.arctan2(y, 1 + x)).sum(axis=0)
+            slope = -t * (weights * pulls / (1 - t * pulls)).sum(axis=0)
+            move = (u * u / 2 - height - 1j * phase) / slope
+            # Newton's step is taken in log t, since far out the path is a power law.
+            t = t * np.exp(move / np.maximum(1, abs(move)))
+            if abs(move).max() < 1e-6:
+                break
+        rate, before = u * u / slope, u
+        term = u * np.exp(-u * u / 2) * abs(t.imag)
+        total += term
+        if np.all(term < 1e-12 * total):
+            break
+    return total * step
