@@ -17,8 +17,15 @@ _HOMES = {
     "linear": "anova regression",
     "models": "Model censored discounted",
     "models.comparing": "compare",
-    "procedures": "CorrelationModel ProportionModel TTestModel abtest contingency correlation estimate_test "
-    "meta_ttest proportion r2_test ttest",
+    "procedures.ab_posterior": "ABTest",
+    "procedures.abtests": "abtest",
+    "procedures.correlations": "CorrelationModel correlation",
+    "procedures.crosstabs": "contingency",
+    "procedures.estimates": "estimate_test",
+    "procedures.outcome": "StandardTest",
+    "procedures.proportions": "ProportionModel proportion",
+    "procedures.rsquared": "r2_test",
+    "procedures.ttests": "TTestModel meta_ttest ttest",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats
+from exactbayes.numerics.logs import patch
 from exactbayes.procedures import lattice
 
 _EPSILON = float(np.finfo(float).eps)
@@ -51,9 +52,8 @@ def _hotelling(x: Floats, c: Floats) -> Floats:
         total *= x
         total *= (j + 0.5) ** 2 / ((c + j) * (j + 1))
         total += 1
-    if small.any():
-        special.hyp2f1(0.5, 0.5, c, x, out=total, where=small)
-    return total
+    values: Floats = patch(total, small, special.hyp2f1, 0.5, 0.5, c, x)
+    return values
 
 
 def log_stretched_beta_integral(r: Floats, n: Floats, alpha: Floats) -> Floats:

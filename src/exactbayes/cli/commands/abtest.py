@@ -1,0 +1,116 @@
+"""`exactbayes abtest`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from exactbayes.cli.app import TESTS, command
+from exactbayes.cli.options import (
+    Alternative,
+    By,
+    Decimal,
+    File,
+    Null,
+    PriorP0,
+    Sheet,
+    read_table,
+    text_option,
+)
+from exactbayes.cli.parsing import names
+from exactbayes.cli.standard_options import (
+    Group,
+    Levels,
+    Success,
+    read_matrix,
+    read_number,
+    read_values,
+    values_option,
+)
+
+if TYPE_CHECKING:
+    from exactbayes.inference import HypothesisTest
+    from exactbayes.procedures.ab_posterior import ABTest
+
+
+@command(TESTS, test=True)
+def abtest(
+    file: File = None,
+    value: Annotated[
+        str | None, text_option("--value", help="The column of each visitor's outcome.", metavar="COLUMN")
+    ] = None,
+    kind: Annotated[
+        str | None,
+        text_option(
+            "--kind", help="What it is: rate (the default), count, mean, rating or revenue.", metavar="KIND"
+        ),
+    ] = None,
+    success: Success = None,
+    group: Group = None,
+    levels: Levels = None,
+    control: Annotated[
+        str | None, text_option("--control", help="The arm that is a, in place of --levels.", metavar="LABEL")
+    ] = None,
+    successes: Annotated[
+        str | None, values_option("--successes", help="Each arm's successes, or buyers.")
+    ] = None,
+    trials: Annotated[str | None, values_option("--trials", help="Each arm's trials, or visitors.")] = None,
+    revenue: Annotated[str | None, values_option("--revenue", help="Each arm's total revenue.")] = None,
+    shape: Annotated[
+        str | None,
+        text_option("--shape", help="The gamma shape of one purchase; 1 by default.", metavar="NUMBER"),
+    ] = None,
+    counts: Annotated[str | None, values_option("--counts", help="Each arm's events.")] = None,
+    exposure: Annotated[str | None, values_option("--exposure", help="Each arm's exposure.")] = None,
+    means: Annotated[str | None, text_option("--means", help="Each arm's mean.", metavar="NUMBERS")] = None,
+    sds: Annotated[
+        str | None, text_option("--sds", help="Each arm's standard deviation.", metavar="NUMBERS")
+    ] = None,
+    n: Annotated[str | None, text_option("--n", help="Each arm's size.", metavar="NUMBERS")] = None,
+    ratings: Annotated[
+        str | None,
+        text_option(
+            "--ratings", help="Each arm's count of each rating, as in '1,3,9;0,4,8'.", metavar="ROWS"
+        ),
+    ] = None,
+    stars: Annotated[
+        str | None,
+        text_option("--stars", help="The value of each rating; 1, 2, ... by default.", metavar="NUMBERS"),
+    ] = None,
+    prior: Annotated[
+        list[str] | None,
+        text_option("--prior", help="The prior of every arm; or, repeated, of each.", metavar="LAW"),
+    ] = None,
+    null: Null = None,
+    alternative: Alternative = None,
+    prior_p0: PriorP0 = None,
+    by: By = None,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+) -> "ABTest | dict[str, HypothesisTest | ABTest]":
+    """Each arm's chance to be best, expected loss and lift. With --null, also a test, such as of b <= a."""
+    from exactbayes.procedures import abtests
+
+    table = read_table(file, sheet, decimal)
+    arms = abtests.abtest(
+        successes=read_values(successes, table),
+        trials=read_values(trials, table),
+        revenue=read_values(revenue, table),
+        counts=read_values(counts, table),
+        exposure=read_values(exposure, table),
+        means=read_values(means),
+        sds=read_values(sds),
+        n=read_values(n),
+        ratings=ratings and read_matrix(ratings),
+        stars=read_values(stars),
+        shape=read_number(shape),
+        prior=prior[0] if prior and len(prior) == 1 else prior,
+        data=table,
+        value=value,
+        kind=kind,
+        success=success,
+        group=group,
+        levels=names(levels),
+        control=control,
+        by=by,
+    )
+    if null is None and alternative is None and prior_p0 is None:
+        return arms
+    return {"test": arms.test(null, alternative, prior_p0), "arms": arms}
