@@ -8,6 +8,75 @@ from typing import TYPE_CHECKING, Any
 
 from exactbayes.errors import Error
 
+if TYPE_CHECKING:
+    from exactbayes.data import Table, open_table
+    from exactbayes.design import Design
+    from exactbayes.inference import (
+        Comparison,
+        Decision,
+        Experiment,
+        HypothesisTest,
+        LinearLoss,
+        LinexLoss,
+        Posterior,
+        Sensitivity,
+        ZeroOneLoss,
+    )
+    from exactbayes.laws import Law, Region, elicit
+    from exactbayes.laws.algebra import law, simulate
+    from exactbayes.linear import anova, regression
+    from exactbayes.models import Model, censored, discounted
+    from exactbayes.models.comparing import compare
+    from exactbayes.procedures.ab_posterior import ABTest
+    from exactbayes.procedures.abtests import abtest
+    from exactbayes.procedures.correlations import CorrelationModel, correlation
+    from exactbayes.procedures.crosstabs import contingency
+    from exactbayes.procedures.estimates import estimate_test
+    from exactbayes.procedures.outcome import StandardTest
+    from exactbayes.procedures.proportions import ProportionModel, proportion
+    from exactbayes.procedures.rsquared import r2_test
+    from exactbayes.procedures.ttests import TTestModel, meta_ttest, ttest
+
+__all__ = [
+    "ABTest",
+    "Comparison",
+    "CorrelationModel",
+    "Decision",
+    "Design",
+    "Error",
+    "Experiment",
+    "HypothesisTest",
+    "Law",
+    "LinearLoss",
+    "LinexLoss",
+    "Model",
+    "Posterior",
+    "ProportionModel",
+    "Region",
+    "Sensitivity",
+    "StandardTest",
+    "TTestModel",
+    "Table",
+    "ZeroOneLoss",
+    "abtest",
+    "anova",
+    "censored",
+    "compare",
+    "contingency",
+    "correlation",
+    "discounted",
+    "elicit",
+    "estimate_test",
+    "law",
+    "meta_ttest",
+    "open_table",
+    "proportion",
+    "r2_test",
+    "regression",
+    "simulate",
+    "ttest",
+]
+
 _HOMES = {
     "data": "Table open_table",
     "design": "Design",
@@ -38,4 +107,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted(["Error", *_HOME_OF])
+    return __all__

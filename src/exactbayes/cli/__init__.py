@@ -1,5 +1,6 @@
 """The `exactbayes` command."""
 
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -13,6 +14,8 @@ from exactbayes.errors import Error
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command line and exit. A refusal is a message and exit status 2."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     for module in iter_modules(commands.__path__):
         import_module(f"{commands.__name__}.{module.name}")
     try:

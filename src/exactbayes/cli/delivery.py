@@ -127,18 +127,20 @@ def deliver(
             main.to_dict() | {name: _as_data(each) for name, each in others}, indent=2, allow_nan=False
         )
     else:
-        printout = "\n\n".join([printed(main), *(printed(each, name) for name, each in others)])
+        printout = "\n\n".join([_printed(main), *(_printed(each, name) for name, each in others)])
     _write_files(main, delivery, [path for path in inputs if os.path.isfile(path)])
     print(printout)
 
 
-def printed(result: Any, name: str = "") -> str:
+def _printed(result: Any, name: str = "") -> str:
     from exactbayes.display import text
-    from exactbayes.results import Result
+    from exactbayes.display.numbers import cell
+    from exactbayes.results import Derivation, Result
 
     if isinstance(result, Result):
-        return text(result)
-    return f"{name.capitalize()}\n\n{result}" if "\n" in str(result) else f"{name}: {result}"
+        # A name of several words says more than the result's own title.
+        return text(result, name[0].upper() + name[1:] if " " in name else None)
+    return f"Derivation\n\n{result}" if isinstance(result, Derivation) else f"{name} = {cell(result)}"
 
 
 def _as_data(result: Any) -> Any:

@@ -53,6 +53,18 @@ Summaries = Annotated[
         metavar="STATISTIC=VALUE",
     ),
 ]
+RightCensored = Annotated[
+    list[str] | None,
+    text_option(
+        "--right-censored", help="The column that is 1 where the true value is larger.", metavar="NAME=COLUMN"
+    ),
+]
+LeftCensored = Annotated[
+    list[str] | None,
+    text_option(
+        "--left-censored", help="The column that is 1 where the true value is smaller.", metavar="NAME=COLUMN"
+    ),
+]
 Null = Annotated[
     str | None, text_option("--null", help="The null hypothesis: a region or a point.", metavar="EVENT")
 ]
@@ -124,6 +136,18 @@ def read_data(
             raise Error(f"{min(twice)} is given twice. Use one of --column, --values and --summary for it.")
         data.update(part)
     return data
+
+
+def with_censoring(
+    data: dict[str, Any], right: Sequence[str] | None, left: Sequence[str] | None
+) -> dict[str, Any]:
+    from exactbayes.models import censored
+
+    rights, lefts = assignments(right, "--right-censored"), assignments(left, "--left-censored")
+    return data | {
+        name: censored(data.get(name, name), right=rights.get(name), left=lefts.get(name))
+        for name in rights | lefts
+    }
 
 
 def _summaries(observed: Sequence[str], given: dict[str, str]) -> dict[str, Any]:

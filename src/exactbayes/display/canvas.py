@@ -9,7 +9,7 @@ import numpy as np
 
 from exactbayes.display.numbers import from_log
 from exactbayes.display.view import Plot, view_of
-from exactbayes.errors import Error, suggest
+from exactbayes.errors import Error
 from exactbayes.results import Result
 
 if TYPE_CHECKING:
@@ -94,12 +94,10 @@ def bayes_factor_axis(ax: Axes, label: str = "BF10") -> None:
 
 
 def _chosen(result: Result, kind: str | None) -> Plot:
-    plots = view_of(result).plots()
-    if not plots:
+    view = view_of(result)
+    if not (plots := view.plots()):
         raise Error(f"This {type(result).__name__} has no plot.")
-    if kind is not None and kind not in plots:
-        raise Error(f"There is no plot {kind}.{suggest(kind, plots)} The kinds are {', '.join(plots)}.")
-    return plots[kind or next(iter(plots))]
+    return view.plot_named(kind) if kind else next(iter(plots.values()))
 
 
 def _drawn(draw: Plot, ax: Axes) -> Axes:

@@ -12,7 +12,7 @@ _WIDTH = 96
 _INDENT = "  "
 
 
-def text(result: Result) -> str:
+def text(result: Result, title: str | None = None) -> str:
     sheet = view_of(result).sheet()
     before = [*sheet.setup, *([("Data", "\n".join(map(data_words, sheet.data)))] if sheet.data else [])]
     method = [("Method", method_words(result))] if hasattr(result, "method") else []
@@ -23,7 +23,7 @@ def text(result: Result) -> str:
         *map(_grid, sheet.tables),
         textwrap.fill(cell(sheet.sentence), _WIDTH, break_on_hyphens=False),
     ]
-    return f"{cell(sheet.title)}\n" + textwrap.indent("\n\n".join(filter(None, blocks)), _INDENT)
+    return f"{cell(title or sheet.title)}\n" + textwrap.indent("\n\n".join(filter(None, blocks)), _INDENT)
 
 
 def derivation_text(derivation: Derivation) -> str:

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from exactbayes.display.sheet import Sheet
+from exactbayes.errors import Error, suggest
 from exactbayes.results import Derivation, Result
 
 if TYPE_CHECKING:
@@ -28,6 +29,11 @@ class View(Generic[_Shown]):
     def plots(self) -> dict[str, Plot]:
         """Each kind of plot under a name of a word or two, the default first. The report shows them all."""
         return {}
+
+    def plot_named(self, kind: str) -> Plot:
+        if kind not in (plots := self.plots()):
+            raise Error(f"There is no plot {kind}.{suggest(kind, plots)} The kinds are {', '.join(plots)}.")
+        return plots[kind]
 
     def sensitivity(self) -> Result | None:
         """The result across priors, for the report. An `Error` here is shown in its place."""

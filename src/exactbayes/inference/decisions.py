@@ -14,8 +14,9 @@ from exactbayes.inference.hypotheses import log_odds_against
 from exactbayes.inference.losses import ZeroOneLoss
 from exactbayes.inference.quantities import Situation
 from exactbayes.inference.rules import Rule, parse_rule
+from exactbayes.inference.sensitivity import Sensitivity
 from exactbayes.inference.tables import Tabular
-from exactbayes.results import DataUsed, Method
+from exactbayes.results import DataUsed, Derivation, Method, recorded
 
 if TYPE_CHECKING:
     from exactbayes.inference.testing import HypothesisTest
@@ -37,6 +38,10 @@ class _Verdict(Tabular):
     @property
     def data(self) -> Sequence[DataUsed]:
         return self.test.data
+
+    def explain(self) -> Derivation:
+        """The derivation of the test."""
+        return self.test.explain()
 
     def table(self) -> dict[str, Any]:
         return self.test.table() | {"reject": self.reject}
@@ -62,6 +67,11 @@ class Decision(_Verdict):
     p0_threshold: float | None = None
     bf10_threshold: float | None = None
     expected_loss: Any = None
+
+    @recorded
+    def sensitivity(self, **constants: Any) -> Sensitivity:
+        """The decision across values of the prior's constants, with the values at which it flips."""
+        return self.test.sensitivity(self.rule, **constants)
 
 
 @dataclass(repr=False, eq=False)

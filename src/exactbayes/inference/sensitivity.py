@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -26,6 +26,15 @@ MAX_VALUES = 10_000
 _DEFAULT_FACTORS = 2.0 ** np.linspace(-2, 2, 17)
 
 
+class Adjustable(Protocol):
+    """A result that can be computed again with other constants in its prior."""
+
+    @property
+    def constants(self) -> Mapping[str, float]: ...
+
+    def with_constants(self, **constants: float) -> Any: ...
+
+
 @dataclass(repr=False, eq=False)
 class Sensitivity(Tabular):
     """A quantity across values of the prior's constants.
@@ -39,6 +48,7 @@ class Sensitivity(Tabular):
         rule: The rule, if one was given.
         reject: Whether it holds at each.
         flips: The values of the first constant at which it starts or stops holding; `flip` is the first.
+        models: For a comparison, the model that stands for H1 and the one that stands for H0.
     """
 
     constants: dict[str, Floats]
@@ -53,6 +63,7 @@ class Sensitivity(Tabular):
     rule: Rule | None = None
     reject: Any = None
     flips: tuple[float, ...] = ()
+    models: tuple[str, str] | None = None
 
     @property
     def bf10(self) -> Floats | None:
@@ -72,7 +83,7 @@ class Sensitivity(Tabular):
         return with_keys(self.constants, self._columns())
 
     def _fields(self) -> dict[str, Any]:
-        named = ("constants", "quantity", "values", "bf10", "log_bf10", "p0", "reject", "flips")
+        named = ("constants", "quantity", "values", "bf10", "log_bf10", "p0", "reject", "flips", "models")
         return {name: getattr(self, name) for name in named} | {"rule": self.rule and str(self.rule)}
 
 
@@ -88,9 +99,7 @@ def vary_prior(
     if np.ndim(Situation(posterior, hypotheses).value(quantity)):
         raise Error("A sensitivity analysis is of one result, and this is a batch. Run it on one row.")
     grid = _grid(posterior, given) if given else _default_grid(posterior)
-    situations = [
-        situation(dict(zip(grid, map(float, row), strict=True))) for row in zip(*grid.values(), strict=True)
-    ]
+    situations = [situation(row) for row in _rows(grid)]
     sources = [each.test if hypotheses else each.posterior for each in situations]
     result = Sensitivity(
         grid,
@@ -111,6 +120,36 @@ def vary_prior(
             grid, [rule.margin(each) for each in situations], lambda at: rule.margin(situation(at))
         )
     return result
+
+
+def vary_comparison(
+    comparison: Any, name: str | None, against: str | None, given: Mapping[str, Any]
+) -> Sensitivity:
+    """The Bayes factor between two models of a `Comparison` that is also `Adjustable`."""
+    reference = 0 if against is None else comparison.index(against)
+    name = (
+        name or comparison.names[next(place for place in comparison.ranking.tolist() if place != reference)]
+    )
+    grid = _grid(comparison, given) if given else _default_grid(comparison)
+    varied = [comparison.with_constants(**row) for row in _rows(grid)]
+    log_bf = np.array([each.log_bf(name, against) for each in varied])
+    with np.errstate(over="ignore"):
+        values = np.exp(log_bf)
+    return Sensitivity(
+        grid,
+        {key: comparison.constants[key] for key in grid},
+        "bf10",
+        values,
+        least_exact(*(each.method for each in varied)),
+        max(each.error for each in varied),
+        comparison.data,
+        log_bf,
+        models=(name, comparison.names[reference]),
+    )
+
+
+def _rows(grid: Mapping[str, Floats]) -> list[dict[str, float]]:
+    return [dict(zip(grid, map(float, row), strict=True)) for row in zip(*grid.values(), strict=True)]
 
 
 def _subject(of: str | ZeroOneLoss) -> tuple[Node, Rule | None]:
@@ -136,11 +175,11 @@ def _flips(grid: Mapping[str, Floats], margins: Sequence[float], margin_at: Any)
     return tuple(next(iter(constants(place).values())) for place in sign_changes(margin, rows, rtol=1e-11))
 
 
-def _grid(posterior: Posterior, given: Mapping[str, Any]) -> dict[str, Floats]:
+def _grid(analysis: Adjustable, given: Mapping[str, Any]) -> dict[str, Floats]:
     for name in given:
-        if name not in posterior.constants:
-            listing = f" Its constants are {', '.join(posterior.constants)}." if posterior.constants else ""
-            raise Error(f"The prior has no constant {name}.{suggest(name, posterior.constants)}{listing}")
+        if name not in analysis.constants:
+            listing = f" Its constants are {', '.join(analysis.constants)}." if analysis.constants else ""
+            raise Error(f"The prior has no constant {name}.{suggest(name, analysis.constants)}{listing}")
     try:
         columns = np.broadcast_arrays(
             *(np.atleast_1d(np.asarray(each, dtype=float)) for each in given.values())
@@ -156,11 +195,11 @@ def _grid(posterior: Posterior, given: Mapping[str, Any]) -> dict[str, Floats]:
     return {name: column.copy() for name, column in zip(given, columns, strict=True)}
 
 
-def _default_grid(posterior: Posterior) -> dict[str, Floats]:
+def _default_grid(analysis: Adjustable) -> dict[str, Floats]:
     """From a quarter of the first constant to four times it, as far as the prior allows."""
-    for name, value in posterior.constants.items():
+    for name, value in analysis.constants.items():
         allowed = [
-            each for each in np.sort(value * _DEFAULT_FACTORS) if value and _allows(posterior, name, each)
+            each for each in np.sort(value * _DEFAULT_FACTORS) if value and _allows(analysis, name, each)
         ]
         if len(allowed) > 1:
             return {name: np.array(allowed)}
@@ -169,9 +208,9 @@ def _default_grid(posterior: Posterior) -> dict[str, Floats]:
     )
 
 
-def _allows(posterior: Posterior, name: str, value: float) -> bool:
+def _allows(analysis: Adjustable, name: str, value: float) -> bool:
     try:
-        posterior.with_constants(**{name: float(value)})
+        analysis.with_constants(**{name: float(value)})
     except Error:
         return False
     return True

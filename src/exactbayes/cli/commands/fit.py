@@ -1,0 +1,72 @@
+"""`exactbayes fit`."""
+
+from typing import Annotated, Any
+
+from exactbayes.cli import options
+from exactbayes.cli.app import MODELS, command
+from exactbayes.cli.options import text_option
+from exactbayes.cli.parsing import assignments, number, numbers
+from exactbayes.errors import Error
+
+
+@command(MODELS, test=True)
+def fit(
+    model: options.ModelText,
+    data: options.Data = None,
+    summary: options.Summaries = None,
+    values: options.Values = None,
+    column: options.Columns = None,
+    constants: options.Constants = None,
+    null: options.Null = None,
+    alternative: options.Alternative = None,
+    prior_p0: options.PriorP0 = None,
+    null_prior: options.NullPrior = None,
+    alternative_prior: options.AlternativePrior = None,
+    prob: Annotated[
+        list[str] | None, text_option(help="Add the probability of an event.", metavar="EVENT")
+    ] = None,
+    show: Annotated[
+        list[str] | None,
+        text_option(help="Add the law of an expression of the parameters.", metavar="EXPRESSION"),
+    ] = None,
+    predict: Annotated[
+        list[str] | None,
+        text_option(help="Add the predictive law of an observation or a statistic.", metavar="STATISTIC"),
+    ] = None,
+    m: Annotated[
+        str, text_option("--m", help="How many future observations that statistic is of.", metavar="COUNTS")
+    ] = "1",
+    at: Annotated[
+        list[str] | None, text_option(help="A covariate's value for the prediction.", metavar="NAME=VALUE")
+    ] = None,
+    right_censored: options.RightCensored = None,
+    left_censored: options.LeftCensored = None,
+    by: options.By = None,
+    method: Annotated[str | None, text_option(help="Force 'quadrature' or 'closed form'.")] = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+) -> dict[str, Any]:
+    """Fit a model to data, and test a null hypothesis."""
+    built = options.read_model(model, constants)
+    table = options.read_table(data, sheet, decimal)
+    given = options.read_data(tuple(built.graph.observed), table, column, values, summary)
+    if not given:
+        raise Error("Give the data with --data FILE, --values or --summary.")
+    posterior = built.fit(
+        by=by or None, method=method, **options.with_censoring(given, right_censored, left_censored)
+    )
+
+    results: dict[str, Any] = {"posterior": posterior}
+    hypotheses = (null, alternative, prior_p0, null_prior, alternative_prior)
+    if any(each is not None for each in hypotheses):
+        test = posterior.test(*hypotheses)
+        results = {"test": test} | (
+            {"summary": test.posterior.summary()} if len(built.parameters) > 1 else {}
+        )
+    covariates = {name: number(value) for name, value in assignments(at, "--at").items()}
+    results |= {f"law of {expression}": posterior[expression] for expression in show or ()}
+    results |= {
+        f"predictive law of {each}": posterior.predict(each, numbers(m), **covariates)
+        for each in predict or ()
+    }
+    return results | {f"P({event})": posterior.prob(event) for event in prob or ()}

@@ -1,0 +1,17 @@
+"""Views of posteriors, tests, decisions, sensitivity analyses and comparisons."""
+
+from exactbayes.display.views.inference.comparisons import ComparisonView, InclusionView
+from exactbayes.display.views.inference.posteriors import PosteriorView, SummaryView
+from exactbayes.display.views.inference.sensitivities import SensitivityView
+from exactbayes.display.views.inference.testing import DecisionView, DiscoveriesView, TestView
+
+__all__ = [
+    "ComparisonView",
+    "DecisionView",
+    "DiscoveriesView",
+    "InclusionView",
+    "PosteriorView",
+    "SensitivityView",
+    "SummaryView",
+    "TestView",
+]

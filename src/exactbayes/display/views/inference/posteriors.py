@@ -1,0 +1,133 @@
+"""A posterior: its laws in a table, and each against its prior."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exactbayes.display.canvas import BLUE, GREY
+from exactbayes.display.numbers import digits_to_tell_apart, interval, number, percent
+from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
+from exactbayes.display.view import Plot, View, shows, view_of
+from exactbayes.display.views.laws import draw_law, plot_range
+from exactbayes.errors import Error
+from exactbayes.inference import Posterior, Summary
+from exactbayes.laws import Law
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_PLOTS = 6
+
+
+def setup_of(posterior: Posterior | None) -> list[Fact]:
+    """The lines that describe a posterior's model and prior."""
+    return list(view_of(posterior.experiment).sheet().setup) if posterior else []
+
+
+def summary_grid(summary: Summary) -> Grid:
+    grid = Grid.of(summary.table())
+    header = [*grid.header[:-2], f"{percent(summary.level)} interval"]
+    rows = []
+    for *names, mean, sd, median, low, high in grid.rows:
+        digits = digits_to_tell_apart(low, high)
+        rows.append([*names, number(mean, digits), sd, number(median, digits), interval(low, high)])
+    return Grid(header, rows, total=grid.total)
+
+
+def estimate_words(name: str, law: Law) -> str:
+    """Such as "theta has posterior median 7.7 and 95% credible interval [5.5, 11.1]"."""
+    low, high = law.interval(0.95)
+    median = number(law.median(), digits_to_tell_apart(low, high))
+    return f"{name} has posterior median {median} and 95% credible interval {interval(low, high)}"
+
+
+def draw_against_prior(
+    ax: Axes, name: str, law: Law, prior: Law | None, marks: tuple[float, ...] = ()
+) -> None:
+    """The posterior and the prior, over the posterior's range and as far as any `marks`."""
+    low, high = plot_range(law)
+    low, high = min((low, *marks)), max((high, *marks))
+    margin = 0.15 * (high - low)
+    least, most = (prior or law).support()
+    limits = (max(low - margin, min(least, low)), min(high + margin, max(most, high)))
+    draw_law(ax, law, label="posterior", limits=limits, color=BLUE)
+    top = ax.get_ylim()[1]
+    if prior is not None:
+        draw_law(ax, prior, label="prior", limits=limits, color=GREY, linestyle="--")
+    ax.set(xlabel=name, ylim=(0, min(ax.get_ylim()[1], 2 * top)))
+
+
+def draw_intervals(
+    ax: Axes, labels: list[str], medians: Any, lows: Any, highs: Any, level: float = 0.95
+) -> None:
+    """A line for each of the first rows, from its low end to its high one."""
+    rows = np.arange(min(len(labels), MOST_ROWS))
+    ax.hlines(rows, np.asarray(lows)[rows], np.asarray(highs)[rows], color=BLUE)
+    ax.plot(np.asarray(medians)[rows], rows, "o", color=BLUE)
+    ax.set_yticks(rows, labels[: rows.size], fontsize="medium" if rows.size < 20 else "x-small")
+    shown = f" (first {rows.size} of {len(labels):,})" if rows.size < len(labels) else ""
+    ax.set(ylim=(rows.size - 0.5, -0.5), xlabel=f"median and {percent(level)} interval{shown}")
+
+
+@shows(Summary)
+class SummaryView(View[Summary]):
+    def sheet(self) -> Sheet:
+        question = "Where do the parameters lie, given the data?"
+        return Sheet("Posterior summary", question, data=self.result.data, tables=[summary_grid(self.result)])
+
+    def plots(self) -> dict[str, Plot]:
+        return {"intervals": self.intervals}
+
+    def intervals(self, ax: Axes) -> None:
+        *names, _, _, medians, lows, highs = self.result.table().values()
+        labels = [", ".join(map(str, row)) for row in zip(*names, strict=True)]
+        draw_intervals(ax, labels, medians, lows, highs, self.result.level)
+
+
+@shows(Posterior)
+class PosteriorView(View[Posterior]):
+    def sheet(self) -> Sheet:
+        posterior, names = self.result, self.result.headline
+        sheet = Sheet(
+            "Posterior", "What do the data say about the parameters?", setup_of(posterior), posterior.data
+        )
+        if not names:
+            return sheet
+        shown = summary_grid(posterior.summary(*names[:MOST_ROWS]))
+        shown.total = max(shown.total, len(names))
+        sheet.tables = [shown]
+        laws = {name: posterior[name] for name in names[:_MOST_PLOTS]}
+        if not self.is_batch:
+            sheet.facts = [(name, str(law)) for name, law in laws.items() if law.method == "closed form"]
+            with suppress(Error):
+                sheet.facts.append(("Log evidence", number(posterior.log_evidence, 7)))
+            sheet.sentence = "; ".join(estimate_words(name, laws[name]) for name in names[:3]) + "."
+        return sheet
+
+    @property
+    def is_batch(self) -> bool:
+        return bool(self.result.headline and self.result[self.result.headline[0]].shape)
+
+    def plots(self) -> dict[str, Plot]:
+        names = self.result.headline
+        each = (
+            {} if self.is_batch else {name: partial(self.against_prior, name) for name in names[:_MOST_PLOTS]}
+        )
+        return {**each, "intervals": self.intervals} if self.is_batch or len(names) > 1 else {**each}
+
+    def plot_named(self, kind: str) -> Plot:
+        """Any expression of the parameters names a plot too."""
+        return self.plots().get(kind) or partial(self.against_prior, kind)
+
+    def against_prior(self, name: str, ax: Axes) -> None:
+        if self.is_batch:
+            SummaryView(self.result.summary(name)).intervals(ax)
+        else:
+            draw_against_prior(ax, name, self.result[name], self.result.experiment.prior_of(name))
+
+    def intervals(self, ax: Axes) -> None:
+        SummaryView(self.result.summary(*self.result.headline[:MOST_ROWS])).intervals(ax)

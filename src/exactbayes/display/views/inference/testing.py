@@ -1,0 +1,230 @@
+"""A test, and the decisions that follow from it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exactbayes.display.canvas import BLUE, GREY, ORANGE, bayes_factor_axis, shade
+from exactbayes.display.numbers import evidence_words, from_log, interval, number, percent, probability
+from exactbayes.display.sheet import Fact, Grid, Sheet
+from exactbayes.display.view import Plot, View, shows, view_of
+from exactbayes.display.views.inference.posteriors import draw_against_prior, estimate_words, setup_of
+from exactbayes.errors import Error
+from exactbayes.inference import Decision, Discoveries, Event, Hypothesis, HypothesisTest
+from exactbayes.laws import Law
+from exactbayes.results import Derivation, Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_POINTS = 2000
+
+
+def bayes_factor_words(test: HypothesisTest) -> str:
+    """Such as "BF10 = 55.11, very strong evidence for H1"."""
+    name = "BF10" if test.log_bf10 >= 0 else "BF01"
+    return f"{name} = {from_log(abs(test.log_bf10))}, {evidence_words(test.log_bf10)}"
+
+
+def _described(side: Hypothesis) -> str:
+    return f"{side.label}, with prior {side.prior}" if side.prior and side.point is None else side.label
+
+
+@shows(HypothesisTest)
+class TestView(View[HypothesisTest]):
+    def sheet(self) -> Sheet:
+        test = self.result
+        sides = [("H0", _described(test.hypotheses.null)), ("H1", _described(test.hypotheses.alternative))]
+        question = f"How do the data weigh H0: {test.null} against H1: {test.alternative}?"
+        sheet = Sheet(
+            "Bayesian test", question, [*setup_of(test.fitted), *sides] if test.fitted else [], test.data
+        )
+        if test.shape:
+            sheet.tables, sheet.sentence = [self.batch_grid(test.table())], self.batch_sentence()
+        else:
+            sheet.facts, sheet.sentence = [*self.effect_facts(), *self.evidence_facts()], self.sentence()
+        return sheet
+
+    @property
+    def subject(self) -> tuple[str, Law] | None:
+        """The expression that the null is about, and its posterior law."""
+        test, event = self.result, self.result.hypotheses.null.event
+        if test.fitted is None or not isinstance(event, Event):
+            return None
+        try:
+            return str(event.expression), test.posterior.law_of(event.expression)
+        except Error:
+            # The test itself stands, even where the law of its subject cannot be had.
+            return None
+
+    @property
+    def given(self) -> str:
+        return " under H1" if self.result.hypotheses.null.point is not None else ""
+
+    def effect_facts(self) -> list[Fact]:
+        if (subject := self.subject) is None:
+            return []
+        name, law = subject
+        named = (
+            f"{law}\n" if law.method == "closed form" and "\n" not in str(law) and len(str(law)) < 80 else ""
+        )
+        numbers = f"median {number(law.median())}, 95% interval {interval(*law.interval(0.95))}"
+        return [(f"{name}{self.given}", named + numbers)]
+
+    def evidence_facts(self) -> list[Fact]:
+        test = self.result
+        facts: list[Fact] = [("p0", probability(test.log_p0)), ("p1", probability(test.log_p1))]
+        if not test.has_bayes_factor:
+            return [
+                *facts,
+                ("BF10", "none, since the prior is improper; truncate(prior, low, high) gives one"),
+            ]
+        factors = (
+            f"{from_log(test.log_bf10)}  (BF01 {from_log(-test.log_bf10)}, log BF10 {number(test.log_bf10)})"
+        )
+        return [
+            ("Prior p0", probability(-float(np.logaddexp(0, test.log_prior_odds)))),
+            *facts,
+            ("BF10", factors),
+        ]
+
+    def sentence(self) -> str:
+        test = self.result
+        belief = f"posterior probability of H0 is {probability(test.log_p0)}"
+        effect = f" {estimate_words(*subject)}{self.given}." if (subject := self.subject) else ""
+        if not test.has_bayes_factor:
+            return f"The {belief} (H0: {test.null}).{effect}"
+        words = evidence_words(test.log_bf10, f"H1 ({test.alternative})", f"H0 ({test.null})")
+        factor = bayes_factor_words(test).partition(",")[0]
+        return f"The data give {words}, {factor}; the {belief}.{effect}"
+
+    def batch_grid(self, columns: dict[str, Any]) -> Grid:
+        kept = {name: each for name, each in columns.items() if name not in ("p1", "error")}
+        return Grid.of(
+            {name: each for name, each in kept.items() if not name.startswith("dropped") or np.any(each)}
+        )
+
+    def batch_sentence(self) -> str:
+        test = self.result
+        if not test.has_bayes_factor:
+            return f"Of {np.size(test.p0):,} tests, {np.sum(test.p0 < 0.05):,} have p0 < 0.05."
+        above, below = (np.sum(sign * test.log_bf10 > np.log(3)) for sign in (1, -1))
+        return f"Of {np.size(test.log_bf10):,} tests, {above:,} have BF10 > 3 and {below:,} have BF01 > 3."
+
+    def plots(self) -> dict[str, Plot]:
+        if self.result.shape:
+            return {"evidence": self.ranked}
+        if self.result.fitted is None:
+            return {"probabilities": self.probabilities}
+        first: dict[str, Plot] = (
+            {"posterior": self.against_prior} if self.subject else {"probabilities": self.probabilities}
+        )
+        return first | ({"robustness": self.robustness} if self.result.fitted.constants else {})
+
+    def against_prior(self, ax: Axes) -> None:
+        test, null, subject = self.result, self.result.hypotheses.null.event, self.subject
+        assert isinstance(null, Event) and subject
+        prior = test.posterior.experiment.prior_of(subject[0])
+        draw_against_prior(ax, *subject, prior, null.region.edges)
+        shade(ax, null.region, f"H0: {test.null}")
+        ax.set_title(
+            bayes_factor_words(test) if test.has_bayes_factor else f"p0 = {probability(test.log_p0)}"
+        )
+
+    def probabilities(self, ax: Axes) -> None:
+        test = self.result
+        rows = {"posterior": test.p0} | ({"prior": test.prior_p0} if test.has_bayes_factor else {})
+        p0 = np.array(list(rows.values()))
+        ax.barh(list(rows), p0, color=GREY, height=0.5, label="H0")
+        ax.barh(list(rows), 1 - p0, left=p0, color=BLUE, height=0.5, label="H1")
+        ax.set(xlim=(0, 1), ylim=(-0.5, len(rows)), xlabel="probability")
+
+    def robustness(self, ax: Axes) -> None:
+        view_of(self.result.sensitivity()).plots()["curve"](ax)
+
+    def ranked(self, ax: Axes, reject: Any = None) -> None:
+        test = self.result
+        values = np.ravel(test.log_bf10 if test.has_bayes_factor else test.p0)
+        ranks = np.unique(np.linspace(0, values.size - 1, _MOST_POINTS).round().astype(int))
+        rows = np.argsort(values)[ranks]
+        if reject is None:
+            ax.plot(ranks + 1, values[rows], ".", color=BLUE)
+        else:
+            for chosen, colour, label in ((True, ORANGE, "rejected"), (False, BLUE, "not rejected")):
+                kept = np.ravel(reject)[rows] == chosen
+                ax.plot(ranks[kept] + 1, values[rows][kept], ".", color=colour, label=label)
+        ax.set(xlabel="tests, in order", ylabel="p0")
+        if test.has_bayes_factor:
+            bayes_factor_axis(ax)
+
+
+class _VerdictView(View[Any]):
+    """A test's own view, with the verdict added."""
+
+    def __init__(self, result: Decision | Discoveries) -> None:
+        super().__init__(result)
+        self.inner = view_of(result.test)
+
+    def sheet(self) -> Sheet:
+        sheet = self.inner.sheet()
+        sheet.facts += self.facts()
+        sheet.sentence = f"{sheet.sentence} {self.sentence()}"
+        if self.result.test.shape:
+            sheet.tables = [TestView(self.result.test).batch_grid(self.result.table())]
+        return sheet
+
+    def facts(self) -> list[Fact]:
+        raise NotImplementedError
+
+    def sentence(self) -> str:
+        raise NotImplementedError
+
+    def plots(self) -> dict[str, Plot]:
+        if self.result.test.shape:
+            return {"evidence": lambda ax: TestView(self.result.test).ranked(ax, self.result.reject)}
+        return self.inner.plots()
+
+    def derivation(self) -> Derivation | None:
+        return self.inner.derivation()
+
+
+@shows(Decision)
+class DecisionView(_VerdictView):
+    def facts(self) -> list[Fact]:
+        decision = self.result
+        thresholds = {"p0": decision.p0_threshold, "BF10": decision.bf10_threshold}
+        same = " or ".join(
+            f"{name} = {number(value)}" for name, value in thresholds.items() if value is not None
+        )
+        facts: list[Fact] = [
+            ("Rule", f"reject if {decision.rule}" + (f"; it flips at {same}" if same else ""))
+        ]
+        if not decision.test.shape:
+            facts.append(("Decision", "reject H0" if decision.reject else "do not reject H0"))
+            facts += [] if decision.expected_loss is None else [("Expected loss", decision.expected_loss)]
+        return facts
+
+    def sentence(self) -> str:
+        decision = self.result
+        if decision.test.shape:
+            return f"The rule {decision.rule} rejects H0 in {np.sum(decision.reject):,}."
+        return f"By the rule {decision.rule}, H0 is {'' if decision.reject else 'not '}rejected."
+
+    def sensitivity(self) -> Result:
+        sensitivity: Result = self.result.sensitivity()
+        return sensitivity
+
+
+@shows(Discoveries)
+class DiscoveriesView(_VerdictView):
+    def facts(self) -> list[Fact]:
+        found = self.result
+        return [
+            ("Discoveries", found.count),
+            ("Expected false", percent(float(number(found.expected_fdr, 3)))),
+        ]
+
+    def sentence(self) -> str:
+        return f"At a false-discovery rate of {percent(self.result.fdr)}, H0 is rejected in {self.result.count:,}."

@@ -1,0 +1,150 @@
+"""Written models against each other, on the same data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from exactbayes.data import open_table
+from exactbayes.errors import Error, suggest
+from exactbayes.inference import Comparison, Evidence, Posterior, Sensitivity, log_model_priors
+from exactbayes.inference.sensitivity import vary_comparison
+from exactbayes.models.binding import ImpossibleData
+from exactbayes.models.model import Model
+from exactbayes.results import Derivation, Step, least_exact, recorded
+
+Priors = Mapping[str, float] | Sequence[float] | None
+
+
+class ModelComparison(Comparison):
+    """A `Comparison` of written models.
+
+    Attributes:
+        models: Each model by its name.
+        posteriors: The posterior of each model under which the data are possible.
+    """
+
+    def __init__(
+        self, models: Mapping[str, Model], posteriors: Mapping[str, Posterior], prior: Priors
+    ) -> None:
+        self.models, self.posteriors, self._prior = dict(models), dict(posteriors), prior
+        evidences = {name: posterior.evidence() for name, posterior in posteriors.items()}
+        _require_comparable(posteriors, evidences)
+        each = [evidences.get(name, Evidence(-np.inf, 0.0)) for name in models]
+        terms = list(dict.fromkeys(term for model in models.values() for term in model.parameters))
+        super().__init__(
+            list(models),
+            np.array([evidence.log for evidence in each]),
+            log_model_priors(models, prior),
+            np.array([evidence.error for evidence in each]),
+            least_exact(*(posterior.method for posterior in posteriors.values())),
+            terms,
+            np.array([[term in model.parameters for term in terms] for model in models.values()], dtype=bool),
+            next(iter(posteriors.values())).data,
+        )
+
+    @property
+    def constants(self) -> dict[str, float]:
+        """The constants of the models' priors, which `sensitivity` can vary."""
+        return {name: value for each in self.posteriors.values() for name, value in each.constants.items()}
+
+    def with_constants(self, **constants: float) -> ModelComparison:
+        """The same comparison with some constants changed, in each model that has them."""
+        posteriors = {
+            name: each.with_constants(
+                **{key: constants[key] for key in constants.keys() & each.constants.keys()}
+            )
+            for name, each in self.posteriors.items()
+        }
+        return ModelComparison(self.models, posteriors, self._prior)
+
+    @recorded
+    def sensitivity(
+        self, name: str | None = None, against: str | None = None, /, **constants: Any
+    ) -> Sensitivity:
+        """The Bayes factor of one model against another across values of the priors' constants.
+
+        Args:
+            name: By default, the most probable model other than `against`.
+            against: By default, the first model.
+            constants: The values of each constant to vary. By default, a range round the first of `constants`.
+        """
+        return vary_comparison(self, name, against, constants)
+
+    def explain(self) -> Derivation:
+        """Each model's derivation, and then their evidences."""
+        steps = [
+            step._replace(title=f"{name}: {step.title[:1].lower()}{step.title[1:]}")
+            for name, posterior in self.posteriors.items()
+            for step in posterior.explain().steps
+        ]
+        lines = (
+            f"{name}: log evidence {log:.8g}, posterior probability {self.probabilities[name]:.6g}"
+            for name, log in zip(self.names, self.log_evidences, strict=True)
+        )
+        return Derivation(
+            (*steps, Step("Posterior probabilities: prior times evidence, normalised", "\n".join(lines)))
+        )
+
+
+@recorded
+def compare(
+    models: Mapping[str, Model | str], prior: Priors = None, data: Any = None, **values: Any
+) -> ModelComparison:
+    """Bayes factors and posterior probabilities of several models of the same data.
+
+    An improper prior is allowed only on a nuisance parameter that all of the models share, where it cancels.
+
+    Args:
+        models: Each model, or its text, by name. Bayes factors are against the first.
+        prior: The models' prior probabilities, by name or in order. By default they are equal.
+        data: A file, a data frame or a mapping, as for `Model.fit`.
+        values: The data, as for `Model.fit`. Each model takes the covariates that it has.
+    """
+    if not isinstance(models, Mapping) or len(models) < 2:
+        raise Error(
+            'Give two models or more by name, as in eb.compare({"first": ..., "second": ...}, x=...).'
+        )
+    built = {str(name): model if isinstance(model, Model) else Model(model) for name, model in models.items()}
+    inputs = dict.fromkeys(name for model in built.values() for name in model.inputs)
+    for name in values.keys() - inputs.keys():
+        raise Error(f"No model has a variable {name}.{suggest(name, inputs)} They take {', '.join(inputs)}.")
+    table = None if data is None else open_table(data)
+    posteriors, impossible = {}, None
+    for name, model in built.items():
+        try:
+            posteriors[name] = model.fit(table, **{key: values[key] for key in model.inputs if key in values})
+        except ImpossibleData as refusal:
+            impossible = refusal
+        except Error as refusal:
+            raise Error(f"In the model {name}: {refusal}") from None
+    if not posteriors:
+        raise Error(f"The data are impossible under every model. {impossible}")
+    return ModelComparison(built, posteriors, prior)
+
+
+def _require_comparable(posteriors: Mapping[str, Posterior], evidences: Mapping[str, Evidence]) -> None:
+    (first, reference), *others = evidences.items()
+    if np.ndim(reference.log):
+        raise Error("Models are compared on one data set, not on a batch.")
+    for name, evidence in others:
+        if _rows(posteriors[name]) != _rows(posteriors[first]):
+            raise Error(
+                f"{first} and {name} do not explain the same data: {_rows(posteriors[first])} against "
+                f"{_rows(posteriors[name])}. Give both the same observed variables, and drop the rows in which a "
+                "covariate is missing."
+            )
+        if evidence.counted != reference.counted:
+            raise Error(
+                f"{min(evidence.counted ^ reference.counted)} is discrete in one of {first} and {name} and "
+                "continuous in the other. A probability and a density have no Bayes factor."
+            )
+        for owner, own, other in ((first, reference, evidence), (name, evidence, reference)):
+            for key in own.unknown.keys() - other.unknown.keys():
+                raise Error(f"There is no Bayes factor, as {owner} has no evidence: {own.unknown[key]}")
+
+
+def _rows(posterior: Posterior) -> str:
+    return ", ".join(sorted(f"{used.n:g} values of {used.variable}" for used in posterior.data)) or "none"
