@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats, plain
+from exactbayes.errors import Error
 from exactbayes.laws import inputs, probability
 from exactbayes.laws.batch import Batch
 from exactbayes.laws.region import Region
@@ -125,6 +126,13 @@ class Law(Batch, Result):
     def sf(self, x: ArrayLike) -> Any:
         """P(X > x)."""
         return plain(np.exp(self.logsf(x)))
+
+    @quiet
+    def nearest_atom(self, x: ArrayLike) -> Any:
+        """The point with mass that is nearest to x, found without listing them all."""
+        if not self.has_atoms:
+            raise Error(f"{self} is continuous, so no point has mass.")
+        return plain(self._nearest_atom(inputs.points(x, self)))
 
     @quiet
     def log_between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:

@@ -25,6 +25,7 @@ from exactbayes.results import Method
 
 # A quantile this much nearer to an end than the base's tail there is long has lost digits.
 _LOG_CLOSE = -7.0
+_LOG_RAREST_WAITED_FOR = -6.0
 
 
 class Truncated(Law):
@@ -108,6 +109,9 @@ class Truncated(Law):
                 x = where(close, self._newton_step(x, lower, upper), x)
         return x
 
+    def _nearest_atom(self, x: Numbers) -> Numbers:
+        return self.base._nearest_atom(clip(x, self.low, self.high))
+
     def _newton_step(self, x: Numbers, lower: Numbers, upper: Numbers) -> Numbers:
         (reached_lower, reached_upper), density = self._log_tails(x), self._logpdf(x)
         forward = np.exp(lower - density) - np.exp(reached_lower - density)
@@ -165,6 +169,14 @@ class _TruncatedLattice(Lattice):
 
     def _mode(self) -> Numbers:
         return self._best_near(self.base._mode())
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
+        if self.shape or self.log_mass < _LOG_RAREST_WAITED_FOR:
+            return super()._draw(size, rng)
+        draws = np.full(size, np.nan)
+        while (outside := ~((draws >= self.low) & (draws <= self.high))).any():
+            draws[outside] = self.base._draw((int(outside.sum()),), rng)
+        return draws[()]
 
 
 def truncate(law: Law, region: Region) -> Law:

@@ -61,7 +61,7 @@ def _log_average_over_chi(
     root, length = np.sqrt(df), np.hypot(np.sqrt(df), t)
     pull = np.arcsinh(nc * (t / length) / (2 * root))
     centre, width = np.log(root / length) + pull, 1 / (root * np.hypot(1, np.exp(pull)))
-    found = log_integrals(log_integrand, [(centre.ravel(), width.ravel())], rtol=_TOLERANCE)
+    found = log_integrals(log_integrand, [(centre.ravel(), width.ravel())], rtol=_TOLERANCE, smooth=True)
     return found.log_value.reshape(shape)[()]
 
 
@@ -81,5 +81,5 @@ def beta_race_log_tails(a: Numbers, b: Numbers, c: Numbers, d: Numbers) -> Tails
         return log_beta_kernel(c[rows], d[rows], *point) + beta_log_tails(a[rows], b[rows], *point)[0]
 
     centre, width = np.log((a + c) / (b + d)), np.sqrt(1 / (a + c) + 1 / (b + d))
-    found = log_integrals(log_integrand, [(centre.ravel(), width.ravel())], rtol=_TOLERANCE)
+    found = log_integrals(log_integrand, [(centre.ravel(), width.ravel())], rtol=_TOLERANCE, smooth=True)
     return both_tails(found.log_value.reshape(unlikely.shape)[()], unlikely)

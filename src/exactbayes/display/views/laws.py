@@ -1,0 +1,230 @@
+"""How a law looks: its summary, its density or masses, and its distribution function."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.display.canvas import BLUE
+from exactbayes.display.numbers import digits_to_tell_apart, interval, number, percent
+from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
+from exactbayes.display.view import Plot, View, shows
+from exactbayes.errors import Error
+from exactbayes.laws import Law, Table, VectorLaw
+from exactbayes.laws.naming import call
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LEVEL = 0.95
+_POINTS = 400
+_MOST_STEMS = 80
+_MOST_CURVES = 6
+# A positive law whose middle half spans this factor is drawn on a log axis.
+_WIDE = 30.0
+
+
+@shows(Law)
+class LawView(View[Law]):
+    def __init__(self, result: Law) -> None:
+        super().__init__(result)
+        self.law = result.marginals if isinstance(result, VectorLaw) else result
+
+    def sheet(self) -> Sheet:
+        sheet = Sheet("Law", "How is this quantity distributed?", [("law", str(self.result))])
+        if self.law.shape:
+            sheet.tables = [_batch_grid(self.law)]
+            sheet.sentence = f"The table summarises {np.prod(self.law.shape):,} laws, one a row."
+            return sheet
+        low, high = self.law.interval(_LEVEL)
+        digits = digits_to_tell_apart(low, high)
+        sheet.facts = _facts(self.law, low, high, digits)
+        sheet.sentence = (
+            f"The median is {number(self.law.median(), digits)}, and the quantity lies in {interval(low, high)} "
+            f"with probability {'at least ' * self.law.has_atoms}{percent(_LEVEL)}."
+        )
+        return sheet
+
+    def plots(self) -> dict[str, Plot]:
+        curves: dict[str, Plot] = {"density": self._density, "cdf": self._distribution}
+        if not self.law.shape:
+            return curves
+        many = np.prod(self.law.shape) > _MOST_CURVES
+        return {"intervals": self._intervals, **curves} if many else {**curves, "intervals": self._intervals}
+
+    def _members(self) -> list[tuple[str | None, Law]]:
+        """A few laws from across the batch, with their labels."""
+        shape = self.law.shape
+        if not shape:
+            return [(None, self.law)]
+        count = int(np.prod(shape))
+        rows = np.unique(np.linspace(0, count - 1, min(count, _MOST_CURVES)).round().astype(int))
+        return [(_place(shape, row), self.law.take(shape, row)) for row in rows]
+
+    def _frame(self, ax: Axes) -> tuple[float, float]:
+        """Title the axes and choose their scale. Gives the range to draw."""
+        low, high = (np.array(end) for end in self.law.interval(0.5))
+        if (
+            not self.law.has_atoms
+            and (low > 0).all()
+            and high.max() > _WIDE * low.min()
+            and _is_positive(self.law)
+        ):
+            ax.set_xscale("log")
+            ends = np.clip(self.law.interval(0.998), 1e-150, 1e150)
+            limits = float(ends.min()), float(ends.max())
+        else:
+            limits = plot_range(self.law)
+        ax.set(title=_title(self.result), xlabel="x")
+        return limits
+
+    def _density(self, ax: Axes) -> None:
+        limits = self._frame(ax)
+        for label, law in self._members():
+            draw_law(ax, law, label, limits)
+        if not self.law.shape and not self.law.has_atoms:
+            x = _grid(ax, self.law, self.law.interval(_LEVEL), limits)
+            colour = ax.lines[-1].get_color()
+            label = f"central {percent(_LEVEL)}"
+            ax.fill_between(x, _heights(ax, self.law, x), color=colour, alpha=0.18, linewidth=0, label=label)
+
+    def _distribution(self, ax: Axes) -> None:
+        limits = self._frame(ax)
+        for label, law in self._members():
+            x = _grid(ax, law, limits, limits)
+            if law.has_atoms:
+                atoms = _atoms_within(law, limits)
+                x = np.sort(np.concatenate([x, atoms, atoms - 1e-9 * (limits[1] - limits[0])]))
+            ax.plot(x, law.cdf(x), label=label)
+        ax.set(ylabel="P(X ≤ x)", ylim=(-0.02, 1.02))
+
+    def _intervals(self, ax: Axes) -> None:
+        median = np.ravel(self.law.median())
+        rows = np.arange(median.size)
+        for level, width, alpha in ((_LEVEL, 1.2, 0.15), (0.5, 4.0, 0.3)):
+            low, high = map(np.ravel, self.law.interval(level))
+            style: dict[str, Any] = {"color": BLUE, "label": f"central {percent(level)}"}
+            if rows.size > MOST_ROWS:
+                ax.fill_between(rows, low, high, alpha=alpha, linewidth=0, **style)
+            else:
+                ax.vlines(rows, low, high, linewidth=width, alpha=0.6, **style)
+        ax.plot(rows, median, "-" if rows.size > MOST_ROWS else "o", color=BLUE, label="median")
+        ax.locator_params(axis="x", integer=True)
+        ax.set(title=_title(self.result), xlabel="index", ylabel="x")
+
+
+def plot_range(law: Law) -> tuple[float, float]:
+    """The range in which a law, or a batch, is worth drawing. Heavy tails are cut short."""
+    start, first, low, high, last, end = (
+        np.clip(value, -1e300, 1e300) for value in (law.ppf(q) for q in (0, 1e-3, 0.1, 0.9, 1 - 1e-3, 1))
+    )
+    reach = 1.5 * (high - low)
+    if law.has_atoms:
+        reach = np.maximum(2 * reach, np.where(reach == 0, np.inf, 0))
+    first, last = np.maximum(first, low - reach), np.minimum(last, high + reach)
+    # An end of the support that is nearly in view is shown.
+    near = (last - first) / 4
+    left = float(np.min(np.where(first - start <= near, start, first)))
+    right = float(np.max(np.where(end - last <= near, end, last)))
+    margin = (right - left) * 0.04 * law.has_atoms if right > left else max(abs(left) * 0.1, 0.5)
+    return left - margin, right + margin
+
+
+def draw_law(
+    ax: Axes, law: Law, label: str | None = None, limits: tuple[float, float] | None = None, **style: Any
+) -> None:
+    """Draw one law: its density as a curve, and its atoms as stems whose heights are their masses."""
+    limits = limits or plot_range(law)
+    if not law.is_discrete:
+        x = _grid(ax, law, limits, limits)
+        (curve,) = ax.plot(x, _heights(ax, law, x), label=label, **style)
+        style, label = {**style, "color": curve.get_color()}, None
+    if law.has_atoms:
+        atoms = _atoms_within(law, limits)
+        if atoms.size > _MOST_STEMS:
+            ax.plot(atoms, law.pmf(atoms), label=label, **style)
+        else:
+            dots = {**style, "linestyle": "none", "marker": "o", "markersize": 4}
+            (heads,) = ax.plot(atoms, law.pmf(atoms), label=label, **dots)
+            ax.vlines(atoms, 0, law.pmf(atoms), color=heads.get_color(), alpha=0.6)
+        if law.is_discrete and (atoms % 1 == 0).all():
+            ax.locator_params(axis="x", integer=True)
+    density = "density of log x" if ax.get_xscale() == "log" else "density"
+    ax.set_ylabel(
+        "probability" if law.is_discrete else f"{density}; probability at stems" if law.has_atoms else density
+    )
+    # Unlike set_ylim, a sticky edge leaves the axis free to grow for the next curve.
+    ax.update_datalim([(limits[0], 0), (limits[1], 0)])
+    ax.lines[-1].sticky_edges.y.append(0)
+    ax.autoscale_view()
+
+
+def _grid(ax: Axes, law: Law, ends: tuple[float, float], limits: tuple[float, float]) -> Floats:
+    """Even steps, and more where the law is narrow or has a corner."""
+    low, high = max(ends[0], limits[0]), min(ends[1], limits[1])
+    even = (np.geomspace if ax.get_xscale() == "log" else np.linspace)(low, high, _POINTS)
+    if law.is_discrete:
+        return even
+    corners = np.array([*law.support(), *law.breaks])
+    beside = [np.nextafter(corners, side) for side in (-np.inf, np.inf)]
+    points = np.concatenate(
+        [even, *beside, law.ppf([1e-5, 1e-3, *np.linspace(0.01, 0.99, 61), 1 - 1e-3, 1 - 1e-5])]
+    )
+    return np.unique(points[(points >= low) & (points <= high)])
+
+
+def _heights(ax: Axes, law: Law, x: Floats) -> Floats:
+    """The density without the atoms, per unit of the axis. A pole is cut off, so as not to flatten the rest."""
+    on_log_axis = ax.get_xscale() == "log"
+    heights: Floats = law.pdf(x) * (x if on_log_axis else 1)
+    if on_log_axis or np.isfinite(law.logpdf([*law.support(), *law.breaks]).clip(0)).all():
+        return heights
+    return np.where(heights <= 2 * law.pdf(law.ppf([0.2, 0.5, 0.8])).max(), heights, np.nan)
+
+
+def _atoms_within(law: Law, limits: tuple[float, float]) -> Floats:
+    """The atoms in view, or an even sample of a great many."""
+    if isinstance(law, Table):
+        atoms = law.atoms
+    else:
+        first, last = np.clip(law.cdf(limits), 1e-6, 1 - 1e-6)
+        atoms = np.union1d(
+            law.nearest_atom(np.linspace(*limits, _POINTS)), law.ppf(np.linspace(first, last, 21))
+        )
+    return atoms.compress((atoms >= limits[0]) & (atoms <= limits[1]) & (law.pmf(atoms) > 0))
+
+
+def _facts(law: Law, low: float, high: float, digits: int) -> list[Fact]:
+    facts: list[Fact] = [("support", " to ".join(map(number, law.support())))]
+    for label, ask in (("mean", law.mean), ("sd", law.std), ("median", law.median), ("mode", law.mode)):
+        try:
+            facts.append((label, number(ask(), digits if label != "sd" else 4)))
+        except Error as refusal:
+            facts.append((label, f"not found: {refusal}"))
+    return [*facts, (f"{percent(_LEVEL)} interval", interval(low, high))]
+
+
+def _batch_grid(batch: Law) -> Grid:
+    count = int(np.prod(batch.shape))
+    rows = np.arange(min(count, MOST_ROWS))
+    shown = batch.take(batch.shape, rows)
+    low, high = shown.interval(_LEVEL)
+    columns = {"index": [_place(batch.shape, row) for row in rows], "mean": shown.mean(), "sd": shown.std()}
+    grid = Grid.of(columns | {"2.5%": low, "median": shown.median(), "97.5%": high})
+    grid.caption = f"The first {rows.size} of {count:,} laws" if count > rows.size else ""
+    return grid
+
+
+def _place(shape: tuple[int, ...], row: int) -> str:
+    return f"[{', '.join(map(str, np.unravel_index(row, shape)))}]"
+
+
+def _title(law: Law) -> str:
+    text = str(law) if law.family == "Transformed" or len(str(law)) <= 60 else call(law)
+    return text if len(text) <= 70 else f"{text[:67]}..."
+
+
+def _is_positive(law: Law) -> bool:
+    return bool(np.min(law.support()[0]) >= 0)
