@@ -128,23 +128,16 @@ def _panels(
     end = np.where(span > 30, span + np.log(2), np.arcsinh(np.exp(np.minimum(span, 30))))
     start = np.where(singular, np.arcsinh(1.0), 0.0)
     cut = np.clip(np.where(singular, end - 6, 3.0), start, end)
-    # The panels know only their row, so each half gets its own stretch of one common axis.
-    slot = np.empty(row.size, dtype=np.intp)
-    order = np.argsort(row, kind="stable")
-    firsts = np.searchsorted(row[order], np.arange(count))
-    slot[order] = np.arange(row.size) - firsts[row[order]]
-    stride = np.exp2(np.ceil(np.log2(end.max() + 2)))
-    origin = slot * stride
+    low, high = np.concatenate([start, cut]), np.concatenate([cut, end])
+    used = np.flatnonzero(high > low)
+    halves = used % row.size
 
-    def in_t(x: Floats, rows: Indices) -> Floats:
-        half = order[firsts[rows] + (x[:, x.shape[1] // 2] // stride).astype(np.intp)]
-        t = x - origin[half, None]
-        grown, shrunk = log_unit[half, None] + t - np.log(2), np.expm1(-2 * t)
+    def in_t(t: Floats, source: Indices) -> Floats:
+        half = halves[source]
+        grown, shrunk = (log_unit[half, None] - np.log(2)) + t, np.expm1(-2 * t)
         return at(half, -np.exp(grown) * shrunk) + grown + np.log(2 + shrunk)
 
-    low, high = np.concatenate([origin + start, origin + cut]), np.concatenate([origin + cut, origin + end])
-    used = high > low
-    panels = refine(in_t, low[used], high[used], np.tile(row, 2)[used], count, _RTOL)
+    panels = refine(in_t, low[used], high[used], row[halves], count, _RTOL)
     return log_sum_by_row(panels.log_mass, panels.row, count), log_sum_by_row(
         panels.log_error, panels.row, count
     )

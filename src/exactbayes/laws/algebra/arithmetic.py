@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from exactbayes.laws.algebra.intervals import bounds_of, is_nonnegative
-from exactbayes.laws.algebra.terms import Apply, Product, Sum, Term, Value, sources_of
+from exactbayes.laws.algebra.terms import Apply, Product, Sum, Term, Value, independent_groups, sources_of
 from exactbayes.notation import NUMPY
 from exactbayes.numerics.logs import Numbers, all_of, any_of, as_floats, where
 
@@ -166,7 +166,24 @@ def apply(name: str, operand: Value) -> Value:
         return operand.arguments[0]
     if name == "exp" and (unlogged := _exp_of_logs(operand)) is not None:
         return unlogged
-    return Apply(name, (operand,))
+    return _log_of(operand) if name == "log" else Apply(name, (operand,))
+
+
+def _log_of(term: Term) -> Value:
+    """The logs of independent factors add."""
+    weight, factors = monomial(term)
+    factors = _magnitudes(factors)
+    bases, logs = list(factors), [np.log(abs(weight))]
+    for places in independent_groups([base.sources for base in bases]):
+        if len(places) > 1:
+            logs.append(Apply("log", (Product({bases[place]: factors[bases[place]] for place in places}),)))
+        else:
+            base = bases[places[0]]
+            is_exp = isinstance(base, Apply) and base.name == "exp"
+            logs.append(
+                scale(base.children[0] if is_exp else Apply("log", (base,)), as_floats(factors[base]))
+            )
+    return add(*logs)
 
 
 def _exp_of_logs(term: Term) -> Value | None:
@@ -224,7 +241,11 @@ def split_by_sources(term: Term, fresh: frozenset[int]) -> tuple[Value, Value, V
     common = {base: own for base, own in common_factors(own).items() if not base.sources & fresh}
     weight = next(iter(own.values())) if len(own) == 1 else ONE
     rest = without_factors(dict.fromkeys(own, ONE) if len(own) == 1 else own, common)
-    return shift, from_monomial(weight, common), rest
+    factor = from_monomial(weight, common)
+    if isinstance(rest, Apply) and rest.name == "exp" and not rest.sources <= fresh:
+        outside, within, inside = split_by_sources(rest.children[0], fresh)
+        factor, rest = multiply(factor, apply("exp", outside)), Apply("exp", (multiply(within, inside),))
+    return shift, factor, rest
 
 
 def sign_of(value: Value) -> int:

@@ -13,10 +13,12 @@ from exactbayes.laws.algebra.arithmetic import ZERO
 from exactbayes.laws.algebra.checks import Unbatchable
 from exactbayes.laws.algebra.folded import Folded
 from exactbayes.laws.algebra.integrated import DEPTHS, Estimate, Integrated, Kind, summed_over
+from exactbayes.laws.algebra.rules import beta_shapes, unwrapped
 from exactbayes.laws.algebra.survey import anchors_of, listed, log_floor, nesting, singular_points
 from exactbayes.laws.algebra.tabulated import Listed, combined_tables, quick
 from exactbayes.laws.law import Law, Pair
-from exactbayes.numerics.logs import Numbers, any_of, log1mexp, quiet, where
+from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp, quiet, where
+from exactbayes.numerics.mixed_tails import beta_race_log_tails
 from exactbayes.numerics.panels import Indices
 
 _MOST_BREAKS = 12
@@ -206,6 +208,21 @@ class Convolution(Combination):
         place = z - anchor.place
         taken = z - place
         return anchor._replace(place=place, rest=(z - (place + taken)) + (taken - anchor.place))
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        if not all_of(x == 0) or (shapes := self._beta_race()) is None:
+            return super()._log_tails(x)
+        lower, upper = beta_race_log_tails(*shapes)
+        return lower + x, upper + x
+
+    def _beta_race(self) -> tuple[Numbers, ...] | None:
+        """The shapes of A and B, if this is the difference A - B of two betas."""
+        for first, second in ((self.x, self.y), (self.y, self.x)):
+            base, scale, shift = unwrapped(second)
+            ahead, behind = beta_shapes(first), beta_shapes(base)
+            if ahead and behind and all_of((scale == -1) & (shift == 0)):
+                return *ahead, *behind
+        return None
 
     def _new_moment(self, order: float) -> Numbers:
         if order < 0 or order % 1:

@@ -14,7 +14,7 @@ from exactbayes.laws import (
     Point,
     Poisson,
 )
-from exactbayes.laws.algebra.rules import Found, as_beta_power, is_gamma
+from exactbayes.laws.algebra.rules import Found, beta_shapes, is_gamma
 from exactbayes.laws.law import Law
 from exactbayes.numerics.logs import Numbers, all_of
 
@@ -26,7 +26,7 @@ def compound_rule(family: str, arguments: Sequence[Law]) -> Found | None:
         case "Poisson", GammaPower() as rate, _ if is_gamma(rate):
             counts = NegativeBinomial(rate.a, 1 / (1 + rate.scale), rate.scale / (1 + rate.scale))
             return Found(counts, "A Poisson count with a gamma rate is negative binomial")
-        case "Binomial", Point() as trials, _ if shapes := _beta_shapes(second):
+        case "Binomial", Point() as trials, _ if shapes := beta_shapes(second):
             return Found(
                 BetaBinomial(trials.value, *shapes), "A binomial with a beta chance is beta-binomial"
             )
@@ -37,7 +37,7 @@ def compound_rule(family: str, arguments: Sequence[Law]) -> Found | None:
         case "Binomial", _, Point() as chance:
             thinned = _thinned(first, chance.value)
             return thinned and Found(thinned, "Keeping each event with one chance leaves the family as it is")
-        case "NegativeBinomial", Point() as successes, _ if shapes := _beta_shapes(second):
+        case "NegativeBinomial", Point() as successes, _ if shapes := beta_shapes(second):
             waits = BetaNegativeBinomial(successes.value, *shapes)
             return Found(waits, "A negative binomial with a beta chance is beta-negative-binomial")
     return None
@@ -47,16 +47,6 @@ def mean_chances(chances: Sequence[Law]) -> Found:
     """One categorical draw whose probabilities are random, and may depend on each other."""
     means = np.stack(np.broadcast_arrays(*(chance._mean() for chance in chances)), axis=-1)
     return Found(Categorical(means), "One outcome comes up with the mean of its chance")
-
-
-def _beta_shapes(law: Law) -> tuple[Numbers, Numbers] | None:
-    form = as_beta_power(law)
-    if form and all_of(form.scale == 1):
-        if all_of(form.exponent == 1):
-            return form.a, form.b
-        if all_of((form.b == 1) & (form.exponent > 0)):
-            return form.a / form.exponent, form.b
-    return None
 
 
 def _thinned(counts: Law, chance: Numbers) -> Law | None:

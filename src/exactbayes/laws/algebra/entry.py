@@ -38,14 +38,14 @@ from exactbayes.numerics.logs import as_floats, quiet
 from exactbayes.results import recorded
 
 
-def law_of(node: Node, bindings: Mapping[str, Any], *, explained: bool = False) -> Law:
+def law_of(node: Node, bindings: Mapping[str, Any], *, explained: str | None = None) -> Law:
     """The law of an expression. A bound law is one draw, independent of the others, and arrays make a batch.
 
-    With `explained`, the law keeps the rules that gave it, for `explain()`.
+    With a title in `explained`, the law keeps the rules that gave it, for `explain()`.
     """
     if isinstance(node, Name) and isinstance(bound := bindings.get(node.id), Law):
         return bound
-    return _solved(Program((), node), bindings, str(node) if explained else None)
+    return _solved(Program((), node), bindings, explained)
 
 
 def closed_form(node: Node, bindings: Mapping[str, Any]) -> Law | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.laws import VectorLaw
+from exactbayes.laws.algebra import marks
 from exactbayes.laws.algebra.checks import check_count, meaningless, refuse_form
 from exactbayes.laws.algebra.formulas import formula_law
 from exactbayes.laws.law import Law
@@ -87,6 +88,7 @@ class _Sampler:
     def __init__(self, values: Mapping[str, Any], rng: np.random.Generator) -> None:
         self.values, self.rng = values, rng
         self.drawn = 0
+        self.marked: dict[Node, Any] = {}
 
     def sample(self, node: Node, shape: tuple[int, ...]) -> Floats:
         found = np.asarray(self._value(node, shape), dtype=float)
@@ -114,6 +116,12 @@ class _Sampler:
                 return self._family(node, shape)
             case Copies():
                 return self._copies(node, shape)
+            case Call(name=marks.SAME | marks.SHARED):
+                if node not in self.marked:
+                    self.marked[node] = self._value(node.arguments[0], shape)
+                return self.marked[node]
+            case Call(name=marks.ELEMENT):
+                return self._value(node.arguments[0], shape)[..., int(self._value(node.arguments[1], shape))]
             case Call(name="truncate"):
                 return self._truncated(node, shape)
             case Call(name="density" | "mass"):
@@ -170,14 +178,21 @@ class _Sampler:
         step = max(1, _CHUNK // max(1, prod(shape)))
         for start in range(0, most, step):
             numbers = np.arange(start, min(start + step, most)).reshape(-1, *(1,) * len(shape))
-            block = self.sample(node.operand, (len(numbers), *shape))
+            block = self._block(node.operand, len(numbers), shape)
             total = combine(total, combine.reduce(block, axis=0, where=numbers < counts, initial=neutral))
         return total / counts if node.name == "mean" else total
+
+    def _block(self, operand: Node, copies: int, shape: tuple[int, ...]) -> Floats:
+        common = {each: self._value(each, shape) for each in marks.shared_in(operand)}
+        outside, self.marked = self.marked, common
+        block = self.sample(operand, (copies, *shape))
+        self.marked = outside
+        return block
 
     def _spread(self, node: Copies, counts: Any, shape: tuple[int, ...]) -> Floats:
         """The variance or the range of the copies, which statistics of observations come to."""
         numbers = np.arange(np.max(counts)).reshape(-1, *(1,) * len(shape))
-        block = np.where(numbers < counts, self.sample(node.operand, (len(numbers), *shape)), np.nan)
+        block = np.where(numbers < counts, self._block(node.operand, len(numbers), shape), np.nan)
         if node.name == "var":
             return np.asarray(np.nanvar(block, axis=0, ddof=1))
         return np.asarray(np.nanmax(block, axis=0) - np.nanmin(block, axis=0))

@@ -171,6 +171,11 @@ class Operations:
             return Found(
                 Conditioned(lowest, _AboveLowest(law, count)), "Given the least, the others lie above it"
             )
+        if name in ("var", "range") and all_of(count == 2) and not np.ndim(count):
+            gap = self.magnitude(self.total([law, law.affine(-1.0)]))
+            return Found(
+                gap if name == "range" else gap.power(2.0).affine(0.5), "Two copies differ by their gap"
+            )
         if name != "sum":
             raise too_hard(f"No exact method is known here for the {name} of copies of {law}.")
         if np.ndim(count) and all_of(count == np.max(count)):

@@ -61,6 +61,16 @@ def as_beta_power(law: Law) -> BetaPower | None:
     return law if isinstance(law, BetaPower) else None
 
 
+def beta_shapes(law: Law) -> tuple[Numbers, Numbers] | None:
+    form = as_beta_power(law)
+    if form and all_of(form.scale == 1):
+        if all_of(form.exponent == 1):
+            return form.a, form.b
+        if all_of((form.b == 1) & (form.exponent > 0)):
+            return form.a / form.exponent, form.b
+    return None
+
+
 def sum_rule(first: Law, second: Law) -> Found | None:
     (x, a, shift), (y, b, other_shift) = unwrapped(first), unwrapped(second)
     if same(a, b) and (found := _plain_sum(x, y)):

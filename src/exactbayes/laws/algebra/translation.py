@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from exactbayes.laws import Dirichlet, Region
-from exactbayes.laws.algebra import arithmetic
+from exactbayes.laws.algebra import arithmetic, marks
 from exactbayes.laws.algebra.checks import check_count, count_refusal, fewest_copies, meaningless, refuse_form
 from exactbayes.laws.algebra.draws import Counts, drawn, fresh_since, repeated, restricted_law
 from exactbayes.laws.algebra.formulas import formula_law
@@ -66,6 +66,7 @@ class Translator:
     def __init__(self, bindings: Mapping[str, Any], solver: Solver) -> None:
         self.bindings, self.solver = bindings, solver
         self.values: dict[str, Any] = {}
+        self.marked: dict[Node, Any] = {}
 
     def define(self, statement: Statement, fresh: Mapping[str, Any]) -> None:
         """Give a name its value. The `fresh` laws are drawn from anew for this statement alone."""
@@ -111,6 +112,12 @@ class Translator:
                 return self._truncated(node)
             case Call(name="density" | "mass"):
                 return Variable(formula_law(node, self._known(node)))
+            case Call(name=marks.SAME | marks.SHARED):
+                if node not in self.marked:
+                    self.marked[node] = self.anything(node.arguments[0])
+                return self.marked[node]
+            case Call(name=marks.ELEMENT):
+                return self.anything(node.arguments[0])[int(self.value(node.arguments[1]))]
             case Index():
                 return self._element(node)
             case Items():
@@ -239,8 +246,10 @@ class Translator:
             check_count(node, count)
         elif not self._within(count, Domain("", fewest_copies(node), closed=True, whole=True)):
             raise count_refusal(node)
-        mark = next_serial()
+        common = {each: self.anything(each) for each in marks.shared_in(node.operand)}
+        outside, self.marked, mark = self.marked, common, next_serial()
         operand = self.finite(node.operand)
+        self.marked = outside
         return repeated(node.name, operand, count, fresh_since(operand, mark))
 
     def _truncated(self, node: Call) -> Value:

@@ -1,0 +1,75 @@
+"""Whether a statistic's law is free of the parameters, argued from location and scale.
+
+Each observation is written as its location plus its scale times a standard variable. A statistic from which
+the parameters then cancel is ancillary. One that they shift or stretch is not.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exactbayes import notation
+from exactbayes.errors import Error
+from exactbayes.laws import GammaPower, Law, Normal, Uniform
+from exactbayes.laws.algebra.equivariance import moves_with
+from exactbayes.models.graph import Graph, Variable
+from exactbayes.models.statistic import Expansion, parsed, size_name
+from exactbayes.notation import Binary, Draw, Name, Node, Number
+
+if TYPE_CHECKING:
+    from exactbayes.models.model import Model
+
+# The argument holds for any number of observations. This one cancels with no number that a user would write.
+_SIZE = np.float64(1_000_003)
+
+
+def is_ancillary(model: Model, statistic: str) -> bool:
+    """True or False where location and scale settle it, and a refusal elsewhere."""
+    graph = model.graph
+    node = parsed(graph, statistic)
+    for name, first in notation.names(node).items():
+        if name in graph.parameters:
+            raise first.refuse(f"A statistic is a function of the data alone, and {name} is a parameter.")
+    expansion = Expansion(graph, {}, False, {})
+    has_statistic = any(map(notation.is_statistic, notation.walk(node)))
+    drawn = _with_free_ends(graph, expansion.outer(node) if has_statistic else expansion.row(node))
+    unknown = {
+        name: _anywhere(graph.parameters[name]) for name in notation.names(drawn) if name in graph.parameters
+    }
+    unknown |= {name: GammaPower(1.0) for name in notation.names(drawn) if name.startswith("width to ")}
+    known: dict[str, Any] = {size_name(name): _SIZE for name in ("", *graph.observed)}
+    known |= {name: law for each in graph.observed.values() for name, law in each.laws.items()}
+    # A covariate differs from row to row, as a draw does.
+    columns = {name: Draw("Uniform", (Number(1), Number(2))) for name in graph.covariates}
+    try:
+        moves = moves_with(notation.substitute(drawn, columns), unknown, known)
+    except Error:
+        moves = None
+    if moves is None:
+        raise node.refuse(
+            "Location and scale do not settle whether this is ancillary: the parameters neither cancel from it, nor "
+            "merely shift or stretch it. Compare its sampling_law at two values of the parameters."
+        )
+    return not moves
+
+
+def _anywhere(parameter: Variable) -> Law:
+    """Any law over the parameter's range."""
+    low, high = parameter.span[:2]
+    if np.isfinite(low) and np.isfinite(high):
+        return Uniform(low, high)
+    if np.isfinite(low) or np.isfinite(high):
+        return GammaPower(1.0).affine(*((1.0, low) if np.isfinite(low) else (-1.0, high)))
+    return Normal()
+
+
+def _with_free_ends(graph: Graph, node: Node) -> Node:
+    """Where both ends of a uniform law are parameters, the upper is the lower plus a positive width."""
+    ends: dict[str, Node] = {}
+    for each in notation.walk(node):
+        match each:
+            case Draw("Uniform", (Name(low) as lower, Name(high))) if {low, high} <= graph.parameters.keys():
+                ends[high] = Binary("+", lower, Name(f"width to {high}"))
+    return notation.substitute(node, ends)
