@@ -1,0 +1,148 @@
+"""One connected part of a problem: the outer parameters, and the collapses that are independent given them."""
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.models.general.collapse import Collapse, Given, improper
+from exactbayes.models.general.outer import Axis, Counted, Line, Outer
+from exactbayes.models.general.problem import Problem, Unknown
+from exactbayes.models.general.starts import hints_for, listed_values, starts_for
+from exactbayes.models.general.support import Limit, holds, kinks
+from exactbayes.models.general.terms import in_chunks, size_of
+from exactbayes.models.symbolic import Values
+from exactbayes.numerics.logs import quiet
+from exactbayes.numerics.quadrature import Divergent, Unresolved
+from exactbayes.numerics.roots import EPSILON
+from exactbayes.results import Method, least_exact
+
+
+class Block:
+    """Attributes:
+    free: The outer parameters.
+    outer: Their law; None if there are none, or if the data are impossible.
+    """
+
+    def __init__(self, problem: Problem, collapses: Sequence[Collapse]) -> None:
+        self.problem, self.collapses = problem, tuple(collapses)
+        gone = {each.name for collapse in collapses for each in collapse.unknowns}
+        self.free = [each for name, each in problem.unknowns.items() if name not in gone]
+        self.terms = [term for term in problem.terms if not any(term in each.terms for each in collapses)]
+        self.conditions = [each for each in problem.conditions if not each.parameters & gone]
+        self.elements = frozenset(name for each in problem.unknowns.values() for name in each.elements)
+        self.cells = max([1, *(len(term.rows) for term in self.terms), *(each.cells for each in collapses)])
+        self.noise = sum(each.error for each in collapses)
+        self.outer = self._integrated() if self.free else None
+        self.log_evidence = (
+            self.outer.log_normaliser if self.outer else -np.inf if self.free else self._alone()
+        )
+
+    @property
+    def method(self) -> Method:
+        own: Method = self.outer.method if self.outer else "closed form"
+        return least_exact(own, *(each.method for each in self.collapses))
+
+    @cached_property
+    @quiet
+    def error(self) -> float:
+        """Besides the integral's error there is rounding, in terms that may be far larger than their sum."""
+        at = {**self.problem.fixed, **({n: x[:1] for n, x in self.typical(1).items()} if self.outer else {})}
+        sizes = [np.abs(term.total(at)).max() for term in self.terms] + [abs(self.log_evidence)]
+        rounding = 1e-13 + 8 * EPSILON * sum(size for size in sizes if size < np.inf)
+        return float((self.outer.error if self.outer else self.noise) + rounding)
+
+    def typical(self, count: int) -> dict[str, Floats]:
+        """Some values of the outer parameters, from the bulk of their law."""
+        if self.outer is None:
+            return {}
+        return self.outer.sample(count, np.random.default_rng(0))
+
+    def _alone(self) -> float:
+        return float(self.log_density({})[0])
+
+    @quiet
+    def log_density(self, values: Values) -> Floats:
+        """Of the outer parameters, not normalised."""
+        return np.concatenate(
+            [self._log_density({**self.problem.fixed, **each}) for each in in_chunks(values, self.cells)]
+        )
+
+    def _log_density(self, values: Values) -> Floats:
+        logs = sum((term.total(values) for term in self.terms), np.zeros(size_of(values)))
+        for condition in self.conditions:
+            logs = np.where(holds(condition, values), logs, -np.inf)
+        if (live := np.flatnonzero(logs > -np.inf)).size:
+            values = {name: each[live] if np.ndim(each) else each for name, each in values.items()}
+            logs[live] += sum(collapse.log_marginal(values) for collapse in self.collapses)
+        return np.where(logs < np.inf, logs, -np.inf)
+
+    @quiet
+    def given(self, values: Values, elements: Collection[str]) -> Given:
+        """These elements, given the outer parameters."""
+        given = Given({name: values[name] for name in elements if name in values})
+        for collapse in self.collapses:
+            if wanted := [name for name in sorted(elements) if name in collapse.places]:
+                given |= collapse.given({**self.problem.fixed, **values}, wanted)
+        return given
+
+    @quiet
+    def sample(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
+        """Draws of each unknown, with its elements along the second axis."""
+        values = self.outer.sample(size, rng) if self.outer else {}
+        draws = {name: each[:, None] for name, each in values.items()}
+        for collapse in self.collapses:
+            chunks = in_chunks(values, collapse.cells) if values else [{}]
+            parts = [
+                collapse.sample({**self.problem.fixed, **c}, size_of(c) if c else size, rng) for c in chunks
+            ]
+            draws |= {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return draws
+
+    @cached_property
+    def axes(self) -> list[Axis]:
+        return [
+            Axis(
+                each.name,
+                each.low,
+                each.high,
+                kinks(each, self.problem.terms, self.problem.fixed),
+                hints_for(each, self.problem),
+            )
+            for each in self.free
+        ]
+
+    @cached_property
+    def limits(self) -> dict[str, list[Limit]]:
+        """Each condition that links outer parameters, as a bound on the last of them."""
+        found: dict[str, list[Limit]] = {}
+        for condition in self.conditions if len(self.free) > 1 else ():
+            last = [each for each in self.free if each.name in condition.parameters][-1:]
+            if last and (limit := Limit.of(condition, last[0])):
+                found.setdefault(last[0].name, []).append(limit)
+        return found
+
+    def _integrated(self) -> Outer | None:
+        names = [each.name for each in self.free]
+        try:
+            outer = self._outer(self.free[0])
+        except Divergent as cause:
+            raise improper(names, "prior times likelihood has no finite integral") from cause
+        except Unresolved as cause:
+            raise Error(
+                f"The posterior of {', '.join(names)} cannot be found to its error target. {cause}"
+            ) from cause
+        return outer if outer and outer.log_normaliser > -np.inf else None
+
+    def _outer(self, first: Unknown) -> Any:
+        if len(self.free) > 1:
+            from exactbayes.models.general.space import Coordinates, Space
+
+            coordinates = Coordinates(self.axes, self.limits, self.problem.fixed)
+            return Space(self.log_density, coordinates, starts_for(self.free, self.problem), self.noise)
+        if first.variable.is_discrete:
+            return Counted(self.log_density, self.axes[0], listed_values(first), self.noise)
+        return Line.of(self.log_density, self.axes[0], self.noise)

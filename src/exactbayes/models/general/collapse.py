@@ -1,0 +1,86 @@
+"""Parameters that are integrated out, given the others, before any joint quadrature."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.laws import Law
+from exactbayes.models.general.problem import Unknown
+from exactbayes.models.general.terms import Term
+from exactbayes.models.symbolic import Values
+from exactbayes.notation import Node
+from exactbayes.results import Method
+
+
+class ImproperPosterior(Error):
+    """The posterior has no finite integral."""
+
+
+def improper(names: Sequence[str], cause: str) -> ImproperPosterior:
+    return ImproperPosterior(
+        f"The posterior of {', '.join(names)} is improper: {cause}. Give a proper prior, or more informative data."
+    )
+
+
+@dataclass
+class Given:
+    """Some elements, given the outer parameters: each is a binding, or is defined in terms of the bindings.
+
+    A binding is an array, or a batch of laws that is independent of the other bindings, with one entry a point.
+    """
+
+    bindings: dict[str, Any] = field(default_factory=dict)
+    definitions: dict[str, Node] = field(default_factory=dict)
+
+    def __or__(self, other: "Given") -> "Given":
+        return Given(self.bindings | other.bindings, self.definitions | other.definitions)
+
+    @property
+    def laws(self) -> dict[str, Law]:
+        return {name: each for name, each in self.bindings.items() if isinstance(each, Law)}
+
+
+class Collapse(ABC):
+    """Its methods take the values of the outer parameters as arrays with one entry a point.
+
+    Attributes:
+        unknowns: What it integrates out.
+        terms: The terms that it accounts for.
+    """
+
+    unknowns: tuple[Unknown, ...]
+    terms: frozenset[Term]
+    method: Method = "closed form"
+    error: float = 0.0
+
+    @cached_property
+    def places(self) -> dict[str, tuple[Unknown, int]]:
+        """The unknown and the position of each element."""
+        return {name: (each, k) for each in self.unknowns for k, name in enumerate(each.elements)}
+
+    @property
+    def cells(self) -> int:
+        """The size of the largest array that one point needs."""
+        return max(len(term.rows) for term in self.terms) if self.terms else 1
+
+    @abstractmethod
+    def log_marginal(self, values: Values) -> Any:
+        """The log integral of its terms."""
+
+    @abstractmethod
+    def given(self, values: Values, elements: Sequence[str]) -> Given:
+        """The joint law of some of its elements."""
+
+    @abstractmethod
+    def sample(self, values: Values, size: int, rng: np.random.Generator) -> dict[str, Floats]:
+        """One draw of each unknown at each of `size` points, with its elements along the second axis."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What was recognised, for a derivation."""

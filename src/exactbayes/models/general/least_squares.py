@@ -1,0 +1,65 @@
+"""Least squares for many groups, and many values of the other parameters, at once.
+
+Residuals that are linear in some unknowns are stored as `columns` of shape (unknowns + 1, ..., rows), the constant
+term last. Each unknown is projected out in turn (Gram-Schmidt), so nothing is squared before it is centred, and the
+work is linear in the rows and in the groups.
+"""
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.data.labels import Codes
+
+# What is left of an entry after this much cancellation is rounding error. Left in, it would swamp the other rows
+# whenever one row is far heavier than they are, as the prior's row is when a variance nears zero.
+_CANCELLED = 8 * float(np.finfo(float).eps)
+
+
+def eliminate(columns: Floats, sizes: Codes, count: int) -> tuple[Floats, Floats]:
+    """Project the first `count` columns out of the others, within each run of `sizes` rows.
+
+    Returns each group's triangular root, of shape (..., groups, count, columns), and what is left of the other
+    columns. A zero on the diagonal marks an unknown that the rows do not determine.
+    """
+    starts = np.cumsum(sizes) - sizes
+    root = np.zeros((*columns.shape[1:-1], len(sizes), count, len(columns)))
+
+    def by_row(values: Floats) -> Floats:
+        return values if len(sizes) == 1 else np.repeat(values, sizes, axis=-1)
+
+    for k in range(count):
+        first, rest = columns[0], columns[1:]
+        root[..., k, k] = pivots = np.sqrt(np.add.reduceat(first * first, starts, axis=-1))
+        unit = first / by_row(np.where(pivots > 0, pivots, 1.0))
+        overlap = np.add.reduceat(unit * rest, starts, axis=-1)
+        root[..., k, k + 1 :] = np.moveaxis(overlap, 0, -1)
+        columns = rest - unit * by_row(overlap)
+        columns[np.abs(columns) < _CANCELLED * np.abs(rest)] = 0.0
+    return root, columns
+
+
+def pivots_of(root: Floats) -> Floats:
+    return np.diagonal(root, axis1=-2, axis2=-1)
+
+
+def whitened(root: Floats) -> Floats:
+    """M such that the eliminated unknowns are M · (standard normal draws, the other unknowns, 1)."""
+    count = root.shape[-2]
+    rows = np.concatenate(
+        [np.broadcast_to(np.eye(count), (*root.shape[:-1], count)), -root[..., count:]], axis=-1
+    )
+    for k in reversed(range(count)):
+        rows[..., k, :] -= np.einsum("...j,...jl->...l", root[..., k, k + 1 : count], rows[..., k + 1 :, :])
+        rows[..., k, :] /= root[..., k, k, None]
+    return rows
+
+
+def compress_groups(features: Floats, sizes: Codes) -> tuple[Floats, Codes]:
+    """At most M rows a group with the same sums of squares and products as `features`, of shape (M, rows).
+
+    Returns those rows and the position of each one's group.
+    """
+    count = len(features)
+    rows = eliminate(features, sizes, count)[0].reshape(-1, count)
+    kept = np.flatnonzero(rows.any(axis=1))
+    return np.ascontiguousarray(rows[kept].T), kept // count

@@ -1,0 +1,175 @@
+"""Expressions of the parameters of some blocks, given their outer parameters or together with them."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, reduce
+from operator import or_
+from typing import Any
+
+import numpy as np
+
+from exactbayes import laws
+from exactbayes.arrays import Floats
+from exactbayes.inference import AnyEvent, Event
+from exactbayes.laws import Law
+from exactbayes.laws.algebra import law_of
+from exactbayes.models.general.block import Block
+from exactbayes.models.general.collapse import Given
+from exactbayes.models.general.forms import Form, linear_form
+from exactbayes.models.general.outer import Axis, stacked
+from exactbayes.models.symbolic import Values
+from exactbayes.notation import Name, Node, evaluate, names, substitute
+from exactbayes.numerics.logs import quiet
+
+_STARTS = 6
+
+
+def normal_or_t(node: Node, given: Given) -> Law | None:
+    """The law of an expression that is linear in normal draws, whose scale may be a power of one gamma draw."""
+    scales = [each for each in given.laws.values() if not isinstance(each, laws.Normal)]
+    if len(scales) > 1 or not all(isinstance(each, laws.GammaPower) for each in scales):
+        return None
+    form = linear_form(node, {name: _form_of(name, each) for name, each in given.bindings.items()})
+    if form is None or (found := form.normal()) is None or np.ndim(found[1]) > 1:
+        return None
+    centre, spread, power = found
+    if power == 0:
+        return laws.Normal(centre, spread)
+    (scale,) = scales
+    assert isinstance(scale, laws.GammaPower)
+    if not np.allclose(power * scale.exponent, -0.5, rtol=1e-13, atol=0):
+        return None
+    return laws.StudentT(2 * scale.a, centre, spread * scale.scale**power / np.sqrt(scale.a))
+
+
+def _form_of(name: str, value: Any) -> Form:
+    if isinstance(value, laws.Normal):
+        return Form({(None, 0.0): value.loc, (name, 0.0): value.scale})
+    return Form({(None, 1.0): 1.0}) if isinstance(value, Law) else Form.constant(value)
+
+
+class Conditional:
+    """An expression's law given the outer parameters of one block. `constants` are the laws that it names."""
+
+    def __init__(self, block: Block, node: Node, constants: Mapping[str, Law]) -> None:
+        self.block, self.node = block, node
+        self.elements = block.elements & names(node).keys()
+        self.constants = Given({name: law for name, law in constants.items() if name in names(node)})
+
+    def parts(self, values: Values) -> tuple[Node, Given]:
+        given = self.block.given(values, self.elements) | self.constants
+        return substitute(self.node, given.definitions), given
+
+    @quiet
+    def simple(self, values: Values) -> Law | None:
+        """The law, if it needs no algebra."""
+        node, given = self.parts(values)
+        return self._simple(node, given)
+
+    def _simple(self, node: Node, given: Given) -> Law | None:
+        return (
+            given.laws[node.id]
+            if isinstance(node, Name) and node.id in given.laws
+            else normal_or_t(node, given)
+        )
+
+    @quiet
+    def __call__(self, values: Values) -> Law:
+        node, given = self.parts(values)
+        return self._simple(node, given) or law_of(node, given.bindings)
+
+
+class Lifted:
+    """The joint law of the blocks' outer parameters and of the draws that some collapsed elements are made of."""
+
+    def __init__(self, blocks: Sequence[Block], nodes: Sequence[Node], constants: Mapping[str, Law]) -> None:
+        from exactbayes.models.general.space import Coordinates, Space
+
+        used = {name for node in nodes for name in names(node)}
+        self.blocks, self.elements = blocks, [block.elements & used for block in blocks]
+        self.constants = Given({name: law for name, law in constants.items() if name in used})
+        starts = {name: each for block in blocks for name, each in block.typical(_STARTS).items()}
+        given, axes = self._given(starts), [axis for block in blocks for axis in block.axes]
+        self.definitions, self.draws = given.definitions, list(given.laws)
+        if len(blocks) == 1 and not self.draws:
+            assert isinstance(blocks[0].outer, Space)
+            self.space = blocks[0].outer
+            return
+        for name, law in given.laws.items():
+            low, high = law.support()
+            axes.append(Axis(name, float(np.min(low)), float(np.max(high))))
+            starts[name] = law.rvs(_STARTS, np.random.default_rng(0))
+        limits = {name: each for block in blocks for name, each in block.limits.items()}
+        coordinates = Coordinates(
+            axes, limits, {k: v for block in blocks for k, v in block.problem.fixed.items()}
+        )
+        self.space = Space(self.log_density, coordinates, starts, sum(block.noise for block in blocks))
+
+    @cached_property
+    def _constant(self) -> Given:
+        parts = (
+            block.given({}, own)
+            for block, own in zip(self.blocks, self.elements, strict=True)
+            if not block.free
+        )
+        return reduce(or_, parts, self.constants)
+
+    def _given(self, values: Values) -> Given:
+        given = self._constant
+        for block, elements in zip(self.blocks, self.elements, strict=True):
+            if block.free:
+                distinct, places = _distinct(values, block)
+                part = block.given(distinct, elements)
+                picked = {
+                    name: each[places] if np.shape(each) or getattr(each, "shape", ()) else each
+                    for name, each in part.bindings.items()
+                }
+                given |= Given(picked, part.definitions)
+        return given
+
+    @quiet
+    def log_density(self, values: Values) -> Floats:
+        logs: Any = np.zeros(len(next(iter(values.values()))))
+        for block in self.blocks:
+            if block.free:
+                distinct, places = _distinct(values, block)
+                logs += block.log_density(distinct)[places]
+        if (live := np.flatnonzero(logs > -np.inf)).size:
+            values = {name: each[live] for name, each in values.items()}
+            logs[live] += sum(law.logpdf(values[name]) for name, law in self._given(values).laws.items())
+        return np.asarray(logs)
+
+    def bindings(self, values: Values) -> dict[str, Any]:
+        return self._given(values).bindings | dict(values) if self.draws else dict(values)
+
+    @quiet
+    def value(self, node: Node, values: Values) -> Any:
+        return evaluate(substitute(node, self.definitions), self.bindings(values))
+
+    def law(self, node: Node, values: Values) -> Law:
+        """The law of an expression with draws of its own, given everything else."""
+        given, node = Given(self.bindings(values)), substitute(node, self.definitions)
+        return normal_or_t(node, given) or law_of(node, given.bindings)
+
+    @quiet
+    def margin(self, event: AnyEvent, values: Values) -> Any:
+        """Positive just where the event holds."""
+        return _margin(event, self.definitions, self.bindings(values))
+
+
+def _margin(event: AnyEvent, definitions: Mapping[str, Node], bindings: Values) -> Any:
+    if not isinstance(event, Event):
+        return reduce(
+            np.minimum if event.op == "and" else np.maximum,
+            (_margin(each, definitions, bindings) for each in event.parts),
+        )
+    value = evaluate(substitute(event.expression, definitions), bindings)
+    margins = (np.fmin(value - each.low, each.high - value) for each in event.region.intervals)
+    return reduce(np.maximum, margins, np.full(np.shape(value), -np.inf))
+
+
+def _distinct(values: Values, block: Block) -> tuple[dict[str, Floats], Any]:
+    """A rule repeats each value of the outer parameters along its other axes, and they are the costly ones."""
+    own = [each.name for each in block.free]
+    points = stacked(values, own)
+    is_new = np.append(True, (points[1:] != points[:-1]).any(axis=1))
+    return dict(zip(own, np.ascontiguousarray(points[is_new].T), strict=True)), np.cumsum(is_new) - 1

@@ -1,0 +1,221 @@
+"""The law of something whose law is known given the outer parameters: the mixture over them."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.laws import Law
+from exactbayes.laws.algebra.quantiles import newton_quantile
+from exactbayes.laws.inversion import search_quantile
+from exactbayes.laws.law import Pair
+from exactbayes.models.general.outer import Outer, Rule
+from exactbayes.models.symbolic import Values
+from exactbayes.numerics.inverse_tails import normal_quantile
+from exactbayes.numerics.logs import Numbers, both_tails, quiet
+from exactbayes.results import Method, least_exact
+
+Conditional: TypeAlias = Callable[[Values], Law]
+Curve: TypeAlias = Callable[[Law, Any], Any]
+
+_CELLS_AT_ONCE = 1 << 18
+# An answer that owes more than its tolerance to nodes as light as this may lie beyond the last of them.
+_LOG_LIGHT = -40.0
+# A long array of points is a plot or a scan. Those of its values that are below exp(this) are not integrated afresh.
+_LOG_NEGLIGIBLE, _FEW = -46.0, 12
+
+
+def _density(law: Law, x: Any) -> Any:
+    return law._logpdf(x)
+
+
+def _mass(law: Law, x: Any) -> Any:
+    return law._logpmf(x)
+
+
+def _below(law: Law, x: Any) -> Any:
+    return law._log_tails(x)[0]
+
+
+def _above(law: Law, x: Any) -> Any:
+    return law._log_tails(x)[1]
+
+
+class Mixed(Law):
+    """Each value is a sum over the outer nodes, checked on a second rule and integrated afresh if they differ."""
+
+    def __init__(self, outer: Outer, conditional: Conditional) -> None:
+        self.outer, self.conditional, self.rules = outer, conditional, outer.rules
+        self.laws = [conditional(rule.values) for rule in self.rules]
+        self.is_discrete, self.has_atoms = self.laws[0].is_discrete, self.laws[0].has_atoms
+        self.is_sampled = outer.method == "quasi-Monte Carlo"
+
+    @property
+    def method(self) -> Method:
+        return least_exact(self.outer.method, self.laws[0].method)
+
+    @cached_property
+    def error(self) -> float:
+        floor = 1e-9 if len(self.outer.names) == 1 else 3e-7
+        return max(2 * self.outer.error, floor) + float(np.max(self.laws[0].error))
+
+    @property
+    def atoms(self) -> Floats:
+        return self.laws[0].atoms
+
+    @property
+    def breaks(self) -> tuple[Numbers, ...]:
+        return tuple(np.ravel(point)[0] for point in self.laws[0].breaks if np.ptp(point) == 0)
+
+    def _bounds(self) -> Pair:
+        return self._ends
+
+    @cached_property
+    def _ends(self) -> Pair:
+        """An end that moves with the outer parameters may pass the last node."""
+        lows, highs = self.laws[0].support()
+        low, high = np.min(lows), np.max(highs)
+        low = low if np.all(lows == low) else 0.0 if low >= 0 else -np.inf
+        high = high if np.all(highs == high) else 0.0 if high <= 0 else np.inf
+        return np.float64(low), np.float64(high)
+
+    @quiet
+    def on_rule(self, which: int, curve: Curve, x: Floats) -> tuple[Floats, Floats]:
+        """The log of the curve's average at each x, and the share of that which light nodes give."""
+        law, log_weights = self.laws[which], self.rules[which].log_weights
+        logs, light, step = np.empty(len(x)), np.empty(len(x)), max(1, _CELLS_AT_ONCE // len(log_weights))
+        for start in range(0, len(x), step):
+            terms = np.fmax(curve(law, x[start : start + step, None]) + log_weights, -np.inf)
+            top = np.clip(terms.max(axis=1), -1e308, 1e308)
+            terms = np.exp(terms - top[:, None])
+            total = terms.sum(axis=1)
+            logs[start : start + step] = np.log(total) + top
+            light[start : start + step] = terms @ (log_weights < _LOG_LIGHT) / total
+        return logs, light
+
+    @quiet
+    def doubt(self, curve: Curve, x: Floats) -> tuple[Floats, Floats]:
+        """The log of the curve's average at each x, and how far the rules leave it in doubt."""
+        logs, light = self.on_rule(0, curve, x)
+        other = self.on_rule(1, curve, x)[0] if len(self.rules) > 1 else logs
+        return logs, np.where((logs == other) & np.isinf(logs), 0.0, np.abs(logs - other) + light)
+
+    def _log_average(self, curve: Curve, x: Numbers) -> Numbers:
+        points = np.ravel(x).astype(float)
+        if self.is_sampled:
+            return self.on_rule(0, curve, points)[0].reshape(np.shape(x))[()]
+        logs, doubt = self.doubt(curve, points)
+        low, high = self._ends
+        is_doubtful = (~(doubt <= self.error) | (logs == -np.inf)) & (points > low) & (points < high)
+        if len(points) > _FEW or curve is _mass:
+            is_doubtful &= logs > (_LOG_NEGLIGIBLE if len(points) > _FEW else -np.inf)
+        for k in np.flatnonzero(is_doubtful):
+            logs[k] = self.outer.log_expect(partial(self._given, curve, points[k]))
+        return logs.reshape(np.shape(x))[()]
+
+    def _given(self, curve: Curve, x: float, values: Values) -> Any:
+        return curve(self.conditional(values), np.float64(x))
+
+    def _logpdf(self, x: Numbers) -> Numbers:
+        return self._log_average(_density, x)
+
+    def _logpmf(self, x: Numbers) -> Numbers:
+        return self._log_average(_mass, x) if self.has_atoms else self._nothing(x)
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        points = np.ravel(x)
+        is_lower, logs = points < self.bulk[0], np.empty(len(points))
+        for side, curve in ((is_lower, _below), (~is_lower, _above)):
+            if side.any():
+                logs[side] = self._log_average(curve, points[side])
+        for side, curve in ((is_lower & (logs > -0.1), _above), (~is_lower & (logs > -0.1), _below)):
+            if side.any():
+                logs[side], is_lower[side] = self._log_average(curve, points[side]), curve is _below
+        return both_tails(np.minimum(logs, 0.0).reshape(np.shape(x))[()], is_lower.reshape(np.shape(x))[()])
+
+    @cached_property
+    @quiet
+    def bulk(self) -> tuple[float, float]:
+        """A rough centre and width."""
+        weights, law = np.exp(self.rules[0].log_weights), self.laws[0]
+        quartiles = (
+            law.rough_quartiles() if hasattr(law, "rough_quartiles") else law.ppf([[0.16], [0.5], [0.84]])
+        )
+        points, weights = np.broadcast_arrays(quartiles, weights)
+        low, centre, high = np.quantile(points, [0.16, 0.5, 0.84], weights=weights, method="inverted_cdf")
+        return float(centre), float(max((high - low) / 2, 1e-15 * abs(centre), 1e-300))
+
+    def _nearest_atom(self, x: Numbers) -> Numbers:
+        is_whole = self.is_discrete and np.all(self.laws[0].median() % 1 == 0)
+        return np.clip(np.rint(x), *self._ends) if is_whole else super()._nearest_atom(x)
+
+    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
+        (centre, width), (low, high) = self.bulk, self._ends
+        start = centre + width * np.clip(normal_quantile(lower, upper), -3, 3)
+        start = np.where((start > low) & (start < high), start, centre)
+        if self.has_atoms:
+            return search_quantile(self, lower, upper, start, width)
+        return newton_quantile(
+            self, lower, upper, newton_quantile(_Unchecked(self), lower, upper, start, width), width
+        )
+
+    @quiet
+    def _average(self, function: Callable[[Law], Any]) -> Numbers:
+        """The mean of a quantity of the conditional law, which may diverge."""
+        terms = [
+            np.exp(rule.log_weights) * function(law) for rule, law in zip(self.rules, self.laws, strict=True)
+        ]
+        first, last, size = terms[0].sum(), terms[-1].sum(), np.abs(terms[0]).sum()
+        light = np.abs(terms[0][self.rules[0].log_weights < _LOG_LIGHT]).sum()
+        is_settled = len(self.outer.names) == 1 and abs(first - last) + light <= self.error * size
+        if is_settled or not np.isfinite(first):
+            return first
+        return np.float64(self.outer.expect(lambda values: function(self.conditional(values))))
+
+    def _mean(self) -> Numbers:
+        return self._known_mean
+
+    @cached_property
+    def _known_mean(self) -> Numbers:
+        return self._average(lambda law: law.mean())
+
+    def _var(self) -> Numbers:
+        mean = self._known_mean
+        return (
+            self._average(lambda law: law.var() + (law.mean() - mean) ** 2)
+            if np.isfinite(mean)
+            else abs(mean)
+        )
+
+    def _moment(self, order: float) -> Numbers:
+        return self._average(lambda law: law.moment(order))
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
+        count = int(np.prod(size))
+        return np.reshape(self.conditional(self.outer.sample(count, rng)).rvs(count, rng), size)[()]
+
+
+class _Unchecked(Law):
+    """A mixture on its cheapest rule alone, to get near a quantile."""
+
+    def __init__(self, mixed: Mixed) -> None:
+        self.mixed, self.which = mixed, _fewest(mixed.rules)
+
+    def _bounds(self) -> Pair:
+        return self.mixed._bounds()
+
+    def _logpdf(self, x: Numbers) -> Numbers:
+        return self._sum(np.exp(self.mixed.laws[self.which]._logpdf(np.asarray(x)[..., None])))
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        lower, upper = self.mixed.laws[self.which]._log_tails(np.asarray(x)[..., None])
+        return self._sum(np.exp(lower)), self._sum(np.exp(upper))
+
+    def _sum(self, terms: Floats) -> Numbers:
+        return np.log((terms * np.exp(self.mixed.rules[self.which].log_weights)).sum(axis=-1))
+
+
+def _fewest(rules: Sequence[Rule]) -> int:
+    return int(np.argmin([len(rule.log_weights) for rule in rules]))

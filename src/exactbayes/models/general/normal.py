@@ -1,0 +1,274 @@
+"""Parameters that enter only through squares of linear residuals, with the scale that those squares share.
+
+This one block is the normal with both parameters unknown, the conjugate linear model, and the normal-normal
+hierarchy with any number of effects a group.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from exactbayes import laws
+from exactbayes.arrays import Floats
+from exactbayes.data.labels import Codes
+from exactbayes.errors import Error
+from exactbayes.laws import Law
+from exactbayes.models.general.collapse import Collapse, Given, improper
+from exactbayes.models.general.conjugate import GammaCollapse, product
+from exactbayes.models.general.least_squares import eliminate, pivots_of, whitened
+from exactbayes.models.general.problem import Unknown
+from exactbayes.models.general.terms import Rows, Term, in_chunks, size_of
+from exactbayes.models.symbolic import Expr, Values, evaluate, names_in
+from exactbayes.notation import Binary, Name, Node, Number
+from exactbayes.numerics.logs import LOG_2PI
+
+MOST_SHARED = 300
+_FITS_KEPT = 8
+_COLLINEAR = 1e-12
+
+
+class Residual(NamedTuple):
+    """A term that is -precision × (Σ slope × unknown + offset)²/2."""
+
+    precision: Expr
+    slopes: dict[str, Expr]
+    offset: Expr
+
+
+@lru_cache(maxsize=2048)
+def residual_of(log: Expr, names: frozenset[str]) -> Residual | None:
+    """The expression as the square of something linear in these unknowns, or None."""
+    factors = sp.Mul.make_args(log)
+    squares = [factor for factor in factors if names_in(factor) & names]
+    if len(squares) != 1 or not squares[0].is_Pow or squares[0].exp != 2:
+        return None
+    inside = squares[0].base
+    symbols = [symbol for symbol in inside.free_symbols if symbol.name in names]
+    slopes = {symbol.name: inside.diff(symbol) for symbol in symbols}
+    if any(names_in(slope) & names for slope in slopes.values()):
+        return None
+    precision = -2 * sp.Mul(*(factor for factor in factors if factor is not squares[0]))
+    return Residual(precision, slopes, inside.xreplace(dict.fromkeys(symbols, sp.S.Zero)))
+
+
+def common_power(residuals: Collection[Residual], scale: Expr) -> float | None:
+    """p, if every precision is scale^p times something else and the scale is nowhere else in the residuals."""
+    powers = set()
+    for precision, slopes, offset in residuals:
+        own = precision.as_independent(scale, as_Add=False)[1]
+        base, power = own.as_base_exp()
+        if (
+            base != scale
+            or not power.is_number
+            or any(each.has(scale) for each in (offset, *slopes.values()))
+        ):
+            return None
+        powers.add(float(power))
+    return powers.pop() if len(powers) == 1 else None
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """At each point: the shared unknowns' root, the squares left over, and the log of all the pivots' product."""
+
+    root: Floats
+    misfit: Floats
+    log_pivots: Floats
+
+
+class NormalCollapse(Collapse):
+    """`own` are the unknowns of the largest index, integrated group by group; the rest are `shared` columns."""
+
+    def __init__(
+        self, unknowns: Sequence[Unknown], terms: Sequence[Term], scale: GammaCollapse | None
+    ) -> None:
+        names = frozenset(each.name for each in unknowns)
+        self.equations = [(r, term.rows) for term in terms if (r := residual_of(term.log, names))]
+        self.scale = scale
+        self.unknowns = (*unknowns, *(scale.unknowns if scale else ()))
+        self.terms = frozenset(terms) | (scale.terms if scale else frozenset())
+        index = max(unknowns, key=lambda each: len(each.levels or ())).variable.index
+        self.own = [each for each in unknowns if each.levels and each.variable.index == index]
+        self.shared = [each for each in unknowns if each not in self.own]
+        widths = [1] * len(self.own) + [each.size for each in self.shared]
+        self.first = {each.name: sum(widths[:k]) for k, each in enumerate(self.own + self.shared)}
+        self.width, self.groups = sum(widths), self.own[0].size if self.own else 1
+        self.count = sum(each.size for each in unknowns)
+        if self.width > MOST_SHARED:
+            raise Error(
+                f"This model has {self.width} normal effects outside its largest grouping, and the limit is "
+                f"{MOST_SHARED}. Use fewer levels, or fit it by MCMC."
+            )
+        self.codes = np.concatenate(
+            [self._codes(rows) for _, rows in self.equations] or [np.zeros(0, np.intp)]
+        )
+        self.order, self.sizes = (
+            np.argsort(self.codes, kind="stable"),
+            np.bincount(self.codes, minlength=self.groups),
+        )
+        self._fits: dict[bytes, _Fit] = {}
+        if not all(each.variable.is_proper for each in unknowns):
+            self._require_determined()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_fits": {}}
+
+    @property
+    def cells(self) -> int:
+        return len(self.codes) * (self.width + 1)
+
+    def _codes(self, rows: Rows) -> Codes:
+        """Rows that belong to no group may stand in any."""
+        own = [rows.codes[each.name] for each in self.own if each.name in rows.codes]
+        return own[0] if own else np.zeros(len(rows), np.intp)
+
+    def _columns(self, values: Values, equations: Sequence[tuple[Residual, Rows]]) -> Floats:
+        points = size_of(values)
+        values = {**values, self.scale.unknown.name: 1.0} if self.scale else values
+        columns, start = np.zeros((self.width + 1, points, sum(len(rows) for _, rows in equations))), 0
+        own = {each.name for each in self.own}
+        for (precision, slopes, offset), rows in equations:
+            at, block = rows.beside(values), columns[..., start : (start := start + len(rows))]
+            root = np.sqrt(evaluate(precision, at) * rows.weights)
+            block[-1] = root * evaluate(offset, at)
+            for name, slope in slopes.items():
+                if name in own or name not in rows.codes:
+                    block[self.first[name]] = root * evaluate(slope, at)
+                else:
+                    entries = np.broadcast_to(root * evaluate(slope, at), block.shape[1:])
+                    block[self.first[name] + rows.codes[name], :, np.arange(len(rows))] = entries.T
+        return columns
+
+    def _roots(self, values: Values) -> tuple[Floats, Floats, Floats]:
+        columns = self._columns(values, self.equations)
+        by_group, columns = eliminate(
+            columns[..., self.order] if self.own else columns, self.sizes, len(self.own)
+        )
+        root, left = eliminate(columns, np.array([len(self.codes)]), self.width - len(self.own))
+        return by_group, root[:, 0], np.einsum("pn,pn->p", left[0], left[0])
+
+    def _fresh_fit(self, values: Values) -> tuple[Floats, Floats, Floats]:
+        by_group, root, misfit = self._roots(values)
+        return (
+            root,
+            misfit,
+            np.log(pivots_of(by_group)).sum(axis=(1, 2)) + np.log(pivots_of(root)).sum(axis=1),
+        )
+
+    def _fit(self, values: Values) -> _Fit:
+        """The laws of all elements are mixed over the same nodes, so each fit serves many."""
+        key = b"".join(np.asarray(values[name], dtype=float).tobytes() for name in sorted(values))
+        if key not in self._fits:
+            if len(self._fits) >= _FITS_KEPT:
+                del self._fits[next(iter(self._fits))]
+            parts = [self._fresh_fit(chunk) for chunk in in_chunks(values, self.cells)]
+            self._fits[key] = _Fit(*map(np.concatenate, zip(*parts, strict=True)))
+        return self._fits[key]
+
+    @np.errstate(all="ignore")
+    def _require_determined(self) -> None:
+        used = {
+            name
+            for r, rows in self.equations
+            for e in r.slopes.values()
+            for name in names_in(e) - rows.columns.keys()
+        }
+        unweighted = [(r._replace(precision=sp.S.One, offset=sp.S.Zero), rows) for r, rows in self.equations]
+        if self.sizes.all():
+            columns = self._columns(
+                {name: 0.6 + 0.3 / (k + 1) for k, name in enumerate(sorted(used))}, unweighted
+            )
+            columns = columns[:-1, 0, self.order]
+            by_group, left = eliminate(columns, self.sizes, len(self.own))
+            root = eliminate(left, np.array([len(self.codes)]), len(left))[0]
+            sizes = np.sqrt(np.add.reduceat(columns**2, np.cumsum(self.sizes) - self.sizes, axis=-1)).T
+            own, shared = sizes[:, : len(self.own)], np.linalg.norm(sizes[:, len(self.own) :], axis=0)
+            if not (
+                np.any(pivots_of(by_group) <= _COLLINEAR * own)
+                or np.any(pivots_of(root) <= _COLLINEAR * shared)
+            ):
+                return
+        flat = [each.name for each in self.own + self.shared if not each.variable.is_proper]
+        raise improper(
+            flat, "under an improper prior the data must determine each coefficient, and they do not"
+        )
+
+    def log_marginal(self, values: Values) -> Any:
+        _, misfit, log_pivots = self._fresh_fit(values)
+        log = self.count * LOG_2PI / 2 - log_pivots
+        if self.scale is None:
+            return log - misfit / 2
+        return log + self.scale.log_marginal(values, -self.count / 2, misfit[:, None] / 2)
+
+    def _scale_law(self, values: Values, misfit: Floats) -> Law:
+        assert self.scale is not None
+        return self.scale.law(values, -self.count / 2, misfit[:, None] / 2)[..., 0]
+
+    def _loadings(self, values: Values, fit: _Fit, elements: Sequence[str]) -> Floats:
+        """Each element as (slopes on standard normal draws, mean), along the last axis."""
+        shared, own = whitened(fit.root), len(self.own)
+        places = [self.places[name] for name in elements]
+        groups = sorted({place for unknown, place in places if unknown in self.own})
+        loadings = np.zeros((len(shared), len(places), own * len(groups) + shared.shape[-1]))
+        for k, (unknown, place) in enumerate(places):
+            if unknown in self.shared:
+                loadings[:, k, own * len(groups) :] = shared[:, self.first[unknown.name] - own + place]
+                continue
+            equations = [(r, rows.take(self._codes(rows) == place)) for r, rows in self.equations]
+            columns = self._columns(values, equations)
+            row = whitened(eliminate(columns, np.array(columns.shape[-1:]), own)[0])[
+                :, 0, self.first[unknown.name]
+            ]
+            loadings[:, k, own * groups.index(place) : own * (groups.index(place) + 1)] = row[:, :own]
+            loadings[:, k, own * len(groups) :] = np.einsum("pj,pjl->pl", row[:, own:-1], shared)
+            loadings[:, k, -1] += row[:, -1]
+        return loadings
+
+    def given(self, values: Values, elements: Sequence[str]) -> Given:
+        fit, given, unit = self._fit(values), Given(), list[Node]()
+        if self.scale:
+            name = self.scale.unknown.name
+            given.bindings[name] = self._scale_law(values, fit.misfit)
+            elements = [each for each in elements if each != name]
+            unit = [Binary("^", Name(name), Number(-self.scale.power / 2))]
+        if not elements:
+            return given
+        loadings = self._loadings(values, fit, elements)
+        # As many draws as elements will do.
+        factor = eliminate(
+            loadings[..., :-1].swapaxes(0, 1), np.array([loadings.shape[-1] - 1]), len(elements)
+        )[0][:, 0]
+        for k, name in enumerate(elements):
+            given.bindings |= {f"draw {name}": laws.Normal(0.0, 1.0), f"mean {name}": loadings[:, k, -1]}
+            given.bindings |= {f"{name} on {elements[j]}": factor[:, j, k] for j in range(k + 1)}
+            noise = [
+                product([Name(f"{name} on {other}"), Name(f"draw {other}")]) for other in elements[: k + 1]
+            ]
+            total = reduce(lambda left, right: Binary("+", left, right), noise)
+            given.definitions[name] = Binary("+", Name(f"mean {name}"), product([*unit, total]))
+        return given
+
+    def sample(self, values: Values, size: int, rng: np.random.Generator) -> dict[str, Floats]:
+        by_group, root, misfit = self._roots(values)
+        draws, unit = {}, np.ones((size, 1))
+        if self.scale:
+            draws[self.scale.unknown.name] = scales = self._scale_law(values, misfit).rvs(size, rng)[:, None]
+            unit = scales ** (-self.scale.power / 2)
+        noise = np.column_stack([unit * rng.standard_normal((size, root.shape[1])), np.ones(size)])
+        shared = (whitened(root) @ noise[..., None])[..., 0]
+        own, rows = len(self.own), whitened(by_group)
+        effects = rows[..., :own] @ (unit[..., None, None] * rng.standard_normal((size, self.groups, own, 1)))
+        effects = (effects + rows[..., own:-1] @ shared[:, None, :, None] + rows[..., -1:])[..., 0]
+        draws |= {each.name: effects[..., k] for k, each in enumerate(self.own)}
+        return draws | {
+            each.name: shared[:, self.first[each.name] - own :][:, : each.size] for each in self.shared
+        }
+
+    def describe(self) -> str:
+        if self.scale is None:
+            return "a normal kernel"
+        return f"a normal kernel given {self.scale.unknown.name}, which then has {self.scale.describe()}"

@@ -1,0 +1,244 @@
+"""The law of the parameters that no collapse takes: one axis by quadrature or enumeration, several by `joint`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.laws import Law, Region, Table
+from exactbayes.laws.lattice import Lattice
+from exactbayes.laws.law import Pair
+from exactbayes.laws.numerical import DensityLaw
+from exactbayes.models.symbolic import Values
+from exactbayes.numerics.logs import Numbers, complementary, log_sum_exp, quiet
+from exactbayes.numerics.quadrature import log_integral
+from exactbayes.numerics.special import legendre_rule
+from exactbayes.results import Method
+
+Function: TypeAlias = Callable[[Values], Any]
+
+LOG_LIGHTEST = -69.0
+"""Nodes with a smaller log weight are dropped."""
+_MOST_LISTED = 200_000
+_WINDOW = 20_000
+_NODES_A_PANEL = 8
+
+
+class Rule(NamedTuple):
+    """Nodes, and log weights whose exponentials add up to 1."""
+
+    values: dict[str, Floats]
+    log_weights: Floats
+
+    @staticmethod
+    def of(values: dict[str, Floats], log_weights: Floats) -> "Rule":
+        log_weights = log_weights - log_sum_exp(log_weights)
+        kept = log_weights > LOG_LIGHTEST
+        return Rule({name: each[kept] for name, each in values.items()}, log_weights[kept])
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """A variable of integration. `hints` are places near which mass may lie, and `breaks` are its kinks."""
+
+    name: str
+    low: float
+    high: float
+    breaks: Floats = field(default_factory=lambda: np.empty(0))
+    hints: Floats = field(default_factory=lambda: np.empty(0))
+
+
+class Outer(ABC):
+    """Functions of the parameters take a mapping from each name to an array with one entry a point."""
+
+    names: tuple[str, ...]
+    log_normaliser: float
+    error: float
+    method: Method
+
+    @property
+    @abstractmethod
+    def rules(self) -> tuple[Rule, ...]:
+        """One rule if it is exact; otherwise two, whose difference tells the error, the better one first."""
+
+    @abstractmethod
+    def log_expect(self, log_g: Function) -> float:
+        """The log of the mean of exp(log_g), integrated afresh."""
+
+    @abstractmethod
+    def expect(self, g: Function) -> float:
+        """The mean of g: infinite if it diverges, and NaN if it does so on both sides."""
+
+    @abstractmethod
+    def marginal(self, name: str) -> Law:
+        """The law of one parameter."""
+
+    @abstractmethod
+    def sample(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
+        """Independent draws."""
+
+
+def _along(function: Function, name: str, x: Any) -> Any:
+    flat = np.ravel(x).astype(float)
+    return np.broadcast_to(function({name: flat}), flat.shape).reshape(np.shape(x))
+
+
+class _OneAxis(Outer):
+    law: Law
+
+    def log_expect(self, log_g: Function) -> float:
+        return float(self.law.log_expect(partial(_along, log_g, self.names[0])))
+
+    def expect(self, g: Function) -> float:
+        return float(self.law.expect(partial(_along, g, self.names[0])))
+
+    def marginal(self, name: str) -> Law:
+        return self.law
+
+    def sample(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
+        return {self.names[0]: self.law.rvs(size, rng)}
+
+
+class Line(_OneAxis):
+    """One continuous parameter. `noise` is the error of `log_f` itself."""
+
+    method: Method = "quadrature"
+    law: DensityLaw
+
+    def __init__(self, log_f: Function, axis: Axis, noise: float) -> None:
+        self.names, domain = (axis.name,), Region.interval(axis.low, axis.high)
+        self.law = DensityLaw(partial(_along, log_f, axis.name), domain, axis.breaks, axis.hints, error=noise)
+        self.log_normaliser, self.error = self.law.log_normaliser, self.law.error
+
+    @staticmethod
+    def of(log_f: Function, axis: Axis, noise: float) -> "Line | None":
+        """None if the density is zero everywhere."""
+        try:
+            return Line(log_f, axis, noise)
+        except Error as error:
+            if "zero everywhere" in str(error):
+                return None
+            raise
+
+    @cached_property
+    @quiet
+    def rules(self) -> tuple[Rule, ...]:
+        """The integral's own nodes, and a Gauss rule on panels that are cut elsewhere."""
+        x, weights = self.law.integral.weighted_nodes()
+        low, high = self.law.support()
+        spacing = np.diff(x[[0, 1, -2, -1]])[::2] if len(x) > 3 else np.zeros(2)
+        ends = [
+            end
+            for end, near, step in zip((low, high), x[[0, -1]], spacing, strict=True)
+            if abs(end - near) <= 4 * step
+        ]
+        edges = np.unique(
+            [*x[:: _NODES_A_PANEL // 2], x[-1], *ends, *(b for b in self.law.breaks if x[0] < b < x[-1])]
+        )
+        places, shares = legendre_rule(_NODES_A_PANEL)
+        other = (edges[:-1, None] + np.diff(edges)[:, None] * places).ravel()
+        log_weights = np.log(np.diff(edges)[:, None] * shares).ravel() + self.law.logpdf(other)
+        return Rule.of({self.names[0]: x}, np.log(weights)), Rule.of({self.names[0]: other}, log_weights)
+
+
+class Counted(_OneAxis):
+    """One discrete parameter, which takes the `listed` values, or else the whole numbers of its axis."""
+
+    method: Method = "enumeration"
+
+    def __init__(self, log_f: Function, axis: Axis, listed: Floats | None, noise: float) -> None:
+        self.names, log_mass = (axis.name,), partial(_along, log_f, axis.name)
+        if listed is None and axis.high - axis.low <= _MOST_LISTED:
+            listed = np.arange(np.ceil(axis.low), np.floor(axis.high) + 1)
+        if listed is None:
+            self.law = wide = _WideLattice(log_mass, axis)
+            self.log_normaliser, self._nodes = wide.log_normaliser, wide.nodes()
+        else:
+            self._nodes = listed, log_mass(listed)
+            self.log_normaliser = float(log_sum_exp(self._nodes[1]))
+            if self.log_normaliser > -np.inf:
+                self.law = _Enumerated(*self._nodes)
+        self.error = noise + (1e-12 if listed is not None else self.law.error)
+
+    @cached_property
+    def rules(self) -> tuple[Rule, ...]:
+        return (Rule.of({self.names[0]: self._nodes[0]}, self._nodes[1]),)
+
+
+class _Enumerated(Table):
+    @property
+    def method(self) -> Method:
+        return "enumeration"
+
+
+class _WideLattice(Lattice):
+    """Masses are added one by one round the mode and at finite ends. Elsewhere they change so slowly that an
+    integral between half-integers gives their sum."""
+
+    @quiet
+    def __init__(self, log_mass: Callable[[Any], Any], axis: Axis) -> None:
+        self.unnormalised, self.low, self.high = log_mass, np.ceil(axis.low), np.floor(axis.high)
+        self.integral = log_integral(log_mass, self.low, self.high, hints=axis.hints)
+        centres = [
+            *np.rint(self.integral.quantile([0.5])),
+            *(end for end in (self.low, self.high) if np.isfinite(end)),
+        ]
+        listed = np.unique(np.add.outer(centres, np.arange(-_WINDOW, _WINDOW + 1)))
+        self.listed = listed[(listed >= self.low) & (listed <= self.high)]
+        self.table = Table(self.listed, logs := log_mass(self.listed))
+        fenced = np.concatenate([[self.low - 1], self.listed, [self.high + 1]])
+        gaps = np.flatnonzero(np.diff(fenced) > 1)
+        self.gaps, self.log_listed = (fenced[gaps] + 0.5, fenced[gaps + 1] - 0.5), log_sum_exp(logs)
+        self.log_normaliser = float(
+            np.logaddexp(self.log_listed, log_sum_exp(self.integral.log_between(*self.gaps)))
+        )
+
+    @property
+    def method(self) -> Method:
+        return "enumeration"
+
+    @property
+    def error(self) -> Any:
+        return 1e-8 + self.integral.part_error
+
+    def nodes(self) -> tuple[Floats, Floats]:
+        parts = [(self.table.atoms, self.table.logpmf(self.table.atoms) + self.log_listed)]
+        for low, high in zip(*self.gaps, strict=True):
+            if self.integral.log_between(low, high) > self.log_normaliser + LOG_LIGHTEST:
+                gap = log_integral(
+                    self.unnormalised, low, high, hints=self.integral.quantile([0.01, 0.5, 0.99])
+                )
+                x, weights = gap.weighted_nodes()
+                parts.append((np.rint(x), np.log(weights) + gap.log_value))
+        values, logs = map(np.concatenate, zip(*parts, strict=True))
+        return values, logs
+
+    def _bounds(self) -> Pair:
+        return np.float64(self.low), np.float64(self.high)
+
+    def _log_mass(self, k: Numbers) -> Numbers:
+        return self.unnormalised(k)[()] - self.log_normaliser
+
+    def _tails_at(self, k: Numbers) -> Pair:
+        cut, (low, high) = np.asarray(k)[..., None] + 0.5, self.gaps
+        sides = (
+            self.integral.log_between(low, np.minimum(high, cut)),
+            self.integral.log_between(np.maximum(low, cut), high),
+        )
+        lower, upper = (
+            np.logaddexp(self.log_listed + listed, log_sum_exp(side, axis=-1)) - self.log_normaliser
+            for listed, side in zip((self.table.logcdf(k), self.table.logsf(k)), sides, strict=True)
+        )
+        return complementary(lower, upper)
+
+    def _rough_quantile(self, lower: Numbers, upper: Numbers) -> Numbers:
+        return self.integral.point_with_tails(lower, upper)[()]
+
+
+def stacked(values: Values, names: Sequence[str]) -> Floats:
+    return np.column_stack(np.broadcast_arrays(*(values[name] for name in names)))

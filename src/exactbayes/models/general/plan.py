@@ -1,0 +1,116 @@
+"""Which unknowns integrate out given the others. A recogniser is always sound; what none takes stays outer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from exactbayes.models.general.collapse import Collapse
+from exactbayes.models.general.conjugate import GammaCollapse, conjugate
+from exactbayes.models.general.effects import MOST_VALUES, GroupEnumeration, GroupQuadrature
+from exactbayes.models.general.normal import NormalCollapse, common_power, residual_of
+from exactbayes.models.general.problem import Problem, Unknown
+from exactbayes.models.general.starts import is_whole
+from exactbayes.models.general.terms import Term
+
+
+def collapses_of(problem: Problem, *, forced: bool) -> list[Collapse]:
+    """Collapses that share no term, so that they are independent given the rest. `forced` skips closed forms."""
+    plan = _Plan(problem)
+    several = [each for each in problem.unknowns.values() if not each.is_scalar]
+    grouped_normals = [] if forced else plan.normals([each for each in several if each.levels is not None])
+    for unknown in several:
+        if unknown not in grouped_normals:
+            plan.add((None if forced else plan.conjugate(unknown)) or plan.by_group(unknown))
+    if not forced:
+        plan.add(
+            plan.normal_block([*grouped_normals, *(e for e in problem.unknowns.values() if e.is_scalar)])
+        )
+        for unknown in reversed(list(problem.unknowns.values())):
+            plan.add(plan.conjugate(unknown) if unknown.is_scalar else None)
+    return plan.collapses
+
+
+class _Plan:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.collapses: list[Collapse] = []
+        self.taken: set[Term] = set()
+        self.done: set[Unknown] = set()
+
+    def add(self, collapse: Collapse | None) -> None:
+        if collapse is not None:
+            self.collapses.append(collapse)
+            self.taken |= collapse.terms
+            self.done |= set(collapse.unknowns)
+
+    def terms_of(self, unknown: Unknown) -> list[Term]:
+        """Its prior's terms, constants included, and the other terms that it is in."""
+        return [t for t in self.problem.terms if t.owner == unknown.name or t.parameters & unknown.names]
+
+    def conditions_on(self, unknown: Unknown) -> list[Term]:
+        return [each for each in self.problem.conditions if each.parameters & unknown.names]
+
+    def is_free(self, unknown: Unknown) -> bool:
+        """Whether it is continuous, within fixed bounds, and in no term of a collapse."""
+        is_bound = (
+            unknown in self.done
+            or unknown.variable.is_discrete
+            or unknown.has_atoms
+            or self.conditions_on(unknown)
+        )
+        return not is_bound and self.taken.isdisjoint(self.terms_of(unknown))
+
+    def is_alone(self, unknown: Unknown) -> bool:
+        """Whether no other grouped parameter shares a term with it."""
+        return all(
+            term.rows.codes.keys() <= {unknown.name} for term in (unknown.prior, *self.terms_of(unknown))
+        )
+
+    def conjugate(self, unknown: Unknown) -> Collapse | None:
+        return (
+            conjugate(unknown, self.terms_of(unknown))
+            if self.is_free(unknown) and self.is_alone(unknown)
+            else None
+        )
+
+    def by_group(self, unknown: Unknown) -> Collapse | None:
+        terms, conditions = self.terms_of(unknown), self.conditions_on(unknown)
+        if unknown.levels is None or not self.is_alone(unknown) or not self.taken.isdisjoint(terms):
+            return None
+        if any(each.owner != unknown.name for each in conditions):
+            return None
+        if unknown.variable.is_discrete:
+            return (
+                GroupEnumeration(unknown, terms)
+                if is_whole(unknown) and unknown.high - unknown.low < MOST_VALUES
+                else None
+            )
+        return None if unknown.has_atoms else GroupQuadrature(unknown, terms)
+
+    def normals(self, candidates: Sequence[Unknown]) -> list[Unknown]:
+        """Those that, together, enter only through squares of linear residuals."""
+        found: list[Unknown] = []
+        for unknown in candidates:
+            names = frozenset(each.name for each in (*found, unknown))
+            is_open = self.is_free(unknown) and (unknown.low, unknown.high) == (-np.inf, np.inf)
+            if is_open and all(residual_of(term.log, names) for term in self.problem.terms_with(unknown)):
+                found.append(unknown)
+        return found
+
+    def normal_block(self, candidates: Sequence[Unknown]) -> Collapse | None:
+        if not (unknowns := self.normals(candidates)):
+            return None
+        names = frozenset(each.name for each in unknowns)
+        squares = [term for term in self.problem.terms if term.parameters & names]
+        return NormalCollapse(unknowns, squares, self._scale(squares, names))
+
+    def _scale(self, squares: Sequence[Term], names: frozenset[str]) -> GammaCollapse | None:
+        residuals = [residual for term in squares if (residual := residual_of(term.log, names))]
+        for unknown in self.problem.unknowns.values():
+            if unknown.is_scalar and unknown.low == 0 and self.is_free(unknown):
+                others = [term for term in self.terms_of(unknown) if term not in squares]
+                power = common_power(residuals, unknown.symbol)
+                if power and not unknown.prior.parameters & names:
+                    if isinstance(scale := conjugate(unknown, others, power), GammaCollapse):
+                        return scale
+        return None

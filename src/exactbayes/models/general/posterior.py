@@ -1,0 +1,205 @@
+"""The posterior of any small model."""
+
+from __future__ import annotations
+
+from functools import cached_property, partial, reduce
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exactbayes.data import listing
+from exactbayes.errors import suggest
+from exactbayes.inference import AnyEvent, Hypothesis, Weight
+from exactbayes.laws import Dirichlet, Law, Stack, inputs
+from exactbayes.models.binding import Data, ImpossibleData, rebind
+from exactbayes.models.general.block import Block
+from exactbayes.models.general.conjugate import DirichletCollapse
+from exactbayes.models.general.problem import Problem, element_name, problem_of
+from exactbayes.models.general.solution import Solution, mapped
+from exactbayes.models.general.solver import Solver
+from exactbayes.models.posterior import ModelPosterior
+from exactbayes.notation import Binary, Call, Index, Name, Node, Number
+from exactbayes.numerics.logs import quiet
+from exactbayes.results import Method, Step, least_exact
+
+if TYPE_CHECKING:
+    from exactbayes.models.model import Model
+
+MOST_SHOWN = 12
+"""A summary lists each group's parameter if there are no more groups than this."""
+_MOST_COMBINED = 50
+# Groups with no spread have no density, but the limit of their evidence is reached long before this.
+_NO_SPREAD = 1e-60
+
+
+@quiet
+def solve(model: Model, data: Data, force_quadrature: bool = False) -> GeneralPosterior:
+    """The posterior of one data set."""
+    return GeneralPosterior(model, data, force_quadrature)
+
+
+class GeneralPosterior(ModelPosterior):
+    """What is conjugate is integrated in closed form, group effects one at a time, and the rest jointly."""
+
+    def __init__(self, model: Model, data: Data, forced: bool = False) -> None:
+        super().__init__(model, data, forced)
+        self.problem = problem_of(self.graph, data)
+        self.solution = self._solved(self.problem)
+        self._known_laws: dict[Node, Law] = {}
+        if self.solution.log_evidence == -np.inf:
+            raise ImpossibleData(
+                "The data are outside the support wherever the prior has probability. Check the data, or widen the prior."
+            )
+
+    @quiet
+    def _solved(self, problem: Problem) -> Solution:
+        variables = (*self.graph.parameters.values(), *self.graph.observed.values())
+        return Solver(
+            {name: law for each in variables for name, law in each.laws.items()}, self.forced
+        ).solve(problem)
+
+    @property
+    def method(self) -> Method:
+        return self.solution.method
+
+    @cached_property
+    def error(self) -> float:
+        return self.solution.error
+
+    def log_marginal(self) -> tuple[Any, Any]:
+        return self.solution.log_evidence, self.error
+
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        """The labels of each indexed parameter's groups, in the order of its draws."""
+        return {name: each.levels for name, each in self.problem.unknowns.items() if each.levels is not None}
+
+    @property
+    def headline(self) -> tuple[str, ...]:
+        unknowns = self.problem.unknowns.values()
+        shown = [each for each in unknowns if each.size <= MOST_SHOWN] or unknowns
+        return tuple(
+            text
+            for each in shown
+            for text in (
+                (_written(each.name, label) for label in each.levels[:MOST_SHOWN])
+                if each.levels
+                else each.elements
+            )
+        )
+
+    @quiet
+    def law_of(self, expression: Node) -> Law:
+        node = self.model.of_parameters(expression)
+        if (whole := self._whole_of(node)) is not None:
+            return whole
+        node = self._flattened(node)
+        if node not in self._known_laws:
+            self._known_laws[node] = self.solution.law_of(node)
+        return self._known_laws[node]
+
+    def _whole_of(self, node: Node) -> Law | None:
+        """The law of a vector, or those of a parameter's groups as a batch."""
+        if (
+            not isinstance(node, Name)
+            or (unknown := self.problem.unknowns.get(node.id)) is None
+            or unknown.is_scalar
+        ):
+            return None
+        for part in self.solution.parts:
+            for collapse in part.collapses if isinstance(part, Block) and not part.free else ():
+                if isinstance(collapse, DirichletCollapse) and collapse.unknown.name == node.id:
+                    return Dirichlet(collapse.weights({}))
+        return Stack([self.solution.law_of(Name(name)) for name in unknown.elements])
+
+    def _flattened(self, node: Node) -> Node:
+        """The expression with each element as a plain name, and with statistics over a parameter's groups spelt out."""
+        if isinstance(node, Index):
+            return Name(self._element(node), span=node.span)
+        if (
+            isinstance(node, Name)
+            and node.id in self.problem.unknowns
+            and not self.problem.unknowns[node.id].is_scalar
+        ):
+            first = self.problem.unknowns[node.id].elements[:1]
+            raise node.refuse(
+                f"{node.id} is several numbers. Pick one, as in {listing(first)}, or use sample()."
+            )
+        if isinstance(node, Call) and node.name in ("sum", "mean", "min", "max") and len(node.arguments) == 1:
+            (whole,) = node.arguments
+            if isinstance(whole, Name) and whole.id in self.problem.unknowns:
+                return _over_elements(node, [Name(name) for name in self.problem.unknowns[whole.id].elements])
+        return node.map(self._flattened)
+
+    def _element(self, node: Index) -> str:
+        unknown, name = self.problem.unknowns.get(node.name), element_name(node.name, node.label)
+        if unknown is None or unknown.is_scalar:
+            raise node.refuse(f"{node.name} is one number, so it takes no index.")
+        if name not in self.solution.elements:
+            labels = unknown.levels or [str(k) for k in range(len(unknown.symbols))]
+            raise node.refuse(
+                f"{node.name} has no element {node.label}.{suggest(node.label, labels)} Its elements are "
+                f'{listing(labels)}. For a new group, use predict("{node.name}").'
+            )
+        return name
+
+    @quiet
+    def _log_prob(self, event: AnyEvent) -> Weight:
+        if len(event.events) == 1:
+            law = self.law_of(event.events[0].expression)
+            return Weight(law.log_prob(event.events[0].region), law.error, law.method)
+        return self.solution.log_prob(
+            mapped(event, lambda node: self._flattened(self.model.of_parameters(node)))
+        )
+
+    def log_prob_of(self, event: AnyEvent) -> Any:
+        return self._log_prob(event).log
+
+    def log_weight(self, hypothesis: Hypothesis) -> Weight:
+        assert hypothesis.event is not None
+        if hypothesis.prior is None:
+            return self._log_prob(hypothesis.event)
+        other = self._solved(self._problem_under(hypothesis))
+        method = least_exact(self.method, other.method)
+        return Weight(other.log_evidence - self.solution.log_evidence, other.error + self.error, method)
+
+    def _problem_under(self, hypothesis: Hypothesis) -> Problem:
+        name, value = str(hypothesis.parameter), hypothesis.point
+        assert hypothesis.prior is not None
+        low, high = self.problem.unknowns[name].symbol.span
+        if value is None or not low <= value <= high:
+            graph = self.model.with_prior(name, hypothesis.prior).graph
+            return problem_of(graph, rebind(self.bound, graph))
+        is_spread = value == low == 0 and any(name in each.parents for each in self.graph.parameters.values())
+        return self.problem.fixing(name, _NO_SPREAD if is_spread else value, keep_prior=False)
+
+    def sample(self, size: int = 1000, rng: Any = None) -> dict[str, Any]:
+        """Independent draws. An indexed parameter has its groups along a last axis, in the order of `levels`."""
+        shape = inputs.size(size, ())
+        count = int(np.prod(shape))
+        draws = self.solution.sample(max(count, 1), inputs.generator(rng))
+        gathered = {}
+        for name, unknown in self.problem.unknowns.items():
+            whole = draws[name]
+            gathered[name] = whole[:count].reshape(shape if unknown.is_scalar else (*shape, whole.shape[1]))
+        return gathered
+
+    def steps(self) -> list[Step]:
+        from exactbayes.models.general.working import general_steps
+
+        return general_steps(self)
+
+
+def _written(name: str, label: str) -> str:
+    return str(
+        Index(name, Number(float(label)) if label.isdecimal() and str(int(label)) == label else Name(label))
+    )
+
+
+def _over_elements(call: Call, elements: list[Name]) -> Node:
+    if len(elements) > _MOST_COMBINED:
+        raise call.refuse(f"This combines more than {_MOST_COMBINED} parameters. Work it out from sample().")
+    if call.name in ("min", "max") and len(elements) > 1:
+        return Call(call.name, tuple(elements), span=call.span)
+    total = reduce(partial(Binary, "+"), elements[1:], elements[0])
+    return Binary("/", total, Number(float(len(elements)))) if call.name == "mean" else total

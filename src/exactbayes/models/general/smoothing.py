@@ -1,0 +1,201 @@
+"""A smooth density from a mixture whose components are narrower than the gaps between its nodes.
+
+That happens to a group's effect when the spread between groups may be near zero. The sum over the nodes is then a
+comb, yet it still averages smooth functions accurately. Integration by parts turns such averages into the
+coefficients of the score: if q_k are orthonormal under the density p, then (log p)' = -Σ E[q_k'] q_k.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Chebyshev
+from scipy import special
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.laws import Law, Region
+from exactbayes.laws.algebra.interpolation import Stretch
+from exactbayes.laws.law import Closed, Pair
+from exactbayes.laws.numerical import DensityLaw
+from exactbayes.laws.probability import log_between
+from exactbayes.models.general.effects import EffectLaw
+from exactbayes.models.general.mixed import Conditional, Mixed
+from exactbayes.models.general.outer import Outer
+from exactbayes.numerics.logs import Numbers, patch, quiet
+from exactbayes.results import Method
+
+_SCORES = np.arange(-7.5, 7.6, 0.25)
+_PROBES = np.array([-2.1, -1.3, -0.7, -0.27, 0.1, 0.43, 0.9, 1.7])
+_DEGREES = (8, 12, 16, 20, 26, 32, 40)
+_SQUASH = 2.5
+_BINS = 1 << 14
+# The fit is carried on in a straight line past tails as light as the first, and is trusted to the second.
+_LIGHTEST_FITTED, _LIGHTEST_TRUSTED = 1e-11, 1e-4
+_WORST_ERROR = 1e-3
+
+
+@quiet
+def mixture_over(outer: Outer, conditional: Conditional) -> Law:
+    """The mixture, in the form that is accurate and quick for it."""
+    mixed = Mixed(outer, conditional)
+    is_costly = isinstance(mixed.laws[0], EffectLaw)
+    if mixed.has_atoms or (not is_costly and (mixed.is_sampled or len(mixed.rules) == 1)):
+        return mixed
+    (centre, width), (low, high) = mixed.bulk, mixed.support()
+    probes = centre + width * _PROBES
+    doubt = mixed.doubt(Law.logpdf, probes[(probes > low) & (probes < high)])[1]
+    if not is_costly and np.all(doubt <= mixed.error):
+        return mixed
+    smooth = Smoothed.of(mixed)
+    return smooth if smooth is not None else mixed
+
+
+class _Warp:
+    """A coordinate u without ends, in which the bulk is about 1 wide and power-law tails are straight."""
+
+    def __init__(self, low: float, high: float, centre: float, width: float) -> None:
+        self.stretch = None if np.isinf([low, high]).all() else Stretch(low, high, centre, width)
+        self.centre, self.width = centre, width
+        if self.stretch:
+            self.centre = float(self.stretch.to_t(np.array(centre)))
+            self.width = min(width / float(np.exp(self.stretch.log_slope(np.array(self.centre)))), 2.0)
+
+    def place(self, x: Floats) -> tuple[Floats, Floats]:
+        """u, and log du/dx."""
+        t = self.stretch.to_t(x) if self.stretch else x
+        z = (t - self.centre) / self.width
+        log_slope = -np.log(self.width * np.hypot(1, z)) - (
+            self.stretch.log_slope(t) if self.stretch else 0.0
+        )
+        return np.arcsinh(z), log_slope
+
+
+def _weighted_points(law: Law, log_weights: Floats) -> tuple[Floats, Floats]:
+    kept = log_weights > np.log(1e-8 * _LIGHTEST_FITTED)
+    law = law[kept] if law.shape else law
+    if isinstance(law, EffectLaw):
+        x, shares = law.nodes()
+    else:
+        tails = special.ndtr(-np.abs(_SCORES))[:, None]
+        x = np.concatenate([law.ppf(tails[_SCORES < 0]), law.isf(tails[_SCORES >= 0])])
+        shares = special.softmax(-(_SCORES**2) / 2)[:, None]
+    x, weights = np.broadcast_arrays(x, shares * np.exp(log_weights[kept]))
+    return x.ravel(), weights.ravel()
+
+
+def _binned(v: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Far fewer points with the same first three moments in each narrow bin: two-point Gauss rules, nearly."""
+    bins = np.minimum((v + 1) * (_BINS / 2), _BINS - 1).astype(np.intp)
+    mass = np.bincount(bins, weights, _BINS)
+    mean = np.bincount(bins, weights * v, _BINS) / mass
+    spread = np.sqrt(np.bincount(bins, weights * (v - mean[bins]) ** 2, _BINS) / mass)
+    kept = mass > 0
+    return np.stack([mean - spread, mean + spread], axis=1)[kept].ravel(), np.repeat(
+        mass[kept] / mass.sum() / 2, 2
+    )
+
+
+def _scores(v: Floats, weights: Floats, at: Floats) -> Iterator[Floats]:
+    """The score in u at the places `at`, from polynomials in v = tanh(u/squash) of each of the degrees."""
+    count, places = len(v), np.concatenate([v, at])
+    chain = weights * (1 - v * v) / _SQUASH
+    q, slope, score = np.ones(len(places)), np.zeros(count), np.zeros(len(at))
+    before, slope_before, norm = np.zeros(len(places)), np.zeros(count), 0.0
+    for degree in range(1, _DEGREES[-1] + 1):
+        shifted = places - weights @ (v * q[:count] ** 2)
+        after, slope_after = (
+            shifted * q - norm * before,
+            q[:count] + shifted[:count] * slope - norm * slope_before,
+        )
+        norm = np.sqrt(weights @ after[:count] ** 2)
+        before, slope_before, q, slope = q, slope, after / norm, slope_after / norm
+        score = score - (chain @ slope) * q[count:]
+        if degree in _DEGREES:
+            yield score
+
+
+class _LogDensity:
+    """A Chebyshev series in u between two ends, and a straight line beyond them."""
+
+    def __init__(self, warp: _Warp, score: Chebyshev) -> None:
+        self.warp, self.series = warp, score.integ(lbnd=0.0)
+        self.slopes = max(score(score.domain[0]), 0.1), min(score(score.domain[1]), -0.1)
+
+    def __call__(self, x: Floats) -> Floats:
+        u, log_slope = self.warp.place(x)
+        held = np.clip(u, *self.series.domain)
+        logs: Floats = self.series(held) + (u - held) * np.where(u < held, *self.slopes) + log_slope
+        return logs
+
+
+class Smoothed(DensityLaw):
+    """The moments, the draws and the far tails still come from the mixture itself."""
+
+    def __init__(self, source: Mixed, log_density: _LogDensity, error: float) -> None:
+        centre, width = source.bulk
+        super().__init__(log_density, Region.interval(*source.support()), hints=centre + width * _PROBES)
+        self.source, self.fit_error = source, error
+
+    @staticmethod
+    def of(source: Mixed) -> "Smoothed | None":
+        """None if no degree gives a fit that the next degree and the other rule confirm."""
+        warp = _Warp(*source.support(), *source.bulk)
+        measures = []
+        for law, rule in zip(source.laws, source.rules, strict=True):
+            x, weights = _weighted_points(law, rule.log_weights)
+            v = np.tanh(warp.place(x)[0] / _SQUASH)
+            measures.append(_binned(v[(kept := (weights > 0) & (np.abs(v) <= 1))], weights[kept]))
+        ends, trusted = (_between_tails(*measures[0], tail) for tail in (_LIGHTEST_FITTED, _LIGHTEST_TRUSTED))
+        u, checks = (
+            ends.mean() + np.ptp(ends) / 2 * np.polynomial.chebyshev.chebpts1(160),
+            np.linspace(*trusted, 60),
+        )
+        fits = [
+            [_series(score, ends) for score in _scores(*measure, np.tanh(u / _SQUASH))]
+            for measure in measures
+        ]
+        logs = np.array([[fit.integ(lbnd=0.0)(checks) for fit in each] for each in fits])
+        errors = np.abs(np.diff(logs[0], axis=0)).max(axis=1) + np.abs(logs[0] - logs[-1]).max(axis=1)[1:]
+        best = int(np.argmin(np.nan_to_num(errors, nan=np.inf)))
+        if not errors[best] <= max(_WORST_ERROR, 30 * source.error * source.is_sampled):
+            return None
+        try:
+            return Smoothed(source, _LogDensity(warp, fits[0][best + 1]), float(errors[best]))
+        except Error:
+            return None
+
+    @property
+    def method(self) -> Method:
+        return self.source.method
+
+    @property
+    def error(self) -> float:
+        return self.source.error + self.fit_error
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        lower, upper = super()._log_tails(x)
+        is_far = np.minimum(lower, upper) < np.log(_LIGHTEST_TRUSTED)
+        if np.size(x) > 2:
+            return lower, upper
+        return patch(lower, is_far, self.source.logcdf, x), patch(upper, is_far, self.source.logsf, x)
+
+    def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
+        return log_between(self, low, high, closed)
+
+    def _mean(self) -> Numbers:
+        return self.source._mean()
+
+    def _var(self) -> Numbers:
+        return self.source._var()
+
+
+def _between_tails(v: Floats, weights: Floats, tail: float) -> Floats:
+    """The range of u that leaves this much in each tail."""
+    low, high = np.searchsorted(np.cumsum(weights), tail), np.searchsorted(np.cumsum(weights[::-1]), tail)
+    ends: Floats = _SQUASH * np.arctanh(np.clip(v[[low, -1 - high]], -1 + 1e-9, 1 - 1e-9))
+    return ends
+
+
+def _series(at_nodes: Any, ends: Floats) -> Chebyshev:
+    return Chebyshev(np.polynomial.chebyshev.chebinterpolate(lambda _: at_nodes, len(at_nodes) - 1), ends)

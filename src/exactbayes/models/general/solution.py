@@ -1,0 +1,239 @@
+"""A solved problem: independent parts, each a block or a mixture of cases. Elements are plain names here."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.inference import AnyEvent, Event, Weight
+from exactbayes.laws import Law, Mixture, Point, Table
+from exactbayes.laws.algebra import law_of
+from exactbayes.models.general.block import Block
+from exactbayes.models.general.lifted import Conditional, Lifted
+from exactbayes.models.general.outer import Counted
+from exactbayes.models.general.smoothing import mixture_over
+from exactbayes.notation import Name, Node, evaluate, has_draw, is_arithmetic, names, substitute, walk
+from exactbayes.numerics.logs import log1mexp, log_sum_exp
+from exactbayes.results import Method, least_exact
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """The solutions for each value, or kind of value, of one parameter. Those that are impossible are left out."""
+
+    name: str
+    members: tuple["Solution", ...]
+
+    @cached_property
+    def log_evidence(self) -> float:
+        return float(log_sum_exp([each.log_evidence for each in self.members]))
+
+    @cached_property
+    def log_weights(self) -> Floats:
+        return np.array([each.log_evidence for each in self.members]) - self.log_evidence
+
+    @cached_property
+    def elements(self) -> frozenset[str]:
+        return frozenset().union(*(each.elements for each in self.members))
+
+    @property
+    def method(self) -> Method:
+        return least_exact("closed form", *(each.method for each in self.members))
+
+    @property
+    def error(self) -> float:
+        return 2 * max((each.error for each in self.members), default=0.0)
+
+    def sample(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
+        chosen = rng.choice(
+            len(self.members), size, p=np.exp(self.log_weights - log_sum_exp(self.log_weights))
+        )
+        draws: dict[str, Floats] = {}
+        for k in np.unique(chosen):
+            for name, each in self.members[k].sample(int(np.sum(chosen == k)), rng).items():
+                draws.setdefault(name, np.empty((size, each.shape[1])))[chosen == k] = each
+        return draws
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """Attributes:
+    known: The elements that are fixed, or are defined in terms of others.
+    constants: The laws that the model's text names.
+    pieces: The unknowns that were taken apart, each with its elements.
+    """
+
+    parts: tuple[Block | Cases, ...]
+    known: Mapping[str, Node]
+    constants: Mapping[str, Law]
+    pieces: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    @property
+    def log_evidence(self) -> float:
+        return sum(part.log_evidence for part in self.parts)
+
+    @property
+    def error(self) -> float:
+        return sum(part.error for part in self.parts)
+
+    @property
+    def method(self) -> Method:
+        return least_exact("closed form", *(part.method for part in self.parts))
+
+    @cached_property
+    def elements(self) -> frozenset[str]:
+        return frozenset(self.known).union(*(part.elements for part in self.parts))
+
+    def sample(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
+        draws = {name: each for part in self.parts for name, each in part.sample(size, rng).items()}
+        draws |= {name: evaluate(node, draws) + np.zeros((size, 1)) for name, node in self.known.items()}
+        return draws | {name: np.hstack([draws[each] for each in own]) for name, own in self.pieces.items()}
+
+    def _parts_of(self, *nodes: Node) -> list[Block | Cases]:
+        used = {name for node in nodes for name in names(node)}
+        return [part for part in self.parts if not part.elements.isdisjoint(used)]
+
+    def law_of(self, node: Node) -> Law:
+        node = substitute(node, self.known)
+        parts = self._parts_of(node)
+        if not parts:
+            return law_of(node, self.constants)
+        if (
+            len(parts) == 1
+            and isinstance(parts[0], Block)
+            and (law := self._within(parts[0], node)) is not None
+        ):
+            return law
+        if (law := self._by_algebra(node)) is not None:
+            return law
+        if (cases := self._split(parts)) is not None:
+            return _mixture(cases.log_weights, [each.law_of(node) for each in cases.members])
+        return self._jointly([part for part in parts if isinstance(part, Block)], node)
+
+    def _within(self, block: Block, node: Node) -> Law | None:
+        """An outer parameter's own law, or one that is simple given the outer parameters."""
+        if block.outer is not None and isinstance(node, Name) and node.id in block.outer.names:
+            return block.outer.marginal(node.id)
+        conditional = Conditional(block, node, self.constants)
+        if block.outer is None:
+            return _single(conditional.simple({}))
+        is_simple = conditional.simple(block.typical(2)) is not None
+        return mixture_over(block.outer, conditional) if is_simple else None
+
+    def _by_algebra(self, node: Node) -> Law | None:
+        """The law from those of smaller expressions, if each part enters through just one of them."""
+        bindings = dict(self.constants)
+        for k, part in enumerate(self._parts_of(node)):
+            core = _core(node, part.elements, self.elements | self.constants.keys())
+            if core is None or core == node:
+                return None
+            bindings[name := f"part {k}"] = self.law_of(core)
+            node = _replaced(node, core, Name(name))
+        return law_of(node, bindings)
+
+    def _split(self, parts: Sequence[Block | Cases]) -> Cases | None:
+        """The whole as a mixture over the cases of one of these parts, if any has cases or is discrete."""
+        from exactbayes.models.general.solver import cases_of_block
+
+        for part in parts:
+            cases = (
+                cases_of_block(part, self.constants)
+                if isinstance(part, Block) and isinstance(part.outer, Counted)
+                else part
+            )
+            if isinstance(cases, Cases):
+                others = tuple(each for each in parts if each is not part)
+                return Cases(
+                    cases.name, tuple(replace(each, parts=each.parts + others) for each in cases.members)
+                )
+        return None
+
+    def _jointly(self, blocks: Sequence[Block], node: Node) -> Law:
+        first = blocks[0]
+        if len(blocks) == 1 and first.outer is None and not (is_arithmetic(node) and len(names(node)) > 2):
+            return _single(Conditional(first, node, self.constants)({}))
+        lifted = Lifted(blocks, [node], self.constants)
+        if has_draw(node):
+            return mixture_over(lifted.space, partial(lifted.law, node))
+        return lifted.space.law_of(partial(lifted.value, node))
+
+    def log_prob(self, event: AnyEvent) -> Weight:
+        event = mapped(event, partial(substitute, replacements=self.known))
+        nodes = [each.expression for each in event.events]
+        parts = self._parts_of(*nodes)
+        if isinstance(event, Event):
+            law = self.law_of(event.expression)
+            return Weight(law.log_prob(event.region), law.error, law.method)
+        if (found := self._independently(event)) is not None:
+            return found
+        if (cases := self._split(parts)) is not None:
+            weights = [each.log_prob(event) for each in cases.members]
+            return _combined(log_sum_exp(cases.log_weights + [each.log for each in weights]), weights)
+        if any(map(has_draw, nodes)):
+            raise Error(f"The probability of {event} is not known here. Ask about one expression at a time.")
+        lifted = Lifted([part for part in parts if isinstance(part, Block)], nodes, self.constants)
+        return Weight(*lifted.space.log_prob(partial(lifted.margin, event)), lifted.space.method)
+
+    def _independently(self, event: AnyEvent) -> Weight | None:
+        """`and` or `or` of events that share no part."""
+        assert not isinstance(event, Event)
+        parts = [
+            part for each in event.parts for part in self._parts_of(*(e.expression for e in each.events))
+        ]
+        if len(set(parts)) < len(parts):
+            return None
+        weights = [self.log_prob(each) for each in event.parts]
+        logs = np.minimum([each.log for each in weights], 0.0)
+        if event.op == "and":
+            return _combined(logs.sum(), weights)
+        # The first of them to hold is this one, or the next, and so on.
+        return _combined(log_sum_exp(logs + np.cumsum([0.0, *log1mexp(logs[:-1])])), weights)
+
+
+def _combined(log: float, weights: Sequence[Weight]) -> Weight:
+    return Weight(
+        min(float(log), 0.0),
+        2 * max(each.error for each in weights),
+        least_exact(*(w.method for w in weights)),
+    )
+
+
+def mapped(event: AnyEvent, change: Callable[[Node], Node]) -> AnyEvent:
+    if isinstance(event, Event):
+        return Event(change(event.expression), event.region)
+    return replace(event, parts=tuple(mapped(part, change) for part in event.parts))
+
+
+def _single(law: Law | None) -> Law | None:
+    """Without outer parameters there is one point, and so a batch of one."""
+    return law[..., 0] if law is not None and law.shape[-1:] == (1,) else law
+
+
+def _mixture(log_weights: Floats, members: Sequence[Law]) -> Law:
+    if all(isinstance(each, Point) for each in members):
+        return Table([each.median() for each in members], log_weights)
+    return members[0] if len(members) == 1 else Mixture(log_weights, members)
+
+
+def _core(node: Node, own: frozenset[str], random: frozenset[str]) -> Node | None:
+    """The smallest expression through which alone `own` enter, if it has nothing else that is random."""
+
+    def holders() -> Iterator[Node]:
+        for each in walk(node):
+            used = names(each).keys() & random
+            if (
+                used
+                and used <= own
+                and is_arithmetic(each)
+                and own.isdisjoint(names(_replaced(node, each, Name(""))))
+            ):
+                yield each
+
+    return min(holders(), key=lambda each: sum(1 for _ in walk(each)), default=None)
+
+
+def _replaced(node: Node, old: Node, new: Node) -> Node:
+    return new if node == old else node.map(lambda child: _replaced(child, old, new))

@@ -1,0 +1,152 @@
+"""From a problem to its solution: split it, branch on what is discrete, collapse what is conjugate."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+import sympy as sp
+
+from exactbayes.errors import Error
+from exactbayes.laws import Law
+from exactbayes.models.general.block import Block
+from exactbayes.models.general.plan import collapses_of
+from exactbayes.models.general.problem import Problem, Unknown
+from exactbayes.models.general.solution import Cases, Solution
+from exactbayes.models.general.starts import listed_values
+from exactbayes.models.general.sticks import broken_into_sticks
+from exactbayes.models.general.support import tightened
+from exactbayes.models.symbolic import names_in, number_of
+from exactbayes.models.symbolic.symbols import Dodge, IsZero, NotZero
+from exactbayes.notation import Node, Number
+
+MOST_CASES = 2000
+MOST_UNROLLED = 500
+_LOG_NEGLIGIBLE = -36.0
+
+
+class Solver:
+    """`constants` are the laws that the model's text names, and `forced` skips the closed forms."""
+
+    def __init__(self, constants: Mapping[str, Law], forced: bool = False) -> None:
+        self.constants, self.forced, self.cases_left = constants, forced, MOST_CASES
+
+    def solve(self, problem: Problem, known: Mapping[str, Node] | None = None) -> Solution:
+        """If the data are impossible, the solution's evidence is zero and it has nothing else."""
+        solution = Solution((), known or {}, self.constants)
+        if (bounded := tightened(problem)) is None:
+            return replace(solution, parts=(Cases("", ()),))
+        return replace(solution, parts=tuple(self._part(each) for each in bounded.components()))
+
+    def _part(self, problem: Problem) -> Block | Cases:
+        for unknown in problem.unknowns.values():
+            if unknown.is_scalar and (atoms := _atoms(unknown)):
+                return self._with_atoms(problem, unknown, atoms)
+        collapses = collapses_of(problem, forced=self.forced)
+        gone = {each.name for collapse in collapses for each in collapse.unknowns}
+        free = [each for name, each in problem.unknowns.items() if name not in gone]
+        for unknown in free:
+            if not unknown.is_scalar:
+                return Cases("", (self._taken_apart(problem, unknown),))
+        if len(free) > 1 and (discrete := [each for each in free if each.variable.is_discrete]):
+            return self.enumerated(problem, min(discrete, key=lambda each: each.high - each.low))
+        return Block(problem, collapses)
+
+    def _taken_apart(self, problem: Problem, unknown: Unknown) -> Solution:
+        if unknown.levels is None:
+            return replace(
+                self.solve(*broken_into_sticks(problem, unknown)), pieces={unknown.name: unknown.elements}
+            )
+        if unknown.size > MOST_UNROLLED:
+            raise Error(
+                f"{unknown.name} cannot be integrated one group at a time, because it shares its rows with another "
+                f"effect or with a moving bound, and it has more than {MOST_UNROLLED} groups. If the groups have no "
+                "parameter in common, fit them with by=. Otherwise use MCMC."
+            )
+        unrolled = problem.unrolled(str(unknown.variable.index))
+        pieces = {
+            name: each.elements for name, each in problem.unknowns.items() if name not in unrolled.unknowns
+        }
+        return replace(self.solve(unrolled), pieces=pieces)
+
+    def _case(self, problem: Problem, unknown: Unknown, value: float) -> Solution:
+        self.cases_left -= 1
+        if self.cases_left < 0:
+            raise Error(
+                f"Enumerating {unknown.name} beside other parameters takes more than {MOST_CASES:,} cases. Narrow "
+                "its prior, or treat it as continuous."
+            )
+        return self.solve(problem.fixing(unknown.name, value, keep_prior=True), {unknown.name: Number(value)})
+
+    def _with_atoms(self, problem: Problem, unknown: Unknown, atoms: list[float]) -> Cases:
+        spread = replace(
+            unknown, prior=replace(unknown.prior, log=_off_atoms(unknown.prior.log)), has_atoms=False
+        )
+        conditions = tuple(
+            replace(c, log=_off_atoms(c.log)) if c.owner == unknown.name else c for c in problem.conditions
+        )
+        members = [
+            self._case(problem, unknown, atom) for atom in atoms if unknown.low <= atom <= unknown.high
+        ]
+        return _possible(
+            unknown, [*members, self.solve(replace(problem, conditions=conditions).replacing(spread))]
+        )
+
+    def enumerated(self, problem: Problem, unknown: Unknown, values: np.ndarray | None = None) -> Cases:
+        """One case for each value. A wide range is walked from the prior's centre until the cases are negligible."""
+        values = listed_values(unknown) if values is None else values
+        low, high = np.ceil(unknown.low), np.floor(unknown.high)
+        if values is None and high - low < MOST_CASES / 4:
+            values = np.arange(low, high + 1)
+        if values is not None:
+            return _possible(unknown, [self._case(problem, unknown, float(value)) for value in values])
+        start = float(np.clip(unknown.law.median() if unknown.law else 0.0, low, high))
+        members: list[Solution] = []
+        for values_out in (_outwards(start, 1, high), _outwards(start - 1, -1, low)):
+            best = max((each.log_evidence for each in members), default=-np.inf)
+            for value in values_out:
+                members.append(self._case(problem, unknown, value))
+                best = max(best, members[-1].log_evidence)
+                if -np.inf < members[-1].log_evidence < best + _LOG_NEGLIGIBLE:
+                    break
+        return _possible(unknown, members)
+
+
+def _outwards(start: float, step: int, end: float) -> Iterator[float]:
+    for value in count(start, step):
+        if (value - end) * step > 0:
+            return
+        yield value
+
+
+def _possible(unknown: Unknown, members: list[Solution]) -> Cases:
+    return Cases(unknown.name, tuple(each for each in members if each.log_evidence > -np.inf))
+
+
+def _atoms(unknown: Unknown) -> list[float]:
+    """The point masses of a prior that has a density too."""
+    if unknown.variable.is_discrete or not unknown.has_atoms:
+        return []
+    if unknown.law is not None:
+        return [float(atom) for atom in unknown.law.atoms]
+    places = [unknown.symbol - each.args[0] for each in unknown.prior.log.atoms(IsZero)]
+    if any(names_in(place) for place in places):
+        raise Error(
+            f"A point mass of {unknown.name} moves with another parameter. Write it as that parameter plus a difference."
+        )
+    return sorted(map(number_of, places))
+
+
+def _off_atoms(log: sp.Expr) -> sp.Expr:
+    plain = dict.fromkeys(log.atoms(IsZero), sp.S.Zero) | dict.fromkeys(log.atoms(NotZero), sp.S.One)
+    return log.xreplace(plain | {each: each.args[0] for each in log.atoms(Dodge)})
+
+
+def cases_of_block(block: Block, constants: Mapping[str, Law]) -> Cases:
+    """A block with one discrete outer parameter, as one case for each value that matters."""
+    assert block.outer is not None
+    values, log_weights = block.outer.rules[0]
+    (unknown,) = block.free
+    return Solver(constants).enumerated(
+        block.problem, unknown, values[unknown.name][log_weights > _LOG_NEGLIGIBLE]
+    )

@@ -1,0 +1,88 @@
+"""Guesses, from the priors and the data, at where the posterior lies."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.laws.lattice import Lattice
+from exactbayes.models.general.problem import Problem, Unknown
+from exactbayes.numerics.logs import quiet
+
+_SHARES = np.array([0.5, 0.25, 0.75, 0.02, 0.98, 0.1, 0.9])
+_MIXED_STARTS = 24
+
+
+@quiet
+def _from_prior(unknown: Unknown) -> Floats:
+    """The likeliest guess comes first."""
+    low, high = unknown.low, unknown.high
+    if np.isfinite(high - low):
+        plain = low + (high - low) * _SHARES
+    elif np.isfinite(low) or np.isfinite(high):
+        end, sign = (low, 1) if np.isfinite(low) else (high, -1)
+        plain = end + sign * max(abs(end), 1.0) * _SHARES / (1 - _SHARES)
+    else:
+        plain = np.log(_SHARES / (1 - _SHARES))
+    if unknown.law is None or unknown.law.shape or unknown.variable.is_vector:
+        return plain
+    return _inside(np.append(unknown.law.ppf(_SHARES), plain), unknown)
+
+
+def _inside(points: Floats, unknown: Unknown) -> Floats:
+    return points[(points > unknown.low) & (points < unknown.high)]
+
+
+@quiet
+def _from_data(unknown: Unknown, problem: Problem) -> Floats:
+    """A location may be near any observation, and a scale near their spread."""
+    values = problem.landmarks
+    if not values.size:
+        return values
+    centre, spread = np.median(values), np.std(values)
+    sizes = np.array([spread, abs(centre), spread**2, 1 / spread, 1 / abs(centre), spread**-2])
+    return _inside(np.concatenate([sizes, values] if unknown.low >= 0 else [[centre], values]), unknown)
+
+
+def hints_for(unknown: Unknown, problem: Problem) -> Floats:
+    return np.unique(np.concatenate([_from_prior(unknown), _from_data(unknown, problem)]))
+
+
+def starts_for(unknowns: Sequence[Unknown], problem: Problem) -> dict[str, Floats]:
+    """The priors' best guess, the data's, and seeded blends of all their guesses."""
+    rng, starts = np.random.default_rng(0), {}
+    for each in unknowns:
+        prior, data = _from_prior(each), _from_data(each, problem)
+        data = data if data.size else prior
+        blends = np.where(
+            rng.random(_MIXED_STARTS) < 0.5, rng.choice(prior, _MIXED_STARTS), rng.choice(data, _MIXED_STARTS)
+        )
+        starts[each.name] = np.concatenate([prior[:1], data[:1], blends])
+    return starts
+
+
+def listed_values(unknown: Unknown) -> Floats | None:
+    """The values of a discrete unknown, or None if they are the whole numbers of its range."""
+    if (
+        unknown.law is not None
+        and not isinstance(unknown.law, Lattice)
+        and np.isfinite(unknown.law.support()).all()
+    ):
+        atoms = unknown.law.atoms
+    elif is_whole(unknown):
+        return None
+    elif unknown.law is not None:
+        atoms = unknown.law.atoms
+    else:
+        raise Error(
+            f"The values of {unknown.name} cannot be listed. Make it a whole number, and rescale it where it is used."
+        )
+    return atoms[(atoms >= unknown.low) & (atoms <= unknown.high)]
+
+
+def is_whole(unknown: Unknown) -> bool:
+    own = unknown.variable.symbol
+    return isinstance(unknown.law, Lattice) or any(
+        (each - own).is_Integer for each in unknown.variable.density.whole
+    )

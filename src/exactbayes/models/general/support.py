@@ -1,0 +1,119 @@
+"""Where the integrand is positive and where it has kinks, so that quadrature never has to find out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from exactbayes.arrays import Floats
+from exactbayes.models.general.problem import Problem, Unknown
+from exactbayes.models.general.terms import Term
+from exactbayes.models.symbolic import Expr, Quantity, Values, evaluate, names_in, peel, sign_of, solve
+from exactbayes.models.symbolic.symbols import Gate
+
+
+def tightened(problem: Problem) -> Problem | None:
+    """The problem with its conditions turned into bounds where they can be. None if they cannot all hold."""
+    unknowns, left = dict(problem.unknowns), []
+    for condition in problem.conditions:
+        free = condition.parameters - problem.fixed.keys()
+        if not free:
+            if not np.all(holds(condition, problem.fixed)):
+                return None
+        elif (
+            len(free) > 1
+            or (narrowed := _narrowed(unknowns.get(min(free)), condition, problem.fixed)) is None
+        ):
+            left.append(condition)
+        else:
+            unknowns[narrowed.name] = narrowed
+    if any(
+        each.low > each.high or (each.low == each.high and not each.variable.is_discrete)
+        for each in unknowns.values()
+    ):
+        return None
+    spans = {name: (value, value) for name, value in problem.fixed.items()}
+    spans |= {name: (each.low, each.high) for each in unknowns.values() for name in each.names}
+    return replace(
+        problem, unknowns=unknowns, conditions=tuple(each for each in left if not _always(each, spans))
+    )
+
+
+def holds(condition: Term, values: Values) -> Any:
+    return np.all(np.atleast_2d(evaluate(condition.log, condition.rows.beside(values)) >= 0), axis=-1)
+
+
+def _always(condition: Term, spans: Mapping[str, tuple[float, float]]) -> bool:
+    spans = {
+        **spans,
+        **{name: (column.min(), column.max()) for name, column in condition.rows.columns.items()},
+    }
+    known = {symbol: Quantity(symbol.name, spans[symbol.name]) for symbol in condition.log.free_symbols}
+    with sp.evaluate(False):
+        return sign_of(condition.log.xreplace(known)) > 0
+
+
+def _narrowed(unknown: Unknown | None, condition: Term, fixed: Values) -> Unknown | None:
+    if unknown is None or not unknown.is_scalar or (limit := Limit.of(condition, unknown)) is None:
+        return None
+    end = float(np.squeeze(limit.at(fixed)))
+    if np.isnan(end):
+        return None
+    return (
+        replace(unknown, low=max(unknown.low, end))
+        if limit.is_lower
+        else replace(unknown, high=min(unknown.high, end))
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Limit:
+    """A bound on one unknown that may move with others: the tightest over the rows of a condition."""
+
+    bound: Term
+    is_lower: bool
+
+    @staticmethod
+    def of(condition: Term, unknown: Unknown) -> "Limit | None":
+        solved = solve(condition.log, unknown.symbol)
+        return solved and Limit(replace(condition, log=solved[0]), solved[1] > 0)
+
+    def at(self, values: Values) -> Any:
+        ends = np.atleast_2d(evaluate(self.bound.log, self.bound.rows.beside(values)))
+        return ends.max(axis=-1) if self.is_lower else ends.min(axis=-1)
+
+
+def kinks(unknown: Unknown, terms: Sequence[Term], fixed: Values) -> Floats:
+    """The values of the unknown, whatever the others are, at which some term is not smooth."""
+    found: list[Any] = [] if unknown.law is None else [*unknown.law.breaks, unknown.law.atoms]
+    for term in terms:
+        known = {unknown.name, *fixed, *term.rows.columns}
+        for switch in _switches(term.log) if unknown.name in term.parameters else ():
+            for factor in sp.Mul.make_args(switch):
+                if unknown.name in names_in(factor) <= known:
+                    found.append(_zeros(factor, unknown.symbol, term.rows.beside(fixed)))
+    points = np.unique(np.concatenate([np.empty(0), *map(np.ravel, found)]))
+    return points[(points > unknown.low) & (points < unknown.high)]
+
+
+def _switches(log: Expr) -> Iterator[Expr]:
+    """The expressions at whose zeros the formula changes."""
+    for part in sp.preorder_traversal(log):
+        if isinstance(part, sp.Abs):
+            yield part.args[0]
+        elif isinstance(part, sp.Min | sp.Max):
+            yield from (a - b for k, a in enumerate(part.args) for b in part.args[:k])
+        elif isinstance(part, Gate):
+            yield from part.args[1:]
+
+
+def _zeros(expression: Expr, symbol: Expr, values: Values) -> Any:
+    layers, core = peel(expression, [symbol])
+    if core != symbol:
+        return np.empty(0)
+    target = sp.S.Zero
+    for layer in layers:
+        target = layer.undo(target)
+    return evaluate(target, values)

@@ -1,0 +1,198 @@
+"""The log joint density as a sum of terms, each an expression summed over its own weighted rows."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from exactbayes.arrays import Floats
+from exactbayes.data.labels import Codes
+from exactbayes.models.general.least_squares import compress_groups
+from exactbayes.models.graph import Split, Square, split
+from exactbayes.models.symbolic import ONE, Expr, Quantity, Values, evaluate, names_in
+
+_CELLS_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Columns of equal length. `codes` gives, for each indexed parameter, the element that a row uses."""
+
+    weights: Floats
+    columns: Mapping[str, Floats] = field(default_factory=dict)
+    codes: Mapping[str, Codes] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def take(self, which: Any) -> "Rows":
+        return Rows(
+            self.weights[which],
+            {name: column[which] for name, column in self.columns.items()},
+            {name: codes[which] for name, codes in self.codes.items()},
+        )
+
+    def only(self, names: Collection[str]) -> "Rows":
+        return Rows(
+            self.weights,
+            {name: column for name, column in self.columns.items() if name in names},
+            {name: codes for name, codes in self.codes.items() if name in names},
+        )
+
+    def times(self, factor: Expr) -> "Rows":
+        """With the weights multiplied by an expression of the columns."""
+        return replace(self, weights=self.weights * evaluate(factor, self.columns))
+
+    def merged(self) -> "Rows":
+        """In order of group, with equal rows joined and those of no weight left out."""
+        keys = [*self.columns.values(), *self.codes.values()]
+        if not keys:
+            total = self.weights.sum(keepdims=True)
+            return Rows(total[total != 0])
+        order, starts = _runs(keys)
+        joined = replace(self.take(order[starts]), weights=np.add.reduceat(self.weights[order], starts))
+        return joined.take(joined.weights != 0)
+
+    def beside(self, values: Values) -> dict[str, Any]:
+        """Points down the first axis and rows along the second."""
+        return {name: np.reshape(value, (-1, 1)) for name, value in values.items()} | dict(self.columns)
+
+    def of_group(self, name: str, group: int) -> "Rows":
+        return self.take(self.codes[name] == group)
+
+
+ONE_ROW = Rows(np.ones(1))
+
+
+def _runs(keys: list[Any]) -> tuple[Codes, Codes]:
+    """The order that sorts rows by these keys, the last key first, and where each run of equal rows starts."""
+    order = np.lexsort(keys)
+    changes = np.zeros(len(order), dtype=bool)
+    changes[:1] = True
+    for key in keys:
+        ordered = key[order]
+        changes[1:] |= ordered[1:] != ordered[:-1]
+    return order, np.flatnonzero(changes)
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """`log`, summed over the rows. `owner` is the variable of whose density it is a part."""
+
+    log: Expr
+    rows: Rows
+    owner: str
+
+    @cached_property
+    def parameters(self) -> frozenset[str]:
+        return names_in(self.log) - self.rows.columns.keys()
+
+    def total(self, values: Values) -> Any:
+        return (evaluate(self.log, self.rows.beside(values)) * self.rows.weights).sum(axis=-1)
+
+
+def terms_of(log: Expr, rows: Rows, owner: str) -> list[Term]:
+    """The terms of a log density, with the rows cut down to sufficient statistics wherever there are any."""
+    parameters = names_in(log) - rows.columns.keys()
+    terms: list[Term] = []
+    for part, parts in _pieces(log, parameters) if len(rows) else ():
+        own = rows.only(names_in(part))
+        if parts is None:
+            factor, rest = _row_factor(part, parameters)
+            terms.append(Term(rest, own.times(factor).only(names_in(rest)).merged(), owner))
+            continue
+        for function, numbers in parts.linear.items():
+            statistic = sp.Add(*(number * each for each, number in numbers.items()))
+            terms.append(Term(function, own.times(statistic).only(names_in(function)).merged(), owner))
+        terms += [_compressed(square, own, owner) for square in parts.squares]
+    return [term for term in terms if len(term.rows)]
+
+
+@lru_cache(maxsize=512)
+def _pieces(log: Expr, parameters: frozenset[str]) -> tuple[tuple[Expr, Split | None], ...]:
+    """The summands, each with its split where rows enter it and it has one."""
+    return tuple(
+        (
+            part,
+            None
+            if _row_factor(part, parameters)[1].free_symbols <= _own(part, parameters)
+            else split(part, parameters),
+        )
+        for part in summands(log)
+    )
+
+
+def _own(expression: Expr, parameters: frozenset[str]) -> set[Expr]:
+    return {symbol for symbol in expression.free_symbols if symbol.name in parameters}
+
+
+@lru_cache(maxsize=1024)
+def _row_factor(product: Expr, parameters: frozenset[str]) -> tuple[Expr, Expr]:
+    factors = sp.Mul.make_args(product)
+    of_row = [factor for factor in factors if not names_in(factor) & parameters]
+    return sp.Mul(*of_row), sp.Mul(*(factor for factor in factors if factor not in of_row))
+
+
+def summands(log: Expr) -> Iterator[Expr]:
+    """The parts of a sum. A factor is spread over a sum of logarithms, whose parts may belong to different parameters."""
+    for part in sp.Add.make_args(log):
+        factors = sp.Mul.make_args(part)
+        sums = [f for f in factors if f.is_Add and any(each.has(sp.log, sp.Function) for each in f.args)]
+        if len(sums) != 1:
+            yield part
+            continue
+        factor = sp.Mul(*(each for each in factors if each is not sums[0]))
+        yield from (factor * each for each in summands(sums[0]))
+
+
+def square_term(square: Square, features: Floats, codes: Mapping[str, Codes], owner: str) -> Term:
+    """The square as a term, given rows of features that have its statistics' sums of squares and products."""
+    log, names = _in_features(square.weight, tuple(square.coefficients.values()))
+    return Term(log, Rows(np.ones(features.shape[1]), dict(zip(names, features, strict=True)), codes), owner)
+
+
+@lru_cache(maxsize=512)
+def _in_features(weight: Expr, coefficients: tuple[Expr, ...]) -> tuple[Expr, list[str]]:
+    symbols = [Quantity(f"feature {k}") for k in range(len(coefficients))]
+    residual = sp.Add(*(symbol * each for symbol, each in zip(symbols, coefficients, strict=True)))
+    return weight * residual**2, [symbol.name for symbol in symbols]
+
+
+def _compressed(square: Square, rows: Rows, owner: str) -> Term:
+    # Projecting out the constant first is what centres the others.
+    square = Square(
+        square.weight, dict(sorted(square.coefficients.items(), key=lambda pair: pair[0] is not ONE))
+    )
+    features = np.array(
+        [np.sqrt(rows.weights) * evaluate(each, rows.columns) for each in square.coefficients]
+    )
+    order, starts = (
+        _runs(list(rows.codes.values())) if rows.codes else (np.arange(len(rows)), np.zeros(1, np.intp))
+    )
+    features, groups = compress_groups(features[:, order], np.diff(starts, append=len(rows)))
+    codes = {name: each[order[starts]][groups] for name, each in rows.codes.items()}
+    return square_term(square, features, codes, owner)
+
+
+def sum_by_group(values: Floats, codes: Codes, size: int) -> Floats:
+    """Sums along the last axis, whose rows are in order of group."""
+    totals = np.zeros((*values.shape[:-1], size))
+    if len(codes):
+        starts = np.flatnonzero(np.diff(codes, prepend=-1))
+        totals[..., codes[starts]] = np.add.reduceat(values, starts, axis=-1)
+    return totals
+
+
+def size_of(values: Values) -> int:
+    """The number of points. A parameter that is fixed has one value for them all."""
+    return max(map(np.size, values.values()), default=1)
+
+
+def in_chunks(values: Values, cells: int) -> Iterator[Values]:
+    """The points, a few at a time, so that arrays of `cells` numbers a point stay small."""
+    step = max(1, _CELLS_AT_ONCE // max(cells, 1))
+    for start in range(0, size_of(values), step):
+        yield {name: each[start : start + step] if np.ndim(each) else each for name, each in values.items()}
