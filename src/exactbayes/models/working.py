@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial, reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from exactbayes.models.graph import Graph, Observed, Parameter
 from exactbayes.models.graph.statements import is_unnormalised, untruncated
 from exactbayes.models.symbolic import Expr, names_in, to_node
 from exactbayes.models.symbolic.symbols import Gate, Opaque
-from exactbayes.notation import Call, Compare, Draw, Name, Node, Number, latex
+from exactbayes.notation import Binary, Call, Compare, Draw, Name, Node, Number, latex
 from exactbayes.results import Step
 
 if TYPE_CHECKING:
@@ -79,18 +80,16 @@ def exponentiated(log: Expr, leaves: dict[Expr, Node] | None = None) -> Node:
             powers[logs[0].args[0]] = powers.get(logs[0].args[0], 0) + term / logs[0]
         else:
             rest += term
-    factors: list[Node] = [
-        to_node(base**power, leaves)
-        if power.is_Number
-        else notation.Binary("^", to_node(base, leaves), to_node(power, leaves))
-        for base, power in powers.items()
-        if power != 0
-    ]
-    factors += [Call("exp", (to_node(rest, leaves),))] if rest != 0 else []
-    product = factors[0] if factors else Number(1)
-    for factor in factors[1:]:
-        product = notation.Binary("*", product, factor)
-    return product
+    above: list[Node] = []
+    below: list[Node] = []
+    for base, power in powers.items():
+        if not power.is_Number:
+            above.append(Binary("^", to_node(base, leaves), to_node(power, leaves)))
+        elif power != 0:
+            (above if power > 0 else below).append(to_node(base ** abs(power), leaves))
+    above += [Call("exp", (to_node(rest, leaves),))] if rest != 0 else []
+    top = reduce(partial(Binary, "*"), above or [Number(1)])
+    return Binary("/", top, reduce(partial(Binary, "*"), below)) if below else top
 
 
 def on_range(name: str, low: Node | None, high: Node | None) -> Line:

@@ -22,7 +22,17 @@ from exactbayes.models.graph.placement import invariant_kernel
 from exactbayes.models.graph.representation import represent
 from exactbayes.models.kernels.features import LOG
 from exactbayes.models.structure import children_of
-from exactbayes.models.symbolic import ONE, Expr, evaluate, log_of, names_in, point_within, to_sympy
+from exactbayes.models.symbolic import (
+    ONE,
+    Expr,
+    constant,
+    evaluate,
+    log_of,
+    names_in,
+    point_within,
+    polynomial,
+    to_sympy,
+)
 from exactbayes.models.symbolic.symbols import Gate, LogSumExp, Opaque
 from exactbayes.notation import Name
 from exactbayes.numerics.logs import log_sum_exp, quiet
@@ -81,8 +91,8 @@ def _expected(parameter: Parameter, slope: Expr, one: Expr) -> float:
         log.has(Opaque, Gate, LogSumExp) or _has_kink(log) or names_in(log) - {t.name} for _, log in parts
     ):
         raise _refusal(parameter, "its density has no smooth formula")
-    scores = [(log - log_of(slope)).diff(t) for _, log in parts]
-    curvatures = [slope * (score / slope).diff(t) for score in scores]
+    scores = [_multiplied_out((log - log_of(slope)).diff(t)) for _, log in parts]
+    curvatures = [_multiplied_out(slope * _multiplied_out(score / slope).diff(t)) for score in scores]
 
     def ratio(value: Any) -> Any:
         def at(expressions: list[Expr]) -> Any:
@@ -98,7 +108,12 @@ def _expected(parameter: Parameter, slope: Expr, one: Expr) -> float:
         return float(f"{probes[1]:.12g}") * bool(abs(probes[1]) > 1e-12) + 0.0
     if law is None:
         raise _refusal(parameter, "it is improper, and not of the conjugate family")
-    return float(law.expect(lambda value: np.nan_to_num(ratio(value), posinf=0.0, neginf=0.0)))
+    return float(f"{law.expect(lambda value: np.nan_to_num(ratio(value), posinf=0.0, neginf=0.0)):.10g}")
+
+
+def _multiplied_out(expression: Expr) -> Expr:
+    """Terms that cancel do so here, exactly, and not in the integrand."""
+    return sp.Add(*(constant(number) * monomial for monomial, number in polynomial(expression).items()))
 
 
 def _has_kink(log: Expr) -> bool:

@@ -173,7 +173,10 @@ def _form(t: Expr, terms: dict[Feature, Expr], ends: tuple[float, float]) -> tup
     others = [each for each in terms if each != (LINEAR if is_logged else LOG) and terms[each] != 0]
     if not others:
         if ends[1] == np.inf:
-            return _law(t, "Pareto(shape=alpha_n, scale=m_n)"), {"alpha_n": -order, "m_n": _shown(ends[0])}
+            return _law(t, "Pareto(shape=alpha_n, scale=m_n)"), {
+                "alpha_n": -order,
+                "m_n": sp.Float(float(number(ends[0]))),
+            }
         return words("a power law on that range: ") + formula(
             notation.Binary("^", Name(t.name), notation.parse_expression("alpha_n - 1"))
         ), {"alpha_n": order}

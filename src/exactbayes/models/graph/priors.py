@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
-from exactbayes import laws, notation
+from exactbayes import laws
+from exactbayes.errors import Error
 from exactbayes.laws import Law
+from exactbayes.laws.algebra import law_of
 from exactbayes.models.graph.density import Density, derive
 from exactbayes.models.graph.information import root_information
 from exactbayes.models.graph.placement import invariant_kernel
@@ -34,9 +36,9 @@ from exactbayes.models.symbolic import (
     where_met,
 )
 from exactbayes.models.symbolic.symbols import Gate, unmarked
-from exactbayes.notation import Call, Name, Node, Statement, has_draw
+from exactbayes.notation import Call, Name, Node, Number, Statement, has_draw
 
-MOST_MASSES = 10_000_000
+_MASSES_CHECKED = 1000
 
 
 class Child(NamedTuple):
@@ -195,7 +197,7 @@ def normalised(statement: Statement, density: Density) -> tuple[Density, Law | N
     """The density with its constant, and its law; or the kernel and None, if it is improper."""
     (symbol,) = density.symbols
     low, high = number_of(density.low), number_of(density.high)
-    law = _masses(statement, density, low, high) if density.is_discrete else _continuous(density, low, high)
+    law = _masses(statement, low, high) if density.is_discrete else _continuous(density, low, high)
     if law is None:
         return density, None
     centre = law.mode() if density.is_discrete else np.mean(law.ppf([0.3, 0.61]))
@@ -227,19 +229,19 @@ def _by_quadrature(density: Density, low: float, high: float) -> Law | None:
         return None
 
 
-def _masses(statement: Statement, density: Density, low: float, high: float) -> Law | None:
-    if math.isinf(high - low):
-        return None
-    if high - low > MOST_MASSES:
-        raise statement.value.refuse(
-            f"mass takes at most {MOST_MASSES:,} values. Use density for a wider range."
-        )
+def _masses(statement: Statement, low: float, high: float) -> Law | None:
+    """None if an endless range of masses does not die out, in which case they are used as a kernel."""
     core = untruncated(statement.value)[0]
-    values = np.arange(math.ceil(low), math.floor(high) + 1, dtype=float)
-    log_masses = _at(density.log, statement.name, values)
-    is_negative = np.any(notation.evaluate(unindexed(core.children[0]), {statement.name: values}) < 0)
-    if is_negative or not values.size or not np.isfinite(log_masses.max()):
-        raise core.refuse(
-            "Masses must be finite and zero or more at each whole number of the range, and not all zero."
-        )
-    return laws.Table(values, log_masses)
+
+    def on(*ends: float) -> Law:
+        formula = unindexed(core.children[0])
+        return law_of(Call("mass", (formula, *map(Number, ends)), span=core.span), {})
+
+    if math.isfinite(high - low):
+        return on(low, high)
+    middle = min(max(0.0, low), high)
+    on(max(low, middle - _MASSES_CHECKED), min(high, middle + _MASSES_CHECKED))
+    try:
+        return on(low, high)
+    except Error:
+        return None
