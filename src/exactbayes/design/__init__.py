@@ -2,18 +2,16 @@
 
 from exactbayes.design.boundaries import Boundaries, Boundary
 from exactbayes.design.design import Design, How
-from exactbayes.design.outcomes import (
+from exactbayes.design.findings import (
     Calibration,
-    Characteristic,
     MisleadingEvidence,
-    Power,
-    PowerCurves,
     PredictivePower,
     PValue,
     SampleSize,
     Size,
     SmallestEffect,
 )
+from exactbayes.design.power import Characteristic, Power, PowerCurves
 
 __all__ = [
     "Boundaries",

@@ -12,6 +12,15 @@ from exactbayes.design.boundaries import Boundaries, boundaries_of
 from exactbayes.design.calibration import loosened, most_lenient
 from exactbayes.design.engine import Engine
 from exactbayes.design.evidence import chances_under, log_bayes_factor_law
+from exactbayes.design.findings import (
+    Calibration,
+    MisleadingEvidence,
+    PredictivePower,
+    PValue,
+    SampleSize,
+    Size,
+    SmallestEffect,
+)
 from exactbayes.design.inputs import (
     Scenario,
     confinements,
@@ -21,18 +30,9 @@ from exactbayes.design.inputs import (
     schedule_of,
 )
 from exactbayes.design.interim import Forecast, engine_for
-from exactbayes.design.outcomes import (
-    Calibration,
-    MisleadingEvidence,
-    Power,
-    PredictivePower,
-    PValue,
-    SampleSize,
-    Size,
-    SmallestEffect,
-)
 from exactbayes.design.plan import Plan, RuleSpec, parse_rules
-from exactbayes.design.simulation import settings_of
+from exactbayes.design.power import Power
+from exactbayes.design.simulation import Settings, settings_of
 from exactbayes.design.size import Supremum, supremum
 from exactbayes.design.solver import combined
 from exactbayes.design.study import Study
@@ -118,15 +118,17 @@ class Design:
         """The values of the sufficient statistic that reject and that accept, at each look."""
         return boundaries_of(self._engine(n, looks, Scenario({}, {}, ()), {}))
 
-    def p_value(self, *, at: At | None = None, how: How | None = None, **data: Any) -> PValue:
+    def p_value(
+        self, observed: Mapping[str, Any] | None = None, *, at: At | None = None, **data: Any
+    ) -> PValue:
         """The largest chance, over the null, of data that the rule to reject finds at least as extreme as these.
 
-        The data are given as to the analysis, and `how` holds the keywords that other methods take one by one.
+        The data are keywords, as for the analysis, or a mapping of those keywords. `at` is as in `size`.
         """
+        data, settings = _data_and_settings(observed, data)
         plan = self.plan.last_look
         plan.require_reject("A p-value")
         plan.require_hypotheses("A p-value")
-        settings = settings_of(how or {})
         plan = replace(plan, accept=None, literal=settings.method == "simulation")
         sizes, values = plan.sampling.observe(**data)
         schedule = schedule_of(plan.sampling, dict(zip(plan.sampling.groups, sizes, strict=True)), None)
@@ -170,13 +172,7 @@ class Design:
         sizing = planning.Sizing(
             self.plan, scenario, settings_of(how), code, ratios, planning.look_fractions(looks)
         )
-        search, chances = sizing.search(target, max_n)
-        n = int(search.first or 0)
-        reached, tried = float(search.power[search.n == n][0]), np.array([search.n, search.power])
-        schedule = sizing.schedule(np.array([float(n)]))
-        return SampleSize(
-            self.plan, schedule, chances, n, search.stable, reached, target, outcome, scenario.texts, tried
-        )
+        return SampleSize.of(sizing, target, max_n)
 
     @recorded
     def smallest_effect(
@@ -207,6 +203,7 @@ class Design:
             below,
             above,
             target,
+            scenario.texts,
         )
 
     @recorded
@@ -260,12 +257,18 @@ class Design:
         return Calibration(plan, schedule, reached.chances, threshold, target, reached.value, reached.at)
 
     @recorded
-    def predictive_power(self, n: Any, *, how: How | None = None, **data: Any) -> PredictivePower:
-        """The chance of each outcome at the last look, of size `n`, averaged over the posterior of the data so far."""
+    def predictive_power(
+        self, n: Any, so_far: Mapping[str, Any] | None = None, **data: Any
+    ) -> PredictivePower:
+        """The chance of each outcome at the last look, of size `n`, averaged over the posterior of the data so far.
+
+        The data are keywords, as for the analysis, or a mapping of those keywords.
+        """
+        data, settings = _data_and_settings(so_far, data)
         plan = self.plan.last_look
         sizes, values = plan.sampling.observe(**data)
         engine = engine_for(
-            plan, schedule_of(plan.sampling, n, None).single("Predictive power"), {}, settings_of(how or {})
+            plan, schedule_of(plan.sampling, n, None).single("Predictive power"), {}, settings
         )
         seen = dict(zip(plan.sampling.groups, (int(size) for size in sizes), strict=True))
         if (engine.study.sizes[:, 0] <= sizes).any():
@@ -317,3 +320,12 @@ class Design:
         return engine_for(
             self.plan, schedule_of(self.plan.sampling, n, looks), scenario.truths, settings_of(how)
         )
+
+
+def _data_and_settings(
+    listed: Mapping[str, Any] | None, keywords: dict[str, Any]
+) -> tuple[dict[str, Any], Settings]:
+    if not isinstance(listed, Mapping | None):
+        raise Error("Name the data, as for the analysis: x=[...], or x={summaries}.")
+    how = {name: keywords.pop(name) for name in How.__annotations__ if name in keywords}
+    return {**(listed or {}), **keywords}, settings_of(how)

@@ -239,10 +239,10 @@ class SummedSampling(ModelSampling):
                 )
             sizes.append(float(seen.n))
             for part in parts:
-                if any(value is None for value in (each := [part.of_batch(batch) for batch in batches])):
-                    raise Error(
-                        f"The design needs {part.statistic(seen.variable, 0).name}. Give it, or the raw values."
-                    )
+                each = [part.of_batch(batch) for batch in batches]
+                if any(value is None for value in each):
+                    name = part.statistic(seen.variable, 0).name
+                    raise Error(f"The design needs {name}. Give it, or the raw values.")
                 values.append(np.asarray(sum(each), dtype=float))
         return tuple(sizes), values
 
@@ -291,14 +291,11 @@ def _only_adds_time(batch: Batch) -> bool:
     own, usual = batch.split, batch.variable.likelihood().split
     if batch.censoring is None or own is None or usual is None or own.squares:
         return batch.censoring is None
-    expected = {
-        f: rest
-        for f, numbers in usual.linear.items()
-        if (rest := {k: v for k, v in numbers.items() if k is not ONE})
+    factors = {*own.linear, *usual.linear} - {ONE}
+    timed = {
+        f: {key: value for key, value in usual.linear.get(f, {}).items() if key is not ONE} for f in factors
     }
-    return {f: numbers for f, numbers in own.linear.items() if f is not ONE} == {
-        f: v for f, v in expected.items() if f is not ONE
-    }
+    return all(own.linear.get(factor, {}) == timed[factor] for factor in factors)
 
 
 def _point_between(low: Real, high: Real, share: float = 0.5) -> Floats:

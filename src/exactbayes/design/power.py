@@ -1,4 +1,4 @@
-"""What a `Design` returns."""
+"""The chance of each outcome."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,8 +14,7 @@ from exactbayes.design.interim import engine_for
 from exactbayes.design.partition import ACCEPT, REJECT, UNDECIDED
 from exactbayes.design.plan import Plan
 from exactbayes.design.simulation import Settings, standard_error
-from exactbayes.design.size import Supremum
-from exactbayes.design.solver import Chances, combined
+from exactbayes.design.solver import Chances
 from exactbayes.errors import Error
 from exactbayes.inference import Tabular, with_keys
 from exactbayes.laws import Law, Stack
@@ -117,6 +116,11 @@ class Power(Characteristic):
         laws = [Tallied(self.schedule.sizes[0], column, self.method, self.error) for column in stops.T]
         return Stack(laws) if self.scenario.shape else laws[0]
 
+    @property
+    def has_boundaries(self) -> bool:
+        """Whether one or two statistics settle the rules, so that `boundaries` exist."""
+        return engine_for(self.plan, self.schedule, self.scenario.truths, Settings()).has_laws
+
     @cached_property
     def boundaries(self) -> Boundaries:
         """The regions of the statistic that these are the chances of."""
@@ -210,188 +214,3 @@ class PowerCurves(Tabular):
 
     def _fields(self) -> dict[str, Any]:
         return {"rules": list(self.curves), "reject": self.reject, "curves": self.curves}
-
-
-@dataclass(repr=False, eq=False)
-class Finding(Characteristic):
-    """A result whose table is its own attributes."""
-
-    def _attributes(self) -> tuple[str, ...]:
-        return tuple(
-            name for name in self.__dataclass_fields__ if name not in ("plan", "schedule", "chances")
-        )
-
-    def table(self) -> dict[str, Any]:
-        columns: dict[str, Any] = {}
-        for name in self._attributes():
-            if isinstance(value := getattr(self, name), dict):
-                columns |= {f"{name}_{key}": np.atleast_1d(each) for key, each in value.items()}
-            elif value is not None:
-                columns[name] = np.atleast_1d(value)
-        return columns
-
-    def _fields(self) -> dict[str, Any]:
-        return self._named(*self._attributes())
-
-
-@dataclass(repr=False, eq=False)
-class Size(Finding):
-    """The largest chance of rejecting over the null.
-
-    Attributes:
-        value: That chance: the type I error at its worst.
-        at: The true values at which it is reached.
-    """
-
-    value: Any
-    at: dict[str, Any]
-
-    @staticmethod
-    def of(plan: Plan, schedule: Schedule, found: list[Supremum]) -> "Size":
-        """From the supremum of each study of the schedule."""
-        values = np.reshape([each.value for each in found], schedule.shape)
-        at = {
-            name: plain(np.reshape([each.at[name] for each in found], schedule.shape)) for name in found[0].at
-        }
-        return Size(plan, schedule, combined(values, [each.chances for each in found]), plain(values), at)
-
-    def __float__(self) -> float:
-        return float(self.value)
-
-
-class PValue(float, Tabular):
-    """The largest chance, over the null, of data at least as extreme for the rule. It is a float.
-
-    Attributes:
-        size: The same number as the size of the test that only just rejects these data.
-        p0: The posterior probability of the null, to set beside it.
-    """
-
-    size: Size
-    p0: float
-
-    @property
-    def value(self) -> float:
-        return float(self)
-
-    @property
-    def method(self) -> Method:
-        return self.size.method
-
-    @property
-    def error(self) -> float:
-        return self.size.error
-
-    def table(self) -> dict[str, Any]:
-        return {"p_value": [self.value], "p0": [self.p0]}
-
-    def _fields(self) -> dict[str, Any]:
-        return {"p_value": self.value, "p0": self.p0} | self.size.to_dict()
-
-
-@dataclass(repr=False, eq=False)
-class Calibration(Finding):
-    """The most lenient threshold whose size is no more than `target`.
-
-    Attributes:
-        threshold: The new threshold: one for each look, if they differ.
-        size: The size that it has. With counts that is usually less than `target`.
-        at: The true values at which that size is reached.
-    """
-
-    threshold: Any
-    target: float
-    size: float
-    at: dict[str, float]
-
-    @property
-    def rule(self) -> Any:
-        """The calibrated rule to reject, as `Design` takes it."""
-        return self.plan.description["reject"]
-
-
-@dataclass(repr=False, eq=False)
-class SampleSize(Finding):
-    """The sample size that gives a wanted chance of an outcome. It counts the first group.
-
-    Attributes:
-        n: The first size that is enough.
-        stable_n: The size from which every larger one is enough too. None if large sizes fall short again.
-        power: The chance at `n`.
-    """
-
-    n: int
-    stable_n: int | None
-    power: float
-    target: float
-    outcome: str
-    at: dict[str, Any]
-    tried: Floats
-    """The sizes that the search tried, and under them the chance at each."""
-
-    @property
-    def sizes(self) -> dict[str, int]:
-        """The size of each group."""
-        return dict(zip(self.schedule.groups, map(int, self.schedule.sizes[:, -1]), strict=True))
-
-    @property
-    def total(self) -> int:
-        """The size of all groups together."""
-        return sum(self.sizes.values())
-
-    def _attributes(self) -> tuple[str, ...]:
-        return ("n", "stable_n", "sizes", "total", "power", "target", "outcome", "at")
-
-
-@dataclass(repr=False, eq=False)
-class SmallestEffect(Finding):
-    """The true values nearest to the null at which a study has a wanted power.
-
-    Attributes:
-        value: `above` if there is one, and otherwise `below`.
-        below: The value under the null, or None.
-        above: The value over the null, or None.
-    """
-
-    parameter: str
-    value: float
-    below: float | None
-    above: float | None
-    power: float
-
-    def __float__(self) -> float:
-        return self.value
-
-
-@dataclass(repr=False, eq=False)
-class MisleadingEvidence(Finding):
-    """How often the study ends on the wrong side, and on the right one.
-
-    Attributes:
-        false_reject: The chance of rejecting, given that the null is true.
-        false_accept: The chance of accepting, given that the alternative is true.
-        true_reject: The chance of rejecting, given that the alternative is true.
-        true_accept: The chance of accepting, given that the null is true.
-    """
-
-    false_reject: Any
-    false_accept: Any
-    true_reject: Any
-    true_accept: Any
-
-
-@dataclass(repr=False, eq=False)
-class PredictivePower(Finding):
-    """The chance of each outcome at the last look, given the data so far.
-
-    Attributes:
-        seen: The size of each group so far.
-    """
-
-    seen: dict[str, int]
-    reject: float
-    accept: float
-    undecided: float
-
-    def __float__(self) -> float:
-        return self.reject

@@ -1,0 +1,161 @@
+"""Sizes, sample sizes, thresholds and the other single answers about a design."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from exactbayes.design import (
+    Calibration,
+    MisleadingEvidence,
+    PredictivePower,
+    PValue,
+    SampleSize,
+    Size,
+    SmallestEffect,
+)
+from exactbayes.display.canvas import BLUE, GREY, ORANGE
+from exactbayes.display.numbers import cell, number
+from exactbayes.display.sheet import Fact, Grid, Sheet
+from exactbayes.display.view import Plot, View, shows
+from exactbayes.display.views.design.words import setup_of, sizes_words, truth_words
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@shows(Size)
+class SizeView(View[Size]):
+    def sheet(self) -> Sheet:
+        size = self.result
+        sheet = Sheet(
+            "Size", "How likely is a false rejection, at worst?", setup_of(size.plan, size.schedule)
+        )
+        if size.schedule.shape:
+            sheet.tables = [Grid.of(size.table())]
+        else:
+            sheet.facts = [("Size", size.value), ("Reached at", truth_words(size.at))]
+        sheet.sentence = f"The type I error is at most {number(np.max(size.value))}."
+        return sheet
+
+    def plots(self) -> dict[str, Plot]:
+        return {"n": self._draw} if self.result.schedule.shape else {}
+
+    def _draw(self, ax: Axes) -> None:
+        ax.plot(self.result.schedule.sizes[0], self.result.value, marker="o", markersize=3)
+        ax.set(xlabel="n", ylabel="size", ylim=(0, None))
+
+
+@shows(PValue)
+class PValueView(View[PValue]):
+    def sheet(self) -> Sheet:
+        p_value, size = self.result, self.result.size
+        return Sheet(
+            "P-value",
+            "Under the null, how likely are data that the rule finds at least this extreme?",
+            setup_of(size.plan, size.schedule),
+            facts=[("P-value", p_value.value), ("Reached at", truth_words(size.at)), ("p0", p_value.p0)],
+            sentence=f"The p-value is {number(p_value.value)}; the posterior probability of H0 is {number(p_value.p0)}.",
+        )
+
+
+@shows(Calibration)
+class CalibrationView(View[Calibration]):
+    def sheet(self) -> Sheet:
+        found = self.result
+        return Sheet(
+            "Calibrated rule",
+            f"Which threshold holds the type I error at {found.target:g}?",
+            setup_of(found.plan, found.schedule),
+            facts=[
+                ("Threshold", found.threshold),
+                ("Size", found.size),
+                ("Reached at", truth_words(found.at)),
+            ],
+            sentence=f"This is the most lenient threshold whose type I error is at most {found.target:g}.",
+        )
+
+
+@shows(SampleSize)
+class SampleSizeView(View[SampleSize]):
+    def sheet(self) -> Sheet:
+        found = self.result
+        stable = "never: larger studies fall short again" if found.stable_n is None else found.stable_n
+        facts: list[Fact] = [
+            ("Looks at n" if found.schedule.sequential else "n", sizes_words(found.schedule))
+        ]
+        facts += [(f"Chance to {found.outcome}", found.power), ("Stays enough from", stable)]
+        return Sheet(
+            "Sample size",
+            f"Which sample size gives a chance of {found.target:g} to {found.outcome}?",
+            [*setup_of(found.plan), ("Truth", truth_words(found.at))],
+            facts=facts,
+            sentence=f"The chance to {found.outcome} first reaches {found.target:g} at n = {found.n}"
+            + (f" ({found.total} in all)." if len(found.sizes) > 1 else "."),
+        )
+
+    def plots(self) -> dict[str, Plot]:
+        return {"n": self._draw}
+
+    def _draw(self, ax: Axes) -> None:
+        found = self.result
+        ax.plot(*found.curve, color=BLUE, linewidth=1.2)
+        ax.axhline(found.target, color=GREY, linewidth=0.8)
+        ax.axvline(found.n, color=ORANGE, label=f"n = {found.n}")
+        if found.stable_n not in (None, found.n):
+            ax.axvline(
+                found.stable_n or 0, color=ORANGE, linestyle=":", label=f"stable from {found.stable_n}"
+            )
+        ax.set(xlabel="n", ylabel=f"chance to {found.outcome}", ylim=(0, 1.02), title=truth_words(found.at))
+
+
+@shows(SmallestEffect)
+class SmallestEffectView(View[SmallestEffect]):
+    def sheet(self) -> Sheet:
+        found = self.result
+        sides = {"Below the null": found.below, "Above the null": found.above}
+        facts: list[Fact] = [(label, value) for label, value in sides.items() if value is not None]
+        values = " and at ".join(f"{found.parameter} = {cell(value)}" for _, value in facts)
+        return Sheet(
+            "Smallest detectable effect",
+            f"How far from the null must {found.parameter} be, for a power of {found.power:g}?",
+            setup_of(found.plan, found.schedule) + ([("Truth", truth_words(found.at))] if found.at else []),
+            facts=facts,
+            sentence=f"The chance to reject reaches {found.power:g} at {values}.",
+        )
+
+
+@shows(MisleadingEvidence)
+class MisleadingEvidenceView(View[MisleadingEvidence]):
+    def sheet(self) -> Sheet:
+        found = self.result
+        either_way = {
+            "truth": ["H0", "H1"],
+            "reject": [found.false_reject, found.true_reject],
+            "accept": [found.true_accept, found.false_accept],
+        }
+        return Sheet(
+            "Misleading evidence",
+            "How often does the study end on the wrong side?",
+            setup_of(found.plan, found.schedule),
+            tables=[Grid.of(found.table() if found.schedule.shape else either_way)],
+            sentence=f"A true null is rejected with probability {cell(found.false_reject)}, and a false one is "
+            f"accepted with probability {cell(found.false_accept)}.",
+        )
+
+
+@shows(PredictivePower)
+class PredictivePowerView(View[PredictivePower]):
+    def sheet(self) -> Sheet:
+        found = self.result
+        names = [name for name in ("reject", "accept") if getattr(found.plan, name)]
+        so_far = ", ".join(f"{size} of {group}" for group, size in found.seen.items())
+        return Sheet(
+            "Predictive power",
+            "Given the data so far, how is the study likely to end?",
+            [*setup_of(found.plan, found.schedule), ("So far", so_far)],
+            facts=[(name.capitalize(), getattr(found, name)) for name in (*names, "undecided")],
+            sentence=f"Given the data so far, the last look will {names[0]} with probability "
+            f"{number(getattr(found, names[0]))}.",
+        )

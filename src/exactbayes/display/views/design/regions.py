@@ -1,0 +1,68 @@
+"""Stopping boundaries, as a table and as a picture."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from exactbayes.design import Boundaries
+from exactbayes.display.canvas import BLUE, ORANGE
+from exactbayes.display.sheet import Grid, Sheet
+from exactbayes.display.view import Plot, View, shows
+from exactbayes.display.views.design.words import setup_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+OUTCOME_COLOURS = {"reject": ORANGE, "accept": BLUE}
+_FEW = 25
+
+
+@shows(Boundaries)
+class BoundariesView(View[Boundaries]):
+    def sheet(self) -> Sheet:
+        result = self.result
+        given = f", for each value of {result.given}" if result.given else ""
+        return Sheet(
+            "Boundaries",
+            question="Which data lead to which decision?",
+            setup=setup_of(result.plan),
+            tables=[Grid.of(result.table())],
+            sentence=f"The decision depends on the data through {result.statistic}{given}.",
+        )
+
+    def plots(self) -> dict[str, Plot]:
+        return {"boundaries": lambda ax: draw_boundaries(ax, self.result)}
+
+
+def draw_boundaries(ax: Axes, boundaries: Boundaries) -> None:
+    """Against n; with two arms, against the first arm's statistic at the last look."""
+    rows, sizes = boundaries.rows, boundaries.schedule.sizes[0]
+    if boundaries.given:
+        rows = [row for row in rows if row.look == rows[-1].look]
+        ax.set_title(f"At n = {boundaries.schedule.describe(rows[-1].look)}")
+    x = np.array([sizes[row.look] if row.given is None else row.given for row in rows])
+    edges = [edge for row in rows for region in (row.reject, row.accept) for edge in region.edges] or [0.0]
+    pad = 0.25 * (np.ptp(edges) or abs(edges[0]) or 1) * (not boundaries.counts)
+    half = 0.5 * boundaries.counts
+    low, high = min(edges) - pad - half, max(edges) + pad + half
+    spacing = np.diff(x).min() if len(x) > 1 else x[0] / 4
+    width = spacing * (1 if len(x) > _FEW or boundaries.given else 0.3)
+    for outcome, colour in OUTCOME_COLOURS.items():
+        pieces = [
+            (place, max(piece.low - half, low), min(piece.high + half, high))
+            for place, row in zip(x, rows, strict=True)
+            for piece in getattr(row, outcome).intervals
+        ]
+        if pieces:
+            places, bottoms, tops = np.array(pieces).T
+            ax.bar(
+                places, tops - bottoms, width, bottoms, color=colour, alpha=0.75, linewidth=0, label=outcome
+            )
+    if len(x) <= 12 and not boundaries.given:
+        ax.set_xticks(x)
+        ax.set_xlim(x[0] - spacing, x[-1] + spacing)
+    ax.set(xlabel=boundaries.given or "n", ylabel=boundaries.statistic, ylim=(low, high))
+    if ax.patches:
+        ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

@@ -1,0 +1,55 @@
+"""The lines that head every design's printout."""
+
+from collections.abc import Mapping
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from exactbayes.design.inputs import Schedule
+from exactbayes.design.plan import Plan
+from exactbayes.display.numbers import cell
+from exactbayes.display.sheet import Fact
+from exactbayes.display.view import view_of
+
+_LABELS = {"null": "H0", "alternative": "H1", "reject": "Reject if", "accept": "Accept if"}
+
+
+def setup_of(plan: Plan, schedule: Schedule | None = None, without: str = "") -> list[Fact]:
+    facts = list(view_of(plan.experiment).sheet().setup)
+    for key, text in plan.description.items():
+        if key != without:
+            facts.append((_LABELS[key], text if isinstance(text, str) else _by_look(text)))
+    if schedule and not schedule.shape:
+        facts.append(("Looks at n" if schedule.sequential else "n", sizes_words(schedule)))
+    return facts
+
+
+def _by_look(rules: list[str | None]) -> str:
+    lines = []
+    for rule, run in groupby(enumerate(rules, 1), key=lambda pair: pair[1]):
+        first, *later = (look for look, _ in run)
+        if rule:
+            lines.append(f"{rule} at " + (f"looks {first} to {later[-1]}" if later else f"look {first}"))
+    return "\n".join(lines) or "never"
+
+
+def sizes_words(schedule: Schedule) -> str:
+    def listed(sizes: Any) -> str:
+        each = [str(size) for size in np.ravel(sizes)]
+        return (
+            ", ".join(each)
+            if len(each) <= 8
+            else f"{', '.join(each[:3])}, ..., {each[-1]} ({len(each)} in all)"
+        )
+
+    if isinstance(n := schedule.n, dict):
+        return "; ".join(f"{listed(sizes)} of {group}" for group, sizes in n.items())
+    return listed(n) + " in each group" * (len(schedule.groups) > 1)
+
+
+def truth_words(at: Mapping[str, Any]) -> str:
+    """Such as "a = 0.3, b ~ Beta(2, 5)"."""
+    return ", ".join(
+        f"{name} {'~' if isinstance(value, str) else '='} {cell(value)}" for name, value in at.items()
+    )
