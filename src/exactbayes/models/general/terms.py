@@ -88,7 +88,7 @@ class Term:
 
     @cached_property
     def parameters(self) -> frozenset[str]:
-        return names_in(self.log) - self.rows.columns.keys()
+        return names_in(self.log).difference(self.rows.columns)
 
     def total(self, values: Values) -> Any:
         return (evaluate(self.log, self.rows.beside(values)) * self.rows.weights).sum(axis=-1)
@@ -96,7 +96,7 @@ class Term:
 
 def terms_of(log: Expr, rows: Rows, owner: str) -> list[Term]:
     """The terms of a log density, with the rows cut down to sufficient statistics wherever there are any."""
-    parameters = names_in(log) - rows.columns.keys()
+    parameters = names_in(log).difference(rows.columns)
     terms: list[Term] = []
     for part, parts in _pieces(log, parameters) if len(rows) else ():
         own = rows.only(names_in(part))
