@@ -10,8 +10,6 @@ from exactbayes.errors import Error, suggest
 from exactbayes.inference.losses import LinearLoss, LinexLoss
 from exactbayes.laws import Law, Region
 from exactbayes.notation import evaluate, free_names, parse_expression, unknown_name
-from exactbayes.numerics.logs import log_sum_exp
-from exactbayes.numerics.quadrature import Divergent, log_integral
 from exactbayes.numerics.roots import find_root
 
 LossFunction: TypeAlias = Callable[[Any, Any], Any]
@@ -54,21 +52,7 @@ def _linex(law: Law, a: float, name: str) -> float:
         excess = law.expect(lambda x: np.expm1(-a * (x - centre)))
         if abs(excess) < 1:
             return float(centre - np.log1p(excess) / a)
-    parts = list(law.logpmf(law.atoms) - a * (law.atoms - centre))
-    try:
-        if law.is_discrete:
-            parts = [np.log(law.expect(lambda x: np.exp(-a * (x - centre))))]
-        else:
-            tilted = log_integral(
-                lambda x: law.logpdf(x) - a * (x - centre),
-                *law.support(),
-                breaks=law.breaks,
-                hints=(low, high),
-            )
-            parts.append(tilted.log)
-    except Divergent:
-        parts = [np.inf]
-    if not np.isfinite(log_mean := log_sum_exp(np.array(parts))):
+    if not np.isfinite(log_mean := law.log_expect(lambda x: -a * (x - centre))):
         raise Error(f"The expected LINEX loss is infinite: a tail of {name} is too heavy for a = {a:g}.")
     return float(centre - log_mean / a)
 

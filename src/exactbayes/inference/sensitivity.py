@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from exactbayes.inference.posterior import Posterior
 
 MAX_VALUES = 10_000
+_LEAST_SCANNED = 32
 _DEFAULT_FACTORS = 2.0 ** np.linspace(-2, 2, 17)
 
 
@@ -164,6 +165,7 @@ def _flips(grid: Mapping[str, Floats], margins: Sequence[float], margin_at: Any)
     first = next(iter(grid.values()))
     order = np.argsort(first, kind="stable")
     rows = np.arange(first.size, dtype=float)
+    scanned = np.unique([*rows, *np.arange(0, rows[-1], 1 / max(1, _LEAST_SCANNED // rows.size))])
     known = dict(zip(rows, np.asarray(margins)[order], strict=True))
 
     def constants(place: float) -> dict[str, float]:
@@ -172,7 +174,7 @@ def _flips(grid: Mapping[str, Floats], margins: Sequence[float], margin_at: Any)
     def margin(places: Floats) -> Floats:
         return np.array([known[place] if place in known else margin_at(constants(place)) for place in places])
 
-    return tuple(next(iter(constants(place).values())) for place in sign_changes(margin, rows, rtol=1e-11))
+    return tuple(next(iter(constants(place).values())) for place in sign_changes(margin, scanned, rtol=1e-11))
 
 
 def _grid(analysis: Adjustable, given: Mapping[str, Any]) -> dict[str, Floats]:

@@ -11,9 +11,9 @@ import numpy as np
 from exactbayes.errors import Error, suggest
 from exactbayes.notation.evaluation import evaluate, is_arithmetic
 from exactbayes.notation.families import FAMILIES, KEYWORD_DOMAINS, LIST_ARGUMENTS, SPELLINGS, Domain
+from exactbayes.notation.from_moments import MOMENT_FUNCTIONS
 from exactbayes.notation.grammar import read
 from exactbayes.notation.nodes import Call, Draw, Items, Name, Node, Number, Written, has_draw, names, walk
-from exactbayes.notation.weibull import MOMENT_FUNCTIONS
 
 _ONE = Number(Fraction(1))
 _WEIGHT_TOLERANCE = 1e-9
@@ -93,7 +93,7 @@ def _canonical_arguments(call: Call, formulas: str, given: dict[str, Node]) -> t
         filled = replace(node.map(fill), span=call.span)
         if isinstance(filled, Call) and filled.name in MOMENT_FUNCTIONS:
             if names(filled):
-                raise call.refuse(f"{call.name} takes mean= and sd= as numbers only; give shape= and scale=.")
+                raise call.refuse(f"{call.name} takes mean= and sd= as numbers only; give its own arguments.")
             value = MOMENT_FUNCTIONS[filled.name](float(evaluate(filled.arguments[0], {})))
             return Number(value, span=call.span)
         return filled

@@ -145,7 +145,10 @@ SPELLINGS: dict[str, tuple[str, dict[str, str]]] = {
     "Uniform": ("Uniform", _UNIFORM),
     "Beta": ("Beta", {"a, b": "a, b", "mean=, sd=": f"mean*{_BETA_SIZE}, (1 - mean)*{_BETA_SIZE}"}),
     "Bernoulli": ("Bernoulli", {"p": "p"}),
-    "Binomial": ("Binomial", {"n, p": "n, p", "mean=, sd=": "mean^2/(mean - sd^2), 1 - sd^2/mean"}),
+    "Binomial": (
+        "Binomial",
+        {"n, p": "n, p", "mean=, sd=": "nearly_whole(mean^2/(mean - sd^2)), 1 - sd^2/mean"},
+    ),
     "Poisson": ("Poisson", {"rate": "rate", "mean=": "mean"}),
     "Geometric": ("Geometric", {"p, start=": "p, start"}),
     "NegativeBinomial": (

@@ -1,4 +1,4 @@
-"""The one conversion from a mean and a standard deviation that has no formula."""
+"""The steps from a mean and a standard deviation to arguments that the notation cannot write."""
 
 from collections.abc import Callable
 
@@ -21,5 +21,6 @@ def _weibull_shape(relative_sd: float) -> float:
 
 MOMENT_FUNCTIONS: dict[str, Callable[[float], float]] = {
     "weibull_shape": _weibull_shape,
+    "nearly_whole": lambda x: float(np.round(x)) if np.isclose(x, np.round(x), rtol=1e-12) else x,
     "gamma_function": lambda x: float(special.gamma(x)),
 }
