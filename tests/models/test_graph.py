@@ -100,7 +100,7 @@ def test_what_is_what_in_a_hierarchy():
         ("t ~ jeffreys; x ~ Bernoulli(logistic(t*u))", "row to row"),
         ("t ~ density(t, -1, 1); x ~ N(t, 1)", "zero or more"),
         ("t ~ truncate(flat, 3, 1); x ~ N(t, 1)", "empty"),
-        ("t ~ truncate(flat, -3, -1); x ~ Poisson(t)", "no value of t"),
+        ("t ~ truncate(flat, -3, -1); x ~ Poisson(t)", "every value of t"),
         ("t[i] ~ N(0, 1); x ~ N(t, 1)", r"Write t\[i\]"),
         ("t ~ N(0, 1); x ~ N(t[i], 1)", "one number"),
         ("w ~ Beta(1, 1); x ~ Mixture([w, w], [N(0, 1), N(1, 1)])", "add up"),

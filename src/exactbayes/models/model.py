@@ -22,12 +22,12 @@ from exactbayes.models.graph import Graph, compile_model
 from exactbayes.models.posterior import ModelPosteriorBatch
 from exactbayes.models.ranges import allowed_region
 from exactbayes.notation import Index, Node
-from exactbayes.results import Derivation, recorded
+from exactbayes.results import Derivation, Result, recorded
 
 _METHODS = (None, "closed form", "quadrature")
 
 
-class Model(Experiment):
+class Model(Experiment, Result):
     """Priors and a likelihood, such as `theta ~ 4/Ga(2); x ~ Laplace(theta)`.
 
     Variables on which nothing depends are the observations; the others are the parameters.
@@ -36,8 +36,6 @@ class Model(Experiment):
         text: Statements in the notation, split by `;` or new lines.
         constants: Values for free names: numbers, lists of numbers, or laws. The other free names are covariates.
     """
-
-    origin: str | None = None
 
     @recorded
     def __init__(self, text: str, /, **constants: Any) -> None:
@@ -51,6 +49,11 @@ class Model(Experiment):
     def of(cls, graph: Graph) -> Model:
         """The model of a graph that is already compiled."""
         return cls.__new__(cls)._adopt(graph)
+
+    @property
+    def observed(self) -> tuple[str, ...]:
+        """The names of the observed variables."""
+        return tuple(self.graph.observed)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -307,7 +310,12 @@ class Model(Experiment):
 
         return sampling_of(self)
 
-    def __repr__(self) -> str:
-        from exactbayes.models.working import describe
-
-        return describe(self)
+    def to_dict(self) -> dict[str, Any]:
+        """The model's text and what the compiler found in it, as JSON data."""
+        names = {
+            "parameters": self.parameters,
+            "observed": self.observed,
+            "covariates": self.graph.covariates,
+        }
+        listed = {key: list(value) for key, value in {**names, "statistics": self.statistics}.items()}
+        return {"text": self.text, **listed, "constants": dict(self.constants), "roles": dict(self.roles)}

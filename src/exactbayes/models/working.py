@@ -140,21 +140,6 @@ def prior_line(parameter: Parameter) -> Line:
     )
 
 
-def describe(model: Model) -> str:
-    graph = model.graph
-    lines = [line.text for line in statement_lines(graph)]
-    lines += [prior_line(each).text for each in graph.parameters.values() if is_unnormalised(each.node)]
-    facts = {
-        "parameters": model.parameters,
-        "observed": graph.observed,
-        "covariates": graph.covariates,
-        "statistics": model.statistics,
-    }
-    return "\n  ".join(
-        ["Model", *lines, *(f"{title}: {', '.join(names)}" for title, names in facts.items() if names)]
-    )
-
-
 def model_steps(model: Model) -> list[Step]:
     graph = model.graph
     steps = [step("Model", statement_lines(graph))]

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import sympy as sp
+
 from exactbayes import notation
 from exactbayes.laws import Law
 from exactbayes.models.graph.standards import REPRESENTATIONS, STANDARDS
@@ -85,7 +87,12 @@ class Representation:
         return self.add_source(Source(kind, arguments, shape.is_discrete), span)
 
     def translate(self, node: Node) -> Expr:
-        return to_sympy(node, {**self.symbols, **self._law_symbols(node)}, self._random)
+        found = to_sympy(node, {**self.symbols, **self._law_symbols(node)}, self._random)
+        if any(each.has(sp.zoo, sp.nan, sp.I) for each in flatten((found,))):
+            raise node.refuse(
+                "This has no value: it divides by zero, or takes the root of a negative number."
+            )
+        return found
 
     def _law_symbols(self, node: Node) -> dict[str, Expr]:
         known = {source.node: symbol for symbol, source in self.sources.items() if source.kind == "law"}
@@ -181,6 +188,11 @@ class Representation:
             return
         value = to_sympy(node, self.symbols)
         least, greatest = span_of(value)
+        if (least < low and greatest <= low) or (greatest > high and least >= high):
+            names = " and ".join(sorted(names_in(value)))
+            raise node.refuse(
+                f"This is out of range for every value of {names}." if names else "This is out of range."
+            )
         if least < low:
             self.requirements.append((value - int(low), node))
         if greatest > high:

@@ -102,7 +102,7 @@ def _law_expression(representation: Representation, law: Law) -> Expr | None:
     if isinstance(law, laws.StudentT):
         return constant(law.loc) + constant(law.scale) * z("StudentT", law.df)
     if isinstance(law, laws.LogNormal):
-        return sp.exp(constant(law.meanlog) + constant(law.sdlog) * z("Normal"))
+        return sp.exp(constant(law.base.loc) + constant(law.base.scale) * z("Normal"))
     if isinstance(law, laws.Uniform):
         return constant(law.low) + constant(law.high - law.low) * z("Beta", 1, 1)
     if isinstance(law, laws.Affine) and (base := _law_expression(representation, law.base)) is not None:

@@ -81,7 +81,7 @@ def kernel_of(law: Law) -> Kernel | None:
     if isinstance(law, laws.Normal):
         return Kernel({LINEAR: law.loc / law.scale**2, SQUARE: -0.5 / law.scale**2})
     if isinstance(law, laws.LogNormal):
-        terms = {LOG: law.meanlog / law.sdlog**2, LOG_SQUARE: -0.5 / law.sdlog**2}
+        terms = {LOG: law.base.loc / law.base.scale**2, LOG_SQUARE: -0.5 / law.base.scale**2}
         return Kernel(terms, 0.0, np.inf, frozenset({LOG}))
     if isinstance(law, laws.PowerLaw):
         return Kernel({LOG: law.exponent}, *law.support())

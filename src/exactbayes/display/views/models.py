@@ -1,0 +1,49 @@
+"""A model: its statements, what the compiler found in it, and its priors."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from exactbayes.display.canvas import GREY
+from exactbayes.display.sheet import Fact, Sheet
+from exactbayes.display.view import Plot, View, shows
+from exactbayes.display.views.laws import draw_law
+from exactbayes.errors import Error
+from exactbayes.models import Model
+from exactbayes.models.graph.statements import is_unnormalised
+from exactbayes.models.working import prior_line, statement_lines
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@shows(Model)
+class ModelView(View[Model]):
+    def sheet(self) -> Sheet:
+        model, graph = self.result, self.result.graph
+        setup: list[Fact] = [("Model", "\n".join(line.text for line in statement_lines(graph)))]
+        if derived := [prior_line(p).text for p in graph.parameters.values() if is_unnormalised(p.node)]:
+            setup.append(("Prior", "\n".join(derived)))
+        names = {
+            "Parameters": model.parameters,
+            "Observed": model.observed,
+            "Covariates": graph.covariates,
+            "Statistics": model.statistics,
+        }
+        facts: list[Fact] = [(label, ", ".join(each)) for label, each in names.items() if each]
+        return Sheet("Model", "How do the data depend on the parameters?", setup, facts=facts)
+
+    def plots(self) -> dict[str, Plot]:
+        parameters = self.result.graph.parameters
+        return {name: partial(self.prior, name) for name, each in parameters.items() if not each.is_vector}
+
+    def plot_named(self, kind: str) -> Plot:
+        """Any expression of the parameters names a plot too."""
+        return partial(self.prior, kind)
+
+    def prior(self, expression: str, ax: Axes) -> None:
+        if (law := self.result.prior_of(expression)) is None:
+            raise Error(f"The prior of {expression} is improper or is not known, so it cannot be drawn.")
+        draw_law(ax, law, color=GREY)
+        ax.set(xlabel=expression, title=f"Prior of {expression}")
