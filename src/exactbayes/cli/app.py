@@ -1,6 +1,7 @@
 """The Typer application, and the decorator that gives every command the same ways to deliver its result."""
 
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Annotated, Any, TypeVar
@@ -45,7 +46,7 @@ def command(panel: str, name: str | None = None, *, test: bool = False) -> Calla
         def run(context: typer.Context, **options: Any) -> None:
             verdicts = Verdicts(**_taken(Verdicts, options)) if test else Verdicts()
             delivery = Delivery(**_taken(Delivery, options))
-            inputs = [each for value in options.values() for each in _texts(value)]
+            inputs = [each for value in options.values() for each in _texts(value) if os.path.isfile(each)]
             delivery.check(inputs)
             deliver(function(**options), verdicts, delivery, inputs, context.obj)
 

@@ -1,7 +1,6 @@
 """What happens to a command's result: a decision, then the printout and any files."""
 
 import json
-import os
 import shlex
 import sys
 from collections.abc import Sequence
@@ -103,9 +102,7 @@ class Delivery:
         if self.paths:
             from exactbayes.data import check_output
 
-            if len({check_output(path, filter(os.path.isfile, inputs)) for path in self.paths}) < len(
-                self.paths
-            ):
+            if len({check_output(path, inputs) for path in self.paths}) < len(self.paths):
                 raise Error("--plot, --report and --output each need a file of their own.")
 
 
@@ -114,7 +111,7 @@ def deliver(
 ) -> None:
     from exactbayes.display.view import view_of
 
-    first, *rest = outcome.items() if isinstance(outcome, dict) else [("result", outcome)]
+    first, *rest = (outcome if isinstance(outcome, dict) else {"result": outcome}).items()
     (_, main), *others = [*verdicts.apply(first[1]).items(), *rest]
     main.origin = shlex.join(["exactbayes", *words])
     if delivery.explain:
@@ -128,7 +125,7 @@ def deliver(
         )
     else:
         printout = "\n\n".join([_printed(main), *(_printed(each, name) for name, each in others)])
-    _write_files(main, delivery, [path for path in inputs if os.path.isfile(path)])
+    _write_files(main, delivery, inputs)
     print(printout)
 
 

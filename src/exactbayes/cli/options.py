@@ -124,7 +124,7 @@ def read_data(
     """The keyword arguments of `fit`, for a model with these observed variables."""
     import numpy as np
 
-    parts = [
+    parts: list[dict[str, Any]] = [
         assignments(columns, "--column"),
         {name: np.atleast_1d(numbers(text)) for name, text in assignments(values, "--values").items()},
         _summaries(observed, assignments(summaries, "--summary")),

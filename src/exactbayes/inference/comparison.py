@@ -205,4 +205,4 @@ def log_model_priors(names: Collection[str], prior: Mapping[str, float] | Sequen
         weights = np.empty(0)
     if weights.shape != (len(names),) or not np.all((weights > 0) & np.isfinite(weights)):
         raise Error(f"prior= must be {len(names)} positive numbers, one for each model.")
-    return np.log(weights)
+    return np.asarray(np.log(weights))

@@ -207,7 +207,7 @@ def _relation(op: str, bound: float) -> Region:
     if op in ("=", "!="):
         return Region.point(bound) if op == "=" else ~Region.point(bound)
     closed = (op.endswith("="),) * 2
-    return Region.interval(*((-math.inf, bound) if op.startswith("<") else (bound, math.inf)), closed)  # type: ignore[arg-type]
+    return Region.interval(*((-math.inf, bound) if op.startswith("<") else (bound, math.inf)), closed)
 
 
 def _divided(region: Region, factor: Any, shift: Any = 0) -> Region:
@@ -216,7 +216,7 @@ def _divided(region: Region, factor: Any, shift: Any = 0) -> Region:
     def moved(end: float) -> float:
         return _float(((Fraction(repr(end)) if math.isfinite(end) else end) - shift) / factor)
 
-    pieces = [(moved(low), moved(high), *closed) for low, high, *closed in region.intervals]
+    pieces = [(moved(low), moved(high), left, right) for low, high, left, right in region.intervals]
     return Region((a, b, left, right) if factor > 0 else (b, a, right, left) for a, b, left, right in pieces)
 
 

@@ -209,7 +209,7 @@ def _hypothesis(
         )
     experiment.require_free(event.parameter)
     allowed = experiment.range_of(event.parameter)
-    law = Point(event.region.single_point) if prior is None else as_law(prior)
+    law = Point(event.region.bounds[0]) if prior is None else as_law(prior)
     if law.shape:
         raise Error(f"{role}_prior= must be one law, not a batch.")
     if law.log_prob(event.region) == -math.inf:

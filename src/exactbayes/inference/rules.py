@@ -99,7 +99,7 @@ class Condition:
         """Positive where the condition holds, negative where it fails, and zero on the boundary."""
         excess = self.excess(situation)
         if self.op in ("=", "!="):
-            return abs(excess) if self.op == "!=" else -abs(excess)
+            return np.abs(excess) if self.op == "!=" else -np.abs(excess)
         return excess if self.op.startswith(">") else -excess
 
     def met(self, margin: Real) -> Any:

@@ -48,7 +48,7 @@ class HypothesisTest(Tabular):
         self.fitted = fitted
         self._weights = (null, alternative)
         neither = (null.log == -np.inf) & (alternative.log == -np.inf)
-        if neither if type(neither) is bool else neither.any():  # type: ignore[union-attr]
+        if neither if type(neither) is bool else neither.any():
             raise Error("The data are impossible under both hypotheses, so neither can be preferred.")
 
     @classmethod
@@ -212,7 +212,7 @@ class HypothesisTest(Tabular):
         return explain_test(self)
 
     def table(self) -> dict[str, Any]:
-        columns = {}
+        columns: dict[str, Any] = {}
         for used in self.data:
             suffix = f"_{used.variable}" if len(self.data) > 1 else ""
             columns |= {f"n{suffix}": used.n, f"dropped{suffix}": used.dropped}

@@ -13,8 +13,9 @@ def _weibull_shape(relative_sd: float) -> float:
     """Solve 1 + (sd/mean)^2 = Gamma(1 + 2/k)/Gamma(1 + 1/k)^2 for k. NaN if there is no such law."""
 
     def excess(shape: Floats) -> Floats:
-        ratio: Floats = special.gammaln(1 + 2 / shape) - 2 * special.gammaln(1 + 1 / shape)
-        return ratio - np.log1p(relative_sd**2)
+        return np.asarray(
+            special.gammaln(1 + 2 / shape) - 2 * special.gammaln(1 + 1 / shape) - np.log1p(relative_sd**2)
+        )
 
     return float(find_root(excess, 0.01, 1e4)) if relative_sd > 0 else np.nan
 
