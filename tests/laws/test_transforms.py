@@ -85,6 +85,14 @@ def test_printout(law, text):
     assert repr(law) == text
 
 
+def test_a_changed_law_does_not_inherit_the_working_of_the_old_one():
+    law = GammaPower(2)
+    vars(law).update(working=lambda _: "the old steps", origin="the old call")
+    assert law.explain() == "the old steps"
+    assert "Ga(2)/2" in law.affine(0.5).explain()
+    assert law.affine(0.5).origin is None
+
+
 def test_parameters_come_back_as_they_were_given():
     assert named("Gamma", 4, 49).params == {"shape": 4, "rate": 49}
     assert named("Weibull", 49, 2).params == {"shape": 49, "scale": 2}
@@ -111,6 +119,7 @@ def test_a_zero_scale_or_power_gives_a_point():
         (lambda: GammaPower(2).map(Logit()), "between 0 and 1"),
         (lambda: Poisson(2).power(-1), "has mass"),
         (lambda: Normal().affine(np.inf), "finite"),
+        (lambda: GammaPower(2, 1e200).affine(1e200), "floating point"),
         (lambda: GammaPower(2).truncate(Region.interval(-2, 0)), "probability zero"),
         (lambda: Poisson(2).truncate(Region.interval(1, 2)), "probability zero"),
         (lambda: PowerLaw(-1, 0, 1), "improper"),

@@ -1,8 +1,7 @@
 """Objects whose parameters may be arrays, and that can be indexed like an array."""
 
-import copy
 import math
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -39,12 +38,19 @@ class Batch:
 
     def _with(self, **changes: Any) -> Self:
         """A copy with other parameters, and without what was cached for the old ones."""
-        changed = copy.copy(self)
-        for name in vars(self):
-            if isinstance(getattr(type(self), name, None), cached_property):
-                del vars(changed)[name]
-        vars(changed).update(changes)
+        kind: Any = type(self)
+        changed: Self = object.__new__(kind)
+        state = changed.__dict__ = self.__dict__.copy()
+        for name in _derived(kind):
+            state.pop(name, None)
+        state.update(changes)
         return changed
+
+
+@cache
+def _derived(kind: Any) -> tuple[str, ...]:
+    """The attributes that hold only for one set of parameters."""
+    return ("origin", *(name for name in dir(kind) if isinstance(getattr(kind, name, None), cached_property)))
 
 
 def pick_vectors(vectors: Any, shape: tuple[int, ...], index: Any) -> Any:

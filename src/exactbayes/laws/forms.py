@@ -13,6 +13,7 @@ from exactbayes.laws import naming
 from exactbayes.laws.law import Law, Pair
 from exactbayes.numerics.logs import INFINITY, Numbers, all_of, any_of, as_floats, clip, log_ratio, where
 
+_POSITIVE = np.float64(0), INFINITY
 _SMALL_WHOLE_POWERS = frozenset(range(-4, 5))
 
 
@@ -81,7 +82,7 @@ class PowerForm(Law):
         return rounding_error(self._size())
 
     def _bounds(self) -> Pair:
-        return np.float64(0), INFINITY
+        return _POSITIVE
 
     def _standardised(self, x: Numbers) -> Pair:
         """V and log V at x."""

@@ -6,6 +6,9 @@ any number from -inf to inf, broadcast it against the parameters, and run with N
 """
 
 from collections.abc import Callable
+from functools import cache, cached_property
+from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -17,7 +20,7 @@ from exactbayes.laws import inputs, probability
 from exactbayes.laws.batch import Batch
 from exactbayes.laws.region import Region
 from exactbayes.numerics.logs import INFINITY, Numbers, any_of, as_floats, clip, log1mexp, quiet, where
-from exactbayes.results import Method, Result
+from exactbayes.results import Derivation, Method, Result, Step
 
 if TYPE_CHECKING:
     from exactbayes.laws.maps import Monotone
@@ -79,6 +82,17 @@ class Law(Batch, Result):
         """The support as a `Region`. For whole numbers or a batch, the interval that spans it."""
         low, high = self.support()
         return Region.interval(np.min(low), np.max(high), (self.has_atoms, self.has_atoms))
+
+    @cached_property
+    def working(self) -> Callable[["Law"], Derivation] | None:
+        """What `explain` calls, set by whatever derived this law. A changed copy does not inherit it."""
+        return None
+
+    def explain(self) -> Derivation:
+        """The steps by which this law was found."""
+        if self.working:
+            return self.working(self)
+        return Derivation((Step("The law", f"{self}\nMethod: {self.method}."),))
 
     @quiet
     def support(self) -> Pair:
@@ -250,23 +264,20 @@ class Law(Batch, Result):
     @quiet
     def affine(self, scale: ArrayLike = 1.0, shift: ArrayLike = 0.0) -> "Law":
         """The law of `scale*X + shift`."""
-        from exactbayes.laws.transforms import affine
-
-        return affine(self, *inputs.ends(scale, shift, self))
+        law: Law = _transforms().affine(self, *inputs.ends(scale, shift, self))
+        return law
 
     @quiet
     def power(self, exponent: ArrayLike) -> "Law":
         """The law of `X^exponent`, for an X that is never negative."""
-        from exactbayes.laws.transforms import power
-
-        return power(self, inputs.points(exponent, self))
+        law: Law = _transforms().power(self, inputs.points(exponent, self))
+        return law
 
     @quiet
     def map(self, function: "Monotone") -> "Law":
         """The law of a function of X that is strictly monotone on its support."""
-        from exactbayes.laws.transforms import mapped
-
-        return mapped(self, function)
+        law: Law = _transforms().mapped(self, function)
+        return law
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         """The family and the parameters."""
@@ -381,6 +392,12 @@ class Law(Batch, Result):
 
     def __repr__(self) -> str:
         return str(self)
+
+
+@cache
+def _transforms() -> ModuleType:
+    """The module of maps, which is built on the subclasses and so cannot be imported above."""
+    return import_module("exactbayes.laws.transforms")
 
 
 def _answer(x: Numbers, value: Numbers) -> Any:

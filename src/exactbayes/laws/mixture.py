@@ -8,6 +8,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
+from exactbayes.laws import naming
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.region import Region
@@ -65,6 +66,12 @@ class Mixture(_OfSeveral):
     def weights(self) -> Floats:
         """The probability of each component, along the first axis."""
         return np.exp(np.broadcast_arrays(*self.log_weights))
+
+    @property
+    def representation(self) -> str | None:
+        if self.shape:
+            return None
+        return f"Mixture({naming.number(self.weights)}, {naming.number([*map(naming.operand, self.laws)])})"
 
     @property
     def domain(self) -> Region:

@@ -34,15 +34,19 @@ def call(law: "Law") -> str:
 def _brief(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_brief(each) for each in value]
-    return call(value) if hasattr(value, "representation") else value
+    if not hasattr(value, "representation"):
+        return value
+    return operand(value) if value.family in ("Transformed", "Numerical") else call(value)
 
 
 def describe(law: "Law") -> str:
     """The family and parameters, and then the representation where that says more."""
     named, representation = call(law), law.representation
-    if representation in (None, named):
+    if representation in (None, named) or law.family == "Mixture":
         return named
-    return str(representation) if law.family == "Transformed" else f"{named} = {representation}"
+    return (
+        str(representation) if law.family in ("Transformed", "Numerical") else f"{named} = {representation}"
+    )
 
 
 def operand(law: "Law") -> str:

@@ -18,6 +18,8 @@ from exactbayes.numerics.logs import Numbers, all_of, any_of, where
 
 
 def affine(law: Law, scale: Numbers, shift: Numbers) -> Law:
+    if isinstance(law, PowerForm) and _is(shift, 0) and all_of((scale > 0) & (scale < np.inf)):
+        return _stretched(law, scale)
     if not all_of(np.isfinite(scale) & np.isfinite(shift)):
         raise Error("A law can be scaled and shifted only by finite numbers.")
     if all_of(scale == 0):
@@ -38,7 +40,7 @@ def _closed_affine(law: Law, scale: Numbers, shift: Numbers) -> Law | None:
     unshifted, stretches = _is(shift, 0), all_of(scale > 0)
     match law:
         case LocationScale():
-            return law._with(loc=shift + scale * law.loc, scale=abs(scale) * law.scale)
+            return _stretched(law, abs(scale))._with(loc=shift + scale * law.loc)
         case Affine():
             return affine(law.base, scale * law.scale, shift + scale * law.shift)
         case Uniform():
@@ -49,8 +51,7 @@ def _closed_affine(law: Law, scale: Numbers, shift: Numbers) -> Law | None:
         case BetaPower() if all_of((law.exponent == -1) & (scale > 0) & (shift == -scale * law.scale)):
             return GammaRatioPower(law.b, law.a, scale * law.scale)
         case PowerForm():
-            stretched = law._with(scale=abs(scale) * law.scale)
-            return stretched if unshifted and stretches else Affine(stretched, np.sign(scale), shift)
+            return Affine(_stretched(law, abs(scale)), np.sign(scale), shift)
         case LogNormal() if unshifted and stretches:
             return LogNormal(law.base.loc + np.log(scale), law.base.scale)
         case PowerLaw() if unshifted and stretches:
@@ -62,19 +63,28 @@ def _closed_affine(law: Law, scale: Numbers, shift: Numbers) -> Law | None:
     return None
 
 
+def _stretched(law: PowerForm | LocationScale, factor: Numbers) -> Law:
+    scale = factor * law.scale
+    if not all_of((scale > 0) & (scale < np.inf)):
+        raise Error(
+            f"Scaling {law} takes it past the range of floating point. Use other units, or its logarithm."
+        )
+    return law._with(scale=scale)
+
+
 def power(law: Law, exponent: Numbers) -> Law:
-    if not all_of(np.isfinite(exponent) & (exponent != 0)):
+    if not all_of((abs(exponent) < np.inf) & (exponent != 0)):
         if all_of(exponent == 0):
             return Point(np.ones(np.broadcast_shapes(law.shape, np.shape(exponent))))
         raise Error("The power of a law must be finite, and in a batch either always or never zero.")
     if _is(exponent, 1):
         return law
-    _require_domain(law, Power(exponent))
     form = _as_form(law)
-    if form and all_of(((scale := form.scale**exponent) > 0) & np.isfinite(scale)):
+    if form and all_of(((scale := form.scale**exponent) > 0) & (scale < np.inf)):
         if isinstance(form, GammaRatioPower):
             return GammaRatioPower(form.a, form.b, scale, form.exponent * exponent)
         return form._with(scale=scale, exponent=form.exponent * exponent)
+    _require_domain(law, Power(exponent))
     match law:
         case Exponentiated():
             return _exp(affine(law.base, exponent, np.float64(0)))

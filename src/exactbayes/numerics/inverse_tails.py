@@ -36,7 +36,7 @@ def gamma_log_quantile(a: Numbers, lower: Numbers, upper: Numbers) -> Numbers:
         x = (special.gammaincinv if is_lower else special.gammainccinv)(a, tail)
     log_x = np.log(x)
     trusted = (log_tail > _LOG_SMALLEST_TRUSTED) & (log_x > _LOG_SMALLEST_TRUSTED) & (a < HUGE_SHAPE)
-    return patch(log_x, ~trusted, _solve_gamma, a, log_tail, is_lower)
+    return log_x if all_of(trusted) else patch(log_x, ~trusted, _solve_gamma, a, log_tail, is_lower)
 
 
 def _solve_gamma(a: Numbers, log_tail: Numbers, is_lower: Numbers) -> Numbers:

@@ -33,7 +33,7 @@ class LawView(View[Law]):
         self.law = result.marginals if isinstance(result, VectorLaw) else result
 
     def sheet(self) -> Sheet:
-        sheet = Sheet("Law", "How is this quantity distributed?", [("law", str(self.result))])
+        sheet = Sheet("Distribution", "How is this quantity distributed?", [("Law", str(self.result))])
         if self.law.shape:
             sheet.tables = [_batch_grid(self.law)]
             sheet.sentence = f"The table summarises {np.prod(self.law.shape):,} laws, one a row."
@@ -113,6 +113,8 @@ class LawView(View[Law]):
         ax.plot(rows, median, "-" if rows.size > MOST_ROWS else "o", color=BLUE, label="median")
         ax.locator_params(axis="x", integer=True)
         ax.set(title=_title(self.result), xlabel="index", ylabel="x")
+        ax.margins(y=0.14)
+        ax.legend(frameon=False, ncols=3, loc="upper center")
 
 
 def plot_range(law: Law) -> tuple[float, float]:
@@ -197,8 +199,8 @@ def _atoms_within(law: Law, limits: tuple[float, float]) -> Floats:
 
 
 def _facts(law: Law, low: float, high: float, digits: int) -> list[Fact]:
-    facts: list[Fact] = [("support", " to ".join(map(number, law.support())))]
-    for label, ask in (("mean", law.mean), ("sd", law.std), ("median", law.median), ("mode", law.mode)):
+    facts: list[Fact] = [("Support", " to ".join(map(number, law.support())))]
+    for label, ask in (("Mean", law.mean), ("sd", law.std), ("Median", law.median), ("Mode", law.mode)):
         try:
             facts.append((label, number(ask(), digits if label != "sd" else 4)))
         except Error as refusal:
@@ -211,7 +213,11 @@ def _batch_grid(batch: Law) -> Grid:
     rows = np.arange(min(count, MOST_ROWS))
     shown = batch.take(batch.shape, rows)
     low, high = shown.interval(_LEVEL)
-    columns = {"index": [_place(batch.shape, row) for row in rows], "mean": shown.mean(), "sd": shown.std()}
+    columns = {
+        "index": [_place(batch.shape, row) for row in rows.tolist()],
+        "mean": shown.mean(),
+        "sd": shown.std(),
+    }
     grid = Grid.of(columns | {"2.5%": low, "median": shown.median(), "97.5%": high})
     grid.caption = f"The first {rows.size} of {count:,} laws" if count > rows.size else ""
     return grid
@@ -222,7 +228,7 @@ def _place(shape: tuple[int, ...], row: int) -> str:
 
 
 def _title(law: Law) -> str:
-    text = str(law) if law.family == "Transformed" or len(str(law)) <= 60 else call(law)
+    text = str(law) if len(str(law)) <= 60 or law.family in ("Transformed", "Numerical") else call(law)
     return text if len(text) <= 70 else f"{text[:67]}..."
 
 
