@@ -1,6 +1,6 @@
 """Group effects with no conjugate form, integrated (or summed) one group at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -279,11 +279,16 @@ class EffectLaw(Law):
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         return self.integrand.draw(np.broadcast_to(self.rows, size).ravel(), rng).reshape(size)[()]
 
-    def _tilted(self, log_factor: Any) -> Numbers:
-        rows = np.ravel(self.rows)
-        return np.exp(
-            self.integrand.log_integral(rows, log_factor=log_factor) - self.log_totals[rows]
-        ).reshape(self.shape)
+    def _tilted(self, log_factor: Callable[[Floats], Floats]) -> Floats:
+        """In every row, the mean of a function of the distance from the peak in widths."""
+        centre, width = self._anchors
+        try:
+            logs = self.integrand.log_integral(
+                self.integrand.rows, log_factor=lambda x, rows: log_factor((x - centre[rows]) / width[rows])
+            )
+        except Divergent:
+            return np.full(self.integrand.count, np.inf)
+        return np.exp(logs - self.log_totals)
 
     @cached_property
     def _anchors(self) -> tuple[Floats, Floats]:
@@ -291,19 +296,19 @@ class EffectLaw(Law):
         effect = self.integrand.effect(centre[:, None] + width[:, None] * [0, 1], self.integrand.rows)[0]
         return effect[:, :1], np.maximum(np.diff(effect), 1e-150)
 
-    def _mean(self) -> Numbers:
+    @cached_property
+    def _offsets(self) -> Floats:
         # z is the difference of two functions that are positive and smooth, as the integrator needs.
+        return 2 * (self._tilted(lambda z: np.arcsinh(z / 4)) - self._tilted(lambda z: np.arcsinh(-z / 4)))
+
+    def _mean(self) -> Numbers:
         centre, width = self._anchors
-        up, down = (
-            self._tilted(lambda x, rows, s=s: np.arcsinh(s * (x - centre[rows]) / (4 * width[rows])))
-            for s in (1, -1)
-        )
-        return centre[self.rows, 0] + 2 * width[self.rows, 0] * (up - down)
+        return (centre[:, 0] + width[:, 0] * self._offsets)[self.rows]
 
     def _var(self) -> Numbers:
-        centre, width = self._anchors
-        second = self._tilted(lambda x, rows: np.log1p(((x - centre[rows]) / width[rows]) ** 2)) - 1
-        return np.maximum(second * width[self.rows, 0] ** 2 - (self._mean() - centre[self.rows, 0]) ** 2, 0)
+        second = self._tilted(lambda z: 2 * np.log(np.hypot(1, z))) - 1
+        spread = np.where(second == np.inf, np.inf, np.maximum(second - self._offsets**2, 0))
+        return (spread * self._anchors[1][:, 0] ** 2)[self.rows]
 
 
 class _ByGroup(Collapse):

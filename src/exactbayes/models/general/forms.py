@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.notation import NUMPY, Copies, Draw, Node, evaluate
+from exactbayes.laws.algebra import marks
+from exactbayes.notation import NUMPY, Call, Copies, Draw, Node, evaluate
 
-_FRESH = "fresh"
+_FRESH = "fresh "
 
 
 class _NotLinear(Exception):
@@ -90,18 +91,30 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {name: _on_numbers(f) for name, f i
 }
 
 
+def _in_common(form: Form) -> Form:
+    """With its fresh draws made the same for all copies."""
+    return Form(
+        {(draw and draw.replace(_FRESH, "common "), power): v for (draw, power), v in form.terms.items()}
+    )
+
+
 def linear_form(node: Node, values: Mapping[str, Form]) -> Form | None:
     """The expression as a form, its normal draws included, or None if it is not one."""
-    serial = count()
+    serial, marked = count(), dict[Node, Form]()
 
     def form_of(node: Node) -> Form:
         form: Form = evaluate(node, values, _OPERATIONS, drawn)
         return form
 
     def drawn(node: Node) -> Form:
+        if isinstance(node, Call) and node.name in (marks.SAME, marks.SHARED):
+            if node not in marked:
+                form = form_of(node.arguments[0])
+                marked[node] = form if node.name == marks.SAME else _in_common(form)
+            return marked[node]
         if isinstance(node, Draw) and node.family == "Normal":
             mean, sd = map(form_of, node.arguments)
-            return mean + sd * Form({(f"{_FRESH} {next(serial)}", 0.0): 1.0})
+            return mean + sd * Form({(f"{_FRESH}{next(serial)}", 0.0): 1.0})
         if isinstance(node, Copies) and node.name in ("sum", "mean"):
             copies = form_of(node.count).number()
             share = 1.0 if node.name == "sum" else 1 / copies

@@ -86,7 +86,7 @@ class Lifted:
 
         used = {name for node in nodes for name in names(node)}
         self.blocks, self.elements = blocks, [block.elements & used for block in blocks]
-        self.constants = Given({name: law for name, law in constants.items() if name in used})
+        self.constants = {name: law for name, law in constants.items() if name in used}
         starts = {name: each for block in blocks for name, each in block.typical(_STARTS).items()}
         given, axes = self._given(starts), [axis for block in blocks for axis in block.axes]
         self.definitions, self.draws = given.definitions, list(given.laws)
@@ -111,7 +111,7 @@ class Lifted:
             for block, own in zip(self.blocks, self.elements, strict=True)
             if not block.free
         )
-        return reduce(or_, parts, self.constants)
+        return reduce(or_, parts, Given())
 
     def _given(self, values: Values) -> Given:
         given = self._constant
@@ -147,7 +147,7 @@ class Lifted:
 
     def law(self, node: Node, values: Values) -> Law:
         """The law of an expression with draws of its own, given everything else."""
-        given, node = Given(self.bindings(values)), substitute(node, self.definitions)
+        given, node = Given(self.bindings(values) | self.constants), substitute(node, self.definitions)
         return normal_or_t(node, given) or law_of(node, given.bindings)
 
     @quiet

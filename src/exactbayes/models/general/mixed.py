@@ -48,26 +48,26 @@ class Mixed(Law):
 
     def __init__(self, outer: Outer, conditional: Conditional) -> None:
         self.outer, self.conditional, self.rules = outer, conditional, outer.rules
-        self.laws = [conditional(rule.values) for rule in self.rules]
-        self.is_discrete, self.has_atoms = self.laws[0].is_discrete, self.laws[0].has_atoms
+        self.on_nodes = [conditional(rule.values) for rule in self.rules]
+        self.is_discrete, self.has_atoms = self.on_nodes[0].is_discrete, self.on_nodes[0].has_atoms
         self.is_sampled = outer.method == "quasi-Monte Carlo"
 
     @property
     def method(self) -> Method:
-        return least_exact(self.outer.method, self.laws[0].method)
+        return least_exact(self.outer.method, self.on_nodes[0].method)
 
     @cached_property
     def error(self) -> float:
         floor = 1e-9 if len(self.outer.names) == 1 else 3e-7
-        return max(2 * self.outer.error, floor) + float(np.max(self.laws[0].error))
+        return max(2 * self.outer.error, floor) + float(np.max(self.on_nodes[0].error))
 
     @property
     def atoms(self) -> Floats:
-        return self.laws[0].atoms
+        return self.on_nodes[0].atoms
 
     @property
     def breaks(self) -> tuple[Numbers, ...]:
-        return tuple(np.ravel(point)[0] for point in self.laws[0].breaks if np.ptp(point) == 0)
+        return tuple(np.ravel(point)[0] for point in self.on_nodes[0].breaks if np.ptp(point) == 0)
 
     def _bounds(self) -> Pair:
         return self._ends
@@ -75,7 +75,7 @@ class Mixed(Law):
     @cached_property
     def _ends(self) -> Pair:
         """An end that moves with the outer parameters may pass the last node."""
-        lows, highs = self.laws[0].support()
+        lows, highs = self.on_nodes[0].support()
         low, high = np.min(lows), np.max(highs)
         low = low if np.all(lows == low) else 0.0 if low >= 0 else -np.inf
         high = high if np.all(highs == high) else 0.0 if high <= 0 else np.inf
@@ -84,7 +84,7 @@ class Mixed(Law):
     @quiet
     def on_rule(self, which: int, curve: Curve, x: Floats) -> tuple[Floats, Floats]:
         """The log of the curve's average at each x, and the share of that which light nodes give."""
-        law, log_weights = self.laws[which], self.rules[which].log_weights
+        law, log_weights = self.on_nodes[which], self.rules[which].log_weights
         logs, light, step = np.empty(len(x)), np.empty(len(x)), max(1, _CELLS_AT_ONCE // len(log_weights))
         for start in range(0, len(x), step):
             terms = np.fmax(curve(law, x[start : start + step, None]) + log_weights, -np.inf)
@@ -139,7 +139,7 @@ class Mixed(Law):
     @quiet
     def bulk(self) -> tuple[float, float]:
         """A rough centre and width."""
-        weights, law = np.exp(self.rules[0].log_weights), self.laws[0]
+        weights, law = np.exp(self.rules[0].log_weights), self.on_nodes[0]
         quartiles = (
             law.rough_quartiles() if hasattr(law, "rough_quartiles") else law.ppf([[0.16], [0.5], [0.84]])
         )
@@ -148,7 +148,7 @@ class Mixed(Law):
         return float(centre), float(max((high - low) / 2, 1e-15 * abs(centre), 1e-300))
 
     def _nearest_atom(self, x: Numbers) -> Numbers:
-        is_whole = self.is_discrete and np.all(self.laws[0].median() % 1 == 0)
+        is_whole = self.is_discrete and np.all(self.on_nodes[0].median() % 1 == 0)
         return np.clip(np.rint(x), *self._ends) if is_whole else super()._nearest_atom(x)
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
@@ -165,11 +165,12 @@ class Mixed(Law):
     def _average(self, function: Callable[[Law], Any]) -> Numbers:
         """The mean of a quantity of the conditional law, which may diverge."""
         terms = [
-            np.exp(rule.log_weights) * function(law) for rule, law in zip(self.rules, self.laws, strict=True)
+            np.exp(rule.log_weights) * function(law)
+            for rule, law in zip(self.rules, self.on_nodes, strict=True)
         ]
         first, last, size = terms[0].sum(), terms[-1].sum(), np.abs(terms[0]).sum()
         light = np.abs(terms[0][self.rules[0].log_weights < _LOG_LIGHT]).sum()
-        is_settled = len(self.outer.names) == 1 and abs(first - last) + light <= self.error * size
+        is_settled = not self.is_sampled and abs(first - last) + light <= self.error * size
         if is_settled or not np.isfinite(first):
             return first
         return np.float64(self.outer.expect(lambda values: function(self.conditional(values))))
@@ -207,10 +208,10 @@ class _Unchecked(Law):
         return self.mixed._bounds()
 
     def _logpdf(self, x: Numbers) -> Numbers:
-        return self._sum(np.exp(self.mixed.laws[self.which]._logpdf(np.asarray(x)[..., None])))
+        return self._sum(np.exp(self.mixed.on_nodes[self.which]._logpdf(np.asarray(x)[..., None])))
 
     def _log_tails(self, x: Numbers) -> Pair:
-        lower, upper = self.mixed.laws[self.which]._log_tails(np.asarray(x)[..., None])
+        lower, upper = self.mixed.on_nodes[self.which]._log_tails(np.asarray(x)[..., None])
         return self._sum(np.exp(lower)), self._sum(np.exp(upper))
 
     def _sum(self, terms: Floats) -> Numbers:

@@ -5,15 +5,15 @@ comb, yet it still averages smooth functions accurately. Integration by parts tu
 coefficients of the score: if q_k are orthonormal under the density p, then (log p)' = -Σ E[q_k'] q_k.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import Chebyshev
+from numpy.polynomial import Chebyshev, chebyshev
 from scipy import special
 
 from exactbayes.arrays import Floats
-from exactbayes.errors import Error
 from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra.interpolation import Stretch
 from exactbayes.laws.law import Closed, Pair
@@ -39,16 +39,27 @@ _WORST_ERROR = 1e-3
 def mixture_over(outer: Outer, conditional: Conditional) -> Law:
     """The mixture, in the form that is accurate and quick for it."""
     mixed = Mixed(outer, conditional)
-    is_costly = isinstance(mixed.laws[0], EffectLaw)
+    is_costly = isinstance(mixed.on_nodes[0], EffectLaw)
     if mixed.has_atoms or (not is_costly and (mixed.is_sampled or len(mixed.rules) == 1)):
         return mixed
     (centre, width), (low, high) = mixed.bulk, mixed.support()
     probes = centre + width * _PROBES
     doubt = mixed.doubt(Law.logpdf, probes[(probes > low) & (probes < high)])[1]
-    if not is_costly and np.all(doubt <= mixed.error):
-        return mixed
-    smooth = Smoothed.of(mixed)
-    return smooth if smooth is not None else mixed
+    if np.all(doubt <= mixed.error):
+        return _StandIn(mixed, partial(_node_sum, mixed), 0.0) if is_costly else mixed
+    return _smoothed(mixed) or mixed
+
+
+def _node_sum(mixed: Mixed, x: Floats) -> Floats:
+    return mixed.on_rule(int(np.argmin([len(rule.log_weights) for rule in mixed.rules])), Law.logpdf, x)[0]
+
+
+def alone(law: Law) -> Law:
+    """The conditional law where there is nothing to mix over: it is a batch of one."""
+    law = law[..., 0] if law.shape[-1:] == (1,) else law
+    if not isinstance(law, EffectLaw):
+        return law
+    return DensityLaw(law.logpdf, Region.interval(*law.support()), hints=law.rough_quartiles().ravel())
 
 
 class _Warp:
@@ -129,41 +140,35 @@ class _LogDensity:
         return logs
 
 
-class Smoothed(DensityLaw):
-    """The moments, the draws and the far tails still come from the mixture itself."""
+def _smoothed(source: Mixed) -> Law | None:
+    """None if no degree gives a fit that the degree before and the other rule confirm."""
+    warp = _Warp(*source.support(), *source.bulk)
+    measures = []
+    for law, rule in zip(source.on_nodes, source.rules, strict=True):
+        x, weights = _weighted_points(law, rule.log_weights)
+        v = np.tanh(warp.place(x)[0] / _SQUASH)
+        kept = (weights > 0) & (np.abs(v) <= 1)
+        measures.append(_binned(v[kept], weights[kept]))
+    ends, trusted = (_between_tails(*measures[0], tail) for tail in (_LIGHTEST_FITTED, _LIGHTEST_TRUSTED))
+    places = np.tanh((ends.mean() + np.ptp(ends) / 2 * chebyshev.chebpts1(160)) / _SQUASH)
+    fits = [[_series(score, ends) for score in _scores(*measure, places)] for measure in measures]
+    logs = np.array([[fit.integ(lbnd=0.0)(np.linspace(*trusted, 60)) for fit in each] for each in fits])
+    errors = np.abs(np.diff(logs[0], axis=0)).max(axis=1) + np.abs(logs[0] - logs[-1]).max(axis=1)[1:]
+    best = int(np.argmin(np.nan_to_num(errors, nan=np.inf)))
+    if not errors[best] <= max(_WORST_ERROR, 30 * source.error * source.is_sampled):
+        return None
+    return _StandIn(source, _LogDensity(warp, fits[0][best + 1]), float(errors[best]))
 
-    def __init__(self, source: Mixed, log_density: _LogDensity, error: float) -> None:
+
+class _StandIn(DensityLaw):
+    """A mixture with a density that is quick to integrate. Its moments and far tails still come from the mixture."""
+
+    def __init__(self, source: Mixed, log_density: Callable[[Floats], Floats], error: float) -> None:
         centre, width = source.bulk
-        super().__init__(log_density, Region.interval(*source.support()), hints=centre + width * _PROBES)
-        self.source, self.fit_error = source, error
-
-    @staticmethod
-    def of(source: Mixed) -> "Smoothed | None":
-        """None if no degree gives a fit that the next degree and the other rule confirm."""
-        warp = _Warp(*source.support(), *source.bulk)
-        measures = []
-        for law, rule in zip(source.laws, source.rules, strict=True):
-            x, weights = _weighted_points(law, rule.log_weights)
-            v = np.tanh(warp.place(x)[0] / _SQUASH)
-            measures.append(_binned(v[(kept := (weights > 0) & (np.abs(v) <= 1))], weights[kept]))
-        ends, trusted = (_between_tails(*measures[0], tail) for tail in (_LIGHTEST_FITTED, _LIGHTEST_TRUSTED))
-        u, checks = (
-            ends.mean() + np.ptp(ends) / 2 * np.polynomial.chebyshev.chebpts1(160),
-            np.linspace(*trusted, 60),
+        super().__init__(
+            log_density, Region.interval(*source.support()), hints=centre + width * _PROBES, error=1e-8
         )
-        fits = [
-            [_series(score, ends) for score in _scores(*measure, np.tanh(u / _SQUASH))]
-            for measure in measures
-        ]
-        logs = np.array([[fit.integ(lbnd=0.0)(checks) for fit in each] for each in fits])
-        errors = np.abs(np.diff(logs[0], axis=0)).max(axis=1) + np.abs(logs[0] - logs[-1]).max(axis=1)[1:]
-        best = int(np.argmin(np.nan_to_num(errors, nan=np.inf)))
-        if not errors[best] <= max(_WORST_ERROR, 30 * source.error * source.is_sampled):
-            return None
-        try:
-            return Smoothed(source, _LogDensity(warp, fits[0][best + 1]), float(errors[best]))
-        except Error:
-            return None
+        self.source, self.fit_error = source, error
 
     @property
     def method(self) -> Method:
@@ -175,7 +180,7 @@ class Smoothed(DensityLaw):
 
     def _log_tails(self, x: Numbers) -> Pair:
         lower, upper = super()._log_tails(x)
-        is_far = np.minimum(lower, upper) < np.log(_LIGHTEST_TRUSTED)
+        is_far = np.minimum(lower, upper) < np.log(_LIGHTEST_TRUSTED if self.fit_error else _LIGHTEST_FITTED)
         if np.size(x) > 2:
             return lower, upper
         return patch(lower, is_far, self.source.logcdf, x), patch(upper, is_far, self.source.logsf, x)
@@ -198,4 +203,4 @@ def _between_tails(v: Floats, weights: Floats, tail: float) -> Floats:
 
 
 def _series(at_nodes: Any, ends: Floats) -> Chebyshev:
-    return Chebyshev(np.polynomial.chebyshev.chebinterpolate(lambda _: at_nodes, len(at_nodes) - 1), ends)
+    return Chebyshev(chebyshev.chebinterpolate(lambda _: at_nodes, len(at_nodes) - 1), ends)

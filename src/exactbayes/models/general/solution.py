@@ -14,8 +14,8 @@ from exactbayes.laws.algebra import law_of
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.lifted import Conditional, Lifted
 from exactbayes.models.general.outer import Counted
-from exactbayes.models.general.smoothing import mixture_over
-from exactbayes.notation import Name, Node, evaluate, has_draw, is_arithmetic, names, substitute, walk
+from exactbayes.models.general.smoothing import alone, mixture_over
+from exactbayes.notation import Name, Node, evaluate, is_arithmetic, names, substitute, walk
 from exactbayes.numerics.logs import log1mexp, log_sum_exp
 from exactbayes.results import Method, least_exact
 
@@ -119,7 +119,7 @@ class Solution:
             return block.outer.marginal(node.id)
         conditional = Conditional(block, node, self.constants)
         if block.outer is None:
-            return _single(conditional.simple({}))
+            return (simple := conditional.simple({})) and alone(simple)
         is_simple = conditional.simple(block.typical(2)) is not None
         return mixture_over(block.outer, conditional) if is_simple else None
 
@@ -154,11 +154,15 @@ class Solution:
     def _jointly(self, blocks: Sequence[Block], node: Node) -> Law:
         first = blocks[0]
         if len(blocks) == 1 and first.outer is None and not (is_arithmetic(node) and len(names(node)) > 2):
-            return _single(Conditional(first, node, self.constants)({}))
+            return alone(Conditional(first, node, self.constants)({}))
         lifted = Lifted(blocks, [node], self.constants)
-        if has_draw(node):
+        if self._is_random(node):
             return mixture_over(lifted.space, partial(lifted.law, node))
         return lifted.space.law_of(partial(lifted.value, node))
+
+    def _is_random(self, node: Node) -> bool:
+        """Whether it still has a law when every parameter has a value."""
+        return not is_arithmetic(node) or not self.constants.keys().isdisjoint(names(node))
 
     def log_prob(self, event: AnyEvent) -> Weight:
         event = mapped(event, partial(substitute, replacements=self.known))
@@ -172,7 +176,7 @@ class Solution:
         if (cases := self._split(parts)) is not None:
             weights = [each.log_prob(event) for each in cases.members]
             return _combined(log_sum_exp(cases.log_weights + [each.log for each in weights]), weights)
-        if any(map(has_draw, nodes)):
+        if any(map(self._is_random, nodes)):
             raise Error(f"The probability of {event} is not known here. Ask about one expression at a time.")
         lifted = Lifted([part for part in parts if isinstance(part, Block)], nodes, self.constants)
         return Weight(*lifted.space.log_prob(partial(lifted.margin, event)), lifted.space.method)
@@ -205,11 +209,6 @@ def mapped(event: AnyEvent, change: Callable[[Node], Node]) -> AnyEvent:
     if isinstance(event, Event):
         return Event(change(event.expression), event.region)
     return replace(event, parts=tuple(mapped(part, change) for part in event.parts))
-
-
-def _single(law: Law | None) -> Law | None:
-    """Without outer parameters there is one point, and so a batch of one."""
-    return law[..., 0] if law is not None and law.shape[-1:] == (1,) else law
 
 
 def _mixture(log_weights: Floats, members: Sequence[Law]) -> Law:
