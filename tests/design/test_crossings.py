@@ -54,7 +54,7 @@ def test_walking_finds_what_the_whole_grid_has(shape):
         evaluations.append(len(y))
         return f(x[rows], y)[None]
 
-    grid = np.rint(np.linspace(0, 200, 17))
+    grid = np.union1d(np.rint(np.linspace(0, 200, 17)), [1, 199])
     found = walk(margins, np.zeros(250, int), x, lambda rows: np.tile(grid, (len(rows), 1)), counts=True)
     row, left = np.nonzero(np.diff(f(x[:, None], np.arange(201.0)) > 0))
     assert (found.row.tolist(), found.at.tolist()) == (row.tolist(), (left + 0.5).tolist())

@@ -137,7 +137,7 @@ def test_two_normal_arms_with_unequal_priors():
     assert design.power(n, {"a": 1.2, "b": 1.6}).reject == close(
         stats.norm.sf(needed, mean, np.sqrt(variance))
     )
-    assert design.size(n).value == 1
+    assert design.size(n).value == close(1)
 
 
 def test_two_normal_arms_that_do_not_reduce_to_a_difference():

@@ -112,7 +112,7 @@ def test_a_sequential_assurance():
         ("t ~ invariant; x ~ t*Exp(1)", "sum(x)", 1, 1),
         ("t ~ invariant; x ~ N(0, t/2)", "sum(x^2)", 0.5, 1),
         ("t ~ invariant; x ~ t*Ga(0.3)", "sum(x)", 0.3, 1),
-        ("t ~ invariant; x ~ Beta(1/t, 1)", "sum(log(x))", 1, -1),
+        ("t ~ 1/Ga(1); x ~ Beta(1/t, 1)", "sum(log(x))", 1, -1),
     ],
 )
 def test_three_looks_at_a_gamma_sum(text, statistic, shape, sign):

@@ -85,6 +85,8 @@ def scan_grid(
     if counts:
         grid = np.clip(np.rint(grid), np.maximum(low, -1e15), np.minimum(high, 1e15))
         ends = np.where(np.isfinite(low), low, grid[:, :1]), np.where(np.isfinite(high), high, grid[:, -1:])
-        return np.hstack([ends[0], grid, ends[1]])
+        # A turn shows only between two neighbours, so each end needs one close by.
+        inner = np.clip(np.hstack([ends[0] + 1, grid, ends[1] - 1]), *ends)
+        return np.sort(np.hstack([ends[0], inner, ends[1]]), axis=1)
     inset = [1e-13 * np.abs(np.where(np.isfinite(end), end, 0)) + 1e-300 for end in (low, high)]
     return np.clip(grid, low + inset[0], high - inset[1])

@@ -145,7 +145,7 @@ class Brackets:
             raise Error(
                 "The rule has no value next to its own boundary. Check that its summaries exist there."
             )
-        return roots
+        return np.where(np.abs(roots) < _TOLERANCE * (self.high - self.low) / 10, 0.0, roots)
 
     def _interpolated(self, value: Callable[[Floats, Indices], Floats]) -> Floats:
         """Roots of smooth margins in two calls: one to interpolate the inverse, one to prove the result."""

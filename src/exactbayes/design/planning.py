@@ -128,10 +128,10 @@ class Sizing:
 def _out_of_reach(search: Search, outcome: str) -> Error:
     best = int(search.power.argmax())
     most, last = search.power[best], search.power[-1]
-    if last < most * (1 - 1e-3):
+    if last > search.power[np.searchsorted(search.n, search.largest / 3, side="right") - 1] + 2e-3:
+        where = f"at n = {search.n[best]:.0f}; the chance is still rising at the limit, so raise max_n="
+    elif last < most * (1 - 1e-3):
         where = f"at n = {search.n[best]:.0f}; more data lower it"
-    elif len(search.n) > 1 and last - search.power[-2] > 2e-3:
-        where = "at that n, where it is still rising: raise max_n="
     else:
         where = "however large n is"
     return Error(

@@ -61,7 +61,8 @@ def supremum(engine: Engine, given: Truths, purpose: str) -> Supremum:
     offset = sum(
         np.abs(np.searchsorted(axes[name], points[name][tied]) - len(axes[name]) / 2) for name in axes
     )
-    best = tied[np.argmin(offset)]
+    on_lines = sum(np.isin(points[name][tied], engine.study.plan.thresholds[name]) for name in axes)
+    best = tied[np.lexsort((offset, -np.asarray(on_lines)))[0]]
     return Supremum(
         float(values[best]), {name: float(points[name][best]) for name in axes}, combined(values, found)
     )

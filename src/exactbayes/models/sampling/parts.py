@@ -1,6 +1,7 @@
 """The scalars that sum up a variable's rows: how each is found from rows, and how it is handed to the posterior."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -10,7 +11,7 @@ from exactbayes.inference import Statistic
 from exactbayes.inference.sampling import POOLS
 from exactbayes.models.binding import Batch, Sums, edge_sides
 from exactbayes.models.graph import Observed
-from exactbayes.models.symbolic import ONE, Expr, evaluate, span_of, text_of
+from exactbayes.models.symbolic import ONE, Expr, Quantity, absolute, constant, evaluate, span_of, text_of
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,15 @@ class Part:
         if self.kind == "scatter":
             first, second = (f"({each} - mean({each}))" for each in (text, text_of(self.other)))
             return Statistic(f"sum({first}^2)" if first == second else f"sum({first}*{second})", group=group)
-        counts = self.function == variable.symbol and variable.symbol in variable.density.whole
+        counts = _is_whole(self.function, variable)
         return Statistic(f"{self.kind}({text})", counts, self.kind, group)
 
-    def bounds(self, n: Real) -> tuple[Real, Real]:
+    def bounds(self, variable: Observed, n: Real) -> tuple[Real, Real]:
         if self.kind == "scatter":
             return (0.0 if self.function == self.other else -np.inf), np.inf
-        low, high = span_of(self.function)
+        x, density = variable.symbol, variable.density
+        span = max(x.span[0], span_of(density.low)[0]), min(x.span[1], span_of(density.high)[1])
+        low, high = span_of(self.function.xreplace({x: Quantity(x.name, span)}))
         return (low * n, high * n) if self.kind == "sum" else (low, high)
 
     def of_rows(self, rows: dict[str, Floats], shape: tuple[int, ...]) -> Floats:
@@ -61,6 +64,7 @@ class Part:
         known[(self.function, self.other) if self.kind == "scatter" else self.function] = value
 
 
+@lru_cache(maxsize=64)
 def known_centre(variable: Observed) -> tuple[Expr, float] | None:
     """If the likelihood is a square about a known centre: the function that is squared, and the centre."""
     split = variable.likelihood().split
@@ -73,18 +77,57 @@ def known_centre(variable: Observed) -> tuple[Expr, float] | None:
     return None if centre.free_symbols or elsewhere else (function, float(centre))
 
 
+@lru_cache(maxsize=64)
+def known_middle(variable: Observed) -> float | None:
+    """If both ends of the support move with the parameters, but stay as far from a known point: that point."""
+    if len(edge_sides(variable)) < 2:
+        return None
+    middle = (variable.density.low + variable.density.high) / 2
+    return None if middle.free_symbols else float(middle)
+
+
+def _is_whole(function: Expr, variable: Observed) -> bool:
+    return any((function - each).is_Integer for each in variable.density.whole)
+
+
 def sufficient_parts(variable: Observed) -> list[Part]:
-    split = variable.likelihood().split
+    """As few as will do, and in whole numbers where the data lie on a lattice."""
+    split, x = variable.likelihood().split, variable.symbol
     assert split is not None
-    extremes = [Part("max" if side else "min", variable.symbol) for side in edge_sides(variable)]
+    extremes = [Part("max" if side else "min", x) for side in edge_sides(variable)]
+    if (middle := known_middle(variable)) is not None:
+        extremes = [Part("max", absolute(x - constant(middle)))]
     if centred := known_centre(variable):
         function, centre = centred
-        return [Part("sum", (function - centre) ** 2), *extremes]
+        return [Part("sum", (function - constant(centre)) ** 2), *extremes]
+    sums = split.statistics
+    if sums == (x,) and not split.spreads and not _is_whole(x, variable):
+        steps = [
+            each for each in variable.density.whole if each.free_symbols == {x} and each.diff(x).is_number
+        ]
+        sums = tuple(steps[:1]) or sums
     return [
-        *(Part("sum", each) for each in split.statistics),
+        *(Part("sum", each) for each in sums),
         *(Part("scatter", *pair) for pair in split.spreads),
         *extremes,
     ]
+
+
+def sums_of(variable: Observed, parts: list[Part], n: Real, values: list[Floats]) -> Sums:
+    """The sums that the likelihood asks for, of some rows that have these parts."""
+    sums, x = Sums(n), variable.symbol
+    for part, value in zip(parts, values, strict=True):
+        part.record(sums, value)
+    if (middle := known_middle(variable)) is not None:
+        farthest = sums.maxima[absolute(x - constant(middle))]
+        sums.minima.setdefault(x, middle - farthest)
+        sums.maxima.setdefault(x, middle + farthest)
+    if centred := known_centre(variable):
+        # Any mean will do for the posterior, if the scatter about it makes up the same sum of squares.
+        function, centre = centred
+        offset = sums.totals.setdefault(function, n * centre) - n * centre
+        sums.scatter.setdefault((function, function), np.maximum(values[0] - offset**2 / n, 0))
+    return sums
 
 
 def pooled(

@@ -16,7 +16,7 @@ from exactbayes.laws.algebra import law_of
 from exactbayes.models.binding import Batch, Data, Sums
 from exactbayes.models.conjugate import ConjugatePosterior, closed_form
 from exactbayes.models.graph import Observed
-from exactbayes.models.sampling.parts import Part, known_centre, pooled, sufficient_parts
+from exactbayes.models.sampling.parts import Part, pooled, sufficient_parts, sums_of
 from exactbayes.models.sampling.rows import VALUES_AT_ONCE, ModelSampling, require_planned_covariates
 from exactbayes.models.symbolic import ONE, evaluate, to_node, to_sympy
 from exactbayes.notation import Call, Copies, Name, Node, names, substitute
@@ -37,7 +37,6 @@ class SummedSampling(ModelSampling):
         super().__init__(model)
         self.parts, self.is_literal = parts, is_literal
         self.variables = list(self.graph.observed.values())
-        self.centres = [known_centre(variable) for variable in self.variables]
         self.statistics = tuple(
             part.statistic(variable, group)
             for group, variable in enumerate(self.variables)
@@ -53,14 +52,17 @@ class SummedSampling(ModelSampling):
 
     def _reach(self, variable: Observed, part: Part) -> tuple[float, float]:
         """The range of an extreme. Where a parameter bounds the data, its prior bounds that in turn."""
-        low, high = map(float, part.bounds(1.0))
+        low, high = map(float, part.bounds(variable, 1.0))
         end = variable.density.high if part.kind == "max" else variable.density.low
-        if part.function != variable.symbol or len(end.free_symbols) != 1:
+        if part.function.free_symbols != {variable.symbol} or len(end.free_symbols) != 1:
             return low, high
         (symbol,) = end.free_symbols
         if symbol.name not in self.ranges or (prior := self.model.prior_of(symbol.name)) is None:
             return low, high
-        ends = evaluate(end, {symbol.name: np.array(prior.support(), dtype=float)})
+        ends = evaluate(
+            part.function.xreplace({variable.symbol: end}),
+            {symbol.name: np.array(prior.support(), dtype=float)},
+        )
         return (low, min(high, ends.max())) if part.kind == "max" else (max(low, ends.min()), high)
 
     def _by_group(self, values: Sequence[Any]) -> Iterator[tuple[Observed, list[Part], list[Any]]]:
@@ -69,20 +71,8 @@ class SummedSampling(ModelSampling):
             yield variable, parts, list(islice(remaining, len(parts)))
 
     def _data(self, sizes: Sizes, values: Sequence[Floats]) -> Data:
-        batches = []
-        for (variable, parts, own), n, centred in zip(
-            self._by_group(values), sizes, self.centres, strict=True
-        ):
-            sums = Sums(n)
-            for part, value in zip(parts, own, strict=True):
-                part.record(sums, value)
-            if centred:
-                # Any mean will do for the posterior, if the scatter about it makes up the same sum of squares.
-                function, centre = centred
-                offset = sums.totals.setdefault(function, n * centre) - n * centre
-                sums.scatter.setdefault((function, function), np.maximum(own[0] - offset**2 / n, 0))
-            batches.append(Batch(variable, sums))
-        return Data(tuple(batches))
+        groups = zip(self._by_group(values), sizes, strict=True)
+        return Data(tuple(Batch(each, sums_of(each, parts, n, own)) for (each, parts, own), n in groups))
 
     def posterior(self, sizes: Sizes, values: Sequence[Floats]) -> Posterior:
         return self.model.posterior_of(self._data(sizes, values))
@@ -103,7 +93,7 @@ class SummedSampling(ModelSampling):
 
     def bounds(self, sizes: Sizes) -> Sequence[tuple[Real, Real]]:
         return [
-            self._reach(variable, part) if part.kind in ("max", "min") else part.bounds(n)
+            self._reach(variable, part) if part.kind in ("max", "min") else part.bounds(variable, n)
             for variable, parts, n in zip(self.variables, self.parts, sizes, strict=True)
             for part in parts
         ]
