@@ -92,13 +92,14 @@ class Arms:
 
 
 class ABExperiment(Experiment):
-    def __init__(self, outcomes: Outcomes) -> None:
+    def __init__(self, outcomes: Outcomes, labels: Sequence[str]) -> None:
+        self.outcomes, self.labels = outcomes, labels
         self.parameters = LETTERS[: outcomes.arms]
         priors = outcomes.prior_laws()
         self.priors = priors and Arms(priors, outcomes)
 
     def prior_of(self, parameter: str) -> Law | None:
-        return self.priors.laws[parameter] if self.priors else None
+        return self.priors.laws.get(parameter) if self.priors else None
 
     def require_free(self, parameter: str) -> None:
         raise Error(
@@ -118,11 +119,13 @@ class ABTest(Posterior):
         labels: What the data call each arm.
     """
 
+    experiment: ABExperiment
+
     def __init__(
         self, outcomes: Outcomes, labels: Sequence[str], data: Sequence[DataUsed], keys: Mapping[str, Any]
     ) -> None:
         self.outcomes, self.labels, self.data, self.keys = outcomes, tuple(labels), data, keys
-        self.experiment = ABExperiment(outcomes)
+        self.experiment = ABExperiment(outcomes, labels)
         self._arms = Arms(outcomes.posteriors(), outcomes)
 
     @property

@@ -101,7 +101,7 @@ def _of_totals(table: Table, given: dict[str, Any], group: str, levels: Any, by:
     for place, each in enumerate(columns):
         samples.rows.require(_stacked(samples, "minimum", place) >= 0, "{} cannot be negative.", each.id)
     summaries = {role: _stacked(samples, "total", place) for place, role in enumerate(given)}
-    return ArmData(summaries, samples.names, samples.rows, samples.used)
+    return ArmData(summaries, samples.levels, samples.rows, samples.used)
 
 
 def _of_amounts(table: Table, value: Name, kind: str, group: str, levels: Any, by: By) -> ArmData:
@@ -115,7 +115,7 @@ def _of_amounts(table: Table, value: Name, kind: str, group: str, levels: Any, b
         sds = np.sqrt(_stacked(samples, "squares") / np.maximum(n - 1, 1))
         return ArmData(
             {"means": _stacked(samples, "mean"), "sds": sds, "n": n},
-            samples.names,
+            samples.levels,
             samples.rows,
             samples.used,
         )
@@ -129,7 +129,7 @@ def _of_amounts(table: Table, value: Name, kind: str, group: str, levels: Any, b
         summaries = {"counts": total, "exposure": n}
     else:
         summaries = {"successes": _stacked(samples, "total", 1).round(), "trials": n, "revenue": total}
-    return ArmData(summaries, samples.names, samples.rows, samples.used)
+    return ArmData(summaries, samples.levels, samples.rows, samples.used)
 
 
 def _of_labels(

@@ -94,5 +94,10 @@ def refuse_given(reason: str, **options: Any) -> None:
         raise Error(f"{' and '.join(given)} cannot be used {reason}.")
 
 
+def whole(count: Real) -> Any:
+    """Counts as integers, for a report."""
+    return count.astype(np.int64) if isinstance(count, np.ndarray) else int(count)
+
+
 def _shown(value: Any) -> str:
     return str(value) if isinstance(value, str) else f"{value:.15g}"

@@ -14,7 +14,7 @@ from exactbayes.laws import Affine, BetaPower, Law, Region, Uniform
 from exactbayes.numerics.logs import quiet
 from exactbayes.numerics.special import log_beta
 from exactbayes.procedures import samples as read
-from exactbayes.procedures.checks import BY_POSITION, refuse_given, require_broadcast
+from exactbayes.procedures.checks import BY_POSITION, refuse_given, require_broadcast, whole
 from exactbayes.procedures.fitted import Context
 from exactbayes.procedures.history import History
 from exactbayes.procedures.likelihood import ROUNDING, TWICE_FISHER_Z, Likelihood
@@ -188,7 +188,7 @@ def observe_r(
         require_broadcast(r=r, n=n)
         rows.require(abs(r) <= 1, "A correlation lies between -1 and 1, but r = {}.", r)
         rows.require(abs(r) < 1, "r = {}: " + _PERFECT, r)
-        used = (DataUsed("pairs", plain(np.asarray(n, int)), source=source),)
+        used = (DataUsed("pairs", whole(n), source=source),)
         return RLikelihood(r, n), Context("the correlation", used, rows.labels)
     if x is None or y is None:
         raise Error(

@@ -43,6 +43,10 @@ class Link:
             log, coordinate = log + step.log_slope(coordinate), step.forward(coordinate)
         return log
 
+    def accepts(self, law: Law) -> bool:
+        low, high = law.support()
+        return bool(self.value(-np.inf) <= low and high <= self.value(np.inf))
+
     def inward(self, law: Law) -> Law:
         return reduce(Law.map, self.there, law)
 

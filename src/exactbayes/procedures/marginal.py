@@ -11,7 +11,7 @@ from exactbayes.laws import Law, Mixture, Region, Truncated
 from exactbayes.numerics.batched import log_integrals
 from exactbayes.numerics.logs import log_sum_exp, quiet
 from exactbayes.numerics.peaks import locate
-from exactbayes.procedures.likelihood import ROUNDING, Likelihood, Link
+from exactbayes.procedures.likelihood import IDENTITY, ROUNDING, Likelihood, Link
 from exactbayes.procedures.window import Bump, log_window_integrals
 from exactbayes.results import least_exact
 
@@ -25,14 +25,16 @@ class Part(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def parts_of(prior: Law, region: Region) -> tuple[Part, ...]:
+def parts_of(prior: Law, region: Region, link: Link = IDENTITY) -> tuple[Part, ...]:
     """Mixtures and truncations taken apart, so that each part has one bump and keeps its closed forms."""
     if isinstance(prior, Mixture):
         pairs = zip(prior.log_weights, prior.laws, strict=True)
-        return tuple(part for log_weight, law in pairs for part in _scaled(parts_of(law, region), log_weight))
-    if isinstance(prior, Truncated):
+        return tuple(
+            part for log_weight, law in pairs for part in _scaled(parts_of(law, region, link), log_weight)
+        )
+    if isinstance(prior, Truncated) and link.accepts(prior.base):
         kept = region & Region.interval(prior.low, prior.high, prior.closed)
-        return _scaled(parts_of(prior.base, kept), -prior.log_mass)
+        return _scaled(parts_of(prior.base, kept, link), -prior.log_mass)
     return (Part(0.0, prior, region),) if prior.log_prob(region) > -np.inf else ()
 
 
@@ -43,7 +45,8 @@ def _scaled(parts: tuple[Part, ...], log_factor: float) -> tuple[Part, ...]:
 @quiet
 def log_marginal(likelihood: Likelihood, prior: Law, region: Region) -> Weight:
     """The log of the integral over the region. The prior is not renormalised."""
-    return total([weight for part in parts_of(prior, region) for weight in weights_of(likelihood, part)])
+    parts = parts_of(prior, region, likelihood.link)
+    return total([weight for part in parts for weight in weights_of(likelihood, part)])
 
 
 def total(weights: list[Weight]) -> Weight:

@@ -33,7 +33,8 @@ _AROUND = np.array([-4.0, -1.0, 0.0, 1.0, 4.0])
 @quiet
 def posterior_law(likelihood: Likelihood, prior: Law) -> Law:
     """Each part of the prior is updated by itself, and weighted by its marginal likelihood."""
-    pieces = [piece for part in parts_of(prior, Region.everything()) for piece in _pieces(likelihood, part)]
+    parts = parts_of(prior, Region.everything(), likelihood.link)
+    pieces = [piece for part in parts for piece in _pieces(likelihood, part)]
     if not pieces or np.any(np.max(np.broadcast_arrays(*(log for log, _ in pieces)), axis=0) == -np.inf):
         raise Error("The data are impossible under this prior, so there is no posterior. Widen the prior.")
     return pieces[0][1] if len(pieces) == 1 else Mixture(*zip(*pieces, strict=True))

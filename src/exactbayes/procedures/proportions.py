@@ -14,7 +14,7 @@ from exactbayes.inference import Sampling
 from exactbayes.laws import BetaBinomial, BetaPower, Law, Region, Uniform
 from exactbayes.notation import Node, Number, parse_expression
 from exactbayes.numerics.special import log_beta_binomial_mass, log_binomial_mass
-from exactbayes.procedures.checks import BY_POSITION, Rows, refuse_given, require_broadcast
+from exactbayes.procedures.checks import BY_POSITION, Rows, refuse_given, require_broadcast, whole
 from exactbayes.procedures.fitted import Context
 from exactbayes.procedures.history import History, history_of_table
 from exactbayes.procedures.likelihood import LOGIT, ROUNDING, Likelihood
@@ -72,7 +72,7 @@ class BinomialLikelihood(Likelihood):
         return {"sum(x)": self.successes, "mean(x)": self.successes / self.trials}.get(str(statistic))
 
     def statistics(self) -> dict[str, Any]:
-        return {"successes": np.asarray(self.successes, int), "proportion": self.successes / self.trials}
+        return {"successes": whole(self.successes), "proportion": self.successes / self.trials}
 
     def steps(self) -> list[Step]:
         k, n = f"{self.successes:.15g}", f"{self.trials:.15g}"
@@ -185,7 +185,7 @@ def observe_successes(
         rows, matrices = gathered(rows, list(np.broadcast_arrays(k, n)), [0.0, 0.0])
         k, n = (matrix.sum(axis=1) for matrix in matrices)
     rows.require(n > 0, "Too few rows: there are no trials.")
-    used = (DataUsed("trials", plain(np.asarray(n, int)), source=source),)
+    used = (DataUsed("trials", whole(n), source=source),)
     return BinomialLikelihood(k, n), Context(_MEANING, used, rows.labels)
 
 

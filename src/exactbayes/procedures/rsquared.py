@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.arrays import Floats, Real, plain
+from exactbayes.arrays import Floats, Real
 from exactbayes.inference import Weight
 from exactbayes.laws import GammaPower, Law, Region
 from exactbayes.numerics.logs import log1pexp
-from exactbayes.procedures.checks import BY_POSITION, refuse_given, require_broadcast
+from exactbayes.procedures.checks import BY_POSITION, refuse_given, require_broadcast, whole
 from exactbayes.procedures.fitted import Context
 from exactbayes.procedures.gprior import DEFAULT_R2_SCALE, r2_log_bf
 from exactbayes.procedures.likelihood import LOG, ROUNDING, Likelihood
@@ -67,14 +67,15 @@ class R2Likelihood(Likelihood):
         )
 
     def statistics(self) -> dict[str, Any]:
-        return {"r2": self.r2, "predictors": plain(np.asarray(self.p, int))}
+        return {"r2": self.r2, "predictors": whole(self.p)}
 
     def steps(self) -> list[Step]:
         return [
             Step(
                 "Likelihood: only R² is left",
                 "The intercept and the variance have invariant priors, and the slopes a normal prior with n*g times\n"
-                f"the covariance of their estimates. With R² = {self.r2:.6g}, n = {self.n:.15g} and p = {self.p:.15g},\n"
+                f"the covariance of their estimates. With R² = {self.r2:.6g}, n = {self.n:.15g} "
+                f"and p = {self.p:.15g},\n"
                 "L(g) = (1 + n*g)^((n-p-1)/2) * (1 + n*g*(1 - R²))^(-(n-1)/2).",
                 r"L(g) = (1 + ng)^{(n-p-1)/2} \left(1 + ng(1 - R^2)\right)^{-(n-1)/2}",
             )
@@ -154,8 +155,6 @@ def r2_test(
     rows.require(n >= p + 2, "Too few rows: {} predictors need at least {}, but n = {}.", p, p + 2, n)
     experiment = cached(_experiment, prior, scale)
     hypotheses = experiment.hypotheses(null, alternative, prior_p0, null_prior, alternative_prior)
-    used = (DataUsed("rows", plain(np.asarray(n, int)), source=source),)
-    context = Context(
-        "the variance of the standardised slopes, which are all zero if it is", used, rows.labels
-    )
+    used = (DataUsed("rows", whole(n), source=source),)
+    context = Context("the variance of the standardised slopes", used, rows.labels)
     return StandardTest.of(experiment.posterior(R2Likelihood(r2, n, p), context), hypotheses)

@@ -123,18 +123,20 @@ def from_groups(
     if not by:
         history = history_of_table(table, [nodes], every.n.sum() + every.dropped, group, names)
         moments = tuple(every[int(np.argmax(factor.codes == code))] for code in chosen)
-        return Samples(names, moments, table.name, unplaced=unplaced, history=history, levels=names)
+        return Samples(
+            _titled(names, group), moments, table.name, unplaced=unplaced, history=history, levels=names
+        )
     every = every[np.isin(factor.codes, chosen)]
     cells, examples = cross([every.groups[name] for name in by])
     rows = Rows({name: every.groups[name].take(examples) for name in by})
     levels_left, codes = every.groups[group].levels, every.groups[group].codes
     positions = np.full((len(levels_left), len(examples)), -1)
     positions[codes, cells] = np.arange(len(cells))
-    for level, position in zip(levels_left, positions, strict=True):
-        rows.require(position >= 0, "Too few rows: none has {} = {}.", group, level)
+    absent = np.array(levels_left)[positions.argmin(axis=0)]
+    rows.require(positions.min(axis=0) >= 0, "Too few rows: none has {} = {}.", group, absent)
     bare = replace(every, groups={})
     moments = tuple(bare[positions[levels_left.index(name)]] for name in names)
-    return Samples(names, moments, table.name, rows, unplaced, levels=names)
+    return Samples(_titled(names, group), moments, table.name, rows, unplaced, levels=names)
 
 
 def from_subjects(table: Table, value: Name, group: str, levels: Any, subject: str, by: By) -> Samples:
@@ -155,7 +157,7 @@ def from_subjects(table: Table, value: Name, group: str, levels: Any, subject: s
     pairs, examples = cross([cells.groups[name] for name in (*by, subject)])
     wide = np.full((len(factor.levels), len(examples)), np.nan)
     wide[factor.codes, pairs] = cells.total[:, 0]
-    name = " - ".join(names)
+    name = " - ".join(_titled(names, group))
     return replace(
         _of_pairs(wide[chosen[0]] - wide[chosen[1]], name, {c: cells.groups[c].take(examples) for c in by}),
         source=table.name,
@@ -166,6 +168,11 @@ def from_subjects(table: Table, value: Name, group: str, levels: Any, subject: s
 def _of_pairs(differences: Any, name: str, keys: dict[str, Factor]) -> Samples:
     table = open_table({name: differences, **{column: key.labels for column, key in keys.items()}})
     return from_columns(table, {name: [Name(name)]}, list(keys))
+
+
+def _titled(levels: Sequence[str], group: str) -> tuple[str, ...]:
+    """A level that is a number needs its column's name beside it."""
+    return tuple(level if level[:1].isalpha() else f"{group} {level}" for level in levels)
 
 
 def chosen_levels(present: Sequence[str], wanted: Any, group: str) -> list[int]:

@@ -43,14 +43,18 @@ class StandardExperiment(Experiment):
             )
 
     def __repr__(self) -> str:
-        return f"{self.title}, with {self.parameters[0]} ~ {self.prior_text}"
+        return f"{self.title}, with {self.prior_statement}"
+
+    @property
+    def prior_statement(self) -> str:
+        return f"{self.parameters[0]} ~ {self.prior_text}"
 
     @property
     def prior_text(self) -> str:
         return str(self.prior)
 
-    def prior_of(self, parameter: str) -> Law:
-        return self.prior
+    def prior_of(self, parameter: str) -> Law | None:
+        return self.prior if parameter in self.parameters else None
 
     def range_of(self, parameter: str) -> Region:
         return self.allowed

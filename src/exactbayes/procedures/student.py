@@ -18,6 +18,8 @@ from exactbayes.results import Step
 
 # Past this noncentrality its square would overflow, and the likelihood has long been nothing.
 _FARTHEST = 1e150
+# The same for the log of a ratio of variances.
+_WIDEST_S = 600.0
 
 
 def cauchy_scale(prior: Law) -> float | None:
@@ -180,7 +182,8 @@ class WelchLikelihood(Likelihood):
         flat = self.take(shape, np.arange(deltas.size)) if shape else self
 
         def log_f(s: Floats, rows: Any) -> Floats:
-            log, test = flat.take(deltas.shape, rows[:, None]).given(np.clip(s, -600, 600))
+            log, test = flat.take(deltas.shape, rows[:, None]).given(np.clip(s, -_WIDEST_S, _WIDEST_S))
+            log -= np.maximum(np.abs(s) - _WIDEST_S, 0) * (1 + np.abs(log))
             return log + (test.cauchy_mean(cauchy)[0] if cauchy else test.log(deltas[rows, None]))
 
         # A difference that delta does not explain is put down to the variance of one sample or of the other.

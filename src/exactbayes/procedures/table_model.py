@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.arrays import Floats, plain
+from exactbayes.arrays import Floats, Real, plain
 from exactbayes.errors import Error, suggest
-from exactbayes.inference import Event, Experiment, Hypotheses, Hypothesis, Weight
+from exactbayes.inference import AnyEvent, Event, Experiment, Hypotheses, Hypothesis, Weight
 from exactbayes.inference.hypotheses import log_odds_against
 from exactbayes.laws import BetaPower, Dirichlet, GammaRatioPower, Law, Log, Region
 from exactbayes.laws.algebra import law_of
 from exactbayes.notation import Node, free_names, parse_expression, unknown_name
-from exactbayes.numerics.logs import quiet
+from exactbayes.numerics.logs import LOG_HALF, quiet
+from exactbayes.numerics.mixed_tails import beta_race_log_tails
 from exactbayes.procedures.checks import BY_POSITION, refuse_given
 from exactbayes.procedures.fitted import Context, Fitted
 from exactbayes.procedures.independence import SAMPLING_PLANS, log_dependence, margin_concentrations
@@ -34,8 +35,17 @@ def _log_odds_ratio(shapes: Floats) -> Law:
     return law_of(parse_expression("x - y"), odds)
 
 
+def _sign_of(event: AnyEvent) -> int:
+    """1 or -1 if the event is only that the log odds ratio has that sign, and otherwise 0."""
+    if not isinstance(event, Event) or event.parameter != ODDS_RATIO or len(event.region.intervals) != 1:
+        return 0
+    return {(0.0, np.inf): 1, (-np.inf, 0.0): -1}.get(event.region.bounds, 0)
+
+
 class ContingencyModel(Experiment):
     """A table's shape, its sampling plan and the concentration of the Dirichlet prior on its cells."""
+
+    title = "Test of independence"
 
     def __init__(self, shape: tuple[int, int], plan: str, concentration: float) -> None:
         if plan not in SAMPLING_PLANS:
@@ -63,10 +73,21 @@ class ContingencyModel(Experiment):
     def prior(self) -> Law:
         return _log_odds_ratio(np.full((2, 2), self.concentration))
 
-    def prior_of(self, parameter: str) -> Law:
-        if parameter != ODDS_RATIO:
-            raise Error(f"Hypotheses here are about independence, or in a 2 × 2 table about {ODDS_RATIO}.")
-        return self.prior
+    @property
+    def prior_statement(self) -> str:
+        return (
+            f"Dirichlet on the cells with concentration {self.concentration:.6g}; {SAMPLING_PLANS[self.plan]}"
+        )
+
+    def prior_of(self, parameter: str) -> Law | None:
+        return self.prior if parameter == ODDS_RATIO else None
+
+    def log_prior_mass(self, event: AnyEvent) -> float:
+        if event.parameter != ODDS_RATIO:
+            raise Error(
+                f"Hypotheses about a table are on {ODDS_RATIO}, such as {ODDS_RATIO} > 0, not {event}."
+            )
+        return LOG_HALF if _sign_of(event) else super().log_prior_mass(event)
 
     def hypotheses(
         self,
@@ -95,7 +116,7 @@ class ContingencyModel(Experiment):
         return found
 
 
-_INDEPENDENT, _ASSOCIATED = Hypothesis("rows and columns are independent"), Hypothesis("they are associated")
+_INDEPENDENT, _ASSOCIATED = Hypothesis("independence"), Hypothesis("association")
 contingency_model = lru_cache(maxsize=128)(ContingencyModel)
 
 
@@ -110,7 +131,7 @@ class ContingencyPosterior(Fitted):
     """
 
     experiment: ContingencyModel
-    title = "Test of independence"
+    title = ContingencyModel.title
 
     def __init__(
         self,
@@ -125,8 +146,7 @@ class ContingencyPosterior(Fitted):
 
     @property
     def prior_text(self) -> str:
-        model = self.experiment
-        return f"Dirichlet on the cells with concentration {model.concentration:.6g}; {SAMPLING_PLANS[model.plan]}"
+        return self.experiment.prior_statement
 
     @property
     @quiet
@@ -176,6 +196,13 @@ class ContingencyPosterior(Fitted):
         laws = (BetaPower(self._shapes[..., i, j], (totals - self._shapes)[..., i, j]) for i, j in places)
         return law_of(expression, dict(zip(wanted, laws, strict=True)))
 
+    def log_prob_of(self, event: AnyEvent) -> Real:
+        if self._within is not None or not self.has_effect or not (sign := _sign_of(event)):
+            return super().log_prob_of(event)
+        shapes = np.moveaxis(self._shapes.reshape(*self._shapes.shape[:-2], 4), -1, 0)
+        log_prob: Real = beta_race_log_tails(*shapes)[sign > 0]
+        return log_prob
+
     def log_weight(self, hypothesis: Hypothesis) -> Weight:
         if hypothesis == _INDEPENDENT or hypothesis.point == 0:
             return Weight(0.0)
@@ -183,7 +210,8 @@ class ContingencyPosterior(Fitted):
         event = hypothesis.event
         if event is None or (isinstance(event, Event) and event.region == Region.everything()):
             return Weight(log, error)
-        return Weight(log + self.log_prob_of(event), error + self._odds_ratio.error, "quadrature")
+        error = error + (1e-9 if _sign_of(event) else self._odds_ratio.error)
+        return Weight(log + self.log_prob_of(event), error, "quadrature")
 
     def with_prior(self, parameter: str, prior: Law) -> "ContingencyPosterior":
         """Hypotheses can only cut the prior, so it is enough to know where the new one lies."""
@@ -228,7 +256,8 @@ class ContingencyPosterior(Fitted):
             f"M(row totals, {of_rows:.6g})*M(column totals, {of_columns:.6g})."
             + "\nThe total is Poisson with a gamma prior, which adds a factor of its own."
             * (model.plan == "poisson"),
-            rf"\frac{{M(y_{{ij}},\ {model.concentration:.6g})}}{{M(y_{{i+}},\ {of_rows:.6g})\, M(y_{{+j}},\ {of_columns:.6g})}}",
+            rf"\frac{{M(y_{{ij}},\ {model.concentration:.6g})}}{{M(y_{{i+}},\ {of_rows:.6g})"
+            rf"\, M(y_{{+j}},\ {of_columns:.6g})}}",
         )
         if model.plan == "hypergeometric":
             ratio = Step(

@@ -11,7 +11,14 @@ from exactbayes.data import Moments, open_table
 from exactbayes.errors import Error
 from exactbayes.numerics.logs import quiet
 from exactbayes.procedures import samples as read
-from exactbayes.procedures.checks import BY_POSITION, LARGEST_STATISTIC, Rows, refuse_given, require_broadcast
+from exactbayes.procedures.checks import (
+    BY_POSITION,
+    LARGEST_STATISTIC,
+    Rows,
+    refuse_given,
+    require_broadcast,
+    whole,
+)
 from exactbayes.procedures.fitted import Context
 from exactbayes.procedures.history import History
 from exactbayes.procedures.likelihood import Likelihood
@@ -22,7 +29,7 @@ from exactbayes.results import DataUsed
 
 _ONE, _PAIRED, _TWO = "One-sample t-test", "Paired t-test", "Two-sample t-test"
 _WELCH = "Two-sample t-test with unequal variances"
-_FROM_T = Context("the standardised effect, with the sign of t")
+_FROM_T = "the standardised effect, with the sign of t"
 _CONSTANT = "{} constant: with no variance there is no t. Check the data, or count signs with eb.proportion."
 _EPSILON = float(np.finfo(float).eps)
 
@@ -84,30 +91,27 @@ def observe_t(
         refuse_given("with t=", mean1=mean1, sd1=sd1, mean2=mean2, sd2=sd2, mu=mu)
     if not equal_var:
         raise Error("With unequal variances t is not enough. Give mean1, sd1, n1, mean2, sd2 and n2.")
-    if data is None and not by and str not in (type(t), type(n1), type(n2)):
-        return _of_t(t, n1, n2, paired, BY_POSITION, _FROM_T)
     values, rows, source = read_summaries({"t": t, "n1": n1, "n2": n2}, data, by)
-    seen = _of_t(values["t"], values["n1"], values["n2"], paired, rows, _FROM_T)
-    return seen._replace(context=Context(_FROM_T.meaning, _used(seen.sizes, source), rows.labels))
+    return _of_t(values["t"], values["n1"], values["n2"], paired, rows, source)
 
 
-def _of_t(t: Any, n1: Any, n2: Any, paired: bool, rows: Rows, context: Context) -> SeenT:
+def _of_t(t: Any, n1: Any, n2: Any, paired: bool, rows: Rows, source: str | None) -> SeenT:
     t = rows.number(t, "t")
     if n2 is None:
         n1 = rows.count(n1, "n1", 2)
-        if type(t) is not float:
-            require_broadcast(t=t, n1=n1)
-        return SeenT(_PAIRED if paired else _ONE, TLikelihood(t, n1 - 1, n1), (n1,), context)
+        require_broadcast(t=t, n1=n1)
+        context = Context(_FROM_T, _used((n1,), source), rows.labels)
+        return SeenT(_PAIRED if paired else _ONE, TLikelihood.of(t, n1), (n1,), context)
     n1, n2 = rows.count(n1, "n1", 1), rows.count(n2, "n2", 1)
     require_broadcast(t=t, n1=n1, n2=n2)
     rows.require(n1 + n2 > 2, "Too few rows: two samples need at least 3 values between them.")
-    return SeenT(_TWO, TLikelihood.of(t, n1, n2), (n1, n2), context)
+    return SeenT(
+        _TWO, TLikelihood.of(t, n1, n2), (n1, n2), Context(_FROM_T, _used((n1, n2), source), rows.labels)
+    )
 
 
 def _used(sizes: Sequence[Real], source: str | None) -> tuple[DataUsed, ...]:
-    return tuple(
-        DataUsed(name, np.asarray(n, int)[()], 0, source=source) for name, n in zip("xy", sizes, strict=False)
-    )
+    return tuple(DataUsed(name, whole(n), source=source) for name, n in zip("xy", sizes, strict=False))
 
 
 def _of_means(given: dict[str, Any], data: Any, by: By, paired: bool, mu: Any, equal_var: bool) -> SeenT:

@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+from scipy import integrate, interpolate, stats
+
+import exactbayes as eb
+from exactbayes.procedures.ratings import MeanRating
+
+SIZE = 200_000
+
+
+@pytest.mark.parametrize(
+    ("successes", "trials", "prior", "log_prob"),
+    [
+        ([12, 20], [50, 50], "Beta(1, 1)", -0.04586775240150983),
+        ([9000, 1000], 10_000, "Beta(1, 1)", -7365.910165023042),
+        ([1000, 0], 1000, "Beta(0.5, 0.5)", -1390.3212282031532),
+        ([100_000_000, 99_980_000], 10**9, None, -2.6881025386044466),
+        ([0, 0], [100, 10**6], "Beta(0.5, 0.5)", -5.055536436692469),
+    ],
+)
+def test_two_rates_in_every_tail(successes, trials, prior, log_prob):
+    test = eb.abtest(successes, trials, prior)
+    assert test.log_prob("b > a") == pytest.approx(log_prob, rel=1e-8)
+    assert test.log_prob_best[1] == pytest.approx(log_prob, rel=1e-8)
+
+
+def _simulated(kind, rng):
+    """The summaries of three arms, and posterior draws made from the model's own words."""
+    shape = (SIZE, 3)
+    k, n = np.array([12, 20, 18]), np.array([50, 55, 45])
+    rates = rng.beta(k + 1, n - k + 1, shape)
+    if kind == "rate":
+        return {"successes": k, "trials": n}, rates
+    if kind == "count":
+        return {"counts": k, "exposure": n / 7}, rng.gamma(k + 0.5, 7 / n, shape)
+    if kind == "mean":
+        return {"means": k / 10, "sds": [2, 3, 1], "n": n}, k / 10 + rng.standard_t(n - 1, shape) * [
+            2,
+            3,
+            1,
+        ] / n**0.5
+    if kind == "revenue":
+        return {"successes": k, "trials": n, "revenue": [500, 610, 480]}, rates * [500, 610, 480] / rng.gamma(
+            k, 1, shape
+        )
+    counts = np.array([[1, 3, 9], [0, 5, 6], [2, 0, 7]])
+    return {"ratings": counts, "stars": [0, 1, 3]}, np.stack(
+        [rng.dirichlet(c + 1, SIZE) @ [0, 1, 3] for c in counts], 1
+    )
+
+
+@pytest.mark.parametrize("kind", ["rate", "count", "mean", "revenue", "rating"])
+def test_each_kind_against_simulation(kind):
+    summaries, draws = _simulated(kind, np.random.default_rng(6))
+    test, shortfall = eb.abtest(**summaries), draws.max(axis=1, keepdims=True) - draws
+    assert test.prob_best.sum() == pytest.approx(1, abs=1e-8)
+    assert test.prob_best == pytest.approx((shortfall == 0).mean(axis=0), abs=0.005)
+    assert np.all(np.abs(test.expected_loss - shortfall.mean(axis=0)) < 5 * shortfall.std(axis=0) / SIZE**0.5)
+    # Each loss is E[max] less that arm's mean.
+    assert np.ptp(test.expected_loss + [test[arm].mean() for arm in "abc"]) < 1e-7
+    assert test.prob("c < a and c < b") == pytest.approx((draws.argmin(axis=1) == 2).mean(), abs=0.005)
+    assert test.prob("b < a or b < c") == pytest.approx(1 - test.prob_best[1])
+
+
+def test_lift_and_a_test_of_one_arm_against_another():
+    test = eb.abtest([12, 20], 50, levels=["old", "new"])
+    chance, _ = integrate.quad(lambda a: stats.beta.pdf(a, 13, 39) * stats.beta.sf(1.2 * a, 21, 31), 0, 1)
+    assert test.lift("new").sf(0.2) == pytest.approx(chance)
+    assert test.lift(relative=False).mean() == pytest.approx(8 / 52)
+    assert test.test("b <= a").bf10 == pytest.approx(test.prob_best[1] / test.prob_best[0])
+    assert test.prob("a < 0.3 or b > 0.4") == pytest.approx(
+        1 - stats.beta.sf(0.3, 13, 39) * stats.beta.cdf(0.4, 21, 31)
+    )
+    assert test.best == "new"
+
+
+def test_priors_for_each_arm_and_batches():
+    test = eb.abtest([3, 4], 10, ["Beta(20, 60)", "logistic(Logistic(0, 1))"])
+    assert [test["a"].mean(), test["b"].mean()] == pytest.approx([23 / 90, 5 / 12])
+    assert eb.abtest(counts=[3, 4], exposure=2, prior="Gamma(2, rate=3)")["b"].mean() == pytest.approx(6 / 5)
+    batch = eb.abtest([[12, 20], [5, 1]], 50)
+    assert batch.expected_loss[1] == pytest.approx(eb.abtest([5, 1], 50).expected_loss)
+    assert list(batch.table()["arm"]) == list("abab")
+
+
+@pytest.mark.parametrize("weights", [(1, 1, 1, 1, 1), (2, 1, 4, 9, 30), (40, 1, 1, 1, 25)])
+def test_the_mean_rating_has_a_b_spline_for_its_density(weights):
+    stars = np.arange(1.0, 6)
+    spline = interpolate.BSpline.basis_element(np.repeat(stars, weights))
+    law, x = MeanRating(stars, weights), np.array([1.01, 1.7, 2, 2.999999, 3.5, 4.2, 4.9])
+    scale = (sum(weights) - 1) / 4
+    assert law.logpdf(x) == pytest.approx(np.log(spline(x) * scale), abs=1e-9)
+    assert law.logcdf(x) == pytest.approx([np.log(spline.integrate(1, end) * scale) for end in x], abs=1e-9)
+
+
+@pytest.mark.parametrize(("down", "up"), [(0.5, 0.5), (3, 10**6), (10**9, 2 * 10**9)])
+def test_two_ratings_are_a_beta(down, up):
+    law, beta = MeanRating(np.array([0.0, 1.0]), (down, up)), eb.law(f"Beta({down}, {up})").affine(-1, 1)
+    x = beta.ppf([1e-30, 0.01, 0.5, 0.9]).clip(1e-9)
+    assert law.logcdf(x) == pytest.approx(beta.logcdf(x), abs=2e-8)
+
+
+@pytest.mark.parametrize("kind", ["rate", "count", "mean", "rating", "revenue"])
+def test_rows_give_the_summaries(kind):
+    old, new = np.array([0, 1, 1, 0, 0, 1.0]), np.array([1, 1, 0, 1, 1.0])
+    if kind != "rate":
+        old, new = old * [1, 2, 3, 1, 1, 5], new * [4, 2, 1, 5, 5]
+    data = {"y": [*old, *new, None], "arm": ["old"] * 6 + ["new"] * 6}
+    arms, sizes = (old, new), [6, 5]
+    buyers, totals = [(arm > 0).sum() for arm in arms], [arm.sum() for arm in arms]
+    summaries = {
+        "rate": {"successes": buyers, "trials": sizes},
+        "count": {"counts": totals, "exposure": sizes},
+        "mean": {"means": [arm.mean() for arm in arms], "sds": [arm.std(ddof=1) for arm in arms], "n": sizes},
+        "rating": {"ratings": [np.bincount(arm.astype(int), minlength=6) for arm in arms], "stars": range(6)},
+        "revenue": {"successes": buyers, "trials": sizes, "revenue": totals},
+    }[kind]
+    test = eb.abtest(data=data, value="y", group="arm", control="old", kind=kind)
+    assert test.labels == ("old", "new")
+    assert sum(used.dropped for used in test.data) == 1
+    for arm in "ab":
+        assert test[arm].mean() == pytest.approx(eb.abtest(**summaries)[arm].mean())
