@@ -7,6 +7,7 @@ import exactbayes as eb
 REPRESENTATIONS = [
     "t + t*N(0, 1)", "|N(t, 1)|", "N(t, 1)^2", "Cauchy(t, 2)", "|Cauchy(0, t)|", "Logistic(t, t)", "t*StudentT(t + 2)",
     "F(3, t + 4)", "ChiSq(2t)", "Beta(t, 2)", "1 - Beta(2, t)", "logistic(N(t, 1))", "logit(Beta(t, 2))", "log(Ga(t))",
+    "HalfNormal(sd=t)^3", "t*logit(Beta(2, 3))", "t*sqrt(N(0, 1)^2)^3", "t*sum(logit(Beta(2, 3)), copies=2)",
     "2^N(t, 1)", "Weibull(shape=t, scale=t)", "InverseGamma(3, scale=t)", "LogNormal(meanlog=t, sdlog=0.5)",
     "-1/Unif(1, t)", "(1 - t)*Exp(1)", "t*Ga(2)/Ga(3)", "t*max(Unif(0, 1), copies=3)", "t + Unif(0, 1) + Unif(0, 1)",
     "truncate(N(t, 1), 0, 3)", "t*truncate(N(0, 1), -1, 2)", "Ga(2)/Ga(t + 2)", "Gamma(mean=t, sd=1)",
@@ -107,6 +108,7 @@ def test_what_is_what_in_a_hierarchy():
         ("p ~ Dirichlet([1, 1]); x ~ Bernoulli(p)", "vector"),
         ("t ~ Ga(2); data ~ Poisson(t)", "option of fit"),
         ("t ~ Ga(2); x ~ N(mean(t), 1)", "statistic"),
+        ("t ~ Ga(2); x ~ log(N(t, 1))", "positive"),
         ("t ~ Ga(2); x ~ N(t/0, 1)", "no value"),
         (
             "a0 ~ Ga(2); " + "; ".join(f"a{k + 1} = a{k}*a{k} + 1" for k in range(40)) + "; x ~ N(a40, 1)",

@@ -5,8 +5,8 @@ from dataclasses import replace
 import sympy as sp
 
 from exactbayes.models.graph.standards import Shape
-from exactbayes.models.symbolic import Expr, Layer, log_of, sign_of
-from exactbayes.models.symbolic.symbols import LogSumExp, unmarked
+from exactbayes.models.symbolic import Expr, Layer, log_of, sign_of, span_of
+from exactbayes.models.symbolic.symbols import LogSumExp, Softplus, unmarked
 
 _ZERO = sp.S.Zero
 
@@ -24,6 +24,8 @@ def transform(shape: Shape, layer: Layer) -> Shape | None:
             folded = _fold(shape)
             return folded and _monotone(folded, layer, sign_of(layer.operand))
         direction = sign_of(layer.operand)
+    if layer.kind == "logit" and (is_signed or span_of(layer.inner)[1] > 1):
+        return None
     return None if layer.kind == "log" and is_signed else _monotone(shape, layer, direction)
 
 
@@ -76,6 +78,8 @@ def _log_jacobian(layer: Layer, x: Expr) -> Expr:
             return x
         case "logistic":
             return -log_of(x) - log_of(1 - x)
+        case "logit":
+            return -Softplus(x) - Softplus(-x)
     return _ZERO
 
 

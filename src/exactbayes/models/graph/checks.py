@@ -1,19 +1,23 @@
 """Refusals of models whose names, indexes or ranges do not fit together."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from exactbayes import notation
 from exactbayes.errors import Error, suggest
+from exactbayes.laws.algebra import TooHard
 from exactbayes.models.graph.graph import Graph
 from exactbayes.models.graph.priors import demand_on
 from exactbayes.models.graph.statements import Statements, is_unnormalised, is_word, unindexed
 from exactbayes.models.graph.variables import Parameter, Variable
 from exactbayes.models.symbolic import WHOLE_LINE, Quantity, point_within, where_met
+from exactbayes.models.symbolic.symbols import Opaque
 from exactbayes.notation import Draw, Index, Name, Node, Statement
 
+_PARTIAL = ("log", "logit", "sqrt", "^")
 RESERVED = ("data", "by", "method", "sheet", "decimal")
 """The options of `fit`, which cannot also name what is passed to it."""
 
@@ -122,6 +126,7 @@ def check_ranges(graph: Graph) -> None:
             _check_shares(variable, graph)
             for name in variable.parents:
                 _check_parent(variable, graph.parameters[name], graph)
+            _check_meaning(variable, graph)
 
 
 def _check_parent(variable: Variable, parent: Parameter, graph: Graph) -> None:
@@ -136,6 +141,27 @@ def _check_parent(variable: Variable, parent: Parameter, graph: Graph) -> None:
             way_out = f"truncate({parent.node}, {met[-1][0]:g}, {met[-1][1]:g})" if met else "another prior"
             raise node.refuse(
                 f"The prior of {parent.name} reaches values for which {node} is out of range here. Use {way_out}."
+            )
+
+
+def _check_meaning(variable: Variable, graph: Graph) -> None:
+    """A root or a logarithm of a draw that may be negative has no density, so only the algebra can refuse it."""
+    roots = (
+        each
+        for each in notation.walk(variable.node)
+        if getattr(each, "name", getattr(each, "op", "")) in _PARTIAL
+    )
+    if variable.density.log.has(Opaque) and any(map(notation.has_draw, roots)):
+        spans = {
+            name: graph.parameters[name].span if name in graph.parameters else (0.0, 1.0)
+            for name in variable.scope
+        }
+        with suppress(TooHard):
+            variable.logpdf(
+                {
+                    name: np.float64(point_within(span))
+                    for name, span in {**spans, variable.name: variable.span}.items()
+                }
             )
 
 

@@ -1,7 +1,7 @@
 """A variable's symbolic log density, with its support."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import sympy as sp
@@ -21,6 +21,7 @@ from exactbayes.models.symbolic import (
     constant,
     log_of,
     names_in,
+    number_of,
     sign_of,
     span_of,
 )
@@ -28,6 +29,7 @@ from exactbayes.models.symbolic.symbols import Gate, Opaque, Routine, unmarked
 from exactbayes.notation import Draw, Node
 
 _SUM_TOLERANCE = 1e-9
+_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +85,8 @@ def derive(
         return _vector(name, node, Representation(symbols, laws))
     representation = represent(node, symbols, laws)
     shape = shape_of(representation, representation.expression) or _numerical_shape(representation, node)
+    if shape.is_discrete:
+        shape = replace(shape, low=_widened(shape.low, -1), high=_widened(shape.high, 1))
     x = Quantity(name, span or coarse((span_of(shape.low)[0], span_of(shape.high)[1])))
     if shape.tails and not shape.is_discrete and not (shape.low.free_symbols or shape.high.free_symbols):
         below, above = shape.tails(x)
@@ -100,6 +104,13 @@ def derive(
         below,
         above,
     )
+
+
+def _widened(end: Expr, side: int) -> Expr:
+    """The last atom of a function of a count may be off by a rounding, as 3*0.1 is."""
+    if end.free_symbols or end.is_Integer or end.is_infinite:
+        return end
+    return constant(number_of(end) + side * _ROUNDING * abs(number_of(end)))
 
 
 def _requirements(representation: Representation) -> tuple[tuple[Expr, Node], ...]:

@@ -72,6 +72,20 @@ class Representation:
             found = found.union(*map(self.names_behind, flatten(self.sources[symbol].arguments)))
         return frozenset(found)
 
+    def is_fixed_law(self, expression: Expr) -> bool:
+        """Whether the expression is free of the model's names, and `node_of` would not turn a draw into two."""
+        drawn = [
+            each
+            for each in sp.preorder_traversal(expression)
+            if each in self.sources and self.sources[each].kind != "law"
+        ]
+        arguments = (each for symbol in drawn for each in flatten(self.sources[symbol].arguments))
+        return (
+            not self.names_behind(expression)
+            and len(set(drawn)) == len(drawn)
+            and all(map(self.is_fixed_law, arguments))
+        )
+
     def is_discrete(self, expression: Expr) -> bool:
         return all(self.sources[symbol].is_discrete for symbol in self.sources_in(expression))
 
@@ -138,7 +152,7 @@ class Representation:
     def _copies(self, copies: Copies) -> Expr:
         operand, count = self.translate(copies.operand), self.translate(copies.count)
         location, scale, core = self.affine(operand)
-        if self.names_behind(core) or (copies.name in ("min", "max") and sign_of(scale) <= 0):
+        if not self.is_fixed_law(core) or (copies.name in ("min", "max") and sign_of(scale) <= 0):
             location, scale, core = constant(0), constant(1), operand
         else:
             copies = replace(copies, operand=self.node_of(core))

@@ -34,7 +34,7 @@ def _unmixed(representation: Representation, expression: Expr) -> Shape | None:
         return shape
     # Whatever the parameters do not reach has one fixed law, however it is written.
     for depth, part in enumerate([expression, *(layer.inner for layer in layers)]):
-        if not representation.names_behind(part):
+        if representation.is_fixed_law(part):
             law = law_of(representation.node_of(part), representation.laws)
             return _apply(_law_shape(representation, law), layers[:depth])
     return None

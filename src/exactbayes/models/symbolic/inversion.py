@@ -32,6 +32,8 @@ class Layer(NamedTuple):
                 return sp.exp(value)
             case "log":
                 return log_of(value)
+            case "logit":
+                return log_of(value) - log_of(1 - value)
         return Logistic(value)
 
     def undo(self, value: Expr) -> Expr:
@@ -51,6 +53,8 @@ class Layer(NamedTuple):
                 return sp.exp(value)
             case "logistic":
                 return log_of(value) - log_of(1 - value)
+            case "logit":
+                return Logistic(value)
         return value
 
     @property
@@ -84,7 +88,11 @@ def _outermost(expression: Expr, unknowns: frozenset[Expr]) -> Layer | None:
         if outer:
             kind = "add" if expression.is_Add else "multiply"
             return Layer(kind, expression.func(*outer), expression.func(*inner))
-        return _factored(expression, unknowns) if expression.is_Add else None
+        return (
+            (_factored(expression, unknowns) or _logit(expression))
+            if expression.is_Add
+            else _odd_power(expression)
+        )
     if expression.is_Pow and outer:
         if outer[0] == expression.exp:
             return Layer("power", expression.exp, expression.base)
@@ -92,6 +100,20 @@ def _outermost(expression: Expr, unknowns: frozenset[Expr]) -> Layer | None:
     if isinstance(expression, Positive):
         return Layer("multiply", sp.S.One, inner[0])
     return Layer(_UNARY[expression.func], None, inner[0]) if expression.func in _UNARY else None
+
+
+def _odd_power(product: Expr) -> Layer | None:
+    """SymPy writes |u|^3 as u^2 |u|."""
+    powers = product.as_powers_dict()
+    bars = next((base for base in powers if isinstance(base, sp.Abs)), None)
+    if bars is None or powers.keys() != {bars, bars.args[0]} or powers[bars.args[0]] % 2 != 0:
+        return None
+    return Layer("power", sp.Add(*powers.values()), bars)
+
+
+def _logit(total: Expr) -> Layer | None:
+    shares = (term.args[0] for term in total.args if isinstance(term, sp.log))
+    return next((Layer("logit", None, u) for u in shares if total == log_of(u) - log_of(1 - u)), None)
 
 
 def _factored(total: Expr, unknowns: frozenset[Expr]) -> Layer | None:
