@@ -10,14 +10,14 @@ from exactbayes.numerics.roots import EPSILON
 
 
 class Divergent(Error):
-    """An integral that is infinite. `where` is the point, or the infinity, near which its mass piles up."""
+    """An infinite integral. Its mass piles up near `where`, along `axis` if there are several."""
 
-    def __init__(self, where: float, message: str | None = None) -> None:
-        super().__init__(message or f"The integral is infinite: its mass does not die out towards {where:g}.")
-        self.where = where
+    def __init__(self, where: float, axis: int | None = None) -> None:
+        super().__init__(f"The integral is infinite: its mass does not die out towards {where:g}.")
+        self.where, self.axis = where, axis
 
-    def __reduce__(self) -> tuple[type["Divergent"], tuple[float, str]]:
-        return type(self), (self.where, str(self))
+    def __reduce__(self) -> tuple[type["Divergent"], tuple[float, int | None]]:
+        return type(self), (self.where, self.axis)
 
 
 class Unresolved(Error):

@@ -267,8 +267,8 @@ class _Stretches:
         self.log_f, self.rows, self.line, self.a, self.b = log_f, rows, line, a, b
         self.centre, self.width, self.at_break, self.outermost = centre, width, at_break, outermost
         self.t = np.arcsinh((np.column_stack([a, b]) - centre[:, None]) / width[:, None])
-        self.least = a + np.minimum(INSET * np.spacing(np.abs(a)), (b - a) / 2)
-        self.most = b - np.minimum(INSET * np.spacing(np.abs(b)), (b - a) / 2)
+        self.least = a + np.minimum(INSET * np.spacing(np.maximum(np.abs(a), np.abs(centre))), (b - a) / 2)
+        self.most = b - np.minimum(INSET * np.spacing(np.maximum(np.abs(b), np.abs(centre))), (b - a) / 2)
 
     def points(self, t: Floats, which: Indices) -> Floats:
         x = self.centre[which, None] + self.width[which, None] * np.sinh(t)
@@ -289,9 +289,10 @@ class _Stretches:
             if which.size:
                 logs = self.logs(self.t[which], which)
                 at_ends[which], unseen[which] = np.where(logs < np.inf, logs, -np.inf), False
-                np.maximum.at(top, self.line[which], at_ends[which].max(axis=1))
-            # A steep end holds less than its height suggests.
-            floor = (top + depth - np.log1p(np.abs(top)) * (self.at_break.any()))[self.line]
+                # A steep or singular end holds far less than its height suggests, so the other end sets the level.
+                lower, upper = at_ends[which].min(axis=1), at_ends[which].max(axis=1)
+                np.maximum.at(top, self.line[which], np.where(lower > -np.inf, lower, upper - 20))
+            floor = (top + depth)[self.line]
             due = top[self.line] == -np.inf
             due[1:] |= adjoin & (at_ends[:-1, 1] > floor[1:])
             due[:-1] |= adjoin & (at_ends[1:, 0] > floor[:-1])

@@ -187,26 +187,40 @@ def sign_changes(f: Function, grid: ArrayLike, *, rtol: float = 4 * EPSILON) -> 
     `f` takes a flat array of any length. Turning points that come close to zero are looked into, so two roots
     between neighbouring grid points are found too.
     """
-    x = np.asarray(grid, dtype=float)
-    x, y = _defined(x, np.asarray(f(x), dtype=float))
-    for _ in range(12):
-        size, positive = np.abs(y), y > 0
-        nearer, farther = np.minimum(size[:-2], size[2:]), np.maximum(size[:-2], size[2:])
-        one_side = (positive[:-2] == positive[1:-1]) & (positive[2:] == positive[1:-1])
-        dips = np.flatnonzero(one_side & (size[1:-1] <= nearer) & (1.25 * size[1:-1] < farther))
-        if not dips.size:
-            break
-        extra = np.linspace(x[dips], x[dips + 2], 18)[1:-1].ravel()
-        x, first = np.unique(np.concatenate([x, extra]), return_index=True)
-        x, y = _defined(x, np.concatenate([y, f(extra)])[first])
-    at = np.flatnonzero((y[:-1] > 0) != (y[1:] > 0))
+    lines = np.asarray(grid, dtype=float)[None]
+    return sign_changes_by_row(lambda x, _: np.reshape(f(x.ravel()), x.shape), lines, rtol=rtol)[1]
 
-    def never_zero(points: Floats, _: Floats) -> Floats:
-        values = np.asarray(f(points), dtype=float)
+
+@np.errstate(all="ignore")
+def sign_changes_by_row(
+    f: Function, grid: Floats, *, rtol: float = 4 * EPSILON
+) -> tuple[NDArray[np.intp], Floats]:
+    """`sign_changes` on each row of a grid, for `f(lines of x, rows)`. Gives rows and roots, in order."""
+    rows, brackets = np.arange(grid.shape[0]), []
+    for depth in range(12):
+        y = np.asarray(f(grid, rows), dtype=float)
+        known = ~np.isnan(y)
+        row, x, y = np.nonzero(known)[0], grid[known], np.where(y == 0, -TINY, y)[known]
+        same_row, size = row[1:] == row[:-1], np.abs(y)
+        level = same_row & ((y[:-1] > 0) == (y[1:] > 0))
+        at = np.flatnonzero(same_row & ~level)
+        brackets.append((rows[row[at]], x[at], x[at + 1], y[at], y[at + 1]))
+        lowest = (size[1:-1] < size[:-2]) & (size[1:-1] <= size[2:]) & (size[1:-1] > TINY)
+        dips = np.flatnonzero(
+            level[:-1] & level[1:] & lowest & (1.25 * size[1:-1] < np.maximum(size[:-2], size[2:]))
+        )
+        if not dips.size or (depth and dips.size > 16 * rows.size):
+            break
+        rows, grid = rows[row[dips]], np.linspace(x[dips], x[dips + 2], 19, axis=1)
+
+    def never_zero(points: Floats, which: NDArray[np.intp]) -> Floats:
+        values = np.asarray(f(points[:, None], which), dtype=float)[:, 0]
         return np.where(values == 0, -TINY, values)
 
-    y = np.where(y == 0, -TINY, y)
-    return find_root(never_zero, x[at], x[at + 1], args=(at,), rtol=rtol, values=(y[at], y[at + 1]))
+    row, low, high, at_low, at_high = map(np.concatenate, zip(*brackets, strict=True))
+    roots = find_root(never_zero, low, high, args=(row,), rtol=rtol, values=(at_low, at_high))
+    order = np.lexsort((roots, row))
+    return row[order], roots[order]
 
 
 def _defined(x: Floats, y: Floats) -> tuple[Floats, Floats]:

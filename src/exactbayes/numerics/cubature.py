@@ -1,0 +1,155 @@
+"""Nested integrals made safe: checked in a second order of the axes, and searched for mass that never ends."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.numerics.cloud import Cloud
+from exactbayes.numerics.coordinates import PointFunction
+from exactbayes.numerics.ends import Divergent, Unresolved
+from exactbayes.numerics.lines import DIVERGING
+from exactbayes.numerics.nested import Nested, Target, TooCostly
+from exactbayes.numerics.quadrature import WORST_ERROR
+from exactbayes.numerics.roots import EPSILON
+
+TOLERANCE = 2e-7
+# Distances from the mode at which a marginal density is watched for a plateau: in logs, or logs of widths.
+_FAR = np.array([12.0, 18.0, 24.0, 100.0])
+
+
+def diverges(axis: int, side: float) -> Divergent:
+    """Divergence along a free coordinate; `Joint` says what that means for the variable."""
+    return Divergent(np.copysign(np.inf, side), axis)
+
+
+def natural_order(target: Target) -> tuple[int, ...]:
+    """Scales go outermost: given them, locations are as a rule close to normal."""
+    return tuple(np.argsort(np.isinf(target.low), kind="stable").tolist())
+
+
+def integrate(nested: Nested) -> Cloud:
+    """One nested integral with its nodes, or a refusal."""
+    target, order = nested.target, nested.order
+    sums = nested.over(np.empty((1, 0)), TOLERANCE ** (1 + max(nested.level - 1, 0) / 5), nodes=True)
+    points = sums.z[:, np.argsort(order)]
+    log_value, error = float(sums.log_value[0]), float(sums.error[0] + sums.cut_off[0])
+    if sums.cut_off[0] > DIVERGING / 1e3:
+        away = np.arcsinh(
+            (points[sums.log_share.argmax()] - target.modes.centres[0]) / target.modes.deviations[0]
+        )
+        at_reach = np.abs(points[sums.log_share.argmax()]) > 0.5 * np.minimum(-target.low, target.high)
+        axis = int(np.argmax(np.abs(away) + 100 * at_reach))
+        raise diverges(axis, away[axis])
+    if not error <= WORST_ERROR + 256 * EPSILON * abs(log_value):
+        cause = (
+            "dies out too slowly, and may be improper"
+            if sums.cut_off[0] > error / 2
+            else "is too rough or noisy"
+        )
+        raise Unresolved(
+            f"The integral cannot be trusted (relative error {error:.0e}): the integrand {cause}. "
+            "Use more informative priors, centre and rescale the variables, or use MCMC."
+        )
+    return Cloud(log_value, error, points, sums.log_share)
+
+
+def integrate_twice(target: Target) -> tuple[Cloud, Cloud]:
+    """Two rules that agree. Mass that hides from one order of the axes lies in plain view of the other."""
+    order = natural_order(target)
+    for scan_points in (13, 65):
+        nested = Nested(target, order, scan_points=scan_points)
+        first = integrate(nested)
+        budget = 4 * nested.points_used + 500_000
+        try:
+            second = integrate(Nested(target, order[::-1], 1, scan_points, budget))
+        except Unresolved:
+            second = integrate(Nested(target, order, 1, 3 * scan_points))
+        gap = abs(first.log_value - second.log_value) if first.log_value != second.log_value else 0.0
+        if gap <= 2 * TOLERANCE + first.error + second.error:
+            return first._replace(error=max(first.error, gap)), second
+        target = replace(
+            target, modes=target.modes.joined(*bulk(max(first, second, key=lambda one: one.log_value)))
+        )
+    raise Unresolved(
+        f"The integral cannot be trusted: two rules differ by {gap:.0e}, so some of the mass lies in a narrow "
+        "mode or sliver. Reparametrise the model, or use MCMC."
+    )
+
+
+def require_vanishing_tails(target: Target) -> None:
+    """Raise `Divergent` if a marginal density levels off, however low, far beyond where the rules stop."""
+    order = natural_order(target)
+    for axis in order:
+        centre, bounded = target.modes.centres[0, axis], np.isfinite(target.low[axis])
+        distances = _FAR if bounded else target.modes.deviations[0, axis] * np.exp(_FAR)
+        z = np.clip(centre + np.array([[-1], [1]]) * distances, target.low[axis], target.high[axis])
+        nested = Nested(target, (axis, *(other for other in order if other != axis)), most_points=1_000_000)
+        try:
+            sums = nested.over(z.reshape(-1, 1), 1e-5)
+        except TooCostly:
+            continue
+        logs = np.where(sums.error < 1e-3, sums.log_value, np.nan).reshape(z.shape) + (0 if bounded else _FAR)
+        for side, line, places in zip((-1, 1), logs, z, strict=True):
+            if places[1] != places[2] and levels_off(line):
+                raise diverges(axis, side)
+
+
+def levels_off(logs: Floats) -> bool:
+    """Whether three evenly spaced values lie on a line that does not fall, and a far fourth does not deny it."""
+    first, second = np.diff(logs[:3])
+    straight = second > -1e-4 and abs(second - first) < 0.05 + 0.05 * second and abs(logs[0]) < 1e10
+    return bool(straight and not -1e10 < logs[3] < logs[2] - 0.01)
+
+
+def integrate_event(target: Target, margin: PointFunction, cloud: Cloud) -> Cloud:
+    """The integral over where `margin` is positive. The axis that moves the margin most goes innermost."""
+    inner = int(influence(margin, target, cloud).argmax())
+    order = (*(axis for axis in natural_order(target) if axis != inner), inner)
+    seed = _seed(target, margin, cloud)
+    modes = target.modes if seed is None else target.modes.joined(seed, target.modes.frames[0] / 4)
+    return integrate(Nested(replace(target, margin=margin, modes=modes), order))
+
+
+def changes(f: PointFunction, target: Target, points: Floats) -> Floats:
+    """How `f` changes at each point over a small step along each axis, scaled by the spread along it."""
+    steps = np.diag(np.minimum(target.modes.deviations[0], np.where(np.isfinite(target.low), 1, np.inf))) / 20
+    moved = points + np.array([steps, -steps])[:, :, None]
+    ahead, behind = f(moved.reshape(-1, points.shape[1])).reshape(moved.shape[:-1])
+    return np.asarray(ahead - behind)
+
+
+def typical_points(cloud: Cloud, count: int = 256) -> Floats:
+    running = np.cumsum(np.exp(cloud.log_weights))
+    return cloud.points[np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])]
+
+
+def bulk(cloud: Cloud) -> tuple[Floats, Floats]:
+    """The centre and frame of the nodes as a whole, leaving out their far tails."""
+    points = typical_points(cloud, 1024)
+    centre = points.mean(axis=0)
+    return centre, np.linalg.qr((points - centre) / np.sqrt(len(points)), mode="r").T
+
+
+def influence(f: PointFunction, target: Target, cloud: Cloud) -> Floats:
+    sizes = np.abs(np.nan_to_num(changes(f, target, typical_points(cloud))))
+    return np.asarray(np.quantile(sizes, 0.25, axis=1) + 1e-3 * np.quantile(sizes, 0.9, axis=1))
+
+
+def _seed(target: Target, margin: PointFunction, cloud: Cloud) -> Floats | None:
+    """A point of a slight event, which the scans could otherwise step over."""
+    margins = np.fmax(margin(cloud.points), -np.inf)
+    inside = margins > 0
+    if np.exp(cloud.log_weights[inside]).sum() > 0.2:
+        return None
+    if inside.any():
+        return np.asarray(cloud.points[inside][cloud.log_weights[inside].argmax()])
+    best, rng = cloud.points[margins.argmax()], np.random.default_rng(0)
+    for radius in 4.0 * 0.6 ** np.arange(30):
+        tried = best + radius * rng.standard_normal((64, best.size)) @ target.modes.frames[0].T
+        tried = np.clip(np.vstack([best, tried]), target.low, target.high)
+        margins = np.fmax(margin(tried), -np.inf)
+        best = tried[margins.argmax()]
+        if margins.max() > 0:
+            return np.asarray(best)
+    return None

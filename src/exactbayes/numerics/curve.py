@@ -1,0 +1,83 @@
+"""A costly function of one variable, replaced by Chebyshev pieces that are quick to evaluate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from exactbayes.arrays import Floats
+from exactbayes.numerics.ends import Unresolved
+from exactbayes.numerics.panels import DEGREE, FRACTIONS, TO_COEFFICIENTS, place_nodes, roughness
+
+_MOST_PIECES = 1500
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Pieces between sorted `edges`, each a Chebyshev series. `error` is the largest where errors matter."""
+
+    edges: Floats
+    series: Floats
+    error: float
+
+    @classmethod
+    def fit(
+        cls,
+        f: Callable[[Floats], Floats],
+        edges: Floats,
+        tolerance: float,
+        weigh: Callable[[Floats, Floats], Floats],
+    ) -> "Curve":
+        """Split pieces until each is within `tolerance`, or is slight enough to be left as a straight line.
+
+        `weigh(values, widths)` says how much an error of one in each piece would matter, as a share of the whole.
+        """
+        low, high, before = edges[:-1], edges[1:], np.full(edges.size - 1, np.inf)
+        kept: list[tuple[Floats, Floats]] = []
+        error, pieces = 0.0, 0
+        while low.size:
+            pieces += low.size
+            if pieces > _MOST_PIECES:
+                raise Unresolved(
+                    "This law is too rough to tabulate. Ask for a probability, or draw a sample."
+                )
+            values = f(place_nodes(low, high).ravel()).reshape(low.size, -1)
+            weight = weigh(values, high - low)
+            values = np.clip(values, -1e6, 1e6)
+            rough = np.where(np.abs(values).max(axis=1) < 1e6, roughness(values), np.inf)
+            noisy = (
+                (rough > before / 3) & (rough * np.minimum(1e3 * weight, 1) < 30 * tolerance) & (rough < 0.1)
+            )
+            narrow = high - low < 1e-3
+            slight = (
+                (weight < 1e-22)
+                | (narrow & (weight * np.minimum(rough, 1) < tolerance / 100))
+                | (high - low < 1e-12)
+            )
+            done = (rough <= tolerance) | noisy | slight
+            straight = done & (rough > 0.1)
+            ends = values[straight][:, [0, -1]]
+            values[straight] = ends[:, :1] + np.diff(ends, axis=1) * FRACTIONS
+            kept.append((low[done], values[done] @ TO_COEFFICIENTS))
+            error += float((np.minimum(rough, 1) * np.minimum(weight, 1))[done].sum())
+            parts = np.where(rough[~done] < 1e-3, 2, 4)
+            parent = np.repeat(np.flatnonzero(~done), parts)
+            rank = np.arange(parent.size) - np.repeat(np.cumsum(parts) - parts, parts)
+            width = (high - low)[parent] / np.repeat(parts, parts)
+            low, high, before = low[parent] + rank * width, low[parent] + (rank + 1) * width, rough[parent]
+        starts, series = map(np.concatenate, zip(*kept, strict=True))
+        order = np.argsort(starts)
+        return cls(np.append(starts[order], edges[-1]), series[order], error)
+
+    def __call__(self, x: Floats) -> Floats:
+        piece = np.clip(np.searchsorted(self.edges, x, side="right") - 1, 0, len(self.series) - 1)
+        t = np.clip(2 * (x - self.edges[piece]) / np.diff(self.edges)[piece] - 1, -1, 1)
+        values: Floats = (np.cos(np.arccos(t)[..., None] * np.arange(DEGREE + 1)) * self.series[piece]).sum(
+            axis=-1
+        )
+        return values
+
+    def slope(self) -> "Curve":
+        series = chebyshev.chebder(self.series, axis=1) * (2 / np.diff(self.edges))[:, None]
+        return Curve(self.edges, np.pad(series, ((0, 0), (0, 1))), self.error)

@@ -1,0 +1,295 @@
+"""An unnormalised density of several variables on a box: its integral, means, events and draws."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.numerics import cubature, qmc
+from exactbayes.numerics.cloud import Cloud
+from exactbayes.numerics.coordinates import Axis, Freed, FreedDensity, PointFunction, Product, values
+from exactbayes.numerics.draws import independent_draws
+from exactbayes.numerics.ends import Divergent, Unresolved
+from exactbayes.numerics.modes import Modes, find_modes
+from exactbayes.numerics.nested import Nested, Target
+from exactbayes.results import Method
+
+MOST_FOR_CUBATURE, MOST_VARIABLES = 3, 20
+_QMC_TARGET, _QMC_POINTS = 2e-4, 2**18
+
+
+class Joint:
+    """The density proportional to `exp(log_f(points))` between `low` and `high`, with a point to a row.
+
+    `starts` are guesses at where the mass lies, and need not be good; `breaks` lists known kinks along each
+    axis. Up to three variables get cubature, and more get quasi-Monte Carlo, whose `error` is a standard error.
+    Functions given to the methods take such rows of points too. It pickles if `log_f` does.
+
+    Raises `Divergent`, with the `axis` at fault where that is known, or `Unresolved`.
+    """
+
+    @np.errstate(all="ignore")
+    def __init__(
+        self,
+        log_f: PointFunction,
+        low: ArrayLike,
+        high: ArrayLike,
+        starts: ArrayLike = (),
+        breaks: Sequence[ArrayLike] | None = None,
+    ) -> None:
+        self.axes = tuple(
+            Axis(float(a), float(b)) for a, b in zip(np.ravel(low), np.ravel(high), strict=True)
+        )
+        if len(self.axes) > MOST_VARIABLES:
+            raise Error(f"{len(self.axes)} variables are too many to integrate over. Use MCMC.")
+        self.by_cubature = len(self.axes) <= MOST_FOR_CUBATURE
+        self.target = self._aim(FreedDensity(log_f, self.axes), starts, breaks or [()] * len(self.axes))
+        with self._naming_divergence():
+            if self.by_cubature:
+                self._clouds = dict(enumerate(self._checked(self.target)))
+            else:
+                _require_vanishing_rays(self.target)
+                self.proposal = qmc.adapt(self.target.log_f, qmc.Proposal(*self.target.modes))
+                self._clouds = {0: qmc.integrate(self.target.log_f, self.proposal, _QMC_TARGET, _QMC_POINTS)}
+        self.log_normaliser = self.cloud().log_value
+        if self.log_normaliser == -np.inf:
+            raise _nowhere()
+        self.error = max(self.cloud().error, 2 * cubature.TOLERANCE)
+        self.method: Method = "quadrature" if self.by_cubature else "quasi-Monte Carlo"
+
+    def _aim(self, log_f: PointFunction, starts: ArrayLike, breaks: Sequence[ArrayLike]) -> Target:
+        low, high = np.array([axis.reach for axis in self.axes]).T
+        given = np.asarray(starts, dtype=float).reshape(-1, len(self.axes))
+        free = np.column_stack([axis.free(column) for axis, column in zip(self.axes, given.T, strict=True)])
+        free = np.vstack(
+            [np.clip(np.nan_to_num(free, posinf=30, neginf=-30), low, high), np.clip(0, low, high)]
+        )
+        modes = find_modes(log_f, np.unique(free, axis=0), low, high)
+        if not len(modes.centres):
+            raise _nowhere()
+        kinks = [axis.free(np.asarray(x, dtype=float)) for axis, x in zip(self.axes, breaks, strict=True)]
+        return Target(log_f, low, high, tuple(np.unique(z[np.isfinite(z)]) for z in kinks), modes)
+
+    @staticmethod
+    def _checked(target: Target) -> tuple[Cloud, Cloud]:
+        cubature.require_vanishing_tails(target)
+        try:
+            return cubature.integrate_twice(target)
+        except Unresolved:
+            _require_vanishing_rays(target)
+            raise
+
+    @contextmanager
+    def _naming_divergence(self) -> Iterator[None]:
+        try:
+            yield
+        except Divergent as free:
+            if free.axis is None:
+                raise
+            axis = self.axes[free.axis]
+            raise Divergent(axis.high if free.where > 0 else axis.low, axis=free.axis) from None
+
+    @np.errstate(all="ignore")
+    def cloud(self, level: int = 0) -> Cloud:
+        """A rule in free coordinates. Each level's nodes are finer than, and apart from, the one's before."""
+        if level not in self._clouds:
+            if self.by_cubature:
+                found = cubature.integrate(Nested(self.target, cubature.natural_order(self.target), level))
+            else:
+                found = qmc.integrate(
+                    self.target.log_f, self.proposal, 0, len(self.cloud().points) * 2**level
+                )
+            self._clouds[level] = found
+        return self._clouds[level]
+
+    @np.errstate(all="ignore")
+    def nodes(self, level: int = 0) -> tuple[Floats, Floats]:
+        """Points, and log weights that sum to one, for means of smooth functions."""
+        cloud = self.cloud(level)
+        live = cloud.log_weights > -np.inf
+        return values(self.axes, cloud.points[live]), cloud.log_weights[live]
+
+    def expect(self, f: PointFunction) -> float:
+        """The mean of `f`: ±inf if it diverges, and NaN if it does so in both directions."""
+        return self.expect_with_error(f)[0]
+
+    @np.errstate(all="ignore")
+    def expect_with_error(self, f: PointFunction) -> tuple[float, float]:
+        """The mean of `f` and its absolute error."""
+        freed = Freed(f, self.axes)
+        terms = _terms(freed, self.cloud())
+        size = np.abs(terms).sum()
+        if not self.by_cubature:
+            return self._expect_by_sampling(freed, terms)
+        other = _terms(freed, self.cloud(1)).sum()
+        if abs(terms.sum() - other) <= self.error / 2 * size < np.inf and size > 0:
+            return float(other), float(self.error * size)
+        above, below = (self._log_weighted(_LogPart(freed, sign), _Signed(freed, sign)) for sign in (1, -1))
+        parts = np.exp([above[0], below[0]])
+        return float(parts[0] - parts[1]), float(parts @ [above[1], below[1]])
+
+    def _expect_by_sampling(self, f: PointFunction, terms: Floats) -> tuple[float, float]:
+        signs = []
+        for sign in (1, -1):
+            try:
+                _require_vanishing_rays(
+                    replace(self.target, log_f=Product(self.target.log_f, _LogPart(f, sign)))
+                )
+            except Divergent:
+                signs.append(sign * np.inf)
+        if signs:
+            return sum(signs), 0.0
+        mean, size = float(terms.sum()), np.abs(terms).sum()
+        error = qmc.standard_error(terms - mean * np.exp(self.cloud().log_weights))
+        if not max(error, np.abs(terms).max()) <= 3 * qmc.WORST_STANDARD_ERROR * size:
+            raise Unresolved(
+                "This mean rests on a few far points and may be infinite. Use a median or a quantile."
+            )
+        return mean, error
+
+    @np.errstate(all="ignore")
+    def log_expect(self, log_g: PointFunction) -> tuple[float, float]:
+        """The log of the mean of `exp(log_g)` and its error, integrated afresh wherever that puts the mass."""
+        return self._log_weighted(Freed(log_g, self.axes))
+
+    def _log_weighted(self, log_g: PointFunction, margin: PointFunction | None = None) -> tuple[float, float]:
+        cloud, target = self.cloud(), self.target
+        logs = np.fmax(cloud.log_weights + log_g(cloud.points), -np.inf)
+        if np.isposinf(logs).any():
+            return np.inf, 0.0
+        if margin is not None and logs.max() == -np.inf and not (margin(self.cloud(1).points) > 0).any():
+            return -np.inf, 0.0
+        log_f = Product(target.log_f, log_g)
+        starts = np.vstack([target.modes.centres, cloud.points[logs.argmax()]])
+        modes = find_modes(log_f, starts, target.low, target.high)
+        if not len(modes.centres):
+            return -np.inf, 0.0
+        weighted = replace(target, log_f=log_f, modes=modes)
+        try:
+            if not self.by_cubature:
+                _require_vanishing_rays(weighted)
+                found = qmc.integrate(log_f, qmc.adapt(log_f, qmc.Proposal(*modes)), 1e-3, _QMC_POINTS)
+            else:
+                cubature.require_vanishing_tails(replace(weighted, modes=target.modes))
+                both = replace(
+                    weighted, modes=Modes(*map(np.concatenate, zip(target.modes, modes, strict=True)))
+                )
+                if margin is None:
+                    found = cubature.integrate(Nested(both, cubature.natural_order(both)))
+                else:
+                    found = cubature.integrate_event(both, margin, cloud)
+        except Divergent:
+            return np.inf, 0.0
+        return found.log_value - self.log_normaliser, found.error + self.error
+
+    @np.errstate(all="ignore")
+    def log_prob(self, margin: PointFunction) -> tuple[float, float]:
+        """The log probability that `margin` is positive, and the error of that log, however far out it is.
+
+        A margin should be continuous: the `minimum` of two stands for "and", and the `maximum` for "or".
+        """
+        freed = Freed(margin, self.axes)
+        if not self.by_cubature:
+            return self._log_prob_by_sampling(freed)
+        found = cubature.integrate_event(self.target, freed, self.cloud())
+        return min(found.log_value - self.log_normaliser, 0.0), found.error + self.error
+
+    def _log_prob_by_sampling(self, margin: PointFunction) -> tuple[float, float]:
+        cloud = self.cloud()
+        weights = np.exp(cloud.log_weights)
+        inside = weights * (margin(cloud.points) > 0)
+        share = inside.sum()
+        if share > 0.01:
+            return float(np.log(min(share, 1))), qmc.standard_error(
+                inside - share * weights
+            ) / share + weights.max()
+        log_f = Product(self.target.log_f, _LogIndicator(margin))
+        moved = qmc.towards_event(self.target.log_f, margin, self.proposal)
+        if moved is None:
+            if share > 0 or (margin(self.far_points()) > 0).any():
+                raise Unresolved(
+                    "This event is too rare or too ragged for quasi-Monte Carlo to find. Widen it."
+                )
+            return -np.inf, 0.0
+        # The first proposal stays in the mixture, for any part of the event that the search left behind.
+        moved = qmc.adapt(log_f, moved)
+        mixture = qmc.Proposal(
+            np.vstack([moved.centres, self.proposal.centres]),
+            np.vstack([moved.frames, self.proposal.frames]),
+            moved.stretch,
+        )
+        found = qmc.integrate(log_f, mixture, 2e-3, _QMC_POINTS)
+        return found.log_value - self.log_normaliser, float(np.hypot(found.error, self.error))
+
+    def far_points(self) -> Floats:
+        """Free coordinates at every distance from the mode and in every direction, to show a function's range."""
+        rng, modes = np.random.default_rng(0), self.target.modes
+        steps = np.sinh(rng.uniform(-1, 1, (2048, len(self.axes))) * rng.uniform(0, 25, (2048, 1)))
+        far = modes.centres[0] + steps * modes.deviations[0]
+        return np.asarray(np.clip(far, self.target.low, self.target.high))
+
+    @np.errstate(all="ignore")
+    def sample(self, size: int, rng: np.random.Generator) -> Floats:
+        """Independent draws, one a row."""
+        draws = independent_draws(
+            self.target, self.cloud(), None if self.by_cubature else self.proposal, size, rng
+        )
+        return values(self.axes, draws)
+
+
+def _terms(f: PointFunction, cloud: Cloud) -> Floats:
+    weights = np.exp(cloud.log_weights)
+    terms = np.where(weights > 0, weights * f(cloud.points), 0)
+    if weights[np.isnan(terms)].sum() > 1e-12:
+        raise Error("The function has no value on part of the support, so it has no mean there.")
+    return np.where(np.isnan(terms), 0, terms)
+
+
+class _Signed:
+    def __init__(self, f: PointFunction, sign: int = 1) -> None:
+        self.f, self.sign = f, sign
+
+    def __call__(self, z: Floats) -> Floats:
+        return np.asarray(self.sign * self.f(z))
+
+
+class _LogPart(_Signed):
+    def __call__(self, z: Floats) -> Floats:
+        return np.log(np.fmax(super().__call__(z), 0))
+
+
+class _LogIndicator(_Signed):
+    def __call__(self, z: Floats) -> Floats:
+        return np.where(super().__call__(z) > 0, 0.0, -np.inf)
+
+
+def _require_vanishing_rays(target: Target) -> None:
+    """Raise `Divergent` if the density levels off along an axis or a principal direction through the mode."""
+    centre, frame, count = target.modes.centres[0], target.modes.frames[0], target.low.size
+    bounded = np.isfinite(target.low)
+    flattest = np.linalg.svd(frame)[0][:, 0]
+    directions = np.vstack([np.eye(count), np.where(np.abs(flattest) > 1e-9, flattest, 0)])
+    for direction in np.vstack([directions, -directions]):
+        in_logs = bool((bounded & (np.abs(direction) > 1e-3)).any())
+        far = np.array([12.0, 18.0, 24.0, 100.0]) if in_logs else np.array([8.0, 11.0, 14.0, 17.0])
+        distances = (
+            far
+            if in_logs
+            else np.exp(far)
+            * min(np.abs(direction) @ target.modes.deviations[0], 1 + np.abs(direction @ centre))
+        )
+        z = np.clip(centre + distances[:, None] * direction, target.low, target.high)
+        logs = target.log_f(z) + (0 if in_logs else far)
+        if (z[1] != z[2]).any() and cubature.levels_off(logs):
+            axis = int(np.abs(direction).argmax())
+            raise cubature.diverges(axis, direction[axis])
+
+
+def _nowhere() -> Error:
+    return Error(
+        "The density is zero at every point tried. Check that the data are possible under the priors."
+    )

@@ -1,0 +1,264 @@
+"""The distribution of one function of a joint density's variables, tabulated over all but its farthest tails.
+
+Each table works in a stretched coordinate `t`, and gives log tails, the log density and quantiles in it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.numerics import cubature, qmc
+from exactbayes.numerics.coordinates import Axis, PointFunction
+from exactbayes.numerics.curve import Curve
+from exactbayes.numerics.ends import Unresolved
+from exactbayes.numerics.joint import Joint
+from exactbayes.numerics.modes import Modes
+from exactbayes.numerics.nested import Nested, Target
+from exactbayes.numerics.quadrature import log_integral
+from exactbayes.numerics.roots import find_root, solve_increasing
+
+_RUNGS = np.array([1, 2, 2.5, 3, 3.5, 4, 5, 6, 8, 11, 15, 20, 27, 36, 48, 60.0])
+# Tables reach this many logs below the peak, and are trusted to within `_GUARD` logs of their ends.
+_DEPTH, _GUARD = 53.0, 15.0
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The coordinate `t = asinh((free - centre)/width)`, on the free coordinate of an axis."""
+
+    axis: Axis
+    centre: float
+    width: float
+
+    @classmethod
+    def around(cls, axis: Axis, typical: Floats) -> "Stretch":
+        lower, centre, upper = np.quantile(np.clip(axis.free(typical), -1e300, 1e300), [0.16, 0.5, 0.84])
+        return cls(axis, float(centre), float(max((upper - lower) / 2, 1e-14 * abs(centre)) or 1.0))
+
+    def t(self, x: Floats) -> Floats:
+        return self.t_of_free(self.axis.free(np.clip(x, self.axis.low, self.axis.high)))
+
+    def t_of_free(self, z: Floats) -> Floats:
+        return np.arcsinh((z - self.centre) / self.width)
+
+    def free(self, t: Floats) -> Floats:
+        return self.centre + self.width * np.sinh(t)
+
+    def log_free_slope(self, t: Floats) -> Floats:
+        return np.log(self.width * np.cosh(t))
+
+    def ladder(self) -> Floats:
+        """Probes outwards on both sides, a side to a row, as far as floats reach."""
+        return np.clip(np.array([-_RUNGS, _RUNGS]), *self.t_of_free(np.array(self.axis.reach)))
+
+
+class Table(Protocol):
+    """`floors` are the log tails, lower and upper, below which the table is not to be trusted."""
+
+    error: float
+    floors: Floats
+
+    def log_tails(self, t: Floats) -> Floats: ...
+    def log_density(self, t: Floats) -> Floats: ...
+    def invert(self, lower: Floats, upper: Floats) -> Floats: ...
+
+
+def _walk_out(log_f: Callable[[Floats], Floats], ladder: Floats, depth: float) -> tuple[Floats, Floats]:
+    """On each side, the first probe at which `log_f` has fallen by `depth`, or the last with a value."""
+    logs = np.full(ladder.shape, np.nan)
+    going = np.ones(2, dtype=bool)
+    for rungs in (slice(0, 6), slice(6, 11), slice(11, None)):
+        logs[going, rungs] = log_f(ladder[going, rungs].ravel()).reshape(going.sum(), -1)
+        going &= logs[:, rungs][:, -1] > -depth
+        if not going.any():
+            break
+    usable = np.logical_and.accumulate(~np.isnan(logs), axis=1)
+    last = np.maximum(usable.sum(axis=1) - 1, 0)
+    # The last probe that still matters counts, since there may be a valley before it.
+    matters = np.where(usable & (logs > -depth), np.arange(1, _RUNGS.size + 1), 0).max(axis=1)
+    end = np.minimum(matters, last)
+    return ladder[[0, 1], end], logs[[0, 1], end]
+
+
+class DensityTable:
+    """From the marginal density of one axis of a target, each value of which is an integral over the others."""
+
+    def __init__(self, target: Target, axis: int, stretch: Stretch, joint: Joint, seen: Floats) -> None:
+        order = (axis, *(other for other in cubature.natural_order(target) if other != axis))
+        self.target, self.order, self.stretch, self.offset = target, order, stretch, joint.log_normaliser
+        nested = Nested(target, order)
+        ends, heights = _walk_out(
+            lambda t: self._exact(nested, t, 1e-3, strict=True), stretch.ladder(), _DEPTH
+        )
+        seen = np.clip(seen, *stretch.ladder()[:, -1])
+        low, high = min(ends[0], seen.min()), max(ends[1], seen.max())
+        marks = np.concatenate([[-8, -2.5, 0, 2.5, 8], stretch.t_of_free(target.breaks[axis])])
+        marks = marks[
+            (marks > low + 0.6) & (marks < high - 0.6)
+            | np.isin(marks, marks[5:]) & (marks > low) & (marks < high)
+        ]
+        edges = np.unique([low, high, *marks])
+        self.curve = Curve.fit(lambda t: self._exact(nested, t, 1e-7), edges, 1e-7, _mass)
+        self.integral = log_integral(self.curve, low, high, self.curve.edges, rtol=1e-10)
+        gap = abs(self.integral.log_value)
+        if not gap <= 2 * joint.error + self.curve.error <= 1e-4:
+            raise Unresolved(f"This law cannot be trusted: its density misses {gap:.0e} of the probability.")
+        self.error = max(2 * joint.error, gap + self.curve.error)
+        walled = np.isin(ends, stretch.t_of_free(np.array(stretch.axis.reach)))
+        self.floors = np.where(walled, -np.inf, np.fmax(heights, -_DEPTH) + _GUARD)
+
+    def _exact(self, nested: Nested, t: Floats, rtol: float, *, strict: bool = False) -> Floats:
+        sums = nested.over(self.stretch.free(t)[:, None], rtol)
+        logs = sums.log_value + self.stretch.log_free_slope(t) - self.offset
+        return np.where(strict & (sums.error + sums.cut_off > 0.01) & (logs > -_DEPTH), np.nan, logs)
+
+    def log_tails(self, t: Floats) -> Floats:
+        endless = np.full(t.shape, np.inf)
+        return self.integral.log_share([-endless, t], [t, endless])
+
+    def log_density(self, t: Floats) -> Floats:
+        logs = self.curve(t) - self.integral.log_value
+        beyond = ((t < self.integral.low) | (t > self.integral.high) | (logs < 5 - _DEPTH)) & np.isfinite(t)
+        if beyond.any():
+            logs[beyond] = self._exact(Nested(self.target, self.order), t[beyond], 1e-7)
+        return logs
+
+    def invert(self, lower: Floats, upper: Floats) -> Floats:
+        return self.integral.point_with_tails(lower, upper)
+
+
+def _mass(logs: Floats, widths: Floats) -> Floats:
+    return np.asarray(np.exp(logs.max(axis=1)) * widths)
+
+
+class OddsTable:
+    """From the log odds of lying below each point, each of which is the probability of an event."""
+
+    def __init__(self, log_tail: Callable[[Floats, Floats], Floats], stretch: Stretch, error: float) -> None:
+        def log_odds(t: Floats) -> Floats:
+            tail = np.minimum(log_tail(t, t > 0), 0)
+            return np.where(t > 0, -1, 1) * (tail - np.log(-np.expm1(tail)))
+
+        def tails(values: Floats, widths: Floats) -> Floats:
+            return np.asarray(
+                np.exp(-np.abs(values).min(axis=1)) * np.minimum(10 * widths, 1)
+                + (np.ptp(np.sign(values), axis=1) > 0) * widths
+            )
+
+        ends, heights = _walk_out(lambda t: log_tail(t, t > 0), stretch.ladder(), 38.0)
+        self.curve = Curve.fit(log_odds, np.array([ends[0], 0, ends[1]]), error, tails)
+        self.slope, self.error = self.curve.slope(), 2 * error + self.curve.error
+        self.floors = np.fmax(heights, -38.0) + 1e-3
+
+    def log_tails(self, t: Floats) -> Floats:
+        odds = self.curve(t)
+        return -np.logaddexp(0, np.array([-odds, odds]))
+
+    def log_density(self, t: Floats) -> Floats:
+        inside = (t >= self.curve.edges[0]) & (t <= self.curve.edges[-1])
+        return np.where(inside, self.log_tails(t).sum(axis=0) + np.log(np.fmax(self.slope(t), 0)), np.nan)
+
+    def invert(self, lower: Floats, upper: Floats) -> Floats:
+        low, high = self.curve.edges[[0, -1]]
+        goal = np.clip(lower - upper, self.curve(low) + 1e-9, self.curve(high) - 1e-9)
+        return find_root(lambda t, odds: self.curve(t) - odds, low, high, args=(goal,), atol=1e-13)
+
+
+class CloudTable:
+    """From the weighted points of quasi-Monte Carlo. `error` is a standard error at the 2.5% tails."""
+
+    def __init__(self, t: Floats, log_weights: Floats) -> None:
+        weights = np.exp(log_weights)
+        live = np.flatnonzero(weights > 0)
+        order = live[np.argsort(t[live])]
+        self.t, sorted_weights = np.clip(t[order], -700, 700), weights[order]
+        self.below = np.cumsum(sorted_weights) - sorted_weights / 2
+        lower, upper = np.interp([0.025, 0.975], self.below, self.t)
+        self.error = max(
+            qmc.standard_error(weights * (tail - 0.025)) / 0.025 for tail in (t < lower, t > upper)
+        )
+        self.floors = np.full(2, np.log(0.004))
+
+    def log_tails(self, t: Floats) -> Floats:
+        below = np.interp(t, self.t, self.below)
+        return np.log([below, 1 - below])
+
+    def log_density(self, t: Floats) -> Floats:
+        def within(reach: float) -> Floats:
+            return (np.interp(t + reach, self.t, self.below) - np.interp(t - reach, self.t, self.below)) / (
+                2 * reach
+            )
+
+        # Two windows cancel most of each other's blur.
+        return np.log(within(0.08)) * 4 / 3 - np.log(np.maximum(within(0.16), 1e-300)) / 3
+
+    def invert(self, lower: Floats, upper: Floats) -> Floats:
+        return np.interp(np.exp(lower), self.below, self.t)
+
+
+@dataclass(frozen=True)
+class _Substituted:
+    """The log density when one coordinate gives way to a function `w` of them all that is monotone in it."""
+
+    target: Target
+    w: PointFunction
+    axis: int
+
+    def __call__(self, points: Floats) -> Floats:
+        target, axis = self.target, self.axis
+        centre, width = target.modes.centres[0, axis], target.modes.deviations[0, axis]
+        bounded, rows = np.isfinite(target.low[axis]), np.arange(len(points))
+
+        def moved(z: Floats, which: Floats) -> Floats:
+            columns = points.T[:, which]
+            columns[axis] = z
+            return columns.T
+
+        def excess(z: Floats, which: Floats) -> Floats:
+            return np.asarray(self.w(moved(z, which)) - points[which, axis])
+
+        before, after = excess(np.array(centre - width), rows), excess(np.array(centre + width), rows)
+        sign, guess = np.sign(after - before), centre + width * (before + after) / (before - after)
+        start = np.clip(np.nan_to_num(guess, nan=centre), centre - 30 * width, centre + 30 * width)
+        z = solve_increasing(
+            lambda z, which: sign[which] * excess(z, which),
+            start,
+            width / 4,
+            target.low[axis],
+            target.high[axis],
+            args=(rows,),
+            atol=1e-12 * width,
+        )
+        rows = np.flatnonzero((z > target.low[axis]) & (z < target.high[axis]) & (sign != 0))
+        z = z[rows]
+        step = 1e-3 * (min(width, 1) if bounded else np.hypot(width, (z - centre) / 10))
+        near, far = (
+            (excess(z + k * step, rows) - excess(z - k * step, rows)) / ((z + k * step) - (z - k * step))
+            for k in (1, 2)
+        )
+        logs = np.full(len(points), -np.inf)
+        logs[rows] = target.log_f(moved(z, rows)) - np.log(np.abs(4 * near - far) / 3)
+        return np.where(logs < np.inf, logs, -np.inf)
+
+
+def substituted(joint: Joint, w: PointFunction, reach: tuple[float, float]) -> tuple[Target, int] | None:
+    """The joint density with `w` in place of the axis that moves it most; None if no axis moves it one way only."""
+    target, cloud = joint.target, joint.cloud()
+    steps = cubature.changes(w, target, cubature.typical_points(cloud, 512))
+    one_way = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
+    if not one_way.any():
+        return None
+    axis = int(np.argmax(np.where(one_way, np.quantile(np.abs(steps), 0.1, axis=1), -1)))
+    centres, frames = target.modes.centres.copy(), target.modes.frames.copy()
+    for centre, frame in zip(centres, frames, strict=True):
+        frame[axis] = (w(centre + frame.T / 20) - w(centre - frame.T / 20)) * 10
+        centre[axis] = w(centre[None])[0]
+    if not (np.isfinite(centres).all() and np.isfinite(frames).all()):
+        return None
+    low, high, breaks = target.low.copy(), target.high.copy(), list(target.breaks)
+    (low[axis], high[axis]), breaks[axis] = reach, np.empty(0)
+    modes, log_f = Modes(centres, frames), _Substituted(target, w, axis)
+    return replace(target, log_f=log_f, low=low, high=high, breaks=tuple(breaks), modes=modes), axis

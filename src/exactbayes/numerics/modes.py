@@ -1,0 +1,187 @@
+"""The modes of a log density of several free coordinates, and its shape around each."""
+
+from functools import cache
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.numerics.coordinates import PointFunction
+from exactbayes.numerics.panels import Indices, Mask
+from exactbayes.numerics.peaks import locate
+from exactbayes.numerics.roots import EPSILON
+
+_STRIDES = np.array([1e-3, 0.02, 0.15, 0.5, 1, 2.5, 12, 200])
+_MOST_CLIMBS, _MOST_MODES = 12, 8
+
+
+class Modes(NamedTuple):
+    """Centres, and frames whose columns are one standard deviation along independent directions."""
+
+    centres: Floats
+    frames: Floats
+
+    def joined(self, centre: Floats, frame: Floats) -> "Modes":
+        return Modes(np.vstack([self.centres, centre]), np.concatenate([self.frames, frame[None]]))
+
+    @property
+    def deviations(self) -> Floats:
+        return np.sqrt((self.frames**2).sum(axis=-1))
+
+
+@cache
+def _stencil(dimensions: int) -> tuple[Floats, Floats]:
+    """Points about the origin, and the matrix from values on them to the gradient and the flattened Hessian."""
+    unit = np.eye(dimensions) / 2
+    pairs = [unit[i] + unit[j] for i, j in combinations(range(dimensions), 2)]
+    half = np.vstack([unit, *pairs])
+    points = np.vstack([np.zeros(dimensions), half, -half])
+    squares = (points[:, :, None] * points[:, None, :]).reshape(len(points), -1) / 2
+    return points, np.linalg.pinv(np.column_stack([np.ones(len(points)), points, squares]))[1:].T
+
+
+def find_modes(
+    log_f: PointFunction, starts: Floats, low: Floats, high: Floats, *, explore: bool = True
+) -> Modes:
+    """Climb from the best and the most distant starts at once. The heaviest mode comes first; there may be none."""
+
+    def heights(z: Floats) -> Floats:
+        flat = z.reshape(-1, z.shape[-1])
+        logs = log_f(np.clip(flat, low, high))
+        return np.where(((flat >= low) & (flat <= high)).all(axis=1), logs, -np.inf).reshape(z.shape[:-1])
+
+    centres = _chosen(starts, heights(starts))
+    if not len(centres):
+        scattered = _scattered(starts)
+        centres = _chosen(scattered, heights(scattered))
+    if not len(centres):
+        return Modes(centres, np.empty((0, low.size, low.size)))
+    found = _ascend(heights, centres, _first_frames(centres))
+    others = _across_valleys(heights, found, starts) if explore else starts[:0]
+    if len(others):
+        found = _ascend(
+            heights, np.vstack([found.centres, others]), np.vstack([found.frames, _first_frames(others)])
+        )
+    return _widened_at_cliffs(heights, found)
+
+
+def _first_frames(centres: Floats) -> Floats:
+    return np.eye(centres.shape[1]) * np.maximum(0.3, 1e-6 * np.abs(centres))[:, None, :]
+
+
+def _ascend(heights: PointFunction, centres: Floats, frames: Floats) -> Modes:
+    tops, going = np.full(len(centres), -np.inf), np.ones(len(centres), dtype=bool)
+    for step in range(60 + 5 * centres.shape[1]):
+        rows = np.flatnonzero(going)
+        if not rows.size:
+            break
+        centres[rows], frames[rows], tops[rows], going[rows] = _climb(heights, centres[rows], frames[rows])
+        kept = _distinct(centres, frames, tops, going) & ((step < 25) | (tops >= tops.max() - 1e3))
+        centres, frames, tops, going = centres[kept], frames[kept], tops[kept], going[kept]
+    masses = tops + np.linalg.slogdet(frames)[1]
+    order = np.argsort(-masses)[:_MOST_MODES]
+    order = order[masses[order] >= masses.max() - 60]
+    return Modes(centres[order], frames[order])
+
+
+def _across_valleys(heights: PointFunction, found: Modes, starts: Floats) -> Floats:
+    """The highest of some scattered points from which the way to every known mode leads downhill at first."""
+    rng, centre = np.random.default_rng(0), found.centres[0]
+    scale = np.abs(centre) + found.deviations[0] + np.minimum(np.ptp(starts, axis=0), 1 + np.abs(centre)) / 2
+    steps = rng.standard_normal((160, centre.size)) * 10 ** rng.uniform(-0.7, 1, (160, 1))
+    points = np.vstack(
+        [starts[:256], centre + steps * scale, (starts[0] + steps[:64] * np.ptp(starts, axis=0))]
+    )
+    logs = heights(np.vstack([points[None], points + 0.2 * (found.centres[:, None] - points)]))
+    apart = (logs[0] > logs[1:] + 0.5).all(axis=0)
+    return points[apart][np.argsort(-logs[0, apart])[:4]]
+
+
+def _widened_at_cliffs(heights: PointFunction, found: Modes) -> Modes:
+    """A mode on the edge of the support has no bell: give it the width of the density along each axis."""
+    dimensions = found.centres.shape[1]
+    around = found.centres[:, None] + 8 * _stencil(dimensions)[0] @ found.frames.mT
+    for index in np.flatnonzero((heights(around) == -np.inf).any(axis=1)):
+        centre = found.centres[index]
+
+        def along(x: Floats, axes: Indices, centre: Floats = centre) -> Floats:
+            return np.asarray(
+                heights(np.where(np.eye(dimensions, dtype=bool)[axes, None], x[..., None], centre))
+            )
+
+        widths = locate(along, centre, found.deviations[index], steps=20).width
+        if (widths > 4 * found.deviations[index]).any():
+            found.frames[index] = np.diag(
+                np.clip(widths, found.deviations[index], 1e3 * (1 + np.abs(centre)))
+            )
+    return found
+
+
+def _scattered(starts: Floats) -> Floats:
+    """Points at every scale around the starts, for when none of them is in the support."""
+    rng = np.random.default_rng(0)
+    around = starts[rng.integers(len(starts), size=8192)]
+    moved = rng.random(around.shape) < 0.7
+    return around + moved * rng.standard_normal(around.shape) * 10 ** rng.uniform(-2, 4, around.shape)
+
+
+def _chosen(starts: Floats, logs: Floats) -> Floats:
+    """The few best starts, then those farthest in rank from the ones taken."""
+    order = np.argsort(-logs, kind="stable")
+    starts = starts[order[logs[order] > -np.inf]]
+    if len(starts) <= _MOST_CLIMBS:
+        return starts
+    starts = starts[: max(_MOST_CLIMBS, len(starts) // 2)]
+    ranks = starts.argsort(axis=0).argsort(axis=0)
+    taken = list(range(4))
+    distance = np.abs(ranks[:, None] - ranks[:4]).sum(axis=-1).min(axis=1)
+    while len(taken) < _MOST_CLIMBS:
+        taken.append(int(distance.argmax()))
+        distance = np.minimum(distance, np.abs(ranks - ranks[taken[-1]]).sum(axis=1))
+    return starts[taken]
+
+
+def _climb(heights: PointFunction, centres: Floats, frames: Floats) -> tuple[Floats, Floats, Floats, Mask]:
+    """One Newton step with a line search, in each climber's own frame, which then takes the shape it found."""
+    count, dimensions = centres.shape
+    offsets, to_derivatives = _stencil(dimensions)
+    around = centres[:, None] + offsets @ frames.mT
+    logs = heights(around)
+    whole = np.isfinite(logs).all(axis=1)
+    rises = np.clip(np.where(whole[:, None], logs - logs[:, :1], 0), -1e150, 1e150)
+    derivatives = rises @ to_derivatives
+    bends, directions = np.linalg.eigh(-derivatives[:, dimensions:].reshape(count, dimensions, dimensions))
+    sizes = np.maximum(np.abs(bends), 1e-4 + 256 * EPSILON * np.abs(logs[:, :1]))
+    frames = np.where(whole[:, None, None], frames @ directions, frames)
+    steps = (derivatives[:, None, :dimensions] @ directions)[:, 0] / sizes
+    best = logs.argmax(axis=1)
+    rows = np.arange(count)
+    moves = np.where(whole[:, None], (frames @ steps[..., None])[..., 0], around[rows, best] - centres)
+    along = centres[:, None] + _STRIDES[:, None] * moves[:, None]
+    tried, logs = np.hstack([around, along]), np.hstack([logs, heights(along)])
+    best = logs.argmax(axis=1)
+    gain = logs[rows, best] - logs[:, 0]
+    # At a cliff there is no shape to find, and the frame closes in on the edge.
+    factors = np.where(whole[:, None], np.clip(sizes**-0.5, 0.01, 8), np.where(gain > 0.02, 1, 0.3)[:, None])
+    settled = np.where(
+        whole,
+        (np.abs(np.log(factors)) < 0.6).all(axis=1),
+        np.ptp(np.where(np.isfinite(logs), logs, logs[:, :1]), axis=1) < 0.02,
+    )
+    frames = frames * factors[:, None, :]
+    # Far from a mode a frame can shrink to nothing along one axis, and would never recover.
+    grain = np.spacing(np.abs(tried[rows, best])) * 64
+    frames = frames + np.eye(dimensions) * np.where(np.abs(frames).max(axis=2) < grain, grain, 0)[:, None, :]
+    going = (~settled | (gain > 0.02)) & (np.abs(frames).max(axis=(1, 2)) < 1e40)
+    return tried[rows, best], frames, logs[rows, best], going
+
+
+def _distinct(centres: Floats, frames: Floats, tops: Floats, going: Mask) -> Mask:
+    """Which climbers are not already within a higher one's bell."""
+    gaps = np.linalg.pinv(frames)[:, None] @ (centres[None] - centres[:, None])[..., None]
+    distance = (gaps[..., 0] ** 2).sum(axis=-1)
+    rank = np.argsort(np.argsort(-tops, kind="stable"))
+    within = ((distance < 1) & (distance.T < 16)) | ((distance < 2.25) & ~going[:, None])
+    kept: Mask = ~(within & (rank[:, None] < rank[None])).any(axis=0)
+    return kept
