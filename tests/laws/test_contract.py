@@ -147,6 +147,7 @@ def test_mode_and_shortest_interval(name):
     law = CASES[name].law
     height = law.logpmf if law.has_atoms else law.logpdf
     assert height(law.mode()) >= height(law.ppf(np.linspace(0.002, 0.998, 60))).max() - 1e-12
+    assert law.hdi(0) == (law.mode(), law.mode())
     low, high = law.hdi(0.8)
     held = law.between(low, high, (True, True))
     assert held >= 0.8 - 1e-9 if law.has_atoms else held == pytest.approx(0.8)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+from exactbayes.errors import Error
 from exactbayes.laws import (
     BetaPower,
     Exp,
@@ -52,6 +53,22 @@ VALUES = {
     "and one of counts": (lambda: Poisson(3).log_expect(lambda k: 5 * k), 3 * np.expm1(5)),
     "counts that outgrow their tail": (lambda: named("Geometric", 0.5, 0).log_expect(lambda k: k), INF),
     "a kink": (lambda: Normal().expect(lambda x: np.maximum(x - 1, 0)), Normal().pdf(1) - special.ndtr(-1)),
+    "a pole at the median": (
+        lambda: Normal().expect(lambda x: np.log(abs(x))),
+        -(np.euler_gamma + np.log(2)) / 2,
+    ),
+    "one that diverges": (lambda: Normal().expect(lambda x: x**-2), INF),
+    "a step among very many counts": (
+        lambda: Poisson(1e10).expect(lambda k: k > 1e10 + 1e5),
+        Poisson(1e10).sf(1e10 + 1e5),
+    ),
+    "a far normal quantile": (lambda: Normal().ilogsf(special.log_ndtr(-1e3)) - 999.99, 1e3 - 999.99),
+    "overflow where there is no mass": (
+        lambda: named("Binomial", 2000, 1e-3).expect(np.exp),
+        (1 + 1e-3 * np.expm1(1)) ** 2000,
+    ),
+    "a pole where there is hardly any": (lambda: named("Binomial", 2000, 0.5).expect(lambda k: 1 / k), INF),
+    "counts tilted far from their bulk": (lambda: Poisson(3).log_expect(lambda k: 12 * k), 3 * np.expm1(12)),
     "a constant": (lambda: Normal().expect(lambda x: 3.0), 3),
     "a pole inside the support": (lambda: Normal(3).moment(-2), INF),
     "a pole at its end": (lambda: Uniform(0, 1).moment(-1), INF),
@@ -72,6 +89,14 @@ VALUES = {
 def test_value(name):
     compute, exact = VALUES[name]
     assert compute() == pytest.approx(exact, rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("law", "f"), [(Normal(0, 30), np.exp), (BetaPower(0.01, 0.01), lambda x: np.log1p(-x))]
+)
+def test_a_finite_expectation_that_floats_cannot_reach_is_refused_and_not_called_infinite(law, f):
+    with pytest.raises(Error, match="float"):
+        law.expect(f)
 
 
 def test_shortest_interval_has_equal_densities_at_its_ends():

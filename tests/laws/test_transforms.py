@@ -137,6 +137,7 @@ def test_a_zero_scale_or_power_gives_a_point():
         (lambda: Normal([0, 1]).cdf([1, 2, 3]), "broadcast"),
         (lambda: Normal().prob((1, 2)), "Region"),
         (lambda: Normal().moment(0.5), "whole"),
+        (lambda: Normal().moment(1e9), "between -100 and 100"),
         (lambda: Normal().rvs(-1), "size"),
         (lambda: Normal([0, 1]).rvs(3), "batch"),
         (lambda: Normal().rvs(3, rng="seed"), "rng"),

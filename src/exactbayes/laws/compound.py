@@ -100,10 +100,11 @@ class BetaNegativeBinomial(Lattice):
         )
 
     def _tails_at(self, k: Numbers) -> Pair:
-        lower = look_up(self._running_sums, np.minimum(k, _FIRST_TABULATED - 1).astype(np.intp))
+        length = self._running_sums.shape[-1]
+        lower = look_up(self._running_sums, np.minimum(k, length - 1).astype(np.intp))
         upper = log1mexp(lower)
         # Past the table, or where the upper tail is too small to be a complement.
-        far = (k >= _FIRST_TABULATED) | (upper < _LOG_SMALLEST_COMPLEMENT)
+        far = (k >= length) | (upper < _LOG_SMALLEST_COMPLEMENT)
         if not any_of(far):
             return lower, upper
         shapes = (np.broadcast_to(value, far.shape)[far] for value in (self.successes, k + 1, self.a, self.b))
@@ -113,7 +114,8 @@ class BetaNegativeBinomial(Lattice):
 
     @cached_property
     def _running_sums(self) -> Numbers:
-        masses = self._log_mass(as_leading(np.arange(float(_FIRST_TABULATED)), len(self.shape)))
+        length = min(_FIRST_TABULATED, 1 + _MOST_TABULATED // max(np.prod(self.shape), 1))
+        masses = self._log_mass(as_leading(np.arange(float(length)), len(self.shape)))
         return np.moveaxis(np.logaddexp.accumulate(masses, axis=0), 0, -1)
 
     def _rough_quantile(self, lower: Numbers, upper: Numbers) -> Numbers:

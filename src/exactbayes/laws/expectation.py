@@ -5,6 +5,7 @@ line. That shows how far the integral must reach, or that it diverges, or what l
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ Function = Callable[[Any], Any]
 _LOG_ODDS_LADDER = 2.0 ** np.concatenate([np.arange(-1, 11, 0.5), np.arange(11, 44)])
 _LOG_DISTANCE_LADDER = np.concatenate([np.arange(-2, 8, 0.5), [8, 10, 12, 16, 20, 24, 32, 48, 64, 96]])
 _NEGLIGIBLE = 45.0
+_LOG_NEAR_OVERFLOW = 500.0
 # Longer sums are taken term by term near their ends, and as an integral between.
 _MOST_TERMS = 2**20
 _END_TERMS = 2**17
@@ -64,9 +66,12 @@ def log_expectation(law: "Law", log_f: Function) -> Numbers:
     on_atoms = _log_sum(law.logpmf(law.atoms), log_f(law.atoms)) if law.has_atoms else -np.inf
     if law.is_discrete:
         return on_atoms
-    route = _over_quantiles if law._inverts_quickly else _over_density
+    if law._inverts_quickly:
+        # Quantiles can round onto a pole of the function, which only the other route can tell apart.
+        with suppress(Divergent):
+            return _over_quantiles(law, log_f)
     try:
-        return np.logaddexp(on_atoms, route(law, log_f))
+        return np.logaddexp(on_atoms, _over_density(law, log_f))
     except Divergent:
         return np.inf
 
@@ -75,6 +80,11 @@ def _log_sum(log_masses: Floats, logs: Floats) -> Numbers:
     terms = np.where(log_masses > -np.inf, log_masses + logs, -np.inf)
     if np.isnan(terms).any():
         raise _undefined()
+    if (infinite := terms == np.inf).any() and not infinite.all():
+        # A function that climbs to overflow where the terms have long been negligible has no pole there.
+        total, last = log_sum_exp(terms[~infinite]), np.argmax(np.where(infinite, -np.inf, logs))
+        if logs[last] > _LOG_NEAR_OVERFLOW and terms[last] < total - _NEGLIGIBLE:
+            return total
     return log_sum_exp(terms)
 
 
@@ -104,13 +114,15 @@ def _over_density(law: "Law", log_f: Function) -> Numbers:
     low, high, log_rest = _range_that_matters(log_term, *law._bounds(), hints[0], scale)
     if log_rest == np.inf:
         return np.inf
-    return np.logaddexp(_integral(log_term, low, high, law.breaks, hints), log_rest)
+    marks = np.append(hints, 0.0)
+    breaks = [*law.breaks, *marks[log_term(marks) == np.inf]]
+    return np.logaddexp(_integral(log_term, low, high, breaks, hints), log_rest)
 
 
 def lattice_log_expectation(law: "Lattice", log_f: Function) -> Numbers:
     def log_term(k: Floats) -> Floats:
         mass = law._log_mass(k)
-        return np.where(mass > -np.inf, mass + log_f(k), -np.inf)
+        return np.where(mass > -np.inf, mass + _between_integers(log_f, k, law._bounds()[0]), -np.inf)
 
     def log_sum(first: float, last: float) -> Numbers:
         k = np.arange(first, last + 1, dtype=np.float64)
@@ -137,6 +149,21 @@ def lattice_log_expectation(law: "Lattice", log_f: Function) -> Numbers:
         if start + 1 < end:
             parts.append(_integral(log_term, start, end, (), [quartile, centre, upper_quartile]))
     return log_sum_exp(parts)
+
+
+def _between_integers(log_f: Function, k: Floats, lowest: float) -> Floats:
+    """log f, joined up so that it integrates as it sums: in logs where it is smooth, by a ramp at a step."""
+    whole = np.floor(k)
+    share, earlier, before, after = (
+        k - whole,
+        log_f(np.maximum(whole - 1, lowest)),
+        log_f(whole),
+        log_f(whole + 1),
+    )
+    rise = after - before
+    ramp = np.logaddexp(np.log1p(-share) + before, np.log(share) + after)
+    smooth = abs(rise - (before - earlier)) < abs(rise) / 2
+    return np.where(share == 0, before, np.where(smooth, before + share * rise, ramp))
 
 
 def _integral(log_term: Function, low: float, high: float, breaks: Any, hints: Any) -> float:
@@ -209,5 +236,5 @@ def _walk(log_term: Function, ladder: Floats, terms: Floats, usable: int, top: f
 
 def _undefined() -> Error:
     return Error(
-        "The function has no finite value on part of the law's support, so it has no expectation there."
+        "The function has no finite value on part of the law's support, as floats hold it, so it has no expectation there."
     )

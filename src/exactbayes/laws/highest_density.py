@@ -86,6 +86,8 @@ def _shortest_by_density(law: "Law", confidence: Floats) -> "Pair":
 def _shortest_with_atoms(law: "Law", confidence: float) -> "Pair":
     if confidence == 1:
         return law._bounds()
+    if confidence < 1e-13:
+        return law._mode(), law._mode()
     starts = law.ppf(np.maximum(_SHARES * (1 - confidence), 1e-18))
     if isinstance(law, Table):
         starts = law.atoms

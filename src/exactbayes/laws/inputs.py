@@ -10,6 +10,8 @@ from exactbayes.numerics.logs import Numbers, all_of, any_of, as_floats
 if TYPE_CHECKING:
     from exactbayes.laws.law import Law
 
+_HIGHEST_ORDER = 100
+
 
 def numbers(value: Any) -> Numbers:
     try:
@@ -65,8 +67,10 @@ def log_probabilities(value: Any, law: "Law") -> Numbers:
 
 def orders(value: Any, law: "Law") -> Numbers:
     order = points(value, law)
-    if not all_of(np.isfinite(order)):
-        raise Error("The order of a moment must be a finite number.")
+    if not all_of(abs(order) <= _HIGHEST_ORDER):
+        raise Error(
+            f"The order of a moment must lie between -{_HIGHEST_ORDER} and {_HIGHEST_ORDER}. For more, use log_expect."
+        )
     if any_of(order != np.floor(order)) and any_of(law.support()[0] < 0):
         raise Error("This law takes negative values, so the order of its moments must be a whole number.")
     return order

@@ -19,7 +19,10 @@ _MOST_STEPS = 200
 
 def normal_quantile(lower: Numbers, upper: Numbers) -> Numbers:
     is_lower = lower < upper
-    z = special.ndtri_exp(where(is_lower, lower, upper))
+    log_tail = where(is_lower, lower, upper)
+    z = special.ndtri_exp(log_tail)
+    # Far out SciPy's inverse loses some digits, which one Newton step restores.
+    z = patch(z, (z < -30) & (z > -1e150), lambda z, log: z + (special.log_ndtr(z) - log) / z, z, log_tail)
     return where(is_lower, z, -z) + 0.0
 
 
