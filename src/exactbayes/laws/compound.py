@@ -114,7 +114,7 @@ class BetaNegativeBinomial(Lattice):
 
     @cached_property
     def _running_sums(self) -> Numbers:
-        length = min(_FIRST_TABULATED, 1 + _MOST_TABULATED // max(np.prod(self.shape), 1))
+        length = min(_FIRST_TABULATED, 1 + _MOST_TABULATED // max(int(np.prod(self.shape)), 1))
         masses = self._log_mass(as_leading(np.arange(float(length)), len(self.shape)))
         return np.moveaxis(np.logaddexp.accumulate(masses, axis=0), 0, -1)
 

@@ -151,7 +151,7 @@ def lattice_log_expectation(law: "Lattice", log_f: Function) -> Numbers:
     return log_sum_exp(parts)
 
 
-def _between_integers(log_f: Function, k: Floats, lowest: float) -> Floats:
+def _between_integers(log_f: Function, k: Floats, lowest: float) -> Numbers:
     """log f, joined up so that it integrates as it sums: in logs where it is smooth, by a ramp at a step."""
     whole = np.floor(k)
     share, earlier, before, after = (
@@ -236,5 +236,5 @@ def _walk(log_term: Function, ladder: Floats, terms: Floats, usable: int, top: f
 
 def _undefined() -> Error:
     return Error(
-        "The function has no finite value on part of the law's support, as floats hold it, so it has no expectation there."
+        "The function has no finite value, in floating point, on part of the law's support. Truncate the law."
     )
