@@ -91,3 +91,10 @@ def test_an_empty_range_is_zero_and_a_divergent_row_is_refused():
     assert log_integrals(lambda x, _: -x * x, [(0, 1)], 2, 2).log_value == -np.inf
     with pytest.raises(Divergent):
         log_integrals(lambda x, rows: -np.log1p(np.abs(x)) * (2.0 - rows[:, None]), [([0, 0], 1)])
+
+
+@pytest.mark.parametrize("centre", [0, 1])
+def test_a_singular_limit_does_not_hide_the_bulk(centre):
+    a = np.array([0.05, 0.5, 0.867, 0.999])
+    found = log_integrals(lambda x, rows: (a[rows, None] - 1) * np.log(x) - x, [(centre + 0 * a, 1)], 0)
+    check(found, special.gammaln(a))

@@ -174,3 +174,8 @@ def test_means_that_are_smooth_kinked_heavy_infinite_and_undefined():
     assert heavy.expect(lambda x: -(x**2)) == -INF
     assert heavy.expect(np.exp) == INF
     assert np.isnan(log_integral(cauchy(0, 1)).expect(lambda x: x))
+
+
+def test_a_side_that_is_zero_throughout_has_no_tail():
+    found = log_integral(lambda x: -x * x + np.log(np.maximum(x, 0)), breaks=[0])
+    assert found.log_value == pytest.approx(np.log(0.5), abs=1e-12)

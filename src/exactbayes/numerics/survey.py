@@ -295,14 +295,12 @@ class _Scan:
         if end == 0 or np.isinf(end):
             start = int(np.searchsorted(self.x, end))
             x, logs = (v[start:] if side > 0 else v[:start][::-1] for v in (self.x, self.logs))
-            if x.size < 3:
+            first = int((logs > -np.inf).argmax()) if x.size else 0
+            if first + 3 > x.size:
                 return None
-            first = int((logs > -np.inf).argmax())
-            if (
-                _NEAR <= abs(x[first]) <= _FAR
-                or first + 3 > x.size
-                or abs(np.sign(x[first : first + 3]).sum()) < 3
-            ):
+            # Positive on the side of zero on which this end is approached.
+            outward = x[first : first + 3] * (side if end == 0 else -side)
+            if outward.min() <= 0 or not (outward[0] < _NEAR if end == 0 else outward[0] > _FAR):
                 return None
             return PowerEnd.fit(end, x[first : first + 3], logs[first : first + 3])
         x = end + side * np.spacing(abs(end)) * _RUNGS
