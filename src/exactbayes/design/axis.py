@@ -43,6 +43,12 @@ class Axis:
                 return self.high - np.exp(-u)
         return u
 
+    def inner_value(self, u: Floats) -> Floats:
+        """`value`, kept off the ends that it may round to."""
+        return np.clip(
+            self.value(u), np.nextafter(self.low, np.inf) + 1e-300, np.nextafter(self.high, -np.inf) - 1e-300
+        )
+
     @np.errstate(all="ignore")
     def slope(self, x: Floats) -> Floats:
         """The derivative of the value with respect to the coordinate."""

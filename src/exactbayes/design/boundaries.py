@@ -10,8 +10,7 @@ from exactbayes.design.engine import Engine
 from exactbayes.design.inputs import Schedule
 from exactbayes.design.partition import ACCEPT, REJECT, Partition
 from exactbayes.design.plan import Plan
-from exactbayes.design.single import BOUNDARY_ERROR
-from exactbayes.design.solver import likely_range
+from exactbayes.design.solver import BOUNDARY_ERROR, likely_range
 from exactbayes.errors import Error
 from exactbayes.inference import Tabular
 from exactbayes.laws import Interval, Region

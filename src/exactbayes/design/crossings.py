@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
-from exactbayes.numerics.roots import find_root, first_integer
+from exactbayes.numerics.roots import find_root
 
 Indices: TypeAlias = NDArray[np.intp]
 Flags: TypeAlias = NDArray[np.bool_]
@@ -21,7 +21,8 @@ Margins: TypeAlias = Callable[[Indices, Floats], Floats]
 
 _ZOOM = np.linspace(0, 1, 12)[1:-1, None]
 _ZOOMS = 16
-_CHEBYSHEV = (1 - np.cos(np.linspace(0, np.pi, 13)[1:-1])) / 2
+_CHEBYSHEV = (1 - np.cos(np.linspace(0, np.pi, 16)[1:-1])) / 2
+_NODE_SETS = (slice(None), slice(1, None), slice(-1))
 _FEW_BRACKETS = 64
 _TOLERANCE = 1e-10
 
@@ -129,13 +130,10 @@ class Brackets:
         def value(x: Floats, which: Indices) -> Floats:
             return margins(self.row[which], x)[self.margin[which], np.arange(len(x))]
 
-        def crossed(x: Floats, which: Indices) -> Flags:
-            return (value(x, which) > 0) != (self.at_low[which] > 0)
-
         if not every.size:
             return self.low
         if counts:
-            return first_integer(crossed, self.low + 1, self.high - 1, args=(every,)) - 0.5
+            return self._between_counts(value)
         roots = self._interpolated(value) if len(every) <= _FEW_BRACKETS else np.full(len(every), np.nan)
         if (left := np.flatnonzero(np.isnan(roots))).size:
             low, high, ends = self.low[left], self.high[left], (self.at_low[left], self.at_high[left])
@@ -147,16 +145,37 @@ class Brackets:
             )
         return np.where(np.abs(roots) < _TOLERANCE * (self.high - self.low) / 10, 0.0, roots)
 
+    def _between_counts(self, value: Callable[[Floats, Indices], Floats]) -> Floats:
+        """Each round tries the two counts about the secant's root, and the middle in case that is far off."""
+        x, y = np.column_stack([self.low, self.high]), np.column_stack([self.at_low, self.at_high])
+        while (rows := np.flatnonzero(x[:, 1] - x[:, 0] > 1)).size:
+            (low, high), (before, after) = x[rows].T, y[rows].T
+            guess = np.floor(low + (high - low) * np.nan_to_num(before / (before - after)))
+            tried = np.column_stack([guess, guess + 1, np.floor((low + high) / 2)])
+            tried = np.column_stack([low, np.sort(np.clip(tried, low[:, None] + 1, high[:, None] - 1)), high])
+            fresh = np.diff(tried[:, :-1]) > 0
+            found = np.column_stack([before, np.zeros(fresh.shape), after])
+            found[:, 1:-1][fresh] = value(tried[:, 1:-1][fresh], np.repeat(rows, fresh.sum(axis=1)))
+            for column in (2, 3):
+                found[:, column] = np.where(fresh[:, column - 1], found[:, column], found[:, column - 1])
+            ends = ((found > 0) != (found[:, :1] > 0)).argmax(axis=1)[:, None] + [-1, 0]
+            x[rows], y[rows] = np.take_along_axis(tried, ends, 1), np.take_along_axis(found, ends, 1)
+        return np.asarray(x.mean(axis=1))
+
     def _interpolated(self, value: Callable[[Floats, Indices], Floats]) -> Floats:
-        """Roots of smooth margins in two calls: one to interpolate the inverse, one to prove the result."""
+        """Roots of smooth margins from one call, by interpolating the inverse. NaN where that is not conclusive."""
         every, width = np.arange(len(self.row)), self.high - self.low
         x = self.low[:, None] + width[:, None] * _CHEBYSHEV
         y = value(x.ravel(), np.repeat(every, len(_CHEBYSHEV))).reshape(x.shape)
         factors = y[:, None, :] / (y[:, None, :] - y[:, :, None])
         diagonal = np.arange(len(_CHEBYSHEV))
         factors[:, diagonal, diagonal] = 1
-        share = factors.prod(axis=2) @ _CHEBYSHEV
+        # Without either end's node the answer must be the same, or the margin is not smooth enough.
+        share, *others = (factors[:, part, part].prod(axis=2) @ _CHEBYSHEV[part] for part in _NODE_SETS)
+        doubt = np.abs(np.array(others) - share).max(axis=0)
         guess = self.low + width * np.where((share > 1e-6) & (share < 1 - 1e-6), share, 0.5)
+        if (doubt < _TOLERANCE / 100).all() and (np.abs(share - 0.5) < 0.5 + _TOLERANCE).all():
+            return np.asarray(self.low + width * share)
         # So close to the root, the secant's own error is the square of this step.
         step = np.maximum(width * 1e3 * _TOLERANCE, 2 * np.spacing(np.abs(guess)))
         before, after = value(np.append(guess - step, guess + step), np.append(every, every)).reshape(2, -1)

@@ -15,6 +15,7 @@ from exactbayes.design.solver import Chances, Intractable, Solver, Truths
 from exactbayes.design.study import Study
 from exactbayes.errors import Error
 from exactbayes.laws import Law
+from exactbayes.laws.algebra import TooHard
 
 
 class Engine(Solver):
@@ -28,13 +29,15 @@ class Engine(Solver):
         if self.study.forecast and (noise := self.study.forecast.noise):
             # Boundaries that came from simulation move the chances by about as much as their own error.
             return found._replace(method="simulation", error=float(np.hypot(found.error, noise)))
+        if found.method in ("closed form", "quadrature") and not self.study.sampling.is_quick:
+            return found._replace(method="quadrature", error=max(found.error, self.study.error))
         return found
 
     def _chances(self, truths: Truths) -> Chances:
         if self.exact:
             try:
                 return Averaging(self.study, self.exact).chances(truths)
-            except Intractable:
+            except (Intractable, TooHard):
                 pass
         return self.simulator.chances(truths)
 
@@ -45,7 +48,7 @@ class Engine(Solver):
             return False
         try:
             return bool(self.study.grids)
-        except Intractable:
+        except (Intractable, TooHard):
             return False
 
     @cached_property
@@ -58,7 +61,7 @@ class Engine(Solver):
             return None
         try:
             return self._sequential() if self.study.sequential else self._fixed()
-        except Intractable:
+        except (Intractable, TooHard):
             return None
 
     @cached_property

@@ -149,6 +149,12 @@ def scenario_of(sampling: Sampling, at: Any, every: bool = True) -> Scenario:
         )
     require_names(at, names, "at=", "parameter", every)
     given = {name: _truth(name, value, sampling.ranges[name]) for name, value in at.items()}
+    for name in sampling.whole & given.keys():
+        values = given[name]
+        if not values.is_discrete if isinstance(values, Law) else np.any(values % 1):
+            raise Error(
+                f"The true value of {name} is outside the support: the likelihood needs a whole number."
+            )
     try:
         shape = np.broadcast_shapes(*(value.shape for value in given.values()))
     except ValueError:

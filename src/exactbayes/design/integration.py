@@ -16,13 +16,12 @@ _WEIGHTS = 1 / (_DEGREE * (_DEGREE + 1) * _POLYNOMIAL(_NODES) ** 2)
 _PLACES = np.clip((_NODES + 1) / 2, 1e-11, 1 - 1e-11)
 _TO_COEFFICIENTS = np.linalg.inv(legendre.legvander(_NODES, _DEGREE)).T[:, [7, 8, -2, -1]]
 
-_TOLERANCE = 1e-9
 _SMALLEST_CHANCE = 1e-20
 _MOST_ROUNDS = 45
 _MOST_PANELS = 3000
 
 
-def integrate(f: Callable[[Floats], Floats], panels: Floats) -> tuple[Floats, float]:
+def integrate(f: Callable[[Floats], Floats], panels: Floats, tolerance: float = 1e-9) -> tuple[Floats, float]:
     """The integrals of a non-negative `f` over panels given by their ends, and the worst relative error.
 
     `f` takes flat points and returns an array whose last axis runs over them.
@@ -35,7 +34,7 @@ def integrate(f: Callable[[Floats], Floats], panels: Floats) -> tuple[Floats, fl
         shares, errors = values @ _WEIGHTS * width, _errors(values) * width
         total = settled + shares.sum(axis=-1)
         scale = total + _SMALLEST_CHANCE
-        rough = (errors > 0.1 * _TOLERANCE * scale[..., None]).reshape(-1, len(panels)).any(axis=0)
+        rough = (errors > 0.1 * tolerance * scale[..., None]).reshape(-1, len(panels)).any(axis=0)
         work += len(panels)
         if not rough.any() or work > _MOST_PANELS or rounds == _MOST_ROUNDS:
             break
@@ -43,7 +42,7 @@ def integrate(f: Callable[[Floats], Floats], panels: Floats) -> tuple[Floats, fl
         settled_error = settled_error + errors[..., ~rough].sum(axis=-1)
         low, middle, high = panels[rough, 0], panels[rough].mean(axis=1), panels[rough, 1]
         panels = np.column_stack([np.append(low, middle), np.append(middle, high)])
-    return total, max(_TOLERANCE, float(np.max((settled_error + errors.sum(axis=-1)) / scale)))
+    return total, max(tolerance, float(np.max((settled_error + errors.sum(axis=-1)) / scale)))
 
 
 def _errors(values: Floats) -> Floats:

@@ -37,6 +37,8 @@ def _values(plan: Plan, name: str, hint: Floats | Law | None) -> list[float]:
     for prior in (*priors, plan.experiment.prior_of(name) if len(plan.sampling.ranges) == 1 else None):
         if prior is not None:
             values += np.ravel(prior.ppf(_FINE_SHARES if prior.has_atoms else 0.5)).tolist()
+    if name in plan.sampling.whole:
+        values = np.rint(values).tolist()
     low, high = plan.sampling.ranges[name].bounds
     inside = list(dict.fromkeys(value for value in values if low < value < high and abs(value) < 1e100))
     return inside[:_MOST] or [float(Axis(low, high).value(np.zeros(())))]

@@ -1,16 +1,18 @@
 """One look at two independent statistics: a region of the inner one for each value of the outer one."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.design.axis import Axis
+from exactbayes.design.curves import Curves
 from exactbayes.design.integration import integrate, panels_between
+from exactbayes.design.landmarks import centre_and_width
 from exactbayes.design.partition import Partition
-from exactbayes.design.single import BOUNDARY_ERROR
-from exactbayes.design.solver import Chances, Intractable, Solver, Truths, likely_range
+from exactbayes.design.solver import BOUNDARY_ERROR, Chances, Intractable, Solver, Truths, likely_range
 from exactbayes.design.study import Study
 from exactbayes.laws import Law
 
@@ -29,14 +31,15 @@ class _Known:
         self.values, order = np.unique(np.append(self.values, values), return_index=True)
         self.slices = Partition.stack([self.slices, slices])[order]
 
-    def chances(self, values: Floats, inner: Law) -> Floats:
-        return self.slices[np.searchsorted(self.values, values)].chances(inner)
+    def at(self, values: Floats) -> Partition:
+        return self.slices[np.searchsorted(self.values, values)]
 
 
 class PairSolver(Solver):
     def __init__(self, study: Study) -> None:
         self.study = study
         self.known = [_Known() for _ in range(len(study))]
+        self.curves: dict[int, tuple[Curves, Floats]] = {}
         # Sums are exact, so counts go outside. So does the shorter range, and a spread rather than a mean.
         spans = [np.max(high - low) for low, high in study.bounds()]
         unbounded = [np.isinf(ends).all() for ends in study.bounds()]
@@ -56,7 +59,7 @@ class PairSolver(Solver):
         states = {row: np.arange(low[row], high[row] + 1) for row in rows}
         self._solve(states)
         sums = [
-            (self.known[row].chances(x, inner[row]) * outer[row].pmf(x[:, None])).sum(axis=1)
+            (self.known[row].at(x).chances(inner[row]) * outer[row].pmf(x[:, None])).sum(axis=1)
             for row, x in states.items()
         ]
         return Chances(np.stack(sums, axis=1), "enumeration", BOUNDARY_ERROR)
@@ -71,25 +74,38 @@ class PairSolver(Solver):
         for row, x in missing.items():
             self.known[row].add(x, slices[np.flatnonzero(rows == row)])
 
+    def _axis(self, row: int, statistic: int) -> Axis:
+        return Axis(*(float(end[row]) for end in self.study.bounds()[statistic]))
+
+    def _slices(self, row: int, coordinates: Floats) -> Partition:
+        values = self._axis(row, self.outer).inner_value(coordinates)
+        self._solve({row: values})
+        return self.known[row].at(values)
+
     def _integral(self, row: int, outer: Law, inner: Law) -> tuple[Floats, float]:
-        axis = Axis(*(float(end[row]) for end in self.study.bounds()[self.outer]))
-        inside = np.nextafter(axis.low, np.inf), np.nextafter(axis.high, -np.inf)
+        axis, other = self._axis(row, self.outer), self._axis(row, self.inner)
+        quantiles = np.vstack([outer.ppf(_TAILS), outer.isf(_TAILS[::-1])])
+        edges = _shared_edges(axis.coordinate(axis.inner_value(axis.coordinate(quantiles))))
+        # A rule may turn on the outer statistic alone, in a stretch too narrow for the nodes to find.
+        if row not in self.curves:
+            across = self.study.slices(np.array([row]), np.atleast_1d(inner.median())[:1], along=self.outer)
+            centre, width = centre_and_width(inner)
+            tolerance = 10 * self.study.error * float(np.min(width / other.slope(centre)))
+            self.curves[row] = (
+                Curves(partial(self._slices, row), other, tolerance),
+                axis.coordinate(across.cuts[0]),
+            )
+        curves, turns = self.curves[row]
+        turns = turns[(turns > edges[0]) & (turns < edges[-1])]
+        curves.cover(np.append(edges[[0, -1]], turns))
 
         def integrand(u: Floats) -> Floats:
-            x = np.clip(axis.value(u), *inside)
-            self._solve({row: x})
-            density = outer.pdf(x[:, None]) * axis.slope(x)[:, None]
-            return np.swapaxes(self.known[row].chances(x, inner) * density, 1, 2)
+            x = axis.inner_value(u)[:, None]
+            return np.swapaxes(curves.at(u).chances(inner) * outer.pdf(x) * axis.slope(x), 1, 2)
 
-        edges = _shared_edges(
-            axis.coordinate(np.clip(np.vstack([outer.ppf(_TAILS), outer.isf(_TAILS[::-1])]), *inside))
-        )
-        # A rule may turn on the outer statistic alone, in a stretch too narrow for the nodes to find.
-        across = self.study.slices(np.array([row]), np.atleast_1d(inner.median())[:1], along=self.outer)
-        breaks = axis.coordinate(np.append(across.cuts, outer.support()))
-        return integrate(
-            integrand, panels_between(np.append(edges, breaks[(breaks > edges[0]) & (breaks < edges[-1])]))
-        )
+        jumps = axis.coordinate(np.ravel(outer.support()))
+        edges = np.concatenate([edges, turns, jumps[(jumps > edges[0]) & (jumps < edges[-1])]])
+        return integrate(integrand, panels_between(edges), 10 * self.study.error)
 
 
 def _shared_edges(quantiles: Floats) -> Floats:

@@ -151,6 +151,10 @@ def detectable(
         found.append(engine.chances({**truths, name: values}))
         return np.asarray(found[-1].values[REJECT].sum(axis=0) - power)
 
+    if name in engine.study.sampling.whole:
+        raise Error(
+            f"{name} takes whole values, so no value has just that power. Ask for the power at several of them."
+        )
     grid = parameter_grid(engine, name, 97 if engine.exact else 9)
     gaps = excess(grid)
     left = np.flatnonzero((gaps[:-1] < 0) != (gaps[1:] < 0))

@@ -8,13 +8,11 @@ import numpy as np
 from exactbayes.design.bridges import Bridge
 from exactbayes.design.partition import OUTCOMES, UNDECIDED, Partition, mass_between
 from exactbayes.design.recursion import arrivals
-from exactbayes.design.solver import Chances, Solver, Truths, count_of
+from exactbayes.design.solver import BOUNDARY_ERROR, Chances, Solver, Truths, count_of
 from exactbayes.laws import Law
 
 LawAt = Callable[[Truths], Law]
 """The statistic's laws: a row for each row of the study, and a column for each truth."""
-
-BOUNDARY_ERROR = 1e-10
 
 
 @dataclass

@@ -14,6 +14,7 @@ from exactbayes.design.space import Points, parameter_grid, points_in
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent
 from exactbayes.laws import Law
+from exactbayes.notation import names
 
 _PEAKS = 3
 _ZOOMS = 6
@@ -29,7 +30,14 @@ def supremum(engine: Engine, given: Truths, purpose: str) -> Supremum:
     """For a study of one row or of several looks. `given` confines some parameters to listed values."""
     null = engine.study.plan.require_hypotheses(purpose).null
     assert null.event is not None
-    axes = _axes(engine, given)
+    used = {name for each in null.event.events for name in names(each.expression)}
+    if hidden := (used & set(engine.study.plan.experiment.parameters)) - {
+        n.partition("[")[0] for n in engine.study.ranges
+    }:
+        raise Error(
+            f"{purpose} needs a null about parameters that the data depend on directly, and {min(hidden)} is not one."
+        )
+    axes, whole = _axes(engine, given), engine.study.sampling.whole
     points = points_in(null.event, axes, 200 if engine.exact else 12)
     if not len(next(iter(points.values()))):
         raise Error(
@@ -41,7 +49,7 @@ def supremum(engine: Engine, given: Truths, purpose: str) -> Supremum:
     if found[0].replicates is None and len(values) > 1 and values.max() < 1 - 1e-12:
         boxes = [_box(axes, points, peak, given) for peak in _peaks(axes, points, values)]
         for _ in range(_ZOOMS):
-            zoomed = [_zoomed(null.event, box) for box in boxes]
+            zoomed = [_zoomed(null.event, box, whole) for box in boxes]
             trial = {name: np.concatenate([each[name] for _, each in zoomed]) for name in axes}
             if len(next(iter(trial.values()))) <= len(boxes):
                 break
@@ -83,7 +91,11 @@ def _axes(engine: Engine, given: Truths) -> Points:
         axes[name] = (
             parameter_grid(engine, name, 97 if engine.exact else 5) if values is None else np.unique(values)
         )
-    if engine.exact and len(axes) == len(engine.study.statistics) == 1 and not given:
+    if (
+        engine.exact
+        and len(axes) == len(engine.study.statistics) == 1
+        and not (given or engine.study.sampling.whole)
+    ):
         axes = {name: np.union1d(grid, _aimed_at_regions(engine, name, grid)) for name, grid in axes.items()}
     return axes
 
@@ -140,9 +152,10 @@ def _box(axes: Points, points: Points, index: int, given: Truths) -> Points:
     return box
 
 
-def _zoomed(event: AnyEvent, box: Points) -> tuple[Points, Points]:
+def _zoomed(event: AnyEvent, box: Points, whole: frozenset[str]) -> tuple[Points, Points]:
     grid = {
         name: np.unique(np.interp(np.arange(0, len(ends) - 0.99, 1 / 6), np.arange(len(ends)), ends))
         for name, ends in box.items()
     }
+    grid |= {name: np.unique(np.rint(grid[name])) for name in whole}
     return grid, points_in(event, grid, 25)

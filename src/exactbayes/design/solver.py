@@ -12,6 +12,8 @@ from exactbayes.design.crossings import Indices
 from exactbayes.laws import Law
 from exactbayes.results import Method, least_exact
 
+BOUNDARY_ERROR = 1e-10
+
 Truths: TypeAlias = Mapping[str, Floats | Law]
 """For each parameter a flat array of true values, all of one length, or a design prior."""
 

@@ -37,6 +37,8 @@ def parameter_grid(engine: Engine, name: str, count: int) -> Floats:
         broad = axis.value(centre + scale * np.sinh(steps * np.arcsinh(reach)))
     near = axis.value(inner[:, None] + fine * np.sinh(3 * steps[::2]))
     grid = np.unique(np.concatenate([broad, near.ravel(), lines, allowed.edges]))
+    if name in study.sampling.whole:
+        grid = np.unique(np.rint(np.concatenate([grid, lines - 1, lines + 1])))
     return np.asarray(grid[allowed.contains(grid)])
 
 
@@ -44,7 +46,7 @@ def _resolution(engine: Engine, name: str, axis: Axis, centre: float) -> float:
     """How far the parameter's coordinate must move to shift some statistic by its own standard deviation."""
     study, step = engine.study, 1e-4 * max(1.0, abs(centre))
     rough = float(1 / np.sqrt(study.sizes.max()))
-    if not engine.has_laws:
+    if not engine.has_laws or name in study.sampling.whole:
         return rough
     truths = {other: np.repeat(value, 2) for other, value in study.reference.items()}
     laws = study.laws({**truths, name: axis.value(np.array([centre, centre + step]))})

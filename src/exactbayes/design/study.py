@@ -9,12 +9,12 @@ import numpy as np
 
 from exactbayes.arrays import Floats, Real
 from exactbayes.design.axis import scan_grid
-from exactbayes.design.crossings import Indices, scan
+from exactbayes.design.crossings import Crossings, Indices, scan
 from exactbayes.design.inputs import Schedule
 from exactbayes.design.landmarks import centre_and_width, landmarks_of
 from exactbayes.design.partition import BOTH, REJECT, Partition
 from exactbayes.design.plan import Plan, Verdict
-from exactbayes.design.solver import Intractable, Truths
+from exactbayes.design.solver import BOUNDARY_ERROR, Intractable, Truths, count_of, likely_range
 from exactbayes.design.walk import walk
 from exactbayes.errors import Error
 from exactbayes.inference import Sampling, Situation, Statistic
@@ -62,6 +62,9 @@ class Study:
         self.sampling: Sampling = self.plan.sampling
         self.statistics, self.ranges = self.sampling.statistics, self.sampling.ranges
         self.sizes = self.schedule.sizes
+        self.error = BOUNDARY_ERROR
+        """The typical error of the margins so far, which is about the relative error that it gives to chances."""
+        self._hinted: Sequence[Law] = ()
         self.sequential = self.schedule.sequential and len(self) > 1
         self.verdicts = (
             self.plan.verdicts(len(self)) if self.sequential else self.plan.verdicts(1) * len(self)
@@ -99,6 +102,8 @@ class Study:
 
     def laws(self, truths: Truths, increments: bool = False) -> Sequence[Law]:
         """Each statistic's laws, with a row for each row of the study and a column for each truth."""
+        if truths is self.hints and not increments and self._hinted:
+            return self._hinted
         laws = self._laws(truths, increments)
         if laws is None:
             raise Intractable
@@ -146,6 +151,8 @@ class Study:
                 margin[:] = np.clip(margin, -_HUGE, _HUGE) - self.level
                 met = margin >= -1e-10 * (1 + abs(self.level))
             margin[:] = np.where(met, np.maximum(margin, _TINY), np.minimum(margin, -_TINY))
+        if not self.sampling.is_quick and situation.fitted is not None:
+            self.error = max(self.error, float(np.median(situation.fitted.error)))
         return np.minimum(np.maximum(margins, -_HUGE), _HUGE)
 
     def outcomes(self, row: int, values: Sequence[Floats]) -> Indices:
@@ -180,15 +187,17 @@ class Study:
             values = [x] if others is None else [others[which], x] if along else [x, others[which]]
             return self.margins(rows[which], values)
 
-        grid = self.grids[along]
-        if others is not None and len(rows) > _ONE_BY_ONE:
-            crossings = walk(margins, rows, others, lambda which: grid[rows[which]], counts)
-        elif len(rows) > _ONE_BY_ONE and not self.sampling.is_quick:
-            crossings = walk(
-                margins, 0 * rows, self.sizes[0, rows] + 1e-6 * rows, lambda which: grid[rows[which]], counts
-            )
-        else:
-            crossings = scan(margins, every, grid[rows], counts)
+        def search(grid: Floats) -> Crossings:
+            if len(rows) <= _ONE_BY_ONE or (others is None and self.sampling.is_quick):
+                return scan(margins, every, grid[rows], counts)
+            chain, place = (0 * rows, self.sizes[0, rows] + 1e-6 * rows) if others is None else (rows, others)
+            return walk(margins, chain, place, lambda which: grid[rows[which]], counts)
+
+        try:
+            crossings = search(self.grids[along])
+        except Error:
+            # A numerical posterior may give out at data that are absurdly far from any that could occur.
+            crossings = search(self._likely_grid(along))
         partition = Partition.of(crossings, verdict.outcome)
         return Partition(partition.cuts, self._apart(partition.outcomes, rows))
 
@@ -196,7 +205,7 @@ class Study:
     def grids(self) -> list[Floats]:
         """For each statistic, the values that a scan visits in each row."""
         try:
-            laws = self.laws(self.landmarks)
+            laws = self._landmark_laws()
         except Error:
             # Ranges are stated for one parameter at a time, so moving one alone may leave the model's domain.
             laws = self.laws(self.reference)
@@ -205,6 +214,29 @@ class Study:
             scan_grid(low[:, None], high[:, None], *centre_and_width(law), statistic.counts, density)
             for statistic, law, (low, high) in zip(self.statistics, laws, self.bounds(), strict=True)
         ]
+
+    def _likely_grid(self, along: int) -> Floats:
+        low, high = likely_range(self._landmark_laws()[along])
+        if self.statistics[along].counts:
+            low, high = (
+                np.where(np.isfinite(end), end, likely)
+                for end, likely in zip(self.bounds()[along], (low, high), strict=True)
+            )
+        return np.clip(self.grids[along], low[:, None], high[:, None])
+
+    def _landmark_laws(self) -> Sequence[Law]:
+        """Building laws costs more than using them, so those at the hinted truths are built in the same call."""
+        marks, hints = self.landmarks, self.hints
+        values = {name: hints[name] for name in marks if isinstance(hints.get(name), np.ndarray)}
+        if (
+            len(values) < len(marks)
+            or len({each.shape for each in values.values()}) > 1
+            or count_of(values) > 1000
+        ):
+            return self.laws(marks)
+        laws = self.laws({name: np.append(marks[name], np.asarray(values[name])) for name in marks})
+        self._hinted = [law[:, count_of(marks) :] for law in laws]
+        return [law[:, : count_of(marks)] for law in laws]
 
     def _apart(self, outcomes: Indices, rows: Indices) -> Indices:
         if not (both := outcomes == BOTH).any():

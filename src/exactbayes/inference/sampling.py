@@ -59,6 +59,9 @@ class Sampling(ABC):
     ranges: Mapping[str, Region]
     """The parameters that need a true value, each with the values that the likelihood allows."""
 
+    whole: frozenset[str] = frozenset()
+    """The parameters that take only whole values."""
+
     smallest_size: int = 1
     """The fewest observations in a group that give the statistics."""
 

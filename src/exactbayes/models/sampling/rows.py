@@ -13,6 +13,7 @@ from exactbayes.laws import Region
 from exactbayes.laws.algebra import draw
 from exactbayes.models.binding import Batch, bind
 from exactbayes.models.graph import Observed, Variable
+from exactbayes.notation import Draw, names, requirements, walk
 
 if TYPE_CHECKING:
     from exactbayes.models.model import Model
@@ -28,6 +29,14 @@ class ModelSampling(Sampling):
         self.model, self.graph = model, model.graph
         self.groups = tuple(self.graph.observed)
         self.ranges = self._ranges()
+        draws = (
+            node
+            for each in self.graph.observed.values()
+            for node in walk(each.plain_node)
+            if isinstance(node, Draw)
+        )
+        counts = (argument for node in draws for _, argument, domain in requirements(node) if domain.whole)
+        self.whole = frozenset(name for argument in counts for name in names(argument) if name in self.ranges)
 
     def _ranges(self) -> dict[str, Region]:
         """Each group's own parameter is drawn afresh, so it is their parents that need true values."""

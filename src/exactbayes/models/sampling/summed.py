@@ -47,7 +47,9 @@ class SummedSampling(ModelSampling):
     @classmethod
     def of(cls, model: "Model") -> "SummedSampling":
         variables = model.graph.observed.values()
-        is_literal = any(variable.covariates or variable.is_vector for variable in variables)
+        is_literal = any(
+            each.covariates or each.is_vector for each in (*variables, *model.graph.parameters.values())
+        )
         return cls(model, [sufficient_parts(variable) for variable in variables], is_literal)
 
     def _reach(self, variable: Observed, part: Part) -> tuple[float, float]:
@@ -99,7 +101,7 @@ class SummedSampling(ModelSampling):
         ]
 
     def laws(self, sizes: Sizes, truth: Truth) -> Sequence[Law] | None:
-        laws = self._laws(sizes, truth) if self._has_laws else None
+        laws = self._laws(sizes, truth) if self._trial_laws else None
         if laws and any(statistic.pools in ("max", "min") for statistic in self.statistics):
             for law, statistic, (low, high) in zip(laws, self.statistics, self.bounds(sizes), strict=True):
                 if np.any(law.support()[0] < low) or np.any(law.support()[1] > high):
@@ -115,7 +117,7 @@ class SummedSampling(ModelSampling):
             sum(len(parts) for v, parts in zip(self.variables, self.parts, strict=True) if name in v.parents)
             for name in uncertain
         )
-        if not self._has_laws or max(shared) > 1:
+        if not self._has_closed_forms or max(shared) > 1:
             return None
         try:
             laws = self._laws(sizes, truth)
@@ -124,22 +126,24 @@ class SummedSampling(ModelSampling):
         return laws if laws and all(law.method == "closed form" for law in laws) else None
 
     @cached_property
-    def _has_laws(self) -> bool:
-        """Whether the algebra has a closed form for each statistic, and they are independent."""
+    def _trial_laws(self) -> list[Law] | None:
+        """The laws at some size and truth, if the algebra knows them and they are independent."""
         if self.is_literal:
-            return False
+            return None
         trial = {
-            name: _point_between(*allowed.intervals[-1][:2], share=0.3)
-            for name, allowed in self.ranges.items()
+            name: _point_between(*allowed.intervals[-1][:2], 0.3) for name, allowed in self.ranges.items()
         }
+        trial |= {name: np.ceil(trial[name]) + 1 for name in self.whole}
         try:
-            laws = self._laws((np.array([[3.0], [5.0]]),) * len(self.groups), trial)
+            laws = self._laws((np.array([[3.0]]),) * len(self.groups), trial)
         except Error:
-            return False
-        return laws is not None and all(
-            law.method == "closed form" and law.is_discrete == law.has_atoms == statistic.counts
-            for law, statistic in zip(laws, self.statistics, strict=True)
-        )
+            return None
+        kinds = zip(laws or (), self.statistics, strict=False)
+        return laws if all(law.is_discrete == law.has_atoms == each.counts for law, each in kinds) else None
+
+    @cached_property
+    def _has_closed_forms(self) -> bool:
+        return self._trial_laws is not None and all(law.method == "closed form" for law in self._trial_laws)
 
     def _laws(self, sizes: Sizes, truth: Mapping[str, Real | Law]) -> list[Law] | None:
         laws: list[Law] = []
@@ -178,7 +182,11 @@ class SummedSampling(ModelSampling):
     ) -> State:
         studies = len(np.atleast_1d(next(iter(truth.values()))))
         added = tuple(new - old for new, old in zip(after, before, strict=True))
-        laws = self.laws(added, truth) if np.min(added) >= self.smallest_size else None
+        laws = (
+            self.laws(added, truth)
+            if self._has_closed_forms and np.min(added) >= self.smallest_size
+            else None
+        )
         drawn = (
             [np.asarray(law.rvs(studies, rng), dtype=float) for law in laws]
             if laws
