@@ -28,7 +28,7 @@ def parsed(graph: Graph, text: str) -> Node:
     known = (*graph.observed, *graph.parameters, *graph.covariates)
     for first in notation.free_names(node, (*known, *_SIZE_NAMES)).values():
         raise notation.unknown_name(first, known)
-    if not observed_in(graph, node):
+    if not (observed_in(graph, node) or _groups_in(graph, node)):
         listing = ", ".join(graph.observed) or "none"
         raise node.refuse(f"This has no observed variable in it. The observed variables are: {listing}.")
     for each in walk(node):
@@ -39,6 +39,12 @@ def parsed(graph: Graph, text: str) -> Node:
 
 def observed_in(graph: Graph, node: Node) -> list[str]:
     return [name for name in notation.names(node) if name in graph.observed]
+
+
+def _groups_in(graph: Graph, node: Node) -> list[str]:
+    return [
+        name for name in notation.names(node) if name in graph.parameters and graph.parameters[name].index
+    ]
 
 
 class Expansion:
@@ -90,9 +96,13 @@ class Expansion:
         return Call("sqrt", (found,)) if call.name == "sd" else found
 
     def size_of(self, node: Node) -> Node:
-        if not (variables := observed_in(self.graph, node)):
+        variables = observed_in(self.graph, node)
+        if not (
+            variables
+            or any(self.graph.parameters[name].index == ROW_INDEX for name in _groups_in(self.graph, node))
+        ):
             raise node.refuse("A statistic needs an observed variable inside it.")
-        return Name(size_name(variables[0]), span=node.span)
+        return Name(size_name(variables[0] if variables else ""), span=node.span)
 
     def row(self, node: Node) -> Node:
         """An expression of one observation of each variable."""
@@ -104,6 +114,10 @@ class Expansion:
                 return self._observation(variable, node)
             case Index() if node.name in graph.parameters and node.label in graph.indexes:
                 return self._member(graph.parameters[node.name], node)
+            case Name() if _groups_in(graph, node):
+                return self.row(Index(node.id, Name(str(graph.parameters[node.id].index)), span=node.span))
+            case Index() if node.name in graph.covariates:
+                return Name(node.name, span=node.span)
             case Name() if node.id in _SIZE_NAMES and node.id not in graph.symbols:
                 return Name(size_name(""), span=node.span)
             case Call() if _is_statistic(node):
@@ -179,12 +193,16 @@ class Expansion:
     def _require_independent(self, statistics: list[Node]) -> None:
         for place, first in enumerate(statistics):
             for second in statistics[:place]:
-                overlap = set(observed_in(self.graph, first)) & set(observed_in(self.graph, second))
-                if overlap and not self._go_together(first, second):
+                if self._rows_in(first) & self._rows_in(second) and not self._go_together(first, second):
                     raise first.refuse(
                         f"{first} and {second} come from the same observations, and no exact method is known here for "
                         "their joint law. Take them one at a time, or draw data sets with Model.simulate."
                     )
+
+    def _rows_in(self, statistic: Node) -> set[Node]:
+        """The draws that each row makes for it: observations, and parameters that belong to one row."""
+        parts = walk(self.row(statistic.children[0]))
+        return {each.arguments[1] for each in parts if isinstance(each, Call) and each.name == marks.SAME}
 
     def _go_together(self, first: Node, second: Node) -> bool:
         """Whether two statistics of the same values are one draw, or independent as a normal mean and variance are."""

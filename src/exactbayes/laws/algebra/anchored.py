@@ -12,14 +12,17 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.numerics.logs import Numbers
-from exactbayes.numerics.panels import Indices, log_sum_by_row, refine
+from exactbayes.numerics.panels import DEGREE, Indices, Panels, log_sum_by_row, refine
 from exactbayes.numerics.roots import EPSILON
 
 Integrand: TypeAlias = Callable[[Floats, Floats, Indices], Floats]
 """The log integrand at `place + offset`, with one line of offsets for each entry of the rows."""
+_AlongHalves: TypeAlias = Callable[[Indices, Floats], Floats]
 
 _RTOL = 5e-11
 _LARGEST, _SMALLEST = 1e300, 1e-305
+# The widest first panel, in the log of the distance, where the integrand may have features.
+_WIDEST = 7.0
 
 
 class Anchor(NamedTuple):
@@ -30,22 +33,19 @@ class Anchor(NamedTuple):
 
     place: Numbers
     width: Numbers
-    singular: bool = False
+    singular: Numbers = False
     grain: Numbers = 0.0
     rest: Numbers = 0.0
 
 
 class _Halves(NamedTuple):
-    """Stretches that run from an anchor, in the direction `sign`, for a distance `length`."""
+    """Stretches that run from an anchor in the direction `sign`. No feature lies farther off than `extent`."""
 
     row: Indices
-    place: Floats
-    rest: Floats
+    anchor: Anchor
     sign: Floats
     length: Floats
-    width: Floats
-    grain: Floats
-    singular: Floats
+    extent: Floats
 
 
 def log_anchored(
@@ -59,93 +59,132 @@ def log_anchored(
     halves = _halves(count, low, high, anchors)
     if not halves.row.size:
         return np.full(count, -np.inf), np.zeros(count)
-    endless, singular = halves.length == np.inf, halves.singular > 0
-    reach = np.minimum(1e14 * (halves.width + abs(halves.place)), _LARGEST)
-    length = np.where(endless, _LARGEST if wide else reach, halves.length)
-    near = np.minimum(halves.width, length)
-    sliver = np.maximum(
-        np.sqrt(halves.grain * near), _SMALLEST if wide else np.maximum(1e-13 * near, _SMALLEST)
+    row, (place, width, singular, grain, rest) = halves.row, halves.anchor
+    endless = halves.length == np.inf
+    length = np.where(
+        endless, _LARGEST if wide else np.minimum(1e14 * halves.extent, _LARGEST), halves.length
     )
-    unit = np.where(singular, np.exp2(np.floor(np.log2(np.minimum(sliver, length / 8)))), near)
+    near = np.minimum(width, length)
+    sliver = np.clip(np.sqrt(grain * near), np.maximum(0.0 if wide else 1e-13 * near, _SMALLEST), length / 8)
+    unit = np.where(singular, np.exp2(np.floor(np.log2(sliver))), near)
 
     def at(half: Indices, distance: Floats) -> Floats:
-        offset = halves.rest[half, None] + halves.sign[half, None] * distance
-        return log_f(halves.place[half, None], offset, halves.row[half])
+        return log_f(place[half, None], rest[half, None] + halves.sign[half, None] * distance, row[half])
 
-    logs, errors = _panels(at, halves.row, count, np.log(unit), np.log(length), singular)
-    for ends, start, ratio in ((singular, unit, 2.0), (endless, length, 0.5)):
+    start, end = np.where(singular, np.arcsinh(1.0), 0.0), _to_t(length, unit)
+    busy = (start, end) if wide else (_to_t(near / 20, unit) * singular, _to_t(20 * halves.extent, unit))
+    logs, errors = _over_panels(at, row, count, np.log(unit), *_first_panels(start, end, *busy))
+    for ends, distance, ratio in ((singular, unit, 2.0), (endless, length, 0.5)):
         if (half := np.flatnonzero(ends)).size:
-            mass, doubt = _power_end(at, half, start[half], ratio)
-            logs = np.logaddexp(logs, log_sum_by_row(np.minimum(mass, 1e300), halves.row[half], count))
-            errors = np.logaddexp(errors, log_sum_by_row(doubt, halves.row[half], count))
-    logs = np.where(logs >= 1e300, np.inf, logs)
-    return logs, np.where(np.isfinite(logs), np.exp(errors - logs), 0.0)
+            mass, doubt = _power_end(at, half, distance[half], ratio)
+            logs = np.logaddexp(logs, log_sum_by_row(np.minimum(mass, _LARGEST), row[half], count))
+            errors = np.logaddexp(errors, log_sum_by_row(doubt, row[half], count))
+    # Only a look at the farthest floats can show that an integral diverges.
+    unsure = np.where((logs > 0) & (not wide), np.nan, 0.0)
+    finite = abs(logs) < _LARGEST
+    return np.where(finite, logs, logs * np.inf), np.where(finite, np.exp(errors - logs), unsure)
+
+
+def _to_t(distance: Floats, unit: Floats) -> Floats:
+    """The t at which `unit*sinh(t)` is that distance."""
+    span = np.log(distance) - np.log(unit)
+    return np.where(span > 30, span + np.log(2), np.arcsinh(np.exp(np.minimum(span, 30))))
 
 
 def _halves(count: int, low: Numbers, high: Numbers, anchors: Sequence[Anchor]) -> _Halves:
     low, high = (np.broadcast_to(end, count)[:, None] for end in (low, high))
-    place, width, singular, grain, rest = (
-        np.column_stack([np.broadcast_to(value, count) for value in field]).astype(float)
-        for field in zip(*anchors, strict=True)
+    fields = np.empty((len(Anchor._fields), count, len(anchors)))
+    for slot, anchor in enumerate(anchors):
+        for field, value in zip(fields, anchor, strict=True):
+            field[:, slot] = value
+    place, width, singular, grain, rest = fields
+    width[:] = np.clip(np.where(np.isnan(width), 1.0, width), _SMALLEST, _LARGEST)
+    apart = np.nan_to_num(
+        abs((place[:, :, None] - place[:, None]) + (rest[:, :, None] - rest[:, None])), posinf=0.0
     )
+    extent = (apart + np.where(np.isfinite(place), width, 0.0)[:, None]).max(axis=2)
+    # The power law at a singular point holds only well short of the next feature, on either side.
+    felt = np.where(
+        np.isfinite(place)[:, None], np.maximum(apart, (width * (singular == 0))[:, None]), np.inf
+    )
+    nearest = np.where(felt > 1e3 * np.maximum(grain, _SMALLEST)[:, :, None], felt, np.inf).min(axis=2)
+    width[:] = np.where(singular, np.minimum(width, nearest), width)
+
     inside = np.isfinite(place) & ((place - low) + rest >= 0) & ((place - high) + rest <= 0)
     # An anchor that does not count is laid on one that does, and then leaves no gap.
-    first = inside.argmax(axis=1)[:, None]
-    source = np.where(inside, np.arange(place.shape[1]), first)
-    place, rest = (np.take_along_axis(field, source, axis=1) for field in (place, rest))
-    order = np.lexsort((rest, place), axis=1)
-    place, rest = (np.take_along_axis(field, order, axis=1) for field in (place, rest))
-    source = np.take_along_axis(source, order, axis=1)
-    width, singular, grain = (np.take_along_axis(field, source, axis=1) for field in (width, singular, grain))
-    width = np.clip(np.nan_to_num(width, nan=1.0), _SMALLEST, _LARGEST)
+    rows, slots = (
+        np.arange(count)[:, None],
+        np.where(inside, np.arange(len(anchors)), inside.argmax(axis=1)[:, None]),
+    )
+    slots = slots[rows, np.lexsort((rest[rows, slots], place[rows, slots]), axis=1)]
+    (place, width, singular, grain, rest), extent = fields[:, rows, slots], extent[rows, slots]
     gaps = np.diff(place, axis=1) + np.diff(rest, axis=1)
-    for left in (*range(gaps.shape[1]), *reversed(range(gaps.shape[1]))):
-        if (joined := np.flatnonzero(gaps[:, left] <= 0)).size:
-            for field, merge in ((width, np.min), (singular, np.max), (grain, np.max)):
-                field[joined, left : left + 2] = merge(field[joined, left : left + 2], axis=1, keepdims=True)
+    _merge_coincident(gaps <= 0, width, singular, grain)
     before = np.column_stack([(place[:, :1] - low) + rest[:, :1], gaps / 2])
     after = np.column_stack([gaps / 2, (high - place[:, -1:]) - rest[:, -1:]])
-    lengths = (
-        np.stack([before, after]) * np.where(inside.any(axis=1) & (low < high)[:, 0], 1.0, np.nan)[:, None]
-    )
-    side, row, slot = np.nonzero(lengths > 16 * _SMALLEST)
-    at = (row, slot)
-    return _Halves(
-        row, place[at], rest[at], 2.0 * side - 1, lengths[side, row, slot], width[at], grain[at], singular[at]
-    )
+    lengths = np.stack([before, after])
+    side, *at = np.nonzero((lengths > 16 * _SMALLEST) & inside.any(axis=1, keepdims=True))
+    found = Anchor(place[*at], width[*at], singular[*at] > 0, grain[*at], rest[*at])
+    return _Halves(at[0], found, 2.0 * side - 1, lengths[side, *at], extent[*at])
 
 
-def _panels(
-    at: Callable[[Indices, Floats], Floats],
-    row: Indices,
-    count: int,
-    log_unit: Floats,
-    log_length: Floats,
-    singular: Floats,
+def _merge_coincident(touching: Floats, width: Floats, singular: Floats, grain: Floats) -> None:
+    """Anchors at one point all take the narrowest width among them, and are singular if any is."""
+    starts = np.flatnonzero(np.column_stack([np.ones(len(touching)), np.logical_not(touching)]))
+    sizes = np.diff(starts, append=width.size)
+    for field, merge in ((width, np.minimum), (singular, np.maximum), (grain, np.maximum)):
+        field[:] = np.repeat(merge.reduceat(field.ravel(), starts), sizes).reshape(field.shape)
+
+
+def _first_panels(start: Floats, end: Floats, first: Floats, last: Floats) -> tuple[Floats, Floats, Indices]:
+    """Narrow panels from `first` to `last`, one on either side of those, and the half that each belongs to."""
+    first, last = np.clip(first, start, end), np.clip(last, start, end)
+    pieces = np.ceil((last - first) / _WIDEST).astype(np.intp)
+    each = np.arange(start.size)
+    half = np.repeat(each, pieces)
+    step, place = ((last - first) / pieces)[half], np.arange(half.size) - (np.cumsum(pieces) - pieces)[half]
+    low = np.concatenate([start, first[half] + place * step, last])
+    high = np.concatenate([first, first[half] + (place + 1) * step, end])
+    return low[high > low], high[high > low], np.concatenate([each, half, each])[high > low]
+
+
+def _over_panels(
+    at: _AlongHalves, row: Indices, count: int, log_unit: Floats, low: Floats, high: Floats, halves: Indices
 ) -> tuple[Floats, Floats]:
     """The log integrals and log errors in t, where the distance is `unit*sinh(t)`."""
-    span = log_length - log_unit
-    end = np.where(span > 30, span + np.log(2), np.arcsinh(np.exp(np.minimum(span, 30))))
-    start = np.where(singular, np.arcsinh(1.0), 0.0)
-    cut = np.clip(np.where(singular, end - 6, 3.0), start, end)
-    low, high = np.concatenate([start, cut]), np.concatenate([cut, end])
-    used = np.flatnonzero(high > low)
-    halves = used % row.size
 
-    def in_t(t: Floats, source: Indices) -> Floats:
-        half = halves[source]
+    def in_t(t: Floats, half: Indices) -> Floats:
         grown, shrunk = (log_unit[half, None] - np.log(2)) + t, np.expm1(-2 * t)
         return at(half, -np.exp(grown) * shrunk) + grown + np.log(2 + shrunk)
 
-    panels = refine(in_t, low[used], high[used], row[halves], count, _RTOL)
-    return log_sum_by_row(panels.log_mass, panels.row, count), log_sum_by_row(
-        panels.log_error, panels.row, count
-    )
+    panels = refine(lambda t, source: in_t(t, halves[source]), low, high, row[halves], count, _RTOL)
+    masses, errors = panels.log_mass, panels.log_error
+    if (again := _hiding_peaks(panels, count)).size:
+        own, each = halves[panels.source[again]], np.arange(again.size)
+        alone = refine(
+            lambda t, source: in_t(t, own[source]),
+            panels.low[again],
+            panels.high[again],
+            each,
+            each.size,
+            _RTOL,
+        )
+        masses[again], errors[again] = (
+            log_sum_by_row(logs, alone.row, each.size) for logs in (alone.log_mass, alone.log_error)
+        )
+    return log_sum_by_row(masses, panels.row, count), log_sum_by_row(errors, panels.row, count)
 
 
-def _power_end(
-    at: Callable[[Indices, Floats], Floats], half: Indices, start: Floats, ratio: float
-) -> tuple[Floats, Floats]:
+def _hiding_peaks(panels: Panels, count: int) -> Indices:
+    """The panels that look negligible, but may hold a second mode between two of their nodes."""
+    top = panels.heights.argmax(axis=1)
+    rough = np.flatnonzero((top > 0) & (top < DEGREE) & (panels.log_error > panels.log_mass - 7))
+    drop = -np.log(np.minimum(panels.heights[rough, top[rough] - 1], panels.heights[rough, top[rough] + 1]))
+    total = log_sum_by_row(panels.log_mass, panels.row, count)[panels.row[rough]]
+    return rough[(panels.log_mass[rough] + drop > total - 25) & (panels.log_mass[rough] > -1e13)]
+
+
+def _power_end(at: _AlongHalves, half: Indices, start: Floats, ratio: float) -> tuple[Floats, Floats]:
     """The log mass beyond a distance, and its log error, from three points that step away by `ratio`."""
     distances = start[:, None] * ratio ** np.arange(3)
     logs = at(half, distances) + np.log(distances)
@@ -156,5 +195,5 @@ def _power_end(
     doubt = np.where(
         lawful, mass + np.log(np.minimum(drift * (1 / rate + 3 / rate**2), 1e6)), logs[:, 0] + 10
     )
-    diverges = (rate <= 1e-6) & (drift < 1e-6)
+    diverges = (rate <= 1e-6) & (drift < 1e-6) & (logs[:, 0] > -700)
     return np.where(diverges, np.inf, mass), np.where(np.isfinite(doubt), doubt, -np.inf)

@@ -14,7 +14,14 @@ from exactbayes.laws.algebra.checks import Unbatchable
 from exactbayes.laws.algebra.folded import Folded
 from exactbayes.laws.algebra.integrated import DEPTHS, Estimate, Integrated, Kind, summed_over
 from exactbayes.laws.algebra.rules import beta_shapes, unwrapped
-from exactbayes.laws.algebra.survey import anchors_of, listed, log_floor, nesting, singular_points
+from exactbayes.laws.algebra.survey import (
+    anchors_of,
+    listed,
+    log_floor,
+    nesting,
+    on_whole_numbers,
+    singular_points,
+)
 from exactbayes.laws.algebra.tabulated import Listed, combined_tables, quick
 from exactbayes.laws.law import Law, Pair
 from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp, quiet, where
@@ -22,6 +29,7 @@ from exactbayes.numerics.mixed_tails import beta_race_log_tails
 from exactbayes.numerics.panels import Indices
 
 _MOST_BREAKS = 12
+_DEEPEST_LISTED = 3000.0
 _LONGEST_TEXT = 400
 
 
@@ -40,6 +48,7 @@ class Combination(Integrated):
         self.swapped = self.x is not first
         self.is_discrete = first.is_discrete and second.is_discrete
         self.has_atoms = first.has_atoms and second.has_atoms
+        self.is_whole = on_whole_numbers(first) and on_whole_numbers(second)
         self.nesting = 1 + max(nesting(first), nesting(second))
 
     def _partner(self, z: Floats, place: Floats, offset: Floats) -> Floats:
@@ -52,7 +61,7 @@ class Combination(Integrated):
 
     def _given(self, kind: Kind, law: Law, z: Floats, x: Floats, y: Floats, lower: Any) -> Floats:
         """The log of the quantity at z, given y."""
-        if law.has_atoms:
+        if law.has_atoms and not self.is_whole:
             atom = law._nearest_atom(x)
             x = np.where(abs(atom - x) <= 2e-15 * self._rounding_scale(z, x), atom, x)
         if kind in ("density", "mass"):
@@ -379,6 +388,6 @@ def _as_listed(law: Law, depth: float) -> Listed:
     """The atoms of a law. In a batch, each has the greatest mass that any row gives it."""
     if isinstance(law, Listed):
         return law
-    atoms, missing = listed(law, min(depth, 700.0))
+    atoms, missing = listed(law, min(depth, _DEEPEST_LISTED))
     masses = law._logpmf(atoms.reshape(-1, *(1,) * len(law.shape))).reshape(atoms.size, -1).max(axis=1)
     return Listed(atoms, masses, missing)

@@ -7,13 +7,22 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.laws import Affine, Lattice, Mixture, Stack
+from exactbayes.laws import Affine
 from exactbayes.laws.algebra.anchored import Anchor, log_anchored
 from exactbayes.laws.algebra.checks import too_hard
 from exactbayes.laws.algebra.integrated import DEPTHS, Estimate, Integrated, Kind, summed_over
-from exactbayes.laws.algebra.survey import MOST_LISTED, anchors_of, listed, log_floor, nesting, parts_of
+from exactbayes.laws.algebra.survey import (
+    MOST_LISTED,
+    anchors_of,
+    listed,
+    log_floor,
+    nesting,
+    on_whole_numbers,
+    parts_of,
+)
 from exactbayes.laws.algebra.tabulated import quick
 from exactbayes.laws.batch import Batch
+from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.probability import as_leading
 from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp, quiet
@@ -35,6 +44,10 @@ class Given(Batch):
         """A batch of laws, with the shape of the values broadcast against this object's."""
         raise NotImplementedError
 
+    def text(self, outer: Law) -> str:
+        """The whole mixture, in the notation."""
+        raise NotImplementedError
+
 
 class Conditioned(Integrated):
     """The mixture of `given.at(s)` over an s with the law `outer`."""
@@ -49,12 +62,13 @@ class Conditioned(Integrated):
         self.inner_integrals = nesting(probe) * (not probe.is_discrete and not outer.is_discrete)
         if nesting(probe) > 1 + (probe.is_discrete or outer.is_discrete) or (outer.shape and nesting(outer)):
             raise too_hard("The shared draws here need more than two integrals, one inside the other.")
-        self.has_atoms = probe.has_atoms
-        self.atoms_move = probe.has_atoms and not outer.is_discrete and not self._atoms_stay(probe)
+        self.fixed_atoms, self.atoms_move = self._fixed_atoms(probe)
+        self.has_atoms = probe.has_atoms and (self.fixed_atoms is None or self.fixed_atoms.size > 0)
         if outer.is_discrete and not probe.has_atoms:
+            # A sum of no copies is an atom.
             self.has_atoms = given.at(as_leading(np.unique(outer._bounds()[0]), len(self.shape))).has_atoms
-        self.has_atoms &= not self.atoms_move
-        self.is_discrete = probe.is_discrete and self.has_atoms
+        self.is_discrete = probe.is_discrete and not self.atoms_move
+        self.is_whole = self.is_discrete and on_whole_numbers(probe)
 
     @cached_property
     def _probe(self) -> Law:
@@ -64,11 +78,20 @@ class Conditioned(Integrated):
         tails = as_leading(levels, len(self.shape)), as_leading(log1mexp(levels), len(self.shape))
         return np.asarray(np.clip(self.outer._quantile(*tails[:: -1 if upper else 1]), -1e300, 1e300))
 
-    def _atoms_stay(self, probe: Law) -> bool:
-        if _on_whole_numbers(probe):
-            return True
-        first = (0,) * len(self.shape)
-        return all(np.array_equal(probe[(0, *first)].atoms, probe[(row, *first)].atoms) for row in (1, 2))
+    def _fixed_atoms(self, probe: Law) -> tuple[Floats | None, bool]:
+        """The atoms that stay where they are as a continuous draw varies, and whether there are others."""
+        if not probe.has_atoms or self.outer.is_discrete or on_whole_numbers(probe):
+            return None, False
+        seen = [
+            law.atoms[law._logpmf(law.atoms) > -np.inf]
+            for law in (probe[(row, *(0,) * len(self.shape))] for row in range(3))
+        ]
+        candidates, counts = np.unique(np.concatenate(seen), return_counts=True)
+        return candidates[counts > 1], bool((counts == 1).any())
+
+    @property
+    def representation(self) -> str | None:
+        return self.given.text(self.outer)
 
     def _inputs(self) -> tuple[Law, ...]:
         return self._probe, self.outer
@@ -111,7 +134,9 @@ class Conditioned(Integrated):
         return super()._chunked(kind, z, *arguments)
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
-        return Law._invert(self, lower, upper) if self.atoms_move else super()._invert(lower, upper)
+        if self.atoms_move and not self.has_atoms:
+            return search_quantile(self, lower, upper, *self._marks[0][:2])
+        return super()._invert(lower, upper)
 
     @cached_property
     def _grid(self) -> Floats:
@@ -169,7 +194,9 @@ class Conditioned(Integrated):
         return tuple(np.float64(point) for point in sorted(points) if self._ends[0] < point < self._ends[1])
 
     def list_atoms(self, depth: float) -> tuple[Floats, float]:
-        if not (self.is_discrete and _on_whole_numbers(self._probe)):
+        if self.atoms_move and self.fixed_atoms is not None:
+            return self.fixed_atoms, -np.inf
+        if not self.is_whole:
             values, missing = listed(self.outer, depth) if self.outer.is_discrete else (self._grid, -np.inf)
             law = self.given.at(as_leading(values, len(self.shape)) if self.outer.is_discrete else values)
             return law.atoms, missing
@@ -183,11 +210,6 @@ class Conditioned(Integrated):
             raise too_hard("This discrete law has too many values to list, since each takes an integral.")
         whole = all_of((low <= self._ends[0]) & (high >= self._ends[1]))
         return np.arange(low, high + 1), -np.inf if whole else 2 - depth
-
-    def _nearest_atom(self, x: Numbers) -> Numbers:
-        if self.is_discrete and _on_whole_numbers(self._probe):
-            return np.clip(np.rint(x), *self._ends)
-        return super()._nearest_atom(x)
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         return self.given.at(np.asarray(self.outer._draw(size, rng)))._draw(size, rng)
@@ -239,23 +261,9 @@ def _reach(law: Law, depth: float) -> tuple[Pair, float]:
     return (start, end), float(np.max(np.logaddexp(law._log_tails(start)[0], law._log_tails(end)[1])))
 
 
-def _on_whole_numbers(law: Law) -> bool:
-    if isinstance(law, Affine):
-        return all_of((law.scale % 1 == 0) & (law.shift % 1 == 0)) and _on_whole_numbers(law.base)
-    if isinstance(law, Lattice) or not law.is_discrete:
-        return law.is_discrete
-    if isinstance(law, Mixture | Stack) or nesting(law):
-        return all(
-            map(_on_whole_numbers, law._inputs()[:1] if isinstance(law, Conditioned) else parts_of(law))
-        )
-    return all_of(law.atoms % 1 == 0)
-
-
 def _has_quick_moments(law: Law) -> bool:
-    """Whether a batch of such laws has its moments by formula."""
+    """Whether a batch of such laws has its moments without a table of each density."""
+    if isinstance(law, Conditioned):
+        return _has_quick_moments(law._probe)
     own = type(law)._moment is not Law._moment and law.family not in ("Truncated", "Transformed")
-    return (
-        (own or isinstance(law, Affine))
-        and not isinstance(law, Conditioned)
-        and all(map(_has_quick_moments, parts_of(law)))
-    )
+    return (own or isinstance(law, Affine)) and all(map(_has_quick_moments, parts_of(law)))

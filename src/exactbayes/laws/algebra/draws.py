@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from exactbayes.laws import Normal, Region, Truncated, named
+from exactbayes.laws import Binomial, Normal, Region, Truncated, named
 from exactbayes.laws.algebra.arithmetic import (
     ONE,
     ZERO,
     add,
     apply,
     divide,
+    extreme,
     from_linear,
     linear,
     multiply,
@@ -20,6 +21,7 @@ from exactbayes.laws.algebra.arithmetic import (
     subtract,
 )
 from exactbayes.laws.algebra.terms import (
+    Apply,
     Compound,
     Product,
     Repeated,
@@ -31,7 +33,7 @@ from exactbayes.laws.algebra.terms import (
 )
 from exactbayes.laws.law import Law
 
-_OPPOSITE = {"min": "max", "max": "min"}
+OPPOSITE = {"min": "max", "max": "min"}
 # A sum of copies of these families is one draw, with the argument at this place multiplied.
 _ADDITIVE = {"Gamma": 0, "Poisson": 0, "Binomial": 0, "NegativeBinomial": 0}
 
@@ -95,13 +97,17 @@ def repeated(name: str, operand: Value, count: Value, fresh: frozenset[int]) -> 
     if name == "sum":
         return _summed(operand, count, fresh)
     if not fresh:
-        return operand if name in _OPPOSITE else ZERO
+        return operand if name in OPPOSITE else ZERO
+    if isinstance(operand, Apply) and operand.name == name:
+        common = [each for each in operand.arguments if not sources_of(each) & fresh]
+        if common and len(own := [each for each in operand.arguments if sources_of(each) & fresh]):
+            return extreme(name, [repeated(name, extreme(name, own), count, fresh), *common])
     shift, factor, rest = split_by_sources(operand, fresh)
-    if name in _OPPOSITE:
+    if name in OPPOSITE:
         if not (sign := sign_of(factor)):
             return add(shift, Repeated(name, multiply(factor, rest), count, fresh))
         return add(
-            shift, multiply(factor, Repeated(name if sign > 0 else _OPPOSITE[name], rest, count, fresh))
+            shift, multiply(factor, Repeated(name if sign > 0 else OPPOSITE[name], rest, count, fresh))
         )
     return multiply(power(apply("abs", factor), ONE + (name == "var")), Repeated(name, rest, count, fresh))
 
@@ -120,6 +126,8 @@ def _summed(operand: Value, count: Value, fresh: frozenset[int]) -> Value:
 
 
 def _sum_of_copies(operand: Term, count: Value, fresh: frozenset[int]) -> Value:
+    if isinstance(count, Term) and isinstance(operand, Variable) and isinstance(law := operand.law, Binomial):
+        return Compound("Binomial", (multiply(count, law.n), law.p))
     never_none = not isinstance(count, Term) and bool(np.all(count > 0))
     if (
         isinstance(operand, Compound)

@@ -11,7 +11,7 @@ from exactbayes.errors import Error, suggest
 from exactbayes.laws import Point, VectorLaw, inputs, named
 from exactbayes.laws.algebra.checks import TooHard
 from exactbayes.laws.algebra.derivation import Working
-from exactbayes.laws.algebra.literal import MAX_DRAWS, draw
+from exactbayes.laws.algebra.literal import MAX_DRAWS, draw, used_as_lists
 from exactbayes.laws.algebra.solver import Solver
 from exactbayes.laws.algebra.translation import Translator
 from exactbayes.laws.law import Law
@@ -218,18 +218,10 @@ def _check_names(program: Program, result: Node, constants: Mapping[str, Any]) -
             raise node.refuse(
                 "A name is one draw, so these copies would all be equal. Write the family call inside."
             )
-    listed = {name for line in lines for name in _used_as_lists(line)}
+    listed = {name for line in lines for name in used_as_lists(line)}
     try:
         np.broadcast_shapes(
             *(getattr(value, "shape", ()) for name, value in constants.items() if name not in listed)
         )
     except ValueError:
         raise Error("The arrays given as constants do not broadcast to one shape.") from None
-
-
-def _used_as_lists(line: Node) -> list[str]:
-    found = [node.name for node in walk(line) if isinstance(node, Index)]
-    for node in walk(line):
-        if isinstance(node, Draw) and node.family in ("Mixture", "Dirichlet", "Categorical", "Multinomial"):
-            found += [each.id for each in node.arguments if isinstance(each, Name)]
-    return found

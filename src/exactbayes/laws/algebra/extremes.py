@@ -1,6 +1,6 @@
 """The largest or smallest of independent variables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -9,11 +9,23 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.laws import Normal, Point, naming
 from exactbayes.laws.algebra.combination import Convolution
+from exactbayes.laws.algebra.integrated import DEPTHS
 from exactbayes.laws.algebra.rules import unwrapped
-from exactbayes.laws.algebra.survey import listed
+from exactbayes.laws.algebra.survey import listed, nesting
+from exactbayes.laws.algebra.tabulated import quick
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Law, Pair
-from exactbayes.numerics.logs import Numbers, all_of, any_of, clip, log1mexp, log_diff_exp, quiet, where
+from exactbayes.numerics.logs import (
+    Numbers,
+    all_of,
+    any_of,
+    clip,
+    log1mexp,
+    log_diff_exp,
+    log_sum_exp,
+    quiet,
+    where,
+)
 from exactbayes.results import Method, least_exact
 
 # Below this log probability, the chance that any of several events occurs is the sum of their chances.
@@ -99,16 +111,19 @@ class Extreme(Law):
     def _logpdf(self, x: Numbers) -> Numbers:
         insides = [self._oriented(*law._log_tails(x))[0] for law in self.laws]
         total = self._nothing(x)
-        for own, (law, count) in enumerate(self._pairs()):
+        for own, law in enumerate(self.laws):
             if not law.is_discrete:
-                others = [each - (place == own) for place, each in enumerate(self.counts)]
-                rest = sum(
-                    where(each > 0, each * inside, 0.0) for each, inside in zip(others, insides, strict=True)
-                )
-                total = np.logaddexp(
-                    total, where(rest == -np.inf, rest, np.log(count) + law._logpdf(x) + rest)
-                )
+                chance = self._log_wins(own, insides)
+                total = np.logaddexp(total, where(chance == -np.inf, chance, law._logpdf(x) + chance))
         return total
+
+    def _log_wins(self, own: int, insides: list[Numbers]) -> Numbers:
+        """The number of copies of one law, times the chance that all the others are inside one of them."""
+        others = [count - (place == own) for place, count in enumerate(self.counts)]
+        rest = sum(
+            where(count > 0, count * inside, 0.0) for count, inside in zip(others, insides, strict=True)
+        )
+        return np.log(self.counts[own]) + rest
 
     def _logpmf(self, x: Numbers) -> Numbers:
         """The chance that all are within x, less the chance that none of them then is at x."""
@@ -141,6 +156,25 @@ class Extreme(Law):
         if not all(all_of(count == 1) for count in self.counts):
             return super()._draw(size, rng)
         return reduce(np.maximum if self.highest else np.minimum, (law._draw(size, rng) for law in self.laws))
+
+    def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
+        """Over costly laws, each takes its own share: its density where it is the extreme."""
+        if not nesting(self):
+            return super()._log_expect(log_f)
+        tabled = self._with(laws=tuple(quick(law, DEPTHS[0]) for law in self.laws))
+        shares = [log_sum_exp(self._logpmf(self.atoms) + log_f(self.atoms))]
+        for own, law in enumerate(self.laws):
+
+            def log_term(x: Floats, own: int = own) -> Floats:
+                chance = tabled._log_wins(
+                    own, [self._oriented(*each._log_tails(x))[0] for each in tabled.laws]
+                )
+                return np.where(
+                    (chance == -np.inf) | np.isin(x, self.laws[own].atoms), -np.inf, chance + log_f(x)
+                )
+
+            shares += [] if law.is_discrete else [law._log_expect(log_term)]
+        return log_sum_exp(shares)
 
     def _mean(self) -> Numbers:
         """For a law capped by a constant, that constant and the expected excess over it."""

@@ -11,14 +11,14 @@ from exactbayes.errors import Error
 from exactbayes.laws.algebra.anchored import Anchor
 from exactbayes.laws.algebra.checks import too_hard
 from exactbayes.laws.algebra.interpolation import DensityTable
-from exactbayes.laws.algebra.quantiles import newton_quantile
+from exactbayes.laws.algebra.quantiles import newton_quantile, whole_quantile
 from exactbayes.laws.algebra.survey import between, listed, singular_points
 from exactbayes.laws.algebra.tabulated import Listed, Tabulated
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.probability import as_leading, nearest
 from exactbayes.numerics.inverse_tails import normal_quantile
-from exactbayes.numerics.logs import Numbers, both_tails, log_sum_exp, quiet
+from exactbayes.numerics.logs import Numbers, any_of, both_tails, log_sum_exp, quiet
 from exactbayes.results import Method
 
 Kind: TypeAlias = Literal["density", "mass", "tail", "tail before"]
@@ -52,6 +52,7 @@ class Integrated(Law):
     """
 
     nesting: int = 1
+    is_whole: bool = False
     text: str | None = None
 
     def _estimate(self, kind: Kind, z: Floats, lower: Any, depth: float, *, wide: bool) -> Estimate:
@@ -109,7 +110,7 @@ class Integrated(Law):
 
     def _listed(self, depth: float) -> Listed:
         atoms, missing = self.list_atoms(depth)
-        return Listed(atoms, self._unchecked("mass", atoms, depth), missing)
+        return Listed(atoms, self._unchecked("mass", atoms, depth)[0], missing)
 
     def _interpolated(self, depth: float) -> Tabulated:
         low, high = self._bounds()
@@ -134,32 +135,32 @@ class Integrated(Law):
             found.log_floor = max(found.log_floor, part.log_floor)
         return found
 
-    def _unchecked(self, kind: Kind, z: Floats, depth: float) -> Floats:
-        """Values for a table, which has checks of its own."""
+    def _unchecked(self, kind: Kind, z: Floats, depth: float) -> tuple[Floats, Floats]:
+        """Log values and their errors for a table, which has checks of its own."""
         unused = np.zeros(z.size, dtype=np.intp)
         found = self._chunked(kind, z, unused, unused, (), depth, False)
-        if (
-            again := np.flatnonzero(
-                (found.errors > 1e-9) & (found.logs > -depth) & (found.errors > 1e-11 * abs(found.logs))
-            )
-        ).size:
-            found.logs[again] = self._chunked(
-                kind, z[again], unused[again], unused[again], (), depth, True
-            ).logs
-        return found.logs
+        doubtful = ~(found.errors <= 1e-9 + 1e-11 * abs(found.logs)) & (found.logs > -depth)
+        if (again := np.flatnonzero(doubtful)).size:
+            better = self._chunked(kind, z[again], unused[again], unused[again], (), depth, True)
+            found.logs[again], found.errors[again] = better.logs, better.errors
+        return found.logs, found.errors
 
     def _checked(self, kind: Kind, z: Floats, lower: Any, rows: Any, shape: tuple[int, ...]) -> Floats:
         """Values that are right to the law's error, at the least depth that each needs."""
         logs, waiting, wide, level = np.empty(z.size), np.arange(z.size), False, 0
+        # Next to an end, the rounding of z itself moves the answer by more than the law's error.
+        ends = (np.broadcast_to(end, shape).ravel()[rows] for end in self._bounds())
+        blur = 64 * np.spacing(abs(z)) / np.minimum(*(abs(z - end) for end in ends))
         while waiting.size:
             found = self._chunked(kind, z[waiting], lower[waiting], rows[waiting], shape, DEPTHS[level], wide)
             logs[waiting] = found.logs
-            rough = ~(found.errors <= self.error + 1e-10 * abs(found.logs))
+            noise = np.minimum(1e-10 * abs(found.logs), np.inf if wide else 1e-2)
+            rough = ~(found.errors <= self.error + noise + blur[waiting])
             # A density is compared with the probability left out on the scale of the law.
             weight = found.logs + (self._log_width(shape, rows[waiting]) if kind == "density" else 0.0)
             shallow = weight < found.log_floor + _MARGIN
             if level and kind in ("density", "mass"):
-                shallow &= found.logs > -np.inf
+                shallow &= self._is_unlisted(z[waiting], DEPTHS[level]) | (found.logs > -np.inf)
             if (shallow.any() and level == len(DEPTHS) - 1) or (rough.any() and wide and not shallow.any()):
                 raise self._unresolved(z[waiting][rough | shallow][0], far=bool(shallow.any()))
             waiting, wide, level = (
@@ -168,6 +169,13 @@ class Integrated(Law):
                 level + bool(shallow.any()),
             )
         return logs
+
+    def _is_unlisted(self, z: Floats, depth: float) -> Any:
+        """Whether a mass of zero may be owed to where the tables end, and not to a gap in the support."""
+        if not self.is_discrete or self.nesting == 1:
+            return False
+        atoms = self.list_atoms(depth)[0]
+        return (z < atoms[0]) | (z > atoms[-1])
 
     def _log_width(self, shape: tuple[int, ...], rows: Any) -> Numbers:
         return (
@@ -187,12 +195,24 @@ class Integrated(Law):
 
     def _pointwise(self, kind: Kind, x: Numbers) -> Numbers:
         shape, z, low, high = self._flattened(x)
-        logs, rows = np.full(z.size, -np.inf), np.flatnonzero((z >= low) & (z <= high) & np.isfinite(z))
+        possible = (z >= low) & (z <= high) & (z % 1 == 0 if self.is_whole else np.isfinite(z))
+        logs, rows = np.full(z.size, -np.inf), np.flatnonzero(possible)
         logs[rows] = self._checked(kind, z[rows], np.zeros(rows.size, dtype=bool), rows, shape)
         return logs.reshape(shape)[()]
 
     def _logpdf(self, x: Numbers) -> Numbers:
-        return self._nothing(x) if self.is_discrete else self._pointwise("density", x)
+        if self.is_discrete:
+            return self._nothing(x)
+        low, high = self._bounds()
+        if not any_of(inwards := (1.0 * (x == low) - (x == high)) * np.isfinite(x)):
+            return self._pointwise("density", x)
+        # At an end the density is its limit, which the power law just inside tells.
+        step = inwards * np.maximum(1e-10 * self._marks[0].width, 1e-9 * np.where(inwards, abs(x), 0.0))
+        near, farther = self._pointwise("density", x + step), self._pointwise("density", x + 2 * step)
+        limit = np.where(
+            abs(near - farther) < 1e-5, 2 * near - farther, np.where(near > farther, np.inf, -np.inf)
+        )
+        return np.where(inwards, limit, near)[()]
 
     def _logpmf(self, x: Numbers) -> Numbers:
         return np.minimum(self._pointwise("mass", x), 0.0) if self.has_atoms else self._nothing(x)
@@ -205,6 +225,8 @@ class Integrated(Law):
 
     def _tails(self, kind: Kind, x: Numbers) -> Pair:
         """The tail that looks the smaller is integrated, and the other only if that was wrong."""
+        if self.is_whole:
+            kind, x = "tail", np.floor(x) if kind == "tail" else np.ceil(x) - 1
         shape, z, low, high = self._flattened(x)
         below = (z < low) | (z == -np.inf) | ((z == low) & (kind == "tail before" or not self.has_atoms))
         above = (z > high) | (z == np.inf) | ((z == high) & (kind == "tail"))
@@ -220,7 +242,7 @@ class Integrated(Law):
         return self._marks[0].place
 
     def _nearest_atom(self, x: Numbers) -> Numbers:
-        if self.is_discrete and np.all(self.atoms % 1 == 0):
+        if self.is_whole:
             return np.clip(np.rint(x), *self._bounds())
         return nearest(self.atoms, x)
 
@@ -229,9 +251,13 @@ class Integrated(Law):
         start = place + width * np.clip(normal_quantile(lower, upper), -3, 3)
         low, high = self._bounds()
         start = np.where((start > low) & (start < high), start, place)
-        if self.has_atoms:
-            return search_quantile(self, lower, upper, start, width)
-        return newton_quantile(self, lower, upper, start, width)
+        if self.is_whole:
+            return whole_quantile(self, lower, upper, start, width)
+        if not self.has_atoms:
+            return newton_quantile(self, lower, upper, start, width)
+        x = search_quantile(self, lower, upper, start, width)
+        atom = self._nearest_atom(x)
+        return np.where(abs(atom - x) <= 1e-12 * (abs(x) + width), atom, x)[()]
 
     def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
         if self.is_discrete:

@@ -1,6 +1,7 @@
 """A costly log density as piecewise polynomials, so that it can stand inside another integral."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from exactbayes.laws.algebra.anchored import Anchor
 from exactbayes.laws.algebra.checks import too_hard
 from exactbayes.numerics.panels import DEGREE, FRACTIONS, TO_COEFFICIENTS
 
-LogDensity = Callable[[Floats], Floats]
+LogDensity = Callable[[Floats], tuple[Floats, Floats]]
+"""Log values, and their errors."""
 
 _TOLERANCE = 2e-10
 _MOST_PANELS = 600
@@ -111,9 +113,7 @@ class DensityTable:
         self, log_f: LogDensity, edges: Sequence[float], marks: Sequence[Anchor], depth: float
     ) -> None:
         middle = marks[len(marks) // 2]
-        stretches = [
-            Stretch(*ends, middle.place, middle.width) for ends in zip(edges, edges[1:], strict=False)
-        ]
+        stretches = [Stretch(*ends, middle.place, middle.width) for ends in pairwise(edges)]
         built = (_build(log_f, stretch, marks, depth) for stretch in stretches)
         self.pieces = [piece for piece in built if piece]
 
@@ -146,7 +146,7 @@ def _first_edges(stretch: Stretch, marks: Sequence[Anchor]) -> Floats:
 
 def _build(log_f: LogDensity, stretch: Stretch, marks: Sequence[Anchor], depth: float) -> _Piece | None:
     edges = _first_edges(stretch, marks)
-    live = np.flatnonzero(log_f(stretch.to_x(edges)) + stretch.log_slope(edges) > -depth)
+    live = np.flatnonzero(log_f(stretch.to_x(edges))[0] + stretch.log_slope(edges) > -depth)
     if not live.size:
         return None
     edges = edges[max(live[0] - 1, 0) : live[-1] + 2]
@@ -157,10 +157,9 @@ def _build(log_f: LogDensity, stretch: Stretch, marks: Sequence[Anchor], depth: 
         if (spent := spent + low.size) > _MOST_PANELS:
             raise too_hard("A density inside this law is too rough to tabulate.")
         t = low[:, None] + (high - low)[:, None] * FRACTIONS
-        x = stretch.to_x(t)
-        values = log_f(x.ravel()).reshape(t.shape)
+        values, errors = (each.reshape(t.shape) for each in log_f(stretch.to_x(t).ravel()))
         weights = values + stretch.log_slope(t)
-        good = _resolved(stretch, t, x, values, weights, depth)
+        good = _resolved(stretch, t, values, errors, depth)
         done.append((low[good], high[good], values[good]))
         low, high = _divided(t[~good], weights[~good], depth)
     lows, highs, heights = (np.concatenate(field) for field in zip(*done, strict=True))
@@ -168,9 +167,8 @@ def _build(log_f: LogDensity, stretch: Stretch, marks: Sequence[Anchor], depth: 
     return _Piece(stretch, lows[order], highs[order], heights[order]) if order.size else None
 
 
-def _resolved(
-    stretch: Stretch, t: Floats, x: Floats, values: Floats, weights: Floats, depth: float
-) -> Floats:
+def _resolved(stretch: Stretch, t: Floats, values: Floats, errors: Floats, depth: float) -> Floats:
+    x, weights = stretch.to_x(t), values + stretch.log_slope(t)
     ripple = abs((values - values[:, :1]) @ TO_COEFFICIENTS[:, -3:]).sum(axis=1)
     width = t[:, -1] - t[:, 0]
     rounding = (
@@ -178,6 +176,8 @@ def _resolved(
     )
     top = weights.max(axis=1)
     allowed = _TOLERANCE + 2e-12 * abs(top) + 8 * rounding + np.exp(np.minimum(-depth - top, -3))
+    # Beside a singular point the values are noisy, which may pass where little mass lies.
+    allowed += np.fmin(8 * errors.max(axis=1), 1e-10 * np.exp(-top))
     return np.asarray((ripple <= allowed) | ((width < 1e-9) & np.isfinite(ripple)))
 
 

@@ -18,6 +18,7 @@ from exactbayes.notation import (
     Draw,
     Index,
     Items,
+    Name,
     Node,
     evaluate,
     has_draw,
@@ -28,7 +29,7 @@ from exactbayes.notation import (
 
 MAX_DRAWS = 500_000_000
 _CHUNK = 2_000_000
-_MOST_TRIES = 2_000
+_MOST_TRIES = 10_000_000
 
 _GENERATORS: dict[str, Callable[..., Any]] = {
     "Normal": lambda rng, size, mean, sd: rng.normal(mean, sd, size),
@@ -81,12 +82,13 @@ def draw(
         for name, value in values.items()
         if name in used
     }
-    return _Sampler(drawn, rng).sample(node, shape)
+    laws = {name: value for name, value in values.items() if isinstance(value, Law)}
+    return _Sampler(drawn, rng, laws).sample(node, shape)
 
 
 class _Sampler:
-    def __init__(self, values: Mapping[str, Any], rng: np.random.Generator) -> None:
-        self.values, self.rng = values, rng
+    def __init__(self, values: Mapping[str, Any], rng: np.random.Generator, laws: Mapping[str, Law]) -> None:
+        self.values, self.rng, self.laws = values, rng, laws
         self.drawn = 0
         self.marked: dict[Node, Any] = {}
 
@@ -128,7 +130,11 @@ class _Sampler:
                 return formula_law(node, self.values).rvs(shape, self.rng)
         raise refuse_form(node)
 
-    def _spend(self, node: Node, count: float) -> None:
+    def _spend(self, node: Node, count: int) -> None:
+        self._afford(node, count)
+        self.drawn += count
+
+    def _afford(self, node: Node, count: float) -> None:
         if self.drawn + count > MAX_DRAWS:
             raise node.refuse(
                 f"This needs more random numbers than the limit of {MAX_DRAWS:,}. Ask for fewer."
@@ -136,7 +142,6 @@ class _Sampler:
 
     def _family(self, node: Draw, shape: tuple[int, ...]) -> Floats:
         self._spend(node, prod(shape))
-        self.drawn += prod(shape)
         arguments = [self._value(argument, shape) for argument in node.arguments]
         self._check(node, arguments)
         try:
@@ -170,7 +175,7 @@ class _Sampler:
         counts = check_count(node, self._value(node.count, shape))
         most = int(np.max(counts, initial=0))
         calls = max(1, sum(isinstance(each, Draw) for each in walk(node.operand)))
-        self._spend(node, float(most) * calls * prod(shape))
+        self._afford(node, float(most) * calls * prod(shape))
         if node.name not in _COMBINE:
             return self._spread(node, counts, shape)
         combine, neutral = _COMBINE[node.name]
@@ -198,20 +203,51 @@ class _Sampler:
         return np.asarray(np.nanmax(block, axis=0) - np.nanmin(block, axis=0))
 
     def _truncated(self, node: Call, shape: tuple[int, ...]) -> Floats:
-        """Draw again until the value falls between the ends."""
+        """Draw again, where the value did not fall between the ends, in ever larger rounds."""
         operand, *ends = node.arguments
-        low, high = (self._value(end, shape) for end in ends)
-        kept = np.full(shape, np.nan)
-        if not (has_draw(operand) or isinstance(operand, Call)):
+        low, high = (np.broadcast_to(self._value(end, shape), shape) for end in ends)
+        law = self.laws.get(operand.id) if isinstance(operand, Name) else None
+        if not (law or has_draw(operand) or isinstance(operand, Call)):
             raise operand.refuse(
                 "Write the family call inside truncate(...): a name is one draw already made."
             )
-        for _ in range(_MOST_TRIES):
-            fresh = self.sample(operand, shape)
-            kept = np.where(np.isnan(kept) & (low <= fresh) & (fresh <= high), fresh, kept)
-            if not np.isnan(kept).any():
-                return kept
-        raise node.refuse("Too few draws fall in this range to keep by rejection. Use eb.law(...).rvs(size).")
+        kept, tries = np.full(shape, np.nan), 1
+        while left := int(np.count_nonzero(missing := np.isnan(kept))):
+            if tries > _MOST_TRIES:
+                raise node.refuse(
+                    "Too few draws fall in this range to keep by rejection. Use eb.law(...).rvs(size)."
+                )
+            size = (max(1, min(tries, _CHUNK // left)), left)
+            sampler = _Sampler(self._at(operand, shape, missing), self.rng, self.laws)
+            fresh = law._picked(shape, missing).rvs(size, self.rng) if law else sampler.sample(operand, size)
+            inside = (low[missing] <= fresh) & (fresh <= high[missing])
+            kept[missing] = np.where(
+                inside.any(axis=0), fresh[inside.argmax(axis=0), np.arange(left)], np.nan
+            )
+            tries += size[0]
+            self._spend(node, prod(size))
+        return kept
+
+    def _at(self, node: Node, shape: tuple[int, ...], chosen: Any) -> dict[str, Any]:
+        """The values that the node uses, at some places of the array of draws."""
+        lists = set(used_as_lists(node))
+        return {
+            name: np.broadcast_to(value, shape + np.shape(value)[-1:] * (name in lists))[chosen]
+            if np.ndim(value)
+            else value
+            for name, value in self.values.items()
+            if name in names(node) or "[" in name
+        }
+
+
+def used_as_lists(node: Node) -> list[str]:
+    """The names whose values are lists, with their elements along the last axis."""
+    found = [each.name for each in walk(node) if isinstance(each, Index)]
+    for each in walk(node):
+        if isinstance(each, Draw) and each.family in ("Mixture", "Dirichlet", "Categorical", "Multinomial"):
+            listed = each.arguments[each.family == "Multinomial"]
+            found += [listed.id] if isinstance(listed, Name) else []
+    return found
 
 
 def _whole(value: Any) -> Any:

@@ -207,6 +207,9 @@ class _AboveLowest(Given):
         low, high = law._bounds()
         self.bounds = 0.0, float(np.max(high - low))
 
+    def text(self, outer: Law) -> str:
+        return f"range({naming.operand(self.law)}, copies={naming.number(self.count)})"
+
     def at(self, values: Floats) -> Law:
         values = np.minimum(
             values, self.law._quantile(log1mexp(np.float64(-600)), np.float64(-600)) * (1 - 1e-15)

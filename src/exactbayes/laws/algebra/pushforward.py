@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from functools import reduce
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.laws import Mapped, Mixture, Monotone, Point, Table, Truncated
+from exactbayes.laws import Mapped, Mixture, Monotone, Point, Table, Truncated, naming
 from exactbayes.laws.algebra.checks import Unbatchable, too_hard
 from exactbayes.laws.algebra.substitution import applied, shape_of
 from exactbayes.laws.algebra.survey import listed
 from exactbayes.laws.algebra.tabulated import merged
 from exactbayes.laws.algebra.terms import Apply, Product, Sum, Term, Value, Variable, subterms
+from exactbayes.laws.algebra.wording import text_of
 from exactbayes.laws.law import Law
 from exactbayes.numerics.logs import Numbers, as_floats, log1mexp
 from exactbayes.numerics.roots import find_root, sign_changes, spread
@@ -106,8 +109,27 @@ class Branch(Monotone):
         x = np.where(np.isnan(x), ends[place + 1], x)
         return np.where(y == self.limits[0], ends[0], np.where(y == self.limits[1], ends[-1], x))[()]
 
+    def text(self, operand: str) -> str:
+        variable = next(each for each in subterms(self.term) if isinstance(each, Variable))
+        return f"(X ~ {operand}; {text_of(self.term, variable)})"
+
     def log_slope(self, x: Numbers) -> Numbers:
         return np.log(abs(value_and_slope(self.term, as_floats(x))[1]))
+
+
+class Piecewise(Mixture):
+    """The laws on the branches of a function, which print as that function."""
+
+    def __init__(self, log_weights: list[Numbers], laws: list[Law], text: str) -> None:
+        super().__init__(log_weights, laws)
+        self.text = text
+
+    @property
+    def representation(self) -> str | None:
+        return self.text
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        return "Transformed", {"function": self.text}
 
 
 class _OnBranch(Mapped):
@@ -132,7 +154,7 @@ def pushforward(term: Term, variable: Variable) -> Law:
     grid = _grid(law)
     cuts = _cuts(term, law, grid)
     weights, parts = [], []
-    for low, high in zip(cuts, cuts[1:], strict=False):
+    for low, high in pairwise(cuts):
         if (weight := law._log_between(low, high, (False, False))) > -np.inf:
             weights.append(weight)
             parts.append(
@@ -147,7 +169,7 @@ def pushforward(term: Term, variable: Variable) -> Law:
     for atom in law.atoms:
         weights.append(law._logpmf(atom))
         parts.append(Point(value_and_slope(term, atom)[0]))
-    return parts[0] if len(parts) == 1 else Mixture(weights, parts)
+    return Piecewise(weights, parts, f"(X ~ {naming.operand(law)}; {text_of(term, variable)})")
 
 
 def _tabled(term: Term, law: Law) -> Law:

@@ -1,10 +1,11 @@
-"""Quantiles of a continuous law whose every probability is costly."""
+"""Quantiles of a law whose every probability is costly."""
 
 import numpy as np
 
-from exactbayes.laws.inversion import search_quantile
+from exactbayes.laws.inversion import margin, search_quantile
 from exactbayes.laws.law import Law
 from exactbayes.numerics.logs import Numbers
+from exactbayes.numerics.roots import first_integer
 
 _MOST_STEPS = 12
 
@@ -32,3 +33,19 @@ def newton_quantile(law: Law, lower: Numbers, upper: Numbers, start: Numbers, wi
         if (abs(miss) < 1e-6).all():
             return x[()]
     return search_quantile(law, lower, upper, x, width)
+
+
+def whole_quantile(law: Law, lower: Numbers, upper: Numbers, start: Numbers, width: Numbers) -> Numbers:
+    """For a law on whole numbers: a bracket is widened until it holds the answer, and then halved."""
+
+    def reached(k: Numbers) -> Numbers:
+        return margin(law, k, lower, upper) >= 0
+
+    start = np.rint(np.broadcast_to(start, np.broadcast_shapes(np.shape(lower), law.shape)))
+    ends = []
+    for sign in (-1, 1):
+        step = np.ceil(width) + np.zeros(start.shape)
+        while (short := (reached(start + sign * step) != (sign > 0)) & (step < 1e300)).any():
+            step = np.where(short, 4 * step, step)
+        ends.append(start + sign * step)
+    return first_integer(reached, ends[0] + 1, ends[1] - 1)[()]

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import reduce
-from itertools import combinations
+from itertools import combinations, permutations
 
 from exactbayes.laws import BetaPower, GammaPower, GammaRatioPower
 from exactbayes.laws.algebra import arithmetic
+from exactbayes.laws.algebra.draws import OPPOSITE
 from exactbayes.laws.algebra.rules import Found, as_beta_power, is_gamma, same
 from exactbayes.laws.algebra.substitution import substitute
 from exactbayes.laws.algebra.terms import (
@@ -106,23 +107,27 @@ def rewritten(term: Term) -> tuple[Value, str] | None:
 
 
 def _absorbed(term: Term) -> Iterator[tuple[Value, str]]:
-    """`max(a, b) - a` is `max(0, b - a)`."""
-    for total in (each for each in subterms(term) if isinstance(each, Sum) and len(each.parts) > 1):
-        for part, weight in total.parts.items():
-            if (
-                isinstance(part, Apply)
-                and part.name in ("min", "max")
-                and (sign := arithmetic.sign_of(weight))
-            ):
-                rest = arithmetic.from_linear(
-                    total.constant, {k: v for k, v in total.parts.items() if k != part}
-                )
-                options = [arithmetic.add(rest, arithmetic.scale(each, weight)) for each in part.arguments]
-                name = part.name if sign > 0 else {"min": "max", "max": "min"}[part.name]
+    """`max(a, b) - a` is `max(0, b - a)`, and `max(a, b)/a` is `max(1, b/a)`."""
+    for whole in (
+        each for each in subterms(term) if isinstance(each, Sum | Product) and len(each.children) > 1
+    ):
+        for part in whole.children:
+            if isinstance(part, Apply) and part.name in OPPOSITE and (sign := _direction(whole, part)):
+                options = [substitute(whole, {part: option}) for option in part.arguments]
+                inside = arithmetic.extreme(part.name if sign > 0 else OPPOSITE[part.name], options)
                 yield (
-                    substitute(term, {total: arithmetic.extreme(name, options)}),
-                    f"What is added to a {part.name} goes inside it",
+                    substitute(term, {whole: inside}),
+                    f"What is done to a {part.name} is done to each of its options",
                 )
+
+
+def _direction(whole: Sum | Product, part: Term) -> int:
+    """1 if the whole rises with the part, -1 if it falls, and 0 if that is not known."""
+    if sum(part in subterms(child) for child in whole.children) > 1:
+        return 0
+    if isinstance(whole, Sum):
+        return arithmetic.sign_of(whole.parts[part])
+    return arithmetic.sign_of(arithmetic.divide(whole, part)) if whole.factors[part] == 1 else 0
 
 
 def _gamma_shares(term: Term) -> Iterator[tuple[Value, str]]:
@@ -162,6 +167,27 @@ def odds_rule(term: Term) -> Found | None:
     kind = GammaRatioPower if isinstance(law, BetaPower) else BetaPower
     found = kind(law.a, law.b, abs(weight) ** -exponent, as_floats(exponent))
     return Found(found, "The odds of a beta share are a ratio of gammas")
+
+
+def divided_out(term: Term) -> Value | None:
+    """`(a*X + b)/(c*X + d)` with X standing once, by long division."""
+    before = _tangle(term)
+    for ratio in (each for each in subterms(term) if isinstance(each, Product)):
+        for (top, exponent), (bottom, other) in permutations(ratio.factors.items(), 2):
+            above, below = arithmetic.linear(top)[1], arithmetic.linear(bottom)[1]
+            for part in (each for each in above if each in below and other == -exponent < 0):
+                if all_of(below[part] != 0):
+                    quotient = above[part] / below[part]
+                    remainder = arithmetic.subtract(top, arithmetic.scale(bottom, quotient))
+                    whole = arithmetic.add(quotient, arithmetic.divide(remainder, bottom))
+                    rest = {base: own for base, own in ratio.factors.items() if base not in (top, bottom)}
+                    changed = arithmetic.multiply(
+                        arithmetic.power(whole, as_floats(exponent)),
+                        arithmetic.from_monomial(arithmetic.ONE, rest),
+                    )
+                    if _tangle(found := substitute(term, {ratio: changed})) < before:
+                        return found
+    return None
 
 
 def completed_square(term: Term) -> Value | None:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.laws import Mixture, Point, Stack
+from exactbayes.laws import Mixture, Point, Stack, naming
 from exactbayes.laws.algebra import arithmetic, sharing
 from exactbayes.laws.algebra.checks import TooHard, Unbatchable, too_hard
 from exactbayes.laws.algebra.compounds import compound_rule, mean_chances
@@ -33,6 +33,7 @@ from exactbayes.laws.algebra.terms import (
     sources_of,
     subterms,
 )
+from exactbayes.laws.algebra.wording import text_of
 from exactbayes.laws.law import Law
 from exactbayes.numerics.logs import Numbers, as_floats
 
@@ -180,9 +181,12 @@ class Solver(Operations):
             self.noted("", (), Found(Point(np.nan), rewrite[1]))
             return self.solve(rewrite[0])
         candidates = sharing.variables(term)
-        if len(term.sources) > 1 or shape_of(term):
-            if (square := sharing.completed_square(term)) is not None:
-                return self.solve(square)
+        # These two cost digits near zero, so a single law of one draw is inverted as it stands instead.
+        for untangle in (
+            (sharing.completed_square, sharing.divided_out) if len(term.sources) > 1 or shape_of(term) else ()
+        ):
+            if (simpler := untangle(term)) is not None:
+                return self.solve(simpler)
         if len(term.sources) == 1:
             reason = "One draw stands several times: each stretch where the function is monotone is inverted"
             return self.noted("", (), Found(pushforward(term, candidates[0]), reason))
@@ -231,6 +235,14 @@ class TermGiven(Given):
 
     def _picked(self, shape: tuple[int, ...], index: Any) -> Self:
         return self._with(term=picked(self.term, shape, index)) if self.shape else self
+
+    def text(self, outer: Law) -> str:
+        if sharing.uses(self.term)[self.variable] == 1 and not any(
+            isinstance(each, Repeated) for each in subterms(self.term)
+        ):
+            return text_of(self.term)
+        name = "XYZ"[self.conditions - 1]
+        return f"({name} ~ {naming.operand(outer)}; {text_of(self.term, self.variable, name)})"
 
     def at(self, values: Floats) -> Law:
         solver, term = Solver(self.conditions), substitute(self.term, {self.variable: values})

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.laws import Mixture
+from exactbayes.laws import Affine, Mixture
 from exactbayes.laws.algebra.anchored import Anchor
 from exactbayes.laws.algebra.checks import too_hard
 from exactbayes.laws.lattice import Lattice
@@ -14,7 +14,7 @@ from exactbayes.laws.law import Law
 from exactbayes.laws.location_scale import LocationScale
 from exactbayes.laws.mapped import Mapped
 from exactbayes.laws.probability import as_leading
-from exactbayes.numerics.logs import Numbers, any_of, log1mexp, where
+from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp, where
 
 MOST_LISTED = 2_000_000
 _MOST_SINGULAR = 64
@@ -45,6 +45,19 @@ def nesting(law: Law) -> int:
 def log_floor(law: Law) -> float:
     """The log of the probability that its tables leave out."""
     return float(inherited(law, "log_floor", -np.inf))
+
+
+def on_whole_numbers(law: Law) -> bool:
+    """Whether the law is known to take whole values only."""
+    if isinstance(law, Lattice) or not law.is_discrete:
+        return law.is_discrete
+    if isinstance(law, Affine):
+        return all_of((law.scale % 1 == 0) & (law.shift % 1 == 0)) and on_whole_numbers(law.base)
+    if hasattr(law, "is_whole"):
+        return bool(law.is_whole)
+    if hasattr(law, "laws"):
+        return all(map(on_whole_numbers, law.laws))
+    return not nesting(law) and all_of(law.atoms % 1 == 0)
 
 
 def centres(law: Law) -> list[Anchor]:

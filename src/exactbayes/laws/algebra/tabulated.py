@@ -145,7 +145,8 @@ def combined_tables(first: Listed, second: Listed, operation: np.ufunc, depth: f
     """The sum or product of two independent tables, less the atoms lighter than `exp(-depth)`."""
     floor = float(np.logaddexp(first.log_floor, second.log_floor))
     pairs = first.values.size * second.values.size
-    if operation is np.add and pairs > 10_000 and (found := _convolved(first, second)):
+    worth_it = pairs > (10_000 if depth < 2 * _DEEPEST_CONVOLVED else _MOST_PAIRS)
+    if operation is np.add and worth_it and (found := _convolved(first, second)):
         values, logs = found
         if first.log_masses.min() + second.log_masses.min() < -_DEEPEST_CONVOLVED:
             depth, floor = min(depth, _DEEPEST_CONVOLVED), max(floor, -_DEEPEST_CONVOLVED)
