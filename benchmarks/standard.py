@@ -68,6 +68,8 @@ def speed():
     )
 
 
+# pingouin uses mpmath too, and must keep the precision that its users have.
+@mp.workdps(25)
 def exact_t(t, n1, n2, one_sided):
     """The mean over g of the Bayes factor under a normal prior, times twice the posterior chance of delta > 0."""
     size, df = (mp.mpf(n1) * n2 / (n1 + n2), n1 + n2 - 2) if n2 else (mp.mpf(n1), n1 - 1)
@@ -88,6 +90,7 @@ def exact_t(t, n1, n2, one_sided):
     return float(mp.log(step * mp.fsum(terms) * mp.sqrt(rate / mp.pi)))
 
 
+@mp.workdps(25)
 def exact_r(r, n, one_sided):
     def ratio(rho):
         bend = mp.hyp2f1(0.5, 0.5, n - 0.5, (1 + rho * r) / 2) / mp.hyp2f1(0.5, 0.5, n - 0.5, 0.5)
@@ -109,7 +112,10 @@ def from_r(call):
 def from_pingouin(job):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return float(np.log(float(job())))
+        try:
+            return f"{np.log(float(job())):.6f}"
+        except ArithmeticError as failure:
+            return type(failure).__name__
 
 
 def accuracy():
@@ -134,7 +140,7 @@ def accuracy():
         ours = eb.ttest(t=t, n1=n1, n2=n2, alternative="greater" if one_sided else None).log_bf10
         in_r = from_r(f"ttest.tstat({t}, {n1}, {n2 or 0}{', nullInterval = c(0, Inf)' * one_sided})$bf")
         peer = from_pingouin(lambda t=t, n1=n1, n2=n2: pingouin.bayesfactor_ttest(t, n1, n2, r=SCALE))
-        row(words, exact_t(t, n1, n2, one_sided), ours, in_r, "not offered" if one_sided else f"{peer:.6f}")
+        row(words, exact_t(t, n1, n2, one_sided), ours, in_r, "not offered" if one_sided else peer)
     for r, n, one_sided in [(0.3, 50, False), (0.99, 200, False), (-0.6, 200, True), (-0.856, 64, True)]:
         side = "greater" if one_sided else "two-sided"
         # BayesFactor takes only values, so these are made to have that correlation.
@@ -146,12 +152,11 @@ def accuracy():
             exact_r(mp.mpf(r), n, one_sided),
             eb.correlation(r=r, n=n, alternative=side).log_bf10,
             from_r(f"{{ {values}; {test}@bayesFactor$bf[1] }}"),
-            f"{peer:.6f}",
+            peer,
         )
 
 
 if __name__ == "__main__":
-    mp.mp.dps = 25
     if "accuracy" not in sys.argv:
         speed()
     if "speed" not in sys.argv:

@@ -97,3 +97,14 @@ def test_a_report_keeps_labels_as_text():
     page = TESTS["t"]().report()
     assert "&lt;b&gt;$1" in page
     assert "<b>$1" not in page
+
+
+@pytest.mark.parametrize("model", [eb.TTestModel(), eb.ProportionModel(), eb.CorrelationModel()])
+def test_the_usual_hypotheses_are_what_their_text_says(model):
+    usual, read = model.hypotheses(), model.hypotheses(model.default_null)
+    assert (usual.alternative, usual.null.event, usual.null.point) == (
+        read.alternative,
+        read.null.event,
+        read.null.point,
+    )
+    assert (usual.log_prior_odds, usual.splits_prior) == (read.log_prior_odds, read.splits_prior)

@@ -44,7 +44,7 @@ class Outcomes(ABC):
 
     @property
     def arms(self) -> int:
-        return self.sizes.shape[-1]
+        return int(self.sizes.shape[-1])
 
     @abstractmethod
     def posteriors(self) -> list[Law]: ...

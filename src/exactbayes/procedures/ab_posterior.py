@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.arrays import Floats, Real
+from exactbayes.arrays import Floats
 from exactbayes.data import find_label
 from exactbayes.errors import Error
 from exactbayes.inference import (
@@ -46,7 +46,7 @@ class Arms:
             raise unknown_name(unknown, self.laws)
         return self.laws[expression.id] if isinstance(expression, Name) else law_of(expression, self.laws)
 
-    def log_prob(self, event: AnyEvent) -> Real:
+    def log_prob(self, event: AnyEvent) -> Any:
         if isinstance(event, CompoundEvent) and event.op == "or":
             return self._both(~event)[1]
         return self._both(event)[0]
@@ -181,7 +181,7 @@ class ABTest(Posterior):
     def law_of(self, expression: Node) -> Law:
         return self._arms.law_of(expression)
 
-    def log_prob_of(self, event: AnyEvent) -> Real:
+    def log_prob_of(self, event: AnyEvent) -> Any:
         return self._arms.log_prob(event)
 
     def log_weight(self, hypothesis: Hypothesis) -> Weight:

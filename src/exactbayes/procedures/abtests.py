@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.arrays import Floats, plain
+from exactbayes.arrays import plain
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.procedures.ab_outcomes import (
@@ -161,7 +161,7 @@ def _ratings(given: dict[str, Any], prior: Any, rows: Rows) -> Ratings:
     return Ratings((), _for_arms(n=counts.sum(axis=-1))[0], counts, stars, rating_weights(prior, stars.size))
 
 
-def _for_arms(**summaries: Any) -> list[Floats]:
+def _for_arms(**summaries: Any) -> list[Any]:
     require_broadcast(**summaries)
     arrays = [np.array(each) for each in np.broadcast_arrays(*map(np.atleast_1d, summaries.values()))]
     if not 2 <= arrays[0].shape[-1] <= len(LETTERS):

@@ -215,7 +215,7 @@ def observe_r(
         )
     r = _correlation(moments)
     rows.require(abs(r) < _ON_A_LINE, "The correlation of {} is perfect: " + _PERFECT, samples.names[0])
-    replay = samples.history and partial(_replay, samples.history)
+    replay = partial(_replay, samples.history) if samples.history else None
     return RLikelihood(r, moments.n * 1.0), Context(
         f"the correlation of {samples.names[0]}", samples.used, rows.labels, replay
     )

@@ -58,7 +58,7 @@ def _block(odds: Floats, m: Floats, p: Floats, rate: Floats) -> tuple[Floats, Fl
 
     def log_terms(x: Floats, step: float, rows: slice) -> Floats:
         w = np.exp(x)
-        terms = np.multiply(w / (1 + w), odds[rows])
+        terms: Floats = np.multiply(w / (1 + w), odds[rows])
         np.log1p(terms, out=terms)
         terms *= -m[rows]
         shared = np.hstack([x / 2, -np.log1p(1 / w), -w])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from exactbayes.errors import Error
 from exactbayes.inference import HypothesisTest, with_keys
 from exactbayes.laws import Law
+from exactbayes.notation import Name
 from exactbayes.results import recorded
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class StandardTest(HypothesisTest):
         """The posterior law of the parameter. Beside a point null, that is under the alternative."""
         if not self.fitted.has_effect:
             raise Error("No one number is the effect in a table larger than 2 × 2. See posterior.summary().")
-        return self.posterior[self.fitted.parameters[0]]
+        return self.posterior.law_of(Name(self.fitted.parameters[0]))
 
     @recorded
     def sequential(self) -> SequentialTest:

@@ -132,7 +132,8 @@ class StandardPosterior(Fitted):
             low, high = law.interval(0.95)
             last = Step(
                 "Posterior: prior times likelihood, normalised by quadrature",
-                f"Under the whole prior, {name} has median {law.median():.6g} and 95% interval [{low:.6g}, {high:.6g}].",
+                f"Under the whole prior, {name} has median {law.median():.6g} "
+                f"and 95% interval [{low:.6g}, {high:.6g}].",
                 r"\pi(\theta \mid x) = \frac{L(\theta)\,\pi(\theta)}{\int L(\theta)\,\pi(\theta)\,d\theta}".replace(
                     "theta", name if name in ("delta", "rho", "theta") else f"mathit{{{name}}}"
                 ),

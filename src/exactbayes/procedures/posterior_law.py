@@ -141,7 +141,7 @@ class PosteriorRows(Law):
         below, link, (centre, width) = lower < upper, self.likelihood.link, self._guess
         target = normal_quantile(lower, upper)
 
-        def excess(cut: Floats, rows: Floats, below: Floats, target: Floats) -> Floats:
+        def excess(cut: Floats, rows: Floats, below: Floats, target: Floats) -> Any:
             # On the scale of normal quantiles, a nearly normal law is nearly a straight line.
             log = np.minimum(self.take(shape, rows.astype(np.intp))._log_part(cut, below > 0), 0)
             return np.clip(normal_quantile(*both_tails(log, below > 0)), -1e3, 1e3) - target

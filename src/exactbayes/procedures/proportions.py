@@ -225,7 +225,7 @@ def _of_outcomes(outcomes: Any, success: Any, data: Any, by: By) -> tuple[Binomi
     label, is_success = success_among(levels, success, name)
     k, n = counted.counts @ is_success, counted.counts.sum(axis=-1)
     history = None if by else history_of_table(table, [[Number(1.0)]], n + counted.dropped, name, levels)
-    replay = history and partial(_replay, history, is_success)
+    replay = partial(_replay, history, is_success) if history else None
     used = counted.used(name, None if data is None else table.name)
     return BinomialLikelihood(k, n), Context(
         f"the probability that {name} is {label}", used, counted.rows.labels, replay

@@ -30,8 +30,8 @@ class Race:
     def log_beats(self, leader: int, others: Sequence[int], lowest: bool = False) -> tuple[Any, Any]:
         """The log probability that the leader is above all of the others, or below them, and that it is not."""
 
-        def log_leads(x: Floats, laws: list[Law]) -> Floats:
-            return sum((law.logsf if lowest else law.logcdf)(x) for law in laws[1:])  # type: ignore[no-any-return]
+        def log_leads(x: Floats, laws: list[Law]) -> Any:
+            return sum((law.logsf if lowest else law.logcdf)(x) for law in laws[1:])
 
         arms = [leader, *others]
         wins = self._integrate(arms, lambda x, laws: laws[0].logpdf(x) + log_leads(x, laws)).log_value
@@ -72,11 +72,11 @@ class Race:
         return Integrals(whole.log_value.reshape(self.shape)[()], whole.error.reshape(self.shape)[()])
 
 
-def _log_any(x: Floats, laws: list[Law], above: bool) -> Floats:
+def _log_any(x: Floats, laws: list[Law], above: bool) -> Any:
     """The log probability that at least one lies on that side of x, as a sum over which is the first to."""
     total: Any = -np.inf
     for law in laws:
         total = np.logaddexp(
             total, log1mexp(np.asarray(total, float)) + (law.logsf if above else law.logcdf)(x)
         )
-    return total  # type: ignore[no-any-return]
+    return total

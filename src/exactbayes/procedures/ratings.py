@@ -121,7 +121,8 @@ def _log_inverse(distances: Floats, weights: Floats, tail: bool) -> Floats:
         pulls, weights = np.vstack([pulls, -1 / t]), np.vstack([weights, np.ones_like(t)])
     unit = np.abs(pulls).max(axis=0)
     unit *= np.sqrt((weights * (pulls / unit) ** 2).sum(axis=0))
-    return log_height + np.log(_descend(pulls / unit, weights) / (np.pi * unit))  # type: ignore[no-any-return]
+    log: Floats = log_height + np.log(_descend(pulls / unit, weights) / (np.pi * unit))
+    return log
 
 
 def _descend(pulls: Floats, weights: Floats) -> Floats:

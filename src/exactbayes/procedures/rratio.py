@@ -21,7 +21,8 @@ _SERIES_FROM = 20
 def log_cosh(z: Any) -> Floats:
     size = np.abs(z)
     near_zero = np.log1p(2 * np.sinh(np.minimum(size, 1) / 2) ** 2)
-    return np.where(size < 1, near_zero, size + np.log1p(np.exp(-2 * size)) - np.log(2))
+    log: Floats = np.where(size < 1, near_zero, size + np.log1p(np.exp(-2 * size)) - np.log(2))
+    return log
 
 
 def log_r_ratio(z: Any, observed: Any, n: Any) -> Floats:

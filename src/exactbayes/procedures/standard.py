@@ -2,14 +2,16 @@
 
 import copy
 from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from exactbayes.errors import Error
-from exactbayes.inference import Event, Experiment, Hypotheses, parse_event
-from exactbayes.laws import Law, LocationScale, Region, Truncated
+from exactbayes.inference import Event, Experiment, Hypotheses, Hypothesis, parse_event
+from exactbayes.laws import Law, LocationScale, Point, Region, Truncated
 from exactbayes.laws.algebra import as_law
+from exactbayes.notation import Name
 from exactbayes.procedures.checks import BY_POSITION
 from exactbayes.procedures.fitted import Context
 from exactbayes.procedures.likelihood import IDENTITY, Likelihood
@@ -70,15 +72,25 @@ class StandardExperiment(Experiment):
         """As for any experiment. Beside a point null, the alternative may be "greater", "less" or "two-sided"."""
         if alternative is not None:
             alternative = spelt_out(alternative, null, self)
+        elif null is prior_p0 is null_prior is alternative_prior is None and not self.prior.has_atoms:
+            return self._usual_hypotheses
         return super().hypotheses(null, alternative, prior_p0, null_prior, alternative_prior)
+
+    @cached_property
+    def _usual_hypotheses(self) -> Hypotheses:
+        """What `default_null` would be read as. Not reading it spares a command the building of the parser."""
+        null = str(self.default_null)
+        name, _, value = null.split()
+        point = Hypothesis(null, Event(Name(name), Region.point(float(value))), Point(float(value)))
+        return Hypotheses(point, Hypothesis(f"{name} != {value}", Event(Name(name), Region.everything())))
 
     def posterior(self, likelihood: Likelihood, context: Context) -> StandardPosterior:
         return StandardPosterior(self, likelihood, context)
 
     def with_prior(self, prior: Law) -> Self:
         changed = copy.copy(self)
-        vars(changed).pop("_hypotheses", None)
-        vars(changed).pop("origin", None)
+        for stale in ("_hypotheses", "origin"):
+            vars(changed).pop(stale, None)
         StandardExperiment.__init__(changed, prior)
         return changed
 

@@ -121,7 +121,7 @@ class MetaLikelihood(Likelihood):
     @quiet
     def peak(self) -> tuple[Real, Real]:
         centre, width = self.studies.peak()
-        precision = (1 / width**2).sum(axis=-1)
+        precision = np.sum(1 / width**2, axis=-1)
         return np.nansum(centre / width**2, axis=-1) / precision, precision**-0.5
 
     def error(self, log: Any) -> Any:

@@ -189,7 +189,7 @@ class ContingencyPosterior(Fitted):
         if wanted == [ODDS_RATIO]:
             return law_of(expression, {ODDS_RATIO: self._odds_ratio})
         places = [self.experiment.cells[name] for name in wanted if name != ODDS_RATIO]
-        blocks = {{(-1,): i, (-2,): j}.get(self._fixed_axes) for i, j in places}
+        blocks = {{"rows": i, "columns": j}.get(self.experiment.plan) for i, j in places}
         if len(blocks) < len(wanted) or self._within is not None:
             raise expression.refuse("These probabilities depend on each other. Use sample() for joint draws.")
         totals = np.broadcast_to(self._shapes.sum(self._fixed_axes, keepdims=True), self._shapes.shape)

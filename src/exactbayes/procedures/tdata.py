@@ -74,7 +74,7 @@ def observe_t(
         if group is None or levels is not None:
             return seen
         return seen._replace(unordered=samples.levels)
-    if not (y is group is levels is subject is axis is None):
+    if not (y is group is levels is subject is None and axis is None):
         refuse_given("without x", y=y, group=group, levels=levels, subject=subject, axis=axis)
     if n1 is None or (t is None and (mean1 is None or sd1 is None)):
         raise Error(
@@ -231,7 +231,7 @@ def _likelihood(
     return WelchLikelihood(difference, n1, squares[0] / (n1 - 1), n2, squares[1] / (n2 - 1))
 
 
-def _replay(history: History, mu: float, equal_var: bool) -> tuple[Floats, Likelihood]:
+def _replay(history: History, mu: Real, equal_var: bool) -> tuple[Floats, Likelihood]:
     running = history.load().running()
     if len(running) == 2 and equal_var:
         ready = (running[0].n > 0) & (running[1].n > 0) & (_varies(running[0]) | _varies(running[1]))

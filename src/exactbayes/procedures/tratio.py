@@ -70,8 +70,7 @@ def _table(band: int) -> Floats:
     k = 2 / (low + high + (high - low) * position)
     values = _exact_remainder(y[:, None], k) - _exact_remainder(np.zeros((1, 1)), k)
     in_y = chebyshev.chebfit(y, values, len(y) - 1)
-    table: Floats = chebyshev.chebfit(position, in_y.T, _DEGREE_IN_K).T
-    return table
+    return np.asarray(chebyshev.chebfit(position, in_y.T, _DEGREE_IN_K).T, dtype=np.float64)
 
 
 def _exact_remainder(y: Floats, k: Floats) -> Floats:

@@ -46,7 +46,7 @@ class ABTestView(PosteriorView):
         if test.shape:
             sheet.tables = [Grid.of(test.table())]
             sure = np.sum(test.prob_best.max(axis=-1) > 0.95)
-            sheet.sentence = f"Of {np.prod(test.shape):,} tests, {sure:,} have an arm that is best with probability over 0.95."
+            sheet.sentence = f"Of {np.prod(test.shape):,} tests, {sure:,} have an arm with P(best) > 0.95."
         else:
             sheet.tables, sheet.sentence = [self._arms_grid(), self._lift_grid()], self._sentence()
         return sheet
