@@ -101,6 +101,7 @@ def test_summaries_that_are_lacking_or_impossible(text, summaries, message):
         (BERNOULLI, [0, 2], "x = 2"),
         (POISSON, [1, 2.5], "whole"),
         ("t ~ 1/Ga(2); x ~ exp(N(0, t))", [1, 0], "x = 0"),
+        ("t ~ invariant; x ~ N(0, t)", [1e-200, 3e-200], "small|close"),
         (LAPLACE, [1, np.inf], "inf"),
         (LAPLACE, [1, "many"], "many"),
         (LAPLACE, [], "no values"),

@@ -1,5 +1,8 @@
 """Each closed form against SciPy's densities, integrated numerically."""
 
+# A case to a line reads best.
+# ruff: noqa: E501
+
 import pickle
 
 import mpmath as mp

@@ -109,6 +109,8 @@ def test_what_is_what_in_a_hierarchy():
         ("t ~ Ga(2); data ~ Poisson(t)", "option of fit"),
         ("t ~ Ga(2); x ~ N(mean(t), 1)", "statistic"),
         ("t ~ Ga(2); x ~ log(N(t, 1))", "positive"),
+        ("b ~ Ga(2); t ~ truncate(flat, 0, b); x ~ N(t, 1)", "two ways"),
+        ("t ~ N(0, 1); x ~ Normal(t, sd=1e-170)", "other units"),
         ("t ~ Ga(2); x ~ N(t/0, 1)", "no value"),
         (
             "a0 ~ Ga(2); " + "; ".join(f"a{k + 1} = a{k}*a{k} + 1" for k in range(40)) + "; x ~ N(a40, 1)",
@@ -138,6 +140,41 @@ def test_bad_constants(constants, message):
 def test_a_large_power_is_not_multiplied_out():
     model = eb.Model("t ~ N(0, 1); x ~ N((t + u + v + w)^400, 1)")
     assert model.statistics == ("x",)
+
+
+def test_a_huge_constant_exponent_is_never_worked_out():
+    with pytest.raises(eb.Error, match="other units"):
+        eb.Model("t ~ Ga(2); x ~ N(0, (7t)^c)", c=1e15)
+
+
+def test_an_index_other_than_i_needs_its_column():
+    with pytest.raises(eb.Error, match="label"):
+        eb.Model("m ~ N(0, 1); a[g] ~ N(m, 1); y ~ N(a[g], 1)").fit(y=[1, 2])
+
+
+def test_prior_probabilities_under_a_hierarchy():
+    model = eb.Model("m ~ N(1, 1); a[g] ~ N(m, 3); y ~ N(a[g], 1)")
+    assert model.hypotheses("a[first] < 0").null.log_mass == pytest.approx(stats.norm.logcdf(0, 1, 2))
+    assert model.hypotheses("a[first] - a[second] < 1").null.log_mass == pytest.approx(
+        stats.norm.logcdf(1, 0, 6**0.5)
+    )
+    with pytest.raises(eb.Error, match="once"):
+        model.hypotheses("a[first] > 0 and a[first] > a[second]")
+
+
+def test_a_kernel_that_involves_a_parameter_makes_its_prior_improper():
+    model = eb.Model("a ~ N(0, 1); b ~ truncate(flat, a, inf); x ~ Unif(a, b)")
+    assert model.prior_of("a") is None
+
+
+def test_a_model_prints_and_plots_its_priors():
+    model = eb.Model("m ~ N(0, 4); s ~ invariant; x ~ N(m, s^2)")
+    assert "v is the variance" in repr(model)
+    assert model.to_dict()["roles"] == {"m": "location", "s": "scale"}
+    x, height = model.plot().lines[0].get_data()
+    assert height == pytest.approx(stats.norm.pdf(x, 0, 2))
+    with pytest.raises(eb.Error, match="improper"):
+        model.plot(kind="s")
 
 
 def test_a_simulated_hierarchy_follows_its_statements():

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -12,16 +10,16 @@ import numpy as np
 
 from exactbayes import notation
 from exactbayes.errors import Error, suggest
-from exactbayes.inference import AnyEvent, Event, Experiment, Posterior, Sampling
+from exactbayes.inference import AnyEvent, Experiment, Posterior, Sampling
 from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra import as_law
-from exactbayes.models import prior_constants, structure
+from exactbayes.models import prior_constants, prior_mass, structure
 from exactbayes.models.binding import Data, bind, inputs_of, statistics_of
 from exactbayes.models.conjugate import closed_form
 from exactbayes.models.graph import Graph, compile_model
 from exactbayes.models.posterior import ModelPosteriorBatch
 from exactbayes.models.ranges import allowed_region
-from exactbayes.notation import Index, Node
+from exactbayes.notation import Node
 from exactbayes.results import Derivation, Result, recorded
 
 _METHODS = (None, "closed form", "quadrature")
@@ -73,12 +71,10 @@ class Model(Experiment, Result):
         """
         if method not in _METHODS:
             raise Error(f'method must be "closed form" or "quadrature", or be left out, not {method!r}.')
-        bound = bind(self.graph, values, data, by)
-        if method != "closed form":
-            return self.posterior_of(bound, method == "quadrature")
-        if (posterior := closed_form(self, bound)) is not None:
-            return posterior
-        if (posterior := self.posterior_of(bound)).method != method:
+        if not values and len(self.inputs) == 1 and _is_bare_values(data):
+            data, values = None, {self.inputs[0]: data}
+        posterior = self.posterior_of(bind(self.graph, values, data, by), method == "quadrature")
+        if method == "closed form" and posterior.method != method:
             raise Error(
                 "This posterior has no closed form that is known here. Leave out method= to use quadrature."
             )
@@ -144,7 +140,9 @@ class Model(Experiment, Result):
     def simulate(
         self, n: int | None = None, at: Mapping[str, Any] | None = None, seed: Any = None, **columns: Any
     ) -> dict[str, Any]:
-        """One data set of `n` rows, with the parameters behind it, by evaluating the statements literally.
+        """One data set of `n` rows, by evaluating the statements literally, as a mapping for `fit(data=...)`.
+
+        It also holds the true values of the parameters.
 
         Args:
             n: The number of rows. By default, the length of the columns.
@@ -177,9 +175,8 @@ class Model(Experiment, Result):
         """The same model with other values for some of its constants."""
         graph = self.graph
         for name in constants.keys() - graph.constants.keys() - self.constants.keys():
-            raise Error(
-                f"There is no constant {name}.{suggest(name, self.constants)} There are: {', '.join(self.constants) or 'none'}."
-            )
+            known = ", ".join(self.constants) or "none"
+            raise Error(f"There is no constant {name}.{suggest(name, self.constants)} There are: {known}.")
         named = {name: value for name, value in constants.items() if name in graph.constants}
         model = Model.of(compile_model(self.text, {**graph.given, **named}, graph.priors)) if named else self
         others = {name: value for name, value in constants.items() if name not in named}
@@ -208,84 +205,27 @@ class Model(Experiment, Result):
             raise notation.unknown_name(first, [*graph.parameters, *graph.definitions])
         return node
 
-    def ancestors(self, names: Any) -> list[str]:
+    def ancestors(self, names: Iterable[str]) -> list[str]:
         """These parameters and all that their priors depend on, parents first."""
-        found = set(names)
-        for name in reversed(self.parameters):
-            found |= set(self.graph.parameters[name].parents) if name in found else set()
-        return [name for name in self.parameters if name in found]
+        return prior_mass.ancestors(self.graph, names)
 
-    def prior(self, names: Any = None) -> Posterior:
+    def prior(self, names: Iterable[str] | None = None) -> Posterior:
         """The prior of some parameters, by default all, as a posterior with no data."""
-        parameters = {
-            name: self.graph.parameters[name]
-            for name in self.ancestors(self.parameters if names is None else names)
-        }
-        if improper := [name for name, each in parameters.items() if not each.is_proper]:
-            raise Error(
-                f"The prior of {improper[0]} is improper, so it gives no probabilities. Fit some data first, or give "
-                "it a proper prior."
-            )
-        shared = {name: each for name, each in parameters.items() if not each.index}
-        return Model.of(replace(self.graph, parameters=shared, observed={})).posterior_of(Data())
+        graph = prior_mass.prior_graph(self.graph, self.parameters if names is None else names)
+        return Model.of(graph).posterior_of(Data())
 
     def prior_of(self, parameter: str) -> Law | None:
-        if (
-            (known := self.graph.parameters.get(parameter)) is not None
-            and not known.parents
-            and not known.is_vector
-        ):
+        """The marginal prior of a parameter or an expression, or None where that is improper or is not known."""
+        known = self.graph.parameters.get(parameter)
+        if known and known.law and not prior_mass.improper_among(self.graph, [parameter]):
             return known.law
         try:
-            node = self.of_parameters(notation.parse_expression(parameter))
-            return self.prior(notation.names(node).keys() & self.graph.parameters).law_of(
-                self._as_new_groups(node)
-            )
+            return prior_mass.prior_law(self, notation.parse_expression(parameter))
         except Error:
             return None
 
-    def _as_new_groups(self, node: Node) -> Node:
-        """Before any data, a group's parameter is a fresh draw from its statement."""
-        members = [
-            each
-            for each in notation.walk(node)
-            if isinstance(each, Index) and self.graph.parameters[each.name].index
-        ]
-        if len(set(members)) < len(members):
-            raise node.refuse("The prior law of this is not known: use each group's parameter only once.")
-
-        def fresh(part: Node) -> Node:
-            return (
-                self._as_new_groups(self.graph.parameters[part.name].node)
-                if part in members and isinstance(part, Index)
-                else part.map(fresh)
-            )
-
-        return fresh(node)
-
     def log_prior_mass(self, event: AnyEvent) -> float:
-        nodes = [self.of_parameters(each.expression) for each in event.events]
-        names = {name for node in nodes for name in notation.names(node) if name in self.graph.parameters}
-        if not all(self.graph.parameters[name].is_proper for name in self.ancestors(names)):
-            return math.inf if self._has_room(event) else -math.inf
-        if isinstance(event, Event) and (own := self.graph.parameters.get(str(event.parameter))) and own.law:
-            return float(own.law.log_prob(event.region))
-        return float(self.prior(names).log_prob_of(self._about_new_groups(event)))
-
-    def _about_new_groups(self, event: AnyEvent) -> AnyEvent:
-        if isinstance(event, Event):
-            return Event(self._as_new_groups(self.of_parameters(event.expression)), event.region)
-        return replace(event, parts=tuple(map(self._about_new_groups, event.parts)))
-
-    def _has_room(self, event: AnyEvent) -> bool:
-        """Whether an improper prior gives the event any mass."""
-        if not isinstance(event, Event):
-            return True
-        parameter = self.graph.parameters.get(str(event.parameter))
-        region = event.region & Region.interval(*parameter.span, (True, True)) if parameter else event.region
-        if parameter and parameter.is_discrete:
-            return any(np.ceil(each.low) <= each.high for each in region.intervals)
-        return any(each.low < each.high for each in region.intervals)
+        return prior_mass.log_prior_mass(self, event)
 
     def range_of(self, parameter: str) -> Region:
         return allowed_region(self.graph, structure.parameter_named(self.graph, parameter))
@@ -319,3 +259,10 @@ class Model(Experiment, Result):
         }
         listed = {key: list(value) for key, value in {**names, "statistics": self.statistics}.items()}
         return {"text": self.text, **listed, "constants": dict(self.constants), "roles": dict(self.roles)}
+
+
+def _is_bare_values(data: Any) -> bool:
+    """Whether what came first in `fit` is the one variable's values, not a table."""
+    if isinstance(data, np.ndarray):
+        return data.ndim == 1 and not data.dtype.names
+    return isinstance(data, list | tuple) and not any(isinstance(row, Mapping) for row in data[:1])

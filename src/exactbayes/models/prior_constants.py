@@ -61,7 +61,7 @@ def with_constants(name: str, law: Law, changed: Mapping[str, float]) -> Law:
         parts = [with_constants(f"{name}_{k + 1}", part, changed) for k, part in enumerate(law.laws)]
         return laws.named("Mixture", [first, *((1 - first) * weights[1:] / weights[1:].sum())], parts)
     if isinstance(law, laws.Truncated | laws.PowerLaw | laws.ExponentialTilt):
-        low, high = new.get(f"{name}_low", law.low), new.get(f"{name}_high", law.high)
+        low, high = new.get(f"{name}_low", float(law.low)), new.get(f"{name}_high", float(law.high))
         if isinstance(law, laws.Truncated):
             return with_constants(name, law.base, changed).truncate(Region.interval(low, high, law.closed))
         return type(law)(law.exponent if isinstance(law, laws.PowerLaw) else law.slope, low, high)

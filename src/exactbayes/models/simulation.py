@@ -1,6 +1,5 @@
 """One data set from a model, drawn statement by statement."""
 
-import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +17,8 @@ MOST_ROWS = 100_000_000
 def simulate(
     graph: Graph, n: int | None, at: Mapping[str, Any], seed: Any, given: Mapping[str, Any]
 ) -> dict[str, Any]:
+    if not isinstance(at, Mapping):
+        raise Error(f"at must map parameters to their true values, as in at={{'theta': 2}}, not {at!r}.")
     for names, known in ((at, graph.parameters), (given, (*graph.covariates, *graph.indexes))):
         for name in names.keys() - set(known):
             raise Error(
@@ -35,7 +36,7 @@ def simulate(
     ):
         raise Error("A simulation needs every covariate and label: none can be missing.")
     rows = {name: np.broadcast_to(values, n) for name, values in rows.items()}
-    found: dict[str, Any] = {}
+    found: dict[str, Any] = {**given, **rows}
     for name, parameter in graph.parameters.items():
         groups = codes.get(parameter.index, np.arange(n)) if parameter.index else None
         found[name] = _parameter(parameter, at.get(name), rows, groups, rng)
@@ -44,18 +45,11 @@ def simulate(
 
 
 def _count(n: Any, columns: list[Any]) -> int:
-    lengths = {len(column) for column in columns if np.ndim(column)} | (
-        {n} if isinstance(n, numbers.Real) else set()
-    )
-    if (
-        len(lengths) != 1
-        or (n is not None and n not in list(lengths))
-        or not 1 <= (count := lengths.pop()) <= MOST_ROWS
-        or count % 1
-    ):
-        raise Error(
-            f"Give n, one whole number from 1 to {MOST_ROWS:,}, which is also the length of any covariates."
-        )
+    lengths = [len(column) for column in columns if np.ndim(column)]
+    count: Any = lengths[0] if n is None and lengths else n
+    is_number = isinstance(count, int | float | np.number) and not isinstance(count, bool)
+    if not (is_number and 1 <= count <= MOST_ROWS and count % 1 == 0 and set(lengths) <= {count}):
+        raise Error(f"n must be a whole number from 1 to {MOST_ROWS:,}, and the length of any covariates.")
     return int(count)
 
 

@@ -160,11 +160,8 @@ def _reason(model: Model, parameter: Parameter) -> list[Line]:
     if word != "invariant":
         return []
     if role := model.roles.get(name):
-        return [
-            words(
-                f"{name} is a {role}, so the invariant prior is flat in {name if role == 'location' else f'log({name})'}."
-            )
-        ]
+        flat_in = name if role == "location" else f"log({name})"
+        return [words(f"{name} is a {role}, so the invariant prior is flat in {flat_in}.")]
     return [
         words(f"{name} is a function of a location or a scale, whose invariant prior carries over to it.")
     ]

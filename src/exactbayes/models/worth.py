@@ -40,8 +40,9 @@ from exactbayes.numerics.logs import log_sum_exp, quiet
 
 @quiet
 def prior_worth(graph: Graph, parameter: Parameter) -> float:
-    child, *others = children_of(graph, parameter.name) or [None]
-    if others or not isinstance(child, Observed) or parameter.parents or len(child.parents) > 1:
+    children = children_of(graph, parameter.name)
+    child = children[0] if len(children) == 1 else None
+    if not isinstance(child, Observed) or parameter.parents or len(child.parents) > 1:
         raise _refusal(
             parameter, "it must be the only parameter of one observed variable, with a prior of its own"
         )

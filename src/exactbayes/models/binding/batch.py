@@ -145,9 +145,8 @@ class Batch:
         if self.rows is None or self.cells is None:
             return replace(self, sums=sums)
         kept = slice(*np.searchsorted(self.cells, [index, index + 1]))
-        rows, groups = (
-            {key: value[kept] for key, value in each.items()} for each in (self.rows, self.groups)
-        )
+        rows = {name: values[kept] for name, values in self.rows.items()}
+        groups = {index: codes[kept] for index, codes in self.groups.items()}
         return Batch(self.variable, sums, rows, groups, self.censoring, self.weight)
 
     def _by_cell(self, values: Floats) -> Any:

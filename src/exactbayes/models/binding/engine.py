@@ -1,13 +1,14 @@
 """Batches whose sums a table computes, so that the rows need never come into memory."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from exactbayes import notation
 from exactbayes.data import Moments, Table, as_numbers, cross
 from exactbayes.models.binding.batch import Batch
-from exactbayes.models.binding.rows import need, need_span, outside
+from exactbayes.models.binding.rows import need, need_span, out_of_range, outside, underflows
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Observed
 from exactbayes.models.graph.mixtures import whole_condition
@@ -57,6 +58,14 @@ def reduce(
             conditions,
             [each for each in whole if not moments.whole[..., functions.index(each)].all()],
         )
+        for each in split.statistics if x in sums.maxima else ():
+            size = np.maximum(sums.maxima[x], -sums.minima[x])
+            if (
+                each.is_Pow
+                and each.base in (x, abs(x))
+                and underflows(each, sums.totals[each], partial(abs, size))
+            ):
+                raise out_of_range(each, "small")
         if lacking := [each for each in summed if each not in functions]:
             _add_by_tally(sums, lacking, table, columns[x.name], by)
     return Batch(variable, sums), moments

@@ -105,7 +105,7 @@ def _label_codes(index: str, sources: Sources, levels: Levels) -> Codes:
 
 
 def _row_codes(index: str, variable: Observed, count: int, levels: Levels, earlier: Levels) -> Codes:
-    if variable.index != index and len(index) > 1:
+    if index not in (variable.index, "i"):
         raise Error(
             f"{variable.name} depends on the groups of {index}. Pass each row's label: {index}=[...]."
         )
@@ -180,9 +180,8 @@ def _batch(sheet: _Sheet, censoring: Any, kept: NDArray[np.bool_], cells: Codes 
     rows = np.flatnonzero(kept)
     if cells is not None:
         rows = rows[np.argsort(cells[rows], kind="stable")]
-    numbers, codes = (
-        {name: each[rows] for name, each in part.items()} for part in (sheet.numbers, sheet.codes)
-    )
+    numbers = {name: values[rows] for name, values in sheet.numbers.items()}
+    codes = {index: each[rows] for index, each in sheet.codes.items()}
     batch = Batch(sheet.request.variable, Sums(0), numbers, codes, censoring, sheet.request.weight)
     batch.cells = None if cells is None else cells[rows]
     return summed(batch, lambda row: f"row {rows[row] + 1}", size)

@@ -1,22 +1,27 @@
 """Batches from values in memory: the check of each row against the support, and the sums."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+import sympy as sp
 from numpy.typing import NDArray
 
 from exactbayes.arrays import Floats
 from exactbayes.data.moments import Wanted, settled
 from exactbayes.data.reduction import moments_of, of_groups
+from exactbayes.errors import Error
 from exactbayes.models.binding.batch import Batch, extreme_by_cell
 from exactbayes.models.binding.marks import ImpossibleData
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Observed, Split
 from exactbayes.models.graph.mixtures import whole_condition
-from exactbayes.models.symbolic import Expr, evaluate, names_in, text_of
+from exactbayes.models.symbolic import Expr, absolute, evaluate, names_in, sign_of, text_of
+from exactbayes.numerics.logs import any_of
 
 Place = Callable[[int], str]
+_SMALLEST = 1e-290
 
 
 def summed(batch: Batch, place: Place, size: int = 1) -> Batch:
@@ -46,12 +51,8 @@ def _check(batch: Batch, place: Place) -> None:
         )
     for condition in likelihood.on_rows:
         _require(
-            evaluate(condition, batch.rows) >= 0,
-            batch,
-            condition,
-            place,
-            lambda c=condition: need(variable, c),
-        )  # type: ignore[misc]
+            evaluate(condition, batch.rows) >= 0, batch, condition, place, partial(need, variable, condition)
+        )
 
 
 def _require(holds: Any, batch: Batch, about: Expr, place: Place, needed: Callable[[], str]) -> None:
@@ -98,7 +99,9 @@ def _add_moments(batch: Batch, split: Split, place: Place, size: int) -> None:
         with np.errstate(all="ignore"):
             total = column.sum() if batch.cells is None else np.bincount(batch.cells, column, size)
         if not np.isfinite(total).all():
-            _refuse_infinite(batch, function, column, place)
+            _refuse_infinite(batch, function, place)
+        if underflows(function, total, partial(_largest, batch, function)):
+            raise out_of_range(function, "small")
         batch.sums.totals[function] = total
         columns.append((function, column))
     if paired:
@@ -110,6 +113,10 @@ def _add_moments(batch: Batch, split: Split, place: Place, size: int) -> None:
             batch.sums.scatter[a, b] = scatter[..., paired.index(a), paired.index(b)][()]
 
 
+def _largest(batch: Batch, function: Expr) -> Any:
+    return batch.extreme(absolute(function.base), greatest=True) if function.is_Pow else batch.n
+
+
 def _scatter(columns: list[Floats], names: list[str], cells: NDArray[np.intp] | None, size: int) -> Floats:
     if cells is None:
         return moments_of(*columns, names=names).scatter
@@ -117,8 +124,20 @@ def _scatter(columns: list[Floats], names: list[str], cells: NDArray[np.intp] | 
         return settled(of_groups(columns, cells, size, Wanted()), names, Wanted()).scatter
 
 
-def _refuse_infinite(batch: Batch, function: Expr, column: Floats, place: Place) -> None:
-    _require(np.isfinite(column), batch, function, place, lambda: f"{text_of(function)} to be finite")
-    raise ImpossibleData(
-        f"The sum of {text_of(function)} is too large to hold. Express the data in other units."
-    )
+def _refuse_infinite(batch: Batch, function: Expr, place: Place) -> None:
+    overflows = isinstance(function, sp.exp) or (function.is_Pow and function.exp.is_positive)
+    inner = function.args[0] if overflows else function
+    _require(np.isfinite(batch.column(inner)), batch, inner, place, lambda: f"{text_of(inner)} to be finite")
+    raise out_of_range(function, "large")
+
+
+def out_of_range(function: Expr, how: str) -> Error:
+    return Error(f"The values of {text_of(function)} are too {how} to sum. Express the data in other units.")
+
+
+def underflows(function: Expr, total: Any, largest: Callable[[], Any]) -> bool:
+    """Whether the sum of a power is lost, though what is raised is not all 0. `largest` gives the size of that."""
+    if not (function.is_Pow or isinstance(function, sp.exp)) or not any_of(lost := abs(total) < _SMALLEST):
+        return False
+    is_signed = function.is_Pow and function.exp.is_odd and sign_of(function.base) == 0
+    return not is_signed and any_of(lost & (largest() > 0))

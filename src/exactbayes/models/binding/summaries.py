@@ -25,7 +25,7 @@ _LARGEST_COUNT = 2.0**53
 def statistics_of(variable: Observed) -> tuple[str, ...] | None:
     """The sufficient statistics, as summaries spell them; None if nothing short of the rows will do."""
     likelihood = variable.likelihood()
-    if likelihood.split is None or not likelihood.is_summarised:
+    if likelihood.split is None or not likelihood.is_summarised or variable.groupings:
         return None
     if any(isinstance(each, IsZero) for each in likelihood.split.statistics) and variable.is_discrete:
         return ("n", "counts")

@@ -12,13 +12,14 @@ from exactbayes import notation
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Hypothesis, Posterior, Weight
 from exactbayes.laws import Law, Normal, Region, inputs
-from exactbayes.laws.algebra import law_of
+from exactbayes.laws.algebra import TooHard, law_of
 from exactbayes.models.binding import Data, ImpossibleData
 from exactbayes.models.conjugate.other_priors import integrate
 from exactbayes.models.conjugate.template import templates_of
 from exactbayes.models.conjugate.update import Update, prior_components, update
 from exactbayes.models.kernels import Improper, Kernel
 from exactbayes.models.posterior import ModelPosterior
+from exactbayes.models.symbolic import Span
 from exactbayes.notation import Name, Node
 from exactbayes.numerics.logs import all_of, log_sum_exp, quiet, where
 from exactbayes.results import Method, Step
@@ -40,6 +41,10 @@ def closed_form(model: Model, data: Data) -> ConjugatePosterior | None:
     kernels = {name: Kernel({}, *parameter.symbol.span) for name, parameter in parameters.items()}
     for batch in data.batches:
         if not batch.likelihood.parameters:
+            if not all_of(batch.precise_log_likelihood({}) > -np.inf):
+                raise ImpossibleData(
+                    f"The data are outside the support of {batch.variable.name} ~ {batch.variable.node}. Check them."
+                )
             continue
         if (templates := templates_of(batch.variable, batch.likelihood)) is None:
             return None
@@ -53,7 +58,7 @@ def closed_form(model: Model, data: Data) -> ConjugatePosterior | None:
         except Improper as improper:
             raise _improper(name, improper, data) from None
         if not all_of(found.is_possible):
-            raise _impossible(name, found, data)
+            raise _impossible(name, parameters[name].symbol.span, found, data)
         updates[name] = found
     return ConjugatePosterior(model, data, updates)
 
@@ -70,15 +75,15 @@ def _improper(name: str, improper: Improper, data: Data) -> Error:
     )
 
 
-def _impossible(name: str, found: Update, data: Data) -> Error:
+def _impossible(name: str, span: Span, found: Update, data: Data) -> Error:
     faulty = ~np.asarray(found.is_possible)
     low, high = (
         np.broadcast_to(end, faulty.shape)[faulty][0] for end in (found.likelihood.low, found.likelihood.high)
     )
-    needs = f"they need {low:g} <= {name} <= {high:g}" if low < high else f"they leave no range for {name}"
+    needs = f": they need {low:g} <= {name} <= {high:g}" if low < high and (low, high) != span else ""
     return ImpossibleData(
-        f"The data{_which(faulty, data)} are outside the support wherever the prior of {name} has probability: "
-        f"{needs}. Check the data, or widen the prior."
+        f"The data{_which(faulty, data)} are outside the support wherever the prior of {name} has "
+        f"probability{needs}. Check the data, or widen the prior."
     )
 
 
@@ -111,13 +116,18 @@ class ConjugatePosterior(ModelPosterior):
         if type(expression) is Name and expression.id in self.updates:
             return self.updates[expression.id].law
         laws = {name: law for variable in self.graph.observed.values() for name, law in variable.laws.items()}
-        return law_of(self.model.of_parameters(expression), {**laws, **self.laws})
+        try:
+            return law_of(self.model.of_parameters(expression), {**laws, **self.laws})
+        except TooHard:
+            if not self.updates:
+                raise
+        return self._numerically.law_of(expression)
 
     def log_prob_of(self, event: AnyEvent) -> Any:
         if isinstance(event, Event):
             return self.law_of(event.expression).log_prob(event.region)
         cells = self._independent_cells(event)
-        return self._numerically().log_prob_of(event) if cells is None else cells
+        return self._numerically.log_prob_of(event) if cells is None else cells
 
     def _independent_cells(self, event: AnyEvent) -> Any:
         """A compound event's log probability, if no two of its expressions share a parameter."""
@@ -135,6 +145,7 @@ class ConjugatePosterior(ModelPosterior):
                 logs.append(sum(laws[each].log_prob(region) for each, region in regions.items()))
         return np.minimum(log_sum_exp(np.broadcast_arrays(*logs), axis=0), 0.0)
 
+    @cached_property
     def _numerically(self) -> Posterior:
         return self.model.posterior_of(self.bound, force_quadrature=True)
 
@@ -148,7 +159,7 @@ class ConjugatePosterior(ModelPosterior):
             return Weight(log, law.error + self._rounding(log), law.method)
         if (log := self._independent_cells(hypothesis.event)) is not None:
             return Weight(log, self.error + self._rounding(log))
-        numerical = self._numerically()
+        numerical = self._numerically
         return Weight(numerical.log_prob_of(hypothesis.event), numerical.error, numerical.method)
 
     def _own_weight(self, hypothesis: Hypothesis, prior: Law) -> Weight:

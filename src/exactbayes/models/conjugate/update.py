@@ -32,12 +32,15 @@ class Outcome(NamedTuple):
 
 
 @lru_cache(maxsize=256)
+@quiet
 def components_of(law: Law) -> tuple[Component, ...] | None:
     if isinstance(law, laws.Point):
         return (Component(0.0, point=float(law.value)),)
     if not isinstance(law, laws.Mixture):
         kernel = kernel_of(law)
-        return None if kernel is None else (Component(0.0, kernel, law.logpdf),)
+        return (
+            None if kernel is None or not kernel.is_representable else (Component(0.0, kernel, law.logpdf),)
+        )
     found: list[Component] = []
     for log_weight, part in zip(law.log_weights, law.laws, strict=True):
         if (inner := components_of(part) if log_weight > -np.inf else ()) is None:
@@ -69,7 +72,8 @@ def _log_at(log: Expr, name: str, value: Any) -> Any:
 
 def _outcome(component: Component, likelihood: Kernel) -> Outcome | None:
     if component.kernel is None:
-        return Outcome(component, Match(laws.Point(component.point), np.float64(component.point)))
+        point = np.float64(component.point)
+        return Outcome(component, Match(laws.Point(point), point))
     prior, kernel = component.kernel, component.kernel * likelihood
     if not all_of(possible := kernel.low < kernel.high):
         kernel.terms = {

@@ -29,7 +29,7 @@ def index_of(statement: Statement) -> str | None:
 def with_matching_indexes(random: Mapping[str, Statement]) -> dict[str, Statement]:
     """The statements, with each indexed parameter declared by the one index that picks it where it is used."""
     matched = dict(random)
-    for name, statement in reversed(random.items()):
+    for name, statement in random.items():
         if isinstance(statement.target, Index) and not isinstance(statement.target.index, Name):
             raise statement.target.refuse(f"Declare all of {name} at once, as {name}[i] or {name}[column].")
         others = (each for other, each in random.items() if other != name)

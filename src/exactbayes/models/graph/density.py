@@ -30,6 +30,7 @@ from exactbayes.notation import Draw, Node
 
 _SUM_TOLERANCE = 1e-9
 _ROUNDING = 1e-13
+_SMALLEST = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,7 @@ def derive(
         below, above = (_curve(representation, node, curve, x) for curve in ("below", "above"))
     return Density(
         (x,),
-        shape.log(x),
+        _within_floats(shape.log(x), node),
         shape.low,
         shape.high,
         shape.is_discrete,
@@ -104,6 +105,14 @@ def derive(
         below,
         above,
     )
+
+
+def _within_floats(log: Expr, node: Node) -> Expr:
+    if any(
+        each.is_finite and not _SMALLEST < abs(each) < 1 / _SMALLEST for each in log.atoms(sp.Number) - {0}
+    ):
+        raise node.refuse("The numbers in this density pass 1e±300. Express the model in other units.")
+    return log
 
 
 def _widened(end: Expr, side: int) -> Expr:

@@ -1,5 +1,7 @@
 """The Fisher information that one observation holds about one parameter."""
 
+from collections.abc import Callable
+
 import sympy as sp
 
 from exactbayes.models.graph.density import Density
@@ -9,7 +11,7 @@ from exactbayes.models.graph.split import split
 from exactbayes.models.symbolic import Expr, constant, names_in
 
 # For location + scale*z with z symmetric: the information on the location and on the scale, at a scale of 1.
-_SYMMETRIC = {
+_SYMMETRIC: dict[str, Callable[..., tuple[Expr, Expr]]] = {
     "Normal": lambda: (1, 2),
     "Laplace": lambda: (1, 1),
     "Logistic": lambda: (sp.Rational(1, 3), (sp.pi**2 + 3) / 9),

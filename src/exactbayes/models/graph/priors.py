@@ -135,6 +135,13 @@ def log_kernel(statement: Statement, symbols: Mapping[str, Expr], children: Sequ
         _refuse_negative(core, kernel, Quantity(symbol.name, _span(written_bounds(statement.value, symbols))))
         return log_of(kernel)
     if core == Name("flat"):
+        low, high = written_bounds(statement.value, symbols)
+        if (low + high).free_symbols and not (low.is_infinite or high.is_infinite):
+            ends = f"{text_of(low)}, {text_of(high)}"
+            raise statement.value.refuse(
+                f"Between bounds that move, flat can be read two ways. Write Unif({ends}) for a uniform law given "
+                f"them, or density(1, {ends}) for a joint density that is flat."
+            )
         return sp.S.Zero
     first, *others = (_read_off(core, child, symbol) for child in children)
     if any(symbol in (first - other).free_symbols for other in others):

@@ -183,10 +183,8 @@ class _Resolver:
             return Items(
                 tuple(Index(node.id, Number(k), span=node.span) for k in range(size)), span=node.span
             )
-        if isinstance(node, Name) and np.ndim(values := self.found.constants.get(node.id)) == 1:
-            return Items(
-                tuple(Number(float(each), span=node.span) for each in np.ravel(values)), span=node.span
-            )
+        if isinstance(node, Name) and isinstance(values := self.found.constants.get(node.id), np.ndarray):
+            return Items(tuple(Number(float(each), span=node.span) for each in values), span=node.span)
         if not isinstance(listed := self._written_in(node), Items):
             raise node.refuse(
                 "Expected a list here: in square brackets, a constant, or a Dirichlet parameter."

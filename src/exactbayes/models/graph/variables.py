@@ -50,7 +50,7 @@ class Variable:
 
     @property
     def is_vector(self) -> bool:
-        return self.symbol.name != self.name
+        return bool(self.symbol.name != self.name)
 
     @cached_property
     def plain_node(self) -> Node:

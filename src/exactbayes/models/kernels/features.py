@@ -57,7 +57,7 @@ def feature(kind: str, power: float = 1.0, slope: float = 0.0) -> Feature:
 
 
 def _rounded(value: float) -> float:
-    return float(value) if value == int(value) else float(f"{value:.{_DIGITS}e}")
+    return float(value) if value % 1 == 0 else float(f"{value:.{_DIGITS}e}")
 
 
 LOG, LOG_SQUARE = Feature("log"), Feature("log_square")

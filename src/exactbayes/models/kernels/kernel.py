@@ -45,6 +45,21 @@ class Kernel:
     def within(self, low: Any, high: Any) -> "Kernel":
         return Kernel(self.terms, *self.ends_within(low, high), self.less_one)
 
+    @property
+    def is_representable(self) -> bool:
+        """Whether one prior's coefficients kept their digits: a scale of 1e-200, squared, does not."""
+        powers = [
+            each
+            for each in self.terms
+            if each.kind == "power" and (each != LINEAR or SQUARE not in self.terms)
+        ]
+        sizes = [abs(self.terms[each]) for each in powers] + [
+            abs(each.slope) for each in self.terms if each.slope
+        ]
+        return all(np.isfinite(value) for value in self.terms.values()) and all(
+            size > 1e-290 for size in sizes
+        )
+
     def coefficient(self, of: Feature) -> Any:
         return self.terms.get(of, 0.0) - (of in self.less_one)
 

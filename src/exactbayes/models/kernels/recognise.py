@@ -8,7 +8,7 @@ from exactbayes import laws
 from exactbayes.laws import Law
 from exactbayes.models.kernels.features import LINEAR, LOG, LOG_SQUARE, SQUARE, Feature
 from exactbayes.models.kernels.kernel import Kernel
-from exactbayes.numerics.logs import any_of, where
+from exactbayes.numerics.logs import all_of, any_of, where
 
 _ROUNDING = 1e-13
 
@@ -39,6 +39,8 @@ class Match(NamedTuple):
 
 def recognise(kernel: Kernel) -> Match | None:
     with np.errstate(all="ignore"):
+        if not all_of(np.isfinite(sum(kernel.terms.values()))):
+            return None
         if (match := _recognise(kernel, set(kernel.terms))) is not None:
             return match
         present = {each for each in kernel.terms if any_of(kernel.coefficient(each) != 0)}
@@ -131,7 +133,10 @@ def _gamma(kernel: Kernel, term: Feature) -> Match | None:
         _refuse((shape <= 0) & reaches_small, small)
         _refuse(((rate < 0) | ((rate == 0) & (shape >= 0))) & reaches_large, large)
         return None
-    law = laws.GammaPower(shape, rate ** (-1 / term.power), 1 / term.power)
+    scale = rate ** (-1 / term.power)
+    if any_of((scale < 1e-300) | (scale == np.inf)):
+        return None
+    law = laws.GammaPower(shape, scale, 1 / term.power)
     return _restricted(law, ((shape + 1) / rate) ** (1 / term.power), kernel, 0.0, np.inf)
 
 

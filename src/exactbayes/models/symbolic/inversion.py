@@ -9,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from exactbayes.models.symbolic.formula import evaluate, number_of
-from exactbayes.models.symbolic.logs import common_factor, log_of
+from exactbayes.models.symbolic.logs import common_factor, log_of, raised
 from exactbayes.models.symbolic.symbols import Expr, Logistic, Positive, Span, sign_of
 
 
@@ -27,7 +27,7 @@ class Layer(NamedTuple):
             case "multiply":
                 return value * self.operand
             case "power":
-                return value**self.operand
+                return raised(value, self.operand)
             case "exp":
                 return sp.exp(value)
             case "log":
@@ -46,7 +46,7 @@ class Layer(NamedTuple):
             case "multiply":
                 return value / self.operand
             case "power":
-                return value ** (1 / self.operand)
+                return raised(value, 1 / self.operand)
             case "exp":
                 return log_of(value)
             case "log":

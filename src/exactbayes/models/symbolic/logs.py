@@ -1,11 +1,14 @@
 """Logarithms and absolute values, taken apart factor by factor so that kernels split and tails stay finite."""
 
-import math
 from functools import lru_cache
 
 import sympy as sp
 
 from exactbayes.models.symbolic.symbols import Expr, Logistic, Positive, Softplus, sign_of
+
+# Exact roots of longer fractions make SymPy factorise huge integers.
+LARGEST_EXACT = 1000
+LARGEST_INTEGER = 2**53
 
 
 def absolute(expression: Expr) -> Expr:
@@ -17,6 +20,16 @@ def absolute(expression: Expr) -> Expr:
     if expression.is_Pow and expression.exp.is_Number:
         return absolute(expression.base) ** expression.exp
     return sp.Abs(-expression if expression.could_extract_minus_sign() else expression, evaluate=False)
+
+
+def raised(base: Expr, exponent: Expr) -> Expr:
+    """base^exponent. Long fractions turn to floats first, or SymPy would work out powers of a billion digits."""
+    if exponent.is_Rational and max(abs(exponent.p), exponent.q) > LARGEST_EXACT:
+        exponent = sp.Float(exponent)
+    number, rest = base.as_coeff_Mul()
+    if number.is_Rational and max(abs(number.p), number.q) > LARGEST_INTEGER:
+        base = sp.Float(number) * rest
+    return base**exponent
 
 
 @lru_cache(maxsize=4096)
@@ -49,7 +62,7 @@ def _log_of_number(number: Expr) -> Expr:
     if float(number) == 1:
         return sp.S.Zero
     if number.is_Float:
-        return sp.Float(math.log(number))
+        return sp.log(number)
     return -_log_of_number(1 / number) if number < 1 else sp.log(number, evaluate=False)
 
 

@@ -192,7 +192,7 @@ def _exp(value: float) -> float:
     return math.exp(value) if value < 709 else math.inf
 
 
-_INCREASING = {
+_INCREASING: dict[Any, Callable[[float], float]] = {
     sp.exp: _exp,
     sp.log: _log,
     Logistic: lambda value: 1 / (1 + _exp(-value)),

@@ -9,13 +9,9 @@ import sympy as sp
 
 from exactbayes import notation
 from exactbayes.models.symbolic.formula import number_of
-from exactbayes.models.symbolic.logs import absolute, log_of
+from exactbayes.models.symbolic.logs import LARGEST_EXACT, LARGEST_INTEGER, absolute, log_of, raised
 from exactbayes.models.symbolic.symbols import Dodge, Expr, Logistic, Softplus, sign_of
 from exactbayes.notation import Binary, Call, Index, Name, Negate, Node, Number
-
-# Exact roots of longer fractions make SymPy factorise huge integers.
-_LARGEST_EXACT = 1000
-_LARGEST_INTEGER = 2**53
 
 
 def constant(value: Fraction | float) -> Expr:
@@ -23,10 +19,10 @@ def constant(value: Fraction | float) -> Expr:
     value = float(value)
     if not math.isfinite(value):
         return sp.Float(value)
-    if value.is_integer() and abs(value) < _LARGEST_INTEGER:
+    if value.is_integer() and abs(value) < LARGEST_INTEGER:
         return sp.Integer(int(value))
-    simple = Fraction(value).limit_denominator(_LARGEST_EXACT)
-    if abs(simple.numerator) <= _LARGEST_EXACT and float(simple) == value:
+    simple = Fraction(value).limit_denominator(LARGEST_EXACT)
+    if abs(simple.numerator) <= LARGEST_EXACT and float(simple) == value:
         return sp.Rational(simple.numerator, simple.denominator)
     return sp.Float(value)
 
@@ -46,7 +42,7 @@ def _power(base: Expr, exponent: Expr) -> Expr:
         value = number_of(sp.Pow(base, exponent, evaluate=False))
         if exponent != sp.S.Half or not base.is_Rational or not math.isfinite(value):
             return constant(value)
-    return base**exponent
+    return raised(base, exponent)
 
 
 def _log(value: Expr) -> Expr:

@@ -1,0 +1,110 @@
+"""What the prior alone says of an expression of the parameters."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from exactbayes import notation
+from exactbayes.errors import Error
+from exactbayes.inference import AnyEvent, Event
+from exactbayes.laws import Law, Region
+from exactbayes.models.graph import Graph
+from exactbayes.notation import Index, Node
+
+if TYPE_CHECKING:
+    from exactbayes.models.model import Model
+
+
+def ancestors(graph: Graph, names: Iterable[str]) -> list[str]:
+    """These parameters and all that their priors depend on, parents first."""
+    found = set(names)
+    for name, parameter in reversed(graph.parameters.items()):
+        if name in found:
+            found.update(parameter.parents)
+    return [name for name in graph.parameters if name in found]
+
+
+def improper_among(graph: Graph, names: Iterable[str]) -> str | None:
+    """A parameter whose improper prior these depend on, or whose kernel is a factor of their own prior."""
+    line = set(ancestors(graph, names))
+    improper = (name for name, each in graph.parameters.items() if not each.is_proper)
+    return next((name for name in improper if line.intersection(ancestors(graph, [name]))), None)
+
+
+def prior_graph(graph: Graph, names: Iterable[str]) -> Graph:
+    """The graph of these parameters' priors alone, without the parameters of groups, which data define."""
+    line = ancestors(graph, names)
+    if improper := improper_among(graph, line):
+        raise Error(
+            f"The prior of {improper} is improper, so it gives no probabilities. Fit some data first, or give it "
+            "a proper prior."
+        )
+    shared = {name: graph.parameters[name] for name in line if not graph.parameters[name].index}
+    return replace(graph, parameters=shared, observed={})
+
+
+def prior_law(model: Model, expression: Node) -> Law:
+    node = model.of_parameters(expression)
+    _require_distinct_groups(model.graph, [node])
+    return model.prior(_parameters_in(model.graph, [node])).law_of(_as_new_groups(model.graph, node))
+
+
+def log_prior_mass(model: Model, event: AnyEvent) -> float:
+    graph = model.graph
+    nodes = [model.of_parameters(each.expression) for each in event.events]
+    names = _parameters_in(graph, nodes)
+    if improper_among(graph, names):
+        return math.inf if _has_room(graph, event) else -math.inf
+    if isinstance(event, Event) and (own := graph.parameters.get(str(event.parameter))) and own.law:
+        return float(own.law.log_prob(event.region))
+    _require_distinct_groups(graph, nodes)
+    return float(model.prior(names).log_prob_of(_about_new_groups(model, event)))
+
+
+def _parameters_in(graph: Graph, nodes: list[Node]) -> set[str]:
+    return {name for node in nodes for name in notation.names(node) if name in graph.parameters}
+
+
+def _is_member(graph: Graph, node: Node) -> bool:
+    return (
+        isinstance(node, Index) and node.name in graph.parameters and bool(graph.parameters[node.name].index)
+    )
+
+
+def _require_distinct_groups(graph: Graph, nodes: list[Node]) -> None:
+    members = [each for node in nodes for each in notation.walk(node) if _is_member(graph, each)]
+    parents = {parent for name in _parameters_in(graph, members) for parent in graph.parameters[name].parents}
+    is_nested = any(graph.parameters[parent].index for parent in parents)
+    if len(set(members)) < len(members) or (is_nested and len(members) > 1):
+        raise members[-1].refuse(
+            "The prior probability of this is not known. Use each group's parameter once, or ask for prob(event)."
+        )
+
+
+def _as_new_groups(graph: Graph, node: Node) -> Node:
+    """Before any data, a group's parameter is a fresh draw from its statement."""
+    if isinstance(node, Index) and _is_member(graph, node):
+        return _as_new_groups(graph, graph.parameters[node.name].node)
+    return node.map(lambda child: _as_new_groups(graph, child))
+
+
+def _about_new_groups(model: Model, event: AnyEvent) -> AnyEvent:
+    if isinstance(event, Event):
+        return Event(_as_new_groups(model.graph, model.of_parameters(event.expression)), event.region)
+    return replace(event, parts=tuple(_about_new_groups(model, part) for part in event.parts))
+
+
+def _has_room(graph: Graph, event: AnyEvent) -> bool:
+    """Whether an improper prior gives the event any mass."""
+    if not isinstance(event, Event):
+        return True
+    parameter = graph.parameters.get(str(event.parameter))
+    region = event.region & Region.interval(*parameter.span, (True, True)) if parameter else event.region
+    if parameter and parameter.is_discrete:
+        return any(np.ceil(each.low) <= each.high for each in region.intervals)
+    return any(each.low < each.high for each in region.intervals)
