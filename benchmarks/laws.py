@@ -56,7 +56,7 @@ def already_built() -> None:
         10,
     )
     # Both spend most of this in the same special function.
-    compare("A quantile of a built law", lambda: law.ppf(0.3), PEER, lambda: peer.icdf(0.3), 1)
+    compare("A quantile of a built law", lambda: law.ppf(0.3), PEER, lambda: peer.icdf(0.3), 10)
 
 
 def tails() -> None:

@@ -16,8 +16,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    for module in iter_modules(commands.__path__):
-        import_module(f"{commands.__name__}.{module.name}")
+    modules = [module.name for module in iter_modules(commands.__path__)]
+    # Typer builds every command that it knows, so load only the one that is asked for where its module has its name.
+    asked_for = [name for name in modules if [name.replace("_", "-")] == arguments[:1]]
+    for name in asked_for or modules:
+        import_module(f"{commands.__name__}.{name}")
     try:
         app(arguments, prog_name="exactbayes", obj=arguments)
     except (Error, OSError) as refusal:

@@ -88,6 +88,11 @@ class Law(Batch, Result):
         """What `explain` calls, set by whatever derived this law. A changed copy does not inherit it."""
         return None
 
+    @cached_property
+    def along(self) -> tuple[str, Floats] | None:
+        """What a flat batch runs over, such as `m`, and its values: the axis of its plots."""
+        return None
+
     def explain(self) -> Derivation:
         """The steps by which this law was found."""
         if self.working:

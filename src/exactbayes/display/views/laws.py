@@ -12,8 +12,10 @@ from exactbayes.display.numbers import digits_to_tell_apart, interval, number, p
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows
 from exactbayes.errors import Error
+from exactbayes.inference import Event, as_event
 from exactbayes.laws import Law, Table, VectorLaw
 from exactbayes.laws.naming import call
+from exactbayes.notation import Name, Node, is_statistic, parse_expression
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,6 +56,25 @@ class LawView(View[Law]):
         many = np.prod(self.law.shape) > _MOST_CURVES
         return {"intervals": self._intervals, **curves} if many else {**curves, "intervals": self._intervals}
 
+    def plot_named(self, kind: str) -> Plot:
+        """An event, such as `x > 3`, names the plot of its probability across the batch."""
+        if not set(kind) & set("<>=") or not self.law.shape:
+            return super().plot_named(kind)
+        event = as_event(_about_x(parse_expression(kind)))
+        if not isinstance(event, Event) or event.parameter is None:
+            raise Error(
+                f"To plot a probability, compare the quantity itself with numbers, as in x > 3, not {kind}."
+            )
+
+        def chances(ax: Axes) -> None:
+            name, places = _axis(self.law)
+            ax.plot(
+                places, np.ravel(self.law.prob(event.region)), marker="." if places.size <= MOST_ROWS else ""
+            )
+            ax.set(xlabel=name, ylabel=f"P({kind})", ylim=(-0.02, 1.02))
+
+        return chances
+
     def _members(self) -> list[tuple[str | None, Law]]:
         """A few laws from across the batch, with their labels."""
         shape = self.law.shape
@@ -61,7 +82,7 @@ class LawView(View[Law]):
             return [(None, self.law)]
         count = int(np.prod(shape))
         rows = np.unique(np.linspace(0, count - 1, min(count, _MOST_CURVES)).round().astype(int))
-        return [(_place(shape, row), self.law.take(shape, row)) for row in rows]
+        return [(_place(self.law, row), self.law.take(shape, row)) for row in rows]
 
     def _frame(self, ax: Axes) -> tuple[float, float]:
         """Title the axes and choose their scale. Gives the range to draw."""
@@ -102,7 +123,7 @@ class LawView(View[Law]):
 
     def _intervals(self, ax: Axes) -> None:
         median = np.ravel(self.law.median())
-        rows = np.arange(median.size)
+        name, rows = _axis(self.law)
         for level, width, alpha in ((_LEVEL, 1.2, 0.15), (0.5, 4.0, 0.3)):
             low, high = map(np.ravel, self.law.interval(level))
             style: dict[str, Any] = {"color": BLUE, "label": f"central {percent(level)}"}
@@ -112,7 +133,7 @@ class LawView(View[Law]):
                 ax.vlines(rows, low, high, linewidth=width, alpha=0.6, **style)
         ax.plot(rows, median, "-" if rows.size > MOST_ROWS else "o", color=BLUE, label="median")
         ax.locator_params(axis="x", integer=True)
-        ax.set(title=_title(self.result), xlabel="index", ylabel="x")
+        ax.set(title=_title(self.result), xlabel=name, ylabel="x")
         ax.margins(y=0.14)
         ax.legend(frameon=False, ncols=3, loc="upper center")
 
@@ -214,7 +235,7 @@ def _batch_grid(batch: Law) -> Grid:
     shown = batch.take(batch.shape, rows)
     low, high = shown.interval(_LEVEL)
     columns = {
-        "index": [_place(batch.shape, row) for row in rows.tolist()],
+        "law": [_place(batch, row) for row in rows.tolist()],
         "mean": shown.mean(),
         "sd": shown.std(),
     }
@@ -223,8 +244,20 @@ def _batch_grid(batch: Law) -> Grid:
     return grid
 
 
-def _place(shape: tuple[int, ...], row: int) -> str:
-    return f"[{', '.join(map(str, np.unravel_index(row, shape)))}]"
+def _axis(batch: Law) -> tuple[str, Floats]:
+    """What a batch runs over, and each law's place on that."""
+    return batch.along or ("index", np.arange(np.prod(batch.shape), dtype=float))
+
+
+def _place(batch: Law, row: int) -> str:
+    if batch.along:
+        return f"{batch.along[0]} = {number(batch.along[1][row])}"
+    return f"[{', '.join(map(str, np.unravel_index(row, batch.shape)))}]"
+
+
+def _about_x(node: Node) -> Node:
+    """A statistic stands for the quantity whose law this is."""
+    return Name("x") if is_statistic(node) else node.map(_about_x)
 
 
 def _title(law: Law) -> str:
