@@ -26,7 +26,8 @@ def seconds(job: Callable[[], object], budget: float = 1.0, at_least: int = 3) -
 
 def run(command: Sequence[str]) -> str:
     """What a command prints."""
-    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    caching = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    finished = subprocess.run(command, capture_output=True, text=True, check=False, env=caching)
     if finished.returncode:
         sys.exit(f"{command[0]} failed:\n{finished.stderr}")
     return finished.stdout
