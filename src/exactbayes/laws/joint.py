@@ -17,6 +17,7 @@ from exactbayes.numerics.ends import Unresolved
 from exactbayes.numerics.joint import Joint
 from exactbayes.numerics.logs import Numbers, as_floats, complementary, log1mexp, log1pexp, quiet
 from exactbayes.numerics.roots import maximise, solve_increasing
+from exactbayes.numerics.substitution import substituted
 from exactbayes.results import Method
 
 
@@ -36,17 +37,6 @@ class _Column:
 
     def __call__(self, points: Floats) -> Floats:
         return points[:, self.axis]
-
-
-@dataclass(frozen=True)
-class _FreeValue:
-    """A function's value, in the free coordinate of its range."""
-
-    f: PointFunction
-    span: Axis
-
-    def __call__(self, z: Floats) -> Floats:
-        return self.span.free(self.f(z))
 
 
 class JointLaw(Law):
@@ -108,7 +98,7 @@ class JointLaw(Law):
         if self.axis is not None:
             found: tuple[Any, int] | None = joint.target, self.axis
         else:
-            found = marginals.substituted(joint, _FreeValue(self._freed, self.span), self.span.reach)
+            found = substituted(joint.target, cloud, self._freed, self.span)
         if found is not None:
             with suppress(Unresolved):
                 return marginals.DensityTable(*found, stretch, joint, t[cloud.log_weights > -30])
@@ -135,7 +125,11 @@ class JointLaw(Law):
     def _log_tails(self, x: Numbers) -> Pair:
         points = np.ravel(x)
         t = self._stretch.t(points)
-        below = (points < self.span.low) | (points == -np.inf) | ((points == self.span.low) & ~self.has_atoms)
+        below = (
+            (points < self.span.low)
+            | (points == -np.inf)
+            | ((points == self.span.low) & (not self.has_atoms))
+        )
         inside = ~below & (points < self.span.high)
         tails = np.where(below, [[-np.inf], [0.0]], [[0.0], [-np.inf]])
         doubtful = inside

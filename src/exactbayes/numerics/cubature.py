@@ -1,4 +1,4 @@
-"""Nested integrals made safe: checked in a second order of the axes, and searched for mass that never ends."""
+"""Nested integrals made safe: checked in a second order of the axes, and restricted to events."""
 
 from dataclasses import replace
 
@@ -9,13 +9,11 @@ from exactbayes.numerics.cloud import Cloud
 from exactbayes.numerics.coordinates import PointFunction
 from exactbayes.numerics.ends import Divergent, Unresolved
 from exactbayes.numerics.lines import DIVERGING
-from exactbayes.numerics.nested import Nested, Target, TooCostly
+from exactbayes.numerics.nested import Nested, Target
 from exactbayes.numerics.quadrature import WORST_ERROR
 from exactbayes.numerics.roots import EPSILON
 
 TOLERANCE = 2e-7
-# Distances from the mode at which a marginal density is watched for a plateau: in logs, or logs of widths.
-_FAR = np.array([12.0, 18.0, 24.0, 100.0])
 
 
 def diverges(axis: int, side: float) -> Divergent:
@@ -54,17 +52,17 @@ def integrate(nested: Nested) -> Cloud:
     return Cloud(log_value, error, points, sums.log_share)
 
 
-def integrate_twice(target: Target) -> tuple[Cloud, Cloud]:
+def integrate_twice(target: Target, most_points: int) -> tuple[Cloud, Cloud]:
     """Two rules that agree. Mass that hides from one order of the axes lies in plain view of the other."""
     order = natural_order(target)
     for scan_points in (13, 65):
-        nested = Nested(target, order, scan_points=scan_points)
+        nested = Nested(target, order, 0, scan_points, most_points)
         first = integrate(nested)
         budget = 4 * nested.points_used + 500_000
         try:
             second = integrate(Nested(target, order[::-1], 1, scan_points, budget))
         except Unresolved:
-            second = integrate(Nested(target, order, 1, 3 * scan_points))
+            second = integrate(Nested(target, order, 1, 3 * scan_points, 3 * most_points))
         gap = abs(first.log_value - second.log_value) if first.log_value != second.log_value else 0.0
         if gap <= 2 * TOLERANCE + first.error + second.error:
             return first._replace(error=max(first.error, gap)), second
@@ -75,31 +73,6 @@ def integrate_twice(target: Target) -> tuple[Cloud, Cloud]:
         f"The integral cannot be trusted: two rules differ by {gap:.0e}, so some of the mass lies in a narrow "
         "mode or sliver. Reparametrise the model, or use MCMC."
     )
-
-
-def require_vanishing_tails(target: Target) -> None:
-    """Raise `Divergent` if a marginal density levels off, however low, far beyond where the rules stop."""
-    order = natural_order(target)
-    for axis in order:
-        centre, bounded = target.modes.centres[0, axis], np.isfinite(target.low[axis])
-        distances = _FAR if bounded else target.modes.deviations[0, axis] * np.exp(_FAR)
-        z = np.clip(centre + np.array([[-1], [1]]) * distances, target.low[axis], target.high[axis])
-        nested = Nested(target, (axis, *(other for other in order if other != axis)), most_points=1_000_000)
-        try:
-            sums = nested.over(z.reshape(-1, 1), 1e-5)
-        except TooCostly:
-            continue
-        logs = np.where(sums.error < 1e-3, sums.log_value, np.nan).reshape(z.shape) + (0 if bounded else _FAR)
-        for side, line, places in zip((-1, 1), logs, z, strict=True):
-            if places[1] != places[2] and levels_off(line):
-                raise diverges(axis, side)
-
-
-def levels_off(logs: Floats) -> bool:
-    """Whether three evenly spaced values lie on a line that does not fall, and a far fourth does not deny it."""
-    first, second = np.diff(logs[:3])
-    straight = second > -1e-4 and abs(second - first) < 0.05 + 0.05 * second and abs(logs[0]) < 1e10
-    return bool(straight and not -1e10 < logs[3] < logs[2] - 0.01)
 
 
 def integrate_event(target: Target, margin: PointFunction, cloud: Cloud) -> Cloud:

@@ -15,11 +15,14 @@ _MOST_PIECES = 1500
 
 @dataclass(frozen=True)
 class Curve:
-    """Pieces between sorted `edges`, each a Chebyshev series. `error` is the largest where errors matter."""
+    """Pieces between sorted `edges`, each a Chebyshev series. `error` sums their weighted errors.
+
+    `doubt` is the part of that from the pieces that missed the tolerance by far."""
 
     edges: Floats
     series: Floats
     error: float
+    doubt: float
 
     @classmethod
     def fit(
@@ -35,7 +38,7 @@ class Curve:
         """
         low, high, before = edges[:-1], edges[1:], np.full(edges.size - 1, np.inf)
         kept: list[tuple[Floats, Floats]] = []
-        error, pieces = 0.0, 0
+        error, doubt, pieces = 0.0, 0.0, 0
         while low.size:
             pieces += low.size
             if pieces > _MOST_PIECES:
@@ -60,7 +63,8 @@ class Curve:
             ends = values[straight][:, [0, -1]]
             values[straight] = ends[:, :1] + np.diff(ends, axis=1) * FRACTIONS
             kept.append((low[done], values[done] @ TO_COEFFICIENTS))
-            error += float((np.minimum(rough, 1) * np.minimum(weight, 1))[done].sum())
+            errors = np.minimum(rough, 1) * np.minimum(weight, 1) * done
+            error, doubt = error + errors.sum(), doubt + errors[rough > 10 * tolerance].sum()
             parts = np.where(rough[~done] < 1e-3, 2, 4)
             parent = np.repeat(np.flatnonzero(~done), parts)
             rank = np.arange(parent.size) - np.repeat(np.cumsum(parts) - parts, parts)
@@ -68,7 +72,7 @@ class Curve:
             low, high, before = low[parent] + rank * width, low[parent] + (rank + 1) * width, rough[parent]
         starts, series = map(np.concatenate, zip(*kept, strict=True))
         order = np.argsort(starts)
-        return cls(np.append(starts[order], edges[-1]), series[order], error)
+        return cls(np.append(starts[order], edges[-1]), series[order], float(error), float(doubt))
 
     def __call__(self, x: Floats) -> Floats:
         piece = np.clip(np.searchsorted(self.edges, x, side="right") - 1, 0, len(self.series) - 1)
@@ -80,4 +84,4 @@ class Curve:
 
     def slope(self) -> "Curve":
         series = chebyshev.chebder(self.series, axis=1) * (2 / np.diff(self.edges))[:, None]
-        return Curve(self.edges, np.pad(series, ((0, 0), (0, 1))), self.error)
+        return Curve(self.edges, np.pad(series, ((0, 0), (0, 1))), self.error, self.doubt)

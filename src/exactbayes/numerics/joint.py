@@ -12,14 +12,16 @@ from exactbayes.errors import Error
 from exactbayes.numerics import cubature, qmc
 from exactbayes.numerics.cloud import Cloud
 from exactbayes.numerics.coordinates import Axis, Freed, FreedDensity, PointFunction, Product, values
-from exactbayes.numerics.draws import independent_draws
+from exactbayes.numerics.draws import independent_draws, tiling
 from exactbayes.numerics.ends import Divergent, Unresolved
 from exactbayes.numerics.modes import Modes, find_modes
 from exactbayes.numerics.nested import Nested, Target
+from exactbayes.numerics.plateaus import endless_ray, require_vanishing_tails
 from exactbayes.results import Method
 
 MOST_FOR_CUBATURE, MOST_VARIABLES = 3, 20
 _QMC_TARGET, _QMC_POINTS = 2e-4, 2**18
+_MOST_POINTS = 30_000_000
 
 
 class Joint:
@@ -52,7 +54,8 @@ class Joint:
             if self.by_cubature:
                 self._clouds = dict(enumerate(self._checked(self.target)))
             else:
-                _require_vanishing_rays(self.target)
+                if endless := endless_ray(self.target):
+                    raise endless
                 self.proposal = qmc.adapt(self.target.log_f, qmc.Proposal(*self.target.modes))
                 self._clouds = {0: qmc.integrate(self.target.log_f, self.proposal, _QMC_TARGET, _QMC_POINTS)}
         self.log_normaliser = self.cloud().log_value
@@ -76,12 +79,12 @@ class Joint:
 
     @staticmethod
     def _checked(target: Target) -> tuple[Cloud, Cloud]:
-        cubature.require_vanishing_tails(target)
+        require_vanishing_tails(target)
+        suspicion = endless_ray(target)
         try:
-            return cubature.integrate_twice(target)
-        except Unresolved:
-            _require_vanishing_rays(target)
-            raise
+            return cubature.integrate_twice(target, _MOST_POINTS // (10 if suspicion else 1))
+        except Unresolved as failure:
+            raise (suspicion or failure) from None
 
     @contextmanager
     def _naming_divergence(self) -> Iterator[None]:
@@ -125,24 +128,26 @@ class Joint:
         size = np.abs(terms).sum()
         if not self.by_cubature:
             return self._expect_by_sampling(freed, terms)
-        other = _terms(freed, self.cloud(1)).sum()
-        if abs(terms.sum() - other) <= self.error / 2 * size < np.inf and size > 0:
-            return float(other), float(self.error * size)
+        others = _terms(freed, self.cloud(1))
+        # The second rule reaches farther, so tails that cancel each other show in the sum of sizes.
+        agree = (
+            abs(terms.sum() - others.sum()) <= self.error / 2 * size
+            and abs(np.abs(others).sum() / size - 1) < 0.05
+        )
+        if agree and not self._endless_signs(freed):
+            return float(others.sum()), float(self.error * size)
         above, below = (self._log_weighted(_LogPart(freed, sign), _Signed(freed, sign)) for sign in (1, -1))
         parts = np.exp([above[0], below[0]])
         return float(parts[0] - parts[1]), float(parts @ [above[1], below[1]])
 
+    def _endless_signs(self, f: PointFunction) -> list[int]:
+        """The signs of the parts of `f` whose means seem to diverge."""
+        parts = {sign: Product(self.target.log_f, _LogPart(f, sign)) for sign in (1, -1)}
+        return [sign for sign, log_f in parts.items() if endless_ray(replace(self.target, log_f=log_f))]
+
     def _expect_by_sampling(self, f: PointFunction, terms: Floats) -> tuple[float, float]:
-        signs = []
-        for sign in (1, -1):
-            try:
-                _require_vanishing_rays(
-                    replace(self.target, log_f=Product(self.target.log_f, _LogPart(f, sign)))
-                )
-            except Divergent:
-                signs.append(sign * np.inf)
-        if signs:
-            return sum(signs), 0.0
+        if signs := self._endless_signs(f):
+            return sum(sign * np.inf for sign in signs), 0.0
         mean, size = float(terms.sum()), np.abs(terms).sum()
         error = qmc.standard_error(terms - mean * np.exp(self.cloud().log_weights))
         if not max(error, np.abs(terms).max()) <= 3 * qmc.WORST_STANDARD_ERROR * size:
@@ -165,16 +170,17 @@ class Joint:
             return -np.inf, 0.0
         log_f = Product(target.log_f, log_g)
         starts = np.vstack([target.modes.centres, cloud.points[logs.argmax()]])
-        modes = find_modes(log_f, starts, target.low, target.high)
+        modes = find_modes(log_f, starts, target.low, target.high, explore=False)
         if not len(modes.centres):
             return -np.inf, 0.0
         weighted = replace(target, log_f=log_f, modes=modes)
         try:
             if not self.by_cubature:
-                _require_vanishing_rays(weighted)
+                if endless_ray(weighted):
+                    return np.inf, 0.0
                 found = qmc.integrate(log_f, qmc.adapt(log_f, qmc.Proposal(*modes)), 1e-3, _QMC_POINTS)
             else:
-                cubature.require_vanishing_tails(replace(weighted, modes=target.modes))
+                require_vanishing_tails(replace(weighted, modes=target.modes))
                 both = replace(
                     weighted, modes=Modes(*map(np.concatenate, zip(target.modes, modes, strict=True)))
                 )
@@ -235,10 +241,8 @@ class Joint:
     @np.errstate(all="ignore")
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         """Independent draws, one a row."""
-        draws = independent_draws(
-            self.target, self.cloud(), None if self.by_cubature else self.proposal, size, rng
-        )
-        return values(self.axes, draws)
+        proposal = tiling(self.target, [self.cloud(0), self.cloud(1)]) if self.by_cubature else self.proposal
+        return values(self.axes, independent_draws(self.target, proposal, size, rng))
 
 
 def _terms(f: PointFunction, cloud: Cloud) -> Floats:
@@ -265,28 +269,6 @@ class _LogPart(_Signed):
 class _LogIndicator(_Signed):
     def __call__(self, z: Floats) -> Floats:
         return np.where(super().__call__(z) > 0, 0.0, -np.inf)
-
-
-def _require_vanishing_rays(target: Target) -> None:
-    """Raise `Divergent` if the density levels off along an axis or a principal direction through the mode."""
-    centre, frame, count = target.modes.centres[0], target.modes.frames[0], target.low.size
-    bounded = np.isfinite(target.low)
-    flattest = np.linalg.svd(frame)[0][:, 0]
-    directions = np.vstack([np.eye(count), np.where(np.abs(flattest) > 1e-9, flattest, 0)])
-    for direction in np.vstack([directions, -directions]):
-        in_logs = bool((bounded & (np.abs(direction) > 1e-3)).any())
-        far = np.array([12.0, 18.0, 24.0, 100.0]) if in_logs else np.array([8.0, 11.0, 14.0, 17.0])
-        distances = (
-            far
-            if in_logs
-            else np.exp(far)
-            * min(np.abs(direction) @ target.modes.deviations[0], 1 + np.abs(direction @ centre))
-        )
-        z = np.clip(centre + distances[:, None] * direction, target.low, target.high)
-        logs = target.log_f(z) + (0 if in_logs else far)
-        if (z[1] != z[2]).any() and cubature.levels_off(logs):
-            axis = int(np.abs(direction).argmax())
-            raise cubature.diverges(axis, direction[axis])
 
 
 def _nowhere() -> Error:

@@ -206,13 +206,13 @@ class Lines:
         )
         log_value = log_sum_by_row(panels.log_mass, panels.row, rows.size)
         error = np.exp(log_sum_by_row(panels.log_error, panels.row, rows.size) - log_value)
-        # Rounding the points to floats blurs a peak that is narrow for its place.
-        grain = np.spacing(np.abs(parts.centre)) / parts.width
-        error += np.bincount(
-            panels.row,
-            grain[chosen[panels.source]] * np.exp(panels.log_mass - log_value[panels.row]),
-            rows.size,
+        # Rounding the points to floats blurs a peak that is narrow for its place, and blunts a singular end.
+        grain = (np.spacing(np.abs(parts.centre)) / parts.width)[chosen[panels.source]]
+        error = error + np.bincount(
+            panels.row, grain * np.exp(panels.log_mass - log_value[panels.row]), rows.size
         )
+        blunted = np.exp(at_ends - log_value[parts.line, None]) * parts.insets
+        error += np.bincount(parts.line, blunted.sum(axis=1), rows.size)
         error = np.where(log_value > -np.inf, np.fmin(error, 1), 0)
         for side, limit in enumerate((self.low[rows], self.high[rows])):
             endless = np.isinf(limit)[parts.line]
@@ -269,6 +269,13 @@ class _Stretches:
         self.t = np.arcsinh((np.column_stack([a, b]) - centre[:, None]) / width[:, None])
         self.least = a + np.minimum(INSET * np.spacing(np.maximum(np.abs(a), np.abs(centre))), (b - a) / 2)
         self.most = b - np.minimum(INSET * np.spacing(np.maximum(np.abs(b), np.abs(centre))), (b - a) / 2)
+
+    @property
+    def insets(self) -> Floats:
+        """How far inside each end the stretch is sampled, in `t`."""
+        return np.column_stack([self.least - self.a, self.b - self.most]) / (
+            self.width[:, None] * np.cosh(self.t)
+        )
 
     def points(self, t: Floats, which: Indices) -> Floats:
         x = self.centre[which, None] + self.width[which, None] * np.sinh(t)

@@ -4,21 +4,20 @@ Each table works in a stretched coordinate `t`, and gives log tails, the log den
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.numerics import cubature, qmc
-from exactbayes.numerics.coordinates import Axis, PointFunction
+from exactbayes.numerics.coordinates import Axis
 from exactbayes.numerics.curve import Curve
 from exactbayes.numerics.ends import Unresolved
 from exactbayes.numerics.joint import Joint
-from exactbayes.numerics.modes import Modes
 from exactbayes.numerics.nested import Nested, Target
 from exactbayes.numerics.quadrature import log_integral
-from exactbayes.numerics.roots import find_root, solve_increasing
+from exactbayes.numerics.roots import find_root
 
 _RUNGS = np.array([1, 2, 2.5, 3, 3.5, 4, 5, 6, 8, 11, 15, 20, 27, 36, 48, 60.0])
 # Tables reach this many logs below the peak, and are trusted to within `_GUARD` logs of their ends.
@@ -89,7 +88,9 @@ class DensityTable:
     def __init__(self, target: Target, axis: int, stretch: Stretch, joint: Joint, seen: Floats) -> None:
         order = (axis, *(other for other in cubature.natural_order(target) if other != axis))
         self.target, self.order, self.stretch, self.offset = target, order, stretch, joint.log_normaliser
-        nested = Nested(target, order)
+        nested = Nested(
+            target, order, most_points=4_000_000 * 5 ** (len(order) - 2) if len(order) > 1 else 10**6
+        )
         ends, heights = _walk_out(
             lambda t: self._exact(nested, t, 1e-3, strict=True), stretch.ladder(), _DEPTH
         )
@@ -109,6 +110,7 @@ class DensityTable:
         self.error = max(2 * joint.error, gap + self.curve.error)
         walled = np.isin(ends, stretch.t_of_free(np.array(stretch.axis.reach)))
         self.floors = np.where(walled, -np.inf, np.fmax(heights, -_DEPTH) + _GUARD)
+        self.floors = np.minimum(np.maximum(self.floors, np.log(self.curve.doubt / self.error)), np.log(1e-4))
 
     def _exact(self, nested: Nested, t: Floats, rtol: float, *, strict: bool = False) -> Floats:
         sums = nested.over(self.stretch.free(t)[:, None], rtol)
@@ -148,10 +150,10 @@ class OddsTable:
                 + (np.ptp(np.sign(values), axis=1) > 0) * widths
             )
 
-        ends, heights = _walk_out(lambda t: log_tail(t, t > 0), stretch.ladder(), 38.0)
+        ends, heights = _walk_out(lambda t: log_tail(t, t > 0), stretch.ladder(), 14.0)
         self.curve = Curve.fit(log_odds, np.array([ends[0], 0, ends[1]]), error, tails)
         self.slope, self.error = self.curve.slope(), 2 * error + self.curve.error
-        self.floors = np.fmax(heights, -38.0) + 1e-3
+        self.floors = np.fmax(heights, -60.0) + 1e-3
 
     def log_tails(self, t: Floats) -> Floats:
         odds = self.curve(t)
@@ -197,68 +199,3 @@ class CloudTable:
 
     def invert(self, lower: Floats, upper: Floats) -> Floats:
         return np.interp(np.exp(lower), self.below, self.t)
-
-
-@dataclass(frozen=True)
-class _Substituted:
-    """The log density when one coordinate gives way to a function `w` of them all that is monotone in it."""
-
-    target: Target
-    w: PointFunction
-    axis: int
-
-    def __call__(self, points: Floats) -> Floats:
-        target, axis = self.target, self.axis
-        centre, width = target.modes.centres[0, axis], target.modes.deviations[0, axis]
-        bounded, rows = np.isfinite(target.low[axis]), np.arange(len(points))
-
-        def moved(z: Floats, which: Floats) -> Floats:
-            columns = points.T[:, which]
-            columns[axis] = z
-            return columns.T
-
-        def excess(z: Floats, which: Floats) -> Floats:
-            return np.asarray(self.w(moved(z, which)) - points[which, axis])
-
-        before, after = excess(np.array(centre - width), rows), excess(np.array(centre + width), rows)
-        sign, guess = np.sign(after - before), centre + width * (before + after) / (before - after)
-        start = np.clip(np.nan_to_num(guess, nan=centre), centre - 30 * width, centre + 30 * width)
-        z = solve_increasing(
-            lambda z, which: sign[which] * excess(z, which),
-            start,
-            width / 4,
-            target.low[axis],
-            target.high[axis],
-            args=(rows,),
-            atol=1e-12 * width,
-        )
-        rows = np.flatnonzero((z > target.low[axis]) & (z < target.high[axis]) & (sign != 0))
-        z = z[rows]
-        step = 1e-3 * (min(width, 1) if bounded else np.hypot(width, (z - centre) / 10))
-        near, far = (
-            (excess(z + k * step, rows) - excess(z - k * step, rows)) / ((z + k * step) - (z - k * step))
-            for k in (1, 2)
-        )
-        logs = np.full(len(points), -np.inf)
-        logs[rows] = target.log_f(moved(z, rows)) - np.log(np.abs(4 * near - far) / 3)
-        return np.where(logs < np.inf, logs, -np.inf)
-
-
-def substituted(joint: Joint, w: PointFunction, reach: tuple[float, float]) -> tuple[Target, int] | None:
-    """The joint density with `w` in place of the axis that moves it most; None if no axis moves it one way only."""
-    target, cloud = joint.target, joint.cloud()
-    steps = cubature.changes(w, target, cubature.typical_points(cloud, 512))
-    one_way = (steps > 0).all(axis=1) | (steps < 0).all(axis=1)
-    if not one_way.any():
-        return None
-    axis = int(np.argmax(np.where(one_way, np.quantile(np.abs(steps), 0.1, axis=1), -1)))
-    centres, frames = target.modes.centres.copy(), target.modes.frames.copy()
-    for centre, frame in zip(centres, frames, strict=True):
-        frame[axis] = (w(centre + frame.T / 20) - w(centre - frame.T / 20)) * 10
-        centre[axis] = w(centre[None])[0]
-    if not (np.isfinite(centres).all() and np.isfinite(frames).all()):
-        return None
-    low, high, breaks = target.low.copy(), target.high.copy(), list(target.breaks)
-    (low[axis], high[axis]), breaks[axis] = reach, np.empty(0)
-    modes, log_f = Modes(centres, frames), _Substituted(target, w, axis)
-    return replace(target, log_f=log_f, low=low, high=high, breaks=tuple(breaks), modes=modes), axis

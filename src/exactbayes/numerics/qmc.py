@@ -36,11 +36,19 @@ def normal_points(dimensions: int, start: int, stop: int) -> Floats:
 
 @dataclass(frozen=True)
 class Proposal:
-    """An even mixture of bells, whose tails are stretched by `sinh(stretch*z)/stretch` along each direction."""
+    """A mixture of bells, even unless given `shares`, with tails stretched by `sinh(stretch*z)/stretch`."""
 
     centres: Floats
     frames: Floats
     stretch: float = 0.3
+    shares: Floats | None = None
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        bell = rng.choice(len(self.centres), count, p=self.shares)
+        stretched = (
+            np.sinh(self.stretch * rng.standard_normal((count, self.centres.shape[1], 1))) / self.stretch
+        )
+        return np.asarray(self.centres[bell] + (self.frames[bell] @ stretched)[..., 0])
 
     def place(self, normals: Floats) -> Floats:
         """Every bell's image of each standard normal point, bell after bell."""
@@ -51,7 +59,9 @@ class Proposal:
         """Each bell's part of the mixture's log density, a bell to a row."""
         stretched = self.stretch * (z - self.centres[:, None]) @ np.linalg.inv(self.frames).mT
         logs = (np.arcsinh(stretched) / self.stretch) ** 2 + np.log1p(stretched**2) + np.log(2 * np.pi)
-        constant = np.linalg.slogdet(self.frames)[1] + np.log(len(self.centres))
+        constant = np.linalg.slogdet(self.frames)[1] - np.log(
+            1 / len(self.centres) if self.shares is None else self.shares
+        )
         return np.asarray(-logs.sum(axis=-1) / 2 - constant[:, None])
 
     def weigh(self, log_f: PointFunction, normals: Floats) -> tuple[Floats, Floats]:
