@@ -4,16 +4,12 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.laws import naming
 from exactbayes.laws.algebra.anchored import Anchor, log_anchored
-from exactbayes.laws.algebra.arithmetic import ZERO
 from exactbayes.laws.algebra.checks import Unbatchable
-from exactbayes.laws.algebra.folded import Folded
 from exactbayes.laws.algebra.integrated import DEPTHS, Estimate, Integrated, Kind, summed_over
-from exactbayes.laws.algebra.rules import beta_shapes, unwrapped
 from exactbayes.laws.algebra.survey import (
     anchors_of,
     listed,
@@ -24,8 +20,7 @@ from exactbayes.laws.algebra.survey import (
 )
 from exactbayes.laws.algebra.tabulated import Listed, combined_tables, quick
 from exactbayes.laws.law import Law, Pair
-from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp, quiet, where
-from exactbayes.numerics.mixed_tails import beta_race_log_tails
+from exactbayes.numerics.logs import Numbers, any_of, quiet
 from exactbayes.numerics.panels import Indices
 
 _MOST_BREAKS = 12
@@ -203,176 +198,6 @@ class Combination(Integrated):
     @cached_property
     def _variance(self) -> Numbers:
         raise NotImplementedError
-
-
-class Convolution(Combination):
-    """The law of the sum of two independent variables."""
-
-    operation, sign = np.add, "+"
-
-    def _partner(self, z: Floats, place: Floats, offset: Floats) -> Floats:
-        return (z - place) - offset
-
-    def _seen_from_y(self, z: Floats, anchor: Anchor) -> Anchor:
-        place = z - anchor.place
-        taken = z - place
-        return anchor._replace(place=place, rest=(z - (place + taken)) + (taken - anchor.place))
-
-    def _log_tails(self, x: Numbers) -> Pair:
-        if not all_of(x == 0) or (shapes := self._beta_race()) is None:
-            return super()._log_tails(x)
-        lower, upper = beta_race_log_tails(*shapes)
-        return lower + x, upper + x
-
-    def _beta_race(self) -> tuple[Numbers, ...] | None:
-        """The shapes of A and B, if this is the difference A - B of two betas."""
-        for first, second in ((self.x, self.y), (self.y, self.x)):
-            base, scale, shift = unwrapped(second)
-            ahead, behind = beta_shapes(first), beta_shapes(base)
-            if ahead and behind and all_of((scale == -1) & (shift == 0)):
-                return *ahead, *behind
-        return None
-
-    def _new_moment(self, order: float) -> Numbers:
-        if order < 0 or order % 1:
-            return super()._new_moment(order)
-        highest = self.x._moment(order) + self.y._moment(order)
-        mixed = (
-            special.binom(order, k) * self.x._moment(float(k)) * self.y._moment(order - k)
-            for k in range(1, int(order))
-        )
-        return where(np.isfinite(highest), highest + sum(mixed), highest)
-
-    @cached_property
-    def _variance(self) -> Numbers:
-        return where(np.isnan(self._mean()), np.nan, self.x._var() + self.y._var())
-
-    def log_excess(self, threshold: Numbers) -> Numbers:
-        """log E max(X + Y - threshold, 0), which is the integral over t of P(Y > t) P(X > threshold - t)."""
-        shape = np.broadcast_shapes(self.shape, np.shape(threshold))
-        z = np.broadcast_to(threshold, shape).ravel()
-        law = self.take(shape, np.arange(z.size))
-        x, y = law._quick(DEPTHS[1])
-
-        def log_f(place: Floats, offset: Floats, rows: Indices) -> Floats:
-            column = rows[:, None]
-            above = x.take(z.shape, column)._log_tails(law._partner(z[column], place, offset))[1]
-            return np.asarray(above + y.take(z.shape, column)._log_tails(place + offset)[1])
-
-        anchors = law._anchors_at(z, DEPTHS[1])
-        for wide in (False, True):
-            logs, errors = log_anchored(log_f, z.size, -np.inf, y._bounds()[1], anchors, wide=wide)
-            if np.all(good := errors <= self.error + 1e-10 * abs(logs)):
-                return logs.reshape(shape)[()]
-        raise self._unresolved(z[~good][0], far=False)
-
-
-class Multiplication(Combination):
-    """The law of the product of two independent variables."""
-
-    operation, sign = np.multiply, "*"
-
-    @quiet
-    def __init__(self, first: Law, second: Law) -> None:
-        super().__init__(first, second)
-        self.may_be_zero = any(
-            law.has_atoms and any_of(law._logpmf(ZERO) > -np.inf) for law in (first, second)
-        )
-        self.has_atoms |= self.may_be_zero
-
-    def list_atoms(self, depth: float) -> tuple[Floats, float]:
-        if self.is_discrete:
-            return super().list_atoms(depth)
-        atoms, missing = (
-            super().list_atoms(depth) if self.x.has_atoms and self.y.has_atoms else (np.empty(0), -np.inf)
-        )
-        return np.union1d(atoms, [0.0] * self.may_be_zero), missing
-
-    def _logpmf(self, x: Numbers) -> Numbers:
-        if not self.may_be_zero:
-            return super()._logpmf(x)
-        first, second = self.x._logpmf(ZERO), self.y._logpmf(ZERO)
-        elsewhere = super()._logpmf(where(x == 0, np.inf, x)) if self.x.has_atoms else self._nothing(x)
-        return where(x == 0, np.logaddexp(first, log1mexp(first) + second), elsewhere)
-
-    def _partner(self, z: Floats, place: Floats, offset: Floats) -> Floats:
-        return z / (place + offset)
-
-    def _seen_from_y(self, z: Floats, anchor: Anchor) -> Anchor:
-        place = np.where(z == 0, np.nan, z / anchor.place)
-        if not anchor.singular:
-            # A centre near zero is felt where its width, not its place, times y makes z.
-            size = np.maximum(abs(anchor.place), anchor.width)
-            place = np.where(z == 0, np.nan, z / np.copysign(size, anchor.place))
-            return Anchor(place, abs(place) * anchor.width / size)
-        return Anchor(
-            place, abs(place) * np.minimum(anchor.width / abs(anchor.place), 1), True, np.spacing(abs(place))
-        )
-
-    def _anchors_at(self, z: Floats, depth: float) -> list[Anchor]:
-        anchors = super()._anchors_at(z, depth)
-        nearest = np.fmin.reduce(
-            np.broadcast_arrays(*(np.maximum(abs(each.place), each.width) for each in anchors))
-        )
-        return [*anchors, Anchor(0.0, nearest, True)]
-
-    def _rounding_scale(self, z: Floats, x: Floats) -> Floats:
-        return abs(x)
-
-    def _given(self, kind: Kind, law: Law, z: Floats, x: Floats, y: Floats, lower: Any) -> Floats:
-        logs = self._given_nonzero(kind, law, z, np.where(y == 0, 1.0, x), y, lower)
-        certain = kind.startswith("tail") and ((z >= 0 if kind == "tail" else z > 0) == lower)
-        return np.where(y == 0, np.where(certain, 0.0, -np.inf), logs)
-
-    def _given_nonzero(self, kind: Kind, law: Law, z: Floats, x: Floats, y: Floats, lower: Any) -> Floats:
-        if not kind.startswith("tail"):
-            return super()._given(kind, law, z, x, y, lower) - (np.log(abs(y)) if kind == "density" else 0.0)
-        # A negative y turns the inequality round, and with it the side on which an atom counts.
-        tail = super()._given(kind, law, z, x, y, lower == (y > 0))
-        if not (law.has_atoms and np.any(y < 0)):
-            return tail
-        other: Kind = "tail" if kind == "tail before" else "tail before"
-        return np.where(y > 0, tail, super()._given(other, law, z, x, y, lower == (y > 0)))
-
-    def _at_ends(self, a: Numbers, b: Numbers) -> Numbers:
-        return where((a == 0) | (b == 0), 0.0, a * b)
-
-    @cached_property
-    @quiet
-    def breaks(self) -> tuple[Numbers, ...]:
-        low, high = self._ends
-        zero = (ZERO,) if any_of((low < 0) & (high > 0)) and not self.is_discrete else ()
-        return (*super().breaks, *zero)
-
-    def _logpdf(self, x: Numbers) -> Numbers:
-        if self.is_discrete or not any_of(x == 0):
-            return super()._logpdf(x)
-        at_zero = -np.inf
-        for law, other in ((self.x, self.y), (self.y, self.x)):
-            if not law.is_discrete and any_of((height := law._logpdf(ZERO)) > -np.inf):
-                at_zero = np.logaddexp(
-                    at_zero, where(height > -np.inf, height + np.log(Folded(other)._moment(-1.0)), -np.inf)
-                )
-        return where(x == 0, at_zero, super()._logpdf(where(x == 0, np.inf, x)))
-
-    def _new_moment(self, order: float) -> Numbers:
-        if order % 1 and any_of(self.x._bounds()[0] < 0):
-            return Folded(self.x)._moment(order) * Folded(self.y)._moment(order)
-        first, second = self.x._moment(order), self.y._moment(order)
-        # An odd moment that diverges does so on both sides if the other factor takes both signs.
-        lost = (np.isinf(first) & _takes_both_signs(self.y)) | (np.isinf(second) & _takes_both_signs(self.x))
-        return where(lost & (order % 2 == 1), np.nan, first * second)
-
-    @cached_property
-    def _variance(self) -> Numbers:
-        (a, u), (b, v) = ((law._mean(), law._var()) for law in self._inputs())
-        variance = where(np.isinf(u) | np.isinf(v), np.inf, u * v + u * b**2 + v * a**2)
-        return where(np.isnan(self._mean()), np.nan, variance)
-
-
-def _takes_both_signs(law: Law) -> Any:
-    low, high = law._bounds()
-    return (low < 0) & (high > 0)
 
 
 def _fitness_to_average_over(law: Law) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.laws import Normal, Point, naming
-from exactbayes.laws.algebra.combination import Convolution
+from exactbayes.laws.algebra.convolution import Convolution
 from exactbayes.laws.algebra.integrated import DEPTHS
 from exactbayes.laws.algebra.rules import unwrapped
 from exactbayes.laws.algebra.survey import listed, nesting

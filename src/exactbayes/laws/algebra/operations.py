@@ -25,10 +25,12 @@ from exactbayes.laws import (
 )
 from exactbayes.laws.algebra import rules
 from exactbayes.laws.algebra.checks import Unbatchable, too_hard
-from exactbayes.laws.algebra.combination import Combination, Convolution, Multiplication
+from exactbayes.laws.algebra.combination import Combination
 from exactbayes.laws.algebra.conditioned import Conditioned, Given
+from exactbayes.laws.algebra.convolution import Convolution
 from exactbayes.laws.algebra.extremes import Extreme
 from exactbayes.laws.algebra.folded import Folded, OddPower, Reciprocal
+from exactbayes.laws.algebra.multiplication import Multiplication
 from exactbayes.laws.algebra.rules import Found
 from exactbayes.laws.algebra.survey import nesting
 from exactbayes.laws.law import Law
@@ -64,6 +66,8 @@ class Operations:
         return found.law
 
     def affine(self, law: Law, scale: Numbers, shift: Numbers) -> Law:
+        if isinstance(shift, np.ndarray) and not shift.any():
+            scale, shift = scale + shift, np.float64(0)
         moved = law.affine(scale, shift)
         return (
             self.noted("{}", (_Shifted(law, scale, shift),), Found(moved, "Scale and shift"))
