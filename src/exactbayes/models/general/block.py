@@ -10,7 +10,8 @@ from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.models.general.collapse import Collapse, Given, improper
 from exactbayes.models.general.outer import Axis, Counted, Line, Outer
-from exactbayes.models.general.problem import Problem, Unknown
+from exactbayes.models.general.problem import NotInBatch, Problem, Unknown
+from exactbayes.models.general.space import Coordinates, Space
 from exactbayes.models.general.starts import hints_for, listed_values, starts_for
 from exactbayes.models.general.support import Limit, holds, kinks
 from exactbayes.models.general.terms import in_chunks, size_of
@@ -36,10 +37,10 @@ class Block:
         self.elements = frozenset(name for each in problem.unknowns.values() for name in each.elements)
         self.cells = max([1, *(len(term.rows) for term in self.terms), *(each.cells for each in collapses)])
         self.noise = sum(each.error for each in collapses)
+        if self.free and problem.is_batch:
+            raise NotInBatch
         self.outer = self._integrated() if self.free else None
-        self.log_evidence = (
-            self.outer.log_normaliser if self.outer else -np.inf if self.free else self._alone()
-        )
+        self.log_evidence = self._log_evidence()
 
     @property
     def method(self) -> Method:
@@ -51,7 +52,7 @@ class Block:
     def error(self) -> float:
         """Besides the integral's error there is rounding, in terms that may be far larger than their sum."""
         at = {**self.problem.fixed, **({n: x[:1] for n, x in self.typical(1).items()} if self.outer else {})}
-        sizes = [np.abs(term.total(at)).max() for term in self.terms] + [abs(self.log_evidence)]
+        sizes = [np.abs(term.total(at)).max() for term in self.terms] + [np.abs(self.log_evidence).max()]
         rounding = 1e-13 + 8 * EPSILON * sum(size for size in sizes if size < np.inf)
         return float((self.outer.error if self.outer else self.noise) + rounding)
 
@@ -61,15 +62,17 @@ class Block:
             return {}
         return self.outer.sample(count, np.random.default_rng(0))
 
-    def _alone(self) -> float:
-        return float(self.log_density({})[0])
+    def _log_evidence(self) -> Any:
+        if self.free:
+            return self.outer.log_normaliser if self.outer else -np.inf
+        logs = self.log_density({})
+        return logs if self.problem.is_batch else float(logs[0])
 
     @quiet
     def log_density(self, values: Values) -> Floats:
         """Of the outer parameters, not normalised."""
-        return np.concatenate(
-            [self._log_density({**self.problem.fixed, **each}) for each in in_chunks(values, self.cells)]
-        )
+        chunks = in_chunks({**self.problem.fixed, **values}, self.cells)
+        return np.concatenate([self._log_density(chunk) for chunk in chunks])
 
     def _log_density(self, values: Values) -> Floats:
         logs = sum((term.total(values) for term in self.terms), np.zeros(size_of(values)))
@@ -139,8 +142,6 @@ class Block:
 
     def _outer(self, first: Unknown) -> Any:
         if len(self.free) > 1:
-            from exactbayes.models.general.space import Coordinates, Space
-
             coordinates = Coordinates(self.axes, self.limits, self.problem.fixed)
             return Space(self.log_density, coordinates, starts_for(self.free, self.problem), self.noise)
         if first.variable.is_discrete:

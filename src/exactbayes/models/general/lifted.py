@@ -11,11 +11,13 @@ from exactbayes import laws
 from exactbayes.arrays import Floats
 from exactbayes.inference import AnyEvent, Event
 from exactbayes.laws import Law
-from exactbayes.laws.algebra import law_of
+from exactbayes.laws.algebra import closed_form, law_of
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.collapse import Given
 from exactbayes.models.general.forms import Form, linear_form
 from exactbayes.models.general.outer import Axis, stacked
+from exactbayes.models.general.problem import NotInBatch
+from exactbayes.models.general.space import Coordinates, Space
 from exactbayes.models.symbolic import Values
 from exactbayes.notation import Name, Node, evaluate, names, substitute
 from exactbayes.numerics.logs import quiet
@@ -65,6 +67,13 @@ class Conditional:
         node, given = self.parts(values)
         return self._simple(node, given)
 
+    @quiet
+    def is_named(self, values: Values) -> bool:
+        """Whether the algebra knows the law's family, and so its moments."""
+        node, given = self.parts(values)
+        law = closed_form(node, given.bindings)
+        return law is not None and not isinstance(law, laws.Mapped)
+
     def _simple(self, node: Node, given: Given) -> Law | None:
         return (
             given.laws[node.id]
@@ -82,8 +91,8 @@ class Lifted:
     """The joint law of the blocks' outer parameters and of the draws that some collapsed elements are made of."""
 
     def __init__(self, blocks: Sequence[Block], nodes: Sequence[Node], constants: Mapping[str, Law]) -> None:
-        from exactbayes.models.general.space import Coordinates, Space
-
+        if blocks[0].problem.is_batch:
+            raise NotInBatch
         used = {name for node in nodes for name in names(node)}
         self.blocks, self.elements = blocks, [block.elements & used for block in blocks]
         self.constants = {name: law for name, law in constants.items() if name in used}

@@ -59,7 +59,9 @@ class Mixed(Law):
     @cached_property
     def error(self) -> float:
         floor = 1e-9 if len(self.outer.names) == 1 else 3e-7
-        return max(2 * self.outer.error, floor) + float(np.max(self.on_nodes[0].error))
+        return max(2 * self.outer.error, floor) + float(
+            np.sum(np.exp(self.rules[0].log_weights) * np.fmin(self.on_nodes[0].error, 1))
+        )
 
     @property
     def atoms(self) -> Floats:

@@ -17,6 +17,7 @@ from exactbayes.models.general.conjugate import DirichletCollapse
 from exactbayes.models.general.problem import Problem, element_name, problem_of
 from exactbayes.models.general.solution import Solution, mapped
 from exactbayes.models.general.solver import Solver
+from exactbayes.models.graph import Graph
 from exactbayes.models.posterior import ModelPosterior
 from exactbayes.notation import Binary, Call, Index, Name, Node, Number
 from exactbayes.numerics.logs import quiet
@@ -43,13 +44,16 @@ class GeneralPosterior(ModelPosterior):
 
     def __init__(self, model: Model, data: Data, forced: bool = False) -> None:
         super().__init__(model, data, forced)
-        self.problem = problem_of(self.graph, data)
+        self.problem = self._problem_of(self.graph, data)
         self.solution = self._solved(self.problem)
         self._known_laws: dict[Node, Law] = {}
-        if self.solution.log_evidence == -np.inf:
+        if np.any(self.solution.log_evidence == -np.inf):
             raise ImpossibleData(
                 "The data are outside the support wherever the prior has probability. Check the data, or widen the prior."
             )
+
+    def _problem_of(self, graph: Graph, data: Data) -> Problem:
+        return problem_of(graph, data)
 
     @quiet
     def _solved(self, problem: Problem) -> Solution:
@@ -169,7 +173,7 @@ class GeneralPosterior(ModelPosterior):
         low, high = self.problem.unknowns[name].symbol.span
         if value is None or not low <= value <= high:
             graph = self.model.with_prior(name, hypothesis.prior).graph
-            return problem_of(graph, rebind(self.bound, graph))
+            return self._problem_of(graph, rebind(self.bound, graph))
         is_spread = value == low == 0 and any(name in each.parents for each in self.graph.parameters.values())
         return self.problem.fixing(name, _NO_SPREAD if is_spread else value, keep_prior=False)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -18,6 +19,10 @@ from exactbayes.models.symbolic import ONE, Expr, Quantity, names_in
 from exactbayes.models.symbolic.symbols import IsZero
 
 _LANDMARKS = 60
+
+
+class NotInBatch(Exception):
+    """This needs an integral, and so cannot be done for a batch of data sets at once."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,15 +86,20 @@ class Problem:
     """The integral of exp(sum of `terms`) over the unknowns, where each of `conditions` is at least 0 in every row.
 
     Attributes:
-        fixed: The parameters that a hypothesis, or one case of an enumeration, has given values.
+        fixed: The parameters that a hypothesis, or one case of an enumeration, has given values. For a batch
+            of data sets it also holds their sums, as arrays.
         landmarks: Some of the observed values, as hints of where a location or a scale may lie.
     """
 
     unknowns: Mapping[str, Unknown]
     terms: tuple[Term, ...]
     conditions: tuple[Term, ...]
-    fixed: Mapping[str, float] = field(default_factory=dict)
+    fixed: Mapping[str, Any] = field(default_factory=dict)
     landmarks: Floats = field(default_factory=lambda: np.empty(0))
+
+    @property
+    def is_batch(self) -> bool:
+        return any(np.ndim(value) for value in self.fixed.values())
 
     def fixing(self, name: str, value: float, *, keep_prior: bool) -> "Problem":
         """With one parameter at a value. `keep_prior` counts its mass there."""

@@ -1,6 +1,6 @@
 """A solved problem: independent parts, each a block or a mixture of cases. Elements are plain names here."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -10,12 +10,12 @@ from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Weight
 from exactbayes.laws import Law, Mixture, Point, Table
-from exactbayes.laws.algebra import law_of
+from exactbayes.laws.algebra import law_of, marks
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.lifted import Conditional, Lifted
 from exactbayes.models.general.outer import Counted
 from exactbayes.models.general.smoothing import alone, mixture_over
-from exactbayes.notation import Name, Node, evaluate, is_arithmetic, names, substitute, walk
+from exactbayes.notation import Call, Copies, Name, Node, evaluate, is_arithmetic, names, substitute, walk
 from exactbayes.numerics.logs import log1mexp, log_sum_exp
 from exactbayes.results import Method, least_exact
 
@@ -120,8 +120,14 @@ class Solution:
         conditional = Conditional(block, node, self.constants)
         if block.outer is None:
             return (simple := conditional.simple({})) and alone(simple)
-        is_simple = conditional.simple(block.typical(2)) is not None
-        return mixture_over(block.outer, conditional) if is_simple else None
+        typical = block.typical(2)
+        if conditional.simple(typical) is not None:
+            return mixture_over(block.outer, conditional)
+        # The algebra mixes well over one parameter, kinks and all, but over several the nodes are far quicker.
+        is_over_one = len(block.free) == 1 and conditional.elements <= set(block.outer.names)
+        if self._is_random(node) and not is_over_one and conditional.is_named(typical):
+            return mixture_over(block.outer, conditional)
+        return None
 
     def _by_algebra(self, node: Node) -> Law | None:
         """The law from those of smaller expressions, if each part enters through just one of them."""
@@ -218,20 +224,25 @@ def _mixture(log_weights: Floats, members: Sequence[Law]) -> Law:
 
 
 def _core(node: Node, own: frozenset[str], random: frozenset[str]) -> Node | None:
-    """The smallest expression through which alone `own` enter, if it has nothing else that is random."""
+    """The smallest expression through which alone `own` enter, if it has no other parameter and is one draw."""
+    is_copied = any(isinstance(each, Copies) for each in walk(node))
+    single = (marks.SHARED,) if is_copied else (marks.SHARED, marks.SAME)
 
-    def holders() -> Iterator[Node]:
-        for each in walk(node):
-            used = names(each).keys() & random
-            if (
-                used
-                and used <= own
-                and is_arithmetic(each)
-                and own.isdisjoint(names(_replaced(node, each, Name(""))))
-            ):
-                yield each
+    def is_core(part: Node) -> bool:
+        used = names(part).keys() & random
+        # A new group's parameter is a marked draw. It may hold no other mark, which could stand elsewhere too.
+        found = [
+            each for each in walk(part) if isinstance(each, Call) and each.name in (marks.SHARED, marks.SAME)
+        ]
+        is_one_draw = is_arithmetic(part) or (found == [part] and found[0].name in single)
+        return (
+            bool(used)
+            and used <= own
+            and is_one_draw
+            and own.isdisjoint(names(_replaced(node, part, Name(""))))
+        )
 
-    return min(holders(), key=lambda each: sum(1 for _ in walk(each)), default=None)
+    return min(filter(is_core, walk(node)), key=lambda each: sum(1 for _ in walk(each)), default=None)
 
 
 def _replaced(node: Node, old: Node, new: Node) -> Node:

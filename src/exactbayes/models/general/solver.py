@@ -48,7 +48,11 @@ class Solver:
         for unknown in free:
             if not unknown.is_scalar:
                 return Cases("", (self._taken_apart(problem, unknown),))
-        if len(free) > 1 and (discrete := [each for each in free if each.variable.is_discrete]):
+        if (
+            len(free) > 1
+            and not problem.is_batch
+            and (discrete := [each for each in free if each.variable.is_discrete])
+        ):
             return self.enumerated(problem, min(discrete, key=lambda each: each.high - each.low))
         return Block(problem, collapses)
 
