@@ -81,6 +81,13 @@ def test_a_proportion_under_a_beta_prior(k, n, a, b):
     assert test.effect.mean() == pytest.approx((a + k) / (a + b + n))
 
 
+def test_the_mean_of_g_diverges_with_one_predictor_and_not_with_three():
+    batch = eb.r2_test(0.5, 10, [1, 3]).effect
+    assert batch.mean() == pytest.approx([np.inf, eb.r2_test(0.5, 10, 3).effect.mean()])
+    assert list(batch.var()) == [np.inf, np.inf]
+    assert eb.r2_test(0.5, 10, 1).effect.mean() == np.inf
+
+
 def test_a_proportion_against_its_side_and_under_other_priors():
     assert eb.proportion(5000, 5000, alternative="less").log_bf10 == pytest.approx(-math.log(5001))
     assert eb.proportion(13, 32, prior="logistic(Logistic(0, 0.5))").bf10 == pytest.approx(0.6407179044536301)

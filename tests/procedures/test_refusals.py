@@ -7,6 +7,9 @@ DATA = {"y": [1, 2, 4, 3, 5, 9], "g": list("aaabbb"), "site": list("ppqppq"), "t
 CASES = {
     "constant": lambda: eb.ttest([1.0, 1.0, 1.0]),
     "x - y is constant": lambda: eb.ttest([1.1, 2.1, 3.1], [1.0, 2.0, 3.0], paired=True),
+    "u - v is constant": lambda: eb.ttest(
+        "u", "v", paired=True, data={"u": [1e5 + 0.1, 9.1, 70.1], "v": [1e5, 9, 70]}
+    ),
     "both constant": lambda: eb.ttest([1, 1], [2, 2]),
     "y is constant": lambda: eb.correlation([1, 2, 3], [5, 5, 5]),
     "Too few rows: x has 1": lambda: eb.ttest([1, None]),

@@ -37,7 +37,8 @@ class Rows:
         """A summary as a float or an array of floats."""
         if type(value) in (float, int) and -largest <= value <= largest:
             return float(value)
-        number: Real = plain(as_numbers(value, name))
+        # A result works lazily, so it must not share an array that its caller may change.
+        number: Real = plain(np.array(as_numbers(value, name)))
         if not np.size(number):
             raise Error(f"{name} is empty. Give at least one value.")
         if not -largest <= np.min(number) <= np.max(number) <= largest:

@@ -46,9 +46,10 @@ class StandardTest(HypothesisTest):
         return fields if self.shape else fields | {"effect": self._effect_fields()}
 
     def _effect_fields(self) -> dict[str, Any] | None:
-        if not self.fitted.has_effect:
+        try:
+            law = self.effect
+        except Error:
             return None
-        law = self.effect
         name, meaning = self.fitted.parameters[0], self.fitted.context.meaning
         return {"parameter": name, "meaning": meaning, "median": law.median(), "interval": law.interval(0.95)}
 

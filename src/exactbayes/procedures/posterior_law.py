@@ -1,5 +1,7 @@
 """Likelihood times prior as a `Law`."""
 
+import math
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
@@ -167,15 +169,19 @@ class PosteriorRows(Law):
         try:
             below, above = self._sides(about, 1)
         except Divergent:
-            return self._each(lambda law: law._expect(lambda x: x))
+            return self._one_at_a_time(Law.mean)
         return about + (above - below)
 
     def _var(self) -> Numbers:
         mean = self._mean()
         try:
-            return sum(self._sides(mean, 2)) if np.isfinite(mean).all() else super()._var()
+            return sum(self._sides(mean, 2)) if np.isfinite(mean).all() else self._one_at_a_time(Law.var)
         except Divergent:
-            return super()._var()
+            return self._one_at_a_time(Law.var)
+
+    def _one_at_a_time(self, summary: Callable[[Law], Any]) -> Numbers:
+        each = (self.likelihood.take(self.shape, row) for row in range(math.prod(self.shape)))
+        return np.reshape([summary(_alone(row, self.prior, self.bounds)) for row in each], self.shape)[()]
 
     def _expect(self, f: Any) -> Numbers:
         return _alone(self.likelihood, self.prior, self.bounds).expect(f)
@@ -191,7 +197,10 @@ class _Weighted(Likelihood):
         self.link, self.unimodal = base.link, base.unimodal
 
     def log(self, x: Any) -> Floats:
-        log: Floats = self.base.log(x) + self.order * np.log(np.abs(self.link.value(x) - self.about))
+        distance = np.abs(self.link.value(x) - self.about)
+        # A value that overflows is an exponential, which is its own slope. Losing it would hide a divergence.
+        log_distance = np.where(distance < np.inf, np.log(distance), self.link.log_stretch(x))
+        log: Floats = self.base.log(x) + self.order * log_distance
         return log
 
     def peak(self) -> tuple[Real, Real]:

@@ -1,6 +1,6 @@
 """Values, or columns of a table, as the moments of one or more samples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
@@ -18,7 +18,7 @@ from exactbayes.data import (
     open_table,
 )
 from exactbayes.errors import Error
-from exactbayes.notation import Binary, Name, Node
+from exactbayes.notation import Name, Node
 from exactbayes.procedures.checks import BY_POSITION, Rows
 from exactbayes.procedures.history import History, history_of_table, history_of_values
 from exactbayes.results import DataUsed
@@ -39,6 +39,8 @@ class Samples:
     history: History | None = field(default=None, repr=False)
     levels: tuple[str, ...] = ()
     """The levels of the column that told the samples, or the members of a pair, apart."""
+    magnitude: Callable[[], Any] | None = None
+    """For differences, finds the size of the values that were subtracted, and so of their rounding."""
 
     @property
     def used(self) -> tuple[DataUsed, ...]:
@@ -79,10 +81,6 @@ def column(table: Table, name: Any, role: str) -> Name:
     if not isinstance(name, str):
         raise Error(f"With data=, {role} is the name of a column: one of {listing(table.columns)}.")
     return Name(table.find(name))
-
-
-def difference(first: Node, second: Node) -> Node:
-    return Binary("-", first, second)
 
 
 def from_columns(table: Table, samples: dict[str, Sequence[Node]], by: By) -> Samples:
@@ -162,6 +160,7 @@ def from_subjects(table: Table, value: Name, group: str, levels: Any, subject: s
         _of_pairs(wide[chosen[0]] - wide[chosen[1]], name, {c: cells.groups[c].take(examples) for c in by}),
         source=table.name,
         levels=names,
+        magnitude=lambda: np.abs(cells.total).max(),
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from exactbayes.errors import Error
 from exactbayes.inference import Event, Experiment, Hypotheses, Hypothesis, parse_event
-from exactbayes.laws import Law, LocationScale, Point, Region, Truncated
+from exactbayes.laws import Law, LocationScale, Point, Region, Truncated, VectorLaw
 from exactbayes.laws.algebra import as_law
 from exactbayes.notation import Name
 from exactbayes.procedures.checks import BY_POSITION
@@ -36,8 +36,8 @@ class StandardExperiment(Experiment):
     def __init__(self, prior: str | Law) -> None:
         self.prior = as_law(prior)
         name = self.parameters[0]
-        if self.prior.shape:
-            raise Error("prior= must be one law, not a batch. To try several, use sensitivity().")
+        if self.prior.shape or isinstance(self.prior, VectorLaw):
+            raise Error("prior= must be one law of one number. To try several, use sensitivity().")
         if self.prior.log_prob(~self.allowed) > -np.inf:
             raise Error(
                 f"The prior {self.prior} puts probability outside the support, {self.allowed.describe(name)}. "

@@ -1,6 +1,7 @@
 """Everything that `ttest` and `meta_ttest` take as data, brought down to a likelihood."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 from exactbayes.arrays import Floats, Real
 from exactbayes.data import Moments, open_table
 from exactbayes.errors import Error
+from exactbayes.notation import Binary, Call
 from exactbayes.numerics.logs import quiet
 from exactbayes.procedures import samples as read
 from exactbayes.procedures.checks import (
@@ -155,7 +157,8 @@ def _values(
                 "Mark a missing partner with None."
             )
         with np.errstate(over="ignore"):
-            return read.from_values({"x - y": [first - second]}, axis)
+            pairs = read.from_values({"x - y": [first - second]}, axis)
+        return replace(pairs, magnitude=lambda: np.nanmax(np.abs(first), axis))
     refuse_given("with data=", axis=axis)
     table = open_table(data)
     value = read.column(table, x, "x")
@@ -174,7 +177,8 @@ def _values(
     if other == value:
         raise Error(f"x and y are both the column {value.id}. Name two different columns.")
     if paired:
-        return read.from_columns(table, {f"{value.id} - {other.id}": [read.difference(value, other)]}, by)
+        pairs = read.from_columns(table, {f"{value.id} - {other.id}": [Binary("-", value, other)]}, by)
+        return replace(pairs, magnitude=lambda: table.moments(Call("abs", (value,))).maximum[0])
     return read.from_columns(table, {value.id: [value], other.id: [other]}, by)
 
 
@@ -192,18 +196,22 @@ def _of_samples(samples: Samples, paired: bool, mu: Real, equal_var: bool) -> Se
             _varies(moments[0]) | _varies(moments[1]), _CONSTANT, f"{' and '.join(samples.names)} are both"
         )
     for name, each in () if pooled else zip(samples.names, moments, strict=True):
-        rows.require(_varies(each), _CONSTANT, f"{name} is")
+        doubtful = samples.magnitude and np.any(_spread(each) < 1e-6 * np.abs(each.mean[..., 0]))
+        magnitude = samples.magnitude() if samples.magnitude and doubtful else 0.0
+        rows.require(_varies(each, magnitude), _CONSTANT, f"{name} is")
     likelihood = _of_moments(moments, mu, equal_var, rows)
     replay = partial(_replay, samples.history, mu, equal_var) if samples.history and not np.ndim(mu) else None
     context = Context(_meaning(samples.names, mu, equal_var), samples.used, rows.labels, replay)
     return SeenT(_title(len(sizes), paired, equal_var), likelihood, sizes, context)
 
 
-def _varies(moments: Moments) -> Any:
+def _spread(moments: Moments) -> Any:
+    return np.sqrt(moments.squares[..., 0] / np.maximum(moments.n, 1))
+
+
+def _varies(moments: Moments, magnitude: Any = 0.0) -> Any:
     """Differences such as 1.1 - 1.0 and 2.1 - 2.0 are equal but for rounding, which is no spread."""
-    return np.sqrt(moments.squares[..., 0] / np.maximum(moments.n, 1)) > 16 * _EPSILON * np.abs(
-        moments.mean[..., 0]
-    )
+    return _spread(moments) > 2 * _EPSILON * np.maximum(np.abs(moments.mean[..., 0]), magnitude)
 
 
 def _of_moments(moments: Sequence[Moments], mu: Real, equal_var: bool, rows: Rows) -> Likelihood:
