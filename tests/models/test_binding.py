@@ -247,3 +247,13 @@ def test_discounted_data_count_by_their_weight():
     assert eb.Model(UNIFORM).fit(x=eb.discounted([9], 0))["t"].params == {"shape": 1, "scale": 1}
     with pytest.raises(eb.Error, match="weight"):
         eb.discounted([1], -1)
+
+
+@pytest.mark.parametrize("in_table", [False, True])
+def test_a_weighted_square_keeps_its_digits_far_from_zero(in_table):
+    columns = {"y": 1e7 + X, "se": X[::-1]}
+    posterior = eb.Model("m ~ flat; y ~ N(m, se^2)").fit(**{"data": columns} if in_table else columns)
+    expected = stats.norm.logpdf(columns["y"] - 1e7, 2, columns["se"]).sum()
+    assert posterior.bound.batches[0].log_likelihood({"m": np.float64(1e7 + 2)}) == pytest.approx(
+        expected, abs=1e-6
+    )

@@ -111,6 +111,7 @@ def test_what_is_what_in_a_hierarchy():
         ("t ~ Ga(2); x ~ log(N(t, 1))", "positive"),
         ("b ~ Ga(2); t ~ truncate(flat, 0, b); x ~ N(t, 1)", "two ways"),
         ("t ~ N(0, 1); x ~ Normal(t, sd=1e-170)", "other units"),
+        ("K ~ Unif(1, 9); x ~ DiscreteUnif(1, K)", "whole number"),
         ("t ~ Ga(2); x ~ N(t/0, 1)", "no value"),
         (
             "a0 ~ Ga(2); " + "; ".join(f"a{k + 1} = a{k}*a{k} + 1" for k in range(40)) + "; x ~ N(a40, 1)",

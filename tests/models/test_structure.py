@@ -14,6 +14,9 @@ import exactbayes as eb
         ("b/Ga(a)", {"b": "scale"}),
         ("Unif(a, b)", {"a": "location", "b - a": "scale"}),
         ("a*b + b*N(0, 1)", {"b": "scale"}),
+        ("a + (b - a)*Unif(0, 1)", {"a": "location", "b - a": "scale"}),
+        ("Mixture([0.9, 0.1], [N(a, b^2), N(a, 9*b^2)])", {"a": "location", "b": "scale"}),
+        ("Mixture([0.9, 0.1], [N(a, 1), N(b, 1)])", {}),
         ("Poisson(a*b)", {}),
     ],
 )

@@ -25,12 +25,11 @@ from exactbayes.models.structure import children_of
 from exactbayes.models.symbolic import (
     ONE,
     Expr,
-    constant,
     evaluate,
     log_of,
+    multiplied_out,
     names_in,
     point_within,
-    polynomial,
     to_sympy,
 )
 from exactbayes.models.symbolic.symbols import Gate, LogSumExp, Opaque
@@ -92,8 +91,9 @@ def _expected(parameter: Parameter, slope: Expr, one: Expr) -> float:
         log.has(Opaque, Gate, LogSumExp) or _has_kink(log) or names_in(log) - {t.name} for _, log in parts
     ):
         raise _refusal(parameter, "its density has no smooth formula")
-    scores = [_multiplied_out((log - log_of(slope)).diff(t)) for _, log in parts]
-    curvatures = [_multiplied_out(slope * _multiplied_out(score / slope).diff(t)) for score in scores]
+    # Terms that cancel do so here, exactly, and not in the integrand.
+    scores = [multiplied_out((log - log_of(slope)).diff(t)) for _, log in parts]
+    curvatures = [multiplied_out(slope * multiplied_out(score / slope).diff(t)) for score in scores]
 
     def ratio(value: Any) -> Any:
         def at(expressions: list[Expr]) -> Any:
@@ -110,11 +110,6 @@ def _expected(parameter: Parameter, slope: Expr, one: Expr) -> float:
     if law is None:
         raise _refusal(parameter, "it is improper, and not of the conjugate family")
     return float(f"{law.expect(lambda value: np.nan_to_num(ratio(value), posinf=0.0, neginf=0.0)):.10g}")
-
-
-def _multiplied_out(expression: Expr) -> Expr:
-    """Terms that cancel do so here, exactly, and not in the integrand."""
-    return sp.Add(*(constant(number) * monomial for monomial, number in polynomial(expression).items()))
 
 
 def _has_kink(log: Expr) -> bool:

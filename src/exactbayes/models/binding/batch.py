@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ class Batch:
     censoring: Censoring = None
     weight: float = 1.0
     cells: NDArray[np.intp] | None = None
+    _roots: dict[tuple[Expr, ...], Any] = field(default_factory=dict, init=False)
 
     @property
     def n(self) -> Any:
@@ -164,20 +166,30 @@ class Batch:
             coefficient = sum(number * total for number, total in totals if total is not None)
             log = log + weigh(coefficient, function_of(function)(values))
         for weight, coefficients in split.squares:
-            count = np.maximum(self.n, 1)
+            factors = {statistic: function_of(each)(values) for statistic, each in coefficients.items()}
             centre = sum(
-                function_of(f)(values) * (self.sums.total(each) / count) for each, f in coefficients.items()
+                factor * (self.sums.total(each) / np.maximum(self.n, 1)) for each, factor in factors.items()
             )
-            log = log + self.n * function_of(weight)(values) * centre**2
-        for pair, factor in split.crossed.items():
-            if (scatter := self.sums.centred(*pair)) is not None:
-                log = log + scatter * function_of(factor)(values)
+            factors.pop(ONE, None)
+            log = log + function_of(weight)(values) * (self.n * centre**2 + self._spread(factors))
         for condition in self.likelihood.on_parameters:
             log = np.where(function_of(condition)(values) >= 0, log, -np.inf)
         for edge in self.likelihood.edges:
             for point in self.edge_points():
                 log = np.where((function_of(edge)({**values, **point}) >= 0) | (self.n == 0), log, -np.inf)
         return log
+
+    def _spread(self, factors: dict[Expr, Any]) -> Any:
+        """The centred sum of squares of a combination of statistics, without the parts that are `unknown`."""
+        if len(factors) > 1 and self.rows is not None and self.cells is None:
+            # Sums of products cancel when the statistics are nearly proportional; a triangular root does not.
+            if (key := tuple(factors)) not in self._roots:
+                self._roots[key] = np.linalg.qr(
+                    np.column_stack([self._deviations(each) for each in key]), mode="r"
+                )
+            return sum(sum(map(mul, row, factors.values())) ** 2 for row in self._roots[key])
+        products = ((self.sums.centred(a, b), factors[a] * factors[b]) for a in factors for b in factors)
+        return sum(scatter * factor for scatter, factor in products if scatter is not None)
 
     def _row_by_row(self, values: Values) -> Any:
         assert self.rows is not None

@@ -160,9 +160,7 @@ def _reduced(request: Request, sources: Sources, grouping: Sequence[str]) -> Dat
     names = [variable.name, *variable.columns]
     values = [sources.given.get(name, name) for name in (*names, *grouping)]
     in_table = table is not None and all(isinstance(value, str) for value in values)
-    is_long = all(
-        isinstance(value, np.ndarray) and value.ndim == 1 and value.size > MOST_ROWS_KEPT for value in values
-    )
+    is_long = all(_is_long(value) for value in values)
     if not (in_table or is_long) or request.flags or variable.groupings or not engine.can_reduce(variable):
         return None
     if table is None or not in_table:
@@ -173,11 +171,18 @@ def _reduced(request: Request, sources: Sources, grouping: Sequence[str]) -> Dat
     )
     if not np.sum(batch.n):
         raise request.refuse_empty(moments.dropped)
+    if not engine.is_well_conditioned(batch):
+        return None
     dropped = moments.incomplete if grouping else moments.dropped
     used = DataUsed(
         variable.name, batch.n, dropped, weight=request.weight, source=table.name if in_table else None
     )
     return _part(request, batch, used, {name: moments.groups[columns[name]].values for name in grouping})
+
+
+def _is_long(value: Any) -> bool:
+    shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
+    return len(shape) == 1 and shape[0] > MOST_ROWS_KEPT
 
 
 def _joined(parts: list[Data]) -> Data:

@@ -12,7 +12,9 @@ from exactbayes.models.binding.rows import need, need_span, out_of_range, outsid
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Observed
 from exactbayes.models.graph.mixtures import whole_condition
-from exactbayes.models.symbolic import Expr, evaluate, is_written, names_in, text_of, to_node
+from exactbayes.models.symbolic import ONE, Expr, evaluate, is_written, names_in, text_of, to_node
+
+_LEAST_EIGENVALUE = 1e-4
 
 
 def _checks(variable: Observed) -> tuple[list[Expr], list[Expr]]:
@@ -69,6 +71,22 @@ def reduce(
         if lacking := [each for each in summed if each not in functions]:
             _add_by_tally(sums, lacking, table, columns[x.name], by)
     return Batch(variable, sums), moments
+
+
+def is_well_conditioned(batch: Batch) -> bool:
+    """Whether the sums of products keep the digits of each square's residual, as they fail to near a perfect fit."""
+    for _, coefficients in batch.split.squares if batch.split else ():
+        if len(statistics := [each for each in coefficients if each is not ONE]) > 1:
+            scatter = np.moveaxis(
+                [[batch.centred(a, b) for a in statistics] for b in statistics], (0, 1), (-2, -1)
+            )
+            sizes = np.sqrt(np.diagonal(scatter, axis1=-2, axis2=-1))
+            sizes = np.where(sizes > 0, sizes, np.inf)
+            correlation = scatter / sizes[..., :, None] / sizes[..., None, :]
+            correlation = np.where(np.eye(len(statistics), dtype=bool), 1.0, correlation)
+            if np.linalg.eigvalsh(correlation).min() < _LEAST_EIGENVALUE:
+                return False
+    return True
 
 
 def _sums(functions: list[Expr], moments: Moments, spread: bool, extremes: bool) -> Sums:

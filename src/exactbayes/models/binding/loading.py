@@ -177,11 +177,12 @@ def _batches(
 
 
 def _batch(sheet: _Sheet, censoring: Any, kept: NDArray[np.bool_], cells: Codes | None, size: int) -> Batch:
-    rows = np.flatnonzero(kept)
+    # Either way of picking rows copies them, so that the caller's later changes do not reach the posterior.
+    rows: Any = kept
     if cells is not None:
-        rows = rows[np.argsort(cells[rows], kind="stable")]
+        rows = np.flatnonzero(kept)[np.argsort(cells[kept], kind="stable")]
     numbers = {name: values[rows] for name, values in sheet.numbers.items()}
     codes = {index: each[rows] for index, each in sheet.codes.items()}
     batch = Batch(sheet.request.variable, Sums(0), numbers, codes, censoring, sheet.request.weight)
     batch.cells = None if cells is None else cells[rows]
-    return summed(batch, lambda row: f"row {rows[row] + 1}", size)
+    return summed(batch, lambda row: f"row {np.arange(len(kept))[rows][row] + 1}", size)

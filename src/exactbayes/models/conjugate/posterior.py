@@ -11,7 +11,7 @@ import numpy as np
 from exactbayes import notation
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Hypothesis, Posterior, Weight
-from exactbayes.laws import Law, Normal, Region, inputs
+from exactbayes.laws import Law, Normal, Region, Truncated, inputs
 from exactbayes.laws.algebra import TooHard, law_of
 from exactbayes.models.binding import Data, ImpossibleData
 from exactbayes.models.conjugate.other_priors import integrate
@@ -43,7 +43,7 @@ def closed_form(model: Model, data: Data) -> ConjugatePosterior | None:
         if not batch.likelihood.parameters:
             if not all_of(batch.precise_log_likelihood({}) > -np.inf):
                 raise ImpossibleData(
-                    f"The data are outside the support of {batch.variable.name} ~ {batch.variable.node}. Check them."
+                    f"The data are outside the support of {batch.variable.node}. Check them."
                 )
             continue
         if (templates := templates_of(batch.variable, batch.likelihood)) is None:
@@ -109,7 +109,9 @@ class ConjugatePosterior(ModelPosterior):
     @cached_property
     def _sharpness(self) -> Any:
         """By how many posterior widths a law moves when its parameters are rounded, in roundings."""
-        offsets = sum(abs(law.loc) / law.scale for law in self.laws.values() if isinstance(law, Normal))
+        parts = (outcome.match.law for each in self.updates.values() for outcome in each.outcomes)
+        bases = (law.base if isinstance(law, Truncated) else law for law in parts)
+        offsets = sum(abs(law.loc) / law.scale for law in bases if isinstance(law, Normal))
         return 1 + offsets + sum(batch.weight * batch.n for batch in self.bound.batches) ** 0.5
 
     def law_of(self, expression: Node) -> Law:

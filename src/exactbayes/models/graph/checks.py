@@ -13,12 +13,12 @@ from exactbayes.models.graph.graph import Graph
 from exactbayes.models.graph.priors import demand_on
 from exactbayes.models.graph.statements import Statements, is_unnormalised, is_word, unindexed
 from exactbayes.models.graph.variables import Parameter, Variable
-from exactbayes.models.symbolic import WHOLE_LINE, Quantity, point_within, where_met
+from exactbayes.models.symbolic import WHOLE_LINE, Quantity, names_in, point_within, where_met
 from exactbayes.models.symbolic.symbols import Opaque
 from exactbayes.notation import Draw, Index, Name, Node, Statement
 
 _PARTIAL = ("log", "logit", "sqrt", "^")
-RESERVED = ("data", "by", "method", "sheet", "decimal")
+RESERVED = ("data", "by", "method")
 """The options of `fit`, which cannot also name what is passed to it."""
 
 
@@ -126,6 +126,7 @@ def check_ranges(graph: Graph) -> None:
             _check_shares(variable, graph)
             for name in variable.parents:
                 _check_parent(variable, graph.parameters[name], graph)
+            _check_whole(variable, graph)
             _check_meaning(variable, graph)
 
 
@@ -142,6 +143,16 @@ def _check_parent(variable: Variable, parent: Parameter, graph: Graph) -> None:
             raise node.refuse(
                 f"The prior of {parent.name} reaches values for which {node} is out of range here. Use {way_out}."
             )
+
+
+def _check_whole(variable: Variable, graph: Graph) -> None:
+    for names in map(names_in, variable.density.whole):
+        for name in sorted(names & graph.parameters.keys()) if variable.name not in names else ():
+            if not graph.parameters[name].is_discrete:
+                raise graph.parameters[name].node.refuse(
+                    f"{variable.name} needs {name} to be a whole number. Give it a prior on the whole numbers, such "
+                    "as DiscreteUnif(1, 100) or mass(expression, low, high)."
+                )
 
 
 def _check_meaning(variable: Variable, graph: Graph) -> None:

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import sympy as sp
 
 from exactbayes.models.graph.representation import Representation
-from exactbayes.models.symbolic import Expr, polynomial
-from exactbayes.models.symbolic.inversion import peel
+from exactbayes.models.symbolic import WHOLE_LINE, Expr, multiplied_out, names_in, peel, polynomial
 from exactbayes.models.symbolic.symbols import unmarked
 
 
@@ -19,8 +18,27 @@ class Placement(NamedTuple):
 
 
 def placement(representation: Representation) -> Placement:
-    location, scale, core = representation.affine(representation.expression)
+    location, scale, core = _affine(representation, representation.expression)
     return Placement(unmarked(location), unmarked(scale), core)
+
+
+def _affine(representation: Representation, expression: Expr) -> tuple[Expr, Expr, Expr]:
+    """As `Representation.affine`, also taking out of a mixture the location and scale that its parts share."""
+    location, scale, core = representation.affine(expression)
+    source = representation.sources.get(core)
+    if source is None or source.kind != "Mixture":
+        return location, scale, core
+    weights, parts = source.arguments
+    placed = [tuple(map(unmarked, _affine(representation, part))) for part in parts]
+    drawn = [part for part in placed if representation.sources_in(part[2])]
+    if not drawn:
+        return location, scale, core
+    centre, spread, _ = drawn[0]
+    shared = tuple(multiplied_out((shift + size * inner - centre) / spread) for shift, size, inner in placed)
+    if any(names_in(part) & representation.symbols.keys() for part in shared):
+        return location, scale, core
+    inner = representation.add_source(source._replace(arguments=(weights, shared)), WHOLE_LINE)
+    return location + scale * centre, scale * spread, inner
 
 
 def is_free_of(expression: Expr, symbol: Expr) -> bool:
@@ -35,7 +53,7 @@ def invariant_kernel(representation: Representation, symbol: Expr) -> Expr | Non
         return None
     expression = representation.expression
     while True:
-        location, scale, core = representation.affine(expression)
+        location, scale, core = _affine(representation, expression)
         location, scale = unmarked(location), unmarked(scale)
         is_placed = symbol in location.free_symbols | scale.free_symbols
         if symbol.name not in representation.names_behind(core):

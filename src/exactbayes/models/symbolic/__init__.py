@@ -3,7 +3,14 @@
 from exactbayes.models.symbolic.formula import Values, evaluate, function_of, number_of, weigh
 from exactbayes.models.symbolic.inversion import Layer, peel, point_within, solve, where_met
 from exactbayes.models.symbolic.logs import absolute, log_of
-from exactbayes.models.symbolic.polynomial import MOST_TERMS, ONE, Polynomial, multiply, polynomial
+from exactbayes.models.symbolic.polynomial import (
+    MOST_TERMS,
+    ONE,
+    Polynomial,
+    multiplied_out,
+    multiply,
+    polynomial,
+)
 from exactbayes.models.symbolic.symbols import WHOLE_LINE, Expr, Quantity, Span, names_in, sign_of, span_of
 from exactbayes.models.symbolic.translate import constant, is_written, text_of, to_node, to_sympy
 
@@ -23,6 +30,7 @@ __all__ = [
     "function_of",
     "is_written",
     "log_of",
+    "multiplied_out",
     "multiply",
     "names_in",
     "number_of",

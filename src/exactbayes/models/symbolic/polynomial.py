@@ -9,6 +9,7 @@ import sympy as sp
 
 from exactbayes.models.symbolic.formula import number_of
 from exactbayes.models.symbolic.symbols import Expr
+from exactbayes.models.symbolic.translate import constant
 
 Polynomial: TypeAlias = dict[Expr, Fraction]
 
@@ -38,6 +39,10 @@ def polynomial(expression: Expr) -> Polynomial:
     for factor in factors:
         product = multiply(product, factor)
     return product
+
+
+def multiplied_out(expression: Expr) -> Expr:
+    return sp.Add(*(constant(number) * monomial for monomial, number in polynomial(expression).items()))
 
 
 def multiply(left: Polynomial, right: Polynomial) -> Polynomial:
