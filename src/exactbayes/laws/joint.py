@@ -101,7 +101,8 @@ class JointLaw(Law):
             found = substituted(joint.target, cloud, self._freed, self.span)
         if found is not None:
             with suppress(Unresolved):
-                return marginals.DensityTable(*found, stretch, joint, t[cloud.log_weights > -30])
+                seen = np.zeros(1) if self.axis is None else t[cloud.log_weights > -30]
+                return marginals.DensityTable(*found, stretch, joint, seen)
 
         def log_tail(points: Floats, upper: Floats) -> Floats:
             return self._by_events(self.span.value(stretch.free(points)), upper)

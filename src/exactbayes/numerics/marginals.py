@@ -83,49 +83,67 @@ def _walk_out(log_f: Callable[[Floats], Floats], ladder: Floats, depth: float) -
 
 
 class DensityTable:
-    """From the marginal density of one axis of a target, each value of which is an integral over the others."""
+    """From the marginal density of one axis of a target, each value of which is an integral over the others.
+
+    `seen` are places known to hold mass. Where rounding spoils the density before it has died out, the last
+    trusted slope carries it on.
+    """
 
     def __init__(self, target: Target, axis: int, stretch: Stretch, joint: Joint, seen: Floats) -> None:
         order = (axis, *(other for other in cubature.natural_order(target) if other != axis))
         self.target, self.order, self.stretch, self.offset = target, order, stretch, joint.log_normaliser
-        nested = Nested(
-            target, order, most_points=4_000_000 * 5 ** (len(order) - 2) if len(order) > 1 else 10**6
+        nested = Nested(target, order, most_points=10 ** (4 + len(order)) * 2)
+        ladder = stretch.ladder()
+        ends, heights = _walk_out(lambda t: self._trusted(nested, t), ladder, _DEPTH)
+        cut_short = (heights > -_DEPTH) & (ends != ladder[:, -1])
+        seen = np.clip(seen, *ladder[:, -1])
+        self.trusted = np.where(cut_short, ends, [min(ends[0], seen.min()), max(ends[1], seen.max())])
+        low, high = self.trusted
+        marks = [t for t in (-8, -2.5, 0, 2.5, 8) if low + 0.6 < t < high - 0.6]
+        edges = np.unique(np.clip([low, high, *marks, *stretch.t_of_free(target.breaks[axis])], low, high))
+        self.curve = Curve.fit(lambda t: self._exact(nested, t)[0], edges, 1e-7, _mass)
+        z = stretch.free(self.trusted)
+        inner = self.trusted + np.array([0.2, -0.2])
+        rise = self._in_free(self.trusted) - self._in_free(inner)
+        self.slopes = rise / np.abs(z - stretch.free(inner))
+        limits = np.where(
+            cut_short & (rise < 0), stretch.t_of_free(z + np.array([40, -40]) / self.slopes), self.trusted
         )
-        ends, heights = _walk_out(
-            lambda t: self._exact(nested, t, 1e-3, strict=True), stretch.ladder(), _DEPTH
-        )
-        seen = np.clip(seen, *stretch.ladder()[:, -1])
-        low, high = min(ends[0], seen.min()), max(ends[1], seen.max())
-        marks = np.concatenate([[-8, -2.5, 0, 2.5, 8], stretch.t_of_free(target.breaks[axis])])
-        marks = marks[
-            (marks > low + 0.6) & (marks < high - 0.6)
-            | np.isin(marks, marks[5:]) & (marks > low) & (marks < high)
-        ]
-        edges = np.unique([low, high, *marks])
-        self.curve = Curve.fit(lambda t: self._exact(nested, t, 1e-7), edges, 1e-7, _mass)
-        self.integral = log_integral(self.curve, low, high, self.curve.edges, rtol=1e-10)
+        self.integral = log_integral(self._tabled, *limits, self.curve.edges, rtol=1e-10)
         gap = abs(self.integral.log_value)
         if not gap <= 2 * joint.error + self.curve.error <= 1e-4:
             raise Unresolved(f"This law cannot be trusted: its density misses {gap:.0e} of the probability.")
         self.error = max(2 * joint.error, gap + self.curve.error)
-        walled = np.isin(ends, stretch.t_of_free(np.array(stretch.axis.reach)))
-        self.floors = np.where(walled, -np.inf, np.fmax(heights, -_DEPTH) + _GUARD)
-        self.floors = np.minimum(np.maximum(self.floors, np.log(self.curve.doubt / self.error)), np.log(1e-4))
+        floors = np.where(cut_short, heights, np.fmax(heights, -_DEPTH) + _GUARD)
+        floors[np.isin(ends, stretch.t_of_free(np.array(stretch.axis.reach)))] = -np.inf
+        self.floors = np.minimum(np.maximum(floors, np.log(self.curve.doubt / self.error)), np.log(1e-4))
 
-    def _exact(self, nested: Nested, t: Floats, rtol: float, *, strict: bool = False) -> Floats:
+    def _exact(self, nested: Nested, t: Floats, rtol: float = 1e-7) -> tuple[Floats, Floats]:
         sums = nested.over(self.stretch.free(t)[:, None], rtol)
-        logs = sums.log_value + self.stretch.log_free_slope(t) - self.offset
-        return np.where(strict & (sums.error + sums.cut_off > 0.01) & (logs > -_DEPTH), np.nan, logs)
+        return sums.log_value + self.stretch.log_free_slope(t) - self.offset, sums.error + sums.cut_off
+
+    def _trusted(self, nested: Nested, t: Floats) -> Floats:
+        logs, errors = self._exact(nested, t, 1e-6)
+        return np.where((errors > 1e-5) & (logs > -_DEPTH), np.nan, logs)
+
+    def _in_free(self, t: Floats) -> Floats:
+        return self.curve(t) - self.stretch.log_free_slope(t)
+
+    def _tabled(self, t: Floats) -> Floats:
+        nearest = np.clip(t, *self.trusted)
+        beyond = np.abs(self.stretch.free(t) - self.stretch.free(nearest))
+        fall = np.where(t < nearest, self.slopes[0], self.slopes[1]) * beyond
+        return self._in_free(nearest) + np.where(beyond > 0, fall, 0) + self.stretch.log_free_slope(t)
 
     def log_tails(self, t: Floats) -> Floats:
         endless = np.full(t.shape, np.inf)
         return self.integral.log_share([-endless, t], [t, endless])
 
     def log_density(self, t: Floats) -> Floats:
-        logs = self.curve(t) - self.integral.log_value
+        logs = self._tabled(t) - self.integral.log_value
         beyond = ((t < self.integral.low) | (t > self.integral.high) | (logs < 5 - _DEPTH)) & np.isfinite(t)
         if beyond.any():
-            logs[beyond] = self._exact(Nested(self.target, self.order), t[beyond], 1e-7)
+            logs[beyond] = self._exact(Nested(self.target, self.order), t[beyond])[0]
         return logs
 
     def invert(self, lower: Floats, upper: Floats) -> Floats:

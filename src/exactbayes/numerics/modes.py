@@ -173,7 +173,12 @@ def _climb(heights: PointFunction, centres: Floats, frames: Floats) -> tuple[Flo
     # Far from a mode a frame can shrink to nothing along one axis, and would never recover.
     grain = np.spacing(np.abs(tried[rows, best])) * 64
     frames = frames + np.eye(dimensions) * np.where(np.abs(frames).max(axis=2) < grain, grain, 0)[:, None, :]
-    going = (~settled | (gain > 0.02)) & (np.abs(frames).max(axis=(1, 2)) < 1e40)
+    # A frame that grows without end along a ridge must stop while floats can still tell its breadth.
+    lengths = np.linalg.norm(frames, axis=2, keepdims=True)
+    sound = (lengths.max(axis=(1, 2)) < 1e40) & (
+        np.linalg.svd(frames / lengths, compute_uv=False)[:, -1] > 1e-11
+    )
+    going = (~settled | (gain > 0.02)) & sound
     return tried[rows, best], frames, logs[rows, best], going
 
 
