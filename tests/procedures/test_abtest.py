@@ -120,3 +120,8 @@ def test_rows_give_the_summaries(kind):
     assert sum(used.dropped for used in test.data) == 1
     for arm in "ab":
         assert test[arm].mean() == pytest.approx(eb.abtest(**summaries)[arm].mean())
+
+
+def test_the_lift_of_ratings_that_crowd_against_the_top():
+    test = eb.abtest(ratings=[[0, 0, 10**6], [5, 0, 10**6]])
+    assert test.lift().sf(0) == pytest.approx(test.prob_best[1])

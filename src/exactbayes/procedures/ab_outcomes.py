@@ -66,6 +66,9 @@ class Outcomes(ABC):
     def with_constants(self, **constants: float) -> Self:
         return replace(self, priors=tuple(prior.with_constants(**constants) for prior in self.priors))
 
+    def difference(self, new: Law, old: Law) -> Law:
+        return law_of(parse_expression("new - old"), {"new": new, "old": old})
+
     def _updated(self, likelihoods: Sequence[Likelihood]) -> list[Law]:
         return [
             posterior_law(each, model.prior) for each, model in zip(likelihoods, self.priors, strict=True)
@@ -217,6 +220,11 @@ class Ratings(Outcomes):
     def posteriors(self) -> list[Law]:
         arms = np.moveaxis(self.counts + self.weights, (-2, -1), (0, 1))
         return [MeanRating(self.stars, tuple(arm)) for arm in arms]
+
+    def difference(self, new: Any, old: Any) -> Law:
+        """Measured from the star that they crowd against, the means keep their digits."""
+        origin = self.stars[self.counts.reshape(-1, self.stars.size).sum(axis=0).argmax()]
+        return super().difference(*(MeanRating(self.stars - origin, law.weights) for law in (new, old)))
 
     def prior_laws(self) -> list[Law]:
         return [MeanRating(self.stars, tuple(self.weights))] * self.arms

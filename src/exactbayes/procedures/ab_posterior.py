@@ -68,7 +68,7 @@ class Arms:
         if sum(map(len, used)) > len(set().union(*used)):
             raise Error(
                 f"Cannot find the probability of {event}, whose parts share arms. Ask whether one arm is above "
-                "several, or below them; or estimate it from sample()."
+                "several, or below them; or write the arms as an eb.Model."
             )
         log = sum(map(self.log_prob, parts))
         return log, np.logaddexp.reduce(
@@ -169,11 +169,9 @@ class ABTest(Posterior):
         The lift is relative by default, except for means and ratings, whose zero need not mean nothing.
         """
         new, old = self._letter(arm), self._letter(over)
-        return self[
-            f"{new}/{old} - 1"
-            if (self.outcomes.is_ratio if relative is None else relative)
-            else f"{new} - {old}"
-        ]
+        if self.outcomes.is_ratio if relative is None else relative:
+            return self[f"{new}/{old} - 1"]
+        return self.outcomes.difference(self[new], self[old])
 
     def _letter(self, arm: str) -> str:
         return arm if arm in self.parameters else self.parameters[find_label(arm, self.labels, "The test")]

@@ -5,23 +5,23 @@ That sum's moment generating function is a product of powers. It is inverted alo
 on which the integrand is positive, so that far tails keep their digits.
 """
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.laws import Dirichlet, Law
-from exactbayes.laws.inversion import search_quantile
+from exactbayes.laws.algebra.integrated import Estimate, Integrated, Kind
 from exactbayes.laws.law import Pair
-from exactbayes.numerics.inverse_tails import normal_quantile
-from exactbayes.numerics.logs import Numbers, both_tails, clip
+from exactbayes.numerics.logs import Numbers
 from exactbayes.numerics.roots import find_root
 from exactbayes.results import Method
 
 LEAST_WEIGHT = 0.5
 
 
-class MeanRating(Law):
+class MeanRating(Integrated):
     """`weights` has the Dirichlet's weight for each of the rising `stars`. Each may be an array."""
 
     _batched = ("weights",)
@@ -29,13 +29,13 @@ class MeanRating(Law):
     def __init__(self, stars: Floats, weights: tuple[Any, ...]) -> None:
         self.stars, self.weights = stars, weights
 
-    @property
+    @cached_property
     def method(self) -> Method:
         return "quadrature"
 
-    @property
+    @cached_property
     def error(self) -> Any:
-        return 1e-9 + 1e-14 * np.sqrt(np.max(sum(self.weights)))
+        return 5e-9 + 1e-14 * np.sqrt(np.max(sum(self.weights)))
 
     @property
     def breaks(self) -> tuple[Numbers, ...]:
@@ -60,31 +60,19 @@ class MeanRating(Law):
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         return Dirichlet(np.stack(self.weights, axis=-1)).rvs(size or None, rng) @ self.stars
 
-    def _inside(self, x: Numbers) -> tuple[Any, Floats, Floats]:
-        """Which x lie inside the support, and for those each star's distance and weight, a star a line."""
-        x, *weights = np.broadcast_arrays(x, *self.weights)
-        inside = (x > self.stars[0]) & (x < self.stars[-1])
-        return inside, self.stars[:, None] - x[inside], np.array([weight[inside] for weight in weights])
+    def _inputs(self) -> tuple[Law, ...]:
+        return ()
 
-    def _logpdf(self, x: Numbers) -> Numbers:
-        inside, distances, weights = self._inside(x)
-        logs = np.full(inside.shape, -np.inf)
-        if inside.any():
+    def _estimate(self, kind: Kind, z: Floats, lower: Any, depth: float, *, wide: bool) -> Estimate:
+        inside = (z > self.stars[0]) & (z < self.stars[-1])
+        distances = self.stars[:, None] - z[inside]
+        weights = np.array([np.broadcast_to(weight, z.shape)[inside] for weight in self.weights])
+        logs = np.full(z.shape, -np.inf)
+        if inside.any() and kind == "density":
             logs[inside] = np.log(weights.sum(axis=0) - 1) + _log_inverse(distances, weights, tail=False)
-        return logs[()]
-
-    def _log_tails(self, x: Numbers) -> Pair:
-        inside, distances, weights = self._inside(x)
-        below = np.broadcast_to(x < self._mean(), inside.shape)
-        logs = np.full(inside.shape, -np.inf)
-        if inside.any():
-            logs[inside] = _log_inverse(np.where(below[inside], -distances, distances), weights, tail=True)
-        return both_tails(logs[()], below[()])
-
-    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
-        sd = np.sqrt(self._var())
-        start = clip(self._mean() + sd * normal_quantile(lower, upper), *self._bounds())
-        return search_quantile(self, lower, upper, start, sd / 4)
+        elif inside.any():
+            logs[inside] = _log_inverse(np.where(lower[inside], -distances, distances), weights, tail=True)
+        return Estimate(logs, self.error / 10)
 
 
 def _log_inverse(distances: Floats, weights: Floats, tail: bool) -> Floats:
