@@ -222,3 +222,31 @@ def test_misleading_evidence():
     cut = stats.norm.isf(0.05) * 4 / 15
     expected = integrate.quad(lambda mu: 2 * stats.norm.pdf(mu) * stats.norm.sf(cut, mu, 15**-0.5), -9, 0)
     assert one_sided.false_reject == close(expected[0], 1e-7)
+
+
+def test_an_unknown_variance_gives_the_classical_t_test():
+    design = eb.Design(
+        eb.Model("m ~ flat; s ~ invariant; x ~ Normal(m, sd=s)"), null="m <= 0", reject="p0 < 0.025"
+    )
+    expected = stats.nct.sf(stats.t.isf(0.025, 19), 19, np.array([0, 0.5]) * np.sqrt(20))
+    assert design.power(20, {"m": [0, 1], "s": 2}).reject == close(expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "rule", "truth", "expected"),
+    [
+        ("t ~ Beta(1, 1); x ~ 2*Bernoulli(t) - 1", "sum(x) >= 2", 0.4, stats.binom.sf(3, 6, 0.4)),
+        ("t ~ invariant; x ~ Unif(-t, t)", "max(|x|) > 1", 1.2, 1 - 1.2**-6),
+        (
+            "t ~ Ga(2); x ~ Pareto(shape=t, scale=2)",
+            "sum(log(x)) > 6",
+            3,
+            stats.gamma.sf(3 * (6 - 6 * np.log(2)), 6),
+        ),
+        ("t ~ DiscreteUnif(1, 30); x ~ DiscreteUnif(1, t)", "max(x) >= 7", 8, 1 - 0.75**6),
+    ],
+)
+def test_statistics_that_must_first_be_put_in_their_simplest_form(text, rule, truth, expected):
+    assert eb.Design(eb.Model(text), reject=rule).power(6, {"t": truth}, method="exact").reject == close(
+        expected
+    )

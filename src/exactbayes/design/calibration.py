@@ -43,7 +43,9 @@ def _moved(condition: Condition, amount: float) -> Condition:
     return condition.with_threshold(threshold + (abs(threshold) or 1) * np.sinh(rise / 4) * 4)
 
 
-def most_lenient(size_at: Callable[[float], Supremum], size: float) -> tuple[float, Supremum]:
+def most_lenient(
+    size_at: Callable[[float], Supremum], size: float, is_costly: bool
+) -> tuple[float, Supremum]:
     """By how much the rule may be loosened, and the size that it then has. Loosening never lowers the size."""
     size_at = cache(size_at)
     noisy = size_at(0.0).chances.replicates is not None
@@ -54,7 +56,11 @@ def most_lenient(size_at: Callable[[float], Supremum], size: float) -> tuple[flo
         value = size_at(float(amount)).value
         return float(np.log(max(value, 1e-300) / size)) or -1e-300
 
-    root = float(solve_increasing(excess, 0.0, 0.5, -700, 700, atol=1e-3 if noisy else _SAFETY / 4))
+    # With counts the size moves in steps, and finding one to full precision takes forty tries.
+    tolerance = (
+        1e-3 if noisy else 1e-4 if is_costly and size_at(0.0).chances.method == "enumeration" else _SAFETY / 4
+    )
+    root = float(solve_increasing(excess, 0.0, 0.5, -700, 700, atol=tolerance))
     safe = [amount for amount in tried if size_at(amount).value <= size]
     if not safe or len(safe) == len(tried):
         reached = size_at(root).value

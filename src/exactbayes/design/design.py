@@ -244,7 +244,8 @@ class Design:
                 "Calibration",
             )
 
-        amount, reached = most_lenient(size_at, target)
+        sampling = self.plan.sampling
+        amount, reached = most_lenient(size_at, target, len(sampling.statistics) > 1 or not sampling.is_quick)
         plan = plan_at(amount)
         if plan.accept:
             # The calibrated rule must not have run into the rule to accept.

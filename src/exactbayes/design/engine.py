@@ -29,8 +29,9 @@ class Engine(Solver):
         if self.study.forecast and (noise := self.study.forecast.noise):
             # Boundaries that came from simulation move the chances by about as much as their own error.
             return found._replace(method="simulation", error=float(np.hypot(found.error, noise)))
-        if found.method in ("closed form", "quadrature") and not self.study.sampling.is_quick:
-            return found._replace(method="quadrature", error=max(found.error, self.study.error))
+        if found.method in ("closed form", "quadrature"):
+            method = found.method if self.study.sampling.is_quick else "quadrature"
+            return found._replace(method=method, error=max(found.error, self.study.error))
         return found
 
     def _chances(self, truths: Truths) -> Chances:

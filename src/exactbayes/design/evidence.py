@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.design.assurance import Averaging
+from exactbayes.design.crossings import Flags
 from exactbayes.design.engine import Engine
 from exactbayes.design.landmarks import centre_and_width
 from exactbayes.design.simulation import Block, source_at
@@ -20,6 +22,7 @@ from exactbayes.numerics.roots import find_root, sign_changes
 from exactbayes.results import Method
 
 _MOST_STATES = 1e6
+_FAR = np.logspace(2, 12, 6)
 _DIFFERENCES = np.array([-2.0, -1.0, 1.0, 2.0]), np.array([1, -8, 8, -1]) / 12
 
 
@@ -37,6 +40,25 @@ class Tallied(Table):
     @property
     def error(self) -> float:
         return self._accuracy[1]
+
+
+class LogBayesFactor(Mixture):
+    """The law of the log Bayes factor, in one piece for each stretch of the statistic on which it is monotone."""
+
+    @property
+    def method(self) -> Method:
+        return "quadrature"
+
+    @property
+    def error(self) -> float:
+        return max(1e-7, float(super().error))
+
+    @property
+    def representation(self) -> None:
+        return None
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        return "LogBayesFactor", {}
 
 
 def log_bayes_factor_law(engine: Engine, truths: Truths) -> Law:
@@ -100,14 +122,21 @@ class _AveragedDensity:
 class _Branch(Monotone):
     """The log Bayes factor, on a stretch of the statistic where it only rises or only falls."""
 
-    def __init__(self, study: Study, grid: Floats, width: float) -> None:
+    def __init__(self, study: Study, grid: Floats, width: float, open_ends: Flags) -> None:
         self.study, self.grid, self.width = study, grid, width
-        self.heights = self.forward(grid)
+        self.heights = _log_bf10(study, grid)
+        # At an end of the statistic's range that is not a turn, the Bayes factor has levelled off or has no bound.
+        rises = self.heights[[0, -1]] - self.heights[[1, -2]]
+        self.limits = np.where(
+            open_ends & (np.abs(rises) > 1e-3), np.copysign(np.inf, rises), self.heights[[0, -1]]
+        )
         self.increasing = bool(self.heights[-1] > self.heights[0])
 
     def forward(self, x: Floats) -> Floats:
         inside = np.clip(np.ravel(x), self.grid[0], self.grid[-1])
-        return _log_bf10(self.study, inside).reshape(np.shape(x))[()]
+        heights = _log_bf10(self.study, inside).reshape(np.shape(x))
+        low, high = (end[0] for end in self.study.bounds()[0])
+        return np.where(x <= low, self.limits[0], np.where(x >= high, self.limits[1], heights))[()]
 
     def inverse(self, y: Floats) -> Floats:
         sign, wanted = 1 if self.increasing else -1, np.clip(np.ravel(y), *np.sort(self.heights[[0, -1]]))
@@ -144,6 +173,10 @@ def _slope(study: Study, x: Floats, width: float) -> Floats:
 def _transformed(study: Study, truths: Truths) -> Law:
     """Cut the statistic's law where the Bayes factor turns, and map each piece."""
     grid, (low, high) = np.unique(study.grids[0][0]), study.bounds()[0]
+    if study.sampling.is_quick:
+        # Moments of the Bayes factor may rest on far tails.
+        far = np.concatenate([-_FAR[::-1], _FAR]) * np.abs(grid).max()
+        grid = np.union1d(grid, far[(far > low) & (far < high)])
     grid = grid[np.isfinite(_log_bf10(study, grid))]
     centre, width = (float(each[0, 0]) for each in centre_and_width(study.laws(study.reference)[0]))
     if study.has_predictive(truths):
@@ -158,8 +191,12 @@ def _transformed(study: Study, truths: Truths) -> Law:
         if (weight := law.log_between(start, end)) > -np.inf:
             stretch = np.unique(np.clip(grid, start, end))
             weights.append(weight)
-            pieces.append(law.truncate(Region.interval(start, end)).map(_Branch(study, stretch, width)))
-    return pieces[0] if len(pieces) == 1 else Mixture(weights, pieces)
+            pieces.append(
+                law.truncate(Region.interval(start, end)).map(
+                    _Branch(study, stretch, width, np.isinf([start, end]))
+                )
+            )
+    return LogBayesFactor(weights, pieces)
 
 
 def chances_under(engine: Engine, side: Hypothesis, given: Truths) -> Chances:

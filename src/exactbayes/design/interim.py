@@ -102,14 +102,16 @@ class Forecast:
         return combined(sum(weight * each.values for weight, each in zip(weights, found, strict=True)), found)
 
     def _simulated(self, start: Start) -> Chances:
-        weights, sources = zip(*self._beliefs(*start), strict=True)
+        # One posterior gives draws much faster than a batch of one does.
+        alone = [value[0] for value in start.values] if self.sampling.statistics else start.values
+        weights, sources = zip(*self._beliefs(start.sizes, alone), strict=True)
         found = self.engine.simulator.run(sources, start)
         return found._replace(values=found.values @ np.reshape(weights, (-1, 1)))
 
     def _beliefs(self, sizes: Sizes, values: Sequence[Floats]) -> Iterator[tuple[Real, Source]]:
         """What is believed of the parameters. A point hypothesis keeps its posterior probability."""
         hypotheses = self.engine.study.plan.hypotheses
-        fitted = self.sampling.posterior(tuple(map(np.atleast_1d, sizes)), values)
+        fitted = self.sampling.posterior(sizes, values)
         situation = Situation(fitted, hypotheses)
         sides = (hypotheses.null, hypotheses.alternative) if hypotheses else ()
         if len(points := [side for side in sides if side.point is not None]) != 1:

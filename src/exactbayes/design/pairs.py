@@ -8,6 +8,7 @@ from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.design.axis import Axis
+from exactbayes.design.bridges import NEGLIGIBLE
 from exactbayes.design.curves import Curves
 from exactbayes.design.integration import integrate, panels_between
 from exactbayes.design.landmarks import centre_and_width
@@ -17,6 +18,7 @@ from exactbayes.design.study import Study
 from exactbayes.laws import Law
 
 _MOST_SLICES = 200_000
+_USUAL_TAIL = 1e-13
 _TAILS = special.ndtr([-11.4, -7, -4, -1.5])[:, None]
 
 
@@ -53,16 +55,24 @@ class PairSolver(Solver):
         if not outer.is_discrete:
             values, errors = zip(*(self._integral(row, outer[row], inner[row]) for row in rows), strict=True)
             return Chances(np.stack(values, axis=1), "quadrature", max(errors))
-        low, high = likely_range(outer)
+        # Far values of the outer count matter only where some chance is itself very small.
+        values = self._sum(outer, inner, _USUAL_TAIL)
+        needed = BOUNDARY_ERROR * values[[True, *map(bool, self.study.verdicts[0])]].min() / 2
+        if needed < _USUAL_TAIL:
+            values = self._sum(outer, inner, max(needed, NEGLIGIBLE))
+        return Chances(values, "enumeration", BOUNDARY_ERROR)
+
+    def _sum(self, outer: Law, inner: Law, tail: float) -> Floats:
+        low, high = likely_range(outer, tail)
         if np.sum(high - low) > _MOST_SLICES:
             raise Intractable
-        states = {row: np.arange(low[row], high[row] + 1) for row in rows}
+        states = {row: np.arange(low[row], high[row] + 1) for row in range(len(self.study))}
         self._solve(states)
         sums = [
             (self.known[row].at(x).chances(inner[row]) * outer[row].pmf(x[:, None])).sum(axis=1)
             for row, x in states.items()
         ]
-        return Chances(np.stack(sums, axis=1), "enumeration", BOUNDARY_ERROR)
+        return np.stack(sums, axis=1)
 
     def _solve(self, wanted: dict[int, Floats]) -> None:
         missing = {row: np.setdiff1d(x, self.known[row].values) for row, x in wanted.items()}

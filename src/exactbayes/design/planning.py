@@ -112,7 +112,7 @@ class Sizing:
                 raise Error(f"max_n= must be from {smallest} to {LARGEST_N:g}, not {max_n!r}.")
             largest = int(float(max_n))
         search = Search(self.power_at, power, smallest, largest, cheap, self._period if counts else None)
-        search.run()
+        search.run(may_give_up=max_n is None)
         if search.first is None:
             raise _out_of_reach(search, "rejecting" if self.outcome == REJECT else "accepting")
         return search, combined(search.power, self.found)
@@ -128,14 +128,16 @@ class Sizing:
 def _out_of_reach(search: Search, outcome: str) -> Error:
     best = int(search.power.argmax())
     most, last = search.power[best], search.power[-1]
-    if last > search.power[np.searchsorted(search.n, search.largest / 3, side="right") - 1] + 2e-3:
+    if search.n[-1] < search.largest and search.ceiling:
+        where = f"at that n, and it is levelling off near {search.ceiling:.2g}; max_n= tries larger sizes"
+    elif last > search.power[np.searchsorted(search.n, search.largest / 3, side="right") - 1] + 2e-3:
         where = f"at n = {search.n[best]:.0f}; the chance is still rising at the limit, so raise max_n="
     elif last < most * (1 - 1e-3):
         where = f"at n = {search.n[best]:.0f}; more data lower it"
     else:
         where = "however large n is"
     return Error(
-        f"No n up to {search.largest:,} gives a chance of {search.target:g} of {outcome}. The most that can be had is "
+        f"No n up to {search.n[-1]:,.0f} gives a chance of {search.target:g} of {outcome}. The most that can be had is "
         f"{most:.4g}, {where}. Ask for less, or change the rule or the truth."
     )
 

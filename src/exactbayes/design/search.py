@@ -12,6 +12,7 @@ from scipy import special
 from exactbayes.arrays import Floats
 
 _ALL_SIZES_BELOW = 600
+_GIVE_UP_FROM = 2500
 _NEIGHBOURS = np.arange(-1, 3)
 
 
@@ -33,9 +34,9 @@ class Search:
     n: Floats = field(default_factory=lambda: np.empty(0))
     power: Floats = field(default_factory=lambda: np.empty(0))
 
-    def run(self) -> None:
-        self._climb()
-        while self._try(self._doubtful()):
+    def run(self, may_give_up: bool) -> None:
+        self._climb(may_give_up)
+        while self._try(self._doubtful()) or self._look_beyond():
             pass
         if self.period:
             for edge in {self.first, self.stable} - {None}:
@@ -61,14 +62,26 @@ class Search:
             self.power = np.append(self.power, self.power_at(new))[order]
         return bool(new.size)
 
-    def _climb(self) -> None:
+    @property
+    def ceiling(self) -> float | None:
+        """Where the power is heading, if its last gains have been shrinking steadily towards less than the target."""
+        gains = np.diff(self.power[-4:])
+        if self.n[-1] < _GIVE_UP_FROM or len(gains) < 3 or (gains <= 0).any() or (np.diff(gains) >= 0).any():
+            return None
+        rest = gains[2] ** 2 / (gains[1] - gains[2])
+        return float(self.power[-1] + rest) if self.power[-1] + 1.5 * rest < self.target else None
+
+    def _climb(self, may_give_up: bool) -> None:
         if self.is_cheap:
             self._try([0, *3.0 ** np.arange(1, 7), *8.0 ** np.arange(4, 14), self.largest])
             return
-        size = 4.0
-        self._try([0, size])
-        while size < self.largest and size < 3 * (self.stable or np.inf):
-            self._try([size := 3 * size])
+        self._try([0, 4])
+        while self.first is None and not (may_give_up and self.ceiling) and self._try([3 * self.n[-1]]):
+            pass
+
+    def _look_beyond(self) -> bool:
+        """A size counts as stable only once twice that size has been tried."""
+        return self.stable is not None and self.n[-1] < 2 * self.stable and self._try([2.5 * self.stable])
 
     def _doubtful(self) -> list[float]:
         """Sizes inside the first and last rises past the target, and about turns that may cross it unseen."""

@@ -25,7 +25,10 @@ class FixedSolver(Solver):
     def chances(self, truths: Truths) -> Chances:
         law = self.law_at(truths)
         method = "enumeration" if law.is_discrete and law.method == "closed form" else law.method
-        return Chances(self.partition.chances(law), method, max(BOUNDARY_ERROR, float(np.max(law.error))))
+        values = self.partition.chances(law)
+        # Where one outcome is certain to the last digit, the law's own error no longer matters.
+        error = np.max(law.error * (np.count_nonzero(values, axis=0) > 1))
+        return Chances(values, method, max(BOUNDARY_ERROR, float(error)))
 
 
 class SumSolver(Solver):

@@ -56,9 +56,9 @@ def picked(truths: Truths, which: Indices | slice) -> dict[str, Floats | Law]:
     return {name: value[which] if value.shape else value for name, value in truths.items()}
 
 
-def likely_range(law: Law) -> tuple[Floats, Floats]:
+def likely_range(law: Law, tail: float = NEGLIGIBLE) -> tuple[Floats, Floats]:
     """For each row of a batch, a range that holds all but a negligible share of every truth's law."""
     low, high = (np.atleast_2d(end) for end in law.support())
-    if not (law.is_discrete and np.max(high - low) <= 400):
-        low, high = np.atleast_2d(law.ppf(NEGLIGIBLE)), np.atleast_2d(law.isf(NEGLIGIBLE))
+    if not (law.is_discrete and np.max(high - low) <= 100):
+        low, high = np.atleast_2d(law.ppf(tail)), np.atleast_2d(law.isf(tail))
     return low.min(axis=1), high.max(axis=1)

@@ -35,6 +35,7 @@ class Forecasting(Protocol):
 _TINY, _HUGE = 1e-300, 1e300
 _POINTS_AT_ONCE = 2**16
 _ONE_BY_ONE = 8
+_ROUNDING = 2e-15
 
 
 def seen(statistic: int) -> str:
@@ -209,11 +210,14 @@ class Study:
         except Error:
             # Ranges are stated for one parameter at a time, so moving one alone may leave the model's domain.
             laws = self.laws(self.reference)
-        density = 15 if len(laws) == 1 and self.sampling.is_quick else 7
-        return [
-            scan_grid(low[:, None], high[:, None], *centre_and_width(law), statistic.counts, density)
-            for statistic, law, (low, high) in zip(self.statistics, laws, self.bounds(), strict=True)
-        ]
+        density, grids = 15 if len(laws) == 1 and self.sampling.is_quick else 7, []
+        for statistic, law, (low, high) in zip(self.statistics, laws, self.bounds(), strict=True):
+            centres, widths = centre_and_width(law)
+            grids.append(scan_grid(low[:, None], high[:, None], centres, widths, statistic.counts, density))
+            if not statistic.counts:
+                # A boundary is a float, which places it only so finely beside the statistic's own spread.
+                self.error = max(self.error, _ROUNDING * float(np.max(np.abs(centres[:, 0]) / widths[:, 0])))
+        return grids
 
     def _likely_grid(self, along: int) -> Floats:
         low, high = likely_range(self._landmark_laws()[along])

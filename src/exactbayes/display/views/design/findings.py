@@ -64,12 +64,17 @@ class PValueView(View[PValue]):
 class CalibrationView(View[Calibration]):
     def sheet(self) -> Sheet:
         found = self.result
+        threshold = (
+            [each for each in found.threshold if each is not None]
+            if np.ndim(found.threshold)
+            else found.threshold
+        )
         return Sheet(
             "Calibrated rule",
             f"Which threshold holds the type I error at {found.target:g}?",
             setup_of(found.plan, found.schedule),
             facts=[
-                ("Threshold", found.threshold),
+                ("Threshold", threshold),
                 ("Size", found.size),
                 ("Reached at", truth_words(found.at)),
             ],
