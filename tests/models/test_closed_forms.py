@@ -99,6 +99,15 @@ def test_closed_form_agrees_with_integration(prior, likelihood, x, family, their
     )
 
 
+@pytest.mark.parametrize(("prior", "likelihood", "x"), [case[:3] for case in CASES])
+def test_closed_form_agrees_with_forced_quadrature(prior, likelihood, x):
+    model = eb.Model(f"t ~ {prior}; x ~ {likelihood}")
+    exact, numerical = model.fit(x=x), model.fit(x=x, method="quadrature")
+    assert numerical.method == "quadrature"
+    assert numerical.log_evidence == pytest.approx(exact.log_evidence, abs=1e-8)
+    assert numerical["t"].cdf(exact["t"].ppf([0.01, 0.6])) == pytest.approx([0.01, 0.6], rel=1e-8)
+
+
 def test_a_mixture_prior_is_updated_part_by_part():
     posterior = eb.Model("t ~ Mixture([0.8, 0.2], [Beta(4, 16), Beta(1, 1)]); x ~ Bernoulli(t)").fit(
         x={"n": 20, "sum(x)": 9}

@@ -41,6 +41,8 @@ def test_any_expression_can_be_looked_up():
         ("invariant", "exp(t)*Exp(1)", lambda t: 0 * t),
         ("invariant", "exp(N(log(t), 1))", lambda t: -np.log(t)),
         ("invariant", "Weibull(shape=t, scale=2)", lambda t: -np.log(t)),
+        ("invariant", "Bernoulli(0.3)*exp(N(0, t^2))", lambda t: -np.log(t)),
+        ("invariant", "Mixture([0.3, 0.7], [Point(0), t*Exp(1)])", lambda t: -np.log(t)),
         ("invariant", "Unif(t, 1)", lambda t: -np.log(1 - t)),
         ("jeffreys", "Poisson(t*e)", lambda t: -np.log(t) / 2),
         ("jeffreys", "Poisson(t^2)", lambda t: 0 * t),

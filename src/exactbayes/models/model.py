@@ -85,10 +85,12 @@ class Model(Experiment, Result):
         is_numerical = force_quadrature and self.parameters
         if not is_numerical and (posterior := closed_form(self, data)) is not None:
             return posterior
-        if not (shape := data.shape):
-            from exactbayes.models.general import solve
+        from exactbayes.models import general
 
-            return solve(self, data, force_quadrature)
+        if not (shape := data.shape):
+            return general.solve(self, data, force_quadrature)
+        if not force_quadrature and (together := general.solve_together(self, data)) is not None:
+            return together
         members = []
         for index in range(shape[0]):
             try:

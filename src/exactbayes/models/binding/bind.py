@@ -181,7 +181,7 @@ def _reduced(request: Request, sources: Sources, grouping: Sequence[str]) -> Dat
 
 
 def _is_long(value: Any) -> bool:
-    shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
+    shape: Any = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
     return len(shape) == 1 and shape[0] > MOST_ROWS_KEPT
 
 

@@ -77,9 +77,8 @@ def is_well_conditioned(batch: Batch) -> bool:
     """Whether the sums of products keep the digits of each square's residual, as they fail to near a perfect fit."""
     for _, coefficients in batch.split.squares if batch.split else ():
         if len(statistics := [each for each in coefficients if each is not ONE]) > 1:
-            scatter = np.moveaxis(
-                [[batch.centred(a, b) for a in statistics] for b in statistics], (0, 1), (-2, -1)
-            )
+            pairs = np.array([[batch.centred(a, b) for a in statistics] for b in statistics])
+            scatter = np.moveaxis(pairs, (0, 1), (-2, -1))
             sizes = np.sqrt(np.diagonal(scatter, axis1=-2, axis2=-1))
             sizes = np.where(sizes > 0, sizes, np.inf)
             correlation = scatter / sizes[..., :, None] / sizes[..., None, :]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import sympy as sp
 
+from exactbayes.models.graph.mixtures import branches
 from exactbayes.models.graph.representation import Representation
 from exactbayes.models.symbolic import WHOLE_LINE, Expr, multiplied_out, names_in, peel, polynomial
 from exactbayes.models.symbolic.symbols import unmarked
@@ -51,7 +52,7 @@ def invariant_kernel(representation: Representation, symbol: Expr) -> Expr | Non
     """The prior density of the symbol that its location, or the log of its scale, being flat implies."""
     if representation.is_discrete(representation.expression):
         return None
-    expression = representation.expression
+    expression = _beside_atoms(representation, symbol)
     while True:
         location, scale, core = _affine(representation, expression)
         location, scale = unmarked(location), unmarked(scale)
@@ -66,6 +67,17 @@ def invariant_kernel(representation: Representation, symbol: Expr) -> Expr | Non
         if kind == "power" and symbol in operand.free_symbols:
             is_alone = symbol.name not in representation.names_behind(expression)
             return _log_slope(unmarked(operand), symbol) if is_alone else None
+
+
+def _beside_atoms(representation: Representation, symbol: Expr) -> Expr:
+    """The amount of a zero-inflated variable, if the symbol acts on nothing else; otherwise the whole expression."""
+    cases = branches(representation, representation.expression)
+    amounts = [branch for _, branch in cases if representation.sources_in(branch)]
+    others = [part for case in cases for part in case if part not in amounts]
+    is_apart = len(amounts) == 1 and not any(
+        symbol.name in representation.names_behind(part) for part in others
+    )
+    return amounts[0] if is_apart else representation.expression
 
 
 def _from_placement(location: Expr, scale: Expr, symbol: Expr) -> Expr | None:
