@@ -1,6 +1,5 @@
 """Some observations of one variable, and their log likelihood."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from operator import mul
 from typing import Any
@@ -9,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exactbayes.arrays import Floats
-from exactbayes.errors import Error
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Censoring, Likelihood, Observed, Split
 from exactbayes.models.symbolic import ONE, Expr, Values, evaluate, function_of, text_of, weigh
@@ -67,16 +65,6 @@ class Batch:
         if self.rows is None or (a, b) in self.sums.scatter:
             return self.sums.centred(a, b)
         return self._by_cell(self._deviations(a) * self._deviations(b))
-
-    def moments(self, functions: Sequence[Expr]) -> tuple[Floats, Floats]:
-        """The means of some functions of the columns, and the matrix of their centred sums of products."""
-        totals = [self.total(each) for each in functions]
-        scatter = [[self.centred(a, b) for b in functions] for a in functions]
-        if any(value is None for values in (totals, *scatter) for value in values):
-            raise Error(
-                f"The summaries do not give the moments of {', '.join(map(text_of, functions))}. Give raw values."
-            )
-        return np.array(totals, dtype=float) / np.maximum(self.n, 1), np.array(scatter, dtype=float)
 
     def extreme(self, function: Expr, greatest: bool) -> Any:
         """The least or the greatest value of a function of the columns, or None."""

@@ -142,12 +142,10 @@ class _Compiler:
         statement = self.random[name]
         index = checks.index_of(statement)
         parents = tuple(used for used in self.uses[name] if used in self.random)
-        indexes = [index, *(checks.index_of(self.random[parent]) for parent in parents)]
         return {
             "name": name,
             "node": statement.value,
             "index": index,
-            "indexes": tuple(dict.fromkeys(filter(None, indexes))),
             "parents": parents,
             "covariates": tuple(used for used in self.uses[name] if used in self.covariates),
             "symbols": self.symbols[name],

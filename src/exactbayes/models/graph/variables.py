@@ -21,7 +21,6 @@ class Variable:
     Attributes:
         node: Its right-hand side, with numbers for constants and with definitions written in.
         index: None, or the index of `theta[i]` or `theta[school]`.
-        indexes: Every index by which it is declared or uses a parameter.
         parents: The parameters that its law depends on.
         covariates: The columns that its law depends on.
         symbols: Its symbol, or those of a vector's elements, named `p[0]`, `p[1]`, ...
@@ -34,7 +33,6 @@ class Variable:
     name: str
     node: Node
     index: str | None
-    indexes: tuple[str, ...]
     parents: tuple[str, ...]
     covariates: tuple[str, ...]
     symbols: tuple[Expr, ...]
