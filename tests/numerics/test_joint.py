@@ -175,3 +175,10 @@ def test_refusals_name_the_cause():
         Joint(lambda p: np.full(len(p), -INF), *PLANE)
     with pytest.raises(Error, match="no value"):
         law_of(fitted("correlated"), lambda p: np.log(p[:, 0]))
+
+
+def test_a_ratio_whose_denominator_can_be_zero_has_no_mean():
+    ratio = law_of(fitted("correlated"), lambda p: p[:, 0] / (p[:, 1] + 9))
+    assert np.isnan(ratio.mean())
+    assert ratio.moment(2) == INF
+    assert law_of(fitted("two gammas"), lambda p: p[:, 0] / p[:, 1] - 2).mean() == pytest.approx(-1)

@@ -199,12 +199,16 @@ class JointLaw(Law):
 
     @cached_property
     def _centre(self) -> Numbers:
+        if self.axis is None and self.joint.has_pole(self.f):
+            return np.float64(np.nan)
         return as_floats(self.joint.expect(self.f))
 
     def _mean(self) -> Numbers:
         return self._centre
 
     def _moment(self, order: float) -> Numbers:
+        if order >= 1 and self.axis is None and self.joint.has_pole(self.f):
+            return np.float64(np.nan if order % 2 else np.inf)
         return self._expect(lambda x: x**order)
 
     def _expect(self, f: Callable[[Any], Any]) -> Numbers:

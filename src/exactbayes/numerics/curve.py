@@ -65,11 +65,9 @@ class Curve:
             kept.append((low[done], values[done] @ TO_COEFFICIENTS))
             errors = np.minimum(rough, 1) * np.minimum(weight, 1) * done
             error, doubt = error + errors.sum(), doubt + errors[rough > 10 * tolerance].sum()
-            parts = np.where(rough[~done] < 1e-3, 2, 4)
-            parent = np.repeat(np.flatnonzero(~done), parts)
-            rank = np.arange(parent.size) - np.repeat(np.cumsum(parts) - parts, parts)
-            width = (high - low)[parent] / np.repeat(parts, parts)
-            low, high, before = low[parent] + rank * width, low[parent] + (rank + 1) * width, rough[parent]
+            cuts = low[~done, None] + (high - low)[~done, None] * _cuts(values[~done], rough[~done])
+            parent, piece = np.nonzero(cuts[:, 1:] > cuts[:, :-1])
+            low, high, before = cuts[parent, piece], cuts[parent, piece + 1], rough[~done][parent]
         starts, series = map(np.concatenate, zip(*kept, strict=True))
         order = np.argsort(starts)
         return cls(np.append(starts[order], edges[-1]), series[order], float(error), float(doubt))
@@ -85,3 +83,16 @@ class Curve:
     def slope(self) -> "Curve":
         series = chebyshev.chebder(self.series, axis=1) * (2 / np.diff(self.edges))[:, None]
         return Curve(self.edges, np.pad(series, ((0, 0), (0, 1))), self.error, self.doubt)
+
+
+def _cuts(values: Floats, rough: Floats) -> Floats:
+    """Where to cut each piece: in halves, in quarters, or around the place at which its values give out."""
+    cuts = np.where(rough[:, None] < 1e-3, [0, 0, 0.5, 1, 1], [0, 0.25, 0.5, 0.75, 1])
+    vast = np.abs(values) >= 1e6
+    for piece in np.flatnonzero(vast.any(axis=1) & ~vast.all(axis=1)):
+        node = int((vast[piece, 1:] != vast[piece, :-1]).argmax())
+        before, after = FRACTIONS[node : node + 2]
+        cuts[piece] = np.sort(
+            [0, before, after, after + (1 - after) / 4 if vast[piece, node] else before * 0.75, 1]
+        )
+    return cuts

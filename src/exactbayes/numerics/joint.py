@@ -16,7 +16,9 @@ from exactbayes.numerics.draws import independent_draws, tiling
 from exactbayes.numerics.ends import Divergent, Unresolved
 from exactbayes.numerics.modes import Modes, find_modes
 from exactbayes.numerics.nested import Nested, Target
+from exactbayes.numerics.panels import Indices
 from exactbayes.numerics.plateaus import endless_ray, require_vanishing_tails
+from exactbayes.numerics.roots import sign_changes_by_row
 from exactbayes.results import Method
 
 MOST_FOR_CUBATURE, MOST_VARIABLES = 3, 20
@@ -230,6 +232,28 @@ class Joint:
         )
         found = qmc.integrate(log_f, mixture, 2e-3, _QMC_POINTS)
         return found.log_value - self.log_normaliser, float(np.hypot(found.error, self.error))
+
+    @np.errstate(all="ignore")
+    def has_pole(self, f: PointFunction) -> bool:
+        """Whether `f` passes from -inf to inf inside the support, as a ratio does, and so has no mean."""
+        freed, target, points = Freed(f, self.axes), self.target, cubature.typical_points(self.cloud(), 8)
+        count, dimensions = points.shape
+        axis, base = np.repeat(np.arange(dimensions), count), np.tile(points, (dimensions, 1))
+        along, spread = np.eye(dimensions, dtype=bool)[axis], target.modes.deviations[0, axis]
+
+        def on_lines(g: PointFunction, steps: Floats, rows: Indices) -> Floats:
+            z = base[rows, None] + along[rows, None] * (steps * spread[rows, None])[..., None]
+            return np.reshape(g(np.clip(z, target.low, target.high).reshape(-1, dimensions)), steps.shape)
+
+        grid = np.tile(np.sinh(np.linspace(-12, 12.1, 49)), (axis.size, 1))
+        rows, roots = sign_changes_by_row(
+            lambda steps, rows: 1 / on_lines(freed, steps, rows), grid, rtol=1e-11
+        )
+        if not rows.size:
+            return False
+        beside = roots[:, None] + (1 + np.abs(roots[:, None])) * np.array([1e-7, 1e-5])
+        sizes, logs = np.abs(on_lines(freed, beside, rows)), on_lines(target.log_f, beside, rows)
+        return bool((np.log(sizes[:, 0] / sizes[:, 1]) + np.clip(logs[:, 0] - logs[:, 1], -9, 0) > 4.4).any())
 
     def far_points(self) -> Floats:
         """Free coordinates at every distance from the mode and in every direction, to show a function's range."""

@@ -56,6 +56,7 @@ class Lines:
     margin: float = 12.0
     fineness: float = 1.0
     with_nodes: bool = False
+    most_panels: int = 1000
     _nodes: list[Nodes] = field(default_factory=list)
 
     def integrate(self) -> "Lines":
@@ -203,6 +204,7 @@ class Lines:
             parts.line[chosen],
             rows.size,
             self.rtol[rows] / 4,
+            self.most_panels + 2 * int(np.bincount(parts.line[chosen]).max(initial=0)),
         )
         log_value = log_sum_by_row(panels.log_mass, panels.row, rows.size)
         error = np.exp(log_sum_by_row(panels.log_error, panels.row, rows.size) - log_value)

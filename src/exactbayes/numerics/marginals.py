@@ -4,7 +4,7 @@ Each table works in a stretched coordinate `t`, and gives log tails, the log den
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -92,9 +92,11 @@ class DensityTable:
     def __init__(self, target: Target, axis: int, stretch: Stretch, joint: Joint, seen: Floats) -> None:
         order = (axis, *(other for other in cubature.natural_order(target) if other != axis))
         self.target, self.order, self.stretch, self.offset = target, order, stretch, joint.log_normaliser
-        nested = Nested(target, order, most_points=10 ** (4 + len(order)) * 2)
+        nested = Nested(target, order, most_points=20_000_000 * len(order))
         ladder = stretch.ladder()
-        ends, heights = _walk_out(lambda t: self._trusted(nested, t), ladder, _DEPTH)
+        ends, heights = _walk_out(
+            lambda t: self._trusted(replace(nested, most_panels=150), t), ladder, _DEPTH
+        )
         cut_short = (heights > -_DEPTH) & (ends != ladder[:, -1])
         seen = np.clip(seen, *ladder[:, -1])
         self.trusted = np.where(cut_short, ends, [min(ends[0], seen.min()), max(ends[1], seen.max())])
@@ -124,7 +126,8 @@ class DensityTable:
 
     def _trusted(self, nested: Nested, t: Floats) -> Floats:
         logs, errors = self._exact(nested, t, 1e-6)
-        return np.where((errors > 1e-5) & (logs > -_DEPTH), np.nan, logs)
+        # Near the centre a steep fall loses digits honestly. Far out, it is a peak that was missed.
+        return np.where((errors > 1e-5) & ((logs > -_DEPTH) | (np.abs(t) > 6)), np.nan, logs)
 
     def _in_free(self, t: Floats) -> Floats:
         return self.curve(t) - self.stretch.log_free_slope(t)

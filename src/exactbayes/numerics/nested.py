@@ -58,6 +58,7 @@ class Nested:
     level: int = 0
     scan_points: int = 13
     most_points: int = _MOST_POINTS
+    most_panels: int = 1000
     points_used: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
@@ -101,6 +102,7 @@ class Nested:
             tolerance,
             np.broadcast_to(self.target.breaks[axis], (count, self.target.breaks[axis].size)),
             open_ends=True,
+            most_panels=self.most_panels,
             margin=10 + 8 * min(self.level, 1),
             fineness=1.25**self.level,
             with_nodes=nodes or not innermost,

@@ -96,10 +96,12 @@ def _sample(log_f: RowFunction, low: Floats, high: Floats, row: Indices, source:
     heights = np.exp(logs - np.maximum(log_scale, -1e308)[:, None])
     width = high - low
     floats_across = width / np.spacing(np.maximum(np.abs(low), np.abs(high)))
-    coarse = (floats_across < 1e12) & (floats_across > 2048)
+    rough = roughness(heights)
+    coarse = (floats_across < 1e12) & (floats_across > 2048) & (rough < 1e3 / floats_across) & (rough < 0.01)
     if coarse.any():
         heights[coarse] = _undo_rounding(heights[coarse], (x - low[:, None])[coarse] / width[coarse, None])
-    rough, noise = roughness(heights), EPSILON * (4 + np.abs(np.maximum(log_scale, -1e308)))
+        rough[coarse] = roughness(heights[coarse])
+    noise = EPSILON * (4 + np.abs(np.maximum(log_scale, -1e308)))
     log_size = log_scale + np.log(width)
     log_mass = log_size + np.log(np.maximum(heights @ WEIGHTS, 1e-4))
     log_error = log_size + np.log(np.minimum(np.maximum(rough, noise), 1))
@@ -139,14 +141,22 @@ def _split(log_f: RowFunction, parents: Panels) -> Panels:
     )
     # A kink spoils one child. When most are as rough as their parent, the roughness is the integrand's noise.
     child_rough = roughness(children.heights)
-    stagnant = (child_rough > rough[parent] / 4) & (child_rough < 1e-4)
+    stagnant = (child_rough > rough[parent] / 4) & (child_rough < 1e-3)
     noisy = np.bincount(parent, stagnant) > 0.6 * np.bincount(parent)
     children.settled |= stagnant & noisy[parent]
     return children
 
 
-def refine(log_f: RowFunction, low: Floats, high: Floats, row: Indices, count: int, rtol: Real) -> Panels:
-    """Split panels until the error of each is `rtol` of its row's integral, or can be made no smaller.
+def refine(
+    log_f: RowFunction,
+    low: Floats,
+    high: Floats,
+    row: Indices,
+    count: int,
+    rtol: Real,
+    most: int = _MOST_PANELS,
+) -> Panels:
+    """Split panels until the error of each is `rtol` of its row's integral or stalls, or the row has `most`.
 
     `log_f(x, source)` gets one line of `x` for each panel, and which of the first panels it was cut from.
     The caller silences floating-point warnings.
@@ -155,8 +165,8 @@ def refine(log_f: RowFunction, low: Floats, high: Floats, row: Indices, count: i
     for _ in range(80):
         allowed = log_sum_by_row(panels.log_mass, panels.row, count) + np.log(rtol)
         wanting = (panels.log_error > allowed[panels.row]) & ~panels.settled
-        if panels.row.size > _MOST_PANELS:
-            wanting &= (np.bincount(panels.row) <= _MOST_PANELS)[panels.row]
+        if panels.row.size > most:
+            wanting &= (np.bincount(panels.row) <= most)[panels.row]
         if not wanting.any():
             break
         children, panels = _split(log_f, panels[wanting]), panels[~wanting]
