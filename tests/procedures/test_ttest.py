@@ -197,6 +197,9 @@ def test_meta_analysis():
     studies = {"t": [-0.15, 2.39, 2.42, 2.43], "n1": [100, 150, 97, 99]}
     assert eb.meta_ttest(**studies, scale=1, alternative="greater").bf10 == pytest.approx(38.6824762084282)
     assert eb.meta_ttest([2.2], [20], [25]).bf10 == pytest.approx(eb.ttest(t=2.2, n1=20, n2=25).bf10)
+    gapped = eb.meta_ttest([None, 2.2, 1], [30, 20, None])
+    assert (gapped.data[0].n, gapped.data[0].dropped) == (1, 2)
+    assert gapped.sequential().bf10 == pytest.approx([eb.ttest(t=2.2, n1=20).bf10])
     steps = eb.meta_ttest(**studies).sequential()
     assert steps.bf10[1] == pytest.approx(eb.meta_ttest([-0.15, 2.39], [100, 150]).bf10)
     grouped = eb.meta_ttest("t", "n1", data=studies | {"lab": list("abbb")}, by="lab")

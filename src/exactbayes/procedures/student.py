@@ -128,13 +128,13 @@ class MetaLikelihood(Likelihood):
         return super().error(log) + self.studies.error(0.0).sum(axis=-1)
 
     def statistics(self) -> dict[str, Any]:
-        return {"studies": (self.studies.size > 0).sum(axis=-1), "cohen_d": self.peak()[0]}
+        return {"cohen_d": self.peak()[0]}
 
     def steps(self) -> list[Step]:
         return [
             Step(
                 "Likelihood: a product over the studies",
-                f"The {self.studies.shape[-1]} studies share delta, and each has its own variance with an invariant "
+                f"The {np.count_nonzero(self.studies.size)} studies share delta, and each has its own variance with an invariant "
                 "prior.\nSo each t is NoncentralT(df, nc=delta*sqrt(size)), independently of the others.",
                 r"L(\delta) = \prod_i f\left(t_i \mid \nu_i,\ \delta\sqrt{N_i}\right)",
             )

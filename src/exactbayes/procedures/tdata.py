@@ -25,8 +25,8 @@ from exactbayes.procedures.fitted import Context
 from exactbayes.procedures.history import History
 from exactbayes.procedures.likelihood import Likelihood
 from exactbayes.procedures.samples import By, Samples
-from exactbayes.procedures.student import MetaLikelihood, TLikelihood, WelchLikelihood
-from exactbayes.procedures.summaries import gathered, read_summaries
+from exactbayes.procedures.student import TLikelihood, WelchLikelihood
+from exactbayes.procedures.summaries import read_summaries
 from exactbayes.results import DataUsed
 
 _ONE, _PAIRED, _TWO = "One-sample t-test", "Paired t-test", "Two-sample t-test"
@@ -259,38 +259,3 @@ def _meaning(names: Sequence[str], mu: Real, equal_var: bool) -> str:
         return f"the mean of {names[0]}{shift} over its sd"
     spread = "their common sd" if equal_var else "the root of their mean variance"
     return f"the mean of {names[0]} minus the mean of {names[1]}{shift} over {spread}"
-
-
-def observe_studies(t: Any, n1: Any, n2: Any, data: Any, by: By, axis: int) -> tuple[MetaLikelihood, Context]:
-    """The arguments are those of `meta_ttest`."""
-    values, rows, source = read_summaries({"t": t, "n1": n1, "n2": 0 if n2 is None else n2}, data, by)
-    place = BY_POSITION
-    t, n1, n2 = (
-        place.number(values["t"], "t"),
-        place.count(values["n1"], "n1", 1),
-        place.count(values["n2"], "n2"),
-    )
-    require_broadcast(t=t, n1=n1, n2=n2)
-    t, n1, n2 = np.broadcast_arrays(np.atleast_1d(t), n1, n2)
-    df = n1 + n2 - 1 - (n2 > 0)
-    place.require(df > 0, "Too few rows: a study needs 2 values in one sample, or 3 in two.")
-    if not -t.ndim <= axis < t.ndim:
-        raise Error(f"There is no axis {axis} in studies of shape {t.shape}.")
-    columns = [
-        np.moveaxis(each, axis, -1) for each in (t, df, np.where(n2 > 0, n1 * n2 / (n1 + n2), n1), n1 + n2)
-    ]
-    if by:
-        rows, columns = gathered(rows, columns, [0.0, 1.0, 0.0, 0.0])
-    studies, sizes = TLikelihood(*columns[:3]), columns[3].astype(int)
-    replay = partial(_replay_studies, studies, sizes) if sizes.ndim == 1 and sizes.size <= 1000 else None
-    used = (DataUsed("all studies", sizes.sum(axis=-1), source=source),)
-    meaning = "the standardised effect that the studies share, with the sign of t"
-    return MetaLikelihood(studies), Context(meaning, used, rows.labels, replay)
-
-
-def _replay_studies(studies: TLikelihood, sizes: Any) -> tuple[Floats, Likelihood]:
-    looks = np.unique(np.linspace(0, sizes.size - 1, 200).round().astype(int))
-    so_far = np.arange(sizes.size) <= looks[:, None]
-    return np.cumsum(sizes)[looks], MetaLikelihood(
-        TLikelihood(studies.t * so_far, studies.df, studies.size * so_far)
-    )
