@@ -1,10 +1,11 @@
 """Compiling a model, and a fit and a test on one that is built, beside the R simulation loop."""
 
+import sys
 import time
 
 import numpy as np
 from design import R_LOOP
-from harness import faster, finish, r_numbers, seconds, within
+from harness import EXACTBAYES, faster, finish, process_seconds, r_numbers, seconds, within
 
 import exactbayes as eb
 
@@ -40,7 +41,43 @@ def fit_and_test() -> None:
         faster(f"A fit and a test from {job}", ours, "R loop", loop, 1000)
 
 
+def whole_process() -> None:
+    command = [
+        *EXACTBAYES,
+        "fit",
+        LAPLACE,
+        "--summary",
+        "n=30",
+        "--summary",
+        "sum(|x|)=240",
+        "--null",
+        "3 <= theta <= 5",
+    ]
+    peer = process_seconds([sys.executable, "-c", "import scipy.stats"], 9)
+    faster(
+        "A whole `exactbayes fit` process",
+        process_seconds(command, 9),
+        "importing scipy.stats",
+        peer,
+        1 / 1.5,
+    )
+
+
+def many_values() -> None:
+    model, x = eb.Model(LAPLACE), np.random.default_rng(0).laplace(0, 4, 10_000_000)
+    peer = seconds(lambda: np.abs(x).sum())
+    faster(
+        "A fit to ten million Laplace values",
+        seconds(lambda: model.fit(x=x)["theta"]),
+        "np.abs(x).sum()",
+        peer,
+        1 / 3,
+    )
+
+
 if __name__ == "__main__":
     compiling()
     fit_and_test()
+    whole_process()
+    many_values()
     finish()
