@@ -34,7 +34,9 @@ def is_ancillary(model: Model, statistic: str) -> bool:
             raise first.refuse(f"A statistic is a function of the data alone, and {name} is a parameter.")
     expansion = Expansion(graph, {}, False, {})
     has_statistic = any(map(notation.is_statistic, notation.walk(node)))
-    drawn = _with_free_ends(graph, expansion.outer(node) if has_statistic else expansion.row(node))
+    drawn = _with_free_ends(
+        graph, expansion.outer(expansion.with_spreads(node)) if has_statistic else expansion.row(node)
+    )
     unknown = {
         name: _anywhere(graph.parameters[name]) for name in notation.names(drawn) if name in graph.parameters
     }

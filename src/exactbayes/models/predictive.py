@@ -25,7 +25,7 @@ _MOST_ONE_BY_ONE = 2000
 def predict(posterior: Any, statistic: str, m: Any, covariates: Mapping[str, Any]) -> Law:
     """The posterior predictive law."""
     node, values = future_statistic(posterior.graph, statistic, m, covariates, "m")
-    return _mixed(posterior, node, values, statistic)
+    return _labelled(_mixed(posterior, node, values, statistic), {"m": m, **covariates})
 
 
 def predict_prior(model: Model, statistic: str, m: Any, covariates: Mapping[str, Any]) -> Law:
@@ -34,7 +34,8 @@ def predict_prior(model: Model, statistic: str, m: Any, covariates: Mapping[str,
     if seen := covariates.keys() & set(graph.indexes):
         raise Error(f"Before any data every group is new, so leave out {min(seen)}=.")
     node, values = future_statistic(graph, statistic, m, covariates, "m")
-    return _mixed(model.prior(notation.names(node).keys() & graph.parameters.keys()), node, values, statistic)
+    prior = model.prior(notation.names(node).keys() & graph.parameters.keys())
+    return _labelled(_mixed(prior, node, values, statistic), {"m": m, **covariates})
 
 
 def sampling_law(model: Model, statistic: str, n: Any, at: Mapping[str, Any]) -> Law:
@@ -49,8 +50,14 @@ def sampling_law(model: Model, statistic: str, n: Any, at: Mapping[str, Any]) ->
         raise Error(f'Give a true value for {" and ".join(missing)}, as in at={{"{missing[0]}": 1}}.')
     for name, value in truths.items():
         values[name] = as_law(value) if isinstance(value, str | Law) else _finite(name, value)
+        if not (isinstance(values[name], Law) or _is_vector(graph, name)):
+            allowed = model.range_of(name)
+            if not np.all(allowed.contains(values[name])):
+                raise Error(
+                    f"A true value of {name} is out of range: the model needs {allowed.describe(name)}."
+                )
     _require_broadcast({name: value for name, value in values.items() if not _is_vector(graph, name)})
-    return law_of(node, values, explained=statistic)
+    return _labelled(law_of(node, values, explained=statistic), {"n": n, **at})
 
 
 def future_statistic(
@@ -87,6 +94,14 @@ def future_statistic(
             raise statistic.refuse("The variables have different sizes, so write the number in place of n.")
     _require_broadcast(values)
     return node, values
+
+
+def _labelled(law: Law, arguments: Mapping[str, Any]) -> Law:
+    """Note the one argument that a batch runs along, which is the axis of its tables and plots."""
+    varying = [name for name, value in arguments.items() if not isinstance(value, Law) and np.ndim(value)]
+    if len(varying) == 1 and np.shape(arguments[varying[0]]) == law.shape and len(law.shape) == 1:
+        vars(law)["along"] = varying[0], np.asarray(arguments[varying[0]], dtype=float)
+    return law
 
 
 def _variables(graph: Graph) -> list[Any]:

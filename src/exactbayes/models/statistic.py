@@ -66,7 +66,7 @@ class Expansion:
         """The whole statistic. Each part that comes from the same observations must be independent of the rest."""
         if self.single:
             return self._tidied(self.row(_unwrapped(node)))
-        node = self._merged(self._spreads(node))
+        node = self._merged(self.with_spreads(node))
         self._require_independent([each for each in dict.fromkeys(walk(node)) if _is_statistic(each)])
         return self._tidied(self.outer(node))
 
@@ -164,7 +164,7 @@ class Expansion:
             and (isinstance(variable.node, Draw) and variable.node.family == "Bernoulli")
         )
 
-    def _spreads(self, node: Node) -> Node:
+    def with_spreads(self, node: Node) -> Node:
         """The range and the squared deviations, each as one statistic."""
         match node:
             case Binary("-", Call("max", (high,)), Call("min", (low,))) if high == low:
@@ -175,7 +175,12 @@ class Expansion:
                 size = self.size_of(node)
                 total = Binary("*", Binary("-", size, _ONE), Call("var", (value,), span=node.span))
                 return total if node.name == "sum" else Binary("/", total, size)
-        return node.map(self._spreads)
+            case Binary("-", Call("mean", (Binary("^", value, power),)), square) if (
+                power == _TWO and square == Binary("^", Call("mean", (value,)), _TWO)
+            ):
+                deviation = Binary("-", value, square.children[0])
+                return self.with_spreads(Call("mean", (Binary("^", deviation, _TWO),), span=node.span))
+        return node.map(self.with_spreads)
 
     def _merged(self, node: Node) -> Node:
         """Sums and means of the same observations that are added up, as one sum."""

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.laws.algebra.work import spend
 from exactbayes.numerics.logs import Numbers
 from exactbayes.numerics.panels import DEGREE, Indices, Panels, log_sum_by_row, refine
 from exactbayes.numerics.roots import EPSILON
@@ -69,6 +70,7 @@ def log_anchored(
     unit = np.where(singular, np.exp2(np.floor(np.log2(sliver))), near)
 
     def at(half: Indices, distance: Floats) -> Floats:
+        spend(distance.size)
         return log_f(place[half, None], rest[half, None] + halves.sign[half, None] * distance, row[half])
 
     start, end = np.where(singular, np.arcsinh(1.0), 0.0), _to_t(length, unit)

@@ -25,8 +25,12 @@ class Unbatchable(TooHard):
     """A law that can be had only for one set of constants at a time."""
 
 
-def too_hard(cause: str) -> TooHard:
-    return TooHard(f"{cause} Simplify the expression, or draw from it with eb.simulate.")
+class TooFar(TooHard):
+    """An answer that rests on more of a tail than was tabulated."""
+
+
+def too_hard(cause: str, kind: type[TooHard] = TooHard) -> TooHard:
+    return kind(f"{cause} Simplify the expression, or draw from it with eb.simulate.")
 
 
 def meaningless(node: Node) -> Error:

@@ -71,7 +71,7 @@ class Combination(Integrated):
 
     @cached_property
     def representation(self) -> str | None:
-        if self.text or self.shape:
+        if self.text:
             return self.text
         texts = [naming.operand(law) for law in self._inputs()[:: -1 if self.swapped else 1]]
         if sum(map(len, texts)) > _LONGEST_TEXT:

@@ -39,6 +39,7 @@ class Given(Batch):
     """A law for each value of a draw. `bounds` holds all of their supports."""
 
     bounds: tuple[float, float] = (-np.inf, np.inf)
+    finest = 0.0
 
     def at(self, values: Floats) -> Law:
         """A batch of laws, with the shape of the values broadcast against this object's."""
@@ -56,7 +57,7 @@ class Conditioned(Integrated):
 
     @quiet
     def __init__(self, outer: Law, given: Given) -> None:
-        self.outer, self.given = outer, given
+        self.outer, self.given, self.finest = outer, given, given.finest
         probe = self._probe
         self.nesting = 1 + max(nesting(probe), nesting(outer))
         self.inner_integrals = nesting(probe) * (not probe.is_discrete and not outer.is_discrete)
@@ -158,7 +159,7 @@ class Conditioned(Integrated):
         low, high = (
             np.broadcast_to(end, np.broadcast_shapes(self._grid.shape, law.shape)) for end in law._bounds()
         )
-        return -self._farthest(-low, 0), self._farthest(high, 1)
+        return 0.0 - self._farthest(-low, 0), self._farthest(high, 1)
 
     def _farthest(self, reached: Floats, side: int) -> Numbers:
         """The supremum of one end of the supports, signed so that farther out is greater."""

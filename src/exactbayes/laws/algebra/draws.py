@@ -137,11 +137,7 @@ def _sum_of_copies(operand: Term, count: Value, fresh: frozenset[int]) -> Value:
     ):
         first, *others = operand.arguments
         return Compound(operand.family, (multiply(first, count), *others))
-    if (
-        never_none
-        and np.all(count > 1)
-        and (squares := _sum_of_normal_squares(operand, count, fresh)) is not None
-    ):
+    if never_none and (squares := _sum_of_normal_squares(operand, count, fresh)) is not None:
         return squares
     return Repeated("sum", operand, count, fresh)
 
@@ -157,7 +153,8 @@ def _sum_of_normal_squares(operand: Term, count: Value, fresh: frozenset[int]) -
     if not isinstance(centre, Term) and not np.any(centre):
         return None
     mean = add(multiply(centre, np.sqrt(count)), multiply(spread, drawn("Normal", ZERO, ONE)))
-    return add(power(mean, 2 * ONE), multiply(power(spread, 2 * ONE), drawn("ChiSq", count - 1)))
+    rest = multiply(drawn("ChiSq", np.maximum(count - 1, 1)), ONE * (count > 1))
+    return add(power(mean, 2 * ONE), multiply(power(spread, 2 * ONE), rest))
 
 
 def restricted_law(law: Law, low: Value, high: Value) -> Law:

@@ -9,11 +9,12 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.laws.algebra.anchored import Anchor
-from exactbayes.laws.algebra.checks import too_hard
+from exactbayes.laws.algebra.checks import TooFar, too_hard
 from exactbayes.laws.algebra.interpolation import DensityTable
 from exactbayes.laws.algebra.quantiles import newton_quantile, whole_quantile
 from exactbayes.laws.algebra.survey import between, listed, singular_points
 from exactbayes.laws.algebra.tabulated import Listed, Tabulated
+from exactbayes.laws.algebra.work import limited, spend
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.probability import as_leading, nearest
@@ -49,10 +50,13 @@ class Integrated(Law):
 
     Attributes:
         nesting: How many sums or integrals, one inside another, each probability takes without tables.
+        is_whole: Whether it is known to take whole values only.
+        finest: How near to an end, as a share of its width, its density is still clear of rounding.
     """
 
     nesting: int = 1
     is_whole: bool = False
+    finest: float = 0.0
     text: str | None = None
 
     def _estimate(self, kind: Kind, z: Floats, lower: Any, depth: float, *, wide: bool) -> Estimate:
@@ -105,7 +109,8 @@ class Integrated(Law):
     def tabulated(self, depth: float) -> Law:
         """A stand-in for this single law that is quick to evaluate, down to `exp(-depth)`."""
         if depth not in self._tables:
-            self._tables[depth] = self._listed(depth) if self.is_discrete else self._interpolated(depth)
+            with limited():
+                self._tables[depth] = self._listed(depth) if self.is_discrete else self._interpolated(depth)
         return self._tables[depth]
 
     def _listed(self, depth: float) -> Listed:
@@ -115,7 +120,9 @@ class Integrated(Law):
     def _interpolated(self, depth: float) -> Tabulated:
         low, high = self._bounds()
         edges = sorted({float(low), float(high), *map(float, singular_points(self))})
-        table = DensityTable(lambda x: self._unchecked("density", x, depth), edges, self._marks, depth)
+        table = DensityTable(
+            lambda x: self._unchecked("density", x, depth), edges, self._marks, depth, self.finest
+        )
         return Tabulated(self, table, np.array([mark.place for mark in self._marks]), depth)
 
     @cached_property
@@ -146,6 +153,10 @@ class Integrated(Law):
         return found.logs, found.errors
 
     def _checked(self, kind: Kind, z: Floats, lower: Any, rows: Any, shape: tuple[int, ...]) -> Floats:
+        with limited(z.size):
+            return self._deepened(kind, z, lower, rows, shape)
+
+    def _deepened(self, kind: Kind, z: Floats, lower: Any, rows: Any, shape: tuple[int, ...]) -> Floats:
         """Values that are right to the law's error, at the least depth that each needs."""
         logs, waiting, wide, level = np.empty(z.size), np.arange(z.size), False, 0
         # Next to an end, the rounding of z itself moves the answer by more than the law's error.
@@ -267,7 +278,7 @@ class Integrated(Law):
     def _deeper(self, function: Callable[[Law], Numbers]) -> Numbers:
         try:
             return function(self.tabulated(DEPTHS[0]))
-        except Error:
+        except TooFar:
             return function(self.tabulated(DEPTHS[1]))
 
     def _settled(self, function: Callable[[Law], Numbers]) -> Numbers:
@@ -287,6 +298,7 @@ def summed_over(law: Law, count: int, depth: float, log_term: Callable[[Floats],
     logs, step = np.full(count, -np.inf), max(1, _TERMS_AT_ONCE // count)
     for start in range(0, atoms.size, step):
         column = as_leading(atoms[start : start + step], 1)
+        spend(column.size * count / 4)
         masses = law._logpmf(column)
         logs = np.logaddexp(
             logs, log_sum_exp(np.where(masses > -np.inf, masses + log_term(column), -np.inf), axis=0)

@@ -36,6 +36,7 @@ class Stretch(NamedTuple):
     high: float
     centre: float
     width: float
+    finest: float
 
     def to_t(self, x: Floats) -> Floats:
         if self.low == -np.inf and self.high == np.inf:
@@ -61,7 +62,9 @@ class Stretch(NamedTuple):
         """The range of t in which floats still tell the distance to an end."""
         span = min(self.high - self.low, 1e300)
         ends = [
-            end + sign * max(min(1e-7 * abs(end), 1e-3 * span), 1e-290) if np.isfinite(end) else -sign * 1e290
+            end + sign * max(min(max(1e-7 * abs(end), self.finest * self.width), 1e-3 * span), 1e-290)
+            if np.isfinite(end)
+            else -sign * 1e290
             for end, sign in ((self.low, 1), (self.high, -1))
         ]
         first, last = np.clip(self.to_t(np.array(ends)), -_FARTHEST, _FARTHEST)
@@ -110,10 +113,10 @@ class DensityTable:
     """A log density, right wherever the mass nearby is more than `exp(-depth)` by some way."""
 
     def __init__(
-        self, log_f: LogDensity, edges: Sequence[float], marks: Sequence[Anchor], depth: float
+        self, log_f: LogDensity, edges: Sequence[float], marks: Sequence[Anchor], depth: float, finest: float
     ) -> None:
         middle = marks[len(marks) // 2]
-        stretches = [Stretch(*ends, middle.place, middle.width) for ends in pairwise(edges)]
+        stretches = [Stretch(*ends, middle.place, middle.width, finest) for ends in pairwise(edges)]
         built = (_build(log_f, stretch, marks, depth) for stretch in stretches)
         self.pieces = [piece for piece in built if piece]
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactbayes.arrays import Floats
 from exactbayes.laws import (
     Affine,
     BetaPower,
     Exp,
     Expit,
+    GammaPower,
     GammaRatioPower,
     LocationScale,
     Log,
@@ -20,21 +20,20 @@ from exactbayes.laws import (
     Point,
     Region,
     Table,
-    Truncated,
     naming,
 )
 from exactbayes.laws.algebra import rules
 from exactbayes.laws.algebra.checks import Unbatchable, too_hard
 from exactbayes.laws.algebra.combination import Combination
-from exactbayes.laws.algebra.conditioned import Conditioned, Given
 from exactbayes.laws.algebra.convolution import Convolution
 from exactbayes.laws.algebra.extremes import Extreme
 from exactbayes.laws.algebra.folded import Folded, OddPower, Reciprocal
 from exactbayes.laws.algebra.multiplication import Multiplication
+from exactbayes.laws.algebra.ranges import Range
 from exactbayes.laws.algebra.rules import Found
 from exactbayes.laws.algebra.survey import nesting
 from exactbayes.laws.law import Law
-from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp
+from exactbayes.numerics.logs import Numbers, all_of, any_of
 
 MOST_NUMERICAL_TERMS = 24
 MOST_NUMERICAL_COPIES = 1_000_000
@@ -69,6 +68,12 @@ class Operations:
         if isinstance(shift, np.ndarray) and not shift.any():
             scale, shift = scale + shift, np.float64(0)
         moved = law.affine(scale, shift)
+        if (
+            isinstance(moved, LocationScale)
+            and any_of(shift)
+            and all_of(abs(moved.loc) <= 1e-15 * abs(shift))
+        ):
+            moved = moved.affine(1.0, -moved.loc)
         return (
             self.noted("{}", (_Shifted(law, scale, shift),), Found(moved, "Scale and shift"))
             if moved is not law
@@ -170,11 +175,12 @@ class Operations:
             return Found(
                 Extreme(name, [law], [count]), "The chances that each copy stays within a bound multiply"
             )
-        if name == "range" and not law.has_atoms:
-            lowest = self.copies("min", law, count)
+        if name == "range" and isinstance(law, GammaPower) and rules.is_exponential(law):
             return Found(
-                Conditioned(lowest, _AboveLowest(law, count)), "Given the least, the others lie above it"
+                self.copies("max", law, count - 1), "Past the least of them, the others are exponential again"
             )
+        if name == "range" and not law.has_atoms:
+            return Found(Range(law, count), "Given the least, the others lie above it")
         if name in ("var", "range") and all_of(count == 2) and not np.ndim(count):
             gap = self.magnitude(self.total([law, law.affine(-1.0)]))
             return Found(
@@ -199,26 +205,6 @@ class Operations:
 
 class _Shifted(Affine):
     """A scale and shift as it was asked for, to print in a derivation."""
-
-
-class _AboveLowest(Given):
-    """The range of n copies, given the least of them."""
-
-    _batched = ("law", "count")
-
-    def __init__(self, law: Law, count: Numbers) -> None:
-        self.law, self.count = law, count
-        low, high = law._bounds()
-        self.bounds = 0.0, float(np.max(high - low))
-
-    def text(self, outer: Law) -> str:
-        return f"range({naming.operand(self.law)}, copies={naming.number(self.count)})"
-
-    def at(self, values: Floats) -> Law:
-        values = np.minimum(
-            values, self.law._quantile(log1mexp(np.float64(-600)), np.float64(-600)) * (1 - 1e-15)
-        )
-        return Extreme("max", [Truncated(self.law, values, np.inf)], [self.count - 1]).affine(1.0, -values)
 
 
 def _doubled(law: Law, count: int) -> Law:

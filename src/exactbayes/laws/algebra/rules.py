@@ -106,7 +106,7 @@ def _signed_sum(x: Law, a: Numbers, y: Law, b: Numbers) -> Found | None:
     """A rule for `a*x + b*y`."""
     match x, y:
         case GammaPower(), GammaPower() if (
-            _is_exponential(x) and _is_exponential(y) and all_of((a > 0) & (b < 0))
+            is_exponential(x) and is_exponential(y) and all_of((a > 0) & (b < 0))
         ):
             up, down = a * x.scale, -b * y.scale
             if same(up, down):
@@ -127,7 +127,7 @@ def _logged(law: Law) -> Law | None:
     return law.form if isinstance(law, LogOfForm) else None
 
 
-def _is_exponential(law: GammaPower) -> bool:
+def is_exponential(law: GammaPower) -> bool:
     return all_of((law.a == 1) & (law.exponent == 1))
 
 
@@ -214,7 +214,7 @@ def with_random_sign(size: Law) -> Law:
             return StudentT(2 * size.b, 0.0, size.scale / np.sqrt(2 * size.b))
         case GammaPower() if all_of((size.a == 0.5) & (size.exponent == 0.5)):
             return Normal(0.0, size.scale / np.sqrt(2))
-        case GammaPower() if _is_exponential(size):
+        case GammaPower() if is_exponential(size):
             return Laplace(0.0, size.scale)
     return Mixture([0.0, 0.0], [size.affine(-1.0), size])
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import combinations, permutations
 
-from exactbayes.laws import BetaPower, GammaPower, GammaRatioPower
+from exactbayes.laws import BetaPower, GammaPower, GammaRatioPower, Normal, naming
 from exactbayes.laws.algebra import arithmetic
 from exactbayes.laws.algebra.draws import OPPOSITE
 from exactbayes.laws.algebra.rules import Found, as_beta_power, is_gamma, same
@@ -19,6 +19,7 @@ from exactbayes.laws.algebra.terms import (
     Term,
     Value,
     Variable,
+    sources_of,
     subterms,
 )
 from exactbayes.laws.law import Law
@@ -57,6 +58,23 @@ def collapsed(term: Term, solve: Solve) -> Value | None:
     for part in subterms(term):
         if (joined := _with_private_joined(part, private, used, solve)) is not None:
             return substitute(term, {part: joined})
+    return _with_sum_named(term, solve)
+
+
+def _with_sum_named(term: Term, solve: Solve) -> Value | None:
+    """In `a + b + (a + b)^2` the first sum has lost its brackets, but the term is still a function of it."""
+    for total in (each for each in subterms(term) if isinstance(each, Sum) and each is not term):
+        if len(total.parts) > 1 and total.sources <= term.sources:
+            (first, weight), *_ = total.parts.items()
+            stand_in = Variable(Normal())
+            rest = arithmetic.subtract(total, arithmetic.scale(first, weight))
+            solved = arithmetic.divide(arithmetic.subtract(stand_in, rest), weight)
+            changed = substitute(term, {total: stand_in, first: solved})
+            if not sources_of(changed) & total.sources:
+                return substitute(
+                    term,
+                    {total: (named := Variable(solve(total))), first: substitute(solved, {stand_in: named})},
+                )
     return None
 
 
@@ -144,7 +162,14 @@ def _gamma_shares(term: Term) -> Iterator[tuple[Value, str]]:
             first: arithmetic.scale(part, u.scale),
             second: arithmetic.scale(arithmetic.subtract(total, part), v.scale),
         }
-        yield substitute(term, changes), "Two gammas are a gamma total and an independent beta share of it"
+        a, b, both = (naming.number(shape) for shape in (u.a, v.a, u.a + v.a))
+        yield (
+            substitute(term, changes),
+            (
+                f"Ga({a}) = B*T and Ga({b}) = (1 - B)*T, where the total T ~ Ga({both}) and the share "
+                f"B ~ Beta({a}, {b}) are independent"
+            ),
+        )
 
 
 def odds_rule(term: Term) -> Found | None:

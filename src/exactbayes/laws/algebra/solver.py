@@ -209,8 +209,9 @@ class Solver(Operations):
         for variable in candidates if self.conditions < _MOST_CONDITIONS else ():
             try:
                 found.append(Conditioned(variable.law, TermGiven(term, variable, self.conditions + 1)))
-            except Unbatchable:
-                refusal = too_hard("Given a shared draw, what is left of this has no closed form to average.")
+            except Unbatchable as problem:
+                no_form = too_hard("Given a shared draw, what is left of this has no closed form to average.")
+                refusal = problem if shape_of(term) else no_form
             except TooHard as problem:
                 refusal = problem
         if not found:

@@ -8,7 +8,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.laws import Table
-from exactbayes.laws.algebra.checks import too_hard
+from exactbayes.laws.algebra.checks import TooFar, too_hard
 from exactbayes.laws.algebra.interpolation import DensityTable
 from exactbayes.laws.algebra.survey import nesting
 from exactbayes.laws.law import Law, Pair
@@ -113,7 +113,9 @@ class Tabulated(Law):
         found = np.logaddexp(found, log_sum_exp(self._masses + log_f(self.atoms)))
         cuts = np.array([end for end, bound in zip((low, high), self._bounds(), strict=True) if end != bound])
         if found < np.inf and np.any(log_f(cuts) + self.log_floor > found - 22) and found > -np.inf:
-            raise too_hard("This expectation rests on a part of the tail that is too far out to resolve.")
+            raise too_hard(
+                "This expectation rests on a part of the tail that is too far out to resolve.", TooFar
+            )
         return found
 
 

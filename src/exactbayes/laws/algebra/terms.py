@@ -165,7 +165,9 @@ class Apply(Term):
 
 
 def _key(value: Value) -> Hashable:
-    return (value.shape, value.tobytes()) if isinstance(value, np.ndarray) else value
+    if isinstance(value, np.ndarray):
+        return value.shape, value.tobytes()
+    return value if isinstance(value, Term) else float(value)
 
 
 def sources_of(value: Value) -> frozenset[int]:

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.laws import Dirichlet, Region
+from exactbayes.laws import Dirichlet, Multinomial, Region
 from exactbayes.laws.algebra import arithmetic, marks
 from exactbayes.laws.algebra.checks import check_count, count_refusal, fewest_copies, meaningless, refuse_form
 from exactbayes.laws.algebra.draws import Counts, drawn, fresh_since, repeated, restricted_law
 from exactbayes.laws.algebra.formulas import formula_law
+from exactbayes.laws.algebra.sharing import variables
 from exactbayes.laws.algebra.solver import Solver
+from exactbayes.laws.algebra.substitution import substitute
 from exactbayes.laws.algebra.terms import (
     Apply,
     Compound,
@@ -226,7 +228,14 @@ class Translator:
         chances = self._list(node)
         total = arithmetic.add(*chances)
         if isinstance(total, Term):
-            total = arithmetic.from_monomial(*arithmetic.monomial(total))
+            # Shares may add up to 1 without cancelling, which shows at any values of their draws.
+            total = substitute(
+                total,
+                {
+                    each: as_floats(each.law.ppf(1 / (place + np.e)))
+                    for place, each in enumerate(variables(total))
+                },
+            )
         if isinstance(total, Term) or any_of(abs(total - 1) > 1e-9):
             raise node.refuse("These probabilities must add up to 1, as [w, 1 - w] or a Dirichlet draw does.")
         if not all(self._within(chance, _NOT_NEGATIVE) for chance in chances):
@@ -296,6 +305,8 @@ def bound_value(value: Any) -> Any:
     if isinstance(value, Dirichlet):
         weights = np.moveaxis(value.weights, -1, 0)
         return _proportions([bound_value(drawn("Gamma", weight, arithmetic.ONE).law) for weight in weights])
+    if isinstance(value, Multinomial):
+        return Counts(value.n, list(np.moveaxis(value.p, -1, 0)))
     return Variable(value, -1 - next_serial()) if isinstance(value, Law) else as_floats(value)
 
 

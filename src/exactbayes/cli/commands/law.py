@@ -1,0 +1,65 @@
+"""`exactbayes law` and `exactbayes simulate`."""
+
+import os
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from exactbayes.cli.app import MODELS, command
+from exactbayes.cli.options import Constants, read_constants, read_text, text_option
+from exactbayes.cli.parsing import number
+
+if TYPE_CHECKING:
+    from exactbayes.inference.draws import Draws
+
+Expression = Annotated[
+    str,
+    typer.Argument(metavar="EXPRESSION", help="Such as '4/Exp(1)', inline or as a file.", show_default=False),
+]
+
+
+def _asking(name: str, help: str, metavar: str = "X") -> Any:
+    return text_option(name, help=f"{help} May be repeated.", metavar=metavar)
+
+
+def _text(expression: str) -> str:
+    return read_text(expression) if os.path.isfile(expression) else expression
+
+
+@command(MODELS)
+def law(
+    expression: Expression,
+    constants: Constants = None,
+    cdf: Annotated[list[str] | None, _asking("--cdf", "Give P(X <= x).")] = None,
+    sf: Annotated[list[str] | None, _asking("--sf", "Give P(X > x).")] = None,
+    pdf: Annotated[list[str] | None, _asking("--pdf", "Give the density, or the mass, at x.")] = None,
+    ppf: Annotated[list[str] | None, _asking("--ppf", "Give the quantile at a probability.", "P")] = None,
+) -> "dict[str, Any]":
+    """Reduce an expression in random draws to its law. Put -- before one that starts with a minus sign."""
+    from exactbayes.laws import algebra
+
+    found = algebra.law(_text(expression), **read_constants(constants))
+    questions = {"cdf": cdf, "sf": sf, "pdf": pdf, "ppf": ppf}
+    answers = {
+        f"{name}({text})": getattr(found, name)(number(text))
+        for name, texts in questions.items()
+        for text in texts or ()
+    }
+    return {"result": found, **answers}
+
+
+@command(MODELS)
+def simulate(
+    expression: Expression,
+    size: Annotated[int, typer.Option(min=2, help="How many draws.")] = 10_000,
+    seed: Annotated[
+        int | None, typer.Option(min=0, help="Makes the draws repeatable.", show_default=False)
+    ] = None,
+    constants: Constants = None,
+) -> "Draws":
+    """Draw from an expression by evaluating it literally, with no algebra. --output writes the draws."""
+    from exactbayes.inference.draws import Draws
+    from exactbayes.laws import algebra
+
+    text = _text(expression)
+    return Draws(text.strip(), algebra.simulate(text, size, seed, **read_constants(constants)), seed)

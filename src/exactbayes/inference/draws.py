@@ -1,0 +1,48 @@
+"""Draws of an expression, as a result."""
+
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.inference.tables import Tabular
+from exactbayes.numerics.logs import quiet
+from exactbayes.results import Method
+
+
+class Draws(Tabular):
+    """A sample from literal simulation. `values` has a row for each draw, and a column for each element."""
+
+    def __init__(self, expression: str, values: Floats, seed: int | None) -> None:
+        self.expression, self.values, self.seed = expression, values, seed
+
+    @property
+    def method(self) -> Method:
+        return "simulation"
+
+    @property
+    def error(self) -> Any:
+        """The largest standard error of a probability that is read off the sample."""
+        return 0.5 / np.sqrt(len(self.values))
+
+    def table(self) -> dict[str, Any]:
+        if self.values.ndim == 1:
+            return {"value": self.values}
+        return {f"value[{place}]": column for place, column in enumerate(self.values.T)}
+
+    @quiet
+    def summary(self) -> dict[str, Any]:
+        """The sample's mean, its standard error, the standard deviation and three quantiles."""
+        spread = self.values.std(axis=0, ddof=1)
+        low, median, high = np.quantile(self.values, [0.025, 0.5, 0.975], axis=0, method="inverted_cdf")
+        return {
+            "mean": self.values.mean(axis=0),
+            "mean_error": spread / np.sqrt(len(self.values)),
+            "std": spread,
+            "median": median,
+            "low": low,
+            "high": high,
+        }
+
+    def _fields(self) -> dict[str, Any]:
+        return {"expression": self.expression, "size": len(self.values), "seed": self.seed, **self.summary()}
