@@ -14,10 +14,10 @@ from exactbayes.models.general.problem import NotInBatch, Problem, Unknown
 from exactbayes.models.general.space import Coordinates, Space
 from exactbayes.models.general.starts import hints_for, listed_values, starts_for
 from exactbayes.models.general.support import Limit, holds, kinks
-from exactbayes.models.general.terms import in_chunks, size_of
+from exactbayes.models.general.terms import in_chunks, picked, size_of
 from exactbayes.models.symbolic import Values
 from exactbayes.numerics.logs import quiet
-from exactbayes.numerics.quadrature import Divergent, Unresolved
+from exactbayes.numerics.quadrature import WORST_ERROR, Divergent, Unresolved
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.results import Method, least_exact
 
@@ -41,6 +41,8 @@ class Block:
             raise NotInBatch
         self.outer = self._integrated() if self.free else None
         self.log_evidence = self._log_evidence()
+        if any(each.method == "quadrature" for each in collapses) and self.log_evidence > -np.inf:
+            self._count_inner_errors()
 
     @property
     def method(self) -> Method:
@@ -62,6 +64,23 @@ class Block:
             return {}
         return self.outer.sample(count, np.random.default_rng(0))
 
+    @quiet
+    def _count_inner_errors(self) -> None:
+        """The mean error of the groups' integrals, over the posterior."""
+        values, log_weights = self.outer.rules[-1] if self.outer else ({}, np.zeros(1))
+        kept = np.flatnonzero(log_weights > -23)[:: 1 + len(log_weights) // 600]
+        chunks = in_chunks({**self.problem.fixed, **picked(values, kept)}, self.cells)
+        errors = [sum(each.error_at(chunk) for each in self.collapses) for chunk in chunks]
+        error = float(np.average(np.concatenate(errors), weights=np.exp(log_weights[kept])))
+        if not error <= WORST_ERROR:
+            raise Error(
+                f"The integrals over each group cannot be trusted (relative error {error:.0e}): the effect's prior or "
+                "likelihood is too rough or too heavy-tailed. Put the effect on another scale, or use MCMC."
+            )
+        self.noise += error
+        if self.outer:
+            self.outer.error += error
+
     def _log_evidence(self) -> Any:
         if self.free:
             return self.outer.log_normaliser if self.outer else -np.inf
@@ -79,7 +98,7 @@ class Block:
         for condition in self.conditions:
             logs = np.where(holds(condition, values), logs, -np.inf)
         if (live := np.flatnonzero(logs > -np.inf)).size:
-            values = {name: each[live] if np.ndim(each) else each for name, each in values.items()}
+            values = picked(values, live)
             logs[live] += sum(collapse.log_marginal(values) for collapse in self.collapses)
         return np.where(logs < np.inf, logs, -np.inf)
 

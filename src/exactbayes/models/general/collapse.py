@@ -73,6 +73,10 @@ class Collapse(ABC):
     def log_marginal(self, values: Values) -> Any:
         """The log integral of its terms."""
 
+    def error_at(self, values: Values) -> Any:
+        """The error of `log_marginal` at each point, beyond `error`."""
+        return 0.0
+
     @abstractmethod
     def given(self, values: Values, elements: Sequence[str]) -> Given:
         """The joint law of some of its elements."""

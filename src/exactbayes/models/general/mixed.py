@@ -59,9 +59,9 @@ class Mixed(Law):
     @cached_property
     def error(self) -> float:
         floor = 1e-9 if len(self.outer.names) == 1 else 3e-7
-        return max(2 * self.outer.error, floor) + float(
-            np.sum(np.exp(self.rules[0].log_weights) * np.fmin(self.on_nodes[0].error, 1))
-        )
+        log_weights = self.rules[0].log_weights
+        heaviest = self.on_nodes[0].take(log_weights.shape, log_weights.argmax())
+        return max(2 * self.outer.error, floor) + float(heaviest.error)
 
     @property
     def atoms(self) -> Floats:

@@ -15,7 +15,18 @@ from exactbayes.models.general.block import Block
 from exactbayes.models.general.lifted import Conditional, Lifted
 from exactbayes.models.general.outer import Counted
 from exactbayes.models.general.smoothing import alone, mixture_over
-from exactbayes.notation import Call, Copies, Name, Node, evaluate, is_arithmetic, names, substitute, walk
+from exactbayes.notation import (
+    Call,
+    Copies,
+    Items,
+    Name,
+    Node,
+    evaluate,
+    is_arithmetic,
+    names,
+    substitute,
+    walk,
+)
 from exactbayes.numerics.logs import log1mexp, log_sum_exp
 from exactbayes.results import Method, least_exact
 
@@ -225,24 +236,30 @@ def _mixture(log_weights: Floats, members: Sequence[Law]) -> Law:
 
 def _core(node: Node, own: frozenset[str], random: frozenset[str]) -> Node | None:
     """The smallest expression through which alone `own` enter, if it has no other parameter and is one draw."""
-    is_copied = any(isinstance(each, Copies) for each in walk(node))
-    single = (marks.SHARED,) if is_copied else (marks.SHARED, marks.SAME)
 
     def is_core(part: Node) -> bool:
         used = names(part).keys() & random
-        # A new group's parameter is a marked draw. It may hold no other mark, which could stand elsewhere too.
-        found = [
-            each for each in walk(part) if isinstance(each, Call) and each.name in (marks.SHARED, marks.SAME)
-        ]
-        is_one_draw = is_arithmetic(part) or (found == [part] and found[0].name in single)
-        return (
-            bool(used)
-            and used <= own
-            and is_one_draw
-            and own.isdisjoint(names(_replaced(node, part, Name(""))))
-        )
+        if not used or not used <= own or isinstance(part, Items) or not _is_one_draw(part, node):
+            return False
+        return own.isdisjoint(names(_replaced(node, part, Name(""))))
 
     return min(filter(is_core, walk(node)), key=lambda each: sum(1 for _ in walk(each)), default=None)
+
+
+def _is_one_draw(part: Node, whole: Node) -> bool:
+    """Whether the part has one value throughout the whole, as a new group's parameter has, and can be named."""
+    if is_arithmetic(part):
+        return True
+    nodes = list(walk(whole))
+    marked = [
+        each for each in walk(part) if isinstance(each, Call) and each.name in (marks.SHARED, marks.SAME)
+    ]
+    if marked == [part] and marked[0].name == marks.SHARED:
+        return True
+    is_redrawn = any(
+        isinstance(each, Copies) or (isinstance(each, Call) and each.name == "truncate") for each in nodes
+    )
+    return not is_redrawn and (marked == [part] or (not marked and nodes.count(part) == 1))
 
 
 def _replaced(node: Node, old: Node, new: Node) -> Node:

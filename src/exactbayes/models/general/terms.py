@@ -96,13 +96,11 @@ class Term:
 
 def terms_of(log: Expr, rows: Rows, owner: str) -> list[Term]:
     """The terms of a log density, with the rows cut down to sufficient statistics wherever there are any."""
-    parameters = names_in(log).difference(rows.columns)
     terms: list[Term] = []
-    for part, parts in _pieces(log, parameters) if len(rows) else ():
-        own = rows.only(names_in(part))
-        if parts is None:
-            factor, rest = _row_factor(part, parameters)
-            terms.append(Term(rest, own.times(factor).only(names_in(rest)).merged(), owner))
+    for factor, rest, parts in _pieces(log, names_in(log).difference(rows.columns)) if len(rows) else ():
+        own = rows.times(factor).only(names_in(rest))
+        if parts is None or (parts.squares and not np.all(own.weights >= 0)):
+            terms.append(Term(rest, own.merged(), owner))
             continue
         for function, numbers in parts.linear.items():
             statistic = sp.Add(*(number * each for each, number in numbers.items()))
@@ -112,32 +110,21 @@ def terms_of(log: Expr, rows: Rows, owner: str) -> list[Term]:
 
 
 @lru_cache(maxsize=512)
-def _pieces(log: Expr, parameters: frozenset[str]) -> tuple[tuple[Expr, Split | None], ...]:
-    """The summands, each with its split where rows enter it and it has one."""
-    return tuple(
-        (
-            part,
-            None
-            if _row_factor(part, parameters)[1].free_symbols <= _own(part, parameters)
-            else split(part, parameters),
+def _pieces(log: Expr, parameters: frozenset[str]) -> list[tuple[Expr, Expr, Split | None]]:
+    """Each summand as a factor of the row alone times the rest, with the rest's split if rows enter it."""
+    pieces = []
+    for part in summands(log):
+        factors = sp.Mul.make_args(part)
+        of_row = [each for each in factors if each.free_symbols and not names_in(each) & parameters]
+        rest = sp.Mul(*(each for each in factors if each not in of_row))
+        pieces.append(
+            (sp.Mul(*of_row), rest, None if names_in(rest) <= parameters else split(rest, parameters))
         )
-        for part in summands(log)
-    )
-
-
-def _own(expression: Expr, parameters: frozenset[str]) -> set[Expr]:
-    return {symbol for symbol in expression.free_symbols if symbol.name in parameters}
-
-
-@lru_cache(maxsize=1024)
-def _row_factor(product: Expr, parameters: frozenset[str]) -> tuple[Expr, Expr]:
-    factors = sp.Mul.make_args(product)
-    of_row = [factor for factor in factors if not names_in(factor) & parameters]
-    return sp.Mul(*of_row), sp.Mul(*(factor for factor in factors if factor not in of_row))
+    return pieces
 
 
 def summands(log: Expr) -> Iterator[Expr]:
-    """The parts of a sum. A factor is spread over a sum of logarithms, whose parts may belong to different parameters."""
+    """The parts of a sum. A factor is spread over a sum of logarithms, which may be of different parameters."""
     for part in sp.Add.make_args(log):
         factors = sp.Mul.make_args(part)
         sums = [f for f in factors if f.is_Add and any(each.has(sp.log, sp.Function) for each in f.args)]
@@ -191,8 +178,12 @@ def size_of(values: Values) -> int:
     return max(map(np.size, values.values()), default=1)
 
 
+def picked(values: Values, which: Any) -> dict[str, Any]:
+    return {name: each[which] if np.ndim(each) else each for name, each in values.items()}
+
+
 def in_chunks(values: Values, cells: int) -> Iterator[Values]:
     """The points, a few at a time, so that arrays of `cells` numbers a point stay small."""
     step = max(1, _CELLS_AT_ONCE // max(cells, 1))
     for start in range(0, size_of(values), step):
-        yield {name: each[start : start + step] if np.ndim(each) else each for name, each in values.items()}
+        yield picked(values, slice(start, start + step))
