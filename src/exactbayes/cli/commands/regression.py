@@ -1,0 +1,53 @@
+"""`exactbayes regression`."""
+
+from typing import Annotated, Any
+
+from exactbayes.cli.app import LINEAR, command
+from exactbayes.cli.linear_options import (
+    Formula,
+    Keep,
+    Level,
+    ModelPrior,
+    Vary,
+    Within,
+    follow_up,
+    read_inputs,
+    read_scales,
+    read_terms,
+    scale_option,
+    with_follow_ups,
+)
+from exactbayes.cli.options import Data, Decimal, File, Sheet, read_table
+
+
+@command(LINEAR)
+def regression(
+    formula: Formula,
+    file: File = None,
+    data: Data = None,
+    scale: Annotated[str | None, scale_option("--scale", "the slopes", "0.354")] = None,
+    prior: ModelPrior = None,
+    keep: Keep = None,
+    coefficients: Annotated[bool, follow_up("--coefficients", help="Estimate the coefficients.")] = False,
+    predict: Annotated[
+        str | None, follow_up("--predict", help="Predict the response in this file's rows.", metavar="FILE")
+    ] = None,
+    vary: Vary = None,
+    model: Within = None,
+    level: Level = 0.95,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+) -> dict[str, Any]:
+    """Compare the regressions on every subset of the predictors."""
+    from exactbayes import linear
+
+    formula, table = read_inputs(formula, file, data, sheet, decimal)
+    result = linear.regression(
+        formula, table, prior=prior, keep=read_terms(keep, table), **read_scales(scale=scale)
+    )
+    follow_ups = {}
+    if predict is not None:
+        follow_ups["predictions"] = result.predict(read_table(predict, None, decimal), model, level)
+    if coefficients:
+        follow_ups["coefficients"] = result.coefficients(model, level)
+    return with_follow_ups(result, follow_ups, vary, model)

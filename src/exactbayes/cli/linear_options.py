@@ -1,0 +1,78 @@
+"""Options that `regression` and `anova` share."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from exactbayes.cli.options import read_table, text_option
+from exactbayes.cli.parsing import assignments, number, numbers
+from exactbayes.errors import Error
+
+if TYPE_CHECKING:
+    from exactbayes.data import Table
+    from exactbayes.linear import LinearComparison
+
+
+def follow_up(*names: str, help: str, metavar: str | None = None) -> Any:
+    return Option(*names, help=help, metavar=metavar, rich_help_panel="Follow-up", show_default=False)
+
+
+Formula = Annotated[str, Argument(metavar="FORMULA", help="Such as 'y ~ a*b + c'.", show_default=False)]
+ModelPrior = Annotated[
+    str | None,
+    text_option(
+        "--prior",
+        help="On the models: uniform, beta-binomial, beta-binomial(a, b) or Bernoulli(p).",
+        metavar="PRIOR",
+    ),
+]
+Keep = Annotated[list[str] | None, text_option("--keep", help="Terms that every model has.", metavar="TERMS")]
+Within = Annotated[str | None, follow_up("--model", help="Follow up in this model alone.", metavar="TERMS")]
+Level = Annotated[
+    float, follow_up("--level", help="The intervals' probability; by default 0.95.", metavar="P")
+]
+Vary = Annotated[
+    list[str] | None, follow_up("--vary", help="Vary a scale, as in scale=0.2:2:0.1.", metavar="NAME=VALUES")
+]
+
+
+def scale_option(name: str, whose: str, default: str) -> Any:
+    return text_option(name, help=f"The prior's scale for {whose}; by default {default}.", metavar="NUMBER")
+
+
+def read_scales(**texts: str | None) -> dict[str, Any]:
+    return {name: number(text) for name, text in texts.items() if text is not None}
+
+
+def read_inputs(
+    formula: str, file: str | None, data: str | None, sheet: str | None, decimal: str | None
+) -> tuple[str, "Table"]:
+    """The formula and the table. The file may come first, as it does for the other commands."""
+    if file is not None and "~" in file[1:] and "~" not in formula[1:]:
+        formula, file = file, formula
+    table = read_table(file or data, sheet, decimal) if (file is None) != (data is None) else None
+    if table is None:
+        raise Error("Give a formula and one file of data, as in: 'y ~ a + b' data.csv.")
+    return formula, table
+
+
+def read_terms(texts: Sequence[str] | None, table: "Table") -> list[str]:
+    """The items of an option that is repeated or has commas, unless those are part of a column's name."""
+    parts = ([text] if text in table or {"(", "`"} & set(text) else text.split(",") for text in texts or ())
+    return [item.strip() for part in parts for item in part]
+
+
+def with_follow_ups(
+    comparison: "LinearComparison", follow_ups: dict[str, Any], vary: Sequence[str] | None, model: str | None
+) -> dict[str, Any]:
+    """The results to deliver. The first follow-up leads, so that --plot and --output are of it."""
+    if vary:
+        scales = {name: numbers(values) for name, values in assignments(vary, "--vary").items()}
+        comparison.require_scales(scales)
+        follow_ups["sensitivity"] = comparison.sensitivity(model, **scales)
+    if model is not None and not follow_ups.keys() - {"pairwise"}:
+        raise Error(
+            "--model chooses the model for a follow-up, such as --vary or an estimate. Ask for one too."
+        )
+    return follow_ups | {"comparison": comparison}

@@ -1,0 +1,219 @@
+"""What regression and ANOVA share: models named by formulas, and their sensitivity to the prior's scales."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exactbayes.arrays import Floats
+from exactbayes.data import as_numbers
+from exactbayes.errors import Error, suggest
+from exactbayes.inference import Comparison, Inclusion, Sensitivity
+from exactbayes.linear.space import ModelPrior, ModelSpace, log_priors_of
+from exactbayes.results import DataUsed, Method, least_exact
+
+SCALE_LIMITS = (1e-4, 1e4)
+MAX_SCALES = 1000
+_DEFAULT_FACTORS = 2.0 ** np.linspace(-2, 2, 9)
+
+
+class Evidences(NamedTuple):
+    """Some models' log Bayes factors against the intercept alone."""
+
+    log: Floats
+    errors: Floats
+    method: Method
+
+
+class LinearComparison(Comparison):
+    """The submodels of a formula. A model's name is its terms in any order, and "1" is the null model.
+
+    Attributes:
+        formula: The fullest model.
+        kept: The terms that every model has. A name may leave them out.
+        scales: The scales of the priors on the effects.
+        model_prior: The prior on the models, in words.
+    """
+
+    def __init__(
+        self, space: ModelSpace, scales: dict[str, float], prior: ModelPrior, used: DataUsed
+    ) -> None:
+        self.space, self.scales = space, scales
+        log_priors, self.model_prior = log_priors_of(space, prior)
+        log, errors, method = self._evidences(scales, np.arange(len(space)))
+        free = space.includes[:, : len(space.free)]
+        super().__init__(space, log, log_priors, errors, method, list(map(str, space.free)), free, [used])
+
+    def _evidences(self, scales: Mapping[str, float], places: NDArray[np.intp]) -> Evidences:
+        raise NotImplementedError
+
+    @property
+    def formula(self) -> str:
+        return f"{self.space.response.label} ~ {self.space[-1]}"
+
+    @property
+    def kept(self) -> tuple[str, ...]:
+        return tuple(map(str, self.space.kept))
+
+    def index(self, name: str) -> int:
+        return self.space.index(name)
+
+    @cached_property
+    def probabilities(self) -> Mapping[str, float]:
+        """Each model's posterior probability."""
+        return _ByFormula(self.space, np.exp(self.log_probabilities))
+
+    def inclusion(self, matched: bool = False) -> Inclusion:
+        """The posterior probability and Bayes factor of each term's being in the model.
+
+        Args:
+            matched: Compare only models that differ by that term alone. This leaves out the models in which
+                the term is part of an interaction.
+        """
+        found = super().inclusion(matched)
+        return TermInclusion(**vars(found)).reading(self.space)
+
+    def sensitivity(
+        self, model: str | None = None, against: str | None = None, *, term: str | None = None, **scales: Any
+    ) -> Sensitivity:
+        """A Bayes factor across scales of the prior, as in `sensitivity(scale=[0.25, 0.5, 1])`.
+
+        Args:
+            model: By default, the most probable model other than `against`.
+            against: By default, the null model.
+            term: Follow this term's inclusion Bayes factor instead.
+            **scales: Values of any of `scales`. By default the first runs from a quarter to four times itself.
+        """
+        grid = self._grid(scales)
+        settings = [
+            self.scales | dict(zip(grid, row, strict=True)) for row in zip(*grid.values(), strict=True)
+        ]
+        if term is None:
+            reference = 0 if against is None else self.index(against)
+            leader = next(int(place) for place in self.ranking if place != reference)
+            places = np.array([leader if model is None else self.index(model), reference])
+            sides = (self.space[places[0]], self.space[reference])
+            rows = [self._log_bf_at(setting, places) for setting in settings]
+        elif model is None and against is None:
+            sides = (f"the models with {self.space.term(term)}", "those without")
+            rows = [self._log_inclusion_at(setting, term) for setting in settings]
+        else:
+            raise Error("Follow either a model's Bayes factor or a term's, not both.")
+        logs, errors, methods = zip(*rows, strict=True)
+        with np.errstate(over="ignore"):
+            values = np.exp(logs)
+        current = {name: self.scales[name] for name in grid}
+        method = least_exact(*methods)
+        return Sensitivity(
+            grid, current, "bf10", values, method, max(errors), self.data, np.array(logs), models=sides
+        )
+
+    def _log_bf_at(self, scales: Mapping[str, float], pair: NDArray[np.intp]) -> tuple[float, float, Method]:
+        log, errors, method = self._evidences(scales, pair)
+        return float(log[0] - log[1]), float(errors.sum()), method
+
+    def _log_inclusion_at(self, scales: Mapping[str, float], term: str) -> tuple[float, float, Method]:
+        wanted = self.space.term(term)
+        if wanted not in self.space.free:
+            raise Error(f"{wanted} is in every model, so it has no inclusion Bayes factor.")
+        log, errors, method = self._evidences(scales, np.arange(len(self.space)))
+        column = self.includes[:, [self.space.free.index(wanted)]]
+        varied = Comparison(self.space, log, self.log_priors, errors, method, [term], column)
+        return varied.inclusion().log_bf[term], varied.error, method
+
+    def require_scales(self, names: Iterable[str]) -> None:
+        """Refuse any name that is not one of `scales`."""
+        for name in names:
+            if name not in self.scales:
+                raise Error(
+                    f"The prior has no {name}.{suggest(name, self.scales)} It has {', '.join(self.scales)}."
+                )
+
+    def _grid(self, given: Mapping[str, Any]) -> dict[str, Floats]:
+        self.require_scales(given)
+        if not given:
+            first = next(iter(self.scales))
+            return {first: np.unique(np.clip(self.scales[first] * _DEFAULT_FACTORS, *SCALE_LIMITS))}
+        columns = [np.ravel(as_numbers(values, name)) for name, values in given.items()]
+        length = max(map(len, columns))
+        if not 0 < length <= MAX_SCALES or any(len(column) not in (1, length) for column in columns):
+            raise Error(f"Give each scale one value or a list, all of one length: {MAX_SCALES:,} at most.")
+        return {
+            name: np.array([checked_scale(value, name) for value in np.broadcast_to(column, length)])
+            for name, column in zip(given, columns, strict=True)
+        }
+
+    def _weights(self, model: str | None) -> Floats:
+        """The models' shares in an estimate: their probabilities, or all to the one that is named."""
+        if model is None:
+            return np.exp(self.log_probabilities)
+        return (np.arange(len(self.space)) == self.index(model)).astype(float)
+
+    def _basis(self, model: str | None) -> str:
+        return (
+            "averaged over the models" if model is None else f"in the model {self.space[self.index(model)]}"
+        )
+
+    def _fields(self) -> dict[str, Any]:
+        setup = {name: getattr(self, name) for name in ("formula", "kept", "scales", "model_prior")}
+        return setup | super()._fields() | {"inclusion": self.inclusion()}
+
+
+class TermInclusion(Inclusion):
+    """Inclusion, in which `["b:a"]` finds the term `a:b`."""
+
+    def reading(self, space: ModelSpace) -> "TermInclusion":
+        self._space = space
+        return self
+
+    def __getitem__(self, term: str) -> float:
+        found = self._space.term(term)
+        return 1.0 if found in self._space.kept else super().__getitem__(str(found))
+
+
+class _ByFormula(Mapping[str, float]):
+    """A number for each model, which costs no names until they are asked for."""
+
+    def __init__(self, space: ModelSpace, values: Floats) -> None:
+        self._space, self._values = space, values
+
+    def __getitem__(self, name: str) -> float:
+        return float(self._values[self._space.index(name)])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._space
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._space)
+
+    def __len__(self) -> int:
+        return len(self._space)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default
+
+    def values(self) -> Any:
+        return self._values.tolist()
+
+    def items(self) -> Any:
+        return dict(zip(self._space, self.values(), strict=True)).items()
+
+    def __repr__(self) -> str:
+        return repr(dict(self.items()))
+
+
+def checked_scale(value: Any, name: str) -> float:
+    low, high = SCALE_LIMITS
+    if isinstance(value, bool) or not isinstance(value, int | float | np.number) or not low <= value <= high:
+        raise Error(f"{name} must be a positive number from {low:g} to {high:g}, not {value}.")
+    return float(value)
+
+
+def require_complete_rows(n: int, dropped: int, labels: Sequence[str], source: str) -> None:
+    if n == 0:
+        reason = (
+            f"each of its {dropped:,} rows lacks one of {', '.join(labels)}" if dropped else "it has none"
+        )
+        raise Error(f"There are no rows to analyse in {source}: {reason}.")

@@ -1,0 +1,187 @@
+"""The normal equations of any design, from which each model's integrand over its g's is cut.
+
+The columns are the intercept, the terms' effects and, last, the response. The effects of the largest random
+factor are kept out of them: they are independent from subject to subject, so they are eliminated a small
+block at a time, and once only for subjects with the same pattern of cells.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.data.labels import Codes
+from exactbayes.errors import Error
+from exactbayes.linear.formula import Term, Terms, Variable
+from exactbayes.linear.layout import Layout
+from exactbayes.linear.subsets import independent_triangle
+
+MAX_COLUMNS = 1000
+_MOST_ENTRIES = 60_000_000
+
+
+class Blocks(NamedTuple):
+    """The subjects' effects Z beside the other columns W.
+
+    Attributes:
+        terms: The term of each of a subject's q effects.
+        grams: Z'Z for each pattern, of shape (q, q, patterns).
+        counts: The number of subjects with each pattern.
+        products: The sum over a pattern's subjects of Z'W ⊗ Z'W, of shape (q·q·patterns, columns, columns).
+    """
+
+    terms: Codes
+    grams: Floats
+    counts: Floats
+    products: Floats
+
+
+class Equations:
+    """W'W for all the terms at once.
+
+    Attributes:
+        owners: The term of each column of effects, as a place in `terms`.
+    """
+
+    def __init__(self, layout: Layout, terms: Terms) -> None:
+        self.layout, self.terms = layout, terms
+        subject = max(layout.random, key=layout.levels, default=None)
+        self._dense = [term for term in terms if subject not in term.variables]
+        widths = [layout.width(layout.factors_of(term)) for term in self._dense]
+        _require_room(layout, self._dense, widths)
+        self.owners = np.repeat([terms.index(term) for term in self._dense], widths)
+        codes = {variable: factor.codes for variable, factor in layout.factors.items()}
+        ones = np.ones((len(layout.cells.n), 1))
+        coding = np.hstack(
+            [ones, *(self._coding(layout.factors_of(term), codes) for term in self._dense), ones]
+        )
+        measures = np.array([-1, *np.repeat([self._measure_of(term) for term in self._dense], widths), 0])
+        means = coding * np.hstack([layout.deviations, ones])[:, measures]
+        self.gram = means.T * layout.cells.n @ means + _within_cells(layout, coding, measures)
+        self._require_distinct_terms()
+        self.blocks = None if subject is None else self._blocks(subject, codes, means)
+
+    def centred(self, columns: Codes) -> Floats:
+        """The scatter matrix of some columns of effects about their means."""
+        sums = self.gram[0, columns + 1]
+        return self.gram[np.ix_(columns + 1, columns + 1)] - np.outer(sums, sums) / self.layout.n
+
+    def means_of(self, codes: Mapping[Variable, Codes]) -> Floats:
+        """What multiplies the intercept and each effect in the mean at these levels of some fixed factors.
+
+        The other factors' effects average to zero, and the covariates are at their means.
+        """
+        rows = np.zeros((len(next(iter(codes.values()))), 1 + len(self.owners)))
+        rows[:, 0] = 1
+        for term in self._dense:
+            if codes.keys() >= set(term.variables):
+                columns = np.flatnonzero(self.owners == self.terms.index(term))
+                rows[:, 1 + columns] = self._coding(term.variables, codes)
+        return rows
+
+    def _coding(self, factors: Sequence[Variable], codes: Mapping[Variable, Codes]) -> Floats:
+        """A row for each cell: the products of the fixed factors' contrasts and the random ones' indicators."""
+        count = len(next(iter(codes.values())))
+        parts = [
+            (np.eye if factor in self.layout.random else contrasts)(self.layout.levels(factor))[codes[factor]]
+            for factor in factors
+        ]
+        return reduce(
+            lambda a, b: (a[:, :, None] * b[:, None]).reshape(count, -1), parts, np.ones((count, 1))
+        )
+
+    def _measure_of(self, term: Term) -> int:
+        """The covariate that a term's coding multiplies, or -1."""
+        covariates = tuple(each for each in term.variables if each not in self.layout.factors)
+        return self.layout.measures.index(Term(covariates)) if covariates else -1
+
+    def _blocks(self, subject: Variable, codes: Mapping[Variable, Codes], means: Floats) -> Blocks:
+        own = [term for term in self.terms if subject in term.variables]
+        others = [[each for each in term.variables if each != subject] for term in own]
+        widths = list(map(self.layout.width, others))
+        q, p, subjects = sum(widths), means.shape[1], self.layout.levels(subject)
+        if len(means) * q * (q + p) > 4 * _MOST_ENTRIES:
+            raise _too_many_random_effects(subject, q)
+        coding = np.hstack([self._coding(factors, codes) for factors in others])
+        weighted = coding * self.layout.cells.n[:, None]
+
+        def by_subject(columns: Floats) -> Floats:
+            sums = [np.bincount(codes[subject], z * w, subjects) for z in weighted.T for w in columns.T]
+            return np.stack(sums, axis=1).reshape(subjects, q, -1)
+
+        grams, sides = by_subject(coding), by_subject(means).reshape(subjects, -1)
+        keys = np.ascontiguousarray(grams.reshape(subjects, -1) + 0.0).view(f"V{8 * q * q}").ravel()
+        _, examples, pattern, counts = np.unique(
+            keys, return_index=True, return_inverse=True, return_counts=True
+        )
+        if len(counts) * (q * p) ** 2 > _MOST_ENTRIES:
+            raise _too_many_random_effects(subject, q)
+        members = np.split(sides[np.argsort(pattern, kind="stable")], np.cumsum(counts)[:-1])
+        products = np.array([each.T @ each for each in members]).reshape(-1, q, p, q, p)
+        return Blocks(
+            np.repeat([self.terms.index(term) for term in own], widths),
+            np.moveaxis(grams[examples], 0, -1),
+            counts.astype(float),
+            products.transpose(1, 3, 0, 2, 4).reshape(-1, p, p),
+        )
+
+    def _require_distinct_terms(self) -> None:
+        """Empty cells may confound interactions, and the prior then decides. Main effects must stand alone."""
+        layout = self.layout
+        main: list[int] = []
+        covariates: list[int] = []
+        for place, term in enumerate(self.terms):
+            columns, scale = np.flatnonzero(self.owners == place), layout.scale_of(term)
+            if scale == "random_scale":
+                continue
+            spreads = self.centred(columns).diagonal()
+            if (spreads.min() if scale == "covariate_scale" else spreads.max()) < 1e-12 * layout.n:
+                cell = layout.empty_cell(layout.factors_of(term))
+                raise Error(
+                    f"The data say nothing about {term}{f', as the cell {cell} is empty' if cell else ''}. "
+                    f"Take it out of the formula with - {term}."
+                )
+            main += columns.tolist() * (len(term.variables) == 1)
+            covariates += columns.tolist() * (scale == "covariate_scale")
+        for columns in map(np.array, filter(None, (main, covariates))):
+            scatter = self.centred(columns)
+            spread = np.sqrt(scatter.diagonal())
+            independent_triangle(
+                scatter / spread / spread[:, None], [str(self.terms[i]) for i in self.owners[columns]]
+            )
+
+
+def contrasts(levels: int) -> Floats:
+    """Helmert's contrasts, which are orthonormal and sum to zero: a row for each level."""
+    level, step = np.arange(levels)[:, None], np.arange(1, levels)
+    matrix: Floats = ((level < step) - step * (level == step)) / np.sqrt(step * (step + 1))
+    return matrix
+
+
+def _within_cells(layout: Layout, coding: Floats, measures: Codes) -> Floats:
+    """What the measures' variation inside the cells adds to W'W."""
+    added = np.zeros((len(measures), len(measures)))
+    for first, second in np.ndindex(layout.scatter.shape[1:]):
+        rows, columns = measures == first, measures == second
+        added[np.ix_(rows, columns)] = (
+            coding[:, rows].T * layout.scatter[:, first, second] @ coding[:, columns]
+        )
+    return added
+
+
+def _require_room(layout: Layout, terms: Terms, widths: list[int]) -> None:
+    if sum(widths) > MAX_COLUMNS or sum(widths) * len(layout.cells.n) > _MOST_ENTRIES:
+        raise Error(
+            f"The terms have {sum(widths):,} effects, {max(widths):,} of them in {terms[widths.index(max(widths))]}, "
+            f"over {len(layout.cells.n):,} cells. The limits are {MAX_COLUMNS:,} effects and {_MOST_ENTRIES:,} for "
+            "effects times cells. Name subjects in random= and measurements in covariates=, or leave terms out."
+        )
+
+
+def _too_many_random_effects(subject: Variable, each: int) -> Error:
+    return Error(
+        f"Each level of {subject.label} has {each:,} random effects, which is past the limit for an unbalanced "
+        "design of this size. Average the rows of each cell, or use random_slopes=False."
+    )

@@ -1,0 +1,128 @@
+"""The Bayes factors and posteriors of one design's models, by the quickest route that the design allows."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.errors import Error
+from exactbayes.laws import Law
+from exactbayes.linear.averaging import thinned
+from exactbayes.linear.balanced import strata_of
+from exactbayes.linear.comparison import Evidences
+from exactbayes.linear.equations import Equations
+from exactbayes.linear.formula import Terms
+from exactbayes.linear.integrand import Integrand
+from exactbayes.linear.integration import Rule, by_sampling, integrate, profiles_of
+from exactbayes.linear.layout import Layout
+from exactbayes.linear.ordering import Order, OrderedIntegrand
+from exactbayes.linear.space import Flags
+from exactbayes.linear.student_mixture import student_mixture
+from exactbayes.results import Method, least_exact
+
+# Work is counted in `Integrand.cost`, never by the clock, so that every run gives the same answer.
+_WORK, _MOST_WORK = 1e6, 3e8
+_LEAST_POINTS = {1: 200, 2: 3000}
+_WORST_ROUNDING = 0.01
+_MOST_AVERAGED, _MOST_NODES = 400, 40_000
+
+
+class Means(NamedTuple):
+    """Some means' posteriors, as t components with a row for each node and a column for each mean."""
+
+    weights: Floats
+    df: int
+    loc: Floats
+    scale: Floats
+    centre: float
+    method: Method
+    error: float
+
+    def __call__(self, column: int) -> Law:
+        loc, scale = self.loc[:, column], self.scale[:, column]
+        return student_mixture(self.weights, self.df, loc, scale, self.method, self.error, self.centre)
+
+
+class Fitter:
+    """A model is a row of flags that says which of the terms it has."""
+
+    def __init__(self, layout: Layout, terms: Terms, models: int) -> None:
+        self.layout, self._terms, self._models = layout, terms, models
+        self.strata = strata_of(layout, terms)
+
+    @cached_property
+    def equations(self) -> Equations:
+        return Equations(self.layout, self._terms)
+
+    def evidences(self, models: Flags, scales: Mapping[str, float]) -> Evidences:
+        if self.strata:
+            log, errors = self.strata.evidences(models, scales)
+            self._require_noise(errors.max())
+            return Evidences(log, errors, "quadrature")
+        self._require_feasible(models, scales)
+        found = [self._rule(self._integrand(has, scales), _WORK / self._models)[:3] for has in models]
+        logs, bounds, methods = zip(*found, strict=True)
+        return Evidences(np.array(logs), np.array(bounds), least_exact(*methods))
+
+    def means(self, rows: Floats, models: Flags, weights: Floats, scales: Mapping[str, float]) -> Means:
+        """The posterior of rows of `Equations.means_of`, averaged over the models with these weights."""
+        places, shares, error = thinned(np.where(weights > 1e-9, weights, 0.0), _MOST_AVERAGED)
+        error += weights[weights <= 1e-9].sum()
+        masses, locs, variances, methods = [], [], [], []
+        for has, share in zip(models[places], shares, strict=True):
+            integrand = self._integrand(has, scales)
+            rule = self._rule(integrand, _WORK * share / 4, share**-0.5)
+            nodes, mass, lost = thinned(np.exp(rule.log_weights), max(int(_MOST_NODES * share**0.5), 256))
+            for given in integrand.conditionals(rule.points[nodes], rows):
+                locs.append(given.loc)
+                variances.append(np.square(given.root).sum(axis=2) * given.squares[:, None])
+            masses.append(share * mass / mass.sum())
+            methods.append(rule.method)
+            error += share * (3 * rule.error + lost)
+        df, unit = self.layout.n - 1, self.layout.unit[0]
+        loc, scale = unit * np.concatenate(locs), unit * np.sqrt(np.concatenate(variances) / df)
+        return Means(
+            np.concatenate(masses), df, loc, scale, self.layout.whole.mean[0], least_exact(*methods), error
+        )
+
+    def ordered(self, rows: Floats, order: Order, has: Flags, scales: Mapping[str, float]) -> Rule:
+        """A model's evidence times the posterior probability that these means are in order."""
+        integrand = self._integrand(has, scales)
+        ordered = OrderedIntegrand(integrand, rows, order)
+        profiles = profiles_of(ordered.typical, integrand.scales, integrand.sizes)
+        budget = int(_WORK / (3 * integrand.cost + 2 * len(order.pairs) * len(rows)))
+        rule = by_sampling(ordered, profiles, budget, extra=ordered.extra)
+        return rule._replace(
+            error=rule.error + integrand.rounding(np.array([each.centre for each in profiles]))
+        )
+
+    def _integrand(self, has: Flags, scales: Mapping[str, float]) -> Integrand:
+        return Integrand(self.equations, has, scales)
+
+    def _rule(self, integrand: Integrand, work: float, slack: float = 1.0) -> Rule:
+        if not len(integrand.scales):
+            return Rule(0.0, 0.0, "quadrature", np.empty((1, 0)), np.zeros(1))
+        profiles = profiles_of(integrand, integrand.scales, integrand.sizes)
+        rounding = integrand.rounding(np.array([profile.centre for profile in profiles]))
+        self._require_noise(rounding)
+        rule = integrate(integrand, profiles, int(work / integrand.cost), slack, rounding)
+        return rule._replace(error=rule.error + rounding)
+
+    def _require_noise(self, rounding: float) -> None:
+        if not rounding < _WORST_ROUNDING:
+            raise Error(
+                f"{self.layout.response} is fitted perfectly, or so nearly that rounding decides the Bayes factors: "
+                "it hardly varies within the cells. Leave out the terms that it was computed from."
+            )
+
+    def _require_feasible(self, models: Flags, scales: Mapping[str, float]) -> None:
+        fullest = self._integrand(models.any(axis=0), scales)
+        work = len(models) * fullest.cost * _LEAST_POINTS.get(len(fullest.scales), 5000) / 2
+        if work > _MOST_WORK:
+            raise Error(
+                f"{len(models):,} unbalanced models with up to {fullest.sizes.sum():,.0f} effects are "
+                f"{work / _MOST_WORK:.2g} times the limit on work. Leave out the highest interactions, as in "
+                "(a + b + c + d)^2, or put the terms that are not in question in keep=."
+            )

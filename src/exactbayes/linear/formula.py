@@ -1,0 +1,264 @@
+"""R-style formulas: `y ~ a*b + log(x) - a:b`. They are parsed, never evaluated."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, reduce
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+from lark import Lark, Token, Tree, UnexpectedInput
+
+from exactbayes.errors import Error
+from exactbayes.notation import (
+    CONSTANTS,
+    Binary,
+    Name,
+    Node,
+    is_arithmetic,
+    names,
+    parse_expression,
+    substitute,
+)
+from exactbayes.notation.limits import MAX_DEPTH, MAX_LENGTH
+from exactbayes.notation.nodes import Span
+
+MAX_TERMS = 256
+
+_NAME = r"(?:[^\W\d]|\.[^\W\d])[\w.]*"
+_GRAMMAR = rf"""
+formula: (sum "~")? sum
+sum: SIGN? product (SIGN product)*
+product: interaction ("*" interaction)*
+interaction: power (":" power)*
+power: atom ("^" NUMBER)?
+?atom: NAME -> column | QUOTED -> column | NUMBER -> intercept | DOT -> rest | call | "(" sum ")"
+call: NAME _bracketed
+_bracketed: "(" (ARITHMETIC | _bracketed)* ")"
+SIGN: "+" | "-"
+DOT: "."
+NAME: /{_NAME}/
+QUOTED: /`[^`]+`/
+NUMBER: /[0-9]+/
+ARITHMETIC.-1: /(`[^`]+`|[^()`])+/
+%ignore /\s+/
+"""
+_COLUMN_IN_ARITHMETIC = re.compile(rf"`[^`]+`|(?<![\w.])(?>{_NAME})(?!\s*\()")
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column, or arithmetic on columns."""
+
+    node: Node
+    label: str = field(compare=False)
+
+    @classmethod
+    def of(cls, column: str) -> "Variable":
+        return cls(Name(column), column if re.fullmatch(_NAME, column) else f"`{column}`")
+
+    @property
+    def column(self) -> str | None:
+        return self.node.id if isinstance(self.node, Name) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A variable, or the interaction of several. Their order does not tell two terms apart."""
+
+    variables: tuple[Variable, ...]
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.variables))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Term) and set(self.variables) == set(other.variables)
+
+    def __lt__(self, other: "Term") -> bool:
+        """Whether this term is marginal to the other."""
+        return set(self.variables) < set(other.variables)
+
+    def __mul__(self, other: "Term") -> "Term":
+        return Term(tuple(dict.fromkeys(self.variables + other.variables)))
+
+    def __str__(self) -> str:
+        return ":".join(variable.label for variable in self.variables)
+
+    @property
+    def product(self) -> Node:
+        return reduce(lambda left, right: Binary("*", left, right), (each.node for each in self.variables))
+
+
+Terms: TypeAlias = list[Term]
+Finder: TypeAlias = Callable[[str], str]
+
+
+def parse_formula(text: str, find: Finder, columns: Sequence[str]) -> tuple[Variable, Terms]:
+    """The response and the terms, main effects first. `find` spells a column as the data do."""
+    *left, right = _parse(text).children
+    if not left:
+        raise Error(
+            f"A formula has the response, a ~ and the terms, as in y ~ a + b. There is no ~ in {text}."
+        )
+    responses = _Expansion(text, find, ()).terms(left[0])
+    if len(responses) != 1 or len(responses[0].variables) != 1:
+        raise _span(text, left[0]).refuse("The response is one column. For arithmetic, write I(a - b) ~ ...")
+    (response,) = responses[0].variables
+    rest = [Variable.of(column) for column in columns if column and column not in names(response.node)]
+    terms = _Expansion(text, find, rest).terms(right)
+    if any(response in term.variables for term in terms):
+        raise _span(text, right).refuse(f"{response.label} is the response, so it cannot be a term as well.")
+    if not terms:
+        raise _span(text, right).refuse("The formula leaves no terms to compare. Name at least one.")
+    return response, sorted(terms, key=lambda term: len(term.variables))
+
+
+def parse_terms(text: str, find: Finder, rest: Sequence[Variable]) -> Terms:
+    """The terms of a formula whose response may be left out. `rest` is what a dot stands for."""
+    return _Expansion(text, find, rest).terms(_parse(text).children[-1])
+
+
+def variables_of(terms: Iterable[Term]) -> list[Variable]:
+    return list({variable: None for term in terms for variable in term.variables})
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, start="formula", parser="lalr", propagate_positions=True)
+
+
+def _parse(text: str) -> Any:
+    if not isinstance(text, str):
+        raise Error(f"A formula is text, such as 'y ~ a + b', not {type(text).__name__}.")
+    if len(text) > MAX_LENGTH:
+        raise Error(f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
+    if max(accumulate((letter == "(") - (letter == ")") for letter in text), default=0) > MAX_DEPTH // 2:
+        raise Error(f"The formula's brackets are nested past the limit of {MAX_DEPTH // 2}.")
+    try:
+        return _parser().parse(text)
+    except UnexpectedInput as fault:
+        ended = getattr(getattr(fault, "token", None), "type", None) == "$END"
+        place = len(text) if ended else fault.pos_in_stream or 0
+        if ended:
+            advice = "The formula ends too soon."
+        elif text[place] in "|/%":
+            advice = "For a random or nested factor, name its column in random= of anova."
+        else:
+            advice = "Terms are joined by + - * : and ^. Put a name with spaces or signs in `backquotes`."
+        raise Span(text, place, place + 1).refuse(advice) from None
+
+
+def _span(text: str, tree: Any) -> Span:
+    place = tree if isinstance(tree, Token) else tree.meta
+    return Span(text, place.start_pos or 0, place.end_pos or 0)
+
+
+class _Expansion:
+    """Wilkinson and Rogers's algebra of terms: a method for each rule of the grammar."""
+
+    def __init__(self, text: str, find: Finder, rest: Sequence[Variable]) -> None:
+        self._text, self._find, self._others = text, find, rest
+
+    def terms(self, tree: Tree[Any]) -> Terms:
+        return self._limited(tree, getattr(self, f"_{tree.data}")(tree, *tree.children))
+
+    def _limited(self, tree: Tree[Any], terms: Iterable[Term]) -> Terms:
+        distinct: dict[Term, None] = {}
+        for term in terms:
+            distinct[term] = None
+            if len(distinct) > MAX_TERMS:
+                raise _span(self._text, tree).refuse(f"This expands past the limit of {MAX_TERMS} terms.")
+        return list(distinct)
+
+    def _sum(self, tree: Tree[Any], *parts: Any) -> Terms:
+        terms: Terms = []
+        for sign, part in zip(("+", *parts), parts, strict=False):
+            if isinstance(part, Token):
+                continue
+            these = self.terms(part)
+            if sign != "-":
+                terms = self._limited(tree, terms + these)
+            elif not these:
+                raise _span(self._text, part).refuse("Every model has an intercept; it cannot be taken out.")
+            else:
+                removed = set(these)
+                terms = [term for term in terms if term not in removed]
+        return terms
+
+    def _product(self, tree: Tree[Any], *parts: Any) -> Terms:
+        return reduce(lambda left, right: self._crossed(tree, left, right), map(self.terms, parts))
+
+    def _interaction(self, tree: Tree[Any], *parts: Any) -> Terms:
+        return reduce(
+            lambda left, right: self._limited(tree, (a * b for b in right for a in left)),
+            map(self.terms, parts),
+        )
+
+    def _power(self, tree: Tree[Any], base: Any, order: str = "") -> Terms:
+        terms = crossed = self.terms(base)
+        if order and (len(terms) < 2 or float(order) < 1):
+            raise _span(self._text, tree).refuse(
+                "In a formula, (a + b + c)^2 gives the interactions up to that order. For a square, write I(x^2)."
+            )
+        for _ in range(1, int(min(float(order or 1), len(terms)))):
+            crossed, before = self._crossed(tree, terms, crossed), crossed
+            if len(crossed) == len(before):
+                break
+        return crossed
+
+    def _crossed(self, tree: Tree[Any], left: Terms, right: Terms) -> Terms:
+        return self._limited(tree, left + right + self._limited(tree, (a * b for a in left for b in right)))
+
+    def _intercept(self, tree: Tree[Any], number: str) -> Terms:
+        if number != "1":
+            raise _span(self._text, tree).refuse(
+                "The only number that is a term is 1, the intercept, which every model has. "
+                "Put a column with this name in `backquotes`."
+            )
+        return []
+
+    def _rest(self, tree: Tree[Any], dot: str) -> Terms:
+        return [Term((variable,)) for variable in self._others]
+
+    def _column(self, tree: Tree[Any], name: str) -> Terms:
+        try:
+            return [Term((Variable.of(self._find(name.strip("`"))),))]
+        except Error as refusal:
+            raise _span(self._text, tree).refuse(str(refusal)) from None
+
+    def _call(self, tree: Tree[Any], function: str, *_: Any) -> Terms:
+        span = _span(self._text, tree)
+        written = " ".join(self._text[span.start : span.end].split())
+        try:
+            node = self._arithmetic(written[1:] if function == "I" else written)
+        except _NotArithmetic:
+            raise span.refuse(
+                "A term may use abs, sqrt, exp, log, logit, and arithmetic inside I(...). "
+                "In anova, columns are factors as they stand, and random= names the random ones."
+            ) from None
+        except Error as refusal:
+            raise span.refuse(str(refusal)) from None
+        return [Term((Variable.of(node.id) if isinstance(node, Name) else Variable(node, written),))]
+
+    def _arithmetic(self, written: str) -> Node:
+        """The library's own notation reads it, with stand-ins for names that only a formula allows."""
+        columns: dict[str, Node] = {}
+
+        def stand_in(name: re.Match[str]) -> str:
+            if name[0] in CONSTANTS:
+                return name[0]
+            columns[key := f"column_{len(columns)}"] = Name(self._find(name[0].strip("`")))
+            return key
+
+        plain = _COLUMN_IN_ARITHMETIC.sub(stand_in, written)
+        try:
+            node = parse_expression(plain)
+        except Error:
+            raise _NotArithmetic from None
+        if not (columns and is_arithmetic(node)):
+            raise _NotArithmetic
+        return substitute(node, columns)
+
+
+class _NotArithmetic(Exception):
+    pass

@@ -1,0 +1,174 @@
+"""Every subset of a linear regression's predictors, under Zellner and Siow's prior."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exactbayes.arrays import Floats
+from exactbayes.data import Table, open_table
+from exactbayes.errors import Error
+from exactbayes.laws import Law
+from exactbayes.linear import working
+from exactbayes.linear.averaging import Average
+from exactbayes.linear.comparison import Evidences, LinearComparison, checked_scale
+from exactbayes.linear.estimates import Estimates
+from exactbayes.linear.formula import Terms, parse_formula
+from exactbayes.linear.space import Listed, ModelPrior, ModelSpace, kept_terms
+from exactbayes.linear.subsets import factorise, unexplained_shares
+from exactbayes.notation import evaluate, names
+from exactbayes.procedures.gprior import DEFAULT_R2_SCALE, r2_log_bf
+from exactbayes.results import DataUsed, Derivation, recorded
+
+MAX_PREDICTORS = 20
+INTERCEPT = "(intercept)"
+
+
+@recorded
+def regression(
+    formula: str, data: Any, *, scale: float = DEFAULT_R2_SCALE, prior: ModelPrior = None, keep: Listed = None
+) -> "Regression":
+    """Compare the regressions on every subset of the predictors.
+
+    Args:
+        formula: Such as "mpg ~ wt + log(hp)" or "mpg ~ .". A model with `a:b` always has `a` and `b`.
+        data: A file, a mapping of columns or a data frame. Rows with a missing value are left out of all models.
+        scale: The scale of the Cauchy prior on the standardised slopes.
+        prior: On the models: "uniform" (the default), "beta-binomial", "beta-binomial(a, b)", "Bernoulli(p)",
+            or a weight for each.
+        keep: Terms that every model has, the null too. Up to 20 others can be compared.
+    """
+    table = open_table(data)
+    response, terms = parse_formula(formula, table.find, table.columns)
+    kept = kept_terms(keep, terms, table)
+    if len(terms) - len(kept) > MAX_PREDICTORS:
+        raise Error(
+            f"There are {len(terms) - len(kept)} predictors to compare; the limit is {MAX_PREDICTORS}, or "
+            f"{2**MAX_PREDICTORS:,} models. Leave some out, or put those that are not in question in keep=."
+        )
+    space = ModelSpace(response, terms, kept, 2**MAX_PREDICTORS)
+    return Regression(space, table, checked_scale(scale, "scale"), prior)
+
+
+class Regression(LinearComparison):
+    """The result of `regression`.
+
+    Attributes:
+        r2: Each model's R², in the order of `names`.
+    """
+
+    def __init__(self, space: ModelSpace, table: Table, scale: float, prior: ModelPrior) -> None:
+        self._predictors = space.kept + space.free
+        self._factors = factorise(table, self._predictors, space.response)
+        fixed = len(space.kept)
+        self._unexplained = unexplained_shares(self._factors.triangle[fixed:, fixed:])[space.codes]
+        self._sizes = np.bitwise_count(space.codes).astype(int) + fixed
+        self._unexplained[self._sizes == 0] = 1.0
+        used = DataUsed(space.response.label, self._factors.n, self._factors.dropped, source=table.name)
+        super().__init__(space, {"scale": scale}, prior, used)
+
+    @property
+    def r2(self) -> Floats:
+        return 1 - self._unexplained
+
+    def _evidences(self, scales: Mapping[str, float], places: NDArray[np.intp]) -> Evidences:
+        n, sizes, unexplained = self._factors.n, self._sizes[places], self._unexplained[places]
+        log, errors = r2_log_bf(1 - unexplained, n, sizes, scales["scale"], unexplained)
+        errors = np.where(sizes > 0, errors + n / 2 * self._factors.rounding, 0.0)
+        return Evidences(np.asarray(log), errors, "quadrature")
+
+    def table(self, rows: int | None = None) -> dict[str, Any]:
+        return super().table(rows) | {"r2": self.r2[self.ranking[:rows]]}
+
+    def coefficients(self, model: str | None = None, level: float = 0.95) -> Estimates:
+        """The intercept and slopes, averaged over the models or within the one that is named.
+
+        An averaged slope is exactly zero with the probability that its term is left out.
+        """
+        average, weights = self._average(model), self._weights(model)
+        inclusion = np.minimum([weights[column].sum() for column in self._columns.T], 1.0)
+        return Estimates(
+            "Coefficients",
+            self._basis(model),
+            {"term": [INTERCEPT, *map(str, self._predictors)]},
+            np.append(average.mean_at(np.zeros(len(self._predictors))), average.slopes),
+            partial(_coefficient, average, len(self._predictors)),
+            level,
+            self.data,
+            {"inclusion": np.append(1.0, inclusion)},
+        )
+
+    def predict(
+        self,
+        data: Any = None,
+        /,
+        model: str | None = None,
+        level: float = 0.95,
+        noise: bool = True,
+        **values: Any,
+    ) -> Estimates:
+        """The response at new values of the predictors, as in `predict(wt=3, hp=[100, 150])`.
+
+        Args:
+            data: The new rows as a file, a mapping or a data frame, if they are not given by name.
+            model: Predict from this model alone, and not from the average.
+            level: The probability of the intervals.
+            noise: Whether to predict a new observation, or else the mean response.
+        """
+        if (data is None) == (not values):
+            raise Error(
+                "Give the predictors' new values either as a table or by name, as in predict(x=[1, 2])."
+            )
+        rows, average = _design(values or data, self._predictors), self._average(model)
+        return Estimates(
+            f"{'Predictions' if noise else 'Means'} of {self.space.response.label}",
+            self._basis(model),
+            {"row": range(len(rows))},
+            average.mean_at(rows),
+            partial(_prediction, average, rows, noise),
+            level,
+            self.data,
+        )
+
+    def explain(self) -> Derivation:
+        """The model, the prior and the integral, with the numbers of the best model."""
+        best = self.index(self.best)
+        return working.of_regression(self, self._factors.n, int(self._sizes[best]), float(self.r2[best]))
+
+    @property
+    def _columns(self) -> NDArray[np.bool_]:
+        return np.roll(self.space.includes, len(self.space.kept), axis=1)
+
+    def _average(self, model: str | None) -> Average:
+        return Average(
+            self._factors, self._columns, self._unexplained, self._weights(model), self.scales["scale"]
+        )
+
+
+def _coefficient(average: Average, count: int, row: int) -> Law:
+    return average.slope(row - 1) if row else average.response(np.zeros(count), noise=False)
+
+
+def _prediction(average: Average, rows: Floats, noise: bool, row: int) -> Law:
+    return average.response(rows[row], noise)
+
+
+def _design(data: Any, terms: Terms) -> Floats:
+    """The terms' values in new rows. In a mapping, a lone number stands for a whole column."""
+    if isinstance(data, Mapping):
+        length = max((np.size(column) for column in data.values()), default=0)
+        data = {name: column if np.ndim(column) else [column] * length for name, column in data.items()}
+    columns = list({name: None for term in terms for name in names(term.product)})
+    table = open_table(data).load(columns)
+    values = {name: table.numbers(name) for name in columns}
+    with np.errstate(all="ignore"):
+        rows = np.column_stack([evaluate(term.product, values) for term in terms])
+    if not len(rows):
+        raise Error("There are no rows to predict.")
+    for row, column in np.argwhere(~np.isfinite(rows))[:1]:
+        raise Error(
+            f"{terms[column]} has no value in new row {row + 1} (counting from 1). Fill it in or drop it."
+        )
+    return rows

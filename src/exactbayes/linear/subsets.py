@@ -1,0 +1,123 @@
+"""The fit of every subset of predictors, from one triangular factor of the centred data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.data import Moments, Table, listing
+from exactbayes.errors import Error
+from exactbayes.linear.comparison import require_complete_rows
+from exactbayes.linear.formula import Terms, Variable
+from exactbayes.notation import Binary, Node, Number
+from exactbayes.numerics.roots import EPSILON
+
+_COLLINEAR = 1e-11
+_CLOSE_FIT = 1e-4
+_WORST_RELATIVE_ERROR = 1e-3
+
+
+@dataclass(frozen=True)
+class Factorisation:
+    """The upper triangle R, where R'R is the correlation matrix of the predictors and, last, the response.
+
+    Attributes:
+        mean: Each variable's mean.
+        spread: The root of its sum of squares about that.
+        rounding: A bound on the relative error of any residual sum of squares.
+    """
+
+    n: int
+    dropped: int
+    mean: Floats
+    spread: Floats
+    triangle: Floats
+    rounding: float
+
+
+def factorise(table: Table, terms: Terms, response: Variable) -> Factorisation:
+    nodes = [*(term.product for term in terms), response.node]
+    labels = [*map(str, terms), response.label]
+    moments = table.moments(nodes)
+    require_complete_rows(moments.n, moments.dropped, labels, table.name)
+    if moments.n < len(terms) + 2:
+        raise Error(
+            f"There are too many terms for the rows: {listing(labels[:-1])} need at least {len(terms) + 2} "
+            f"complete rows, and {table.name} has {moments.n}. Leave some terms out."
+        )
+    require_spread(moments.squares, labels)
+    spread = np.sqrt(moments.squares)
+    triangle = independent_triangle(moments.scatter / spread / spread[:, None], labels, last_may_depend=True)
+    rounding = 4 * EPSILON * float(np.sum(np.linalg.inv(triangle[:-1, :-1]) ** 2))
+    if triangle[-1, -1] ** 2 < _CLOSE_FIT:
+        rounding += _refit_residual(table, nodes, moments, triangle)
+    else:
+        slopes = np.linalg.solve(triangle[:-1, :-1], triangle[:-1, -1])
+        rounding += 4 * EPSILON * (1 + np.abs(slopes).sum()) ** 2 / triangle[-1, -1] ** 2
+    if not rounding < _WORST_RELATIVE_ERROR:
+        raise Error(
+            f"{response.label} is fitted perfectly by {listing(labels[:-1])}, to within rounding, so the Bayes "
+            "factor is infinite. Leave out the columns that it was computed from."
+        )
+    return Factorisation(moments.n, moments.dropped, moments.mean, spread, triangle, rounding)
+
+
+def require_spread(squares: Floats, labels: Sequence[str]) -> None:
+    for label, square in zip(labels, squares, strict=True):
+        if not square > 0:
+            raise Error(f"{label} is constant: it has the same value in every complete row. Leave it out.")
+
+
+def independent_triangle(correlation: Floats, labels: Sequence[str], last_may_depend: bool = False) -> Floats:
+    """Cholesky's factor, a row at a time so as to name the first column that the earlier ones determine."""
+    triangle = np.zeros_like(correlation)
+    for j, label in enumerate(labels):
+        row = correlation[j, j:] - triangle[:j, j] @ triangle[:j, j:]
+        if row[0] > _COLLINEAR:
+            triangle[j, j:] = row / np.sqrt(row[0])
+        elif not (last_may_depend and j == len(labels) - 1):
+            slopes = np.abs(np.linalg.solve(triangle[:j, :j], triangle[:j, j]))
+            partners = {labels[i]: None for i in np.flatnonzero(slopes > 1e-6 * slopes.max())}
+            raise Error(
+                f"{label} is collinear with {listing(list(partners))}: the data cannot tell their effects "
+                "apart. Leave one of them out."
+            )
+    return triangle
+
+
+def _refit_residual(table: Table, nodes: list[Node], moments: Moments, triangle: Floats) -> float:
+    """Mend the last column from the rows' own residuals, as 1 - R² has lost its digits. Gives their error."""
+    spread, upper = np.sqrt(moments.squares), triangle[:-1, :-1]
+    slopes = np.linalg.solve(upper, triangle[:-1, -1])
+    weights = np.append(-slopes / spread[:-1], 1 / spread[-1])
+    parts = [
+        Binary("*", Number(float(weight)), Binary("-", node, Number(float(mean))))
+        for weight, node, mean in zip(weights, nodes, moments.mean, strict=True)
+    ]
+    residual = reduce(lambda left, right: Binary("+", left, right), parts)
+    products = table.moments([*nodes[:-1], residual], extremes=False).scatter[-1]
+    left_over = np.linalg.solve(upper.T, products[:-1] / spread[:-1])
+    triangle[:-1, -1] += left_over
+    triangle[-1, -1] = np.sqrt(max(products[-1] - left_over @ left_over, 0.0))
+    return float(4 * EPSILON * (1 + np.abs(slopes).sum()) / max(triangle[-1, -1], 1e-300))
+
+
+def unexplained_shares(triangle: Floats) -> Floats:
+    """1 - R² for every subset of the predictors. Bit j of a subset's place says whether it has the jth.
+
+    The subsets double at each predictor. To take it in is to drop the factor's first row and column. To leave
+    it out is to drop the column and rotate what remains into a triangle again. No sum of squares is ever
+    subtracted from another.
+    """
+    factors = triangle[:, :, None]
+    while len(factors) > 1:
+        without = factors[:, 1:].copy()
+        for j in range(len(without) - 1):
+            upper, lower = without[j, j:], without[j + 1, j:]
+            length = np.hypot(upper[0], lower[0])
+            cos, sin = upper[0] / length, lower[0] / length
+            upper[:], lower[:] = cos * upper + sin * lower, cos * lower - sin * upper
+        factors = np.concatenate([without[:-1], factors[1:, 1:]], axis=2)
+    return np.minimum(np.square(factors[0, 0]), 1.0)
