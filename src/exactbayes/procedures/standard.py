@@ -72,7 +72,7 @@ class StandardExperiment(Experiment):
         """As for any experiment. Beside a point null, the alternative may be "greater", "less" or "two-sided"."""
         if alternative is not None:
             alternative = spelt_out(alternative, null, self)
-        elif null is prior_p0 is null_prior is alternative_prior is None and not self.prior.has_atoms:
+        elif (null, prior_p0, null_prior, alternative_prior) == (None,) * 4 and not self.prior.has_atoms:
             return self._usual_hypotheses
         return super().hypotheses(null, alternative, prior_p0, null_prior, alternative_prior)
 

@@ -134,8 +134,9 @@ class MetaLikelihood(Likelihood):
         return [
             Step(
                 "Likelihood: a product over the studies",
-                f"The {np.count_nonzero(self.studies.size)} studies share delta, and each has its own variance with an invariant "
-                "prior.\nSo each t is NoncentralT(df, nc=delta*sqrt(size)), independently of the others.",
+                f"The {np.count_nonzero(self.studies.size)} studies share delta, "
+                "and each has its own variance with an invariant prior.\n"
+                "So each t is NoncentralT(df, nc=delta*sqrt(size)), independently of the others.",
                 r"L(\delta) = \prod_i f\left(t_i \mid \nu_i,\ \delta\sqrt{N_i}\right)",
             )
         ]

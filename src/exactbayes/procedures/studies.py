@@ -41,15 +41,16 @@ def observe_studies(t: Any, n1: Any, n2: Any, data: Any, by: By, axis: int) -> t
 def _columns(given: dict[str, Floats]) -> list[Floats]:
     """Each study's t, df, effective size and size, and 1 if it is missing. A missing study has no size."""
     require_broadcast(**given)
-    t, n1, n2 = np.broadcast_arrays(*map(np.atleast_1d, given.values()))
+    columns: Any = np.broadcast_arrays(*map(np.atleast_1d, given.values()))
+    t, n1, n2 = columns
     missing = np.isnan(t) | np.isnan(n1)
     BY_POSITION.require(missing | ~np.isnan(n2), "n2 is missing. Write 0 for a study with one sample.")
-    t = np.asarray(BY_POSITION.number(np.where(missing, 0, t), "t"))
+    t = BY_POSITION.number(np.where(missing, 0, t), "t")
     n1, n2 = (
         BY_POSITION.count(np.where(missing, 2, n1), "n1", 1),
         BY_POSITION.count(np.where(missing, 0, n2), "n2"),
     )
-    df = np.asarray(n1 + n2 - 1 - (n2 > 0))
+    df = n1 + n2 - 1 - (n2 > 0)
     BY_POSITION.require(df > 0, "Too few rows: a study needs 2 values in one sample, or 3 in two.")
     size = np.where(n2 > 0, n1 * n2 / (n1 + n2), n1)
     return [t, df, size * ~missing, (n1 + n2) * ~missing, missing * 1.0]
