@@ -104,7 +104,7 @@ class JointLaw(Law):
                 seen = np.zeros(1) if self.axis is None else t[cloud.log_weights > -30]
                 return marginals.DensityTable(*found, stretch, joint, seen)
 
-        def log_tail(points: Floats, upper: Floats) -> Floats:
+        def log_tail(points: Floats, upper: Any) -> Floats:
             return self._by_events(self.span.value(stretch.free(points)), upper)
 
         return marginals.OddsTable(log_tail, stretch, joint.error)
@@ -191,7 +191,8 @@ class JointLaw(Law):
     def _mode(self) -> Numbers:
         if self._table is None:
             return super()._mode()
-        odds = np.linspace(*np.maximum(self._table.floors + 0.1, -20) * [1, -1], 161)
+        lower, upper = np.maximum(self._table.floors + 0.1, -20)
+        odds = np.linspace(lower, -upper, 161)
         grid = self._invert(-log1pexp(-odds), -log1pexp(odds))
         place = maximise(self._logpdf, grid)[0]
         edge = self.span.low if place == grid[0] else self.span.high if place == grid[-1] else place

@@ -47,7 +47,7 @@ class Axis:
         if self.low == -np.inf:
             return self.high - np.exp(-z)
         gap = (self.high - self.low) / (1 + np.exp(np.abs(z)))
-        return np.where(z > 0, self.high - gap, self.low + gap)
+        return np.asarray(np.where(z > 0, self.high - gap, self.low + gap))
 
     def log_slope(self, z: Floats) -> Any:
         if self.high == np.inf:

@@ -9,6 +9,7 @@ from exactbayes.numerics.cloud import Cloud
 from exactbayes.numerics.coordinates import PointFunction
 from exactbayes.numerics.ends import Divergent, Unresolved
 from exactbayes.numerics.lines import DIVERGING
+from exactbayes.numerics.modes import triangular_root
 from exactbayes.numerics.nested import Nested, Target
 from exactbayes.numerics.quadrature import WORST_ERROR
 from exactbayes.numerics.roots import EPSILON
@@ -94,14 +95,14 @@ def changes(f: PointFunction, target: Target, points: Floats) -> Floats:
 
 def typical_points(cloud: Cloud, count: int = 256) -> Floats:
     running = np.cumsum(np.exp(cloud.log_weights))
-    return cloud.points[np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])]
+    return np.asarray(cloud.points[np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])])
 
 
 def bulk(cloud: Cloud) -> tuple[Floats, Floats]:
     """The centre and frame of the nodes as a whole, leaving out their far tails."""
     points = typical_points(cloud, 1024)
     centre = points.mean(axis=0)
-    return centre, np.linalg.qr((points - centre) / np.sqrt(len(points)), mode="r").T
+    return centre, triangular_root((points - centre) / np.sqrt(len(points)))
 
 
 def influence(f: PointFunction, target: Target, cloud: Cloud) -> Floats:

@@ -7,6 +7,7 @@ from exactbayes.arrays import Floats
 from exactbayes.numerics.cloud import Cloud
 from exactbayes.numerics.ends import Unresolved
 from exactbayes.numerics.logs import log_sum_exp
+from exactbayes.numerics.modes import triangular_root
 from exactbayes.numerics.nested import Target
 from exactbayes.numerics.qmc import Proposal
 
@@ -39,7 +40,7 @@ def tiling(target: Target, clouds: list[Cloud]) -> Proposal:
 
 def _bell(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
     centre = weights @ points
-    frame = np.linalg.qr((points - centre) * np.sqrt(weights)[:, None], mode="r").T
+    frame = triangular_root((points - centre) * np.sqrt(weights)[:, None])
     return centre, frame + np.diag(np.copysign(1e-12 * np.abs(frame).max(axis=1), np.diag(frame)))
 
 
@@ -65,7 +66,7 @@ def independent_draws(target: Target, proposal: Proposal, size: int, rng: np.ran
         points.append(z[tested > envelope])
         heights.append(tested[tested > envelope])
         recounted = heights if envelope > earlier else heights[-1:]
-        accepted = accepted * (envelope == earlier) + sum(np.count_nonzero(h > envelope) for h in recounted)
+        accepted = accepted * (envelope == earlier) + sum(int((h > envelope).sum()) for h in recounted)
     return np.vstack(points)[np.concatenate(heights) > envelope][:size]
 
 

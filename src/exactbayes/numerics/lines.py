@@ -275,13 +275,14 @@ class _Stretches:
     @property
     def insets(self) -> Floats:
         """How far inside each end the stretch is sampled, in `t`."""
-        return np.column_stack([self.least - self.a, self.b - self.most]) / (
-            self.width[:, None] * np.cosh(self.t)
+        return np.asarray(
+            np.column_stack([self.least - self.a, self.b - self.most])
+            / (self.width[:, None] * np.cosh(self.t))
         )
 
     def points(self, t: Floats, which: Indices) -> Floats:
         x = self.centre[which, None] + self.width[which, None] * np.sinh(t)
-        return np.minimum(np.maximum(x, self.least[which, None]), self.most[which, None])
+        return np.asarray(np.minimum(np.maximum(x, self.least[which, None]), self.most[which, None]))
 
     def logs(self, t: Floats, which: Indices) -> Floats:
         logs = self.log_f(self.points(t, which), self.rows[self.line[which]])

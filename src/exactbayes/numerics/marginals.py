@@ -15,7 +15,8 @@ from exactbayes.numerics.coordinates import Axis
 from exactbayes.numerics.curve import Curve
 from exactbayes.numerics.ends import Unresolved
 from exactbayes.numerics.joint import Joint
-from exactbayes.numerics.nested import Nested, Target
+from exactbayes.numerics.nested import Nested, Target, TooCostly
+from exactbayes.numerics.panels import Mask
 from exactbayes.numerics.quadrature import log_integral
 from exactbayes.numerics.roots import find_root
 
@@ -51,7 +52,7 @@ class Stretch:
 
     def ladder(self) -> Floats:
         """Probes outwards on both sides, a side to a row, as far as floats reach."""
-        return np.clip(np.array([-_RUNGS, _RUNGS]), *self.t_of_free(np.array(self.axis.reach)))
+        return np.asarray(np.clip(np.array([-_RUNGS, _RUNGS]), *self.t_of_free(np.array(self.axis.reach))))
 
 
 class Table(Protocol):
@@ -69,7 +70,7 @@ def _walk_out(log_f: Callable[[Floats], Floats], ladder: Floats, depth: float) -
     """On each side, the first probe at which `log_f` has fallen by `depth`, or the last with a value."""
     logs = np.full(ladder.shape, np.nan)
     going = np.ones(2, dtype=bool)
-    for rungs in (slice(0, 6), slice(6, 11), slice(11, None)):
+    for rungs in (slice(0, 6), slice(6, 8), slice(8, 10), slice(10, 13), slice(13, None)):
         logs[going, rungs] = log_f(ladder[going, rungs].ravel()).reshape(going.sum(), -1)
         going &= logs[:, rungs][:, -1] > -depth
         if not going.any():
@@ -94,9 +95,7 @@ class DensityTable:
         self.target, self.order, self.stretch, self.offset = target, order, stretch, joint.log_normaliser
         nested = Nested(target, order, most_points=20_000_000 * len(order))
         ladder = stretch.ladder()
-        ends, heights = _walk_out(
-            lambda t: self._trusted(replace(nested, most_panels=150), t), ladder, _DEPTH
-        )
+        ends, heights = _walk_out(lambda t: self._trusted(nested, t), ladder, _DEPTH)
         cut_short = (heights > -_DEPTH) & (ends != ladder[:, -1])
         seen = np.clip(seen, *ladder[:, -1])
         self.trusted = np.where(cut_short, ends, [min(ends[0], seen.min()), max(ends[1], seen.max())])
@@ -111,12 +110,12 @@ class DensityTable:
         limits = np.where(
             cut_short & (rise < 0), stretch.t_of_free(z + np.array([40, -40]) / self.slopes), self.trusted
         )
-        self.integral = log_integral(self._tabled, *limits, self.curve.edges, rtol=1e-10)
+        self.integral = log_integral(self._tabled, limits[0], limits[1], self.curve.edges, rtol=1e-10)
         gap = abs(self.integral.log_value)
         if not gap <= 2 * joint.error + self.curve.error <= 1e-4:
             raise Unresolved(f"This law cannot be trusted: its density misses {gap:.0e} of the probability.")
         self.error = max(2 * joint.error, gap + self.curve.error)
-        floors = np.where(cut_short, heights, np.fmax(heights, -_DEPTH) + _GUARD)
+        floors = np.where(cut_short, heights + 5, np.fmax(heights, -_DEPTH) + _GUARD)
         floors[np.isin(ends, stretch.t_of_free(np.array(stretch.axis.reach)))] = -np.inf
         self.floors = np.minimum(np.maximum(floors, np.log(self.curve.doubt / self.error)), np.log(1e-4))
 
@@ -125,7 +124,14 @@ class DensityTable:
         return sums.log_value + self.stretch.log_free_slope(t) - self.offset, sums.error + sums.cut_off
 
     def _trusted(self, nested: Nested, t: Floats) -> Floats:
-        logs, errors = self._exact(nested, t, 1e-6)
+        """The log density at probes, or NaN where it is in doubt or, far out, costs far too much."""
+        allowed = nested.most_points if np.abs(t).min() < 5 else 3 * nested.points_used + 100_000
+        probing = replace(nested, most_panels=150, most_points=allowed)
+        try:
+            logs, errors = self._exact(probing, t, 1e-6)
+        except TooCostly:
+            return np.full(t.shape, np.nan)
+        nested.points_used = nested.points_used or probing.points_used
         # Near the centre a steep fall loses digits honestly. Far out, it is a peak that was missed.
         return np.where((errors > 1e-5) & ((logs > -_DEPTH) | (np.abs(t) > 6)), np.nan, logs)
 
@@ -160,10 +166,10 @@ def _mass(logs: Floats, widths: Floats) -> Floats:
 class OddsTable:
     """From the log odds of lying below each point, each of which is the probability of an event."""
 
-    def __init__(self, log_tail: Callable[[Floats, Floats], Floats], stretch: Stretch, error: float) -> None:
+    def __init__(self, log_tail: Callable[[Floats, Mask], Floats], stretch: Stretch, error: float) -> None:
         def log_odds(t: Floats) -> Floats:
             tail = np.minimum(log_tail(t, t > 0), 0)
-            return np.where(t > 0, -1, 1) * (tail - np.log(-np.expm1(tail)))
+            return np.asarray(np.where(t > 0, -1, 1) * (tail - np.log(-np.expm1(tail))))
 
         def tails(values: Floats, widths: Floats) -> Floats:
             return np.asarray(
@@ -178,7 +184,7 @@ class OddsTable:
 
     def log_tails(self, t: Floats) -> Floats:
         odds = self.curve(t)
-        return -np.logaddexp(0, np.array([-odds, odds]))
+        return np.asarray(-np.logaddexp(0, np.array([-odds, odds])))
 
     def log_density(self, t: Floats) -> Floats:
         inside = (t >= self.curve.edges[0]) & (t <= self.curve.edges[-1])
@@ -211,12 +217,13 @@ class CloudTable:
 
     def log_density(self, t: Floats) -> Floats:
         def within(reach: float) -> Floats:
-            return (np.interp(t + reach, self.t, self.below) - np.interp(t - reach, self.t, self.below)) / (
-                2 * reach
+            return np.asarray(
+                (np.interp(t + reach, self.t, self.below) - np.interp(t - reach, self.t, self.below))
+                / (2 * reach)
             )
 
         # Two windows cancel most of each other's blur.
-        return np.log(within(0.08)) * 4 / 3 - np.log(np.maximum(within(0.16), 1e-300)) / 3
+        return np.asarray(np.log(within(0.08)) * 4 / 3 - np.log(np.maximum(within(0.16), 1e-300)) / 3)
 
     def invert(self, lower: Floats, upper: Floats) -> Floats:
         return np.interp(np.exp(lower), self.below, self.t)

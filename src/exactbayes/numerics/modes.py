@@ -27,7 +27,12 @@ class Modes(NamedTuple):
 
     @property
     def deviations(self) -> Floats:
-        return np.sqrt((self.frames**2).sum(axis=-1))
+        return np.asarray(np.sqrt((self.frames**2).sum(axis=-1)))
+
+
+def triangular_root(rows: Floats) -> Floats:
+    """A lower triangular frame with the scatter of these rows, found without squaring them."""
+    return np.asarray(np.linalg.qr(rows, mode="r")).mT
 
 
 @cache
@@ -95,7 +100,7 @@ def _across_valleys(heights: PointFunction, found: Modes, starts: Floats) -> Flo
     )
     logs = heights(np.vstack([points[None], points + 0.2 * (found.centres[:, None] - points)]))
     apart = (logs[0] > logs[1:] + 0.5).all(axis=0)
-    return points[apart][np.argsort(-logs[0, apart])[:4]]
+    return np.asarray(points[apart][np.argsort(-logs[0, apart])[:4]])
 
 
 def _widened_at_cliffs(heights: PointFunction, found: Modes) -> Modes:

@@ -12,7 +12,7 @@ from exactbayes.arrays import Floats
 from exactbayes.numerics.coordinates import PointFunction
 from exactbayes.numerics.ends import Unresolved
 from exactbayes.numerics.lines import Lines
-from exactbayes.numerics.modes import Modes
+from exactbayes.numerics.modes import Modes, triangular_root
 from exactbayes.numerics.panels import Indices, RowFunction
 from exactbayes.numerics.peaks import Peaks, inside_values, locate
 from exactbayes.numerics.roots import sign_changes_by_row
@@ -64,7 +64,7 @@ class Nested:
     def __post_init__(self) -> None:
         order, modes = list(self.order), self.target.modes
         self._centres, self._deviations = modes.centres[:, order], modes.deviations[:, order]
-        self._triangles = np.linalg.qr(modes.frames[:, order].mT, mode="r").mT
+        self._triangles = triangular_root(modes.frames[:, order].mT)
 
     def over(
         self, fixed: Floats, rtol: float | Floats, worth: Floats | None = None, *, nodes: bool = False
@@ -180,7 +180,9 @@ class Nested:
         grid = (lines.centre[..., None] + lines.width[..., None] * _ROOT_GRID).reshape(len(fixed), -1)
         axis = self.order[-1]
         row, roots = sign_changes_by_row(
-            on_lines, np.sort(np.clip(grid, self.target.low[axis], self.target.high[axis]))
+            on_lines,
+            np.sort(np.clip(grid, self.target.low[axis], self.target.high[axis])),
+            atol=1e-15 * lines.width.min(),
         )
         rank = np.arange(row.size) - np.searchsorted(row, row)
         crossings = np.full((len(fixed), int(rank.max(initial=-1)) + 1), np.nan)

@@ -111,7 +111,7 @@ def _sample(log_f: RowFunction, low: Floats, high: Floats, row: Indices, source:
 
 def _undo_rounding(heights: Floats, fractions: Floats) -> Floats:
     """The heights at the rule's own nodes, from those at the floats that the nodes were rounded to."""
-    basis = np.cos(np.arccos(2 * fractions - 1)[..., None] * np.arange(DEGREE + 1))
+    basis = chebyshev.chebvander(2 * fractions - 1, DEGREE)
     corrected: Floats = np.linalg.solve(basis, heights[..., None])[..., 0] @ _TO_VALUES
     return corrected
 

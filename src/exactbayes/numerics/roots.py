@@ -193,7 +193,7 @@ def sign_changes(f: Function, grid: ArrayLike, *, rtol: float = 4 * EPSILON) -> 
 
 @np.errstate(all="ignore")
 def sign_changes_by_row(
-    f: Function, grid: Floats, *, rtol: float = 4 * EPSILON
+    f: Function, grid: Floats, *, rtol: float = 4 * EPSILON, atol: float = 0.0
 ) -> tuple[NDArray[np.intp], Floats]:
     """`sign_changes` on each row of a grid, for `f(lines of x, rows)`. Gives rows and roots, in order."""
     rows, brackets = np.arange(grid.shape[0]), []
@@ -218,7 +218,7 @@ def sign_changes_by_row(
         return np.where(values == 0, -TINY, values)
 
     row, low, high, at_low, at_high = map(np.concatenate, zip(*brackets, strict=True))
-    roots = find_root(never_zero, low, high, args=(row,), rtol=rtol, values=(at_low, at_high))
+    roots = find_root(never_zero, low, high, args=(row,), rtol=rtol, atol=atol, values=(at_low, at_high))
     order = np.lexsort((roots, row))
     return row[order], roots[order]
 

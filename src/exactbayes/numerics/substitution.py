@@ -18,7 +18,7 @@ _GRID = np.sinh([-60, -30, -12, -6, -3.7, -2.6, -1.7, -0.9, 0.05, 0.95, 1.75, 2.
 
 @dataclass(frozen=True)
 class _Substituted:
-    """The log density when one coordinate gives way to `f`: a sum over the places on a line where `f` has that value."""
+    """The log density when one coordinate gives way to `f`: a sum over the points of a line where `f` has a value."""
 
     target: Target
     f: PointFunction
@@ -42,7 +42,7 @@ class _Substituted:
         row, z = sign_changes_by_row(
             lambda x, rows: on_lines(x, rows) - levels[rows, None],
             np.tile(grid, (len(points), 1)),
-            rtol=1e-14,
+            atol=1e-14 * width,
         )
         if not row.size:
             return np.full(len(points), -np.inf)
