@@ -72,4 +72,4 @@ def test_refusals_name_their_cause(text, constants, cause):
 
 def test_a_tail_past_the_tables_is_refused():
     with pytest.raises(eb.Error, match="too far out"):
-        eb.law("sum(Binomial(3, 0.5) + Poisson(2), copies=4)").logpmf(1e5)
+        eb.law("sum(max(Poisson(2), 1), copies=4)").logpmf(1e5)

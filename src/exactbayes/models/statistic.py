@@ -224,14 +224,15 @@ class Expansion:
         everything = list(walk(node))
 
         def tidy(part: Node, copied: bool) -> Node:
-            if (
-                isinstance(part, Call)
-                and part.name in (marks.SAME, marks.SHARED)
-                and everything.count(part) == 1
-            ):
-                if part.name == marks.SAME or not copied:
-                    return tidy(part.arguments[0], copied)
-            return part.map(lambda child: tidy(child, copied or isinstance(part, Copies)))
+            match part:
+                case Call(marks.SAME | marks.SHARED as mark, (inner, _)) if (
+                    mark == marks.SAME or not copied
+                ) and everything.count(part) == 1:
+                    return tidy(inner, copied)
+            match tidied := part.map(lambda child: tidy(child, copied or isinstance(part, Copies))):
+                case Call(marks.ELEMENT, (Draw("Multinomial", (total, chances)), Number(place))):
+                    return Draw("Binomial", (total, chances.children[int(place)]), span=part.span)
+            return tidied
 
         return tidy(node, False)
 

@@ -1,6 +1,7 @@
 """Literal evaluation: each family call asks NumPy for fresh numbers, and no algebra is done."""
 
 from collections.abc import Callable, Mapping
+from functools import reduce
 from math import prod
 from typing import Any
 
@@ -13,23 +14,29 @@ from exactbayes.laws.algebra.checks import check_count, meaningless, refuse_form
 from exactbayes.laws.algebra.formulas import formula_law
 from exactbayes.laws.law import Law
 from exactbayes.notation import (
+    NUMPY,
+    Binary,
     Call,
     Copies,
     Draw,
     Index,
     Items,
     Name,
+    Negate,
     Node,
     evaluate,
     has_draw,
+    is_pointwise,
     names,
     requirements,
     walk,
 )
+from exactbayes.numerics.logs import quiet
 
 MAX_DRAWS = 500_000_000
 _CHUNK = 2_000_000
 _MOST_TRIES = 10_000_000
+_WITH_POLES = ("/", "^", "log", "logit")
 
 _GENERATORS: dict[str, Callable[..., Any]] = {
     "Normal": lambda rng, size, mean, sd: rng.normal(mean, sd, size),
@@ -67,6 +74,7 @@ _COMBINE: dict[str, tuple[np.ufunc, float]] = {
 }
 
 
+@quiet
 def draw(
     node: Node, values: Mapping[str, Any], size: int | tuple[int, ...], rng: np.random.Generator
 ) -> Floats:
@@ -99,16 +107,16 @@ class _Sampler:
         )
 
     def _value(self, node: Node, shape: tuple[int, ...]) -> Any:
-        found = evaluate(node, self.values, other=lambda inner: self._random(inner, shape))
-        if np.isnan(found).any():
-            raise self._blame(node, shape)
+        if not (isinstance(node, Binary | Negate) or (isinstance(node, Call) and is_pointwise(node))):
+            return evaluate(node, self.values, other=lambda inner: self._random(inner, shape))
+        inputs = [self._value(child, shape) for child in node.children]
+        name = node.op if isinstance(node, Binary) else node.name if isinstance(node, Call) else "negate"
+        found = NUMPY[name](*inputs) if len(inputs) == 1 else reduce(NUMPY[name], inputs)
+        # Overflow is left as infinity, but a pole is refused.
+        pole = np.isinf(found) & np.isin(inputs[name == "/"], (0, 1)) if name in _WITH_POLES else False
+        if np.any(np.isnan(found) | pole):
+            raise meaningless(node)
         return found
-
-    def _blame(self, node: Node, shape: tuple[int, ...]) -> Exception:
-        """The refusal for the innermost part that has no value."""
-        for child in node.children:
-            self._value(child, shape)
-        return meaningless(node)
 
     def _random(self, node: Node, shape: tuple[int, ...]) -> Any:
         match node:

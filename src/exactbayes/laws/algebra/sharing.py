@@ -58,24 +58,36 @@ def collapsed(term: Term, solve: Solve) -> Value | None:
     for part in subterms(term):
         if (joined := _with_private_joined(part, private, used, solve)) is not None:
             return substitute(term, {part: joined})
-    return _with_sum_named(term, solve)
+    return _with_part_named(term, solve)
 
 
-def _with_sum_named(term: Term, solve: Solve) -> Value | None:
+def _with_part_named(term: Term, solve: Solve) -> Value | None:
     """In `a + b + (a + b)^2` the first sum has lost its brackets, but the term is still a function of it."""
-    for total in (each for each in subterms(term) if isinstance(each, Sum) and each is not term):
-        if len(total.parts) > 1 and total.sources <= term.sources:
-            (first, weight), *_ = total.parts.items()
-            stand_in = Variable(Normal())
-            rest = arithmetic.subtract(total, arithmetic.scale(first, weight))
-            solved = arithmetic.divide(arithmetic.subtract(stand_in, rest), weight)
-            changed = substitute(term, {total: stand_in, first: solved})
-            if not sources_of(changed) & total.sources:
-                return substitute(
-                    term,
-                    {total: (named := Variable(solve(total))), first: substitute(solved, {stand_in: named})},
-                )
+    for part in subterms(term):
+        if (
+            part is not term
+            and isinstance(part, Sum | Product)
+            and len(part.children) > 1
+            and part.sources <= term.sources
+        ):
+            trial = _in_terms_of(term, part, Variable(Normal()))
+            if trial is not None and not sources_of(trial) & part.sources:
+                return _in_terms_of(term, part, Variable(solve(part)))
     return None
+
+
+def _in_terms_of(term: Term, part: Sum | Product, name: Variable) -> Value | None:
+    """The term with a name for the part, and with the part's first child solved for."""
+    first = part.children[0]
+    if isinstance(part, Sum):
+        solved = arithmetic.add(first, arithmetic.divide(arithmetic.subtract(name, part), part.parts[first]))
+    elif abs(part.factors[first]) == 1:
+        solved = arithmetic.multiply(
+            first, arithmetic.power(arithmetic.divide(name, part), as_floats(part.factors[first]))
+        )
+    else:
+        return None
+    return substitute(term, {part: name, first: solved})
 
 
 def _is_self_contained(part: Term, whole: Term) -> bool:
