@@ -79,7 +79,7 @@ def design(text="p ~ Beta(1, 1); x ~ Bernoulli(p)", **rules):
         (lambda: DESIGN.sample_size(0.8, {"p": [0.3, 0.4]}), "one true value"),
         (lambda: DESIGN.sample_size(0.8, AT, outcome="accept"), "no rule to accept"),
         (lambda: DESIGN.sample_size(0.8, AT, ratio=2), "two groups"),
-        (lambda: DESIGN.sample_size(0.8, {"p": 0.21}, max_n=100), "raise max_n"),
+        (lambda: DESIGN.sample_size(0.8, {"p": 0.27}, max_n=100), "raise max_n"),
         (lambda: DESIGN.calibrate([10, 20], 0.05), "one study"),
         (lambda: DESIGN.predictive_power(10, x={"n": 20, "sum(x)": 7}), "final size"),
         (lambda: DESIGN.power(10, AT).n_law, "looks="),

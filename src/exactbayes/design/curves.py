@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -48,7 +49,7 @@ class Curves:
         """Fit whatever is new between the first and last of some edges. No polynomial spans an edge."""
         known = [end for each in self.stretches for end in (each.low, each.high)]
         ends = np.unique(np.append(edges, known))
-        for low, high in zip(ends[:-1], ends[1:], strict=True):
+        for low, high in pairwise(ends):
             is_known = any(each.low <= low and high <= each.high for each in self.stretches)
             if edges.min() <= low and high <= edges.max() and not is_known:
                 self._fit(low, high, _HALVINGS)

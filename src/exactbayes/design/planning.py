@@ -21,6 +21,8 @@ from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.numerics.roots import find_root
 
+_LARGEST_CHEAP = 10**9
+
 
 def outcome_code(plan: Plan, outcome: str) -> int:
     if outcome not in ("reject", "accept"):
@@ -106,7 +108,7 @@ class Sizing:
         exact = self.settings.method != "simulation" and engine.has_laws
         cheap = exact and len(sampling.statistics) == 1 and sampling.is_quick and self.fractions is None
         counts = exact and any(statistic.counts for statistic in sampling.statistics)
-        largest = 10**9 if cheap or (exact and not counts) else 10**6 if exact else 10**4
+        largest = _LARGEST_CHEAP if cheap or (exact and not counts) else 10**6 if exact else 10**4
         if max_n is not None:
             if not isinstance(max_n, Real) or not smallest <= float(max_n) <= LARGEST_N:
                 raise Error(f"max_n= must be from {smallest} to {LARGEST_N:g}, not {max_n!r}.")
@@ -132,6 +134,8 @@ def _out_of_reach(search: Search, outcome: str) -> Error:
         where = f"at that n, and it is levelling off near {search.ceiling:.2g}; max_n= tries larger sizes"
     elif last > search.power[np.searchsorted(search.n, search.largest / 3, side="right") - 1] + 2e-3:
         where = f"at n = {search.n[best]:.0f}; the chance is still rising at the limit, so raise max_n="
+    elif search.largest < _LARGEST_CHEAP:
+        where = f"at n = {search.n[best]:.0f}; max_n= tries larger sizes"
     elif last < most * (1 - 1e-3):
         where = f"at n = {search.n[best]:.0f}; more data lower it"
     else:

@@ -39,6 +39,9 @@ class Search:
         while self._try(self._doubtful()) or self._look_beyond():
             pass
         if self.period:
+            peak = self.n[self.power.argmax()]
+            if self.first is None and self.is_cheap and peak < _ALL_SIZES_BELOW:
+                self._comb(peak, self.period)
             for edge in {self.first, self.stable} - {None}:
                 self._comb(float(edge or 0), self.period)
 
@@ -73,7 +76,15 @@ class Search:
 
     def _climb(self, may_give_up: bool) -> None:
         if self.is_cheap:
-            self._try([0, *3.0 ** np.arange(1, 7), *8.0 ** np.arange(4, 14), self.largest])
+            # At small sizes one tooth may stand far above its neighbours.
+            self._try(
+                [
+                    *range(60 if self.period else 1),
+                    *3.0 ** np.arange(1, 7),
+                    *8.0 ** np.arange(4, 14),
+                    self.largest,
+                ]
+            )
             return
         self._try([0, 4])
         while self.first is None and not (may_give_up and self.ceiling) and self._try([3 * self.n[-1]]):
