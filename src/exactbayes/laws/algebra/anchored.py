@@ -87,7 +87,7 @@ def log_anchored(
     return np.where(finite, logs, logs * np.inf), np.where(finite, np.exp(errors - logs), unsure)
 
 
-def _to_t(distance: Floats, unit: Floats) -> Floats:
+def _to_t(distance: Floats, unit: Floats) -> Numbers:
     """The t at which `unit*sinh(t)` is that distance."""
     span = np.log(distance) - np.log(unit)
     return np.where(span > 30, span + np.log(2), np.arcsinh(np.exp(np.minimum(span, 30))))
@@ -155,7 +155,7 @@ def _over_panels(
 ) -> tuple[Floats, Floats]:
     """The log integrals and log errors in t, where the distance is `unit*sinh(t)`."""
 
-    def in_t(t: Floats, half: Indices) -> Floats:
+    def in_t(t: Floats, half: Indices) -> Numbers:
         grown, shrunk = (log_unit[half, None] - np.log(2)) + t, np.expm1(-2 * t)
         return at(half, -np.exp(grown) * shrunk) + grown + np.log(2 + shrunk)
 
@@ -183,7 +183,8 @@ def _hiding_peaks(panels: Panels, count: int) -> Indices:
     rough = np.flatnonzero((top > 0) & (top < DEGREE) & (panels.log_error > panels.log_mass - 7))
     drop = -np.log(np.minimum(panels.heights[rough, top[rough] - 1], panels.heights[rough, top[rough] + 1]))
     total = log_sum_by_row(panels.log_mass, panels.row, count)[panels.row[rough]]
-    return rough[(panels.log_mass[rough] + drop > total - 25) & (panels.log_mass[rough] > -1e13)]
+    masses = panels.log_mass[rough]
+    return rough.compress((masses + drop > total - 25) & (masses > -1e13))
 
 
 def _power_end(at: _AlongHalves, half: Indices, start: Floats, ratio: float) -> tuple[Floats, Floats]:

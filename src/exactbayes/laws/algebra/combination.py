@@ -9,7 +9,7 @@ from exactbayes.arrays import Floats
 from exactbayes.laws import naming
 from exactbayes.laws.algebra.anchored import Anchor, log_anchored
 from exactbayes.laws.algebra.checks import Unbatchable
-from exactbayes.laws.algebra.integrated import DEPTHS, Estimate, Integrated, Kind, summed_over
+from exactbayes.laws.algebra.integrated import DEPTHS, Estimate, Integrated, Kind, quantity, summed_over
 from exactbayes.laws.algebra.survey import (
     anchors_of,
     listed,
@@ -59,9 +59,7 @@ class Combination(Integrated):
         if law.has_atoms and not self.is_whole:
             atom = law._nearest_atom(x)
             x = np.where(abs(atom - x) <= 2e-15 * self._rounding_scale(z, x), atom, x)
-        if kind in ("density", "mass"):
-            return np.asarray(law._logpdf(x) if kind == "density" else law._logpmf(x))
-        return np.where(lower, *(law._log_tails(x) if kind == "tail" else law._log_tails_before(x)))
+        return quantity(law, kind, x, lower)
 
     def _rounding_scale(self, z: Floats, x: Floats) -> Floats:
         return np.maximum(abs(z), abs(x))
@@ -102,7 +100,7 @@ class Combination(Integrated):
             and not (self.shape or y.is_discrete or self.has_atoms)
         ):
             # Neither operand has quick tails, so the density is integrated instead.
-            found.logs = np.where(lower, *self.tabulated(depth)._log_tails(z))
+            found.logs = quantity(self.tabulated(depth), kind, z, lower)
             return found
         pairs = [(x, y), (y, x)] if kind == "density" else [(x, y)]
         for law, over in pairs:

@@ -34,9 +34,8 @@ def compound_rule(family: str, arguments: Sequence[Law]) -> Found | None:
             return Found(
                 Binomial(trials.value, second._mean()), "One trial succeeds with the mean of its chance"
             )
-        case "Binomial", _, Point() as chance:
-            thinned = _thinned(first, chance.value)
-            return thinned and Found(thinned, "Keeping each event with one chance leaves the family as it is")
+        case "Binomial", _, Point() as chance if thinned := _thinned(first, chance.value):
+            return Found(thinned, "Keeping each event with one chance leaves the family as it is")
         case "NegativeBinomial", Point() as successes, _ if shapes := beta_shapes(second):
             waits = BetaNegativeBinomial(successes.value, *shapes)
             return Found(waits, "A negative binomial with a beta chance is beta-negative-binomial")

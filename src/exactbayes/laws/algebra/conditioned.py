@@ -10,7 +10,7 @@ from exactbayes.arrays import Floats
 from exactbayes.laws import Affine
 from exactbayes.laws.algebra.anchored import Anchor, log_anchored
 from exactbayes.laws.algebra.checks import too_hard
-from exactbayes.laws.algebra.integrated import DEPTHS, Estimate, Integrated, Kind, summed_over
+from exactbayes.laws.algebra.integrated import DEPTHS, Estimate, Integrated, Kind, quantity, summed_over
 from exactbayes.laws.algebra.survey import (
     MOST_LISTED,
     anchors_of,
@@ -106,7 +106,7 @@ class Conditioned(Integrated):
         found = Estimate(np.full(z.size, -np.inf), 0.0, log_floor(outer))
         if outer.has_atoms:
             found += summed_over(
-                outer, z.size, depth, lambda atoms: _quantity(self._at_atoms(atoms), kind, z, lower)
+                outer, z.size, depth, lambda atoms: quantity(self._at_atoms(atoms), kind, z, lower)
             )
         if outer.is_discrete:
             return found
@@ -115,7 +115,7 @@ class Conditioned(Integrated):
             column, values = rows[:, None], place + offset
             law = self.given.take(z.shape, column).at(values)
             weight = outer.take(z.shape, column)._logpdf(values)
-            return np.asarray(weight + _quantity(law, kind, z[column], lower[column]))
+            return np.asarray(weight + quantity(law, kind, z[column], lower[column]))
 
         if depth not in self._anchors:
             self._anchors[depth] = anchors_of(outer)
@@ -215,12 +215,12 @@ class Conditioned(Integrated):
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         return self.given.at(np.asarray(self.outer._draw(size, rng)))._draw(size, rng)
 
-    def _averaged(self, quantity: Callable[[Law], Numbers]) -> Numbers:
+    def _averaged(self, moment: Callable[[Law], Numbers]) -> Numbers:
         """The mean over the draw of a moment given it. One that diverges anywhere settles the matter."""
 
         def at(values: Floats) -> Floats:
             flat = np.clip(np.ravel(values), -1e300, 1e300)
-            return np.broadcast_to(quantity(self.given.at(flat)), flat.shape).reshape(np.shape(values))
+            return np.broadcast_to(moment(self.given.at(flat)), flat.shape).reshape(np.shape(values))
 
         seen = at(self._grid[3:-3] if not self.outer.is_discrete else np.unique(self._grid))
         endless = seen[~np.isfinite(seen)]
@@ -231,7 +231,11 @@ class Conditioned(Integrated):
     def _moment(self, order: float) -> Numbers:
         if order < 0 or order % 1 or not _has_quick_moments(self._probe):
             return super()._moment(order)
-        return self._each(lambda law: law._averaged(lambda given: given._moment(order)))
+
+        def moment(law: Any) -> Numbers:
+            return law._averaged(lambda given: given._moment(order))
+
+        return self._each(moment)
 
     def _var(self) -> Numbers:
         if not _has_quick_moments(self._probe):
@@ -243,12 +247,6 @@ class Conditioned(Integrated):
             return law._averaged(lambda given: given._var() + (given._mean() - mean) ** 2)
 
         return self._each(variance)
-
-
-def _quantity(law: Law, kind: Kind, z: Floats, lower: Any) -> Floats:
-    if kind in ("density", "mass"):
-        return np.asarray(law._logpdf(z) if kind == "density" else law._logpmf(z))
-    return np.where(lower, *(law._log_tails(z) if kind == "tail" else law._log_tails_before(z)))
 
 
 def _reach(law: Law, depth: float) -> tuple[Pair, float]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error, suggest
-from exactbayes.laws import Point, VectorLaw, inputs, named
+from exactbayes.laws import Point, inputs, named
 from exactbayes.laws.algebra.checks import TooHard
 from exactbayes.laws.algebra.derivation import Working
 from exactbayes.laws.algebra.literal import MAX_DRAWS, draw, used_as_lists
@@ -94,7 +94,9 @@ def simulate(text: str, /, size: int | tuple[int, ...] = 1, seed: Any = None, **
     rng, shape = inputs.generator(seed), inputs.size(size, ())
     if np.prod(shape, dtype=float) > MAX_DRAWS / 5:
         raise Error(f"size is past the limit of {MAX_DRAWS // 5:,} draws. Draw in several calls.")
-    values = {name: value.rvs(shape, rng) if _is_law(value) else value for name, value in constants.items()}
+    values = {
+        name: value.rvs(shape, rng) if isinstance(value, Law) else value for name, value in constants.items()
+    }
     for statement in program.statements:
         fresh = _drawn_afresh(statement, constants)
         values[statement.name] = _literally(statement.value, values | fresh, shape, rng)
@@ -114,7 +116,7 @@ def _literally(
 
 
 @quiet
-def _solved(program: Program, bindings: Mapping[str, Any], text: str | None) -> Any:
+def _solved(program: Program, bindings: Mapping[str, Any], text: str | None) -> Law:
     assert program.result is not None
     if vector := _vector_law(program, bindings):
         return vector
@@ -130,7 +132,7 @@ def _solved(program: Program, bindings: Mapping[str, Any], text: str | None) -> 
     return found
 
 
-def _vector_law(program: Program, bindings: Mapping[str, Any]) -> VectorLaw | None:
+def _vector_law(program: Program, bindings: Mapping[str, Any]) -> Law | None:
     """A Dirichlet or multinomial law with constant arguments, asked for as a whole."""
     node = program.result
     if isinstance(node, Name) and len(program.statements) == 1:
@@ -138,32 +140,29 @@ def _vector_law(program: Program, bindings: Mapping[str, Any]) -> VectorLaw | No
     if not (isinstance(node, Draw) and node.family in ("Dirichlet", "Multinomial")):
         return None
     if not all(map(is_arithmetic, node.arguments)) or any(
-        _is_law(bindings.get(name)) for name in names(node)
+        isinstance(bindings.get(name), Law) for name in names(node)
     ):
         return None
     check_arguments(node, bindings)
-    found: Any = named(node.family, *(evaluate(argument, bindings) for argument in node.arguments))
-    return found  # type: ignore[no-any-return]
-
-
-def _is_law(value: Any) -> bool:
-    return isinstance(value, Law | VectorLaw)
+    return named(node.family, *(evaluate(argument, bindings) for argument in node.arguments))
 
 
 def _drawn_afresh(statement: Statement, constants: Mapping[str, Any]) -> dict[str, Any]:
     """After `~`, a law that was passed as a constant is drawn from anew, as a family is."""
     mentioned = names(statement.value) if statement.op == "~" else ()
-    return {name: constants[name] for name in mentioned if _is_law(constants.get(name))}
+    return {name: constants[name] for name in mentioned if isinstance(constants.get(name), Law)}
 
 
 def _checked(constants: Mapping[str, Any]) -> dict[str, Any]:
     found = {}
     for name, value in constants.items():
         try:
-            found[name] = value if _is_law(value) else as_floats(None if isinstance(value, str) else value)
+            found[name] = (
+                value if isinstance(value, Law) else as_floats(None if isinstance(value, str) else value)
+            )
         except (TypeError, ValueError, OverflowError):
             found[name] = np.nan
-        if not _is_law(value) and (np.isnan(found[name]).any() or not np.size(found[name])):
+        if not isinstance(value, Law) and (np.isnan(found[name]).any() or not np.size(found[name])):
             raise Error(f"{name} must be a number, an array of numbers or a Law, but got {value!r:.60}.")
     return found
 
@@ -196,7 +195,7 @@ def _needs(statement: Statement) -> set[str]:
 
 
 def _check_names(program: Program, result: Node, constants: Mapping[str, Any]) -> None:
-    laws = [name for name, value in constants.items() if _is_law(value)]
+    laws = [name for name, value in constants.items() if isinstance(value, Law)]
     defined = {statement.name for statement in program.statements}
     for statement in program.statements:
         if isinstance(statement.target, Index) or statement.name in constants:

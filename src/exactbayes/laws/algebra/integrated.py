@@ -13,13 +13,13 @@ from exactbayes.laws.algebra.checks import TooFar, too_hard
 from exactbayes.laws.algebra.interpolation import DensityTable
 from exactbayes.laws.algebra.quantiles import newton_quantile, whole_quantile
 from exactbayes.laws.algebra.survey import between, listed, singular_points
-from exactbayes.laws.algebra.tabulated import Listed, Tabulated
+from exactbayes.laws.algebra.tabulated import Listed, Tabulated, quick
 from exactbayes.laws.algebra.work import limited, spend
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.probability import as_leading, nearest
 from exactbayes.numerics.inverse_tails import normal_quantile
-from exactbayes.numerics.logs import Numbers, any_of, both_tails, log_sum_exp, quiet
+from exactbayes.numerics.logs import Numbers, any_of, both_tails, log_sum_exp, quiet, where
 from exactbayes.results import Method
 
 Kind: TypeAlias = Literal["density", "mass", "tail", "tail before"]
@@ -268,7 +268,7 @@ class Integrated(Law):
             return newton_quantile(self, lower, upper, start, width)
         x = search_quantile(self, lower, upper, start, width)
         atom = self._nearest_atom(x)
-        return np.where(abs(atom - x) <= 1e-12 * (abs(x) + width), atom, x)[()]
+        return where(abs(atom - x) <= 1e-12 * (abs(x) + width), atom, x)
 
     def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
         if self.is_discrete:
@@ -289,7 +289,15 @@ class Integrated(Law):
         return fine
 
     def _mode(self) -> Numbers:
-        return self._each(lambda law: law.tabulated(DEPTHS[0])._mode())
+        return self._each(lambda law: quick(law, DEPTHS[0])._mode())
+
+
+def quantity(law: Law, kind: Kind, x: Floats, lower: Any) -> Floats:
+    """The log density, the log mass, or the lower or upper log tail."""
+    if kind in ("density", "mass"):
+        return np.asarray(law._logpdf(x) if kind == "density" else law._logpmf(x))
+    below, above = law._log_tails(x) if kind == "tail" else law._log_tails_before(x)
+    return np.where(lower, below, above)
 
 
 def summed_over(law: Law, count: int, depth: float, log_term: Callable[[Floats], Floats]) -> Estimate:

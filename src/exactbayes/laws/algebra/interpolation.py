@@ -11,7 +11,7 @@ from scipy import special
 from exactbayes.arrays import Floats
 from exactbayes.laws.algebra.anchored import Anchor
 from exactbayes.laws.algebra.checks import too_hard
-from exactbayes.numerics.panels import DEGREE, FRACTIONS, TO_COEFFICIENTS
+from exactbayes.numerics.panels import DEGREE, FRACTIONS, TO_COEFFICIENTS, Mask
 
 LogDensity = Callable[[Floats], tuple[Floats, Floats]]
 """Log values, and their errors."""
@@ -100,7 +100,9 @@ class _Piece:
     def __call__(self, x: Floats) -> Floats:
         t = np.clip(self.stretch.to_t(x), -1e4, 1e4)
         held = np.clip(t, self.first, self.last)
-        return self._inside(held) + (t - held) * np.where(t < held, *self.slopes)
+        return np.asarray(
+            self._inside(held) + (t - held) * np.where(t < held, self.slopes[0], self.slopes[1])
+        )
 
     def trusted(self) -> tuple[float, float]:
         """The range of x in which it is interpolated, or follows a power law."""
@@ -170,7 +172,7 @@ def _build(log_f: LogDensity, stretch: Stretch, marks: Sequence[Anchor], depth: 
     return _Piece(stretch, lows[order], highs[order], heights[order]) if order.size else None
 
 
-def _resolved(stretch: Stretch, t: Floats, values: Floats, errors: Floats, depth: float) -> Floats:
+def _resolved(stretch: Stretch, t: Floats, values: Floats, errors: Floats, depth: float) -> Mask:
     x, weights = stretch.to_x(t), values + stretch.log_slope(t)
     ripple = abs((values - values[:, :1]) @ TO_COEFFICIENTS[:, -3:]).sum(axis=1)
     width = t[:, -1] - t[:, 0]

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.laws import VectorLaw
 from exactbayes.laws.algebra import marks
 from exactbayes.laws.algebra.checks import check_count, meaningless, refuse_form
 from exactbayes.laws.algebra.formulas import formula_law
@@ -86,7 +85,7 @@ def draw(
     shape = tuple(size) if isinstance(size, tuple | list) else (int(size),)
     used = {*names(node), *(str(each) for each in walk(node) if isinstance(each, Index))}
     drawn = {
-        name: value.rvs(shape, rng) if isinstance(value, Law | VectorLaw) else value
+        name: value.rvs(shape, rng) if isinstance(value, Law) else value
         for name, value in values.items()
         if name in used
     }
@@ -193,7 +192,7 @@ class _Sampler:
             numbers = np.arange(start, min(start + step, most)).reshape(-1, *(1,) * len(shape))
             block = self._block(node.operand, len(numbers), shape)
             total = combine(total, combine.reduce(block, axis=0, where=numbers < counts, initial=neutral))
-        return total / counts if node.name == "mean" else total
+        return np.asarray(total / counts if node.name == "mean" else total)
 
     def _block(self, operand: Node, copies: int, shape: tuple[int, ...]) -> Floats:
         common = {each: self._value(each, shape) for each in marks.shared_in(operand)}

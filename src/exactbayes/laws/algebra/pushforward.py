@@ -84,7 +84,7 @@ class Branch(Monotone):
     def _limit(self, end: float, nearest: Floats) -> float:
         """The value at an end: infinite at a pole, or where the function is still growing."""
         exact = value_and_slope(self.term, np.float64(end))[0]
-        if np.isfinite(exact) and abs(exact) < 1e14 * max(np.median(abs(self.heights)), 1):
+        if np.isfinite(exact) and abs(exact) < 1e14 * max(float(np.median(abs(self.heights))), 1.0):
             return float(exact)
         growing = abs(nearest[0] - nearest[-1]) > 1e-6 * abs(nearest[0]) and abs(nearest[0]) > 1e-30
         outwards = self.sign * (1 if end == self.domain[1] else -1)
@@ -202,7 +202,7 @@ def _cuts(term: Term, law: Law, grid: Floats) -> Floats:
             switches += [_difference(a, b) for place, a in enumerate(options) for b in options[:place]]
     corners = np.concatenate([np.empty(0), *(sign_changes(switch, grid) for switch in switches[1:])])
     turns = sign_changes(switches[0], np.union1d(grid, np.outer(corners, [1 - 1e-9, 1 + 1e-9])))
-    turns = [turn for turn in turns if not np.isclose(turn, corners, rtol=1e-12, atol=1e-300).any()]
+    turns = turns[~np.isclose(turns[:, None], corners, rtol=1e-12, atol=1e-300).any(axis=1)]
     points = np.concatenate([corners, turns, law.atoms, law._bounds()])
     return np.unique(np.where(abs(points) < 1e-300, 0.0, points))
 

@@ -158,8 +158,8 @@ def _ordered_product(x: Law, y: Law) -> Found | None:
                 GammaPower(x.a, x.scale * y.scale, y.exponent), "A beta share of a gamma total is gamma"
             )
         case BetaPower(), BetaPower() if same(x.exponent, y.exponent) and same(x.a + x.b, y.a):
-            product = BetaPower(x.a, x.b + y.b, x.scale * y.scale, y.exponent)
-            return Found(product, "A beta share of a beta share is beta")
+            share = BetaPower(x.a, x.b + y.b, x.scale * y.scale, y.exponent)
+            return Found(share, "A beta share of a beta share is beta")
         case BetaPower(), BetaPower() if all_of(
             (x.b == 1) & (y.b == 1) & (x.exponent > 0) & (y.exponent < 0)
         ):
@@ -294,13 +294,13 @@ def _order_statistic(law: Law, count: Numbers, *, highest: bool) -> Found | None
 def extreme_rule(name: str, x: Law, y: Law) -> Found | None:
     """A closed form for the pointwise min or max of two laws."""
     highest = name == "max"
-    if isinstance(x, GammaPower) and isinstance(y, GammaPower) and same(x.exponent, y.exponent):
-        if all_of((x.a == 1) & (y.a == 1) & ((x.exponent < 0) == highest)):
-            log_rate = np.logaddexp(-np.log(x.scale) / x.exponent, -np.log(y.scale) / y.exponent)
-            first = GammaPower(x.a * y.a, np.exp(-x.exponent * log_rate), x.exponent)
-            return Found(first, "The rates of competing exponentials add")
-    u, v = as_beta_power(x), as_beta_power(y)
-    if u and v and same(u.scale, v.scale) and same(u.exponent, v.exponent):
-        if all_of((u.b == 1) & (v.b == 1) & ((u.exponent > 0) == highest)):
-            return Found(BetaPower(u.a + v.a, u.b, u.scale, u.exponent), "Powers of one bound multiply")
+    match as_beta_power(x) or x, as_beta_power(y) or y:
+        case GammaPower() as u, GammaPower() as v if same(u.exponent, v.exponent):
+            if all_of((u.a == 1) & (v.a == 1) & ((u.exponent < 0) == highest)):
+                log_rate = np.logaddexp(-np.log(u.scale) / u.exponent, -np.log(v.scale) / v.exponent)
+                first = GammaPower(u.a * v.a, np.exp(-u.exponent * log_rate), u.exponent)
+                return Found(first, "The rates of competing exponentials add")
+        case BetaPower() as s, BetaPower() as t if same(s.scale, t.scale) and same(s.exponent, t.exponent):
+            if all_of((s.b == 1) & (t.b == 1) & ((s.exponent > 0) == highest)):
+                return Found(BetaPower(s.a + t.a, s.b, s.scale, s.exponent), "Powers of one bound multiply")
     return None

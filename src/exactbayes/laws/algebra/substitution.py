@@ -60,13 +60,10 @@ def picked(term: Term, shape: tuple[int, ...], index: Any) -> Value:
     def change(value: Value) -> Value:
         if not isinstance(value, Term):
             return np.broadcast_to(value, shape)[index] if isinstance(value, np.ndarray) else value
+        if isinstance(value, Variable):
+            return Variable(value.law._picked(shape, index), value.serial)
         if value not in done:
-            is_variable = isinstance(value, Variable)
-            done[value] = (
-                Variable(value.law._picked(shape, index), value.serial)
-                if is_variable
-                else _rebuilt(value, change)
-            )
+            done[value] = _rebuilt(value, change)
         return done[value]
 
     return change(term)

@@ -177,5 +177,5 @@ def _convolved(first: Listed, second: Listed) -> tuple[Floats, Floats] | None:
         np.bincount(np.rint(each).astype(np.intp), np.exp(table.log_masses + 300))
         for each, table in zip(places, (first, second), strict=True)
     ]
-    total = np.convolve(*masses)
+    total = np.convolve(masses[0], masses[1])
     return first.values[0] + second.values[0] + step * np.arange(total.size), as_floats(np.log(total) - 600)

@@ -219,9 +219,9 @@ class Translator:
                 raise at.refuse(
                     f"In {node.family}, {key} must be {domain.description}, but here it may not be."
                 )
-        if node.family in ("Uniform", "DiscreteUniform"):
-            if not self._within(arithmetic.subtract(arguments[1], arguments[0]), _NOT_NEGATIVE):
-                raise node.refuse("A uniform law needs its lower end first, and here the ends may cross.")
+        has_ends = node.family in ("Uniform", "DiscreteUniform")
+        if has_ends and not self._within(arithmetic.subtract(arguments[1], arguments[0]), _NOT_NEGATIVE):
+            raise node.refuse("A uniform law needs its lower end first, and here the ends may cross.")
         return drawn(node.family, *arguments)
 
     def _chances(self, node: Node) -> list[Value]:
