@@ -38,7 +38,7 @@ def observe_studies(t: Any, n1: Any, n2: Any, data: Any, by: By, axis: int) -> t
     return MetaLikelihood(studies), Context(meaning, used, rows.labels, replay)
 
 
-def _columns(given: dict[str, Floats]) -> list[Floats]:
+def _columns(given: dict[str, Floats]) -> list[Any]:
     """Each study's t, df, effective size and size, and 1 if it is missing. A missing study has no size."""
     require_broadcast(**given)
     columns: Any = np.broadcast_arrays(*map(np.atleast_1d, given.values()))
