@@ -182,3 +182,12 @@ def test_a_ratio_whose_denominator_can_be_zero_has_no_mean():
     assert np.isnan(ratio.mean())
     assert ratio.moment(2) == INF
     assert law_of(fitted("two gammas"), lambda p: p[:, 0] / p[:, 1] - 2).mean() == pytest.approx(-1)
+
+
+def test_a_far_tail_along_which_the_other_variable_narrows_to_a_needle():
+    def log_f(p):
+        bend = np.arcsinh(p[:, 0] / 4)
+        return -np.log(np.pi * (1 + p[:, 0] ** 2)) + bell(p[:, 1], 6 * bend, np.exp(bend / 2))
+
+    found, error = Joint(log_f, *PLANE).log_prob(lambda p: -3e6 - p[:, 0])
+    assert found == pytest.approx(np.log(np.arctan(1 / 3e6) / np.pi), abs=error)

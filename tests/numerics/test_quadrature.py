@@ -179,3 +179,9 @@ def test_means_that_are_smooth_kinked_heavy_infinite_and_undefined():
 def test_a_side_that_is_zero_throughout_has_no_tail():
     found = log_integral(lambda x: -x * x + np.log(np.maximum(x, 0)), breaks=[0])
     assert found.log_value == pytest.approx(np.log(0.5), abs=1e-12)
+
+
+def test_a_needle_against_a_singular_wall_is_right_within_a_few_floats_of_it():
+    found = log_integral(lambda x: 5e4 * np.log(x) - 0.3 * np.log1p(-x), 0, 1)
+    gaps = 2.0 ** np.array([-50, -44, -30])
+    assert found.log_share(1 - gaps, 1) == pytest.approx(np.log(special.betainc(0.7, 50001, gaps)), abs=5e-9)

@@ -54,7 +54,7 @@ class JointLaw(Law):
             raise Error("This expression has no value on part of the support, so it has no law.")
         self._atoms = self._flat_levels(at_nodes, weights)
         self.has_atoms = bool(self._atoms.size)
-        self.span = _range_of(np.concatenate([at_nodes, self._freed(joint.far_points())]))
+        self.span = _range_of(np.concatenate([at_nodes, self._freed(cubature.far_points(joint.target))]))
 
     def _flat_levels(self, at_nodes: Floats, weights: Floats) -> Floats:
         """The values that the function keeps over whole patches, as `max(a - b, 0)` keeps zero."""

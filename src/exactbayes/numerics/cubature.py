@@ -1,5 +1,6 @@
 """Nested integrals made safe: checked in a second order of the axes, and restricted to events."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -76,13 +77,50 @@ def integrate_twice(target: Target, most_points: int) -> tuple[Cloud, Cloud]:
     )
 
 
-def integrate_event(target: Target, margin: PointFunction, cloud: Cloud) -> Cloud:
-    """The integral over where `margin` is positive. The axis that moves the margin most goes innermost."""
-    inner = int(influence(margin, target, cloud).argmax())
-    order = (*(axis for axis in natural_order(target) if axis != inner), inner)
+def integrate_event(target: Target, margin: PointFunction, cloud: Cloud, *, weighted: bool = False) -> Cloud:
+    """The integral over where `margin` is positive.
+
+    Lines are cut along the axis that moves the margin most, and axes that it ignores go inside that one.
+    A `weighted` target is the cloud's times a function that grows, and keeps its scales outside.
+    """
+    idle = () if weighted else _idle_axes(margin, target, cloud)
+    strengths = influence(margin, target, cloud)
+    active = [axis for axis in natural_order(target) if axis not in idle]
+    strongest = max(active, key=lambda axis: strengths[axis])
+    order = (*(axis for axis in active if axis != strongest), strongest, *idle)
     seed = _seed(target, margin, cloud)
     modes = target.modes if seed is None else target.modes.joined(seed, target.modes.frames[0] / 4)
-    return integrate(Nested(replace(target, margin=margin, modes=modes), order))
+    event = replace(target, margin=margin, idle=idle, modes=modes)
+    nested = Nested(event, order)
+    found = integrate(nested)
+    if weighted or len(active) == 1 or not -np.inf < found.log_value < cloud.log_value - 10:
+        return found
+    # So far out the density may have a shape that this order steps over. Missed mass only ever lowers a result.
+    with suppress(Unresolved):
+        turned = (*order[len(active) - 1 :: -1], *idle)
+        other = integrate(Nested(event, turned, most_points=4 * nested.points_used))
+        if other.log_value > found.log_value + 2 * TOLERANCE + found.error + other.error:
+            return other
+    return found
+
+
+def far_points(target: Target) -> Floats:
+    """Points at every distance from the mode and in every direction, to show a function's range."""
+    rng, modes = np.random.default_rng(0), target.modes
+    steps = np.sinh(rng.uniform(-1, 1, (2048, target.low.size)) * rng.uniform(0, 25, (2048, 1)))
+    return np.asarray(np.clip(modes.centres[0] + steps * modes.deviations[0], target.low, target.high))
+
+
+def _idle_axes(f: PointFunction, target: Target, cloud: Cloud) -> tuple[int, ...]:
+    """The axes along which `f` never changes, near or far; none, if it changes along no axis at all."""
+    points = np.vstack([typical_points(cloud, 64), far_points(target)])
+    before, idle = f(points), []
+    for axis in natural_order(target):
+        moved = points.copy()
+        moved[:, axis] = points[::-1, axis]
+        if np.array_equal(f(moved), before, equal_nan=True):
+            idle.append(axis)
+    return tuple(idle) if len(idle) < target.low.size else ()
 
 
 def changes(f: PointFunction, target: Target, points: Floats) -> Floats:

@@ -33,6 +33,7 @@ class PowerEnd:
     log_mass: float
     rate: float
     error: float
+    bend: float = 0.0
 
     @classmethod
     def fit(cls, end: float, x: Floats, logs: Floats) -> "PowerEnd | None":
@@ -47,10 +48,19 @@ class PowerEnd:
         drift = abs(rate - previous)
         if rate <= 1e-9 + noise + min(2 * drift, 1e-3):
             raise Divergent(end)
-        log_mass = logs[0] + log_distance[0] - np.log(rate)
+        log_mass, smooth = logs[0] + log_distance[0], 0.0
+        if end != 0 and not infinite:
+            # So far from a wall, the smooth factor beside the power still shows, in proportion to the distance.
+            growth = np.expm1(steps[0])
+            smooth = (previous - rate) * steps[0] / growth**2
+            rate -= smooth * growth / steps[0]
+            log_mass -= smooth / (rate + 1)
+        log_mass -= np.log(rate)
         # A rate that drifts, as with a logarithmic factor, goes on drifting for as long as the mass lasts.
         error = (drift * (1 + 2 / (rate * abs(steps[0]))) + noise) / rate
-        return cls(float(x[0]), end, float(log_mass), float(rate), float(error))
+        return cls(
+            float(x[0]), end, float(log_mass), float(rate), float(error), float(smooth * rate / (rate + 1))
+        )
 
     @property
     def span(self) -> tuple[float, float]:
@@ -62,6 +72,6 @@ class PowerEnd:
         shares = (
             self.horizon / limits if np.isinf(self.end) else (limits - self.end) / (self.horizon - self.end)
         )
-        logs = self.rate * np.log(np.abs(shares))
+        logs = self.rate * np.log(np.abs(shares)) + self.bend * (np.abs(shares) - 1)
         most, least = logs.max(axis=0), logs.min(axis=0)
         return np.where(most > least, self.log_mass + most + np.log(-np.expm1(least - most)), -np.inf)

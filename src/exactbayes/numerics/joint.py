@@ -189,7 +189,7 @@ class Joint:
                 if margin is None:
                     found = cubature.integrate(Nested(both, cubature.natural_order(both)))
                 else:
-                    found = cubature.integrate_event(both, margin, cloud)
+                    found = cubature.integrate_event(both, margin, cloud, weighted=True)
         except Divergent:
             return np.inf, 0.0
         return found.log_value - self.log_normaliser, found.error + self.error
@@ -218,7 +218,7 @@ class Joint:
         log_f = Product(self.target.log_f, _LogIndicator(margin))
         moved = qmc.towards_event(self.target.log_f, margin, self.proposal)
         if moved is None:
-            if share > 0 or (margin(self.far_points()) > 0).any():
+            if share > 0 or (margin(cubature.far_points(self.target)) > 0).any():
                 raise Unresolved(
                     "This event is too rare or too ragged for quasi-Monte Carlo to find. Widen it."
                 )
@@ -254,13 +254,6 @@ class Joint:
         beside = roots[:, None] + (1 + np.abs(roots[:, None])) * np.array([1e-7, 1e-5])
         sizes, logs = np.abs(on_lines(freed, beside, rows)), on_lines(target.log_f, beside, rows)
         return bool((np.log(sizes[:, 0] / sizes[:, 1]) + np.clip(logs[:, 0] - logs[:, 1], -9, 0) > 4.4).any())
-
-    def far_points(self) -> Floats:
-        """Free coordinates at every distance from the mode and in every direction, to show a function's range."""
-        rng, modes = np.random.default_rng(0), self.target.modes
-        steps = np.sinh(rng.uniform(-1, 1, (2048, len(self.axes))) * rng.uniform(0, 25, (2048, 1)))
-        far = modes.centres[0] + steps * modes.deviations[0]
-        return np.asarray(np.clip(far, self.target.low, self.target.high))
 
     @np.errstate(all="ignore")
     def sample(self, size: int, rng: np.random.Generator) -> Floats:

@@ -103,21 +103,33 @@ class DensityTable:
         marks = [t for t in (-8, -2.5, 0, 2.5, 8) if low + 0.6 < t < high - 0.6]
         edges = np.unique(np.clip([low, high, *marks, *stretch.t_of_free(target.breaks[axis])], low, high))
         self.curve = Curve.fit(lambda t: self._exact(nested, t)[0], edges, 1e-7, _mass)
-        z = stretch.free(self.trusted)
-        inner = self.trusted + np.array([0.2, -0.2])
-        rise = self._in_free(self.trusted) - self._in_free(inner)
-        self.slopes = rise / np.abs(z - stretch.free(inner))
-        limits = np.where(
-            cut_short & (rise < 0), stretch.t_of_free(z + np.array([40, -40]) / self.slopes), self.trusted
-        )
+        limits, drift = self._carry_on(cut_short)
         self.integral = log_integral(self._tabled, limits[0], limits[1], self.curve.edges, rtol=1e-10)
         gap = abs(self.integral.log_value)
         if not gap <= 2 * joint.error + self.curve.error <= 1e-4:
             raise Unresolved(f"This law cannot be trusted: its density misses {gap:.0e} of the probability.")
         self.error = max(2 * joint.error, gap + self.curve.error)
-        floors = np.where(cut_short, heights + 5, np.fmax(heights, -_DEPTH) + _GUARD)
+        carried = np.where(drift < self.error, heights - 20, heights + np.log(np.fmin(drift, 1) / self.error))
+        floors = np.where(cut_short, carried, np.fmax(heights, -_DEPTH) + _GUARD)
         floors[np.isin(ends, stretch.t_of_free(np.array(stretch.axis.reach)))] = -np.inf
         self.floors = np.minimum(np.maximum(floors, np.log(self.curve.doubt / self.error)), np.log(1e-4))
+
+    def _carry_on(self, cut_short: Mask) -> tuple[Floats, Floats]:
+        """Fit the slopes at the trusted ends. Gives the limits that they lead to, and how much each still drifts."""
+        t = self.trusted + np.array([[0], [0.15], [0.3]]) * [1, -1]
+        places, log_slopes = self._straightened(t)
+        self.slopes, before = -np.diff(self.curve(t) - log_slopes, axis=0) / np.abs(np.diff(places, axis=0))
+        far = places[0] + np.array([40, -40]) / self.slopes
+        far = self.stretch.t_of_free(far) if self.stretch.axis.is_bounded else np.clip(far, -600, 600)
+        return np.where(cut_short & (self.slopes < 0), far, self.trusted), np.abs(before / self.slopes - 1)
+
+    def _straightened(self, t: Floats) -> tuple[Floats, Floats]:
+        """The coordinate in which a power tail is a straight line, and the log of its slope against `t`."""
+        return (
+            (self.stretch.free(t), self.stretch.log_free_slope(t))
+            if self.stretch.axis.is_bounded
+            else (t, 0 * t)
+        )
 
     def _exact(self, nested: Nested, t: Floats, rtol: float = 1e-7) -> tuple[Floats, Floats]:
         sums = nested.over(self.stretch.free(t)[:, None], rtol)
@@ -135,14 +147,11 @@ class DensityTable:
         # Near the centre a steep fall loses digits honestly. Far out, it is a peak that was missed.
         return np.where((errors > 1e-5) & ((logs > -_DEPTH) | (np.abs(t) > 6)), np.nan, logs)
 
-    def _in_free(self, t: Floats) -> Floats:
-        return self.curve(t) - self.stretch.log_free_slope(t)
-
     def _tabled(self, t: Floats) -> Floats:
         nearest = np.clip(t, *self.trusted)
-        beyond = np.abs(self.stretch.free(t) - self.stretch.free(nearest))
-        fall = np.where(t < nearest, self.slopes[0], self.slopes[1]) * beyond
-        return self._in_free(nearest) + np.where(beyond > 0, fall, 0) + self.stretch.log_free_slope(t)
+        (place, log_slope), (edge, edge_log_slope) = self._straightened(t), self._straightened(nearest)
+        fall = np.where(t < nearest, self.slopes[0], self.slopes[1]) * np.abs(place - edge)
+        return self.curve(nearest) + np.where(t == nearest, 0, fall + log_slope - edge_log_slope)
 
     def log_tails(self, t: Floats) -> Floats:
         endless = np.full(t.shape, np.inf)

@@ -24,7 +24,9 @@ _ROOT_GRID = np.sinh(np.concatenate([[-40, -20, -12, -8, -6], np.linspace(-5, 5,
 
 @dataclass(frozen=True)
 class Target:
-    """A log integrand of free coordinates, restricted to where `margin` is positive if there is one."""
+    """A log integrand of free coordinates, restricted to where `margin` is positive if there is one.
+
+    The margin does not depend on the `idle` axes."""
 
     log_f: PointFunction
     low: Floats
@@ -32,6 +34,7 @@ class Target:
     breaks: tuple[Floats, ...]
     modes: Modes
     margin: PointFunction | None = None
+    idle: tuple[int, ...] = ()
 
 
 class Sums(NamedTuple):
@@ -92,7 +95,11 @@ class Nested:
         tolerance = np.full(count, rtol)
         if worth is not None:
             tolerance *= np.fmin(np.fmax(np.exp(-estimate - worth - 7), 1), _ROUGH / tolerance)
-        inner = _Inner(self, fixed, peaks, estimate, tolerance, nodes)
+        margin = self.target.margin if depth == len(self.order) - 1 - len(self.target.idle) else None
+        # The peaks say nothing of the mass within an event, so none of its inner lines may count as slight.
+        inner = _Inner(
+            self, fixed, peaks, estimate if margin is None else estimate - np.inf, tolerance, nodes
+        )
         lines = Lines(
             rough if innermost else inner,
             peaks.centre,
@@ -107,8 +114,8 @@ class Nested:
             fineness=1.25**self.level,
             with_nodes=nodes or not innermost,
         )
-        if innermost and self.target.margin is not None:
-            self._restrict(lines, fixed, self.target.margin)
+        if margin is not None:
+            self._restrict(lines, fixed, margin)
         lines.integrate()
         if not innermost:
             return inner.combine(lines)
@@ -123,7 +130,9 @@ class Nested:
                 "or a ridge that may be improper. Use smoother densities or proper priors, or use MCMC."
             )
         z = np.empty((len(self.order), *x.shape))
-        z[list(self.order[:-1])], z[self.order[-1]] = fixed.T[..., None], x
+        depth = fixed.shape[1]
+        z[list(self.order[:depth])], z[self.order[depth]] = fixed.T[..., None], x
+        z[list(self.order[depth + 1 :])] = self._centres[0, depth + 1 :, None, None]
         return np.asarray(f(z.reshape(len(z), -1).T)).reshape(x.shape)
 
     def _scan(self, fixed: Floats, points: int, far: bool) -> Floats:
@@ -178,7 +187,7 @@ class Nested:
             return self._on_lines(margin, fixed[rows], x)
 
         grid = (lines.centre[..., None] + lines.width[..., None] * _ROOT_GRID).reshape(len(fixed), -1)
-        axis = self.order[-1]
+        axis = self.order[fixed.shape[1]]
         row, roots = sign_changes_by_row(
             on_lines,
             np.sort(np.clip(grid, self.target.low[axis], self.target.high[axis])),
