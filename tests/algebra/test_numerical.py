@@ -210,3 +210,15 @@ def test_numerical_laws_pickle_and_summarise(text):
     assert law.between(low, high) == pytest.approx(0.9, abs=1e-7)
     assert pickle.loads(pickle.dumps(law)).cdf(1.2) == law.cdf(1.2)
     assert abs(law.rvs(4000, 1).mean() - law.mean()) < 5 * law.std() / 4000**0.5
+
+
+def test_a_million_copies():
+    # The first correction to the normal law, from the kurtosis, leaves an error of order 1e-12.
+    z, n = np.array([-2.0, 0.5]), 1e6
+    right = stats.norm.cdf(z) + stats.norm.pdf(z) * (z**3 - 3 * z) * 1.2 / (24 * n)
+    assert eb.law("sum(Unif(-1, 1), copies=1e6)").cdf(z * np.sqrt(n / 3)) == pytest.approx(right, rel=1e-8)
+
+
+def test_a_shape_whose_mass_lies_below_the_smallest_float():
+    right = 0.5 * special.gammainc(0.001, 0.5) - 0.001 * special.gammainc(1.001, 0.5)
+    assert eb.law("Ga(0.001) + Unif(0, 1)").cdf(0.5) == pytest.approx(right, rel=1e-8)

@@ -76,9 +76,14 @@ def log_anchored(
     start, end = np.where(singular, np.arcsinh(1.0), 0.0), _to_t(length, unit)
     busy = (start, end) if wide else (_to_t(near / 20, unit) * singular, _to_t(20 * halves.extent, unit))
     logs, errors = _over_panels(at, row, count, np.log(unit), *_first_panels(start, end, *busy))
-    for ends, distance, ratio in ((singular, unit, 2.0), (endless, length, 0.5)):
+    # Longer steps measure a power more finely, where there is room for them.
+    octaves = np.clip((np.log2(near) - np.log2(unit)) // 45, 1, 20)
+    for ends, distance, steps in (
+        (singular, unit, octaves),
+        (endless, length, np.full(row.size, -1.0 - 19 * wide)),
+    ):
         if (half := np.flatnonzero(ends)).size:
-            mass, doubt = _power_end(at, half, distance[half], ratio)
+            mass, doubt = _power_end(at, half, distance[half], steps[half])
             logs = np.logaddexp(logs, log_sum_by_row(np.minimum(mass, _LARGEST), row[half], count))
             errors = np.logaddexp(errors, log_sum_by_row(doubt, row[half], count))
     # Only a look at the farthest floats can show that an integral diverges.
@@ -187,16 +192,17 @@ def _hiding_peaks(panels: Panels, count: int) -> Indices:
     return rough.compress((masses + drop > total - 25) & (masses > -1e13))
 
 
-def _power_end(at: _AlongHalves, half: Indices, start: Floats, ratio: float) -> tuple[Floats, Floats]:
-    """The log mass beyond a distance, and its log error, from three points that step away by `ratio`."""
-    distances = start[:, None] * ratio ** np.arange(3)
+def _power_end(at: _AlongHalves, half: Indices, start: Floats, octaves: Floats) -> tuple[Floats, Floats]:
+    """The log mass beyond a distance, and its log error, from three points that lie some octaves apart."""
+    distances, step = start[:, None] * np.exp2(octaves[:, None] * np.arange(3)), abs(octaves) * np.log(2)
     logs = at(half, distances) + np.log(distances)
-    rate, previous = np.diff(logs, axis=1).T / np.log(2)
-    drift = abs(rate - previous) + EPSILON * abs(logs[:, 0])
+    rate, previous = np.diff(logs, axis=1).T / step
+    noise = 4 * EPSILON * (abs(logs[:, 0]) + abs(np.log(start))) / step
+    drift = np.maximum(abs(rate - previous) - noise, 0.0)
     lawful = (rate > 1e-6) & np.isfinite(drift)
     mass = np.where(lawful, logs[:, 0] - np.log(rate), -np.inf)
-    doubt = np.where(
-        lawful, mass + np.log(np.minimum(drift * (1 / rate + 3 / rate**2), 1e6)), logs[:, 0] + 10
-    )
+    # A power that drifts goes on drifting for as long as the mass lasts.
+    share = np.minimum((noise + drift * (1 + 2 / (rate * step))) / rate, 1e6)
+    doubt = np.where(lawful, mass + np.log(share), logs[:, 0] + 10)
     diverges = (rate <= 1e-6) & (drift < 1e-6) & (logs[:, 0] > -700)
     return np.where(diverges, np.inf, mass), np.where(np.isfinite(doubt), doubt, -np.inf)

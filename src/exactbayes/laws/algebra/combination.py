@@ -1,5 +1,6 @@
 """The sum and the product of two independent laws, as an average over the second of them."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -9,7 +10,15 @@ from exactbayes.arrays import Floats
 from exactbayes.laws import naming
 from exactbayes.laws.algebra.anchored import Anchor, log_anchored
 from exactbayes.laws.algebra.checks import Unbatchable
-from exactbayes.laws.algebra.integrated import DEPTHS, Estimate, Integrated, Kind, quantity, summed_over
+from exactbayes.laws.algebra.integrated import (
+    DEPTHS,
+    Estimate,
+    Integrated,
+    Kind,
+    quantity,
+    settled,
+    summed_over,
+)
 from exactbayes.laws.algebra.survey import (
     anchors_of,
     listed,
@@ -20,10 +29,11 @@ from exactbayes.laws.algebra.survey import (
 )
 from exactbayes.laws.algebra.tabulated import Listed, combined_tables, quick
 from exactbayes.laws.law import Law, Pair
-from exactbayes.numerics.logs import Numbers, any_of, quiet
+from exactbayes.numerics.logs import Numbers, any_of, log_sum_exp, quiet
 from exactbayes.numerics.panels import Indices
 
 _MOST_BREAKS = 12
+_MOST_AVERAGED = 2000
 _DEEPEST_LISTED = 3000.0
 _LONGEST_TEXT = 400
 
@@ -173,6 +183,25 @@ class Combination(Integrated):
     def _listed(self, depth: float) -> Listed:
         first, second = (_as_listed(quick(law, depth), depth) for law in self._inputs())
         return combined_tables(first, second, self.operation, depth)
+
+    def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
+        """Over atoms the function is averaged first, which spares a table of a density with many jumps."""
+        if self.is_discrete or not self.y.is_discrete:
+            return super()._log_expect(log_f)
+
+        def down_to(depth: float) -> Numbers:
+            table = _as_listed(quick(self.y, depth), depth)
+
+            def averaged(x: Floats) -> Numbers:
+                return log_sum_exp(table.log_masses + log_f(self.operation.outer(x, table.values)), axis=-1)
+
+            return self.x._log_expect(averaged)
+
+        return (
+            settled(down_to)
+            if listed(self.y, DEPTHS[0])[0].size <= _MOST_AVERAGED
+            else super()._log_expect(log_f)
+        )
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         x, y = self._inputs() if self.nesting <= 3 else self._quick(DEPTHS[0])

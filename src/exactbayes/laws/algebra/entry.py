@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -99,7 +100,7 @@ def simulate(text: str, /, size: int | tuple[int, ...] = 1, seed: Any = None, **
     }
     for statement in program.statements:
         fresh = _drawn_afresh(statement, constants)
-        values[statement.name] = _literally(statement.value, values | fresh, shape, rng)
+        values[statement.name] = _literally(statement.value, values | fresh if fresh else values, shape, rng)
     assert program.result is not None
     return _literally(program.result, values, shape, rng)
 
@@ -172,18 +173,14 @@ def _ordered(program: Program, constants: Mapping[str, Any]) -> Program:
     statements = {statement.name: statement for statement in program.statements}
     result = program.result or Name(program.statements[-1].name)
     _check_names(program, result, constants)
-    ordered: dict[str, Statement] = {}
-    while len(ordered) < len(statements):
-        count = len(ordered)
-        for name, statement in statements.items():
-            if name not in ordered and all(
-                each in ordered for each in _needs(statement) if each in statements
-            ):
-                ordered[name] = statement
-        if len(ordered) == count:
-            stuck = next(statement for name, statement in statements.items() if name not in ordered)
-            raise stuck.target.refuse(f"{stuck.name} depends on itself, or on a name that does.")
-    return Program(tuple(ordered.values()), result)
+    needs = {name: sorted(_needs(statement) & statements.keys()) for name, statement in statements.items()}
+    try:
+        return Program(tuple(statements[name] for name in TopologicalSorter(needs).static_order()), result)
+    except CycleError as cycle:
+        stuck = statements[cycle.args[1][0]]
+        raise stuck.target.refuse(
+            f"{stuck.name} depends on itself, directly or through other names."
+        ) from None
 
 
 def _needs(statement: Statement) -> set[str]:
@@ -196,7 +193,7 @@ def _needs(statement: Statement) -> set[str]:
 
 def _check_names(program: Program, result: Node, constants: Mapping[str, Any]) -> None:
     laws = [name for name, value in constants.items() if isinstance(value, Law)]
-    defined = {statement.name for statement in program.statements}
+    defined = {*constants, *(statement.name for statement in program.statements)}
     for statement in program.statements:
         if isinstance(statement.target, Index) or statement.name in constants:
             raise statement.target.refuse(
@@ -204,7 +201,7 @@ def _check_names(program: Program, result: Node, constants: Mapping[str, Any]) -
                 if statement.name in constants
                 else "An indexed parameter has a meaning only in a model. Use a plain name."
             )
-        if not free_names(statement.value, defined | constants.keys()):
+        if not free_names(statement.value, defined):
             require_draw(statement, laws)
     if not constants:
         return

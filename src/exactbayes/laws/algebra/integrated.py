@@ -1,5 +1,6 @@
 """What all laws share whose every probability is a sum or an integral over another law."""
 
+import copy
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
@@ -11,7 +12,7 @@ from exactbayes.errors import Error
 from exactbayes.laws.algebra.anchored import Anchor
 from exactbayes.laws.algebra.checks import TooFar, too_hard
 from exactbayes.laws.algebra.interpolation import DensityTable
-from exactbayes.laws.algebra.quantiles import newton_quantile, whole_quantile
+from exactbayes.laws.algebra.quantiles import heaviest_whole, newton_quantile, whole_quantile
 from exactbayes.laws.algebra.survey import between, listed, singular_points
 from exactbayes.laws.algebra.tabulated import Listed, Tabulated, quick
 from exactbayes.laws.algebra.work import limited, spend
@@ -57,6 +58,8 @@ class Integrated(Law):
     nesting: int = 1
     is_whole: bool = False
     finest: float = 0.0
+    _sought: float = -np.inf
+    """In a search for a quantile, a log probability below which it is enough to know that it is."""
     text: str | None = None
 
     def _estimate(self, kind: Kind, z: Floats, lower: Any, depth: float, *, wide: bool) -> Estimate:
@@ -123,7 +126,11 @@ class Integrated(Law):
         table = DensityTable(
             lambda x: self._unchecked("density", x, depth), edges, self._marks, depth, self.finest
         )
-        return Tabulated(self, table, np.array([mark.place for mark in self._marks]), depth)
+        hints = np.array([mark.place for mark in self._marks])
+        if self.nesting > 3 and not self.has_atoms:
+            # An error in the total would double with each doubling of the copies.
+            table.log_total = Tabulated(self, table, hints, depth).integral.log_value
+        return Tabulated(self, table, hints, depth)
 
     @cached_property
     def _marks(self) -> list[Anchor]:
@@ -170,6 +177,8 @@ class Integrated(Law):
             # A density is compared with the probability left out on the scale of the law.
             weight = found.logs + (self._log_width(shape, rows[waiting]) if kind == "density" else 0.0)
             shallow = weight < found.log_floor + _MARGIN
+            if found.log_floor + _MARGIN < self._sought:
+                rough, shallow = rough & ~(weight < self._sought), np.zeros_like(shallow)
             if level and kind in ("density", "mass"):
                 shallow &= self._is_unlisted(z[waiting], DEPTHS[level]) | (found.logs > -np.inf)
             if (shallow.any() and level == len(DEPTHS) - 1) or (rough.any() and wide and not shallow.any()):
@@ -262,34 +271,34 @@ class Integrated(Law):
         start = place + width * np.clip(normal_quantile(lower, upper), -3, 3)
         low, high = self._bounds()
         start = np.where((start > low) & (start < high), start, place)
+        searched = copy.copy(self)
+        vars(searched).update(_tables=self._tables, _sought=np.min(np.minimum(lower, upper)) - 5)
         if self.is_whole:
-            return whole_quantile(self, lower, upper, start, width)
+            return whole_quantile(searched, lower, upper, start, width)
         if not self.has_atoms:
-            return newton_quantile(self, lower, upper, start, width)
-        x = search_quantile(self, lower, upper, start, width)
+            return newton_quantile(searched, lower, upper, start, width)
+        x = search_quantile(searched, lower, upper, start, width)
         atom = self._nearest_atom(x)
         return where(abs(atom - x) <= 1e-12 * (abs(x) + width), atom, x)
 
     def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
         if self.is_discrete:
-            return self._settled(lambda table: log_sum_exp(table._logpmf(table.atoms) + log_f(table.atoms)))
-        return self._deeper(lambda table: table._log_expect(log_f))
-
-    def _deeper(self, function: Callable[[Law], Numbers]) -> Numbers:
+            return settled(lambda depth: self.tabulated(depth)._log_expect(log_f))
         try:
-            return function(self.tabulated(DEPTHS[0]))
+            return self.tabulated(DEPTHS[0])._log_expect(log_f)
         except TooFar:
-            return function(self.tabulated(DEPTHS[1]))
-
-    def _settled(self, function: Callable[[Law], Numbers]) -> Numbers:
-        """A sum over the atoms, if the lightest of them make no difference to it."""
-        rough, fine = (function(self.tabulated(depth)) for depth in (DEPTHS[0] * 2 / 3, DEPTHS[0]))
-        if not (rough == fine or abs(rough - fine) <= 1e-9 * abs(fine) + 1e-15):
-            raise too_hard("This expectation rests on a part of the tail that is too far out to sum.")
-        return fine
+            return self.tabulated(DEPTHS[1])._log_expect(log_f)
 
     def _mode(self) -> Numbers:
-        return self._each(lambda law: quick(law, DEPTHS[0])._mode())
+        return self._each(heaviest_whole if self.is_whole else lambda law: quick(law, DEPTHS[0])._mode())
+
+
+def settled(down_to: Callable[[float], Numbers]) -> Numbers:
+    """The log of a sum over atoms down to some depth, if the lightest of them make no difference to it."""
+    rough, fine = down_to(DEPTHS[0] * 2 / 3), down_to(DEPTHS[0])
+    if not (rough == fine or abs(rough - fine) <= 1e-9):
+        raise too_hard("This expectation rests on a part of the tail that is too far out to sum.")
+    return fine
 
 
 def quantity(law: Law, kind: Kind, x: Floats, lower: Any) -> Floats:
@@ -306,7 +315,7 @@ def summed_over(law: Law, count: int, depth: float, log_term: Callable[[Floats],
     logs, step = np.full(count, -np.inf), max(1, _TERMS_AT_ONCE // count)
     for start in range(0, atoms.size, step):
         column = as_leading(atoms[start : start + step], 1)
-        spend(column.size * count / 4)
+        spend(column.size * count)
         masses = law._logpmf(column)
         logs = np.logaddexp(
             logs, log_sum_exp(np.where(masses > -np.inf, masses + log_term(column), -np.inf), axis=0)

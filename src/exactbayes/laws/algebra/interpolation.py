@@ -121,13 +121,14 @@ class DensityTable:
         stretches = [Stretch(*ends, middle.place, middle.width, finest) for ends in pairwise(edges)]
         built = (_build(log_f, stretch, marks, depth) for stretch in stretches)
         self.pieces = [piece for piece in built if piece]
+        self.log_total = 0.0
 
     def __call__(self, x: Floats) -> Floats:
         logs = np.full(np.shape(x), -np.inf)
         for piece in self.pieces:
             inside = (x >= piece.stretch.low) & (x <= piece.stretch.high) & np.isfinite(x)
             logs[inside] = piece(np.asarray(x)[inside])
-        return logs
+        return logs - self.log_total
 
     def trusted(self) -> tuple[float, float]:
         return self.pieces[0].trusted()[0], self.pieces[-1].trusted()[1]

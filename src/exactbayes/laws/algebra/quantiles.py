@@ -1,7 +1,9 @@
-"""Quantiles of a law whose every probability is costly."""
+"""Quantiles and the mode of a law whose every probability is costly."""
 
 import numpy as np
 
+from exactbayes.laws.algebra.checks import too_hard
+from exactbayes.laws.algebra.survey import MOST_LISTED
 from exactbayes.laws.inversion import margin, search_quantile
 from exactbayes.laws.law import Law
 from exactbayes.numerics.logs import Numbers
@@ -49,3 +51,13 @@ def whole_quantile(law: Law, lower: Numbers, upper: Numbers, start: Numbers, wid
             step = np.where(short, 4 * step, step)
         ends.append(start + sign * step)
     return first_integer(reached, ends[0] + 1, ends[1] - 1)[()]
+
+
+def heaviest_whole(law: Law) -> Numbers:
+    """The mode of a law on whole numbers. No value is heavier than the tail that holds it."""
+    tail = min(law.pmf(law.median()), 0.25) / 2
+    low, high = law.ppf(tail), law.isf(tail)
+    if high - low > MOST_LISTED / 100:
+        raise too_hard("This discrete law has too many values to search for its mode.")
+    values = np.arange(low, high + 1)
+    return values[law._logpmf(values).argmax()]

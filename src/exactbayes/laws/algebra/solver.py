@@ -171,7 +171,7 @@ class Solver(Operations):
 
     def _shared(self, term: Term) -> Law:
         """A term that does not fall into independent parts."""
-        if sum(1 for _ in subterms(term)) > MOST_SHARED_TERMS:
+        if sum(not isinstance(each, Variable) for each in subterms(term)) > MOST_SHARED_TERMS:
             raise too_hard(f"More terms share draws here than the limit of {MOST_SHARED_TERMS}.")
         if (simpler := sharing.collapsed(term, self.solve)) is not None:
             return self.solve(simpler)

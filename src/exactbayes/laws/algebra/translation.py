@@ -172,8 +172,17 @@ class Translator:
         if node.op == "^":
             self._check_power(node, left, right)
         found = _OPERATIONS[node.op](left, right)
-        if isinstance(found, Term) and not all(map(all_of, map(np.isfinite, _numbers_in(found)))):
-            raise node.refuse("The numbers here grow past the range of floating point. Rescale them.")
+        if isinstance(found, Term):
+            is_lost = not all(map(all_of, map(np.isfinite, _numbers_in(found))))
+        else:
+            is_random = [
+                isinstance(each, Term)
+                for each in (left, right)
+                if isinstance(each, Term) or all_of(each != 0)
+            ]
+            is_lost = node.op in "*/^" and len(is_random) == 2 and any(is_random) and all_of(found == 0)
+        if is_lost:
+            raise node.refuse("The numbers here go past the range of floating point. Rescale them.")
         return found
 
     def _check_power(self, node: Binary, base: Value, exponent: Value) -> None:
@@ -190,6 +199,12 @@ class Translator:
     def _function(self, node: Call) -> Value:
         if node.name in ("min", "max"):
             values = [self.value(argument) for argument in node.arguments]
+            endless = np.inf if node.name == "max" else -np.inf
+            if any(
+                not isinstance(value, Term) and any_of(np.isnan(value) | (value == endless))
+                for value in values
+            ):
+                raise meaningless(node)
             return arithmetic.extreme(node.name, values)
         operand = self.finite(node.arguments[0])
         if node.name in _FUNCTION_DOMAINS and not self._within(operand, _FUNCTION_DOMAINS[node.name]):
