@@ -85,3 +85,8 @@ def test_improper_and_empty_densities_are_refused():
         DensityLaw(partial(np.multiply, 0), POSITIVE)
     with pytest.raises(Error, match="zero everywhere"):
         DensityLaw(lambda x: -np.inf, POSITIVE)
+
+
+def test_a_noisy_density_far_from_zero_has_its_mean_to_a_small_part_of_its_spread():
+    law = DensityLaw(lambda x: 1e9 - ((x - 42550) / 1e-4) ** 2 / 2)
+    assert (law.mean(), law.std()) == pytest.approx((42550, 1e-4), abs=1e-10, rel=0)

@@ -191,3 +191,12 @@ def test_a_far_tail_along_which_the_other_variable_narrows_to_a_needle():
 
     found, error = Joint(log_f, *PLANE).log_prob(lambda p: -3e6 - p[:, 0])
     assert found == pytest.approx(np.log(np.arctan(1 / 3e6) / np.pi), abs=error)
+
+
+@pytest.mark.parametrize("wall", [1.0, -11101.014, 3e5, 1e7])
+def test_a_wall_far_from_zero_is_no_sign_of_impropriety(wall):
+    joint = Joint(lambda p: bell(p[:, 0]) - (p[:, 1] - wall), [-INF, wall], [INF, INF])
+    assert abs(joint.log_normaliser) < joint.error
+    assert marginal(joint, 1).mean() == pytest.approx(wall + 1, abs=1e-6, rel=0)
+    with pytest.raises(Divergent):
+        Joint(lambda p: bell(p[:, 0]) - (p[:, 1] - wall) - np.log(p[:, 1] - wall), [-INF, wall], [INF, INF])

@@ -185,3 +185,8 @@ def test_a_needle_against_a_singular_wall_is_right_within_a_few_floats_of_it():
     found = log_integral(lambda x: 5e4 * np.log(x) - 0.3 * np.log1p(-x), 0, 1)
     gaps = 2.0 ** np.array([-50, -44, -30])
     assert found.log_share(1 - gaps, 1) == pytest.approx(np.log(special.betainc(0.7, 50001, gaps)), abs=5e-9)
+
+
+def test_a_tail_too_steep_for_floats_is_still_right_in_logs():
+    found = log_integral(lambda x: x / 1e6 - np.exp(x / 1e6))
+    assert found.log_share(33.5e6, INF) == pytest.approx(-np.exp(33.5), rel=1e-13)

@@ -202,13 +202,17 @@ class JointLaw(Law):
     def _centre(self) -> Numbers:
         if self.axis is None and self.joint.has_pole(self.f):
             return np.float64(np.nan)
-        return as_floats(self.joint.expect(self.f))
+        # Taken about a typical value, the error is small beside the spread however far that is from zero.
+        typical = np.median(self._freed(cubature.typical_points(self.joint.cloud(), 33)))
+        return as_floats(typical + self.joint.expect(lambda points: self.f(points) - typical))
 
     def _mean(self) -> Numbers:
         return self._centre
 
     def _moment(self, order: float) -> Numbers:
-        if order >= 1 and self.axis is None and self.joint.has_pole(self.f):
+        if order == 1:
+            return self._centre
+        if order > 1 and self.axis is None and self.joint.has_pole(self.f):
             return np.float64(np.nan if order % 2 else np.inf)
         return self._expect(lambda x: x**order)
 

@@ -105,6 +105,10 @@ class DensityLaw(Law):
         return as_floats(self.integral.log_expect(log_f))
 
     def _moment(self, order: float) -> Numbers:
+        if order == 1:
+            # Taken about the median, a mean's error is small beside the spread however far that is from zero.
+            centre = float(self.integral.quantile(0.5, atol=0.1))
+            return as_floats(centre + self.integral.expect(lambda x: x - centre))
         quick = self.integral.expect_on_panels(lambda x: x**order)
         return super()._moment(order) if quick is None else as_floats(quick)
 

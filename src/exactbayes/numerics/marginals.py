@@ -20,7 +20,7 @@ from exactbayes.numerics.panels import Mask
 from exactbayes.numerics.quadrature import log_integral
 from exactbayes.numerics.roots import find_root
 
-_RUNGS = np.array([1, 2, 2.5, 3, 3.5, 4, 5, 6, 8, 11, 15, 20, 27, 36, 48, 60.0])
+_RUNGS = np.array([1, 2, 2.5, 3, 3.5, 4, 5, 6, 8, 11, 15, 20, 27])
 # Tables reach this many logs below the peak, and are trusted to within `_GUARD` logs of their ends.
 _DEPTH, _GUARD = 53.0, 15.0
 
@@ -70,7 +70,7 @@ def _walk_out(log_f: Callable[[Floats], Floats], ladder: Floats, depth: float) -
     """On each side, the first probe at which `log_f` has fallen by `depth`, or the last with a value."""
     logs = np.full(ladder.shape, np.nan)
     going = np.ones(2, dtype=bool)
-    for rungs in (slice(0, 6), slice(6, 8), slice(8, 10), slice(10, 13), slice(13, None)):
+    for rungs in (slice(0, 6), slice(6, 8), slice(8, 10), slice(10, None)):
         logs[going, rungs] = log_f(ladder[going, rungs].ravel()).reshape(going.sum(), -1)
         going &= logs[:, rungs][:, -1] > -depth
         if not going.any():
@@ -96,7 +96,8 @@ class DensityTable:
         nested = Nested(target, order, most_points=20_000_000 * len(order))
         ladder = stretch.ladder()
         ends, heights = _walk_out(lambda t: self._trusted(nested, t), ladder, _DEPTH)
-        cut_short = (heights > -_DEPTH) & (ends != ladder[:, -1])
+        walled = np.isin(ends, stretch.t_of_free(np.array(stretch.axis.reach)))
+        cut_short = (heights > -_DEPTH) & ~walled
         seen = np.clip(seen, *ladder[:, -1])
         self.trusted = np.where(cut_short, ends, [min(ends[0], seen.min()), max(ends[1], seen.max())])
         low, high = self.trusted
@@ -111,7 +112,7 @@ class DensityTable:
         self.error = max(2 * joint.error, gap + self.curve.error)
         carried = np.where(drift < self.error, heights - 20, heights + np.log(np.fmin(drift, 1) / self.error))
         floors = np.where(cut_short, carried, np.fmax(heights, -_DEPTH) + _GUARD)
-        floors[np.isin(ends, stretch.t_of_free(np.array(stretch.axis.reach)))] = -np.inf
+        floors[walled] = -np.inf
         self.floors = np.minimum(np.maximum(floors, np.log(self.curve.doubt / self.error)), np.log(1e-4))
 
     def _carry_on(self, cut_short: Mask) -> tuple[Floats, Floats]:

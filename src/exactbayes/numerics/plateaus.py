@@ -12,6 +12,7 @@ _FAR = np.array([16.0, 22.0, 28.0, 100.0])
 
 # Rounding would knock a slanted ray off its ridge at those.
 _FAR_ON_RAYS = np.array([7.0, 10.0, 13.0, 16.0])
+_LEAST_ROOM = 13.0
 
 
 def require_vanishing_tails(target: Target) -> None:
@@ -19,7 +20,8 @@ def require_vanishing_tails(target: Target) -> None:
     order = natural_order(target)
     for axis in order:
         centre, bounded = target.modes.centres[0, axis], np.isfinite(target.low[axis])
-        distances = _FAR if bounded else target.modes.deviations[0, axis] * np.exp(_FAR)
+        room = np.array([centre - target.low[axis], target.high[axis] - centre])
+        distances = _within(room) if bounded else target.modes.deviations[0, axis] * np.exp(_FAR)
         z = np.clip(centre + np.array([[-1], [1]]) * distances, target.low[axis], target.high[axis])
         nested = Nested(target, (axis, *(other for other in order if other != axis)), most_points=1_000_000)
         try:
@@ -27,9 +29,15 @@ def require_vanishing_tails(target: Target) -> None:
         except TooCostly:
             continue
         logs = np.where(sums.error < 1e-3, sums.log_value, np.nan).reshape(z.shape) + (0 if bounded else _FAR)
-        for side, line, places in zip((-1, 1), logs, z, strict=True):
-            if places[1] != places[2] and _levels_off(line):
+        for side, line, space in zip((-1, 1), logs, room, strict=True):
+            if space > _LEAST_ROOM and _levels_off(line):
                 raise diverges(axis, side)
+
+
+def _within(room: Floats) -> Floats:
+    """The far distances, drawn in where floats end sooner, as they do at a wall far from zero."""
+    shrunk = _FAR * np.clip((room[:, None] - 8) / _FAR[2], 0, 1)
+    return np.minimum(shrunk, room[:, None])
 
 
 def _levels_off(logs: Floats) -> bool:
@@ -54,15 +62,17 @@ def endless_ray(target: Target) -> Divergent | None:
     widths = np.abs(directions) @ target.modes.deviations[0]
     slanted = np.count_nonzero(directions, axis=1) > 1
     widths = np.where(slanted, np.minimum(widths, 1e3 * np.linalg.svd(frame)[1][-1]), widths)
+    room = np.where(directions > 0, target.high - centre, centre - target.low) / np.abs(directions)
+    room = np.where(directions != 0, room, np.inf).min(axis=1)
     distances = np.where(
-        in_logs, _FAR, widths[:, None] * np.exp(np.where(slanted[:, None], _FAR_ON_RAYS, _FAR))
+        in_logs, _within(room), widths[:, None] * np.exp(np.where(slanted[:, None], _FAR_ON_RAYS, _FAR))
     )
     z = np.clip(centre + distances[..., None] * directions[:, None], target.low, target.high)
     logs = target.log_f(z.reshape(-1, centre.size)).reshape(distances.shape) + np.where(
         in_logs, 0, np.log(distances)
     )
-    for direction, line, places in zip(directions, logs, z, strict=True):
-        if (places[1] != places[2]).any() and _levels_off(line):
+    for direction, line, space, steps in zip(directions, logs, room, distances, strict=True):
+        if space > _LEAST_ROOM and space >= steps[-1] and _levels_off(line):
             axis = int(np.abs(direction).argmax())
             return diverges(axis, direction[axis])
     return None

@@ -138,7 +138,7 @@ class Integral:
         limits = np.abs(np.array([low, high]))
         grain = 1e3 * np.spacing(np.where(limits < np.inf, limits, 0).max(axis=0))
         blur = np.exp(log_sum_by_row(parts.panels.log_scale, parts.panels.row, low.size) - logs) * grain
-        failed = np.flatnonzero(errors > self._worst_error(logs) + blur)
+        failed = np.flatnonzero(np.log1p(errors) > self._worst_error(logs) + blur)
         if failed.size:
             raise _unresolved(errors[failed[0]], max(low[failed[0]], high[failed[0]], key=np.isfinite))
         return logs
