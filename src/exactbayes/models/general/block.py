@@ -21,11 +21,15 @@ from exactbayes.numerics.quadrature import WORST_ERROR, Divergent, Unresolved
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.results import Method, least_exact
 
+_NO_INTEGRAL = "prior times likelihood has no finite integral"
+
 
 class Block:
-    """Attributes:
-    free: The outer parameters.
-    outer: Their law; None if there are none, or if the data are impossible.
+    """The integral of a connected problem, found on construction.
+
+    Attributes:
+        free: The outer parameters.
+        outer: Their law; None if there are none, or if the data are impossible.
     """
 
     def __init__(self, problem: Problem, collapses: Sequence[Collapse]) -> None:
@@ -39,8 +43,11 @@ class Block:
         self.noise = sum(each.error for each in collapses)
         if self.free and problem.is_batch:
             raise NotInBatch
+        self._met_infinity = False
         self.outer = self._integrated() if self.free else None
         self.log_evidence = self._log_evidence()
+        if self._met_infinity and np.any(self.log_evidence == -np.inf):
+            raise improper(list(problem.unknowns), _NO_INTEGRAL)
         if any(each.method == "quadrature" for each in collapses) and self.log_evidence > -np.inf:
             self._count_inner_errors()
 
@@ -100,6 +107,7 @@ class Block:
         if (live := np.flatnonzero(logs > -np.inf)).size:
             values = picked(values, live)
             logs[live] += sum(collapse.log_marginal(values) for collapse in self.collapses)
+        self._met_infinity |= bool(np.any(logs == np.inf))
         return np.where(logs < np.inf, logs, -np.inf)
 
     @quiet
@@ -152,7 +160,7 @@ class Block:
         try:
             outer = self._outer(self.free[0])
         except Divergent as cause:
-            raise improper(names, "prior times likelihood has no finite integral") from cause
+            raise improper(names, _NO_INTEGRAL) from cause
         except Unresolved as cause:
             raise Error(
                 f"The posterior of {', '.join(names)} cannot be found to its error target. {cause}"

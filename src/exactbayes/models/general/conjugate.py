@@ -1,6 +1,6 @@
 """Gamma, beta and Dirichlet kernels in one parameter, or in each of a group, whatever their coefficients depend on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
@@ -24,6 +24,8 @@ from exactbayes.notation import Binary, Name, Node, Number
 from exactbayes.numerics.special import log_gamma_ratio
 
 _LOG_COMPLEMENT = Feature("log_shift", 1.0, -1.0)
+_ROUNDING = 1e-9
+_CELLS_IF_SHARED = 256
 _Key = tuple[str, Feature] | None
 
 
@@ -77,6 +79,15 @@ class Kernel:
     def features(self) -> frozenset[Feature]:
         return frozenset(key[1] for each in (self.prior, *(c for _, c in self.others)) for key in each if key)
 
+    @cached_property
+    def moves(self) -> bool:
+        """Whether the other terms' coefficients depend on any parameter."""
+        return any(term.parameters - self.unknown.names for term, _ in self.others)
+
+    @cached_property
+    def _constant(self) -> dict[_Key, Any]:
+        return {}
+
     def in_prior(self, key: _Key, values: Values, plus: int = 0) -> Any:
         """`plus` is added in symbols, which keeps the digits of a small a in t^(a - 1)."""
         return np.atleast_1d(
@@ -84,6 +95,11 @@ class Kernel:
         )
 
     def in_others(self, key: _Key, values: Values) -> Any:
+        if not self.moves and key not in self._constant:
+            self._constant[key] = self._summed(key, values)
+        return self._summed(key, values) if self.moves else self._constant[key]
+
+    def _summed(self, key: _Key, values: Values) -> Any:
         total: Any = np.zeros(self.unknown.size)
         for term, coefficients in self.others:
             if coefficients.get(key, 0) != 0:
@@ -93,20 +109,11 @@ class Kernel:
         return total
 
 
-def _sum_over_groups(function: Any, prior: Sequence[Any], counts: Sequence[Any]) -> Any:
-    """Groups with the same prior and the same counts are worked out once."""
-    if all(each.shape[-1] == 1 for each in prior) and all(
-        each.ndim == 1 and each.size > 20 for each in counts
-    ):
-        distinct, repeats = np.unique(counts[0] + 1j * counts[1], return_counts=True)
-        return (function(*prior, distinct.real, distinct.imag) * repeats).sum(axis=-1)
-    return function(*prior, *counts).sum(axis=-1)
-
-
 class _Conjugate(Collapse):
     def __init__(self, kernel: Kernel, terms: Sequence[Term]) -> None:
         self.kernel, self.unknown, self.unknowns = kernel, kernel.unknown, (kernel.unknown,)
         self.terms = frozenset(terms)
+        self._distinct: Any = None
         self.is_proper = self.unknown.variable.is_proper
 
     def _rest(self, values: Values) -> Any:
@@ -114,9 +121,27 @@ class _Conjugate(Collapse):
         rest = self.kernel.in_others(None, values)
         return (rest if self.is_proper else rest + self.kernel.in_prior(None, values)).sum(axis=-1)
 
-    def _require_positive(self, *parameters: Any) -> None:
-        if not self.is_proper and any(np.any(each <= 0) for each in parameters):
+    def _require_positive(self, values: Values, *parameters: Any) -> None:
+        """At a far point of a search a zero may be underflow, and is left for the integral to judge."""
+        least = -_ROUNDING if any(map(np.ndim, values.values())) else 0.0
+        if not self.is_proper and any(np.any(each <= least) for each in parameters):
             raise improper([self.unknown.name], "the data do not outweigh its improper prior")
+
+    def _sum_over_groups(
+        self, update: Callable[..., Any], prior: Sequence[Any], counts: Sequence[Any]
+    ) -> Any:
+        """Groups with the same prior and the same counts are worked out once."""
+        if self.unknown.prior.rows.columns or any(each.ndim > 1 for each in counts) or self.unknown.size == 1:
+            return update(*prior, *counts).sum(axis=-1)
+        if self._distinct is None:
+            self._distinct = np.unique(counts[0] + 1j * counts[1], return_counts=True)
+        pairs, repeats = self._distinct
+        return (update(*prior, pairs.real, pairs.imag) * repeats).sum(axis=-1)
+
+    @property
+    def cells(self) -> int:
+        is_shared = not self.unknown.prior.rows.columns and not self.kernel.moves
+        return min(super().cells, _CELLS_IF_SHARED) if is_shared else super().cells
 
     def law(self, values: Values) -> Law:
         """The posterior at each point, with the groups along the last axis."""
@@ -152,7 +177,7 @@ class GammaCollapse(_Conjugate):
             self.kernel.in_others(log, values) / self.power + shape,
             rate - self.kernel.in_others(power, values),
         ]
-        self._require_positive(prior[0] + counts[0], prior[1] + counts[1])
+        self._require_positive(values, prior[0] + counts[0], prior[1] + counts[1])
         return prior, counts
 
     def log_marginal(self, values: Values, shape: Any = 0.0, rate: Any = 0.0) -> Any:
@@ -161,7 +186,7 @@ class GammaCollapse(_Conjugate):
                 return log_gamma_ratio(a, more_a) - a * np.log1p(more_b / b) - more_a * np.log(b + more_b)
             return special.gammaln(a + more_a) - (a + more_a) * np.log(b + more_b) - np.log(abs(self.power))
 
-        return self._rest(values) + _sum_over_groups(update, *self._parts(values, shape, rate))
+        return self._rest(values) + self._sum_over_groups(update, *self._parts(values, shape, rate))
 
     def law(self, values: Values, shape: Any = 0.0, rate: Any = 0.0) -> Law:
         (a, b), (more_a, more_b) = self._parts(values, shape, rate)
@@ -180,7 +205,7 @@ class BetaCollapse(_Conjugate):
         keys = [(self.unknown.symbol.name, each) for each in (LOG, _LOG_COMPLEMENT)]
         prior = [self.kernel.in_prior(key, values, 1) for key in keys]
         counts = [self.kernel.in_others(key, values) for key in keys]
-        self._require_positive(prior[0] + counts[0], prior[1] + counts[1])
+        self._require_positive(values, prior[0] + counts[0], prior[1] + counts[1])
         return prior, counts
 
     def log_marginal(self, values: Values) -> Any:
@@ -189,7 +214,7 @@ class BetaCollapse(_Conjugate):
                 return _log_beta_ratio([a, b], [more_a, more_b])
             return special.betaln(a + more_a, b + more_b)
 
-        return self._rest(values) + _sum_over_groups(update, *self._parts(values))
+        return self._rest(values) + self._sum_over_groups(update, *self._parts(values))
 
     def law(self, values: Values) -> Law:
         (a, b), (more_a, more_b) = self._parts(values)

@@ -1,7 +1,7 @@
 """Group effects with no conjugate form, integrated (or summed) one group at a time."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -109,6 +109,12 @@ class EffectLaw(Law):
         return (spread * self._anchors[1][:, 0] ** 2)[self.rows]
 
 
+def _law_of(integrand: Integrand) -> Law:
+    slab = EffectLaw(integrand)
+    spikes = [laws.Point(np.squeeze(law.median())) for _, law in integrand.spikes]
+    return laws.Mixture(integrand.log_parts(slab.log_totals), [slab, *spikes]) if spikes else slab
+
+
 class _ByGroup(Collapse):
     def __init__(self, unknown: Unknown, terms: Sequence[Term]) -> None:
         self.unknown, self.unknowns, self.terms = unknown, (unknown,), frozenset(terms)
@@ -137,7 +143,10 @@ class GroupQuadrature(_ByGroup):
         found = Integrals(np.full(len(usable), -np.inf), np.zeros(len(usable)))
         if usable.any():
             integrand = Integrand(self.likelihood, picked(values, usable), groups)
-            for total, by_row in zip(found, integrand.integrals(integrand.rows), strict=True):
+            logs, errors = integrand.integrals(integrand.rows)
+            for total, by_row in zip(
+                found, (reduce(np.logaddexp, integrand.log_parts(logs)), errors), strict=True
+            ):
                 total[usable] = by_row.reshape(-1, len(groups)) @ repeats
         return found
 
@@ -152,11 +161,16 @@ class GroupQuadrature(_ByGroup):
 
     def given(self, values: Values, elements: Sequence[str]) -> Given:
         only = np.zeros(1, np.intp)
-        return Given({name: EffectLaw(Integrand(self._of_element(name), values, only)) for name in elements})
+        return Given({name: _law_of(Integrand(self._of_element(name), values, only)) for name in elements})
 
     def sample(self, values: Values, size: int, rng: np.random.Generator) -> dict[str, Floats]:
         integrand = Integrand(self.likelihood, values, np.arange(self.unknown.size))
-        draws = integrand.draw(np.tile(integrand.rows, size // size_of(values)), rng)
+        repeats = size // size_of(values)
+        if integrand.spikes:
+            return {
+                self.unknown.name: _law_of(integrand).rvs((repeats, integrand.count), rng).reshape(size, -1)
+            }
+        draws = integrand.draw(np.tile(integrand.rows, repeats), rng)
         return {self.unknown.name: draws.reshape(size, -1)}
 
     def describe(self) -> str:

@@ -11,6 +11,8 @@ from scipy import special
 from exactbayes import laws
 from exactbayes.arrays import Floats
 from exactbayes.data.labels import Codes
+from exactbayes.errors import Error
+from exactbayes.laws import Law
 from exactbayes.models.general.problem import Unknown
 from exactbayes.models.general.terms import Term, size_of
 from exactbayes.models.symbolic import Values, evaluate
@@ -114,12 +116,33 @@ class Integrand:
             likelihood.unknown.variable,
         )
         self.prior = variable.law_given(self.at) if variable.is_proper else None
+        self.spikes: list[tuple[Any, Law]] = []
+        self.log_slab: Any = 0.0
+        if isinstance(self.prior, laws.Mixture) and self.prior.has_atoms:
+            self._set_spikes_apart(self.prior)
         unknown, self.rows = likelihood.unknown, np.arange(self.count)
         ends = (unknown.low, unknown.high) if self.prior is None else self.prior.support()
         self.low, self.high = (np.broadcast_to(end, (self.count, 1)) for end in ends)
         self.bounded = bool(np.isfinite(self.low).all()), bool(np.isfinite(self.high).all())
         self.start = self._prior_peak()
         self.is_point = self._is_point()
+
+    def _set_spikes_apart(self, mixture: laws.Mixture) -> None:
+        """From here on, `prior` is the part that has a density, and `log_slab` is the log of its weight."""
+        parts = list(zip(mixture.log_weights, mixture.laws, strict=True))
+        self.spikes = [(weight, law) for weight, law in parts if isinstance(law, laws.Point)]
+        weights, slabs = zip(*((w, law) for w, law in parts if not isinstance(law, laws.Point)), strict=True)
+        self.log_slab = reduce(np.logaddexp, weights)
+        self.prior = slabs[0] if len(slabs) == 1 else laws.Mixture(weights, slabs)
+        if self.prior.has_atoms:
+            raise Error("Write a group's point masses as Point(value), each a part of one Mixture.")
+
+    @quiet
+    def log_parts(self, log_integrals: Floats) -> list[Floats]:
+        """Each pair's evidence under the slab, given its integral, and then at each spike."""
+        column = np.zeros((self.count, 1))
+        spikes = [weight + self.log_data(law.median() + column, self.rows) for weight, law in self.spikes]
+        return [np.fmax(each[:, 0], -np.inf) for each in (self.log_slab + log_integrals[:, None], *spikes)]
 
     def effect(self, u: Floats, rows: Codes) -> tuple[Floats, Any]:
         """The effect at each place on the line, and the log of its slope there."""

@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.laws import Law
+from exactbayes.laws import Law, Mixture
 from exactbayes.laws.algebra.quantiles import newton_quantile
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Pair
+from exactbayes.models.general.effects import EffectLaw
 from exactbayes.models.general.outer import Outer, Rule
 from exactbayes.models.symbolic import Values
 from exactbayes.numerics.inverse_tails import normal_quantile
@@ -41,6 +42,17 @@ def _below(law: Law, x: Any) -> Any:
 
 def _above(law: Law, x: Any) -> Any:
     return law._log_tails(x)[1]
+
+
+def _quartiles(law: Law) -> Any:
+    """Three points that span the bulk, down the first axis."""
+    if isinstance(law, Mixture):
+        return _quartiles(next((each for each in law.laws if not each.is_discrete), law.laws[0]))
+    return law.rough_quartiles() if isinstance(law, EffectLaw) else law.ppf([[0.16], [0.5], [0.84]])
+
+
+def _width(law: Law) -> Any:
+    return np.ptp(_quartiles(law), axis=0)
 
 
 class Mixed(Law):
@@ -141,11 +153,7 @@ class Mixed(Law):
     @quiet
     def bulk(self) -> tuple[float, float]:
         """A rough centre and width."""
-        weights, law = np.exp(self.rules[0].log_weights), self.on_nodes[0]
-        quartiles = (
-            law.rough_quartiles() if hasattr(law, "rough_quartiles") else law.ppf([[0.16], [0.5], [0.84]])
-        )
-        points, weights = np.broadcast_arrays(quartiles, weights)
+        points, weights = np.broadcast_arrays(_quartiles(self.on_nodes[0]), np.exp(self.rules[0].log_weights))
         low, centre, high = np.quantile(points, [0.16, 0.5, 0.84], weights=weights, method="inverted_cdf")
         return float(centre), float(max((high - low) / 2, 1e-15 * abs(centre), 1e-300))
 
@@ -164,16 +172,14 @@ class Mixed(Law):
         )
 
     @quiet
-    def _average(self, function: Callable[[Law], Any]) -> Numbers:
-        """The mean of a quantity of the conditional law, which may diverge."""
-        terms = [
-            np.exp(rule.log_weights) * function(law)
-            for rule, law in zip(self.rules, self.on_nodes, strict=True)
-        ]
+    def _average(self, function: Callable[[Law], Any], *, rough: bool = False) -> Numbers:
+        """The mean of a quantity of the conditional law, which may diverge. `rough` asks only whether it does."""
+        pairs = list(zip(self.rules, self.on_nodes, strict=True))[: 1 if rough else 2]
+        terms = [np.exp(rule.log_weights) * function(law) for rule, law in pairs]
         first, last, size = terms[0].sum(), terms[-1].sum(), np.abs(terms[0]).sum()
-        light = np.abs(terms[0][self.rules[0].log_weights < _LOG_LIGHT]).sum()
-        is_settled = not self.is_sampled and abs(first - last) + light <= self.error * size
-        if is_settled or not np.isfinite(first):
+        light = np.abs(terms[0][self.rules[0].log_weights < (_LOG_LIGHT / 2 if rough else _LOG_LIGHT)]).sum()
+        tolerance = 1e-3 if rough else 0.0 if self.is_sampled else self.error
+        if abs(first - last) + light < tolerance * size or not size or not np.isfinite(first):
             return first
         return np.float64(self.outer.expect(lambda values: function(self.conditional(values))))
 
@@ -182,7 +188,12 @@ class Mixed(Law):
 
     @cached_property
     def _known_mean(self) -> Numbers:
-        return self._average(lambda law: law.mean())
+        """Taken about the bulk, so that its error is a share of the spread. Widths that average to infinity leave
+        no mean, however tame the conditional means are."""
+        centre, width = self.bulk
+        if np.isinf(self._ends).all() and self._average(_width, rough=True) == np.inf:
+            return np.float64(np.nan)
+        return centre - width + self._average(lambda law: law.mean() - (centre - width))
 
     def _var(self) -> Numbers:
         mean = self._known_mean

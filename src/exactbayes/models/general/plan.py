@@ -11,6 +11,7 @@ from exactbayes.models.general.normal import NormalCollapse, common_power, resid
 from exactbayes.models.general.problem import Problem, Unknown
 from exactbayes.models.general.starts import is_whole
 from exactbayes.models.general.terms import Term
+from exactbayes.notation import Draw
 
 
 def collapses_of(problem: Problem, *, forced: bool) -> list[Collapse]:
@@ -28,6 +29,11 @@ def collapses_of(problem: Problem, *, forced: bool) -> list[Collapse]:
         for unknown in reversed(list(problem.unknowns.values())):
             plan.add(plan.conjugate(unknown) if unknown.is_scalar else None)
     return plan.collapses
+
+
+def _is_spike_and_slab(unknown: Unknown) -> bool:
+    node = unknown.variable.node
+    return isinstance(node, Draw) and node.family == "Mixture"
 
 
 class _Plan:
@@ -85,7 +91,11 @@ class _Plan:
                 if is_whole(unknown) and unknown.high - unknown.low < MOST_VALUES
                 else None
             )
-        return None if unknown.has_atoms else GroupQuadrature(unknown, terms)
+        # Groups that share nothing are better taken apart, into cases with closed forms.
+        is_linked = any(term.parameters - unknown.names - self.problem.fixed.keys() for term in terms)
+        if unknown.has_atoms and not (is_linked and _is_spike_and_slab(unknown)):
+            return None
+        return GroupQuadrature(unknown, terms)
 
     def normals(self, candidates: Sequence[Unknown]) -> list[Unknown]:
         """Those that, together, enter only through squares of linear residuals."""
@@ -110,7 +120,7 @@ class _Plan:
             if unknown.is_scalar and unknown.low == 0 and self.is_free(unknown):
                 others = [term for term in self.terms_of(unknown) if term not in squares]
                 power = common_power(residuals, unknown.symbol)
-                if power and not unknown.prior.parameters & names:
-                    if isinstance(scale := conjugate(unknown, others, power), GammaCollapse):
-                        return scale
+                is_apart = power and not unknown.prior.parameters & names
+                if is_apart and isinstance(scale := conjugate(unknown, others, power), GammaCollapse):
+                    return scale
         return None

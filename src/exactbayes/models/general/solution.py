@@ -71,10 +71,12 @@ class Cases:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """Attributes:
-    known: The elements that are fixed, or are defined in terms of others.
-    constants: The laws that the model's text names.
-    pieces: The unknowns that were taken apart, each with its elements.
+    """Independent parts, and the laws of expressions across them.
+
+    Attributes:
+        known: The elements that are fixed, or are defined in terms of others.
+        constants: The laws that the model's text names.
+        pieces: The unknowns that were taken apart, each with its elements.
     """
 
     parts: tuple[Block | Cases, ...]

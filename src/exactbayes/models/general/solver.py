@@ -22,6 +22,7 @@ from exactbayes.notation import Node, Number
 
 MOST_CASES = 2000
 MOST_UNROLLED = 500
+_TERMS_A_CASE = 20
 _LOG_NEGLIGIBLE = -36.0
 
 
@@ -74,10 +75,10 @@ class Solver:
         return replace(self.solve(unrolled), pieces=pieces)
 
     def _case(self, problem: Problem, unknown: Unknown, value: float) -> Solution:
-        self.cases_left -= 1
+        self.cases_left -= 1 + len(problem.terms) // _TERMS_A_CASE
         if self.cases_left < 0:
             raise Error(
-                f"Enumerating {unknown.name} beside other parameters takes more than {MOST_CASES:,} cases. Narrow "
+                f"Enumerating {unknown.name} beside other parameters takes too many cases (the limit is {MOST_CASES:,}, or fewer in a large model). Narrow "
                 "its prior, or treat it as continuous."
             )
         return self.solve(problem.fixing(unknown.name, value, keep_prior=True), {unknown.name: Number(value)})
