@@ -250,3 +250,10 @@ def test_statistics_that_must_first_be_put_in_their_simplest_form(text, rule, tr
     assert eb.Design(eb.Model(text), reject=rule).power(6, {"t": truth}, method="exact").reject == close(
         expected
     )
+
+
+def test_the_size_stays_off_an_end_that_the_family_does_not_take():
+    design = eb.Design(
+        eb.Model("p ~ Beta(2, 2); x ~ Geometric(p, start=0)"), null="p <= 0.3", reject="sum(x) <= 9"
+    )
+    assert design.size(10).value == close(stats.nbinom.cdf(9, 10, 0.3))

@@ -76,7 +76,7 @@ class Averaging(Solver):
             values = np.empty((len(score), max(law.shape, default=1)))
             values[lower], values[~lower] = law.ppf(tail[lower]), law.isf(tail[~lower])
             parts.append(self._at(truths, name, values))
-            return parts[-1].values * (np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi))
+            return np.asarray(parts[-1].values * np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi))
 
         edges = np.append(_SCORES, _scores_of(law, self.study.plan.thresholds.get(name, ())))
         values, error = integrate(integrand, panels_between(edges))

@@ -48,7 +48,7 @@ def contrast_of(study: Study) -> Contrast | None:
     rows = np.arange(len(study))
     slices = study.slices(np.repeat(rows, 2), np.hstack([x, x + 8 * x_sd]).ravel())
     here, there = slices[::2], slices[1::2]
-    cut = np.isfinite(here.cuts[:, :1]).any(axis=1) & np.isfinite(there.cuts[:, :1]).any(axis=1)
+    cut = np.isfinite(np.max([here.cuts, there.cuts], axis=0).min(axis=1, initial=np.inf))
     if not cut.any():
         return None
     sizes = [study.sizes_of(statistic) for statistic in study.statistics]

@@ -86,7 +86,7 @@ def _distinct(row: Indices, x: Floats) -> tuple[Indices, Floats, Flags]:
 
 def _defined(row: Indices, x: Floats, y: Floats, counts: bool) -> tuple[Indices, Floats, Floats]:
     """Drop the far ends of a continuous scan, where floating point gives out. A hole elsewhere is refused."""
-    known = ~np.isnan(y).any(axis=0)
+    known = ~np.isnan(y.sum(axis=0))
     if known.all():
         return row, x, y
     runs = known & np.append(True, ~known[:-1] | (row[1:] != row[:-1]))
@@ -109,7 +109,7 @@ def _dips(row: Indices, x: Floats, y: Floats) -> Indices:
         return at
     ratio = step[at + 1] / step[at]
     reach = np.maximum(left[margin, at] * np.maximum(ratio, 1), right[margin, at] / np.minimum(ratio, 1))
-    return np.unique(at[middle[margin, at] < 4 * reach]) + 1
+    return np.asarray(np.unique(at[middle[margin, at] < 4 * reach]) + 1)
 
 
 @dataclass(frozen=True)
@@ -146,17 +146,18 @@ class Brackets:
         return np.where(np.abs(roots) < _TOLERANCE * (self.high - self.low) / 10, 0.0, roots)
 
     def _between_counts(self, value: Callable[[Floats, Indices], Floats]) -> Floats:
-        """Each round tries the two counts about the secant's root, and the middle in case that is far off."""
+        """Each round tries the counts about the secant's root, and the middle in case that is far off."""
         x, y = np.column_stack([self.low, self.high]), np.column_stack([self.at_low, self.at_high])
         while (rows := np.flatnonzero(x[:, 1] - x[:, 0] > 1)).size:
             (low, high), (before, after) = x[rows].T, y[rows].T
             guess = np.floor(low + (high - low) * np.nan_to_num(before / (before - after)))
-            tried = np.column_stack([guess, guess + 1, np.floor((low + high) / 2)])
+            about = np.arange(-1, 3) if len(rows) <= _FEW_BRACKETS / 4 else np.arange(2)
+            tried = np.column_stack([guess[:, None] + about, np.floor((low + high) / 2)])
             tried = np.column_stack([low, np.sort(np.clip(tried, low[:, None] + 1, high[:, None] - 1)), high])
             fresh = np.diff(tried[:, :-1]) > 0
             found = np.column_stack([before, np.zeros(fresh.shape), after])
             found[:, 1:-1][fresh] = value(tried[:, 1:-1][fresh], np.repeat(rows, fresh.sum(axis=1)))
-            for column in (2, 3):
+            for column in range(2, len(about) + 2):
                 found[:, column] = np.where(fresh[:, column - 1], found[:, column], found[:, column - 1])
             ends = ((found > 0) != (found[:, :1] > 0)).argmax(axis=1)[:, None] + [-1, 0]
             x[rows], y[rows] = np.take_along_axis(tried, ends, 1), np.take_along_axis(found, ends, 1)

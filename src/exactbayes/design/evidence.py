@@ -185,7 +185,9 @@ def _transformed(study: Study, truths: Truths) -> Law:
         law = DensityLaw(_AveragedDensity(study, truths), Region.interval(low[0], high[0]), hints=(centre,))
     # Where the Bayes factor has levelled off, rounding alone changes the sign of its slope.
     moving = np.abs(np.gradient(heights := _log_bf10(study, grid))) > 1e-7 * (1 + np.abs(heights))
-    turns = sign_changes(lambda x: _slope(study, x, width), grid[moving], rtol=1e-10) if moving.any() else []
+    turns: Any = (
+        sign_changes(lambda x: _slope(study, x, width), grid[moving], rtol=1e-10) if moving.any() else []
+    )
     weights, pieces = [], []
     for start, end in pairwise([-np.inf, *turns, np.inf]):
         if (weight := law.log_between(start, end)) > -np.inf:

@@ -99,7 +99,9 @@ class Forecast:
             }
             weights.append(weight)
             found.append(Averaging(self.engine.study, self.engine.exact).chances({**truths, **so_far}))
-        return combined(sum(weight * each.values for weight, each in zip(weights, found, strict=True)), found)
+        return combined(
+            np.sum([weight * each.values for weight, each in zip(weights, found, strict=True)], axis=0), found
+        )
 
     def _simulated(self, start: Start) -> Chances:
         # One posterior gives draws much faster than a batch of one does.
@@ -113,7 +115,7 @@ class Forecast:
         hypotheses = self.engine.study.plan.hypotheses
         fitted = self.sampling.posterior(sizes, values)
         situation = Situation(fitted, hypotheses)
-        sides = (hypotheses.null, hypotheses.alternative) if hypotheses else ()
+        sides = [hypotheses.null, hypotheses.alternative] if hypotheses else []
         if len(points := [side for side in sides if side.point is not None]) != 1:
             yield 1.0, situation.posterior
             return

@@ -108,4 +108,4 @@ def _bridge(increment: Law, before: Floats, log_before: Floats, now: Floats, log
     """The chance of each earlier count, given each present one."""
     log_steps = increment.logpmf(np.arange(now[0] - before[-1], now[-1] - before[0] + 1))
     by_pair = np.lib.stride_tricks.sliding_window_view(log_steps, len(before))[:, ::-1]
-    return np.nan_to_num(np.exp(by_pair + log_before - log_now[:, None]))
+    return np.asarray(np.nan_to_num(np.exp(by_pair + log_before - log_now[:, None])))

@@ -12,12 +12,21 @@ from exactbayes.design.bridges import NEGLIGIBLE
 from exactbayes.design.curves import Curves
 from exactbayes.design.integration import integrate, panels_between
 from exactbayes.design.landmarks import centre_and_width
-from exactbayes.design.partition import Partition
-from exactbayes.design.solver import BOUNDARY_ERROR, Chances, Intractable, Solver, Truths, likely_range
+from exactbayes.design.partition import OUTCOMES, Partition
+from exactbayes.design.solver import (
+    BOUNDARY_ERROR,
+    Chances,
+    Intractable,
+    Solver,
+    Truths,
+    is_short,
+    likely_range,
+)
 from exactbayes.design.study import Study
 from exactbayes.laws import Law
 
 _MOST_SLICES = 200_000
+_MOST_TABULATED = 3e6
 _USUAL_TAIL = 1e-13
 _TAILS = special.ndtr([-11.4, -7, -4, -1.5])[:, None]
 
@@ -40,7 +49,8 @@ class _Known:
 class PairSolver(Solver):
     def __init__(self, study: Study) -> None:
         self.study = study
-        self.known = [_Known() for _ in range(len(study))]
+        self.rows = range(len(study))
+        self.known = [_Known() for _ in self.rows]
         self.curves: dict[int, tuple[Curves, Floats]] = {}
         # Sums are exact, so counts go outside. So does the shorter range, and a spread rather than a mean.
         spans = [np.max(high - low) for low, high in study.bounds()]
@@ -51,14 +61,15 @@ class PairSolver(Solver):
     def chances(self, truths: Truths) -> Chances:
         laws = self.study.laws(truths)
         outer, inner = laws[self.outer], laws[self.inner]
-        rows = range(len(self.study))
         if not outer.is_discrete:
-            values, errors = zip(*(self._integral(row, outer[row], inner[row]) for row in rows), strict=True)
-            return Chances(np.stack(values, axis=1), "quadrature", max(errors))
-        # Far values of the outer count matter only where some chance is itself very small.
+            integrals, errors = zip(
+                *(self._integral(row, outer[row], inner[row]) for row in self.rows), strict=True
+            )
+            return Chances(np.stack(integrals, axis=1), "quadrature", max(errors))
+        # Far values of the counts matter only where some chance is itself very small.
         values = self._sum(outer, inner, _USUAL_TAIL)
-        needed = BOUNDARY_ERROR * values[[True, *map(bool, self.study.verdicts[0])]].min() / 2
-        if needed < _USUAL_TAIL:
+        needed = BOUNDARY_ERROR * values[np.array([True, *map(bool, self.study.verdicts[0])])].min() / 4
+        if needed < _USUAL_TAIL and not all(map(is_short, laws)):
             values = self._sum(outer, inner, max(needed, NEGLIGIBLE))
         return Chances(values, "enumeration", BOUNDARY_ERROR)
 
@@ -66,12 +77,19 @@ class PairSolver(Solver):
         low, high = likely_range(outer, tail)
         if np.sum(high - low) > _MOST_SLICES:
             raise Intractable
-        states = {row: np.arange(low[row], high[row] + 1) for row in range(len(self.study))}
+        states = {row: np.arange(low[row], high[row] + 1) for row in self.rows}
         self._solve(states)
-        sums = [
-            (self.known[row].at(x).chances(inner[row]) * outer[row].pmf(x[:, None])).sum(axis=1)
-            for row, x in states.items()
-        ]
+        least, most = likely_range(inner, tail) if inner.is_discrete else (low - np.inf, high)
+        sums = []
+        for row, x in states.items():
+            slices = self.known[row].at(x)
+            if len(x) * (most[row] - least[row]) <= _MOST_TABULATED:
+                y = np.arange(least[row], most[row] + 1)
+                outcomes = slices.outcome(np.arange(len(x))[:, None], y)
+                chances = (outcomes == OUTCOMES[:, None, None]).astype(float) @ inner[row].pmf(y[:, None])
+            else:
+                chances = slices.chances(inner[row])
+            sums.append((chances * outer[row].pmf(x[:, None])).sum(axis=1))
         return np.stack(sums, axis=1)
 
     def _solve(self, wanted: dict[int, Floats]) -> None:
@@ -111,7 +129,7 @@ class PairSolver(Solver):
 
         def integrand(u: Floats) -> Floats:
             x = axis.inner_value(u)[:, None]
-            return np.swapaxes(curves.at(u).chances(inner) * outer.pdf(x) * axis.slope(x), 1, 2)
+            return np.asarray(curves.at(u).chances(inner) * outer.pdf(x) * axis.slope(x)).swapaxes(1, 2)
 
         jumps = axis.coordinate(np.ravel(outer.support()))
         edges = np.concatenate([edges, turns, jumps[(jumps > edges[0]) & (jumps < edges[-1])]])

@@ -51,7 +51,7 @@ def allocation(groups: tuple[str, ...], ratio: Any) -> Floats:
         raise Error(f"A number as ratio= needs two groups, and this experiment has {len(groups)}.")
     if not all(map(_positive, shares)):
         raise Error(f"ratio= must be positive, between 1e-6 and 1e6, not {ratio!r}.")
-    return np.array(shares, dtype=float) / shares[0]
+    return np.array(shares, dtype=float) / float(shares[0])
 
 
 def look_fractions(looks: Any) -> Floats | None:

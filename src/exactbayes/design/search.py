@@ -77,14 +77,8 @@ class Search:
     def _climb(self, may_give_up: bool) -> None:
         if self.is_cheap:
             # At small sizes one tooth may stand far above its neighbours.
-            self._try(
-                [
-                    *range(60 if self.period else 1),
-                    *3.0 ** np.arange(1, 7),
-                    *8.0 ** np.arange(4, 14),
-                    self.largest,
-                ]
-            )
+            small = range(60 if self.period else 1)
+            self._try([*small, *3.0 ** np.arange(1, 7), *8.0 ** np.arange(4, 14), self.largest])
             return
         self._try([0, 4])
         while self.first is None and not (may_give_up and self.ceiling) and self._try([3 * self.n[-1]]):

@@ -70,14 +70,14 @@ def supremum(engine: Engine, given: Truths, purpose: str) -> Supremum:
         np.abs(np.searchsorted(axes[name], points[name][tied]) - len(axes[name]) / 2) for name in axes
     )
     on_lines = sum(np.isin(points[name][tied], engine.study.plan.thresholds[name]) for name in axes)
-    best = tied[np.lexsort((offset, -np.asarray(on_lines)))[0]]
+    best = tied[np.lexsort(np.array([offset, -on_lines]))[0]]
     return Supremum(
         float(values[best]), {name: float(points[name][best]) for name in axes}, combined(values, found)
     )
 
 
 def _rejections(chances: Chances) -> Floats:
-    return np.minimum(chances.values[REJECT].sum(axis=0), 1)
+    return np.asarray(np.minimum(chances.values[REJECT].sum(axis=0), 1))
 
 
 def _axes(engine: Engine, given: Truths) -> Points:

@@ -13,6 +13,7 @@ from exactbayes.laws import Law
 from exactbayes.results import Method, least_exact
 
 BOUNDARY_ERROR = 1e-10
+_FEW_VALUES = 120
 
 Truths: TypeAlias = Mapping[str, Floats | Law]
 """For each parameter a flat array of true values, all of one length, or a design prior."""
@@ -49,16 +50,20 @@ def combined(values: Floats, parts: Sequence[Chances]) -> Chances:
 
 
 def count_of(truths: Truths) -> int:
-    return max((np.shape(value) or (1,))[0] for value in truths.values())
+    return max(int((np.shape(value) or (1,))[0]) for value in truths.values())
 
 
 def picked(truths: Truths, which: Indices | slice) -> dict[str, Floats | Law]:
     return {name: value[which] if value.shape else value for name, value in truths.items()}
 
 
+def is_short(law: Law) -> bool:
+    """Whether it takes so few values that all may as well be used."""
+    low, high = law.support()
+    return law.is_discrete and bool(np.max(high - low) <= _FEW_VALUES)
+
+
 def likely_range(law: Law, tail: float = NEGLIGIBLE) -> tuple[Floats, Floats]:
     """For each row of a batch, a range that holds all but a negligible share of every truth's law."""
-    low, high = (np.atleast_2d(end) for end in law.support())
-    if not (law.is_discrete and np.max(high - low) <= 100):
-        low, high = np.atleast_2d(law.ppf(tail)), np.atleast_2d(law.isf(tail))
-    return low.min(axis=1), high.max(axis=1)
+    low, high = law.support() if is_short(law) else (law.ppf(tail), law.isf(tail))
+    return np.atleast_2d(low).min(axis=1), np.atleast_2d(high).max(axis=1)

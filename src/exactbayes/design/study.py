@@ -163,7 +163,7 @@ class Study:
             raise Error(
                 "The rule has no value for some simulated data. Check that its summaries always exist."
             )
-        return self._apart(self.verdicts[row].outcome(margins > 0)[None], np.array([row]))[0]
+        return self._apart(self.verdicts[row].outcome(margins > 0)[None], np.array([row])).ravel()
 
     @cached_property
     def partition(self) -> Partition:

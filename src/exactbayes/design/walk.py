@@ -25,11 +25,14 @@ def walk(
     found = Crossings.join([scan(margins, anchors, grids(anchors), counts)])
     while len(found.rows) < len(chain):
         gap, rows = _between(found.rows[:-1], found.rows[1:])
-        alike = _alike(found)[gap]
+        alike, leaving = (each[gap] for each in _patterns(found))
         followed = _follow(margins, found, gap[alike], rows[alike], place, grids, counts)
         parts = [found, followed]
-        if (rest := np.setdiff1d(rows, followed.rows)).size:
-            parts.append(scan(margins, rest, grids(rest), counts))
+        if (rest := ~np.isin(rows, followed.rows)).any():
+            grid = grids(rows[rest])
+            if counts:
+                grid[leaving[rest]] = _sparse(found, gap[rest & leaving], grid[leaving[rest]])
+            parts.append(scan(margins, rows[rest], grid, counts))
         found = Crossings.join(parts)
     return found
 
@@ -43,13 +46,21 @@ def _between(low: Indices, high: Indices) -> tuple[Indices, Indices]:
     return np.nonzero(inside)[0][at], distinct
 
 
-def _alike(found: Crossings) -> Flags:
-    """For each pair of neighbouring solved rows, whether the boundaries between can be followed."""
+def _patterns(found: Crossings) -> tuple[Flags, Flags]:
+    """For each pair of neighbouring solved rows: whether they are alike, and whether a lone boundary just leaves."""
     tally = np.zeros(found.starts.shape, dtype=int)
     np.add.at(tally, (np.searchsorted(found.rows, found.row), found.margin), 1)
-    same = ((tally[1:] == tally[:-1]) & (found.starts[1:] == found.starts[:-1])).all(axis=1)
-    alike: Flags = same & ~found.grazing[1:] & ~found.grazing[:-1]
-    return alike
+    same = (tally[1:] == tally[:-1]) & (found.starts[1:] == found.starts[:-1])
+    plain = ~found.grazing[1:] & ~found.grazing[:-1]
+    return plain & same.all(axis=1), plain & (tally[1:].sum(axis=1) + tally[:-1].sum(axis=1) == 1)
+
+
+def _sparse(found: Crossings, gap: Indices, grid: Floats) -> Floats:
+    """Where a lone boundary leaves the range, its last place and the two ends are enough to find it."""
+    last_place = found.at[np.searchsorted(found.row, found.rows[gap])]
+    sparse = np.zeros_like(grid) + np.floor(last_place)[:, None]
+    sparse[:, [0, -1]] = grid[:, [0, -1]]
+    return np.sort(sparse, axis=1)
 
 
 def _follow(

@@ -27,7 +27,9 @@ def affine(law: Law, scale: Numbers, shift: Numbers) -> Law:
     if any_of(flat := scale == 0):
         weights = [where(flat, 0.0, -np.inf), where(flat, -np.inf, 0.0)]
         return Mixture(weights, [Point(shift), affine(law, where(flat, 1.0, scale), shift)])
-    if _is(scale, 1) and _is(shift, 0):
+    if all_of((scale == 1) & (shift == 0)) and (
+        np.broadcast_shapes(law.shape, np.shape(scale), np.shape(shift)) == law.shape
+    ):
         return law
     return (
         _closed_affine(law, scale, shift)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from exactbayes import notation
 from exactbayes.errors import Error
 from exactbayes.laws import Region
+from exactbayes.laws.algebra import law_of
 from exactbayes.models.graph import Graph, Parameter, Variable
 from exactbayes.models.graph.priors import demand_on
 from exactbayes.models.graph.representation import represent
@@ -43,6 +44,8 @@ def _takes(children: list[Variable], name: str, value: float) -> bool:
     try:
         for draw in (each for each in draws if isinstance(each, notation.Draw)):
             notation.check_arguments(draw, {name: value})
+            if notation.names(draw).keys() == {name}:
+                law_of(draw, {name: value})
     except Error:
         return False
     return math.isfinite(value)

@@ -1,6 +1,6 @@
 """`exactbayes power`, `sample-size` and the other questions about a design."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from exactbayes.cli.design_options import (
     At,
@@ -27,7 +27,7 @@ def power(plan: Plan, n: N = None, looks: Looks = None, at: At = None) -> "Resul
     """The chance to reject and to accept, at true values or under a design prior. Repeat --reject to compare rules."""
     from exactbayes.design import PowerCurves
 
-    asked = schedule(n, looks) | {"at": truths(at)} | dict(plan.how)
+    asked: dict[str, Any] = schedule(n, looks) | {"at": truths(at)} | dict(plan.how)
     curves = {rule: design.power(**asked) for rule, design in plan.designs().items()}
     return PowerCurves(curves) if len(curves) > 1 else curves.popitem()[1]
 

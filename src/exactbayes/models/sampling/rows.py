@@ -42,7 +42,7 @@ class ModelSampling(Sampling):
         """Each group's own parameter is drawn afresh, so it is their parents that need true values."""
         parameters = self.graph.parameters
         drawn = [*self.graph.observed.values(), *(each for each in parameters.values() if each.index)]
-        ranges = {}
+        ranges: dict[str, Region] = {}
         for name, parameter in parameters.items():
             if parameter.is_vector and not parameter.index:
                 ranges |= dict.fromkeys(

@@ -184,7 +184,7 @@ class SummedSampling(ModelSampling):
         added = tuple(new - old for new, old in zip(after, before, strict=True))
         laws = (
             self.laws(added, truth)
-            if self._has_closed_forms and np.min(added) >= self.smallest_size
+            if self._has_closed_forms and np.array(added).min() >= self.smallest_size
             else None
         )
         drawn = (

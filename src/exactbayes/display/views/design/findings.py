@@ -56,7 +56,7 @@ class PValueView(View[PValue]):
             "Under the null, how likely are data that the rule finds at least this extreme?",
             setup_of(size.plan, size.schedule),
             facts=[("P-value", p_value.value), ("Reached at", truth_words(size.at)), ("p0", p_value.p0)],
-            sentence=f"The p-value is {number(p_value.value)}; the posterior probability of H0 is {number(p_value.p0)}.",
+            sentence=f"The p-value is {number(p_value.value)}, and p0 is {number(p_value.p0)}.",
         )
 
 
