@@ -53,12 +53,20 @@ def numerical_moment(law: "Law", order: float) -> Numbers:
     low, high = law._bounds()
     if order < 0 and low < 0 < high and law.logpdf(0.0) > -np.inf:
         return np.nan if order % 2 and not law.is_discrete else np.inf
+    if order == 1 and (centre := _distant_centre(law)):
+        return centre + expectation(law, lambda x: x - centre)
     positive = law._log_expect(
         lambda x: np.where((x >= 0) | (order % 2 == 0), order * np.log(abs(x)), -np.inf)
     )
     if low >= 0 or order % 2 == 0:
         return np.exp(positive)
     return np.exp(positive) - np.exp(law._log_expect(lambda x: np.where(x < 0, order * np.log(-x), -np.inf)))
+
+
+def _distant_centre(law: "Law") -> float:
+    """The median of a narrow law far from zero, and otherwise 0. A mean must be right relative to the spread."""
+    quartile, median, upper_quartile = law.ppf([0.25, 0.5, 0.75])
+    return float(median) if 0 < 4 * (upper_quartile - quartile) < abs(median) else 0.0
 
 
 def log_expectation(law: "Law", log_f: Function) -> Numbers:

@@ -27,7 +27,7 @@ def statistics_of(variable: Observed) -> tuple[str, ...] | None:
     likelihood = variable.likelihood()
     if likelihood.split is None or not likelihood.is_summarised or variable.groupings:
         return None
-    if any(isinstance(each, IsZero) for each in likelihood.split.statistics) and variable.is_discrete:
+    if _tallied(variable):
         return ("n", "counts")
     if not all(map(is_written, likelihood.split.statistics)):
         return None
@@ -38,6 +38,16 @@ def statistics_of(variable: Observed) -> tuple[str, ...] | None:
         *sums,
         *spreads,
         *(f"{'max' if side else 'min'}({variable.name})" for side in edge_sides(variable)),
+    )
+
+
+def _tallied(variable: Observed) -> list[Expr]:
+    """The statistics that count how often one value occurred."""
+    split = variable.likelihood().split
+    return (
+        [each for each in split.statistics if isinstance(each, IsZero)]
+        if split and variable.is_discrete
+        else []
     )
 
 
@@ -67,6 +77,9 @@ def from_summaries(variable: Observed, given: Mapping[Any, Any], covariates: Map
         _record(sums, key, *_meaning(variable, key), value)
     if counts is not None:
         _record_counts(sums, variable, counts)
+    elif variable.span == (0, 1) and (ones := sums.totals.get(x := variable.symbol)) is not None:
+        tallies = {IsZero(x): sums.n - ones, IsZero(x - 1): ones}
+        sums.totals |= {each: tallies[each] for each in _tallied(variable) if each in tallies}
     fixed = {variable.scope[name]: constant(value) for name, value in covariates.items()}
     check_summaries(variable, sums, fixed)
     return completed(Batch(variable, sums), fixed, ", ".join(map(str, given)))
@@ -83,6 +96,7 @@ def completed(batch: Batch, fixed: Mapping[Expr, Expr], given: str) -> Batch:
     scatter = {(a, b): sums.centred(a.xreplace(fixed), b.xreplace(fixed)) for a, b in split.crossed}
     extremes = {side: sums.extreme(x, side) for side in edge_sides(batch.variable)}
     lacking = [f"sum({text_of(each)})" for each in split.statistics if totals[each] is None]
+    lacking = ["counts"] if lacking and _tallied(batch.variable) else lacking
     lacking += [spread_name(*pair) for pair in split.spreads if scatter[pair] is None]
     lacking += [f"{'max' if side else 'min'}({x.name})" for side, value in extremes.items() if value is None]
     if lacking:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from exactbayes import notation
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
 from exactbayes.models.symbolic import Expr, evaluate
@@ -52,6 +53,11 @@ class NodeCurve:
         valid = np.isfinite(sum(values.values()))
         for requirement in self.requirements:
             valid &= evaluate(requirement, values) > 0
+        # An argument such as exp(t) is positive in symbols, but may underflow or overflow.
+        for draw in (each for each in notation.walk(self.node) if isinstance(each, notation.Draw)):
+            for _, argument, domain in notation.requirements(draw):
+                if notation.is_arithmetic(argument) and notation.names(argument).keys() <= values.keys():
+                    valid &= domain.contains(notation.evaluate(argument, values))
         if not valid.any():
             return np.full(np.broadcast_shapes(np.shape(x), valid.shape), -np.inf)
         usable = {name: np.where(valid, value, value[valid][0])[()] for name, value in values.items()}

@@ -194,7 +194,7 @@ def _read_off(word: Node, child: Child, symbol: Expr) -> Expr:
     )
     if columns := sorted(names_in(log) & child.covariates):
         raise word.refuse(
-            f"The {word} prior of {symbol.name}, {text_of(kernel)}, changes with {columns[0]} from row to row. "
+            f"The {word} prior of {symbol.name} changes with {columns[0]} from row to row. "
             "Use flat or a proper prior."
         )
     return log
@@ -204,7 +204,7 @@ def normalised(statement: Statement, density: Density) -> tuple[Density, Law | N
     """The density with its constant, and its law; or the kernel and None, if it is improper."""
     (symbol,) = density.symbols
     low, high = number_of(density.low), number_of(density.high)
-    law = _masses(statement, low, high) if density.is_discrete else _continuous(density, low, high)
+    law = _masses(statement, low, high) if density.is_discrete else law_between(density, low, high)
     if law is None:
         return density, None
     centre = law.mode() if density.is_discrete else np.mean(law.ppf([0.3, 0.61]))
@@ -216,7 +216,8 @@ def _at(log: Expr, name: str, value: Any) -> Any:
     return evaluate(Gate(log), {name: value}) + np.zeros(np.shape(value))
 
 
-def _continuous(density: Density, low: float, high: float) -> Law | None:
+def law_between(density: Density, low: float, high: float) -> Law | None:
+    """The law of a kernel between two ends, or None if it has no finite integral there."""
     (symbol,) = density.symbols
     terms = features_of(density.log, symbol)
     try:

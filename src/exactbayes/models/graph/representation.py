@@ -9,7 +9,7 @@ import sympy as sp
 
 from exactbayes import notation
 from exactbayes.laws import Law
-from exactbayes.models.graph.standards import REPRESENTATIONS, STANDARDS
+from exactbayes.models.graph.standards import ADDITIVE, REPRESENTATIONS, STANDARDS
 from exactbayes.models.symbolic import (
     Expr,
     Quantity,
@@ -152,6 +152,8 @@ class Representation:
     def _copies(self, copies: Copies) -> Expr:
         operand, count = self.translate(copies.operand), self.translate(copies.count)
         location, scale, core = self.affine(operand)
+        if copies.name in ("sum", "mean") and (total := self._total(core, count)) is not None:
+            return (count * location + scale * total) / (count if copies.name == "mean" else 1)
         if not self.is_fixed_law(core) or (copies.name in ("min", "max") and sign_of(scale) <= 0):
             location, scale, core = constant(0), constant(1), operand
         else:
@@ -159,6 +161,17 @@ class Representation:
         span = span_of(count * core if copies.name == "sum" else core)
         source = self.add_source(Source("copies", (core, count), self.is_discrete(core), copies), span)
         return (count * location if copies.name == "sum" else location) + scale * source
+
+    def _total(self, core: Expr, count: Expr) -> Expr | None:
+        """The sum of copies of a standard variable, where that is one of the same kind."""
+        source = self.sources.get(core)
+        if (
+            source is None
+            or source.kind not in ADDITIVE
+            or any(map(self.sources_in, (count, *source.arguments)))
+        ):
+            return None
+        return self.standard(source.kind, count * source.arguments[0], *source.arguments[1:])
 
     def affine(self, expression: Expr) -> tuple[Expr, Expr, Expr]:
         """The expression as location + scale*core, where only the core is random."""

@@ -8,10 +8,11 @@ from exactbayes import laws
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
 from exactbayes.models.graph.change_of_variables import transform
+from exactbayes.models.graph.closure import merged
 from exactbayes.models.graph.mixtures import branches, mix, point
 from exactbayes.models.graph.numerical import LawCurve
 from exactbayes.models.graph.representation import Representation, flatten
-from exactbayes.models.graph.standards import REPRESENTATIONS, STANDARDS, Shape
+from exactbayes.models.graph.standards import STANDARDS, Shape
 from exactbayes.models.symbolic import Expr, Layer, constant, peel
 from exactbayes.models.symbolic.symbols import Opaque, Routine, unmarked
 
@@ -52,19 +53,8 @@ def _core_shape(representation: Representation, core: Expr) -> Shape | None:
             map(representation.sources_in, flatten(source.arguments))
         )
         return STANDARDS[source.kind](*source.arguments) if is_plain else None
-    if not core.is_Add:
-        return None
-    # Independent normal terms add their variances.
-    terms = [representation.affine(term) for term in core.args]
-    draws = [draw for _, _, draw in terms]
-    kinds = {source.kind if (source := representation.sources.get(draw)) else None for draw in draws}
-    if kinds != {"Normal"} or len(set(draws)) < len(draws):
-        return None
-    variance = sp.Add(*(unmarked(scale) ** 2 for _, scale, _ in terms))
-    mean = sp.Add(*(location for location, _, _ in terms))
-    return _unmixed(
-        representation, REPRESENTATIONS["Normal"](representation.standard, mean, sp.sqrt(variance))
-    )
+    single = merged(representation, core)
+    return None if single is None else _unmixed(representation, single)
 
 
 def _law_shape(representation: Representation, law: Law) -> Shape | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sympy as sp
 
 from exactbayes.models.symbolic import Expr, absolute, constant, log_of, number_of, sign_of
-from exactbayes.models.symbolic.symbols import IsZero, LogNormalCdf, Positive, Softplus
+from exactbayes.models.symbolic.symbols import IsZero, LogBeta, LogNormalCdf, LogRising, Positive, Softplus
 
 Curve = Callable[[Expr], Expr]
 
@@ -38,11 +38,20 @@ def log_gamma(value: Expr) -> Expr:
 def _log_beta(a: Expr, b: Expr) -> Expr:
     if a == 1 or b == 1:
         return -log_of(a * b)
-    return log_gamma(a) + log_gamma(b) - log_gamma(a + b)
+    return LogBeta(a, b) if (a + b).free_symbols else constant(number_of(LogBeta(a, b)))
+
+
+def _log_rising(a: Expr, count: Expr) -> Expr:
+    """An `a` that is a number cannot wander to where two log gammas cancel, and those split into sums."""
+    return LogRising(a, count) if a.free_symbols else log_gamma(a + count) - log_gamma(a)
+
+
+def _log_falling(n: Expr, k: Expr) -> Expr:
+    return LogRising(n - k + 1, k) if n.free_symbols else log_gamma(n + 1) - log_gamma(n - k + 1)
 
 
 def _log_choose(n: Expr, k: Expr) -> Expr:
-    return sp.S.Zero if n in (1, k) else log_gamma(n + 1) - log_gamma(k + 1) - log_gamma(n - k + 1)
+    return sp.S.Zero if n in (1, k) else _log_falling(n, k) - log_gamma(k + 1)
 
 
 def _counts(log: Curve, high: Expr = sp.oo, low: Expr = sp.S.Zero) -> Shape:
@@ -69,7 +78,7 @@ def _gamma(a: Expr) -> Shape:
 
 
 def _student(df: Expr) -> Shape:
-    normaliser = log_of(df * sp.pi) / 2 + log_gamma(df / 2) - log_gamma((df + 1) / 2)
+    normaliser = log_of(df) / 2 + _log_beta(df / 2, sp.S.Half)
     return Shape(lambda z: -(df + 1) / 2 * log_of(1 + z**2 / df) - normaliser, is_symmetric=True)
 
 
@@ -78,7 +87,22 @@ def _binomial(n: Expr, p: Expr) -> Shape:
 
 
 def _negative_binomial(r: Expr, p: Expr) -> Shape:
-    return _counts(lambda k: _log_choose(k + r - 1, k) + r * log_of(p) + k * log_of(1 - p))
+    return _counts(lambda k: _log_rising(r, k) - log_gamma(k + 1) + r * log_of(p) + k * log_of(1 - p))
+
+
+def _beta_binomial(n: Expr, a: Expr, b: Expr) -> Shape:
+    return _counts(
+        lambda k: _log_choose(n, k) + _log_rising(a, k) + _log_rising(b, n - k) - _log_rising(a + b, n), n
+    )
+
+
+def _beta_prime(a: Expr, b: Expr) -> Shape:
+    def log(z: Expr) -> Expr:
+        # In F(m, n), z grows with an unknown a, and the two logs would cancel.
+        share = -log_of(1 + 1 / z) if a.free_symbols & z.free_symbols else log_of(z) - log_of(1 + z)
+        return a * share - log_of(z) - b * log_of(1 + z) - _log_beta(a, b)
+
+    return Shape(log, sp.S.Zero)
 
 
 def _categorical(shares: tuple[Expr, ...]) -> Shape:
@@ -94,9 +118,7 @@ STANDARDS: dict[str, Callable[..., Shape]] = {
     "Beta": lambda a, b: Shape(
         lambda z: (a - 1) * log_of(z) + (b - 1) * log_of(1 - z) - _log_beta(a, b), sp.S.Zero, sp.S.One
     ),
-    "BetaPrime": lambda a, b: Shape(
-        lambda z: (a - 1) * log_of(z) - (a + b) * log_of(1 + z) - _log_beta(a, b), sp.S.Zero
-    ),
+    "BetaPrime": _beta_prime,
     "StudentT": _student,
     "Laplace": lambda: Shape(lambda z: -absolute(z) - log_of(sp.Integer(2)), is_symmetric=True),
     "Logistic": lambda: Shape(
@@ -107,12 +129,13 @@ STANDARDS: dict[str, Callable[..., Shape]] = {
     "Binomial": _binomial,
     "Poisson": lambda rate: _counts(lambda k: k * log_of(rate) - rate - log_gamma(k + 1)),
     "NegativeBinomial": _negative_binomial,
-    "BetaBinomial": lambda n, a, b: _counts(
-        lambda k: _log_choose(n, k) + _log_beta(k + a, n - k + b) - _log_beta(a, b), n
-    ),
+    "BetaBinomial": _beta_binomial,
     "DiscreteUniform": lambda a, b: _counts(lambda k: -log_of(b - a + 1), b, a),
     "Categorical": _categorical,
 }
+
+ADDITIVE = frozenset({"Gamma", "Poisson", "Binomial", "NegativeBinomial"})
+"""A sum of these, with any second argument in common, adds their first arguments."""
 
 Fresh = Callable[..., Expr]
 """Makes a new standard variable from its name in `STANDARDS` and its arguments."""

@@ -15,9 +15,9 @@ from exactbayes.errors import Error, suggest
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import as_law
 from exactbayes.notation import Call, Draw, Index, Items, Name, Node, Number, Statement
-from exactbayes.notation.limits import MAX_DEPTH, MAX_NODES
+from exactbayes.notation.limits import MAX_DEPTH, MAX_NODES, MAX_STATEMENTS
 
-MOST_STATEMENTS = 200
+_ROOM_FOR_SPELLINGS = 10
 _LIST_FAMILIES = {"Mixture": 0, "Dirichlet": 0, "Categorical": 0, "Multinomial": 1}
 
 
@@ -39,10 +39,8 @@ def resolve(text: str, constants: Mapping[str, Any], priors: Mapping[str, Law]) 
     program = notation.parse_program(text)
     if program.result is not None:
         raise program.result.refuse("Expected a statement: name ~ expression, or name = expression.")
-    if len(program.statements) > MOST_STATEMENTS:
-        raise Error(
-            f"The limit is {MOST_STATEMENTS} statements. Write parameters that are alike as theta[i]."
-        )
+    if len(program.statements) > MAX_STATEMENTS:
+        raise Error(f"The limit is {MAX_STATEMENTS} statements. Write parameters that are alike as theta[i].")
     written = {statement.name: statement for statement in program.statements}
     resolver = _Resolver(
         written, {name: _constant(name, value, written) for name, value in constants.items()}
@@ -215,12 +213,12 @@ class _Resolver:
 
 def _check_size(value: Node, statement: Statement) -> None:
     level, count = [value], 0
-    for _ in range(2 * MAX_DEPTH):
+    for _ in range(MAX_DEPTH + _ROOM_FOR_SPELLINGS):
         count += len(level)
         level = [child for node in level for child in node.children]
         if not level or count > MAX_NODES:
             break
     if level:
         raise statement.target.refuse(
-            f"With its definitions written in, this passes the limit of {MAX_NODES:,} terms, or {2 * MAX_DEPTH} deep."
+            f"With its definitions written in, this passes the limit of {MAX_NODES:,} terms, or {MAX_DEPTH} deep."
         )

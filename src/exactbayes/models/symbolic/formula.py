@@ -15,13 +15,16 @@ from exactbayes.models.symbolic.symbols import (
     Expr,
     Gate,
     IsZero,
+    LogBeta,
     Logistic,
     LogNormalCdf,
+    LogRising,
     LogSumExp,
     NotZero,
     Opaque,
     Softplus,
 )
+from exactbayes.numerics.special import log_beta, log_gamma_ratio
 
 Values: TypeAlias = Mapping[str, Any]
 Function: TypeAlias = Callable[[Values], Any]
@@ -166,5 +169,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     IsZero: lambda value: (value == 0) * 1.0,
     NotZero: lambda value: (value != 0) * 1.0,
     Dodge: lambda x, safe, *atoms: np.where(reduce(operator.or_, [x == atom for atom in atoms]), safe, x),
+    LogBeta: log_beta,
+    LogRising: log_gamma_ratio,
     LogNormalCdf: special.log_ndtr,
 }

@@ -57,6 +57,32 @@ class LogSumExp(_RealFunction):
     """log(exp(a) + exp(b) + ...)."""
 
 
+def _log_gamma(value: Expr) -> Expr:
+    return sp.loggamma(value, evaluate=False)
+
+
+class LogBeta(_RealFunction):
+    """log B(a, b). As three log gammas it would lose every digit where a or b is huge."""
+
+    def in_log_gammas(self) -> Expr:
+        a, b = self.args
+        return _log_gamma(a) + _log_gamma(b) - _log_gamma(a + b)
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return sp.polygamma(0, self.args[argindex - 1]) - sp.polygamma(0, sp.Add(*self.args))
+
+
+class LogRising(_RealFunction):
+    """LogRising(a, k): log(Γ(a + k)/Γ(a)), in one piece for the same reason."""
+
+    def in_log_gammas(self) -> Expr:
+        a, k = self.args
+        return _log_gamma(a + k) - _log_gamma(a)
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return sp.polygamma(0, sp.Add(*self.args)) - (sp.polygamma(0, self.args[0]) if argindex == 1 else 0)
+
+
 class Gate(_RealFunction):
     """Gate(value, *conditions): the value where every condition is at least 0, and minus infinity elsewhere."""
 

@@ -10,7 +10,7 @@ import sympy as sp
 from exactbayes import notation
 from exactbayes.models.symbolic.formula import number_of
 from exactbayes.models.symbolic.logs import LARGEST_EXACT, LARGEST_INTEGER, absolute, log_of, raised
-from exactbayes.models.symbolic.symbols import Dodge, Expr, Logistic, Softplus, sign_of
+from exactbayes.models.symbolic.symbols import Dodge, Expr, LogBeta, Logistic, LogRising, Softplus, sign_of
 from exactbayes.notation import Binary, Call, Index, Name, Negate, Node, Number
 
 
@@ -91,6 +91,8 @@ def to_node(expression: Expr, leaves: Mapping[Expr, Node] | None = None) -> Node
             return Call("sqrt", (node(part.base),)) if root else Binary("^", node(part.base), node(part.exp))
         if isinstance(part, Softplus):
             return Call("log", (Binary("+", _ONE, Call("exp", (node(part.args[0]),))),))
+        if isinstance(part, LogBeta | LogRising):
+            return node(part.in_log_gammas())
         if isinstance(part, Dodge):
             return Call("nonzero", (node(part.args[0]),))
         return Call(_CALLS.get(part.func, part.func.__name__), tuple(map(node, part.args)))
