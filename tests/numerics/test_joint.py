@@ -198,5 +198,10 @@ def test_a_wall_far_from_zero_is_no_sign_of_impropriety(wall):
     joint = Joint(lambda p: bell(p[:, 0]) - (p[:, 1] - wall), [-INF, wall], [INF, INF])
     assert abs(joint.log_normaliser) < joint.error
     assert marginal(joint, 1).mean() == pytest.approx(wall + 1, abs=1e-6, rel=0)
-    with pytest.raises(Divergent):
+    with pytest.raises(Error, match="improper|infinite"):
         Joint(lambda p: bell(p[:, 0]) - (p[:, 1] - wall) - np.log(p[:, 1] - wall), [-INF, wall], [INF, INF])
+
+
+def test_a_sampled_law_has_both_of_its_far_quantiles():
+    law = marginal(fitted("six"), 1)
+    assert (law.ppf(1e-5), law.isf(1e-5)) == pytest.approx((-4.2649, 4.2649), abs=0.02)

@@ -23,9 +23,8 @@ def landmarks(law: "Law") -> Floats:
     """Points in order that follow the probability closely enough to show every mode."""
     if parts := getattr(law, "laws", None):
         return np.unique(np.concatenate([landmarks(part) for part in parts]))
-    points = np.concatenate(
-        [law._quantile(-log1pexp(-_LOG_ODDS), -log1pexp(_LOG_ODDS)), law._bounds(), law.breaks]
-    )
+    odds = np.unique(np.clip(_LOG_ODDS, *law._cheap_log_odds()))
+    points = np.concatenate([law._quantile(-log1pexp(-odds), -log1pexp(odds)), law._bounds(), law.breaks])
     return np.unique(points[np.isfinite(points)])
 
 

@@ -188,11 +188,14 @@ class JointLaw(Law):
             np.broadcast_shapes(np.shape(lower), np.shape(upper))
         )[()]
 
+    def _cheap_log_odds(self) -> tuple[float, float]:
+        lower, upper = (-7, -7) if self._table is None else np.maximum(self._table.floors + 0.1, -20)
+        return float(lower), -float(upper)
+
     def _mode(self) -> Numbers:
         if self._table is None:
             return super()._mode()
-        lower, upper = np.maximum(self._table.floors + 0.1, -20)
-        odds = np.linspace(lower, -upper, 161)
+        odds = np.linspace(*self._cheap_log_odds(), 161)
         grid = self._invert(-log1pexp(-odds), -log1pexp(odds))
         place = maximise(self._logpdf, grid)[0]
         edge = self.span.low if place == grid[0] else self.span.high if place == grid[-1] else place

@@ -319,6 +319,10 @@ class Law(Batch, Result):
 
         return search_quantile(self, lower, upper)
 
+    def _cheap_log_odds(self) -> tuple[float, float]:
+        """The range of log odds over which quantiles cost little."""
+        return -np.inf, np.inf
+
     def _nearest_atom(self, x: Numbers) -> Numbers:
         return probability.nearest(self.atoms, x)
 

@@ -14,6 +14,7 @@ from exactbayes.numerics.qmc import Proposal
 # The share of the probability that may stand above the envelope, and so be drawn too seldom.
 _SPILL = 1e-4
 _LEAST_ACCEPTANCE, _BLOCK = 2e-3, 16384
+_MOST_NODES = 60_000
 _SCORES = np.linspace(-4.5, 4.5, 16)
 
 
@@ -21,6 +22,9 @@ def tiling(target: Target, clouds: list[Cloud]) -> Proposal:
     """Bells fitted to slices of each mode's nodes across each axis, which follow funnels and bends."""
     points = np.vstack([cloud.points[cloud.log_weights > -24] for cloud in clouds])
     weights = np.exp(np.concatenate([cloud.log_weights[cloud.log_weights > -24] for cloud in clouds]))
+    if weights.size > _MOST_NODES:
+        chosen = np.random.default_rng(0).choice(weights.size, _MOST_NODES, replace=False)
+        points, weights = points[chosen], weights[chosen]
     nearest = Proposal(*target.modes).log_densities(points).argmax(axis=0)
     bells = []
     for mode in np.unique(nearest):

@@ -219,11 +219,13 @@ class CloudTable:
         self.error = max(
             qmc.standard_error(weights * (tail - 0.025)) / 0.025 for tail in (t < lower, t > upper)
         )
-        self.floors = np.full(2, np.log(0.004))
+        self.above = np.cumsum(sorted_weights[::-1])[::-1] - sorted_weights / 2
+        # The bells are wider than the density, so a tail keeps this many points until it is very small.
+        enough = min(1000, order.size // 20)
+        self.floors = np.log([self.below[enough], self.above[-1 - enough]])
 
     def log_tails(self, t: Floats) -> Floats:
-        below = np.interp(t, self.t, self.below)
-        return np.log([below, 1 - below])
+        return np.log([np.interp(t, self.t, self.below), np.interp(t, self.t, self.above)])
 
     def log_density(self, t: Floats) -> Floats:
         def within(reach: float) -> Floats:
@@ -236,4 +238,5 @@ class CloudTable:
         return np.asarray(np.log(within(0.08)) * 4 / 3 - np.log(np.maximum(within(0.16), 1e-300)) / 3)
 
     def invert(self, lower: Floats, upper: Floats) -> Floats:
-        return np.interp(np.exp(lower), self.below, self.t)
+        from_above = np.interp(-np.exp(upper), -self.above, self.t)
+        return np.where(lower < upper, np.interp(np.exp(lower), self.below, self.t), from_above)

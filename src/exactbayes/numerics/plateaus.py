@@ -12,7 +12,7 @@ _FAR = np.array([16.0, 22.0, 28.0, 100.0])
 
 # Rounding would knock a slanted ray off its ridge at those.
 _FAR_ON_RAYS = np.array([7.0, 10.0, 13.0, 16.0])
-_LEAST_ROOM = 13.0
+_LEAST_ROOM = 15.0
 
 
 def require_vanishing_tails(target: Target) -> None:
@@ -36,8 +36,8 @@ def require_vanishing_tails(target: Target) -> None:
 
 def _within(room: Floats) -> Floats:
     """The far distances, drawn in where floats end sooner, as they do at a wall far from zero."""
-    shrunk = _FAR * np.clip((room[:, None] - 8) / _FAR[2], 0, 1)
-    return np.minimum(shrunk, room[:, None])
+    shrunk = _FAR * np.clip((room[:, None] - 11) / _FAR[2], 0, 1)
+    return np.minimum(shrunk, room[:, None] - 6)
 
 
 def _levels_off(logs: Floats) -> bool:
