@@ -222,3 +222,19 @@ def test_a_million_copies():
 def test_a_shape_whose_mass_lies_below_the_smallest_float():
     right = 0.5 * special.gammainc(0.001, 0.5) - 0.001 * special.gammainc(1.001, 0.5)
     assert eb.law("Ga(0.001) + Unif(0, 1)").cdf(0.5) == pytest.approx(right, rel=1e-8)
+
+
+def test_a_narrow_support_that_moves_with_a_shared_draw():
+    z, width = 1.7, 1e-4
+    ends = [(-(1 + w) + ((1 + w) ** 2 + 4 * z) ** 0.5) / 2 for w in (width, 0)]
+    right = float(mpmath.quad(lambda u: mpmath.exp(-u) / width, ends))
+    assert eb.law(f"u ~ Ga(2); u^2 + u*Unif(1, 1 + {width})").pdf(z) == pytest.approx(right, rel=1e-8)
+    spike = eb.law("u ~ Unif(0, 1); exp(u) + Unif(0, 1e-4)*(1 + 1e-300*u)")
+    assert spike.pdf(2) == pytest.approx(np.log(2 / (2 - 1e-4)) / 1e-4, rel=1e-8)
+
+
+def test_a_mixture_whose_components_share_a_draw():
+    law = eb.law("v ~ N(0, 1); v*Mixture([0.3, 0.7], [v, 2])")
+    assert law.pdf(1.5) == pytest.approx(
+        0.3 * stats.chi2(1).pdf(1.5) + 0.7 * stats.norm(0, 2).pdf(1.5), rel=1e-9
+    )

@@ -58,6 +58,7 @@ def simulate(
     constants: Constants = None,
 ) -> "Draws":
     """Draw from an expression by evaluating it literally, with no algebra. --output writes the draws."""
+    import exactbayes.display.views.inference.draws  # noqa: F401 (registers the view)
     from exactbayes.inference.draws import Draws
     from exactbayes.laws import algebra
 

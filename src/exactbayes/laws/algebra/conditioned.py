@@ -27,10 +27,11 @@ from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.probability import as_leading
 from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp, quiet
 from exactbayes.numerics.panels import Indices
-from exactbayes.numerics.roots import maximise
+from exactbayes.numerics.roots import find_root, maximise
 
 # Each value of a double integral takes about a tenth of a second.
 MOST_DOUBLE_INTEGRALS = 150
+_MOST_CROSSINGS = 4
 _PROBES = np.log([0.21, 0.47, 0.83])
 _TAILS = np.array([-650.0, -300, -100, -36, -20, -10, -5, -3, -2, -1.4, -1, -0.7])
 
@@ -120,7 +121,34 @@ class Conditioned(Integrated):
         if depth not in self._anchors:
             self._anchors[depth] = anchors_of(outer)
         (low, high), cut = _reach(outer, depth)
-        return found + Estimate(*log_anchored(log_f, z.size, low, high, self._anchors[depth], wide=wide), cut)
+        anchors = self._anchors[depth] + self._crossings(z, low, high)
+        return found + Estimate(*log_anchored(log_f, z.size, low, high, anchors, wide=wide), cut)
+
+    def _crossings(self, z: Floats, low: Numbers, high: Numbers) -> list[Anchor]:
+        """The values of the draw at which an end of the support passes z. Between two, a spike may hide."""
+        ends = (np.broadcast_to(end, self._probe.shape) for end in self._probe._bounds())
+        sides = [side for side, end in enumerate(ends) if end.ndim and any_of(end[0] != end[-1])]
+        if not sides:
+            return []
+        coarse = np.broadcast_to(self._grid.reshape(len(self._grid), -1), (len(self._grid), z.size))
+        steps = as_leading(np.arange(4) / 4, 1)
+        inner = (coarse[:-1, None] * (1 - steps) + coarse[1:, None] * steps).reshape(-1, z.size)
+        grid, rows, found = np.clip(np.vstack([inner, coarse[-1:]]), low, high), np.arange(z.size), []
+        for side in sides:
+
+            def excess(values: Floats, rows: Indices, side: int = side) -> Numbers:
+                return self.given.take(z.shape, rows).at(values)._bounds()[side] - z[rows] + 0 * values
+
+            changes = np.diff(excess(grid, rows) > 0, axis=0)
+            for _ in range(min(changes.sum(axis=0).max(), _MOST_CROSSINGS)):
+                first = changes.argmax(axis=0)
+                place = find_root(excess, grid[first, rows], grid[first + 1, rows], args=(rows,))
+                place = np.where(changes[first, rows], place, np.nan)
+                found.append(
+                    Anchor(place, grid[first + 1, rows] - grid[first, rows], True, 8 * np.spacing(abs(place)))
+                )
+                changes[first, rows] = False
+        return found
 
     def _at_atoms(self, atoms: Floats) -> Law:
         return self.given.at(np.clip(atoms, *self.outer._bounds()))

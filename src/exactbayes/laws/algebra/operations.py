@@ -33,7 +33,7 @@ from exactbayes.laws.algebra.ranges import Range
 from exactbayes.laws.algebra.rules import Found
 from exactbayes.laws.algebra.survey import nesting
 from exactbayes.laws.law import Law
-from exactbayes.numerics.logs import Numbers, all_of, any_of
+from exactbayes.numerics.logs import Numbers, all_of, any_of, where
 
 MOST_NUMERICAL_TERMS = 24
 MOST_NUMERICAL_COPIES = 1_000_000
@@ -67,13 +67,7 @@ class Operations:
     def affine(self, law: Law, scale: Numbers, shift: Numbers) -> Law:
         if isinstance(shift, np.ndarray) and not shift.any():
             scale, shift = scale + shift, np.float64(0)
-        moved = law.affine(scale, shift)
-        if (
-            isinstance(moved, LocationScale)
-            and any_of(shift)
-            and all_of(abs(moved.loc) <= 1e-15 * abs(shift))
-        ):
-            moved = moved.affine(1.0, -moved.loc)
+        moved = _without_rounding(law.affine(scale, shift), shift)
         return (
             self.noted("{}", (_Shifted(law, scale, shift),), Found(moved, "Scale and shift"))
             if moved is not law
@@ -205,6 +199,15 @@ class Operations:
 
 class _Shifted(Affine):
     """A scale and shift as it was asked for, to print in a derivation."""
+
+
+def _without_rounding(law: Law, shift: Numbers) -> Law:
+    """A standardised statistic has a location of 0 and a scale of 1, and not their neighbours."""
+    if not isinstance(law, LocationScale):
+        return law
+    loc = where(abs(law.loc) <= 1e-15 * abs(shift), 0.0, law.loc)
+    scale = where(abs(law.scale - 1) <= 1e-15, 1.0, law.scale)
+    return law if all_of((loc == law.loc) & (scale == law.scale)) else law._with(loc=loc, scale=scale)
 
 
 def _doubled(law: Law, count: int) -> Law:

@@ -251,8 +251,11 @@ class TermGiven(Given):
 
 
 def _is_argument(variable: Variable, term: Term) -> bool:
-    """Whether the draw feeds another, as the argument of a family or in each of several copies."""
-    return any(
+    """Whether the draw picks from a mixture, is the argument of a family, or stands in each of several copies."""
+    picks = (
+        each.arguments[0] for each in subterms(term) if isinstance(each, Apply) and each.name == "choose"
+    )
+    return variable in picks or any(
         variable.serial in each.sources
         for each in subterms(term)
         if isinstance(each, Compound | Repeated | Restricted)

@@ -175,12 +175,9 @@ class Translator:
         if isinstance(found, Term):
             is_lost = not all(map(all_of, map(np.isfinite, _numbers_in(found))))
         else:
-            is_random = [
-                isinstance(each, Term)
-                for each in (left, right)
-                if isinstance(each, Term) or all_of(each != 0)
-            ]
-            is_lost = node.op in "*/^" and len(is_random) == 2 and any(is_random) and all_of(found == 0)
+            has_zero = any(not isinstance(each, Term) and any_of(each == 0) for each in (left, right))
+            is_random = isinstance(left, Term) or isinstance(right, Term)
+            is_lost = node.op in "*/^" and is_random and not has_zero and all_of(found == 0)
         if is_lost:
             raise node.refuse("The numbers here go past the range of floating point. Rescale them.")
         return found
