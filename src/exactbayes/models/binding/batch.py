@@ -52,7 +52,8 @@ class Batch:
     @property
     def split(self) -> Split | None:
         """The split, if the sums are all that the likelihood needs."""
-        return self.likelihood.split if self.likelihood.is_summarised and not self.groups else None
+        split = self.likelihood.split if self.likelihood.is_summarised and not self.groups else None
+        return split if split is None or self.rows is None or split.fits(self.rows) else None
 
     def total(self, function: Expr) -> Any:
         """The sum over the rows of a function of the columns, or None if the summaries do not give it."""

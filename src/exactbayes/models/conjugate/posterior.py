@@ -46,7 +46,7 @@ def closed_form(model: Model, data: Data) -> ConjugatePosterior | None:
                     f"The data are outside the support of {batch.variable.node}. Check them."
                 )
             continue
-        if (templates := templates_of(batch.variable, batch.likelihood)) is None:
+        if batch.split is None or (templates := templates_of(batch.variable, batch.likelihood)) is None:
             return None
         for name, template in templates.items():
             template.multiply(kernels[name], batch)
@@ -56,9 +56,12 @@ def closed_form(model: Model, data: Data) -> ConjugatePosterior | None:
             if (found := update(priors[name] or (), kernel)) is None:
                 return None
         except Improper as improper:
+            allowed = next(each.kernel for each in priors[name] or () if each.kernel) * kernel
+            if not all_of(is_possible := allowed.low < allowed.high):
+                raise _impossible(name, parameters[name].symbol.span, kernel, is_possible, data) from None
             raise _improper(name, improper, data) from None
         if not all_of(found.is_possible):
-            raise _impossible(name, parameters[name].symbol.span, found, data)
+            raise _impossible(name, parameters[name].symbol.span, kernel, found.is_possible, data)
         updates[name] = found
     return ConjugatePosterior(model, data, updates)
 
@@ -75,11 +78,9 @@ def _improper(name: str, improper: Improper, data: Data) -> Error:
     )
 
 
-def _impossible(name: str, span: Span, found: Update, data: Data) -> Error:
-    faulty = ~np.asarray(found.is_possible)
-    low, high = (
-        np.broadcast_to(end, faulty.shape)[faulty][0] for end in (found.likelihood.low, found.likelihood.high)
-    )
+def _impossible(name: str, span: Span, likelihood: Kernel, is_possible: Any, data: Data) -> Error:
+    faulty = ~np.asarray(is_possible)
+    low, high = (np.broadcast_to(end, faulty.shape)[faulty][0] for end in (likelihood.low, likelihood.high))
     needs = f": they need {low:g} <= {name} <= {high:g}" if low < high and (low, high) != span else ""
     return ImpossibleData(
         f"The data{_which(faulty, data)} are outside the support wherever the prior of {name} has "

@@ -47,7 +47,8 @@ class _Symbols:
     def of(self, batch: Batch, product: Product) -> Expr:
         function = product[0] * product[1]
         if function is ONE:
-            node: Node = Name("n" if self.is_single else f"n_{batch.censoring or batch.variable.name}")
+            is_plain = self.is_single and "n" not in batch.variable.scope
+            node: Node = Name("n" if is_plain else f"n_{batch.censoring or batch.variable.name}")
         else:
             node = Call(f"sum_{batch.censoring}" if batch.censoring else "sum", (to_node(function),))
         symbol = Quantity(f"#{batch.variable.name} {node}")

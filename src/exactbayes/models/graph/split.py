@@ -5,9 +5,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import sympy as sp
 
-from exactbayes.models.symbolic import MOST_TERMS, ONE, Expr, absolute, names_in, number_of, sign_of
+from exactbayes.models.symbolic import (
+    MOST_TERMS,
+    ONE,
+    Expr,
+    Values,
+    absolute,
+    evaluate,
+    names_in,
+    number_of,
+    sign_of,
+)
+from exactbayes.models.symbolic.symbols import FAR_EXPONENT
 
 _HIGHEST_POWER = 6
 
@@ -58,6 +70,14 @@ class Split:
         return tuple(
             each for each in self.linear.get(ONE, ()) if each is not ONE and each not in self.statistics
         )
+
+    @cached_property
+    def _exponents(self) -> tuple[Expr, ...]:
+        return tuple(each.args[0] for statistic in self.statistics for each in statistic.atoms(sp.exp))
+
+    def fits(self, columns: Values) -> bool:
+        """Whether exp(x - t) can be taken as exp(x) exp(-t) for these rows, with neither factor overflowing."""
+        return not any(np.any(abs(evaluate(power, columns)) > FAR_EXPONENT) for power in self._exponents)
 
 
 class _Term(NamedTuple):

@@ -13,6 +13,7 @@ from exactbayes.errors import Error
 from exactbayes.models.symbolic.symbols import (
     Dodge,
     Expr,
+    FarExp,
     Gate,
     IsZero,
     LogBeta,
@@ -156,6 +157,7 @@ _POWERS: dict[Expr, Callable[[Any], Any]] = {
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     sp.exp: np.exp,
+    FarExp: np.exp,
     sp.Abs: np.abs,
     sp.floor: np.floor,
     sp.loggamma: special.gammaln,

@@ -10,7 +10,7 @@ import sympy as sp
 
 from exactbayes.models.symbolic.formula import evaluate, number_of
 from exactbayes.models.symbolic.logs import common_factor, log_of, raised
-from exactbayes.models.symbolic.symbols import Expr, Logistic, Positive, Span, sign_of
+from exactbayes.models.symbolic.symbols import Expr, FarExp, Logistic, Positive, Span, exponential, sign_of
 
 
 class Layer(NamedTuple):
@@ -29,7 +29,7 @@ class Layer(NamedTuple):
             case "power":
                 return raised(value, self.operand)
             case "exp":
-                return sp.exp(value)
+                return exponential(value)
             case "log":
                 return log_of(value)
             case "logit":
@@ -50,7 +50,7 @@ class Layer(NamedTuple):
             case "exp":
                 return log_of(value)
             case "log":
-                return sp.exp(value)
+                return exponential(value)
             case "logistic":
                 return log_of(value) - log_of(1 - value)
             case "logit":
@@ -67,7 +67,7 @@ class Layer(NamedTuple):
         return 0 if self.kind == "abs" else 1
 
 
-_UNARY = {sp.exp: "exp", sp.log: "log", sp.Abs: "abs", Logistic: "logistic"}
+_UNARY = {sp.exp: "exp", FarExp: "exp", sp.log: "log", sp.Abs: "abs", Logistic: "logistic"}
 
 
 def peel(expression: Expr, unknowns: Iterable[Expr]) -> tuple[list[Layer], Expr]:

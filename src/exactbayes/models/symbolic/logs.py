@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import sympy as sp
 
-from exactbayes.models.symbolic.symbols import Expr, Logistic, Positive, Softplus, sign_of
+from exactbayes.models.symbolic.symbols import Expr, FarExp, Logistic, Positive, Softplus, sign_of
 
 # Exact roots of longer fractions make SymPy factorise huge integers.
 LARGEST_EXACT = 1000
@@ -41,7 +41,7 @@ def log_of(expression: Expr) -> Expr:
         return sp.Add(*map(log_of, expression.args))
     if expression is sp.E:
         return sp.S.One
-    if isinstance(expression, sp.exp):
+    if isinstance(expression, sp.exp | FarExp):
         return expression.args[0]
     if expression.is_Pow:
         return expression.exp * log_of(expression.base)

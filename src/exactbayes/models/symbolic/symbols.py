@@ -11,6 +11,7 @@ Expr: TypeAlias = Any
 Span: TypeAlias = tuple[float, float]
 
 WHOLE_LINE: Span = (-math.inf, math.inf)
+FAR_EXPONENT = 200
 
 
 class Quantity(sp.Symbol):  # type: ignore[misc]
@@ -42,6 +43,21 @@ class Logistic(_RealFunction):
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return self * (1 - self)
+
+
+class FarExp(_RealFunction):
+    """exp(a), where a holds so large a number that the factor which SymPy would take out could overflow."""
+
+    is_positive = True
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return self
+
+
+def exponential(power: Expr) -> Expr:
+    factor, rest = power.as_coeff_Mul()
+    is_far = power.free_symbols and abs(factor * rest.as_coeff_Add()[0]) > FAR_EXPONENT
+    return FarExp(power) if is_far else sp.exp(power)
 
 
 class Softplus(_RealFunction):
@@ -220,6 +236,7 @@ def _exp(value: float) -> float:
 
 _INCREASING: dict[Any, Callable[[float], float]] = {
     sp.exp: _exp,
+    FarExp: _exp,
     sp.log: _log,
     Logistic: lambda value: 1 / (1 + _exp(-value)),
     Positive: lambda value: max(value, 0.0),

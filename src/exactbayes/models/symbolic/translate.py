@@ -10,7 +10,17 @@ import sympy as sp
 from exactbayes import notation
 from exactbayes.models.symbolic.formula import number_of
 from exactbayes.models.symbolic.logs import LARGEST_EXACT, LARGEST_INTEGER, absolute, log_of, raised
-from exactbayes.models.symbolic.symbols import Dodge, Expr, LogBeta, Logistic, LogRising, Softplus, sign_of
+from exactbayes.models.symbolic.symbols import (
+    Dodge,
+    Expr,
+    FarExp,
+    LogBeta,
+    Logistic,
+    LogRising,
+    Softplus,
+    exponential,
+    sign_of,
+)
 from exactbayes.notation import Binary, Call, Index, Name, Negate, Node, Number
 
 
@@ -60,7 +70,7 @@ _SYMPY: dict[str, Callable[..., Expr]] = {
     "^": _power,
     "abs": absolute,
     "sqrt": lambda value: _power(value, sp.S.Half),
-    "exp": sp.exp,
+    "exp": exponential,
     "log": _log,
     "logistic": Logistic,
     "logit": lambda value: _log(value) - _log(1 - value),
@@ -68,7 +78,7 @@ _SYMPY: dict[str, Callable[..., Expr]] = {
     "max": lambda left, right: sp.Max(left, right, evaluate=False),
 }
 
-_CALLS = {sp.Abs: "abs", sp.Min: "min", sp.Max: "max", Logistic: "logistic"}
+_CALLS = {FarExp: "exp", sp.Abs: "abs", sp.Min: "min", sp.Max: "max", Logistic: "logistic"}
 _ONE = Number(Fraction(1))
 
 
