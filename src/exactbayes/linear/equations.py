@@ -23,19 +23,26 @@ _MOST_ENTRIES = 60_000_000
 
 
 class Blocks(NamedTuple):
-    """The subjects' effects Z beside the other columns W.
+    """The subjects' effects Z beside the other columns W, where Z'Z = R'R and Z'W = R'C for each subject.
+
+    To eliminate a subject's q effects, whose prior covariance is G, is to put C'(I + R G R')⁻¹C in the place of
+    its C'C in W'W. That subtracts nothing that depends on g, so it is safe however large g is.
 
     Attributes:
-        terms: The term of each of a subject's q effects.
-        grams: Z'Z for each pattern, of shape (q, q, patterns).
-        counts: The number of subjects with each pattern.
-        products: The sum over a pattern's subjects of Z'W ⊗ Z'W, of shape (q·q·patterns, columns, columns).
+        terms: The terms that the effects belong to.
+        sizes: Each term's number of effects, over all subjects.
+        covariances: R G R' when one term's g is 1 and the others' are 0, of shape (q, q, patterns, terms).
+        counts: The number of subjects with each pattern of cells.
+        products: The sum over a pattern's subjects of C ⊗ C, of shape (q·q·patterns, columns, columns).
+        remainder: W'W less every C'C.
     """
 
-    terms: Codes
-    grams: Floats
+    terms: list[int]
+    sizes: list[int]
+    covariances: Floats
     counts: Floats
     products: Floats
+    remainder: Floats
 
 
 class Equations:
@@ -111,20 +118,27 @@ class Equations:
             sums = [np.bincount(codes[subject], z * w, subjects) for z in weighted.T for w in columns.T]
             return np.stack(sums, axis=1).reshape(subjects, q, -1)
 
-        grams, sides = by_subject(coding), by_subject(means).reshape(subjects, -1)
+        grams = by_subject(coding)
         keys = np.ascontiguousarray(grams.reshape(subjects, -1) + 0.0).view(f"V{8 * q * q}").ravel()
         _, examples, pattern, counts = np.unique(
             keys, return_index=True, return_inverse=True, return_counts=True
         )
         if len(counts) * (q * p) ** 2 > _MOST_ENTRIES:
             raise _too_many_random_effects(subject, q)
-        members = np.split(sides[np.argsort(pattern, kind="stable")], np.cumsum(counts)[:-1])
+        roots, inverse_roots = _square_roots(grams[examples])
+        sides = inverse_roots[pattern] @ by_subject(means)
+        members = np.split(
+            sides[np.argsort(pattern, kind="stable")].reshape(subjects, -1), np.cumsum(counts)[:-1]
+        )
         products = np.array([each.T @ each for each in members]).reshape(-1, q, p, q, p)
+        covariances = [root @ root.mT for root in np.split(roots, np.cumsum(widths)[:-1], axis=2)]
         return Blocks(
-            np.repeat([self.terms.index(term) for term in own], widths),
-            np.moveaxis(grams[examples], 0, -1),
+            [self.terms.index(term) for term in own],
+            [width * subjects for width in widths],
+            np.array(covariances).T.copy(),
             counts.astype(float),
             products.transpose(1, 3, 0, 2, 4).reshape(-1, p, p),
+            self.gram - np.einsum("kiaib->ab", products),
         )
 
     def _require_distinct_terms(self) -> None:
@@ -158,6 +172,14 @@ def contrasts(levels: int) -> Floats:
     level, step = np.arange(levels)[:, None], np.arange(1, levels)
     matrix: Floats = ((level < step) - step * (level == step)) / np.sqrt(step * (step + 1))
     return matrix
+
+
+def _square_roots(grams: Floats) -> tuple[Floats, Floats]:
+    """Each matrix's R, and the pseudo-inverse of R'. A subject's missing cells leave rows of zeros."""
+    values, vectors = np.linalg.eigh(grams)
+    live = values > 1e-11 * values[:, -1:]
+    lengths, rows = np.sqrt(np.where(live, values, 1.0))[..., None], vectors.mT * live[..., None]
+    return rows * lengths, rows / lengths
 
 
 def _within_cells(layout: Layout, coding: Floats, measures: Codes) -> Floats:

@@ -15,11 +15,13 @@ from exactbayes.linear.comparison import Evidences
 from exactbayes.linear.equations import Equations
 from exactbayes.linear.formula import Terms
 from exactbayes.linear.integrand import Integrand
-from exactbayes.linear.integration import Rule, by_sampling, integrate, profiles_of
+from exactbayes.linear.integration import integrate
 from exactbayes.linear.layout import Layout
 from exactbayes.linear.ordering import Order, OrderedIntegrand
+from exactbayes.linear.sampling import Rule, by_sampling
 from exactbayes.linear.space import Flags
 from exactbayes.linear.student_mixture import student_mixture
+from exactbayes.linear.survey import Survey
 from exactbayes.results import Method, least_exact
 
 # Work is counted in `Integrand.cost`, never by the clock, so that every run gives the same answer.
@@ -91,12 +93,10 @@ class Fitter:
         """A model's evidence times the posterior probability that these means are in order."""
         integrand = self._integrand(has, scales)
         ordered = OrderedIntegrand(integrand, rows, order)
-        profiles = profiles_of(ordered.typical, integrand.scales, integrand.sizes)
+        survey = Survey(ordered)
         budget = int(_WORK / (3 * integrand.cost + 2 * len(order.pairs) * len(rows)))
-        rule = by_sampling(ordered, profiles, budget, extra=ordered.extra)
-        return rule._replace(
-            error=rule.error + integrand.rounding(np.array([each.centre for each in profiles]))
-        )
+        rule = by_sampling(ordered, survey, budget, extra=ordered.extra)
+        return rule._replace(error=rule.error + integrand.rounding(survey.centre))
 
     def _integrand(self, has: Flags, scales: Mapping[str, float]) -> Integrand:
         return Integrand(self.equations, has, scales)
@@ -104,10 +104,10 @@ class Fitter:
     def _rule(self, integrand: Integrand, work: float, slack: float = 1.0) -> Rule:
         if not len(integrand.scales):
             return Rule(0.0, 0.0, "quadrature", np.empty((1, 0)), np.zeros(1))
-        profiles = profiles_of(integrand, integrand.scales, integrand.sizes)
-        rounding = integrand.rounding(np.array([profile.centre for profile in profiles]))
+        survey = Survey(integrand)
+        rounding = integrand.rounding(survey.centre)
         self._require_noise(rounding)
-        rule = integrate(integrand, profiles, int(work / integrand.cost), slack, rounding)
+        rule = integrate(survey, int(work / integrand.cost), slack, rounding)
         return rule._replace(error=rule.error + rounding)
 
     def _require_noise(self, rounding: float) -> None:

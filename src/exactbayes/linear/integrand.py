@@ -54,7 +54,9 @@ class Integrand:
         effects = np.flatnonzero(has[equations.owners])
         self.n, self._columns = layout.n, np.append(0, effects + 1)
         columns = np.append(self._columns, len(equations.gram) - 1)
-        self._gram = equations.gram[np.ix_(columns, columns)]
+        self._squares = equations.gram.diagonal()[columns]
+        self._gram = (blocks.remainder if blocks else equations.gram)[np.ix_(columns, columns)]
+        self._gram += _RIDGE * np.diag(self._squares)
         self.scales = np.array([scales[kind] for kind in (*kinds[factorial], *kinds[shared][:1])])
         axes = axis_of[equations.owners[effects]]
         self.sizes = np.bincount(axes, minlength=len(self.scales)).astype(float)
@@ -64,57 +66,62 @@ class Integrand:
         precision[np.ix_(slopes, slopes)] = equations.centred(effects[slopes]) / self.n
         rows, across = np.nonzero(precision)
         self._entries, self._entry_axes = (rows + 1) * len(columns) + across + 1, axes[rows]
-        self._precisions, self._constant = precision[rows, across], np.linalg.slogdet(precision)[1] / 2
+        self._precisions, self._constant = precision[rows, across], np.linalg.slogdet(precision)[1]
 
-        self._blocks, self._size = blocks, self._gram.size
+        self._effects, self._blocks, self._size = self.sizes.copy(), blocks, self._gram.size
         self.cost = 0.3 + self._gram.size * (4e-3 + 2e-5 * len(columns))
         if blocks:
             self._block_axes = axis_of[blocks.terms]
             self._products = blocks.products[:, columns[:, None], columns].reshape(len(blocks.products), -1)
-            self.sizes += np.bincount(self._block_axes, minlength=len(self.scales)) * blocks.counts.sum()
-            self._size += blocks.grams.size // 4
-            self.cost += 1e-4 * self._products.size + 2e-3 * blocks.grams.size * (2 + len(blocks.terms))
+            self.sizes[self._block_axes] = blocks.sizes
+            self._size += len(self._products) // 2
+            self.cost += 1e-4 * self._products.size + 2e-3 * len(self._products) * (
+                2 + len(blocks.covariances)
+            )
 
-    def __call__(self, log_g: Floats) -> Floats:
-        return np.concatenate([self._factorised(chunk)[0] for chunk in self._chunks(log_g)])
+    def parts(self, log_g: Floats) -> tuple[Floats, Floats]:
+        """The log integrand, and the log determinant whose root it is divided by."""
+        logs, log_determinant = np.hstack([self._factorised(chunk)[0] for chunk in self._chunks(log_g)])
+        return logs, log_determinant
 
     def conditionals(self, log_g: Floats, means: Floats) -> Iterator[Conditional]:
         """The posterior of the rows of `Equations.means_of`, for one chunk of points after another."""
         directions = means[:, self._columns].T
         for chunk in self._chunks(log_g):
-            logs, lower, _ = self._factorised(chunk)
+            (logs, _), lower, _ = self._factorised(chunk)
             root = np.linalg.solve(lower[:, :-1, :-1], directions[None]).mT
             yield Conditional(logs, (root @ lower[:, -1, :-1, None])[..., 0], root, lower[:, -1, -1] ** 2)
 
     def rounding(self, log_g: Floats) -> float:
         """The error that rounding leaves in the log integrand at a point: each pivot's, by what cancelled in it."""
         _, lower, conditioning = self._factorised(log_g[None])
-        losses = self._gram.diagonal() / lower[0].diagonal() ** 2
-        return float((_RIDGE + EPSILON * conditioning) * (losses[:-1].sum() + self.n * losses[-1]) * 4)
+        losses = self._squares / lower[0].diagonal() ** 2
+        return float(_RIDGE * (32 * losses[:-1].sum() + 4 * self.n * (losses[-1] + conditioning)))
 
     def _chunks(self, log_g: Floats) -> list[Floats]:
         rows = max(_ENTRIES_AT_ONCE // self._size, 1)
         return np.split(log_g, range(rows, len(log_g), rows))
 
     def _factorised(self, log_g: Floats) -> tuple[Floats, Floats, float]:
-        """The log integrand, the Cholesky factor, and the condition of the subjects' blocks at the first point."""
+        """The two `parts`, the Cholesky factor, and the condition of the subjects' blocks at the first point."""
         w, width = np.exp(-log_g), len(self._gram)
-        matrices = np.tile((self._gram + _RIDGE * np.diag(self._gram.diagonal())).ravel(), (len(w), 1))
+        matrices = np.tile(self._gram.ravel(), (len(w), 1))
         matrices[:, self._entries] += w[:, self._entry_axes] * self._precisions
-        logs = log_g_prior(log_g, self.scales).sum(axis=1) - log_g @ self.sizes / 2 + self._constant
-        conditioning = 1.0
+        log_determinant, conditioning = log_g @ self._effects - self._constant, 0.0
         if blocks := self._blocks:
-            inverses = np.repeat(blocks.grams[..., None], len(w), axis=-1)
-            for effect, axis in enumerate(self._block_axes):
-                inverses[effect, effect] += w[:, axis] + _RIDGE * blocks.grams.trace()[:, None]
-            largest = inverses[..., 0].trace()
-            logs -= blocks.counts @ _invert(inverses) / 2
-            matrices -= inverses.reshape(-1, len(w)).T @ self._products
-            conditioning = float((largest * inverses[..., 0].trace()).max())
+            inverses = np.tensordot(blocks.covariances, np.exp(log_g[:, self._block_axes]).T, 1)
+            largest = inverses.trace()
+            for effect in range(len(inverses)):
+                inverses[effect, effect] += 1 + _RIDGE * largest
+            log_determinant += blocks.counts @ _invert(inverses)
+            matrices += inverses.reshape(-1, len(w)).T @ self._products
+            conditioning = float((largest * inverses.trace())[:, 0].max())
         lower = _cholesky(matrices.reshape(-1, width, width))
         pivots = np.log(np.diagonal(lower, axis1=1, axis2=2))
-        logs += self.n / 2 * np.log(self.n) - pivots[:, :-1].sum(axis=1) - (self.n - 1) * pivots[:, -1]
-        return logs, lower, conditioning
+        log_determinant += 2 * pivots[:, :-1].sum(axis=1) - np.log(self.n)
+        log_fit = (self.n - 1) * (np.log(self.n) / 2 - pivots[:, -1])
+        logs = log_g_prior(log_g, self.scales).sum(axis=1) - log_determinant / 2 + log_fit
+        return np.array([logs, log_determinant]), lower, conditioning
 
 
 def _invert(matrices: Floats) -> Floats:

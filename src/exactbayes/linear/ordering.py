@@ -152,12 +152,14 @@ class OrderedIntegrand:
 
     def __init__(self, integrand: Integrand, means: Floats, order: Order) -> None:
         self._integrand, self._gaps, self.extra = integrand, means[1:] - means[0], len(means)
+        self.scales, self.sizes = integrand.scales, integrand.sizes
         lower, self._higher = np.array(order.pairs).T - 1
         steps = np.vstack([np.eye(len(self._gaps)), np.zeros(len(self._gaps))])
         self._constraints = steps[self._higher] - steps[lower]
 
-    def typical(self, log_g: Floats) -> Floats:
-        return self(np.hstack([log_g, np.zeros((len(log_g), self.extra))]))
+    def parts(self, log_g: Floats) -> tuple[Floats, Floats]:
+        """As for an `Integrand`, with every normal at zero."""
+        return self(np.hstack([log_g, np.zeros((len(log_g), self.extra))])), self._integrand.parts(log_g)[1]
 
     def __call__(self, points: Floats) -> Floats:
         log_g, normals = np.hsplit(points, [-self.extra])
