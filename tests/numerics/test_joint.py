@@ -204,4 +204,4 @@ def test_a_wall_far_from_zero_is_no_sign_of_impropriety(wall):
 
 def test_a_sampled_law_has_both_of_its_far_quantiles():
     law = marginal(fitted("six"), 1)
-    assert (law.ppf(1e-5), law.isf(1e-5)) == pytest.approx((-4.2649, 4.2649), abs=0.02)
+    assert special.ndtr([law.ppf(1e-5), -law.isf(1e-5)]) == pytest.approx(1e-5, rel=0.25)

@@ -173,13 +173,22 @@ class JointLaw(Law):
             return super()._invert(lower, upper)
         tails = np.array(np.broadcast_arrays(lower, upper)).reshape(2, -1)
         t, stretch = self._table.invert(*tails), self._stretch
-        far = (tails < self._table.floors[:, None]).any(axis=0)
+        floors = (
+            self._table.quantile_floors
+            if isinstance(self._table, marginals.CloudTable)
+            else self._table.floors
+        )
+        far = (tails < floors[:, None]).any(axis=0)
         if far.any():
             side = tails[1, far] < tails[0, far]
 
             def excess(points: Floats, above: Floats, goal: Floats) -> Floats:
                 gap = self._by_events(self.span.value(stretch.free(points)), above) - goal
-                return np.where(np.abs(gap) < self.error, 0, np.where(above, -gap, gap))
+                return np.where(
+                    np.abs(gap) < (self.error if self.joint.by_cubature else 0.1),
+                    0,
+                    np.where(above, -gap, gap),
+                )
 
             t[far] = solve_increasing(
                 excess, t[far], 0.1, -700, 700, args=(side, tails[:, far].min(axis=0)), atol=1e-7

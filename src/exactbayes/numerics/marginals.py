@@ -220,9 +220,11 @@ class CloudTable:
             qmc.standard_error(weights * (tail - 0.025)) / 0.025 for tail in (t < lower, t > upper)
         )
         self.above = np.cumsum(sorted_weights[::-1])[::-1] - sorted_weights / 2
-        # The bells are wider than the density, so a tail keeps this many points until it is very small.
-        enough = min(1000, order.size // 20)
-        self.floors = np.log([self.below[enough], self.above[-1 - enough]])
+        # A quantile needs far fewer points beyond it than a probability does, since it moves with the log.
+        self.floors, self.quantile_floors = (
+            np.log([self.below[enough], self.above[-1 - enough]])
+            for enough in (min(1000, order.size // 20), 20)
+        )
 
     def log_tails(self, t: Floats) -> Floats:
         return np.log([np.interp(t, self.t, self.below), np.interp(t, self.t, self.above)])

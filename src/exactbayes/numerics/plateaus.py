@@ -37,7 +37,7 @@ def require_vanishing_tails(target: Target) -> None:
 def _within(room: Floats) -> Floats:
     """The far distances, drawn in where floats end sooner, as they do at a wall far from zero."""
     shrunk = _FAR * np.clip((room[:, None] - 11) / _FAR[2], 0, 1)
-    return np.minimum(shrunk, room[:, None] - 6)
+    return np.asarray(np.minimum(shrunk, room[:, None] - 6))
 
 
 def _levels_off(logs: Floats) -> bool:
