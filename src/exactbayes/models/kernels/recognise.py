@@ -11,6 +11,7 @@ from exactbayes.models.kernels.kernel import Kernel
 from exactbayes.numerics.logs import all_of, any_of, where
 
 _ROUNDING = 1e-13
+_LARGEST_EXPONENT = 700
 
 
 class Improper(Exception):
@@ -209,6 +210,8 @@ _UNDER_EXP = {"exp": "power", "exp_shift": "log_shift"}
 def _on_log_scale(kernel: Kernel, features: set[Feature]) -> Match | None:
     """A kernel in t whose exp(t) has a known law."""
     if not all(each == LINEAR or each.kind in _UNDER_EXP for each in features):
+        return None
+    if any(any_of(np.isfinite(end) & (abs(end) > _LARGEST_EXPONENT)) for end in (kernel.low, kernel.high)):
         return None
     terms = {LOG if f == LINEAR else f._replace(kind=_UNDER_EXP[f.kind]): kernel.terms[f] for f in features}
     try:
