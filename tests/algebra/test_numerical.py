@@ -238,3 +238,10 @@ def test_a_mixture_whose_components_share_a_draw():
     assert law.pdf(1.5) == pytest.approx(
         0.3 * stats.chi2(1).pdf(1.5) + 0.7 * stats.norm(0, 2).pdf(1.5), rel=1e-9
     )
+
+
+def test_a_shared_count_of_zero_makes_an_atom():
+    law = eb.law("k ~ Poisson(3) - 2; k*N(k, 1)")
+    assert law.pmf(0) == pytest.approx(stats.poisson(3).pmf(2), rel=1e-10)
+    assert law.cdf(0) - law.cdf(-1e-200) == pytest.approx(law.pmf(0), rel=1e-9)
+    assert (law.atoms.tolist(), law.ppf(0.2)) == ([0], 0)

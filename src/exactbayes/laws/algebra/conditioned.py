@@ -67,8 +67,14 @@ class Conditioned(Integrated):
         self.fixed_atoms, self.atoms_move = self._fixed_atoms(probe)
         self.has_atoms = probe.has_atoms and (self.fixed_atoms is None or self.fixed_atoms.size > 0)
         if outer.is_discrete and not probe.has_atoms:
-            # A sum of no copies is an atom.
-            self.has_atoms = given.at(as_leading(np.unique(outer._bounds()[0]), len(self.shape))).has_atoms
+            # A draw of zero, as a factor or as a number of copies, makes an atom.
+            special = (
+                outer._nearest_atom(np.zeros((1, *self.shape))),
+                outer._bounds()[0] + np.zeros((1, *self.shape)),
+            )
+            self.has_atoms = given.at(
+                np.concatenate([each for each in special if np.isfinite(each).all()])
+            ).has_atoms
         self.is_discrete = probe.is_discrete and not self.atoms_move
         self.is_whole = self.is_discrete and on_whole_numbers(probe)
 
@@ -228,7 +234,9 @@ class Conditioned(Integrated):
         if not self.is_whole:
             values, missing = listed(self.outer, depth) if self.outer.is_discrete else (self._grid, -np.inf)
             law = self.given.at(as_leading(values, len(self.shape)) if self.outer.is_discrete else values)
-            return law.atoms, missing
+            atoms = law.atoms
+            has_mass = law._logpmf(as_leading(atoms, len(law.shape))) > -np.inf
+            return atoms[has_mass.reshape(atoms.size, -1).any(axis=1)] if atoms.size else atoms, missing
         depth = min(depth, DEPTHS[1] - 40)
         level = np.array([-depth])
         extremes = self.given.at(

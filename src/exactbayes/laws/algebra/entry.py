@@ -155,7 +155,7 @@ def _drawn_afresh(statement: Statement, constants: Mapping[str, Any]) -> dict[st
 
 
 def _checked(constants: Mapping[str, Any]) -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in constants.items():
         try:
             found[name] = (

@@ -264,7 +264,7 @@ class Integrated(Law):
     def _nearest_atom(self, x: Numbers) -> Numbers:
         if self.is_whole:
             return np.clip(np.rint(x), *self._bounds())
-        return nearest(self.atoms, x)
+        return nearest(self.atoms, x) if self.atoms.size else np.full(np.shape(x), np.inf)[()]
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
         place, width = self._marks[0][:2]
@@ -306,7 +306,7 @@ def quantity(law: Law, kind: Kind, x: Floats, lower: Any) -> Floats:
     if kind in ("density", "mass"):
         return np.asarray(law._logpdf(x) if kind == "density" else law._logpmf(x))
     below, above = law._log_tails(x) if kind == "tail" else law._log_tails_before(x)
-    return np.where(lower, below, above)
+    return np.asarray(np.where(lower, below, above))
 
 
 def summed_over(law: Law, count: int, depth: float, log_term: Callable[[Floats], Floats]) -> Estimate:

@@ -128,7 +128,8 @@ class DensityTable:
         for piece in self.pieces:
             inside = (x >= piece.stretch.low) & (x <= piece.stretch.high) & np.isfinite(x)
             logs[inside] = piece(np.asarray(x)[inside])
-        return logs - self.log_total
+        logs -= self.log_total
+        return logs
 
     def trusted(self) -> tuple[float, float]:
         return self.pieces[0].trusted()[0], self.pieces[-1].trusted()[1]

@@ -176,7 +176,7 @@ class _Sampler:
         if np.shape(chances)[-1:] != (len(laws.items),):
             raise node.refuse("A Mixture needs as many weights as laws.")
         parts = np.stack([self.sample(part, shape) for part in laws.items])
-        return np.take_along_axis(parts, _category(chances, shape, self.rng)[None], axis=0)[0]
+        return np.asarray(np.take_along_axis(parts, _category(chances, shape, self.rng)[None], axis=0)[0])
 
     def _copies(self, node: Copies, shape: tuple[int, ...]) -> Floats:
         counts = check_count(node, self._value(node.count, shape))

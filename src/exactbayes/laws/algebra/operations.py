@@ -258,7 +258,7 @@ def _multiplied(x: Law, y: Law) -> Found | None:
     if isinstance(x, Point):
         return Found(y.affine(x.value), "")
     if found := rules.product_rule(x, y):
-        return found
+        return Found(_without_rounding(found.law, 0.0), found.reason)
     for first, second in ((x, y), (y, x)):
         if size := _size_of_symmetric(first):
             other = _size_of_symmetric(second) or (second if all_of(second._bounds()[0] >= 0) else None)

@@ -47,17 +47,17 @@ _FEW_ATOMS = 24
 class Solver(Operations):
     """Finds the law of a term.
 
-    `conditions` counts the draws that are already given. Their values reach far into the tails, where a
-    weight may round to zero or overflow, and is then held within range.
+    `conditions` counts the draws that are already given. If one is `continuous`, its values reach far into the
+    tails, where a weight may round to zero or overflow, and is then held within range.
     """
 
-    def __init__(self, conditions: int = 0) -> None:
+    def __init__(self, conditions: int = 0, continuous: bool = False) -> None:
         super().__init__()
-        self.conditions = conditions
+        self.conditions, self.continuous = conditions, continuous
 
     def quietly(self, value: Value) -> Law:
         """The law, left out of the record."""
-        return Solver(self.conditions).stacked(value)
+        return Solver(self.conditions, self.continuous).stacked(value)
 
     def stacked(self, value: Value) -> Law:
         """The law, row by row if it cannot be had for the whole batch at once."""
@@ -68,7 +68,10 @@ class Solver(Operations):
                 raise
             if prod(shape) > MOST_STACKED:
                 raise too_hard(f"{problem} The limit is {MOST_STACKED:,} of them.") from None
-        laws = [Solver(self.conditions).solve(picked(value, shape, index)) for index in np.ndindex(shape)]
+        laws = [
+            Solver(self.conditions, self.continuous).solve(picked(value, shape, index))
+            for index in np.ndindex(shape)
+        ]
         return Stack(laws)[np.arange(len(laws)).reshape(shape)]
 
     def solve(self, value: Value) -> Law:
@@ -92,7 +95,7 @@ class Solver(Operations):
         return Point(value)
 
     def _held(self, weight: Numbers, least: float) -> Numbers:
-        if not self.conditions:
+        if not self.continuous:
             return weight
         return np.copysign(np.clip(abs(np.nan_to_num(weight)), least, 1e150), weight)
 
@@ -197,7 +200,10 @@ class Solver(Operations):
     def _conditioned(self, term: Term, candidates: Sequence[Variable]) -> Law:
         for variable in candidates:
             if (atoms := _few_atoms(variable.law)) is not None:
-                laws = [Solver(self.conditions).solve(substitute(term, {variable: atom})) for atom in atoms]
+                laws = [
+                    Solver(self.conditions, self.continuous).solve(substitute(term, {variable: atom}))
+                    for atom in atoms
+                ]
                 mixture = Mixture([variable.law._logpmf(atom) for atom in atoms], laws)
                 return self.noted(
                     "given {}",
@@ -208,7 +214,7 @@ class Solver(Operations):
         found: list[Conditioned] = []
         for variable in candidates if self.conditions < _MOST_CONDITIONS else ():
             try:
-                found.append(Conditioned(variable.law, TermGiven(term, variable, self.conditions + 1)))
+                found.append(Conditioned(variable.law, TermGiven(term, variable, self)))
             except Unbatchable as problem:
                 no_form = too_hard("Given a shared draw, what is left of this has no closed form to average.")
                 refusal = problem if shape_of(term) else no_form
@@ -227,8 +233,12 @@ class Solver(Operations):
 class TermGiven(Given):
     """The law of a term, given one of its draws."""
 
-    def __init__(self, term: Term, variable: Variable, conditions: int) -> None:
-        self.term, self.variable, self.conditions, self.bounds = term, variable, conditions, term.bounds
+    def __init__(self, term: Term, variable: Variable, outside: Solver) -> None:
+        self.term, self.variable, self.bounds = term, variable, term.bounds
+        self.conditions, self.continuous = (
+            outside.conditions + 1,
+            outside.continuous or not variable.law.is_discrete,
+        )
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -246,7 +256,10 @@ class TermGiven(Given):
         return f"({name} ~ {naming.operand(outer)}; {text_of(self.term, self.variable, name)})"
 
     def at(self, values: Floats) -> Law:
-        solver, term = Solver(self.conditions), substitute(self.term, {self.variable: values})
+        solver, term = (
+            Solver(self.conditions, self.continuous),
+            substitute(self.term, {self.variable: values}),
+        )
         return solver.stacked(term) if self.variable.law.is_discrete else solver.solve(term)
 
 
