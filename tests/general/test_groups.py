@@ -137,3 +137,31 @@ def test_latent_classes_sum_to_the_mixture():
     assert latent.prob("z[1] = 1") == pytest.approx(
         mixture["w"].expect(lambda w: w * odds / (w * odds + 1 - w))
     )
+
+
+def test_a_mean_is_undefined_if_the_spread_has_none():
+    text = "mu ~ flat; tau ~ truncate(flat, 0, inf); t[i] ~ N(mu, tau^2); y[i] ~ N(t[i], 1)"
+    assert np.isnan(eb.Model(text).fit(y=Y[:3])["mu"].mean())
+    law = eb.Model(text).fit(y=Y[:4])["mu"]
+    assert (law.mean(), law.var()) == pytest.approx((Y[:4].mean(), np.inf))
+
+
+def test_point_masses_in_every_group():
+    y = np.random.default_rng(1).normal(0, 1.5, 30)
+    spiked = eb.Model(
+        "w ~ Beta(1, 1); t[i] ~ Mixture([1 - w, w], [Point(0), N(0, 4)]); y[i] ~ N(t[i], 1)"
+    ).fit(y=y)
+    mixture = eb.Model("w ~ Beta(1, 1); y ~ Mixture([1 - w, w], [N(0, 1), N(0, 5)])").fit(y=y)
+    assert spiked.log_evidence == pytest.approx(mixture.log_evidence, abs=1e-8)
+    odds = stats.norm.pdf(y[0], 0, np.sqrt(5)) / stats.norm.pdf(y[0])
+    assert spiked.prob("t[0] = 0") == pytest.approx(
+        mixture["w"].expect(lambda w: (1 - w) / (1 - w + w * odds))
+    )
+
+
+def test_a_heavy_tailed_new_group_is_smooth_enough_for_a_prior():
+    posterior = eb.Model(HIERARCHY.replace("N(0, 25)", "Logistic(0, 3)")).fit(y=Y, se=SE)
+    onward = eb.Model("t ~ earlier; y ~ N(t, 49)", earlier=posterior.predict("theta")).fit(y=[17.0])
+    assert onward["t"].mean() == pytest.approx(
+        posterior.update(y=[17.0], se=[7.0])["theta[6]"].mean(), rel=1e-5
+    )

@@ -236,3 +236,29 @@ ELEVEN = (
 def test_refusals(text, data, cause):
     with pytest.raises(eb.Error, match=cause):
         eb.Model(text).fit(**data)
+
+
+def test_a_compound_event_of_one_parameter():
+    posterior = eb.Model("t ~ Cauchy(0, 1); x ~ N(t, 9)").fit(x=X)
+    assert posterior.prob("t^2 < 1 and t > 0") == pytest.approx(posterior.prob("0 < t < 1"), rel=1e-6)
+
+
+def test_underflow_at_a_far_point_is_not_impropriety():
+    posterior = eb.Model("t ~ invariant; f ~ N(0, 2); x ~ InverseGamma(exp(f), scale=t)").fit(x=X)
+    f, weights = on_grid(-8, 6)
+    a = np.exp(f)
+    logs = special.gammaln(7 * a) - 7 * special.gammaln(a) - a * (np.log(X).sum() + 7 * np.log(np.sum(1 / X)))
+    assert posterior["f"].mean() == pytest.approx(np.average(f, weights=weights * np.exp(logs - f * f / 4)))
+
+
+def test_a_likelihood_that_has_no_formula():
+    law = eb.Model("t ~ Ga(2); x ~ Binomial(Poisson(t), 0.5)").fit(x=[3])["t"]
+    assert law.mean() == pytest.approx(5 / 1.5)
+
+
+def test_the_error_counts_what_an_offset_costs():
+    posterior = (
+        eb.Model("m ~ flat; s ~ invariant; x ~ N(m, s^2)").fit(x=[1e9 + 1, 1e9 + 2]).update(x=[1e9 + 3])
+    )
+    assert posterior.prob("s > 1") == pytest.approx(1 - np.exp(-1), rel=posterior.error)
+    assert posterior.error < 1e-5

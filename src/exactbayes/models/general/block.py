@@ -14,13 +14,14 @@ from exactbayes.models.general.problem import NotInBatch, Problem, Unknown
 from exactbayes.models.general.space import Coordinates, Space
 from exactbayes.models.general.starts import hints_for, listed_values, starts_for
 from exactbayes.models.general.support import Limit, holds, kinks
-from exactbayes.models.general.terms import in_chunks, picked, size_of
+from exactbayes.models.general.terms import Term, in_chunks, picked, size_of
 from exactbayes.models.symbolic import Values
 from exactbayes.numerics.logs import quiet
 from exactbayes.numerics.quadrature import WORST_ERROR, Divergent, Unresolved
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.results import Method, least_exact
 
+_LOG_RULED_OUT = -700.0
 _NO_INTEGRAL = "prior times likelihood has no finite integral"
 
 
@@ -63,6 +64,7 @@ class Block:
         at = {**self.problem.fixed, **({n: x[:1] for n, x in self.typical(1).items()} if self.outer else {})}
         sizes = [np.abs(term.total(at)).max() for term in self.terms] + [np.abs(self.log_evidence).max()]
         rounding = 1e-13 + 8 * EPSILON * sum(size for size in sizes if size < np.inf)
+        rounding += sum(np.max(each.error_at(at)) for each in self.collapses if each.method == "closed form")
         return float((self.outer.error if self.outer else self.noise) + rounding)
 
     def typical(self, count: int) -> dict[str, Floats]:
@@ -101,7 +103,7 @@ class Block:
         return np.concatenate([self._log_density(chunk) for chunk in chunks])
 
     def _log_density(self, values: Values) -> Floats:
-        logs = sum((term.total(values) for term in self.terms), np.zeros(size_of(values)))
+        logs = sum((self._total(term, values) for term in self.terms), np.zeros(size_of(values)))
         for condition in self.conditions:
             logs = np.where(holds(condition, values), logs, -np.inf)
         if (live := np.flatnonzero(logs > -np.inf)).size:
@@ -109,6 +111,19 @@ class Block:
             logs[live] += sum(collapse.log_marginal(values) for collapse in self.collapses)
         self._met_infinity |= bool(np.any(logs == np.inf))
         return np.where(logs < np.inf, logs, -np.inf)
+
+    def _total(self, term: Term, values: Values) -> Any:
+        """A density with no formula may be out of reach at the far points of a search, which the prior rules out."""
+        try:
+            return term.total(values)
+        except Error:
+            priors = (each for each in self.terms if each.owner in self.problem.unknowns and each is not term)
+            near = sum((each.total(values) for each in priors), np.zeros(size_of(values))) > _LOG_RULED_OUT
+            if near.all():
+                raise
+        logs = np.full(len(near), -np.inf)
+        logs[near] = term.total(picked(values, near)) if near.any() else 0.0
+        return logs
 
     @quiet
     def given(self, values: Values, elements: Collection[str]) -> Given:

@@ -249,7 +249,7 @@ class DirichletCollapse(_Conjugate):
         """The total of the wanted shares, and then each one's part of what is left of it, are independent betas."""
         weights, wanted = self.weights(values), [self.places[name][1] for name in elements]
         own, others = weights[..., wanted], np.delete(weights, wanted, axis=-1)
-        given, factors = Given(), []
+        given, factors = Given(), list[Node]()
         if others.shape[-1]:
             given.bindings[total := f"total of {self.unknown.name}"] = laws.BetaPower(
                 own.sum(-1), others.sum(-1)

@@ -199,7 +199,7 @@ class GroupEnumeration(_ByGroup):
         logs = self.unknown.variable.logpdf(at | {self.unknown.name: effect}) + likelihood.log(
             effect, values, points, groups
         )
-        return np.fmax(logs, -np.inf).reshape(count, size, -1)
+        return np.reshape(np.fmax(logs, -np.inf), (count, size, -1))
 
     def log_marginal(self, values: Values) -> Any:
         return log_sum_exp(self._log_masses(self.likelihood, values), axis=-1).sum(axis=-1)

@@ -64,7 +64,7 @@ class GroupLikelihood:
         size = self.unknown.size
         if any(sizes.max(initial=0) > 1 for sizes in self.sizes):
             return np.arange(size), np.ones(size, np.intp)
-        marks = [np.zeros(size), *self.unknown.prior.rows.columns.values()]
+        marks: list[Any] = [np.zeros(size), *self.unknown.prior.rows.columns.values()]
         for term in self.terms:
             codes = term.rows.codes[self.unknown.name]
             marks += [
@@ -169,7 +169,7 @@ class Integrand:
             prior = self.likelihood.unknown.variable.logpdf(at | {self.likelihood.unknown.name: effect})
         else:
             prior = (self.prior[rows] if self.prior.shape else self.prior).logpdf(effect)
-        return np.fmax(prior + self.log_data(effect, rows), -np.inf)
+        return np.asarray(np.fmax(prior + self.log_data(effect, rows), -np.inf))
 
     def __call__(self, u: Floats, rows: Codes) -> Floats:
         effect, log_slope = self.effect(u, rows)

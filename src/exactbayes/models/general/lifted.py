@@ -99,8 +99,7 @@ class Lifted:
         starts = {name: each for block in blocks for name, each in block.typical(_STARTS).items()}
         given, axes = self._given(starts), [axis for block in blocks for axis in block.axes]
         self.definitions, self.draws = given.definitions, list(given.laws)
-        if len(blocks) == 1 and not self.draws:
-            assert isinstance(blocks[0].outer, Space)
+        if len(blocks) == 1 and not self.draws and isinstance(blocks[0].outer, Space):
             self.space = blocks[0].outer
             return
         for name, law in given.laws.items():

@@ -24,8 +24,9 @@ Curve: TypeAlias = Callable[[Law, Any], Any]
 _CELLS_AT_ONCE = 1 << 18
 # An answer that owes more than its tolerance to nodes as light as this may lie beyond the last of them.
 _LOG_LIGHT = -40.0
-# A long array of points is a plot or a scan. Those of its values that are below exp(this) are not integrated afresh.
-_LOG_NEGLIGIBLE, _FEW = -46.0, 12
+# A long array of points is a plot or a search. It is refined only where the doubt, as a probability, is more than
+# this share of the law's error.
+_FEW, _SLIGHT = 12, 1e-4
 
 
 def _density(law: Law, x: Any) -> Any:
@@ -123,8 +124,12 @@ class Mixed(Law):
         logs, doubt = self.doubt(curve, points)
         low, high = self._ends
         is_doubtful = (~(doubt <= self.error) | (logs == -np.inf)) & (points > low) & (points < high)
-        if len(points) > _FEW or curve is _mass:
-            is_doubtful &= logs > (_LOG_NEGLIGIBLE if len(points) > _FEW else -np.inf)
+        if len(points) > _FEW:
+            is_doubtful &= (
+                np.exp(logs) * doubt * (self.bulk[1] if curve is _density else 1) > _SLIGHT * self.error
+            )
+        elif curve is _mass:
+            is_doubtful &= logs > -np.inf
         for k in np.flatnonzero(is_doubtful):
             logs[k] = self.outer.log_expect(partial(self._given, curve, points[k]))
         return logs.reshape(np.shape(x))[()]

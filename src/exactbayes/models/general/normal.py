@@ -25,6 +25,7 @@ from exactbayes.models.general.terms import Rows, Term, in_chunks, size_of
 from exactbayes.models.symbolic import Expr, Values, evaluate, names_in
 from exactbayes.notation import Binary, Name, Node, Number
 from exactbayes.numerics.logs import LOG_2PI
+from exactbayes.numerics.roots import EPSILON
 
 MOST_SHARED = 300
 _FITS_KEPT = 8
@@ -203,6 +204,13 @@ class NormalCollapse(Collapse):
         if self.scale is None:
             return log - misfit / 2
         return log + self.scale.log_marginal(values, -self.count / 2, misfit[:, None] / 2)
+
+    def error_at(self, values: Values) -> Any:
+        """Rounding, which counts where the data are far from zero beside their spread."""
+        size = np.linalg.norm(self._columns(values, self.equations)[-1], axis=-1)
+        misfit = self._fresh_fit(values)[1]
+        unit = self._scale_law(values, misfit).median() ** (self.scale.power / 2) if self.scale else 1.0
+        return 4 * EPSILON * size * unit
 
     def _scale_law(self, values: Values, misfit: Floats) -> Law:
         assert self.scale is not None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -49,7 +49,8 @@ class GeneralPosterior(ModelPosterior):
         self._known_laws: dict[Node, Law] = {}
         if np.any(self.solution.log_evidence == -np.inf):
             raise ImpossibleData(
-                "The data are outside the support wherever the prior has probability. Check the data, or widen the prior."
+                "The data are outside the support wherever the prior has probability. "
+                "Check the data, or widen the prior."
             )
 
     def _problem_of(self, graph: Graph, data: Data) -> Problem:
@@ -200,10 +201,10 @@ def _written(name: str, label: str) -> str:
     )
 
 
-def _over_elements(call: Call, elements: list[Name]) -> Node:
+def _over_elements(call: Call, elements: list[Node]) -> Node:
     if len(elements) > _MOST_COMBINED:
         raise call.refuse(f"This combines more than {_MOST_COMBINED} parameters. Work it out from sample().")
     if call.name in ("min", "max") and len(elements) > 1:
         return Call(call.name, tuple(elements), span=call.span)
-    total = reduce(partial(Binary, "+"), elements[1:], elements[0])
+    total = reduce(lambda left, right: Binary("+", left, right), elements)
     return Binary("/", total, Number(float(len(elements)))) if call.name == "mean" else total

@@ -6,7 +6,7 @@ coefficients of the score: if q_k are orthonormal under the density p, then (log
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,13 @@ from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.laws import Law, Region
-from exactbayes.laws.algebra.interpolation import Stretch
 from exactbayes.laws.law import Closed, Pair
 from exactbayes.laws.numerical import DensityLaw
 from exactbayes.laws.probability import log_between
 from exactbayes.models.general.effects import EffectLaw
 from exactbayes.models.general.mixed import Conditional, Mixed
 from exactbayes.models.general.outer import Outer
+from exactbayes.numerics.coordinates import Axis
 from exactbayes.numerics.logs import Numbers, patch, quiet
 from exactbayes.results import Method
 
@@ -32,6 +32,7 @@ _SQUASH = 2.5
 _BINS = 1 << 14
 # The fit is carried on in a straight line past tails as light as the first, and is trusted to the second.
 _LIGHTEST_FITTED, _LIGHTEST_TRUSTED = 1e-11, 1e-4
+_SEAMLESS = 1e-6
 _WORST_ERROR = 1e-3
 
 
@@ -66,20 +67,20 @@ class _Warp:
     """A coordinate u without ends, in which the bulk is about 1 wide and power-law tails are straight."""
 
     def __init__(self, low: float, high: float, centre: float, width: float) -> None:
-        self.stretch = None if np.isinf([low, high]).all() else Stretch(low, high, centre, width)
-        self.centre, self.width = centre, width
-        if self.stretch:
-            self.centre = float(self.stretch.to_t(np.array(centre)))
-            self.width = min(width / float(np.exp(self.stretch.log_slope(np.array(self.centre)))), 2.0)
+        self.axis = Axis(low, high)
+        middle = self.axis.free(np.array([centre]))
+        self.centre, self.width = middle[0], width / np.exp(self.axis.log_slope(middle) + np.zeros(1))[0]
+        if np.isfinite([low, high]).any():
+            self.width = min(self.width, 2.0)
+
+    def value(self, u: Floats) -> Floats:
+        return self.axis.value(self.centre + self.width * np.sinh(u))
 
     def place(self, x: Floats) -> tuple[Floats, Floats]:
         """u, and log du/dx."""
-        t = self.stretch.to_t(x) if self.stretch else x
-        z = (t - self.centre) / self.width
-        log_slope = -np.log(self.width * np.hypot(1, z)) - (
-            self.stretch.log_slope(t) if self.stretch else 0.0
-        )
-        return np.arcsinh(z), log_slope
+        free = self.axis.free(x)
+        z = (free - self.centre) / self.width
+        return np.arcsinh(z), -np.log(self.width * np.hypot(1, z)) - self.axis.log_slope(free)
 
 
 def _weighted_points(law: Law, log_weights: Floats) -> tuple[Floats, Floats]:
@@ -119,7 +120,7 @@ def _scores(v: Floats, weights: Floats, at: Floats) -> Iterator[Floats]:
             shifted * q - norm * before,
             q[:count] + shifted[:count] * slope - norm * slope_before,
         )
-        norm = np.sqrt(weights @ after[:count] ** 2)
+        norm = float(np.sqrt(weights @ after[:count] ** 2))
         before, slope_before, q, slope = q, slope, after / norm, slope_after / norm
         score = score - (chain @ slope) * q[count:]
         if degree in _DEGREES:
@@ -127,17 +128,42 @@ def _scores(v: Floats, weights: Floats, at: Floats) -> Iterator[Floats]:
 
 
 class _LogDensity:
-    """A Chebyshev series in u between two ends, and a straight line beyond them."""
+    """A Chebyshev series in u, carried on in a straight line; and the sum over the nodes outside `seams`."""
 
-    def __init__(self, warp: _Warp, score: Chebyshev) -> None:
-        self.warp, self.series = warp, score.integ(lbnd=0.0)
+    def __init__(self, source: Mixed, warp: _Warp, score: Chebyshev, seams: Floats) -> None:
+        self.source, self.warp, self.seams, self.series = source, warp, seams, score.integ(lbnd=0.0)
         self.slopes = max(score(score.domain[0]), 0.1), min(score(score.domain[1]), -0.1)
+        if (sewn := seams[np.isfinite(seams)]).size:
+            self.series += np.mean(_node_sum(source, sewn) - self._fitted(sewn))
 
-    def __call__(self, x: Floats) -> Floats:
+    def _fitted(self, x: Floats) -> Floats:
         u, log_slope = self.warp.place(x)
         held = np.clip(u, *self.series.domain)
         logs: Floats = self.series(held) + (u - held) * np.where(u < held, *self.slopes) + log_slope
         return logs
+
+    def __call__(self, x: Floats) -> Floats:
+        logs, outside = self._fitted(x), (x < self.seams[0]) | (x > self.seams[1])
+        logs[outside] = _node_sum(self.source, x[outside])
+        return logs
+
+
+def _seams(source: Mixed, warp: _Warp, trusted: Floats) -> tuple[Floats, float]:
+    """On each side, the place past which only wide components count, so that there is no comb, or else infinity.
+
+    With them comes the error of the sum over the nodes beyond.
+    """
+    seams, error, shares = np.array([-np.inf, np.inf]), 0.0, np.linspace(0.2, 1.3, 16)
+    for side, end in enumerate(trusted):
+        x = warp.value(shares * end)
+        doubt = source.doubt(Law.logpdf, x)[1]
+        clear = [
+            k for k in range(12) if doubt[k : k + 3].max() < _SEAMLESS and doubt[k:].max() < _WORST_ERROR
+        ]
+        if clear:
+            seams[side] = x[clear[0] + 1]
+            error = max(error, _SEAMLESS, doubt[clear[0] : 13].max())
+    return seams, float(error)
 
 
 def _smoothed(source: Mixed) -> Law | None:
@@ -152,22 +178,31 @@ def _smoothed(source: Mixed) -> Law | None:
     ends, trusted = (_between_tails(*measures[0], tail) for tail in (_LIGHTEST_FITTED, _LIGHTEST_TRUSTED))
     places = np.tanh((ends.mean() + np.ptp(ends) / 2 * chebyshev.chebpts1(160)) / _SQUASH)
     fits = [[_series(score, ends) for score in _scores(*measure, places)] for measure in measures]
-    logs = np.array([[fit.integ(lbnd=0.0)(np.linspace(*trusted, 60)) for fit in each] for each in fits])
+    seams, seam_error = _seams(source, warp, trusted)
+    first, last = np.where(np.isfinite(seams), warp.place(seams)[0], trusted)
+    checks = np.linspace(first, last, 60)
+    logs = np.array([[fit.integ(lbnd=0.0)(checks) for fit in each] for each in fits])
     errors = np.abs(np.diff(logs[0], axis=0)).max(axis=1) + np.abs(logs[0] - logs[-1]).max(axis=1)[1:]
     best = int(np.argmin(np.nan_to_num(errors, nan=np.inf)))
     if not errors[best] <= max(_WORST_ERROR, 30 * source.error * source.is_sampled):
         return None
-    return _StandIn(source, _LogDensity(warp, fits[0][best + 1]), float(errors[best]))
+    log_density = _LogDensity(source, warp, fits[0][best + 1], seams)
+    return _StandIn(source, log_density, float(errors[best]) + seam_error, seams)
 
 
 class _StandIn(DensityLaw):
-    """A mixture with a density that is quick to integrate. Its moments and far tails still come from the mixture."""
+    """A mixture with a density that is quick to integrate.
 
-    def __init__(self, source: Mixed, log_density: Callable[[Floats], Floats], error: float) -> None:
+    Its moments still come from the mixture, and so does a value or two in a far tail. A longer array is a plot or
+    a search, to which those tails make no difference.
+    """
+
+    def __init__(
+        self, source: Mixed, log_density: Callable[[Floats], Floats], error: float, seams: Any = ()
+    ) -> None:
         centre, width = source.bulk
-        super().__init__(
-            log_density, Region.interval(*source.support()), hints=centre + width * _PROBES, error=1e-8
-        )
+        domain = Region.interval(*source.support())
+        super().__init__(log_density, domain, seams, centre + width * _PROBES, error=1e-8)
         self.source, self.fit_error = source, error
 
     @property
@@ -178,12 +213,19 @@ class _StandIn(DensityLaw):
     def error(self) -> float:
         return self.source.error + self.fit_error
 
+    @cached_property
+    def _trusted(self) -> Floats:
+        tail = _LIGHTEST_TRUSTED if self.fit_error else _LIGHTEST_FITTED
+        return self.integral.quantile([tail, 1 - tail])
+
+    def _is_far(self, x: Numbers) -> Any:
+        return ((x < self._trusted[0]) | (x > self._trusted[1])) & (np.size(x) <= 2)
+
+    def _logpdf(self, x: Numbers) -> Numbers:
+        return patch(super()._logpdf(x), self._is_far(x), self.source.logpdf, x)
+
     def _log_tails(self, x: Numbers) -> Pair:
-        lower, upper = super()._log_tails(x)
-        is_far = np.minimum(lower, upper) < np.log(_LIGHTEST_TRUSTED if self.fit_error else _LIGHTEST_FITTED)
-        if np.size(x) > 2:
-            return lower, upper
-        return patch(lower, is_far, self.source.logcdf, x), patch(upper, is_far, self.source.logsf, x)
+        return self.source._log_tails(x) if np.any(self._is_far(x)) else super()._log_tails(x)
 
     def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
         return log_between(self, low, high, closed)

@@ -44,7 +44,7 @@ class Cases:
 
     @cached_property
     def log_weights(self) -> Floats:
-        return np.array([each.log_evidence for each in self.members]) - self.log_evidence
+        return np.array([each.log_evidence - self.log_evidence for each in self.members])
 
     @cached_property
     def elements(self) -> frozenset[str]:
@@ -209,7 +209,7 @@ class Solution:
         if len(set(parts)) < len(parts):
             return None
         weights = [self.log_prob(each) for each in event.parts]
-        logs = np.minimum([each.log for each in weights], 0.0)
+        logs = np.minimum(np.array([each.log for each in weights]), 0.0)
         if event.op == "and":
             return _combined(logs.sum(), weights)
         # The first of them to hold is this one, or the next, and so on.

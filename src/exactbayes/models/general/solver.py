@@ -78,8 +78,8 @@ class Solver:
         self.cases_left -= 1 + len(problem.terms) // _TERMS_A_CASE
         if self.cases_left < 0:
             raise Error(
-                f"Enumerating {unknown.name} beside other parameters takes too many cases (the limit is {MOST_CASES:,}, or fewer in a large model). Narrow "
-                "its prior, or treat it as continuous."
+                f"Enumerating {unknown.name} beside other parameters takes too many cases (the limit is "
+                f"{MOST_CASES:,}, or fewer in a large model). Narrow its prior, or treat it as continuous."
             )
         return self.solve(problem.fixing(unknown.name, value, keep_prior=True), {unknown.name: Number(value)})
 
@@ -137,7 +137,7 @@ def _atoms(unknown: Unknown) -> list[float]:
     places = [unknown.symbol - each.args[0] for each in unknown.prior.log.atoms(IsZero)]
     if any(names_in(place) for place in places):
         raise Error(
-            f"A point mass of {unknown.name} moves with another parameter. Write it as that parameter plus a difference."
+            f"A point mass of {unknown.name} moves with another parameter. Give their difference that prior."
         )
     return sorted(map(number_of, places))
 

@@ -26,7 +26,7 @@ def _from_prior(unknown: Unknown) -> Floats:
     else:
         plain = np.log(_SHARES / (1 - _SHARES))
     if unknown.law is None or unknown.law.shape or unknown.variable.is_vector:
-        return plain
+        return np.asarray(plain)
     return _inside(np.append(unknown.law.ppf(_SHARES), plain), unknown)
 
 

@@ -58,7 +58,9 @@ def _case_steps(cases: Cases) -> Iterator[Step]:
     if cases.name:
         value = likeliest.known.get(cases.name)
         which = f"{cases.name} = {value}" if value else f"{cases.name} off its point masses"
-        count = f"The posterior is a mixture of {len(cases.members)} cases of {cases.name}, each weighted by its evidence."
+        count = (
+            f"The posterior mixes {len(cases.members)} cases of {cases.name}, each weighted by its evidence."
+        )
         yield step("Cases", [words(count), words(f"The likeliest has {which}, and is solved as follows.")])
     yield from _steps(likeliest)
 
