@@ -257,3 +257,27 @@ def test_the_size_stays_off_an_end_that_the_family_does_not_take():
         eb.Model("p ~ Beta(2, 2); x ~ Geometric(p, start=0)"), null="p <= 0.3", reject="sum(x) <= 9"
     )
     assert design.size(10).value == close(stats.nbinom.cdf(9, 10, 0.3))
+
+
+def test_counts_beyond_those_that_a_float_holds_exactly():
+    design = eb.Design(eb.Model("r ~ density(1/r, 0, inf); x ~ Poisson(r)"), reject="P(r > 1e9) > 0.975")
+    assert design.power([10**6, 10**8], {"r": 1e9}).reject == close([0.025, 0.025], 1e-5)
+
+
+def test_data_with_no_posterior_matter_only_if_they_can_occur():
+    design = eb.Design(
+        eb.Model("r ~ density(1/r, 0, inf); x ~ Poisson(r)"), null="r <= 40", reject="p0 < 0.05"
+    )
+    needed = np.argmax(stats.gamma.cdf(400, np.arange(1, 999)) < 0.05) + 1
+    assert design.power(10, {"r": 44}).reject == close(stats.poisson.sf(needed - 1, 440))
+    with pytest.raises(eb.Error, match="improper"):
+        design.power(10, {"r": [0.1, 44]})
+
+
+@pytest.mark.parametrize(
+    ("observation", "trials"), [("1 - Bernoulli(1 - t)", 1), ("10 - Binomial(10, 1 - t)", 10)]
+)
+def test_reflected_counts(observation, trials):
+    design = eb.Design(eb.Model(f"t ~ Beta(1, 1); x ~ {observation}"), reject="E(t) > 0.5")
+    power = design.power(looks=[7], at={"t": 0.45}, method="exact")
+    assert power.reject == close(stats.binom.sf(3.5 * trials, 7 * trials, 0.45))

@@ -89,7 +89,8 @@ def scan_grid(
         np.sort(np.hstack([first - far, near.reshape(len(near), -1), across, last + far]), axis=1)
     )
     if counts:
-        grid = np.clip(np.rint(grid), np.maximum(low, -1e15), np.minimum(high, 1e15))
+        largest = np.maximum(1e15, 1e3 * np.abs(centres).max(axis=1, keepdims=True))
+        grid = np.clip(np.rint(grid), np.maximum(low, -largest), np.minimum(high, largest))
         ends = np.where(np.isfinite(low), low, grid[:, :1]), np.where(np.isfinite(high), high, grid[:, -1:])
         # A turn shows only between two neighbours, so each end needs one close by.
         inner = np.clip(np.hstack([ends[0] + 1, grid, ends[1] - 1]), *ends)

@@ -62,7 +62,7 @@ def scan(margins: Margins, rows: Indices, grid: Floats, counts: bool) -> Crossin
         dips = _dips(row, x, y)
         grazed[row[dips]] = True
         low, high = x[dips - 1], x[dips + 1]
-        room = high - low > (2 if counts else 1e-13 * np.abs(high))
+        room = high - low > 2 * counts + 1e-13 * np.abs(high)
         if not room.any():
             break
         extra = (low[room] + (high - low)[room] * _ZOOM).T.ravel()
@@ -148,7 +148,7 @@ class Brackets:
     def _between_counts(self, value: Callable[[Floats, Indices], Floats]) -> Floats:
         """Each round tries the counts about the secant's root, and the middle in case that is far off."""
         x, y = np.column_stack([self.low, self.high]), np.column_stack([self.at_low, self.at_high])
-        while (rows := np.flatnonzero(x[:, 1] - x[:, 0] > 1)).size:
+        while (rows := np.flatnonzero(x[:, 1] - x[:, 0] > 1 + 1e-15 * np.abs(x[:, 1]))).size:
             (low, high), (before, after) = x[rows].T, y[rows].T
             guess = np.floor(low + (high - low) * np.nan_to_num(before / (before - after)))
             about = np.arange(-1, 3) if len(rows) <= _FEW_BRACKETS / 4 else np.arange(2)

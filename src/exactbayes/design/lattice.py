@@ -17,6 +17,7 @@ from exactbayes.design.study import Study
 from exactbayes.laws import Law
 
 _MOST_STATES = 3e7
+_MOST_MASSES = 4e7
 _MOST_TRANSITIONS = 3e8
 
 
@@ -38,6 +39,11 @@ class LatticeSolver(Solver):
     def chances(self, truths: Truths) -> Chances:
         laws = self.study.laws(truths)
         self._cover(*np.array([likely_range(law) for law in laws]).swapaxes(0, 1))
+        if (
+            sum(len(states) for look in self.looks for states in look.states) * count_of(truths)
+            > _MOST_MASSES
+        ):
+            raise Intractable
         values = np.zeros((len(OUTCOMES), len(self.study), count_of(truths)))
         for index, look in enumerate(self.looks):
             *first, last = (

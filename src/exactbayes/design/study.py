@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -47,6 +47,24 @@ def seen_size(group: int) -> str:
     return f"size of group {group} so far"
 
 
+class _Unseen(NamedTuple):
+    """The range of a count to which a scan had to keep, and why."""
+
+    statistic: int
+    low: Floats
+    high: Floats
+    reason: str
+
+    def require_negligible(self, laws: Sequence[Law], bounds: Sequence[tuple[Floats, Floats]]) -> None:
+        """At a finite end the posterior may truly not exist, so no truth may give that end a chance."""
+        law, ends = laws[self.statistic], bounds[self.statistic]
+        for end, is_left_out in zip(
+            ends, (ends[0][:, None] < self.low, ends[1][:, None] > self.high), strict=True
+        ):
+            if np.any(is_left_out * law.pmf(end[:, None]) > 1e-20):
+                raise Error(self.reason)
+
+
 @dataclass
 class Study:
     plan: Plan
@@ -65,6 +83,7 @@ class Study:
         self.sizes = self.schedule.sizes
         self.error = BOUNDARY_ERROR
         """The typical error of the margins so far, which is about the relative error that it gives to chances."""
+        self._unseen: _Unseen | None = None
         self._hinted: Sequence[Law] = ()
         self.sequential = self.schedule.sequential and len(self) > 1
         self.verdicts = (
@@ -108,6 +127,8 @@ class Study:
         laws = self._laws(truths, increments)
         if laws is None:
             raise Intractable
+        if self._unseen and not increments:
+            self._unseen.require_negligible(laws, self.bounds())
         return laws
 
     def has_predictive(self, truths: Truths) -> bool:
@@ -196,9 +217,12 @@ class Study:
 
         try:
             crossings = search(self.grids[along])
-        except Error:
-            # A numerical posterior may give out at data that are absurdly far from any that could occur.
-            crossings = search(self._likely_grid(along))
+        except Error as refusal:
+            # A posterior may give out at data that are absurdly far from any that could occur.
+            low, high = likely_range((self._hinted or self._landmark_laws())[along])
+            crossings = search(np.clip(self.grids[along], low[:, None], high[:, None]))
+            if counts:
+                self._unseen = _Unseen(along, low[:, None] - 0.5, high[:, None] + 0.5, str(refusal))
         partition = Partition.of(crossings, verdict.outcome)
         return Partition(partition.cuts, self._apart(partition.outcomes, rows))
 
@@ -218,15 +242,6 @@ class Study:
                 # A boundary is a float, which places it only so finely beside the statistic's own spread.
                 self.error = max(self.error, _ROUNDING * float(np.max(np.abs(centres[:, 0]) / widths[:, 0])))
         return grids
-
-    def _likely_grid(self, along: int) -> Floats:
-        low, high = likely_range(self._landmark_laws()[along])
-        if self.statistics[along].counts:
-            low, high = (
-                np.where(np.isfinite(end), end, likely)
-                for end, likely in zip(self.bounds()[along], (low, high), strict=True)
-            )
-        return np.clip(self.grids[along], low[:, None], high[:, None])
 
     def _landmark_laws(self) -> Sequence[Law]:
         """Building laws costs more than using them, so those at the hinted truths are built in the same call."""

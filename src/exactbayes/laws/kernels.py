@@ -105,6 +105,13 @@ class ExponentialTilt(_Tilted):
     def _logpdf(self, x: Numbers) -> Numbers:
         return where((x >= self.low) & (x <= self.high), self._log_height(x), -np.inf)
 
+    def _mean(self) -> Numbers:
+        width, rate = self.high - self.low, abs(self.slope)
+        fall = rate * width
+        gentle = width * (1 / 2 - fall / 12 + fall**3 / 720 - fall**5 / 30240)
+        depth = where(fall < 0.02, gentle, 1 / rate - where(fall < 700, width / np.expm1(fall), 0.0))
+        return where(self.slope > 0, self.high - depth, self.low + depth)
+
     def _mode(self) -> Numbers:
         return where(
             self.slope == 0, self.low / 2 + self.high / 2, where(self.slope > 0, self.high, self.low)

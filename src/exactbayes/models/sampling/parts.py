@@ -87,7 +87,9 @@ def known_middle(variable: Observed) -> float | None:
 
 
 def _is_whole(function: Expr, variable: Observed) -> bool:
-    return any((function - each).is_Integer for each in variable.density.whole)
+    return any(
+        (function + sign * each).expand().is_Integer for each in variable.density.whole for sign in (1, -1)
+    )
 
 
 def sufficient_parts(variable: Observed) -> list[Part]:
