@@ -68,7 +68,7 @@ def anova(
     ]
     given = {"scale": scale, "random_scale": random_scale, "covariate_scale": covariate_scale}
     scales = {name: checked_scale(value, name) for name, value in given.items()}
-    scales = {name: value for name, value in scales.items() if name in map(layout.scale_of, terms)}
+    scales = {name: value for name, value in scales.items() if name in set(map(layout.scale_of, terms))}
     used = DataUsed(response.label, layout.n, layout.cells.dropped, source=table.name)
     return Anova(ModelSpace(response, terms, kept, MAX_MODELS), layout, scales, prior, used)
 
@@ -157,7 +157,7 @@ class Anova(LinearComparison):
                 for each in factors
             },
             means.centre + means.weights @ means.loc / means.weights.sum(),
-            means,
+            means.law,
             level,
             self.data,
             {"n": np.bincount(cell, self.layout.cells.n, math.prod(shape)).astype(int)},

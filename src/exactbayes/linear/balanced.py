@@ -170,7 +170,7 @@ def _crossed_means(layout: Layout, within: set[Variable]) -> Floats | None:
     if np.ptp(np.bincount(flat, minlength=math.prod(shape))):
         return None
     order = np.lexsort([*(layout.factors[subject].codes for subject in layout.random), flat])
-    return layout.deviations[order, 0].reshape(shape + [-1] * len(layout.random))
+    return np.asarray(layout.deviations[order, 0]).reshape(shape + [-1] * len(layout.random))
 
 
 def _sources(

@@ -149,7 +149,7 @@ class LinearComparison(Comparison):
         """The models' shares in an estimate: their probabilities, or all to the one that is named."""
         if model is None:
             return np.exp(self.log_probabilities)
-        return (np.arange(len(self.space)) == self.index(model)).astype(float)
+        return np.eye(1, len(self.space), self.index(model)).ravel()
 
     def _basis(self, model: str | None) -> str:
         return (
@@ -192,7 +192,10 @@ class _ByFormula(Mapping[str, float]):
         return len(self._space)
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default
+        try:
+            return self[name]
+        except Error:
+            return default
 
     def values(self) -> Any:
         return self._values.tolist()

@@ -6,7 +6,6 @@ block at a time, and once only for subjects with the same pattern of cells.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -73,7 +72,7 @@ class Equations:
     def centred(self, columns: Codes) -> Floats:
         """The scatter matrix of some columns of effects about their means."""
         sums = self.gram[0, columns + 1]
-        return self.gram[np.ix_(columns + 1, columns + 1)] - np.outer(sums, sums) / self.layout.n
+        return np.asarray(self.gram[np.ix_(columns + 1, columns + 1)] - np.outer(sums, sums) / self.layout.n)
 
     def means_of(self, codes: Mapping[Variable, Codes]) -> Floats:
         """What multiplies the intercept and each effect in the mean at these levels of some fixed factors.
@@ -90,14 +89,12 @@ class Equations:
 
     def _coding(self, factors: Sequence[Variable], codes: Mapping[Variable, Codes]) -> Floats:
         """A row for each cell: the products of the fixed factors' contrasts and the random ones' indicators."""
-        count = len(next(iter(codes.values())))
-        parts = [
-            (np.eye if factor in self.layout.random else contrasts)(self.layout.levels(factor))[codes[factor]]
-            for factor in factors
-        ]
-        return reduce(
-            lambda a, b: (a[:, :, None] * b[:, None]).reshape(count, -1), parts, np.ones((count, 1))
-        )
+        coding = np.ones((len(next(iter(codes.values()))), 1))
+        for factor in factors:
+            levels = self.layout.levels(factor)
+            own = np.eye(levels) if factor in self.layout.random else contrasts(levels)
+            coding = (coding[:, :, None] * own[codes[factor], None]).reshape(len(coding), -1)
+        return coding
 
     def _measure_of(self, term: Term) -> int:
         """The covariate that a term's coding multiplies, or -1."""

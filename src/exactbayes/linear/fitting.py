@@ -42,7 +42,7 @@ class Means(NamedTuple):
     method: Method
     error: float
 
-    def __call__(self, column: int) -> Law:
+    def law(self, column: int) -> Law:
         loc, scale = self.loc[:, column], self.scale[:, column]
         return student_mixture(self.weights, self.df, loc, scale, self.method, self.error, self.centre)
 
@@ -118,7 +118,7 @@ class Fitter:
             )
 
     def _require_feasible(self, models: Flags, scales: Mapping[str, float]) -> None:
-        fullest = self._integrand(models.any(axis=0), scales)
+        fullest = self._integrand(np.logical_or.reduce(models), scales)
         work = len(models) * fullest.cost * _LEAST_POINTS.get(len(fullest.scales), 5000) / 2
         if work > _MOST_WORK:
             raise Error(

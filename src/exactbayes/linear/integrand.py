@@ -89,7 +89,7 @@ class Integrand:
         directions = means[:, self._columns].T
         for chunk in self._chunks(log_g):
             (logs, _), lower, _ = self._factorised(chunk)
-            root = np.linalg.solve(lower[:, :-1, :-1], directions[None]).mT
+            root: Floats = np.asarray(np.linalg.solve(lower[:, :-1, :-1], directions[None])).mT
             yield Conditional(logs, (root @ lower[:, -1, :-1, None])[..., 0], root, lower[:, -1, -1] ** 2)
 
     def rounding(self, log_g: Floats) -> float:
@@ -138,7 +138,7 @@ def _invert(matrices: Floats) -> Floats:
 
 def _cholesky(matrices: Floats) -> Floats:
     try:
-        return np.linalg.cholesky(matrices)
+        return np.asarray(np.linalg.cholesky(matrices))
     except np.linalg.LinAlgError:
         raise Error(
             "The response is fitted so nearly perfectly that rounding decides the Bayes factors. "

@@ -159,8 +159,9 @@ def _require_rows(layout: Layout, terms: Terms) -> None:
         if layout.scale_of(term) != "random_scale"
     }
     if sum(widths.values()) >= layout.n:
+        counted = listing([f"{term} ({count:,})" for term, count in widths.items()])
         raise Error(
-            f"There are too many terms for the rows: {listing([f'{term} ({count:,})' for term, count in widths.items()])} "
+            f"There are too many terms for the rows: {counted} "
             f"have {sum(widths.values()):,} effects beside the intercept, and there are {layout.n:,} complete rows. "
             "Leave terms out, or name any column that is a measurement in covariates=."
         )

@@ -164,7 +164,9 @@ class OrderedIntegrand:
     def __call__(self, points: Floats) -> Floats:
         log_g, normals = np.hsplit(points, [-self.extra])
         parts = self._integrand.conditionals(log_g, self._gaps)
-        triangles = [part._replace(root=np.linalg.qr(part.root.mT, mode="r").mT) for part in parts]
+        triangles = [
+            part._replace(root=np.asarray(np.linalg.qr(part.root.mT, mode="r")).mT) for part in parts
+        ]
         given = Conditional(*map(np.concatenate, zip(*triangles, strict=True)))
         root = given.root * np.sign(np.diagonal(given.root, axis1=1, axis2=2))[:, None]
         slopes, margins = self._constraints @ root, given.loc @ self._constraints.T

@@ -83,7 +83,8 @@ class _Mixture:
         return np.asarray((1 - _LEAST_SHARE) * masses + _LEAST_SHARE / len(masses))
 
     def _log_densities(self, log_g: Floats) -> Floats:
-        return np.array([part.log_density(log_g) for part in self._parts]) + np.log(self._shares())[:, None]
+        pairs = zip(self._parts, np.log(self._shares()), strict=True)
+        return np.array([part.log_density(log_g) + log_share for part, log_share in pairs])
 
     def _add(self, point: Floats) -> None:
         self._parts.append(_Part.of(self._survey, self._survey.profiles_at(point), point))

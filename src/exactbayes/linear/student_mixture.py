@@ -76,7 +76,7 @@ def student_mixture(
         return whole
     middle = whole.weights @ loc
     bins = _bins(loc - middle, scale)
-    mass = np.bincount(bins, weights)
+    mass = np.asarray(np.bincount(bins, weights), float)
     merged_loc = np.bincount(bins, weights * loc) / mass
     squares = scale**2 + (loc - merged_loc[bins]) ** 2 * max(df - 2, 0) / df
     components = StudentT(df, merged_loc, np.sqrt(np.bincount(bins, weights * squares) / mass))

@@ -40,7 +40,8 @@ class Factorisation:
 def factorise(table: Table, terms: Terms, response: Variable) -> Factorisation:
     nodes = [*(term.product for term in terms), response.node]
     labels = [*map(str, terms), response.label]
-    moments = table.moments(nodes)
+    moments = _moments(table, nodes)
+
     require_complete_rows(moments.n, moments.dropped, labels, table.name)
     if moments.n < len(terms) + 2:
         raise Error(
@@ -64,6 +65,17 @@ def factorise(table: Table, terms: Terms, response: Variable) -> Factorisation:
     return Factorisation(moments.n, moments.dropped, moments.mean, spread, triangle, rounding)
 
 
+def _moments(table: Table, nodes: list[Node]) -> Moments:
+    try:
+        return table.moments(nodes)
+    except Error as refusal:
+        if "is not a number" not in str(refusal):
+            raise
+        raise Error(
+            f"{refusal} If the column names groups, use anova, with the numbers in covariates=."
+        ) from None
+
+
 def require_spread(squares: Floats, labels: Sequence[str]) -> None:
     for label, square in zip(labels, squares, strict=True):
         if not square > 0:
@@ -79,7 +91,7 @@ def independent_triangle(correlation: Floats, labels: Sequence[str], last_may_de
             triangle[j, j:] = row / np.sqrt(row[0])
         elif not (last_may_depend and j == len(labels) - 1):
             slopes = np.abs(np.linalg.solve(triangle[:j, :j], triangle[:j, j]))
-            partners = {labels[i]: None for i in np.flatnonzero(slopes > 1e-6 * slopes.max())}
+            partners = {labels[i]: None for i in np.flatnonzero(slopes > 1e-6 * slopes.max()).tolist()}
             raise Error(
                 f"{label} is collinear with {listing(list(partners))}: the data cannot tell their effects "
                 "apart. Leave one of them out."
@@ -120,4 +132,5 @@ def unexplained_shares(triangle: Floats) -> Floats:
             cos, sin = upper[0] / length, lower[0] / length
             upper[:], lower[:] = cos * upper + sin * lower, cos * lower - sin * upper
         factors = np.concatenate([without[:-1], factors[1:, 1:]], axis=2)
-    return np.minimum(np.square(factors[0, 0]), 1.0)
+    shares: Floats = np.minimum(np.square(factors[0, 0]), 1.0)
+    return shares

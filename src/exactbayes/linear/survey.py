@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats
+from exactbayes.linear.space import Flags
 from exactbayes.numerics.coordinates import PointFunction
 
 LARGEST_LOG_G = 45.0
@@ -128,9 +129,9 @@ class Survey:
         narrowest, least = np.sqrt(2 / (size + 1)), self._idle[axis] - np.log(size + 100)
         low, high = np.arcsinh(np.array([min(least - point[axis], -1.0), 30.0]) / narrowest)
         steps = narrowest * np.sinh(np.linspace(low, high, int((high - low) / 0.3) + 2))
-        return point + steps[:, None] * np.eye(len(point))[axis]
+        return np.asarray(point + steps[:, None] * np.eye(len(point))[axis])
 
-    def _climbed(self, starts: Floats, held: Floats | None = None) -> Floats:
+    def _climbed(self, starts: Floats, held: Flags | None = None) -> Floats:
         """MacKay's iteration: g becomes (r² + its effects' squares)/(1 + their effective number)."""
         points, count = starts.copy(), starts.shape[1]
         free = np.ones(points.shape) if held is None else 1.0 - held

@@ -22,7 +22,8 @@ def of_regression(result: LinearComparison, n: int, size: int, r2: float) -> Der
     steps = (
         Step(
             "The model",
-            f"{result.space.response.label} = mu + X beta + sigma*N(0, 1), with the p columns of X centred, and n = {n}.",
+            f"{result.space.response.label} = mu + X beta + sigma*N(0, 1), "
+            f"with the p columns of X centred, and n = {n}.",
             r"y = \mu + X\beta + \sigma\varepsilon, \quad \varepsilon \sim N(0, I)",
         ),
         Step(
@@ -62,7 +63,8 @@ def of_anova(result: Anova) -> Derivation:
             "The prior",
             "p(mu, sigma^2) is proportional to 1/sigma^2. Each term's effects are N(0, g), with its own\n"
             f"g ~ InverseGamma(shape=1/2, scale=r^2/2). r is {scales}.",
-            r"p(\mu, \sigma^2) \propto \sigma^{-2}, \quad \theta_t \sim N(0, g_t I), \quad g_t \sim \mathrm{IG}(1/2, r_t^2/2)",
+            r"p(\mu, \sigma^2) \propto \sigma^{-2}, \quad \theta_t \sim N(0, g_t I), "
+            r"\quad g_t \sim \mathrm{IG}(1/2, r_t^2/2)",
         ),
         Step(
             "Integrate out mu, theta and sigma",
@@ -87,7 +89,8 @@ def _weighing(result: LinearComparison) -> Step:
     return Step(
         "Weigh the models",
         f"The prior on the {len(result.names):,} models is {result.model_prior}. Each posterior probability is in "
-        f"proportion to prior times BF.\nThe best model is {result.best}, with log BF = {result.log_bf(result.best):.6g} "
-        f"against {result.names[0]} and probability {result.probabilities[result.best]:.4g}.",
+        f"proportion to prior times BF.\nThe best model is {result.best}, with log BF = "
+        f"{result.log_bf(result.best):.6g} against {result.names[0]} and probability "
+        f"{result.probabilities[result.best]:.4g}.",
         r"P(M \mid y) \propto P(M) \, \mathrm{BF}_M",
     )
