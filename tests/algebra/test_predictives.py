@@ -132,3 +132,15 @@ def test_ancillarity(model, ancillary, informative):
 def test_ancillarity_is_refused_where_location_and_scale_settle_nothing(model):
     with pytest.raises(eb.Error, match="do not settle"):
         eb.Model(model).is_ancillary("var(x)")
+
+
+def test_two_categories_are_trials():
+    law = eb.Model("t ~ Beta(2, 3); x ~ Categorical([1 - t, t])").fit(x=[1, 0]).predict("sum(x)", m=3)
+    assert law.cdf(1) == pytest.approx(stats.betabinom(3, 3, 4).cdf(1))
+
+
+def test_a_narrow_predictive_far_from_zero_is_as_good_as_it_says():
+    text, x = "t ~ N(c, 0.000162^2); x ~ Logistic(t, 0.000484)", np.array([-0.0001648, 0.0023597])
+    near, far = (eb.Model(text, c=c).fit(x=c + x).predict("x") for c in (0.0, -46173.6))
+    assert far.logcdf(-46173.6 - 0.000887) == pytest.approx(near.logcdf(-0.000887), abs=far.error)
+    assert far.error < 1e-5

@@ -70,6 +70,8 @@ def drawn(family: str, *arguments: Value) -> Value:
             return multiply(second, power(drawn("Beta", ONE, ONE), divide(-ONE, first)))
         case "Bernoulli":
             return Compound("Binomial", (ONE, first))
+        case "Categorical" if len(arguments) == 2:
+            return drawn("Bernoulli", second)
         case "Geometric":
             return add(second, _standard("NegativeBinomial", ONE, first))
         case "Point":

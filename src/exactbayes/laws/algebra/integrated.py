@@ -13,7 +13,7 @@ from exactbayes.laws.algebra.anchored import Anchor
 from exactbayes.laws.algebra.checks import TooFar, too_hard
 from exactbayes.laws.algebra.interpolation import DensityTable
 from exactbayes.laws.algebra.quantiles import heaviest_whole, newton_quantile, whole_quantile
-from exactbayes.laws.algebra.survey import between, listed, singular_points
+from exactbayes.laws.algebra.survey import between, centres, listed, nesting, singular_points
 from exactbayes.laws.algebra.tabulated import Listed, Tabulated, quick
 from exactbayes.laws.algebra.work import limited, spend
 from exactbayes.laws.inversion import search_quantile
@@ -26,6 +26,7 @@ from exactbayes.results import Method
 Kind: TypeAlias = Literal["density", "mass", "tail", "tail before"]
 
 ERROR = 5e-9
+_COARSEST = 1e-5
 # Tails are followed down to exp(-depth): first as far as the bulk needs, and further only on demand.
 DEPTHS = (90.0, 780.0, 1e6)
 # What was left out must be this much smaller, in logs, than an answer.
@@ -85,7 +86,17 @@ class Integrated(Law):
     def error(self) -> Any:
         own = ERROR if self.method == "quadrature" else 1e-10
         inherited = (np.max(law.error) * (4 if law.method == "closed form" else 1) for law in self._inputs())
-        return float(max(own, *inherited))
+        return float(max(own, self._rounding(), *inherited))
+
+    @quiet
+    def _rounding(self) -> float:
+        """A narrow law far from zero feels the last digit of the values that are averaged over."""
+        over = self._inputs()[-1]
+        if self.shape or over.is_discrete or nesting(over):
+            return 0.0
+        return min(
+            max(float(16 * np.spacing(abs(each.place)) / each.width) for each in centres(over)), _COARSEST
+        )
 
     @property
     def representation(self) -> str | None:

@@ -55,9 +55,12 @@ class Solver(Operations):
         super().__init__()
         self.conditions, self.continuous = conditions, continuous
 
+    def _unrecorded(self) -> "Solver":
+        return Solver(self.conditions, self.continuous)
+
     def quietly(self, value: Value) -> Law:
         """The law, left out of the record."""
-        return Solver(self.conditions, self.continuous).stacked(value)
+        return self._unrecorded().stacked(value)
 
     def stacked(self, value: Value) -> Law:
         """The law, row by row if it cannot be had for the whole batch at once."""
@@ -68,10 +71,7 @@ class Solver(Operations):
                 raise
             if prod(shape) > MOST_STACKED:
                 raise too_hard(f"{problem} The limit is {MOST_STACKED:,} of them.") from None
-        laws = [
-            Solver(self.conditions, self.continuous).solve(picked(value, shape, index))
-            for index in np.ndindex(shape)
-        ]
+        laws = [self._unrecorded().solve(picked(value, shape, index)) for index in np.ndindex(shape)]
         return Stack(laws)[np.arange(len(laws)).reshape(shape)]
 
     def solve(self, value: Value) -> Law:
@@ -200,10 +200,7 @@ class Solver(Operations):
     def _conditioned(self, term: Term, candidates: Sequence[Variable]) -> Law:
         for variable in candidates:
             if (atoms := _few_atoms(variable.law)) is not None:
-                laws = [
-                    Solver(self.conditions, self.continuous).solve(substitute(term, {variable: atom}))
-                    for atom in atoms
-                ]
+                laws = [self._unrecorded().solve(substitute(term, {variable: atom})) for atom in atoms]
                 mixture = Mixture([variable.law._logpmf(atom) for atom in atoms], laws)
                 return self.noted(
                     "given {}",
