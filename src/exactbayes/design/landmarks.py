@@ -45,11 +45,12 @@ def _values(plan: Plan, name: str, hint: Floats | Law | None) -> list[float]:
 
 
 def centre_and_width(law: Law) -> tuple[Floats, Floats]:
-    """The mean and the standard deviation, or their like from quantiles where those do not exist."""
+    """The mean and the standard deviation, or their like where those do not exist."""
     centre, width = law.mean(), law.std()
     if np.isfinite(width).all():
         return centre, width
-    low, high = law.interval(0.68)
-    return np.where(np.isfinite(width), centre, (low + high) / 2), np.where(
-        np.isfinite(width), width, (high - low) / 2
-    )
+    centre, heavy = np.array(centre), ~np.isfinite(width)
+    if (undefined := ~np.isfinite(centre)).any():
+        centre[undefined] = law[undefined].median()
+    with np.errstate(divide="ignore"):
+        return centre, np.where(heavy, 0.4 / np.asarray(law.pdf(centre)), width)

@@ -51,7 +51,7 @@ def allocation(groups: tuple[str, ...], ratio: Any) -> Floats:
         raise Error(f"A number as ratio= needs two groups, and this experiment has {len(groups)}.")
     if not all(map(_positive, shares)):
         raise Error(f"ratio= must be positive, between 1e-6 and 1e6, not {ratio!r}.")
-    return np.array(shares, dtype=float) / float(shares[0])
+    return np.array([share / shares[0] for share in shares], dtype=float)
 
 
 def look_fractions(looks: Any) -> Floats | None:
@@ -104,7 +104,7 @@ class Sizing:
         smallest = int(
             np.ceil(max(sampling.smallest_size / first_share, 1 / gap) / min(self.ratios.min(), 1) - 1e-9)
         )
-        engine = self.engine(np.array([float(smallest)]))
+        engine = self.engine(np.array([10.0 * smallest]))
         exact = self.settings.method != "simulation" and engine.has_laws
         cheap = exact and len(sampling.statistics) == 1 and sampling.is_quick and self.fractions is None
         counts = exact and any(statistic.counts for statistic in sampling.statistics)

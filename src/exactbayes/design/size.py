@@ -70,7 +70,7 @@ def supremum(engine: Engine, given: Truths, purpose: str) -> Supremum:
         np.abs(np.searchsorted(axes[name], points[name][tied]) - len(axes[name]) / 2) for name in axes
     )
     on_lines = sum(np.isin(points[name][tied], engine.study.plan.thresholds[name]) for name in axes)
-    best = tied[np.lexsort(np.array([offset, -on_lines]))[0]]
+    best = tied[np.lexsort(np.array([offset, len(axes) - np.asarray(on_lines, dtype=int)]))[0]]
     return Supremum(
         float(values[best]), {name: float(points[name][best]) for name in axes}, combined(values, found)
     )

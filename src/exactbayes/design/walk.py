@@ -119,7 +119,9 @@ def _gallop(
         up, down = early & ~late & (high < ends[1]), late & ~early & (low > ends[0])
         if not (moving := np.flatnonzero(up | down)).size:
             break
-        x = np.clip(np.where(up, high + step * 3**attempt, low - step * 3**attempt), *ends)
+        # A count's boundary is seldom more than three away, and single steps leave nothing to bisect.
+        stride = step * 3 ** max(attempt - 2 * counts, 0)
+        x = np.clip(np.where(up, high + stride, low - stride), *ends)
         y = np.zeros(len(row))
         y[moving] = margins(row[moving], x[moving])[margin[moving], np.arange(len(moving))]
         low, high = _shifted(low, high, x, up, down)
