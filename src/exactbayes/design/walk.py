@@ -9,6 +9,7 @@ from exactbayes.design.crossings import Brackets, Crossings, Flags, Indices, Mar
 
 _SECTIONS = 8
 _GALLOPS = 12
+_STRAGGLERS = 4
 
 
 def walk(
@@ -117,10 +118,10 @@ def _gallop(
     for attempt in range(_GALLOPS):
         early, late = (at_high > 0) == falling, (at_low > 0) != falling
         up, down = early & ~late & (high < ends[1]), late & ~early & (low > ends[0])
-        if not (moving := np.flatnonzero(up | down)).size:
+        # The last few stragglers cost less in the scan that follows than in calls of their own.
+        if (moving := np.flatnonzero(up | down)).size <= (min(_STRAGGLERS, len(row) // 8) if attempt else 0):
             break
-        # A count's boundary is seldom more than three away, and single steps leave nothing to bisect.
-        stride = step * 3 ** max(attempt - 2 * counts, 0)
+        stride = step * 3**attempt
         x = np.clip(np.where(up, high + stride, low - stride), *ends)
         y = np.zeros(len(row))
         y[moving] = margins(row[moving], x[moving])[margin[moving], np.arange(len(moving))]
