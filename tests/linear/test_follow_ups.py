@@ -29,6 +29,17 @@ def test_means_match_kriging(fixed, random):
         assert means[level].pdf(0.3) == pytest.approx(weights @ parts.pdf(0.3), rel=2e-4)
 
 
+def test_sampled_means_are_right_to_their_stated_error(monkeypatch):
+    data = factorial((3, 4), 2, lost=0.2)
+    result = eb.anova("y ~ a", data, random="b", random_slopes=False)
+    exact = result.means(model="a")[0]
+    monkeypatch.setattr("exactbayes.linear.integration.GRID_TOLERANCES", {})
+    sampled, tails = result.means(model="a")[0], [0.005, 0.025, 0.5]
+    assert (exact.method, sampled.method) == ("quadrature", "quasi-Monte Carlo")
+    assert sampled.error < 0.01
+    assert sampled.cdf(exact.ppf(tails)) == pytest.approx(tails, rel=4 * sampled.error)
+
+
 def test_averaged_means_mix_the_models():
     data = factorial((2, 2), 4, effect=0.4)
     result = eb.anova("y ~ a*b", data)

@@ -127,6 +127,7 @@ class Anova(LinearComparison):
     def _evidences(self, scales: Mapping[str, float], places: NDArray[np.intp]) -> Evidences:
         return self._fitter.evidences(self.space.includes[places], scales)
 
+    @recorded
     def means(self, term: str | None = None, model: str | None = None, level: float = 0.95) -> Estimates:
         """The posterior mean response in each cell, with the covariates at their means.
 
@@ -163,6 +164,7 @@ class Anova(LinearComparison):
             {"n": np.bincount(cell, self.layout.cells.n, math.prod(shape)).astype(int)},
         )
 
+    @recorded
     def pairwise(self, term: str | None = None, scale: float = math.sqrt(2) / 2) -> PairwiseTests:
         """A default t-test between every two levels of a factor, or cells of several, as in JASP.
 
@@ -171,6 +173,7 @@ class Anova(LinearComparison):
         """
         return pairwise_tests(self.layout, self._factors(term), checked_scale(scale, "scale"), self.data)
 
+    @recorded
     def order(self, hypothesis: str, factor: str | None = None, model: str | None = None) -> OrderTest:
         """The evidence that a factor's means are in an order, such as "ctrl < trt1 < trt2".
 

@@ -12,7 +12,7 @@ from exactbayes.data import as_numbers
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import Comparison, Inclusion, Sensitivity
 from exactbayes.linear.space import ModelPrior, ModelSpace, log_priors_of
-from exactbayes.results import DataUsed, Method, least_exact
+from exactbayes.results import DataUsed, Method, least_exact, recorded
 
 SCALE_LIMITS = (1e-4, 1e4)
 MAX_SCALES = 1000
@@ -65,6 +65,7 @@ class LinearComparison(Comparison):
         """Each model's posterior probability."""
         return _ByFormula(self.space, np.exp(self.log_probabilities))
 
+    @recorded
     def inclusion(self, matched: bool = False) -> Inclusion:
         """The posterior probability and Bayes factor of each term's being in the model.
 
@@ -75,6 +76,7 @@ class LinearComparison(Comparison):
         found = super().inclusion(matched)
         return TermInclusion(**vars(found)).reading(self.space)
 
+    @recorded
     def sensitivity(
         self, model: str | None = None, against: str | None = None, *, term: str | None = None, **scales: Any
     ) -> Sensitivity:

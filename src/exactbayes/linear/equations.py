@@ -89,7 +89,7 @@ class Equations:
 
     def _coding(self, factors: Sequence[Variable], codes: Mapping[Variable, Codes]) -> Floats:
         """A row for each cell: the products of the fixed factors' contrasts and the random ones' indicators."""
-        coding = np.ones((len(next(iter(codes.values()))), 1))
+        coding: Floats = np.ones((len(next(iter(codes.values()))), 1))
         for factor in factors:
             levels = self.layout.levels(factor)
             own = np.eye(levels) if factor in self.layout.random else contrasts(levels)
@@ -159,9 +159,12 @@ class Equations:
         for columns in map(np.array, filter(None, (main, covariates))):
             scatter = self.centred(columns)
             spread = np.sqrt(scatter.diagonal())
-            independent_triangle(
-                scatter / spread / spread[:, None], [str(self.terms[i]) for i in self.owners[columns]]
-            )
+            labels = [str(self.terms[i]) for i in self.owners[columns]]
+            try:
+                independent_triangle(scatter / spread / spread[:, None], labels)
+            except Error as refusal:
+                cell = layout.empty_cell(layout.fixed)
+                raise Error(f"{refusal}{f' The first empty cell is {cell}.' if cell else ''}") from None
 
 
 def contrasts(levels: int) -> Floats:

@@ -12,6 +12,8 @@ from exactbayes.inference import Tabular, with_keys
 from exactbayes.laws import Law
 from exactbayes.results import DataUsed, Method, least_exact
 
+_ROWS_FOR_ERROR = 40
+
 
 class Estimates(Tabular):
     """One posterior a row. `estimates["wt"]` or `estimates["OJ", 0.5]` is that row's `Law`.
@@ -74,11 +76,11 @@ class Estimates(Tabular):
 
     @property
     def error(self) -> float:
-        """The largest among the laws that have been worked out."""
+        """The largest among the first rows, and any others that have been worked out."""
         return max(float(law.error) for law in self._worked_out())
 
     def _worked_out(self) -> list[Law]:
-        return list(self._laws.values()) or [self.law(0)]
+        return [*map(self.law, range(len(self))[:_ROWS_FOR_ERROR]), *self._laws.values()]
 
     @property
     def sd(self) -> Floats:

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.data.labels import Codes
 from exactbayes.errors import Error
-from exactbayes.laws import Law
+from exactbayes.laws import Law, StudentT
 from exactbayes.linear.averaging import thinned
 from exactbayes.linear.balanced import strata_of
 from exactbayes.linear.comparison import Evidences
@@ -22,29 +23,61 @@ from exactbayes.linear.sampling import Rule, by_sampling
 from exactbayes.linear.space import Flags
 from exactbayes.linear.student_mixture import student_mixture
 from exactbayes.linear.survey import Survey
+from exactbayes.numerics import qmc
 from exactbayes.results import Method, least_exact
 
 # Work is counted in `Integrand.cost`, never by the clock, so that every run gives the same answer.
 _WORK, _MOST_WORK = 1e6, 3e8
 _LEAST_POINTS = {1: 200, 2: 3000}
-_WORST_ROUNDING = 0.01
+_WORST_ROUNDING, _TAIL_FACTOR = 0.01, 30
 _MOST_AVERAGED, _MOST_NODES = 400, 40_000
 
 
 class Means(NamedTuple):
-    """Some means' posteriors, as t components with a row for each node and a column for each mean."""
+    """Some means' posteriors, as t components with a row for each node and a column for each mean.
+
+    Attributes:
+        replicates: For a node that was sampled, which independent sample it belongs to; else -1.
+        error: Apart from that of sampling, which differs from mean to mean.
+    """
 
     weights: Floats
+    replicates: Codes
     df: int
     loc: Floats
     scale: Floats
     centre: float
-    method: Method
     error: float
 
     def law(self, column: int) -> Law:
-        loc, scale = self.loc[:, column], self.scale[:, column]
-        return student_mixture(self.weights, self.df, loc, scale, self.method, self.error, self.centre)
+        loc, scale, sampled = self.loc[:, column], self.scale[:, column], self.replicates >= 0
+        method: Method = "quasi-Monte Carlo" if sampled.any() else "quadrature"
+        error = self.error + (self._sampling_error(loc, scale, sampled) if sampled.any() else 0.0)
+        return student_mixture(self.weights, self.df, loc, scale, method, error, self.centre)
+
+    def _sampling_error(self, loc: Floats, scale: Floats, sampled: Flags) -> float:
+        """The largest relative standard error of a tail probability, out to about the ends of a 99% interval."""
+        middle = self.weights @ loc
+        width = np.sqrt(self.weights @ (scale**2 + (loc - middle) ** 2))
+        reach = 1.1 * width * StudentT(self.df).isf([[0.3], [0.005]])
+        tails = np.vstack([StudentT(self.df, side * (loc - middle), scale).sf(reach) for side in (-1, 1)])
+        terms = (tails / (tails @ self.weights)[:, None] - 1) * self.weights
+        sums = (np.bincount(self.replicates[sampled], row[sampled], qmc.REPLICATES) for row in terms)
+        return max(qmc.standard_error(np.asarray(each, float)) for each in sums)
+
+
+def _nodes_of(rule: Rule, most: int) -> tuple[Floats, Floats, Codes]:
+    """At most so many points that stand for a rule's, with their weights and replicates."""
+    weights = np.exp(rule.log_weights)
+    if rule.method == "quadrature":
+        places, weights, lost = thinned(weights, most)
+        order = np.arange(len(places))
+        replicates = np.where((lost > 0) & (order >= most // 2), order % qmc.REPLICATES, -1)
+    else:
+        # The first points of a Sobol sequence are a rule of their own.
+        places = np.flatnonzero(weights[: 1 << most.bit_length() - 1])
+        weights, replicates = weights[places], places % qmc.REPLICATES
+    return rule.points[places], weights / weights.sum(), replicates
 
 
 class Fitter:
@@ -72,21 +105,22 @@ class Fitter:
         """The posterior of rows of `Equations.means_of`, averaged over the models with these weights."""
         places, shares, error = thinned(np.where(weights > 1e-9, weights, 0.0), _MOST_AVERAGED)
         error += weights[weights <= 1e-9].sum()
-        masses, locs, variances, methods = [], [], [], []
-        for has, share in zip(models[places], shares, strict=True):
+        masses, samples, locs, variances = [], [], [], []
+        for has, share in zip(models[places], shares / shares.sum(), strict=True):
             integrand = self._integrand(has, scales)
             rule = self._rule(integrand, _WORK * share / 4, share**-0.5)
-            nodes, mass, lost = thinned(np.exp(rule.log_weights), max(int(_MOST_NODES * share**0.5), 256))
-            for given in integrand.conditionals(rule.points[nodes], rows):
+            points, mass, replicates = _nodes_of(rule, max(int(_MOST_NODES * share**0.5), 256))
+            for given in integrand.conditionals(points, rows):
                 locs.append(given.loc)
                 variances.append(np.square(given.root).sum(axis=2) * given.squares[:, None])
-            masses.append(share * mass / mass.sum())
-            methods.append(rule.method)
-            error += share * (3 * rule.error + lost)
+            masses.append(share * mass)
+            samples.append(replicates)
+            # What a grid leaves out lies mostly in a mean's tails, where it counts for more.
+            error += share * rule.error * (_TAIL_FACTOR if rule.method == "quadrature" else 1)
         df, unit = self.layout.n - 1, self.layout.unit[0]
         loc, scale = unit * np.concatenate(locs), unit * np.sqrt(np.concatenate(variances) / df)
         return Means(
-            np.concatenate(masses), df, loc, scale, self.layout.whole.mean[0], least_exact(*methods), error
+            np.concatenate(masses), np.concatenate(samples), df, loc, scale, self.layout.whole.mean[0], error
         )
 
     def ordered(self, rows: Floats, order: Order, has: Flags, scales: Mapping[str, float]) -> Rule:

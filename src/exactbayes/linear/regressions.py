@@ -82,6 +82,7 @@ class Regression(LinearComparison):
     def table(self, rows: int | None = None) -> dict[str, Any]:
         return super().table(rows) | {"r2": self.r2[self.ranking[:rows]]}
 
+    @recorded
     def coefficients(self, model: str | None = None, level: float = 0.95) -> Estimates:
         """The intercept and slopes, averaged over the models or within the one that is named.
 
@@ -100,6 +101,7 @@ class Regression(LinearComparison):
             {"inclusion": np.append(1.0, inclusion)},
         )
 
+    @recorded
     def predict(
         self,
         data: Any = None,

@@ -41,7 +41,6 @@ def factorise(table: Table, terms: Terms, response: Variable) -> Factorisation:
     nodes = [*(term.product for term in terms), response.node]
     labels = [*map(str, terms), response.label]
     moments = _moments(table, nodes)
-
     require_complete_rows(moments.n, moments.dropped, labels, table.name)
     if moments.n < len(terms) + 2:
         raise Error(
@@ -91,7 +90,8 @@ def independent_triangle(correlation: Floats, labels: Sequence[str], last_may_de
             triangle[j, j:] = row / np.sqrt(row[0])
         elif not (last_may_depend and j == len(labels) - 1):
             slopes = np.abs(np.linalg.solve(triangle[:j, :j], triangle[:j, j]))
-            partners = {labels[i]: None for i in np.flatnonzero(slopes > 1e-6 * slopes.max()).tolist()}
+            involved = np.flatnonzero(slopes > 1e-6 * slopes.max()).tolist()
+            partners = {labels[i]: None for i in involved if labels[i] != label}
             raise Error(
                 f"{label} is collinear with {listing(list(partners))}: the data cannot tell their effects "
                 "apart. Leave one of them out."
