@@ -118,3 +118,23 @@ def test_heavy_libraries_load_only_when_needed(arguments, unwanted):
         [sys.executable, "-c", code, *arguments], capture_output=True, text=True, check=True
     )
     assert not unwanted & set(loaded.stdout.splitlines()[-1].split())
+
+
+def test_further_answers_use_the_priors_of_the_test(cli):
+    options = ["--null", "t < 4", "--alternative-prior", "Ga(9)", "--prob", "t < 4", "--json"]
+    found = json.loads(cli("fit", "t ~ Ga(2); x ~ Poisson(t)", "--values", "x=3,0,12", *options).out)
+    assert found["P(t < 4)"] == pytest.approx(found["p0"])
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["fit", "t ~ Ga(2); x ~ Poisson(t)", "--values", "method=1"],
+        ["fit", "t ~ Ga(2); x ~ Poisson(t)", "--predict", "x", "--at", "m=3"],
+        ["compare", "x ~ Poisson(1)", "x ~ Poisson(2)", "--values", "prior=1"],
+    ],
+)
+def test_data_named_as_an_option(cli, arguments):
+    finished = cli(*arguments, "--values", "x=1")
+    assert finished.status == 2
+    assert "name of an option" in finished.err

@@ -45,6 +45,13 @@ def assignments(texts: Sequence[str] | None, option: str) -> dict[str, str]:
     return found
 
 
+def without_options(given: dict[str, Any], *taken: str) -> dict[str, Any]:
+    """Keyword arguments that the user named, none of which may be an option of the function that gets them."""
+    for name in given.keys() & set(taken):
+        raise Error(f"{name} is the name of an option, so it cannot name data here. Choose another name.")
+    return given
+
+
 def names(texts: Sequence[str] | None) -> list[str] | None:
     """The items of an option that is repeated, or given once with commas."""
     return (

@@ -1,6 +1,7 @@
 """Bayes estimates: the value with the least expected loss under a law."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +21,7 @@ _NAMED = {
     **dict.fromkeys(("absolute", "l1"), "median"),
     **dict.fromkeys(("0-1", "zero-one", "l0"), "mode"),
 }
+_LOSSES = "Give squared, absolute or 0-1, a LinearLoss, a LinexLoss, or a formula in value and estimate."
 _SCANNED_QUANTILES = np.array(
     [1e-9, 1e-5, 1e-3, 0.02, *np.linspace(0.1, 0.9, 9), 0.98, 1 - 1e-3, 1 - 1e-5, 1 - 1e-9]
 )
@@ -59,17 +61,30 @@ def _linex(law: Law, a: float, name: str) -> float:
 
 def _as_function(loss: Any, name: str) -> LossFunction:
     if callable(loss):
-        return loss  # type: ignore[no-any-return]
+        return partial(_on_arrays, loss)
+    if not isinstance(loss, str):
+        raise Error(f"{loss!r} is not a loss for an estimate. {_LOSSES}")
     formula = parse_expression(loss)
     known = ("value", "estimate", name)
     if "estimate" not in free_names(formula):
-        raise Error(
-            f"There is no loss {loss}.{suggest(loss, _NAMED)} Give squared, absolute or 0-1, a LinearLoss, a "
-            "LinexLoss, or a formula in value and estimate."
-        )
+        raise Error(f"There is no loss {loss}.{suggest(loss, _NAMED)} {_LOSSES}")
     for first in free_names(formula, known).values():
         raise unknown_name(first, known)
     return lambda value, estimate: evaluate(formula, {name: value, "value": value, "estimate": estimate})
+
+
+def _on_arrays(loss: LossFunction, values: Floats, estimate: float) -> Any:
+    """A user's function, which may be written with `if` or `math`, for one value at a time."""
+    try:
+        return loss(values, estimate)
+    except (TypeError, ValueError):
+        pass
+    try:
+        return np.vectorize(loss, otypes=[float])(values, estimate)
+    except (TypeError, ValueError, ArithmeticError) as fault:
+        raise Error(
+            f"The loss must give a number for each (value, estimate). At the estimate {estimate:g}: {fault}."
+        ) from fault
 
 
 def _minimise(law: Law, loss: LossFunction) -> float:

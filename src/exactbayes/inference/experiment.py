@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from exactbayes.errors import Error
-from exactbayes.inference.events import AnyEvent, Event
+from exactbayes.inference.events import AnyEvent, Event, as_event
 from exactbayes.inference.hypotheses import Hypotheses, set_up
 from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra import law_of
-from exactbayes.notation import free_names, unknown_name
+from exactbayes.notation import Node, free_names, unknown_name
 
 if TYPE_CHECKING:
     from exactbayes.inference.sampling import Sampling
@@ -34,6 +34,14 @@ class Experiment(ABC):
     @abstractmethod
     def prior_of(self, parameter: str) -> Law | None:
         """The parameter's marginal prior, or None where that is improper or is not known."""
+
+    def prior_within(self, parameter: str, region: Region) -> Law | None:
+        """The parameter's improper prior cut to a region, if that makes it proper."""
+        return None
+
+    def event(self, node: Node) -> AnyEvent:
+        """The event that a comparison describes."""
+        return as_event(node, self.parameters)
 
     def range_of(self, parameter: str) -> Region:
         """The values of the parameter that the likelihood allows."""

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactbayes.errors import Error
-from exactbayes.inference.events import AnyEvent, Event, join, parse_event, region_on
+from exactbayes.inference.events import AnyEvent, Event, join, region_on
 from exactbayes.laws import Law, Mixture, Point, Region
 from exactbayes.laws.algebra import as_law
+from exactbayes.notation import parse_expression
 
 if TYPE_CHECKING:
     from exactbayes.inference.experiment import Experiment
@@ -115,20 +116,19 @@ def set_up(
     if null_is_sharp == alternative_is_sharp:
         alternative_event = _without_overlap(experiment, null_event, alternative_event, null_is_sharp)
     elif null_is_sharp:
-        alternative_event = _with_point(alternative_event, null_event)
+        alternative_event = _with_point(alternative_event, null_event, alternative_prior)
     else:
-        null_event = _with_point(null_event, alternative_event)
+        null_event = _with_point(null_event, alternative_event, null_prior)
 
     first = _hypothesis(experiment, "null", null, null_event, null_prior, null_is_sharp)
     second = _hypothesis(
         experiment, "alternative", alternative, alternative_event, alternative_prior, alternative_is_sharp
     )
-    improper = math.inf in (first.log_mass, second.log_mass)
     if prior_p0 is None and first.prior is None and second.prior is None:
+        improper = math.inf in (first.log_mass, second.log_mass)
         odds = None if improper else second.log_mass - first.log_mass
         return Hypotheses(first, second, odds, splits_prior=alternative_event == ~null_event)
-    if improper:
-        raise Error(f"These hypotheses have no Bayes factor and no posterior probability: {IMPROPER}")
+    first, second = _made_proper(experiment, first), _made_proper(experiment, second)
     if prior_p0 is not None:
         return Hypotheses(first, second, log_odds_against(prior_p0, "prior_p0"))
     if null_is_sharp or alternative_is_sharp:
@@ -139,16 +139,28 @@ def set_up(
     return Hypotheses(first, second, odds)
 
 
+def _made_proper(experiment: Experiment, side: Hypothesis) -> Hypothesis:
+    """Within a hypothesis the prior is renormalised, which an improper one allows on a bounded part."""
+    if side.log_mass < math.inf:
+        return side
+    if isinstance(side.event, Event) and side.parameter is not None:
+        experiment.require_free(side.parameter)
+        if (law := experiment.prior_within(side.parameter, side.event.region)) is not None:
+            return Hypothesis(side.label, side.event, law)
+    raise Error(f"These hypotheses have no Bayes factor and no posterior probability: {IMPROPER}")
+
+
 def _events(
     experiment: Experiment, null: str | None, alternative: str | None
 ) -> tuple[tuple[str, AnyEvent], tuple[str, AnyEvent]]:
     null = experiment.default_null if null is None else null
     first, second = (
-        None if text is None else parse_event(text, experiment.parameters) for text in (null, alternative)
+        None if text is None else experiment.event(parse_expression(text)) for text in (null, alternative)
     )
     if first is None:
         if second is None:
-            raise Error(f'Name the null hypothesis, such as null="{experiment.parameters[0]} <= 0".')
+            name = next(iter(experiment.parameters), "theta")
+            raise Error(f'Name the null hypothesis, such as null="{name} <= 0".')
         first = ~second
     second = ~first if second is None else second
     if isinstance(first, Event) and (region := region_on(first, second)) is not None:
@@ -158,22 +170,32 @@ def _events(
 
 def _is_sharp(experiment: Experiment, event: AnyEvent) -> bool:
     """Whether the event is one point, on which the prior puts no mass."""
-    if not isinstance(event, Event) or event.region.single_point is None:
+    if any(each.region.single_point is None for each in event.events):
+        return False
+    if not isinstance(event, Event):
+        if all(math.isfinite(experiment.log_prior_mass(each)) for each in event.events):
+            return False
+        raise Error(
+            f"A point hypothesis must fix one parameter, and {event} fixes more. Write a model for each "
+            "hypothesis and use eb.compare."
+        )
+    if math.isfinite(experiment.log_prior_mass(event)):
         return False
     if event.parameter is None:
         raise event.expression.refuse(
             "A point hypothesis must fix one parameter: b - a = 0 and b/a = 1 would give different Bayes "
             "factors. Write a model for each hypothesis and use eb.compare."
         )
-    return not math.isfinite(experiment.log_prior_mass(event))
+    return True
 
 
-def _with_point(event: AnyEvent, point: AnyEvent) -> AnyEvent:
+def _with_point(event: AnyEvent, point: AnyEvent, prior: str | Law | None) -> AnyEvent:
     """A point with no mass changes nothing, and a region with no hole is quicker to integrate over."""
     if (
         isinstance(event, Event)
         and (region := region_on(event, point)) is not None
         and event.region == ~region
+        and (prior is None or np.all(as_law(prior).log_prob(region) == -math.inf))
     ):
         return Event(event.expression, Region.everything())
     return event

@@ -28,7 +28,7 @@ class ZeroOneLoss:
 
     @property
     def p0_threshold(self) -> float:
-        return self.a1 / (self.a0 + self.a1)
+        return self.a1 / 2 / (self.a0 / 2 + self.a1 / 2)
 
 
 @dataclass(frozen=True)

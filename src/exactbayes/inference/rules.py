@@ -32,6 +32,8 @@ from exactbayes.notation import (
 
 # With counts a quantity often equals its threshold exactly, and rounding must not decide such a tie.
 _TIE = 1e-12
+# Past this, a threshold on p0 has lost the digits that one on p1 keeps.
+_NEAR_ONE = 0.999
 
 
 @dataclass(frozen=True)
@@ -188,7 +190,11 @@ def parse_rule(rule: str | ZeroOneLoss | Rule) -> Rule:
     if isinstance(rule, Rule):
         return rule
     if isinstance(rule, ZeroOneLoss):
+        if rule.p0_threshold > _NEAR_ONE:
+            return Rule("and", (Condition(Name("p1"), ">", ZeroOneLoss(rule.a1, rule.a0).p0_threshold),))
         return Rule("and", (Condition(Name("p0"), "<", rule.p0_threshold),))
+    if not isinstance(rule, str):
+        raise Error(f"A rule is text, such as bf10 > 10, or a ZeroOneLoss, not {rule!r}.")
     return _rule(parse_expression(rule))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -10,11 +11,13 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error, suggest
+from exactbayes.inference import prior_constants
 from exactbayes.inference.hypotheses import Hypotheses
 from exactbayes.inference.losses import ZeroOneLoss
 from exactbayes.inference.quantities import Situation
 from exactbayes.inference.rules import Rule, check_quantity, parse_rule
 from exactbayes.inference.tables import Tabular, with_keys
+from exactbayes.laws.algebra import as_law
 from exactbayes.notation import Compare, Logical, Node, parse_expression
 from exactbayes.numerics.roots import sign_changes
 from exactbayes.results import DataUsed, Method, least_exact
@@ -88,23 +91,41 @@ class Sensitivity(Tabular):
         return {name: getattr(self, name) for name in named} | {"rule": self.rule and str(self.rule)}
 
 
+class _Analysis:
+    """A posterior and its hypotheses. Their own priors have constants too, such as `alternative_scale`."""
+
+    def __init__(self, posterior: Posterior, hypotheses: Hypotheses | None) -> None:
+        self.posterior, self.request = posterior, hypotheses.request if hypotheses else None
+        given = zip(("null", "alternative"), (self.request or ())[3:], strict=False)
+        self.priors = {role: as_law(prior) for role, prior in given if prior is not None}
+        own = (prior_constants.constants_of(*each) for each in reversed(self.priors.items()))
+        self.constants = {name: value for each in (*own, posterior.constants) for name, value in each.items()}
+
+    def with_constants(self, **constants: float) -> Situation:
+        shared = {name: value for name, value in constants.items() if name in self.posterior.constants}
+        varied = self.posterior.with_constants(**shared) if shared else self.posterior
+        if self.request is None:
+            return Situation(varied)
+        priors: dict[str, Any] = {
+            f"{role}_prior": prior_constants.with_constants(role, law, constants)
+            for role, law in self.priors.items()
+        }
+        return Situation(varied, varied.experiment.hypotheses(*self.request[:3], **priors))
+
+
 def vary_prior(
     posterior: Posterior, hypotheses: Hypotheses | None, of: str | ZeroOneLoss, given: Mapping[str, Any]
 ) -> Sensitivity:
     quantity, rule = _subject(of)
 
-    def situation(constants: Mapping[str, float]) -> Situation:
-        varied = posterior.with_constants(**constants)
-        return Situation(varied, hypotheses and varied.experiment.hypotheses(*hypotheses.request))
-
+    analysis = _Analysis(posterior, hypotheses)
     if np.ndim(Situation(posterior, hypotheses).value(quantity)):
         raise Error("A sensitivity analysis is of one result, and this is a batch. Run it on one row.")
-    grid = _grid(posterior, given) if given else _default_grid(posterior)
-    situations = [situation(row) for row in _rows(grid)]
+    grid, situations = _varied(analysis, given, posterior.method)
     sources = [each.test if hypotheses else each.posterior for each in situations]
     result = Sensitivity(
         grid,
-        {name: posterior.constants[name] for name in grid},
+        {name: analysis.constants[name] for name in grid},
         str(quantity),
         np.array([each.value(quantity) for each in situations]),
         least_exact(*(source.method for source in sources)),
@@ -118,7 +139,9 @@ def vary_prior(
     if rule:
         result.rule, result.reject = rule, np.array([rule.holds(each) for each in situations])
         result.flips = _flips(
-            grid, [rule.margin(each) for each in situations], lambda at: rule.margin(situation(at))
+            grid,
+            [rule.margin(each) for each in situations],
+            lambda at: rule.margin(analysis.with_constants(**at)),
         )
     return result
 
@@ -131,8 +154,7 @@ def vary_comparison(
     name = (
         name or comparison.names[next(place for place in comparison.ranking.tolist() if place != reference)]
     )
-    grid = _grid(comparison, given) if given else _default_grid(comparison)
-    varied = [comparison.with_constants(**row) for row in _rows(grid)]
+    grid, varied = _varied(comparison, given, comparison.method)
     log_bf = np.array([each.log_bf(name, against) for each in varied])
     with np.errstate(over="ignore"):
         values = np.exp(log_bf)
@@ -197,22 +219,25 @@ def _grid(analysis: Adjustable, given: Mapping[str, Any]) -> dict[str, Floats]:
     return {name: column.copy() for name, column in zip(given, columns, strict=True)}
 
 
-def _default_grid(analysis: Adjustable) -> dict[str, Floats]:
-    """From a quarter of the first constant to four times it, as far as the prior allows."""
+def _varied(
+    analysis: Adjustable, given: Mapping[str, Any], method: Method
+) -> tuple[dict[str, Floats], list[Any]]:
+    """The values of the constants, and the analysis at each row of them.
+
+    By default they run from a quarter of the first constant to four times it, as far as the prior allows.
+    """
+    if given:
+        grid = _grid(analysis, given)
+        return grid, [analysis.with_constants(**row) for row in _rows(grid)]
+    factors = _DEFAULT_FACTORS[:: 4 if method == "quasi-Monte Carlo" else 1]
     for name, value in analysis.constants.items():
-        allowed = [
-            each for each in np.sort(value * _DEFAULT_FACTORS) if value and _allows(analysis, name, each)
-        ]
+        allowed = {}
+        for each in np.sort(value * factors).tolist() if value else ():
+            with suppress(Error):
+                allowed[each] = analysis.with_constants(**{name: each})
         if len(allowed) > 1:
-            return {name: np.array(allowed)}
+            return {name: np.array(list(allowed))}, list(allowed.values())
     raise Error(
-        "The prior has no constant to vary. Name one in the model, as in eb.Model('theta ~ b/Ga(2); ...', b=4)."
+        "This prior has no number to vary. Give a proper one; in a model, name the number, as in "
+        "eb.Model('p ~ Dirichlet([a, a]); ...', a=1)."
     )
-
-
-def _allows(analysis: Adjustable, name: str, value: float) -> bool:
-    try:
-        analysis.with_constants(**{name: float(value)})
-    except Error:
-        return False
-    return True

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from exactbayes.errors import Error
 from exactbayes.inference.tables import Tabular, with_keys
 from exactbayes.results import DataUsed, Method, least_exact
 
@@ -29,6 +30,8 @@ class Summary(Tabular):
     data: Sequence[DataUsed] = ()
 
     def __getitem__(self, expression: str) -> dict[str, Any]:
+        if expression not in self.rows:
+            raise Error(f"This summary has no row {expression}. Its rows are {', '.join(self.rows)}.")
         return self.rows[expression]
 
     def table(self) -> dict[str, Any]:

@@ -213,9 +213,11 @@ class HypothesisTest(Tabular):
 
     def table(self) -> dict[str, Any]:
         columns: dict[str, Any] = {}
-        for used in self.data:
-            suffix = f"_{used.variable}" if len(self.data) > 1 else ""
-            columns |= {f"n{suffix}": used.n, f"dropped{suffix}": used.dropped}
+        placed = [used for used in self.data if np.any(used.n) or not self.shape]
+        for used in placed:
+            suffix = f"_{used.variable}" if any(each.variable != used.variable for each in placed) else ""
+            for name, count in ((f"n{suffix}", used.n), (f"dropped{suffix}", used.dropped)):
+                columns[name] = columns.get(name, 0) + count
         numbers = (
             ("bf10", "log_bf10", "p0", "p1", "error") if self.has_bayes_factor else ("p0", "p1", "error")
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from exactbayes.errors import Error
@@ -24,7 +25,7 @@ def explain_test(test: HypothesisTest) -> Derivation:
 
 
 def _numbers(test: HypothesisTest) -> list[Step]:
-    p0 = f"{test.p0:.6g}" if test.p0 else f"exp({test.log_p0:.8g})"
+    p0 = f"{test.p0:.6g}" if test.p0 or math.isinf(test.log_p0) else f"exp({test.log_p0:.8g})"
     direct = Step(
         "Posterior probability", f"p0 = P(H0 | data) = {p0}", rf"p_0 = P(H_0 \mid x) = \text{{{p0}}}"
     )
@@ -34,7 +35,7 @@ def _numbers(test: HypothesisTest) -> list[Step]:
             Step("Bayes factor", "The prior is improper, so there are no prior odds to divide by."),
         ]
     q0 = f"{test.prior_p0:.6g}"
-    bf10 = f"{test.bf10:.6g}" if abs(test.log_bf10) < 700 else f"exp({test.log_bf10:.8g})"
+    bf10 = f"exp({test.log_bf10:.8g})" if 700 < abs(test.log_bf10) < math.inf else f"{test.bf10:.6g}"
     prior = Step("Prior probability", f"q0 = P(H0) = {q0}", rf"q_0 = P(H_0) = \text{{{q0}}}")
     if test.hypotheses.splits_prior or test.fitted is None:
         odds = Step(

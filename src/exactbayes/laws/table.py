@@ -18,6 +18,19 @@ from exactbayes.numerics.roots import first_integer
 
 # Up to this many terms, an interval's masses are added one by one, which cannot cancel.
 _MOST_ADDED = 100_000
+_ROUNDING = 1e-15
+# Whole numbers stay apart, however large.
+_LARGEST_ROUNDED = 1e14
+
+
+@quiet
+def _snapped(x: Numbers, atom: Numbers) -> Numbers:
+    """The atom, where x is within rounding of it: 0.3 means the atom at 3*0.1."""
+    return where(abs(x - atom) < _ROUNDING * np.minimum(abs(atom), _LARGEST_ROUNDED), atom, x)
+
+
+def _certain(reached: Any) -> Pair:
+    return where(reached, 0.0, -np.inf), where(reached, -np.inf, 0.0)
 
 
 class Point(Law):
@@ -45,11 +58,13 @@ class Point(Law):
         return self.value, self.value
 
     def _logpmf(self, x: Numbers) -> Numbers:
-        return where(x == self.value, 0.0, -np.inf)
+        return where(_snapped(x, self.value) == self.value, 0.0, -np.inf)
 
     def _log_tails(self, x: Numbers) -> Pair:
-        reached = x >= self.value
-        return where(reached, 0.0, -np.inf), where(reached, -np.inf, 0.0)
+        return _certain(_snapped(x, self.value) >= self.value)
+
+    def _log_tails_before(self, x: Numbers) -> Pair:
+        return _certain(_snapped(x, self.value) > self.value)
 
     def _nearest_atom(self, x: Numbers) -> Numbers:
         return self.value + np.zeros(np.shape(x))
@@ -113,17 +128,27 @@ class Table(Law):
         return self.values[possible.argmax(axis=-1)], self.values[-1 - possible[..., ::-1].argmax(axis=-1)]
 
     def _logpmf(self, x: Numbers) -> Numbers:
+        x = self._on_atom(x)
         place = np.minimum(np.searchsorted(self.values, x), self.values.size - 1)
         return where(self.values[place] == x, look_up(self.log_masses, place), -np.inf)
 
     def _log_tails(self, x: Numbers) -> Pair:
-        passed, (lower, upper) = np.searchsorted(self.values, x, side="right"), self._cumulative
-        return look_up(lower, passed), look_up(upper, passed)
+        return self._tails_past(np.searchsorted(self.values, self._on_atom(x), side="right"))
+
+    def _log_tails_before(self, x: Numbers) -> Pair:
+        return self._tails_past(np.searchsorted(self.values, self._on_atom(x), side="left"))
+
+    def _tails_past(self, count: Any) -> Pair:
+        lower, upper = self._cumulative
+        return look_up(lower, count), look_up(upper, count)
+
+    def _on_atom(self, x: Numbers) -> Numbers:
+        return _snapped(x, nearest(self.values, x))
 
     def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
         if np.broadcast(low, high).size * self.log_masses.size > _MOST_ADDED:
             return super()._log_between(low, high, closed)
-        low, high = np.expand_dims(low, -1), np.expand_dims(high, -1)
+        low, high = np.expand_dims(self._on_atom(low), -1), np.expand_dims(self._on_atom(high), -1)
         inside = (self.values >= low if closed[0] else self.values > low) & (
             self.values <= high if closed[1] else self.values < high
         )

@@ -11,8 +11,10 @@ from exactbayes.data import open_table
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import Comparison, Evidence, Posterior, Sensitivity, log_model_priors
 from exactbayes.inference.sensitivity import vary_comparison
-from exactbayes.models.binding import ImpossibleData
+from exactbayes.models.binding import ImpossibleData, complete_rows
+from exactbayes.models.evidence import values_on_atoms
 from exactbayes.models.model import Model
+from exactbayes.models.posterior import ModelPosterior
 from exactbayes.results import Derivation, Step, least_exact, recorded
 
 Priors = Mapping[str, float] | Sequence[float] | None
@@ -108,6 +110,7 @@ def compare(
             'Give two models or more by name, as in eb.compare({"first": ..., "second": ...}, x=...).'
         )
     built = {str(name): model if isinstance(model, Model) else Model(model) for name, model in models.items()}
+    prior = {str(name): each for name, each in prior.items()} if isinstance(prior, Mapping) else prior
     inputs = dict.fromkeys(name for model in built.values() for name in model.inputs)
     for name in values.keys() - inputs.keys():
         raise Error(f"No model has a variable {name}.{suggest(name, inputs)} They take {', '.join(inputs)}.")
@@ -122,7 +125,24 @@ def compare(
             raise Error(f"In the model {name}: {refusal}") from None
     if not posteriors:
         raise Error(f"The data are impossible under every model. {impossible}")
-    return ModelComparison(built, posteriors, prior)
+    comparison = ModelComparison(built, posteriors, prior)
+    _require_same_rows(built, posteriors, values, table)
+    return comparison
+
+
+def _require_same_rows(
+    models: Mapping[str, Model], posteriors: Mapping[str, Posterior], values: Mapping[str, Any], table: Any
+) -> None:
+    """Models with different covariates may drop as many rows as each other, and yet not the same ones."""
+    first, *others = posteriors
+    for used in (each for each in posteriors[first].data if each.dropped):
+        kept = complete_rows(models[first].graph, used.variable, values, table)
+        for name in (each for each in others if models[each].inputs != models[first].inputs):
+            if not np.array_equal(kept, complete_rows(models[name].graph, used.variable, values, table)):
+                raise Error(
+                    f"{first} and {name} do not explain the same values of {used.variable}, as their covariates "
+                    "are missing in different rows. Drop the rows in which a covariate is missing."
+                )
 
 
 def _require_comparable(posteriors: Mapping[str, Posterior], evidences: Mapping[str, Evidence]) -> None:
@@ -141,9 +161,19 @@ def _require_comparable(posteriors: Mapping[str, Posterior], evidences: Mapping[
                 f"{min(evidence.counted ^ reference.counted)} is discrete in one of {first} and {name} and "
                 "continuous in the other. A probability and a density have no Bayes factor."
             )
+        if _on_atoms(posteriors[name]) != _on_atoms(posteriors[first]):
+            raise Error(
+                f"Some of the values have a probability of their own in only one of {first} and {name}. A "
+                "probability and a density have no Bayes factor: give both models the same point masses."
+            )
         for owner, own, other in ((first, reference, evidence), (name, evidence, reference)):
             for key in own.unknown.keys() - other.unknown.keys():
                 raise Error(f"There is no Bayes factor, as {owner} has no evidence: {own.unknown[key]}")
+
+
+def _on_atoms(posterior: Posterior) -> dict[str, int]:
+    assert isinstance(posterior, ModelPosterior)
+    return values_on_atoms(posterior.bound)
 
 
 def _rows(posterior: Posterior) -> str:

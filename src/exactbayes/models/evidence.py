@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from exactbayes.models.binding import Data
-from exactbayes.models.graph import Graph, Parameter
+from exactbayes.models.graph import Graph, Observed, Parameter
 from exactbayes.models.structure import Roles, children_of
-from exactbayes.models.symbolic import text_of
-from exactbayes.notation import Draw, walk
+from exactbayes.models.symbolic import point_within, text_of
+from exactbayes.notation import Call, Draw, has_draw, walk
+from exactbayes.notation.families import DISCRETE
 
 
 def unknown_factors(graph: Graph, data: Data) -> dict[Any, str]:
@@ -25,6 +28,28 @@ def unknown_factors(graph: Graph, data: Data) -> dict[Any, str]:
                 f"{'' if 'loggamma' in name else ', or that summary'}."
             )
     return unknown
+
+
+def values_on_atoms(data: Data) -> dict[str, int]:
+    """For each variable that has both point masses and a density, how many of its values lie on the points."""
+    counts = {}
+    for batch in data.batches:
+        variable = batch.variable
+        if batch.rows is None or batch.censoring or variable.is_discrete or not _may_have_atoms(variable):
+            continue
+        typical = {name: point_within(symbol.span) for name, symbol in variable.scope.items()}
+        law = variable.law_given({**typical, **batch.rows})
+        if law.has_atoms and (count := int(np.sum(law.logpmf(batch.rows[variable.name]) > -np.inf))):
+            counts[variable.name] = count
+    return counts
+
+
+def _may_have_atoms(variable: Observed) -> bool:
+    return any(law.has_atoms for law in variable.laws.values()) or any(
+        (isinstance(node, Draw) and node.family in (*DISCRETE, "Mixture"))
+        or (isinstance(node, Call) and node.name in ("min", "max") and has_draw(node))
+        for node in walk(variable.node)
+    )
 
 
 def _improper_key(graph: Graph, parameter: Parameter) -> tuple[Any, ...]:

@@ -10,16 +10,16 @@ import numpy as np
 
 from exactbayes import notation
 from exactbayes.errors import Error, suggest
-from exactbayes.inference import AnyEvent, Experiment, Posterior, Sampling
+from exactbayes.inference import AnyEvent, Experiment, Posterior, Sampling, prior_constants
 from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra import as_law
-from exactbayes.models import prior_constants, prior_mass, structure
+from exactbayes.models import prior_mass, structure
 from exactbayes.models.binding import Data, bind, inputs_of, statistics_of
 from exactbayes.models.conjugate import closed_form
 from exactbayes.models.graph import Graph, compile_model
 from exactbayes.models.posterior import ModelPosteriorBatch
 from exactbayes.models.ranges import allowed_region
-from exactbayes.notation import Node
+from exactbayes.notation import Node, Number
 from exactbayes.results import Derivation, Result, recorded
 
 _METHODS = (None, "closed form", "quadrature")
@@ -164,10 +164,23 @@ class Model(Experiment, Result):
 
     @cached_property
     def constants(self) -> Mapping[str, float]:
-        """The named constants that are numbers, then the numbers in each prior, under names such as `theta_scale`."""
+        """The priors' named constants, their own numbers (such as `theta_scale`), and last the other constants."""
         named = {name: value for name, value in self.graph.constants.items() if isinstance(value, float)}
         priors = (prior_constants.constants_of(name, law) for name, law in self._written_priors.items())
-        return named | {key: value for each in priors for key, value in each.items() if key not in named}
+        in_priors = {name: value for name, value in named.items() if name in self._names_in_priors}
+        return in_priors | {key: value for each in priors for key, value in each.items()} | named
+
+    @cached_property
+    def _names_in_priors(self) -> set[str]:
+        written = {each.name: each for each in notation.parse_program(self.text).statements}
+        found = list(self.parameters)
+        for name in found:
+            found += (
+                [used for used in notation.names(written[name]) if used not in found]
+                if name in written
+                else []
+            )
+        return set(found)
 
     @property
     def _written_priors(self) -> dict[str, Law]:
@@ -225,6 +238,13 @@ class Model(Experiment, Result):
             return prior_mass.prior_law(self, notation.parse_expression(parameter))
         except Error:
             return None
+
+    def event(self, node: Node) -> AnyEvent:
+        numbers = {name: Number(v) for name, v in self.graph.constants.items() if isinstance(v, float)}
+        return super().event(notation.substitute(node, numbers) if numbers else node)
+
+    def prior_within(self, parameter: str, region: Region) -> Law | None:
+        return prior_mass.prior_within(self.graph, parameter, region)
 
     def log_prior_mass(self, event: AnyEvent) -> float:
         return prior_mass.log_prior_mass(self, event)

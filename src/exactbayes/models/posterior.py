@@ -104,4 +104,4 @@ class ModelPosteriorBatch(_Refitting, PosteriorBatch):
 
     def __init__(self, model: Model, data: Data, members: list[Posterior], forced: bool) -> None:
         PosteriorBatch.__init__(self, members, data.keys)
-        self.model, self.bound, self.forced = model, data, forced
+        self.model, self.bound, self.forced, self.data = model, data, forced, data.used

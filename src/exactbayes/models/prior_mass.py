@@ -14,6 +14,7 @@ from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event
 from exactbayes.laws import Law, Region
 from exactbayes.models.graph import Graph
+from exactbayes.models.graph.priors import law_between
 from exactbayes.notation import Index, Node
 
 if TYPE_CHECKING:
@@ -52,6 +53,16 @@ def prior_law(model: Model, expression: Node) -> Law:
     node = model.of_parameters(expression)
     _require_distinct_groups(model.graph, [node])
     return model.prior(_parameters_in(model.graph, [node])).law_of(_as_new_groups(model.graph, node))
+
+
+def prior_within(graph: Graph, name: str, region: Region) -> Law | None:
+    """An improper prior cut to a region, if that makes it proper."""
+    own = graph.parameters.get(name)
+    if own is None or own.is_proper or own.is_discrete or own.parents or own.index:
+        return None
+    low, high = (region & Region.interval(*own.span)).bounds
+    law = law_between(own.density, low, high)
+    return law.truncate(region) if law and len(region.intervals) > 1 else law
 
 
 def log_prior_mass(model: Model, event: AnyEvent) -> float:

@@ -81,7 +81,8 @@ class Roles(Mapping[str, str]):
 
     def __getitem__(self, expression: str) -> str:
         graph = self._graph
-        if (role := self._role(to_sympy(graph.inline(parse_expression(expression)), graph.symbols))) is None:
+        value = to_sympy(graph.inline(parse_expression(expression)), graph.symbols)
+        if isinstance(value, tuple) or (role := self._role(value)) is None:
             known = "; ".join(f"{name} is a {role}" for name, role in self.items())
             raise NoRole(f"{expression} is not a location, a scale or a rate in this model. {known}".strip())
         return role

@@ -13,6 +13,7 @@ from exactbayes import notation
 from exactbayes.errors import Error
 from exactbayes.laws.naming import number
 from exactbayes.models.binding import Batch, Data, edge_sides, statistics_of
+from exactbayes.models.conjugate.template import sum_of
 from exactbayes.models.graph import Graph, Observed, Parameter
 from exactbayes.models.graph.statements import is_unnormalised, untruncated
 from exactbayes.models.symbolic import Expr, names_in, to_node
@@ -226,6 +227,7 @@ def _batch_line(batch: Batch) -> Line:
         for a, b in split.spreads
         if a == b
     ]
+    values += [(Call("sum", (to_node(a * b),)), sum_of(batch, a, b)) for a, b in split.spreads if a != b]
     sides = [] if batch.censoring else edge_sides(batch.variable)
     values += [(Call("max" if side else "min", (to_node(x),)), batch.extreme(x, side)) for side in sides]
     for node, value in values:

@@ -110,10 +110,8 @@ def _check_lists(draw: Draw) -> None:
         if key not in LIST_ARGUMENTS.get(draw.family, ()):
             if isinstance(node, Items):
                 raise node.refuse(f"In {draw.family}, {key} is one number, not a list.")
-        elif not isinstance(node, Items | Name) or node == Items(()):
-            raise node.refuse(
-                f"In {draw.family}, {key} must be a list in square brackets, with an item or more."
-            )
+        elif not isinstance(node, Items | Name):
+            raise node.refuse(f"In {draw.family}, {key} must be a list in square brackets.")
     if draw.family == "Mixture":
         weights, laws = draw.arguments
         if not isinstance(laws, Items):

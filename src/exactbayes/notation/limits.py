@@ -2,6 +2,7 @@
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 100
+MAX_STATEMENTS = 200
 MAX_DIGITS = 100
 # Literals are exact fractions, whose size grows with the product of nested exponents.
 MAX_EXPONENT = 10_000

@@ -119,8 +119,20 @@ def _as_statement(line: Node) -> Node:
 
 
 def _checked(raw: Node) -> Node:
+    _check_lists(raw)
     _nested_exponent(raw)
     return _resolve(raw)
+
+
+def _check_lists(raw: Node) -> None:
+    """A list is a whole value: that of a name, or an argument of a family."""
+    for node in walk(raw):
+        if node == Items(()):
+            raise node.refuse("A list needs an item or more.")
+        takes_list = isinstance(node, Statement) or (isinstance(node, Call) and node.name in SPELLINGS)
+        for child in () if takes_list or _as_statement(node) is not node else node.children:
+            if isinstance(child, Items):
+                raise child.refuse("Expected a number here, not a list. Do any arithmetic on its items.")
 
 
 def _nested_exponent(node: Node) -> float:

@@ -8,7 +8,7 @@ from typer import Argument
 
 from exactbayes.cli import options
 from exactbayes.cli.app import MODELS, command
-from exactbayes.cli.parsing import numbers
+from exactbayes.cli.parsing import numbers, without_options
 from exactbayes.errors import Error
 
 
@@ -34,6 +34,8 @@ def compare(
     import exactbayes as eb
     from exactbayes.notation import names, parse_program
 
+    if len(models) < 2:
+        raise Error("Give two models or more.")
     texts = dict(_named(model, place) for place, model in enumerate(models, 1))
     if len(texts) < len(models):
         raise Error("Two of the models have the same name.")
@@ -50,7 +52,9 @@ def compare(
     }
     observed = list(dict.fromkeys(name for model in built.values() for name in model.graph.observed))
     given = options.read_data(observed, options.read_table(data, sheet, decimal), column, values, summary)
-    given = options.with_censoring(given, right_censored, left_censored)
+    if not given:
+        raise Error("Give the data with --data FILE, --values or --summary.")
+    given = without_options(options.with_censoring(given, right_censored, left_censored), "models", "prior")
     return eb.compare(built, None if prior is None else numbers(prior), **given)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from exactbayes.cli import options
 from exactbayes.cli.app import MODELS, command
 from exactbayes.cli.options import text_option
-from exactbayes.cli.parsing import assignments, number, numbers
+from exactbayes.cli.parsing import assignments, number, numbers, without_options
 from exactbayes.errors import Error
 
 
@@ -52,9 +52,8 @@ def fit(
     given = options.read_data(tuple(built.graph.observed), table, column, values, summary)
     if not given:
         raise Error("Give the data with --data FILE, --values or --summary.")
-    posterior = built.fit(
-        by=by or None, method=method, **options.with_censoring(given, right_censored, left_censored)
-    )
+    given = without_options(options.with_censoring(given, right_censored, left_censored), "by", "method")
+    posterior = built.fit(by=by or None, method=method, **given)
 
     results: dict[str, Any] = {"posterior": posterior}
     hypotheses = (null, alternative, prior_p0, null_prior, alternative_prior)
@@ -63,10 +62,15 @@ def fit(
         results = {"test": test} | (
             {"summary": test.posterior.summary()} if len(built.parameters) > 1 else {}
         )
+        if test.hypotheses.null.point is None and test.hypotheses.alternative.point is None:
+            # Regions may have priors of their own, with which the further answers must agree.
+            posterior = test.posterior if prob or show or predict else posterior
     covariates = {name: number(value) for name, value in assignments(at, "--at").items()}
     results |= {f"law of {expression}": posterior[expression] for expression in show or ()}
     results |= {
-        f"predictive law of {each}": posterior.predict(each, numbers(m), **covariates)
+        f"predictive law of {each}": posterior.predict(
+            each, numbers(m), **without_options(covariates, "m", "statistic")
+        )
         for each in predict or ()
     }
     return results | {f"P({event})": posterior.prob(event) for event in prob or ()}

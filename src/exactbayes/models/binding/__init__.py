@@ -1,7 +1,7 @@
 """Data bound to a model: raw values, columns of a table or summaries, as batches of rows and their sums."""
 
 from exactbayes.models.binding.batch import Batch
-from exactbayes.models.binding.bind import bind, inputs_of, rebind
+from exactbayes.models.binding.bind import bind, complete_rows, inputs_of, rebind
 from exactbayes.models.binding.data import Data
 from exactbayes.models.binding.marks import ImpossibleData, censored, discounted
 from exactbayes.models.binding.summaries import completed, edge_sides, statistics_of
@@ -14,6 +14,7 @@ __all__ = [
     "Sums",
     "bind",
     "censored",
+    "complete_rows",
     "completed",
     "discounted",
     "edge_sides",

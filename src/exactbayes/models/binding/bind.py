@@ -10,8 +10,9 @@ from exactbayes.data import open_table
 from exactbayes.errors import Error, suggest
 from exactbayes.models.binding import engine
 from exactbayes.models.binding.batch import Batch
+from exactbayes.models.binding.consistency import check_summaries
 from exactbayes.models.binding.data import Data
-from exactbayes.models.binding.loading import Request, load
+from exactbayes.models.binding.loading import Request, complete_in, load, unplaced
 from exactbayes.models.binding.marks import Censored, Discounted
 from exactbayes.models.binding.rows import summed
 from exactbayes.models.binding.sources import Sources
@@ -58,6 +59,12 @@ def bind(
     return _joined([before, *parts])
 
 
+def complete_rows(graph: Graph, name: str, given: Mapping[str, Any], data: Any = None) -> Any:
+    """Which rows `bind` keeps for an observed variable."""
+    sources = Sources({**graph.columns, **given}, None if data is None else open_table(data))
+    return complete_in(_request(graph.observed[name], sources), sources)
+
+
 def rebind(data: Data, graph: Graph) -> Data:
     """The same data for a model that differs in a prior or a constant."""
     return replace(data, batches=tuple(_rebound(batch, graph) for batch in data.batches))
@@ -71,6 +78,7 @@ def _rebound(batch: Batch, graph: Graph) -> Batch:
     if batch.rows is not None:
         return summed(moved, lambda row: "one of the rows", np.size(batch.n))
     moved.sums = batch.sums.renamed(graph.symbols)
+    check_summaries(variable, moved.sums, {})
     return completed(moved, {}, "the sums that were kept")
 
 
@@ -177,7 +185,9 @@ def _reduced(request: Request, sources: Sources, grouping: Sequence[str]) -> Dat
     used = DataUsed(
         variable.name, batch.n, dropped, weight=request.weight, source=table.name if in_table else None
     )
-    return _part(request, batch, used, {name: moments.groups[columns[name]].values for name in grouping})
+    part = _part(request, batch, used, {name: moments.groups[columns[name]].values for name in grouping})
+    part.used += unplaced(moments.dropped - int(np.sum(dropped)), used.source)
+    return part
 
 
 def _is_long(value: Any) -> bool:
@@ -198,7 +208,8 @@ def _joined(parts: list[Data]) -> Data:
         ):
             raise Error("These data have other groups than the earlier ones. Fit all of the rows at once.")
         joined.keys = joined.keys or part.keys
-    if len({np.shape(each.n) for each in joined.used} - {()}) > 1:
+    sizes = {np.shape(each.n) for each in joined.used} | {part.shape for part in parts if joined.batches[1:]}
+    if len(sizes - {()}) > 1:
         raise Error(
             "These batches of data sets differ in length. Give each variable one entry for each data set."
         )

@@ -40,10 +40,16 @@ def check_summaries(variable: Observed, sums: Sums, fixed: Mapping[Expr, Expr]) 
         low, high, is_whole = _range(variable, span, function)
         _check_support(variable, sums, function, (low, high), is_whole)
         _check_extremes(sums, function, low, high)
+        if low >= 0 and function in sums.totals:
+            _check_terms(variable, sums, function)
+        if is_whole and function in sums.totals and (function, function) in sums.scatter:
+            _check_whole_spread(sums, function)
     if len(sums.totals) + len(sums.scatter) > 1:
         _check_redundant(sums)
         for function, other, is_convex in _curved_pairs(tuple(sums.totals)):
             _check_jensen(sums, function, other, is_convex)
+        if not sums.scatter:
+            _check_digits(variable, sums, fixed)
     for condition in variable.likelihood().on_rows if variable.covariates else ():
         _check_condition(variable, sums, condition.xreplace(fixed))
 
@@ -101,6 +107,10 @@ def _check_spread(sums: Sums, function: Expr, scatter: Any, low: Any, high: Any)
     n, name = sums.n, text_of(function)
     mean = sums.totals[function] / np.maximum(n, 1)
     rounding = 0.0 if (function, function) in sums.scatter else n * mean**2
+    if any_of(n == 1) and (squares := sums.total(function**2)) is not None:
+        require_equal(
+            np.where(n == 1, squares, 0), np.where(n == 1, mean**2, 0), f"one {name} and its square"
+        )
     if _exceeds(-scatter, 0.0, rounding):
         raise _contradiction(f"the sum of {name} is too large for the sum of its squares")
     below, above = np.fmin(mean - low, (n - 1) * (high - mean)), np.fmin(high - mean, (n - 1) * (mean - low))
@@ -110,6 +120,49 @@ def _check_spread(sums: Sums, function: Expr, scatter: Any, low: Any, high: Any)
     for end in (each[function] for each in (sums.minima, sums.maxima) if function in each):
         if _exceeds((end - mean) ** 2 / 1.1, scatter, rounding + _SLACK * mean**2):
             raise _contradiction(f"the min or max of {name} is too far from its mean for its variance")
+
+
+def _check_terms(variable: Observed, sums: Sums, function: Expr) -> None:
+    """A sum with no negative term is at least any one of its terms."""
+    x, total = variable.symbol, sums.totals[function]
+    if function == x or function.free_symbols != {x}:
+        return
+    for end in (each[x] for each in (sums.minima, sums.maxima) if x in each):
+        if _exceeds(evaluate(function, {x.name: end}), total):
+            raise _contradiction(f"the min or max of {x.name} alone passes sum({text_of(function)})")
+    if function == abs(x) and _exceeds(sums.scatter.get((x, x), 0.0) / 1.1, total**2):
+        raise _contradiction(f"{x.name} cannot vary so much with that sum({text_of(function)})")
+
+
+def _check_whole_spread(sums: Sums, function: Expr) -> None:
+    """Whole numbers vary least when they all lie next to their mean."""
+    share = sums.totals[function] / np.maximum(sums.n, 1) % 1
+    if _exceeds(sums.n * share * (1 - share) / 1.1, sums.scatter[function, function], 1.0):
+        raise _contradiction(f"whole values of {text_of(function)} with that mean vary more")
+
+
+def _check_digits(variable: Observed, sums: Sums, fixed: Mapping[Expr, Expr]) -> None:
+    """Refuse sums whose difference, a sum of squares about a centre, is little more than their own rounding."""
+    split = variable.likelihood().split
+    assert split is not None
+    squares = [each.xreplace(fixed) for each in split.statistics if span_of(each)[0] >= 0]
+    spread = [a.xreplace(fixed) for a, b in split.spreads if a == b]
+
+    def derived(known: Sums) -> list[Any]:
+        return [*map(known.total, squares), *(known.centred(each, each) for each in spread)]
+
+    needed = derived(sums)
+    for function, total in sums.totals.items():
+        is_exact = (total == np.round(total)) & (abs(total) < 2.0**53)
+        nudged = np.where(is_exact, total, np.nextafter(total, 0))[()]
+        moved = derived(replace(sums, totals=sums.totals | {function: nudged}))
+        if any(
+            a is not None and _exceeds(abs(a - b), 0.0, abs(a)) for a, b in zip(needed, moved, strict=True)
+        ):
+            raise Error(
+                f"These sums have too few digits to tell the spread of {variable.name}: it is lost in the rounding "
+                f"of sum({text_of(function)}). Give the mean and the sd, or the raw values."
+            )
 
 
 def _check_redundant(sums: Sums) -> None:

@@ -13,6 +13,8 @@ from exactbayes.models.symbolic import Expr, to_sympy
 from exactbayes.notation import Call, Node
 from exactbayes.results import DataUsed
 
+UNPLACED = "other rows"
+
 
 @dataclass(eq=False, slots=True)
 class Data:
@@ -48,7 +50,11 @@ class Data:
         def one(value: Any) -> Any:
             return int(value[index]) if np.ndim(value) else value
 
-        used = tuple(replace(each, n=one(each.n), dropped=one(each.dropped)) for each in self.used)
+        used = tuple(
+            replace(each, n=one(each.n), dropped=one(each.dropped))
+            for each in self.used
+            if each.variable != UNPLACED
+        )
         return Data(tuple(batch.pick(index) for batch in self.batches), used, self.levels)
 
     def name_of(self, index: int) -> str:

@@ -12,7 +12,7 @@ from exactbayes.data import as_numbers, cross
 from exactbayes.data.reduction import require_one_shape
 from exactbayes.errors import Error
 from exactbayes.models.binding.batch import Batch
-from exactbayes.models.binding.data import Data
+from exactbayes.models.binding.data import UNPLACED, Data
 from exactbayes.models.binding.rows import summed
 from exactbayes.models.binding.sources import Sources
 from exactbayes.models.binding.sums import Sums
@@ -49,16 +49,8 @@ class _Sheet:
 
 
 def load(requests: list[Request], sources: Sources, grouping: Sequence[str], earlier: Levels) -> Data:
-    indexes = dict.fromkeys(index for request in requests for index in request.variable.groupings)
-    labelled = [index for index in indexes if sources.has(index)]
-    for request in requests:
-        _spread_vector(request.variable, sources)
-    numeric = [name for request in requests for name in _numeric_names(request)]
     source = sources.table.name if sources.table else None
-    sources = sources.load(numeric, [*labelled, *grouping])
-    levels = dict(earlier)
-    codes = {index: _label_codes(index, sources, levels) for index in labelled}
-    sheets = [_sheet(request, sources, codes, levels, earlier) for request in requests]
+    sheets, sources, levels = _sheets(requests, sources, grouping, earlier)
     cells, keys = _cells(sheets, sources, grouping) if grouping else (None, {})
     size = len(next(iter(keys.values()))) if keys else 1
     data = Data(levels=levels, keys=keys)
@@ -66,7 +58,32 @@ def load(requests: list[Request], sources: Sources, grouping: Sequence[str], ear
         batches, used = _batches(sheet, cells, size, source)
         data.batches += batches
         data.used += (used,)
+    data.used += () if cells is None else unplaced(int(np.sum(cells < 0)), source)
     return data
+
+
+def unplaced(count: int, source: str | None) -> tuple[DataUsed, ...]:
+    """With `by=`, the rows of no data set: those with no label, or in a group with no complete row."""
+    return (DataUsed(UNPLACED, 0, count, source=source),) if count else ()
+
+
+def complete_in(request: Request, sources: Sources) -> NDArray[np.bool_]:
+    """Which rows have all that the variable needs."""
+    return _sheets([request], sources, (), {})[0][0].complete
+
+
+def _sheets(
+    requests: list[Request], sources: Sources, grouping: Sequence[str], earlier: Levels
+) -> tuple[list[_Sheet], Sources, Levels]:
+    indexes = dict.fromkeys(index for request in requests for index in request.variable.groupings)
+    labelled = [index for index in indexes if sources.has(index)]
+    for request in requests:
+        _spread_vector(request.variable, sources)
+    numeric = [name for request in requests for name in _numeric_names(request)]
+    sources = sources.load(numeric, [*labelled, *grouping])
+    levels = dict(earlier)
+    codes = {index: _label_codes(index, sources, levels) for index in labelled}
+    return [_sheet(request, sources, codes, levels, earlier) for request in requests], sources, levels
 
 
 def _numeric_names(request: Request) -> list[str]:

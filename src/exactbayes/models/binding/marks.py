@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from exactbayes.errors import Error
+from exactbayes.results import recorded
 
 
 class ImpossibleData(Error):
@@ -29,6 +30,7 @@ class Discounted:
     weight: float
 
 
+@recorded
 def censored(values: Any, *, right: Any = None, left: Any = None) -> Censored:
     """Mark the values that are only bounds, for `fit` and `update`.
 
@@ -44,6 +46,7 @@ def censored(values: Any, *, right: Any = None, left: Any = None) -> Censored:
     return Censored(values, right, left)
 
 
+@recorded
 def discounted(data: Any, weight: float) -> Discounted:
     """Data that count for less, as in a power prior, for `fit` and `update`.
 

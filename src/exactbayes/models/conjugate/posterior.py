@@ -11,7 +11,7 @@ import numpy as np
 from exactbayes import notation
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Hypothesis, Posterior, Weight
-from exactbayes.laws import Law, Normal, Region, Truncated, inputs
+from exactbayes.laws import Law, Mixture, Normal, Region, Truncated, inputs
 from exactbayes.laws.algebra import TooHard, law_of
 from exactbayes.models.binding import Data, ImpossibleData
 from exactbayes.models.conjugate.other_priors import integrate
@@ -168,7 +168,9 @@ class ConjugatePosterior(ModelPosterior):
     def _own_weight(self, hypothesis: Hypothesis, prior: Law) -> Weight:
         name = str(hypothesis.parameter)
         (low, high), span = prior.support(), self.graph.parameters[name].symbol.span
-        if low < span[0] or high > span[1]:
+        # Of a great many atoms only the likely ones are listed, and the data may favour the others.
+        is_cut = prior.has_atoms and not _lists_every_atom(prior)
+        if low < span[0] or high > span[1] or is_cut:
             return self._weight_by_refit(hypothesis)
         fitted = self.updates[name]
         log, error, method = integrate(prior, fitted)
@@ -200,6 +202,13 @@ class ConjugatePosterior(ModelPosterior):
         from exactbayes.models.conjugate.working import conjugate_steps
 
         return conjugate_steps(self)
+
+
+def _lists_every_atom(law: Law) -> bool:
+    atoms = law.atoms
+    if law.is_discrete:
+        return (atoms[0], atoms[-1]) == law.support()
+    return not isinstance(law, Mixture) or all(_lists_every_atom(each) for each in law.laws if each.has_atoms)
 
 
 def _holds(event: AnyEvent, verdicts: dict[Event, bool]) -> bool:

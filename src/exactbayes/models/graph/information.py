@@ -1,6 +1,7 @@
 """The Fisher information that one observation holds about one parameter."""
 
 from collections.abc import Callable
+from itertools import islice
 
 import sympy as sp
 
@@ -17,7 +18,7 @@ _SYMMETRIC: dict[str, Callable[..., tuple[Expr, Expr]]] = {
     "Logistic": lambda: (sp.Rational(1, 3), (sp.pi**2 + 3) / 9),
     "StudentT": lambda df: ((df + 1) / (df + 3), 2 * df / (df + 3)),
 }
-_LARGEST_TO_FACTOR = 200
+_LARGEST_TO_FACTOR = 500
 
 
 def root_information(representation: Representation, density: Density, symbol: Expr) -> Expr | None:
@@ -25,9 +26,13 @@ def root_information(representation: Representation, density: Density, symbol: E
     if (kernel := invariant_kernel(representation, symbol)) is not None:
         return kernel
     found = information(representation, density, symbol)
-    if found is None or found == 0 or sp.count_ops(found) > _LARGEST_TO_FACTOR:
+    if found is None or found == 0 or _is_large(found):
         return None
     return sp.Pow(sp.factor(found).as_independent(symbol, as_Add=False)[1], sp.S.Half, evaluate=False)
+
+
+def _is_large(expression: Expr) -> bool:
+    return next(islice(sp.preorder_traversal(expression), _LARGEST_TO_FACTOR, None), None) is not None
 
 
 def information(representation: Representation, density: Density, symbol: Expr) -> Expr | None:
@@ -48,10 +53,16 @@ def _curved(representation: Representation, symbol: Expr) -> Expr | None:
 def _exponential_family(density: Density, symbol: Expr) -> Expr | None:
     """For the log density T(x) a(t) + b(t), the score's mean of 0 gives E T = -b'/a', and so the information."""
     slopes = score_terms(density, symbol)
-    if slopes is None:
+    if slopes is None or any(_is_large(slope) for slope in slopes):
         return None
     a, b = slopes
     return b * a.diff(symbol) / a - b.diff(symbol)
+
+
+def _without_bars(function: Expr) -> Expr:
+    """log|u| has the derivative of log(u), which SymPy gives with no sign function in it."""
+    barred = (each for each in function.atoms(sp.log) if isinstance(each.args[0], sp.Abs))
+    return function.xreplace({each: sp.log(each.args[0].args[0], evaluate=False) for each in barred})
 
 
 def score_terms(density: Density, symbol: Expr) -> tuple[Expr, Expr] | None:
@@ -67,7 +78,7 @@ def score_terms(density: Density, symbol: Expr) -> tuple[Expr, Expr] | None:
         ]
     slopes: dict[Expr, Expr] = {}
     for statistic, function in products:
-        slopes[statistic] = slopes.get(statistic, 0) + function.diff(symbol)
+        slopes[statistic] = slopes.get(statistic, 0) + _without_bars(function).diff(symbol)
     b = slopes.pop(sp.S.One, sp.S.Zero)
     first, *others = [slope for slope in slopes.values() if slope != 0] or [None]
     return None if first is None or any((other / first).has(symbol) for other in others) else (first, b)

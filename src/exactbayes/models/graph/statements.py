@@ -18,6 +18,7 @@ from exactbayes.notation import Call, Draw, Index, Items, Name, Node, Number, St
 from exactbayes.notation.limits import MAX_DEPTH, MAX_NODES, MAX_STATEMENTS
 
 _ROOM_FOR_SPELLINGS = 10
+_TWO_WAY = ("logit", "logistic", "abs")
 _LIST_FAMILIES = {"Mixture": 0, "Dirichlet": 0, "Categorical": 0, "Multinomial": 1}
 
 
@@ -212,13 +213,22 @@ class _Resolver:
 
 
 def _check_size(value: Node, statement: Statement) -> None:
-    level, count = [value], 0
-    for _ in range(MAX_DEPTH + _ROOM_FOR_SPELLINGS):
-        count += len(level)
-        level = [child for node in level for child in node.children]
-        if not level or count > MAX_NODES:
-            break
-    if level:
+    measured: dict[int, tuple[int, int, bool]] = {}
+
+    def measure(node: Node) -> tuple[int, int, bool]:
+        """Its terms, its depth and whether it is random. A definition is one node, wherever it is written in."""
+        if id(node) not in measured:
+            terms, depths, draws = zip(
+                (1, 0, isinstance(node, Draw)), *map(measure, node.children), strict=True
+            )
+            # These hold their argument twice, in their formula or in their density.
+            twice = isinstance(node, Call) and node.name in (_TWO_WAY if any(draws) else ("logit",))
+            chain = max(1, len(node.children) - 1) if isinstance(node, Call) else 1
+            measured[id(node)] = sum(terms) * (1 + twice), chain + max(depths), any(draws)
+        return measured[id(node)]
+
+    terms, depth, _ = measure(value)
+    if terms > MAX_NODES or depth > MAX_DEPTH + _ROOM_FOR_SPELLINGS:
         raise statement.target.refuse(
-            f"With its definitions written in, this passes the limit of {MAX_NODES:,} terms, or {MAX_DEPTH} deep."
+            f"Written out in full, this passes the limit of {MAX_NODES:,} terms, or {MAX_DEPTH} deep."
         )

@@ -23,6 +23,7 @@ from exactbayes.models.symbolic.symbols import (
     LogSumExp,
     NotZero,
     Opaque,
+    Sealed,
     Softplus,
 )
 from exactbayes.numerics.special import log_beta, log_gamma_ratio
@@ -67,6 +68,8 @@ def _compound(expression: Expr) -> Function:
         return _power(expression.base, expression.exp)
     if isinstance(expression, sp.log):
         return _log(expression.args[0])
+    if isinstance(expression, Sealed):
+        return function_of(expression.args[0])
     if isinstance(expression, Opaque):
         return _apply(expression.args[0].function, *expression.args[1:])
     if expression.func not in _FUNCTIONS:
@@ -127,6 +130,7 @@ def _power(base: Expr, exponent: Expr) -> Function:
 
 
 def _log(argument: Expr) -> Function:
+    argument = argument.args[0] if isinstance(argument, Sealed) else argument
     constant, rest = argument.as_coeff_Add()
     if constant != 1:
         return _apply(np.log, argument)

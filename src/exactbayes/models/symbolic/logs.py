@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import sympy as sp
 
-from exactbayes.models.symbolic.symbols import Expr, FarExp, Logistic, Positive, Softplus, sign_of
+from exactbayes.models.symbolic.symbols import Expr, FarExp, Logistic, Positive, Softplus, sealed, sign_of
 
 # Exact roots of longer fractions make SymPy factorise huge integers.
 LARGEST_EXACT = 1000
@@ -51,7 +51,7 @@ def log_of(expression: Expr) -> Expr:
         return -Softplus(-expression.args[0])
     if expression.is_Add and (simpler := _log_of_sum(expression)) is not None:
         return simpler
-    return sp.log(absolute(expression), evaluate=False)
+    return sp.log(absolute(sealed(expression, by_degree=True)), evaluate=False)
 
 
 def _log_of_number(number: Expr) -> Expr:

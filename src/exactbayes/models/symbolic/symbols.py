@@ -11,6 +11,8 @@ Expr: TypeAlias = Any
 Span: TypeAlias = tuple[float, float]
 
 WHOLE_LINE: Span = (-math.inf, math.inf)
+_MOST_NESTED_SUMS = 4
+_HIGHEST_DEGREE = 12
 FAR_EXPONENT = 200
 
 
@@ -152,6 +154,30 @@ class Positive(_RealFunction):
     is_positive = True
 
 
+class Sealed(_RealFunction):
+    """An intricate sum, as it is. To learn its sign SymPy would seek its roots, which can take hours."""
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return sp.S.One
+
+
+def sealed(total: Expr, by_degree: bool = False) -> Expr:
+    """A sum is sealed where sums nest deeply in it, and for a power or a logarithm also where its degree is high."""
+    nesting, degree = _intricacy(total)
+    is_intricate = nesting > _MOST_NESTED_SUMS or (by_degree and degree > _HIGHEST_DEGREE)
+    return Sealed(total, evaluate=False) if total.is_Add and is_intricate else total
+
+
+@lru_cache(maxsize=4096)
+def _intricacy(expression: Expr) -> tuple[int, float]:
+    if isinstance(expression, Sealed) or not expression.args:
+        return 0, float(not expression.is_Number)
+    nestings, degrees = zip(*map(_intricacy, expression.args), strict=True)
+    if expression.is_Pow and expression.exp.is_Number:
+        return nestings[0], degrees[0] * abs(float(expression.exp))
+    return max(nestings) + expression.is_Add, sum(degrees) if expression.is_Mul else max(degrees)
+
+
 def unmarked(expression: Expr) -> Expr:
     """The expression without its `Positive` marks."""
     marks = expression.atoms(Positive)
@@ -195,7 +221,7 @@ def _combine(expression: Expr, spans: list[Span]) -> Span:
         return pick(low for low, _ in spans), pick(high for _, high in spans)
     if isinstance(expression, IsZero | NotZero):
         return 0.0, 1.0
-    if isinstance(expression, Dodge):
+    if isinstance(expression, Dodge | Sealed):
         return spans[0]
     if isinstance(expression, sp.Abs):
         return _magnitude(spans[0])

@@ -17,8 +17,10 @@ from exactbayes.models.symbolic.symbols import (
     LogBeta,
     Logistic,
     LogRising,
+    Sealed,
     Softplus,
     exponential,
+    sealed,
     sign_of,
 )
 from exactbayes.notation import Binary, Call, Index, Name, Negate, Node, Number
@@ -52,7 +54,7 @@ def _power(base: Expr, exponent: Expr) -> Expr:
         value = number_of(sp.Pow(base, exponent, evaluate=False))
         if exponent != sp.S.Half or not base.is_Rational or not math.isfinite(value):
             return constant(value)
-    return raised(base, exponent)
+    return raised(sealed(base, by_degree=True), exponent)
 
 
 def _log(value: Expr) -> Expr:
@@ -63,10 +65,10 @@ _SYMPY: dict[str, Callable[..., Expr]] = {
     "number": constant,
     "list": lambda *items: items,
     "negate": lambda value: -value,
-    "+": lambda left, right: left + right,
-    "-": lambda left, right: left - right,
+    "+": lambda left, right: sealed(left + right),
+    "-": lambda left, right: sealed(left - right),
     "*": lambda left, right: left * right,
-    "/": lambda left, right: left / right,
+    "/": lambda left, right: left / sealed(right, by_degree=True),
     "^": _power,
     "abs": absolute,
     "sqrt": lambda value: _power(value, sp.S.Half),
@@ -103,6 +105,8 @@ def to_node(expression: Expr, leaves: Mapping[Expr, Node] | None = None) -> Node
             return Call("log", (Binary("+", _ONE, Call("exp", (node(part.args[0]),))),))
         if isinstance(part, LogBeta | LogRising):
             return node(part.in_log_gammas())
+        if isinstance(part, Sealed):
+            return node(part.args[0])
         if isinstance(part, Dodge):
             return Call("nonzero", (node(part.args[0]),))
         return Call(_CALLS.get(part.func, part.func.__name__), tuple(map(node, part.args)))
