@@ -128,6 +128,7 @@ class Anova(LinearComparison):
         return self._fitter.evidences(self.space.includes[places], scales)
 
     @recorded
+    @recorded
     def means(self, term: str | None = None, model: str | None = None, level: float = 0.95) -> Estimates:
         """The posterior mean response in each cell, with the covariates at their means.
 
@@ -165,6 +166,7 @@ class Anova(LinearComparison):
         )
 
     @recorded
+    @recorded
     def pairwise(self, term: str | None = None, scale: float = math.sqrt(2) / 2) -> PairwiseTests:
         """A default t-test between every two levels of a factor, or cells of several, as in JASP.
 
@@ -173,6 +175,7 @@ class Anova(LinearComparison):
         """
         return pairwise_tests(self.layout, self._factors(term), checked_scale(scale, "scale"), self.data)
 
+    @recorded
     @recorded
     def order(self, hypothesis: str, factor: str | None = None, model: str | None = None) -> OrderTest:
         """The evidence that a factor's means are in an order, such as "ctrl < trt1 < trt2".

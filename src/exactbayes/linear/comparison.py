@@ -73,9 +73,9 @@ class LinearComparison(Comparison):
             matched: Compare only models that differ by that term alone. This leaves out the models in which
                 the term is part of an interaction.
         """
-        found = super().inclusion(matched)
-        return TermInclusion(**vars(found)).reading(self.space)
+        return TermInclusion(super().inclusion(matched), self.space)
 
+    @recorded
     @recorded
     def sensitivity(
         self, model: str | None = None, against: str | None = None, *, term: str | None = None, **scales: Any
@@ -166,9 +166,9 @@ class LinearComparison(Comparison):
 class TermInclusion(Inclusion):
     """Inclusion, in which `["b:a"]` finds the term `a:b`."""
 
-    def reading(self, space: ModelSpace) -> "TermInclusion":
+    def __init__(self, inclusion: Inclusion, space: ModelSpace) -> None:
+        vars(self).update(vars(inclusion))
         self._space = space
-        return self
 
     def __getitem__(self, term: str) -> float:
         found = self._space.term(term)

@@ -113,7 +113,7 @@ class Equations:
 
         def by_subject(columns: Floats) -> Floats:
             sums = [np.bincount(codes[subject], z * w, subjects) for z in weighted.T for w in columns.T]
-            return np.stack(sums, axis=1).reshape(subjects, q, -1)
+            return np.array(sums, float).T.reshape(subjects, q, -1)
 
         grams = by_subject(coding)
         keys = np.ascontiguousarray(grams.reshape(subjects, -1) + 0.0).view(f"V{8 * q * q}").ravel()

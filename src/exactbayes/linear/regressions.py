@@ -83,6 +83,7 @@ class Regression(LinearComparison):
         return super().table(rows) | {"r2": self.r2[self.ranking[:rows]]}
 
     @recorded
+    @recorded
     def coefficients(self, model: str | None = None, level: float = 0.95) -> Estimates:
         """The intercept and slopes, averaged over the models or within the one that is named.
 
@@ -101,6 +102,7 @@ class Regression(LinearComparison):
             {"inclusion": np.append(1.0, inclusion)},
         )
 
+    @recorded
     @recorded
     def predict(
         self,
