@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, ParamSpec, TypeAlias
 
 import numpy as np
 
+from exactbayes.quoting import blank, listed
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -18,6 +20,8 @@ _MOST_EXACT_FIRST = ("closed form", "enumeration", "quadrature", "quasi-Monte Ca
 
 _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
+_Owner = TypeVar("_Owner")
+_LONGEST_ORIGIN = 20_000
 
 
 def least_exact(*methods: Method) -> Method:
@@ -42,6 +46,8 @@ class Result:
 
     origin: str | None = None
     """The call or command that gave this result, for the report."""
+    parent: "Result | None" = None
+    """For a follow-up such as a summary, the analysis whose model and derivation its report shows."""
 
     if TYPE_CHECKING:
         # Subclasses may hold these as attributes or compute them as properties.
@@ -136,36 +142,34 @@ def recorded(function: Callable[_Arguments, _Returned]) -> Callable[_Arguments, 
     def call(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Returned:
         result = function(*arguments, **keywords)
         if name == "__init__":
-            vars(arguments[0])["origin"] = _call_text(f"eb.{owner}", arguments[1:], keywords)
+            vars(arguments[0])["origin"] = f"eb.{owner}({listed(arguments[1:], keywords)})"
+        elif arguments and result is arguments[0]:
+            pass
         elif not owner:
-            vars(result)["origin"] = _call_text(f"eb.{name}", arguments, keywords)
-        elif (parent := getattr(arguments[0], "origin", None)) and result is not arguments[0]:
-            vars(result)["origin"] = _call_text(f"{parent}.{name}", arguments[1:], keywords)
+            vars(result)["origin"] = f"eb.{name}({listed(arguments, keywords)})"
+        else:
+            given = listed(arguments[1:], keywords)
+            _follow(arguments[0], f"[{given}]" if name == "__getitem__" else f".{name}({given})", result)
         return result
 
     return call
 
 
-_LONGEST_QUOTED = 60
+def recorded_attribute(getter: Callable[[_Owner], _Returned]) -> Callable[[_Owner], _Returned]:
+    """`recorded` for a property. A result that has a call of its own keeps it."""
+
+    @wraps(getter)
+    def get(owner: _Owner) -> _Returned:
+        if not getattr(result := getter(owner), "origin", None):
+            _follow(owner, f".{getter.__name__}", result)
+        return result
+
+    return get
 
 
-def _call_text(callee: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> str:
-    parts = [_quoted(value) for value in arguments]
-    parts += [f"{key}={_quoted(value)}" for key, value in keywords.items() if value is not None]
-    return f"{callee}({', '.join(parts)})"
-
-
-def _quoted(value: Any) -> str:
-    """The value as Python source, or a placeholder where it is large or has none."""
-    if type(value) in (int, float, str, bool, range, type(None)):
-        return repr(value)
-    if isinstance(value, np.ndarray | np.generic) and value.size <= _LONGEST_QUOTED:
-        return repr(value.tolist())
-    if isinstance(value, list | tuple) and len(value) <= _LONGEST_QUOTED:
-        return f"[{', '.join(map(_quoted, value))}]"
-    if isinstance(value, dict) and len(value) <= _LONGEST_QUOTED:
-        return "{" + ", ".join(f"{key!r}: {_quoted(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, PathLike):
-        return repr(str(value))
-    origin = getattr(value, "__dict__", {}).get("origin")
-    return origin if isinstance(origin, str) else f"<your {type(value).__name__}>"
+def _follow(parent: Any, step: str, result: Any) -> None:
+    if origin := getattr(parent, "origin", None):
+        # Without a limit, a long run of updates would take quadratic time.
+        vars(result)["origin"] = (origin if len(origin) < _LONGEST_ORIGIN else blank(parent)) + step
+    if isinstance(parent, Result) and not hasattr(result, "explain"):
+        vars(result)["parent"] = parent

@@ -18,6 +18,7 @@ from exactbayes.data.memory import MemoryTable
 from exactbayes.data.spelling import NO_HABIT, Habit
 from exactbayes.data.table import Table
 from exactbayes.errors import Error, suggest
+from exactbayes.results import recorded
 
 _SIGNATURES = {
     b"PAR1\x15": "Parquet",
@@ -32,6 +33,7 @@ _SIGNATURES = {
 _OLD_STATA = re.compile(rb"[\x66-\x73][\x01\x02]\x01")
 
 
+@recorded
 def open_table(source: Any, sheet: str | None = None, decimal: str | None = None) -> Table:
     """Open data for any number of analyses. Every `data=` takes the result, or the same `source`.
 

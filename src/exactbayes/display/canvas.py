@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,9 @@ COLOURS = BLUE, ORANGE, GREEN, PURPLE, SKY, AMBER = (
 )
 GREY = "#6b6b6b"
 _SIZE = (7.0, 4.2)
+# The smaller the figure, the larger its words once it is fitted to a phone.
+PAGE_SIZE = (5.6, 3.6)
+_TITLE_LETTERS_AN_INCH = 9
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 
 
@@ -41,13 +45,13 @@ def plot(result: Result, ax: Axes | None = None, kind: str | None = None) -> Axe
     return _drawn(draw, ax)
 
 
-def picture(result: Result, kind: str | None, file_format: str) -> bytes:
+def picture(result: Result, kind: str | None, file_format: str, size: tuple[float, float] = _SIZE) -> bytes:
     """A plot as the bytes of a file. It needs no screen and leaves pyplot alone."""
     from matplotlib.figure import Figure
 
     if file_format not in _FORMATS:
         raise Error(f"A plot is saved as {', '.join(_FORMATS)}; end the file's name in one of those.")
-    figure = Figure(figsize=_SIZE, layout="constrained")
+    figure = Figure(figsize=size, layout="constrained")
     ax = figure.add_subplot()
     ax.set_prop_cycle(color=COLOURS)
     _drawn(_chosen(result, kind), ax)
@@ -96,7 +100,7 @@ def bayes_factor_axis(ax: Axes, label: str = "BF10") -> None:
 def _chosen(result: Result, kind: str | None) -> Plot:
     view = view_of(result)
     if not (plots := view.plots()):
-        raise Error(f"This {type(result).__name__} has no plot.")
+        raise Error(view.why_no_plot)
     return view.plot_named(kind) if kind else next(iter(plots.values()))
 
 
@@ -108,6 +112,8 @@ def _drawn(draw: Plot, ax: Axes) -> Axes:
     ax.spines[["top", "right"]].set_visible(False)
     if ax.get_legend() is None and ax.get_legend_handles_labels()[0]:
         ax.legend(frameon=False)
+    inches = ax.figure.bbox.width / ax.figure.dpi
+    ax.title.set_text(textwrap.fill(ax.get_title(), max(20, int(_TITLE_LETTERS_AN_INCH * inches))))
     # Labels hold users' text, in which a $ is only a dollar sign.
     texts = [ax.title, ax.xaxis.label, ax.yaxis.label, *ax.texts]
     if legend := ax.get_legend():

@@ -10,6 +10,13 @@ from exactbayes.results import DataUsed
 DIGITS = 4
 # Jeffreys's grades, under the names of Lee and Wagenmakers.
 _GRADES = ((100, "extreme"), (30, "very strong"), (10, "strong"), (3, "moderate"), (1, "anecdotal"))
+_METHODS = {
+    "closed form": "in closed form, with no sampling",
+    "enumeration": "by enumeration: a sum over the possible outcomes, with no sampling",
+    "quadrature": "by quadrature: numerical integration, with no sampling",
+    "quasi-Monte Carlo": "by quasi-Monte Carlo integration",
+    "simulation": "by simulation",
+}
 
 
 def number(value: float, digits: int = DIGITS) -> str:
@@ -92,8 +99,17 @@ def data_words(used: DataUsed) -> str:
 
 def method_words(result: Any) -> str:
     """Such as "quadrature, error 2e-11"."""
-    kind = "standard error" if result.method in ("simulation", "quasi-Monte Carlo") else "error"
+    kind, size = _error(result)
+    return f"{result.method}, {kind} {size}" if size else result.method
+
+
+def method_sentence(result: Any) -> str:
+    """The method and its error, for a reader who does not know the library."""
+    kind, size = _error(result)
+    return f"Computed {_METHODS[result.method]}." + (f" The estimated {kind} is {size}." if size else "")
+
+
+def _error(result: Any) -> tuple[str, str]:
     largest = float(np.max(result.error, initial=0))
-    return (
-        f"{result.method}, {kind} {number(largest, 2 if largest > 1e-6 else 1)}" if largest else result.method
-    )
+    kind = "standard error" if result.method in ("simulation", "quasi-Monte Carlo") else "error"
+    return kind, number(largest, 2 if largest > 1e-6 else 1) if largest else ""

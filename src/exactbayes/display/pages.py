@@ -2,21 +2,33 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from os import PathLike
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from exactbayes.display.canvas import picture
-from exactbayes.display.numbers import cell, data_words, method_words
+from exactbayes.display.canvas import PAGE_SIZE, picture
+from exactbayes.display.numbers import cell, data_words, method_sentence, method_words
+from exactbayes.display.sheet import Sheet
 from exactbayes.display.view import view_of
 from exactbayes.errors import Error
+from exactbayes.quoting import BLANK
 from exactbayes.results import Derivation, Result
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
 _Part = TypeVar("_Part")
+_SIGNS = {sign: f"\\{sign}" for sign in "_{}$%#&"} | {
+    "\\": r"\backslash",
+    "^": r"\hat{\ }",
+    "~": r"\sim",
+    "<": r"\lt",
+    ">": r"\gt",
+    "²": "^2",
+    "∝": r"\propto",
+    "×": r"\times",
+}
 
 
 @cache
@@ -39,38 +51,64 @@ def html(result: Result) -> str:
     return _templates().get_template("notebook.html").render(sheet=view_of(result).sheet(), method=method)
 
 
-def report(result: Result, path: str | PathLike[str] | None = None) -> str:
+def report(
+    result: Result, path: str | PathLike[str] | None = None, beside: Mapping[str, Any] | None = None
+) -> str:
+    """The page on a result. `beside` has further results and numbers, each under its name."""
     from importlib.metadata import version
 
     from exactbayes.data import write_whole
 
-    view = view_of(result)
-    sheet = view.sheet()
+    view, sheet, beside = view_of(result), _with_its_analysis(result), beside or {}
     sensitivity, why_no_sensitivity = _or_reason(view.sensitivity)
     derivation, why_no_derivation = _or_reason(view.derivation)
     # The sensitivity has a section of its own.
     kinds = [kind for kind in view.plots() if kind != "robustness" or sensitivity is None]
+    sheet.facts += [(name, each) for name, each in beside.items() if not isinstance(each, Result)]
     page = (
         _templates()
         .get_template("report.html")
         .render(
             sheet=sheet,
             plots=_figures(result, kinds),
-            sensitivity=None if sensitivity is None else view_of(sensitivity).sheet(),
-            sensitivity_plots=[]
-            if sensitivity is None
-            else _figures(sensitivity, list(view_of(sensitivity).plots())[:1]),
+            further=[(name, *_in_brief(each)) for name, each in beside.items() if isinstance(each, Result)],
+            sensitivity=None if sensitivity is None else _in_brief(sensitivity),
             why_no_sensitivity=why_no_sensitivity,
             derivation=derivation,
             why_no_derivation=why_no_derivation,
-            method=method_words(result) if hasattr(result, "method") else "",
-            origin=result.origin,
+            method=method_sentence(result) if hasattr(result, "method") else "",
+            origin=_script(result.origin or ""),
+            has_blanks=BLANK in (result.origin or ""),
             version=version("exactbayes"),
         )
     )
     if path is not None:
         write_whole(path, page, [used.source for used in sheet.data])
     return page
+
+
+def _with_its_analysis(result: Result) -> Sheet:
+    """A follow-up's sheet gets the model and the data of the analysis that it follows."""
+    sheet = view_of(result).sheet()
+    if result.parent is not None:
+        analysis, own = _with_its_analysis(result.parent), dict(sheet.setup)
+        sheet.setup = [*(fact for fact in analysis.setup if fact[0] not in own), *sheet.setup]
+        sheet.data = sheet.data or analysis.data
+    return sheet
+
+
+def _in_brief(result: Result) -> tuple[Sheet, list[tuple[str, str, str]]]:
+    view = view_of(result)
+    return view.sheet(), _figures(result, list(view.plots())[:1])
+
+
+def _script(origin: str) -> str:
+    """A call with the imports that it needs. A command stays as it is."""
+    if not origin.startswith(("eb.", BLANK)):
+        return origin
+    return (
+        "import numpy as np\n" * bool(re.search(r"\bnp\.", origin)) + f"import exactbayes as eb\n\n{origin}"
+    )
 
 
 def derivation_latex(derivation: Derivation) -> str:
@@ -85,10 +123,8 @@ def derivation_latex(derivation: Derivation) -> str:
 
 
 def _latex_text(words: str) -> str:
-    """Typesetters disagree on escapes within text, so signs with a meaning step out of it or are replaced."""
-    words = re.sub(r"[\\{}$%#&]", " ", words)
-    signs = {"_": r"\_", "^": r"\hat{\ }", "~": r"\sim", "<": r"\lt", ">": r"\gt"}
-    return re.sub(r"[_^~<>]", lambda found: rf"}}{signs[found[0]]}\text{{", words)
+    """Typesetters disagree on escapes within text, so signs with a meaning step out of it."""
+    return "".join(rf"}}{_SIGNS[letter]}\text{{" if letter in _SIGNS else letter for letter in cell(words))
 
 
 def _or_reason(make: Callable[[], _Part | None]) -> tuple[_Part | None, str]:
@@ -103,6 +139,6 @@ def _figures(result: Result, kinds: list[str]) -> list[tuple[str, str, str]]:
     """Each plot's name, with its picture as a data address or the reason why there is none."""
     figures = []
     for kind in kinds:
-        svg, reason = _or_reason(lambda kind=kind: picture(result, kind, "svg"))  # type: ignore[misc]
+        svg, reason = _or_reason(lambda kind=kind: picture(result, kind, "svg", PAGE_SIZE))  # type: ignore[misc]
         figures.append((kind, f"data:image/svg+xml;base64,{b64encode(svg).decode()}" if svg else "", reason))
     return figures

@@ -20,6 +20,8 @@ _ViewClass = TypeVar("_ViewClass", bound=type)
 class View(Generic[_Shown]):
     """How one kind of result looks. The view of an `Experiment` lends its `setup` to its posteriors and tests."""
 
+    why_no_plot = "This result is a few numbers, so it has no plot. Print it, or write its report."
+
     def __init__(self, result: _Shown) -> None:
         self.result = result
 
@@ -40,7 +42,12 @@ class View(Generic[_Shown]):
         return self.result.sensitivity() if hasattr(self.result, "sensitivity") else None
 
     def derivation(self) -> Derivation | None:
-        return self.result.explain() if hasattr(self.result, "explain") else None
+        """A follow-up has the derivation of its analysis."""
+        if hasattr(self.result, "explain"):
+            derivation: Derivation = self.result.explain()
+            return derivation
+        parent = getattr(self.result, "parent", None)
+        return None if parent is None else view_of(parent).derivation()
 
 
 _VIEWS: dict[type, type[View[Any]]] = {}

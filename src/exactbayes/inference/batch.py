@@ -15,7 +15,7 @@ from exactbayes.inference.posterior import Evidence, Posterior
 from exactbayes.inference.testing import Weight
 from exactbayes.laws import Law, Stack
 from exactbayes.notation import Node
-from exactbayes.results import DataUsed, Derivation, Method, least_exact
+from exactbayes.results import DataUsed, Derivation, Method, least_exact, recorded
 
 
 class PosteriorBatch(Posterior):
@@ -62,6 +62,7 @@ class PosteriorBatch(Posterior):
     def with_prior(self, parameter: str, prior: Law) -> Posterior:
         return PosteriorBatch([member.with_prior(parameter, prior) for member in self.members], self.keys)
 
+    @recorded
     def predict(self, statistic: str, m: Any = 1, **covariates: Any) -> Law:
         return Stack([member.predict(statistic, m, **covariates) for member in self.members])
 

@@ -14,7 +14,7 @@ from exactbayes.arrays import Floats
 from exactbayes.errors import Error, suggest
 from exactbayes.inference.tables import Tabular
 from exactbayes.numerics.logs import log_sum_exp
-from exactbayes.results import DataUsed, Method
+from exactbayes.results import DataUsed, Method, recorded
 
 
 @dataclass(repr=False, eq=False)
@@ -141,6 +141,7 @@ class Comparison(Tabular):
         """The models' places in `names`, from the most probable to the least."""
         return np.argsort(-self.log_probabilities, kind="stable")
 
+    @recorded
     def inclusion(self, matched: bool = False) -> Inclusion:
         """The posterior probability and Bayes factor of each term's being in the model.
 

@@ -92,9 +92,12 @@ class Posterior(Tabular, ABC):
         """The posterior of the same data with some of `constants` changed."""
         raise Error("This prior has no constants to vary.")
 
+    @recorded
     def __getitem__(self, expression: str) -> Law:
         """The law of a parameter, or of any expression of the parameters."""
-        return self.law_of(parse_expression(expression))
+        law = self.law_of(parse_expression(expression))
+        law.quantity = expression
+        return law
 
     def log_prob(self, event: str) -> Any:
         """The log probability of an event, right even where the probability underflows."""

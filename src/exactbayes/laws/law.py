@@ -93,6 +93,11 @@ class Law(Batch, Result):
         """What a flat batch runs over, such as `m`, and its values: the axis of its plots."""
         return None
 
+    @cached_property
+    def quantity(self) -> str | None:
+        """What this is the law of, such as `theta`, where that is known: its name in plots and reports."""
+        return None
+
     def explain(self) -> Derivation:
         """The steps by which this law was found."""
         if self.working:

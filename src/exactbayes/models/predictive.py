@@ -25,7 +25,7 @@ _MOST_ONE_BY_ONE = 2000
 def predict(posterior: Any, statistic: str, m: Any, covariates: Mapping[str, Any]) -> Law:
     """The posterior predictive law."""
     node, values = future_statistic(posterior.graph, statistic, m, covariates, "m")
-    return _labelled(_mixed(posterior, node, values, statistic), {"m": m, **covariates})
+    return _labelled(_mixed(posterior, node, values, statistic), statistic, {"m": m, **covariates})
 
 
 def predict_prior(model: Model, statistic: str, m: Any, covariates: Mapping[str, Any]) -> Law:
@@ -35,7 +35,7 @@ def predict_prior(model: Model, statistic: str, m: Any, covariates: Mapping[str,
         raise Error(f"Before any data every group is new, so leave out {min(seen)}=.")
     node, values = future_statistic(graph, statistic, m, covariates, "m")
     prior = model.prior(notation.names(node).keys() & graph.parameters.keys())
-    return _labelled(_mixed(prior, node, values, statistic), {"m": m, **covariates})
+    return _labelled(_mixed(prior, node, values, statistic), statistic, {"m": m, **covariates})
 
 
 def sampling_law(model: Model, statistic: str, n: Any, at: Mapping[str, Any]) -> Law:
@@ -57,7 +57,7 @@ def sampling_law(model: Model, statistic: str, n: Any, at: Mapping[str, Any]) ->
                     f"A true value of {name} is out of range: the model needs {allowed.describe(name)}."
                 )
     _require_broadcast({name: value for name, value in values.items() if not _is_vector(graph, name)})
-    return _labelled(law_of(node, values, explained=statistic), {"n": n, **at})
+    return _labelled(law_of(node, values, explained=statistic), statistic, {"n": n, **at})
 
 
 def future_statistic(
@@ -96,8 +96,9 @@ def future_statistic(
     return node, values
 
 
-def _labelled(law: Law, arguments: Mapping[str, Any]) -> Law:
-    """Note the one argument that a batch runs along, which is the axis of its tables and plots."""
+def _labelled(law: Law, statistic: str, arguments: Mapping[str, Any]) -> Law:
+    """Note the statistic, and the one argument that a batch runs along: the axes of its tables and plots."""
+    law.quantity = statistic
     varying = [name for name, value in arguments.items() if not isinstance(value, Law) and np.ndim(value)]
     if len(varying) == 1 and np.shape(arguments[varying[0]]) == law.shape and len(law.shape) == 1:
         vars(law)["along"] = varying[0], np.asarray(arguments[varying[0]], dtype=float)

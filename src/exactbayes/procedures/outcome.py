@@ -8,7 +8,7 @@ from exactbayes.errors import Error
 from exactbayes.inference import HypothesisTest, with_keys
 from exactbayes.laws import Law
 from exactbayes.notation import Name
-from exactbayes.results import recorded
+from exactbayes.results import recorded, recorded_attribute
 
 if TYPE_CHECKING:
     from exactbayes.procedures.fitted import Fitted
@@ -25,6 +25,7 @@ class StandardTest(HypothesisTest):
         return self.fitted.statistics
 
     @property
+    @recorded_attribute
     def effect(self) -> Law:
         """The posterior law of the parameter. Beside a point null, that is under the alternative."""
         if not self.fitted.has_effect:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _LEVEL = 0.95
 _POINTS = 400
+# The share of the range at which a jump is drawn. Nearer still, a numerical law is lost to rounding.
+_BESIDE = 1e-6
 _MOST_STEMS = 80
 _MOST_CURVES = 6
 # A positive law whose middle half spans this factor is drawn on a log axis.
@@ -33,9 +35,12 @@ class LawView(View[Law]):
     def __init__(self, result: Law) -> None:
         super().__init__(result)
         self.law = result.marginals if isinstance(result, VectorLaw) else result
+        self.name = result.quantity or "x"
 
     def sheet(self) -> Sheet:
-        sheet = Sheet("Distribution", "How is this quantity distributed?", [("Law", str(self.result))])
+        what = self.result.quantity or "the quantity"
+        title = f"Distribution of {what}" if self.result.quantity else "Distribution"
+        sheet = Sheet(title, f"How is {what} distributed?", [("Law", str(self.result))])
         if self.law.shape:
             sheet.tables = [_batch_grid(self.law)]
             sheet.sentence = f"The table summarises {np.prod(self.law.shape):,} laws, one a row."
@@ -44,7 +49,7 @@ class LawView(View[Law]):
         digits = digits_to_tell_apart(low, high)
         sheet.facts = _facts(self.law, low, high, digits)
         sheet.sentence = (
-            f"The median is {number(self.law.median(), digits)}, and the quantity lies in {interval(low, high)} "
+            f"The median is {number(self.law.median(), digits)}, and {what} lies in {interval(low, high)} "
             f"with probability {'at least ' * self.law.has_atoms}{percent(_LEVEL)}."
         )
         return sheet
@@ -98,7 +103,7 @@ class LawView(View[Law]):
             limits = float(ends.min()), float(ends.max())
         else:
             limits = plot_range(self.law)
-        ax.set(title=_title(self.result), xlabel="x")
+        ax.set(title=_title(self.result), xlabel=self.name)
         return limits
 
     def _density(self, ax: Axes) -> None:
@@ -119,7 +124,7 @@ class LawView(View[Law]):
                 atoms = _atoms_within(law, limits)
                 x = np.sort(np.concatenate([x, atoms, atoms - 1e-9 * (limits[1] - limits[0])]))
             ax.plot(x, law.cdf(x), label=label)
-        ax.set(ylabel="P(X ≤ x)", ylim=(-0.02, 1.02))
+        ax.set(ylabel="cumulative probability", ylim=(-0.02, 1.02))
 
     def _intervals(self, ax: Axes) -> None:
         median = np.ravel(self.law.median())
@@ -133,7 +138,7 @@ class LawView(View[Law]):
                 ax.vlines(rows, low, high, linewidth=width, alpha=0.6, **style)
         ax.plot(rows, median, "-" if rows.size > MOST_ROWS else "o", color=BLUE, label="median")
         ax.locator_params(axis="x", integer=True)
-        ax.set(title=_title(self.result), xlabel=name, ylabel="x")
+        ax.set(title=_title(self.result), xlabel=name, ylabel=self.name)
         ax.margins(y=0.14)
         ax.legend(frameon=False, ncols=3, loc="upper center")
 
@@ -174,7 +179,7 @@ def draw_law(
             ax.vlines(atoms, 0, law.pmf(atoms), color=heads.get_color(), alpha=0.6)
         if law.is_discrete and (atoms % 1 == 0).all():
             ax.locator_params(axis="x", integer=True)
-    density = "density of log x" if ax.get_xscale() == "log" else "density"
+    density = "density of the log" if ax.get_xscale() == "log" else "density"
     ax.set_ylabel(
         "probability" if law.is_discrete else f"{density}; probability at stems" if law.has_atoms else density
     )
@@ -191,7 +196,10 @@ def _grid(ax: Axes, law: Law, ends: tuple[float, float], limits: tuple[float, fl
     if law.is_discrete:
         return even
     corners = np.array([*law.support(), *law.breaks])
-    beside = [np.nextafter(corners, side) for side in (-np.inf, np.inf)]
+    corners = corners[np.isfinite(corners)]
+    beside = [
+        corners + side * np.maximum(_BESIDE * (high - low), np.spacing(abs(corners))) for side in (-1, 1)
+    ]
     points = np.concatenate(
         [even, *beside, law.ppf([1e-5, 1e-3, *np.linspace(0.01, 0.99, 61), 1 - 1e-3, 1 - 1e-5])]
     )
