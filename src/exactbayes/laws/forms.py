@@ -90,7 +90,10 @@ class PowerForm(Law):
         log_v = log_ratio(x, self.scale) / self.exponent
         if type(self.exponent) is not np.ndarray and abs(self.exponent) == 1:
             return (x / self.scale if self.exponent > 0 else self.scale / x), log_v
-        return np.exp(log_v), log_v
+        # exp(log V) would magnify the rounding of a large log V, which a narrow law cannot afford.
+        ratio = x / self.scale
+        is_plain = (abs(log_v) > 1) & (ratio > 1e-300) & (ratio < 1e300)
+        return where(is_plain, ratio ** (1 / self.exponent), np.exp(log_v)), log_v
 
     def _oriented(self, lower: Numbers, upper: Numbers) -> Pair:
         """Tails of V as tails of X, or the other way round."""

@@ -26,6 +26,12 @@ from exactbayes.results import Method
 # A quantile this much nearer to an end than the base's tail there is long has lost digits.
 _LOG_CLOSE = -7.0
 _LOG_RAREST_WAITED_FOR = -6.0
+_NARROW = 1e3
+
+
+def _cut_error(base: Law, log_mass: Numbers) -> Any:
+    """Far out in a tail, each probability is a difference of two large logarithms, which may be close."""
+    return base.error + 2e-14 * float(np.max(abs(log_mass)))
 
 
 class Truncated(Law):
@@ -52,7 +58,7 @@ class Truncated(Law):
 
     @property
     def error(self) -> Any:
-        return self.base.error + 4e-16 * float(np.max(abs(self.log_mass)))
+        return _cut_error(self.base, self.log_mass)
 
     @property
     def atoms(self) -> Floats:
@@ -120,6 +126,9 @@ class Truncated(Law):
 
     def _moment(self, order: float) -> Numbers:
         base = self.base
+        # The ratio of two masses would not place the mean of a very narrow law within its own spread.
+        if order == 1 and not self.shape and isinstance(base, PowerForm) and base._size() > _NARROW:
+            return super()._moment(order)
         if isinstance(base, PowerForm) and all_of(base._converges(order * base.exponent)):
             log_mass = base._tilted(order * base.exponent)._log_between(self.low, self.high, self.closed)
             moment = base._moment(order) * np.exp(log_mass - self.log_mass)
@@ -148,7 +157,7 @@ class _TruncatedLattice(Lattice):
 
     @property
     def error(self) -> Any:
-        return self.base.error + 4e-16 * float(np.max(abs(self.log_mass)))
+        return _cut_error(self.base, self.log_mass)
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "Truncated", {"base": self.base, "low": self.low, "high": self.high}

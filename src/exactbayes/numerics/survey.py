@@ -284,7 +284,9 @@ class _Scan:
         logs = np.concatenate([self.logs, np.maximum(padded[after], padded[after + 1])])
         order = np.argsort(x, kind="stable")
         peaks = self.peaks[np.abs(self.peaks) > _NEAR]
-        poles = np.unique(np.concatenate([self.anchors, peaks]))
+        # A slope that a break cuts off was never zoomed in on, so nothing is known to grow from its top.
+        is_cut_off = np.abs(peaks - nearest(walls, peaks)) <= 2 * _RUNGS[1] * np.spacing(np.abs(peaks))
+        poles = np.unique(np.concatenate([self.anchors, peaks[~is_cut_off]]))
         marks = [walls, peaks[:32], self.hints if self.hints.size <= 32 else self.hints[:0]]
         return Survey(
             x[order], logs[order], np.unique(np.concatenate(marks)), self.anchors, poles, self.peaks, found

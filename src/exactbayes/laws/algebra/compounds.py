@@ -1,6 +1,7 @@
 """Closed forms for a discrete family whose arguments are drawn first."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,24 @@ from exactbayes.laws import (
 from exactbayes.laws.algebra.rules import Found, beta_shapes, is_gamma
 from exactbayes.laws.law import Law
 from exactbayes.numerics.logs import Numbers, all_of
+from exactbayes.numerics.roots import EPSILON
+from exactbayes.results import Method
+
+
+class _MeanTrial(Binomial):
+    """A trial with a random chance, which is known no better than the law of that chance."""
+
+    def __init__(self, trials: Numbers, chance: Law) -> None:
+        super().__init__(trials, chance._mean())
+        self._method, self._error = chance.method, float(np.max(chance.error))
+
+    @property
+    def method(self) -> Method:
+        return self._method
+
+    @property
+    def error(self) -> Any:
+        return self._error + 4 * EPSILON / max(1 - np.max(self.p), EPSILON)
 
 
 def compound_rule(family: str, arguments: Sequence[Law]) -> Found | None:
@@ -31,9 +50,7 @@ def compound_rule(family: str, arguments: Sequence[Law]) -> Found | None:
                 BetaBinomial(trials.value, *shapes), "A binomial with a beta chance is beta-binomial"
             )
         case "Binomial", Point() as trials, _ if all_of(trials.value == 1):
-            return Found(
-                Binomial(trials.value, second._mean()), "One trial succeeds with the mean of its chance"
-            )
+            return Found(_MeanTrial(trials.value, second), "One trial succeeds with the mean of its chance")
         case "Binomial", _, Point() as chance if thinned := _thinned(first, chance.value):
             return Found(thinned, "Keeping each event with one chance leaves the family as it is")
         case "NegativeBinomial", Point() as successes, _ if shapes := beta_shapes(second):

@@ -42,8 +42,9 @@ def _log_beta(a: Expr, b: Expr) -> Expr:
 
 
 def _log_rising(a: Expr, count: Expr) -> Expr:
-    """An `a` that is a number cannot wander to where two log gammas cancel, and those split into sums."""
-    return LogRising(a, count) if a.free_symbols else log_gamma(a + count) - log_gamma(a)
+    if a == 1:
+        return log_gamma(count + 1)
+    return LogRising(a, count) if (a + count).free_symbols else constant(number_of(LogRising(a, count)))
 
 
 def _log_falling(n: Expr, k: Expr) -> Expr:
