@@ -67,7 +67,8 @@ class Case:
     @property
     def landmarks(self) -> list[Any]:
         """The values of theta at which an observation gives the likelihood a kink, a jump or a peak."""
-        site, points = self.sites[0], np.append(self.sample.points, self.future)
+        site = self.sites[0]
+        points: Any = np.append(self.sample.points, self.future)
         if self.family is f.WINDOW:
             centre, reach = map(Long, self.truths)
             points = np.append(points - reach, points + reach) if self.slots == [0] else abs(points - centre)
@@ -152,10 +153,12 @@ def _site(rng: Rng, name: str, family: Family, truths: list[float], slot: int, m
 
 
 def _smooth_prior(rng: Rng, site: Site) -> Prior:
-    """The reference for two parameters needs a density that is smooth within its support."""
-    while (prior := random_prior(rng, site)).is_rough or prior.atoms:
-        pass
-    return prior
+    """The reference for two parameters needs a smooth density, and cannot tell if a posterior is improper."""
+    while True:
+        prior = random_prior(rng, site)
+        is_safe = prior.is_proper or prior.text == "invariant" or site.family.slots[0] == "location"
+        if is_safe and not prior.is_rough and not prior.atoms:
+            return prior
 
 
 def _sample(

@@ -66,5 +66,5 @@ def only(inside: Any, log: Any) -> Any:
 
 
 def log_sum(logs: Any) -> Any:
-    top = np.max(logs, initial=-np.inf)
+    top: Any = np.max(logs, initial=-np.inf)
     return top + np.log(np.sum(np.exp(logs - top))) if np.isfinite(top) else top

@@ -84,7 +84,7 @@ def _unresolved(low: Any, high: Any, logs: Any, cuts: Any, tolerance: float) -> 
     values = np.nan_to_num(np.exp(logs - tops[:, None]).astype(float))
     roughness = abs(values @ _TO_CHEBYSHEV[-3:].T).max(axis=1)
     segments = np.searchsorted(cuts, low, side="right")
-    best = np.full(len(cuts) + 1, -np.inf, dtype=Long)
+    best: Any = np.full(len(cuts) + 1, -np.inf, dtype=Long)
     np.maximum.at(best, segments, tops)
     heights = np.pad(
         tops - np.log(np.minimum(high - low, np.maximum(abs(low), abs(high)))), 1, constant_values=np.inf

@@ -16,7 +16,8 @@ import numpy as np
 import exactbayes as eb
 from tools.hunt.cases import Case, random_case
 from tools.hunt.families import Function
-from tools.hunt.questions import Examiner, Question
+from tools.hunt.questions import questions_about
+from tools.hunt.setting import Question, Setting
 
 # Worst first. A model gets the worst verdict among its answers.
 VERDICTS = (
@@ -43,6 +44,9 @@ class Finding:
     question: str
     verdict: str
     detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.verdict} | {self.kind} | {self.question} | {self.detail}"
 
 
 class TooSlow(BaseException):
@@ -114,11 +118,10 @@ def examine(seed: int, index: int) -> tuple[Case, list[Finding]]:
     with np.errstate(all="ignore"):
         case = random_case(rng)
         try:
-            examiner = Examiner(rng, case)
-            questions = list(examiner.questions())
+            questions = questions_about(setting := Setting.of(rng, case))
         except (ArithmeticError, ValueError) as overflow:
             return case, [Finding("fit", "fit", "undecided", f"the reference failed: {overflow!r}")]
-    posterior, failure = _attempt(partial(fitted, case), examiner.has_posterior)
+    posterior, failure = _attempt(partial(fitted, case), setting is not None)
     if failure:
         return case, [Finding("fit", "fit", *failure)]
     findings = []

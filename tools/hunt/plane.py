@@ -69,7 +69,7 @@ class Plane:
         floors = (self.widths / 3) ** 2
         variance = weights.sum(axis=1) @ along**2
         tilt = along @ weights @ across / max(variance, floors[0])
-        rest = np.sum(weights * (across - tilt * along[:, None]) ** 2)
+        rest: Any = np.sum(weights * (across - tilt * along[:, None]) ** 2)
         self.centre += [means[0], means[1] + self.slope * means[0]]
         self.widths, self.slope = np.sqrt(np.maximum([variance, rest], floors)), self.slope + tilt
 

@@ -202,7 +202,7 @@ def _density(rng: Rng, site: Site) -> Prior:
 
 def _whole(rng: Rng, site: Site) -> Prior:
     top = int(site.truth * rng.uniform(1, 4)) + 2
-    values = np.arange(1, 3 * top + 200, dtype=Long)
+    values: Any = np.arange(1, 3 * top + 200, dtype=Long)
     text, logs = pick(rng, [
         (f"DiscreteUnif(1, {top})", only(values <= top, Long(0))),
         (f"mass(1/{site.name}, 1, {top})", only(values <= top, -log(values))),

@@ -29,13 +29,16 @@ class Measure:
 
     def estimate(self, quantity: Callable[[Cloud], Any]) -> Estimate:
         value, error = Estimate.of(*map(quantity, self.clouds))
-        return Estimate(value, 2 * error + self.noise + 1e-14)
+        return Estimate(value, 4 * error + self.noise + 1e-14)
 
     def log_mass(self, inside: Inside = everywhere) -> Estimate:
         return self.estimate(lambda cloud: cloud.log_mass(inside(cloud.points[0])))
 
     def log_prob(self, inside: Inside) -> Estimate:
         return self.log_mass(inside).minus(self.log_mass())
+
+    def log_odds_against(self, inside: Inside) -> Estimate:
+        return self.log_mass(lambda theta: ~inside(theta)).minus(self.log_mass(inside))
 
     def diverges(self, power: int = 0) -> bool:
         """Whether, at either end, the last hundred decades of the integral of |theta|^power match those before."""
@@ -121,6 +124,13 @@ class Reference:
             return Estimate(value, error + 2 * self.noise(theta))
         return Estimate(self.log_joint(Long(theta))[()], 2 * self.noise(theta))
 
+    def log_likelihood(self, theta: float) -> Estimate:
+        """Of theta alone: any other parameter is integrated out."""
+        marginal, log_prior = self.log_marginal(theta), self.case.priors[0].log_density
+        if self.plane and log_prior:
+            return marginal.minus(Estimate(log_prior(Long(theta))))
+        return Estimate(self.case.log_likelihood(theta), marginal.error)
+
 
 def log_tail(tail: Tail) -> Estimate:
     """By quadrature, because SciPy's incomplete gamma and beta functions lose digits at large shapes."""
@@ -129,8 +139,6 @@ def log_tail(tail: Tail) -> Estimate:
     def log_density(x: Any) -> Any:
         return tail.family.log_density(x, *arguments)
 
-    noise = noise_at(log_density, point)
-    measure = Measure(
-        integrate(log_density, *tail.family.support(*arguments), cuts=[point], noise=noise), 2 * noise
-    )
+    noise, (low, high) = noise_at(log_density, point), tail.family.support(*arguments)
+    measure = Measure(integrate(log_density, low, high, cuts=[point], noise=noise), 2 * noise)
     return measure.log_prob(lambda x: (x > point) == tail.is_upper)
