@@ -17,7 +17,7 @@ from exactbayes.inference.losses import ZeroOneLoss
 from exactbayes.inference.sensitivity import Sensitivity, vary_prior
 from exactbayes.inference.tables import Tabular, with_keys
 from exactbayes.inference.working import explain_test
-from exactbayes.results import DataUsed, Derivation, Method, least_exact, recorded
+from exactbayes.results import DataUsed, Derivation, Method, least_exact, recorded, recorded_attribute
 
 if TYPE_CHECKING:
     from exactbayes.inference.posterior import Posterior
@@ -168,6 +168,7 @@ class HypothesisTest(Tabular):
         return self.fitted.keys if self.fitted else {}
 
     @cached_property
+    @recorded_attribute
     def posterior(self) -> Posterior:
         """The posterior under the prior that the hypotheses imply. Beside a point null, that of the alternative."""
         if self.fitted is None:

@@ -127,12 +127,14 @@ class Model(Experiment, Result):
 
         return is_ancillary(self, statistic)
 
+    @recorded
     def sampling_law(self, statistic: str, n: Any = 1, at: Mapping[str, Any] | None = None) -> Law:
         """The law of a statistic of `n` observations, `at` true values of the parameters."""
         from exactbayes.models.predictive import sampling_law
 
         return sampling_law(self, statistic, n, at or {})
 
+    @recorded
     def predict(self, statistic: str, m: Any = 1, **covariates: Any) -> Law:
         """The prior predictive law of an observation, or of a statistic of `m` of them."""
         from exactbayes.models.predictive import predict_prior
@@ -186,6 +188,7 @@ class Model(Experiment, Result):
     def _written_priors(self) -> dict[str, Law]:
         return {name: each.law for name, each in self.graph.parameters.items() if each.law is not None}
 
+    @recorded
     def with_constants(self, **constants: Any) -> Model:
         """The same model with other values for some of its constants."""
         graph = self.graph
@@ -200,6 +203,7 @@ class Model(Experiment, Result):
                 model = model.with_prior(name, changed)
         return model
 
+    @recorded
     def with_prior(self, parameter: str, prior: Law | str) -> Model:
         """The same model with another prior for one parameter."""
         if structure.parameter_named(self.graph, parameter).is_vector:

@@ -31,6 +31,7 @@ class _Refitting(Posterior):
         """The posterior after more data, which are given as to `fit`."""
         return self.model.posterior_of(bind(self.model.graph, values, data, by, self.bound), self.forced)
 
+    @recorded
     def with_prior(self, parameter: str, prior: Law | str) -> Posterior:
         return self._under(self.model.with_prior(parameter, as_law(prior)))
 
@@ -38,6 +39,7 @@ class _Refitting(Posterior):
     def constants(self) -> Mapping[str, float]:
         return self.model.constants
 
+    @recorded
     def with_constants(self, **constants: float) -> Posterior:
         return self._under(self.model.with_constants(**constants))
 
@@ -86,6 +88,7 @@ class ModelPosterior(_Refitting):
         assert hypothesis.parameter is not None and hypothesis.prior is not None
         return self.with_prior(hypothesis.parameter, hypothesis.prior)
 
+    @recorded
     def predict(self, statistic: str, m: Any = 1, **covariates: Any) -> Law:
         from exactbayes.models.predictive import predict
 
