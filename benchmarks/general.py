@@ -106,7 +106,8 @@ def beside_pymc():
 
 def beside_bayesfactor():
     (call,) = harness.r_numbers(
-        "suppressMessages(library(BayesFactor)); once <- function() system.time(for (i in 1:100) ttest.tstat(2.5, 30))\n"
+        "suppressMessages(library(BayesFactor)); "
+        "once <- function() system.time(for (i in 1:100) ttest.tstat(2.5, 30))\n"
         "cat(min(replicate(5, once()[['elapsed']]))/100)"
     )
     model = eb.Model(HIERARCHY)

@@ -1,6 +1,7 @@
 """Models with no closed form, against SciPy's quadrature of densities that are written out here."""
 
 import pickle
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ X = np.array([1.1, 3.4, 0.6, 2.5, 1.9, 2.8, 0.4])
 
 
 def integral(f, *edges):
-    pieces = zip(edges, edges[1:], strict=False)
+    pieces = pairwise(edges)
     return sum(integrate.quad(f, low, high, epsabs=0, epsrel=1e-11, limit=200)[0] for low, high in pieces)
 
 
@@ -262,3 +263,15 @@ def test_the_error_counts_what_an_offset_costs():
     )
     assert posterior.prob("s > 1") == pytest.approx(1 - np.exp(-1), rel=posterior.error)
     assert posterior.error < 1e-5
+
+
+@pytest.mark.parametrize(
+    "prior", ["2*Poisson(2)", "truncate(Poisson(2), 1, inf)", "Mixture([0.5, 0.5], [Poisson(2), Poisson(3)])"]
+)
+def test_data_far_beyond_a_discrete_prior(prior):
+    assert eb.Model(f"t ~ {prior}; x ~ N(t, 0.01)").fit(x=[200])["t"].mean() == pytest.approx(200)
+
+
+def test_values_that_cannot_be_listed_are_not_cut_off():
+    with pytest.raises(eb.Error, match="reaches past"):
+        eb.Model("t ~ Poisson(2)/10; x ~ N(t, 0.01)").fit(x=[20])

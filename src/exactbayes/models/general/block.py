@@ -12,7 +12,7 @@ from exactbayes.models.general.collapse import Collapse, Given, improper
 from exactbayes.models.general.outer import Axis, Counted, Line, Outer
 from exactbayes.models.general.problem import NotInBatch, Problem, Unknown
 from exactbayes.models.general.space import Coordinates, Space
-from exactbayes.models.general.starts import hints_for, listed_values, starts_for
+from exactbayes.models.general.starts import hints_for, listed_values, require_within, starts_for
 from exactbayes.models.general.support import Limit, holds, kinks
 from exactbayes.models.general.terms import Term, in_chunks, picked, size_of
 from exactbayes.models.symbolic import Values
@@ -187,5 +187,8 @@ class Block:
             coordinates = Coordinates(self.axes, self.limits, self.problem.fixed)
             return Space(self.log_density, coordinates, starts_for(self.free, self.problem), self.noise)
         if first.variable.is_discrete:
-            return Counted(self.log_density, self.axes[0], listed_values(first), self.noise)
+            counted = Counted(self.log_density, self.axes[0], listed := listed_values(first), self.noise)
+            if listed is not None and counted.log_normaliser > -np.inf:
+                require_within(first, *counted.nodes)
+            return counted
         return Line.of(self.log_density, self.axes[0], self.noise)

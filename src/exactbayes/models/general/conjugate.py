@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,10 @@ from exactbayes.models.kernels import Feature, features_of
 from exactbayes.models.kernels.features import LOG
 from exactbayes.models.symbolic import ONE, Expr, Values, constant, evaluate
 from exactbayes.notation import Binary, Name, Node, Number
-from exactbayes.numerics.special import log_gamma_ratio
+from exactbayes.numerics.special import log_beta, log_gamma_ratio
 
 _LOG_COMPLEMENT = Feature("log_shift", 1.0, -1.0)
+_HEAVY = 100.0
 _ROUNDING = 1e-9
 _CELLS_IF_SHARED = 256
 _Key = tuple[str, Feature] | None
@@ -212,7 +214,7 @@ class BetaCollapse(_Conjugate):
         def update(a: Any, b: Any, more_a: Any, more_b: Any) -> Any:
             if self.is_proper:
                 return _log_beta_ratio([a, b], [more_a, more_b])
-            return special.betaln(a + more_a, b + more_b)
+            return log_beta(a + more_a, b + more_b)
 
         return self._rest(values) + self._sum_over_groups(update, *self._parts(values))
 
@@ -225,8 +227,17 @@ class BetaCollapse(_Conjugate):
 
 
 def _log_beta_ratio(weights: Sequence[Any], counts: Sequence[Any]) -> Any:
-    parts = sum(log_gamma_ratio(weight, count) for weight, count in zip(weights, counts, strict=True))
-    return parts - log_gamma_ratio(sum(weights), sum(counts))
+    """log B(weights + counts) - log B(weights), in the form whose parts are small beside the larger of the two."""
+    ratios = sum(log_gamma_ratio(weight, count) for weight, count in zip(weights, counts, strict=True))
+    ratios = ratios - log_gamma_ratio(sum(weights), sum(counts))
+    if not np.any(is_heavy := sum(counts) > _HEAVY * sum(weights)):
+        return ratios
+    updated = [weight + count for weight, count in zip(weights, counts, strict=True)]
+    return np.where(is_heavy, _log_beta_of(updated) - _log_beta_of(weights), ratios)
+
+
+def _log_beta_of(weights: Sequence[Any]) -> Any:
+    return sum(map(log_beta, accumulate(weights), weights[1:]))
 
 
 class DirichletCollapse(_Conjugate):

@@ -196,7 +196,7 @@ class Mixed(Law):
         """Taken about the bulk, so that its error is a share of the spread. Widths that average to infinity leave
         no mean, however tame the conditional means are."""
         centre, width = self.bulk
-        if np.isinf(self._ends).all() and self._average(_width, rough=True) == np.inf:
+        if np.isinf(self._ends).all() and not np.isfinite(self._average(_width, rough=True)):
             return np.float64(np.nan)
         return centre - width + self._average(lambda law: law.mean() - (centre - width))
 

@@ -157,17 +157,17 @@ class Counted(_OneAxis):
             listed = np.arange(np.ceil(axis.low), np.floor(axis.high) + 1)
         if listed is None:
             self.law = wide = _WideLattice(log_mass, axis)
-            self.log_normaliser, self._nodes = wide.log_normaliser, wide.nodes()
+            self.log_normaliser, self.nodes = wide.log_normaliser, wide.nodes()
         else:
-            self._nodes = listed, log_mass(listed)
-            self.log_normaliser = float(log_sum_exp(self._nodes[1]))
+            self.nodes = listed, log_mass(listed)
+            self.log_normaliser = float(log_sum_exp(self.nodes[1]))
             if self.log_normaliser > -np.inf:
-                self.law = _Enumerated(*self._nodes)
+                self.law = _Enumerated(*self.nodes)
         self.error = noise + (1e-12 if listed is not None else self.law.error)
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
-        return (Rule.of({self.names[0]: self._nodes[0]}, self._nodes[1]),)
+        return (Rule.of({self.names[0]: self.nodes[0]}, self.nodes[1]),)
 
 
 class _Enumerated(Table):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactbayes.data import listing
-from exactbayes.errors import suggest
+from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Hypothesis, Weight
 from exactbayes.laws import Dirichlet, Law, Stack, inputs
 from exactbayes.models.binding import Data, ImpossibleData, rebind
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 MOST_SHOWN = 12
 """A summary lists each group's parameter if there are no more groups than this."""
+_WORST_ERROR = 1e-3
 _MOST_COMBINED = 50
 # Groups with no spread have no density, but the limit of their evidence is reached long before this.
 _NO_SPREAD = 1e-60
@@ -51,6 +52,12 @@ class GeneralPosterior(ModelPosterior):
             raise ImpossibleData(
                 "The data are outside the support wherever the prior has probability. "
                 "Check the data, or widen the prior."
+            )
+
+        if self.method != "quasi-Monte Carlo" and not self.error <= _WORST_ERROR:
+            raise Error(
+                f"Rounding leaves this posterior with a relative error of {self.error:.0e}, because its log density is "
+                "a difference of huge terms. Centre and rescale the data, or check that the priors are not far from them."
             )
 
     def _problem_of(self, graph: Graph, data: Data) -> Problem:

@@ -13,7 +13,7 @@ from exactbayes.models.general.block import Block
 from exactbayes.models.general.plan import collapses_of
 from exactbayes.models.general.problem import Problem, Unknown
 from exactbayes.models.general.solution import Cases, Solution
-from exactbayes.models.general.starts import listed_values
+from exactbayes.models.general.starts import listed_values, require_within
 from exactbayes.models.general.sticks import broken_into_sticks
 from exactbayes.models.general.support import tightened
 from exactbayes.models.symbolic import names_in, number_of
@@ -99,14 +99,20 @@ class Solver:
 
     def enumerated(self, problem: Problem, unknown: Unknown, values: np.ndarray | None = None) -> Cases:
         """One case for each value. A wide range is walked from the prior's centre until the cases are negligible."""
-        values = listed_values(unknown) if values is None else values
+        if values is None and (listed := listed_values(unknown)) is not None and len(listed) <= MOST_CASES:
+            members = [self._case(problem, unknown, float(value)) for value in listed]
+            if (cases := _possible(unknown, members)).members:
+                require_within(unknown, listed, np.array([each.log_evidence for each in members]))
+            return cases
+        if values is None and listed is not None and np.any(listed % 1):
+            values = listed
         low, high = np.ceil(unknown.low), np.floor(unknown.high)
         if values is None and high - low < MOST_CASES / 4:
             values = np.arange(low, high + 1)
         if values is not None:
             return _possible(unknown, [self._case(problem, unknown, float(value)) for value in values])
         start = float(np.clip(unknown.law.median() if unknown.law else 0.0, low, high))
-        members: list[Solution] = []
+        members = []
         for values_out in (_outwards(start, 1, high), _outwards(start - 1, -1, low)):
             best = max((each.log_evidence for each in members), default=-np.inf)
             for value in values_out:

@@ -8,10 +8,14 @@ from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.laws.lattice import Lattice
 from exactbayes.models.general.problem import Problem, Unknown
+from exactbayes.models.symbolic.symbols import Gate, Opaque
 from exactbayes.numerics.logs import quiet
 
 _SHARES = np.array([0.5, 0.25, 0.75, 0.02, 0.98, 0.1, 0.9])
 _MIXED_STARTS = 24
+_REACH = 100_000
+_LOG_NEGLIGIBLE = -28.0
+_WAY_OUT = "Draw it from a named family of whole numbers, and rescale it where it is used."
 
 
 @quiet
@@ -63,22 +67,33 @@ def starts_for(unknowns: Sequence[Unknown], problem: Problem) -> dict[str, Float
 
 
 def listed_values(unknown: Unknown) -> Floats | None:
-    """The values of a discrete unknown, or None if they are the whole numbers of its range."""
-    if (
-        unknown.law is not None
-        and not isinstance(unknown.law, Lattice)
-        and np.isfinite(unknown.law.support()).all()
-    ):
-        atoms = unknown.law.atoms
-    elif is_whole(unknown):
+    """The values of a discrete unknown, or None if they are the whole numbers of its range and its mass is a
+    formula that is smooth between them. A list of an endless range must be checked by `require_within`."""
+    law = unknown.law
+    if law is not None and not isinstance(law, Lattice) and np.isfinite(law.support()).all():
+        atoms = law.atoms
+    elif is_whole(unknown) and not unknown.prior.log.has(Opaque, Gate):
         return None
-    elif unknown.law is not None:
-        atoms = unknown.law.atoms
+    elif is_whole(unknown) or (law is not None and np.all(law.atoms % 1 == 0)):
+        centre = np.clip(law.median() if law else 0.0, np.ceil(unknown.low), np.floor(unknown.high))
+        atoms = centre + np.arange(-_REACH, _REACH + 1)
+    elif law is not None:
+        atoms = law.atoms
     else:
-        raise Error(
-            f"The values of {unknown.name} cannot be listed. Make it a whole number, and rescale it where it is used."
-        )
-    return atoms[(atoms >= unknown.low) & (atoms <= unknown.high)]
+        raise Error(f"The values of {unknown.name} cannot be listed. {_WAY_OUT}")
+    return np.asarray(atoms[(atoms >= unknown.low) & (atoms <= unknown.high)])
+
+
+def require_within(unknown: Unknown, values: Floats, log_masses: Floats) -> None:
+    """Refuse if the posterior has mass at an end of a list past which the prior goes on."""
+    live = np.flatnonzero(log_masses > -np.inf)
+    for end, place, bound in zip(live[[0, -1]], values[[0, -1]], (unknown.low, unknown.high), strict=True):
+        is_last = abs(values[end] - place) <= np.ptp(values) / 10
+        if np.isinf(bound) and is_last and log_masses[end] > log_masses.max() + _LOG_NEGLIGIBLE:
+            raise Error(
+                f"The posterior of {unknown.name} reaches past {values[end]:g}, the last of its values that can be "
+                f"listed. {_WAY_OUT}"
+            )
 
 
 def is_whole(unknown: Unknown) -> bool:

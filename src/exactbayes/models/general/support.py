@@ -87,7 +87,9 @@ class Limit:
 
 def kinks(unknown: Unknown, terms: Sequence[Term], fixed: Values) -> Floats:
     """The values of the unknown, whatever the others are, at which some term is not smooth."""
-    found: list[Any] = [] if unknown.law is None else [*unknown.law.breaks, unknown.law.atoms]
+    found: list[Any] = (
+        [] if unknown.law is None or unknown.law.is_discrete else [*unknown.law.breaks, unknown.law.atoms]
+    )
     for term in terms:
         known = {unknown.name, *fixed, *term.rows.columns}
         for switch in _switches(term.log) if unknown.name in term.parameters else ():

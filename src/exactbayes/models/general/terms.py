@@ -99,7 +99,7 @@ def terms_of(log: Expr, rows: Rows, owner: str) -> list[Term]:
     terms: list[Term] = []
     for factor, rest, parts in _pieces(log, names_in(log).difference(rows.columns)) if len(rows) else ():
         own = rows.times(factor).only(names_in(rest))
-        if parts is None or (parts.squares and not np.all(own.weights >= 0)):
+        if parts is None or not parts.fits(own.columns) or (parts.squares and not np.all(own.weights >= 0)):
             terms.append(Term(rest, own.merged(), owner))
             continue
         for function, numbers in parts.linear.items():
