@@ -114,3 +114,14 @@ def test_data_may_favour_the_far_atoms_of_an_own_prior():
     posterior = eb.Model("t ~ N(0, 1); x ~ N(t, 0.01)").fit(x=[200])
     test = posterior.test("t = 199.9", alternative_prior="Poisson(2)")
     assert test.log_bf10 == pytest.approx(stats.poisson.logpmf(200, 2) + 0.5, rel=1e-11)
+
+
+def test_the_posterior_of_a_test_never_ignores_its_prior():
+    model = eb.Model("a ~ Beta(1, 1); b ~ Beta(1, 1); x ~ Bernoulli(a); y ~ Bernoulli(b)")
+    posterior = model.fit(x=[1, 0, 0], y=[1, 1, 1, 0])
+    assert posterior.test("a = 0.5", "b > 0.5").posterior["b"].support() == (0.5, 1)
+    reweighted = posterior.test("a < b", prior_p0=0.05)
+    assert reweighted.p0 == pytest.approx(0.05 * 5 / (0.05 * 5 + 0.95))
+    assert "BF10" in repr(reweighted)
+    with pytest.raises(eb.Error, match="use the fit itself"):
+        reweighted.decide("P(a < b) > 0.5")

@@ -189,3 +189,7 @@ def test_any_text_parses_or_is_refused(tokens):
         assert str(refusal)
     else:
         assert program.statements or program.result is not None
+
+
+def test_superscripts_are_powers_and_never_part_of_a_name():
+    assert parse_expression("t⁴ + 10⁻¹²") == parse_expression("t^4 + 10^-12")

@@ -72,25 +72,30 @@ class Hypotheses:
 
         Beside a point, this is the prior under the other hypothesis.
         """
+        if self.splits_prior:
+            return None
         sides = [side for side in (self.null, self.alternative) if side.point is None]
-        parameters = {side.parameter for side in (self.null, self.alternative)}
-        if self.splits_prior or len(parameters) > 1 or (parameter := parameters.pop()) is None:
-            return None
-        if len(sides) == 1 and sides[0].prior is None and sides[0].event.region == Region.everything():  # type: ignore[union-attr]
-            return None
-        own = experiment.prior_of(parameter)
-        laws = [
-            side.prior or (own and own.truncate(side.event.region))  # type: ignore[union-attr]
-            for side in sides or (self.null, self.alternative)
-        ]
-        if (
-            self.log_prior_odds is None
-            or not (known := [law for law in laws if law is not None])
-            or None in laws
-        ):
-            return None
-        log_weights = [-np.logaddexp(0, sign * self.log_prior_odds) for sign in (1, -1)]
-        return parameter, known[0] if len(known) == 1 else Mixture(log_weights, known)
+        laws = [_law_within(experiment, side) for side in sides or (self.null, self.alternative)]
+        parameter, *others = {side.parameter for side in sides or (self.null, self.alternative)}
+        known = [law for law in laws if law is not None]
+        if len(known) == len(laws) and parameter and not others and self.log_prior_odds is not None:
+            log_weights = [-np.logaddexp(0, sign * self.log_prior_odds) for sign in (1, -1)]
+            return parameter, known[0] if len(known) == 1 else Mixture(log_weights, known)
+        if len(sides) == 2 and any(each is not None for each in self.request[2:]):
+            raise Error(
+                "These hypotheses change the prior in a way that is not a prior on one parameter, so p0 and the "
+                "Bayes factor are known and the whole posterior is not. For that of the model, use the fit itself."
+            )
+        return None
+
+
+def _law_within(experiment: Experiment, side: Hypothesis) -> Law | None:
+    """None if the hypothesis is not about one parameter, or leaves its prior whole."""
+    if side.prior is not None or not isinstance(side.event, Event) or side.parameter is None:
+        return side.prior
+    if side.event.region == Region.everything() or (own := experiment.prior_of(side.parameter)) is None:
+        return None
+    return own.truncate(side.event.region)
 
 
 def log_odds_against(p0: Any, name: str) -> float:

@@ -55,7 +55,7 @@ def check_arguments(draw: Draw, values: Mapping[str, Any]) -> None:
         if settled(node) and not np.all(inside := domain.contains(value := evaluate(node, values))):
             bad = np.asarray(value)[~np.asarray(inside)].flat[0]
             name = draw.written.name if draw.written else draw.family
-            found = "has no value" if np.isnan(bad) else f"is {bad:g}"
+            found = "has no value" if np.isnan(bad) else f"is {bad:.{16 if domain.whole else 6}g}"
             raise node.refuse(f"In {name}, {key} must be {domain.description}, but it {found}.")
     if draw.family in ("Uniform", "DiscreteUniform") and all(map(settled, draw.arguments)):
         low, high = (evaluate(node, values) for node in draw.arguments)

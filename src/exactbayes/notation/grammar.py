@@ -62,9 +62,9 @@ RELATION: /<=|>=|==|!=|[<>=≤≥≠]/
 POWER.2: /\*\*|\^/
 TIMES: /[*\/×·]/
 SIGN: /[-+−]/
-SUPERSCRIPT: /[²³]/
+SUPERSCRIPT: /⁻?[⁰¹²³⁴-⁹]{1,5}/
 NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?/
-NAME: /[^\W\d_²³][^\W²³]*|∞/
+NAME: /[^\W\d_⁰¹²³⁴-⁹][^\W⁰¹²³⁴-⁹]*|∞/
 LABEL: /"[^"\n]*"|'[^'\n]*'/
 %ignore /[^\S\n\r]+|\ufeff|#[^\n\r]*/
 """
@@ -172,8 +172,9 @@ class _Builder:
     def juxtaposed(self, span: Span, number: Node, rest: Node) -> Node:
         return Binary("*", number, rest, span=span)
 
-    def superscript(self, span: Span, base: Node, digit: str) -> Node:
-        return Binary("^", base, Number(Fraction(unicodedata.digit(digit)), span=span), span=span)
+    def superscript(self, span: Span, base: Node, raised: str) -> Node:
+        exponent: Node = Number(Fraction(_identifier(raised.lstrip("⁻"))), span=span)
+        return Binary("^", base, Negate(exponent, span=span) if "⁻" in raised else exponent, span=span)
 
     def bars(self, span: Span, operand: Node) -> Node:
         return Call("abs", (operand,), span=span)

@@ -164,8 +164,8 @@ def _require_value(node: Node) -> Node:
 def _resolve_call(call: Call) -> Node:
     if call.name not in SPELLINGS and call.name not in _ARGUMENTS:
         hint = suggest(call.name, SPELLINGS) or suggest(call.name, _ARGUMENTS) or " For a product, write *."
-        if call.name.lower() in _ARGUMENTS:
-            hint = f" Did you mean {call.name.lower()}?"
+        if (plain := "log" if call.name == "ln" else call.name.lower()) in _ARGUMENTS:
+            hint = f" Did you mean {plain}?"
         raise call.refuse(f"There is no family or function {call.name}.{hint}")
     if call.name == "P" and len(call.arguments) == 1:
         return call.map(_resolve)

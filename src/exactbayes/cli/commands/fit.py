@@ -1,6 +1,9 @@
 """`exactbayes fit`."""
 
+from contextlib import suppress
 from typing import Annotated, Any
+
+from typer import Option
 
 from exactbayes.cli import options
 from exactbayes.cli.app import MODELS, command
@@ -39,6 +42,23 @@ def fit(
     at: Annotated[
         list[str] | None, text_option(help="A covariate's value for the prediction.", metavar="NAME=VALUE")
     ] = None,
+    estimate: Annotated[
+        list[str] | None, text_option(help="Add the Bayes estimate of an expression.", metavar="EXPRESSION")
+    ] = None,
+    estimate_loss: Annotated[
+        str,
+        text_option(
+            help="squared (the default), absolute, 0-1, or a formula in value and estimate.", metavar="LOSS"
+        ),
+    ] = "squared",
+    sample: Annotated[
+        int | None,
+        Option(min=2, help="Draw from the posterior, for --output.", metavar="SIZE", show_default=False),
+    ] = None,
+    seed: options.Seed = None,
+    discounted: Annotated[
+        list[str] | None, text_option(help="The power of a variable's likelihood.", metavar="NAME=WEIGHT")
+    ] = None,
     right_censored: options.RightCensored = None,
     left_censored: options.LeftCensored = None,
     by: options.By = None,
@@ -52,25 +72,33 @@ def fit(
     given = options.read_data(tuple(built.graph.observed), table, column, values, summary)
     if not given:
         raise Error("Give the data with --data FILE, --values or --summary.")
-    given = without_options(options.with_censoring(given, right_censored, left_censored), "by", "method")
+    given = options.with_discounts(options.with_censoring(given, right_censored, left_censored), discounted)
+    given = without_options(given, "by", "method")
     posterior = built.fit(by=by or None, method=method, **given)
 
     results: dict[str, Any] = {"posterior": posterior}
     hypotheses = (null, alternative, prior_p0, null_prior, alternative_prior)
     if any(each is not None for each in hypotheses):
         test = posterior.test(*hypotheses)
-        results = {"test": test} | (
-            {"summary": test.posterior.summary()} if len(built.parameters) > 1 else {}
-        )
+        results = {"test": test}
+        if len(built.parameters) > 1:
+            with suppress(Error):
+                results["summary"] = test.posterior.summary()
         if test.hypotheses.null.point is None and test.hypotheses.alternative.point is None:
             # Regions may have priors of their own, with which the further answers must agree.
-            posterior = test.posterior if prob or show or predict else posterior
+            posterior = test.posterior if prob or show or predict or estimate or sample else posterior
     covariates = {name: number(value) for name, value in assignments(at, "--at").items()}
+    without_options(covariates, "m", "statistic")
     results |= {f"law of {expression}": posterior[expression] for expression in show or ()}
     results |= {
-        f"predictive law of {each}": posterior.predict(
-            each, numbers(m), **without_options(covariates, "m", "statistic")
-        )
+        f"predictive law of {each}": posterior.predict(each, numbers(m), **covariates)
         for each in predict or ()
     }
-    return results | {f"P({event})": posterior.prob(event) for event in prob or ()}
+    results |= {f"P({event})": posterior.prob(event) for event in prob or ()}
+    results |= {f"estimate({each})": posterior.estimate(each, estimate_loss) for each in estimate or ()}
+    if sample is None:
+        return results
+    from exactbayes.inference.draws import Draws
+
+    seed = options.read_seed(seed)
+    return {"draws": Draws.of("the posterior", posterior.sample(sample, seed), seed)} | results
