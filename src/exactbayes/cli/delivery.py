@@ -18,7 +18,7 @@ def _output(*names: str, help: str, metavar: str | None = None) -> Any:
     return Option(*names, help=help, metavar=metavar, rich_help_panel="Output", show_default=False)
 
 
-def _verdict(*names: str, help: str, metavar: str) -> Any:
+def _verdict(*names: str, help: str, metavar: str | None = None) -> Any:
     return Option(*names, help=help, metavar=metavar, rich_help_panel="Decision", show_default=False)
 
 
@@ -46,11 +46,23 @@ class Verdicts:
         ),
     ] = None
 
+    sequential: Annotated[
+        bool, _verdict("--sequential", help="Give a standard test after each observation in turn.")
+    ] = False
+
     def apply(self, result: Any) -> dict[str, Any]:
         """The results that these options ask for, the main one first."""
+        if self.sequential:
+            if not hasattr(result, "sequential"):
+                raise Error("--sequential is for a standard test, such as ttest, on a file of observations.")
+            result = result.sequential()
         chosen = [option for option in (self.decide, self.loss, self.fdr) if option is not None]
         if len(chosen) > 1:
             raise Error("Give only one of --decide, --loss and --fdr.")
+        if chosen and hasattr(result, "ranking"):
+            raise Error(
+                "A comparison ranks its models, and has no null to reject. To decide, use fit with --null."
+            )
         rule = self.decide if self.loss is None else self._zero_one_loss(self.loss)
         if self.vary:
             constants = {name: numbers(values) for name, values in assignments(self.vary, "--vary").items()}
@@ -113,11 +125,12 @@ def deliver(
 
     first, *rest = (outcome if isinstance(outcome, dict) else {"result": outcome}).items()
     (_, main), *others = [*verdicts.apply(first[1]).items(), *rest]
-    main.origin = shlex.join(["exactbayes", *words])
+    main.origin = _command_line(words, getattr(main, "seed", None))
+    beside = dict(others)
     if delivery.explain:
         derivations = (view_of(each).derivation() for each in (main, first[1]))
         if (derivation := next(filter(None, derivations), None)) is None:
-            raise Error("This result has no derivation to explain.")
+            raise Error("This result has no derivation. Leave out --explain; its method is in the printout.")
         others.append(("derivation", derivation))
     if delivery.as_json:
         printout = json.dumps(
@@ -125,8 +138,14 @@ def deliver(
         )
     else:
         printout = "\n\n".join([_printed(main), *(_printed(each, name) for name, each in others)])
-    _write_files(main, delivery, inputs)
+    _write_files(main, beside, delivery, inputs)
     print(printout)
+
+
+def _command_line(words: Sequence[str], seed: int | None) -> str:
+    """The command as it was typed, with any seed that was picked for it."""
+    is_unsaid = seed is not None and not any(word.partition("=")[0] == "--seed" for word in words)
+    return shlex.join(["exactbayes", words[0], *(["--seed", str(seed)] if is_unsaid else []), *words[1:]])
 
 
 def _printed(result: Any, name: str = "") -> str:
@@ -146,11 +165,11 @@ def _as_data(result: Any) -> Any:
     return [step._asdict() for step in result.steps] if isinstance(result, Derivation) else jsonable(result)
 
 
-def _write_files(result: Any, delivery: Delivery, inputs: Sequence[str]) -> None:
+def _write_files(result: Any, beside: dict[str, Any], delivery: Delivery, inputs: Sequence[str]) -> None:
     if not delivery.paths:
         return
     from exactbayes.data import write_table, write_whole
-    from exactbayes.display import picture
+    from exactbayes.display import picture, report
 
     if delivery.output and not hasattr(result, "table"):
         raise Error("This result is not a table, so --output has nothing to write. Use --json.")
@@ -161,5 +180,5 @@ def _write_files(result: Any, delivery: Delivery, inputs: Sequence[str]) -> None
     if delivery.output:
         write_table(result.table(), delivery.output, inputs)
     if delivery.report:
-        write_whole(delivery.report, result.report(), inputs)
+        write_whole(delivery.report, report(result, beside=beside), inputs)
     print(f"Wrote {', '.join(map(str, delivery.paths))}", file=sys.stderr)

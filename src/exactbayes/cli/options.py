@@ -82,6 +82,19 @@ AlternativePrior = Annotated[
 ]
 
 
+Seed = Annotated[
+    int | None,
+    Option(min=0, help="Makes the draws repeatable. By default one is picked and shown.", show_default=False),
+]
+
+
+def read_seed(seed: int | None) -> int:
+    """A fresh seed where none is given, so that even then the draws can be made again."""
+    from secrets import randbelow
+
+    return randbelow(10**9) if seed is None else seed
+
+
 def read_table(file: str | None, sheet: str | None, decimal: str | None) -> "Table | None":
     from exactbayes.data import open_table
 
@@ -147,6 +160,15 @@ def with_censoring(
     return data | {
         name: censored(data.get(name, name), right=rights.get(name), left=lefts.get(name))
         for name in rights | lefts
+    }
+
+
+def with_discounts(data: dict[str, Any], weights: Sequence[str] | None) -> dict[str, Any]:
+    from exactbayes.models import discounted
+
+    return data | {
+        name: discounted(data.get(name, name), number(weight))
+        for name, weight in assignments(weights, "--discounted").items()
     }
 
 

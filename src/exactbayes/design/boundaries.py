@@ -11,10 +11,11 @@ from exactbayes.design.inputs import Schedule
 from exactbayes.design.partition import ACCEPT, REJECT, Partition
 from exactbayes.design.plan import Plan
 from exactbayes.design.solver import BOUNDARY_ERROR, likely_range
+from exactbayes.design.working import explain_design
 from exactbayes.errors import Error
 from exactbayes.inference import Tabular
 from exactbayes.laws import Interval, Region
-from exactbayes.results import Method
+from exactbayes.results import Derivation, Method
 
 _MOST_ROWS = 200_000
 _SHARES = np.linspace(0.02, 0.98, 13)
@@ -81,6 +82,10 @@ class Boundaries(Tabular):
 
     def __contains__(self, value: float) -> bool:
         return value in self._only()
+
+    def explain(self) -> Derivation:
+        """The steps from the model and the rules to these regions."""
+        return explain_design(self.plan, self)
 
     def _only(self) -> Region:
         if len(self.rows) > 1:

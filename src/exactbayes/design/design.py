@@ -118,6 +118,7 @@ class Design:
         """The values of the sufficient statistic that reject and that accept, at each look."""
         return boundaries_of(self._engine(n, looks, Scenario({}, {}, ()), {}))
 
+    @recorded
     def p_value(
         self, observed: Mapping[str, Any] | None = None, *, at: At | None = None, **data: Any
     ) -> PValue:
@@ -306,6 +307,7 @@ class Design:
             null.accept,
         )
 
+    @recorded
     def bayes_factor(self, n: Any, at: At, *, log: bool = False, **how: Unpack[How]) -> Law:
         """The law of the Bayes factor `bf10` that a study of size `n` will give, or of its natural log."""
         self.plan.require_hypotheses("The Bayes factor")
@@ -313,7 +315,9 @@ class Design:
         schedule = schedule_of(self.plan.sampling, n, None).single("The law of the Bayes factor")
         engine = engine_for(self.plan.with_rules(None), schedule, scenario.truths, settings_of(how))
         law = log_bayes_factor_law(engine, scenario.truths)
-        return law if log else law.map(Exp())
+        law = law if log else law.map(Exp())
+        law.quantity = "log BF10" if log else "BF10"
+        return law
 
     def _engine(self, n: Any, looks: Any, scenario: Scenario, how: How) -> Engine:
         if not self.plan.rules:

@@ -14,8 +14,9 @@ from exactbayes.design.planning import Sizing
 from exactbayes.design.power import Characteristic
 from exactbayes.design.size import Supremum
 from exactbayes.design.solver import combined
+from exactbayes.design.working import chances_step, explain_design
 from exactbayes.inference import Tabular
-from exactbayes.results import Method
+from exactbayes.results import Derivation, Method, Step
 
 
 @dataclass(repr=False, eq=False)
@@ -24,7 +25,9 @@ class Finding(Characteristic):
 
     def _attributes(self) -> tuple[str, ...]:
         return tuple(
-            name for name in self.__dataclass_fields__ if name not in ("plan", "schedule", "chances")
+            name
+            for name in self.__dataclass_fields__
+            if name not in ("plan", "schedule", "chances", "_last_step")
         )
 
     def table(self) -> dict[str, Any]:
@@ -51,6 +54,7 @@ class Size(Finding):
 
     value: Any
     at: dict[str, Any]
+    _last_step = Step("The size", "It is the largest chance of rejecting over the true values in the null.")
 
     @staticmethod
     def of(plan: Plan, schedule: Schedule, found: list[Supremum]) -> "Size":
@@ -88,6 +92,14 @@ class PValue(float, Tabular):
     def error(self) -> float:
         return self.size.error
 
+    def explain(self) -> Derivation:
+        """The steps from the model and the rule to this p-value."""
+        moved = Step(
+            "The rule that only just rejects", "Its threshold is moved to where the observed data stand."
+        )
+        largest = Step("The p-value", "It is that rule's largest chance of rejecting over the null.")
+        return explain_design(self.size.plan, None, moved, chances_step(self.size.chances, False), largest)
+
     def table(self) -> dict[str, Any]:
         return {"p_value": [self.value], "p0": [self.p0]}
 
@@ -109,6 +121,10 @@ class Calibration(Finding):
     target: float
     size: float
     at: dict[str, float]
+    _last_step = Step(
+        "The threshold",
+        "It is moved until the largest chance of rejecting over the null is within the target.",
+    )
 
     @property
     def rule(self) -> Any:
@@ -134,6 +150,7 @@ class SampleSize(Finding):
     at: dict[str, Any]
     sizing: Sizing
     tried: Floats
+    _last_step = Step("The sample size", "It is the smallest at which that chance reaches the target.")
 
     @staticmethod
     def of(sizing: Sizing, target: float, max_n: int | None) -> "SampleSize":
@@ -187,6 +204,10 @@ class SmallestEffect(Finding):
     above: float | None
     power: float
     at: dict[str, Any]
+    _last_step = Step(
+        "The effect",
+        "It is the true value nearest to the null at which the chance of rejecting reaches the target.",
+    )
 
     def __float__(self) -> float:
         return self.value
@@ -207,6 +228,7 @@ class MisleadingEvidence(Finding):
     false_accept: Any
     true_reject: Any
     true_accept: Any
+    _last_step = Step("The errors", "Each is a chance averaged over the prior within one of the hypotheses.")
 
 
 @dataclass(repr=False, eq=False)
@@ -221,6 +243,10 @@ class PredictivePower(Finding):
     reject: float
     accept: float
     undecided: float
+    _last_step = Step(
+        "The prediction",
+        "The data so far are held fixed, and their posterior is the design prior for the rest.",
+    )
 
     def __float__(self) -> float:
         return self.reject

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,10 +15,11 @@ from exactbayes.design.partition import ACCEPT, REJECT, UNDECIDED
 from exactbayes.design.plan import Plan
 from exactbayes.design.simulation import Settings, standard_error
 from exactbayes.design.solver import Chances
+from exactbayes.design.working import chances_step, explain_design
 from exactbayes.errors import Error
 from exactbayes.inference import Tabular, with_keys
 from exactbayes.laws import Law, Stack
-from exactbayes.results import Method
+from exactbayes.results import Derivation, Method, Step
 
 
 @dataclass(repr=False, eq=False)
@@ -28,6 +29,8 @@ class Characteristic(Tabular):
     plan: Plan
     schedule: Schedule
     chances: Chances
+    _last_step: ClassVar[Step | None] = None
+    """How the answer follows from the chances."""
 
     @property
     def method(self) -> Method:
@@ -41,6 +44,20 @@ class Characteristic(Tabular):
     def replicates(self) -> int | None:
         """How many studies were simulated for each number, if any were."""
         return self.chances.replicates
+
+    def explain(self) -> Derivation:
+        """The steps from the model and the rules to this result."""
+        steps = (chances_step(self.chances, self.schedule.sequential), self._last_step)
+        return explain_design(self.plan, self._known_boundaries(), *filter(None, steps))
+
+    def _known_boundaries(self) -> Boundaries | None:
+        if self.schedule.shape or self.method == "simulation":
+            return None
+        try:
+            return boundaries_of(engine_for(self.plan, self.schedule, {}, Settings()))
+        except Error:
+            # They may depend on true values, which not every result has.
+            return None
 
     def _named(self, *names: str) -> dict[str, Any]:
         sizes = {"looks" if self.schedule.sequential else "n": self.schedule.n}
@@ -203,6 +220,12 @@ class PowerCurves(Tabular):
     def reject(self) -> Floats:
         """The chances of rejecting, with the rules along the first axis."""
         return np.array([power.reject for power in self.curves.values()])
+
+    def explain(self) -> Derivation:
+        """The derivation of each curve, with the steps that they share given once."""
+        each = [power.explain().steps for power in self.curves.values()]
+        steps = [*(step for steps in each for step in steps[:-1]), *(steps[-1] for steps in each)]
+        return Derivation(tuple(dict.fromkeys(steps)))
 
     def table(self) -> dict[str, Any]:
         tables = [power.table() for power in self.curves.values()]

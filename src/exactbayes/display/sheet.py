@@ -64,6 +64,7 @@ class Sheet:
         facts: The answer in numbers.
         tables: The answer in tables.
         sentence: The answer in a sentence that could go into a paper.
+        terse: Whether only the report shows the sentence, since it restates a table.
     """
 
     title: str
@@ -73,3 +74,4 @@ class Sheet:
     facts: list[Fact] = field(default_factory=list)
     tables: list[Grid] = field(default_factory=list)
     sentence: str = ""
+    terse: bool = False

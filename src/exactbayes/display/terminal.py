@@ -21,7 +21,7 @@ def text(result: Result, title: str | None = None) -> str:
         _facts([*before, *method], width),
         _facts(sheet.facts, width),
         *map(_grid, sheet.tables),
-        textwrap.fill(cell(sheet.sentence), _WIDTH, break_on_hyphens=False),
+        "" if sheet.terse else textwrap.fill(cell(sheet.sentence), _WIDTH, break_on_hyphens=False),
     ]
     return f"{cell(title or sheet.title)}\n" + textwrap.indent("\n\n".join(filter(None, blocks)), _INDENT)
 

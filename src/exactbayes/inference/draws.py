@@ -1,5 +1,6 @@
 """Draws of an expression, as a result."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,18 @@ from exactbayes.results import Method
 class Draws(Tabular):
     """A sample from literal simulation. `values` has a row for each draw, and a column for each element."""
 
-    def __init__(self, expression: str, values: Floats, seed: int | None) -> None:
-        self.expression, self.values, self.seed = expression, values, seed
+    def __init__(self, expression: str, values: Floats, seed: int | None, names: Sequence[str] = ()) -> None:
+        self.expression, self.values, self.seed, self.names = expression, values, seed, tuple(names)
+
+    @classmethod
+    def of(cls, source: str, draws: Mapping[str, Any], seed: int | None) -> "Draws":
+        """Joint draws of named variables. A vector gets a column for each element."""
+        columns = {
+            name + (str(list(place)) if place else ""): values[(slice(None), *place)]
+            for name, values in draws.items()
+            for place in np.ndindex(values.shape[1:])
+        }
+        return cls(source, np.column_stack(list(columns.values())), seed, list(columns))
 
     @property
     def method(self) -> Method:
@@ -26,6 +37,8 @@ class Draws(Tabular):
         return 0.5 / np.sqrt(len(self.values))
 
     def table(self) -> dict[str, Any]:
+        if self.names:
+            return dict(zip(self.names, self.values.T, strict=True))
         if self.values.ndim == 1:
             return {"value": self.values}
         return {f"value[{place}]": column for place, column in enumerate(self.values.T)}
@@ -45,4 +58,5 @@ class Draws(Tabular):
         }
 
     def _fields(self) -> dict[str, Any]:
-        return {"expression": self.expression, "size": len(self.values), "seed": self.seed, **self.summary()}
+        fields = {"expression": self.expression, "size": len(self.values), "seed": self.seed}
+        return fields | ({"names": self.names} if self.names else {}) | self.summary()

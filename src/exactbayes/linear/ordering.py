@@ -18,9 +18,10 @@ from scipy import special
 from exactbayes.arrays import Floats
 from exactbayes.data import find_label
 from exactbayes.errors import Error
+from exactbayes.inference import Tabular
 from exactbayes.linear.integrand import Conditional, Integrand
 from exactbayes.notation.limits import MAX_LENGTH
-from exactbayes.results import DataUsed, Method, Result
+from exactbayes.results import DataUsed, Method
 
 MAX_ORDERED = 12
 _TOKENS = re.compile(
@@ -30,7 +31,7 @@ _TOKENS = re.compile(
 
 
 @dataclass(repr=False, eq=False)
-class OrderTest(Result):
+class OrderTest(Tabular):
     """The evidence for an order of the means.
 
     Attributes:
@@ -66,6 +67,9 @@ class OrderTest(Result):
     def bf10(self) -> float:
         with np.errstate(over="ignore"):
             return float(np.exp(self.log_bf10))
+
+    def table(self) -> dict[str, Any]:
+        return {name: [value] for name, value in self._fields().items()}
 
     def _fields(self) -> dict[str, Any]:
         names = (

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from exactbayes.cli.app import MODELS, command
-from exactbayes.cli.options import Constants, read_constants, read_text, text_option
+from exactbayes.cli.options import Constants, Seed, read_constants, read_seed, read_text, text_option
 from exactbayes.cli.parsing import number
 
 if TYPE_CHECKING:
@@ -52,15 +52,12 @@ def law(
 def simulate(
     expression: Expression,
     size: Annotated[int, typer.Option(min=2, help="How many draws.")] = 10_000,
-    seed: Annotated[
-        int | None, typer.Option(min=0, help="Makes the draws repeatable.", show_default=False)
-    ] = None,
+    seed: Seed = None,
     constants: Constants = None,
 ) -> "Draws":
     """Draw from an expression by evaluating it literally, with no algebra. --output writes the draws."""
-    import exactbayes.display.views.inference.draws  # noqa: F401 (registers the view)
     from exactbayes.inference.draws import Draws
     from exactbayes.laws import algebra
 
-    text = _text(expression)
+    text, seed = _text(expression), read_seed(seed)
     return Draws(text.strip(), algebra.simulate(text, size, seed, **read_constants(constants)), seed)

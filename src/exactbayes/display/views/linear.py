@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _EFFECTS = {"scale": "fixed effects", "random_scale": "random effects", "covariate_scale": "covariates"}
 _MOST_MEANS_DRAWN = 60
+_MOST_SAID = 6
 
 
 class LinearView(ComparisonView):
@@ -125,7 +126,19 @@ class EstimatesView(View[Estimates]):
         table |= {name: list(map(number, table[name], digits)) for name in ("mean", "low", "high")}
         grid = Grid.of(table, f"From low to high is the {percent(result.level)} interval with equal tails.")
         grid.total = len(result)
-        return Sheet(f"{result.title}, {result.basis}", data=result.data, tables=[grid])
+        question = f"What are the {result.title[0].lower()}{result.title[1:]}?"
+        sheet = Sheet(
+            f"{result.title}, {result.basis}", question, data=result.data, tables=[grid], terse=True
+        )
+        rows = (
+            f"{', '.join(str(table[key][row]) for key in result.keys)}: {mean} [{low}, {high}]"
+            for row, (mean, low, high) in enumerate(
+                zip(table["mean"][:_MOST_SAID], table["low"], table["high"], strict=False)
+            )
+        )
+        more = "; and so on" * (len(result) > _MOST_SAID)
+        sheet.sentence = f"The posterior means, with {percent(result.level)} credible intervals, are {'; '.join(rows)}{more}."
+        return sheet
 
     def plots(self) -> dict[str, Plot]:
         return {"intervals": self.slopes if self.result.title == "Coefficients" else self.means}

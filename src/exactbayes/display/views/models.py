@@ -6,11 +6,13 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from exactbayes.display.canvas import GREY
-from exactbayes.display.sheet import Fact, Sheet
+from exactbayes.display.sheet import MOST_ROWS, Fact, Sheet
 from exactbayes.display.view import Plot, View, shows
+from exactbayes.display.views.inference import ComparisonView
 from exactbayes.display.views.laws import draw_law
 from exactbayes.errors import Error
 from exactbayes.models import Model
+from exactbayes.models.comparing import ModelComparison
 from exactbayes.models.graph.statements import is_unnormalised
 from exactbayes.models.working import prior_line, statement_lines
 
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 class ModelView(View[Model]):
     def sheet(self) -> Sheet:
         model, graph = self.result, self.result.graph
-        setup: list[Fact] = [("Model", "\n".join(line.text for line in statement_lines(graph)))]
+        setup: list[Fact] = [("Model", _statements(model))]
         if derived := [prior_line(p).text for p in graph.parameters.values() if is_unnormalised(p.node)]:
             setup.append(("Prior", "\n".join(derived)))
         names = {
@@ -47,3 +49,22 @@ class ModelView(View[Model]):
             raise Error(f"The prior of {expression} is improper or is not known, so it cannot be drawn.")
         draw_law(ax, law, color=GREY)
         ax.set(xlabel=expression, title=f"Prior of {expression}")
+
+
+@shows(ModelComparison)
+class ModelComparisonView(ComparisonView):
+    result: ModelComparison
+
+    def sheet(self) -> Sheet:
+        sheet = super().sheet()
+        shown = list(self.result.models.items())[:MOST_ROWS]
+        sheet.setup = [(name, _statements(model)) for name, model in shown]
+        return sheet
+
+    def plots(self) -> dict[str, Plot]:
+        """Between two models, the inclusion of a parameter says nothing more."""
+        return super().plots() if len(self.result.names) > 2 else {"models": self.models}
+
+
+def _statements(model: Model) -> str:
+    return "\n".join(line.text for line in statement_lines(model.graph))

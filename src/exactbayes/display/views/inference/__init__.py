@@ -1,6 +1,7 @@
 """Views of posteriors, tests, decisions, sensitivity analyses and comparisons."""
 
 from exactbayes.display.views.inference.comparisons import ComparisonView, InclusionView
+from exactbayes.display.views.inference.draws import DrawsView
 from exactbayes.display.views.inference.posteriors import PosteriorView, SummaryView
 from exactbayes.display.views.inference.sensitivities import SensitivityView
 from exactbayes.display.views.inference.testing import DecisionView, DiscoveriesView, TestView
@@ -9,6 +10,7 @@ __all__ = [
     "ComparisonView",
     "DecisionView",
     "DiscoveriesView",
+    "DrawsView",
     "InclusionView",
     "PosteriorView",
     "SensitivityView",

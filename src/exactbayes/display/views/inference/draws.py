@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 _HEADINGS = {"mean_error": "its standard error", "std": "sd", "low": "2.5%", "high": "97.5%"}
 _BINS = 60
+_MOST_PLOTS = 6
 
 
 @shows(Draws)
@@ -22,20 +24,26 @@ class DrawsView(View[Draws]):
     def sheet(self) -> Sheet:
         draws = self.result
         summary = {_HEADINGS.get(name, name): value for name, value in draws.summary().items()}
+        summary = ({"variable": draws.names} if draws.names else {}) | summary
         seed = "" if draws.seed is None else f", with seed {draws.seed}"
         return Sheet(
             "Simulation",
-            "What do draws of this expression look like?",
-            [("Expression", draws.expression), ("Draws", f"{len(draws.values):,}{seed}")],
+            "What do the draws look like?",
+            [("Drawn from", draws.expression), ("Draws", f"{len(draws.values):,}{seed}")],
             tables=[Grid.of(summary)],
-            sentence="These figures are those of a sample. For exact ones, use the law command.",
+            sentence="These figures are those of a sample. The exact ones are those of the law itself.",
         )
 
     def plots(self) -> dict[str, Plot]:
-        return {"histogram": self._histogram}
+        columns = self.result.table()
+        if not self.result.names:
+            return {"histogram": partial(self._histogram, columns)}
+        return {
+            name: partial(self._histogram, {name: columns[name]}) for name in self.result.names[:_MOST_PLOTS]
+        }
 
-    def _histogram(self, ax: Axes) -> None:
-        values = np.clip(self.result.values, -1e300, 1e300)
+    def _histogram(self, columns: dict[str, Any], ax: Axes) -> None:
+        values = np.clip(list(columns.values()), -1e300, 1e300)
         low, first, third, high = np.quantile(values, [0.001, 0.25, 0.75, 0.999], method="inverted_cdf")
         if first < third:
             # A heavy tail would squeeze the bulk into one bar.
@@ -43,13 +51,15 @@ class DrawsView(View[Draws]):
         is_whole = bool(np.all(values % 1 == 0))
         step = np.ceil((high - low + 1) / _BINS) if is_whole else (high - low) / _BINS or 1.0
         edges = low - is_whole / 2 + step * np.arange(min(_BINS, np.ceil((high - low) / step) + 1) + 1)
-        for name, column in self.result.table().items():
+        for name, column in columns.items():
             counts = np.histogram(column, edges)[0]
             ax.stairs(
                 counts / (len(column) * step),
                 edges,
                 fill=True,
                 alpha=0.6,
-                label=name if values.ndim > 1 else None,
+                label=name if len(columns) > 1 else None,
             )
-        ax.set(title=self.result.expression[:80], xlabel="value", ylabel="density")
+        ax.set(
+            title=self.result.expression[:80], xlabel=name if len(columns) == 1 else "value", ylabel="density"
+        )

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_PLOTS = 6
+_MOST_SAID = 3
 
 
 def setup_of(posterior: Posterior | None) -> list[Fact]:
@@ -41,8 +42,26 @@ def summary_grid(summary: Summary) -> Grid:
 def estimate_words(name: str, law: Law) -> str:
     """Such as "theta has posterior median 7.7 and 95% credible interval [5.5, 11.1]"."""
     low, high = law.interval(0.95)
-    median = number(law.median(), digits_to_tell_apart(low, high))
-    return f"{name} has posterior median {median} and 95% credible interval {interval(low, high)}"
+    return _median_words(name, law.median(), low, high, 0.95)
+
+
+def summary_words(summary: Summary) -> str:
+    """The first few rows of a summary in a sentence. Of a batch, the range of the medians."""
+    clauses = []
+    for name, row in list(summary.rows.items())[:_MOST_SAID]:
+        if np.ndim(median := row["median"]):
+            ends = f"{number(np.min(median))} to {number(np.max(median))}"
+            clauses.append(
+                f"{name} has posterior medians from {ends} across the {np.size(median):,} analyses"
+            )
+        else:
+            clauses.append(_median_words(name, median, row["low"], row["high"], summary.level))
+    return "; ".join(clauses) + "."
+
+
+def _median_words(name: str, median: float, low: float, high: float, level: float) -> str:
+    shown = number(median, digits_to_tell_apart(low, high))
+    return f"{name} has posterior median {shown} and {percent(level)} credible interval {interval(low, high)}"
 
 
 def draw_against_prior(
@@ -77,15 +96,22 @@ def draw_intervals(
 class SummaryView(View[Summary]):
     def sheet(self) -> Sheet:
         question = "Where do the parameters lie, given the data?"
-        return Sheet("Posterior summary", question, data=self.result.data, tables=[summary_grid(self.result)])
+        sheet = Sheet(
+            "Posterior summary", question, data=self.result.data, tables=[summary_grid(self.result)]
+        )
+        sheet.sentence, sheet.terse = summary_words(self.result), True
+        return sheet
 
     def plots(self) -> dict[str, Plot]:
         return {"intervals": self.intervals}
 
     def intervals(self, ax: Axes) -> None:
         *names, _, _, medians, lows, highs = self.result.table().values()
-        labels = [", ".join(map(str, row)) for row in zip(*names, strict=True)]
+        is_of_one = len(self.result.rows) == 1 and len(names) > 1
+        labels = [", ".join(map(str, row)) for row in zip(*(names[:-1] if is_of_one else names), strict=True)]
         draw_intervals(ax, labels, medians, lows, highs, self.result.level)
+        if is_of_one:
+            ax.set_xlabel(f"{names[-1][0]}: {ax.get_xlabel()}")
 
 
 @shows(Posterior)
@@ -97,15 +123,15 @@ class PosteriorView(View[Posterior]):
         )
         if not names:
             return sheet
-        shown = summary_grid(posterior.summary(*names[:MOST_ROWS]))
+        summary = posterior.summary(*names[:MOST_ROWS])
+        shown, sheet.sentence = summary_grid(summary), summary_words(summary)
         shown.total = max(shown.total, len(names))
-        sheet.tables = [shown]
+        sheet.tables, sheet.terse = [shown], self.is_batch
         laws = {name: posterior[name] for name in names[:_MOST_PLOTS]}
         if not self.is_batch:
             sheet.facts = [(name, str(law)) for name, law in laws.items() if law.method == "closed form"]
             with suppress(Error):
                 sheet.facts.append(("Log evidence", number(posterior.log_evidence, 7)))
-            sheet.sentence = "; ".join(estimate_words(name, laws[name]) for name in names[:3]) + "."
         return sheet
 
     @property

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactbayes.display.canvas import BLUE, GREY, ORANGE, bayes_factor_axis, shade
-from exactbayes.display.numbers import evidence_words, from_log, interval, number, percent, probability
+from exactbayes.display.numbers import cell, evidence_words, from_log, interval, number, percent, probability
 from exactbayes.display.sheet import Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows, view_of
 from exactbayes.display.views.inference.posteriors import draw_against_prior, estimate_words, setup_of
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_POINTS = 2000
+_MOST_NAMED = 30
 
 
 def bayes_factor_words(test: HypothesisTest) -> str:
@@ -37,7 +38,8 @@ class TestView(View[HypothesisTest]):
     def sheet(self) -> Sheet:
         test = self.result
         sides = [("H0", _described(test.hypotheses.null)), ("H1", _described(test.hypotheses.alternative))]
-        question = f"How do the data weigh H0: {test.null} against H1: {test.alternative}?"
+        pair = f"H0: {test.null} against H1: {test.alternative}" if test.fitted else "H0 against H1"
+        question = f"How do the data weigh {pair}?"
         sheet = Sheet(
             "Bayesian test", question, [*setup_of(test.fitted), *sides] if test.fitted else [], test.data
         )
@@ -96,7 +98,8 @@ class TestView(View[HypothesisTest]):
         effect = f" {estimate_words(*subject)}{self.given}." if (subject := self.subject) else ""
         if not test.has_bayes_factor:
             return f"The {belief} (H0: {test.null}).{effect}"
-        words = evidence_words(test.log_bf10, f"H1 ({test.alternative})", f"H0 ({test.null})")
+        sides = (f"H1 ({test.alternative})", f"H0 ({test.null})") if test.fitted else ()
+        words = evidence_words(test.log_bf10, *sides)
         factor = bayes_factor_words(test).partition(",")[0]
         return f"The data give {words}, {factor}; the {belief}.{effect}"
 
@@ -109,9 +112,9 @@ class TestView(View[HypothesisTest]):
     def batch_sentence(self) -> str:
         test = self.result
         if not test.has_bayes_factor:
-            return f"Of {np.size(test.p0):,} tests, {np.sum(test.p0 < 0.05):,} have p0 < 0.05."
+            return f"Of {np.size(test.p0):,} tests, p0 < 0.05 in {np.sum(test.p0 < 0.05):,}."
         above, below = (np.sum(sign * test.log_bf10 > np.log(3)) for sign in (1, -1))
-        return f"Of {np.size(test.log_bf10):,} tests, {above:,} have BF10 > 3 and {below:,} have BF01 > 3."
+        return f"Of {np.size(test.log_bf10):,} tests, BF10 > 3 in {above:,} and BF01 > 3 in {below:,}."
 
     def plots(self) -> dict[str, Plot]:
         if self.result.shape:
@@ -149,13 +152,20 @@ class TestView(View[HypothesisTest]):
         values = np.ravel(test.log_bf10 if test.has_bayes_factor else test.p0)
         ranks = np.unique(np.linspace(0, values.size - 1, _MOST_POINTS).round().astype(int))
         rows = np.argsort(values)[ranks]
+        mark = "o" if values.size <= _MOST_NAMED else "."
         if reject is None:
-            ax.plot(ranks + 1, values[rows], ".", color=BLUE)
+            ax.plot(ranks + 1, values[rows], mark, color=BLUE)
         else:
             for chosen, colour, label in ((True, ORANGE, "rejected"), (False, BLUE, "not rejected")):
                 kept = np.ravel(reject)[rows] == chosen
-                ax.plot(ranks[kept] + 1, values[rows][kept], ".", color=colour, label=label)
+                ax.plot(ranks[kept] + 1, values[rows][kept], mark, color=colour, label=label)
         ax.set(xlabel="tests, in order", ylabel="p0")
+        if values.size <= _MOST_NAMED:
+            labels = [
+                ", ".join(cell(levels[row]) for levels in test.keys.values())[:30] or str(row) for row in rows
+            ]
+            ax.set_xticks(ranks + 1, labels, rotation=90 if sum(map(len, labels)) > 45 else 0)
+            ax.set(xlabel=", ".join(test.keys) or "row", xlim=(0.5, values.size + 0.5))
         if test.has_bayes_factor:
             bayes_factor_axis(ax)
 
