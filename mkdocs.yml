@@ -2,9 +2,8 @@ site_name: exactbayes
 site_description: Exact Bayesian inference, hypothesis testing and study design
 
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+  name: readthedocs
+  highlightjs: false
 
 nav:
   - Start: index.md
@@ -36,7 +35,8 @@ validation:
   anchors: warn
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      noclasses: true
   - pymdownx.superfences
   - toc:
       permalink: true
