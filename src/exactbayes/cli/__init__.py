@@ -8,12 +8,16 @@ from pkgutil import iter_modules
 
 from exactbayes.cli import commands
 from exactbayes.cli.app import app
+from exactbayes.cli.startup import short_process
 from exactbayes.errors import Error
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command line and exit. A refusal is a message and exit status 2."""
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:
+        with short_process():
+            return main(sys.argv[1:])
+    arguments = list(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     modules = [module.name for module in iter_modules(commands.__path__)]

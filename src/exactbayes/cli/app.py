@@ -14,6 +14,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 MODELS, TESTS, LINEAR, DESIGN = "Models and laws", "Standard tests", "Regression and ANOVA", "Study design"
 
+# The data may also be a folder of Parquet files, or a file that the shell opened.
+_SOURCES, _STREAMS = ("file", "data"), {"-": "/dev/stdin"}
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
@@ -47,6 +50,7 @@ def command(panel: str, name: str | None = None, *, test: bool = False) -> Calla
             verdicts = Verdicts(**_taken(Verdicts, options)) if test else Verdicts()
             delivery = Delivery(**_taken(Delivery, options))
             inputs = [each for value in options.values() for each in _texts(value) if os.path.isfile(each)]
+            inputs += [_STREAMS.get(options[name], options[name]) for name in _SOURCES if options.get(name)]
             delivery.check(inputs)
             deliver(function(**options), verdicts, delivery, inputs, context.obj)
 
