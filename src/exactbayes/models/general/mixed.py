@@ -59,8 +59,8 @@ def _width(law: Law) -> Any:
 class Mixed(Law):
     """Each value is a sum over the outer nodes, checked on a second rule and integrated afresh if they differ."""
 
-    def __init__(self, outer: Outer, conditional: Conditional) -> None:
-        self.outer, self.conditional, self.rules = outer, conditional, outer.rules
+    def __init__(self, outer: Outer, conditional: Conditional, rules: Sequence[Rule] = ()) -> None:
+        self.outer, self.conditional, self.rules = outer, conditional, rules or outer.rules
         self.on_nodes = [conditional(rule.values) for rule in self.rules]
         self.is_discrete, self.has_atoms = self.on_nodes[0].is_discrete, self.on_nodes[0].has_atoms
         self.is_sampled = outer.method == "quasi-Monte Carlo"
@@ -107,7 +107,7 @@ class Mixed(Law):
             terms = np.exp(terms - top[:, None])
             total = terms.sum(axis=1)
             logs[start : start + step] = np.log(total) + top
-            light[start : start + step] = terms @ (log_weights < _LOG_LIGHT) / total
+            light[start : start + step] = terms[:, log_weights < _LOG_LIGHT].sum(axis=1) / total
         return logs, light
 
     @quiet
@@ -177,14 +177,14 @@ class Mixed(Law):
         )
 
     @quiet
-    def _average(self, function: Callable[[Law], Any], *, rough: bool = False) -> Numbers:
-        """The mean of a quantity of the conditional law, which may diverge. `rough` asks only whether it does."""
-        pairs = list(zip(self.rules, self.on_nodes, strict=True))[: 1 if rough else 2]
+    def _average(self, function: Callable[[Law], Any]) -> Numbers:
+        """The mean of a quantity of the conditional law, which may diverge."""
+        pairs = zip(self.rules, self.on_nodes, strict=True)
         terms = [np.exp(rule.log_weights) * function(law) for rule, law in pairs]
         first, last, size = terms[0].sum(), terms[-1].sum(), np.abs(terms[0]).sum()
-        light = np.abs(terms[0][self.rules[0].log_weights < (_LOG_LIGHT / 2 if rough else _LOG_LIGHT)]).sum()
-        tolerance = 1e-3 if rough else 0.0 if self.is_sampled else self.error
-        if abs(first - last) + light < tolerance * size or not size or not np.isfinite(first):
+        light = np.abs(terms[0][self.rules[0].log_weights < _LOG_LIGHT]).sum()
+        is_settled = not self.is_sampled and abs(first - last) + light <= self.error * size
+        if is_settled or not np.isfinite(first):
             return first
         return np.float64(self.outer.expect(lambda values: function(self.conditional(values))))
 
@@ -196,9 +196,16 @@ class Mixed(Law):
         """Taken about the bulk, so that its error is a share of the spread. Widths that average to infinity leave
         no mean, however tame the conditional means are."""
         centre, width = self.bulk
-        if np.isinf(self._ends).all() and not np.isfinite(self._average(_width, rough=True)):
+        if np.isinf(self._ends).all() and not self._has_width:
             return np.float64(np.nan)
         return centre - width + self._average(lambda law: law.mean() - (centre - width))
+
+    @property
+    def _has_width(self) -> bool:
+        if isinstance(self.on_nodes[0], EffectLaw | Mixture):
+            # Their quartiles are too rough to integrate, and their own moments tell of heavy tails.
+            return True
+        return bool(np.isfinite(self._average(_width)))
 
     def _var(self) -> Numbers:
         mean = self._known_mean

@@ -66,6 +66,11 @@ class Outer(ABC):
     def rules(self) -> tuple[Rule, ...]:
         """One rule if it is exact; otherwise two, whose difference tells the error, the better one first."""
 
+    @property
+    def finer_rules(self) -> tuple[Rule, ...]:
+        """Two rules with more nodes, where those are affordable."""
+        return ()
+
     @abstractmethod
     def log_expect(self, log_g: Function) -> float:
         """The log of the mean of exp(log_g), integrated afresh."""

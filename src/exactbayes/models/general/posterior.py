@@ -56,8 +56,8 @@ class GeneralPosterior(ModelPosterior):
 
         if self.method != "quasi-Monte Carlo" and not self.error <= _WORST_ERROR:
             raise Error(
-                f"Rounding leaves this posterior with a relative error of {self.error:.0e}, because its log density is "
-                "a difference of huge terms. Centre and rescale the data, or check that the priors are not far from them."
+                f"Rounding leaves this posterior with a relative error of {self.error:.0e}, because its log density "
+                "is a difference of huge terms. Centre and rescale the data, or move the priors nearer to them."
             )
 
     def _problem_of(self, graph: Graph, data: Data) -> Problem:

@@ -29,10 +29,11 @@ _SCORES = np.arange(-7.5, 7.6, 0.25)
 _PROBES = np.array([-2.1, -1.3, -0.7, -0.27, 0.1, 0.43, 0.9, 1.7])
 _DEGREES = (8, 12, 16, 20, 26, 32, 40)
 _SQUASH = 2.5
-_BINS = 1 << 14
+_BINS = 1 << 13
 # The fit is carried on in a straight line past tails as light as the first, and is trusted to the second.
 _LIGHTEST_FITTED, _LIGHTEST_TRUSTED = 1e-11, 1e-4
 _SEAMLESS = 1e-6
+_GOOD_ERROR = 2e-4
 _WORST_ERROR = 1e-3
 
 
@@ -48,7 +49,10 @@ def mixture_over(outer: Outer, conditional: Conditional) -> Law:
     doubt = mixed.doubt(Law.logpdf, probes[(probes > low) & (probes < high)])[1]
     if np.all(doubt <= mixed.error):
         return _StandIn(mixed, partial(_node_sum, mixed), 0.0) if is_costly else mixed
-    return _smoothed(mixed) or mixed
+    smooth = _smoothed(mixed)
+    if (smooth is None or smooth.error > _GOOD_ERROR) and outer.finer_rules:
+        smooth = _smoothed(Mixed(outer, conditional, outer.finer_rules)) or smooth
+    return smooth or mixed
 
 
 def _node_sum(mixed: Mixed, x: Floats) -> Floats:
@@ -115,14 +119,14 @@ def _scores(v: Floats, weights: Floats, at: Floats) -> Iterator[Floats]:
     q, slope, score = np.ones(len(places)), np.zeros(count), np.zeros(len(at))
     before, slope_before, norm = np.zeros(len(places)), np.zeros(count), 0.0
     for degree in range(1, _DEGREES[-1] + 1):
-        shifted = places - weights @ (v * q[:count] ** 2)
+        shifted = places - np.sum(weights * v * q[:count] ** 2)
         after, slope_after = (
             shifted * q - norm * before,
             q[:count] + shifted[:count] * slope - norm * slope_before,
         )
-        norm = float(np.sqrt(weights @ after[:count] ** 2))
+        norm = float(np.sqrt(np.sum(weights * after[:count] ** 2)))
         before, slope_before, q, slope = q, slope, after / norm, slope_after / norm
-        score = score - (chain @ slope) * q[count:]
+        score = score - np.sum(chain * slope) * q[count:]
         if degree in _DEGREES:
             yield score
 

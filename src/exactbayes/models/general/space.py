@@ -98,10 +98,15 @@ class Space(Outer):
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
-        nodes = (self.joint.nodes(level) for level in (0, 1))
-        return tuple(
-            Rule.of(self.coordinates.values(points)[0], log_weights) for points, log_weights in nodes
-        )[::-1]
+        return self._rule(1), self._rule(0)
+
+    @cached_property
+    def finer_rules(self) -> tuple[Rule, ...]:
+        return (self._rule(4), self._rule(3)) if len(self.names) == 2 else ()
+
+    def _rule(self, level: int) -> Rule:
+        points, log_weights = self.joint.nodes(level)
+        return Rule.of(self.coordinates.values(points)[0], log_weights)
 
     def log_expect(self, log_g: Function) -> float:
         return float(self.joint.log_expect(partial(self.coordinates.call, log_g))[0])
