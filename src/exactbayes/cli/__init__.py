@@ -1,5 +1,7 @@
 """The `exactbayes` command."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -8,16 +10,16 @@ from pkgutil import iter_modules
 
 from exactbayes.cli import commands
 from exactbayes.cli.app import app
-from exactbayes.cli.startup import short_process
 from exactbayes.errors import Error
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command line and exit. A refusal is a message and exit status 2."""
     if arguments is None:
-        with short_process():
-            return main(sys.argv[1:])
-    arguments = list(arguments)
+        # Most objects of a short process are modules. Sweeping them, above all at exit, takes a quarter of its time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     modules = [module.name for module in iter_modules(commands.__path__)]

@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -41,24 +41,29 @@ def command(panel: str, name: str | None = None, *, test: bool = False) -> Calla
     """Make a command of a function that returns a result, or a dict of them with the main one first.
 
     The command gets --json, --plot, --report, --output and --explain. With `test`, it also gets --decide,
-    --loss, --fdr and --vary.
+    --loss, --fdr and --vary. A parameter annotated with a dataclass gets that class's fields as options.
     """
     groups = (Verdicts, Delivery) if test else (Delivery,)
 
     def register(function: _Function) -> _Function:
+        own = inspect.signature(function).parameters.values()
+        shared: dict[str, Any] = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
+
         def run(context: typer.Context, **options: Any) -> None:
             verdicts = Verdicts(**_taken(Verdicts, options)) if test else Verdicts()
             delivery = Delivery(**_taken(Delivery, options))
             inputs = [each for value in options.values() for each in _texts(value) if os.path.isfile(each)]
             inputs += [_STREAMS.get(options[name], options[name]) for name in _SOURCES if options.get(name)]
             delivery.check(inputs)
-            deliver(function(**options), verdicts, delivery, inputs, context.obj)
+            gathered = {name: group(**_taken(group, options)) for name, group in shared.items()}
+            deliver(function(**options, **gathered), verdicts, delivery, inputs, context.obj)
 
         context = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
         parameters = [
             parameter.replace(kind=parameter.KEYWORD_ONLY)
-            for source in (function, *groups)
+            for source in (function, *shared.values(), *groups)
             for parameter in inspect.signature(source).parameters.values()
+            if parameter.annotation not in shared.values()
         ]
         run.__signature__ = inspect.Signature([context, *parameters])  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in (context, *parameters)}

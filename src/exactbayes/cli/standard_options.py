@@ -1,7 +1,10 @@
 """Options that the commands of the standard tests share."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any
 
+from exactbayes.cli import options
 from exactbayes.cli.options import text_option
 from exactbayes.cli.parsing import number, numbers
 from exactbayes.errors import Error
@@ -21,6 +24,41 @@ Success = Annotated[
     str | None,
     text_option("--success", help="The outcome that counts, unless it is 1, yes or true.", metavar="LABEL"),
 ]
+
+
+@dataclass
+class Source:
+    """The options that say which data to read."""
+
+    file: options.File = None
+    by: options.By = None
+    sheet: options.Sheet = None
+    decimal: options.Decimal = None
+
+    @cached_property
+    def table(self) -> Any:
+        return options.read_table(self.file, self.sheet, self.decimal)
+
+    def arguments(self, **values: str | None) -> dict[str, Any]:
+        """`data=` and `by=`, with each of the values as numbers or as the name of a column."""
+        read = {name: read_values(text, self.table) for name, text in values.items()}
+        return read | {"data": self.table, "by": self.by}
+
+
+@dataclass
+class Sides:
+    """The options that state the hypotheses."""
+
+    null: options.Null = None
+    alternative: options.Alternative = None
+    prior_p0: options.PriorP0 = None
+
+
+@dataclass
+class SidesAndPriors(Sides):
+    prior: Prior = None
+    null_prior: options.NullPrior = None
+    alternative_prior: options.AlternativePrior = None
 
 
 def values_option(*names: str, help: str) -> Any:
@@ -50,6 +88,6 @@ def read_matrix(text: str) -> list[Any]:
     return [numbers(row) for row in text.split(";")]
 
 
-def require(**options: Any) -> None:
-    if missing := [f"--{name.replace('_', '-')}" for name, value in options.items() if value is None]:
+def require(**given: Any) -> None:
+    if missing := [f"--{name.replace('_', '-')}" for name, value in given.items() if value is None]:
         raise Error(f"This needs {' and '.join(missing)}.")

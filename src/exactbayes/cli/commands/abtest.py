@@ -3,21 +3,13 @@
 from typing import TYPE_CHECKING, Annotated
 
 from exactbayes.cli.app import TESTS, command
-from exactbayes.cli.options import (
-    Alternative,
-    By,
-    Decimal,
-    File,
-    Null,
-    PriorP0,
-    Sheet,
-    read_table,
-    text_option,
-)
+from exactbayes.cli.options import text_option
 from exactbayes.cli.parsing import names
 from exactbayes.cli.standard_options import (
     Group,
     Levels,
+    Sides,
+    Source,
     Success,
     read_matrix,
     read_number,
@@ -32,7 +24,8 @@ if TYPE_CHECKING:
 
 @command(TESTS, test=True)
 def abtest(
-    file: File = None,
+    source: Source,
+    sides: Sides,
     value: Annotated[
         str | None, text_option("--value", help="The column of each visitor's outcome.", metavar="COLUMN")
     ] = None,
@@ -78,23 +71,11 @@ def abtest(
         list[str] | None,
         text_option("--prior", help="The prior of every arm; or, repeated, of each.", metavar="LAW"),
     ] = None,
-    null: Null = None,
-    alternative: Alternative = None,
-    prior_p0: PriorP0 = None,
-    by: By = None,
-    sheet: Sheet = None,
-    decimal: Decimal = None,
 ) -> "ABTest | dict[str, HypothesisTest | ABTest]":
     """Each arm's chance to be best, expected loss and lift. With --null, also a test, such as of b <= a."""
     from exactbayes.procedures import abtests
 
-    table = read_table(file, sheet, decimal)
     arms = abtests.abtest(
-        successes=read_values(successes, table),
-        trials=read_values(trials, table),
-        revenue=read_values(revenue, table),
-        counts=read_values(counts, table),
-        exposure=read_values(exposure, table),
         means=read_values(means),
         sds=read_values(sds),
         n=read_values(n),
@@ -102,15 +83,16 @@ def abtest(
         stars=read_values(stars),
         shape=read_number(shape),
         prior=prior[0] if prior and len(prior) == 1 else prior,
-        data=table,
         value=value,
         kind=kind,
         success=success,
         group=group,
         levels=names(levels),
         control=control,
-        by=by,
+        **source.arguments(
+            successes=successes, trials=trials, revenue=revenue, counts=counts, exposure=exposure
+        ),
     )
-    if null is None and alternative is None and prior_p0 is None:
+    if sides == Sides():
         return arms
-    return {"test": arms.test(null, alternative, prior_p0), "arms": arms}
+    return {"test": arms.test(**vars(sides)), "arms": arms}

@@ -3,21 +3,9 @@
 from typing import TYPE_CHECKING, Annotated
 
 from exactbayes.cli.app import TESTS, command
-from exactbayes.cli.options import (
-    Alternative,
-    By,
-    Decimal,
-    File,
-    Null,
-    PriorP0,
-    Sheet,
-    read_table,
-    text_option,
-)
+from exactbayes.cli.options import text_option
 from exactbayes.cli.parsing import names, number
-from exactbayes.cli.standard_options import (
-    read_matrix,
-)
+from exactbayes.cli.standard_options import Sides, Source, read_matrix
 from exactbayes.errors import Error
 
 if TYPE_CHECKING:
@@ -26,7 +14,8 @@ if TYPE_CHECKING:
 
 @command(TESTS, test=True)
 def contingency(
-    file: File = None,
+    source: Source,
+    sides: Sides,
     rows: Annotated[
         str | None, text_option("--rows", "--x", help="The column of row labels.", metavar="COLUMN")
     ] = None,
@@ -61,18 +50,12 @@ def contingency(
         list[str] | None,
         text_option("--column-levels", help="The columns to use, in order.", metavar="LABELS"),
     ] = None,
-    null: Null = None,
-    alternative: Alternative = None,
-    prior_p0: PriorP0 = None,
-    by: By = None,
-    sheet: Sheet = None,
-    decimal: Decimal = None,
 ) -> "StandardTest":
     """The test of independence in a table of counts."""
     from exactbayes.procedures import crosstabs
 
     if table is None:
-        if file is None or rows is None or columns is None:
+        if source.file is None or rows is None or columns is None:
             raise Error("Give a file with --rows and --columns, or the counts themselves with --table.")
     elif rows or columns:
         raise Error("--table holds the counts themselves, so it cannot be used with --rows or --columns.")
@@ -81,12 +64,9 @@ def contingency(
         columns,
         sampling=sampling,
         concentration=number(concentration),
-        data=read_table(file, sheet, decimal),
         counts=counts,
         row_levels=names(row_levels),
         column_levels=names(column_levels),
-        by=by,
-        null=null,
-        alternative=alternative,
-        prior_p0=prior_p0,
+        **source.arguments(),
+        **vars(sides),
     )
