@@ -1,8 +1,10 @@
 """One aggregation on every engine, against sums in exact arithmetic."""
 
+import os
 import shutil
 import sys
 from fractions import Fraction
+from importlib.util import find_spec
 
 import duckdb
 import numpy as np
@@ -31,9 +33,12 @@ def dask():
 
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory):
-    sql = pytest.importorskip("pyspark.sql")
-    if not shutil.which("java"):
-        pytest.skip("Spark needs Java")
+    if not (find_spec("pyspark") and shutil.which("java")) and not os.environ.get(
+        "EXACTBAYES_TEST_EVERYTHING"
+    ):
+        pytest.skip("Spark needs pyspark and Java")
+    from pyspark import sql
+
     settings = {
         "spark.master": "local[1]",
         "spark.driver.host": "127.0.0.1",

@@ -82,7 +82,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read, way):
         ("Weights\n\nx\n1\n2\n", [1, 2]),
         ("x;y\n1,234;1\n0,567;2\n", [1.234, 0.567]),
         ("x;y\n1,234;1,5\n", [1.234]),
-        ("x;y\n1.234;1\n5.678;2\n", [1.234, 5.678]),
+        ("x;y\n1.234;1\n5.678;2.5\n", [1.234, 5.678]),
         ("x;y\n1.234;1,5\n987;2\n", [1234, 987]),
         ("x;y\n1.234,5;1\n2.000;2\n", [1234.5, 2000]),
         ("x;y\n1\u00a0234,5;1\n", [1234.5]),
@@ -194,3 +194,24 @@ def test_only_files_that_exist_are_opened(tmp_path):
         open_table(f"file://{tmp_path}/scores.csv")
     with pytest.raises(Error, match="Only a workbook has sheets"):
         open_table(tmp_path / "scores.csv", sheet="Data")
+
+
+def test_a_repeated_header_is_no_row(read):
+    counts = read("g,h\na,u\nb,v\nb,u\ng,h\na,v\na,u\n").counts(["g", "h"])
+    assert counts.to_array().tolist() == [[2, 1], [1, 1]]
+
+
+def test_a_point_between_semicolons_may_mark_thousands(read):
+    with pytest.raises(Error, match="could mean"):
+        read("x;y\n1.234;1\n987;2\n12.500;3\n").numbers("x")
+
+
+@pytest.mark.parametrize("foot", [",8\n", "\nd,8\n", "Subtotal,8\nd,1\n"])
+def test_a_sum_is_not_taken_for_an_observation(foot):
+    with pytest.raises(Error, match="looks like a summary"):
+        open_table(io.StringIO("g,x\na,1\nb,2\nc,5\n" + foot))
+
+
+@pytest.mark.parametrize("foot", ["d,8\n", ",9\n", "\nd,7\n"])
+def test_an_observation_is_not_taken_for_a_sum(foot):
+    assert len(open_table(io.StringIO("g,x\na,1\nb,2\nc,5\n" + foot)).numbers("x")) == 4

@@ -1,8 +1,11 @@
 import numpy as np
+import pandas
+import pyreadstat
 import pytest
 from scipy import integrate, interpolate, stats
 
 import exactbayes as eb
+from exactbayes.inference import parse_event
 from exactbayes.procedures.ratings import MeanRating
 
 SIZE = 200_000
@@ -125,3 +128,66 @@ def test_rows_give_the_summaries(kind):
 def test_the_lift_of_ratings_that_crowd_against_the_top():
     test = eb.abtest(ratings=[[0, 0, 10**6], [5, 0, 10**6]])
     assert test.lift().sf(0) == pytest.approx(test.prob_best[1])
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        "b > a and b > 0.4",
+        "b < a or b > 0.6",
+        "b > a or c < 0.4",
+        "a < c < b",
+        "b/a > 1.1 and b - a > 0.05",
+        "|b - a| < 0.05 and b > 0.3",
+        "(b > a or c > 0.4) and (c > b or a < 0.2)",
+        "b - a > 0.1 and a*b > 0.1",
+        "b > a and b > 1",
+    ],
+)
+def test_events_whose_parts_share_arms(event):
+    summaries, draws = _simulated("rate", np.random.default_rng(1))
+    share = parse_event(event).holds(dict(zip("abc", draws.T, strict=True))).mean()
+    assert eb.abtest(**summaries).prob(event) == pytest.approx(share, abs=4 * (share / SIZE) ** 0.5)
+
+
+def test_a_shared_arm_in_a_far_tail_and_in_a_batch():
+    chances = [
+        integrate.quad(
+            lambda b, k=k: stats.beta.pdf(b, k + 1, 101 - k) * stats.beta.cdf(b, 11, 91), 0.9, 1, epsabs=0
+        )[0]
+        for k in (20, 95)
+    ]
+    found = eb.abtest([[10, 20], [10, 95]], 100).prob("b > a and b > 0.9")
+    assert found == pytest.approx(chances, rel=1e-8, abs=0)
+
+
+@pytest.mark.parametrize("counts", [[[0, 1, 0], [1, 0, 0]], [[0, 1], [0, 0]], [[0, 10**6], [0, 10**6]]])
+def test_the_lift_of_ratings_whose_density_has_a_spike(counts):
+    stars, rng = np.arange(len(counts[0])), np.random.default_rng(2)
+    test = eb.abtest(ratings=counts, prior=f"Dirichlet({[0.5] * len(stars)})")
+    old, new = (rng.dirichlet(np.add(arm, 0.5), SIZE) @ stars for arm in counts)
+    assert np.mean(new - old < test.lift().ppf(0.975)) == pytest.approx(0.975, abs=0.002)
+    assert test.lift().sf(0) == pytest.approx(test.prob_best[1], abs=2e-8)
+
+
+def test_a_uniform_prior_that_reaches_one():
+    assert list(eb.abtest([10, 20], 100, ["Unif(0, 0.1)", "Unif(0.2, 1)"]).prob_best) == [0, 1]
+    assert eb.abtest([99, 100], 100, "Unif(0.2, 1)").prob_best[0] == pytest.approx(100 / 402)
+
+
+def test_a_label_wins_over_a_letter():
+    test = eb.abtest([10, 20], 100, levels=["b", "a"])
+    assert test.lift("a", over="b", relative=False).mean() == pytest.approx(10 / 102)
+    assert test.lifts["b"].median() == test.lift().median() > 0
+
+
+def test_a_survey_s_ratings_are_their_codes(tmp_path):
+    frame = pandas.DataFrame({"arm": list("aaabbb"), "stars": [1, 4, 9, 5, 5, 3.0]})
+    labels = {"stars": {1: "Poor", 5: "Great", 9: "Refused"}}
+    pyreadstat.write_sav(
+        frame, tmp_path / "s.sav", variable_value_labels=labels, missing_ranges={"stars": [9]}
+    )
+    for data in (tmp_path / "s.sav", {"arm": list("aaabbb"), "stars": ["1", "4", "-", "5", "5", "3"]}):
+        test = eb.abtest(data=data, value="stars", group="arm", kind="rating")
+        assert [test["a"].mean(), test["b"].mean()] == pytest.approx([20 / 7, 28 / 8])
+        assert sum(used.dropped for used in test.data) == 1

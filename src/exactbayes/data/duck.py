@@ -84,7 +84,11 @@ class LargeTextTable(Table):
         return self._ask(numbers, labels, lambda table: table._load(numbers, labels))
 
     def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
-        return self._ask(columns_in(nodes), by, lambda table: table._moments(nodes, by, wanted))
+        moments = self._ask(columns_in(nodes), by, lambda table: table._moments(nodes, by, wanted))
+        if by and not nodes and all(column in moments.groups[column].levels for column in by):
+            # That may be a repeated header, which only a whole row can tell.
+            return self._file.read(by)._moments(nodes, by, wanted)
+        return moments
 
     def _ask(self, numbers: list[str], labels: list[str], question: Callable[[Table], Answer]) -> Answer:
         """Try the fastest reading first. Each fails on any cell or row that it could get wrong."""

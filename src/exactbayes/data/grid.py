@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from exactbayes.arrays import Floats
 from exactbayes.data.memory import MemoryTable
 from exactbayes.data.spelling import MISSING_NUMBERS, Habit, marks_of
 from exactbayes.data.values import to_floats
@@ -19,6 +20,8 @@ Row: TypeAlias = Sequence[Any]
 SAMPLE_ROWS = 200
 _MOST_TITLE_ROWS = 60
 _ROUNDING_OF_TOTALS = 1e-3
+_FEWEST_SUMMED = 3
+_SUBTOTALS = frozenset({"subtotal", "sub-total", "zwischensumme"})
 _TOTALS = frozenset({"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"})
 _SUMMARIES = _TOTALS | {"mean", "average", "median", "sd", "stdev"}
 
@@ -116,8 +119,10 @@ def table_of(
     numbers, foot, seen = array("q"), [], set()
     for number, row in rows:
         first = next(filter(is_filled, row), None)
-        if first is None:
-            continue
+        if first is None or (first == names[0] and len(names) > 1 and _names(row) == tuple(names)):
+            continue  # Files that were joined end to end repeat their header.
+        if _word(first) in _SUBTOTALS:
+            raise _refuse_summary(name, place_of(word, number, len(numbers)), repr(first))
         if (label := _word(first)) in _SUMMARIES and label not in seen:
             seen.add(label)
             foot.append(label)
@@ -128,23 +133,50 @@ def table_of(
             column.append(row[position] if position < len(row) else "")
     length, place = len(numbers) - len(foot), Lines(word, numbers)
     if foot and not (len(foot) == 1 and foot[0] in _TOTALS and _ends_in_totals(columns, habit)):
-        raise Error(
-            f"In {name}, {place(length)}: {foot[0]!r} looks like a summary of the rows above. "
-            "Delete that row, or give it another label if it is an observation."
-        )
+        raise _refuse_summary(name, place(length), repr(foot[0]))
+    if not foot and _ends_apart(columns, numbers) and _ends_in_a_bare_sum(columns, habit):
+        raise _refuse_summary(name, place(length - 1), "this sum")
     cells = {names[i]: column[:length] for i, column in zip(positions, columns, strict=True)}
     return MemoryTable(cells, name, place, habit)
 
 
+def _refuse_summary(name: str, where: str, what: str) -> Error:
+    return Error(
+        f"In {name}, {where}: {what} looks like a summary of the rows above. "
+        "Delete that row, or give it another label if it is an observation."
+    )
+
+
+def _ends_apart(columns: Sequence[list[Any]], numbers: Sequence[int]) -> bool:
+    """Whether the last row alone stands below an empty one, or alone lacks its first cell."""
+    if len(numbers) < _FEWEST_SUMMED + 1 or not columns:
+        return False
+    below_a_gap = numbers[-1] - numbers[-2] > 1 and numbers[-2] - numbers[0] == len(numbers) - 2
+    return below_a_gap or (not is_filled(columns[0][-1]) and all(map(is_filled, columns[0][:-1])))
+
+
 def _ends_in_totals(columns: Sequence[list[Any]], habit: Habit) -> bool:
     """Whether the last row, if it has numbers at all, has the sum of some column."""
-    numeric = [column for column in columns if is_number(column[-1])]
-    for column in numeric:
+    sums = _summed(columns, habit, _ROUNDING_OF_TOTALS)
+    return bool(sums) or not any(is_number(column[-1]) for column in columns)
+
+
+def _ends_in_a_bare_sum(columns: Sequence[list[Any]], habit: Habit) -> bool:
+    """With no word to say so, a sum must be exact, and larger than any of its terms."""
+    return any(
+        abs(values[-1]) > np.nanmax(abs(values[:-1]), initial=0) for values in _summed(columns, habit, 1e-12)
+    )
+
+
+def _summed(columns: Sequence[list[Any]], habit: Habit, rtol: float) -> list[Floats]:
+    """The columns whose last number is the sum of the others."""
+    found = []
+    for column in (column for column in columns if is_number(column[-1])):
         with suppress(Error), np.errstate(all="ignore"):
             values = to_floats(column, "", habit=habit)
-            if np.isclose(np.nansum(values[:-1]), values[-1], rtol=_ROUNDING_OF_TOTALS, atol=0):
-                return True
-    return not numeric
+            if np.isclose(np.nansum(values[:-1]), values[-1], rtol=rtol, atol=0):
+                found.append(values)
+    return found
 
 
 def _could_be_names(rows: Sequence[Row], index: int) -> bool:

@@ -19,6 +19,8 @@ Codes: TypeAlias = NDArray[np.intp]
 Labels: TypeAlias = NDArray[np.object_]
 
 _DECIMAL = re.compile(r"-?[0-9]+[.,][0-9]+")
+# As spreadsheets write it, with a sign that a code such as 2E3 lacks, and no digit that a float would lose.
+_SCIENTIFIC = re.compile(r"-?[0-9](?:[.,][0-9]{1,14})?[eE][+-][0-9]{2}")
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
 _DIGITS = re.compile(r"([0-9]+)")
 _MOST_LISTED = 12
@@ -68,6 +70,8 @@ def label_of(cell: Any) -> str | None:
     label = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", cell)).split())
     if label.casefold() in MISSING_LABELS:
         return None
+    if _SCIENTIFIC.fullmatch(label):
+        label = str(float(label.replace(",", ".")) + 0.0)
     if _DECIMAL.fullmatch(label):
         whole, fraction = re.split("[.,]", label)
         # 1.10 and 1.1 may be two versions, and 1,000 a thousand, but 2.0 is 2.
@@ -169,7 +173,7 @@ def _loosely(label: str) -> str | float:
     try:
         return float(label.replace(",", "."))
     except ValueError:
-        return label.casefold()
+        return {"true": 1.0, "false": 0.0}.get(label.casefold(), label.casefold())
 
 
 def _in_natural_order(labels: set[str]) -> tuple[str, ...]:

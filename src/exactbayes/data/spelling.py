@@ -94,7 +94,11 @@ def marks_of(cell: str) -> str:
 
 def habit_of(cells: Iterable[str], separator: str = "") -> Habit:
     """The decimal mark of a file, if a sample of its cells shows just one."""
-    shown = {marks for marks in map(marks_of, set(cells)) if len(marks) == 1}
+    readings = {cell: marks_of(cell) for cell in set(cells)}
+    shown = {marks for marks in readings.values() if len(marks) == 1}
+    if not shown and separator == ";":
+        # Semicolons go with decimal commas, so 1.234 is in doubt if nothing shows the mark.
+        return Habit(",") if any(marks and "." in cell for cell, marks in readings.items()) else NO_HABIT
     if len(shown) != 1:
         return NO_HABIT
     # Outside files with semicolons, "1,2" may as well be two answers to one question.

@@ -14,13 +14,14 @@ from exactbayes.arrays import Floats, Real
 from exactbayes.errors import Error
 from exactbayes.laws import Dirichlet, GammaPower, Law, Region, StudentT
 from exactbayes.laws.algebra import as_law, law_of
+from exactbayes.laws.maps import Linear
 from exactbayes.notation import parse_expression
 from exactbayes.numerics.special import log_poisson_mass
 from exactbayes.procedures.estimates import EstimateLikelihood
 from exactbayes.procedures.likelihood import IDENTITY, LOG, LOGIT, Likelihood, Link
 from exactbayes.procedures.posterior_law import posterior_law
 from exactbayes.procedures.proportions import BinomialLikelihood
-from exactbayes.procedures.ratings import LEAST_WEIGHT, MeanRating
+from exactbayes.procedures.ratings import LEAST_WEIGHT, MeanRating, mean_rating
 from exactbayes.procedures.standard import StandardExperiment
 from exactbayes.results import Step
 
@@ -66,8 +67,9 @@ class Outcomes(ABC):
     def with_constants(self, **constants: float) -> Self:
         return replace(self, priors=tuple(prior.with_constants(**constants) for prior in self.priors))
 
-    def difference(self, new: Law, old: Law) -> Law:
-        return law_of(parse_expression("new - old"), {"new": new, "old": old})
+    def operand(self, law: Law) -> Law:
+        """What stands for an arm's law inside an expression."""
+        return law
 
     def _updated(self, likelihoods: Sequence[Likelihood]) -> list[Law]:
         return [
@@ -219,15 +221,20 @@ class Ratings(Outcomes):
 
     def posteriors(self) -> list[Law]:
         arms = np.moveaxis(self.counts + self.weights, (-2, -1), (0, 1))
-        return [MeanRating(self.stars, tuple(arm)) for arm in arms]
+        return [mean_rating(self.stars, tuple(arm)) for arm in arms]
 
-    def difference(self, new: Any, old: Any) -> Law:
-        """Measured from the star that they crowd against, the means keep their digits."""
-        origin = self.stars[self.counts.reshape(-1, self.stars.size).sum(axis=0).argmax()]
-        return super().difference(*(MeanRating(self.stars - origin, law.weights) for law in (new, old)))
+    @property
+    def link(self) -> Link:  # type: ignore[override]
+        if self.stars.size > 2:
+            return IDENTITY
+        low, gap = self.stars[0], self.stars[1] - self.stars[0]
+        return Link((Linear(1 / gap, -low / gap), *LOGIT.there), (*LOGIT.back, Linear(gap, low)))
+
+    def operand(self, law: Law) -> Law:
+        return law.stand_in if isinstance(law, MeanRating) else law
 
     def prior_laws(self) -> list[Law]:
-        return [MeanRating(self.stars, tuple(self.weights))] * self.arms
+        return [mean_rating(self.stars, tuple(self.weights))] * self.arms
 
     @property
     def prior_text(self) -> str:

@@ -9,86 +9,13 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.data import find_label
 from exactbayes.errors import Error
-from exactbayes.inference import (
-    AnyEvent,
-    CompoundEvent,
-    Event,
-    Experiment,
-    Hypothesis,
-    Posterior,
-    Weight,
-    with_keys,
-)
+from exactbayes.inference import AnyEvent, Experiment, Hypothesis, Posterior, Weight, with_keys
 from exactbayes.laws import Law
-from exactbayes.laws.algebra import law_of
-from exactbayes.notation import Binary, Name, Node, free_names, unknown_name
-from exactbayes.numerics.logs import log1mexp
+from exactbayes.notation import Node
 from exactbayes.procedures.ab_outcomes import Outcomes
-from exactbayes.procedures.races import Race
+from exactbayes.procedures.arms import LETTERS, Arms
+from exactbayes.procedures.races import RACE_ERROR
 from exactbayes.results import DataUsed, Derivation, Method, Step
-
-LETTERS = tuple("abcdefghijklmnopqrstuvwxyz")
-_RACE_ERROR = 2e-9
-
-
-class Arms:
-    """Independent laws named by letters: the priors of an A/B test, or its posteriors."""
-
-    def __init__(self, laws: Sequence[Law], outcomes: Outcomes) -> None:
-        self.laws, self.link = dict(zip(LETTERS, laws, strict=False)), outcomes.link
-
-    @cached_property
-    def race(self) -> Race:
-        return Race(list(self.laws.values()), self.link)
-
-    def law_of(self, expression: Node) -> Law:
-        for unknown in free_names(expression, self.laws).values():
-            raise unknown_name(unknown, self.laws)
-        return self.laws[expression.id] if isinstance(expression, Name) else law_of(expression, self.laws)
-
-    def log_prob(self, event: AnyEvent) -> Any:
-        if isinstance(event, CompoundEvent) and event.op == "or":
-            return self._both(~event)[1]
-        return self._both(event)[0]
-
-    def _both(self, event: AnyEvent) -> tuple[Any, Any]:
-        """The log probabilities of an event with no `or` at its top, and of its complement."""
-        parts = event.parts if isinstance(event, CompoundEvent) else (event,)
-        orders = [order for part in parts if (order := self._order(part))]
-        for lowest in (False, True):
-            leaders = {order[lowest] for order in orders}
-            if len(orders) == len(parts) and len(leaders) == 1:
-                return self.race.log_beats(
-                    leaders.pop(), list({order[not lowest] for order in orders}), lowest
-                )
-        if isinstance(event, Event):
-            log = self.law_of(event.expression).log_prob(event.region)
-            return log, log1mexp(np.asarray(log))
-        used = [{name for each in part.events for name in free_names(each.expression)} for part in parts]
-        if sum(map(len, used)) > len(set().union(*used)):
-            raise Error(
-                f"Cannot find the probability of {event}, whose parts share arms. Ask whether one arm is above "
-                "several, or below them; or write the arms as an eb.Model."
-            )
-        log = sum(map(self.log_prob, parts))
-        return log, np.logaddexp.reduce(
-            [
-                self.log_prob(~part) + sum(map(self.log_prob, parts[:place]))
-                for place, part in enumerate(parts)
-            ]
-        )
-
-    def _order(self, event: AnyEvent) -> tuple[int, int] | None:
-        """The greater arm and the lesser, if that is all that the event says."""
-        if not isinstance(event, Event) or event.region.bounds not in ((0, np.inf), (-np.inf, 0)):
-            return None
-        node = event.expression
-        if not isinstance(node, Binary) or node.op != "-" or len(event.region.intervals) > 1:
-            return None
-        if not {str(node.left), str(node.right)} <= self.laws.keys():
-            return None
-        left, right = LETTERS.index(str(node.left)), LETTERS.index(str(node.right))
-        return (left, right) if event.region.bounds[0] == 0 else (right, left)
 
 
 class ABExperiment(Experiment):
@@ -107,7 +34,7 @@ class ABExperiment(Experiment):
         )
 
     def log_prior_mass(self, event: AnyEvent) -> float:
-        return float(self.priors.log_prob(event)) if self.priors else np.inf
+        return float(self.priors.weigh(event).log) if self.priors else np.inf
 
 
 class ABTest(Posterior):
@@ -134,7 +61,7 @@ class ABTest(Posterior):
 
     @property
     def error(self) -> float:
-        return _RACE_ERROR + sum(float(np.max(law.error)) for law in self._arms.laws.values())
+        return RACE_ERROR + sum(float(np.max(law.error)) for law in self._arms.laws.values())
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -163,28 +90,42 @@ class ABTest(Posterior):
         """How far each arm is expected to fall short of the best, in the arms' own units."""
         return np.exp(np.stack([self._arms.race.log_shortfall(i) for i in range(len(self.labels))], axis=-1))
 
-    def lift(self, arm: str = "b", over: str = "a", relative: bool | None = None) -> Law:
-        """The law of `arm/over - 1`, or of `arm - over` if not `relative`. Arms go by letter or by label.
+    def lift(self, arm: Any = None, over: Any = None, relative: bool | None = None) -> Law:
+        """The law of `arm/over - 1`, or of `arm - over` if not `relative`. By default, that of `b` over `a`.
 
-        The lift is relative by default, except for means and ratings, whose zero need not mean nothing.
+        An arm goes by its label, or else by its letter. The lift is relative by default, except for means and
+        ratings, whose zero need not mean nothing.
         """
-        new, old = self._letter(arm), self._letter(over)
+        new, old = self._letter(arm, "b"), self._letter(over, "a")
+        if new == old:
+            raise Error("A lift compares two different arms. Name them as arm= and over=.")
         if self.outcomes.is_ratio if relative is None else relative:
             return self[f"{new}/{old} - 1"]
-        return self.outcomes.difference(self[new], self[old])
+        return self[f"{new} - {old}"]
 
-    def _letter(self, arm: str) -> str:
-        return arm if arm in self.parameters else self.parameters[find_label(arm, self.labels, "The test")]
+    @cached_property
+    def lifts(self) -> dict[str, Law]:
+        """The lift over the control of each other arm, under its letter."""
+        arms = zip(self.parameters[1:], self.labels[1:], strict=True)
+        return {letter: self.lift(label) for letter, label in arms}
+
+    def _letter(self, arm: Any, otherwise: str) -> str:
+        if arm in self.labels:
+            return self.parameters[self.labels.index(arm)]
+        if arm is None or arm in self.parameters:
+            return str(arm or otherwise)
+        return self.parameters[find_label(arm, self.labels, "The test")]
 
     def law_of(self, expression: Node) -> Law:
         return self._arms.law_of(expression)
 
     def log_prob_of(self, event: AnyEvent) -> Any:
-        return self._arms.log_prob(event)
+        return self._arms.weigh(event).log
 
     def log_weight(self, hypothesis: Hypothesis) -> Weight:
         assert hypothesis.event is not None
-        return Weight(self.log_prob_of(hypothesis.event), self.error, "quadrature")
+        log, error, method = self._arms.weigh(hypothesis.event)
+        return Weight(log, np.maximum(error, self.error), method)
 
     @property
     def constants(self) -> Mapping[str, float]:
@@ -238,7 +179,7 @@ class ABTest(Posterior):
             name: getattr(self, name)
             for name in ("labels", "best", "prob_best", "log_prob_best", "expected_loss")
         }
-        lifts = {} if self.shape else {name: self.lift(name) for name in self.parameters[1:]}
+        lifts = {} if self.shape else self.lifts
         fields["lift"] = {
             name: {"median": law.median(), "interval": law.interval(0.95)} for name, law in lifts.items()
         }

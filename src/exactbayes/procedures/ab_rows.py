@@ -9,7 +9,7 @@ from exactbayes.arrays import Floats, plain
 from exactbayes.data import Table, as_numbers, find_label, listing, open_table
 from exactbayes.errors import Error, suggest
 from exactbayes.notation import Binary, Call, Name, Number
-from exactbayes.procedures.ab_posterior import LETTERS
+from exactbayes.procedures.arms import LETTERS
 from exactbayes.procedures.checks import Rows, refuse_given
 from exactbayes.procedures.samples import By, Samples, chosen_levels, column, from_groups
 from exactbayes.procedures.tallies import success_among, tally
@@ -138,15 +138,19 @@ def _of_labels(
     counted = tally(table, [group, value], by)
     chosen, outcomes = chosen_levels(counted.levels[0], levels, group), counted.levels[1]
     counts, labels = counted.counts[..., chosen, :], [counted.levels[0][i] for i in chosen]
+    dropped = counted.dropped
+    if kind == "rating":
+        seen = _numbers_of(outcomes, table, value)
+        rated = ~np.isnan(seen)
+        dropped += int(counts[..., ~rated].sum())
+        counts, seen = counts[..., rated], seen[rated]
     n = counts.sum(axis=-1)
     used = [
         DataUsed(label, plain(n[..., i].astype(int)), source=table.name) for i, label in enumerate(labels)
     ]
-    used += [DataUsed("other rows", 0, counted.dropped, source=table.name)] * bool(counted.dropped)
+    used += [DataUsed("other rows", 0, dropped, source=table.name)] * bool(dropped)
     if kind == "rating":
-        return ArmData(
-            _by_star(counts, as_numbers(list(outcomes), value), stars, value), labels, counted.rows, used
-        )
+        return ArmData(_by_star(counts, seen, stars, value), labels, counted.rows, used)
     if success is None and len(outcomes) > 2:
         raise Error(
             f"{value} has {len(outcomes)} different values. For a rate, say which counts with success=; "
@@ -158,6 +162,16 @@ def _of_labels(
         counted.rows,
         used,
     )
+
+
+def _numbers_of(levels: Sequence[str], table: Table, name: str) -> Floats:
+    """The number that each level of a column stands for, such as the code behind a survey's label, or NaN."""
+    cells = table.moments(name, by=name, spread=False)
+    if not len(cells.n):
+        raise Error(f"Too few rows: none has a value of {name}.")
+    Rows(cells.groups).require(cells.minimum == cells.maximum, "that one label stands for several ratings.")
+    numbers = dict(zip(cells.keys[name], cells.minimum[:, 0], strict=True))
+    return np.array([numbers.get(level, np.nan) for level in levels])
 
 
 def _by_star(counts: Floats, seen: Floats, stars: Any, name: str) -> dict[str, Any]:

@@ -19,12 +19,13 @@ from exactbayes.procedures.ab_outcomes import (
     priors_for,
     rating_weights,
 )
-from exactbayes.procedures.ab_posterior import LETTERS, ABTest
+from exactbayes.procedures.ab_posterior import ABTest
 from exactbayes.procedures.ab_rows import ArmData, summarise_rows
+from exactbayes.procedures.arms import LETTERS
 from exactbayes.procedures.checks import BY_POSITION, Rows, refuse_given, require_broadcast
 from exactbayes.procedures.estimates import EstimateModel
 from exactbayes.procedures.proportions import ProportionModel, checked_counts
-from exactbayes.procedures.samples import By
+from exactbayes.procedures.samples import By, listed
 from exactbayes.results import DataUsed, recorded
 
 _SUMMARIES = {
@@ -101,11 +102,14 @@ def abtest(
         stars=None if found == "rating" else stars,
     )
     outcomes = _outcomes(found, arms.summaries, prior, shape, arms.rows)
-    labels = [str(label) for label in (LETTERS[: outcomes.arms] if arms.labels is None else arms.labels)]
+    labels = [
+        str(label) for label in (LETTERS[: outcomes.arms] if arms.labels is None else listed(arms.labels))
+    ]
     if len(set(labels)) != outcomes.arms or len(labels) != outcomes.arms:
         raise Error(f"levels= must give a different label to each of the {outcomes.arms} arms.")
     sizes = np.moveaxis(outcomes.sizes if found == "count" else outcomes.sizes.astype(int), -1, 0)
-    used = arms.used or tuple(DataUsed(label, plain(size)) for label, size in zip(labels, sizes, strict=True))
+    names = [f"exposure of {label}" for label in labels] if found == "count" else labels
+    used = arms.used or tuple(DataUsed(name, plain(size)) for name, size in zip(names, sizes, strict=True))
     return ABTest(outcomes, labels, used, arms.rows.labels)
 
 

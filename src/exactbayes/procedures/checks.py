@@ -88,6 +88,11 @@ def require_broadcast(**values: Any) -> None:
             raise Error(f"The lengths differ: {lengths}. Give one value for all, or one for each.") from None
 
 
+def require_axis(axis: Any, shape: tuple[int, ...], name: str) -> None:
+    if not isinstance(axis, int | np.integer) or not -len(shape) <= axis < len(shape):
+        raise Error(f"There is no axis {axis!r} in {name}, of shape {shape}.")
+
+
 def refuse_given(reason: str, **options: Any) -> None:
     """Refuse options that would otherwise be ignored."""
     given = [f"{name}=" for name, value in options.items() if value is not None and value is not False]

@@ -52,8 +52,9 @@ class RLikelihood(Likelihood):
     _batched = ("r", "n")
     link = TWICE_FISHER_Z
 
-    def __init__(self, r: Any, n: Any) -> None:
-        self.r, self.n = r, n
+    def __init__(self, r: Any, n: Any, rounding: float = 0.0) -> None:
+        """`rounding` is the relative error of an r that was computed from values."""
+        self.r, self.n, self.rounding = r, n, rounding
 
     def log(self, x: Any) -> Floats:
         return log_r_ratio(x / 2, np.arctanh(self.r), self.n)
@@ -62,7 +63,9 @@ class RLikelihood(Likelihood):
         return 2 * np.arctanh(self.r) - self.r / self.n, 2 / np.sqrt(self.n - 1.5)
 
     def error(self, log: Any) -> Any:
-        return super().error(log) - ROUNDING * self.n * np.log1p(-self.r * self.r) / 2
+        squared = self.r * self.r
+        slip = self.rounding * squared / (1 - squared) - ROUNDING * np.log1p(-squared) / 2
+        return super().error(log) + self.n * slip
 
     def mean_over(self, prior: Law) -> Weight | None:
         kappa = kappa_of(prior)
@@ -216,7 +219,7 @@ def observe_r(
     r = _correlation(moments)
     rows.require(abs(r) < _ON_A_LINE, "The correlation of {} is perfect: " + _PERFECT, samples.names[0])
     replay = partial(_replay, samples.history) if samples.history else None
-    return RLikelihood(r, moments.n * 1.0), Context(
+    return RLikelihood(r, moments.n * 1.0, ROUNDING / 4), Context(
         f"the correlation of {samples.names[0]}", samples.used, rows.labels, replay
     )
 
@@ -230,4 +233,4 @@ def _replay(history: History) -> tuple[Floats, RLikelihood]:
     moments = history.load().running()[0]
     r = _correlation(moments)
     ready = (moments.n > 2) & (abs(r) < _ON_A_LINE)
-    return moments.n[ready], RLikelihood(r[ready], moments.n[ready] * 1.0)
+    return moments.n[ready], RLikelihood(r[ready], moments.n[ready] * 1.0, ROUNDING / 4)

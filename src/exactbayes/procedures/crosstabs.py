@@ -16,6 +16,8 @@ from exactbayes.procedures.table_model import ContingencyPosterior, contingency_
 from exactbayes.procedures.tallies import Tally, tally
 from exactbayes.results import recorded
 
+_MARGINS = ("all", "total", "sum")
+
 
 @recorded
 def contingency(
@@ -87,9 +89,20 @@ def _of_counts(given: Any) -> Tally:
             "Give a table of counts, such as [[12, 5], [7, 16]], or two variables' labels as x and y."
         )
     counts: Floats = np.array(BY_POSITION.count(given, "each cell"))
-    return Tally(
-        counts, [tuple(str(i + 1) for i in range(size)) for size in counts.shape[-2:]], BY_POSITION, 0
-    )
+    levels = [
+        _names_along(given, *axis) for axis in zip(("index", "columns"), counts.shape[-2:], strict=True)
+    ]
+    for names, cells in zip(levels, (np.swapaxes(counts, -1, -2), counts), strict=True):
+        if names and names[-1].casefold() in _MARGINS and np.all(cells[..., :-1].sum(-1) == cells[..., -1]):
+            raise Error(f"The table's last row or column, {names[-1]}, holds its totals. Leave those out.")
+    return Tally(counts, levels, BY_POSITION, 0)
+
+
+def _names_along(table: Any, attribute: str, size: int) -> tuple[str, ...]:
+    """The labels of a table that has them, as `pandas.crosstab` gives it, and else numbers."""
+    labels = getattr(table, attribute, None)
+    names = tuple(map(str, labels)) if hasattr(table, "loc") and labels is not None else ()
+    return names if len(set(names)) == size else tuple(str(i + 1) for i in range(size))
 
 
 def _of_labels(
@@ -99,7 +112,13 @@ def _of_labels(
         refuse_given("without data=", counts=counts, by=by or None)
         if isinstance(x, str) or isinstance(y, str):
             raise Error("x and y look like the names of columns. Give their table with data=.")
-        return tally(open_table({"x": x, "y": y}), ["x", "y"], None), ("x", "y"), None
+        given = tally(open_table({"x": x, "y": y}), ["x", "y"], None)
+        if given.counts.sum() == max(given.counts.shape) > 1 and all(map(str.isdecimal, given.levels[0])):
+            raise Error(
+                "x and y are each observation's labels, but here no label repeats. "
+                "If they are two rows of counts, give them as one table: [x, y]."
+            )
+        return given, ("x", "y"), None
     table = open_table(data)
     names = column(table, x, "x").id, column(table, y, "y").id
     return (

@@ -10,7 +10,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats, Real
 from exactbayes.inference import Weight
-from exactbayes.laws import Law
+from exactbayes.laws import Law, Region, Truncated
 from exactbayes.laws.batch import Batch
 from exactbayes.laws.maps import Exp, Expit, Linear, Log, Logit, Monotone
 from exactbayes.notation import Node
@@ -45,9 +45,18 @@ class Link:
 
     def accepts(self, law: Law) -> bool:
         low, high = law.support()
-        return bool(self.value(-np.inf) <= low and high <= self.value(np.inf))
+        return bool(np.all((self.value(-np.inf) <= low) & (high <= self.value(np.inf))))
 
     def inward(self, law: Law) -> Law:
+        if (
+            self.there
+            and isinstance(law, Truncated)
+            and self.accepts(law.base)
+            and not np.ndim(law.low + law.high)
+        ):
+            # The base may have a closed form there, which keeps its digits at the ends.
+            low, high = map(self.coordinate, (law.low, law.high))
+            return self.inward(law.base).truncate(Region.interval(low, high, law.closed))
         return reduce(Law.map, self.there, law)
 
     def outward(self, law: Law) -> Law:

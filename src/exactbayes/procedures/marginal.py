@@ -7,7 +7,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.inference import Weight
-from exactbayes.laws import Law, Mixture, Region, Truncated
+from exactbayes.laws import Law, Mixture, Region, Truncated, Uniform
 from exactbayes.numerics.batched import log_integrals
 from exactbayes.numerics.logs import log_sum_exp, quiet
 from exactbayes.numerics.peaks import locate
@@ -35,6 +35,11 @@ def parts_of(prior: Law, region: Region, link: Link = IDENTITY) -> tuple[Part, .
     if isinstance(prior, Truncated) and link.accepts(prior.base):
         kept = region & Region.interval(prior.low, prior.high, prior.closed)
         return _scaled(parts_of(prior.base, kept, link), -prior.log_mass)
+    low, high = link.value(-np.inf), link.value(np.inf)
+    if isinstance(prior, Uniform) and high - low < np.inf and prior.support() != (low, high):
+        # A cut of the whole range's uniform law keeps its digits at the ends, and is conjugate for a proportion.
+        log_factor = np.log(high - low) + prior.logpdf(prior.mean())
+        return _scaled(parts_of(Uniform(float(low), float(high)), region & prior.domain, link), log_factor)
     return (Part(0.0, prior, region),) if prior.log_prob(region) > -np.inf else ()
 
 

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import expit
 
 from exactbayes.arrays import Floats, Real, plain
-from exactbayes.data import open_table
+from exactbayes.data import Table, open_table
 from exactbayes.errors import Error
 from exactbayes.inference import Sampling
 from exactbayes.laws import BetaBinomial, BetaPower, Law, Region, Uniform
-from exactbayes.notation import Node, Number, parse_expression
+from exactbayes.notation import Binary, Node, Number, parse_expression
 from exactbayes.numerics.special import log_beta_binomial_mass, log_binomial_mass
 from exactbayes.procedures.checks import BY_POSITION, Rows, refuse_given, require_broadcast, whole
 from exactbayes.procedures.fitted import Context
@@ -20,9 +20,9 @@ from exactbayes.procedures.history import History, history_of_table
 from exactbayes.procedures.likelihood import LOGIT, ROUNDING, Likelihood
 from exactbayes.procedures.outcome import StandardTest
 from exactbayes.procedures.posterior import StandardPosterior
-from exactbayes.procedures.samples import By, column, values_of
+from exactbayes.procedures.samples import By, column, from_columns, values_of
 from exactbayes.procedures.standard import StandardExperiment, cached
-from exactbayes.procedures.summaries import gathered, read_summaries
+from exactbayes.procedures.summaries import distinct, read_summaries
 from exactbayes.procedures.tallies import success_among, tally
 from exactbayes.results import DataUsed, Step, recorded
 
@@ -179,14 +179,30 @@ def observe_successes(
     if trials is None:
         return _of_outcomes(successes, success, data, by)
     refuse_given("with counts", success=success, axis=axis)
+    if by and data is not None and isinstance(successes, str) and isinstance(trials, str):
+        return _of_totals(open_table(data), successes, trials, by)
     values, rows, source = read_summaries({"successes": successes, "trials": trials}, data, by)
     k, n = checked_counts(values["successes"], values["trials"], rows)
     if by:
-        rows, matrices = gathered(rows, list(np.broadcast_arrays(k, n)), [0.0, 0.0])
-        k, n = (matrix.sum(axis=1) for matrix in matrices)
+        rows, cells = distinct(rows)
+        k, n = (np.bincount(cells, each).astype(float) for each in np.broadcast_arrays(k, n))
     rows.require(n > 0, "Too few rows: there are no trials.")
     used = (DataUsed("trials", whole(n), source=source),)
     return BinomialLikelihood(k, n), Context(_MEANING, used, rows.labels)
+
+
+def _of_totals(table: Table, successes: str, trials: str, by: By) -> tuple[BinomialLikelihood, Context]:
+    """Columns of counts, added up within each group by the table's engine."""
+    k, n = column(table, successes, "successes"), column(table, trials, "trials")
+    samples = from_columns(table, {"rows": [k, n, Binary("-", n, k)]}, by, whole=True)
+    sums, rows = samples.moments[0], samples.rows
+    rows.require(sums.whole.all(axis=-1), "{} and {} must hold whole numbers.", k.id, n.id)
+    rows.require(sums.minimum[:, 0] >= 0, "{} is a count and cannot be negative.", k.id)
+    rows.require(sums.minimum[:, 2] >= 0, "a row has more successes than trials.")
+    counts = checked_counts(sums.total[:, 0], sums.total[:, 1], rows)
+    rows.require(counts[1] > 0, "Too few rows: there are no trials.")
+    used = DataUsed("trials", whole(counts[1]), sums.incomplete, source=table.name)
+    return BinomialLikelihood(*counts), Context(_MEANING, (used, *samples.unplaced), rows.labels)
 
 
 def checked_counts(successes: Any, trials: Any, rows: Rows) -> tuple[Real, Real]:
@@ -197,8 +213,6 @@ def checked_counts(successes: Any, trials: Any, rows: Rows) -> tuple[Real, Real]
 
 
 def _of_matrix(outcomes: Floats, axis: int) -> tuple[BinomialLikelihood, Context]:
-    if not -outcomes.ndim <= axis < outcomes.ndim:
-        raise Error(f"There is no axis {axis} in data of shape {outcomes.shape}.")
     missing = np.isnan(outcomes)
     BY_POSITION.require(
         (outcomes == 0) | (outcomes == 1) | missing, "An outcome is 0 or 1, not {}.", outcomes

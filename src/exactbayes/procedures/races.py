@@ -13,6 +13,8 @@ from exactbayes.numerics.logs import complementary, log1mexp, quiet
 from exactbayes.numerics.peaks import locate
 from exactbayes.procedures.likelihood import Link
 
+RACE_ERROR = 2e-9
+
 
 class Race:
     """The laws may be batches. Integrals are taken in the link's coordinate, which keeps their order."""

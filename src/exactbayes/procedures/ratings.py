@@ -11,14 +11,23 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.laws import Dirichlet, Law
-from exactbayes.laws.algebra.integrated import Estimate, Integrated, Kind
+from exactbayes.laws import BetaPower, Dirichlet, Law
+from exactbayes.laws.algebra.integrated import DEPTHS, Estimate, Integrated, Kind
 from exactbayes.laws.law import Pair
 from exactbayes.numerics.logs import Numbers
 from exactbayes.numerics.roots import find_root
 from exactbayes.results import Method
 
 LEAST_WEIGHT = 0.5
+
+
+def mean_rating(stars: Floats, weights: tuple[Any, ...]) -> Law:
+    """With two ratings, such as thumbs up and down, it is a beta law."""
+    if len(stars) > 2:
+        return MeanRating(stars, weights)
+    if np.sum(weights[1]) > np.sum(weights[0]):
+        return BetaPower(*weights).affine(stars[0] - stars[1], stars[1])
+    return BetaPower(weights[1], weights[0]).affine(stars[1] - stars[0], stars[0])
 
 
 class MeanRating(Integrated):
@@ -41,11 +50,28 @@ class MeanRating(Integrated):
     def breaks(self) -> tuple[Numbers, ...]:
         return tuple(self.stars[1:-1])
 
+    @cached_property
+    def stand_in(self) -> Law:
+        """This law for use in an expression: measured from the star that it crowds against.
+
+        There it keeps its digits, and only there can its density have a spike. The algebra takes a spike best
+        as a table, whose tails it need not integrate again.
+        """
+        middle_first = np.argsort(abs(np.arange(self.stars.size) - self.stars.size // 2))
+        origin = self.stars[max(middle_first, key=lambda star: np.sum(self.weights[star]))]
+        centred = MeanRating(self.stars - origin, self.weights)
+        has_spike = not self.shape and sum(self.weights) - max(self.weights) < 2
+        return (centred.tabulated(DEPTHS[1]) if has_spike else centred).affine(1.0, origin)
+
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "MeanRating", {"stars": self.stars, "weights": np.stack(self.weights, axis=-1)}
 
     def _bounds(self) -> Pair:
         return self.stars[0], self.stars[-1]
+
+    def _is_sharp_at(self, side: int) -> bool:
+        """Everything is worked out from the distances to the stars, which are exact."""
+        return True
 
     def _mean(self) -> Numbers:
         return sum(map(np.multiply, self.stars, self.weights)) / sum(self.weights)

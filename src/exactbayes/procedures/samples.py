@@ -19,7 +19,7 @@ from exactbayes.data import (
 )
 from exactbayes.errors import Error
 from exactbayes.notation import Name, Node
-from exactbayes.procedures.checks import BY_POSITION, Rows
+from exactbayes.procedures.checks import BY_POSITION, Rows, require_axis
 from exactbayes.procedures.history import History, history_of_table, history_of_values
 from exactbayes.results import DataUsed
 
@@ -54,16 +54,26 @@ class Samples:
 
 
 def columns_of(by: By) -> list[str]:
-    return [] if by is None else [by] if isinstance(by, str) else list(by)
+    return [] if by is None else listed(by)
+
+
+def listed(one_or_more: Any) -> list[Any]:
+    return (
+        [one_or_more] if isinstance(one_or_more, str) or not np.iterable(one_or_more) else list(one_or_more)
+    )
 
 
 def values_of(values: Any, name: str, axis: int | None) -> Any:
     if isinstance(values, str):
         raise Error(f"{name} = {values!r} looks like the name of a column. Give its table with data=.")
     numbers = as_numbers(values, name)
+    if not numbers.ndim:
+        raise Error(f"{name} is one number, not a list of values. The value to test a mean against is mu=.")
+    if axis is not None:
+        require_axis(axis, numbers.shape, name)
     if axis is None and sum(length > 1 for length in numbers.shape) > 1:
         raise Error(f"{name} is a matrix. Say with axis= along which axis the observations lie.")
-    return numbers.reshape(-1) if axis is None or not numbers.ndim else numbers
+    return numbers.reshape(-1) if axis is None else numbers
 
 
 def from_values(samples: dict[str, Sequence[Any]], axis: int | None) -> Samples:
@@ -83,9 +93,9 @@ def column(table: Table, name: Any, role: str) -> Name:
     return Name(table.find(name))
 
 
-def from_columns(table: Table, samples: dict[str, Sequence[Node]], by: By) -> Samples:
+def from_columns(table: Table, samples: dict[str, Sequence[Node]], by: By, whole: bool = False) -> Samples:
     """Each sample is one or more columns, whose rows are paired."""
-    moments = tuple(table.moments(nodes, columns_of(by)) for nodes in samples.values())
+    moments = tuple(table.moments(nodes, columns_of(by), whole=whole) for nodes in samples.values())
     names, first = tuple(samples), moments[0]
     if not by:
         history = history_of_table(table, list(samples.values()), first.n + first.dropped)
@@ -160,6 +170,7 @@ def from_subjects(table: Table, value: Name, group: str, levels: Any, subject: s
         _of_pairs(wide[chosen[0]] - wide[chosen[1]], name, {c: cells.groups[c].take(examples) for c in by}),
         source=table.name,
         levels=names,
+        unplaced=(DataUsed("rows with a gap", 0, cells.dropped, source=table.name),) * bool(cells.dropped),
         magnitude=lambda: np.abs(cells.total).max(),
     )
 
@@ -177,8 +188,7 @@ def _titled(levels: Sequence[str], group: str) -> tuple[str, ...]:
 def chosen_levels(present: Sequence[str], wanted: Any, group: str) -> list[int]:
     if wanted is None:
         return list(range(len(present)))
-    listed = [wanted] if isinstance(wanted, str) or not np.iterable(wanted) else list(wanted)
-    chosen = [find_label(level, present, group) for level in listed]
+    chosen = [find_label(level, present, group) for level in listed(wanted)]
     if len(set(chosen)) < len(chosen):
         raise Error(f"levels= names a level of {group} twice. Its levels are {listing(present)}.")
     return chosen

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
+from numbers import Real
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -18,7 +19,7 @@ from exactbayes.procedures.likelihood import IDENTITY, Likelihood
 from exactbayes.procedures.posterior import StandardPosterior
 
 _Built = TypeVar("_Built")
-_SIDES = {"greater": ">", "less": "<", "two-sided": "!="}
+_SIDES = {"greater": ">", "less": "<", "two-sided": "!=", "two.sided": "!="}
 
 
 class StandardExperiment(Experiment):
@@ -34,6 +35,10 @@ class StandardExperiment(Experiment):
     origin: str | None = None
 
     def __init__(self, prior: str | Law) -> None:
+        if isinstance(prior, Real):
+            raise Error(
+                f"prior= is a law, such as Cauchy(0, {prior}). For one fixed value, write Point({prior})."
+            )
         self.prior = as_law(prior)
         name = self.parameters[0]
         if self.prior.shape or isinstance(self.prior, VectorLaw):
@@ -125,7 +130,7 @@ class StandardExperiment(Experiment):
 
 def spelt_out(side: str | None, null: str | None, experiment: Experiment) -> str | None:
     """An alternative such as "greater" as an event. Any other stays as it is."""
-    if not isinstance(side, str) or side not in _SIDES:
+    if not isinstance(side, str) or side.lower() not in _SIDES:
         return side
     parameters = experiment.parameters
     event = parse_event(null or str(experiment.default_null), parameters)
@@ -133,7 +138,7 @@ def spelt_out(side: str | None, null: str | None, experiment: Experiment) -> str
         raise Error(
             f'alternative="{side}" needs a point null. Write the event, such as "{parameters[0]} > 0".'
         )
-    return f"{event.expression} {_SIDES[side]} {repr(point).removesuffix('.0')}"
+    return f"{event.expression} {_SIDES[side.lower()]} {repr(point).removesuffix('.0')}"
 
 
 def has_direction(hypotheses: Hypotheses, prior: Law | None = None) -> bool:

@@ -7,8 +7,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.data import as_numbers
-from exactbayes.errors import Error
-from exactbayes.procedures.checks import BY_POSITION, require_broadcast, whole
+from exactbayes.procedures.checks import BY_POSITION, require_axis, require_broadcast, whole
 from exactbayes.procedures.fitted import Context
 from exactbayes.procedures.likelihood import Likelihood
 from exactbayes.procedures.samples import By
@@ -23,8 +22,7 @@ def observe_studies(t: Any, n1: Any, n2: Any, data: Any, by: By, axis: int) -> t
     """The arguments are those of `meta_ttest`."""
     values, rows, source = read_summaries({"t": t, "n1": n1, "n2": 0 if n2 is None else n2}, data, by)
     columns = _columns({name: as_numbers(value, name) for name, value in values.items()})
-    if not -columns[0].ndim <= axis < columns[0].ndim:
-        raise Error(f"There is no axis {axis} in studies of shape {columns[0].shape}.")
+    require_axis(axis, columns[0].shape, "the studies")
     columns = [np.moveaxis(column, axis, -1) for column in columns]
     if by:
         rows, columns = gathered(rows, columns, [0.0, 1.0, 0.0, 0.0, 0.0])

@@ -45,13 +45,19 @@ def read_summaries(given: dict[str, Any], data: Any, by: By) -> Summaries:
     return Summaries(given | columns, Rows(factors), table.name)
 
 
+def distinct(rows: Rows) -> tuple[Rows, Any]:
+    """A row for each combination of the keys, and the one that each of the given rows belongs to."""
+    cells, examples = cross(list(rows.keys.values()))
+    return Rows({name: factor.take(examples) for name, factor in rows.keys.items()}), cells
+
+
 def gathered(rows: Rows, columns: list[Floats], padding: list[float]) -> tuple[Rows, list[Floats]]:
     """Columns as matrices with a line for each combination of the keys, padded to one length."""
-    cells, examples = cross(list(rows.keys.values()))
+    rows, cells = distinct(rows)
     order = np.argsort(cells, kind="stable")
     sizes = np.bincount(cells)
     places = np.arange(cells.size) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     matrices = [np.full((sizes.size, sizes.max()), filler) for filler in padding]
     for matrix, column in zip(matrices, columns, strict=True):
         matrix[cells[order], places] = column[order]
-    return Rows({name: factor.take(examples) for name, factor in rows.keys.items()}), matrices
+    return rows, matrices

@@ -62,12 +62,13 @@ def tally(table: Table, columns: Sequence[str], by: By, weight: str | None = Non
 def success_among(levels: Sequence[str], success: Any, column: str) -> tuple[str, Floats]:
     """The label of a success, and 1 for each level that is one."""
     folded = [level.casefold() for level in levels]
-    wanted = None if success is None else str(label_of(success)).casefold()
-    # In these pairs an outcome may be named although it never occurs.
-    for pair in _FAILURE_AND_SUCCESS:
-        if {*folded, wanted or pair[1]} <= set(pair):
-            matches = np.array([level == (wanted or pair[1]) for level in folded], float)
-            return levels[int(matches.argmax())] if matches.any() else wanted or pair[1], matches
+    wanted = "1" if success is None else str(label_of(success)).casefold()
+    # In these pairs an outcome may be named in the words of any pair, and although it never occurs.
+    for side in {pair.index(wanted) for pair in _FAILURE_AND_SUCCESS if wanted in pair}:
+        for pair in _FAILURE_AND_SUCCESS:
+            if set(folded) <= set(pair):
+                matches = np.array([level == pair[side] for level in folded], float)
+                return levels[int(matches.argmax())] if matches.any() else pair[side], matches
     if success is None:
         raise Error(f"Say with success= which outcome of {column} counts: {listing(levels)}.")
     place = find_label(success, levels, column)

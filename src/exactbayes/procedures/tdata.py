@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exactbayes.arrays import Floats, Real
-from exactbayes.data import Moments, open_table
+from exactbayes.data import Moments, Table, open_table
 from exactbayes.errors import Error
-from exactbayes.notation import Binary, Call
+from exactbayes.notation import Binary, Call, Name
 from exactbayes.numerics.logs import quiet
 from exactbayes.procedures import samples as read
 from exactbayes.procedures.checks import (
@@ -178,8 +178,13 @@ def _values(
         raise Error(f"x and y are both the column {value.id}. Name two different columns.")
     if paired:
         pairs = read.from_columns(table, {f"{value.id} - {other.id}": [Binary("-", value, other)]}, by)
-        return replace(pairs, magnitude=lambda: table.moments(Call("abs", (value,))).maximum[0])
+        return replace(pairs, magnitude=partial(_magnitude, table, value, other, by))
     return read.from_columns(table, {value.id: [value], other.id: [other]}, by)
+
+
+def _magnitude(table: Table, value: Name, other: Name, by: By) -> Any:
+    sizes = table.moments([Call("abs", (value,)), other], read.columns_of(by), spread=False)
+    return sizes.maximum[..., 0]
 
 
 def _of_samples(samples: Samples, paired: bool, mu: Real, equal_var: bool) -> SeenT:
@@ -196,7 +201,8 @@ def _of_samples(samples: Samples, paired: bool, mu: Real, equal_var: bool) -> Se
             _varies(moments[0]) | _varies(moments[1]), _CONSTANT, f"{' and '.join(samples.names)} are both"
         )
     for name, each in () if pooled else zip(samples.names, moments, strict=True):
-        doubtful = samples.magnitude and np.any(_spread(each) < 1e-6 * np.abs(each.mean[..., 0]))
+        # The size of the values costs another pass, which only a tiny spread calls for.
+        doubtful = np.any(_spread(each) < 1e-6 * np.maximum(np.abs(each.mean[..., 0]), 1.0))
         magnitude = samples.magnitude() if samples.magnitude and doubtful else 0.0
         rows.require(_varies(each, magnitude), _CONSTANT, f"{name} is")
     likelihood = _of_moments(moments, mu, equal_var, rows)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -78,8 +77,8 @@ class ABTestView(PosteriorView):
         rows = [
             [
                 label,
-                self._lifts[letter].median(),
-                interval(*self._lifts[letter].interval(0.95)),
+                test.lifts[letter].median(),
+                interval(*test.lifts[letter].interval(0.95)),
                 probability(test.log_prob(f"{letter} > a")),
             ]
             for letter, label in zip(test.parameters[1:], test.labels[1:], strict=True)
@@ -89,10 +88,6 @@ class ABTestView(PosteriorView):
             rows,
             self._lift_name.capitalize()[0] + self._lift_name[1:],
         )
-
-    @cached_property
-    def _lifts(self) -> dict[str, Law]:
-        return {letter: self.result.lift(letter) for letter in self.result.parameters[1:]}
 
     @property
     def _lift_name(self) -> str:
@@ -122,7 +117,7 @@ class ABTestView(PosteriorView):
 
     def lifts(self, ax: Axes) -> None:
         _draw_together(
-            ax, dict(zip(self.result.labels[1:], self._lifts.values(), strict=True)), first_colour=1
+            ax, dict(zip(self.result.labels[1:], self.result.lifts.values(), strict=True)), first_colour=1
         )
         shade(ax, Region.point(0), "no lift")
         ax.set_xlabel(self._lift_name)
