@@ -186,7 +186,8 @@ def _summaries(observed: Sequence[str], given: dict[str, str]) -> dict[str, Any]
             owners = [name for name in observed if name in names(parse_expression(statistic))]
         if not owners or (len(owners) > 1 and statistic != "n"):
             raise Error(
-                f"Each --summary is about one observed variable, and {statistic} is not. They are {', '.join(observed)}."
+                f"Each --summary is about one observed variable, and {statistic} is not. "
+                f"They are {', '.join(observed)}."
             )
         for owner in owners:
             found.setdefault(owner, {})[statistic] = number(value)

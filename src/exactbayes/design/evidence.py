@@ -166,7 +166,7 @@ class _Branch(Monotone):
 def _slope(study: Study, x: Floats, width: float) -> Floats:
     (low, high), (offsets, weights) = study.bounds()[0], _DIFFERENCES
     step = 2e-3 * np.minimum(np.maximum(width, 1e-3 * np.abs(x)), np.minimum(x - low, high - x))
-    heights = _log_bf10(study, (x[:, None] + step[:, None] * offsets).ravel()).reshape(len(x), -1)
+    heights = _log_bf10(study, (x[:, None] + step[:, None] * offsets).ravel()).reshape(len(x), len(offsets))
     return np.asarray(heights @ weights / step)
 
 

@@ -49,6 +49,12 @@ def digits_to_tell_apart(low: float, high: float) -> int:
     return min(max(DIGITS, 3 + int(math.log10(max(abs(low), abs(high)) / (high - low)))), 16)
 
 
+def centre(value: float, low: float, high: float) -> str:
+    """A mean or a median, to the digits of its interval. The rounding left of a true zero is not shown."""
+    is_zero = low < 0 < high and abs(value) < 1e-10 * min(-low, high)
+    return number(0.0 if is_zero else value, digits_to_tell_apart(low, high))
+
+
 def interval(low: float, high: float) -> str:
     digits = digits_to_tell_apart(low, high)
     return f"[{number(low, digits)}, {number(high, digits)}]"

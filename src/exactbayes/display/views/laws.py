@@ -8,7 +8,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.display.canvas import BLUE
-from exactbayes.display.numbers import digits_to_tell_apart, interval, number, percent
+from exactbayes.display.numbers import centre, interval, number, percent
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows
 from exactbayes.errors import Error
@@ -24,6 +24,8 @@ _LEVEL = 0.95
 _POINTS = 400
 # The share of the range at which a jump is drawn. Nearer still, a numerical law is lost to rounding.
 _BESIDE = 1e-6
+_MANY_QUANTILES = (1e-5, 1e-3, *np.linspace(0.01, 0.99, 61), 1 - 1e-3, 1 - 1e-5)
+_FEW_QUANTILES = (0.005, 0.05, 0.2, 0.4, 0.6, 0.8, 0.95, 0.995)
 _MOST_STEMS = 80
 _MOST_CURVES = 6
 # A positive law whose middle half spans this factor is drawn on a log axis.
@@ -46,10 +48,9 @@ class LawView(View[Law]):
             sheet.sentence = f"The table summarises {np.prod(self.law.shape):,} laws, one a row."
             return sheet
         low, high = self.law.interval(_LEVEL)
-        digits = digits_to_tell_apart(low, high)
-        sheet.facts = _facts(self.law, low, high, digits)
+        sheet.facts = _facts(self.law, low, high)
         sheet.sentence = (
-            f"The median is {number(self.law.median(), digits)}, and {what} lies in {interval(low, high)} "
+            f"The median is {centre(self.law.median(), low, high)}, and {what} lies in {interval(low, high)} "
             f"with probability {'at least ' * self.law.has_atoms}{percent(_LEVEL)}."
         )
         return sheet
@@ -111,15 +112,18 @@ class LawView(View[Law]):
         for label, law in self._members():
             draw_law(ax, law, label, limits)
         if not self.law.shape and not self.law.has_atoms:
-            x = _grid(ax, self.law, self.law.interval(_LEVEL), limits)
-            colour = ax.lines[-1].get_color()
-            label = f"central {percent(_LEVEL)}"
-            ax.fill_between(x, _heights(ax, self.law, x), color=colour, alpha=0.18, linewidth=0, label=label)
+            curve, ends = ax.lines[-1], np.clip(self.law.interval(_LEVEL), *limits)
+            x, heights = np.asarray(curve.get_data())
+            inside = np.union1d(x[(x > ends[0]) & (x < ends[1])], ends)
+            style: dict[str, Any] = {"color": curve.get_color(), "alpha": 0.18, "linewidth": 0}
+            ax.fill_between(
+                inside, np.interp(inside, x, heights), label=f"central {percent(_LEVEL)}", **style
+            )
 
     def _distribution(self, ax: Axes) -> None:
         limits = self._frame(ax)
         for label, law in self._members():
-            x = _grid(ax, law, limits, limits)
+            x = _grid(ax, law, limits)
             if law.has_atoms:
                 atoms = _atoms_within(law, limits)
                 x = np.sort(np.concatenate([x, atoms, atoms - 1e-9 * (limits[1] - limits[0])]))
@@ -145,9 +149,9 @@ class LawView(View[Law]):
 
 def plot_range(law: Law) -> tuple[float, float]:
     """The range in which a law, or a batch, is worth drawing. Heavy tails are cut short."""
-    start, first, low, high, last, end = (
-        np.clip(value, -1e300, 1e300) for value in (law.ppf(q) for q in (0, 1e-3, 0.1, 0.9, 1 - 1e-3, 1))
-    )
+    start, end = np.clip(law.support(), -1e300, 1e300)
+    chances = np.reshape((1e-3, 0.1, 0.9, 1 - 1e-3), (-1, *(1,) * len(law.shape)))
+    first, low, high, last = np.clip(law.ppf(chances), -1e300, 1e300)
     reach = 1.5 * (high - low)
     if law.has_atoms:
         reach = np.maximum(2 * reach, np.where(reach == 0, np.inf, 0))
@@ -166,7 +170,7 @@ def draw_law(
     """Draw one law: its density as a curve, and its atoms as stems whose heights are their masses."""
     limits = limits or plot_range(law)
     if not law.is_discrete:
-        x = _grid(ax, law, limits, limits)
+        x = _grid(ax, law, limits)
         (curve,) = ax.plot(x, _heights(ax, law, x), label=label, **style)
         style, label = {**style, "color": curve.get_color()}, None
     if law.has_atoms:
@@ -189,30 +193,44 @@ def draw_law(
     ax.autoscale_view()
 
 
-def _grid(ax: Axes, law: Law, ends: tuple[float, float], limits: tuple[float, float]) -> Floats:
-    """Even steps, and more where the law is narrow or has a corner."""
-    low, high = max(ends[0], limits[0]), min(ends[1], limits[1])
-    even = (np.geomspace if ax.get_xscale() == "log" else np.linspace)(low, high, _POINTS)
+def _grid(ax: Axes, law: Law, limits: tuple[float, float]) -> Floats:
+    """Even steps, more where the law is narrow, and one on each side of a corner."""
+    low, high = limits
+    is_quick = law.method == "closed form"
+    even = (np.geomspace if ax.get_xscale() == "log" else np.linspace)(
+        low, high, _POINTS if is_quick else _POINTS // 3
+    )
     if law.is_discrete:
         return even
+    # Quantiles that are found by integration cost much, so fewer are asked for and the gaps are filled in.
+    marks = law.ppf(_MANY_QUANTILES if is_quick else _FEW_QUANTILES)
+    marks = marks[np.isfinite(marks)]
+    between = np.linspace(marks[:-1], marks[1:], 1 if is_quick else 12, endpoint=False).ravel()
+    points = np.concatenate([even, between, marks, _beside_corners(law, low, high, _BESIDE)])
+    return np.setdiff1d(points[(points >= low) & (points <= high)], _corners(law, low, high))
+
+
+def _corners(law: Law, low: float, high: float) -> Floats:
     corners = np.array([*law.support(), *law.breaks])
-    corners = corners[np.isfinite(corners)]
-    beside = [
-        corners + side * np.maximum(_BESIDE * (high - low), np.spacing(abs(corners))) for side in (-1, 1)
-    ]
-    points = np.concatenate(
-        [even, *beside, law.ppf([1e-5, 1e-3, *np.linspace(0.01, 0.99, 61), 1 - 1e-3, 1 - 1e-5])]
-    )
-    return np.unique(points[(points >= low) & (points <= high)])
+    return corners.compress((corners >= low) & (corners <= high))
+
+
+def _beside_corners(law: Law, low: float, high: float, share: float) -> Floats:
+    corners = _corners(law, low, high)
+    step = np.maximum(share * (high - low), np.spacing(abs(corners)))
+    return np.concatenate([corners - step, corners + step])
 
 
 def _heights(ax: Axes, law: Law, x: Floats) -> Floats:
     """The density without the atoms, per unit of the axis. A pole is cut off, so as not to flatten the rest."""
-    on_log_axis = ax.get_xscale() == "log"
-    heights: Floats = law.pdf(x) * (x if on_log_axis else 1)
-    if on_log_axis or np.isfinite(law.logpdf([*law.support(), *law.breaks]).clip(0)).all():
+    heights: Floats = law.pdf(x)
+    if ax.get_xscale() == "log" or not x.size:
+        return heights * x
+    margin = 2 * _BESIDE * np.ptp(x)
+    near, far = (_beside_corners(law, x[0] - margin, x[-1] + margin, each * _BESIDE) for each in (1, 10))
+    if not near.size or not (law.pdf(near) > 1.05 * law.pdf(far)).any():
         return heights
-    return np.where(heights <= 2 * law.pdf(law.ppf([0.2, 0.5, 0.8])).max(), heights, np.nan)
+    return np.where(heights <= 3 * law.pdf(law.ppf([0.2, 0.4, 0.6, 0.8])).max(), heights, np.nan)
 
 
 def _atoms_within(law: Law, limits: tuple[float, float]) -> Floats:
@@ -227,11 +245,11 @@ def _atoms_within(law: Law, limits: tuple[float, float]) -> Floats:
     return atoms.compress((atoms >= limits[0]) & (atoms <= limits[1]) & (law.pmf(atoms) > 0))
 
 
-def _facts(law: Law, low: float, high: float, digits: int) -> list[Fact]:
+def _facts(law: Law, low: float, high: float) -> list[Fact]:
     facts: list[Fact] = [("Support", " to ".join(map(number, law.support())))]
     for label, ask in (("Mean", law.mean), ("sd", law.std), ("Median", law.median), ("Mode", law.mode)):
         try:
-            facts.append((label, number(ask(), digits if label != "sd" else 4)))
+            facts.append((label, number(ask()) if label == "sd" else centre(ask(), low, high)))
         except Error as refusal:
             facts.append((label, f"not found: {refusal}"))
     return [*facts, (f"{percent(_LEVEL)} interval", interval(low, high))]
@@ -269,8 +287,9 @@ def _about_x(node: Node) -> Node:
 
 
 def _title(law: Law) -> str:
-    text = str(law) if len(str(law)) <= 60 or law.family in ("Transformed", "Numerical") else call(law)
-    return text if len(text) <= 70 else f"{text[:67]}..."
+    """The law in as much detail as fits a line."""
+    texts = (str(law), call(law), law.representation or "")
+    return next((text for text in texts if 0 < len(text) <= 60 and not text.endswith("()")), "")
 
 
 def _is_positive(law: Law) -> bool:

@@ -130,14 +130,12 @@ class EstimatesView(View[Estimates]):
         sheet = Sheet(
             f"{result.title}, {result.basis}", question, data=result.data, tables=[grid], terse=True
         )
-        rows = (
-            f"{', '.join(str(table[key][row]) for key in result.keys)}: {mean} [{low}, {high}]"
-            for row, (mean, low, high) in enumerate(
-                zip(table["mean"][:_MOST_SAID], table["low"], table["high"], strict=False)
-            )
+        labels = (", ".join(map(str, row)) for row in zip(*(table[key] for key in result.keys), strict=True))
+        rows = list(
+            map("{}: {} [{}, {}]".format, labels, table["mean"][:_MOST_SAID], table["low"], table["high"])
         )
-        more = "; and so on" * (len(result) > _MOST_SAID)
-        sheet.sentence = f"The posterior means, with {percent(result.level)} credible intervals, are {'; '.join(rows)}{more}."
+        said = "; ".join(rows + ["and so on"] * (len(result) > _MOST_SAID))
+        sheet.sentence = f"The posterior means, with {percent(result.level)} credible intervals, are {said}."
         return sheet
 
     def plots(self) -> dict[str, Plot]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactbayes.display.canvas import BLUE, GREY
-from exactbayes.display.numbers import digits_to_tell_apart, interval, number, percent
+from exactbayes.display.numbers import centre, interval, number, percent
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows, view_of
 from exactbayes.display.views.laws import draw_law, plot_range
@@ -34,8 +34,7 @@ def summary_grid(summary: Summary) -> Grid:
     header = [*grid.header[:-2], f"{percent(summary.level)} interval"]
     rows = []
     for *names, mean, sd, median, low, high in grid.rows:
-        digits = digits_to_tell_apart(low, high)
-        rows.append([*names, number(mean, digits), sd, number(median, digits), interval(low, high)])
+        rows.append([*names, centre(mean, low, high), sd, centre(median, low, high), interval(low, high)])
     return Grid(header, rows, total=grid.total)
 
 
@@ -60,7 +59,7 @@ def summary_words(summary: Summary) -> str:
 
 
 def _median_words(name: str, median: float, low: float, high: float, level: float) -> str:
-    shown = number(median, digits_to_tell_apart(low, high))
+    shown = centre(median, low, high)
     return f"{name} has posterior median {shown} and {percent(level)} credible interval {interval(low, high)}"
 
 

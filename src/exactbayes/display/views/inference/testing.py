@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactbayes.display.canvas import BLUE, GREY, ORANGE, bayes_factor_axis, shade
-from exactbayes.display.numbers import cell, evidence_words, from_log, interval, number, percent, probability
+from exactbayes.display.numbers import (
+    cell,
+    centre,
+    evidence_words,
+    from_log,
+    interval,
+    number,
+    percent,
+    probability,
+)
 from exactbayes.display.sheet import Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows, view_of
 from exactbayes.display.views.inference.posteriors import draw_against_prior, estimate_words, setup_of
@@ -72,7 +81,8 @@ class TestView(View[HypothesisTest]):
         named = (
             f"{law}\n" if law.method == "closed form" and "\n" not in str(law) and len(str(law)) < 80 else ""
         )
-        numbers = f"median {number(law.median())}, 95% interval {interval(*law.interval(0.95))}"
+        low, high = law.interval(0.95)
+        numbers = f"median {centre(law.median(), low, high)}, 95% interval {interval(low, high)}"
         return [(f"{name}{self.given}", named + numbers)]
 
     def evidence_facts(self) -> list[Fact]:
