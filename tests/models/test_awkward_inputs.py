@@ -99,6 +99,13 @@ def test_jeffreys_prior_follows_a_shifted_parameter(likelihood, x, mean):
     assert eb.Model(f"t ~ jeffreys; x ~ {likelihood}").fit(x=x)["t"].mean() == pytest.approx(mean, rel=1e-10)
 
 
+def test_an_invariant_prior_through_a_tower_of_powers():
+    """The location is flat, so its posterior median is the observation."""
+    location = "t^(t^(2 - logistic(t)))"
+    posterior = eb.Model(f"t ~ truncate(invariant, 1, 9); x ~ N({location}, 0.01)").fit(x=[3])
+    assert posterior[location].median() == pytest.approx(3, rel=1e-8)
+
+
 def test_a_derivation_shows_each_sum_that_it_uses():
     steps = str(eb.Model("n ~ N(0, 4); x ~ N(n*z, 2)").fit(x=[3, 4], z=[1, 2]).explain())
     assert "sum(x*z) = 11" in steps

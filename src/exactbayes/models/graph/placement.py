@@ -87,9 +87,10 @@ def _from_placement(location: Expr, scale: Expr, symbol: Expr) -> Expr | None:
         # a + (b - a)*z: the scale is b - a.
         return sp.S.One
     # location + scale*z is centre + scale*(z + shift) if they move in proportion.
-    return (
-        _log_slope(scale, symbol) if is_free_of(location.diff(symbol) / scale.diff(symbol), symbol) else None
+    follows = symbol not in location.free_symbols or is_free_of(
+        location.diff(symbol) / scale.diff(symbol), symbol
     )
+    return _log_slope(scale, symbol) if follows else None
 
 
 def _log_slope(value: Expr, symbol: Expr) -> Expr:

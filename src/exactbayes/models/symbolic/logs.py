@@ -75,7 +75,10 @@ def _log_of_sum(total: Expr) -> Expr | None:
         if isinstance(-ratio, Logistic):
             return log_of(constant) - Softplus((-ratio).args[0])
     if (common := common_factor(total)) != 1:
-        return log_of(common) + log_of(sp.Add(*(term / common for term in total.args)))
+        # Dividing would leave t^(a + b)/t^(a + b) as it is.
+        shared = sp.Mul.make_args(common)
+        rests = (sp.Mul(*(f for f in sp.Mul.make_args(term) if f not in shared)) for term in total.args)
+        return log_of(common) + log_of(sp.Add(*rests))
     if constant != 0 and (denominator := _sum_below(rest)) is not None:
         # 1 - t/(1 + t) is 1/(1 + t).
         numerator = sp.Add(*(constant * term for term in denominator.args), rest * denominator)
