@@ -15,7 +15,7 @@ from exactbayes.notation import Node
 from exactbayes.procedures.ab_outcomes import Outcomes
 from exactbayes.procedures.arms import LETTERS, Arms
 from exactbayes.procedures.races import RACE_ERROR
-from exactbayes.results import DataUsed, Derivation, Method, Step
+from exactbayes.results import DataUsed, Derivation, Method, Step, recorded
 
 
 class ABExperiment(Experiment):
@@ -90,6 +90,7 @@ class ABTest(Posterior):
         """How far each arm is expected to fall short of the best, in the arms' own units."""
         return np.exp(np.stack([self._arms.race.log_shortfall(i) for i in range(len(self.labels))], axis=-1))
 
+    @recorded
     def lift(self, arm: Any = None, over: Any = None, relative: bool | None = None) -> Law:
         """The law of `arm/over - 1`, or of `arm - over` if not `relative`. By default, that of `b` over `a`.
 

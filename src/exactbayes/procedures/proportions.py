@@ -121,6 +121,7 @@ class ProportionModel(StandardExperiment):
 
 
 class ProportionPosterior(StandardPosterior):
+    @recorded
     def predict(self, statistic: str = "x", m: Any = 1, **covariates: Any) -> Law:
         """The law of the next outcome `x`, or of `sum(x)` or `mean(x)` of the next `m`, under a beta prior."""
         law, text, m = self["p"], str(parse_expression(statistic)), BY_POSITION.count(m, "m", 1)
