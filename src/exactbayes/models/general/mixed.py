@@ -29,7 +29,7 @@ _LOG_LIGHT = -40.0
 _FEW, _SLIGHT = 12, 1e-4
 
 
-def _density(law: Law, x: Any) -> Any:
+def density(law: Law, x: Any) -> Any:
     return law._logpdf(x)
 
 
@@ -126,7 +126,7 @@ class Mixed(Law):
         is_doubtful = (~(doubt <= self.error) | (logs == -np.inf)) & (points > low) & (points < high)
         if len(points) > _FEW:
             is_doubtful &= (
-                np.exp(logs) * doubt * (self.bulk[1] if curve is _density else 1) > _SLIGHT * self.error
+                np.exp(logs) * doubt * (self.bulk[1] if curve is density else 1) > _SLIGHT * self.error
             )
         elif curve is _mass:
             is_doubtful &= logs > -np.inf
@@ -138,7 +138,7 @@ class Mixed(Law):
         return curve(self.conditional(values), np.float64(x))
 
     def _logpdf(self, x: Numbers) -> Numbers:
-        return self._log_average(_density, x)
+        return self._log_average(density, x)
 
     def _logpmf(self, x: Numbers) -> Numbers:
         return self._log_average(_mass, x) if self.has_atoms else self._nothing(x)

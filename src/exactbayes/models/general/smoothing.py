@@ -19,7 +19,7 @@ from exactbayes.laws.law import Closed, Pair
 from exactbayes.laws.numerical import DensityLaw
 from exactbayes.laws.probability import log_between
 from exactbayes.models.general.effects import EffectLaw
-from exactbayes.models.general.mixed import Conditional, Mixed
+from exactbayes.models.general.mixed import Conditional, Mixed, density
 from exactbayes.models.general.outer import Outer
 from exactbayes.numerics.coordinates import Axis
 from exactbayes.numerics.logs import Numbers, patch, quiet
@@ -46,7 +46,7 @@ def mixture_over(outer: Outer, conditional: Conditional) -> Law:
         return mixed
     (centre, width), (low, high) = mixed.bulk, mixed.support()
     probes = centre + width * _PROBES
-    doubt = mixed.doubt(Law.logpdf, probes[(probes > low) & (probes < high)])[1]
+    doubt = mixed.doubt(density, probes[(probes > low) & (probes < high)])[1]
     if np.all(doubt <= mixed.error):
         return _StandIn(mixed, partial(_node_sum, mixed), 0.0) if is_costly else mixed
     smooth = _smoothed(mixed)
@@ -56,7 +56,7 @@ def mixture_over(outer: Outer, conditional: Conditional) -> Law:
 
 
 def _node_sum(mixed: Mixed, x: Floats) -> Floats:
-    return mixed.on_rule(int(np.argmin([len(rule.log_weights) for rule in mixed.rules])), Law.logpdf, x)[0]
+    return mixed.on_rule(int(np.argmin([len(rule.log_weights) for rule in mixed.rules])), density, x)[0]
 
 
 def alone(law: Law) -> Law:
@@ -64,7 +64,9 @@ def alone(law: Law) -> Law:
     law = law[..., 0] if law.shape[-1:] == (1,) else law
     if not isinstance(law, EffectLaw):
         return law
-    return DensityLaw(law.logpdf, Region.interval(*law.support()), hints=law.rough_quartiles().ravel())
+    return DensityLaw(
+        partial(density, law), Region.interval(*law.support()), hints=law.rough_quartiles().ravel()
+    )
 
 
 class _Warp:
@@ -160,7 +162,7 @@ def _seams(source: Mixed, warp: _Warp, trusted: Floats) -> tuple[Floats, float]:
     seams, error, shares = np.array([-np.inf, np.inf]), 0.0, np.linspace(0.2, 1.3, 16)
     for side, end in enumerate(trusted):
         x = warp.value(shares * end)
-        doubt = source.doubt(Law.logpdf, x)[1]
+        doubt = source.doubt(density, x)[1]
         clear = [
             k for k in range(12) if doubt[k : k + 3].max() < _SEAMLESS and doubt[k:].max() < _WORST_ERROR
         ]
