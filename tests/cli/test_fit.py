@@ -138,3 +138,19 @@ def test_data_named_as_an_option(cli, arguments):
     finished = cli(*arguments, "--values", "x=1")
     assert finished.status == 2
     assert "name of an option" in finished.err
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        ["--values", "x=1,,2,NA", "--values", "e=2"],
+        ["--summary", "n=2", "--summary", "mean=1.5", "--summary", "sum(e)=4"],
+    ],
+)
+def test_data_are_spelt_as_in_python(cli, data):
+    assert "Gamma(shape=5, rate=5)" in cli("fit", "t ~ Ga(2); x ~ Poisson(e*t)", *data).out
+
+
+def test_counts_are_a_summary(cli):
+    finished = cli("fit", "t ~ Beta(1, 1); x ~ Bernoulli(t)", "--summary", "counts=3,7")
+    assert "Beta(a=8, b=4)" in finished.out

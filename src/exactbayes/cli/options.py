@@ -135,11 +135,9 @@ def read_data(
     summaries: Sequence[str] | None = None,
 ) -> dict[str, Any]:
     """The keyword arguments of `fit`, for a model with these observed variables."""
-    import numpy as np
-
     parts: list[dict[str, Any]] = [
         assignments(columns, "--column"),
-        {name: np.atleast_1d(numbers(text)) for name, text in assignments(values, "--values").items()},
+        {name: _values(text) for name, text in assignments(values, "--values").items()},
         _summaries(observed, assignments(summaries, "--summary")),
         {} if table is None else {"data": table},
     ]
@@ -172,15 +170,23 @@ def with_discounts(data: dict[str, Any], weights: Sequence[str] | None) -> dict[
     }
 
 
+def _values(text: str) -> Any:
+    """Numbers and ranges, with a gap or NA for a missing value. A lone number serves every row."""
+    import numpy as np
+
+    parts = [np.nan if part.strip() in ("", "NA") else numbers(part) for part in text.split(",")]
+    return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+
 def _summaries(observed: Sequence[str], given: dict[str, str]) -> dict[str, Any]:
     """Each summary under the variable that it is about."""
     from exactbayes.notation import names, parse_expression
 
-    found: dict[str, dict[str, float]] = {}
+    found: dict[str, dict[str, Any]] = {}
     for statistic, value in given.items():
         if statistic.startswith("n(") and statistic.endswith(")"):
             statistic, owners = "n", [name for name in observed if name == statistic[2:-1].strip()]
-        elif statistic == "n":
+        elif statistic == "n" or len(observed) == 1:
             owners = list(observed)
         else:
             owners = [name for name in observed if name in names(parse_expression(statistic))]
@@ -190,5 +196,5 @@ def _summaries(observed: Sequence[str], given: dict[str, str]) -> dict[str, Any]
                 f"They are {', '.join(observed)}."
             )
         for owner in owners:
-            found.setdefault(owner, {})[statistic] = number(value)
+            found.setdefault(owner, {})[statistic] = numbers(value)
     return dict(found)
