@@ -111,3 +111,18 @@ def test_rows_with_no_value_or_no_label_are_counted():
         (3, 0),
         (0, 1),
     ]
+
+
+@pytest.mark.parametrize("table", [[[12, 5], [7, 16]], [[3, 0], [1, 9]], [[1200, 500], [700, 1600]]])
+def test_the_moments_of_an_odds_ratio_cut_against_the_data(table):
+    (a, b), (c, d) = np.add(table, 1)
+    nodes, weights = np.polynomial.legendre.leggauss(150)
+    reach = min(40, 200 / a)
+    z, y = -reach * (nodes + 1) / 2, np.arange(-45, 45, 0.01)[:, None]
+    logs = a * (z + y) - (a + b) * np.logaddexp(0, z + y) + c * y - (c + d) * np.logaddexp(0, y)
+    masses = np.exp(logs - logs.max()).sum(axis=0) * weights
+    mean = np.average(z, weights=masses)
+    effect = eb.contingency(table, alternative="less").effect
+    assert [effect.mean(), effect.var()] == pytest.approx(
+        [mean, np.average((z - mean) ** 2, weights=masses)], rel=1e-8
+    )

@@ -10,29 +10,21 @@ from exactbayes.arrays import Floats, Real, plain
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Event, Experiment, Hypotheses, Hypothesis, Weight
 from exactbayes.inference.hypotheses import log_odds_against
-from exactbayes.laws import BetaPower, Dirichlet, GammaRatioPower, Law, Log, Region
+from exactbayes.laws import BetaPower, Dirichlet, Law, Region
 from exactbayes.laws.algebra import law_of
-from exactbayes.notation import Node, free_names, parse_expression, unknown_name
+from exactbayes.notation import Node, free_names, unknown_name
 from exactbayes.numerics.logs import LOG_HALF, quiet
 from exactbayes.numerics.mixed_tails import beta_race_log_tails
 from exactbayes.procedures.checks import BY_POSITION, refuse_given
 from exactbayes.procedures.fitted import Context, Fitted
 from exactbayes.procedures.independence import SAMPLING_PLANS, log_dependence, margin_concentrations
 from exactbayes.procedures.marginal import parts_of
+from exactbayes.procedures.odds_ratio import log_odds_ratio
 from exactbayes.procedures.standard import spelt_out
 from exactbayes.results import Derivation, Method, Step
 
 ODDS_RATIO = "log_odds_ratio"
 _MOST_NAMED_CELLS = 10_000
-
-
-def _log_odds_ratio(shapes: Floats) -> Law:
-    """Under a Dirichlet law of the cells, or one for each row or column, the odds are ratios of gammas."""
-    odds = {
-        name: GammaRatioPower(*np.moveaxis(shapes[..., i, :], -1, 0)).map(Log())
-        for i, name in enumerate("xy")
-    }
-    return law_of(parse_expression("x - y"), odds)
 
 
 def _sign_of(event: AnyEvent) -> int:
@@ -71,7 +63,7 @@ class ContingencyModel(Experiment):
 
     @cached_property
     def prior(self) -> Law:
-        return _log_odds_ratio(np.full((2, 2), self.concentration))
+        return log_odds_ratio(np.full((2, 2), self.concentration))
 
     @property
     def prior_statement(self) -> str:
@@ -175,8 +167,7 @@ class ContingencyPosterior(Fitted):
 
     @cached_property
     def _odds_ratio(self) -> Law:
-        law = _log_odds_ratio(self._shapes)
-        return law if self._within is None else law.truncate(self._within)
+        return log_odds_ratio(self._shapes, self._within)
 
     @property
     def _fixed_axes(self) -> tuple[int, ...]:
