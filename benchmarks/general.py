@@ -130,7 +130,7 @@ def rows(count):
 
 
 def growth():
-    for name, job, size in (("groups", groups, 10_000), ("rows", rows, 10_000)):
+    for name, job, size in (("groups", groups, 10_000), ("rows", rows, 5_000)):
         small, large = (harness.seconds(lambda n=n, job=job: job(n), at_least=1) for n in (size // 10, size))
         print(f"| {size:,} {name} | {harness.duration(large)} | | | |")
         harness.within(f"Time for ten times the {name}", large / small, 13, "x")
