@@ -11,6 +11,7 @@ from scipy import special
 from exactbayes.laws import (
     BetaPower,
     Binomial,
+    Categorical,
     GammaPower,
     GammaRatioPower,
     Laplace,
@@ -237,6 +238,8 @@ def copies_rule(name: str, law: Law, count: Numbers) -> Found | None:
 
 
 def _summed(law: Law, count: Numbers) -> Found | None:
+    if isinstance(law, Categorical) and all_of(law.support()[1] <= 1):
+        law = Binomial(1.0, law.pmf(1))
     if not (found := _plain_sum(law, law)):
         return None
     match law:

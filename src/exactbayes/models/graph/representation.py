@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sympy as sp
 
@@ -126,7 +126,7 @@ class Representation:
         if isinstance(node, Draw) and node.family in REPRESENTATIONS:
             return REPRESENTATIONS[node.family](self.standard, *map(self.translate, node.arguments))
         if isinstance(node, Draw) and node.family in STANDARDS:
-            return self.standard(node.family, *map(self.translate, node.arguments))
+            return self.standard(*_simplest(node.family, *map(self.translate, node.arguments)))
         if isinstance(node, Copies):
             return self._copies(node)
         if isinstance(node, Call) and node.name == "truncate":
@@ -235,6 +235,17 @@ def represent(node: Node, symbols: Mapping[str, Expr], laws: Mapping[str, Law]) 
     if isinstance(representation.expression, tuple):
         raise node.refuse("A list cannot stand here: a variable is one number.")
     return representation
+
+
+def _simplest(kind: str, *arguments: Expr) -> tuple[Any, ...]:
+    """Two categories are one trial, whose sum has a law."""
+    if (
+        kind == "Categorical"
+        and isinstance(shares := arguments[0], tuple)
+        and shares == (1 - shares[-1], shares[-1])
+    ):
+        return "Binomial", sp.S.One, shares[1]
+    return kind, *arguments
 
 
 def flatten(arguments: tuple[Expr, ...]) -> list[Expr]:

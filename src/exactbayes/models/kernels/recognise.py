@@ -62,6 +62,8 @@ def _recognise(kernel: Kernel, features: set[Feature]) -> Match | None:
     if not others:
         return _power_law(kernel)
     (other,) = others
+    if other.kind == "log_shift" and abs(np.log(abs(other.slope)) / other.power) > _LARGEST_EXPONENT:
+        return None
     if other.kind == "log_shift":
         return _beta(kernel, other) if other.slope < 0 else _beta_prime(kernel, other)
     return _log_normal(kernel) if other == LOG_SQUARE else _gamma(kernel, other)

@@ -109,6 +109,9 @@ def _sum(total: Expr) -> Function:
 
 
 def _product(product: Expr) -> Function:
+    if switch := next((factor for factor in product.args if isinstance(factor, NotZero)), None):
+        # What is switched off at a point mass may overflow there.
+        return _apply(weigh, switch, sp.Mul(*(factor for factor in product.args if factor is not switch)))
     logs = [factor for factor in product.args if factor.has(sp.log, Gate)]
     if len(logs) == 1:
         weight = sp.Mul(*(factor for factor in product.args if factor is not logs[0]))

@@ -9,6 +9,7 @@ from exactbayes.models.symbolic.symbols import Expr, FarExp, Logistic, Positive,
 # Exact roots of longer fractions make SymPy factorise huge integers.
 LARGEST_EXACT = 1000
 LARGEST_INTEGER = 2**53
+_HIGHEST_EXACT_ROOT = 12
 
 
 def absolute(expression: Expr) -> Expr:
@@ -27,7 +28,8 @@ def raised(base: Expr, exponent: Expr) -> Expr:
     if exponent.is_Rational and max(abs(exponent.p), exponent.q) > LARGEST_EXACT:
         exponent = sp.Float(exponent)
     number, rest = base.as_coeff_Mul()
-    if number.is_Rational and max(abs(number.p), number.q) > LARGEST_INTEGER:
+    is_high_root = exponent.is_Rational and exponent.q > _HIGHEST_EXACT_ROOT and number != 1
+    if number.is_Rational and (is_high_root or max(abs(number.p), number.q) > LARGEST_INTEGER):
         base = sp.Float(number) * rest
     return base**exponent
 

@@ -1,0 +1,140 @@
+"""Models at extreme scales, offsets and shapes, against mpmath."""
+
+import mpmath as mp
+import numpy as np
+import pytest
+
+import exactbayes as eb
+
+
+@pytest.fixture(autouse=True)
+def digits():
+    with mp.workdps(25):
+        yield
+
+
+def assert_share_below(law, density, points, cut):
+    """`points` run over all of the density's mass, and include the cut."""
+    share = mp.quad(density, [x for x in points if x <= cut]) / mp.quad(density, points)
+    assert law.error < 1e-7
+    assert law.cdf(float(cut)) == pytest.approx(float(share), rel=law.error + 1e-12)
+
+
+def test_the_tail_beyond_the_last_kink_is_kept_at_a_tiny_scale():
+    data = [
+        5.697837001244678,
+        9.633649424787188,
+        2.219241846308204,
+        1.1387997297688899,
+        -7.542545337081275,
+        3.53784854,
+    ]
+    model = eb.Model("t ~ Normal(-1.06e-8, sd=3.5e-8); x ~ Laplace(t, 5.65e-12)")
+    law = model.fit(x=np.array(data) * 1e-12)["t*1e12"]
+
+    def density(t):
+        return mp.exp(-(((t + 10600) / 35000) ** 2) / 2 - sum(abs(t - x) for x in data) / 5.65)
+
+    assert_share_below(law, density, sorted([-90, -30, *data, 2, 30, 90]), 2)
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "data", "density"),
+    [
+        ("BetaBinomial(23, t, 3)", [21, 17], lambda t, x: mp.beta(x + t, 26 - x) / mp.beta(t, 3)),
+        (
+            "StudentT(t)",
+            [0.3, 2],
+            lambda t, x: (1 + x * x / t) ** (-(t + 1) / 2) / mp.sqrt(t) / mp.beta(t / 2, 0.5),
+        ),
+        (
+            "F(t, 4)",
+            [0.3, 2],
+            lambda t, x: t**-2 * (1 + 4 / (t * x)) ** (-t / 2) / (x + 4 / t) ** 2 / mp.beta(t / 2, 2),
+        ),
+    ],
+)
+def test_an_unknown_shape_with_a_heavy_prior_is_not_lost_to_cancellation(likelihood, data, density):
+    law = eb.Model(f"t ~ 9/Ga(4); x ~ {likelihood}").fit(x=data)["t"]
+
+    def posterior(t):
+        return t**-5 * mp.exp(-9 / t) * mp.fprod(density(t, x) for x in data)
+
+    assert_share_below(law, posterior, [0.05, 1, 3, 10, 100, 1e3, 1e5], 3)
+
+
+def test_a_large_known_shape_keeps_its_digits():
+    law = eb.Model("n ~ DiscreteUnif(1, 24); x ~ BetaBinomial(n, 4.27, 80700)").fit(x=[0])["n"]
+    masses = [mp.beta(4.27, 80700 + n) for n in range(1, 25)]
+    assert law.pmf(20) == pytest.approx(float(masses[19] / sum(masses)), rel=1e-12, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("written", "named", "data"),
+    [
+        ("sum(Poisson(t/4), copies=4)", "Poisson(t)", {"n": 1000, "sum(x)": 2570}),
+        ("mean(Ga(t), copies=2)", "Gamma(2*t, rate=2)", [0.5, 3]),
+        ("Binomial(2, t/(1 + t)) + Binomial(3, t/(1 + t))", "Binomial(5, t/(1 + t))", {"n": 10, "sum(x)": 7}),
+        ("Categorical([1/(1 + t), t/(1 + t)])", "Bernoulli(t/(1 + t))", {"n": 10, "sum(x)": 7}),
+        ("1/(1 + Ga(2)/Ga(exp(t)))", "Beta(exp(t), 2)", [0.7, 0.9]),
+        ("N(0, 1)/sqrt(ChiSq(t)/t)", "StudentT(t)", [0.5, -3]),
+    ],
+)
+def test_a_representation_fits_as_its_named_family(written, named, data):
+    first, second = (eb.Model(f"t ~ Ga(2); x ~ {text}").fit(x=data)["t"] for text in (written, named))
+    assert first.cdf(2.5) == pytest.approx(second.cdf(2.5), rel=1e-8)
+
+
+def test_a_gumbel_prior_far_from_zero_moves_with_its_location():
+    near, far = (
+        eb.Model(f"t ~ {m} - 0.1234*log(Exp(1)); x ~ N(t, 1)").fit(x=[m + 1])["t"] for m in (0, 4096)
+    )
+    assert far.cdf(4096.25) == pytest.approx(near.cdf(0.25), rel=1e-8)
+
+
+def test_gumbel_data_far_from_zero_move_the_posterior_with_them():
+    model, data = eb.Model("t ~ flat; x ~ t - 0.38*log(Exp(1))"), np.array([0.5, 0.125, -0.25])
+    assert model.fit(x=data + 4096)["t"].cdf(4096) == pytest.approx(model.fit(x=data)["t"].cdf(0), rel=1e-8)
+
+
+def test_a_spike_beside_a_gumbel_slab_far_from_zero_keeps_its_mass():
+    text = "t ~ Mixture([0.5, 0.5], [Point({0}), {0} - 0.1234*log(Exp(1))]); x ~ N(t, 1)"
+    near, far = (eb.Model(text.format(m)).fit(x=[m + 1]).prob(f"t = {m}") for m in (0, 4096))
+    assert far == pytest.approx(near, rel=1e-8)
+
+
+def test_two_categories_have_the_power_of_a_trial():
+    first, second = (
+        eb.Design(eb.Model(f"t ~ Beta(1, 1); x ~ {text}"), null="t <= 0.5", reject="p0 < 0.05")
+        .power(n=10**7, at={"t": 0.5003})
+        .reject
+        for text in ("Categorical([1 - t, t])", "Bernoulli(t)")
+    )
+    assert first == pytest.approx(second, rel=1e-9)
+
+
+def test_a_shape_of_three_digits_does_not_overflow_its_constant():
+    law = eb.Model("t ~ Weibull(shape=0.926, scale=0.012); x ~ N(log(t), 1)").fit(x=[-4])["t"]
+
+    def posterior(t):
+        return t**-0.074 * mp.exp(-((t / 0.012) ** 0.926) - (mp.log(t) + 4) ** 2 / 2)
+
+    assert_share_below(law, posterior, [1e-7, 1e-5, 1e-3, 0.01, 0.1, 2], 0.01)
+
+
+def test_the_mean_of_a_narrow_cut_law_is_right_within_its_spread():
+    law = eb.law("truncate(1e6 + N(0, 1), 1e6, inf)")
+    assert law.mean() - 1e6 == pytest.approx(np.sqrt(2 / np.pi), abs=1e-9)
+
+
+def test_a_narrow_power_of_a_gamma_keeps_its_far_tail():
+    law, x = eb.law("1e29*Ga(1e6)^-2"), 0.94e17
+    right = mp.log(mp.gammainc(1e6, mp.sqrt(mp.mpf(1e29) / x), regularized=True))
+    assert law.logcdf(x) == pytest.approx(float(right), abs=2e-11)
+
+
+def test_a_predicted_trial_states_the_error_of_its_chance():
+    posterior = eb.Model("t ~ density(exp(-t^2), 0, 1); x ~ Bernoulli(t)").fit(x=[1, 0, 1])
+    trial = posterior.predict("x")
+    assert trial.method == "quadrature"
+    assert trial.error >= posterior["t"].error
