@@ -43,9 +43,8 @@ def _simulated(kind, rng):
             1,
         ] / n**0.5
     if kind == "revenue":
-        return {"successes": k, "trials": n, "revenue": [500, 610, 480]}, rates * [500, 610, 480] / rng.gamma(
-            k, 1, shape
-        )
+        totals = {"successes": k, "trials": n, "revenue": [500, 610, 480], "shape": 1}
+        return totals, rates * totals["revenue"] / rng.gamma(k, 1, shape)
     counts = np.array([[1, 3, 9], [0, 5, 6], [2, 0, 7]])
     return {"ratings": counts, "stars": [0, 1, 3]}, np.stack(
         [rng.dirichlet(c + 1, SIZE) @ [0, 1, 3] for c in counts], 1
@@ -116,13 +115,32 @@ def test_rows_give_the_summaries(kind):
         "count": {"counts": totals, "exposure": sizes},
         "mean": {"means": [arm.mean() for arm in arms], "sds": [arm.std(ddof=1) for arm in arms], "n": sizes},
         "rating": {"ratings": [np.bincount(arm.astype(int), minlength=6) for arm in arms], "stars": range(6)},
-        "revenue": {"successes": buyers, "trials": sizes, "revenue": totals},
+        "revenue": {"successes": buyers, "trials": sizes, "revenue": totals, "shape": 2},
     }[kind]
-    test = eb.abtest(data=data, value="y", group="arm", control="old", kind=kind)
+    test = eb.abtest(
+        data=data, value="y", group="arm", control="old", kind=kind, shape=summaries.get("shape")
+    )
     assert test.labels == ("old", "new")
     assert sum(used.dropped for used in test.data) == 1
     for arm in "ab":
         assert test[arm].mean() == pytest.approx(eb.abtest(**summaries)[arm].mean())
+
+
+@pytest.mark.parametrize("spread", [0, 0.3, 1.5])
+def test_revenue_is_as_uncertain_as_the_purchases_are_varied(spread):
+    rng = np.random.default_rng(3)
+    spent = (rng.random((2, 20_000)) < 0.2) * rng.lognormal(3, [[spread], [0.5]], (2, 20_000))
+    rows = {"y": spent.ravel(), "arm": np.repeat(["b", "a"], 20_000), "shop": ["x"] * 40_000}
+    for by in (None, "shop"):
+        test = eb.abtest(data=rows, value="y", group="arm", control="b", kind="revenue", by=by)
+        assert np.ravel([test["a"].std(), test["b"].std()]) == pytest.approx(
+            spent.std(axis=1) / 20_000**0.5, rel=0.01
+        )
+
+
+def test_totals_of_revenue_need_the_shape_of_a_purchase():
+    with pytest.raises(eb.Error, match="Give shape="):
+        eb.abtest([10, 12], 90, revenue=[300, 350])
 
 
 def test_the_lift_of_ratings_that_crowd_against_the_top():

@@ -58,7 +58,7 @@ CASES = {
     "from 2 to 26 arms": lambda: eb.abtest([3], [9]),
     "control=": lambda: eb.abtest(data=DATA, value="y", group="site", kind="count"),
     "kind=": lambda: eb.abtest(data=DATA, value="y", group="g"),
-    "0 purchases": lambda: eb.abtest([0, 5], 90, revenue=[0, 50]),
+    "0 purchases": lambda: eb.abtest([0, 5], 90, revenue=[0, 50], shape=1),
 }
 
 

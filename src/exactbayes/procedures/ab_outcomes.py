@@ -180,7 +180,7 @@ class Means(Outcomes):
 
 @dataclass(frozen=True, eq=False)
 class Revenue(Rates):
-    """`shape` is that of the gamma law of one purchase: 1 makes it exponential."""
+    """`shape` is that of the gamma law of one purchase in each arm: 1 makes it exponential."""
 
     kind, quantity, link = "revenue", "revenue per visitor", LOG
     model = (
@@ -189,12 +189,12 @@ class Revenue(Rates):
     )
 
     revenue: Floats
-    shape: float
+    shape: Floats
 
     def posteriors(self) -> list[Law]:
         spends = [
-            GammaPower(self.shape * k, self.shape * total, -1.0)
-            for k, total in each_arm(self.successes, self.revenue)
+            GammaPower(shape * k, shape * total, -1.0)
+            for k, total, shape in each_arm(self.successes, self.revenue, self.shape)
         ]
         product = parse_expression("rate*spend")
         pairs = zip(super().posteriors(), spends, strict=True)
@@ -205,7 +205,8 @@ class Revenue(Rates):
 
     @property
     def prior_text(self) -> str:
-        return f"rate: {super().prior_text}. Mean purchase: invariant, with purchases of gamma shape {self.shape:g}"
+        shapes = " to ".join(dict.fromkeys(f"{end:.4g}" for end in (self.shape.min(), self.shape.max())))
+        return f"rate: {super().prior_text}. Mean purchase: invariant, with purchases of gamma shape {shapes}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -129,7 +129,15 @@ def _of_amounts(table: Table, value: Name, kind: str, group: str, levels: Any, b
         summaries = {"counts": total, "exposure": n}
     else:
         summaries = {"successes": _stacked(samples, "total", 1).round(), "trials": n, "revenue": total}
+        summaries["shape"] = _purchase_shape(summaries["successes"], n, total, _stacked(samples, "squares"))
     return ArmData(summaries, samples.levels, samples.rows, samples.used)
+
+
+@np.errstate(all="ignore")
+def _purchase_shape(buyers: Floats, n: Floats, total: Floats, squares: Floats) -> Floats:
+    """(mean/sd)^2 of each arm's purchases. One degree of freedom at the exponential's 1 steadies small arms."""
+    relative_squares = squares * (buyers / total) ** 2 - buyers * (1 - buyers / n)
+    return np.where(buyers > 1, buyers / (np.maximum(relative_squares, 0) + 1), 1.0)
 
 
 def _of_labels(

@@ -74,7 +74,8 @@ def abtest(
         means: For means, with `sds` and the sizes `n`.
         ratings: For each arm, how often it got each of the `stars`, which are 1, 2, ... by default.
         revenue: Each arm's total revenue, with its buyers as `successes` and its visitors as `trials`.
-        shape: The shape of the gamma law of one purchase, (mean/sd)^2. By default 1, the exponential.
+        shape: The shape of the gamma law of one purchase, (mean/sd)^2. Totals need it. From a row for each
+            visitor, it is by default measured in each arm.
         value: The column of `data` that holds each visitor's outcome.
         kind: What that outcome is: "rate" (the default), "count", "mean", "rating" or "revenue".
         success: For a rate, the outcome that counts, unless that is 1, yes or true.
@@ -93,7 +94,7 @@ def abtest(
         arms = ArmData(given | ({} if stars is None else {"stars": stars}), levels, BY_POSITION, None)
     else:
         arms = summarise_rows(data, given, value, kind, success, stars, group, levels, control, by)
-    found = _kind_of(arms.summaries.keys() - {"stars"})
+    found = _kind_of(arms.summaries.keys() - {"stars", "shape"})
     if kind not in (None, found):
         raise Error(f'These summaries are for kind="{found}", not {kind!r}.')
     refuse_given(
@@ -145,14 +146,21 @@ def _outcomes(kind: str, given: dict[str, Any], prior: Any, shape: float | None,
     if kind == "rate":
         k, n = _for_arms(successes=k, trials=n)
         return Rates(priors_for(ProportionModel, prior, n.shape[-1]), n, k)
-    shape = 1.0 if shape is None else float(BY_POSITION.positive(shape, "shape"))
+    if shape is None and "shape" not in given:
+        raise Error(
+            "Totals do not say how much purchases vary, and the answer depends on that. Give shape=, which is "
+            "(mean/sd)^2 of one purchase and 1 if they are exponential; or give data= with a row for each visitor."
+        )
+    shapes = given["shape"] if shape is None else float(BY_POSITION.positive(shape, "shape"))
     rows.require(
-        k * shape > 1,
+        k * shapes > 1,
         "Too few rows: with {} purchases in an arm, its mean purchase has no finite estimate.",
         k,
     )
     k, n, revenue = _for_arms(successes=k, trials=n, revenue=rows.positive(given["revenue"], "revenue"))
-    return Revenue(priors_for(ProportionModel, prior, n.shape[-1]), n, k, revenue, shape)
+    return Revenue(
+        priors_for(ProportionModel, prior, n.shape[-1]), n, k, revenue, np.broadcast_to(shapes, k.shape)
+    )
 
 
 def _ratings(given: dict[str, Any], prior: Any, rows: Rows) -> Ratings:

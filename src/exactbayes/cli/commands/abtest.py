@@ -48,7 +48,7 @@ def abtest(
     revenue: Annotated[str | None, values_option("--revenue", help="Each arm's total revenue.")] = None,
     shape: Annotated[
         str | None,
-        text_option("--shape", help="The gamma shape of one purchase; 1 by default.", metavar="NUMBER"),
+        text_option("--shape", help="(mean/sd)^2 of one purchase; rows give it.", metavar="NUMBER"),
     ] = None,
     counts: Annotated[str | None, values_option("--counts", help="Each arm's events.")] = None,
     exposure: Annotated[str | None, values_option("--exposure", help="Each arm's exposure.")] = None,
