@@ -77,7 +77,7 @@ def test_a_rule_for_each_look(cli):
             0.7131571,
         ),
         (("misleading-evidence", "proportion", "--reject", "bf10 > 3", "--n", 6), "false_reject", 2 / 64),
-        (("bayes-factor", "proportion", "--n", 1, "--at", "p=0.3"), "mean", 0),
+        (("bayes-factor", "proportion", "--n", 1, "--at", "p=0.3", "--log"), "mean", 0),
     ],
 )
 def test_each_command(cli, arguments, key, expected):

@@ -9,6 +9,8 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from exactbayes.cli.delivery import Delivery, Verdicts, deliver
+from exactbayes.cli.options import Data
+from exactbayes.errors import Error
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -16,6 +18,8 @@ MODELS, TESTS, LINEAR, DESIGN = "Models and laws", "Standard tests", "Regression
 
 # The data may also be a folder of Parquet files, or a file that the shell opened.
 _SOURCES, _STREAMS = ("file", "data"), {"-": "/dev/stdin"}
+# As in Python, so that a command whose file is an argument takes it as --data too.
+_DATA_OPTION = inspect.Parameter("data", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Data)
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -49,7 +53,14 @@ def command(panel: str, name: str | None = None, *, test: bool = False) -> Calla
         own = inspect.signature(function).parameters.values()
         shared: dict[str, Any] = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
 
+        names = {each.name for each in own}
+        spare = [_DATA_OPTION] if "file" in names and "data" not in names else []
+
         def run(context: typer.Context, **options: Any) -> None:
+            if spare and (data := options.pop("data")) is not None:
+                if options["file"] is not None:
+                    raise Error("Give the file of data once: as an argument, or with --data.")
+                options["file"] = data
             verdicts = Verdicts(**_taken(Verdicts, options)) if test else Verdicts()
             delivery = Delivery(**_taken(Delivery, options))
             inputs = [each for value in options.values() for each in _texts(value) if os.path.isfile(each)]
@@ -65,6 +76,7 @@ def command(panel: str, name: str | None = None, *, test: bool = False) -> Calla
             for parameter in inspect.signature(source).parameters.values()
             if parameter.annotation not in shared.values()
         ]
+        parameters += spare
         run.__signature__ = inspect.Signature([context, *parameters])  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in (context, *parameters)}
         app.command(

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
+from typer import Option
+
 from exactbayes.cli.design_options import (
     At,
     Looks,
@@ -108,9 +110,14 @@ def misleading_evidence(plan: Plan, n: N = None, looks: Looks = None, at: At = N
 
 
 @design_command()
-def bayes_factor(plan: Plan, n: N = None, at: At = None) -> "Result":
-    """The law of the natural log of the Bayes factor that a study will give."""
-    return plan.design().bayes_factor(sizes(n, "--n"), truths(at), log=True, **plan.how)
+def bayes_factor(
+    plan: Plan,
+    n: N = None,
+    at: At = None,
+    log: Annotated[bool, Option("--log", help="Give the law of its natural log.")] = False,
+) -> "Result":
+    """The law of the Bayes factor that a study will give."""
+    return plan.design().bayes_factor(sizes(n, "--n"), truths(at), log=log, **plan.how)
 
 
 @design_command()

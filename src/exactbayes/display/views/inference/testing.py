@@ -241,10 +241,16 @@ class DecisionView(_VerdictView):
 class DiscoveriesView(_VerdictView):
     def facts(self) -> list[Fact]:
         found = self.result
+        prior: list[Fact] = [("Prior p0", found.test.prior_p0)] if found.test.has_bayes_factor else []
         return [
+            *prior,
             ("Discoveries", found.count),
             ("Expected false", percent(float(number(found.expected_fdr, 3)))),
         ]
 
     def sentence(self) -> str:
-        return f"At a false-discovery rate of {percent(self.result.fdr)}, H0 is rejected in {self.result.count:,}."
+        found, test = self.result, self.result.test
+        given = (
+            f", with prior probability {number(test.prior_p0)} for each null" if test.has_bayes_factor else ""
+        )
+        return f"At a false-discovery rate of {percent(found.fdr)}{given}, H0 is rejected in {found.count:,}."
