@@ -69,9 +69,7 @@ class Block:
 
     def typical(self, count: int) -> dict[str, Floats]:
         """Some values of the outer parameters, from the bulk of their law."""
-        if self.outer is None:
-            return {}
-        return self.outer.sample(count, np.random.default_rng(0))
+        return self.outer.typical(count) if self.outer else {}
 
     @quiet
     def _count_inner_errors(self) -> None:

@@ -71,6 +71,10 @@ class Outer(ABC):
         """Two rules with more nodes, where those are affordable."""
         return ()
 
+    def typical(self, count: int) -> dict[str, Floats]:
+        """Some points from the bulk, the same on every call."""
+        return self.sample(count, np.random.default_rng(0))
+
     @abstractmethod
     def log_expect(self, log_g: Function) -> float:
         """The log of the mean of exp(log_g), integrated afresh."""

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
@@ -107,6 +108,11 @@ class Space(Outer):
     def _rule(self, level: int) -> Rule:
         points, log_weights = self.joint.nodes(level)
         return Rule.of(self.coordinates.values(points)[0], log_weights)
+
+    def typical(self, count: int) -> dict[str, Floats]:
+        points, log_weights = self.joint.nodes()
+        chosen = np.random.default_rng(0).choice(len(points), count, p=special.softmax(log_weights))
+        return self.coordinates.values(points[chosen])[0]
 
     def log_expect(self, log_g: Function) -> float:
         return float(self.joint.log_expect(partial(self.coordinates.call, log_g))[0])
