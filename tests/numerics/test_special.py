@@ -43,11 +43,6 @@ def test_log_beta():
     agrees(special.log_beta, lambda a, b: G(a) + G(b) - G(a + b), itertools.product(SIZES, SIZES))
 
 
-def test_log_choose():
-    cases = [(0, 0), (5, 2), (1e12, 0), (1e12, 1), (1e12, 3e11), (1e12, 1e12 - 2)]
-    agrees(special.log_choose, lambda n, k: G(n + 1) - G(k + 1) - G(n - k + 1), cases)
-
-
 def test_log_gamma_bend():
     def bend(a, step):
         return G(a + 2 * step) - 2 * G(a + step) + G(a)

@@ -19,14 +19,8 @@ if TYPE_CHECKING:
     from exactbayes.laws import Region
 
 # The Okabe-Ito palette, which readers with any common colour blindness can tell apart.
-COLOURS = BLUE, ORANGE, GREEN, PURPLE, SKY, AMBER = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#56b4e9",
-    "#e69f00",
-)
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#e69f00")
+BLUE, ORANGE = COLOURS[:2]
 GREY = "#6b6b6b"
 _SIZE = (7.0, 4.2)
 # The smaller the figure, the larger its words once it is fitted to a phone.

@@ -25,7 +25,6 @@ class Cover:
 
     panels: Panels
     skipped_at: Floats
-    skipped_row: Indices
     skipped_log_mass: Floats
 
 
@@ -58,7 +57,7 @@ def cover(log_f: LogFunction, survey: Survey, x: Floats, logs: Floats, row: Indi
     cost = np.maximum(deviations / _DEVIATIONS, powers / np.log(_RATIO))
     low, high, gap = _panel_edges(x, at, cost, pole[at], survey.walls)
     panels = refine(lambda nodes, _: values_of(log_f, nodes), low, high, row[gap], count, rtol)
-    return Cover(panels, x[skipped], row[skipped], bound[skipped])
+    return Cover(panels, x[skipped], bound[skipped])
 
 
 def _panel_edges(

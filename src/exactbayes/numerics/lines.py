@@ -20,7 +20,7 @@ from exactbayes.numerics.roots import EPSILON
 DIVERGING = 1e3
 
 _BLOCK = 1024
-_STEP, _FIRST_REACH, _LONGEST_REACH, _MOST_HALVINGS = 0.16, 2.3, 7.6, 2
+_STEP, _FIRST_REACH, _MOST_HALVINGS = 0.16, 2.3, 2
 _RUNGS = np.array([1.4, 2.8, 5, 9, 16, 28, 44, 60])
 _LADDER = np.sinh(np.concatenate([-_RUNGS[::-1], [0], _RUNGS]))
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import special
 
 from exactbayes.arrays import Floats
@@ -137,18 +136,6 @@ def integrate(log_f: PointFunction, proposal: Proposal, target: float, most: int
             "Its shape is far from a bell (a funnel, a curved ridge, or improper). Reparametrise it, or use MCMC."
         )
     return Cloud(total - np.log(logs.size), error, np.concatenate([part[0] for part in parts]), logs - total)
-
-
-@np.errstate(all="ignore")
-def importance(
-    log_f: PointFunction, centre: ArrayLike, frame: ArrayLike, *, target: float = 1e-3, most: int = 2**18
-) -> Cloud:
-    """The integral of `exp(log_f(points))` over all of space, for a bump near `centre`.
-
-    `frame` is a square root of its rough covariance. The error is a relative standard error.
-    """
-    first = Proposal(np.array([centre], dtype=float), np.array([frame], dtype=float))
-    return integrate(log_f, adapt(log_f, first), target, most)
 
 
 def towards_event(log_f: PointFunction, margin: PointFunction, proposal: Proposal) -> Proposal | None:

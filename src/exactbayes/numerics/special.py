@@ -16,7 +16,7 @@ from exactbayes.numerics.logs import LOG_2PI, Numbers, all_of, as_floats, patch,
 _MODEST = 64.0
 _STIRLING_FROM = 15.0
 _SMALL_STEP = 0.05
-TINY = 1e-290
+NEAR_UNDERFLOW = 1e-290
 """Below this a number is about to underflow, and only its logarithm can be trusted."""
 
 
@@ -68,7 +68,7 @@ def deviance(count: Numbers, mean: Numbers, excess: Numbers = None, log_mean: Nu
     excess = mean - count if excess is None else excess
     log_mean = np.log(mean) if log_mean is None else log_mean
     ratio = mean / count
-    log_ratio = where((ratio > TINY) & (ratio < np.inf), np.log(ratio), log_mean - np.log(count))
+    log_ratio = where((ratio > NEAR_UNDERFLOW) & (ratio < np.inf), np.log(ratio), log_mean - np.log(count))
     far = where(mean == np.inf, np.inf, excess - count * log_ratio)
     return patch(far, abs(excess) < 0.5 * count, lambda n, gap: -n * log1pmx(gap / n), count, excess)
 
@@ -113,13 +113,6 @@ def _log_beta_peak(a: Numbers, b: Numbers) -> Numbers:
 
 
 @quiet
-def log_choose(n: Numbers, k: Numbers) -> Numbers:
-    """The log of the binomial coefficient, for 0 <= k <= n."""
-    n, k = as_floats(n), as_floats(k)
-    return where((k == 0) | (k == n), 0.0, -np.log1p(n) - log_beta(k + 1, n - k + 1))
-
-
-@quiet
 def log_gamma_kernel(a: Numbers, x: Numbers, log_x: Numbers = None) -> Numbers:
     """log(x^a exp(-x)/Gamma(a)): the log density of log Ga(a). Give `log_x` if x may underflow."""
     a, x = as_floats(a), as_floats(x)
@@ -141,7 +134,7 @@ def log_beta_kernel(
     y = 1 - x if y is None else y
     log_x, log_y = np.log(x), np.log(y)
     if log_odds is not None:
-        log_x, log_y = where(x < TINY, log_odds, log_x), where(y < TINY, -log_odds, log_y)
+        log_x, log_y = where(x < NEAR_UNDERFLOW, log_odds, log_x), where(y < NEAR_UNDERFLOW, -log_odds, log_y)
     n = a + b
     if all_of(n < _MODEST):
         return a * log_x + b * log_y - special.betaln(a, b)

@@ -12,7 +12,7 @@ from scipy import special
 
 from exactbayes.numerics.logs import LOG_HALF, Numbers, any_of, as_floats, both_tails, patch, quiet, where
 from exactbayes.numerics.special import (
-    TINY,
+    NEAR_UNDERFLOW,
     beta_excess,
     expm1mx,
     legendre_rule,
@@ -45,11 +45,11 @@ def gamma_log_tails(a: Numbers, x: Numbers, log_x: Numbers = None) -> Tails:
     tail = patch(lower, ~is_lower, special.gammaincc, a, x)
     log_tail = np.log(tail)
     far = (tail < SMALLEST_TRUSTED) | ((a > HUGE_SHAPE) & (tail < 1e-4))
-    if any_of(far | (x < TINY)):
+    if any_of(far | (x < NEAR_UNDERFLOW)):
         log_x = np.log(x) if log_x is None else log_x
-        log_tail = patch(log_tail, far & (x >= TINY) & (x < np.inf), _far_gamma_tail, a, x)
-        log_tail = where(x < TINY, a * log_x - special.gammaln(a + 1), log_tail)
-        is_lower = is_lower | (x < TINY)
+        log_tail = patch(log_tail, far & (x >= NEAR_UNDERFLOW) & (x < np.inf), _far_gamma_tail, a, x)
+        log_tail = where(x < NEAR_UNDERFLOW, a * log_x - special.gammaln(a + 1), log_tail)
+        is_lower = is_lower | (x < NEAR_UNDERFLOW)
     return both_tails(log_tail, is_lower)
 
 
@@ -70,10 +70,10 @@ def beta_log_tails(a: Numbers, b: Numbers, x: Numbers, y: Numbers = None, log_od
     if any_of(flipped):
         a, b, x = where(flipped, b, a), where(flipped, a, b), where(flipped, y, x)
     log_tail, is_lower = _near_beta_tail(a, b, x)
-    if any_of(x < TINY):
+    if any_of(x < NEAR_UNDERFLOW):
         log_x = np.log(x) if log_odds is None else -abs(log_odds)
-        log_tail = where(x < TINY, a * log_x - np.log(a) - log_beta(a, b), log_tail)
-        is_lower = is_lower | (x < TINY)
+        log_tail = where(x < NEAR_UNDERFLOW, a * log_x - np.log(a) - log_beta(a, b), log_tail)
+        is_lower = is_lower | (x < NEAR_UNDERFLOW)
     return both_tails(log_tail, is_lower ^ flipped)
 
 
@@ -86,7 +86,7 @@ def _near_beta_tail(a: Numbers, b: Numbers, x: Numbers) -> Tails:
     lower = special.betainc(a, b, where(huge, 0.0, x) if any_of(huge) else x)
     is_lower = lower <= _LARGEST_COMPLEMENTED
     tail = patch(lower, ~is_lower, _beta_upper, a, b, x)
-    far = (tail < SMALLEST_TRUSTED) & (x >= TINY)
+    far = (tail < SMALLEST_TRUSTED) & (x >= NEAR_UNDERFLOW)
     if not any_of(far):
         return np.log(tail), is_lower
     return patch(np.log(tail), far, _far_beta_tail, a, b, x), where(far, (a + b) * x <= a, is_lower)
@@ -119,7 +119,11 @@ def t_log_tails(df: Numbers, t: Numbers) -> Tails:
     """The log tails of Student's t."""
     df, t = as_floats(df), as_floats(t)
     odds = df / t / t
-    log_odds = np.log(df) - 2 * np.log(abs(t)) if any_of((odds < TINY) | (odds > 1 / TINY)) else None
+    log_odds = (
+        np.log(df) - 2 * np.log(abs(t))
+        if any_of((odds < NEAR_UNDERFLOW) | (odds > 1 / NEAR_UNDERFLOW))
+        else None
+    )
     beyond, _ = beta_log_tails(df / 2, 0.5, 1 / (1 + 1 / odds), 1 / (1 + odds), log_odds)
     return both_tails(beyond + LOG_HALF, t < 0)
 

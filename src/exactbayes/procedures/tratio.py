@@ -13,8 +13,6 @@ from numpy.polynomial import chebyshev
 
 from exactbayes.arrays import Floats
 
-RATIO_ERROR = 2e-12
-
 # The least k of each table, and the degree in y that it needs.
 _BANDS = ((2, 60), (4, 38), (8, 26), (20, 18), (100, 12))
 _DEGREE_IN_K = 12

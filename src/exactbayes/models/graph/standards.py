@@ -138,9 +138,6 @@ STANDARDS: dict[str, Callable[..., Shape]] = {
 ADDITIVE = frozenset({"Gamma", "Poisson", "Binomial", "NegativeBinomial"})
 """A sum of these, with any second argument in common, adds their first arguments."""
 
-Fresh = Callable[..., Expr]
-"""Makes a new standard variable from its name in `STANDARDS` and its arguments."""
-
 
 def _scale(value: Expr) -> Expr:
     return value if sign_of(value) > 0 else Positive(value)
