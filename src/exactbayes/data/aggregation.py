@@ -15,6 +15,7 @@ from exactbayes.data.labels import cross, factor_of
 from exactbayes.data.moments import Moments, Wanted
 from exactbayes.data.values import to_floats
 from exactbayes.notation import NUMPY, Node, evaluate
+from exactbayes.numerics.roots import EPSILON
 
 Frame: TypeAlias = nw.LazyFrame[Any]
 Fetched: TypeAlias = dict[str, NDArray[Any]]
@@ -134,7 +135,7 @@ def _centred(sums: Fetched, k: int, wanted: Wanted) -> tuple[Moments, Floats]:
             raw = np.where(varies[:, i] & varies[:, j], column(f"p{i}_{j}"), 0.0)
             scatter[:, i, j] = scatter[:, j, i] = raw - n * offset[:, i] * offset[:, j]
             if i == j:
-                rounding[:, i] = np.finfo(float).eps * np.sqrt(n) * raw / np.abs(scatter[:, i, i])
+                rounding[:, i] = EPSILON * np.sqrt(n) * raw / np.abs(scatter[:, i, i])
     whole = columns("fraction") == 0 if wanted.whole else np.zeros_like(varies)
     return Moments(n, rows - n, columns("total"), origin, offset, scatter, low, high, whole), rounding
 

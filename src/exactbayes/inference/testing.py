@@ -17,12 +17,13 @@ from exactbayes.inference.losses import ZeroOneLoss
 from exactbayes.inference.sensitivity import Sensitivity, vary_prior
 from exactbayes.inference.tables import Tabular, with_keys
 from exactbayes.inference.working import explain_test
+from exactbayes.numerics.roots import EPSILON
 from exactbayes.results import DataUsed, Derivation, Method, least_exact, recorded, recorded_attribute
 
 if TYPE_CHECKING:
     from exactbayes.inference.posterior import Posterior
 
-_ROUNDING = 4 * float(np.finfo(float).eps)
+_ROUNDING = 4 * EPSILON
 
 
 class Weight(NamedTuple):

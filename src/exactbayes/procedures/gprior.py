@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats, Real, plain
+from exactbayes.numerics.roots import EPSILON
 from exactbayes.procedures import lattice
 
 DEFAULT_R2_SCALE = math.sqrt(2) / 4
-_EPSILON = float(np.finfo(float).eps)
 _BLOCK = 1 << 16
 
 
@@ -106,4 +106,4 @@ def _lattice_of_one(first: int, last: int) -> tuple[Floats, Floats]:
 
 
 def _error(log_fit: Any, log_mean: Any) -> Any:
-    return lattice.RULE_ERROR + 8 * _EPSILON * (log_fit + abs(log_mean))
+    return lattice.RULE_ERROR + 8 * EPSILON * (log_fit + abs(log_mean))

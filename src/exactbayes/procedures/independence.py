@@ -12,6 +12,7 @@ from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.numerics.logs import LOG_2PI, quiet
+from exactbayes.numerics.roots import EPSILON
 from exactbayes.numerics.special import deviance, log_gamma_ratio, stirling_error
 
 SAMPLING_PLANS = {
@@ -21,7 +22,6 @@ SAMPLING_PLANS = {
     "poisson": "nothing was fixed",
     "hypergeometric": "the row and column totals were fixed",
 }
-_EPSILON = float(np.finfo(float).eps)
 _CELLS = (-2, -1)
 
 
@@ -57,7 +57,7 @@ def log_dependence(counts: Floats, plan: str, a: float) -> tuple[Floats, Floats]
         growth = log_gamma_ratio(n + full - free, free) - log_gamma_ratio(full - free, free)
         terms += [growth, -free * np.log1p(n / full)]
     size = misfit + np.abs(counts - expected).sum(_CELLS) + rows * columns * (1 + a) * np.log(2 + n + a)
-    return misfit + sum(terms), 1e-13 + 8 * _EPSILON * size
+    return misfit + sum(terms), 1e-13 + 8 * EPSILON * size
 
 
 def _dirichlet_rest(counts: Floats, n: Floats, a: float) -> Floats:

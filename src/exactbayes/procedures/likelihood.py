@@ -15,9 +15,10 @@ from exactbayes.laws.batch import Batch
 from exactbayes.laws.maps import Exp, Expit, Linear, Log, Logit, Monotone
 from exactbayes.notation import Node
 from exactbayes.numerics.logs import as_floats, quiet
+from exactbayes.numerics.roots import EPSILON
 from exactbayes.results import Step
 
-ROUNDING = 16 * float(np.finfo(float).eps)
+ROUNDING = 16 * EPSILON
 _BLOCK = 1 << 16
 
 

@@ -12,9 +12,9 @@ from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.numerics.logs import patch
+from exactbayes.numerics.roots import EPSILON
 from exactbayes.procedures import lattice
 
-_EPSILON = float(np.finfo(float).eps)
 _SERIES_FROM = 20
 
 
@@ -45,7 +45,7 @@ def _hotelling(x: Floats, c: Floats) -> Floats:
     small = c < _SERIES_FROM
     least = np.min(c, where=~small, initial=np.inf)
     terms, bound = 0, 1.0
-    while bound > _EPSILON:
+    while bound > EPSILON:
         bound *= (terms + 0.5) ** 2 / ((least + terms) * (terms + 1))
         terms += 1
     total = np.ones(np.broadcast_shapes(np.shape(x), c.shape))

@@ -12,6 +12,7 @@ from exactbayes.data import Moments, Table, open_table
 from exactbayes.errors import Error
 from exactbayes.notation import Binary, Call, Name
 from exactbayes.numerics.logs import quiet
+from exactbayes.numerics.roots import EPSILON
 from exactbayes.procedures import samples as read
 from exactbayes.procedures.checks import (
     BY_POSITION,
@@ -33,7 +34,6 @@ _ONE, _PAIRED, _TWO = "One-sample t-test", "Paired t-test", "Two-sample t-test"
 _WELCH = "Two-sample t-test with unequal variances"
 _FROM_T = "the standardised effect, with the sign of t"
 _CONSTANT = "{} constant: with no variance there is no t. Check the data, or count signs with eb.proportion."
-_EPSILON = float(np.finfo(float).eps)
 
 
 class SeenT(NamedTuple):
@@ -217,7 +217,7 @@ def _spread(moments: Moments) -> Any:
 
 def _varies(moments: Moments, magnitude: Any = 0.0) -> Any:
     """Differences such as 1.1 - 1.0 and 2.1 - 2.0 are equal but for rounding, which is no spread."""
-    return _spread(moments) > 2 * _EPSILON * np.maximum(np.abs(moments.mean[..., 0]), magnitude)
+    return _spread(moments) > 2 * EPSILON * np.maximum(np.abs(moments.mean[..., 0]), magnitude)
 
 
 def _of_moments(moments: Sequence[Moments], mu: Real, equal_var: bool, rows: Rows) -> Likelihood:

@@ -22,12 +22,13 @@ from exactbayes.models.posterior import ModelPosterior
 from exactbayes.models.symbolic import Span
 from exactbayes.notation import Name, Node
 from exactbayes.numerics.logs import all_of, log_sum_exp, quiet, where
+from exactbayes.numerics.roots import EPSILON
 from exactbayes.results import Method, Step
 
 if TYPE_CHECKING:
     from exactbayes.models.model import Model
 
-_ROUNDING = 4 * float(np.finfo(float).eps)
+_ROUNDING = 4 * EPSILON
 _MOST_EVENTS = 10
 
 
