@@ -1,5 +1,6 @@
 """Types for numbers that may come one at a time or in a batch."""
 
+import numbers
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,3 +15,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
         return value.item()
     return value
+
+
+def is_real(value: Any) -> bool:
+    """Whether a user's argument is one real number, which True and False are not."""
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)

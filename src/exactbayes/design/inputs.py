@@ -10,6 +10,7 @@ import numpy as np
 from exactbayes.arrays import Floats, plain
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import Sampling
+from exactbayes.inference.hypotheses import checked_probability
 from exactbayes.laws import Law, Point, Region
 from exactbayes.laws.algebra import as_law
 
@@ -207,6 +208,4 @@ def _truth(name: str, value: Any, allowed: Region) -> Floats | Law:
 
 
 def probability(value: Any, word: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise Error(f"{word}= must be a probability strictly between 0 and 1, not {value!r}.")
-    return float(value)
+    return checked_probability(value, f"{word}=")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, is_real
 from exactbayes.design.engine import Engine
 from exactbayes.design.inputs import LARGEST_N, Scenario, Schedule, require_names
 from exactbayes.design.interim import engine_for
@@ -35,7 +35,7 @@ def outcome_code(plan: Plan, outcome: str) -> int:
 
 
 def _positive(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and 1e-6 <= float(value) <= 1e6
+    return is_real(value) and 1e-6 <= float(value) <= 1e6
 
 
 def allocation(groups: tuple[str, ...], ratio: Any) -> Floats:

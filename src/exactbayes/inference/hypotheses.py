@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from exactbayes.arrays import is_real
 from exactbayes.errors import Error
 from exactbayes.inference.events import AnyEvent, Event, join, region_on
 from exactbayes.laws import Law, Mixture, Point, Region
@@ -98,11 +98,16 @@ def _law_within(experiment: Experiment, side: Hypothesis) -> Law | None:
     return own.truncate(side.event.region)
 
 
+def checked_probability(value: Any, name: str) -> float:
+    if not (is_real(value) and 0 < float(value) < 1):
+        raise Error(f"{name} must be a probability strictly between 0 and 1, not {value!r}.")
+    return float(value)
+
+
 def log_odds_against(p0: Any, name: str) -> float:
     """log((1 - p0)/p0), for a probability that the user gave."""
-    if isinstance(p0, bool) or not isinstance(p0, Real) or not 0 < float(p0) < 1:
-        raise Error(f"{name} must be a probability strictly between 0 and 1, not {p0!r}.")
-    return math.log1p(-float(p0)) - math.log(p0)
+    p0 = checked_probability(p0, name)
+    return math.log1p(-p0) - math.log(p0)
 
 
 def set_up(

@@ -1,10 +1,10 @@
 """Data with a remark on how they count: censored, or discounted."""
 
 import math
-import numbers
 from dataclasses import dataclass
 from typing import Any
 
+from exactbayes.arrays import is_real
 from exactbayes.errors import Error
 from exactbayes.results import recorded
 
@@ -54,7 +54,7 @@ def discounted(data: Any, weight: float) -> Discounted:
         data: Values, summaries, the name of a column, or the result of `censored`.
         weight: The power of their likelihood: 1 counts them in full and 0 not at all.
     """
-    if isinstance(weight, bool) or not isinstance(weight, numbers.Real) or not 0 <= float(weight) < math.inf:
+    if not (is_real(weight) and 0 <= float(weight) < math.inf):
         raise Error(f"The weight must be one finite number, zero or more, not {weight!r}.")
     if isinstance(data, Discounted):
         return Discounted(data.data, data.weight * float(weight))
