@@ -11,6 +11,7 @@ from exactbayes.errors import Error
 from exactbayes.laws import naming
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Closed, Law, Pair
+from exactbayes.laws.probability import nearest_atom
 from exactbayes.laws.region import Region
 from exactbayes.numerics.logs import Numbers, all_of, any_of, as_floats, clip, complementary, quiet, where
 from exactbayes.results import Method, least_exact
@@ -120,8 +121,7 @@ class Mixture(_OfSeveral):
         return clip(self._log_average(law._log_between(low, high, closed) for law in self.laws), -np.inf, 0.0)
 
     def _nearest_atom(self, x: Numbers) -> Numbers:
-        atoms = (law._nearest_atom(x) for law in self.laws if law.has_atoms)
-        return reduce(lambda best, atom: where(abs(atom - x) < abs(best - x), atom, best), atoms)
+        return nearest_atom(self.laws, x)
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
         # The quantile lies between those of the components.

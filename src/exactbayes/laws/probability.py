@@ -1,6 +1,7 @@
 """The probability of an interval or a region, from a law's log tails, without cancellation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -97,3 +98,9 @@ def as_leading(values: Floats, batch_dimensions: int) -> Floats:
 def nearest(points: Floats, x: Numbers) -> Numbers:
     """Of some points in increasing order, the one nearest to each x."""
     return points[np.searchsorted(points[:-1] / 2 + points[1:] / 2, x)]
+
+
+def nearest_atom(laws: Iterable["Law"], x: Numbers) -> Numbers:
+    """Of the atoms of several laws, the one nearest to each x."""
+    atoms = (law._nearest_atom(x) for law in laws if law.has_atoms)
+    return reduce(lambda best, atom: where(abs(atom - x) < abs(best - x), atom, best), atoms)

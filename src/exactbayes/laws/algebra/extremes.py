@@ -15,6 +15,7 @@ from exactbayes.laws.algebra.survey import listed, nesting
 from exactbayes.laws.algebra.tabulated import quick
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.probability import nearest_atom
 from exactbayes.numerics.logs import (
     Numbers,
     all_of,
@@ -138,8 +139,7 @@ class Extreme(Law):
         return within + where(any_at < _RARE, any_at, log1mexp(none_at))
 
     def _nearest_atom(self, x: Numbers) -> Numbers:
-        atoms = (law._nearest_atom(x) for law in self.laws if law.has_atoms)
-        return reduce(lambda best, atom: where(abs(atom - x) < abs(best - x), atom, best), atoms)
+        return nearest_atom(self.laws, x)
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
         inside, beyond = self._oriented(lower, upper)
