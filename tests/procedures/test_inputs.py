@@ -22,6 +22,8 @@ REFUSED = {
     "site = 1: u - v is constant": lambda: eb.ttest("u", "v", paired=True, by="site", data=NOISE),
     "as one table": lambda: eb.contingency([12, 5], [7, 16]),
     "All, holds its totals": lambda: eb.contingency(pandas.crosstab(*CROSSED, margins=True)),
+    "none in the data": lambda: eb.abtest(data={"y": [], "g": []}, value="y", group="g", kind="mean"),
+    "levels= is empty": lambda: eb.abtest(data=NOISE, value="u", group="site", kind="mean", levels=[]),
     "each of the 2 arms": lambda: eb.abtest([1, 2], 9, levels=5),
     "g = b: a row has more successes": lambda: eb.proportion(
         "k", "n", by="g", data={"k": [1, 5, 0], "n": [4, 4, 4], "g": list("abb")}

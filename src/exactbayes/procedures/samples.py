@@ -122,6 +122,8 @@ def from_groups(
     if group in by:
         raise Error(f"{group} cannot both divide the tests (by=) and be compared within them (group=).")
     every = table.moments(nodes, [*by, group], whole=whole)
+    if not len(every.n):
+        raise Error(f"Too few rows: none in {table.name} has both a value and a level of {group}.")
     factor = every.groups[group]
     chosen = chosen_levels(factor.levels, levels, group)
     names = tuple(factor.levels[code] for code in chosen)
@@ -188,7 +190,9 @@ def _titled(levels: Sequence[str], group: str) -> tuple[str, ...]:
 def chosen_levels(present: Sequence[str], wanted: Any, group: str) -> list[int]:
     if wanted is None:
         return list(range(len(present)))
-    chosen = [find_label(level, present, group) for level in listed(wanted)]
+    if not (wanted := listed(wanted)):
+        raise Error(f"levels= is empty. The levels of {group} are {listing(present)}.")
+    chosen = [find_label(level, present, group) for level in wanted]
     if len(set(chosen)) < len(chosen):
         raise Error(f"levels= names a level of {group} twice. Its levels are {listing(present)}.")
     return chosen
