@@ -1,6 +1,6 @@
 """A law given that its variable lies in a region."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -126,6 +126,8 @@ class Truncated(Law):
 
     def _moment(self, order: float) -> Numbers:
         base = self.base
+        if order == 1 and isinstance(base, Normal):
+            return _normal_mean_and_variance(base, self.low, self.high)[0]
         # The ratio of two masses would not place the mean of a very narrow law within its own spread.
         if order == 1 and not self.shape and isinstance(base, PowerForm) and base._size() > _NARROW:
             return super()._moment(order)
@@ -136,10 +138,35 @@ class Truncated(Law):
                 return moment
         return super()._moment(order)
 
+    def _var(self) -> Numbers:
+        if isinstance(self.base, Normal):
+            return _normal_mean_and_variance(self.base, self.low, self.high)[1]
+        return super()._var()
+
     def _mode(self) -> Numbers:
         if isinstance(self.base, LocationScale | GammaPower):
             return clip(self.base._mode(), self.low, self.high)
         return super()._mode()
+
+
+@cache
+def _legendre_rule() -> tuple[Floats, Floats]:
+    return np.polynomial.legendre.leggauss(48)
+
+
+def _normal_mean_and_variance(law: Normal, low: Numbers, high: Numbers) -> Pair:
+    """By a fixed rule about the mode. The textbook formulas lose all their digits in a far tail or a narrow range."""
+    mode = clip(law.loc + 0 * law.scale, low, high)
+    slope, *ends = (np.asarray(x / law.scale)[..., None] for x in (mode - law.loc, low - mode, high - mode))
+    # The log density has fallen by 45 at this distance from the mode.
+    reach = 90 / (abs(slope) + np.hypot(slope, np.sqrt(90)))
+    start, end = np.maximum(ends[0], -reach), np.minimum(ends[1], reach)
+    nodes, weights = _legendre_rule()
+    t = (start + end) / 2 + (end - start) / 2 * nodes
+    masses = weights * np.exp(-t * (slope + t / 2))
+    masses /= masses.sum(axis=-1, keepdims=True)
+    shift = (masses * t).sum(axis=-1, keepdims=True)
+    return mode + law.scale * shift[..., 0], law.scale**2 * (masses * (t - shift) ** 2).sum(axis=-1)
 
 
 class _TruncatedLattice(Lattice):

@@ -11,7 +11,7 @@ from exactbayes.laws.algebra.rules import beta_shapes, is_gamma, unwrapped
 from exactbayes.laws.law import Law, Pair
 from exactbayes.numerics.batched import Integrals, log_integrals
 from exactbayes.numerics.logs import Numbers, all_of, complementary, log_sum_exp
-from exactbayes.numerics.mixed_tails import beta_race_log_tails
+from exactbayes.numerics.mixed_tails import beta_race_log_lead, beta_race_log_tails
 from exactbayes.numerics.panels import Indices
 
 _RTOL = 2e-10
@@ -19,15 +19,26 @@ _RTOL = 2e-10
 
 def race(first: Law, second: Law) -> Pair | None:
     """The logs of P(A < B) and P(A > B), if both are betas or mixtures of betas."""
-    ahead, behind = _beta_components(first), _beta_components(second)
-    if not (ahead and behind):
+    if not (pairs := _beta_pairs(first, second)):
         return None
+    weights, *shapes = pairs
+    return complementary(*(log_sum_exp(weights + tail, axis=0) for tail in beta_race_log_tails(*shapes)))
+
+
+def log_lead(first: Law, second: Law) -> Numbers | None:
+    """log E max(A - B, 0), if both are betas or mixtures of betas."""
+    if not (pairs := _beta_pairs(second, first)):
+        return None
+    leads = pairs[0] + beta_race_log_lead(*pairs[1:])
+    return None if np.isnan(leads).any() else log_sum_exp(leads, axis=0)
+
+
+def _beta_pairs(first: Law, second: Law) -> list[Floats]:
+    """The log weight and the four shapes of each pair of components, along a new first axis."""
+    ahead, behind = _beta_components(first), _beta_components(second)
     pairs = [(u + v, *one, *other) for u, one in ahead for v, other in behind]
     shape = np.broadcast_shapes(first.shape, second.shape)
-    weights, *shapes = (
-        np.stack([np.broadcast_to(each, shape) for each in field]) for field in zip(*pairs, strict=True)
-    )
-    return complementary(*(log_sum_exp(weights + tail, axis=0) for tail in beta_race_log_tails(*shapes)))
+    return [np.stack([np.broadcast_to(each, shape) for each in field]) for field in zip(*pairs, strict=True)]
 
 
 def _beta_components(law: Law) -> Sequence[tuple[Numbers, Pair]]:
