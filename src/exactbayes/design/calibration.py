@@ -43,6 +43,20 @@ def _moved(condition: Condition, amount: float) -> Condition:
     return condition.with_threshold(threshold + (abs(threshold) or 1) * np.sinh(rise / 4) * 4)
 
 
+def ordering(rule: Rule) -> Rule:
+    """A rule whose margin ranks data as this one does, and tells apart even the most extreme."""
+    first, *others = conditions = rule.conditions
+    if len({None if each.is_in_logs else each.quantity for each in conditions}) > 1:
+        raise Error(
+            f'"{rule}" compares quantities in different units, so it does not say which data are more extreme. '
+            f'For a p-value, give the Design one comparison, such as reject="{first}".'
+        )
+    if others or not first.is_probability or first.op in ("=", "!="):
+        return rule
+    # The margin follows the log of the tail that the threshold is nearer to.
+    return rule.with_conditions([first.with_threshold(0.1 if first.op.startswith("<") else 0.9)])
+
+
 def most_lenient(
     size_at: Callable[[float], Supremum], size: float, is_costly: bool
 ) -> tuple[float, Supremum]:

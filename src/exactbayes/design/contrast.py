@@ -55,6 +55,9 @@ def contrast_of(study: Study) -> Contrast | None:
     found = (there.cuts[cut, 0] - here.cuts[cut, 0]) / (8 * x_sd[cut, 0])
     slopes = found[0] * (sizes[1] / sizes[0]) / (sizes[1] / sizes[0])[cut][0]
     slopes[cut] = found
+    # Far from the centre, rounding in the slope of a plain difference would show.
+    plain = sizes[1] / sizes[0]
+    slopes = np.where(np.abs(slopes / plain - 1) < 1e-12, plain, slopes)
     for group in study.row_groups:
         start = np.where(cut[:, None], here.cuts[:, :1], y)[group] + y_sd[group] * _PROBES[:, 0]
         slide = x_sd[group] * _PROBES[:, 1]

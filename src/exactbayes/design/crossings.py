@@ -36,6 +36,10 @@ class Crossings:
     """For each of `rows` and each margin, whether it is positive at the low end."""
     grazing: Flags
     """For each of `rows`, whether a margin came near zero and turned back."""
+    nearest: Floats
+    """For each of `rows` and each margin, where it came nearest to zero."""
+    clearance: Floats
+    """How near that was."""
     row: Indices
     margin: Indices
     at: Floats
@@ -43,12 +47,12 @@ class Crossings:
     @staticmethod
     def join(parts: Sequence["Crossings"]) -> "Crossings":
         """The parts together, in order of row, then margin, then place."""
-        rows, starts, grazing, row, margin, at = (
+        rows, *of_rows, row, margin, at = (
             np.concatenate(column) for column in zip(*(vars(part).values() for part in parts), strict=True)
         )
         by_row, by_place = np.argsort(rows), np.lexsort((at, margin, row))
         return Crossings(
-            rows[by_row], starts[by_row], grazing[by_row], row[by_place], margin[by_place], at[by_place]
+            *(each[by_row] for each in (rows, *of_rows)), *(each[by_place] for each in (row, margin, at))
         )
 
 
@@ -74,8 +78,11 @@ def scan(margins: Margins, rows: Indices, grid: Floats, counts: bool) -> Crossin
     positive = y > 0
     margin, left = np.nonzero((positive[:, :-1] != positive[:, 1:]) & (row[:-1] == row[1:]))
     brackets = Brackets(row[left], margin, x[left], x[left + 1], y[margin, left], y[margin, left + 1])
-    starts = positive[:, np.searchsorted(row, rows)].T
-    return Crossings(rows, starts, grazed[rows], row[left], margin, brackets.solve(margins, counts))
+    first, at = np.searchsorted(row, rows), brackets.solve(margins, counts)
+    clearance = np.minimum.reduceat(np.abs(y), first, axis=1)
+    is_nearest = np.abs(y) == clearance[:, np.searchsorted(rows, row)]
+    nearest = np.maximum.reduceat(np.where(is_nearest, x, -np.inf), first, axis=1)
+    return Crossings(rows, positive[:, first].T, grazed[rows], nearest.T, clearance.T, row[left], margin, at)
 
 
 def _distinct(row: Indices, x: Floats) -> tuple[Indices, Floats, Flags]:

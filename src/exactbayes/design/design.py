@@ -9,7 +9,7 @@ import numpy as np
 
 from exactbayes.design import planning
 from exactbayes.design.boundaries import Boundaries, boundaries_of
-from exactbayes.design.calibration import loosened, most_lenient
+from exactbayes.design.calibration import loosened, most_lenient, ordering
 from exactbayes.design.engine import Engine
 from exactbayes.design.evidence import chances_under, log_bayes_factor_law
 from exactbayes.design.findings import (
@@ -32,6 +32,7 @@ from exactbayes.design.inputs import (
 from exactbayes.design.interim import Forecast, engine_for
 from exactbayes.design.plan import Plan, RuleSpec, parse_rules
 from exactbayes.design.power import Power
+from exactbayes.design.progress import with_progress
 from exactbayes.design.simulation import Settings, settings_of
 from exactbayes.design.size import Supremum, supremum
 from exactbayes.design.solver import combined
@@ -63,7 +64,7 @@ class Design:
 
     Results are exact wherever one or two statistics are sufficient, and are otherwise simulated. Each method also takes
     `method="simulation"` to simulate raw data regardless or `method="exact"` to refuse to, `replicates`, `seed` (0 by
-    default), an `executor` to spread the simulation over, and `progress` to show or hide its bar.
+    default), an `executor` to spread the simulation over, and `progress` to show or hide the bar of a long job.
 
     Args:
         model: A `Model`, or a standard test such as `TTestModel(groups=2)`.
@@ -99,6 +100,7 @@ class Design:
         return f"Design({', '.join(f'{key}={text!r}' for key, text in self.plan.description.items())})"
 
     @recorded
+    @with_progress
     def power(self, n: Any = None, at: At | None = None, *, looks: Any = None, **how: Unpack[How]) -> Power:
         """The chance to reject, to accept and to do neither. Under a design prior that is the assurance."""
         scenario = scenario_of(self.plan.sampling, at)
@@ -106,6 +108,7 @@ class Design:
         return Power(self.plan, engine.study.schedule, engine.chances(scenario.truths), scenario)
 
     @recorded
+    @with_progress
     def size(self, n: Any = None, *, looks: Any = None, at: At | None = None, **how: Unpack[How]) -> Size:
         """The largest chance of rejecting over the null. `at` confines some parameters to the values listed."""
         self.plan.require_reject("The size")
@@ -114,11 +117,13 @@ class Design:
         return Size.of(self.plan, schedule, [supremum(engine, given, "The size") for engine in engines])
 
     @recorded
+    @with_progress
     def region(self, n: Any = None, *, looks: Any = None) -> Boundaries:
         """The values of the sufficient statistic that reject and that accept, at each look."""
         return boundaries_of(self._engine(n, looks, Scenario({}, {}, ()), {}))
 
     @recorded
+    @with_progress
     def p_value(
         self, observed: Mapping[str, Any] | None = None, *, at: At | None = None, **data: Any
     ) -> PValue:
@@ -134,9 +139,9 @@ class Design:
         sizes, values = plan.sampling.observe(**data)
         schedule = schedule_of(plan.sampling, dict(zip(plan.sampling.groups, sizes, strict=True)), None)
         given = confinements(self.plan.sampling, at)
-        study = Study(plan, schedule, given)
+        rule = ordering(plan.rules[0])
+        study = Study(plan.with_rules(rule), schedule, given)
         situation = study.situation(np.zeros(1, dtype=np.intp), [np.asarray(value)[None] for value in values])
-        (rule,) = plan.rules
         study.level = float(np.clip(rule.margin(situation), -1e300, 1e300)[0])
         size = Size.of(plan, schedule, [supremum(Engine(study, settings), given, "A p-value")])
         p_value = PValue(size.value)
@@ -144,6 +149,7 @@ class Design:
         return p_value
 
     @recorded
+    @with_progress
     def sample_size(
         self,
         power: float = 0.8,
@@ -176,6 +182,7 @@ class Design:
         return SampleSize.of(sizing, target, max_n)
 
     @recorded
+    @with_progress
     def smallest_effect(
         self,
         n: Any = None,
@@ -208,6 +215,7 @@ class Design:
         )
 
     @recorded
+    @with_progress
     def calibrate(
         self,
         n: Any = None,
@@ -259,6 +267,7 @@ class Design:
         return Calibration(plan, schedule, reached.chances, threshold, target, reached.value, reached.at)
 
     @recorded
+    @with_progress
     def predictive_power(
         self, n: Any, so_far: Mapping[str, Any] | None = None, **data: Any
     ) -> PredictivePower:
@@ -282,6 +291,7 @@ class Design:
         return PredictivePower(plan, engine.study.schedule, chances, seen, reject, accept, undecided)
 
     @recorded
+    @with_progress
     def misleading_evidence(
         self, n: Any = None, at: At | None = None, *, looks: Any = None, **how: Unpack[How]
     ) -> MisleadingEvidence:
@@ -308,6 +318,7 @@ class Design:
         )
 
     @recorded
+    @with_progress
     def bayes_factor(self, n: Any, at: At, *, log: bool = False, **how: Unpack[How]) -> Law:
         """The law of the Bayes factor `bf10` that a study of size `n` will give, or of its natural log."""
         self.plan.require_hypotheses("The Bayes factor")

@@ -5,7 +5,7 @@ sufficient, so that share does not depend on the truth.
 """
 
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -38,21 +38,48 @@ class LatticeSolver(Solver):
 
     def chances(self, truths: Truths) -> Chances:
         laws = self.study.laws(truths)
-        self._cover(*np.array([likely_range(law) for law in laws]).swapaxes(0, 1))
+        top = np.inf if any(isinstance(value, Law) for value in truths.values()) else self._top
+        self._cover(*np.minimum([likely_range(law) for law in laws], top).swapaxes(0, 1))
         if (
             sum(len(states) for look in self.looks for states in look.states) * count_of(truths)
             > _MOST_MASSES
         ):
             raise Intractable
         values = np.zeros((len(OUTCOMES), len(self.study), count_of(truths)))
+        going = []
         for index, look in enumerate(self.looks):
             *first, last = (
-                law[index].pmf(states[:, None]) for law, states in zip(laws, look.states, strict=True)
+                law[index].pmf(states[:, None]) * (states[:, None] <= top)
+                for law, states in zip(laws, look.states, strict=True)
             )
+            if top < np.inf:
+                going.append((look.survival * (look.outcomes == UNDECIDED))[:, None] * last)
             for outcome in OUTCOMES:
                 chances = np.where(look.outcomes == outcome, look.survival, 0.0) @ last
                 values[outcome, index] = (first[0] * chances).sum(axis=0) if first else chances
+        if top < np.inf:
+            self._add_beyond_the_top(values, going, self.study.laws(truths, increments=True)[0])
         return Chances(values, "enumeration", 1e-10)
+
+    @cached_property
+    def _top(self) -> float:
+        """If a lone count can only grow, and without end: a value past which no look has a boundary."""
+        (least, most), *others = self.study.bounds(increments=True)
+        if others or least.min() < 0 or most.max() < np.inf:
+            return np.inf
+        cuts = self.study.partition.cuts
+        return float(np.floor(cuts[cuts < np.inf].max(initial=0)))
+
+    def _add_beyond_the_top(self, values: Floats, going: list[Floats], increments: Law) -> None:
+        """All the counts past the top have one fate, so they are one state however long the tail is."""
+        beyond = increments[0].sf(self._top)
+        for index in range(len(self.study)):
+            if 0 < index <= len(going):
+                room = self._top - self.looks[index - 1].states[0][:, None]
+                beyond = beyond + (going[index - 1] * increments[index].sf(room)).sum(axis=0)
+            outcome = self.study.partition.cells(index)[1][-1]
+            values[outcome, index] += beyond
+            beyond = beyond * (outcome == UNDECIDED)
 
     def _cover(self, low: Floats, high: Floats) -> None:
         """Make sure that the recursion has been run over these ranges of each count at each look."""

@@ -27,6 +27,7 @@ from exactbayes.laws import Law
 
 _MOST_SLICES = 200_000
 _MOST_TABULATED = 3e6
+_CELLS_AT_ONCE = 50_000
 _USUAL_TAIL = 1e-13
 _TAILS = special.ndtr([-11.4, -7, -4, -1.5])[:, None]
 
@@ -82,14 +83,14 @@ class PairSolver(Solver):
         least, most = likely_range(inner, tail) if inner.is_discrete else (low - np.inf, high)
         sums = []
         for row, x in states.items():
-            slices = self.known[row].at(x)
+            slices, weights = self.known[row].at(x), outer[row].pmf(x[:, None])
             if len(x) * (most[row] - least[row]) <= _MOST_TABULATED:
                 y = np.arange(least[row], most[row] + 1)
                 outcomes = slices.outcome(np.arange(len(x))[:, None], y)
                 chances = (outcomes == OUTCOMES[:, None, None]).astype(float) @ inner[row].pmf(y[:, None])
+                sums.append((chances * weights).sum(axis=1))
             else:
-                chances = slices.chances(inner[row])
-            sums.append((chances * outer[row].pmf(x[:, None])).sum(axis=1))
+                sums.append(_weighted(slices, weights, inner[row], tail))
         return np.stack(sums, axis=1)
 
     def _solve(self, wanted: dict[int, Floats]) -> None:
@@ -134,6 +135,18 @@ class PairSolver(Solver):
         jumps = axis.coordinate(np.ravel(outer.support()))
         edges = np.concatenate([edges, turns, jumps[(jumps > edges[0]) & (jumps < edges[-1])]])
         return integrate(integrand, panels_between(edges), 10 * self.study.error)
+
+
+def _weighted(slices: Partition, weights: Floats, inner: Law, tail: float) -> Floats:
+    """The slices' chances summed with each truth's weights. Like truths go together, over the slices that they reach."""
+    shape = np.broadcast_shapes(weights.shape[1:], inner.shape)
+    weights, sums = np.broadcast_to(weights, (len(slices), *shape)), np.empty((len(OUTCOMES), *shape))
+    for part in np.array_split(np.argsort(weights.argmax(axis=0)), 1 + weights.size // _CELLS_AT_ONCE):
+        reached = np.flatnonzero((weights[:, part] > tail / len(slices)).any(axis=1))
+        if part.size:
+            chances = slices[reached].chances(inner.take(shape, part))
+            sums[:, part] = (chances * weights[np.ix_(reached, part)]).sum(axis=1)
+    return sums
 
 
 def _shared_edges(quantiles: Floats) -> Floats:

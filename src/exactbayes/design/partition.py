@@ -24,8 +24,8 @@ class Partition:
     outcomes: Indices
 
     @staticmethod
-    def of(crossings: Crossings, outcome: Callable[[Flags], Indices]) -> "Partition":
-        """`outcome` decides from the truth of each comparison, given along the first axis."""
+    def of(crossings: Crossings, outcome: Callable[[Flags], Indices], spread: float) -> "Partition":
+        """`outcome` decides from the truth of each comparison, given along the first axis. `spread` is the scale."""
         order = np.lexsort((crossings.at, crossings.row))
         row = np.searchsorted(crossings.rows, crossings.row[order])
         column = np.arange(len(row)) - np.searchsorted(row, row)
@@ -38,7 +38,7 @@ class Partition:
         outcomes = outcome(np.logical_xor.accumulate(flips, axis=2))
         for cell in range(1, cuts.shape[1]):
             low, high = cuts[:, cell - 1], cuts[:, cell]
-            slack = np.where(outcomes[:, cell] == BOTH, _SAME_ROOT * np.maximum(np.abs(low), 1e-3), 0)
+            slack = np.where(outcomes[:, cell] == BOTH, _SAME_ROOT * np.maximum(np.abs(low), spread), 0)
             outcomes[:, cell] = np.where(high <= low + slack, outcomes[:, cell - 1], outcomes[:, cell])
         needed = (outcomes[:, 1:] != outcomes[:, :-1]) & (cuts < np.inf)
         return Partition(cuts, outcomes)._keeping(needed)

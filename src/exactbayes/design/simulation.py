@@ -1,8 +1,6 @@
 """Seeded simulation, in blocks whose random numbers do not depend on who runs them or in what order."""
 
-import sys
-import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from numbers import Integral
@@ -12,6 +10,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.design.partition import OUTCOMES, UNDECIDED
+from exactbayes.design.progress import tracked
 from exactbayes.design.solver import Chances, Solver, Truths, count_of
 from exactbayes.design.study import Study
 from exactbayes.errors import Error, suggest
@@ -23,12 +22,11 @@ Source: TypeAlias = dict[str, float | Law] | Posterior
 """Where each simulated study's truth comes from."""
 
 _MOST_REPLICATES = 10**10
-_QUIET_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
 class Settings:
-    """How to compute. All but `method` matter only where simulation is used."""
+    """How to compute. All but `method` and `progress` matter only where simulation is used."""
 
     method: str | None = None
     replicates: int | None = None
@@ -182,12 +180,10 @@ class Simulator(Solver):
 
     def gather(self, work: Any, blocks: Sequence[Block]) -> list[Floats]:
         if (executor := self.settings.executor) is None:
-            return list(_tracked(map(work, blocks), len(blocks), self.settings.progress))
+            return list(tracked(map(work, blocks), len(blocks)))
         futures = [executor.submit(work, block) for block in blocks]
         try:
-            return list(
-                _tracked((future.result() for future in futures), len(blocks), self.settings.progress)
-            )
+            return list(tracked((future.result() for future in futures), len(blocks)))
         except BaseException:
             for future in futures:
                 future.cancel()
@@ -201,20 +197,3 @@ def source_at(truths: Truths, index: int) -> Source:
 def standard_error(chance: Floats, replicates: float) -> Floats:
     """Never zero: an outcome that was not seen may still have a chance of about one in `replicates`."""
     return np.sqrt(np.maximum(chance * (1 - chance), 1 / replicates) / replicates)
-
-
-def _tracked(results: Iterable[Floats], total: int, progress: bool | None) -> Iterator[Floats]:
-    """Show a bar on standard error: if asked, or by default in a terminal or a notebook once the wait is felt."""
-    watched = progress or (progress is None and (sys.stderr.isatty() or "ipykernel" in sys.modules))
-    patience = time.monotonic() + (0 if progress else _QUIET_SECONDS)
-    remaining, done = iter(results), 0
-    while done < total and not (watched and time.monotonic() >= patience):
-        yield next(remaining)
-        done += 1
-    if done < total:
-        from rich.console import Console
-        from rich.progress import track
-
-        yield from track(
-            remaining, "Simulating", total, done, console=Console(stderr=True), transient=not progress
-        )

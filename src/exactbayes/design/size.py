@@ -10,14 +10,16 @@ from exactbayes.design.engine import Engine
 from exactbayes.design.landmarks import centre_and_width
 from exactbayes.design.partition import REJECT
 from exactbayes.design.solver import Chances, Truths, combined
-from exactbayes.design.space import Points, parameter_grid, points_in
+from exactbayes.design.space import Points, parameter_grid, points_in, reaching_edges
 from exactbayes.errors import Error
-from exactbayes.inference import AnyEvent
+from exactbayes.inference import AnyEvent, Hypothesis
 from exactbayes.laws import Law
 from exactbayes.notation import names
 
 _PEAKS = 3
 _ZOOMS = 6
+_ALL_BUT_CERTAIN = 1e-9
+_STRETCHES = 1.0, 6.0
 
 
 class Supremum(NamedTuple):
@@ -37,33 +39,9 @@ def supremum(engine: Engine, given: Truths, purpose: str) -> Supremum:
         raise Error(
             f"{purpose} needs a null about parameters that the data depend on directly, and {min(hidden)} is not one."
         )
-    axes, whole = _axes(engine, given), engine.study.sampling.whole
-    points = points_in(null.event, axes, 200 if engine.exact else 12)
-    if not len(next(iter(points.values()))):
-        raise Error(
-            f"No value that the parameters may take, within at=, satisfies the null hypothesis {null.label}."
-        )
-    found = [engine.chances(points)]
-    values = _rejections(found[0])
-    _require_attained(engine, points, values, {name: axes[name] for name in axes if name not in given})
-    if found[0].replicates is None and len(values) > 1 and values.max() < 1 - 1e-12:
-        boxes = [_box(axes, points, peak, given) for peak in _peaks(axes, points, values)]
-        for _ in range(_ZOOMS):
-            zoomed = [_zoomed(null.event, box, whole) for box in boxes]
-            trial = {name: np.concatenate([each[name] for _, each in zoomed]) for name in axes}
-            if len(next(iter(trial.values()))) <= len(boxes):
-                break
-            found.append(engine.chances(trial))
-            shares = np.split(
-                _rejections(found[-1]), np.cumsum([len(each[next(iter(axes))]) for _, each in zoomed])
-            )
-            boxes = [
-                _box(grid, each, int(share.argmax()), given)
-                for (grid, each), share in zip(zoomed, shares, strict=False)
-                if share.size
-            ]
-            points = {name: np.append(points[name], trial[name]) for name in axes}
-            values = np.append(values, _rejections(found[-1]))
+    axes, points, survey = _survey(engine, null, given)
+    points, found = _refined(engine, null.event, axes, points, survey, given)
+    values = np.concatenate([_rejections(each) for each in found])
     # Among values that only rounding tells apart, the most central is the most telling.
     tied = np.flatnonzero(values >= values.max() * (1 - 1e-11))
     offset = sum(
@@ -76,11 +54,61 @@ def supremum(engine: Engine, given: Truths, purpose: str) -> Supremum:
     )
 
 
+def _survey(engine: Engine, null: Hypothesis, given: Truths) -> tuple[Points, Points, Chances]:
+    """The chances on a grid over the null, which is widened if they have not levelled off at its end."""
+    assert null.event is not None
+    smooth = {k: v for k, v in engine.study.ranges.items() if k not in (*given, *engine.study.sampling.whole)}
+    for stretch in _STRETCHES:
+        axes = reaching_edges(null.event, grid := _axes(engine, given, stretch), smooth)
+        points = points_in(null.event, axes, 200 if engine.exact else 12)
+        if not len(next(iter(points.values()))):
+            raise Error(
+                f"No value that the parameters may take, within at=, satisfies the null hypothesis {null.label}."
+            )
+        values = _rejections(found := engine.chances(points))
+        name = _still_rising(engine, points, found, {name: grid[name] for name in grid if name not in given})
+        if name is None:
+            is_certain = values.max() >= 1 - _ALL_BUT_CERTAIN
+            return axes, points, found._replace(error=max(found.error, is_certain * (1 - values.max())))
+    raise Error(
+        f"The chance of rejecting is still rising at {name} = {points[str(name)][values.argmax()]:.4g}, where it is "
+        f'{values.max():.4g}. Confine {name} to its plausible values, as in at={{"{name}": [...]}}.'
+    )
+
+
+def _refined(
+    engine: Engine, event: AnyEvent, axes: Points, points: Points, survey: Chances, given: Truths
+) -> tuple[Points, list[Chances]]:
+    """Close in on the highest peaks: all the points tried, and their chances. A simulation stops at its own noise."""
+    found, values, is_noisy = [survey], _rejections(survey), survey.replicates is not None
+    if len(values) == 1 or values.max() >= 1 - 1e-12 or (is_noisy and len(axes) == 1):
+        return points, found
+    peaks, highest = _peaks(axes, points, values), values.max()
+    boxes = [_box(axes, points, peak, given) for peak in peaks[: 1 if is_noisy else _PEAKS]]
+    for _ in range(_ZOOMS):
+        zoomed = [_zoomed(event, box, engine.study.sampling.whole, is_noisy) for box in boxes]
+        counts = [len(next(iter(each.values()))) for _, each in zoomed]
+        if sum(counts) <= len(boxes):
+            break
+        trial = {name: np.concatenate([each[name] for _, each in zoomed]) for name in axes}
+        found.append(engine.chances(trial))
+        points, values = {name: np.append(points[name], trial[name]) for name in axes}, _rejections(found[-1])
+        if is_noisy and values.max() < highest + survey.error / 2:
+            break
+        highest, shares = values.max(), np.split(values, np.cumsum(counts)[:-1])
+        boxes = [
+            _box(grid, each, int(share.argmax()), given)
+            for (grid, each), share in zip(zoomed, shares, strict=True)
+            if share.size
+        ]
+    return points, found
+
+
 def _rejections(chances: Chances) -> Floats:
     return np.asarray(np.minimum(chances.values[REJECT].sum(axis=0), 1))
 
 
-def _axes(engine: Engine, given: Truths) -> Points:
+def _axes(engine: Engine, given: Truths, stretch: float) -> Points:
     axes = {}
     for name in engine.study.ranges:
         if isinstance(values := given.get(name), Law):
@@ -89,7 +117,9 @@ def _axes(engine: Engine, given: Truths) -> Points:
                 "the null, use misleading_evidence."
             )
         axes[name] = (
-            parameter_grid(engine, name, 97 if engine.exact else 5) if values is None else np.unique(values)
+            parameter_grid(engine, name, 97 if engine.exact else 5, stretch)
+            if values is None
+            else np.unique(values)
         )
     if (
         engine.exact
@@ -108,27 +138,27 @@ def _aimed_at_regions(engine: Engine, name: str, grid: Floats) -> Floats:
     return np.asarray(np.interp(np.append(cuts, (cuts[1:] + cuts[:-1]) / 2), centres[order], grid[order]))
 
 
-def _require_attained(engine: Engine, points: Points, values: Floats, axes: Mapping[str, Floats]) -> None:
-    """Refuse if the chance is still rising where the grid ends and the parameter's range does not."""
+def _still_rising(engine: Engine, points: Points, found: Chances, axes: Mapping[str, Floats]) -> str | None:
+    """A parameter in which the chance is still rising where the grid ends and its range does not."""
+    values = _rejections(found)
     best = int(values.argmax())
+    noise = 10 * found.error * values[best] if found.replicates is None else 2 * found.error
+    if values[best] >= 1 - _ALL_BUT_CERTAIN:
+        return None
     for name, grid in axes.items():
-        outermost = points[name] == points[name][best]
-        open_end = (
-            points[name][best] in (grid[0], grid[-1])
-            and points[name][best] not in engine.study.ranges[name].edges
+        value, allowed = points[name][best], engine.study.ranges[name]
+        # The null's edge may leave the grid between two of its points.
+        rivals = points[name][values >= values[best] / 2]
+        ends = 1 + len(grid) // 30
+        is_last = (value <= min(grid[:ends].max(), rivals.min()) and grid[0] not in allowed.edges) or (
+            value >= max(grid[-ends:].min(), rivals.max()) and grid[-1] not in allowed.edges
         )
-        if (
-            not engine.exact
-            or not open_end
-            or outermost.all()
-            or points[name][best] in engine.study.plan.thresholds[name]
-        ):
-            continue
-        if values[best] < 1 - 1e-9 and values[best] > values[~outermost].max() * (1 + 1e-6):
-            raise Error(
-                f"The chance of rejecting is still rising at {name} = {points[name][best]:.4g}, where it is "
-                f'{values[best]:.4g}. Confine {name} to its plausible values, as in at={{"{name}": [...]}}.'
-            )
+        others = values[points[name] != value]
+        is_highest = others.size and values[best] > others.max() + noise
+        is_free = grid[0] <= value <= grid[-1] and value not in engine.study.plan.thresholds[name]
+        if is_last and is_highest and is_free:
+            return name
+    return None
 
 
 def _peaks(axes: Points, points: Points, values: Floats) -> list[int]:
@@ -136,7 +166,7 @@ def _peaks(axes: Points, points: Points, values: Floats) -> list[int]:
     places = np.array([np.searchsorted(axes[name], points[name]) for name in axes])
     adjacent = np.abs(places[:, :, None] - places[:, None, :]).max(axis=0) <= 1
     tops = np.flatnonzero(values >= np.where(adjacent, values, 0).max(axis=1))
-    return [int(top) for top in tops[np.argsort(-values[tops])[:_PEAKS]] if values[top] >= 0.8 * values.max()]
+    return [int(top) for top in tops[np.argsort(-values[tops])] if values[top] >= 0.8 * values.max()]
 
 
 def _box(axes: Points, points: Points, index: int, given: Truths) -> Points:
@@ -152,10 +182,11 @@ def _box(axes: Points, points: Points, index: int, given: Truths) -> Points:
     return box
 
 
-def _zoomed(event: AnyEvent, box: Points, whole: frozenset[str]) -> tuple[Points, Points]:
+def _zoomed(event: AnyEvent, box: Points, whole: frozenset[str], is_costly: bool) -> tuple[Points, Points]:
+    step, most = (1 / 3, 4) if is_costly else (1 / 6, 25)
     grid = {
-        name: np.unique(np.interp(np.arange(0, len(ends) - 0.99, 1 / 6), np.arange(len(ends)), ends))
+        name: np.unique(np.interp(np.arange(0, len(ends) - 0.99, step), np.arange(len(ends)), ends))
         for name, ends in box.items()
     }
     grid |= {name: np.unique(np.rint(grid[name])) for name in whole}
-    return grid, points_in(event, grid, 25)
+    return grid, points_in(event, grid, most)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import reduce
+from itertools import product
 
 import numpy as np
 
@@ -11,15 +12,25 @@ from exactbayes.design.crossings import Flags
 from exactbayes.design.engine import Engine
 from exactbayes.design.landmarks import centre_and_width
 from exactbayes.design.single import FixedSolver
+from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event
+from exactbayes.laws import Region
 from exactbayes.notation import evaluate, names
 from exactbayes.numerics.roots import find_root
 
 Points = dict[str, Floats]
 
+_LADDER = np.arange(-25, 25.1, 0.25)
+# Standard deviations of a count: below the first it is all but constant, and up to the second its steps show.
+_FEW = 0.1, 5.0
+_WIDEST_COUNT, _WIDEST_IN_A_LATTICE = 35.0, 15.0
 
-def parameter_grid(engine: Engine, name: str, count: int) -> Floats:
-    """Sorted values of a parameter: over its range, and dense at each value where a line is drawn."""
+
+def parameter_grid(engine: Engine, name: str, count: int, stretch: float = 1.0) -> Floats:
+    """Sorted values of a parameter: over its range, and dense at each value where a line is drawn.
+
+    Where far values are costly, `stretch` says how many times further than usual to go.
+    """
     study = engine.study
     allowed = study.ranges[name]
     axis = Axis(*allowed.bounds)
@@ -33,13 +44,39 @@ def parameter_grid(engine: Engine, name: str, count: int) -> Floats:
     else:
         cheap = isinstance(engine.exact, FixedSolver)
         scale = 1.0 if any(axis.ends) else fine * np.sqrt(study.sizes.max())
-        reach = (20 if cheap else 4) if any(axis.ends) else (1e4 if cheap else 10)
+        reach = (20 if cheap else 4 * stretch) if any(axis.ends) else (1e4 if cheap else 10 * stretch)
         broad = axis.value(centre + scale * np.sinh(steps * np.arcsinh(reach)))
+    if engine.exact and any(axis.ends) and name not in study.sampling.whole:
+        broad = _suited_to_counts(engine, name, broad, axis.inner_value(centre + _LADDER), stretch)
     near = axis.value(inner[:, None] + fine * np.sinh(3 * steps[::2]))
     grid = np.unique(np.concatenate([broad, near.ravel(), lines, allowed.edges]))
     if name in study.sampling.whole:
         grid = np.unique(np.rint(np.concatenate([grid, lines - 1, lines + 1])))
     return np.asarray(grid[allowed.contains(grid)])
+
+
+def _suited_to_counts(engine: Engine, name: str, broad: Floats, ladder: Floats, stretch: float) -> Floats:
+    """Add the values at which events are few, however large n is. Drop those with too many counts to enumerate."""
+    study = engine.study
+    if len(study.statistics) < 2 or not (
+        counts := [i for i, each in enumerate(study.statistics) if each.counts]
+    ):
+        return broad
+    values = np.append(broad, ladder)
+    values = values[(inside := study.ranges[name].contains(values))]
+    truths = {other: np.repeat(value, len(values)) for other, value in study.reference.items()}
+    try:
+        laws = study.laws({**truths, name: values})
+    except Error:
+        return broad
+    widest = (_WIDEST_IN_A_LATTICE if study.sequential else _WIDEST_COUNT) * np.sqrt(stretch)
+    wanted, affordable = np.flatnonzero(inside) < len(broad), np.ones(len(values), dtype=bool)
+    for index in counts:
+        spread, is_endless = laws[index].std()[-1], np.isinf(study.bounds()[index]).any()
+        if np.min(spread) < np.max(spread):
+            wanted |= (spread > _FEW[0]) & (spread < (widest if is_endless else _FEW[1]))
+            affordable &= (spread <= max(widest, 2 * np.min(spread))) | ~is_endless
+    return np.asarray(values[wanted & affordable])
 
 
 def _resolution(engine: Engine, name: str, axis: Axis, centre: float) -> float:
@@ -52,6 +89,21 @@ def _resolution(engine: Engine, name: str, axis: Axis, centre: float) -> float:
     laws = study.laws({**truths, name: axis.value(np.array([centre, centre + step]))})
     shifts = [np.abs(np.diff(middle[-1])) / width[-1, 0] for middle, width in map(centre_and_width, laws)]
     return float(step / shift) if (shift := np.max(shifts)) > 0 else rough
+
+
+def reaching_edges(event: AnyEvent, axes: Points, ranges: Mapping[str, Region]) -> Points:
+    """The axes, with those of `ranges` drawn out to any edge of the event that lies beyond them."""
+    longer = dict(axes)
+    for simple in (each for each in event.events if not each.parameter):
+        for name, edge in product(ranges.keys() & set(names(simple.expression)), simple.region.edges):
+            axis, line = Axis(*ranges[name].bounds), axes[name]
+            far = axis.inner_value(np.array([-1, 1]) * (40 if any(axis.ends) else 1e15))
+            roots = on_edge(simple, edge, name, {**axes, name: np.union1d(line, far)}, 25)[name]
+            beyond = ((roots < line[0]) | (roots > line[-1])) & ~np.isclose(
+                roots[:, None], line[[0, -1]]
+            ).any(axis=1)
+            longer[name] = np.union1d(longer[name], roots[beyond & ranges[name].contains(roots)])
+    return longer
 
 
 def points_in(event: AnyEvent, axes: Mapping[str, Floats], most: int) -> Points:

@@ -14,6 +14,7 @@ from exactbayes.design.inputs import Schedule
 from exactbayes.design.landmarks import centre_and_width, landmarks_of
 from exactbayes.design.partition import BOTH, REJECT, Partition
 from exactbayes.design.plan import Plan, Verdict
+from exactbayes.design.progress import count_posteriors
 from exactbayes.design.solver import BOUNDARY_ERROR, Intractable, Truths, count_of, likely_range
 from exactbayes.design.walk import walk
 from exactbayes.errors import Error
@@ -84,7 +85,9 @@ class Study:
         self.error = BOUNDARY_ERROR
         """The typical error of the margins so far, which is about the relative error that it gives to chances."""
         self._unseen: _Unseen | None = None
+        self._spreads: dict[int, float] = {}
         self._hinted: Sequence[Law] = ()
+        self._tie = 1e-10 if any(statistic.counts for statistic in self.statistics) else 1e-14
         self.sequential = self.schedule.sequential and len(self) > 1
         self.verdicts = (
             self.plan.verdicts(len(self)) if self.sequential else self.plan.verdicts(1) * len(self)
@@ -150,6 +153,7 @@ class Study:
 
     def situation(self, rows: Indices, values: Sequence[Floats]) -> Situation:
         sizes = tuple(self.sizes[:, rows])
+        count_posteriors(len(rows))
         situation = Situation(self.sampling.posterior(sizes, values), self.plan.hypotheses)
         if self.forecast:
             situation.predictive_power = partial(self.forecast, sizes, values[: len(self.statistics)])
@@ -171,7 +175,8 @@ class Study:
                 met = condition.met(np.where(np.isnan(margin), 0.0, margin))
             else:
                 margin[:] = np.clip(margin, -_HUGE, _HUGE) - self.level
-                met = margin >= -1e-10 * (1 + abs(self.level))
+                unit = 1.0 if condition.is_in_logs else abs(condition.threshold)
+                met = margin >= -self._tie * (unit + abs(self.level))
             margin[:] = np.where(met, np.maximum(margin, _TINY), np.minimum(margin, -_TINY))
         if not self.sampling.is_quick and situation.fitted is not None:
             self.error = max(self.error, float(np.median(situation.fitted.error)))
@@ -223,7 +228,7 @@ class Study:
             crossings = search(np.clip(self.grids[along], low[:, None], high[:, None]))
             if counts:
                 self._unseen = _Unseen(along, low[:, None] - 0.5, high[:, None] + 0.5, str(refusal))
-        partition = Partition.of(crossings, verdict.outcome)
+        partition = Partition.of(crossings, verdict.outcome, 0.0 if counts else self._spreads[along])
         return Partition(partition.cuts, self._apart(partition.outcomes, rows))
 
     @cached_property
@@ -235,8 +240,9 @@ class Study:
             # Ranges are stated for one parameter at a time, so moving one alone may leave the model's domain.
             laws = self.laws(self.reference)
         density, grids = 15 if len(laws) == 1 and self.sampling.is_quick else 7, []
-        for statistic, law, (low, high) in zip(self.statistics, laws, self.bounds(), strict=True):
-            centres, widths = centre_and_width(law)
+        for index, (statistic, (low, high)) in enumerate(zip(self.statistics, self.bounds(), strict=True)):
+            centres, widths = centre_and_width(laws[index])
+            self._spreads[index] = float(widths[:, 0].min())
             grids.append(scan_grid(low[:, None], high[:, None], centres, widths, statistic.counts, density))
             if not statistic.counts:
                 # A boundary is a float, which places it only so finely beside the statistic's own spread.

@@ -1,6 +1,7 @@
 """Follow boundaries from row to row, so that few rows need a full scan."""
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,14 +12,16 @@ _SECTIONS = 8
 _GALLOPS = 12
 _STRAGGLERS = 4
 
+Grids: TypeAlias = Callable[[Indices], Floats]
+"""The sorted values that a scan of each of these rows would visit."""
 
-def walk(
-    margins: Margins, chain: Indices, place: Floats, grids: Callable[[Indices], Floats], counts: bool
-) -> Crossings:
+
+def walk(margins: Margins, chain: Indices, place: Floats, grids: Grids, counts: bool) -> Crossings:
     """The crossings of rows that lie along chains, sorted by `chain` and then by `place`.
 
     Some rows of each chain are scanned in full. Where two of them have the same pattern of crossings and no near
-    miss, each crossing of the rows between is found from its interpolated place. Any other row is scanned too.
+    miss, each crossing of the rows between is found from its interpolated place, and each margin that has none is
+    checked where it comes nearest to one. Any other row is scanned too.
     """
     last = np.append(np.flatnonzero(np.diff(chain)), len(chain) - 1)
     first = np.append(0, last[:-1] + 1)
@@ -26,7 +29,10 @@ def walk(
     found = Crossings.join([scan(margins, anchors, grids(anchors), counts)])
     while len(found.rows) < len(chain):
         gap, rows = _between(found.rows[:-1], found.rows[1:])
-        alike, leaving = (each[gap] for each in _patterns(found))
+        tally = _tally(found)
+        alike, leaving = (each[gap] for each in _patterns(found, tally))
+        uncrossed = (tally[gap] == 0) & alike[:, None]
+        alike &= ~_closing_in(margins, found, gap, rows, uncrossed, grids)
         followed = _follow(margins, found, gap[alike], rows[alike], place, grids, counts)
         parts = [found, followed]
         if (rest := ~np.isin(rows, followed.rows)).any():
@@ -47,13 +53,33 @@ def _between(low: Indices, high: Indices) -> tuple[Indices, Indices]:
     return np.nonzero(inside)[0][at], distinct
 
 
-def _patterns(found: Crossings) -> tuple[Flags, Flags]:
-    """For each pair of neighbouring solved rows: whether they are alike, and whether a lone boundary just leaves."""
-    tally = np.zeros(found.starts.shape, dtype=int)
+def _tally(found: Crossings) -> Indices:
+    """How often each margin crosses zero in each solved row."""
+    tally = np.zeros(found.starts.shape, dtype=np.intp)
     np.add.at(tally, (np.searchsorted(found.rows, found.row), found.margin), 1)
+    return tally
+
+
+def _patterns(found: Crossings, tally: Indices) -> tuple[Flags, Flags]:
+    """For each pair of neighbouring solved rows: whether they are alike, and whether a lone boundary just leaves."""
     same = (tally[1:] == tally[:-1]) & (found.starts[1:] == found.starts[:-1])
     plain = ~found.grazing[1:] & ~found.grazing[:-1]
-    return plain & same.all(axis=1), plain & (tally[1:].sum(axis=1) + tally[:-1].sum(axis=1) == 1)
+    return plain & same.all(axis=1), plain & (tally[1:, 0] + tally[:-1, 0] == 1) & (tally.shape[1] == 1)
+
+
+def _closing_in(
+    margins: Margins, found: Crossings, gap: Indices, rows: Indices, uncrossed: Flags, grids: Grids
+) -> Flags:
+    """Whether a margin that keeps clear of zero on both sides of each row crosses it there, or comes nearer to it."""
+    closing, (which, margin) = np.zeros(len(rows), dtype=bool), np.nonzero(uncrossed)
+    if which.size:
+        left = gap[which]
+        nearer = left + (found.clearance[left + 1, margin] < found.clearance[left, margin])
+        x = np.clip(found.nearest[nearer, margin], *grids(rows[which])[:, [0, -1]].T)
+        y = margins(rows[which], x)[margin, np.arange(len(x))]
+        clearance = np.where(found.starts[left, margin], y, -y)
+        closing[which[~(clearance >= found.clearance[nearer, margin] * (1 - 1e-6))]] = True
+    return closing
 
 
 def _sparse(found: Crossings, gap: Indices, grid: Floats) -> Floats:
@@ -70,7 +96,7 @@ def _follow(
     gap: Indices,
     rows: Indices,
     place: Floats,
-    grids: Callable[[Indices], Floats],
+    grids: Grids,
     counts: bool,
 ) -> Crossings:
     """The crossings of those `rows` in which every expected one is found, and in the expected order."""
@@ -95,9 +121,19 @@ def _follow(
     lost = np.isnan(at)
     lost[1:] |= (earlier[1:] > 0) & ~(at[1:] > at[:-1])
     good = ~np.isin(rows, row[lost])
-    kept = good[owner]
+    kept, like = good[owner], gap[good]
+    # A followed row stands between its neighbours, so it takes on the nearer miss of the two.
+    nearer = like[:, None] + (found.clearance[like + 1] < found.clearance[like])
+    nearest, clearance = (np.take_along_axis(each, nearer, 0) for each in (found.nearest, found.clearance))
     return Crossings(
-        rows[good], found.starts[gap[good]], found.grazing[gap[good]], row[kept], margin[kept], at[kept]
+        rows[good],
+        found.starts[like],
+        found.grazing[like],
+        nearest,
+        clearance,
+        row[kept],
+        margin[kept],
+        at[kept],
     )
 
 

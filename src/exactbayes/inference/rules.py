@@ -72,6 +72,11 @@ class Condition:
     def is_probability(self) -> bool:
         return self.name in ("p0", "p1", "P", PREDICTIVE_POWER)
 
+    @property
+    def is_in_logs(self) -> bool:
+        """Whether its margin is on a log scale, and so has no units."""
+        return self.is_probability or self.name in OF_THE_TEST
+
     def with_threshold(self, threshold: float) -> Condition:
         return replace(self, threshold=float(threshold))
 
@@ -110,9 +115,12 @@ class Condition:
             raise self.quantity.refuse(
                 "This quantity is not defined for the posterior, so the rule cannot decide."
             )
-        in_logs = self.is_probability or self.name in OF_THE_TEST
         tie = _TIE * (
-            1.0 if in_logs else min(abs(self.threshold), 1e3) if math.isfinite(self.threshold) else 0.0
+            1.0
+            if self.is_in_logs
+            else min(abs(self.threshold), 1e3)
+            if math.isfinite(self.threshold)
+            else 0.0
         )
         return margin > tie if self.op in ("<", ">", "!=") else margin >= -tie
 

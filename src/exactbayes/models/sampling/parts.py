@@ -13,6 +13,8 @@ from exactbayes.models.binding import Batch, Sums, edge_sides
 from exactbayes.models.graph import Observed
 from exactbayes.models.symbolic import ONE, Expr, Quantity, absolute, constant, evaluate, span_of, text_of
 
+_LEAST_SPREAD = 1e-11
+
 
 @dataclass(frozen=True)
 class Part:
@@ -120,6 +122,10 @@ def sums_of(variable: Observed, parts: list[Part], n: Real, values: list[Floats]
     sums, x = Sums(n), variable.symbol
     for part, value in zip(parts, values, strict=True):
         part.record(sums, value)
+    for function, total in sums.totals.items():
+        if (scatter := sums.scatter.get((function, function))) is not None:
+            # A scan reaches spreads that the rounding of the mean would swamp, and no posterior can be found there.
+            sums.scatter[function, function] = np.maximum(scatter, (_LEAST_SPREAD * total) ** 2)
     if (middle := known_middle(variable)) is not None:
         farthest = sums.maxima[absolute(x - constant(middle))]
         sums.minima.setdefault(x, middle - farthest)

@@ -81,12 +81,17 @@ class SummedSampling(ModelSampling):
 
     @cached_property
     def is_quick(self) -> bool:  # type: ignore[override]
-        sizes = (np.full(1, 30.0),) * len(self.groups)
-        inside = [_point_between(*ends) for ends in self.bounds(sizes)]
+        sizes = (np.full(2, 30.0),) * len(self.groups)
+        data = self._data(sizes, [_point_between(*ends) * np.ones(2) for ends in self.bounds(sizes)])
         try:
-            return closed_form(self.model, self._data(sizes, inside)) is not None
+            if closed_form(self.model, data) is not None:
+                return True
         except Error:
             return True
+        from exactbayes.models.general import solve_together
+
+        together = solve_together(self.model, data)
+        return together is not None and together.method == "closed form"
 
     def marginals(self, posterior: Posterior) -> Mapping[str, Law] | None:
         if isinstance(posterior, ConjugatePosterior):
