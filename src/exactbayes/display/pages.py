@@ -3,7 +3,7 @@
 import re
 from base64 import b64encode
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -139,6 +139,6 @@ def _figures(result: Result, kinds: list[str]) -> list[tuple[str, str, str]]:
     """Each plot's name, with its picture as a data address or the reason why there is none."""
     figures = []
     for kind in kinds:
-        svg, reason = _or_reason(lambda kind=kind: picture(result, kind, "svg", PAGE_SIZE))  # type: ignore[misc]
+        svg, reason = _or_reason(partial(picture, result, kind, "svg", PAGE_SIZE))
         figures.append((kind, f"data:image/svg+xml;base64,{b64encode(svg).decode()}" if svg else "", reason))
     return figures

@@ -32,10 +32,11 @@ def allowed_region(graph: Graph, parameter: Parameter) -> Region:
             parameter.span[0] >= 0 and not isinstance(child, Parameter) and free in scale.as_powers_dict()
         )
     met = where_met([each for each in (*demands, free if is_scale else None) if each is not None], free)
-    return Region(
-        (*span, *(not (is_scale and end == 0) and _takes(children, name, end) for end in span))  # type: ignore[misc]
-        for span in met
-    )
+
+    def is_closed(end: float) -> bool:
+        return not (is_scale and end == 0) and _takes(children, name, end)
+
+    return Region((low, high, is_closed(low), is_closed(high)) for low, high in met)
 
 
 def _takes(children: list[Variable], name: str, value: float) -> bool:

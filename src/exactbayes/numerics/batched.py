@@ -1,6 +1,7 @@
 """A batch of integrals of positive functions, given and answered in logs, each checked on its own."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -84,7 +85,7 @@ def _block(
         ~(error <= 10 * rtol + 64 * noise) | ((lines.log_value == -np.inf) & (low < high))
     ):
         alone = log_integral(
-            lambda x, row=row: log_f(x[None], np.array([row + start]))[0],  # type: ignore[misc]
+            partial(_of_one_row, log_f, row + start),
             low[row],
             high[row],
             breaks,
@@ -92,3 +93,7 @@ def _block(
         )
         lines.log_value[row], error[row] = alone.log_value, alone.error
     return Integrals(lines.log_value, error)
+
+
+def _of_one_row(log_f: RowFunction, row: int, x: Floats) -> Floats:
+    return np.asarray(log_f(x[None], np.array([row]))[0])

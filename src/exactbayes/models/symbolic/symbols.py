@@ -192,7 +192,8 @@ def names_in(expression: Expr) -> frozenset[str]:
 def span_of(expression: Expr) -> Span:
     """A range that holds every value of the expression, by interval arithmetic."""
     if isinstance(expression, Quantity):
-        return expression.span  # type: ignore[no-any-return]
+        span: Span = expression.span
+        return span
     if expression.is_Number or expression.is_NumberSymbol:
         return float(expression), float(expression)
     spans = [span_of(argument) for argument in expression.args]
