@@ -16,6 +16,7 @@ from exactbayes.linear.estimates import Estimates
 from exactbayes.linear.fitting import Fitter
 from exactbayes.linear.formula import Term, Terms, Variable, parse_formula, variables_of
 from exactbayes.linear.layout import Layout, read_layout
+from exactbayes.linear.means import Means
 from exactbayes.linear.ordering import Order, OrderTest, order_of, read_pairs
 from exactbayes.linear.pairwise import PairwiseTests, pairwise_tests
 from exactbayes.linear.space import Listed, ModelPrior, ModelSpace, kept_terms, listed
@@ -55,6 +56,8 @@ def anova(
         prior: On the models, as in `regression`.
         keep: Terms that every model has, the null too.
     """
+    if random_slopes not in (True, False):
+        raise Error(f"random_slopes is True or False, not {random_slopes!r}.")
     table = open_table(data)
     response, terms = parse_formula(formula, table.find, table.columns)
     subjects, measured = _columns(random, "random", table), _columns(covariates, "covariates", table)
@@ -128,7 +131,6 @@ class Anova(LinearComparison):
         return self._fitter.evidences(self.space.includes[places], scales)
 
     @recorded
-    @recorded
     def means(self, term: str | None = None, model: str | None = None, level: float = 0.95) -> Estimates:
         """The posterior mean response in each cell, with the covariates at their means.
 
@@ -144,12 +146,7 @@ class Anova(LinearComparison):
                 f"That is {math.prod(shape):,} means; the limit is {MAX_MEANS:,}. Name fewer factors."
             )
         codes = dict(zip(factors, np.indices(shape).reshape(len(shape), -1), strict=True))
-        weights = self._weights(model)
-        means = self._fitter.means(
-            self._fitter.equations.means_of(codes), self.space.includes, weights, self.scales
-        )
-        if model is None:
-            means = means._replace(error=means.error + 2 * float(weights * (1 - weights) @ self.errors))
+        means = Means(self._fitter, self, self._fitter.equations.means_of(codes), self._log_weights(model))
         cell = np.ravel_multi_index([self.layout.factors[factor].codes for factor in factors], shape)
         return Estimates(
             f"Means of {self.layout.response}",
@@ -158,7 +155,7 @@ class Anova(LinearComparison):
                 str(each.column): [self.layout.factors[each].levels[code] for code in codes[each]]
                 for each in factors
             },
-            means.centre + means.weights @ means.loc / means.weights.sum(),
+            means.mean,
             means.law,
             level,
             self.data,
@@ -166,16 +163,15 @@ class Anova(LinearComparison):
         )
 
     @recorded
-    @recorded
     def pairwise(self, term: str | None = None, scale: float = math.sqrt(2) / 2) -> PairwiseTests:
         """A default t-test between every two levels of a factor, or cells of several, as in JASP.
 
         Each test uses its own two levels' data, and no covariates. With random factors, each level of the first
-        gives one mean, and the tests of repeated measures are paired.
+        gives one mean, and the tests of repeated measures are paired. Subjects who lack a cell are left out,
+        unless most do.
         """
         return pairwise_tests(self.layout, self._factors(term), checked_scale(scale, "scale"), self.data)
 
-    @recorded
     @recorded
     def order(self, hypothesis: str, factor: str | None = None, model: str | None = None) -> OrderTest:
         """The evidence that a factor's means are in an order, such as "ctrl < trt1 < trt2".

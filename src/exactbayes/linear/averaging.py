@@ -4,11 +4,17 @@ Given the model and the shrinkage s = g/(1 + g), the slopes are Student's t on n
 s times their least-squares values, with scale matrix s (1 - s R²) (X'X)⁻¹ SST/(n - 1).
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from exactbayes.arrays import Floats
 from exactbayes.laws import Law, Mixture, Point
+from exactbayes.laws.near_ends import Quantity
+from exactbayes.linear.far_tails import Estimate, log_t
 from exactbayes.linear.space import Flags
 from exactbayes.linear.student_mixture import student_mixture
 from exactbayes.linear.subsets import Factorisation
@@ -17,32 +23,70 @@ from exactbayes.procedures import lattice
 from exactbayes.results import Method
 
 _MOST_ENTRIES = 1 << 23
-_NEGLIGIBLE = 1e-14
-_MODELS_AT_ONCE = 4096
+_NEGLIGIBLE, _RARE = 1e-14, 1e-4
+_MODELS_AT_ONCE, _MOST_IN_TAILS = 4096, 1 << 16
+
+
+class _Target(NamedTuple):
+    """`centre`, plus the standardised slopes times `direction`, plus noise whose variance is `floor` σ²."""
+
+    direction: Floats
+    floor: float = 0.0
+    centre: float = 0.0
+
+
+@dataclass
+class Models:
+    """The models and their log weights. The columns of `includes` are those of the factorisation."""
+
+    data: Factorisation
+    includes: Flags
+    unexplained: Floats
+    log_weights: Floats
+    scale: float
+
+
+class _Nodes:
+    """Some models' least-squares fits, and a node for each of them at each value of g that is not negligible."""
+
+    def __init__(
+        self, models: Models, chosen: NDArray[np.intp], log_shares: Floats, negligible: float
+    ) -> None:
+        self._data, self.has, unexplained = models.data, models.includes[chosen], models.unexplained[chosen]
+        self._slopes, self._inverses = _least_squares(self._data.triangle, self.has)
+        self.model, self.log_mass, odds = _nodes(
+            log_shares, self.has.sum(axis=1), unexplained, self._data.n, models.scale, negligible
+        )
+        self._shrinkage = 1 / (1 + odds)
+        self._variance = (odds + unexplained[self.model]) * self._shrinkage / (self._data.n - 1)
+
+    @property
+    def mean_slopes(self) -> Floats:
+        shrunk = np.bincount(self.model, np.exp(self.log_mass) * self._shrinkage, len(self.has))
+        return np.asarray(shrunk @ self._slopes / np.exp(self.log_mass).sum())
+
+    def components(self, target: _Target) -> tuple[Floats, Floats]:
+        """Each node's location and scale. A slope that the node's model lacks has scale zero."""
+        unit, leverage = self._data.spread[-1], (self._inverses @ target.direction) @ target.direction
+        loc = unit * self._shrinkage * (self._slopes @ target.direction)[self.model]
+        return loc, unit * np.sqrt(self._variance * (target.floor + self._shrinkage * leverage[self.model]))
 
 
 class Average:
-    """The weightiest models' least-squares fits, and a node for each of them at each value of g."""
+    """The posteriors, from the weightiest models."""
 
-    def __init__(
-        self, data: Factorisation, includes: Flags, unexplained: Floats, weights: Floats, scale: float
-    ) -> None:
-        """The columns of `includes` are those of the factorisation."""
-        self._data, self._weights, self._includes = data, weights, includes
-        chosen, shares, self._error = thinned(weights, _MOST_ENTRIES // max(includes.shape[1], 16) ** 2)
+    def __init__(self, models: Models) -> None:
+        self._models, self._data = models, models.data
+        most = _MOST_ENTRIES // max(models.includes.shape[1], 16) ** 2
+        chosen, shares, self._error = thinned(np.exp(models.log_weights), most)
         self._method: Method = "quadrature" if self._error < 1e-9 else "quasi-Monte Carlo"
-        self._error += data.n * data.rounding + 1e-9
-        self._has, unexplained = includes[chosen], unexplained[chosen]
-        self._slopes, self._inverses = _least_squares(data.triangle, self._has)
-        self._model, self._mass, odds = _nodes(shares, self._has.sum(axis=1), unexplained, data.n, scale)
-        self._shrinkage = 1 / (1 + odds)
-        self._variance = (odds + unexplained[self._model]) * self._shrinkage / (data.n - 1)
+        self._error += self._data.n * self._data.rounding + 1e-9
+        self._nodes = _Nodes(models, chosen, np.log(shares), _NEGLIGIBLE)
 
     @property
     def slopes(self) -> Floats:
         """The posterior mean of each slope."""
-        shrunk = np.bincount(self._model, self._mass * self._shrinkage, len(self._has))
-        means: Floats = shrunk @ self._slopes * self._data.spread[-1] / self._data.spread[:-1]
+        means: Floats = self._nodes.mean_slopes * self._data.spread[-1] / self._data.spread[:-1]
         return means
 
     def mean_at(self, rows: Floats) -> Floats:
@@ -51,28 +95,49 @@ class Average:
 
     def slope(self, column: int) -> Law:
         """It is exactly zero in the models that lack it."""
-        present = self._includes[:, column]
-        inside, outside = self._weights[present].sum(), self._weights[~present].sum()
-        nodes = self._has[self._model, column]
-        if not nodes.any():
+        models, nodes = self._models, self._nodes
+        present = models.includes[:, column]
+        outside, inside = (np.where(side, models.log_weights, -np.inf) for side in (~present, present))
+        if inside.max() == -np.inf:
             return Point(0.0)
-        direction = np.eye(self._has.shape[1])[column] / self._data.spread[:-1]
-        law = self._law(direction, 0.0, 0.0, nodes)
-        return Mixture(np.log([outside, inside]), [Point(0.0), law]) if outside else law
+        if (log_inside := log_sum_exp(inside)) < np.log(_RARE):
+            nodes = Average(replace(models, log_weights=inside - log_inside))._nodes
+        target = _Target(np.eye(len(self._data.spread) - 1)[column] / self._data.spread[:-1])
+        law = self._bulk(nodes, target)
+        if outside.max() > -np.inf:
+            law = Mixture([log_sum_exp(outside), log_inside], [Point(0.0), law])
+        return Estimate(law, _ByModel(models, target))
 
     def response(self, row: Floats, noise: bool) -> Law:
         """The mean response at these values of the predictors or, with `noise`, a new observation."""
         direction = (row - self._data.mean[:-1]) / self._data.spread[:-1]
-        return self._law(direction, 1 / self._data.n + noise, self._data.mean[-1], slice(None))
+        target = _Target(direction, 1 / self._data.n + noise, self._data.mean[-1])
+        return Estimate(self._bulk(self._nodes, target), _ByModel(self._models, target))
 
-    def _law(self, direction: Floats, floor: float, centre: float, nodes: Flags | slice) -> Law:
-        model, shrinkage, unit = self._model[nodes], self._shrinkage[nodes], self._data.spread[-1]
-        leverage = (self._inverses @ direction) @ direction
-        loc = unit * shrinkage * (self._slopes @ direction)[model]
-        scale = unit * np.sqrt(self._variance[nodes] * (floor + shrinkage * leverage[model]))
+    def _bulk(self, nodes: _Nodes, target: _Target) -> Law:
+        loc, scale = nodes.components(target)
+        live, df = scale > 0, self._data.n - 1
         return student_mixture(
-            self._mass[nodes], self._data.n - 1, loc, scale, self._method, self._error, centre
+            np.exp(nodes.log_mass[live]), df, loc[live], scale[live], self._method, self._error, target.centre
         )
+
+
+class _ByModel:
+    def __init__(self, models: Models, target: _Target) -> None:
+        self._models, self._target, self.log_weights = models, target, models.log_weights
+        self.most_values = 4 * _MOST_IN_TAILS // max(int(np.isfinite(self.log_weights).sum()), 128)
+
+    def blocks(
+        self, order: NDArray[np.intp], quantity: Quantity, x: float
+    ) -> Iterator[tuple[int, float, float]]:
+        x -= self._target.centre
+        of_zero = 0.0 if quantity == ("lower" if x >= 0 else "upper") else -np.inf
+        for start in range(0, min(len(order), _MOST_IN_TAILS), _MODELS_AT_ONCE):
+            chosen = order[start : start + _MODELS_AT_ONCE]
+            nodes = _Nodes(self._models, chosen, self.log_weights[chosen], 0.0)
+            loc, scale = nodes.components(self._target)
+            logs = log_t(quantity, x, self._models.data.n - 1, loc, np.where(scale > 0, scale, 1.0))
+            yield len(chosen), float(log_sum_exp(nodes.log_mass + np.where(scale > 0, logs, of_zero))), 0.0
 
 
 def thinned(weights: Floats, most: int) -> tuple[NDArray[np.intp], Floats, float]:
@@ -100,21 +165,21 @@ def _least_squares(triangle: Floats, has: Flags) -> tuple[Floats, Floats]:
 
 
 def _nodes(
-    shares: Floats, sizes: NDArray[np.intp], unexplained: Floats, n: int, scale: float
+    log_shares: Floats, sizes: NDArray[np.intp], unexplained: Floats, n: int, scale: float, negligible: float
 ) -> tuple[NDArray[np.intp], Floats, Floats]:
-    """The model, the posterior mass and 1/g at each node of a lattice in log(1/g)."""
+    """The model, the log posterior mass and 1/g at each node of a lattice in log(1/g)."""
     rate, power = n * scale**2 / 2, (sizes + 1) / 2
     low = np.log(power / (rate + sizes / 2 + n / 2 / unexplained)) - lattice.DEPTH / np.maximum(power, 1) - 2
     x = np.arange(
         low.min(), np.log(lattice.gamma_ceiling(power.max()) / rate), 1.3 * lattice.step_for(power.max())
     )
     w, found = np.exp(x), []
-    for start in range(0, len(shares), _MODELS_AT_ONCE):
+    for start in range(0, len(log_shares), _MODELS_AT_ONCE):
         rows = slice(start, start + _MODELS_AT_ONCE)
         logs = x / 2 - rate * w - sizes[rows, None] / 2 * np.log1p(1 / w)
         logs -= (n - 1) / 2 * np.log1p((1 / unexplained[rows, None] - 1) * (w / (1 + w)))
-        mass = np.exp(logs - log_sum_exp(logs, axis=1, keepdims=True))
-        model, node = np.nonzero(mass * (shares[rows, None] + 1e-4) > _NEGLIGIBLE)
-        found.append((model + start, mass[model, node] * shares[rows][model], w[node]))
-    models, masses, odds = map(np.concatenate, zip(*found, strict=True))
-    return models, masses / masses.sum(), odds
+        logs -= log_sum_exp(logs, axis=1, keepdims=True)
+        model, node = np.nonzero(np.exp(logs) * (np.exp(log_shares[rows, None]) + 1e-4) >= negligible)
+        found.append((model + start, logs[model, node] + log_shares[rows][model], w[node]))
+    models, log_masses, odds = map(np.concatenate, zip(*found, strict=True))
+    return models, log_masses, odds

@@ -76,7 +76,6 @@ class LinearComparison(Comparison):
         return TermInclusion(super().inclusion(matched), self.space)
 
     @recorded
-    @recorded
     def sensitivity(
         self, model: str | None = None, against: str | None = None, *, term: str | None = None, **scales: Any
     ) -> Sensitivity:
@@ -147,11 +146,11 @@ class LinearComparison(Comparison):
             for name, column in zip(given, columns, strict=True)
         }
 
-    def _weights(self, model: str | None) -> Floats:
-        """The models' shares in an estimate: their probabilities, or all to the one that is named."""
+    def _log_weights(self, model: str | None) -> Floats:
+        """The models' log shares in an estimate: their probabilities, or all to the one that is named."""
         if model is None:
-            return np.exp(self.log_probabilities)
-        return np.eye(1, len(self.space), self.index(model)).ravel()
+            return self.log_probabilities
+        return np.where(np.arange(len(self.space)) == self.index(model), 0.0, -np.inf)
 
     def _basis(self, model: str | None) -> str:
         return (

@@ -39,10 +39,10 @@ class Estimates(Tabular):
         data: Sequence[DataUsed],
         extra: Mapping[str, Any] | None = None,
     ) -> None:
-        if not (isinstance(level, float) and 0 < level < 1):
+        if not (isinstance(level, float | np.floating) and 0 < level < 1):
             raise Error(f"level is a probability between 0 and 1, such as 0.95, not {level}.")
         self.title, self.basis, self.keys, self.mean = title, basis, keys, mean
-        self.level, self.data, self._extra = level, data, dict(extra or {})
+        self.level, self.data, self._extra = float(level), data, dict(extra or {})
         self._law_at = law_at
         self._laws: dict[int, Law] = {}
         self._rows: dict[int, tuple[float, float, float]] = {}
@@ -51,6 +51,8 @@ class Estimates(Tabular):
         return len(self.mean)
 
     def __getitem__(self, key: Any) -> Law:
+        if isinstance(key, int) and isinstance(self.keys.get("row"), range) and abs(key + 0.5) < len(self):
+            return self.law(key % len(self))
         wanted = key if isinstance(key, tuple) else (key,)
         if len(wanted) != len(self.keys):
             raise Error(f"Pick a row by its {' and '.join(self.keys)}.")
@@ -104,7 +106,7 @@ class Estimates(Tabular):
         sd, low, high = np.array([self._rows[row] for row in wanted]).T
         columns = {"mean": self.mean[:rows], "sd": sd, "low": low, "high": high}
         extra = {name: column[:rows] for name, column in self._extra.items()}
-        return with_keys({name: column[:rows] for name, column in self.keys.items()}, columns | extra)
+        return with_keys({name: list(column[:rows]) for name, column in self.keys.items()}, columns | extra)
 
     def _fields(self) -> dict[str, Any]:
         return {**self.table(), "level": self.level, "basis": self.basis}

@@ -33,7 +33,7 @@ product: interaction ("*" interaction)*
 interaction: power (":" power)*
 power: atom ("^" NUMBER)?
 ?atom: NAME -> column | QUOTED -> column | NUMBER -> intercept | DOT -> rest | call | "(" sum ")"
-call: NAME _bracketed
+call: NAME "(" (ARITHMETIC | _bracketed)* ")"
 _bracketed: "(" (ARITHMETIC | _bracketed)* ")"
 SIGN: "+" | "-"
 DOT: "."
@@ -189,10 +189,8 @@ class _Expansion:
         return reduce(lambda left, right: self._crossed(tree, left, right), map(self.terms, parts))
 
     def _interaction(self, tree: Tree[Any], *parts: Any) -> Terms:
-        return reduce(
-            lambda left, right: self._limited(tree, (a * b for b in right for a in left)),
-            map(self.terms, parts),
-        )
+        sides = [terms for terms in map(self.terms, parts) if terms] or [[]]
+        return reduce(lambda left, right: self._limited(tree, (a * b for b in right for a in left)), sides)
 
     def _power(self, tree: Tree[Any], base: Any, order: str = "") -> Terms:
         terms = crossed = self.terms(base)
@@ -245,9 +243,13 @@ class _Expansion:
         columns: dict[str, Node] = {}
 
         def stand_in(name: re.Match[str]) -> str:
-            if name[0] in CONSTANTS:
-                return name[0]
-            columns[key := f"column_{len(columns)}"] = Name(self._find(name[0].strip("`")))
+            try:
+                column = self._find(name[0].strip("`"))
+            except Error:
+                if name[0] not in CONSTANTS:
+                    raise
+                return f"({CONSTANTS[name[0]]!r})"
+            columns[key := f"column_{len(columns)}"] = Name(column)
             return key
 
         plain = _COLUMN_IN_ARITHMETIC.sub(stand_in, written)

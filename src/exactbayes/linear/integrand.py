@@ -43,6 +43,7 @@ class Integrand:
     Attributes:
         scales: The prior's scale on each axis.
         sizes: The number of effects that each axis governs.
+        is_random: Whether each axis is a random term's.
         cost: The rough work of one evaluation, in microseconds.
     """
 
@@ -58,6 +59,7 @@ class Integrand:
         self._gram = (blocks.remainder if blocks else equations.gram)[np.ix_(columns, columns)]
         self._gram += _RIDGE * np.diag(self._squares)
         self.scales = np.array([scales[kind] for kind in (*kinds[factorial], *kinds[shared][:1])])
+        self.is_random = np.array([*kinds[factorial], *kinds[shared][:1]], str) == "random_scale"
         axes = axis_of[equations.owners[effects]]
         self.sizes = np.bincount(axes, minlength=len(self.scales)).astype(float)
 

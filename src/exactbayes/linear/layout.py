@@ -15,7 +15,7 @@ from exactbayes.data.labels import Codes
 from exactbayes.errors import Error
 from exactbayes.linear.comparison import require_complete_rows
 from exactbayes.linear.formula import Term, Terms, Variable, variables_of
-from exactbayes.linear.subsets import require_spread
+from exactbayes.linear.subsets import require_spread, rounding_of_computed
 
 Scale: TypeAlias = Literal["scale", "random_scale", "covariate_scale"]
 
@@ -62,6 +62,12 @@ class Layout:
         """Each cell's sums of squares and products about its own means, standardised."""
         scatter: Floats = self.cells.scatter / self.unit / self.unit[:, None]
         return scatter
+
+    @cached_property
+    def rounding(self) -> float:
+        """The error that arithmetic on the columns leaves in a log Bayes factor."""
+        nodes = [measure.product for measure in self.measures]
+        return self.n * rounding_of_computed(self.whole, nodes, list(map(str, self.measures)))
 
     @property
     def fixed(self) -> list[Variable]:

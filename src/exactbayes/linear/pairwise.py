@@ -94,7 +94,7 @@ def pairwise_tests(
         raise Error(f"{term} has {len(examples):,} levels; the limit for pairwise tests is {MAX_GROUPS}.")
     labels = [":".join(layout.factors[each].labels[cell] for each in factors) for cell in examples]
     pairs = list(combinations(range(len(labels)), 2))
-    compare = _BySubject(layout, group) if layout.random else _ByRow(layout, group)
+    compare = _BySubject(layout, factors, group) if layout.random else _ByRow(layout, group)
     difference, size, df, squares, paired = np.array([compare(*pair) for pair in pairs], float).T
     for place in np.flatnonzero((df < 1) | ~(squares > 1e-26 * np.maximum(difference**2, 1)))[:1]:
         first, second = (labels[level] for level in pairs[place])
@@ -140,16 +140,24 @@ class _ByRow:
 
 
 class _BySubject:
-    """Each subject's mean at a level is one observation. Its cells count alike, however many rows they have."""
+    """Each subject's mean at a level is one observation, in which the other repeated factors' cells count alike.
 
-    def __init__(self, layout: Layout, group: Any) -> None:
-        subject = layout.factors[layout.random[0]]
-        shape = (group.max() + 1, len(subject.levels))
-        place = np.ravel_multi_index((group, subject.codes), shape)
+    A subject who lacks one of those cells has a mean that its effect distorts, and so is left out. Where most
+    do, the cells are taken to be counterbalanced, and all stay.
+    """
+
+    def __init__(self, layout: Layout, factors: Sequence[Variable], group: Any) -> None:
+        subject = layout.random[0]
+        shape = (group.max() + 1, layout.levels(subject))
+        place = np.ravel_multi_index((group, layout.factors[subject].codes), shape)
+        cell, examples = layout.groups(list(dict.fromkeys([subject, *factors, *layout.within(subject)])))
+        means = np.bincount(cell, layout.deviations[:, 0]) / np.bincount(cell)
         cells, totals = (
-            np.bincount(place, each, math.prod(shape)) for each in (None, layout.deviations[:, 0])
+            np.bincount(place[examples], each, math.prod(shape)).reshape(shape) for each in (None, means)
         )
-        self._seen, self._means = cells.reshape(shape) > 0, (totals / np.maximum(cells, 1)).reshape(shape)
+        complete = cells == cells.max(axis=1, keepdims=True)
+        usual = 2 * complete.sum(axis=1) >= np.count_nonzero(cells, axis=1)
+        self._seen, self._means = np.where(usual[:, None], complete, cells > 0), totals / np.maximum(cells, 1)
 
     def __call__(self, first: int, second: int) -> _Contrast:
         if (common := self._seen[first] & self._seen[second]).any():

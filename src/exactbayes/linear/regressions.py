@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exactbayes.arrays import Floats
-from exactbayes.data import Table, open_table
+from exactbayes.data import Table, listing, open_table
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.linear import working
-from exactbayes.linear.averaging import Average
+from exactbayes.linear.averaging import Average, Models
 from exactbayes.linear.comparison import Evidences, LinearComparison, checked_scale
 from exactbayes.linear.estimates import Estimates
 from exactbayes.linear.formula import Terms, parse_formula
@@ -24,6 +25,7 @@ from exactbayes.results import DataUsed, Derivation, recorded
 
 MAX_PREDICTORS = 20
 INTERCEPT = "(intercept)"
+_FARTHEST = 1e20
 
 
 @recorded
@@ -83,13 +85,12 @@ class Regression(LinearComparison):
         return super().table(rows) | {"r2": self.r2[self.ranking[:rows]]}
 
     @recorded
-    @recorded
     def coefficients(self, model: str | None = None, level: float = 0.95) -> Estimates:
         """The intercept and slopes, averaged over the models or within the one that is named.
 
         An averaged slope is exactly zero with the probability that its term is left out.
         """
-        average, weights = self._average(model), self._weights(model)
+        average, weights = self._average(model), np.exp(self._log_weights(model))
         inclusion = np.minimum([weights[column].sum() for column in self._columns.T], 1.0)
         return Estimates(
             "Coefficients",
@@ -102,7 +103,6 @@ class Regression(LinearComparison):
             {"inclusion": np.append(1.0, inclusion)},
         )
 
-    @recorded
     @recorded
     def predict(
         self,
@@ -121,11 +121,24 @@ class Regression(LinearComparison):
             level: The probability of the intervals.
             noise: Whether to predict a new observation, or else the mean response.
         """
+        taken = {"model", "level", "noise"} & {
+            name for term in self._predictors for name in names(term.product)
+        }
+        if taken and data is None:
+            raise Error(
+                f"{min(taken)} is both a column and an option of predict, so give the new values as a table: "
+                f"predict({{'{min(taken)}': [1, 2], ...}})."
+            )
         if (data is None) == (not values):
             raise Error(
                 "Give the predictors' new values either as a table or by name, as in predict(x=[1, 2])."
             )
-        rows, average = _design(values or data, self._predictors), self._average(model)
+        needed = self._columns[-1 if model is None else self.index(model)]
+        given = _design(values or data, list(compress(self._predictors, needed)))
+        rows, average = np.zeros((len(given), len(needed))), self._average(model)
+        rows[:, needed] = given
+        if (np.abs(rows - self._factors.mean[:-1]) / _FARTHEST > self._factors.spread[:-1]).any():
+            raise Error(f"A new value is over {_FARTHEST:g} times the data's spread away. Check its units.")
         return Estimates(
             f"{'Predictions' if noise else 'Means'} of {self.space.response.label}",
             self._basis(model),
@@ -146,9 +159,8 @@ class Regression(LinearComparison):
         return np.roll(self.space.includes, len(self.space.kept), axis=1)
 
     def _average(self, model: str | None) -> Average:
-        return Average(
-            self._factors, self._columns, self._unexplained, self._weights(model), self.scales["scale"]
-        )
+        weights = self._log_weights(model)
+        return Average(Models(self._factors, self._columns, self._unexplained, weights, self.scales["scale"]))
 
 
 def _coefficient(average: Average, count: int, row: int) -> Law:
@@ -161,14 +173,18 @@ def _prediction(average: Average, rows: Floats, noise: bool, row: int) -> Law:
 
 def _design(data: Any, terms: Terms) -> Floats:
     """The terms' values in new rows. In a mapping, a lone number stands for a whole column."""
+    if not terms:
+        raise Error("The intercept alone predicts the same for every row. Name another model.")
     if isinstance(data, Mapping):
-        length = max((np.size(column) for column in data.values()), default=0)
-        data = {name: column if np.ndim(column) else [column] * length for name, column in data.items()}
+        data = {name: [each] if np.isscalar(each) else each for name, each in data.items()}
     columns = list({name: None for term in terms for name in names(term.product)})
     table = open_table(data).load(columns)
     values = {name: table.numbers(name) for name in columns}
+    if len({len(column) for column in values.values()} - {1}) > 1:
+        lengths = listing([f"{name} has {len(column):,}" for name, column in values.items()])
+        raise Error(f"Give each predictor one new value, or the same number as the others: {lengths}.")
     with np.errstate(all="ignore"):
-        rows = np.column_stack([evaluate(term.product, values) for term in terms])
+        rows = np.column_stack(np.broadcast_arrays(*(evaluate(term.product, values) for term in terms)))
     if not len(rows):
         raise Error("There are no rows to predict.")
     for row, column in np.argwhere(~np.isfinite(rows))[:1]:

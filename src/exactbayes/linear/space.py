@@ -163,7 +163,9 @@ def _marginal_subsets(terms: Terms, most: int) -> NDArray[np.int64]:
 def log_priors_of(space: ModelSpace, prior: ModelPrior) -> tuple[Floats, str]:
     """The models' log prior weights, and the prior in words."""
     if isinstance(prior, Mapping):
-        prior = {space[space.index(name)]: weight for name, weight in prior.items()}
+        given, prior = prior, {space[space.index(name)]: weight for name, weight in prior.items()}
+        if len(prior) < len(given):
+            raise Error("prior= names some model twice: the order of its terms makes no difference.")
     if prior is not None and not isinstance(prior, str):
         return log_model_priors(space, prior), "as given"
     text = (prior or "uniform").strip()

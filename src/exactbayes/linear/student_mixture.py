@@ -9,7 +9,7 @@ from exactbayes.arrays import Floats
 from exactbayes.laws import Law, StudentT
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Pair
-from exactbayes.numerics.logs import Numbers, complementary, log_sum_exp
+from exactbayes.numerics.logs import INFINITY, Numbers, complementary, log_sum_exp
 from exactbayes.results import Method
 
 _MOST_COMPONENTS = 4000
@@ -19,6 +19,9 @@ _MOST_TERMS = 1 << 18
 
 class StudentMixture(Law):
     """Many t laws with the same degrees of freedom, held as one batch. `centre` is added to them all."""
+
+    has_variance = True
+    """False where the components stand for a mixture whose variance is infinite."""
 
     def __init__(
         self, weights: Floats, components: StudentT, method: Method, error: float, centre: float = 0.0
@@ -60,7 +63,7 @@ class StudentMixture(Law):
 
     def _var(self) -> Numbers:
         offsets = self.components.loc - self.weights @ self.components.loc
-        return self.weights @ (self.components._var() + offsets**2)
+        return self.weights @ (self.components._var() + offsets**2) if self.has_variance else INFINITY
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         chosen = rng.choice(len(self.weights), size, p=self.weights)

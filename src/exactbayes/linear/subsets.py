@@ -11,11 +11,12 @@ from exactbayes.data import Moments, Table, listing
 from exactbayes.errors import Error
 from exactbayes.linear.comparison import require_complete_rows
 from exactbayes.linear.formula import Terms, Variable
-from exactbayes.notation import Binary, Node, Number
+from exactbayes.notation import Binary, Name, Node, Number
 from exactbayes.numerics.roots import EPSILON
 
 _COLLINEAR = 1e-11
 _CLOSE_FIT = 1e-4
+_WORST_COMPUTED = 1e-6
 _WORST_RELATIVE_ERROR = 1e-3
 
 
@@ -48,14 +49,15 @@ def factorise(table: Table, terms: Terms, response: Variable) -> Factorisation:
             f"complete rows, and {table.name} has {moments.n}. Leave some terms out."
         )
     require_spread(moments.squares, labels)
-    spread = np.sqrt(moments.squares)
+    spread, computed = np.sqrt(moments.squares), rounding_of_computed(moments, nodes, labels)
     triangle = independent_triangle(moments.scatter / spread / spread[:, None], labels, last_may_depend=True)
     rounding = 4 * EPSILON * float(np.sum(np.linalg.inv(triangle[:-1, :-1]) ** 2))
+    size = 1 + np.abs(np.linalg.solve(triangle[:-1, :-1], triangle[:-1, -1])).sum()
     if triangle[-1, -1] ** 2 < _CLOSE_FIT:
         rounding += _refit_residual(table, nodes, moments, triangle)
     else:
-        slopes = np.linalg.solve(triangle[:-1, :-1], triangle[:-1, -1])
-        rounding += 4 * EPSILON * (1 + np.abs(slopes).sum()) ** 2 / triangle[-1, -1] ** 2
+        rounding += 4 * EPSILON * size**2 / triangle[-1, -1] ** 2
+    rounding += computed * size / max(triangle[-1, -1], 1e-300)
     if not rounding < _WORST_RELATIVE_ERROR:
         raise Error(
             f"{response.label} is fitted perfectly by {listing(labels[:-1])}, to within rounding, so the Bayes "
@@ -81,6 +83,18 @@ def require_spread(squares: Floats, labels: Sequence[str]) -> None:
             raise Error(f"{label} is constant: it has the same value in every complete row. Leave it out.")
 
 
+def rounding_of_computed(moments: Moments, nodes: Sequence[Node], labels: Sequence[str]) -> float:
+    """How far arithmetic on the columns may have moved any variable, as a share of its spread."""
+    shares = EPSILON * (1 + np.abs(moments.mean) / np.sqrt(moments.squares / moments.n))
+    shares *= [not isinstance(node, Name) for node in nodes]
+    if shares.max() > _WORST_COMPUTED:
+        raise Error(
+            f"{labels[shares.argmax()]} varies so little beside its size that rounding spoils it. "
+            "Subtract a typical value from its columns first."
+        )
+    return float(shares.max())
+
+
 def independent_triangle(correlation: Floats, labels: Sequence[str], last_may_depend: bool = False) -> Floats:
     """Cholesky's factor, a row at a time so as to name the first column that the earlier ones determine."""
     triangle = np.zeros_like(correlation)
@@ -94,7 +108,7 @@ def independent_triangle(correlation: Floats, labels: Sequence[str], last_may_de
             partners = {labels[i]: None for i in involved if labels[i] != label}
             raise Error(
                 f"{label} is collinear with {listing(list(partners))}: the data cannot tell their effects "
-                "apart. Leave one of them out."
+                f"apart. Leave one of them out{', or centre the columns first' * (':' in label or '^' in label)}."
             )
     return triangle
 

@@ -19,7 +19,9 @@ from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows
 from exactbayes.display.views.inference import ComparisonView, InclusionView
 from exactbayes.display.views.inference.comparisons import draw_probabilities
+from exactbayes.display.views.laws import LawView
 from exactbayes.linear import Anova, Estimates, LinearComparison, OrderTest, PairwiseTests, Regression
+from exactbayes.linear.far_tails import Estimate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -130,7 +132,7 @@ class EstimatesView(View[Estimates]):
         sheet = Sheet(
             f"{result.title}, {result.basis}", question, data=result.data, tables=[grid], terse=True
         )
-        labels = (", ".join(map(str, row)) for row in zip(*(table[key] for key in result.keys), strict=True))
+        labels = (", ".join(map(str, row)) for row in zip(*result.keys.values(), strict=True))
         rows = list(
             map("{}: {} [{}, {}]".format, labels, table["mean"][:_MOST_SAID], table["low"], table["high"])
         )
@@ -174,6 +176,15 @@ class EstimatesView(View[Estimates]):
         ax.set_title(result.title, loc="center")
         if keys:
             ax.legend(handles, labels, title=", ".join(keys), frameon=False)
+
+
+@shows(Estimate)
+class EstimateView(LawView):
+    """No drawing can show the far tails, so it is of the bulk."""
+
+    def __init__(self, result: Estimate) -> None:
+        super().__init__(result)
+        self.law = result.bulk
 
 
 @shows(PairwiseTests)
