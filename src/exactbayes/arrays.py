@@ -1,4 +1,4 @@
-"""Types for numbers that may come one at a time or in a batch."""
+"""Types and checks for numbers that may come one at a time or in a batch."""
 
 import numbers
 from typing import Any, TypeAlias
@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Flags: TypeAlias = NDArray[np.bool_]
 Real: TypeAlias = float | Floats
 
 

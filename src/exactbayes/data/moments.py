@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exactbayes.arrays import Floats, plain
+from exactbayes.arrays import Flags, Floats, plain
 from exactbayes.data.labels import Codes, Factor, Labels
 from exactbayes.errors import Error
 
@@ -41,7 +41,7 @@ class Moments:
     scatter: Floats
     minimum: Floats
     maximum: Floats
-    whole: NDArray[np.bool_]
+    whole: Flags
     dropped: int = 0
     groups: dict[str, Factor] = field(default_factory=dict)
 
@@ -149,7 +149,7 @@ def settled(moments: Moments, names: Sequence[str], wanted: Wanted) -> Moments:
     return moments
 
 
-def _refuse_where(faults: NDArray[np.bool_], names: Sequence[str], how: str) -> None:
+def _refuse_where(faults: Flags, names: Sequence[str], how: str) -> None:
     if faults.any():
         name = names[np.argwhere(faults)[0, -1]]
         raise Error(f"The values of {name} are too {how} to square and sum. Express them in other units.")

@@ -8,14 +8,11 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.errors import Error
 from exactbayes.numerics.roots import find_root
 
-Indices: TypeAlias = NDArray[np.intp]
-Flags: TypeAlias = NDArray[np.bool_]
 Margins: TypeAlias = Callable[[Indices, Floats], Floats]
 """From rows and values of the statistic to a margin for each comparison: positive where that one holds."""
 

@@ -7,9 +7,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, Indices
 from exactbayes.design.axis import Axis
-from exactbayes.design.crossings import Indices
 from exactbayes.design.partition import Partition
 
 _DEGREE = 24

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats
 from exactbayes.design.assurance import Averaging
-from exactbayes.design.crossings import Flags
 from exactbayes.design.engine import Engine
 from exactbayes.design.landmarks import centre_and_width
 from exactbayes.design.simulation import Block, source_at

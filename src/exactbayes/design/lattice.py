@@ -9,8 +9,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from exactbayes.arrays import Floats
-from exactbayes.design.crossings import Indices
+from exactbayes.arrays import Floats, Indices
 from exactbayes.design.partition import OUTCOMES, UNDECIDED
 from exactbayes.design.solver import Chances, Intractable, Solver, Truths, count_of, likely_range
 from exactbayes.design.study import Study

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from exactbayes.arrays import Floats
-from exactbayes.design.crossings import Crossings, Flags, Indices
+from exactbayes.arrays import Flags, Floats, Indices
+from exactbayes.design.crossings import Crossings
 from exactbayes.laws import Law, Region
 
 UNDECIDED, REJECT, ACCEPT, BOTH = range(4)

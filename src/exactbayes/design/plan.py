@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from exactbayes.design.crossings import Flags, Indices
+from exactbayes.arrays import Flags, Indices
 from exactbayes.design.partition import ACCEPT, REJECT
 from exactbayes.errors import Error
 from exactbayes.inference import (

@@ -12,9 +12,8 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy import special
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.design.bridges import NEGLIGIBLE, Bridge, Step
-from exactbayes.design.crossings import Flags, Indices
 from exactbayes.design.partition import OUTCOMES, UNDECIDED, Partition, mass_between
 from exactbayes.design.solver import Intractable
 from exactbayes.laws import Law

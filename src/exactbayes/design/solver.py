@@ -6,9 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, Indices
 from exactbayes.design.bridges import NEGLIGIBLE
-from exactbayes.design.crossings import Indices
 from exactbayes.laws import Law
 from exactbayes.results import Method, least_exact
 

@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from exactbayes.arrays import Floats, Real
+from exactbayes.arrays import Floats, Indices, Real
 from exactbayes.design.axis import scan_grid
-from exactbayes.design.crossings import Crossings, Indices, scan
+from exactbayes.design.crossings import Crossings, scan
 from exactbayes.design.inputs import Schedule
 from exactbayes.design.landmarks import centre_and_width, landmarks_of
 from exactbayes.design.partition import BOTH, REJECT, Partition

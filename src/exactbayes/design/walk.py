@@ -5,8 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from exactbayes.arrays import Floats
-from exactbayes.design.crossings import Brackets, Crossings, Flags, Indices, Margins, scan
+from exactbayes.arrays import Flags, Floats, Indices
+from exactbayes.design.crossings import Brackets, Crossings, Margins, scan
 
 _SECTIONS = 8
 _GALLOPS = 12

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats
 from exactbayes.errors import Error, suggest
 from exactbayes.inference.tables import Tabular
 from exactbayes.numerics.logs import log_sum_exp
@@ -83,7 +83,7 @@ class Comparison(Tabular):
         errors: Floats,
         method: Method,
         terms: Sequence[str],
-        includes: NDArray[np.bool_],
+        includes: Flags,
         data: Sequence[DataUsed] = (),
     ) -> None:
         self.names, self.log_evidences, self.errors = names, log_evidences, errors
@@ -162,7 +162,7 @@ class Comparison(Tabular):
                 log_bf[term] = float((now_in - now_out) - (prior_in - prior_out))
         return Inclusion(prior, posterior, log_bf, self.method, self.error, matched, self.data)
 
-    def _matched(self, column: int) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    def _matched(self, column: int) -> tuple[Flags, Flags]:
         """The models with and without a term that have a partner which differs by that term alone."""
         has = self.includes[:, column]
         packed = np.packbits(self.includes & (np.arange(len(self.terms)) != column), axis=1)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats
 from exactbayes.data import as_numbers, cross
+from exactbayes.data.labels import Codes
 from exactbayes.data.reduction import require_one_shape
 from exactbayes.errors import Error
 from exactbayes.models.binding.batch import Batch
@@ -19,7 +19,6 @@ from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Observed
 from exactbayes.results import DataUsed
 
-Codes = NDArray[np.intp]
 Levels = dict[str, tuple[str, ...]]
 
 
@@ -45,7 +44,7 @@ class _Sheet:
     request: Request
     numbers: dict[str, Floats]
     codes: dict[str, Codes]
-    complete: NDArray[np.bool_]
+    complete: Flags
 
 
 def load(requests: list[Request], sources: Sources, grouping: Sequence[str], earlier: Levels) -> Data:
@@ -67,7 +66,7 @@ def unplaced(count: int, source: str | None) -> tuple[DataUsed, ...]:
     return (DataUsed(UNPLACED, 0, count, source=source),) if count else ()
 
 
-def complete_in(request: Request, sources: Sources) -> NDArray[np.bool_]:
+def complete_in(request: Request, sources: Sources) -> Flags:
     """Which rows have all that the variable needs."""
     return _sheets([request], sources, (), {})[0][0].complete
 
@@ -193,7 +192,7 @@ def _batches(
     )
 
 
-def _batch(sheet: _Sheet, censoring: Any, kept: NDArray[np.bool_], cells: Codes | None, size: int) -> Batch:
+def _batch(sheet: _Sheet, censoring: Any, kept: Flags, cells: Codes | None, size: int) -> Batch:
     # Either way of picking rows copies them, so that the caller's later changes do not reach the posterior.
     rows: Any = kept
     if cells is not None:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from exactbayes.arrays import Floats
 from exactbayes.data.moments import Wanted, settled
 from exactbayes.data.reduction import moments_of, of_groups
+from exactbayes.data.values import Place
 from exactbayes.errors import Error
 from exactbayes.models.binding.batch import Batch, extreme_by_cell
 from exactbayes.models.binding.marks import ImpossibleData
@@ -20,7 +21,6 @@ from exactbayes.models.graph.mixtures import whole_condition
 from exactbayes.models.symbolic import Expr, absolute, evaluate, names_in, sign_of, text_of
 from exactbayes.numerics.logs import any_of
 
-Place = Callable[[int], str]
 _SMALLEST = 1e-290
 
 
