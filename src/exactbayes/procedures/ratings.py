@@ -69,9 +69,9 @@ class MeanRating(Integrated):
     def _bounds(self) -> Pair:
         return self.stars[0], self.stars[-1]
 
-    def _is_sharp_at(self, side: int) -> bool:
+    def _rounded_at(self, side: int) -> Numbers:
         """Everything is worked out from the distances to the stars, which are exact."""
-        return True
+        return 0.0
 
     def _mean(self) -> Numbers:
         return sum(map(np.multiply, self.stars, self.weights)) / sum(self.weights)
