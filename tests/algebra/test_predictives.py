@@ -144,3 +144,32 @@ def test_a_narrow_predictive_far_from_zero_is_as_good_as_it_says():
     near, far = (eb.Model(text, c=c).fit(x=c + x).predict("x") for c in (0.0, -46173.6))
     assert far.logcdf(-46173.6 - 0.000887) == pytest.approx(near.logcdf(-0.000887), abs=far.error)
     assert far.error < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("model", "statistic"),
+    [
+        ("t ~ Ga(2); m[g] ~ N(0, t); x ~ N(m[g], 1)", "var(x)"),
+        ("s[i] ~ Ga(2); x ~ s[i]*Exp(1)", "max(x)/min(x)"),
+        ("s ~ N(0, 1); x ~ s*N(0, 1)", "mean(x)/sd(x)"),
+        ("s ~ Ga(2); x ~ N(0, s)", "sum(x - mean(x))"),
+    ],
+)
+def test_ancillarity_is_not_argued_from_groups_signs_or_zero(model, statistic):
+    with pytest.raises(eb.Error, match="do not settle"):
+        eb.Model(model).is_ancillary(statistic)
+
+
+def test_residuals_and_paired_differences_are_ancillary():
+    assert eb.Model("t ~ flat; x ~ N(t, 1)").is_ancillary("x - mean(x)")
+    assert eb.Model("m[i] ~ N(0, 1); x ~ N(m[i], 1); y ~ N(m[i], 1)").is_ancillary("var(x - y)")
+
+
+def test_a_flat_batch_knows_its_axis():
+    model = eb.Model("a ~ N(0, 1); x ~ N(a, 1); y ~ N(0, 1)")
+    laws = [
+        model.predict("mean(x)", m=[1, 2]),
+        model.sampling_law("mean(x)", n=[1, 2], at={"a": [3, 4]}),
+        model.sampling_law("mean(x) - mean(y)", n={"x": [1, 2], "y": 3}, at={"a": 0}),
+    ]
+    assert [(law.along[0], *law.along[1]) for law in laws] == [("m", 1, 2), ("n", 1, 2), ("n of x", 1, 2)]

@@ -70,3 +70,9 @@ def test_from_moments(family):
 def test_refusals(family, quantiles, message):
     with pytest.raises(Error, match=message):
         elicit(family, quantiles)
+
+
+@pytest.mark.parametrize("family", ["InverseGamma", "Pareto", "Lomax"])
+def test_moments_that_no_law_holds_are_refused(family):
+    with pytest.raises(Error, match="Give quantiles"):
+        elicit(family, mean=1, sd=1e9)

@@ -80,11 +80,19 @@ def _from_moments(family: str, moments: dict[str, float | None]) -> Law:
     given = {key: inputs.numbers(value) for key, value in moments.items() if value is not None}
     if not all(value.ndim == 0 and np.isfinite(value) for value in given.values()):
         raise Error("mean= and sd= must each be one finite number.")
+    if family not in SPELLINGS:
+        raise Error(f"{family} is not set by mean= and sd=. Give quantiles, as {{probability: value}}.")
     draw = parse_expression(
         f"{family}({', '.join(f'{key}={float(value)!r}' for key, value in given.items())})"
     )
     assert isinstance(draw, Draw)
-    return named(draw.family, *(evaluate(argument, {}) for argument in draw.arguments))
+    law = named(draw.family, *(evaluate(argument, {}) for argument in draw.arguments))
+    if "sd" in given and not abs(law.std() / given["sd"] - 1) < _TOLERANCE:
+        raise Error(
+            f"No {family} law that floating point can hold has this mean and sd: the nearest has an sd of "
+            f"{law.std():g}. Give quantiles, or try another family."
+        )
+    return law
 
 
 def _canonical(family: str) -> str:

@@ -9,6 +9,7 @@ from exactbayes.errors import Error
 from exactbayes.laws.probability import as_leading
 from exactbayes.laws.region import Region
 from exactbayes.laws.table import Table
+from exactbayes.laws.work import limited
 from exactbayes.numerics.logs import Numbers, log1pexp
 from exactbayes.numerics.roots import find_root, maximise, sign_changes
 
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 _LOG_ODDS = np.concatenate([[-36, -28, -20, -15, -11], np.linspace(-8, 8, 129), [11, 15, 20, 28, 36]])
 _SHARES = np.linspace(0, 1, 33)
+_MOST_ROUNDS = 24
+_VALUES_IN_A_SEARCH = 500
 
 
 def landmarks(law: "Law") -> Floats:
@@ -47,9 +50,12 @@ def search_mode(law: "Law") -> Numbers:
 def shortest_interval(law: "Law", confidence: Numbers) -> "Pair":
     shape = np.broadcast_shapes(law.shape, np.shape(confidence))
     confidence = np.broadcast_to(confidence, shape)
-    if not law.has_atoms:
-        return _shortest_by_density(law, confidence)
-    ends = np.array([_shortest_with_atoms(law._picked(shape, i), confidence[i]) for i in np.ndindex(shape)])
+    with limited(_VALUES_IN_A_SEARCH * confidence.size):
+        if not law.has_atoms:
+            return _shortest_by_density(law, confidence)
+        ends = np.array(
+            [_shortest_with_atoms(law._picked(shape, i), confidence[i]) for i in np.ndindex(shape)]
+        )
     return ends[:, 0].reshape(shape), ends[:, 1].reshape(shape)
 
 
@@ -90,8 +96,10 @@ def _shortest_with_atoms(law: "Law", confidence: float) -> "Pair":
     starts = law.ppf(np.maximum(_SHARES * (1 - confidence), 1e-18))
     if isinstance(law, Table):
         starts = law.atoms
-    for _ in range(12):
-        between = law._nearest_atom(np.linspace(starts[0], starts[-1], 257))
+    for _ in range(_MOST_ROUNDS if law.is_discrete else _MOST_ROUNDS // 2):
+        between = np.unique(law._nearest_atom(np.linspace(starts[0], starts[-1], 257)))
+        has_all = between.size < 128
+        between = between if has_all else between[::8]
         starts = np.union1d(starts, between)
         spare = 1 - confidence - np.exp(law._log_tails_before(starts)[0])
         starts, spare = starts[spare > -1e-14], spare[spare > -1e-14]
@@ -99,7 +107,7 @@ def _shortest_with_atoms(law: "Law", confidence: float) -> "Pair":
         shortest = np.flatnonzero(ends - starts <= (ends - starts).min() * (1 + 1e-12))
         best = shortest[np.argmax(law._log_between(starts[shortest], ends[shortest], (True, True)))]
         found = starts[best], ends[best]
-        if law.is_discrete and np.unique(between).size < 128:
+        if law.is_discrete and has_all:
             break
         around = starts[[max(best - 2, 0), best, min(best + 2, starts.size - 1)]]
         starts = around if law.is_discrete else np.union1d(np.linspace(around[0], around[2], 33), around)

@@ -30,6 +30,8 @@ class Lattice(Law):
 
     is_discrete = True
     has_atoms = True
+    tail_cost: float = 8.0
+    """How many evaluations of a density one tail is worth."""
 
     def _log_mass(self, k: Numbers) -> Numbers:
         """The log mass at k within the bounds, as a formula that is smooth between the whole numbers."""

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats, plain
 from exactbayes.errors import Error
-from exactbayes.laws import inputs, probability
+from exactbayes.laws import inputs, near_ends, probability
 from exactbayes.laws.batch import Batch
 from exactbayes.laws.region import Region
 from exactbayes.numerics.logs import INFINITY, Numbers, any_of, as_floats, clip, log1mexp, quiet, where
@@ -114,7 +114,7 @@ class Law(Batch, Result):
     def logpdf(self, x: ArrayLike) -> Any:
         """The log density. For a discrete law that is the log mass; a mixed law's leaves out its atoms."""
         x = inputs.points(x, self)
-        return _answer(x, self._logpmf(x) if self.is_discrete else self._logpdf(x))
+        return _answer(x, self._logpmf(x) if self.is_discrete else near_ends.log_quantity(self, "density", x))
 
     @quiet
     def logpmf(self, x: ArrayLike) -> Any:
@@ -126,13 +126,13 @@ class Law(Batch, Result):
     def logcdf(self, x: ArrayLike) -> Any:
         """log P(X <= x), right even where the probability underflows."""
         x = inputs.points(x, self)
-        return _answer(x, self._log_tails(x)[0])
+        return _answer(x, near_ends.log_quantity(self, "lower", x))
 
     @quiet
     def logsf(self, x: ArrayLike) -> Any:
         """log P(X > x), right even where the probability underflows."""
         x = inputs.points(x, self)
-        return _answer(x, self._log_tails(x)[1])
+        return _answer(x, near_ends.log_quantity(self, "upper", x))
 
     @quiet
     def pdf(self, x: ArrayLike) -> Any:
@@ -323,6 +323,10 @@ class Law(Batch, Result):
         from exactbayes.laws.inversion import search_quantile
 
         return search_quantile(self, lower, upper)
+
+    def _rounded_at(self, side: int) -> Numbers:
+        """The size of the numbers whose rounding blurs the lower (0) or upper (1) end."""
+        return abs(self._bounds()[side])
 
     def _cheap_log_odds(self) -> tuple[float, float]:
         """The range of log odds over which quantiles cost little."""

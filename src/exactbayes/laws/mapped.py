@@ -11,7 +11,7 @@ from exactbayes.laws import naming
 from exactbayes.laws.inversion import tie
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.location_scale import Normal
-from exactbayes.laws.maps import Exp, Linear, Monotone
+from exactbayes.laws.maps import Exp, Linear, Monotone, Power
 from exactbayes.laws.moments import linear_moment
 from exactbayes.laws.probability import as_leading
 from exactbayes.numerics.logs import Numbers, all_of, clip, quiet, where
@@ -59,6 +59,11 @@ class Mapped(Law):
 
     def _bounds(self) -> Pair:
         return self._oriented(*map(self.function.forward, self.base._bounds()))
+
+    def _rounded_at(self, side: int) -> Numbers:
+        slope = np.exp(self.function.log_slope(self._oriented(*self.base._bounds())[side]))
+        carried = slope * self._oriented(*map(self.base._rounded_at, (0, 1)))[side]
+        return np.maximum(super()._rounded_at(side), where(carried < np.inf, carried, 0.0))
 
     def _preimage(self, y: Numbers) -> Numbers:
         """The x that gives y. Past the support that is infinite; within rounding of an atom, the atom."""
@@ -149,6 +154,10 @@ class Affine(Mapped):
     def shift(self) -> Numbers:
         return self.function.shift
 
+    def _rounded_at(self, side: int) -> Numbers:
+        # Next to an end, the shift comes off with no rounding.
+        return abs(self.scale) * self._oriented(*map(self.base._rounded_at, (0, 1)))[side]
+
     def _mean(self) -> Numbers:
         return self.function.forward(self.base._mean())
 
@@ -162,6 +171,23 @@ class Affine(Mapped):
 
     def _mode(self) -> Numbers:
         return self.function.forward(self.base._mode())
+
+
+class Powered(Mapped):
+    """The law of a power of X. Its moments are moments of X, which knows best whether they diverge."""
+
+    function: Power
+
+    def _moment(self, order: float) -> Numbers:
+        if self.function.shape:
+            return self._each(lambda law: law._moment(order))
+        return self.base._moment(float(order * self.function.exponent))
+
+    def _var(self) -> Numbers:
+        first, second = self._moment(1.0), self._moment(2.0)
+        if all_of((second == np.inf) | (first**2 < 0.9 * second)):
+            return where(second == np.inf, np.inf, second - first**2)
+        return where(second == np.inf, np.inf, super()._var())
 
 
 class Exponentiated(Mapped):

@@ -10,7 +10,7 @@ from exactbayes.laws.gamma import GammaPower
 from exactbayes.laws.kernels import ExponentialTilt, PowerLaw
 from exactbayes.laws.law import Law
 from exactbayes.laws.location_scale import LocationScale, Logistic, Normal, Uniform
-from exactbayes.laws.mapped import Affine, Exponentiated, LogNormal, Mapped
+from exactbayes.laws.mapped import Affine, Exponentiated, LogNormal, Mapped, Powered
 from exactbayes.laws.maps import Exp, Expit, Linear, Log, Logit, Monotone, Power
 from exactbayes.laws.mixture import Mixture
 from exactbayes.laws.table import Point, Table
@@ -92,7 +92,7 @@ def power(law: Law, exponent: Numbers) -> Law:
             return _exp(affine(law.base, exponent, np.float64(0)))
         case Mapped(function=Power() as inner):
             return power(law.base, inner.exponent * exponent)
-    return _elementwise(law, Power(exponent)) or Mapped(law, Power(exponent))
+    return _elementwise(law, Power(exponent)) or Powered(law, Power(exponent))
 
 
 def mapped(law: Law, function: Monotone) -> Law:

@@ -6,6 +6,7 @@ the parameters then cancel is ancillary. One that they shift or stretch is not.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from exactbayes import notation
 from exactbayes.errors import Error
 from exactbayes.laws import GammaPower, Law, Normal, Uniform
+from exactbayes.laws.algebra import marks
 from exactbayes.laws.algebra.equivariance import moves_with
 from exactbayes.models.graph import Graph, Variable
 from exactbayes.models.statistic import Expansion, parsed, size_name
@@ -23,6 +25,11 @@ if TYPE_CHECKING:
 
 # The argument holds for any number of observations. This one cancels with no number that a user would write.
 _SIZE = np.float64(1_000_003)
+_SUMMARIES: dict[str, Any] = {
+    **{name: getattr(np, name) for name in ("sum", "mean", "min", "max")},
+    "var": partial(np.var, ddof=1),
+    "sd": partial(np.std, ddof=1),
+}
 
 
 def is_ancillary(model: Model, statistic: str) -> bool:
@@ -32,21 +39,25 @@ def is_ancillary(model: Model, statistic: str) -> bool:
     for name, first in notation.names(node).items():
         if name in graph.parameters:
             raise first.refuse(f"A statistic is a function of the data alone, and {name} is a parameter.")
-    expansion = Expansion(graph, {}, False, {})
-    has_statistic = any(map(notation.is_statistic, notation.walk(node)))
-    drawn = _with_free_ends(
-        graph, expansion.outer(expansion.with_spreads(node)) if has_statistic else expansion.row(node)
-    )
+    grouped = {name: each for name, each in graph.parameters.items() if each.index}
+    expansion = Expansion(graph, {}, False, grouped)
+    drawn = _with_free_ends(graph, expansion.row(expansion.with_spreads(node)))
+    drawn = notation.substitute(drawn, {name: _by_row(name, expansion.labels[name]) for name in grouped})
     unknown = {
         name: _anywhere(graph.parameters[name]) for name in notation.names(drawn) if name in graph.parameters
     }
-    unknown |= {name: GammaPower(1.0) for name in notation.names(drawn) if name.startswith("width to ")}
+    unknown |= {
+        name: GammaPower(1.0)
+        for name in notation.names(drawn)
+        if name.startswith(("width to ", "spread of "))
+    }
     known: dict[str, Any] = {size_name(name): _SIZE for name in ("", *graph.observed)}
     known |= {name: law for each in graph.observed.values() for name, law in each.laws.items()}
     # A covariate differs from row to row, as a draw does.
     columns = {name: Draw("Uniform", (Number(1), Number(2))) for name in graph.covariates}
     try:
         moves = moves_with(notation.substitute(drawn, columns), unknown, known)
+        moves = None if moves and _looks_constant(graph, node) else moves
     except Error:
         moves = None
     if moves is None:
@@ -55,6 +66,27 @@ def is_ancillary(model: Model, statistic: str) -> bool:
             "merely shift or stretch it. Compare its sampling_law at two values of the parameters."
         )
     return not moves
+
+
+def _by_row(name: str, label: int) -> Node:
+    """An indexed parameter differs from row to row, by an unknown amount that no shift or stretch takes away."""
+    share = Binary("^", Draw("Uniform", (Number(0), Number(1))), Name(f"spread of {name}"))
+    return marks.same(Binary("*", Name(name), share), label)
+
+
+def _looks_constant(graph: Graph, statistic: Node) -> bool:
+    """Whether its parts may cancel for all data, as in `sum(x - mean(x))`. A stretch of zero is still zero."""
+    rng, rows = np.random.default_rng(0), 7
+    data = {name: rng.uniform(0.1, 0.9, (rows, 2)) for name in (*graph.observed, *graph.covariates)}
+
+    def of_data(node: Node) -> Any:
+        return notation.evaluate(node, {"n": rows, "m": rows, **data}, other=summary)
+
+    def summary(call: Any) -> Any:
+        return _SUMMARIES[call.name](np.broadcast_to(of_data(call.arguments[0]), (rows, 2)), axis=0)
+
+    first, second = np.ravel(of_data(statistic))[:2]
+    return bool(abs(first - second) <= 1e-13 * max(abs(first), 1))
 
 
 def _anywhere(parameter: Variable) -> Law:

@@ -97,11 +97,13 @@ def future_statistic(
 
 
 def _labelled(law: Law, statistic: str, arguments: Mapping[str, Any]) -> Law:
-    """Note the statistic, and the one argument that a batch runs along: the axes of its tables and plots."""
+    """Note the statistic, and the first argument that a batch runs along: the axes of its tables and plots."""
     law.quantity = statistic
-    varying = [name for name, value in arguments.items() if not isinstance(value, Law) and np.ndim(value)]
-    if len(varying) == 1 and np.shape(arguments[varying[0]]) == law.shape and len(law.shape) == 1:
-        vars(law)["along"] = varying[0], np.asarray(arguments[varying[0]], dtype=float)
+    for name, value in arguments.items():
+        for key, each in value.items() if isinstance(value, Mapping) else [("", value)]:
+            if not isinstance(each, Law) and np.ndim(each) == 1 and np.shape(each) == law.shape:
+                vars(law)["along"] = f"{name} of {key}" if key else name, np.asarray(each, dtype=float)
+                return law
     return law
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.laws.algebra.work import spend
+from exactbayes.laws.work import spend
 from exactbayes.numerics.logs import Numbers
 from exactbayes.numerics.panels import DEGREE, Indices, Panels, log_sum_by_row, refine
 from exactbayes.numerics.roots import EPSILON

@@ -1,7 +1,7 @@
 """The sum and the product of two independent laws, as an average over the second of them."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,6 +19,7 @@ from exactbayes.laws.algebra.integrated import (
     settled,
     summed_over,
 )
+from exactbayes.laws.algebra.outskirts import Outskirts, outskirts_of
 from exactbayes.laws.algebra.survey import (
     anchors_of,
     listed,
@@ -121,10 +122,10 @@ class Combination(Integrated):
         return found
 
     def _over_atoms(self, kind: Kind, law: Law, over: Law, z: Floats, lower: Any, depth: float) -> Estimate:
-        def term(atoms: Floats) -> Floats:
-            return self._given(kind, law, z, self._partner(z, atoms, np.zeros(1)), atoms, lower)
+        return summed_over(over, z.size, depth, partial(self._given_atoms, kind, law, z, lower))
 
-        return summed_over(over, z.size, depth, term)
+    def _given_atoms(self, kind: Kind, law: Law, z: Floats, lower: Any, atoms: Floats) -> Floats:
+        return self._given(kind, law, z, self._partner(z, atoms, np.zeros(1)), atoms, lower)
 
     def _over_density(self, kind: Kind, z: Floats, lower: Any, depth: float, wide: bool) -> Estimate:
         x, y = self._quick(depth)
@@ -184,10 +185,19 @@ class Combination(Integrated):
         first, second = (_as_listed(quick(law, depth), depth) for law in self._inputs())
         return combined_tables(first, second, self.operation, depth)
 
-    def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
+    @cached_property
+    @quiet
+    def outskirts(self) -> Outskirts:
+        x = outskirts_of(self.x)
+        y = x if self.y is self.x else outskirts_of(self.y)
+        return Outskirts(
+            self.operation.outer(x.values, y.values), np.add.outer(x.rarities, y.rarities)
+        ).extremes()
+
+    def _log_expect_within_tables(self, log_f: Callable[[Any], Any]) -> Numbers:
         """Over atoms the function is averaged first, which spares a table of a density with many jumps."""
         if self.is_discrete or not self.y.is_discrete:
-            return super()._log_expect(log_f)
+            return super()._log_expect_within_tables(log_f)
 
         def down_to(depth: float) -> Numbers:
             table = _as_listed(quick(self.y, depth), depth)
@@ -200,7 +210,7 @@ class Combination(Integrated):
         return (
             settled(down_to)
             if listed(self.y, DEPTHS[0])[0].size <= _MOST_AVERAGED
-            else super()._log_expect(log_f)
+            else super()._log_expect_within_tables(log_f)
         )
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:

@@ -9,8 +9,10 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.laws import Affine
 from exactbayes.laws.algebra.anchored import Anchor, log_anchored
+from exactbayes.laws.algebra.averages import divergence, mean_over_likely_atoms
 from exactbayes.laws.algebra.checks import too_hard
 from exactbayes.laws.algebra.integrated import DEPTHS, Estimate, Integrated, Kind, quantity, summed_over
+from exactbayes.laws.algebra.outskirts import Outskirts, outskirts_of, rare_quantiles
 from exactbayes.laws.algebra.survey import (
     MOST_LISTED,
     anchors_of,
@@ -22,8 +24,10 @@ from exactbayes.laws.algebra.survey import (
 )
 from exactbayes.laws.algebra.tabulated import quick
 from exactbayes.laws.batch import Batch
+from exactbayes.laws.forms import PowerForm
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.mapped import LogNormal
 from exactbayes.laws.probability import as_leading
 from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp, quiet
 from exactbayes.numerics.panels import Indices
@@ -46,6 +50,10 @@ class Given(Batch):
         """A batch of laws, with the shape of the values broadcast against this object's."""
         raise NotImplementedError
 
+    def at_atoms(self, values: Floats) -> Law:
+        """As `at`, for values with mass, where a weight of zero is exact."""
+        return self.at(values)
+
     def text(self, outer: Law) -> str:
         """The whole mixture, in the notation."""
         raise NotImplementedError
@@ -66,21 +74,24 @@ class Conditioned(Integrated):
             raise too_hard("The shared draws here need more than two integrals, one inside the other.")
         self.fixed_atoms, self.atoms_move = self._fixed_atoms(probe)
         self.has_atoms = probe.has_atoms and (self.fixed_atoms is None or self.fixed_atoms.size > 0)
-        if outer.is_discrete and not probe.has_atoms:
-            # A draw of zero, as a factor or as a number of copies, makes an atom.
-            special = (
-                outer._nearest_atom(np.zeros((1, *self.shape))),
-                outer._bounds()[0] + np.zeros((1, *self.shape)),
-            )
-            self.has_atoms = given.at(
-                np.concatenate([each for each in special if np.isfinite(each).all()])
-            ).has_atoms
+        if outer.is_discrete:
+            # Rare values may give another kind of law. Zero, as a factor or a number of copies, makes an atom.
+            probe = given.at(np.concatenate([self._grid, outer._nearest_atom(np.zeros((1, *self.shape)))]))
+            self.has_atoms = probe.has_atoms
+        self.has_atoms |= self._atoms_of_atoms.size > 0
         self.is_discrete = probe.is_discrete and not self.atoms_move
         self.is_whole = self.is_discrete and on_whole_numbers(probe)
 
     @cached_property
     def _probe(self) -> Law:
         return self.given.at(self._quantiles(_PROBES))
+
+    @cached_property
+    def _atoms_of_atoms(self) -> Floats:
+        """Those that arise where a draw with both atoms and a density takes one of its atoms."""
+        if self.outer.is_discrete or not self.outer.has_atoms or on_whole_numbers(self._probe):
+            return np.empty(0)
+        return self.given.at_atoms(as_leading(self.outer.atoms, len(self.shape))).atoms
 
     def _quantiles(self, levels: Floats, *, upper: bool = False) -> Floats:
         tails = as_leading(levels, len(self.shape)), as_leading(log1mexp(levels), len(self.shape))
@@ -156,8 +167,16 @@ class Conditioned(Integrated):
                 changes[first, rows] = False
         return found
 
+    @cached_property
+    def _laws_at_atoms(self) -> dict[bytes, Law]:
+        return {}
+
     def _at_atoms(self, atoms: Floats) -> Law:
-        return self.given.at(np.clip(atoms, *self.outer._bounds()))
+        """Costly laws are kept, for the sake of their tables."""
+        law = self._laws_at_atoms.get(atoms.tobytes()) or self.given.at_atoms(
+            np.clip(atoms, *self.outer._bounds())
+        )
+        return self._laws_at_atoms.setdefault(atoms.tobytes(), law) if nesting(law) > 1 else law
 
     def _chunked(self, kind: Kind, z: Floats, *arguments: Any) -> Estimate:
         if kind == "density" and self.atoms_move:
@@ -168,10 +187,10 @@ class Conditioned(Integrated):
             )
         return super()._chunked(kind, z, *arguments)
 
-    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
+    def _searched(self, lower: Numbers, upper: Numbers) -> Numbers:
         if self.atoms_move and not self.has_atoms:
             return search_quantile(self, lower, upper, *self._marks[0][:2])
-        return super()._invert(lower, upper)
+        return super()._searched(lower, upper)
 
     @cached_property
     def _grid(self) -> Floats:
@@ -230,13 +249,14 @@ class Conditioned(Integrated):
 
     def list_atoms(self, depth: float) -> tuple[Floats, float]:
         if self.atoms_move and self.fixed_atoms is not None:
-            return self.fixed_atoms, -np.inf
+            return np.union1d(self.fixed_atoms, self._atoms_of_atoms), -np.inf
         if not self.is_whole:
             values, missing = listed(self.outer, depth) if self.outer.is_discrete else (self._grid, -np.inf)
             law = self.given.at(as_leading(values, len(self.shape)) if self.outer.is_discrete else values)
             atoms = law.atoms
             has_mass = law._logpmf(as_leading(atoms, len(law.shape))) > -np.inf
-            return atoms[has_mass.reshape(atoms.size, -1).any(axis=1)] if atoms.size else atoms, missing
+            atoms = atoms[has_mass.reshape(atoms.size, -1).any(axis=1)] if atoms.size else atoms
+            return np.union1d(atoms, self._atoms_of_atoms), missing
         depth = min(depth, DEPTHS[1] - 40)
         level = np.array([-depth])
         extremes = self.given.at(
@@ -251,27 +271,66 @@ class Conditioned(Integrated):
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         return self.given.at(np.asarray(self.outer._draw(size, rng)))._draw(size, rng)
 
-    def _averaged(self, moment: Callable[[Law], Numbers]) -> Numbers:
+    def _averaged(self, moment: Callable[[Law], Numbers], order: float) -> Numbers:
         """The mean over the draw of a moment given it. One that diverges anywhere settles the matter."""
 
         def at(values: Floats) -> Floats:
             flat = np.clip(np.ravel(values), -1e300, 1e300)
             return np.broadcast_to(moment(self.given.at(flat)), flat.shape).reshape(np.shape(values))
 
-        seen = at(self._grid[3:-3] if not self.outer.is_discrete else np.unique(self._grid))
-        endless = seen[~np.isfinite(seen)]
-        if endless.size and not (np.isfinite(seen) & (abs(seen) > 1e100)).any():
-            return endless.sum()
-        return self.outer._expect(at)
+        if self.outer.is_discrete and nesting(self._probe):
+            return mean_over_likely_atoms(at, self.outer)
+        if endless := divergence(at, self._whole_range, self.outer):
+            return endless
+        # Far out, weights are held within range. That must pass for overflow, and not for a moment that levels off.
+        usual = np.max(abs(at(self._quantiles(_PROBES))))
+        held = max(1e140 ** min(abs(order), 1), 1e20 * usual)
+        return self.outer._expect(
+            lambda values: np.where(abs(seen := at(values)) < held, seen, seen * np.inf)
+        )
+
+    @cached_property
+    def _whole_range(self) -> Floats:
+        """Values of the draw that come close to the ends of its support, however unlikely those are."""
+        (low, high), bulk = self.outer._bounds(), self._grid[3:-3]
+        rim = np.clip([low, high], -1e30, 1e30)
+        if not self.outer.is_discrete:
+            rim = rim + np.array([1, -1]) * np.maximum(1e-12 * abs(rim), 1e-30)
+        values = np.unique(np.concatenate([bulk, rim]))
+        return np.asarray(self.outer._nearest_atom(values)) if self.outer.is_discrete else values
+
+    @cached_property
+    @quiet
+    def outskirts(self) -> Outskirts:
+        values, rarities = outskirts_of(self.outer)
+        usable = (abs(values) < 1e30) & ((abs(values) > 1e-30) | self.outer.is_discrete)
+        if self.is_discrete or nesting(self._probe) or not usable.any():
+            return Outskirts()
+        inner = rare_quantiles(self.given.at(values[usable]))
+        return Outskirts(inner.values, inner.rarities + rarities[usable]).extremes()
 
     def _moment(self, order: float) -> Numbers:
-        if order < 0 or order % 1 or not _has_quick_moments(self._probe):
+        if self.shape:
+            return self._each(lambda law: law._moment(order))
+        low, high = self._ends
+        if not _has_quick_moments(self._probe) or (
+            (order < 0 or order % 1) and (low < 0 or not _has_any_power(self._probe))
+        ):
             return super()._moment(order)
+        found = self._averaged(lambda given: given._moment(order), order)
+        if low < 0 < high and order % 2 and not np.isnan(found) and not self._is_absolutely_bounded(order):
+            return super()._moment(order)
+        return found
 
-        def moment(law: Any) -> Numbers:
-            return law._averaged(lambda given: given._moment(order))
-
-        return self._each(moment)
+    def _is_absolutely_bounded(self, order: float) -> bool:
+        """Whether the two signs surely do not both diverge, which the moments given the draw would hide."""
+        low, high = self._probe._bounds()
+        if all_of((low >= 0) | (high <= 0)):
+            return True
+        return bool(
+            self._averaged(lambda given: given._moment(order + 1) ** (order / (order + 1)), order / 2)
+            < np.inf
+        )
 
     def _var(self) -> Numbers:
         if not _has_quick_moments(self._probe):
@@ -280,7 +339,7 @@ class Conditioned(Integrated):
         def variance(law: Any) -> Numbers:
             if not np.isfinite(mean := law._mean()):
                 return abs(mean)
-            return law._averaged(lambda given: given._var() + (given._mean() - mean) ** 2)
+            return law._averaged(lambda given: given._var() + (given._mean() - mean) ** 2, 2)
 
         return self._each(variance)
 
@@ -293,7 +352,12 @@ def _reach(law: Law, depth: float) -> tuple[Pair, float]:
     tails = np.float64(-min(depth, 700.0) if law.method != "closed form" else -depth), np.float64(0)
     start = np.where(np.isfinite(low), low, np.maximum(law._quantile(*tails), -1e150))
     end = np.where(np.isfinite(high), high, np.minimum(law._quantile(*tails[::-1]), 1e150))
-    return (start, end), float(np.max(np.logaddexp(law._log_tails(start)[0], law._log_tails(end)[1])))
+    return (start, end), float(np.max(np.logaddexp(law._log_tails_before(start)[0], law._log_tails(end)[1])))
+
+
+def _has_any_power(law: Law) -> bool:
+    """Whether moments of negative and fractional order are in closed form too."""
+    return isinstance(law, PowerForm | LogNormal)
 
 
 def _has_quick_moments(law: Law) -> bool:

@@ -1,7 +1,7 @@
 """The sum of two independent laws."""
 
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,12 @@ from exactbayes.errors import Error
 from exactbayes.laws.algebra import concave
 from exactbayes.laws.algebra.anchored import Anchor, log_anchored
 from exactbayes.laws.algebra.combination import Combination
-from exactbayes.laws.algebra.integrated import DEPTHS, Estimate, Kind
-from exactbayes.laws.law import Pair
+from exactbayes.laws.algebra.integrated import DEPTHS, Estimate, Kind, log_sum_at
+from exactbayes.laws.algebra.rules import unwrapped
+from exactbayes.laws.algebra.survey import listed
+from exactbayes.laws.lattice import Lattice
+from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.location_scale import Normal
 from exactbayes.numerics.logs import Numbers, all_of, where
 from exactbayes.numerics.panels import Indices
 
@@ -46,7 +50,30 @@ class Convolution(Combination):
         if kind == "tail" and not wide and self._is_concave(z):
             with suppress(Error):
                 return Estimate(*concave.log_sum_tail(self.x, self.y, z, lower))
+        if not wide and self._stride > 1:
+            return self._over_spaced_atoms(kind, z, lower, depth)
         return super()._estimate(kind, z, lower, depth, wide=wide)
+
+    @cached_property
+    def _stride(self) -> int:
+        """A smooth bell sums to the same on every so many whole numbers as on all of them."""
+        if self.shape or not self.y.is_discrete:
+            return 1
+        return int(min(_bell_width(self.x), _bell_width(self.y)) / 4) or 1
+
+    @cached_property
+    def _spaced_atoms(self) -> dict[float, tuple[Floats, float]]:
+        return {}
+
+    def _over_spaced_atoms(self, kind: Kind, z: Floats, lower: Any, depth: float) -> Estimate:
+        if depth not in self._spaced_atoms:
+            atoms, missing = listed(self.y, depth)
+            self._spaced_atoms[depth] = atoms[:: self._stride].copy(), missing
+        atoms, missing = self._spaced_atoms[depth]
+        term = partial(self._given_atoms, kind, self.x, z, lower)
+        even, odd = (log_sum_at(self.y, atoms[start::2], z.size, term) for start in (0, 1))
+        gap = np.where(even == odd, 0.0, abs(even - odd))
+        return Estimate(np.logaddexp(even, odd) + np.log(self._stride), gap, missing)
 
     def _middle(self) -> Numbers:
         return (
@@ -71,6 +98,12 @@ class Convolution(Combination):
 
     def log_excess(self, threshold: Numbers) -> Numbers:
         """log E max(X + Y - threshold, 0), which is the integral over t of P(Y > t) P(X > threshold - t)."""
+        for first, second in ((self.x, self.y), (self.y, self.x)) if all_of(threshold == 0) else ():
+            if (
+                all_of(second._bounds()[1] <= 0)
+                and (lead := concave.log_lead(first, second.affine(-1.0))) is not None
+            ):
+                return lead + threshold
         shape = np.broadcast_shapes(self.shape, np.shape(threshold))
         z = np.broadcast_to(threshold, shape).ravel()
         law = self.take(shape, np.arange(z.size))
@@ -90,3 +123,12 @@ class Convolution(Combination):
             if np.all(good := errors <= self.error + 1e-10 * abs(logs)):
                 return logs.reshape(shape)[()]
         raise self._unresolved(z[~good][0], far=False)
+
+
+def _bell_width(law: Law) -> float:
+    """The standard deviation of a normal law, or of counts whose ends are too far off to matter. Else 0."""
+    base, scale, _ = unwrapped(law)
+    if not (isinstance(base, Normal) or (isinstance(base, Lattice) and abs(scale) == 1)):
+        return 0.0
+    (low, high), mean, width = law._bounds(), law._mean(), np.sqrt(law._var())
+    return float(width) if min(mean - low, high - mean) > 15 * width else 0.0

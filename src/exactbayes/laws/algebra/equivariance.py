@@ -3,9 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from exactbayes.laws.algebra.arithmetic import split_by_sources
+import numpy as np
+
+from exactbayes.laws.algebra.arithmetic import apply, split_by_sources
+from exactbayes.laws.algebra.sharing import variables
 from exactbayes.laws.algebra.solver import Solver
-from exactbayes.laws.algebra.terms import Apply, Product, Term, sources_of
+from exactbayes.laws.algebra.substitution import substitute
+from exactbayes.laws.algebra.terms import Apply, Product, Term, Value, sources_of
 from exactbayes.laws.algebra.translation import Translator
 from exactbayes.laws.law import Law
 from exactbayes.notation import Name, Node
@@ -26,13 +30,22 @@ def moves_with(node: Node, unknown: Mapping[str, Law], known: Mapping[str, Any])
     if not sources_of(term) & moving:
         return False
     while term.sources - moving:
-        term = split_by_sources(term, term.sources - moving)[2]
+        shift, factor, term = split_by_sources(term, term.sources - moving)
         if not term.sources & moving:
-            return True
+            # A factor that is only a sign leaves a symmetric law as it is.
+            return True if _varies(shift) or _varies(apply("abs", factor)) else None
         if not _is_one_to_one(term):
             return None
         term = term.children[0]
     return True
+
+
+def _varies(value: Value) -> bool:
+    if not isinstance(value, Term):
+        return False
+    rng = np.random.default_rng(0)
+    seen = substitute(value, {each: each.law.rvs(64, rng) for each in variables(value)})
+    return isinstance(seen, Term) or not np.ptp(seen) <= 1e-12 * np.max(abs(seen))
 
 
 def _is_one_to_one(term: Term) -> bool:

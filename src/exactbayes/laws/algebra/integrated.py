@@ -12,13 +12,15 @@ from exactbayes.errors import Error
 from exactbayes.laws.algebra.anchored import Anchor
 from exactbayes.laws.algebra.checks import TooFar, too_hard
 from exactbayes.laws.algebra.interpolation import DensityTable
+from exactbayes.laws.algebra.outskirts import Outskirts
 from exactbayes.laws.algebra.quantiles import heaviest_whole, newton_quantile, whole_quantile
-from exactbayes.laws.algebra.survey import between, centres, listed, nesting, singular_points
+from exactbayes.laws.algebra.survey import between, centres, inherited, listed, nesting, singular_points
 from exactbayes.laws.algebra.tabulated import Listed, Tabulated, quick
-from exactbayes.laws.algebra.work import limited, spend
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.near_ends import limit_of
 from exactbayes.laws.probability import as_leading, nearest
+from exactbayes.laws.work import limited, spend
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, any_of, both_tails, log_sum_exp, quiet, where
 from exactbayes.results import Method
@@ -32,6 +34,7 @@ DEPTHS = (90.0, 780.0, 1e6)
 # What was left out must be this much smaller, in logs, than an answer.
 _MARGIN = 21.0
 _ROWS_AT_ONCE = 512
+_STEPS_OF_A_SEARCH = 10
 _TERMS_AT_ONCE = 1_000_000
 
 
@@ -240,10 +243,7 @@ class Integrated(Law):
         # At an end the density is its limit, which the power law just inside tells.
         step = inwards * np.maximum(1e-10 * self._marks[0].width, 1e-9 * np.where(inwards, abs(x), 0.0))
         near, farther = self._pointwise("density", x + step), self._pointwise("density", x + 2 * step)
-        limit = np.where(
-            abs(near - farther) < 1e-5, 2 * near - farther, np.where(near > farther, np.inf, -np.inf)
-        )
-        return np.where(inwards, limit, near)[()]
+        return where(inwards != 0, limit_of(near, farther), near)
 
     def _logpmf(self, x: Numbers) -> Numbers:
         return np.minimum(self._pointwise("mass", x), 0.0) if self.has_atoms else self._nothing(x)
@@ -252,7 +252,7 @@ class Integrated(Law):
         return self._tails("tail", x)
 
     def _log_tails_before(self, x: Numbers) -> Pair:
-        return self._tails("tail before" if self.has_atoms else "tail", x)
+        return self._tails("tail before", x) if self.has_atoms else self._log_tails(x)
 
     def _tails(self, kind: Kind, x: Numbers) -> Pair:
         """The tail that looks the smaller is integrated, and the other only if that was wrong."""
@@ -278,6 +278,10 @@ class Integrated(Law):
         return nearest(self.atoms, x) if self.atoms.size else np.full(np.shape(x), np.inf)[()]
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
+        with limited(_STEPS_OF_A_SEARCH * np.broadcast(lower, np.empty(self.shape)).size):
+            return self._searched(lower, upper)
+
+    def _searched(self, lower: Numbers, upper: Numbers) -> Numbers:
         place, width = self._marks[0][:2]
         start = place + width * np.clip(normal_quantile(lower, upper), -3, 3)
         low, high = self._bounds()
@@ -292,7 +296,18 @@ class Integrated(Law):
         atom = self._nearest_atom(x)
         return where(abs(atom - x) <= 1e-12 * (abs(x) + width), atom, x)
 
+    @property
+    def outskirts(self) -> Outskirts:
+        return Outskirts()
+
     def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
+        if (least := self.outskirts.log_least(log_f)) == np.inf:
+            return least
+        if (found := self._log_expect_within_tables(log_f)) < least - _MARGIN:
+            raise too_hard("This expectation rests on a part of the tail that is too far out to resolve.")
+        return found
+
+    def _log_expect_within_tables(self, log_f: Callable[[Any], Any]) -> Numbers:
         if self.is_discrete:
             return settled(lambda depth: self.tabulated(depth)._log_expect(log_f))
         try:
@@ -316,6 +331,8 @@ def quantity(law: Law, kind: Kind, x: Floats, lower: Any) -> Floats:
     """The log density, the log mass, or the lower or upper log tail."""
     if kind in ("density", "mass"):
         return np.asarray(law._logpdf(x) if kind == "density" else law._logpmf(x))
+    if law.is_discrete:
+        spend((inherited(law, "tail_cost", 1.0) - 1) * np.prod(np.broadcast_shapes(np.shape(x), law.shape)))
     below, above = law._log_tails(x) if kind == "tail" else law._log_tails_before(x)
     return np.asarray(np.where(lower, below, above))
 
@@ -323,6 +340,10 @@ def quantity(law: Law, kind: Kind, x: Floats, lower: Any) -> Floats:
 def summed_over(law: Law, count: int, depth: float, log_term: Callable[[Floats], Floats]) -> Estimate:
     """For each of `count` rows, the sum over the atoms of their masses times a term, which gets a column of them."""
     atoms, missing = listed(law, depth)
+    return Estimate(log_sum_at(law, atoms, count, log_term), 0.0, missing)
+
+
+def log_sum_at(law: Law, atoms: Floats, count: int, log_term: Callable[[Floats], Floats]) -> Floats:
     logs, step = np.full(count, -np.inf), max(1, _TERMS_AT_ONCE // count)
     for start in range(0, atoms.size, step):
         column = as_leading(atoms[start : start + step], 1)
@@ -331,4 +352,4 @@ def summed_over(law: Law, count: int, depth: float, log_term: Callable[[Floats],
         logs = np.logaddexp(
             logs, log_sum_exp(np.where(masses > -np.inf, masses + log_term(column), -np.inf), axis=0)
         )
-    return Estimate(logs, 0.0, missing)
+    return logs

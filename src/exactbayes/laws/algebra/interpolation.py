@@ -104,9 +104,12 @@ class _Piece:
             self._inside(held) + (t - held) * np.where(t < held, self.slopes[0], self.slopes[1])
         )
 
-    def trusted(self) -> tuple[float, float]:
-        """The range of x in which it is interpolated, or follows a power law."""
-        ends = np.where(self.lawful, [-np.inf, np.inf], [self.first, self.last])
+    def trusted(self, depth: float) -> tuple[float, float]:
+        """The range of x in which it is interpolated above `exp(-depth)`, or follows a power law."""
+        edges = np.append(self.starts, self.last)
+        live = self._inside(edges) + self.stretch.log_slope(edges) > -depth
+        first, last = max(int(live.argmax()) - 1, 0), min(-int(live[::-1].argmax()), -1)
+        ends = np.where(self.lawful, [-np.inf, np.inf], edges[[first, last]])
         low, high = self.stretch.to_x(ends)
         return float(low), float(high)
 
@@ -121,7 +124,7 @@ class DensityTable:
         stretches = [Stretch(*ends, middle.place, middle.width, finest) for ends in pairwise(edges)]
         built = (_build(log_f, stretch, marks, depth) for stretch in stretches)
         self.pieces = [piece for piece in built if piece]
-        self.log_total = 0.0
+        self.log_total, self.depth = 0.0, depth
 
     def __call__(self, x: Floats) -> Floats:
         logs = np.full(np.shape(x), -np.inf)
@@ -132,7 +135,7 @@ class DensityTable:
         return logs
 
     def trusted(self) -> tuple[float, float]:
-        return self.pieces[0].trusted()[0], self.pieces[-1].trusted()[1]
+        return self.pieces[0].trusted(self.depth)[0], self.pieces[-1].trusted(self.depth)[1]
 
 
 def _first_edges(stretch: Stretch, marks: Sequence[Anchor]) -> Floats:

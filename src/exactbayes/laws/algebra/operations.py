@@ -19,6 +19,7 @@ from exactbayes.laws import (
     Monotone,
     Point,
     Region,
+    Stack,
     Table,
     naming,
 )
@@ -37,6 +38,7 @@ from exactbayes.numerics.logs import Numbers, all_of, any_of, where
 
 MOST_NUMERICAL_TERMS = 24
 MOST_NUMERICAL_COPIES = 1_000_000
+MOST_STACKED = 1000
 _MOST_COMPONENTS = 16
 
 _MAPS: dict[str, Monotone] = {"exp": Exp(), "log": Log(), "logistic": Expit(), "logit": Logit()}
@@ -114,6 +116,9 @@ class Operations:
         if len(left) == 1:
             return left[0]
         centred, shifts = zip(*map(_centred, left), strict=True)
+        if sum(map(_has_pole_at_top, centred)) > 1:
+            centred, tops = zip(*map(_from_pole, centred), strict=True)
+            shifts += tops
         return self._numerically(Convolution, centred).affine(1.0, sum(shifts))
 
     def _added(self, x: Law, y: Law) -> Found | None:
@@ -184,14 +189,18 @@ class Operations:
             raise too_hard(f"No exact method is known here for the {name} of copies of {law}.")
         if np.ndim(count) and all_of(count == np.max(count)):
             return Found(self.copies(name, law, np.max(count)).affine(np.ones(np.shape(count))), "")
-        if np.ndim(count) or (law.shape and count > 2):
+        if law.shape and (np.ndim(count) or count > 2):
             raise Unbatchable("A sum of copies with no closed form is solved for one law at a time.")
-        if count > MOST_NUMERICAL_COPIES:
+        if np.size(count) > MOST_STACKED:
+            raise too_hard(
+                f"Sums with no closed form are solved one at a time, and at most {MOST_STACKED:,}."
+            )
+        if np.max(count) > MOST_NUMERICAL_COPIES:
             raise too_hard(f"A sum with no closed form takes at most {MOST_NUMERICAL_COPIES:,} copies.")
         centred, shift = _centred(law)
-        total = _doubled(centred, int(count))
-        if isinstance(total, Convolution):
-            total = total.described(f"sum({naming.operand(centred)}, copies={naming.number(count)})")
+        known = {1: centred}
+        totals = [_doubled(known, int(each)) for each in np.ravel(count)]
+        total = Stack(totals)[np.arange(len(totals)).reshape(count.shape)] if np.ndim(count) else totals[0]
         return Found(
             total.affine(1.0, count * shift), "No rule applies, so the copies are convolved by doubling"
         )
@@ -210,12 +219,13 @@ def _without_rounding(law: Law, shift: Numbers) -> Law:
     return law if all_of((loc == law.loc) & (scale == law.scale)) else law._with(loc=loc, scale=scale)
 
 
-def _doubled(law: Law, count: int) -> Law:
-    total = law
-    for bit in f"{count:b}"[1:]:
-        total = Convolution(total, total)
-        total = Convolution(total, law) if bit == "1" else total
-    return total
+def _doubled(known: dict[int, Law], count: int) -> Law:
+    """The sum of so many copies of `known[1]`. Sums on the way are kept, so that other counts share their tables."""
+    if count not in known:
+        first = count - 1 if count % 2 else count // 2
+        total = Convolution(_doubled(known, first), _doubled(known, count - first))
+        known[count] = total.described(f"sum({naming.operand(known[1])}, copies={naming.number(count)})")
+    return known[count]
 
 
 def _centred(law: Law) -> tuple[Law, Numbers]:
@@ -225,6 +235,19 @@ def _centred(law: Law) -> tuple[Law, Numbers]:
     if isinstance(law, LocationScale) and any_of(abs(law.loc) > 1e3 * law.scale):
         return law.affine(1.0, -law.loc), law.loc
     return law, np.float64(0)
+
+
+def _has_pole_at_top(law: Law) -> bool:
+    base = rules.unwrapped(law)[0]
+    return isinstance(base, BetaPower) and all_of((base.exponent == 1) & (base.b < 1) & (base.a >= 1))
+
+
+def _from_pole(law: Law) -> tuple[Law, Numbers]:
+    """A beta law measured from its pole, and where that is. Floats resolve two poles that meet only at zero."""
+    base, scale, _ = rules.unwrapped(law)
+    if not (isinstance(base, BetaPower) and _has_pole_at_top(law)):
+        return law, np.float64(0)
+    return BetaPower(base.b, base.a, base.scale).affine(-scale), scale * base.scale
 
 
 def _inside(law: Law, low: float, high: float) -> Law:

@@ -5,11 +5,12 @@ import numpy as np
 from exactbayes.laws.algebra.checks import too_hard
 from exactbayes.laws.algebra.survey import MOST_LISTED
 from exactbayes.laws.inversion import margin, search_quantile
-from exactbayes.laws.law import Law
+from exactbayes.laws.law import Law, Pair
 from exactbayes.numerics.logs import Numbers
 from exactbayes.numerics.roots import first_integer
 
 _MOST_STEPS = 12
+_WIDE = 64
 
 
 def newton_quantile(law: Law, lower: Numbers, upper: Numbers, start: Numbers, width: Numbers) -> Numbers:
@@ -17,6 +18,7 @@ def newton_quantile(law: Law, lower: Numbers, upper: Numbers, start: Numbers, wi
     shape = np.broadcast_shapes(np.shape(lower), law.shape)
     low, high = law._bounds()
     x, is_lower = np.broadcast_to(start, shape), lower < upper
+    before: Numbers = np.inf
     for _ in range(_MOST_STEPS):
         tail = np.where(is_lower, *law._log_tails(x))
         miss = np.where(is_lower, lower - tail, tail - upper)
@@ -32,8 +34,10 @@ def newton_quantile(law: Law, lower: Numbers, upper: Numbers, start: Numbers, wi
         if not np.isfinite(moved).all():
             break
         x = moved
-        if (abs(miss) < 1e-6).all():
+        # Beside a singular point the steps converge slowly, and then one small miss proves nothing.
+        if (abs(miss) < np.clip(1e-3 * before, 1e-9, 1e-6)).all():
             return x[()]
+        before = abs(miss)
     return search_quantile(law, lower, upper, x, width)
 
 
@@ -44,6 +48,8 @@ def whole_quantile(law: Law, lower: Numbers, upper: Numbers, start: Numbers, wid
         return margin(law, k, lower, upper) >= 0
 
     start = np.rint(np.broadcast_to(start, np.broadcast_shapes(np.shape(lower), law.shape)))
+    if np.min(width) > _WIDE:
+        start, width = _closer(law, lower, upper, start, width)
     ends = []
     for sign in (-1, 1):
         step = np.ceil(width) + np.zeros(start.shape)
@@ -51,6 +57,19 @@ def whole_quantile(law: Law, lower: Numbers, upper: Numbers, start: Numbers, wid
             step = np.where(short, 4 * step, step)
         ends.append(start + sign * step)
     return first_integer(reached, ends[0] + 1, ends[1] - 1)[()]
+
+
+def _closer(law: Law, lower: Numbers, upper: Numbers, x: Numbers, width: Numbers) -> Pair:
+    """A few of Newton's steps on the whole numbers, and the length of the last."""
+    step = width
+    for _ in range(_MOST_STEPS // 2):
+        tail = np.where(lower < upper, *law._log_tails(x))
+        step = np.where(lower < upper, lower - tail, tail - upper) * np.exp(tail - law._logpmf(x))
+        step = np.clip(np.where(np.isfinite(step), step, 0.0), -2 * width, 2 * width)
+        x = np.clip(np.rint(x + step), *law._bounds())
+        if (abs(step) < np.sqrt(width)).all():
+            return x, np.ones(np.shape(x))
+    return x, abs(step) + 1
 
 
 def heaviest_whole(law: Law) -> Numbers:

@@ -14,7 +14,8 @@ from exactbayes.laws.algebra.checks import TooHard, Unbatchable, too_hard
 from exactbayes.laws.algebra.compounds import compound_rule, mean_chances
 from exactbayes.laws.algebra.conditioned import Conditioned, Given
 from exactbayes.laws.algebra.draws import restricted_law
-from exactbayes.laws.algebra.operations import Operations
+from exactbayes.laws.algebra.operations import MOST_STACKED, Operations
+from exactbayes.laws.algebra.plateaus import split_at_cap
 from exactbayes.laws.algebra.pushforward import pushforward
 from exactbayes.laws.algebra.rules import Found
 from exactbayes.laws.algebra.substitution import picked, shape_of, substitute
@@ -38,7 +39,6 @@ from exactbayes.laws.law import Law
 from exactbayes.numerics.logs import Numbers, as_floats
 
 MOST_SHARED_TERMS = 150
-MOST_STACKED = 1000
 _MOST_CONDITIONS = 2
 _MOST_CANDIDATES = 4
 _FEW_ATOMS = 24
@@ -207,6 +207,12 @@ class Solver(Operations):
                     (variable.law,),
                     Found(mixture, "Each value of the shared draw is taken in turn"),
                 )
+            if cases := split_at_cap(term, variable):
+                mixture = Mixture(
+                    [weight for weight, _ in cases], [self.quietly(value) for _, value in cases]
+                )
+                reason = "The draws that reach the cap, and those that do not, are taken in turn"
+                return self.noted("given {}", (variable.law,), Found(mixture, reason))
         refusal = too_hard("The shared draws here need more than two integrals, one inside the other.")
         found: list[Conditioned] = []
         for variable in candidates if self.conditions < _MOST_CONDITIONS else ():
@@ -232,10 +238,7 @@ class TermGiven(Given):
 
     def __init__(self, term: Term, variable: Variable, outside: Solver) -> None:
         self.term, self.variable, self.bounds = term, variable, term.bounds
-        self.conditions, self.continuous = (
-            outside.conditions + 1,
-            outside.continuous or not variable.law.is_discrete,
-        )
+        self.conditions, self.continuous = outside.conditions + 1, outside.continuous
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -253,11 +256,14 @@ class TermGiven(Given):
         return f"({name} ~ {naming.operand(outer)}; {text_of(self.term, self.variable, name)})"
 
     def at(self, values: Floats) -> Law:
-        solver, term = (
-            Solver(self.conditions, self.continuous),
-            substitute(self.term, {self.variable: values}),
+        if self.variable.law.is_discrete:
+            return self.at_atoms(values)
+        return Solver(self.conditions, True).solve(substitute(self.term, {self.variable: values}))
+
+    def at_atoms(self, values: Floats) -> Law:
+        return Solver(self.conditions, self.continuous).stacked(
+            substitute(self.term, {self.variable: values})
         )
-        return solver.stacked(term) if self.variable.law.is_discrete else solver.solve(term)
 
 
 def _is_argument(variable: Variable, term: Term) -> bool:

@@ -112,4 +112,6 @@ def _compound(term: Compound, arguments: list[Value]) -> Term:
             else np.clip(value, domain.low + _TINY * (not domain.closed), min(domain.high, _HUGE))
             for value, domain in zip(arguments, FAMILIES[term.family].values(), strict=True)
         ]
+    if term.family == "NegativeBinomial":
+        arguments[1] = np.maximum(arguments[1], _TINY)
     return Variable(family_law(term.family, arguments), term.serial)

@@ -112,7 +112,7 @@ class Tabulated(Law):
         found = self.integral.log_expect(within) + self.integral.log_value
         found = np.logaddexp(found, log_sum_exp(self._masses + log_f(self.atoms)))
         cuts = np.array([end for end, bound in zip((low, high), self._bounds(), strict=True) if end != bound])
-        if found < np.inf and np.any(log_f(cuts) + self.log_floor > found - 22) and found > -np.inf:
+        if found < np.inf and np.any(log_f(cuts) + self.log_floor > found - 24) and found > -np.inf:
             raise too_hard(
                 "This expectation rests on a part of the tail that is too far out to resolve.", TooFar
             )

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from exactbayes.laws.algebra.checks import too_hard
-
 EVALUATIONS = 20_000_000
 EVALUATIONS_FOR_EACH_VALUE = 20_000
 
@@ -29,6 +27,8 @@ def spend(evaluations: float) -> None:
     if left := _LEFT.get():
         left[0] -= evaluations
         if left[0] < 0:
+            from exactbayes.laws.algebra.checks import too_hard
+
             raise too_hard(
                 f"This takes more work than the limit of {EVALUATIONS:,} evaluations of a density."
             )

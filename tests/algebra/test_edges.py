@@ -1,0 +1,118 @@
+"""Ends of the support, divergence that only rare draws cause, and counts too wide to sum one by one."""
+
+import mpmath
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import exactbayes as eb
+
+INF, NAN = np.inf, np.nan
+
+
+@pytest.mark.parametrize(
+    ("text", "method", "end", "side", "truth"),
+    [
+        ("Unif(0, 1) + Unif(0, 1)", "sf", 2, -1, lambda x: (2 - x) ** 2 / 2),
+        ("sum(Unif(0, 1), copies=5)", "sf", 5, -1, lambda x: (5 - x) ** 5 / 120),
+        ("sum(Unif(0, 1), copies=5)", "pdf", 5, -1, lambda x: (5 - x) ** 4 / 24),
+        ("u ~ Unif(0, 1); Unif(0, u)", "sf", 1, -1, lambda x: 1 - x + x * mpmath.log(x)),
+        ("1 - Unif(0, 1)*Unif(0, 1)", "cdf", 0, 1, lambda x: x + (1 - x) * mpmath.log(1 - x)),
+        ("Pareto(shape=1, scale=1)*Unif(1, 2)", "cdf", 1, 1, lambda x: (x - 1) ** 2 / 2 / x),
+        ("Beta(1, 0.5) + Beta(1, 0.5)", "sf", 2, -1, lambda x: mpmath.pi / 4 * (2 - x)),
+        ("density(1 - x, 0, 1)", "sf", 1, -1, lambda x: (1 - x) ** 2),
+    ],
+)
+def test_values_next_to_an_end_are_right_to_the_error(text, method, end, side, truth):
+    law, points = eb.law(text), end + side * np.array([0.3, 1e-4, 1e-7, 1e-10, 1e-15])
+    with mpmath.workdps(60):
+        expected = [float(truth(mpmath.mpf(x))) for x in points]
+    np.testing.assert_allclose(getattr(law, method)(points), expected, rtol=law.error)
+
+
+def test_a_batch_is_right_next_to_its_ends():
+    width = np.array([1.0, 3.0])
+    x = 1 + width - 2.0**-40
+    found = eb.law("Unif(0, 1) + Unif(0, w)", w=width).sf(x)
+    np.testing.assert_allclose(found, 2.0**-81 / width, rtol=5e-9)
+
+
+def test_an_end_that_follows_no_single_power_is_refused():
+    law = eb.law("density((1 - x)^0.3 + (1 - x)^0.7, 0, 1)")
+    assert law.cdf(1 - 1e-14) == pytest.approx(1)
+    with pytest.raises(eb.Error, match="too close to 1"):
+        law.sf(1 - 1e-14)
+
+
+def test_a_density_at_an_end_is_its_limit():
+    law = eb.law("sqrt(|max(-Beta(0.5, 3), Beta(0.5, 3))|)")
+    assert law.pdf(0) == pytest.approx(2 / special.beta(0.5, 3))
+
+
+@pytest.mark.parametrize(
+    ("text", "mean", "var"),
+    [
+        ("v ~ Ga(50)/2; StudentT(v)", NAN, NAN),
+        ("v ~ 1.5 + Ga(500); StudentT(v)", 0, INF),
+        ("a ~ Ga(200); 1/Ga(a)", INF, INF),
+        ("k ~ Poisson(100); 1/Ga(k + 0.5)", INF, INF),
+        ("a ~ Unif(0.5, 3); Pareto(shape=a, scale=1)", INF, INF),
+        ("s ~ Ga(100)/1000; LogNormal(meanlog=0, sdlog=s)", INF, INF),
+        ("exp(0.001*N(0, 1)*N(0, 1)*N(0, 1))", INF, INF),
+        ("exp(0.1*N(0, 1)*N(0, 1))", 0.99**-0.5, 0.96**-0.5 - 1 / 0.99),
+        ("s ~ 1/sqrt(Ga(1.2)); s*(2 + s*N(0, 1))", 2 * special.gamma(0.7) / special.gamma(1.2), INF),
+        ("s ~ 1/sqrt(Ga(0.8)); s*(2 + s*N(0, 1))", NAN, NAN),
+        ("m ~ N(0, 1); Geometric(logistic(m), start=0)", np.exp(0.5), 2 * np.e**2 + np.exp(0.5) - np.e),
+        ("sum(|N(0, 1)|, copies=1 + Poisson(2))", 3 * np.sqrt(2 / np.pi), 3 - 2 / np.pi),
+    ],
+)
+def test_moments_see_the_rarest_draws(text, mean, var):
+    law = eb.law(text)
+    np.testing.assert_allclose([law.mean(), law.var()], [mean, var], rtol=1e-8, atol=1e-12)
+
+
+def test_a_borderline_moment_is_never_finite():
+    with pytest.raises(eb.Error, match="too far out"):
+        eb.law("exp(N(0, 1)*N(0, 1))").mean()
+
+
+def test_rare_values_of_a_shared_count_may_give_a_density():
+    law = eb.law("s ~ Poisson(6); s*max(s, Unif(1, 2))")
+    assert [law.cdf(1.5), law.pmf(1)] == pytest.approx([4 * np.exp(-6), 0])
+
+
+def test_a_shared_draw_may_have_an_atom_at_its_end():
+    law = eb.law("s ~ Mixture([0.3, 0.7], [Point(0), Exp(1)]); max(min(s, 0.5), s + Unif(1, 2))")
+    assert law.cdf(2) == pytest.approx(0.3 + 0.7 / np.e)
+
+
+def test_wide_counts():
+    k = np.array([0, 700, -9000])
+    np.testing.assert_allclose(eb.law("Poisson(1e6) - Poisson(1e6)").pmf(k), special.ive(k, 2e6), rtol=1e-10)
+    law = eb.law("Poisson(1e9) - Poisson(1e9)")
+    normal = stats.norm(0, np.sqrt(2e9))
+    assert law.cdf(50_000) == pytest.approx(normal.cdf(50_000.5), rel=1e-9)
+    assert law.ppf(0.975) == np.ceil(normal.ppf(0.975) - 0.5)
+    low, high = law.hdi(0.95)
+    assert (high - low, abs(high + low)) == (np.ceil(2 * normal.ppf(0.975)) - 1, pytest.approx(0, abs=1))
+
+
+def test_a_quantile_beside_a_pole():
+    law = eb.law("StudentT(2)*StudentT(3)")
+    assert law.cdf(law.median()) == pytest.approx(0.5, rel=law.error)
+
+
+def test_poles_that_meet_at_one():
+    low, high = eb.law("Beta(10.5, 0.5) - Beta(10.5, 0.5)").hdi(0.9)
+    draws = eb.simulate("Beta(10.5, 0.5) - Beta(10.5, 0.5)", 100_000, seed=1)
+    assert (low + high, np.mean(abs(draws) < high)) == pytest.approx((0, 0.9), abs=0.004)
+
+
+@pytest.mark.parametrize(
+    "text", ["max(s, 0)*N(s, 1)", "(s + |s|)*Ga(1 + s^2)", "Poisson(max(s, 0)) + max(s, 0)*Unif(0, 1)"]
+)
+@pytest.mark.parametrize("centre", [0, 3])
+def test_a_cap_on_a_shared_draw_makes_an_atom(text, centre):
+    law = eb.law(f"s ~ N({centre}, 1); {text}")
+    assert [law.pmf(0), law.cdf(0) - law.cdf(-1e-13)] == pytest.approx([special.ndtr(-centre)] * 2, rel=1e-6)
+    assert list(law.atoms) == [0]
