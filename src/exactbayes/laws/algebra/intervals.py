@@ -15,14 +15,13 @@ from exactbayes.laws.algebra.terms import (
 )
 from exactbayes.notation import NUMPY
 from exactbayes.numerics.logs import quiet
-
-Bounds = tuple[float, float]
+from exactbayes.numerics.spans import Span, magnitude, times
 
 _EVERYTHING = (-np.inf, np.inf)
 _COUNTED_BY_FIRST = ("Binomial", "BetaBinomial")
 
 
-def bounds_of(value: Value) -> Bounds:
+def bounds_of(value: Value) -> Span:
     if isinstance(value, Term):
         return value.bounds
     return (value.min(), value.max()) if isinstance(value, np.ndarray) else (value, value)
@@ -33,7 +32,7 @@ def is_nonnegative(value: Value) -> bool:
 
 
 @quiet
-def enclose(term: Term) -> Bounds:
+def enclose(term: Term) -> Span:
     match term:
         case Variable():
             low, high = term.law._bounds()
@@ -62,19 +61,9 @@ def enclose(term: Term) -> Bounds:
     return _family(term)
 
 
-def times(first: Bounds, second: Bounds) -> Bounds:
-    corners = [a * b if a and b else 0.0 for a in first for b in second]
-    return min(corners), max(corners)
-
-
-def _magnitude(bounds: Bounds) -> Bounds:
-    low, high = bounds
-    return max(low, -high, 0.0), max(high, -low)
-
-
-def _power(bounds: Bounds, exponent: float) -> Bounds:
+def _power(bounds: Span, exponent: float) -> Span:
     if exponent % 2 != 1 or bounds[0] >= 0:
-        ends = np.float_power(np.abs(_magnitude(bounds)), exponent)
+        ends = np.float_power(np.abs(magnitude(bounds)), exponent)
     elif exponent < 0 and bounds[1] >= 0:
         return (-np.inf, 0.0) if bounds[1] == 0 else _EVERYTHING
     else:
@@ -82,11 +71,11 @@ def _power(bounds: Bounds, exponent: float) -> Bounds:
     return ends.min(), ends.max()
 
 
-def _function(name: str, arguments: list[Bounds]) -> Bounds:
+def _function(name: str, arguments: list[Span]) -> Span:
     lows, highs = zip(*arguments, strict=True)
     match name:
         case "abs":
-            return _magnitude(arguments[0])
+            return magnitude(arguments[0])
         case "min":
             return min(lows), min(highs)
         case "max":
@@ -100,7 +89,7 @@ def _function(name: str, arguments: list[Bounds]) -> Bounds:
     return low, high
 
 
-def _family(term: Compound) -> Bounds:
+def _family(term: Compound) -> Span:
     match term.family:
         case "Beta" | "Bernoulli":
             return 0.0, 1.0

@@ -11,8 +11,9 @@ from exactbayes.models.symbolic.polynomial import (
     multiply,
     polynomial,
 )
-from exactbayes.models.symbolic.symbols import WHOLE_LINE, Expr, Quantity, Span, names_in, sign_of, span_of
+from exactbayes.models.symbolic.symbols import WHOLE_LINE, Expr, Quantity, names_in, sign_of, span_of
 from exactbayes.models.symbolic.translate import constant, is_written, text_of, to_node, to_sympy
+from exactbayes.numerics.spans import Span
 
 __all__ = [
     "MOST_TERMS",

@@ -10,7 +10,8 @@ import sympy as sp
 
 from exactbayes.models.symbolic.formula import evaluate, number_of
 from exactbayes.models.symbolic.logs import common_factor, log_of, raised
-from exactbayes.models.symbolic.symbols import Expr, FarExp, Logistic, Positive, Span, exponential, sign_of
+from exactbayes.models.symbolic.symbols import Expr, FarExp, Logistic, Positive, exponential, sign_of
+from exactbayes.numerics.spans import Span
 
 
 class Layer(NamedTuple):

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any, TypeAlias
 
 import sympy as sp
 
+from exactbayes.numerics.spans import Span, magnitude, times
+
 Expr: TypeAlias = Any
-Span: TypeAlias = tuple[float, float]
 
 WHOLE_LINE: Span = (-math.inf, math.inf)
 _MOST_NESTED_SUMS = 4
@@ -211,10 +212,7 @@ def _combine(expression: Expr, spans: list[Span]) -> Span:
     if expression.is_Add:
         return sum(low for low, _ in spans), sum(high for _, high in spans)
     if expression.is_Mul:
-        product = (1.0, 1.0)
-        for span in spans:
-            product = _product(product, span)
-        return product
+        return reduce(times, spans, (1.0, 1.0))
     if expression.is_Pow:
         return _power(*spans)
     if isinstance(expression, sp.Min | sp.Max):
@@ -225,31 +223,22 @@ def _combine(expression: Expr, spans: list[Span]) -> Span:
     if isinstance(expression, Dodge | Sealed):
         return spans[0]
     if isinstance(expression, sp.Abs):
-        return _magnitude(spans[0])
+        return magnitude(spans[0])
     if (increasing := _INCREASING.get(expression.func)) is not None:
         return increasing(spans[0][0]), increasing(spans[0][1])
     return WHOLE_LINE
-
-
-def _product(left: Span, right: Span) -> Span:
-    corners = [a * b if a and b else 0.0 for a in left for b in right]
-    return min(corners), max(corners)
-
-
-def _magnitude(span: Span) -> Span:
-    return max(span[0], -span[1], 0.0), max(-span[0], span[1])
 
 
 def _power(base: Span, exponent: Span) -> Span:
     is_whole = exponent[0] == exponent[1] and exponent[0].is_integer()
     if is_whole and base[0] < 0:
         if exponent[0] % 2 == 0:
-            return _power(_magnitude(base), exponent)
+            return _power(magnitude(base), exponent)
         if base[1] > 0:
             return WHOLE_LINE
-        low, high = _power(_magnitude(base), exponent)
+        low, high = _power(magnitude(base), exponent)
         return -high, -low
-    low, high = _product((_log(base[0]), _log(base[1])), exponent)
+    low, high = times((_log(base[0]), _log(base[1])), exponent)
     return _exp(low), _exp(high)
 
 
