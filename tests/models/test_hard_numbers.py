@@ -1,5 +1,7 @@
 """Models at extreme scales, offsets and shapes, against mpmath."""
 
+from itertools import pairwise
+
 import mpmath as mp
 import numpy as np
 import pytest
@@ -9,13 +11,14 @@ import exactbayes as eb
 
 @pytest.fixture(autouse=True)
 def digits():
-    with mp.workdps(25):
+    with mp.workdps(20):
         yield
 
 
 def assert_share_below(law, density, points, cut):
     """`points` run over all of the density's mass, and include the cut."""
-    share = mp.quad(density, [x for x in points if x <= cut]) / mp.quad(density, points)
+    parts = [mp.quad(density, ends, method="gauss-legendre") for ends in pairwise(points)]
+    share = sum(parts[: points.index(cut)]) / sum(parts)
     assert law.error < 1e-7
     assert law.cdf(float(cut)) == pytest.approx(float(share), rel=law.error + 1e-12)
 
@@ -30,7 +33,7 @@ def test_the_tail_beyond_the_last_kink_is_kept_at_a_tiny_scale():
         3.53784854,
     ]
     model = eb.Model("t ~ Normal(-1.06e-8, sd=3.5e-8); x ~ Laplace(t, 5.65e-12)")
-    law = model.fit(x=np.array(data) * 1e-12)["t*1e12"]
+    law = model.fit(x=np.array(data) * 1e-12)["t"].affine(1e12, 0.0)
 
     def density(t):
         return mp.exp(-(((t + 10600) / 35000) ** 2) / 2 - sum(abs(t - x) for x in data) / 5.65)
@@ -50,7 +53,7 @@ def test_the_tail_beyond_the_last_kink_is_kept_at_a_tiny_scale():
         (
             "F(t, 4)",
             [0.3, 2],
-            lambda t, x: t**-2 * (1 + 4 / (t * x)) ** (-t / 2) / (x + 4 / t) ** 2 / mp.beta(t / 2, 2),
+            lambda t, x: (1 + 4 / (t * x)) ** (-t / 2) / (t * x + 4) ** 2 / mp.beta(t / 2, 2),
         ),
     ],
 )
@@ -125,6 +128,21 @@ def test_a_shape_of_three_digits_does_not_overflow_its_constant():
 def test_the_mean_of_a_narrow_cut_law_is_right_within_its_spread():
     law = eb.law("truncate(1e6 + N(0, 1), 1e6, inf)")
     assert law.mean() - 1e6 == pytest.approx(np.sqrt(2 / np.pi), abs=1e-9)
+
+
+def test_a_posterior_pressed_against_the_largest_value_has_a_mean():
+    law = eb.Model("t ~ LogNormal(meanlog=-1.4, sdlog=0.1); x ~ Unif(0, t)").fit(x={"n": 2e7, "max(x)": 0.5})[
+        "t"
+    ]
+    rate = 2e7 + (np.log(0.5) + 1.4) / 0.01
+    assert (law.mean() - 0.5, law.std()) == pytest.approx((0.5 / rate, 0.5 / rate), rel=1e-6, abs=0)
+
+
+def test_an_enumerated_posterior_of_many_rows_is_within_its_error():
+    data = [46, 53, 48, 51, 54, 45, 49, 57]
+    law = eb.Model("n ~ DiscreteUnif(1, 200); x ~ Binomial(n, 0.5)").fit(x=data * 12)["n"]
+    masses = {n: mp.fprod(mp.binomial(n, x) / mp.mpf(2) ** n for x in data) ** 12 for n in range(57, 201)}
+    assert law.pmf(106) == pytest.approx(float(masses[106] / sum(masses.values())), rel=law.error, abs=0)
 
 
 def test_a_narrow_power_of_a_gamma_keeps_its_far_tail():

@@ -17,6 +17,7 @@ from exactbayes.laws.numerical import DensityLaw
 from exactbayes.models.symbolic import Values
 from exactbayes.numerics.logs import Numbers, complementary, log_sum_exp, quiet
 from exactbayes.numerics.quadrature import log_integral
+from exactbayes.numerics.roots import EPSILON
 from exactbayes.numerics.special import legendre_rule
 from exactbayes.results import Method
 
@@ -24,6 +25,7 @@ Function: TypeAlias = Callable[[Values], Any]
 
 LOG_LIGHTEST = -69.0
 """Nodes with a smaller log weight are dropped."""
+_LEAST_LISTED_ERROR = 1e-11
 _MOST_LISTED = 200_000
 _WINDOW = 20_000
 _NODES_A_PANEL = 8
@@ -172,7 +174,7 @@ class Counted(_OneAxis):
             self.log_normaliser = float(log_sum_exp(self.nodes[1]))
             if self.log_normaliser > -np.inf:
                 self.law = _Enumerated(*self.nodes)
-        self.error = noise + (1e-12 if listed is not None else self.law.error)
+        self.error = noise + (self.law.error if self.log_normaliser > -np.inf else 0.0)
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
@@ -180,6 +182,15 @@ class Counted(_OneAxis):
 
 
 class _Enumerated(Table):
+    def __init__(self, values: Floats, logs: Floats) -> None:
+        super().__init__(values, logs)
+        # Each log mass is a sum over the data, of terms that may be much larger than it.
+        self._error = _LEAST_LISTED_ERROR + 256 * EPSILON * abs(float(logs.max()))
+
+    @property
+    def error(self) -> float:
+        return self._error
+
     @property
     def method(self) -> Method:
         return "enumeration"

@@ -12,6 +12,7 @@ from exactbayes.numerics.logs import all_of, any_of, where
 
 _ROUNDING = 1e-13
 _LARGEST_EXPONENT = 700
+_LOG_REMOTE = -1e7
 
 
 class Improper(Exception):
@@ -173,12 +174,18 @@ def _beta_prime(kernel: Kernel, term: Feature) -> Match | None:
     return _restricted(law, scale * ((a + 1) / (b + 1)) ** (1 / term.power), kernel, 0.0, np.inf)
 
 
+def _unless_remote(match: Match) -> Match | None:
+    """Completing a square can put the peak so far beyond the range that quadrature keeps more digits."""
+    law = match.law
+    return None if isinstance(law, laws.Truncated) and not law.shape and law.log_mass < _LOG_REMOTE else match
+
+
 def _normal(kernel: Kernel) -> Match | None:
     precision = -2 * kernel.terms[SQUARE]
     if any_of(precision <= 0):
         return None
     mean = kernel.terms.get(LINEAR, 0.0) / precision
-    return _restricted(laws.Normal(mean, precision**-0.5), mean, kernel, -np.inf, np.inf)
+    return _unless_remote(_restricted(laws.Normal(mean, precision**-0.5), mean, kernel, -np.inf, np.inf))
 
 
 def _log_normal(kernel: Kernel) -> Match | None:
@@ -186,7 +193,9 @@ def _log_normal(kernel: Kernel) -> Match | None:
     if any_of(precision <= 0):
         return None
     mean = kernel.plus_one(LOG) / precision
-    return _restricted(laws.LogNormal(mean, precision**-0.5), np.exp(mean), kernel, 0.0, np.inf)
+    return _unless_remote(
+        _restricted(laws.LogNormal(mean, precision**-0.5), np.exp(mean), kernel, 0.0, np.inf)
+    )
 
 
 def _power_law(kernel: Kernel) -> Match:
