@@ -98,8 +98,7 @@ def _event(node: Node, _: object, parameters: tuple[str, ...]) -> AnyEvent:
         return join(node.op, *(as_event(operand, parameters) for operand in node.operands))
     if not isinstance(node, Compare):
         raise node.refuse("Expected an event, such as theta < 20, 3 <= theta <= 5 or theta = 4.")
-    links = zip(node.operands, node.ops, node.operands[1:], strict=False)
-    return join("and", *(_comparison(node, *link, parameters) for link in links))
+    return join("and", *(_comparison(node, *link, parameters) for link in node.links))
 
 
 def join(op: str, *events: AnyEvent) -> AnyEvent:

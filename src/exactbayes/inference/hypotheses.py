@@ -17,6 +17,7 @@ from exactbayes.notation import parse_expression
 
 if TYPE_CHECKING:
     from exactbayes.inference.experiment import Experiment
+    from exactbayes.inference.posterior import Posterior
 
 IMPROPER = (
     "the prior is improper, so its arbitrary constant does not cancel. Give a proper prior, bound this one with "
@@ -67,7 +68,12 @@ class Hypotheses:
     splits_prior: bool = False
     request: tuple[Any, ...] = ()
 
-    def implied_prior(self, experiment: Experiment) -> tuple[str, Law] | None:
+    def implied_posterior(self, fitted: Posterior) -> Posterior:
+        """The posterior under the prior that these hypotheses imply."""
+        implied = self._implied_prior(fitted.experiment)
+        return fitted.with_prior(*implied) if implied else fitted
+
+    def _implied_prior(self, experiment: Experiment) -> tuple[str, Law] | None:
         """The parameter and the prior that these hypotheses give it, if that is not the experiment's own.
 
         Beside a point, this is the prior under the other hypothesis.

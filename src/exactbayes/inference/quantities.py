@@ -72,8 +72,7 @@ class Situation:
     def posterior(self) -> Posterior:
         if self.fitted is None:
             raise Error("This test was made from probabilities alone: its rules can use p0 and bf10 only.")
-        implied = self.hypotheses.implied_prior(self.fitted.experiment) if self.hypotheses else None
-        return self.fitted.with_prior(*implied) if implied else self.fitted
+        return self.hypotheses.implied_posterior(self.fitted) if self.hypotheses else self.fitted
 
     def value(self, quantity: Node) -> Real:
         """The quantity's value, or its values over the batch."""

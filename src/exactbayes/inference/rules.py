@@ -220,8 +220,7 @@ def _rule(node: Node) -> Rule:
         return Rule(node.op, tuple(map(_rule, node.operands)))
     if not isinstance(node, Compare):
         raise node.refuse("Expected a rule, such as p0 < 0.05, bf10 > 10 or P(theta > 0) > 0.975.")
-    links = zip(node.operands, node.ops, node.operands[1:], strict=False)
-    return Rule("and", tuple(_condition(*link) for link in links))
+    return Rule("and", tuple(_condition(*link) for link in node.links))
 
 
 def _condition(left: Node, op: str, right: Node) -> Condition:

@@ -174,8 +174,7 @@ class HypothesisTest(Tabular):
         """The posterior under the prior that the hypotheses imply. Beside a point null, that of the alternative."""
         if self.fitted is None:
             raise Error("This test was made from probabilities alone, so it has no posterior.")
-        implied = self.hypotheses.implied_prior(self.fitted.experiment)
-        return self.fitted.with_prior(*implied) if implied else self.fitted
+        return self.hypotheses.implied_posterior(self.fitted)
 
     @recorded
     def decide(self, rule: str | ZeroOneLoss) -> Decision:

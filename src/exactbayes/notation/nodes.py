@@ -198,6 +198,11 @@ class Compare(Node):
     def children(self) -> tuple[Node, ...]:
         return self.operands
 
+    @property
+    def links(self) -> list[tuple[Node, str, Node]]:
+        """Each single comparison of the chain."""
+        return list(zip(self.operands, self.ops, self.operands[1:], strict=False))
+
     def map(self, change: Callable[[Node], Node]) -> Node:
         return Compare(tuple(map(change, self.operands)), self.ops, span=self.span)
 
