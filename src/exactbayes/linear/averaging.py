@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats
 from exactbayes.laws import Law, Mixture, Point
 from exactbayes.laws.near_ends import Quantity
 from exactbayes.linear.far_tails import Estimate, log_t
-from exactbayes.linear.space import Flags
 from exactbayes.linear.student_mixture import student_mixture
 from exactbayes.linear.subsets import Factorisation
 from exactbayes.numerics.logs import log_sum_exp

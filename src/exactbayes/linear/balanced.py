@@ -12,10 +12,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from exactbayes.arrays import Floats, Real
+from exactbayes.arrays import Flags, Floats, Real
 from exactbayes.linear.formula import Terms, Variable
 from exactbayes.linear.layout import Layout
-from exactbayes.linear.space import Flags
 from exactbayes.numerics.logs import log_sum_exp
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.procedures import lattice

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats
 from exactbayes.errors import Error
 from exactbayes.linear.balanced import strata_of
 from exactbayes.linear.comparison import Evidences
@@ -17,7 +17,6 @@ from exactbayes.linear.integration import integrate
 from exactbayes.linear.layout import Layout
 from exactbayes.linear.ordering import Order, OrderedIntegrand
 from exactbayes.linear.sampling import Rule, by_sampling
-from exactbayes.linear.space import Flags
 from exactbayes.linear.survey import Survey
 from exactbayes.results import least_exact
 

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats
 from exactbayes.errors import Error
 from exactbayes.linear.balanced import log_g_prior
 from exactbayes.linear.equations import Equations
-from exactbayes.linear.space import Flags
 from exactbayes.numerics.roots import EPSILON
 
 # Keeps the matrix positive where g is so vast that 1/g is lost in rounding. `rounding` accounts for it.

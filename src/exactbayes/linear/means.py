@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats
 from exactbayes.data.labels import Codes
 from exactbayes.errors import Error
 from exactbayes.laws import Law, StudentT
@@ -19,7 +19,6 @@ from exactbayes.linear.fitting import WORK, Fitter
 from exactbayes.linear.integrand import Integrand
 from exactbayes.linear.integration import GRID_TOLERANCES
 from exactbayes.linear.sampling import ENOUGH, Rule
-from exactbayes.linear.space import Flags
 from exactbayes.linear.student_mixture import student_mixture
 from exactbayes.numerics import qmc
 from exactbayes.results import Method

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats
 from exactbayes.data import Table, listing, open_table
 from exactbayes.errors import Error
 from exactbayes.laws import Law
@@ -155,7 +155,7 @@ class Regression(LinearComparison):
         return working.of_regression(self, self._factors.n, int(self._sizes[best]), float(self.r2[best]))
 
     @property
-    def _columns(self) -> NDArray[np.bool_]:
+    def _columns(self) -> Flags:
         return np.roll(self.space.includes, len(self.space.kept), axis=1)
 
     def _average(self, model: str | None) -> Average:

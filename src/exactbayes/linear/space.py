@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats
 from exactbayes.data import listing, open_table
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import log_model_priors
@@ -15,7 +15,6 @@ from exactbayes.linear.formula import Term, Terms, Variable, parse_terms, variab
 from exactbayes.notation import evaluate, names, parse_expression
 from exactbayes.numerics.special import log_beta
 
-Flags: TypeAlias = NDArray[np.bool_]
 ModelPrior: TypeAlias = str | Mapping[str, float] | Sequence[float] | None
 Listed: TypeAlias = str | Sequence[str] | None
 

@@ -12,8 +12,7 @@ from typing import Protocol
 import numpy as np
 from scipy import special
 
-from exactbayes.arrays import Floats
-from exactbayes.linear.space import Flags
+from exactbayes.arrays import Flags, Floats
 from exactbayes.numerics.coordinates import PointFunction
 
 LARGEST_LOG_G = 45.0

@@ -20,8 +20,7 @@ from exactbayes.models.graph import Observed, Split
 from exactbayes.models.graph.mixtures import whole_condition
 from exactbayes.models.symbolic import Expr, absolute, evaluate, names_in, sign_of, text_of
 from exactbayes.numerics.logs import any_of
-
-_SMALLEST = 1e-290
+from exactbayes.numerics.special import NEAR_UNDERFLOW
 
 
 def summed(batch: Batch, place: Place, size: int = 1) -> Batch:
@@ -137,7 +136,9 @@ def out_of_range(function: Expr, how: str) -> Error:
 
 def underflows(function: Expr, total: Any, largest: Callable[[], Any]) -> bool:
     """Whether the sum of a power is lost, though what is raised is not all 0. `largest` gives the size of that."""
-    if not (function.is_Pow or isinstance(function, sp.exp)) or not any_of(lost := abs(total) < _SMALLEST):
+    if not (function.is_Pow or isinstance(function, sp.exp)) or not any_of(
+        lost := abs(total) < NEAR_UNDERFLOW
+    ):
         return False
     is_signed = function.is_Pow and function.exp.is_odd and sign_of(function.base) == 0
     return not is_signed and any_of(lost & (largest() > 0))
