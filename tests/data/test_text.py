@@ -215,3 +215,16 @@ def test_a_sum_is_not_taken_for_an_observation(foot):
 @pytest.mark.parametrize("foot", ["d,8\n", ",9\n", "\nd,7\n"])
 def test_an_observation_is_not_taken_for_a_sum(foot):
     assert len(open_table(io.StringIO("g,x\na,1\nb,2\nc,5\n" + foot)).numbers("x")) == 4
+
+
+@pytest.mark.parametrize("foot", ["Subtotal,{}\n", ",{}\n", "\nall,{}\n"])
+def test_a_sum_at_the_foot_of_a_large_file_is_not_data(tmp_path, foot):
+    path = tmp_path / "large.csv"
+    path.write_text("name,score\n" + "a,1.5\nb,2.5\n" * 5000 + foot.format(20000))
+    with pytest.raises(Error, match="summary of the rows above"):
+        LargeTextTable(inspect_text(path, "large.csv", None)).moments(["score"])
+
+
+def test_joined_files_are_read_from_the_first_header_however_short_the_first_is():
+    joined = "score,arm\n1,a\n2,b\n\nscore,arm\n3,a\n4,b\n5,a\n6,b\n"
+    assert_array_equal(open_table(io.StringIO(joined)).numbers("score"), [1, 2, 3, 4, 5, 6])

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exactbayes.data.frames import EngineFailure, LazyTable, failures_of
-from exactbayes.data.grid import could_be_summary, place_of
+from exactbayes.data.grid import could_be_summary, is_filled, place_of
 from exactbayes.data.moments import Moments, Wanted
 from exactbayes.data.spelling import BadCell, Habit, spelling_of
 from exactbayes.data.table import Table, columns_in
@@ -98,7 +98,7 @@ class LargeTextTable(Table):
             for floats, decimal in [*readings, ([], ".")]:
                 with suppress(EngineFailure), failures_of(self.name), connection() as database:
                     return question(self._table(database, floats, decimal))
-        return question(self._file.read({*numbers, *labels}))
+        return question(self._file.read({*numbers, *labels, self.columns[0]}))
 
     def _plain_mark(self, columns: list[str]) -> str | None:
         """The decimal mark of the columns, if the first rows show one for them all."""
@@ -134,8 +134,14 @@ class LargeTextTable(Table):
         with self._file.path.open("rb") as file:
             file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
             tail = file.read().decode(errors="replace").replace('"', "")
-        last = tail.rstrip(self._file.separator + " \r\n").splitlines()[-1:]
-        return any(could_be_summary(line.split(self._file.separator)) for line in last)
+        separator = self._file.separator
+        rows = [line.split(separator) for line in tail.rstrip(separator + " \r\n").splitlines()[1:]]
+        # A bare sum stands below an empty row or lacks its label, and the last group's subtotal is near the end.
+        set_apart = [not is_filled(row[0]) for row in rows[-3:]] in (
+            [False, True, False],
+            [False, False, True],
+        )
+        return set_apart or any(map(could_be_summary, rows[-3:]))
 
 
 @dataclass(frozen=True)

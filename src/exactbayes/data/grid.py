@@ -78,8 +78,9 @@ def find_header(rows: Sequence[Row]) -> Header:
 
     above = [i for i in wide[:_MOST_TITLE_ROWS] if body is None or i < body]
     if worded := [i for i in above if _could_be_names(rows, i)]:
-        best = max(worded, key=merit)
-        return Header(_names(rows[best]), best + 1)
+        names = _names(rows[max(worded, key=merit)])
+        # In files joined end to end, the data start below the first copy of the header.
+        return Header(names, next(i for i in worded if _names(rows[i]) == names) + 1)
     return _numeric_header(rows[wide[0]], wide[0])
 
 
@@ -101,7 +102,7 @@ def _numeric_header(row: Row, index: int) -> Header:
 
 def could_be_summary(row: Row) -> bool:
     """Whether the row starts with a word such as "Total"."""
-    return _word(next(filter(is_filled, row), "")) in _SUMMARIES
+    return _word(next(filter(is_filled, row), "")) in _SUMMARIES | _SUBTOTALS
 
 
 def table_of(
