@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, Indices
 from exactbayes.numerics.ends import PowerEnd
 from exactbayes.numerics.layout import Cover
-from exactbayes.numerics.panels import DEGREE, NODES, TO_ANTIDERIVATIVE, TO_COEFFICIENTS, Indices
+from exactbayes.numerics.panels import DEGREE, NODES, TO_ANTIDERIVATIVE, TO_COEFFICIENTS
 from exactbayes.numerics.roots import EPSILON
 
 _ORDERS = np.arange(DEGREE + 2)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, Indices
 from exactbayes.errors import Error
 from exactbayes.numerics import cubature, qmc
 from exactbayes.numerics.cloud import Cloud
@@ -16,7 +16,6 @@ from exactbayes.numerics.draws import independent_draws, tiling
 from exactbayes.numerics.ends import Divergent, Unresolved
 from exactbayes.numerics.modes import Modes, find_modes
 from exactbayes.numerics.nested import Nested, Target
-from exactbayes.numerics.panels import Indices
 from exactbayes.numerics.plateaus import endless_ray, require_vanishing_tails
 from exactbayes.numerics.roots import sign_changes_by_row
 from exactbayes.results import Method

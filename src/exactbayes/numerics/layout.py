@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from exactbayes.arrays import Floats
-from exactbayes.numerics.panels import Indices, Mask, Panels, log_sum_by_row, refine
+from exactbayes.arrays import Flags, Floats, Indices
+from exactbayes.numerics.panels import Panels, log_sum_by_row, refine
 from exactbayes.numerics.survey import (
     NEGLIGIBLE,
     LogFunction,
@@ -28,7 +28,7 @@ class Cover:
     skipped_log_mass: Floats
 
 
-def sampled_gaps(survey: Survey, x: Floats) -> Mask:
+def sampled_gaps(survey: Survey, x: Floats) -> Flags:
     """Which gaps between these points are not in the stretch of one of the survey's ends."""
     outside = np.ones(x.size - 1, dtype=bool)
     for low, high in (end.span for end in survey.ends):

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactbayes.arrays import Floats
-from exactbayes.numerics.panels import INSET, WEIGHTS, Indices, Mask, RowFunction, log_sum_by_row, refine
+from exactbayes.arrays import Flags, Floats, Indices
+from exactbayes.numerics.panels import INSET, WEIGHTS, RowFunction, log_sum_by_row, refine
 from exactbayes.numerics.peaks import inside_values
 from exactbayes.numerics.roots import EPSILON
 
@@ -51,7 +51,7 @@ class Lines:
     high: Floats
     rtol: Floats
     breaks: Floats | None = None
-    keep: Callable[[Floats, Indices], Mask] | None = None
+    keep: Callable[[Floats, Indices], Flags] | None = None
     open_ends: bool = False
     margin: float = 12.0
     fineness: float = 1.0
@@ -84,7 +84,7 @@ class Lines:
         nothing = Nodes(np.empty(0, np.intp), np.empty(0), np.empty(0))
         return Nodes(*map(np.concatenate, zip(nothing, *self._nodes, strict=True)))
 
-    def _merge_peaks(self) -> Mask:
+    def _merge_peaks(self) -> Flags:
         """Drop each peak that a narrower one's line resolves anyway. Says which rows are left with one."""
         if self.centre.shape[1] == 1:
             return np.ones(self.low.size, dtype=bool)
@@ -96,7 +96,7 @@ class Lines:
             centre[covered, wide], width[covered, wide] = centre[covered, 0], width[covered, 0]
         order = np.argsort(centre, axis=1)
         self.centre, self.width = (np.take_along_axis(v, order, axis=1) for v in (centre, width))
-        single: Mask = self.centre[:, 0] == self.centre[:, -1]
+        single: Flags = self.centre[:, 0] == self.centre[:, -1]
         return single
 
     def _sample(self, rows: Indices, offsets: Floats) -> Floats:
@@ -263,8 +263,8 @@ class _Stretches:
         b: Floats,
         centre: Floats,
         width: Floats,
-        at_break: Mask,
-        outermost: Mask,
+        at_break: Flags,
+        outermost: Flags,
     ) -> None:
         self.log_f, self.rows, self.line, self.a, self.b = log_f, rows, line, a, b
         self.centre, self.width, self.at_break, self.outermost = centre, width, at_break, outermost
@@ -310,7 +310,7 @@ class _Stretches:
             if not due.any():
                 return at_ends, floor
 
-    def log_beyond(self, which: Indices, side: int, at_ends: Floats, endless: Mask) -> Floats:
+    def log_beyond(self, which: Indices, side: int, at_ends: Floats, endless: Flags) -> Floats:
         """The mass past the last stretch if it goes on falling as it does there; inf if it is not falling."""
         t = self.t[which]
         densities = at_ends - np.log(np.cosh(t) * self.width[which, None])

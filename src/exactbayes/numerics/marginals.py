@@ -9,14 +9,13 @@ from typing import Protocol
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats
 from exactbayes.numerics import cubature, qmc
 from exactbayes.numerics.coordinates import Axis
 from exactbayes.numerics.curve import Curve
 from exactbayes.numerics.ends import Unresolved
 from exactbayes.numerics.joint import Joint
 from exactbayes.numerics.nested import Nested, Target, TooCostly
-from exactbayes.numerics.panels import Mask
 from exactbayes.numerics.quadrature import log_integral
 from exactbayes.numerics.roots import find_root
 
@@ -115,7 +114,7 @@ class DensityTable:
         floors[walled] = -np.inf
         self.floors = np.minimum(np.maximum(floors, np.log(self.curve.doubt / self.error)), np.log(1e-4))
 
-    def _carry_on(self, cut_short: Mask) -> tuple[Floats, Floats]:
+    def _carry_on(self, cut_short: Flags) -> tuple[Floats, Floats]:
         """Fit the slopes at the trusted ends. Gives the limits that they lead to, and how much each still drifts."""
         t = self.trusted + np.array([[0], [0.15], [0.3]]) * [1, -1]
         places, log_slopes = self._straightened(t)
@@ -176,7 +175,7 @@ def _mass(logs: Floats, widths: Floats) -> Floats:
 class OddsTable:
     """From the log odds of lying below each point, each of which is the probability of an event."""
 
-    def __init__(self, log_tail: Callable[[Floats, Mask], Floats], stretch: Stretch, error: float) -> None:
+    def __init__(self, log_tail: Callable[[Floats, Flags], Floats], stretch: Stretch, error: float) -> None:
         def log_odds(t: Floats) -> Floats:
             tail = np.minimum(log_tail(t, t > 0), 0)
             return np.asarray(np.where(t > 0, -1, 1) * (tail - np.log(-np.expm1(tail))))

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.numerics.coordinates import PointFunction
-from exactbayes.numerics.panels import Indices, Mask
 from exactbayes.numerics.peaks import locate
 from exactbayes.numerics.roots import EPSILON
 
@@ -147,7 +146,7 @@ def _chosen(starts: Floats, logs: Floats) -> Floats:
     return starts[taken]
 
 
-def _climb(heights: PointFunction, centres: Floats, frames: Floats) -> tuple[Floats, Floats, Floats, Mask]:
+def _climb(heights: PointFunction, centres: Floats, frames: Floats) -> tuple[Floats, Floats, Floats, Flags]:
     """One Newton step with a line search, in each climber's own frame, which then takes the shape it found."""
     count, dimensions = centres.shape
     offsets, to_derivatives = _stencil(dimensions)
@@ -187,11 +186,11 @@ def _climb(heights: PointFunction, centres: Floats, frames: Floats) -> tuple[Flo
     return tried[rows, best], frames, logs[rows, best], going
 
 
-def _distinct(centres: Floats, frames: Floats, tops: Floats, going: Mask) -> Mask:
+def _distinct(centres: Floats, frames: Floats, tops: Floats, going: Flags) -> Flags:
     """Which climbers are not already within a higher one's bell."""
     gaps = np.linalg.pinv(frames)[:, None] @ (centres[None] - centres[:, None])[..., None]
     distance = (gaps[..., 0] ** 2).sum(axis=-1)
     rank = np.argsort(np.argsort(-tops, kind="stable"))
     within = ((distance < 1) & (distance.T < 16)) | ((distance < 2.25) & ~going[:, None])
-    kept: Mask = ~(within & (rank[:, None] < rank[None])).any(axis=0)
+    kept: Flags = ~(within & (rank[:, None] < rank[None])).any(axis=0)
     return kept

@@ -10,13 +10,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.polynomial import chebyshev
-from numpy.typing import NDArray
 
-from exactbayes.arrays import Floats, Real
+from exactbayes.arrays import Flags, Floats, Indices, Real
 from exactbayes.numerics.roots import EPSILON
 
-Indices: TypeAlias = NDArray[np.intp]
-Mask: TypeAlias = NDArray[np.bool_]
 RowFunction: TypeAlias = Callable[[Floats, Indices], Floats]
 
 DEGREE = 24
@@ -46,7 +43,7 @@ class Panels:
     log_scale: Floats
     log_mass: Floats
     log_error: Floats
-    settled: Mask
+    settled: Flags
 
     def __getitem__(self, which: Any) -> "Panels":
         return Panels(*(field[which] for field in vars(self).values()))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exactbayes.arrays import Floats
-from exactbayes.numerics.panels import Indices, RowFunction
+from exactbayes.arrays import Floats, Indices
+from exactbayes.numerics.panels import RowFunction
 from exactbayes.numerics.roots import EPSILON
 
 _STENCIL = np.array([-1.0, 0.0, 1.0])

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, Indices
 from exactbayes.errors import Error
 
 Function = Callable[..., Any]
@@ -33,7 +33,7 @@ class _Batch:
     def flat(self, value: ArrayLike) -> Floats:
         return np.array(np.broadcast_to(value, self.shape), dtype=float).ravel()
 
-    def __call__(self, x: Floats, rows: NDArray[np.intp]) -> Floats:
+    def __call__(self, x: Floats, rows: Indices) -> Floats:
         if self.args:
             return np.asarray(self.f(x, *(value[rows] for value in self.args)), dtype=float)
         self.latest[rows] = x
@@ -194,7 +194,7 @@ def sign_changes(f: Function, grid: ArrayLike, *, rtol: float = 4 * EPSILON) -> 
 @np.errstate(all="ignore")
 def sign_changes_by_row(
     f: Function, grid: Floats, *, rtol: float = 4 * EPSILON, atol: float = 0.0
-) -> tuple[NDArray[np.intp], Floats]:
+) -> tuple[Indices, Floats]:
     """`sign_changes` on each row of a grid, for `f(lines of x, rows)`. Gives rows and roots, in order."""
     rows, brackets = np.arange(grid.shape[0]), []
     for depth in range(12):
@@ -213,7 +213,7 @@ def sign_changes_by_row(
             break
         rows, grid = rows[row[dips]], np.linspace(x[dips], x[dips + 2], 19, axis=1)
 
-    def never_zero(points: Floats, which: NDArray[np.intp]) -> Floats:
+    def never_zero(points: Floats, which: Indices) -> Floats:
         values = np.asarray(f(points[:, None], which), dtype=float)[:, 0]
         return np.where(values == 0, -TINY, values)
 

@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.numerics.ends import Divergent, PowerEnd, Unresolved
-from exactbayes.numerics.panels import INSET, Indices, Mask
+from exactbayes.numerics.panels import INSET
 from exactbayes.numerics.roots import EPSILON
 
 LogFunction: TypeAlias = Callable[[Floats], Any]
@@ -159,22 +159,22 @@ class _Scan:
         self.x, self.logs = x[order], np.concatenate([self.logs, logs])[order]
         self._keep(np.concatenate([[True], self.x[1:] > self.x[:-1]]))
 
-    def _keep(self, which: Mask) -> None:
+    def _keep(self, which: Flags) -> None:
         self.x, self.logs = self.x[which], self.logs[which]
 
     def _at(self, points: Floats) -> Floats:
         index = np.minimum(np.searchsorted(self.x, points), self.x.size - 1)
         return np.where(self.x[index] == points, self.logs[index], np.nan)
 
-    def _rises_towards(self, walls: Floats) -> Mask:
+    def _rises_towards(self, walls: Floats) -> Flags:
         logs = self._at(_beside(walls, _RUNGS[:2]))
         rise: Floats = logs[..., 0] - logs[..., 1]
         return (rise > 1e-3 + 1e3 * EPSILON * np.abs(logs[..., 0])) & (rise < np.inf)
 
-    def _unbroken(self) -> Mask:
+    def _unbroken(self) -> Flags:
         """Which gaps have no wall inside."""
         side = np.searchsorted(self.walls, self.x)
-        same: Mask = side[1:] == side[:-1]
+        same: Flags = side[1:] == side[:-1]
         return same
 
     def find_cliffs(self) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, Indices
 from exactbayes.laws import naming
 from exactbayes.laws.algebra.anchored import Anchor, log_anchored
 from exactbayes.laws.algebra.checks import Unbatchable
@@ -31,7 +31,6 @@ from exactbayes.laws.algebra.survey import (
 from exactbayes.laws.algebra.tabulated import Listed, combined_tables, quick
 from exactbayes.laws.law import Law, Pair
 from exactbayes.numerics.logs import Numbers, any_of, log_sum_exp, quiet
-from exactbayes.numerics.panels import Indices
 
 _MOST_BREAKS = 12
 _MOST_AVERAGED = 2000

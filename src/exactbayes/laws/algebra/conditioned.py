@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, Indices
 from exactbayes.laws import Affine
 from exactbayes.laws.algebra.anchored import Anchor, log_anchored
 from exactbayes.laws.algebra.averages import divergence, mean_over_likely_atoms
@@ -30,7 +30,6 @@ from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import LogNormal
 from exactbayes.laws.probability import as_leading
 from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp, quiet
-from exactbayes.numerics.panels import Indices
 from exactbayes.numerics.roots import find_root, maximise
 
 # Each value of a double integral takes about a tenth of a second.

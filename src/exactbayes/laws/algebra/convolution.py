@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, Indices
 from exactbayes.errors import Error
 from exactbayes.laws.algebra import concave
 from exactbayes.laws.algebra.anchored import Anchor, log_anchored
@@ -19,7 +19,6 @@ from exactbayes.laws.lattice import Lattice
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.location_scale import Normal
 from exactbayes.numerics.logs import Numbers, all_of, where
-from exactbayes.numerics.panels import Indices
 
 _FEWEST_BATCHED = 16
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import special
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats
 from exactbayes.laws.algebra.anchored import Anchor
 from exactbayes.laws.algebra.checks import too_hard
-from exactbayes.numerics.panels import DEGREE, FRACTIONS, TO_COEFFICIENTS, Mask
+from exactbayes.numerics.panels import DEGREE, FRACTIONS, TO_COEFFICIENTS
 
 LogDensity = Callable[[Floats], tuple[Floats, Floats]]
 """Log values, and their errors."""
@@ -177,7 +177,7 @@ def _build(log_f: LogDensity, stretch: Stretch, marks: Sequence[Anchor], depth: 
     return _Piece(stretch, lows[order], highs[order], heights[order]) if order.size else None
 
 
-def _resolved(stretch: Stretch, t: Floats, values: Floats, errors: Floats, depth: float) -> Mask:
+def _resolved(stretch: Stretch, t: Floats, values: Floats, errors: Floats, depth: float) -> Flags:
     x, weights = stretch.to_x(t), values + stretch.log_slope(t)
     ripple = abs((values - values[:, :1]) @ TO_COEFFICIENTS[:, -3:]).sum(axis=1)
     width = t[:, -1] - t[:, 0]
