@@ -22,3 +22,8 @@ def plain(value: Any) -> Any:
 def is_real(value: Any) -> bool:
     """Whether a user's argument is one real number, which True and False are not."""
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def nearest(points: Floats, x: Any) -> Any:
+    """Of some points in increasing order, the one nearest to each x."""
+    return points[np.searchsorted(points[:-1] / 2 + points[1:] / 2, x)]

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exactbayes.arrays import Floats, plain
+from exactbayes.arrays import Floats, nearest, plain
 from exactbayes.errors import Error
 from exactbayes.laws import inputs, near_ends, probability
 from exactbayes.laws.batch import Batch
@@ -333,7 +333,7 @@ class Law(Batch, Result):
         return -np.inf, np.inf
 
     def _nearest_atom(self, x: Numbers) -> Numbers:
-        return probability.nearest(self.atoms, x)
+        return nearest(self.atoms, x)
 
     def _mean(self) -> Numbers:
         return self._moment(1.0)

@@ -95,11 +95,6 @@ def as_leading(values: Floats, batch_dimensions: int) -> Floats:
     return values.reshape(-1, *(1,) * batch_dimensions)
 
 
-def nearest(points: Floats, x: Numbers) -> Numbers:
-    """Of some points in increasing order, the one nearest to each x."""
-    return points[np.searchsorted(points[:-1] / 2 + points[1:] / 2, x)]
-
-
 def nearest_atom(laws: Iterable["Law"], x: Numbers) -> Numbers:
     """Of the atoms of several laws, the one nearest to each x."""
     atoms = (law._nearest_atom(x) for law in laws if law.has_atoms)

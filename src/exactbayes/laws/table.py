@@ -7,12 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, nearest
 from exactbayes.errors import Error
 from exactbayes.laws.batch import pick_vectors
 from exactbayes.laws.inversion import margin
 from exactbayes.laws.law import Closed, Law, Pair
-from exactbayes.laws.probability import nearest
 from exactbayes.numerics.logs import Numbers, as_floats, complementary, log_sum_exp, quiet, where
 from exactbayes.numerics.roots import first_integer
 

@@ -81,7 +81,7 @@ def power(law: Law, exponent: Numbers) -> Law:
         raise Error("The power of a law must be finite, and in a batch either always or never zero.")
     if _is(exponent, 1):
         return law
-    form = _as_form(law)
+    form = as_power_form(law)
     if form and all_of(((scale := form.scale**exponent) > 0) & (scale < np.inf)):
         if isinstance(form, GammaRatioPower):
             return GammaRatioPower(form.a, form.b, scale, form.exponent * exponent)
@@ -135,7 +135,7 @@ def _exp(law: Law) -> Law:
 
 
 def _closed_log(law: Law) -> Law | None:
-    match _as_form(law) or law:
+    match as_power_form(law) or law:
         case Exponentiated(base=base):
             return base
         case BetaPower() as form if all_of(form.b == 1):
@@ -150,7 +150,7 @@ def _closed_log(law: Law) -> Law | None:
 
 
 def _closed_logit(law: Law) -> Law | None:
-    match _as_form(law) or law:
+    match as_power_form(law) or law:
         case Mapped(function=Expit(), base=base):
             return base
         case BetaPower() as form if all_of((form.scale == 1) & (form.exponent == 1)):
@@ -181,7 +181,8 @@ def _elementwise(law: Law, function: Monotone) -> Law | None:
     return None
 
 
-def _as_form(law: Law) -> PowerForm | None:
+def as_power_form(law: Law) -> PowerForm | None:
+    """The law as a power of standard variables, which a uniform that starts at zero also is."""
     if isinstance(law, Uniform) and all_of(law.low == 0):
         return BetaPower(1.0, 1.0, law.high + law.low)
     return law if isinstance(law, PowerForm) else None

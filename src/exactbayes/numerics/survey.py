@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exactbayes.arrays import Flags, Floats, Indices
+from exactbayes.arrays import Flags, Floats, Indices, nearest
 from exactbayes.numerics.ends import Divergent, PowerEnd, Unresolved
 from exactbayes.numerics.panels import INSET
 from exactbayes.numerics.roots import EPSILON
@@ -52,10 +52,6 @@ def values_of(log_f: LogFunction, x: Floats) -> Floats:
     """`log_f` on an array of any shape, though it sees a flat one and may return a constant."""
     logs = np.asarray(log_f(x.ravel()), dtype=float)
     return logs.reshape(x.shape) if logs.size == x.size else np.broadcast_to(logs, x.shape)
-
-
-def nearest(poles: Floats, x: Floats) -> Floats:
-    return poles[np.searchsorted(poles[1:] / 2 + poles[:-1] / 2, x)]
 
 
 def interpolate(low: Floats, high: Floats, pole: Floats, fraction: Floats) -> Floats:

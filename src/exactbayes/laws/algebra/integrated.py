@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, nearest
 from exactbayes.errors import Error
 from exactbayes.laws.algebra.anchored import Anchor
 from exactbayes.laws.algebra.checks import TooFar, too_hard
@@ -19,7 +19,7 @@ from exactbayes.laws.algebra.tabulated import Listed, Tabulated, quick
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.near_ends import limit_of
-from exactbayes.laws.probability import as_leading, nearest
+from exactbayes.laws.probability import as_leading
 from exactbayes.laws.work import limited, spend
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, any_of, both_tails, log_sum_exp, quiet, where

@@ -28,6 +28,7 @@ from exactbayes.laws.forms import LogOfForm
 from exactbayes.laws.law import Law
 from exactbayes.laws.mapped import Affine
 from exactbayes.laws.maps import Log
+from exactbayes.laws.transforms import as_power_form
 from exactbayes.numerics.logs import Numbers, all_of
 
 _ROUNDING = 1e-15
@@ -56,15 +57,9 @@ def is_gamma(law: Law) -> bool:
     return isinstance(law, GammaPower) and all_of(law.exponent == 1)
 
 
-def as_beta_power(law: Law) -> BetaPower | None:
-    if isinstance(law, Uniform) and all_of(law.low == 0):
-        return BetaPower(1.0, 1.0, law.high + law.low)
-    return law if isinstance(law, BetaPower) else None
-
-
 def beta_shapes(law: Law) -> tuple[Numbers, Numbers] | None:
-    form = as_beta_power(law)
-    if form and all_of(form.scale == 1):
+    form = as_power_form(law)
+    if isinstance(form, BetaPower) and all_of(form.scale == 1):
         if all_of(form.exponent == 1):
             return form.a, form.b
         if all_of((form.b == 1) & (form.exponent > 0)):
@@ -136,7 +131,7 @@ def product_rule(first: Law, second: Law) -> Found | None:
     (x, a, shift), (y, b, other_shift) = unwrapped(first), unwrapped(second)
     if not all_of((shift == 0) & (other_shift == 0)):
         return None
-    x, y = as_beta_power(x) or x, as_beta_power(y) or y
+    x, y = as_power_form(x) or x, as_power_form(y) or y
     found = _ordered_product(x, y) or _ordered_product(y, x)
     return found and Found(found.law.affine(a * b, shift + other_shift), found.reason)
 
@@ -297,7 +292,7 @@ def _order_statistic(law: Law, count: Numbers, *, highest: bool) -> Found | None
 def extreme_rule(name: str, x: Law, y: Law) -> Found | None:
     """A closed form for the pointwise min or max of two laws."""
     highest = name == "max"
-    match as_beta_power(x) or x, as_beta_power(y) or y:
+    match as_power_form(x) or x, as_power_form(y) or y:
         case GammaPower() as u, GammaPower() as v if same(u.exponent, v.exponent):
             if all_of((u.a == 1) & (v.a == 1) & ((u.exponent < 0) == highest)):
                 log_rate = np.logaddexp(-np.log(u.scale) / u.exponent, -np.log(v.scale) / v.exponent)

@@ -8,7 +8,7 @@ from itertools import combinations, permutations
 from exactbayes.laws import BetaPower, GammaPower, GammaRatioPower, Normal, naming
 from exactbayes.laws.algebra import arithmetic
 from exactbayes.laws.algebra.draws import OPPOSITE
-from exactbayes.laws.algebra.rules import Found, as_beta_power, is_gamma, same
+from exactbayes.laws.algebra.rules import Found, is_gamma, same
 from exactbayes.laws.algebra.substitution import substitute
 from exactbayes.laws.algebra.terms import (
     Apply,
@@ -23,6 +23,7 @@ from exactbayes.laws.algebra.terms import (
     subterms,
 )
 from exactbayes.laws.law import Law
+from exactbayes.laws.transforms import as_power_form
 from exactbayes.numerics.logs import all_of, as_floats
 
 Solve = Callable[[Value], Law]
@@ -196,7 +197,7 @@ def odds_rule(term: Term) -> Found | None:
         and other == -exponent
     ):
         return None
-    weight, constant, law = bottom.parts[top], bottom.constant, as_beta_power(top.law) or top.law
+    weight, constant, law = bottom.parts[top], bottom.constant, as_power_form(top.law) or top.law
     if not (isinstance(law, BetaPower | GammaRatioPower) and all_of((law.exponent == 1) & (constant > 0))):
         return None
     if not same(weight * law.scale, -constant if isinstance(law, BetaPower) else constant):
