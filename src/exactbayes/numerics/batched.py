@@ -85,7 +85,7 @@ def _block(
         ~(error <= 10 * rtol + 64 * noise) | ((lines.log_value == -np.inf) & (low < high))
     ):
         alone = log_integral(
-            partial(_of_one_row, log_f, row + start),
+            partial(_of_one_row, log_f, int(row) + start),
             low[row],
             high[row],
             breaks,

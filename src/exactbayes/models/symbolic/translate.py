@@ -1,9 +1,11 @@
 """Between the notation's trees and SymPy's. Expressions are built node by node: no text reaches SymPy."""
 
 import math
+import operator
 from collections.abc import Callable, Mapping
 from fractions import Fraction
 from functools import lru_cache, partial, reduce
+from typing import Any
 
 import sympy as sp
 
@@ -61,13 +63,13 @@ def _log(value: Expr) -> Expr:
     return log_of(value) if sign_of(value) > 0 else sp.log(value, evaluate=False)
 
 
-_SYMPY: dict[str, Callable[..., Expr]] = {
+_SYMPY: dict[str, Any] = {
     "number": constant,
     "list": lambda *items: items,
-    "negate": lambda value: -value,
+    "negate": operator.neg,
     "+": lambda left, right: sealed(left + right),
     "-": lambda left, right: sealed(left - right),
-    "*": lambda left, right: left * right,
+    "*": operator.mul,
     "/": lambda left, right: left / sealed(right, by_degree=True),
     "^": _power,
     "abs": absolute,
