@@ -42,6 +42,8 @@ def test_a_report_never_replaces_its_data(tmp_path):
     path.write_text("x\n1\n2\n")
     with pytest.raises(eb.Error, match="input"):
         eb.Model("t ~ Ga(2); x ~ Poisson(t)").fit(path).report(path)
+    with pytest.raises(eb.Error, match="is not a page"):
+        eb.Model("t ~ Ga(2); x ~ Poisson(t)").fit(path)["t"].report(path)
     assert path.read_text() == "x\n1\n2\n"
 
 
@@ -57,6 +59,17 @@ def test_numbers_past_the_range_of_a_float_and_narrow_intervals_print_truly():
     assert from_log(1000) == "1.97e434"
     assert from_log(-1000) == "5.076e-435"
     assert interval(1e9 + 0.125, 1e9 + 0.5) == "[1000000000.12, 1000000000.5]"
+
+
+def test_tables_print_bayes_factors_past_the_range_of_a_float():
+    tests = eb.proportion([[112, 147], [5, 6]], [25493, 22621])
+    assert from_log(tests.log_bf10[0, 1]) in repr(tests) and from_log(tests.log_p0[1, 0]) in repr(tests)
+    assert "inf" not in repr(eb.proportion(112, 25493).sensitivity())
+
+
+def test_a_median_of_zero_prints_without_its_rounding():
+    law = eb.Model("t ~ 4/Ga(2); x ~ Laplace(t)").fit(x={"n": 8, "sum(|x|)": 158}).predict("x")
+    assert "The median is 0, " in law._repr_html_()
 
 
 def chromium(tmp_path, *arguments):

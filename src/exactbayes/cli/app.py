@@ -53,7 +53,7 @@ def command(panel: str, name: str | None = None, *, test: bool = False) -> Calla
         own = inspect.signature(function).parameters.values()
         shared: dict[str, Any] = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
 
-        names = {each.name for each in own}
+        names = {name for each in (function, *shared.values()) for name in inspect.signature(each).parameters}
         spare = [_DATA_OPTION] if "file" in names and "data" not in names else []
 
         def run(context: typer.Context, **options: Any) -> None:

@@ -13,6 +13,9 @@ from typer import Option
 from exactbayes.cli.parsing import assignments, numbers
 from exactbayes.errors import Error
 
+DRAWS = "draws"
+"""Among a command's results, the name of the one that --output writes in place of the first."""
+
 
 def _output(*names: str, help: str, metavar: str | None = None) -> Any:
     return Option(*names, help=help, metavar=metavar, rich_help_panel="Output", show_default=False)
@@ -122,13 +125,18 @@ def deliver(
     outcome: Any, verdicts: Verdicts, delivery: Delivery, inputs: Sequence[str], words: Sequence[str]
 ) -> None:
     from exactbayes.display.view import view_of
+    from exactbayes.results import Result
 
     first, *rest = (outcome if isinstance(outcome, dict) else {"result": outcome}).items()
     (_, main), *others = [*verdicts.apply(first[1]).items(), *rest]
-    main.origin = _command_line(words, getattr(main, "seed", None))
     beside = dict(others)
+    main.origin = _command_line(words, getattr(beside.get(DRAWS, main), "seed", None))
     if delivery.explain:
-        derivations = (view_of(each).derivation() for each in (main, first[1]))
+        derivations = (
+            view_of(each).derivation()
+            for each in (main, first[1], *beside.values())
+            if isinstance(each, Result)
+        )
         if (derivation := next(filter(None, derivations), None)) is None:
             raise Error("This result has no derivation. Leave out --explain; its method is in the printout.")
         others.append(("derivation", derivation))
@@ -171,14 +179,15 @@ def _write_files(result: Any, beside: dict[str, Any], delivery: Delivery, inputs
     from exactbayes.data import write_table, write_whole
     from exactbayes.display import picture, report
 
-    if delivery.output and not hasattr(result, "table"):
+    tabular = beside.get(DRAWS, result)
+    if delivery.output and not hasattr(tabular, "table"):
         raise Error("This result is not a table, so --output has nothing to write. Use --json.")
     if delivery.plot:
         write_whole(
             delivery.plot, picture(result, delivery.plot_kind, delivery.plot.suffix[1:].lower()), inputs
         )
     if delivery.output:
-        write_table(result.table(), delivery.output, inputs)
+        write_table(tabular.table(), delivery.output, inputs)
     if delivery.report:
         write_whole(delivery.report, report(result, beside=beside), inputs)
     print(f"Wrote {', '.join(map(str, delivery.paths))}", file=sys.stderr)

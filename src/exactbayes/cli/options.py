@@ -82,6 +82,7 @@ AlternativePrior = Annotated[
 ]
 
 
+MOST_DRAWS = 10_000_000
 Seed = Annotated[
     int | None,
     Option(min=0, help="Makes the draws repeatable. By default one is picked and shown.", show_default=False),

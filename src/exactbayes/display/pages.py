@@ -57,8 +57,6 @@ def report(
     """The page on a result. `beside` has further results and numbers, each under its name."""
     from importlib.metadata import version
 
-    from exactbayes.data import write_whole
-
     view, sheet, beside = view_of(result), _with_its_analysis(result), beside or {}
     sensitivity, why_no_sensitivity = _or_reason(view.sensitivity)
     derivation, why_no_derivation = _or_reason(view.derivation)
@@ -83,8 +81,17 @@ def report(
         )
     )
     if path is not None:
-        write_whole(path, page, [used.source for used in sheet.data])
+        _save(page, path, [used.source for used in sheet.data])
     return page
+
+
+def _save(page: str, path: str | PathLike[str], inputs: list[str | None]) -> None:
+    from exactbayes.data import check_output, write_whole
+
+    # Not every result knows the file that its data came from.
+    if (target := check_output(path, inputs)).is_file() and target.suffix.lower() not in (".html", ".htm"):
+        raise Error(f"{path} is there already, and is not a page. End the report's name in .html.")
+    write_whole(path, page, inputs)
 
 
 def _with_its_analysis(result: Result) -> Sheet:

@@ -121,7 +121,8 @@ def vary_prior(
     analysis = _Analysis(posterior, hypotheses)
     if np.ndim(Situation(posterior, hypotheses).value(quantity)):
         raise Error("A sensitivity analysis is of one result, and this is a batch. Run it on one row.")
-    grid, situations = _varied(analysis, given, posterior.method)
+    is_costly = len(posterior.parameters) > 1 and posterior.method != "closed form"
+    grid, situations = _varied(analysis, given, is_costly)
     sources = [each.test if hypotheses else each.posterior for each in situations]
     result = Sensitivity(
         grid,
@@ -154,7 +155,7 @@ def vary_comparison(
     name = (
         name or comparison.names[next(place for place in comparison.ranking.tolist() if place != reference)]
     )
-    grid, varied = _varied(comparison, given, comparison.method)
+    grid, varied = _varied(comparison, given, comparison.method == "quasi-Monte Carlo")
     log_bf = np.array([each.log_bf(name, against) for each in varied])
     with np.errstate(over="ignore"):
         values = np.exp(log_bf)
@@ -220,7 +221,7 @@ def _grid(analysis: Adjustable, given: Mapping[str, Any]) -> dict[str, Floats]:
 
 
 def _varied(
-    analysis: Adjustable, given: Mapping[str, Any], method: Method
+    analysis: Adjustable, given: Mapping[str, Any], is_costly: bool
 ) -> tuple[dict[str, Floats], list[Any]]:
     """The values of the constants, and the analysis at each row of them.
 
@@ -229,7 +230,7 @@ def _varied(
     if given:
         grid = _grid(analysis, given)
         return grid, [analysis.with_constants(**row) for row in _rows(grid)]
-    factors = _DEFAULT_FACTORS[:: 4 if method == "quasi-Monte Carlo" else 1]
+    factors = _DEFAULT_FACTORS[:: 4 if is_costly else 1]
     for name, value in analysis.constants.items():
         allowed = {}
         for each in np.sort(value * factors).tolist() if value else ():

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 from itertools import compress
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -134,6 +135,7 @@ class Regression(LinearComparison):
                 "Give the predictors' new values either as a table or by name, as in predict(x=[1, 2])."
             )
         needed = self._columns[-1 if model is None else self.index(model)]
+        data = open_table(data) if isinstance(data, str | PathLike) else data
         given = _design(values or data, list(compress(self._predictors, needed)))
         rows, average = np.zeros((len(given), len(needed))), self._average(model)
         rows[:, needed] = given
@@ -146,7 +148,10 @@ class Regression(LinearComparison):
             average.mean_at(rows),
             partial(_prediction, average, rows, noise),
             level,
-            self.data,
+            [
+                *self.data,
+                *([DataUsed("new rows", len(rows), source=data.name)] if isinstance(data, Table) else []),
+            ],
         )
 
     def explain(self) -> Derivation:

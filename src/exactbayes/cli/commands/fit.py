@@ -7,6 +7,7 @@ from typer import Option
 
 from exactbayes.cli import options
 from exactbayes.cli.app import MODELS, command
+from exactbayes.cli.delivery import DRAWS
 from exactbayes.cli.options import text_option
 from exactbayes.cli.parsing import assignments, number, numbers, without_options
 from exactbayes.errors import Error
@@ -53,7 +54,13 @@ def fit(
     ] = "squared",
     sample: Annotated[
         int | None,
-        Option(min=2, help="Draw from the posterior, for --output.", metavar="SIZE", show_default=False),
+        Option(
+            min=2,
+            max=options.MOST_DRAWS,
+            help="Draw from the posterior, for --output.",
+            metavar="SIZE",
+            show_default=False,
+        ),
     ] = None,
     seed: options.Seed = None,
     discounted: Annotated[
@@ -101,4 +108,4 @@ def fit(
     from exactbayes.inference.draws import Draws
 
     seed = options.read_seed(seed)
-    return {"draws": Draws.of("the posterior", posterior.sample(sample, seed), seed)} | results
+    return results | {DRAWS: Draws.of("the posterior", posterior.sample(sample, seed), seed)}

@@ -38,7 +38,11 @@ def model(
     simulate: Annotated[
         int | None,
         Option(
-            min=2, help="Draw a data set of so many rows, for --output.", metavar="ROWS", show_default=False
+            min=2,
+            max=options.MOST_DRAWS,
+            help="Draw a data set of so many rows, for --output.",
+            metavar="ROWS",
+            show_default=False,
         ),
     ] = None,
     seed: options.Seed = None,

@@ -26,9 +26,10 @@ class SensitivityView(View[Sensitivity]):
     def sheet(self) -> Sheet:
         result = self.result
         question = f"How does {result.quantity} depend on {' and '.join(result.constants)} in the prior?"
-        sheet = Sheet(
-            "Sensitivity to the prior", question, data=result.data, tables=[Grid.of(result.table())]
-        )
+        table = result.table()
+        if result.log_bf10 is not None:
+            table["bf10"] = list(map(from_log, result.log_bf10))
+        sheet = Sheet("Sensitivity to the prior", question, data=result.data, tables=[Grid.of(table)])
         sheet.setup = [
             ("As analysed", ", ".join(f"{name} = {number(each)}" for name, each in result.current.items()))
         ]

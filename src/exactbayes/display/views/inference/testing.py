@@ -17,7 +17,7 @@ from exactbayes.display.numbers import (
     percent,
     probability,
 )
-from exactbayes.display.sheet import Fact, Grid, Sheet
+from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows, view_of
 from exactbayes.display.views.inference.posteriors import draw_against_prior, estimate_words, setup_of
 from exactbayes.errors import Error
@@ -113,11 +113,23 @@ class TestView(View[HypothesisTest]):
         factor = bayes_factor_words(test).partition(",")[0]
         return f"The data give {words}, {factor}; the {belief}.{effect}"
 
-    def batch_grid(self, columns: dict[str, Any]) -> Grid:
+    def batch_grid(self, columns: dict[str, Any], rows: Any = None) -> Grid:
         kept = {name: each for name, each in columns.items() if name not in ("p1", "error")}
-        return Grid.of(
-            {name: each for name, each in kept.items() if not name.startswith("dropped") or np.any(each)}
-        )
+        kept = {name: each for name, each in kept.items() if not name.startswith("dropped") or np.any(each)}
+        test, total = self.result, int(np.prod(self.result.shape))
+        rows = np.arange(min(total, MOST_ROWS)) if rows is None else rows
+
+        def shown(column: Any) -> Any:
+            return np.broadcast_to(column, test.shape if np.shape(column) != (total,) else total).flat[rows]
+
+        table = {name: shown(each) for name, each in kept.items()}
+        # From their logs, these are right past the range of a float.
+        table["p0"] = list(map(probability, shown(test.log_p0)))
+        if test.has_bayes_factor:
+            table["bf10"] = list(map(from_log, table["log_bf10"]))
+        grid = Grid.of(table)
+        grid.total = total
+        return grid
 
     def batch_sentence(self) -> str:
         test = self.result

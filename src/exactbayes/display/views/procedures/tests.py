@@ -111,13 +111,9 @@ class SequentialView(StandardTestView):
         sheet.title += ", as the data came in"
         return sheet
 
-    def batch_grid(self, columns: dict[str, Any]) -> Grid:
+    def batch_grid(self, columns: dict[str, Any], rows: Any = None) -> Grid:
         looks = np.unique(np.linspace(0, len(self.result.n) - 1, _LOOKS_SHOWN).round().astype(int))
-        grid = super().batch_grid(
-            {name: np.broadcast_to(each, self.result.shape)[looks] for name, each in columns.items()}
-        )
-        grid.total = len(self.result.n)
-        return grid
+        return super().batch_grid(columns, looks if rows is None else rows)
 
     def batch_sentence(self) -> str:
         n, log_bf10 = self.result.n[-1], self.result.log_bf10[-1]
