@@ -7,6 +7,7 @@ from linear.literal import factorial
 from scipy import linalg, special, stats
 
 import exactbayes as eb
+from exactbayes.laws import Region
 
 
 class Literal:
@@ -85,6 +86,9 @@ def test_an_all_but_impossible_model_can_own_a_tail():
     assert law.logcdf([0.0, 2.0, 6.0]) == pytest.approx(
         [literal.log("logcdf", x) for x in (0, 2, 6)], abs=1e-6
     )
+    between = np.exp(literal.log("logcdf", 2)) - np.exp(literal.log("logcdf", 1.5))
+    assert law.between(1.5, 2) == pytest.approx(between, rel=1e-6, abs=0)
+    assert law.log_prob(Region.interval(9, np.inf)) == pytest.approx(literal.log("logsf", 9), abs=1e-6)
     assert literal.log("logcdf", law.ppf(1e-40)) == pytest.approx(np.log(1e-40), abs=1e-6)
 
 
@@ -107,6 +111,9 @@ def test_a_slope_and_a_prediction_far_out():
         assert slope.logcdf(at) == pytest.approx(literal(0, [1, 0]).log("logcdf", at), abs=1e-8)
         assert mean.logpdf(at) == pytest.approx(literal(1, [2, 1]).log("logpdf", at), abs=1e-8)
     assert slope.ppf(fit.probabilities["v"] / 2) == 0
+    assert slope.log_prob(Region.point(0)) == pytest.approx(
+        np.log(fit.probabilities["1"] + fit.probabilities["v"])
+    )
     assert literal(0, [1, 0]).log("logsf", slope.isf(1e-12)) == pytest.approx(np.log(1e-12), abs=1e-8)
 
 
@@ -120,8 +127,9 @@ def test_two_levels_of_a_random_factor_leave_a_mean_with_no_variance():
     ("ask", "message"),
     [
         (lambda law: law.cdf(-np.arange(10, 100)), "90 of these values"),
-        (lambda law: law.between(50, 60), "ask for cdf"),
-        (lambda law: law.hdi(0.9999), "ask for cdf"),
+        (lambda law: law.between(50, 50.01), "too narrow"),
+        (lambda law: law.logsf(1.7e308), "too far out"),
+        (lambda law: law.hdi(0.9999), "Use interval"),
     ],
 )
 def test_refusals(ask, message):

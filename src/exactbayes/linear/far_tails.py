@@ -4,6 +4,7 @@ The bulk is one mixture of t laws. Beyond it, each value gets integrals of its o
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,6 +20,7 @@ from exactbayes.numerics.logs import Numbers, log1mexp, log_sum_exp, quiet
 LEAST_IN_BULK = 0.004
 _EDGE = np.log(LEAST_IN_BULK)
 _MOST_STEPS = 12
+_FARTHEST = 1e150
 # How much sharper than the averaged posterior any one model's is taken to be.
 _SHARPEST = 1e4
 
@@ -69,24 +71,50 @@ class Estimate(Mixture):
     def logpdf(self, x: ArrayLike) -> Any:
         return self._mended("density", x, self.bulk.logpdf(x))
 
+    @quiet
     def log_between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
-        logs = self.bulk.log_between(low, high, closed)
-        self._require_bulk(np.minimum(self.bulk.logcdf(high), self.bulk.logsf(low)))
-        return logs
+        logs = np.array(self.bulk.log_between(low, high, closed))
+        start, end = np.broadcast_arrays(*inputs.ends(low, high, self))
+        wide = start < end
+        start = _just_below(start) if closed[0] else start
+        end = end if closed[1] else _just_below(end)
+        for quick, tail, inner, outer in (
+            (self.bulk.logcdf, self.logcdf, end, start),
+            (self.bulk.logsf, self.logsf, start, end),
+        ):
+            if (far := wide & (quick(inner) < _EDGE)).any():
+                whole, beyond = tail(inner[far]), tail(outer[far])
+                if (beyond - whole > np.log(0.5)).any():
+                    raise Error(
+                        "That interval is too narrow so far out in this posterior. Ask for pdf there."
+                    )
+                logs[far] = whole + log1mexp(beyond - whole)
+        return plain(logs)
 
     def log_prob(self, region: Region) -> Any:
-        if (log := self.bulk.log_prob(region)) < _EDGE:
-            for piece in region.intervals:
-                self.log_between(piece.low, piece.high)
-        return log
+        pieces = (
+            self.log_between(each.low, each.high, (each.closed_low, each.closed_high))
+            for each in region.intervals
+        )
+        return min(float(np.logaddexp.reduce([-np.inf, *pieces])), 0.0)
 
     def hdi(self, confidence: ArrayLike = 0.95) -> Pair:
-        self._require_bulk(log1mexp(np.log(np.maximum(inputs.probabilities(confidence, self), 0.5))))
+        self._require_bulk(confidence)
         return self.bulk.hdi(confidence)
 
     def hdr(self, confidence: float = 0.95) -> Region:
-        self._require_bulk(log1mexp(np.log(np.maximum(inputs.probabilities(confidence, self), 0.5))))
+        self._require_bulk(confidence)
         return self.bulk.hdr(confidence)
+
+    @property
+    def _smooth(self) -> Law:
+        """The bulk without a slope's atom."""
+        return self.bulk.laws[-1] if isinstance(self.bulk, Mixture) else self.bulk
+
+    @cached_property
+    def _peak(self) -> float:
+        """About the greatest density."""
+        return float(self._smooth.pdf(self._smooth.median()))
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         return self.bulk.family, self.bulk.params
@@ -118,18 +146,22 @@ class Estimate(Mixture):
             )
         return [tuple(place) for place in np.argwhere(far)]
 
-    def _require_bulk(self, log_tails: Any) -> None:
-        if np.any(log_tails < _EDGE):
-            raise Error("Beyond this posterior's 99% interval, ask for cdf, sf, pdf, ppf, isf or interval.")
+    def _require_bulk(self, confidence: ArrayLike) -> None:
+        if np.any(inputs.probabilities(confidence, self) > 1 - LEAST_IN_BULK):
+            raise Error(
+                f"Past {1 - LEAST_IN_BULK:.1%}, this posterior has equal-tailed intervals only. Use interval."
+            )
 
     @quiet
     def _far(self, quantity: Quantity, x: float) -> float:
         """Add up the models, likeliest first, until those that are left could not count."""
+        if abs(x - self.bulk.mean()) / _FARTHEST > 1 / self._peak:
+            raise _too_far(f"{x:g}")
         log_weights = self._by_model.log_weights
         order = np.argsort(-log_weights, kind="stable")[: np.count_nonzero(log_weights > -np.inf)]
         left = np.append(np.logaddexp.accumulate(log_weights[order[::-1]])[::-1], -np.inf)
         if quantity == "density":
-            left += np.log(_SHARPEST) + self.bulk.logpdf(self.bulk.mean())
+            left += np.log(_SHARPEST) + np.log(self._peak)
         done, logs, errors = 0, np.empty(0), np.empty(0)
         for count, log, error in self._by_model.blocks(order, quantity, x):
             done, logs, errors = done + count, np.append(logs, log), np.append(errors, error)
@@ -146,8 +178,7 @@ class Estimate(Mixture):
             ends = [self._far(side, at) for at in (np.nextafter(atom, -np.inf), atom)]
             if min(ends) <= wanted <= max(ends):
                 return float(atom)
-        smooth = self.bulk.laws[-1] if isinstance(self.bulk, Mixture) else self.bulk
-        inverse = smooth.ilogcdf if side == "lower" else smooth.ilogsf
+        inverse = self._smooth.ilogcdf if side == "lower" else self._smooth.ilogsf
         guess, slope, before = wanted, 1.0, None
         for _ in range(_MOST_STEPS):
             miss = self._far(side, x := float(inverse(guess))) - wanted
@@ -158,6 +189,10 @@ class Estimate(Mixture):
             slope = max((miss - before[1]) / (guess - before[0]), slope / 100) if before else slope
             before, guess = (guess, miss), min(guess - miss / slope, guess / 20)
         raise _too_far(f"A tail of exp({wanted:.3g})")
+
+
+def _just_below(x: Floats) -> Floats:
+    return np.where(np.isfinite(x), np.nextafter(x, -np.inf), x)
 
 
 def _too_far(what: str) -> Error:

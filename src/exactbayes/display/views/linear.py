@@ -175,7 +175,9 @@ class EstimatesView(View[Estimates]):
         )
         ax.set_title(result.title, loc="center")
         if keys:
-            ax.legend(handles, labels, title=", ".join(keys), frameon=False)
+            ax.legend(
+                handles, labels, title=", ".join(keys), frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
+            )
 
 
 @shows(Estimate)
