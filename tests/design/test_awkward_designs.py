@@ -1,5 +1,7 @@
 """Narrow regions, ties, far suprema and extreme p-values, against whole grids and textbook formulas."""
 
+import json
+
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -129,3 +131,33 @@ def test_overlap_is_refused_at_any_scale():
 def test_an_exact_job_shows_progress_too(capsys):
     eb.Design(MEAN, null="m <= 0", reject="p0 < 0.05").power(10, {"m": 0}, progress=True)
     assert "posteriors" in capsys.readouterr().err
+
+
+def test_a_confined_size_says_so():
+    design, at = eb.Design(ARMS, null="b <= a", reject="p0 < 0.05"), {"a": [0.2, 0.3, 0.4]}
+    for result in (design.size(10, at=at), design.calibrate(10, at=at)):
+        assert "for the 3 values of a from 0.2 to 0.4" in " ".join(str(result).split())
+        assert result.to_dict()["confined"] == at and len(result.to_frame()) == 1
+
+
+def test_a_lucky_small_size_is_not_passed_off_as_enough():
+    design = eb.Design(eb.Model("p ~ Beta(0.5, 0.5); x ~ Bernoulli(p)"), null="p <= 0.002", reject="p0 < 0.1")
+    found = design.sample_size(0.8, {"p": 0.01})
+    assert "n = 1, but falls short again as late as n = 426" in " ".join(str(found).split())
+
+
+def test_unequal_arms_in_one_option(cli):
+    model = "a ~ Beta(1, 1); b ~ Beta(1, 1); x ~ Bernoulli(a); y ~ Bernoulli(b)"
+    options = ("--reject", "sum(x) + sum(y) >= 7", "--at", "a=0.5", "--at", "b=0.5", "--json")
+    assert json.loads(cli("power", model, "--n", "x=2,y=5", *options).out)["reject"] == close(2**-7)
+
+
+def test_a_simulated_size_follows_a_nuisance_parameter_to_its_limit():
+    # With negligible rates, the priors add only their shapes: 20 events to one arm and 1 to the other.
+    model = eb.Model("a ~ Ga(20)/20; b ~ Ga(1); x ~ Exp(rate=a); y ~ Exp(rate=b)")
+    size = eb.Design(model, null="b/a >= 1", reject=[None, "p0 < 0.025"]).size(
+        looks=[20, 40], replicates=4000
+    )
+    assert size.value == pytest.approx(
+        stats.beta.cdf(stats.beta.ppf(0.025, 60, 41), 40, 40), abs=4 * size.error
+    )

@@ -1,6 +1,7 @@
 """The options that the design commands share, and the design that they describe."""
 
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import wraps
@@ -40,7 +41,9 @@ _RULE_HELP = "such as 'bf10 > 10'. For a rule at each look, split them by ; and 
 N = Annotated[
     list[str] | None,
     text_option(
-        "--n", help="The size of each group, as in 30 or 10:100:10; or of one, as in x=50.", metavar="SIZES"
+        "--n",
+        help="The size of each group, as in 30 or 10:100:10; or by group, as in x=50,y=100.",
+        metavar="SIZES",
     ),
 ]
 Looks = Annotated[
@@ -200,7 +203,8 @@ def sizes(texts: Sequence[str] | None, option: str) -> Any:
         return None
     if len(texts) == 1 and "=" not in texts[0]:
         return numbers(texts[0])
-    return {group: numbers(text) for group, text in assignments(texts, option).items()}
+    each = [part for text in texts for part in re.split(r",\s*(?=\w+\s*=)", text)]
+    return {group: numbers(text) for group, text in assignments(each, option).items()}
 
 
 def schedule(n: Sequence[str] | None, looks: Sequence[str] | None) -> dict[str, Any]:

@@ -264,7 +264,9 @@ class Design:
         each = [rule and rule.conditions[comparison].threshold for rule, _ in plan.verdicts(len(schedule))]
         distinct = set(each) - {None}
         threshold = distinct.pop() if len(distinct) == 1 else each
-        return Calibration(plan, schedule, reached.chances, threshold, target, reached.value, reached.at)
+        return Calibration(
+            plan, schedule, reached.chances, threshold, target, reached.value, reached.at, reached.confined
+        )
 
     @recorded
     @with_progress

@@ -32,7 +32,7 @@ class Finding(Characteristic):
 
     def table(self) -> dict[str, Any]:
         columns = self.schedule.columns(slice(None)) if self.schedule.shape else {}
-        for name in self._attributes():
+        for name in (each for each in self._attributes() if each != "confined"):
             if isinstance(value := getattr(self, name), dict):
                 columns |= {f"{name}_{key}": np.atleast_1d(each) for key, each in value.items()}
             elif value is not None:
@@ -50,10 +50,12 @@ class Size(Finding):
     Attributes:
         value: That chance: the type I error at its worst.
         at: The true values at which it is reached.
+        confined: The values to which `at=` held some parameters. The size is the largest only among those.
     """
 
     value: Any
     at: dict[str, Any]
+    confined: dict[str, Floats]
     _last_step = Step("The size", "It is the largest chance of rejecting over the true values in the null.")
 
     @staticmethod
@@ -63,7 +65,8 @@ class Size(Finding):
         at = {
             name: plain(np.reshape([each.at[name] for each in found], schedule.shape)) for name in found[0].at
         }
-        return Size(plan, schedule, combined(values, [each.chances for each in found]), plain(values), at)
+        chances = combined(values, [each.chances for each in found])
+        return Size(plan, schedule, chances, plain(values), at, found[0].confined)
 
     def __float__(self) -> float:
         return float(self.value)
@@ -115,12 +118,14 @@ class Calibration(Finding):
         threshold: The new threshold: one for each look, if they differ.
         size: The size that it has. With counts that is usually less than `target`.
         at: The true values at which that size is reached.
+        confined: The values to which `at=` held some parameters.
     """
 
     threshold: Any
     target: float
     size: float
     at: dict[str, float]
+    confined: dict[str, Floats]
     _last_step = Step(
         "The threshold",
         "It is moved until the largest chance of rejecting over the null is within the target.",

@@ -138,7 +138,7 @@ class PairSolver(Solver):
 
 
 def _weighted(slices: Partition, weights: Floats, inner: Law, tail: float) -> Floats:
-    """The slices' chances summed with each truth's weights. Like truths go together, over the slices that they reach."""
+    """The slices' chances summed with each truth's weights. Like truths go together, as they reach few slices."""
     shape = np.broadcast_shapes(weights.shape[1:], inner.shape)
     weights, sums = np.broadcast_to(weights, (len(slices), *shape)), np.empty((len(OUTCOMES), *shape))
     for part in np.array_split(np.argsort(weights.argmax(axis=0)), 1 + weights.size // _CELLS_AT_ONCE):

@@ -1,4 +1,4 @@
-"""One bar on standard error for a whole job: if asked, or by default in a terminal or a notebook once the wait is felt."""
+"""One bar on standard error for a whole job: if asked for, or in a terminal or a notebook once the wait is felt."""
 
 import sys
 import threading

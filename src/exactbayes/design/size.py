@@ -26,6 +26,8 @@ class Supremum(NamedTuple):
     value: float
     at: dict[str, float]
     chances: Chances
+    confined: dict[str, Floats]
+    """The values to which some parameters were held."""
 
 
 def supremum(engine: Engine, given: Truths, purpose: str) -> Supremum:
@@ -49,9 +51,8 @@ def supremum(engine: Engine, given: Truths, purpose: str) -> Supremum:
     )
     on_lines = sum(np.isin(points[name][tied], engine.study.plan.thresholds[name]) for name in axes)
     best = tied[np.lexsort(np.array([offset, len(axes) - np.asarray(on_lines, dtype=int)]))[0]]
-    return Supremum(
-        float(values[best]), {name: float(points[name][best]) for name in axes}, combined(values, found)
-    )
+    at = {name: float(points[name][best]) for name in axes}
+    return Supremum(float(values[best]), at, combined(values, found), {name: axes[name] for name in given})
 
 
 def _survey(engine: Engine, null: Hypothesis, given: Truths) -> tuple[Points, Points, Chances]:
@@ -117,7 +118,7 @@ def _axes(engine: Engine, given: Truths, stretch: float) -> Points:
                 "the null, use misleading_evidence."
             )
         axes[name] = (
-            parameter_grid(engine, name, 97 if engine.exact else 5, stretch)
+            parameter_grid(engine, name, 97 if engine.exact else 5 if stretch == 1 else 9, stretch)
             if values is None
             else np.unique(values)
         )

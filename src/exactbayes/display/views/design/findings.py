@@ -22,7 +22,22 @@ from exactbayes.display.view import Plot, View, shows
 from exactbayes.display.views.design.words import setup_of, sizes_words, truth_words
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from matplotlib.axes import Axes
+
+    from exactbayes.arrays import Floats
+
+
+def _within(confined: Mapping[str, Floats]) -> str:
+    """A size holds only for the values that were searched."""
+    listed = [
+        f"{name} = {cell(values[0])}"
+        if len(values) == 1
+        else f"the {len(values)} values of {name} from {cell(values[0])} to {cell(values[-1])}"
+        for name, values in confined.items()
+    ]
+    return f", for {' and '.join(listed)}" if listed else ""
 
 
 @shows(Size)
@@ -36,7 +51,7 @@ class SizeView(View[Size]):
             sheet.tables = [Grid.of(size.table())]
         else:
             sheet.facts = [("Size", size.value), ("Reached at", truth_words(size.at))]
-        sheet.sentence = f"The type I error is at most {number(np.max(size.value))}."
+        sheet.sentence = f"The type I error is at most {number(np.max(size.value))}{_within(size.confined)}."
         return sheet
 
     def plots(self) -> dict[str, Plot]:
@@ -56,7 +71,7 @@ class PValueView(View[PValue]):
             "Under the null, how likely are data that the rule finds at least this extreme?",
             setup_of(size.plan, size.schedule),
             facts=[("P-value", p_value.value), ("Reached at", truth_words(size.at)), ("p0", p_value.p0)],
-            sentence=f"The p-value is {number(p_value.value)}, and p0 is {number(p_value.p0)}.",
+            sentence=f"The p-value is {number(p_value.value)}{_within(size.confined)}, and p0 is {number(p_value.p0)}.",
         )
 
 
@@ -78,7 +93,8 @@ class CalibrationView(View[Calibration]):
                 ("Size", found.size),
                 ("Reached at", truth_words(found.at)),
             ],
-            sentence=f"This is the most lenient threshold whose type I error is at most {found.target:g}.",
+            sentence=f"This is the most lenient threshold whose type I error is at most {found.target:g}"
+            f"{_within(found.confined)}.",
         )
 
 
@@ -90,14 +106,16 @@ class SampleSizeView(View[SampleSize]):
         facts: list[Fact] = [
             ("Looks at n" if found.schedule.sequential else "n", sizes_words(found.schedule))
         ]
+        total = f" ({found.total} in all)" if len(found.sizes) > 1 else ""
+        relapse = "" if found.stable_n == found.n else ", but falls short again"
+        relapse += f" as late as n = {found.stable_n - 1}" if relapse and found.stable_n else ""
         facts += [(f"Chance to {found.outcome}", found.power), ("Stays enough from", stable)]
         return Sheet(
             "Sample size",
             f"Which sample size gives a chance of {found.target:g} to {found.outcome}?",
             [*setup_of(found.plan), ("Truth", truth_words(found.at))],
             facts=facts,
-            sentence=f"The chance to {found.outcome} first reaches {found.target:g} at n = {found.n}"
-            + (f" ({found.total} in all)." if len(found.sizes) > 1 else "."),
+            sentence=f"The chance to {found.outcome} first reaches {found.target:g} at n = {found.n}{total}{relapse}.",
         )
 
     def plots(self) -> dict[str, Plot]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -33,20 +34,26 @@ class BoundariesView(View[Boundaries]):
         )
 
     def plots(self) -> dict[str, Plot]:
-        return {"boundaries": lambda ax: draw_boundaries(ax, self.result)}
+        looks = range(len(self.result.schedule) - 1) if self.result.given else ()
+        earlier = {
+            f"look {look + 1}": partial(draw_boundaries, boundaries=self.result, look=look) for look in looks
+        }
+        return {"boundaries": partial(draw_boundaries, boundaries=self.result), **earlier}
 
 
-def draw_boundaries(ax: Axes, boundaries: Boundaries) -> None:
-    """Against n; with two arms, against the first arm's statistic at the last look."""
+def draw_boundaries(ax: Axes, boundaries: Boundaries, look: int = -1) -> None:
+    """Against n; with two arms, against the first arm's statistic at one look."""
     rows, sizes = boundaries.rows, boundaries.schedule.sizes[0]
     if boundaries.given:
-        rows = [row for row in rows if row.look == rows[-1].look]
+        rows = [row for row in rows if row.look == look % len(sizes)]
         ax.set_title(f"At n = {boundaries.schedule.describe(rows[-1].look)}")
     x = np.array([sizes[row.look] if row.given is None else row.given for row in rows])
     edges = [edge for row in rows for region in (row.reject, row.accept) for edge in region.edges] or [0.0]
     pad = 0.25 * (np.ptp(edges) or abs(edges[0]) or 1) * (not boundaries.counts)
     half = 0.5 * boundaries.counts
     low, high = min(edges) - pad - half, max(edges) + pad + half
+    least, most = boundaries.plan.sampling.bounds(tuple(boundaries.schedule.sizes))[-1]
+    low, high = max(low, np.min(least) - half), min(high, np.max(most) + half)
     spacing = np.diff(x).min() if len(x) > 1 else x[0] / 4
     width = spacing * (1 if len(x) > _FEW or boundaries.given else 0.3)
     for outcome, colour in OUTCOME_COLOURS.items():
