@@ -128,7 +128,8 @@ def deliver(
     from exactbayes.results import Result
 
     first, *rest = (outcome if isinstance(outcome, dict) else {"result": outcome}).items()
-    (_, main), *others = [*verdicts.apply(first[1]).items(), *rest]
+    named = [*verdicts.apply(first[1]).items(), *rest]
+    main, others = named[0][1], named[1:]
     beside = dict(others)
     main.origin = _command_line(words, getattr(beside.get(DRAWS, main), "seed", None))
     if delivery.explain:
