@@ -30,17 +30,15 @@ def blank(value: Any) -> str:
 
 def _quoted(value: Any) -> str:
     if type(value) is float:
-        return (
-            repr(value)
-            if math.isfinite(value)
-            else repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
-        )
+        return _numbers(value)
     if type(value) in (int, str, bool, range, type(None)):
         return repr(value)
     if isinstance(value, np.generic):
         return _quoted(item) if not isinstance(item := value.item(), np.generic) else blank(value)
     if isinstance(value, np.ndarray):
-        return f"np.array({_quoted(value.tolist())})" if value.size <= _MOST_QUOTED else _grid(value)
+        if value.size > _MOST_QUOTED:
+            return _grid(value)
+        return f"np.array({(_numbers if value.dtype.kind in 'biuf' else _quoted)(value.tolist())})"
     if isinstance(value, list | tuple) and len(value) <= _MOST_QUOTED:
         return f"[{', '.join(map(_quoted, value))}]"
     if isinstance(value, dict) and len(value) <= _MOST_QUOTED:
@@ -53,6 +51,10 @@ def _quoted(value: Any) -> str:
         given = {field.name: getattr(value, field.name) for field in fields(value)}
         return f"eb.{type(value).__name__}({listed((), given)})"
     return blank(value)
+
+
+def _numbers(values: Any) -> str:
+    return repr(values).replace("inf", "np.inf").replace("nan", "np.nan")
 
 
 @np.errstate(all="ignore")
