@@ -37,7 +37,7 @@ class Case:
 
 
 def counts(law, mass, values, step=1, shift=0, **more):
-    return Case(law, masses={shift + step * k: mass(mp.mpf(k)) for k in values}, **more)
+    return Case(law, masses={round(shift + step * k, 12): mass(mp.mpf(k)) for k in values}, **more)
 
 
 def between(low, high, closed=(False, False)):

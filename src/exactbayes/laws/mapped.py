@@ -11,7 +11,7 @@ from exactbayes.laws import naming
 from exactbayes.laws.inversion import tie
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.location_scale import Normal
-from exactbayes.laws.maps import Exp, Linear, Monotone, Power
+from exactbayes.laws.maps import DecimalLinear, Exp, Linear, Monotone, Power
 from exactbayes.laws.moments import linear_moment
 from exactbayes.laws.probability import as_leading
 from exactbayes.numerics.logs import Numbers, all_of, clip, quiet, where
@@ -144,7 +144,9 @@ class Affine(Mapped):
     function: Linear
 
     def __init__(self, base: Law, scale: ArrayLike, shift: ArrayLike = 0.0) -> None:
-        super().__init__(base, Linear(scale, shift))
+        line = Linear(scale, shift)
+        rounds = base.is_discrete and not all_of((line.scale % 1 == 0) & (line.shift % 1 == 0))
+        super().__init__(base, DecimalLinear(scale, shift) if rounds else line)
 
     @property
     def scale(self) -> Numbers:

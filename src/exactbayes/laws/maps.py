@@ -59,6 +59,18 @@ class Linear(Monotone):
         return naming.linear(operand, self.scale, self.shift)
 
 
+class DecimalLinear(Linear):
+    """For atoms: 3*0.1 is the 0.3 that a user would write, and not its neighbour among the floats."""
+
+    def forward(self, x: Numbers) -> Numbers:
+        y = super().forward(x)
+        with np.errstate(all="ignore"):
+            size = np.maximum(abs(y), abs(self.shift))
+            unit = 10.0 ** np.clip(11 - np.floor(np.log10(size)), 0, 22)
+            decimal = np.rint(y * unit) / unit + 0.0
+            return np.where(abs(decimal - y) <= 2 * np.spacing(size), decimal, y)[()]
+
+
 class Power(Monotone):
     """x^exponent, for x >= 0."""
 

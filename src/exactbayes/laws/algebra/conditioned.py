@@ -11,7 +11,15 @@ from exactbayes.laws import Affine
 from exactbayes.laws.algebra.anchored import Anchor, log_anchored
 from exactbayes.laws.algebra.averages import divergence, mean_over_likely_atoms
 from exactbayes.laws.algebra.checks import too_hard
-from exactbayes.laws.algebra.integrated import DEPTHS, Estimate, Integrated, Kind, quantity, summed_over
+from exactbayes.laws.algebra.integrated import (
+    DEPTHS,
+    Estimate,
+    Integrated,
+    Kind,
+    quantity,
+    summed_over,
+    tolerating,
+)
 from exactbayes.laws.algebra.outskirts import Outskirts, outskirts_of, rare_quantiles
 from exactbayes.laws.algebra.survey import (
     MOST_LISTED,
@@ -138,7 +146,10 @@ class Conditioned(Integrated):
             self._anchors[depth] = anchors_of(outer)
         (low, high), cut = _reach(outer, depth)
         anchors = self._anchors[depth] + self._crossings(z, low, high)
-        return found + Estimate(*log_anchored(log_f, z.size, low, high, anchors, wide=wide), cut)
+        slight = -depth / 2 if self.inner_integrals else -np.inf
+        with tolerating(slight):
+            logs, errors = log_anchored(log_f, z.size, low, high, anchors, wide=wide)
+        return found + Estimate(logs, errors, max(cut, slight))
 
     def _crossings(self, z: Floats, low: Numbers, high: Numbers) -> list[Anchor]:
         """The values of the draw at which an end of the support passes z. Between two, a spike may hide."""

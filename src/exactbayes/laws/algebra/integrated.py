@@ -1,7 +1,8 @@
 """What all laws share whose every probability is a sum or an integral over another law."""
 
-import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias
 
@@ -38,6 +39,19 @@ _STEPS_OF_A_SEARCH = 10
 _TERMS_AT_ONCE = 1_000_000
 
 
+_SLIGHT: ContextVar[float] = ContextVar("slight", default=-np.inf)
+
+
+@contextmanager
+def tolerating(log_value: float) -> Iterator[None]:
+    """In a search, or inside another integral, an absolute error below some level does no harm."""
+    token = _SLIGHT.set(log_value)
+    try:
+        yield
+    finally:
+        _SLIGHT.reset(token)
+
+
 class Estimate:
     """Log values, their relative errors, and the log of what was left out on the way."""
 
@@ -62,8 +76,6 @@ class Integrated(Law):
     nesting: int = 1
     is_whole: bool = False
     finest: float = 0.0
-    _sought: float = -np.inf
-    """In a search for a quantile, a log probability below which it is enough to know that it is."""
     text: str | None = None
 
     def _estimate(self, kind: Kind, z: Floats, lower: Any, depth: float, *, wide: bool) -> Estimate:
@@ -126,7 +138,7 @@ class Integrated(Law):
     def tabulated(self, depth: float) -> Law:
         """A stand-in for this single law that is quick to evaluate, down to `exp(-depth)`."""
         if depth not in self._tables:
-            with limited():
+            with limited(), tolerating(-np.inf):
                 self._tables[depth] = self._listed(depth) if self.is_discrete else self._interpolated(depth)
         return self._tables[depth]
 
@@ -184,15 +196,19 @@ class Integrated(Law):
         ends = (np.broadcast_to(end, shape).ravel()[rows] for end in self._bounds())
         blur = 64 * np.spacing(abs(z)) / np.minimum(*(abs(z - end) for end in ends))
         while waiting.size:
-            found = self._chunked(kind, z[waiting], lower[waiting], rows[waiting], shape, DEPTHS[level], wide)
+            with tolerating(-np.inf):
+                found = self._chunked(
+                    kind, z[waiting], lower[waiting], rows[waiting], shape, DEPTHS[level], wide
+                )
             logs[waiting] = found.logs
             noise = np.minimum(1e-10 * abs(found.logs), np.inf if wide else 1e-2)
             rough = ~(found.errors <= self.error + noise + blur[waiting])
             # A density is compared with the probability left out on the scale of the law.
             weight = found.logs + (self._log_width(shape, rows[waiting]) if kind == "density" else 0.0)
             shallow = weight < found.log_floor + _MARGIN
-            if found.log_floor + _MARGIN < self._sought:
-                rough, shallow = rough & ~(weight < self._sought), np.zeros_like(shallow)
+            if found.log_floor < (slight := _SLIGHT.get()):
+                rough &= ~(weight + np.log(np.fmin(found.errors, 1.0)) < slight)
+                shallow[:] = False
             if level and kind in ("density", "mass"):
                 shallow &= self._is_unlisted(z[waiting], DEPTHS[level]) | (found.logs > -np.inf)
             if (shallow.any() and level == len(DEPTHS) - 1) or (rough.any() and wide and not shallow.any()):
@@ -278,7 +294,8 @@ class Integrated(Law):
         return nearest(self.atoms, x) if self.atoms.size else np.full(np.shape(x), np.inf)[()]
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
-        with limited(_STEPS_OF_A_SEARCH * np.broadcast(lower, np.empty(self.shape)).size):
+        values = np.broadcast(lower, np.empty(self.shape)).size
+        with limited(_STEPS_OF_A_SEARCH * values), tolerating(np.min(np.minimum(lower, upper)) - _MARGIN - 2):
             return self._searched(lower, upper)
 
     def _searched(self, lower: Numbers, upper: Numbers) -> Numbers:
@@ -286,13 +303,11 @@ class Integrated(Law):
         start = place + width * np.clip(normal_quantile(lower, upper), -3, 3)
         low, high = self._bounds()
         start = np.where((start > low) & (start < high), start, place)
-        searched = copy.copy(self)
-        vars(searched).update(_tables=self._tables, _sought=np.min(np.minimum(lower, upper)) - 5)
         if self.is_whole:
-            return whole_quantile(searched, lower, upper, start, width)
+            return whole_quantile(self, lower, upper, start, width)
         if not self.has_atoms:
-            return newton_quantile(searched, lower, upper, start, width)
-        x = search_quantile(searched, lower, upper, start, width)
+            return newton_quantile(self, lower, upper, start, width)
+        x = search_quantile(self, lower, upper, start, width)
         atom = self._nearest_atom(x)
         return where(abs(atom - x) <= 1e-12 * (abs(x) + width), atom, x)
 
