@@ -116,3 +116,17 @@ def test_a_cap_on_a_shared_draw_makes_an_atom(text, centre):
     law = eb.law(f"s ~ N({centre}, 1); {text}")
     assert [law.pmf(0), law.cdf(0) - law.cdf(-1e-13)] == pytest.approx([special.ndtr(-centre)] * 2, rel=1e-6)
     assert list(law.atoms) == [0]
+
+
+def test_atoms_are_the_decimals_that_a_user_writes():
+    law = eb.law("DiscreteUnif(1, 9)/10")
+    assert list(law.atoms) == [k / 10 for k in range(1, 10)]
+    assert law.ppf(0.3) == 0.3
+    posterior = eb.Model("t ~ DiscreteUnif(1, 9)/10; x ~ Unif(t, 1)").fit(x=[0.3])
+    assert posterior.prob("t = 0.3") == pytest.approx((1 / 7) / (1 / 7 + 1 / 8 + 1 / 9))
+
+
+@pytest.mark.parametrize("gaps", ["b - d, d - c, c - a", "c - a, d - c, b - d"])
+def test_the_chance_of_an_ordering_however_it_is_written(gaps):
+    law = eb.law(f"a ~ Beta(3, 1); c ~ Beta(4, 1); d ~ Beta(6, 1); b ~ Beta(9, 1); min({gaps})")
+    assert law.sf(0) == pytest.approx(4 / 7 * 6 / 13 * 9 / 22, rel=law.error)

@@ -146,7 +146,7 @@ class Conditioned(Integrated):
             self._anchors[depth] = anchors_of(outer)
         (low, high), cut = _reach(outer, depth)
         anchors = self._anchors[depth] + self._crossings(z, low, high)
-        slight = -depth / 2 if self.inner_integrals else -np.inf
+        slight = -0.38 * depth if self.inner_integrals else -np.inf
         with tolerating(slight):
             logs, errors = log_anchored(log_f, z.size, low, high, anchors, wide=wide)
         return found + Estimate(logs, errors, max(cut, slight))
