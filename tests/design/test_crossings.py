@@ -68,3 +68,14 @@ def test_integration_sees_a_step_next_to_an_edge_and_keeps_small_entries_accurat
     values, error = integrate(f, panels_between(np.array([0.0, 1.0])))
     assert values == pytest.approx([1 - 1e-4, 1e-15 * np.sqrt(np.pi / 400)], rel=1e-9, abs=0)
     assert error < 1e-8
+
+
+def test_a_noisy_margin_costs_a_bounded_number_of_calls():
+    rng, tried = np.random.default_rng(0), []
+
+    def noisy(x):
+        tried.append(len(x))
+        return np.where(np.abs(x - 5) < 1.5, rng.choice([60.0, 100.0], len(x)), x + 2.5)
+
+    assert roots(noisy) == pytest.approx([-2.5])
+    assert sum(tried) < 10_000

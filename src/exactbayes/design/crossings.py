@@ -17,7 +17,7 @@ Margins: TypeAlias = Callable[[Indices, Floats], Floats]
 """From rows and values of the statistic to a margin for each comparison: positive where that one holds."""
 
 _ZOOM = np.linspace(0, 1, 12)[1:-1, None]
-_ZOOMS = 16
+_ZOOMS, _FREE_ZOOMS = 16, 2
 _CHEBYSHEV = (1 - np.cos(np.linspace(0, np.pi, 16)[1:-1])) / 2
 _NODE_SETS = (slice(None), slice(1, None), slice(-1))
 _FEW_BRACKETS = 64
@@ -59,8 +59,12 @@ def scan(margins: Margins, rows: Indices, grid: Floats, counts: bool) -> Crossin
     row, x = _distinct(np.repeat(rows, grid.shape[1]), grid.ravel())[:2]
     row, x, y = _defined(row, x, margins(row, x), counts)
     grazed = np.zeros(rows.max() + 1, dtype=bool)
-    for _ in range(_ZOOMS):
+    most = len(x)
+    for zoom in range(_ZOOMS):
         dips = _dips(row, x, y)
+        # Rounding in a margin breeds new dips at every zoom, without end. A true one just gets deeper.
+        dips = dips[np.argsort(np.abs(y[:, dips]).min(axis=0))[:most]]
+        most = len(dips) if zoom >= _FREE_ZOOMS else most + len(_ZOOM) * len(dips)
         grazed[row[dips]] = True
         low, high = x[dips - 1], x[dips + 1]
         room = high - low > 2 * counts + 1e-13 * np.abs(high)
