@@ -161,3 +161,10 @@ def test_a_simulated_size_follows_a_nuisance_parameter_to_its_limit():
     assert size.value == pytest.approx(
         stats.beta.cdf(stats.beta.ppf(0.025, 60, 41), 40, 40), abs=4 * size.error
     )
+
+
+def test_many_truths_of_a_count_beside_a_mean():
+    model = eb.Model("p ~ Beta(1, 1); m ~ flat; x ~ Bernoulli(p); y ~ N(m, 1)")
+    p, m = np.random.default_rng(0).uniform([0.3, -0.1], [0.9, 0.1], (200, 2)).T
+    power = eb.Design(model, reject="sum(x) > 300 and mean(y) > 0").power(900, {"p": p, "m": m})
+    assert power.reject == close(stats.binom.sf(300, 900, p) * stats.norm.cdf(30 * m))
