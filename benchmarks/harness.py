@@ -1,6 +1,7 @@
 """Timing beside a peer, and a table of ratios against their targets."""
 
 import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,18 @@ def seconds(job: Callable[[], object], budget: float = 1.0, at_least: int = 3) -
         job()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def cpu_seconds(job: Callable[[], object]) -> float:
+    """The processor time of one call, with that of the processes which it runs."""
+
+    def used() -> float:
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.process_time() + children.ru_utime + children.ru_stime
+
+    start = used()
+    job()
+    return used() - start
 
 
 def run(command: Sequence[str]) -> str:
