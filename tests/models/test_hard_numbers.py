@@ -106,6 +106,23 @@ def test_a_spike_beside_a_gumbel_slab_far_from_zero_keeps_its_mass():
     assert far == pytest.approx(near, rel=1e-8)
 
 
+def test_a_spike_adds_nothing_to_a_slab_that_has_no_formula():
+    text = "t ~ Mixture([0.25, 0.75], [Point({0}), {0}*(2 + logit(Unif(0, 1)))]); x ~ Logistic(t, 2*{0})"
+    small, large = (
+        eb.Model(text.format(unit)).fit(x=[3 * unit]).prob(f"t > {4 * unit}") for unit in (1, 1e14)
+    )
+    assert large == pytest.approx(small, rel=1e-8)
+
+
+def test_the_evidence_of_summed_counts_keeps_its_digits():
+    data = [1378000, 1423000, 1449000]
+    first, second = (
+        eb.Model(f"t ~ 1e6*Ga(2); x ~ {text}").fit(x=data)
+        for text in ("sum(Poisson(t/4), copies=4)", "Poisson(t)")
+    )
+    assert first.log_evidence == pytest.approx(second.log_evidence, abs=1e-11, rel=0)
+
+
 def test_two_categories_have_the_power_of_a_trial():
     first, second = (
         eb.Design(eb.Model(f"t ~ Beta(1, 1); x ~ {text}"), null="t <= 0.5", reject="p0 < 0.05")

@@ -12,7 +12,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
-from exactbayes.numerics.ends import Divergent
+from exactbayes.numerics.ends import Divergent, Unresolved
 from exactbayes.numerics.logs import Numbers, log1pexp, log_sum_exp
 from exactbayes.numerics.quadrature import log_integral
 
@@ -54,7 +54,9 @@ def numerical_moment(law: "Law", order: float) -> Numbers:
     if order < 0 and low < 0 < high and law.logpdf(0.0) > -np.inf:
         return np.nan if order % 2 and not law.is_discrete else np.inf
     if order == 1 and (centre := _distant_centre(law)):
-        return centre + expectation(law, lambda x: x - centre)
+        # A law only a few thousand floats wide cannot be resolved about its centre, nor does it need to be.
+        with suppress(Unresolved):
+            return centre + expectation(law, lambda x: x - centre)
     positive = law._log_expect(
         lambda x: np.where((x >= 0) | (order % 2 == 0), order * np.log(abs(x)), -np.inf)
     )

@@ -11,7 +11,7 @@ from exactbayes.arrays import Floats
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Censoring, Likelihood, Observed, Split
 from exactbayes.models.symbolic import ONE, Expr, Values, evaluate, function_of, text_of, weigh
-from exactbayes.notation import Draw
+from exactbayes.notation import Copies, Draw
 
 _CELLS_AT_ONCE = 1 << 17
 _SADDLE_POINT = ("Binomial", "Poisson", "NegativeBinomial", "Gamma", "InverseGamma", "ChiSq")
@@ -101,7 +101,8 @@ class Batch:
         if any(np.ndim(value) for value in own.values()) and self.cells is None:
             return self.log_likelihood(values)
         variable, known = self.variable, {**self.rows, **own}
-        if isinstance(variable.node, Draw) and variable.node.family in _SADDLE_POINT and not self.censoring:
+        draw = variable.node.operand if isinstance(variable.node, Copies) else variable.node
+        if isinstance(draw, Draw) and draw.family in _SADDLE_POINT and not self.censoring:
             logs = variable.law_given(known).logpdf(self.rows[variable.name])
         else:
             logs = np.broadcast_to(

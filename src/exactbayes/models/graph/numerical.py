@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from exactbayes import notation
+from exactbayes.arrays import nearest
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
 from exactbayes.models.symbolic import Expr, evaluate
@@ -32,7 +33,11 @@ class LawCurve:
         if self.law.is_discrete or not self.law.has_atoms:
             return self.law.logpdf(x)
         mass = self.law.logpmf(x)
-        return np.where(mass > -np.inf, mass, self.law.logpdf(x))
+        is_atom = mass > -np.inf
+        if not self.law.shape:
+            # Quadrature samples the density a few floats from an atom, which `logpmf` would take for the atom.
+            is_atom &= abs(x - nearest(self.law.atoms, x)) <= 2 * np.spacing(abs(x))
+        return np.where(is_atom, mass, self.law.logpdf(x))
 
     def __str__(self) -> str:
         return f"{self.curve} of {self.law.family}"
