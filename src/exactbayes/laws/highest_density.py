@@ -34,6 +34,11 @@ def landmarks(law: "Law") -> Floats:
 def search_mode(law: "Law") -> Numbers:
     if law.has_atoms and (atoms := law.atoms).size:
         return atoms[law._logpmf(atoms).argmax()]
+    with limited(_VALUES_IN_A_SEARCH):
+        return _densest(law)
+
+
+def _densest(law: "Law") -> Numbers:
     grid = landmarks(law)
     heights = law._logpdf(grid)
     if (heights == np.inf).any():
