@@ -181,3 +181,22 @@ def test_a_row_with_a_gap_leaves_every_model():
 def test_refusals_name_the_cause(data, options, message):
     with pytest.raises(eb.Error, match=message):
         eb.regression("y ~ .", data, **options)
+
+
+@pytest.mark.parametrize("level", [0.5, 0.99])
+def test_many_intervals_hold_their_level_and_keep_few_laws(level):
+    rng = np.random.default_rng(5)
+    data = {"u": rng.normal(size=12), "v": rng.normal(size=12)}
+    data["y"] = 0.7 * data["u"] + rng.normal(size=12)
+    # Far from the data, the models disagree and a mean has several modes.
+    means = eb.regression("y ~ u + v", data).predict(
+        u=np.geomspace(0.1, 1e3, 60), v=1, level=level, noise=False
+    )
+    low, high = means.low, means.high
+    assert len(means._laws) < len(means)
+    assert [law.cdf(x) for law, x in zip(means, low, strict=True)] == pytest.approx(
+        [(1 - level) / 2] * 60, rel=1e-10
+    )
+    assert [law.sf(x) for law, x in zip(means, high, strict=True)] == pytest.approx(
+        [(1 - level) / 2] * 60, rel=1e-10
+    )

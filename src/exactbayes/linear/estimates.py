@@ -1,7 +1,7 @@
 """A table of posteriors: coefficients, cell means or predictions."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,16 @@ from exactbayes.laws import Law
 from exactbayes.results import DataUsed, Method, least_exact
 
 _ROWS_FOR_ERROR = 40
+
+
+class _Row(NamedTuple):
+    """What a table keeps of a law, which may itself hold thousands of components."""
+
+    sd: float
+    low: float
+    high: float
+    method: Method
+    error: float
 
 
 class Estimates(Tabular):
@@ -45,7 +55,7 @@ class Estimates(Tabular):
         self.level, self.data, self._extra = float(level), data, dict(extra or {})
         self._law_at = law_at
         self._laws: dict[int, Law] = {}
-        self._rows: dict[int, tuple[float, float, float]] = {}
+        self._rows: dict[int, _Row] = {}
 
     def __len__(self) -> int:
         return len(self.mean)
@@ -74,15 +84,19 @@ class Estimates(Tabular):
 
     @property
     def method(self) -> Method:
-        return least_exact(*(law.method for law in self._worked_out()))
+        return least_exact(*(each.method for each in self._worked_out()))
 
     @property
     def error(self) -> float:
         """The largest among the first rows, and any others that have been worked out."""
-        return max(float(law.error) for law in self._worked_out())
+        return max(float(each.error) for each in self._worked_out())
 
-    def _worked_out(self) -> list[Law]:
-        return [*map(self.law, range(len(self))[:_ROWS_FOR_ERROR]), *self._laws.values()]
+    def _worked_out(self) -> list[Law | _Row]:
+        return [
+            *map(self.law, range(len(self))[:_ROWS_FOR_ERROR]),
+            *self._laws.values(),
+            *self._rows.values(),
+        ]
 
     @property
     def sd(self) -> Floats:
@@ -101,9 +115,10 @@ class Estimates(Tabular):
         tail = (1 - self.level) / 2
         wanted = range(len(self))[:rows]
         for row in set(wanted) - self._rows.keys():
-            law = self.law(row)
-            self._rows[row] = (law.std(), *law.ppf([tail, 1 - tail]))
-        sd, low, high = np.array([self._rows[row] for row in wanted]).T
+            law = self.law(row) if row < _ROWS_FOR_ERROR or row in self._laws else self._law_at(row)
+            low, high = law.ppf([tail, 1 - tail])
+            self._rows[row] = _Row(law.std(), low, high, law.method, law.error)
+        sd, low, high = np.array([self._rows[row][:3] for row in wanted]).T
         columns = {"mean": self.mean[:rows], "sd": sd, "low": low, "high": high}
         extra = {name: column[:rows] for name, column in self._extra.items()}
         return with_keys({name: list(column[:rows]) for name, column in self.keys.items()}, columns | extra)

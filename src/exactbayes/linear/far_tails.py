@@ -123,7 +123,7 @@ class Estimate(Mixture):
         return np.float64(self.bulk.mode())
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
-        x = np.array(np.where(lower < upper, self.bulk.ilogcdf(lower), self.bulk.ilogsf(upper)))
+        x = np.array(self.bulk._quantile(lower, upper))
         lower, upper = np.broadcast_arrays(lower, upper)
         for place in self._affordable(np.minimum(lower, upper) < _EDGE, _MOST_STEPS // 3):
             side: Quantity = "lower" if lower[place] < upper[place] else "upper"

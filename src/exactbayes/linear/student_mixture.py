@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from exactbayes.arrays import Floats
 from exactbayes.laws import Law, StudentT
-from exactbayes.laws.inversion import search_quantile
+from exactbayes.laws.algebra.quantiles import newton_quantile
 from exactbayes.laws.law import Pair
 from exactbayes.numerics.logs import INFINITY, Numbers, complementary, log_sum_exp
 from exactbayes.results import Method
@@ -55,8 +55,9 @@ class StudentMixture(Law):
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
         middle, width = self.weights @ self.components.loc, self.weights @ self.components.scale
+        width *= np.sqrt(1 + self.weights @ ((self.components.loc - middle) / width) ** 2)
         near = StudentT(self.components.df, self.centre + middle, width)
-        return search_quantile(self, lower, upper, near._quantile(lower, upper), width / 4)
+        return newton_quantile(self, lower, upper, near._quantile(lower, upper), width / 4)
 
     def _mean(self) -> Numbers:
         return self.centre + self.weights @ self.components._mean()
