@@ -79,7 +79,7 @@ class PowerForm(Law):
 
     @property
     def error(self) -> Any:
-        return rounding_error(self._size())
+        return rounding_error(self._size()) + self._carried
 
     def _bounds(self) -> Pair:
         return _POSITIVE
@@ -168,7 +168,7 @@ class LogOfForm(Law):
 
     @property
     def error(self) -> Any:
-        return self.form.error
+        return self.form.error + self._carried
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "Transformed", {"base": self.form, "function": "log(x)"}

@@ -10,13 +10,14 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
-from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.numerics import cubature, marginals
 from exactbayes.numerics.coordinates import Axis, Freed, PointFunction
 from exactbayes.numerics.ends import Unresolved
 from exactbayes.numerics.joint import Joint
 from exactbayes.numerics.logs import Numbers, as_floats, complementary, log1mexp, log1pexp, quiet
 from exactbayes.numerics.roots import maximise, solve_increasing
+from exactbayes.numerics.sampled import WINDOW, CloudTable
 from exactbayes.numerics.substitution import substituted
 from exactbayes.results import Method
 
@@ -54,7 +55,7 @@ class JointLaw(Law):
             raise Error("This expression has no value on part of the support, so it has no law.")
         self._atoms = self._flat_levels(at_nodes, weights)
         self.has_atoms = bool(self._atoms.size)
-        self.span = _range_of(np.concatenate([at_nodes, self._freed(cubature.far_points(joint.target))]))
+        self.span = range_of(np.concatenate([at_nodes, self._freed(cubature.far_points(joint.target))]))
 
     def _flat_levels(self, at_nodes: Floats, weights: Floats) -> Floats:
         """The values that the function keeps over whole patches, as `max(a - b, 0)` keeps zero."""
@@ -75,9 +76,10 @@ class JointLaw(Law):
     @property
     @quiet
     def error(self) -> float:
-        if self.joint.by_cubature:
-            return max(2.5 * self.joint.error, vars(self)["_table"].error if vars(self).get("_table") else 0)
-        return self._table.error if self._table else 10 * self.joint.error
+        table = vars(self).get("_table") if self.joint.by_cubature else self._table
+        least = (2.5 if self.joint.by_cubature or table else 10) * self.joint.error
+        grain = 8 * np.spacing(abs(self._stretch.centre)) / self._stretch.width
+        return float(max(least, table.error if table else 0, grain) + self._carried)
 
     @property
     def atoms(self) -> Floats:
@@ -94,7 +96,7 @@ class JointLaw(Law):
             return None
         t = stretch.t(self._freed(cloud.points))
         if not joint.by_cubature:
-            return marginals.CloudTable(t, cloud.log_weights)
+            return CloudTable(t, cloud.log_weights, self._log_tail)
         if self.axis is not None:
             found: tuple[Any, int] | None = joint.target, self.axis
         else:
@@ -103,11 +105,10 @@ class JointLaw(Law):
             with suppress(Unresolved):
                 seen = np.zeros(1) if self.axis is None else t[cloud.log_weights > -30]
                 return marginals.DensityTable(*found, stretch, joint, seen)
+        return marginals.OddsTable(self._log_tail, stretch, joint.error)
 
-        def log_tail(points: Floats, upper: Any) -> Floats:
-            return self._by_events(self.span.value(stretch.free(points)), upper)
-
-        return marginals.OddsTable(log_tail, stretch, joint.error)
+    def _log_tail(self, t: Floats, upper: Any) -> Floats:
+        return self._by_events(self.span.value(self._stretch.free(t)), upper)
 
     def _by_events(self, x: Floats, upper: Any) -> Floats:
         """log P(X > x) where `upper`, and log P(X <= x) elsewhere."""
@@ -144,6 +145,17 @@ class JointLaw(Law):
         lower, upper_tail = tails.reshape(2, *np.shape(x))
         return complementary(lower, upper_tail)
 
+    def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
+        """Few sampled points lie in a narrow interval, so the density there says more than their count."""
+        if self.joint.by_cubature or self.has_atoms:
+            return super()._log_between(low, high, closed)
+        low, high = np.broadcast_arrays(*(np.clip(end, self.span.low, self.span.high) for end in (low, high)))
+        first, last = self._stretch.t(low), self._stretch.t(high)
+        narrow, logs = (low < high) & ((last - first) * np.cosh(first) < 2 * WINDOW), np.empty(low.shape)
+        logs[~narrow] = super()._log_between(low[~narrow], high[~narrow], closed)
+        logs[narrow] = self._logpdf((low / 2 + high / 2)[narrow]) + np.log((high - low)[narrow])
+        return logs[()]
+
     def _logpdf(self, x: Numbers) -> Numbers:
         points, logs = np.ravel(x), np.full(np.size(x), -np.inf)
         inside = np.flatnonzero((points > self.span.low) & (points < self.span.high))
@@ -173,22 +185,13 @@ class JointLaw(Law):
             return super()._invert(lower, upper)
         tails = np.array(np.broadcast_arrays(lower, upper)).reshape(2, -1)
         t, stretch = self._table.invert(*tails), self._stretch
-        floors = (
-            self._table.quantile_floors
-            if isinstance(self._table, marginals.CloudTable)
-            else self._table.floors
-        )
-        far = (tails < floors[:, None]).any(axis=0)
+        far = (tails < self._table.floors[:, None]).any(axis=0) & self.joint.by_cubature
         if far.any():
             side = tails[1, far] < tails[0, far]
 
             def excess(points: Floats, above: Floats, goal: Floats) -> Floats:
-                gap = self._by_events(self.span.value(stretch.free(points)), above) - goal
-                return np.where(
-                    np.abs(gap) < (self.error if self.joint.by_cubature else 0.1),
-                    0,
-                    np.where(above, -gap, gap),
-                )
+                gap = self._log_tail(points, above) - goal
+                return np.where(np.abs(gap) < self.error, 0, np.where(above, -gap, gap))
 
             t[far] = solve_increasing(
                 excess, t[far], 0.1, -700, 700, args=(side, tails[:, far].min(axis=0)), atol=1e-7
@@ -198,7 +201,9 @@ class JointLaw(Law):
         )[()]
 
     def _cheap_log_odds(self) -> tuple[float, float]:
-        lower, upper = (-7, -7) if self._table is None else np.maximum(self._table.floors + 0.1, -20)
+        if self._table is None or not self.joint.by_cubature:
+            return -7.0, 7.0
+        lower, upper = np.maximum(self._table.floors + 0.1, -20)
         return float(lower), -float(upper)
 
     def _mode(self) -> Numbers:
@@ -238,7 +243,7 @@ class JointLaw(Law):
         return as_floats(np.reshape(self.f(self.joint.sample(int(np.prod(size)), rng)), size))
 
 
-def _range_of(seen: Floats) -> Axis:
+def range_of(seen: Floats) -> Axis:
     """The natural limits, of 0 and ±1, that a function never passes however far out it is tried."""
     least, most = np.nanmin(seen), np.nanmax(seen)
     if least >= 0:

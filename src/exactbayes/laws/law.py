@@ -6,6 +6,7 @@ any number from -inf to inf, broadcast it against the parameters, and run with N
 """
 
 from collections.abc import Callable
+from copy import copy
 from functools import cache, cached_property
 from importlib import import_module
 from types import ModuleType
@@ -41,6 +42,7 @@ class Law(Batch, Result):
 
     is_discrete: bool = False
     has_atoms: bool = False
+    _carried: float = 0.0
     _inverts_quickly: bool = False
     """Whether the law is continuous with an `_invert` that costs little and holds however far out."""
 
@@ -65,7 +67,16 @@ class Law(Batch, Result):
 
     @property
     def error(self) -> Any:
-        return 1e-12
+        return 1e-12 + self._carried
+
+    def carrying(self, error: float) -> "Law":
+        """The same law, whose `error` includes this much from the rounding of its parameters."""
+        if error <= 1e-12:
+            return self
+        law = copy(self)
+        law._carried = max(self._carried, error)
+        vars(law).pop("error", None)
+        return law
 
     @property
     def atoms(self) -> Floats:

@@ -34,7 +34,7 @@ class Mapped(Law):
 
     @property
     def error(self) -> Any:
-        return self.base.error
+        return self.base.error + self._carried
 
     @property
     def representation(self) -> str | None:

@@ -61,7 +61,7 @@ class DensityLaw(Law):
 
     @property
     def error(self) -> float:
-        return self.integral.part_error + 2 * self._given_error
+        return self.integral.part_error + 2 * self._given_error + self._carried
 
     @property
     def domain(self) -> Region:

@@ -14,7 +14,7 @@ from exactbayes.numerics.cloud import Cloud
 from exactbayes.numerics.coordinates import Axis, Freed, FreedDensity, PointFunction, Product, values
 from exactbayes.numerics.draws import independent_draws, tiling
 from exactbayes.numerics.ends import Divergent, Unresolved
-from exactbayes.numerics.modes import Modes, find_modes
+from exactbayes.numerics.modes import Modes, all_modes, find_modes
 from exactbayes.numerics.nested import Nested, Target
 from exactbayes.numerics.plateaus import endless_ray, require_vanishing_tails
 from exactbayes.numerics.roots import sign_changes_by_row
@@ -57,6 +57,10 @@ class Joint:
             else:
                 if endless := endless_ray(self.target):
                     raise endless
+                target = self.target
+                self.target = replace(
+                    target, modes=all_modes(target.log_f, target.modes, target.low, target.high)
+                )
                 self.proposal = qmc.adapt(self.target.log_f, qmc.Proposal(*self.target.modes))
                 self._clouds = {0: qmc.integrate(self.target.log_f, self.proposal, _QMC_TARGET, _QMC_POINTS)}
         self.log_normaliser = self.cloud().log_value
@@ -179,6 +183,8 @@ class Joint:
             if not self.by_cubature:
                 if endless_ray(weighted):
                     return np.inf, 0.0
+                if len(target.modes.centres) > 1:
+                    modes = all_modes(log_f, modes, target.low, target.high)
                 found = qmc.integrate(log_f, qmc.adapt(log_f, qmc.Proposal(*modes)), 1e-3, _QMC_POINTS)
             else:
                 require_vanishing_tails(replace(weighted, modes=target.modes))

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats
-from exactbayes.numerics import cubature, qmc
+from exactbayes.numerics import cubature
 from exactbayes.numerics.coordinates import Axis
 from exactbayes.numerics.curve import Curve
 from exactbayes.numerics.ends import Unresolved
@@ -203,41 +203,3 @@ class OddsTable:
         low, high = self.curve.edges[[0, -1]]
         goal = np.clip(lower - upper, self.curve(low) + 1e-9, self.curve(high) - 1e-9)
         return find_root(lambda t, odds: self.curve(t) - odds, low, high, args=(goal,), atol=1e-13)
-
-
-class CloudTable:
-    """From the weighted points of quasi-Monte Carlo. `error` is a standard error at the 2.5% tails."""
-
-    def __init__(self, t: Floats, log_weights: Floats) -> None:
-        weights = np.exp(log_weights)
-        live = np.flatnonzero(weights > 0)
-        order = live[np.argsort(t[live])]
-        self.t, sorted_weights = np.clip(t[order], -700, 700), weights[order]
-        self.below = np.cumsum(sorted_weights) - sorted_weights / 2
-        lower, upper = np.interp([0.025, 0.975], self.below, self.t)
-        self.error = max(
-            qmc.standard_error(weights * (tail - 0.025)) / 0.025 for tail in (t < lower, t > upper)
-        )
-        self.above = np.cumsum(sorted_weights[::-1])[::-1] - sorted_weights / 2
-        # A quantile needs far fewer points beyond it than a probability does, since it moves with the log.
-        self.floors, self.quantile_floors = (
-            np.log([self.below[enough], self.above[-1 - enough]])
-            for enough in (min(1000, order.size // 20), 20)
-        )
-
-    def log_tails(self, t: Floats) -> Floats:
-        return np.log([np.interp(t, self.t, self.below), np.interp(t, self.t, self.above)])
-
-    def log_density(self, t: Floats) -> Floats:
-        def within(reach: float) -> Floats:
-            return np.asarray(
-                (np.interp(t + reach, self.t, self.below) - np.interp(t - reach, self.t, self.below))
-                / (2 * reach)
-            )
-
-        # Two windows cancel most of each other's blur.
-        return np.asarray(np.log(within(0.08)) * 4 / 3 - np.log(np.maximum(within(0.16), 1e-300)) / 3)
-
-    def invert(self, lower: Floats, upper: Floats) -> Floats:
-        from_above = np.interp(-np.exp(upper), -self.above, self.t)
-        return np.where(lower < upper, np.interp(np.exp(lower), self.below, self.t), from_above)

@@ -1,6 +1,6 @@
 """The modes of a log density of several free coordinates, and its shape around each."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -8,11 +8,13 @@ import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.numerics.coordinates import PointFunction
+from exactbayes.numerics.ends import Unresolved
 from exactbayes.numerics.peaks import locate
 from exactbayes.numerics.roots import EPSILON
 
 _STRIDES = np.array([1e-3, 0.02, 0.15, 0.5, 1, 2.5, 12, 200])
 _MOST_CLIMBS, _MOST_MODES = 12, 8
+_MOST_SEARCHES, _MOST_SAMPLED = 12, 32
 
 
 class Modes(NamedTuple):
@@ -49,12 +51,7 @@ def find_modes(
     log_f: PointFunction, starts: Floats, low: Floats, high: Floats, *, explore: bool = True
 ) -> Modes:
     """Climb from the best and the most distant starts at once. The heaviest mode comes first; there may be none."""
-
-    def heights(z: Floats) -> Floats:
-        flat = z.reshape(-1, z.shape[-1])
-        logs = log_f(np.clip(flat, low, high))
-        return np.where(((flat >= low) & (flat <= high)).all(axis=1), logs, -np.inf).reshape(z.shape[:-1])
-
+    heights = partial(_heights, log_f, low, high)
     centres = _chosen(starts, heights(starts))
     if not len(centres):
         scattered = _scattered(starts)
@@ -70,11 +67,80 @@ def find_modes(
     return _widened_at_cliffs(heights, found)
 
 
+def all_modes(log_f: PointFunction, found: Modes, low: Floats, high: Floats) -> Modes:
+    """Search on from each mode until no more turn up. Sampling, unlike a scan, sees only the modes it is given.
+
+    Mixtures and even functions have a mode for each swap of labels or change of sign, so those are tried first.
+    """
+    heights, fresh = partial(_heights, log_f, low, high), found.centres
+    for attempt in range(_MOST_SEARCHES):
+        points = _mirrored(fresh)
+        if len(found.centres) > 1:
+            points = np.vstack([points, _blended(found, np.random.default_rng(attempt))])
+        others = _cut_off_from(heights, found, points)[:_MOST_SAMPLED]
+        if not len(others):
+            return found
+        known, frames = found, np.vstack([found.frames, _first_frames(others)])
+        found = _ascend(heights, np.vstack([found.centres, others]), frames, _MOST_SAMPLED + 1, 20)
+        found = _widened_at_cliffs(heights, found)
+        fresh = found.centres[(_distances(*known, found.centres) > 2.25).all(axis=0)]
+        if not len(fresh):
+            return found
+        if len(found.centres) > _MOST_SAMPLED:
+            break
+    raise Unresolved(
+        f"The density has more separate modes than the {_MOST_SAMPLED} that can be followed, as when the "
+        "parts of a mixture can swap labels. Give the parts priors that tell them apart, or use MCMC."
+    )
+
+
+def _heights(log_f: PointFunction, low: Floats, high: Floats, z: Floats) -> Floats:
+    flat = z.reshape(-1, z.shape[-1])
+    logs = log_f(np.clip(flat, low, high))
+    return np.where(((flat >= low) & (flat <= high)).all(axis=1), logs, -np.inf).reshape(z.shape[:-1])
+
+
+def _mirrored(centres: Floats) -> Floats:
+    """Each centre with one or two signs changed, or with two coordinates swapped."""
+    unit = np.eye(centres.shape[1])
+    pairs = list(combinations(unit, 2))
+    maps = [unit - 2 * np.diag(each) for each in (*unit, *(a + b for a, b in pairs))]
+    maps += [unit - np.outer(a - b, a - b) for a, b in pairs]
+    return np.vstack([centres @ each for each in maps])
+
+
+def _blended(found: Modes, rng: np.random.Generator) -> Floats:
+    """Points that take each coordinate from near a different mode."""
+    count, dimensions = found.centres.shape
+    chosen = rng.integers(count, size=(128, dimensions)), np.arange(dimensions)
+    return np.asarray(rng.normal(found.centres[chosen], found.deviations[chosen]))
+
+
+def _cut_off_from(heights: PointFunction, found: Modes, points: Floats) -> Floats:
+    """The points, highest first, that a valley parts from each of the modes nearest to them."""
+    nearest = found.centres[_distances(*found, points).argsort(axis=0)[:3]]
+    logs = heights(points)
+    between = heights(points + np.array([0.2, 0.5, 0.8])[:, None, None, None] * (nearest - points))
+    apart = (between.min(axis=0) < logs - 0.5).all(axis=0)
+    points = points[apart][np.argsort(-logs[apart], kind="stable")]
+    # Many routes lead to the same mirror image.
+    is_repeated = np.triu(_distances(points, found.frames[:1], points) < 4, 1).any(axis=0)
+    return np.asarray(points[~is_repeated])
+
+
+def _distances(centres: Floats, frames: Floats, points: Floats) -> Floats:
+    """The squared distance of each point, along a row, in each bell's standard deviations."""
+    gaps = (points[None] - centres[:, None]) @ np.linalg.pinv(frames).mT
+    return np.asarray((gaps**2).sum(axis=-1))
+
+
 def _first_frames(centres: Floats) -> Floats:
     return np.eye(centres.shape[1]) * np.maximum(0.3, 1e-6 * np.abs(centres))[:, None, :]
 
 
-def _ascend(heights: PointFunction, centres: Floats, frames: Floats) -> Modes:
+def _ascend(
+    heights: PointFunction, centres: Floats, frames: Floats, most: int = _MOST_MODES, depth: float = 60
+) -> Modes:
     tops, going = np.full(len(centres), -np.inf), np.ones(len(centres), dtype=bool)
     for step in range(60 + 5 * centres.shape[1]):
         rows = np.flatnonzero(going)
@@ -84,8 +150,8 @@ def _ascend(heights: PointFunction, centres: Floats, frames: Floats) -> Modes:
         kept = _distinct(centres, frames, tops, going) & ((step < 25) | (tops >= tops.max() - 1e3))
         centres, frames, tops, going = centres[kept], frames[kept], tops[kept], going[kept]
     masses = tops + np.linalg.slogdet(frames)[1]
-    order = np.argsort(-masses)[:_MOST_MODES]
-    order = order[masses[order] >= masses.max() - 60]
+    order = np.argsort(-masses)[:most]
+    order = order[masses[order] >= masses.max() - depth]
     return Modes(centres[order], frames[order])
 
 
@@ -188,8 +254,7 @@ def _climb(heights: PointFunction, centres: Floats, frames: Floats) -> tuple[Flo
 
 def _distinct(centres: Floats, frames: Floats, tops: Floats, going: Flags) -> Flags:
     """Which climbers are not already within a higher one's bell."""
-    gaps = np.linalg.pinv(frames)[:, None] @ (centres[None] - centres[:, None])[..., None]
-    distance = (gaps[..., 0] ** 2).sum(axis=-1)
+    distance = _distances(centres, frames, centres)
     rank = np.argsort(np.argsort(-tops, kind="stable"))
     within = ((distance < 1) & (distance.T < 16)) | ((distance < 2.25) & ~going[:, None])
     kept: Flags = ~(within & (rank[:, None] < rank[None])).any(axis=0)

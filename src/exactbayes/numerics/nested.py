@@ -68,6 +68,11 @@ class Nested:
         order, modes = list(self.order), self.target.modes
         self._centres, self._deviations = modes.centres[:, order], modes.deviations[:, order]
         self._triangles = triangular_root(modes.frames[:, order].mT)
+        # For each depth and mode, how the bell's middle moves with the coordinates outside.
+        self._slopes = [
+            (self._triangles[:, [k], :k] @ np.linalg.pinv(self._triangles[:, :k, :k]))[:, 0]
+            for k in range(len(order))
+        ]
 
     def over(
         self, fixed: Floats, rtol: float | Floats, worth: Floats | None = None, *, nodes: bool = False
@@ -139,12 +144,9 @@ class Nested:
         """For each row, sorted points about where each mode's bell puts the next coordinate."""
         count, depth = fixed.shape
         grids = [self._centres[:, depth] + np.zeros((count, 1))] if depth else []
-        for centre, triangle, deviations in zip(
-            self._centres, self._triangles, self._deviations, strict=True
+        for centre, triangle, deviations, slopes in zip(
+            self._centres, self._triangles, self._deviations, self._slopes[depth], strict=True
         ):
-            slopes = (
-                triangle[depth, :depth] @ np.linalg.pinv(triangle[:depth, :depth]) if depth else np.empty(0)
-            )
             middle = centre[depth] + (fixed - centre[:depth]) @ slopes * (not far)
             width = max(abs(triangle[depth, depth]), 1e-6 * deviations[depth], 1e-14 * abs(centre[depth]))
             reach = np.arcsinh((1e8 * (1 + abs(centre[depth])) if far else 30 * deviations[depth]) / width)

@@ -61,11 +61,21 @@ class Block:
     @quiet
     def error(self) -> float:
         """Besides the integral's error there is rounding, in terms that may be far larger than their sum."""
-        at = {**self.problem.fixed, **({n: x[:1] for n, x in self.typical(1).items()} if self.outer else {})}
+        at = self._typical_point
         sizes = [np.abs(term.total(at)).max() for term in self.terms] + [np.abs(self.log_evidence).max()]
         rounding = 1e-13 + 8 * EPSILON * sum(size for size in sizes if size < np.inf)
-        rounding += sum(np.max(each.error_at(at)) for each in self.collapses if each.method == "closed form")
-        return float((self.outer.error if self.outer else self.noise) + rounding)
+        return float((self.outer.error if self.outer else self.noise) + rounding + self.rounding)
+
+    @cached_property
+    @quiet
+    def rounding(self) -> float:
+        """What the closed forms lose where the data are far from zero beside their spread."""
+        exact = (each for each in self.collapses if each.method == "closed form")
+        return float(sum(np.max(each.error_at(self._typical_point)) for each in exact))
+
+    @cached_property
+    def _typical_point(self) -> Values:
+        return {**self.problem.fixed, **{name: x[:1] for name, x in self.typical(1).items()}}
 
     def typical(self, count: int) -> dict[str, Floats]:
         """Some values of the outer parameters, from the bulk of their law."""
@@ -97,16 +107,18 @@ class Block:
     @quiet
     def log_density(self, values: Values) -> Floats:
         """Of the outer parameters, not normalised."""
-        chunks = in_chunks({**self.problem.fixed, **values}, self.cells)
-        return np.concatenate([self._log_density(chunk) for chunk in chunks])
+        parts = list(map(self._log_density, in_chunks({**self.problem.fixed, **values}, self.cells)))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _log_density(self, values: Values) -> Floats:
         logs = sum((self._total(term, values) for term in self.terms), np.zeros(size_of(values)))
         for condition in self.conditions:
             logs = np.where(holds(condition, values), logs, -np.inf)
-        if (live := np.flatnonzero(logs > -np.inf)).size:
+        if self.collapses and (live := np.flatnonzero(logs > -np.inf)).size:
             values = picked(values, live)
             logs[live] += sum(collapse.log_marginal(values) for collapse in self.collapses)
+        if logs.max() < np.inf:
+            return logs
         self._met_infinity |= bool(np.any(logs == np.inf))
         return np.where(logs < np.inf, logs, -np.inf)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
+from math import prod
 from operator import or_
 from typing import Any
 
@@ -19,10 +20,11 @@ from exactbayes.models.general.outer import Axis, stacked
 from exactbayes.models.general.problem import NotInBatch
 from exactbayes.models.general.space import Coordinates, Space
 from exactbayes.models.symbolic import Values
-from exactbayes.notation import Name, Node, evaluate, names, substitute
+from exactbayes.notation import Name, Node, evaluate, is_arithmetic, names, substitute
 from exactbayes.numerics.logs import quiet
 
 _STARTS = 6
+_MOST_COMBINATIONS = 1024
 
 
 def normal_or_t(node: Node, given: Given) -> Law | None:
@@ -41,6 +43,24 @@ def normal_or_t(node: Node, given: Given) -> Law | None:
     if not np.allclose(power * scale.exponent, -0.5, rtol=1e-13, atol=0):
         return None
     return laws.StudentT(2 * scale.a, centre, spread * scale.scale**power / np.sqrt(scale.a))
+
+
+def _counted(node: Node, given: Given) -> Law | None:
+    """The law of an expression of a few discrete effects alone, from every combination of their values."""
+    tables = {name: law for name, law in given.bindings.items() if isinstance(law, laws.Table)}
+    if not is_arithmetic(node) or not tables or tables.keys() != names(node).keys():
+        return None
+    if prod(len(law.atoms) for law in tables.values()) > _MOST_COMBINATIONS:
+        return None
+    grids = map(np.ravel, np.meshgrid(*(law.atoms for law in tables.values())))
+    combinations = dict(zip(tables, grids, strict=True))
+    values = evaluate(node, combinations)
+    if not np.isfinite(values).all():
+        return None
+    logs: Any = sum(law.logpmf(combinations[name][:, None]) for name, law in tables.items())
+    order = np.argsort(values)
+    levels, starts = np.unique(values[order], return_index=True)
+    return laws.Table(levels, np.logaddexp.reduceat(logs[order], starts).T)
 
 
 def _form_of(name: str, value: Any) -> Form:
@@ -78,7 +98,7 @@ class Conditional:
         return (
             given.laws[node.id]
             if isinstance(node, Name) and node.id in given.laws
-            else normal_or_t(node, given)
+            else normal_or_t(node, given) or _counted(node, given)
         )
 
     @quiet
@@ -160,19 +180,21 @@ class Lifted:
 
     @quiet
     def margin(self, event: AnyEvent, values: Values) -> Any:
-        """Positive just where the event holds."""
-        return _margin(event, self.definitions, self.bindings(values))
+        return margin_of(event, self.definitions, self.bindings(values))
 
 
-def _margin(event: AnyEvent, definitions: Mapping[str, Node], bindings: Values) -> Any:
+def margin_of(event: AnyEvent, definitions: Mapping[str, Node], bindings: Values) -> Any:
+    """Positive just where the event holds."""
     if not isinstance(event, Event):
         return reduce(
             np.minimum if event.op == "and" else np.maximum,
-            (_margin(each, definitions, bindings) for each in event.parts),
+            (margin_of(each, definitions, bindings) for each in event.parts),
         )
     value = evaluate(substitute(event.expression, definitions), bindings)
     margins = (np.fmin(value - each.low, each.high - value) for each in event.region.intervals)
-    return reduce(np.maximum, margins, np.full(np.shape(value), -np.inf))
+    margin = reduce(np.maximum, margins, np.full(np.shape(value), -np.inf))
+    # A point mass may sit on an end that the event includes.
+    return np.where((margin == 0) & event.region.contains(value), np.finfo(float).tiny, margin)
 
 
 def _distinct(values: Values, block: Block) -> tuple[dict[str, Floats], Any]:

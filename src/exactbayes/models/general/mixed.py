@@ -27,6 +27,7 @@ _LOG_LIGHT = -40.0
 # A long array of points is a plot or a search. It is refined only where the doubt, as a probability, is more than
 # this share of the law's error.
 _FEW, _SLIGHT = 12, 1e-4
+_SAMPLED_ERROR = 5e-3
 
 
 def density(law: Law, x: Any) -> Any:
@@ -71,10 +72,10 @@ class Mixed(Law):
 
     @cached_property
     def error(self) -> float:
-        floor = 1e-9 if len(self.outer.names) == 1 else 3e-7
+        floor = _SAMPLED_ERROR if self.is_sampled else 1e-9 if len(self.outer.names) == 1 else 3e-7
         log_weights = self.rules[0].log_weights
         heaviest = self.on_nodes[0].take(log_weights.shape, log_weights.argmax())
-        return max(2 * self.outer.error, floor) + float(heaviest.error)
+        return max(2 * self.outer.error, floor) + float(heaviest.error) + self._carried
 
     @property
     def atoms(self) -> Floats:
@@ -98,7 +99,7 @@ class Mixed(Law):
 
     @quiet
     def on_rule(self, which: int, curve: Curve, x: Floats) -> tuple[Floats, Floats]:
-        """The log of the curve's average at each x, and the share of that which light nodes give."""
+        """The log of the curve's average at each x, and the share of that from light nodes or one sampled point."""
         law, log_weights = self.on_nodes[which], self.rules[which].log_weights
         logs, light, step = np.empty(len(x)), np.empty(len(x)), max(1, _CELLS_AT_ONCE // len(log_weights))
         for start in range(0, len(x), step):
@@ -107,7 +108,8 @@ class Mixed(Law):
             terms = np.exp(terms - top[:, None])
             total = terms.sum(axis=1)
             logs[start : start + step] = np.log(total) + top
-            light[start : start + step] = terms[:, log_weights < _LOG_LIGHT].sum(axis=1) / total
+            frail = terms.max(axis=1) if self.is_sampled else terms[:, log_weights < _LOG_LIGHT].sum(axis=1)
+            light[start : start + step] = frail / total
         return logs, light
 
     @quiet
@@ -119,15 +121,12 @@ class Mixed(Law):
 
     def _log_average(self, curve: Curve, x: Numbers) -> Numbers:
         points = np.ravel(x).astype(float)
-        if self.is_sampled:
-            return self.on_rule(0, curve, points)[0].reshape(np.shape(x))[()]
         logs, doubt = self.doubt(curve, points)
         low, high = self._ends
         is_doubtful = (~(doubt <= self.error) | (logs == -np.inf)) & (points > low) & (points < high)
         if len(points) > _FEW:
-            is_doubtful &= (
-                np.exp(logs) * doubt * (self.bulk[1] if curve is density else 1) > _SLIGHT * self.error
-            )
+            slight = self.error * (1 if self.is_sampled else _SLIGHT)
+            is_doubtful &= np.exp(logs) * doubt * (self.bulk[1] if curve is density else 1) > slight
         elif curve is _mass:
             is_doubtful &= logs > -np.inf
         for k in np.flatnonzero(is_doubtful):

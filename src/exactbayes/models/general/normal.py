@@ -210,7 +210,7 @@ class NormalCollapse(Collapse):
         size = np.linalg.norm(self._columns(values, self.equations)[-1], axis=-1)
         misfit = self._fresh_fit(values)[1]
         unit = self._scale_law(values, misfit).median() ** (self.scale.power / 2) if self.scale else 1.0
-        return 4 * EPSILON * size * unit
+        return 8 * EPSILON * size * unit
 
     def _scale_law(self, values: Values, misfit: Floats) -> Law:
         assert self.scale is not None

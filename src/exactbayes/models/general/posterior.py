@@ -15,7 +15,7 @@ from exactbayes.models.binding import Data, ImpossibleData, rebind
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.conjugate import DirichletCollapse
 from exactbayes.models.general.problem import Problem, element_name, problem_of
-from exactbayes.models.general.solution import Solution, mapped
+from exactbayes.models.general.solution import Solution, mapped, weight_of
 from exactbayes.models.general.solver import Solver
 from exactbayes.models.graph import Graph
 from exactbayes.models.posterior import ModelPosterior
@@ -158,8 +158,7 @@ class GeneralPosterior(ModelPosterior):
     @quiet
     def _log_prob(self, event: AnyEvent) -> Weight:
         if len(event.events) == 1:
-            law = self.law_of(event.events[0].expression)
-            return Weight(law.log_prob(event.events[0].region), law.error, law.method)
+            return weight_of(self.law_of(event.events[0].expression), event.events[0].region)
         return self.solution.log_prob(
             mapped(event, lambda node: self._flattened(self.model.of_parameters(node)))
         )

@@ -198,6 +198,7 @@ def problem_of(graph: Graph, data: Data) -> Problem:
         )
         strides = [value for value in density.whole if not (value - each.symbol).is_Integer]
         conditions += _conditions([*demands, *map(whole_condition, strides)], each.prior.rows, name)
+    alike: dict[tuple[Any, ...], list[Rows]] = {}
     for batch in data.batches:
         likelihood, name = batch.likelihood, batch.variable.name
         demands = [*likelihood.on_parameters, *likelihood.edges, *likelihood.entangled]
@@ -213,8 +214,11 @@ def problem_of(graph: Graph, data: Data) -> Problem:
                 if each.index in batch.groups
             }
             rows = Rows(np.full(batch.n, batch.weight), batch.rows, codes)
-            terms += terms_of(likelihood.log, rows, name)
+            alike.setdefault((likelihood.log, name, *batch.rows, *codes), []).append(rows)
         conditions += _conditions(demands, rows, name)
+    for (log, name, *_), parts in alike.items():
+        terms += terms_of(log, Rows.joined(parts), name)
+    terms += _squares_from_sums(batch for batch in data.batches if batch.rows is None)
     # A parameter that is whole is only ever given whole values.
     met = {whole_condition(each.symbol) for each in unknowns.values() if each.variable.is_discrete}
     return Problem(
@@ -281,18 +285,37 @@ def _of_groups(column: str, parameter: Parameter, data: Data) -> Floats:
 
 
 def _from_sums(batch: Batch, split: Split) -> list[Term]:
-    """The likelihood's terms from summaries. Those that only the evidence needs may be lacking."""
+    """The likelihood's terms from summaries, but for its squares. Those that only the evidence needs may be lacking."""
     name, terms = batch.variable.name, []
     for function, numbers in split.linear.items():
         totals = [(number, batch.total(each)) for each, number in numbers.items()]
         weight = batch.weight * sum(number * total for number, total in totals if total is not None)
         terms += [Term(part, Rows(np.array([weight])), name) for part in sp.Add.make_args(function) if weight]
-    return terms + [_square_from_sums(batch, square) for square in split.squares]
+    return terms
 
 
-def _square_from_sums(batch: Batch, square: Square) -> Term:
-    statistics = list(square.coefficients)
-    means = np.array([batch.total(each) for each in statistics], dtype=float) / batch.n
+def _squares_from_sums(batches: Iterable[Batch]) -> list[Term]:
+    alike: dict[tuple[str, Any], list[Batch]] = {}
+    for batch in batches:
+        alike.setdefault((batch.variable.name, batch.censoring), []).append(batch)
+    splits = [(own, own[0].split) for own in alike.values()]
+    return [_pooled(own, square) for own, split in splits if split for square in split.squares]
+
+
+def _pooled(batches: list[Batch], square: Square) -> Term:
+    """One row for the mean of all, and rows for the scatter. Means are subtracted first, which loses no digits."""
+    statistics, sizes = list(square.coefficients), np.array([each.n * each.weight for each in batches])
+    means = np.array([[each.total(s) / each.n for s in statistics] for each in batches], dtype=float)
+    shift = sizes @ (means - means[0]) / sizes.sum()
+    between = np.sqrt(sizes)[:, None] * (means - means[0] - shift)
+    within = [np.sqrt(each.weight) * _scatter_root(each, statistics) for each in batches]
+    features = np.column_stack(
+        [np.sqrt(sizes.sum()) * (means[0] + shift), between[between.any(axis=1)].T, *within]
+    )
+    return square_term(square, features, {}, batches[0].variable.name)
+
+
+def _scatter_root(batch: Batch, statistics: list[Expr]) -> Floats:
     scatter = np.array(
         [[0.0 if ONE in (a, b) else batch.centred(a, b) or 0.0 for b in statistics] for a in statistics],
         dtype=float,
@@ -301,7 +324,4 @@ def _square_from_sums(batch: Batch, square: Square) -> Term:
     units = np.where(spreads > 0, spreads, 1.0)
     sizes, directions = np.linalg.eigh(scatter / np.outer(units, units))
     kept = sizes > 1e-15
-    features = np.column_stack(
-        [np.sqrt(batch.n) * means, spreads[:, None] * directions[:, kept] * np.sqrt(sizes[kept])]
-    )
-    return square_term(square, np.sqrt(batch.weight) * features, {}, batch.variable.name)
+    return np.asarray(spreads[:, None] * directions[:, kept] * np.sqrt(sizes[kept]))

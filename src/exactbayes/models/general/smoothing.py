@@ -217,7 +217,7 @@ class _StandIn(DensityLaw):
 
     @property
     def error(self) -> float:
-        return self.source.error + self.fit_error
+        return self.source.error + self.fit_error + self._carried
 
     @cached_property
     def _trusted(self) -> Floats:

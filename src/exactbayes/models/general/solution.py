@@ -9,9 +9,10 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Weight
-from exactbayes.laws import Law, Mixture, Point, Table
+from exactbayes.laws import Law, Mixture, Point, Region, Table
 from exactbayes.laws.algebra import law_of, marks
 from exactbayes.models.general.block import Block
+from exactbayes.models.general.drawn import DrawnLaw, Draws
 from exactbayes.models.general.lifted import Conditional, Lifted
 from exactbayes.models.general.outer import Counted
 from exactbayes.models.general.smoothing import alone, mixture_over
@@ -112,6 +113,10 @@ class Solution:
     def law_of(self, node: Node) -> Law:
         node = substitute(node, self.known)
         parts = self._parts_of(node)
+        rounding = sum(part.rounding for part in parts if isinstance(part, Block))
+        return self._law_over(parts, node).carrying(rounding)
+
+    def _law_over(self, parts: Sequence[Block | Cases], node: Node) -> Law:
         if not parts:
             return law_of(node, self.constants)
         if (
@@ -174,6 +179,8 @@ class Solution:
         first = blocks[0]
         if len(blocks) == 1 and first.outer is None and not (is_arithmetic(node) and len(names(node)) > 2):
             return alone(Conditional(first, node, self.constants)({}))
+        if (draws := Draws(blocks, [node], self.constants)).are_needed:
+            return DrawnLaw(draws, node)
         lifted = Lifted(blocks, [node], self.constants)
         if self._is_random(node):
             return mixture_over(lifted.space, partial(lifted.law, node))
@@ -188,8 +195,7 @@ class Solution:
         nodes = [each.expression for each in event.events]
         parts = self._parts_of(*nodes)
         if isinstance(event, Event):
-            law = self.law_of(event.expression)
-            return Weight(law.log_prob(event.region), law.error, law.method)
+            return weight_of(self.law_of(event.expression), event.region)
         if (found := self._independently(event)) is not None:
             return found
         if (cases := self._split(parts)) is not None:
@@ -197,7 +203,10 @@ class Solution:
             return _combined(log_sum_exp(cases.log_weights + [each.log for each in weights]), weights)
         if any(map(self._is_random, nodes)):
             raise Error(f"The probability of {event} is not known here. Ask about one expression at a time.")
-        lifted = Lifted([part for part in parts if isinstance(part, Block)], nodes, self.constants)
+        blocks = [part for part in parts if isinstance(part, Block)]
+        if (draws := Draws(blocks, nodes, self.constants)).are_needed:
+            return draws.log_prob(event)
+        lifted = Lifted(blocks, nodes, self.constants)
         return Weight(*lifted.space.log_prob(partial(lifted.margin, event)), lifted.space.method)
 
     def _independently(self, event: AnyEvent) -> Weight | None:
@@ -214,6 +223,12 @@ class Solution:
             return _combined(logs.sum(), weights)
         # The first of them to hold is this one, or the next, and so on.
         return _combined(log_sum_exp(logs + np.cumsum([0.0, *log1mexp(logs[:-1])])), weights)
+
+
+def weight_of(law: Law, region: Region) -> Weight:
+    if isinstance(law, DrawnLaw):
+        return law.weight(region)
+    return Weight(law.log_prob(region), law.error, law.method)
 
 
 def _combined(log: float, weights: Sequence[Weight]) -> Weight:

@@ -13,7 +13,7 @@ from exactbayes.models.general.block import Block
 from exactbayes.models.general.plan import collapses_of
 from exactbayes.models.general.problem import Problem, Unknown
 from exactbayes.models.general.solution import Cases, Solution
-from exactbayes.models.general.starts import listed_values, require_within
+from exactbayes.models.general.starts import listed_values, require_within, whole_probes
 from exactbayes.models.general.sticks import broken_into_sticks
 from exactbayes.models.general.support import tightened
 from exactbayes.models.symbolic import names_in, number_of
@@ -98,7 +98,7 @@ class Solver:
         )
 
     def enumerated(self, problem: Problem, unknown: Unknown, values: np.ndarray | None = None) -> Cases:
-        """One case for each value. A wide range is walked from the prior's centre until the cases are negligible."""
+        """One case for each value, or for each that matters in a wide range."""
         if values is None and (listed := listed_values(unknown)) is not None and len(listed) <= MOST_CASES:
             members = [self._case(problem, unknown, float(value)) for value in listed]
             if (cases := _possible(unknown, members)).members:
@@ -111,16 +111,24 @@ class Solver:
             values = np.arange(low, high + 1)
         if values is not None:
             return _possible(unknown, [self._case(problem, unknown, float(value)) for value in values])
-        start = float(np.clip(unknown.law.median() if unknown.law else 0.0, low, high))
-        members = []
-        for values_out in (_outwards(start, 1, high), _outwards(start - 1, -1, low)):
-            best = max((each.log_evidence for each in members), default=-np.inf)
-            for value in values_out:
-                members.append(self._case(problem, unknown, value))
-                best = max(best, members[-1].log_evidence)
-                if -np.inf < members[-1].log_evidence < best + _LOG_NEGLIGIBLE:
-                    break
-        return _possible(unknown, members)
+        return _possible(unknown, self._walked(problem, unknown))
+
+    def _walked(self, problem: Problem, unknown: Unknown) -> list[Solution]:
+        """Probe the range, then walk down from each peak among the probes, since valleys may lie between them."""
+        probes = whole_probes(unknown, problem)
+        cases = {value: self._case(problem, unknown, value) for value in probes.tolist()}
+        logs = np.array([-np.inf, *(each.log_evidence for each in cases.values()), -np.inf])
+        best, is_peak = logs.max(), (logs[1:-1] > logs[:-2]) & (logs[1:-1] >= logs[2:])
+        for start in (probes[is_peak] if is_peak.any() else probes[[len(probes) // 2]]).tolist():
+            for step, end in ((1, unknown.high), (-1, unknown.low)):
+                before = cases[start].log_evidence
+                for value in _outwards(start + step, step, end):
+                    if value not in cases:
+                        cases[value] = self._case(problem, unknown, value)
+                    if -np.inf < (log := cases[value].log_evidence) < min(before, best + _LOG_NEGLIGIBLE):
+                        break
+                    best, before = max(best, log), log if log > -np.inf else before
+        return [cases[value] for value in sorted(cases)]
 
 
 def _outwards(start: float, step: int, end: float) -> Iterator[float]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
@@ -12,6 +13,8 @@ from exactbayes.models.symbolic.symbols import Gate, Opaque
 from exactbayes.numerics.logs import quiet
 
 _SHARES = np.array([0.5, 0.25, 0.75, 0.02, 0.98, 0.1, 0.9])
+_SCORES = np.linspace(-8, 8, 33)
+_LARGEST_PROBE = 1e15
 _MIXED_STARTS = 24
 _REACH = 100_000
 _LOG_NEGLIGIBLE = -28.0
@@ -64,6 +67,19 @@ def starts_for(unknowns: Sequence[Unknown], problem: Problem) -> dict[str, Float
         )
         starts[each.name] = np.concatenate([prior[:1], data[:1], blends])
     return starts
+
+
+@quiet
+def whole_probes(unknown: Unknown, problem: Problem) -> Floats:
+    """Whole numbers in order, from all over the prior and from beside the data."""
+    low, high = np.ceil(unknown.low), np.floor(unknown.high)
+    if unknown.law is None:
+        spread = np.clip(0.0, low, high) + np.sinh(_SCORES)
+    else:
+        tails = special.ndtr(_SCORES[_SCORES <= 0])
+        spread = np.append(unknown.law.ppf(tails), unknown.law.isf(tails))
+    probes = np.rint(np.append(spread, _from_data(unknown, problem)))
+    return np.unique(np.clip(probes[np.abs(probes) < _LARGEST_PROBE], low, high))
 
 
 def listed_values(unknown: Unknown) -> Floats | None:

@@ -1,6 +1,6 @@
 """The log joint density as a sum of terms, each an expression summed over its own weighted rows."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -12,7 +12,7 @@ from exactbayes.arrays import Floats
 from exactbayes.data.labels import Codes
 from exactbayes.models.general.least_squares import compress_groups
 from exactbayes.models.graph import Split, Square, split
-from exactbayes.models.symbolic import ONE, Expr, Quantity, Values, evaluate, names_in
+from exactbayes.models.symbolic import ONE, Expr, Quantity, Values, evaluate, function_of, names_in
 
 _CELLS_AT_ONCE = 1 << 16
 
@@ -27,6 +27,16 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.weights)
+
+    @staticmethod
+    def joined(parts: Sequence["Rows"]) -> "Rows":
+        if len(parts) == 1:
+            return parts[0]
+        return Rows(
+            np.concatenate([each.weights for each in parts]),
+            {name: np.concatenate([each.columns[name] for each in parts]) for name in parts[0].columns},
+            {name: np.concatenate([each.codes[name] for each in parts]) for name in parts[0].codes},
+        )
 
     def take(self, which: Any) -> "Rows":
         return Rows(
@@ -91,7 +101,14 @@ class Term:
         return names_in(self.log).difference(self.rows.columns)
 
     def total(self, values: Values) -> Any:
-        return (evaluate(self.log, self.rows.beside(values)) * self.rows.weights).sum(axis=-1)
+        """The caller silences floating-point warnings. NumPy is quick only along a long last axis."""
+        function, weights = function_of(self.log), self.rows.weights
+        if len(weights) == 1:
+            return function({**values, **self.rows.columns} if self.rows.columns else values) * weights[0]
+        if len(weights) > size_of(values):
+            return (function(self.rows.beside(values)) * weights).sum(axis=-1)
+        columns = {name: column[:, None] for name, column in self.rows.columns.items()}
+        return (function({**values, **columns}) * weights[:, None]).sum(axis=0)
 
 
 def terms_of(log: Expr, rows: Rows, owner: str) -> list[Term]:
@@ -185,5 +202,8 @@ def picked(values: Values, which: Any) -> dict[str, Any]:
 def in_chunks(values: Values, cells: int) -> Iterator[Values]:
     """The points, a few at a time, so that arrays of `cells` numbers a point stay small."""
     step = max(1, _CELLS_AT_ONCE // max(cells, 1))
-    for start in range(0, size_of(values), step):
+    if 0 < (size := size_of(values)) <= step:
+        yield values
+        return
+    for start in range(0, size, step):
         yield picked(values, slice(start, start + step))

@@ -1,0 +1,96 @@
+"""Valleys, many modes, far tails of sampled laws, several group effects at once, and data far from zero."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import exactbayes as eb
+
+
+def test_a_discrete_parameter_is_followed_across_a_valley():
+    model = eb.Model("k ~ Poisson(30); s ~ |Cauchy(0, 0.1)|; x ~ Logistic(abs(k - 30), s)")
+    low, high = stats.poisson.pmf([10, 50], 30)
+    assert model.fit(x=[19.9, 20.1, 20, 20.05] * 5).prob("k > 30") == pytest.approx(high / (low + high), 1e-7)
+
+
+def fit_squares(names):
+    priors = "; ".join(f"{name} ~ N(0, 4)" for name in names)
+    mean = " + ".join(f"{name}^2*u{name}" for name in names)
+    columns = {f"u{name}": column for name, column in zip(names, np.eye(len(names)), strict=True)}
+    return eb.Model(f"{priors}; x ~ N({mean}, 0.01)").fit(x=np.ones(len(names)), **columns)
+
+
+def test_sampling_finds_all_sixteen_modes():
+    posterior, a = fit_squares("abcd"), np.linspace(-3, 3, 2001)
+    each = np.trapezoid(stats.norm.pdf(a, 0, 2) * stats.norm.pdf(1, a * a, 0.1), a)
+    assert posterior.log_evidence == pytest.approx(4 * np.log(each), abs=5 * posterior.error)
+    assert [posterior[name].mean() for name in "abcd"] == pytest.approx([0] * 4, abs=1e-3)
+
+
+def test_too_many_modes_are_refused():
+    with pytest.raises(eb.Error, match="separate modes"):
+        fit_squares("abcdef")
+
+
+def test_sampled_laws_hold_their_error_in_the_tails():
+    u, v, w, noise = np.random.default_rng(1).normal(size=(4, 30))
+    model = eb.Model("a ~ flat; b ~ flat; c ~ flat; d ~ flat; s ~ invariant; y ~ N(a + b*u + c*v + d*w, s^2)")
+    exact, sampled = (model.fit(y=u + noise, u=u, v=v, w=w, method=each) for each in (None, "quadrature"))
+    assert sampled.method == "quasi-Monte Carlo"
+    truth, law, tails = exact["b"], sampled["b"], np.array([3e-3, 1e-4])
+    assert law.pdf(truth.isf(tails)) == pytest.approx(truth.pdf(truth.isf(tails)), rel=0.02)
+    assert truth.sf(law.isf(tails)) == pytest.approx(tails, rel=0.02)
+    assert law.between(1, 1.0001) == pytest.approx(truth.between(1, 1.0001), rel=2 * law.error)
+    truth, law = (each.predict("y", u=1, v=1, w=1) for each in (exact, sampled))
+    assert law.sf(truth.isf(1e-10)) == pytest.approx(1e-10, rel=3 * law.error, abs=0)
+
+
+def test_a_difference_of_non_conjugate_effects():
+    y, n = np.array([3, 7, 1]), np.array([20, 20, 15])
+    model = eb.Model("m ~ N(0, 4); s ~ Unif(0.3, 2); t[i] ~ N(m, s^2); y[i] ~ Binomial(n[i], logistic(t[i]))")
+    posterior, t = model.fit(y=y, n=n), np.linspace(-9, 5, 281)
+    m, s = (each.ravel()[:, None] for each in np.meshgrid(np.linspace(-7, 5, 61), np.arange(0.31, 2, 0.02)))
+    first, second, third = (
+        stats.norm.pdf(t, m, s) * stats.binom.pmf(*each, special.expit(t)) for each in zip(y, n, strict=True)
+    )
+    joint = (first * stats.norm.pdf(m, 0, 2) * third.sum(axis=1, keepdims=True)).T @ second
+    joint, gap = joint / joint.sum(), t[:, None] - t
+    law, above = posterior["t[0] - t[1]"], (joint * (np.sign(gap) + 1) / 2).sum()
+    assert law.method == "simulation"
+    assert law.mean() == pytest.approx((joint * gap).sum(), abs=0.02)
+    assert law.sf(0) == pytest.approx(above, rel=law.error)
+    assert posterior.prob("t[0] > t[1] and s > 0") == pytest.approx(above, rel=law.error)
+    assert posterior.prob("t[0] - t[1] < 20") == 1
+    with pytest.raises(eb.Error, match="too few draws"):
+        law.sf(20)
+
+
+def test_several_latent_classes_and_spikes():
+    x, on = np.array([0.1, 2.5, 1.2, -0.4]), np.array(list(product([0, 1], repeat=4)))
+    prior = special.beta(2 + on.sum(axis=1), 6 - on.sum(axis=1))
+    classes = eb.Model("w ~ Beta(2, 2); z[i] ~ Bernoulli(w); x[i] ~ N(2*z[i], 1)").fit(x=x)
+    weights = prior * stats.norm.pdf(x, 2 * on).prod(axis=1)
+    assert classes["sum(z)"].pmf(range(5)) == pytest.approx(np.bincount(on.sum(1), weights) / weights.sum())
+    both = np.average(on[:, 0] * on[:, 2], weights=weights)
+    assert classes.prob("z[0] = 1 and z[2] = 1") == pytest.approx(both, rel=0.03)
+    spikes = eb.Model("w ~ Beta(2, 2); t[i] ~ Mixture([w, 1 - w], [Point(0), N(0, 4)]); x[i] ~ N(t[i], 1)")
+    weights = prior * stats.norm.pdf(x, 0, np.sqrt(1 + 4 * on)).prod(axis=1)
+    neither = np.average((1 - on[:, 0]) * (1 - on[:, 2]), weights=weights)
+    assert spikes.fit(x=x)["t[0] - t[2]"].pmf(0) == pytest.approx(neither, rel=0.03)
+
+
+def test_an_update_far_from_zero_keeps_its_digits():
+    model = eb.Model("m ~ flat; s ~ invariant; x ~ N(m, s^2)")
+    truth = model.fit(x=[1, 2, 3])["s"].median()
+    assert model.fit(x=[1e9 + 1, 1e9 + 2]).update(x=[1e9 + 3])["s"].median() == pytest.approx(truth, 1e-11)
+
+
+@pytest.mark.parametrize(
+    "text", ["s ~ invariant; x ~ N(m, s^2)", "s ~ Ga(2); x ~ N(m, s^2)", "s ~ Ga(2); x ~ Logistic(m, s)"]
+)
+def test_marginals_state_the_rounding_of_data_far_from_zero(text, offset=1e9):
+    model, x = eb.Model(f"m ~ flat; {text}"), np.array([0.5, 1.25, -0.75, 2, 3.5, 1])
+    law = model.fit(x=x + offset)["m"]
+    assert law.cdf(offset + 0.5) == pytest.approx(model.fit(x=x)["m"].cdf(0.5), rel=law.error)
