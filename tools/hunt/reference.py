@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tools.hunt.cases import Case
-from tools.hunt.extended import Long, only
+from tools.hunt.extended import EPSILON, Long, only
 from tools.hunt.integration import FARTHEST, Cloud, Estimate, cleaned, integrate, noise_at
 from tools.hunt.plane import Axis, Plane
 from tools.hunt.priors import Prior
@@ -64,7 +64,13 @@ def _on_line(
     if prior.atoms:
         places, logs = np.array(prior.atoms, dtype=Long).T
         clouds = [cloud.with_atoms(places, cleaned(logs + log_likelihood(places))) for cloud in clouds]
-    return Measure(clouds, 2 * noise)
+    return Measure(clouds, 2 * noise + _share_at_end(clouds[1], prior.high))
+
+
+def _share_at_end(cloud: Cloud, end: Any) -> float:
+    """The share of the mass that is too near to an end to be resolved, as under a pole at 1."""
+    is_near = np.isfinite(end) & (cloud.points[0] < end) & (end - cloud.points[0] < 64 * EPSILON * abs(end))
+    return float(np.nan_to_num(np.exp(cloud.log_mass(is_near) - cloud.log_mass())))
 
 
 def prior_measure(prior: Prior, cuts: Sequence[float] = ()) -> Measure:

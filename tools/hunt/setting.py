@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tools.hunt.cases import Case
+from tools.hunt.extended import EPSILON, Long
 from tools.hunt.integration import Estimate
 from tools.hunt.reference import Inside, Measure, Reference, prior_measure
 from tools.hunt.terms import Rng, decades, pick, rounded_to, written
@@ -100,6 +101,12 @@ class Setting:
     @property
     def far_event(self) -> Event:
         far, noise = self.far, 2 * self.reference.noise(self.far)
+        if (
+            self.case.sites[0].slot == "probability"
+            and (chance := self.case.sites[0].link.forward(Long(far))) < 1
+        ):
+            # Near 1 a chance moves in steps, so its noise does not show between neighbouring points.
+            noise += float(self.case.sample.n * EPSILON / (1 - chance))
         sharpness = abs(far) / max(min(abs(far - self.prior.low), abs(self.prior.high - far)), 1e-300)
         if far > self.middle:
             return Event(f"theta > {written(far)}", lambda t: t > far, sharpness, noise)
