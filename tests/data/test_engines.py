@@ -58,7 +58,8 @@ def spark(tmp_path_factory):
 IN_PROCESS = {
     "pandas": lambda table: table.to_pandas(),
     "pandas on arrow": lambda table: table.to_pandas(types_mapper=pd.ArrowDtype),
-    "pandas nullable": lambda table: table.to_pandas().convert_dtypes(),
+    # Some versions of pandas warn when they try inf as an integer.
+    "pandas nullable": np.errstate(invalid="ignore")(lambda table: table.to_pandas().convert_dtypes()),
     "polars": pl.from_arrow,
     "polars lazy": lambda table: pl.from_arrow(table).lazy(),
     "pyarrow": lambda table: table,
