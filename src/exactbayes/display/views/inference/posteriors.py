@@ -38,10 +38,12 @@ def summary_grid(summary: Summary) -> Grid:
     return Grid(header, rows, total=grid.total)
 
 
-def estimate_words(name: str, law: Law) -> str:
-    """Such as "theta has posterior median 7.7 and 95% credible interval [5.5, 11.1]"."""
-    low, high = law.interval(0.95)
-    return _median_words(name, law.median(), low, high, 0.95)
+def median_and_interval(law: Law) -> tuple[float, float, float]:
+    """One law's median and the ends of its 95% interval, from a single search where no atom can make a tie."""
+    if law.has_atoms:
+        return law.median(), *law.interval(0.95)
+    median, low, high = law.ppf([0.5, 0.025, 0.975])
+    return median, low, high
 
 
 def summary_words(summary: Summary) -> str:
@@ -54,11 +56,11 @@ def summary_words(summary: Summary) -> str:
                 f"{name} has posterior medians from {ends} across the {np.size(median):,} analyses"
             )
         else:
-            clauses.append(_median_words(name, median, row["low"], row["high"], summary.level))
+            clauses.append(median_words(name, median, row["low"], row["high"], summary.level))
     return "; ".join(clauses) + "."
 
 
-def _median_words(name: str, median: float, low: float, high: float, level: float) -> str:
+def median_words(name: str, median: float, low: float, high: float, level: float) -> str:
     shown = centre(median, low, high)
     return f"{name} has posterior median {shown} and {percent(level)} credible interval {interval(low, high)}"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +20,12 @@ from exactbayes.display.numbers import (
 )
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows, view_of
-from exactbayes.display.views.inference.posteriors import draw_against_prior, estimate_words, setup_of
+from exactbayes.display.views.inference.posteriors import (
+    draw_against_prior,
+    median_and_interval,
+    median_words,
+    setup_of,
+)
 from exactbayes.errors import Error
 from exactbayes.inference import Decision, Discoveries, Event, Hypothesis, HypothesisTest
 from exactbayes.laws import Law
@@ -70,19 +76,23 @@ class TestView(View[HypothesisTest]):
             # The test itself stands, even where the law of its subject cannot be had.
             return None
 
+    @cached_property
+    def effect(self) -> tuple[str, Law, tuple[float, float, float]] | None:
+        """The subject, with its median and interval."""
+        return None if (subject := self.subject) is None else (*subject, median_and_interval(subject[1]))
+
     @property
     def given(self) -> str:
         return " under H1" if self.result.hypotheses.null.point is not None else ""
 
     def effect_facts(self) -> list[Fact]:
-        if (subject := self.subject) is None:
+        if self.effect is None:
             return []
-        name, law = subject
+        name, law, (median, low, high) = self.effect
         named = (
             f"{law}\n" if law.method == "closed form" and "\n" not in str(law) and len(str(law)) < 80 else ""
         )
-        low, high = law.interval(0.95)
-        numbers = f"median {centre(law.median(), low, high)}, 95% interval {interval(low, high)}"
+        numbers = f"median {centre(median, low, high)}, 95% interval {interval(low, high)}"
         return [(f"{name}{self.given}", named + numbers)]
 
     def evidence_facts(self) -> list[Fact]:
@@ -105,7 +115,10 @@ class TestView(View[HypothesisTest]):
     def sentence(self) -> str:
         test = self.result
         belief = f"posterior probability of H0 is {probability(test.log_p0)}"
-        effect = f" {estimate_words(*subject)}{self.given}." if (subject := self.subject) else ""
+        effect = ""
+        if self.effect:
+            name, _, estimates = self.effect
+            effect = f" {median_words(name, *estimates, 0.95)}{self.given}."
         if not test.has_bayes_factor:
             return f"The {belief} (H0: {test.null}).{effect}"
         sides = (f"H1 ({test.alternative})", f"H0 ({test.null})") if test.fitted else ()

@@ -10,7 +10,7 @@ from exactbayes.display.canvas import BLUE, COLOURS, shade
 from exactbayes.display.numbers import digits_to_tell_apart, interval, number, probability
 from exactbayes.display.sheet import Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows
-from exactbayes.display.views.inference.posteriors import PosteriorView
+from exactbayes.display.views.inference.posteriors import PosteriorView, median_and_interval
 from exactbayes.display.views.laws import draw_law, plot_range
 from exactbayes.laws import Law, Region
 from exactbayes.procedures.ab_posterior import ABExperiment, ABTest
@@ -74,15 +74,10 @@ class ABTestView(PosteriorView):
 
     def _lift_grid(self) -> Grid:
         test = self.result
-        rows = [
-            [
-                label,
-                test.lifts[letter].median(),
-                interval(*test.lifts[letter].interval(0.95)),
-                probability(test.log_prob(f"{letter} > a")),
-            ]
-            for letter, label in zip(test.parameters[1:], test.labels[1:], strict=True)
-        ]
+        rows = []
+        for letter, label in zip(test.parameters[1:], test.labels[1:], strict=True):
+            median, low, high = median_and_interval(test.lifts[letter])
+            rows.append([label, median, interval(low, high), probability(test.log_prob(f"{letter} > a"))])
         return Grid(
             ["arm", "median", "95% interval", "P(lift > 0)"],
             rows,
