@@ -15,6 +15,26 @@ def test_a_discrete_parameter_is_followed_across_a_valley():
     assert model.fit(x=[19.9, 20.1, 20, 20.05] * 5).prob("k > 30") == pytest.approx(high / (low + high), 1e-7)
 
 
+def test_a_rare_event_brings_back_the_discrete_values_that_it_needs():
+    posterior = eb.Model("k ~ Poisson(3); s ~ Unif(1, 2); x ~ Logistic(k, s)").fit(x=[2.5])
+    k, (s, weights) = np.arange(120), np.polynomial.legendre.leggauss(60)
+    masses = stats.poisson.pmf(k, 3) * (stats.logistic.pdf(2.5, k[:, None], 1.5 + s / 2) @ weights)
+    assert posterior.log_prob("k > 40") == pytest.approx(np.log(masses[41:].sum() / masses.sum()), abs=1e-7)
+
+
+@pytest.mark.parametrize("mean", [0.4, 0.599, 0.6005, 2])
+def test_a_far_tail_that_comes_from_beyond_the_nodes(mean):
+    x, s = mean + np.tile([1, -1], 10) * np.sqrt(0.0098 / 20), np.exp(np.arange(-6, 5, 0.002))
+    v = s**2 / 20
+    logs = special.log_softmax(
+        -s - 18 * np.log(s) - 0.0049 / s**2 + stats.norm.logpdf(mean, 0, np.sqrt(1 + v))
+    )
+    given = stats.norm(mean / (1 + v), np.sqrt(v / (1 + v)))
+    posterior = eb.Model("m ~ N(0, 1); s ~ Exp(1); x ~ N(m, s^2)").fit(x=x)
+    assert posterior.log_prob("m <= 0") == pytest.approx(special.logsumexp(logs + given.logcdf(0)), abs=1e-8)
+    assert posterior["m"].logpdf(0) == pytest.approx(special.logsumexp(logs + given.logpdf(0)), abs=1e-8)
+
+
 def fit_squares(names):
     priors = "; ".join(f"{name} ~ N(0, 4)" for name in names)
     mean = " + ".join(f"{name}^2*u{name}" for name in names)

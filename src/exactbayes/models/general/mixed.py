@@ -24,9 +24,11 @@ Curve: TypeAlias = Callable[[Law, Any], Any]
 _CELLS_AT_ONCE = 1 << 18
 # An answer that owes more than its tolerance to nodes as light as this may lie beyond the last of them.
 _LOG_LIGHT = -40.0
+# The rules may leave out this much of the outer law. A smaller answer may all come from there, past any valley.
+_UNSEEN = 1e-16
 # A long array of points is a plot or a search. It is refined only where the doubt, as a probability, is more than
 # this share of the law's error.
-_FEW, _SLIGHT = 12, 1e-4
+_FEW, _FEW_ON_A_LINE, _SLIGHT = 12, 40, 1e-4
 _SAMPLED_ERROR = 5e-3
 
 
@@ -123,10 +125,12 @@ class Mixed(Law):
         points = np.ravel(x).astype(float)
         logs, doubt = self.doubt(curve, points)
         low, high = self._ends
-        is_doubtful = (~(doubt <= self.error) | (logs == -np.inf)) & (points > low) & (points < high)
-        if len(points) > _FEW:
+        unit = self.bulk[1] if curve is density else 1.0
+        is_remote = ~(np.exp(logs) * unit * self.error > _UNSEEN)
+        is_doubtful = (~(doubt <= self.error) | is_remote) & (points > low) & (points < high)
+        if len(points) > (_FEW_ON_A_LINE if len(self.outer.names) == 1 else _FEW):
             slight = self.error * (1 if self.is_sampled else _SLIGHT)
-            is_doubtful &= np.exp(logs) * doubt * (self.bulk[1] if curve is density else 1) > slight
+            is_doubtful &= np.exp(logs) * doubt * unit > slight
         elif curve is _mass:
             is_doubtful &= logs > -np.inf
         for k in np.flatnonzero(is_doubtful):

@@ -15,11 +15,11 @@ from exactbayes.models.binding import Data, ImpossibleData, rebind
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.conjugate import DirichletCollapse
 from exactbayes.models.general.problem import Problem, element_name, problem_of
-from exactbayes.models.general.solution import Solution, mapped, weight_of
-from exactbayes.models.general.solver import Solver
+from exactbayes.models.general.solution import mapped, weight_of
+from exactbayes.models.general.solver import DEPTH, Solver
 from exactbayes.models.graph import Graph
 from exactbayes.models.posterior import ModelPosterior
-from exactbayes.notation import Binary, Call, Index, Name, Node, Number
+from exactbayes.notation import Binary, Call, Index, Name, Node, Number, names
 from exactbayes.numerics.logs import quiet
 from exactbayes.results import Method, Step, least_exact
 
@@ -30,6 +30,7 @@ MOST_SHOWN = 12
 """A summary lists each group's parameter if there are no more groups than this."""
 _WORST_ERROR = 1e-3
 _MOST_COMBINED = 50
+_DEEPEST = 780.0
 # Groups with no spread have no density, but the limit of their evidence is reached long before this.
 _NO_SPREAD = 1e-60
 
@@ -43,10 +44,12 @@ def solve(model: Model, data: Data, force_quadrature: bool = False) -> GeneralPo
 class GeneralPosterior(ModelPosterior):
     """What is conjugate is integrated in closed form, group effects one at a time, and the rest jointly."""
 
+    @quiet
     def __init__(self, model: Model, data: Data, forced: bool = False) -> None:
         super().__init__(model, data, forced)
         self.problem = self._problem_of(self.graph, data)
-        self.solution = self._solved(self.problem)
+        self.solution = (solver := self._solver()).solve(self.problem)
+        self._walked = solver.walked
         self._known_laws: dict[Node, Law] = {}
         if np.any(self.solution.log_evidence == -np.inf):
             raise ImpossibleData(
@@ -63,12 +66,11 @@ class GeneralPosterior(ModelPosterior):
     def _problem_of(self, graph: Graph, data: Data) -> Problem:
         return problem_of(graph, data)
 
-    @quiet
-    def _solved(self, problem: Problem) -> Solution:
+    def _solver(self, depth: float = DEPTH) -> Solver:
         variables = (*self.graph.parameters.values(), *self.graph.observed.values())
         return Solver(
-            {name: law for each in variables for name, law in each.laws.items()}, self.forced
-        ).solve(problem)
+            {name: law for each in variables for name, law in each.laws.items()}, self.forced, depth
+        )
 
     @property
     def method(self) -> Method:
@@ -158,19 +160,30 @@ class GeneralPosterior(ModelPosterior):
     @quiet
     def _log_prob(self, event: AnyEvent) -> Weight:
         if len(event.events) == 1:
-            return weight_of(self.law_of(event.events[0].expression), event.events[0].region)
-        return self.solution.log_prob(
-            mapped(event, lambda node: self._flattened(self.model.of_parameters(node)))
-        )
+            weight = weight_of(self.law_of(event.events[0].expression), event.events[0].region)
+        else:
+            weight = self.solution.log_prob(self._plain(event))
+        if not self._walked or weight.log > -DEPTH / 2:
+            return weight
+        # So rare an event may lie among the discrete values that were left out as negligible.
+        used = {name for each in event.events for name in names(each.expression)}
+        if weight.log == -np.inf and self._walked.isdisjoint(used):
+            return weight
+        depth = min(DEPTH - float(weight.log), _DEEPEST)
+        return self._solver(depth).solve(self.problem).log_prob(self._plain(event))
+
+    def _plain(self, event: AnyEvent) -> AnyEvent:
+        return mapped(event, lambda node: self._flattened(self.model.of_parameters(node)))
 
     def log_prob_of(self, event: AnyEvent) -> Any:
         return self._log_prob(event).log
 
+    @quiet
     def log_weight(self, hypothesis: Hypothesis) -> Weight:
         assert hypothesis.event is not None
         if hypothesis.prior is None:
             return self._log_prob(hypothesis.event)
-        other = self._solved(self._problem_under(hypothesis))
+        other = self._solver().solve(self._problem_under(hypothesis))
         method = least_exact(self.method, other.method)
         return Weight(other.log_evidence - self.solution.log_evidence, other.error + self.error, method)
 

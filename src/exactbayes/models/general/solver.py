@@ -23,14 +23,18 @@ from exactbayes.notation import Node, Number
 MOST_CASES = 2000
 MOST_UNROLLED = 500
 _TERMS_A_CASE = 20
-_LOG_NEGLIGIBLE = -36.0
+DEPTH = 36.0
 
 
 class Solver:
-    """`constants` are the laws that the model's text names, and `forced` skips the closed forms."""
+    """`constants` are the laws that the model's text names, and `forced` skips the closed forms.
 
-    def __init__(self, constants: Mapping[str, Law], forced: bool = False) -> None:
-        self.constants, self.forced, self.cases_left = constants, forced, MOST_CASES
+    The values of a discrete parameter with a wide range are followed `depth` logs down. `walked` names those.
+    """
+
+    def __init__(self, constants: Mapping[str, Law], forced: bool = False, depth: float = DEPTH) -> None:
+        self.constants, self.forced, self.depth, self.cases_left = constants, forced, depth, MOST_CASES
+        self.walked: set[str] = set()
 
     def solve(self, problem: Problem, known: Mapping[str, Node] | None = None) -> Solution:
         """If the data are impossible, the solution's evidence is zero and it has nothing else."""
@@ -115,6 +119,7 @@ class Solver:
 
     def _walked(self, problem: Problem, unknown: Unknown) -> list[Solution]:
         """Probe the range, then walk down from each peak among the probes, since valleys may lie between them."""
+        self.walked.add(unknown.name)
         probes = whole_probes(unknown, problem)
         cases = {value: self._case(problem, unknown, value) for value in probes.tolist()}
         logs = np.array([-np.inf, *(each.log_evidence for each in cases.values()), -np.inf])
@@ -125,7 +130,7 @@ class Solver:
                 for value in _outwards(start + step, step, end):
                     if value not in cases:
                         cases[value] = self._case(problem, unknown, value)
-                    if -np.inf < (log := cases[value].log_evidence) < min(before, best + _LOG_NEGLIGIBLE):
+                    if -np.inf < (log := cases[value].log_evidence) < min(before, best - self.depth):
                         break
                     best, before = max(best, log), log if log > -np.inf else before
         return [cases[value] for value in sorted(cases)]
@@ -166,6 +171,4 @@ def cases_of_block(block: Block, constants: Mapping[str, Law]) -> Cases:
     assert block.outer is not None
     values, log_weights = block.outer.rules[0]
     (unknown,) = block.free
-    return Solver(constants).enumerated(
-        block.problem, unknown, values[unknown.name][log_weights > _LOG_NEGLIGIBLE]
-    )
+    return Solver(constants).enumerated(block.problem, unknown, values[unknown.name][log_weights > -DEPTH])
