@@ -2,6 +2,7 @@
 
 Python is timed on one call, after a call on a third input has loaded the modules: so no cache holds the
 answer. Its time includes reading the file; a command's also includes starting up and printing.
+Set OMP_NUM_THREADS=1, or the waiting of NumPy's idle threads is counted too.
 Words on the command line choose rows, as in `python benchmarks/features.py t-test report`.
 """
 
@@ -45,6 +46,10 @@ class Input:
     def studies(self) -> str:
         return f"studies-{self.points}.csv"
 
+    @property
+    def new_rows(self) -> str:
+        return f"new-{self.points}.csv"
+
     def write(self) -> None:
         rng = np.random.default_rng(self.rows)
         predictors = rng.normal(size=(self.predictors, self.rows))
@@ -57,6 +62,7 @@ class Input:
             "score": (50 + 3 * predictors[0] + predictors[1] + rng.normal(0, 9, self.rows)).round(1),
         }
         write_table(visits | {f"x{k}": x.round(3) for k, x in enumerate(predictors)}, self.file)
+        write_table({name: rng.normal(size=10 * self.points) for name in ("x0", "x1")}, self.new_rows)
         n = rng.integers(20, 150, self.points)
         t = rng.normal(0.2 * np.sqrt(n))
         write_table({"t": t, "n": n, "se": n**-0.5, "d": t / n**0.5, "r2": t**2 / (t**2 + n)}, self.studies)
@@ -142,9 +148,9 @@ def linear_models(given: Input) -> Iterator[Row]:
     )
     yield (
         "Regression's predictions",
-        f"{given.points} new rows",
-        lambda: eb.regression("d ~ t + n + se", given.studies).predict(given.studies).table(),
-        f"regression 'd ~ t + n + se' {given.studies} --predict {given.studies} --output predictions.csv",
+        f"{rows}, {10 * given.points:,} new",
+        lambda: eb.regression("score ~ x0+x1", file).predict(given.new_rows).table(),
+        f"regression 'score ~ x0+x1' {file} --predict {given.new_rows} --output predictions.csv",
     )
     yield (
         "ANOVA",
