@@ -84,6 +84,8 @@ def command(panel: str, name: str | None = None, *, test: bool = False) -> Calla
             help=inspect.getdoc(function),
             rich_help_panel=panel,
             no_args_is_help=True,
+            # An expression may start with a minus sign, which does not make it an option.
+            context_settings={"ignore_unknown_options": "expression" in names},
         )(run)
         return function
 

@@ -35,7 +35,7 @@ def law(
     pdf: Annotated[list[str] | None, _asking("--pdf", "Give the density, or the mass, at x.")] = None,
     ppf: Annotated[list[str] | None, _asking("--ppf", "Give the quantile at a probability.", "P")] = None,
 ) -> "dict[str, Any]":
-    """Reduce an expression in random draws to its law. Put -- before one that starts with a minus sign."""
+    """Reduce an expression in random draws to its law."""
     from exactbayes.laws import algebra
 
     found = algebra.law(_text(expression), **read_constants(constants))
