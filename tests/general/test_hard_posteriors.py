@@ -49,6 +49,12 @@ def test_sampling_finds_all_sixteen_modes():
     assert [posterior[name].mean() for name in "abcd"] == pytest.approx([0] * 4, abs=1e-3)
 
 
+def test_three_variables_with_many_modes():
+    posterior = fit_squares("abc")
+    assert posterior.method == "quasi-Monte Carlo"
+    assert posterior.prob("a > 0 and b > 0 and c < 0") == pytest.approx(1 / 8, rel=1e-3)
+
+
 def test_too_many_modes_are_refused():
     with pytest.raises(eb.Error, match="separate modes"):
         fit_squares("abcdef")

@@ -23,13 +23,16 @@ from exactbayes.results import Method
 MOST_FOR_CUBATURE, MOST_VARIABLES = 3, 20
 _QMC_TARGET, _QMC_POINTS = 2e-4, 2**18
 _MOST_POINTS = 30_000_000
+# Each mode lengthens every line, so in three variables the work grows as the cube of their number.
+_MOST_SCANNED_MODES = 3
 
 
 class Joint:
     """The density proportional to `exp(log_f(points))` between `low` and `high`, with a point to a row.
 
     `starts` are guesses at where the mass lies, and need not be good; `breaks` lists known kinks along each
-    axis. Up to three variables get cubature, and more get quasi-Monte Carlo, whose `error` is a standard error.
+    axis. Up to three variables get cubature. More, or three with many modes, get quasi-Monte Carlo, whose `error`
+    is a standard error.
     Functions given to the methods take such rows of points too. It pickles if `log_f` does.
 
     Raises `Divergent`, with the `axis` at fault where that is known, or `Unresolved`.
@@ -49,8 +52,11 @@ class Joint:
         )
         if len(self.axes) > MOST_VARIABLES:
             raise Error(f"{len(self.axes)} variables are too many to integrate over. Use MCMC.")
-        self.by_cubature = len(self.axes) <= MOST_FOR_CUBATURE
         self.target = self._aim(FreedDensity(log_f, self.axes), starts, breaks or [()] * len(self.axes))
+        is_crowded = (
+            len(self.axes) == MOST_FOR_CUBATURE and len(self.target.modes.centres) > _MOST_SCANNED_MODES
+        )
+        self.by_cubature = len(self.axes) <= MOST_FOR_CUBATURE and not is_crowded
         with self._naming_divergence():
             if self.by_cubature:
                 self._clouds = dict(enumerate(self._checked(self.target)))

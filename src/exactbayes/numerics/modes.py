@@ -257,5 +257,4 @@ def _distinct(centres: Floats, frames: Floats, tops: Floats, going: Flags) -> Fl
     distance = _distances(centres, frames, centres)
     rank = np.argsort(np.argsort(-tops, kind="stable"))
     within = ((distance < 1) & (distance.T < 16)) | ((distance < 2.25) & ~going[:, None])
-    kept: Flags = ~(within & (rank[:, None] < rank[None])).any(axis=0)
-    return kept
+    return np.asarray(~(within & (rank[:, None] < rank[None])).any(axis=0))

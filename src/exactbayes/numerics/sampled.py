@@ -6,11 +6,15 @@ import numpy as np
 
 from exactbayes.arrays import Flags, Floats
 from exactbayes.numerics import qmc
+from exactbayes.numerics.ends import Unresolved
 from exactbayes.numerics.roots import solve_increasing
 
 WINDOW = 0.08
 """Half the width over which points are counted for a density."""
+FEW = 12
+"""The most points at which a law is taken to be asked for values, and not for a curve."""
 _LIGHTEST_COUNTED = 0.02
+_LEAST_BEYOND = 100
 _KNOT_STEP = 0.2
 _KNOTS = np.array([-1.0, 0, 1, 2])
 _TO_CUBIC = np.linalg.inv(np.vander(_KNOTS, increasing=True)).T
@@ -47,8 +51,10 @@ class CloudTable:
         # Two windows cancel most of each other's blur.
         logs: Floats = np.log(narrow) * 4 / 3 - np.log(np.maximum(wide, 1e-300)) / 3
         far = (t < self.ends[0]) | (t > self.ends[1])
-        tail, slope = self._between_knots(t[far])
-        logs[far] = tail + np.log(-slope * np.sign(t[far]))
+        # A long array is a plot or a search, to which the noise of far counts makes no difference.
+        if t.size <= FEW:
+            tail, slope = self._between_knots(t[far])
+            logs[far] = tail + np.log(-slope * np.sign(t[far]))
         return logs
 
     def invert(self, lower: Floats, upper: Floats) -> Floats:
@@ -57,9 +63,14 @@ class CloudTable:
         tail = np.minimum(lower, upper)
         if (far := tail < self.floors[0]).any():
             side = np.sign(t[far])
-            t[far] = side * solve_increasing(
-                self._excess, np.abs(t[far]), _KNOT_STEP / 2, 0, 700, args=(side, tail[far]), atol=1e-7
-            )
+            try:
+                t[far] = side * solve_increasing(
+                    self._excess, np.abs(t[far]), _KNOT_STEP / 2, 0, 700, args=(side, tail[far]), atol=1e-7
+                )
+            except Unresolved:
+                # A quantile moves with the log of its tail, so a few points beyond it still place it.
+                if not np.all((t > self.t[_LEAST_BEYOND]) & (t < self.t[-1 - _LEAST_BEYOND])):
+                    raise
         return t
 
     def _excess(self, distance: Floats, side: Floats, goal: Floats) -> Floats:

@@ -19,17 +19,15 @@ from exactbayes.models.general.lifted import margin_of
 from exactbayes.models.general.problem import NotInBatch
 from exactbayes.notation import Node, names, substitute
 from exactbayes.numerics import qmc
-from exactbayes.numerics.logs import Numbers, as_floats, log1mexp, quiet
+from exactbayes.numerics.logs import Numbers, as_floats, both_tails, quiet
 from exactbayes.numerics.marginals import Stretch
-from exactbayes.numerics.sampled import WINDOW, share_error
+from exactbayes.numerics.sampled import FEW, WINDOW, share_error
 from exactbayes.results import Method
 
 _OUTER_DRAWS, _MOST_REPEATS = 2**13, 32
 _MOST_CHEAP_AXES = 2
 _WORST_ERROR = 0.1
 _LIGHTEST_QUANTILE = 4e-4
-# A longer array is a plot or a search, to which the far tails make no difference.
-_FEW = 12
 
 
 class Draws:
@@ -104,7 +102,7 @@ class DrawnLaw(Law):
         # A value may recur among the repeats of one outer draw without being a point mass.
         is_atom = counts > 2 * draws.repeats
         self.has_atoms, self.is_discrete = bool(is_atom.any()), counts[is_atom].sum() > 0.99 * self.x.size
-        self._atoms = levels[is_atom | self.is_discrete]
+        self._atoms: Floats = levels[is_atom | self.is_discrete]
         self.stretch = Stretch.around(range_of(self.x), self.x)
 
     @property
@@ -144,15 +142,15 @@ class DrawnLaw(Law):
         low, high = np.broadcast_arrays(low, high)
         counts = np.searchsorted(points, high, "right") - np.searchsorted(points, low, "right")
         is_possible = (low < high) & (low < most) & ((high > least) | (counts > 0))
-        if low.size <= _FEW:
+        if low.size <= FEW:
             for a, b in zip(low[is_possible], high[is_possible], strict=True):
                 _log_share((self.x > a) & (self.x <= b), self.error)
         return as_floats(np.log(np.maximum(counts, 0) / self.x.size))
 
     def _log_tails(self, x: Numbers) -> Pair:
-        is_lower = x < np.median(self.sorted)
+        is_lower: Any = x < self.sorted[self.x.size // 2]
         tail = self._log_share(np.where(is_lower, -np.inf, x), np.where(is_lower, x, np.inf))
-        return np.where(is_lower, tail, log1mexp(tail))[()], np.where(is_lower, log1mexp(tail), tail)[()]
+        return both_tails(tail, is_lower)
 
     def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
         low = np.nextafter(low, -np.inf) if closed[0] else low
@@ -171,7 +169,7 @@ class DrawnLaw(Law):
         return np.where(low < high, logs, -np.inf)[()]
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
-        if np.size(lower) <= _FEW and np.any(np.minimum(lower, upper) < np.log(_LIGHTEST_QUANTILE)):
+        if np.size(lower) <= FEW and np.any(np.minimum(lower, upper) < np.log(_LIGHTEST_QUANTILE)):
             raise _too_far()
         return as_floats(np.quantile(self.sorted, np.exp(lower), method="inverted_cdf"))
 

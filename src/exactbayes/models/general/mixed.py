@@ -16,6 +16,7 @@ from exactbayes.models.general.outer import Outer, Rule
 from exactbayes.models.symbolic import Values
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, both_tails, quiet
+from exactbayes.numerics.sampled import FEW
 from exactbayes.results import Method, least_exact
 
 Conditional: TypeAlias = Callable[[Values], Law]
@@ -28,7 +29,7 @@ _LOG_LIGHT = -40.0
 _UNSEEN = 1e-16
 # A long array of points is a plot or a search. It is refined only where the doubt, as a probability, is more than
 # this share of the law's error.
-_FEW, _FEW_ON_A_LINE, _SLIGHT = 12, 40, 1e-4
+_FEW_ON_A_LINE, _SLIGHT = 40, 1e-4
 _SAMPLED_ERROR = 5e-3
 
 
@@ -128,7 +129,7 @@ class Mixed(Law):
         unit = self.bulk[1] if curve is density else 1.0
         is_remote = ~(np.exp(logs) * unit * self.error > _UNSEEN)
         is_doubtful = (~(doubt <= self.error) | is_remote) & (points > low) & (points < high)
-        if len(points) > (_FEW_ON_A_LINE if len(self.outer.names) == 1 else _FEW):
+        if len(points) > (_FEW_ON_A_LINE if len(self.outer.names) == 1 else FEW):
             slight = self.error * (1 if self.is_sampled else _SLIGHT)
             is_doubtful &= np.exp(logs) * doubt * unit > slight
         elif curve is _mass:
