@@ -123,6 +123,14 @@ def test_the_evidence_of_summed_counts_keeps_its_digits():
     assert first.log_evidence == pytest.approx(second.log_evidence, abs=1e-11, rel=0)
 
 
+def test_a_logistic_posterior_is_the_same_in_tiny_units():
+    text = "t ~ Logistic(0, {0}); x ~ Unif(t - 4*{0}, t + 4*{0})"
+    usual, tiny = (
+        eb.Model(text.format(unit)).fit(x=[-3 * unit, unit])["t"].cdf(-unit) for unit in (1, 1e-12)
+    )
+    assert tiny == pytest.approx(usual, rel=1e-8)
+
+
 def test_two_categories_have_the_power_of_a_trial():
     first, second = (
         eb.Design(eb.Model(f"t ~ Beta(1, 1); x ~ {text}"), null="t <= 0.5", reject="p0 < 0.05")

@@ -49,7 +49,7 @@ class Cloud:
     def quantile(self, level: float) -> Any:
         order = np.argsort(self.points[0], kind="stable")
         below = np.cumsum(np.exp(self.logs - self.log_mass())[order])
-        return self.points[0][order[min(np.searchsorted(below, level), len(order) - 1)]]
+        return self.points[0][order[min(int(np.searchsorted(below, level)), len(order) - 1)]]
 
     def with_atoms(self, places: Any, logs: Any) -> "Cloud":
         return Cloud((np.append(self.points[0], places),), np.append(self.logs, logs))

@@ -12,6 +12,7 @@ from exactbayes.numerics.logs import all_of, any_of, where
 
 _ROUNDING = 1e-13
 _LARGEST_EXPONENT = 700
+_STEEPEST = 100
 _LOG_REMOTE = -1e7
 
 
@@ -223,6 +224,9 @@ def _on_log_scale(kernel: Kernel, features: set[Feature]) -> Match | None:
     if not all(each == LINEAR or each.kind in _UNDER_EXP for each in features):
         return None
     if any(any_of(np.isfinite(end) & (abs(end) > _LARGEST_EXPONENT)) for end in (kernel.low, kernel.high)):
+        return None
+    # On so small a scale exp(t) is next to 1, and has lost the digits of t.
+    if any(abs(each.power) > _STEEPEST for each in features):
         return None
     terms = {LOG if f == LINEAR else f._replace(kind=_UNDER_EXP[f.kind]): kernel.terms[f] for f in features}
     try:
