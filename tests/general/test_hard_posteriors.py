@@ -35,6 +35,16 @@ def test_a_far_tail_that_comes_from_beyond_the_nodes(mean):
     assert posterior["m"].logpdf(0) == pytest.approx(special.logsumexp(logs + given.logpdf(0)), abs=1e-8)
 
 
+def test_a_long_array_is_as_right_as_its_entries_alone():
+    law = eb.Model("m ~ N(0, 1); s ~ Exp(1); x ~ N(m, s^2)").fit(x=0.6 + np.tile([0.02, -0.02], 10))["m"]
+    x = np.linspace(-1, 2, 60)
+    for curve in (law.logcdf, law.logsf, law.logpdf):
+        assert curve(x) == pytest.approx([curve(each) for each in x], abs=2 * law.error)
+    with pytest.raises(eb.Error, match="far in the tails"):
+        law.logcdf(np.linspace(-1, 0, 5000))
+    assert np.exp(law.log_curve(np.linspace(-1, 0, 5000), "lower")).max() < 1e-20
+
+
 def fit_squares(names):
     priors = "; ".join(f"{name} ~ N(0, 4)" for name in names)
     mean = " + ".join(f"{name}^2*u{name}" for name in names)

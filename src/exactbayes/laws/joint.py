@@ -11,13 +11,14 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.laws.law import Closed, Law, Pair
+from exactbayes.laws.region import Region
 from exactbayes.numerics import cubature, marginals
 from exactbayes.numerics.coordinates import Axis, Freed, PointFunction
 from exactbayes.numerics.ends import Unresolved
 from exactbayes.numerics.joint import Joint
 from exactbayes.numerics.logs import Numbers, as_floats, complementary, log1mexp, log1pexp, quiet
 from exactbayes.numerics.roots import maximise, solve_increasing
-from exactbayes.numerics.sampled import WINDOW, CloudTable
+from exactbayes.numerics.sampled import FEW, LIGHTEST_COUNTED, WINDOW, CloudTable, share_error
 from exactbayes.numerics.substitution import substituted
 from exactbayes.results import Method
 
@@ -81,6 +82,16 @@ class JointLaw(Law):
         grain = 8 * np.spacing(abs(self._stretch.centre)) / self._stretch.width
         return float(max(least, table.error if table else 0, grain) + self._carried)
 
+    @quiet
+    def error_of(self, region: Region) -> float:
+        """The error of a region's probability. Sampling gives the bulk far better than the tails."""
+        if not self.joint.by_cubature:
+            cloud = self.joint.cloud()
+            weights, inside = np.exp(cloud.log_weights), region.contains(self._freed(cloud.points))
+            if weights @ inside > 0.2:
+                return share_error(weights, inside) + 5 * float(weights.max()) + self._carried
+        return self.error
+
     @property
     def atoms(self) -> Floats:
         return self._atoms
@@ -121,6 +132,10 @@ class JointLaw(Law):
 
         return np.array([one(level, above) for level, above in zip(x, upper, strict=True)])
 
+    @property
+    def _rough_below(self) -> float:
+        return 0.0 if self.joint.by_cubature else LIGHTEST_COUNTED
+
     def _bounds(self) -> Pair:
         return np.float64(self.span.low), np.float64(self.span.high)
 
@@ -138,6 +153,7 @@ class JointLaw(Law):
         if self._table is not None:
             tails[:, inside] = self._table.log_tails(t[inside])
             doubtful = inside & (tails < self._table.floors[:, None]).any(axis=0)
+            doubtful &= self.joint.by_cubature or points.size <= FEW
         if doubtful.any():
             upper = t[doubtful] > 0
             tail = self._by_events(points[doubtful], upper)

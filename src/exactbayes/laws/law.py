@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats, nearest, plain
 from exactbayes.errors import Error
-from exactbayes.laws import inputs, near_ends, probability
+from exactbayes.laws import far_entries, inputs, near_ends, probability
 from exactbayes.laws.batch import Batch
 from exactbayes.laws.region import Region
 from exactbayes.numerics.logs import INFINITY, Numbers, any_of, as_floats, clip, log1mexp, quiet, where
@@ -125,25 +125,34 @@ class Law(Batch, Result):
     def logpdf(self, x: ArrayLike) -> Any:
         """The log density. For a discrete law that is the log mass; a mixed law's leaves out its atoms."""
         x = inputs.points(x, self)
-        return _answer(x, self._logpmf(x) if self.is_discrete else near_ends.log_quantity(self, "density", x))
+        return _answer(x, far_entries.exact(self, "density", x))
 
     @quiet
     def logpmf(self, x: ArrayLike) -> Any:
         """log P(X = x)."""
         x = inputs.points(x, self)
-        return _answer(x, self._logpmf(x))
+        return _answer(x, far_entries.exact(self, "density", x) if self.is_discrete else self._logpmf(x))
 
     @quiet
     def logcdf(self, x: ArrayLike) -> Any:
         """log P(X <= x), right even where the probability underflows."""
         x = inputs.points(x, self)
-        return _answer(x, near_ends.log_quantity(self, "lower", x))
+        return _answer(x, far_entries.exact(self, "lower", x))
 
     @quiet
     def logsf(self, x: ArrayLike) -> Any:
         """log P(X > x), right even where the probability underflows."""
         x = inputs.points(x, self)
-        return _answer(x, near_ends.log_quantity(self, "upper", x))
+        return _answer(x, far_entries.exact(self, "upper", x))
+
+    @quiet
+    def log_curve(self, x: ArrayLike, quantity: near_ends.Quantity = "density") -> Any:
+        """`logpdf`, or the "lower" or "upper" log tail, for a plot or an integral over many points.
+
+        It is quicker for a numerical posterior, whose far tails are then right only in absolute terms.
+        """
+        x = inputs.points(x, self)
+        return _answer(x, far_entries.rough(self, quantity, x))
 
     @quiet
     def pdf(self, x: ArrayLike) -> Any:
@@ -338,6 +347,11 @@ class Law(Batch, Result):
     def _rounded_at(self, side: int) -> Numbers:
         """The size of the numbers whose rounding blurs the lower (0) or upper (1) end."""
         return abs(self._bounds()[side])
+
+    @property
+    def _rough_below(self) -> float:
+        """The tail past which the hooks keep their `error` only when given a point or two at a time."""
+        return 0.0
 
     def _cheap_log_odds(self) -> tuple[float, float]:
         """The range of log odds over which quantiles cost little."""

@@ -57,6 +57,10 @@ class Mapped(Law):
         rising = self.function.increasing
         return where(rising, first, second), where(rising, second, first)
 
+    @property
+    def _rough_below(self) -> float:
+        return self.base._rough_below
+
     def _bounds(self) -> Pair:
         return self._oriented(*map(self.function.forward, self.base._bounds()))
 

@@ -32,6 +32,10 @@ class _OfSeveral(Law):
         return max(float(np.max(law.error)) for law in self.laws)
 
     @property
+    def _rough_below(self) -> float:
+        return max(law._rough_below for law in self.laws)
+
+    @property
     def atoms(self) -> Floats:
         return np.unique(np.concatenate([law.atoms for law in self.laws]))
 

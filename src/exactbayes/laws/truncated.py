@@ -74,6 +74,10 @@ class Truncated(Law):
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "Truncated", {"base": self.base, "low": self.low, "high": self.high}
 
+    @property
+    def _rough_below(self) -> float:
+        return 1.0 if self.base._rough_below else 0.0
+
     def _bounds(self) -> Pair:
         low, high = self.base._bounds()
         return np.maximum(low, self.low), np.minimum(high, self.high)

@@ -44,7 +44,8 @@ def _stencil(dimensions: int) -> tuple[Floats, Floats]:
     half = np.vstack([unit, *pairs])
     points = np.vstack([np.zeros(dimensions), half, -half])
     squares = (points[:, :, None] * points[:, None, :]).reshape(len(points), -1) / 2
-    return points, np.linalg.pinv(np.column_stack([np.ones(len(points)), points, squares]))[1:].T
+    # Each mixed square stands twice, and rounding must not pass for a difference between the two.
+    return points, np.linalg.pinv(np.column_stack([np.ones(len(points)), points, squares]), 1e-9)[1:].T
 
 
 def find_modes(

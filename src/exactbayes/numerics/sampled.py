@@ -13,7 +13,7 @@ WINDOW = 0.08
 """Half the width over which points are counted for a density."""
 FEW = 12
 """The most points at which a law is taken to be asked for values, and not for a curve."""
-_LIGHTEST_COUNTED = 0.02
+LIGHTEST_COUNTED = 0.02
 _LEAST_BEYOND = 100
 _KNOT_STEP = 0.2
 _KNOTS = np.array([-1.0, 0, 1, 2])
@@ -34,8 +34,8 @@ class CloudTable:
         self.t, sorted_weights = np.clip(t[order], -700, 700), weights[order]
         self.below = np.cumsum(sorted_weights) - sorted_weights / 2
         self.above = np.cumsum(sorted_weights[::-1])[::-1] - sorted_weights / 2
-        self.floors = np.log([_LIGHTEST_COUNTED] * 2)
-        self.ends = np.interp([_LIGHTEST_COUNTED, 1 - _LIGHTEST_COUNTED], self.below, self.t)
+        self.floors = np.log([LIGHTEST_COUNTED] * 2)
+        self.ends = np.interp([LIGHTEST_COUNTED, 1 - LIGHTEST_COUNTED], self.below, self.t)
         parts = [t < self.ends[0], t > self.ends[1], *(np.abs(t - end) < WINDOW for end in self.ends)]
         self.error = max(share_error(weights, part) for part in parts)
         self.log_tail, self.knots = log_tail, dict[float, float]()

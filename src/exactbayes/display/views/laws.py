@@ -127,7 +127,7 @@ class LawView(View[Law]):
             if law.has_atoms:
                 atoms = _atoms_within(law, limits)
                 x = np.sort(np.concatenate([x, atoms, atoms - 1e-9 * (limits[1] - limits[0])]))
-            ax.plot(x, law.cdf(x), label=label)
+            ax.plot(x, np.exp(law.log_curve(x, "lower")), label=label)
         ax.set(ylabel="cumulative probability", ylim=(-0.02, 1.02))
 
     def _intervals(self, ax: Axes) -> None:
@@ -223,7 +223,7 @@ def _beside_corners(law: Law, low: float, high: float, share: float) -> Floats:
 
 def _heights(ax: Axes, law: Law, x: Floats) -> Floats:
     """The density without the atoms, per unit of the axis. A pole is cut off, so as not to flatten the rest."""
-    heights: Floats = law.pdf(x)
+    heights: Floats = np.exp(law.log_curve(x))
     if ax.get_xscale() == "log" or not x.size:
         return heights * x
     margin = 2 * _BESIDE * np.ptp(x)

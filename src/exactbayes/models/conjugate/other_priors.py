@@ -40,7 +40,7 @@ def _over_density(prior: Law, fitted: Update) -> tuple[Any, Any]:
         if not low < high:
             return -np.inf, 0.0
         found = log_integral(
-            lambda t: prior.logpdf(t) + likelihood.log_ratio(t, anchor),
+            lambda t: prior.log_curve(t) + likelihood.log_ratio(t, anchor),
             low,
             high,
             prior.breaks,
@@ -54,7 +54,7 @@ def _over_density(prior: Law, fitted: Update) -> tuple[Any, Any]:
 
         terms = {feature: pick(value) for feature, value in likelihood.terms.items()}
         own: Kernel = replace(likelihood, terms=terms, low=-np.inf, high=np.inf)
-        return prior.logpdf(t) + own.log_ratio(t, pick(anchor))
+        return prior.log_curve(t) + own.log_ratio(t, pick(anchor))
 
     peaks = [
         (anchor, np.subtract(*fitted.law.interval(0.68)[::-1]) / 2),

@@ -21,7 +21,7 @@ from exactbayes.notation import Node, names, substitute
 from exactbayes.numerics import qmc
 from exactbayes.numerics.logs import Numbers, as_floats, both_tails, quiet
 from exactbayes.numerics.marginals import Stretch
-from exactbayes.numerics.sampled import FEW, WINDOW, share_error
+from exactbayes.numerics.sampled import FEW, LIGHTEST_COUNTED, WINDOW, share_error
 from exactbayes.results import Method
 
 _OUTER_DRAWS, _MOST_REPEATS = 2**13, 32
@@ -132,6 +132,10 @@ class DrawnLaw(Law):
         ):
             return Weight(-np.inf, 0.0, self.method)
         return Weight(*_log_share(region.contains(self.x), _WORST_ERROR), self.method)
+
+    @property
+    def _rough_below(self) -> float:
+        return LIGHTEST_COUNTED
 
     def _bounds(self) -> Pair:
         return np.float64(self.stretch.axis.low), np.float64(self.stretch.axis.high)

@@ -168,7 +168,7 @@ class Integrand:
             at = {name: each[rows] if np.ndim(each) else each for name, each in self.at.items()}
             prior = self.likelihood.unknown.variable.logpdf(at | {self.likelihood.unknown.name: effect})
         else:
-            prior = (self.prior[rows] if self.prior.shape else self.prior).logpdf(effect)
+            prior = (self.prior[rows] if self.prior.shape else self.prior).log_curve(effect)
         return np.asarray(np.fmax(prior + self.log_data(effect, rows), -np.inf))
 
     def __call__(self, u: Floats, rows: Codes) -> Floats:

@@ -16,7 +16,7 @@ from exactbayes.models.general.outer import Outer, Rule
 from exactbayes.models.symbolic import Values
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, both_tails, quiet
-from exactbayes.numerics.sampled import FEW
+from exactbayes.numerics.sampled import FEW, LIGHTEST_COUNTED
 from exactbayes.results import Method, least_exact
 
 Conditional: TypeAlias = Callable[[Values], Law]
@@ -29,7 +29,7 @@ _LOG_LIGHT = -40.0
 _UNSEEN = 1e-16
 # A long array of points is a plot or a search. It is refined only where the doubt, as a probability, is more than
 # this share of the law's error.
-_FEW_ON_A_LINE, _SLIGHT = 40, 1e-4
+_SLIGHT = 1e-4
 _SAMPLED_ERROR = 5e-3
 
 
@@ -88,6 +88,10 @@ class Mixed(Law):
     def breaks(self) -> tuple[Numbers, ...]:
         return tuple(np.ravel(point)[0] for point in self.on_nodes[0].breaks if np.ptp(point) == 0)
 
+    @property
+    def _rough_below(self) -> float:
+        return LIGHTEST_COUNTED if self.is_sampled else _SLIGHT
+
     def _bounds(self) -> Pair:
         return self._ends
 
@@ -129,9 +133,8 @@ class Mixed(Law):
         unit = self.bulk[1] if curve is density else 1.0
         is_remote = ~(np.exp(logs) * unit * self.error > _UNSEEN)
         is_doubtful = (~(doubt <= self.error) | is_remote) & (points > low) & (points < high)
-        if len(points) > (_FEW_ON_A_LINE if len(self.outer.names) == 1 else FEW):
-            slight = self.error * (1 if self.is_sampled else _SLIGHT)
-            is_doubtful &= np.exp(logs) * doubt * unit > slight
+        if len(points) > FEW:
+            is_doubtful &= np.exp(logs) * doubt * unit > self._rough_below * self.error
         elif curve is _mass:
             is_doubtful &= logs > -np.inf
         for k in np.flatnonzero(is_doubtful):

@@ -221,8 +221,11 @@ class _StandIn(DensityLaw):
 
     @cached_property
     def _trusted(self) -> Floats:
-        tail = _LIGHTEST_TRUSTED if self.fit_error else _LIGHTEST_FITTED
-        return self.integral.quantile([tail, 1 - tail])
+        return self.integral.quantile([self._rough_below, 1 - self._rough_below])
+
+    @property
+    def _rough_below(self) -> float:
+        return _LIGHTEST_TRUSTED if self.fit_error else _LIGHTEST_FITTED
 
     def _is_far(self, x: Numbers) -> Any:
         return ((x < self._trusted[0]) | (x > self._trusted[1])) & (np.size(x) <= 2)

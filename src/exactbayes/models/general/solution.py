@@ -11,6 +11,7 @@ from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Weight
 from exactbayes.laws import Law, Mixture, Point, Region, Table
 from exactbayes.laws.algebra import law_of, marks
+from exactbayes.laws.joint import JointLaw
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.drawn import DrawnLaw, Draws
 from exactbayes.models.general.lifted import Conditional, Lifted
@@ -228,7 +229,8 @@ class Solution:
 def weight_of(law: Law, region: Region) -> Weight:
     if isinstance(law, DrawnLaw):
         return law.weight(region)
-    return Weight(law.log_prob(region), law.error, law.method)
+    log = law.log_prob(region)
+    return Weight(log, law.error_of(region) if isinstance(law, JointLaw) else law.error, law.method)
 
 
 def _combined(log: float, weights: Sequence[Weight]) -> Weight:

@@ -23,21 +23,21 @@ class LawCurve:
 
     def __call__(self, x: Any) -> Any:
         if self.curve == "below":
-            return self.law.logcdf(x)
+            return self.law.log_curve(x, "lower")
         if self.curve == "above":
             return (
                 self.law.log_between(x, np.inf, closed=(True, False))
                 if self.law.has_atoms
-                else self.law.logsf(x)
+                else self.law.log_curve(x, "upper")
             )
         if self.law.is_discrete or not self.law.has_atoms:
-            return self.law.logpdf(x)
+            return self.law.log_curve(x)
         mass = self.law.logpmf(x)
         is_atom = mass > -np.inf
         if not self.law.shape:
             # Quadrature samples the density a few floats from an atom, which `logpmf` would take for the atom.
             is_atom &= abs(x - nearest(self.law.atoms, x)) <= 2 * np.spacing(abs(x))
-        return np.where(is_atom, mass, self.law.logpdf(x))
+        return np.where(is_atom, mass, self.law.log_curve(x))
 
     def __str__(self) -> str:
         return f"{self.curve} of {self.law.family}"
