@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import special
 
 from exactbayes.laws import (
     Affine,
@@ -135,3 +136,13 @@ def test_shortest_intervals_of_a_batch():
 def test_rows_of_a_broadcast_batch():
     taken = GammaPower([[1], [2]], [3, 4, 5]).take((2, 3), np.array([5, 0]))
     assert taken.mean().tolist() == [10, 3]
+
+
+def test_tails_that_a_batch_remembers_belong_to_it_alone():
+    shapes, above = np.array([2.0, 3.0, 5.0]), Region.interval(4, np.inf)
+    batch = GammaPower(shapes)
+    batch.log_prob(above)[:] = 0
+    assert batch.prob(above) == pytest.approx(special.gammaincc(shapes, 4))
+    assert batch.prob(~above) == pytest.approx(special.gammainc(shapes, 4))
+    assert batch[1:].prob(above) == pytest.approx(special.gammaincc(shapes[1:], 4))
+    assert batch.affine(2.0).prob(above) == pytest.approx(special.gammaincc(shapes, 2))

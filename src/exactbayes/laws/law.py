@@ -109,6 +109,10 @@ class Law(Batch, Result):
         """What this is the law of, such as `theta`, where that is known: its name in plots and reports."""
         return None
 
+    @cached_property
+    def _edge_tails(self) -> dict[tuple[float, bool], Pair]:
+        return {}
+
     def explain(self) -> Derivation:
         """The steps by which this law was found."""
         if self.working:

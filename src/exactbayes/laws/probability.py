@@ -1,6 +1,7 @@
 """The probability of an interval or a region, from a law's log tails, without cancellation."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from functools import reduce
 from typing import TYPE_CHECKING
 
@@ -13,11 +14,13 @@ from exactbayes.numerics.logs import INFINITY, Numbers, any_of, clip, log1mexp, 
 from exactbayes.numerics.special import legendre_rule
 
 if TYPE_CHECKING:
-    from exactbayes.laws.law import Closed, Law
+    from exactbayes.laws.law import Closed, Law, Pair
 
 # An interval with less than this share of the tail that holds it is integrated, not subtracted.
 _NARROW = 1e-3
 _MOST_PIECES_ONE_BY_ONE = 4
+_REMEMBERED_EDGES = 4
+_LARGEST_REMEMBERED = 4096
 
 
 def log_prob(law: "Law", region: Region) -> Numbers:
@@ -43,19 +46,31 @@ def _log_piece(law: "Law", piece: Interval) -> Numbers:
     if low == high:
         return law._logpmf(low)
     if low == -np.inf:
-        return (
-            0.0
-            if high == np.inf
-            else (law._log_tails if piece.closed_high else law._log_tails_before)(high)[0]
-        )
+        return 0.0 if high == np.inf else copy(_tails(law, high, before=not piece.closed_high)[0])
     if high == np.inf:
-        return (law._log_tails_before if piece.closed_low else law._log_tails)(low)[1]
+        return copy(_tails(law, low, before=piece.closed_low)[1])
     return law._log_between(low, high, (piece.closed_low, piece.closed_high))
 
 
+def _tails(law: "Law", x: Numbers, *, before: bool) -> "Pair":
+    """The log tails at x. A region and its complement share their edges, so a batch remembers a few.
+
+    A caller that hands one on unchanged copies it first.
+    """
+    compute = law._log_tails_before if before else law._log_tails
+    if np.ndim(x):
+        return compute(x)
+    key, known = (float(x), before and law.has_atoms), law._edge_tails
+    if (tails := known.get(key)) is None:
+        tails = compute(x)
+        if 1 < np.size(tails[0]) <= _LARGEST_REMEMBERED and len(known) < _REMEMBERED_EDGES:
+            known[key] = tails
+    return tails
+
+
 def log_between(law: "Law", low: Numbers, high: Numbers, closed: "Closed") -> Numbers:
-    below_low, above_low = law._log_tails_before(low) if closed[0] else law._log_tails(low)
-    below_high, above_high = law._log_tails(high) if closed[1] else law._log_tails_before(high)
+    below_low, above_low = _tails(law, low, before=closed[0])
+    below_high, above_high = _tails(law, high, before=not closed[1])
     from_below = below_high < above_low
     whole = where(from_below, below_high, above_low)
     gap = where(from_below, below_low, above_high) - whole
