@@ -40,6 +40,10 @@ def test_a_long_array_is_as_right_as_its_entries_alone():
     x = np.linspace(-1, 2, 60)
     for curve in (law.logcdf, law.logsf, law.logpdf):
         assert curve(x) == pytest.approx([curve(each) for each in x], abs=2 * law.error)
+    alone = [law.log_between(each, each + 0.02) for each in x[::6]]
+    assert law.log_between(x, x + 0.02)[::6] == pytest.approx(alone, abs=10 * law.error)
+    tails = np.logspace(-30, -2, 8)
+    assert [law.cdf(each) for each in law.ppf(tails)] == pytest.approx(tails, rel=10 * law.error, abs=0)
     with pytest.raises(eb.Error, match="far in the tails"):
         law.logcdf(np.linspace(-1, 0, 5000))
     assert np.exp(law.log_curve(np.linspace(-1, 0, 5000), "lower")).max() < 1e-20

@@ -185,7 +185,7 @@ class Law(Batch, Result):
     @quiet
     def log_between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
         """log P(low < X <= high), on arrays of ends. `closed` says which ends count."""
-        return plain(self._log_between(*inputs.ends(low, high, self), closed))
+        return plain(far_entries.between(self, *inputs.ends(low, high, self), closed))
 
     def between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
         """P(low < X <= high), right for narrow intervals and far tails alike."""
@@ -204,25 +204,25 @@ class Law(Batch, Result):
     def ppf(self, q: ArrayLike) -> Any:
         """The quantile: the least x with P(X <= x) >= q."""
         log_q = np.log(inputs.probabilities(q, self))
-        return plain(self._quantile(log_q, log1mexp(log_q)))
+        return plain(far_entries.quantile(self, log_q, log1mexp(log_q)))
 
     @quiet
     def isf(self, q: ArrayLike) -> Any:
         """The least x with P(X > x) <= q."""
         log_q = np.log(inputs.probabilities(q, self))
-        return plain(self._quantile(log1mexp(log_q), log_q))
+        return plain(far_entries.quantile(self, log1mexp(log_q), log_q))
 
     @quiet
     def ilogcdf(self, log_q: ArrayLike) -> Any:
         """The inverse of `logcdf`."""
         log_q = inputs.log_probabilities(log_q, self)
-        return plain(self._quantile(log_q, log1mexp(log_q)))
+        return plain(far_entries.quantile(self, log_q, log1mexp(log_q)))
 
     @quiet
     def ilogsf(self, log_q: ArrayLike) -> Any:
         """The inverse of `logsf`."""
         log_q = inputs.log_probabilities(log_q, self)
-        return plain(self._quantile(log1mexp(log_q), log_q))
+        return plain(far_entries.quantile(self, log1mexp(log_q), log_q))
 
     def median(self) -> Any:
         return self.ppf(0.5)

@@ -9,6 +9,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
+from exactbayes.laws import far_entries
 from exactbayes.laws.region import Interval, Region
 from exactbayes.numerics.logs import INFINITY, Numbers, any_of, clip, log1mexp, log_sum_exp, where
 from exactbayes.numerics.special import legendre_rule
@@ -37,7 +38,7 @@ def log_prob(law: "Law", region: Region) -> Numbers:
         for closed in {piece[2:] for piece in pieces}:
             ends = np.array([piece[:2] for piece in pieces if piece[2:] == closed])
             low, high = (as_leading(end, len(law.shape)) for end in ends.T)
-            total = np.logaddexp(total, log_sum_exp(law._log_between(low, high, closed), axis=0))
+            total = np.logaddexp(total, log_sum_exp(far_entries.between(law, low, high, closed), axis=0))
     return clip(total, -np.inf, 0.0)
 
 
