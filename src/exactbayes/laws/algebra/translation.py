@@ -1,5 +1,6 @@
 """The syntax tree to a term, refusing what has no meaning at the spot where it stands."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -244,7 +245,7 @@ class Translator:
             total = substitute(
                 total,
                 {
-                    each: as_floats(each.law.ppf(1 / (place + np.e)))
+                    each: as_floats(each.law.ppf(1 / (place + math.e)))
                     for place, each in enumerate(variables(total))
                 },
             )
