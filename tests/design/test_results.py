@@ -40,7 +40,14 @@ RESULTS = {
 def test_every_result_prints_converts_pickles_and_plots(name):
     result = RESULTS[name]()
     copy = pickle.loads(pickle.dumps(result))
-    assert json.dumps(copy.to_dict(), allow_nan=False) == json.dumps(result.to_dict())
+    # Sums over an unpickled array may run in another order, which moves the last digit.
+    first, second = (
+        json.loads(
+            json.dumps(each.to_dict(), allow_nan=False), parse_float=lambda text: f"{float(text):.10g}"
+        )
+        for each in (copy, result)
+    )
+    assert first == second
     assert result.method in text(result)
     assert len(result.to_frame("pandas")) >= 1
     for kind in view_of(result).plots():

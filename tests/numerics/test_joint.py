@@ -9,6 +9,7 @@ from scipy import special
 from exactbayes.errors import Error
 from exactbayes.laws import named
 from exactbayes.laws.joint import law_of, marginal
+from exactbayes.numerics.coordinates import Freed
 from exactbayes.numerics.ends import Divergent
 from exactbayes.numerics.joint import Joint
 
@@ -205,3 +206,10 @@ def test_a_wall_far_from_zero_is_no_sign_of_impropriety(wall):
 def test_a_sampled_law_has_both_of_its_far_quantiles():
     law = marginal(fitted("six"), 1)
     assert special.ndtr([law.ppf(1e-5), -law.isf(1e-5)]) == pytest.approx(1e-5, rel=0.25)
+
+
+def test_a_lone_point_with_no_value_is_stepped_round_and_a_patch_is_not():
+    axes, origin = fitted("correlated").axes, np.zeros((1, 2))
+    with np.errstate(all="ignore"):
+        assert Freed(lambda p: np.sin(p[:, 0]) / p[:, 0], axes)(origin) == pytest.approx(1)
+        assert np.isnan(Freed(lambda p: np.log(p[:, 0] - 1), axes)(origin))

@@ -12,6 +12,7 @@ PointFunction: TypeAlias = Callable[[Floats], Any]
 
 # The log of the largest and smallest distance from a wall that is ever sampled.
 _REACH = 160.0
+_STEP_ASIDE = 1e-12
 _POINTS_AT_ONCE = 32768
 
 
@@ -70,6 +71,14 @@ class Freed:
     axes: tuple[Axis, ...]
 
     def __call__(self, z: Floats) -> Floats:
+        found = self._at(z)
+        if (undefined := np.isnan(found)).any():
+            # A node may land on a lone point such as 0/0, which has no mass: take the value just beside it.
+            aside = _STEP_ASIDE * np.sqrt(np.arange(2, z.shape[1] + 2))
+            found[undefined] = self._at(z[undefined] + aside * np.maximum(np.abs(z[undefined]), 1e-6))
+        return found
+
+    def _at(self, z: Floats) -> Floats:
         found = np.empty(len(z))
         for start in range(0, len(z), _POINTS_AT_ONCE):
             block = slice(start, start + _POINTS_AT_ONCE)
@@ -82,7 +91,7 @@ class FreedDensity(Freed):
     """The same for a log density, which gains the Jacobian, and is -inf wherever it has no finite value."""
 
     def __call__(self, z: Floats) -> Floats:
-        logs = super().__call__(z)
+        logs = self._at(z)
         for axis, column in zip(self.axes, z.T, strict=True):
             if axis.is_bounded:
                 logs += axis.log_slope(column)
