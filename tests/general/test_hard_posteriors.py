@@ -134,3 +134,34 @@ def test_marginals_state_the_rounding_of_data_far_from_zero(text, offset=1e9):
     model, x = eb.Model(f"m ~ flat; {text}"), np.array([0.5, 1.25, -0.75, 2, 3.5, 1])
     law = model.fit(x=x + offset)["m"]
     assert law.cdf(offset + 0.5) == pytest.approx(model.fit(x=x)["m"].cdf(0.5), rel=law.error)
+
+
+def test_the_law_of_a_wide_discrete_parameter_has_its_far_values():
+    posterior = eb.Model("k ~ Poisson(60); s ~ Unif(1, 2); x ~ Logistic(k, s)").fit(x=[60.5])
+    law = posterior["k"]
+    k, (s, weights) = np.arange(400), np.polynomial.legendre.leggauss(60)
+    likelihood = stats.logistic.pdf(60.5, k[:, None], 1.5 + s / 2) @ weights
+    logs = special.log_softmax(stats.poisson.logpmf(k, 60) + np.log(likelihood))
+    above = np.logaddexp.accumulate(logs[::-1])[::-1]
+    assert law.support() == (0, np.inf)
+    assert law.logpmf([3, 60, 150, 2.5]) == pytest.approx([*logs[[3, 60, 150]], -np.inf], abs=law.error)
+    assert law.logsf([60, 95, 150]) == pytest.approx(above[[61, 96, 151]], abs=law.error)
+    assert law.logcdf(5) == pytest.approx(special.logsumexp(logs[:6]), abs=law.error)
+    assert law.log_between(140, 142) == pytest.approx(special.logsumexp(logs[141:143]), abs=law.error)
+    assert law.isf(1e-40) == np.argmax(above < np.log(1e-40)) - 1
+    assert law.mean() == pytest.approx(np.exp(logs) @ k)
+    assert posterior["2*k + 1"].logsf(301) == pytest.approx(above[151], abs=law.error)
+    with pytest.raises(eb.Error, match="too far out"):
+        law.logsf(1e300)
+    cut = law.truncate(eb.Region.interval(149.5, np.inf))
+    assert cut.mean() == pytest.approx(special.softmax(logs[150:]) @ k[150:])
+    again = eb.Model("k ~ before; y ~ Poisson(k + 1)", before=law).fit(y=[70])
+    assert again["k"].mean() == pytest.approx(special.softmax(logs + stats.poisson.logpmf(70, k + 1)) @ k)
+
+
+def test_a_predictive_whose_rate_underflows_is_refused_with_the_cause():
+    text = "a ~ Ga(2); f ~ {}; x ~ Gamma(a, rate=exp(-f))"
+    with pytest.raises(eb.Error, match="beyond floating point"):
+        eb.Model(text.format("Cauchy(-5, 4)")).fit(x=[0.01, 0.02]).predict("x")
+    bounded = eb.Model(text.format("truncate(Cauchy(-5, 4), -30, 30)")).fit(x=[0.01, 0.02])
+    assert 0 < bounded.predict("x").sf(0.03) < 0.5

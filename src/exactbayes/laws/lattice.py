@@ -32,6 +32,8 @@ class Lattice(Law):
     has_atoms = True
     tail_cost: float = 8.0
     """How many evaluations of a density one tail is worth."""
+    has_costly_masses: bool = False
+    """Whether a sum over its values should keep to `atoms`."""
 
     def _log_mass(self, k: Numbers) -> Numbers:
         """The log mass at k within the bounds, as a formula that is smooth between the whole numbers."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from exactbayes import laws
 from exactbayes.arrays import Floats
+from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import closed_form, law_of
@@ -20,7 +21,7 @@ from exactbayes.models.general.outer import Axis, stacked
 from exactbayes.models.general.problem import NotInBatch
 from exactbayes.models.general.space import Coordinates, Space
 from exactbayes.models.symbolic import Values
-from exactbayes.notation import Name, Node, evaluate, is_arithmetic, names, substitute
+from exactbayes.notation import Call, Name, Node, evaluate, is_arithmetic, names, substitute, walk
 from exactbayes.numerics.logs import quiet
 
 _STARTS = 6
@@ -104,7 +105,27 @@ class Conditional:
     @quiet
     def __call__(self, values: Values) -> Law:
         node, given = self.parts(values)
-        return self._simple(node, given) or law_of(node, given.bindings)
+        try:
+            return self._simple(node, given) or law_of(node, given.bindings)
+        except Error as cause:
+            if (lost := _exp_out_of_range(node, values)) is None:
+                raise
+            raise Error(
+                f"The posterior's tail reaches values at which {lost} is beyond floating point, so this law cannot be "
+                "found. Use a prior with lighter tails, or bound it with truncate(prior, low, high)."
+            ) from cause
+
+
+def _exp_out_of_range(node: Node, values: Values) -> Node | None:
+    for each in walk(node):
+        is_exp = isinstance(each, Call) and each.name == "exp" and is_arithmetic(each)
+        if (
+            is_exp
+            and names(each).keys() <= values.keys()
+            and np.isin(evaluate(each, values), (0, np.inf)).any()
+        ):
+            return each
+    return None
 
 
 class Lifted:

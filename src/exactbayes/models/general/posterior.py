@@ -10,16 +10,18 @@ import numpy as np
 from exactbayes.data import listing
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Hypothesis, Weight
-from exactbayes.laws import Dirichlet, Law, Stack, inputs
+from exactbayes.laws import Dirichlet, Law, Mapped, Stack, inputs
+from exactbayes.laws.algebra import law_of
 from exactbayes.models.binding import Data, ImpossibleData, rebind
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.conjugate import DirichletCollapse
 from exactbayes.models.general.problem import Problem, element_name, problem_of
-from exactbayes.models.general.solution import mapped, weight_of
+from exactbayes.models.general.solution import Cases, mapped, weight_of
 from exactbayes.models.general.solver import DEPTH, Solver
+from exactbayes.models.general.walked import WalkedLaw
 from exactbayes.models.graph import Graph
 from exactbayes.models.posterior import ModelPosterior
-from exactbayes.notation import Binary, Call, Index, Name, Node, Number, names
+from exactbayes.notation import Binary, Call, Index, Name, Node, Number, is_arithmetic, names
 from exactbayes.numerics.logs import quiet
 from exactbayes.results import Method, Step, least_exact
 
@@ -109,8 +111,18 @@ class GeneralPosterior(ModelPosterior):
             return whole
         node = self._flattened(node)
         if node not in self._known_laws:
-            self._known_laws[node] = self.solution.law_of(node)
+            self._known_laws[node] = self._walked_law(node) or self.solution.law_of(node)
         return self._known_laws[node]
+
+    def _walked_law(self, node: Node) -> Law | None:
+        """The law of a wide discrete parameter that is enumerated before any other, or of a monotone map of it."""
+        for part in self.solution.parts if self._walked and is_arithmetic(node) else ():
+            if isinstance(part, Cases) and part.name in self._walked and names(node).keys() == {part.name}:
+                own = WalkedLaw(part, self._walked[part.name], self._solver())
+                if isinstance(node, Name):
+                    return own
+                return law if isinstance(law := law_of(node, {part.name: own}), Mapped) else None
+        return None
 
     def _whole_of(self, node: Node) -> Law | None:
         """The law of a vector, or those of a parameter's groups as a batch."""
@@ -160,14 +172,16 @@ class GeneralPosterior(ModelPosterior):
     @quiet
     def _log_prob(self, event: AnyEvent) -> Weight:
         if len(event.events) == 1:
-            weight = weight_of(self.law_of(event.events[0].expression), event.events[0].region)
+            weight = weight_of(law := self.law_of(event.events[0].expression), event.events[0].region)
+            if isinstance(law, WalkedLaw):
+                return weight
         else:
             weight = self.solution.log_prob(self._plain(event))
         if not self._walked or weight.log > -DEPTH / 2:
             return weight
         # So rare an event may lie among the discrete values that were left out as negligible.
         used = {name for each in event.events for name in names(each.expression)}
-        if weight.log == -np.inf and self._walked.isdisjoint(used):
+        if weight.log == -np.inf and self._walked.keys().isdisjoint(used):
             return weight
         depth = min(DEPTH - float(weight.log), _DEEPEST)
         return self._solver(depth).solve(self.problem).log_prob(self._plain(event))

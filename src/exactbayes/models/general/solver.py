@@ -1,8 +1,9 @@
 """From a problem to its solution: split it, branch on what is discrete, collapse what is conjugate."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from itertools import count
+from itertools import compress, count
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -26,6 +27,14 @@ _TERMS_A_CASE = 20
 DEPTH = 36.0
 
 
+class Walk(NamedTuple):
+    """The values of a discrete unknown that were solved, each with its log evidence."""
+
+    problem: Problem
+    unknown: Unknown
+    logs: dict[float, float]
+
+
 class Solver:
     """`constants` are the laws that the model's text names, and `forced` skips the closed forms.
 
@@ -34,7 +43,7 @@ class Solver:
 
     def __init__(self, constants: Mapping[str, Law], forced: bool = False, depth: float = DEPTH) -> None:
         self.constants, self.forced, self.depth, self.cases_left = constants, forced, depth, MOST_CASES
-        self.walked: set[str] = set()
+        self.walked: dict[str, Walk] = {}
 
     def solve(self, problem: Problem, known: Mapping[str, Node] | None = None) -> Solution:
         """If the data are impossible, the solution's evidence is zero and it has nothing else."""
@@ -78,7 +87,7 @@ class Solver:
         }
         return replace(self.solve(unrolled), pieces=pieces)
 
-    def _case(self, problem: Problem, unknown: Unknown, value: float) -> Solution:
+    def case(self, problem: Problem, unknown: Unknown, value: float) -> Solution:
         self.cases_left -= 1 + len(problem.terms) // _TERMS_A_CASE
         if self.cases_left < 0:
             raise Error(
@@ -94,9 +103,7 @@ class Solver:
         conditions = tuple(
             replace(c, log=_off_atoms(c.log)) if c.owner == unknown.name else c for c in problem.conditions
         )
-        members = [
-            self._case(problem, unknown, atom) for atom in atoms if unknown.low <= atom <= unknown.high
-        ]
+        members = [self.case(problem, unknown, atom) for atom in atoms if unknown.low <= atom <= unknown.high]
         return _possible(
             unknown, [*members, self.solve(replace(problem, conditions=conditions).replacing(spread))]
         )
@@ -104,7 +111,7 @@ class Solver:
     def enumerated(self, problem: Problem, unknown: Unknown, values: np.ndarray | None = None) -> Cases:
         """One case for each value, or for each that matters in a wide range."""
         if values is None and (listed := listed_values(unknown)) is not None and len(listed) <= MOST_CASES:
-            members = [self._case(problem, unknown, float(value)) for value in listed]
+            members = [self.case(problem, unknown, float(value)) for value in listed]
             if (cases := _possible(unknown, members)).members:
                 require_within(unknown, listed, np.array([each.log_evidence for each in members]))
             return cases
@@ -114,26 +121,38 @@ class Solver:
         if values is None and high - low < MOST_CASES / 4:
             values = np.arange(low, high + 1)
         if values is not None:
-            return _possible(unknown, [self._case(problem, unknown, float(value)) for value in values])
+            return _possible(unknown, [self.case(problem, unknown, float(value)) for value in values])
         return _possible(unknown, self._walked(problem, unknown))
 
     def _walked(self, problem: Problem, unknown: Unknown) -> list[Solution]:
-        """Probe the range, then walk down from each peak among the probes, since valleys may lie between them."""
-        self.walked.add(unknown.name)
-        probes = whole_probes(unknown, problem)
-        cases = {value: self._case(problem, unknown, value) for value in probes.tolist()}
-        logs = np.array([-np.inf, *(each.log_evidence for each in cases.values()), -np.inf])
+        cases: dict[float, Solution] = {}
+
+        def log_evidence(value: float) -> float:
+            cases[value] = self.case(problem, unknown, value)
+            return cases[value].log_evidence
+
+        probes = whole_probes(unknown, problem).tolist()
+        logs = self.around_peaks(log_evidence, probes, unknown.low, unknown.high)
+        self.walked[unknown.name] = Walk(problem, unknown, logs)
+        return [cases[value] for value in sorted(cases)]
+
+    def around_peaks(
+        self, log_evidence: Callable[[float], float], probes: list[float], low: float, high: float
+    ) -> dict[float, float]:
+        """Walk down from each peak among the probes, since valleys may lie between them."""
+        found = {value: log_evidence(value) for value in probes}
+        logs = np.array([-np.inf, *found.values(), -np.inf])
         best, is_peak = logs.max(), (logs[1:-1] > logs[:-2]) & (logs[1:-1] >= logs[2:])
-        for start in (probes[is_peak] if is_peak.any() else probes[[len(probes) // 2]]).tolist():
-            for step, end in ((1, unknown.high), (-1, unknown.low)):
-                before = cases[start].log_evidence
+        for start in list(compress(probes, is_peak)) or [probes[len(probes) // 2]]:
+            for step, end in ((1, high), (-1, low)):
+                before = found[start]
                 for value in _outwards(start + step, step, end):
-                    if value not in cases:
-                        cases[value] = self._case(problem, unknown, value)
-                    if -np.inf < (log := cases[value].log_evidence) < min(before, best - self.depth):
+                    if value not in found:
+                        found[value] = log_evidence(value)
+                    if -np.inf < (log := found[value]) < min(before, best - self.depth):
                         break
                     best, before = max(best, log), log if log > -np.inf else before
-        return [cases[value] for value in sorted(cases)]
+        return found
 
 
 def _outwards(start: float, step: int, end: float) -> Iterator[float]:

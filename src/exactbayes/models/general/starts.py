@@ -86,7 +86,9 @@ def listed_values(unknown: Unknown) -> Floats | None:
     """The values of a discrete unknown, or None if they are the whole numbers of its range and its mass is a
     formula that is smooth between them. A list of an endless range must be checked by `require_within`."""
     law = unknown.law
-    if law is not None and not isinstance(law, Lattice) and np.isfinite(law.support()).all():
+    if law is not None and (
+        law.has_costly_masses if isinstance(law, Lattice) else np.isfinite(law.support()).all()
+    ):
         atoms = law.atoms
     elif is_whole(unknown) and not unknown.prior.log.has(Opaque, Gate):
         return None
