@@ -17,7 +17,7 @@ from exactbayes.models.binding import Data, ImpossibleData
 from exactbayes.models.conjugate.other_priors import integrate
 from exactbayes.models.conjugate.template import templates_of
 from exactbayes.models.conjugate.update import Update, prior_components, update
-from exactbayes.models.kernels import Improper, Kernel
+from exactbayes.models.kernels import Feature, Improper, Kernel
 from exactbayes.models.posterior import ModelPosterior
 from exactbayes.models.symbolic import Span
 from exactbayes.notation import Name, Node
@@ -40,6 +40,7 @@ def closed_form(model: Model, data: Data) -> ConjugatePosterior | None:
     if None in priors.values():
         return None
     kernels = {name: Kernel({}, *parameter.symbol.span) for name, parameter in parameters.items()}
+    lost: list[tuple[str, Feature, Any]] = []
     for batch in data.batches:
         if not batch.likelihood.parameters:
             if not all_of(batch.precise_log_likelihood({}) > -np.inf):
@@ -51,6 +52,7 @@ def closed_form(model: Model, data: Data) -> ConjugatePosterior | None:
             return None
         for name, template in templates.items():
             template.multiply(kernels[name], batch)
+            lost += [(name, *each) for each in template.lost_digits(batch)]
     updates = {}
     for name, kernel in kernels.items():
         try:
@@ -64,6 +66,8 @@ def closed_form(model: Model, data: Data) -> ConjugatePosterior | None:
         if not all_of(found.is_possible):
             raise _impossible(name, parameters[name].symbol.span, kernel, found.is_possible, data)
         updates[name] = found
+    for name, feature, error in lost:
+        updates[name].carry(feature, error, sum(batch.weight * batch.n for batch in data.batches))
     return ConjugatePosterior(model, data, updates)
 
 

@@ -1,15 +1,17 @@
 """A likelihood as one kernel for each parameter, whose coefficients are sums over the rows."""
 
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import sympy as sp
 
 from exactbayes.models.binding import Batch
 from exactbayes.models.graph import Likelihood, Observed
 from exactbayes.models.kernels import Feature, Kernel, features_of
 from exactbayes.models.symbolic import ONE, Expr, evaluate, polynomial, solve, where_met
+from exactbayes.numerics.roots import EPSILON
 
 Product: TypeAlias = tuple[Expr, Expr]
 """Two statistics whose product is summed over the rows. Either may be `ONE`."""
@@ -29,6 +31,24 @@ class Template:
 
     terms: dict[Feature, dict[Product, float]] = field(default_factory=dict)
     edges: list[Edge] = field(default_factory=list)
+
+    @cached_property
+    def _cancelling(self) -> list[Feature]:
+        """The features whose coefficient is a sum of logarithms less a constant, as log(x) - log(scale) is."""
+        return [
+            feature
+            for feature, numbers in self.terms.items()
+            if feature.kind == "power"
+            and numbers.get((ONE, ONE))
+            and any(a.has(sp.log) and b is ONE for a, b in numbers)
+        ]
+
+    def lost_digits(self, batch: Batch) -> list[tuple[Feature, Any]]:
+        """The absolute error of each coefficient in which logarithms cancel."""
+        return [
+            (feature, 4 * EPSILON * abs(batch.weight * batch.n * self.terms[feature][ONE, ONE]))
+            for feature in self._cancelling
+        ]
 
     def multiply(self, kernel: Kernel, batch: Batch) -> None:
         """Multiply the kernel by the batch's likelihood."""

@@ -9,7 +9,7 @@ import numpy as np
 from exactbayes import laws
 from exactbayes.laws import Law
 from exactbayes.models.graph import Parameter
-from exactbayes.models.kernels import Kernel, Match, features_of, kernel_of, recognise
+from exactbayes.models.kernels import Feature, Kernel, Match, features_of, kernel_of, recognise
 from exactbayes.models.symbolic import Expr, evaluate, number_of, point_within
 from exactbayes.numerics.logs import all_of, any_of, log_sum_exp, quiet, where
 
@@ -113,6 +113,15 @@ class Update:
         return laws.Mixture(
             [mass - self.log_marginal for mass, _ in kept], [each.match.law for _, each in kept]
         )
+
+    def carry(self, feature: Feature, error: Any, n: Any) -> None:
+        """Count the error of a power's coefficient in that of the law, as far out as its tails are floats.
+
+        The coefficient times the power is about n at the centre, and some hundreds more at such a tail.
+        """
+        size = abs(feature.change(2 * self.anchor, self.anchor))
+        blur = np.nan_to_num(error * size * (2 + 1200 / np.maximum(n, 1)))
+        self.law = self.law.carrying(float(np.max(blur + self.law.error)))
 
     @property
     def is_possible(self) -> Any:
