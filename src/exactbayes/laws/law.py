@@ -185,7 +185,8 @@ class Law(Batch, Result):
     @quiet
     def log_between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
         """log P(low < X <= high), on arrays of ends. `closed` says which ends count."""
-        return plain(far_entries.between(self, *inputs.ends(low, high, self), closed))
+        ends = inputs.ends(low, high, self)
+        return plain(far_entries.between(near_ends.fit_for(self, *ends), *ends, closed))
 
     def between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
         """P(low < X <= high), right for narrow intervals and far tails alike."""
@@ -194,7 +195,8 @@ class Law(Batch, Result):
     @quiet
     def log_prob(self, region: Region) -> Any:
         """The log probability of a `Region`."""
-        return self._spread(probability.log_prob(self, region))
+        law = near_ends.fit_for(self, region) if isinstance(region, Region) else self
+        return self._spread(probability.log_prob(law, region))
 
     def prob(self, region: Region) -> Any:
         """The probability of a `Region`."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
+from exactbayes.laws.region import Region
 from exactbayes.numerics.logs import Numbers, any_of, where
 
 if TYPE_CHECKING:
@@ -43,6 +44,26 @@ def log_quantity(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:
     if (rest := np.flatnonzero(np.isnan(logs))).size:
         logs[rest] = _direct(law.take(shape, rest), quantity, x[rest])
     return logs.reshape(shape)[()]
+
+
+def fit_for(law: "Law", *edges: Numbers | Region) -> "Law":
+    """The law, or a view that follows it inwards if an interval with these edges stops very near an end."""
+    if law.has_atoms or law.method != "quadrature":
+        return law
+    for edge in edges:
+        points = [x for piece in edge.intervals for x in piece[:2]] if isinstance(edge, Region) else [edge]
+        if any(_needs_following(law, x, side) for x in points for side in (0, 1)):
+            from exactbayes.laws.corrected import Corrected
+
+            return Corrected(law)
+    return law
+
+
+def _needs_following(law: "Law", x: Numbers, side: int) -> bool:
+    if not any_of(near := _is_near(law, x, side)):
+        return False
+    end = law._bounds()[side]
+    return bool(any_of(near & (abs(x - end) < 10 * _SHARE_OF_SPREAD * abs(law.median() - end))))
 
 
 def _direct(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:
