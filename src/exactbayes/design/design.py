@@ -284,7 +284,7 @@ class Design:
             plan, schedule_of(plan.sampling, n, None).single("Predictive power"), {}, settings
         )
         seen = dict(zip(plan.sampling.groups, (int(size) for size in sizes), strict=True))
-        if (engine.study.sizes[:, 0] <= np.array(sizes)).any():
+        if (to_come := engine.study.sizes[:, 0] - np.array(sizes)).min() < 0 or not to_come.any():
             raise Error(f"n= is the final size, so it must be more than the data so far: {seen}.")
         chances = Forecast(engine).chances(
             tuple(map(np.atleast_1d, sizes)), [np.asarray(value)[None] for value in values]

@@ -86,6 +86,11 @@ class Forecast:
     def _exactly(self, sizes: Sizes, values: Sequence[Floats]) -> Chances:
         if not (self._is_exact and self.engine.exact):
             raise Intractable
+        for statistic in self.sampling.statistics:
+            # A count of no more rows is a law on zero. Other statistics of a complete group have no law to pool.
+            is_complete = np.any(self.engine.study.sizes_of(statistic)[0] == sizes[statistic.group])
+            if is_complete and not (statistic.counts and statistic.pools == "sum"):
+                raise Intractable
         so_far = {seen(i): value for i, value in enumerate(values)}
         so_far |= {seen_size(group): np.asarray(size) for group, size in enumerate(sizes)}
         weights, found = [], []

@@ -200,6 +200,9 @@ class SummedSampling(ModelSampling):
         carried: list[Floats] = []
         groups = zip(self._by_group(drawn), self._by_group(state or drawn), before, after, strict=True)
         for (variable, parts, fresh), (_, _, old), start, stop in groups:
+            if state is not None and start == stop:
+                carried += old
+                continue
             if not laws:
                 fresh = self._from_rows(variable, parts, int(start), int(stop), truth, rng)
             carried += (
