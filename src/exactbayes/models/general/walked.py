@@ -87,7 +87,7 @@ class WalkedLaw(Lattice):
             return known
         if abs(k) > _FARTHEST:
             raise Error(
-                f"{k:g} is too far out to add up the values of {self.walk.unknown.name} beyond it. Ask about a nearer point."
+                f"{k:g} is too far out to add up the values of {self.walk.unknown.name}. Ask about a nearer point."
             )
         low, high = map(float, self._bounds())
         low, high = (k + 1, high) if step > 0 else (low, k)
