@@ -165,3 +165,17 @@ def test_a_predictive_whose_rate_underflows_is_refused_with_the_cause():
         eb.Model(text.format("Cauchy(-5, 4)")).fit(x=[0.01, 0.02]).predict("x")
     bounded = eb.Model(text.format("truncate(Cauchy(-5, 4), -30, 30)")).fit(x=[0.01, 0.02])
     assert 0 < bounded.predict("x").sf(0.03) < 0.5
+
+
+@pytest.mark.parametrize(("prior", "x"), [("flat", 24), ("flat", 0), ("Cauchy(0, 1)", 24)])
+def test_overflow_is_not_taken_for_the_end_of_the_support(prior, x):
+    # The likelihood levels off as exp(t) grows or shrinks, so the prior's tail is the posterior's.
+    with pytest.raises(eb.Error, match="floating point|improper"):
+        eb.Model(f"t ~ {prior}; x ~ BetaBinomial(24, exp(t), 3.47)").fit(x=[x])
+
+
+def test_a_prior_too_far_from_the_data_to_resolve_is_refused():
+    model = eb.Model("t ~ Unif(low, 579); x ~ 2*t + 0.538*log(1/Exp(1))", low=8)
+    assert model.fit(x=[6.9, 6.4])["t"].median() == pytest.approx(8)
+    with pytest.raises(eb.Error, match="floating point"):
+        model.with_constants(low=99).fit(x=[6.9, 6.4])["t"].median()

@@ -27,6 +27,8 @@ from exactbayes.results import Method
 _LOG_CLOSE = -7.0
 _LOG_RAREST_WAITED_FOR = -6.0
 _NARROW = 1e3
+# At this log mass, rounding alone is as large as the probabilities within the range.
+_LOG_UNRESOLVED = -5e13
 
 
 def _cut_error(base: Law, log_mass: Numbers) -> Any:
@@ -51,6 +53,12 @@ class Truncated(Law):
         self.log_mass = base._log_between(self.low, self.high, closed)
         if not all_of(self.log_mass > -np.inf):
             raise _no_mass(base, f"the range from {naming.number(self.low)} to {naming.number(self.high)}")
+        if not np.ndim(self.log_mass) and self.log_mass < _LOG_UNRESOLVED:
+            raise Error(
+                f"The range from {naming.number(self.low)} to {naming.number(self.high)} lies so far in a tail of "
+                f"{base} that floating point cannot resolve the law within it. If that range is a prior's, the data "
+                "are all but impossible under it: check their units."
+            )
 
     @property
     def method(self) -> Method:

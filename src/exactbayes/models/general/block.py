@@ -21,6 +21,7 @@ from exactbayes.numerics.quadrature import WORST_ERROR, Divergent, Unresolved
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.results import Method, least_exact
 
+_LOG_NEGLIGIBLE = -23.0
 _LOG_RULED_OUT = -700.0
 _NO_INTEGRAL = "prior times likelihood has no finite integral"
 
@@ -111,16 +112,21 @@ class Block:
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _log_density(self, values: Values) -> Floats:
+        logs = self._unchecked_log_density(values)
+        if logs.max() < np.inf:
+            return logs
+        self._met_infinity |= bool(np.any(logs == np.inf))
+        return np.where(logs < np.inf, logs, -np.inf)
+
+    def _unchecked_log_density(self, values: Values) -> Floats:
+        """NaN where the density exists but floating point cannot reach it."""
         logs = sum((self._total(term, values) for term in self.terms), np.zeros(size_of(values)))
         for condition in self.conditions:
             logs = np.where(holds(condition, values), logs, -np.inf)
         if self.collapses and (live := np.flatnonzero(logs > -np.inf)).size:
             values = picked(values, live)
             logs[live] += sum(collapse.log_marginal(values) for collapse in self.collapses)
-        if logs.max() < np.inf:
-            return logs
-        self._met_infinity |= bool(np.any(logs == np.inf))
-        return np.where(logs < np.inf, logs, -np.inf)
+        return logs
 
     def _total(self, term: Term, values: Values) -> Any:
         """A density with no formula may be out of reach at the far points of a search, which the prior rules out."""
@@ -201,4 +207,21 @@ class Block:
             if listed is not None and counted.log_normaliser > -np.inf:
                 require_within(first, *counted.nodes)
             return counted
-        return Line.of(self.log_density, self.axes[0], self.noise)
+        if line := Line.of(self.log_density, self.axes[0], self.noise):
+            self._refuse_false_walls(line, self.axes[0])
+        return line
+
+    @quiet
+    def _refuse_false_walls(self, line: Line, axis: Axis) -> None:
+        """Overflow ends a density as a wall does, and would cut off the mass beyond it."""
+        for end, outwards in zip(line.law.support(), (-1, 1), strict=True):
+            if not axis.low < end < axis.high:
+                continue
+            size = max(abs(end), 1.0)
+            inside, outside = end + outwards * size * np.array([[-1e-9], [1e-9]])
+            beyond = self._unchecked_log_density({**self.problem.fixed, axis.name: outside})
+            if np.isnan(beyond).any() and line.law.logpdf(inside[0]) + np.log(size) > _LOG_NEGLIGIBLE:
+                raise Error(
+                    f"The posterior still has mass at {axis.name} = {end:.4g}, where the model's numbers pass the "
+                    "range of floating point. It may be improper. Give a prior with lighter tails, or truncate it."
+                )
