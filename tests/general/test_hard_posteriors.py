@@ -179,3 +179,10 @@ def test_a_prior_too_far_from_the_data_to_resolve_is_refused():
     assert model.fit(x=[6.9, 6.4])["t"].median() == pytest.approx(8)
     with pytest.raises(eb.Error, match="floating point"):
         model.with_constants(low=99).fit(x=[6.9, 6.4])["t"].median()
+
+
+def test_a_posterior_piled_against_a_wall_has_a_predictive():
+    model, data = eb.Model("t ~ Unif(53, 483); x ~ N(t, 90)"), {"n": 412_000, "mean(x)": 3.6}
+    # So far from the data, t - 53 is all but exponential, and adds its mean to that of x.
+    exact = eb.law("N(53 + 90/(412000*49.4), 90)").cdf(24)
+    assert model.fit(x=data, method="quadrature").predict("x").cdf(24) == pytest.approx(exact, rel=1e-8)

@@ -123,7 +123,8 @@ class Line(_OneAxis):
 
     def __init__(self, log_f: Function, axis: Axis, noise: float) -> None:
         self.names, domain = (axis.name,), Region.interval(axis.low, axis.high)
-        self.law = DensityLaw(partial(_along, log_f, axis.name), domain, axis.breaks, axis.hints, error=noise)
+        self._log_f = partial(_along, log_f, axis.name)
+        self.law = DensityLaw(self._log_f, domain, axis.breaks, axis.hints, error=noise)
         self.log_normaliser, self.error = self.law.log_normaliser, self.law.error
 
     @staticmethod
@@ -153,7 +154,7 @@ class Line(_OneAxis):
         )
         places, shares = legendre_rule(_NODES_A_PANEL)
         other = (edges[:-1, None] + np.diff(edges)[:, None] * places).ravel()
-        log_weights = np.log(np.diff(edges)[:, None] * shares).ravel() + self.law.logpdf(other)
+        log_weights = np.log(np.diff(edges)[:, None] * shares).ravel() + self._log_f(other)
         return Rule.of({self.names[0]: x}, np.log(weights)), Rule.of({self.names[0]: other}, log_weights)
 
 
