@@ -8,7 +8,7 @@ import pytest
 from scipy import integrate, special
 
 import exactbayes as eb
-from exactbayes.numerics.mixed_tails import beta_race_log_tails
+from exactbayes.laws.mixed_tails import beta_race_log_tails
 
 
 @pytest.mark.parametrize(

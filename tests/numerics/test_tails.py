@@ -4,13 +4,13 @@ import mpmath as mp
 import numpy as np
 import pytest
 
-from exactbayes.numerics.inverse_tails import beta_logit_quantile, gamma_log_quantile, t_quantile
-from exactbayes.numerics.logs import log1mexp
-from exactbayes.numerics.mixed_tails import (
+from exactbayes.laws.mixed_tails import (
     beta_race_log_tails,
     noncentral_t_log_density,
     noncentral_t_log_tails,
 )
+from exactbayes.numerics.inverse_tails import beta_logit_quantile, gamma_log_quantile, t_quantile
+from exactbayes.numerics.logs import log1mexp
 from exactbayes.numerics.tails import beta_log_tails, gamma_log_tails, t_log_tails
 
 

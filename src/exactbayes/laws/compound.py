@@ -11,10 +11,10 @@ from exactbayes.laws.beta import BetaPower, GammaRatioPower
 from exactbayes.laws.counts import Binomial, NegativeBinomial, falling_factorial
 from exactbayes.laws.lattice import Lattice
 from exactbayes.laws.law import Pair
+from exactbayes.laws.mixed_tails import beta_race_log_tails
 from exactbayes.laws.probability import as_leading
 from exactbayes.laws.table import cumulative_tails, look_up
 from exactbayes.numerics.logs import Numbers, any_of, as_floats, log1mexp, where
-from exactbayes.numerics.mixed_tails import beta_race_log_tails
 from exactbayes.numerics.special import log_beta_binomial_mass
 
 # Up to this many masses in the whole batch, tails are their running sums.

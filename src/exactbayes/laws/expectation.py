@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.accuracy import Divergent, Unresolved
+from exactbayes.engine.line.integral import log_integral
 from exactbayes.errors import Error
-from exactbayes.numerics.ends import Divergent, Unresolved
 from exactbayes.numerics.logs import Numbers, log1pexp, log_sum_exp
-from exactbayes.numerics.quadrature import log_integral
 
 if TYPE_CHECKING:
     from exactbayes.laws.lattice import Lattice

@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.accuracy import Unresolved
+from exactbayes.engine.axis import Axis, Stretch
+from exactbayes.engine.integrand import Freed, PointFunction
+from exactbayes.engine.joint import cubature, marginals
+from exactbayes.engine.joint.density import Joint
+from exactbayes.engine.joint.sampled import FEW, LIGHTEST_COUNTED, WINDOW, CloudTable, share_error
+from exactbayes.engine.joint.substitution import substituted
 from exactbayes.errors import Error
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.region import Region
-from exactbayes.numerics import cubature, marginals
-from exactbayes.numerics.coordinates import Axis, Freed, PointFunction
-from exactbayes.numerics.ends import Unresolved
-from exactbayes.numerics.joint import Joint
 from exactbayes.numerics.logs import Numbers, as_floats, complementary, log1mexp, log1pexp, quiet
 from exactbayes.numerics.roots import maximise, solve_increasing
-from exactbayes.numerics.sampled import FEW, LIGHTEST_COUNTED, WINDOW, CloudTable, share_error
-from exactbayes.numerics.substitution import substituted
 from exactbayes.results import Method
 
 
@@ -97,8 +98,8 @@ class JointLaw(Law):
         return self._atoms
 
     @cached_property
-    def _stretch(self) -> marginals.Stretch:
-        return marginals.Stretch.around(self.span, self._freed(cubature.typical_points(self.joint.cloud())))
+    def _stretch(self) -> Stretch:
+        return Stretch.around(self.span, self._freed(cubature.typical_points(self.joint.cloud())))
 
     @cached_property
     def _table(self) -> marginals.Table | None:

@@ -10,9 +10,9 @@ from exactbayes.laws.gamma import GammaPower
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.location_scale import Normal
+from exactbayes.laws.mixed_tails import noncentral_t_log_density, noncentral_t_log_tails
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, as_floats, where
-from exactbayes.numerics.mixed_tails import noncentral_t_log_density, noncentral_t_log_tails
 
 
 class NoncentralT(Law):

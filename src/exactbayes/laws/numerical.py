@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.line.integral import Integral, log_integral
+from exactbayes.engine.line.survey import LogFunction, values_of
 from exactbayes.errors import Error
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.region import Region
 from exactbayes.numerics.logs import Numbers, as_floats, complementary
-from exactbayes.numerics.quadrature import Integral, log_integral
 from exactbayes.numerics.roots import maximise
-from exactbayes.numerics.survey import LogFunction, values_of
 from exactbayes.results import Method
 
 

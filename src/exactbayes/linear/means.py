@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from exactbayes.arrays import Flags, Floats
 from exactbayes.data.labels import Codes
+from exactbayes.engine.joint import qmc
 from exactbayes.errors import Error
 from exactbayes.laws import Law, StudentT
 from exactbayes.laws.near_ends import Quantity
@@ -20,7 +21,6 @@ from exactbayes.linear.integrand import Integrand
 from exactbayes.linear.integration import GRID_TOLERANCES
 from exactbayes.linear.sampling import ENOUGH, Rule
 from exactbayes.linear.student_mixture import student_mixture
-from exactbayes.numerics import qmc
 from exactbayes.results import Method
 
 # What a grid leaves out lies mostly in a mean's tails, where it counts for more.

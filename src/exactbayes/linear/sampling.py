@@ -11,10 +11,10 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.integrand import PointFunction
+from exactbayes.engine.joint import qmc
 from exactbayes.errors import Error
 from exactbayes.linear.survey import Profile, Survey, bounded
-from exactbayes.numerics import qmc
-from exactbayes.numerics.coordinates import PointFunction
 from exactbayes.numerics.logs import log_sum_exp
 from exactbayes.results import Method
 

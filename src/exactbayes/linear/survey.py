@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Flags, Floats
-from exactbayes.numerics.coordinates import PointFunction
+from exactbayes.engine.integrand import PointFunction
 
 LARGEST_LOG_G = 45.0
 _MOST_SWEEPS, _MOST_STEPS = 20, 25

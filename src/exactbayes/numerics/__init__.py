@@ -1,1 +1,1 @@
-"""Special functions, log tails, quadrature and roots. Knows no statistics."""
+"""Special functions, log tails and roots. Knows no statistics."""

@@ -162,7 +162,7 @@ def _extreme(name: str, operands: Sequence[Node], of_none: float) -> Node:
 
 @quiet
 def _cubature(laws: dict[str, Law], margin: Node) -> tuple[float, float]:
-    from exactbayes.numerics.joint import Joint
+    from exactbayes.engine.joint.density import Joint
 
     each = list(laws.values())
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.line.batched import log_integrals
+from exactbayes.engine.line.peaks import locate
 from exactbayes.inference import Weight
 from exactbayes.laws import Law, Mixture, Region, Truncated, Uniform
-from exactbayes.numerics.batched import log_integrals
 from exactbayes.numerics.logs import log_sum_exp, quiet
-from exactbayes.numerics.peaks import locate
 from exactbayes.procedures.likelihood import IDENTITY, ROUNDING, Likelihood, Link
 from exactbayes.procedures.window import Bump, log_window_integrals
 from exactbayes.results import least_exact

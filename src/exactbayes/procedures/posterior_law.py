@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats, Real
+from exactbayes.engine.accuracy import Divergent
 from exactbayes.errors import Error
 from exactbayes.laws import Law, Mixture, Region, Table
 from exactbayes.laws.law import Pair
 from exactbayes.laws.numerical import DensityLaw
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, both_tails, log_sum_exp, quiet, where
-from exactbayes.numerics.quadrature import Divergent
 from exactbayes.numerics.roots import solve_increasing
 from exactbayes.procedures.likelihood import Likelihood
 from exactbayes.procedures.marginal import (

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.line.batched import log_integrals
 from exactbayes.laws import Law
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Pair
-from exactbayes.numerics.batched import log_integrals
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, as_floats, both_tails, clip, where
 from exactbayes.numerics.special import log_beta

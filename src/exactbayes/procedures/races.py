@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.line.batched import Integrals, log_integrals
+from exactbayes.engine.line.peaks import locate
 from exactbayes.laws import Law
-from exactbayes.numerics.batched import Integrals, log_integrals
 from exactbayes.numerics.logs import complementary, log1mexp, quiet
-from exactbayes.numerics.peaks import locate
 from exactbayes.procedures.likelihood import Link
 
 RACE_ERROR = 2e-9

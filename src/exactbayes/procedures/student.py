@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats, Real
+from exactbayes.engine.line.batched import log_integrals
+from exactbayes.engine.line.peaks import locate
 from exactbayes.inference import Weight
 from exactbayes.laws import Law, Normal, StudentT
-from exactbayes.numerics.batched import log_integrals
 from exactbayes.numerics.logs import log1pexp, quiet
-from exactbayes.numerics.peaks import locate
 from exactbayes.procedures.gprior import log_g_mixture, log_g_mixture_of_one
 from exactbayes.procedures.likelihood import ROUNDING, Likelihood
 from exactbayes.procedures.tratio import log_t_ratio

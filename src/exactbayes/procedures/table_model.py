@@ -12,9 +12,9 @@ from exactbayes.inference import AnyEvent, Event, Experiment, Hypotheses, Hypoth
 from exactbayes.inference.hypotheses import log_odds_against
 from exactbayes.laws import BetaPower, Dirichlet, Law, Region
 from exactbayes.laws.algebra import law_of
+from exactbayes.laws.mixed_tails import beta_race_log_tails
 from exactbayes.notation import Node, free_names, unknown_name
 from exactbayes.numerics.logs import LOG_HALF, quiet
-from exactbayes.numerics.mixed_tails import beta_race_log_tails
 from exactbayes.procedures.checks import BY_POSITION, refuse_given
 from exactbayes.procedures.fitted import Context, Fitted
 from exactbayes.procedures.independence import SAMPLING_PLANS, log_dependence, margin_concentrations

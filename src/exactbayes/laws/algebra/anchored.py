@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
+from exactbayes.engine.line.panels import DEGREE, Panels, log_sum_by_row, refine
 from exactbayes.laws.work import spend
 from exactbayes.numerics.logs import Numbers
-from exactbayes.numerics.panels import DEGREE, Panels, log_sum_by_row, refine
 from exactbayes.numerics.roots import EPSILON
 
 Integrand: TypeAlias = Callable[[Floats, Floats, Indices], Floats]

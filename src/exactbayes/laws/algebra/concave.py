@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
+from exactbayes.engine.line.batched import Integrals, log_integrals
 from exactbayes.laws import BetaPower, GammaPower, Logistic, Mixture, Normal, Uniform
 from exactbayes.laws.algebra.rules import beta_shapes, is_gamma, unwrapped
 from exactbayes.laws.law import Law, Pair
-from exactbayes.numerics.batched import Integrals, log_integrals
+from exactbayes.laws.mixed_tails import beta_race_log_lead, beta_race_log_tails
 from exactbayes.numerics.logs import Numbers, all_of, complementary, log_sum_exp
-from exactbayes.numerics.mixed_tails import beta_race_log_lead, beta_race_log_tails
 
 _RTOL = 2e-10
 

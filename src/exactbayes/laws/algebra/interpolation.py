@@ -9,9 +9,9 @@ from numpy.polynomial import chebyshev
 from scipy import special
 
 from exactbayes.arrays import Flags, Floats
+from exactbayes.engine.line.panels import DEGREE, FRACTIONS, TO_COEFFICIENTS
 from exactbayes.laws.algebra.anchored import Anchor
 from exactbayes.laws.algebra.checks import too_hard
-from exactbayes.numerics.panels import DEGREE, FRACTIONS, TO_COEFFICIENTS
 
 LogDensity = Callable[[Floats], tuple[Floats, Floats]]
 """Log values, and their errors."""

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.line.integral import Integral, log_integral
 from exactbayes.laws import Table
 from exactbayes.laws.algebra.checks import TooFar, too_hard
 from exactbayes.laws.algebra.interpolation import DensityTable
 from exactbayes.laws.algebra.survey import nesting
 from exactbayes.laws.law import Law, Pair
 from exactbayes.numerics.logs import Numbers, as_floats, complementary, log_sum_exp, quiet
-from exactbayes.numerics.quadrature import Integral, log_integral
 from exactbayes.results import Method
 
 _MOST_PAIRS = 4_000_000

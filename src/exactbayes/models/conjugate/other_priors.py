@@ -31,8 +31,8 @@ def _over_atoms(prior: Law, fitted: Update) -> Any:
 
 
 def _over_density(prior: Law, fitted: Update) -> tuple[Any, Any]:
-    from exactbayes.numerics.batched import log_integrals
-    from exactbayes.numerics.quadrature import log_integral
+    from exactbayes.engine.line.batched import log_integrals
+    from exactbayes.engine.line.integral import log_integral
 
     likelihood, anchor = fitted.likelihood, fitted.anchor
     low, high = likelihood.ends_within(*prior.support())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.accuracy import WORST_ERROR, Divergent, Unresolved
 from exactbayes.errors import Error
 from exactbayes.models.general.collapse import Collapse, Given, improper
 from exactbayes.models.general.outer import Axis, Counted, Line, Outer
@@ -17,7 +18,6 @@ from exactbayes.models.general.support import Limit, holds, kinks
 from exactbayes.models.general.terms import Term, in_chunks, picked, size_of
 from exactbayes.models.symbolic import Values
 from exactbayes.numerics.logs import quiet
-from exactbayes.numerics.quadrature import WORST_ERROR, Divergent, Unresolved
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.results import Method, least_exact
 

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats
+from exactbayes.engine.axis import Stretch
+from exactbayes.engine.joint import qmc
+from exactbayes.engine.joint.sampled import FEW, LIGHTEST_COUNTED, WINDOW, share_error
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Weight
 from exactbayes.laws import Law, Region
@@ -18,10 +21,7 @@ from exactbayes.models.general.collapse import Given
 from exactbayes.models.general.lifted import margin_of
 from exactbayes.models.general.problem import NotInBatch
 from exactbayes.notation import Node, names, substitute
-from exactbayes.numerics import qmc
 from exactbayes.numerics.logs import Numbers, as_floats, both_tails, quiet
-from exactbayes.numerics.marginals import Stretch
-from exactbayes.numerics.sampled import FEW, LIGHTEST_COUNTED, WINDOW, share_error
 from exactbayes.results import Method
 
 _OUTER_DRAWS, _MOST_REPEATS = 2**13, 32

@@ -10,6 +10,7 @@ from scipy import special
 from exactbayes import laws
 from exactbayes.arrays import Floats
 from exactbayes.data.labels import Codes
+from exactbayes.engine.line.batched import Integrals
 from exactbayes.laws import Law
 from exactbayes.laws.law import Pair
 from exactbayes.models.general.collapse import Collapse, Given, improper
@@ -17,7 +18,6 @@ from exactbayes.models.general.integrand import TOLERANCE, GroupLikelihood, Inte
 from exactbayes.models.general.problem import Unknown, one_group
 from exactbayes.models.general.terms import Term, picked, size_of
 from exactbayes.models.symbolic import Values
-from exactbayes.numerics.batched import Integrals
 from exactbayes.numerics.logs import Numbers, complementary, log_sum_exp, quiet
 from exactbayes.results import Method
 

@@ -11,16 +11,16 @@ from scipy import special
 from exactbayes import laws
 from exactbayes.arrays import Floats
 from exactbayes.data.labels import Codes
+from exactbayes.engine.line.batched import Integrals
+from exactbayes.engine.line.lines import Lines
+from exactbayes.engine.line.peaks import locate
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.models.general.problem import Unknown
 from exactbayes.models.general.terms import Term, size_of
 from exactbayes.models.symbolic import Values, evaluate
 from exactbayes.models.symbolic.symbols import LogSumExp, Opaque
-from exactbayes.numerics.batched import Integrals
-from exactbayes.numerics.lines import Lines
 from exactbayes.numerics.logs import log1pexp, quiet
-from exactbayes.numerics.peaks import locate
 
 TOLERANCE = 1e-10
 # A prior narrower than this share of its centre is lost to rounding, and counts as a point if the data agree.

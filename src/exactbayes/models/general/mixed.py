@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.joint.sampled import FEW, LIGHTEST_COUNTED
 from exactbayes.laws import Law, Mixture
 from exactbayes.laws.algebra.quantiles import newton_quantile
 from exactbayes.laws.inversion import search_quantile
@@ -16,7 +17,6 @@ from exactbayes.models.general.outer import Outer, Rule
 from exactbayes.models.symbolic import Values
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, both_tails, quiet
-from exactbayes.numerics.sampled import FEW, LIGHTEST_COUNTED
 from exactbayes.results import Method, least_exact
 
 Conditional: TypeAlias = Callable[[Values], Law]

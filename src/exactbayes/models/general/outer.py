@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.line.integral import log_integral
 from exactbayes.errors import Error
 from exactbayes.laws import Law, Region, Table
 from exactbayes.laws.lattice import Lattice
@@ -16,7 +17,6 @@ from exactbayes.laws.law import Pair
 from exactbayes.laws.numerical import DensityLaw
 from exactbayes.models.symbolic import Values
 from exactbayes.numerics.logs import Numbers, complementary, log_sum_exp, quiet
-from exactbayes.numerics.quadrature import log_integral
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.numerics.special import legendre_rule
 from exactbayes.results import Method

@@ -14,6 +14,7 @@ from numpy.polynomial import Chebyshev, chebyshev
 from scipy import special
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.axis import Axis
 from exactbayes.laws import Law, Region
 from exactbayes.laws.law import Closed, Pair
 from exactbayes.laws.numerical import DensityLaw
@@ -21,7 +22,6 @@ from exactbayes.laws.probability import log_between
 from exactbayes.models.general.effects import EffectLaw
 from exactbayes.models.general.mixed import Conditional, Mixed, density
 from exactbayes.models.general.outer import Outer
-from exactbayes.numerics.coordinates import Axis
 from exactbayes.numerics.logs import Numbers, patch, quiet
 from exactbayes.results import Method
 

@@ -8,13 +8,13 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.joint.density import Joint
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.laws import joint as joint_laws
 from exactbayes.models.general.outer import Axis, Function, Outer, Rule, stacked
 from exactbayes.models.general.support import Limit
 from exactbayes.models.symbolic import Values
-from exactbayes.numerics.joint import Joint
 from exactbayes.numerics.logs import quiet
 
 MOST_AXES = 10

@@ -228,8 +228,8 @@ def law_between(density: Density, low: float, high: float) -> Law | None:
 
 
 def _by_quadrature(density: Density, low: float, high: float) -> Law | None:
+    from exactbayes.engine.accuracy import Divergent
     from exactbayes.laws.numerical import DensityLaw
-    from exactbayes.numerics.quadrature import Divergent
 
     try:
         return DensityLaw(partial(_at, density.log, density.symbols[0].name), laws.Region.interval(low, high))

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats
-from exactbayes.numerics.lines import Lines
-from exactbayes.numerics.panels import RowFunction
-from exactbayes.numerics.quadrature import log_integral
+from exactbayes.engine.line.integral import log_integral
+from exactbayes.engine.line.lines import Lines
+from exactbayes.engine.line.panels import RowFunction
 from exactbayes.numerics.roots import EPSILON
 
 _ROWS_AT_ONCE = 65536

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from exactbayes.arrays import Floats
-from exactbayes.numerics.ends import Unresolved
-from exactbayes.numerics.panels import DEGREE, FRACTIONS, TO_COEFFICIENTS, place_nodes, roughness
+from exactbayes.engine.accuracy import Unresolved
+from exactbayes.engine.line.panels import DEGREE, FRACTIONS, TO_COEFFICIENTS, place_nodes, roughness
 
 _MOST_PIECES = 1500
 

@@ -4,19 +4,19 @@ Each table works in a stretched coordinate `t`, and gives log tails, the log den
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats
-from exactbayes.numerics import cubature
-from exactbayes.numerics.coordinates import Axis
-from exactbayes.numerics.curve import Curve
-from exactbayes.numerics.ends import Unresolved
-from exactbayes.numerics.joint import Joint
-from exactbayes.numerics.nested import Nested, Target, TooCostly
-from exactbayes.numerics.quadrature import log_integral
+from exactbayes.engine.accuracy import Unresolved
+from exactbayes.engine.axis import Stretch
+from exactbayes.engine.curve import Curve
+from exactbayes.engine.joint import cubature
+from exactbayes.engine.joint.density import Joint
+from exactbayes.engine.joint.nested import Nested, Target, TooCostly
+from exactbayes.engine.line.integral import log_integral
 from exactbayes.numerics.roots import find_root
 
 _RUNGS = np.array([1, 2, 2.5, 3, 3.5, 4, 5, 6, 8, 11, 15, 20, 27])
@@ -24,34 +24,9 @@ _RUNGS = np.array([1, 2, 2.5, 3, 3.5, 4, 5, 6, 8, 11, 15, 20, 27])
 _DEPTH, _GUARD = 53.0, 15.0
 
 
-@dataclass(frozen=True)
-class Stretch:
-    """The coordinate `t = asinh((free - centre)/width)`, on the free coordinate of an axis."""
-
-    axis: Axis
-    centre: float
-    width: float
-
-    @classmethod
-    def around(cls, axis: Axis, typical: Floats) -> "Stretch":
-        lower, centre, upper = np.quantile(np.clip(axis.free(typical), -1e300, 1e300), [0.16, 0.5, 0.84])
-        return cls(axis, float(centre), float(max((upper - lower) / 2, 1e-14 * abs(centre)) or 1.0))
-
-    def t(self, x: Floats) -> Floats:
-        return self.t_of_free(self.axis.free(np.clip(x, self.axis.low, self.axis.high)))
-
-    def t_of_free(self, z: Floats) -> Floats:
-        return np.arcsinh((z - self.centre) / self.width)
-
-    def free(self, t: Floats) -> Floats:
-        return self.centre + self.width * np.sinh(t)
-
-    def log_free_slope(self, t: Floats) -> Floats:
-        return np.log(self.width * np.cosh(t))
-
-    def ladder(self) -> Floats:
-        """Probes outwards on both sides, a side to a row, as far as floats reach."""
-        return np.asarray(np.clip(np.array([-_RUNGS, _RUNGS]), *self.t_of_free(np.array(self.axis.reach))))
+def _ladder(stretch: Stretch) -> Floats:
+    """Probes outwards on both sides, a side to a row, as far as floats reach."""
+    return np.asarray(np.clip(np.array([-_RUNGS, _RUNGS]), *stretch.t_of_free(np.array(stretch.axis.reach))))
 
 
 class Table(Protocol):
@@ -93,7 +68,7 @@ class DensityTable:
         order = (axis, *(other for other in cubature.natural_order(target) if other != axis))
         self.target, self.order, self.stretch, self.offset = target, order, stretch, joint.log_normaliser
         nested = Nested(target, order, most_points=20_000_000 * len(order))
-        ladder = stretch.ladder()
+        ladder = _ladder(stretch)
         ends, heights = _walk_out(lambda t: self._trusted(nested, t), ladder, _DEPTH)
         walled = np.isin(ends, stretch.t_of_free(np.array(stretch.axis.reach)))
         cut_short = (heights > -_DEPTH) & ~walled
@@ -186,7 +161,7 @@ class OddsTable:
                 + (np.ptp(np.sign(values), axis=1) > 0) * widths
             )
 
-        ends, heights = _walk_out(lambda t: log_tail(t, t > 0), stretch.ladder(), 14.0)
+        ends, heights = _walk_out(lambda t: log_tail(t, t > 0), _ladder(stretch), 14.0)
         self.curve = Curve.fit(log_odds, np.array([ends[0], 0, ends[1]]), error, tails)
         self.slope, self.error = self.curve.slope(), 2 * error + self.curve.error
         self.floors = np.fmax(heights, -60.0) + 1e-3

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats
-from exactbayes.numerics.batched import log_integrals
+from exactbayes.engine.line.batched import log_integrals
 from exactbayes.numerics.logs import LOG_2PI, Numbers, as_floats, both_tails, patch, quiet, where
 from exactbayes.numerics.special import expm1mx, log_beta_kernel, log_gamma_kernel
 from exactbayes.numerics.tails import Tails, beta_log_tails

@@ -5,23 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.errors import Error
+from exactbayes.engine.accuracy import Divergent
 from exactbayes.numerics.roots import EPSILON
-
-
-class Divergent(Error):
-    """An infinite integral. Its mass piles up near `where`, along `axis` if there are several."""
-
-    def __init__(self, where: float, axis: int | None = None) -> None:
-        super().__init__(f"The integral is infinite: its mass does not die out towards {where:g}.")
-        self.where, self.axis = where, axis
-
-    def __reduce__(self) -> tuple[type["Divergent"], tuple[float, int | None]]:
-        return type(self), (self.where, self.axis)
-
-
-class Unresolved(Error):
-    """An integral that could not be brought within its error target."""
 
 
 @dataclass(frozen=True)

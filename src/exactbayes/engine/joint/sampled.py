@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats
-from exactbayes.numerics import qmc
-from exactbayes.numerics.ends import Unresolved
+from exactbayes.engine.accuracy import Unresolved
+from exactbayes.engine.joint import qmc
 from exactbayes.numerics.roots import solve_increasing
 
 WINDOW = 0.08

@@ -1,4 +1,4 @@
-"""Coordinates in which a box has no walls, and integrands expressed in them."""
+"""Functions of points in a box, expressed in its free coordinates."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,55 +7,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.axis import Axis
 
 PointFunction: TypeAlias = Callable[[Floats], Any]
 
-# The log of the largest and smallest distance from a wall that is ever sampled.
-_REACH = 160.0
 _STEP_ASIDE = 1e-12
 _POINTS_AT_ONCE = 32768
-
-
-@dataclass(frozen=True)
-class Axis:
-    """A range, and its free coordinate: the log of the distance from one wall, or the logit between two."""
-
-    low: float
-    high: float
-
-    @property
-    def is_bounded(self) -> bool:
-        return self.low > -np.inf or self.high < np.inf
-
-    @property
-    def reach(self) -> tuple[float, float]:
-        """The range of the free coordinate over which floats keep it apart from the walls."""
-        if not self.is_bounded:
-            return -np.inf, np.inf
-        inside = np.array(
-            [self.low + 2 * np.spacing(abs(self.low)), self.high - 2 * np.spacing(abs(self.high))]
-        )
-        near = self.free(inside)
-        return float(np.fmax(near[0], -_REACH)), float(np.fmin(near[1], _REACH))
-
-    def free(self, x: Floats) -> Floats:
-        z = np.log(x - self.low) if self.low > -np.inf else 0.0 if self.high < np.inf else x
-        return np.asarray(z - np.log(self.high - x) if self.high < np.inf else z)
-
-    def value(self, z: Floats) -> Floats:
-        if self.high == np.inf:
-            return self.low + np.exp(z) if self.low > -np.inf else z
-        if self.low == -np.inf:
-            return self.high - np.exp(-z)
-        gap = (self.high - self.low) / (1 + np.exp(np.abs(z)))
-        return np.asarray(np.where(z > 0, self.high - gap, self.low + gap))
-
-    def log_slope(self, z: Floats) -> Any:
-        if self.high == np.inf:
-            return z if self.low > -np.inf else 0.0
-        if self.low == -np.inf:
-            return -z
-        return np.log(self.high - self.low) - np.abs(z) - 2 * np.log1p(np.exp(-np.abs(z)))
 
 
 def values(axes: tuple[Axis, ...], z: Floats) -> Floats:

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from scipy import special
 
-from exactbayes.numerics.quadrature import Divergent, Unresolved, log_integral
+from exactbayes.engine.accuracy import Divergent, Unresolved
+from exactbayes.engine.line.integral import log_integral
 
 INF = np.inf
 ROOT_2PI = np.log(2 * np.pi) / 2

@@ -3,9 +3,9 @@
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
-from exactbayes.numerics.ends import PowerEnd
-from exactbayes.numerics.layout import Cover
-from exactbayes.numerics.panels import DEGREE, NODES, TO_ANTIDERIVATIVE, TO_COEFFICIENTS
+from exactbayes.engine.line.ends import PowerEnd
+from exactbayes.engine.line.layout import Cover
+from exactbayes.engine.line.panels import DEGREE, NODES, TO_ANTIDERIVATIVE, TO_COEFFICIENTS
 from exactbayes.numerics.roots import EPSILON
 
 _ORDERS = np.arange(DEGREE + 2)

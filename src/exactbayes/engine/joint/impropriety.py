@@ -3,9 +3,9 @@
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.numerics.cubature import diverges, natural_order
-from exactbayes.numerics.ends import Divergent
-from exactbayes.numerics.nested import Nested, Target, TooCostly
+from exactbayes.engine.accuracy import Divergent
+from exactbayes.engine.joint.cubature import diverges, natural_order
+from exactbayes.engine.joint.nested import Nested, Target, TooCostly
 
 # Distances from the mode at which a marginal density is watched for a plateau: in logs, or logs of widths.
 _FAR = np.array([16.0, 22.0, 28.0, 100.0])

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats
-from exactbayes.numerics.cloud import Cloud
-from exactbayes.numerics.coordinates import PointFunction
-from exactbayes.numerics.ends import Unresolved
+from exactbayes.engine.accuracy import Unresolved
+from exactbayes.engine.integrand import PointFunction
+from exactbayes.engine.rule import Cloud
 from exactbayes.numerics.logs import log_sum_exp
 
 REPLICATES = 16

@@ -3,15 +3,15 @@ from functools import cache
 
 import numpy as np
 import pytest
-from numerics.joint_cases import CASES, HALF, INF, PLANE, bell, gamma
+from engine.joint_cases import CASES, HALF, INF, PLANE, bell, gamma
 from scipy import special
 
+from exactbayes.engine.accuracy import Divergent
+from exactbayes.engine.integrand import Freed
+from exactbayes.engine.joint.density import Joint
 from exactbayes.errors import Error
 from exactbayes.laws import named
 from exactbayes.laws.joint import law_of, marginal
-from exactbayes.numerics.coordinates import Freed
-from exactbayes.numerics.ends import Divergent
-from exactbayes.numerics.joint import Joint
 
 
 @cache

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
-from exactbayes.numerics import cubature
-from exactbayes.numerics.cloud import Cloud
-from exactbayes.numerics.coordinates import Axis, PointFunction
-from exactbayes.numerics.modes import Modes
-from exactbayes.numerics.nested import Target
-from exactbayes.numerics.panels import log_sum_by_row
+from exactbayes.engine.axis import Axis
+from exactbayes.engine.integrand import PointFunction
+from exactbayes.engine.joint import cubature
+from exactbayes.engine.joint.modes import Modes
+from exactbayes.engine.joint.nested import Target
+from exactbayes.engine.line.panels import log_sum_by_row
+from exactbayes.engine.rule import Cloud
 from exactbayes.numerics.roots import sign_changes_by_row
 
 _GRID = np.sinh([-60, -30, -12, -6, -3.7, -2.6, -1.7, -0.9, 0.05, 0.95, 1.75, 2.65, 3.75, 6, 12, 30, 60])

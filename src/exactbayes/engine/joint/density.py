@@ -8,15 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats, Indices
+from exactbayes.engine.accuracy import Divergent, Unresolved
+from exactbayes.engine.axis import Axis
+from exactbayes.engine.integrand import Freed, FreedDensity, PointFunction, Product, values
+from exactbayes.engine.joint import cubature, qmc
+from exactbayes.engine.joint.draws import independent_draws, tiling
+from exactbayes.engine.joint.impropriety import endless_ray, require_vanishing_tails
+from exactbayes.engine.joint.modes import Modes, all_modes, find_modes
+from exactbayes.engine.joint.nested import Nested, Target
+from exactbayes.engine.rule import Cloud
 from exactbayes.errors import Error
-from exactbayes.numerics import cubature, qmc
-from exactbayes.numerics.cloud import Cloud
-from exactbayes.numerics.coordinates import Axis, Freed, FreedDensity, PointFunction, Product, values
-from exactbayes.numerics.draws import independent_draws, tiling
-from exactbayes.numerics.ends import Divergent, Unresolved
-from exactbayes.numerics.modes import Modes, all_modes, find_modes
-from exactbayes.numerics.nested import Nested, Target
-from exactbayes.numerics.plateaus import endless_ray, require_vanishing_tails
 from exactbayes.numerics.roots import sign_changes_by_row
 from exactbayes.results import Method
 

@@ -4,12 +4,12 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats
-from exactbayes.numerics.cloud import Cloud
-from exactbayes.numerics.ends import Unresolved
+from exactbayes.engine.accuracy import Unresolved
+from exactbayes.engine.joint.modes import triangular_root
+from exactbayes.engine.joint.nested import Target
+from exactbayes.engine.joint.qmc import Proposal
+from exactbayes.engine.rule import Cloud
 from exactbayes.numerics.logs import log_sum_exp
-from exactbayes.numerics.modes import triangular_root
-from exactbayes.numerics.nested import Target
-from exactbayes.numerics.qmc import Proposal
 
 # The share of the probability that may stand above the envelope, and so be drawn too seldom.
 _SPILL = 1e-4

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Indices
-from exactbayes.numerics.panels import Panels, log_sum_by_row, refine
-from exactbayes.numerics.survey import (
+from exactbayes.engine.line.panels import Panels, log_sum_by_row, refine
+from exactbayes.engine.line.survey import (
     NEGLIGIBLE,
     LogFunction,
     Survey,

@@ -8,18 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.accuracy import WORST_ERROR, Divergent, Unresolved
+from exactbayes.engine.line.cumulative import Cumulative
+from exactbayes.engine.line.layout import Cover, cover, cover_ranges, sampled_gaps
+from exactbayes.engine.line.panels import WEIGHTS, log_sum_by_row, roughness
+from exactbayes.engine.line.survey import LogFunction, Survey, log_mass_bounds, survey, values_of
 from exactbayes.errors import Error
-from exactbayes.numerics.cumulative import Cumulative
-from exactbayes.numerics.ends import Divergent, Unresolved
-from exactbayes.numerics.layout import Cover, cover, cover_ranges, sampled_gaps
-from exactbayes.numerics.panels import WEIGHTS, log_sum_by_row, roughness
 from exactbayes.numerics.roots import EPSILON, solve_increasing
-from exactbayes.numerics.survey import LogFunction, Survey, log_mass_bounds, survey, values_of
-
-__all__ = ["Divergent", "Integral", "Unresolved", "log_integral"]
-
-# Noise in the integrand may keep an answer from its target. Past this error it is refused.
-WORST_ERROR = 1e-5
 
 
 @np.errstate(all="ignore")

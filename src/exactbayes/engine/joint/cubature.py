@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.numerics.cloud import Cloud
-from exactbayes.numerics.coordinates import PointFunction
-from exactbayes.numerics.ends import Divergent, Unresolved
-from exactbayes.numerics.lines import DIVERGING
-from exactbayes.numerics.modes import triangular_root
-from exactbayes.numerics.nested import Nested, Target
-from exactbayes.numerics.quadrature import WORST_ERROR
+from exactbayes.engine.accuracy import WORST_ERROR, Divergent, Unresolved
+from exactbayes.engine.integrand import PointFunction
+from exactbayes.engine.joint.modes import triangular_root
+from exactbayes.engine.joint.nested import Nested, Target
+from exactbayes.engine.line.lines import DIVERGING
+from exactbayes.engine.rule import Cloud
 from exactbayes.numerics.roots import EPSILON
 
 TOLERANCE = 2e-7

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Indices
-from exactbayes.numerics.panels import INSET, WEIGHTS, RowFunction, log_sum_by_row, refine
-from exactbayes.numerics.peaks import inside_values
+from exactbayes.engine.line.panels import INSET, WEIGHTS, RowFunction, log_sum_by_row, refine
+from exactbayes.engine.line.peaks import inside_values
 from exactbayes.numerics.roots import EPSILON
 
 # The share cut off from a row whose integrand is not falling where its line ends. No true share comes near it.

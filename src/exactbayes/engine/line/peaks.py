@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats, Indices
-from exactbayes.numerics.panels import RowFunction
+from exactbayes.engine.line.panels import RowFunction
 from exactbayes.numerics.roots import EPSILON
 
 _STENCIL = np.array([-1.0, 0.0, 1.0])

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from scipy import special
 
+from exactbayes.engine.accuracy import Divergent
 from exactbayes.errors import Error
 from exactbayes.laws import Region, named
 from exactbayes.laws.numerical import DensityLaw
-from exactbayes.numerics.quadrature import Divergent
 
 POSITIVE = Region.interval(0, np.inf)
 

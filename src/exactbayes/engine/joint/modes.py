@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Indices
-from exactbayes.numerics.coordinates import PointFunction
-from exactbayes.numerics.ends import Unresolved
-from exactbayes.numerics.peaks import locate
+from exactbayes.engine.accuracy import Unresolved
+from exactbayes.engine.integrand import PointFunction
+from exactbayes.engine.line.peaks import locate
 from exactbayes.numerics.roots import EPSILON
 
 _STRIDES = np.array([1e-3, 0.02, 0.15, 0.5, 1, 2.5, 12, 200])

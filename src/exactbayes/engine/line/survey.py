@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Flags, Floats, Indices, nearest
-from exactbayes.numerics.ends import Divergent, PowerEnd, Unresolved
-from exactbayes.numerics.panels import INSET
+from exactbayes.engine.accuracy import Divergent, Unresolved
+from exactbayes.engine.line.ends import PowerEnd
+from exactbayes.engine.line.panels import INSET
 from exactbayes.numerics.roots import EPSILON
 
 LogFunction: TypeAlias = Callable[[Floats], Any]

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
-from exactbayes.numerics.coordinates import PointFunction
-from exactbayes.numerics.ends import Unresolved
-from exactbayes.numerics.lines import Lines
-from exactbayes.numerics.modes import Modes, triangular_root
-from exactbayes.numerics.panels import RowFunction
-from exactbayes.numerics.peaks import Peaks, inside_values, locate
+from exactbayes.engine.accuracy import Unresolved
+from exactbayes.engine.integrand import PointFunction
+from exactbayes.engine.joint.modes import Modes, triangular_root
+from exactbayes.engine.line.lines import Lines
+from exactbayes.engine.line.panels import RowFunction
+from exactbayes.engine.line.peaks import Peaks, inside_values, locate
 from exactbayes.numerics.roots import sign_changes_by_row
 
 _ROUGH = 1e-2

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import special
 
-from exactbayes.numerics.batched import log_integrals
-from exactbayes.numerics.peaks import locate
-from exactbayes.numerics.quadrature import Divergent
+from exactbayes.engine.accuracy import Divergent
+from exactbayes.engine.line.batched import log_integrals
+from exactbayes.engine.line.peaks import locate
 
 COUNT = 400
 
