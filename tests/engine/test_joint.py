@@ -7,27 +7,32 @@ from engine.joint_cases import CASES, HALF, INF, PLANE, bell, gamma
 from scipy import special
 
 from exactbayes.engine.accuracy import Divergent
-from exactbayes.engine.integrand import Freed
-from exactbayes.engine.joint.density import Joint
+from exactbayes.engine.axis import Axis
+from exactbayes.engine.integrand import Integrand
+from exactbayes.engine.joint.integration import integrate
 from exactbayes.errors import Error
 from exactbayes.laws import named
 from exactbayes.laws.joint import law_of, marginal
 
 
+def joint_of(log_f, low, high, starts=()):
+    return integrate(Integrand(log_f, tuple(map(Axis, low, high)), np.array(starts, dtype=float)))
+
+
 @cache
 def fitted(name):
-    return Joint(*CASES[name])
+    return joint_of(*CASES[name])
 
 
 def slack(joint):
-    return 1 if joint.by_cubature else 4
+    return 1 if joint.method == "quadrature" else 4
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_density_integrates_to_one_within_the_stated_error(name):
     joint = fitted(name)
     assert abs(joint.log_normaliser) <= slack(joint) * joint.error
-    assert joint.error < (1e-6 if joint.by_cubature else 1e-2)
+    assert joint.error < (1e-6 if joint.method == "quadrature" else 1e-2)
 
 
 @pytest.mark.parametrize(
@@ -76,7 +81,7 @@ def test_events(name, margin, log_p):
     joint = fitted(name)
     found, error = joint.log_prob(margin)
     assert found == pytest.approx(log_p, abs=slack(joint) * error)
-    assert error < (2e-6 if joint.by_cubature else 1e-2)
+    assert error < (2e-6 if joint.method == "quadrature" else 1e-2)
 
 
 @pytest.mark.parametrize(
@@ -101,13 +106,13 @@ def test_events(name, margin, log_p):
 def test_laws_of_variables_and_functions(name, f, exact):
     joint = fitted(name)
     law = marginal(joint, f) if isinstance(f, int) else law_of(joint, f)
-    shares = np.array([1e-9, 1e-4, 0.025, 0.5] if joint.by_cubature else [0.025, 0.5])
+    shares = np.array([1e-9, 1e-4, 0.025, 0.5] if joint.method == "quadrature" else [0.025, 0.5])
     low, high = exact.ppf(shares), exact.isf(shares)
     assert law.logcdf(low) == pytest.approx(np.log(shares), abs=slack(joint) * law.error)
     assert law.logsf(high) == pytest.approx(np.log(shares), abs=slack(joint) * law.error)
     assert exact.cdf(law.ppf(shares)) == pytest.approx(shares, rel=slack(joint) * law.error)
     assert law.pdf(low) == pytest.approx(exact.pdf(low), rel=10 * slack(joint) * law.error)
-    assert law.error < (2e-6 if joint.by_cubature else 0.03)
+    assert law.error < (2e-6 if joint.method == "quadrature" else 0.03)
 
 
 def test_a_law_is_right_beyond_its_table_and_pickles():
@@ -165,15 +170,15 @@ def test_draws_have_uniform_ranks_and_no_repeats(name, rank):
 )
 def test_an_improper_density_is_detected(log_f, box, axis):
     with pytest.raises(Divergent) as caught:
-        Joint(log_f, *box)
+        joint_of(log_f, *box)
     assert axis is None or caught.value.axis == axis
 
 
 def test_refusals_name_the_cause():
     with pytest.raises(Error, match="MCMC"):
-        Joint(lambda p: bell(p).sum(axis=1), [-INF] * 30, [INF] * 30)
+        joint_of(lambda p: bell(p).sum(axis=1), [-INF] * 600, [INF] * 600)
     with pytest.raises(Error, match="zero at every point"):
-        Joint(lambda p: np.full(len(p), -INF), *PLANE)
+        joint_of(lambda p: np.full(len(p), -INF), *PLANE)
     with pytest.raises(Error, match="no value"):
         law_of(fitted("correlated"), lambda p: np.log(p[:, 0]))
 
@@ -190,17 +195,19 @@ def test_a_far_tail_along_which_the_other_variable_narrows_to_a_needle():
         bend = np.arcsinh(p[:, 0] / 4)
         return -np.log(np.pi * (1 + p[:, 0] ** 2)) + bell(p[:, 1], 6 * bend, np.exp(bend / 2))
 
-    found, error = Joint(log_f, *PLANE).log_prob(lambda p: -3e6 - p[:, 0])
+    found, error = joint_of(log_f, *PLANE).log_prob(lambda p: -3e6 - p[:, 0])
     assert found == pytest.approx(np.log(np.arctan(1 / 3e6) / np.pi), abs=error)
 
 
 @pytest.mark.parametrize("wall", [1.0, -11101.014, 3e5, 1e7])
 def test_a_wall_far_from_zero_is_no_sign_of_impropriety(wall):
-    joint = Joint(lambda p: bell(p[:, 0]) - (p[:, 1] - wall), [-INF, wall], [INF, INF])
+    joint = joint_of(lambda p: bell(p[:, 0]) - (p[:, 1] - wall), [-INF, wall], [INF, INF])
     assert abs(joint.log_normaliser) < joint.error
     assert marginal(joint, 1).mean() == pytest.approx(wall + 1, abs=1e-6, rel=0)
     with pytest.raises(Error, match="improper|infinite"):
-        Joint(lambda p: bell(p[:, 0]) - (p[:, 1] - wall) - np.log(p[:, 1] - wall), [-INF, wall], [INF, INF])
+        joint_of(
+            lambda p: bell(p[:, 0]) - (p[:, 1] - wall) - np.log(p[:, 1] - wall), [-INF, wall], [INF, INF]
+        )
 
 
 def test_a_sampled_law_has_both_of_its_far_quantiles():
@@ -209,7 +216,7 @@ def test_a_sampled_law_has_both_of_its_far_quantiles():
 
 
 def test_a_lone_point_with_no_value_is_stepped_round_and_a_patch_is_not():
-    axes, origin = fitted("correlated").axes, np.zeros((1, 2))
+    joint, origin = fitted("correlated"), np.zeros((1, 2))
     with np.errstate(all="ignore"):
-        assert Freed(lambda p: np.sin(p[:, 0]) / p[:, 0], axes)(origin) == pytest.approx(1)
-        assert np.isnan(Freed(lambda p: np.log(p[:, 0] - 1), axes)(origin))
+        assert joint.freed(lambda p: np.sin(p[:, 0]) / p[:, 0])(origin) == pytest.approx(1)
+        assert np.isnan(joint.freed(lambda p: np.log(p[:, 0] - 1))(origin))

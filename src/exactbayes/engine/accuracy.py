@@ -1,9 +1,28 @@
-"""What an integral must achieve, and the two ways in which it can fail."""
+"""What an integral must achieve, and the ways in which it can fail.
+
+Every question follows one policy: read the rule; refine it where that answer's own error fails; then integrate
+afresh with care; then refuse.
+"""
 
 from exactbayes.errors import Error
 
+JOINT_TOLERANCE = 2e-7
+"""The aim of a rule in two or three variables. It leaves room for a ratio of two integrals to keep 1e-6."""
+
 WORST_ERROR = 1e-5
 """Noise in the integrand may keep quadrature from its target. Past this relative error it is refused."""
+
+STANDARD_ERROR = 2e-3
+"""The aim of sampling, in a log integral, a probability, or a mean over its sd: it leaves 0.005 to cover 99 in 100."""
+
+TAIL_STANDARD_ERROR = 0.025
+"""The aim of sampling in a small probability, as a share of it. At a 2.5% tail that moves the quantile by 0.01 sd."""
+
+WORST_STANDARD_ERROR = 0.01
+"""Where the limit on work leaves a sampled integral less certain than this, it is refused."""
+
+MOST_WORK = 2e10
+"""Evaluations of one row's term that a rule may take: some minutes."""
 
 
 class Divergent(Error):
@@ -19,3 +38,7 @@ class Divergent(Error):
 
 class Unresolved(Error):
     """An integral that could not be brought within its error target."""
+
+
+class Vanishing(Error):
+    """An integrand that is zero everywhere."""

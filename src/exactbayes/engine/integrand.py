@@ -1,31 +1,148 @@
-"""Functions of points in a box, expressed in its free coordinates."""
+"""A positive function on a box, with what its structure tells, and the same in free coordinates."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.axis import Axis
 
 PointFunction: TypeAlias = Callable[[Floats], Any]
+"""Takes a point to a row."""
+
+Concavity: TypeAlias = Literal["unknown", "given the bounded", "everywhere"]
 
 _STEP_ASIDE = 1e-12
-_POINTS_AT_ONCE = 32768
+_CELLS_AT_ONCE = 1 << 17
 
 
-def values(axes: tuple[Axis, ...], z: Floats) -> Floats:
-    """Points, one a row, from their free coordinates. Each column is contiguous."""
-    return np.array([axis.value(column) for axis, column in zip(axes, z.T, strict=True)]).T
+class Expansion(NamedTuple):
+    """A log density with its first two derivatives, a point down the first axis."""
+
+    log: Floats
+    gradient: Floats
+    hessian: Floats
 
 
-@dataclass(frozen=True)
+class Hierarchy(NamedTuple):
+    """Variables whose place and scale follow others, which makes a funnel.
+
+    `prior(points)` gives the centres and scales of the `effects`, which depend on the `parents` alone. `rest` is
+    the integrand without the effects' own factor.
+    """
+
+    parents: Indices
+    effects: Indices
+    prior: Callable[[Floats], tuple[Floats, Floats]]
+    rest: "Integrand"
+
+
+@dataclass(frozen=True, eq=False)
+class Integrand:
+    """`exp(log_f(points))` on the box of the `axes`. All else only makes integration quicker or safer.
+
+    Attributes:
+        starts: Guesses at where the mass lies, which need not be good.
+        breaks: Known kinks along each axis.
+        scanned: For some axes, the places at any of which a narrow mode may lie.
+        is_smooth: False if there are known to be kinks or jumps.
+        concavity: Where `log_f` is proved concave: in all variables, or in the unbounded ones given the others.
+        is_proper: Whether it is a likelihood times proper priors.
+        cost: Evaluations of one row's term that a point takes.
+        expansion: `log_f` with its derivatives.
+        tuned: For a `log_f` that holds integrals of its own. `tuned(point, tolerance)` is a quicker
+            `log_f(points, floors)`, made for points near that one. Below its floor, a value needs only that
+            floor's absolute accuracy.
+    """
+
+    log_f: PointFunction
+    axes: tuple[Axis, ...]
+    starts: Floats = field(default_factory=lambda: np.empty(0))
+    breaks: Sequence[Floats] = ()
+    scanned: Mapping[int, Floats] = field(default_factory=dict)
+    is_smooth: bool = True
+    concavity: Concavity = "unknown"
+    is_proper: bool = False
+    cost: float = 1.0
+    expansion: Callable[[Floats], Expansion] | None = None
+    tuned: Callable[[Floats, float], Callable[[Floats, Any], Floats]] | None = None
+    hierarchy: Hierarchy | None = None
+
+    @cached_property
+    def bounded(self) -> list[tuple[int, Axis]]:
+        return [(k, axis) for k, axis in enumerate(self.axes) if axis.is_bounded]
+
+    @cached_property
+    def reach(self) -> tuple[Floats, Floats]:
+        low, high = np.array([axis.reach for axis in self.axes]).T
+        return low, high
+
+    def values(self, z: Floats) -> Floats:
+        """Points from their free coordinates. Each column is contiguous."""
+        points = np.array(z, order="F")
+        for k, axis in self.bounded:
+            points[:, k] = axis.value(points[:, k])
+        return points
+
+    def free_starts(self) -> Floats:
+        given = np.asarray(self.starts, dtype=float).reshape(-1, len(self.axes))
+        free = np.column_stack([axis.free(column) for axis, column in zip(self.axes, given.T, strict=True)])
+        free = np.vstack([np.nan_to_num(free, posinf=30, neginf=-30), np.zeros(len(self.axes))])
+        return np.asarray(np.clip(free, *self.reach))
+
+    def free_density(self, near: Floats | None = None, tolerance: float = np.inf) -> "FreeDensity":
+        """To full accuracy, or to a tolerance `near` a free point. With no tolerance it is rough, for a search."""
+        if self.tuned is None or near is None:
+            return FreeDensity(self, None)
+        return FreeDensity(self, self.tuned(self.values(near[None]), tolerance))
+
+    def free_expansion(self, z: Floats) -> Expansion:
+        assert self.expansion is not None
+        log, gradient, hessian = self.expansion(self.values(z))
+        for k, axis in self.bounded:
+            log_slope, (first, second) = axis.log_slope(z[:, k]), axis.log_slope_derivatives(z[:, k])
+            slope = np.exp(log_slope)
+            hessian[:, k, :] *= slope[:, None]
+            hessian[:, :, k] *= slope[:, None]
+            hessian[:, k, k] += gradient[:, k] * slope * first + second
+            gradient[:, k] = gradient[:, k] * slope + first
+            log = log + log_slope
+        return Expansion(log, gradient, hessian)
+
+
+def _blocks(z: Floats) -> list[slice]:
+    step = max(_CELLS_AT_ONCE // z.shape[1], 4096)
+    return [slice(start, start + step) for start in range(0, len(z), step)]
+
+
+@dataclass(frozen=True, eq=False)
+class FreeDensity:
+    """The log integrand in free coordinates, with their Jacobian. It is -inf wherever it has no finite value."""
+
+    integrand: Integrand
+    quick: Callable[[Floats, Any], Floats] | None
+
+    def __call__(self, z: Floats, floor: float = -np.inf) -> Floats:
+        logs = np.zeros(len(z))
+        for k, axis in self.integrand.bounded:
+            logs += axis.log_slope(z[:, k])
+        for block in _blocks(z):
+            points = self.integrand.values(z[block])
+            logs[block] += (
+                self.quick(points, floor - logs[block]) if self.quick else self.integrand.log_f(points)
+            )
+        return np.where(logs < np.inf, logs, -np.inf)
+
+
+@dataclass(frozen=True, eq=False)
 class Freed:
-    """A function of points in a box, as a function of their free coordinates."""
+    """A function of an integrand's points, as a function of their free coordinates."""
 
     f: PointFunction
-    axes: tuple[Axis, ...]
+    integrand: Integrand
 
     def __call__(self, z: Floats) -> Floats:
         found = self._at(z)
@@ -37,25 +154,12 @@ class Freed:
 
     def _at(self, z: Floats) -> Floats:
         found = np.empty(len(z))
-        for start in range(0, len(z), _POINTS_AT_ONCE):
-            block = slice(start, start + _POINTS_AT_ONCE)
-            found[block] = self.f(values(self.axes, z[block]))
+        for block in _blocks(z):
+            found[block] = self.f(self.integrand.values(z[block]))
         return found
 
 
-@dataclass(frozen=True)
-class FreedDensity(Freed):
-    """The same for a log density, which gains the Jacobian, and is -inf wherever it has no finite value."""
-
-    def __call__(self, z: Floats) -> Floats:
-        logs = self._at(z)
-        for axis, column in zip(self.axes, z.T, strict=True):
-            if axis.is_bounded:
-                logs += axis.log_slope(column)
-        return np.where(logs < np.inf, logs, -np.inf)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Product:
     """The sum of two log functions, where the first says whether there is anything to weigh."""
 
@@ -65,3 +169,15 @@ class Product:
     def __call__(self, z: Floats) -> Floats:
         logs = self.log_f(z) + self.log_g(z)
         return np.where(logs < np.inf, logs, -np.inf)
+
+
+def within(log_f: PointFunction, low: Floats, high: Floats, z: Floats) -> Floats:
+    """`log_f` at points along the last axis of any array, and -inf where they are out of reach."""
+    flat = z.reshape(-1, z.shape[-1])
+    inside = ((flat >= low) & (flat <= high)).all(axis=1)
+    if inside.all():
+        return np.reshape(log_f(flat), z.shape[:-1])
+    logs = np.full(len(flat), -np.inf)
+    if inside.any():
+        logs[inside] = log_f(flat[inside])
+    return logs.reshape(z.shape[:-1])

@@ -1,14 +1,131 @@
-"""What a rule in several dimensions leaves behind: an integral, its error and weighted points."""
+"""Weighted nodes: what an integral leaves behind, and what every later question reads."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
-from exactbayes.arrays import Floats
+import numpy as np
+
+from exactbayes.arrays import Flags, Floats, Indices
+
+# Adaptive rules stop some way below this log weight, so an answer that leans on such nodes may lie past them.
+_LOG_RIM = -40.0
+_LOG_LIGHTEST = -69.0
 
 
-class Cloud(NamedTuple):
-    """The log of an integral, the error of that log, and points with log weights that sum to one."""
+def error_after_halving(error: Any) -> Any:
+    """Halving a trapezoid rule's step squares a smooth integrand's relative error. Far less is claimed here, so
+    that an error which is small enough to pass still holds within a few times at a kink."""
+    return np.minimum(error, error**1.25)
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """The log of an integral, the error of that log, and points with log weights that sum to one.
+
+    The points come in runs, each a rougher rule in its own right, and their disagreement gives any mean's error.
+
+    Attributes:
+        runs: Where each run starts. With one run, means are exact sums.
+        rim: The nodes next to what was left out.
+        unseen: The share of the integral that may have been left out.
+        is_nested: Whether the runs are trapezoid rules of twice the step.
+        normals: The standard normal point behind each node of a sampled rule, whose errors are standard errors.
+        finer: Makes the next rule, if there is one.
+    """
 
     log_value: float
     error: float
     points: Floats
     log_weights: Floats
+    runs: Indices = field(default_factory=lambda: np.zeros(1, np.intp))
+    rim: Flags | None = None
+    unseen: float = 1e-16
+    is_nested: bool = False
+    normals: Floats | None = None
+    finer: Callable[[], "Rule | None"] | None = None
+
+    @staticmethod
+    def of(points: Floats, logs: Floats, error: float = 0.0) -> "Rule":
+        """From log weights that are not normalised."""
+        log_value = float(np.logaddexp.reduce(logs))
+        kept = logs > log_value + _LOG_LIGHTEST
+        return Rule(log_value, error, points[kept], logs[kept] - log_value)
+
+    @staticmethod
+    def checked(rules: Sequence["Rule"], finer: Callable[[], "Rule | None"] | None = None) -> "Rule":
+        """Rules with different nodes as the runs of one, which has the first's value."""
+        log_weights = np.concatenate([rule.log_weights for rule in rules]) - np.log(len(rules))
+        return replace(
+            rules[0],
+            points=np.vstack([rule.points for rule in rules]),
+            log_weights=log_weights,
+            runs=np.cumsum([0, *(len(rule.points) for rule in rules[:-1])]),
+            rim=log_weights < _LOG_RIM,
+            finer=finer,
+        )
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.normals is not None
+
+    @cached_property
+    def weights(self) -> Floats:
+        return np.exp(self.log_weights)
+
+    @cached_property
+    def _next(self) -> "Rule | None":
+        return self.finer() if self.finer else None
+
+    def refine(self) -> "Rule | None":
+        """A rule with more nodes, made once, so that no answer depends on the questions before it."""
+        return self._next
+
+    def refinements(self) -> Iterator["Rule"]:
+        """This rule, and then each finer one as it is asked for."""
+        rule: Rule | None = self
+        while rule is not None:
+            yield rule
+            rule = rule.refine()
+
+    def mean(self, values: Floats) -> tuple[Any, Any]:
+        """The mean along the last axis, and its absolute error."""
+        return self._sum(values * self.weights)
+
+    def log_mean(self, logs: Floats) -> tuple[Any, Any]:
+        """The log of the mean of exp(logs) along the last axis, and the error of that log."""
+        terms = np.fmax(logs + self.log_weights, -np.inf)
+        top = np.clip(terms.max(axis=-1), -1e308, 1e308)
+        mean, error = self._sum(np.exp(terms - top[..., None]))
+        return np.log(mean) + top, np.where((mean == 0) | (mean == np.inf), 0.0, error / mean)
+
+    def _sum(self, terms: Floats) -> tuple[Any, Any]:
+        sums = np.add.reduceat(terms, self.runs, axis=-1)
+        total = sums.sum(axis=-1)
+        error = self.spread(sums - total[..., None] * self.run_weights)
+        if self.is_sampled:
+            # Where one point carries much of the sum, the spread of the runs says too little.
+            return total, np.maximum(error, np.abs(terms - total[..., None] * self.weights).max(axis=-1))
+        if self.is_nested:
+            size = np.abs(terms).sum(axis=-1) + 1e-300
+            error = size * error_after_halving(error / size)
+        return total, error if self.rim is None else error + np.abs(terms[..., self.rim]).sum(axis=-1)
+
+    @cached_property
+    def run_weights(self) -> Floats:
+        return np.add.reduceat(self.weights, self.runs)
+
+    def spread(self, deviations: Floats) -> Any:
+        """The error of a sum, from how far each run's part of it, along the last axis, is from its due."""
+        count = len(self.runs)
+        if self.is_sampled:
+            return np.sqrt((deviations**2).sum(axis=-1) * count / (count - 1))
+        return count * np.abs(deviations).max(axis=-1)
+
+    def typical(self, count: int = 256, of: Floats | None = None) -> Floats:
+        """The nodes, or some values `of` them, at even steps through the weight."""
+        running = np.cumsum(self.weights)
+        return (self.points if of is None else of)[
+            np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])
+        ]

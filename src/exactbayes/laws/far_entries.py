@@ -4,6 +4,7 @@ Their hooks spare that work on a long array, which suits plots and integrals. He
 """
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,21 @@ if TYPE_CHECKING:
 _MOST, _MOST_ON_A_LINE = 300, 2000
 # Only an integral over one variable, which is quick, has so small an error.
 _ERROR_ON_A_LINE = 1e-7
+_FEW = 12
+_IN_CURVE = ContextVar("in_curve", default=False)
+
+
+def is_curve(x: Numbers) -> bool:
+    """Whether these points are part of a plot or an integral, to which far tails make no difference."""
+    return np.size(x) > _FEW or _IN_CURVE.get()
+
+
+def curve(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:
+    token = _IN_CURVE.set(True)
+    try:
+        return rough(law, quantity, x)
+    finally:
+        _IN_CURVE.reset(token)
 
 
 def rough(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:

@@ -156,7 +156,7 @@ class Law(Batch, Result):
         It is quicker for a numerical posterior, whose far tails are then right only in absolute terms.
         """
         x = inputs.points(x, self)
-        return _answer(x, far_entries.rough(self, quantity, x))
+        return _answer(x, far_entries.curve(self, quantity, x))
 
     @quiet
     def pdf(self, x: ArrayLike) -> Any:

@@ -132,6 +132,11 @@ class Mapped(Law):
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         return self.function.forward(self.base._draw(size, rng))
 
+    def _moment(self, order: float) -> Numbers:
+        if self.base.method == "closed form":
+            return super()._moment(order)
+        return self._each(lambda law: law._expect(lambda x: x**order))
+
     def _expect(self, f: Callable[[Any], Any]) -> Numbers:
         return self.base._expect(lambda x: f(self.function.forward(x)))
 

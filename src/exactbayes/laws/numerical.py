@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.accuracy import Vanishing
 from exactbayes.engine.line.integral import Integral, log_integral
 from exactbayes.engine.line.survey import LogFunction, values_of
 from exactbayes.errors import Error
@@ -51,7 +52,7 @@ class DensityLaw(Law):
         )
         self.log_normaliser = self.integral.log_value
         if self.log_normaliser == -np.inf:
-            raise Error(
+            raise Vanishing(
                 f"The density is zero everywhere between {low:g} and {high:g}. Check its formula and range."
             )
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -99,6 +100,12 @@ class Region:
         for piece in self.intervals:
             inside |= piece.contains(x)
         return plain(inside)
+
+    def margin(self, x: Any) -> Any:
+        """How far inside it x lies: positive just where it holds x, a point mass on a closed end included."""
+        margins = (np.fmin(x - each.low, each.high - x) for each in self.intervals)
+        margin = reduce(np.maximum, margins, np.full(np.shape(x), -np.inf))
+        return np.where((margin == 0) & self.contains(x), np.finfo(float).tiny, margin)
 
     def describe(self, name: str = "x", digits: int = 10) -> str:
         """The region as an event about `name`, such as `3 <= theta <= 5`."""

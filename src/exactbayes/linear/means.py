@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from exactbayes.arrays import Flags, Floats
 from exactbayes.data.labels import Codes
-from exactbayes.engine.joint import qmc
+from exactbayes.engine.joint.sobol import RUNS
 from exactbayes.errors import Error
 from exactbayes.laws import Law, StudentT
 from exactbayes.laws.near_ends import Quantity
@@ -19,7 +19,7 @@ from exactbayes.linear.far_tails import LEAST_IN_BULK, Estimate, log_t
 from exactbayes.linear.fitting import WORK, Fitter
 from exactbayes.linear.integrand import Integrand
 from exactbayes.linear.integration import GRID_TOLERANCES
-from exactbayes.linear.sampling import ENOUGH, Rule
+from exactbayes.linear.sampling import ENOUGH, Rule, standard_error
 from exactbayes.linear.student_mixture import student_mixture
 from exactbayes.results import Method
 
@@ -95,8 +95,8 @@ class Means:
         reach = 1.1 * width * StudentT(self.df).isf([[0.3], [0.005]])
         tails = np.vstack([StudentT(self.df, side * (loc - middle), scale).sf(reach) for side in (-1, 1)])
         terms = (tails / (tails @ self._weights)[:, None] - 1) * self._weights
-        sums = (np.bincount(self._replicates[sampled], row[sampled], qmc.REPLICATES) for row in terms)
-        return max(qmc.standard_error(np.asarray(each, float)) for each in sums)
+        sums = (np.bincount(self._replicates[sampled], row[sampled], RUNS) for row in terms)
+        return max(standard_error(np.asarray(each, float)) for each in sums)
 
 
 def _nodes_of(rule: Rule, most: int) -> tuple[Floats, Floats, Codes]:
@@ -105,11 +105,11 @@ def _nodes_of(rule: Rule, most: int) -> tuple[Floats, Floats, Codes]:
     if rule.method == "quadrature":
         places, weights, lost = thinned(weights, most)
         order = np.arange(len(places))
-        replicates = np.where((lost > 0) & (order >= most // 2), order % qmc.REPLICATES, -1)
+        replicates = np.where((lost > 0) & (order >= most // 2), order % RUNS, -1)
     else:
         # The first points of a Sobol sequence are a rule of their own.
         places = np.flatnonzero(weights[: 1 << most.bit_length() - 1])
-        weights, replicates = weights[places], places % qmc.REPLICATES
+        weights, replicates = weights[places], places % RUNS
     return rule.points[places], weights / weights.sum(), replicates
 
 

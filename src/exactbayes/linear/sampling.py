@@ -11,8 +11,10 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.accuracy import WORST_STANDARD_ERROR
 from exactbayes.engine.integrand import PointFunction
-from exactbayes.engine.joint import qmc
+from exactbayes.engine.joint.proposal import Proposal, effective_count
+from exactbayes.engine.joint.sobol import RUNS, normal_points
 from exactbayes.errors import Error
 from exactbayes.linear.survey import Profile, Survey, bounded
 from exactbayes.numerics.logs import log_sum_exp
@@ -41,13 +43,13 @@ class _Part:
     """`log_mass` is a guess at how much of the integral this part answers for."""
 
     profiles: list[Profile]
-    bell: qmc.Proposal
+    bell: Proposal
     log_mass: float
 
     @classmethod
     def of(cls, survey: Survey, profiles: list[Profile], point: Floats) -> "_Part":
         count = len(profiles)
-        part = cls(profiles, qmc.Proposal(np.zeros((1, count)), np.eye(count)[None], 0.12), 0.0)
+        part = cls(profiles, Proposal(np.zeros((1, count)), np.eye(count)[None], 0.12), 0.0)
         return replace(part, log_mass=float(survey.log_f(point[None])[0] - part.log_density(point[None])[0]))
 
     def place(self, normals: Floats) -> Floats:
@@ -65,7 +67,7 @@ class _Part:
         return np.asarray(self.bell.log_densities(scores)[0] + log_slope)
 
     def refitted(self, log_g: Floats, log_weights: Floats, stretch: float) -> "_Part":
-        enough = qmc.effective_count(log_weights) > 5 * log_g.shape[1]
+        enough = effective_count(log_weights) > 5 * log_g.shape[1]
         bell = self.bell.refitted(self._scores(log_g)[0], log_weights) if enough else self.bell
         log_mass = float(log_sum_exp(log_weights) - np.log(len(log_weights)))
         return _Part(self.profiles, replace(bell, stretch=stretch), log_mass)
@@ -107,7 +109,11 @@ class _Mixture:
     def weigh(self, start: int, stop: int) -> tuple[Floats, Floats]:
         """Points and their log weights. With several parts, a first coordinate chooses among them."""
         several = len(self._parts) > 1
-        normals = qmc.normal_points(several + self._count + self._extra, start, stop)
+        normals = (
+            normal_points(range(several + self._count + self._extra), start, stop)[:, ::2]
+            .swapaxes(0, 1)
+            .reshape(RUNS * (stop - start), -1)
+        )
         chosen = np.searchsorted(np.cumsum(self._shares())[:-1], special.ndtr(normals[:, 0]))
         points = normals[:, int(several) :].copy()
         log_g = points[:, : self._count]
@@ -118,7 +124,7 @@ class _Mixture:
     def adapt(self) -> None:
         for attempt, pilot in enumerate(_PILOTS):
             points, logs = self.weigh(0, pilot)
-            efficiency, log_g = qmc.effective_count(logs) / len(logs), points[:, : self._count]
+            efficiency, log_g = effective_count(logs) / len(logs), points[:, : self._count]
             if efficiency > (0.55 if attempt else 0.75):
                 return
             densities = self._log_densities(log_g)
@@ -145,16 +151,21 @@ def by_sampling(
         total = float(log_sum_exp(logs))
         weights = np.exp(logs - total)
         # Where one point carries much of the sum, the spread of the replicates says too little.
-        error = max(qmc.standard_error(weights), float(weights.max() - weights.mean()))
+        error = max(standard_error(weights), float(weights.max() - weights.mean()))
         wanted = slack * (ENOUGH if 2 * len(logs) > budget else TARGET)
         if len(logs) >= max(8 * budget, _PLENTY):
-            wanted = qmc.WORST_STANDARD_ERROR / 2
-        if error <= min(wanted, qmc.WORST_STANDARD_ERROR) or 2 * len(logs) > _MOST_POINTS:
+            wanted = WORST_STANDARD_ERROR / 2
+        if error <= min(wanted, WORST_STANDARD_ERROR) or 2 * len(logs) > _MOST_POINTS:
             break
         start, stop = stop, 2 * stop
-    if not error + mixture.missed <= qmc.WORST_STANDARD_ERROR:
+    if not error + mixture.missed <= WORST_STANDARD_ERROR:
         raise Error(
             f"The integral over {len(survey.profiles)} variances does not settle, as the data can be explained in "
             "too many ways. Leave out terms that are confounded, or give scales nearer to the effects' sizes."
         )
     return Rule(total - np.log(len(logs)), error + mixture.missed, "quasi-Monte Carlo", points, logs - total)
+
+
+def standard_error(terms: Floats) -> float:
+    """The standard error of the sum of these terms, one for each point, from the spread of the runs."""
+    return float(terms.reshape(-1, RUNS).sum(axis=0).std(ddof=1) * np.sqrt(RUNS))

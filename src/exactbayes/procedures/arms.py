@@ -162,13 +162,17 @@ def _extreme(name: str, operands: Sequence[Node], of_none: float) -> Node:
 
 @quiet
 def _cubature(laws: dict[str, Law], margin: Node) -> tuple[float, float]:
-    from exactbayes.engine.joint.density import Joint
+    from exactbayes.engine.axis import Axis
+    from exactbayes.engine.integrand import Integrand
+    from exactbayes.engine.joint.integration import integrate
 
     each = list(laws.values())
 
     def log_density(points: Floats) -> Any:
         return sum(law.logpdf(column) for law, column in zip(each, points.T, strict=True))
 
-    low, high = zip(*(law.support() for law in each), strict=True)
-    joint = Joint(log_density, low, high, [law.median() for law in each], [law.breaks for law in each])
+    axes, starts = tuple(Axis(*law.support()) for law in each), np.array([law.median() for law in each])
+    joint = integrate(
+        Integrand(log_density, axes, starts, [np.array(law.breaks) for law in each], is_proper=True)
+    )
     return joint.log_prob(lambda points: evaluate(margin, dict(zip(laws, points.T, strict=True))))

@@ -6,15 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.engine.accuracy import WORST_ERROR, Divergent, Unresolved
+from exactbayes.engine.accuracy import JOINT_TOLERANCE, WORST_ERROR, Divergent, Unresolved
 from exactbayes.engine.integrand import PointFunction
-from exactbayes.engine.joint.modes import triangular_root
-from exactbayes.engine.joint.nested import Nested, Target
+from exactbayes.engine.joint.modes import Target, far_points, triangular_root
+from exactbayes.engine.joint.nested import Nested
 from exactbayes.engine.line.lines import DIVERGING
-from exactbayes.engine.rule import Cloud
+from exactbayes.engine.rule import Rule
 from exactbayes.numerics.roots import EPSILON
-
-TOLERANCE = 2e-7
 
 
 def diverges(axis: int, side: float) -> Divergent:
@@ -27,10 +25,14 @@ def natural_order(target: Target) -> tuple[int, ...]:
     return tuple(np.argsort(np.isinf(target.low), kind="stable").tolist())
 
 
-def integrate(nested: Nested) -> Cloud:
+def order_from(axis: int, target: Target) -> tuple[int, ...]:
+    return axis, *(other for other in natural_order(target) if other != axis)
+
+
+def integrate(nested: Nested) -> Rule:
     """One nested integral with its nodes, or a refusal."""
     target, order = nested.target, nested.order
-    sums = nested.over(np.empty((1, 0)), TOLERANCE ** (1 + max(nested.level - 1, 0) / 5), nodes=True)
+    sums = nested.over(np.empty((1, 0)), JOINT_TOLERANCE ** (1 + max(nested.level - 1, 0) / 5), nodes=True)
     points = sums.z[:, np.argsort(order)]
     log_value, error = float(sums.log_value[0]), float(sums.error[0] + sums.cut_off[0])
     if sums.cut_off[0] > DIVERGING / 1e3:
@@ -50,10 +52,10 @@ def integrate(nested: Nested) -> Cloud:
             f"The integral cannot be trusted (relative error {error:.0e}): the integrand {cause}. "
             "Use more informative priors, centre and rescale the variables, or use MCMC."
         )
-    return Cloud(log_value, error, points, sums.log_share)
+    return Rule(log_value, error, points, sums.log_share)
 
 
-def integrate_twice(target: Target, most_points: int) -> tuple[Cloud, Cloud]:
+def integrate_twice(target: Target, most_points: int) -> tuple[Rule, Rule]:
     """Two rules that agree. Mass that hides from one order of the axes lies in plain view of the other."""
     order = natural_order(target)
     for scan_points in (13, 65):
@@ -65,8 +67,8 @@ def integrate_twice(target: Target, most_points: int) -> tuple[Cloud, Cloud]:
         except Unresolved:
             second = integrate(Nested(target, order, 1, 3 * scan_points, 3 * most_points))
         gap = abs(first.log_value - second.log_value) if first.log_value != second.log_value else 0.0
-        if gap <= 2 * TOLERANCE + first.error + second.error:
-            return first._replace(error=max(first.error, gap)), second
+        if gap <= 2 * JOINT_TOLERANCE + first.error + second.error:
+            return replace(first, error=max(first.error, gap)), second
         target = replace(
             target, modes=target.modes.joined(*bulk(max(first, second, key=lambda one: one.log_value)))
         )
@@ -76,43 +78,36 @@ def integrate_twice(target: Target, most_points: int) -> tuple[Cloud, Cloud]:
     )
 
 
-def integrate_event(target: Target, margin: PointFunction, cloud: Cloud, *, weighted: bool = False) -> Cloud:
+def integrate_event(target: Target, margin: PointFunction, rule: Rule, *, weighted: bool = False) -> Rule:
     """The integral over where `margin` is positive.
 
     Lines are cut along the axis that moves the margin most, and axes that it ignores go inside that one.
-    A `weighted` target is the cloud's times a function that grows, and keeps its scales outside.
+    A `weighted` target is the rule's times a function that grows, and keeps its scales outside.
     """
-    idle = () if weighted else _idle_axes(margin, target, cloud)
-    strengths = influence(margin, target, cloud)
+    idle = () if weighted else _idle_axes(margin, target, rule)
+    strengths = influence(margin, target, rule)
     active = [axis for axis in natural_order(target) if axis not in idle]
     strongest = max(active, key=lambda axis: strengths[axis])
     order = (*(axis for axis in active if axis != strongest), strongest, *idle)
-    seed = _seed(target, margin, cloud)
+    seed = _seed(target, margin, rule)
     modes = target.modes if seed is None else target.modes.joined(seed, target.modes.frames[0] / 4)
     event = replace(target, margin=margin, idle=idle, modes=modes)
     nested = Nested(event, order)
     found = integrate(nested)
-    if weighted or len(active) == 1 or not -np.inf < found.log_value < cloud.log_value - 10:
+    if weighted or len(active) == 1 or not -np.inf < found.log_value < rule.log_value - 10:
         return found
     # So far out the density may have a shape that this order steps over. Missed mass only ever lowers a result.
     with suppress(Unresolved):
         turned = (*order[len(active) - 1 :: -1], *idle)
         other = integrate(Nested(event, turned, most_points=4 * nested.points_used))
-        if other.log_value > found.log_value + 2 * TOLERANCE + found.error + other.error:
+        if other.log_value > found.log_value + 2 * JOINT_TOLERANCE + found.error + other.error:
             return other
     return found
 
 
-def far_points(target: Target) -> Floats:
-    """Points at every distance from the mode and in every direction, to show a function's range."""
-    rng, modes = np.random.default_rng(0), target.modes
-    steps = np.sinh(rng.uniform(-1, 1, (2048, target.low.size)) * rng.uniform(0, 25, (2048, 1)))
-    return np.asarray(np.clip(modes.centres[0] + steps * modes.deviations[0], target.low, target.high))
-
-
-def _idle_axes(f: PointFunction, target: Target, cloud: Cloud) -> tuple[int, ...]:
+def _idle_axes(f: PointFunction, target: Target, rule: Rule) -> tuple[int, ...]:
     """The axes along which `f` never changes, near or far; none, if it changes along no axis at all."""
-    points = np.vstack([typical_points(cloud, 64), far_points(target)])
+    points = np.vstack([rule.typical(64), far_points(target)])
     before, idle = f(points), []
     for axis in natural_order(target):
         moved = points.copy()
@@ -130,32 +125,27 @@ def changes(f: PointFunction, target: Target, points: Floats) -> Floats:
     return np.asarray(ahead - behind)
 
 
-def typical_points(cloud: Cloud, count: int = 256) -> Floats:
-    running = np.cumsum(np.exp(cloud.log_weights))
-    return np.asarray(cloud.points[np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])])
-
-
-def bulk(cloud: Cloud) -> tuple[Floats, Floats]:
+def bulk(rule: Rule) -> tuple[Floats, Floats]:
     """The centre and frame of the nodes as a whole, leaving out their far tails."""
-    points = typical_points(cloud, 1024)
+    points = rule.typical(1024)
     centre = points.mean(axis=0)
     return centre, triangular_root((points - centre) / np.sqrt(len(points)))
 
 
-def influence(f: PointFunction, target: Target, cloud: Cloud) -> Floats:
-    sizes = np.abs(np.nan_to_num(changes(f, target, typical_points(cloud))))
+def influence(f: PointFunction, target: Target, rule: Rule) -> Floats:
+    sizes = np.abs(np.nan_to_num(changes(f, target, rule.typical())))
     return np.asarray(np.quantile(sizes, 0.25, axis=1) + 1e-3 * np.quantile(sizes, 0.9, axis=1))
 
 
-def _seed(target: Target, margin: PointFunction, cloud: Cloud) -> Floats | None:
+def _seed(target: Target, margin: PointFunction, rule: Rule) -> Floats | None:
     """A point of a slight event, which the scans could otherwise step over."""
-    margins = np.fmax(margin(cloud.points), -np.inf)
+    margins = np.fmax(margin(rule.points), -np.inf)
     inside = margins > 0
-    if np.exp(cloud.log_weights[inside]).sum() > 0.2:
+    if np.exp(rule.log_weights[inside]).sum() > 0.2:
         return None
     if inside.any():
-        return np.asarray(cloud.points[inside][cloud.log_weights[inside].argmax()])
-    best, rng = cloud.points[margins.argmax()], np.random.default_rng(0)
+        return np.asarray(rule.points[inside][rule.log_weights[inside].argmax()])
+    best, rng = rule.points[margins.argmax()], np.random.default_rng(0)
     for radius in 4.0 * 0.6 ** np.arange(30):
         tried = best + radius * rng.standard_normal((64, best.size)) @ target.modes.frames[0].T
         tried = np.clip(np.vstack([best, tried]), target.low, target.high)

@@ -5,10 +5,10 @@ from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import Unresolved
-from exactbayes.engine.joint.modes import triangular_root
-from exactbayes.engine.joint.nested import Target
-from exactbayes.engine.joint.qmc import Proposal
-from exactbayes.engine.rule import Cloud
+from exactbayes.engine.integrand import PointFunction
+from exactbayes.engine.joint.modes import Modes, triangular_root
+from exactbayes.engine.joint.proposal import Proposal
+from exactbayes.engine.rule import Rule
 from exactbayes.numerics.logs import log_sum_exp
 
 # The share of the probability that may stand above the envelope, and so be drawn too seldom.
@@ -18,14 +18,13 @@ _MOST_NODES = 60_000
 _SCORES = np.linspace(-4.5, 4.5, 16)
 
 
-def tiling(target: Target, clouds: list[Cloud]) -> Proposal:
+def tiling(modes: Modes, rule: Rule) -> Proposal:
     """Bells fitted to slices of each mode's nodes across each axis, which follow funnels and bends."""
-    points = np.vstack([cloud.points[cloud.log_weights > -24] for cloud in clouds])
-    weights = np.exp(np.concatenate([cloud.log_weights[cloud.log_weights > -24] for cloud in clouds]))
+    points, weights = rule.points[rule.log_weights > -24], rule.weights[rule.log_weights > -24]
     if weights.size > _MOST_NODES:
         chosen = np.random.default_rng(0).choice(weights.size, _MOST_NODES, replace=False)
         points, weights = points[chosen], weights[chosen]
-    nearest = Proposal(*target.modes).log_densities(points).argmax(axis=0)
+    nearest = Proposal(*modes).log_densities(points).argmax(axis=0)
     bells = []
     for mode in np.unique(nearest):
         own, mass = points[nearest == mode], weights[nearest == mode]
@@ -48,9 +47,11 @@ def _bell(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return centre, frame + np.diag(np.copysign(1e-12 * np.abs(frame).max(axis=1), np.diag(frame)))
 
 
-def independent_draws(target: Target, proposal: Proposal, size: int, rng: np.random.Generator) -> Floats:
-    """Draws from the target, one a row."""
-    points, heights, envelope, accepted = [np.empty((0, target.low.size))], [np.empty(0)], -np.inf, 0
+def independent_draws(
+    log_f: PointFunction, proposal: Proposal, size: int, rng: np.random.Generator
+) -> Floats:
+    """Draws from the density, one a row."""
+    points, heights, envelope, accepted = [proposal.centres[:0]], [np.empty(0)], -np.inf, 0
     while accepted < size:
         if (
             len(points) > 8
@@ -61,9 +62,7 @@ def independent_draws(target: Target, proposal: Proposal, size: int, rng: np.ran
                 "This density is too far from a bell to draw from. Reparametrise it, or use MCMC."
             )
         z = proposal.draw(_BLOCK, rng)
-        inside = ((z > target.low) & (z < target.high)).all(axis=1)
-        logs = np.where(inside, target.log_f(np.clip(z, target.low, target.high)), -np.inf)
-        ratios = np.fmax(logs - log_sum_exp(proposal.log_densities(z), axis=0), -np.inf)
+        ratios = np.fmax(log_f(z) - log_sum_exp(proposal.log_densities(z), axis=0), -np.inf)
         # A point is accepted under any envelope below its ratio over its uniform, so the envelope may rise later.
         tested = ratios + rng.standard_exponential(_BLOCK)
         earlier, envelope = envelope, max(envelope, _envelope(ratios))

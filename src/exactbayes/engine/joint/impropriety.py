@@ -1,11 +1,16 @@
 """The search for mass that never ends, however low it lies and however far beyond where the rules stop."""
 
+from dataclasses import dataclass
+from itertools import product
+
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats
 from exactbayes.engine.accuracy import Divergent
-from exactbayes.engine.joint.cubature import diverges, natural_order
-from exactbayes.engine.joint.nested import Nested, Target, TooCostly
+from exactbayes.engine.integrand import PointFunction
+from exactbayes.engine.joint.cubature import diverges, natural_order, order_from
+from exactbayes.engine.joint.modes import Target
+from exactbayes.engine.joint.nested import Nested, TooCostly
 
 # Distances from the mode at which a marginal density is watched for a plateau: in logs, or logs of widths.
 _FAR = np.array([16.0, 22.0, 28.0, 100.0])
@@ -13,17 +18,17 @@ _FAR = np.array([16.0, 22.0, 28.0, 100.0])
 # Rounding would knock a slanted ray off its ridge at those.
 _FAR_ON_RAYS = np.array([7.0, 10.0, 13.0, 16.0])
 _LEAST_ROOM = 15.0
+_MOST_WITH_DIAGONALS = 3
 
 
 def require_vanishing_tails(target: Target) -> None:
     """Raise `Divergent` if a marginal density levels off, however low, far beyond where the rules stop."""
-    order = natural_order(target)
-    for axis in order:
+    for axis in natural_order(target):
         centre, bounded = target.modes.centres[0, axis], np.isfinite(target.low[axis])
         room = np.array([centre - target.low[axis], target.high[axis] - centre])
         distances = _within(room) if bounded else target.modes.deviations[0, axis] * np.exp(_FAR)
         z = np.clip(centre + np.array([[-1], [1]]) * distances, target.low[axis], target.high[axis])
-        nested = Nested(target, (axis, *(other for other in order if other != axis)), most_points=1_000_000)
+        nested = Nested(target, order_from(axis, target), most_points=1_000_000)
         try:
             sums = nested.over(z.reshape(-1, 1), 1e-5)
         except TooCostly:
@@ -40,39 +45,61 @@ def _within(room: Floats) -> Floats:
     return np.asarray(np.minimum(shrunk, room[:, None] - 6))
 
 
-def _levels_off(logs: Floats) -> bool:
-    """Whether three evenly spaced values lie on a line that does not fall, and a far fourth does not deny it."""
-    first, second = np.diff(logs[:3])
-    straight = second > -1e-4 and abs(second - first) < 0.05 + 0.05 * second and abs(logs[0]) < 1e10
-    plateau = min(abs(second), abs(logs[3] - logs[2]) / 10) < 1e-4 and abs(logs[2]) < 1e10
-    return bool((straight or plateau) and not -1e10 < logs[3] < logs[2] - 0.01)
+def _levels_off(logs: Floats) -> Flags:
+    """Whether three evenly spaced values, down the first axis, lie on a line that does not fall, and a far fourth
+    does not deny it."""
+    first, second = np.diff(logs[:3], axis=0)
+    straight = (second > -1e-4) & (abs(second - first) < 0.05 + 0.05 * second) & (abs(logs[0]) < 1e10)
+    plateau = (np.minimum(abs(second), abs(logs[3] - logs[2]) / 10) < 1e-4) & (abs(logs[2]) < 1e10)
+    return np.asarray((straight | plateau) & ~((logs[3] > -1e10) & (logs[3] < logs[2] - 0.01)))
 
 
-def endless_ray(target: Target) -> Divergent | None:
-    """The refusal that is due if the density levels off along an axis, or its widest direction, from the mode.
+@dataclass(frozen=True, eq=False)
+class Rays:
+    """Four far points in each of some directions from the mode, with the log mass round each.
 
     This is quick, but no proof: a ridge may narrow fast enough to hold finite mass.
     """
-    centre, frame = target.modes.centres[0], target.modes.frames[0]
-    widest = np.linalg.svd(frame)[0][:, 0]
-    directions = np.vstack([np.eye(centre.size), np.where(np.abs(widest) > 1e-9, widest, 0)])
-    directions = np.vstack([directions, -directions])
-    in_logs = (np.isfinite(target.low) & (np.abs(directions) > 1e-3)).any(axis=1, keepdims=True)
-    # The width found along an endless ridge means nothing, so its breadth sets the scale there.
-    widths = np.abs(directions) @ target.modes.deviations[0]
-    slanted = np.count_nonzero(directions, axis=1) > 1
-    widths = np.where(slanted, np.minimum(widths, 1e3 * np.linalg.svd(frame)[1][-1]), widths)
-    room = np.where(directions > 0, target.high - centre, centre - target.low) / np.abs(directions)
-    room = np.where(directions != 0, room, np.inf).min(axis=1)
-    distances = np.where(
-        in_logs, _within(room), widths[:, None] * np.exp(np.where(slanted[:, None], _FAR_ON_RAYS, _FAR))
-    )
-    z = np.clip(centre + distances[..., None] * directions[:, None], target.low, target.high)
-    logs = target.log_f(z.reshape(-1, centre.size)).reshape(distances.shape) + np.where(
-        in_logs, 0, np.log(distances)
-    )
-    for direction, line, space, steps in zip(directions, logs, room, distances, strict=True):
-        if space > _LEAST_ROOM and space >= steps[-1] and _levels_off(line):
+
+    directions: Floats
+    points: Floats
+    logs: Floats
+
+    @staticmethod
+    def of(target: Target, log_f: PointFunction) -> "Rays":
+        """Along the axes, the widest direction, and the diagonals on which a few scales grow or shrink together."""
+        centre, frame = target.modes.centres[0], target.modes.frames[0]
+        vectors, lengths, _ = np.linalg.svd(frame)
+        directions = np.vstack(
+            [np.eye(centre.size), np.where(np.abs(vectors[:, 0]) > 1e-9, vectors[:, 0], 0)]
+        )
+        directions, is_bounded = np.vstack([directions, -directions]), np.isfinite(target.low)
+        if 1 < is_bounded.sum() <= _MOST_WITH_DIAGONALS:
+            signs = np.array(list(product(*([-1, 0, 1] if each else [0] for each in is_bounded))))
+            directions = np.vstack([directions, signs[np.abs(signs).sum(axis=1) > 1]])
+        in_logs = (is_bounded & (np.abs(directions) > 1e-3)).any(axis=1, keepdims=True)
+        # The width found along an endless ridge means nothing, so its breadth sets the scale there.
+        widths, slanted = (
+            np.abs(directions) @ target.modes.deviations[0],
+            np.count_nonzero(directions, axis=1) > 1,
+        )
+        widths = np.where(slanted, np.minimum(widths, 1e3 * lengths[-1]), widths)
+        room = np.where(directions > 0, target.high - centre, centre - target.low) / np.abs(directions)
+        room = np.where(directions != 0, room, np.inf).min(axis=1)
+        distances = np.where(
+            in_logs, _within(room), widths[:, None] * np.exp(np.where(slanted[:, None], _FAR_ON_RAYS, _FAR))
+        )
+        kept = (room > _LEAST_ROOM) & (room >= distances[:, -1])
+        z = np.clip(centre + distances[kept, :, None] * directions[kept, None], target.low, target.high)
+        logs = log_f(z.reshape(-1, centre.size)).reshape(z.shape[:-1])
+        return Rays(directions[kept], z, logs + np.where(in_logs, 0, np.log(distances))[kept])
+
+    def endless(self, log_g: PointFunction | None = None) -> Divergent | None:
+        """The refusal that is due if the density, times `exp(log_g)`, levels off along a ray."""
+        logs, live = self.logs.copy(), self.logs > -np.inf
+        if log_g is not None and live.any():
+            logs[live] += log_g(self.points[live])
+        for direction in self.directions[_levels_off(np.where(logs < np.inf, logs, -np.inf).T)]:
             axis = int(np.abs(direction).argmax())
             return diverges(axis, direction[axis])
-    return None
+        return None

@@ -15,7 +15,8 @@ from exactbayes.engine.axis import Stretch
 from exactbayes.engine.curve import Curve
 from exactbayes.engine.joint import cubature
 from exactbayes.engine.joint.density import Joint
-from exactbayes.engine.joint.nested import Nested, Target, TooCostly
+from exactbayes.engine.joint.modes import Target
+from exactbayes.engine.joint.nested import Nested, TooCostly
 from exactbayes.engine.line.integral import log_integral
 from exactbayes.numerics.roots import find_root
 
@@ -32,6 +33,7 @@ def _ladder(stretch: Stretch) -> Floats:
 class Table(Protocol):
     """`floors` are the log tails, lower and upper, below which the table is not to be trusted."""
 
+    stretch: Stretch
     error: float
     floors: Floats
 
@@ -65,7 +67,7 @@ class DensityTable:
     """
 
     def __init__(self, target: Target, axis: int, stretch: Stretch, joint: Joint, seen: Floats) -> None:
-        order = (axis, *(other for other in cubature.natural_order(target) if other != axis))
+        order = cubature.order_from(axis, target)
         self.target, self.order, self.stretch, self.offset = target, order, stretch, joint.log_normaliser
         nested = Nested(target, order, most_points=20_000_000 * len(order))
         ladder = _ladder(stretch)
@@ -163,6 +165,7 @@ class OddsTable:
 
         ends, heights = _walk_out(lambda t: log_tail(t, t > 0), _ladder(stretch), 14.0)
         self.curve = Curve.fit(log_odds, np.array([ends[0], 0, ends[1]]), error, tails)
+        self.stretch = stretch
         self.slope, self.error = self.curve.slope(), 2 * error + self.curve.error
         self.floors = np.fmax(heights, -60.0) + 1e-3
 

@@ -1,5 +1,7 @@
 """The modes of a log density of several free coordinates, and its shape around each."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import combinations
 from typing import NamedTuple
@@ -8,13 +10,20 @@ import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine.accuracy import Unresolved
-from exactbayes.engine.integrand import PointFunction
+from exactbayes.engine.integrand import Expansion, PointFunction, within
 from exactbayes.engine.line.peaks import locate
 from exactbayes.numerics.roots import EPSILON
 
 _STRIDES = np.array([1e-3, 0.02, 0.15, 0.5, 1, 2.5, 12, 200])
-_MOST_CLIMBS, _MOST_MODES = 12, 8
+MOST_CLIMBERS, _MOST_MODES = 12, 8
 _MOST_SEARCHES, _MOST_SAMPLED = 12, 32
+# Swaps are tried among the pairs of this many variables or fewer: a regression has no labels to swap.
+_MOST_SWAPPED = 16
+_MOST_PLACES = 5000
+_SCALE_STEPS = np.array([-4.0, -2, 2])
+_FAR_STEPS = np.array([4.0, 8, 20, 60])
+# A climb ends when a step gains less than this, which leaves it a small part of a width from the top.
+_SLIGHT_GAIN = 0.02
 
 
 class Modes(NamedTuple):
@@ -26,9 +35,37 @@ class Modes(NamedTuple):
     def joined(self, centre: Floats, frame: Floats) -> "Modes":
         return Modes(np.vstack([self.centres, centre]), np.concatenate([self.frames, frame[None]]))
 
+    def widened(self, count: int) -> "Modes":
+        """With more coordinates, each standard normal."""
+        frames = np.pad(self.frames, ((0, 0), (0, count), (0, count)))
+        frames[:, self.frames.shape[1] :, self.frames.shape[1] :] = np.eye(count)
+        return Modes(np.pad(self.centres, ((0, 0), (0, count))), frames)
+
     @property
     def deviations(self) -> Floats:
         return np.asarray(np.sqrt((self.frames**2).sum(axis=-1)))
+
+
+@dataclass(frozen=True)
+class Target:
+    """A log integrand of free coordinates, restricted to where `margin` is positive if there is one.
+
+    The margin does not depend on the `idle` axes."""
+
+    log_f: PointFunction
+    low: Floats
+    high: Floats
+    breaks: tuple[Floats, ...]
+    modes: Modes
+    margin: PointFunction | None = None
+    idle: tuple[int, ...] = ()
+
+
+def far_points(target: Target) -> Floats:
+    """Points at every distance from the mode and in every direction, to show a function's range."""
+    rng, modes = np.random.default_rng(0), target.modes
+    steps = np.sinh(rng.uniform(-1, 1, (2048, target.low.size)) * rng.uniform(0, 25, (2048, 1)))
+    return np.asarray(np.clip(modes.centres[0] + steps * modes.deviations[0], target.low, target.high))
 
 
 def triangular_root(rows: Floats) -> Floats:
@@ -37,53 +74,77 @@ def triangular_root(rows: Floats) -> Floats:
 
 
 @cache
-def _stencil(dimensions: int) -> tuple[Floats, Floats]:
-    """Points about the origin, and the matrix from values on them to the gradient and the flattened Hessian."""
-    unit = np.eye(dimensions) / 2
-    pairs = [unit[i] + unit[j] for i, j in combinations(range(dimensions), 2)]
-    half = np.vstack([unit, *pairs])
-    points = np.vstack([np.zeros(dimensions), half, -half])
-    squares = (points[:, :, None] * points[:, None, :]).reshape(len(points), -1) / 2
-    # Each mixed square stands twice, and rounding must not pass for a difference between the two.
-    return points, np.linalg.pinv(np.column_stack([np.ones(len(points)), points, squares]), 1e-9)[1:].T
+def _stencil(dimensions: int) -> Floats:
+    """The origin, then half steps along each axis and each pair of axes, then their opposites."""
+    unit, (first, second) = np.eye(dimensions) / 2, np.triu_indices(dimensions, 1)
+    half = np.vstack([unit, unit[first] + unit[second]])
+    return np.vstack([np.zeros(dimensions), half, -half])
+
+
+def _differences(rises: Floats, dimensions: int) -> tuple[Floats, Floats]:
+    """The gradient and the Hessian, from the rises at the stencil's points."""
+    ahead, behind = np.split(rises[:, 1:], 2, axis=1)
+    bends, (first, second), own = ahead + behind, np.triu_indices(dimensions, 1), range(dimensions)
+    hessian = np.empty((len(rises), dimensions, dimensions))
+    hessian[:, own, own] = 4 * bends[:, own]
+    mixed = 2 * (bends[:, dimensions:] - bends[:, first] - bends[:, second])
+    hessian[:, first, second] = hessian[:, second, first] = mixed
+    return (ahead - behind)[:, :dimensions], hessian
 
 
 def find_modes(
-    log_f: PointFunction, starts: Floats, low: Floats, high: Floats, *, explore: bool = True
+    log_f: PointFunction,
+    starts: Floats,
+    low: Floats,
+    high: Floats,
+    *,
+    expansion: Callable[[Floats], Expansion] | None = None,
+    climbers: int = MOST_CLIMBERS,
+    explore: bool = True,
+    frame: Floats | None = None,
 ) -> Modes:
-    """Climb from the best and the most distant starts at once. The heaviest mode comes first; there may be none."""
-    heights = partial(_heights, log_f, low, high)
-    centres = _chosen(starts, heights(starts))
+    """Climb from the best and the most distant starts at once. The heaviest mode comes first; there may be none.
+
+    Without an `expansion`, derivatives are differences. `explore` also looks across valleys, and `frame` is a guess.
+    """
+    heights = partial(within, log_f, low, high)
+    centres = _chosen(starts, heights(starts), climbers)
     if not len(centres):
         scattered = _scattered(starts)
-        centres = _chosen(scattered, heights(scattered))
+        centres = _chosen(scattered, heights(scattered), climbers)
     if not len(centres):
         return Modes(centres, np.empty((0, low.size, low.size)))
-    found = _ascend(heights, centres, _first_frames(centres))
+    frames = _first_frames(centres) if frame is None else np.tile(frame, (len(centres), 1, 1))
+    found = _ascend(heights, expansion, centres, frames)
     others = _across_valleys(heights, found, starts) if explore else starts[:0]
     if len(others):
-        found = _ascend(
-            heights, np.vstack([found.centres, others]), np.vstack([found.frames, _first_frames(others)])
-        )
-    return _widened_at_cliffs(heights, found)
+        frames = np.vstack([found.frames, _first_frames(others)])
+        found = _ascend(heights, expansion, np.vstack([found.centres, others]), frames)
+    return found if expansion else _widened_at_cliffs(heights, found)
 
 
-def all_modes(log_f: PointFunction, found: Modes, low: Floats, high: Floats) -> Modes:
+def all_modes(
+    log_f: PointFunction,
+    found: Modes,
+    low: Floats,
+    high: Floats,
+    expansion: Callable[[Floats], Expansion] | None = None,
+) -> Modes:
     """Search on from each mode until no more turn up. Sampling, unlike a scan, sees only the modes it is given.
 
     Mixtures and even functions have a mode for each swap of labels or change of sign, so those are tried first.
     """
-    heights, fresh = partial(_heights, log_f, low, high), found.centres
+    heights, fresh = partial(within, log_f, low, high), found.centres
     for attempt in range(_MOST_SEARCHES):
-        points = _mirrored(fresh)
+        points = _mirrored(fresh) if attempt else np.vstack([_mirrored(fresh), _along_axes(found)])
         if len(found.centres) > 1:
             points = np.vstack([points, _blended(found, np.random.default_rng(attempt))])
         others = _cut_off_from(heights, found, points)[:_MOST_SAMPLED]
         if not len(others):
             return found
         known, frames = found, np.vstack([found.frames, _first_frames(others)])
-        found = _ascend(heights, np.vstack([found.centres, others]), frames, _MOST_SAMPLED + 1, 20)
-        found = _widened_at_cliffs(heights, found)
+        found = _ascend(heights, expansion, np.vstack([found.centres, others]), frames, _MOST_SAMPLED + 1, 20)
+        found = found if expansion else _widened_at_cliffs(heights, found)
         fresh = found.centres[(_distances(*known, found.centres) > 2.25).all(axis=0)]
         if not len(fresh):
             return found
@@ -95,19 +156,56 @@ def all_modes(log_f: PointFunction, found: Modes, low: Floats, high: Floats) -> 
     )
 
 
-def _heights(log_f: PointFunction, low: Floats, high: Floats, z: Floats) -> Floats:
-    flat = z.reshape(-1, z.shape[-1])
-    logs = log_f(np.clip(flat, low, high))
-    return np.where(((flat >= low) & (flat <= high)).all(axis=1), logs, -np.inf).reshape(z.shape[:-1])
+def with_scanned(
+    log_f: PointFunction,
+    found: Modes,
+    low: Floats,
+    high: Floats,
+    axis: int,
+    places: Floats,
+    guess: Floats,
+    expansion: Callable[[Floats], Expansion] | None,
+) -> Modes:
+    """With the modes that show as one variable runs through some places, which a climb would step over.
+
+    The others are as at the best mode, with each scale in turn made smaller or larger, or as first guessed.
+    """
+    heights, scales = partial(within, log_f, low, high), np.flatnonzero(np.isfinite(low))
+    moves = np.eye(low.size)[scales[scales != axis]] * _SCALE_STEPS[:, None, None]
+    bases = np.vstack([guess, found.centres[0], found.centres[0] + moves.reshape(-1, low.size)])
+    places = places[:: 1 + places.size // _MOST_PLACES]
+    points = np.repeat(bases[:, None], places.size, axis=1)
+    points[..., axis] = places
+    logs = np.pad(heights(points), ((0, 0), (1, 1)), constant_values=-np.inf)
+    peaks = np.where((logs[:, 1:-1] > logs[:, :-2]) & (logs[:, 1:-1] >= logs[:, 2:]), logs[:, 1:-1], -np.inf)
+    line, at = (
+        np.repeat(np.arange(len(bases)), 2),
+        np.argsort(-peaks, axis=1)[:, [0, min(1, places.size - 1)]].ravel(),
+    )
+    line, at = line[peaks[line, at] > -np.inf], at[peaks[line, at] > -np.inf]
+    frames = _first_frames(points[line, at])
+    frames[:, axis, axis] = np.minimum(
+        np.gradient(places)[at] if places.size > 1 else np.inf, frames[:, axis, axis]
+    )
+    return _ascend(
+        heights, expansion, np.vstack([found.centres, points[line, at]]), np.vstack([found.frames, frames])
+    )
 
 
 def _mirrored(centres: Floats) -> Floats:
-    """Each centre with one or two signs changed, or with two coordinates swapped."""
+    """Each centre with a coordinate at zero, with one or two signs changed, or with two coordinates swapped."""
     unit = np.eye(centres.shape[1])
-    pairs = list(combinations(unit, 2))
-    maps = [unit - 2 * np.diag(each) for each in (*unit, *(a + b for a, b in pairs))]
-    maps += [unit - np.outer(a - b, a - b) for a, b in pairs]
-    return np.vstack([centres @ each for each in maps])
+    pairs = list(combinations(unit, 2)) if len(unit) <= _MOST_SWAPPED else []
+    factors = np.vstack([1 - unit, 1 - 2 * unit, *(1 - 2 * (a + b) for a, b in pairs)])
+    swapped = [centres @ (unit - np.outer(a - b, a - b)) for a, b in pairs]
+    return np.vstack([(centres * factors[:, None]).reshape(-1, len(unit)), *swapped])
+
+
+def _along_axes(found: Modes) -> Floats:
+    """Far values of each variable, with the others where the first mode's bell would have them."""
+    directions = (found.frames[0] / found.deviations[0][:, None]) @ found.frames[0].T
+    steps = np.r_[_FAR_STEPS, -_FAR_STEPS][:, None, None] * directions
+    return np.asarray(found.centres[0] + steps.reshape(-1, len(directions)))
 
 
 def _blended(found: Modes, rng: np.random.Generator) -> Floats:
@@ -140,14 +238,23 @@ def _first_frames(centres: Floats) -> Floats:
 
 
 def _ascend(
-    heights: PointFunction, centres: Floats, frames: Floats, most: int = _MOST_MODES, depth: float = 60
+    heights: PointFunction,
+    expansion: Callable[[Floats], Expansion] | None,
+    centres: Floats,
+    frames: Floats,
+    most: int = _MOST_MODES,
+    depth: float = 60,
 ) -> Modes:
     tops, going = np.full(len(centres), -np.inf), np.ones(len(centres), dtype=bool)
     for step in range(60 + 5 * centres.shape[1]):
         rows = np.flatnonzero(going)
         if not rows.size:
             break
-        centres[rows], frames[rows], tops[rows], going[rows] = _climb(heights, centres[rows], frames[rows])
+        centres[rows], frames[rows], tops[rows], going[rows] = _climb(
+            heights, expansion, centres[rows], frames[rows]
+        )
+        if len(centres) == 1:
+            continue
         kept = _distinct(centres, frames, tops, going) & ((step < 25) | (tops >= tops.max() - 1e3))
         centres, frames, tops, going = centres[kept], frames[kept], tops[kept], going[kept]
     masses = tops + np.linalg.slogdet(frames)[1]
@@ -172,7 +279,7 @@ def _across_valleys(heights: PointFunction, found: Modes, starts: Floats) -> Flo
 def _widened_at_cliffs(heights: PointFunction, found: Modes) -> Modes:
     """A mode on the edge of the support has no bell: give it the width of the density along each axis."""
     dimensions = found.centres.shape[1]
-    around = found.centres[:, None] + 8 * _stencil(dimensions)[0] @ found.frames.mT
+    around = found.centres[:, None] + 8 * _stencil(dimensions) @ found.frames.mT
     for index in np.flatnonzero((heights(around) == -np.inf).any(axis=1)):
         centre = found.centres[index]
 
@@ -197,35 +304,43 @@ def _scattered(starts: Floats) -> Floats:
     return around + moved * rng.standard_normal(around.shape) * 10 ** rng.uniform(-2, 4, around.shape)
 
 
-def _chosen(starts: Floats, logs: Floats) -> Floats:
+def _chosen(starts: Floats, logs: Floats, count: int) -> Floats:
     """The few best starts, then those farthest in rank from the ones taken."""
     order = np.argsort(-logs, kind="stable")
     starts = starts[order[logs[order] > -np.inf]]
-    if len(starts) <= _MOST_CLIMBS:
-        return starts
-    starts = starts[: max(_MOST_CLIMBS, len(starts) // 2)]
+    if len(starts) <= count or count == 1:
+        return starts[:count]
+    starts = starts[: max(count, len(starts) // 2)]
     ranks = starts.argsort(axis=0).argsort(axis=0)
-    taken = list(range(4))
-    distance = np.abs(ranks[:, None] - ranks[:4]).sum(axis=-1).min(axis=1)
-    while len(taken) < _MOST_CLIMBS:
+    taken = list(range(max(count // 3, 1)))
+    distance = np.abs(ranks[:, None] - ranks[taken]).sum(axis=-1).min(axis=1)
+    while len(taken) < count:
         taken.append(int(distance.argmax()))
         distance = np.minimum(distance, np.abs(ranks - ranks[taken[-1]]).sum(axis=1))
     return starts[taken]
 
 
-def _climb(heights: PointFunction, centres: Floats, frames: Floats) -> tuple[Floats, Floats, Floats, Flags]:
+def _climb(
+    heights: PointFunction, expansion: Callable[[Floats], Expansion] | None, centres: Floats, frames: Floats
+) -> tuple[Floats, Floats, Floats, Flags]:
     """One Newton step with a line search, in each climber's own frame, which then takes the shape it found."""
     count, dimensions = centres.shape
-    offsets, to_derivatives = _stencil(dimensions)
-    around = centres[:, None] + offsets @ frames.mT
-    logs = heights(around)
-    whole = np.isfinite(logs).all(axis=1)
-    rises = np.clip(np.where(whole[:, None], logs - logs[:, :1], 0), -1e150, 1e150)
-    derivatives = rises @ to_derivatives
-    bends, directions = np.linalg.eigh(-derivatives[:, dimensions:].reshape(count, dimensions, dimensions))
+    if expansion:
+        logs, gradient, hessian = expansion(centres)
+        around, logs = centres[:, None], np.fmax(logs, -np.inf)[:, None]
+        gradient, hessian = (gradient[:, None] @ frames)[:, 0], frames.mT @ hessian @ frames
+        whole = np.isfinite(logs[:, 0] + gradient.sum(axis=1) + hessian.sum(axis=(1, 2)))
+        gradient[~whole], hessian[~whole] = 0.0, 0.0
+    else:
+        around = centres[:, None] + _stencil(dimensions) @ frames.mT
+        logs = heights(around)
+        whole = np.isfinite(logs).all(axis=1)
+        rises = np.clip(np.where(whole[:, None], logs - logs[:, :1], 0), -1e150, 1e150)
+        gradient, hessian = _differences(rises, dimensions)
+    bends, directions = np.linalg.eigh(-hessian)
     sizes = np.maximum(np.abs(bends), 1e-4 + 256 * EPSILON * np.abs(logs[:, :1]))
     frames = np.where(whole[:, None, None], frames @ directions, frames)
-    steps = (derivatives[:, None, :dimensions] @ directions)[:, 0] / sizes
+    steps = (gradient[:, None] @ directions)[:, 0] / sizes
     best = logs.argmax(axis=1)
     rows = np.arange(count)
     moves = np.where(whole[:, None], (frames @ steps[..., None])[..., 0], around[rows, best] - centres)
@@ -233,12 +348,16 @@ def _climb(heights: PointFunction, centres: Floats, frames: Floats) -> tuple[Flo
     tried, logs = np.hstack([around, along]), np.hstack([logs, heights(along)])
     best = logs.argmax(axis=1)
     gain = logs[rows, best] - logs[:, 0]
+    # Differences hold only at about the scale at which they were taken.
+    limits = (1e-6, 100) if expansion else (0.01, 8)
     # At a cliff there is no shape to find, and the frame closes in on the edge.
-    factors = np.where(whole[:, None], np.clip(sizes**-0.5, 0.01, 8), np.where(gain > 0.02, 1, 0.3)[:, None])
+    factors = np.where(
+        whole[:, None], np.clip(sizes**-0.5, *limits), np.where(gain > _SLIGHT_GAIN, 1, 0.3)[:, None]
+    )
     settled = np.where(
         whole,
         (np.abs(np.log(factors)) < 0.6).all(axis=1),
-        np.ptp(np.where(np.isfinite(logs), logs, logs[:, :1]), axis=1) < 0.02,
+        np.ptp(np.where(np.isfinite(logs), logs, logs[:, :1]), axis=1) < _SLIGHT_GAIN,
     )
     frames = frames * factors[:, None, :]
     # Far from a mode a frame can shrink to nothing along one axis, and would never recover.
@@ -249,7 +368,7 @@ def _climb(heights: PointFunction, centres: Floats, frames: Floats) -> tuple[Flo
     sound = (lengths.max(axis=(1, 2)) < 1e40) & (
         np.linalg.svd(frames / lengths, compute_uv=False)[:, -1] > 1e-11
     )
-    going = (~settled | (gain > 0.02)) & sound
+    going = (~settled | (gain > _SLIGHT_GAIN)) & sound
     return tried[rows, best], frames, logs[rows, best], going
 
 

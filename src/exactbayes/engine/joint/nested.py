@@ -11,7 +11,7 @@ import numpy as np
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.accuracy import Unresolved
 from exactbayes.engine.integrand import PointFunction
-from exactbayes.engine.joint.modes import Modes, triangular_root
+from exactbayes.engine.joint.modes import Target, triangular_root
 from exactbayes.engine.line.lines import Lines
 from exactbayes.engine.line.panels import RowFunction
 from exactbayes.engine.line.peaks import Peaks, inside_values, locate
@@ -20,21 +20,6 @@ from exactbayes.numerics.roots import sign_changes_by_row
 _ROUGH = 1e-2
 _MOST_POINTS = 60_000_000
 _ROOT_GRID = np.sinh(np.concatenate([[-40, -20, -12, -8, -6], np.linspace(-5, 5, 41), [6, 8, 12, 20, 40]]))
-
-
-@dataclass(frozen=True)
-class Target:
-    """A log integrand of free coordinates, restricted to where `margin` is positive if there is one.
-
-    The margin does not depend on the `idle` axes."""
-
-    log_f: PointFunction
-    low: Floats
-    high: Floats
-    breaks: tuple[Floats, ...]
-    modes: Modes
-    margin: PointFunction | None = None
-    idle: tuple[int, ...] = ()
 
 
 class Sums(NamedTuple):

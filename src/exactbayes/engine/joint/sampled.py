@@ -1,100 +1,314 @@
-"""The distribution of one function of weighted points, in the stretched coordinate `t` of `marginals`."""
+"""Importance sampling on Sobol points, for more variables than a product rule can take."""
 
 from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from exactbayes.arrays import Flags, Floats
-from exactbayes.engine.accuracy import Unresolved
-from exactbayes.engine.joint import qmc
-from exactbayes.numerics.roots import solve_increasing
+from exactbayes.arrays import Floats
+from exactbayes.engine.accuracy import (
+    MOST_WORK,
+    STANDARD_ERROR,
+    TAIL_STANDARD_ERROR,
+    WORST_STANDARD_ERROR,
+    Unresolved,
+)
+from exactbayes.engine.axis import Axis
+from exactbayes.engine.integrand import Freed, Integrand, PointFunction, Product, within
+from exactbayes.engine.joint import sobol
+from exactbayes.engine.joint.counts import shares_below
+from exactbayes.engine.joint.density import Joint, LogIndicator
+from exactbayes.engine.joint.draws import independent_draws
+from exactbayes.engine.joint.modes import Modes, Target, far_points, find_modes
+from exactbayes.engine.joint.proposal import Proposal, adapt, effective_count, into_event
+from exactbayes.engine.joint.transport import Map, Transport, fitted_layer, laplace_layer
+from exactbayes.engine.rule import Rule
+from exactbayes.numerics.logs import LOG_2PI, log_sum_exp, quiet
+from exactbayes.results import Method
 
-WINDOW = 0.08
-"""Half the width over which points are counted for a density."""
-FEW = 12
-"""The most points at which a law is taken to be asked for values, and not for a curve."""
-LIGHTEST_COUNTED = 0.02
-_LEAST_BEYOND = 100
-_KNOT_STEP = 0.2
-_KNOTS = np.array([-1.0, 0, 1, 2])
-_TO_CUBIC = np.linalg.inv(np.vander(_KNOTS, increasing=True)).T
+LEAST_POINTS = 1 << 12
+_FIRST_STOP = 32
+_MOST_POINTS, _MOST_COORDINATES = 1 << 19, 1 << 25
+_MOST_PILOTS = 8
+# Weights with a smaller variance than this are not worth another pilot run.
+_EVEN_ENOUGH = 0.02
+_RAREST_COUNTED = 0.01
+# What inner integrals may add to the error.
+_INNER_TOLERANCE = STANDARD_ERROR / 5
+_INNER_CHECKS = 12
 
 
-class CloudTable:
-    """Counts of the points. `error` is the worst standard error of a tail or a density above the `floors`.
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """Makes rules for `log_f`, from points that the `proposal` places and the `transport` carries on."""
 
-    Past those too few points lie. There, `log_tail(t, upper)` integrates afresh, and densities and quantiles come
-    from its values at knots.
-    """
+    log_f: PointFunction
+    reach: tuple[Floats, Floats]
+    transport: Transport
+    proposal: Proposal
+    most_points: int
+    seed: int = 0
 
-    def __init__(self, t: Floats, log_weights: Floats, log_tail: Callable[[Floats, Flags], Floats]) -> None:
-        weights = np.exp(log_weights)
-        live = np.flatnonzero(weights > 0)
-        order = live[np.argsort(t[live])]
-        self.t, sorted_weights = np.clip(t[order], -700, 700), weights[order]
-        self.below = np.cumsum(sorted_weights) - sorted_weights / 2
-        self.above = np.cumsum(sorted_weights[::-1])[::-1] - sorted_weights / 2
-        self.floors = np.log([LIGHTEST_COUNTED] * 2)
-        self.ends = np.interp([LIGHTEST_COUNTED, 1 - LIGHTEST_COUNTED], self.below, self.t)
-        parts = [t < self.ends[0], t > self.ends[1], *(np.abs(t - end) < WINDOW for end in self.ends)]
-        self.error = max(share_error(weights, part) for part in parts)
-        self.log_tail, self.knots = log_tail, dict[float, float]()
+    def __call__(self, u: Floats) -> Floats:
+        """The log integrand in the proposal's coordinates."""
+        return self._carried(u)[1]
 
-    def log_tails(self, t: Floats) -> Floats:
-        return np.log([np.interp(t, self.t, self.below), np.interp(t, self.t, self.above)])
+    def _carried(self, u: Floats) -> tuple[Floats, Floats]:
+        z, log_slope = self.transport(u)
+        logs = np.fmax(within(self.log_f, *self.reach, z) + log_slope, -np.inf)
+        return np.clip(np.nan_to_num(z), *self.reach), logs
 
-    def log_density(self, t: Floats) -> Floats:
-        narrow, wide = (
-            np.diff(np.interp([t - reach, t + reach], self.t, self.below), axis=0)[0] / (2 * reach)
-            for reach in (WINDOW, 2 * WINDOW)
+    def through(self, f: PointFunction, u: Floats) -> Floats:
+        return np.asarray(f(np.clip(np.nan_to_num(self.transport(u)[0]), *self.reach)))
+
+    def normals(self, axes: range, start: int, stop: int) -> Floats:
+        """Of shape (runs, points, axes), with each point once for each bell."""
+        return np.repeat(
+            sobol.normal_points(axes, start, stop, self.seed), len(self.proposal.centres), axis=1
         )
-        # Two windows cancel most of each other's blur.
-        logs: Floats = np.log(narrow) * 4 / 3 - np.log(np.maximum(wide, 1e-300)) / 3
-        far = (t < self.ends[0]) | (t > self.ends[1])
-        # A long array is a plot or a search, to which the noise of far counts makes no difference.
-        if t.size <= FEW:
-            tail, slope = self._between_knots(t[far])
-            logs[far] = tail + np.log(-slope * np.sign(t[far]))
-        return logs
 
-    def invert(self, lower: Floats, upper: Floats) -> Floats:
-        from_above = np.interp(-np.exp(upper), -self.above, self.t)
-        t = np.where(lower < upper, np.interp(np.exp(lower), self.below, self.t), from_above)
-        tail = np.minimum(lower, upper)
-        if (far := tail < self.floors[0]).any():
-            side = np.sign(t[far])
-            try:
-                t[far] = side * solve_increasing(
-                    self._excess, np.abs(t[far]), _KNOT_STEP / 2, 0, 700, args=(side, tail[far]), atol=1e-7
+    @quiet
+    def rule(self, before: Rule | None = None) -> Rule | None:
+        """The first rule, or one with the points of the one `before` and as many more."""
+        bells, size = self.proposal.centres.shape
+        start = 0 if before is None else len(before.points) // (2 * sobol.RUNS * bells)
+        if before is not None and 2 * len(before.points) > self.most_points:
+            return None
+        stop = 2 * start or _FIRST_STOP
+        u = self.proposal.place(sobol.normal_points(range(size), start, stop, self.seed).reshape(-1, size))
+        u = u.reshape(bells, -1, size).swapaxes(0, 1).reshape(-1, size)
+        z, logs = self._carried(u)
+        logs -= log_sum_exp(self.proposal.log_densities(u), axis=0)
+        normals = self.normals(range(size), start, stop).reshape(-1, size)
+        if before is not None:
+            assert before.normals is not None
+            known = before.log_weights + before.log_value + np.log(len(before.points))
+            z, logs, normals = map(_by_run, (before.points, known, before.normals), (z, logs, normals))
+        return _rule_of(z, logs, normals, self.rule)
+
+    def settled(self, tolerance: float, rule: Rule | None = None) -> Rule:
+        """The first rule whose integral meets the tolerance, or the last that can be afforded."""
+        first = rule or self.rule()
+        assert first is not None
+        before = np.inf
+        for rule in first.refinements():
+            # One estimate of the error can be low by luck, but it can hardly fall faster than the points grow.
+            error, before = max(rule.error, before / 2.5), rule.error
+            if error <= tolerance and len(rule.points) >= LEAST_POINTS / 2:
+                break
+        if not rule.error <= WORST_STANDARD_ERROR:
+            raise Unresolved(
+                f"The integral over {rule.points.shape[1]} variables cannot be trusted: a few points carry all the "
+                "weight. Its shape is far from a bell (a curved ridge, or improper). Reparametrise it, or use MCMC."
+            )
+        return rule if error in (rule.error, np.inf) else replace(rule, error=error)
+
+
+def _by_run(first: Floats, second: Floats) -> Floats:
+    parts = (each.reshape(sobol.RUNS, -1, *each.shape[1:]) for each in (first, second))
+    return np.concatenate(list(parts), axis=1).reshape(-1, *first.shape[1:])
+
+
+def _rule_of(z: Floats, logs: Floats, normals: Floats, finer: Callable[[Rule], Rule | None]) -> Rule:
+    total, runs = float(log_sum_exp(logs)), np.arange(sobol.RUNS) * (len(logs) // sobol.RUNS)
+    rule = Rule(total - np.log(len(logs)), 0.0, z, logs - total, runs, normals=normals)
+    error = max(rule.spread(rule.run_weights - 1 / sobol.RUNS), rule.weights.max() - 1 / len(logs))
+    return replace(rule, error=float(error), finer=partial(finer, rule))
+
+
+def _transported(sampler: Sampler, first: Map) -> tuple[Sampler, Rule]:
+    """Add layers while they even out the weights. The best pilot run is the first rule."""
+    size = sampler.proposal.centres.shape[1]
+    trial, best, failures = replace(sampler, transport=Transport((first,), size)), None, 0
+    for seed in range(_MOST_PILOTS):
+        trial = replace(trial, seed=seed)
+        rule = pilot = trial.rule()
+        assert rule is not None and pilot is not None
+        # A layer has a coefficient for each pair of variables.
+        while len(pilot.points) < 24 * size:
+            pilot = pilot.refine() or pilot
+        assert pilot.normals is not None
+        variance = len(pilot.points) / effective_count(pilot.log_weights) - 1
+        failures = 0 if best is None or variance < 0.7 * best[0] else failures + 1
+        if best is None or variance < best[0]:
+            best = variance, trial, rule
+        if (
+            best[0] < _EVEN_ENOUGH
+            or failures > (best[0] > 0.15) + (best[0] > 1)
+            or pilot.log_value == -np.inf
+        ):
+            break
+        layer = fitted_layer(pilot.normals, trial.proposal.place(pilot.normals), pilot.log_weights)
+        trial = replace(trial, transport=trial.transport.after(layer))
+    assert best is not None
+    return best[1:]
+
+
+class SampledJoint(Joint):
+    """Errors are standard errors. `first` maps standard normals to near the mass, if more is known than the modes."""
+
+    method: Method = "quasi-Monte Carlo"
+
+    @quiet
+    def __init__(self, integrand: Integrand, target: Target, first: Map | None = None) -> None:
+        super().__init__(integrand, target)
+        size, (centres, frames) = len(integrand.axes), target.modes
+        most = int(
+            min(_MOST_POINTS, _MOST_COORDINATES / size, max(MOST_WORK / 8 / integrand.cost, LEAST_POINTS))
+        )
+        for tolerance in (_INNER_TOLERANCE, _INNER_TOLERANCE / 100):
+            log_f = integrand.free_density(centres[0], tolerance)
+            sampler, rule = (
+                Sampler(log_f, integrand.reach, Transport(), Proposal(centres, frames), most),
+                None,
+            )
+            if len(centres) > 1:
+                sampler = replace(sampler, proposal=adapt(sampler, sampler.proposal))
+            else:
+                # Tails a little heavier than the fit's keep the weights bounded, at a cost that adds up over the axes.
+                bell = Proposal(np.zeros((1, size)), np.eye(size)[None], 0.3 / size**0.3)
+                heights = partial(within, log_f, *integrand.reach)
+                sampler, rule = _transported(
+                    replace(sampler, proposal=bell), first or laplace_layer(heights, centres[0], frames[0])
                 )
-            except Unresolved:
-                # A quantile moves with the log of its tail, so a few points beyond it still place it.
-                if not np.all((t > self.t[_LEAST_BEYOND]) & (t < self.t[-1 - _LEAST_BEYOND])):
-                    raise
-        return t
+            self.sampler, self.rule = sampler, sampler.settled(STANDARD_ERROR, rule)
+            if (inner := self._inner_error()) <= 3 * _INNER_TOLERANCE:
+                break
+        self.log_normaliser, self.error = self.rule.log_value, float(np.hypot(self.rule.error, inner)) + 1e-9
 
-    def _excess(self, distance: Floats, side: Floats, goal: Floats) -> Floats:
-        t = side * distance
-        tail = self._between_knots(t)[0]
-        if (rough := np.isnan(tail)).any():
-            tail[rough] = self.log_tail(t[rough], t[rough] > 0)
-        return np.where(rough & (np.abs(goal - tail) < self.error), 0, goal - tail)
+    def _inner_error(self) -> float:
+        if self.integrand.tuned is None:
+            return 0.0
+        points = self.rule.typical(_INNER_CHECKS)
+        gaps = self.sampler.log_f(points) - self.integrand.free_density()(points)
+        return float(np.sqrt(np.mean(gaps**2)))
 
-    def _between_knots(self, t: Floats) -> tuple[Floats, Floats]:
-        """The log of the smaller tail and its slope, by a cubic for the log of minus that. NaN where that bends."""
-        first, share = np.divmod(t / _KNOT_STEP, 1)
-        places = first[..., None] + _KNOTS
-        for place in set(places.ravel().tolist()) - self.knots.keys():
-            at = np.array([place * _KNOT_STEP])
-            self.knots[place] = float(np.log(-self.log_tail(at, at > 0)[0]))
-        values = np.reshape([self.knots[place] for place in places.ravel().tolist()], places.shape)
-        a, b, c, d = np.moveaxis(values @ _TO_CUBIC, -1, 0)
-        tail = -np.exp(a + share * (b + share * (c + share * d)))
-        tail = np.where(np.abs(d * tail) < 0.1, tail, np.nan)
-        return tail, tail * (b + share * (2 * c + 3 * share * d)) / _KNOT_STEP
+    @property
+    def sampled(self) -> "SampledJoint":
+        return self
+
+    def extended(self, count: int, log_ratio: PointFunction | None) -> "SampledJoint":
+        """With more variables, whose density given the others is standard normal times `exp(log_ratio(points))`.
+
+        The rules keep their points, and so cost nothing more of this integrand.
+        """
+        joint, old, size = copy(self), self.integrand, len(self.integrand.axes)
+        joint.integrand = Integrand(old.log_f, (*old.axes, *[Axis(-np.inf, np.inf)] * count), cost=old.cost)
+        ratio = log_ratio and Freed(log_ratio, joint.integrand)
+        log_f = _Extended(self.sampler.log_f, size, ratio)
+        modes, bells = self.target.modes.widened(count), self.sampler.proposal
+        joint.target = Target(log_f, *joint.integrand.reach, (), modes)
+        centres, frames = Modes(bells.centres, bells.frames).widened(count)
+        bells = replace(bells, centres=centres, frames=frames)
+        joint.sampler = replace(self.sampler, log_f=log_f, reach=joint.integrand.reach, proposal=bells)
+        joint.rule = self._extended_rule(self.rule, count, ratio)
+        joint.rays = replace(self.rays, points=np.pad(self.rays.points, ((0, 0), (0, 0), (0, count))))
+        return joint
+
+    @quiet
+    def _extended_rule(self, rule: Rule, count: int, ratio: PointFunction | None) -> Rule:
+        assert rule.normals is not None
+        size, stop = (
+            rule.points.shape[1],
+            len(rule.points) // (2 * sobol.RUNS * len(self.sampler.proposal.centres)),
+        )
+        more = self.sampler.normals(range(size, size + count), 0, stop).reshape(len(rule.points), count)
+        points, logs = np.hstack([rule.points, more]), rule.log_weights + rule.log_value + np.log(len(more))
+        logs = np.fmax(logs + ratio(points), -np.inf) if ratio else logs
+        finer = partial(self._next_extended_rule, rule, count, ratio)
+        return _rule_of(points, logs, np.hstack([rule.normals, more]), finer)
+
+    def _next_extended_rule(
+        self, rule: Rule, count: int, ratio: PointFunction | None, _: Rule
+    ) -> Rule | None:
+        return (finer := rule.refine()) and self._extended_rule(finer, count, ratio)
+
+    def _mean(self, f: PointFunction, on_rule: Callable[[Rule], Floats], slack: float) -> tuple[float, float]:
+        if signs := self._endless_signs(f):
+            return sum(sign * np.inf for sign in signs), 0.0
+        before = 0.0
+        for rule in self.rule.refinements():
+            values = self._defined(on_rule(rule), rule)
+            mean, error = rule.mean(values)
+            error, before = max(error, before / 2.5), error
+            spread = np.sqrt(rule.weights @ (values - mean) ** 2)
+            if error <= slack * STANDARD_ERROR * spread:
+                break
+        size = rule.weights @ np.abs(values)
+        if not error <= min(slack * WORST_STANDARD_ERROR * spread, 3 * WORST_STANDARD_ERROR * size):
+            raise Unresolved(
+                "This mean rests on a few far points and may be infinite. Use a median or a quantile."
+            )
+        return float(mean), float(error)
+
+    def _afresh(self, log_g: PointFunction, proposal: Proposal, tolerance: float) -> tuple[float, float]:
+        """The first proposal stays in the mixture, for any part that the fit left behind."""
+        weighted, first = (
+            replace(self.sampler, log_f=Product(self.sampler.log_f, log_g)),
+            self.sampler.proposal,
+        )
+        fitted = adapt(weighted, proposal)
+        bells = Proposal(
+            np.vstack([fitted.centres, first.centres]),
+            np.vstack([fitted.frames, first.frames]),
+            fitted.stretch,
+        )
+        rule = replace(weighted, proposal=bells).settled(tolerance)
+        return rule.log_value - self.log_normaliser, float(np.hypot(rule.error, self.error))
+
+    def _log_weighted(self, log_g: PointFunction) -> tuple[float, float]:
+        logs = np.fmax(self.rule.log_weights + log_g(self.rule.points), -np.inf)
+        if np.isposinf(logs).any() or self.rays.endless(log_g):
+            return np.inf, 0.0
+        weighted, bells = (
+            replace(self.sampler, log_f=Product(self.sampler.log_f, log_g)),
+            self.sampler.proposal,
+        )
+        starts, endless = bells.centres, np.full(bells.centres.shape[1], np.inf)
+        modes = find_modes(weighted, starts, -endless, endless, climbers=len(starts), explore=False)
+        return self._afresh(log_g, Proposal(*modes), STANDARD_ERROR) if len(modes.centres) else (-np.inf, 0.0)
+
+    def _log_prob(self, margin: PointFunction, on_rule: Callable[[Rule], Floats]) -> tuple[float, float]:
+        before = 0.0
+        for rule in self.rule.refinements():
+            outside = -np.fmax(on_rule(rule), -np.inf)
+            if (counted := rule.weights @ (outside < 0)) < _RAREST_COUNTED:
+                return self._log_rare(margin, counted > 0)
+            if not (outside >= 0).any():
+                return 0.0, float(rule.weights.max())
+            (share,), (error,) = shares_below(rule, outside, np.array([-5e-324]))
+            error, before = max(error, before / 2), error
+            if error <= min(STANDARD_ERROR, TAIL_STANDARD_ERROR * share):
+                break
+        return float(np.log(share)), float(error / share)
+
+    def _log_rare(self, margin: PointFunction, is_seen: bool) -> tuple[float, float]:
+        sampler = self.sampler
+        moved = into_event(sampler, partial(sampler.through, margin), sampler.proposal)
+        if moved is not None:
+            return self._afresh(LogIndicator(margin), moved, WORST_STANDARD_ERROR / 2)
+        if not is_seen and not (margin(far_points(self.target)) > 0).any():
+            return -np.inf, 0.0
+        # A margin with steps shows no way in, but the points that are there can still be counted.
+        for rule in self.rule.refinements():
+            log, error = rule.log_mean(LogIndicator(margin)(rule.points))
+            if log > -np.inf and error <= TAIL_STANDARD_ERROR:
+                return float(log), float(error)
+        raise Unresolved("This event is too rare or too ragged for quasi-Monte Carlo to find. Widen it.")
+
+    def _draws(self, size: int, rng: np.random.Generator) -> Floats:
+        u = independent_draws(self.sampler, self.sampler.proposal, size, rng)
+        return self.sampler.through(np.asarray, u)
 
 
-def share_error(weights: Floats, inside: Flags) -> float:
-    """The relative standard error of the share of the weight that some of the points hold."""
-    share = float(weights @ inside)
-    return qmc.standard_error(weights * (inside - share)) / share if share else 1.0
+@dataclass(frozen=True, eq=False)
+class _Extended:
+    log_f: PointFunction
+    size: int
+    log_ratio: PointFunction | None
+
+    def __call__(self, z: Floats) -> Floats:
+        logs = self.log_f(z[:, : self.size]) - (z[:, self.size :] ** 2 + LOG_2PI).sum(axis=1) / 2
+        return np.asarray(np.fmax(logs + self.log_ratio(z), -np.inf) if self.log_ratio else logs)

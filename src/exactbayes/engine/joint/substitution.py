@@ -8,10 +8,9 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.axis import Axis
 from exactbayes.engine.integrand import PointFunction
 from exactbayes.engine.joint import cubature
-from exactbayes.engine.joint.modes import Modes
-from exactbayes.engine.joint.nested import Target
+from exactbayes.engine.joint.modes import Modes, Target
 from exactbayes.engine.line.panels import log_sum_by_row
-from exactbayes.engine.rule import Cloud
+from exactbayes.engine.rule import Rule
 from exactbayes.numerics.roots import sign_changes_by_row
 
 _GRID = np.sinh([-60, -30, -12, -6, -3.7, -2.6, -1.7, -0.9, 0.05, 0.95, 1.75, 2.65, 3.75, 6, 12, 30, 60])
@@ -26,7 +25,7 @@ class _Substituted:
     span: Axis
     axis: int
 
-    def __call__(self, points: Floats) -> Floats:
+    def __call__(self, points: Floats, floor: float = -np.inf) -> Floats:
         target, axis = self.target, self.axis
         centre, width = target.modes.centres[0, axis], target.modes.deviations[0, axis]
         levels = self.span.value(points[:, axis])
@@ -64,9 +63,9 @@ class _Substituted:
         return np.asarray(log_sum_by_row(logs, row, len(points)) + self.span.log_slope(points[:, axis]))
 
 
-def substituted(target: Target, cloud: Cloud, f: PointFunction, span: Axis) -> tuple[Target, int] | None:
+def substituted(target: Target, rule: Rule, f: PointFunction, span: Axis) -> tuple[Target, int] | None:
     """The target with the free value of `f` in place of one axis; None if `f` is flat in places along every axis."""
-    points = cubature.typical_points(cloud)
+    points = rule.typical()
     steps = cubature.changes(f, target, points)
     scores = np.quantile(np.abs(np.nan_to_num(steps)), 0.05, axis=1)
     if not scores.max() > 0:

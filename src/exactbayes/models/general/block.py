@@ -1,6 +1,7 @@
 """One connected part of a problem: the outer parameters, and the collapses that are independent given them."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -8,21 +9,23 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import WORST_ERROR, Divergent, Unresolved
+from exactbayes.engine.joint.integration import integrate
 from exactbayes.errors import Error
 from exactbayes.models.general.collapse import Collapse, Given, improper
-from exactbayes.models.general.outer import Axis, Counted, Line, Outer
+from exactbayes.models.general.density import OuterDensity
+from exactbayes.models.general.outer import Counted, Line, Outer, Range
 from exactbayes.models.general.problem import NotInBatch, Problem, Unknown
 from exactbayes.models.general.space import Coordinates, Space
 from exactbayes.models.general.starts import hints_for, listed_values, require_within, starts_for
-from exactbayes.models.general.support import Limit, holds, kinks
-from exactbayes.models.general.terms import Term, in_chunks, picked, size_of
+from exactbayes.models.general.support import Limit, kinks, scanned_values
+from exactbayes.models.general.terms import in_chunks, size_of
 from exactbayes.models.symbolic import Values
 from exactbayes.numerics.logs import quiet
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.results import Method, least_exact
 
 _LOG_NEGLIGIBLE = -23.0
-_LOG_RULED_OUT = -700.0
+_CHECKED_POINTS = 24
 _NO_INTEGRAL = "prior times likelihood has no finite integral"
 
 
@@ -39,16 +42,15 @@ class Block:
         gone = {each.name for collapse in collapses for each in collapse.unknowns}
         self.free = [each for name, each in problem.unknowns.items() if name not in gone]
         self.terms = [term for term in problem.terms if not any(term in each.terms for each in collapses)]
-        self.conditions = [each for each in problem.conditions if not each.parameters & gone]
         self.elements = frozenset(name for each in problem.unknowns.values() for name in each.elements)
-        self.cells = max([1, *(len(term.rows) for term in self.terms), *(each.cells for each in collapses)])
+        self.places = {name: (each, k) for each in self.free for k, name in enumerate(each.elements)}
         self.noise = sum(each.error for each in collapses)
         if self.free and problem.is_batch:
             raise NotInBatch
-        self._met_infinity = False
+        self.log_density = OuterDensity(problem, self.free, self.terms, self.collapses)
         self.outer = self._integrated() if self.free else None
         self.log_evidence = self._log_evidence()
-        if self._met_infinity and np.any(self.log_evidence == -np.inf):
+        if self.log_density.met_infinity and np.any(self.log_evidence == -np.inf):
             raise improper(list(problem.unknowns), _NO_INTEGRAL)
         if any(each.method == "quadrature" for each in collapses) and self.log_evidence > -np.inf:
             self._count_inner_errors()
@@ -76,7 +78,7 @@ class Block:
 
     @cached_property
     def _typical_point(self) -> Values:
-        return {**self.problem.fixed, **{name: x[:1] for name, x in self.typical(1).items()}}
+        return {**self.problem.fixed, **self.typical(1)}
 
     def typical(self, count: int) -> dict[str, Floats]:
         """Some values of the outer parameters, from the bulk of their law."""
@@ -85,12 +87,9 @@ class Block:
     @quiet
     def _count_inner_errors(self) -> None:
         """The mean error of the groups' integrals, over the posterior."""
-        values, log_weights = self.outer.rules[-1] if self.outer else ({}, np.zeros(1))
-        kept = np.flatnonzero(log_weights > -23)[:: 1 + len(log_weights) // 600]
-        chunks = in_chunks({**self.problem.fixed, **picked(values, kept)}, self.cells)
-        errors = [sum(each.error_at(chunk) for each in self.collapses) for chunk in chunks]
-        error = float(np.average(np.concatenate(errors), weights=np.exp(log_weights[kept])))
-        if not error <= WORST_ERROR:
+        values = {**self.problem.fixed, **self.typical(_CHECKED_POINTS)}
+        error = float(np.mean(sum(each.error_at(values) for each in self.collapses)))
+        if not error <= max(WORST_ERROR, self.outer.error if self.outer else 0):
             raise Error(
                 f"The integrals over each group cannot be trusted (relative error {error:.0e}): the effect's prior or "
                 "likelihood is too rough or too heavy-tailed. Put the effect on another scale, or use MCMC."
@@ -105,58 +104,55 @@ class Block:
         logs = self.log_density({})
         return logs if self.problem.is_batch else float(logs[0])
 
-    @quiet
-    def log_density(self, values: Values) -> Floats:
-        """Of the outer parameters, not normalised."""
-        parts = list(map(self._log_density, in_chunks({**self.problem.fixed, **values}, self.cells)))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    def _outer_elements(self, values: Values, elements: Collection[str]) -> Given:
+        places = {name: self.places[name] for name in elements if name in self.places}
+        return Given(
+            {
+                name: values[each.name][k] if each.levels else values[name]
+                for name, (each, k) in places.items()
+            }
+        )
 
-    def _log_density(self, values: Values) -> Floats:
-        logs = self._unchecked_log_density(values)
-        if logs.max() < np.inf:
-            return logs
-        self._met_infinity |= bool(np.any(logs == np.inf))
-        return np.where(logs < np.inf, logs, -np.inf)
-
-    def _unchecked_log_density(self, values: Values) -> Floats:
-        """NaN where the density exists but floating point cannot reach it."""
-        logs = sum((self._total(term, values) for term in self.terms), np.zeros(size_of(values)))
-        for condition in self.conditions:
-            logs = np.where(holds(condition, values), logs, -np.inf)
-        if self.collapses and (live := np.flatnonzero(logs > -np.inf)).size:
-            values = picked(values, live)
-            logs[live] += sum(collapse.log_marginal(values) for collapse in self.collapses)
-        return logs
-
-    def _total(self, term: Term, values: Values) -> Any:
-        """A density with no formula may be out of reach at the far points of a search, which the prior rules out."""
-        try:
-            return term.total(values)
-        except Error:
-            priors = (each for each in self.terms if each.owner in self.problem.unknowns and each is not term)
-            near = sum((each.total(values) for each in priors), np.zeros(size_of(values))) > _LOG_RULED_OUT
-            if near.all():
-                raise
-        logs = np.full(len(near), -np.inf)
-        logs[near] = term.total(picked(values, near)) if near.any() else 0.0
-        return logs
+    def collapses_with(self, elements: Collection[str]) -> list[tuple[Collapse, list[str]]]:
+        """The collapses that hold some of these elements, each with its own."""
+        wanted = (
+            (each, [name for name in sorted(elements) if name in each.places]) for each in self.collapses
+        )
+        return [(each, own) for each, own in wanted if own]
 
     @quiet
     def given(self, values: Values, elements: Collection[str]) -> Given:
         """These elements, given the outer parameters."""
-        given = Given({name: values[name] for name in elements if name in values})
-        for collapse in self.collapses:
-            if wanted := [name for name in sorted(elements) if name in collapse.places]:
-                given |= collapse.given({**self.problem.fixed, **values}, wanted)
+        given = self._outer_elements(values, elements)
+        for collapse, own in self.collapses_with(elements):
+            given |= collapse.given({**self.problem.fixed, **values}, own)
         return given
+
+    @quiet
+    def score_counts(self, elements: Collection[str]) -> list[int]:
+        return [each.score_count(self._typical_point, own) for each, own in self.collapses_with(elements)]
+
+    @quiet
+    def placed(
+        self, values: Values, elements: Collection[str], scores: Sequence[Floats]
+    ) -> tuple[Given, Any]:
+        """The same, as functions of standard normal scores for each collapse, with the log weight that they need."""
+        given, log_ratio = self._outer_elements(values, elements), 0.0
+        values = {**self.problem.fixed, **{each.name: values[each.name] for each in self.free}}
+        for (collapse, own), part in zip(self.collapses_with(elements), scores, strict=True):
+            placed, log = collapse.placed(values, own, part)
+            given, log_ratio = given | placed, log_ratio + log
+        return given, log_ratio
 
     @quiet
     def sample(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
         """Draws of each unknown, with its elements along the second axis."""
         values = self.outer.sample(size, rng) if self.outer else {}
-        draws = {name: each[:, None] for name, each in values.items()}
+        draws = {name: np.atleast_2d(each).T for name, each in values.items()}
         for collapse in self.collapses:
-            chunks = in_chunks(values, collapse.cells) if values else [{}]
+            chunks = (
+                in_chunks(values, sum(each.size for each in collapse.unknowns) // 8 + 1) if values else [{}]
+            )
             parts = [
                 collapse.sample({**self.problem.fixed, **c}, size_of(c) if c else size, rng) for c in chunks
             ]
@@ -164,14 +160,17 @@ class Block:
         return draws
 
     @cached_property
-    def axes(self) -> list[Axis]:
+    def ranges(self) -> list[Range]:
+        problem = self.problem
         return [
-            Axis(
+            Range(each.name, each.low, each.high, levels=each.size)
+            if each.levels
+            else Range(
                 each.name,
                 each.low,
                 each.high,
-                kinks(each, self.problem.terms, self.problem.fixed),
-                hints_for(each, self.problem),
+                kinks(each, problem.terms, problem.fixed),
+                scanned=scanned_values(each, problem.terms),
             )
             for each in self.free
         ]
@@ -180,9 +179,9 @@ class Block:
     def limits(self) -> dict[str, list[Limit]]:
         """Each condition that links outer parameters, as a bound on the last of them."""
         found: dict[str, list[Limit]] = {}
-        for condition in self.conditions if len(self.free) > 1 else ():
+        for condition in self.log_density.conditions if len(self.free) > 1 else ():
             last = [each for each in self.free if each.name in condition.parameters][-1:]
-            if last and (limit := Limit.of(condition, last[0])):
+            if last and last[0].is_scalar and (limit := Limit.of(condition, last[0])):
                 found.setdefault(last[0].name, []).append(limit)
         return found
 
@@ -199,27 +198,29 @@ class Block:
         return outer if outer and outer.log_normaliser > -np.inf else None
 
     def _outer(self, first: Unknown) -> Any:
-        if len(self.free) > 1:
-            coordinates = Coordinates(self.axes, self.limits, self.problem.fixed)
-            return Space(self.log_density, coordinates, starts_for(self.free, self.problem), self.noise)
+        if len(self.free) > 1 or first.levels:
+            coordinates = Coordinates(self.ranges, self.limits, self.problem.fixed)
+            integrand = self.log_density.integrand(coordinates, starts_for(self.free, self.problem))
+            return Space(integrate(integrand), coordinates, self.noise)
+        own = replace(self.ranges[0], hints=hints_for(first, self.problem))
         if first.variable.is_discrete:
-            counted = Counted(self.log_density, self.axes[0], listed := listed_values(first), self.noise)
+            counted = Counted(self.log_density, own, listed := listed_values(first), self.noise)
             if listed is not None and counted.log_normaliser > -np.inf:
                 require_within(first, *counted.nodes)
             return counted
-        if line := Line.of(self.log_density, self.axes[0], self.noise):
-            self._refuse_false_walls(line, self.axes[0])
+        if line := Line.of(self.log_density, own, self.noise):
+            self._refuse_false_walls(line, own)
         return line
 
     @quiet
-    def _refuse_false_walls(self, line: Line, axis: Axis) -> None:
+    def _refuse_false_walls(self, line: Line, axis: Range) -> None:
         """Overflow ends a density as a wall does, and would cut off the mass beyond it."""
         for end, outwards in zip(line.law.support(), (-1, 1), strict=True):
             if not axis.low < end < axis.high:
                 continue
             size = max(abs(end), 1.0)
             inside, outside = end + outwards * size * np.array([[-1e-9], [1e-9]])
-            beyond = self._unchecked_log_density({**self.problem.fixed, axis.name: outside})
+            beyond = self.log_density.unchecked({axis.name: outside})
             if np.isnan(beyond).any() and line.law.logpdf(inside[0]) + np.log(size) > _LOG_NEGLIGIBLE:
                 raise Error(
                     f"The posterior still has mass at {axis.name} = {end:.4g}, where the model's numbers pass the "

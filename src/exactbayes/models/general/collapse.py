@@ -1,21 +1,26 @@
 """Parameters that are integrated out, given the others, before any joint quadrature."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import special
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, Indices
+from exactbayes.engine.integrand import Expansion
 from exactbayes.errors import Error
-from exactbayes.laws import Law
+from exactbayes.laws import Law, Normal
 from exactbayes.models.general.problem import Unknown
 from exactbayes.models.general.terms import Term
 from exactbayes.models.symbolic import Values
 from exactbayes.notation import Node
 from exactbayes.results import Method
+
+Marginal: TypeAlias = Callable[[Values, Any], Any]
+"""A log integral at some values, which below a floor needs only that floor's absolute accuracy."""
 
 
 class ImproperPosterior(Error):
@@ -52,12 +57,14 @@ class Collapse(ABC):
     Attributes:
         unknowns: What it integrates out.
         terms: The terms that it accounts for.
+        has_laws: Whether `given` can be asked.
     """
 
     unknowns: tuple[Unknown, ...]
     terms: frozenset[Term]
     method: Method = "closed form"
     error: float = 0.0
+    has_laws: bool = True
 
     @cached_property
     def places(self) -> dict[str, tuple[Unknown, int]]:
@@ -68,6 +75,23 @@ class Collapse(ABC):
     def cells(self) -> int:
         """The size of the largest array that one point needs."""
         return max(len(term.rows) for term in self.terms) if self.terms else 1
+
+    @property
+    def cost(self) -> float:
+        """Evaluations of one row's term that a point takes."""
+        return float(self.cells)
+
+    def tuned(self, near: Values, tolerance: float) -> Marginal | None:
+        """A quicker `log_marginal` for points near one, if accuracy can be traded for time. A search
+        gives an infinite tolerance."""
+        return None
+
+    def has_expansion(self, places: Mapping[str, Indices]) -> bool:
+        return False
+
+    def expand(self, values: Values, places: Mapping[str, Indices], total: Expansion) -> None:
+        """Add `log_marginal` and its derivatives in the coordinates, whose `places` are given by parameter."""
+        raise NotImplementedError
 
     @abstractmethod
     def log_marginal(self, values: Values) -> Any:
@@ -81,6 +105,17 @@ class Collapse(ABC):
     def given(self, values: Values, elements: Sequence[str]) -> Given:
         """The joint law of some of its elements."""
 
+    def score_count(self, values: Values, elements: Sequence[str]) -> int:
+        """How many standard normal scores `placed` takes."""
+        return len(self.given(values, elements).laws)
+
+    def placed(self, values: Values, elements: Sequence[str], scores: Floats) -> tuple[Given, Any]:
+        """The elements as functions of standard normal scores, and the log weight that corrects their law."""
+        given = self.given(values, elements)
+        return given | Given(
+            {name: _at_score(law, each) for (name, law), each in zip(given.laws.items(), scores, strict=True)}
+        ), 0.0
+
     @abstractmethod
     def sample(self, values: Values, size: int, rng: np.random.Generator) -> dict[str, Floats]:
         """One draw of each unknown at each of `size` points, with its elements along the second axis."""
@@ -88,3 +123,9 @@ class Collapse(ABC):
     @abstractmethod
     def describe(self) -> str:
         """What was recognised, for a derivation."""
+
+
+def _at_score(law: Law, score: Floats) -> Any:
+    if isinstance(law, Normal):
+        return law.loc + law.scale * score
+    return law._quantile(special.log_ndtr(score), special.log_ndtr(-score))

@@ -13,28 +13,30 @@ from exactbayes.data.labels import Codes
 from exactbayes.engine.line.batched import Integrals
 from exactbayes.laws import Law
 from exactbayes.laws.law import Pair
+from exactbayes.laws.mixed import NodeLaw
 from exactbayes.models.general.collapse import Collapse, Given, improper
-from exactbayes.models.general.integrand import TOLERANCE, GroupLikelihood, Integrand
+from exactbayes.models.general.group_lines import TOLERANCE, GroupLikelihood, GroupLines
 from exactbayes.models.general.problem import Unknown, one_group
-from exactbayes.models.general.terms import Term, picked, size_of
+from exactbayes.models.general.terms import Term, in_chunks, picked, size_of
 from exactbayes.models.symbolic import Values
 from exactbayes.numerics.logs import Numbers, complementary, log_sum_exp, quiet
 from exactbayes.results import Method
 
 MOST_VALUES = 200
-_STEPS = np.linspace(-3.6, 3.6, 121)
+_NODES_A_LINE = 100.0
+_STEPS = np.linspace(-3.2, 3.2, 65)
 # Only an integrand that does not die out has an error as large as this.
 _ENDLESS = 1.5
 
 
-class EffectLaw(Law):
+class EffectLaw(NodeLaw):
     """The posterior of one group's effect, at each point of an integrand."""
 
     _batched = ("rows",)
 
-    def __init__(self, integrand: Integrand) -> None:
+    def __init__(self, integrand: GroupLines) -> None:
         self.integrand, self.rows = integrand, integrand.rows
-        self.log_totals = integrand.integrals(self.rows).log_value
+        self.log_totals = integrand.totals.log_value
 
     @property
     def method(self) -> Method:
@@ -52,6 +54,9 @@ class EffectLaw(Law):
         return x.reshape(-1, 1), rows.ravel(), x.shape
 
     def _logpdf(self, x: Numbers) -> Numbers:
+        if np.shape(x)[1:] == (1,) and np.ndim(self.rows) == 1:
+            lines = np.broadcast_to(x.T, (len(self.rows), len(x)))
+            return self.integrand.log_density(lines, self.rows).T - self.log_totals[self.rows]
         x, rows, shape = self._by_row(x)
         return (self.integrand.log_density(x, rows)[:, 0] - self.log_totals[rows]).reshape(shape)[()]
 
@@ -69,6 +74,7 @@ class EffectLaw(Law):
         rows, (centre, width) = np.ravel(self.rows), self.integrand.peaks[0]
         return self.integrand.effect(centre[rows, None] + width[rows, None] * [-1, 0, 1], rows)[0].T
 
+    @cached_property
     @quiet
     def nodes(self) -> tuple[Floats, Floats]:
         """Points down the first axis, and their shares of the probability."""
@@ -109,10 +115,20 @@ class EffectLaw(Law):
         return (spread * self._anchors[1][:, 0] ** 2)[self.rows]
 
 
-def _law_of(integrand: Integrand) -> Law:
-    slab = EffectLaw(integrand)
-    spikes = [laws.Point(np.squeeze(law.median())) for _, law in integrand.spikes]
-    return laws.Mixture(integrand.log_parts(slab.log_totals), [slab, *spikes]) if spikes else slab
+def _shared(values: Floats) -> Any:
+    return values[0] if np.ptp(values) == 0 else values
+
+
+def _law_of(parts: Sequence[GroupLines]) -> Law:
+    members = [laws.Point(_shared(each.start[0])) if each.is_spike else EffectLaw(each) for each in parts]
+    return members[0] if len(parts) == 1 else laws.Mixture([each.log_evidence for each in parts], members)
+
+
+def chosen_parts(logs: Any, uniforms: Floats) -> Codes:
+    """Which part each uniform falls in, for log weights down the first axis."""
+    return np.asarray(
+        (special.softmax(np.fmax(logs, -1e300), axis=0).cumsum(axis=0)[:-1] < uniforms).sum(axis=0)
+    )
 
 
 class _ByGroup(Collapse):
@@ -137,40 +153,62 @@ class GroupQuadrature(_ByGroup):
     def cells(self) -> int:
         return max(1, 4 * super().cells * len(self.likelihood.distinct[0]) // self.unknown.size)
 
-    def _integrals(self, values: Values) -> Integrals:
+    @property
+    def cost(self) -> float:
+        return _NODES_A_LINE * self.cells
+
+    def integrals(self, values: Values) -> Integrals:
         """Summed over the groups."""
+        logs, errors = zip(*map(self._integrals, in_chunks(values, self.cells)), strict=True)
+        return Integrals(np.concatenate(logs), np.concatenate(errors))
+
+    def _integrals(self, values: Values) -> Integrals:
         (groups, repeats), usable = self.likelihood.distinct, self.likelihood.has_prior(values)
         found = Integrals(np.full(len(usable), -np.inf), np.zeros(len(usable)))
         if usable.any():
-            integrand = Integrand(self.likelihood, picked(values, usable), groups)
-            logs, errors = integrand.integrals(integrand.rows)
-            for total, by_row in zip(
-                found, (reduce(np.logaddexp, integrand.log_parts(logs)), errors), strict=True
-            ):
+            parts = GroupLines.parts(self.likelihood, picked(values, usable), groups)
+            logs = reduce(np.logaddexp, (each.log_evidence for each in parts))
+            errors = sum(each.totals.error * np.fmin(np.exp(each.log_evidence - logs), 1) for each in parts)
+            for total, by_row in zip(found, (logs, errors), strict=True):
                 total[usable] = by_row.reshape(-1, len(groups)) @ repeats
         return found
 
     def log_marginal(self, values: Values) -> Any:
-        logs, errors = self._integrals(values)
+        logs, errors = self.integrals(values)
         if not self.unknown.variable.is_proper and np.all(errors > _ENDLESS):
             raise improper([self.unknown.name], "in some group the data do not outweigh its improper prior")
         return logs
 
     def error_at(self, values: Values) -> Any:
-        return self._integrals(values).error
+        return self.integrals(values).error
 
     def given(self, values: Values, elements: Sequence[str]) -> Given:
         only = np.zeros(1, np.intp)
-        return Given({name: _law_of(Integrand(self._of_element(name), values, only)) for name in elements})
+        return Given(
+            {name: _law_of(GroupLines.parts(self._of_element(name), values, only)) for name in elements}
+        )
+
+    def score_count(self, values: Values, elements: Sequence[str]) -> int:
+        return 3 * len(elements)
+
+    def placed(self, values: Values, elements: Sequence[str], scores: Floats) -> tuple[Given, Any]:
+        """For each element, the scores choose a place under a bell of an envelope, that bell, and the prior's part."""
+        given, log_ratio, values = Given(), 0.0, {**values, "scores": scores}
+        for name, uniforms in zip(
+            elements, special.ndtr(scores).reshape(-1, 3, scores.shape[-1]), strict=True
+        ):
+            parts = GroupLines.parts(self._of_element(name), values, np.zeros(1, np.intp))
+            chosen = chosen_parts([each.log_evidence for each in parts], uniforms[2])
+            effects, ratios = zip(*(each.placed(*uniforms[:2]) for each in parts), strict=True)
+            given.bindings[name], log_ratio = (
+                np.choose(chosen, effects),
+                log_ratio + np.choose(chosen, ratios),
+            )
+        return given, log_ratio
 
     def sample(self, values: Values, size: int, rng: np.random.Generator) -> dict[str, Floats]:
-        integrand = Integrand(self.likelihood, values, np.arange(self.unknown.size))
-        repeats = size // size_of(values)
-        if integrand.spikes:
-            return {
-                self.unknown.name: _law_of(integrand).rvs((repeats, integrand.count), rng).reshape(size, -1)
-            }
-        draws = integrand.draw(np.tile(integrand.rows, repeats), rng)
+        parts = GroupLines.parts(self.likelihood, values, np.arange(self.unknown.size))
+        draws = _law_of(parts).rvs((size // size_of(values), parts[0].count), rng)
         return {self.unknown.name: draws.reshape(size, -1)}
 
     def describe(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
+from itertools import repeat
 from math import prod
 from operator import or_
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from exactbayes import laws
 from exactbayes.arrays import Floats
+from exactbayes.engine.joint.integration import MOST_FOR_QUADRATURE, integrate
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event
 from exactbayes.laws import Law
@@ -17,14 +19,17 @@ from exactbayes.laws.algebra import closed_form, law_of
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.collapse import Given
 from exactbayes.models.general.forms import Form, linear_form
-from exactbayes.models.general.outer import Axis, stacked
+from exactbayes.models.general.outer import Range
 from exactbayes.models.general.problem import NotInBatch
-from exactbayes.models.general.space import Coordinates, Space
+from exactbayes.models.general.space import SCORES, Coordinates, Space
+from exactbayes.models.general.terms import picked, size_of
 from exactbayes.models.symbolic import Values
 from exactbayes.notation import Call, Name, Node, evaluate, is_arithmetic, names, substitute, walk
-from exactbayes.numerics.logs import quiet
+from exactbayes.numerics.logs import LOG_2PI, quiet
 
 _STARTS = 6
+# With more variables than this, integrating every group at each point of a joint rule takes too long.
+_MOST_BESIDE_GROUPS = 2
 _MOST_COMBINATIONS = 1024
 
 
@@ -78,6 +83,13 @@ class Conditional:
         self.elements = block.elements & names(node).keys()
         self.constants = Given({name: law for name, law in constants.items() if name in names(node)})
 
+    @property
+    def is_affordable(self) -> bool:
+        """Whether the elements' laws can be had at every outer node. A group's own takes an integral at each."""
+        inner = [each for each, _ in self.block.collapses_with(self.elements) if each.method == "quadrature"]
+        is_few = sum(each.size for each in self.block.free) <= _MOST_BESIDE_GROUPS
+        return all(each.has_laws and is_few for each in inner)
+
     def parts(self, values: Values) -> tuple[Node, Given]:
         given = self.block.given(values, self.elements) | self.constants
         return substitute(self.node, given.definitions), given
@@ -129,7 +141,11 @@ def _exp_out_of_range(node: Node, values: Values) -> Node | None:
 
 
 class Lifted:
-    """The joint law of the blocks' outer parameters and of the draws that some collapsed elements are made of."""
+    """The joint law of the blocks' outer parameters and of some collapsed elements.
+
+    Up to three variables in all, the draws that those elements are made of are variables of quadrature. Past that,
+    the elements are functions of standard normal scores that are sampled beside the outer parameters.
+    """
 
     def __init__(self, blocks: Sequence[Block], nodes: Sequence[Node], constants: Mapping[str, Law]) -> None:
         if blocks[0].problem.is_batch:
@@ -138,20 +154,70 @@ class Lifted:
         self.blocks, self.elements = blocks, [block.elements & used for block in blocks]
         self.constants = {name: law for name, law in constants.items() if name in used}
         starts = {name: each for block in blocks for name, each in block.typical(_STARTS).items()}
-        given, axes = self._given(starts), [axis for block in blocks for axis in block.axes]
-        self.definitions, self.draws = given.definitions, list(given.laws)
-        if len(blocks) == 1 and not self.draws and isinstance(blocks[0].outer, Space):
-            self.space = blocks[0].outer
+        ranges, outer = [each for block in blocks for each in block.ranges], blocks[0].outer
+        pairs = zip(blocks, self.elements, strict=True)
+        collapses = [each for block, own in pairs for each, _ in block.collapses_with(own)]
+        self.draws: list[str] = []
+        self.counts: list[list[int]] = []
+        self.definitions: Mapping[str, Node] = {}
+        if len(blocks) == 1 and isinstance(outer, Space) and not collapses:
+            self.space = outer
             return
-        for name, law in given.laws.items():
-            low, high = law.support()
-            axes.append(Axis(name, float(np.min(low)), float(np.max(high))))
-            starts[name] = law.rvs(_STARTS, np.random.default_rng(0))
-        limits = {name: each for block in blocks for name, each in block.limits.items()}
-        coordinates = Coordinates(
-            axes, limits, {k: v for block in blocks for k, v in block.problem.fixed.items()}
+        is_costly = any(each.method == "quadrature" for block in blocks for each in block.collapses)
+        room = (_MOST_BESIDE_GROUPS if is_costly else MOST_FOR_QUADRATURE) - sum(
+            each.levels or 1 for each in ranges
         )
-        self.space = Space(self.log_density, coordinates, starts, sum(block.noise for block in blocks))
+        given = (
+            self._given(starts)
+            if (room > 0 and all(each.has_laws for each in collapses)) or not collapses
+            else None
+        )
+        if (
+            given
+            and len(given.laws) <= max(room, 0)
+            and not any(law.has_atoms for law in given.laws.values())
+        ):
+            self.definitions, self.draws = given.definitions, list(given.laws)
+            for name, law in given.laws.items():
+                low, high = law.support()
+                ranges.append(Range(name, float(np.min(low)), float(np.max(high))))
+                starts[name] = law.rvs(_STARTS, np.random.default_rng(0))
+            self.space = self._integrated(ranges, starts, sampled=False)
+            return
+        self.counts = [block.score_counts(own) for block, own in zip(blocks, self.elements, strict=True)]
+        count = sum(map(sum, self.counts))
+        starts[SCORES] = np.zeros((count, _STARTS))
+        self.definitions = self._placed(starts)[0].definitions
+        if len(blocks) == 1 and isinstance(outer, Space):
+            self.space = outer.extended(count, self._log_ratio if is_costly else None)
+        else:
+            self.space = self._integrated(
+                [*ranges, Range(SCORES, -np.inf, np.inf, levels=count)], starts, sampled=True
+            )
+            if is_costly:
+                self.space = self.space.extended(0, self._log_ratio)
+
+    def _integrated(self, ranges: Sequence[Range], starts: Values, sampled: bool) -> Space:
+        limits = {name: each for block in self.blocks for name, each in block.limits.items()}
+        coordinates = Coordinates(
+            ranges, limits, {k: v for block in self.blocks for k, v in block.problem.fixed.items()}
+        )
+        is_smooth = not any(each.breaks.size for each in ranges)
+        joint = integrate(
+            coordinates.integrand(self.log_density, starts, is_smooth=is_smooth), sampled=sampled
+        )
+        return Space(joint, coordinates, sum(block.noise for block in self.blocks))
+
+    def _placed(self, values: Values) -> tuple[Given, Any]:
+        given, log_ratio, start = Given(), 0.0, 0
+        for block, elements, counts in zip(self.blocks, self.elements, self.counts, strict=True):
+            scores = [values[SCORES][start : (start := start + count)] for count in counts]
+            placed, log = block.placed(values, elements, scores)
+            given, log_ratio = given | placed, log_ratio + log
+        return given, log_ratio
+
+    def _log_ratio(self, values: Values) -> Any:
+        return self._placed(values)[1]
 
     @cached_property
     def _constant(self) -> Given:
@@ -168,27 +234,33 @@ class Lifted:
             if block.free:
                 distinct, places = _distinct(values, block)
                 part = block.given(distinct, elements)
-                picked = {
+                spread = {
                     name: each[places] if np.shape(each) or getattr(each, "shape", ()) else each
                     for name, each in part.bindings.items()
                 }
-                given |= Given(picked, part.definitions)
+                given |= Given(spread, part.definitions)
         return given
 
     @quiet
     def log_density(self, values: Values) -> Floats:
-        logs: Any = np.zeros(len(next(iter(values.values()))))
+        logs: Any = np.zeros(size_of(values))
         for block in self.blocks:
             if block.free:
                 distinct, places = _distinct(values, block)
                 logs += block.log_density(distinct)[places]
-        if (live := np.flatnonzero(logs > -np.inf)).size:
-            values = {name: each[live] for name, each in values.items()}
+        if self.counts:
+            logs -= (values[SCORES] ** 2 + LOG_2PI).sum(axis=0) / 2
+        elif (live := np.flatnonzero(logs > -np.inf)).size:
+            values = picked(values, live)
             logs[live] += sum(law.logpdf(values[name]) for name, law in self._given(values).laws.items())
         return np.asarray(logs)
 
     def bindings(self, values: Values) -> dict[str, Any]:
-        return self._given(values).bindings | dict(values) if self.draws else dict(values)
+        if self.counts:
+            return self._placed(values)[0].bindings
+        if self.draws:
+            return self._given(values).bindings | dict(values)
+        return reduce(or_, map(Block.given, self.blocks, repeat(values), self.elements)).bindings
 
     @quiet
     def value(self, node: Node, values: Values) -> Any:
@@ -211,16 +283,11 @@ def margin_of(event: AnyEvent, definitions: Mapping[str, Node], bindings: Values
             np.minimum if event.op == "and" else np.maximum,
             (margin_of(each, definitions, bindings) for each in event.parts),
         )
-    value = evaluate(substitute(event.expression, definitions), bindings)
-    margins = (np.fmin(value - each.low, each.high - value) for each in event.region.intervals)
-    margin = reduce(np.maximum, margins, np.full(np.shape(value), -np.inf))
-    # A point mass may sit on an end that the event includes.
-    return np.where((margin == 0) & event.region.contains(value), np.finfo(float).tiny, margin)
+    return event.region.margin(evaluate(substitute(event.expression, definitions), bindings))
 
 
 def _distinct(values: Values, block: Block) -> tuple[dict[str, Floats], Any]:
     """A rule repeats each value of the outer parameters along its other axes, and they are the costly ones."""
-    own = [each.name for each in block.free]
-    points = stacked(values, own)
-    is_new = np.append(True, (points[1:] != points[:-1]).any(axis=1))
-    return dict(zip(own, np.ascontiguousarray(points[is_new].T), strict=True)), np.cumsum(is_new) - 1
+    own = {each.name: values[each.name] for each in block.free}
+    is_new = np.append(True, np.diff(np.vstack(list(own.values()))).any(axis=0))
+    return picked(own, is_new), np.cumsum(is_new) - 1

@@ -5,31 +5,36 @@ hierarchy with any number of effects a group.
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from exactbayes import laws
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats
 from exactbayes.data.labels import Codes
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.models.general.collapse import Collapse, Given, improper
 from exactbayes.models.general.conjugate import GammaCollapse, product
 from exactbayes.models.general.least_squares import eliminate, pivots_of, whitened
+from exactbayes.models.general.normal_equations import Fit, NormalEquations
 from exactbayes.models.general.problem import Unknown
-from exactbayes.models.general.terms import Rows, Term, in_chunks, size_of
-from exactbayes.models.symbolic import Expr, Values, evaluate, names_in
+from exactbayes.models.general.terms import Rows, Term, in_chunks, picked, size_of
+from exactbayes.models.symbolic import Expr, Values, evaluate, function_of, names_in
+from exactbayes.models.symbolic.calculus import linear_in
 from exactbayes.notation import Binary, Name, Node, Number
 from exactbayes.numerics.logs import LOG_2PI
 from exactbayes.numerics.roots import EPSILON
 
-MOST_SHARED = 300
+MOST_SHARED = 1000
 _FITS_KEPT = 8
 _COLLINEAR = 1e-12
+# Projecting rows takes about rows × columns² a point. Past the first figure the normal equations are worth setting
+# up, and past the second they must do alone.
+_QUICK_PROJECTION, _AFFORDABLE_PROJECTION = 400, 3e7
+_ROUNDING, _WORST_ROUNDING = 1e-9, 1e-2
 
 
 class Residual(NamedTuple):
@@ -47,13 +52,10 @@ def residual_of(log: Expr, names: frozenset[str]) -> Residual | None:
     squares = [factor for factor in factors if names_in(factor) & names]
     if len(squares) != 1 or not squares[0].is_Pow or squares[0].exp != 2:
         return None
-    inside = squares[0].base
-    symbols = [symbol for symbol in inside.free_symbols if symbol.name in names]
-    slopes = {symbol.name: inside.diff(symbol) for symbol in symbols}
-    if any(names_in(slope) & names for slope in slopes.values()):
+    if (inside := linear_in(squares[0].base, names)) is None:
         return None
     precision = -2 * sp.Mul(*(factor for factor in factors if factor is not squares[0]))
-    return Residual(precision, slopes, inside.xreplace(dict.fromkeys(symbols, sp.S.Zero)))
+    return Residual(precision, dict(inside.slopes), inside.offset)
 
 
 def common_power(residuals: Collection[Residual], scale: Expr) -> float | None:
@@ -72,13 +74,11 @@ def common_power(residuals: Collection[Residual], scale: Expr) -> float | None:
     return powers.pop() if len(powers) == 1 else None
 
 
-@dataclass(frozen=True)
-class _Fit:
-    """At each point: the shared unknowns' root, the squares left over, and the log of all the pivots' product."""
+class _Fit(NamedTuple):
+    """At each point: the shared unknowns as a matrix times (standard normal draws, 1), and the squares left over."""
 
-    root: Floats
+    shared: Floats
     misfit: Floats
-    log_pivots: Floats
 
 
 class NormalCollapse(Collapse):
@@ -89,6 +89,7 @@ class NormalCollapse(Collapse):
     ) -> None:
         names = frozenset(each.name for each in unknowns)
         self.equations = [(r, term.rows) for term in terms if (r := residual_of(term.log, names))]
+        self.owners = [term.owner for term in terms if residual_of(term.log, names)]
         self.scale = scale
         self.unknowns = (*unknowns, *(scale.unknowns if scale else ()))
         self.terms = frozenset(terms) | (scale.terms if scale else frozenset())
@@ -120,7 +121,41 @@ class NormalCollapse(Collapse):
 
     @property
     def cells(self) -> int:
+        return self._normal_equations.cells if self._normal_equations else self._row_cells
+
+    @property
+    def _row_cells(self) -> int:
         return len(self.codes) * (self.width + 1)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def _normal_equations(self) -> NormalEquations | None:
+        """None if the rows themselves move with the outer parameters, or are so few that nothing would be gained."""
+        moving = {name for r, _ in self.equations for name in names_in(r.precision)}
+        moving -= {self.scale.unknown.name} if self.scale else set()
+        work = self._row_cells * self.width
+        if work < _AFFORDABLE_PROJECTION and (not moving or (work < _QUICK_PROJECTION and len(moving) == 1)):
+            return None
+        for (precision, slopes, offset), rows in self.equations:
+            in_rows = frozenset().union(*map(names_in, (offset, *slopes.values())))
+            if in_rows - rows.columns.keys() or names_in(precision) & {*rows.columns, *rows.codes}:
+                return None
+        edges = np.cumsum([0, *(len(rows) for _, rows in self.equations)])
+        priors, fixed = [], []
+        for unknown in reversed([each for each in self.unknowns if each.name in self.first]):
+            places = self.first[unknown.name] + np.arange(1 if unknown in self.own else unknown.size)
+            owned = [k for k, owner in enumerate(self.owners) if owner == unknown.name]
+            owned = [k for k in owned if unknown.name in self.equations[k][0].slopes]
+            if owned and (unknown in self.own or names_in(self.equations[owned[0]][0].precision) & moving):
+                priors += [(place, slice(*edges[owned[0] : owned[0] + 2])) for place in places]
+            elif unknown in self.shared:
+                fixed += list(places)
+        columns = self._columns({}, [(r._replace(precision=sp.S.One), rows) for r, rows in self.equations])[
+            :, 0
+        ]
+        return NormalEquations(
+            columns, self.codes, self.groups, len(self.own), edges, priors, np.array(fixed, np.intp)
+        )
 
     def _codes(self, rows: Rows) -> Codes:
         """Rows that belong to no group may stand in any."""
@@ -152,12 +187,38 @@ class NormalCollapse(Collapse):
         root, left = eliminate(columns, np.array([len(self.codes)]), self.width - len(self.own))
         return by_group, root[:, 0], np.einsum("pn,pn->p", left[0], left[0])
 
-    def _fresh_fit(self, values: Values) -> tuple[Floats, Floats, Floats]:
-        by_group, root, misfit = self._roots(values)
-        return (
-            root,
-            misfit,
-            np.log(pivots_of(by_group)).sum(axis=(1, 2)) + np.log(pivots_of(root)).sum(axis=1),
+    def _projected(self, values: Values) -> Fit:
+        parts = []
+        for chunk in in_chunks(values, self._row_cells):
+            by_group, root, misfit = self._roots(chunk)
+            logs = np.log(pivots_of(by_group)).sum(axis=(1, 2)) + np.log(pivots_of(root)).sum(axis=1)
+            parts.append((root, misfit, logs, np.zeros((len(logs), 2))))
+        return Fit(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _solved(self, values: Values) -> tuple[Fit, Flags]:
+        """By the normal equations, at the points that are marked, and by projection where those lose digits."""
+        if (equations := self._normal_equations) is None:
+            return self._projected(values), np.zeros(size_of(values), dtype=bool)
+        at, precisions = (
+            {**values, self.scale.unknown.name: 1.0} if self.scale else values,
+            np.empty((len(self.equations), size_of(values))),
+        )
+        for k, (residual, _) in enumerate(self.equations):
+            precisions[k] = function_of(residual.precision)(at)
+        fit = equations.fit(precisions)
+        error = self._log_error(fit)
+        is_kept = error <= _ROUNDING + 256 * EPSILON * (len(self.codes) + fit.misfit * (self.scale is None))
+        if self._row_cells * self.width > _AFFORDABLE_PROJECTION:
+            fit.misfit[~(error <= _WORST_ROUNDING)], is_kept[:] = np.nan, True
+        elif not is_kept.all():
+            for whole, part in zip(fit, self._projected(picked(values, ~is_kept)), strict=True):
+                whole[~is_kept] = part
+        return fit, is_kept
+
+    def _log_error(self, fit: Fit) -> Floats:
+        in_pivots, in_misfit = fit.rounding.T
+        return np.asarray(
+            in_pivots + in_misfit * (len(self.codes) / (fit.misfit + 1e-300) if self.scale else 1.0)
         )
 
     def _fit(self, values: Values) -> _Fit:
@@ -166,7 +227,14 @@ class NormalCollapse(Collapse):
         if key not in self._fits:
             if len(self._fits) >= _FITS_KEPT:
                 del self._fits[next(iter(self._fits))]
-            parts = [self._fresh_fit(chunk) for chunk in in_chunks(values, self.cells)]
+            parts = []
+            for fit, is_changed in map(self._solved, in_chunks(values, self.cells)):
+                shared = whitened(fit.root)
+                if equations := self._normal_equations:
+                    changed = equations.to_shared[:-1, :-1] @ shared
+                    changed[..., -1] += equations.to_shared[:-1, -1]
+                    shared = np.where(is_changed[:, None, None], changed, shared)
+                parts.append((shared, fit.misfit))
             self._fits[key] = _Fit(*map(np.concatenate, zip(*parts, strict=True)))
         return self._fits[key]
 
@@ -199,7 +267,7 @@ class NormalCollapse(Collapse):
         )
 
     def log_marginal(self, values: Values) -> Any:
-        _, misfit, log_pivots = self._fresh_fit(values)
+        _, misfit, log_pivots, _ = self._solved(values)[0]
         log = self.count * LOG_2PI / 2 - log_pivots
         if self.scale is None:
             return log - misfit / 2
@@ -208,17 +276,30 @@ class NormalCollapse(Collapse):
     def error_at(self, values: Values) -> Any:
         """Rounding, which counts where the data are far from zero beside their spread."""
         size = np.linalg.norm(self._columns(values, self.equations)[-1], axis=-1)
-        misfit = self._fresh_fit(values)[1]
+        fit = self._solved(values)[0]
+        misfit = fit.misfit
         unit = self._scale_law(values, misfit).median() ** (self.scale.power / 2) if self.scale else 1.0
-        return 8 * EPSILON * size * unit
+        return 8 * EPSILON * size * unit + self._log_error(fit)
 
     def _scale_law(self, values: Values, misfit: Floats) -> Law:
         assert self.scale is not None
         return self.scale.law(values, -self.count / 2, misfit[:, None] / 2)[..., 0]
 
+    def _own_given_shared(self, values: Values, groups: Codes) -> Floats:
+        """For each point and group, its unknowns as a matrix times (standard normal draws, shared unknowns, 1)."""
+        equations = [(r, rows.take(np.isin(self._codes(rows), groups))) for r, rows in self.equations]
+        equations = [(r, rows) for r, rows in equations if any(each.name in r.slopes for each in self.own)]
+        codes = np.concatenate([self._codes(rows) for _, rows in equations])
+        order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)[groups]
+        chunks = (
+            self._columns(chunk, equations)[..., order]
+            for chunk in in_chunks(values, codes.size * self.width)
+        )
+        return np.concatenate([whitened(eliminate(each, sizes, len(self.own))[0]) for each in chunks])
+
     def _loadings(self, values: Values, fit: _Fit, elements: Sequence[str]) -> Floats:
         """Each element as (slopes on standard normal draws, mean), along the last axis."""
-        shared, own = whitened(fit.root), len(self.own)
+        shared, own = fit.shared, len(self.own)
         places = [self.places[name] for name in elements]
         groups = sorted({place for unknown, place in places if unknown in self.own})
         loadings = np.zeros((len(shared), len(places), own * len(groups) + shared.shape[-1]))
@@ -226,11 +307,7 @@ class NormalCollapse(Collapse):
             if unknown in self.shared:
                 loadings[:, k, own * len(groups) :] = shared[:, self.first[unknown.name] - own + place]
                 continue
-            equations = [(r, rows.take(self._codes(rows) == place)) for r, rows in self.equations]
-            columns = self._columns(values, equations)
-            row = whitened(eliminate(columns, np.array(columns.shape[-1:]), own)[0])[
-                :, 0, self.first[unknown.name]
-            ]
+            row = self._own_given_shared(values, np.array([place]))[:, 0, self.first[unknown.name]]
             loadings[:, k, own * groups.index(place) : own * (groups.index(place) + 1)] = row[:, :own]
             loadings[:, k, own * len(groups) :] = np.einsum("pj,pjl->pl", row[:, own:-1], shared)
             loadings[:, k, -1] += row[:, -1]
@@ -261,17 +338,20 @@ class NormalCollapse(Collapse):
         return given
 
     def sample(self, values: Values, size: int, rng: np.random.Generator) -> dict[str, Floats]:
-        by_group, root, misfit = self._roots(values)
+        to_shared, misfit = self._fit(values)
         draws, unit = {}, np.ones((size, 1))
         if self.scale:
             draws[self.scale.unknown.name] = scales = self._scale_law(values, misfit).rvs(size, rng)[:, None]
             unit = scales ** (-self.scale.power / 2)
-        noise = np.column_stack([unit * rng.standard_normal((size, root.shape[1])), np.ones(size)])
-        shared = (whitened(root) @ noise[..., None])[..., 0]
-        own, rows = len(self.own), whitened(by_group)
-        effects = rows[..., :own] @ (unit[..., None, None] * rng.standard_normal((size, self.groups, own, 1)))
-        effects = (effects + rows[..., own:-1] @ shared[:, None, :, None] + rows[..., -1:])[..., 0]
-        draws |= {each.name: effects[..., k] for k, each in enumerate(self.own)}
+        noise = np.column_stack([unit * rng.standard_normal((size, to_shared.shape[1])), np.ones(size)])
+        shared = (to_shared @ noise[..., None])[..., 0]
+        if own := len(self.own):
+            rows = self._own_given_shared(values, np.arange(self.groups))
+            effects = rows[..., :own] @ (
+                unit[..., None, None] * rng.standard_normal((size, self.groups, own, 1))
+            )
+            effects = (effects + rows[..., own:-1] @ shared[:, None, :, None] + rows[..., -1:])[..., 0]
+            draws |= {each.name: effects[..., k] for k, each in enumerate(self.own)}
         return draws | {
             each.name: shared[:, self.first[each.name] - own :][:, : each.size] for each in self.shared
         }

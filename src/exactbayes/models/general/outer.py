@@ -1,16 +1,18 @@
 """The law of the parameters that no collapse takes: one axis by quadrature or enumeration, several by `joint`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.accuracy import Vanishing
+from exactbayes.engine.joint.density import OnRule
 from exactbayes.engine.line.integral import log_integral
-from exactbayes.errors import Error
+from exactbayes.engine.rule import Rule
 from exactbayes.laws import Law, Region, Table
 from exactbayes.laws.lattice import Lattice
 from exactbayes.laws.law import Pair
@@ -31,28 +33,20 @@ _WINDOW = 20_000
 _NODES_A_PANEL = 8
 
 
-class Rule(NamedTuple):
-    """Nodes, and log weights whose exponentials add up to 1."""
-
-    values: dict[str, Floats]
-    log_weights: Floats
-
-    @staticmethod
-    def of(values: dict[str, Floats], log_weights: Floats) -> "Rule":
-        log_weights = log_weights - log_sum_exp(log_weights)
-        kept = log_weights > LOG_LIGHTEST
-        return Rule({name: each[kept] for name, each in values.items()}, log_weights[kept])
-
-
 @dataclass(frozen=True, eq=False)
-class Axis:
-    """A variable of integration. `hints` are places near which mass may lie, and `breaks` are its kinks."""
+class Range:
+    """A variable of integration. `hints` are places near which mass may lie, and `breaks` are its kinks.
+
+    `scanned` are places where a narrow mode may lie, and `levels` counts its elements if it is an array.
+    """
 
     name: str
     low: float
     high: float
     breaks: Floats = field(default_factory=lambda: np.empty(0))
     hints: Floats = field(default_factory=lambda: np.empty(0))
+    scanned: Floats = field(default_factory=lambda: np.empty(0))
+    levels: int | None = None
 
 
 class Outer(ABC):
@@ -65,29 +59,27 @@ class Outer(ABC):
 
     @property
     @abstractmethod
-    def rules(self) -> tuple[Rule, ...]:
-        """One rule if it is exact; otherwise two, whose difference tells the error, the better one first."""
+    def rule(self) -> Rule: ...
 
-    @property
-    def finer_rules(self) -> tuple[Rule, ...]:
-        """Two rules with more nodes, where those are affordable."""
-        return ()
+    @abstractmethod
+    def values(self, nodes: Floats) -> dict[str, Floats]:
+        """The parameters at some of a rule's nodes."""
 
     def typical(self, count: int) -> dict[str, Floats]:
         """Some points from the bulk, the same on every call."""
-        return self.sample(count, np.random.default_rng(0))
+        return self.values(self.rule.typical(count))
 
     @abstractmethod
     def log_expect(self, log_g: Function) -> float:
         """The log of the mean of exp(log_g), integrated afresh."""
 
     @abstractmethod
-    def expect(self, g: Function) -> float:
+    def expect(self, g: Function, on_rule: OnRule | None = None, slack: float = 1.0) -> float:
         """The mean of g: infinite if it diverges, and NaN if it does so on both sides."""
 
     @abstractmethod
-    def marginal(self, name: str) -> Law:
-        """The law of one parameter."""
+    def marginal(self, name: str, level: int = 0) -> Law:
+        """The law of one parameter, or of one element of it."""
 
     @abstractmethod
     def sample(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
@@ -105,10 +97,13 @@ class _OneAxis(Outer):
     def log_expect(self, log_g: Function) -> float:
         return float(self.law.log_expect(partial(_along, log_g, self.names[0])))
 
-    def expect(self, g: Function) -> float:
+    def expect(self, g: Function, on_rule: OnRule | None = None, slack: float = 1.0) -> float:
         return float(self.law.expect(partial(_along, g, self.names[0])))
 
-    def marginal(self, name: str) -> Law:
+    def values(self, nodes: Floats) -> dict[str, Floats]:
+        return {self.names[0]: nodes[:, 0]}
+
+    def marginal(self, name: str, level: int = 0) -> Law:
         return self.law
 
     def sample(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
@@ -121,25 +116,25 @@ class Line(_OneAxis):
     method: Method = "quadrature"
     law: DensityLaw
 
-    def __init__(self, log_f: Function, axis: Axis, noise: float) -> None:
+    def __init__(self, log_f: Function, axis: Range, noise: float) -> None:
         self.names, domain = (axis.name,), Region.interval(axis.low, axis.high)
         self._log_f = partial(_along, log_f, axis.name)
-        self.law = DensityLaw(self._log_f, domain, axis.breaks, axis.hints, error=noise)
+        self.law = DensityLaw(
+            self._log_f, domain, axis.breaks, np.append(axis.hints, axis.scanned), error=noise
+        )
         self.log_normaliser, self.error = self.law.log_normaliser, self.law.error
 
     @staticmethod
-    def of(log_f: Function, axis: Axis, noise: float) -> "Line | None":
+    def of(log_f: Function, axis: Range, noise: float) -> "Line | None":
         """None if the density is zero everywhere."""
         try:
             return Line(log_f, axis, noise)
-        except Error as error:
-            if "zero everywhere" in str(error):
-                return None
-            raise
+        except Vanishing:
+            return None
 
     @cached_property
     @quiet
-    def rules(self) -> tuple[Rule, ...]:
+    def rule(self) -> Rule:
         """The integral's own nodes, and a Gauss rule on panels that are cut elsewhere."""
         x, weights = self.law.integral.weighted_nodes()
         low, high = self.law.support()
@@ -155,7 +150,7 @@ class Line(_OneAxis):
         places, shares = legendre_rule(_NODES_A_PANEL)
         other = (edges[:-1, None] + np.diff(edges)[:, None] * places).ravel()
         log_weights = np.log(np.diff(edges)[:, None] * shares).ravel() + self._log_f(other)
-        return Rule.of({self.names[0]: x}, np.log(weights)), Rule.of({self.names[0]: other}, log_weights)
+        return Rule.checked([Rule.of(x[:, None], np.log(weights)), Rule.of(other[:, None], log_weights)])
 
 
 class Counted(_OneAxis):
@@ -163,7 +158,7 @@ class Counted(_OneAxis):
 
     method: Method = "enumeration"
 
-    def __init__(self, log_f: Function, axis: Axis, listed: Floats | None, noise: float) -> None:
+    def __init__(self, log_f: Function, axis: Range, listed: Floats | None, noise: float) -> None:
         self.names, log_mass = (axis.name,), partial(_along, log_f, axis.name)
         if listed is None and axis.high - axis.low <= _MOST_LISTED:
             listed = np.arange(np.ceil(axis.low), np.floor(axis.high) + 1)
@@ -178,8 +173,8 @@ class Counted(_OneAxis):
         self.error = noise + (self.law.error if self.log_normaliser > -np.inf else 0.0)
 
     @cached_property
-    def rules(self) -> tuple[Rule, ...]:
-        return (Rule.of({self.names[0]: self.nodes[0]}, self.nodes[1]),)
+    def rule(self) -> Rule:
+        return Rule.of(self.nodes[0][:, None], self.nodes[1])
 
 
 class _Enumerated(Table):
@@ -202,7 +197,7 @@ class _WideLattice(Lattice):
     integral between half-integers gives their sum."""
 
     @quiet
-    def __init__(self, log_mass: Callable[[Any], Any], axis: Axis) -> None:
+    def __init__(self, log_mass: Callable[[Any], Any], axis: Range) -> None:
         self.unnormalised, self.low, self.high = log_mass, np.ceil(axis.low), np.floor(axis.high)
         self.integral = log_integral(log_mass, self.low, self.high, hints=axis.hints)
         centres = [
@@ -259,7 +254,3 @@ class _WideLattice(Lattice):
 
     def _rough_quantile(self, lower: Numbers, upper: Numbers) -> Numbers:
         return self.integral.point_with_tails(lower, upper)[()]
-
-
-def stacked(values: Values, names: Sequence[str]) -> Floats:
-    return np.column_stack(np.broadcast_arrays(*(values[name] for name in names)))

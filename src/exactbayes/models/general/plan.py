@@ -4,24 +4,67 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from exactbayes.engine.joint.integration import MOST_FOR_QUADRATURE
 from exactbayes.models.general.collapse import Collapse
 from exactbayes.models.general.conjugate import GammaCollapse, conjugate
 from exactbayes.models.general.effects import MOST_VALUES, GroupEnumeration, GroupQuadrature
+from exactbayes.models.general.group_integrand import normal_priors
 from exactbayes.models.general.normal import NormalCollapse, common_power, residual_of
+from exactbayes.models.general.normal_effects import NormalEffects
+from exactbayes.models.general.predictors import RowFunction
 from exactbayes.models.general.problem import Problem, Unknown
 from exactbayes.models.general.starts import is_whole
 from exactbayes.models.general.terms import Term
+from exactbayes.models.symbolic.calculus import derivatives
 from exactbayes.notation import Draw
+
+_MOST_IN_A_FACTOR = 30
 
 
 def collapses_of(problem: Problem, *, forced: bool) -> list[Collapse]:
     """Collapses that share no term, so that they are independent given the rest. `forced` skips closed forms."""
+    collapses = _collapses(problem, forced, set())
+    gone = {each for collapse in collapses for each in collapse.unknowns}
+    free = [each for each in problem.unknowns.values() if each not in gone]
+    # Sampling follows effects by their spread. With that integrated out, they would have a spike at zero.
+    parents = {
+        each for each in gone if each.is_scalar and any(each.name in one.variable.parents for one in free)
+    }
+    count = sum(each.size for each in free)
+    kept = parents if count > MOST_FOR_QUADRATURE else set()
+    # A factor's few coefficients cost less as variables of a large integral than as an integral at each node.
+    inner = (
+        each for collapse in collapses if isinstance(collapse, NormalEffects) for each in collapse.unknowns
+    )
+    if count >= MOST_FOR_QUADRATURE:
+        kept |= {each for each in inner if each.size <= _MOST_IN_A_FACTOR and each.law and not each.has_atoms}
+    return _collapses(problem, forced, kept) if kept else collapses
+
+
+def is_outer_vector(unknown: Unknown, problem: Problem, free: Sequence[Unknown]) -> bool:
+    """Whether its elements are integrated as one array. If they are few, or share nothing, they are taken apart."""
+    is_plain = not (unknown.variable.is_discrete or unknown.has_atoms or unknown.levels is None)
+    terms = (*problem.terms, *problem.conditions)
+    others = {name for term in terms if unknown.name in term.parameters for name in term.parameters}
+    linked = [each for each in problem.unknowns.values() if each.names & others]
+    is_shared = any(each.variable.index != unknown.variable.index for each in linked)
+    return is_plain and is_shared and sum(each.size for each in free) > MOST_FOR_QUADRATURE
+
+
+def _collapses(problem: Problem, forced: bool, kept: set[Unknown]) -> list[Collapse]:
     plan = _Plan(problem)
-    several = [each for each in problem.unknowns.values() if not each.is_scalar]
+    plan.done |= kept
+    several = sorted(
+        (each for each in problem.unknowns.values() if not each.is_scalar), key=lambda each: -each.size
+    )
     grouped_normals = [] if forced else plan.normals([each for each in several if each.levels is not None])
     for unknown in several:
-        if unknown not in grouped_normals:
-            plan.add((None if forced else plan.conjugate(unknown)) or plan.by_group(unknown))
+        if unknown not in grouped_normals and unknown not in plan.done:
+            plan.add(
+                (None if forced else plan.conjugate(unknown))
+                or plan.normal_effects(unknown)
+                or plan.by_group(unknown)
+            )
     if not forced:
         plan.add(
             plan.normal_block([*grouped_normals, *(e for e in problem.unknowns.values() if e.is_scalar)])
@@ -79,9 +122,41 @@ class _Plan:
             else None
         )
 
+    def beside(self, unknown: Unknown) -> list[Unknown]:
+        """It, and the other parameters of its index that share a term with it, in the model's order."""
+        used = {unknown.name}.union(*(term.parameters for term in self.terms_of(unknown)))
+        unknowns = self.problem.unknowns.values()
+        return [
+            each for each in unknowns if each.name in used and each.variable.index == unknown.variable.index
+        ]
+
+    def normal_effects(self, unknown: Unknown) -> Collapse | None:
+        unknowns = (
+            [each for each in self.beside(unknown) if each not in self.done][:2] if unknown.levels else []
+        )
+        names = frozenset(each.name for each in unknowns)
+        terms = [term for term in self.problem.terms if term.owner in names or term.parameters & names]
+        conditions = [term for each in unknowns for term in self.conditions_on(each)]
+        if (
+            not unknowns
+            or conditions
+            or not self.taken.isdisjoint(terms)
+            or not (priors := normal_priors(unknowns))
+        ):
+            return None
+        likelihood = [term for term in terms if term.owner not in names]
+        is_linked = any(term.parameters - names - self.problem.fixed.keys() for term in terms)
+        is_tame = all(
+            term.is_concave(names)
+            and derivatives(RowFunction(term, names).body, tuple(each.name for each in unknowns))
+            for term in likelihood
+        )
+        is_apart = any(each.has_atoms for each in unknowns) and not is_linked
+        return NormalEffects(unknowns, terms, priors) if is_tame and not is_apart else None
+
     def by_group(self, unknown: Unknown) -> Collapse | None:
         terms, conditions = self.terms_of(unknown), self.conditions_on(unknown)
-        if unknown.levels is None or not self.is_alone(unknown) or not self.taken.isdisjoint(terms):
+        if unknown.levels is None or len(self.beside(unknown)) > 1 or not self.taken.isdisjoint(terms):
             return None
         if any(each.owner != unknown.name for each in conditions):
             return None

@@ -15,10 +15,11 @@ from exactbayes.laws.algebra import law_of
 from exactbayes.models.binding import Data, ImpossibleData, rebind
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.conjugate import DirichletCollapse
+from exactbayes.models.general.fixing import fixing
 from exactbayes.models.general.problem import Problem, element_name, problem_of
-from exactbayes.models.general.solution import Cases, mapped, weight_of
+from exactbayes.models.general.solution import Cases, Solution, mapped, weight_of
 from exactbayes.models.general.solver import DEPTH, Solver
-from exactbayes.models.general.walked import WalkedLaw
+from exactbayes.models.general.wide_discrete import WalkedLaw
 from exactbayes.models.graph import Graph
 from exactbayes.models.posterior import ModelPosterior
 from exactbayes.notation import Binary, Call, Index, Name, Node, Number, is_arithmetic, names
@@ -33,8 +34,6 @@ MOST_SHOWN = 12
 _WORST_ERROR = 1e-3
 _MOST_COMBINED = 50
 _DEEPEST = 780.0
-# Groups with no spread have no density, but the limit of their evidence is reached long before this.
-_NO_SPREAD = 1e-60
 
 
 @quiet
@@ -197,19 +196,18 @@ class GeneralPosterior(ModelPosterior):
         assert hypothesis.event is not None
         if hypothesis.prior is None:
             return self._log_prob(hypothesis.event)
-        other = self._solver().solve(self._problem_under(hypothesis))
+        other = self._solution_under(hypothesis)
         method = least_exact(self.method, other.method)
         return Weight(other.log_evidence - self.solution.log_evidence, other.error + self.error, method)
 
-    def _problem_under(self, hypothesis: Hypothesis) -> Problem:
+    def _solution_under(self, hypothesis: Hypothesis) -> Solution:
         name, value = str(hypothesis.parameter), hypothesis.point
         assert hypothesis.prior is not None
         low, high = self.problem.unknowns[name].symbol.span
         if value is None or not low <= value <= high:
             graph = self.model.with_prior(name, hypothesis.prior).graph
-            return self._problem_of(graph, rebind(self.bound, graph))
-        is_spread = value == low == 0 and any(name in each.parents for each in self.graph.parameters.values())
-        return self.problem.fixing(name, _NO_SPREAD if is_spread else value, keep_prior=False)
+            return self._solver().solve(self._problem_of(graph, rebind(self.bound, graph)))
+        return self._solver().solve_fixed(fixing(self.problem, name, value, keep_prior=False))
 
     def sample(self, size: int = 1000, rng: Any = None) -> dict[str, Any]:
         """Independent draws. An indexed parameter has its groups along a last axis, in the order of `levels`."""
@@ -223,7 +221,7 @@ class GeneralPosterior(ModelPosterior):
         return gathered
 
     def steps(self) -> list[Step]:
-        from exactbayes.models.general.working import general_steps
+        from exactbayes.models.general.explain import general_steps
 
         return general_steps(self)
 

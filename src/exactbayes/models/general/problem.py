@@ -75,7 +75,9 @@ def one_group(unknown: Unknown, terms: Iterable[Term], group: int) -> tuple[Unkn
 
     def alone(term: Term) -> Term:
         rows = term.rows.of_group(unknown.name, group)
-        return replace(term, rows=replace(rows, codes={unknown.name: np.zeros(len(rows), np.intp)}))
+        return replace(
+            term, rows=replace(rows, codes={**rows.codes, unknown.name: np.zeros(len(rows), np.intp)})
+        )
 
     levels = (unknown.levels or ())[group : group + 1]
     return replace(unknown, prior=alone(unknown.prior), levels=levels), [alone(term) for term in terms]
@@ -100,17 +102,6 @@ class Problem:
     @property
     def is_batch(self) -> bool:
         return any(np.ndim(value) for value in self.fixed.values())
-
-    def fixing(self, name: str, value: float, *, keep_prior: bool) -> "Problem":
-        """With one parameter at a value. `keep_prior` counts its mass there."""
-
-        def kept(terms: tuple[Term, ...]) -> tuple[Term, ...]:
-            return tuple(term for term in terms if keep_prior or term.owner != name)
-
-        unknowns = {key: each for key, each in self.unknowns.items() if key != name}
-        return Problem(
-            unknowns, kept(self.terms), kept(self.conditions), {**self.fixed, name: value}, self.landmarks
-        )
 
     def replacing(self, unknown: Unknown) -> "Problem":
         """With another prior, or other bounds, for one unknown."""

@@ -11,18 +11,20 @@ from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Weight
 from exactbayes.laws import Law, Mixture, Point, Region, Table
 from exactbayes.laws.algebra import law_of, marks
-from exactbayes.laws.joint import JointLaw
+from exactbayes.laws.joint import SampledLaw
+from exactbayes.laws.mixed import Mixed
+from exactbayes.laws.smoothing import alone, mixture_over
 from exactbayes.models.general.block import Block
-from exactbayes.models.general.drawn import DrawnLaw, Draws
 from exactbayes.models.general.lifted import Conditional, Lifted
 from exactbayes.models.general.outer import Counted
-from exactbayes.models.general.smoothing import alone, mixture_over
 from exactbayes.notation import (
+    Binary,
     Call,
     Copies,
     Items,
     Name,
     Node,
+    Number,
     evaluate,
     is_arithmetic,
     names,
@@ -134,16 +136,18 @@ class Solution:
 
     def _within(self, block: Block, node: Node) -> Law | None:
         """An outer parameter's own law, or one that is simple given the outer parameters."""
-        if block.outer is not None and isinstance(node, Name) and node.id in block.outer.names:
-            return block.outer.marginal(node.id)
+        if block.outer is not None and isinstance(node, Name) and node.id in block.places:
+            return block.outer.marginal(block.places[node.id][0].name, block.places[node.id][1])
         conditional = Conditional(block, node, self.constants)
+        if not conditional.is_affordable:
+            return None
         if block.outer is None:
             return (simple := conditional.simple({})) and alone(simple)
         typical = block.typical(2)
         if conditional.simple(typical) is not None:
             return mixture_over(block.outer, conditional)
         # The algebra mixes well over one parameter, kinks and all, but over several the nodes are far quicker.
-        is_over_one = len(block.free) == 1 and conditional.elements <= set(block.outer.names)
+        is_over_one = len(block.free) == 1 and conditional.elements <= block.places.keys()
         if self._is_random(node) and not is_over_one and conditional.is_named(typical):
             return mixture_over(block.outer, conditional)
         return None
@@ -178,14 +182,15 @@ class Solution:
 
     def _jointly(self, blocks: Sequence[Block], node: Node) -> Law:
         first = blocks[0]
-        if len(blocks) == 1 and first.outer is None and not (is_arithmetic(node) and len(names(node)) > 2):
-            return alone(Conditional(first, node, self.constants)({}))
-        if (draws := Draws(blocks, [node], self.constants)).are_needed:
-            return DrawnLaw(draws, node)
+        is_few = (
+            len(blocks) == 1 and first.outer is None and not (is_arithmetic(node) and len(names(node)) > 2)
+        )
+        if is_few and (conditional := Conditional(first, node, self.constants)).is_affordable:
+            return alone(conditional({}))
         lifted = Lifted(blocks, [node], self.constants)
         if self._is_random(node):
             return mixture_over(lifted.space, partial(lifted.law, node))
-        return lifted.space.law_of(partial(lifted.value, node))
+        return lifted.space.law_of(partial(lifted.value, node), any(map(_divides, walk(node))))
 
     def _is_random(self, node: Node) -> bool:
         """Whether it still has a law when every parameter has a value."""
@@ -205,8 +210,6 @@ class Solution:
         if any(map(self._is_random, nodes)):
             raise Error(f"The probability of {event} is not known here. Ask about one expression at a time.")
         blocks = [part for part in parts if isinstance(part, Block)]
-        if (draws := Draws(blocks, nodes, self.constants)).are_needed:
-            return draws.log_prob(event)
         lifted = Lifted(blocks, nodes, self.constants)
         return Weight(*lifted.space.log_prob(partial(lifted.margin, event)), lifted.space.method)
 
@@ -227,10 +230,16 @@ class Solution:
 
 
 def weight_of(law: Law, region: Region) -> Weight:
-    if isinstance(law, DrawnLaw):
-        return law.weight(region)
-    log = law.log_prob(region)
-    return Weight(log, law.error_of(region) if isinstance(law, JointLaw) else law.error, law.method)
+    if isinstance(law, SampledLaw | Mixed):
+        return Weight(*law.log_prob_with_error(region), law.method)
+    return Weight(law.log_prob(region), law.error, law.method)
+
+
+def _divides(node: Node) -> bool:
+    """Whether it may be infinite where its parts are not."""
+    if not isinstance(node, Binary) or node.op not in "/^":
+        return False
+    return not isinstance(node.right, Number)
 
 
 def _combined(log: float, weights: Sequence[Weight]) -> Weight:

@@ -11,7 +11,8 @@ import sympy as sp
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.models.general.block import Block
-from exactbayes.models.general.plan import collapses_of
+from exactbayes.models.general.fixing import Fixed, fixing, may_lose_spread
+from exactbayes.models.general.plan import collapses_of, is_outer_vector
 from exactbayes.models.general.problem import Problem, Unknown
 from exactbayes.models.general.solution import Cases, Solution
 from exactbayes.models.general.starts import listed_values, require_within, whole_probes
@@ -19,7 +20,7 @@ from exactbayes.models.general.sticks import broken_into_sticks
 from exactbayes.models.general.support import tightened
 from exactbayes.models.symbolic import names_in, number_of
 from exactbayes.models.symbolic.symbols import Dodge, IsZero, NotZero
-from exactbayes.notation import Node, Number
+from exactbayes.notation import Node
 
 MOST_CASES = 2000
 MOST_UNROLLED = 500
@@ -56,11 +57,14 @@ class Solver:
         for unknown in problem.unknowns.values():
             if unknown.is_scalar and (atoms := _atoms(unknown)):
                 return self._with_atoms(problem, unknown, atoms)
+        for unknown in problem.unknowns.values():
+            if unknown.is_scalar and unknown.variable.is_discrete and may_lose_spread(unknown, problem):
+                return self.enumerated(problem, unknown)
         collapses = collapses_of(problem, forced=self.forced)
         gone = {each.name for collapse in collapses for each in collapse.unknowns}
         free = [each for name, each in problem.unknowns.items() if name not in gone]
         for unknown in free:
-            if not unknown.is_scalar:
+            if not (unknown.is_scalar or is_outer_vector(unknown, problem, free)):
                 return Cases("", (self._taken_apart(problem, unknown),))
         if (
             len(free) > 1
@@ -94,7 +98,10 @@ class Solver:
                 f"Enumerating {unknown.name} beside other parameters takes too many cases (the limit is "
                 f"{MOST_CASES:,}, or fewer in a large model). Narrow its prior, or treat it as continuous."
             )
-        return self.solve(problem.fixing(unknown.name, value, keep_prior=True), {unknown.name: Number(value)})
+        return self.solve_fixed(fixing(problem, unknown.name, value, keep_prior=True))
+
+    def solve_fixed(self, fixed: Fixed) -> Solution:
+        return replace(self.solve(fixed.problem, fixed.known), pieces=fixed.pieces)
 
     def _with_atoms(self, problem: Problem, unknown: Unknown, atoms: list[float]) -> Cases:
         spread = replace(
@@ -188,6 +195,5 @@ def _off_atoms(log: sp.Expr) -> sp.Expr:
 def cases_of_block(block: Block, constants: Mapping[str, Law]) -> Cases:
     """A block with one discrete outer parameter, as one case for each value that matters."""
     assert block.outer is not None
-    values, log_weights = block.outer.rules[0]
-    (unknown,) = block.free
-    return Solver(constants).enumerated(block.problem, unknown, values[unknown.name][log_weights > -DEPTH])
+    rule, (unknown,) = block.outer.rule, block.free
+    return Solver(constants).enumerated(block.problem, unknown, rule.points[rule.log_weights > -DEPTH, 0])

@@ -1,48 +1,70 @@
 """Several continuous parameters, integrated jointly. A range that moves with other parameters is stretched to fit."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from exactbayes.arrays import Floats
-from exactbayes.engine.joint.density import Joint
-from exactbayes.errors import Error
+from exactbayes.arrays import Floats, Indices
+from exactbayes.engine.axis import Axis
+from exactbayes.engine.integrand import Integrand
+from exactbayes.engine.joint.density import Joint, OnRule
+from exactbayes.engine.rule import Rule
 from exactbayes.laws import Law
 from exactbayes.laws import joint as joint_laws
-from exactbayes.models.general.outer import Axis, Function, Outer, Rule, stacked
+from exactbayes.models.general.outer import Function, Outer, Range
 from exactbayes.models.general.support import Limit
 from exactbayes.models.symbolic import Values
 from exactbayes.numerics.logs import quiet
 
-MOST_AXES = 10
+SCORES = "normal scores"
+"""The name of the standard normal variables that `Space.extended` adds."""
 
 
 class Coordinates:
-    """The map from a box to the parameters. Each axis's `limits` may involve only the axes before it."""
+    """The map from a box to the parameters. Each range's `limits` may involve only the ranges before it."""
 
-    def __init__(self, axes: Sequence[Axis], limits: Mapping[str, Sequence[Limit]], fixed: Values) -> None:
-        self.axes, self.limits, self.fixed = tuple(axes), limits, fixed
+    def __init__(self, ranges: Sequence[Range], limits: Mapping[str, Sequence[Limit]], fixed: Values) -> None:
+        self.ranges, self.limits, self.fixed = tuple(ranges), limits, fixed
+        sizes = [each.levels or 1 for each in ranges]
+        starts = np.cumsum([0, *sizes])
+        self.places: dict[str, Indices] = {
+            each.name: np.arange(*starts[k : k + 2]) for k, each in enumerate(ranges)
+        }
+        self._columns = {
+            each.name: slice(*starts[k : k + 2]) if each.levels else starts[k]
+            for k, each in enumerate(ranges)
+        }
 
-    def box(self, axis: Axis) -> Axis:
-        if axis.name not in self.limits:
-            return axis
-        return Axis(axis.name, 0.0, 1.0 if all(self._sides(axis)) else np.inf)
+    def integrand(self, log_f: Function, starts: Values, **structure: Any) -> Integrand:
+        box = [self._box(each) for each in self.ranges for _ in self.places[each.name]]
+        return Integrand(
+            partial(self.log_density, log_f),
+            tuple(Axis(each.low, each.high) for each in box),
+            self.points(starts),
+            [each.breaks for each in box],
+            {k: each.scanned for k, each in enumerate(box) if each.scanned.size},
+            **structure,
+        )
 
-    def _sides(self, axis: Axis) -> tuple[bool, bool]:
+    def _box(self, own: Range) -> Range:
+        return (
+            Range(own.name, 0.0, 1.0 if all(self._sides(own)) else np.inf) if own.name in self.limits else own
+        )
+
+    def _sides(self, own: Range) -> tuple[bool, bool]:
         """Whether the range is bounded below, and whether above."""
-        sides = [limit.is_lower for limit in self.limits[axis.name]]
-        return axis.low > -np.inf or any(sides), axis.high < np.inf or not all(sides)
+        sides = [limit.is_lower for limit in self.limits[own.name]]
+        return own.low > -np.inf or any(sides), own.high < np.inf or not all(sides)
 
-    def _frame(self, axis: Axis, values: Values) -> tuple[Any, Any]:
+    def _frame(self, own: Range, values: Values) -> tuple[Any, Any]:
         """The parameter is origin + stretch × coordinate. An empty range has no stretch."""
-        low, high = axis.low, axis.high
-        for limit in self.limits[axis.name]:
+        low, high = own.low, own.high
+        for limit in self.limits[own.name]:
             end = limit.at({**self.fixed, **values})
             low, high = (np.maximum(low, end), high) if limit.is_lower else (low, np.minimum(high, end))
-        has_low, has_high = self._sides(axis)
+        has_low, has_high = self._sides(own)
         return (low, np.maximum(high - low, 0.0) if has_high else 1.0) if has_low else (high, -1.0)
 
     @quiet
@@ -50,88 +72,88 @@ class Coordinates:
         """The parameters at these points, and the log of the Jacobian."""
         values: dict[str, Floats] = {}
         log_jacobian: Any = 0.0
-        for axis, column in zip(self.axes, np.ascontiguousarray(points.T), strict=True):
-            if axis.name in self.limits:
-                origin, stretch = self._frame(axis, values)
+        columns = np.ascontiguousarray(points.T)
+        for own in self.ranges:
+            column = columns[self._columns[own.name]]
+            if own.name in self.limits:
+                origin, stretch = self._frame(own, values)
                 column, log_jacobian = origin + stretch * column, log_jacobian + np.log(np.abs(stretch))
-            values[axis.name] = column
+            values[own.name] = column
         return values, log_jacobian
 
     @quiet
     def points(self, values: Values) -> Floats:
         """The inverse, with values that are out of range moved into it."""
-        points = stacked(values, [axis.name for axis in self.axes])
-        for k, axis in enumerate(self.axes):
-            if axis.name in self.limits:
-                origin, stretch = self._frame(axis, self.values(points)[0])
+        points = np.vstack([values[each.name] for each in self.ranges]).T
+        for own in self.ranges:
+            if own.name in self.limits:
+                (origin, stretch), k = self._frame(own, self.values(points)[0]), self._columns[own.name]
                 place = (points[:, k] - origin) / stretch
-                points[:, k] = np.where((place > 0) & (place < self.box(axis).high), place, 0.5)
+                points[:, k] = np.where((place > 0) & (place < self._box(own).high), place, 0.5)
         return points
 
     def call(self, function: Function, points: Floats) -> Floats:
         return np.broadcast_to(function(self.values(points)[0]), len(points))
 
     @quiet
-    def log_density(self, log_f: Function, points: Floats) -> Floats:
+    def log_density(self, log_f: Callable[..., Any], points: Floats, *floors: Any) -> Floats:
         values, log_jacobian = self.values(points)
-        logs: Floats = np.fmax(log_f(values) + log_jacobian, -np.inf)
+        logs: Floats = np.fmax(
+            log_f(values, *(each - log_jacobian for each in floors)) + log_jacobian, -np.inf
+        )
         return logs
 
 
 class Space(Outer):
-    def __init__(self, log_f: Function, coordinates: Coordinates, starts: Values, noise: float) -> None:
-        self.coordinates, self.names = coordinates, tuple(axis.name for axis in coordinates.axes)
-        if len(self.names) > MOST_AXES:
-            raise Error(
-                f"After all that is conjugate is integrated out, {len(self.names)} unknowns are left, and the limit "
-                f"for integration is {MOST_AXES}. Use conjugate priors for some of them, or fit the model by MCMC."
-            )
-        box = [coordinates.box(axis) for axis in coordinates.axes]
-        self.joint = Joint(
-            partial(coordinates.log_density, log_f),
-            np.array([axis.low for axis in box]),
-            np.array([axis.high for axis in box]),
-            coordinates.points(starts),
-            breaks=[axis.breaks for axis in box],
+    """`noise` is the error of the log density itself."""
+
+    def __init__(self, joint: Joint, coordinates: Coordinates, noise: float) -> None:
+        self.joint, self.coordinates, self.names = (
+            joint,
+            coordinates,
+            tuple(each.name for each in coordinates.ranges),
         )
-        self.log_normaliser, self.method = self.joint.log_normaliser, self.joint.method
-        self.error = self.joint.error + noise
+        self.log_normaliser, self.method, self.error = joint.log_normaliser, joint.method, joint.error + noise
 
-    @cached_property
-    def rules(self) -> tuple[Rule, ...]:
-        return self._rule(1), self._rule(0)
+    def extended(self, count: int, log_ratio: Function | None) -> "Space":
+        """Sampled, with standard normal scores whose law `log_ratio` corrects."""
+        old = self.coordinates
+        coordinates = Coordinates(
+            [*old.ranges, *[Range(SCORES, -np.inf, np.inf, levels=count)] * bool(count)],
+            old.limits,
+            old.fixed,
+        )
+        joint = self.joint.sampled.extended(count, log_ratio and partial(coordinates.call, log_ratio))
+        return Space(joint, coordinates, 0.0)
 
-    @cached_property
-    def finer_rules(self) -> tuple[Rule, ...]:
-        return (self._rule(4), self._rule(3)) if len(self.names) == 2 else ()
+    @property
+    def rule(self) -> Rule:
+        return self.joint.rule
 
-    def _rule(self, level: int) -> Rule:
-        points, log_weights = self.joint.nodes(level)
-        return Rule.of(self.coordinates.values(points)[0], log_weights)
-
-    def typical(self, count: int) -> dict[str, Floats]:
-        points, log_weights = self.joint.nodes()
-        chosen = np.random.default_rng(0).choice(len(points), count, p=special.softmax(log_weights))
-        return self.coordinates.values(points[chosen])[0]
+    @quiet
+    def values(self, nodes: Floats) -> dict[str, Floats]:
+        return self.coordinates.values(self.joint.integrand.values(nodes))[0]
 
     def log_expect(self, log_g: Function) -> float:
-        return float(self.joint.log_expect(partial(self.coordinates.call, log_g))[0])
+        return self.joint.log_expect(partial(self.coordinates.call, log_g))
 
-    def expect(self, g: Function) -> float:
-        return float(self.joint.expect(partial(self.coordinates.call, g)))
+    def expect(self, g: Function, on_rule: OnRule | None = None, slack: float = 1.0) -> float:
+        return self.joint.expect(partial(self.coordinates.call, g), on_rule, slack)
 
     def log_prob(self, margin: Function) -> tuple[float, float]:
         """The log probability that the margin is positive, and its error."""
         log, error = self.joint.log_prob(partial(self.coordinates.call, margin))
         return float(log), float(error)
 
-    def law_of(self, function: Function) -> Law:
-        return joint_laws.law_of(self.joint, partial(self.coordinates.call, function))
+    def law_of(self, function: Function, may_have_pole: bool = True) -> Law:
+        return joint_laws.law_of(
+            self.joint, partial(self.coordinates.call, function), may_have_pole=may_have_pole
+        )
 
-    def marginal(self, name: str) -> Law:
+    def marginal(self, name: str, level: int = 0) -> Law:
         if name in self.coordinates.limits:
             return self.law_of(partial(_value_of, name))
-        return joint_laws.marginal(self.joint, self.names.index(name))
+        return joint_laws.marginal(self.joint, int(self.coordinates.places[name][level]))
 
     def sample(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
         return self.coordinates.values(self.joint.sample(size, rng))[0]

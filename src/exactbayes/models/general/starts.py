@@ -1,12 +1,14 @@
 """Guesses, from the priors and the data, at where the posterior lies."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
+from exactbayes.laws import Law
 from exactbayes.laws.lattice import Lattice
 from exactbayes.models.general.problem import Problem, Unknown
 from exactbayes.models.symbolic.symbols import Gate, Opaque
@@ -21,10 +23,14 @@ _LOG_NEGLIGIBLE = -28.0
 _WAY_OUT = "Draw it from a named family of whole numbers, and rescale it where it is used."
 
 
-@quiet
 def _from_prior(unknown: Unknown) -> Floats:
     """The likeliest guess comes first."""
-    low, high = unknown.low, unknown.high
+    return _guesses(None if unknown.variable.is_vector else unknown.law, unknown.low, unknown.high)
+
+
+@lru_cache(maxsize=1024)
+@quiet
+def _guesses(law: Law | None, low: float, high: float) -> Floats:
     if np.isfinite(high - low):
         plain = low + (high - low) * _SHARES
     elif np.isfinite(low) or np.isfinite(high):
@@ -32,9 +38,8 @@ def _from_prior(unknown: Unknown) -> Floats:
         plain = end + sign * max(abs(end), 1.0) * _SHARES / (1 - _SHARES)
     else:
         plain = np.log(_SHARES / (1 - _SHARES))
-    if unknown.law is None or unknown.law.shape or unknown.variable.is_vector:
-        return np.asarray(plain)
-    return _inside(np.append(unknown.law.ppf(_SHARES), plain), unknown)
+    points = plain if law is None or law.shape else np.append(law.ppf(_SHARES), plain)
+    return np.asarray(points[(points > low) & (points < high)])
 
 
 def _inside(points: Floats, unknown: Unknown) -> Floats:
@@ -65,7 +70,8 @@ def starts_for(unknowns: Sequence[Unknown], problem: Problem) -> dict[str, Float
         blends = np.where(
             rng.random(_MIXED_STARTS) < 0.5, rng.choice(prior, _MIXED_STARTS), rng.choice(data, _MIXED_STARTS)
         )
-        starts[each.name] = np.concatenate([prior[:1], data[:1], blends])
+        guesses = np.concatenate([prior[:1], data[:1], blends])
+        starts[each.name] = np.tile(guesses, (each.size, 1)) if each.levels else guesses
     return starts
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -51,8 +52,19 @@ def _always(condition: Term, spans: Mapping[str, tuple[float, float]]) -> bool:
         **{name: (column.min(), column.max()) for name, column in condition.rows.columns.items()},
     }
     known = {symbol: Quantity(symbol.name, spans[symbol.name]) for symbol in condition.log.free_symbols}
+    return any(_sign(each, known) > 0 for each in _forms(condition.log))
+
+
+@lru_cache(maxsize=256)
+def _forms(condition: Expr) -> list[Expr]:
+    """1 - k/(m + k) shows its sign only over a common denominator."""
+    is_small = condition.is_Add and len(condition.args) == 2
+    return [condition, sp.Mul(*condition.as_numer_denom(), evaluate=False)] if is_small else [condition]
+
+
+def _sign(expression: Expr, known: Mapping[Expr, Expr]) -> int:
     with sp.evaluate(False):
-        return sign_of(condition.log.xreplace(known)) > 0
+        return sign_of(expression.xreplace(known))
 
 
 def _narrowed(unknown: Unknown | None, condition: Term, fixed: Values) -> Unknown | None:
@@ -97,6 +109,20 @@ def kinks(unknown: Unknown, terms: Sequence[Term], fixed: Values) -> Floats:
                 if unknown.name in names_in(factor) <= known:
                     found.append(_zeros(factor, unknown.symbol, term.rows.beside(fixed)))
     points = np.unique(np.concatenate([np.empty(0), *map(np.ravel, found)]))
+    return points[(points > unknown.low) & (points < unknown.high)]
+
+
+def scanned_values(unknown: Unknown, terms: Sequence[Term]) -> Floats:
+    """If the unknown is set against a covariate, as a peak's place is, the values at which the two are level."""
+    found = [np.empty(0)]
+    for term in terms:
+        covariates = term.rows.columns.keys() - {term.owner}
+        if unknown.name in term.parameters and covariates and not term.is_concave(unknown.names):
+            for total in term.log.atoms(sp.Add):
+                gap = sp.Add(*(each for each in total.args if names_in(each) <= covariates | {unknown.name}))
+                if unknown.name in names_in(gap) and names_in(gap) & covariates:
+                    found.append(np.ravel(_zeros(gap, unknown.symbol, term.rows.columns)))
+    points = np.unique(np.concatenate(found))
     return points[(points > unknown.low) & (points < unknown.high)]
 
 

@@ -11,10 +11,12 @@ import sympy as sp
 from exactbayes.arrays import Floats
 from exactbayes.data.labels import Codes
 from exactbayes.models.general.least_squares import compress_groups
+from exactbayes.models.general.predictors import RowFunction
 from exactbayes.models.graph import Split, Square, split
 from exactbayes.models.symbolic import ONE, Expr, Quantity, Values, evaluate, function_of, names_in
+from exactbayes.models.symbolic.calculus import curvature
 
-_CELLS_AT_ONCE = 1 << 16
+_CELLS_AT_ONCE = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +68,24 @@ class Rows:
         joined = replace(self.take(order[starts]), weights=np.add.reduceat(self.weights[order], starts))
         return joined.take(joined.weights != 0)
 
+    def down(self, values: Values) -> dict[str, Any]:
+        """Rows down the first axis and points along the second. A parameter with levels has those down its first."""
+        own = {
+            name: value[self.codes[name]]
+            for name, value in values.items()
+            if name in self.codes and np.ndim(value) > 1
+        }
+        return {**values, **own, **{name: column[:, None] for name, column in self.columns.items()}}
+
     def beside(self, values: Values) -> dict[str, Any]:
         """Points down the first axis and rows along the second."""
-        return {name: np.reshape(value, (-1, 1)) for name, value in values.items()} | dict(self.columns)
+        at = self.down(values)
+        return {
+            name: each.T if np.ndim(each) > 1 else np.reshape(each, (-1, 1)) for name, each in at.items()
+        } | dict(self.columns)
+
+    def beside_rows(self, other: "Rows") -> "Rows":
+        return Rows(self.weights, {**self.columns, **other.columns}, {**self.codes, **other.codes})
 
     def of_group(self, name: str, group: int) -> "Rows":
         return self.take(self.codes[name] == group)
@@ -100,15 +117,53 @@ class Term:
     def parameters(self) -> frozenset[str]:
         return names_in(self.log).difference(self.rows.columns)
 
+    @cached_property
+    def function(self) -> RowFunction:
+        return RowFunction(self)
+
     def total(self, values: Values) -> Any:
-        """The caller silences floating-point warnings. NumPy is quick only along a long last axis."""
-        function, weights = function_of(self.log), self.rows.weights
-        if len(weights) == 1:
-            return function({**values, **self.rows.columns} if self.rows.columns else values) * weights[0]
-        if len(weights) > size_of(values):
-            return (function(self.rows.beside(values)) * weights).sum(axis=-1)
-        columns = {name: column[:, None] for name, column in self.rows.columns.items()}
-        return (function({**values, **columns}) * weights[:, None]).sum(axis=0)
+        """The caller silences floating-point warnings."""
+        weights = self.rows.weights
+        if len(weights) == 1 and not self.rows.codes:
+            return (
+                function_of(self.log)({**values, **self.rows.columns} if self.rows.columns else values)
+                * weights[0]
+            )
+        totals = np.empty(count := size_of(values))
+        for points, at in self.function.bound(values, count, _points_at_once(len(weights))):
+            logs = self.function(at)
+            totals[points] = weights @ logs if np.shape(logs)[:-1] == weights.shape else weights.sum() * logs
+        return totals
+
+    def by_group(self, name: str) -> "Term":
+        """With the rows in order of one parameter's groups."""
+        return replace(self, rows=self.rows.take(np.argsort(self.rows.codes[name], kind="stable")))
+
+    def is_concave(self, names: frozenset[str]) -> bool:
+        positive = frozenset(name for name, column in self.rows.columns.items() if column.min(initial=0) >= 0)
+        kind = curvature(self.log, names & self.parameters, positive)
+        return kind is not None and bool(np.all(kind * self.rows.weights <= 0))
+
+
+def _points_at_once(rows: int) -> int:
+    """Few enough to stay in the processor's cache. NumPy is slow along a last axis that is short, unless it is 1."""
+    count = _CELLS_AT_ONCE // max(rows, 1)
+    return count if count >= 16 else 16 if count else 1
+
+
+def distinct_groups(terms: Sequence[Term], names: Sequence[str], size: int) -> tuple[Codes, Floats]:
+    """One group of each kind, and how many there are. Groups are alike if their rows' 128-bit marks add up alike."""
+    rng, marks = np.random.default_rng(0), np.zeros((size, 2), np.uint64)
+    for term in terms:
+        rows = term.rows
+        others = [codes for name, codes in rows.codes.items() if name not in names]
+        order, starts = _runs([rows.weights, *rows.columns.values(), *others])
+        kinds = rng.integers(2**64, size=(len(starts), 2), dtype=np.uint64)
+        groups = next(rows.codes[name] for name in names if name in rows.codes)
+        np.add.at(marks, groups[order], np.repeat(kinds, np.diff(starts, append=len(rows)), axis=0))
+    order, starts = _runs(list(marks.T))
+    back = np.argsort(order[starts])
+    return order[starts][back], np.diff(starts, append=size)[back].astype(float)
 
 
 def terms_of(log: Expr, rows: Rows, owner: str) -> list[Term]:
@@ -192,11 +247,11 @@ def sum_by_group(values: Floats, codes: Codes, size: int) -> Floats:
 
 def size_of(values: Values) -> int:
     """The number of points. A parameter that is fixed has one value for them all."""
-    return max(map(np.size, values.values()), default=1)
+    return max((each.shape[-1] for each in values.values() if getattr(each, "ndim", 0)), default=1)
 
 
 def picked(values: Values, which: Any) -> dict[str, Any]:
-    return {name: each[which] if np.ndim(each) else each for name, each in values.items()}
+    return {name: each[..., which] if getattr(each, "ndim", 0) else each for name, each in values.items()}
 
 
 def in_chunks(values: Values, cells: int) -> Iterator[Values]:

@@ -9,9 +9,11 @@ from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
 from exactbayes.models.graph.density import Density, derive
 from exactbayes.models.graph.likelihood import Censoring, Likelihood, likelihood_of
+from exactbayes.models.graph.location_scale import Part, parts_of
+from exactbayes.models.graph.representation import represent
 from exactbayes.models.graph.statements import unindexed
-from exactbayes.models.symbolic import Expr, Span, Values, evaluate
-from exactbayes.notation import Node
+from exactbayes.models.symbolic import WHOLE_LINE, Expr, Span, Values, evaluate
+from exactbayes.notation import PRIOR_CALLS, Call, Node, walk
 
 
 @dataclass(eq=False)
@@ -79,6 +81,16 @@ class Parameter(Variable):
 
     law: Law | None = None
     is_proper: bool = True
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...] | None:
+        """Its prior as a location and a scale, or a mixture of such, where it is written so."""
+        if self.is_vector or self.is_discrete or not self.is_proper or self.span != WHOLE_LINE or self.laws:
+            return None
+        if any(isinstance(each, Call) and each.name in PRIOR_CALLS for each in walk(self.node)):
+            return None
+        representation = represent(self.plain_node, self.scope, self.laws)
+        return parts_of(representation, representation.expression)
 
     def logpdf(self, values: Values) -> Any:
         if self.law is not None and (self.law.is_discrete or not self.law.has_atoms):

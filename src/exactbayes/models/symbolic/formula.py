@@ -31,6 +31,10 @@ from exactbayes.numerics.special import log_beta, log_gamma_ratio
 Values: TypeAlias = Mapping[str, Any]
 Function: TypeAlias = Callable[[Values], Any]
 
+# On arrays longer than this, fewer passes count for more than fewer calls.
+_MANY = 256
+_LARGEST_EXPONENT = 700.0
+
 
 def evaluate(expression: Expr, values: Values) -> Any:
     """The expression at NumPy values, given by name. They broadcast, and what is undefined is NaN."""
@@ -151,7 +155,20 @@ def _gate(value: Any, *conditions: Any) -> Any:
     return np.where(holds, value, -np.inf)
 
 
+def _logistic(value: Any) -> Any:
+    return 1 / (1 + np.exp(-value)) if np.size(value) > _MANY else special.expit(value)
+
+
+def _log_add_exp(first: Any, second: Any) -> Any:
+    """As `np.logaddexp`, which does not use the processor's vector instructions."""
+    larger = np.maximum(first, second)
+    return larger + np.fmax(np.log1p(np.exp(np.minimum(first, second) - larger)), 0.0)
+
+
 def _softplus(value: Any) -> Any:
+    if np.size(value) > _MANY and value.max() < _LARGEST_EXPONENT:
+        grown = np.exp(value)
+        return np.log1p(grown, out=grown)
     return np.maximum(value, 0.0) + np.log1p(np.exp(-np.abs(value)))
 
 
@@ -171,9 +188,9 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     sp.polygamma: lambda order, value: special.polygamma(int(order), value),
     sp.Min: lambda *values: reduce(np.minimum, values),
     sp.Max: lambda *values: reduce(np.maximum, values),
-    Logistic: special.expit,
+    Logistic: _logistic,
     Softplus: _softplus,
-    LogSumExp: lambda *values: reduce(np.logaddexp, values),
+    LogSumExp: lambda *values: reduce(_log_add_exp, values),
     Gate: _gate,
     IsZero: lambda value: (value == 0) * 1.0,
     NotZero: lambda value: (value != 0) * 1.0,

@@ -75,6 +75,9 @@ class Softplus(_RealFunction):
 class LogSumExp(_RealFunction):
     """log(exp(a) + exp(b) + ...)."""
 
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return FarExp(self.args[argindex - 1] - self)
+
 
 def _log_gamma(value: Expr) -> Expr:
     return sp.loggamma(value, evaluate=False)
@@ -123,6 +126,9 @@ class Dodge(_RealFunction):
 
 class LogNormalCdf(_RealFunction):
     """The logarithm of the standard normal distribution function."""
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return FarExp(-(self.args[0] ** 2) / 2 - self) / sp.sqrt(2 * sp.pi)
 
 
 class Routine(sp.AtomicExpr):  # type: ignore[misc]
@@ -185,6 +191,7 @@ def unmarked(expression: Expr) -> Expr:
     return expression.xreplace({mark: unmarked(mark.args[0]) for mark in marks}) if marks else expression
 
 
+@lru_cache(maxsize=1 << 14)
 def names_in(expression: Expr) -> frozenset[str]:
     return frozenset(symbol.name for symbol in expression.free_symbols)
 

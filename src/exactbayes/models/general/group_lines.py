@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
-from scipy import special
 
 from exactbayes import laws
 from exactbayes.arrays import Floats
 from exactbayes.data.labels import Codes
+from exactbayes.engine.axis import Axis
 from exactbayes.engine.line.batched import Integrals
 from exactbayes.engine.line.lines import Lines
 from exactbayes.engine.line.peaks import locate
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.models.general.problem import Unknown
-from exactbayes.models.general.terms import Term, size_of
+from exactbayes.models.general.terms import Term, distinct_groups, size_of
 from exactbayes.models.symbolic import Values, evaluate
 from exactbayes.models.symbolic.symbols import LogSumExp, Opaque
-from exactbayes.numerics.logs import log1pexp, quiet
+from exactbayes.numerics.logs import quiet
 
 TOLERANCE = 1e-10
 # A prior narrower than this share of its centre is lost to rounding, and counts as a point if the data agree.
@@ -31,11 +31,23 @@ _MOST_PANELS = 60
 _PROBES = np.sinh(np.linspace(-7, 7, 57))
 
 
+def _at_pairs(values: Values, term: Term, points: Codes, rows: Codes) -> dict[str, Any]:
+    """What the term depends on, as a column with an entry for each pair of a point and a row."""
+    at = {name: column[rows, None] for name, column in term.rows.columns.items()}
+    for name, each in values.items():
+        if np.ndim(each) < 2:
+            at[name] = each[points, None] if np.ndim(each) else each
+        elif name in term.rows.codes:
+            at[name] = each[term.rows.codes[name][rows], points][:, None]
+    return at
+
+
 class GroupLikelihood:
     """The terms of a grouped parameter other than its prior, for any pairs of point and group."""
 
     def __init__(self, unknown: Unknown, terms: Sequence[Term]) -> None:
-        self.unknown, self.terms = unknown, [term for term in terms if term.owner != unknown.name]
+        self.unknown = unknown
+        self.terms = [term.by_group(unknown.name) for term in terms if term.owner != unknown.name]
         self.sizes = [
             np.bincount(term.rows.codes[unknown.name], minlength=unknown.size) for term in self.terms
         ]
@@ -48,8 +60,7 @@ class GroupLikelihood:
             starts, pairs = np.cumsum(counts) - counts, np.repeat(np.arange(len(groups)), counts)
             rows = (np.cumsum(sizes) - sizes)[groups][pairs] + np.arange(len(pairs)) - starts[pairs]
             is_plain = bool(np.all(counts == 1))
-            at = {name: each[points[pairs], None] if np.ndim(each) else each for name, each in values.items()}
-            at |= {name: column[rows, None] for name, column in term.rows.columns.items()}
+            at = _at_pairs(values, term, points[pairs], rows)
             logs = evaluate(term.log, at | {self.unknown.name: effect if is_plain else effect[pairs]})
             logs = logs * term.rows.weights[rows, None]
             if is_plain:
@@ -59,19 +70,8 @@ class GroupLikelihood:
         return total
 
     @cached_property
-    def distinct(self) -> tuple[Codes, Codes]:
-        """One group of each kind, where groups with the same data can be told cheaply, and how many there are."""
-        size = self.unknown.size
-        if any(sizes.max(initial=0) > 1 for sizes in self.sizes):
-            return np.arange(size), np.ones(size, np.intp)
-        marks: list[Any] = [np.zeros(size), *self.unknown.prior.rows.columns.values()]
-        for term in self.terms:
-            codes = term.rows.codes[self.unknown.name]
-            marks += [
-                np.bincount(codes, each, size) for each in (term.rows.weights, *term.rows.columns.values())
-            ]
-        _, first, repeats = np.unique(np.column_stack(marks), axis=0, return_index=True, return_counts=True)
-        return first, repeats
+    def distinct(self) -> tuple[Codes, Floats]:
+        return distinct_groups([*self.terms, self.unknown.prior], [self.unknown.name], self.unknown.size)
 
     @cached_property
     def may_have_two_modes(self) -> bool:
@@ -84,8 +84,7 @@ class GroupLikelihood:
 
     def beside_prior(self, values: Values, points: Codes, groups: Codes) -> dict[str, Any]:
         """What the prior of each pair depends on, as columns."""
-        at = {name: each[points, None] if np.ndim(each) else each for name, each in values.items()}
-        return at | {name: column[groups, None] for name, column in self.unknown.prior.rows.columns.items()}
+        return _at_pairs(values, self.unknown.prior, points, groups)
 
     def has_prior(self, values: Values) -> Any:
         """At which points the prior is a law that floats can hold."""
@@ -101,64 +100,63 @@ class GroupLikelihood:
         )
 
 
-class Integrand:
-    """Prior times likelihood for every pair of a point and one of some groups, on a line without ends."""
+class GroupLines:
+    """One part of the prior times the likelihood, for every pair of a point and a group, on a line without ends.
+
+    `prior` is None if it is improper, and `at` is what it depends on.
+    """
 
     @quiet
-    def __init__(self, likelihood: GroupLikelihood, values: Values, groups: Codes) -> None:
-        self.likelihood, self.values, self.count = likelihood, values, size_of(values) * len(groups)
-        self.points, self.groups = (
-            np.repeat(np.arange(size_of(values)), len(groups)),
-            np.tile(groups, size_of(values)),
+    def __init__(
+        self,
+        likelihood: GroupLikelihood,
+        values: Values,
+        pairs: Codes,
+        at: Values,
+        prior: Law | None,
+        log_weight: Any,
+    ) -> None:
+        self.likelihood, self.values, (self.points, self.groups), self.at = likelihood, values, pairs, at
+        self.count, self.rows, self.prior = pairs.shape[1], np.arange(pairs.shape[1]), prior
+        self.log_weight = np.broadcast_to(log_weight, (self.count, 1))[:, 0]
+        self.is_spike, unknown = isinstance(prior, laws.Point), likelihood.unknown
+        if prior is not None and prior.has_atoms and not self.is_spike:
+            raise Error("Write a group's point masses as Point(value), each a part of one Mixture.")
+        ends = (
+            (unknown.low, unknown.high)
+            if prior is None
+            else (-np.inf, np.inf)
+            if self.is_spike
+            else prior.support()
         )
-        self.at, variable = (
-            likelihood.beside_prior(values, self.points, self.groups),
-            likelihood.unknown.variable,
-        )
-        self.prior = variable.law_given(self.at) if variable.is_proper else None
-        self.spikes: list[tuple[Any, Law]] = []
-        self.log_slab: Any = 0.0
-        if isinstance(self.prior, laws.Mixture) and self.prior.has_atoms:
-            self._set_spikes_apart(self.prior)
-        unknown, self.rows = likelihood.unknown, np.arange(self.count)
-        ends = (unknown.low, unknown.high) if self.prior is None else self.prior.support()
         self.low, self.high = (np.broadcast_to(end, (self.count, 1)) for end in ends)
-        self.bounded = bool(np.isfinite(self.low).all()), bool(np.isfinite(self.high).all())
+        self.axis = Axis(*(end if np.ptp(end) > 0 else end.flat[0] for end in (self.low, self.high)))
         self.start = self._prior_peak()
         self.is_point = self._is_point()
 
-    def _set_spikes_apart(self, mixture: laws.Mixture) -> None:
-        """From here on, `prior` is the part that has a density, and `log_slab` is the log of its weight."""
-        parts = list(zip(mixture.log_weights, mixture.laws, strict=True))
-        self.spikes = [(weight, law) for weight, law in parts if isinstance(law, laws.Point)]
-        weights, slabs = zip(*((w, law) for w, law in parts if not isinstance(law, laws.Point)), strict=True)
-        self.log_slab = reduce(np.logaddexp, weights)
-        self.prior = slabs[0] if len(slabs) == 1 else laws.Mixture(weights, slabs)
-        if self.prior.has_atoms:
-            raise Error("Write a group's point masses as Point(value), each a part of one Mixture.")
-
+    @staticmethod
     @quiet
-    def log_parts(self, log_integrals: Floats) -> list[Floats]:
-        """Each pair's evidence under the slab, given its integral, and then at each spike."""
-        column = np.zeros((self.count, 1))
-        spikes = [weight + self.log_data(law.median() + column, self.rows) for weight, law in self.spikes]
-        return [np.fmax(each[:, 0], -np.inf) for each in (self.log_slab + log_integrals[:, None], *spikes)]
+    def parts(likelihood: GroupLikelihood, values: Values, groups: Codes) -> list["GroupLines"]:
+        """A mixture is taken apart, since a narrow part would hide beside a wide one."""
+        count, variable = size_of(values), likelihood.unknown.variable
+        pairs = np.array([np.repeat(np.arange(count), len(groups)), np.tile(groups, count)])
+        at = likelihood.beside_prior(values, *pairs)
+        prior = variable.law_given(at) if variable.is_proper else None
+        parts = (
+            zip(prior.laws, prior.log_weights, strict=True)
+            if isinstance(prior, laws.Mixture)
+            else [(prior, 0.0)]
+        )
+        return [GroupLines(likelihood, values, pairs, at, *part) for part in parts]
 
     def effect(self, u: Floats, rows: Codes) -> tuple[Floats, Any]:
         """The effect at each place on the line, and the log of its slope there."""
-        if self.bounded == (True, True):
-            span = self.high[rows] - self.low[rows]
-            return self.low[rows] + span * special.expit(u), np.log(span) - log1pexp(u) - log1pexp(-u)
-        if self.bounded[0]:
-            return self.low[rows] + np.exp(u), u
-        return (self.high[rows] - np.exp(-u), -u) if self.bounded[1] else (u, 0.0)
+        axis = self.axis[rows]
+        return axis.value(u), axis.log_slope(u)
 
     def place(self, effect: Any, rows: Codes) -> Any:
         """The inverse of `effect`."""
-        if self.bounded == (False, False):
-            return effect + np.zeros((len(rows), 1))
-        above = np.log(np.maximum(effect - self.low[rows], 0)) if self.bounded[0] else 0.0
-        return above - (np.log(np.maximum(self.high[rows] - effect, 0)) if self.bounded[1] else 0.0)
+        return self.axis[rows].free(effect + np.zeros((len(rows), 1)))
 
     def log_data(self, effect: Floats, rows: Codes) -> Floats:
         return self.likelihood.log(effect, self.values, self.points[rows], self.groups[rows])
@@ -176,6 +174,14 @@ class Integrand:
         logs: Floats = self.log_density(effect, rows) + log_slope
         return logs
 
+    @cached_property
+    def totals(self) -> Integrals:
+        return self.integrals(self.rows)
+
+    @property
+    def log_evidence(self) -> Floats:
+        return np.fmax(self.log_weight + self.totals.log_value, -np.inf)
+
     def _prior_peak(self) -> tuple[Floats, Floats]:
         if self.prior is None:
             return np.zeros(self.count), np.ones(self.count)
@@ -185,7 +191,7 @@ class Integrand:
 
     def _is_point(self) -> Any:
         centre, width = self.start
-        is_point = width <= _NARROWEST * (np.abs(centre) + any(self.bounded))
+        is_point = width <= _NARROWEST * (np.abs(centre) + self.axis.is_bounded)
         rows = np.flatnonzero(is_point)
         logs = self.log_data(self.effect(centre[rows, None] + width[rows, None] * [-1, 0, 1], rows)[0], rows)
         noise = 1e-14 * np.abs(logs[:, 1])
@@ -251,26 +257,44 @@ class Integrand:
         found.error[~at_point] = np.minimum(lines.error, 1) ** power + 2 * lines.cut_off
         return found
 
-    @quiet
-    def draw(self, rows: Codes, rng: np.random.Generator) -> Floats:
-        """One draw for each of these pairs, by rejection from Cauchy laws at the peaks and at the prior."""
+    @cached_property
+    def envelope(self) -> tuple[Floats, Floats]:
+        """The centres and widths of Cauchy laws at the peaks and at the prior, whose even mixture covers each pair."""
         centres, widths = (
             np.column_stack(each) for each in zip(*self.peaks, *self.peaks, self.start, strict=True)
         )
+        return centres, widths
 
-        def log_ratio(u: Floats, rows: Codes) -> Any:
-            gaps = (u[..., None] - centres[rows, None]) / widths[rows, None]
-            return self(u, rows) - np.log((1 / (widths[rows, None] * (1 + gaps**2))).sum(axis=-1))
+    def log_ratio(self, u: Floats, rows: Codes) -> Any:
+        """Of the integrand to the envelope's density."""
+        centres, widths = (each[rows, None] for each in self.envelope)
+        return self(u, rows) - np.log(
+            (1 / (np.pi * widths * (1 + ((u[..., None] - centres) / widths) ** 2))).mean(axis=-1)
+        )
 
+    def placed(self, share: Floats, choice: Floats) -> tuple[Floats, Floats]:
+        """For each pair, the effect that two uniforms give under the envelope, and the log weight that it needs."""
+        rows, (centres, widths) = self.rows, self.envelope
+        bell = np.fmin(choice * centres.shape[1], centres.shape[1] - 1).astype(np.intp)
+        u = centres[rows, bell] + widths[rows, bell] * np.tan(np.pi * (share - 0.5))
+        u = np.where(self.is_point, self.start[0], u)[:, None]
+        ratios = self.log_ratio(u, rows)[:, 0] - self.totals.log_value
+        return self.effect(u, rows)[0][:, 0], np.where(self.is_point, 0.0, ratios)
+
+    @quiet
+    def draw(self, rows: Codes, rng: np.random.Generator) -> Floats:
+        """One draw for each of these pairs, by rejection from the envelope."""
+        centres, widths = self.envelope
         bound, spread = np.zeros(self.count), np.unique(rows[~self.is_point[rows]])
         probes = centres[spread, len(self.peaks) :, None] + widths[spread, len(self.peaks) :, None] * _PROBES
         bound[spread] = (
-            log_ratio(probes.reshape(len(spread), probes.shape[1] * len(_PROBES)), spread).max(axis=1) + 0.2
+            self.log_ratio(probes.reshape(len(spread), probes.shape[1] * len(_PROBES)), spread).max(axis=1)
+            + 0.2
         )
         draws, waiting = self.start[0][rows], np.flatnonzero(~self.is_point[rows])
         while waiting.size:
             own, which = rows[waiting], rng.integers(centres.shape[1], size=waiting.size)
             draws[waiting] = centres[own, which] + widths[own, which] * rng.standard_cauchy(waiting.size)
-            excess = log_ratio(draws[waiting, None], own)[:, 0] - bound[own]
+            excess = self.log_ratio(draws[waiting, None], own)[:, 0] - bound[own]
             waiting = waiting[excess < -rng.standard_exponential(waiting.size)]
         return self.effect(draws[:, None], rows)[0][:, 0]

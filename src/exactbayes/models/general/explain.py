@@ -71,7 +71,7 @@ def _block_steps(block: Block) -> Iterator[Step]:
         yield _collapse_step(collapse, outer)
     if block.outer is not None:
         how = f"This is normalised {_HOW[block.outer.method]}, with an error of {block.error:.0e}."
-        kinks = sum(len(axis.breaks) for axis in block.axes)
+        kinks = sum(len(axis.breaks) for axis in block.ranges)
         lines = [
             *_kernel(block),
             *(_range(each.name, each.low, each.high) for each in block.free),

@@ -1,36 +1,18 @@
-"""Importance sampling on randomised Sobol points, with a fixed seed and a standard error."""
+"""Mixtures of bells that importance sampling draws from, fitted to a density or moved into an event."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
-from scipy import special
 
 from exactbayes.arrays import Floats
-from exactbayes.engine.accuracy import Unresolved
 from exactbayes.engine.integrand import PointFunction
-from exactbayes.engine.rule import Cloud
+from exactbayes.engine.joint.sobol import PILOT_SEED, pilot_points
 from exactbayes.numerics.logs import log_sum_exp
 
-REPLICATES = 16
-WORST_STANDARD_ERROR = 0.01
-_BITS, _FIRST, _PILOT = 30, 256, 256
-
-
-@lru_cache(maxsize=16)
-def normal_points(dimensions: int, start: int, stop: int) -> Floats:
-    """Points `start` to `stop` of each replicate of a scrambled Sobol sequence, as standard normals.
-
-    Point `i` of the answer belongs to replicate `i % REPLICATES`.
-    """
-    from scipy.stats import qmc
-
-    rng = np.random.default_rng(dimensions)
-    shifts = rng.integers(2**_BITS, size=(REPLICATES, dimensions))
-    digits = (qmc.Sobol(dimensions, bits=_BITS, rng=rng).random(stop)[start:] * 2**_BITS).astype(np.int64)
-    points: Floats = special.ndtri(((digits[:, None] ^ shifts) + 0.5) / 2**_BITS).reshape(-1, dimensions)
-    points.flags.writeable = False
-    return points
+_MOST_LEVELS = 200
+_MOST_DIRECTIONS = 8
+# A direction that adds less than this share of an event ends the search for more.
+_SLIGHT_SHARE = 0.003
 
 
 @dataclass(frozen=True)
@@ -96,7 +78,7 @@ def effective_count(log_weights: Floats) -> float:
 
 def adapt(log_f: PointFunction, proposal: Proposal) -> Proposal:
     """The best proposal met while refitting to pilot runs."""
-    normals = normal_points(proposal.centres.shape[1], 0, _PILOT)
+    normals = pilot_points(proposal.centres.shape[1], PILOT_SEED)
     best, most = proposal, 0.0
     for attempt in range(10):
         z, log_weights = proposal.weigh(log_f, normals)
@@ -111,46 +93,51 @@ def adapt(log_f: PointFunction, proposal: Proposal) -> Proposal:
     return best
 
 
-def standard_error(terms: Floats) -> float:
-    """The standard error of the sum of these terms, one for each point, from the spread of the replicates."""
-    return float(terms.reshape(-1, REPLICATES).sum(axis=0).std(ddof=1) * np.sqrt(REPLICATES))
+def into_event(log_f: PointFunction, margin: PointFunction, proposal: Proposal) -> Proposal | None:
+    """A bell in each direction in which the margin turns positive; None if it never does.
+
+    An event such as "a or b" lies in several, so the search goes on outside the cones of those that are known.
+    """
+    normals = pilot_points(proposal.centres.shape[1], PILOT_SEED)
+    centres, frames, log_masses = [], [], list[float]()
+    for origin, frame in zip(proposal.centres, proposal.frames, strict=True):
+        directions = np.empty((0, origin.size))
+        for _ in range(_MOST_DIRECTIONS):
+            found = _by_levels(log_f, margin, Proposal(origin[None], frame[None]), directions, normals)
+            if found is None or found[1] < log_sum_exp(log_masses) + np.log(_SLIGHT_SHARE):
+                break
+            (
+                centres.append(found[0].centres[0]),
+                frames.append(found[0].frames[0]),
+                log_masses.append(found[1]),
+            )
+            offset = np.linalg.solve(frame, centres[-1] - origin)
+            directions = np.vstack([directions, offset / np.linalg.norm(offset)])
+    return Proposal(np.array(centres), np.array(frames)) if centres else None
 
 
-def integrate(log_f: PointFunction, proposal: Proposal, target: float, most: int) -> Cloud:
-    """Double the points until the relative standard error meets the target, or there are `most` of them."""
-    dimensions, start, stop = proposal.centres.shape[1], 0, _FIRST
-    parts = []
-    while True:
-        parts.append(proposal.weigh(log_f, normal_points(dimensions, start, stop)))
-        logs = np.concatenate([part[1] for part in parts])
-        total = float(log_sum_exp(logs))
-        weights = np.exp(logs - total)
-        # Where one point carries much of the sum, the spread of the replicates says too little.
-        error = max(standard_error(weights), float(weights.max()))
-        if error <= target or 2 * logs.size > most:
-            break
-        start, stop = stop, 2 * stop
-    if not error <= WORST_STANDARD_ERROR:
-        raise Unresolved(
-            f"The integral over {dimensions} variables cannot be trusted: a few points carry all the weight. "
-            "Its shape is far from a bell (a funnel, a curved ridge, or improper). Reparametrise it, or use MCMC."
-        )
-    return Cloud(total - np.log(logs.size), error, np.concatenate([part[0] for part in parts]), logs - total)
-
-
-def towards_event(log_f: PointFunction, margin: PointFunction, proposal: Proposal) -> Proposal | None:
-    """A proposal moved into the event through ever rarer levels of its margin; None if it never gets there."""
-    normals = normal_points(proposal.centres.shape[1], 0, _PILOT)
-    reached = -np.inf
-    for _ in range(200):
-        z, log_weights = proposal.weigh(log_f, normals)
-        margins = np.where(log_weights > -np.inf, np.fmax(margin(z), -np.inf), -np.inf)
+def _by_levels(
+    log_f: PointFunction, margin: PointFunction, bell: Proposal, known: Floats, normals: Floats
+) -> tuple[Proposal, float] | None:
+    """The bell, moved through ever rarer levels of the margin, and the log integral over what it then reaches."""
+    origin, whiten, reached = bell.centres[0], np.linalg.inv(bell.frames[0]).T, -np.inf
+    for _ in range(_MOST_LEVELS):
+        z, log_weights = bell.weigh(log_f, normals)
+        offsets = (z - origin) @ whiten
+        cosines = offsets @ known.T / np.linalg.norm(offsets, axis=1, keepdims=True)
+        is_open = (log_weights > -np.inf) & (cosines < 0.5).all(axis=1)
+        margins = np.where(is_open, np.fmax(margin(z), -np.inf), -np.inf)
         level = min(float(np.quantile(margins, 0.9, method="lower")), 0.0)
-        if level == 0 and (margins > 0).any():
-            return proposal.refitted(z, np.where(margins > 0, log_weights, -np.inf))
-        if not level > reached:
+        is_there = level == 0 and bool((margins > 0).any())
+        if not (is_there or level > reached):
             return None
-        reached, moved = level, proposal.refitted(z, np.where(margins >= level, log_weights, -np.inf))
+        logs = np.where(margins > 0 if is_there else margins >= level, log_weights, -np.inf)
+        if reached == -np.inf:
+            # Opposite directions would cancel, and leave the bell where it is.
+            logs = np.where(offsets @ offsets[margins.argmax()] > 0, logs, -np.inf)
+        reached, moved = level, bell.refitted(z, logs)
+        if is_there:
+            return moved, float(log_sum_exp(logs))
         # Keeping the width keeps the pace.
-        proposal = Proposal(moved.centres, proposal.frames, proposal.stretch)
+        bell = Proposal(moved.centres, bell.frames, bell.stretch)
     return None

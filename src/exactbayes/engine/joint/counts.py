@@ -1,0 +1,134 @@
+"""The distribution of a function of a sampled rule's points, from their weights."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from exactbayes.arrays import Flags, Floats
+from exactbayes.engine.accuracy import Unresolved
+from exactbayes.engine.rule import Rule
+from exactbayes.numerics.roots import solve_increasing
+
+WINDOW = 0.12
+"""Half the width over which points are counted for a density."""
+LIGHTEST_COUNTED = 0.02
+_LEVELS = special.ndtr(np.linspace(-1, 1, 17) * special.ndtri(1 - LIGHTEST_COUNTED))
+_LEAST_BEYOND = 100
+_KNOT_STEP = 0.2
+_KNOTS = np.array([-1.0, 0, 1, 2])
+_TO_CUBIC = np.linalg.inv(np.vander(_KNOTS, increasing=True)).T
+
+
+def shares_below(rule: Rule, x: Floats, levels: Floats, order: Floats | None = None) -> tuple[Floats, Floats]:
+    """The probability that x is at most each of some rising levels, and its standard error.
+
+    The normal approximation is the control: the sum of the nodes' normals that is most like x has a known law,
+    and what the nodes miss of that is what they miss of x's.
+    """
+    assert rule.normals is not None
+    count, runs = x.size, len(rule.runs)
+    run = np.arange(count) // (count // runs) * (levels.size + 1)
+
+    def running(bins: Floats, weights: Floats | None) -> Floats:
+        sums = np.bincount(run + bins, weights, runs * (levels.size + 1))
+        return np.asarray(sums.reshape(runs, -1).cumsum(axis=1)[:, :-1].T)
+
+    bins = np.searchsorted(levels, x)
+    parts = running(bins, rule.weights)
+    shares = parts.sum(axis=1)
+    deviations = parts - shares[:, None] * rule.run_weights
+    scores = np.empty(count)
+    scores[np.argsort(x) if order is None else order] = special.ndtri((np.arange(count) + 0.5) / count)
+    direction = np.linalg.solve(rule.normals.T @ rule.normals, scores @ rule.normals)
+    counted = np.clip(running(bins, None).sum(axis=1), 0.5, count - 0.5) / count
+    like = np.searchsorted(special.ndtri(counted), rule.normals @ (direction / np.linalg.norm(direction)))
+    misses = running(like, None) / count - counted[:, None] / runs
+    both = running(np.maximum(bins, like), rule.weights) - shares[:, None] * running(like, rule.weights)
+    misses *= (both.sum(axis=1) / (counted * (1 - counted)))[:, None]
+    plain, controlled = (
+        rule.spread(deviations),
+        rule.spread(deviations - misses + misses.mean(axis=1)[:, None]),
+    )
+    # The choice between the two is itself noisy, so the control must earn its place.
+    if np.sum((controlled / plain) ** 2) < 0.6 * levels.size:
+        return np.clip(shares - misses.sum(axis=1), 0, 1), np.maximum(controlled, rule.weights.max())
+    return shares, np.maximum(plain, rule.weights.max())
+
+
+class CountTable:
+    """Shares of the points, in a stretched coordinate. `error` is the worst standard error of a tail, as a share of
+    it, and `absolute_error` the worst of a probability.
+
+    Past the `ends` too few points lie. There, `log_tail(t, upper)` integrates afresh, and densities and quantiles
+    come from its values at knots.
+    """
+
+    def __init__(self, rule: Rule, t: Floats, log_tail: Callable[[Floats, Flags], Floats]) -> None:
+        order = np.argsort(t)
+        self.t, weights = np.clip(t[order], -700, 700), rule.weights[order]
+        below = np.cumsum(weights) - weights / 2
+        levels = np.interp(_LEVELS, below, self.t)
+        shares, errors = shares_below(rule, t, levels, order)
+        counted = np.cumsum(weights)[np.searchsorted(self.t, levels, "right") - 1]
+        below = np.maximum.accumulate(np.interp(below, [0, *counted, 1], [0, *shares, 1]))
+        self.below, self.above = below, 1 - below
+        self.ends = np.interp([LIGHTEST_COUNTED, 1 - LIGHTEST_COUNTED], below, self.t)
+        # Neighbours pool their estimates of the error, each of which is rough.
+        pooled = np.sqrt(np.convolve(errors**2 / (_LEVELS * (1 - _LEVELS)), np.ones(3) / 3, "valid"))
+        errors = np.pad(pooled, 1, "edge") * np.sqrt(_LEVELS * (1 - _LEVELS))
+        self.absolute_error = float(errors.max())
+        self.error = float((errors / np.minimum(_LEVELS, 1 - _LEVELS)).max())
+        self.log_tail, self.knots = log_tail, dict[float, float]()
+
+    def log_tails(self, t: Floats) -> Floats:
+        return np.log([np.interp(t, self.t, self.below), np.interp(t, self.t, self.above)])
+
+    def log_density(self, t: Floats, is_rough: bool) -> Floats:
+        narrow, wide = (
+            np.diff(np.interp([t - reach, t + reach], self.t, self.below), axis=0)[0] / (2 * reach)
+            for reach in (WINDOW, 2 * WINDOW)
+        )
+        # Two windows cancel most of each other's blur.
+        logs: Floats = np.log(narrow) * 4 / 3 - np.log(np.maximum(wide, 1e-300)) / 3
+        far = (t < self.ends[0]) | (t > self.ends[1])
+        if not is_rough:
+            tail, slope = self._between_knots(t[far])
+            logs[far] = tail + np.log(-slope * np.sign(t[far]))
+        return logs
+
+    def invert(self, lower: Floats, upper: Floats) -> Floats:
+        from_above = np.interp(-np.exp(upper), -self.above, self.t)
+        t = np.where(lower < upper, np.interp(np.exp(lower), self.below, self.t), from_above)
+        tail = np.minimum(lower, upper)
+        if (far := tail < np.log(LIGHTEST_COUNTED)).any():
+            side = np.sign(t[far])
+            try:
+                t[far] = side * solve_increasing(
+                    self._excess, np.abs(t[far]), _KNOT_STEP / 2, 0, 700, args=(side, tail[far]), atol=1e-7
+                )
+            except Unresolved:
+                # A quantile moves with the log of its tail, so a few points beyond it still place it.
+                if not np.all((t > self.t[_LEAST_BEYOND]) & (t < self.t[-1 - _LEAST_BEYOND])):
+                    raise
+        return t
+
+    def _excess(self, distance: Floats, side: Floats, goal: Floats) -> Floats:
+        t = side * distance
+        tail = self._between_knots(t)[0]
+        if (rough := np.isnan(tail)).any():
+            tail[rough] = self.log_tail(t[rough], t[rough] > 0)
+        return np.where(rough & (np.abs(goal - tail) < self.error), 0, goal - tail)
+
+    def _between_knots(self, t: Floats) -> tuple[Floats, Floats]:
+        """The log of the smaller tail and its slope, by a cubic for the log of minus that. NaN where that bends."""
+        first, share = np.divmod(t / _KNOT_STEP, 1)
+        places = first[..., None] + _KNOTS
+        for place in set(places.ravel().tolist()) - self.knots.keys():
+            at = np.array([place * _KNOT_STEP])
+            self.knots[place] = float(np.log(-self.log_tail(at, at > 0)[0]))
+        values = np.reshape([self.knots[place] for place in places.ravel().tolist()], places.shape)
+        a, b, c, d = np.moveaxis(values @ _TO_CUBIC, -1, 0)
+        tail = -np.exp(a + share * (b + share * (c + share * d)))
+        tail = np.where(np.abs(d * tail) < 0.1, tail, np.nan)
+        return tail, tail * (b + share * (2 * c + 3 * share * d)) / _KNOT_STEP

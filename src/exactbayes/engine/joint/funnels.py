@@ -1,0 +1,174 @@
+"""Coordinates without the funnel that effects make with their spread.
+
+The rest of the log integrand is replaced by its quadratic expansion. Given the parents, all other variables are
+then jointly normal, and each is measured in that normal's standard deviations. This only places the points: their
+weights still come from the integrand itself.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from exactbayes.arrays import Floats, Indices
+from exactbayes.engine.integrand import Expansion, Hierarchy, PointFunction, within
+from exactbayes.engine.joint.modes import Modes, find_modes
+from exactbayes.engine.joint.transport import Layer, laplace_layer
+
+_MOST_ROUNDS = 8
+_CELLS_AT_ONCE = 1 << 20
+# An effect this narrow beside its centre is lost to rounding.
+_NARROWEST = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Conditional:
+    """The normal law of the `others` given the parents. The effects lead the others, and all are in `units`
+    from `point`, where the rest of the integrand has this `gradient` and minus its Hessian is `curvature`."""
+
+    hierarchy: Hierarchy
+    others: Indices
+    point: Floats
+    units: Floats
+    gradient: Floats
+    curvature: Floats
+
+    def placed(self, parents: Floats) -> Floats:
+        z = np.tile(self.point, (len(parents), 1))
+        z[:, self.hierarchy.parents] = parents
+        return z
+
+    def given(self, parents: Floats, normals: Floats | None = None) -> tuple[Floats, Floats, Floats]:
+        """The others at these standard normals, the log Jacobian, and the log integral of the expansion."""
+        step = max(1, _CELLS_AT_ONCE // self.curvature.size)
+        normals = np.zeros((len(parents), self.others.size)) if normals is None else normals
+        parts = [
+            self._given(parents[k : k + step], normals[k : k + step]) for k in range(0, len(parents), step)
+        ]
+        offsets, log_slope, log_integral = map(np.concatenate, zip(*parts, strict=True))
+        return self.point[self.others] + offsets * self.units, log_slope, log_integral
+
+    def _given(self, parents: Floats, normals: Floats) -> tuple[Floats, Floats, Floats]:
+        effects, own = self.hierarchy.effects, np.arange(self.hierarchy.effects.size)
+        centres, scales = self.hierarchy.prior(self.hierarchy.rest.values(self.placed(parents)))
+        is_usable = ((scales > _NARROWEST * np.abs(centres) + 1e-100) & (scales < 1e100)).all(axis=1)
+        centres = np.where(is_usable[:, None], (centres - self.point[effects]) / self.units[own], 0.0)
+        scales = np.where(is_usable[:, None], scales / self.units[own], 1.0)
+        precision = np.tile(self.curvature, (len(parents), 1, 1))
+        precision[:, own, own] += scales**-2
+        root = np.linalg.cholesky(precision)
+        solved = np.tile(self.gradient, (len(parents), 1))
+        solved[:, own] += centres / scales**2
+        for k in range(self.others.size):
+            solved[:, k] = (solved[:, k] - np.vecdot(root[:, k, :k], solved[:, :k])) / root[:, k, k]
+        # The last of the others needs only its own normal, so it gets the first, which is the most even.
+        solved += normals[:, ::-1]
+        for k in reversed(range(self.others.size)):
+            solved[:, k] /= root[:, k, k]
+            solved[:, :k] -= root[:, k, :k] * solved[:, k, None]
+        log_slope = np.where(is_usable, -np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1), -np.inf)
+        prior = -(((solved[:, own] - centres) / scales) ** 2 / 2 + np.log(scales)).sum(axis=1)
+        rest = np.vecdot(solved, self.gradient - solved @ self.curvature / 2)
+        return solved, log_slope + np.log(self.units).sum(), rest + prior + log_slope
+
+    def log_marginal(self, rest: PointFunction, parents: Floats) -> Floats:
+        return np.asarray(np.fmax(rest(self.placed(parents)) + self.given(parents)[2], -np.inf))
+
+
+@dataclass(frozen=True, eq=False)
+class Decentred:
+    """The map from standard normals, the parents' first."""
+
+    parents: Layer
+    conditional: Conditional
+
+    def __call__(self, u: Floats) -> tuple[Floats, Floats]:
+        count = self.parents.shift.size
+        parents, log_slope = self.parents(u[:, :count])
+        z = self.conditional.placed(parents)
+        z[:, self.conditional.others], more, _ = self.conditional.given(parents, u[:, count:])
+        return z, log_slope + more
+
+
+def decentred(hierarchy: Hierarchy) -> tuple[Decentred, Modes] | None:
+    """Find the others' mode given the parents, and the parents' under that expansion, in turn until both settle.
+
+    With the map comes the middle of the mass, as a mode. None if there is no such place, or more than one.
+    """
+    rest, parents = hierarchy.rest, hierarchy.parents
+    log_f, starts = rest.free_density(rest.free_starts()[-1]), rest.free_starts()
+    low, high = (end[parents] for end in rest.reach)
+    others = np.r_[hierarchy.effects, np.setdiff1d(np.arange(len(rest.axes)), [*parents, *hierarchy.effects])]
+    point, guesses, frame = starts[-1].copy(), np.unique(starts[:, parents], axis=0), None
+    for attempt in range(_MOST_ROUNDS):
+        given = _GivenParents(hierarchy, log_f, others, point.copy())
+        found = find_modes(
+            given,
+            point[None, others] if attempt else starts[:, others],
+            *(end[others] for end in rest.reach),
+            expansion=given.expansion if rest.expansion else None,
+            climbers=1,
+            explore=False,
+            frame=frame,
+        )
+        if not len(found.centres):
+            return None
+        point[others], frame = found.centres[0], found.frames[0]
+        conditional = given.conditional(point.copy(), frame)
+        marginal = partial(conditional.log_marginal, log_f)
+        modes = find_modes(marginal, guesses, low, high, climbers=1 if attempt else 2, explore=False)
+        if not len(modes.centres):
+            return None
+        guesses, moved = modes.centres[:1], np.abs(modes.centres[0] - point[parents]) / modes.deviations[0]
+        point[parents] = modes.centres[0]
+        point[others] = conditional.given(guesses)[0][0]
+        if moved.max() < 0.5:
+            break
+    whole = np.zeros((point.size, point.size))
+    whole[np.ix_(parents, parents)], whole[np.ix_(others, others)] = modes.frames[0], frame
+    layer = laplace_layer(partial(within, marginal, low, high), modes.centres[0], modes.frames[0])
+    return Decentred(layer, conditional), Modes(point[None], whole[None])
+
+
+@dataclass(frozen=True, eq=False)
+class _GivenParents:
+    """The log integrand of the others, with the parents as in `point` and normal priors for the effects."""
+
+    hierarchy: Hierarchy
+    log_f: PointFunction
+    others: Indices
+    point: Floats
+
+    def _parts(self, x: Floats) -> tuple[Floats, Floats, Floats]:
+        centres, scales = self.hierarchy.prior(self.hierarchy.rest.values(self.point[None]))
+        z = np.tile(self.point, (len(x), 1))
+        z[:, self.others] = x
+        return z, (x[:, : scales.size] - centres) / scales, scales[0]
+
+    def __call__(self, x: Floats) -> Floats:
+        z, scores, _ = self._parts(x)
+        return np.asarray(self.log_f(z) - (scores**2).sum(axis=1) / 2)
+
+    def expansion(self, x: Floats) -> Expansion:
+        z, scores, scales = self._parts(x)
+        log, gradient, hessian = self.hierarchy.rest.free_expansion(z)
+        gradient, hessian, own = (
+            gradient[:, self.others],
+            hessian[:, self.others][:, :, self.others],
+            range(scales.size),
+        )
+        gradient[:, own] -= scores / scales
+        hessian[:, own, own] -= scales**-2
+        return Expansion(log - (scores**2).sum(axis=1) / 2, gradient, hessian)
+
+    def conditional(self, mode: Floats, frame: Floats) -> Conditional:
+        """At a mode the rest's slope cancels the priors', and its curvature is what they leave of the whole."""
+        _, scores, scales = self._parts(mode[None, self.others])
+        units, own = np.linalg.norm(frame, axis=1), range(scales.size)
+        inverse, gradient = np.linalg.inv(frame / units[:, None]), np.zeros(units.size)
+        curvature = inverse.T @ inverse
+        curvature[own, own] -= (units[own] / scales) ** 2
+        gradient[own] = scores[0] * units[own] / scales
+        sizes, directions = np.linalg.eigh(curvature)
+        curvature = (directions * np.maximum(sizes, 1e-13 * sizes.max() + 1e-13)) @ directions.T
+        return Conditional(self.hierarchy, self.others, mode, units, gradient, curvature)

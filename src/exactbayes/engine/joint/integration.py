@@ -1,0 +1,115 @@
+"""From an integrand of several variables to its integral: find the modes, and choose the rule."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from exactbayes.engine.accuracy import JOINT_TOLERANCE, MOST_WORK, Divergent
+from exactbayes.engine.integrand import Integrand
+from exactbayes.engine.joint.density import Joint
+from exactbayes.engine.joint.funnels import decentred
+from exactbayes.engine.joint.impropriety import Rays
+from exactbayes.engine.joint.modes import MOST_CLIMBERS, Modes, Target, all_modes, find_modes, with_scanned
+from exactbayes.engine.joint.nested import TooCostly
+from exactbayes.engine.joint.quadrature import QuadratureJoint
+from exactbayes.engine.joint.sampled import LEAST_POINTS, SampledJoint
+from exactbayes.errors import Error
+from exactbayes.numerics.logs import quiet
+
+MOST_FOR_QUADRATURE, MOST_VARIABLES = 3, 500
+# Each mode lengthens every line, so in three variables the work grows as the cube of their number.
+_MOST_SCANNED_MODES = 3
+# Without derivatives a step takes a point for each pair of variables.
+_MOST_FOR_A_WIDE_SEARCH = 12
+# Past this cost of a point, three variables with inner integrals to a bound would take many seconds.
+_COSTLIEST_IN_THREE = 2000
+
+
+@quiet
+def integrate(integrand: Integrand, *, sampled: bool = False) -> Joint:
+    """Up to three variables get quadrature, unless `sampled`. More, or three with many modes, get quasi-Monte Carlo.
+
+    Raises `Divergent`, with the `axis` at fault where that is known, or `Unresolved`.
+    """
+    size = len(integrand.axes)
+    if size > MOST_VARIABLES:
+        raise Error(
+            f"{size} variables are left to integrate over, and the limit is {MOST_VARIABLES}. Use MCMC."
+        )
+    if (work := (integrand.cost + size**3 / 30 * bool(integrand.hierarchy)) * 2 * LEAST_POINTS) > MOST_WORK:
+        raise Error(
+            f"This would take about {work:.0e} evaluations of a row's term, and the limit is {MOST_WORK:.0e}, which is "
+            "some minutes. Round the covariates so that equal rows merge, or fit a part of the data."
+        )
+    is_costly = (
+        size == MOST_FOR_QUADRATURE and integrand.tuned is not None and integrand.cost > _COSTLIEST_IN_THREE
+    )
+    try:
+        joint = _joint(integrand, sampled or size > MOST_FOR_QUADRATURE or is_costly)
+    except Divergent as free:
+        if free.axis is None:
+            raise
+        axis = integrand.axes[free.axis]
+        raise Divergent(axis.high if free.where > 0 else axis.low, axis=free.axis) from None
+    if joint.log_normaliser == -np.inf:
+        raise _nowhere()
+    return joint
+
+
+def _joint(integrand: Integrand, sampled: bool) -> Joint:
+    placed = decentred(integrand.hierarchy) if sampled and integrand.hierarchy else None
+    first, modes = placed or (None, _modes(integrand))
+    kinks = [
+        axis.free(np.asarray(x, dtype=float))
+        for axis, x in zip(integrand.axes, integrand.breaks, strict=False)
+    ]
+    breaks = tuple(np.unique(z[np.isfinite(z)]) for z in kinks) or (np.empty(0),) * len(integrand.axes)
+    is_crowded = len(integrand.axes) == MOST_FOR_QUADRATURE and len(modes.centres) > _MOST_SCANNED_MODES
+    if not (sampled or is_crowded):
+        # Many kinks, or a ridge, can be beyond nested lines and still be sampled.
+        with suppress(TooCostly):
+            log_f = integrand.free_density(modes.centres[0], JOINT_TOLERANCE / 4)
+            return QuadratureJoint(integrand, Target(log_f, *integrand.reach, breaks, modes))
+    log_f = integrand.free_density(modes.centres[0])
+    target = Target(log_f, *integrand.reach, breaks, modes)
+    is_doubtful = integrand.concavity == "unknown" or not integrand.is_proper
+    if is_doubtful and (endless := Rays.of(target, log_f).endless()):
+        raise endless
+    if integrand.concavity == "unknown" and not placed:
+        expansion = integrand.free_expansion if integrand.expansion else None
+        modes = all_modes(log_f, modes, *integrand.reach, expansion)
+    return SampledJoint(integrand, Target(log_f, *integrand.reach, breaks, modes), first)
+
+
+def _modes(integrand: Integrand) -> Modes:
+    """A concave integrand has one mode, and needs no search. One that is concave given its scales needs little."""
+    log_f, size = integrand.free_density(integrand.free_starts()[-1]), len(integrand.axes)
+    expansion = integrand.free_expansion if integrand.expansion and size > MOST_FOR_QUADRATURE else None
+    climbers = {"everywhere": 1, "given the bounded": 3, "unknown": MOST_CLIMBERS}[integrand.concavity]
+    modes = find_modes(
+        log_f,
+        np.unique(integrand.free_starts(), axis=0),
+        *integrand.reach,
+        expansion=expansion,
+        climbers=climbers if size <= _MOST_FOR_A_WIDE_SEARCH else min(climbers, 3 if expansion else 1),
+        explore=integrand.concavity != "everywhere",
+    )
+    if not len(modes.centres):
+        raise _nowhere()
+    for axis, places in integrand.scanned.items():
+        modes = with_scanned(
+            log_f,
+            modes,
+            *integrand.reach,
+            axis,
+            integrand.axes[axis].free(places),
+            integrand.free_starts()[0],
+            expansion,
+        )
+    return modes
+
+
+def _nowhere() -> Error:
+    return Error(
+        "The density is zero at every point tried. Check that the data are possible under the priors."
+    )

@@ -1,0 +1,170 @@
+"""A normal block by its normal equations, for many values of the precisions at once.
+
+It serves where each term's rows are fixed and only its precision p moves, so that the matrix is Σ p × (a fixed Gram
+matrix). Groups with the same design are then eliminated together, and a point costs nothing a row. Each effect is
+first measured from its prior's mean, so a spread near zero only makes a diagonal entry large. A spread far above
+the noise does cancel digits, which the pivots show.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.data.labels import Codes
+from exactbayes.numerics.roots import EPSILON
+
+_MOST_STORED = 30_000_000
+
+
+class Fit(NamedTuple):
+    """At each point: the triangular root of the shared unknowns, with the constant as a last column; the squares
+    left over; the log of the product of all pivots; and what rounding may have cost that log and the squares."""
+
+    root: Floats
+    misfit: Floats
+    log_pivots: Floats
+    rounding: Floats
+
+
+class NormalEquations:
+    """`columns` are (own unknowns of a row's group, shared unknowns, constant) by row, at unit precisions. Terms are
+    runs of rows between `edges`. `priors` gives, latest first, a column and the rows of its prior; the `fixed`
+    columns have priors that do not move.
+
+    Attributes:
+        to_shared: The shared unknowns, from those of the root and a 1.
+    """
+
+    def __init__(
+        self,
+        columns: Floats,
+        codes: Codes,
+        groups: int,
+        own: int,
+        edges: Codes,
+        priors: Sequence[tuple[int, slice]],
+        fixed: Codes,
+    ) -> None:
+        self.own, self.to_shared, self.log_scale = own, np.eye(len(columns) - own), 0.0
+        for column, rows in priors:
+            self._from_prior_mean(columns, codes, groups, column, rows)
+        if fixed.size:
+            basis, root = np.linalg.qr(columns[fixed].T)
+            change, along = np.eye(len(columns) - own), basis.T @ columns[-1]
+            change[np.ix_(fixed - own, fixed - own)] = inverse = np.linalg.inv(root)
+            change[fixed - own, -1] = -inverse @ along
+            columns[fixed], columns[-1] = basis.T, columns[-1] - basis @ along
+            self.to_shared, self.log_scale = self.to_shared @ change, np.log(np.abs(np.diag(root))).sum()
+        terms = [slice(*each) for each in pairwise(edges)]
+        self.shared = np.array([columns[own:, rows] @ columns[own:, rows].T for rows in terms])
+        by_group = np.zeros((len(terms), own, len(columns), groups))
+        for term, rows in enumerate(terms):
+            for j, k in np.ndindex(own, len(columns)):
+                by_group[term, j, k] = np.bincount(codes[rows], columns[j, rows] * columns[k, rows], groups)
+        designs = by_group[:, :, :own].reshape(-1, groups)
+        # Equal designs may differ by the rounding of their sums.
+        rounded = np.round(
+            designs / np.maximum(np.abs(designs).max(axis=1, keepdims=True, initial=0), 1e-300), 14
+        )
+        _, first, self.kinds, self.counts = np.unique(
+            rounded, axis=1, return_index=True, return_inverse=True, return_counts=True
+        )
+        self.designs = by_group[:, :, :own, first]
+        self.linking = np.flatnonzero(by_group[:, :, own:].any(axis=(1, 2, 3)))
+        self.links = by_group[self.linking, :, own:].reshape(-1, len(columns) - own, groups)
+        self.products = None
+        if own and len(first) * self.links[..., 0].size ** 2 <= _MOST_STORED:
+            self.products = self._products()
+
+    def _from_prior_mean(self, columns: Floats, codes: Codes, groups: int, column: int, rows: slice) -> None:
+        """Change the unknown to its distance from its prior's mean, which clears the rest of its prior's row."""
+        pivots = rows.start + np.flatnonzero(columns[column, rows])[::-1]
+        if column < self.own:
+            ratios = np.zeros((len(columns), groups))
+            ratios[:, codes[pivots]] = columns[:, pivots] / columns[column, pivots]
+            ratios = ratios[:, codes]
+        else:
+            ratios = (columns[:, pivots[-1]] / columns[column, pivots[-1]])[:, None]
+            change = np.where(np.arange(len(columns)) == column, 0, ratios[:, 0])[self.own :]
+            self.to_shared -= np.outer(self.to_shared[:, column - self.own], change)
+        others = np.flatnonzero(ratios.any(axis=1) & (np.arange(len(columns)) != column))
+        before, columns[others] = columns[others], columns[others] - ratios[others] * columns[column]
+        columns[others] *= np.abs(columns[others]) > 8 * EPSILON * np.abs(before)
+
+    def _products(self) -> Floats:
+        """For each kind of group and each pair of links, the sum of their outer products."""
+        order, (links, width, _) = np.argsort(self.kinds, kind="stable"), self.links.shape
+        flat = self.links[..., order].reshape(links * width, -1)
+        if len(self.counts) > len(flat) ** 2:
+            sums = np.add.reduceat(flat[:, None] * flat, np.cumsum(self.counts) - self.counts, axis=-1)
+        else:
+            sums = np.stack(
+                [each @ each.T for each in np.split(flat, np.cumsum(self.counts)[:-1], axis=1)], axis=-1
+            )
+        return (
+            sums.reshape(links, width, links, width, -1)
+            .transpose(0, 2, 4, 1, 3)
+            .reshape(links**2, -1, width**2)
+        )
+
+    @property
+    def cells(self) -> int:
+        by_kind = self.designs[0].size + self.shared[0].size
+        return by_kind if self.products is not None else by_kind + self.links.size
+
+    def fit(self, precisions: Floats) -> Fit:
+        """`precisions` has a term to a row and a point to a column."""
+        whole = np.tensordot(precisions.T, self.shared, 1)
+        left, log_pivots, loss = whole.copy(), self.log_scale, 1.0
+        if self.own:
+            inverse, pivots, loss = _inverted(np.tensordot(self.designs, precisions, (0, 0)))
+            log_pivots += self.counts @ np.log(pivots) / 2
+            factors, links = precisions[self.linking], list(np.ndindex(len(self.linking), self.own))
+            if self.products is not None:
+                for ((s, j), (t, k)), products in zip(
+                    ((a, b) for a in links for b in links), self.products, strict=True
+                ):
+                    left -= (inverse[j, k].T @ products).reshape(left.shape) * (factors[s] * factors[t])[
+                        :, None, None
+                    ]
+            else:
+                linked = np.tensordot(
+                    factors.T, self.links.reshape(len(factors), self.own, *self.links.shape[1:]), 1
+                )
+                for j, k in np.ndindex(self.own, self.own):
+                    left -= (linked[:, j] * inverse[j, k][self.kinds].T[:, None]) @ linked[:, k].mT
+        root = _cholesky(left)
+        squares, sizes = np.diagonal(root, axis1=1, axis2=2) ** 2, np.diagonal(whole, axis1=1, axis2=2)
+        loss = loss * (sizes[:, :-1] / squares[:, :-1]).sum(axis=1, initial=1.0)
+        rounding = 4 * EPSILON * np.array([loss, loss * sizes[:, -1]])
+        return Fit(
+            root[:, :-1], squares[:, -1], log_pivots + np.log(squares[:, :-1]).sum(axis=1) / 2, rounding.T
+        )
+
+
+def _inverted(matrices: Floats) -> tuple[Floats, Floats, Floats]:
+    """By the sweep operator over the first two axes: the inverses, the determinants, and the worst cancellation."""
+    diagonal, determinant, loss = [matrices[k, k].copy() for k in range(len(matrices))], 1.0, 1.0
+    for k in range(len(matrices)):
+        pivot, line = matrices[k, k].copy(), matrices[k].copy()
+        determinant, scaled = determinant * pivot, line / pivot
+        loss = np.maximum(loss, np.abs(diagonal[k] / pivot).max(axis=0)) if k else loss
+        matrices -= line[:, None] * scaled
+        matrices[k] = matrices[:, k] = scaled
+        matrices[k, k] = -1 / pivot
+    return -matrices, np.asarray(determinant), np.asarray(loss)
+
+
+def _cholesky(matrices: Floats) -> Floats:
+    """Upper roots, with NaN where rounding has left a matrix that has none."""
+    try:
+        return np.linalg.cholesky(matrices, upper=True)
+    except np.linalg.LinAlgError:
+        root = np.zeros(matrices.shape)
+        for k in range(root.shape[1]):
+            line = matrices[:, k, k:] - (root[:, None, :k, k] @ root[:, :k, k:])[:, 0]
+            root[:, k, k:] = line / np.sqrt(line[:, :1])
+        return root

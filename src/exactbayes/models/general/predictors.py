@@ -1,0 +1,150 @@
+"""A term's rows at many points at once: its linear predictors as matrix products, and its derivatives.
+
+Arrays have a row of the data down their next to last axis, and a point along the last.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import sympy as sp
+
+from exactbayes.arrays import Floats, Indices
+from exactbayes.models.symbolic import Values, evaluate, function_of, names_in
+from exactbayes.models.symbolic.calculus import Linear, derivatives, with_predictors
+
+if TYPE_CHECKING:
+    from exactbayes.engine.integrand import Expansion
+    from exactbayes.models.general.terms import Rows, Term
+
+# Past this many levels, looking each row's effect up is quicker than a product with their indicators.
+_MOST_INDICATORS = 40
+
+
+class Predictor:
+    """The design matrix of offset + Σ slope × parameter, where a parameter with levels has a column for each."""
+
+    def __init__(self, linear: Linear, rows: Rows) -> None:
+        def column(expression: Any) -> Floats:
+            return np.broadcast_to(evaluate(expression, rows.columns), len(rows))
+
+        self.codes, self.offset = rows.codes, None if linear.offset == 0 else column(linear.offset)[:, None]
+        self.slopes = {name: column(slope) for name, slope in linear.slopes.items()}
+        self.sizes = {
+            name: int(rows.codes[name].max(initial=0)) + 1 if name in rows.codes else 1
+            for name in self.slopes
+        }
+        self.multiplied = [name for name, size in self.sizes.items() if size <= _MOST_INDICATORS]
+
+    def matrix(self, names: list[str]) -> Floats:
+        columns = (
+            self.slopes[name][:, None] * (self.codes[name][:, None] == np.arange(self.sizes[name]))
+            if name in self.codes
+            else self.slopes[name][:, None]
+            for name in names
+        )
+        return np.hstack([np.empty((len(next(iter(self.slopes.values()))), 0)), *columns])
+
+    @cached_property
+    def _matrix(self) -> Floats:
+        return self.matrix(self.multiplied)
+
+    def coefficients(self, values: Values, count: int) -> Floats:
+        found, start = np.empty((self._matrix.shape[1], count)), 0
+        for name in self.multiplied:
+            size = self.sizes[name]
+            found[start : (start := start + size)] = (
+                values[name][:size] if name in self.codes else values[name]
+            )
+        return found
+
+    def at(self, coefficients: Floats, values: Values) -> Floats:
+        total = self._matrix @ coefficients
+        for name in self.slopes.keys() - self.multiplied:
+            total += self.slopes[name][:, None] * values[name][self.codes[name]]
+        return total if self.offset is None else np.add(total, self.offset, out=total)
+
+
+class RowFunction:
+    """A term as a function of its predictors and of the parameters that stand outside them.
+
+    The parameters that are kept `apart` are the caller's to add to what `bound` gives.
+    """
+
+    def __init__(self, term: Term, apart: frozenset[str] = frozenset()) -> None:
+        self.rows = term.rows
+        self.body, linears = with_predictors(term.log, term.parameters - apart, apart)
+        self.predictors = {name: Predictor(linear, term.rows) for name, linear in linears.items()}
+        used = names_in(self.body)
+        self.bare = sorted(used & term.parameters - apart)
+        self.columns = {name: column[:, None] for name, column in term.rows.columns.items() if name in used}
+        self._designs: list[tuple[str, Indices, Floats]] | None = None
+
+    def bound(self, values: Values, count: int, chunk: int) -> Any:
+        """The body's symbols for each chunk of `count` points, with the slice that it covers."""
+        stacked = {name: each.coefficients(values, count) for name, each in self.predictors.items()}
+        looked_up = {
+            name for each in self.predictors.values() for name in each.slopes.keys() - each.multiplied
+        }
+        for start in range(0, count, chunk):
+            part = slice(start, start + chunk)
+            own = {
+                name: values[name][..., part] if np.ndim(values[name]) else values[name]
+                for name in (*self.bare, *looked_up)
+            }
+            at = {
+                name: own[name][self.rows.codes[name]] if name in self.rows.codes else own[name]
+                for name in self.bare
+            }
+            at |= {name: each.at(stacked[name][:, part], own) for name, each in self.predictors.items()}
+            yield part, at | self.columns
+
+    def all_bound(self, values: Values, count: int) -> dict[str, Any]:
+        return dict(next(self.bound(values, count, max(count, 1)))[1])
+
+    def __call__(self, at: Values) -> Any:
+        return function_of(self.body)(at)
+
+    def variables(self, places: Mapping[str, Indices]) -> tuple[str, ...]:
+        """The body's symbols that move with the coordinates, whose `places` are given by parameter."""
+        return *self.predictors, *(name for name in self.bare if name in places)
+
+    def designs(self, places: Mapping[str, Indices]) -> list[tuple[str, Indices, Floats]]:
+        """For each variable, the coordinates that it depends on and its slope in each."""
+        if self._designs is None:
+            self._designs = []
+            for variable in self.variables(places):
+                own = self.predictors.get(variable) or Predictor(
+                    Linear(sp.S.Zero, {variable: sp.S.One}), self.rows
+                )
+                names = [name for name in own.slopes if name in places]
+                columns = np.concatenate(
+                    [np.empty(0, np.intp), *(places[name][: own.sizes[name]] for name in names)]
+                )
+                self._designs.append((variable, columns, own.matrix(names)))
+        return self._designs
+
+    def expand(
+        self, at: Values, places: Mapping[str, Indices], total: Expansion, shares: Floats | None = None
+    ) -> list[Floats]:
+        """Add the term's derivatives to a total. `shares` are the weights of nodes down a further first axis, over
+        which they are averaged. Gives each row's slope in each variable."""
+        function, designs = derivatives(self.body, self.variables(places)), self.designs(places)
+        assert function is not None
+        (first, second), weights = function(at), self.rows.weights[:, None] + np.zeros(len(total.log))
+
+        def by_row(values: Any) -> Floats:
+            return np.asarray((weights * (values if shares is None else (values * shares).sum(axis=0))).T)
+
+        pairs = iter(second)
+        for k, (_, columns, matrix) in enumerate(designs):
+            total.gradient[:, columns] += by_row(first[k]) @ matrix
+            for j, (_, others, other_matrix) in enumerate(designs[: k + 1]):
+                block = (matrix.T * by_row(next(pairs))[:, None]) @ other_matrix
+                total.hessian[:, columns[:, None], others] += block
+                if j < k:
+                    total.hessian[:, others[:, None], columns] += block.mT
+        return first
