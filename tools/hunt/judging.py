@@ -1,11 +1,7 @@
 """Putting the questions to exactbayes, and judging what comes back."""
 
 import math
-import signal
 import traceback
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,6 +14,7 @@ from tools.hunt.cases import Case, random_case
 from tools.hunt.families import Function
 from tools.hunt.questions import questions_about
 from tools.hunt.setting import Question, Setting
+from tools.watch import TooSlow, watched
 
 # Worst first. A model gets the worst verdict among its answers.
 VERDICTS = (
@@ -49,30 +46,10 @@ class Finding:
         return f"{self.verdict} | {self.kind} | {self.question} | {self.detail}"
 
 
-class TooSlow(BaseException):
-    """Not an `Exception`, so that nothing under test can swallow it."""
-
-
-@contextmanager
-def _watched() -> Iterator[None]:
-    def stop(*_: Any) -> None:
-        raise TooSlow
-
-    previous = signal.signal(signal.SIGVTALRM, stop)
-    signal.setitimer(signal.ITIMER_VIRTUAL, _MOST_SECONDS)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error", RuntimeWarning)
-            yield
-    finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, previous)
-
-
 def _attempt(action: Function, has_answer: bool) -> tuple[Any, tuple[str, str] | None]:
     """What the action gives, or else a verdict and its cause."""
     try:
-        with _watched():
+        with watched(_MOST_SECONDS):
             return action(), None
     except eb.Error as refusal:
         return None, ("needless refusal" if has_answer else "true refusal", str(refusal).splitlines()[0])
