@@ -1,5 +1,6 @@
 """A hunt for wrong numbers: random models, each answered by exactbayes and by an independent reference.
 
 `cases` draws a model and its data, `reference` integrates it, `questions` sets questions with their answers, and
-`judging` puts them to exactbayes. The method is described in docs/accuracy.md.
+`judging` puts them to exactbayes. For models with covariates or groups, `regressions`, `weighting` and `estimates`
+do the first three. `trials` has the designs on them. The method is described in docs/accuracy.md.
 """

@@ -7,20 +7,42 @@ from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
-from tools.hunt.judging import FAULTS, VERDICTS, Finding, examine
+import numpy as np
 
-_SIZES = {1: "models of one parameter", 2: "models of two parameters"}
+from tools.hunt.judging import FAULTS, KINDS, VERDICTS, Finding, examine
 
-
-def _examined(seed: int, index: int) -> tuple[str, str, list[Finding]]:
-    case, findings = examine(seed, index)
-    return f"#{index} {case.text}\n    {case.route}(x={case.sample.given})", _SIZES[len(case.sites)], findings
+# The median size of a standard normal draw.
+_MEDIAN_SCORE = 0.6745
 
 
-def _table(rows: Mapping[str, Counter[str]]) -> str:
-    lines = [["", "all", *VERDICTS], ["---"] * (len(VERDICTS) + 2)]
-    lines += [[name, str(row.total()), *(str(row[each]) for each in VERDICTS)] for name, row in rows.items()]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+def _examined(options: argparse.Namespace, index: int) -> tuple[str, str, list[Finding]]:
+    case, findings = examine(options.seed, index, options.kind, options.rounding, options.effort)
+    return f"#{index} {case.text}\n    {case.description}", case.category, findings
+
+
+def _table(headings: list[str], rows: list[list[object]]) -> str:
+    lines = [["", *headings], ["---"] * (len(headings) + 1), *rows]
+    return "".join(f"\n| {' | '.join(map(str, cells))} |" for cells in lines)
+
+
+def _counts(rows: Mapping[str, Counter[str]]) -> str:
+    lines = [[name, row.total(), *(row[each] for each in VERDICTS)] for name, row in rows.items()]
+    return _table(["all", *VERDICTS], lines)
+
+
+def _coverage(scores: Mapping[str, list[float]]) -> str:
+    """True standard errors cover 95% and 99.7% of the misses, and have an inflation of 1."""
+    rows = [
+        [
+            kind,
+            len(found),
+            *(f"{np.mean(np.less_equal(found, limit)):.1%}" for limit in (2, 3)),
+            f"{max(found):.2g}",
+            f"{_MEDIAN_SCORE / max(np.median(found), 1e-9):.2g}",
+        ]
+        for kind, found in sorted(scores.items())
+    ]
+    return _table(["standard errors", "within 2", "within 3", "worst", "inflation"], rows)
 
 
 def _options() -> argparse.Namespace:
@@ -28,6 +50,17 @@ def _options() -> argparse.Namespace:
         "python -m tools.hunt", description="Check random models against a reference."
     )
     parser.add_argument("--count", type=int, default=200, help="how many models")
+    parser.add_argument("--kind", choices=KINDS, default=KINDS[0], help="which models to draw")
+    parser.add_argument(
+        "--rounding", action="store_true", help="ask again with the inputs' last places moved"
+    )
+    parser.add_argument(
+        "--effort",
+        type=int,
+        choices=(1, 2, 4, 8, 16),
+        default=1,
+        help="multiplies a sampled reference's points",
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", type=int, nargs="+", metavar="INDEX", help="just these models of the run")
     parser.add_argument("--show", nargs="+", choices=VERDICTS, default=FAULTS, help="the verdicts to print")
@@ -40,19 +73,22 @@ def main() -> int:
     options = _options()
     answers: dict[str, Counter[str]] = defaultdict(Counter)
     models: dict[str, Counter[str]] = defaultdict(Counter)
+    scores: dict[str, list[float]] = defaultdict(list)
     with ProcessPoolExecutor(options.jobs) as pool:
         for heading, size, findings in pool.map(
-            partial(_examined, options.seed), options.only or range(options.count)
+            partial(_examined, options), options.only or range(options.count)
         ):
             for finding in findings:
                 answers[finding.kind][finding.verdict] += 1
+                if finding.score is not None:
+                    scores[finding.kind].append(finding.score)
             models[size][min((each.verdict for each in findings), key=VERDICTS.index)] += 1
             if shown := [str(each) for each in findings if each.verdict in options.show]:
                 print(heading, *shown, sep="\n    ", flush=True)
     total: Counter[str] = sum(answers.values(), Counter())
-    print(
-        f"\n{_table({**dict(sorted(answers.items())), 'all answers': total, **dict(sorted(models.items()))})}"
-    )
+    print(_counts({**dict(sorted(answers.items())), "all answers": total, **dict(sorted(models.items()))}))
+    if scores:
+        print(_coverage(scores))
     return int(any(total[verdict] for verdict in FAULTS[:3]))
 
 

@@ -3,14 +3,17 @@
 import math
 from typing import Any
 
+from tools.hunt.integration import STANDARD_ERRORS
 from tools.hunt.setting import Ask
 
-_STANDARD_ERRORS = 5
+
+def standard_error(result: Any) -> Any:
+    """Zero if the result's error is a bound."""
+    return result.error * (result.method in ("simulation", "quasi-Monte Carlo"))
 
 
 def bound(result: Any) -> Any:
-    is_sampled = result.method in ("simulation", "quasi-Monte Carlo")
-    return result.error * (_STANDARD_ERRORS if is_sampled else 1)
+    return result.error + (STANDARD_ERRORS - 1) * standard_error(result)
 
 
 def log(value: float) -> float:

@@ -10,7 +10,7 @@ from tools.hunt.extended import Long
 from tools.hunt.families import Family
 from tools.hunt.priors import Prior, Site, random_prior
 from tools.hunt.sufficient import Statistic, statistic_of
-from tools.hunt.terms import Rng, Term, decades, pick, random_link, rounded, rounded_to, spelt
+from tools.hunt.terms import Rng, Term, decades, nudged, pick, random_link, rounded, rounded_to, spelt
 
 _SHARE_WITH_TWO = 0.2
 _NAMES = ("theta", "phi")
@@ -81,6 +81,25 @@ class Case:
         """By how much the data and the priors magnify the rounding of their numbers to double precision."""
         offset = abs(self.truths[0]) / self.truths[1] if self.family.slots[0] == "location" else 1
         return float(max((1 + offset) * np.sqrt(self.sample.n), *(prior.sharpness for prior in self.priors)))
+
+    @property
+    def description(self) -> str:
+        return f"{self.route}(x={self.sample.given})"
+
+    @property
+    def category(self) -> str:
+        return f"models of {'one parameter' if len(self.sites) == 1 else 'two parameters'}"
+
+    def moved(self, rng: Rng) -> "Case":
+        """With its measurements changed in their last places, as far as `fit` can see."""
+        given = self.sample.given
+        if self.family.is_discrete:
+            return self
+        if isinstance(given, list):
+            given = nudged(rng, np.array(given)).tolist()
+        else:
+            given = {name: x if name == "n" else float(nudged(rng, x)) for name, x in given.items()}
+        return replace(self, sample=replace(self.sample, given=given))
 
     def with_total(self, total: float) -> "Case":
         assert self.statistic

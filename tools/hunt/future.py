@@ -13,6 +13,7 @@ from tools.hunt.integration import Cloud, Estimate, cleaned
 from tools.hunt.reference import Reference, log_tail
 from tools.hunt.setting import Ask, Question, Setting
 from tools.hunt.terms import decades, pick, written
+from tools.hunt.trials import Trial
 
 # The predictive chances rest on SciPy's distribution functions, which are trusted this far.
 _CDF_ERROR = 2e-13
@@ -93,6 +94,17 @@ def power(setting: Setting) -> Iterator[Question]:
         Estimate(value, error),
         setting.rounding(value) * (1 + leverage),
     )
+
+
+def power_of_trial(trial: Trial) -> Question:
+    rule, n = f"p0 < {trial.threshold}", trial.repeats * len(trial.matrix)
+    at = {f"b{k}": float(truth) for k, truth in enumerate(trial.truths)}
+
+    def ask(model: Any) -> tuple[Any, ...]:
+        found = Design(model, null="b1 <= 0", reject=rule).power(n=n, at=at)
+        return found.reject, asking.bound(found), asking.standard_error(found)
+
+    return Question("power", f"{rule}, n={n}, at={at}", ask, trial.power(), loosest=0.005)
 
 
 def _rule_at(setting: Setting, odds: Estimate) -> tuple[str, float]:

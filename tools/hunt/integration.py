@@ -18,6 +18,8 @@ _TO_CHEBYSHEV = np.linalg.inv(np.polynomial.chebyshev.chebvander(2 * _NODES.asty
 _WEIGHTS = np.array([0 if k % 2 else 1 / (1 - k * k) for k in range(_ORDER + 1)]) @ _TO_CHEBYSHEV
 _GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(20)
 _MOST_PANELS, _MOST_ROUNDS = 500, 45
+# A standard error counts this many times, whether it is the reference's or that of exactbayes.
+STANDARD_ERRORS = 5
 
 
 class Estimate(NamedTuple):

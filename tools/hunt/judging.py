@@ -2,7 +2,8 @@
 
 import math
 import traceback
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,16 @@ import numpy as np
 
 import exactbayes as eb
 from tools.hunt.cases import Case, random_case
+from tools.hunt.estimates import estimates
 from tools.hunt.families import Function
+from tools.hunt.future import power_of_trial
+from tools.hunt.integration import STANDARD_ERRORS, Estimate
 from tools.hunt.questions import questions_about
+from tools.hunt.regressions import Regression, random_regression
+from tools.hunt.responses import RESPONSES
 from tools.hunt.setting import Question, Setting
+from tools.hunt.terms import Rng
+from tools.hunt.trials import Trial, random_trial
 from tools.watch import TooSlow, watched
 
 # Worst first. A model gets the worst verdict among its answers.
@@ -28,26 +36,33 @@ VERDICTS = (
     "undecided",
 )
 FAULTS = VERDICTS[:4]
+KINDS = ("plain", *RESPONSES, "design")
 _MOST_SECONDS = 10
-_LOOSEST_REFERENCE = 1e-7
 _LEAST_WRONG = 1e-6
 # Beyond this logarithm, the reference may have rounded a probability to 1, and so its complement to 0.
 _LONG_DIGITS = 40
+_FIT = Question("fit", "fit", lambda _: (), None)
+
+Subject = Case | Regression | Trial
+# A reply, or else a verdict and its cause.
+Outcome = tuple[Any, tuple[str, str] | None]
 
 
 @dataclass(frozen=True)
 class Finding:
+    """`score` is the miss in standard errors, where one is stated and the reference's is no larger."""
+
     kind: str
     question: str
     verdict: str
     detail: str = ""
+    score: float | None = None
 
     def __str__(self) -> str:
         return f"{self.verdict} | {self.kind} | {self.question} | {self.detail}"
 
 
-def _attempt(action: Function, has_answer: bool) -> tuple[Any, tuple[str, str] | None]:
-    """What the action gives, or else a verdict and its cause."""
+def _attempt(action: Function, has_answer: bool) -> Outcome:
     try:
         with watched(_MOST_SECONDS):
             return action(), None
@@ -60,8 +75,17 @@ def _attempt(action: Function, has_answer: bool) -> tuple[Any, tuple[str, str] |
         return None, ("crashed", f"{crash!r} in {Path(place.filename).name}:{place.name}")
 
 
-def fitted(case: Case) -> Any:
-    model, given = eb.Model(case.text), case.sample.given
+def fitted(case: Subject) -> Any:
+    """What the questions are put to: a posterior, or the model of a design."""
+    if isinstance(case, Trial):
+        return eb.Model(case.text, **case.covariates)
+    model = eb.Model(case.text)
+    if isinstance(case, Regression):
+        columns = case.columns
+        if case.is_censored.any():
+            columns["y"] = eb.censored(case.y, **{case.response.censored: case.is_censored})
+        return model.fit(**columns)
+    given = case.sample.given
     if case.route == "update" and isinstance(given, list) and all(prior.is_proper for prior in case.priors):
         return model.fit(x=given[:2]).update(x=given[2:])
     return model.fit(x=given, method="quadrature" if case.route == "quadrature" else None)
@@ -76,11 +100,10 @@ def compared(question: Question, value: float, stated: float) -> tuple[str, str]
     if math.isnan(value):
         return "wrong", detail
     has_underflowed = math.isinf(right) and miss and abs(value) > _LONG_DIGITS
-    if (
-        has_underflowed
-        or math.isnan(right)
-        or not doubt <= max(_LOOSEST_REFERENCE, min(stated, 1e-3), question.rounding)
-    ):
+    is_loose = not doubt <= max(question.loosest, min(stated, 1e-3), question.rounding)
+    if miss > question.promise + doubt * (3 if is_loose else 1):
+        return "wrong", detail
+    if has_underflowed or math.isnan(right) or is_loose:
         return "undecided", detail
     if miss <= stated + doubt:
         return "right", ""
@@ -89,24 +112,80 @@ def compared(question: Question, value: float, stated: float) -> tuple[str, str]
     return ("understated" if miss < _LEAST_WRONG else "wrong"), detail
 
 
-def examine(seed: int, index: int) -> tuple[Case, list[Finding]]:
-    """One model of a run, which depends on nothing but the seed and its index."""
+def _judged(question: Question, reply: tuple[Any, ...]) -> Finding:
+    value, stated, standard_error = map(float, (*reply, 0)[:3])
+    verdict, detail = compared(question, value, stated)
+    score = None
+    if question.answer and 0 < question.answer.error / STANDARD_ERRORS <= standard_error:
+        combined = math.hypot(standard_error, question.answer.error / STANDARD_ERRORS)
+        score = float(abs(value - question.answer.value) / combined)
+    return Finding(question.kind, question.text, verdict, detail, score)
+
+
+def _outcomes(case: Subject, questions: list[Question], has_answer: bool) -> Iterator[Outcome]:
+    """The fit's outcome, then each question's until one takes too long."""
+    posterior, failure = _attempt(partial(fitted, case), has_answer)
+    yield None, failure
+    for question in [] if failure else questions:
+        reply, failure = _attempt(partial(question.ask, posterior), question.answer is not None)
+        yield reply, failure
+        if failure and "TooSlow" in failure[1]:
+            return
+
+
+def steadiness(question: Question, first: Outcome, second: Outcome) -> tuple[str, str]:
+    """The verdict on two outcomes whose inputs differ only by rounding."""
+    (before, failure), (after, other) = first, second
+    if failure or other:
+        causes = [each[1] if each else "an answer" for each in (failure, other)]
+        if any("TooSlow" in cause for cause in causes):
+            return "undecided", " then ".join(causes)
+        return (
+            ("right", "")
+            if failure and other and failure[0] == other[0]
+            else ("wrong", " then ".join(causes))
+        )
+    if before is None:
+        return "right", ""
+    same = replace(question, answer=Estimate(float(before[0])), promise=2 * question.promise)
+    return compared(same, float(after[0]), float(before[1] + after[1]))
+
+
+def _drawn(rng: Rng, kind: str) -> Subject:
+    if kind == "plain":
+        return random_case(rng)
+    return random_trial(rng) if kind == "design" else random_regression(rng, kind)
+
+
+def _questions(rng: Rng, case: Subject, effort: int) -> tuple[list[Question], bool]:
+    """The questions, and whether there is a posterior."""
+    if isinstance(case, Case):
+        return questions_about(setting := Setting.of(rng, case)), setting is not None
+    return [power_of_trial(case)] if isinstance(case, Trial) else estimates(rng, case, effort), True
+
+
+def examine(
+    seed: int, index: int, kind: str = "plain", rounding: bool = False, effort: int = 1
+) -> tuple[Subject, list[Finding]]:
+    """One model of a run, which depends on nothing but its kind, the seed and its index."""
     rng = np.random.default_rng([seed, index])
     with np.errstate(all="ignore"):
-        case = random_case(rng)
+        case = _drawn(rng, kind)
         try:
-            questions = questions_about(setting := Setting.of(rng, case))
+            questions, has_answer = _questions(rng, case, effort)
         except (ArithmeticError, ValueError) as overflow:
             return case, [Finding("fit", "fit", "undecided", f"the reference failed: {overflow!r}")]
-    posterior, failure = _attempt(partial(fitted, case), setting is not None)
-    if failure:
-        return case, [Finding("fit", "fit", *failure)]
-    findings = []
-    for question in questions:
-        reply, failure = _attempt(partial(question.ask, posterior), question.answer is not None)
-        findings.append(
-            Finding(question.kind, question.text, *(failure or compared(question, *map(float, reply))))
+    asked, outcomes = [_FIT, *questions], list(_outcomes(case, questions, has_answer))
+    findings = [
+        Finding(question.kind, question.text, *failure) if failure else _judged(question, reply)
+        for question, (reply, failure) in zip(asked, outcomes, strict=False)
+        if reply or failure
+    ]
+    if rounding:
+        again = _outcomes(case.moved(np.random.default_rng([seed, index, 1])), questions, has_answer)
+        checks = (
+            Finding("rounding", question.text, *steadiness(question, *pair))
+            for question, *pair in zip(asked, outcomes, again, strict=False)
         )
-        if failure and "TooSlow" in failure[1]:
-            break
+        findings.append(min(checks, key=lambda each: VERDICTS.index(each.verdict)))
     return case, findings

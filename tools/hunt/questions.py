@@ -14,7 +14,7 @@ from tools.hunt.setting import Question, Setting
 from tools.hunt.terms import pick, rounded, written
 
 # A moment gathers the errors of many probabilities, so it may be off by this many times their error.
-_MOMENT_SLACK = 10
+MOMENT_SLACK = 10
 
 
 def questions_about(setting: Setting | None) -> list[Question]:
@@ -51,9 +51,7 @@ def _moments(setting: Setting) -> Iterator[Question]:
     if after.diverges(1):
         yield _not_finite("mean")
         return
-    unit = max(
-        _MOMENT_SLACK * after.clouds[1].expect(abs(after.clouds[1].points[0] - middle)), setting.spread
-    )
+    unit = max(MOMENT_SLACK * after.clouds[1].expect(abs(after.clouds[1].points[0] - middle)), setting.spread)
     mean = after.estimate(lambda cloud: cloud.expect(cloud.points[0] - middle) / unit)
     ask = asking.of_theta("mean", scaled=lambda value: (value - middle) / unit)
     yield setting.question("moment", f"mean = {float(middle + unit * mean.value)}", ask, mean)
@@ -71,10 +69,10 @@ def _sd(setting: Setting) -> Question:
         offsets = cloud.points[0] - setting.middle
         return np.log(cloud.expect((offsets - cloud.expect(offsets)) ** 2)) / 2
 
-    answer = setting.after.estimate(lambda cloud: log_sd(cloud) / _MOMENT_SLACK)
-    ask = asking.of_theta("std", scaled=lambda value: asking.log(value) / _MOMENT_SLACK)
+    answer = setting.after.estimate(lambda cloud: log_sd(cloud) / MOMENT_SLACK)
+    ask = asking.of_theta("std", scaled=lambda value: asking.log(value) / MOMENT_SLACK)
     return setting.question(
-        "moment", f"std = {float(np.exp(_MOMENT_SLACK * answer.value))}", ask, answer, size=1
+        "moment", f"std = {float(np.exp(MOMENT_SLACK * answer.value))}", ask, answer, size=1
     )
 
 

@@ -16,7 +16,7 @@ from tools.hunt.terms import Rng, decades, pick, rounded_to, written
 # Numbers reach exactbayes in double precision. An answer may be off by as much as this change in them would cause.
 _ROUNDING = 4 * float(np.finfo(float).eps)
 
-Ask = Callable[[Any], tuple[Any, Any]]
+Ask = Callable[[Any], tuple[Any, ...]]
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,11 @@ class Question:
     """A question, and its answer on a scale on which `error` is an absolute bound.
 
     Attributes:
-        ask: From the posterior of exactbayes, gives its value and its stated error.
+        ask: From the posterior of exactbayes, gives its value, its stated error, and perhaps a standard error.
         answer: None if there is none, so that a refusal is right.
         rounding: How far the rounding of the inputs can move the answer.
+        promise: The most that the value may be off, whatever error it states.
+        loosest: The largest error of the reference at which it can confirm a value.
     """
 
     kind: str
@@ -34,6 +36,8 @@ class Question:
     ask: Ask
     answer: Estimate | None
     rounding: float = 0.0
+    promise: float = math.inf
+    loosest: float = 1e-7
 
 
 class Event(NamedTuple):

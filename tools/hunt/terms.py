@@ -30,6 +30,11 @@ def decades(rng: Rng, low: float, high: float) -> float:
     return rounded(10 ** rng.uniform(low, high))
 
 
+def nudged(rng: Rng, values: Any) -> Any:
+    """Moved by up to three units in the last place. Zeros and infinities stay."""
+    return values * (1 + rng.integers(-3, 4, np.shape(values)) * np.finfo(float).eps / 2)
+
+
 def written(value: float) -> str:
     return repr(float(value)).removesuffix(".0")
 
