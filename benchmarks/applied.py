@@ -315,7 +315,7 @@ def fitting(text, asked, data, **how):
 
 
 def warm(job):
-    """The least time of a job, and its result. A first call that takes long owes little to being cold."""
+    """The least time of a job, and its result. A job of some seconds runs once: being cold adds little to it."""
     seconds, results = timed(job, budget=3, most=20)
     return seconds, results[-1]
 

@@ -2,20 +2,27 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import mpmath as mp
 import numpy as np
 import pytest
+from scipy import special, stats
 
-from tools.hunt import families
+from tools.hunt import families, responses
 from tools.hunt.extended import EPSILON, Long, log_beta, log_gamma
 from tools.hunt.integration import Estimate, integrate
-from tools.hunt.judging import FAULTS, compared, examine
+from tools.hunt.judging import FAULTS, compared, examine, steadiness
 from tools.hunt.plane import Axis, Plane
 from tools.hunt.reference import Measure, log_tail
+from tools.hunt.regressions import random_regression
 from tools.hunt.setting import Question
 from tools.hunt.sufficient import Tail
+from tools.hunt.trials import Trial
+from tools.hunt.weighting import Weighting
+from tools.record.comparing import changes
+from tools.record.recording import record
 
 pytestmark = pytest.mark.skipif(
     EPSILON > 1e-18, reason="the reference needs a long double wider than a double"
@@ -38,15 +45,24 @@ def quiet():
         yield
 
 
-@pytest.mark.parametrize("index", range(30))
-def test_a_random_model_is_answered_to_its_stated_error(index):
-    case, findings = examine(0, index)
+@pytest.mark.parametrize(
+    ("kind", "index", "rounding"),
+    [
+        *(("plain", index, index < 3) for index in range(30)),
+        ("regression", 9, True),
+        ("regression", 12, False),
+        ("censoring", 0, True),
+        ("groups", 8, False),
+    ],
+)
+def test_a_random_model_is_answered_to_its_stated_error(kind, index, rounding):
+    case, findings = examine(0, index, kind, rounding)
     assert [each for each in findings if each.verdict in FAULTS] == [], case.text
     assert any(each.verdict != "undecided" for each in findings)
 
 
 def test_the_reference_uses_nothing_of_exactbayes():
-    check = "import sys, tools.hunt.reference; sys.exit('exactbayes' in sys.modules)"
+    check = "import sys; from tools.hunt import reference, trials, weighting; sys.exit('exactbayes' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], cwd=Path(__file__).parents[1]).returncode == 0
 
 
@@ -116,3 +132,91 @@ def test_a_funnel_of_two_parameters_has_unit_mass(quiet):
 )
 def test_verdicts(answer, value, verdict):
     assert compared(Question("", "", print, answer, rounding=1e-9), value, 1e-10)[0] == verdict
+
+
+@pytest.mark.parametrize(
+    ("doubt", "miss", "verdict"),
+    [(1e-3, 0.004, "right"), (1e-3, 0.007, "wrong"), (0.01, 0.02, "undecided"), (0.01, 0.1, "wrong")],
+)
+def test_a_large_stated_error_does_not_excuse_a_broken_promise(doubt, miss, verdict):
+    question = Question("", "", print, Estimate(0.0, doubt), promise=0.005, loosest=0.005)
+    assert compared(question, miss, 1.0)[0] == verdict
+
+
+ANSWER, REFUSAL = ((1.0, 1e-6), None), (None, ("needless refusal", "too rough"))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "verdict"),
+    [
+        (ANSWER, ((1 + 1e-6, 1e-6), None), "right"),
+        (ANSWER, ((1.001, 1e-6), None), "wrong"),
+        (ANSWER, REFUSAL, "wrong"),
+        (REFUSAL, ANSWER, "wrong"),
+        (REFUSAL, REFUSAL, "right"),
+        (ANSWER, (None, ("crashed", "TooSlow()")), "undecided"),
+    ],
+)
+def test_rounded_inputs_must_give_the_same_outcome(first, second, verdict):
+    assert steadiness(Question("", "", print, None), first, second)[0] == verdict
+
+
+def test_moved_inputs_differ_only_in_their_last_places():
+    case = random_regression(np.random.default_rng(0), "censoring")
+    assert 0 < np.max(abs(case.moved(np.random.default_rng(1)).y / case.y - 1)) < 1e-15
+
+
+def test_the_reference_for_crossed_effects_has_the_evidence_of_a_normal_model(quiet):
+    rng = np.random.default_rng(0)
+    cases = iter(lambda: random_regression(rng, "groups"), None)
+    case = next(each for each in cases if each.response is responses.NORMAL and len(each.groupings) == 2)
+
+    def normal(each):
+        sd = 1 + abs(each.truth)
+        return each._replace(scale=sd, log_prior=stats.norm(0, sd).logpdf)
+
+    def lognormal(each):
+        return each._replace(truth=case.unit, log_prior=stats.lognorm(0.15, scale=case.unit).logpdf)
+
+    case = replace(
+        case,
+        coefficients=[normal(each) for each in case.coefficients],
+        dispersion=lognormal(case.dispersion),
+        groupings=[each._replace(spread=lognormal(each.spread)) for each in case.groupings],
+    )
+    fixed = case.matrix * [each.scale for each in case.coefficients]
+    parts = np.array([x @ x.T for x in (np.eye(len(case.y)), *(each.indicators for each in case.groupings))])
+    nodes, weights = special.roots_hermitenorm(10)
+    right = 0
+    for index in map(list, np.ndindex(10, 10, 10)):
+        covariance = fixed @ fixed.T + parts.T @ (case.unit * np.exp(0.15 * nodes[index])) ** 2
+        right += (
+            stats.multivariate_normal(cov=covariance).pdf(case.y) * (weights[index] / weights.sum()).prod()
+        )
+    found = Weighting(rng, case).estimate(lambda nodes: special.logsumexp(nodes.logs))
+    assert abs(found.value - np.log(right)) < found.error < 0.005
+
+
+def test_the_reference_for_a_design_rejects_where_the_treated_do_better():
+    # By symmetry, p0 is a half when the arms have equal counts.
+    trial = Trial(np.array([[1.0, -1], [1, 1]]), 6, np.array([2.0, 1]), np.array([-0.3, 0.4]), 0.49)
+    control, treated = (stats.binom(6, p) for p in special.expit([-0.7, 0.1]))
+    assert trial.power().value == pytest.approx(control.pmf(range(7)) @ treated.sf(range(7)), abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("change", "headings"),
+    [
+        ({}, []),
+        ({"value": 0.9}, ["Values that moved"]),
+        ({"value": 0.9, "error": 9.0, "bound": 9.0}, ["Errors that grew"]),
+        ({"method": "simulation"}, ["Methods that changed"]),
+        ({"failure": "refused: no"}, ["New refusals and crashes"]),
+        ({"seconds": 1e4}, ["Slower"]),
+    ],
+)
+def test_a_comparison_of_records_names_each_change(change, headings):
+    name, question = "closed: beta", "['p'].mean()"
+    old = record(name)
+    new = {name: old[name] | {question: old[name][question] | change}}
+    assert list(changes(old, new)) == headings

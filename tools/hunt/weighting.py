@@ -20,6 +20,7 @@ from tools.hunt.terms import Rng
 _REPLICATES = 16
 # Below this effective share of the points, the scatter of the replicates is no guide to the error.
 _LEAST_SHARE = 0.05
+_WIDENING = 3
 _CHUNK = 512
 
 
@@ -48,7 +49,7 @@ class Weighting:
     """The posterior of a regression. `effort` multiplies the number of points."""
 
     def __init__(self, rng: Rng, case: Regression, effort: int = 1) -> None:
-        self.rng, self.case = rng, case
+        self.rng, self.case, self.effort = rng, case, effort
         self.matrix = np.column_stack([case.matrix, *(each.indicators for each in case.groupings[1:])])
         self.located = self.matrix.shape[1]
         self.dimension = self.located + len(case.scales)
@@ -78,7 +79,7 @@ class Weighting:
 
     def lay_grids(self, column: int, cut: float) -> None:
         """Two grids, if they are affordable, whose first axis is this outer variable and is split at the cut."""
-        if self.dimension > (2 if self.case.groupings else 3):
+        if self.dimension > (2 if self.case.groupings and self.effort == 1 else 3):
             return
         order = np.roll(np.arange(self.dimension), -column)
         mean, covariance = self.samples[0].moments(self.samples[0].points[:, order])
@@ -112,7 +113,7 @@ class Weighting:
     def _unwhitened(self, free: Any) -> tuple[Any, Any]:
         """Points and log Jacobians. Given the scales, the stand-in whitens the rest, which leaves no funnel."""
         case, z = self.case, self.matrix
-        scales = np.clip(np.exp(free[:, self.located :]), 1e-30, 1e3 * case.unit)
+        scales = np.clip(np.exp(free[:, self.located :]), 1e-30, 1e2 * case.unit)
         ratio = np.ones((len(free) if case.groupings or case.response.dispersion == "scale" else 1, 1))
         if case.response.dispersion == "scale":
             ratio = np.clip(case.dispersion.truth / scales[:, -1:], 0.1, 10) ** 2
@@ -134,15 +135,26 @@ class Weighting:
         return points, np.log(np.diagonal(inverse, axis1=1, axis2=2)).sum(axis=1)
 
     def _sample(self, size: int) -> tuple[Any, Nodes]:
-        """Scrambled Sobol points under a normal law whose tails are stretched by sinh."""
-        cube = qmc.Sobol(self.dimension + 2, seed=self.rng).random(size) + 2.0**-31
-        normal = special.ndtri(cube[:, 2:])
-        t = 2 * np.sinh(normal / 2)
-        free = self.centre + t @ self.root.T
-        points, log_jacobian = self._unwhitened(free)
-        log_proposal = (log_normal(normal, 1) - np.log(np.cosh(normal / 2))).sum(axis=1)
-        logs = log_jacobian + np.log(self.root.diagonal().prod() / size) - log_proposal
-        return free, self._nodes(points, logs, cube[:, :2], 0.7)
+        """Scrambled Sobol points under a normal law whose tails are stretched by sinh.
+
+        A second half has wider scales. A spread that is likely large may have a low shelf that reaches to zero.
+        """
+        widening = np.where(np.arange(self.dimension) < self.located, 1, _WIDENING)
+        roots = [self.root, widening[:, None] * self.root]
+        cubes = [qmc.Sobol(self.dimension + 2, seed=self.rng).random(size // 2) + 2.0**-31 for _ in roots]
+        steps = [
+            2 * np.sinh(special.ndtri(x[:, 2:]) / 2) @ root.T for x, root in zip(cubes, roots, strict=True)
+        ]
+        steps = np.concatenate(steps)
+
+        def log_proposal(root: Any) -> Any:
+            t = steps @ np.linalg.inv(root).T
+            logs = log_normal(2 * np.arcsinh(t / 2), 1) - np.log1p(t**2 / 4) / 2
+            return logs.sum(axis=1) - np.log(root.diagonal()).sum()
+
+        points, log_jacobian = self._unwhitened(free := self.centre + steps)
+        logs = log_jacobian - np.logaddexp(*map(log_proposal, roots)) - np.log(size / 2)
+        return free, self._nodes(points, logs, np.concatenate(cubes)[:, :2], 0.7)
 
     def _adapt(self) -> None:
         """Match the proposal to the weighted points, as far as their effective number allows."""
@@ -185,9 +197,10 @@ class Weighting:
         def log_likelihood(effects: Any) -> Any:
             return case.log_likelihoods(eta[:, None] + effects[..., grouping.index], d[..., None]) @ members
 
-        mode = np.zeros((len(eta), 1, members.shape[1]))
+        pull = (self.pull - self.information * eta[:, None]) @ members
+        mode = pull / (self.information @ members + spread**-2)
         # Newton's method is exact for a normal response. For the others, a long step overshoots.
-        steps, longest = (7, 1) if case.response.level else (1, np.inf)
+        steps, longest = (5, 1) if case.response.level else (1, np.inf)
         for _ in range(steps):
             low, middle, high = np.split(log_likelihood(mode + h * np.array([[-1], [0], [1]])), 3, axis=1)
             curvature = np.maximum((2 * middle - low - high) / h**2, 0) + spread**-2

@@ -23,16 +23,19 @@ _LOCATIONS = {"mean", "median", "mode", "std", "ppf", "isf", "interval", "hdi"}
 
 def record(only: str = "", cap: float = 5) -> Record:
     _warm_up()
-    return {name: _answers(*row, cap) for name, row in SUBJECTS.items() if only in name}
+    # Or the collector's passes over the imported modules would be charged to some question.
+    gc.freeze()
+    try:
+        return {name: _answers(*row, cap) for name, row in SUBJECTS.items() if only in name}
+    finally:
+        gc.unfreeze()
 
 
 def _warm_up() -> None:
-    """Lazy imports and the collector's passes over them would be charged to whichever question came first."""
+    """Lazy imports would be charged to whichever question came first."""
     eb.Model("w ~ Ga(3); z ~ Cauchy(0, w)").fit(z=[0.3, 2.0])["w"].median()
     eb.ttest(t=1.0, n1=9).effect.median()
     eb.anova("y ~ g", {"y": [1.0, 3.0, 2.0, 7.0], "g": list("aabb")})
-    gc.collect()
-    gc.freeze()
 
 
 def _timed(action: Callable[[], Any], cap: float) -> tuple[Any, Answer]:
