@@ -14,6 +14,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import exactbayes as eb
 from exactbayes.data import open_table
 from exactbayes.errors import Error
 from exactbayes.notation import parse_expression
@@ -141,3 +142,51 @@ def test_what_only_pandas_allows():
     assert open_table(frame).moments("0", by="1").total.ravel().tolist() == [2, 4.5]
     assert open_table(frame).moments("2", by="3").total.ravel().tolist() == [3, 3]
     assert open_table(frame).moments("2", by="1").total.ravel().tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("engine", IN_PROCESS)
+def test_nulls_in_a_dictionary_column_are_missing(engine):
+    columns = pa.table({"y": pa.array(["1", "2", None, "4"]).dictionary_encode()})
+    table = open_table(IN_PROCESS[engine](columns))
+    assert_array_equal(table.numbers("y"), [1, 2, np.nan, 4])
+    assert table.labels("y").tolist() == ["1", "2", None, "4"]
+
+
+def test_nulls_among_encoded_numbers_are_missing():
+    column = pa.chunked_array([pa.array([1.0, 2, None, 4]).dictionary_encode()])
+    for source in (pa.table({"y": column}), {"y": column}):
+        assert_array_equal(open_table(source).numbers("y"), [1, 2, np.nan, 4])
+
+
+def test_durations_are_refused(table_of):
+    with pytest.raises(Error, match="Convert it to numbers|not a number"):
+        table_of({"wait": pa.array([1, None, 3], pa.duration("s"))}).moments("wait")
+
+
+DOSES = ["placebo", "low", "high"]
+TRIAL = pd.DataFrame(
+    {"dose": pd.Categorical(DOSES[::-1] * 4, [*DOSES, "unused"], ordered=True), "y": np.arange(12.0) ** 1.5}
+)
+DECLARING = {
+    "pandas": lambda frame: frame,
+    "unordered": lambda frame: frame.assign(dose=frame["dose"].cat.as_unordered()),
+    "mapping": dict,
+    "pyarrow": pa.table,
+    "polars": lambda frame: pl.from_pandas(frame).cast({"dose": pl.Enum(DOSES)}),
+    "polars lazy": lambda frame: pl.from_pandas(frame).lazy().cast({"dose": pl.Enum(DOSES)}),
+    "duckdb": duckdb.from_df,
+}
+
+
+@pytest.mark.parametrize("engine", DECLARING)
+def test_a_declared_order_of_levels_reaches_the_results(engine):
+    data = DECLARING[engine](TRIAL)
+    moments = open_table(data).moments("y", by="dose")
+    assert open_table(data).factor("dose").levels == tuple(moments.keys["dose"]) == tuple(DOSES)
+    assert_allclose(moments.mean[:, 0], [TRIAL["y"][TRIAL["dose"] == dose].mean() for dose in DOSES])
+    assert list(eb.ttest("y", by="dose", data=data).table()["dose"]) == DOSES
+
+
+def test_levels_that_pandas_sorted_are_in_natural_order():
+    frame = pd.DataFrame({"visit": ["week 10", "week 2"]}, dtype="category")
+    assert open_table(frame).factor("visit").levels == ("week 2", "week 10")

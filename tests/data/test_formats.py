@@ -1,10 +1,12 @@
 import datetime
+import gzip
 import subprocess
 import sys
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import polars as pl
 import pyreadstat
 import pytest
 from numpy.testing import assert_array_equal
@@ -116,3 +118,74 @@ for name in ("a.sav", "a.xlsx", "a.parquet", "b.parquet", "a.csv"):
     assert open_table(name).load("score", "arm").numbers("score")[0] > 0
 """
     subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
+
+
+def test_hidden_folders_and_folders_above_are_not_data(tmp_path):
+    folder = tmp_path / "run=3" / "site=north" / "parts"
+    for part, y in [("site=a%20b", 1), ("site=c", 3), ("_temporary/0", 50), (".ipynb_checkpoints", 50)]:
+        (folder / part).mkdir(parents=True)
+        pd.DataFrame({"run": [y], "filename": ["f"]}).to_parquet(folder / part / "p.parquet")
+    table = open_table(folder)
+    moments = table.moments("run", by="site")
+    assert table.columns == ("run", "filename", "site")
+    assert (moments.keys["site"].tolist(), moments.total.ravel().tolist()) == (["a b", "c"], [1, 3])
+    (folder / "_delta_log").mkdir()
+    (folder / "_delta_log" / "1.json").write_text('{"remove":{"path":"site=c/p.parquet"}}')
+    with pytest.raises(Error, match="Delta table"):
+        open_table(folder)
+
+
+@pytest.mark.parametrize("write", [pd.DataFrame.to_parquet, lambda f, p: pl.from_pandas(f).write_parquet(p)])
+def test_a_duration_is_not_a_plain_number(tmp_path, write):
+    write(FRAME.assign(wait=pd.to_timedelta(range(5), unit="s"), tags=[[1]] * 5), tmp_path / "a.parquet")
+    assert open_table(tmp_path / "a.parquet").moments("score").total == 15
+    with pytest.raises(Error, match="'wait'.*holds Duration"):
+        open_table(tmp_path / "a.parquet").moments("wait")
+
+
+def test_every_valid_code_is_a_level_of_its_own(tmp_path):
+    frame = pd.DataFrame({"answer": [1, 2, 3, 9, 9], "born": [1e15] * 5})
+    meanings = {"answer": {1: "Other", 2: "Other", 3: "Yes", 9: "N/A"}}
+    pyreadstat.write_sav(
+        frame, tmp_path / "a", variable_value_labels=meanings, variable_format={"born": "DATE11"}
+    )
+    counts = open_table(tmp_path / "a").counts("answer")
+    found = dict(zip(counts.keys["answer"], counts.n, strict=True))
+    assert found == {"N/A (9)": 2, "Other (1)": 1, "Other (2)": 1, "Yes": 1}
+    with pytest.raises(Error, match="Cannot read"):
+        open_table(tmp_path / "a").numbers("born")
+
+
+@pytest.mark.parametrize("version", [5, 8])
+def test_a_sas_transport_file_is_read(tmp_path, version):
+    pyreadstat.write_xport(
+        FRAME.assign(arm=FRAME["arm"].map(ARMS)), tmp_path / "a", file_format_version=version
+    )
+    moments = open_table(tmp_path / "a").moments("score", by="arm")
+    assert (moments.keys["arm"].tolist(), moments.total.ravel().tolist()) == (["drug", "placebo"], [9.5, 5.5])
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (FRAME.to_feather, "Arrow"),
+        (FRAME.to_pickle, "pickle"),
+        (FRAME.to_json, "JSON"),
+        (FRAME.to_html, "HTML"),
+        (lambda path: FRAME.to_csv(path, compression="bz2"), "compressed"),
+        (lambda path: FRAME.to_csv(path, compression="zip"), "unzip"),
+        (lambda path: path.write_bytes(gzip.compress(b"X\n\0\0\0\3")), "R data"),
+        (lambda path: path.write_bytes(bytes(12) + b"\xc2\xea\x81\x60 cut short"), "as SAS data"),
+    ],
+)
+def test_another_format_is_named(tmp_path, write, message):
+    write(tmp_path / "data")
+    with pytest.raises(Error, match=message):
+        open_table(tmp_path / "data")
+
+
+def test_a_header_can_be_stated_in_a_workbook_and_a_separator_cannot(tmp_path):
+    path = workbook(tmp_path / "book.xlsx", Data=[[], ["a", "b"], [10, 20], [1, 2], [3, 4]])
+    assert open_table(path, header=3).numbers("10").tolist() == [1, 3]
+    with pytest.raises(Error, match="Leave out the separator"):
+        open_table(path, separator=";")

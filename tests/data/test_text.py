@@ -2,16 +2,18 @@ import gc
 import gzip
 import io
 import pickle
+import signal
 import sys
 import tempfile
+import threading
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from exactbayes.data import open_table
-from exactbayes.data.duck import LargeTextTable
-from exactbayes.data.text import TextFile, inspect_text
+from exactbayes.data import aggregation, open_table, sources
+from exactbayes.data.duck import connection
+from exactbayes.data.text import TextFile
 from exactbayes.errors import Error
 
 PLAIN = "score,arm,age\n1.5,old drug,30\n2.25,new,41\n4,old drug,52\n-3.5,new,63\n"
@@ -51,18 +53,34 @@ SAVED = {
     "total in a label": PLAIN + ",TOTAL:,186\n",
     "minus sign": PLAIN.replace("-", "−"),
     "currency": PLAIN.replace("\n", "\n$").removesuffix("$"),
+    "big-endian": ("\ufeff" + PLAIN.replace("age", "âge")).encode("utf-16-be"),
+    "row names and commas": "".join(
+        f'"{i}",' * (i > 0) + line for i, line in enumerate(PLAIN.splitlines(True))
+    ),
+    "row names and semicolons": "".join(
+        f"{i};" * (i > 0) + line for i, line in enumerate(EUROPEAN.splitlines(True))
+    ),
+    "quotes escaped by R": PLAIN.replace("41", r'"41 \"or so\", he says"').replace("52", r'"C:\ages\"'),
+    "bars in the text": PLAIN.replace("\n", ",a|b|c|d|e\n").replace("a|b|c|d|e", "tags", 1),
+    "numbers between bars": PLAIN.replace("\n", ",1|2|3|4|5\n").replace("1|2|3|4|5", "tags", 1),
+    "semicolons in the text": PLAIN.replace("\n", ",a; b; c; d\n").replace("a; b; c; d", "tags", 1),
+    "commas in the text": EUROPEAN.replace("\n", ";a,b,c,d\n").replace("a,b,c,d", "tags", 1),
+    "total and a note": PLAIN + "Total,,186\n\nSource: lab book\n",
+    "notes": PLAIN + "\nSource: lab book\nAges are in years\n",
+    "units": PLAIN.replace("age\n", "age\n(kg),,[years]\n"),
     "exponents": PLAIN.replace("2.25", "2.25E+00"),
 }
 
 
 @pytest.fixture(params=["in Python", "by DuckDB"])
-def read(request, tmp_path):
-    def read(content):
+def read(request, tmp_path, monkeypatch):
+    if request.param == "by DuckDB":
+        monkeypatch.setattr(sources, "STREAMED_BYTES", 0)
+
+    def read(content, **options):
         path = tmp_path / "data.csv"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        if request.param == "in Python":
-            return open_table(path)
-        return LargeTextTable(inspect_text(path, "data.csv", None))
+        return open_table(path, **options)
 
     return read
 
@@ -94,6 +112,9 @@ def test_a_file_reads_the_same_however_it_was_saved(read, way):
         ("# x y\n1 2\n3 4\n", [1, 3]),
         ("Date,2020-01-01\nOperator,Bo\n\nx,g\n1,a\n2,b\n", [1, 2]),
         ("x,2019,2020\n1,2,3\n4,5,6\n", [1, 4]),
+        ("x,2019,2020\n1,2,3\nNA,NA,NA\n4,5,6\n4,5,6\n4,5,6\n", [1, np.nan, 4, 4, 4]),
+        ("id,x,10,20\nA,NA,NA,NA\nB,1,2,3\nC,4,5,6\n", [np.nan, 1, 4]),
+        ("id,x,2018,2019\nA,,sick,away\nB,1,2,3\nC,4,5,6\nD,7,sick,9\n", [np.nan, 1, 4, 7]),
         ("x,treatment\n1,treatment\n2,control\n", [1, 2]),
     ],
 )
@@ -119,6 +140,12 @@ def test_numbers_as_people_write_them(read, text, expected):
         ('x,y\n1,a\n2,"b\n3,c\n', "line 3 has a quotation mark"),
         ("y,x\na,1\nb,3\nMean,2\n", "looks like a summary"),
         ("y,x\nmin,1\nmax,7\nsum,3\n", "looks like a summary"),
+        ("x,y\n1,2\n2019_01,2\n3,4\n5,6\n", "line 3.*'2019_01'"),
+        ("x,y\n1,2\n+-1,2\n3,4\n5,6\n", r"line 3.*'\+-1'"),
+        ("x,y\n1,5,2\n2,5,3\n7,5,1\n", "line 2 has 3 cells under 2.*separator="),
+        ("x,y\nkg,cm\n1,2\n3,4\n", r"line 2 has words.*header=\(1, 2\)"),
+        ("x:y\n1:2\n", "no column 'x'.*separator="),
+        ("x,y\n1,2\n".encode("utf-16-le"), "encoding="),
         ("x,x\n1,2\n", "2 columns called 'x'"),
         ("\n\n", "empty"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81\x8d", "neither text"),
@@ -207,24 +234,130 @@ def test_a_point_between_semicolons_may_mark_thousands(read):
 
 
 @pytest.mark.parametrize("foot", [",8\n", "\nd,8\n", "Subtotal,8\nd,1\n"])
-def test_a_sum_is_not_taken_for_an_observation(foot):
+def test_a_sum_is_not_taken_for_an_observation(read, foot):
     with pytest.raises(Error, match="looks like a summary"):
-        open_table(io.StringIO("g,x\na,1\nb,2\nc,5\n" + foot))
+        read("g,x\na,1\nb,2\nc,5\n" + foot).numbers("x")
 
 
 @pytest.mark.parametrize("foot", ["d,8\n", ",9\n", "\nd,7\n"])
-def test_an_observation_is_not_taken_for_a_sum(foot):
-    assert len(open_table(io.StringIO("g,x\na,1\nb,2\nc,5\n" + foot)).numbers("x")) == 4
-
-
-@pytest.mark.parametrize("foot", ["Subtotal,{}\n", ",{}\n", "\nall,{}\n"])
-def test_a_sum_at_the_foot_of_a_large_file_is_not_data(tmp_path, foot):
-    path = tmp_path / "large.csv"
-    path.write_text("name,score\n" + "a,1.5\nb,2.5\n" * 5000 + foot.format(20000))
-    with pytest.raises(Error, match="summary of the rows above"):
-        LargeTextTable(inspect_text(path, "large.csv", None)).moments(["score"])
+def test_an_observation_is_not_taken_for_a_sum(read, foot):
+    assert len(read("g,x\na,1\nb,2\nc,5\n" + foot).numbers("x")) == 4
 
 
 def test_joined_files_are_read_from_the_first_header_however_short_the_first_is():
     joined = "score,arm\n1,a\n2,b\n\nscore,arm\n3,a\n4,b\n5,a\n6,b\n"
     assert_array_equal(open_table(io.StringIO(joined)).numbers("score"), [1, 2, 3, 4, 5, 6])
+
+
+ROWS = "".join(f"p{k},{'ab'[k // 7]},{k % 7 + 0.5}\n" for k in range(14))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ROWS + "Mean,,3.5\nSD,,2.08\nN,,14\n",
+        ROWS + "Mean,,3.1\nSD,,2\nSkewness,,0.1\n",
+        ROWS + "Mean,,3.5\nSkewness,,0.1\n",
+        ROWS + "N,,14\n",
+        ROWS + "Min,,0.5\nMax,,6.5\n",
+        ROWS + "Total,,49\nper plot,,3.5\n",
+        ROWS + "Total (n = 14):,,48\n\nSource: lab book\n",
+        ROWS + "\nTotal,,48\nper plot,,3.5\n",
+        ROWS + ",,49\n\nSource: lab book\n",
+        ROWS + "Total,,49\n" + ROWS + "Total,,49\n" + ROWS,
+        ROWS + "Farm A total,,49\n" + ROWS,
+        ROWS + "north,Mean,3.5\n" + ROWS,
+        ROWS + "Subtotal,,1\n" + ROWS,
+        "Total,,49\n" + ROWS,
+    ],
+    ids=lambda text: text.replace(ROWS, "..."),
+)
+def test_a_summary_is_refused_wherever_it_stands(read, text):
+    with pytest.raises(Error, match="looks like a summary"):
+        read("id,g,x\n" + text).moments("x")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ROWS + "Total,a,3.5\n" + ROWS,
+        ROWS + "SD,a,3.5\nTN,a,3.5\n",
+        ROWS + "N,a,3.5\n",
+        ROWS + "Total knee replacement,a,3.5\n",
+        ROWS.replace(",a,", ",Average,"),
+        "".join(f"{g},a,{k % 7 + 0.5}\n" for k, g in enumerate(["Good", "Average"] * 7)),
+    ],
+    ids=lambda text: text.replace(ROWS, "...")[:30],
+)
+def test_a_label_that_sounds_like_a_summary_is_data(read, text):
+    moments = read("id,g,x\n" + text).moments("x")
+    assert (moments.n, moments.mean.item()) == (text.count("\n"), 3.5)
+
+
+@pytest.mark.parametrize(
+    ("header", "start"),
+    [
+        ('StartDate,Q1,Q2\nStart Date,Your age,Agree\n"{""ImportId"":""a""}",b,c\n', "2026-01-02"),
+        ("StartDate,Q1,Q2\nStart Date,Your age,Agree\n", "2026-01-02"),
+        ("id,Q1,Q2\nNumber,How old are you?,Do you agree?\n", "7"),
+        ("Respondent ID,Q1,Q2,,,\n,Open-Ended Response,Yes,Red,Green,Blue\n", "118"),
+        ("id,Q1,Q2\n,Open-Ended Response,Response\n", "118"),
+    ],
+)
+def test_the_extra_header_rows_of_a_survey_are_not_people(read, header, start):
+    more = ",Red,Green,Blue" * ("Red" in header)
+    table = read(header + f"{start},30,Yes{more}\n{start},40,No{more}\n" * 10)
+    assert table.counts(["Q1", "Q2"]).to_array().tolist() == [[0, 10], [10, 0]]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "column"),
+    [
+        ("x:y\n1:2\n3:4\n", {"separator": ":"}, "x"),
+        ("x,a\ty\n1\t2\n3\t4\n", {"separator": "tab"}, "x,a"),
+        ("a,b\n7,8\n10,20\n1,2\n3,4\n", {"header": 3}, "10"),
+        pytest.param("note\n" * 300 + "x;y\n1;2\n3;4\n", {"header": 301}, "x", id="long title"),
+        ("x,y\nkg,cm\n1,2\n3,4\n", {"header": (1, 2)}, "x"),
+        ("1,2\n3,4\n", {"header": False}, "column1"),
+        ("čas,řada\n1,2\n3,4\n".encode("cp1250"), {"encoding": "cp1250"}, "čas"),
+        ("x,y\n1,2\n3,4\n".encode("utf-16-le"), {"encoding": "utf-16-le"}, "x"),
+    ],
+)
+def test_the_layout_can_be_stated(read, content, options, column):
+    assert read(content, **options).numbers(column).tolist() == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"header": 0}, "counted from 1"),
+        ({"header": 9}, "line 9 is empty"),
+        ({"separator": ";;"}, "one character"),
+        ({"encoding": "klingon"}, "another encoding="),
+        ({"encoding": "ascii"}, "another encoding="),
+    ],
+)
+def test_a_layout_that_cannot_be_is_refused(read, options, message):
+    with pytest.raises(Error, match=message):
+        read("é,y\n1,2\n", **options)
+
+
+def test_the_whole_file_decides_the_encoding_and_the_decimal_mark(read):
+    labels = read(b"g,x\n" + b"a,1.5\nb,2.5\n" * 300 + b"caf\xe9,3\n").factor("g").levels
+    assert labels == ("a", "b", "café")
+    sorted_sales = "id;x;y\n" + "".join(f"K{k};{k:,};1\n".replace(",", ".") for k in range(400, 1400))
+    with pytest.raises(Error, match="could mean"):
+        read(sorted_sales).moments("x")
+    assert read(sorted_sales + "K;899;0,5\nL;900;1\n").moments("x").mean.item() == 899.5
+
+
+def test_an_interrupted_query_is_not_tried_again(tmp_path, long_text, monkeypatch):
+    def endless(frame):
+        with connection() as database:
+            threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
+            database.sql("SELECT sum(hash(i)) FROM range(10_000_000_000) AS t(i)").fetchall()
+
+    monkeypatch.setattr(aggregation, "fetch", endless)
+    (tmp_path / "long.csv").write_text(long_text)
+    with pytest.raises(KeyboardInterrupt):
+        open_table(tmp_path / "long.csv").moments("x")

@@ -16,16 +16,14 @@ from exactbayes.cli.options import (
     Columns,
     Constants,
     Data,
-    Decimal,
     Null,
     NullPrior,
     PriorP0,
-    Sheet,
+    Reading,
     Summaries,
     Values,
     read_data,
     read_model,
-    read_table,
     text_option,
 )
 from exactbayes.cli.parsing import assignments, number, numbers
@@ -143,19 +141,17 @@ class Plan:
 
 
 @dataclass
-class Observations:
+class Observations(Reading):
     """The data of a study that is under way or done."""
 
     data: Data = None
-    sheet: Sheet = None
-    decimal: Decimal = None
     columns: Columns = None
     values: Values = None
     summaries: Summaries = None
 
     def keywords(self, design: "Design") -> dict[str, Any]:
         """For a standard test, each --summary is one keyword of its function, such as t=2.1 or n1=20."""
-        table, groups = read_table(self.data, self.sheet, self.decimal), design.plan.sampling.groups
+        table, groups = self.read(self.data), design.plan.sampling.groups
         if hasattr(design.model, "graph"):
             return read_data(groups, table, self.columns, self.values, self.summaries)
         summaries = {name: number(text) for name, text in assignments(self.summaries, "--summary").items()}

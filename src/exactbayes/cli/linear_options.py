@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from exactbayes.cli.options import read_table, text_option
+from exactbayes.cli.options import Reading, text_option
 from exactbayes.cli.parsing import assignments, number, numbers
 from exactbayes.errors import Error
 
@@ -45,13 +45,11 @@ def read_scales(**texts: str | None) -> dict[str, Any]:
     return {name: number(text) for name, text in texts.items() if text is not None}
 
 
-def read_inputs(
-    formula: str, file: str | None, data: str | None, sheet: str | None, decimal: str | None
-) -> tuple[str, "Table"]:
+def read_inputs(formula: str, file: str | None, data: str | None, reading: Reading) -> tuple[str, "Table"]:
     """The formula and the table. The file may come first, as it does for the other commands."""
     if file is not None and "~" in file[1:] and "~" not in formula[1:]:
         formula, file = file, formula
-    table = read_table(file or data, sheet, decimal) if (file is None) != (data is None) else None
+    table = reading.read(file or data) if (file is None) != (data is None) else None
     if table is None:
         raise Error("Give a formula and one file of data, as in: 'y ~ a + b' data.csv.")
     return formula, table

@@ -1,7 +1,9 @@
 """Options that several commands share, and the model and data that they describe."""
 
 import os
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,7 +21,7 @@ def text_option(*names: str, help: str, metavar: str = "TEXT") -> Any:
     return Option(*names, help=help, metavar=metavar, show_default=False)
 
 
-_FILE_HELP = "CSV, TSV, Parquet, Excel, ODS, SPSS or Stata; - for standard input."
+_FILE_HELP = "CSV, TSV, Parquet, Excel, ODS, SPSS, Stata or SAS; - for standard input."
 
 ModelText = Annotated[
     str, Argument(metavar="MODEL", help="The model, inline or as a file.", show_default=False)
@@ -30,10 +32,6 @@ Constants = Annotated[
 ]
 File = Annotated[str | None, Argument(metavar="[FILE]", help=_FILE_HELP, show_default=False)]
 Data = Annotated[str | None, text_option("--data", help=_FILE_HELP, metavar="FILE")]
-Sheet = Annotated[str | None, text_option("--sheet", help="The sheet of a workbook.", metavar="NAME")]
-Decimal = Annotated[
-    str | None, text_option("--decimal", help="The decimal mark, where the file leaves doubt.", metavar=".|,")
-]
 By = Annotated[
     list[str] | None,
     text_option("--by", help="One analysis for each level of this column.", metavar="COLUMN"),
@@ -96,10 +94,39 @@ def read_seed(seed: int | None) -> int:
     return randbelow(10**9) if seed is None else seed
 
 
-def read_table(file: str | None, sheet: str | None, decimal: str | None) -> "Table | None":
-    from exactbayes.data import open_table
+@dataclass
+class Reading:
+    """The options that say how to read a file, where it leaves doubt."""
 
-    return None if file is None else open_table(file, sheet=sheet, decimal=decimal)
+    sheet: Annotated[str | None, text_option(help="The sheet of a workbook.", metavar="NAME")] = None
+    decimal: Annotated[
+        str | None, text_option(help="The decimal mark, where the file leaves doubt.", metavar=".|,")
+    ] = None
+    separator: Annotated[
+        str | None,
+        text_option("--separator", help="The character between cells, or tab.", metavar="CHARACTER"),
+    ] = None
+    header: Annotated[
+        str | None,
+        text_option(help="The line of the column names, a range such as 1-3, or none.", metavar="LINE"),
+    ] = None
+    encoding: Annotated[
+        str | None, text_option(help="The file's encoding, such as cp1250.", metavar="NAME")
+    ] = None
+
+    def read(self, file: str | None) -> "Table | None":
+        from exactbayes.data import open_table
+
+        header: Any = self.header
+        if header is not None:
+            if not re.fullmatch(r"none|[1-9][0-9]{0,8}(-[1-9][0-9]{0,8})?", header):
+                raise Error(
+                    f"--header takes a line counted from 1, a range such as 1-3, or none; not {header!r}."
+                )
+            header = header != "none" and tuple(map(int, header.split("-")))
+        stated: dict[str, Any] = {each.name: getattr(self, each.name) for each in fields(Reading)}
+        stated = {name: value for name, value in (stated | {"header": header}).items() if value is not None}
+        return None if file is None else open_table(file, **stated)
 
 
 def read_text(text_or_file: str) -> str:

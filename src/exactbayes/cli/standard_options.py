@@ -27,17 +27,15 @@ Success = Annotated[
 
 
 @dataclass
-class Source:
+class Source(options.Reading):
     """The options that say which data to read."""
 
     file: options.File = None
     by: options.By = None
-    sheet: options.Sheet = None
-    decimal: options.Decimal = None
 
     @cached_property
     def table(self) -> Any:
-        return options.read_table(self.file, self.sheet, self.decimal)
+        return self.read(self.file)
 
     def arguments(self, **values: str | None) -> dict[str, Any]:
         """`data=` and `by=`, with each of the values as numbers or as the name of a column."""

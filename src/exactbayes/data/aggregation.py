@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exactbayes.arrays import Floats
-from exactbayes.data.labels import cross, factor_of
+from exactbayes.data.labels import Factor, cross
 from exactbayes.data.moments import Moments, Wanted
-from exactbayes.data.values import to_floats
+from exactbayes.data.values import to_array, to_floats
 from exactbayes.notation import NUMPY, Node, evaluate
 from exactbayes.numerics.roots import EPSILON
 
@@ -40,7 +40,11 @@ def cells_of(column: nw.Series[Any]) -> NDArray[Any]:
     """A column as an array. Integers with gaps do not become floats, which would join long identifiers."""
     if column.dtype.is_integer() and column.null_count():
         return np.array(column.to_list(), dtype=object)
-    return column.to_numpy()
+    return numbers_of(column)
+
+
+def numbers_of(column: nw.Series[Any]) -> NDArray[Any]:
+    return to_array(column.to_native(), "the data") if column.dtype == nw.Categorical else column.to_numpy()
 
 
 def is_complete(columns: Sequence[str]) -> nw.Expr:
@@ -60,10 +64,10 @@ def expression_of(node: Node, columns: dict[str, str]) -> nw.Expr:
 
 
 def aggregate(
-    frame: Frame, expressions: Sequence[nw.Expr], values: Sequence[str], by: dict[str, str], wanted: Wanted
-) -> Moments:
-    """The moments of expressions of the float columns `values`, for each group of the columns in `by`."""
-    k, keys = len(expressions), list(by.values())
+    frame: Frame, expressions: Sequence[nw.Expr], values: Sequence[str], keys: list[str], wanted: Wanted
+) -> tuple[Moments, Fetched]:
+    """The moments of expressions of the float columns `values`, for each group of `keys`, and the keys."""
+    k = len(expressions)
     variables = [f"x{i}" for i in range(k)]
     frame = frame.with_columns(**dict(zip(variables, expressions, strict=True))) if k else frame
     # Rows with a gap, and rows with a fault, form groups of their own: no value needs a condition.
@@ -85,7 +89,7 @@ def aggregate(
         own = [nw.col(f"mean_{x}").fill_null(0.0) for x in variables]
         sums = _sums(frame.join(means, on=grouping, how="left"), own, grouping, wanted)
         moments, _ = _centred(sums, k, wanted)
-    return _by_label(moments, {column: sums[key] for column, key in by.items()})
+    return moments, sums
 
 
 def _first_means(frame: Frame, variables: list[str]) -> list[float]:
@@ -140,11 +144,10 @@ def _centred(sums: Fetched, k: int, wanted: Wanted) -> tuple[Moments, Floats]:
     return Moments(n, rows - n, columns("total"), origin, offset, scatter, low, high, whole), rounding
 
 
-def _by_label(moments: Moments, keys: Fetched) -> Moments:
+def by_label(moments: Moments, factors: dict[str, Factor]) -> Moments:
     """Join the engine's groups whose cells mean the same label, and drop those that have none."""
     rows = moments.n + moments.incomplete
-    if keys:
-        factors = {column: factor_of(cells, f"column {column!r}", rows) for column, cells in keys.items()}
+    if factors:
         codes, examples = cross(list(factors.values()))
         pooled = moments[codes >= 0].pool(codes[codes >= 0], len(examples))
         pooled.groups = {column: factor.take(examples) for column, factor in factors.items()}

@@ -11,12 +11,15 @@ from exactbayes.data.aggregation import (
     Frame,
     NotFinite,
     aggregate,
+    by_label,
     cells_of,
     expression_of,
     fetch,
     is_complete,
     is_finite,
+    numbers_of,
 )
+from exactbayes.data.labels import Factor, declared_order, factor_of
 from exactbayes.data.memory import MemoryTable
 from exactbayes.data.moments import Moments, Wanted
 from exactbayes.data.spelling import BadCell, Habit, spelling_of
@@ -55,6 +58,8 @@ def failures_of(name: str) -> Iterator[None]:
     except Error:
         raise
     except Exception as error:
+        if str(error) == "Query interrupted":  # DuckDB's report of Ctrl-C
+            raise KeyboardInterrupt from None
         reason = str(error).strip().partition("\n")[0][:300]
         raise EngineFailure(f"Cannot read {name}: {reason}") from error
 
@@ -73,12 +78,13 @@ class LazyTable(Table):
         self._frame = _renamed(frame, [f"c{i}" for i in range(len(self.columns))])
         self._habit = habit
         self._place = place
+        self.orders: dict[str, list[Any]] = {}
 
     def _load(self, numbers: list[str], labels: list[str]) -> Table:
         with failures_of(self.name):
             frame, values, keys = self._select(numbers, labels)
             cells = fetch(frame)
-        labelled = {column: cells[key] for column, key in keys.items()}
+        labelled = {column: self._factor(column, cells[key]) for column, key in keys.items()}
         columns = labelled | {column: cells[value] for column, value in values.items()}
         return MemoryTable(columns, self.name, self._place, self._habit, labelled)
 
@@ -87,7 +93,9 @@ class LazyTable(Table):
             frame, values, keys = self._select(columns_in(nodes), by)
             expressions = [expression_of(node, values) for node in nodes]
             try:
-                return aggregate(frame, expressions, list(values.values()), keys, wanted)
+                moments, cells = aggregate(frame, expressions, [*values.values()], [*keys.values()], wanted)
+                rows = moments.n + moments.incomplete
+                return by_label(moments, {c: self._factor(c, cells[key], rows) for c, key in keys.items()})
             except NotFinite:
                 pass
             faulty = is_complete(list(values.values())) & ~is_finite(
@@ -98,6 +106,13 @@ class LazyTable(Table):
         cells = {column: row[value] for column, value in values.items()}
         MemoryTable(cells, self.name, lambda _: where).moments(nodes)
         raise Error(f"In {self.name}, {where}: a step towards {', '.join(map(str, nodes))} is not finite.")
+
+    def _factor(self, column: str, cells: Any, counts: Any = None) -> Factor:
+        alias, is_dask = self._aliases[column], self._frame.implementation.is_dask()
+        dtype = self._frame.collect_schema()[alias]
+        declared = declared_order(self._frame.to_native()[alias]) if is_dask else self.orders.get(column)
+        order = declared or (dtype.categories if isinstance(dtype, nw.Enum) else ())
+        return factor_of(cells, self._title(column), counts).ordered(order)
 
     def _select(self, numbers: list[str], labels: list[str]) -> tuple[Frame, dict[str, str], dict[str, str]]:
         """A frame of floats and of labels, with its name for each of them."""
@@ -113,11 +128,7 @@ class LazyTable(Table):
             raise Error(f"The {self._title(column)} holds lists or records, which cannot label groups.")
         cells = nw.col(self._aliases[column])
         # Text from categories leaves out the levels that no row has.
-        return (
-            nw.when(~cells.is_null()).then(cells.cast(nw.String))
-            if dtype in (nw.Categorical, nw.Enum)
-            else cells
-        )
+        return _as_text(cells) if dtype in (nw.Categorical, nw.Enum) else cells
 
     def _numbers(self, column: str, dtype: nw.dtypes.DType) -> nw.Expr:
         cells = nw.col(self._aliases[column])
@@ -125,9 +136,9 @@ class LazyTable(Table):
             return cells.cast(nw.Float64)
         if dtype.is_temporal() or dtype.is_nested():
             raise Error(f"The {self._title(column)} holds {dtype} values. Convert it to numbers first.")
-        text = nw.when(~cells.is_null()).then(cells.cast(nw.String))
+        text = _as_text(cells)
         try:
-            spelling = spelling_of(self._one_of_each_shape(text), self._habit)
+            spelling = spelling_of(self.shapes([column]), self._habit)
         except BadCell as bad:
             raise refuse_cell(self._title(column), self._where(self._frame, text == bad.cell), bad) from None
         digits: nw.Expr = nw.when(text.str.contains("[0-9]")).then(text)
@@ -139,12 +150,13 @@ class LazyTable(Table):
                 value = nw.when(text == word).then(nw.lit(meaning, nw.Float64)).otherwise(value)
         return value
 
-    def _one_of_each_shape(self, text: nw.Expr) -> list[str]:
+    def shapes(self, columns: Sequence[str]) -> Iterator[str]:
         """Cells that differ only in their digits are spelt alike. The least shows any leading zero."""
-        cells = self._frame.select(cell=text).drop_nulls()
-        shapes = cells.with_columns(shape=nw.col("cell").str.replace_all("[0-9]", "9"))
-        examples = shapes.group_by("shape").agg(nw.col("cell").min()).head(_MOST_SHAPES)
-        return sorted(fetch(examples)["cell"].tolist())
+        for column in columns:
+            cells = self._frame.select(cell=_as_text(nw.col(self._aliases[column]))).drop_nulls()
+            shapes = cells.with_columns(shape=nw.col("cell").str.replace_all("[0-9]", "9"))
+            examples = shapes.group_by("shape").agg(nw.col("cell").min()).head(_MOST_SHAPES)
+            yield from sorted(fetch(examples)["cell"].tolist())
 
     def _where(self, frame: Frame, condition: nw.Expr) -> str:
         if frame.implementation.is_spark_like():
@@ -166,8 +178,11 @@ class EagerTable(Table):
         return {column: frame.get_column(frame.columns[self.columns.index(column)]) for column in columns}
 
     def _load(self, numbers: list[str], labels: list[str]) -> Table:
-        labelled = {column: cells_of(series) for column, series in self._series(labels).items()}
-        values = {column: series.to_numpy() for column, series in self._series(numbers).items()}
+        labelled = {
+            column: factor_of(cells_of(each), self._title(column)).ordered(declared_order(each.to_native()))
+            for column, each in self._series(labels).items()
+        }
+        values = {column: numbers_of(series) for column, series in self._series(numbers).items()}
         return MemoryTable(labelled | values, habit=self._habit, labels=labelled)
 
     def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
@@ -176,8 +191,15 @@ class EagerTable(Table):
         typed &= not any(series.dtype in (nw.Object, nw.Unknown) for series in self._series(by).values())
         if by and typed and len(nodes) <= _FEW_VARIABLES:
             lazy = LazyTable(nw.from_native(self._native).lazy(), self.name, self._habit)
+            lazy.orders = {
+                column: declared_order(each.to_native()) for column, each in self._series(by).items()
+            }
             return lazy._moments(nodes, by, wanted)
         return self._load(numbers, by)._moments(nodes, by, wanted)
+
+
+def _as_text(cells: nw.Expr) -> nw.Expr:
+    return nw.when(~cells.is_null()).then(cells.cast(nw.String))
 
 
 def _renamed(frame: Frame, aliases: list[str]) -> Frame:

@@ -29,7 +29,7 @@ _MOST_TYPED_BY_HAND = 100
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """A column of labels: its `levels` in natural order, and for each row a code, -1 if missing."""
+    """A column of labels: its `levels` in order, and for each row a code, -1 if missing."""
 
     levels: tuple[str, ...]
     codes: Codes
@@ -48,6 +48,14 @@ class Factor:
             return self.labels
         same = tuple(map(str, integers.tolist())) == self.levels and not (self.codes < 0).any()
         return integers[self.codes] if same else self.labels
+
+    def ordered(self, declared: Sequence[Any]) -> "Factor":
+        """The same labels, with the levels in a declared order."""
+        if not declared:
+            return self
+        rank = {label_of(level): i for i, level in enumerate(declared)}
+        order = np.argsort([rank.get(level, len(rank)) for level in self.levels], kind="stable")
+        return Factor(tuple(self.levels[i] for i in order), np.append(np.argsort(order), -1)[self.codes])
 
     def take(self, rows: Any) -> "Factor":
         """Some rows, without the levels that none of them has."""
@@ -81,6 +89,26 @@ def label_of(cell: Any) -> str | None:
 
 def factor_of(values: Any, name: str = "the labels", counts: NDArray[Any] | None = None) -> Factor:
     """Values as a factor. `counts` says how many rows each value stands for, if not one."""
+    if isinstance(values, Factor):
+        return values
+    return _in_natural_levels(values, name, counts).ordered(declared_order(values))
+
+
+def declared_order(column: Any) -> list[Any]:
+    """The levels of a pandas categorical, a Polars enum or an ordered Arrow dictionary, as they were given."""
+    dtype = getattr(column, "dtype", None)
+    if getattr(getattr(column, "type", None), "ordered", False):
+        return [
+            level for chunk in getattr(column, "chunks", [column]) for level in chunk.dictionary.to_pylist()
+        ]
+    if type(dtype).__name__ not in ("CategoricalDtype", "Enum"):
+        return []
+    levels = list(getattr(dtype, "categories", ()))
+    # Where nobody declared an order, pandas sorts the levels.
+    return levels if getattr(dtype, "ordered", True) or levels != sorted(levels, key=str) else []
+
+
+def _in_natural_levels(values: Any, name: str, counts: NDArray[Any] | None) -> Factor:
     cells = to_array(values, name).ravel()
     if cells.dtype.kind in "iu":
         integers, codes = np.unique(cells, return_inverse=True)

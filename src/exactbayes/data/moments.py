@@ -71,14 +71,6 @@ class Moments:
         groups = {column: factor.take(index) for column, factor in self.groups.items() if several}
         return Moments(**parts, dropped=int(np.sum(parts["incomplete"])), groups=groups)
 
-    def merge(self, other: "Moments") -> "Moments":
-        """The moments of both sets of rows together. Groups and batches are paired by position."""
-        both = stack([self, other])
-        size = np.size(self.n)
-        flat = _reshaped(both, np.ndim(both.n), (2 * size,))
-        merged = _reshaped(flat.pool(np.tile(np.arange(size), 2), size), 1, np.shape(self.n))
-        return replace(merged, groups=self.groups)
-
     def pool(self, codes: Codes | None = None, size: int = 1) -> "Moments":
         """Join the groups that share a code from 0 to size - 1. Without codes, join them all."""
         into = np.zeros(len(self.n), np.intp) if codes is None else codes
@@ -153,10 +145,3 @@ def _refuse_where(faults: Flags, names: Sequence[str], how: str) -> None:
     if faults.any():
         name = names[np.argwhere(faults)[0, -1]]
         raise Error(f"The values of {name} are too {how} to square and sum. Express them in other units.")
-
-
-def _reshaped(moments: Moments, axes: int, shape: tuple[int, ...]) -> Moments:
-    """Give the leading `axes` axes another shape."""
-    arrays = {name: getattr(moments, name) for name in _PER_GROUP}
-    parts = {name: plain(array.reshape(shape + array.shape[axes:])) for name, array in arrays.items()}
-    return Moments(**parts, dropped=moments.dropped)

@@ -1,6 +1,7 @@
 """From whatever the user passes as `data=` to a table. Each reader is imported only when it is needed."""
 
 import gzip
+import io
 import os
 import re
 import shutil
@@ -15,48 +16,84 @@ from typing import Any
 import numpy as np
 
 from exactbayes.data.memory import MemoryTable
-from exactbayes.data.spelling import NO_HABIT, Habit
-from exactbayes.data.table import Table
+from exactbayes.data.spelling import Habit
+from exactbayes.data.table import FileTable, Table
 from exactbayes.errors import Error, suggest
 from exactbayes.results import recorded
 
+STREAMED_BYTES = 1 << 20
 _SIGNATURES = {
-    b"PAR1\x15": "Parquet",
-    b"PK\x03\x04": "workbook",
-    b"\xd0\xcf\x11\xe0": "workbook",
-    b"$FL2": "SPSS",
-    b"$FL3": "SPSS",
-    b"<stata_dta>": "Stata",
-    b"\x1f\x8b": "gzip",
+    "Parquet": rb"PAR1\x15",
+    "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "SPSS": rb"\$FL[23]",
+    # Before version 13, a Stata file starts with its format's number, the byte order and a 1.
+    "Stata": rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01",
+    "SAS": rb"\0{12}\xc2\xea\x81\x60",
+    "SAS transport": rb"HEADER RECORD\*{7}LIB",
+    "gzip": rb"\x1f\x8b",
+    "an R data file": rb"RD[XA][23]\n|X\n\0\0\0",
+    "an Arrow (Feather) file": rb"ARROW1|FEA1",
+    "a database": rb"SQLite format 3|(?s:.{8})DUCK[^ -~]",
+    "a MATLAB or HDF5 file": rb"MATLAB \d\.\d MAT|\x89HDF",
+    "a NumPy or pickle file": rb"\x93NUMPY|\x80[\x02-\x05]",
+    "compressed, and not by gzip": rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!",
+    "a PDF, HTML or XML document": rb"%PDF-|\s*<(?i:\?xml|!doctype|html|table)",
+    "JSON": rb'\s*(?:\[\s*)?\{\s*"',
 }
-# Before version 13, a Stata file starts with its format's number, the byte order and a 1.
-_OLD_STATA = re.compile(rb"[\x66-\x73][\x01\x02]\x01")
+_OPTIONS_OF = {"text": ("separator", "header", "encoding"), "workbook": ("sheet", "header")}
 
 
 @recorded
-def open_table(source: Any, sheet: str | None = None, decimal: str | None = None) -> Table:
+def open_table(
+    source: Any,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    *,
+    separator: str | None = None,
+    header: int | tuple[int, int] | None = None,
+    encoding: str | None = None,
+) -> Table:
     """Open data for any number of analyses. Every `data=` takes the result, or the same `source`.
 
     Args:
-        source: A path to CSV, TSV, Parquet, Excel, ODS, SPSS or Stata data; "-" for standard input; an open
-            file; a mapping from names to columns; a list of records; or a data frame of pandas, Polars,
+        source: A path to CSV, TSV, Parquet, Excel, ODS, SPSS, Stata or SAS data; "-" for standard input; an
+            open file; a mapping from names to columns; a list of records; or a data frame of pandas, Polars,
             PyArrow, DuckDB, Dask or Spark.
         sheet: The name of a workbook's sheet. The default is the first that is not empty.
         decimal: "." or ",", for a file that does not show which mark its numbers use.
+        separator: The character between the cells of a text file, or "tab".
+        header: The line of the column names, counted from 1; the first and last lines of a header whose
+            other lines are to be skipped; or False if there is none.
+        encoding: Python's name for the encoding of a text, SPSS, Stata or SAS file.
     """
     if decimal not in (None, ".", ","):
         raise Error(f"The decimal mark must be '.' or ',', not {decimal!r}.")
-    stated = None if decimal is None else Habit(decimal, certain=True, stated=True)
+    separator = "\t" if separator in ("tab", "\\t") else separator
+    if separator is not None and not re.fullmatch('[^"\r\n]', str(separator)):
+        raise Error(f"The separator must be one character or 'tab', not {separator!r}.")
+    options = {"sheet": sheet, "separator": separator, "header": _span_of(header), "encoding": encoding}
+    options, habit = {key: value for key, value in options.items() if value is not None}, Habit(decimal)
     if isinstance(source, str | os.PathLike) or hasattr(type(source), "read"):
-        return _open_file(source, sheet, stated)
-    _refuse_sheet(sheet, "the data")
+        return _open_file(source, habit, options)
+    _refuse_unused(options, (), "the data")
     if isinstance(source, Table):
         return source
     if (columns := _columns_of(source)) is not None:
-        return MemoryTable(columns, habit=stated or NO_HABIT)
+        return MemoryTable(columns, habit=habit)
     from exactbayes.data.frames import open_frame
 
-    return open_frame(source, stated or NO_HABIT)
+    return open_frame(source, habit)
+
+
+def _span_of(header: Any) -> tuple[int, int] | None:
+    if header is None or header is False:
+        return None if header is None else (0, 0)
+    lines = header if isinstance(header, tuple | list) else [header]
+    if not (lines and all(isinstance(line, int | np.integer) and 0 < line < 1 << 31 for line in lines)):
+        raise Error(
+            f"The header is a line counted from 1, two such lines, or False for none; not {header!r}."
+        )
+    return min(lines), max(lines)
 
 
 def _columns_of(source: Any) -> Mapping[Any, Any] | None:
@@ -70,23 +107,23 @@ def _columns_of(source: Any) -> Mapping[Any, Any] | None:
     return None
 
 
-def _open_file(source: Any, sheet: str | None, stated: Habit | None) -> Table:
+def _open_file(source: Any, habit: Habit, options: dict[str, Any]) -> Table:
     named = isinstance(source, str | os.PathLike)
     name = os.fsdecode(source) if named else "the data"
     try:
         if not named:
-            return _read_stream(source, name, sheet, stated)
+            return _read_stream(source, name, habit, options)
         if source == "-":
             if sys.stdin is None or sys.stdin.isatty():
                 raise Error("Nothing is piped to standard input. Give the name of a file instead of '-'.")
             return _read_stream(
-                getattr(sys.stdin, "buffer", sys.stdin), name := "standard input", sheet, stated
+                getattr(sys.stdin, "buffer", sys.stdin), name := "standard input", habit, options
             )
         path = _existing(name)
         if path.is_file() or path.is_dir():
-            return _read(path, name, sheet, stated)
+            return _read(path, name, habit, options)
         with path.open("rb") as pipe:
-            return _read_stream(pipe, name, sheet, stated)
+            return _read_stream(pipe, name, habit, options)
     except (OSError, EOFError, zlib.error, UnicodeError) as error:
         raise Error(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from error
 
@@ -101,49 +138,61 @@ def _existing(name: str) -> Path:
     raise Error(f"There is no file {name!r}.{suggest(path.name, beside[:1000])}")
 
 
-def _read_stream(stream: Any, name: str, sheet: str | None, stated: Habit | None) -> Table:
+def _read_stream(stream: Any, name: str, habit: Habit, options: dict[str, Any]) -> Table:
     """Readers must seek and read twice, so a stream is copied to a file that lasts as long as the table."""
     folder = tempfile.mkdtemp(prefix="exactbayes-")
     try:
         with (copy := Path(folder, "data")).open("wb") as file:
             while block := stream.read(1 << 20):
                 file.write(block.encode() if isinstance(block, str) else block)
-        table = _read(copy, name, sheet, stated)
+        if isinstance(block, str):  # It is decoded already.
+            options = {key: value for key, value in options.items() if key != "encoding"}
+        table = _read(copy, name, habit, options)
     except BaseException:
         shutil.rmtree(folder)
         raise
-    remove = weakref.finalize(table, shutil.rmtree, folder, ignore_errors=True)
-    if isinstance(table, MemoryTable):
-        remove()
+    if isinstance(table, FileTable):
+        table.is_copy = True
+        weakref.finalize(table, shutil.rmtree, folder, ignore_errors=True)
+    else:
+        shutil.rmtree(folder)
     return table
 
 
-def _read(path: Path, name: str, sheet: str | None, stated: Habit | None) -> Table:
+def _read(path: Path, name: str, habit: Habit, options: dict[str, Any]) -> Table:
     kind = _kind_of(path)
     if kind == "gzip":
         with gzip.open(path) as stream:
-            return _read_stream(stream, name, sheet, stated)
+            return _read_stream(stream, name, habit, options)
+    if kind in ("SPSS", "Stata", "SAS", "SAS transport"):
+        from exactbayes.data.surveys import SurveyTable
+
+        _refuse_unused(options, ("encoding",), name)
+        return SurveyTable(path, name, kind, habit, options.get("encoding"))
+    _refuse_unused(options, _OPTIONS_OF.get(kind, ()), name)
     if kind == "workbook":
         from exactbayes.data.workbooks import read_workbook
 
-        return read_workbook(path, name, sheet, stated)
-    _refuse_sheet(sheet, name)
+        return read_workbook(path, name, options.get("sheet"), options.get("header"), habit)
     if kind == "Parquet":
-        from exactbayes.data.duck import ParquetTable
+        from exactbayes.data.parquet import ParquetTable
 
-        return ParquetTable(path, name, stated or NO_HABIT)
-    if kind in ("SPSS", "Stata"):
-        from exactbayes.data.surveys import read_survey
-
-        return read_survey(path, name, kind, stated)
+        return ParquetTable(path, name, habit)
+    if kind != "text":
+        raise Error(
+            f"{name} is {kind}, which is not read. Save the data as CSV or Parquet, or pass a data frame."
+        )
     from exactbayes.data import text
 
-    file = text.inspect_text(path, name, stated)
-    if path.stat().st_size < text.HEAD_BYTES:
+    if "encoding" in options or not text.is_utf8(path):
+        decoded = text.decode(path, name, options.get("encoding"))
+        return _read_stream(io.StringIO(decoded, newline=""), name, habit, options)
+    file = text.TextFile(path, name, options.get("separator"), options.get("header"), habit)
+    if path.stat().st_size < STREAMED_BYTES:
         return file.read()
-    from exactbayes.data.duck import LargeTextTable
+    from exactbayes.data.streaming import StreamedText
 
-    return LargeTextTable(file)
+    return StreamedText(file)
 
 
 def _kind_of(path: Path) -> str:
@@ -151,11 +200,11 @@ def _kind_of(path: Path) -> str:
     if path.is_dir():
         return "Parquet"
     with path.open("rb") as file:
-        start = file.read(16)
-    known = (kind for signature, kind in _SIGNATURES.items() if start.startswith(signature))
-    return next(known, "Stata" if _OLD_STATA.match(start) else "text")
+        start = file.read(32)
+    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start)), "text")
 
 
-def _refuse_sheet(sheet: str | None, name: str) -> None:
-    if sheet is not None:
-        raise Error(f"Only a workbook has sheets, and {name} is not one. Leave out the sheet.")
+def _refuse_unused(options: dict[str, Any], used: tuple[str, ...], name: str) -> None:
+    for option in sorted(options.keys() - used):
+        whose = "a workbook has sheets" if option == "sheet" else f"some files have a {option} to state"
+        raise Error(f"Only {whose}, and {name} is not one. Leave out the {option}.")

@@ -1,9 +1,10 @@
 """Which cells of text are numbers. Every reader and every engine abides by what is decided here."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 # "None" and "-" can be levels of a factor, so fewer words mean missing among labels than among numbers.
 MISSING_LABELS = frozenset({"", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n"})
@@ -36,6 +37,7 @@ def _number_pattern(mark: str) -> re.Pattern[str]:
 
 _NUMBER = {mark: _number_pattern(mark) for mark in ".,"}
 _PLAIN = re.compile(r"[0-9eE+. -]*")
+_NOT_THOUSANDS = re.compile(r"\.(?![0-9]{3}\b)")
 _INFINITY = re.compile(r"[+-]?(?:inf|infinity|∞)", re.IGNORECASE)
 
 
@@ -54,11 +56,17 @@ NOT_FINITE = "is not a finite number. Correct it, or leave the cell empty if the
 
 @dataclass(frozen=True)
 class Habit:
-    """The decimal mark that the rest of a file uses, which settles a cell such as 1,234."""
+    """What settles a cell such as 1,234: a stated decimal mark, or else the other cells of its file."""
 
-    mark: str | None = None
-    certain: bool = False
-    stated: bool = False
+    stated: str | None = None
+    separator: str = ""
+    cells: Callable[[], Iterable[str]] = tuple
+
+    @cached_property
+    def mark(self) -> str | None:
+        """The decimal mark, if the whole file shows just one. Few columns need it, so it is found late."""
+        shown = {marks for marks in map(marks_of, self.cells()) if len(marks) == 1}
+        return shown.pop() if len(shown) == 1 else None
 
 
 NO_HABIT = Habit()
@@ -92,28 +100,29 @@ def marks_of(cell: str) -> str:
     return "".join(mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text))
 
 
-def habit_of(cells: Iterable[str], separator: str = "") -> Habit:
-    """The decimal mark of a file, if a sample of its cells shows just one."""
-    readings = {cell: marks_of(cell) for cell in set(cells)}
-    shown = {marks for marks in readings.values() if len(marks) == 1}
-    if not shown and separator == ";":
-        # Semicolons go with decimal commas, so 1.234 is in doubt if nothing shows the mark.
-        return Habit(",") if any(marks and "." in cell for cell, marks in readings.items()) else NO_HABIT
-    if len(shown) != 1:
-        return NO_HABIT
-    # Outside files with semicolons, "1,2" may as well be two answers to one question.
-    return Habit(shown.pop(), certain=separator == ";")
+def shapes_of(columns: Iterable[list[str]]) -> set[str]:
+    """Cells that differ only in their digits from 1 to 9 are spelt alike."""
+    nines = str.maketrans("12345678", "9" * 8)
+    return {shape for cells in columns for shape in "\0".join(cells).translate(nines).split("\0")}
 
 
 def read_cells(cells: Collection[str], habit: Habit, among_numbers: bool) -> dict[str, float | None]:
     """The value of each of a column's distinct cells."""
     missing = dict.fromkeys(cell for cell in cells if cell.strip().casefold() in MISSING_NUMBERS)
     others = [cell for cell in cells if cell not in missing]
-    if habit.mark != "," and _PLAIN.fullmatch("".join(others)):
+    joined = " ".join(others)
+    if _PLAIN.fullmatch(joined) and ("." not in joined or _is_a_point(joined, habit)):
         with suppress(ValueError):
             return missing | {cell: float(cell) for cell in others}
     spelling = spelling_of(cells, habit, among_numbers)
     return {cell: spelling.read(cell) for cell in cells}
+
+
+def _is_a_point(text: str, habit: Habit) -> bool:
+    """Whether the points in some numbers are surely decimal marks."""
+    if habit.stated or _NOT_THOUSANDS.search(text):
+        return habit.stated != ","
+    return habit.mark == "." or (habit.mark is None and habit.separator != ";")
 
 
 def spelling_of(cells: Iterable[str], habit: Habit, among_numbers: bool = False) -> Spelling:
@@ -139,21 +148,27 @@ def spelling_of(cells: Iterable[str], habit: Habit, among_numbers: bool = False)
 def _decimal_mark(numbers: dict[str, str], habit: Habit) -> str:
     only = {mark: [cell for cell, marks in numbers.items() if marks == mark] for mark in ".,"}
     shown = [mark for mark in only if only[mark]]
-    if habit.stated and habit.mark:
-        for cell in only[_OTHER_MARK[habit.mark]]:
-            raise BadCell(cell, f"is not a number with the decimal mark {habit.mark!r} that was asked for.")
-        return habit.mark
+    if habit.stated:
+        for cell in only[_OTHER_MARK[habit.stated]]:
+            raise BadCell(cell, f"is not a number with the decimal mark {habit.stated!r} that was asked for.")
+        return habit.stated
     if len(shown) == 2:
         rare, usual = sorted(only.values(), key=len)
         raise BadCell(rare[0], f"has another decimal mark than {usual[0]!r}. Write them all one way.")
     doubtful = [cell for cell, marks in numbers.items() if len(marks) == 2 and re.search("[.,]", cell)]
-    mark = shown[0] if shown else habit.mark or "."
+    mark = shown[0] if shown else habit.mark if doubtful else "."
+    if (
+        mark is None and habit.separator == ";"
+    ):  # Semicolons go with decimal commas, so even 1.234 is in doubt.
+        raise BadCell(doubtful[0], _two_readings(doubtful[0]))
+    mark = mark or "."
     grouped = [cell for cell in doubtful if _OTHER_MARK[mark] in cell]
     if not grouped or any(_OTHER_MARK[mark] in cell for cell in only[mark]):
         return mark
     # Take the other mark for thousands only in a column of whole numbers that always groups them.
     always = not shown and grouped == doubtful and not any(re.search("[0-9]{4}", cell) for cell in numbers)
-    if always and (habit.mark == "." or habit.certain):
+    # Outside files with semicolons, "1,2" may as well be two answers to one question.
+    if always and (habit.mark == "." or habit.separator == ";"):
         return mark
     raise BadCell(grouped[0], _two_readings(grouped[0]))
 

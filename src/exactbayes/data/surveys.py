@@ -1,26 +1,60 @@
-"""SPSS and Stata files, with their value labels."""
+"""SPSS, Stata and SAS files, with their value labels."""
 
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from exactbayes.data.labels import Factor, factor_of, label_of, relabel
 from exactbayes.data.memory import MemoryTable
-from exactbayes.data.spelling import NO_HABIT, Habit
-from exactbayes.data.table import Table
+from exactbayes.data.spelling import Habit
+from exactbayes.data.table import Answer, FileTable, Table
 from exactbayes.errors import Error
 
+_READERS = {"SPSS": "read_sav", "Stata": "read_dta", "SAS": "read_sas7bdat", "SAS transport": "read_xport"}
 
-def read_survey(path: Path, name: str, program: str, stated: Habit | None) -> Table:
+
+class SurveyTable(FileTable):
     """A labelled column gives its codes as numbers, and its value labels as labels."""
-    try:
-        import pyreadstat
-    except ImportError:
-        raise Error(f"Reading {program} files needs pyreadstat: pip install 'exactbayes[spss]'.") from None
-    read = pyreadstat.read_sav if program == "SPSS" else pyreadstat.read_dta
-    try:
-        cells, details = read(str(path), output_format="dict")
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
-        raise Error(f"Cannot read {name} as {program} data: {error}. Save it again, or as CSV.") from error
-    labels = {
-        column: [meanings.get(code, code) for code in cells[column]]
-        for column, meanings in details.variable_value_labels.items()
-    }
-    return MemoryTable(cells, name, habit=stated or NO_HABIT, labels=labels)
+
+    def __init__(self, path: Path, name: str, program: str, habit: Habit, encoding: str | None) -> None:
+        self.name, self._path, self._program, self._habit, self._encoding = (
+            name,
+            path,
+            program,
+            habit,
+            encoding,
+        )
+        self.columns = tuple(self._read(metadataonly=True)[1].column_names)
+
+    def _ask(self, numbers: list[str], labels: list[str], question: Callable[[Table], Answer]) -> Answer:
+        cells, details = self._read(usecols=[*{*numbers, *labels}])
+        meanings = details.variable_value_labels
+        factors = {column: _labelled(cells[column], meanings[column]) for column in meanings.keys() & labels}
+        return question(MemoryTable(cells, self.name, habit=self._habit, labels=factors))
+
+    def _read(self, **options: Any) -> Any:
+        try:
+            import pyreadstat
+        except ImportError:
+            raise Error(f"{self._program} files need pyreadstat: pip install 'exactbayes[spss]'.") from None
+        read = getattr(pyreadstat, _READERS[self._program])
+        try:
+            return read(str(self._path), output_format="dict", encoding=self._encoding, **options)
+        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError) as error:
+            raise Error(
+                f"Cannot read {self.name} as {self._program} data: {error}. "
+                "State its encoding= (--encoding), or save it again."
+            ) from error
+
+
+def _labelled(cells: Any, meanings: dict[Any, str]) -> Factor:
+    """Every valid code is a level. Where its label is another's too, or reads as missing, the code follows it."""
+    factor, by_code = factor_of(cells), {label_of(code): text for code, text in meanings.items()}
+    texts = [by_code.get(code) or code for code in factor.levels]
+    uses = Counter(map(label_of, texts))
+    levels = [
+        text if label_of(text) and uses[label_of(text)] == 1 else f"{text} ({code})"
+        for text, code in zip(texts, factor.levels, strict=True)
+    ]
+    return relabel(levels, factor.codes)

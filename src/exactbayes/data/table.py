@@ -1,9 +1,9 @@
 """What every source of data offers, wherever its rows are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from exactbayes.arrays import Floats
 from exactbayes.data.labels import Factor, Labels, folded, listing
@@ -12,6 +12,7 @@ from exactbayes.errors import Error, suggest
 from exactbayes.notation import CONSTANTS, Name, Node, Number, is_arithmetic, names, substitute
 
 Columns: TypeAlias = str | Sequence[str]
+Answer = TypeVar("Answer")
 
 
 class Table(ABC):
@@ -125,6 +126,22 @@ class Table(ABC):
         for column in self.columns:
             found.setdefault(folded(column), []).append(column)
         return found
+
+
+class FileTable(Table):
+    """A file that is read anew for each question, and only in the columns that it is about."""
+
+    is_copy = False
+    """Whether the file is a temporary one, which goes when this table does."""
+
+    def _load(self, numbers: list[str], labels: list[str]) -> Table:
+        return self._ask(numbers, labels, lambda table: table._load(numbers, labels))
+
+    def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
+        return self._ask(columns_in(nodes), by, lambda table: table._moments(nodes, by, wanted))
+
+    @abstractmethod
+    def _ask(self, numbers: list[str], labels: list[str], question: Callable[[Table], Answer]) -> Answer: ...
 
 
 def columns_in(nodes: Sequence[Node]) -> list[str]:

@@ -1,172 +1,165 @@
-"""CSV and its relatives: their layout, and reading them row by row."""
+"""CSV and its relatives: their separator, and their rows."""
 
 import csv
-import io
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from enum import IntEnum, auto
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
-
-from exactbayes.data.grid import SAMPLE_ROWS, Header, find_header, is_filled, is_number, table_of
+from exactbayes.data.grid import Grid
+from exactbayes.data.header import (
+    SAMPLE_ROWS,
+    Span,
+    could_be_names,
+    find_names,
+    header_of,
+    is_filled,
+    is_number,
+)
 from exactbayes.data.memory import MemoryTable
-from exactbayes.data.spelling import Habit, habit_of
+from exactbayes.data.spelling import Habit
 from exactbayes.errors import Error
 
-HEAD_BYTES = 1 << 20
-_ROWS_TO_JUDGE = 20
 _ONE_COLUMN = "\x1f"
-_SEPARATORS = ("\t", ";", "|", ",", _ONE_COLUMN, " ")
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_NOT_DATA = re.compile(r"(?:```\w*|\"?sep=.\"?|\x1a)\s*")
+_SEPARATORS = ("\t", ";", "|", ",", " ", _ONE_COLUMN)
+_LINES_TO_JUDGE = 80
+NOT_DATA = re.compile(r'(?:```\w*|"?sep=.\"?|\x1a)\s*')
 
 
-@dataclass(frozen=True)
 class TextFile:
-    """A file of delimited text whose layout is known. `sample` holds its first rows of data."""
+    """A file of delimited text in UTF-8, whose layout its first rows show."""
 
-    path: Path
-    name: str
-    encoding: str
-    separator: str
-    header: Header
-    sample: list[list[str]]
-    habit: Habit
-    pads_quotes: bool
+    def __init__(self, path: Path, name: str, separator: str | None, header: Span | None, habit: Habit):
+        self.path, self.name = path, name
+        first, last = header or (0, 0)
+        with path.open(encoding="utf-8", newline="") as lines:
+            head = list(islice(lines, last + SAMPLE_ROWS))
+        if any("\0\0" in line or "\0" in line[:2] for line in head[:2]):
+            raise _not_text(name)
+        judged = head[max(first - 1, 0) :][:_LINES_TO_JUDGE]
+        self.separator = separator or max(_SEPARATORS, key=lambda each: _merit(judged, each))
+        self.habit = replace(habit, separator=self.separator)
+        sample = list(records(head, self.separator))
+        self.header = header_of(sample, header, name)
+        self.sample = [row for _, row in sample[self.header.body :] if row]
+        quoted = bool(self.sample) and head[sample[self.header.body][0] - 1].startswith('"')
+        if _has_row_names(self.sample, len(self.header.names), quoted or self.separator in " \t"):
+            self.header = self.header._replace(names=("row.names", *self.header.names))
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row below the header, with the number of its line."""
         width = len(self.header.names)
+        with self.path.open(encoding="utf-8", newline="") as lines:
+            for number, row in islice(records(lines, self.separator, self.name), self.header.body, None):
+                # Cells may be left off the end of a row, except where spaces could hide which.
+                if len(row) != width and any(map(is_filled, row[0 if self.separator == " " else width :])):
+                    raise Error(
+                        f"In {self.name}, line {number} has {len(row)} cells under {width} column names. Give "
+                        f"each column one cell, and put quotes round any cell that holds {self.separator!r}; "
+                        "or state separator= or header= (--separator, --header)."
+                    )
+                yield number, row
+
+    def read(self) -> MemoryTable:
+        """The whole file in memory."""
+        table = Grid(self.rows(), self.header, self.habit).table(self.name, "line")
+        table.advice = ADVICE
+        return table
+
+
+ADVICE = " If those are not its names, state separator=, header= or encoding= (--separator and so on)."
+
+
+def is_utf8(path: Path) -> bool:
+    with suppress(UnicodeError), path.open(encoding="utf-8", newline="\n") as file:
+        while file.read(1 << 16):
+            pass
+        return True
+    return False
+
+
+def decode(path: Path, name: str, encoding: str | None) -> str:
+    from charset_normalizer import from_path
+
+    if encoding:
         try:
-            with self.path.open(encoding=self.encoding, newline="") as lines:
-                records = _records(lines, self.separator, self.name)
-                for number, row in islice(records, self.header.body, None):
-                    if len(row) != width:
-                        self._check_width(number, row)
-                    yield number, row
-        except UnicodeError:
-            raise _not_text(self.name) from None
-
-    def read(self, only: Collection[str] | None = None) -> MemoryTable:
-        """The file, or only some of its columns, in memory."""
-        return table_of(self.rows(), self.header.names, self.name, "line", self.habit, only)
-
-    def _check_width(self, number: int, row: list[str]) -> None:
-        """Cells may be left off the end of a row, except where spaces could hide which."""
-        width = len(self.header.names)
-        if any(map(is_filled, row[width:])) or (self.separator == " " and row):
-            raise Error(
-                f"In {self.name}, line {number} has {len(row)} cells under {width} column names. "
-                f"Give each column one cell, and put quotes round any cell that holds {self.separator!r}."
-            )
-
-
-def inspect_text(path: Path, name: str, stated: Habit | None) -> TextFile:
-    """Find the layout of a file from its first rows."""
-    with path.open("rb") as file:
-        head = file.read(HEAD_BYTES)
-    if len(head) == HEAD_BYTES:
-        head = head[: max(head.rfind(b"\n"), head.rfind(b"\r"))]  # not in the middle of a character
-    readings = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=100.0)
-    decoded = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
-    if decoded is None or "\0\0" in str(decoded)[:100]:
+            return path.read_bytes().decode(encoding)
+        except (LookupError, UnicodeError) as error:
+            raise Error(f"Cannot read {name}: {error}. State another encoding= (--encoding).") from None
+    if (best := from_path(path, cp_isolation=["utf_16", "cp1252"], threshold=100.0).best()) is None:
         raise _not_text(name)
-    text = str(decoded).removeprefix("\ufeff")
-    separator = max(_SEPARATORS, key=lambda each: _merit(_sample(text, each), each))
-    rows = _sample(text, separator)
-    if not any(is_filled(cell) for row in rows for cell in row):
-        raise Error(f"{name} is empty. It needs a row of column names and rows of data.")
-    header = _header(rows, separator)
-    sample = rows[header.body :]
-    habit = stated or habit_of((cell for row in sample for cell in row), separator)
-    encoding = decoded.encoding.replace("utf_8", "utf_8_sig")
-    return TextFile(path, name, encoding, separator, header, sample, habit, pads_quotes='  "' in text)
+    return str(best)
 
 
-def _records(
-    lines: Iterable[str], separator: str, name: str, strict: bool = True
-) -> Iterator[tuple[int, list[str]]]:
-    after_quote = re.compile(f'" +(?={re.escape(separator)}|[\r\n]|$)')
+def _not_text(name: str) -> Error:
+    return Error(
+        f"{name} is neither text in UTF-8, UTF-16 or Windows-1252 nor a known data format. "
+        "If it is text, state its encoding= (--encoding), such as shift_jis or utf-16-le."
+    )
+
+
+def records(lines: Iterable[str], separator: str, name: str = "") -> Iterator[tuple[int, list[str]]]:
+    """With a file's `name`, a stray quotation mark is refused."""
+    between = re.escape(separator)
+    after_quote = re.compile(f'" +(?={between}|[\r\n]|$)')
+    escaped_by_r = re.compile(rf'(?:^|{between})"(?:[^"]|(?<=\\)")*(?<!\\)"(?={between}|[\r\n]|$)')
 
     def tidy(line: str) -> str:
-        if _NOT_DATA.fullmatch(line):
+        if NOT_DATA.fullmatch(line := line.removeprefix("\ufeff")):
             return "\n"
+        if '\\"' in line:
+            line = escaped_by_r.sub(lambda cell: cell[0].replace('\\"', '""'), line)
         if separator == " ":
             return line.strip().removeprefix("# ").replace("\t", " ") + "\n"
         return after_quote.sub('"', line) if '" ' in line else line
 
-    reader = csv.reader(map(tidy, lines), delimiter=separator, skipinitialspace=True, strict=strict)
+    reader = csv.reader(map(tidy, lines), delimiter=separator, skipinitialspace=True, strict=bool(name))
     number = 1
     try:
         for row in reader:
             yield number, row
             number = reader.line_num + 1
     except csv.Error as error:
-        raise Error(
-            f"In {name}, line {number} has a quotation mark that is not closed where its cell ends ({error}). "
-            'Put quotes round the whole cell, and double any inside it: "a ""b"" c".'
-        ) from None
+        if name:  # In a sample, the rows before one endless cell are enough.
+            raise Error(
+                f"In {name}, line {number} has a quotation mark that is not closed where its cell ends "
+                f'({error}). Put quotes round the whole cell, and double any inside it: "a ""b"" c".'
+            ) from None
 
 
-def _sample(text: str, separator: str) -> list[list[str]]:
-    rows = []
-    # A wrong separator can make one endless cell: the rows before it are sample enough.
-    with suppress(Error):
-        for _, row in islice(_records(io.StringIO(text, newline=""), separator, "", False), SAMPLE_ROWS):
-            rows.append(row)
-    return rows
-
-
-class _Fit(IntEnum):
-    """How well a separator explains a file, from worst to best."""
-
-    NONE = auto()
-    ONE_COLUMN = auto()
-    SPACES = auto()
-    TABLE = auto()
-    NAMED_NUMBERS = auto()
-    NAMED_SPACES = auto()
-    NAMED_TABLE = auto()
-
-
-def _merit(rows: list[list[str]], separator: str) -> tuple[_Fit, bool, float]:
-    """How much the rows look like a table: names in words, over rows as wide as they, with numbers in."""
-    last = [row for row in rows if any(map(is_filled, row))][-_ROWS_TO_JUDGE:]
-    if not last or (separator != _ONE_COLUMN and 2 * sum(len(row) > 1 for row in last) < len(last)):
-        return _Fit.NONE, False, 0.0
-    header = _header(rows, separator)
-    width, named = len(header.names), header.in_words
-    body = [row for row in rows[header.body :] if any(map(is_filled, row))][:_ROWS_TO_JUDGE]
-    cells = [cell for row in body for cell in row if is_filled(cell)]
-    numbers = sum(map(is_number, cells)) / max(len(cells), 1)
-    within = 2 * sum(not any(map(is_filled, row[width:])) for row in body) >= len(body)
+def _merit(lines: list[str], separator: str) -> tuple[float, ...]:
+    """How much the lines look like a table: names in words, over as many rows as may be, with numbers in."""
+    if separator != _ONE_COLUMN and not any(separator in line for line in lines):
+        return ()
+    rows = [row for _, row in records(lines, separator)]
+    if not any(is_filled(cell) for row in rows for cell in row):
+        return (0,)
+    top = find_names(rows)
+    names, *body = (row for row in rows[top or 0 :] if any(map(is_filled, row)))
+    cells = [cell for row in body[:20] for cell in row if is_filled(cell)]
+    numbers, named = sum(map(is_number, cells)) / max(len(cells), 1), could_be_names(rows, top or 0)
     if separator == _ONE_COLUMN:
-        fit = _Fit.NAMED_NUMBERS if named and numbers > 0.5 else _Fit.ONE_COLUMN
-    elif separator != " ":
-        fit = _Fit.NAMED_TABLE if named else _Fit.TABLE
-    elif all(len(row) == width for row in body[:3]) and (numbers or header.body == 1):
-        fit = _Fit.NAMED_SPACES if named else _Fit.SPACES
-    else:
-        fit = _Fit.NONE  # The spaces are inside labels.
-    return fit, within, numbers
+        return True, named and numbers > 0.5, numbers > 0, False, len(body), numbers
+    if separator == " ":  # Spaces may as well be inside labels.
+        even = len({len(row) for row in body[:3]}) == 1 and len(body[0]) - len(names) in (0, 1)
+        return (
+            even and len(names) > 1 and bool(numbers or not top),
+            named,
+            numbers > 0,
+            False,
+            len(body),
+            numbers,
+        )
+    splits = 2 * sum(len(row) > 1 for row in body[-20:] or [names]) >= len(body[-20:] or [names])
+    fitting = sum(len(row) > 1 and not any(map(is_filled, row[len(names) + 1 :])) for row in body)
+    return splits, named and len(names) > 1, numbers > 0, True, fitting, numbers
 
 
-def _header(rows: list[list[str]], separator: str) -> Header:
-    header = find_header(rows)
-    body = [row for row in rows[header.body :] if row]
-    widths = Counter(len(row) for row in body if is_filled(row[-1]))
-    # R's write.table puts no name over its row names.
-    if separator in (" ", "\t") and widths.keys() == {len(header.names) + 1}:
-        firsts = [row[0] for row in body]
-        if len(set(firsts)) == len(firsts):
-            return replace(header, names=("row.names", *header.names))
-    return header
-
-
-def _not_text(name: str) -> Error:
-    return Error(f"{name} is neither text in one encoding nor a known data format. Save it as CSV UTF-8.")
+def _has_row_names(rows: list[list[str]], width: int, plainly: bool) -> bool:
+    """R's write.table puts no name over its row names. Unquoted, a decimal comma makes a cell more too."""
+    firsts = [row[0] for row in rows]
+    counting = width > 1 and firsts == [str(i + 1) for i in range(max(len(rows), 3))]
+    one_more = {len(row) for row in rows if is_filled(row[-1])} == {width + 1}
+    return one_more and len(set(firsts)) == len(firsts) and (plainly or counting)

@@ -48,6 +48,9 @@ def to_array(values: Any, name: str) -> NDArray[Any]:
         if values.dtype.kind == "f":
             return values.filled(np.nan)
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
+    if hasattr(getattr(values, "type", None), "index_type"):
+        # PyArrow hands NumPy a real value for each null of a dictionary column.
+        values = values.cast(values.type.value_type)
     if isinstance(values, Iterator | ValuesView | KeysView):
         values = list(values)
     if isinstance(values, list | tuple) and values and isinstance(values[0], str):
@@ -67,6 +70,11 @@ def is_null(cell: object) -> bool:
 def row_number(index: int) -> str:
     """A row, counted from 1."""
     return f"row {index + 1}"
+
+
+def place_of(word: str, number_of: Callable[[int], int], index: int) -> str:
+    """A row as an editor numbers it, and as a data frame would."""
+    return f"{word} {number_of(index)} (data row {index + 1})"
 
 
 def place_in(shape: tuple[int, ...]) -> Place:
@@ -105,7 +113,7 @@ def _number(cell: Any) -> float:
         return cell
     if is_null(cell):
         return np.nan
-    if not isinstance(cell, Real | Decimal | np.bool_):
+    if not isinstance(cell, Real | Decimal | np.bool_) or isinstance(cell, np.timedelta64):
         raise BadCell(cell, NOT_A_NUMBER)
     try:
         return float(cell)

@@ -9,18 +9,20 @@ from python_calamine import (
     CalamineWorkbook,
     CellError,
     MergedCellsNotSupported,
+    PasswordError,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
 
-from exactbayes.data.grid import SAMPLE_ROWS, find_header, is_filled, table_of
+from exactbayes.data.grid import Grid
+from exactbayes.data.header import SAMPLE_ROWS, Span, header_of, is_filled
 from exactbayes.data.labels import folded, listing
-from exactbayes.data.spelling import NO_HABIT, Habit
+from exactbayes.data.spelling import Habit
 from exactbayes.data.table import Table
 from exactbayes.errors import Error, suggest
 
 
-def read_workbook(path: Path, name: str, sheet: str | None, stated: Habit | None) -> Table:
+def read_workbook(path: Path, name: str, sheet: str | None, stated: Span | None, habit: Habit) -> Table:
     """The named sheet, or else the first visible one that is not empty."""
     try:
         with path.open("rb") as file:
@@ -32,10 +34,14 @@ def read_workbook(path: Path, name: str, sheet: str | None, stated: Habit | None
                 break
         else:
             raise Error(f"{name if sheet is None else f'Sheet {sheet!r} of {name}'} is empty.")
+    except PasswordError:
+        raise Error(f"{name} is protected by a password. Save a copy without one.") from None
     except CalamineError as error:
-        raise Error(f"Cannot read {name} as a workbook: {str(error).rstrip('.')}. Save it again.") from error
-    header = find_header([row for _, row in rows[:SAMPLE_ROWS]])
-    table = table_of(rows[header.body :], header.names, name, "row", stated or NO_HABIT)
+        raise Error(
+            f"Cannot read {name} as a workbook: {str(error).rstrip('.')}. Save it again, or unzip it."
+        ) from error
+    header = header_of(rows[: SAMPLE_ROWS + max(stated or [0])], stated, name)
+    table = Grid(rows[header.body :], header, habit).table(name, "row")
     if others := [each for each in visible if each != title]:
         table.advice = f" That is sheet {title!r}; with sheet= or --sheet, choose from {listing(others)}."
     return table

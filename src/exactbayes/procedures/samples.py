@@ -178,7 +178,7 @@ def from_subjects(table: Table, value: Name, group: str, levels: Any, subject: s
 
 
 def _of_pairs(differences: Any, name: str, keys: dict[str, Factor]) -> Samples:
-    table = open_table({name: differences, **{column: key.labels for column, key in keys.items()}})
+    table = open_table({name: differences, **keys})
     return from_columns(table, {name: [Name(name)]}, list(keys))
 
 

@@ -19,7 +19,7 @@ from exactbayes.cli.linear_options import (
     scale_option,
     with_follow_ups,
 )
-from exactbayes.cli.options import Data, Decimal, File, Sheet, text_option
+from exactbayes.cli.options import Data, File, Reading, text_option
 from exactbayes.errors import Error
 
 
@@ -60,15 +60,15 @@ def anova(
     vary: Vary = None,
     model: Within = None,
     level: Level = 0.95,
-    sheet: Sheet = None,
-    decimal: Decimal = None,
+    *,
+    reading: Reading,
 ) -> dict[str, Any]:
     """Compare the models of a factorial design, with covariates, random factors or repeated measures."""
     from exactbayes import linear
 
     if factor is not None and order is None:
         raise Error("--factor says whose levels --order names. Give that too.")
-    formula, table = read_inputs(formula, file, data, sheet, decimal)
+    formula, table = read_inputs(formula, file, data, reading)
     result = linear.anova(
         formula,
         table,

@@ -27,8 +27,8 @@ def compare(
     ] = None,
     right_censored: options.RightCensored = None,
     left_censored: options.LeftCensored = None,
-    sheet: options.Sheet = None,
-    decimal: options.Decimal = None,
+    *,
+    reading: options.Reading,
 ) -> Any:
     """Compare models of the same data by their Bayes factors."""
     import exactbayes as eb
@@ -51,7 +51,7 @@ def compare(
         for name, text in texts.items()
     }
     observed = list(dict.fromkeys(name for model in built.values() for name in model.graph.observed))
-    given = options.read_data(observed, options.read_table(data, sheet, decimal), column, values, summary)
+    given = options.read_data(observed, reading.read(data), column, values, summary)
     if not given:
         raise Error("Give the data with --data FILE, --values or --summary.")
     given = without_options(options.with_censoring(given, right_censored, left_censored), "models", "prior")

@@ -70,12 +70,12 @@ def fit(
     left_censored: options.LeftCensored = None,
     by: options.By = None,
     method: Annotated[str | None, text_option(help="Force 'quadrature' or 'closed form'.")] = None,
-    sheet: options.Sheet = None,
-    decimal: options.Decimal = None,
+    *,
+    reading: options.Reading,
 ) -> dict[str, Any]:
     """Fit a model to data, and test a null hypothesis."""
     built = options.read_model(model, constants)
-    table = options.read_table(data, sheet, decimal)
+    table = reading.read(data)
     given = options.read_data(tuple(built.graph.observed), table, column, values, summary)
     if not given:
         raise Error("Give the data with --data FILE, --values or --summary.")

@@ -17,7 +17,7 @@ from exactbayes.cli.linear_options import (
     scale_option,
     with_follow_ups,
 )
-from exactbayes.cli.options import Data, Decimal, File, Sheet, read_table
+from exactbayes.cli.options import Data, File, Reading
 
 
 @command(LINEAR)
@@ -35,19 +35,21 @@ def regression(
     vary: Vary = None,
     model: Within = None,
     level: Level = 0.95,
-    sheet: Sheet = None,
-    decimal: Decimal = None,
+    *,
+    reading: Reading,
 ) -> dict[str, Any]:
     """Compare the regressions on every subset of the predictors."""
     from exactbayes import linear
 
-    formula, table = read_inputs(formula, file, data, sheet, decimal)
+    formula, table = read_inputs(formula, file, data, reading)
     result = linear.regression(
         formula, table, prior=prior, keep=read_terms(keep, table), **read_scales(scale=scale)
     )
     follow_ups = {}
     if predict is not None:
-        follow_ups["predictions"] = result.predict(read_table(predict, None, decimal), model, level)
+        follow_ups["predictions"] = result.predict(
+            Reading(decimal=reading.decimal).read(predict), model, level
+        )
     if coefficients:
         follow_ups["coefficients"] = result.coefficients(model, level)
     return with_follow_ups(result, follow_ups, vary, model)
