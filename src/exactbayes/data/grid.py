@@ -39,7 +39,7 @@ class Grid:
         for number, row in rows:
             if (first := next(filter(is_filled, row), None)) is None:
                 self.gaps.add(len(self.numbers))
-            elif row not in header.rows or width == 1:
+            elif row not in header.rows or width == 1 or is_number(first):
                 row = row if len(row) == width else [*row, *[""] * width][:width]
                 if word := SUMMARY.search(f"{first}\n{row[width > 1]}"):
                     self.marked.setdefault(word[1].lower(), []).append(len(self.numbers))

@@ -1,7 +1,7 @@
 """Large text files. DuckDB answers only if no rule of layout applies to any row; if one may, Python reads."""
 
-import os
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -13,14 +13,14 @@ import narwhals as nw
 from exactbayes.data.duck import connection, literal, only_file
 from exactbayes.data.frames import EngineFailure, LazyTable, failures_of
 from exactbayes.data.grid import SUMMARY, Grid
-from exactbayes.data.header import is_filled
-from exactbayes.data.spelling import MISSING_NUMBERS, BadCell, spelling_of
+from exactbayes.data.header import SAMPLE_ROWS, is_filled
+from exactbayes.data.spelling import BadCell, spelling_of
 from exactbayes.data.table import Answer, FileTable, Table
 from exactbayes.data.text import ADVICE, NOT_DATA, TextFile, records
 from exactbayes.data.values import place_of
 
 _FEW_LEVELS = 4
-_TAIL_BYTES = 1 << 16
+_BLOCK = 1 << 16
 
 
 class StreamedText(FileTable):
@@ -29,9 +29,16 @@ class StreamedText(FileTable):
     def __init__(self, file: TextFile) -> None:
         self.name, self.columns, self._file = file.name, file.header.names, file
         self._habit = replace(file.habit, cells=self._shapes)
+        headings = (cell.strip() for row in file.header.rows for cell in islice(filter(is_filled, row), 1))
+        no_data = "|".join(["\xa0*", NOT_DATA.pattern, *map(re.escape, headings)])
+        self._pattern = re.compile(rf"{SUMMARY.pattern}|^\s*(?:{no_data})\s*$|^" + "\ufeff")
         with file.path.open("rb") as lines:
-            lines.seek(max(lines.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-            tail = lines.read().decode(errors="replace").splitlines(keepends=True)[1:]
+            # DuckDB would read 2019_01 and +-1 as numbers. One look at the bytes spares a look at each cell.
+            deque(islice(lines, file.header.body), 0)
+            blocks = iter(partial(lines.read, _BLOCK), b"")
+            self._signs = {sign for block in blocks for sign in ("_", "+-") if sign[0].encode() in block}
+            lines.seek(max(lines.tell() - _BLOCK, 0))
+            tail = lines.read().decode(errors="replace").splitlines(keepends=True)[1:][-SAMPLE_ROWS:]
         grid = Grid(records(tail, file.separator), file.header)
         plain = len(grid.numbers) > len(grid.foot) + 1 and not any(map(grid.could_end_the_data, grid.foot))
         self._in_memory = None if plain else file.read()
@@ -52,20 +59,18 @@ class StreamedText(FileTable):
         """A query that fails at any cell that it might read otherwise than Python does."""
         file, cells = self._file, [f"c{i}" for i in range(len(self.columns))]
         values = [self._number(i) if column in cast else cells[i] for i, column in enumerate(self.columns)]
-        headings = (cell.strip() for row in file.header.rows for cell in islice(filter(is_filled, row), 1))
-        no_data = "|".join(["", NOT_DATA.pattern, *map(re.escape, headings)])
-        first, summary = f"coalesce({', '.join(cells)})", SUMMARY.pattern
-        special = literal(rf"{summary}|^\x{{feff}}|^[\s\pZ]*(?:{no_data})[\s\pZ]*$")
-        faults = [f"{self._is_new(0, cast)} AND regexp_matches({first}, {special})"]
-        faults += [f"{self._is_new(1, cast)} AND regexp_matches(c1, {literal(summary)})" for _ in cells[1:2]]
-        padded = (cell for cell, column in zip(cells, self.columns, strict=True) if column in used - cast)
-        faults += [f"""prefix({cell}, ' ') AND contains({cell}, '"')""" for cell in padded]
+        first, leading = f"coalesce({', '.join(cells)})", cells[:2]
+        usual = " AND ".join(self._is_usual(i, cast) for i in range(len(leading)))
+        special = f"regexp_matches({first}, {literal(self._pattern.pattern)}) OR regexp_matches({leading[-1]}, {literal(SUMMARY.pattern)})"
+        # DuckDB keeps the quotes of a cell that has spaces before them.
+        text = (cell for cell, column in zip(cells, self.columns, strict=True) if column in used - cast)
+        padded = "".join(f"""WHEN {cell} ^@ ' ' AND contains({cell}, '"') THEN error('') """ for cell in text)
         query = f"""
             SELECT {", ".join(values)}
             FROM read_csv({only_file(file.path)}, columns={dict.fromkeys(cells, "VARCHAR")}, auto_detect=false,
                 header=false, skip={file.header.body}, sep={literal(file.separator)}, quote='"', escape='"',
                 compression='none', hive_partitioning=false)
-            WHERE CASE {"".join(f"WHEN {fault} THEN error('') " for fault in faults)} ELSE {first} NOTNULL END"""
+            WHERE CASE {padded} WHEN {usual} THEN true WHEN {special} THEN error('') ELSE {first} NOTNULL END"""
         with failures_of(self.name), connection() as database:
             frame, place = nw.from_native(database.sql(query)), partial(place_of, "line", self._line_of)
             yield LazyTable(frame, self.name, self._habit, self.columns, place)
@@ -73,29 +78,26 @@ class StreamedText(FileTable):
     def _sample(self, position: int) -> set[str]:
         return {cell for row in self._file.sample for cell in row[position : position + 1] if is_filled(cell)}
 
-    def _is_new(self, position: int, cast: frozenset[str]) -> str:
+    def _is_usual(self, position: int, cast: frozenset[str]) -> str:
         """Patterns are slow. A word fails a cast anyway, and the first rows show the usual levels."""
         cell, levels = f"c{position}", self._sample(position)
         if self.columns[position] in cast:
-            return f"{cell} ISNULL"
-        harmless = 0 < len(levels) <= _FEW_LEVELS and not any(map(SUMMARY.search, levels))
-        harmless &= position > 0 or not any(row in self._file.header.rows for row in self._file.sample)
-        return (
-            " AND ".join(f"{cell} IS DISTINCT FROM {literal(each)}" for each in levels)
-            if harmless
-            else "true"
-        )
+            return f"{cell} NOTNULL"
+        if 0 < len(levels) <= _FEW_LEVELS and not any(map(self._pattern.search, levels)):
+            return f"{cell} IN ({', '.join(map(literal, levels))})"
+        return f"NOT regexp_matches({cell}, {literal(self._pattern.pattern)})"
 
     def _number(self, position: int) -> str:
         """The column as floats, as long as it has no decimal mark that its first rows lack."""
         cell, sample = f"c{position}", self._sample(position)
-        mark = spelling_of(sample, self._habit).mark
-        shown = mark if any(mark in each and each.strip() != "." for each in sample) else ""
-        # DuckDB would read 2019_01 and +-1 as numbers.
-        plain = " AND ".join(f"NOT contains({cell}, '{sign}')" for sign in ("_", "+-", ".") if sign != shown)
-        digits = f"replace({cell}, ',', '.')" if shown == "," else cell
-        missing = f"{cell} ISNULL OR lower(trim({cell})) IN ({', '.join(map(literal, MISSING_NUMBERS))})"
-        return f"coalesce(if({plain}, try_cast({digits} AS DOUBLE), NULL), if({missing}, NULL, error('')))"
+        spelling = spelling_of(sample, self._habit)
+        missing = {"NA", *(word for word, meaning in spelling.words.items() if meaning is None)}
+        mark = spelling.mark if any(spelling.mark in each for each in sample - missing) else ""
+        signs = self._signs | ({"."} - {mark})
+        faults = "".join(f"WHEN contains({cell}, '{sign}') THEN error('') " for sign in signs)
+        digits = f"replace({cell}, ',', '.')" if mark == "," else cell
+        absent = ", ".join(map(literal, missing))
+        return f"CASE WHEN {cell} IN ({absent}) THEN NULL {faults} ELSE {digits}::DOUBLE END"
 
     def _shapes(self) -> Iterator[str]:
         with self._table(set(self.columns), frozenset()) as table:
