@@ -1,7 +1,6 @@
 """Large text files. DuckDB answers only if no rule of layout applies to any row; if one may, Python reads."""
 
 import re
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -34,7 +33,7 @@ class StreamedText(FileTable):
         self._pattern = re.compile(rf"{SUMMARY.pattern}|^\s*(?:{no_data})\s*$|^" + "\ufeff")
         with file.path.open("rb") as lines:
             # DuckDB would read 2019_01 and +-1 as numbers. One look at the bytes spares a look at each cell.
-            deque(islice(lines, file.header.body), 0)
+            lines.seek(file.header_bytes)
             blocks = iter(partial(lines.read, _BLOCK), b"")
             self._signs = {sign for block in blocks for sign in ("_", "+-") if sign[0].encode() in block}
             lines.seek(max(lines.tell() - _BLOCK, 0))

@@ -44,7 +44,8 @@ class TextFile:
         sample = list(records(head, self.separator))
         self.header = header_of(sample, header, name)
         self.sample = [row for _, row in sample[self.header.body :] if row]
-        quoted = bool(self.sample) and head[sample[self.header.body][0] - 1].startswith('"')
+        start = next((number for number, row in sample[self.header.body :] if row), 1) - 1
+        self.header_bytes, quoted = len("".join(head[:start]).encode()), head[start].startswith('"')
         if _has_row_names(self.sample, len(self.header.names), quoted or self.separator in " \t"):
             self.header = self.header._replace(names=("row.names", *self.header.names))
 
