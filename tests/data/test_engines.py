@@ -187,6 +187,12 @@ def test_a_declared_order_of_levels_reaches_the_results(engine):
     assert list(eb.ttest("y", by="dose", data=data).table()["dose"]) == DOSES
 
 
+def test_pairs_keep_the_declared_order_of_by():
+    data = TRIAL.assign(visit=np.arange(12) // 6, subject=np.arange(12) % 6, y=np.sin(np.arange(12)))
+    test = eb.ttest("y", group="visit", paired=True, subject="subject", by="dose", data=data)
+    assert list(test.table()["dose"]) == DOSES
+
+
 def test_levels_that_pandas_sorted_are_in_natural_order():
     frame = pd.DataFrame({"visit": ["week 10", "week 2"]}, dtype="category")
     assert open_table(frame).factor("visit").levels == ("week 2", "week 10")

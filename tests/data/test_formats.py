@@ -2,6 +2,7 @@ import datetime
 import gzip
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -105,6 +106,7 @@ def test_no_data_frame_library_is_needed(tmp_path):
     FRAME.astype({"arm": "category"}).to_parquet(tmp_path / "a.parquet")
     code = """
 import sys
+import zipfile
 class Absent:
     def find_spec(self, name, *_):
         if name in ("pandas", "pyarrow", "polars"):
@@ -151,7 +153,7 @@ def test_every_valid_code_is_a_level_of_its_own(tmp_path):
     )
     counts = open_table(tmp_path / "a").counts("answer")
     found = dict(zip(counts.keys["answer"], counts.n, strict=True))
-    assert found == {"N/A (9)": 2, "Other (1)": 1, "Other (2)": 1, "Yes": 1}
+    assert found == {"N/A": 2, "Other (1)": 1, "Other (2)": 1, "Yes": 1}
     with pytest.raises(Error, match="Cannot read"):
         open_table(tmp_path / "a").numbers("born")
 
@@ -189,3 +191,14 @@ def test_a_header_can_be_stated_in_a_workbook_and_a_separator_cannot(tmp_path):
     assert open_table(path, header=3).numbers("10").tolist() == [1, 3]
     with pytest.raises(Error, match="Leave out the separator"):
         open_table(path, separator=";")
+
+
+def test_a_password_is_named(tmp_path):
+    with zipfile.ZipFile(tmp_path / "book.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        entry = (
+            "<manifest:file-entry><manifest:encryption-data></manifest:encryption-data></manifest:file-entry>"
+        )
+        book.writestr("META-INF/manifest.xml", entry)
+    with pytest.raises(Error, match="protected by a password"):
+        open_table(tmp_path / "book.ods")

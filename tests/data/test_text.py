@@ -68,6 +68,7 @@ SAVED = {
     "total and a note": PLAIN + "Total,,186\n\nSource: lab book\n",
     "notes": PLAIN + "\nSource: lab book\nAges are in years\n",
     "units": PLAIN.replace("age\n", "age\n(kg),,[years]\n"),
+    "titles with commas": "Site, Leeds\nBy, Ann\nFor, Bo\n" + EUROPEAN,
     "exponents": PLAIN.replace("2.25", "2.25E+00"),
 }
 
@@ -115,6 +116,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read, way):
         ("x,2019,2020\n1,2,3\nNA,NA,NA\n4,5,6\n4,5,6\n4,5,6\n", [1, np.nan, 4, 4, 4]),
         ("id,x,10,20\nA,NA,NA,NA\nB,1,2,3\nC,4,5,6\n", [np.nan, 1, 4]),
         ("id,x,2018,2019\nA,,sick,away\nB,1,2,3\nC,4,5,6\nD,7,sick,9\n", [np.nan, 1, 4, 7]),
+        ("x,Na\n1,140\n2,141\n", [1, 2]),
         ("x,treatment\n1,treatment\n2,control\n", [1, 2]),
     ],
 )
@@ -143,7 +145,8 @@ def test_numbers_as_people_write_them(read, text, expected):
         ("x,y\n1,2\n2019_01,2\n3,4\n5,6\n", "line 3.*'2019_01'"),
         ("x,y\n1,2\n+-1,2\n3,4\n5,6\n", r"line 3.*'\+-1'"),
         ("x,y\n1,5,2\n2,5,3\n7,5,1\n", "line 2 has 3 cells under 2.*separator="),
-        ("x,y\nkg,cm\n1,2\n3,4\n", r"line 2 has words.*header=\(1, 2\)"),
+        ("x,y\nkg,cm\n1,2\n3,4\n", r"line 2 is unlike.*header=\(1, 2\)"),
+        ("x y z\n1 2 3\n1 2 3\n1 2 3\n4  6\n1 2 3\n1 2 3\n", "line 5 has 2 cells"),
         ("x:y\n1:2\n", "no column 'x'.*separator="),
         ("x,y\n1,2\n".encode("utf-16-le"), "encoding="),
         ("x,x\n1,2\n", "2 columns called 'x'"),
@@ -156,6 +159,12 @@ def test_what_is_doubtful_is_named_with_its_line(read, text, message):
         read(text).moments("x")
 
 
+@pytest.mark.parametrize("first", ["id", ""])
+@pytest.mark.parametrize("gap", ["NA,NA", "NA,absent"])
+def test_a_header_of_years_is_not_lost_to_a_row_without_numbers(read, first, gap):
+    assert read(f"{first},2018,2019\nA,{gap}\nB,2,3\nC,4,5\nD,6,5\n").moments("2018").mean == 4
+
+
 def test_the_decimal_mark_can_be_stated():
     values = [open_table(io.StringIO("x;y\n1,234;1\n"), decimal=mark).numbers("x")[0] for mark in ",."]
     assert values == [1.234, 1234]
@@ -164,6 +173,7 @@ def test_the_decimal_mark_can_be_stated():
 def test_columns_of_words(read):
     table = read("Survey\n\nsmoker,town\nYes,New York\nNo,Los Angeles\nYes,New York\n")
     assert table.counts(["smoker", "town"]).to_array().tolist() == [[1, 0], [0, 2]]
+    assert read("id,outcome\na,Response\nb,None\n").labels("outcome").tolist() == ["Response", "None"]
     assert read("town\nNew York\nLos Angeles\n").labels("town").tolist() == ["New York", "Los Angeles"]
 
 
@@ -361,3 +371,15 @@ def test_an_interrupted_query_is_not_tried_again(tmp_path, long_text, monkeypatc
     (tmp_path / "long.csv").write_text(long_text)
     with pytest.raises(KeyboardInterrupt):
         open_table(tmp_path / "long.csv").moments("x")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [("ttest", "--value", "č"), ("regression", "č ~ y"), ("fit", "m ~ N(0, 1); č ~ N(m, 1)")],
+    ids=lambda command: command[0],
+)
+def test_the_commands_take_the_layout(cli, tmp_path, command):
+    (tmp_path / "a.txt").write_bytes("č:y\nkg:cm\n1:2\n3:4\n4:9\n8:9\n".encode("cp1250"))
+    options = ["--data", tmp_path / "a.txt", "--separator", ":", "--encoding", "cp1250", "--header"]
+    assert "n = 4" in cli(*command, *options, "1-2").out
+    assert "counted from 1" in cli(*command, *options, "0").err

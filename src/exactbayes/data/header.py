@@ -15,7 +15,7 @@ Span: TypeAlias = tuple[int, int]
 SAMPLE_ROWS = 200
 _MOST_TITLE_ROWS = 60
 _YEAR = re.compile(r"(?:19|20)[0-9]{2}")
-_SURVEY_FIELD = re.compile(r'\{"ImportId".*|(?:Open-Ended )?Response')
+_SURVEY_FIELD = re.compile(r'\{"ImportId".*|Open-Ended Response')
 _QUESTION_OR_UNIT = re.compile(r".*\w ?\?.*|[(\[].*[)\]]")
 
 
@@ -74,7 +74,7 @@ def find_names(rows: Sequence[Row]) -> int | None:
         is_note = set_apart or first.startswith("#") or first.endswith(":")
         # Without numbers to mark where the data start, any later row may be data.
         nearness = (len(filled[i] & used), filled[:i].count(set())) if body else ()
-        return len(filled[i] & named), not is_note, *nearness, -i
+        return len(filled[i] & named), not is_note, years and i == wide[0], *nearness, -i
 
     first = [name_of(cell) for cell in rows[wide[0]] if is_filled(cell)]
     years = len({*filter(_YEAR.fullmatch, first)}) > 1
@@ -91,7 +91,9 @@ def could_be_names(rows: Sequence[Row], index: int) -> bool:
     cells = {i: cell for i, cell in enumerate(rows[index]) if is_filled(cell)}
     below = [r for r in rows[index + 1 : index + _MOST_TITLE_ROWS] if r != rows[index] or len(cells) == 1]
     missing = sum(name_of(cell).casefold() in MISSING_NUMBERS for cell in cells.values())
-    if _has_number(rows[index]) or 2 * missing >= len(cells):
+    # The first row to reach across the table may name sodium, Na.
+    is_widest_yet = all(sum(map(is_filled, row[1:])) < len(cells.keys() - {0}) for row in rows[:index])
+    if _has_number(rows[index]) or (2 * missing >= len(cells) and not is_widest_yet):
         return False
     repeated = sum(any(i < len(row) and row[i] == cell for row in below) for i, cell in cells.items())
     return 2 * repeated <= len(cells)
@@ -99,20 +101,23 @@ def could_be_names(rows: Sequence[Row], index: int) -> bool:
 
 def _describes_columns(sample: Sequence[tuple[int, Row]], top: int, index: int, name: str) -> bool:
     """Whether a row under the names holds units, or a survey's questions and identifiers."""
-    rows, over_numbers = [row for _, row in sample], set()
+    rows, over_numbers, asks = [row for _, row in sample], set(), False
     for i, heading in enumerate(names_in(rows[top]) if could_be_names(rows, index) else ()):
         cell, *below = (name_of(row[i]) if i < len(row) else "" for row in rows[index:])
         if cell.casefold() in MISSING_NUMBERS or cell in below:
             continue
         numeric = 2 * sum(map(is_number, below)) > sum(map(bool, below))
-        asks = (numeric or re.match(r"Q[0-9]", heading)) and _QUESTION_OR_UNIT.fullmatch(cell)
-        if asks or _SURVEY_FIELD.fullmatch(cell) or cell.replace(" ", "") == heading.replace(" ", ""):
+        # "Response" may be a patient's outcome too, but not in a row without a patient.
+        is_field = _SURVEY_FIELD.fullmatch(cell) or (cell == "Response" and rows[index][0] in ("", cell))
+        repeats = cell.replace(" ", "") == heading.replace(" ", "")
+        if is_field or repeats or (numeric and _QUESTION_OR_UNIT.fullmatch(cell)):
             return True
         over_numbers |= {cell} if numeric else set()
-    if len(over_numbers) > 1:
+        asks |= bool(re.match("Q[0-9]", heading)) and cell.endswith("?")
+    if asks or len(over_numbers) > 1:
         first, last = sample[top][0], sample[index][0]
         raise Error(
-            f"In {name}, line {last} has words where the rows below it have numbers. If it describes the "
+            f"In {name}, line {last} is unlike the rows below it. If it describes the "
             f"columns, give header=({first}, {last}) (--header {first}-{last}); if it is data, header={first}."
         )
     return False

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import Decimal
@@ -151,9 +151,9 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def relabel(cells: Sequence[Any], codes: Codes) -> Factor:
+def relabel(cells: Sequence[Any], codes: Codes, read: Callable[[Any], str | None] = label_of) -> Factor:
     """The factor whose rows hold `cells[codes]`. Cells with the same label become one level."""
-    labels = [label_of(cell) for cell in cells]
+    labels = [read(cell) for cell in cells]
     levels = _in_natural_order({label for label in labels if label is not None})
     numbering: dict[str | None, int] = {level: code for code, level in enumerate(levels)}
     return Factor(levels, np.array([*(numbering.get(label, -1) for label in labels), -1])[codes])

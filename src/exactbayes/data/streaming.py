@@ -58,18 +58,22 @@ class StreamedText(FileTable):
         """A query that fails at any cell that it might read otherwise than Python does."""
         file, cells = self._file, [f"c{i}" for i in range(len(self.columns))]
         values = [self._number(i) if column in cast else cells[i] for i, column in enumerate(self.columns)]
-        first, leading = f"coalesce({', '.join(cells)})", cells[:2]
+        first, leading, pattern = f"coalesce({', '.join(cells)})", cells[:2], literal(self._pattern.pattern)
         usual = " AND ".join(self._is_usual(i, cast) for i in range(len(leading)))
-        special = f"regexp_matches({first}, {literal(self._pattern.pattern)}) OR regexp_matches({leading[-1]}, {literal(SUMMARY.pattern)})"
-        # DuckDB keeps the quotes of a cell that has spaces before them.
+        special = (
+            f"regexp_matches({first}, {pattern}) OR regexp_matches({leading[-1]}, {literal(SUMMARY.pattern)})"
+        )
+        # DuckDB keeps the quotes of a cell that has spaces before them, and sees a cell between two spaces.
         text = (cell for cell, column in zip(cells, self.columns, strict=True) if column in used - cast)
-        padded = "".join(f"""WHEN {cell} ^@ ' ' AND contains({cell}, '"') THEN error('') """ for cell in text)
+        faults = [f"""{cell} ^@ ' ' AND contains({cell}, '"')""" for cell in text]
+        faults += [f"{cell} ISNULL" for cell in cells if file.separator == " "]
         query = f"""
             SELECT {", ".join(values)}
             FROM read_csv({only_file(file.path)}, columns={dict.fromkeys(cells, "VARCHAR")}, auto_detect=false,
                 header=false, skip={file.header.body}, sep={literal(file.separator)}, quote='"', escape='"',
                 compression='none', hive_partitioning=false)
-            WHERE CASE {padded} WHEN {usual} THEN true WHEN {special} THEN error('') ELSE {first} NOTNULL END"""
+            WHERE CASE {"".join(f"WHEN {fault} THEN error('') " for fault in faults)}
+                WHEN {usual} THEN true WHEN {special} THEN error('') ELSE {first} NOTNULL END"""
         with failures_of(self.name), connection() as database:
             frame, place = nw.from_native(database.sql(query)), partial(place_of, "line", self._line_of)
             yield LazyTable(frame, self.name, self._habit, self.columns, place)
@@ -103,6 +107,5 @@ class StreamedText(FileTable):
             yield from table.shapes(self.columns)
 
     def _line_of(self, index: int) -> int:
-        return next(
-            islice((line for line, row in self._file.rows() if any(map(is_filled, row))), index, None)
-        )
+        lines = (line for line, row in self._file.rows() if any(map(is_filled, row)))
+        return next(islice(lines, index, None))

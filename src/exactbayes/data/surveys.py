@@ -49,12 +49,9 @@ class SurveyTable(FileTable):
 
 
 def _labelled(cells: Any, meanings: dict[Any, str]) -> Factor:
-    """Every valid code is a level. Where its label is another's too, or reads as missing, the code follows it."""
-    factor, by_code = factor_of(cells), {label_of(code): text for code, text in meanings.items()}
-    texts = [by_code.get(code) or code for code in factor.levels]
-    uses = Counter(map(label_of, texts))
-    levels = [
-        text if label_of(text) and uses[label_of(text)] == 1 else f"{text} ({code})"
-        for text, code in zip(texts, factor.levels, strict=True)
-    ]
-    return relabel(levels, factor.codes)
+    """Every valid code is a level, even one labelled "N/A". Where two share a label, each adds its code."""
+    factor, by_code = factor_of(cells), {label_of(code): text.strip() for code, text in meanings.items()}
+    texts = {code: by_code.get(code) or code for code in factor.levels}
+    uses = Counter(texts.values())
+    levels = [text if uses[text] == 1 else f"{text} ({code})" for code, text in texts.items()]
+    return relabel(levels, factor.codes, read=lambda text: label_of(text) or text)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 
 from exactbayes.data.grid import Grid
@@ -24,14 +24,17 @@ from exactbayes.errors import Error
 
 _ONE_COLUMN = "\x1f"
 _SEPARATORS = ("\t", ";", "|", ",", " ", _ONE_COLUMN)
-_LINES_TO_JUDGE = 80
-NOT_DATA = re.compile(r'(?:```\w*|"?sep=.\"?|\x1a)\s*')
+_LINES_TO_JUDGE, _ROWS_TO_JUDGE = 80, 20
+NOT_DATA = re.compile(r'(?:```\w*|"?sep=."?|\x1a)\s*')
+ADVICE = " If those are not its names, state separator=, header= or encoding= (--separator and so on)."
 
 
 class TextFile:
     """A file of delimited text in UTF-8, whose layout its first rows show."""
 
-    def __init__(self, path: Path, name: str, separator: str | None, header: Span | None, habit: Habit):
+    def __init__(
+        self, path: Path, name: str, separator: str | None, header: Span | None, habit: Habit
+    ) -> None:
         self.path, self.name = path, name
         first, last = header or (0, 0)
         with path.open(encoding="utf-8", newline="") as lines:
@@ -68,9 +71,6 @@ class TextFile:
         table = Grid(self.rows(), self.header, self.habit).table(self.name, "line")
         table.advice = ADVICE
         return table
-
-
-ADVICE = " If those are not its names, state separator=, header= or encoding= (--separator and so on)."
 
 
 def is_utf8(path: Path) -> bool:
@@ -137,25 +137,19 @@ def _merit(lines: list[str], separator: str) -> tuple[float, ...]:
     rows = [row for _, row in records(lines, separator)]
     if not any(is_filled(cell) for row in rows for cell in row):
         return (0,)
-    top = find_names(rows)
-    names, *body = (row for row in rows[top or 0 :] if any(map(is_filled, row)))
-    cells = [cell for row in body[:20] for cell in row if is_filled(cell)]
-    numbers, named = sum(map(is_number, cells)) / max(len(cells), 1), could_be_names(rows, top or 0)
+    top = find_names(rows) or 0
+    names, *body = table = [row for row in rows[top:] if any(map(is_filled, row))]
+    cells = [cell for row in body[:_ROWS_TO_JUDGE] for cell in row if is_filled(cell)]
+    numbers, named = sum(map(is_number, cells)) / max(len(cells), 1), could_be_names(rows, top)
+    last = body[-_ROWS_TO_JUDGE:] or table
+    splits = 2 * sum(len(row) > 1 for row in last) >= len(last) and len(names) > 1
     if separator == _ONE_COLUMN:
-        return True, named and numbers > 0.5, numbers > 0, False, len(body), numbers
-    if separator == " ":  # Spaces may as well be inside labels.
-        even = len({len(row) for row in body[:3]}) == 1 and len(body[0]) - len(names) in (0, 1)
-        return (
-            even and len(names) > 1 and bool(numbers or not top),
-            named,
-            numbers > 0,
-            False,
-            len(body),
-            numbers,
-        )
-    splits = 2 * sum(len(row) > 1 for row in body[-20:] or [names]) >= len(body[-20:] or [names])
-    fitting = sum(len(row) > 1 and not any(map(is_filled, row[len(names) + 1 :])) for row in body)
-    return splits, named and len(names) > 1, numbers > 0, True, fitting, numbers
+        splits, named = True, named and numbers > 0.5
+    elif separator == " ":  # Spaces may as well be inside labels.
+        splits &= all(len(row) - len(names) in (0, 1) for row in body[:3]) and bool(numbers or not top)
+    # A wrong separator leaves the header whole, which breaks the run of rows that it splits.
+    run = max((len([*run]) for split, run in groupby(len(row) > 1 for row in table) if split), default=0)
+    return splits, named, numbers > 0, separator not in (" ", _ONE_COLUMN), run, numbers
 
 
 def _has_row_names(rows: list[list[str]], width: int, plainly: bool) -> bool:

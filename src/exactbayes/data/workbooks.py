@@ -25,8 +25,7 @@ from exactbayes.errors import Error, suggest
 def read_workbook(path: Path, name: str, sheet: str | None, stated: Span | None, habit: Habit) -> Table:
     """The named sheet, or else the first visible one that is not empty."""
     try:
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
+        book = _opened(path)
         sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
         visible = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
         for title in visible if sheet is None else [_find_sheet(sheet, [each.name for each in sheets], name)]:
@@ -45,6 +44,14 @@ def read_workbook(path: Path, name: str, sheet: str | None, stated: Span | None,
     if others := [each for each in visible if each != title]:
         table.advice = f" That is sheet {title!r}; with sheet= or --sheet, choose from {listing(others)}."
     return table
+
+
+def _opened(path: Path) -> CalamineWorkbook:
+    try:
+        with path.open("rb") as file:
+            return CalamineWorkbook.from_filelike(file)
+    except CalamineError:
+        return CalamineWorkbook.from_path(path)  # It says why only where the name tells it the format.
 
 
 def _find_sheet(sheet: str, titles: list[str], name: str) -> str:
