@@ -32,10 +32,10 @@ class StreamedText(FileTable):
         no_data = "|".join(["\xa0*", NOT_DATA.pattern, *map(re.escape, headings)])
         self._pattern = re.compile(rf"{SUMMARY.pattern}|^\s*(?:{no_data})\s*$|^" + "\ufeff")
         with file.path.open("rb") as lines:
-            # DuckDB would read 2019_01 and +-1 as numbers. One look at the bytes spares a look at each cell.
+            # One look at the bytes spares a look at each cell for signs that the file does not hold.
             lines.seek(file.header_bytes)
             blocks = iter(partial(lines.read, _BLOCK), b"")
-            self._signs = {sign for block in blocks for sign in ("_", "+-") if sign[0].encode() in block}
+            self._signs = {chr(sign) for block in blocks for sign in b'_+"' if sign in block}
             lines.seek(max(lines.tell() - _BLOCK, 0))
             tail = lines.read().decode(errors="replace").splitlines(keepends=True)[1:][-SAMPLE_ROWS:]
         grid = Grid(records(tail, file.separator), file.header)
@@ -65,7 +65,7 @@ class StreamedText(FileTable):
         )
         # DuckDB keeps the quotes of a cell that has spaces before them, and sees a cell between two spaces.
         text = (cell for cell, column in zip(cells, self.columns, strict=True) if column in used - cast)
-        faults = [f"""{cell} ^@ ' ' AND contains({cell}, '"')""" for cell in text]
+        faults = [f"""{cell} ^@ ' ' AND contains({cell}, '"')""" for cell in text if '"' in self._signs]
         faults += [f"{cell} ISNULL" for cell in cells if file.separator == " "]
         query = f"""
             SELECT {", ".join(values)}
@@ -96,7 +96,8 @@ class StreamedText(FileTable):
         spelling = spelling_of(sample, self._habit)
         missing = {"NA", *(word for word, meaning in spelling.words.items() if meaning is None)}
         mark = spelling.mark if any(spelling.mark in each for each in sample - missing) else ""
-        signs = self._signs | ({"."} - {mark})
+        # DuckDB would read 2019_01 and +-1 as numbers.
+        signs = {sign for sign in ("_", "+-") if sign[0] in self._signs} | ({"."} - {mark})
         faults = "".join(f"WHEN contains({cell}, '{sign}') THEN error('') " for sign in signs)
         digits = f"replace({cell}, ',', '.')" if mark == "," else cell
         absent = ", ".join(map(literal, missing))
