@@ -62,7 +62,9 @@ def with_progress(job: Callable[_Arguments, _T]) -> Callable[_Arguments, _T]:
     @wraps(job)
     def watched(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _T:
         wish = kwargs.get("progress")
-        if not (wish or (wish is None and (sys.stderr.isatty() or "ipykernel" in sys.modules))):
+        # A windowed program has no standard error, and a logger that stands in for it may have no isatty.
+        is_watched = getattr(sys.stderr, "isatty", bool)() or "ipykernel" in sys.modules
+        if sys.stderr is None or not (is_watched if wish is None else wish):
             return job(*args, **kwargs)
         token = _BAR.set(bar := _Bar(bool(wish)))
         bar.start()

@@ -112,7 +112,8 @@ def sufficient_parts(variable: Observed) -> list[Part]:
         sums = tuple(steps[:1]) or sums
     return [
         *(Part("sum", each) for each in sums),
-        *(Part("scatter", *pair) for pair in split.spreads),
+        # The scatter matrix is carried whole: with an entry left out, no data could have given it.
+        *(Part("scatter", *pair) for pair in (split.crossed if split.spreads else ())),
         *extremes,
     ]
 
