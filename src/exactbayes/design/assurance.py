@@ -53,9 +53,8 @@ class Averaging(Solver):
         """The chances with each row of `values` in turn as the truth, along a new last axis."""
         count = count_of(truths)
         repeated = picked(truths, np.tile(np.arange(count), len(values)))
-        repeated[name] = _inside(
-            np.broadcast_to(values, (len(values), count)).ravel(), self.study.ranges[name]
-        )
+        allowed = self.study.ranges.get(name, Region.everything())
+        repeated[name] = _inside(np.broadcast_to(values, (len(values), count)).ravel(), allowed)
         found = self.chances(repeated)
         table = found.values.reshape(*found.values.shape[:2], len(values), count)
         return found._replace(values=table.swapaxes(2, 3))

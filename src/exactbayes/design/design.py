@@ -195,7 +195,8 @@ class Design:
         """The true value nearest to the null that is detected with this power. `at` gives every other parameter."""
         self.plan.require_reject("The smallest effect")
         target, scenario = probability(power, "power"), one_scenario(self.plan.sampling, at, every=False)
-        if len(free := [name for name in self.plan.sampling.ranges if name not in scenario.truths]) != 1:
+        settled = {*scenario.truths, *self.plan.sampling.definitions.unknowns(scenario.truths).values()}
+        if len(free := [name for name in self.plan.sampling.ranges if name not in settled]) != 1:
             raise Error(
                 f"at= must give every parameter but the one to solve for, of {', '.join(self.plan.sampling.ranges)}."
             )

@@ -204,10 +204,10 @@ def chances_under(engine: Engine, side: Hypothesis, given: Truths) -> Chances:
     """The chances when the truth is drawn from within one hypothesis: from `given`, or else from its prior."""
     experiment, event = engine.study.plan.experiment, side.event
     assert event is not None
-    truths = dict(given)
+    truths, definitions = dict(given), engine.study.sampling.definitions
     if side.parameter and side.prior and (side.parameter not in given or side.point is not None):
         truths[side.parameter] = side.prior
-    for name in engine.study.ranges.keys() - truths.keys():
+    for name in engine.study.ranges.keys() - {*truths, *definitions.unknowns(truths).values()}:
         if len(engine.study.ranges) > 1:
             experiment.require_free(name)
         if (prior := experiment.prior_of(name)) is None:
@@ -215,7 +215,9 @@ def chances_under(engine: Engine, side: Hypothesis, given: Truths) -> Chances:
                 f"The prior of {name} is improper, so no truth can be drawn from it. Give {name} in at=."
             )
         truths[name] = prior
-    if not (isinstance(event, Event) and event.parameter):
+    if event.parameter not in truths:
+        event = definitions.restated(event)
+    if not (isinstance(event, Event) and event.parameter and event.parameter in truths):
         return engine.simulator.chances(truths, given=event)
     law = truths[event.parameter]
     if not isinstance(law, Law) or law.log_prob(event.region) == -np.inf:

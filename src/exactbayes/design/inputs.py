@@ -1,6 +1,6 @@
 """Sample sizes, looks and true values, as users give them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -118,7 +118,7 @@ def _numbers(given: Any, complaint: str) -> Floats:
 
 
 def require_names(
-    given: Mapping[str, Any], known: Sequence[str], where: str, kind: str, every: bool = True
+    given: Collection[str], known: Sequence[str], where: str, kind: str, every: bool = True
 ) -> None:
     listing = f" The {kind}s are {', '.join(known)}."
     for name in given:
@@ -130,7 +130,10 @@ def require_names(
 
 @dataclass(frozen=True)
 class Scenario:
-    """True values and design priors. In `truths` the arrays have been broadcast to `shape` and flattened."""
+    """True values and design priors. In `truths` the arrays have been broadcast to `shape` and flattened.
+
+    Beside a design prior, a defined name stays in `truths`, to be solved for at each value that the prior takes.
+    """
 
     given: dict[str, Any]
     truths: dict[str, Floats | Law]
@@ -148,14 +151,9 @@ def scenario_of(sampling: Sampling, at: Any, every: bool = True) -> Scenario:
         raise Error(
             f'at= gives each parameter a true value or a design prior, as in at={{"{names[0]}": 0.5}}.'
         )
-    require_names(at, names, "at=", "parameter", every)
-    given = {name: _truth(name, value, sampling.ranges[name]) for name, value in at.items()}
-    for name in sampling.whole & given.keys():
-        values = given[name]
-        if not values.is_discrete if isinstance(values, Law) else np.any(values % 1):
-            raise Error(
-                f"The true value of {name} is outside the support: the likelihood needs a whole number."
-            )
+    given = _given(sampling, at)
+    settled = sampling.definitions.unknowns(given)
+    require_names([settled.get(name, name) for name in given], names, "at=", "parameter", every)
     try:
         shape = np.broadcast_shapes(*(value.shape for value in given.values()))
     except ValueError:
@@ -169,6 +167,9 @@ def scenario_of(sampling: Sampling, at: Any, every: bool = True) -> Scenario:
         name: value if isinstance(value, Law) else np.broadcast_to(value, shape).ravel()
         for name, value in given.items()
     }
+    if not any(isinstance(value, Law) for value in truths.values()):
+        truths = sampling.definitions.solved(truths)
+    _require_whole(sampling, truths)
     return Scenario({name: plain(value) for name, value in given.items()}, truths, shape)
 
 
@@ -180,9 +181,38 @@ def one_scenario(sampling: Sampling, at: Any, every: bool = True) -> Scenario:
 
 def confinements(sampling: Sampling, at: Any) -> dict[str, Floats | Law]:
     """The values listed for some parameters. Unlike those of a scenario, the lists are unrelated."""
-    parts = [{name: value} for name, value in at.items()] if isinstance(at, Mapping) else [at]
-    each = [scenario_of(sampling, part, every=False).truths for part in parts]
-    return {name: value for truths in each for name, value in truths.items()}
+    if not isinstance(at, Mapping):
+        return scenario_of(sampling, at, every=False).truths
+    found: dict[str, Floats | Law] = {}
+    for name, value in _given(sampling, at).items():
+        if isinstance(value, Law):
+            raise Error(
+                f"The size is a supremum, so at= takes values of {name}, not a design prior. For an average over "
+                "the null, use misleading_evidence."
+            )
+        if name in sampling.defined and len(sampling.definitions.used_by(name)) > 1:
+            found[name] = value.ravel()
+        else:
+            listed = scenario_of(sampling, {name: value}, every=False).truths
+            for twice in listed.keys() & found.keys():
+                raise Error(f"at= confines {twice} twice, the second time as {name}. Leave one out.")
+            found |= listed
+    return found
+
+
+def _given(sampling: Sampling, at: Mapping[str, Any]) -> dict[str, Floats | Law]:
+    require_names(at, [*sampling.ranges, *sampling.definitions.solvable], "at=", "parameter", every=False)
+    ranges = dict.fromkeys(sampling.defined, Region.everything()) | dict(sampling.ranges)
+    return {name: _truth(name, value, ranges[name]) for name, value in at.items()}
+
+
+def _require_whole(sampling: Sampling, truths: Mapping[str, Floats | Law]) -> None:
+    for name in sampling.whole & truths.keys():
+        values = truths[name]
+        if not values.is_discrete if isinstance(values, Law) else np.any(values % 1):
+            raise Error(
+                f"The true value of {name} is outside the support: the likelihood needs a whole number."
+            )
 
 
 def _truth(name: str, value: Any, allowed: Region) -> Floats | Law:

@@ -6,6 +6,7 @@ from exactbayes.arrays import Floats
 from exactbayes.design.axis import Axis
 from exactbayes.design.plan import Plan
 from exactbayes.design.solver import Truths
+from exactbayes.errors import Error
 from exactbayes.laws import Law
 
 _MOST = 12
@@ -15,6 +16,8 @@ _FINE_SHARES = np.linspace(0.05, 0.95, 7)
 
 def landmarks_of(plan: Plan, hints: Truths) -> dict[str, Floats]:
     """Columns of true values, strictly inside the ranges. The first is central, and each other moves one parameter."""
+    if hints.keys() & plan.sampling.defined.keys():
+        hints = _of_parameters(plan, hints)
     each = {name: _values(plan, name, hints.get(name)) for name in plan.sampling.ranges}
     count = 1 + sum(len(values) - 1 for values in each.values())
     columns, start = {}, 1
@@ -22,6 +25,17 @@ def landmarks_of(plan: Plan, hints: Truths) -> dict[str, Floats]:
         columns[name] = np.full(count, values[0])
         columns[name][start : (start := start + len(values) - 1)] = values[1:]
     return columns
+
+
+def _of_parameters(plan: Plan, hints: Truths) -> Truths:
+    """Hints on defined names as hints on parameters, at the centre of each design prior."""
+    centres = {name: hint.median() if isinstance(hint, Law) else hint for name, hint in hints.items()}
+    try:
+        solved = plan.sampling.definitions.solved(centres)
+    except Error:
+        # Values that only confine a search need not settle the parameters.
+        return hints
+    return {name: np.ravel(values) for name, values in solved.items()} | dict(hints)
 
 
 def _values(plan: Plan, name: str, hint: Floats | Law | None) -> list[float]:

@@ -19,7 +19,6 @@ from exactbayes.inference import (
     Rule,
     Sampling,
     ZeroOneLoss,
-    as_event,
     parse_rule,
 )
 from exactbayes.notation import Call, Node
@@ -109,8 +108,9 @@ class Plan:
             events += [self.hypotheses.null.event, self.hypotheses.alternative.event]
         for leaf in dict.fromkeys(leaf for rule in self.rules for leaf in rule.leaves):
             if isinstance(leaf, Call) and leaf.name == "P":
-                events.append(as_event(leaf.arguments[0], self.experiment.parameters))
-        simple: list[Event] = [each for event in events if event for each in event.events]
+                events.append(self.experiment.event(leaf.arguments[0]))
+        restated = (self.sampling.definitions.restated(event) for event in events if event)
+        simple: list[Event] = [each for event in restated for each in event.events]
         return {
             name: tuple(
                 sorted({edge for each in simple if each.parameter == name for edge in each.region.edges})

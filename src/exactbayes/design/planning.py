@@ -175,7 +175,9 @@ def detectable(
             other: value.median() if isinstance(value, Law) else value
             for other, value in scenario.truths.items()
         }
-        wanted = ~np.broadcast_to(event.holds({**others, name: roots}), roots.shape)
+        definitions = engine.study.sampling.definitions
+        in_null = definitions.restated(event).holds(definitions.solved(others) | {name: roots})
+        wanted = ~np.broadcast_to(in_null, roots.shape)
     below, above = roots[wanted & (gaps[left] >= 0)], roots[wanted & (gaps[left] < 0)]
     if not wanted.any():
         raise Error(

@@ -1,6 +1,7 @@
 """The largest chance of rejecting, over the null hypothesis."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +13,10 @@ from exactbayes.design.partition import REJECT
 from exactbayes.design.solver import Chances, Truths, combined
 from exactbayes.design.space import Points, parameter_grid, points_in, reaching_edges
 from exactbayes.errors import Error
-from exactbayes.inference import AnyEvent, Hypothesis
-from exactbayes.laws import Law
-from exactbayes.notation import names
+from exactbayes.inference import AnyEvent, Event, Hypothesis
+from exactbayes.inference.events import join
+from exactbayes.laws import Region
+from exactbayes.notation import Name, names
 
 _PEAKS = 3
 _ZOOMS = 6
@@ -32,9 +34,17 @@ class Supremum(NamedTuple):
 
 def supremum(engine: Engine, given: Truths, purpose: str) -> Supremum:
     """For a study of one row or of several looks. `given` confines some parameters to listed values."""
-    null = engine.study.plan.require_hypotheses(purpose).null
+    null, definitions = engine.study.plan.require_hypotheses(purpose).null, engine.study.sampling.definitions
     assert null.event is not None
-    used = {name for each in null.event.events for name in names(each.expression)}
+    confined = {name: np.unique(np.asarray(values)) for name, values in given.items()}
+    # A function of several parameters has no axis of its own, so its values narrow the null instead.
+    slices = [
+        Event(Name(name), Region((value, value, True, True) for value in confined[name]))
+        for name in confined.keys() - engine.study.ranges.keys()
+    ]
+    event = definitions.restated(join("and", null.event, *slices))
+    null, given = replace(null, event=event), {k: v for k, v in confined.items() if k in engine.study.ranges}
+    used = {name for each in event.events for name in names(each.expression)}
     if hidden := (used & set(engine.study.plan.experiment.parameters)) - {
         n.partition("[")[0] for n in engine.study.ranges
     }:
@@ -42,7 +52,7 @@ def supremum(engine: Engine, given: Truths, purpose: str) -> Supremum:
             f"{purpose} needs a null about parameters that the data depend on directly, and {min(hidden)} is not one."
         )
     axes, points, survey = _survey(engine, null, given)
-    points, found = _refined(engine, null.event, axes, points, survey, given)
+    points, found = _refined(engine, event, axes, points, survey, given)
     values = np.concatenate([_rejections(each) for each in found])
     # Among values that only rounding tells apart, the most central is the most telling.
     tied = np.flatnonzero(values >= values.max() * (1 - 1e-11))
@@ -52,7 +62,7 @@ def supremum(engine: Engine, given: Truths, purpose: str) -> Supremum:
     on_lines = sum(np.isin(points[name][tied], engine.study.plan.thresholds[name]) for name in axes)
     best = tied[np.lexsort(np.array([offset, len(axes) - np.asarray(on_lines, dtype=int)]))[0]]
     at = {name: float(points[name][best]) for name in axes}
-    return Supremum(float(values[best]), at, combined(values, found), {name: axes[name] for name in given})
+    return Supremum(float(values[best]), at, combined(values, found), confined)
 
 
 def _survey(engine: Engine, null: Hypothesis, given: Truths) -> tuple[Points, Points, Chances]:
@@ -112,15 +122,11 @@ def _rejections(chances: Chances) -> Floats:
 def _axes(engine: Engine, given: Truths, stretch: float) -> Points:
     axes = {}
     for name in engine.study.ranges:
-        if isinstance(values := given.get(name), Law):
-            raise Error(
-                f"The size is a supremum, so at= takes values of {name}, not a design prior. For an average over "
-                "the null, use misleading_evidence."
-            )
+        values = given.get(name)
         axes[name] = (
             parameter_grid(engine, name, 97 if engine.exact else 5 if stretch == 1 else 9, stretch)
             if values is None
-            else np.unique(values)
+            else np.asarray(values)
         )
     if (
         engine.exact

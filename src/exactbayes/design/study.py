@@ -138,6 +138,10 @@ class Study:
         return self._laws(truths, False) is not None
 
     def _laws(self, truths: Truths, increments: bool) -> Sequence[Law] | None:
+        if truths.keys() & self.sampling.defined.keys():
+            if any(isinstance(value, Law) for value in truths.values()):
+                return None
+            truths = self.sampling.definitions.solved(truths)
         parameters = {name: truths[name] for name in self.ranges}
         columns = self._sizes(increments)[:, :, None]
         sizes = tuple(size - np.asarray(truths.get(seen_size(g), 0)) for g, size in enumerate(columns))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 
 from exactbayes.arrays import Floats, Real
+from exactbayes.inference.definitions import Definitions
 
 if TYPE_CHECKING:
     from exactbayes.inference.posterior import Posterior
@@ -59,6 +60,9 @@ class Sampling(ABC):
     ranges: Mapping[str, Region]
     """The parameters that need a true value, each with the values that the likelihood allows."""
 
+    defined: Mapping[str, Node] = {}
+    """The names that the model defines, each as an expression of its variables."""
+
     whole: frozenset[str] = frozenset()
     """The parameters that take only whole values."""
 
@@ -67,6 +71,10 @@ class Sampling(ABC):
 
     is_quick: bool = True
     """Whether `posterior` takes microseconds for each value, or fits them one by one."""
+
+    @property
+    def definitions(self) -> Definitions:
+        return Definitions(self.defined, self.ranges)
 
     @abstractmethod
     def posterior(self, sizes: Sizes, values: Sequence[Floats]) -> Posterior:

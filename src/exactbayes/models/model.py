@@ -156,7 +156,7 @@ class Model(Experiment, Result):
         """
         from exactbayes.models.simulation import simulate
 
-        return simulate(self.graph, n, at or {}, seed, columns)
+        return simulate(self, n, at or {}, seed, columns)
 
     def explain(self) -> Derivation:
         """What can be derived before any data: densities, statistics, roles and conjugate families."""

@@ -1,47 +1,68 @@
 """One data set from a model, drawn statement by statement."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from exactbayes.data import as_numbers, factor_of
 from exactbayes.errors import Error, suggest
+from exactbayes.inference.definitions import Definitions
 from exactbayes.laws import Law, inputs
 from exactbayes.laws.algebra import as_law, draw
-from exactbayes.models.graph import Graph, Parameter, Variable
+from exactbayes.models.graph import Parameter, Variable
+
+if TYPE_CHECKING:
+    from exactbayes.models.model import Model
 
 MOST_ROWS = 100_000_000
 
 
 def simulate(
-    graph: Graph, n: int | None, at: Mapping[str, Any], seed: Any, given: Mapping[str, Any]
+    model: "Model", n: int | None, at: Mapping[str, Any], seed: Any, given: Mapping[str, Any]
 ) -> dict[str, Any]:
+    graph, rng = model.graph, inputs.generator(seed)
     if not isinstance(at, Mapping):
         raise Error(f"at must map parameters to their true values, as in at={{'theta': 2}}, not {at!r}.")
+    if at.keys() & graph.definitions.keys():
+        at = _of_parameters(model, at, rng)
     for names, known in ((at, graph.parameters), (given, (*graph.covariates, *graph.indexes))):
         for name in names.keys() - set(known):
             raise Error(
                 f"Expected one of {', '.join(known) or 'no names'} here, not {name}.{suggest(name, known)}"
             )
-    given, rng = {**graph.columns, **given}, inputs.generator(seed)
+    planned, given = graph.columns.keys() - given.keys(), {**graph.columns, **given}
     for name in graph.covariates:
         if name not in given:
             raise Error(f"{name} is a covariate. Pass its values, as in simulate({name}=[...]).")
     rows = {name: as_numbers(given[name], name) for name in graph.covariates}
     codes = {index: factor_of(given[index], index).codes for index in graph.indexes if index in given}
-    n = _count(n, [*rows.values(), *codes.values()])
+    # The values given to the model go in turn, as in a design.
+    passed = [values for name, values in rows.items() if n is None or name not in planned]
+    n = _count(n, [*passed, *codes.values()])
     if any(np.any(each < 0) for each in codes.values()) or any(
         np.isnan(each).any() for each in rows.values()
     ):
         raise Error("A simulation needs every covariate and label: none can be missing.")
-    rows = {name: np.broadcast_to(values, n) for name, values in rows.items()}
+    rows = {name: np.resize(values, n) for name, values in rows.items()}
     found: dict[str, Any] = {**given, **rows}
     for name, parameter in graph.parameters.items():
         groups = codes.get(parameter.index, np.arange(n)) if parameter.index else None
         found[name] = _parameter(parameter, at.get(name), rows, groups, rng)
         _add(rows, parameter, found[name] if groups is None else found[name][groups], n)
     return found | {name: _draw(variable, rows, (n,), rng) for name, variable in graph.observed.items()}
+
+
+def _of_parameters(model: "Model", at: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:
+    """The true values, with each defined name solved for the parameter that it settles."""
+    scalars = [name for name, each in model.graph.parameters.items() if not (each.index or each.is_vector)]
+    definitions = Definitions(model.graph.definitions, {name: model.range_of(name) for name in scalars})
+    values = {
+        name: as_law(truth).rvs((), rng) if isinstance(truth, str | Law) else as_numbers(truth, name)
+        for name, truth in at.items()
+        if name in (*scalars, *definitions.solvable)
+    }
+    return {name: truth for name, truth in at.items() if name not in values} | definitions.solved(values)
 
 
 def _count(n: Any, columns: list[Any]) -> int:

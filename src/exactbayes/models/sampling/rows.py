@@ -28,7 +28,7 @@ class ModelSampling(Sampling):
     def __init__(self, model: "Model") -> None:
         self.model, self.graph = model, model.graph
         self.groups = tuple(self.graph.observed)
-        self.ranges = self._ranges()
+        self.ranges, self.defined = self._ranges(), self.graph.definitions
         draws = (
             node
             for each in self.graph.observed.values()
