@@ -5,7 +5,8 @@ on the natural parameter's, and so gives what the conjugate updates add to n. Fo
 is on average this plus n.
 """
 
-from typing import Any
+from itertools import combinations
+from typing import Any, TypeAlias
 
 import numpy as np
 import sympy as sp
@@ -25,6 +26,7 @@ from exactbayes.models.structure import children_of
 from exactbayes.models.symbolic import (
     ONE,
     Expr,
+    Quantity,
     evaluate,
     log_of,
     multiplied_out,
@@ -32,9 +34,16 @@ from exactbayes.models.symbolic import (
     point_within,
     to_sympy,
 )
-from exactbayes.models.symbolic.symbols import Gate, LogSumExp, Opaque
+from exactbayes.models.symbolic.symbols import Gate, Logistic, LogSumExp, Opaque, Softplus
 from exactbayes.notation import Name
 from exactbayes.numerics.logs import log_sum_exp, quiet
+from exactbayes.procedures.likelihood import IDENTITY, LOGIT
+from exactbayes.procedures.likelihood import LOG as LOG_LINK
+
+_Part: TypeAlias = tuple[float, Expr, Any]
+"""The log weight, the log density and the law of a part of a mixture. An improper prior has no law."""
+# The highest power in a formula that is factored, which keeps that quick.
+_FACTORED = 8
 
 
 @quiet
@@ -86,42 +95,86 @@ def _by_kernel(parameter: Parameter, child: Observed) -> float:
 
 def _expected(parameter: Parameter, slope: Expr, one: Expr) -> float:
     t, law = parameter.symbol, parameter.law
-    parts = [(0.0, parameter.density.log)] if law is None else _parts(law, parameter)
+    parts: list[_Part] = [(0.0, parameter.density.log, None)] if law is None else _parts(law, parameter)
     if any(
-        log.has(Opaque, Gate, LogSumExp) or _has_kink(log) or names_in(log) - {t.name} for _, log in parts
+        log.has(Opaque, Gate, LogSumExp) or _has_kink(log) or names_in(log) - {t.name} for _, log, _ in parts
     ):
         raise _refusal(parameter, "its density has no smooth formula")
     # Terms that cancel do so here, exactly, and not in the integrand.
-    scores = [multiplied_out((log - log_of(slope)).diff(t)) for _, log in parts]
-    curvatures = [multiplied_out(slope * multiplied_out(score / slope).diff(t)) for score in scores]
+    scores = [multiplied_out((log - log_of(slope)).diff(t)) for _, log, _ in parts]
+    worth = 0.0
+    for (weight, _, part), score in zip(parts, scores, strict=True):
+        curvature = multiplied_out(slope * multiplied_out(score / slope).diff(t))
+        worth += np.exp(weight) * _mean(parameter, part, -curvature / one)
+    if len(parts) == 1:
+        return float(f"{worth:.10g}")
+    if not np.isfinite(lost := np.exp(_log_disagreement(parameter, parts, scores, one))):
+        raise _refusal(parameter, "its parts disagree so much at an end of the range that the mean diverges")
+    return float(f"{worth - lost:.10g}")
 
-    def ratio(value: Any) -> Any:
-        def at(expressions: list[Expr]) -> Any:
-            return np.array([evaluate(each, {t.name: value}) + 0 * value for each in expressions])
 
-        logs = at([log + weight for weight, log in parts])
-        shares, score = np.exp(logs - log_sum_exp(logs, axis=0)), at(scores)
-        spread = (score - (shares * score).sum(axis=0)) ** 2
-        return -(shares * (at(curvatures) + spread)).sum(axis=0) / evaluate(one, {t.name: value})
+def _log_disagreement(parameter: Parameter, parts: list[_Part], scores: list[Expr], one: Expr) -> float:
+    """The log mean of the variance of the parts' scores, over one observation's information.
 
-    probes = ratio(np.array([point_within(parameter.span, share) for share in (0.11, 0.4, 0.83)]))
-    if len(parts) == 1 and np.ptp(probes) <= 1e-9 * (1 + abs(probes[1])):
-        return float(f"{probes[1]:.12g}") * bool(abs(probes[1]) > 1e-12) + 0.0
+    A mixture's worth is the mean of its parts', less this. It is summed pair by pair, which subtracts nothing large,
+    and on the log or logit scale, since much of it can lie nearer to an end of the range than any float.
+    """
+    t, u = parameter.symbol, Quantity("u", (-np.inf, np.inf))
+    link, jacobian, changed = IDENTITY, ONE, {t: u}
+    if parameter.span == (0, 1):
+        link, jacobian = LOGIT, t * (1 - t)
+        changed = {t: Logistic(u), 1 - t: Logistic(-u), log_of(t): -Softplus(-u), log_of(1 - t): -Softplus(u)}
+    elif parameter.span[0] == 0:
+        link, jacobian, changed = LOG_LINK, t, {t: sp.exp(u), log_of(t): u}
+    logs = [(weight + log).xreplace(changed) for weight, log, _ in parts]
+    if one.is_rational_function(t) and all(abs(power.exp) <= _FACTORED for power in one.atoms(sp.Pow)):
+        one = sp.factor(one)
+    log_information = (log_of(one) + 2 * log_of(jacobian)).xreplace(changed)
+    gaps = {
+        (i, j): sp.Add(*(term * jacobian for term in sp.Add.make_args(scores[i] - scores[j]))).xreplace(
+            changed
+        )
+        for i, j in combinations(range(len(parts)), 2)
+    }
+
+    def log_variance(value: Any) -> Any:
+        def at(expression: Expr) -> Any:
+            return evaluate(expression, {u.name: value}) + 0 * value
+
+        shares = (each := np.array([at(log) for log in logs])) - log_sum_exp(each, axis=0)
+        pairs = [shares[i] + shares[j] + 2 * np.log(abs(at(gap))) for (i, j), gap in gaps.items()]
+        return log_sum_exp(np.array(pairs), axis=0) - at(log_information)
+
+    means = [weight + link.inward(law).log_expect(log_variance) for weight, _, law in parts]
+    return float(log_sum_exp(np.array(means)))
+
+
+def _mean(parameter: Parameter, law: Law | None, ratio: Expr) -> float:
+    """The mean of a function of the parameter, which is a constant for the conjugate family."""
+
+    def at(value: Any) -> Any:
+        return evaluate(ratio, {parameter.symbol.name: value}) + 0 * value
+
+    probes = at(np.array([point_within(parameter.span, share) for share in (0.11, 0.4, 0.83)]))
+    if np.ptp(probes) <= 1e-9 * (1 + abs(probes[1])):
+        return float(probes[1]) * bool(abs(probes[1]) > 1e-12) + 0.0
     if law is None:
         raise _refusal(parameter, "it is improper, and not of the conjugate family")
-    return float(f"{law.expect(lambda value: np.nan_to_num(ratio(value), posinf=0.0, neginf=0.0)):.10g}")
+    return float(law.expect(lambda value: np.nan_to_num(at(value), posinf=0.0, neginf=0.0)))
 
 
 def _has_kink(log: Expr) -> bool:
     return bool(log.has(sp.Abs, sp.Min, sp.Max))
 
 
-def _parts(law: Law, parameter: Parameter) -> list[tuple[float, Expr]]:
+def _parts(law: Law, parameter: Parameter) -> list[_Part]:
     if isinstance(law, laws.Mixture):
         pairs = zip(law.log_weights, law.laws, strict=True)
         return [
-            (float(weight) + inner, log) for weight, part in pairs for inner, log in _parts(part, parameter)
+            (float(outer) + inner, log, each)
+            for outer, part in pairs
+            for inner, log, each in _parts(part, parameter)
         ]
     if law is parameter.law:
-        return [(0.0, parameter.density.log)]
-    return [(0.0, derive(parameter.name, Name("prior"), {}, {"prior": law}, parameter.symbol.span).log)]
+        return [(0.0, parameter.density.log, law)]
+    return [(0.0, derive(parameter.name, Name("prior"), {}, {"prior": law}, parameter.symbol.span).log, law)]
