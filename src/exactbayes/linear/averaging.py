@@ -52,7 +52,7 @@ class _Nodes:
         self, models: Models, chosen: NDArray[np.intp], log_shares: Floats, negligible: float
     ) -> None:
         self._data, self.has, unexplained = models.data, models.includes[chosen], models.unexplained[chosen]
-        self._slopes, self._inverses = _least_squares(self._data.triangle, self.has)
+        self._slopes, self._roots = _least_squares(self._data.triangle, self.has)
         self.model, self.log_mass, odds = _nodes(
             log_shares, self.has.sum(axis=1), unexplained, self._data.n, models.scale, negligible
         )
@@ -66,7 +66,7 @@ class _Nodes:
 
     def components(self, target: _Target) -> tuple[Floats, Floats]:
         """Each node's location and scale. A slope that the node's model lacks has scale zero."""
-        unit, leverage = self._data.spread[-1], (self._inverses @ target.direction) @ target.direction
+        unit, leverage = self._data.spread[-1], np.square(target.direction @ self._roots).sum(axis=1)
         loc = unit * self._shrinkage * (self._slopes @ target.direction)[self.model]
         return loc, unit * np.sqrt(self._variance * (target.floor + self._shrinkage * leverage[self.model]))
 
@@ -156,11 +156,21 @@ def thinned(weights: Floats, most: int) -> tuple[NDArray[np.intp], Floats, float
 
 
 def _least_squares(triangle: Floats, has: Flags) -> tuple[Floats, Floats]:
-    """Each model's standardised slopes and (X'X)⁻¹, with zeros for the predictors that it lacks."""
-    correlation = triangle.T @ triangle
-    both = has[:, :, None] & has[:, None, :]
-    inverses = np.linalg.inv(np.where(both, correlation[:-1, :-1], np.eye(has.shape[1]))) * both
-    return inverses @ correlation[:-1, -1], inverses
+    """Each model's standardised slopes and R⁻¹, where X'X = R'R, with zeros for the predictors that it lacks.
+
+    X'X itself would square the condition number, which is large for a polynomial.
+    """
+    count = has.shape[1]
+    stacked = np.zeros((len(has), 2 * count + 1, count + 1))
+    stacked[:, : count + 1] = triangle
+    stacked[:, : count + 1, :-1] *= has[:, None, :]
+    stacked[:, count + 1 :, :-1] = np.eye(count) * ~has[:, None, :]
+    upper, roots = np.linalg.qr(stacked, mode="r"), np.zeros((len(has), count, count))
+    for j in range(count):
+        roots[:, :j, j] = -(roots[:, :j, :j] @ upper[:, :j, j, None])[..., 0] / upper[:, j, j, None]
+        roots[:, j, j] = has[:, j] / upper[:, j, j]
+    roots *= has[:, :, None] & has[:, None, :]
+    return (roots @ upper[:, :-1, -1:])[..., 0], roots
 
 
 def _nodes(

@@ -5,7 +5,8 @@ factor are kept out of them: they are independent from subject to subject, so th
 block at a time, and once only for subjects with the same pattern of cells.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -64,15 +65,41 @@ class Equations:
             [ones, *(self._coding(layout.factors_of(term), codes) for term in self._dense), ones]
         )
         measures = np.array([-1, *np.repeat([self._measure_of(term) for term in self._dense], widths), 0])
+        self._measures = measures
         means = coding * np.hstack([layout.deviations, ones])[:, measures]
         self.gram = means.T * layout.cells.n @ means + _within_cells(layout, coding, measures)
         self._require_distinct_terms()
         self.blocks = None if subject is None else self._blocks(subject, codes, means)
 
-    def centred(self, columns: Codes) -> Floats:
-        """The scatter matrix of some columns of effects about their means."""
-        sums = self.gram[0, columns + 1]
-        return np.asarray(self.gram[np.ix_(columns + 1, columns + 1)] - np.outer(sums, sums) / self.layout.n)
+    def centred(self, columns: Codes, gram: Floats | None = None) -> Floats:
+        """The scatter matrix of some columns of effects about their means, in W'W or in a model's part of it."""
+        gram = self.gram if gram is None else gram
+        sums = gram[0, columns + 1]
+        return np.asarray(gram[np.ix_(columns + 1, columns + 1)] - np.outer(sums, sums) / self.layout.n)
+
+    def restriction(self, columns: Codes) -> Callable[[Floats], Floats]:
+        """What takes W'W, or a stack of its like, to the part that a model with these columns has.
+
+        The prior on the covariates depends only on their span, so a model may have any basis of that.
+        """
+        if not self.layout.covariates.is_reduced:
+            return lambda gram: gram[..., columns[:, None], columns]
+        slopes = np.flatnonzero(self._measures > 0)
+        own, turn = np.isin(columns, slopes), np.eye(len(self.gram))[:, columns]
+        measure, coding = self._measures[slopes] - 1, self._codings[slopes - 1]
+        weights = self.layout.weights[measure[:, None], measure] * (coding[:, None] == coding)
+        turn[np.ix_(slopes, own)] = np.linalg.qr(weights[:, np.isin(slopes, columns)])[0]
+        return lambda gram: turn.T @ gram @ turn
+
+    @cached_property
+    def _codings(self) -> Codes:
+        """For each column of effects, the first column that has the same contrast of the same factors."""
+        contrast = np.arange(len(self.owners)) - (self.owners[:, None] == self.owners).argmax(axis=1)
+        keys = [
+            (frozenset(self.layout.factors_of(self.terms[i])), k)
+            for i, k in zip(self.owners, contrast, strict=True)
+        ]
+        return np.array([keys.index(key) for key in keys])
 
     def means_of(self, codes: Mapping[Variable, Codes]) -> Floats:
         """What multiplies the intercept and each effect in the mean at these levels of some fixed factors.

@@ -54,9 +54,9 @@ class Integrand:
         effects = np.flatnonzero(has[equations.owners])
         self.n, self._columns = layout.n, np.append(0, effects + 1)
         columns = np.append(self._columns, len(equations.gram) - 1)
-        self._squares = equations.gram.diagonal()[columns]
-        self._gram = (blocks.remainder if blocks else equations.gram)[np.ix_(columns, columns)]
-        self._gram += _RIDGE * np.diag(self._squares)
+        restricted = equations.restriction(columns)
+        self._squares = (gram := restricted(equations.gram)).diagonal()
+        self._gram = (restricted(blocks.remainder) if blocks else gram) + _RIDGE * np.diag(self._squares)
         self.scales = np.array([scales[kind] for kind in (*kinds[factorial], *kinds[shared][:1])])
         self.is_random = np.array([*kinds[factorial], *kinds[shared][:1]], str) == "random_scale"
         axes = axis_of[equations.owners[effects]]
@@ -64,7 +64,7 @@ class Integrand:
 
         slopes = shared[equations.owners[effects]]
         precision = np.eye(len(effects))
-        precision[np.ix_(slopes, slopes)] = equations.centred(effects[slopes]) / self.n
+        precision[np.ix_(slopes, slopes)] = equations.centred(np.flatnonzero(slopes), gram) / self.n
         rows, across = np.nonzero(precision)
         self._entries, self._entry_axes = (rows + 1) * len(columns) + across + 1, axes[rows]
         self._precisions, self._constant = precision[rows, across], np.linalg.slogdet(precision)[1]
@@ -73,7 +73,7 @@ class Integrand:
         self.cost = 0.3 + self._gram.size * (4e-3 + 2e-5 * len(columns))
         if blocks:
             self._block_axes = axis_of[blocks.terms]
-            self._products = blocks.products[:, columns[:, None], columns].reshape(len(blocks.products), -1)
+            self._products = restricted(blocks.products).reshape(len(blocks.products), -1)
             self.sizes[self._block_axes] = blocks.sizes
             self._size += len(self._products) // 2
             self.cost += 1e-4 * self._products.size + 2e-3 * len(self._products) * (

@@ -13,9 +13,10 @@ from exactbayes.arrays import Floats
 from exactbayes.data import Factor, Moments, Table, cross, listing
 from exactbayes.data.labels import Codes
 from exactbayes.errors import Error
+from exactbayes.linear.centring import Centred, centred
 from exactbayes.linear.comparison import require_complete_rows
 from exactbayes.linear.formula import Term, Terms, Variable, variables_of
-from exactbayes.linear.subsets import require_spread, rounding_of_computed
+from exactbayes.linear.subsets import require_spread, rounding_of_computed, rounding_of_subsets
 
 Scale: TypeAlias = Literal["scale", "random_scale", "covariate_scale"]
 
@@ -28,11 +29,13 @@ class Layout:
         factors: Each cell's level of each factor, fixed or random.
         random: The random factors.
         measures: The response, then each covariate or product of covariates.
+        covariates: Those measures but the response. The moments in `cells` are those of their basis.
     """
 
     factors: dict[Variable, Factor]
     random: list[Variable]
     measures: Terms
+    covariates: Centred
     cells: Moments
 
     @cached_property
@@ -66,8 +69,17 @@ class Layout:
     @cached_property
     def rounding(self) -> float:
         """The error that arithmetic on the columns leaves in a log Bayes factor."""
-        nodes = [measure.product for measure in self.measures]
-        return self.n * rounding_of_computed(self.whole, nodes, list(map(str, self.measures)))
+        nodes, labels = [self.measures[0].product, *self.covariates.basis], list(map(str, self.measures))
+        rounding = self.covariates.rounding + rounding_of_computed(self.whole, nodes, labels)
+        if self.covariates.is_reduced:
+            rounding += rounding_of_subsets(self.weights, labels[1:])
+        return self.n * rounding
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Each covariate as a column of length one, in the standardised basis."""
+        columns = self.unit[1:, None] * self.covariates.weights
+        return np.asarray(columns / np.linalg.norm(columns, axis=0))
 
     @property
     def fixed(self) -> list[Variable]:
@@ -127,18 +139,31 @@ def read_layout(
     measures = [Term((response,)), *dict.fromkeys(Term(each) for each in products if each)]
     if not factors:
         raise Error("The formula has covariates only, and no factor. Use regression for it.")
-    cells = table.moments(
-        [measure.product for measure in measures], by=[str(each.column) for each in factors]
-    )
+    # A covariate can be taken out of another only if it interacts with the factors as that one does.
+    partners = [
+        {
+            frozenset(term.variables) - {*covariates}
+            for term in terms
+            if {*term.variables} & {*covariates} == own
+        }
+        for own in (set(measure.variables) for measure in measures[1:])
+    ]
+    nodes = [measure.product for measure in measures[1:]]
+    slopes = centred(table.moments, nodes, response.node, lambda i, j: partners[i] >= partners[j])
+    cells = table.moments([response.node, *slopes.basis], by=[str(each.column) for each in factors])
     require_complete_rows(
         int(cells.n.sum()),
         cells.dropped,
         [each.label for each in (response, *variables_of(terms))],
         table.name,
     )
-    layout = Layout({factor: cells.groups[str(factor.column)] for factor in factors}, random, measures, cells)
+    levels = {factor: cells.groups[str(factor.column)] for factor in factors}
+    layout = Layout(levels, random, measures, slopes, cells)
     varies = layout.whole.minimum < layout.whole.maximum
-    require_spread(np.where(varies, layout.whole.squares, 0.0), list(map(str, measures)))
+    require_spread(
+        np.where(varies, layout.whole.squares, 0.0),
+        [response.label, *slopes.described(list(map(str, measures[1:])))],
+    )
     _require_levels(layout)
     _require_rows(layout, terms)
     return layout

@@ -20,7 +20,7 @@ from exactbayes.linear.estimates import Estimates
 from exactbayes.linear.formula import Terms, parse_formula
 from exactbayes.linear.space import Listed, ModelPrior, ModelSpace, kept_terms
 from exactbayes.linear.subsets import factorise, unexplained_shares
-from exactbayes.notation import evaluate, names
+from exactbayes.notation import Node, evaluate, names
 from exactbayes.procedures.gprior import DEFAULT_R2_SCALE, r2_log_bf
 from exactbayes.results import DataUsed, Derivation, recorded
 
@@ -97,8 +97,8 @@ class Regression(LinearComparison):
             "Coefficients",
             self._basis(model),
             {"term": [INTERCEPT, *map(str, self._predictors)]},
-            np.append(average.mean_at(np.zeros(len(self._predictors))), average.slopes),
-            partial(_coefficient, average, len(self._predictors)),
+            np.append(average.mean_at(-self._factors.terms.constants), average.slopes),
+            partial(_coefficient, average, -self._factors.terms.constants),
             level,
             self.data,
             {"inclusion": np.append(1.0, inclusion)},
@@ -136,7 +136,8 @@ class Regression(LinearComparison):
             )
         needed = self._columns[-1 if model is None else self.index(model)]
         data = open_table(data) if isinstance(data, str | PathLike) else data
-        given = _design(values or data, list(compress(self._predictors, needed)))
+        shifted = list(compress(self._factors.terms.shifted, needed))
+        given = _design(values or data, list(compress(self._predictors, needed)), shifted)
         rows, average = np.zeros((len(given), len(needed))), self._average(model)
         rows[:, needed] = given
         if (np.abs(rows - self._factors.mean[:-1]) / _FARTHEST > self._factors.spread[:-1]).any():
@@ -168,16 +169,16 @@ class Regression(LinearComparison):
         return Average(Models(self._factors, self._columns, self._unexplained, weights, self.scales["scale"]))
 
 
-def _coefficient(average: Average, count: int, row: int) -> Law:
-    return average.slope(row - 1) if row else average.response(np.zeros(count), noise=False)
+def _coefficient(average: Average, zero: Floats, row: int) -> Law:
+    return average.slope(row - 1) if row else average.response(zero, noise=False)
 
 
 def _prediction(average: Average, rows: Floats, noise: bool, row: int) -> Law:
     return average.response(rows[row], noise)
 
 
-def _design(data: Any, terms: Terms) -> Floats:
-    """The terms' values in new rows. In a mapping, a lone number stands for a whole column."""
+def _design(data: Any, terms: Terms, nodes: list[Node]) -> Floats:
+    """The terms' values in new rows, as `nodes` spell them. In a mapping, a lone number stands for a whole column."""
     if not terms:
         raise Error("The intercept alone predicts the same for every row. Name another model.")
     if isinstance(data, Mapping):
@@ -189,7 +190,7 @@ def _design(data: Any, terms: Terms) -> Floats:
         lengths = listing([f"{name} has {len(column):,}" for name, column in values.items()])
         raise Error(f"Give each predictor one new value, or the same number as the others: {lengths}.")
     with np.errstate(all="ignore"):
-        rows = np.column_stack(np.broadcast_arrays(*(evaluate(term.product, values) for term in terms)))
+        rows = np.column_stack(np.broadcast_arrays(*(evaluate(node, values) for node in nodes)))
     if not len(rows):
         raise Error("There are no rows to predict.")
     for row, column in np.argwhere(~np.isfinite(rows))[:1]:

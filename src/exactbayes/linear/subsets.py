@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.data import Moments, Table, listing
 from exactbayes.errors import Error
+from exactbayes.linear.centring import Centred, centred
 from exactbayes.linear.comparison import require_complete_rows
 from exactbayes.linear.formula import Terms, Variable
 from exactbayes.notation import Binary, Name, Node, Number
@@ -25,13 +26,15 @@ class Factorisation:
     """The upper triangle R, where R'R is the correlation matrix of the predictors and, last, the response.
 
     Attributes:
-        mean: Each variable's mean.
+        terms: The predictors. Polynomials in columns far from zero are held less their constant part.
+        mean: Each variable's mean, less any such constant.
         spread: The root of its sum of squares about that.
         rounding: A bound on the relative error of any residual sum of squares.
     """
 
     n: int
     dropped: int
+    terms: Centred
     mean: Floats
     spread: Floats
     triangle: Floats
@@ -39,8 +42,8 @@ class Factorisation:
 
 
 def factorise(table: Table, terms: Terms, response: Variable) -> Factorisation:
-    nodes = [*(term.product for term in terms), response.node]
-    labels = [*map(str, terms), response.label]
+    predictors = centred(partial(_moments, table), [term.product for term in terms], response.node)
+    nodes, labels = [*predictors.basis, response.node], [*map(str, terms), response.label]
     moments = _moments(table, nodes)
     require_complete_rows(moments.n, moments.dropped, labels, table.name)
     if moments.n < len(terms) + 2:
@@ -48,8 +51,11 @@ def factorise(table: Table, terms: Terms, response: Variable) -> Factorisation:
             f"There are too many terms for the rows: {listing(labels[:-1])} need at least {len(terms) + 2} "
             f"complete rows, and {table.name} has {moments.n}. Leave some terms out."
         )
-    require_spread(moments.squares, labels)
-    spread, computed = np.sqrt(moments.squares), rounding_of_computed(moments, nodes, labels)
+    require_spread(moments.squares, [*predictors.described(labels[:-1]), labels[-1]])
+    spread, computed = (
+        np.sqrt(moments.squares),
+        predictors.rounding + rounding_of_computed(moments, nodes, labels),
+    )
     triangle = independent_triangle(moments.scatter / spread / spread[:, None], labels, last_may_depend=True)
     rounding = 4 * EPSILON * float(np.sum(np.linalg.inv(triangle[:-1, :-1]) ** 2))
     size = 1 + np.abs(np.linalg.solve(triangle[:-1, :-1], triangle[:-1, -1])).sum()
@@ -63,7 +69,14 @@ def factorise(table: Table, terms: Terms, response: Variable) -> Factorisation:
             f"{response.label} is fitted perfectly by {listing(labels[:-1])}, to within rounding, so the Bayes "
             "factor is infinite. Leave out the columns that it was computed from."
         )
-    return Factorisation(moments.n, moments.dropped, moments.mean, spread, triangle, rounding)
+    mean = moments.mean
+    if predictors.is_reduced:
+        mean[:-1] = mean[:-1] @ predictors.weights
+        columns = (triangle * spread)[:, :-1] @ predictors.weights
+        spread[:-1] = np.linalg.norm(columns, axis=0)
+        triangle[:, :-1] = columns / spread[:-1]
+        rounding += rounding_of_subsets(triangle[:-1, :-1], labels)
+    return Factorisation(moments.n, moments.dropped, predictors, mean, spread, triangle, rounding)
 
 
 def _moments(table: Table, nodes: list[Node]) -> Moments:
@@ -93,6 +106,16 @@ def rounding_of_computed(moments: Moments, nodes: Sequence[Node], labels: Sequen
             "Subtract a typical value from its columns first."
         )
     return float(shares.max())
+
+
+def rounding_of_subsets(columns: Floats, labels: Sequence[str]) -> float:
+    """How far rounding may turn the span of some of the columns of a triangle, each of length one."""
+    if not (rounding := EPSILON * float(np.linalg.norm(np.linalg.inv(columns)))) < _WORST_RELATIVE_ERROR:
+        raise Error(
+            f"{labels[columns.diagonal().argmin()]} is so nearly a sum of other terms that rounding spoils the "
+            "comparison of models. Subtract a typical value from its columns first."
+        )
+    return rounding
 
 
 def independent_triangle(correlation: Floats, labels: Sequence[str], last_may_depend: bool = False) -> Floats:
