@@ -118,7 +118,13 @@ def test_rows_give_the_summaries(kind):
         "revenue": {"successes": buyers, "trials": sizes, "revenue": totals, "shape": 2},
     }[kind]
     test = eb.abtest(
-        data=data, value="y", group="arm", control="old", kind=kind, shape=summaries.get("shape")
+        data=data,
+        value="y",
+        group="arm",
+        control="old",
+        kind=kind,
+        shape=summaries.get("shape"),
+        unit="trial" if kind == "count" else None,
     )
     assert test.labels == ("old", "new")
     assert sum(used.dropped for used in test.data) == 1

@@ -5,10 +5,11 @@ Summaries are arrays whose last axis runs over the arms.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 from exactbayes.arrays import Floats, Real
 from exactbayes.errors import Error
@@ -26,12 +27,43 @@ from exactbayes.procedures.standard import StandardExperiment
 from exactbayes.results import Step
 
 
+class Units(NamedTuple):
+    """The rows of each arm, as independent units that each add y to a total and x to its trials or exposure.
+
+    Attributes:
+        residual: The sum of (y - ratio*x)², where the ratio is that of the arm's totals.
+        mean_size: The sum of x² over that of x: the size of the row that a typical trial is in.
+    """
+
+    rows: Floats
+    residual: Floats
+    mean_size: Floats
+
+    @np.errstate(all="ignore")
+    def design_effect(self, variance: Floats, most: Real) -> Floats:
+        """The variance of each arm's total across its rows, over the `variance` of independent trials.
+
+        Few rows measure it poorly, so it is raised until the 95% interval is Student's (Korn and Graubard's
+        effective sample size). An arm that cannot measure it, with one row or no event, takes the others' largest.
+        """
+        df = self.rows - 1
+        widening = (special.stdtrit(df, 0.975) / special.ndtri(0.975)) ** 2
+        effect = np.where(
+            (df > 0) & (variance > 0), widening * self.rows / df * self.residual / variance, np.nan
+        )
+        borrowed = np.fmax.reduce(
+            np.fmin(effect, most), axis=-1, keepdims=True, where=effect == effect, initial=1
+        )
+        return np.maximum(np.fmin(np.where(np.isnan(effect), borrowed, effect), most), 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Outcomes(ABC):
     """`priors` has an experiment for each arm, or none where the prior is improper or of another form.
 
     Attributes:
         is_ratio: Whether zero means none of the quantity, so that a lift can be relative.
+        design_effect: What each arm's totals are divided by, since the trials in one row may be alike.
     """
 
     kind: ClassVar[str]
@@ -42,6 +74,7 @@ class Outcomes(ABC):
 
     priors: tuple[StandardExperiment, ...]
     sizes: Floats
+    design_effect: Real = field(default=1.0, kw_only=True)
 
     @property
     def arms(self) -> int:
@@ -49,6 +82,26 @@ class Outcomes(ABC):
 
     @abstractmethod
     def posteriors(self) -> list[Law]: ...
+
+    def across(self, units: Units) -> Self:
+        """The same totals, where rows and not trials are independent."""
+        return self
+
+    @property
+    def model_text(self) -> str:
+        if np.all(self.design_effect == 1):
+            return self.model
+        effects = np.ravel(self.design_effect)
+        shown, joint = (
+            (effects, ", ") if effects.size == self.arms else ((effects.min(), effects.max()), " to ")
+        )
+        return (
+            f"{self.model}\nThe rows are the independent units, so the totals are divided by design effects of "
+            f"{joint.join(f'{each:.3g}' for each in shown)}."
+        )
+
+    def _effective(self, *totals: Floats) -> list[tuple[Any, ...]]:
+        return each_arm(*(total / self.design_effect for total in totals))
 
     def prior_laws(self) -> list[Law] | None:
         return [each.prior for each in self.priors] or None
@@ -102,7 +155,17 @@ class Rates(Outcomes):
     successes: Floats
 
     def posteriors(self) -> list[Law]:
-        return self._updated([BinomialLikelihood(*arm) for arm in each_arm(self.successes, self.sizes)])
+        return self._updated(
+            [BinomialLikelihood(*arm) for arm in self._effective(self.successes, self.sizes)]
+        )
+
+    @np.errstate(all="ignore")
+    def across(self, units: Units) -> Self:
+        # At worst, all the trials of a row have the same outcome.
+        return replace(self, design_effect=units.design_effect(self._variance(), units.mean_size))
+
+    def _variance(self) -> Floats:
+        return self.successes * (1 - self.successes / self.sizes)
 
 
 class PoissonLikelihood(Likelihood):
@@ -148,10 +211,13 @@ class Counts(Outcomes):
     counts: Floats
 
     def posteriors(self) -> list[Law]:
-        arms = each_arm(self.counts, self.sizes)
+        arms = self._effective(self.counts, self.sizes)
         if self.priors:
             return self._updated([PoissonLikelihood(*arm) for arm in arms])
         return [GammaPower(count + 0.5, 1 / exposure) for count, exposure in arms]
+
+    def across(self, units: Units) -> Self:
+        return replace(self, design_effect=units.design_effect(self.counts, np.inf))
 
     @property
     def prior_text(self) -> str:
@@ -193,12 +259,15 @@ class Revenue(Rates):
 
     def posteriors(self) -> list[Law]:
         spends = [
-            GammaPower(shape * k, shape * total, -1.0)
-            for k, total, shape in each_arm(self.successes, self.revenue, self.shape)
+            GammaPower(shape, scale, -1.0)
+            for shape, scale in self._effective(self.shape * self.successes, self.shape * self.revenue)
         ]
         product = parse_expression("rate*spend")
         pairs = zip(super().posteriors(), spends, strict=True)
         return [law_of(product, {"rate": rate, "spend": spend}) for rate, spend in pairs]
+
+    def _variance(self) -> Floats:
+        return self.revenue**2 / self.successes * (1 - self.successes / self.sizes + 1 / self.shape)
 
     def prior_laws(self) -> None:
         return None

@@ -67,6 +67,11 @@ class ABTest(Posterior):
     def shape(self) -> tuple[int, ...]:
         return self._arms.race.shape
 
+    @property
+    def design_effect(self) -> Floats:
+        """How many times more each arm's total varies across its rows than independent trials would make it."""
+        return np.broadcast_to(self.outcomes.design_effect, self.outcomes.sizes.shape)
+
     @cached_property
     def log_prob_best(self) -> Floats:
         """The log of each arm's chance to be the best."""
@@ -145,7 +150,7 @@ class ABTest(Posterior):
         laws = "\n".join(f"{name} | data ~ {law}" for name, law in self._arms.laws.items())
         return Derivation(
             (
-                Step("Model", f"{self.outcomes.model}\nPrior: {self.outcomes.prior_text}"),
+                Step("Model", f"{self.outcomes.model_text}\nPrior: {self.outcomes.prior_text}"),
                 Step("Posteriors: the arms are independent", laws),
                 Step(
                     "The chance to be best",
@@ -184,4 +189,5 @@ class ABTest(Posterior):
         fields["lift"] = {
             name: {"median": law.median(), "interval": law.interval(0.95)} for name, law in lifts.items()
         }
+        fields["design_effect"] = self.design_effect
         return super()._fields() | fields | {"kind": self.outcomes.kind, "prior": self.outcomes.prior_text}

@@ -9,6 +9,7 @@ from exactbayes.arrays import Floats, plain
 from exactbayes.data import Table, as_numbers, find_label, listing, open_table
 from exactbayes.errors import Error, suggest
 from exactbayes.notation import Binary, Call, Name, Number
+from exactbayes.procedures.ab_outcomes import Units
 from exactbayes.procedures.arms import LETTERS
 from exactbayes.procedures.checks import Rows, refuse_given
 from exactbayes.procedures.samples import By, Samples, chosen_levels, column, from_groups
@@ -26,6 +27,7 @@ class ArmData(NamedTuple):
     labels: Sequence[str] | None
     rows: Rows
     used: Sequence[DataUsed] | None
+    units: Units | None = None
 
 
 def summarise_rows(
@@ -39,6 +41,7 @@ def summarise_rows(
     levels: Any,
     control: Any,
     by: By,
+    unit: Any,
 ) -> ArmData:
     """The arguments are those of `abtest`, with its summaries in `given`."""
     table = open_table(data)
@@ -49,6 +52,10 @@ def summarise_rows(
     group, kind = column(table, group, "group").id, kind or "rate"
     if kind not in KINDS:
         raise Error(f"kind= is one of {', '.join(KINDS)}, not {kind}.{suggest(str(kind), KINDS)}")
+    if unit not in (None, "row", "trial"):
+        raise Error(
+            f'unit= says what is independent: each "row", or each "trial" within the rows. Not {unit!r}.'
+        )
     if value is None and given.keys() == {"successes"}:
         value = given.pop("successes")
     if value is not None:
@@ -60,6 +67,9 @@ def summarise_rows(
         found = _of_labels(table, column(table, value, "value").id, kind, success, stars, group, levels, by)
     else:
         found = _of_amounts(table, column(table, value, "value"), kind, group, levels, by)
+    if unit == "trial":
+        refuse_given(f"with a {kind} in each row", unit=None if found.units or kind == "rate" else unit)
+        found = found._replace(units=None)
     if levels is not None:
         refuse_given("with levels=, whose first is the control", control=control)
         return found
@@ -82,9 +92,9 @@ def _with_control(found: ArmData, control: Any, group: str) -> ArmData:
         k: v if k == "stars" else np.take(v, order, axes.get(k, -1)) for k, v in found.summaries.items()
     }
     used = list(found.used or ())
-    return ArmData(
-        summaries, [labels[i] for i in order], found.rows, [*(used[i] for i in order), *used[len(order) :]]
-    )
+    used[: len(order)] = [used[i] for i in order]
+    units = found.units and Units(*np.take(found.units, order, -1))
+    return ArmData(summaries, [labels[i] for i in order], found.rows, used, units)
 
 
 def _stacked(samples: Samples, statistic: str, variable: int = 0) -> Floats:
@@ -101,7 +111,23 @@ def _of_totals(table: Table, given: dict[str, Any], group: str, levels: Any, by:
     for place, each in enumerate(columns):
         samples.rows.require(_stacked(samples, "minimum", place) >= 0, "{} cannot be negative.", each.id)
     summaries = {role: _stacked(samples, "total", place) for place, role in enumerate(given)}
-    return ArmData(summaries, samples.levels, samples.rows, samples.used)
+    # The columns come in the order of `abtest`'s arguments. Revenue, where there is any, is the total compared.
+    roles = list(given)
+    size = next((roles.index(role) for role in ("trials", "exposure") if role in roles), None)
+    units = (
+        None if size is None else _units(samples, roles.index("revenue") if "revenue" in roles else 0, size)
+    )
+    return ArmData(summaries, samples.levels, samples.rows, samples.used, units)
+
+
+@np.errstate(all="ignore")
+def _units(samples: Samples, y: int, x: int) -> Units:
+    n = np.stack([moments.n for moments in samples.moments], axis=-1)
+    scatter = np.stack([moments.scatter for moments in samples.moments], axis=-3)
+    size = _stacked(samples, "total", x)
+    ratio = _stacked(samples, "total", y) / size
+    residual = scatter[..., y, y] - 2 * ratio * scatter[..., x, y] + ratio**2 * scatter[..., x, x]
+    return Units(n, residual, scatter[..., x, x] / size + size / n)
 
 
 def _of_amounts(table: Table, value: Name, kind: str, group: str, levels: Any, by: By) -> ArmData:
@@ -126,10 +152,10 @@ def _of_amounts(table: Table, value: Name, kind: str, group: str, levels: Any, b
         samples.rows.require(
             _stacked(samples, "whole"), "{} is a count and must hold whole numbers.", value.id
         )
-        summaries = {"counts": total, "exposure": n}
-    else:
-        summaries = {"successes": _stacked(samples, "total", 1).round(), "trials": n, "revenue": total}
-        summaries["shape"] = _purchase_shape(summaries["successes"], n, total, _stacked(samples, "squares"))
+        units = Units(n, _stacked(samples, "squares"), np.ones(n.shape))
+        return ArmData({"counts": total, "exposure": n}, samples.levels, samples.rows, samples.used, units)
+    summaries = {"successes": _stacked(samples, "total", 1).round(), "trials": n, "revenue": total}
+    summaries["shape"] = _purchase_shape(summaries["successes"], n, total, _stacked(samples, "squares"))
     return ArmData(summaries, samples.levels, samples.rows, samples.used)
 
 

@@ -60,6 +60,7 @@ def abtest(
     levels: Any = None,
     control: Any = None,
     by: By = None,
+    unit: str | None = None,
 ) -> ABTest:
     """The posterior of the arms `a`, `b`, ..., with each one's chance to be best, expected loss and lift.
 
@@ -83,17 +84,25 @@ def abtest(
         levels: The arms to compare, in the order a, b, ... With summaries, their labels.
         control: In place of `levels`, the arm that is `a`. The others follow in natural order.
         by: Columns, for one test at each of their levels.
+        unit: What is independent, where a row holds several trials or events. By default each "row" is, such as
+            a user with many sessions. "trial" says that the rows are only subtotals.
     """
     given = {"successes": successes, "trials": trials, "counts": counts, "exposure": exposure, "means": means}
     given |= {"sds": sds, "n": n, "ratings": ratings, "revenue": revenue}
     given = {name: summary for name, summary in given.items() if summary is not None}
     if data is None:
         refuse_given(
-            "without data=", value=value, success=success, group=group, control=control, by=by or None
+            "without data=",
+            value=value,
+            success=success,
+            group=group,
+            control=control,
+            by=by or None,
+            unit=unit,
         )
         arms = ArmData(given | ({} if stars is None else {"stars": stars}), levels, BY_POSITION, None)
     else:
-        arms = summarise_rows(data, given, value, kind, success, stars, group, levels, control, by)
+        arms = summarise_rows(data, given, value, kind, success, stars, group, levels, control, by, unit)
     found = _kind_of(arms.summaries.keys() - {"stars", "shape"})
     if kind not in (None, found):
         raise Error(f'These summaries are for kind="{found}", not {kind!r}.')
@@ -103,6 +112,14 @@ def abtest(
         stars=None if found == "rating" else stars,
     )
     outcomes = _outcomes(found, arms.summaries, prior, shape, arms.rows)
+    if arms.units:
+        outcomes = outcomes.across(arms.units)
+    if isinstance(outcomes, Revenue):
+        arms.rows.require(
+            (purchases := outcomes.successes / outcomes.design_effect) * outcomes.shape > 1,
+            "Too few rows: with {} purchases in an arm, its mean purchase has no finite estimate.",
+            purchases,
+        )
     labels = [
         str(label) for label in (LETTERS[: outcomes.arms] if arms.labels is None else listed(arms.labels))
     ]
@@ -152,11 +169,7 @@ def _outcomes(kind: str, given: dict[str, Any], prior: Any, shape: float | None,
             "(mean/sd)^2 of one purchase and 1 if they are exponential; or give data= with a row for each visitor."
         )
     shapes = given["shape"] if shape is None else float(BY_POSITION.positive(shape, "shape"))
-    rows.require(
-        k * shapes > 1,
-        "Too few rows: with {} purchases in an arm, its mean purchase has no finite estimate.",
-        k,
-    )
+    rows.require(k > 0, "Too few rows: with 0 purchases in an arm, its mean purchase has no finite estimate.")
     k, n, revenue = _for_arms(successes=k, trials=n, revenue=rows.positive(given["revenue"], "revenue"))
     return Revenue(
         priors_for(ProportionModel, prior, n.shape[-1]), n, k, revenue, np.broadcast_to(shapes, k.shape)

@@ -45,6 +45,12 @@ def abtest(
         str | None, values_option("--successes", help="Each arm's successes, or buyers.")
     ] = None,
     trials: Annotated[str | None, values_option("--trials", help="Each arm's trials, or visitors.")] = None,
+    unit: Annotated[
+        str | None,
+        text_option(
+            "--unit", help="What is independent: each row (the default), or each trial in it.", metavar="UNIT"
+        ),
+    ] = None,
     revenue: Annotated[str | None, values_option("--revenue", help="Each arm's total revenue.")] = None,
     shape: Annotated[
         str | None,
@@ -89,6 +95,7 @@ def abtest(
         group=group,
         levels=names(levels),
         control=control,
+        unit=unit,
         **source.arguments(
             successes=successes, trials=trials, revenue=revenue, counts=counts, exposure=exposure
         ),

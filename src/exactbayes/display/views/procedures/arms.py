@@ -27,7 +27,10 @@ class ABExperimentView(View[ABExperiment]):
     def sheet(self) -> Sheet:
         outcomes, arms = self.result.outcomes, zip(self.result.parameters, self.result.labels, strict=True)
         named = ", ".join(letter if letter == label else f"{letter} = {label}" for letter, label in arms)
-        setup: list[Fact] = [("Arms", f"{named}; each is a {outcomes.quantity}"), ("Model", outcomes.model)]
+        setup: list[Fact] = [
+            ("Arms", f"{named}; each is a {outcomes.quantity}"),
+            ("Model", outcomes.model_text),
+        ]
         return Sheet("A/B test", setup=[*setup, ("Prior", outcomes.prior_text)])
 
 
