@@ -37,7 +37,7 @@ BATCHES = {
     "ratio": (GammaRatioPower, [0.05, 3, 1e9, 1e12], [2, 1e10, 0.5, 1e12], 2, [1, -1, 0.5, 1]),
     "beta": (BetaPower, [0.5, 3, 1e4, 1e12], [0.5, 1e10, 1, 2e12], 1, [1, 1, -1, 2]),
     "normal": (family("Normal"), [0, 1e8, -3], [1e-200, 1, 1e100]),
-    "student": (family("StudentT"), [0.2, 1, 2, 1e12]),
+    "student": (family("StudentT"), [0.2, 1, 2, 1e12], 0, 1),
     "log-normal": (family("LogNormal"), [0, -300], [1e-4, 5]),
     "noncentral t": (family("NoncentralT"), [1, 20, 1e8], [2, -80, 0]),
     "uniform": (family("Uniform"), [0, -1e9], 3),

@@ -22,7 +22,7 @@ POSITIVE = Region.interval(0, np.inf)
         named("Gamma", 1e7, 1e-20),
         named("Beta", 0.5, 3),
         named("Beta", 40, 2),
-        named("StudentT", 2.5),
+        named("StudentT", 2.5, 0, 1),
         named("Laplace", -3, 2),
         named("InverseGamma", 1.5, 4),
         named("Pareto", 3, 2),

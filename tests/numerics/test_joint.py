@@ -84,7 +84,7 @@ def test_events(name, margin, log_p):
     [
         ("one variable", 0, named("Gamma", 0.4, 1)),
         ("one variable", lambda p: 1 / p[:, 0], named("InverseGamma", 0.4, 1)),
-        ("normal-gamma", 0, named("StudentT", 3).affine(1.5**-0.5, 3)),
+        ("normal-gamma", 0, named("StudentT", 3, 0, 1).affine(1.5**-0.5, 3)),
         ("normal-gamma", 1, named("Gamma", 1.5, 1)),
         ("cauchy", 1, named("Cauchy", 0, 1)),
         ("triangle", 0, named("Beta", 1, 2)),

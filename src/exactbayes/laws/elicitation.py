@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats
-from exactbayes.errors import Error, suggest
+from exactbayes.errors import Error
 from exactbayes.laws import inputs
 from exactbayes.laws.beta import BetaPower, GammaRatioPower
 from exactbayes.laws.families import named
@@ -17,6 +17,7 @@ from exactbayes.laws.location_scale import Laplace, Logistic, Normal, StudentT, 
 from exactbayes.laws.maps import Exp, Log
 from exactbayes.notation import DISCRETE, Draw, evaluate, parse_expression
 from exactbayes.notation.families import SPELLINGS
+from exactbayes.notation.hints import hint
 from exactbayes.numerics.logs import Numbers, quiet
 from exactbayes.numerics.roots import sign_changes, solve_increasing
 from exactbayes.results import recorded
@@ -54,7 +55,10 @@ def elicit(
         sd: The standard deviation.
     """
     if not isinstance(family, str) or (family not in SPELLINGS and family not in _FAMILIES):
-        offer = suggest(str(family), [*_FAMILIES, *SPELLINGS]) or f" Choose from {', '.join(_FAMILIES)}."
+        offer = (
+            hint(str(family), [*_FAMILIES, *SPELLINGS], elsewhere=False)
+            or f" Choose from {', '.join(_FAMILIES)}."
+        )
         raise Error(f"There is no family named {family}.{offer}")
     if (quantiles is None) == (mean is None and sd is None):
         raise Error("Give either quantiles, as {probability: value}, or mean= and sd=.")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.errors import Error, suggest
+from exactbayes.errors import Error
 from exactbayes.laws import inputs
 from exactbayes.laws.beta import BetaPower, GammaRatioPower
 from exactbayes.laws.compound import BetaBinomial, BetaNegativeBinomial
@@ -19,6 +19,7 @@ from exactbayes.laws.noncentral import NoncentralT
 from exactbayes.laws.table import Categorical, Point
 from exactbayes.laws.vectors import Dirichlet, Multinomial
 from exactbayes.notation.families import FAMILIES, LIST_ARGUMENTS, POSITIVE, REAL, Domain
+from exactbayes.notation.hints import hint
 from exactbayes.numerics.logs import Numbers, all_of, quiet
 
 _SUM_TOLERANCE = 1e-9
@@ -27,7 +28,6 @@ _ARGUMENTS: dict[str, dict[str, Domain]] = FAMILIES | {
     "NoncentralT": {"df": POSITIVE, "nc": REAL},
     "BetaPrime": {"a": POSITIVE, "b": POSITIVE},
     "Lomax": {"shape": POSITIVE, "scale": POSITIVE},
-    "HalfCauchy": {"scale": POSITIVE},
     "BetaNegativeBinomial": {"successes": POSITIVE, "a": POSITIVE, "b": POSITIVE},
 }
 
@@ -81,7 +81,7 @@ _CONDITIONS: dict[str, tuple[Callable[..., Any], str]] = {
 def named(family: str, *arguments: Any) -> Law:
     """The law of a family, from its canonical arguments. Arrays give a batch; lists run along the last axis."""
     if family not in _ARGUMENTS:
-        raise Error(f"There is no family named {family}.{suggest(family, _ARGUMENTS)}")
+        raise Error(f"There is no family named {family}.{hint(family, _ARGUMENTS, elsewhere=False)}")
     domains = _ARGUMENTS[family]
     if len(arguments) != len(domains):
         raise Error(f"{family} takes {', '.join(domains)}, but got {len(arguments)} arguments.")

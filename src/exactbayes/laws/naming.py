@@ -10,13 +10,15 @@ if TYPE_CHECKING:
     from exactbayes.laws.law import Law
 
 _MOST_SHOWN = 6
+# The lists of one law are printed whole up to this length, so that it can be read back.
+_LONGEST_WHOLE = 20
 _DIGITS = 6
 
 
-def number(value: Any) -> str:
+def number(value: Any, most: int = _MOST_SHOWN) -> str:
     """Six digits, and more where whole units would be lost. A long list shows only its ends."""
     if isinstance(value, list | tuple) or np.ndim(value):
-        items = list(value) if len(value) <= _MOST_SHOWN else [*value[:3], "...", *value[-2:]]
+        items = list(value) if len(value) <= most else [*value[:3], "...", *value[-2:]]
         return f"[{', '.join(map(number, items))}]"
     if not isinstance(value, int | float | np.number):
         return str(value)
@@ -27,7 +29,8 @@ def number(value: Any) -> str:
 
 def call(law: "Law") -> str:
     """The family with its parameters: `InverseGamma(shape=32, scale=244)`."""
-    arguments = (f"{key}={number(_brief(value))}" for key, value in law.params.items())
+    most = _MOST_SHOWN if law.shape else _LONGEST_WHOLE
+    arguments = (f"{key}={number(_brief(value), most)}" for key, value in law.params.items())
     return f"{law.family}({', '.join(arguments)})"
 
 

@@ -1,6 +1,6 @@
 """A family call, however it is spelt, to its canonical `Draw`; and the checks on its arguments."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
@@ -8,30 +8,69 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.errors import Error, suggest
+from exactbayes.errors import Error
 from exactbayes.notation.evaluation import evaluate, is_arithmetic
-from exactbayes.notation.families import FAMILIES, KEYWORD_DOMAINS, LIST_ARGUMENTS, SPELLINGS, Domain
+from exactbayes.notation.families import (
+    ABBREVIATIONS,
+    FAMILIES,
+    KEYWORD_DOMAINS,
+    LIST_ARGUMENTS,
+    SPELLINGS,
+    Domain,
+)
 from exactbayes.notation.from_moments import MOMENT_FUNCTIONS
 from exactbayes.notation.grammar import read
+from exactbayes.notation.hints import hint
 from exactbayes.notation.nodes import Call, Draw, Items, Name, Node, Number, Written, has_draw, names, walk
+
+DRAWN = "the value"
+"""The name of a density's variable in an abbreviation. No user can write it, so it hides no other."""
 
 _ONE = Number(Fraction(1))
 _WEIGHT_TOLERANCE = 1e-9
+# The most by which rounding to six digits can move a sum of probabilities.
+_PRINTED_TOLERANCE = 5e-6
 
 
-def resolve_draw(call: Call, positional: list[Node], keywords: dict[str, Node]) -> Draw:
-    family, spellings = SPELLINGS[call.name]
+def resolve_draw(
+    call: Call, positional: list[Node], keywords: dict[str, Node], parse: Callable[[str], Node]
+) -> Node:
+    """The draw, or for an abbreviation the expression in draws. `parse` reads such an expression."""
+    family, spellings = SPELLINGS.get(call.name, ("", {}))
     if spellings is SPELLINGS["Exp"][1] and positional == [_ONE] and not keywords:
         # A rate of one and a scale of one agree, so only here may the argument go unnamed.
         return Draw(family, (_ONE, _ONE), Written(call.name, (("rate", _ONE),), 0), span=call.span)
     for signature, formulas in spellings.items():
         if (given := _match(signature, positional, keywords)) is not None:
+            if family in ("Mixture", "Categorical", "Multinomial"):
+                given = {
+                    key: _unrounded(node) if key in ("weights", "p") else node for key, node in given.items()
+                }
             written = Written(call.name, tuple(given.items()), len(keywords))
-            draw = Draw(family, _canonical_arguments(call, formulas, given), written, span=call.span)
+            draw = Draw(family, _filled(call, _formulas(formulas), given), written, span=call.span)
             _check_lists(draw)
             check_arguments(draw, {})
             return draw
+    for signature, text in ABBREVIATIONS.get(call.name, {}).items():
+        if (given := _match(signature, positional, keywords)) is not None:
+            for key in given.keys() & KEYWORD_DOMAINS.keys():
+                _require_within(KEYWORD_DOMAINS[key], call.name, key, given[key], {})
+            (expression,) = _filled(call, (parse(text),), given | {"x": Name(DRAWN, span=call.span)})
+            for inner in walk(expression):
+                if isinstance(inner, Draw):
+                    check_arguments(inner, {})
+            return expression
     raise _no_such_spelling(call, positional, keywords)
+
+
+def _unrounded(chances: Node) -> Node:
+    """Probabilities that miss a total of 1 only by the digits that a printout drops, rescaled."""
+    if not isinstance(chances, Items) or not all(isinstance(each, Number) for each in chances.items):
+        return chances
+    values = evaluate(chances, {})
+    if not _WEIGHT_TOLERANCE < abs(values.sum() - 1) < _PRINTED_TOLERANCE:
+        return chances
+    return replace(chances, items=tuple(map(Number, (values / values.sum()).tolist())))
 
 
 def requirements(draw: Draw) -> Iterator[tuple[str, Node, Domain]]:
@@ -47,26 +86,31 @@ def requirements(draw: Draw) -> Iterator[tuple[str, Node, Domain]]:
 
 def check_arguments(draw: Draw, values: Mapping[str, Any]) -> None:
     """Refuse arguments that are out of range, among those that `values` settle."""
-
-    def settled(node: Node) -> bool:
-        return is_arithmetic(node) and names(node).keys() <= values.keys()
-
     for key, node, domain in requirements(draw):
-        if settled(node) and not np.all(inside := domain.contains(value := evaluate(node, values))):
-            bad = np.asarray(value)[~np.asarray(inside)].flat[0]
-            name = draw.written.name if draw.written else draw.family
-            found = "has no value" if np.isnan(bad) else f"is {bad:.{16 if domain.whole else 6}g}"
-            raise node.refuse(f"In {name}, {key} must be {domain.description}, but it {found}.")
-    if draw.family in ("Uniform", "DiscreteUniform") and all(map(settled, draw.arguments)):
+        _require_within(domain, draw.written.name if draw.written else draw.family, key, node, values)
+    if draw.family in ("Uniform", "DiscreteUniform") and all(
+        _is_settled(node, values) for node in draw.arguments
+    ):
         low, high = (evaluate(node, values) for node in draw.arguments)
         if np.any(low >= high if draw.family == "Uniform" else low > high):
             raise draw.refuse("A uniform law needs its lower end first, below its upper end.")
     if draw.family in ("Mixture", "Categorical", "Multinomial"):
         weights = draw.arguments[draw.family == "Multinomial"]
-        if settled(weights) and np.any(
+        if _is_settled(weights, values) and np.any(
             abs(np.sum(evaluate(weights, values), axis=-1) - 1) > _WEIGHT_TOLERANCE
         ):
             raise weights.refuse("These probabilities must add up to 1.")
+
+
+def _is_settled(node: Node, values: Mapping[str, Any]) -> bool:
+    return is_arithmetic(node) and names(node).keys() <= values.keys()
+
+
+def _require_within(domain: Domain, name: str, key: str, node: Node, values: Mapping[str, Any]) -> None:
+    if _is_settled(node, values) and not np.all(inside := domain.contains(value := evaluate(node, values))):
+        bad = np.asarray(value)[~np.asarray(inside)].flat[0]
+        found = "has no value" if np.isnan(bad) else f"is {bad:.{16 if domain.whole else 6}g}"
+        raise node.refuse(f"In {name}, {key} must be {domain.description}, but it {found}.")
 
 
 def _match(signature: str, positional: list[Node], keywords: dict[str, Node]) -> dict[str, Node] | None:
@@ -86,9 +130,9 @@ def _formulas(text: str) -> tuple[Node, ...]:
     return read(f"[{text}]")[0].children
 
 
-def _canonical_arguments(call: Call, formulas: str, given: dict[str, Node]) -> tuple[Node, ...]:
+def _filled(call: Call, formulas: tuple[Node, ...], given: dict[str, Node]) -> tuple[Node, ...]:
     def fill(node: Node) -> Node:
-        if isinstance(node, Name):
+        if isinstance(node, Name) and node.id in given:
             return given[node.id]
         filled = replace(node.map(fill), span=call.span)
         if isinstance(filled, Call) and filled.name in MOMENT_FUNCTIONS:
@@ -98,11 +142,11 @@ def _canonical_arguments(call: Call, formulas: str, given: dict[str, Node]) -> t
             return Number(value, span=call.span)
         return filled
 
-    uses = [node.id for formula in _formulas(formulas) for node in walk(formula) if isinstance(node, Name)]
+    uses = [node.id for formula in formulas for node in walk(formula) if isinstance(node, Name)]
     for key, node in given.items():
         if uses.count(key) > 1 and has_draw(node):
             raise node.refuse(f"Give this draw a name on a line of its own before you use it as {key}=.")
-    return tuple(map(fill, _formulas(formulas)))
+    return tuple(map(fill, formulas))
 
 
 def _check_lists(draw: Draw) -> None:
@@ -121,10 +165,11 @@ def _check_lists(draw: Draw) -> None:
 
 
 def _no_such_spelling(call: Call, positional: list[Node], keywords: dict[str, Node]) -> Error:
-    signatures = [signature.split(", ") for signature in SPELLINGS[call.name][1]]
+    spellings = SPELLINGS[call.name][1] if call.name in SPELLINGS else ABBREVIATIONS[call.name]
+    signatures = [signature.split(", ") for signature in spellings]
     known = {slot.rstrip("=") for slots in signatures for slot in slots}
     if unknown := [key for key in keywords if key not in known]:
-        cause = f"{call.name} has no argument {unknown[0]}.{suggest(unknown[0], known)}"
+        cause = f"{call.name} has no argument {unknown[0]}.{hint(unknown[0], sorted(known), elsewhere=False)}"
     elif not keywords and (fitting := [slots for slots in signatures if len(slots) == len(positional)]):
         readings = [
             ", ".join(
@@ -139,5 +184,5 @@ def _no_such_spelling(call: Call, positional: list[Node], keywords: dict[str, No
         )
     else:
         cause = f"These arguments do not fit {call.name}."
-    offers = " or ".join(f"{call.name}({signature})" for signature in SPELLINGS[call.name][1])
+    offers = " or ".join(f"{call.name}({signature})" for signature in spellings)
     return call.refuse(f"{cause} Write {offers}.")

@@ -31,19 +31,25 @@ WHOLE = Domain("a whole number", whole=True)
 COUNT = Domain("a whole number, zero or more", 0, closed=True, whole=True)
 
 # Keywords that occur only in the other spellings.
-KEYWORD_DOMAINS = dict.fromkeys(("sd", "var", "precision", "scale", "rate"), POSITIVE) | {"mean": REAL}
+KEYWORD_DOMAINS = dict.fromkeys(("sd", "var", "precision", "scale", "rate"), POSITIVE) | {
+    "mean": REAL,
+    "values": REAL,
+    "p": PROBABILITY,
+    "start": WHOLE,
+}
 
 # A canonical family's arguments, in order. `weights`, `laws` and the `p` of the last two are lists.
 FAMILIES: dict[str, dict[str, Domain]] = {
     "Normal": {"mean": REAL, "sd": POSITIVE},
     "HalfNormal": {"sd": POSITIVE},
+    "HalfCauchy": {"scale": POSITIVE},
     "LogNormal": {"meanlog": REAL, "sdlog": POSITIVE},
     "Gamma": {"shape": POSITIVE, "rate": POSITIVE},
     "InverseGamma": {"shape": POSITIVE, "scale": POSITIVE},
     "Weibull": {"shape": POSITIVE, "scale": POSITIVE},
     "Pareto": {"shape": POSITIVE, "scale": POSITIVE},
     "ChiSq": {"df": POSITIVE},
-    "StudentT": {"df": POSITIVE},
+    "StudentT": {"df": POSITIVE, "loc": REAL, "scale": POSITIVE},
     "F": {"m": POSITIVE, "n": POSITIVE},
     "Cauchy": {"loc": REAL, "scale": POSITIVE},
     "Laplace": {"loc": REAL, "scale": POSITIVE},
@@ -97,6 +103,7 @@ SPELLINGS: dict[str, tuple[str, dict[str, str]]] = {
     "N": ("Normal", {"mean, var": "mean, sqrt(var)", **_NORMAL}),
     "Normal": ("Normal", _NORMAL),
     "HalfNormal": ("HalfNormal", {"sd=": "sd", "var=": "sqrt(var)"}),
+    "HalfCauchy": ("HalfCauchy", {"scale": "scale"}),
     "LogNormal": (
         "LogNormal",
         {
@@ -124,7 +131,15 @@ SPELLINGS: dict[str, tuple[str, dict[str, str]]] = {
         {"shape=, scale=": "shape, scale", "mean=, sd=": f"{_PARETO_SHAPE}, mean*(1 - 1/{_PARETO_SHAPE})"},
     ),
     "ChiSq": ("ChiSq", {"df": "df"}),
-    "StudentT": ("StudentT", {"df": "df"}),
+    "StudentT": (
+        "StudentT",
+        {
+            "df": "df, 0, 1",
+            "df, loc=, scale=": "df, loc, scale",
+            "df, loc=": "df, loc, 1",
+            "df, scale=": "df, 0, scale",
+        },
+    ),
     "F": (
         "F",
         {
@@ -160,7 +175,29 @@ SPELLINGS: dict[str, tuple[str, dict[str, str]]] = {
     "DiscreteUniform": ("DiscreteUniform", {"a, b": "a, b"}),
     "Point": ("Point", {"value": "value"}),
     "Mixture": ("Mixture", {"weights, laws": "weights, laws"}),
+    "Table": ("Mixture", {"values=, p=": "p, values"}),
     "Dirichlet": ("Dirichlet", {"weights": "weights"}),
     "Categorical": ("Categorical", {"p": "p"}),
     "Multinomial": ("Multinomial", {"n, p": "n, p"}),
+}
+
+# The other names under which laws are printed, each signature with the expression that it stands for.
+# In a density, x is the variable that is drawn.
+ABBREVIATIONS: dict[str, dict[str, str]] = {
+    "Beta": {"a, b, scale=": "scale*Beta(a, b)"},
+    "F": {"m, n, scale=": "scale*F(m, n)"},
+    "NegativeBinomial": {"successes=, p=, start=": "start + NegativeBinomial(successes=successes, p=p)"},
+    "BetaNegativeBinomial": {"successes=, a=, b=": "NegativeBinomial(successes=successes, p=Beta(a, b))"},
+    "HalfStudentT": {"df, scale=": "|StudentT(df, scale=scale)|"},
+    "NoncentralT": {"df, nc=": "N(nc, 1)/sqrt(ChiSq(df)/df)"},
+    "Frechet": {"shape=, scale=": "1/Weibull(shape=shape, scale=1/scale)"},
+    "Lomax": {"shape=, scale=": "Exp(scale=scale)/Ga(shape)"},
+    "LogLogistic": {"shape=, scale=": "exp(Logistic(log(scale), 1/shape))"},
+    "BetaPrime": {"a, b": "Ga(a)/Ga(b)"},
+    "GeneralisedGamma": {"shape=, scale=, exponent=": "scale*Ga(shape)^exponent"},
+    "GeneralisedBeta": {"a, b, scale=, exponent=": "scale*Beta(a, b)^exponent"},
+    "GeneralisedBetaPrime": {"a, b, scale=, exponent=": "scale*(Ga(a)/Ga(b))^exponent"},
+    "Truncated": {"base=, low=, high=": "truncate(base, low, high)"},
+    "PowerLaw": {"exponent=, low=, high=": "density(x^exponent, low, high)"},
+    "ExponentialTilt": {"slope=, low=, high=": "density(exp(slope*x), low, high)"},
 }

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from functools import lru_cache
 
-from exactbayes.errors import Error, suggest
-from exactbayes.notation.draws import resolve_draw
+from exactbayes.errors import Error
+from exactbayes.notation.draws import DRAWN, resolve_draw
 from exactbayes.notation.evaluation import (
     CONSTANTS,
     FUNCTIONS,
@@ -13,8 +13,9 @@ from exactbayes.notation.evaluation import (
     evaluate,
     is_arithmetic,
 )
-from exactbayes.notation.families import COUNT, SPELLINGS
+from exactbayes.notation.families import ABBREVIATIONS, COUNT, SPELLINGS
 from exactbayes.notation.grammar import read
+from exactbayes.notation.hints import hint
 from exactbayes.notation.limits import MAX_EXPONENT, MAX_NODES
 from exactbayes.notation.nodes import (
     Binary,
@@ -32,6 +33,7 @@ from exactbayes.notation.nodes import (
     Statement,
     has_draw,
     names,
+    substitute,
     walk,
 )
 
@@ -152,7 +154,14 @@ def _resolve(node: Node) -> Node:
     if isinstance(node, Statement | Binary | Negate | Items | Compare):
         for child in node.children:
             _require_value(child)
-    return node.map(_resolve)
+    resolved = node.map(_resolve)
+    if (
+        isinstance(resolved, Statement)
+        and isinstance(resolved.value, Call)
+        and resolved.value.name == "density"
+    ):
+        return substitute(resolved, {DRAWN: resolved.target})
+    return resolved
 
 
 def _require_value(node: Node) -> Node:
@@ -162,16 +171,16 @@ def _require_value(node: Node) -> Node:
 
 
 def _resolve_call(call: Call) -> Node:
-    if call.name not in SPELLINGS and call.name not in _ARGUMENTS:
-        hint = suggest(call.name, SPELLINGS) or suggest(call.name, _ARGUMENTS) or " For a product, write *."
-        if (plain := "log" if call.name == "ln" else call.name.lower()) in _ARGUMENTS:
-            hint = f" Did you mean {plain}?"
-        raise call.refuse(f"There is no family or function {call.name}.{hint}")
+    is_family = call.name in SPELLINGS or call.name in ABBREVIATIONS
+    if not is_family and call.name not in _ARGUMENTS:
+        offer = hint(call.name, [*_ARGUMENTS, *SPELLINGS, *ABBREVIATIONS])
+        listing = f" The functions are {', '.join(FUNCTIONS)}. For a product, write *."
+        raise call.refuse(f"There is no family or function {call.name}.{offer or listing}")
     if call.name == "P" and len(call.arguments) == 1:
         return call.map(_resolve)
     positional, keywords = _split_arguments(call)
-    if call.name in SPELLINGS:
-        draw = resolve_draw(call, positional, keywords)
+    if is_family:
+        draw = resolve_draw(call, positional, keywords, parse_expression)
         # A spelling such as mean= and sd= repeats its arguments, which nesting could make explode.
         if any(count > MAX_NODES for count, _ in enumerate(walk(draw))):
             raise call.refuse(f"This expands to more terms than the limit of {MAX_NODES:,}.")

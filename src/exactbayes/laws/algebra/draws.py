@@ -52,7 +52,9 @@ def drawn(family: str, *arguments: Value) -> Value:
     match family:
         case "Normal" | "Cauchy" | "Laplace" | "Logistic":
             return add(first, multiply(second, drawn(family, ZERO, ONE)))
-        case "HalfNormal":
+        case "StudentT":
+            return add(arguments[1], multiply(second, _standard(family, first, ZERO, ONE)))
+        case "HalfNormal" | "HalfCauchy":
             return multiply(first, drawn(family, ONE))
         case "LogNormal":
             return apply("exp", drawn("Normal", first, second))

@@ -48,7 +48,8 @@ class Source(NamedTuple):
             return Binary("/", *(Draw("Gamma", (shape, Number(1))) for shape in arguments))
         if self.kind in ("Normal", "Laplace", "Logistic"):
             return Draw(self.kind, (Number(0), Number(1)))
-        return Draw(self.kind, (*arguments, Number(1)) if self.kind == "Gamma" else tuple(arguments))
+        standard = {"Gamma": (1,), "StudentT": (0, 1)}.get(self.kind, ())
+        return Draw(self.kind, (*arguments, *map(Number, standard)))
 
 
 @dataclass

@@ -148,6 +148,8 @@ _ONE = sp.S.One
 REPRESENTATIONS: dict[str, Callable[..., Expr]] = {
     "Normal": lambda z, mean, sd: mean + _scale(sd) * z("Normal"),
     "HalfNormal": lambda z, sd: _scale(sd) * absolute(z("Normal")),
+    "HalfCauchy": lambda z, scale: _scale(scale) * absolute(z("StudentT", _ONE)),
+    "StudentT": lambda z, df, loc, scale: loc + _scale(scale) * z("StudentT", df),
     "LogNormal": lambda z, mean, sd: sp.exp(mean + _scale(sd) * z("Normal")),
     "Gamma": lambda z, shape, rate: z("Gamma", shape) / _scale(rate),
     "InverseGamma": lambda z, shape, scale: _scale(scale) / z("Gamma", shape),
