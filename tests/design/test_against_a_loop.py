@@ -30,7 +30,7 @@ ROUTES = {
     "a line through zero": ("b ~ flat; y ~ N(b*x, 4)", {"x": [1, 3]}, {"b": 0.5}, "b", 0.4),
     "a known intercept": ("b ~ N(0, 1); y ~ N(2 + b*x, 1)", ARMS, {"b": 0.5}, "b", 0.3),
     "an offset": ("b ~ flat; y ~ N(b + x, 1)", {"x": [0, 5]}, {"b": 0.5}, "b", 0.4),
-    "known weights": (LINE.replace("1)", "v)"), ARMS | {"v": [1, 4, 9]}, {"a": 0, "b": 1}, "b", 0.6),
+    "known weights": (LINE.replace("1)", "v^2)"), ARMS | {"v": [1, 2, 3]}, {"a": 0, "b": 1}, "b", 0.6),
     "two covariates": (
         "a ~ flat; b ~ flat; c ~ flat; y ~ N(a + b*x + c*z, 1)",
         ARMS | {"z": [0, 1, 4]},
@@ -93,7 +93,28 @@ def test_the_statistics_give_the_posterior_of_the_rows(route):
 def test_a_covariate_with_a_known_variance_has_the_power_of_the_z_test():
     power = eb.Design(eb.Model(LINE, **ARMS), reject="P(b > 0) > 0.975").power(n=40, at={"a": 1, "b": 0.8})
     wanted = stats.norm.cdf(0.8 * np.sqrt(10) - stats.norm.ppf(0.975))
-    assert abs(power.reject - wanted) < 3 * power.error + 1e-9
+    assert power.reject == pytest.approx(wanted, rel=1e-8)
+
+
+def test_every_verb_of_a_line_in_uneven_doses():
+    doses = np.resize([2000.0, 2001, 2005], 20)
+    se = 2 / np.sqrt(20 * doses.var())
+    model = eb.Model("a ~ flat; b ~ flat; y ~ N(a + b*x, 4)", x=doses[:3])
+    design, z = eb.Design(model, null="b <= 0", reject="P(b > 0) > 0.975"), stats.norm.ppf([0.975, 0.8])
+    at = {"a": -600, "b": 0.4}
+    assert design.power(n=20, at=at).reject == pytest.approx(stats.norm.cdf(0.4 / se - z[0]), rel=1e-6)
+    assert design.size(n=20).value == pytest.approx(0.025, rel=1e-6)
+    assert design.smallest_effect(n=20, at={"a": 0}).value == pytest.approx(se * z.sum(), rel=1e-6)
+    enough = next(n for n in range(2, 99) if 0.4 / 2 * np.sqrt(n * np.resize(doses[:3], n).var()) > z.sum())
+    assert design.sample_size(0.8, at).n == enough
+    literal = design.power(n=20, at=at, method="simulation", replicates=400)
+    assert abs(literal.reject - stats.norm.cdf(0.4 / se - z[0])) < 3.5 * literal.error
+    rows = model.simulate(11, at, seed=1)
+    slope, so_far = stats.linregress(rows["x"], rows["y"]).slope, 2 / np.sqrt(11 * rows["x"].var())
+    assert design.p_value(x=rows["x"], y=rows["y"]) == pytest.approx(stats.norm.sf(slope / so_far), rel=1e-6)
+    forecast = design.predictive_power(20, x=rows["x"], y=rows["y"], replicates=400)
+    wanted = stats.norm.sf(z[0] * se, slope, np.sqrt(so_far**2 - se**2))
+    assert abs(forecast.reject - wanted) < 3.5 * forecast.error
 
 
 @pytest.mark.parametrize("progress", [None, True])

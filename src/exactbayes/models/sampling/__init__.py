@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from exactbayes.errors import Error
 from exactbayes.inference import Sampling
+from exactbayes.models.sampling.line import LineSampling
 from exactbayes.models.sampling.rows import RowSampling
 from exactbayes.models.sampling.summed import SummedSampling
 
@@ -24,4 +25,4 @@ def sampling_of(model: "Model") -> Sampling:
             f"eb.Model(text, {unknown[0]}=[0, 1, 2]): the observations then take those values in turn."
         )
     summed = all(each.likelihood().is_summarised and not each.groupings for each in graph.observed.values())
-    return SummedSampling.of(model) if summed else RowSampling(model)
+    return LineSampling.of(SummedSampling.of(model)) if summed else RowSampling(model)
