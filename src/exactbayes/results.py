@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import asdict, dataclass, is_dataclass, replace
 from functools import wraps
 from os import PathLike
 from types import ModuleType
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, ParamSpec, TypeAlias
 
 import numpy as np
 
-from exactbayes.quoting import blank, listed
+from exactbayes.quoting import blank, file_name, listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,7 +71,7 @@ class Result:
         return axes
 
     def report(self, path: str | PathLike[str] | None = None) -> str:
-        """One self-contained HTML page on this result, also written to `path` if that is given."""
+        """One self-contained HTML page on this result, also written to any `path`, which ends in .html."""
         return str(_display().report(self, path))
 
     def __repr__(self) -> str:
@@ -91,6 +91,7 @@ class DataUsed:
     censored: int = 0
     weight: float = 1.0
     source: str | None = None
+    """The file as it was given, so that it is never written over. What is shown is only its name."""
 
 
 class Step(NamedTuple):
@@ -123,6 +124,8 @@ def jsonable(value: Any) -> Any:
         return value.to_dict()
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    if isinstance(value, DataUsed) and value.source:
+        value = replace(value, source=file_name(value.source))
     if is_dataclass(value) and not isinstance(value, type):
         value = asdict(value)
     if isinstance(value, Mapping):

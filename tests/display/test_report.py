@@ -42,7 +42,7 @@ def test_a_report_never_replaces_its_data(tmp_path):
     path.write_text("x\n1\n2\n")
     with pytest.raises(eb.Error, match="input"):
         eb.Model("t ~ Ga(2); x ~ Poisson(t)").fit(path).report(path)
-    with pytest.raises(eb.Error, match="is not a page"):
+    with pytest.raises(eb.Error, match="end its name in .html"):
         eb.Model("t ~ Ga(2); x ~ Poisson(t)").fit(path)["t"].report(path)
     assert path.read_text() == "x\n1\n2\n"
 

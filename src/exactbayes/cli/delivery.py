@@ -1,6 +1,8 @@
 """What happens to a command's result: a decision, then the printout and any files."""
 
 import json
+import os
+import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -119,6 +121,10 @@ class Delivery:
 
             if len({check_output(path, inputs) for path in self.paths}) < len(self.paths):
                 raise Error("--plot, --report and --output each need a file of their own.")
+        if self.report:
+            from exactbayes.display.pages import check_report
+
+            check_report(self.report, inputs)
 
 
 def deliver(
@@ -131,7 +137,9 @@ def deliver(
     named = [*verdicts.apply(first[1]).items(), *rest]
     main, others = named[0][1], named[1:]
     beside = dict(others)
-    main.origin = _command_line(words, getattr(beside.get(DRAWS, main), "seed", None))
+    main.origin = _command_line(
+        words, getattr(beside.get(DRAWS, main), "seed", None), [*inputs, *delivery.paths]
+    )
     if delivery.explain:
         derivations = (
             view_of(each).derivation()
@@ -151,8 +159,20 @@ def deliver(
     print(printout)
 
 
-def _command_line(words: Sequence[str], seed: int | None) -> str:
-    """The command as it was typed, with any seed that was picked for it."""
+def _command_line(words: Sequence[str], seed: int | None, files: Sequence[str | Path]) -> str:
+    """The command as it was typed, with any seed that was picked for it, and its files without their folders."""
+    from exactbayes.quoting import file_name
+
+    known = {Path(file) for file in files}
+
+    def shown(word: str) -> str:
+        if Path(word) in known or os.path.isfile(word):
+            return word if word.startswith("/dev/") else file_name(word)
+        # A file may follow an option's =, or a model's name and a colon.
+        start, *rest = re.split(r"(=|:\s*)", word, maxsplit=1)
+        return start + rest[0] + shown(rest[1]) if rest else word
+
+    words = [*map(shown, words)]
     is_unsaid = seed is not None and not any(word.partition("=")[0] == "--seed" for word in words)
     return shlex.join(["exactbayes", words[0], *(["--seed", str(seed)] if is_unsaid else []), *words[1:]])
 

@@ -44,10 +44,13 @@ class Schedule:
 
     def columns(self, rows: Any) -> dict[str, Any]:
         """The sizes in some rows, for a table."""
-        sizes = self.sizes[:, rows].astype(np.int64)
+        return self.named("n", self.sizes[:, rows].astype(np.int64))
+
+    def named(self, name: str, values: Any) -> dict[str, Any]:
+        """A value for each group, as one column where the groups are of one size."""
         if (self.sizes == self.sizes[0]).all():
-            return {"n": sizes[0]}
-        return {f"n_{group}": each for group, each in zip(self.groups, sizes, strict=True)}
+            return {name: values[0]}
+        return {f"{name}_{group}": each for group, each in zip(self.groups, values, strict=True)}
 
     def studies(self) -> list["Schedule"]:
         """Each separate study."""

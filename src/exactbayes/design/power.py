@@ -126,6 +126,11 @@ class Power(Characteristic):
         """The mean number of observations in all groups together."""
         return self._expected(self.schedule.sizes.sum(axis=0))
 
+    @property
+    def expected_sizes(self) -> dict[str, Any]:
+        """The mean size of each group when the study ends."""
+        return dict(zip(self.schedule.groups, map(self._expected, self.schedule.sizes), strict=True))
+
     @cached_property
     def n_law(self) -> Law:
         """The law of the (first) group's size when the study ends: a flat batch for several true values."""
@@ -190,12 +195,17 @@ class Power(Characteristic):
         rows = np.repeat(np.arange(len(self.schedule)), int(np.prod(self.scenario.shape)))
         columns = {} if self.schedule.sequential else self.schedule.columns(rows)
         names = ["reject"] * bool(self.plan.reject) + ["accept"] * bool(self.plan.accept) + ["undecided"]
-        names += ["expected_n"] * self.schedule.sequential + ["standard_error"] * bool(self.replicates)
-        return with_keys(truths, columns | {name: np.ravel(getattr(self, name)) for name in names})
+        found = {name: getattr(self, name) for name in names}
+        if self.schedule.sequential:
+            found |= {"expected_total": self.expected_total} if len(self.schedule.groups) > 1 else {}
+            found |= self.schedule.named("expected_n", list(self.expected_sizes.values()))
+        found |= {"standard_error": self.standard_error} if self.replicates else {}
+        return with_keys(truths, columns | {name: np.ravel(values) for name, values in found.items()})
 
     def _fields(self) -> dict[str, Any]:
         names = ["reject", "accept", "undecided", "type_ii_error", "expected_n", "standard_error"]
-        by_look = ["expected_total", "reject_by_look", "accept_by_look"] if self.schedule.sequential else []
+        names += ["expected_total", "expected_sizes"]
+        by_look = ["reject_by_look", "accept_by_look"] if self.schedule.sequential else []
         return {"at": self.scenario.texts} | self._named(*names, *by_look)
 
 

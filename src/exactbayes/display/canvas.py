@@ -26,6 +26,10 @@ _SIZE = (7.0, 4.2)
 # The smaller the figure, the larger its words once it is fitted to a phone.
 PAGE_SIZE = (5.6, 3.6)
 _TITLE_LETTERS_AN_INCH = 9
+_LEGEND_LETTERS_AN_INCH = 16
+# The room that a legend's line, and the gap after its label, take up.
+_HANDLE_LETTERS = 9
+_MOST_LEGEND_ROWS = 4
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 
 
@@ -98,16 +102,35 @@ def _chosen(result: Result, kind: str | None) -> Plot:
     return view.plot_named(kind) if kind else next(iter(plots.values()))
 
 
+def _legend_outside(ax: Axes, labels: list[str], inches: float) -> None:
+    """Where it covers no curve: between the title and the axes or, if it is long, beside them."""
+    fitting = inches * _LEGEND_LETTERS_AN_INCH // (max(map(len, labels)) + _HANDLE_LETTERS)
+    rows = -(-len(labels) // max(int(fitting), 1))
+    if rows > _MOST_LEGEND_ROWS:
+        ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+        return
+    legend = ax.legend(
+        frameon=False,
+        fontsize="small",
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=-(-len(labels) // rows),
+        borderaxespad=0,
+    )
+    points = legend.get_texts()[0].get_fontproperties().get_size_in_points()
+    ax.set_title(ax.get_title(), pad=points * (rows * (1 + legend.labelspacing) + 1))
+
+
 def _drawn(draw: Plot, ax: Axes) -> Axes:
     from matplotlib.category import StrCategoryLocator
     from matplotlib.ticker import FixedLocator
 
     draw(ax)
     ax.spines[["top", "right"]].set_visible(False)
-    if ax.get_legend() is None and ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False)
     inches = ax.figure.bbox.width / ax.figure.dpi
     ax.title.set_text(textwrap.fill(ax.get_title(), max(20, int(_TITLE_LETTERS_AN_INCH * inches))))
+    if ax.get_legend() is None and (labels := ax.get_legend_handles_labels()[1]):
+        _legend_outside(ax, labels, inches * ax.get_position().width)
     # Labels hold users' text, in which a $ is only a dollar sign.
     texts = [ax.title, ax.xaxis.label, ax.yaxis.label, *ax.texts]
     if legend := ax.get_legend():

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from exactbayes.quoting import file_name
 from exactbayes.results import DataUsed
 
 DIGITS = 4
@@ -97,7 +98,7 @@ def data_words(used: DataUsed) -> str:
         (
             f"{used.variable}: n = {low}" + (f" to {high}" if high != low else ""),
             f" in each of {n.size:,} analyses" if n.ndim else "",
-            f" from {used.source}" if used.source else "",
+            f" from {file_name(used.source)}" if used.source else "",
             f" ({', '.join(notes)})" if notes else "",
         )
     )

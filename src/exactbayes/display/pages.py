@@ -2,9 +2,10 @@
 
 import re
 from base64 import b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from exactbayes.display.canvas import PAGE_SIZE, picture
@@ -12,7 +13,7 @@ from exactbayes.display.numbers import cell, data_words, method_sentence, method
 from exactbayes.display.sheet import Sheet
 from exactbayes.display.view import view_of
 from exactbayes.errors import Error
-from exactbayes.quoting import BLANK
+from exactbayes.quoting import BLANK, file_name
 from exactbayes.results import Derivation, Result
 
 if TYPE_CHECKING:
@@ -57,9 +58,14 @@ def report(
     """The page on a result. `beside` has further results and numbers, each under its name."""
     from importlib.metadata import version
 
+    from exactbayes.data import write_whole
+
     view, sheet, beside = view_of(result), _with_its_analysis(result), beside or {}
-    sensitivity, why_no_sensitivity = _or_reason(view.sensitivity)
-    derivation, why_no_derivation = _or_reason(view.derivation)
+    sources = [used.source for used in sheet.data if used.source]
+    if path is not None:
+        check_report(path, sources)
+    sensitivity, why_no_sensitivity = _or_reason(view.sensitivity, result)
+    derivation, why_no_derivation = _or_reason(view.derivation, result)
     # The sensitivity has a section of its own.
     kinds = [kind for kind in view.plots() if kind != "robustness" or sensitivity is None]
     sheet.facts += [(name, each) for name, each in beside.items() if not isinstance(each, Result)]
@@ -81,17 +87,20 @@ def report(
         )
     )
     if path is not None:
-        _save(page, path, [used.source for used in sheet.data])
+        write_whole(path, page, sources)
     return page
 
 
-def _save(page: str, path: str | PathLike[str], inputs: list[str | None]) -> None:
-    from exactbayes.data import check_output, write_whole
+def check_report(path: str | PathLike[str], inputs: Sequence[str]) -> None:
+    """Refuse a name that promises another format. That also guards inputs which the result does not know of."""
+    from exactbayes.data import check_output
 
-    # Not every result knows the file that its data came from.
-    if (target := check_output(path, inputs)).is_file() and target.suffix.lower() not in (".html", ".htm"):
-        raise Error(f"{path} is there already, and is not a page. End the report's name in .html.")
-    write_whole(path, page, inputs)
+    suffix = Path(path).suffix.lower()
+    if (check_output(path, inputs).is_file() or suffix) and suffix not in (".html", ".htm"):
+        raise Error(
+            f"A report is an HTML page, so end its name in .html, not as {path} does. For a PDF, print the page "
+            "from a browser."
+        )
 
 
 def _with_its_analysis(result: Result) -> Sheet:
@@ -134,18 +143,21 @@ def _latex_text(words: str) -> str:
     return "".join(rf"}}{_SIGNS[letter]}\text{{" if letter in _SIGNS else letter for letter in cell(words))
 
 
-def _or_reason(make: Callable[[], _Part | None]) -> tuple[_Part | None, str]:
+def _or_reason(make: Callable[[], _Part | None], result: Result) -> tuple[_Part | None, str]:
     """A part of the report, or the refusal that stands in its place."""
     try:
         return make(), ""
     except Error as refusal:
-        return None, str(refusal)
+        reason = str(refusal)
+    for source in filter(None, (used.source for used in _with_its_analysis(result).data)):
+        reason = reason.replace(source, file_name(source))
+    return None, reason
 
 
 def _figures(result: Result, kinds: list[str]) -> list[tuple[str, str, str]]:
     """Each plot's name, with its picture as a data address or the reason why there is none."""
     figures = []
     for kind in kinds:
-        svg, reason = _or_reason(partial(picture, result, kind, "svg", PAGE_SIZE))
+        svg, reason = _or_reason(partial(picture, result, kind, "svg", PAGE_SIZE), result)
         figures.append((kind, f"data:image/svg+xml;base64,{b64encode(svg).decode()}" if svg else "", reason))
     return figures

@@ -64,7 +64,7 @@ class PosteriorBatch(Posterior):
 
     @recorded
     def predict(self, statistic: str, m: Any = 1, **covariates: Any) -> Law:
-        return Stack([member.predict(statistic, m, **covariates) for member in self.members])
+        return self._labelled(Stack([member.predict(statistic, m, **covariates) for member in self.members]))
 
     def sample(self, size: int = 1000, rng: Any = None) -> dict[str, Any]:
         generator = np.random.default_rng(rng)

@@ -74,11 +74,11 @@ class Definitions:
         if (name := used[0]) not in self.ranges:
             return written
         pieces = []
-        for low, high, *closed in event.region.intervals:
+        for low, high, left, right in event.region.intervals:
             start, end = self._inverse(written.expression, name, np.array([low, high]), {}).tolist()
             if np.isnan(start):
                 return written
-            pieces.append((start, end, *closed) if start <= end else (end, start, *closed[::-1]))
+            pieces.append((start, end, left, right) if start <= end else (end, start, right, left))
         return Event(Name(name), Region(pieces))
 
     @np.errstate(all="ignore")
@@ -97,7 +97,7 @@ class Definitions:
             level, *columns = (each[start : start + _ROWS_AT_ONCE] for each in (levels, *known.values()))
             heights = excess(grid, np.zeros((len(level), 1)), *(each[:, None] for each in columns))
             steps, noise = np.diff(heights), _ROUNDING * np.minimum(abs(heights[:, 1:]), abs(heights[:, :-1]))
-            direction = (steps > noise).any(axis=1) * 1 - (steps < -noise).any(axis=1)
+            direction = np.subtract((steps > noise).any(axis=1), (steps < -noise).any(axis=1), dtype=float)
             gaps = direction[:, None] * (heights - level[:, None])
             left = np.where(gaps <= 0, grid, -np.inf).max(axis=1)
             right = np.where(gaps >= 0, grid, np.inf).min(axis=1)

@@ -97,6 +97,17 @@ class Posterior(Tabular, ABC):
         """The law of a parameter, or of any expression of the parameters."""
         law = self.law_of(parse_expression(expression))
         law.quantity = expression
+        return self._labelled(law)
+
+    def groups_of(self, name: str) -> tuple[str, dict[int, str]] | None:
+        """For a parameter with a value in each group, what `Law.groups` holds."""
+        return None
+
+    def _labelled(self, law: Law) -> Law:
+        """Note the levels of `by=` on a law that has an entry for each."""
+        if self.keys and law.shape == np.shape(next(iter(self.keys.values()))):
+            labels = (", ".join(map(str, row)) for row in zip(*self.keys.values(), strict=True))
+            law.groups = ", ".join(self.keys), dict(enumerate(labels))
         return law
 
     def log_prob(self, event: str) -> Any:

@@ -105,6 +105,11 @@ class Law(Batch, Result):
         return None
 
     @cached_property
+    def groups(self) -> tuple[str, dict[int, str]] | None:
+        """For a flat batch of groups, what they are, and the label at each place, in the order to show them in."""
+        return None
+
+    @cached_property
     def quantity(self) -> str | None:
         """What this is the law of, such as `theta`, where that is known: its name in plots and reports."""
         return None

@@ -165,7 +165,7 @@ def _least_squares(triangle: Floats, has: Flags) -> tuple[Floats, Floats]:
     stacked[:, : count + 1] = triangle
     stacked[:, : count + 1, :-1] *= has[:, None, :]
     stacked[:, count + 1 :, :-1] = np.eye(count) * ~has[:, None, :]
-    upper, roots = np.linalg.qr(stacked, mode="r"), np.zeros((len(has), count, count))
+    upper, roots = np.asarray(np.linalg.qr(stacked, mode="r")), np.zeros((len(has), count, count))
     for j in range(count):
         roots[:, :j, j] = -(roots[:, :j, :j] @ upper[:, :j, j, None])[..., 0] / upper[:, j, j, None]
         roots[:, j, j] = has[:, j] / upper[:, j, j]

@@ -95,7 +95,9 @@ def _expanded(node: Node, centres: Mapping[Node, float]) -> _Polynomial:
         case Negate():
             return _sum({}, _expanded(node.operand, centres), -1)
         case Binary(op="+" | "-"):
-            total = _sum(*(_expanded(each, centres) for each in node.children), 1 if node.op == "+" else -1)
+            total = _sum(
+                _expanded(node.left, centres), _expanded(node.right, centres), 1 if node.op == "+" else -1
+            )
             found = total if len({factor for factors in total for factor in factors}) == 1 else None
         case Binary(op="*"):
             found = _product(*(_expanded(each, centres) for each in node.children))

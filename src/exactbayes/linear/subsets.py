@@ -112,7 +112,7 @@ def rounding_of_subsets(columns: Floats, labels: Sequence[str]) -> float:
     """How far rounding may turn the span of some of the columns of a triangle, each of length one."""
     if not (rounding := EPSILON * float(np.linalg.norm(np.linalg.inv(columns)))) < _WORST_RELATIVE_ERROR:
         raise Error(
-            f"{labels[columns.diagonal().argmin()]} is so nearly a sum of other terms that rounding spoils the "
+            f"{labels[int(columns.diagonal().argmin())]} is so nearly a sum of other terms that rounding spoils the "
             "comparison of models. Subtract a typical value from its columns first."
         )
     return rounding

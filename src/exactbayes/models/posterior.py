@@ -6,6 +6,9 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from exactbayes.data import factor_of
 from exactbayes.errors import Error
 from exactbayes.inference import Evidence, Hypothesis, Posterior, PosteriorBatch
 from exactbayes.laws import Law
@@ -92,7 +95,24 @@ class ModelPosterior(_Refitting):
     def predict(self, statistic: str, m: Any = 1, **covariates: Any) -> Law:
         from exactbayes.models.predictive import predict
 
-        return predict(self, statistic, m, covariates)
+        return super()._labelled(predict(self, statistic, m, covariates))
+
+    def groups_of(self, name: str) -> tuple[str, dict[int, str]] | None:
+        """A parameter's `Law.groups`: in the order in which the data first have them, unless they declare one."""
+        if (parameter := self.graph.parameters.get(name)) is None or not (index := parameter.index):
+            return None
+        order = list(range(len(levels := self.bound.levels.get(index, ()))))
+        if levels and tuple(factor_of(list(levels), index).levels) == tuple(levels):
+            seen = [batch.groups[index] for batch in self.bound.batches if index in batch.groups]
+            order = np.argsort(np.unique(np.concatenate([*seen, order]), return_index=True)[1]).tolist()
+        return index, {place: levels[place] for place in order}
+
+    def _labelled(self, law: Law) -> Law:
+        groups = self.groups_of(str(law.quantity).strip())
+        if not groups or law.shape != (len(groups[1]),):
+            return super()._labelled(law)
+        law.groups = groups
+        return law
 
     def explain(self) -> Derivation:
         from exactbayes.models.working import data_step, model_steps

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, Indices
 from exactbayes.display.canvas import BLUE
 from exactbayes.display.numbers import centre, interval, number, percent
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
@@ -59,7 +61,7 @@ class LawView(View[Law]):
         curves: dict[str, Plot] = {"density": self._density, "cdf": self._distribution}
         if not self.law.shape:
             return curves
-        many = np.prod(self.law.shape) > _MOST_CURVES
+        many = np.prod(self.law.shape) > _MOST_CURVES or self.result.groups
         return {"intervals": self._intervals, **curves} if many else {**curves, "intervals": self._intervals}
 
     def plot_named(self, kind: str) -> Plot:
@@ -73,7 +75,13 @@ class LawView(View[Law]):
             )
 
         def chances(ax: Axes) -> None:
-            name, places = _axis(self.law)
+            if not self.law.along:
+                self._by_group(
+                    ax, f"P({kind})", lambda law: (chance := law.prob(event.region), 0 * chance, chance)
+                )
+                ax.set_xlim(-0.02, 1.02)
+                return
+            name, places = self.law.along
             ax.plot(
                 places, np.ravel(self.law.prob(event.region)), marker="." if places.size <= MOST_ROWS else ""
             )
@@ -83,12 +91,19 @@ class LawView(View[Law]):
 
     def _members(self) -> list[tuple[str | None, Law]]:
         """A few laws from across the batch, with their labels."""
-        shape = self.law.shape
-        if not shape:
+        if not (shape := self.law.shape):
             return [(None, self.law)]
-        count = int(np.prod(shape))
-        rows = np.unique(np.linspace(0, count - 1, min(count, _MOST_CURVES)).round().astype(int))
-        return [(_place(self.law, row), self.law.take(shape, row)) for row in rows]
+        order = _order(self.law)
+        rows = order[np.unique(np.linspace(0, order.size - 1, _MOST_CURVES).round().astype(int))]
+        # Matplotlib leaves out of the legend any label that starts with an underscore.
+        return [(re.sub("^_", " _", _place(self.law, row)), self.law.take(shape, row)) for row in rows]
+
+    def _by_group(self, ax: Axes, what: str, marks: Callable[[Law], tuple[Any, ...]]) -> None:
+        """A labelled line for each group. `marks` gives each line's point and its ends."""
+        rows = (order := _order(self.law))[:MOST_ROWS]
+        labels = [_place(self.law, row) for row in rows]
+        draw_intervals(ax, what, labels, order.size, *marks(self.law.take(self.law.shape, rows)))
+        ax.set_ylabel(self.law.groups[0] if self.law.groups else "")
 
     def _frame(self, ax: Axes) -> tuple[float, float]:
         """Title the axes and choose their scale. Gives the range to draw."""
@@ -131,8 +146,12 @@ class LawView(View[Law]):
         ax.set(ylabel="cumulative probability", ylim=(-0.02, 1.02))
 
     def _intervals(self, ax: Axes) -> None:
-        median = np.ravel(self.law.median())
-        name, rows = _axis(self.law)
+        """Along a number the laws are a band. Groups have no order to join them in, so each has its own line."""
+        if not self.law.along:
+            what = f"{self.name}: median and {percent(_LEVEL)} interval"
+            self._by_group(ax, what, lambda law: (law.median(), *law.interval(_LEVEL)))
+            return
+        median, (name, rows) = np.ravel(self.law.median()), self.law.along
         for level, width, alpha in ((_LEVEL, 1.2, 0.15), (0.5, 4.0, 0.3)):
             low, high = map(np.ravel, self.law.interval(level))
             style: dict[str, Any] = {"color": BLUE, "label": f"central {percent(level)}"}
@@ -143,8 +162,17 @@ class LawView(View[Law]):
         ax.plot(rows, median, "-" if rows.size > MOST_ROWS else "o", color=BLUE, label="median")
         ax.locator_params(axis="x", integer=True)
         ax.set(title=_title(self.result), xlabel=name, ylabel=self.name)
-        ax.margins(y=0.14)
-        ax.legend(frameon=False, ncols=3, loc="upper center")
+
+
+def draw_intervals(ax: Axes, what: str, labels: list[str], total: int, *marks: Any) -> None:
+    """A point and a line for each of the first rows of `total`. `marks` are the points, low ends and high ends."""
+    rows = np.arange(min(len(labels), MOST_ROWS))
+    points, lows, highs = (np.asarray(each)[rows] for each in marks)
+    ax.hlines(rows, lows, highs, color=BLUE)
+    ax.plot(points, rows, "o", color=BLUE, markersize=6 if rows.size < 20 else 3)
+    ax.set_yticks(rows, labels[: rows.size], fontsize="medium" if rows.size < 20 else "xx-small")
+    shown = f" (first {rows.size} of {total:,})" if rows.size < total else ""
+    ax.set(ylim=(rows.size - 0.5, -0.5), xlabel=what + shown)
 
 
 def plot_range(law: Law) -> tuple[float, float]:
@@ -256,8 +284,7 @@ def _facts(law: Law, low: float, high: float) -> list[Fact]:
 
 
 def _batch_grid(batch: Law) -> Grid:
-    count = int(np.prod(batch.shape))
-    rows = np.arange(min(count, MOST_ROWS))
+    count, rows = int(np.prod(batch.shape)), _order(batch)[:MOST_ROWS]
     shown = batch.take(batch.shape, rows)
     low, high = shown.interval(_LEVEL)
     columns = {
@@ -270,12 +297,14 @@ def _batch_grid(batch: Law) -> Grid:
     return grid
 
 
-def _axis(batch: Law) -> tuple[str, Floats]:
-    """What a batch runs over, and each law's place on that."""
-    return batch.along or ("index", np.arange(np.prod(batch.shape), dtype=float))
+def _order(batch: Law) -> Indices:
+    """The places of a batch, in the order in which they are shown."""
+    return np.array(list(batch.groups[1])) if batch.groups else np.arange(np.prod(batch.shape))
 
 
 def _place(batch: Law, row: int) -> str:
+    if batch.groups:
+        return batch.groups[1][row]
     if batch.along:
         return f"{batch.along[0]} = {number(batch.along[1][row])}"
     return f"[{', '.join(map(str, np.unravel_index(row, batch.shape)))}]"

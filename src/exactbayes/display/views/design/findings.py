@@ -19,7 +19,7 @@ from exactbayes.display.canvas import BLUE, GREY, ORANGE
 from exactbayes.display.numbers import cell, number
 from exactbayes.display.sheet import Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows
-from exactbayes.display.views.design.words import setup_of, sizes_words, truth_words
+from exactbayes.display.views.design.words import setup_of, size_label, sizes_words, truth_words
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -59,7 +59,7 @@ class SizeView(View[Size]):
 
     def _draw(self, ax: Axes) -> None:
         ax.plot(self.result.schedule.sizes[0], self.result.value, marker="o", markersize=3)
-        ax.set(xlabel="n", ylabel="size", ylim=(0, None))
+        ax.set(xlabel=size_label(self.result.schedule), ylabel="size", ylim=(0, None))
 
 
 @shows(PValue)
@@ -102,7 +102,8 @@ class CalibrationView(View[Calibration]):
 class SampleSizeView(View[SampleSize]):
     def sheet(self) -> Sheet:
         found = self.result
-        stable = "never: larger studies fall short again" if found.stable_n is None else found.stable_n
+        counted = size_label(found.schedule).removeprefix("n")
+        stable = f"{found.stable_n}{counted}" if found.stable_n else "never: larger studies fall short again"
         facts: list[Fact] = [
             ("Looks at n" if found.schedule.sequential else "n", sizes_words(found.schedule))
         ]
@@ -115,7 +116,8 @@ class SampleSizeView(View[SampleSize]):
             f"Which sample size gives a chance of {found.target:g} to {found.outcome}?",
             [*setup_of(found.plan), ("Truth", truth_words(found.at))],
             facts=facts,
-            sentence=f"The chance to {found.outcome} first reaches {found.target:g} at n = {found.n}{total}{relapse}.",
+            sentence=f"The chance to {found.outcome} first reaches {found.target:g} "
+            f"at n = {found.n}{counted}{total}{relapse}.",
         )
 
     def plots(self) -> dict[str, Plot]:
@@ -130,7 +132,12 @@ class SampleSizeView(View[SampleSize]):
             ax.axvline(
                 found.stable_n or 0, color=ORANGE, linestyle=":", label=f"stable from {found.stable_n}"
             )
-        ax.set(xlabel="n", ylabel=f"chance to {found.outcome}", ylim=(0, 1.02), title=truth_words(found.at))
+        ax.set(
+            xlabel=size_label(found.schedule),
+            ylabel=f"chance to {found.outcome}",
+            ylim=(0, 1.02),
+            title=truth_words(found.at),
+        )
 
 
 @shows(SmallestEffect)

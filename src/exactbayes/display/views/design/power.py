@@ -15,7 +15,13 @@ from exactbayes.display.numbers import cell, number
 from exactbayes.display.sheet import Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows
 from exactbayes.display.views.design.regions import OUTCOME_COLOURS, draw_boundaries
-from exactbayes.display.views.design.words import setup_of, sizes_words, truth_words
+from exactbayes.display.views.design.words import (
+    expected_words,
+    setup_of,
+    size_label,
+    sizes_words,
+    truth_words,
+)
 from exactbayes.inference import Event
 from exactbayes.laws import Region
 
@@ -45,11 +51,11 @@ class PowerView(View[Power]):
         )
         sheet.sentence = f"If {truth_words(power.scenario.texts)}, the study {chances}"
         if power.schedule.sequential:
-            sheet.facts.append(("Expected n", power.expected_n))
+            sheet.facts.append(("Expected n", expected_words(power)))
             by_look = {name: getattr(power, f"{name}_by_look") for name in _outcomes(power)}
             columns = power.schedule.columns(slice(None)) | by_look | {"ended": np.cumsum(power.stop_by_look)}
             sheet.tables.append(Grid.of(columns, "The chance of stopping at each look"))
-            sheet.sentence += f", and ends at n = {number(power.expected_n)} on average"
+            sheet.sentence += f", and ends at n = {expected_words(power)} on average"
         sheet.sentence += "."
         return sheet
 
@@ -138,11 +144,13 @@ def _truth_axis(power: Power) -> str:
 
 def _lines(power: Power, values: Any, against_n: bool) -> Iterator[tuple[str, Any, Any]]:
     """A label, x and y for each curve: one for each setting of whatever else varies."""
-    shape = np.shape(values)
+    shape, size = np.shape(values), size_label(power.schedule) if isinstance(power.n, dict) else "n"
     n = power.schedule.sizes[0].reshape(-1, *(1,) * len(power.scenario.shape))
-    settings = {name: power.at[name] for name in _varying(power)} | ({"n": n} if power.schedule.shape else {})
+    settings = {name: power.at[name] for name in _varying(power)} | (
+        {size: n} if power.schedule.shape else {}
+    )
     flat = {name: np.broadcast_to(value, shape).ravel() for name, value in settings.items()}
-    x = flat.pop("n" if against_n else _truth_axis(power))
+    x = flat.pop(size if against_n else _truth_axis(power))
     keys, group = np.unique(np.array([np.zeros_like(x), *flat.values()]), axis=1, return_inverse=True)
     if keys.shape[1] == len(x) > 1 and len(np.unique(x)) == len(x):
         # The others move in step with x, as when two arms share a rate.
@@ -172,9 +180,7 @@ def _draw_curves(ax: Axes, curves: Mapping[str, Power], against_n: bool) -> None
     ax.set(ylim=(-0.02, 1.02), ylabel=f"chance to {outcomes[0]}" if len(outcomes) == 1 else "chance")
     ax.grid(axis="y", color=GREY, alpha=0.2)
     if against_n:
-        ax.set(
-            xlabel="n" + " in each group" * (len(power.schedule.groups) > 1 and not isinstance(power.n, dict))
-        )
+        ax.set(xlabel=size_label(power.schedule))
     else:
         _mark_truth_axis(ax, power)
 
@@ -199,9 +205,10 @@ def _mark_truth_axis(ax: Axes, power: Power) -> None:
 
 
 def _draw_expected_n(ax: Axes, power: Power) -> None:
-    for label, x, y in _lines(power, power.expected_n, against_n=False):
+    for label, x, y in _lines(power, power.expected_total, against_n=False):
         ax.plot(x, y, marker="o" if len(x) < 15 else "", markersize=4, label=label)
-    ax.set(ylabel="expected n", ylim=(0, 1.03 * power.schedule.sizes[0, -1]))
+    label = "expected n" + " in all" * (len(power.schedule.groups) > 1)
+    ax.set(ylabel=label, ylim=(0, 1.03 * power.schedule.sizes[:, -1].sum()))
     _mark_truth_axis(ax, power)
 
 
@@ -215,7 +222,7 @@ def _draw_stopping(ax: Axes, power: Power) -> None:
                 for name in _varying(power)
             }
             ax.step(np.append(0, n), np.append(0, ended[:, index]), where="post", label=truth_words(at))
-        ax.set(xlabel="n", ylabel="chance of having stopped")
+        ax.set(xlabel=size_label(power.schedule), ylabel="chance of having stopped")
         return
     width, bottom = 0.8 * np.diff(n, prepend=0).min(), np.zeros(len(n))
     for name in _outcomes(power):
@@ -237,7 +244,11 @@ def _draw_stopping(ax: Axes, power: Power) -> None:
         color=GREY,
         label=f"undecided: {number(power.undecided, 3)}",
     )
-    ax.set(xlabel="n", ylabel="chance of stopping", title=truth_words(power.scenario.texts))
+    ax.set(
+        xlabel=size_label(power.schedule),
+        ylabel="chance of stopping",
+        title=truth_words(power.scenario.texts),
+    )
 
 
 def _draw_outcomes(ax: Axes, power: Power) -> None:

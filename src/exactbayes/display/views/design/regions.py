@@ -11,7 +11,7 @@ from exactbayes.design import Boundaries
 from exactbayes.display.canvas import BLUE, ORANGE
 from exactbayes.display.sheet import Grid, Sheet
 from exactbayes.display.view import Plot, View, shows
-from exactbayes.display.views.design.words import setup_of
+from exactbayes.display.views.design.words import setup_of, size_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -70,6 +70,8 @@ def draw_boundaries(ax: Axes, boundaries: Boundaries, look: int = -1) -> None:
     if len(x) <= 12 and not boundaries.given:
         ax.set_xticks(x)
         ax.set_xlim(x[0] - spacing, x[-1] + spacing)
-    ax.set(xlabel=boundaries.given or "n", ylabel=boundaries.statistic, ylim=(low, high))
-    if ax.patches:
-        ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    ax.set(
+        xlabel=boundaries.given or size_label(boundaries.schedule),
+        ylabel=boundaries.statistic,
+        ylim=(low, high),
+    )

@@ -8,7 +8,8 @@ import numpy as np
 
 from exactbayes.design.inputs import Schedule
 from exactbayes.design.plan import Plan
-from exactbayes.display.numbers import cell
+from exactbayes.design.power import Power
+from exactbayes.display.numbers import cell, number
 from exactbayes.display.sheet import Fact
 from exactbayes.display.view import view_of
 
@@ -46,6 +47,21 @@ def sizes_words(schedule: Schedule) -> str:
     if isinstance(n := schedule.n, dict):
         return "; ".join(f"{listed(sizes)} of {group}" for group, sizes in n.items())
     return listed(n) + " in each group" * (len(schedule.groups) > 1)
+
+
+def size_label(schedule: Schedule) -> str:
+    """What a number that counts the first group is called."""
+    if isinstance(schedule.n, dict):
+        return f"n of {schedule.groups[0]}"
+    return "n" + " in each group" * (len(schedule.groups) > 1)
+
+
+def expected_words(power: Power) -> str:
+    """Such as "155.4 in all (51.8 of x, 103.6 of y)"."""
+    if len(power.schedule.groups) == 1:
+        return number(power.expected_total)
+    each = ", ".join(f"{number(size)} of {group}" for group, size in power.expected_sizes.items())
+    return f"{number(power.expected_total)} in all ({each})"
 
 
 def truth_words(at: Mapping[str, Any]) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,10 +12,11 @@ from exactbayes.display.canvas import BLUE, GREY
 from exactbayes.display.numbers import centre, interval, number, percent
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows, view_of
-from exactbayes.display.views.laws import draw_law, plot_range
+from exactbayes.display.views.laws import LawView, draw_intervals, draw_law, plot_range
 from exactbayes.errors import Error
 from exactbayes.inference import Posterior, Summary
-from exactbayes.laws import Law
+from exactbayes.laws import Law, VectorLaw
+from exactbayes.notation import Index, parse_expression
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -81,18 +82,6 @@ def draw_against_prior(
     ax.set(xlabel=name, ylim=(0, min(ax.get_ylim()[1], 2 * top)))
 
 
-def draw_intervals(
-    ax: Axes, labels: list[str], medians: Any, lows: Any, highs: Any, level: float = 0.95
-) -> None:
-    """A line for each of the first rows, from its low end to its high one."""
-    rows = np.arange(min(len(labels), MOST_ROWS))
-    ax.hlines(rows, np.asarray(lows)[rows], np.asarray(highs)[rows], color=BLUE)
-    ax.plot(np.asarray(medians)[rows], rows, "o", color=BLUE)
-    ax.set_yticks(rows, labels[: rows.size], fontsize="medium" if rows.size < 20 else "x-small")
-    shown = f" (first {rows.size} of {len(labels):,})" if rows.size < len(labels) else ""
-    ax.set(ylim=(rows.size - 0.5, -0.5), xlabel=f"median and {percent(level)} interval{shown}")
-
-
 @shows(Summary)
 class SummaryView(View[Summary]):
     def sheet(self) -> Sheet:
@@ -110,9 +99,8 @@ class SummaryView(View[Summary]):
         *names, _, _, medians, lows, highs = self.result.table().values()
         is_of_one = len(self.result.rows) == 1 and len(names) > 1
         labels = [", ".join(map(str, row)) for row in zip(*(names[:-1] if is_of_one else names), strict=True)]
-        draw_intervals(ax, labels, medians, lows, highs, self.result.level)
-        if is_of_one:
-            ax.set_xlabel(f"{names[-1][0]}: {ax.get_xlabel()}")
+        what = f"{names[-1][0]}: " * is_of_one + f"median and {percent(self.result.level)} interval"
+        draw_intervals(ax, what, labels, len(labels), medians, lows, highs)
 
 
 @shows(Posterior)
@@ -153,8 +141,22 @@ class PosteriorView(View[Posterior]):
     def against_prior(self, name: str, ax: Axes) -> None:
         if self.is_batch:
             SummaryView(self.result.summary(name)).intervals(ax)
+        elif (law := self.result[name]).shape or isinstance(law, VectorLaw):
+            LawView(law).plot_named("intervals")(ax)
         else:
-            draw_against_prior(ax, name, self.result[name], self.result.experiment.prior_of(name))
+            draw_against_prior(ax, name, law, self.result.experiment.prior_of(name))
 
     def intervals(self, ax: Axes) -> None:
-        SummaryView(self.result.summary(*self.result.headline[:MOST_ROWS])).intervals(ax)
+        names = self.result.headline[:MOST_ROWS]
+        owners = [name.partition("[")[0] for name in names]
+        groups = {owner: self.result.groups_of(owner) for owner in set(owners)}
+
+        def rank(name: str) -> tuple[int, int]:
+            labels = groups[owner := name.partition("[")[0]]
+            element = labels and parse_expression(name)
+            within = (
+                [*labels[1].values()].index(element.label) if labels and isinstance(element, Index) else 0
+            )
+            return owners.index(owner), within
+
+        SummaryView(self.result.summary(*sorted(names, key=rank))).intervals(ax)
