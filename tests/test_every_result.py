@@ -3,6 +3,7 @@
 import csv
 import inspect
 import json
+import os
 import pickle
 import re
 import shlex
@@ -362,7 +363,8 @@ def test_the_command_agrees_with_python_and_delivers_everything(line, cli, tmp_p
     assert {key: printed[key] for key in expected} == expected
     assert bool(printed.get("derivation")) == ("E" in has)
     assert all((tmp_path / file).stat().st_size for file in files.values())
-    assert shlex.split(recipe_in((tmp_path / "r.html").read_text())) == ["exactbayes", *words]
+    named = [Path(word).name if os.path.isfile(word) else word for word in words]
+    assert shlex.split(recipe_in((tmp_path / "r.html").read_text())) == ["exactbayes", *named]
 
 
 @pytest.mark.parametrize(

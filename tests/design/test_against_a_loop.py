@@ -96,6 +96,13 @@ def test_a_covariate_with_a_known_variance_has_the_power_of_the_z_test():
     assert power.reject == pytest.approx(wanted, rel=1e-8)
 
 
+def test_a_rule_on_both_coefficients_of_a_line():
+    design = eb.Design(eb.Model(LINE, **ARMS), reject="E(a) > 1 and E(b) > 0.8")
+    power = design.power(n=40, at={"a": 1, "b": 0.8})
+    # The estimates are normal, with correlation -1/sqrt(2), and this is their positive quadrant.
+    assert abs(power.reject - 1 / 8) < 3.5 * power.error
+
+
 def test_every_verb_of_a_line_in_uneven_doses():
     doses = np.resize([2000.0, 2001, 2005], 20)
     se = 2 / np.sqrt(20 * doses.var())

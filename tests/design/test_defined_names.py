@@ -91,6 +91,22 @@ def test_the_null_is_shaded_on_the_axis_of_either_name():
         assert min(abs(band.get_x() - edge), abs(band.get_x() + band.get_width() - edge)) < 1e-3
 
 
+def test_a_variance_and_a_standardised_effect():
+    model = eb.Model("m ~ flat; s ~ invariant; v = s^2; d = m/s; x ~ N(m, v)")
+    design, wanted = (
+        eb.Design(model, reject="P(m > 0) > 0.975"),
+        stats.nct.sf(stats.t.isf(0.025, 19), 19, 5**0.5),
+    )
+    for at in ({"v": 4, "d": 0.5}, {"m": 1, "d": 0.5}):
+        assert design.power(n=20, at=at).reject == close(wanted, 1e-6)
+
+
+def test_a_null_on_a_ratio_holds_no_point_outside_it():
+    model = eb.Model("m ~ flat; s ~ invariant; d = m/s; x ~ N(m, s^2)")
+    size = eb.Design(model, null="d <= 0", reject="P(m > 0) > 0.975").size(n=20, at={"s": [1e-6, 1e13]})
+    assert size.value == close(0.025, 1e-6)
+
+
 def test_simulate_takes_a_defined_name():
     assert VACCINE.simulate(5, {"VE": 0.75})["theta"] == close(0.2)
     assert ARMS.simulate(5, {"gain": 0.25, "b": 0.5})["a"] == close(0.25)

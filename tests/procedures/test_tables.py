@@ -87,7 +87,7 @@ def test_columns_of_summaries():
     )
     assert eb.r2_test("r", "n", 2, data=data).bf10 == pytest.approx(eb.r2_test(data["r"], data["n"], 2).bf10)
     assert eb.estimate_test("t", "r", data=data, prior="N(0, 1)").shape == (3,)
-    assert eb.abtest("k", "n", data=data, group="gene")["b"].mean() == pytest.approx(11 / 42)
+    assert eb.abtest("k", "n", data=data, group="gene", unit="trial")["b"].mean() == pytest.approx(11 / 42)
 
 
 def test_a_table_of_counts_in_long_form_and_its_direction():

@@ -82,6 +82,8 @@ class Engine(Solver):
             return FixedSolver(self.study.partition, partial(_only_law, self.study, False))
         if self.contrast:
             return FixedSolver(self.contrast.partition, self.contrast.law)
+        if self.study.sampling.has_costly_curves:
+            raise Intractable
         return PairSolver(self.study)
 
     def _sequential(self) -> Solver:

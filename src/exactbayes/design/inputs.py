@@ -193,7 +193,7 @@ def confinements(sampling: Sampling, at: Any) -> dict[str, Floats | Law]:
                 f"The size is a supremum, so at= takes values of {name}, not a design prior. For an average over "
                 "the null, use misleading_evidence."
             )
-        if name in sampling.defined and len(sampling.definitions.used_by(name)) > 1:
+        if name in sampling.definitions.expressions and len(sampling.definitions.used_by(name)) > 1:
             found[name] = value.ravel()
         else:
             listed = scenario_of(sampling, {name: value}, every=False).truths
@@ -205,7 +205,7 @@ def confinements(sampling: Sampling, at: Any) -> dict[str, Floats | Law]:
 
 def _given(sampling: Sampling, at: Mapping[str, Any]) -> dict[str, Floats | Law]:
     require_names(at, [*sampling.ranges, *sampling.definitions.solvable], "at=", "parameter", every=False)
-    ranges = dict.fromkeys(sampling.defined, Region.everything()) | dict(sampling.ranges)
+    ranges = dict.fromkeys(sampling.definitions.expressions, Region.everything()) | dict(sampling.ranges)
     return {name: _truth(name, value, ranges[name]) for name, value in at.items()}
 
 

@@ -16,7 +16,7 @@ _FINE_SHARES = np.linspace(0.05, 0.95, 7)
 
 def landmarks_of(plan: Plan, hints: Truths) -> dict[str, Floats]:
     """Columns of true values, strictly inside the ranges. The first is central, and each other moves one parameter."""
-    if hints.keys() & plan.sampling.defined.keys():
+    if hints.keys() & plan.sampling.definitions.expressions.keys():
         hints = _of_parameters(plan, hints)
     each = {name: _values(plan, name, hints.get(name)) for name in plan.sampling.ranges}
     count = 1 + sum(len(values) - 1 for values in each.values())

@@ -141,6 +141,8 @@ class Power(Characteristic):
     @property
     def has_boundaries(self) -> bool:
         """Whether one or two statistics settle the rules, so that `boundaries` exist."""
+        if self.replicates and self.plan.sampling.has_costly_curves:
+            return False
         return engine_for(self.plan, self.schedule, self.scenario.truths, Settings()).has_laws
 
     @cached_property

@@ -117,7 +117,9 @@ class Block:
             drawn = self.source.sample(self.count, rng)
             truth = {name: np.ravel(drawn[name]) for name in sampling.ranges}
         else:
-            given = (name for name in (*sampling.ranges, *sampling.defined) if name in self.source)
+            given = (
+                name for name in (*sampling.ranges, *sampling.definitions.expressions) if name in self.source
+            )
             drawn = {name: _draws(self.source[name], self.count, rng) for name in given}
             truth = sampling.definitions.solved(drawn)
         if self.given:

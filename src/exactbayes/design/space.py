@@ -19,6 +19,7 @@ from exactbayes.numerics.roots import find_root
 
 Points = dict[str, Floats]
 
+_ROUNDING = 1e-12
 _LADDER = np.arange(-25, 25.1, 0.25)
 # Standard deviations of a count: below the first it is all but constant, and up to the second its steps show.
 _FEW = 0.1, 5.0
@@ -146,12 +147,15 @@ def _product(axes: Mapping[str, Floats], most: int) -> Points:
     return {name: mesh.ravel() for name, mesh in zip(axes, np.meshgrid(*thinned, indexing="ij"), strict=True)}
 
 
+@np.errstate(invalid="ignore")
 def _in_closure(event: AnyEvent, points: Points) -> Flags:
     if not isinstance(event, Event):
         join = np.logical_and if event.op == "and" else np.logical_or
         return np.asarray(reduce(join, (_in_closure(part, points) for part in event.parts)))
     value = evaluate(event.expression, points)
-    size = reduce(np.maximum, (np.abs(points[name]) for name in names(event.expression) if name in points))
-    slack = 0.0 if event.parameter else 1e-12
-    touches = [np.abs(value - edge) <= slack * (size + abs(edge)) for edge in event.region.edges]
+    # A point found on an edge misses it by what rounding each parameter does to the expression.
+    slack = 0.0 if event.parameter else _ROUNDING
+    moved = (evaluate(event.expression, {**points, name: points[name] * (1 - slack)}) for name in points)
+    near = sum(np.nan_to_num(np.abs(each - value), posinf=0.0) for each in moved) + slack * 1e-250
+    touches = [np.abs(value - edge) <= near + slack * abs(edge) for edge in event.region.edges]
     return np.asarray(reduce(np.logical_or, touches, event.region.contains(value)))

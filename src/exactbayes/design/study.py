@@ -138,7 +138,7 @@ class Study:
         return self._laws(truths, False) is not None
 
     def _laws(self, truths: Truths, increments: bool) -> Sequence[Law] | None:
-        if truths.keys() & self.sampling.defined.keys():
+        if truths.keys() & self.sampling.definitions.expressions.keys():
             if any(isinstance(value, Law) for value in truths.values()):
                 return None
             truths = self.sampling.definitions.solved(truths)

@@ -60,8 +60,8 @@ class Sampling(ABC):
     ranges: Mapping[str, Region]
     """The parameters that need a true value, each with the values that the likelihood allows."""
 
-    defined: Mapping[str, Node] = {}
-    """The names that the model defines, each as an expression of its variables."""
+    definitions = Definitions({}, {})
+    """The names that the model defines."""
 
     whole: frozenset[str] = frozenset()
     """The parameters that take only whole values."""
@@ -72,9 +72,8 @@ class Sampling(ABC):
     is_quick: bool = True
     """Whether `posterior` takes microseconds for each value, or fits them one by one."""
 
-    @property
-    def definitions(self) -> Definitions:
-        return Definitions(self.defined, self.ranges)
+    has_costly_curves: bool = False
+    """Whether simulation is far cheaper than tracing a curved boundary between two statistics."""
 
     @abstractmethod
     def posterior(self, sizes: Sizes, values: Sequence[Floats]) -> Posterior:

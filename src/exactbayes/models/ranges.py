@@ -28,9 +28,8 @@ def allowed_region(graph: Graph, parameter: Parameter) -> Region:
         ]
         # A parameter that multiplies the draws, under a positive prior, is a scale.
         scale = representation.affine(representation.expression)[1]
-        is_scale |= (
-            parameter.span[0] >= 0 and not isinstance(child, Parameter) and free in scale.as_powers_dict()
-        )
+        multiplies = not scale.as_powers_dict().keys().isdisjoint((free, abs(free)))
+        is_scale |= parameter.span[0] >= 0 and not isinstance(child, Parameter) and multiplies
     met = where_met([each for each in (*demands, free if is_scale else None) if each is not None], free)
 
     def is_closed(end: float) -> bool:

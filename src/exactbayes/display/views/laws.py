@@ -40,6 +40,7 @@ class LawView(View[Law]):
         super().__init__(result)
         self.law = result.marginals if isinstance(result, VectorLaw) else result
         self.name = result.quantity or "x"
+        self.has_groups = bool(result.groups) or isinstance(result, VectorLaw)
 
     def sheet(self) -> Sheet:
         what = self.result.quantity or "the quantity"
@@ -75,13 +76,13 @@ class LawView(View[Law]):
             )
 
         def chances(ax: Axes) -> None:
-            if not self.law.along:
+            if self.has_groups:
                 self._by_group(
                     ax, f"P({kind})", lambda law: (chance := law.prob(event.region), 0 * chance, chance)
                 )
                 ax.set_xlim(-0.02, 1.02)
                 return
-            name, places = self.law.along
+            name, places = _axis(self.law)
             ax.plot(
                 places, np.ravel(self.law.prob(event.region)), marker="." if places.size <= MOST_ROWS else ""
             )
@@ -147,11 +148,11 @@ class LawView(View[Law]):
 
     def _intervals(self, ax: Axes) -> None:
         """Along a number the laws are a band. Groups have no order to join them in, so each has its own line."""
-        if not self.law.along:
+        if self.has_groups:
             what = f"{self.name}: median and {percent(_LEVEL)} interval"
             self._by_group(ax, what, lambda law: (law.median(), *law.interval(_LEVEL)))
             return
-        median, (name, rows) = np.ravel(self.law.median()), self.law.along
+        median, (name, rows) = np.ravel(self.law.median()), _axis(self.law)
         for level, width, alpha in ((_LEVEL, 1.2, 0.15), (0.5, 4.0, 0.3)):
             low, high = map(np.ravel, self.law.interval(level))
             style: dict[str, Any] = {"color": BLUE, "label": f"central {percent(level)}"}
@@ -295,6 +296,11 @@ def _batch_grid(batch: Law) -> Grid:
     grid = Grid.of(columns | {"2.5%": low, "median": shown.median(), "97.5%": high})
     grid.caption = f"The first {rows.size} of {count:,} laws" if count > rows.size else ""
     return grid
+
+
+def _axis(batch: Law) -> tuple[str, Floats]:
+    """What a batch runs over, and each law's place on that."""
+    return batch.along or ("index", np.arange(np.prod(batch.shape), dtype=float))
 
 
 def _order(batch: Law) -> Indices:

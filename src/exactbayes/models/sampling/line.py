@@ -23,7 +23,7 @@ from exactbayes.notation import Node, substitute
 class LineSampling(ModelSampling):
     """`summed` with only those two statistics. It still simulates and fits, on all of its parts."""
 
-    is_quick = False
+    is_quick, has_costly_curves = False, True
 
     def __init__(self, summed: SummedSampling, x: Expr, y: Expr) -> None:
         super().__init__(summed.model)

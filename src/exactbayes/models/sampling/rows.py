@@ -8,6 +8,7 @@ import numpy as np
 from exactbayes.arrays import Floats, Real
 from exactbayes.errors import Error
 from exactbayes.inference import Posterior, PosteriorBatch, Sampling
+from exactbayes.inference.definitions import Definitions
 from exactbayes.inference.sampling import Sizes, State, Truth
 from exactbayes.laws import Region
 from exactbayes.laws.algebra import draw
@@ -28,7 +29,8 @@ class ModelSampling(Sampling):
     def __init__(self, model: "Model") -> None:
         self.model, self.graph = model, model.graph
         self.groups = tuple(self.graph.observed)
-        self.ranges, self.defined = self._ranges(), self.graph.definitions
+        self.ranges = self._ranges()
+        self.definitions = Definitions(self.graph.definitions, self.ranges)
         draws = (
             node
             for each in self.graph.observed.values()
