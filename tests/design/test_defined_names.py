@@ -103,7 +103,7 @@ def test_a_variance_and_a_standardised_effect():
 
 def test_a_null_on_a_ratio_holds_no_point_outside_it():
     model = eb.Model("m ~ flat; s ~ invariant; d = m/s; x ~ N(m, s^2)")
-    size = eb.Design(model, null="d <= 0", reject="P(m > 0) > 0.975").size(n=20, at={"s": [1e-6, 1e13]})
+    size = eb.Design(model, null="d <= 0", reject="P(m > 0) > 0.975").size(n=20)
     assert size.value == close(0.025, 1e-6)
 
 

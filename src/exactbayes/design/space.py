@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import reduce
-from itertools import product
+from itertools import islice, product
 
 import numpy as np
 
@@ -110,8 +110,10 @@ def points_in(event: AnyEvent, axes: Mapping[str, Floats], most: int) -> Points:
     """The points of a grid that are in the event, thinned to about `most`, and those where the grid meets its edge."""
     parts = [_product(axes, most)]
     for simple in event.events:
-        if involved := [name for name in names(simple.expression) if len(axes.get(name, ())) > 1]:
-            parts += [on_edge(simple, edge, involved[-1], axes, most) for edge in simple.region.edges]
+        involved = [name for name in names(simple.expression) if len(axes.get(name, ())) > 1]
+        for edge in simple.region.edges:
+            crossings = (on_edge(simple, edge, name, axes, most) for name in reversed(involved))
+            parts += islice((each for each in crossings if len(each[involved[0]])), 1)
     table = np.unique([np.concatenate([part[name] for part in parts]) for name in axes], axis=1)
     inside = _in_closure(event, dict(zip(axes, table, strict=True)))
     return dict(zip(axes, table[:, inside], strict=True))
@@ -132,7 +134,8 @@ def on_edge(event: Event, edge: float, along: str, axes: Mapping[str, Floats], m
 
     rows, line = np.arange(len(next(iter(others.values()))) if others else 1, dtype=float), axes[along]
     signs = np.sign(excess(line[None, :], rows[:, None]))
-    row, left = np.nonzero(signs[:, 1:] * signs[:, :-1] <= 0)
+    # A line that lies along the edge, as m = 0 does for m/s, never crosses it.
+    row, left = np.nonzero(np.abs(np.diff(signs)) > 0)
     roots = find_root(excess, line[left], line[left + 1], args=(rows[row],))
     return {name: column[row] for name, column in others.items()} | {along: roots}
 
