@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import reduce
-from itertools import product
+from itertools import islice, product
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from exactbayes.numerics.roots import find_root
 
 Points = dict[str, Floats]
 
+_ROUNDING = 1e-12
 _LADDER = np.arange(-25, 25.1, 0.25)
 # Standard deviations of a count: below the first it is all but constant, and up to the second its steps show.
 _FEW = 0.1, 5.0
@@ -109,8 +110,10 @@ def points_in(event: AnyEvent, axes: Mapping[str, Floats], most: int) -> Points:
     """The points of a grid that are in the event, thinned to about `most`, and those where the grid meets its edge."""
     parts = [_product(axes, most)]
     for simple in event.events:
-        if involved := [name for name in names(simple.expression) if len(axes.get(name, ())) > 1]:
-            parts += [on_edge(simple, edge, involved[-1], axes, most) for edge in simple.region.edges]
+        involved = [name for name in names(simple.expression) if len(axes.get(name, ())) > 1]
+        for edge in simple.region.edges:
+            crossings = (on_edge(simple, edge, name, axes, most) for name in reversed(involved))
+            parts += islice((each for each in crossings if len(each[involved[0]])), 1)
     table = np.unique([np.concatenate([part[name] for part in parts]) for name in axes], axis=1)
     inside = _in_closure(event, dict(zip(axes, table, strict=True)))
     return dict(zip(axes, table[:, inside], strict=True))
@@ -131,7 +134,8 @@ def on_edge(event: Event, edge: float, along: str, axes: Mapping[str, Floats], m
 
     rows, line = np.arange(len(next(iter(others.values()))) if others else 1, dtype=float), axes[along]
     signs = np.sign(excess(line[None, :], rows[:, None]))
-    row, left = np.nonzero(signs[:, 1:] * signs[:, :-1] <= 0)
+    # A line that lies along the edge, as m = 0 does for m/s, never crosses it.
+    row, left = np.nonzero(np.abs(np.diff(signs)) > 0)
     roots = find_root(excess, line[left], line[left + 1], args=(rows[row],))
     return {name: column[row] for name, column in others.items()} | {along: roots}
 
@@ -146,12 +150,15 @@ def _product(axes: Mapping[str, Floats], most: int) -> Points:
     return {name: mesh.ravel() for name, mesh in zip(axes, np.meshgrid(*thinned, indexing="ij"), strict=True)}
 
 
+@np.errstate(invalid="ignore")
 def _in_closure(event: AnyEvent, points: Points) -> Flags:
     if not isinstance(event, Event):
         join = np.logical_and if event.op == "and" else np.logical_or
         return np.asarray(reduce(join, (_in_closure(part, points) for part in event.parts)))
     value = evaluate(event.expression, points)
-    size = reduce(np.maximum, (np.abs(points[name]) for name in names(event.expression) if name in points))
-    slack = 0.0 if event.parameter else 1e-12
-    touches = [np.abs(value - edge) <= slack * (size + abs(edge)) for edge in event.region.edges]
+    # A point found on an edge misses it by what rounding each parameter does to the expression.
+    slack = 0.0 if event.parameter else _ROUNDING
+    moved = (evaluate(event.expression, {**points, name: points[name] * (1 - slack)}) for name in points)
+    near = sum(np.nan_to_num(np.abs(each - value), posinf=0.0) for each in moved) + slack * 1e-250
+    touches = [np.abs(value - edge) <= near + slack * abs(edge) for edge in event.region.edges]
     return np.asarray(reduce(np.logical_or, touches, event.region.contains(value)))
