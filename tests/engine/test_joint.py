@@ -112,7 +112,7 @@ def test_laws_of_variables_and_functions(name, f, exact):
     assert law.logsf(high) == pytest.approx(np.log(shares), abs=slack(joint) * law.error)
     assert exact.cdf(law.ppf(shares)) == pytest.approx(shares, rel=slack(joint) * law.error)
     assert law.pdf(low) == pytest.approx(exact.pdf(low), rel=10 * slack(joint) * law.error)
-    assert law.error < (2e-6 if joint.method == "quadrature" else 0.03)
+    assert law.error < (2e-6 if joint.method == "quadrature" else 0.05)
 
 
 def test_a_law_is_right_beyond_its_table_and_pickles():

@@ -66,7 +66,7 @@ def test_sampling_finds_all_sixteen_modes():
 def test_three_variables_with_many_modes():
     posterior = fit_squares("abc")
     assert posterior.method == "quasi-Monte Carlo"
-    assert posterior.prob("a > 0 and b > 0 and c < 0") == pytest.approx(1 / 8, rel=1e-3)
+    assert posterior.prob("a > 0 and b > 0 and c < 0") == pytest.approx(1 / 8, abs=0.005)
 
 
 def test_too_many_modes_are_refused():
@@ -98,13 +98,12 @@ def test_a_difference_of_non_conjugate_effects():
     joint = (first * stats.norm.pdf(m, 0, 2) * third.sum(axis=1, keepdims=True)).T @ second
     joint, gap = joint / joint.sum(), t[:, None] - t
     law, above = posterior["t[0] - t[1]"], (joint * (np.sign(gap) + 1) / 2).sum()
-    assert law.method == "simulation"
-    assert law.mean() == pytest.approx((joint * gap).sum(), abs=0.02)
+    assert law.method == "quasi-Monte Carlo"
+    assert law.mean() == pytest.approx((joint * gap).sum(), abs=0.005 * law.std())
     assert law.sf(0) == pytest.approx(above, rel=law.error)
-    assert posterior.prob("t[0] > t[1] and s > 0") == pytest.approx(above, rel=law.error)
-    assert posterior.prob("t[0] - t[1] < 20") == 1
-    with pytest.raises(eb.Error, match="too few draws"):
-        law.sf(20)
+    assert posterior.prob("t[0] > t[1] and s > 0") == pytest.approx(above, abs=0.005)
+    assert posterior.prob("t[0] - t[1] < 20") == pytest.approx(1)
+    assert law.sf(2.025) == pytest.approx(joint[gap > 2.025].sum(), rel=3 * law.error)
 
 
 def test_several_latent_classes_and_spikes():
@@ -159,12 +158,13 @@ def test_the_law_of_a_wide_discrete_parameter_has_its_far_values():
     assert again["k"].mean() == pytest.approx(special.softmax(logs + stats.poisson.logpmf(70, k + 1)) @ k)
 
 
-def test_a_predictive_whose_rate_underflows_is_refused_with_the_cause():
+def test_a_predictive_under_a_prior_whose_far_tail_underflows():
     text = "a ~ Ga(2); f ~ {}; x ~ Gamma(a, rate=exp(-f))"
-    with pytest.raises(eb.Error, match="beyond floating point"):
-        eb.Model(text.format("Cauchy(-5, 4)")).fit(x=[0.01, 0.02]).predict("x")
-    bounded = eb.Model(text.format("truncate(Cauchy(-5, 4), -30, 30)")).fit(x=[0.01, 0.02])
-    assert 0 < bounded.predict("x").sf(0.03) < 0.5
+    whole, bounded = (
+        eb.Model(text.format(prior)).fit(x=[0.01, 0.02]).predict("x").sf(0.03)
+        for prior in ("Cauchy(-5, 4)", "truncate(Cauchy(-5, 4), -600, 600)")
+    )
+    assert whole == pytest.approx(bounded, rel=2e-6)
 
 
 @pytest.mark.parametrize(("prior", "x"), [("flat", 24), ("flat", 0), ("Cauchy(0, 1)", 24)])

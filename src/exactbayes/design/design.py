@@ -32,7 +32,6 @@ from exactbayes.design.inputs import (
 from exactbayes.design.interim import Forecast, engine_for
 from exactbayes.design.plan import Plan, RuleSpec, parse_rules
 from exactbayes.design.power import Power
-from exactbayes.design.progress import with_progress
 from exactbayes.design.simulation import Settings, settings_of
 from exactbayes.design.size import Supremum, supremum
 from exactbayes.design.solver import combined
@@ -40,6 +39,7 @@ from exactbayes.design.study import Study
 from exactbayes.errors import Error
 from exactbayes.inference import Experiment
 from exactbayes.laws import Exp, Law
+from exactbayes.progress import with_progress
 from exactbayes.results import recorded
 
 At = Mapping[str, Any]

@@ -10,13 +10,13 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.design.partition import OUTCOMES, UNDECIDED
-from exactbayes.design.progress import tracked
 from exactbayes.design.solver import Chances, Solver, Truths, count_of
 from exactbayes.design.study import Study
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Posterior
 from exactbayes.inference.sampling import Sizes, State
 from exactbayes.laws import Law
+from exactbayes.progress import tracked
 
 Source: TypeAlias = dict[str, float | Law] | Posterior
 """Where each simulated study's truth comes from."""

@@ -14,7 +14,6 @@ from exactbayes.design.inputs import Schedule
 from exactbayes.design.landmarks import centre_and_width, landmarks_of
 from exactbayes.design.partition import BOTH, REJECT, Partition
 from exactbayes.design.plan import Plan, Verdict
-from exactbayes.design.progress import count_posteriors
 from exactbayes.design.solver import BOUNDARY_ERROR, Intractable, Truths, count_of, likely_range
 from exactbayes.design.walk import walk
 from exactbayes.errors import Error
@@ -23,6 +22,7 @@ from exactbayes.inference.sampling import Sizes
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
 from exactbayes.notation import Call, Name
+from exactbayes.progress import count_posteriors
 
 
 class Forecasting(Protocol):

@@ -55,9 +55,9 @@ class Axis:
                 gap = (self.high - self.low) / (1 + np.exp(np.abs(z)))
                 return np.asarray(np.where(z > 0, self.high - gap, self.low + gap))
             case True, False:
-                return self.low + np.exp(z)
+                return np.asarray(self.low + np.exp(z))
             case False, True:
-                return self.high - np.exp(-z)
+                return np.asarray(self.high - np.exp(-z))
         return z
 
     def log_slope(self, z: Floats) -> Any:

@@ -25,7 +25,7 @@ _ERROR_POWER = 1.2
 def times(matrices: Floats, vectors: Floats) -> Floats:
     """Products over the first axes. The vectors may have further axes before the batch's."""
     matrices = matrices.reshape(*matrices.shape[:2], *[1] * (vectors.ndim - 3), *matrices.shape[2:])
-    return reduce(np.add, (matrices[:, k] * each for k, each in enumerate(vectors)))
+    return np.asarray(reduce(np.add, (matrices[:, k] * each for k, each in enumerate(vectors))))
 
 
 def affine(shifts: Floats, matrices: Floats, vectors: Floats) -> Floats:
@@ -41,7 +41,7 @@ class Bells(NamedTuple):
     is_found: Flags
 
     def at(self, which: Any) -> "Bells":
-        return Bells(*(each[..., which] for each in self))
+        return Bells(self.centres[..., which], self.frames[..., which], self.is_found[..., which])
 
     def place(self, x: Floats) -> Floats:
         """The images of standard points, of shape (coordinates, points, ...)."""
@@ -49,14 +49,14 @@ class Bells(NamedTuple):
 
     @property
     def log_volume(self) -> Floats:
-        return np.log(reduce(np.multiply, (self.frames[k, k] for k in range(len(self.frames)))))
+        return np.asarray(np.log(reduce(np.multiply, (self.frames[k, k] for k in range(len(self.frames))))))
 
 
 def _frames(curvature: Floats) -> Floats:
     """The inverse of the transposed Cholesky root, for one or two coordinates."""
     first = curvature[0, 0] ** -0.5
     if len(curvature) == 1:
-        return first[None, None]
+        return np.asarray(first[None, None])
     slope = curvature[0, 1] / curvature[0, 0]
     second = (curvature[1, 1] - slope * curvature[0, 1]) ** -0.5
     return np.array([[first, -slope * second], [0 * first, second]])
@@ -102,7 +102,7 @@ def find_bells(
 
 
 def _dot(first: Floats, second: Floats) -> Floats:
-    return reduce(np.add, first * second)
+    return np.asarray(reduce(np.add, first * second))
 
 
 class Nodes(NamedTuple):

@@ -125,7 +125,6 @@ class Rule:
 
     def typical(self, count: int = 256, of: Floats | None = None) -> Floats:
         """The nodes, or some values `of` them, at even steps through the weight."""
-        running = np.cumsum(self.weights)
-        return (self.points if of is None else of)[
-            np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])
-        ]
+        running = np.cumsum(self.weights if self.is_sampled else np.split(self.weights, self.runs[1:2])[0])
+        places: Indices = np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])
+        return (self.points if of is None else of)[places]

@@ -10,6 +10,7 @@ import numpy as np
 
 from exactbayes.errors import Error
 from exactbayes.inference.tables import Tabular, with_keys
+from exactbayes.progress import with_progress
 from exactbayes.results import DataUsed, Method, least_exact
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class Summary(Tabular):
         return {"rows": self.rows, "level": self.level, "keys": self.keys}
 
 
+@with_progress
 def summarise(posterior: Posterior, expressions: Sequence[str], level: float) -> Summary:
     laws = {expression: posterior[expression] for expression in expressions}
     rows = {

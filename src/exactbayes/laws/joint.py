@@ -28,6 +28,7 @@ from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.region import Region
 from exactbayes.numerics.logs import Numbers, as_floats, complementary, log1mexp, log1pexp, quiet
 from exactbayes.numerics.roots import maximise, solve_increasing
+from exactbayes.progress import with_progress
 from exactbayes.results import Method
 
 # An sd moves by half the share that its square does, so a variance can be sampled more roughly than a mean.
@@ -287,6 +288,7 @@ class QuadratureLaw(JointLaw):
             grid = grid.finer
         yield self._careful_table
 
+    @with_progress
     def _first_known(self, read: Callable[..., Floats], found: Floats, *arguments: Floats) -> Floats:
         """Fill in the NaNs along the last axis from each table in turn."""
         tables = self._tables()
@@ -343,7 +345,7 @@ class SampledLaw(JointLaw):
 
     def _flat_levels(self, values: Floats) -> Floats:
         levels, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-        # Each bell has the same normals, and each point has its opposite.
+        # Each bell has the same normals.
         is_atom = counts > _MOST_CHANCE_TIES * len(self.joint.target.modes.centres)
         is_atom &= np.bincount(places, self.joint.rule.weights) > 1e-4
         self.is_discrete = bool(is_atom[places].mean() > 0.99)
@@ -353,6 +355,7 @@ class SampledLaw(JointLaw):
         return CountTable(rule, np.nan_to_num(self._stretch.t(self._on(rule))), self._log_tail)
 
     @cached_property
+    @with_progress
     def _counted(self) -> tuple[Rule, CountTable]:
         for rule in self.joint.rule.refinements():
             table = self._table_on(rule)
@@ -361,6 +364,7 @@ class SampledLaw(JointLaw):
         return rule, table
 
     @cached_property
+    @with_progress
     def _finer_table(self) -> CountTable:
         """A window holds far fewer points than a tail does."""
         rule = self._counted[0]

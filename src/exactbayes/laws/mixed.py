@@ -19,6 +19,7 @@ from exactbayes.laws.mixture import Mixture
 from exactbayes.laws.region import Region
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, both_tails, quiet
+from exactbayes.progress import with_progress
 from exactbayes.results import Method, least_exact
 
 Conditional: TypeAlias = Callable[[Any], Law]
@@ -53,7 +54,7 @@ class NodeLaw(Law):
         """Three points that span the bulk, down the first axis."""
         raise NotImplementedError
 
-    @cached_property
+    @property
     def nodes(self) -> tuple[Floats, Floats]:
         """Points down the first axis, and their shares of the probability."""
         raise NotImplementedError
@@ -67,7 +68,7 @@ def _mass(law: Law, x: Any) -> Any:
     return law._logpmf(x)
 
 
-def _below(law: Law, x: Any) -> Any:
+def below(law: Law, x: Any) -> Any:
     return law._log_tails(x)[0]
 
 
@@ -121,7 +122,7 @@ class Mixed(Law):
         heaviest = self.given.take(self.rule.weights.shape, self.rule.weights.argmax())
         return max(2 * self.outer.error, floor) + float(heaviest.error) + self._carried
 
-    def _allowed(self, logs: Floats) -> Any:
+    def _allowed(self, logs: Numbers) -> Any:
         """The error of a log probability. Sampling gives the bulk far better than the tails."""
         return np.minimum(self.error, STANDARD_ERROR * np.exp(-logs)) if self.rule.is_sampled else self.error
 
@@ -160,6 +161,7 @@ class Mixed(Law):
         parts = [rule.log_mean(curve(law, x[start : start + step, None])) for start in range(0, len(x), step)]
         return np.concatenate([np.empty((2, 0)), *parts], axis=1)
 
+    @with_progress
     def _log_average(self, curve: Curve, x: Numbers, is_long: bool = False) -> Numbers:
         points, (low, high) = np.ravel(x).astype(float), self._ends
         logs, wanted = np.empty(len(points)), np.arange(len(points))
@@ -194,12 +196,12 @@ class Mixed(Law):
     def _log_tails(self, x: Numbers) -> Pair:
         points = np.ravel(x)
         is_lower, logs = points < self.bulk[0], np.empty(len(points))
-        for side, curve in ((is_lower, _below), (~is_lower, _above)):
+        for side, curve in ((is_lower, below), (~is_lower, _above)):
             if side.any():
                 logs[side] = self._log_average(curve, points[side])
-        for side, curve in ((is_lower & (logs > -0.1), _above), (~is_lower & (logs > -0.1), _below)):
+        for side, curve in ((is_lower & (logs > -0.1), _above), (~is_lower & (logs > -0.1), below)):
             if side.any():
-                logs[side], is_lower[side] = self._log_average(curve, points[side]), curve is _below
+                logs[side], is_lower[side] = self._log_average(curve, points[side]), curve is below
         return both_tails(np.minimum(logs, 0.0).reshape(np.shape(x))[()], is_lower.reshape(np.shape(x))[()])
 
     @cached_property
@@ -225,6 +227,7 @@ class Mixed(Law):
         is_whole = self.is_discrete and np.all(self.given.median() % 1 == 0)
         return np.clip(np.rint(x), *self._ends) if is_whole else super()._nearest_atom(x)
 
+    @with_progress
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
         (centre, width), (low, high) = self.bulk, self._ends
         start = centre + width * np.clip(normal_quantile(lower, upper), -3, 3)

@@ -6,7 +6,6 @@ the sum over the nodes or a smooth fit to them, whichever is the surer there.
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -32,9 +31,11 @@ _STEP = 0.08
 # The table reaches tails as light as the first, and keeps its error to the second.
 _LIGHTEST_FITTED, _LIGHTEST_TRUSTED = 1e-10, 1e-4
 # A table with a larger error than the first is made again on a finer rule, and past the second it is not used.
-_GOOD_ERROR, _WORST_ERROR = 1e-3, 0.03
-# A tail is this much surer than the density, and is what is mostly asked for.
-_ROUGHER = 100
+_GOOD_ERROR, _WORST_ERROR = 2e-4, 0.03
+# Where the parts are cheap, a fresh integral for each value is to be had instead.
+_WORST_IF_CHEAP = 1e-3
+# A finer rule will cure a density that misses its error by no more than this factor.
+_WITHIN_REFINEMENT = 100
 
 
 @quiet
@@ -47,15 +48,17 @@ def mixture_over(outer: Mixing, conditional: Conditional) -> Law:
     (centre, width), (low, high) = mixed.bulk, mixed.support()
     probes = centre + width * _PROBES
     probes = probes[(probes > low) & (probes < high)]
-    if not is_costly and np.all(mixed.averages(density, probes, mixed.rule)[1] <= _ROUGHER * mixed.error):
+    if not is_costly and np.all(
+        mixed.averages(density, probes, mixed.rule)[1] <= _WITHIN_REFINEMENT * mixed.error
+    ):
         return mixed
     tables = []
-    for rule in islice(mixed.rule.refinements(), 2):
+    for rule in mixed.rule.refinements():
         tables.append(_table(mixed, rule))
-        if tables[-1].error <= _GOOD_ERROR:
+        if tables[-1].error <= _GOOD_ERROR or (tables[1:] and tables[-1].error > tables[-2].error / 3):
             break
     best = min(tables, key=lambda each: each.error)
-    return Tabulated(mixed, best) if best.error <= _WORST_ERROR else mixed
+    return Tabulated(mixed, best) if best.error <= (_WORST_ERROR if is_costly else _WORST_IF_CHEAP) else mixed
 
 
 def _parts(law: Law) -> list[tuple[Law, Any]]:
@@ -122,7 +125,7 @@ def _table(source: Mixed, rule: Rule) -> PlaneTable:
                 np.where(is_fitted, miss, doubt),
             )
         shares, errors = shares + own, errors + own * doubt
-    error = max(source.error, 3 * float((errors / shares)[_is_trusted(shares, _LIGHTEST_TRUSTED)].max()))
+    error = max(source.error, 1.5 * float((errors / shares)[_is_trusted(shares, _LIGHTEST_TRUSTED)].max()))
     while (table := PlaneTable(stretch, grid, shares, errors, error, np.inf)).floors.max() > np.log(
         0.01
     ) and error < 1:
@@ -134,7 +137,7 @@ def _widened(errors: Floats) -> Floats:
     return np.asarray(np.lib.stride_tricks.sliding_window_view(np.pad(errors, 3, "edge"), 7).max(axis=1))
 
 
-def _is_trusted(shares: Floats, tail: float) -> Any:
+def _is_trusted(shares: Any, tail: float) -> Any:
     return np.minimum(np.cumsum(shares), np.cumsum(shares[::-1])[::-1]) > tail
 
 
@@ -184,7 +187,7 @@ class Tabulated(Mixed):
         flat = tails.reshape(2, -1)
         x = self.table.stretch.value(self.table.invert(*flat))
         if not is_curve(x) and (far := (flat < self.table.floors[:, None]).any(axis=0)).any():
-            x[far] = newton_quantile(self.source, *flat[:, far], x[far], self.bulk[1])
+            x[far] = newton_quantile(self.source, flat[0, far], flat[1, far], x[far], self.bulk[1])
         return x.reshape(tails.shape[1:])[()]
 
     def _cheap_log_odds(self) -> tuple[float, float]:

@@ -110,7 +110,7 @@ class _Mixture:
         """Points and their log weights. With several parts, a first coordinate chooses among them."""
         several = len(self._parts) > 1
         normals = (
-            normal_points(range(several + self._count + self._extra), start, stop)[:, ::2]
+            normal_points(range(several + self._count + self._extra), start, stop)
             .swapaxes(0, 1)
             .reshape(RUNS * (stop - start), -1)
         )

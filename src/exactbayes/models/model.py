@@ -20,6 +20,7 @@ from exactbayes.models.graph import Graph, compile_model
 from exactbayes.models.posterior import ModelPosteriorBatch
 from exactbayes.models.ranges import allowed_region
 from exactbayes.notation import Node, Number
+from exactbayes.progress import count_posteriors, with_progress
 from exactbayes.results import Derivation, Result, recorded
 
 _METHODS = (None, "closed form", "quadrature")
@@ -87,12 +88,17 @@ class Model(Experiment, Result):
             return posterior
         from exactbayes.models import general
 
-        if not (shape := data.shape):
+        if not data.shape:
             return general.solve(self, data, force_quadrature)
         if not force_quadrature and (together := general.solve_together(self, data)) is not None:
             return together
+        return self._one_at_a_time(data, force_quadrature)
+
+    @with_progress
+    def _one_at_a_time(self, data: Data, force_quadrature: bool) -> Posterior:
         members = []
-        for index in range(shape[0]):
+        for index in range(data.shape[0]):
+            count_posteriors(1)
             try:
                 members.append(self.posterior_of(data.pick(index), force_quadrature))
             except Error as error:

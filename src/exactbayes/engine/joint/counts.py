@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from exactbayes.arrays import Flags, Floats
+from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine.accuracy import Unresolved
 from exactbayes.engine.rule import Rule
 from exactbayes.numerics.roots import solve_increasing
@@ -20,7 +20,9 @@ _KNOTS = np.array([-1.0, 0, 1, 2])
 _TO_CUBIC = np.linalg.inv(np.vander(_KNOTS, increasing=True)).T
 
 
-def shares_below(rule: Rule, x: Floats, levels: Floats, order: Floats | None = None) -> tuple[Floats, Floats]:
+def shares_below(
+    rule: Rule, x: Floats, levels: Floats, order: Indices | None = None
+) -> tuple[Floats, Floats]:
     """The probability that x is at most each of some rising levels, and its standard error.
 
     The normal approximation is the control: the sum of the nodes' normals that is most like x has a known law,
@@ -30,7 +32,7 @@ def shares_below(rule: Rule, x: Floats, levels: Floats, order: Floats | None = N
     count, runs = x.size, len(rule.runs)
     run = np.arange(count) // (count // runs) * (levels.size + 1)
 
-    def running(bins: Floats, weights: Floats | None) -> Floats:
+    def running(bins: Indices, weights: Floats | None) -> Floats:
         sums = np.bincount(run + bins, weights, runs * (levels.size + 1))
         return np.asarray(sums.reshape(runs, -1).cumsum(axis=1)[:, :-1].T)
 

@@ -17,6 +17,7 @@ from exactbayes.engine.rule import Rule
 from exactbayes.errors import Error
 from exactbayes.numerics.logs import quiet
 from exactbayes.numerics.roots import sign_changes_by_row
+from exactbayes.progress import with_progress
 from exactbayes.results import Method
 
 if TYPE_CHECKING:
@@ -65,6 +66,7 @@ class Joint(ABC):
         """The mean of `f`: ±inf if it diverges, and NaN if it does so in both directions."""
         return self.expect_with_error(f, on_rule, slack)[0]
 
+    @with_progress
     @quiet
     def expect_with_error(
         self, f: PointFunction, on_rule: OnRule | None = None, slack: float = 1.0
@@ -73,6 +75,7 @@ class Joint(ABC):
         freed = self.freed(f)
         return self._mean(freed, on_rule or (lambda rule: freed(rule.points)), slack)
 
+    @with_progress
     @quiet
     def log_expect(self, log_g: PointFunction, on_rule: OnRule | None = None) -> float:
         """The log of the mean of `exp(log_g)`, wherever its mass lies. Without `on_rule` it is integrated afresh."""
@@ -86,6 +89,7 @@ class Joint(ABC):
                 break
         return self._log_weighted(freed)[0]
 
+    @with_progress
     @quiet
     def log_prob(self, margin: PointFunction, on_rule: OnRule | None = None) -> tuple[float, float]:
         """The log probability that `margin` is positive, and the error of that log, however far out it is.
@@ -95,6 +99,7 @@ class Joint(ABC):
         freed = self.freed(margin)
         return self._log_prob(freed, on_rule or (lambda rule: freed(rule.points)))
 
+    @with_progress
     @quiet
     def sample(self, size: int, rng: np.random.Generator) -> Floats:
         """Independent draws, one a row."""

@@ -51,7 +51,9 @@ class Conditional:
     def _given(self, parents: Floats, normals: Floats) -> tuple[Floats, Floats, Floats]:
         effects, own = self.hierarchy.effects, np.arange(self.hierarchy.effects.size)
         centres, scales = self.hierarchy.prior(self.hierarchy.rest.values(self.placed(parents)))
-        is_usable = ((scales > _NARROWEST * np.abs(centres) + 1e-100) & (scales < 1e100)).all(axis=1)
+        is_usable = np.asarray(
+            ((scales > _NARROWEST * np.abs(centres) + 1e-100) & (scales < 1e100)).all(axis=1)
+        )
         centres = np.where(is_usable[:, None], (centres - self.point[effects]) / self.units[own], 0.0)
         scales = np.where(is_usable[:, None], scales / self.units[own], 1.0)
         precision = np.tile(self.curvature, (len(parents), 1, 1))

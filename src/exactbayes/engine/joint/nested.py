@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactbayes.arrays import Floats, Indices
+from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine.accuracy import Unresolved
 from exactbayes.engine.integrand import PointFunction
 from exactbayes.engine.joint.modes import Target, triangular_root
@@ -18,6 +18,7 @@ from exactbayes.engine.line.peaks import Peaks, inside_values, locate
 from exactbayes.numerics.roots import sign_changes_by_row
 
 _ROUGH = 1e-2
+_KEPT_LINES = 16
 _MOST_POINTS = 60_000_000
 _ROOT_GRID = np.sinh(np.concatenate([[-40, -20, -12, -8, -6], np.linspace(-5, 5, 41), [6, 8, 12, 20, 40]]))
 
@@ -48,6 +49,7 @@ class Nested:
     most_points: int = _MOST_POINTS
     most_panels: int = 1000
     points_used: int = field(default=0, init=False)
+    _support: list[Floats] = field(default_factory=list, init=False)
 
     def __post_init__(self) -> None:
         order, modes = list(self.order), self.target.modes
@@ -138,19 +140,49 @@ class Nested:
             grids.append(middle[:, None] + width * np.sinh(np.linspace(-reach, reach, points)))
         return np.sort(np.hstack(grids), axis=1)
 
+    def _remember(self, fixed: Floats, x: Floats, is_inside: Flags) -> None:
+        """Keep where some lines met the support, between the nearest points at which they did not."""
+        lines, last = np.arange(len(x)), x.shape[1] - 1
+        ends = (
+            np.maximum(is_inside.argmax(axis=1) - 1, 0),
+            np.minimum(last + 1 - is_inside[:, ::-1].argmax(axis=1), last),
+        )
+        known = np.column_stack([fixed, x[lines, ends[0]], x[lines, ends[1]]])
+        self._support.append(known[np.argsort(known[:, -1] - known[:, -2])[:_KEPT_LINES]])
+        self._support[:] = [np.vstack(self._support)[-8 * _KEPT_LINES :]]
+
+    def _beside_known(self, fixed: Floats) -> Floats:
+        """A sliver of the support is followed from the nearest line that met it."""
+        (known,) = self._support
+        gaps = (fixed[:, None] - known[:, :-2]) / self._deviations[0, : fixed.shape[1]]
+        nearest = known[(gaps**2).sum(axis=-1).argmin(axis=1)]
+        return np.linspace(nearest[:, -2], nearest[:, -1], 4 * self.scan_points + 1, axis=1)
+
     def _peaks(self, log_f: RowFunction, fixed: Floats, low: Floats, high: Floats) -> Peaks:
         """The peaks that matter on each row's line. A row with fewer than others repeats its first."""
         count, depth = fixed.shape
         innermost = depth == len(self.order) - 1
         rows, starts = np.arange(count), []
         sparse, dense = self.scan_points if depth else 2 * self.scan_points - 1, 8 * self.scan_points + 1
-        for points, far in ((sparse, False), (dense, False), (dense, True))[:: 1 if innermost else 2]:
-            x = self._scan(fixed[rows], points, far)
+
+        def is_found(x: Floats) -> Flags:
             logs = inside_values(log_f, x, rows, low[rows], high[rows])
             starts.append(_local_maxima(x, logs, rows, len(self._centres) + 2))
-            rows = rows[logs.max(axis=1) == -np.inf]
-            if not rows.size:
-                break
+            found: Flags = logs.max(axis=1) > -np.inf
+            if innermost and depth and found.any() and (self._support or not found.all()):
+                self._remember(fixed[rows[found]], x[found], logs[found] > -np.inf)
+            return found
+
+        for points, far in ((sparse, False), (dense, False), (dense, True))[:: 1 if innermost else 2]:
+            if rows.size:
+                rows = rows[~is_found(self._scan(fixed[rows], points, far))]
+        while (
+            rows.size
+            and innermost
+            and self._support
+            and (is_met := is_found(self._beside_known(fixed[rows]))).any()
+        ):
+            rows = rows[~is_met]
         row, rank, centre, width = map(np.concatenate, zip(*starts, strict=True))
         shape = (count, int(rank.max(initial=0)) + 1)
         table = Peaks(np.zeros(shape), np.ones(shape), np.full(shape, -np.inf))

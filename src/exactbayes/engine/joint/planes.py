@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.axis import Axis, Stretch
 from exactbayes.engine.joint.product import Grid
 from exactbayes.numerics.special import legendre_rule
@@ -33,7 +33,7 @@ def _polynomials(logs: Floats, order: int) -> Floats:
     rises = logs[first[:, None] + np.arange(order)] - logs[cells, None]
     powers = (_to_powers(order)[cells - first] @ rises[..., None])[..., 0]
     powers[:, 0] += logs[cells]
-    return powers
+    return np.asarray(powers)
 
 
 def _heights(powers: Floats, places: Floats) -> Floats:
@@ -91,12 +91,12 @@ class PlaneTable:
         table = PlaneTable(stretch, t, *grid.planes(axis), error)
         return table if table.floors.max() < np.log(0.2) else None
 
-    def _cells(self, t: Floats) -> tuple[Floats, Floats]:
+    def _cells(self, t: Floats) -> tuple[Indices, Floats]:
         position = np.clip((t - self.start) / self.step, 0, len(self.powers))
         cells = np.minimum(position.astype(int), len(self.powers) - 1)
         return cells, position - cells
 
-    def _parts(self, cells: Floats, low: Floats, high: Floats) -> Floats:
+    def _parts(self, cells: Indices, low: Floats, high: Floats) -> Floats:
         places = low[:, None] + (high - low)[:, None] * _PLACES
         return np.asarray(_heights(self.powers[cells], places) @ _SHARES * (high - low))
 

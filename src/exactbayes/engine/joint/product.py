@@ -24,7 +24,8 @@ DEPTHS = (24.0, 36.0, 52.0)
 """How many logs below the heaviest node each refinement reaches."""
 TRUSTED_ABOVE_DEPTH = 15.0
 """A sum is right to the tolerance if its own peak stands this many logs above the depth."""
-_MOST_NODES = 1_500_000
+_MOST_NODES = (5_000, 40_000, 400_000)
+"""For each number of variables. Past this, nested lines cost less."""
 _REFINEMENT = 0.8
 _PROBE_STEP = 0.16
 _LEAST_STEP = 0.04
@@ -54,7 +55,7 @@ class Layout:
     def weigh(self, u: Floats) -> Floats:
         """The log integrand in u."""
         y, slopes = self.sinh(u)
-        return self.heights(self.centre + y @ self.frame.T) + np.log(slopes.prod(axis=-1))
+        return np.asarray(self.heights(self.centre + y @ self.frame.T) + np.log(slopes.prod(axis=-1)))
 
     def heights(self, z: Floats) -> Floats:
         floor = self.log_peak - self.depth + TRUSTED_ABOVE_DEPTH
@@ -125,7 +126,7 @@ class Grid:
         c, skew = layout.sinh.c[axis], layout.sinh.skew[axis]
         width = layout.frame[variable, axis] * c / np.cosh(skew)
         stretch = Stretch(span, layout.centre[variable] - width * np.sinh(skew), width)
-        return int(axis), stretch, self.places(axis) / c + skew
+        return int(axis), stretch, self.places(int(axis)) / c + skew
 
     def planes(self, axis: int) -> tuple[Floats, Floats]:
         """The share of the integral in each plane across an axis, and its absolute error."""
@@ -165,7 +166,7 @@ def product_grid(
     scales, sinh, is_single = profile(rough, centre, root, score)
     if not is_single:
         return None
-    most_nodes = int(min(_MOST_NODES, MOST_WORK / 4 / cost))
+    most_nodes = int(min(_MOST_NODES[centre.size - 1], MOST_WORK / 4 / cost))
     layout = Layout(log_f, low, high, centre, root * scales, sinh, np.ones(centre.size), most_nodes)
     layout = replace(layout, log_peak=float(rough(centre[None])[0]))
     return _converged(replace(layout, steps=_first_steps(layout, score)))
@@ -192,7 +193,7 @@ def _converged(layout: Layout) -> Grid | None:
         for index in np.argwhere(grid.ripples > aim):
             shrink = np.log(min(grid.ripples[tuple(index)], 0.5)) / np.log(aim)
             factors = np.where(index, np.minimum(factors, 0.85 * shrink), factors)
-        if factors.min() == 1:
+        if factors.min() == 1 or np.count_nonzero(grid.heights) / factors.prod() > layout.most_nodes:
             break
         layout = replace(layout, steps=layout.steps * np.maximum(factors, 0.3))
     return None
@@ -208,7 +209,7 @@ def _filled(layout: Layout) -> Grid | None:
     wanted: Flags = squares < 2 * layout.depth + 2
     logs, corner, count = np.full(wanted.shape, np.nan), -half, 0
     for attempt in range(24):
-        if (count := count + np.count_nonzero(wanted)) > layout.most_nodes:
+        if (count := count + int(np.count_nonzero(wanted))) > layout.most_nodes:
             break
         logs[wanted] = layout.weigh((np.argwhere(wanted) + corner) * steps)
         if (top := np.nanmax(logs)) == -np.inf:

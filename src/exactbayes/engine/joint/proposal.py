@@ -99,21 +99,22 @@ def into_event(log_f: PointFunction, margin: PointFunction, proposal: Proposal) 
     An event such as "a or b" lies in several, so the search goes on outside the cones of those that are known.
     """
     normals = pilot_points(proposal.centres.shape[1], PILOT_SEED)
-    centres, frames, log_masses = [], [], list[float]()
+    bells, log_masses = list[Proposal](), list[float]()
     for origin, frame in zip(proposal.centres, proposal.frames, strict=True):
         directions = np.empty((0, origin.size))
         for _ in range(_MOST_DIRECTIONS):
             found = _by_levels(log_f, margin, Proposal(origin[None], frame[None]), directions, normals)
             if found is None or found[1] < log_sum_exp(log_masses) + np.log(_SLIGHT_SHARE):
                 break
-            (
-                centres.append(found[0].centres[0]),
-                frames.append(found[0].frames[0]),
-                log_masses.append(found[1]),
-            )
-            offset = np.linalg.solve(frame, centres[-1] - origin)
+            bells.append(found[0])
+            log_masses.append(found[1])
+            offset = np.linalg.solve(frame, bells[-1].centres[0] - origin)
             directions = np.vstack([directions, offset / np.linalg.norm(offset)])
-    return Proposal(np.array(centres), np.array(frames)) if centres else None
+    return (
+        Proposal(np.vstack([each.centres for each in bells]), np.vstack([each.frames for each in bells]))
+        if bells
+        else None
+    )
 
 
 def _by_levels(

@@ -23,17 +23,17 @@ from exactbayes.engine.joint.density import Joint, LogIndicator
 from exactbayes.engine.joint.draws import independent_draws
 from exactbayes.engine.joint.modes import Modes, Target, far_points, find_modes
 from exactbayes.engine.joint.proposal import Proposal, adapt, effective_count, into_event
-from exactbayes.engine.joint.transport import Map, Transport, fitted_layer, laplace_layer
+from exactbayes.engine.joint.transport import Map, Transport, defensive, fitted_maps, laplace_layer
 from exactbayes.engine.rule import Rule
 from exactbayes.numerics.logs import LOG_2PI, log_sum_exp, quiet
 from exactbayes.results import Method
 
 LEAST_POINTS = 1 << 12
-_FIRST_STOP = 32
+_FIRST_STOP = 64
 _MOST_POINTS, _MOST_COORDINATES = 1 << 19, 1 << 25
-_MOST_PILOTS = 8
-# Weights with a smaller variance than this are not worth another pilot run.
-_EVEN_ENOUGH = 0.02
+_MOST_PILOTS = 10
+# A rule that needs no more than this many pilots' points is not worth another pilot.
+_SHORT_RUN = 5
 _RAREST_COUNTED = 0.01
 # What inner integrals may add to the error.
 _INNER_TOLERANCE = STANDARD_ERROR / 5
@@ -73,7 +73,7 @@ class Sampler:
     def rule(self, before: Rule | None = None) -> Rule | None:
         """The first rule, or one with the points of the one `before` and as many more."""
         bells, size = self.proposal.centres.shape
-        start = 0 if before is None else len(before.points) // (2 * sobol.RUNS * bells)
+        start = 0 if before is None else len(before.points) // (sobol.RUNS * bells)
         if before is not None and 2 * len(before.points) > self.most_points:
             return None
         stop = 2 * start or _FIRST_STOP
@@ -88,9 +88,9 @@ class Sampler:
             z, logs, normals = map(_by_run, (before.points, known, before.normals), (z, logs, normals))
         return _rule_of(z, logs, normals, self.rule)
 
-    def settled(self, tolerance: float, rule: Rule | None = None) -> Rule:
+    def settled(self, tolerance: float, start: Rule | None = None) -> Rule:
         """The first rule whose integral meets the tolerance, or the last that can be afforded."""
-        first = rule or self.rule()
+        first = start or self.rule()
         assert first is not None
         before = np.inf
         for rule in first.refinements():
@@ -119,29 +119,35 @@ def _rule_of(z: Floats, logs: Floats, normals: Floats, finer: Callable[[Rule], R
 
 
 def _transported(sampler: Sampler, first: Map) -> tuple[Sampler, Rule]:
-    """Add layers while they even out the weights. The best pilot run is the first rule."""
+    """Add layers while they even out the weights. The best pilot run is the first rule.
+
+    A layer is only as good as its pilot is large, so pilots grow where the weights promise a long run anyway.
+    """
     size = sampler.proposal.centres.shape[1]
-    trial, best, failures = replace(sampler, transport=Transport((first,), size)), None, 0
+    transport, guard, best, least = Transport((first,), size), defensive(size), None, 24 * size
     for seed in range(_MOST_PILOTS):
-        trial = replace(trial, seed=seed)
-        rule = pilot = trial.rule()
-        assert rule is not None and pilot is not None
-        # A layer has a coefficient for each pair of variables.
-        while len(pilot.points) < 24 * size:
-            pilot = pilot.refine() or pilot
+        trial = replace(sampler, transport=transport.after(guard), seed=seed)
+        rule = trial.rule()
+        assert rule is not None
+        pilot = next(
+            (each for each in rule.refinements() if len(each.points) >= min(least, trial.most_points / 8)),
+            rule,
+        )
         assert pilot.normals is not None
         variance = len(pilot.points) / effective_count(pilot.log_weights) - 1
-        failures = 0 if best is None or variance < 0.7 * best[0] else failures + 1
+        has_stalled = best is not None and variance > 0.7 * best[0]
         if best is None or variance < best[0]:
             best = variance, trial, rule
+        # What the rule would need if its points did no better than random ones.
+        needed = min(best[0] / STANDARD_ERROR**2, trial.most_points)
         if (
-            best[0] < _EVEN_ENOUGH
-            or failures > (best[0] > 0.15) + (best[0] > 1)
+            needed < (_SHORT_RUN * (4 if has_stalled else 1)) * len(pilot.points)
             or pilot.log_value == -np.inf
         ):
             break
-        layer = fitted_layer(pilot.normals, trial.proposal.place(pilot.normals), pilot.log_weights)
-        trial = replace(trial, transport=trial.transport.after(layer))
+        least = 2 * len(pilot.points) if has_stalled else least
+        u = guard(trial.proposal.place(pilot.normals))[0]
+        transport = transport.after(*fitted_maps(pilot.normals, u, pilot.log_weights))
     assert best is not None
     return best[1:]
 
@@ -168,7 +174,7 @@ class SampledJoint(Joint):
                 sampler = replace(sampler, proposal=adapt(sampler, sampler.proposal))
             else:
                 # Tails a little heavier than the fit's keep the weights bounded, at a cost that adds up over the axes.
-                bell = Proposal(np.zeros((1, size)), np.eye(size)[None], 0.3 / size**0.3)
+                bell = Proposal(np.zeros((1, size)), np.eye(size)[None], 0.22 / size**0.3)
                 heights = partial(within, log_f, *integrand.reach)
                 sampler, rule = _transported(
                     replace(sampler, proposal=bell), first or laplace_layer(heights, centres[0], frames[0])
@@ -212,7 +218,7 @@ class SampledJoint(Joint):
         assert rule.normals is not None
         size, stop = (
             rule.points.shape[1],
-            len(rule.points) // (2 * sobol.RUNS * len(self.sampler.proposal.centres)),
+            len(rule.points) // (sobol.RUNS * len(self.sampler.proposal.centres)),
         )
         more = self.sampler.normals(range(size, size + count), 0, stop).reshape(len(rule.points), count)
         points, logs = np.hstack([rule.points, more]), rule.log_weights + rule.log_value + np.log(len(more))
@@ -275,7 +281,7 @@ class SampledJoint(Joint):
         for rule in self.rule.refinements():
             outside = -np.fmax(on_rule(rule), -np.inf)
             if (counted := rule.weights @ (outside < 0)) < _RAREST_COUNTED:
-                return self._log_rare(margin, counted > 0)
+                return self._log_rare(margin, bool(counted > 0))
             if not (outside >= 0).any():
                 return 0.0, float(rule.weights.max())
             (share,), (error,) = shares_below(rule, outside, np.array([-5e-324]))

@@ -1,6 +1,6 @@
 """Randomised Sobol points, as standard normals, with a fixed seed."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 from scipy import special
@@ -12,18 +12,33 @@ RUNS = 16
 MOST_DIMENSIONS = 640
 PILOT_SEED = 100
 """A proposal is fitted on other points than those it is judged by, or its error would look too small."""
-_BITS = 30
+_BITS, _MOST_POWERS = 30, 15
 
 
-@lru_cache(maxsize=8)
-def _digits(stop: int) -> Indices:
+@cache
+def _generators() -> Indices:
+    """The scrambled sequence's points at powers of two, of which every other is a sum of binary digits."""
     from scipy.stats import qmc
 
-    return (qmc.Sobol(MOST_DIMENSIONS, bits=_BITS, rng=0).random(stop) * 2**_BITS).astype(np.int32)
+    sequence, points = qmc.Sobol(MOST_DIMENSIONS, bits=_BITS, rng=0), []
+    for power in range(_MOST_POWERS + 1):
+        if power > 1:
+            # In Gray code order, the point before a power of two is one generator alone.
+            sequence.fast_forward(2**power - 1 - sequence.num_generated)
+        points.append(sequence.random(1)[0])
+    digits = (np.array(points) * 2**_BITS).astype(np.int64)
+    return np.asarray(digits[1:] ^ digits[0])
+
+
+def _digits(axes: range, stop: int) -> Indices:
+    digits = np.zeros((1, len(axes)), np.int64)
+    for generator in _generators()[: (stop - 1).bit_length(), axes.start : axes.stop]:
+        digits = np.vstack([digits, digits ^ generator])
+    return digits[:stop]
 
 
 def normal_points(axes: range, start: int, stop: int, seed: int = 0) -> Floats:
-    """Points `start` to `stop` of each run, each followed by its opposite, of shape (runs, points, axes)."""
+    """Points `start` to `stop` of each run, of shape (runs, points, axes)."""
     is_small = len(axes) * (stop - start) <= 1 << 13
     return (_normal_points if is_small else _normal_points.__wrapped__)(axes, start, stop, seed)
 
@@ -32,11 +47,10 @@ def normal_points(axes: range, start: int, stop: int, seed: int = 0) -> Floats:
 def _normal_points(axes: range, start: int, stop: int, seed: int) -> Floats:
     columns = slice(axes.start, axes.stop)
     shifts = np.random.default_rng(seed).integers(2**_BITS, size=(RUNS, 1, MOST_DIMENSIONS))[..., columns]
-    half = special.ndtri(((_digits(stop)[start:, columns] ^ shifts) + 0.5) / 2**_BITS)
-    points = np.stack([half, -half], axis=2).reshape(RUNS, 2 * (stop - start), len(axes))
+    points: Floats = special.ndtri(((_digits(axes, stop)[start:] ^ shifts) + 0.5) / 2**_BITS)
     points.flags.writeable = False
     return points
 
 
 def pilot_points(dimensions: int, seed: int) -> Floats:
-    return normal_points(range(dimensions), 0, 64, seed).reshape(-1, dimensions)
+    return normal_points(range(dimensions), 0, 128, seed).reshape(-1, dimensions)

@@ -7,6 +7,7 @@ map with the coefficients c corrects it.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -22,27 +23,62 @@ Map: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 _PROFILE_SCORE = 2.8
 _NO_STRETCH = 30.0
 # Past this many standard deviations a fitted bend or widening says nothing, and is held level.
-_FITTED_RANGE = 3.5
+_FITTED_RANGE, _MEAN_HELD = 4.0, 0.95
+_FARTHEST_SPREAD = 4
+_MOST_SHEARING = 8
+_CELLS_AT_ONCE = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """`shift + frame @ (sinh(u) exp(u @ widening) + (u² - 1) @ bend)`, where the matrices are strictly triangular."""
+    """`shift + frame @ sinh(u)`."""
 
     shift: Floats
     frame: Floats
     sinh: Sinh
-    widening: Floats | None = None
-    bend: Floats | None = None
 
     def __call__(self, u: Floats) -> tuple[Floats, Floats]:
         y, slopes = self.sinh(u)
-        log_slope = np.log(slopes).sum(axis=1) + np.linalg.slogdet(self.frame)[1]
-        if self.widening is not None and self.bend is not None:
-            held = _FITTED_RANGE * np.tanh(u / _FITTED_RANGE)
-            logs = held @ self.widening
-            y, log_slope = y * np.exp(logs) + (held * u - 1) @ self.bend, log_slope + logs.sum(axis=1)
-        return self.shift + y @ self.frame.T, log_slope
+        return self.shift + y @ self.frame.T, np.log(slopes) @ np.ones(len(self.shift)) + self.log_volume
+
+    @cached_property
+    def log_volume(self) -> float:
+        return float(np.linalg.slogdet(self.frame)[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Coupling:
+    """Each coordinate is widened by, bent by, and sheared by pairs of, those before it. All then spread with the
+    distance from the centre, towards the tails of Student's t on 1/`radial` degrees of freedom.
+
+    `shear` has a matrix for each of the first few coordinates."""
+
+    widening: Floats
+    bend: Floats
+    shear: Floats
+    radial: float
+
+    def __call__(self, u: Floats) -> tuple[Floats, Floats]:
+        size, squares = u.shape[1], np.minimum(np.vecdot(u, u), _FARTHEST_SPREAD * u.shape[1] + 60)
+        log_spread = self.radial * (squares - size - 2) / 2
+        growth = self.radial * squares * (squares < _FARTHEST_SPREAD * size + 60)
+        u = u * np.exp(log_spread)[:, None]
+        log_slope = size * log_spread + np.log1p(growth)
+        if not (self._shears or self._is_coupled):
+            return u, log_slope
+        held = _FITTED_RANGE * np.tanh(u / _FITTED_RANGE)
+        y = u * np.exp(held @ self.widening) + (held * u - _MEAN_HELD) @ self.bend
+        for first in self._shears:
+            y += held[:, first, None] * (u @ self.shear[first])
+        return y, log_slope + held @ self.widening.sum(axis=1)
+
+    @cached_property
+    def _shears(self) -> list[int]:
+        return np.flatnonzero(self.shear.any(axis=(1, 2))).tolist()
+
+    @cached_property
+    def _is_coupled(self) -> bool:
+        return bool(self.widening.any() or self.bend.any())
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +89,24 @@ class Transport:
     size: int = 0
 
     def __call__(self, u: Floats) -> tuple[Floats, Floats]:
-        z, log_slope = u[:, : self.size], np.zeros(len(u))
-        for each in self.maps:
-            z, logs = each(z)
-            log_slope += logs
-        return (z if self.size == u.shape[1] else np.hstack([z, u[:, self.size :]])), log_slope
+        z, log_slope, step = u.copy(), np.zeros(len(u)), max(_CELLS_AT_ONCE // u.shape[1], 256)
+        for block in (slice(start, start + step) for start in range(0, len(u), step)):
+            own = u[block, : self.size]
+            for each in self.maps:
+                own, logs = each(own)
+                log_slope[block] += logs
+            z[block, : self.size] = own
+        return z, log_slope
 
-    def after(self, layer: Map) -> "Transport":
-        return Transport((layer, *self.maps), self.size)
+    def after(self, *maps: Map) -> "Transport":
+        return Transport((*maps, *self.maps), self.size)
+
+
+def defensive(size: int) -> Coupling:
+    """Tails a little heavier in every direction, which keep the weights bounded."""
+    return Coupling(
+        np.zeros((size, size)), np.zeros((size, size)), np.zeros((0, size, size)), 0.05 / (size + 1)
+    )
 
 
 def laplace_layer(heights: PointFunction, centre: Floats, frame: Floats) -> Layer:
@@ -76,19 +122,19 @@ def laplace_layer(heights: PointFunction, centre: Floats, frame: Floats) -> Laye
     return Layer(centre, root * scales, sinh)
 
 
-def fitted_layer(normals: Floats, u: Floats, log_weights: Floats) -> Layer:
+def fitted_maps(normals: Floats, u: Floats, log_weights: Floats) -> tuple[Coupling, Layer]:
     """The correction that weighted points call for. They were made from `normals`, whose own moments are known, so
     that only the weights' variation makes noise; what does not stand out from that noise is left out."""
     count, size = u.shape
     weights = np.exp(log_weights - log_weights.max())
     # A few huge weights would collapse the map onto their points.
-    weights = np.minimum(weights, np.sort(weights)[-min(8, np.count_nonzero(weights))])
+    weights = np.minimum(weights, np.sort(weights)[-min(8, int(np.count_nonzero(weights)))])
     weights /= weights.sum()
     noise = np.sqrt(max(weights @ weights - 1 / count, 1e-12))
 
     def moments(points: Floats, left: PointFunction, right: PointFunction, spread: float) -> Floats:
         found = (left(points).T * weights) @ right(points) - left(normals).T @ right(normals) / count
-        threshold = 2 * np.log(found.size + 1) * 0.6 * (spread * noise) ** 2
+        threshold = (1 + 1.8 * np.log(1 + found.size / 10)) * (spread * noise) ** 2
         return np.asarray(found * np.maximum(1 - threshold / np.maximum(found**2, 1e-300), 0))
 
     def one(points: Floats) -> Floats:
@@ -100,20 +146,39 @@ def fitted_layer(normals: Floats, u: Floats, log_weights: Floats) -> Layer:
     def second(points: Floats) -> Floats:
         return points * points - 1
 
+    def times(axis: int, points: Floats) -> Floats:
+        return points * points[:, axis, None]
+
+    def distance(points: Floats) -> Floats:
+        """The second Laguerre polynomial of the squared distance, with a variance of 1."""
+        squares = np.vecdot(points, points)[:, None]
+        return np.asarray(
+            (squares * (squares - 2 * size - 4) + size * (size + 2)) / np.sqrt(8 * size * (size + 2))
+        )
+
     shift = moments(u, one, first, 1.0)[0]
     scatter = np.eye(size) + moments(u - shift, first, first, 1.2)
     sizes, directions = np.linalg.eigh(scatter)
     frame = np.linalg.cholesky((directions * np.clip(sizes, 0.1, 25)) @ directions.T)
     y = np.clip((u - shift) @ np.linalg.inv(frame).T, -6, 6)
     mixed = moments(y, first, second, 2.0)
-    excess = moments(y, one, lambda points: second(points) ** 2 - 4 * points * points + 2, 7.0)[0]
+    shear = np.array([moments(y, first, partial(times, k), 1.4) for k in range(min(size, _MOST_SHEARING))])
+    shear = (
+        np.clip(np.triu(shear, 1), -0.4, 0.4) * (np.arange(size) > np.arange(len(shear))[:, None])[..., None]
+    )
+    widening, bend = np.clip(np.triu(mixed, 1) / 2, -0.4, 0.4), np.clip(np.triu(mixed.T, 1) / 2, -0.5, 0.5)
+    coupled = (2 * widening**2 + 2 * bend**2 + (shear**2).sum(axis=0)).sum(axis=0)
     # y + a2 He2 + a3 He3, with the least a3 that keeps it increasing.
     a2 = np.clip(np.diagonal(mixed) / 6, -0.2, 0.2)
-    a3 = np.maximum(np.clip((excess - 48 * a2**2) / 24, 0, 0.04), 2 * a2**2 / (3 * MOST_SKEW**2))
+    radial = moments(y, one, distance, 1.5)[0, 0] / np.sqrt(2 * size * (size + 2))
+    radial = float(
+        np.clip(radial - (coupled.sum() + 4 * a2 @ a2) * 3 / size / (size + 2), 0, 0.6 / (size + 2))
+    )
+    excess = moments(y, one, lambda points: second(points) ** 2 - 4 * points * points + 2, 7.0)[0]
+    a3 = np.clip((excess - 48 * a2**2 - 12 * radial - 6 * coupled) / 24, 0, 0.04)
+    a3 = np.maximum(a3, 2 * a2**2 / (3 * MOST_SKEW**2))
     c = 1 / np.sqrt(np.maximum(6 * a3, _NO_STRETCH**-2))
-    widening, bend = np.clip(np.triu(mixed, 1) / 2, -0.4, 0.4), np.clip(np.triu(mixed.T, 1) / 2, -0.5, 0.5)
-    variances = (1 + 3 * a3) ** 2 + 2 * a2**2 + 6 * a3**2 + 2 * (widening**2 + bend**2).sum(axis=0)
-    frame = frame / np.sqrt(variances)
-    is_plain = not (widening.any() or bend.any())
-    sinh = Sinh(c, np.arctanh(2 * a2 * c))
-    return Layer(shift - frame @ a2, frame, sinh, *((None, None) if is_plain else (widening, bend)))
+    frame = frame / np.sqrt((1 + 3 * a3) ** 2 + 2 * a2**2 + 6 * a3**2 + coupled + radial**2 * (size + 2))
+    return Coupling(widening, bend, shear, radial), Layer(
+        shift - frame @ a2, frame, Sinh(c, np.arctanh(2 * a2 * c))
+    )

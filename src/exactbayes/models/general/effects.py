@@ -24,7 +24,7 @@ from exactbayes.results import Method
 
 MOST_VALUES = 200
 _NODES_A_LINE = 100.0
-_STEPS = np.linspace(-3.2, 3.2, 65)
+_STEPS = np.linspace(-3.2, 3.2, 81)
 # Only an integrand that does not die out has an error as large as this.
 _ENDLESS = 1.5
 
@@ -36,7 +36,7 @@ class EffectLaw(NodeLaw):
 
     def __init__(self, integrand: GroupLines) -> None:
         self.integrand, self.rows = integrand, integrand.rows
-        self.log_totals = integrand.totals.log_value
+        self._all_nodes, self.log_totals = self._trapezoid()
 
     @property
     def method(self) -> Method:
@@ -74,14 +74,30 @@ class EffectLaw(NodeLaw):
         rows, (centre, width) = np.ravel(self.rows), self.integrand.peaks[0]
         return self.integrand.effect(centre[rows, None] + width[rows, None] * [-1, 0, 1], rows)[0].T
 
-    @cached_property
     @quiet
+    def _trapezoid(self) -> tuple[Floats, Floats]:
+        """Each row's nodes and shares, and its log integral: theirs, if every other node gives the same."""
+        lines, (centre, width) = self.integrand, self.integrand.peaks[0]
+        u = centre[:, None] + 3 * width[:, None] * np.sinh(_STEPS)
+        logs = np.where(lines.is_point[:, None], -(_STEPS**2) * 9 / 2, lines(u, self.rows)) + np.log(
+            np.cosh(_STEPS)
+        )
+        log_sums = log_sum_exp(logs, axis=1)
+        shares, log_totals = (
+            np.exp(logs - log_sums[:, None]),
+            log_sums + np.log(3 * width * (_STEPS[1] - _STEPS[0])),
+        )
+        doubt = np.abs(2 * shares[:, ::2].sum(axis=1) - 1) ** 1.5 + shares[:, 0] + shares[:, -1]
+        if (
+            rough := np.flatnonzero(~(doubt <= 10 * TOLERANCE) | lines.is_point | (len(lines.peaks) > 1))
+        ).size:
+            log_totals[rough] = lines.integrals(rough).log_value
+        return np.array([lines.effect(u, self.rows)[0].T, shares.T]), log_totals
+
+    @property
     def nodes(self) -> tuple[Floats, Floats]:
-        """Points down the first axis, and their shares of the probability."""
-        rows, (centre, width) = np.ravel(self.rows), self.integrand.peaks[0]
-        u = centre[rows, None] + 3 * width[rows, None] * np.sinh(_STEPS)
-        logs = np.where(self.integrand.is_point[rows, None], -(_STEPS**2) * 9 / 2, self.integrand(u, rows))
-        return self.integrand.effect(u, rows)[0].T, special.softmax(logs + np.log(np.cosh(_STEPS)), axis=1).T
+        x, shares = self._all_nodes[..., np.ravel(self.rows)]
+        return x, shares
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         return self.integrand.draw(np.broadcast_to(self.rows, size).ravel(), rng).reshape(size)[()]
@@ -121,7 +137,11 @@ def _shared(values: Floats) -> Any:
 
 def _law_of(parts: Sequence[GroupLines]) -> Law:
     members = [laws.Point(_shared(each.start[0])) if each.is_spike else EffectLaw(each) for each in parts]
-    return members[0] if len(parts) == 1 else laws.Mixture([each.log_evidence for each in parts], members)
+    logs = [
+        part.log_weight + law.log_totals if isinstance(law, EffectLaw) else part.log_evidence
+        for part, law in zip(parts, members, strict=True)
+    ]
+    return members[0] if len(parts) == 1 else laws.Mixture(np.fmax(logs, -np.inf), members)
 
 
 def chosen_parts(logs: Any, uniforms: Floats) -> Codes:
@@ -170,7 +190,7 @@ class GroupQuadrature(_ByGroup):
             logs = reduce(np.logaddexp, (each.log_evidence for each in parts))
             errors = sum(each.totals.error * np.fmin(np.exp(each.log_evidence - logs), 1) for each in parts)
             for total, by_row in zip(found, (logs, errors), strict=True):
-                total[usable] = by_row.reshape(-1, len(groups)) @ repeats
+                total[usable] = np.reshape(by_row, (-1, len(groups))) @ repeats
         return found
 
     def log_marginal(self, values: Values) -> Any:

@@ -85,13 +85,15 @@ class GroupIntegrals:
             orders = np.minimum((misses > allowed).sum(axis=0), len(misses) - 1)
             if repeats @ np.take_along_axis(misses, orders[None], 0)[0] <= tolerance / 2:
                 break
-        return 1 + (orders if self.groups.cells >= _FEWEST_SORTED else np.full(len(orders), orders.max()))
+        return np.asarray(
+            1 + (orders if self.groups.cells >= _FEWEST_SORTED else np.full(len(orders), orders.max()))
+        )
 
     def __call__(self, values: Values, floors: Any = -np.inf) -> Floats:
         if self.tolerance >= _LOOSEST_BOUND:
-            return self._summed(values, None)[0]
+            return np.asarray(self._summed(values, None)[0])
         if np.all(floors == -np.inf):
-            return self.with_errors(values)[0]
+            return np.asarray(self.with_errors(values)[0])
         # A rough order tells how light each point is, and so how much it needs.
         logs, errors = self._summed(values, None, ROUGH_ORDER)
         allowed = self.tolerance * np.exp(np.fmax(floors - np.fmax(logs + errors, -1e300), 0))

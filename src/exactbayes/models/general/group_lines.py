@@ -180,7 +180,7 @@ class GroupLines:
 
     @property
     def log_evidence(self) -> Floats:
-        return np.fmax(self.log_weight + self.totals.log_value, -np.inf)
+        return np.asarray(np.fmax(self.log_weight + self.totals.log_value, -np.inf))
 
     def _prior_peak(self) -> tuple[Floats, Floats]:
         if self.prior is None:

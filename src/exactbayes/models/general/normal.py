@@ -147,7 +147,7 @@ class NormalCollapse(Collapse):
             owned = [k for k, owner in enumerate(self.owners) if owner == unknown.name]
             owned = [k for k in owned if unknown.name in self.equations[k][0].slopes]
             if owned and (unknown in self.own or names_in(self.equations[owned[0]][0].precision) & moving):
-                priors += [(place, slice(*edges[owned[0] : owned[0] + 2])) for place in places]
+                priors += [(int(place), slice(*edges[owned[0] : owned[0] + 2])) for place in places]
             elif unknown in self.shared:
                 fixed += list(places)
         columns = self._columns({}, [(r._replace(precision=sp.S.One), rows) for r, rows in self.equations])[

@@ -44,7 +44,7 @@ class NormalEffects(Collapse):
         )
         self.groups = Groups(unknowns, self.likelihood, *distinct)
         self.integrals = GroupIntegrals.of(
-            self.groups, priors, self.lines and self.lines.likelihood, _TOLERANCE
+            self.groups, priors, self.lines.likelihood if self.lines else None, _TOLERANCE
         )
         self._chosen: dict[tuple[int, ...], Groups] = {}
 

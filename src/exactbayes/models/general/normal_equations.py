@@ -112,13 +112,13 @@ class NormalEquations:
 
     @property
     def cells(self) -> int:
-        by_kind = self.designs[0].size + self.shared[0].size
+        by_kind = int(self.designs[0].size + self.shared[0].size)
         return by_kind if self.products is not None else by_kind + self.links.size
 
     def fit(self, precisions: Floats) -> Fit:
         """`precisions` has a term to a row and a point to a column."""
         whole = np.tensordot(precisions.T, self.shared, 1)
-        left, log_pivots, loss = whole.copy(), self.log_scale, 1.0
+        left, log_pivots, loss = whole.copy(), np.full(len(whole), self.log_scale), np.ones(len(whole))
         if self.own:
             inverse, pivots, loss = _inverted(np.tensordot(self.designs, precisions, (0, 0)))
             log_pivots += self.counts @ np.log(pivots) / 2
@@ -161,10 +161,10 @@ def _inverted(matrices: Floats) -> tuple[Floats, Floats, Floats]:
 def _cholesky(matrices: Floats) -> Floats:
     """Upper roots, with NaN where rounding has left a matrix that has none."""
     try:
-        return np.linalg.cholesky(matrices, upper=True)
+        return np.asarray(np.linalg.cholesky(matrices, upper=True), dtype=float)
     except np.linalg.LinAlgError:
         root = np.zeros(matrices.shape)
-        for k in range(root.shape[1]):
+        for k in range(matrices.shape[1]):
             line = matrices[:, k, k:] - (root[:, None, :k, k] @ root[:, :k, k:])[:, 0]
             root[:, k, k:] = line / np.sqrt(line[:, :1])
         return root

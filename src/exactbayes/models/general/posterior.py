@@ -24,6 +24,7 @@ from exactbayes.models.graph import Graph
 from exactbayes.models.posterior import ModelPosterior
 from exactbayes.notation import Binary, Call, Index, Name, Node, Number, is_arithmetic, names
 from exactbayes.numerics.logs import quiet
+from exactbayes.progress import with_progress
 from exactbayes.results import Method, Step, least_exact
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ _MOST_COMBINED = 50
 _DEEPEST = 780.0
 
 
+@with_progress
 @quiet
 def solve(model: Model, data: Data, force_quadrature: bool = False) -> GeneralPosterior:
     """The posterior of one data set."""
@@ -58,7 +60,7 @@ class GeneralPosterior(ModelPosterior):
                 "Check the data, or widen the prior."
             )
 
-        if self.method != "quasi-Monte Carlo" and not self.error <= _WORST_ERROR:
+        if self.method != "quasi-Monte Carlo" and not self.solution.error <= _WORST_ERROR:
             raise Error(
                 f"Rounding leaves this posterior with a relative error of {self.error:.0e}, because its log density "
                 "is a difference of huge terms. Centre and rescale the data, or move the priors nearer to them."
@@ -79,7 +81,13 @@ class GeneralPosterior(ModelPosterior):
 
     @cached_property
     def error(self) -> float:
-        return self.solution.error
+        return self.solution.error + self._inherited
+
+    @cached_property
+    def _inherited(self) -> float:
+        """The error of the numerical laws that serve as priors. It counts in the evidence, and again in a density."""
+        laws = (law for each in self.graph.parameters.values() for law in each.laws.values())
+        return 2 * sum(float(np.max(law.error)) for law in laws if law.method != "closed form")
 
     def log_marginal(self) -> tuple[Any, Any]:
         return self.solution.log_evidence, self.error
@@ -103,6 +111,7 @@ class GeneralPosterior(ModelPosterior):
             )
         )
 
+    @with_progress
     @quiet
     def law_of(self, expression: Node) -> Law:
         node = self.model.of_parameters(expression)
@@ -110,7 +119,9 @@ class GeneralPosterior(ModelPosterior):
             return whole
         node = self._flattened(node)
         if node not in self._known_laws:
-            self._known_laws[node] = self._walked_law(node) or self.solution.law_of(node)
+            self._known_laws[node] = (self._walked_law(node) or self.solution.law_of(node)).carrying(
+                self._inherited
+            )
         return self._known_laws[node]
 
     def _walked_law(self, node: Node) -> Law | None:
@@ -168,6 +179,7 @@ class GeneralPosterior(ModelPosterior):
             )
         return name
 
+    @with_progress
     @quiet
     def _log_prob(self, event: AnyEvent) -> Weight:
         if len(event.events) == 1:
@@ -191,6 +203,7 @@ class GeneralPosterior(ModelPosterior):
     def log_prob_of(self, event: AnyEvent) -> Any:
         return self._log_prob(event).log
 
+    @with_progress
     @quiet
     def log_weight(self, hypothesis: Hypothesis) -> Weight:
         assert hypothesis.event is not None
@@ -209,6 +222,7 @@ class GeneralPosterior(ModelPosterior):
             return self._solver().solve(self._problem_of(graph, rebind(self.bound, graph)))
         return self._solver().solve_fixed(fixing(self.problem, name, value, keep_prior=False))
 
+    @with_progress
     def sample(self, size: int = 1000, rng: Any = None) -> dict[str, Any]:
         """Independent draws. An indexed parameter has its groups along a last axis, in the order of `levels`."""
         shape = inputs.size(size, ())

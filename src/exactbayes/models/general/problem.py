@@ -290,27 +290,52 @@ def _squares_from_sums(batches: Iterable[Batch]) -> list[Term]:
     for batch in batches:
         alike.setdefault((batch.variable.name, batch.censoring), []).append(batch)
     splits = [(own, own[0].split) for own in alike.values()]
-    return [_pooled(own, square) for own, split in splits if split for square in split.squares]
+    return [
+        term for own, split in splits if split for square in split.squares for term in _pooled(own, square)
+    ]
 
 
-def _pooled(batches: list[Batch], square: Square) -> Term:
+def _pooled(batches: list[Batch], square: Square) -> list[Term]:
     """One row for the mean of all, and rows for the scatter. Means are subtracted first, which loses no digits."""
     statistics, sizes = list(square.coefficients), np.array([each.n * each.weight for each in batches])
     means = np.array([[each.total(s) / each.n for s in statistics] for each in batches], dtype=float)
     shift = sizes @ (means - means[0]) / sizes.sum()
     between = np.sqrt(sizes)[:, None] * (means - means[0] - shift)
-    within = [np.sqrt(each.weight) * _scatter_root(each, statistics) for each in batches]
+    scatters, supplied = zip(*(_scatter(each, statistics) for each in batches), strict=True)
+    within = [np.sqrt(each.weight) * _root(scatter) for each, scatter in zip(batches, scatters, strict=True)]
     features = np.column_stack(
         [np.sqrt(sizes.sum()) * (means[0] + shift), between[between.any(axis=1)].T, *within]
     )
-    return square_term(square, features, {}, batches[0].variable.name)
+    name, coefficients = batches[0].variable.name, list(square.coefficients.values())
+    extra = np.tensordot([each.weight for each in batches], supplied, 1)
+    taken_out = [
+        Term(-square.weight * coefficients[j] * coefficients[k], Rows(np.array([extra[j, k]])), name)
+        for j, k in np.argwhere(extra)
+    ]
+    return [square_term(square, features, {}, name), *taken_out]
 
 
-def _scatter_root(batch: Batch, statistics: list[Expr]) -> Floats:
+def _scatter(batch: Batch, statistics: list[Expr]) -> tuple[Floats, Floats]:
+    """The centred sums of products, and the part of them that had to be supplied.
+
+    Summaries may lack those that only the evidence needs. The least that the others allow stand in for them.
+    """
     scatter = np.array(
-        [[0.0 if ONE in (a, b) else batch.centred(a, b) or 0.0 for b in statistics] for a in statistics],
-        dtype=float,
+        [[0.0 if ONE in (a, b) else batch.centred(a, b) for b in statistics] for a in statistics], dtype=float
     )
+    is_known = ~np.isnan(np.diagonal(scatter))
+    links = np.nan_to_num(scatter[is_known])
+    units = np.sqrt(np.maximum(np.diagonal(scatter)[is_known], 1e-300))[:, None]
+    least = (
+        (links / units).T
+        @ np.linalg.pinv(links[:, is_known] / units / units.T, hermitian=True)
+        @ (links / units)
+    )
+    supplied = np.where(np.isnan(scatter), least, 0.0)
+    return np.nan_to_num(scatter) + supplied, supplied
+
+
+def _root(scatter: Floats) -> Floats:
     spreads = np.sqrt(np.diagonal(scatter))
     units = np.where(spreads > 0, spreads, 1.0)
     sizes, directions = np.linalg.eigh(scatter / np.outer(units, units))

@@ -117,10 +117,11 @@ def scanned_values(unknown: Unknown, terms: Sequence[Term]) -> Floats:
     found = [np.empty(0)]
     for term in terms:
         covariates = term.rows.columns.keys() - {term.owner}
-        if unknown.name in term.parameters and covariates and not term.is_concave(unknown.names):
-            for total in term.log.atoms(sp.Add):
-                gap = sp.Add(*(each for each in total.args if names_in(each) <= covariates | {unknown.name}))
-                if unknown.name in names_in(gap) and names_in(gap) & covariates:
+        if unknown.name in term.parameters and covariates and term.owner not in term.parameters:
+            for gap in term.log.atoms(sp.Add):
+                if {unknown.name} < names_in(gap) <= covariates | {unknown.name} and not term.is_concave(
+                    unknown.names
+                ):
                     found.append(np.ravel(_zeros(gap, unknown.symbol, term.rows.columns)))
     points = np.unique(np.concatenate(found))
     return points[(points > unknown.low) & (points < unknown.high)]

@@ -50,30 +50,36 @@ class _Bar(threading.Thread):
         if total:
             note = f"{done / total:.0%}, {clock}"
             return {"description": "Simulating", "completed": done, "total": total, "note": note}
-        return {"description": "Solving", "note": f"{self.posteriors:,} posteriors, {clock}"}
+        return {
+            "description": "Solving",
+            "note": f"{self.posteriors:,} posteriors, " * bool(self.posteriors) + clock,
+        }
 
 
 _BAR: ContextVar[_Bar | None] = ContextVar("bar", default=None)
 
 
 def with_progress(job: Callable[_Arguments, _T]) -> Callable[_Arguments, _T]:
-    """Show the bar while the job runs, as its keyword `progress` says."""
+    """Show the bar while the job runs, as its keyword `progress` says if it has one."""
 
     @wraps(job)
     def watched(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _T:
         wish = kwargs.get("progress")
         # A windowed program has no standard error, and a logger that stands in for it may have no isatty.
         is_watched = getattr(sys.stderr, "isatty", bool)() or "ipykernel" in sys.modules
-        if sys.stderr is None or not (is_watched if wish is None else wish):
+        if sys.stderr is None or not (is_watched or wish) or _BAR.get():
             return job(*args, **kwargs)
-        token = _BAR.set(bar := _Bar(bool(wish)))
-        bar.start()
+        # A job that wants no bar still has one, never started, so that the jobs within it start none.
+        token, is_shown = _BAR.set(bar := _Bar(bool(wish))), wish is None or wish
+        if is_shown:
+            bar.start()
         try:
             return job(*args, **kwargs)
         finally:
             _BAR.reset(token)
             bar.ended.set()
-            bar.join()
+            if is_shown:
+                bar.join()
 
     return watched
 
