@@ -18,6 +18,7 @@ ORDERS = (3, 5, 8, 13, 21, 34, 55, 89)
 MOST_STEPS = 40
 # A step this short, in standard deviations, ends within about its square of the mode.
 _LAST_STEP = 0.15
+_SLOW = 0.7
 # The log of an analytic integrand's error grows at least as the root of the order.
 _ERROR_POWER = 1.2
 
@@ -78,12 +79,18 @@ def find_bells(
         frames = _frames(curvature)
         step = times(frames, times(frames.swapaxes(0, 1), gradient))
         rise = length = _dot(step, gradient)
+        newton = step
         if last is not None:
-            last_step, last_rise = last
+            last_step, last_rise, last_newton = last
             along = _dot(last_step, gradient)
             is_far, is_past = ~(along > -last_rise) & (last_rise > _LAST_STEP**2), along < 0
             share = np.where(
                 is_past, np.fmin(np.sqrt(_dot(last_step, last_step) / _dot(step, step)) / 2, 1), 1
+            )
+            # On the steep side of an exponential, Newton's steps stay the same length however far it is.
+            is_slow = (along > 0) & (length > 1) & (_dot(step, last_step) > _SLOW * last_newton)
+            share = np.where(
+                is_slow, np.fmax(2 * np.sqrt(_dot(last_step, last_step) / _dot(step, step)), 1), share
             )
             step, rise = step * share, rise * share
             if is_far.any():
@@ -94,10 +101,10 @@ def find_bells(
         found.is_found[..., which] = length <= _LAST_STEP**2
         if not (count := np.count_nonzero(going := (length > _LAST_STEP**2).any(axis=0))):
             break
-        last = step, rise
+        last = step, rise, _dot(newton, step)
         if count < 0.7 * going.size:
             which = np.arange(start.shape[-1])[which][going]
-            x, last = x[..., going], (step[..., going], rise[..., going])
+            x, last = x[..., going], (step[..., going], rise[..., going], last[2][..., going])
     return found
 
 

@@ -19,7 +19,7 @@ from exactbayes.engine.scores import fitted_logs
 from exactbayes.laws.algebra.quantiles import newton_quantile
 from exactbayes.laws.far_entries import is_curve
 from exactbayes.laws.law import Law, Pair
-from exactbayes.laws.mixed import Conditional, Mixed, Mixing, NodeLaw, density
+from exactbayes.laws.mixed import Conditional, Curve, Mixed, Mixing, NodeLaw, below, density
 from exactbayes.laws.mixture import Mixture
 from exactbayes.laws.numerical import DensityLaw
 from exactbayes.laws.region import Region
@@ -32,8 +32,6 @@ _STEP = 0.08
 _LIGHTEST_FITTED, _LIGHTEST_TRUSTED = 1e-10, 1e-4
 # A table with a larger error than the first is made again on a finer rule, and past the second it is not used.
 _GOOD_ERROR, _WORST_ERROR = 2e-4, 0.03
-# Where the parts are cheap, a fresh integral for each value is to be had instead.
-_WORST_IF_CHEAP = 1e-3
 # A finer rule will cure a density that misses its error by no more than this factor.
 _WITHIN_REFINEMENT = 100
 
@@ -48,9 +46,11 @@ def mixture_over(outer: Mixing, conditional: Conditional) -> Law:
     (centre, width), (low, high) = mixed.bulk, mixed.support()
     probes = centre + width * _PROBES
     probes = probes[(probes > low) & (probes < high)]
-    if not is_costly and np.all(
-        mixed.averages(density, probes, mixed.rule)[1] <= _WITHIN_REFINEMENT * mixed.error
-    ):
+
+    def is_resolved(curve: Curve) -> bool:
+        return bool(np.all(mixed.averages(curve, probes, mixed.rule)[1] <= _WITHIN_REFINEMENT * mixed.error))
+
+    if not is_costly and is_resolved(density):
         return mixed
     tables = []
     for rule in mixed.rule.refinements():
@@ -58,7 +58,9 @@ def mixture_over(outer: Mixing, conditional: Conditional) -> Law:
         if tables[-1].error <= _GOOD_ERROR or (tables[1:] and tables[-1].error > tables[-2].error / 3):
             break
     best = min(tables, key=lambda each: each.error)
-    return Tabulated(mixed, best) if best.error <= (_WORST_ERROR if is_costly else _WORST_IF_CHEAP) else mixed
+    # A density with a pole has no good table, yet its tails may be right from the nodes.
+    is_sure = best.error > _GOOD_ERROR and not is_costly and is_resolved(below)
+    return mixed if is_sure or best.error > _WORST_ERROR else Tabulated(mixed, best)
 
 
 def _parts(law: Law) -> list[tuple[Law, Any]]:

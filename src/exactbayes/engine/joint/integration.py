@@ -21,8 +21,6 @@ MOST_FOR_QUADRATURE, MOST_VARIABLES = 3, 500
 _MOST_SCANNED_MODES = 3
 # Without derivatives a step takes a point for each pair of variables.
 _MOST_FOR_A_WIDE_SEARCH = 12
-# Past this cost of a point, three variables with inner integrals to a bound would take many seconds.
-_COSTLIEST_IN_THREE = 2000
 
 
 @quiet
@@ -41,9 +39,8 @@ def integrate(integrand: Integrand, *, sampled: bool = False) -> Joint:
             f"This would take about {work:.0e} evaluations of a row's term, and the limit is {MOST_WORK:.0e}, which is "
             "some minutes. Round the covariates so that equal rows merge, or fit a part of the data."
         )
-    is_costly = (
-        size == MOST_FOR_QUADRATURE and integrand.tuned is not None and integrand.cost > _COSTLIEST_IN_THREE
-    )
+    # Beside inner integrals, a third variable would take many seconds to a bound.
+    is_costly = size == MOST_FOR_QUADRATURE and integrand.tuned is not None
     try:
         joint = _joint(integrand, sampled or size > MOST_FOR_QUADRATURE or is_costly)
     except Divergent as free:

@@ -133,7 +133,7 @@ class GroupIntegrals:
     def _unchecked(self, batch: _Batch, values: Values, order: int) -> Floats:
         found = np.empty((2, len(batch.groups.chosen), size_of(values)))
         for points, (part,) in batch.groups.chunks(values, [self.priors[batch.part]]):
-            bells = part.bells(batch.near, _ROUGH_STEPS)
+            bells = part.bells(batch.near, _ROUGH_STEPS if self.tolerance == np.inf else hermite.MOST_STEPS)
             found[0, :, points], found[1, :, points] = (
                 part.log_integrals(bells, order),
                 np.where(bells.is_found, 0, np.inf),

@@ -220,9 +220,21 @@ class Part:
             curvature[k, k] += 1
         return hermite.times(turned, gradient) - e, curvature
 
+    @property
+    def _origin(self) -> Any:
+        """Where other parameters share its rows, an effect keeps its distance from its location, not its value."""
+        return (
+            self.locations
+            if any(each.function.predictors or each.function.bare for each in self.groups.likelihood)
+            else 0.0
+        )
+
     def quadratic(self, bells: hermite.Bells) -> Quadratic:
         (gradient, curvature), own = self._in_effects(bells.centres), range(len(self.locations))
-        found = gradient + curvature[own, own] * self.effects(bells.centres), curvature[own, own]
+        found = (
+            gradient + curvature[own, own] * (self.effects(bells.centres) - self._origin),
+            curvature[own, own],
+        )
         return Quadratic(*(np.where(bells.is_found, each, 0.0) for each in found))
 
     def bells(self, near: Quadratic | None = None, steps: int = hermite.MOST_STEPS) -> hermite.Bells:
@@ -230,7 +242,9 @@ class Part:
         if near is not None:
             scales = self.loadings[own, own]
             start = (
-                scales * (near.slope - near.information * self.locations) / (1 + near.information * scales**2)
+                scales
+                * (near.slope - near.information * (self.locations - self._origin))
+                / (1 + near.information * scales**2)
             )
         return hermite.find_bells(self._slopes, start, steps)
 
