@@ -29,6 +29,23 @@ if TYPE_CHECKING:
 Pair: TypeAlias = tuple[Numbers, Numbers]
 Closed: TypeAlias = tuple[bool, bool]
 
+# Whatever is hidden is negligible beside the whole, so only a probability below this can rest on it.
+_LOG_RARE = -10.0
+
+
+class BeyondFloats(Error):
+    """Log probabilities that miss a part of the law, whose own log probability is `hidden` at most."""
+
+    def __init__(self, logs: Numbers, hidden: float) -> None:
+        super().__init__(
+            f"This probability lies where the law's values or terms overflow or underflow. Its log is below about "
+            f"{hidden:.4g}, and floating point can tell no more. Rescale the variable, or write it in logs."
+        )
+        self.logs, self.hidden = logs, hidden
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.logs, self.hidden)
+
 
 class Law(Batch, Result):
     """A probability distribution. Its methods are named, and broadcast, as in SciPy.
@@ -45,6 +62,8 @@ class Law(Batch, Result):
     _carried: float = 0.0
     _inverts_quickly: bool = False
     """Whether the law is continuous with an `_invert` that costs little and holds however far out."""
+    _may_hide: bool = False
+    """Whether `_log_hidden` can be more than nothing."""
 
     @property
     def family(self) -> str:
@@ -141,13 +160,13 @@ class Law(Batch, Result):
     def logcdf(self, x: ArrayLike) -> Any:
         """log P(X <= x), right even where the probability underflows."""
         x = inputs.points(x, self)
-        return _answer(x, far_entries.exact(self, "lower", x))
+        return self._vouched(-np.inf, x, _answer(x, far_entries.exact(self, "lower", x)))
 
     @quiet
     def logsf(self, x: ArrayLike) -> Any:
         """log P(X > x), right even where the probability underflows."""
         x = inputs.points(x, self)
-        return _answer(x, far_entries.exact(self, "upper", x))
+        return self._vouched(x, np.inf, _answer(x, far_entries.exact(self, "upper", x)))
 
     @quiet
     def log_curve(self, x: ArrayLike, quantity: near_ends.Quantity = "density") -> Any:
@@ -169,11 +188,11 @@ class Law(Batch, Result):
 
     def cdf(self, x: ArrayLike) -> Any:
         """P(X <= x)."""
-        return plain(np.exp(self.logcdf(x)))
+        return _probability(self.logcdf, x)
 
     def sf(self, x: ArrayLike) -> Any:
         """P(X > x)."""
-        return plain(np.exp(self.logsf(x)))
+        return _probability(self.logsf, x)
 
     @quiet
     def nearest_atom(self, x: ArrayLike) -> Any:
@@ -186,21 +205,25 @@ class Law(Batch, Result):
     def log_between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
         """log P(low < X <= high), on arrays of ends. `closed` says which ends count."""
         ends = inputs.ends(low, high, self)
-        return plain(far_entries.between(near_ends.fit_for(self, *ends), *ends, closed))
+        if near_ends.stops_near_an_end(self, ends):
+            return plain(probability.log_between_near_an_end(self, *ends))
+        return self._vouched(*ends, plain(far_entries.between(self, *ends, closed)))
 
     def between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
         """P(low < X <= high), right for narrow intervals and far tails alike."""
-        return plain(np.exp(self.log_between(low, high, closed)))
+        return _probability(self.log_between, low, high, closed)
 
     @quiet
     def log_prob(self, region: Region) -> Any:
         """The log probability of a `Region`."""
-        law = near_ends.fit_for(self, region) if isinstance(region, Region) else self
-        return self._spread(probability.log_prob(law, region))
+        logs = self._spread(probability.log_prob(self, region))
+        for piece in region.intervals if self._may_hide else ():
+            self._vouched(np.float64(piece.low), np.float64(piece.high), logs)
+        return logs
 
     def prob(self, region: Region) -> Any:
         """The probability of a `Region`."""
-        return plain(np.exp(self.log_prob(region)))
+        return _probability(self.log_prob, region)
 
     @quiet
     def ppf(self, q: ArrayLike) -> Any:
@@ -342,7 +365,7 @@ class Law(Batch, Result):
 
     def _log_narrow(self, low: Numbers, high: Numbers, difference: Numbers) -> Numbers:
         """The log probability of an interval so narrow that the `difference` of its tails has lost digits."""
-        return probability.log_narrow(self, low, high, difference)
+        return probability.log_narrow(self, self._logpdf, low, high, difference)
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
         """The least x whose log tails reach these two, which are complements."""
@@ -353,6 +376,23 @@ class Law(Batch, Result):
     def _rounded_at(self, side: int) -> Numbers:
         """The size of the numbers whose rounding blurs the lower (0) or upper (1) end."""
         return abs(self._bounds()[side])
+
+    def _end_residual(self, side: int) -> Numbers:
+        """The true lower (0) or upper (1) end, less the float that stands for it."""
+        return 0.0
+
+    def _log_hidden(self, low: Numbers, high: Numbers) -> Numbers:
+        """The most log probability that overflow or underflow may keep the hooks from seeing in a range."""
+        return -INFINITY
+
+    def _vouched(self, low: Numbers, high: Numbers, logs: Numbers) -> Numbers:
+        """The log probabilities of some ranges, unless they rest on what is hidden there."""
+        if not self._may_hide or not any_of(logs < _LOG_RARE):
+            return logs
+        hidden = self._log_hidden(low, high)
+        if any_of(lost := (hidden > logs + np.log(self.error)) & (low < high)):
+            raise BeyondFloats(logs, float(np.max(where(lost, hidden, -np.inf))))
+        return logs
 
     @property
     def _rough_below(self) -> float:
@@ -447,6 +487,16 @@ class Law(Batch, Result):
 def _transforms() -> ModuleType:
     """The module of maps, which is built on the subclasses and so cannot be imported above."""
     return import_module("exactbayes.laws.transforms")
+
+
+def _probability(log_method: Callable[..., Any], *arguments: Any) -> Any:
+    """What is too small for a float is zero, whether or not its log can be had."""
+    try:
+        return plain(np.exp(log_method(*arguments)))
+    except BeyondFloats as problem:
+        if np.exp(problem.hidden) > 0:
+            raise
+        return plain(np.exp(problem.logs))
 
 
 def _answer(x: Numbers, value: Numbers) -> Any:

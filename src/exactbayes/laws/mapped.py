@@ -1,6 +1,7 @@
 """The law of a monotone function of another variable."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,11 @@ from exactbayes.laws.location_scale import Normal
 from exactbayes.laws.maps import DecimalLinear, Exp, Linear, Monotone, Power
 from exactbayes.laws.moments import linear_moment
 from exactbayes.laws.probability import as_leading
-from exactbayes.numerics.logs import Numbers, all_of, clip, quiet, where
+from exactbayes.numerics.logs import Numbers, all_of, any_of, both_tails, clip, quiet, where
 from exactbayes.results import Method
+
+# Within this share of an end of X, the rounding of a preimage costs more than the error of a closed form.
+_NEAR = 1e-3
 
 
 class Mapped(Law):
@@ -26,7 +30,7 @@ class Mapped(Law):
     def __init__(self, base: Law, function: Monotone) -> None:
         self.base, self.function = base, function
         self.is_discrete, self.has_atoms = base.is_discrete, base.has_atoms
-        self._inverts_quickly = base._inverts_quickly
+        self._inverts_quickly, self._may_hide = base._inverts_quickly, base._may_hide
 
     @property
     def method(self) -> Method:
@@ -69,6 +73,60 @@ class Mapped(Law):
         carried = slope * self._oriented(*map(self.base._rounded_at, (0, 1)))[side]
         return np.maximum(super()._rounded_at(side), where(carried < np.inf, carried, 0.0))
 
+    def _end_residual(self, side: int) -> Numbers:
+        ends = (
+            self.function.residual(end, self.base._end_residual(at))
+            for at, end in enumerate(self.base._bounds())
+        )
+        return self._oriented(*ends)[side]
+
+    def _log_hidden(self, low: Numbers, high: Numbers) -> Numbers:
+        return self.base._log_hidden(*self._oriented(self._preimage(low), self._preimage(high)))
+
+    @cached_property
+    def _blurred_ends(self) -> list[tuple[int, Numbers]]:
+        """The ends of X next to which a preimage is rounded by a good part of its distance from the end."""
+        function = self.function
+        if self.has_atoms or function._in_decimals is None:
+            return []
+        if isinstance(function, Linear) and all_of((abs(function.scale) == 1) & (function.shift == 0)):
+            return []
+        ends = [
+            (side, end)
+            for side, end in enumerate(self.base._bounds())
+            if any_of(np.isfinite(end) & (end != 0) & np.isfinite(function.forward(end)))
+        ]
+        return ends if ends and self.method == "closed form" else []
+
+    def _near_ends(self, y: Numbers, x: Numbers) -> Iterator[tuple[int, Any, Numbers, Numbers, Numbers]]:
+        """Next to an end, the tail of X is a power of the distance, so it can be moved from x to the true preimage.
+
+        Gives the side of X, which points are near it, a float x inside, the power there, and the log ratio of the
+        true distance to that of x. The true one is the distance of y from its own exact end, over the slope.
+        """
+        function, base = self.function, self.base
+        for side, end in self._blurred_ends:
+            sign, image = 1 - 2 * side, function.forward(end)
+            room = np.minimum(abs(end), abs(end - base._bounds()[1 - side]))
+            near = (abs(x - end) < _NEAR * room) & (
+                sign * where(function.increasing, y - image, image - y) > 0
+            )
+            if not any_of(near):
+                continue
+            carried = base._end_residual(side)
+            inside = where(
+                sign * (x - end) < 4 * np.spacing(abs(end)), end + 4 * sign * np.spacing(abs(end)), x
+            )
+            slopes = [np.exp(function.log_slope(at)) for at in (end, end / 2 + inside / 2, inside)]
+            slope = (slopes[0] + 4 * slopes[1] + slopes[2]) / 6
+            log_rounded = np.log(abs(inside - end - carried))
+            log_true = np.log(abs(y - image - function.residual(end, carried)) / slope)
+            grain = np.spacing(abs(end)) + np.spacing(abs(image)) / slope
+            power = np.exp(log_rounded + base._logpdf(inside) - base._log_tails(inside)[side])
+            # A larger move is no rounding: the map bends too fast for Simpson's rule on its slope.
+            near = near & (abs(np.exp(log_true) - np.exp(log_rounded)) < 8 * grain)
+            yield side, near & np.isfinite(power), inside, power, log_true - log_rounded
+
     def _preimage(self, y: Numbers) -> Numbers:
         """The x that gives y. Past the support that is infinite; within rounding of an atom, the atom."""
         low, high = self._bounds()
@@ -85,6 +143,8 @@ class Mapped(Law):
     def _logpdf(self, x: Numbers) -> Numbers:
         source = self._preimage(x)
         density = self.base._logpdf(source)
+        for _, near, inside, power, log_ratio in self._near_ends(x, source):
+            density = where(near, self.base._logpdf(inside) + (power - 1) * log_ratio, density)
         return where((density == -np.inf) | np.isinf(x), -np.inf, density - self.function.log_slope(source))
 
     def _logpmf(self, x: Numbers) -> Numbers:
@@ -94,7 +154,11 @@ class Mapped(Law):
         source, rising = self._preimage(x), self.function.increasing
         strict = rising == before
         if not self.has_atoms or all_of(np.logical_not(strict)):
-            return self._oriented(*self.base._log_tails(source))
+            lower, upper = self.base._log_tails(source)
+            for side, near, inside, power, log_ratio in self._near_ends(x, source):
+                moved = both_tails(self.base._log_tails(inside)[side] + power * log_ratio, side == 0)
+                lower, upper = where(near, moved[0], lower), where(near, moved[1], upper)
+            return self._oriented(lower, upper)
         tails = self.base._log_tails_before(source)
         if not all_of(strict):
             tails = tuple(np.where(strict, tails, self.base._log_tails(source)))

@@ -1,5 +1,8 @@
 """Strictly monotone functions, with what a change of variables needs of them."""
 
+from collections.abc import Callable
+from decimal import Context, Decimal, localcontext
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +24,8 @@ class Monotone(Batch):
 
     increasing: Any = True
     domain: tuple[float, float] = (-np.inf, np.inf)
+    _in_decimals: Callable[..., Decimal] | None = None
+    """The function of x and of the parameters in `_batched`, to any precision."""
 
     def forward(self, x: Numbers) -> Numbers:
         raise NotImplementedError
@@ -36,11 +41,32 @@ class Monotone(Batch):
         """The function applied to an expression, in the notation."""
         return f"g({operand})"
 
+    def residual(self, x: Numbers, carried: Numbers) -> Numbers:
+        """The exact value at `x + carried`, less `forward(x)`. It is zero where that is not known."""
+        if self._in_decimals is None:
+            return 0.0
+        parameters = (as_floats(getattr(self, name)) for name in self._batched)
+        return _residuals(self._in_decimals, self.forward(x), x, carried, *parameters)[()]
+
+
+@lru_cache(maxsize=4096)
+def _residual(
+    function: Callable[..., Decimal], rounded: float, x: float, carried: float, *rest: float
+) -> float:
+    if not np.isfinite([rounded, x]).all():
+        return 0.0
+    with localcontext(Context(prec=50)):
+        return float(function(Decimal(x) + Decimal(carried), *map(Decimal, rest)) - Decimal(rounded))
+
+
+_residuals = np.vectorize(_residual, otypes=[float], excluded={0})
+
 
 class Linear(Monotone):
     """shift + scale*x."""
 
     _batched = ("scale", "shift", "increasing")
+    _in_decimals = staticmethod(lambda x, scale, shift, _: shift + scale * x)
 
     def __init__(self, scale: ArrayLike, shift: ArrayLike) -> None:
         self.scale, self.shift = as_floats(scale), as_floats(shift)
@@ -75,6 +101,7 @@ class Power(Monotone):
     """x^exponent, for x >= 0."""
 
     _batched = ("exponent", "increasing")
+    _in_decimals = staticmethod(lambda x, exponent, _: abs(x) ** exponent)
     domain = (0.0, np.inf)
 
     def __init__(self, exponent: ArrayLike) -> None:
@@ -99,6 +126,8 @@ class Power(Monotone):
 class Exp(Monotone):
     """exp(x)."""
 
+    _in_decimals = staticmethod(Decimal.exp)
+
     def forward(self, x: Numbers) -> Numbers:
         return np.exp(x)
 
@@ -115,6 +144,7 @@ class Exp(Monotone):
 class Log(Monotone):
     """log(x)."""
 
+    _in_decimals = staticmethod(Decimal.ln)
     domain = (0.0, np.inf)
 
     def forward(self, x: Numbers) -> Numbers:
@@ -133,6 +163,8 @@ class Log(Monotone):
 class Expit(Monotone):
     """1/(1 + exp(-x)), which the notation calls `logistic`."""
 
+    _in_decimals = staticmethod(lambda x: 1 / (1 + (-x).exp()))
+
     def forward(self, x: Numbers) -> Numbers:
         return special.expit(x)
 
@@ -149,6 +181,7 @@ class Expit(Monotone):
 class Logit(Monotone):
     """log(x/(1 - x))."""
 
+    _in_decimals = staticmethod(lambda x: (x / (1 - x)).ln())
     domain = (0.0, 1.0)
 
     def forward(self, x: Numbers) -> Numbers:

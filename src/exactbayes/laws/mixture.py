@@ -22,6 +22,7 @@ class _OfSeveral(Law):
         self.laws = tuple(laws)
         self.is_discrete = all(law.is_discrete for law in self.laws)
         self.has_atoms = any(law.has_atoms for law in self.laws)
+        self._may_hide = any(law._may_hide for law in self.laws)
 
     @property
     def method(self) -> Method:
@@ -124,6 +125,9 @@ class Mixture(_OfSeveral):
     def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
         return clip(self._log_average(law._log_between(low, high, closed) for law in self.laws), -np.inf, 0.0)
 
+    def _log_hidden(self, low: Numbers, high: Numbers) -> Numbers:
+        return self._log_average(law._log_hidden(low, high) for law in self.laws)
+
     def _nearest_atom(self, x: Numbers) -> Numbers:
         return nearest_atom(self.laws, x)
 
@@ -211,6 +215,9 @@ class Stack(_OfSeveral):
 
     def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
         return self._routed(lambda law, low, high: law._log_between(low, high, closed), low, high)
+
+    def _log_hidden(self, low: Numbers, high: Numbers) -> Numbers:
+        return self._routed(lambda law, low, high: law._log_hidden(low, high), low, high)
 
     def _nearest_atom(self, x: Numbers) -> Numbers:
         return self._routed(lambda law, x: law._nearest_atom(x) if law.has_atoms else np.nan, x)

@@ -4,13 +4,13 @@ Near an end, a log tail or log density is `a*log(d)` plus a power series in the 
 the integrals are still right, and followed inwards. Next to an end at zero, floats are fine enough as they are.
 """
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
-from exactbayes.laws.region import Region
 from exactbayes.numerics.logs import Numbers, any_of, where
 
 if TYPE_CHECKING:
@@ -46,17 +46,11 @@ def log_quantity(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:
     return logs.reshape(shape)[()]
 
 
-def fit_for(law: "Law", *edges: Numbers | Region) -> "Law":
-    """The law, or a view that follows it inwards if an interval with these edges stops very near an end."""
+def stops_near_an_end(law: "Law", edges: Iterable[Numbers]) -> bool:
+    """Whether an interval with these edges needs tails that are followed inwards."""
     if law.has_atoms or law.method != "quadrature":
-        return law
-    for edge in edges:
-        points = [x for piece in edge.intervals for x in piece[:2]] if isinstance(edge, Region) else [edge]
-        if any(_needs_following(law, x, side) for x in points for side in (0, 1)):
-            from exactbayes.laws.corrected import Corrected
-
-            return Corrected(law)
-    return law
+        return False
+    return any(_needs_following(law, x, side) for x in edges for side in (0, 1))
 
 
 def _needs_following(law: "Law", x: Numbers, side: int) -> bool:
@@ -92,13 +86,14 @@ def _is_near(law: "Law", x: Numbers, side: int) -> Numbers:
 def _followed_inwards(law: "Law", quantity: Quantity, x: Floats, side: int) -> Floats:
     """NaN stands for the points at which the law's own value is the better one."""
     end, sign = law._bounds()[side], 1 - 2 * side
-    distances = sign * (x - end)
+    residual = law._end_residual(side)
+    distances = sign * (x - end - residual)
     if law._logpmf(end) > -np.inf:
         return np.full(x.size, np.nan)
     reach, size = abs(law.median() - end), law._rounded_at(side)
     rungs = end + sign * _NEAR * size * _LADDER[_NEAR * size * _LADDER < reach / 8]
     heights = _direct(law, quantity, rungs) if rungs.size else rungs
-    logs, errors = _best_fit(abs(rungs - end), heights, np.spacing(size), distances)
+    logs, errors = _best_fit(abs(rungs - end - residual), heights, np.spacing(size), distances)
     good = errors <= np.max(law.error) + 1e-10 * abs(logs)
     # A narrow law far from zero is near its end everywhere, and has the rounding in its error.
     if (lost := ~good & (distances < _SHARE_OF_SPREAD * reach)).any():

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats
 from exactbayes.engine.line.integral import Integral, log_integral
-from exactbayes.engine.line.survey import LogFunction, values_of
+from exactbayes.engine.line.scan import LogFunction, values_of
 from exactbayes.errors import Error
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.region import Region
@@ -28,6 +28,8 @@ class DensityLaw(Law):
         log_normaliser: The log of the integral of the density as given.
     """
 
+    _may_hide = True
+
     def __init__(
         self,
         log_density: LogFunction,
@@ -43,8 +45,8 @@ class DensityLaw(Law):
             raise Error("A density needs an interval to live on, and this range has none.")
         self._domain, self._given_error = Region(pieces), error
         low, high = pieces[0].low, pieces[-1].high
-        marks = np.append(np.asarray(breaks, dtype=float), [piece[:2] for piece in pieces])
-        self._breaks = np.unique(marks[(marks > low) & (marks < high)])
+        cuts = np.append(np.asarray(breaks, dtype=float), [piece[:2] for piece in pieces])
+        self._breaks = np.unique(cuts[(cuts > low) & (cuts < high)])
         log_f = log_density if len(pieces) == 1 else _Confined(log_density, self._domain)
         self.integral: Integral = log_integral(
             log_f, low, high, self._breaks, hints, rtol=max(1e-11, error / 100)
@@ -92,6 +94,9 @@ class DensityLaw(Law):
     def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
         return self.integral.log_share(low, high)[()]
 
+    def _log_hidden(self, low: Numbers, high: Numbers) -> Numbers:
+        return self.integral.log_share_hidden(low, high)[()]
+
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
         return self.integral.point_with_tails(lower, upper)[()]
 
@@ -113,7 +118,7 @@ class DensityLaw(Law):
         return super()._moment(order) if quick is None else as_floats(quick)
 
     def _mode(self) -> Numbers:
-        found = self.integral.survey
+        found = self.integral.scan
         unbounded = [end for end in found.ends if np.isfinite(end.end) and end.rate < 1 - 1e-6]
         if unbounded:
             return np.float64(min(unbounded, key=lambda end: end.rate).end)

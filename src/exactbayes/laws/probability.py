@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from copy import copy
-from functools import reduce
+from functools import partial, reduce
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
-from exactbayes.laws import far_entries
+from exactbayes.laws import far_entries, near_ends
 from exactbayes.laws.region import Interval, Region
-from exactbayes.numerics.logs import INFINITY, Numbers, any_of, clip, log1mexp, log_sum_exp, where
+from exactbayes.numerics.logs import INFINITY, Numbers, any_of, as_floats, clip, log1mexp, log_sum_exp, where
 from exactbayes.numerics.special import legendre_rule
 
 if TYPE_CHECKING:
@@ -28,6 +28,9 @@ def log_prob(law: "Law", region: Region) -> Numbers:
     if not isinstance(region, Region):
         raise Error("Give a Region, such as eb.Region.interval(3, 5), or use between(3, 5).")
     pieces = region.intervals
+    if near_ends.stops_near_an_end(law, (x for piece in pieces for x in piece[:2])):
+        logs = [log_between_near_an_end(law, np.float64(low), np.float64(high)) for low, high, *_ in pieces]
+        return clip(reduce(np.logaddexp, logs), -np.inf, 0.0)
     if len(pieces) == 1:
         return _log_piece(law, pieces[0])
     total = -INFINITY
@@ -70,8 +73,20 @@ def _tails(law: "Law", x: Numbers, *, before: bool) -> "Pair":
 
 
 def log_between(law: "Law", low: Numbers, high: Numbers, closed: "Closed") -> Numbers:
-    below_low, above_low = _tails(law, low, before=closed[0])
-    below_high, above_high = _tails(law, high, before=not closed[1])
+    tails = _tails(law, low, before=closed[0]), _tails(law, high, before=not closed[1])
+    return _from_tails(low, high, *tails, law._log_narrow)
+
+
+def log_between_near_an_end(law: "Law", low: Numbers, high: Numbers) -> Numbers:
+    """From the public tails and density, which follow a numerical law into its ends as its hooks do not."""
+    at_low, at_high = ((as_floats(law.logcdf(x)), as_floats(law.logsf(x))) for x in (low, high))
+    return _from_tails(low, high, at_low, at_high, partial(log_narrow, law, law.logpdf))
+
+
+def _from_tails(
+    low: Numbers, high: Numbers, at_low: "Pair", at_high: "Pair", if_narrow: Callable[..., Numbers]
+) -> Numbers:
+    (below_low, above_low), (below_high, above_high) = at_low, at_high
     from_below = below_high < above_low
     whole = where(from_below, below_high, above_low)
     gap = where(from_below, below_low, above_high) - whole
@@ -79,7 +94,7 @@ def log_between(law: "Law", low: Numbers, high: Numbers, closed: "Closed") -> Nu
     narrow = (gap > -_NARROW) & (low < high)
     if not any_of(narrow):
         return difference
-    return where(narrow, law._log_narrow(low, high, difference), difference)
+    return where(narrow, if_narrow(low, high, difference), difference)
 
 
 def integrated(
@@ -96,14 +111,16 @@ def integrated(
     return where(abs(fine - rough) < 1e-11 + 1e-14 * abs(fine), fine, otherwise)
 
 
-def log_narrow(law: "Law", low: Numbers, high: Numbers, difference: Numbers) -> Numbers:
+def log_narrow(
+    law: "Law", log_density: Callable[[Numbers], Numbers], low: Numbers, high: Numbers, difference: Numbers
+) -> Numbers:
     if law.has_atoms:
         return difference
     # A jump just inside an end of the interval would slip past both rules.
     smooth = np.True_
     for edge in (*law._bounds(), *law.breaks):
         smooth = smooth & ~((low < edge) & (edge < high))
-    return where(smooth, integrated(law._logpdf, low, high, difference), difference)
+    return where(smooth, integrated(log_density, low, high, difference), difference)
 
 
 def as_leading(values: Floats, batch_dimensions: int) -> Floats:

@@ -10,6 +10,7 @@ from exactbayes.laws.gamma import GammaPower
 from exactbayes.laws.kernels import ExponentialTilt, PowerLaw
 from exactbayes.laws.law import Law
 from exactbayes.laws.location_scale import LocationScale, Logistic, Normal, Uniform
+from exactbayes.laws.logarithm import Logarithm
 from exactbayes.laws.mapped import Affine, Exponentiated, LogNormal, Mapped, Powered
 from exactbayes.laws.maps import Exp, Expit, Linear, Log, Logit, Monotone, Power
 from exactbayes.laws.mixture import Mixture
@@ -105,7 +106,9 @@ def mapped(law: Law, function: Monotone) -> Law:
         case Exp():
             return _exp(law)
         case Log():
-            closed = _closed_log(law)
+            closed = (
+                _closed_log(law) or _elementwise(law, function) or (None if law.has_atoms else Logarithm(law))
+            )
         case Logit():
             closed = _closed_logit(law)
         case Expit():

@@ -49,7 +49,7 @@ class Truncated(Law):
     def __init__(self, base: Law, low: ArrayLike, high: ArrayLike, closed: Closed = (True, True)) -> None:
         self.base, self.low, self.high, self.closed = base, as_floats(low), as_floats(high), closed
         self.is_discrete, self.has_atoms = base.is_discrete, base.has_atoms
-        self._inverts_quickly = base._inverts_quickly
+        self._inverts_quickly, self._may_hide = base._inverts_quickly, base._may_hide
         self.log_mass = base._log_between(self.low, self.high, closed)
         if not all_of(self.log_mass > -np.inf):
             raise _no_mass(base, f"the range from {naming.number(self.low)} to {naming.number(self.high)}")
@@ -104,6 +104,10 @@ class Truncated(Law):
             first, last = _closed_ends(self.low, self.high, self.closed)
             start, end, closed = np.maximum(start, first), np.minimum(end, last), (True, True)
         return clip(self.base._log_between(start, end, closed) - self.log_mass, -np.inf, 0.0)
+
+    def _log_hidden(self, low: Numbers, high: Numbers) -> Numbers:
+        start, end = np.maximum(low, self.low), np.minimum(high, self.high)
+        return where(start < end, self.base._log_hidden(start, end) - self.log_mass, -np.inf)
 
     def _log_tails(self, x: Numbers) -> Pair:
         lower = self._log_between(self.low, x, (True, True))

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from exactbayes.arrays import Floats
 from exactbayes.laws import Law, StudentT
-from exactbayes.laws.algebra.quantiles import newton_quantile
+from exactbayes.laws.inversion import newton_quantile
 from exactbayes.laws.law import Pair
 from exactbayes.numerics.logs import INFINITY, Numbers, complementary, log_sum_exp
 from exactbayes.results import Method

@@ -50,9 +50,9 @@ def log_integrals(
     found = Integrals(np.empty(flat[0].size), np.empty(flat[0].size))
     for start in range(0, flat[0].size, _ROWS_AT_ONCE):
         block = slice(start, start + _ROWS_AT_ONCE)
-        lows, highs, *marks = (column[block] for column in flat)
+        lows, highs, *guesses = (column[block] for column in flat)
         found.log_value[block], found.error[block] = _block(
-            log_f, start, lows, highs, marks, kinks, rtol, smooth
+            log_f, start, lows, highs, guesses, kinks, rtol, smooth
         )
     return Integrals(found.log_value.reshape(shape), found.error.reshape(shape))
 
@@ -62,7 +62,7 @@ def _block(
     start: int,
     low: Floats,
     high: Floats,
-    marks: list[Floats],
+    peaks: list[Floats],
     breaks: Floats,
     rtol: float,
     smooth: bool,
@@ -70,8 +70,8 @@ def _block(
     bound = rtol ** (2 / 3) if smooth else rtol
     lines = Lines(
         lambda x, rows: log_f(x, rows + start),
-        np.column_stack(marks[::2]),
-        np.column_stack(marks[1::2]),
+        np.column_stack(peaks[::2]),
+        np.column_stack(peaks[1::2]),
         low,
         high,
         np.full(low.size, bound),
@@ -89,7 +89,7 @@ def _block(
             low[row],
             high[row],
             breaks,
-            [centre[row] for centre in marks[::2]],
+            [centre[row] for centre in peaks[::2]],
         )
         lines.log_value[row], error[row] = alone.log_value, alone.error
     return Integrals(lines.log_value, error)

@@ -12,7 +12,7 @@ from exactbayes.engine.accuracy import WORST_ERROR, Divergent, Unresolved
 from exactbayes.engine.line.cumulative import Cumulative
 from exactbayes.engine.line.layout import Cover, cover, cover_ranges, sampled_gaps
 from exactbayes.engine.line.panels import WEIGHTS, log_sum_by_row, roughness
-from exactbayes.engine.line.survey import LogFunction, Survey, log_mass_bounds, survey, values_of
+from exactbayes.engine.line.scan import LogFunction, Scan, horizon, log_mass_bounds, scan, values_of
 from exactbayes.errors import Error
 from exactbayes.numerics.roots import EPSILON, solve_increasing
 
@@ -38,7 +38,7 @@ def log_integral(
     low, high = float(low), float(high)
     if not low < high:
         raise Error(f"A range of integration must run upwards, not from {low:g} to {high:g}.")
-    return Integral(log_f, low, high, survey(log_f, low, high, breaks, hints), rtol)
+    return Integral(log_f, low, high, scan(log_f, low, high, breaks, hints), rtol)
 
 
 class Integral:
@@ -48,8 +48,8 @@ class Integral:
     It pickles if `log_f` does.
     """
 
-    def __init__(self, log_f: LogFunction, low: float, high: float, found: Survey, rtol: float) -> None:
-        self.log_f, self.low, self.high, self.survey, self.rtol = log_f, low, high, found, rtol
+    def __init__(self, log_f: LogFunction, low: float, high: float, found: Scan, rtol: float) -> None:
+        self.log_f, self.low, self.high, self.scan, self.rtol = log_f, low, high, found, rtol
         self._cover = cover(log_f, found, found.x, found.logs, np.zeros(found.x.size, np.intp), rtol)
         ends = np.array([(end.log_mass, end.log_mass + np.log(end.error)) for end in found.ends]).reshape(
             -1, 2
@@ -69,8 +69,8 @@ class Integral:
     @cached_property
     def support(self) -> tuple[float, float]:
         """The limits, drawn in to the walls beyond which the integrand is zero."""
-        x, walls = self.survey.x, np.isin(self.survey.x, self.survey.anchors)
-        live = np.flatnonzero(self.survey.logs > -np.inf)
+        x, walls = self.scan.x, np.isin(self.scan.x, self.scan.singular)
+        live = np.flatnonzero(self.scan.logs > -np.inf)
         if not live.size:
             return self.low, self.high
         first, last = max(live[0] - 1, 0), min(live[-1] + 1, x.size - 1)
@@ -80,20 +80,20 @@ class Integral:
 
     @property
     def found_breaks(self) -> Floats:
-        """The cliffs, jumps and singular points that the survey met inside the support."""
-        (low, high), anchors = self.support, self.survey.anchors
-        singular_zero = any(end.end == 0 and abs(end.rate - 1) > 1e-6 for end in self.survey.ends)
-        inner: Floats = anchors[(anchors > low) & (anchors < high) & ((anchors != 0) | singular_zero)]
+        """The cliffs, jumps and singular points that the scan met inside the support."""
+        (low, high), singular = self.support, self.scan.singular
+        singular_zero = any(end.end == 0 and abs(end.rate - 1) > 1e-6 for end in self.scan.ends)
+        inner: Floats = singular[(singular > low) & (singular < high) & ((singular != 0) | singular_zero)]
         return inner
 
     @cached_property
     def _cumulative(self) -> Cumulative:
-        return Cumulative(self._cover, self.survey.ends, self.log_value)
+        return Cumulative(self._cover, self.scan.ends, self.log_value)
 
     @np.errstate(all="ignore")
     def weighted_nodes(self) -> tuple[Floats, Floats]:
         """Sorted points, and weights that sum to one, for the mean of a smooth and slowly growing function."""
-        panels, ends = self._cover.panels, self.survey.ends
+        panels, ends = self._cover.panels, self.scan.ends
         weights = panels.heights * WEIGHTS * np.exp(panels.log_size - self.log_value)[:, None]
         x = np.append(panels.nodes, [end.horizon for end in ends])
         weights = np.append(weights, [np.exp(end.log_mass - self.log_value) for end in ends])
@@ -123,10 +123,22 @@ class Integral:
         """The log of the integral over each range."""
         return self.log_share(low, high) + self.log_value
 
+    @np.errstate(all="ignore")
+    def log_share_hidden(self, low: ArrayLike, high: ArrayLike) -> Floats:
+        """A bound on the log share of each range that lies where the integrand overflows or underflows."""
+        (first, log_below), (last, log_above) = self._horizons
+        below = np.where(np.less(low, first) & np.greater(high, self.low), log_below, -np.inf)
+        above = np.where(np.greater(high, last) & np.less(low, self.high), log_above, -np.inf)
+        return np.asarray(np.maximum(below, above) - self.log_value)
+
+    @cached_property
+    def _horizons(self) -> list[tuple[float, float]]:
+        return [horizon(self.log_f, self.scan, side) for side in (0, 1)]
+
     def _log_parts(self, low: Floats, high: Floats) -> Floats:
-        parts: Cover = cover_ranges(self.log_f, self.survey, low, high, 10 * self.rtol)
+        parts: Cover = cover_ranges(self.log_f, self.scan, low, high, 10 * self.rtol)
         logs = log_sum_by_row(parts.panels.log_mass, parts.panels.row, low.size)
-        for end in self.survey.ends:
+        for end in self.scan.ends:
             logs = np.logaddexp(logs, end.log_between(low, high))
         errors = np.exp(log_sum_by_row(parts.panels.log_error, parts.panels.row, low.size) - logs)
         # A range only a few floats wide is known no better than its limits are.
@@ -171,7 +183,7 @@ class Integral:
 
         start, goal = x[doubtful], log_share[doubtful]
         step = np.exp(np.log(error[doubtful]) + self.log_value - values_of(self.log_f, start))
-        step = np.fmin(step, np.abs(start - self.survey.x[self.survey.logs.argmax()]))
+        step = np.fmin(step, np.abs(start - self.scan.x[self.scan.logs.argmax()]))
         x[doubtful] = solve_increasing(excess, start, step, self.low, self.high, args=(goal,))
         return x
 
@@ -193,8 +205,8 @@ class Integral:
             logs = values_of(self.log_f, x)
             return np.where(logs == -np.inf, logs, logs + values_of(log_g, x))
 
-        walls = np.append(self.survey.walls, breaks)
-        hints = np.append(self.survey.peaks, self._cover.panels.low[:: 1 + self._cover.panels.low.size // 64])
+        walls = np.append(self.scan.walls, breaks)
+        hints = np.append(self.scan.peaks, self._cover.panels.low[:: 1 + self._cover.panels.low.size // 64])
         try:
             weighted = log_integral(log_product, self.low, self.high, walls, hints, rtol=self.rtol)
         except Divergent:
@@ -204,7 +216,7 @@ class Integral:
     @np.errstate(all="ignore")
     def expect_on_panels(self, g: Callable[[Floats], Any]) -> float | None:
         """The mean from the nodes at hand, if `g` is smooth on them and leaves the rest negligible."""
-        panels, found = self._cover.panels, self.survey
+        panels, found = self._cover.panels, self.scan
         values = values_of(g, panels.nodes) * panels.heights
         sizes = np.exp(panels.log_size - self.log_value)
         magnitude = sizes @ np.abs(values) @ WEIGHTS

@@ -1,4 +1,4 @@
-"""From a survey to panels: as many as the integrand's changes call for, and none where it is negligible."""
+"""From a scan to panels: as many as the integrand's changes call for, and none where it is negligible."""
 
 from dataclasses import dataclass
 
@@ -6,10 +6,10 @@ import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine.line.panels import Panels, log_sum_by_row, refine
-from exactbayes.engine.line.survey import (
+from exactbayes.engine.line.scan import (
     NEGLIGIBLE,
     LogFunction,
-    Survey,
+    Scan,
     interpolate,
     log_mass_bounds,
     values_of,
@@ -21,26 +21,26 @@ _DEVIATIONS, _RATIO = 2.8, 3.5
 
 @dataclass(frozen=True)
 class Cover:
-    """The panels of some ranges, and the gaps between surveyed points that were left out, with their bounds."""
+    """The panels of some ranges, and the gaps between scanned points that were left out, with their bounds."""
 
     panels: Panels
     skipped_at: Floats
     skipped_log_mass: Floats
 
 
-def sampled_gaps(survey: Survey, x: Floats) -> Flags:
-    """Which gaps between these points are not in the stretch of one of the survey's ends."""
+def sampled_gaps(scan: Scan, x: Floats) -> Flags:
+    """Which gaps between these points are not in the stretch of one of the scan's ends."""
     outside = np.ones(x.size - 1, dtype=bool)
-    for low, high in (end.span for end in survey.ends):
+    for low, high in (end.span for end in scan.ends):
         outside &= (x[1:] <= low) | (x[:-1] >= high)
     return outside
 
 
-def cover(log_f: LogFunction, survey: Survey, x: Floats, logs: Floats, row: Indices, rtol: float) -> Cover:
+def cover(log_f: LogFunction, scan: Scan, x: Floats, logs: Floats, row: Indices, rtol: float) -> Cover:
     """Integrate over the range of each row's sorted points `x`. Rows follow one another, counted from 0."""
     count = int(row[-1]) + 1
-    bound, pole, stretch = log_mass_bounds(x, logs, survey.poles)
-    bound[(row[1:] != row[:-1]) | ~sampled_gaps(survey, x)] = -np.inf
+    bound, pole, stretch = log_mass_bounds(x, logs, scan.poles)
+    bound[(row[1:] != row[:-1]) | ~sampled_gaps(scan, x)] = -np.inf
     row = row[1:]
     lower, upper = np.minimum(logs[:-1], logs[1:]), np.maximum(logs[:-1], logs[1:])
     fall = np.fmax(upper - lower, 0)
@@ -55,7 +55,7 @@ def cover(log_f: LogFunction, survey: Survey, x: Floats, logs: Floats, row: Indi
     deviations = np.sqrt(2 * (depth + np.minimum(fall[at], NEGLIGIBLE))) - np.sqrt(2 * depth)
     powers = np.minimum(stretch[at], 4 * fall[at])
     cost = np.maximum(deviations / _DEVIATIONS, powers / np.log(_RATIO))
-    low, high, gap = _panel_edges(x, at, cost, pole[at], survey.walls)
+    low, high, gap = _panel_edges(x, at, cost, pole[at], scan.walls)
     panels = refine(lambda nodes, _: values_of(log_f, nodes), low, high, row[gap], count, rtol)
     return Cover(panels, x[skipped], bound[skipped])
 
@@ -86,19 +86,19 @@ def _panel_edges(
     return starts[wide], stops[wide], at[gap[wide]]
 
 
-def cover_ranges(log_f: LogFunction, survey: Survey, low: Floats, high: Floats, rtol: float) -> Cover:
+def cover_ranges(log_f: LogFunction, scan: Scan, low: Floats, high: Floats, rtol: float) -> Cover:
     """Integrate over each of these ranges, to an accuracy relative to its own mass however small."""
-    limits = np.clip(np.array([low, high]), survey.x[0], survey.x[-1])
-    start = np.searchsorted(survey.x, limits[0], side="right") - 1
-    stop = np.maximum(np.searchsorted(survey.x, limits[1]), start + 1)
+    limits = np.clip(np.array([low, high]), scan.x[0], scan.x[-1])
+    start = np.searchsorted(scan.x, limits[0], side="right") - 1
+    stop = np.maximum(np.searchsorted(scan.x, limits[1]), start + 1)
     sizes = stop - start + 1
     row = np.repeat(np.arange(low.size), sizes)
     heads = np.cumsum(sizes) - sizes
-    index = np.minimum(np.arange(row.size) - heads[row] + start[row], survey.x.size - 1)
-    x, logs = survey.x[index], survey.logs[index]
+    index = np.minimum(np.arange(row.size) - heads[row] + start[row], scan.x.size - 1)
+    x, logs = scan.x[index], scan.logs[index]
     places = np.array([heads, heads + sizes - 1])
     moved = x[places] != limits
     if moved.any():
         fresh = values_of(log_f, limits[moved])
         x[places[moved]], logs[places[moved]] = limits[moved], np.where(fresh < np.inf, fresh, -np.inf)
-    return cover(log_f, survey, x, logs, row, rtol)
+    return cover(log_f, scan, x, logs, row, rtol)

@@ -175,9 +175,9 @@ class Lines:
             centre[..., None] + width[..., None] * _LADDER, cells[:, :-1, None], cells[:, 1:, None]
         )
         edges = ladders.reshape(rows.size, -1)
-        marks = np.hstack([low, high, *([] if self.breaks is None else [self.breaks[rows]])])
-        marks = np.where(np.isfinite(marks), marks, np.nan)
-        edges = np.clip(np.hstack([edges, marks]), low, high)
+        limits = np.hstack([low, high, *([] if self.breaks is None else [self.breaks[rows]])])
+        limits = np.where(np.isfinite(limits), limits, np.nan)
+        edges = np.clip(np.hstack([edges, limits]), low, high)
         order = np.argsort(edges, axis=1)
         edges = np.take_along_axis(edges, order, axis=1)
         line, place = np.nonzero(edges[:, 1:] > edges[:, :-1])

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
+from exactbayes.engine.line.graded import Feature, log_graded_integrals
 from exactbayes.laws import naming
-from exactbayes.laws.algebra.anchored import Anchor, log_anchored
 from exactbayes.laws.algebra.checks import Unbatchable
 from exactbayes.laws.algebra.integrated import (
     DEPTHS,
@@ -21,7 +21,7 @@ from exactbayes.laws.algebra.integrated import (
 )
 from exactbayes.laws.algebra.outskirts import Outskirts, outskirts_of
 from exactbayes.laws.algebra.survey import (
-    anchors_of,
+    features_of,
     listed,
     log_floor,
     nesting,
@@ -30,6 +30,7 @@ from exactbayes.laws.algebra.survey import (
 )
 from exactbayes.laws.algebra.tabulated import Listed, combined_tables, quick
 from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.work import spend
 from exactbayes.numerics.logs import Numbers, any_of, log_sum_exp, quiet
 
 _MOST_BREAKS = 12
@@ -60,8 +61,8 @@ class Combination(Integrated):
         """The x that gives z with y = place + offset."""
         raise NotImplementedError
 
-    def _seen_from_y(self, z: Floats, anchor: Anchor) -> Anchor:
-        """An anchor of X, at the y that gives z with it."""
+    def _seen_from_y(self, z: Floats, feature: Feature) -> Feature:
+        """A feature of X, at the y that gives z with it."""
         raise NotImplementedError
 
     def _given(self, kind: Kind, law: Law, z: Floats, x: Floats, y: Floats, lower: Any) -> Floats:
@@ -93,7 +94,7 @@ class Combination(Integrated):
         return {}
 
     @cached_property
-    def _anchors(self) -> dict[float, tuple[list[Anchor], list[Anchor]]]:
+    def _features(self) -> dict[float, tuple[list[Feature], list[Feature]]]:
         return {}
 
     def _quick(self, depth: float) -> tuple[Law, Law]:
@@ -129,20 +130,23 @@ class Combination(Integrated):
     def _over_density(self, kind: Kind, z: Floats, lower: Any, depth: float, wide: bool) -> Estimate:
         x, y = self._quick(depth)
 
-        def log_f(place: Floats, offset: Floats, rows: Indices) -> Floats:
+        def log_f(place: Floats, offset: Floats, rows: Indices) -> Pair:
+            spend(offset.size)
             column, at = rows[:, None], place + offset
             partner = self._partner(z[column], place, offset)
             given = self._given(kind, x.take(z.shape, column), z[column], partner, at, lower[column])
-            return np.asarray(y.take(z.shape, column)._logpdf(at) + given)
+            return y.take(z.shape, column)._logpdf(at), given
 
-        return Estimate(*log_anchored(log_f, z.size, *y._bounds(), self._anchors_at(z, depth), wide=wide))
+        return Estimate(
+            *log_graded_integrals(log_f, z.size, *y._bounds(), self._features_at(z, depth), wide=wide)
+        )
 
-    def _anchors_at(self, z: Floats, depth: float) -> list[Anchor]:
-        if depth not in self._anchors:
+    def _features_at(self, z: Floats, depth: float) -> list[Feature]:
+        if depth not in self._features:
             x, y = self._quick(depth)
-            self._anchors[depth] = anchors_of(x), anchors_of(y)
-        of_x, of_y = self._anchors[depth]
-        return of_y + [self._seen_from_y(z, anchor) for anchor in of_x]
+            self._features[depth] = features_of(x), features_of(y)
+        of_x, of_y = self._features[depth]
+        return of_y + [self._seen_from_y(z, feature) for feature in of_x]
 
     def _bounds(self) -> Pair:
         return self._ends

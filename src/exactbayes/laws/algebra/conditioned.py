@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
+from exactbayes.engine.line.graded import Feature, log_graded_integrals
 from exactbayes.laws import Affine
-from exactbayes.laws.algebra.anchored import Anchor, log_anchored
 from exactbayes.laws.algebra.averages import divergence, mean_over_likely_atoms
 from exactbayes.laws.algebra.checks import too_hard
 from exactbayes.laws.algebra.integrated import (
@@ -23,7 +23,7 @@ from exactbayes.laws.algebra.integrated import (
 from exactbayes.laws.algebra.outskirts import Outskirts, outskirts_of, rare_quantiles
 from exactbayes.laws.algebra.survey import (
     MOST_LISTED,
-    anchors_of,
+    features_of,
     listed,
     log_floor,
     nesting,
@@ -37,6 +37,7 @@ from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import LogNormal
 from exactbayes.laws.probability import as_leading
+from exactbayes.laws.work import spend
 from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp, quiet
 from exactbayes.numerics.roots import find_root, maximise
 
@@ -123,7 +124,7 @@ class Conditioned(Integrated):
         return self._probe, self.outer
 
     @cached_property
-    def _anchors(self) -> dict[float, list[Anchor]]:
+    def _features(self) -> dict[float, list[Feature]]:
         return {}
 
     def _estimate(self, kind: Kind, z: Floats, lower: Any, depth: float, *, wide: bool) -> Estimate:
@@ -136,22 +137,23 @@ class Conditioned(Integrated):
         if outer.is_discrete:
             return found
 
-        def log_f(place: Floats, offset: Floats, rows: Indices) -> Floats:
+        def log_f(place: Floats, offset: Floats, rows: Indices) -> Pair:
+            spend(offset.size)
             column, values = rows[:, None], place + offset
             law = self.given.take(z.shape, column).at(values)
             weight = outer.take(z.shape, column)._logpdf(values)
-            return np.asarray(weight + quantity(law, kind, z[column], lower[column]))
+            return weight, quantity(law, kind, z[column], lower[column])
 
-        if depth not in self._anchors:
-            self._anchors[depth] = anchors_of(outer)
+        if depth not in self._features:
+            self._features[depth] = features_of(outer)
         (low, high), cut = _reach(outer, depth)
-        anchors = self._anchors[depth] + self._crossings(z, low, high)
+        features = self._features[depth] + self._crossings(z, low, high)
         slight = -0.38 * depth if self.inner_integrals else -np.inf
         with tolerating(slight):
-            logs, errors = log_anchored(log_f, z.size, low, high, anchors, wide=wide)
+            logs, errors = log_graded_integrals(log_f, z.size, low, high, features, wide=wide)
         return found + Estimate(logs, errors, max(cut, slight))
 
-    def _crossings(self, z: Floats, low: Numbers, high: Numbers) -> list[Anchor]:
+    def _crossings(self, z: Floats, low: Numbers, high: Numbers) -> list[Feature]:
         """The values of the draw at which an end of the support passes z. Between two, a spike may hide."""
         ends = (np.broadcast_to(end, self._probe.shape) for end in self._probe._bounds())
         sides = [side for side, end in enumerate(ends) if end.ndim and any_of(end[0] != end[-1])]
@@ -172,7 +174,9 @@ class Conditioned(Integrated):
                 place = find_root(excess, grid[first, rows], grid[first + 1, rows], args=(rows,))
                 place = np.where(changes[first, rows], place, np.nan)
                 found.append(
-                    Anchor(place, grid[first + 1, rows] - grid[first, rows], True, 8 * np.spacing(abs(place)))
+                    Feature(
+                        place, grid[first + 1, rows] - grid[first, rows], True, 8 * np.spacing(abs(place))
+                    )
                 )
                 changes[first, rows] = False
         return found
@@ -199,7 +203,7 @@ class Conditioned(Integrated):
 
     def _searched(self, lower: Numbers, upper: Numbers) -> Numbers:
         if self.atoms_move and not self.has_atoms:
-            return search_quantile(self, lower, upper, *self._marks[0][:2])
+            return search_quantile(self, lower, upper, *self._rough_centres[0][:2])
         return super()._searched(lower, upper)
 
     @cached_property

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats, Indices
+from exactbayes.engine.line.graded import Feature, log_graded_integrals
 from exactbayes.errors import Error
 from exactbayes.laws.algebra import concave
-from exactbayes.laws.algebra.anchored import Anchor, log_anchored
 from exactbayes.laws.algebra.combination import Combination
 from exactbayes.laws.algebra.integrated import DEPTHS, Estimate, Kind, log_sum_at
 from exactbayes.laws.algebra.rules import unwrapped
@@ -18,6 +18,7 @@ from exactbayes.laws.algebra.survey import listed
 from exactbayes.laws.lattice import Lattice
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.location_scale import Normal
+from exactbayes.laws.work import spend
 from exactbayes.numerics.logs import Numbers, all_of, where
 
 _FEWEST_BATCHED = 16
@@ -31,10 +32,10 @@ class Convolution(Combination):
     def _partner(self, z: Floats, place: Floats, offset: Floats) -> Floats:
         return (z - place) - offset
 
-    def _seen_from_y(self, z: Floats, anchor: Anchor) -> Anchor:
-        place = z - anchor.place
+    def _seen_from_y(self, z: Floats, feature: Feature) -> Feature:
+        place = z - feature.place
         taken = z - place
-        return anchor._replace(place=place, rest=(z - (place + taken)) + (taken - anchor.place))
+        return feature._replace(place=place, rest=(z - (place + taken)) + (taken - feature.place))
 
     def _log_tails(self, x: Numbers) -> Pair:
         for first, second in ((self.x, self.y), (self.y, self.x)) if all_of(x == 0) else ():
@@ -111,14 +112,15 @@ class Convolution(Combination):
             if self._is_concave(z) and (found := concave.log_sum_excess(x, y, z)):
                 return found.log_value.reshape(shape)[()]
 
-        def log_f(place: Floats, offset: Floats, rows: Indices) -> Floats:
+        def log_f(place: Floats, offset: Floats, rows: Indices) -> Pair:
+            spend(offset.size)
             column = rows[:, None]
             above = x.take(z.shape, column)._log_tails(law._partner(z[column], place, offset))[1]
-            return np.asarray(above + y.take(z.shape, column)._log_tails(place + offset)[1])
+            return above, y.take(z.shape, column)._log_tails(place + offset)[1]
 
-        anchors = law._anchors_at(z, DEPTHS[1])
+        features = law._features_at(z, DEPTHS[1])
         for wide in (False, True):
-            logs, errors = log_anchored(log_f, z.size, -np.inf, y._bounds()[1], anchors, wide=wide)
+            logs, errors = log_graded_integrals(log_f, z.size, -np.inf, y._bounds()[1], features, wide=wide)
             if np.all(good := errors <= self.error + 1e-10 * abs(logs)):
                 return logs.reshape(shape)[()]
         raise self._unresolved(z[~good][0], far=False)

@@ -9,15 +9,22 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from exactbayes.arrays import Floats, nearest
+from exactbayes.engine.line.graded import Feature
 from exactbayes.errors import Error
-from exactbayes.laws.algebra.anchored import Anchor
 from exactbayes.laws.algebra.checks import TooFar, too_hard
 from exactbayes.laws.algebra.interpolation import DensityTable
 from exactbayes.laws.algebra.outskirts import Outskirts
-from exactbayes.laws.algebra.quantiles import heaviest_whole, newton_quantile, whole_quantile
-from exactbayes.laws.algebra.survey import between, centres, inherited, listed, nesting, singular_points
+from exactbayes.laws.algebra.survey import (
+    MOST_LISTED,
+    between,
+    centres,
+    inherited,
+    listed,
+    nesting,
+    singular_points,
+)
 from exactbayes.laws.algebra.tabulated import Listed, Tabulated, quick
-from exactbayes.laws.inversion import search_quantile
+from exactbayes.laws.inversion import newton_quantile, search_quantile, whole_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.near_ends import limit_of
 from exactbayes.laws.probability import as_leading
@@ -150,16 +157,16 @@ class Integrated(Law):
         low, high = self._bounds()
         edges = sorted({float(low), float(high), *map(float, singular_points(self))})
         table = DensityTable(
-            lambda x: self._unchecked("density", x, depth), edges, self._marks, depth, self.finest
+            lambda x: self._unchecked("density", x, depth), edges, self._rough_centres, depth, self.finest
         )
-        hints = np.array([mark.place for mark in self._marks])
+        hints = np.array([mark.place for mark in self._rough_centres])
         if self.nesting > 3 and not self.has_atoms:
             # An error in the total would double with each doubling of the copies.
             table.log_total = Tabulated(self, table, hints, depth).integral.log_value
         return Tabulated(self, table, hints, depth)
 
     @cached_property
-    def _marks(self) -> list[Anchor]:
+    def _rough_centres(self) -> list[Feature]:
         """Rough centres. They come from a few draws, and decide only where the exact work starts."""
         draws = np.sort(self._draw((65, *self.shape), np.random.default_rng(0)), axis=0)
         return [between(*np.clip(draws[[10, 32, 54]], -1e300, 1e300))]
@@ -229,7 +236,7 @@ class Integrated(Law):
 
     def _log_width(self, shape: tuple[int, ...], rows: Any) -> Numbers:
         return (
-            np.log(np.broadcast_to(self._marks[0].width, shape).ravel()[rows])
+            np.log(np.broadcast_to(self._rough_centres[0].width, shape).ravel()[rows])
             if self.nesting > 1 or self.has_atoms
             else 0.0
         )
@@ -257,7 +264,9 @@ class Integrated(Law):
         if not any_of(inwards := (1.0 * (x == low) - (x == high)) * np.isfinite(x)):
             return self._pointwise("density", x)
         # At an end the density is its limit, which the power law just inside tells.
-        step = inwards * np.maximum(1e-10 * self._marks[0].width, 1e-9 * np.where(inwards, abs(x), 0.0))
+        step = inwards * np.maximum(
+            1e-10 * self._rough_centres[0].width, 1e-9 * np.where(inwards, abs(x), 0.0)
+        )
         near, farther = self._pointwise("density", x + step), self._pointwise("density", x + 2 * step)
         return where(inwards != 0, limit_of(near, farther), near)
 
@@ -286,7 +295,7 @@ class Integrated(Law):
         return both_tails(np.minimum(logs, 0.0).reshape(shape)[()], lower.reshape(shape)[()])
 
     def _middle(self) -> Numbers:
-        return self._marks[0].place
+        return self._rough_centres[0].place
 
     def _nearest_atom(self, x: Numbers) -> Numbers:
         if self.is_whole:
@@ -299,7 +308,7 @@ class Integrated(Law):
             return self._searched(lower, upper)
 
     def _searched(self, lower: Numbers, upper: Numbers) -> Numbers:
-        place, width = self._marks[0][:2]
+        place, width = self._rough_centres[0][:2]
         start = place + width * np.clip(normal_quantile(lower, upper), -3, 3)
         low, high = self._bounds()
         start = np.where((start > low) & (start < high), start, place)
@@ -331,7 +340,7 @@ class Integrated(Law):
             return self.tabulated(DEPTHS[1])._log_expect(log_f)
 
     def _mode(self) -> Numbers:
-        return self._each(heaviest_whole if self.is_whole else lambda law: quick(law, DEPTHS[0])._mode())
+        return self._each(_heaviest_whole if self.is_whole else lambda law: quick(law, DEPTHS[0])._mode())
 
 
 def settled(down_to: Callable[[float], Numbers]) -> Numbers:
@@ -368,3 +377,13 @@ def log_sum_at(law: Law, atoms: Floats, count: int, log_term: Callable[[Floats],
             logs, log_sum_exp(np.where(masses > -np.inf, masses + log_term(column), -np.inf), axis=0)
         )
     return logs
+
+
+def _heaviest_whole(law: Law) -> Numbers:
+    """The mode of a law on whole numbers. No value is heavier than the tail that holds it."""
+    tail = min(law.pmf(law.median()), 0.25) / 2
+    low, high = law.ppf(tail), law.isf(tail)
+    if high - low > MOST_LISTED / 100:
+        raise too_hard("This discrete law has too many values to search for its mode.")
+    values = np.arange(low, high + 1)
+    return values[law._logpmf(values).argmax()]

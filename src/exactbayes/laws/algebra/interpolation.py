@@ -9,8 +9,8 @@ from numpy.polynomial import chebyshev
 from scipy import special
 
 from exactbayes.arrays import Flags, Floats
+from exactbayes.engine.line.graded import Feature
 from exactbayes.engine.line.panels import DEGREE, FRACTIONS, TO_COEFFICIENTS
-from exactbayes.laws.algebra.anchored import Anchor
 from exactbayes.laws.algebra.checks import too_hard
 
 LogDensity = Callable[[Floats], tuple[Floats, Floats]]
@@ -118,7 +118,7 @@ class DensityTable:
     """A log density, right wherever the mass nearby is more than `exp(-depth)` by some way."""
 
     def __init__(
-        self, log_f: LogDensity, edges: Sequence[float], marks: Sequence[Anchor], depth: float, finest: float
+        self, log_f: LogDensity, edges: Sequence[float], marks: Sequence[Feature], depth: float, finest: float
     ) -> None:
         middle = marks[len(marks) // 2]
         stretches = [Stretch(*ends, middle.place, middle.width, finest) for ends in pairwise(edges)]
@@ -138,7 +138,7 @@ class DensityTable:
         return self.pieces[0].trusted(self.depth)[0], self.pieces[-1].trusted(self.depth)[1]
 
 
-def _first_edges(stretch: Stretch, marks: Sequence[Anchor]) -> Floats:
+def _first_edges(stretch: Stretch, marks: Sequence[Feature]) -> Floats:
     first, last = stretch.limits()
     inside = [mark for mark in marks if stretch.low < mark.place < stretch.high]
     places = np.clip(stretch.to_t(np.array([mark.place for mark in inside])), first, last)
@@ -154,7 +154,7 @@ def _first_edges(stretch: Stretch, marks: Sequence[Anchor]) -> Floats:
     return np.unique(np.clip(edges, first, last))
 
 
-def _build(log_f: LogDensity, stretch: Stretch, marks: Sequence[Anchor], depth: float) -> _Piece | None:
+def _build(log_f: LogDensity, stretch: Stretch, marks: Sequence[Feature], depth: float) -> _Piece | None:
     edges = _first_edges(stretch, marks)
     live = np.flatnonzero(log_f(stretch.to_x(edges))[0] + stretch.log_slope(edges) > -depth)
     if not live.size:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.line.graded import Feature
 from exactbayes.laws import BetaPower
 from exactbayes.laws.algebra import concave
-from exactbayes.laws.algebra.anchored import Anchor
 from exactbayes.laws.algebra.arithmetic import ZERO
 from exactbayes.laws.algebra.combination import Combination
 from exactbayes.laws.algebra.folded import Folded
@@ -48,23 +48,26 @@ class Multiplication(Combination):
     def _partner(self, z: Floats, place: Floats, offset: Floats) -> Floats:
         return z / (place + offset)
 
-    def _seen_from_y(self, z: Floats, anchor: Anchor) -> Anchor:
-        place = np.where(z == 0, np.nan, z / anchor.place)
-        if not anchor.singular:
+    def _seen_from_y(self, z: Floats, feature: Feature) -> Feature:
+        place = np.where(z == 0, np.nan, z / feature.place)
+        if not feature.singular:
             # A centre near zero is felt where its width, not its place, times y makes z.
-            size = np.maximum(abs(anchor.place), anchor.width)
-            place = np.where(z == 0, np.nan, z / np.copysign(size, anchor.place))
-            return Anchor(place, abs(place) * anchor.width / size)
-        return Anchor(
-            place, abs(place) * np.minimum(anchor.width / abs(anchor.place), 1), True, np.spacing(abs(place))
+            size = np.maximum(abs(feature.place), feature.width)
+            place = np.where(z == 0, np.nan, z / np.copysign(size, feature.place))
+            return Feature(place, abs(place) * feature.width / size)
+        return Feature(
+            place,
+            abs(place) * np.minimum(feature.width / abs(feature.place), 1),
+            True,
+            np.spacing(abs(place)),
         )
 
-    def _anchors_at(self, z: Floats, depth: float) -> list[Anchor]:
-        anchors = super()._anchors_at(z, depth)
+    def _features_at(self, z: Floats, depth: float) -> list[Feature]:
+        features = super()._features_at(z, depth)
         nearest = np.fmin.reduce(
-            np.broadcast_arrays(*(np.maximum(abs(each.place), each.width) for each in anchors))
+            np.broadcast_arrays(*(np.maximum(abs(each.place), each.width) for each in features))
         )
-        return [*anchors, Anchor(0.0, nearest, True)]
+        return [*features, Feature(0.0, nearest, True)]
 
     def _rounding_scale(self, z: Floats, x: Floats) -> Floats:
         return abs(x)

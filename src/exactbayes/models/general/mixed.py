@@ -9,8 +9,7 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.engine.joint.sampled import FEW, LIGHTEST_COUNTED
 from exactbayes.laws import Law, Mixture
-from exactbayes.laws.algebra.quantiles import newton_quantile
-from exactbayes.laws.inversion import search_quantile
+from exactbayes.laws.inversion import newton_quantile, search_quantile
 from exactbayes.laws.law import Pair
 from exactbayes.models.general.effects import EffectLaw
 from exactbayes.models.general.outer import Outer, Rule

@@ -1,8 +1,8 @@
-"""Many integrals at once, each laid out around its own centres and singular points.
+"""Many integrals at once, on meshes graded towards each one's own peaks and singular points.
 
-The line is cut midway between neighbouring anchors, and each half is integrated in a coordinate that is
-linear near its anchor and logarithmic far from it. Points are kept as an anchor and an offset, so a peak of
-unit width at 1e20 is still resolved.
+The line is cut midway between neighbouring features, and each half is integrated in a coordinate that is
+linear near its feature and logarithmic far from it. Points are kept as a place and an offset, so a peak of
+unit width at 1e20 is still resolved. The last stretch before a singular point or infinity is a power law.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,22 +11,23 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
+from exactbayes.engine.line.ends import POINTS, fit_power
 from exactbayes.engine.line.panels import DEGREE, Panels, log_sum_by_row, refine
-from exactbayes.laws.work import spend
-from exactbayes.numerics.logs import Numbers
-from exactbayes.numerics.roots import EPSILON
+from exactbayes.numerics.logs import Numbers, log1mexp
 
-Integrand: TypeAlias = Callable[[Floats, Floats, Indices], Floats]
-"""The log integrand at `place + offset`, with one line of offsets for each entry of the rows."""
-_AlongHalves: TypeAlias = Callable[[Indices, Floats], Floats]
+Factors: TypeAlias = Callable[[Floats, Floats, Indices], tuple[Floats, Floats]]
+"""The logs of a weight and of what it weighs at `place + offset`, with a line of offsets for each of the rows."""
+_AlongHalves: TypeAlias = Callable[[Indices, Floats], tuple[Floats, Floats]]
 
 _RTOL = 5e-11
 _LARGEST, _SMALLEST = 1e300, 1e-305
 # The widest first panel, in the log of the distance, where the integrand may have features.
 _WIDEST = 7.0
+# A rate that drifts by less than this between neighbouring points is that of a true power.
+_STEADY = 1e-6
 
 
-class Anchor(NamedTuple):
+class Feature(NamedTuple):
     """A point at `place + rest` near which the integrand changes over a distance of `width`.
 
     At a singular one it may also jump, or follow a power of the distance, which is known to within `grain`.
@@ -40,38 +41,38 @@ class Anchor(NamedTuple):
 
 
 class _Halves(NamedTuple):
-    """Stretches that run from an anchor in the direction `sign`. No feature lies farther off than `extent`."""
+    """Stretches that run from a feature in the direction `sign`. No feature lies farther off than `extent`."""
 
     row: Indices
-    anchor: Anchor
+    feature: Feature
     sign: Floats
     length: Floats
     extent: Floats
 
 
-def log_anchored(
-    log_f: Integrand, count: int, low: Numbers, high: Numbers, anchors: Sequence[Anchor], *, wide: bool
+def log_graded_integrals(
+    factors: Factors, count: int, low: Numbers, high: Numbers, features: Sequence[Feature], *, wide: bool
 ) -> tuple[Floats, Floats]:
     """The log of each of `count` integrals, and its relative error.
 
-    The last stretch before a singular point or infinity is taken as a power law. With `wide`, that is put off
-    for as long as floats last.
+    With `wide`, the power laws at the ends are put off for as long as floats last.
     """
-    halves = _halves(count, low, high, anchors)
+    halves = _halves(count, low, high, features)
     if not halves.row.size:
         return np.full(count, -np.inf), np.zeros(count)
-    row, (place, width, singular, grain, rest) = halves.row, halves.anchor
+    row, (place, width, singular, grain, rest) = halves.row, halves.feature
     endless = halves.length == np.inf
     length = np.where(
         endless, _LARGEST if wide else np.minimum(1e14 * halves.extent, _LARGEST), halves.length
     )
     near = np.minimum(width, length)
-    sliver = np.clip(np.sqrt(grain * near), np.maximum(0.0 if wide else 1e-13 * near, _SMALLEST), length / 8)
+    sliver = np.clip(
+        np.sqrt(grain * near), np.maximum(0.0 if wide else 1e-13 * near, _SMALLEST), length / 2**POINTS
+    )
     unit = np.where(singular, np.exp2(np.floor(np.log2(sliver))), near)
 
-    def at(half: Indices, distance: Floats) -> Floats:
-        spend(distance.size)
-        return log_f(place[half, None], rest[half, None] + halves.sign[half, None] * distance, row[half])
+    def at(half: Indices, distance: Floats) -> tuple[Floats, Floats]:
+        return factors(place[half, None], rest[half, None] + halves.sign[half, None] * distance, row[half])
 
     start, end = np.where(singular, np.arcsinh(1.0), 0.0), _to_t(length, unit)
     busy = (start, end) if wide else (_to_t(near / 20, unit) * singular, _to_t(20 * halves.extent, unit))
@@ -83,7 +84,7 @@ def log_anchored(
         (endless, length, np.full(row.size, -1.0 - 19 * wide)),
     ):
         if (half := np.flatnonzero(ends)).size:
-            mass, doubt = _power_end(at, half, distance[half], steps[half])
+            mass, doubt = _power_end(at, half, distance[half], steps[half], wide)
             logs = np.logaddexp(logs, log_sum_by_row(np.minimum(mass, _LARGEST), row[half], count))
             errors = np.logaddexp(errors, log_sum_by_row(doubt, row[half], count))
     # Only a look at the farthest floats can show that an integral diverges.
@@ -98,11 +99,11 @@ def _to_t(distance: Floats, unit: Floats) -> Numbers:
     return np.where(span > 30, span + np.log(2), np.arcsinh(np.exp(np.minimum(span, 30))))
 
 
-def _halves(count: int, low: Numbers, high: Numbers, anchors: Sequence[Anchor]) -> _Halves:
+def _halves(count: int, low: Numbers, high: Numbers, features: Sequence[Feature]) -> _Halves:
     low, high = (np.broadcast_to(end, count)[:, None] for end in (low, high))
-    fields = np.empty((len(Anchor._fields), count, len(anchors)))
-    for slot, anchor in enumerate(anchors):
-        for field, value in zip(fields, anchor, strict=True):
+    fields = np.empty((len(Feature._fields), count, len(features)))
+    for slot, feature in enumerate(features):
+        for field, value in zip(fields, feature, strict=True):
             field[:, slot] = value
     place, width, singular, grain, rest = fields
     width[:] = np.clip(np.where(np.isnan(width), 1.0, width), _SMALLEST, _LARGEST)
@@ -118,10 +119,10 @@ def _halves(count: int, low: Numbers, high: Numbers, anchors: Sequence[Anchor]) 
     width[:] = np.where(singular, np.minimum(width, nearest), width)
 
     inside = np.isfinite(place) & ((place - low) + rest >= 0) & ((place - high) + rest <= 0)
-    # An anchor that does not count is laid on one that does, and then leaves no gap.
+    # A feature that does not count is laid on one that does, and then leaves no gap.
     rows, slots = (
         np.arange(count)[:, None],
-        np.where(inside, np.arange(len(anchors)), inside.argmax(axis=1)[:, None]),
+        np.where(inside, np.arange(len(features)), inside.argmax(axis=1)[:, None]),
     )
     slots = slots[rows, np.lexsort((rest[rows, slots], place[rows, slots]), axis=1)]
     (place, width, singular, grain, rest), extent = fields[:, rows, slots], extent[rows, slots]
@@ -131,12 +132,12 @@ def _halves(count: int, low: Numbers, high: Numbers, anchors: Sequence[Anchor]) 
     after = np.column_stack([gaps / 2, (high - place[:, -1:]) - rest[:, -1:]])
     lengths = np.stack([before, after])
     side, *at = np.nonzero((lengths > 16 * _SMALLEST) & inside.any(axis=1, keepdims=True))
-    found = Anchor(place[*at], width[*at], singular[*at] > 0, grain[*at], rest[*at])
+    found = Feature(place[*at], width[*at], singular[*at] > 0, grain[*at], rest[*at])
     return _Halves(at[0], found, 2.0 * side - 1, lengths[side, *at], extent[*at])
 
 
 def _merge_coincident(touching: Floats, width: Floats, singular: Floats, grain: Floats) -> None:
-    """Anchors at one point all take the narrowest width among them, and are singular if any is."""
+    """Features at one point all take the narrowest width among them, and are singular if any is."""
     starts = np.flatnonzero(np.column_stack([np.ones(len(touching)), np.logical_not(touching)]))
     sizes = np.diff(starts, append=width.size)
     for field, merge in ((width, np.minimum), (singular, np.maximum), (grain, np.maximum)):
@@ -162,7 +163,7 @@ def _over_panels(
 
     def in_t(t: Floats, half: Indices) -> Numbers:
         grown, shrunk = (log_unit[half, None] - np.log(2)) + t, np.expm1(-2 * t)
-        return at(half, -np.exp(grown) * shrunk) + grown + np.log(2 + shrunk)
+        return np.add(*at(half, -np.exp(grown) * shrunk)) + grown + np.log(2 + shrunk)
 
     panels = refine(lambda t, source: in_t(t, halves[source]), low, high, row[halves], count, _RTOL)
     masses, errors = panels.log_mass, panels.log_error
@@ -192,17 +193,30 @@ def _hiding_peaks(panels: Panels, count: int) -> Indices:
     return rough.compress((masses + drop > total - 25) & (masses > -1e13))
 
 
-def _power_end(at: _AlongHalves, half: Indices, start: Floats, octaves: Floats) -> tuple[Floats, Floats]:
-    """The log mass beyond a distance, and its log error, from three points that lie some octaves apart."""
-    distances, step = start[:, None] * np.exp2(octaves[:, None] * np.arange(3)), abs(octaves) * np.log(2)
-    logs = at(half, distances) + np.log(distances)
-    rate, previous = np.diff(logs, axis=1).T / step
-    noise = 4 * EPSILON * (abs(logs[:, 0]) + abs(np.log(start))) / step
-    drift = np.maximum(abs(rate - previous) - noise, 0.0)
-    lawful = (rate > 1e-6) & np.isfinite(drift)
-    mass = np.where(lawful, logs[:, 0] - np.log(rate), -np.inf)
-    # A power that drifts goes on drifting for as long as the mass lasts.
-    share = np.minimum((noise + drift * (1 + 2 / (rate * step))) / rate, 1e6)
-    doubt = np.where(lawful, mass + np.log(share), logs[:, 0] + 10)
-    diverges = (rate <= 1e-6) & (drift < 1e-6) & (logs[:, 0] > -700)
-    return np.where(diverges, np.inf, mass), np.where(np.isfinite(doubt), doubt, -np.inf)
+def _power_end(
+    at: _AlongHalves, half: Indices, start: Floats, octaves: Floats, wide: bool
+) -> tuple[Floats, Floats]:
+    """The log mass beyond a distance, and its log error, from points that lie some octaves apart.
+
+    A probability that nears 1 as slowly as the weight dies out makes the integrand a difference of two powers.
+    With `wide`, these are fitted apart too: the weight, and the weight times the complement.
+    """
+    distances = start[:, None] * np.exp2(octaves[:, None] * np.arange(POINTS))
+    log_weight, log_factor = (each.T for each in np.broadcast_arrays(*at(half, distances)))
+    log_u, log_weight = np.sign(octaves) * np.log(distances.T), log_weight + np.log(distances.T)
+
+    def fitted(logs: Floats) -> tuple[Floats, Floats]:
+        found = fit_power(log_u, logs)
+        lawful = found.falls & np.isfinite(found.drift)
+        diverges = ~found.falls & (found.drift < _STEADY) & (logs[0] > np.log(_SMALLEST))
+        doubt = np.where(lawful, found.log_mass + np.log(np.minimum(found.error, 1e6)), logs[0] + 10)
+        mass = np.where(lawful, found.log_mass, np.where(diverges, np.inf, -np.inf))
+        return mass, np.where(np.isfinite(doubt), doubt, -np.inf)
+
+    mass, doubt = fitted(log_weight + log_factor)
+    if not wide:
+        return mass, doubt
+    (whole, whole_doubt), (rest, rest_doubt) = fitted(log_weight), fitted(log_weight + log1mexp(log_factor))
+    apart = np.logaddexp(whole_doubt, rest_doubt)
+    better = (log_factor <= 0).all(axis=0) & np.isfinite(whole) & (rest < whole) & (apart < doubt)
+    return np.where(better, whole + log1mexp(rest - whole), mass), np.where(better, apart, doubt)

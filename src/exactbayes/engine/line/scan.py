@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Flags, Floats, Indices, nearest
 from exactbayes.engine.accuracy import Divergent, Unresolved
-from exactbayes.engine.line.ends import PowerEnd
+from exactbayes.engine.line.ends import POINTS, PowerEnd
 from exactbayes.engine.line.panels import INSET
 from exactbayes.numerics.roots import EPSILON
 
@@ -25,25 +25,25 @@ _LADDER = 10.0 ** np.concatenate([-_DECADES[::-1], [0], _DECADES])
 # Beyond these sizes a value that is not finite is put down to overflow, not to the edge of the support.
 _FAR, _NEAR = 1e60, 1e-60
 # Distances from a wall, in units in the last place, at which a singularity shows and is measured.
-_RUNGS = np.array([INSET, 2.0**12, 2.0**16, 2.0**20])
+_RUNGS = np.array([INSET, 2.0**12, 2.0**16, 2.0**20, 2.0**24])
 _ZOOM = np.arange(1, 16) / 16
 _MOST_HINTS, _MOST_PEAKS = 512, 256
 NEGLIGIBLE = 33.0
 
 
 @dataclass(frozen=True)
-class Survey:
+class Scan:
     """The log integrand `logs` at sorted points `x`.
 
-    No panel may span one of the `walls`; the `anchors` among them are zero, limits, cliffs and singular points.
-    Features grow in proportion to the distance from the nearest of the
-    `poles`. The `ends` stand for the stretches that are too close to infinity or a singularity to sample.
+    No panel may span one of the `walls`; those that may be `singular` are zero, limits, cliffs and poles.
+    Features grow in proportion to the distance from the nearest of the `poles`. The `ends` stand for the
+    stretches that are too close to infinity or a singularity to sample.
     """
 
     x: Floats
     logs: Floats
     walls: Floats
-    anchors: Floats
+    singular: Floats
     poles: Floats
     peaks: Floats
     ends: tuple[PowerEnd, ...]
@@ -78,17 +78,46 @@ def log_mass_bounds(x: Floats, logs: Floats, poles: Floats) -> tuple[Floats, Flo
     return np.fmax(bound, -np.inf), pole, stretch
 
 
-def survey(log_f: LogFunction, low: float, high: float, breaks: ArrayLike, hints: ArrayLike) -> Survey:
+def scan(log_f: LogFunction, low: float, high: float, breaks: ArrayLike, hints: ArrayLike) -> Scan:
     """Scan, and scan again around each wall that turns up. The caller silences floating-point warnings."""
-    scan = _Scan(log_f, low, high, _within(breaks, low, high), _within(hints, low, high))
+    points = _Scanner(log_f, low, high, _within(breaks, low, high), _within(hints, low, high))
     for _ in range(6):
-        found = scan.find_cliffs()
+        found = points.find_cliffs()
         if not found.size:
-            found = scan.climb_peaks()
+            found = points.climb_peaks()
         if not found.size:
             break
-        scan.add_anchors(found)
-    return scan.finish()
+        points.add_singular(found)
+    return points.finish()
+
+
+def horizon(log_f: LogFunction, found: Scan, side: int) -> tuple[float, float]:
+    """Where overflow or underflow ends the lower (0) or upper (1) tail, and about the most log mass beyond."""
+    x, logs = (found.x[::-1], found.logs[::-1]) if side else (found.x, found.logs)
+    last = int((logs > -np.inf).argmax())
+    nothing = float(x[last]), -np.inf
+    if not last or logs[last] < -_FAR or x[last] in (*found.walls, *(end.horizon for end in found.ends)):
+        return nothing
+    try:
+        with np.errstate(over="raise", under="raise"):
+            values_of(log_f, x[last - 1 : last])
+    except FloatingPointError:
+        inside, outside = _bisected(log_f, x[last : last + 1], x[last - 1 : last])
+        return float(outside[0]), float(values_of(log_f, inside)[0] + np.log(abs(inside[0])))
+    return nothing
+
+
+def _bisected(log_f: LogFunction, inside: Floats, outside: Floats) -> tuple[Floats, Floats]:
+    """Neighbouring floats between these points, at the first of which `log_f` is finite and at the second not."""
+    rows = np.arange(inside.size)
+    while (np.abs(inside - outside) > np.spacing(np.abs(inside))).any():
+        points = interpolate(inside[:, None], outside[:, None], np.zeros(1), np.arange(65) / 64)
+        points[:, 0], points[:, -1] = inside, outside
+        finite = np.isfinite(values_of(log_f, points))
+        finite[:, 0], finite[:, -1] = True, False
+        first = finite.argmin(axis=1)
+        inside, outside = points[rows, first - 1], points[rows, first]
+    return inside, outside
 
 
 def _within(points: ArrayLike, low: float, high: float) -> Floats:
@@ -102,44 +131,48 @@ def _beside(walls: Floats, distances: Floats) -> Floats:
     return np.array([walls[:, None] - offsets, walls[:, None] + offsets])
 
 
-class _Scan:
-    """Points so far. Anchors are the walls with a ladder of points towards them: zero, limits and surprises."""
+class _Scanner:
+    """Points so far. Each wall that may be singular has a ladder of points towards it."""
 
     def __init__(self, log_f: LogFunction, low: float, high: float, breaks: Floats, hints: Floats) -> None:
         self.log_f, self.low, self.high = log_f, low, high
         self.x = self.logs = self.peaks = self.infinite = np.empty(0)
-        self.anchors = np.array(sorted({p for p in (low, 0.0, high) if low <= p <= high and abs(p) < np.inf}))
-        self.walls = np.union1d(self.anchors, breaks) if breaks.size else self.anchors
+        self.singular = np.array(
+            sorted({p for p in (low, 0.0, high) if low <= p <= high and abs(p) < np.inf})
+        )
+        self.walls = np.union1d(self.singular, breaks) if breaks.size else self.singular
         if hints.size > _MOST_HINTS:
             hints = hints[np.linspace(0, hints.size - 1, _MOST_HINTS).astype(int)]
         self.hints = hints
-        points = [self._ladders(self.anchors)]
+        points = [self._ladders(self.singular)]
         if breaks.size or hints.size:
-            marks = np.union1d(self.walls, hints)
-            points += [hints, marks[1:] / 2 + marks[:-1] / 2, _beside(breaks, _RUNGS[:2]).ravel()]
+            known = np.union1d(self.walls, hints)
+            points += [hints, known[1:] / 2 + known[:-1] / 2, _beside(breaks, _RUNGS[:2]).ravel()]
         if high - low < np.inf:
             points.append(low + (high - low) * ((np.arange(96) + 0.5) / 96))
         self.add(np.concatenate(points))
         if self.x.size and self.logs.max() == -np.inf:
             self.add(
-                interpolate(self.x[:-1], self.x[1:], self.anchors[:1], np.arange(1, 48)[:, None] / 48).ravel()
+                interpolate(
+                    self.x[:-1], self.x[1:], self.singular[:1], np.arange(1, 48)[:, None] / 48
+                ).ravel()
             )
         if breaks.size:
-            self.add_anchors(breaks[self._rises_towards(breaks).any(axis=0)])
+            self.add_singular(breaks[self._rises_towards(breaks).any(axis=0)])
 
-    def _ladders(self, anchors: Floats) -> Floats:
-        points = [_beside(anchors[anchors != 0], _RUNGS).ravel()]
-        for anchor in anchors:
-            steps = _LADDER[(abs(anchor) * 1e-14 < _LADDER) & ((abs(anchor) or np.inf) > _LADDER)]
-            points += [anchor - steps, anchor + steps]
-            if anchor != 0 and anchor in (self.low, self.high):
-                steps = _LADDER[abs(anchor) <= _LADDER] if abs(anchor) < _FAR else abs(anchor) * _LADDER
-                points.append(anchor + steps if anchor == self.low else anchor - steps)
+    def _ladders(self, singular: Floats) -> Floats:
+        points = [_beside(singular[singular != 0], _RUNGS).ravel()]
+        for point in singular:
+            steps = _LADDER[(abs(point) * 1e-14 < _LADDER) & ((abs(point) or np.inf) > _LADDER)]
+            points += [point - steps, point + steps]
+            if point != 0 and point in (self.low, self.high):
+                steps = _LADDER[abs(point) <= _LADDER] if abs(point) < _FAR else abs(point) * _LADDER
+                points.append(point + steps if point == self.low else point - steps)
         return np.concatenate(points)
 
-    def add_anchors(self, points: Floats) -> None:
+    def add_singular(self, points: Floats) -> None:
         if points.size:
-            self.anchors, self.walls = np.union1d(self.anchors, points), np.union1d(self.walls, points)
+            self.singular, self.walls = np.union1d(self.singular, points), np.union1d(self.walls, points)
             self._keep(~np.isin(self.x, points))
             self.add(self._ladders(points))
 
@@ -181,7 +214,7 @@ class _Scan:
         inner = np.abs(np.where(finite[at], x[at], x[at + 1]))
         at = at[(inner > _NEAR) & (inner < _FAR)]
         if at.size:
-            mass = log_mass_bounds(x, self.logs, self.anchors)[0]
+            mass = log_mass_bounds(x, self.logs, self.singular)[0]
             at = at[self._unbroken()[at] & (mass[at] > mass.max() - NEGLIGIBLE)][:_MOST_PEAKS]
         if not at.size:
             return np.empty(0)
@@ -189,16 +222,10 @@ class _Scan:
         return self._close_in(inside, outside)
 
     def _close_in(self, inside: Floats, outside: Floats) -> Floats:
-        rows, beyond = np.arange(inside.size), outside
-        while (np.abs(inside - outside) > np.spacing(np.abs(inside))).any():
-            points = interpolate(inside[:, None], outside[:, None], np.zeros(1), np.arange(65) / 64)
-            points[:, 0], points[:, -1] = inside, outside
-            finite = np.isfinite(values_of(self.log_f, points))
-            finite[:, 0], finite[:, -1] = True, False
-            first = finite.argmin(axis=1)
-            inside, outside = points[rows, first - 1], points[rows, first]
+        beyond = outside
+        inside, outside = _bisected(self.log_f, inside, outside)
         self.add(interpolate(inside, 2 * inside - beyond, inside, _ZOOM[:, None]).ravel())
-        mass = log_mass_bounds(self.x, self.logs, self.anchors)[0]
+        mass = log_mass_bounds(self.x, self.logs, self.singular)[0]
         matters = values_of(self.log_f, inside * (1 - 1e-3 * np.sign(inside * (beyond - inside))))
         for index in np.flatnonzero(matters + np.log(np.abs(inside)) > mass.max() - NEGLIGIBLE):
             self._require_true_edge(float(inside[index]), float(outside[index]))
@@ -239,7 +266,7 @@ class _Scan:
             if not gaps.size:
                 break
             low, high = self.x[gaps], self.x[gaps + 1]
-            self.add(interpolate(low, high, nearest(self.anchors, low), _ZOOM[:, None]).ravel())
+            self.add(interpolate(low, high, nearest(self.singular, low), _ZOOM[:, None]).ravel())
         sharp = self.peaks[drops > 0.1]
         if self.infinite.size and sharp.size:
             pole = nearest(np.sort(self.infinite), sharp)
@@ -265,8 +292,8 @@ class _Scan:
         highest = np.argsort(-logs[tops])[:_MOST_PEAKS]
         return tops[highest], drops[highest]
 
-    def finish(self) -> Survey:
-        ends = [self._end_at(anchor, side) for anchor in self.anchors.tolist() for side in (-1, 1)]
+    def finish(self) -> Scan:
+        ends = [self._end_at(point, side) for point in self.singular.tolist() for side in (-1, 1)]
         ends += [
             self._end_at(limit, side) for limit, side in ((self.low, 1), (self.high, -1)) if np.isinf(limit)
         ]
@@ -283,10 +310,10 @@ class _Scan:
         peaks = self.peaks[np.abs(self.peaks) > _NEAR]
         # A slope that a break cuts off was never zoomed in on, so nothing is known to grow from its top.
         is_cut_off = np.abs(peaks - nearest(walls, peaks)) <= 2 * _RUNGS[1] * np.spacing(np.abs(peaks))
-        poles = np.unique(np.concatenate([self.anchors, peaks[~is_cut_off]]))
-        marks = [walls, peaks[:32], self.hints if self.hints.size <= 32 else self.hints[:0]]
-        return Survey(
-            x[order], logs[order], np.unique(np.concatenate(marks)), self.anchors, poles, self.peaks, found
+        poles = np.unique(np.concatenate([self.singular, peaks[~is_cut_off]]))
+        known = [walls, peaks[:32], self.hints if self.hints.size <= 32 else self.hints[:0]]
+        return Scan(
+            x[order], logs[order], np.unique(np.concatenate(known)), self.singular, poles, self.peaks, found
         )
 
     def _end_at(self, end: float, side: int) -> PowerEnd | None:
@@ -295,13 +322,13 @@ class _Scan:
             start = int(np.searchsorted(self.x, end))
             x, logs = (v[start:] if side > 0 else v[:start][::-1] for v in (self.x, self.logs))
             first = int((logs > -np.inf).argmax()) if x.size else 0
-            if first + 3 > x.size:
+            if first + POINTS > x.size:
                 return None
             # Positive on the side of zero on which this end is approached.
-            outward = x[first : first + 3] * (side if end == 0 else -side)
+            outward = x[first : first + POINTS] * (side if end == 0 else -side)
             if outward.min() <= 0 or not (outward[0] < _NEAR if end == 0 else outward[0] > _FAR):
                 return None
-            return PowerEnd.fit(end, x[first : first + 3], logs[first : first + 3])
+            return PowerEnd.fit(end, x[first : first + POINTS], logs[first : first + POINTS])
         x = end + side * np.spacing(abs(end)) * _RUNGS
         logs = self._at(x)
         rises = logs[:-1] - logs[1:]
