@@ -85,7 +85,7 @@ def test_a_log_is_summarised_beyond_the_floats():
 
 def test_a_quantile_that_no_float_holds_is_zero_or_infinite():
     assert eb.law("Ga(0.001)*Ga(0.002)").median() == 0
-    assert eb.law("Ga(0.0001) - 2*Ga(0.0001)").ppf([0.3, 0.7]).tolist() == [0, 0]
+    assert eb.law("Ga(0.001) - 2*Ga(0.001)").ppf([0.45, 0.55]).tolist() == [0, 0]
     assert eb.law("1/Ga(0.001) - 2/Ga(0.001)").interval(0.9) == (-np.inf, np.inf)
 
 
@@ -99,11 +99,16 @@ def test_a_log_that_follows_no_power_is_refused():
 
 
 @pytest.mark.parametrize("formula", ["exp(-x^2/200)*exp(x)/(1 + exp(x))", "exp(-x^2/200) + exp(-x^2/100)"])
-def test_a_tail_past_the_overflow_of_a_term_has_no_log(formula):
-    law, far = eb.law(f"density({formula}, -inf, inf)"), eb.Region.interval(800, np.inf)
+def test_a_formula_is_summed_in_logs(formula):
+    law = eb.law(f"density({formula}, -inf, inf)")
+    fall = float(mpmath.log(mpmath.ncdf(-80) / mpmath.ncdf(-20)))
+    assert law.logsf(800) - law.logsf(200) == pytest.approx(fall, rel=1e-10)
+
+
+@pytest.mark.parametrize("family", ["Bernoulli(exp(t)/(1 + exp(t)))", "Cauchy(exp(t), 1)"])
+def test_a_tail_past_the_overflow_of_a_term_has_no_log(family):
+    law, far = eb.Model(f"t ~ N(0, 100); x ~ {family}").fit(x=[1, 1, 0])["t"], eb.Region.interval(800, np.inf)
     assert law.sf(800) == 0
-    fall = float(mpmath.log(mpmath.ncdf(-30) / mpmath.ncdf(-20)))
-    assert law.logsf(300) - law.logsf(200) == pytest.approx(fall)
     for ask, where in ((law.logsf, 800), (law.affine(-1.0).logcdf, -800), (law.log_prob, far)):
         with pytest.raises(eb.Error, match="overflow or underflow"):
             ask(where)
@@ -128,3 +133,7 @@ def test_a_closed_form_is_right_next_to_an_end(text, end, side, tail):
         densities = [float(abs(mpmath.diff(tail, mpf(y), h=mpf(10) ** -30))) for y in points]
     np.testing.assert_allclose(law.cdf(points) if side > 0 else law.sf(points), tails, rtol=law.error)
     np.testing.assert_allclose(law.pdf(points), densities, rtol=law.error)
+
+
+def test_a_density_that_sinks_to_zero_has_nothing_beyond():
+    assert eb.law("density(max(0, 100 - x^2)*exp(-x^2), -inf, inf)").logsf(11) == -np.inf

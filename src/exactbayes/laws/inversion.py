@@ -15,6 +15,8 @@ _MOST_STEPS = 12
 _WIDE = 64
 # An integral needs room between its point and the last float. Past these sizes its quantile is 0 or infinite.
 _LEAST, _GREATEST = 1e-280, 1e280
+# A density needs more room still: it is about the reciprocal of such a size.
+_LEAST_STEPPED = 1e-200
 
 
 def margin(law: "Law", x: Numbers, lower: Numbers, upper: Numbers) -> Numbers:
@@ -69,9 +71,10 @@ def newton_quantile(law: "Law", lower: Numbers, upper: Numbers, start: Numbers, 
     shape = np.broadcast_shapes(np.shape(lower), law.shape)
     low, high = law._bounds()
     x, is_lower = np.broadcast_to(start, shape), lower < upper
-    x = where(_flushed(x) == x, x, np.copysign(np.clip(abs(x), _LEAST, _GREATEST), x))
     before: Numbers = np.inf
     for _ in range(_MOST_STEPS):
+        if ((abs(x) < _LEAST_STEPPED) & (x != 0) | (abs(x) > 1 / _LEAST_STEPPED)).any():
+            break
         tail = np.where(is_lower, *law._log_tails(x))
         miss = np.where(is_lower, lower - tail, tail - upper)
         step = miss * np.exp(tail - law._logpdf(x))
@@ -83,7 +86,7 @@ def newton_quantile(law: "Law", lower: Numbers, upper: Numbers, start: Numbers, 
             x + step,
         )
         moved = np.where(abs(step) < 1e-3 * room, x + step, moved)
-        if not (np.isfinite(moved) & (_flushed(moved) == moved)).all():
+        if not np.isfinite(moved).all():
             break
         x = moved
         # Beside a singular point the steps converge slowly, and then one small miss proves nothing.

@@ -92,19 +92,17 @@ def scan(log_f: LogFunction, low: float, high: float, breaks: ArrayLike, hints: 
 
 
 def horizon(log_f: LogFunction, found: Scan, side: int) -> tuple[float, float]:
-    """Where overflow or underflow ends the lower (0) or upper (1) tail, and about the most log mass beyond."""
+    """Where the lower (0) or upper (1) tail breaks off at no known wall, and about the most log mass beyond.
+
+    That is what the overflow of a term looks like. An integrand that sinks to zero there has a true edge.
+    """
     x, logs = (found.x[::-1], found.logs[::-1]) if side else (found.x, found.logs)
     last = int((logs > -np.inf).argmax())
-    nothing = float(x[last]), -np.inf
     if not last or logs[last] < -_FAR or x[last] in (*found.walls, *(end.horizon for end in found.ends)):
-        return nothing
-    try:
-        with np.errstate(over="raise", under="raise"):
-            values_of(log_f, x[last - 1 : last])
-    except FloatingPointError:
-        inside, outside = _bisected(log_f, x[last : last + 1], x[last - 1 : last])
-        return float(outside[0]), float(values_of(log_f, inside)[0] + np.log(abs(inside[0])))
-    return nothing
+        return float(x[last]), -np.inf
+    inside, outside = _bisected(log_f, x[last : last + 1], x[last - 1 : last])
+    at_edge, before = values_of(log_f, inside + (inside - outside) * np.array([0, _RUNGS[-1]]))
+    return float(outside[0]), float(at_edge + np.log(abs(inside[0]))) if at_edge > before - 1 else -np.inf
 
 
 def _bisected(log_f: LogFunction, inside: Floats, outside: Floats) -> tuple[Floats, Floats]:

@@ -8,10 +8,11 @@ from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
-from exactbayes.laws import Table
+from exactbayes.laws import Region, Table
 from exactbayes.laws.algebra.checks import Unbatchable
 from exactbayes.laws.algebra.survey import MOST_LISTED
 from exactbayes.laws.law import Law
+from exactbayes.laws.numerical import DensityLaw
 from exactbayes.notation import Binary, Call, Node, evaluate, free_names, names
 from exactbayes.numerics.logs import log_sum_exp, quiet
 
@@ -19,7 +20,7 @@ _FIRST_TERMS = 4096
 
 
 class LogFormula:
-    """The log of an expression in one variable, taken factor by factor so that it does not underflow."""
+    """The log of an expression in one variable, taken part by part so that it does not underflow."""
 
     def __init__(self, node: Node, variable: str, constants: Mapping[str, Any]) -> None:
         self.node, self.variable, self.constants = node, variable, constants
@@ -37,6 +38,10 @@ def _log_size(node: Node, values: Mapping[str, Any]) -> Any:
             return _log_size(node.left, values) + (1 if node.op == "*" else -1) * _log_size(
                 node.right, values
             )
+        case Binary(op="+"):
+            is_signed = (evaluate(node.left, values) < 0) | (evaluate(node.right, values) < 0)
+            in_logs = np.logaddexp(_log_size(node.left, values), _log_size(node.right, values))
+            return np.where(is_signed, np.log(abs(evaluate(node, values))), in_logs)
         case Binary(op="^"):
             return evaluate(node.right, values) * _log_size(node.left, values)
         case Call(name="exp"):
@@ -66,16 +71,13 @@ def formula_law(node: Call, values: Mapping[str, Any]) -> Law:
         raise node.refuse("Give the lower end of the range first, and then the upper.")
     log_f = LogFormula(formula, variables[0] if variables else "", constants)
     try:
-        return _density_law(log_f, low, high) if node.name == "density" else _mass_law(log_f, low, high)
+        return (
+            DensityLaw(log_f, Region.interval(low, high))
+            if node.name == "density"
+            else _mass_law(log_f, low, high)
+        )
     except Error as problem:
         raise problem if "\n" in str(problem) else node.refuse(str(problem)) from None
-
-
-def _density_law(log_f: LogFormula, low: float, high: float) -> Law:
-    from exactbayes.laws import Region
-    from exactbayes.laws.numerical import DensityLaw
-
-    return DensityLaw(log_f, Region.interval(low, high))
 
 
 def _mass_law(log_f: LogFormula, low: float, high: float) -> Law:

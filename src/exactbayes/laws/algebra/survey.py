@@ -24,6 +24,8 @@ _CENTRAL = np.log([0.16, 0.5, 0.84])
 _SPREAD = np.log([0.0003, 0.003, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.997, 0.9997])
 # Quantiles this far apart, in the log of the distance from an end, say nothing of where the law has its features.
 _DIFFUSE = 25.0
+# Nearer to an end than this share of its size, rounding roughens the density.
+_RESOLVED = 1e-6
 _FREE_GRID = np.arange(-680.0, 681.0, 2.0)
 
 
@@ -80,7 +82,8 @@ def centres(law: Law) -> list[Feature]:
         return found
     # These quantiles lie on a power law, and may even round to an end. What stands out is where that power gives way.
     grid = as_leading(_FREE_GRID, len(law.shape))
-    heights = law._logpdf(axis.value(grid)) + axis.log_slope(grid)
+    x, log_slope = axis.value(grid), axis.log_slope(grid)
+    heights = np.where(np.exp(log_slope) > _RESOLVED * abs(x), law._logpdf(x) + log_slope, -np.inf)
     top = _FREE_GRID[np.where(heights < np.inf, heights, -np.inf).argmax(axis=0)]
     peak = axis.value(top), np.exp(axis.log_slope(top))
     return [
