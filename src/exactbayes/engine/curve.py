@@ -1,28 +1,68 @@
 """A costly function of one variable, replaced by Chebyshev pieces that are quick to evaluate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats
 from exactbayes.engine.accuracy import Unresolved
 from exactbayes.engine.line.panels import DEGREE, FRACTIONS, TO_COEFFICIENTS, place_nodes, roughness
 
+Trial: TypeAlias = Callable[[Floats, Floats], tuple[Floats, Flags, Floats, Floats]]
+"""From the ends of some pieces: the values at their `place_nodes`, which to keep, and the ends of the next to try."""
+
 _MOST_PIECES = 1500
+# Values are held within this size, and a piece that reaches it is cut where it does.
+_VAST = 1e6
+# A piece with less than this share of the whole cannot matter, however wrong.
+_WEIGHTLESS = 1e-22
+# No polynomial follows a piece this rough, and none is sought for one this narrow.
+_HOPELESS, _NARROWEST = 0.1, 1e-12
+
+# Each piece is looked up as several cells of low degree, by Horner's rule.
+_CELLS, _CELL_DEGREE = 32, 7
+_CELL_NODES = (1 - np.cos(np.pi * np.arange(_CELL_DEGREE + 1) / _CELL_DEGREE)) / 2
+_TO_CELLS = chebyshev.chebvander(2 * (np.arange(_CELLS)[:, None] + _CELL_NODES).ravel() / _CELLS - 1, DEGREE).T
+_TO_POWERS = np.linalg.inv(np.vander(_CELL_NODES - 0.5)).T
 
 
 @dataclass(frozen=True)
 class Curve:
-    """Pieces between sorted `edges`, each a Chebyshev series. `error` sums their weighted errors.
+    """Pieces between sorted `edges`, each a Chebyshev series. Past the edges it keeps its last value.
 
-    `doubt` is the part of that from the pieces that missed the tolerance by far."""
+    Several functions may share the pieces, along leading axes of `series` and of the values. `error` sums the
+    pieces' weighted errors, and `doubt` is the part of that from those that missed the tolerance by far.
+    """
 
     edges: Floats
     series: Floats
-    error: float
-    doubt: float
+    error: float = 0.0
+    doubt: float = 0.0
+
+    @classmethod
+    def adapt(cls, trial: Trial, edges: Floats, most: int = _MOST_PIECES) -> "Curve":
+        """Try pieces until none is left to try. A gap between those that are kept is bridged by a straight line."""
+        low, high, kept, tried = edges[:-1], edges[1:], [], 0
+        while low.size:
+            if (tried := tried + low.size) > most:
+                raise Unresolved("This law is too rough to tabulate. Ask for a probability, or draw a sample.")
+            values, good, *next_pieces = trial(low, high)
+            kept.append((low[good], high[good], np.moveaxis(values, -2, 0)[good]))
+            low, high = next_pieces
+        low, high, values = map(np.concatenate, zip(*kept, strict=True))
+        order = np.argsort(low)
+        low, high, values = low[order], high[order], values[order]
+        gaps = np.flatnonzero(high[:-1] < low[1:])
+        bridges = _straight(values[gaps][..., -1:], values[gaps + 1][..., :1])
+        values = np.moveaxis(np.insert(values, gaps + 1, bridges, axis=0), 0, -2)
+        # The first value is taken off, so that a large constant costs the other coefficients no digits.
+        series = (values - values[..., :1]) @ TO_COEFFICIENTS
+        series[..., 0] += values[..., 0]
+        return cls(np.append(np.insert(low, gaps + 1, high[gaps]), high[-1:]), series)
 
     @classmethod
     def fit(
@@ -36,59 +76,76 @@ class Curve:
 
         `weigh(values, widths)` says how much an error of one in each piece would matter, as a share of the whole.
         """
-        low, high, before = edges[:-1], edges[1:], np.full(edges.size - 1, np.inf)
-        kept: list[tuple[Floats, Floats]] = []
-        error, doubt, pieces = 0.0, 0.0, 0
-        while low.size:
-            pieces += low.size
-            if pieces > _MOST_PIECES:
-                raise Unresolved(
-                    "This law is too rough to tabulate. Ask for a probability, or draw a sample."
-                )
-            values = f(place_nodes(low, high).ravel()).reshape(low.size, -1)
-            weight = weigh(values, high - low)
-            values = np.clip(values, -1e6, 1e6)
-            rough = np.where(np.abs(values).max(axis=1) < 1e6, roughness(values), np.inf)
-            noisy = (
-                (rough > before / 3) & (rough * np.minimum(1e3 * weight, 1) < 30 * tolerance) & (rough < 0.1)
-            )
-            narrow = high - low < 1e-3
-            slight = (
-                (weight < 1e-22)
-                | (narrow & (weight * np.minimum(rough, 1) < tolerance / 100))
-                | (high - low < 1e-12)
-            )
-            done = (rough <= tolerance) | noisy | slight
-            straight = done & (rough > 0.1)
-            ends = values[straight][:, [0, -1]]
-            values[straight] = ends[:, :1] + np.diff(ends, axis=1) * FRACTIONS
-            kept.append((low[done], values[done] @ TO_COEFFICIENTS))
+        error, doubt, before = 0.0, 0.0, np.full(edges.size - 1, np.inf)
+
+        def trial(low: Floats, high: Floats) -> tuple[Floats, Flags, Floats, Floats]:
+            nonlocal error, doubt, before
+            values, width = f(place_nodes(low, high).ravel()).reshape(low.size, -1), high - low
+            weight = weigh(values, width)
+            values = np.clip(values, -_VAST, _VAST)
+            rough = np.where(np.abs(values).max(axis=1) < _VAST, roughness(values), np.inf)
+            # Roughness that splitting does not reduce is the function's own noise.
+            noisy = (rough > before / 3) & (rough * np.minimum(1e3 * weight, 1) < 30 * tolerance)
+            harmless = (width < 1e-3) & (weight * np.minimum(rough, 1) < tolerance / 100)
+            slight = (weight < _WEIGHTLESS) | harmless | (width < _NARROWEST)
+            done = (rough <= tolerance) | (noisy & (rough < _HOPELESS)) | slight
+            straight = done & (rough > _HOPELESS)
+            values[straight] = _straight(values[straight, :1], values[straight, -1:])
             errors = np.minimum(rough, 1) * np.minimum(weight, 1) * done
             error, doubt = error + errors.sum(), doubt + errors[rough > 10 * tolerance].sum()
-            cuts = low[~done, None] + (high - low)[~done, None] * _cuts(values[~done], rough[~done])
+            shares = _cuts(values[~done], rough[~done])
+            cuts = np.where(shares == 1, high[~done, None], low[~done, None] + width[~done, None] * shares)
             parent, piece = np.nonzero(cuts[:, 1:] > cuts[:, :-1])
-            low, high, before = cuts[parent, piece], cuts[parent, piece + 1], rough[~done][parent]
-        starts, series = map(np.concatenate, zip(*kept, strict=True))
-        order = np.argsort(starts)
-        return cls(np.append(starts[order], edges[-1]), series[order], float(error), float(doubt))
+            before = rough[~done][parent]
+            return values, done, cuts[parent, piece], cuts[parent, piece + 1]
+
+        curve = cls.adapt(trial, edges)
+        return replace(curve, error=float(error), doubt=float(doubt))
+
+    @cached_property
+    def cell_edges(self) -> Floats:
+        """A grid so fine that a polynomial of low degree holds between its points."""
+        starts = self.edges[:-1, None] + np.diff(self.edges)[:, None] * (np.arange(_CELLS) / _CELLS)
+        return np.append(starts, self.edges[-1])
+
+    @cached_property
+    def _cells(self) -> tuple[Floats, Floats]:
+        """One over the width of each cell, and its coefficients about its middle, the highest power first."""
+        at_nodes = (self.series[..., 1:] @ _TO_CELLS[1:]).reshape(*self.series.shape[:-2], -1, _CELL_DEGREE + 1)
+        powers = (at_nodes - at_nodes[..., :1]) @ _TO_POWERS
+        powers[..., -1] += at_nodes[..., 0] + np.repeat(self.series[..., 0], _CELLS, axis=-1)
+        return np.repeat(_CELLS / np.diff(self.edges), _CELLS), np.ascontiguousarray(np.moveaxis(powers, -1, 0))
 
     def __call__(self, x: Floats) -> Floats:
-        piece = np.clip(np.searchsorted(self.edges, x, side="right") - 1, 0, len(self.series) - 1)
-        t = np.clip(2 * (x - self.edges[piece]) / np.diff(self.edges)[piece] - 1, -1, 1)
-        values: Floats = (np.cos(np.arccos(t)[..., None] * np.arange(DEGREE + 1)) * self.series[piece]).sum(
-            axis=-1
-        )
-        return values
+        (scales, powers), starts = self._cells, self.cell_edges[:-1]
+        x = np.minimum(np.maximum(x, self.edges[0]), self.edges[-1])
+        cell = np.searchsorted(starts, x, side="right") - 1
+        u = (x - starts[cell]) * scales[cell] - 0.5
+        total: Floats = powers[0].take(cell, axis=-1)
+        for coefficients in powers[1:]:
+            total *= u
+            total += coefficients.take(cell, axis=-1)
+        return total
 
     def slope(self) -> "Curve":
-        series = chebyshev.chebder(self.series, axis=1) * (2 / np.diff(self.edges))[:, None]
-        return Curve(self.edges, np.pad(series, ((0, 0), (0, 1))), self.error, self.doubt)
+        series = chebyshev.chebder(self.series, axis=-1) * (2 / np.diff(self.edges))[:, None]
+        return replace(self, series=np.concatenate([series, np.zeros_like(series[..., :1])], axis=-1))
+
+    def end_slopes(self, steps: Floats) -> tuple[Floats, Floats]:
+        """The slope over the last step before each of the two ends, and how much it changed from the step before."""
+        inwards = steps * np.array([1, -1])
+        outer, inner, innermost = (self(self.edges[[0, -1]] + k * inwards) for k in range(3))
+        return (inner - outer) / inwards, np.abs(innermost - 2 * inner + outer) / steps
+
+
+def _straight(first: Floats, last: Floats) -> Floats:
+    return np.asarray(first + (last - first) * FRACTIONS)
 
 
 def _cuts(values: Floats, rough: Floats) -> Floats:
     """Where to cut each piece: in halves, in quarters, or around the place at which its values give out."""
     cuts = np.where(rough[:, None] < 1e-3, [0, 0, 0.5, 1, 1], [0, 0.25, 0.5, 0.75, 1])
-    vast = np.abs(values) >= 1e6
+    vast = np.abs(values) >= _VAST
     for piece in np.flatnonzero(vast.any(axis=1) & ~vast.all(axis=1)):
         node = int((vast[piece, 1:] != vast[piece, :-1]).argmax())
         before, after = FRACTIONS[node : node + 2]

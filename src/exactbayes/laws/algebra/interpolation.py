@@ -1,201 +1,140 @@
-"""A costly log density as piecewise polynomials, so that it can stand inside another integral."""
+"""A costly log density as a `Curve` between each two singular points, so that it can stand inside another integral.
+
+Each curve is in a coordinate t in which the ends of its range lie infinitely far, and a power law is a straight
+line. It goes on as that line where floats no longer tell the distance to an end.
+"""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import chebyshev
-from scipy import special
 
 from exactbayes.arrays import Flags, Floats
+from exactbayes.engine.accuracy import Unresolved
+from exactbayes.engine.axis import Axis, Stretch
+from exactbayes.engine.curve import Curve
 from exactbayes.engine.line.graded import Feature
-from exactbayes.engine.line.panels import DEGREE, FRACTIONS, TO_COEFFICIENTS
+from exactbayes.engine.line.panels import DEGREE, TO_COEFFICIENTS, place_nodes
 from exactbayes.laws.algebra.checks import too_hard
 
 LogDensity = Callable[[Floats], tuple[Floats, Floats]]
 """Log values, and their errors."""
 
 _TOLERANCE = 2e-10
-_MOST_PANELS = 600
-_FARTHEST = 680.0
+_MOST_PIECES = 600
+_NARROWEST = 1e-9
+# The table stops this near to an end: as a share of the end's size, and absolutely. It reaches the reciprocal.
+_ROUNDED, _SMALLEST = 1e-7, 1e-290
+# A slope that changes by less than this from one step to the next is that of a power law.
+_STEADY = 1e-5
 _STEPS = np.array([1.5, 4, 9, 20, 45, 100, 300, 1e3, 5e3, 5e4])
-# Each panel is kept as several cells of low degree, which are quicker to look up.
-_CELLS, _CELL_DEGREE = 32, 7
-_CELL_NODES = (1 - np.cos(np.pi * np.arange(_CELL_DEGREE + 1) / _CELL_DEGREE)) / 2
-_TO_CELLS = chebyshev.chebvander(
-    2 * (np.arange(_CELLS)[:, None] + _CELL_NODES).ravel() / _CELLS - 1, DEGREE
-).T
-_TO_POWERS = np.linalg.inv(np.vander(_CELL_NODES - 0.5)).T
-
-
-class Stretch(NamedTuple):
-    """A range on which the density is smooth, with a coordinate t in which its ends lie infinitely far."""
-
-    low: float
-    high: float
-    centre: float
-    width: float
-    finest: float
-
-    def to_t(self, x: Floats) -> Floats:
-        if self.low == -np.inf and self.high == np.inf:
-            return np.arcsinh((x - self.centre) / self.width)
-        above = np.log(x - self.low) if self.low > -np.inf else 0.0
-        return np.asarray(above - (np.log(self.high - x) if self.high < np.inf else 0.0))
-
-    def to_x(self, t: Floats) -> Floats:
-        if self.low == -np.inf:
-            return self.centre + self.width * np.sinh(t) if self.high == np.inf else self.high - np.exp(-t)
-        if self.high == np.inf:
-            return self.low + np.exp(t)
-        near = (self.high - self.low) * special.expit(-abs(t))
-        return np.where(t < 0, self.low + near, self.high - near)
-
-    def log_slope(self, t: Floats) -> Floats:
-        """log dx/dt."""
-        if self.low == -np.inf:
-            return np.log(self.width / 2) + np.logaddexp(t, -t) if self.high == np.inf else -t
-        return t if self.high == np.inf else np.log(self.high - self.low) - 2 * np.logaddexp(t / 2, -t / 2)
-
-    def limits(self) -> tuple[float, float]:
-        """The range of t in which floats still tell the distance to an end."""
-        span = min(self.high - self.low, 1e300)
-        ends = [
-            end + sign * max(min(max(1e-7 * abs(end), self.finest * self.width), 1e-3 * span), 1e-290)
-            if np.isfinite(end)
-            else -sign * 1e290
-            for end, sign in ((self.low, 1), (self.high, -1))
-        ]
-        first, last = np.clip(self.to_t(np.array(ends)), -_FARTHEST, _FARTHEST)
-        return float(first), float(last)
-
-
-class _Piece:
-    """The interpolant on one stretch. Past its panels it goes on in a straight line, which is a power law."""
-
-    def __init__(self, stretch: Stretch, low: Floats, high: Floats, values: Floats) -> None:
-        self.stretch, self.first, self.last = stretch, low[0], high[-1]
-        self.starts = (low[:, None] + (high - low)[:, None] * np.arange(_CELLS) / _CELLS).ravel()
-        self.scales = np.repeat(_CELLS / (high - low), _CELLS)
-        at_cells = ((values - values[:, :1]) @ TO_COEFFICIENTS @ _TO_CELLS).reshape(-1, _CELL_DEGREE + 1)
-        powers = (at_cells - at_cells[:, :1]) @ _TO_POWERS
-        powers[:, -1] += at_cells[:, 0] + np.repeat(values[:, 0], _CELLS)
-        self.powers = np.ascontiguousarray(powers.T)
-        steps = np.minimum(np.array([high[0] - low[0], low[-1] - high[-1]]) / 4, 1.0).clip(-1.0)
-        ends = np.array([self.first, self.last])
-        outer, inner, innermost = (self._inside(ends + k * steps) for k in range(3))
-        self.slopes = (inner - outer) / steps
-        self.lawful = abs((innermost - inner) / steps - self.slopes) < 1e-5
-
-    def _inside(self, t: Floats) -> Floats:
-        cell = np.maximum(np.searchsorted(self.starts, t, side="right") - 1, 0)
-        u = (t - self.starts[cell]) * self.scales[cell] - 0.5
-        total: Floats = self.powers[0][cell]
-        for coefficients in self.powers[1:]:
-            total *= u
-            total += coefficients[cell]
-        return total
-
-    def __call__(self, x: Floats) -> Floats:
-        t = np.clip(self.stretch.to_t(x), -1e4, 1e4)
-        held = np.clip(t, self.first, self.last)
-        return np.asarray(
-            self._inside(held) + (t - held) * np.where(t < held, self.slopes[0], self.slopes[1])
-        )
-
-    def trusted(self, depth: float) -> tuple[float, float]:
-        """The range of x in which it is interpolated above `exp(-depth)`, or follows a power law."""
-        edges = np.append(self.starts, self.last)
-        live = self._inside(edges) + self.stretch.log_slope(edges) > -depth
-        first, last = max(int(live.argmax()) - 1, 0), min(-int(live[::-1].argmax()), -1)
-        ends = np.where(self.lawful, [-np.inf, np.inf], edges[[first, last]])
-        low, high = self.stretch.to_x(ends)
-        return float(low), float(high)
 
 
 class DensityTable:
     """A log density, right wherever the mass nearby is more than `exp(-depth)` by some way."""
 
     def __init__(
-        self, log_f: LogDensity, edges: Sequence[float], marks: Sequence[Feature], depth: float, finest: float
+        self, log_f: LogDensity, edges: Sequence[float], centres: Sequence[Feature], depth: float, finest: float
     ) -> None:
-        middle = marks[len(marks) // 2]
-        stretches = [Stretch(*ends, middle.place, middle.width, finest) for ends in pairwise(edges)]
-        built = (_build(log_f, stretch, marks, depth) for stretch in stretches)
-        self.pieces = [piece for piece in built if piece]
-        self.log_total, self.depth = 0.0, depth
+        parts = (_Smooth(Axis(*ends), centres[len(centres) // 2], depth) for ends in pairwise(edges))
+        self.parts = [part for part in parts if part.fit(log_f, centres, finest)]
+        self.log_total = 0.0
 
     def __call__(self, x: Floats) -> Floats:
         logs = np.full(np.shape(x), -np.inf)
-        for piece in self.pieces:
-            inside = (x >= piece.stretch.low) & (x <= piece.stretch.high) & np.isfinite(x)
-            logs[inside] = piece(np.asarray(x)[inside])
+        for part in self.parts:
+            inside = (x >= part.axis.low) & (x <= part.axis.high) & np.isfinite(x)
+            logs[inside] = part(np.asarray(x)[inside])
         logs -= self.log_total
         return logs
 
     def trusted(self) -> tuple[float, float]:
-        return self.pieces[0].trusted(self.depth)[0], self.pieces[-1].trusted(self.depth)[1]
+        return self.parts[0].trusted()[0], self.parts[-1].trusted()[1]
 
 
-def _first_edges(stretch: Stretch, marks: Sequence[Feature]) -> Floats:
-    first, last = stretch.limits()
-    inside = [mark for mark in marks if stretch.low < mark.place < stretch.high]
-    places = np.clip(stretch.to_t(np.array([mark.place for mark in inside])), first, last)
-    widths = np.minimum(np.array([mark.width for mark in inside]) / np.exp(stretch.log_slope(places)), 1.5)
-    if not inside:
-        nearest = np.clip(stretch.centre, stretch.low - stretch.width, stretch.high + stretch.width)
-        one_sided = np.isinf([stretch.low, stretch.high]).any()
-        away = np.log(stretch.width + abs(stretch.centre - nearest)) * (1 if stretch.high == np.inf else -1)
-        places, widths = np.array([away if one_sided else 0.0]), np.ones(1)
-    edges = np.concatenate(
-        [places[0] - widths[0] * _STEPS, places, places[-1] + widths[-1] * _STEPS, [first, last]]
-    )
-    return np.unique(np.clip(edges, first, last))
+class _Smooth:
+    """The log density on a range with no singular point inside."""
+
+    def __init__(self, axis: Axis, centre: Feature, depth: float) -> None:
+        self.axis, self.centre, self.depth = axis, centre, depth
+        self.coordinate = axis if axis.is_bounded else Stretch(axis, centre.place, centre.width)
+
+    def _t(self, x: Floats) -> Floats:
+        return self.coordinate.t(x) if isinstance(self.coordinate, Stretch) else self.axis.free(x)
+
+    def fit(self, log_f: LogDensity, centres: Sequence[Feature], finest: float) -> bool:
+        """Says whether the range holds any mass that matters."""
+        value, log_slope, depth = self.coordinate.value, self.coordinate.log_slope, self.depth
+
+        def trial(low: Floats, high: Floats) -> tuple[Floats, Flags, Floats, Floats]:
+            t, width = place_nodes(low, high), high - low
+            x = value(t)
+            logs, errors = (each.reshape(t.shape) for each in log_f(x.ravel()))
+            masses = logs + log_slope(t)
+            top = masses.max(axis=1)
+            ripple = abs((logs - logs[:, :1]) @ TO_COEFFICIENTS[:, -3:]).sum(axis=1)
+            # Besides the tolerance: the rounding of the logs and of x, and any error where there is next to no mass.
+            grain = np.exp(np.log(np.spacing(abs(x))) - log_slope(t)).max(axis=1)
+            allowed = _TOLERANCE * (1 + abs(top) / 100) + 8 * grain * np.ptp(logs, axis=1) / width
+            allowed += np.exp(np.minimum(-depth - top, -3))
+            # Beside a singular point the values are noisy, which may pass where little mass lies.
+            allowed += np.fmin(8 * errors.max(axis=1), _TOLERANCE / 2 * np.exp(-top))
+            good = (ripple <= allowed) | ((width < _NARROWEST) & np.isfinite(ripple))
+            t[:, 0], t[:, -1] = low, high
+            return logs, good, *_divided(t[~good], masses[~good] > -depth)
+
+        edges = self._first_edges(centres, finest)
+        if not (live := np.flatnonzero(log_f(value(edges))[0] + log_slope(edges) > -depth)).size:
+            return False
+        try:
+            self.curve = Curve.adapt(trial, edges[max(live[0] - 1, 0) : live[-1] + 2], _MOST_PIECES)
+        except Unresolved:
+            raise too_hard("A density inside this law is too rough to tabulate.") from None
+        if not self.curve.edges.size:
+            return False
+        self.slopes, drift = self.curve.end_slopes(np.minimum(np.diff(self.curve.edges)[[0, -1]] / 4, 1.0))
+        self.is_power = drift < _STEADY
+        return True
+
+    def _first_edges(self, centres: Sequence[Feature], finest: float) -> Floats:
+        """Ever longer steps outwards from the centres, as far as floats tell the distance to an end."""
+        low, high, (middle, spread) = self.axis.low, self.axis.high, self.centre[:2]
+        ends = [
+            end + sign * max(min(max(_ROUNDED * abs(end), finest * spread), 1e-3 * (high - low)), _SMALLEST)
+            if np.isfinite(end)
+            else -sign / _SMALLEST
+            for end, sign in ((low, 1), (high, -1))
+        ]
+        first, last = np.clip(self._t(np.array(ends)), np.log(_SMALLEST) - 12, 12 - np.log(_SMALLEST))
+        if inside := [centre for centre in centres if low < centre.place < high]:
+            places = np.clip(self._t(np.array([centre.place for centre in inside])), first, last)
+            widths = np.array([centre.width for centre in inside]) / np.exp(self.coordinate.log_slope(places))
+            widths = np.minimum(widths, 1.5)
+        else:
+            away = np.log(spread + abs(middle - np.clip(middle, low - spread, high + spread)))
+            places, widths = np.array([away * (np.isinf(high) * 1.0 - np.isinf(low))]), np.ones(1)
+        steps = [places[0] - widths[0] * _STEPS, places, places[-1] + widths[-1] * _STEPS, [first, last]]
+        return np.unique(np.clip(np.concatenate(steps), first, last))
+
+    def __call__(self, x: Floats) -> Floats:
+        t = np.clip(self._t(x), -1e4, 1e4)
+        past = t - np.clip(t, self.curve.edges[0], self.curve.edges[-1])
+        return np.asarray(self.curve(t) + past * np.where(past < 0, *self.slopes))
+
+    def trusted(self) -> tuple[float, float]:
+        """The range of x in which it is interpolated above `exp(-depth)`, or follows a power law."""
+        grid = self.curve.cell_edges
+        live = self.curve(grid) + self.coordinate.log_slope(grid) > -self.depth
+        first, last = max(int(live.argmax()) - 1, 0), min(-int(live[::-1].argmax()), -1)
+        low, high = self.coordinate.value(np.where(self.is_power, [-np.inf, np.inf], grid[[first, last]]))
+        return float(low), float(high)
 
 
-def _build(log_f: LogDensity, stretch: Stretch, marks: Sequence[Feature], depth: float) -> _Piece | None:
-    edges = _first_edges(stretch, marks)
-    live = np.flatnonzero(log_f(stretch.to_x(edges))[0] + stretch.log_slope(edges) > -depth)
-    if not live.size:
-        return None
-    edges = edges[max(live[0] - 1, 0) : live[-1] + 2]
-    low, high = edges[:-1], edges[1:]
-    done: list[tuple[Floats, Floats, Floats]] = []
-    spent = 0
-    while low.size:
-        if (spent := spent + low.size) > _MOST_PANELS:
-            raise too_hard("A density inside this law is too rough to tabulate.")
-        t = low[:, None] + (high - low)[:, None] * FRACTIONS
-        values, errors = (each.reshape(t.shape) for each in log_f(stretch.to_x(t).ravel()))
-        weights = values + stretch.log_slope(t)
-        good = _resolved(stretch, t, values, errors, depth)
-        done.append((low[good], high[good], values[good]))
-        low, high = _divided(t[~good], weights[~good], depth)
-    lows, highs, heights = (np.concatenate(field) for field in zip(*done, strict=True))
-    order = np.argsort(lows)
-    return _Piece(stretch, lows[order], highs[order], heights[order]) if order.size else None
-
-
-def _resolved(stretch: Stretch, t: Floats, values: Floats, errors: Floats, depth: float) -> Flags:
-    x, weights = stretch.to_x(t), values + stretch.log_slope(t)
-    ripple = abs((values - values[:, :1]) @ TO_COEFFICIENTS[:, -3:]).sum(axis=1)
-    width = t[:, -1] - t[:, 0]
-    rounding = (
-        np.exp(np.log(np.spacing(abs(x))) - stretch.log_slope(t)).max(axis=1) * np.ptp(values, axis=1) / width
-    )
-    top = weights.max(axis=1)
-    allowed = _TOLERANCE + 2e-12 * abs(top) + 8 * rounding + np.exp(np.minimum(-depth - top, -3))
-    # Beside a singular point the values are noisy, which may pass where little mass lies.
-    allowed += np.fmin(8 * errors.max(axis=1), 1e-10 * np.exp(-top))
-    return np.asarray((ripple <= allowed) | ((width < 1e-9) & np.isfinite(ripple)))
-
-
-def _divided(t: Floats, weights: Floats, depth: float) -> tuple[Floats, Floats]:
-    """Smaller panels for those not resolved: the part that is not negligible, or else the two halves."""
+def _divided(t: Floats, is_live: Flags) -> tuple[Floats, Floats]:
+    """Smaller pieces for those not resolved: the part that is not negligible, or else the two halves."""
     low, high = [], []
-    for nodes, live in zip(t, weights > -depth, strict=True):
-        if not live.any() or nodes[-1] - nodes[0] < 1e-9:
+    for nodes, live in zip(t, is_live, strict=True):
+        if not live.any() or nodes[-1] - nodes[0] < _NARROWEST:
             continue
         first, last = np.flatnonzero(live)[[0, -1]]
         start, end = nodes[first], nodes[last]
