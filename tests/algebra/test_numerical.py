@@ -18,8 +18,8 @@ from exactbayes.laws import (
     Poisson,
     StudentT,
 )
-from exactbayes.laws.algebra.convolution import Convolution
-from exactbayes.laws.algebra.multiplication import Multiplication
+from exactbayes.laws.algebra.numerical.convolution import Convolution
+from exactbayes.laws.algebra.numerical.multiplication import Multiplication
 
 LEVELS = np.array([-2000, -100, -8, -1.0])
 

@@ -26,7 +26,9 @@ _HOPELESS, _NARROWEST = 0.1, 1e-12
 # Each piece is looked up as several cells of low degree, by Horner's rule.
 _CELLS, _CELL_DEGREE = 32, 7
 _CELL_NODES = (1 - np.cos(np.pi * np.arange(_CELL_DEGREE + 1) / _CELL_DEGREE)) / 2
-_TO_CELLS = chebyshev.chebvander(2 * (np.arange(_CELLS)[:, None] + _CELL_NODES).ravel() / _CELLS - 1, DEGREE).T
+_TO_CELLS = chebyshev.chebvander(
+    2 * (np.arange(_CELLS)[:, None] + _CELL_NODES).ravel() / _CELLS - 1, DEGREE
+).T
 _TO_POWERS = np.linalg.inv(np.vander(_CELL_NODES - 0.5)).T
 
 
@@ -49,7 +51,9 @@ class Curve:
         low, high, kept, tried = edges[:-1], edges[1:], [], 0
         while low.size:
             if (tried := tried + low.size) > most:
-                raise Unresolved("This law is too rough to tabulate. Ask for a probability, or draw a sample.")
+                raise Unresolved(
+                    "This law is too rough to tabulate. Ask for a probability, or draw a sample."
+                )
             values, good, *next_pieces = trial(low, high)
             kept.append((low[good], high[good], np.moveaxis(values, -2, 0)[good]))
             low, high = next_pieces
@@ -111,10 +115,14 @@ class Curve:
     @cached_property
     def _cells(self) -> tuple[Floats, Floats]:
         """One over the width of each cell, and its coefficients about its middle, the highest power first."""
-        at_nodes = (self.series[..., 1:] @ _TO_CELLS[1:]).reshape(*self.series.shape[:-2], -1, _CELL_DEGREE + 1)
+        at_nodes = (self.series[..., 1:] @ _TO_CELLS[1:]).reshape(
+            *self.series.shape[:-2], -1, _CELL_DEGREE + 1
+        )
         powers = (at_nodes - at_nodes[..., :1]) @ _TO_POWERS
         powers[..., -1] += at_nodes[..., 0] + np.repeat(self.series[..., 0], _CELLS, axis=-1)
-        return np.repeat(_CELLS / np.diff(self.edges), _CELLS), np.ascontiguousarray(np.moveaxis(powers, -1, 0))
+        return np.repeat(_CELLS / np.diff(self.edges), _CELLS), np.ascontiguousarray(
+            np.moveaxis(powers, -1, 0)
+        )
 
     def __call__(self, x: Floats) -> Floats:
         (scales, powers), starts = self._cells, self.cell_edges[:-1]

@@ -33,7 +33,7 @@ class BetaBinomial(Lattice):
     def __init__(self, n: ArrayLike, a: ArrayLike, b: ArrayLike) -> None:
         self.n, self.a, self.b = as_floats(n), as_floats(a), as_floats(b)
         if any_of(self.n >= _MOST_TABULATED):
-            self.tail_cost = _COST_OF_A_RACE
+            self._tail_cost = _COST_OF_A_RACE
 
     @property
     def error(self) -> Any:
@@ -85,7 +85,7 @@ class BetaNegativeBinomial(Lattice):
     """The number of failures before that many successes, when the chance of success is Beta(a, b)."""
 
     _batched = ("successes", "a", "b")
-    tail_cost = _COST_OF_A_RACE
+    _tail_cost = _COST_OF_A_RACE
 
     def __init__(self, successes: ArrayLike, a: ArrayLike, b: ArrayLike) -> None:
         self.successes, self.a, self.b = as_floats(successes), as_floats(a), as_floats(b)

@@ -24,7 +24,7 @@ _VALUES_IN_A_SEARCH = 500
 
 def landmarks(law: "Law") -> Floats:
     """Points in order that follow the probability closely enough to show every mode."""
-    if parts := getattr(law, "laws", None):
+    if parts := law._components:
         return np.unique(np.concatenate([landmarks(part) for part in parts]))
     odds = np.unique(np.clip(_LOG_ODDS, *law._cheap_log_odds()))
     points = np.concatenate([law._quantile(-log1pexp(-odds), -log1pexp(odds)), law._bounds(), law.breaks])

@@ -14,7 +14,7 @@ _MOST_STEPS = 12
 # On whole numbers, Newton's steps save work over halving only if the law is wider than this.
 _WIDE = 64
 # An integral needs room between its point and the last float. Past these sizes its quantile is 0 or infinite.
-_LEAST, _GREATEST = 1e-280, 1e280
+_LEAST, _GREATEST = 1e-250, 1e250
 # A density needs more room still: it is about the reciprocal of such a size.
 _LEAST_STEPPED = 1e-200
 

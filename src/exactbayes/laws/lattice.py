@@ -7,11 +7,13 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
+from exactbayes.laws.expectation import lattice_log_expectation
 from exactbayes.laws.inversion import margin
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.moments import from_factorial_moments
 from exactbayes.laws.probability import as_leading, integrated
 from exactbayes.laws.table import Table
+from exactbayes.laws.work import MOST_LISTED, too_hard
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import INFINITY, Numbers, all_of, clip, log_sum_exp, quiet, where
 from exactbayes.numerics.roots import first_integer
@@ -30,8 +32,8 @@ class Lattice(Law):
 
     is_discrete = True
     has_atoms = True
-    tail_cost: float = 8.0
-    """How many evaluations of a density one tail is worth."""
+    _is_whole = True
+    _tail_cost: float = 8.0
     has_costly_masses: bool = False
     """Whether a sum over its values should keep to `atoms`."""
 
@@ -55,6 +57,16 @@ class Lattice(Law):
         if np.max(high) - np.min(low) > MOST_ATOMS:
             raise Error(f"{self} spreads over more than {MOST_ATOMS:,} values, which is too many to list.")
         return np.arange(np.min(low), np.max(high) + 1, dtype=np.float64)
+
+    def _list_atoms(self, depth: float) -> tuple[Floats, float]:
+        low, high = float(np.min(self._bounds()[0])), float(np.max(self._bounds()[1]))
+        if high - low > 64:
+            low, high = float(np.min(self.ilogcdf(-depth))), float(np.max(self.ilogsf(-depth)))
+        if not high - low <= MOST_LISTED:
+            raise too_hard(
+                f"{self} spreads over more values than the limit of {MOST_LISTED:,} that can be summed over."
+            )
+        return (atoms := np.arange(low, high + 1)), self._log_outside(atoms)
 
     def _bounds(self) -> Pair:
         return np.float64(0), INFINITY
@@ -125,8 +137,6 @@ class Lattice(Law):
         return from_factorial_moments(self._factorial_moment, int(order))
 
     def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
-        from exactbayes.laws.expectation import lattice_log_expectation
-
         return lattice_log_expectation(self, log_f)
 
     def _best_near(self, centre: Numbers) -> Numbers:

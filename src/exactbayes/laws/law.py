@@ -19,8 +19,21 @@ from exactbayes.arrays import Floats, nearest, plain
 from exactbayes.errors import Error
 from exactbayes.laws import far_entries, inputs, near_ends, probability
 from exactbayes.laws.batch import Batch
+from exactbayes.laws.expectation import expectation, log_expectation, numerical_moment
+from exactbayes.laws.inversion import search_quantile
+from exactbayes.laws.naming import describe
 from exactbayes.laws.region import Region
-from exactbayes.numerics.logs import INFINITY, Numbers, any_of, as_floats, clip, log1mexp, quiet, where
+from exactbayes.numerics.logs import (
+    INFINITY,
+    Numbers,
+    all_of,
+    any_of,
+    as_floats,
+    clip,
+    log1mexp,
+    quiet,
+    where,
+)
 from exactbayes.results import Derivation, Method, Result, Step
 
 if TYPE_CHECKING:
@@ -114,7 +127,7 @@ class Law(Batch, Result):
         return Region.interval(np.min(low), np.max(high), (self.has_atoms, self.has_atoms))
 
     @cached_property
-    def working(self) -> Callable[["Law"], Derivation] | None:
+    def explainer(self) -> Callable[["Law"], Derivation] | None:
         """What `explain` calls, set by whatever derived this law. A changed copy does not inherit it."""
         return None
 
@@ -134,8 +147,8 @@ class Law(Batch, Result):
 
     def explain(self) -> Derivation:
         """The steps by which this law was found."""
-        if self.working:
-            return self.working(self)
+        if self.explainer:
+            return self.explainer(self)
         return Derivation((Step("The law", f"{self}\nMethod: {self.method}."),))
 
     @quiet
@@ -369,13 +382,55 @@ class Law(Batch, Result):
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
         """The least x whose log tails reach these two, which are complements."""
-        from exactbayes.laws.inversion import search_quantile
-
         return search_quantile(self, lower, upper)
 
     def _rounded_at(self, side: int) -> Numbers:
         """The size of the numbers whose rounding blurs the lower (0) or upper (1) end."""
         return abs(self._bounds()[side])
+
+    @property
+    def _components(self) -> tuple["Law", ...]:
+        """The laws of which each draw picks one, as in a mixture or a maximum."""
+        return ()
+
+    @property
+    def _parts(self) -> list["Law"]:
+        """The laws that this one is made from."""
+        held = (getattr(self, name) for name in self._batched)
+        flat = (each for part in held for each in (part if isinstance(part, tuple) else (part,)))
+        return list(self._components or (each for each in flat if isinstance(each, Law)))
+
+    @property
+    def _nesting(self) -> int:
+        """How many sums or integrals, one inside another, each probability takes without tables."""
+        return max((part._nesting for part in self._parts), default=0)
+
+    @property
+    def _log_floor(self) -> float:
+        """The log of the probability that its tables leave out."""
+        return max((part._log_floor for part in self._parts), default=-np.inf)
+
+    @property
+    def _tail_cost(self) -> float:
+        """How many evaluations of a density one tail is worth."""
+        return max((part._tail_cost for part in self._parts), default=1.0)
+
+    @property
+    def _is_whole(self) -> bool:
+        """Whether it is known to take whole values only."""
+        if self._components or not self.is_discrete:
+            return self.is_discrete and all(part._is_whole for part in self._components)
+        return not self._nesting and all_of(self.atoms % 1 == 0)
+
+    def _list_atoms(self, depth: float) -> tuple[Floats, float]:
+        """Atoms that hold all but about `exp(-depth)` of the mass on atoms, and the log of what they leave out."""
+        return (atoms := self.atoms), self._log_outside(atoms)
+
+    def _log_outside(self, atoms: Floats) -> float:
+        if not (self.is_discrete and atoms.size):
+            return -np.inf
+        outside = np.logaddexp(self._log_tails_before(atoms[0])[0], self._log_tails(atoms[-1])[1])
+        return max(float(np.max(outside)), self._log_floor)
 
     def _end_residual(self, side: int) -> Numbers:
         """The true lower (0) or upper (1) end, less the float that stands for it."""
@@ -417,19 +472,13 @@ class Law(Batch, Result):
         return self._each(spread)
 
     def _moment(self, order: float) -> Numbers:
-        from exactbayes.laws.expectation import numerical_moment
-
         return self._each(lambda law: numerical_moment(law, order))
 
     def _expect(self, f: Callable[[Any], Any]) -> Numbers:
         """Called on one law at a time, never on a batch."""
-        from exactbayes.laws.expectation import expectation
-
         return expectation(self, f)
 
     def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
-        from exactbayes.laws.expectation import log_expectation
-
         return log_expectation(self, log_f)
 
     def _mode(self) -> Numbers:
@@ -475,8 +524,6 @@ class Law(Batch, Result):
         }
 
     def __str__(self) -> str:
-        from exactbayes.laws.naming import describe
-
         return describe(self)
 
     def __repr__(self) -> str:

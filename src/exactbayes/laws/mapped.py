@@ -73,6 +73,12 @@ class Mapped(Law):
         carried = slope * self._oriented(*map(self.base._rounded_at, (0, 1)))[side]
         return np.maximum(super()._rounded_at(side), where(carried < np.inf, carried, 0.0))
 
+    def _list_atoms(self, depth: float) -> tuple[Floats, float]:
+        if self.function.shape:
+            return super()._list_atoms(depth)
+        atoms, missing = self.base._list_atoms(depth)
+        return np.unique(self.function.forward(atoms)), missing
+
     def _end_residual(self, side: int) -> Numbers:
         ends = (
             self.function.residual(end, self.base._end_residual(at))
@@ -223,6 +229,12 @@ class Affine(Mapped):
     @property
     def shift(self) -> Numbers:
         return self.function.shift
+
+    @property
+    def _is_whole(self) -> bool:
+        return (
+            self.is_discrete and all_of((self.scale % 1 == 0) & (self.shift % 1 == 0)) and self.base._is_whole
+        )
 
     def _rounded_at(self, side: int) -> Numbers:
         # Next to an end, the shift comes off with no rounding.

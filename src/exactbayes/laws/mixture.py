@@ -33,6 +33,10 @@ class _OfSeveral(Law):
         return max(float(np.max(law.error)) for law in self.laws)
 
     @property
+    def _components(self) -> tuple[Law, ...]:
+        return self.laws
+
+    @property
     def _rough_below(self) -> float:
         return max(law._rough_below for law in self.laws)
 
@@ -85,6 +89,10 @@ class Mixture(_OfSeveral):
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "Mixture", {"weights": self.weights, "laws": list(self.laws)}
+
+    def _list_atoms(self, depth: float) -> tuple[Floats, float]:
+        found = [law._list_atoms(depth) for law in self.laws if law.has_atoms]
+        return np.unique(np.concatenate([atoms for atoms, _ in found])), max(missing for _, missing in found)
 
     def _log_average(self, logs: Iterable[Numbers]) -> Numbers:
         pairs = zip(self.log_weights, logs, strict=True)

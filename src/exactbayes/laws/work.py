@@ -1,13 +1,24 @@
-"""A limit on the work that one question to a numerical law may take, however its integrals nest."""
+"""Limits on the work that one question to a numerical law may take, however its integrals nest."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from exactbayes.errors import Error
+
+MOST_LISTED = 2_000_000
 EVALUATIONS = 20_000_000
 EVALUATIONS_FOR_EACH_VALUE = 20_000
 
 _LEFT: ContextVar[list[float] | None] = ContextVar("evaluations_left", default=None)
+
+
+class TooHard(Error):
+    """A law that has a meaning, but that cannot be had exactly within the limits on work."""
+
+
+def too_hard(cause: str, kind: type[TooHard] = TooHard) -> TooHard:
+    return kind(f"{cause} Simplify the expression, or draw from it with eb.simulate.")
 
 
 @contextmanager
@@ -27,8 +38,6 @@ def spend(evaluations: float) -> None:
     if left := _LEFT.get():
         left[0] -= evaluations
         if left[0] < 0:
-            from exactbayes.laws.algebra.checks import too_hard
-
             raise too_hard(
                 f"This takes more work than the limit of {EVALUATIONS:,} evaluations of a density."
             )

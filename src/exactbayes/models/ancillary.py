@@ -15,7 +15,7 @@ from exactbayes import notation
 from exactbayes.errors import Error
 from exactbayes.laws import GammaPower, Law, Normal, Uniform
 from exactbayes.laws.algebra import marks
-from exactbayes.laws.algebra.equivariance import moves_with
+from exactbayes.laws.algebra.solving.equivariance import moves_with
 from exactbayes.models.graph import Graph, Variable
 from exactbayes.models.statistic import Expansion, parsed, size_name
 from exactbayes.notation import Binary, Draw, Name, Node, Number

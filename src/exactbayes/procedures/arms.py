@@ -14,9 +14,7 @@ from exactbayes.inference import AnyEvent, CompoundEvent, Event, Weight
 from exactbayes.inference.events import join
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import TooHard, law_of
-from exactbayes.laws.algebra.integrated import DEPTHS
-from exactbayes.laws.algebra.survey import log_floor
-from exactbayes.laws.algebra.tabulated import quick
+from exactbayes.laws.algebra.numerical.integrated import DEPTHS, quick
 from exactbayes.notation import Binary, Call, Name, Negate, Node, Number, evaluate, free_names, unknown_name
 from exactbayes.numerics.logs import quiet
 from exactbayes.procedures.ab_outcomes import Outcomes
@@ -87,7 +85,7 @@ class Arms:
             for row in range(math.prod(shape))
         ]
         logs, errors = (np.reshape(column, shape)[()] for column in zip(*rows, strict=True))
-        if np.any((logs > -np.inf) & (logs < max(map(log_floor, laws.values())) + 25)):
+        if np.any((logs > -np.inf) & (logs < max(law._log_floor for law in laws.values()) + 25)):
             raise Error(f"{event} lies too far out in a tail for an answer that can be trusted.")
         return Weight(logs, errors, "quadrature")
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from exactbayes.errors import Error
+from exactbayes.laws.work import TooHard
 from exactbayes.notation import Binary, Call, Compare, Copies, Logical, Node, is_statistic
 
 _NEEDS = {
@@ -17,20 +18,12 @@ _NEEDS = {
 _FEWEST_COPIES = {"sum": 0, "var": 2}
 
 
-class TooHard(Error):
-    """A law that has a meaning, but that cannot be had exactly within the limits on work."""
-
-
 class Unbatchable(TooHard):
     """A law that can be had only for one set of constants at a time."""
 
 
 class TooFar(TooHard):
     """An answer that rests on more of a tail than was tabulated."""
-
-
-def too_hard(cause: str, kind: type[TooHard] = TooHard) -> TooHard:
-    return kind(f"{cause} Simplify the expression, or draw from it with eb.simulate.")
 
 
 def meaningless(node: Node) -> Error:

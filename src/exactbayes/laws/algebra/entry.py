@@ -10,12 +10,12 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error, suggest
 from exactbayes.laws import Point, inputs, named
-from exactbayes.laws.algebra.checks import TooHard
-from exactbayes.laws.algebra.derivation import Working
 from exactbayes.laws.algebra.literal import MAX_DRAWS, draw, used_as_lists
-from exactbayes.laws.algebra.solver import Solver
-from exactbayes.laws.algebra.translation import Translator
+from exactbayes.laws.algebra.solving.derivation import Explainer
+from exactbayes.laws.algebra.solving.solver import Solver
+from exactbayes.laws.algebra.solving.translation import Translator
 from exactbayes.laws.law import Law
+from exactbayes.laws.work import TooHard
 from exactbayes.notation import (
     Call,
     Copies,
@@ -129,7 +129,7 @@ def _solved(program: Program, bindings: Mapping[str, Any], text: str | None) -> 
     if text is None:
         return found
     found = copy.copy(found)
-    vars(found)["working"] = Working(text, solver.record)
+    vars(found)["explainer"] = Explainer(text, solver.record)
     return found
 
 

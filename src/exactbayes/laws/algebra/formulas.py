@@ -10,9 +10,9 @@ from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.laws import Region, Table
 from exactbayes.laws.algebra.checks import Unbatchable
-from exactbayes.laws.algebra.survey import MOST_LISTED
 from exactbayes.laws.law import Law
 from exactbayes.laws.numerical import DensityLaw
+from exactbayes.laws.work import MOST_LISTED
 from exactbayes.notation import Binary, Call, Node, evaluate, free_names, names
 from exactbayes.numerics.logs import log_sum_exp, quiet
 

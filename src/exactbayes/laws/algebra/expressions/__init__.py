@@ -1,0 +1,1 @@
+"""Random expressions in a normal form, in which a shared draw stays one thing."""

@@ -1,0 +1,385 @@
+"""A law that is known once one draw is given, averaged over that draw."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats, Indices
+from exactbayes.engine.line.graded import Feature, log_graded_integrals
+from exactbayes.laws import Affine
+from exactbayes.laws.algebra.numerical.features import features_of
+from exactbayes.laws.algebra.numerical.integrated import (
+    DEPTHS,
+    Estimate,
+    Integrated,
+    Kind,
+    quantity,
+    quick,
+    rare_values_of,
+    summed_over,
+    tolerating,
+)
+from exactbayes.laws.algebra.numerical.tail_divergence import RareValues, divergence, rare_quantiles
+from exactbayes.laws.batch import Batch
+from exactbayes.laws.forms import PowerForm
+from exactbayes.laws.inversion import search_quantile
+from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.mapped import LogNormal
+from exactbayes.laws.probability import as_leading
+from exactbayes.laws.work import MOST_LISTED, spend, too_hard
+from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp, quiet
+from exactbayes.numerics.roots import find_root, maximise
+
+# Each value of a double integral takes about a tenth of a second.
+MOST_DOUBLE_INTEGRALS = 150
+_MOST_CROSSINGS = 4
+_PROBES = np.log([0.21, 0.47, 0.83])
+_TAILS = np.array([-650.0, -300, -100, -36, -20, -10, -5, -3, -2, -1.4, -1, -0.7])
+
+
+class Given(Batch):
+    """A law for each value of a draw. `bounds` holds all of their supports."""
+
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    finest = 0.0
+
+    def at(self, values: Floats) -> Law:
+        """A batch of laws, with the shape of the values broadcast against this object's."""
+        raise NotImplementedError
+
+    def at_atoms(self, values: Floats) -> Law:
+        """As `at`, for values with mass, where a weight of zero is exact."""
+        return self.at(values)
+
+    def text(self, outer: Law) -> str:
+        """The whole mixture, in the notation."""
+        raise NotImplementedError
+
+
+class Conditioned(Integrated):
+    """The mixture of `given.at(s)` over an s with the law `outer`."""
+
+    _batched = ("outer", "given")
+
+    @quiet
+    def __init__(self, outer: Law, given: Given) -> None:
+        self.outer, self.given, self.finest = outer, given, given.finest
+        probe = self._probe
+        self._nesting = 1 + max(probe._nesting, outer._nesting)
+        self.inner_integrals = probe._nesting * (not probe.is_discrete and not outer.is_discrete)
+        if probe._nesting > 1 + (probe.is_discrete or outer.is_discrete) or (outer.shape and outer._nesting):
+            raise too_hard("The shared draws here need more than two integrals, one inside the other.")
+        self.fixed_atoms, self.atoms_move = self._fixed_atoms(probe)
+        self.has_atoms = probe.has_atoms and (self.fixed_atoms is None or self.fixed_atoms.size > 0)
+        if outer.is_discrete:
+            # Rare values may give another kind of law. Zero, as a factor or a number of copies, makes an atom.
+            probe = given.at(np.concatenate([self._grid, outer._nearest_atom(np.zeros((1, *self.shape)))]))
+            self.has_atoms = probe.has_atoms
+        self.has_atoms |= self._atoms_of_atoms.size > 0
+        self.is_discrete = probe.is_discrete and not self.atoms_move
+        self._is_whole = self.is_discrete and probe._is_whole
+
+    @cached_property
+    def _probe(self) -> Law:
+        return self.given.at(self._quantiles(_PROBES))
+
+    @cached_property
+    def _atoms_of_atoms(self) -> Floats:
+        """Those that arise where a draw with both atoms and a density takes one of its atoms."""
+        if self.outer.is_discrete or not self.outer.has_atoms or self._probe._is_whole:
+            return np.empty(0)
+        return self.given.at_atoms(as_leading(self.outer.atoms, len(self.shape))).atoms
+
+    def _quantiles(self, levels: Floats, *, upper: bool = False) -> Floats:
+        tails = as_leading(levels, len(self.shape)), as_leading(log1mexp(levels), len(self.shape))
+        return np.asarray(np.clip(self.outer._quantile(*tails[:: -1 if upper else 1]), -1e300, 1e300))
+
+    def _fixed_atoms(self, probe: Law) -> tuple[Floats | None, bool]:
+        """The atoms that stay where they are as a continuous draw varies, and whether there are others."""
+        if not probe.has_atoms or self.outer.is_discrete or probe._is_whole:
+            return None, False
+        seen = [
+            law.atoms[law._logpmf(law.atoms) > -np.inf]
+            for law in (probe[(row, *(0,) * len(self.shape))] for row in range(3))
+        ]
+        candidates, counts = np.unique(np.concatenate(seen), return_counts=True)
+        return candidates[counts > 1], bool((counts == 1).any())
+
+    @property
+    def representation(self) -> str | None:
+        return self.given.text(self.outer)
+
+    def _inputs(self) -> tuple[Law, ...]:
+        return self._probe, self.outer
+
+    @cached_property
+    def _features(self) -> dict[float, list[Feature]]:
+        return {}
+
+    def _estimate(self, kind: Kind, z: Floats, lower: Any, depth: float, *, wide: bool) -> Estimate:
+        outer = quick(self.outer, depth)
+        found = Estimate(np.full(z.size, -np.inf), 0.0, outer._log_floor)
+        if outer.has_atoms:
+            found += summed_over(
+                outer, z.size, depth, lambda atoms: quantity(self._at_atoms(atoms), kind, z, lower)
+            )
+        if outer.is_discrete:
+            return found
+
+        def log_f(place: Floats, offset: Floats, rows: Indices) -> Pair:
+            spend(offset.size)
+            column, values = rows[:, None], place + offset
+            law = self.given.take(z.shape, column).at(values)
+            weight = outer.take(z.shape, column)._logpdf(values)
+            return weight, quantity(law, kind, z[column], lower[column])
+
+        if depth not in self._features:
+            self._features[depth] = features_of(outer)
+        (low, high), cut = _reach(outer, depth)
+        features = self._features[depth] + self._crossings(z, low, high)
+        slight = -0.38 * depth if self.inner_integrals else -np.inf
+        with tolerating(slight):
+            logs, errors = log_graded_integrals(log_f, z.size, low, high, features, wide=wide)
+        return found + Estimate(logs, errors, max(cut, slight))
+
+    def _crossings(self, z: Floats, low: Numbers, high: Numbers) -> list[Feature]:
+        """The values of the draw at which an end of the support passes z. Between two, a spike may hide."""
+        ends = (np.broadcast_to(end, self._probe.shape) for end in self._probe._bounds())
+        sides = [side for side, end in enumerate(ends) if end.ndim and any_of(end[0] != end[-1])]
+        if not sides:
+            return []
+        coarse = np.broadcast_to(self._grid.reshape(len(self._grid), -1), (len(self._grid), z.size))
+        steps = as_leading(np.arange(4) / 4, 1)
+        inner = (coarse[:-1, None] * (1 - steps) + coarse[1:, None] * steps).reshape(-1, z.size)
+        grid, rows, found = np.clip(np.vstack([inner, coarse[-1:]]), low, high), np.arange(z.size), []
+        for side in sides:
+
+            def excess(values: Floats, rows: Indices, side: int = side) -> Numbers:
+                return self.given.take(z.shape, rows).at(values)._bounds()[side] - z[rows] + 0 * values
+
+            changes = np.diff(excess(grid, rows) > 0, axis=0)
+            for _ in range(min(changes.sum(axis=0).max(), _MOST_CROSSINGS)):
+                first = changes.argmax(axis=0)
+                place = find_root(excess, grid[first, rows], grid[first + 1, rows], args=(rows,))
+                place = np.where(changes[first, rows], place, np.nan)
+                found.append(
+                    Feature(
+                        place, grid[first + 1, rows] - grid[first, rows], True, 8 * np.spacing(abs(place))
+                    )
+                )
+                changes[first, rows] = False
+        return found
+
+    @cached_property
+    def _laws_at_atoms(self) -> dict[bytes, Law]:
+        return {}
+
+    def _at_atoms(self, atoms: Floats) -> Law:
+        """Costly laws are kept, for the sake of their tables."""
+        law = self._laws_at_atoms.get(atoms.tobytes()) or self.given.at_atoms(
+            np.clip(atoms, *self.outer._bounds())
+        )
+        return self._laws_at_atoms.setdefault(atoms.tobytes(), law) if law._nesting > 1 else law
+
+    def _chunked(self, kind: Kind, z: Floats, *arguments: Any) -> Estimate:
+        if kind == "density" and self.atoms_move:
+            raise too_hard("Only the distribution function of this law can be had, not its density.")
+        if self.inner_integrals and z.size > MOST_DOUBLE_INTEGRALS:
+            raise too_hard(
+                f"Each value of this law is a double integral, and the limit is {MOST_DOUBLE_INTEGRALS} a call."
+            )
+        return super()._chunked(kind, z, *arguments)
+
+    def _searched(self, lower: Numbers, upper: Numbers) -> Numbers:
+        if self.atoms_move and not self.has_atoms:
+            return search_quantile(self, lower, upper, *self._rough_centres[0][:2])
+        return super()._searched(lower, upper)
+
+    @cached_property
+    def _grid(self) -> Floats:
+        """Values of the draw from one end of its support to the other."""
+        levels = _TAILS[(-30 if self.outer._nesting else -np.inf) < _TAILS]
+        grid = np.concatenate([self._quantiles(levels), self._quantiles(levels, upper=True)[::-1]])
+        if self.outer.is_discrete:
+            return grid
+        low, high = self.outer._bounds()
+        return np.asarray(np.clip(grid, np.nextafter(low, np.inf) + 1e-300, np.nextafter(high, -np.inf)))
+
+    def _bounds(self) -> Pair:
+        return self._ends
+
+    @cached_property
+    @quiet
+    def _ends(self) -> Pair:
+        law = self.given.at(self._grid)
+        low, high = (
+            np.broadcast_to(end, np.broadcast_shapes(self._grid.shape, law.shape)) for end in law._bounds()
+        )
+        return 0.0 - self._farthest(-low, 0), self._farthest(high, 1)
+
+    def _farthest(self, reached: Floats, side: int) -> Numbers:
+        """The supremum of one end of the supports, signed so that farther out is greater."""
+        sign = 2 * side - 1
+        best, enclosing = reached.max(axis=0), sign * self.given.bounds[side]
+        for last, before, bound in zip((0, -1), (1, -2), self.outer._bounds(), strict=True):
+            still_growing = reached[last] - reached[before] > 1e-13 * abs(reached[last])
+            best = np.where(still_growing & (self._grid[last] != bound), enclosing, best)
+        inside = best > np.maximum(reached[0], reached[-1])
+        if any_of(inside := inside & (best < enclosing)):
+            if self.shape or self.outer.is_discrete:
+                return np.where(inside, enclosing, best)[()]
+            best = maximise(lambda s: sign * self.given.at(s)._bounds()[side] + 0 * s, np.unique(self._grid))[
+                1
+            ]
+        return np.where(abs(best - enclosing) < 1e-250 + 1e-14 * abs(best), enclosing, best)[()] + 0.0
+
+    @cached_property
+    def breaks(self) -> tuple[Numbers, ...]:
+        """Those of the laws at the ends of the draw's support, and zero, which a random scale makes singular."""
+        if self.shape or self.is_discrete:
+            return ()
+        ends = [
+            self._grid[at]
+            for at, bound in zip((0, -1), self.outer._bounds(), strict=True)
+            if np.isfinite(bound)
+        ]
+        laws = [self.given.at(np.array([end]))[0] for end in ends]
+        points = {
+            0.0,
+            *(float(np.round(point, 14)) for law in laws for point in (*law._bounds(), *law.breaks)),
+        }
+        return tuple(np.float64(point) for point in sorted(points) if self._ends[0] < point < self._ends[1])
+
+    def _list_atoms(self, depth: float) -> tuple[Floats, float]:
+        if self.atoms_move and self.fixed_atoms is not None:
+            return np.union1d(self.fixed_atoms, self._atoms_of_atoms), -np.inf
+        if not self._is_whole:
+            values, missing = (
+                self.outer._list_atoms(depth) if self.outer.is_discrete else (self._grid, -np.inf)
+            )
+            law = self.given.at(as_leading(values, len(self.shape)) if self.outer.is_discrete else values)
+            atoms = law.atoms
+            has_mass = law._logpmf(as_leading(atoms, len(law.shape))) > -np.inf
+            atoms = atoms[has_mass.reshape(atoms.size, -1).any(axis=1)] if atoms.size else atoms
+            return np.union1d(atoms, self._atoms_of_atoms), missing
+        depth = min(depth, DEPTHS[1] - 40)
+        level = np.array([-depth])
+        extremes = self.given.at(
+            np.concatenate([self._quantiles(level), self._grid[10:-10], self._quantiles(level, upper=True)])
+        )
+        low, high = float(np.min(extremes.ilogcdf(-depth))), float(np.max(extremes.ilogsf(-depth)))
+        if not high - low <= MOST_LISTED / 100:
+            raise too_hard("This discrete law has too many values to list, since each takes an integral.")
+        whole = all_of((low <= self._ends[0]) & (high >= self._ends[1]))
+        return np.arange(low, high + 1), -np.inf if whole else 2 - depth
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
+        return self.given.at(np.asarray(self.outer._draw(size, rng)))._draw(size, rng)
+
+    def _averaged(self, moment: Callable[[Law], Numbers], order: float) -> Numbers:
+        """The mean over the draw of a moment given it. One that diverges anywhere settles the matter."""
+
+        def at(values: Floats) -> Floats:
+            flat = np.clip(np.ravel(values), -1e300, 1e300)
+            return np.broadcast_to(moment(self.given.at(flat)), flat.shape).reshape(np.shape(values))
+
+        if self.outer.is_discrete and self._probe._nesting:
+            return _mean_over_likely_atoms(at, self.outer)
+        if endless := divergence(at, self._whole_range, self.outer):
+            return endless
+        # Far out, weights are held within range. That must pass for overflow, and not for a moment that levels off.
+        usual = np.max(abs(at(self._quantiles(_PROBES))))
+        held = max(1e140 ** min(abs(order), 1), 1e20 * usual)
+        return self.outer._expect(
+            lambda values: np.where(abs(seen := at(values)) < held, seen, seen * np.inf)
+        )
+
+    @cached_property
+    def _whole_range(self) -> Floats:
+        """Values of the draw that come close to the ends of its support, however unlikely those are."""
+        (low, high), bulk = self.outer._bounds(), self._grid[3:-3]
+        rim = np.clip([low, high], -1e30, 1e30)
+        if not self.outer.is_discrete:
+            rim = rim + np.array([1, -1]) * np.maximum(1e-12 * abs(rim), 1e-30)
+        values = np.unique(np.concatenate([bulk, rim]))
+        return np.asarray(self.outer._nearest_atom(values)) if self.outer.is_discrete else values
+
+    @cached_property
+    @quiet
+    def rare_values(self) -> RareValues:
+        values, rarities = rare_values_of(self.outer)
+        usable = (abs(values) < 1e30) & ((abs(values) > 1e-30) | self.outer.is_discrete)
+        if self.is_discrete or self._probe._nesting or not usable.any():
+            return RareValues()
+        inner = rare_quantiles(self.given.at(values[usable]))
+        return RareValues(inner.values, inner.rarities + rarities[usable]).extremes()
+
+    def _moment(self, order: float) -> Numbers:
+        if self.shape:
+            return self._each(lambda law: law._moment(order))
+        low, high = self._ends
+        if not _has_quick_moments(self._probe) or (
+            (order < 0 or order % 1) and (low < 0 or not _has_any_power(self._probe))
+        ):
+            return super()._moment(order)
+        found = self._averaged(lambda given: given._moment(order), order)
+        if low < 0 < high and order % 2 and not np.isnan(found) and not self._is_absolutely_bounded(order):
+            return super()._moment(order)
+        return found
+
+    def _is_absolutely_bounded(self, order: float) -> bool:
+        """Whether the two signs surely do not both diverge, which the moments given the draw would hide."""
+        low, high = self._probe._bounds()
+        if all_of((low >= 0) | (high <= 0)):
+            return True
+        return bool(
+            self._averaged(lambda given: given._moment(order + 1) ** (order / (order + 1)), order / 2)
+            < np.inf
+        )
+
+    def _var(self) -> Numbers:
+        if not _has_quick_moments(self._probe):
+            return super()._var()
+
+        def variance(law: Any) -> Numbers:
+            if not np.isfinite(mean := law._mean()):
+                return abs(mean)
+            return law._averaged(lambda given: given._var() + (given._mean() - mean) ** 2, 2)
+
+        return self._each(variance)
+
+
+def _reach(law: Law, depth: float) -> tuple[Pair, float]:
+    """The support, with an infinite end cut where the tail is negligible, and the log of what is cut off."""
+    low, high = law._bounds()
+    if all_of(np.isfinite(low) & np.isfinite(high)):
+        return (low, high), -np.inf
+    tails = np.float64(-min(depth, 700.0) if law.method != "closed form" else -depth), np.float64(0)
+    start = np.where(np.isfinite(low), low, np.maximum(law._quantile(*tails), -1e150))
+    end = np.where(np.isfinite(high), high, np.minimum(law._quantile(*tails[::-1]), 1e150))
+    return (start, end), float(np.max(np.logaddexp(law._log_tails_before(start)[0], law._log_tails(end)[1])))
+
+
+def _has_any_power(law: Law) -> bool:
+    """Whether moments of negative and fractional order are in closed form too."""
+    return isinstance(law, PowerForm | LogNormal)
+
+
+def _has_quick_moments(law: Law) -> bool:
+    """Whether a batch of such laws has its moments without a table of each density."""
+    if isinstance(law, Conditioned):
+        return _has_quick_moments(law._probe)
+    own = type(law)._moment is not Law._moment and law.family not in ("Truncated", "Transformed")
+    return (own or isinstance(law, Affine)) and all(map(_has_quick_moments, law._parts))
+
+
+def _mean_over_likely_atoms(moment: Callable[[Floats], Floats], draw: Law) -> Numbers:
+    """Where each value of the draw makes a costly law, only those that the sum needs are tried."""
+    atoms = draw._list_atoms(DEPTHS[0])[0]
+    log_masses = draw._logpmf(atoms)
+    terms = np.exp(log_masses) * moment(atoms)
+    if abs(terms[log_masses < -2 * DEPTHS[0] / 3]).sum() > 1e-10 * abs(terms).sum():
+        raise too_hard("This expectation rests on a part of the tail that is too far out to sum.")
+    return terms.sum()

@@ -1,0 +1,180 @@
+"""The absolute value and the whole powers of a law that takes both signs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.laws import naming
+from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.maps import Monotone, Power
+from exactbayes.numerics.logs import INFINITY, Numbers, all_of, clip, complementary, quiet, where
+from exactbayes.results import Method
+
+_ZERO = np.float64(0)
+
+
+class _Pointwise(Law):
+    """The law of a function of X that treats the two sides of zero apart."""
+
+    _batched = ("base",)
+
+    def __init__(self, base: Law) -> None:
+        self.base, self.is_discrete, self.has_atoms = base, base.is_discrete, base.has_atoms
+
+    def _forward(self, x: Numbers) -> Numbers:
+        raise NotImplementedError
+
+    @property
+    def method(self) -> Method:
+        return self.base.method
+
+    @property
+    def error(self) -> Any:
+        return self.base.error
+
+    @property
+    @quiet
+    def atoms(self) -> Floats:
+        return np.unique(self._forward(self.base.atoms))
+
+    def _list_atoms(self, depth: float) -> tuple[Floats, float]:
+        atoms, missing = self.base._list_atoms(depth)
+        return np.unique(self._forward(atoms)), missing
+
+    @property
+    @quiet
+    def breaks(self) -> tuple[Numbers, ...]:
+        points = map(self._forward, (*self.base.breaks, *self.base._bounds()))
+        return tuple(point for point in points if np.isfinite(point).any())
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        return "Transformed", {"base": self.base}
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
+        return self._forward(self.base._draw(size, rng))
+
+    def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
+        return self.base._log_expect(lambda x: log_f(self._forward(x)))
+
+
+class Folded(_Pointwise):
+    """The law of |X|."""
+
+    def _forward(self, x: Numbers) -> Numbers:
+        return abs(x)
+
+    @property
+    def representation(self) -> str | None:
+        return f"|{naming.operand(self.base)}|"
+
+    def _bounds(self) -> Pair:
+        low, high = self.base._bounds()
+        return np.maximum(np.maximum(low, -high), 0.0), np.maximum(high, -low)
+
+    def _logpdf(self, x: Numbers) -> Numbers:
+        return where(x < 0, -np.inf, np.logaddexp(self.base._logpdf(x), self.base._logpdf(-x)))
+
+    def _logpmf(self, x: Numbers) -> Numbers:
+        mirrored = where(x == 0, -np.inf, self.base._logpmf(-x))
+        return where(x < 0, -np.inf, np.logaddexp(self.base._logpmf(x), mirrored))
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        size = clip(x, 0.0, np.inf)
+        outside = np.logaddexp(self.base._log_tails_before(-size)[0], self.base._log_tails(size)[1])
+        inside = self.base._log_between(-size, size, (True, True))
+        return complementary(where(x < 0, -np.inf, inside), where(x < 0, 0.0, outside))
+
+    def _log_tails_before(self, x: Numbers) -> Pair:
+        size = clip(x, 0.0, np.inf)
+        outside = np.logaddexp(self.base._log_tails(-size)[0], self.base._log_tails_before(size)[1])
+        inside = self.base._log_between(-size, size, (False, False))
+        return complementary(where(x <= 0, -np.inf, inside), where(x <= 0, 0.0, outside))
+
+    def _nearest_atom(self, x: Numbers) -> Numbers:
+        right, left = abs(self.base._nearest_atom(x)), abs(self.base._nearest_atom(-x))
+        return where(abs(right - x) <= abs(left - x), right, left)
+
+    def _moment(self, order: float) -> Numbers:
+        if order <= -1 and all_of(self.base._logpdf(_ZERO) > -np.inf):
+            return INFINITY
+        if order > 0 and order % 2 == 0:
+            return self.base._moment(order)
+        return super()._moment(order)
+
+
+class Reciprocal(_Pointwise):
+    """The law of 1/X, for an X with no mass at zero."""
+
+    def _forward(self, x: Numbers) -> Numbers:
+        return 1 / x
+
+    @property
+    def representation(self) -> str | None:
+        return f"1/{naming.bracketed(naming.operand(self.base))}"
+
+    def _bounds(self) -> Pair:
+        low, high = self.base._bounds()
+        if self.is_discrete and not self.shape:
+            return self.atoms[0], self.atoms[-1]
+        return where((low < 0) & (high >= 0), -INFINITY, 1 / high), where(
+            (low <= 0) & (high > 0), INFINITY, 1 / low
+        )
+
+    def _source(self, x: Numbers) -> Numbers:
+        """1/x, or the atom that this is but for rounding."""
+        if not self.has_atoms:
+            return 1 / x
+        atom = self.base._nearest_atom(1 / x)
+        return where(abs(atom * x - 1) <= 1e-15, atom, 1 / x)
+
+    def _logpdf(self, x: Numbers) -> Numbers:
+        near = where(x == 0, 1e-150, x)
+        density = self.base._logpdf(1 / near) - 2 * np.log(abs(near))
+        return where(np.isinf(x) | ((x == 0) & (density < -100)), -np.inf, density)
+
+    def _logpmf(self, x: Numbers) -> Numbers:
+        return self.base._logpmf(self._source(x))
+
+    def _tails(self, x: Numbers, *, before: bool) -> Pair:
+        x = x + 0.0
+        source, (negative, positive) = self._source(x), self.base._log_tails(_ZERO)
+        beyond = self.base._log_between(
+            np.minimum(source, 0.0), np.maximum(source, 0.0), (not before, before)
+        )
+        lower_rest, upper_rest = (self.base._log_tails if before else self.base._log_tails_before)(source)
+        lower = where(x < 0, beyond, np.logaddexp(negative, upper_rest))
+        return complementary(lower, where(x < 0, np.logaddexp(positive, lower_rest), beyond))
+
+    def _moment(self, order: float) -> Numbers:
+        return self.base._moment(-order)
+
+    def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
+        # The pole at zero is a tail of this law, which the general walk along the tails handles.
+        return super()._log_expect(log_f) if self.is_discrete else Law._log_expect(self, log_f)
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        return self._tails(x, before=False)
+
+    def _log_tails_before(self, x: Numbers) -> Pair:
+        return self._tails(x, before=True)
+
+
+class OddPower(Monotone):
+    """x^exponent on the whole line, for an odd and positive exponent."""
+
+    def __init__(self, exponent: float) -> None:
+        self.size = Power(exponent)
+
+    def forward(self, x: Numbers) -> Numbers:
+        return np.sign(x) * self.size.forward(x)
+
+    def inverse(self, y: Numbers) -> Numbers:
+        return np.sign(y) * self.size.inverse(y)
+
+    def log_slope(self, x: Numbers) -> Numbers:
+        return self.size.log_slope(abs(x))
+
+    def text(self, operand: str) -> str:
+        return self.size.text(operand)
