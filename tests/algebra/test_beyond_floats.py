@@ -52,6 +52,11 @@ def beta_mean(a, b, f):
         ("log(truncate(Ga(0.001), 0, 1))", -2000, lambda: gamma_below(A, TINY) / gamma_below(A, 1)),
         ("log(max(Ga(0.001), Ga(0.002)))", -2000, lambda: gamma_below(A, TINY) * gamma_below(B, TINY)),
         ("log(Ga(0.001) + 2*Ga(0.002))", -2000, lambda: gamma_below(A + B, TINY) / 2**B),
+        (
+            "logit(truncate(Beta(0.001, 0.001), 0.5, 1))",
+            100,
+            lambda: 1 - 2 * ratio_below(A, A, mpmath.exp(-100)),
+        ),
         ("log(1 + Pareto(shape=0.001, scale=1))", 900, lambda: 1 - mpmath.exp(-900 * A)),
     ],
 )
@@ -92,6 +97,8 @@ def test_a_quantile_that_no_float_holds_is_zero_or_infinite():
 def test_a_log_that_follows_no_power_is_refused():
     with pytest.raises(eb.Error, match="floats cannot hold"):
         eb.law("log(x)", x=eb.law("Ga(0.001)*Ga(0.002)")).cdf(-2000)
+    with pytest.raises(eb.Error, match="round to 1"):
+        eb.law("logit(max(Beta(0.001, 0.001), Beta(0.002, 0.002)))").cdf(100)
     light = eb.law("log(truncate(LogNormal(meanlog=0, sdlog=1), 0, 1))")
     assert light.cdf(-800) == 0
     with pytest.raises(eb.Error, match="overflow or underflow"):

@@ -85,9 +85,9 @@ def test_printout(law, text):
     assert repr(law) == text
 
 
-def test_a_changed_law_does_not_inherit_the_working_of_the_old_one():
+def test_a_changed_law_does_not_inherit_the_explanation_of_the_old_one():
     law = GammaPower(2)
-    vars(law).update(working=lambda _: "the old steps", origin="the old call")
+    vars(law).update(explainer=lambda _: "the old steps", origin="the old call")
     assert law.explain() == "the old steps"
     assert "Ga(2)/2" in law.affine(0.5).explain()
     assert law.affine(0.5).origin is None

@@ -15,7 +15,7 @@ from exactbayes.engine.line.scan import NEGLIGIBLE
 from exactbayes.errors import Error
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import Mapped
-from exactbayes.laws.maps import Log
+from exactbayes.laws.maps import Log, Logit
 from exactbayes.laws.probability import as_leading
 from exactbayes.numerics.logs import Numbers, any_of, both_tails, where
 
@@ -23,6 +23,9 @@ from exactbayes.numerics.logs import Numbers, any_of, both_tails, where
 _EDGE = 620.0
 _STEP = 150.0
 _LAST = 708.0
+_LAST_ODDS = (-_LAST, 35.0)
+# A lost share above this would show in the bulk of a law by quadrature.
+_LOG_FELT = np.log(1e-7)
 _SIGNS = (-1.0, 1.0)
 
 
@@ -120,6 +123,34 @@ class Logarithm(Mapped):
 
     def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
         return Law._log_expect(self, log_f) if self._outruns_floats else super()._log_expect(log_f)
+
+
+class LogOdds(Mapped):
+    """The law of `logit(X)`, for an X with no atoms. Values of X that round to 0 or 1 cannot be told apart."""
+
+    def __init__(self, base: Law) -> None:
+        super().__init__(base, Logit())
+        self._may_hide = True
+
+    @cached_property
+    def _log_rounded(self) -> Pair:
+        """The log probabilities of those values."""
+        ends = self.function.inverse(np.array(_LAST_ODDS))
+        return self.base._log_tails(ends[0])[0], self.base._log_tails(ends[1])[1]
+
+    def _log_hidden(self, low: Numbers, high: Numbers) -> Numbers:
+        if not any_of((high < _LAST_ODDS[0]) | (low > _LAST_ODDS[1])):
+            return super()._log_hidden(low, high)
+        below, above = self._log_rounded
+        return where(high < _LAST_ODDS[0], below, where(low > _LAST_ODDS[1], above, -np.inf))
+
+    def _preimage(self, y: Numbers) -> Numbers:
+        for side, past in enumerate((y < _LAST_ODDS[0], y > _LAST_ODDS[1])):
+            if any_of(past & np.isfinite(y)) and any_of(self._log_rounded[side] > _LOG_FELT):
+                raise Error(
+                    f"{self.base} has mass at values that round to {side}, so its logit is lost there."
+                )
+        return super()._preimage(y)
 
 
 def _held(t: Numbers, beyond: list[tuple[int, Any, Numbers, Numbers]]) -> Numbers:

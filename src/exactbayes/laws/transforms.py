@@ -10,11 +10,12 @@ from exactbayes.laws.gamma import GammaPower
 from exactbayes.laws.kernels import ExponentialTilt, PowerLaw
 from exactbayes.laws.law import Law
 from exactbayes.laws.location_scale import LocationScale, Logistic, Normal, Uniform
-from exactbayes.laws.logarithm import Logarithm
+from exactbayes.laws.logarithm import Logarithm, LogOdds
 from exactbayes.laws.mapped import Affine, Exponentiated, LogNormal, Mapped, Powered
 from exactbayes.laws.maps import Exp, Expit, Linear, Log, Logit, Monotone, Power
 from exactbayes.laws.mixture import Mixture
 from exactbayes.laws.table import Point, Table
+from exactbayes.laws.truncated import Truncated
 from exactbayes.numerics.logs import Numbers, all_of, any_of, where
 
 
@@ -110,7 +111,9 @@ def mapped(law: Law, function: Monotone) -> Law:
                 _closed_log(law) or _elementwise(law, function) or (None if law.has_atoms else Logarithm(law))
             )
         case Logit():
-            closed = _closed_logit(law)
+            closed = (
+                _closed_logit(law) or _elementwise(law, function) or (None if law.has_atoms else LogOdds(law))
+            )
         case Expit():
             closed = _closed_expit(law)
         case _:
@@ -158,6 +161,8 @@ def _closed_logit(law: Law) -> Law | None:
             return base
         case BetaPower() as form if all_of((form.scale == 1) & (form.exponent == 1)):
             return _closed_log(GammaRatioPower(form.a, form.b))
+        case Truncated(base=BetaPower() as form) if odds := _closed_logit(form):
+            return Truncated(odds, *map(Logit().forward, law._bounds()))
     return None
 
 

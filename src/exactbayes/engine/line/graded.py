@@ -21,6 +21,8 @@ _AlongHalves: TypeAlias = Callable[[Indices, Floats], tuple[Floats, Floats]]
 
 _RTOL = 5e-11
 _LARGEST, _SMALLEST = 1e300, 1e-305
+# So many widths from every feature, a smooth factor beside a power has died out.
+_FAR = 1e14
 # The widest first panel, in the log of the distance, where the integrand may have features.
 _WIDEST = 7.0
 # A rate that drifts by less than this between neighbouring points is that of a true power.
@@ -63,11 +65,11 @@ def log_graded_integrals(
     row, (place, width, singular, grain, rest) = halves.row, halves.feature
     endless = halves.length == np.inf
     length = np.where(
-        endless, _LARGEST if wide else np.minimum(1e14 * halves.extent, _LARGEST), halves.length
+        endless, _LARGEST if wide else np.minimum(_FAR * halves.extent, _LARGEST), halves.length
     )
     near = np.minimum(width, length)
     sliver = np.clip(
-        np.sqrt(grain * near), np.maximum(0.0 if wide else 1e-13 * near, _SMALLEST), length / 2**POINTS
+        np.sqrt(grain * near), np.maximum(0.0 if wide else 10 * near / _FAR, _SMALLEST), length / 2**POINTS
     )
     unit = np.where(singular, np.exp2(np.floor(np.log2(sliver))), near)
 

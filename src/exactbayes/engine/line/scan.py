@@ -28,6 +28,11 @@ _FAR, _NEAR = 1e60, 1e-60
 _RUNGS = np.array([INSET, 2.0**12, 2.0**16, 2.0**20, 2.0**24])
 _ZOOM = np.arange(1, 16) / 16
 _MOST_HINTS, _MOST_PEAKS = 512, 256
+# A peak is round once its neighbours are within this many logs of it.
+_ROUND = 0.1
+# The least rise in logs, towards a wall, that counts as a pole.
+_LEAST_RISE = 1e-3
+# A part this many logs below the whole is lost in its rounding.
 NEGLIGIBLE = 33.0
 
 
@@ -197,7 +202,7 @@ class _Scanner:
     def _rises_towards(self, walls: Floats) -> Flags:
         logs = self._at(_beside(walls, _RUNGS[:2]))
         rise: Floats = logs[..., 0] - logs[..., 1]
-        return (rise > 1e-3 + 1e3 * EPSILON * np.abs(logs[..., 0])) & (rise < np.inf)
+        return (rise > _LEAST_RISE + 1e3 * EPSILON * np.abs(logs[..., 0])) & (rise < np.inf)
 
     def _unbroken(self) -> Flags:
         """Which gaps have no wall inside."""
@@ -239,7 +244,9 @@ class _Scanner:
             x = inside * np.array([0.25, 0.5, 1.0])
             rises = np.diff(values_of(self.log_f, x) + np.log(np.abs(x)))
             power_law = abs(rises[1] - rises[0]) < 1e-6 and rises[1] > -1e-9
-            if abs(outside) > abs(inside) and (power_law or rises[1] > 1.98 * rises[0] > 0):
+            # The log of an exponential rises twice as much over each doubling.
+            exponential = rises[1] > 1.98 * rises[0] > 0
+            if abs(outside) > abs(inside) and (power_law or exponential):
                 raise Divergent(np.copysign(np.inf, inside)) from None
             raise Unresolved(
                 f"The integrand overflows at {outside:g}, where it still matters. Rescale the variable."
@@ -256,7 +263,7 @@ class _Scanner:
         for _ in range(60):
             tops, drops = self._tops()
             self.peaks = self.x[tops]
-            gaps = np.concatenate([tops[drops > 0.1] - 1, tops[drops > 0.1]])
+            gaps = np.concatenate([tops[drops > _ROUND] - 1, tops[drops > _ROUND]])
             gaps = gaps[(gaps >= 0) & (gaps < self.x.size - 1)]
             if gaps.size:
                 gaps = gaps[self._unbroken()[gaps]]
@@ -265,7 +272,7 @@ class _Scanner:
                 break
             low, high = self.x[gaps], self.x[gaps + 1]
             self.add(interpolate(low, high, nearest(self.singular, low), _ZOOM[:, None]).ravel())
-        sharp = self.peaks[drops > 0.1]
+        sharp = self.peaks[drops > _ROUND]
         if self.infinite.size and sharp.size:
             pole = nearest(np.sort(self.infinite), sharp)
             sharp = np.where(np.abs(pole - sharp) < 1e-15 * np.abs(sharp), pole, sharp)
@@ -331,6 +338,6 @@ class _Scanner:
         logs = self._at(x)
         rises = logs[:-1] - logs[1:]
         # An exponential needle rises too, but not by as much over each factor of distance.
-        if rises[0] > max(1e-3 + 1e3 * EPSILON * abs(logs[0]), rises[1]) and rises[2] < 2 * rises[1]:
+        if rises[0] > max(_LEAST_RISE + 1e3 * EPSILON * abs(logs[0]), rises[1]) and rises[2] < 2 * rises[1]:
             return PowerEnd.fit(end, x[1:], logs[1:])
         return None

@@ -4,6 +4,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.laws import Table
+from exactbayes.laws.algebra.numerical.tolerances import SAME
 from exactbayes.laws.work import too_hard
 from exactbayes.numerics.logs import as_floats, log_sum_exp
 from exactbayes.results import Method
@@ -35,7 +36,7 @@ def merged(values: Floats, log_masses: Floats) -> tuple[Floats, Floats]:
     gaps = np.diff(values)
     typical = np.max(abs(values), where=log_masses > log_masses.max() - 5, initial=0.0)
     starts = np.flatnonzero(
-        np.append(True, gaps > 1e-14 * np.maximum(abs(values[1:]), min(typical, 1.0) * (values[0] < 0)))
+        np.append(True, gaps > SAME * np.maximum(abs(values[1:]), min(typical, 1.0) * (values[0] < 0)))
     )
     return values[starts], np.logaddexp.reduceat(log_masses, starts)
 

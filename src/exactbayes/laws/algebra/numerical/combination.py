@@ -7,16 +7,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
-from exactbayes.engine.line.graded import Feature, log_graded_integrals
+from exactbayes.engine.line.graded import Feature
 from exactbayes.laws import naming
 from exactbayes.laws.algebra.checks import Unbatchable
 from exactbayes.laws.algebra.numerical.atoms import Listed, combined_tables
 from exactbayes.laws.algebra.numerical.features import features_of, singular_points
 from exactbayes.laws.algebra.numerical.integrated import (
-    DEPTHS,
     Estimate,
     Integrated,
     Kind,
+    integrated_over,
     quantity,
     quick,
     rare_values_of,
@@ -24,8 +24,8 @@ from exactbayes.laws.algebra.numerical.integrated import (
     summed_over,
 )
 from exactbayes.laws.algebra.numerical.tail_divergence import RareValues
+from exactbayes.laws.algebra.numerical.tolerances import DEPTHS
 from exactbayes.laws.law import Law, Pair
-from exactbayes.laws.work import spend
 from exactbayes.numerics.logs import Numbers, any_of, log_sum_exp, quiet
 
 _MOST_BREAKS = 12
@@ -125,16 +125,11 @@ class Combination(Integrated):
     def _over_density(self, kind: Kind, z: Floats, lower: Any, depth: float, wide: bool) -> Estimate:
         x, y = self._quick(depth)
 
-        def log_f(place: Floats, offset: Floats, rows: Indices) -> Pair:
-            spend(offset.size)
-            column, at = rows[:, None], place + offset
-            partner = self._partner(z[column], place, offset)
-            given = self._given(kind, x.take(z.shape, column), z[column], partner, at, lower[column])
-            return y.take(z.shape, column)._logpdf(at), given
+        def given(place: Floats, offset: Floats, rows: Indices) -> Floats:
+            partner = self._partner(z[rows], place, offset)
+            return self._given(kind, x.take(z.shape, rows), z[rows], partner, place + offset, lower[rows])
 
-        return Estimate(
-            *log_graded_integrals(log_f, z.size, *y._bounds(), self._features_at(z, depth), wide=wide)
-        )
+        return integrated_over(y, z.size, given, y._bounds(), self._features_at(z, depth), wide=wide)
 
     def _features_at(self, z: Floats, depth: float) -> list[Feature]:
         if depth not in self._features:

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
-from exactbayes.engine.line.graded import Feature, log_graded_integrals
+from exactbayes.engine.line.graded import Feature
 from exactbayes.laws import Affine
 from exactbayes.laws.algebra.numerical.features import features_of
 from exactbayes.laws.algebra.numerical.integrated import (
-    DEPTHS,
     Estimate,
     Integrated,
     Kind,
+    integrated_over,
     quantity,
     quick,
     rare_values_of,
@@ -22,13 +22,14 @@ from exactbayes.laws.algebra.numerical.integrated import (
     tolerating,
 )
 from exactbayes.laws.algebra.numerical.tail_divergence import RareValues, divergence, rare_quantiles
+from exactbayes.laws.algebra.numerical.tolerances import DEPTHS, HUGE, SAME, SUM_ERROR, TINY
 from exactbayes.laws.batch import Batch
 from exactbayes.laws.forms import PowerForm
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import LogNormal
 from exactbayes.laws.probability import as_leading
-from exactbayes.laws.work import MOST_LISTED, spend, too_hard
+from exactbayes.laws.work import MOST_LISTED, too_hard
 from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp, quiet
 from exactbayes.numerics.roots import find_root, maximise
 
@@ -94,7 +95,7 @@ class Conditioned(Integrated):
 
     def _quantiles(self, levels: Floats, *, upper: bool = False) -> Floats:
         tails = as_leading(levels, len(self.shape)), as_leading(log1mexp(levels), len(self.shape))
-        return np.asarray(np.clip(self.outer._quantile(*tails[:: -1 if upper else 1]), -1e300, 1e300))
+        return np.asarray(np.clip(self.outer._quantile(*tails[:: -1 if upper else 1]), -HUGE, HUGE))
 
     def _fixed_atoms(self, probe: Law) -> tuple[Floats | None, bool]:
         """The atoms that stay where they are as a continuous draw varies, and whether there are others."""
@@ -128,12 +129,8 @@ class Conditioned(Integrated):
         if outer.is_discrete:
             return found
 
-        def log_f(place: Floats, offset: Floats, rows: Indices) -> Pair:
-            spend(offset.size)
-            column, values = rows[:, None], place + offset
-            law = self.given.take(z.shape, column).at(values)
-            weight = outer.take(z.shape, column)._logpdf(values)
-            return weight, quantity(law, kind, z[column], lower[column])
+        def given(place: Floats, offset: Floats, rows: Indices) -> Floats:
+            return quantity(self.given.take(z.shape, rows).at(place + offset), kind, z[rows], lower[rows])
 
         if depth not in self._features:
             self._features[depth] = features_of(outer)
@@ -141,8 +138,9 @@ class Conditioned(Integrated):
         features = self._features[depth] + self._crossings(z, low, high)
         slight = -0.38 * depth if self.inner_integrals else -np.inf
         with tolerating(slight):
-            logs, errors = log_graded_integrals(log_f, z.size, low, high, features, wide=wide)
-        return found + Estimate(logs, errors, max(cut, slight))
+            averaged = integrated_over(outer, z.size, given, (low, high), features, wide=wide)
+        averaged.log_floor = max(cut, slight)
+        return found + averaged
 
     def _crossings(self, z: Floats, low: Numbers, high: Numbers) -> list[Feature]:
         """The values of the draw at which an end of the support passes z. Between two, a spike may hide."""
@@ -205,7 +203,7 @@ class Conditioned(Integrated):
         if self.outer.is_discrete:
             return grid
         low, high = self.outer._bounds()
-        return np.asarray(np.clip(grid, np.nextafter(low, np.inf) + 1e-300, np.nextafter(high, -np.inf)))
+        return np.asarray(np.clip(grid, np.nextafter(low, np.inf) + TINY, np.nextafter(high, -np.inf)))
 
     def _bounds(self) -> Pair:
         return self._ends
@@ -233,7 +231,7 @@ class Conditioned(Integrated):
             best = maximise(lambda s: sign * self.given.at(s)._bounds()[side] + 0 * s, np.unique(self._grid))[
                 1
             ]
-        return np.where(abs(best - enclosing) < 1e-250 + 1e-14 * abs(best), enclosing, best)[()] + 0.0
+        return np.where(abs(best - enclosing) < 1e-250 + SAME * abs(best), enclosing, best)[()] + 0.0
 
     @cached_property
     def breaks(self) -> tuple[Numbers, ...]:
@@ -282,7 +280,7 @@ class Conditioned(Integrated):
         """The mean over the draw of a moment given it. One that diverges anywhere settles the matter."""
 
         def at(values: Floats) -> Floats:
-            flat = np.clip(np.ravel(values), -1e300, 1e300)
+            flat = np.clip(np.ravel(values), -HUGE, HUGE)
             return np.broadcast_to(moment(self.given.at(flat)), flat.shape).reshape(np.shape(values))
 
         if self.outer.is_discrete and self._probe._nesting:
@@ -380,6 +378,6 @@ def _mean_over_likely_atoms(moment: Callable[[Floats], Floats], draw: Law) -> Nu
     atoms = draw._list_atoms(DEPTHS[0])[0]
     log_masses = draw._logpmf(atoms)
     terms = np.exp(log_masses) * moment(atoms)
-    if abs(terms[log_masses < -2 * DEPTHS[0] / 3]).sum() > 1e-10 * abs(terms).sum():
+    if abs(terms[log_masses < -2 * DEPTHS[0] / 3]).sum() > SUM_ERROR * abs(terms).sum():
         raise too_hard("This expectation rests on a part of the tail that is too far out to sum.")
     return terms.sum()

@@ -13,7 +13,8 @@ from exactbayes.errors import Error
 from exactbayes.laws.algebra.closed.rules import unwrapped
 from exactbayes.laws.algebra.numerical import log_concave
 from exactbayes.laws.algebra.numerical.combination import Combination
-from exactbayes.laws.algebra.numerical.integrated import DEPTHS, Estimate, Kind, log_sum_at
+from exactbayes.laws.algebra.numerical.integrated import Estimate, Kind, log_sum_at
+from exactbayes.laws.algebra.numerical.tolerances import DEPTHS, LOG_ERROR
 from exactbayes.laws.lattice import Lattice
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.location_scale import Normal
@@ -124,7 +125,7 @@ class Convolution(Combination):
         features = law._features_at(z, DEPTHS[1])
         for wide in (False, True):
             logs, errors = log_graded_integrals(log_f, z.size, -np.inf, y._bounds()[1], features, wide=wide)
-            if np.all(good := errors <= self.error + 1e-10 * abs(logs)):
+            if np.all(good := errors <= self.error + LOG_ERROR * abs(logs)):
                 return logs.reshape(shape)[()]
         raise self._unresolved(z[~good][0], far=False)
 

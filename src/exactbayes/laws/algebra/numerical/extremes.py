@@ -10,7 +10,8 @@ from exactbayes.arrays import Floats
 from exactbayes.laws import Normal, Point, naming
 from exactbayes.laws.algebra.closed.rules import unwrapped
 from exactbayes.laws.algebra.numerical.convolution import Convolution
-from exactbayes.laws.algebra.numerical.integrated import DEPTHS, quick
+from exactbayes.laws.algebra.numerical.integrated import quick
+from exactbayes.laws.algebra.numerical.tolerances import ATOM_DEPTH, DEPTHS, HUGE, TINY
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.probability import nearest_atom
@@ -61,7 +62,7 @@ class Extreme(Law):
 
     @property
     def atoms(self) -> Floats:
-        return self._list_atoms(42.0)[0]
+        return self._list_atoms(ATOM_DEPTH)[0]
 
     @quiet
     def _list_atoms(self, depth: float) -> tuple[Floats, float]:
@@ -152,7 +153,7 @@ class Extreme(Law):
         start = reduce(pick, guesses)
         if sum(not isinstance(law, Point) for law in self.laws) <= 1:
             return start
-        return search_quantile(self, lower, upper, clip(start, -1e300, 1e300), 1e-3 * abs(start) + 1e-300)
+        return search_quantile(self, lower, upper, clip(start, -HUGE, HUGE), 1e-3 * abs(start) + TINY)
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         if not all(all_of(count == 1) for count in self.counts):

@@ -5,6 +5,7 @@ import numpy as np
 from exactbayes.engine.axis import Axis
 from exactbayes.engine.line.graded import Feature
 from exactbayes.laws import Mixture
+from exactbayes.laws.algebra.numerical.tolerances import HUGE, TINY
 from exactbayes.laws.law import Law
 from exactbayes.laws.location_scale import LocationScale
 from exactbayes.laws.probability import as_leading
@@ -28,11 +29,11 @@ def centres(law: Law) -> list[Feature]:
     if isinstance(law, LocationScale):
         return [Feature(law.loc, law.scale)]
     levels = as_leading(_CENTRAL if law.method == "closed form" else _SPREAD, len(law.shape))
-    points = np.clip(law._quantile(levels, log1mexp(levels)), -1e300, 1e300)
+    points = np.clip(law._quantile(levels, log1mexp(levels)), -HUGE, HUGE)
     found = [between(*points[start : start + 3]) for start in range(0, len(points) - 1, 2)]
     if not (axis := Axis(*law._bounds())).is_bounded:
         return found
-    free = axis.free(points)
+    free = axis.free(np.where(abs(points) < HUGE, points, points * np.inf))
     if not (is_diffuse := ~(free[2::2] - free[:-2:2] < _DIFFUSE)).any():
         return found
     # These quantiles lie on a power law, and may even round to an end. What stands out is where that power gives way.
@@ -50,7 +51,7 @@ def centres(law: Law) -> list[Feature]:
 def between(before: Numbers, place: Numbers, after: Numbers) -> Feature:
     """The feature at a quantile, as wide as the nearer of two others."""
     nearer = np.minimum(place - before, after - place)
-    return Feature(place, np.maximum(where(nearer > 0, nearer, after - before), 1e-15 * abs(place) + 1e-300))
+    return Feature(place, np.maximum(where(nearer > 0, nearer, after - before), 1e-15 * abs(place) + TINY))
 
 
 def singular_points(law: Law) -> list[Numbers]:

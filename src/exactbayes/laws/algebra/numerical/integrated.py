@@ -8,8 +8,9 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from exactbayes.arrays import Floats, nearest
-from exactbayes.engine.line.graded import Feature
+from exactbayes.arrays import Floats, Indices, nearest
+from exactbayes.engine.accuracy import WORST_ERROR
+from exactbayes.engine.line.graded import Feature, log_graded_integrals
 from exactbayes.errors import Error
 from exactbayes.laws.algebra.checks import TooFar
 from exactbayes.laws.algebra.numerical.atoms import Listed
@@ -17,6 +18,15 @@ from exactbayes.laws.algebra.numerical.features import between, centres, singula
 from exactbayes.laws.algebra.numerical.interpolation import DensityTable
 from exactbayes.laws.algebra.numerical.tabulated import Tabulated
 from exactbayes.laws.algebra.numerical.tail_divergence import RareValues, rare_quantiles
+from exactbayes.laws.algebra.numerical.tolerances import (
+    ATOM_DEPTH,
+    DEPTHS,
+    ERROR,
+    HUGE,
+    LOG_ERROR,
+    MARGIN,
+    SUM_ERROR,
+)
 from exactbayes.laws.inversion import newton_quantile, search_quantile, whole_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import Mapped
@@ -29,12 +39,8 @@ from exactbayes.results import Method
 
 Kind: TypeAlias = Literal["density", "mass", "tail", "tail before"]
 
-ERROR = 5e-9
-_COARSEST = 1e-5
-# Tails are followed down to exp(-depth): first as far as the bulk needs, and further only on demand.
-DEPTHS = (90.0, 780.0, 1e6)
-# What was left out must be this much smaller, in logs, than an answer.
-_MARGIN = 21.0
+# A tail above this is no longer the smaller one, and gives its complement too few digits.
+_LOG_LARGE = np.log(0.8)
 _ROWS_AT_ONCE = 512
 _STEPS_OF_A_SEARCH = 10
 _TERMS_AT_ONCE = 1_000_000
@@ -98,7 +104,7 @@ class Integrated(Law):
 
     @cached_property
     def error(self) -> Any:
-        own = ERROR if self.method == "quadrature" else 1e-10
+        own = ERROR if self.method == "quadrature" else SUM_ERROR
         inherited = (np.max(law.error) * (4 if law.method == "closed form" else 1) for law in self._inputs())
         return float(max(own, self._rounding(), *inherited))
 
@@ -109,7 +115,7 @@ class Integrated(Law):
         if self.shape or over.is_discrete or over._nesting:
             return 0.0
         return min(
-            max(float(16 * np.spacing(abs(each.place)) / each.width) for each in centres(over)), _COARSEST
+            max(float(16 * np.spacing(abs(each.place)) / each.width) for each in centres(over)), WORST_ERROR
         )
 
     @property
@@ -119,7 +125,7 @@ class Integrated(Law):
     @cached_property
     @quiet
     def atoms(self) -> Floats:
-        return self._list_atoms(42.0)[0] if self.has_atoms else np.empty(0)
+        return self._list_atoms(ATOM_DEPTH)[0] if self.has_atoms else np.empty(0)
 
     def _list_atoms(self, depth: float) -> tuple[Floats, float]:
         raise NotImplementedError
@@ -161,7 +167,7 @@ class Integrated(Law):
         """Rough centres. They come from a few draws, and decide only where the exact work starts."""
         # Two draws that both overflow have no difference.
         draws = np.sort(np.nan_to_num(self._draw((65, *self.shape), np.random.default_rng(0))), axis=0)
-        return [between(*np.clip(draws[[10, 32, 54]], -1e300, 1e300))]
+        return [between(*np.clip(draws[[10, 32, 54]], -HUGE, HUGE))]
 
     def _chunked(
         self, kind: Kind, z: Floats, lower: Any, rows: Any, shape: Any, depth: float, wide: bool
@@ -178,7 +184,7 @@ class Integrated(Law):
         """Log values and their errors for a table, which has checks of its own."""
         unused = np.zeros(z.size, dtype=np.intp)
         found = self._chunked(kind, z, unused, unused, (), depth, False)
-        doubtful = ~(found.errors <= 1e-9 + 1e-11 * abs(found.logs)) & (found.logs > -depth)
+        doubtful = ~(found.errors <= ERROR / 5 + LOG_ERROR / 10 * abs(found.logs)) & (found.logs > -depth)
         if (again := np.flatnonzero(doubtful)).size:
             better = self._chunked(kind, z[again], unused[again], unused[again], (), depth, True)
             found.logs[again], found.errors[again] = better.logs, better.errors
@@ -200,11 +206,11 @@ class Integrated(Law):
                     kind, z[waiting], lower[waiting], rows[waiting], shape, DEPTHS[level], wide
                 )
             logs[waiting] = found.logs
-            noise = np.minimum(1e-10 * abs(found.logs), np.inf if wide else 1e-2)
+            noise = np.minimum(LOG_ERROR * abs(found.logs), np.inf if wide else 1e-2)
             rough = ~(found.errors <= self.error + noise + blur[waiting])
             # A density is compared with the probability left out on the scale of the law.
             weight = found.logs + (self._log_width(shape, rows[waiting]) if kind == "density" else 0.0)
-            shallow = weight < found.log_floor + _MARGIN
+            shallow = weight < found.log_floor + MARGIN
             if found.log_floor < (slight := _SLIGHT.get()):
                 rough &= ~(weight + np.log(np.fmin(found.errors, 1.0)) < slight)
                 shallow[:] = False
@@ -281,7 +287,7 @@ class Integrated(Law):
         lower = below | (~above & (z < np.broadcast_to(self._middle(), shape).ravel()))
         logs, rows = np.full(z.size, -np.inf), np.flatnonzero(~(below | above | np.isnan(z)))
         logs[rows] = self._checked(kind, z[rows], lower[rows], rows, shape)
-        if (rows := np.flatnonzero(logs > np.log(0.8))).size:
+        if (rows := np.flatnonzero(logs > _LOG_LARGE)).size:
             lower[rows] = ~lower[rows]
             logs[rows] = self._checked(kind, z[rows], lower[rows], rows, shape)
         return both_tails(np.minimum(logs, 0.0).reshape(shape)[()], lower.reshape(shape)[()])
@@ -296,7 +302,7 @@ class Integrated(Law):
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
         values = np.broadcast(lower, np.empty(self.shape)).size
-        with limited(_STEPS_OF_A_SEARCH * values), tolerating(np.min(np.minimum(lower, upper)) - _MARGIN - 2):
+        with limited(_STEPS_OF_A_SEARCH * values), tolerating(np.min(np.minimum(lower, upper)) - MARGIN - 2):
             return self._searched(lower, upper)
 
     def _searched(self, lower: Numbers, upper: Numbers) -> Numbers:
@@ -319,7 +325,7 @@ class Integrated(Law):
     def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
         if (least := self.rare_values.log_least(log_f)) == np.inf:
             return least
-        if (found := self._log_expect_within_tables(log_f)) < least - _MARGIN:
+        if (found := self._log_expect_within_tables(log_f)) < least - MARGIN:
             raise too_hard("This expectation rests on a part of the tail that is too far out to resolve.")
         return found
 
@@ -338,7 +344,7 @@ class Integrated(Law):
 def settled(down_to: Callable[[float], Numbers]) -> Numbers:
     """The log of a sum over atoms down to some depth, if the lightest of them make no difference to it."""
     rough, fine = down_to(DEPTHS[0] * 2 / 3), down_to(DEPTHS[0])
-    if not (rough == fine or abs(rough - fine) <= 1e-9):
+    if not (rough == fine or abs(rough - fine) <= ERROR / 5):
         raise too_hard("This expectation rests on a part of the tail that is too far out to sum.")
     return fine
 
@@ -351,6 +357,28 @@ def quantity(law: Law, kind: Kind, x: Floats, lower: Any) -> Floats:
         spend((law._tail_cost - 1) * np.prod(np.broadcast_shapes(np.shape(x), law.shape)))
     below, above = law._log_tails(x) if kind == "tail" else law._log_tails_before(x)
     return np.asarray(np.where(lower, below, above))
+
+
+def integrated_over(
+    law: Law,
+    count: int,
+    log_term: Callable[[Floats, Floats, Indices], Floats],
+    limits: Pair,
+    features: list[Feature],
+    *,
+    wide: bool,
+) -> Estimate:
+    """For each of `count` rows, the integral of the density times a term.
+
+    That gets the values as a place and an offset, and a column of the rows. The law is single or has those rows.
+    """
+
+    def factors(place: Floats, offset: Floats, rows: Indices) -> Pair:
+        spend(offset.size)
+        column = rows[:, None]
+        return law.take((count,), column)._logpdf(place + offset), log_term(place, offset, column)
+
+    return Estimate(*log_graded_integrals(factors, count, *limits, features, wide=wide))
 
 
 def summed_over(law: Law, count: int, depth: float, log_term: Callable[[Floats], Floats]) -> Estimate:

@@ -6,6 +6,7 @@ from exactbayes.arrays import Floats
 from exactbayes.laws import Truncated, naming
 from exactbayes.laws.algebra.numerical.conditioned import Conditioned, Given
 from exactbayes.laws.algebra.numerical.extremes import Extreme
+from exactbayes.laws.algebra.numerical.tolerances import SAME, TINY
 from exactbayes.laws.law import Law
 from exactbayes.numerics.logs import Numbers, log1mexp
 
@@ -24,7 +25,7 @@ class _AboveLowest(Given):
         low, high = law._bounds()
         self.bounds = 0.0, float(np.max(high - low))
         top = law._quantile(log1mexp(_HIGHEST), _HIGHEST)
-        self.top = top - 1e-14 * abs(top) - 1e-300
+        self.top = top - SAME * abs(top) - TINY
 
     def text(self, outer: Law) -> str:
         return f"range({naming.operand(self.law)}, copies={naming.number(self.count)})"

@@ -1,12 +1,14 @@
 """A quick stand-in for a costly law with a density, for use inside another sum or integral."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.accuracy import Divergent, Unresolved
 from exactbayes.engine.line.integral import Integral, log_integral
 from exactbayes.laws.algebra.checks import TooFar
 from exactbayes.laws.algebra.numerical.interpolation import DensityTable
@@ -48,10 +50,11 @@ class Tabulated(Law):
     @cached_property
     @quiet
     def integral(self) -> Integral:
-        found = log_integral(self.table, *self._bounds(), self.breaks, self.hints, rtol=1e-10)
-        if not abs(np.logaddexp(found.log_value, log_sum_exp(self._masses))) <= 2 * self.error:
-            raise too_hard("The density of this law could not be resolved: it does not integrate to 1.")
-        return found
+        with suppress(Divergent, Unresolved):
+            found = log_integral(self.table, *self._bounds(), self.breaks, self.hints, rtol=1e-10)
+            if abs(np.logaddexp(found.log_value, log_sum_exp(self._masses))) <= 2 * self.error:
+                return found
+        raise too_hard("The density of this law could not be resolved: it does not integrate to 1.")
 
     def _bounds(self) -> Pair:
         return self.source._bounds()

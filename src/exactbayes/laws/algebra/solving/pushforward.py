@@ -14,6 +14,7 @@ from exactbayes.laws.algebra.expressions.substitution import applied, shape_of
 from exactbayes.laws.algebra.expressions.terms import Apply, Product, Sum, Term, Value, Variable, subterms
 from exactbayes.laws.algebra.expressions.wording import text_of
 from exactbayes.laws.algebra.numerical.atoms import merged
+from exactbayes.laws.algebra.numerical.tolerances import ATOM_DEPTH, HUGE, TINY
 from exactbayes.laws.law import Law
 from exactbayes.laws.work import too_hard
 from exactbayes.numerics.logs import Numbers, as_floats, log1mexp
@@ -73,7 +74,7 @@ class Branch(Monotone):
     def __init__(self, term: Term, grid: Floats, low: float, high: float) -> None:
         self.term, self.domain = term, (low, high)
         x = np.unique(np.concatenate([grid, _LADDER, -_LADDER, np.nextafter([low, high], [high, low])]))
-        x = x[(x > low) & (x < high) & (abs(x) < 1e300)]
+        x = x[(x > low) & (x < high) & (abs(x) < HUGE)]
         y, slopes = value_and_slope(term, x)
         self.increasing = bool(np.nansum(np.sign(slopes)) > 0)
         self.sign = 1.0 if self.increasing else -1.0
@@ -174,7 +175,7 @@ def pushforward(term: Term, variable: Variable) -> Law:
 
 def _tabled(term: Term, law: Law) -> Law:
     atoms, missing = law._list_atoms(750.0 if law._var() < 1e6 else 50.0)
-    if missing > -42:
+    if missing > -ATOM_DEPTH:
         raise too_hard("This discrete law has too many values to map one by one.")
     values = value_and_slope(term, atoms)[0]
     return _Enumerated(*merged(values, law._logpmf(atoms)))
@@ -202,9 +203,9 @@ def _cuts(term: Term, law: Law, grid: Floats) -> Floats:
             switches += [_difference(a, b) for place, a in enumerate(options) for b in options[:place]]
     corners = np.concatenate([np.empty(0), *(sign_changes(switch, grid) for switch in switches[1:])])
     turns = sign_changes(switches[0], np.union1d(grid, np.outer(corners, [1 - 1e-9, 1 + 1e-9])))
-    turns = turns[~np.isclose(turns[:, None], corners, rtol=1e-12, atol=1e-300).any(axis=1)]
+    turns = turns[~np.isclose(turns[:, None], corners, rtol=1e-12, atol=TINY).any(axis=1)]
     points = np.concatenate([corners, turns, law.atoms, law._bounds()])
-    return np.unique(np.where(abs(points) < 1e-300, 0.0, points))
+    return np.unique(np.where(abs(points) < TINY, 0.0, points))
 
 
 def _clear_slope(term: Term, x: Floats) -> Floats:

@@ -1,0 +1,25 @@
+"""What the algebra's numerical laws must achieve, and the limits of floating point that they keep clear of."""
+
+ERROR = 5e-9
+"""The relative error of a law by quadrature. Its integrals aim a hundred times lower, so that they may nest."""
+
+SUM_ERROR = 1e-10
+"""That of a law by enumeration: the rounding of up to a million terms."""
+
+LOG_ERROR = 1e-10
+"""A log probability may also be off by this share of its own size, which is the rounding of its terms."""
+
+DEPTHS = (90.0, 780.0, 1e6)
+"""Tails are followed down to `exp(-depth)`: as far as the bulk needs, then past underflow, then on demand."""
+
+MARGIN = 21.0
+"""What was left out must be this much smaller, in logs, than an answer. That puts it below `ERROR`."""
+
+ATOM_DEPTH = 42.0
+"""The atoms that a law shows hold all but `exp(-ATOM_DEPTH)`, or 1e-18, of the mass on atoms."""
+
+HUGE, TINY = 1e300, 1e-300
+"""Values are held within these sizes, which leaves room for a few more operations on them."""
+
+SAME = 1e-14
+"""Numbers this close, as a share of their size, differ only by the rounding of a few dozen operations."""
