@@ -11,9 +11,8 @@ from exactbayes.engine.accuracy import STANDARD_ERROR, TAIL_STANDARD_ERROR
 from exactbayes.engine.joint.counts import LIGHTEST_COUNTED
 from exactbayes.engine.joint.density import OnRule
 from exactbayes.engine.rule import Rule
-from exactbayes.laws.algebra.quantiles import newton_quantile
 from exactbayes.laws.far_entries import is_curve
-from exactbayes.laws.inversion import search_quantile
+from exactbayes.laws.inversion import newton_quantile, search_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mixture import Mixture
 from exactbayes.laws.region import Region

@@ -22,6 +22,7 @@ class _OfSeveral(Law):
         self.laws = tuple(laws)
         self.is_discrete = all(law.is_discrete for law in self.laws)
         self.has_atoms = any(law.has_atoms for law in self.laws)
+        self._may_hide = any(law._may_hide for law in self.laws)
 
     @property
     def method(self) -> Method:
@@ -30,6 +31,10 @@ class _OfSeveral(Law):
     @property
     def error(self) -> Any:
         return max(float(np.max(law.error)) for law in self.laws)
+
+    @property
+    def _components(self) -> tuple[Law, ...]:
+        return self.laws
 
     @property
     def _rough_below(self) -> float:
@@ -85,6 +90,10 @@ class Mixture(_OfSeveral):
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "Mixture", {"weights": self.weights, "laws": list(self.laws)}
 
+    def _list_atoms(self, depth: float) -> tuple[Floats, float]:
+        found = [law._list_atoms(depth) for law in self.laws if law.has_atoms]
+        return np.unique(np.concatenate([atoms for atoms, _ in found])), max(missing for _, missing in found)
+
     def _log_average(self, logs: Iterable[Numbers]) -> Numbers:
         pairs = zip(self.log_weights, logs, strict=True)
         return reduce(np.logaddexp, (where(weight > -np.inf, weight + log, -np.inf) for weight, log in pairs))
@@ -123,6 +132,9 @@ class Mixture(_OfSeveral):
 
     def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
         return clip(self._log_average(law._log_between(low, high, closed) for law in self.laws), -np.inf, 0.0)
+
+    def _log_hidden(self, low: Numbers, high: Numbers) -> Numbers:
+        return self._log_average(law._log_hidden(low, high) for law in self.laws)
 
     def _nearest_atom(self, x: Numbers) -> Numbers:
         return nearest_atom(self.laws, x)
@@ -211,6 +223,9 @@ class Stack(_OfSeveral):
 
     def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
         return self._routed(lambda law, low, high: law._log_between(low, high, closed), low, high)
+
+    def _log_hidden(self, low: Numbers, high: Numbers) -> Numbers:
+        return self._routed(lambda law, low, high: law._log_hidden(low, high), low, high)
 
     def _nearest_atom(self, x: Numbers) -> Numbers:
         return self._routed(lambda law, x: law._nearest_atom(x) if law.has_atoms else np.nan, x)

@@ -16,8 +16,8 @@ from exactbayes.engine.axis import Axis, Stretch
 from exactbayes.engine.joint.planes import PlaneTable
 from exactbayes.engine.rule import Rule
 from exactbayes.engine.scores import fitted_logs
-from exactbayes.laws.algebra.quantiles import newton_quantile
 from exactbayes.laws.far_entries import is_curve
+from exactbayes.laws.inversion import newton_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mixed import Conditional, Curve, Mixed, Mixing, NodeLaw, below, density
 from exactbayes.laws.mixture import Mixture
@@ -59,8 +59,10 @@ def mixture_over(outer: Mixing, conditional: Conditional) -> Law:
             break
     best = min(tables, key=lambda each: each.error)
     # A density with a pole has no good table, yet its tails may be right from the nodes.
-    is_sure = best.error > _GOOD_ERROR and not is_costly and is_resolved(below)
-    return mixed if is_sure or best.error > _WORST_ERROR else Tabulated(mixed, best)
+    if best.error <= _GOOD_ERROR or (best.error <= _WORST_ERROR and (is_costly or not is_resolved(below))):
+        return Tabulated(mixed, best)
+    # In three variables a fresh integral takes seconds, and this law has a fourth.
+    return mixed.carrying(_GOOD_ERROR) if mixed.rule.points.shape[1] > 2 else mixed
 
 
 def _parts(law: Law) -> list[tuple[Law, Any]]:
