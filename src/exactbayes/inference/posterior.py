@@ -21,6 +21,7 @@ from exactbayes.inference.summary import Summary, summarise
 from exactbayes.inference.tables import Tabular
 from exactbayes.inference.testing import HypothesisTest, Weight
 from exactbayes.laws import Law
+from exactbayes.laws.law import probability_of
 from exactbayes.notation import Node, parse_expression
 from exactbayes.results import DataUsed, Derivation, recorded
 
@@ -116,7 +117,7 @@ class Posterior(Tabular, ABC):
 
     def prob(self, event: str) -> Any:
         """The probability of an event, such as `theta < 20` or `b - a > 1`."""
-        return plain(np.exp(self.log_prob(event)))
+        return probability_of(self.log_prob, event)
 
     @property
     def log_evidence(self) -> Any:

@@ -37,7 +37,11 @@ def curve(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:
 
 
 def rough(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:
-    return law._logpmf(x) if quantity == "density" and law.is_discrete else log_quantity(law, quantity, x)
+    return (
+        law._logpmf(x)
+        if quantity == "density" and law.is_discrete
+        else log_quantity(law, quantity, x, _IN_CURVE.get())
+    )
 
 
 def exact(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:

@@ -206,11 +206,11 @@ class Law(Batch, Result):
 
     def cdf(self, x: ArrayLike) -> Any:
         """P(X <= x)."""
-        return _probability(self.logcdf, x)
+        return probability_of(self.logcdf, x)
 
     def sf(self, x: ArrayLike) -> Any:
         """P(X > x)."""
-        return _probability(self.logsf, x)
+        return probability_of(self.logsf, x)
 
     @quiet
     def nearest_atom(self, x: ArrayLike) -> Any:
@@ -229,7 +229,7 @@ class Law(Batch, Result):
 
     def between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
         """P(low < X <= high), right for narrow intervals and far tails alike."""
-        return _probability(self.log_between, low, high, closed)
+        return probability_of(self.log_between, low, high, closed)
 
     @quiet
     def log_prob(self, region: Region) -> Any:
@@ -241,7 +241,7 @@ class Law(Batch, Result):
 
     def prob(self, region: Region) -> Any:
         """The probability of a `Region`."""
-        return _probability(self.log_prob, region)
+        return probability_of(self.log_prob, region)
 
     @quiet
     def ppf(self, q: ArrayLike) -> Any:
@@ -541,7 +541,7 @@ def _transforms() -> ModuleType:
     return import_module("exactbayes.laws.transforms")
 
 
-def _probability(log_method: Callable[..., Any], *arguments: Any) -> Any:
+def probability_of(log_method: Callable[..., Any], *arguments: Any) -> Any:
     """What is too small for a float is zero, whether or not its log can be had."""
     try:
         return plain(np.exp(log_method(*arguments)))

@@ -27,8 +27,8 @@ _FEWEST_RUNGS = 24
 _NOISE = 2e-11
 
 
-def log_quantity(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:
-    """A log tail or the log density."""
+def log_quantity(law: "Law", quantity: Quantity, x: Numbers, is_rough: bool = False) -> Numbers:
+    """A log tail or the log density. If it `is_rough`, a point that cannot be resolved has the law's own value."""
     is_integrated = law.method == "quadrature" and not law.is_discrete
     near = [_is_near(law, x, side) for side in _SIDES[quantity]] if is_integrated else ()
     if not any(map(any_of, near)):
@@ -40,7 +40,7 @@ def log_quantity(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:
         is_near = np.broadcast_to(is_near, shape).ravel()
         for member in np.unique(members[is_near]):
             rows = is_near & (members == member)
-            logs[rows] = _followed_inwards(law.take(law.shape, member), quantity, x[rows], side)
+            logs[rows] = _followed_inwards(law.take(law.shape, member), quantity, x[rows], side, is_rough)
     if (rest := np.flatnonzero(np.isnan(logs))).size:
         logs[rest] = _direct(law.take(shape, rest), quantity, x[rest])
     return logs.reshape(shape)[()]
@@ -83,7 +83,7 @@ def _is_near(law: "Law", x: Numbers, side: int) -> Numbers:
     return (distance > 0) & (distance < _NEAR * law._rounded_at(side))
 
 
-def _followed_inwards(law: "Law", quantity: Quantity, x: Floats, side: int) -> Floats:
+def _followed_inwards(law: "Law", quantity: Quantity, x: Floats, side: int, is_rough: bool) -> Floats:
     """NaN stands for the points at which the law's own value is the better one."""
     end, sign = law._bounds()[side], 1 - 2 * side
     residual = law._end_residual(side)
@@ -96,7 +96,7 @@ def _followed_inwards(law: "Law", quantity: Quantity, x: Floats, side: int) -> F
     logs, errors = _best_fit(abs(rungs - end - residual), heights, np.spacing(size), distances)
     good = errors <= np.max(law.error) + 1e-10 * abs(logs)
     # A narrow law far from zero is near its end everywhere, and has the rounding in its error.
-    if (lost := ~good & (distances < _SHARE_OF_SPREAD * reach)).any():
+    if (lost := ~good & (distances < _SHARE_OF_SPREAD * reach)).any() and not is_rough:
         raise Error(
             f"{float(x[lost][0])!r} is too close to {end:g}, where the support ends, for floating point to resolve. "
             "Write the expression as a distance from that end."

@@ -116,7 +116,7 @@ def scanned_values(unknown: Unknown, terms: Sequence[Term]) -> Floats:
     """If the unknown is set against a covariate, as a peak's place is, the values at which the two are level."""
     found = [np.empty(0)]
     for term in terms:
-        covariates = term.rows.columns.keys() - {term.owner}
+        covariates = term.covariates
         if unknown.name in term.parameters and covariates and term.owner not in term.parameters:
             for gap in term.log.atoms(sp.Add):
                 if {unknown.name} < names_in(gap) <= covariates | {unknown.name} and not term.is_concave(

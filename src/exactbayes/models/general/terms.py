@@ -16,6 +16,7 @@ from exactbayes.models.graph import Split, Square, split
 from exactbayes.models.symbolic import ONE, Expr, Quantity, Values, evaluate, function_of, names_in
 from exactbayes.models.symbolic.calculus import curvature
 
+_FEATURE = "feature "
 _CELLS_AT_ONCE = 1 << 15
 
 
@@ -117,6 +118,11 @@ class Term:
     def parameters(self) -> frozenset[str]:
         return names_in(self.log).difference(self.rows.columns)
 
+    @property
+    def covariates(self) -> set[str]:
+        """The columns that are as the data have them, but for the observations."""
+        return {name for name in self.rows.columns if name != self.owner and not name.startswith(_FEATURE)}
+
     @cached_property
     def function(self) -> RowFunction:
         return RowFunction(self)
@@ -215,7 +221,7 @@ def square_term(square: Square, features: Floats, codes: Mapping[str, Codes], ow
 
 @lru_cache(maxsize=512)
 def _in_features(weight: Expr, coefficients: tuple[Expr, ...]) -> tuple[Expr, list[str]]:
-    symbols = [Quantity(f"feature {k}") for k in range(len(coefficients))]
+    symbols = [Quantity(f"{_FEATURE}{k}") for k in range(len(coefficients))]
     residual = sp.Add(*(symbol * each for symbol, each in zip(symbols, coefficients, strict=True)))
     return weight * residual**2, [symbol.name for symbol in symbols]
 
