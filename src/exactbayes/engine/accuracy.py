@@ -12,8 +12,8 @@ JOINT_TOLERANCE = 2e-7
 WORST_ERROR = 1e-5
 """Noise in the integrand may keep quadrature from its target. Past this relative error it is refused."""
 
-STANDARD_ERROR = 2e-3
-"""The aim of sampling, in a log integral, a probability, or a mean over its sd: it leaves 0.005 to cover 99 in 100."""
+STANDARD_ERROR = 1.8e-3
+"""The aim of sampling, in a log integral, a probability, or a mean over its sd: it leaves 0.005 to cover 199 in 200."""
 
 TAIL_STANDARD_ERROR = 0.025
 """The aim of sampling in a small probability, as a share of it. At a 2.5% tail that moves the quantile by 0.01 sd."""

@@ -32,6 +32,7 @@ class Rule:
         unseen: The share of the integral that may have been left out.
         is_nested: Whether the runs are trapezoid rules of twice the step.
         normals: The standard normal point behind each node of a sampled rule, whose errors are standard errors.
+            Its runs are in pairs, the two halves of one randomised sequence.
         finer: Makes the next rule, if there is one.
     """
 
@@ -120,7 +121,10 @@ class Rule:
         """The error of a sum, from how far each run's part of it, along the last axis, is from its due."""
         count = len(self.runs)
         if self.is_sampled:
-            return np.sqrt((deviations**2).sum(axis=-1) * count / (count - 1))
+            # One estimate of the error can be low by luck, and sampling would then stop. But doubling the points
+            # can hardly do better than halve it, and the halves give a surer estimate.
+            whole, halves = (deviations[..., ::2] + deviations[..., 1::2]) ** 2, deviations**2 / 1.5
+            return np.sqrt(np.maximum(whole.sum(axis=-1), halves.sum(axis=-1)) * count / (count - 2))
         return count * np.abs(deviations).max(axis=-1)
 
     def typical(self, count: int = 256, of: Floats | None = None) -> Floats:

@@ -9,7 +9,15 @@ from exactbayes.engine.integrand import Integrand
 from exactbayes.engine.joint.density import Joint
 from exactbayes.engine.joint.funnels import decentred
 from exactbayes.engine.joint.impropriety import Rays
-from exactbayes.engine.joint.modes import MOST_CLIMBERS, Modes, Target, all_modes, find_modes, with_scanned
+from exactbayes.engine.joint.modes import (
+    MOST_CLIMBERS,
+    Modes,
+    Target,
+    all_modes,
+    find_modes,
+    separate,
+    with_scanned,
+)
 from exactbayes.engine.joint.nested import TooCostly
 from exactbayes.engine.joint.quadrature import QuadratureJoint
 from exactbayes.engine.joint.sampled import LEAST_POINTS, SampledJoint
@@ -74,7 +82,7 @@ def _joint(integrand: Integrand, sampled: bool) -> Joint:
         raise endless
     if integrand.concavity == "unknown" and not placed:
         expansion = integrand.free_expansion if integrand.expansion else None
-        modes = all_modes(log_f, modes, *integrand.reach, expansion)
+        modes = separate(log_f, all_modes(log_f, modes, *integrand.reach, expansion))
     return SampledJoint(integrand, Target(log_f, *integrand.reach, breaks, modes), first)
 
 
@@ -103,7 +111,7 @@ def _modes(integrand: Integrand) -> Modes:
             integrand.free_starts()[0],
             expansion,
         )
-    return modes
+    return separate(log_f, modes)
 
 
 def _nowhere() -> Error:

@@ -19,6 +19,7 @@ MOST_CLIMBERS, _MOST_MODES = 12, 8
 _MOST_SEARCHES, _MOST_SAMPLED = 12, 32
 # Swaps are tried among the pairs of this many variables or fewer: a regression has no labels to swap.
 _MOST_SWAPPED = 16
+_SHALLOW_VALLEY = 1.5
 _MOST_PLACES = 5000
 _SCALE_STEPS = np.array([-4.0, -2, 2])
 _FAR_STEPS = np.array([4.0, 8, 20, 60])
@@ -154,6 +155,18 @@ def all_modes(
         f"The density has more separate modes than the {_MOST_SAMPLED} that can be followed, as when the "
         "parts of a mixture can swap labels. Give the parts priors that tell them apart, or use MCMC."
     )
+
+
+def separate(log_f: PointFunction, found: Modes) -> Modes:
+    """Without the modes that are only shoulders of a heavier one: about as wide, and past no deep valley."""
+    centres, deviations, kept = found.centres, found.deviations, [0]
+    for k in range(1, len(centres)):
+        paths = centres[k] + np.linspace(0, 1, 12)[:, None, None] * (centres[kept] - centres[k])
+        logs = np.reshape(log_f(paths.reshape(-1, centres.shape[1])), paths.shape[:-1])
+        is_joined = logs.min(axis=0) > np.minimum(logs[0], logs[-1]) - _SHALLOW_VALLEY
+        if not (is_joined & (deviations[k] > deviations[kept] / 4).all(axis=1)).any():
+            kept.append(k)
+    return Modes(centres[kept], found.frames[kept])
 
 
 def with_scanned(

@@ -92,18 +92,15 @@ class Sampler:
         """The first rule whose integral meets the tolerance, or the last that can be afforded."""
         first = start or self.rule()
         assert first is not None
-        before = np.inf
         for rule in first.refinements():
-            # One estimate of the error can be low by luck, but it can hardly fall faster than the points grow.
-            error, before = max(rule.error, before / 2.5), rule.error
-            if error <= tolerance and len(rule.points) >= LEAST_POINTS / 2:
+            if rule.error <= tolerance and len(rule.points) >= LEAST_POINTS / 2:
                 break
         if not rule.error <= WORST_STANDARD_ERROR:
             raise Unresolved(
                 f"The integral over {rule.points.shape[1]} variables cannot be trusted: a few points carry all the "
                 "weight. Its shape is far from a bell (a curved ridge, or improper). Reparametrise it, or use MCMC."
             )
-        return rule if error in (rule.error, np.inf) else replace(rule, error=error)
+        return rule
 
 
 def _by_run(first: Floats, second: Floats) -> Floats:
@@ -112,9 +109,9 @@ def _by_run(first: Floats, second: Floats) -> Floats:
 
 
 def _rule_of(z: Floats, logs: Floats, normals: Floats, finer: Callable[[Rule], Rule | None]) -> Rule:
-    total, runs = float(log_sum_exp(logs)), np.arange(sobol.RUNS) * (len(logs) // sobol.RUNS)
+    total, runs = float(log_sum_exp(logs)), np.arange(0, len(logs), len(logs) // (2 * sobol.RUNS))
     rule = Rule(total - np.log(len(logs)), 0.0, z, logs - total, runs, normals=normals)
-    error = max(rule.spread(rule.run_weights - 1 / sobol.RUNS), rule.weights.max() - 1 / len(logs))
+    error = max(rule.spread(rule.run_weights - 1 / len(runs)), rule.weights.max() - 1 / len(logs))
     return replace(rule, error=float(error), finer=partial(finer, rule))
 
 
@@ -234,11 +231,9 @@ class SampledJoint(Joint):
     def _mean(self, f: PointFunction, on_rule: Callable[[Rule], Floats], slack: float) -> tuple[float, float]:
         if signs := self._endless_signs(f):
             return sum(sign * np.inf for sign in signs), 0.0
-        before = 0.0
         for rule in self.rule.refinements():
             values = self._defined(on_rule(rule), rule)
             mean, error = rule.mean(values)
-            error, before = max(error, before / 2.5), error
             spread = np.sqrt(rule.weights @ (values - mean) ** 2)
             if error <= slack * STANDARD_ERROR * spread:
                 break
@@ -277,7 +272,6 @@ class SampledJoint(Joint):
         return self._afresh(log_g, Proposal(*modes), STANDARD_ERROR) if len(modes.centres) else (-np.inf, 0.0)
 
     def _log_prob(self, margin: PointFunction, on_rule: Callable[[Rule], Floats]) -> tuple[float, float]:
-        before = 0.0
         for rule in self.rule.refinements():
             outside = -np.fmax(on_rule(rule), -np.inf)
             if (counted := rule.weights @ (outside < 0)) < _RAREST_COUNTED:
@@ -285,7 +279,6 @@ class SampledJoint(Joint):
             if not (outside >= 0).any():
                 return 0.0, float(rule.weights.max())
             (share,), (error,) = shares_below(rule, outside, np.array([-5e-324]))
-            error, before = max(error, before / 2), error
             if error <= min(STANDARD_ERROR, TAIL_STANDARD_ERROR * share):
                 break
         return float(np.log(share)), float(error / share)
