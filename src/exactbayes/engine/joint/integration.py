@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from exactbayes.engine.accuracy import JOINT_TOLERANCE, MOST_WORK, Divergent
+from exactbayes.engine.accuracy import JOINT_TOLERANCE, MOST_WORK, STANDARD_ERROR, Divergent
 from exactbayes.engine.integrand import Integrand
 from exactbayes.engine.joint.density import Joint
 from exactbayes.engine.joint.funnels import decentred
@@ -29,6 +29,8 @@ MOST_FOR_QUADRATURE, MOST_VARIABLES = 3, 500
 _MOST_SCANNED_MODES = 3
 # Without derivatives a step takes a point for each pair of variables.
 _MOST_FOR_A_WIDE_SEARCH = 12
+# A mode this many logs lighter than the heaviest is not worth its share of the points.
+_DEEPEST_SAMPLED = 20.0
 
 
 @quiet
@@ -83,6 +85,8 @@ def _joint(integrand: Integrand, sampled: bool) -> Joint:
     if integrand.concavity == "unknown" and not placed:
         expansion = integrand.free_expansion if integrand.expansion else None
         modes = separate(log_f, all_modes(log_f, modes, *integrand.reach, expansion))
+    masses = log_f(modes.centres) + np.linalg.slogdet(modes.frames)[1]
+    modes = Modes(*(each[~(masses < masses.max() - _DEEPEST_SAMPLED)] for each in modes))
     return SampledJoint(integrand, Target(log_f, *integrand.reach, breaks, modes), first)
 
 
@@ -101,6 +105,12 @@ def _modes(integrand: Integrand) -> Modes:
     )
     if not len(modes.centres):
         raise _nowhere()
+    if integrand.tuned and len(modes.centres) > 1:
+        # A climber can stall where the inner integrals of a search are too rough.
+        log_f, count = integrand.free_density(modes.centres[0], STANDARD_ERROR), len(modes.centres)
+        modes = find_modes(
+            log_f, modes.centres, *integrand.reach, expansion=expansion, climbers=count, explore=False
+        )
     for axis, places in integrand.scanned.items():
         modes = with_scanned(
             log_f,
