@@ -2,16 +2,24 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from exactbayes.arrays import Flags, Floats, Indices
 
 # Adaptive rules stop some way below this log weight, so an answer that leans on such nodes may lie past them.
 _LOG_RIM = -40.0
 _LOG_LIGHTEST = -69.0
+# The choice between two estimates is itself noisy, so a control must earn its place.
+_WORTH_CONTROLLING = 0.8
+
+
+@lru_cache(maxsize=8)
+def _normal_scores(count: int) -> Floats:
+    return np.asarray(special.ndtri((np.arange(count) + 0.5) / count))
 
 
 def error_after_halving(error: Any) -> Any:
@@ -93,6 +101,30 @@ class Rule:
     def mean(self, values: Floats) -> tuple[Any, Any]:
         """The mean along the last axis, and its absolute error."""
         return self._sum(values * self.weights)
+
+    def likeness(self, x: Floats, order: Indices | None = None) -> Floats:
+        """The standard normal sum of a sampled rule's normals that ranks the nodes most as x does.
+
+        Its law is known, and what the nodes miss of that is much what they miss of x's: it is a control variate.
+        """
+        assert self.normals is not None
+        scores = np.empty(x.size)
+        scores[np.argsort(x) if order is None else order] = _normal_scores(x.size)
+        direction = self._inverse_gram @ (scores @ self.normals)
+        return np.asarray(self.normals @ (direction / np.linalg.norm(direction)))
+
+    @cached_property
+    def _inverse_gram(self) -> Floats:
+        assert self.normals is not None
+        return np.asarray(np.linalg.inv(self.normals.T @ self.normals), dtype=float)
+
+    def controlled_mean(self, values: Floats, like: Floats) -> tuple[Any, Any]:
+        """`mean`, less what the nodes miss of the first three moments of a `likeness`, where that makes it surer."""
+        (mean, error), squares = self.mean(values), like * like
+        controls = np.array([like, (squares - 1) / np.sqrt(2), like * (squares - 3) / np.sqrt(6)])
+        terms = (values - mean) * self.weights
+        shift, other = self._sum(terms - (controls @ terms / like.size) @ controls)
+        return (mean + shift, other) if other < _WORTH_CONTROLLING * error else (mean, error)
 
     def log_mean(self, logs: Floats) -> tuple[Any, Any]:
         """The log of the mean of exp(logs) along the last axis, and the error of that log."""

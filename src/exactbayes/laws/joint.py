@@ -65,6 +65,7 @@ class JointLaw(Law):
         self.joint, self.f, self.axis, self._freed = joint, f, axis, joint.freed(f)
         self._may_have_pole = may_have_pole
         self._known: dict[Rule, Floats] = {}
+        self._likenesses: dict[Rule, Floats] = {}
         if axis is not None:
             self.span, self._atoms = joint.integrand.axes[axis], np.empty(0)
             return
@@ -79,6 +80,11 @@ class JointLaw(Law):
         if rule not in self._known:
             self._known[rule] = self._freed(rule.points)
         return self._known[rule]
+
+    def _like(self, rule: Rule) -> Floats:
+        if rule not in self._likenesses:
+            self._likenesses[rule] = rule.likeness(self._on(rule))
+        return self._likenesses[rule]
 
     def _flat_levels(self, values: Floats) -> Floats:
         """The values that the function keeps over whole patches, as `max(a - b, 0)` keeps zero."""
@@ -203,7 +209,12 @@ class JointLaw(Law):
 
     def _expect(self, f: Callable[[Any], Any], slack: float = 1.0) -> Numbers:
         return as_floats(
-            self.joint.expect(lambda points: f(self.f(points)), lambda rule: f(self._on(rule)), slack)
+            self.joint.expect(
+                lambda points: f(self.f(points)),
+                lambda rule: f(self._on(rule)),
+                slack,
+                self._like,
+            )
         )
 
     def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:

@@ -23,12 +23,7 @@ _TO_CUBIC = np.linalg.inv(np.vander(_KNOTS, increasing=True)).T
 def shares_below(
     rule: Rule, x: Floats, levels: Floats, order: Indices | None = None
 ) -> tuple[Floats, Floats]:
-    """The probability that x is at most each of some rising levels, and its standard error.
-
-    The normal approximation is the control: the sum of the nodes' normals that is most like x has a known law,
-    and what the nodes miss of that is what they miss of x's.
-    """
-    assert rule.normals is not None
+    """The probability that x is at most each of some rising levels, and its standard error."""
     count, runs = x.size, len(rule.runs)
     run = np.arange(count) // (count // runs) * (levels.size + 1)
 
@@ -40,11 +35,8 @@ def shares_below(
     parts = running(bins, rule.weights)
     shares = parts.sum(axis=1)
     deviations = parts - shares[:, None] * rule.run_weights
-    scores = np.empty(count)
-    scores[np.argsort(x) if order is None else order] = special.ndtri((np.arange(count) + 0.5) / count)
-    direction = np.linalg.solve(rule.normals.T @ rule.normals, scores @ rule.normals)
     counted = np.clip(running(bins, None).sum(axis=1), 0.5, count - 0.5) / count
-    like = np.searchsorted(special.ndtri(counted), rule.normals @ (direction / np.linalg.norm(direction)))
+    like = np.searchsorted(special.ndtri(counted), rule.likeness(x, order))
     misses = running(like, None) / count - counted[:, None] / runs
     both = running(np.maximum(bins, like), rule.weights) - shares[:, None] * running(like, rule.weights)
     misses *= (both.sum(axis=1) / (counted * (1 - counted)))[:, None]

@@ -62,18 +62,20 @@ class Joint(ABC):
     def freed(self, f: PointFunction) -> Freed:
         return Freed(f, self.integrand)
 
-    def expect(self, f: PointFunction, on_rule: OnRule | None = None, slack: float = 1.0) -> float:
+    def expect(
+        self, f: PointFunction, on_rule: OnRule | None = None, slack: float = 1.0, like: OnRule | None = None
+    ) -> float:
         """The mean of `f`: ±inf if it diverges, and NaN if it does so in both directions."""
-        return self.expect_with_error(f, on_rule, slack)[0]
+        return self.expect_with_error(f, on_rule, slack, like)[0]
 
     @with_progress
     @quiet
     def expect_with_error(
-        self, f: PointFunction, on_rule: OnRule | None = None, slack: float = 1.0
+        self, f: PointFunction, on_rule: OnRule | None = None, slack: float = 1.0, like: OnRule | None = None
     ) -> tuple[float, float]:
-        """The mean of `f` and its absolute error. `slack` multiplies the aim of sampling."""
+        """The mean of `f` and its absolute error. `slack` multiplies the aim of sampling, and `like` is its control."""
         freed = self.freed(f)
-        return self._mean(freed, on_rule or (lambda rule: freed(rule.points)), slack)
+        return self._mean(freed, on_rule or (lambda rule: freed(rule.points)), slack, like)
 
     @with_progress
     @quiet
@@ -142,7 +144,9 @@ class Joint(ABC):
         return np.where(np.isnan(values) | (rule.weights == 0), 0, values)
 
     @abstractmethod
-    def _mean(self, f: PointFunction, on_rule: OnRule, slack: float) -> tuple[float, float]: ...
+    def _mean(
+        self, f: PointFunction, on_rule: OnRule, slack: float, like: OnRule | None
+    ) -> tuple[float, float]: ...
 
     @abstractmethod
     def _log_weighted(self, log_g: PointFunction) -> tuple[float, float]: ...

@@ -94,7 +94,7 @@ def _modes(integrand: Integrand) -> Modes:
     """A concave integrand has one mode, and needs no search. One that is concave given its scales needs little."""
     log_f, size = integrand.free_density(integrand.free_starts()[-1]), len(integrand.axes)
     expansion = integrand.free_expansion if integrand.expansion and size > MOST_FOR_QUADRATURE else None
-    climbers = {"everywhere": 1, "given the bounded": 3, "unknown": MOST_CLIMBERS}[integrand.concavity]
+    climbers = MOST_CLIMBERS if integrand.concavity == "unknown" else 1
     modes = find_modes(
         log_f,
         np.unique(integrand.free_starts(), axis=0),

@@ -117,7 +117,7 @@ def find_modes(
         return Modes(centres, np.empty((0, low.size, low.size)))
     frames = _first_frames(centres) if frame is None else np.tile(frame, (len(centres), 1, 1))
     found = _ascend(heights, expansion, centres, frames)
-    others = _across_valleys(heights, found, starts) if explore else starts[:0]
+    others = _across_valleys(heights, found, starts, 40 + 10 * climbers) if explore else starts[:0]
     if len(others):
         frames = np.vstack([found.frames, _first_frames(others)])
         found = _ascend(heights, expansion, np.vstack([found.centres, others]), frames)
@@ -276,13 +276,13 @@ def _ascend(
     return Modes(centres[order], frames[order])
 
 
-def _across_valleys(heights: PointFunction, found: Modes, starts: Floats) -> Floats:
+def _across_valleys(heights: PointFunction, found: Modes, starts: Floats, count: int) -> Floats:
     """The highest of some scattered points from which the way to every known mode leads downhill at first."""
     rng, centre = np.random.default_rng(0), found.centres[0]
     scale = np.abs(centre) + found.deviations[0] + np.minimum(np.ptp(starts, axis=0), 1 + np.abs(centre)) / 2
-    steps = rng.standard_normal((160, centre.size)) * 10 ** rng.uniform(-0.7, 1, (160, 1))
+    steps = rng.standard_normal((count, centre.size)) * 10 ** rng.uniform(-0.7, 1, (count, 1))
     points = np.vstack(
-        [starts[:256], centre + steps * scale, (starts[0] + steps[:64] * np.ptp(starts, axis=0))]
+        [starts[:256], centre + steps * scale, (starts[0] + steps[: 2 * count // 5] * np.ptp(starts, axis=0))]
     )
     logs = heights(np.vstack([points[None], points + 0.2 * (found.centres[:, None] - points)]))
     apart = (logs[0] > logs[1:] + 0.5).all(axis=0)

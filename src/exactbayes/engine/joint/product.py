@@ -69,7 +69,7 @@ class Grid:
         self.layout, self.logs, self.corner = layout, logs, corner
         top = logs.max()
         self.heights = np.exp(logs - top)
-        self.is_rim = (logs > -np.inf) & (logs <= top - layout.depth)
+        self.is_rim = _borders(logs == -np.inf) & (logs > -np.inf) & (logs <= top - layout.depth)
         self.parities = [
             tuple(slice(start, None, 2) for start in each) for each in product((0, 1), repeat=logs.ndim)
         ]
@@ -215,10 +215,7 @@ def _filled(layout: Layout) -> Grid | None:
         if (top := np.nanmax(logs)) == -np.inf:
             break
         is_heavy = logs > top - layout.depth
-        is_edge = (
-            is_heavy
-            & _dilated(np.pad(np.isnan(logs), 1, constant_values=True), 1)[(slice(1, -1),) * len(half)]
-        )
+        is_edge = is_heavy & _borders(np.isnan(logs))
         if not is_edge.any():
             return Grid(layout, np.fmax(logs, -np.inf), corner)
         reach, edges = 2 + attempt, np.argwhere(is_edge)
@@ -228,6 +225,11 @@ def _filled(layout: Layout) -> Grid | None:
             break
         wanted = _dilated(np.pad(is_edge, margins), reach) & np.isnan(logs)
     return None
+
+
+def _borders(marks: Flags) -> Flags:
+    """The nodes that are marked, next to one that is, or on the outside of the box."""
+    return _dilated(np.pad(marks, 1, constant_values=True), 1)[(slice(1, -1),) * marks.ndim]
 
 
 def _dilated(marks: Flags, reach: int) -> Flags:

@@ -74,7 +74,9 @@ class QuadratureJoint(Joint):
     def sampled(self) -> SampledJoint:
         return SampledJoint(self.integrand, self.target)
 
-    def _mean(self, f: PointFunction, on_rule: OnRule, slack: float) -> tuple[float, float]:
+    def _mean(
+        self, f: PointFunction, on_rule: OnRule, slack: float, like: OnRule | None
+    ) -> tuple[float, float]:
         for rule in () if self._endless_signs(f) else self.rule.refinements():
             values = self._defined(on_rule(rule), rule)
             (mean, error), (size, size_error) = rule.mean(values), rule.mean(np.abs(values))

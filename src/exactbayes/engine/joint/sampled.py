@@ -19,7 +19,7 @@ from exactbayes.engine.axis import Axis
 from exactbayes.engine.integrand import Freed, Integrand, PointFunction, Product, within
 from exactbayes.engine.joint import sobol
 from exactbayes.engine.joint.counts import shares_below
-from exactbayes.engine.joint.density import Joint, LogIndicator
+from exactbayes.engine.joint.density import Joint, LogIndicator, OnRule
 from exactbayes.engine.joint.draws import independent_draws
 from exactbayes.engine.joint.modes import Modes, Target, far_points, find_modes
 from exactbayes.engine.joint.proposal import Proposal, adapt, effective_count, into_event
@@ -35,8 +35,10 @@ _MOST_PILOTS = 10
 # A rule that needs no more than this many pilots' points is not worth another pilot.
 _SHORT_RUN = 5
 _RAREST_COUNTED = 0.01
-# What inner integrals may add to the error.
-_INNER_TOLERANCE = STANDARD_ERROR / 5
+# What inner integrals may be off by. An error that is the same everywhere can be measured and taken out.
+_INNER_TOLERANCES, _EXACT_INNER = (3e-2, 4e-3, 5e-4, 2e-5, 1e-6), 5e-6
+# Only past this cost of a point is the roughest tolerance worth trying.
+_COSTLY = 5000
 _INNER_CHECKS = 12
 
 
@@ -161,32 +163,45 @@ class SampledJoint(Joint):
         most = int(
             min(_MOST_POINTS, _MOST_COORDINATES / size, max(MOST_WORK / 8 / integrand.cost, LEAST_POINTS))
         )
-        for tolerance in (_INNER_TOLERANCE, _INNER_TOLERANCE / 100):
-            log_f = integrand.free_density(centres[0], tolerance)
-            sampler, rule = (
-                Sampler(log_f, integrand.reach, Transport(), Proposal(centres, frames), most),
-                None,
-            )
-            if len(centres) > 1:
-                sampler = replace(sampler, proposal=adapt(sampler, sampler.proposal))
-            else:
-                # Tails a little heavier than the fit's keep the weights bounded, at a cost that adds up over the axes.
-                bell = Proposal(np.zeros((1, size)), np.eye(size)[None], 0.22 / size**0.3)
-                heights = partial(within, log_f, *integrand.reach)
-                sampler, rule = _transported(
-                    replace(sampler, proposal=bell), first or laplace_layer(heights, centres[0], frames[0])
-                )
-            self.sampler, self.rule = sampler, sampler.settled(STANDARD_ERROR, rule)
-            if (inner := self._inner_error()) <= 3 * _INNER_TOLERANCE:
-                break
-        self.log_normaliser, self.error = self.rule.log_value, float(np.hypot(self.rule.error, inner)) + 1e-9
+        rough = partial(within, integrand.free_density(centres[0]), *integrand.reach)
+        first = first or laplace_layer(rough, centres[0], frames[0])
+        sampler, rule = (
+            Sampler(self._quickest(first), integrand.reach, Transport(), Proposal(centres, frames), most),
+            None,
+        )
+        if len(centres) > 1:
+            sampler = replace(sampler, proposal=adapt(sampler, sampler.proposal))
+        else:
+            # Tails a little heavier than the fit's keep the weights bounded, at a cost that adds up over the axes.
+            bell = Proposal(np.zeros((1, size)), np.eye(size)[None], 0.15 / size**0.3)
+            sampler, rule = _transported(replace(sampler, proposal=bell), first)
+        self.sampler, self.rule = sampler, sampler.settled(STANDARD_ERROR, rule)
+        self.bias, inner = self._inner_error(sampler.log_f, self.rule.typical(_INNER_CHECKS))
+        self.log_normaliser, self.error = (
+            self.rule.log_value - self.bias,
+            float(np.hypot(self.rule.error, inner)) + 1e-9,
+        )
 
-    def _inner_error(self) -> float:
+    def _quickest(self, first: Map) -> PointFunction:
+        """The integrand with the roughest inner integrals whose error hardly varies over the mass."""
+        integrand, centre = self.integrand, self.target.modes.centres[0]
+        if integrand.tuned is None:
+            return integrand.free_density()
+        normals = sobol.normal_points(range(centre.size), 0, 1)[:, 0]
+        points = np.clip(first(1.2 * normals)[0], *integrand.reach)
+        exact = integrand.free_density(centre, _EXACT_INNER)(points)
+        for tolerance in _INNER_TOLERANCES[integrand.cost < _COSTLY :]:
+            log_f = integrand.free_density(centre, tolerance)
+            if np.std((log_f(points) - exact)[exact > exact.max() - centre.size - 6]) <= STANDARD_ERROR / 3:
+                break
+        return log_f
+
+    def _inner_error(self, log_f: PointFunction, points: Floats) -> tuple[float, float]:
+        """How far the inner integrals put the log off, and how much that varies."""
         if self.integrand.tuned is None:
-            return 0.0
-        points = self.rule.typical(_INNER_CHECKS)
-        gaps = self.sampler.log_f(points) - self.integrand.free_density()(points)
-        return float(np.sqrt(np.mean(gaps**2)))
+            return 0.0, 0.0
+        gaps = log_f(points) - self.integrand.free_density(self.target.modes.centres[0], _EXACT_INNER)(points)
+        return float(gaps.mean()), float(gaps.std())
 
     @property
     def sampled(self) -> "SampledJoint":
@@ -228,12 +243,14 @@ class SampledJoint(Joint):
     ) -> Rule | None:
         return (finer := rule.refine()) and self._extended_rule(finer, count, ratio)
 
-    def _mean(self, f: PointFunction, on_rule: Callable[[Rule], Floats], slack: float) -> tuple[float, float]:
+    def _mean(
+        self, f: PointFunction, on_rule: OnRule, slack: float, like: OnRule | None
+    ) -> tuple[float, float]:
         if signs := self._endless_signs(f):
             return sum(sign * np.inf for sign in signs), 0.0
         for rule in self.rule.refinements():
             values = self._defined(on_rule(rule), rule)
-            mean, error = rule.mean(values)
+            mean, error = rule.controlled_mean(values, like(rule) if like else rule.likeness(values))
             spread = np.sqrt(rule.weights @ (values - mean) ** 2)
             if error <= slack * STANDARD_ERROR * spread:
                 break
@@ -257,7 +274,7 @@ class SampledJoint(Joint):
             fitted.stretch,
         )
         rule = replace(weighted, proposal=bells).settled(tolerance)
-        return rule.log_value - self.log_normaliser, float(np.hypot(rule.error, self.error))
+        return rule.log_value - self.bias - self.log_normaliser, float(np.hypot(rule.error, self.error))
 
     def _log_weighted(self, log_g: PointFunction) -> tuple[float, float]:
         logs = np.fmax(self.rule.log_weights + log_g(self.rule.points), -np.inf)
@@ -271,7 +288,7 @@ class SampledJoint(Joint):
         modes = find_modes(weighted, starts, -endless, endless, climbers=len(starts), explore=False)
         return self._afresh(log_g, Proposal(*modes), STANDARD_ERROR) if len(modes.centres) else (-np.inf, 0.0)
 
-    def _log_prob(self, margin: PointFunction, on_rule: Callable[[Rule], Floats]) -> tuple[float, float]:
+    def _log_prob(self, margin: PointFunction, on_rule: OnRule) -> tuple[float, float]:
         for rule in self.rule.refinements():
             outside = -np.fmax(on_rule(rule), -np.inf)
             if (counted := rule.weights @ (outside < 0)) < _RAREST_COUNTED:

@@ -8,7 +8,7 @@ from scipy import special
 from exactbayes.arrays import Floats, Indices
 
 RUNS = 16
-"""Independent shifts of the sequence, whose spread is the standard error."""
+"""Independent scrambles of the sequence, whose spread is the standard error."""
 MOST_DIMENSIONS = 640
 PILOT_SEED = 100
 """A proposal is fitted on other points than those it is judged by, or its error would look too small."""
@@ -17,24 +17,29 @@ _BITS, _MOST_POWERS = 30, 15
 
 @cache
 def _generators() -> Indices:
-    """The scrambled sequence's points at powers of two, of which every other is a sum of binary digits."""
+    """The points of which every other is a sum of binary digits, of shape (powers of two, runs, axes).
+
+    Each run has its own linear scramble, so that two axes which pair badly in one do not in all.
+    """
     from scipy.stats import qmc
 
-    sequence, points = qmc.Sobol(MOST_DIMENSIONS, bits=_BITS, rng=0), []
-    for power in range(_MOST_POWERS + 1):
-        if power > 1:
-            # In Gray code order, the point before a power of two is one generator alone.
-            sequence.fast_forward(2**power - 1 - sequence.num_generated)
-        points.append(sequence.random(1)[0])
-    digits = (np.array(points) * 2**_BITS).astype(np.int64)
-    return np.asarray(digits[1:] ^ digits[0])
+    sequence, points = qmc.Sobol(MOST_DIMENSIONS, scramble=False, bits=_BITS), []
+    for power in range(1, _MOST_POWERS + 1):
+        # In Gray code order, the point before a power of two is one generator alone.
+        sequence.fast_forward(2**power - 1 - sequence.num_generated)
+        points.append(sequence.random(1))
+    plain, rng = (np.array(points) * 2**_BITS).astype(np.int64), np.random.default_rng(0)
+    scrambled = np.zeros((_MOST_POWERS, RUNS, MOST_DIMENSIONS), np.int64)
+    for bit in range(_BITS - _MOST_POWERS, _BITS):
+        scrambled ^= (plain >> bit & 1) * (1 << bit | rng.integers(1 << bit, size=(RUNS, MOST_DIMENSIONS)))
+    return scrambled
 
 
 def _digits(axes: range, stop: int) -> Indices:
-    digits = np.zeros((1, len(axes)), np.int64)
-    for generator in _generators()[: (stop - 1).bit_length(), axes.start : axes.stop]:
-        digits = np.vstack([digits, digits ^ generator])
-    return digits[:stop]
+    digits = np.zeros((RUNS, 1, len(axes)), np.int64)
+    for generator in _generators()[: (stop - 1).bit_length(), :, None, axes.start : axes.stop]:
+        digits = np.concatenate([digits, digits ^ generator], axis=1)
+    return digits[:, :stop]
 
 
 def normal_points(axes: range, start: int, stop: int, seed: int = 0) -> Floats:
@@ -47,7 +52,7 @@ def normal_points(axes: range, start: int, stop: int, seed: int = 0) -> Floats:
 def _normal_points(axes: range, start: int, stop: int, seed: int) -> Floats:
     columns = slice(axes.start, axes.stop)
     shifts = np.random.default_rng(seed).integers(2**_BITS, size=(RUNS, 1, MOST_DIMENSIONS))[..., columns]
-    points: Floats = special.ndtri(((_digits(axes, stop)[start:] ^ shifts) + 0.5) / 2**_BITS)
+    points: Floats = special.ndtri(((_digits(axes, stop)[:, start:] ^ shifts) + 0.5) / 2**_BITS)
     points.flags.writeable = False
     return points
 

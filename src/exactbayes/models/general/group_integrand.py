@@ -73,11 +73,11 @@ class GroupTerm:
 
         self.function, self.names, self.codes = RowFunction(term, frozenset(names)), names, codes
         self.is_one_each = np.array_equal(codes, np.arange(size))
-        self.weights = term.rows.weights[:, None]
+        self.weights = self.function.weights[:, None]
         self.adding = None
         if not self.is_one_each:
             self.adding = sparse.csc_array(
-                (term.rows.weights, codes, np.arange(codes.size + 1)), (size, codes.size)
+                (self.function.weights, codes, np.arange(codes.size + 1)), (size, codes.size)
             ).tocsr()
 
     def beside(self, at: Values, effects: Floats) -> dict[str, Any]:

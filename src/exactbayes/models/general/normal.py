@@ -34,7 +34,7 @@ _COLLINEAR = 1e-12
 # Projecting rows takes about rows × columns² a point. Past the first figure the normal equations are worth setting
 # up, and past the second they must do alone.
 _QUICK_PROJECTION, _AFFORDABLE_PROJECTION = 400, 3e7
-_ROUNDING, _WORST_ROUNDING = 1e-9, 1e-2
+_ROUNDING, _WORST_ROUNDING = 2e-9, 1e-2
 
 
 class Residual(NamedTuple):

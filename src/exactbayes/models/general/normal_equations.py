@@ -112,7 +112,7 @@ class NormalEquations:
 
     @property
     def cells(self) -> int:
-        by_kind = int(self.designs[0].size + self.shared[0].size)
+        by_kind = int(self.designs[0].size + self.shared[0].size) // 3 + 1
         return by_kind if self.products is not None else by_kind + self.links.size
 
     def fit(self, precisions: Floats) -> Fit:

@@ -77,6 +77,8 @@ class RowFunction:
     def __init__(self, term: Term, apart: frozenset[str] = frozenset()) -> None:
         self.rows = term.rows
         self.body, linears = with_predictors(term.log, term.parameters - apart, apart)
+        number, self.body = self.body.as_coeff_Mul()
+        self.weights = term.rows.weights * float(number)
         self.predictors = {name: Predictor(linear, term.rows) for name, linear in linears.items()}
         used = names_in(self.body)
         self.bare = sorted(used & term.parameters - apart)
@@ -134,7 +136,7 @@ class RowFunction:
         which they are averaged. Gives each row's slope in each variable."""
         function, designs = derivatives(self.body, self.variables(places)), self.designs(places)
         assert function is not None
-        (first, second), weights = function(at), self.rows.weights[:, None] + np.zeros(len(total.log))
+        (first, second), weights = function(at), self.weights[:, None] + np.zeros(len(total.log))
 
         def by_row(values: Any) -> Floats:
             return np.asarray((weights * (values if shares is None else (values * shares).sum(axis=0))).T)

@@ -135,7 +135,7 @@ class Term:
                 function_of(self.log)({**values, **self.rows.columns} if self.rows.columns else values)
                 * weights[0]
             )
-        totals = np.empty(count := size_of(values))
+        totals, weights = np.empty(count := size_of(values)), self.function.weights
         for points, at in self.function.bound(values, count, _points_at_once(len(weights))):
             logs = self.function(at)
             totals[points] = weights @ logs if np.shape(logs)[:-1] == weights.shape else weights.sum() * logs

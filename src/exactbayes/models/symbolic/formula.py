@@ -109,7 +109,24 @@ def _sum(total: Expr) -> Function:
             return _apply(lambda power: -float(constant) * np.expm1(power), other.args[0])
         if isinstance(other, Logistic):
             return function_of(constant * Logistic(-other.args[0]))
-    return _fold(operator.add, total.args)
+    first, *others = sorted(total.args, key=_is_negated)
+    start = function_of(first)
+    steps = [
+        (operator.sub, function_of(-each)) if _is_negated(each) else (operator.add, function_of(each))
+        for each in others
+    ]
+
+    def summed(values: Values) -> Any:
+        result = start(values)
+        for combine, other in steps:
+            result = combine(result, other(values))
+        return result
+
+    return summed
+
+
+def _is_negated(term: Expr) -> bool:
+    return bool(term.is_Mul and term.args[0] == -1 and len(term.args) == 2 and not term.args[1].is_Add)
 
 
 def _product(product: Expr) -> Function:
