@@ -19,8 +19,21 @@ from exactbayes.arrays import Floats, nearest, plain
 from exactbayes.errors import Error
 from exactbayes.laws import far_entries, inputs, near_ends, probability
 from exactbayes.laws.batch import Batch
+from exactbayes.laws.expectation import expectation, log_expectation, numerical_moment
+from exactbayes.laws.inversion import search_quantile
+from exactbayes.laws.naming import describe
 from exactbayes.laws.region import Region
-from exactbayes.numerics.logs import INFINITY, Numbers, any_of, as_floats, clip, log1mexp, quiet, where
+from exactbayes.numerics.logs import (
+    INFINITY,
+    Numbers,
+    all_of,
+    any_of,
+    as_floats,
+    clip,
+    log1mexp,
+    quiet,
+    where,
+)
 from exactbayes.results import Derivation, Method, Result, Step
 
 if TYPE_CHECKING:
@@ -28,6 +41,23 @@ if TYPE_CHECKING:
 
 Pair: TypeAlias = tuple[Numbers, Numbers]
 Closed: TypeAlias = tuple[bool, bool]
+
+# Whatever is hidden is negligible beside the whole, so only a probability below this can rest on it.
+_LOG_RARE = -10.0
+
+
+class BeyondFloats(Error):
+    """Log probabilities that miss a part of the law, whose own log probability is `hidden` at most."""
+
+    def __init__(self, logs: Numbers, hidden: float) -> None:
+        super().__init__(
+            f"This probability lies where the law's values or terms overflow or underflow. Its log is below about "
+            f"{hidden:.4g}, and floating point can tell no more. Rescale the variable, or write it in logs."
+        )
+        self.logs, self.hidden = logs, hidden
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.logs, self.hidden)
 
 
 class Law(Batch, Result):
@@ -45,6 +75,8 @@ class Law(Batch, Result):
     _carried: float = 0.0
     _inverts_quickly: bool = False
     """Whether the law is continuous with an `_invert` that costs little and holds however far out."""
+    _may_hide: bool = False
+    """Whether `_log_hidden` can be more than nothing."""
 
     @property
     def family(self) -> str:
@@ -95,7 +127,7 @@ class Law(Batch, Result):
         return Region.interval(np.min(low), np.max(high), (self.has_atoms, self.has_atoms))
 
     @cached_property
-    def working(self) -> Callable[["Law"], Derivation] | None:
+    def explainer(self) -> Callable[["Law"], Derivation] | None:
         """What `explain` calls, set by whatever derived this law. A changed copy does not inherit it."""
         return None
 
@@ -120,8 +152,8 @@ class Law(Batch, Result):
 
     def explain(self) -> Derivation:
         """The steps by which this law was found."""
-        if self.working:
-            return self.working(self)
+        if self.explainer:
+            return self.explainer(self)
         return Derivation((Step("The law", f"{self}\nMethod: {self.method}."),))
 
     @quiet
@@ -146,13 +178,13 @@ class Law(Batch, Result):
     def logcdf(self, x: ArrayLike) -> Any:
         """log P(X <= x), right even where the probability underflows."""
         x = inputs.points(x, self)
-        return _answer(x, far_entries.exact(self, "lower", x))
+        return self._vouched(-np.inf, x, _answer(x, far_entries.exact(self, "lower", x)))
 
     @quiet
     def logsf(self, x: ArrayLike) -> Any:
         """log P(X > x), right even where the probability underflows."""
         x = inputs.points(x, self)
-        return _answer(x, far_entries.exact(self, "upper", x))
+        return self._vouched(x, np.inf, _answer(x, far_entries.exact(self, "upper", x)))
 
     @quiet
     def log_curve(self, x: ArrayLike, quantity: near_ends.Quantity = "density") -> Any:
@@ -174,11 +206,11 @@ class Law(Batch, Result):
 
     def cdf(self, x: ArrayLike) -> Any:
         """P(X <= x)."""
-        return plain(np.exp(self.logcdf(x)))
+        return _probability(self.logcdf, x)
 
     def sf(self, x: ArrayLike) -> Any:
         """P(X > x)."""
-        return plain(np.exp(self.logsf(x)))
+        return _probability(self.logsf, x)
 
     @quiet
     def nearest_atom(self, x: ArrayLike) -> Any:
@@ -191,21 +223,25 @@ class Law(Batch, Result):
     def log_between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
         """log P(low < X <= high), on arrays of ends. `closed` says which ends count."""
         ends = inputs.ends(low, high, self)
-        return plain(far_entries.between(near_ends.fit_for(self, *ends), *ends, closed))
+        if near_ends.stops_near_an_end(self, ends):
+            return plain(probability.log_between_near_an_end(self, *ends))
+        return self._vouched(*ends, plain(far_entries.between(self, *ends, closed)))
 
     def between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
         """P(low < X <= high), right for narrow intervals and far tails alike."""
-        return plain(np.exp(self.log_between(low, high, closed)))
+        return _probability(self.log_between, low, high, closed)
 
     @quiet
     def log_prob(self, region: Region) -> Any:
         """The log probability of a `Region`."""
-        law = near_ends.fit_for(self, region) if isinstance(region, Region) else self
-        return self._spread(probability.log_prob(law, region))
+        logs = self._spread(probability.log_prob(self, region))
+        for piece in region.intervals if self._may_hide else ():
+            self._vouched(np.float64(piece.low), np.float64(piece.high), logs)
+        return logs
 
     def prob(self, region: Region) -> Any:
         """The probability of a `Region`."""
-        return plain(np.exp(self.log_prob(region)))
+        return _probability(self.log_prob, region)
 
     @quiet
     def ppf(self, q: ArrayLike) -> Any:
@@ -347,17 +383,76 @@ class Law(Batch, Result):
 
     def _log_narrow(self, low: Numbers, high: Numbers, difference: Numbers) -> Numbers:
         """The log probability of an interval so narrow that the `difference` of its tails has lost digits."""
-        return probability.log_narrow(self, low, high, difference)
+        return probability.log_narrow(self, self._logpdf, low, high, difference)
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
         """The least x whose log tails reach these two, which are complements."""
-        from exactbayes.laws.inversion import search_quantile
-
         return search_quantile(self, lower, upper)
 
     def _rounded_at(self, side: int) -> Numbers:
         """The size of the numbers whose rounding blurs the lower (0) or upper (1) end."""
         return abs(self._bounds()[side])
+
+    @property
+    def _components(self) -> tuple["Law", ...]:
+        """The laws of which each draw picks one, as in a mixture or a maximum."""
+        return ()
+
+    @property
+    def _parts(self) -> list["Law"]:
+        """The laws that this one is made from."""
+        held = (getattr(self, name) for name in self._batched)
+        flat = (each for part in held for each in (part if isinstance(part, tuple) else (part,)))
+        return list(self._components or (each for each in flat if isinstance(each, Law)))
+
+    @property
+    def _nesting(self) -> int:
+        """How many sums or integrals, one inside another, each probability takes without tables."""
+        return max((part._nesting for part in self._parts), default=0)
+
+    @property
+    def _log_floor(self) -> float:
+        """The log of the probability that its tables leave out."""
+        return max((part._log_floor for part in self._parts), default=-np.inf)
+
+    @property
+    def _tail_cost(self) -> float:
+        """How many evaluations of a density one tail is worth."""
+        return max((part._tail_cost for part in self._parts), default=1.0)
+
+    @property
+    def _is_whole(self) -> bool:
+        """Whether it is known to take whole values only."""
+        if self._components or not self.is_discrete:
+            return self.is_discrete and all(part._is_whole for part in self._components)
+        return not self._nesting and all_of(self.atoms % 1 == 0)
+
+    def _list_atoms(self, depth: float) -> tuple[Floats, float]:
+        """Atoms that hold all but about `exp(-depth)` of the mass on atoms, and the log of what they leave out."""
+        return (atoms := self.atoms), self._log_outside(atoms)
+
+    def _log_outside(self, atoms: Floats) -> float:
+        if not (self.is_discrete and atoms.size):
+            return -np.inf
+        outside = np.logaddexp(self._log_tails_before(atoms[0])[0], self._log_tails(atoms[-1])[1])
+        return max(float(np.max(outside)), self._log_floor)
+
+    def _end_residual(self, side: int) -> Numbers:
+        """The true lower (0) or upper (1) end, less the float that stands for it."""
+        return 0.0
+
+    def _log_hidden(self, low: Numbers, high: Numbers) -> Numbers:
+        """The most log probability that overflow or underflow may keep the hooks from seeing in a range."""
+        return -INFINITY
+
+    def _vouched(self, low: Numbers, high: Numbers, logs: Numbers) -> Numbers:
+        """The log probabilities of some ranges, unless they rest on what is hidden there."""
+        if not self._may_hide or not any_of(logs < _LOG_RARE):
+            return logs
+        hidden = self._log_hidden(low, high)
+        if any_of(lost := (hidden > logs + np.log(self.error)) & (low < high)):
+            raise BeyondFloats(logs, float(np.max(where(lost, hidden, -np.inf))))
+        return logs
 
     @property
     def _rough_below(self) -> float:
@@ -382,19 +477,13 @@ class Law(Batch, Result):
         return self._each(spread)
 
     def _moment(self, order: float) -> Numbers:
-        from exactbayes.laws.expectation import numerical_moment
-
         return self._each(lambda law: numerical_moment(law, order))
 
     def _expect(self, f: Callable[[Any], Any]) -> Numbers:
         """Called on one law at a time, never on a batch."""
-        from exactbayes.laws.expectation import expectation
-
         return expectation(self, f)
 
     def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
-        from exactbayes.laws.expectation import log_expectation
-
         return log_expectation(self, log_f)
 
     def _mode(self) -> Numbers:
@@ -440,8 +529,6 @@ class Law(Batch, Result):
         }
 
     def __str__(self) -> str:
-        from exactbayes.laws.naming import describe
-
         return describe(self)
 
     def __repr__(self) -> str:
@@ -452,6 +539,16 @@ class Law(Batch, Result):
 def _transforms() -> ModuleType:
     """The module of maps, which is built on the subclasses and so cannot be imported above."""
     return import_module("exactbayes.laws.transforms")
+
+
+def _probability(log_method: Callable[..., Any], *arguments: Any) -> Any:
+    """What is too small for a float is zero, whether or not its log can be had."""
+    try:
+        return plain(np.exp(log_method(*arguments)))
+    except BeyondFloats as problem:
+        if np.exp(problem.hidden) > 0:
+            raise
+        return plain(np.exp(problem.logs))
 
 
 def _answer(x: Numbers, value: Numbers) -> Any:

@@ -17,8 +17,8 @@ from exactbayes.engine.axis import Axis, Stretch
 from exactbayes.engine.joint.planes import PlaneTable
 from exactbayes.engine.rule import Rule
 from exactbayes.engine.scores import fitted_logs
-from exactbayes.laws.algebra.quantiles import newton_quantile
 from exactbayes.laws.far_entries import is_curve
+from exactbayes.laws.inversion import newton_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mixed import Conditional, Mixed, Mixing, NodeLaw, density
 from exactbayes.laws.mixture import Mixture
