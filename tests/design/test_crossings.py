@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from exactbayes.design.crossings import scan
-from exactbayes.design.integration import integrate, panels_between
+from exactbayes.design.integration import integrate
 from exactbayes.design.walk import walk
 from exactbayes.errors import Error
 
@@ -65,7 +65,7 @@ def test_integration_sees_a_step_next_to_an_edge_and_keeps_small_entries_accurat
     def f(x):
         return np.array([x > 1e-4, 1e-15 * np.exp(-400 * (x - 0.5) ** 2)])
 
-    values, error = integrate(f, panels_between(np.array([0.0, 1.0])))
+    values, error = integrate(f, np.array([0.0, 1.0]))
     assert values == pytest.approx([1 - 1e-4, 1e-15 * np.sqrt(np.pi / 400)], rel=1e-9, abs=0)
     assert error < 1e-8
 

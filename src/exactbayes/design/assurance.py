@@ -7,12 +7,12 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats
-from exactbayes.design.integration import integrate, panels_between
+from exactbayes.design.integration import integrate
 from exactbayes.design.solver import Chances, Intractable, Solver, Truths, combined, count_of, picked
 from exactbayes.design.study import Study
 from exactbayes.laws import Law, Mixture, Region
 
-_SCORES = np.array([-9.0, -4.5, -1.5, 1.5, 4.5, 9.0])
+_SCORES = np.array([-9.0, -3.0, 0.0, 3.0, 9.0])
 _MOST_NESTED = 2
 _MOST_ATOMS = 20_000
 _TRUTHS_AT_ONCE = 4096
@@ -78,7 +78,7 @@ class Averaging(Solver):
             return np.asarray(parts[-1].values * np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi))
 
         edges = np.append(_SCORES, _scores_of(law, self.study.plan.thresholds.get(name, ())))
-        values, error = integrate(integrand, panels_between(edges))
+        values, error = integrate(integrand, edges)
         return combined(values, [*parts, Chances(values, "quadrature", max(error, float(np.max(law.error))))])
 
 

@@ -1,63 +1,20 @@
-"""A coordinate that stretches a range over the whole line, and grids that are dense where things happen."""
-
-from dataclasses import dataclass
+"""Grids that are dense where things happen."""
 
 import numpy as np
-from scipy import special
 
-from exactbayes.arrays import Floats, Real
+from exactbayes.arrays import Floats
+from exactbayes.engine.axis import Axis
 
 _FAR = np.array([30, 60, 150, 500, 3e3, 3e4, 1e6])
 _MOST_LOG_DISTANCE = 60.0
 _EVERY_COUNT_UP_TO = 4
 
 
-@dataclass(frozen=True)
-class Axis:
-    """The value itself on the whole line, a log on a half line and a logit on an interval."""
-
-    low: Real
-    high: Real
-
-    @property
-    def ends(self) -> tuple[bool, bool]:
-        """Which ends are finite."""
-        return bool(np.isfinite(self.low).all()), bool(np.isfinite(self.high).all())
-
-    @np.errstate(all="ignore")
-    def coordinate(self, x: Real) -> Floats:
-        from_low, to_high = self.ends
-        if not (from_low or to_high):
-            return np.asarray(x)
-        above = np.log(np.maximum(x - self.low, 0)) if from_low else 0.0
-        return np.asarray(above - (np.log(np.maximum(self.high - x, 0)) if to_high else 0.0))
-
-    @np.errstate(all="ignore")
-    def value(self, u: Floats) -> Floats:
-        match self.ends:
-            case True, True:
-                return np.asarray(self.low + (self.high - self.low) * special.expit(u))
-            case True, False:
-                return self.low + np.exp(u)
-            case False, True:
-                return self.high - np.exp(-u)
-        return u
-
-    def inner_value(self, u: Floats) -> Floats:
-        """`value`, kept off the ends that it may round to."""
-        return np.clip(
-            self.value(u), np.nextafter(self.low, np.inf) + 1e-300, np.nextafter(self.high, -np.inf) - 1e-300
-        )
-
-    @np.errstate(all="ignore")
-    def slope(self, x: Floats) -> Floats:
-        """The derivative of the value with respect to the coordinate."""
-        rates = [
-            1 / np.abs(x - end)
-            for end, finite in zip((self.low, self.high), self.ends, strict=True)
-            if finite
-        ]
-        return np.asarray(1 / sum(rates)) if rates else np.ones_like(x)
+@np.errstate(all="ignore")
+def inner_value(axis: Axis, free: Floats) -> Floats:
+    """The value at a free coordinate, kept off the walls that it may round to."""
+    low, high = np.nextafter(axis.low, np.inf) + 1e-300, np.nextafter(axis.high, -np.inf) - 1e-300
+    return np.asarray(np.clip(axis.value(free), low, high))
 
 
 @np.errstate(all="ignore")
@@ -71,9 +28,9 @@ def scan_grid(
     if counts and np.max(high - low) <= _EVERY_COUNT_UP_TO * density:
         return np.minimum(low + np.arange(np.max(high - low) + 1), high)
     axis = Axis(low - 0.5, high + 0.5) if counts else Axis(low, high)
-    middle = axis.coordinate(centres)
-    scale = np.maximum(widths, 0.5 * counts) / axis.slope(centres)
-    if any(axis.ends):
+    middle = axis.free(centres)
+    scale = np.maximum(widths, 0.5 * counts) / np.exp(axis.log_slope(middle))
+    if axis.is_bounded:
         scale = np.minimum(scale, 1.0)
     usable = np.isfinite(middle) & np.isfinite(scale) & (scale > 0)
     spare = np.arange(len(middle)), usable.argmax(axis=1)
@@ -82,7 +39,7 @@ def scan_grid(
     near = middle[:, :, None] + scale[:, :, None] * np.sinh(np.linspace(-3.2, 3.2, density))
     first, last = middle.min(axis=1, keepdims=True), middle.max(axis=1, keepdims=True)
     far = np.maximum(scale.max(axis=1, keepdims=True), (last - first) / 50) * _FAR
-    if any(axis.ends):
+    if axis.is_bounded:
         far = np.minimum(far, np.geomspace(_MOST_LOG_DISTANCE / 4, _MOST_LOG_DISTANCE, len(_FAR)))
     across = first + (last - first) * np.linspace(0, 1, density // 2 + 2)[1:-1]
     grid = axis.value(

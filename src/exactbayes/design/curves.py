@@ -1,84 +1,70 @@
 """The boundaries of one statistic as functions of another, solved at few values and interpolated between."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
 from exactbayes.arrays import Floats, Indices
-from exactbayes.design.axis import Axis
 from exactbayes.design.partition import Partition
+from exactbayes.engine.axis import Axis
+from exactbayes.engine.curve import Curve
+from exactbayes.engine.line.panels import DEGREE, FRACTIONS
 
-_DEGREE = 24
-_NODES = np.cos(np.pi * np.arange(_DEGREE, -1, -1) / _DEGREE) * (1 - 1e-9)
-_TO_COEFFICIENTS = np.linalg.inv(chebyshev.chebvander(_NODES, _DEGREE))
+# The pattern of outcomes may change at an edge, so the end nodes stand clear of the error of its place.
+_PLACES = np.clip(FRACTIONS, 5e-10, 1 - 5e-10)
+_TO_SERIES = np.linalg.inv(chebyshev.chebvander(2 * _PLACES - 1, DEGREE)).T
 _HALVINGS = 4
 
 
-@dataclass(frozen=True)
-class _Stretch:
-    """Where every cut is a polynomial. Without `coefficients`, slices here are solved one by one."""
-
-    low: float
-    high: float
-    coefficients: Floats | None = None
-    outcomes: Indices | None = None
-
-
 @dataclass
-class Curves:
-    """Slices as a function of the outer statistic's coordinate.
+class BoundaryCurves:
+    """Slices as a function of the outer statistic's free coordinate.
 
     Attributes:
-        solve: Gives the slices at sorted coordinates.
-        inner: The coordinate in which cuts are interpolated.
-        tolerance: How far an interpolated cut may be off, in that coordinate.
+        solve: Gives the slices at any coordinates.
+        inner: The axis on which cuts are interpolated.
+        tolerance: How far an interpolated cut may be off, in its free coordinate.
+        pieces: By their ends, the cuts and the outcomes between them. None where slices are solved one by one.
     """
 
     solve: Callable[[Floats], Partition]
     inner: Axis
     tolerance: float
-
-    def __post_init__(self) -> None:
-        self.stretches: list[_Stretch] = []
+    pieces: dict[tuple[float, float], tuple[Curve, Indices] | None] = field(default_factory=dict)
 
     def cover(self, edges: Floats) -> None:
         """Fit whatever is new between the first and last of some edges. No polynomial spans an edge."""
-        known = [end for each in self.stretches for end in (each.low, each.high)]
-        ends = np.unique(np.append(edges, known))
-        for low, high in pairwise(ends):
-            is_known = any(each.low <= low and high <= each.high for each in self.stretches)
+        for low, high in pairwise(np.unique(np.append(edges, list(self.pieces)))):
+            is_known = any(start <= low and high <= end for start, end in self.pieces)
             if edges.min() <= low and high <= edges.max() and not is_known:
                 self._fit(low, high, _HALVINGS)
-        self.stretches.sort(key=lambda each: each.low)
 
     def _fit(self, low: float, high: float, halvings: int) -> None:
-        slices = self.solve(low + (high - low) * (_NODES + 1) / 2)
-        if (slices.outcomes == slices.outcomes[0]).all() and np.isfinite(slices.cuts).all():
-            coefficients = _TO_COEFFICIENTS @ self.inner.coordinate(slices.cuts)
-            if (np.abs(coefficients[-3:]) <= self.tolerance).all():
-                self.stretches.append(_Stretch(low, high, coefficients, slices.outcomes[0]))
-                return
-        if not halvings:
-            self.stretches.append(_Stretch(low, high))
-            return
-        self._fit(low, (low + high) / 2, halvings - 1)
-        self._fit((low + high) / 2, high, halvings - 1)
+        slices = self.solve(low + (high - low) * _PLACES)
+        cuts, outcomes = self.inner.free(slices.cuts.T), slices.outcomes[0]
+        is_alike = (slices.outcomes == outcomes).all() and np.isfinite(cuts).all()
+        if is_alike and (np.abs((series := cuts @ _TO_SERIES)[:, -3:]) <= self.tolerance).all():
+            self.pieces[low, high] = Curve(np.array([low, high]), series[:, None]), outcomes
+        elif halvings:
+            self._fit(low, (low + high) / 2, halvings - 1)
+            self._fit((low + high) / 2, high, halvings - 1)
+        else:
+            self.pieces[low, high] = None
 
-    def at(self, coordinates: Floats) -> Partition:
+    def at(self, free: Floats) -> Partition:
         """The slices at coordinates that have been covered."""
-        owner = np.searchsorted([each.low for each in self.stretches[1:]], coordinates, side="right")
-        parts, places = [], []
+        ends = sorted(self.pieces)
+        owner = np.searchsorted([low for low, _ in ends[1:]], free, side="right")
+        parts = []
         for index in np.unique(owner):
-            each, place = self.stretches[index], np.flatnonzero(owner == index)
-            place = place[np.argsort(coordinates[place])]
-            if each.coefficients is None or each.outcomes is None:
-                parts.append(self.solve(coordinates[place]))
+            within = free[owner == index]
+            if piece := self.pieces[ends[index]]:
+                curve, outcomes = piece
+                cuts = self.inner.value(curve(within).T) if len(outcomes) > 1 else np.empty((len(within), 0))
+                parts.append(Partition(cuts, np.tile(outcomes, (len(within), 1))))
             else:
-                within = 2 * (coordinates[place] - each.low) / (each.high - each.low) - 1
-                cuts = self.inner.value(chebyshev.chebvander(within, _DEGREE) @ each.coefficients)
-                parts.append(Partition(cuts, np.tile(each.outcomes, (len(place), 1))))
-            places.append(place)
-        return Partition.stack(parts)[np.argsort(np.concatenate(places))]
+                parts.append(self.solve(within))
+        return Partition.stack(parts)[np.argsort(np.argsort(owner, kind="stable"))]

@@ -1,57 +1,59 @@
-"""Adaptive quadrature of a whole table of chances at once, on panels that they share."""
+"""The integrals of a whole table of chances.
+
+One call of the integrand gives every entry of the table, so the entries share the pieces of one `Curve`. `Lines` would
+give each its own nodes, at three to ten times the cost.
+"""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-from numpy.polynomial import legendre
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats
+from exactbayes.engine.curve import Curve
+from exactbayes.engine.line.panels import DEGREE, FRACTIONS, TO_COEFFICIENTS, WEIGHTS
+from exactbayes.numerics.roots import TINY
 
-# Lobatto's rule has nodes at the ends, so no step or dip can hide next to an edge. They are nudged inwards,
-# so that a jump exactly on an edge does no harm.
-_DEGREE = 16
-_POLYNOMIAL = legendre.Legendre.basis(_DEGREE)
-_NODES = np.concatenate([[-1.0], np.sort(_POLYNOMIAL.deriv().roots().real), [1.0]])
-_WEIGHTS = 1 / (_DEGREE * (_DEGREE + 1) * _POLYNOMIAL(_NODES) ** 2)
-_PLACES = np.clip((_NODES + 1) / 2, 1e-11, 1 - 1e-11)
-_TO_COEFFICIENTS = np.linalg.inv(legendre.legvander(_NODES, _DEGREE)).T[:, [7, 8, -2, -1]]
-
+# The end nodes are moved inwards, so that a jump that rounding has put just inside an edge does no harm.
+_PLACES = np.clip(FRACTIONS, 1e-11, 1 - 1e-11)
+_TO_MIDDLE_AND_LAST = TO_COEFFICIENTS[:, [DEGREE // 2 - 1, DEGREE // 2, -2, -1]]
+# Clenshaw and Curtis's rule misses less than this share of the terms just past its degree.
+_ALIASED = 1e-3
+# Below this, a chance is held to an absolute error and not a relative one.
 _SMALLEST_CHANCE = 1e-20
-_MOST_ROUNDS = 45
-_MOST_PANELS = 3000
+# Past either limit the pieces are kept as they are, and the error says what that cost.
+_MOST_PIECES, _NARROWEST = 2000, 1e-13
 
 
-def integrate(f: Callable[[Floats], Floats], panels: Floats, tolerance: float = 1e-9) -> tuple[Floats, float]:
-    """The integrals of a non-negative `f` over panels given by their ends, and the worst relative error.
+def integrate(f: Callable[[Floats], Floats], edges: Floats, tolerance: float = 1e-9) -> tuple[Floats, float]:
+    """The integrals of a non-negative `f` from the least to the greatest of `edges`, and the worst relative error.
 
     `f` takes flat points and returns an array whose last axis runs over them.
     """
-    settled, settled_error, work = 0.0, 0.0, 0
-    for rounds in range(1, _MOST_ROUNDS + 1):
-        low, width = panels[:, 0], panels[:, 1] - panels[:, 0]
+    total: Any = 0.0
+    error: Any = 0.0
+    edges, pieces = np.unique(edges), 0
+
+    def trial(low: Floats, high: Floats) -> tuple[Floats, Flags, Floats, Floats]:
+        nonlocal total, error, pieces
+        width, pieces = high - low, pieces + len(low)
         values = f((low[:, None] + width[:, None] * _PLACES).ravel())
-        values = values.reshape(*values.shape[:-1], len(panels), len(_PLACES))
-        shares, errors = values @ _WEIGHTS * width, _errors(values) * width
-        total = settled + shares.sum(axis=-1)
-        scale = total + _SMALLEST_CHANCE
-        rough = (errors > 0.1 * tolerance * scale[..., None]).reshape(-1, len(panels)).any(axis=0)
-        work += len(panels)
-        if not rough.any() or work > _MOST_PANELS or rounds == _MOST_ROUNDS:
-            break
-        settled = settled + shares[..., ~rough].sum(axis=-1)
-        settled_error = settled_error + errors[..., ~rough].sum(axis=-1)
-        low, middle, high = panels[rough, 0], panels[rough].mean(axis=1), panels[rough, 1]
-        panels = np.column_stack([np.append(low, middle), np.append(middle, high)])
-    return total, max(tolerance, float(np.max((settled_error + errors.sum(axis=-1)) / scale)))
+        values = values.reshape(*values.shape[:-1], len(low), len(_PLACES))
+        masses, errors = values @ WEIGHTS * width, _errors(values) * width
+        allowed = tolerance / 4 * (total + masses.sum(axis=-1) + _SMALLEST_CHANCE)
+        good = (errors <= allowed[..., None]).reshape(-1, len(low)).all(axis=0)
+        good |= (width < _NARROWEST * (edges[-1] - edges[0])) | (pieces > _MOST_PIECES)
+        total, error = total + masses[..., good].sum(axis=-1), error + errors[..., good].sum(axis=-1)
+        low, middle, high = low[~good], (low + high)[~good] / 2, high[~good]
+        return values, good, np.append(low, middle), np.append(middle, high)
+
+    Curve.adapt(trial, edges, most=3 * _MOST_PIECES + len(edges))
+    return total, max(tolerance, float(np.max(error / (total + _SMALLEST_CHANCE))))
 
 
 def _errors(values: Floats) -> Floats:
-    """The rule's error, from how fast the Legendre coefficients die away."""
-    sizes = np.abs(values @ _TO_COEFFICIENTS)
+    """The rule's error on pieces of unit width, from how fast the Chebyshev coefficients die away."""
+    sizes = np.abs(values @ _TO_MIDDLE_AND_LAST)
     middle, last = sizes[..., :2].max(axis=-1), sizes[..., 2:].max(axis=-1)
-    return np.asarray(last * np.minimum(3 * last / (middle + 1e-300), 1) ** 2)
-
-
-def panels_between(edges: Floats) -> Floats:
-    edges = np.unique(edges)
-    return np.column_stack([edges[:-1], edges[1:]])
+    decay = np.minimum(3 * last / (middle + TINY), 1)
+    return np.asarray(last * np.maximum(decay**2, _ALIASED))

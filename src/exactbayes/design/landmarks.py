@@ -3,9 +3,9 @@
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.design.axis import Axis
 from exactbayes.design.plan import Plan
 from exactbayes.design.solver import Truths
+from exactbayes.engine.axis import Axis
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats
-from exactbayes.design.axis import Axis
+from exactbayes.design.axis import inner_value
 from exactbayes.design.bridges import NEGLIGIBLE
-from exactbayes.design.curves import Curves
-from exactbayes.design.integration import integrate, panels_between
+from exactbayes.design.curves import BoundaryCurves
+from exactbayes.design.integration import integrate
 from exactbayes.design.landmarks import centre_and_width
 from exactbayes.design.partition import OUTCOMES, Partition
 from exactbayes.design.solver import (
@@ -23,13 +23,14 @@ from exactbayes.design.solver import (
     likely_range,
 )
 from exactbayes.design.study import Study
+from exactbayes.engine.axis import Axis
 from exactbayes.laws import Law
 
 _MOST_SLICES = 200_000
 _MOST_TABULATED = 3e6
 _CELLS_AT_ONCE = 50_000
 _USUAL_TAIL = 1e-13
-_TAILS = special.ndtr([-11.4, -7, -4, -1.5])[:, None]
+_TAILS = special.ndtr([-11.4, -6, -2])[:, None]
 
 
 @dataclass
@@ -52,7 +53,7 @@ class PairSolver(Solver):
         self.study = study
         self.rows = range(len(study))
         self.known = [_Known() for _ in self.rows]
-        self.curves: dict[int, tuple[Curves, Floats]] = {}
+        self.curves: dict[int, tuple[BoundaryCurves, Floats]] = {}
         # Sums are exact, so counts go outside. So does the shorter range, and a spread rather than a mean.
         spans = [np.max(high - low) for low, high in study.bounds()]
         unbounded = [np.isinf(ends).all() for ends in study.bounds()]
@@ -103,38 +104,38 @@ class PairSolver(Solver):
         for row, x in missing.items():
             self.known[row].add(x, slices[np.flatnonzero(rows == row)])
 
-    def _axis(self, row: int, statistic: int) -> Axis:
-        return Axis(*(float(end[row]) for end in self.study.bounds()[statistic]))
-
-    def _slices(self, row: int, coordinates: Floats) -> Partition:
-        values = self._axis(row, self.outer).inner_value(coordinates)
+    def _slices(self, row: int, axis: Axis, free: Floats) -> Partition:
+        values = inner_value(axis, free)
         self._solve({row: values})
         return self.known[row].at(values)
 
+    @np.errstate(divide="ignore", over="ignore")
     def _integral(self, row: int, outer: Law, inner: Law) -> tuple[Floats, float]:
-        axis, other = self._axis(row, self.outer), self._axis(row, self.inner)
+        bounds = self.study.bounds()
+        axis, other = (Axis(*(float(end[row]) for end in bounds[i])) for i in (self.outer, self.inner))
         quantiles = np.vstack([outer.ppf(_TAILS), outer.isf(_TAILS[::-1])])
-        edges = _shared_edges(axis.coordinate(axis.inner_value(axis.coordinate(quantiles))))
-        # A rule may turn on the outer statistic alone, in a stretch too narrow for the nodes to find.
+        edges = _shared_edges(axis.free(inner_value(axis, axis.free(quantiles))))
         if row not in self.curves:
+            # A rule may turn on the outer statistic alone, in a stretch too narrow for the nodes to find.
             across = self.study.slices(np.array([row]), np.atleast_1d(inner.median())[:1], along=self.outer)
             centre, width = centre_and_width(inner)
-            tolerance = 10 * self.study.error * float(np.min(width / other.slope(centre)))
-            self.curves[row] = (
-                Curves(partial(self._slices, row), other, tolerance),
-                axis.coordinate(across.cuts[0]),
+            least_width = float(np.min(width / np.exp(other.log_slope(other.free(centre)))))
+            curves = BoundaryCurves(
+                partial(self._slices, row, axis), other, 10 * self.study.error * least_width
             )
+            self.curves[row] = curves, axis.free(across.cuts[0])
         curves, turns = self.curves[row]
-        turns = turns[(turns > edges[0]) & (turns < edges[-1])]
+        turns, jumps = (
+            each[(each > edges[0]) & (each < edges[-1])]
+            for each in (turns, axis.free(np.ravel(outer.support())))
+        )
         curves.cover(np.append(edges[[0, -1]], turns))
 
-        def integrand(u: Floats) -> Floats:
-            x = axis.inner_value(u)[:, None]
-            return np.asarray(curves.at(u).chances(inner) * outer.pdf(x) * axis.slope(x)).swapaxes(1, 2)
+        def integrand(free: Floats) -> Floats:
+            density = np.exp(outer.logpdf(inner_value(axis, free)[:, None]) + axis.log_slope(free[:, None]))
+            return np.asarray(curves.at(free).chances(inner) * density).swapaxes(1, 2)
 
-        jumps = axis.coordinate(np.ravel(outer.support()))
-        edges = np.concatenate([edges, turns, jumps[(jumps > edges[0]) & (jumps < edges[-1])]])
-        return integrate(integrand, panels_between(edges), 10 * self.study.error)
+        return integrate(integrand, np.concatenate([edges, turns, jumps]), 10 * self.study.error)
 
 
 def _weighted(slices: Partition, weights: Floats, inner: Law, tail: float) -> Floats:
@@ -152,6 +153,6 @@ def _weighted(slices: Partition, weights: Floats, inner: Law, tail: float) -> Fl
 def _shared_edges(quantiles: Floats) -> Floats:
     """Each truth's quantiles, moved to round binary numbers so that truths, and later calls, share their nodes."""
     gaps = np.maximum(np.gradient(quantiles, axis=0), 1e-15 * np.abs(quantiles) + 1e-300)
-    unit = 2.0 ** np.floor(np.log2(gaps) - 0.5)
+    unit = 2.0 ** np.floor(np.log2(gaps))
     steps = quantiles / unit
     return np.unique(np.vstack([np.floor(steps[:1]), np.rint(steps[1:-1]), np.ceil(steps[-1:])]) * unit)

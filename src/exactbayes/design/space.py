@@ -7,10 +7,11 @@ from itertools import islice, product
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats
-from exactbayes.design.axis import Axis
+from exactbayes.design.axis import inner_value
 from exactbayes.design.engine import Engine
 from exactbayes.design.landmarks import centre_and_width
 from exactbayes.design.single import FixedSolver
+from exactbayes.engine.axis import Axis
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event
 from exactbayes.laws import Region
@@ -26,6 +27,7 @@ _FEW = 0.1, 5.0
 _WIDEST_COUNT, _WIDEST_IN_A_LATTICE = 35.0, 15.0
 
 
+@np.errstate(over="ignore")
 def parameter_grid(engine: Engine, name: str, count: int, stretch: float = 1.0) -> Floats:
     """Sorted values of a parameter: over its range, and dense at each value where a line is drawn.
 
@@ -35,19 +37,19 @@ def parameter_grid(engine: Engine, name: str, count: int, stretch: float = 1.0) 
     allowed = study.ranges[name]
     axis = Axis(*allowed.bounds)
     lines = np.array([edge for edge in study.plan.thresholds[name] if axis.low <= edge <= axis.high])
-    inner = axis.coordinate(lines[(lines > axis.low) & (lines < axis.high)])
-    centre = inner.mean() if inner.size else axis.coordinate(study.reference[name])[0]
+    inner = axis.free(lines[(lines > axis.low) & (lines < axis.high)])
+    centre = inner.mean() if inner.size else axis.free(study.reference[name])[0]
     fine = _resolution(engine, name, axis, centre)
     steps = np.linspace(-1, 1, count)
-    if all(axis.ends):
+    if all(axis.walls):
         broad = axis.low + (axis.high - axis.low) * (1 + np.sin(steps * np.pi / 2)) / 2
     else:
         cheap = isinstance(engine.exact, FixedSolver)
-        scale = 1.0 if any(axis.ends) else fine * np.sqrt(study.sizes.max())
-        reach = (20 if cheap else 4 * stretch) if any(axis.ends) else (1e4 if cheap else 10 * stretch)
+        scale = 1.0 if axis.is_bounded else fine * np.sqrt(study.sizes.max())
+        reach = (20 if cheap else 4 * stretch) if axis.is_bounded else (1e4 if cheap else 10 * stretch)
         broad = axis.value(centre + scale * np.sinh(steps * np.arcsinh(reach)))
-    if engine.exact and any(axis.ends) and name not in study.sampling.whole:
-        broad = _suited_to_counts(engine, name, broad, axis.inner_value(centre + _LADDER), stretch)
+    if engine.exact and axis.is_bounded and name not in study.sampling.whole:
+        broad = _suited_to_counts(engine, name, broad, inner_value(axis, centre + _LADDER), stretch)
     near = axis.value(inner[:, None] + fine * np.sinh(3 * steps[::2]))
     grid = np.unique(np.concatenate([broad, near.ravel(), lines, allowed.edges]))
     if name in study.sampling.whole:
@@ -97,7 +99,7 @@ def reaching_edges(event: AnyEvent, axes: Points, ranges: Mapping[str, Region]) 
     for simple in (each for each in event.events if not each.parameter):
         for name, edge in product(ranges.keys() & set(names(simple.expression)), simple.region.edges):
             axis, line = Axis(*ranges[name].bounds), axes[name]
-            far = axis.inner_value(np.array([-1, 1]) * (40 if any(axis.ends) else 1e15))
+            far = inner_value(axis, np.array([-1, 1]) * (40 if axis.is_bounded else 1e15))
             roots = on_edge(simple, edge, name, {**axes, name: np.union1d(line, far)}, 25)[name]
             beyond = ((roots < line[0]) | (roots > line[-1])) & ~np.isclose(
                 roots[:, None], line[[0, -1]]

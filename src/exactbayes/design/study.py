@@ -219,7 +219,7 @@ class Study:
             return self.margins(rows[which], values)
 
         def search(grid: Floats) -> Crossings:
-            if len(rows) <= _ONE_BY_ONE or (others is None and self.sampling.is_quick):
+            if len(rows) <= _ONE_BY_ONE or (self.sampling.is_quick and (others is None or not counts)):
                 return scan(margins, every, grid[rows], counts)
             chain, place = (0 * rows, self.sizes[0, rows] + 1e-6 * rows) if others is None else (rows, others)
             return walk(margins, chain, place, lambda which: grid[rows[which]], counts)

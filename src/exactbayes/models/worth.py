@@ -37,8 +37,8 @@ from exactbayes.models.symbolic import (
 from exactbayes.models.symbolic.symbols import Gate, Logistic, LogSumExp, Opaque, Softplus
 from exactbayes.notation import Name
 from exactbayes.numerics.logs import log_sum_exp, quiet
-from exactbayes.procedures.likelihood import IDENTITY, LOGIT
-from exactbayes.procedures.likelihood import LOG as LOG_LINK
+from exactbayes.procedures.links import IDENTITY, LOGIT, free_law
+from exactbayes.procedures.links import LOG as LOG_LINK
 
 _Part: TypeAlias = tuple[float, Expr, Any]
 """The log weight, the log density and the law of a part of a mixture. An improper prior has no law."""
@@ -145,7 +145,7 @@ def _log_disagreement(parameter: Parameter, parts: list[_Part], scores: list[Exp
         pairs = [shares[i] + shares[j] + 2 * np.log(abs(at(gap))) for (i, j), gap in gaps.items()]
         return log_sum_exp(np.array(pairs), axis=0) - at(log_information)
 
-    means = [weight + link.inward(law).log_expect(log_variance) for weight, _, law in parts]
+    means = [weight + free_law(link, law).log_expect(log_variance) for weight, _, law in parts]
     return float(log_sum_exp(np.array(means)))
 
 

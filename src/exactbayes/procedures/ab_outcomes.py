@@ -12,14 +12,15 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats, Real
+from exactbayes.engine.axis import Axis
 from exactbayes.errors import Error
 from exactbayes.laws import Dirichlet, GammaPower, Law, Region, StudentT
 from exactbayes.laws.algebra import as_law, law_of
-from exactbayes.laws.maps import Linear
 from exactbayes.notation import parse_expression
 from exactbayes.numerics.special import log_poisson_mass
 from exactbayes.procedures.estimates import EstimateLikelihood
-from exactbayes.procedures.likelihood import IDENTITY, LOG, LOGIT, Likelihood, Link
+from exactbayes.procedures.likelihood import Likelihood
+from exactbayes.procedures.links import IDENTITY, LOG, LOGIT
 from exactbayes.procedures.posterior_law import posterior_law
 from exactbayes.procedures.proportions import BinomialLikelihood
 from exactbayes.procedures.ratings import LEAST_WEIGHT, MeanRating, mean_rating
@@ -69,7 +70,7 @@ class Outcomes(ABC):
     kind: ClassVar[str]
     quantity: ClassVar[str]
     model: ClassVar[str]
-    link: ClassVar[Link] = IDENTITY
+    link: ClassVar[Axis] = IDENTITY
     is_ratio: ClassVar[bool] = True
 
     priors: tuple[StandardExperiment, ...]
@@ -200,7 +201,6 @@ class PoissonLikelihood(Likelihood):
 class EventRateModel(StandardExperiment):
     parameters = ("rate",)
     allowed = Region.interval(0, np.inf, (True, False))
-    link = LOG
 
 
 @dataclass(frozen=True, eq=False)
@@ -294,11 +294,8 @@ class Ratings(Outcomes):
         return [mean_rating(self.stars, tuple(arm)) for arm in arms]
 
     @property
-    def link(self) -> Link:  # type: ignore[override]
-        if self.stars.size > 2:
-            return IDENTITY
-        low, gap = self.stars[0], self.stars[1] - self.stars[0]
-        return Link((Linear(1 / gap, -low / gap), *LOGIT.there), (*LOGIT.back, Linear(gap, low)))
+    def link(self) -> Axis:  # type: ignore[override]
+        return IDENTITY if self.stars.size > 2 else Axis(*self.stars)
 
     def operand(self, law: Law) -> Law:
         return law.stand_in if isinstance(law, MeanRating) else law

@@ -17,7 +17,8 @@ from exactbayes.procedures import samples as read
 from exactbayes.procedures.checks import BY_POSITION, refuse_given, require_broadcast, whole
 from exactbayes.procedures.fitted import Context
 from exactbayes.procedures.history import History
-from exactbayes.procedures.likelihood import ROUNDING, TWICE_FISHER_Z, Likelihood
+from exactbayes.procedures.likelihood import ROUNDING, Likelihood
+from exactbayes.procedures.links import TWICE_FISHER_Z
 from exactbayes.procedures.outcome import StandardTest
 from exactbayes.procedures.rratio import log_r_ratio, log_stretched_beta_integral
 from exactbayes.procedures.samples import By
@@ -108,7 +109,6 @@ class CorrelationModel(StandardExperiment):
     parameters = ("rho",)
     default_null = "rho = 0"
     allowed = Region.interval(-1, 1)
-    link = TWICE_FISHER_Z
 
     @recorded
     def __init__(self, prior: str | Law | None = None, kappa: float | None = None) -> None:

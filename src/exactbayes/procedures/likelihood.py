@@ -2,78 +2,29 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import reduce
 from typing import Any, Self
 
 import numpy as np
 
 from exactbayes.arrays import Floats, Real
 from exactbayes.inference import Weight
-from exactbayes.laws import Law, Region, Truncated
+from exactbayes.laws import Law
 from exactbayes.laws.batch import Batch
-from exactbayes.laws.maps import Exp, Expit, Linear, Log, Logit, Monotone
 from exactbayes.notation import Node
 from exactbayes.numerics.logs import as_floats, quiet
 from exactbayes.numerics.roots import EPSILON
+from exactbayes.procedures.links import IDENTITY
 from exactbayes.results import Step
 
 ROUNDING = 16 * EPSILON
 _BLOCK = 1 << 16
 
 
-@dataclass(frozen=True)
-class Link:
-    """The way from a parameter to a coordinate on the whole real line, where integrals are taken, and back."""
-
-    there: tuple[Monotone, ...] = ()
-    back: tuple[Monotone, ...] = ()
-
-    @quiet
-    def coordinate(self, value: Any) -> Any:
-        return reduce(lambda x, step: step.forward(np.clip(x, *step.domain)), self.there, as_floats(value))
-
-    @quiet
-    def value(self, coordinate: Any) -> Any:
-        return reduce(lambda x, step: step.forward(x), self.back, coordinate)
-
-    def log_stretch(self, coordinate: Any) -> Any:
-        """The log of the rate at which the value grows with the coordinate."""
-        log = 0.0
-        for step in self.back:
-            log, coordinate = log + step.log_slope(coordinate), step.forward(coordinate)
-        return log
-
-    def accepts(self, law: Law) -> bool:
-        low, high = law.support()
-        return bool(np.all((self.value(-np.inf) <= low) & (high <= self.value(np.inf))))
-
-    def inward(self, law: Law) -> Law:
-        if (
-            self.there
-            and isinstance(law, Truncated)
-            and self.accepts(law.base)
-            and not np.ndim(law.low + law.high)
-        ):
-            # The base may have a closed form there, which keeps its digits at the ends.
-            low, high = map(self.coordinate, (law.low, law.high))
-            return self.inward(law.base).truncate(Region.interval(low, high, law.closed))
-        return reduce(Law.map, self.there, law)
-
-    def outward(self, law: Law) -> Law:
-        return reduce(Law.map, self.back, law)
-
-
-IDENTITY = Link()
-LOG = Link((Log(),), (Exp(),))
-LOGIT = Link((Logit(),), (Expit(),))
-TWICE_FISHER_Z = Link((Linear(0.5, 0.5), Logit()), (Expit(), Linear(2.0, -1.0)))
-
-
 class Likelihood(Batch, ABC):
     """Subclasses give the log likelihood and say roughly where it peaks. Closed forms are optional.
 
     Attributes:
+        link: The axis in whose free coordinate it is given and integrated.
         unimodal: Whether it rises to one peak and then falls, however far out.
         is_ratio: Whether it is given relative to its value where the parameter is zero.
     """
@@ -101,7 +52,7 @@ class Likelihood(Batch, ABC):
     @quiet
     def at(self, value: Any) -> Floats:
         """The log likelihood at a value of the parameter itself."""
-        return self.log(self.link.coordinate(value))
+        return self.log(self.link.free(as_floats(value)))
 
     def error(self, log: Any) -> Any:
         """The absolute error of a log likelihood of about that size."""

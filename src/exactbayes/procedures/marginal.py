@@ -1,17 +1,21 @@
 """The integral of a likelihood against any prior, over any region, for every row of a batch."""
 
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, Indices
+from exactbayes.engine.axis import Axis
 from exactbayes.engine.line.batched import log_integrals
 from exactbayes.engine.line.peaks import locate
 from exactbayes.inference import Weight
 from exactbayes.laws import Law, Mixture, Region, Truncated, Uniform
+from exactbayes.laws.density_batch import Density
+from exactbayes.laws.law import Pair
 from exactbayes.numerics.logs import log_sum_exp, quiet
-from exactbayes.procedures.likelihood import IDENTITY, ROUNDING, Likelihood, Link
+from exactbayes.procedures.likelihood import ROUNDING, Likelihood
+from exactbayes.procedures.links import IDENTITY, free_law, lies_on
 from exactbayes.procedures.window import Bump, log_window_integrals
 from exactbayes.results import least_exact
 
@@ -25,17 +29,17 @@ class Part(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def parts_of(prior: Law, region: Region, link: Link = IDENTITY) -> tuple[Part, ...]:
+def parts_of(prior: Law, region: Region, link: Axis = IDENTITY) -> tuple[Part, ...]:
     """Mixtures and truncations taken apart, so that each part has one bump and keeps its closed forms."""
     if isinstance(prior, Mixture):
         pairs = zip(prior.log_weights, prior.laws, strict=True)
         return tuple(
             part for log_weight, law in pairs for part in _scaled(parts_of(law, region, link), log_weight)
         )
-    if isinstance(prior, Truncated) and link.accepts(prior.base):
+    if isinstance(prior, Truncated) and lies_on(link, prior.base):
         kept = region & Region.interval(prior.low, prior.high, prior.closed)
         return _scaled(parts_of(prior.base, kept, link), -prior.log_mass)
-    low, high = link.value(-np.inf), link.value(np.inf)
+    low, high = link.low, link.high
     if isinstance(prior, Uniform) and high - low < np.inf and prior.support() != (low, high):
         # A cut of the whole range's uniform law keeps its digits at the ends, and is conjugate for a proportion.
         log_factor = np.log(high - low) + prior.logpdf(prior.mean())
@@ -94,7 +98,7 @@ def over_density(likelihood: Likelihood, law: Law, region: Region) -> list[Weigh
         return [whole]
     link = likelihood.link
     bump = bump_of(law, link)
-    limits = [(link.coordinate(piece.low), link.coordinate(piece.high)) for piece in region.intervals]
+    limits = [link.free(np.array([piece.low, piece.high])) for piece in region.intervals]
     return [log_between(likelihood, bump, low, high) for low, high in limits if low < high]
 
 
@@ -104,8 +108,8 @@ def covers(region: Region, law: Law) -> bool:
 
 
 @lru_cache(maxsize=256)
-def bump_of(law: Law, link: Link) -> Bump:
-    return Bump.of(link.inward(law))
+def bump_of(law: Law, link: Axis) -> Bump:
+    return Bump.of(free_law(link, law))
 
 
 @quiet
@@ -129,24 +133,48 @@ def _flat(likelihood: Likelihood, prior: Bump, low: Floats, high: Floats) -> tup
     if likelihood.unimodal:
         logs, errors = log_window_integrals(likelihood, prior, low, high)
     if (left := np.flatnonzero(np.isnan(logs))).size:
-        logs[left], errors[left] = _adaptive(likelihood.take(low.shape, left), prior, low[left], high[left])
+        product, limits = Product(likelihood.take(low.shape, left), prior), (low[left], high[left])
+        peaks = product.peaks_within(*limits)
+        logs[left], errors[left] = log_integrals(product.of_rows, peaks, *limits, prior.breaks, rtol=1e-10)
     return logs, errors
 
 
-def _adaptive(likelihood: Likelihood, prior: Bump, low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """Mass may lie at the likelihood's peak, at the prior's, or where the two meet in conflict."""
+class Product(Density):
+    """Likelihood times prior, in the free coordinate of the likelihood's link."""
 
-    def log_product(x: Floats, rows: Any) -> Floats:
-        logs: Floats = likelihood.take(low.shape, rows[:, None]).log(x) + prior.law.logpdf(x)
-        return np.fmax(logs, -np.inf)
+    _batched = ("likelihood",)
 
-    centre, width = likelihood.peak()
-    peaks = [_within(centre, width, low, high), _within(prior.centre, prior.width, low, high)]
-    share = 1 / (1 + (width / prior.width) ** 2)
-    guess = _within(share * centre + (1 - share) * prior.centre, width * np.sqrt(share), low, high)
-    found = locate(log_product, *guess, low, high)
-    peaks.append((found.centre, found.width))
-    return log_integrals(log_product, peaks, low, high, prior.breaks, rtol=1e-10)
+    def __init__(
+        self, likelihood: Likelihood, prior: Bump, limits: tuple[float, float] = Density.limits
+    ) -> None:
+        self.likelihood, self.prior, self.limits = likelihood, prior, limits
+        self.axis, self.breaks = likelihood.link, prior.breaks
+
+    @quiet
+    def log(self, z: Floats) -> Floats:
+        return np.asarray(np.fmax(self.likelihood.log(z) + self.prior.law.logpdf(z), -np.inf))
+
+    def of_rows(self, z: Floats, rows: Indices) -> Floats:
+        return self.take(self.shape, rows[:, None]).log(z)
+
+    def peaks(self) -> list[Pair]:
+        return self._peaks
+
+    @cached_property
+    def _peaks(self) -> list[Pair]:
+        return self.peaks_within(*(np.full(self.shape, limit) for limit in self.limits))
+
+    def peaks_within(self, low: Floats, high: Floats) -> list[Pair]:
+        """Mass may lie where the two meet, perhaps in conflict, or at the likelihood's peak, or at the prior's."""
+        prior, (centre, width) = self.prior, self.likelihood.peak()
+        share = 1 / (1 + (width / prior.width) ** 2)
+        guess = _within(share * centre + (1 - share) * prior.centre, width * np.sqrt(share), low, high)
+        found = locate(self.of_rows, *map(np.ravel, (*guess, low, high)))
+        return [
+            (found.centre.reshape(low.shape), found.width.reshape(low.shape)),
+            _within(centre, width, low, high),
+            _within(prior.centre, prior.width, low, high),
+        ]
 
 
 def _within(centre: Any, width: Any, low: Floats, high: Floats) -> tuple[Floats, Floats]:

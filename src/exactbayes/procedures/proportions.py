@@ -17,7 +17,8 @@ from exactbayes.numerics.special import log_beta_binomial_mass, log_binomial_mas
 from exactbayes.procedures.checks import BY_POSITION, Rows, refuse_given, require_broadcast, whole
 from exactbayes.procedures.fitted import Context
 from exactbayes.procedures.history import History, history_of_table
-from exactbayes.procedures.likelihood import LOGIT, ROUNDING, Likelihood
+from exactbayes.procedures.likelihood import ROUNDING, Likelihood
+from exactbayes.procedures.links import LOGIT
 from exactbayes.procedures.outcome import StandardTest
 from exactbayes.procedures.posterior import StandardPosterior
 from exactbayes.procedures.samples import By, column, from_columns, values_of
@@ -96,7 +97,6 @@ class ProportionModel(StandardExperiment):
     parameters = ("p",)
     default_null = "p = 0.5"
     allowed = Region.interval(0, 1, (True, True))
-    link = LOGIT
 
     @recorded
     def __init__(self, prior: str | Law | None = None) -> None:

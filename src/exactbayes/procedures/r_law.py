@@ -1,98 +1,66 @@
 """The sampling law of a correlation r."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats
-from exactbayes.engine.line.batched import log_integrals
-from exactbayes.laws import Law
-from exactbayes.laws.inversion import search_quantile
+from exactbayes.engine.line.batched import Integrals
+from exactbayes.laws.density_batch import Density, DensityBatch
 from exactbayes.laws.law import Pair
-from exactbayes.numerics.inverse_tails import normal_quantile
-from exactbayes.numerics.logs import Numbers, as_floats, both_tails, clip, where
+from exactbayes.numerics.logs import Numbers, as_floats
 from exactbayes.numerics.special import log_beta
+from exactbayes.procedures.links import TWICE_FISHER_Z
 from exactbayes.procedures.rratio import log_cosh, log_r_ratio
-from exactbayes.results import Method
 
 _STEPS = np.linspace(-4.5, 4.5, 91)
 
 
-class SampleCorrelation(Law):
-    """The correlation of `n` pairs from a bivariate normal law with correlation `rho`."""
-
+class _FisherDensity(Density):
     _batched = ("n", "rho")
+    axis = TWICE_FISHER_Z
 
     def __init__(self, n: ArrayLike, rho: ArrayLike) -> None:
         self.n, self.rho = as_floats(n), as_floats(rho)
 
-    @property
-    def method(self) -> Method:
-        return "quadrature"
+    def log(self, z: Floats) -> Floats:
+        under_null = -(self.n - 2) * log_cosh(z / 2) - log_beta(0.5, self.n / 2 - 1) - np.log(2)
+        return np.asarray(under_null + log_r_ratio(np.arctanh(self.rho), z / 2, self.n))
 
-    @property
-    def error(self) -> Any:
-        return 1e-9
+    def peaks(self) -> list[Pair]:
+        return [(2 * np.arctanh(self.rho) + self.rho / self.n, 2 / np.sqrt(self.n - 2))]
+
+
+class SampleCorrelation(DensityBatch):
+    """The correlation of `n` pairs from a bivariate normal law with correlation `rho`."""
+
+    density: _FisherDensity
+
+    def __init__(self, n: ArrayLike, rho: ArrayLike) -> None:
+        super().__init__(_FisherDensity(n, rho), Integrals(np.zeros(()), np.zeros(())))
 
     def _name(self) -> tuple[str, dict[str, Any]]:
-        return "SampleCorrelation", {"n": self.n, "rho": self.rho}
+        return "SampleCorrelation", {"n": self.density.n, "rho": self.density.rho}
 
-    def _bounds(self) -> Pair:
-        return np.float64(-1), np.float64(1)
-
-    def _of_z(self, z: Numbers) -> Numbers:
-        """The log density of Fisher's z = atanh(r)."""
-        under_null = -(self.n - 2) * log_cosh(z) - log_beta(0.5, self.n / 2 - 1)
-        return under_null + log_r_ratio(np.arctanh(self.rho), z, self.n)
-
-    @property
-    def _peak(self) -> Pair:
-        return np.arctanh(self.rho) + self.rho / (2 * self.n), 1 / np.sqrt(self.n - 2)
-
-    def _logpdf(self, x: Numbers) -> Numbers:
-        z = np.arctanh(x)
-        return where(abs(x) < 1, self._of_z(z) + 2 * log_cosh(z), -np.inf)
-
-    def _log_tails(self, x: Numbers) -> Pair:
-        z, (centre, width) = np.arctanh(clip(x, -1.0, 1.0)), self._peak
-        shape, below = np.broadcast_shapes(self.shape, np.shape(x)), z < centre
-        # Rows beyond the support get an empty range, and so a tail of nothing.
-        start = np.nan_to_num(z, posinf=0, neginf=0)
-        end = where(np.isfinite(z), where(below, -np.inf, np.inf), 0.0)
-        slope = np.minimum(abs(start - centre) / width**2, self.n)
-        tail = log_integrals(
-            lambda points, rows: self.take(shape, rows[:, None])._of_z(points),
-            [(start, 1 / (1 / width + slope))],
-            np.minimum(start, end),
-            np.maximum(start, end),
-            rtol=1e-10,
-            smooth=True,
-        )
-        return both_tails(tail.log_value[()], below)
-
-    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
-        centre, width = self._peak
-        start = np.tanh(centre + width * normal_quantile(lower, upper))
-        return search_quantile(self, lower, upper, start, width * np.maximum(1 - start**2, 1e-15) / 4)
-
-    def _nodes(self) -> tuple[Floats, Floats]:
-        """Values of r along a first axis, and their weights in a trapezoid rule."""
-        (centre, width), steps = self._peak, _STEPS.reshape(-1, *(1,) * len(self.shape))
+    @cached_property
+    def _moments(self) -> Pair:
+        """A design asks these of every law that it builds. One smooth peak needs no adaptive rule."""
+        (centre, width), steps = self.density.peaks()[0], _STEPS.reshape(-1, *(1,) * len(self.shape))
         z = centre + width * np.sinh(steps)
-        weights = np.exp(self._of_z(z)) * np.cosh(steps)
-        return np.tanh(z), weights / weights.sum(axis=0)
+        r, weights = np.tanh(z / 2), np.exp(self.density.log(z)) * np.cosh(steps)
+        mean = np.average(r, 0, weights)
+        return mean, np.average((r - mean) ** 2, 0, weights)
 
     def _mean(self) -> Numbers:
-        r, weights = self._nodes()
-        return (weights * r).sum(axis=0)
+        return self._moments[0]
 
     def _var(self) -> Numbers:
-        r, weights = self._nodes()
-        return (weights * (r - (weights * r).sum(axis=0)) ** 2).sum(axis=0)
+        return self._moments[1]
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
-        xx, xy, yy = scatter_draws(self.n - 1, self.rho, size, rng)
+        xx, xy, yy = scatter_draws(self.density.n - 1, self.density.rho, size, rng)
         return xy / np.sqrt(xx * yy)
 
 

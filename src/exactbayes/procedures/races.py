@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.axis import Axis
 from exactbayes.engine.line.batched import Integrals, log_integrals
 from exactbayes.engine.line.peaks import locate
 from exactbayes.laws import Law
 from exactbayes.numerics.logs import complementary, log1mexp, quiet
-from exactbayes.procedures.likelihood import Link
+from exactbayes.procedures.links import free_law
 
 RACE_ERROR = 2e-9
 
@@ -19,8 +20,8 @@ RACE_ERROR = 2e-9
 class Race:
     """The laws may be batches. Integrals are taken in the link's coordinate, which keeps their order."""
 
-    def __init__(self, laws: Sequence[Law], link: Link) -> None:
-        self.laws, self.link = [link.inward(law) for law in laws], link
+    def __init__(self, laws: Sequence[Law], link: Axis) -> None:
+        self.laws, self.link = [free_law(link, law) for law in laws], link
         self.shape = np.broadcast_shapes(*(law.shape for law in laws))
 
     @cached_property
@@ -47,7 +48,7 @@ class Race:
         """log E[max(all) - this arm]: the integral over x of the chance that x lies between the two."""
 
         def log_between(x: Floats, laws: list[Law]) -> Floats:
-            log: Floats = laws[0].logcdf(x) + _log_any(x, laws[1:], above=True) + self.link.log_stretch(x)
+            log: Floats = laws[0].logcdf(x) + _log_any(x, laws[1:], above=True) + self.link.log_slope(x)
             return log
 
         return self._integrate([arm, *(i for i in range(len(self.laws)) if i != arm)], log_between).log_value

@@ -13,7 +13,8 @@ from exactbayes.numerics.logs import log1pexp
 from exactbayes.procedures.checks import BY_POSITION, refuse_given, require_broadcast, whole
 from exactbayes.procedures.fitted import Context
 from exactbayes.procedures.gprior import DEFAULT_R2_SCALE, r2_log_bf
-from exactbayes.procedures.likelihood import LOG, ROUNDING, Likelihood
+from exactbayes.procedures.likelihood import ROUNDING, Likelihood
+from exactbayes.procedures.links import LOG
 from exactbayes.procedures.outcome import StandardTest
 from exactbayes.procedures.samples import By
 from exactbayes.procedures.standard import StandardExperiment, cached
@@ -87,7 +88,6 @@ class R2Model(StandardExperiment):
     parameters = ("g",)
     default_null = "g = 0"
     allowed = Region.interval(0, np.inf, (True, False))
-    link = LOG
 
     @property
     def prior_text(self) -> str:

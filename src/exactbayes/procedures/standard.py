@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from exactbayes.engine.axis import Axis
 from exactbayes.errors import Error
 from exactbayes.inference import Event, Experiment, Hypotheses, Hypothesis, parse_event
 from exactbayes.laws import Law, LocationScale, Point, Region, Truncated, VectorLaw
@@ -15,7 +16,8 @@ from exactbayes.laws.algebra import as_law
 from exactbayes.notation import Name
 from exactbayes.procedures.checks import BY_POSITION
 from exactbayes.procedures.fitted import Context
-from exactbayes.procedures.likelihood import IDENTITY, Likelihood
+from exactbayes.procedures.likelihood import Likelihood
+from exactbayes.procedures.links import free_law, value_law
 from exactbayes.procedures.posterior import StandardPosterior
 
 _Built = TypeVar("_Built")
@@ -31,7 +33,6 @@ class StandardExperiment(Experiment):
 
     title: str
     allowed = Region.everything()
-    link = IDENTITY
     origin: str | None = None
 
     def __init__(self, prior: str | Law) -> None:
@@ -110,9 +111,8 @@ class StandardExperiment(Experiment):
             if name != "location":
                 BY_POSITION.positive(value, name)
         if "stretch" in constants:
-            return self.with_prior(
-                self.link.outward(self.link.inward(self.prior).affine(constants["stretch"]))
-            )
+            link = Axis(*self.allowed.bounds)
+            return self.with_prior(value_law(link, free_law(link, self.prior).affine(constants["stretch"])))
         if isinstance(self.prior, Truncated):
             return self.with_prior(self._varied(self.prior.base, constants).truncate(self.prior.domain))
         return self.with_prior(self._varied(self.prior, constants))
