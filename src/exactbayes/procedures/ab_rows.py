@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exactbayes.arrays import Floats, plain
-from exactbayes.data import Table, as_numbers, find_label, listing, open_table
+from exactbayes.data import Table, as_numbers, find_label, listing
 from exactbayes.errors import Error, suggest
 from exactbayes.notation import Binary, Call, Name, Number
 from exactbayes.procedures.ab_outcomes import Units
 from exactbayes.procedures.arms import LETTERS
 from exactbayes.procedures.checks import Rows, refuse_given
-from exactbayes.procedures.samples import By, Samples, chosen_levels, column, from_groups
-from exactbayes.procedures.tallies import success_among, tally
+from exactbayes.procedures.resolver import By, Columns
+from exactbayes.procedures.samples import Samples, chosen_levels, success_among
 from exactbayes.results import DataUsed
 
 KINDS = ("rate", "count", "mean", "rating", "revenue")
@@ -44,12 +44,12 @@ def summarise_rows(
     unit: Any,
 ) -> ArmData:
     """The arguments are those of `abtest`, with its summaries in `given`."""
-    table = open_table(data)
+    columns = Columns(data, by)
     if group is None:
         raise Error(
-            f"With data=, name the column of arms as group=. The columns are {listing(table.columns)}."
+            f"With data=, name the column of arms as group=. The columns are {listing(columns.table.columns)}."
         )
-    group, kind = column(table, group, "group").id, kind or "rate"
+    group, kind = columns.name_of(group, "group"), kind or "rate"
     if kind not in KINDS:
         raise Error(f"kind= is one of {', '.join(KINDS)}, not {kind}.{suggest(str(kind), KINDS)}")
     if unit not in (None, "row", "trial"):
@@ -62,11 +62,11 @@ def summarise_rows(
         refuse_given("with value=", **given)
     refuse_given("except with the outcomes of a rate", success=None if kind == "rate" and value else success)
     if value is None:
-        found = _of_totals(table, given, group, levels, by)
+        found = _of_totals(columns, given, group, levels)
     elif kind in ("rate", "rating"):
-        found = _of_labels(table, column(table, value, "value").id, kind, success, stars, group, levels, by)
+        found = _of_labels(columns, columns.name_of(value, "value"), kind, success, stars, group, levels)
     else:
-        found = _of_amounts(table, column(table, value, "value"), kind, group, levels, by)
+        found = _of_amounts(columns, columns.column(value, "value"), kind, group, levels)
     if unit == "trial":
         refuse_given(f"with a {kind} in each row", unit=None if found.units or kind == "rate" else unit)
         found = found._replace(units=None)
@@ -101,14 +101,14 @@ def _stacked(samples: Samples, statistic: str, variable: int = 0) -> Floats:
     return np.stack([getattr(moments, statistic)[..., variable] for moments in samples.moments], axis=-1)
 
 
-def _of_totals(table: Table, given: dict[str, Any], group: str, levels: Any, by: By) -> ArmData:
+def _of_totals(columns: Columns, given: dict[str, Any], group: str, levels: Any) -> ArmData:
     if not given or given.keys() - {"successes", "trials", "counts", "exposure", "revenue"}:
         raise Error(
             "With data=, name the outcome's column as value=, or columns of totals, such as successes and trials."
         )
-    columns = [column(table, name, role) for role, name in given.items()]
-    samples = from_groups(table, columns, group, levels, by)
-    for place, each in enumerate(columns):
+    totals = [columns.column(name, role) for role, name in given.items()]
+    samples = columns.groups(totals, group, levels)
+    for place, each in enumerate(totals):
         samples.rows.require(_stacked(samples, "minimum", place) >= 0, "{} cannot be negative.", each.id)
     summaries = {role: _stacked(samples, "total", place) for place, role in enumerate(given)}
     # The columns come in the order of `abtest`'s arguments. Revenue, where there is any, is the total compared.
@@ -130,11 +130,11 @@ def _units(samples: Samples, y: int, x: int) -> Units:
     return Units(n, residual, scatter[..., x, x] / size + size / n)
 
 
-def _of_amounts(table: Table, value: Name, kind: str, group: str, levels: Any, by: By) -> ArmData:
+def _of_amounts(columns: Columns, value: Name, kind: str, group: str, levels: Any) -> ArmData:
     # The second expression is 1 for a purchase and 0 for none.
     bought = Binary("/", value, Call("max", (value, Number(1e-100))))
-    samples = from_groups(
-        table, [value, bought] if kind == "revenue" else [value], group, levels, by, whole=kind == "count"
+    samples = columns.groups(
+        [value, bought] if kind == "revenue" else [value], group, levels, whole=kind == "count"
     )
     n, total = np.stack([moments.n for moments in samples.moments], axis=-1), _stacked(samples, "total")
     if kind == "mean":
@@ -167,22 +167,22 @@ def _purchase_shape(buyers: Floats, n: Floats, total: Floats, squares: Floats) -
 
 
 def _of_labels(
-    table: Table, value: str, kind: str, success: Any, stars: Any, group: str, levels: Any, by: By
+    columns: Columns, value: str, kind: str, success: Any, stars: Any, group: str, levels: Any
 ) -> ArmData:
-    counted = tally(table, [group, value], by)
+    counted = columns.tally({"group": group, "value": value})
     chosen, outcomes = chosen_levels(counted.levels[0], levels, group), counted.levels[1]
     counts, labels = counted.counts[..., chosen, :], [counted.levels[0][i] for i in chosen]
     dropped = counted.dropped
     if kind == "rating":
-        seen = _numbers_of(outcomes, table, value)
+        seen = _numbers_of(outcomes, columns.table, value)
         rated = ~np.isnan(seen)
         dropped += int(counts[..., ~rated].sum())
         counts, seen = counts[..., rated], seen[rated]
     n = counts.sum(axis=-1)
     used = [
-        DataUsed(label, plain(n[..., i].astype(int)), source=table.name) for i, label in enumerate(labels)
+        DataUsed(label, plain(n[..., i].astype(int)), source=columns.source) for i, label in enumerate(labels)
     ]
-    used += [DataUsed("other rows", 0, dropped, source=table.name)] * bool(dropped)
+    used += [DataUsed("other rows", 0, dropped, source=columns.source)] * bool(dropped)
     if kind == "rating":
         return ArmData(_by_star(counts, seen, stars, value), labels, counted.rows, used)
     if success is None and len(outcomes) > 2:

@@ -25,7 +25,8 @@ from exactbayes.procedures.arms import LETTERS
 from exactbayes.procedures.checks import BY_POSITION, Rows, refuse_given, require_broadcast
 from exactbayes.procedures.estimates import EstimateModel
 from exactbayes.procedures.proportions import ProportionModel, checked_counts
-from exactbayes.procedures.samples import By, listed
+from exactbayes.procedures.resolver import By
+from exactbayes.procedures.samples import listed
 from exactbayes.results import DataUsed, recorded
 
 _SUMMARIES = {

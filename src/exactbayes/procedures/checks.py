@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Real, plain
-from exactbayes.data import Factor, as_numbers
+from exactbayes.data import Factor, as_numbers, cross
 from exactbayes.errors import Error
 
 LARGEST_COUNT = 1e15
@@ -24,6 +24,11 @@ class Rows:
     def labels(self) -> dict[str, Any]:
         """The key columns of a table of results."""
         return {name: factor.values for name, factor in self.keys.items()}
+
+    def distinct(self) -> tuple["Rows", Any]:
+        """A row for each combination of the keys, and the one that each of these rows belongs to."""
+        cells, examples = cross(list(self.keys.values()))
+        return Rows({name: factor.take(examples) for name, factor in self.keys.items()}), cells
 
     def require(self, holds: Any, message: str, *values: Any) -> None:
         """Refuse the first row where `holds` is false, with its `values` put for each {} in the message."""

@@ -7,23 +7,21 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats, Real, plain
-from exactbayes.data import Moments, open_table
+from exactbayes.data import Moments
 from exactbayes.errors import Error
 from exactbayes.inference import Sampling, Weight
 from exactbayes.laws import Affine, BetaPower, Law, Region, Uniform
 from exactbayes.numerics.logs import quiet
 from exactbayes.numerics.special import log_beta
-from exactbayes.procedures import samples as read
 from exactbayes.procedures.checks import BY_POSITION, refuse_given, require_broadcast, whole
 from exactbayes.procedures.fitted import Context
 from exactbayes.procedures.history import History
 from exactbayes.procedures.likelihood import ROUNDING, Likelihood
 from exactbayes.procedures.links import TWICE_FISHER_Z
 from exactbayes.procedures.outcome import StandardTest
+from exactbayes.procedures.resolver import By, resolve
 from exactbayes.procedures.rratio import log_r_ratio, log_stretched_beta_integral
-from exactbayes.procedures.samples import By
 from exactbayes.procedures.standard import StandardExperiment, cached
-from exactbayes.procedures.summaries import read_summaries
 from exactbayes.results import DataUsed, Step, recorded
 
 # From values, 1 - |r| is known only to rounding.
@@ -184,44 +182,33 @@ def observe_r(
     by: By = None,
     axis: int | None = None,
 ) -> tuple[RLikelihood, Context]:
+    given = resolve(data, by, axis)
     if x is None and y is None and r is not None and n is not None:
         refuse_given("with r=", axis=axis)
-        values, rows, source = read_summaries({"r": r, "n": n}, data, by)
+        values, rows = given.summaries({"r": r, "n": n})
         r, n = rows.number(values["r"], "r"), rows.count(values["n"], "n", 3)
         require_broadcast(r=r, n=n)
         rows.require(abs(r) <= 1, "A correlation lies between -1 and 1, but r = {}.", r)
         rows.require(abs(r) < 1, "r = {}: " + _PERFECT, r)
-        used = (DataUsed("pairs", whole(n), source=source),)
+        used = (DataUsed("pairs", whole(n), source=given.source),)
         return RLikelihood(r, n), Context("the correlation", used, rows.labels)
     if x is None or y is None:
         raise Error(
             "Give the values or columns of both variables as x and y, or their correlation as r with n."
         )
     refuse_given("beside values", r=r, n=n)
-    if data is None:
-        refuse_given("without data=", by=by or None)
-        names = ["x", "y"]
-        samples = read.from_values(
-            {"x and y": [read.values_of(x, "x", axis), read.values_of(y, "y", axis)]}, axis
-        )
-    else:
-        refuse_given("with data=", axis=axis)
-        table = open_table(data)
-        columns = [read.column(table, x, "x"), read.column(table, y, "y")]
-        names = [column.id for column in columns]
-        samples = read.from_columns(table, {" and ".join(names): columns}, by)
+    samples = given.samples({"x": x, "y": y})
     samples.require_rows(3)
     moments, rows = samples.moments[0], samples.rows
-    for place, name in enumerate(names):
+    for place, name in enumerate((given.name_of(x, "x"), given.name_of(y, "y"))):
         rows.require(
             moments.squares[..., place] > 0, "{} is constant: with no variance it has no correlation.", name
         )
     r = _correlation(moments)
     rows.require(abs(r) < _ON_A_LINE, "The correlation of {} is perfect: " + _PERFECT, samples.names[0])
     replay = partial(_replay, samples.history) if samples.history else None
-    return RLikelihood(r, moments.n * 1.0, ROUNDING / 4), Context(
-        f"the correlation of {samples.names[0]}", samples.used, rows.labels, replay
-    )
+    context = Context(f"the correlation of {samples.names[0]}", samples.used, rows.labels, replay)
+    return RLikelihood(r, moments.n * 1.0, ROUNDING / 4), context
 
 
 @quiet

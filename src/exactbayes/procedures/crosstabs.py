@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.data import as_numbers, open_table
+from exactbayes.data import as_numbers
 from exactbayes.errors import Error
 from exactbayes.procedures.checks import BY_POSITION, refuse_given
 from exactbayes.procedures.fitted import Context
 from exactbayes.procedures.outcome import StandardTest
-from exactbayes.procedures.samples import By, chosen_levels, column
+from exactbayes.procedures.resolver import By, Columns, Values, resolve
+from exactbayes.procedures.samples import Tally, chosen_levels
 from exactbayes.procedures.standard import cached, has_direction
 from exactbayes.procedures.table_model import ContingencyPosterior, contingency_model
-from exactbayes.procedures.tallies import Tally, tally
 from exactbayes.results import recorded
 
 _MARGINS = ("all", "total", "sum")
@@ -56,10 +56,9 @@ def contingency(
         refuse_given(
             "with a table of counts. Name the two columns of labels as x and y", **options, by=by or None
         )
-        table, names, source = _of_counts(x), ("row", "column"), None
+        table = _of_counts(x)
     else:
-        table, names, source = _of_labels(x, y, data, counts, by)
-        table = _chosen(table, names, (row_levels, column_levels))
+        table = _chosen(_of_labels(resolve(data, by), x, y, counts), row_levels, column_levels)
     shape = table.counts.shape[-2:]
     if min(shape) < 2:
         raise Error(
@@ -78,8 +77,8 @@ def contingency(
             "This test has a direction, so give the order of the levels, such as "
             f"row_levels={list(table.levels[0])} and column_levels={list(table.levels[1])}."
         )
-    used = table.used("the table" if y is None else " and ".join(names), source)
-    context = Context(_meaning(names, table) if experiment.is_square else "", used, table.rows.labels)
+    used = table.used("the table" if y is None else " and ".join(table.names))
+    context = Context(_meaning(table) if experiment.is_square else "", used, table.rows.labels)
     return StandardTest.of(ContingencyPosterior(experiment, table.counts, table.levels, context), hypotheses)
 
 
@@ -95,7 +94,7 @@ def _of_counts(given: Any) -> Tally:
     for names, cells in zip(levels, (np.swapaxes(counts, -1, -2), counts), strict=True):
         if names and names[-1].casefold() in _MARGINS and np.all(cells[..., :-1].sum(-1) == cells[..., -1]):
             raise Error(f"The table's last row or column, {names[-1]}, holds its totals. Leave those out.")
-    return Tally(counts, levels, BY_POSITION, 0)
+    return Tally(counts, ("row", "column"), levels)
 
 
 def _names_along(table: Any, attribute: str, size: int) -> tuple[str, ...]:
@@ -105,35 +104,27 @@ def _names_along(table: Any, attribute: str, size: int) -> tuple[str, ...]:
     return names if len(set(names)) == size else tuple(str(i + 1) for i in range(size))
 
 
-def _of_labels(
-    x: Any, y: Any, data: Any, counts: str | None, by: By
-) -> tuple[Tally, tuple[str, str], str | None]:
-    if data is None:
-        refuse_given("without data=", counts=counts, by=by or None)
-        if isinstance(x, str) or isinstance(y, str):
-            raise Error("x and y look like the names of columns. Give their table with data=.")
-        given = tally(open_table({"x": x, "y": y}), ["x", "y"], None)
-        if given.counts.sum() == max(given.counts.shape) > 1 and all(map(str.isdecimal, given.levels[0])):
-            raise Error(
-                "x and y are each observation's labels, but here no label repeats. "
-                "If they are two rows of counts, give them as one table: [x, y]."
-            )
-        return given, ("x", "y"), None
-    table = open_table(data)
-    names = column(table, x, "x").id, column(table, y, "y").id
-    return (
-        tally(table, names, by, None if counts is None else column(table, counts, "counts").id),
-        names,
-        table.name,
-    )
+def _of_labels(given: Values | Columns, x: Any, y: Any, counts: str | None) -> Tally:
+    if isinstance(given, Columns):
+        return given.tally({"x": x, "y": y}, counts)
+    refuse_given("without data=", counts=counts)
+    if isinstance(x, str) or isinstance(y, str):
+        raise Error("x and y look like the names of columns. Give their table with data=.")
+    table = given.tally({"x": x, "y": y})
+    if table.counts.sum() == max(table.counts.shape) > 1 and all(map(str.isdecimal, table.levels[0])):
+        raise Error(
+            "x and y are each observation's labels, but here no label repeats. "
+            "If they are two rows of counts, give them as one table: [x, y]."
+        )
+    return table
 
 
-def _chosen(table: Tally, names: tuple[str, str], wanted: tuple[Any, Any]) -> Tally:
-    rows, columns = map(chosen_levels, table.levels, wanted, names)
+def _chosen(table: Tally, *wanted: Any) -> Tally:
+    rows, columns = map(chosen_levels, table.levels, wanted, table.names)
     levels = [tuple(table.levels[0][i] for i in rows), tuple(table.levels[1][j] for j in columns)]
     return table._replace(counts=table.counts[..., rows, :][..., columns], levels=levels)
 
 
-def _meaning(names: tuple[str, str], table: Tally) -> str:
-    (first, second), (outcome, _) = table.levels
+def _meaning(table: Tally) -> str:
+    names, ((first, second), (outcome, _)) = table.names, table.levels
     return f"the log odds of {names[1]} {outcome}, for {names[0]} {first} against {names[0]} {second}"

@@ -12,9 +12,8 @@ from exactbayes.procedures.checks import require_broadcast
 from exactbayes.procedures.fitted import Context
 from exactbayes.procedures.likelihood import Likelihood
 from exactbayes.procedures.outcome import StandardTest
-from exactbayes.procedures.samples import By
+from exactbayes.procedures.resolver import By, resolve
 from exactbayes.procedures.standard import StandardExperiment, cached
-from exactbayes.procedures.summaries import read_summaries
 from exactbayes.results import DataUsed, Step, recorded
 
 
@@ -98,12 +97,12 @@ def estimate_test(
             "An estimate has its own units, so there is no default prior. Give the sizes that theta may have, "
             'such as prior="Normal(0, sd=5)" or prior="Unif(0, 20)".'
         )
-    values, rows, source = read_summaries({"estimate": estimate, "se": se, "df": df}, data, by)
+    values, rows = (given := resolve(data, by)).summaries({"estimate": estimate, "se": se, "df": df})
     estimate, se = rows.number(values["estimate"], "estimate"), rows.positive(values["se"], "se")
     df = None if df is None else rows.positive(values["df"], "df")
     require_broadcast(estimate=estimate, se=se, df=df)
     likelihood = EstimateLikelihood(Normal(estimate, se) if df is None else StudentT(df, estimate, se))
-    used = (DataUsed("estimates", 1, source=source),) if source else ()
+    used = (DataUsed("estimates", 1, source=given.source),) if given.source else ()
     experiment = cached(_experiment, prior)
     hypotheses = experiment.hypotheses(null, alternative, prior_p0, null_prior, alternative_prior)
     context = Context("the quantity that was estimated", used, rows.labels)

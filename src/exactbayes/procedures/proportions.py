@@ -8,23 +8,21 @@ import numpy as np
 from scipy.special import expit
 
 from exactbayes.arrays import Floats, Real, plain
-from exactbayes.data import Table, open_table
 from exactbayes.errors import Error
 from exactbayes.inference import Sampling
 from exactbayes.laws import BetaBinomial, BetaPower, Law, Region, Uniform
-from exactbayes.notation import Binary, Node, Number, parse_expression
+from exactbayes.notation import Binary, Node, parse_expression
 from exactbayes.numerics.special import log_beta_binomial_mass, log_binomial_mass
 from exactbayes.procedures.checks import BY_POSITION, Rows, refuse_given, require_broadcast, whole
 from exactbayes.procedures.fitted import Context
-from exactbayes.procedures.history import History, history_of_table
+from exactbayes.procedures.history import History
 from exactbayes.procedures.likelihood import ROUNDING, Likelihood
 from exactbayes.procedures.links import LOGIT
 from exactbayes.procedures.outcome import StandardTest
 from exactbayes.procedures.posterior import StandardPosterior
-from exactbayes.procedures.samples import By, column, from_columns, values_of
+from exactbayes.procedures.resolver import By, Columns, Values, resolve
+from exactbayes.procedures.samples import success_among
 from exactbayes.procedures.standard import StandardExperiment, cached
-from exactbayes.procedures.summaries import distinct, read_summaries
-from exactbayes.procedures.tallies import success_among, tally
 from exactbayes.results import DataUsed, Step, recorded
 
 _MEANING = "the probability of a success"
@@ -176,33 +174,34 @@ def observe_successes(
 ) -> tuple[BinomialLikelihood, Context]:
     if trials is None and axis is not None:
         refuse_given("with axis=, which takes a matrix of 0 and 1", success=success, data=data, by=by or None)
-        return _of_matrix(values_of(successes, "the outcomes", axis), axis)
+        return _of_matrix(Values(axis).numbers(successes, "the outcomes"), axis)
+    given = resolve(data, by)
     if trials is None:
-        return _of_outcomes(successes, success, data, by)
+        return _of_outcomes(given, successes, success)
     refuse_given("with counts", success=success, axis=axis)
-    if by and data is not None and isinstance(successes, str) and isinstance(trials, str):
-        return _of_totals(open_table(data), successes, trials, by)
-    values, rows, source = read_summaries({"successes": successes, "trials": trials}, data, by)
+    if by and isinstance(given, Columns) and isinstance(successes, str) and isinstance(trials, str):
+        return _of_totals(given, successes, trials)
+    values, rows = given.summaries({"successes": successes, "trials": trials})
     k, n = checked_counts(values["successes"], values["trials"], rows)
     if by:
-        rows, cells = distinct(rows)
+        rows, cells = rows.distinct()
         k, n = (np.bincount(cells, each).astype(float) for each in np.broadcast_arrays(k, n))
     rows.require(n > 0, "Too few rows: there are no trials.")
-    used = (DataUsed("trials", whole(n), source=source),)
+    used = (DataUsed("trials", whole(n), source=given.source),)
     return BinomialLikelihood(k, n), Context(_MEANING, used, rows.labels)
 
 
-def _of_totals(table: Table, successes: str, trials: str, by: By) -> tuple[BinomialLikelihood, Context]:
+def _of_totals(given: Columns, successes: str, trials: str) -> tuple[BinomialLikelihood, Context]:
     """Columns of counts, added up within each group by the table's engine."""
-    k, n = column(table, successes, "successes"), column(table, trials, "trials")
-    samples = from_columns(table, {"rows": [k, n, Binary("-", n, k)]}, by, whole=True)
+    k, n = given.column(successes, "successes"), given.column(trials, "trials")
+    samples = given.computed({"rows": [k, n, Binary("-", n, k)]}, whole=True)
     sums, rows = samples.moments[0], samples.rows
     rows.require(sums.whole.all(axis=-1), "{} and {} must hold whole numbers.", k.id, n.id)
     rows.require(sums.minimum[:, 0] >= 0, "{} is a count and cannot be negative.", k.id)
     rows.require(sums.minimum[:, 2] >= 0, "a row has more successes than trials.")
     counts = checked_counts(sums.total[:, 0], sums.total[:, 1], rows)
     rows.require(counts[1] > 0, "Too few rows: there are no trials.")
-    used = DataUsed("trials", whole(counts[1]), sums.incomplete, source=table.name)
+    used = DataUsed("trials", whole(counts[1]), sums.incomplete, source=given.source)
     return BinomialLikelihood(*counts), Context(_MEANING, (used, *samples.unplaced), rows.labels)
 
 
@@ -224,27 +223,22 @@ def _of_matrix(outcomes: Floats, axis: int) -> tuple[BinomialLikelihood, Context
     return BinomialLikelihood(np.nansum(outcomes, axis), n * 1.0), Context(_MEANING, used)
 
 
-def _of_outcomes(outcomes: Any, success: Any, data: Any, by: By) -> tuple[BinomialLikelihood, Context]:
-    if data is None:
-        refuse_given("without data=", by=by or None)
+def _of_outcomes(given: Values | Columns, outcomes: Any, success: Any) -> tuple[BinomialLikelihood, Context]:
+    if isinstance(given, Values):
         if isinstance(outcomes, str) or not np.iterable(outcomes):
             raise Error(
                 "Give the number of trials beside the successes, or the outcomes, or their column with data=."
             )
         if getattr(outcomes, "ndim", 1) > 1:
             raise Error("The outcomes are a matrix. Say with axis= along which axis the observations lie.")
-    table = open_table({"x": outcomes} if data is None else data)
-    name = "x" if data is None else column(table, outcomes, "the outcome").id
-    counted = tally(table, [name], by)
-    levels = counted.levels[0]
-    label, is_success = success_among(levels, success, name)
-    k, n = counted.counts @ is_success, counted.counts.sum(axis=-1)
-    history = None if by else history_of_table(table, [[Number(1.0)]], n + counted.dropped, name, levels)
-    replay = partial(_replay, history, is_success) if history else None
-    used = counted.used(name, None if data is None else table.name)
-    return BinomialLikelihood(k, n), Context(
-        f"the probability that {name} is {label}", used, counted.rows.labels, replay
+    counted = given.tally({"x" if isinstance(given, Values) else "the outcome": outcomes})
+    name = counted.names[0]
+    label, is_success = success_among(counted.levels[0], success, name)
+    replay = partial(_replay, counted.history, is_success) if counted.history else None
+    context = Context(
+        f"the probability that {name} is {label}", counted.used(name), counted.rows.labels, replay
     )
+    return BinomialLikelihood(counted.counts @ is_success, counted.counts.sum(axis=-1)), context
 
 
 def _replay(history: History, is_success: Floats) -> tuple[Floats, BinomialLikelihood]:

@@ -16,9 +16,8 @@ from exactbayes.procedures.gprior import DEFAULT_R2_SCALE, r2_log_bf
 from exactbayes.procedures.likelihood import ROUNDING, Likelihood
 from exactbayes.procedures.links import LOG
 from exactbayes.procedures.outcome import StandardTest
-from exactbayes.procedures.samples import By
+from exactbayes.procedures.resolver import By, resolve
 from exactbayes.procedures.standard import StandardExperiment, cached
-from exactbayes.procedures.summaries import read_summaries
 from exactbayes.results import DataUsed, Step, recorded
 
 MOST_PREDICTORS = 1e7
@@ -139,7 +138,7 @@ def r2_test(
         prior: The law of `g`, in place of InverseGamma(1/2, scale=scale^2/2).
         by: Columns that label the rows of `data`, each of which is a test.
     """
-    values, rows, source = read_summaries({"r2": r2, "n": n, "p": p}, data, by)
+    values, rows = (given := resolve(data, by)).summaries({"r2": r2, "n": n, "p": p})
     r2, n, p = rows.number(values["r2"], "r2"), rows.count(values["n"], "n", 3), rows.count(values["p"], "p")
     require_broadcast(r2=r2, n=n, p=p)
     rows.require(
@@ -155,6 +154,6 @@ def r2_test(
     rows.require(n >= p + 2, "Too few rows: {} predictors need at least {}, but n = {}.", p, p + 2, n)
     experiment = cached(_experiment, prior, scale)
     hypotheses = experiment.hypotheses(null, alternative, prior_p0, null_prior, alternative_prior)
-    used = (DataUsed("rows", whole(n), source=source),)
+    used = (DataUsed("rows", whole(n), source=given.source),)
     context = Context("the variance of the standardised slopes", used, rows.labels)
     return StandardTest.of(experiment.posterior(R2Likelihood(r2, n, p), context), hypotheses)

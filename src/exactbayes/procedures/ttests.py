@@ -9,10 +9,9 @@ from exactbayes.inference import Sampling
 from exactbayes.laws import Law, StudentT
 from exactbayes.procedures.checks import BY_POSITION, refuse_given
 from exactbayes.procedures.outcome import StandardTest
-from exactbayes.procedures.samples import By
+from exactbayes.procedures.resolver import By
 from exactbayes.procedures.standard import StandardExperiment, cached, has_direction
-from exactbayes.procedures.studies import observe_studies
-from exactbayes.procedures.tdata import observe_t
+from exactbayes.procedures.tdata import observe_studies, observe_t
 from exactbayes.results import recorded
 
 DEFAULT_SCALE = math.sqrt(2) / 2
