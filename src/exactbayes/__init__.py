@@ -27,15 +27,15 @@ if TYPE_CHECKING:
     from exactbayes.linear import anova, regression
     from exactbayes.models import Model, censored, discounted
     from exactbayes.models.comparing import compare
-    from exactbayes.procedures.ab_posterior import ABTest
-    from exactbayes.procedures.abtests import abtest
-    from exactbayes.procedures.correlations import CorrelationModel, correlation
-    from exactbayes.procedures.crosstabs import contingency
+    from exactbayes.procedures.ab.abtests import abtest
+    from exactbayes.procedures.ab.posterior import ABTest
     from exactbayes.procedures.estimates import estimate_test
-    from exactbayes.procedures.outcome import StandardTest
+    from exactbayes.procedures.pearson.correlations import CorrelationModel, correlation
     from exactbayes.procedures.proportions import ProportionModel, proportion
     from exactbayes.procedures.rsquared import r2_test
-    from exactbayes.procedures.ttests import TTestModel, meta_ttest, ttest
+    from exactbayes.procedures.standard.result import StandardTest
+    from exactbayes.procedures.student.ttests import TTestModel, meta_ttest, ttest
+    from exactbayes.procedures.tables.crosstabs import contingency
 
 __all__ = [
     "ABTest",
@@ -86,15 +86,15 @@ _HOMES = {
     "linear": "anova regression",
     "models": "Model censored discounted",
     "models.comparing": "compare",
-    "procedures.ab_posterior": "ABTest",
-    "procedures.abtests": "abtest",
-    "procedures.correlations": "CorrelationModel correlation",
-    "procedures.crosstabs": "contingency",
+    "procedures.ab.posterior": "ABTest",
+    "procedures.ab.abtests": "abtest",
+    "procedures.pearson.correlations": "CorrelationModel correlation",
+    "procedures.tables.crosstabs": "contingency",
     "procedures.estimates": "estimate_test",
-    "procedures.outcome": "StandardTest",
+    "procedures.standard.result": "StandardTest",
     "procedures.proportions": "ProportionModel proportion",
     "procedures.rsquared": "r2_test",
-    "procedures.ttests": "TTestModel meta_ttest ttest",
+    "procedures.student.ttests": "TTestModel meta_ttest ttest",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from exactbayes.design.crossings import scan
-from exactbayes.design.integration import integrate
-from exactbayes.design.walk import walk
+from exactbayes.design.boundary.continuation import by_continuation
+from exactbayes.design.boundary.crossings import scan
+from exactbayes.design.methods.integration import integrate
 from exactbayes.errors import Error
 
 GRID = np.linspace(-10, 10, 21)
@@ -55,7 +55,9 @@ def test_walking_finds_what_the_whole_grid_has(shape):
         return f(x[rows], y)[None]
 
     grid = np.union1d(np.rint(np.linspace(0, 200, 17)), [1, 199])
-    found = walk(margins, np.zeros(250, int), x, lambda rows: np.tile(grid, (len(rows), 1)), counts=True)
+    found = by_continuation(
+        margins, np.zeros(250, int), x, lambda rows: np.tile(grid, (len(rows), 1)), counts=True
+    )
     row, left = np.nonzero(np.diff(f(x[:, None], np.arange(201.0)) > 0))
     assert (found.row.tolist(), found.at.tolist()) == (row.tolist(), (left + 0.5).tolist())
     assert sum(evaluations) < (0.05 if shape == "line" else 0.3) * 250 * 201
@@ -65,7 +67,7 @@ def test_integration_sees_a_step_next_to_an_edge_and_keeps_small_entries_accurat
     def f(x):
         return np.array([x > 1e-4, 1e-15 * np.exp(-400 * (x - 0.5) ** 2)])
 
-    values, error = integrate(f, np.array([0.0, 1.0]))
+    values, error = integrate(f, np.array([0.0, 1.0]), 1e-9)
     assert values == pytest.approx([1 - 1e-4, 1e-15 * np.sqrt(np.pi / 400)], rel=1e-9, abs=0)
     assert error < 1e-8
 

@@ -6,7 +6,7 @@ from scipy import integrate, interpolate, stats
 
 import exactbayes as eb
 from exactbayes.inference import parse_event
-from exactbayes.procedures.ratings import MeanRating
+from exactbayes.procedures.ab.ratings import MeanRating
 
 SIZE = 200_000
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import exactbayes as eb
-from exactbayes.procedures.r_law import SampleCorrelation
+from exactbayes.procedures.pearson.law import SampleCorrelation
 
 STUDIES = 40_000
 

@@ -7,7 +7,7 @@ from procedures import oracles
 from scipy import integrate, special, stats
 
 import exactbayes as eb
-from exactbayes.procedures.tratio import log_t_ratio
+from exactbayes.procedures.student.ratio import log_t_ratio
 
 INFORMED = "0.35 + 0.102*StudentT(3)"
 RNG = np.random.default_rng(5)

@@ -1,8 +1,7 @@
 """Power, size, sample size and sequential designs, for any `Experiment`."""
 
-from exactbayes.design.boundaries import Boundaries, Boundary
-from exactbayes.design.design import Design, How
-from exactbayes.design.findings import (
+from exactbayes.design.answers.boundaries import Boundaries, Boundary
+from exactbayes.design.answers.findings import (
     Calibration,
     MisleadingEvidence,
     PredictivePower,
@@ -11,7 +10,8 @@ from exactbayes.design.findings import (
     Size,
     SmallestEffect,
 )
-from exactbayes.design.power import Characteristic, Power, PowerCurves
+from exactbayes.design.answers.power import Characteristic, Power, PowerCurves
+from exactbayes.design.design import Design, How
 
 __all__ = [
     "Boundaries",

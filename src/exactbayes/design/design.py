@@ -7,12 +7,9 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from exactbayes.design import planning
-from exactbayes.design.boundaries import Boundaries, boundaries_of
-from exactbayes.design.calibration import loosened, most_lenient, ordering
-from exactbayes.design.engine import Engine
-from exactbayes.design.evidence import chances_under, log_bayes_factor_law
-from exactbayes.design.findings import (
+from exactbayes.design.answers.boundaries import Boundaries, boundaries_of
+from exactbayes.design.answers.evidence import chances_under, log_bayes_factor_law
+from exactbayes.design.answers.findings import (
     Calibration,
     MisleadingEvidence,
     PredictivePower,
@@ -21,7 +18,15 @@ from exactbayes.design.findings import (
     Size,
     SmallestEffect,
 )
-from exactbayes.design.inputs import (
+from exactbayes.design.answers.power import Power
+from exactbayes.design.chances import combined
+from exactbayes.design.methods.evaluator import Evaluator, Forecast, evaluator_for
+from exactbayes.design.methods.simulation import Settings, settings_of
+from exactbayes.design.progress import with_progress
+from exactbayes.design.search import planning
+from exactbayes.design.search.calibration import loosened, most_lenient, ordering
+from exactbayes.design.search.size import Supremum, supremum
+from exactbayes.design.study.inputs import (
     Scenario,
     confinements,
     one_scenario,
@@ -29,14 +34,9 @@ from exactbayes.design.inputs import (
     scenario_of,
     schedule_of,
 )
-from exactbayes.design.interim import Forecast, engine_for
-from exactbayes.design.plan import Plan, RuleSpec, parse_rules
-from exactbayes.design.power import Power
-from exactbayes.design.progress import with_progress
-from exactbayes.design.simulation import Settings, settings_of
-from exactbayes.design.size import Supremum, supremum
-from exactbayes.design.solver import combined
-from exactbayes.design.study import Study
+from exactbayes.design.study.plan import Plan, RuleSpec, parse_rules
+from exactbayes.design.study.study import Study
+from exactbayes.design.tolerances import VAST
 from exactbayes.errors import Error
 from exactbayes.inference import Experiment
 from exactbayes.laws import Exp, Law
@@ -104,8 +104,8 @@ class Design:
     def power(self, n: Any = None, at: At | None = None, *, looks: Any = None, **how: Unpack[How]) -> Power:
         """The chance to reject, to accept and to do neither. Under a design prior that is the assurance."""
         scenario = scenario_of(self.plan.sampling, at)
-        engine = self._engine(n, looks, scenario, how)
-        return Power(self.plan, engine.study.schedule, engine.chances(scenario.truths), scenario)
+        evaluator = self._evaluator(n, looks, scenario, how)
+        return Power(self.plan, evaluator.study.schedule, evaluator.chances(scenario.truths), scenario)
 
     @recorded
     @with_progress
@@ -113,14 +113,16 @@ class Design:
         """The largest chance of rejecting over the null. `at` confines some parameters to the values listed."""
         self.plan.require_reject("The size")
         given, schedule = confinements(self.plan.sampling, at), schedule_of(self.plan.sampling, n, looks)
-        engines = [engine_for(self.plan, each, given, settings_of(how)) for each in schedule.studies()]
-        return Size.of(self.plan, schedule, [supremum(engine, given, "The size") for engine in engines])
+        evaluators = [evaluator_for(self.plan, each, given, settings_of(how)) for each in schedule.studies()]
+        return Size.of(
+            self.plan, schedule, [supremum(evaluator, given, "The size") for evaluator in evaluators]
+        )
 
     @recorded
     @with_progress
     def region(self, n: Any = None, *, looks: Any = None) -> Boundaries:
         """The values of the sufficient statistic that reject and that accept, at each look."""
-        return boundaries_of(self._engine(n, looks, Scenario({}, {}, ()), {}))
+        return boundaries_of(self._evaluator(n, looks, Scenario({}, {}, ()), {}))
 
     @recorded
     @with_progress
@@ -142,8 +144,8 @@ class Design:
         rule = ordering(plan.rules[0])
         study = Study(plan.with_rules(rule), schedule, given)
         situation = study.situation(np.zeros(1, dtype=np.intp), [np.asarray(value)[None] for value in values])
-        study.level = float(np.clip(rule.margin(situation), -1e300, 1e300)[0])
-        size = Size.of(plan, schedule, [supremum(Engine(study, settings), given, "A p-value")])
+        study.level = float(np.clip(rule.margin(situation), -VAST, VAST)[0])
+        size = Size.of(plan, schedule, [supremum(Evaluator(study, settings), given, "A p-value")])
         p_value = PValue(size.value)
         p_value.size, p_value.p0 = size, float(situation.test.p0[0])
         return p_value
@@ -200,9 +202,9 @@ class Design:
             raise Error(
                 f"at= must give every parameter but the one to solve for, of {', '.join(self.plan.sampling.ranges)}."
             )
-        engine = self._engine(n, looks, scenario, how)
-        schedule = engine.study.schedule.single("The smallest effect")
-        below, above, chances = planning.detectable(engine, scenario, free[0], target)
+        evaluator = self._evaluator(n, looks, scenario, how)
+        schedule = evaluator.study.schedule.single("The smallest effect")
+        below, above, chances = planning.detectable(evaluator, scenario, free[0], target)
         return SmallestEffect(
             self.plan,
             schedule,
@@ -249,7 +251,7 @@ class Design:
 
         def size_at(amount: float) -> Supremum:
             return supremum(
-                engine_for(plan_at(amount), schedule, given, settings, reject_prevails=True),
+                evaluator_for(plan_at(amount), schedule, given, settings, reject_prevails=True),
                 given,
                 "Calibration",
             )
@@ -259,7 +261,7 @@ class Design:
         plan = plan_at(amount)
         if plan.accept:
             # The calibrated rule must not have run into the rule to accept.
-            engine_for(plan, schedule, given, settings).chances(
+            evaluator_for(plan, schedule, given, settings).chances(
                 {k: np.array([v]) for k, v in reached.at.items()}
             )
         each = [rule and rule.conditions[comparison].threshold for rule, _ in plan.verdicts(len(schedule))]
@@ -281,17 +283,17 @@ class Design:
         data, settings = _data_and_settings(so_far, data)
         plan = self.plan.last_look
         sizes, values = plan.sampling.observe(**data)
-        engine = engine_for(
+        evaluator = evaluator_for(
             plan, schedule_of(plan.sampling, n, None).single("Predictive power"), {}, settings
         )
         seen = dict(zip(plan.sampling.groups, (int(size) for size in sizes), strict=True))
-        if (to_come := engine.study.sizes[:, 0] - np.array(sizes)).min() < 0 or not to_come.any():
+        if (to_come := evaluator.study.sizes[:, 0] - np.array(sizes)).min() < 0 or not to_come.any():
             raise Error(f"n= is the final size, so it must be more than the data so far: {seen}.")
-        chances = Forecast(engine).chances(
+        chances = Forecast(evaluator).chances(
             tuple(map(np.atleast_1d, sizes)), [np.asarray(value)[None] for value in values]
         )
         undecided, reject, accept = np.clip(chances.values[:, 0, 0], 0, 1).tolist()
-        return PredictivePower(plan, engine.study.schedule, chances, seen, reject, accept, undecided)
+        return PredictivePower(plan, evaluator.study.schedule, chances, seen, reject, accept, undecided)
 
     @recorded
     @with_progress
@@ -304,10 +306,11 @@ class Design:
         """
         hypotheses = self.plan.require_hypotheses("Misleading evidence")
         scenario = one_scenario(self.plan.sampling, at, every=False)
-        engine = self._engine(n, looks, scenario, how)
-        schedule = engine.study.schedule
+        evaluator = self._evaluator(n, looks, scenario, how)
+        schedule = evaluator.study.schedule
         found = [
-            chances_under(engine, side, scenario.truths) for side in (hypotheses.null, hypotheses.alternative)
+            chances_under(evaluator, side, scenario.truths)
+            for side in (hypotheses.null, hypotheses.alternative)
         ]
         null, other = (Power(self.plan, schedule, chances, scenario) for chances in found)
         return MisleadingEvidence(
@@ -327,16 +330,16 @@ class Design:
         self.plan.require_hypotheses("The Bayes factor")
         scenario = one_scenario(self.plan.sampling, at)
         schedule = schedule_of(self.plan.sampling, n, None).single("The law of the Bayes factor")
-        engine = engine_for(self.plan.with_rules(None), schedule, scenario.truths, settings_of(how))
-        law = log_bayes_factor_law(engine, scenario.truths)
+        evaluator = evaluator_for(self.plan.with_rules(None), schedule, scenario.truths, settings_of(how))
+        law = log_bayes_factor_law(evaluator, scenario.truths)
         law = law if log else law.map(Exp())
         law.quantity = "log BF10" if log else "BF10"
         return law
 
-    def _engine(self, n: Any, looks: Any, scenario: Scenario, how: How) -> Engine:
+    def _evaluator(self, n: Any, looks: Any, scenario: Scenario, how: How) -> Evaluator:
         if not self.plan.rules:
             self.plan.require_reject("This")
-        return engine_for(
+        return evaluator_for(
             self.plan, schedule_of(self.plan.sampling, n, looks), scenario.truths, settings_of(how)
         )
 

@@ -12,11 +12,11 @@ from scipy.special import expit, log_expit
 from exactbayes.arrays import Real, plain
 from exactbayes.errors import Error
 from exactbayes.inference.decisions import Decision, Discoveries, decide, discover
+from exactbayes.inference.explain import explain_test
 from exactbayes.inference.hypotheses import IMPROPER, Hypotheses, Hypothesis, log_odds_against
 from exactbayes.inference.losses import ZeroOneLoss
 from exactbayes.inference.sensitivity import Sensitivity, vary_prior
 from exactbayes.inference.tables import Tabular, with_keys
-from exactbayes.inference.working import explain_test
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.results import DataUsed, Derivation, Method, least_exact, recorded, recorded_attribute
 
@@ -210,7 +210,13 @@ class HypothesisTest(Tabular):
 
     def explain(self) -> Derivation:
         """The derivation of the posterior, and then of the test."""
-        return explain_test(self)
+        if self.shape:
+            raise Error(
+                "A derivation is of one test, and this is a batch. Run the test on one row to see it."
+            )
+        posterior = self.fitted.explain() if self.fitted else None
+        log_bf10 = float(self.log_bf10) if self.has_bayes_factor else None
+        return explain_test(posterior, self.hypotheses, float(self.log_p0), log_bf10)
 
     def table(self) -> dict[str, Any]:
         columns: dict[str, Any] = {}

@@ -37,8 +37,8 @@ from exactbayes.models.symbolic import (
 from exactbayes.models.symbolic.symbols import Gate, Logistic, LogSumExp, Opaque, Softplus
 from exactbayes.notation import Name
 from exactbayes.numerics.logs import log_sum_exp, quiet
-from exactbayes.procedures.links import IDENTITY, LOGIT, free_law
-from exactbayes.procedures.links import LOG as LOG_LINK
+from exactbayes.procedures.standard.links import IDENTITY, LOGIT, free_law
+from exactbayes.procedures.standard.links import LOG as LOG_LINK
 
 _Part: TypeAlias = tuple[float, Expr, Any]
 """The log weight, the log density and the law of a part of a mixture. An improper prior has no law."""

@@ -8,12 +8,11 @@ import numpy as np
 from exactbayes.arrays import Floats, Real
 from exactbayes.errors import Error
 from exactbayes.laws import Law, Normal, StudentT
-from exactbayes.procedures.checks import require_broadcast
-from exactbayes.procedures.fitted import Context
-from exactbayes.procedures.likelihood import Likelihood
-from exactbayes.procedures.outcome import StandardTest
-from exactbayes.procedures.resolver import By, resolve
-from exactbayes.procedures.standard import StandardExperiment, cached
+from exactbayes.procedures.inputs.checks import require_broadcast
+from exactbayes.procedures.inputs.resolver import By, resolve
+from exactbayes.procedures.standard.experiment import StandardExperiment, cached
+from exactbayes.procedures.standard.likelihood import Likelihood
+from exactbayes.procedures.standard.result import Context, StandardTest
 from exactbayes.results import DataUsed, Step, recorded
 
 

@@ -1,6 +1,6 @@
 """The test of a proportion."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -9,20 +9,21 @@ from scipy.special import expit
 
 from exactbayes.arrays import Floats, Real, plain
 from exactbayes.errors import Error
-from exactbayes.inference import Sampling
-from exactbayes.laws import BetaBinomial, BetaPower, Law, Region, Uniform
+from exactbayes.inference import Posterior, Sampling, Statistic
+from exactbayes.inference.sampling import Sizes, Truth
+from exactbayes.laws import BetaBinomial, BetaPower, Binomial, Law, Region, Uniform
 from exactbayes.notation import Binary, Node, parse_expression
+from exactbayes.numerics.logs import as_floats
 from exactbayes.numerics.special import log_beta_binomial_mass, log_binomial_mass
-from exactbayes.procedures.checks import BY_POSITION, Rows, refuse_given, require_broadcast, whole
-from exactbayes.procedures.fitted import Context
-from exactbayes.procedures.history import History
-from exactbayes.procedures.likelihood import ROUNDING, Likelihood
-from exactbayes.procedures.links import LOGIT
-from exactbayes.procedures.outcome import StandardTest
-from exactbayes.procedures.posterior import StandardPosterior
-from exactbayes.procedures.resolver import By, Columns, Values, resolve
-from exactbayes.procedures.samples import success_among
-from exactbayes.procedures.standard import StandardExperiment, cached
+from exactbayes.procedures.inputs.checks import BY_POSITION, Rows, refuse_given, require_broadcast, whole
+from exactbayes.procedures.inputs.history import History
+from exactbayes.procedures.inputs.resolver import By, Columns, Values, resolve
+from exactbayes.procedures.inputs.samples import success_among
+from exactbayes.procedures.standard.experiment import StandardExperiment, StandardPosterior, cached
+from exactbayes.procedures.standard.likelihood import ROUNDING, Likelihood
+from exactbayes.procedures.standard.links import LOGIT
+from exactbayes.procedures.standard.result import Context, StandardTest
+from exactbayes.procedures.standard.sampling import StandardSampling, observed_by
 from exactbayes.results import DataUsed, Step, recorded
 
 _MEANING = "the probability of a success"
@@ -113,8 +114,6 @@ class ProportionModel(StandardExperiment):
         return ProportionPosterior(self, likelihood, context)
 
     def sampling(self) -> Sampling:
-        from exactbayes.procedures.sampling import ProportionSampling
-
         return ProportionSampling(self)
 
 
@@ -244,3 +243,33 @@ def _of_outcomes(given: Values | Columns, outcomes: Any, success: Any) -> tuple[
 def _replay(history: History, is_success: Floats) -> tuple[Floats, BinomialLikelihood]:
     counts = np.stack([level.n for level in history.load().running()], axis=-1)
     return counts.sum(axis=-1), BinomialLikelihood(counts @ is_success, counts.sum(axis=-1) * 1.0)
+
+
+class ProportionSampling(StandardSampling):
+    statistics = (Statistic("sum(x)", counts=True, pools="sum"),)
+
+    def posterior(self, sizes: Sizes, values: Sequence[Floats]) -> Posterior:
+        return self.experiment.posterior(
+            BinomialLikelihood(*map(as_floats, (values[0], sizes[0]))), Context()
+        )
+
+    def bounds(self, sizes: Sizes) -> Sequence[tuple[Real, Real]]:
+        return ((0.0, sizes[0]),)
+
+    def laws(self, sizes: Sizes, truth: Truth) -> Sequence[Law]:
+        return (Binomial(sizes[0], truth["p"]),)
+
+    def predictive(self, sizes: Sizes, truth: Mapping[str, Real | Law]) -> Sequence[Law] | None:
+        prior = truth["p"]
+        shapes = beta_shapes(prior) if isinstance(prior, Law) and not prior.shape else None
+        return shapes and (BetaBinomial(sizes[0], *shapes),)
+
+    def observe(self, **data: Any) -> tuple[Sizes, Sequence[Floats]]:
+        outcomes = data.pop("x", None)
+        if isinstance(outcomes, Mapping):
+            data |= {"successes": outcomes.get("sum(x)"), "trials": outcomes.get("n")}
+        likelihood = observed_by(observe_successes, {"successes": outcomes} | data)[0]
+        return (likelihood.trials,), (np.asarray(likelihood.successes),)
+
+    def determines(self, statistic: Node) -> bool:
+        return BinomialLikelihood(0.0, 1.0).observed(statistic) is not None

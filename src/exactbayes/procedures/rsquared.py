@@ -10,14 +10,13 @@ from exactbayes.arrays import Floats, Real
 from exactbayes.inference import Weight
 from exactbayes.laws import GammaPower, Law, Region
 from exactbayes.numerics.logs import log1pexp
-from exactbayes.procedures.checks import BY_POSITION, refuse_given, require_broadcast, whole
-from exactbayes.procedures.fitted import Context
 from exactbayes.procedures.gprior import DEFAULT_R2_SCALE, r2_log_bf
-from exactbayes.procedures.likelihood import ROUNDING, Likelihood
-from exactbayes.procedures.links import LOG
-from exactbayes.procedures.outcome import StandardTest
-from exactbayes.procedures.resolver import By, resolve
-from exactbayes.procedures.standard import StandardExperiment, cached
+from exactbayes.procedures.inputs.checks import BY_POSITION, refuse_given, require_broadcast, whole
+from exactbayes.procedures.inputs.resolver import By, resolve
+from exactbayes.procedures.standard.experiment import StandardExperiment, cached
+from exactbayes.procedures.standard.likelihood import ROUNDING, Likelihood
+from exactbayes.procedures.standard.links import LOG
+from exactbayes.procedures.standard.result import Context, StandardTest
 from exactbayes.results import DataUsed, Step, recorded
 
 MOST_PREDICTORS = 1e7

@@ -19,7 +19,7 @@ from exactbayes.cli.standard_options import (
 
 if TYPE_CHECKING:
     from exactbayes.inference import HypothesisTest
-    from exactbayes.procedures.ab_posterior import ABTest
+    from exactbayes.procedures.ab.posterior import ABTest
 
 
 @command(TESTS, test=True)
@@ -79,7 +79,7 @@ def abtest(
     ] = None,
 ) -> "ABTest | dict[str, HypothesisTest | ABTest]":
     """Each arm's chance to be best, expected loss and lift. With --null, also a test, such as of b <= a."""
-    from exactbayes.procedures import abtests
+    from exactbayes.procedures.ab import abtests
 
     arms = abtests.abtest(
         means=read_values(means),

@@ -9,7 +9,7 @@ from exactbayes.cli.standard_options import Sides, Source, read_matrix
 from exactbayes.errors import Error
 
 if TYPE_CHECKING:
-    from exactbayes.procedures.outcome import StandardTest
+    from exactbayes.procedures.standard.result import StandardTest
 
 
 @command(TESTS, test=True)
@@ -52,7 +52,7 @@ def contingency(
     ] = None,
 ) -> "StandardTest":
     """The test of independence in a table of counts."""
-    from exactbayes.procedures import crosstabs
+    from exactbayes.procedures.tables import crosstabs
 
     if table is None:
         if source.file is None or rows is None or columns is None:

@@ -7,7 +7,7 @@ from exactbayes.cli.options import text_option
 from exactbayes.cli.standard_options import SidesAndPriors, Source, read_number, values_option
 
 if TYPE_CHECKING:
-    from exactbayes.procedures.outcome import StandardTest
+    from exactbayes.procedures.standard.result import StandardTest
 
 
 @command(TESTS, test=True)
@@ -24,7 +24,7 @@ def correlation(
     ] = None,
 ) -> "StandardTest":
     """The test of a Pearson correlation rho."""
-    from exactbayes.procedures import correlations
+    from exactbayes.procedures.pearson import correlations
 
     return correlations.correlation(
         kappa=read_number(kappa), **source.arguments(x=x, y=y, r=r, n=n), **vars(sides)

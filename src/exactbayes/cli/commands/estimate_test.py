@@ -6,7 +6,7 @@ from exactbayes.cli.app import TESTS, command
 from exactbayes.cli.standard_options import SidesAndPriors, Source, require, values_option
 
 if TYPE_CHECKING:
-    from exactbayes.procedures.outcome import StandardTest
+    from exactbayes.procedures.standard.result import StandardTest
 
 
 @command(TESTS, test=True)

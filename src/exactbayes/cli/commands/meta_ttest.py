@@ -6,7 +6,7 @@ from exactbayes.cli.app import TESTS, command
 from exactbayes.cli.standard_options import Scale, SidesAndPriors, Source, read_number, require, values_option
 
 if TYPE_CHECKING:
-    from exactbayes.procedures.outcome import StandardTest
+    from exactbayes.procedures.standard.result import StandardTest
 
 
 @command(TESTS, test=True)
@@ -23,7 +23,7 @@ def meta_ttest(
     scale: Scale = None,
 ) -> "StandardTest":
     """One test of the effect delta that several studies share."""
-    from exactbayes.procedures import ttests
+    from exactbayes.procedures.student import ttests
 
     require(t=t, n1=n1)
     return ttests.meta_ttest(scale=read_number(scale), **source.arguments(t=t, n1=n1, n2=n2), **vars(sides))

@@ -7,7 +7,7 @@ from exactbayes.cli.standard_options import SidesAndPriors, Source, Success, val
 from exactbayes.errors import Error
 
 if TYPE_CHECKING:
-    from exactbayes.procedures.outcome import StandardTest
+    from exactbayes.procedures.standard.result import StandardTest
 
 
 @command(TESTS, test=True)

@@ -19,7 +19,7 @@ from exactbayes.cli.standard_options import (
 from exactbayes.errors import Error
 
 if TYPE_CHECKING:
-    from exactbayes.procedures.outcome import StandardTest
+    from exactbayes.procedures.standard.result import StandardTest
 
 
 @command(TESTS, test=True)
@@ -58,7 +58,7 @@ def ttest(
     scale: Scale = None,
 ) -> "StandardTest":
     """The t-test of the standardised effect delta: one sample, pairs or two samples."""
-    from exactbayes.procedures import ttests
+    from exactbayes.procedures.student import ttests
 
     if x is None and t is None and mean1 is None:
         columns = f" The columns are {', '.join(source.table.columns)}." if source.table else ""

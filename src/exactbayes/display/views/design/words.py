@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.design.inputs import Schedule
-from exactbayes.design.plan import Plan
-from exactbayes.design.power import Power
+from exactbayes.design.answers.power import Power
+from exactbayes.design.study.inputs import Schedule
+from exactbayes.design.study.plan import Plan
 from exactbayes.display.numbers import cell, number
 from exactbayes.display.sheet import Fact
 from exactbayes.display.view import view_of

@@ -13,7 +13,7 @@ from exactbayes.display.view import Plot, View, shows
 from exactbayes.display.views.inference.posteriors import PosteriorView, median_and_interval
 from exactbayes.display.views.laws import draw_law, plot_range
 from exactbayes.laws import Law, Region
-from exactbayes.procedures.ab_posterior import ABExperiment, ABTest
+from exactbayes.procedures.ab.posterior import ABExperiment, ABTest
 from exactbayes.results import Result
 
 if TYPE_CHECKING:

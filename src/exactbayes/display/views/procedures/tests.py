@@ -13,10 +13,9 @@ from exactbayes.display.view import Plot, View, shows
 from exactbayes.display.views.inference.posteriors import PosteriorView, draw_against_prior
 from exactbayes.display.views.inference.testing import TestView, bayes_factor_words
 from exactbayes.laws import Law, Region
-from exactbayes.procedures.fitted import Fitted
-from exactbayes.procedures.outcome import SequentialTest, StandardTest
-from exactbayes.procedures.standard import StandardExperiment
-from exactbayes.procedures.table_model import ContingencyModel, ContingencyPosterior
+from exactbayes.procedures.standard.experiment import StandardExperiment
+from exactbayes.procedures.standard.result import Fitted, SequentialTest, StandardTest
+from exactbayes.procedures.tables.model import ContingencyModel, ContingencyPosterior
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,0 +1,41 @@
+"""The steps from a model and its rules to the chances of a design."""
+
+from exactbayes.design.chances import Chances
+from exactbayes.design.study.plan import Plan
+from exactbayes.results import Derivation, Step
+
+_LABELS = {"null": "H0:", "alternative": "H1:", "reject": "Reject if", "accept": "Accept if"}
+
+
+def explain_design(plan: Plan, *later: Step | None) -> Derivation:
+    """The model and the rules, and then those of the later steps that there are."""
+    explain = getattr(plan.experiment, "explain", None)
+    model = explain().steps if explain else (Step("The test", repr(plan.experiment)),)
+    return Derivation((*model, _rules_step(plan), *filter(None, later)))
+
+
+def chances_step(chances: Chances, sequential: bool) -> Step:
+    meets = "meet the rule at a look, having met no rule before" if sequential else "meet the rule"
+    if chances.replicates:
+        how = f"It is the share of {chances.replicates:,} simulated studies in which they do."
+    elif chances.method == "enumeration":
+        how = "It is the sum of the masses of the statistics over the values that do."
+    elif sequential:
+        how = "The law of the statistic, among the studies that go on, is carried from each look to the next."
+    else:
+        how = "It is the probability that the law of the sufficient statistics gives to the values that do."
+    return Step(
+        "The chance of each outcome",
+        f"At given true values, it is the chance that the data {meets}.\n{how}\n"
+        "Under a design prior, that chance is averaged over the true values.",
+    )
+
+
+def _rules_step(plan: Plan) -> Step:
+    lines = []
+    for role, texts in plan.description.items():
+        if isinstance(texts, str):
+            lines.append(f"{_LABELS[role]} {texts}")
+        else:
+            lines += [f"{_LABELS[role]} {text} at look {look}" for look, text in enumerate(texts, 1) if text]
+    return Step("The rules, applied to the posterior that the data will give", "\n".join(lines))

@@ -1,0 +1,1 @@
+"""Where margins change sign along a statistic. Knows no study."""

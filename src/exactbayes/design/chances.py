@@ -1,0 +1,71 @@
+"""What every way of computing a study's chances has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from exactbayes.arrays import Floats, Indices
+from exactbayes.design.tolerances import NEGLIGIBLE
+from exactbayes.laws import Law
+from exactbayes.results import Method, least_exact
+
+_FEW_VALUES = 120
+
+Truths: TypeAlias = Mapping[str, Floats | Law]
+"""For each parameter a flat array of true values, all of one length, or a design prior."""
+
+
+LawAt: TypeAlias = Callable[[Truths], Law]
+"""The statistic's laws: a row for each row of the study, and a column for each truth."""
+
+
+class Intractable(Exception):
+    """An exact method would take too long here. Simulation takes over."""
+
+
+class Chances(NamedTuple):
+    """The chance of each outcome, in each row of a study, at each truth.
+
+    Where the rows are looks, it is the chance of getting there and then having that outcome.
+    """
+
+    values: Floats
+    method: Method
+    error: float
+    replicates: int | None = None
+
+
+class Calculation(ABC):
+    """The boundaries of one study, found once, and their probability at any truth."""
+
+    @abstractmethod
+    def chances(self, truths: Truths) -> Chances:
+        """A design prior may be among `truths` only if the study has closed forms for it."""
+
+
+def combined(values: Floats, parts: Sequence[Chances]) -> Chances:
+    """Values that were put together from these parts, and are as exact as the least exact of them."""
+    method = least_exact(*(part.method for part in parts))
+    return Chances(values, method, max(part.error for part in parts), parts[0].replicates)
+
+
+def count_of(truths: Truths) -> int:
+    return max(int((np.shape(value) or (1,))[0]) for value in truths.values())
+
+
+def picked(truths: Truths, which: Indices | slice) -> dict[str, Floats | Law]:
+    return {name: value[which] if value.shape else value for name, value in truths.items()}
+
+
+def is_short(law: Law) -> bool:
+    """Whether it takes so few values that all may as well be used."""
+    low, high = law.support()
+    return law.is_discrete and bool(np.max(high - low) <= _FEW_VALUES)
+
+
+def likely_range(law: Law, tail: float = NEGLIGIBLE) -> tuple[Floats, Floats]:
+    """For each row of a batch, a range that holds all but a negligible share of every truth's law."""
+    low, high = law.support() if is_short(law) else (law.ppf(tail), law.isf(tail))
+    return np.atleast_2d(low).min(axis=1), np.atleast_2d(high).max(axis=1)

@@ -1,0 +1,1 @@
+"""The ways to compute a study's chances, and the choice among them."""

@@ -1,0 +1,101 @@
+"""Chances averaged over design priors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from exactbayes.arrays import Floats
+from exactbayes.design.chances import Calculation, Chances, Intractable, Truths, combined, count_of, picked
+from exactbayes.design.methods.integration import integrate
+from exactbayes.design.study.study import Study
+from exactbayes.design.tolerances import BOUNDARY_ERROR, FARTHEST_TRUTH
+from exactbayes.laws import Law, Mixture, Region
+
+_SCORES = np.array([-9.0, -3.0, 0.0, 3.0, 9.0])
+_MOST_NESTED = 2
+_MOST_ATOMS = 20_000
+_TRUTHS_AT_ONCE = 4096
+
+
+@dataclass
+class Averaging(Calculation):
+    """Lets any calculation take design priors: in closed form if the study has one, and otherwise by quadrature."""
+
+    study: Study
+    calculation: Calculation
+
+    def chances(self, truths: Truths) -> Chances:
+        priors = {name: law for name, law in truths.items() if isinstance(law, Law)}
+        if not priors or self.study.has_predictive(truths):
+            return self._in_chunks(truths)
+        for name, law in priors.items():
+            if isinstance(law, Mixture):
+                return self._mixed(truths, name, law)
+        if sum(not law.is_discrete for law in priors.values()) > _MOST_NESTED:
+            raise Intractable
+        name, law = next(iter(priors.items()))
+        return self._summed(truths, name, law) if law.is_discrete else self._integrated(truths, name, law)
+
+    def _in_chunks(self, truths: Truths) -> Chances:
+        if (count := count_of(truths)) <= _TRUTHS_AT_ONCE:
+            return self.calculation.chances(truths)
+        starts = range(0, count, _TRUTHS_AT_ONCE)
+        parts = [self.calculation.chances(picked(truths, slice(at, at + _TRUTHS_AT_ONCE))) for at in starts]
+        return combined(np.concatenate([part.values for part in parts], axis=-1), parts)
+
+    def _mixed(self, truths: Truths, name: str, law: Mixture) -> Chances:
+        parts = [self.chances({**truths, name: component}) for component in law.laws]
+        weighted = [np.exp(weight) * part.values for weight, part in zip(law.log_weights, parts, strict=True)]
+        return combined(np.sum(np.broadcast_arrays(*weighted), axis=0), parts)
+
+    def _at(self, truths: Truths, name: str, values: Floats) -> Chances:
+        """The chances with each row of `values` in turn as the truth, along a new last axis."""
+        count = count_of(truths)
+        repeated = picked(truths, np.tile(np.arange(count), len(values)))
+        allowed = self.study.ranges.get(name, Region.everything())
+        repeated[name] = _inside(np.broadcast_to(values, (len(values), count)).ravel(), allowed)
+        found = self.chances(repeated)
+        table = found.values.reshape(*found.values.shape[:2], len(values), count)
+        return found._replace(values=table.swapaxes(2, 3))
+
+    def _summed(self, truths: Truths, name: str, law: Law) -> Chances:
+        atoms = law.atoms[:, None]
+        if len(atoms) > _MOST_ATOMS:
+            raise Intractable
+        found = self._at(truths, name, atoms)
+        return found._replace(values=(found.values * law.pmf(atoms).T).sum(axis=-1))
+
+    def _integrated(self, truths: Truths, name: str, law: Law) -> Chances:
+        """Integrate over the prior's normal score, in which any prior has the same tame weight."""
+        parts: list[Chances] = []
+
+        def integrand(score: Floats) -> Floats:
+            tail, lower = special.ndtr(-np.abs(score))[:, None], score < 0
+            values = np.empty((len(score), max(law.shape, default=1)))
+            values[lower], values[~lower] = law.ppf(tail[lower]), law.isf(tail[~lower])
+            parts.append(self._at(truths, name, values))
+            return np.asarray(parts[-1].values * np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi))
+
+        edges = np.append(_SCORES, _scores_of(law, self.study.plan.thresholds.get(name, ())))
+        values, error = integrate(integrand, edges, 10 * BOUNDARY_ERROR)
+        return combined(values, [*parts, Chances(values, "quadrature", max(error, float(np.max(law.error))))])
+
+
+def _scores_of(law: Law, thresholds: Sequence[float]) -> Floats:
+    """The normal scores of the values at which chances may change fastest."""
+    if law.shape:
+        return np.empty(0)
+    points = np.concatenate([thresholds, law.breaks, law.atoms])
+    scores = special.ndtri(law.cdf(np.append(points, np.nextafter(law.atoms, -np.inf))))
+    return np.asarray(scores[np.abs(scores) < _SCORES[-1]])
+
+
+def _inside(values: Floats, allowed: Region) -> Floats:
+    """A far quantile may round to an end of the range that is itself left out."""
+    low, high = allowed.bounds
+    least = max(np.nextafter(low, high) + 1 / FARTHEST_TRUTH, -FARTHEST_TRUTH)
+    most = min(np.nextafter(high, low), FARTHEST_TRUTH)
+    inner = np.clip(values, least, most)
+    return np.where(allowed.contains(values) & (np.abs(values) < FARTHEST_TRUTH), values, inner)

@@ -1,0 +1,1 @@
+"""Searches over true values, thresholds and sample sizes."""

@@ -1,0 +1,89 @@
+"""The most lenient threshold that holds the size."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from exactbayes.design.search.size import Supremum
+from exactbayes.design.study.plan import Rules
+from exactbayes.design.tolerances import LEAST_COMPLEMENT, NEAR_ZERO
+from exactbayes.errors import Error
+from exactbayes.inference import Condition, Rule
+from exactbayes.numerics.roots import solve_increasing
+
+# Thresholds are printed to ten digits. The answer is on the safe side by more than that rounding.
+_SAFETY = 2e-9
+# A simulated size cannot place the threshold more finely than this.
+_NOISY_TOLERANCE = 1e-3
+# With counts the size moves in steps, and finding one to full precision takes forty tries.
+_STEP_TOLERANCE = 1e-4
+
+
+def loosened(rules: Rules, comparison: int, amount: float) -> Rules:
+    """The rules with one comparison made more lenient: in log odds, in logs or in proportion, as suits it."""
+    if isinstance(rules, tuple):
+        return tuple(rule and _loosened(rule, comparison, amount) for rule in rules)
+    return rules and _loosened(rules, comparison, amount)
+
+
+def _loosened(rule: Rule, comparison: int, amount: float) -> Rule:
+    conditions = list(rule.conditions)
+    if not 0 <= comparison < len(conditions):
+        raise Error(f'"{rule}" has {len(conditions)} comparisons. comparison= counts them from 0.')
+    conditions[comparison] = _moved(conditions[comparison], amount)
+    return rule.with_conditions(conditions)
+
+
+def _moved(condition: Condition, amount: float) -> Condition:
+    if condition.op in ("=", "!="):
+        raise Error(f'"{condition}" has no lenient side, so it cannot be calibrated. Use < or >.')
+    rise, threshold = amount if condition.op.startswith("<") else -amount, condition.threshold
+    if condition.is_probability:
+        odds = special.logit(np.clip(threshold, NEAR_ZERO, 1 - LEAST_COMPLEMENT))
+        return condition.with_threshold(special.expit(np.clip(odds + rise, -700, 36)))
+    if condition.name in ("bf10", "bf01"):
+        return condition.with_threshold(np.exp(np.clip(np.log(threshold) + rise, -700, 700)))
+    return condition.with_threshold(threshold + (abs(threshold) or 1) * np.sinh(rise / 4) * 4)
+
+
+def ordering(rule: Rule) -> Rule:
+    """A rule whose margin ranks data as this one does, and tells apart even the most extreme."""
+    first, *others = conditions = rule.conditions
+    if len({None if each.is_in_logs else each.quantity for each in conditions}) > 1:
+        raise Error(
+            f'"{rule}" compares quantities in different units, so it does not say which data are more extreme. '
+            f'For a p-value, give the Design one comparison, such as reject="{first}".'
+        )
+    if others or not first.is_probability or first.op in ("=", "!="):
+        return rule
+    # The margin follows the log of the tail that the threshold is nearer to.
+    return rule.with_conditions([first.with_threshold(0.1 if first.op.startswith("<") else 0.9)])
+
+
+def most_lenient(
+    size_at: Callable[[float], Supremum], size: float, is_costly: bool
+) -> tuple[float, Supremum]:
+    """By how much the rule may be loosened, and the size that it then has. Loosening never lowers the size."""
+    size_at = cache(size_at)
+    noisy = size_at(0.0).chances.replicates is not None
+    tried = [0.0]
+
+    def excess(amount: float) -> float:
+        tried.append(float(amount))
+        value = size_at(float(amount)).value
+        return float(np.log(max(value, NEAR_ZERO) / size)) or -NEAR_ZERO
+
+    is_stepped = is_costly and size_at(0.0).chances.method == "enumeration"
+    tolerance = _NOISY_TOLERANCE if noisy else _STEP_TOLERANCE if is_stepped else _SAFETY / 4
+    root = float(solve_increasing(excess, 0.0, 0.5, -700, 700, atol=tolerance))
+    safe = [amount for amount in tried if size_at(amount).value <= size]
+    if not safe or len(safe) == len(tried):
+        reached = size_at(root).value
+        raise Error(
+            f"No threshold gives a size of {size:g}: it is {reached:.4g} even at the most "
+            f"{'lenient' if safe else 'strict'} one. Calibrate another comparison, or change the rest of the rule."
+        )
+    amount = max(safe) - (0 if noisy else _SAFETY)
+    return amount, size_at(amount)

@@ -1,0 +1,194 @@
+"""Turn a wanted power into a sample size, or into the smallest effect that a size detects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats, is_real
+from exactbayes.design.boundary.partition import ACCEPT, REJECT
+from exactbayes.design.chances import Chances, combined, picked
+from exactbayes.design.methods.evaluator import Evaluator, evaluator_for
+from exactbayes.design.methods.simulation import Settings
+from exactbayes.design.search.smallest_n import Search
+from exactbayes.design.search.space import parameter_grid
+from exactbayes.design.study.inputs import LARGEST_N, Scenario, Schedule, require_names
+from exactbayes.design.study.plan import Plan
+from exactbayes.design.tolerances import BOUNDARY_ERROR, SAME_VALUE
+from exactbayes.errors import Error
+from exactbayes.laws import Law
+from exactbayes.numerics.roots import find_root
+
+_LARGEST_CHEAP = 10**9
+# A change in a chance that a simulation can show, and that a planner would care about.
+_NOTICEABLE = 1e-3
+
+
+def outcome_code(plan: Plan, outcome: str) -> int:
+    if outcome not in ("reject", "accept"):
+        raise Error(f'outcome= is "reject" or "accept", not {outcome!r}.')
+    if getattr(plan, outcome) is None:
+        raise Error(
+            f"The design has no rule to {outcome}, so no sample size helps. Give the Design {outcome}=."
+        )
+    return REJECT if outcome == "reject" else ACCEPT
+
+
+def _positive(value: Any) -> bool:
+    return is_real(value) and 1e-6 <= float(value) <= 1e6
+
+
+def allocation(groups: tuple[str, ...], ratio: Any) -> Floats:
+    """Each group's size over the first's."""
+    if ratio is None:
+        return np.ones(len(groups))
+    if isinstance(ratio, Mapping):
+        require_names(ratio, groups, "ratio=", "group")
+        shares = [ratio[group] for group in groups]
+    elif len(groups) == 2:
+        shares = [1, ratio]
+    else:
+        raise Error(f"A number as ratio= needs two groups, and this experiment has {len(groups)}.")
+    if not all(map(_positive, shares)):
+        raise Error(f"ratio= must be positive, between 1e-6 and 1e6, not {ratio!r}.")
+    return np.array([share / shares[0] for share in shares], dtype=float)
+
+
+def look_fractions(looks: Any) -> Floats | None:
+    if looks is None:
+        return None
+    if isinstance(looks, Integral) and 1 <= int(looks) <= 1000:
+        return np.arange(1, int(looks) + 1) / int(looks)
+    if isinstance(looks, list | tuple | np.ndarray) and len(looks) and all(map(_positive, looks)):
+        fractions = np.array(looks, dtype=float)
+        if (np.diff(fractions) > 0).all() and fractions[-1] == 1:
+            return fractions
+    raise Error(
+        "Here looks= is a number of equally spaced looks, or increasing fractions of n that end with 1."
+    )
+
+
+@dataclass
+class Sizing:
+    """The studies that one plan gives as the first group's size varies."""
+
+    plan: Plan
+    scenario: Scenario
+    settings: Settings
+    outcome: int
+    ratios: Floats
+    fractions: Floats | None
+    found: list[Chances] = field(default_factory=list)
+
+    def schedule(self, n: Floats) -> Schedule:
+        first = n if self.fractions is None else n * self.fractions
+        sizes = np.ceil(self.ratios[:, None] * first * (1 - SAME_VALUE / 10))
+        return Schedule(
+            self.plan.sampling.groups, sizes, self.fractions is not None, () if len(n) == 1 else n.shape
+        )
+
+    def evaluator(self, n: Floats) -> Evaluator:
+        return evaluator_for(self.plan, self.schedule(n), self.scenario.truths, self.settings)
+
+    def power_at(self, n: Floats) -> Floats:
+        batches = [n] if self.fractions is None else n[:, None]
+        found = [self.evaluator(batch).chances(self.scenario.truths) for batch in batches]
+        self.found += found
+        powers = [each.values[self.outcome, :, 0] for each in found]
+        return powers[0] if self.fractions is None else np.sum(powers, axis=1)
+
+    def search(self, power: float, max_n: Any) -> tuple[Search, Chances]:
+        sampling = self.plan.sampling
+        gap = 1 if self.fractions is None else np.diff(self.fractions, prepend=0).min()
+        first_share = 1 if self.fractions is None else self.fractions[0]
+        least = max(sampling.smallest_size / first_share, 1 / gap) / min(self.ratios.min(), 1)
+        smallest = int(np.ceil(least * (1 - 10 * SAME_VALUE)))
+        evaluator = self.evaluator(np.array([10.0 * smallest]))
+        exact = self.settings.method != "simulation" and evaluator.has_laws
+        cheap = exact and len(sampling.statistics) == 1 and sampling.is_quick and self.fractions is None
+        counts = exact and any(statistic.counts for statistic in sampling.statistics)
+        largest = _LARGEST_CHEAP if cheap or (exact and not counts) else 10**6 if exact else 10**4
+        if max_n is not None:
+            if not isinstance(max_n, Real) or not smallest <= float(max_n) <= LARGEST_N:
+                raise Error(f"max_n= must be from {smallest} to {LARGEST_N:g}, not {max_n!r}.")
+            largest = int(float(max_n))
+        search = Search(self.power_at, power, smallest, largest, cheap, self._period if counts else None)
+        search.run(may_give_up=max_n is None)
+        if search.first is None:
+            raise _out_of_reach(search, "rejecting" if self.outcome == REJECT else "accepting")
+        return search, combined(search.power, self.found)
+
+    def _period(self, n: float) -> float:
+        """A boundary moves by one count in about as many observations as it takes to see the rarer outcome."""
+        study = self.evaluator(np.array([n])).study
+        return float(
+            n / max(sum(law.var()[-1, 0] for law in study.laws(study.reference) if law.is_discrete), 1)
+        )
+
+
+def _out_of_reach(search: Search, outcome: str) -> Error:
+    best = int(search.power.argmax())
+    most, last = search.power[best], search.power[-1]
+    if search.n[-1] < search.largest and search.ceiling:
+        where = f"at that n, and it is levelling off near {search.ceiling:.2g}; max_n= tries larger sizes"
+    elif (
+        last > search.power[np.searchsorted(search.n, search.largest / 3, side="right") - 1] + 2 * _NOTICEABLE
+    ):
+        where = f"at n = {search.n[best]:.0f}; the chance is still rising at the limit, so raise max_n="
+    elif search.largest < _LARGEST_CHEAP:
+        where = f"at n = {search.n[best]:.0f}; max_n= tries larger sizes"
+    elif last < most * (1 - _NOTICEABLE):
+        where = f"at n = {search.n[best]:.0f}; more data lower it"
+    else:
+        where = "however large n is"
+    return Error(
+        f"No n up to {search.n[-1]:,.0f} gives a chance of {search.target:g} of {outcome}. The most that can be had is "
+        f"{most:.4g}, {where}. Ask for less, or change the rule or the truth."
+    )
+
+
+def detectable(
+    evaluator: Evaluator, scenario: Scenario, name: str, power: float
+) -> tuple[float | None, float | None, Chances]:
+    """The values below and above the null, and nearest to it, at which the chance of rejecting reaches `power`."""
+    found: list[Chances] = []
+
+    def excess(values: Floats, _: object = None) -> Floats:
+        truths = picked(scenario.truths, np.zeros(len(values), dtype=np.intp))
+        found.append(evaluator.chances({**truths, name: values}))
+        return np.asarray(found[-1].values[REJECT].sum(axis=0) - power)
+
+    if name in evaluator.study.sampling.whole:
+        raise Error(
+            f"{name} takes whole values, so no value has just that power. Ask for the power at several of them."
+        )
+    grid = parameter_grid(evaluator, name, 97 if evaluator.exact else 9)
+    gaps = excess(grid)
+    left = np.flatnonzero((gaps[:-1] < 0) != (gaps[1:] < 0))
+    tolerance = (grid[left + 1] - grid[left]) * (BOUNDARY_ERROR if evaluator.exact else 3 * _NOTICEABLE)
+    roots = find_root(
+        excess, grid[left], grid[left + 1], args=(left,), atol=tolerance, values=(gaps[left], gaps[left + 1])
+    )
+    wanted = np.ones(len(roots), dtype=bool)
+    hypotheses = evaluator.study.plan.hypotheses
+    if hypotheses and (event := hypotheses.null.event):
+        others = {
+            other: value.median() if isinstance(value, Law) else value
+            for other, value in scenario.truths.items()
+        }
+        definitions = evaluator.study.sampling.definitions
+        in_null = definitions.restated(event).holds(definitions.solved(others) | {name: roots})
+        wanted = ~np.broadcast_to(in_null, roots.shape)
+    below, above = roots[wanted & (gaps[left] >= 0)], roots[wanted & (gaps[left] < 0)]
+    if not wanted.any():
+        raise Error(
+            f"No value of {name} outside the null has a chance of just {power:g} at this sample size: the chance runs "
+            f"from {gaps.min() + power:.4g} to {gaps.max() + power:.4g}. Change n or the power."
+        )
+    return (
+        float(below[-1]) if below.size else None,
+        float(above[0]) if above.size else None,
+        combined(roots, found),
+    )

@@ -1,0 +1,171 @@
+"""Grids over the parameters, and the points of them that lie in an event or on its edge."""
+
+from collections.abc import Mapping
+from functools import reduce
+from itertools import islice, product
+
+import numpy as np
+
+from exactbayes.arrays import Flags, Floats
+from exactbayes.design.methods.evaluator import Evaluator
+from exactbayes.design.methods.single import OneLook
+from exactbayes.design.study.grids import centre_and_width, inner_value
+from exactbayes.design.tolerances import SAME_VALUE
+from exactbayes.engine.axis import Axis
+from exactbayes.errors import Error
+from exactbayes.inference import AnyEvent, Event
+from exactbayes.laws import Region
+from exactbayes.notation import evaluate, names
+from exactbayes.numerics.roots import find_root
+
+Points = dict[str, Floats]
+
+# A step in a free coordinate over which the laws move in a straight line.
+_DIFFERENCE = 1e-4
+# An edge at zero is found no nearer than a share of this, as root finding stops short of the subnormal floats.
+_LEAST_SIZE = 1e-250
+_LADDER = np.arange(-25, 25.1, 0.25)
+# Standard deviations of a count: below the first it is all but constant, and up to the second its steps show.
+_FEW = 0.1, 5.0
+_WIDEST_COUNT, _WIDEST_IN_A_LATTICE = 35.0, 15.0
+
+
+@np.errstate(over="ignore")
+def parameter_grid(evaluator: Evaluator, name: str, count: int, stretch: float = 1.0) -> Floats:
+    """Sorted values of a parameter: over its range, and dense at each value where a line is drawn.
+
+    Where far values are costly, `stretch` says how many times further than usual to go.
+    """
+    study = evaluator.study
+    allowed = study.ranges[name]
+    axis = Axis(*allowed.bounds)
+    lines = np.array([edge for edge in study.plan.thresholds[name] if axis.low <= edge <= axis.high])
+    inner = axis.free(lines[(lines > axis.low) & (lines < axis.high)])
+    centre = inner.mean() if inner.size else axis.free(study.reference[name])[0]
+    fine = _resolution(evaluator, name, axis, centre)
+    steps = np.linspace(-1, 1, count)
+    if all(axis.walls):
+        broad = axis.low + (axis.high - axis.low) * (1 + np.sin(steps * np.pi / 2)) / 2
+    else:
+        cheap = isinstance(evaluator.exact, OneLook)
+        scale = 1.0 if axis.is_bounded else fine * np.sqrt(study.sizes.max())
+        reach = (20 if cheap else 4 * stretch) if axis.is_bounded else (1e4 if cheap else 10 * stretch)
+        broad = axis.value(centre + scale * np.sinh(steps * np.arcsinh(reach)))
+    if evaluator.exact and axis.is_bounded and name not in study.sampling.whole:
+        broad = _suited_to_counts(evaluator, name, broad, inner_value(axis, centre + _LADDER), stretch)
+    near = axis.value(inner[:, None] + fine * np.sinh(3 * steps[::2]))
+    grid = np.unique(np.concatenate([broad, near.ravel(), lines, allowed.edges]))
+    if name in study.sampling.whole:
+        grid = np.unique(np.rint(np.concatenate([grid, lines - 1, lines + 1])))
+    return np.asarray(grid[allowed.contains(grid)])
+
+
+def _suited_to_counts(
+    evaluator: Evaluator, name: str, broad: Floats, ladder: Floats, stretch: float
+) -> Floats:
+    """Add the values at which events are few, however large n is. Drop those with too many counts to enumerate."""
+    study = evaluator.study
+    if len(study.statistics) < 2 or not (
+        counts := [i for i, each in enumerate(study.statistics) if each.counts]
+    ):
+        return broad
+    values = np.append(broad, ladder)
+    values = values[(inside := study.ranges[name].contains(values))]
+    truths = {other: np.repeat(value, len(values)) for other, value in study.reference.items()}
+    try:
+        laws = study.laws({**truths, name: values})
+    except Error:
+        return broad
+    widest = (_WIDEST_IN_A_LATTICE if study.sequential else _WIDEST_COUNT) * np.sqrt(stretch)
+    wanted, affordable = np.flatnonzero(inside) < len(broad), np.ones(len(values), dtype=bool)
+    for index in counts:
+        spread, is_endless = laws[index].std()[-1], np.isinf(study.bounds()[index]).any()
+        if np.min(spread) < np.max(spread):
+            wanted |= (spread > _FEW[0]) & (spread < (widest if is_endless else _FEW[1]))
+            affordable &= (spread <= max(widest, 2 * np.min(spread))) | ~is_endless
+    return np.asarray(values[wanted & affordable])
+
+
+def _resolution(evaluator: Evaluator, name: str, axis: Axis, centre: float) -> float:
+    """How far the parameter's coordinate must move to shift some statistic by its own standard deviation."""
+    study, step = evaluator.study, _DIFFERENCE * max(1.0, abs(centre))
+    rough = float(1 / np.sqrt(study.sizes.max()))
+    if not evaluator.has_laws or name in study.sampling.whole:
+        return rough
+    truths = {other: np.repeat(value, 2) for other, value in study.reference.items()}
+    laws = study.laws({**truths, name: axis.value(np.array([centre, centre + step]))})
+    shifts = [np.abs(np.diff(middle[-1])) / width[-1, 0] for middle, width in map(centre_and_width, laws)]
+    return float(step / shift) if (shift := np.max(shifts)) > 0 else rough
+
+
+def reaching_edges(event: AnyEvent, axes: Points, ranges: Mapping[str, Region]) -> Points:
+    """The axes, with those of `ranges` drawn out to any edge of the event that lies beyond them."""
+    longer = dict(axes)
+    for simple in (each for each in event.events if not each.parameter):
+        for name, edge in product(ranges.keys() & set(names(simple.expression)), simple.region.edges):
+            axis, line = Axis(*ranges[name].bounds), axes[name]
+            far = inner_value(axis, np.array([-1, 1]) * (40 if axis.is_bounded else 1e15))
+            roots = on_edge(simple, edge, name, {**axes, name: np.union1d(line, far)}, 25)[name]
+            beyond = ((roots < line[0]) | (roots > line[-1])) & ~np.isclose(
+                roots[:, None], line[[0, -1]]
+            ).any(axis=1)
+            longer[name] = np.union1d(longer[name], roots[beyond & ranges[name].contains(roots)])
+    return longer
+
+
+def points_in(event: AnyEvent, axes: Mapping[str, Floats], most: int) -> Points:
+    """The points of a grid that are in the event, thinned to about `most`, and those where the grid meets its edge."""
+    parts = [_product(axes, most)]
+    for simple in event.events:
+        involved = [name for name in names(simple.expression) if len(axes.get(name, ())) > 1]
+        for edge in simple.region.edges:
+            crossings = (on_edge(simple, edge, name, axes, most) for name in reversed(involved))
+            parts += islice((each for each in crossings if len(each[involved[0]])), 1)
+    table = np.unique([np.concatenate([part[name] for part in parts]) for name in axes], axis=1)
+    inside = _in_closure(event, dict(zip(axes, table, strict=True)))
+    return dict(zip(axes, table[:, inside], strict=True))
+
+
+def on_edge(event: Event, edge: float, along: str, axes: Mapping[str, Floats], most: int) -> Points:
+    """Where lines along one parameter, through a grid of the others, cross an edge of the event."""
+    others = _product({name: values for name, values in axes.items() if name != along}, most)
+    if event.parameter == along:
+        line = axes[along]
+        kept = slice(None) if line[0] <= edge <= line[-1] else slice(0)
+        lines = len(next(iter(others.values()))) if others else 1
+        return {name: values[kept] for name, values in {**others, along: np.full(lines, edge)}.items()}
+
+    def excess(x: Floats, row: Floats) -> Floats:
+        values = {name: column[row.astype(int)] for name, column in others.items()}
+        return np.asarray(evaluate(event.expression, {**values, along: x}) - edge)
+
+    rows, line = np.arange(len(next(iter(others.values()))) if others else 1, dtype=float), axes[along]
+    signs = np.sign(excess(line[None, :], rows[:, None]))
+    # A line that lies along the edge, as m = 0 does for m/s, never crosses it.
+    row, left = np.nonzero(np.abs(np.diff(signs)) > 0)
+    roots = find_root(excess, line[left], line[left + 1], args=(rows[row],))
+    return {name: column[row] for name, column in others.items()} | {along: roots}
+
+
+def _product(axes: Mapping[str, Floats], most: int) -> Points:
+    free = sum(len(values) > 1 for values in axes.values())
+    count = max(3, int(most ** (1 / max(free, 1))))
+    thinned = [
+        values[np.unique(np.linspace(0, len(values) - 1, count).round().astype(int))]
+        for values in axes.values()
+    ]
+    return {name: mesh.ravel() for name, mesh in zip(axes, np.meshgrid(*thinned, indexing="ij"), strict=True)}
+
+
+@np.errstate(invalid="ignore")
+def _in_closure(event: AnyEvent, points: Points) -> Flags:
+    if not isinstance(event, Event):
+        join = np.logical_and if event.op == "and" else np.logical_or
+        return np.asarray(reduce(join, (_in_closure(part, points) for part in event.parts)))
+    value = evaluate(event.expression, points)
+    # A point found on an edge misses it by what rounding each parameter does to the expression.
+    slack = 0.0 if event.parameter else 10 * SAME_VALUE
+    moved = (evaluate(event.expression, {**points, name: points[name] * (1 - slack)}) for name in points)
+    near = sum(np.nan_to_num(np.abs(each - value), posinf=0.0) for each in moved) + slack * _LEAST_SIZE
+    touches = [np.abs(value - edge) <= near + slack * abs(edge) for edge in event.region.edges]
+    return np.asarray(reduce(np.logical_or, touches, event.region.contains(value)))

@@ -1,0 +1,280 @@
+"""A plan at given sample sizes: its margins, its boundaries, and the laws of its statistics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from exactbayes.arrays import Floats, Indices, Real
+from exactbayes.design.boundary.continuation import by_continuation
+from exactbayes.design.boundary.crossings import Crossings, scan
+from exactbayes.design.boundary.partition import BOTH, REJECT, Partition
+from exactbayes.design.chances import Intractable, Truths, likely_range
+from exactbayes.design.progress import count_posteriors
+from exactbayes.design.study.grids import centre_and_width, key_truths_of, scan_grid
+from exactbayes.design.study.inputs import Schedule
+from exactbayes.design.study.plan import Plan, Verdict
+from exactbayes.design.tolerances import BOUNDARY_ERROR, NEAR_ZERO, SAME_VALUE, SMALLEST_CHANCE, VAST
+from exactbayes.errors import Error
+from exactbayes.inference import Sampling, Situation, Statistic
+from exactbayes.inference.sampling import Sizes
+from exactbayes.laws import Law
+from exactbayes.laws.algebra import law_of
+from exactbayes.notation import Call, Name
+
+
+class Forecasting(Protocol):
+    """Gives the predictive power from the sizes and the statistics at an interim look."""
+
+    noise: float
+
+    def __call__(self, sizes: Sizes, values: Sequence[Floats]) -> Real: ...
+
+
+_POINTS_AT_ONCE = 2**16
+_ONE_BY_ONE = 8
+# How finely a root is placed among the floats, as a share of its size.
+_ROUNDING = 2e-15
+
+
+def seen(statistic: int) -> str:
+    """The key under which truths may carry a statistic's value at an interim look."""
+    return f"statistic {statistic} so far"
+
+
+def seen_size(group: int) -> str:
+    return f"size of group {group} so far"
+
+
+class _Unscanned(NamedTuple):
+    """The range of a count to which a scan had to keep, and why."""
+
+    statistic: int
+    low: Floats
+    high: Floats
+    reason: str
+
+    def require_negligible(self, laws: Sequence[Law], bounds: Sequence[tuple[Floats, Floats]]) -> None:
+        """At a finite end the posterior may truly not exist, so no truth may give that end a chance."""
+        law, ends = laws[self.statistic], bounds[self.statistic]
+        for end, is_left_out in zip(
+            ends, (ends[0][:, None] < self.low, ends[1][:, None] > self.high), strict=True
+        ):
+            if np.any(is_left_out * law.pmf(end[:, None]) > SMALLEST_CHANCE):
+                raise Error(self.reason)
+
+
+@dataclass
+class Study:
+    plan: Plan
+    schedule: Schedule
+    hints: Truths = field(default_factory=dict)
+    """The truths that will be asked about, where they are known."""
+    level: float | None = None
+    """If given, a rule holds wherever its margin is at least this."""
+    reject_prevails: bool = False
+    """Whether rules may overlap, as they do for a while in the search for a threshold."""
+    forecast: Forecasting | None = None
+
+    def __post_init__(self) -> None:
+        self.sampling: Sampling = self.plan.sampling
+        self.statistics, self.ranges = self.sampling.statistics, self.sampling.ranges
+        self.sizes = self.schedule.sizes
+        self.error = BOUNDARY_ERROR
+        """The typical error of the margins so far, which is about the relative error that it gives to chances."""
+        self._unscanned: _Unscanned | None = None
+        self._spreads: dict[int, float] = {}
+        # Counts can tie with the observed data, and then count as just as extreme whatever the margin's error.
+        self._tie = BOUNDARY_ERROR if any(each.counts for each in self.statistics) else SAME_VALUE / 10
+        self.sequential = self.schedule.sequential and len(self) > 1
+        self.verdicts = (
+            self.plan.verdicts(len(self)) if self.sequential else self.plan.verdicts(1) * len(self)
+        )
+        rows: dict[Verdict, list[int]] = {}
+        for row, verdict in enumerate(self.verdicts if self.sequential else ()):
+            rows.setdefault(verdict, []).append(row)
+        self.row_groups = [np.array(group) for group in rows.values()] or [np.arange(len(self))]
+        """The rows, in groups that have the same rules."""
+
+    def __len__(self) -> int:
+        return len(self.schedule)
+
+    def sizes_of(self, statistic: Statistic) -> Floats:
+        return np.asarray(self.sizes[statistic.group])
+
+    def _sizes(self, increments: bool) -> Floats:
+        return np.diff(self.sizes, prepend=0) if increments else self.sizes
+
+    def bounds(self, increments: bool = False) -> list[tuple[Floats, Floats]]:
+        """The least and the greatest value of each statistic in each row."""
+        zeros = np.zeros(len(self))
+        return [
+            (low + zeros, high + zeros) for low, high in self.sampling.bounds(tuple(self._sizes(increments)))
+        ]
+
+    @cached_property
+    def key_truths(self) -> dict[str, Floats]:
+        return key_truths_of(self.plan, self.hints)
+
+    @property
+    def reference(self) -> dict[str, Floats]:
+        """One truth under which any data could occur."""
+        return {name: values[:1] for name, values in self.key_truths.items()}
+
+    def laws(self, truths: Truths, increments: bool = False) -> Sequence[Law]:
+        """Each statistic's laws, with a row for each row of the study and a column for each truth."""
+        laws = self._laws(truths, increments)
+        if laws is None:
+            raise Intractable
+        if self._unscanned and not increments:
+            self._unscanned.require_negligible(laws, self.bounds())
+        return laws
+
+    def has_predictive(self, truths: Truths) -> bool:
+        return self._laws(truths, False) is not None
+
+    def _laws(self, truths: Truths, increments: bool) -> Sequence[Law] | None:
+        if truths.keys() & self.sampling.definitions.expressions.keys():
+            if any(isinstance(value, Law) for value in truths.values()):
+                return None
+            truths = self.sampling.definitions.solved(truths)
+        parameters = {name: truths[name] for name in self.ranges}
+        columns = self._sizes(increments)[:, :, None]
+        sizes = tuple(size - np.asarray(truths.get(seen_size(g), 0)) for g, size in enumerate(columns))
+        known = {name: value for name, value in parameters.items() if not isinstance(value, Law)}
+        if len(known) == len(parameters):
+            laws = self.sampling.laws(sizes, known)
+        else:
+            laws = self.sampling.predictive(sizes, parameters)
+        if laws is None or seen(0) not in truths:
+            return laws
+        pairs = enumerate(zip(self.statistics, laws, strict=True))
+        return [_pooled(statistic, law, np.asarray(truths[seen(i)])) for i, (statistic, law) in pairs]
+
+    def situation(self, rows: Indices, values: Sequence[Floats]) -> Situation:
+        sizes = tuple(self.sizes[:, rows])
+        count_posteriors(len(rows))
+        situation = Situation(self.sampling.posterior(sizes, values), self.plan.hypotheses)
+        if self.forecast:
+            situation.predictive_power = partial(self.forecast, sizes, values[: len(self.statistics)])
+        return situation
+
+    def margins(self, rows: Indices, values: Sequence[Floats]) -> Floats:
+        """For rows that have the same rules, a margin for each comparison: positive exactly where it holds."""
+        if len(rows) > _POINTS_AT_ONCE:
+            parts = (slice(at, at + _POINTS_AT_ONCE) for at in range(0, len(rows), _POINTS_AT_ONCE))
+            return np.hstack([self.margins(rows[part], [each[part] for each in values]) for part in parts])
+        conditions = self.verdicts[rows[0]].conditions
+        margins = np.ones((len(conditions), len(rows)))
+        if not conditions:
+            return margins
+        situation = self.situation(rows, values)
+        for margin, condition in zip(margins, conditions, strict=True):
+            margin[:] = condition.margin(situation)
+            if self.level is None:
+                met = condition.met(np.where(np.isnan(margin), 0.0, margin))
+            else:
+                margin[:] = np.clip(margin, -VAST, VAST) - self.level
+                unit = 1.0 if condition.is_in_logs else abs(condition.threshold)
+                met = margin >= -self._tie * (unit + abs(self.level))
+            margin[:] = np.where(met, np.maximum(margin, NEAR_ZERO), np.minimum(margin, -NEAR_ZERO))
+        if not self.sampling.is_quick and situation.fitted is not None:
+            self.error = max(self.error, float(np.median(situation.fitted.error)))
+        return np.minimum(np.maximum(margins, -VAST), VAST)
+
+    def outcomes(self, row: int, values: Sequence[Floats]) -> Indices:
+        """The outcome for each of many data sets, by the rules themselves."""
+        margins = self.margins(np.full(len(values[0]), row), values)
+        if np.isnan(margins).any():
+            raise Error(
+                "The rule has no value for some simulated data. Check that its summaries always exist."
+            )
+        return self._apart(self.verdicts[row].outcome(margins > 0)[None], np.array([row])).ravel()
+
+    @cached_property
+    def partition(self) -> Partition:
+        """The boundaries of the only statistic, in each row."""
+        return self.slices(np.arange(len(self)), None, along=0)
+
+    def slices(self, rows: Indices, others: Floats | None, along: int = 1) -> Partition:
+        """The boundaries of one statistic, in sorted `rows`, at the matching values of the other if there are two."""
+        places = [np.flatnonzero(np.isin(rows, group)) for group in self.row_groups[1:]]
+        if not places:
+            return self._slices(rows, others, along)
+        places = [each for each in (np.flatnonzero(np.isin(rows, self.row_groups[0])), *places) if each.size]
+        parts = [self._slices(rows[each], None if others is None else others[each], along) for each in places]
+        return Partition.stack(parts)[np.argsort(np.concatenate(places))]
+
+    def _slices(self, rows: Indices, others: Floats | None, along: int) -> Partition:
+        verdict, counts, every = self.verdicts[rows[0]], self.statistics[along].counts, np.arange(len(rows))
+        if not verdict.conditions:
+            return Partition(np.empty((len(rows), 0)), np.zeros((len(rows), 1), dtype=np.intp))
+
+        def margins(which: Indices, x: Floats) -> Floats:
+            values = [x] if others is None else [others[which], x] if along else [x, others[which]]
+            return self.margins(rows[which], values)
+
+        def search(grid: Floats) -> Crossings:
+            # Continuation saves posteriors but takes more calls, so it pays only for costly ones or two counts.
+            if len(rows) <= _ONE_BY_ONE or (self.sampling.is_quick and (others is None or not counts)):
+                return scan(margins, every, grid[rows], counts)
+            # Rows of one size are set a little apart, so that each has a place of its own on the chain.
+            chain, place = (
+                (0 * rows, self.sizes[0, rows] + rows / 10**6) if others is None else (rows, others)
+            )
+            return by_continuation(margins, chain, place, lambda which: grid[rows[which]], counts)
+
+        try:
+            crossings = search(self.grids[along])
+        except Error as refusal:
+            # A posterior may give out at data that are absurdly far from any that could occur.
+            low, high = likely_range(self._laws_at_hints()[along])
+            crossings = search(np.clip(self.grids[along], low[:, None], high[:, None]))
+            if counts:
+                self._unscanned = _Unscanned(along, low[:, None] - 0.5, high[:, None] + 0.5, str(refusal))
+        partition = Partition.of(crossings, verdict.outcome, 0.0 if counts else self._spreads[along])
+        return Partition(partition.cuts, self._apart(partition.outcomes, rows))
+
+    @cached_property
+    def grids(self) -> list[Floats]:
+        """For each statistic, the values that a scan visits in each row."""
+        try:
+            laws = self.laws(self.key_truths)
+        except Error:
+            # Ranges are stated for one parameter at a time, so moving one alone may leave the model's domain.
+            laws = self.laws(self.reference)
+        density, grids = 15 if len(laws) == 1 and self.sampling.is_quick else 7, []
+        for index, (statistic, (low, high)) in enumerate(zip(self.statistics, self.bounds(), strict=True)):
+            centres, widths = centre_and_width(laws[index])
+            self._spreads[index] = float(widths[:, 0].min())
+            grids.append(scan_grid(low[:, None], high[:, None], centres, widths, statistic.counts, density))
+            if not statistic.counts:
+                # A boundary is a float, which places it only so finely beside the statistic's own spread.
+                self.error = max(self.error, _ROUNDING * float(np.max(np.abs(centres[:, 0]) / widths[:, 0])))
+        return grids
+
+    def _laws_at_hints(self) -> Sequence[Law]:
+        """At the truths that will be asked about, if they are all known numbers, and otherwise at the key ones."""
+        values = {name: hint for name in self.ranges if isinstance(hint := self.hints.get(name), np.ndarray)}
+        is_known = len(values) == len(self.ranges) and len({each.shape for each in values.values()}) == 1
+        return self.laws(values if is_known else self.key_truths)
+
+    def _apart(self, outcomes: Indices, rows: Indices) -> Indices:
+        if not (both := outcomes == BOTH).any():
+            return outcomes
+        if self.reject_prevails:
+            return np.where(both, REJECT, outcomes)
+        row = rows[both.any(axis=1).argmax()]
+        reject, accept = self.verdicts[row]
+        raise Error(
+            f'The rules overlap: at n = {self.schedule.describe(row)} some data meet both reject="{reject}" and '
+            f'accept="{accept}". Tighten one, so that no data can do both.'
+        )
+
+
+def _pooled(statistic: Statistic, increment: Law, so_far: Floats) -> Law:
+    if statistic.pools == "sum":
+        return increment.affine(1.0, so_far)
+    return law_of(Call(str(statistic.pools), (Name("new"), Name("old"))), {"new": increment, "old": so_far})

@@ -1,0 +1,195 @@
+"""The A/B test: any number of arms, compared by rate, count, mean, rating or revenue."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import plain
+from exactbayes.errors import Error
+from exactbayes.laws import Law
+from exactbayes.procedures.ab.arms import LETTERS
+from exactbayes.procedures.ab.outcomes import (
+    Counts,
+    EventRateModel,
+    Means,
+    Outcomes,
+    Rates,
+    Ratings,
+    Revenue,
+    priors_for,
+    rating_weights,
+)
+from exactbayes.procedures.ab.posterior import ABTest
+from exactbayes.procedures.ab.rows import ArmData, summarise_rows
+from exactbayes.procedures.estimates import EstimateModel
+from exactbayes.procedures.inputs.checks import BY_POSITION, Rows, refuse_given, require_broadcast
+from exactbayes.procedures.inputs.resolver import By
+from exactbayes.procedures.inputs.samples import listed
+from exactbayes.procedures.proportions import ProportionModel, checked_counts
+from exactbayes.results import DataUsed, recorded
+
+_SUMMARIES = {
+    "rate": {"successes", "trials"},
+    "count": {"counts", "exposure"},
+    "mean": {"means", "sds", "n"},
+    "rating": {"ratings"},
+    "revenue": {"successes", "trials", "revenue"},
+}
+
+
+@recorded
+def abtest(
+    successes: Any = None,
+    trials: Any = None,
+    prior: str | Law | Sequence[str | Law] | None = None,
+    *,
+    counts: Any = None,
+    exposure: Any = None,
+    means: Any = None,
+    sds: Any = None,
+    n: Any = None,
+    ratings: Any = None,
+    stars: Any = None,
+    revenue: Any = None,
+    shape: float | None = None,
+    data: Any = None,
+    value: str | None = None,
+    kind: str | None = None,
+    success: Any = None,
+    group: str | None = None,
+    levels: Any = None,
+    control: Any = None,
+    by: By = None,
+    unit: str | None = None,
+) -> ABTest:
+    """The posterior of the arms `a`, `b`, ..., with each one's chance to be best, expected loss and lift.
+
+    Give one set of summaries, each a list with a number for each arm; further axes in front make a batch. Or give
+    `data` with a row for each visitor.
+
+    Args:
+        successes: For rates, with `trials`. With `data`, both may be columns, which are added up within each arm.
+        prior: The law of each arm, or a list with one for each. By default it is Beta(1, 1) for rates, also within
+            revenue; Jeffreys's for counts; flat for means; and the uniform Dirichlet for ratings.
+        counts: For rates of events, with the `exposure` of each arm.
+        means: For means, with `sds` and the sizes `n`.
+        ratings: For each arm, how often it got each of the `stars`, which are 1, 2, ... by default.
+        revenue: Each arm's total revenue, with its buyers as `successes` and its visitors as `trials`.
+        shape: The shape of the gamma law of one purchase, (mean/sd)^2. Totals need it. From a row for each
+            visitor, it is by default measured in each arm.
+        value: The column of `data` that holds each visitor's outcome.
+        kind: What that outcome is: "rate" (the default), "count", "mean", "rating" or "revenue".
+        success: For a rate, the outcome that counts, unless that is 1, yes or true.
+        group: The column that names each row's arm.
+        levels: The arms to compare, in the order a, b, ... With summaries, their labels.
+        control: In place of `levels`, the arm that is `a`. The others follow in natural order.
+        by: Columns, for one test at each of their levels.
+        unit: What is independent, where a row holds several trials or events. By default each "row" is, such as
+            a user with many sessions. "trial" says that the rows are only subtotals.
+    """
+    given = {"successes": successes, "trials": trials, "counts": counts, "exposure": exposure, "means": means}
+    given |= {"sds": sds, "n": n, "ratings": ratings, "revenue": revenue}
+    given = {name: summary for name, summary in given.items() if summary is not None}
+    if data is None:
+        refuse_given(
+            "without data=",
+            value=value,
+            success=success,
+            group=group,
+            control=control,
+            by=by or None,
+            unit=unit,
+        )
+        arms = ArmData(given | ({} if stars is None else {"stars": stars}), levels, BY_POSITION, None)
+    else:
+        arms = summarise_rows(data, given, value, kind, success, stars, group, levels, control, by, unit)
+    found = _kind_of(arms.summaries.keys() - {"stars", "shape"})
+    if kind not in (None, found):
+        raise Error(f'These summaries are for kind="{found}", not {kind!r}.')
+    refuse_given(
+        f"for a {found}",
+        shape=None if found == "revenue" else shape,
+        stars=None if found == "rating" else stars,
+    )
+    outcomes = _outcomes(found, arms.summaries, prior, shape, arms.rows)
+    if arms.units:
+        outcomes = outcomes.across(arms.units)
+    if isinstance(outcomes, Revenue):
+        arms.rows.require(
+            (purchases := outcomes.successes / outcomes.design_effect) * outcomes.shape > 1,
+            "Too few rows: with {} purchases in an arm, its mean purchase has no finite estimate.",
+            purchases,
+        )
+    labels = [
+        str(label) for label in (LETTERS[: outcomes.arms] if arms.labels is None else listed(arms.labels))
+    ]
+    if len(set(labels)) != outcomes.arms or len(labels) != outcomes.arms:
+        raise Error(f"levels= must give a different label to each of the {outcomes.arms} arms.")
+    sizes = np.moveaxis(outcomes.sizes if found == "count" else outcomes.sizes.astype(int), -1, 0)
+    names = [f"exposure of {label}" for label in labels] if found == "count" else labels
+    used = arms.used or tuple(DataUsed(name, plain(size)) for name, size in zip(names, sizes, strict=True))
+    return ABTest(outcomes, labels, used, arms.rows.labels)
+
+
+def _kind_of(given: set[str]) -> str:
+    for kind, needed in _SUMMARIES.items():
+        if needed == given:
+            return kind
+    raise Error(
+        "Give successes and trials; or counts and exposure; or means, sds and n; or ratings; or successes, trials "
+        "and revenue. Or give data= with value= and group=."
+    )
+
+
+def _outcomes(kind: str, given: dict[str, Any], prior: Any, shape: float | None, rows: Rows) -> Outcomes:
+    if kind == "rating":
+        return _ratings(given, prior, rows)
+    if kind == "count":
+        counts, exposure = _for_arms(
+            counts=rows.count(given["counts"], "counts"),
+            exposure=rows.positive(given["exposure"], "exposure"),
+        )
+        return Counts(
+            () if prior is None else priors_for(EventRateModel, prior, counts.shape[-1]), exposure, counts
+        )
+    if kind == "mean":
+        n, means, sds = _for_arms(
+            n=rows.count(given["n"], "n", 3),
+            means=rows.number(given["means"], "means"),
+            sds=rows.positive(given["sds"], "each sd, the spread of data that are not constant,"),
+        )
+        return Means(() if prior is None else priors_for(EstimateModel, prior, n.shape[-1]), n, means, sds)
+    k, n = checked_counts(given["successes"], given["trials"], rows)
+    if kind == "rate":
+        k, n = _for_arms(successes=k, trials=n)
+        return Rates(priors_for(ProportionModel, prior, n.shape[-1]), n, k)
+    if shape is None and "shape" not in given:
+        raise Error(
+            "Totals do not say how much purchases vary, and the answer depends on that. Give shape=, which is "
+            "(mean/sd)^2 of one purchase and 1 if they are exponential; or give data= with a row for each visitor."
+        )
+    shapes = given["shape"] if shape is None else float(BY_POSITION.positive(shape, "shape"))
+    rows.require(k > 0, "Too few rows: with 0 purchases in an arm, its mean purchase has no finite estimate.")
+    k, n, revenue = _for_arms(successes=k, trials=n, revenue=rows.positive(given["revenue"], "revenue"))
+    return Revenue(
+        priors_for(ProportionModel, prior, n.shape[-1]), n, k, revenue, np.broadcast_to(shapes, k.shape)
+    )
+
+
+def _ratings(given: dict[str, Any], prior: Any, rows: Rows) -> Ratings:
+    counts = np.array(rows.count(given["ratings"], "each count of ratings"))
+    if counts.ndim < 2 or counts.shape[-1] < 2:
+        raise Error("ratings has a list for each arm, with a count for each of two or more ratings.")
+    stars = np.array(BY_POSITION.number(given.get("stars", np.arange(1.0, counts.shape[-1] + 1)), "stars"))
+    if stars.shape != counts.shape[-1:] or not np.all(np.diff(stars) > 0):
+        raise Error(f"stars must be {counts.shape[-1]} rising numbers: the value of each rating.")
+    return Ratings((), _for_arms(n=counts.sum(axis=-1))[0], counts, stars, rating_weights(prior, stars.size))
+
+
+def _for_arms(**summaries: Any) -> list[Any]:
+    require_broadcast(**summaries)
+    arrays = [np.array(each) for each in np.broadcast_arrays(*map(np.atleast_1d, summaries.values()))]
+    if not 2 <= arrays[0].shape[-1] <= len(LETTERS):
+        raise Error(f"An A/B test has from 2 to {len(LETTERS)} arms, not {arrays[0].shape[-1]}.")
+    return arrays

@@ -1,0 +1,293 @@
+"""Everything that `ttest` and `meta_ttest` take as data, brought down to a likelihood."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from exactbayes.arrays import Floats, Real
+from exactbayes.data import Moments, as_numbers
+from exactbayes.errors import Error
+from exactbayes.numerics.logs import quiet
+from exactbayes.numerics.roots import EPSILON
+from exactbayes.procedures.inputs.checks import (
+    BY_POSITION,
+    LARGEST_STATISTIC,
+    Rows,
+    refuse_given,
+    require_axis,
+    require_broadcast,
+    whole,
+)
+from exactbayes.procedures.inputs.history import History
+from exactbayes.procedures.inputs.resolver import By, Columns, Values, resolve
+from exactbayes.procedures.inputs.samples import Samples
+from exactbayes.procedures.standard.likelihood import Likelihood
+from exactbayes.procedures.standard.result import Context
+from exactbayes.procedures.student.likelihoods import MetaLikelihood, TLikelihood, WelchLikelihood
+from exactbayes.results import DataUsed
+
+_ONE, _PAIRED, _TWO = "One-sample t-test", "Paired t-test", "Two-sample t-test"
+_WELCH = "Two-sample t-test with unequal variances"
+_FROM_T = "the standardised effect, with the sign of t"
+_TOO_FEW = "Too few rows: two samples need at least 3 values between them."
+# Differences whose spread is under this share of their size may be constant but for rounding.
+_SLIGHT_SPREAD = 1e-6
+_MOST_REPLAYED = 1000
+_CONSTANT = "{} constant: with no variance there is no t. Check the data, or count signs with eb.proportion."
+
+
+class SeenT(NamedTuple):
+    """`unordered` holds the two levels of a group whose order the user did not give."""
+
+    title: str
+    likelihood: Likelihood
+    sizes: tuple[Real, ...]
+    context: Context
+    unordered: tuple[str, ...] = ()
+
+
+def observe_t(
+    x: Any = None,
+    y: Any = None,
+    paired: bool = False,
+    mu: Any = None,
+    equal_var: bool = True,
+    t: Any = None,
+    n1: Any = None,
+    n2: Any = None,
+    mean1: Any = None,
+    sd1: Any = None,
+    mean2: Any = None,
+    sd2: Any = None,
+    data: Any = None,
+    group: str | None = None,
+    levels: Any = None,
+    subject: str | None = None,
+    by: By = None,
+    axis: int | None = None,
+) -> SeenT:
+    """The arguments are those of `ttest`."""
+    given = resolve(data, by, axis)
+    if x is not None:
+        refuse_given("beside values", t=t, n1=n1, n2=n2, mean1=mean1, sd1=sd1, mean2=mean2, sd2=sd2)
+        samples = _samples(given, x, y, paired, group, levels, subject)
+        seen = _of_samples(
+            samples, paired, 0.0 if mu is None else BY_POSITION.number(mu, "mu", np.inf), equal_var
+        )
+        if group is None or levels is not None:
+            return seen
+        return seen._replace(unordered=samples.levels)
+    if not (y is group is levels is subject is None and axis is None):
+        refuse_given("without x", y=y, group=group, levels=levels, subject=subject, axis=axis)
+    if n1 is None or (t is None and (mean1 is None or sd1 is None)):
+        raise Error(
+            "Give the values as x (and y), or t with n1 (and n2), or mean1, sd1 and n1 (and so for 2)."
+        )
+    if paired and n2 is not None:
+        raise Error(
+            "Pairs are one sample of differences. Give their number as n1, with their t or mean and sd."
+        )
+    if t is None:
+        summaries = {"mean1": mean1, "sd1": sd1, "n1": n1, "mean2": mean2, "sd2": sd2, "n2": n2}
+        return _of_means(given, summaries, paired, mu, equal_var)
+    if not (mean1 is sd1 is mean2 is sd2 is mu is None):
+        refuse_given("with t=", mean1=mean1, sd1=sd1, mean2=mean2, sd2=sd2, mu=mu)
+    if not equal_var:
+        raise Error("With unequal variances t is not enough. Give mean1, sd1, n1, mean2, sd2 and n2.")
+    values, rows = given.summaries({"t": t, "n1": n1, "n2": n2})
+    t, n1 = rows.number(values["t"], "t"), rows.count(values["n1"], "n1", 2 if n2 is None else 1)
+    if n2 is not None:
+        n2 = rows.count(values["n2"], "n2", 1)
+    require_broadcast(t=t, n1=n1, n2=n2)
+    sizes = (n1,) if n2 is None else (n1, n2)
+    if n2 is not None:
+        rows.require(n1 + n2 > 2, _TOO_FEW)
+    context = Context(_FROM_T, _used(sizes, given.source), rows.labels)
+    return SeenT(_title(len(sizes), paired, equal_var), TLikelihood.of(t, n1, n2), sizes, context)
+
+
+def _used(sizes: Sequence[Real], source: str | None) -> tuple[DataUsed, ...]:
+    return tuple(DataUsed(name, whole(n), source=source) for name, n in zip("xy", sizes, strict=False))
+
+
+def _of_means(
+    given: Values | Columns, summaries: dict[str, Any], paired: bool, mu: Any, equal_var: bool
+) -> SeenT:
+    second = [summaries[name] is not None for name in ("mean2", "sd2", "n2")]
+    if any(second) and not all(second):
+        raise Error("A second sample needs all of mean2, sd2 and n2.")
+    values, rows = given.summaries({k: v for k, v in summaries.items() if v is not None})
+    labels = "12" if all(second) else "1"
+    means = [rows.number(values[f"mean{i}"], f"mean{i}") for i in labels]
+    sds = [
+        rows.positive(values[f"sd{i}"], f"sd{i}, the spread of data that are not constant,") for i in labels
+    ]
+    sizes = tuple(rows.count(values[f"n{i}"], f"n{i}", 2) for i in labels)
+    mu = 0.0 if mu is None else rows.number(mu, "mu")
+    parts = zip(("mean", "sd", "n"), (means, sds, sizes), strict=True)
+    require_broadcast(
+        mu=mu, **{f"{name}{i + 1}": each for name, part in parts for i, each in enumerate(part)}
+    )
+    squares = [sd**2 * (n - 1) for sd, n in zip(sds, sizes, strict=True)]
+    likelihood = _likelihood(means[0] - sum(means[1:]) - mu, squares, sizes, equal_var, rows)
+    context = Context(_meaning("xy"[: len(sizes)], mu, equal_var), _used(sizes, given.source), rows.labels)
+    return SeenT(_title(len(sizes), paired, equal_var), likelihood, sizes, context)
+
+
+def _samples(
+    given: Values | Columns, x: Any, y: Any, paired: bool, group: Any, levels: Any, subject: Any
+) -> Samples:
+    if group is None:
+        refuse_given("without group=", levels=levels, subject=subject)
+        if y is None:
+            return given.samples({"x": x})
+        if (name := given.name_of(x, "x")) == given.name_of(y, "y"):
+            raise Error(f"x and y are both the column {name}. Name two different columns.")
+        return given.differences(x, y) if paired else given.samples({"x": x}, {"y": y})
+    if isinstance(given, Values):
+        raise Error("group= cannot be used without data=.")
+    value = given.column(x, "x")
+    refuse_given("with group=, which divides the one column x", y=y)
+    if paired != (subject is not None):
+        raise Error(
+            "To pair the rows of two groups, give both paired=True and the column of pairs as subject=."
+        )
+    if paired:
+        return given.within_subjects(value, group, levels, subject)
+    return given.groups([value], group, levels, two=True)
+
+
+def _of_samples(samples: Samples, paired: bool, mu: Real, equal_var: bool) -> SeenT:
+    rows, moments = samples.rows, samples.moments
+    pooled = len(moments) == 2 and equal_var
+    samples.require_rows(1 if pooled else 2)
+    sizes = tuple(each.n * 1.0 for each in moments)
+    require_broadcast(mu=mu, x=sizes[0])
+    if pooled:
+        rows.require(sizes[0] + sizes[1] > 2, _TOO_FEW)
+        rows.require(
+            _varies(moments[0]) | _varies(moments[1]), _CONSTANT, f"{' and '.join(samples.names)} are both"
+        )
+    for name, each in () if pooled else zip(samples.names, moments, strict=True):
+        # The size of the values costs another pass, which only a tiny spread calls for.
+        doubtful = np.any(_spread(each) < _SLIGHT_SPREAD * np.maximum(np.abs(each.mean[..., 0]), 1.0))
+        magnitude = samples.magnitude() if samples.magnitude and doubtful else 0.0
+        rows.require(_varies(each, magnitude), _CONSTANT, f"{name} is")
+    likelihood = _of_moments(moments, mu, equal_var, rows)
+    replay = partial(_replay, samples.history, mu, equal_var) if samples.history and not np.ndim(mu) else None
+    context = Context(_meaning(samples.names, mu, equal_var), samples.used, rows.labels, replay)
+    return SeenT(_title(len(sizes), paired, equal_var), likelihood, sizes, context)
+
+
+def _spread(moments: Moments) -> Any:
+    return np.sqrt(moments.squares[..., 0] / np.maximum(moments.n, 1))
+
+
+def _varies(moments: Moments, magnitude: Any = 0.0) -> Any:
+    """Differences such as 1.1 - 1.0 and 2.1 - 2.0 are equal but for rounding, which is no spread."""
+    return _spread(moments) > 2 * EPSILON * np.maximum(np.abs(moments.mean[..., 0]), magnitude)
+
+
+def _of_moments(moments: Sequence[Moments], mu: Real, equal_var: bool, rows: Rows) -> Likelihood:
+    first = moments[0]
+    if len(moments) == 2:
+        difference = first.mean_minus(moments[1])[..., 0] - mu
+    else:
+        difference = (first.origin[..., 0] - mu) + first.offset[..., 0]
+    squares, sizes = [each.squares[..., 0] for each in moments], [each.n * 1.0 for each in moments]
+    return _likelihood(difference, squares, sizes, equal_var, rows)
+
+
+@quiet
+def _likelihood(
+    difference: Any, squares: list[Any], sizes: Sequence[Any], equal_var: bool, rows: Rows
+) -> Likelihood:
+    shape = TLikelihood.of(0.0, *sizes)
+    t = difference / np.sqrt(sum(squares) / shape.df) * np.sqrt(shape.size)
+    rows.require(np.abs(t) <= LARGEST_STATISTIC, "t = {} is past the limit of {}.", t, LARGEST_STATISTIC)
+    if equal_var:
+        return TLikelihood(t if t.ndim else float(t), shape.df, shape.size)
+    if len(sizes) == 1:
+        raise Error("equal_var=False is for two samples that are not paired.")
+    n1, n2 = sizes
+    return WelchLikelihood(difference, n1, squares[0] / (n1 - 1), n2, squares[1] / (n2 - 1))
+
+
+def _replay(history: History, mu: Real, equal_var: bool) -> tuple[Floats, Likelihood]:
+    running = history.load().running()
+    if len(running) == 2 and equal_var:
+        ready = (running[0].n > 0) & (running[1].n > 0) & (_varies(running[0]) | _varies(running[1]))
+    else:
+        ready = np.all([_varies(each) for each in running], axis=0)
+    moments = [each[ready] for each in running]
+    return np.sum([each.n for each in moments], axis=0), _of_moments(moments, mu, equal_var, BY_POSITION)
+
+
+def _title(samples: int, paired: bool, equal_var: bool) -> str:
+    return (_PAIRED if paired else _ONE) if samples == 1 else _TWO if equal_var else _WELCH
+
+
+def _meaning(names: Sequence[str], mu: Real, equal_var: bool) -> str:
+    shift = ", less mu," if np.ndim(mu) else f", less {mu:.10g}," if mu else ","
+    if len(names) == 1:
+        return f"the mean of {names[0]}{shift} over its sd"
+    spread = "their common sd" if equal_var else "the root of their mean variance"
+    return f"the mean of {names[0]} minus the mean of {names[1]}{shift} over {spread}"
+
+
+def observe_studies(t: Any, n1: Any, n2: Any, data: Any, by: By, axis: int) -> tuple[MetaLikelihood, Context]:
+    """The arguments are those of `meta_ttest`."""
+    values, rows = (given := resolve(data, by)).summaries({"t": t, "n1": n1, "n2": 0 if n2 is None else n2})
+    columns = _study_columns({name: as_numbers(value, name) for name, value in values.items()})
+    require_axis(axis, columns[0].shape, "the studies")
+    columns = [np.moveaxis(column, axis, -1) for column in columns]
+    if by:
+        rows, columns = _gathered(rows, columns, [0.0, 1.0, 0.0, 0.0, 0.0])
+    studies, sizes, missing = TLikelihood(*columns[:3]), whole(columns[3]), columns[4]
+    counts = (sizes > 0).sum(axis=-1)
+    rows.require(counts > 0, "Too few rows: no study has both its t and its size.")
+    can_replay = sizes.ndim == 1 and sizes.size <= _MOST_REPLAYED
+    replay = partial(_replay_studies, studies[sizes > 0], sizes[sizes > 0]) if can_replay else None
+    used = (DataUsed("studies", whole(counts), whole(missing.sum(axis=-1)), source=given.source),)
+    meaning = "the standardised effect that the studies share, with the sign of t"
+    return MetaLikelihood(studies), Context(meaning, used, rows.labels, replay)
+
+
+def _study_columns(given: dict[str, Floats]) -> list[Any]:
+    """Each study's t, df, effective size and size, and 1 if it is missing. A missing study has no size."""
+    require_broadcast(**given)
+    columns: Any = np.broadcast_arrays(*map(np.atleast_1d, given.values()))
+    t, n1, n2 = columns
+    missing = np.isnan(t) | np.isnan(n1)
+    BY_POSITION.require(missing | ~np.isnan(n2), "n2 is missing. Write 0 for a study with one sample.")
+    t = BY_POSITION.number(np.where(missing, 0, t), "t")
+    n1, n2 = (
+        BY_POSITION.count(np.where(missing, 2, n1), "n1", 1),
+        BY_POSITION.count(np.where(missing, 0, n2), "n2"),
+    )
+    df = n1 + n2 - 1 - (n2 > 0)
+    BY_POSITION.require(df > 0, "Too few rows: a study needs 2 values in one sample, or 3 in two.")
+    size = np.where(n2 > 0, n1 * n2 / (n1 + n2), n1)
+    return [t, df, size * ~missing, (n1 + n2) * ~missing, missing * 1.0]
+
+
+def _replay_studies(studies: TLikelihood, sizes: Any) -> tuple[Floats, Likelihood]:
+    looks = np.unique(np.linspace(0, sizes.size - 1, 200).round().astype(int))
+    so_far = np.arange(sizes.size) <= looks[:, None]
+    return np.cumsum(sizes)[looks], MetaLikelihood(
+        TLikelihood(studies.t * so_far, studies.df, studies.size * so_far)
+    )
+
+
+def _gathered(rows: Rows, columns: list[Floats], padding: list[float]) -> tuple[Rows, list[Floats]]:
+    """Columns as matrices with a line for each combination of the keys, padded to one length."""
+    rows, cells = rows.distinct()
+    order = np.argsort(cells, kind="stable")
+    sizes = np.bincount(cells)
+    places = np.arange(cells.size) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    matrices = [np.full((sizes.size, sizes.max()), filler) for filler in padding]
+    for matrix, column in zip(matrices, columns, strict=True):
+        matrix[cells[order], places] = column[order]
+    return rows, matrices
