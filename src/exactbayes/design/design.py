@@ -174,13 +174,9 @@ class Design:
             max_n: The largest size to try.
         """
         target, scenario = probability(power, "power"), one_scenario(self.plan.sampling, at)
-        code, ratios = (
-            planning.outcome_code(self.plan, outcome),
-            planning.allocation(self.plan.sampling.groups, ratio),
-        )
-        sizing = planning.Sizing(
-            self.plan, scenario, settings_of(how), code, ratios, planning.look_fractions(looks)
-        )
+        code = planning.outcome_code(self.plan, outcome)
+        ratios, settings = planning.allocation(self.plan.sampling.groups, ratio), settings_of(how)
+        sizing = planning.Sizing(self.plan, scenario, settings, code, ratios, planning.look_fractions(looks))
         return SampleSize.of(sizing, target, max_n)
 
     @recorded
@@ -205,16 +201,9 @@ class Design:
         evaluator = self._evaluator(n, looks, scenario, how)
         schedule = evaluator.study.schedule.single("The smallest effect")
         below, above, chances = planning.detectable(evaluator, scenario, free[0], target)
+        value = float(above if above is not None else below or 0)
         return SmallestEffect(
-            self.plan,
-            schedule,
-            chances,
-            free[0],
-            float(above if above is not None else below or 0),
-            below,
-            above,
-            target,
-            scenario.texts,
+            self.plan, schedule, chances, free[0], value, below, above, target, scenario.texts
         )
 
     @recorded
@@ -239,24 +228,17 @@ class Design:
             comparison: Which comparison of a compound rule to move, counted from 0.
         """
         self.plan.require_reject("Calibration")
-        target, given, settings = (
-            probability(size, "size"),
-            confinements(self.plan.sampling, at),
-            settings_of(how),
-        )
+        sampling, target = self.plan.sampling, probability(size, "size")
+        given, settings = confinements(sampling, at), settings_of(how)
         schedule = schedule_of(self.plan.sampling, n, looks).single("Calibration")
 
         def plan_at(amount: float) -> Plan:
             return self.plan.with_rules(loosened(self.plan.reject, comparison, amount), self.plan.accept)
 
         def size_at(amount: float) -> Supremum:
-            return supremum(
-                evaluator_for(plan_at(amount), schedule, given, settings, reject_prevails=True),
-                given,
-                "Calibration",
-            )
+            evaluator = evaluator_for(plan_at(amount), schedule, given, settings, reject_prevails=True)
+            return supremum(evaluator, given, "Calibration")
 
-        sampling = self.plan.sampling
         amount, reached = most_lenient(size_at, target, len(sampling.statistics) > 1 or not sampling.is_quick)
         plan = plan_at(amount)
         if plan.accept:
@@ -313,14 +295,9 @@ class Design:
             for side in (hypotheses.null, hypotheses.alternative)
         ]
         null, other = (Power(self.plan, schedule, chances, scenario) for chances in found)
+        chances = combined(np.empty(0), found)
         return MisleadingEvidence(
-            self.plan,
-            schedule,
-            combined(np.empty(0), found),
-            null.reject,
-            other.accept,
-            other.reject,
-            null.accept,
+            self.plan, schedule, chances, null.reject, other.accept, other.reject, null.accept
         )
 
     @recorded

@@ -5,13 +5,16 @@ of normal data steps back by a normal amount, and the log of a gamma sum by the 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.design.tolerances import LEAST_COMPLEMENT, NEAR_ZERO, NEGLIGIBLE, SAME_FUNCTION
+from exactbayes.engine.axis import Axis
 from exactbayes.laws import Law
 
 _PROBES = np.array([-1.5, -0.4, 0.7, 2.5])[:, None, None]
@@ -71,60 +74,28 @@ class LogBetaStep(BackStep):
         return below, special.betainc(self.order, self.before, -np.expm1(step))
 
 
-class Bridge(ABC):
-    """A coordinate for the statistic at each look, and the steps between looks."""
+@dataclass(frozen=True)
+class Bridge:
+    """At each look the statistic is `units * value`, and its coordinate is the free one of that value.
 
+    Attributes:
+        spreads: The standard deviation of the coordinate at each look.
+        steps: From each look but the first, back to the one before.
+    """
+
+    axis: Axis
+    units: Floats
     spreads: Floats
-    """The standard deviation of the coordinate at each look."""
-
-    @abstractmethod
-    def coordinate(self, look: int, statistic: Floats) -> Floats: ...
-
-    @abstractmethod
-    def statistic(self, look: int, coordinate: Floats) -> tuple[Floats, Floats]:
-        """The statistic, and the size of its derivative."""
-
-    @abstractmethod
-    def step(self, look: int) -> BackStep:
-        """From this look back to the one before."""
-
-
-@dataclass
-class NormalBridge(Bridge):
-    sizes: Floats
-    spreads: Floats
-
-    def coordinate(self, look: int, statistic: Floats) -> Floats:
-        return np.asarray(statistic / self.sizes[look])
-
-    def statistic(self, look: int, coordinate: Floats) -> tuple[Floats, Floats]:
-        return coordinate * self.sizes[look], np.full_like(coordinate, self.sizes[look])
-
-    def step(self, look: int) -> BackStep:
-        return NormalStep(float(np.sqrt(self.spreads[look - 1] ** 2 - self.spreads[look] ** 2)))
-
-
-@dataclass
-class GammaBridge(Bridge):
-    """The statistic is `origin + sign * scale * Ga(shape)`."""
-
-    origins: Floats
-    sign: float
-    shapes: Floats
-
-    def __post_init__(self) -> None:
-        self.spreads = np.minimum(1 / np.sqrt(self.shapes), 0.5)
+    steps: Sequence[BackStep]
 
     @np.errstate(divide="ignore")
     def coordinate(self, look: int, statistic: Floats) -> Floats:
-        return np.asarray(np.log(np.maximum(self.sign * (statistic - self.origins[look]), 0)))
+        return self.axis[look].free(statistic / self.units[look])
 
     def statistic(self, look: int, coordinate: Floats) -> tuple[Floats, Floats]:
-        distance = np.exp(coordinate)
-        return self.origins[look] + self.sign * distance, distance
-
-    def step(self, look: int) -> BackStep:
-        return LogBetaStep(self.shapes[look - 1], round(self.shapes[look] - self.shapes[look - 1], 9))
+        """The statistic, and the size of its derivative."""
+        axis, unit = self.axis[look], self.units[look]
+        return unit * axis.value(coordinate), abs(unit) * np.exp(axis.log_slope(coordinate))
 
 
 def is_normal(law: Law) -> bool:
@@ -139,7 +110,9 @@ def bridge_of(law: Law, sizes: Floats) -> Bridge | None:
     """The bridge of a sum that has these laws, one row a look, at some one truth. None if it has no plain one."""
     mean, sd, low, high = np.broadcast_arrays(law.mean(), law.std(), *law.support(), sizes[:, None])[:4]
     if is_normal(law):
-        return NormalBridge(sizes, sd[:, 0] / sizes)
+        spreads = sd[:, 0] / sizes
+        steps = [NormalStep(float(np.sqrt(early**2 - late**2))) for early, late in pairwise(spreads)]
+        return Bridge(Axis(-np.inf, np.inf), sizes, spreads, steps)
     if not np.isfinite(sd).all() or np.isfinite(low).all() == np.isfinite(high).all():
         return None
     origin, sign = (low, 1.0) if np.isfinite(low).all() else (high, -1.0)
@@ -148,4 +121,7 @@ def bridge_of(law: Law, sizes: Floats) -> Bridge | None:
     below = special.gammainc(shape, np.maximum(shape + np.sqrt(shape) * _PROBES, 0))
     if not np.allclose(law.cdf(points) if sign > 0 else law.sf(points), below, rtol=SAME_FUNCTION, atol=0):
         return None
-    return GammaBridge(origin[:, 0], sign, shape[:, 0])
+    # The statistic is origin + sign * scale * Ga(shape).
+    back = [LogBetaStep(early, round(late - early, 9)) for early, late in pairwise(shape[:, 0])]
+    spreads = np.minimum(1 / np.sqrt(shape[:, 0]), 0.5)
+    return Bridge(Axis(sign * origin[:, 0], np.inf), np.full(len(sizes), sign), spreads, back)

@@ -66,15 +66,14 @@ class Arrival:
 
 def arrivals(partition: Partition, bridge: Bridge) -> Iterator[Arrival]:
     """Carry the survival from look to look."""
-    steps = [bridge.step(look) for look in range(1, len(partition))]
     going = Survival(np.empty((0, 2)), np.empty((0, _ORDER)), np.array([[-np.inf, np.inf]]))
     kinks: list[tuple[float, float]] = []
     for look in range(len(partition)):
         cuts = bridge.coordinate(look, partition.cells(look)[0][1:-1])
         if look:
-            step = steps[look - 1]
+            step = bridge.steps[look - 1]
             kinks = [(at, order + step.order) for at, order in kinks if order + step.order < _ORDER]
-            scale = min(bridge.spreads[look], *(each.scale for each in steps[look - 1 : look + 1]))
+            scale = min(bridge.spreads[look], *(each.scale for each in bridge.steps[look - 1 : look + 1]))
             width = _PANEL_WIDTH * scale
             survival = _carried(going, step, np.append(cuts, _graded(kinks, width)), width)
         else:

@@ -11,7 +11,7 @@ from exactbayes.arrays import Floats, Indices, Real
 from exactbayes.design.boundary.continuation import by_continuation
 from exactbayes.design.boundary.crossings import Crossings, scan
 from exactbayes.design.boundary.partition import BOTH, REJECT, Partition
-from exactbayes.design.chances import Intractable, Truths, likely_range
+from exactbayes.design.chances import Intractable, Truths, count_of, likely_range
 from exactbayes.design.progress import count_posteriors
 from exactbayes.design.study.grids import centre_and_width, key_truths_of, scan_grid
 from exactbayes.design.study.inputs import Schedule
@@ -35,6 +35,7 @@ class Forecasting(Protocol):
 
 _POINTS_AT_ONCE = 2**16
 _ONE_BY_ONE = 8
+_MOST_HINTS = 1000
 # How finely a root is placed among the floats, as a share of its size.
 _ROUNDING = 2e-15
 
@@ -86,6 +87,7 @@ class Study:
         """The typical error of the margins so far, which is about the relative error that it gives to chances."""
         self._unscanned: _Unscanned | None = None
         self._spreads: dict[int, float] = {}
+        self._hinted: Sequence[Law] = ()
         # Counts can tie with the observed data, and then count as just as extreme whatever the margin's error.
         self._tie = BOUNDARY_ERROR if any(each.counts for each in self.statistics) else SAME_VALUE / 10
         self.sequential = self.schedule.sequential and len(self) > 1
@@ -125,6 +127,8 @@ class Study:
 
     def laws(self, truths: Truths, increments: bool = False) -> Sequence[Law]:
         """Each statistic's laws, with a row for each row of the study and a column for each truth."""
+        if truths is self.hints and not increments and self._hinted:
+            return self._hinted
         laws = self._laws(truths, increments)
         if laws is None:
             raise Intractable
@@ -230,7 +234,7 @@ class Study:
             crossings = search(self.grids[along])
         except Error as refusal:
             # A posterior may give out at data that are absurdly far from any that could occur.
-            low, high = likely_range(self._laws_at_hints()[along])
+            low, high = likely_range((self._hinted or self._key_laws())[along])
             crossings = search(np.clip(self.grids[along], low[:, None], high[:, None]))
             if counts:
                 self._unscanned = _Unscanned(along, low[:, None] - 0.5, high[:, None] + 0.5, str(refusal))
@@ -241,7 +245,7 @@ class Study:
     def grids(self) -> list[Floats]:
         """For each statistic, the values that a scan visits in each row."""
         try:
-            laws = self.laws(self.key_truths)
+            laws = self._key_laws()
         except Error:
             # Ranges are stated for one parameter at a time, so moving one alone may leave the model's domain.
             laws = self.laws(self.reference)
@@ -255,11 +259,16 @@ class Study:
                 self.error = max(self.error, _ROUNDING * float(np.max(np.abs(centres[:, 0]) / widths[:, 0])))
         return grids
 
-    def _laws_at_hints(self) -> Sequence[Law]:
-        """At the truths that will be asked about, if they are all known numbers, and otherwise at the key ones."""
-        values = {name: hint for name in self.ranges if isinstance(hint := self.hints.get(name), np.ndarray)}
-        is_known = len(values) == len(self.ranges) and len({each.shape for each in values.values()}) == 1
-        return self.laws(values if is_known else self.key_truths)
+    def _key_laws(self) -> Sequence[Law]:
+        """Building laws costs more than using them, so those at the hinted truths are built in the same call."""
+        keys, hints = self.key_truths, self.hints
+        values = {name: hints[name] for name in keys if isinstance(hints.get(name), np.ndarray)}
+        is_known = len(values) == len(keys) and len({each.shape for each in values.values()}) == 1
+        if not is_known or count_of(values) > _MOST_HINTS:
+            return self.laws(keys)
+        laws = self.laws({name: np.append(keys[name], np.asarray(values[name])) for name in keys})
+        self._hinted = [law[:, count_of(keys) :] for law in laws]
+        return [law[:, : count_of(keys)] for law in laws]
 
     def _apart(self, outcomes: Indices, rows: Indices) -> Indices:
         if not (both := outcomes == BOTH).any():

@@ -187,12 +187,8 @@ class StandardPosterior(Fitted):
     experiment: StandardExperiment
 
     def __init__(self, experiment: StandardExperiment, likelihood: Likelihood, context: Context) -> None:
-        self.experiment, self.likelihood, self.context, self.data = (
-            experiment,
-            likelihood,
-            context,
-            context.data,
-        )
+        self.experiment, self.likelihood = experiment, likelihood
+        self.context, self.data = context, context.data
 
     @property
     def title(self) -> str:
