@@ -12,6 +12,7 @@ from exactbayes.procedures.rsquared import R2Likelihood, zellner_siow
 from exactbayes.procedures.standard.marginal import Unnormalised, free_prior
 from exactbayes.procedures.standard.window import log_window_integrals
 from exactbayes.procedures.student.likelihoods import TLikelihood
+from exactbayes.procedures.tables.odds_ratio import log_odds_ratio
 
 N = np.array([5.0, 12, 40, 300, 20_000])
 T = TLikelihood.of(np.array([0.4, -3, 2.2, 9, -1]), N)
@@ -50,6 +51,12 @@ def test_the_window(low):
     settled = ~np.isnan(logs)
     assert settled.sum() >= 4
     assert logs[settled] == pytest.approx(general(T, prior, low)[settled], rel=0, abs=1e-9)
+
+
+def test_the_moments_of_a_cut_odds_ratio():
+    shapes, positive = np.array([[13.0, 6], [8, 17]]), eb.Region.interval(0, np.inf)
+    tuned, slow = log_odds_ratio(shapes, positive), log_odds_ratio(shapes).truncate(positive)
+    assert (tuned.mean(), tuned.var()) == pytest.approx((slow.mean(), slow.var()), rel=1e-8)
 
 
 def test_the_moments_of_r():

@@ -10,28 +10,23 @@ from exactbayes.arrays import Floats, Real, plain
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Event, Experiment, Hypotheses, Hypothesis, Weight
 from exactbayes.inference.hypotheses import log_odds_against
-from exactbayes.laws import BetaPower, Dirichlet, GammaRatioPower, Law, Log, Region
+from exactbayes.laws import BetaPower, Dirichlet, Law, Region
 from exactbayes.laws.algebra import law_of
 from exactbayes.laws.mixed_tails import beta_race_log_tails
-from exactbayes.notation import Node, free_names, parse_expression, unknown_name
+from exactbayes.notation import Node, free_names, unknown_name
 from exactbayes.numerics.logs import LOG_HALF, quiet
 from exactbayes.procedures.inputs.checks import BY_POSITION, refuse_given
 from exactbayes.procedures.standard.experiment import side_as_event
 from exactbayes.procedures.standard.marginal import parts_of
 from exactbayes.procedures.standard.result import Context, Fitted
 from exactbayes.procedures.tables.independence import SAMPLING_PLANS, log_dependence, margin_concentrations
+from exactbayes.procedures.tables.odds_ratio import log_odds_ratio
 from exactbayes.results import Derivation, Method, Step
 
 ODDS_RATIO = "log_odds_ratio"
 # The error of a log probability that one beta variable exceeds another.
 _TAIL_ERROR = 1e-9
 _MOST_NAMED_CELLS = 10_000
-
-
-def log_odds_ratio(shapes: Floats) -> Law:
-    """Under a Dirichlet law of the cells, or one for each row or column, the odds are ratios of gammas."""
-    x, y = (GammaRatioPower(*row).map(Log()) for row in np.moveaxis(shapes, (-2, -1), (0, 1)))
-    return law_of(parse_expression("x - y"), {"x": x, "y": y})
 
 
 def _sign_of(event: AnyEvent) -> int:
@@ -174,8 +169,7 @@ class ContingencyPosterior(Fitted):
 
     @cached_property
     def _odds_ratio(self) -> Law:
-        law = log_odds_ratio(self._shapes)
-        return law if self._within is None else law.truncate(self._within)
+        return log_odds_ratio(self._shapes, self._within)
 
     @property
     def _fixed_axes(self) -> tuple[int, ...]:
