@@ -22,7 +22,6 @@ from exactbayes.design.answers.power import Power
 from exactbayes.design.chances import combined
 from exactbayes.design.methods.evaluator import Evaluator, Forecast, evaluator_for
 from exactbayes.design.methods.simulation import Settings, settings_of
-from exactbayes.design.progress import with_progress
 from exactbayes.design.search import planning
 from exactbayes.design.search.calibration import loosened, most_lenient, ordering
 from exactbayes.design.search.size import Supremum, supremum
@@ -40,6 +39,7 @@ from exactbayes.design.tolerances import VAST
 from exactbayes.errors import Error
 from exactbayes.inference import Experiment
 from exactbayes.laws import Exp, Law
+from exactbayes.progress import with_progress
 from exactbayes.results import recorded
 
 At = Mapping[str, Any]

@@ -11,12 +11,12 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.design.boundary.partition import OUTCOMES, UNDECIDED
 from exactbayes.design.chances import Calculation, Chances, Truths, count_of
-from exactbayes.design.progress import tracked
 from exactbayes.design.study.study import Study
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Posterior
 from exactbayes.inference.sampling import Sizes, State
 from exactbayes.laws import Law
+from exactbayes.progress import tracked
 
 TruthSource: TypeAlias = dict[str, float | Law] | Posterior
 """Where each simulated study's truth comes from."""

@@ -12,7 +12,6 @@ from exactbayes.design.boundary.continuation import by_continuation
 from exactbayes.design.boundary.crossings import Crossings, scan
 from exactbayes.design.boundary.partition import BOTH, REJECT, Partition
 from exactbayes.design.chances import Intractable, Truths, count_of, likely_range
-from exactbayes.design.progress import count_posteriors
 from exactbayes.design.study.grids import centre_and_width, key_truths_of, scan_grid
 from exactbayes.design.study.inputs import Schedule
 from exactbayes.design.study.plan import Plan, Verdict
@@ -23,6 +22,7 @@ from exactbayes.inference.sampling import Sizes
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
 from exactbayes.notation import Call, Name
+from exactbayes.progress import count_posteriors
 
 
 class Forecasting(Protocol):
