@@ -281,3 +281,9 @@ def test_reflected_counts(observation, trials):
     design = eb.Design(eb.Model(f"t ~ Beta(1, 1); x ~ {observation}"), reject="E(t) > 0.5")
     power = design.power(looks=[7], at={"t": 0.45}, method="exact")
     assert power.reject == close(stats.binom.sf(3.5 * trials, 7 * trials, 0.45))
+
+
+def test_far_truths_of_a_heavy_design_prior_do_not_set_the_error():
+    design = eb.Design(eb.TTestModel(groups=2), reject="bf10 > 10")
+    assert design.power(80, {"delta": "Cauchy(0, 0.7)"}).error < 1e-8
+    assert design.misleading_evidence(80).error < 1e-8

@@ -21,7 +21,11 @@ class OneLook(Calculation):
         method = "enumeration" if law.is_discrete and law.method == "closed form" else law.method
         values = self.partition.chances(law)
         # Where one outcome is certain to the last digit, the law's own error no longer matters.
-        error = np.max(law.error * (np.count_nonzero(values, axis=0) > 1))
+        is_open = np.count_nonzero(values, axis=0) > 1
+        error = np.max(law.error * is_open)
+        if error > 10 * BOUNDARY_ERROR and not is_open.all():
+            # A batch may state one error for all its laws, which is that of the farthest truth.
+            error = np.max(law.take(is_open.shape, np.flatnonzero(is_open)).error)
         return Chances(values, method, max(BOUNDARY_ERROR, float(error)))
 
 
