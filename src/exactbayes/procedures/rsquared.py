@@ -10,14 +10,13 @@ from exactbayes.arrays import Floats, Real
 from exactbayes.inference import Weight
 from exactbayes.laws import GammaPower, Law, Region
 from exactbayes.numerics.logs import log1pexp
-from exactbayes.procedures.checks import BY_POSITION, refuse_given, require_broadcast, whole
-from exactbayes.procedures.fitted import Context
 from exactbayes.procedures.gprior import DEFAULT_R2_SCALE, r2_log_bf
-from exactbayes.procedures.likelihood import LOG, ROUNDING, Likelihood
-from exactbayes.procedures.outcome import StandardTest
-from exactbayes.procedures.samples import By
-from exactbayes.procedures.standard import StandardExperiment, cached
-from exactbayes.procedures.summaries import read_summaries
+from exactbayes.procedures.inputs.checks import BY_POSITION, refuse_given, require_broadcast, whole
+from exactbayes.procedures.inputs.resolver import By, resolve
+from exactbayes.procedures.standard.experiment import StandardExperiment, cached
+from exactbayes.procedures.standard.likelihood import ROUNDING, Likelihood
+from exactbayes.procedures.standard.links import LOG
+from exactbayes.procedures.standard.result import Context, StandardTest
 from exactbayes.results import DataUsed, Step, recorded
 
 MOST_PREDICTORS = 1e7
@@ -87,7 +86,6 @@ class R2Model(StandardExperiment):
     parameters = ("g",)
     default_null = "g = 0"
     allowed = Region.interval(0, np.inf, (True, False))
-    link = LOG
 
     @property
     def prior_text(self) -> str:
@@ -139,7 +137,7 @@ def r2_test(
         prior: The law of `g`, in place of InverseGamma(1/2, scale=scale^2/2).
         by: Columns that label the rows of `data`, each of which is a test.
     """
-    values, rows, source = read_summaries({"r2": r2, "n": n, "p": p}, data, by)
+    values, rows = (given := resolve(data, by)).summaries({"r2": r2, "n": n, "p": p})
     r2, n, p = rows.number(values["r2"], "r2"), rows.count(values["n"], "n", 3), rows.count(values["p"], "p")
     require_broadcast(r2=r2, n=n, p=p)
     rows.require(
@@ -155,6 +153,6 @@ def r2_test(
     rows.require(n >= p + 2, "Too few rows: {} predictors need at least {}, but n = {}.", p, p + 2, n)
     experiment = cached(_experiment, prior, scale)
     hypotheses = experiment.hypotheses(null, alternative, prior_p0, null_prior, alternative_prior)
-    used = (DataUsed("rows", whole(n), source=source),)
+    used = (DataUsed("rows", whole(n), source=given.source),)
     context = Context("the variance of the standardised slopes", used, rows.labels)
     return StandardTest.of(experiment.posterior(R2Likelihood(r2, n, p), context), hypotheses)
