@@ -65,7 +65,7 @@ def test_pooling_is_joining_the_data():
 def test_a_constant_has_no_spread_and_counts_sum_exactly():
     assert moments_of([0.1] * 77).squares == 0
     counts = np.random.default_rng(4).integers(0, 10**9, 3 * CHUNK)
-    moments = moments_of(counts, counts + 0.5, whole=True, spread=False)
+    moments = open_table({"k": counts, "x": counts + 0.5}).moments(["k", "x"], whole=True, spread=False)
     assert moments.total[0] == counts.sum()
     assert moments.whole.tolist() == [True, False]
 

@@ -5,7 +5,8 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from exactbayes.data import replacing, to_frame, write_table, write_whole
+from exactbayes.data import to_frame, write_table, write_whole
+from exactbayes.data.output import replacing
 from exactbayes.errors import Error
 
 LABELS = ["=1+1", "+cmd", "-x", "@SUM(A1)", 'a "b", <c>', "-2", None]

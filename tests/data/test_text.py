@@ -11,9 +11,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from exactbayes.data import aggregation, open_table, sources
+from exactbayes.data import aggregation, open_table, sources, streaming
 from exactbayes.data.duck import connection
-from exactbayes.data.text import TextFile
 from exactbayes.errors import Error
 
 PLAIN = "score,arm,age\n1.5,old drug,30\n2.25,new,41\n4,old drug,52\n-3.5,new,63\n"
@@ -202,7 +201,7 @@ def test_a_path_is_one_file_whatever_it_holds(tmp_path, long_text, name):
 
 
 def test_a_long_file_is_streamed_and_its_last_line_is_seen(tmp_path, long_text, monkeypatch):
-    monkeypatch.delattr(TextFile, "read")
+    monkeypatch.delattr(streaming, "read_text")
     path = tmp_path / "long.csv"
     path.write_text("Title\n\n" + long_text + "n/a,a\n")
     assert open_table(path).moments("x", by="g").incomplete.tolist() == [1, 0]

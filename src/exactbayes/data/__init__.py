@@ -1,15 +1,14 @@
 """Files and data frames to columns, and columns to centred statistics."""
 
 from exactbayes.data.labels import Factor, cross, factor_of, find_label, label_of, listing
-from exactbayes.data.moments import Counts, Moments
-from exactbayes.data.output import check_output, replacing, to_frame, write_table, write_whole
+from exactbayes.data.moments import Moments
+from exactbayes.data.output import check_output, to_frame, write_table, write_whole
 from exactbayes.data.reduction import moments_of
 from exactbayes.data.sources import open_table
 from exactbayes.data.table import Table
 from exactbayes.data.values import as_numbers
 
 __all__ = [
-    "Counts",
     "Factor",
     "Moments",
     "Table",
@@ -22,7 +21,6 @@ __all__ = [
     "listing",
     "moments_of",
     "open_table",
-    "replacing",
     "to_frame",
     "write_table",
     "write_whole",

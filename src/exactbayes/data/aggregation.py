@@ -8,80 +8,50 @@ from typing import Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
-from numpy.typing import NDArray
 
 from exactbayes.arrays import Floats
 from exactbayes.data.labels import Factor, cross
 from exactbayes.data.moments import Moments, Wanted
-from exactbayes.data.values import to_array, to_floats
+from exactbayes.data.values import to_floats
 from exactbayes.notation import NUMPY, Node, evaluate
 from exactbayes.numerics.roots import EPSILON
 
 Frame: TypeAlias = nw.LazyFrame[Any]
-Fetched: TypeAlias = dict[str, NDArray[Any]]
+Fetched: TypeAlias = dict[str, Any]
 
 _ROWS_FOR_A_SHIFT = 1000
 _LARGEST_ROUNDING = 1e-10
 
 
 class NotFinite(Exception):
-    """Some row has every value, and yet an infinite or undefined result."""
+    """Some row has every value, and yet no finite result. Carries the frame, and the test for such a row."""
 
 
 def fetch(frame: Frame) -> Fetched:
     """Run the query. DuckDB hands NumPy its result directly, so that PyArrow need not be installed."""
     if frame.implementation.is_duckdb():
         return dict(frame.to_native().fetchnumpy())
-    columns = frame.collect().iter_columns()
-    return {column.name: cells_of(column) for column in columns}
-
-
-def cells_of(column: nw.Series[Any]) -> NDArray[Any]:
-    """A column as an array. Integers with gaps do not become floats, which would join long identifiers."""
-    if column.dtype.is_integer() and column.null_count():
-        return np.array(column.to_list(), dtype=object)
-    return numbers_of(column)
-
-
-def numbers_of(column: nw.Series[Any]) -> NDArray[Any]:
-    return to_array(column.to_native(), "the data") if column.dtype == nw.Categorical else column.to_numpy()
-
-
-def is_complete(columns: Sequence[str]) -> nw.Expr:
-    """Whether a row has a number in each of the columns."""
-    present = (~nw.col(column).is_nan().fill_null(True) for column in columns)
-    return reduce(operator.and_, present)
-
-
-def is_finite(expressions: Sequence[nw.Expr]) -> nw.Expr:
-    return reduce(operator.and_, (expression.is_finite().fill_null(False) for expression in expressions))
-
-
-def expression_of(node: Node, columns: dict[str, str]) -> nw.Expr:
-    """A node as the engine's own expression. `columns` gives the frame's column for each name."""
-    value = evaluate(node, {name: nw.col(column) for name, column in columns.items()}, _OPERATIONS)
-    return _as_expression(value)
+    return {column.name: column.to_native() for column in frame.collect().iter_columns()}
 
 
 def aggregate(
-    frame: Frame, expressions: Sequence[nw.Expr], values: Sequence[str], keys: list[str], wanted: Wanted
+    frame: Frame, nodes: Sequence[Node], values: dict[str, str], keys: list[str], wanted: Wanted
 ) -> tuple[Moments, Fetched]:
-    """The moments of expressions of the float columns `values`, for each group of `keys`, and the keys."""
-    k = len(expressions)
-    variables = [f"x{i}" for i in range(k)]
-    frame = frame.with_columns(**dict(zip(variables, expressions, strict=True))) if k else frame
-    # Rows with a gap, and rows with a fault, form groups of their own: no value needs a condition.
-    flags = (
-        {"complete": is_complete(values), "finite": is_finite([*map(nw.col, {*values, *variables})])}
-        if k
-        else {}
-    )
-    frame = frame.with_columns(**flags) if flags else frame
-    grouping = [*keys, *flags]
-    shifts = _first_means(frame, variables) if wanted.spread else [0.0] * k
+    """The moments of the nodes in each group of `keys`, and the keys. `values` has the column of each name."""
+    k, columns = len(nodes), {name: nw.col(column) for name, column in values.items()}
+    variables = {
+        f"x{i}": _as_expression(evaluate(node, columns, _OPERATIONS)) for i, node in enumerate(nodes)
+    }
+    grouping = [*keys, "complete", "finite"] if k else keys
+    if k:  # Rows with a gap, and rows with a fault, form groups of their own: no value needs a condition.
+        present = (~column.is_nan().fill_null(True) for column in columns.values())
+        finite = (nw.col(each).is_finite().fill_null(False) for each in [*values.values(), *variables])
+        flags = {"complete": reduce(operator.and_, present), "finite": reduce(operator.and_, finite)}
+        frame = frame.with_columns(**variables).with_columns(**flags)
+    shifts = _first_means(frame, [*variables]) if k and wanted.spread else [0.0] * k
     sums = _sums(frame, shifts, grouping, wanted)
-    if k and (sums["complete"].astype(bool) & ~sums["finite"].astype(bool)).any():
-        raise NotFinite
+    if k and (_floats(sums["complete"]) > _floats(sums["finite"])).any():
+        raise NotFinite(frame, nw.col("complete") & ~nw.col("finite"))
     moments, rounding = _centred(sums, k, wanted)
     if (rounding > _LARGEST_ROUNDING).any():
         # Some group lies far from the shift, for its spread. Go again, from each group's own mean.
@@ -93,9 +63,7 @@ def aggregate(
 
 
 def _first_means(frame: Frame, variables: list[str]) -> list[float]:
-    first = (
-        fetch(frame.head(_ROWS_FOR_A_SHIFT).filter(nw.col("finite")).select(variables)) if variables else {}
-    )
+    first = fetch(frame.head(_ROWS_FOR_A_SHIFT).filter(nw.col("finite")).select(variables))
     return [float(np.median(_floats(cells))) if len(cells) else 0.0 for cells in first.values()]
 
 
@@ -157,7 +125,7 @@ def by_label(moments: Moments, factors: dict[str, Factor]) -> Moments:
     return pooled
 
 
-def _floats(cells: NDArray[Any]) -> Floats:
+def _floats(cells: Any) -> Floats:
     return to_floats(cells, "the engine's result")
 
 

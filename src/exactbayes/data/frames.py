@@ -7,29 +7,18 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from exactbayes.data.aggregation import (
-    Frame,
-    NotFinite,
-    aggregate,
-    by_label,
-    cells_of,
-    expression_of,
-    fetch,
-    is_complete,
-    is_finite,
-    numbers_of,
-)
+from exactbayes.data.aggregation import Frame, NotFinite, aggregate, by_label, fetch
 from exactbayes.data.labels import Factor, declared_order, factor_of
 from exactbayes.data.memory import MemoryTable
 from exactbayes.data.moments import Moments, Wanted
+from exactbayes.data.reduction import FEW_VARIABLES
 from exactbayes.data.spelling import BadCell, Habit, spelling_of
 from exactbayes.data.table import Table, columns_in
-from exactbayes.data.values import Place, refuse_cell, row_number
+from exactbayes.data.values import Place, position, refuse_cell
 from exactbayes.errors import Error
 from exactbayes.notation import Node
 
 _MOST_SHAPES = 10_000
-_FEW_VARIABLES = 3
 
 
 class EngineFailure(Error):
@@ -70,7 +59,7 @@ class LazyTable(Table):
     keeps_order = False
 
     def __init__(
-        self, frame: Frame, name: str, habit: Habit, columns: Sequence[str] = (), place: Place = row_number
+        self, frame: Frame, name: str, habit: Habit, columns: Sequence[str] = (), place: Place = position
     ) -> None:
         self.name = name
         self.columns = tuple(map(str, columns or frame.collect_schema().names()))
@@ -78,7 +67,6 @@ class LazyTable(Table):
         self._frame = _renamed(frame, [f"c{i}" for i in range(len(self.columns))])
         self._habit = habit
         self._place = place
-        self.orders: dict[str, list[Any]] = {}
 
     def _load(self, numbers: list[str], labels: list[str]) -> Table:
         with failures_of(self.name):
@@ -91,27 +79,24 @@ class LazyTable(Table):
     def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
         with failures_of(self.name):
             frame, values, keys = self._select(columns_in(nodes), by)
-            expressions = [expression_of(node, values) for node in nodes]
             try:
-                moments, cells = aggregate(frame, expressions, [*values.values()], [*keys.values()], wanted)
+                moments, cells = aggregate(frame, nodes, values, [*keys.values()], wanted)
                 rows = moments.n + moments.incomplete
                 return by_label(moments, {c: self._factor(c, cells[key], rows) for c, key in keys.items()})
-            except NotFinite:
-                pass
-            faulty = is_complete(list(values.values())) & ~is_finite(
-                [*expressions, *map(nw.col, values.values())]
-            )
-            row, where = fetch(frame.filter(faulty).head(1)), self._where(frame, faulty)
+            except NotFinite as fault:
+                frame, faulty = fault.args
+                row, where = fetch(frame.filter(faulty).head(1)), self._where(frame, faulty)
         # NumPy words the refusal, from that one row.
         cells = {column: row[value] for column, value in values.items()}
         MemoryTable(cells, self.name, lambda _: where).moments(nodes)
         raise Error(f"In {self.name}, {where}: a step towards {', '.join(map(str, nodes))} is not finite.")
 
     def _factor(self, column: str, cells: Any, counts: Any = None) -> Factor:
-        alias, is_dask = self._aliases[column], self._frame.implementation.is_dask()
-        dtype = self._frame.collect_schema()[alias]
-        declared = declared_order(self._frame.to_native()[alias]) if is_dask else self.orders.get(column)
-        order = declared or (dtype.categories if isinstance(dtype, nw.Enum) else ())
+        alias, engine = self._aliases[column], self._frame.implementation
+        if engine.is_pandas_like() or engine.is_dask() or engine.is_pyarrow():
+            order: Sequence[Any] = declared_order(self._frame.to_native()[alias])
+        else:
+            order = getattr(self._frame.collect_schema()[alias], "categories", ())
         return factor_of(cells, self._title(column), counts).ordered(order)
 
     def _select(self, numbers: list[str], labels: list[str]) -> tuple[Frame, dict[str, str], dict[str, str]]:
@@ -156,46 +141,36 @@ class LazyTable(Table):
             cells = self._frame.select(cell=_as_text(nw.col(self._aliases[column]))).drop_nulls()
             shapes = cells.with_columns(shape=nw.col("cell").str.replace_all("[0-9]", "9"))
             examples = shapes.group_by("shape").agg(nw.col("cell").min()).head(_MOST_SHAPES)
-            yield from sorted(fetch(examples)["cell"].tolist())
+            yield from sorted(np.asarray(fetch(examples)["cell"]).tolist())
 
     def _where(self, frame: Frame, condition: nw.Expr) -> str:
         if frame.implementation.is_spark_like():
             return "one row"  # Spark's rows have no order.
-        return self._place(int(np.argmax(fetch(frame.select(met=condition.fill_null(False)))["met"])))
+        met = np.asarray(fetch(frame.select(met=condition.fill_null(False)))["met"])
+        return self._place(int(met.argmax()))
 
 
-class EagerTable(Table):
+class EagerTable(MemoryTable):
     """A data frame in memory. Its engine groups it; for the rest, NumPy reads its columns where they lie."""
 
     def __init__(self, frame: nw.DataFrame[Any], habit: Habit) -> None:
-        self.name = "the data"
-        self.columns = tuple(map(str, frame.columns))
+        super().__init__({column.name: column.to_native() for column in frame.iter_columns()}, habit=habit)
         self._native = frame.to_native()
-        self._habit = habit
-
-    def _series(self, columns: list[str]) -> dict[str, nw.Series[Any]]:
-        frame = nw.from_native(self._native, eager_only=True)
-        return {column: frame.get_column(frame.columns[self.columns.index(column)]) for column in columns}
-
-    def _load(self, numbers: list[str], labels: list[str]) -> Table:
-        labelled = {
-            column: factor_of(cells_of(each), self._title(column)).ordered(declared_order(each.to_native()))
-            for column, each in self._series(labels).items()
-        }
-        values = {column: numbers_of(series) for column, series in self._series(numbers).items()}
-        return MemoryTable(labelled | values, habit=self._habit, labels=labelled)
 
     def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
-        numbers = columns_in(nodes)
-        typed = all(series.dtype.is_numeric() for series in self._series(numbers).values())
-        typed &= not any(series.dtype in (nw.Object, nw.Unknown) for series in self._series(by).values())
-        if by and typed and len(nodes) <= _FEW_VARIABLES:
+        dtypes = {
+            c: nw.from_native(self._cells[c], series_only=True).dtype for c in [*columns_in(nodes), *by]
+        }
+        typed = all(dtypes[column].is_numeric() for column in columns_in(nodes))
+        if (
+            by
+            and typed
+            and len(nodes) <= FEW_VARIABLES
+            and not {nw.Object(), nw.Unknown()} & {*dtypes.values()}
+        ):
             lazy = LazyTable(nw.from_native(self._native).lazy(), self.name, self._habit)
-            lazy.orders = {
-                column: declared_order(each.to_native()) for column, each in self._series(by).items()
-            }
             return lazy._moments(nodes, by, wanted)
-        return self._load(numbers, by)._moments(nodes, by, wanted)
+        return super()._moments(nodes, by, wanted)
 
 
 def _as_text(cells: nw.Expr) -> nw.Expr:

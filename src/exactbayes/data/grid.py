@@ -46,7 +46,7 @@ class Grid:
                 self.numbers.append(number)
                 cells += row
         self.columns = [cells[i::width] for i in range(width)]
-        self.habit = replace(habit, cells=partial(shapes_of, self.columns)) if habit.separator else habit
+        self.habit = replace(habit, cells=partial(shapes_of, *self.columns)) if habit.separator else habit
         # The last rows that could be notes or summaries, and the one above them, which could be a bare sum.
         top = length = len(self.numbers)
         while top > max(length - _MOST_FOOT_ROWS, 1) and (self._is_note(top - 1) or self._statistic(top - 1)):

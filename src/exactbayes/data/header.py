@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from exactbayes.data.spelling import MISSING_NUMBERS, marks_of
+from exactbayes.data.spelling import MISSING_NUMBERS, Habit, marks_of
 from exactbayes.errors import Error
 
 Row: TypeAlias = Sequence[Any]
@@ -17,6 +17,16 @@ _MOST_TITLE_ROWS = 60
 _YEAR = re.compile(r"(?:19|20)[0-9]{2}")
 _SURVEY_FIELD = re.compile(r'\{"ImportId".*|Open-Ended Response')
 _QUESTION_OR_UNIT = re.compile(r".*\w ?\?.*|[(\[].*[)\]]")
+
+
+class Stated(NamedTuple):
+    """What the user said about a file."""
+
+    habit: Habit
+    sheet: str | None
+    separator: str | None
+    header: Span | None
+    encoding: str | None
 
 
 class Header(NamedTuple):

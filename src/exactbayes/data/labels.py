@@ -115,6 +115,8 @@ def _in_natural_levels(values: Any, name: str, counts: NDArray[Any] | None) -> F
         return Factor(tuple(map(str, integers.tolist())), codes)
     if cells.dtype.kind == "M":
         cells = cells.astype("datetime64[us]")
+    if cells.dtype.kind == "f" and (abs(cells) >= 2**53).any():  # Integers with gaps, which floats would join
+        cells = np.array(values.to_pylist() if hasattr(values, "to_pylist") else [*values], dtype=object)
     if cells.dtype.kind == "f":
         floats, codes = np.unique(cells, return_inverse=True)
         return relabel(list(floats), codes)
@@ -210,8 +212,6 @@ def _in_natural_order(labels: set[str]) -> tuple[str, ...]:
     try:
         return tuple(sorted(ordered, key=lambda label: float(label.replace(",", "."))))
     except ValueError:
-        return tuple(sorted(ordered, key=lambda label: _DIGITS.sub(_padded, label.casefold())))
-
-
-def _padded(digits: re.Match[str]) -> str:
-    return digits[0].zfill(20)
+        return tuple(
+            sorted(ordered, key=lambda label: _DIGITS.sub(lambda n: n[0].zfill(20), label.casefold()))
+        )

@@ -29,7 +29,7 @@ class Moments:
 
     `total`, `mean`, `minimum`, `maximum` and `whole` have shape (k,), and the centred sums of squares and
     products, `scatter`, have shape (k, k). With groups or a batch, these and `n` gain leading axes. What was
-    not asked for is NaN, or False. `incomplete` counts each group's rows with a missing value, and `dropped`
+    not asked for may be NaN, or False. `incomplete` counts each group's rows with a missing value, and `dropped`
     all the rows left out. The mean is held as `origin + offset`, which keeps its digits far from zero.
     """
 
@@ -102,22 +102,8 @@ class Moments:
         )
         return replace(pooled[0] if codes is None else pooled, dropped=self.dropped)
 
-
-@dataclass(frozen=True, eq=False)
-class Counts:
-    """How many rows, `n`, have each combination of labels that occurs, and how many lack a label."""
-
-    groups: dict[str, Factor]
-    n: NDArray[np.int64]
-    dropped: int
-
-    @property
-    def keys(self) -> dict[str, Labels]:
-        """For each column, the label of each combination."""
-        return {column: factor.labels for column, factor in self.groups.items()}
-
     def to_array(self) -> NDArray[np.int64]:
-        """The cross table: an axis for each column, in the order of its levels."""
+        """The cross table of `n`: an axis for each column of `by`, in the order of its levels."""
         table = np.zeros([len(factor.levels) for factor in self.groups.values()], np.int64)
         table[tuple(factor.codes for factor in self.groups.values())] = self.n
         return table

@@ -74,9 +74,8 @@ def write_table(columns: Mapping[str, Any], path: FilePath, inputs: Iterable[Fil
             write_parquet(arrays, draft)
             return
         with draft.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, delimiter=_SEPARATORS[suffix])
-            writer.writerow(map(_as_text, arrays))
-            writer.writerows(zip(*map(_csv_cells, arrays.values()), strict=True))
+            cells = (map(_csv_cell, [name, *array.tolist()]) for name, array in arrays.items())
+            csv.writer(file, delimiter=_SEPARATORS[suffix]).writerows(zip(*cells, strict=True))
 
 
 def to_frame(columns: Mapping[str, Any], backend: str | None = None) -> Any:
@@ -99,12 +98,8 @@ def _aligned(columns: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
     return {str(name): array.flatten() for name, array in zip(columns, arrays, strict=True)}
 
 
-def _csv_cells(values: NDArray[Any]) -> list[Any]:
-    if values.dtype.kind == "f":
-        return [None if value != value else value for value in values.tolist()]
-    return [_as_text(cell) if isinstance(cell, str) else cell for cell in values.tolist()]
-
-
-def _as_text(cell: str) -> str:
+def _csv_cell(cell: Any) -> Any:
     """Spreadsheets run a cell that starts like a formula, unless an apostrophe comes first."""
-    return "'" + cell if _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell) else cell
+    if isinstance(cell, str) and _FORMULA.match(cell) and not _SIGNED_NUMBER.fullmatch(cell):
+        return "'" + cell
+    return None if isinstance(cell, float) and cell != cell else cell

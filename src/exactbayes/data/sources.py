@@ -1,7 +1,6 @@
 """From whatever the user passes as `data=` to a table. Each reader is imported only when it is needed."""
 
 import gzip
-import io
 import os
 import re
 import shutil
@@ -10,14 +9,18 @@ import tempfile
 import weakref
 import zlib
 from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from exactbayes.data.header import Span, Stated
 from exactbayes.data.memory import MemoryTable
 from exactbayes.data.spelling import Habit
+from exactbayes.data.surveys import READERS, SurveyTable
 from exactbayes.data.table import FileTable, Table
+from exactbayes.data.text import read_text
 from exactbayes.errors import Error, suggest
 from exactbayes.results import recorded
 
@@ -41,6 +44,7 @@ _SIGNATURES = {
     "JSON": rb'\s*(?:\[\s*)?\{\s*"',
 }
 _OPTIONS_OF = {"text": ("separator", "header", "encoding"), "workbook": ("sheet", "header")}
+_OPTIONS_OF |= dict.fromkeys(READERS, ("encoding",))
 
 
 @recorded
@@ -71,59 +75,46 @@ def open_table(
     separator = "\t" if separator in ("tab", "\\t") else separator
     if separator is not None and not re.fullmatch('[^"\r\n]', str(separator)):
         raise Error(f"The separator must be one character or 'tab', not {separator!r}.")
-    options = {"sheet": sheet, "separator": separator, "header": _span_of(header), "encoding": encoding}
-    options, habit = {key: value for key, value in options.items() if value is not None}, Habit(decimal)
+    stated = Stated(Habit(decimal), sheet, separator, _span_of(header), encoding)
     if isinstance(source, str | os.PathLike) or hasattr(type(source), "read"):
-        return _open_file(source, habit, options)
-    _refuse_unused(options, (), "the data")
+        return _open_file(source, stated)
+    _refuse_unused(stated, (), "the data")
+    if isinstance(source, np.ndarray) and source.dtype.names:
+        source = {name: source[name] for name in source.dtype.names}
+    if isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):
+        names = {name: None for row in source for name in row}
+        source = {name: [row.get(name) for row in source] for name in names}
     if isinstance(source, Table):
         return source
-    if (columns := _columns_of(source)) is not None:
-        return MemoryTable(columns, habit=habit)
+    if isinstance(source, Mapping):
+        return MemoryTable(source, habit=stated.habit)
     from exactbayes.data.frames import open_frame
 
-    return open_frame(source, habit)
+    return open_frame(source, stated.habit)
 
 
-def _span_of(header: Any) -> tuple[int, int] | None:
+def _span_of(header: Any) -> Span | None:
     if header is None or header is False:
         return None if header is None else (0, 0)
     lines = header if isinstance(header, tuple | list) else [header]
     if not (lines and all(isinstance(line, int | np.integer) and 0 < line < 1 << 31 for line in lines)):
-        raise Error(
-            f"The header is a line counted from 1, two such lines, or False for none; not {header!r}."
-        )
+        raise Error(f"The header is a line counted from 1, two such lines, or False; not {header!r}.")
     return min(lines), max(lines)
 
 
-def _columns_of(source: Any) -> Mapping[Any, Any] | None:
-    if isinstance(source, Mapping):
-        return source
-    if isinstance(source, np.ndarray) and source.dtype.names:
-        return {name: source[name] for name in source.dtype.names}
-    if isinstance(source, list | tuple) and source and all(isinstance(row, Mapping) for row in source):
-        names = {name: None for row in source for name in row}
-        return {name: [row.get(name) for row in source] for name in names}
-    return None
-
-
-def _open_file(source: Any, habit: Habit, options: dict[str, Any]) -> Table:
-    named = isinstance(source, str | os.PathLike)
-    name = os.fsdecode(source) if named else "the data"
+def _open_file(source: Any, stated: Stated) -> Table:
+    name = os.fsdecode(source) if isinstance(source, str | os.PathLike) else "the data"
+    if source == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise Error("Nothing is piped to standard input. Give the name of a file instead of '-'.")
+        source, name = getattr(sys.stdin, "buffer", sys.stdin), "standard input"
     try:
-        if not named:
-            return _read_stream(source, name, habit, options)
-        if source == "-":
-            if sys.stdin is None or sys.stdin.isatty():
-                raise Error("Nothing is piped to standard input. Give the name of a file instead of '-'.")
-            return _read_stream(
-                getattr(sys.stdin, "buffer", sys.stdin), name := "standard input", habit, options
-            )
-        path = _existing(name)
-        if path.is_file() or path.is_dir():
-            return _read(path, name, habit, options)
+        if not isinstance(source, str | os.PathLike):
+            return _read_stream(source, name, stated)
+        if (path := _existing(name)).is_file() or path.is_dir():
+            return _read(path, name, stated)
         with path.open("rb") as pipe:
-            return _read_stream(pipe, name, habit, options)
+            return _read_stream(pipe, name, stated)
     except (OSError, EOFError, zlib.error, UnicodeError) as error:
         raise Error(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from error
 
@@ -138,61 +129,44 @@ def _existing(name: str) -> Path:
     raise Error(f"There is no file {name!r}.{suggest(path.name, beside[:1000])}")
 
 
-def _read_stream(stream: Any, name: str, habit: Habit, options: dict[str, Any]) -> Table:
+def _read_stream(stream: Any, name: str, stated: Stated) -> Table:
     """Readers must seek and read twice, so a stream is copied to a file that lasts as long as the table."""
-    folder = tempfile.mkdtemp(prefix="exactbayes-")
-    try:
+    with ExitStack() as removal:
+        removal.callback(shutil.rmtree, folder := tempfile.mkdtemp(prefix="exactbayes-"), ignore_errors=True)
         with (copy := Path(folder, "data")).open("wb") as file:
             while block := stream.read(1 << 20):
                 file.write(block.encode() if isinstance(block, str) else block)
-        if isinstance(block, str):  # It is decoded already.
-            options = {key: value for key, value in options.items() if key != "encoding"}
-        table = _read(copy, name, habit, options)
-    except BaseException:
-        shutil.rmtree(folder)
-        raise
-    if isinstance(table, FileTable):
-        table.is_copy = True
-        weakref.finalize(table, shutil.rmtree, folder, ignore_errors=True)
-    else:
-        shutil.rmtree(folder)
-    return table
+        table = _read(copy, name, stated._replace(encoding=None) if isinstance(block, str) else stated)
+        if isinstance(table, FileTable):
+            table.is_copy = True
+            weakref.finalize(table, removal.pop_all().close)
+        return table
 
 
-def _read(path: Path, name: str, habit: Habit, options: dict[str, Any]) -> Table:
+def _read(path: Path, name: str, stated: Stated) -> Table:
     kind = _kind_of(path)
     if kind == "gzip":
         with gzip.open(path) as stream:
-            return _read_stream(stream, name, habit, options)
-    if kind in ("SPSS", "Stata", "SAS", "SAS transport"):
-        from exactbayes.data.surveys import SurveyTable
-
-        _refuse_unused(options, ("encoding",), name)
-        return SurveyTable(path, name, kind, habit, options.get("encoding"))
-    _refuse_unused(options, _OPTIONS_OF.get(kind, ()), name)
+            return _read_stream(stream, name, stated)
+    _refuse_unused(stated, _OPTIONS_OF.get(kind, ()), name)
+    if kind in READERS:
+        return SurveyTable(path, name, kind, stated)
     if kind == "workbook":
         from exactbayes.data.workbooks import read_workbook
 
-        return read_workbook(path, name, options.get("sheet"), options.get("header"), habit)
+        return read_workbook(path, name, stated)
     if kind == "Parquet":
         from exactbayes.data.parquet import ParquetTable
 
-        return ParquetTable(path, name, habit)
+        return ParquetTable(path, name, stated.habit)
     if kind != "text":
-        raise Error(
-            f"{name} is {kind}, which is not read. Save the data as CSV or Parquet, or pass a data frame."
-        )
-    from exactbayes.data import text
+        raise Error(f"{name} is {kind}, which is not read. Save it as CSV or Parquet, or pass a data frame.")
+    if path.stat().st_size >= STREAMED_BYTES and stated.encoding in (None, "utf-8"):
+        from exactbayes.data.streaming import StreamedText
 
-    if "encoding" in options or not text.is_utf8(path):
-        decoded = text.decode(path, name, options.get("encoding"))
-        return _read_stream(io.StringIO(decoded, newline=""), name, habit, options)
-    file = text.TextFile(path, name, options.get("separator"), options.get("header"), habit)
-    if path.stat().st_size < STREAMED_BYTES:
-        return file.read()
-    from exactbayes.data.streaming import StreamedText
-
-    return StreamedText(file)
+        with suppress(UnicodeError):  # DuckDB reads UTF-8 alone.
+            return StreamedText(path, name, stated)
+    return read_text(path, name, stated)
 
 
 def _kind_of(path: Path) -> str:
@@ -204,7 +178,7 @@ def _kind_of(path: Path) -> str:
     return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start)), "text")
 
 
-def _refuse_unused(options: dict[str, Any], used: tuple[str, ...], name: str) -> None:
-    for option in sorted(options.keys() - used):
+def _refuse_unused(stated: Stated, used: tuple[str, ...], name: str) -> None:
+    for option in (each for each in stated._fields[1:] if each not in used and getattr(stated, each)):
         whose = "a workbook has sheets" if option == "sheet" else f"some files have a {option} to state"
         raise Error(f"Only {whose}, and {name} is not one. Leave out the {option}.")

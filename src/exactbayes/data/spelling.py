@@ -1,30 +1,19 @@
 """Which cells of text are numbers. Every reader and every engine abides by what is decided here."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 # "None" and "-" can be levels of a factor, so fewer words mean missing among labels than among numbers.
 MISSING_LABELS = frozenset({"", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n"})
-MISSING_NUMBERS = MISSING_LABELS | {
-    "none",
-    "missing",
-    "-nan",
-    "#null!",
-    "#nv",
-    "..",
-    "?",
-    "-",
-    "--",
-    "–",
-    "—",
-}
+_MINUS = "-−–"
+MISSING_NUMBERS = MISSING_LABELS | {"none", "missing", "-nan", "#null!", "#nv", "..", "?", "--", "—", *_MINUS}
 _YES_AND_NO = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
 _OTHER_MARK = {".": ",", ",": "."}
 _UNITS = "$€£¥₹%"
-_MINUS = "-−–"
+_NINES = str.maketrans("12345678", "9" * 8)
 
 
 def _number_pattern(mark: str) -> re.Pattern[str]:
@@ -36,8 +25,6 @@ def _number_pattern(mark: str) -> re.Pattern[str]:
 
 
 _NUMBER = {mark: _number_pattern(mark) for mark in ".,"}
-_PLAIN = re.compile(r"[0-9eE+. -]*")
-_NOT_THOUSANDS = re.compile(r"\.(?![0-9]{3}\b)")
 _INFINITY = re.compile(r"[+-]?(?:inf|infinity|∞)", re.IGNORECASE)
 
 
@@ -83,15 +70,16 @@ class Spelling:
     @property
     def edits(self) -> list[tuple[str, str]]:
         """Regular expressions and their replacements, which leave what any engine casts to a float."""
-        return [(f"[{_MINUS[1:]}]", "-"), (f"[^0-9eE+{self.mark}-]", ""), (",", ".")]
+        return [(f"[{_MINUS[1:]}]", "-"), (f"[^0-9eE+;{self.mark}-]", ""), (",", ".")]
 
-    def read(self, cell: str) -> float | None:
-        """The value of one of the column's cells."""
-        if cell in self.words:
-            return self.words[cell]
+    def read(self, cells: Iterable[str]) -> dict[str, float | None]:
+        """The value of each of the column's cells. They are edited in one go, as no number holds a semicolon."""
+        numbers = [cell for cell in cells if cell not in self.words]
+        text = ";".join(numbers)
         for pattern, replacement in self.edits:
-            cell = re.sub(pattern, replacement, cell)
-        return float(cell) / self.divisor
+            text = re.sub(pattern, replacement, text)
+        values = (float(digits) / self.divisor for digits in text.split(";"))
+        return self.words | dict(zip(numbers, values, strict=False))
 
 
 def marks_of(cell: str) -> str:
@@ -100,29 +88,12 @@ def marks_of(cell: str) -> str:
     return "".join(mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text))
 
 
-def shapes_of(columns: Iterable[list[str]]) -> set[str]:
-    """Cells that differ only in their digits from 1 to 9 are spelt alike."""
-    nines = str.maketrans("12345678", "9" * 8)
-    return {shape for cells in columns for shape in "\0".join(cells).translate(nines).split("\0")}
-
-
-def read_cells(cells: Collection[str], habit: Habit, among_numbers: bool) -> dict[str, float | None]:
-    """The value of each of a column's distinct cells."""
-    missing = dict.fromkeys(cell for cell in cells if cell.strip().casefold() in MISSING_NUMBERS)
-    others = [cell for cell in cells if cell not in missing]
-    joined = " ".join(others)
-    if _PLAIN.fullmatch(joined) and ("." not in joined or _is_a_point(joined, habit)):
-        with suppress(ValueError):
-            return missing | {cell: float(cell) for cell in others}
-    spelling = spelling_of(cells, habit, among_numbers)
-    return {cell: spelling.read(cell) for cell in cells}
-
-
-def _is_a_point(text: str, habit: Habit) -> bool:
-    """Whether the points in some numbers are surely decimal marks."""
-    if habit.stated or _NOT_THOUSANDS.search(text):
-        return habit.stated != ","
-    return habit.mark == "." or (habit.mark is None and habit.separator != ";")
+def shapes_of(*columns: Iterable[str]) -> list[str]:
+    """The first cell of each shape. Cells that differ only in their digits from 1 to 9 are spelt alike."""
+    first: dict[str, str] = {}
+    for cell in dict.fromkeys(chain(*columns)):
+        first.setdefault(cell.translate(_NINES), cell)
+    return list(first.values())
 
 
 def spelling_of(cells: Iterable[str], habit: Habit, among_numbers: bool = False) -> Spelling:
@@ -157,9 +128,7 @@ def _decimal_mark(numbers: dict[str, str], habit: Habit) -> str:
         raise BadCell(rare[0], f"has another decimal mark than {usual[0]!r}. Write them all one way.")
     doubtful = [cell for cell, marks in numbers.items() if len(marks) == 2 and re.search("[.,]", cell)]
     mark = shown[0] if shown else habit.mark if doubtful else "."
-    if (
-        mark is None and habit.separator == ";"
-    ):  # Semicolons go with decimal commas, so even 1.234 is in doubt.
+    if mark is None and habit.separator == ";":  # These go with decimal commas, so even 1.234 is in doubt.
         raise BadCell(doubtful[0], _two_readings(doubtful[0]))
     mark = mark or "."
     grouped = [cell for cell in doubtful if _OTHER_MARK[mark] in cell]
@@ -174,7 +143,7 @@ def _decimal_mark(numbers: dict[str, str], habit: Habit) -> str:
 
 
 def _two_readings(cell: str) -> str:
-    small, large = (Spelling(mark).read(cell) for mark in (",." if "," in cell else ".,"))
+    small, large = (Spelling(mark).read([cell])[cell] for mark in (",." if "," in cell else ".,"))
     return (
         f"could mean {large:g} or {small:g}. Save the numbers with decimal points and no thousands "
         "separators, or state the decimal mark: decimal= in open_table, --decimal on the command line."

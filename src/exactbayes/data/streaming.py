@@ -6,16 +6,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from pathlib import Path
 
 import narwhals as nw
 
 from exactbayes.data.duck import connection, literal, only_file
 from exactbayes.data.frames import EngineFailure, LazyTable, failures_of
 from exactbayes.data.grid import SUMMARY, Grid
-from exactbayes.data.header import SAMPLE_ROWS, is_filled
+from exactbayes.data.header import SAMPLE_ROWS, Stated, is_filled
 from exactbayes.data.spelling import BadCell, spelling_of
 from exactbayes.data.table import Answer, FileTable, Table
-from exactbayes.data.text import ADVICE, NOT_DATA, TextFile, records
+from exactbayes.data.text import ADVICE, NOT_DATA, Layout, read_text, records
 from exactbayes.data.values import place_of
 
 _FEW_LEVELS = 4
@@ -25,13 +26,15 @@ _BLOCK = 1 << 16
 class StreamedText(FileTable):
     advice = ADVICE
 
-    def __init__(self, file: TextFile) -> None:
-        self.name, self.columns, self._file = file.name, file.header.names, file
+    def __init__(self, path: Path, name: str, stated: Stated) -> None:
+        with path.open(encoding="utf-8", newline="") as head:
+            file = self._file = Layout(head, name, stated)
+        self.name, self.columns, self._path, self._stated = name, file.header.names, path, stated
         self._habit = replace(file.habit, cells=self._shapes)
         headings = (cell.strip() for row in file.header.rows for cell in islice(filter(is_filled, row), 1))
         no_data = "|".join(["\xa0*", NOT_DATA.pattern, *map(re.escape, headings)])
         self._pattern = re.compile(rf"{SUMMARY.pattern}|^\s*(?:{no_data})\s*$|^" + "\ufeff")
-        with file.path.open("rb") as lines:
+        with path.open("rb") as lines:
             # One look at the bytes spares a look at each cell for signs that the file does not hold.
             lines.seek(file.header_bytes)
             blocks = iter(partial(lines.read, _BLOCK), b"")
@@ -40,18 +43,21 @@ class StreamedText(FileTable):
             tail = lines.read().decode(errors="replace").splitlines(keepends=True)[1:][-SAMPLE_ROWS:]
         grid = Grid(records(tail, file.separator), file.header)
         plain = len(grid.numbers) > len(grid.foot) + 1 and not any(map(grid.could_end_the_data, grid.foot))
-        self._in_memory = None if plain else file.read()
+        self._in_memory = None if plain else read_text(path, name, stated)
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | ({"_in_memory": self._in_memory or self._file.read()} if self.is_copy else {})
+        return vars(self) | ({"_in_memory": self._read()} if self.is_copy else {})
 
     def _ask(self, numbers: list[str], labels: list[str], question: Callable[[Table], Answer]) -> Answer:
         # Plain numbers are cast at once. Other spellings need a pass of their own first.
         for cast in () if self._in_memory else dict.fromkeys([frozenset(numbers) - {*labels}, frozenset()]):
             with suppress(EngineFailure, BadCell), self._table({*numbers, *labels}, cast) as table:
                 return question(table)
-        self._in_memory = self._in_memory or self._file.read()
-        return question(self._in_memory)
+        return question(self._read())
+
+    def _read(self) -> Table:
+        self._in_memory = self._in_memory or read_text(self._path, self.name, self._stated)
+        return self._in_memory
 
     @contextmanager
     def _table(self, used: set[str], cast: frozenset[str]) -> Iterator[LazyTable]:
@@ -69,7 +75,7 @@ class StreamedText(FileTable):
         faults += [f"{cell} ISNULL" for cell in cells if file.separator == " "]
         query = f"""
             SELECT {", ".join(values)}
-            FROM read_csv({only_file(file.path)}, columns={dict.fromkeys(cells, "VARCHAR")}, auto_detect=false,
+            FROM read_csv({only_file(self._path)}, columns={dict.fromkeys(cells, "VARCHAR")}, auto_detect=false,
                 header=false, skip={file.header.body}, sep={literal(file.separator)}, quote='"', escape='"',
                 compression='none', hive_partitioning=false)
             WHERE CASE {"".join(f"WHEN {fault} THEN error('') " for fault in faults)}
@@ -108,5 +114,6 @@ class StreamedText(FileTable):
             yield from table.shapes(self.columns)
 
     def _line_of(self, index: int) -> int:
-        lines = (line for line, row in self._file.rows() if any(map(is_filled, row)))
-        return next(islice(lines, index, None))
+        with self._path.open(encoding="utf-8", errors="replace", newline="") as lines:
+            filled = (number for number, row in self._file.rows(lines) if any(map(is_filled, row)))
+            return next(islice(filled, index, None))

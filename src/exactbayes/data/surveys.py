@@ -5,42 +5,36 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from exactbayes.data.header import Stated
 from exactbayes.data.labels import Factor, factor_of, label_of, relabel
 from exactbayes.data.memory import MemoryTable
-from exactbayes.data.spelling import Habit
 from exactbayes.data.table import Answer, FileTable, Table
 from exactbayes.errors import Error
 
-_READERS = {"SPSS": "read_sav", "Stata": "read_dta", "SAS": "read_sas7bdat", "SAS transport": "read_xport"}
+READERS = {"SPSS": "read_sav", "Stata": "read_dta", "SAS": "read_sas7bdat", "SAS transport": "read_xport"}
 
 
 class SurveyTable(FileTable):
     """A labelled column gives its codes as numbers, and its value labels as labels."""
 
-    def __init__(self, path: Path, name: str, program: str, habit: Habit, encoding: str | None) -> None:
-        self.name, self._path, self._program, self._habit, self._encoding = (
-            name,
-            path,
-            program,
-            habit,
-            encoding,
-        )
+    def __init__(self, path: Path, name: str, program: str, stated: Stated) -> None:
+        self.name, self._path, self._program, self._stated = name, path, program, stated
         self.columns = tuple(self._read(metadataonly=True)[1].column_names)
 
     def _ask(self, numbers: list[str], labels: list[str], question: Callable[[Table], Answer]) -> Answer:
         cells, details = self._read(usecols=[*{*numbers, *labels}])
         meanings = details.variable_value_labels
         factors = {column: _labelled(cells[column], meanings[column]) for column in meanings.keys() & labels}
-        return question(MemoryTable(cells, self.name, habit=self._habit, labels=factors))
+        return question(MemoryTable(cells, self.name, habit=self._stated.habit, labels=factors))
 
     def _read(self, **options: Any) -> Any:
         try:
             import pyreadstat
         except ImportError:
             raise Error(f"{self._program} files need pyreadstat: pip install 'exactbayes[spss]'.") from None
-        read = getattr(pyreadstat, _READERS[self._program])
+        read = getattr(pyreadstat, READERS[self._program])
         try:
-            return read(str(self._path), output_format="dict", encoding=self._encoding, **options)
+            return read(str(self._path), output_format="dict", encoding=self._stated.encoding, **options)
         except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError) as error:
             raise Error(
                 f"Cannot read {self.name} as {self._program} data: {error}. "

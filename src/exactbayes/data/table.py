@@ -7,7 +7,7 @@ from typing import TypeAlias, TypeVar
 
 from exactbayes.arrays import Floats
 from exactbayes.data.labels import Factor, Labels, folded, listing
-from exactbayes.data.moments import Counts, Moments, Wanted, settled
+from exactbayes.data.moments import Moments, Wanted, settled
 from exactbayes.errors import Error, suggest
 from exactbayes.notation import CONSTANTS, Name, Node, Number, is_arithmetic, names, substitute
 
@@ -77,7 +77,8 @@ class Table(ABC):
         """The joint moments of columns, or of expressions of them, over the rows that have every value.
 
         With `by`, there is one group for each combination of labels that has such a row, in the order of the
-        levels. The other options are those of `moments_of`.
+        levels. `spread=False` and `extremes=False` do without the scatter and the range; `whole=True` tells
+        which variables hold whole numbers alone.
         """
         listed = [expressions] if isinstance(expressions, str | Node) else expressions
         nodes, wanted = [self._resolve(each) for each in listed], Wanted(spread, extremes, whole)
@@ -86,12 +87,11 @@ class Table(ABC):
             dropped, moments = moments.dropped, moments[moments.n > 0]
             moments.dropped = dropped
             moments.groups = {column: moments.groups[self.find(column)] for column in _listed(by)}
-        return settled(moments, [title_of(node) for node in nodes], wanted)
+        return settled(moments, [node.id if isinstance(node, Name) else str(node) for node in nodes], wanted)
 
-    def counts(self, columns: Columns) -> Counts:
-        """The number of rows with each combination of labels."""
-        moments = self.moments([], columns, spread=False, extremes=False)
-        return Counts(moments.groups, moments.n, moments.dropped)
+    def counts(self, columns: Columns) -> Moments:
+        """The number of rows, `n`, with each combination of labels. `to_array` gives their cross table."""
+        return self.moments([], columns, spread=False, extremes=False)
 
     @abstractmethod
     def _load(self, numbers: list[str], labels: list[str]) -> "Table": ...
@@ -147,20 +147,6 @@ class FileTable(Table):
 def columns_in(nodes: Sequence[Node]) -> list[str]:
     """The columns that the expressions read."""
     return list({name: None for node in nodes for name in names(node)})
-
-
-def title_of(node: Node) -> str:
-    """An expression as messages show it."""
-    return node.id if isinstance(node, Name) else str(node)
-
-
-def refuse_value(node: Node, table: str, where: str, row: dict[str, float]) -> Error:
-    """The refusal of a row in which an expression has no finite value."""
-    values = ", ".join(f"{name} = {row[name]:g}" for name in names(node))
-    return Error(
-        f"In {table}, {where}: {node} has no finite value where {values}. "
-        "Correct that row, or use a model that allows such a value."
-    )
 
 
 def _listed(columns: Columns) -> Sequence[str]:

@@ -1,87 +1,68 @@
 """CSV and its relatives: their separator, and their rows."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import islice
 from pathlib import Path
 
 from exactbayes.data.grid import Grid
-from exactbayes.data.header import (
-    SAMPLE_ROWS,
-    Span,
-    could_be_names,
-    find_names,
-    header_of,
-    is_filled,
-    is_number,
-)
+from exactbayes.data.header import SAMPLE_ROWS, Stated, header_of, is_filled, is_number
 from exactbayes.data.memory import MemoryTable
-from exactbayes.data.spelling import Habit
 from exactbayes.errors import Error
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _ONE_COLUMN = "\x1f"
-_SEPARATORS = ("\t", ";", "|", ",", " ", _ONE_COLUMN)
-_LINES_TO_JUDGE, _ROWS_TO_JUDGE = 80, 20
+_SEPARATORS = "\t;|, "
+_TOLERATED = 20  # The sniffer tolerates one odd line in this many.
 NOT_DATA = re.compile(r'(?:```\w*|"?sep=."?|\x1a)\s*')
 ADVICE = " If those are not its names, state separator=, header= or encoding= (--separator and so on)."
 
 
-class TextFile:
-    """A file of delimited text in UTF-8, whose layout its first rows show."""
+def read_text(path: Path, name: str, stated: Stated) -> MemoryTable:
+    """The whole file in memory."""
+    layout = Layout(lines := io.StringIO(_decode(path, name, stated.encoding), newline=""), name, stated)
+    lines.seek(0)
+    table = Grid(layout.rows(lines), layout.header, layout.habit).table(name, "line")
+    table.advice = ADVICE
+    return table
 
-    def __init__(
-        self, path: Path, name: str, separator: str | None, header: Span | None, habit: Habit
-    ) -> None:
-        self.path, self.name = path, name
-        first, last = header or (0, 0)
-        with path.open(encoding="utf-8", newline="") as lines:
-            head = list(islice(lines, last + SAMPLE_ROWS))
+
+class Layout:
+    """The separator and the header, as a file's first lines show them."""
+
+    def __init__(self, lines: Iterable[str], name: str, stated: Stated) -> None:
+        first, last = stated.header or (0, 0)
+        self.name, head = name, list(islice(lines, last + SAMPLE_ROWS))
         if any("\0\0" in line or "\0" in line[:2] for line in head[:2]):
             raise _not_text(name)
-        judged = head[max(first - 1, 0) :][:_LINES_TO_JUDGE]
-        self.separator = separator or max(_SEPARATORS, key=lambda each: _merit(judged, each))
-        self.habit = replace(habit, separator=self.separator)
+        self.separator = stated.separator or _separator(head[max(first - 1, 0) :])
+        self.habit = replace(stated.habit, separator=self.separator)
         sample = list(records(head, self.separator))
-        self.header = header_of(sample, header, name)
+        self.header = header_of(sample, stated.header, name)
         self.sample = [row for _, row in sample[self.header.body :] if row]
         start = next((number for number, row in sample[self.header.body :] if row), 1) - 1
         self.header_bytes, quoted = len("".join(head[:start]).encode()), head[start].startswith('"')
         if _has_row_names(self.sample, len(self.header.names), quoted or self.separator in " \t"):
             self.header = self.header._replace(names=("row.names", *self.header.names))
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
+    def rows(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
         """Each row below the header, with the number of its line."""
         width = len(self.header.names)
-        with self.path.open(encoding="utf-8", newline="") as lines:
-            for number, row in islice(records(lines, self.separator, self.name), self.header.body, None):
-                # Cells may be left off the end of a row, except where spaces could hide which.
-                if len(row) != width and any(map(is_filled, row[0 if self.separator == " " else width :])):
-                    raise Error(
-                        f"In {self.name}, line {number} has {len(row)} cells under {width} column names. Give "
-                        f"each column one cell, and put quotes round any cell that holds {self.separator!r}; "
-                        "or state separator= or header= (--separator, --header)."
-                    )
-                yield number, row
-
-    def read(self) -> MemoryTable:
-        """The whole file in memory."""
-        table = Grid(self.rows(), self.header, self.habit).table(self.name, "line")
-        table.advice = ADVICE
-        return table
+        for number, row in islice(records(lines, self.separator, self.name), self.header.body, None):
+            # Cells may be left off the end of a row, except where spaces could hide which.
+            if len(row) != width and any(map(is_filled, row[0 if self.separator == " " else width :])):
+                raise Error(
+                    f"In {self.name}, line {number} has {len(row)} cells under {width} column names. Give "
+                    f"each column one cell, and put quotes round any cell that holds {self.separator!r}; "
+                    "or state separator= or header= (--separator, --header)."
+                )
+            yield number, row
 
 
-def is_utf8(path: Path) -> bool:
-    with suppress(UnicodeError), path.open(encoding="utf-8", newline="\n") as file:
-        while file.read(1 << 16):
-            pass
-        return True
-    return False
-
-
-def decode(path: Path, name: str, encoding: str | None) -> str:
+def _decode(path: Path, name: str, encoding: str | None) -> str:
     from charset_normalizer import from_path
 
     if encoding:
@@ -89,9 +70,11 @@ def decode(path: Path, name: str, encoding: str | None) -> str:
             return path.read_bytes().decode(encoding)
         except (LookupError, UnicodeError) as error:
             raise Error(f"Cannot read {name}: {error}. State another encoding= (--encoding).") from None
-    if (best := from_path(path, cp_isolation=["utf_16", "cp1252"], threshold=100.0).best()) is None:
+    # A sample of one byte leaves nothing to score, so the first encoding that fits the whole file is taken.
+    found = from_path(path, steps=1, chunk_size=1, threshold=100.0, cp_isolation=_ENCODINGS).best()
+    if found is None:
         raise _not_text(name)
-    return str(best)
+    return str(found)
 
 
 def _not_text(name: str) -> Error:
@@ -99,6 +82,27 @@ def _not_text(name: str) -> Error:
         f"{name} is neither text in UTF-8, UTF-16 or Windows-1252 nor a known data format. "
         "If it is text, state its encoding= (--encoding), such as shift_jis or utf-16-le."
     )
+
+
+def _separator(head: list[str]) -> str:
+    """The sniffer is shown each pattern of signs once, and that of the middle row until titles are outvoted."""
+    text = re.sub(r'"[^"]*"', "x", "".join(head))
+    lines = [re.sub(" +", " ", line.strip(" ")) for line in text.splitlines() if re.search(r"\w", line)] or [
+        ""
+    ]
+    signs = {line: re.sub(f"[^{_SEPARATORS}]", "", line) for line in lines}
+    usual = sorted(lines, key=lambda line: (len(signs[line].replace(" ", "")), signs[line]))[len(lines) // 2]
+    # A comma in 1,5 and a space in New York separate nothing, unless the names have them too.
+    worded = "".join(line for line in lines if not is_number(line)) or usual
+    spaced = any(map(is_number, usual.split(" "))) or usual.count(" ") == lines[0].count(" ")
+    sniffer = csv.Sniffer()
+    sniffer.preferred = [sign for sign in _SEPARATORS if sign in worded and (spaced or sign != " ")]
+    sample = [signs[usual], *sorted({*signs.values()})]
+    sample += sample[:1] * _TOLERATED * len(sample)
+    try:
+        return sniffer.sniff("\n".join(f"x{each}" for each in sample), "".join(sniffer.preferred)).delimiter
+    except csv.Error:
+        return _ONE_COLUMN
 
 
 def records(lines: Iterable[str], separator: str, name: str = "") -> Iterator[tuple[int, list[str]]]:
@@ -128,28 +132,6 @@ def records(lines: Iterable[str], separator: str, name: str = "") -> Iterator[tu
                 f"In {name}, line {number} has a quotation mark that is not closed where its cell ends "
                 f'({error}). Put quotes round the whole cell, and double any inside it: "a ""b"" c".'
             ) from None
-
-
-def _merit(lines: list[str], separator: str) -> tuple[float, ...]:
-    """How much the lines look like a table: names in words, over as many rows as may be, with numbers in."""
-    if separator != _ONE_COLUMN and not any(separator in line for line in lines):
-        return ()
-    rows = [row for _, row in records(lines, separator)]
-    if not any(is_filled(cell) for row in rows for cell in row):
-        return (0,)
-    top = find_names(rows) or 0
-    names, *body = table = [row for row in rows[top:] if any(map(is_filled, row))]
-    cells = [cell for row in body[:_ROWS_TO_JUDGE] for cell in row if is_filled(cell)]
-    numbers, named = sum(map(is_number, cells)) / max(len(cells), 1), could_be_names(rows, top)
-    last = body[-_ROWS_TO_JUDGE:] or table
-    splits = 2 * sum(len(row) > 1 for row in last) >= len(last) and len(names) > 1
-    if separator == _ONE_COLUMN:
-        splits, named = True, named and numbers > 0.5
-    elif separator == " ":  # Spaces may as well be inside labels.
-        splits &= all(len(row) - len(names) in (0, 1) for row in body[:3]) and bool(numbers or not top)
-    # A wrong separator leaves the header whole, which breaks the run of rows that it splits.
-    run = max((len([*run]) for split, run in groupby(len(row) > 1 for row in table) if split), default=0)
-    return splits, named, numbers > 0, separator not in (" ", _ONE_COLUMN), run, numbers
 
 
 def _has_row_names(rows: list[list[str]], width: int, plainly: bool) -> bool:

@@ -9,7 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exactbayes.arrays import Floats
-from exactbayes.data.spelling import NO_HABIT, NOT_A_NUMBER, NOT_FINITE, BadCell, Habit, read_cells
+from exactbayes.data.spelling import (
+    NO_HABIT,
+    NOT_A_NUMBER,
+    NOT_FINITE,
+    BadCell,
+    Habit,
+    shapes_of,
+    spelling_of,
+)
 from exactbayes.errors import Error
 
 Place = Callable[[int], str]
@@ -18,15 +26,20 @@ Place = Callable[[int], str]
 _LONGEST_QUOTE = 60
 
 
-def as_numbers(values: Any, name: str = "the data") -> Floats:
+def as_numbers(
+    values: Any, name: str = "the data", place: Place | None = None, habit: Habit = NO_HABIT
+) -> Floats:
     """Values as an array of floats with NaN for the missing. A stray word or an infinity is refused."""
-    numbers = to_floats(values, name)
-    require_finite(numbers, name, place_in(numbers.shape))
+    numbers = to_floats(values, name, place, habit)
+    if (infinite := np.isinf(numbers)).any():
+        index = int(infinite.argmax())
+        where = place(index) if place else position(index, numbers.shape)
+        raise refuse_cell(name, where, BadCell(float(numbers.flat[index]), NOT_FINITE))
     return numbers
 
 
 def to_floats(values: Any, name: str, place: Place | None = None, habit: Habit = NO_HABIT) -> Floats:
-    """Like `as_numbers`, but an array of floats passes without being looked at."""
+    """Like `as_numbers`, but an infinity passes."""
     if type(values) is np.ndarray and values.dtype == np.float64:
         return values
     cells = to_array(values, name)
@@ -39,7 +52,7 @@ def to_floats(values: Any, name: str, place: Place | None = None, habit: Habit =
         return _read(flat, habit).reshape(cells.shape)
     except BadCell as bad:
         index = next(i for i, cell in enumerate(flat) if cell is bad.cell)
-        raise refuse_cell(name, (place or place_in(cells.shape))(index), bad) from None
+        raise refuse_cell(name, place(index) if place else position(index, cells.shape), bad) from None
 
 
 def to_array(values: Any, name: str) -> NDArray[Any]:
@@ -67,29 +80,16 @@ def is_null(cell: object) -> bool:
     return cell is None or type(cell).__name__ in ("NAType", "NaTType")
 
 
-def row_number(index: int) -> str:
-    """A row, counted from 1."""
-    return f"row {index + 1}"
+def position(index: int, shape: tuple[int, ...] = ()) -> str:
+    """A row, or a place in an array, counted from 1."""
+    if len(shape) < 2:
+        return f"row {index + 1}"
+    return "position " + ", ".join(str(i + 1) for i in np.unravel_index(index, shape))
 
 
 def place_of(word: str, number_of: Callable[[int], int], index: int) -> str:
     """A row as an editor numbers it, and as a data frame would."""
     return f"{word} {number_of(index)} (data row {index + 1})"
-
-
-def place_in(shape: tuple[int, ...]) -> Place:
-    """Positions in an array, counted from 1."""
-    if len(shape) < 2:
-        return row_number
-    return lambda index: "position " + ", ".join(str(i + 1) for i in np.unravel_index(index, shape))
-
-
-def require_finite(numbers: Floats, name: str, place: Place) -> None:
-    """Refuse the first infinite value."""
-    infinite = np.isinf(numbers)
-    if infinite.any():
-        index = int(infinite.argmax())
-        raise refuse_cell(name, place(index), BadCell(float(numbers.flat[index]), NOT_FINITE))
 
 
 def refuse_cell(name: str, where: str, bad: BadCell) -> Error:
@@ -103,7 +103,7 @@ def refuse_cell(name: str, where: str, bad: BadCell) -> Error:
 def _read(cells: list[Any], habit: Habit) -> Floats:
     texts = dict.fromkeys(cell for cell in cells if isinstance(cell, str))
     others = [_number(cell) for cell in cells if not isinstance(cell, str)]
-    read = read_cells(texts, habit, among_numbers=any(number == number for number in others))
+    read = spelling_of(shapes_of(texts), habit, any(number == number for number in others)).read(texts)
     numbers = iter(others)
     return np.array([read[cell] if isinstance(cell, str) else next(numbers) for cell in cells], dtype=float)
 

@@ -15,15 +15,15 @@ from python_calamine import (
 )
 
 from exactbayes.data.grid import Grid
-from exactbayes.data.header import SAMPLE_ROWS, Span, header_of, is_filled
+from exactbayes.data.header import SAMPLE_ROWS, Stated, header_of, is_filled
 from exactbayes.data.labels import folded, listing
-from exactbayes.data.spelling import Habit
 from exactbayes.data.table import Table
 from exactbayes.errors import Error, suggest
 
 
-def read_workbook(path: Path, name: str, sheet: str | None, stated: Span | None, habit: Habit) -> Table:
+def read_workbook(path: Path, name: str, stated: Stated) -> Table:
     """The named sheet, or else the first visible one that is not empty."""
+    sheet = stated.sheet
     try:
         book = _opened(path)
         sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
@@ -39,8 +39,8 @@ def read_workbook(path: Path, name: str, sheet: str | None, stated: Span | None,
         raise Error(
             f"Cannot read {name} as a workbook: {str(error).rstrip('.')}. Save it again, or unzip it."
         ) from error
-    header = header_of(rows[: SAMPLE_ROWS + max(stated or [0])], stated, name)
-    table = Grid(rows[header.body :], header, habit).table(name, "row")
+    header = header_of(rows[: SAMPLE_ROWS + max(stated.header or [0])], stated.header, name)
+    table = Grid(rows[header.body :], header, stated.habit).table(name, "row")
     if others := [each for each in visible if each != title]:
         table.advice = f" That is sheet {title!r}; with sheet= or --sheet, choose from {listing(others)}."
     return table
