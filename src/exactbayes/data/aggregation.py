@@ -12,7 +12,7 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.data.labels import Factor, cross
 from exactbayes.data.moments import Moments, Wanted
-from exactbayes.data.values import to_floats
+from exactbayes.data.values import to_array
 from exactbayes.notation import NUMPY, Node, evaluate
 from exactbayes.numerics.roots import EPSILON
 
@@ -39,18 +39,19 @@ def aggregate(
 ) -> tuple[Moments, Fetched]:
     """The moments of the nodes in each group of `keys`, and the keys. `values` has the column of each name."""
     k, columns = len(nodes), {name: nw.col(column) for name, column in values.items()}
-    variables = {
-        f"x{i}": _as_expression(evaluate(node, columns, _OPERATIONS)) for i, node in enumerate(nodes)
-    }
+    variables = {f"x{i}": _as_expression(evaluate(x, columns, _OPERATIONS)) for i, x in enumerate(nodes)}
     grouping = [*keys, "complete", "finite"] if k else keys
     if k:  # Rows with a gap, and rows with a fault, form groups of their own: no value needs a condition.
         present = (~column.is_nan().fill_null(True) for column in columns.values())
         finite = (nw.col(each).is_finite().fill_null(False) for each in [*values.values(), *variables])
         flags = {"complete": reduce(operator.and_, present), "finite": reduce(operator.and_, finite)}
         frame = frame.with_columns(**variables).with_columns(**flags)
-    shifts = _first_means(frame, [*variables]) if k and wanted.spread else [0.0] * k
+    shifts = [0.0] * k
+    if k and wanted.spread:
+        first = fetch(frame.head(_ROWS_FOR_A_SHIFT).filter(nw.col("finite")).select(*variables))
+        shifts = [float(np.median(np.asarray(cells))) if len(cells) else 0.0 for cells in first.values()]
     sums = _sums(frame, shifts, grouping, wanted)
-    if k and (_floats(sums["complete"]) > _floats(sums["finite"])).any():
+    if k and (np.asarray(sums["complete"]) > np.asarray(sums["finite"])).any():
         raise NotFinite(frame, nw.col("complete") & ~nw.col("finite"))
     moments, rounding = _centred(sums, k, wanted)
     if (rounding > _LARGEST_ROUNDING).any():
@@ -60,11 +61,6 @@ def aggregate(
         sums = _sums(frame.join(means, on=grouping, how="left"), own, grouping, wanted)
         moments, _ = _centred(sums, k, wanted)
     return moments, sums
-
-
-def _first_means(frame: Frame, variables: list[str]) -> list[float]:
-    first = fetch(frame.head(_ROWS_FOR_A_SHIFT).filter(nw.col("finite")).select(variables))
-    return [float(np.median(_floats(cells))) if len(cells) else 0.0 for cells in first.values()]
 
 
 def _sums(frame: Frame, shifts: Sequence[float | nw.Expr], grouping: list[str], wanted: Wanted) -> Fetched:
@@ -93,7 +89,7 @@ def _centred(sums: Fetched, k: int, wanted: Wanted) -> tuple[Moments, Floats]:
     n = np.where(complete, rows, 0)
 
     def column(name: str, otherwise: float = 0.0) -> Floats:
-        return np.where(complete, _floats(sums[name]), otherwise)
+        return np.where(complete, to_array(sums[name], name).astype(float), otherwise)
 
     def columns(name: str, otherwise: float = 0.0) -> Floats:
         return np.array([column(f"{name}{i}", otherwise) for i in range(k)]).reshape(k, len(n)).T
@@ -123,10 +119,6 @@ def by_label(moments: Moments, factors: dict[str, Factor]) -> Moments:
         pooled = moments.pool()
     pooled.dropped = int(rows.sum() - np.sum(pooled.n))
     return pooled
-
-
-def _floats(cells: Any) -> Floats:
-    return to_floats(cells, "the engine's result")
 
 
 def _as_expression(value: Any) -> nw.Expr:

@@ -61,12 +61,10 @@ class LazyTable(Table):
     def __init__(
         self, frame: Frame, name: str, habit: Habit, columns: Sequence[str] = (), place: Place = position
     ) -> None:
-        self.name = name
+        self.name, self._habit, self._place = name, habit, place
         self.columns = tuple(map(str, columns or frame.collect_schema().names()))
         self._aliases = {column: f"c{i}" for i, column in enumerate(self.columns)}
         self._frame = _renamed(frame, [f"c{i}" for i in range(len(self.columns))])
-        self._habit = habit
-        self._place = place
 
     def _load(self, numbers: list[str], labels: list[str]) -> Table:
         with failures_of(self.name):
@@ -97,7 +95,7 @@ class LazyTable(Table):
             order: Sequence[Any] = declared_order(self._frame.to_native()[alias])
         else:
             order = getattr(self._frame.collect_schema()[alias], "categories", ())
-        return factor_of(cells, self._title(column), counts).ordered(order)
+        return factor_of(cells, self._title(column), counts, order)
 
     def _select(self, numbers: list[str], labels: list[str]) -> tuple[Frame, dict[str, str], dict[str, str]]:
         """A frame of floats and of labels, with its name for each of them."""
@@ -105,15 +103,11 @@ class LazyTable(Table):
         keys = {column: f"k{i}" for i, column in enumerate(labels)}
         schema = self._frame.collect_schema()
         selected = {values[c]: self._numbers(c, schema[self._aliases[c]]) for c in numbers}
-        selected |= {keys[c]: self._labels(c, schema[self._aliases[c]]) for c in labels}
+        for column, key in keys.items():
+            cells, dtype = nw.col(self._aliases[column]), schema[self._aliases[column]]
+            # Text from categories leaves out the levels that no row has.
+            selected[key] = _as_text(cells) if dtype in (nw.Categorical, nw.Enum) else cells
         return self._frame.select(**selected), values, keys
-
-    def _labels(self, column: str, dtype: nw.dtypes.DType) -> nw.Expr:
-        if dtype.is_nested():
-            raise Error(f"The {self._title(column)} holds lists or records, which cannot label groups.")
-        cells = nw.col(self._aliases[column])
-        # Text from categories leaves out the levels that no row has.
-        return _as_text(cells) if dtype in (nw.Categorical, nw.Enum) else cells
 
     def _numbers(self, column: str, dtype: nw.dtypes.DType) -> nw.Expr:
         cells = nw.col(self._aliases[column])

@@ -14,7 +14,7 @@ from exactbayes.arrays import Floats
 from exactbayes.data.header import Header, Row, is_filled, is_number
 from exactbayes.data.memory import MemoryTable
 from exactbayes.data.spelling import NO_HABIT, Habit, shapes_of
-from exactbayes.data.values import place_of, to_floats
+from exactbayes.data.values import as_numbers, place_of
 from exactbayes.errors import Error
 
 _TOTAL, _SUBTOTAL = "(?:grand )?(?:totals?|totale|totaal|sum|summe|gesamt)", "sub-?totals?|zwischensumme"
@@ -128,7 +128,7 @@ class Grid:
         found = []
         for column in (column for column in self.columns if any(is_number(column[i]) for i in rows)):
             with suppress(Error):
-                found.append(to_floats(column[:stop], "", habit=self.habit))
+                found.append(as_numbers(column[:stop], "", habit=self.habit))
         return found
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import Decimal
@@ -49,14 +49,6 @@ class Factor:
         same = tuple(map(str, integers.tolist())) == self.levels and not (self.codes < 0).any()
         return integers[self.codes] if same else self.labels
 
-    def ordered(self, declared: Sequence[Any]) -> "Factor":
-        """The same labels, with the levels in a declared order."""
-        if not declared:
-            return self
-        rank = {label_of(level): i for i, level in enumerate(declared)}
-        order = np.argsort([rank.get(level, len(rank)) for level in self.levels], kind="stable")
-        return Factor(tuple(self.levels[i] for i in order), np.append(np.argsort(order), -1)[self.codes])
-
     def take(self, rows: Any) -> "Factor":
         """Some rows, without the levels that none of them has."""
         codes = self.codes[rows]
@@ -87,13 +79,6 @@ def label_of(cell: Any) -> str | None:
     return label
 
 
-def factor_of(values: Any, name: str = "the labels", counts: NDArray[Any] | None = None) -> Factor:
-    """Values as a factor. `counts` says how many rows each value stands for, if not one."""
-    if isinstance(values, Factor):
-        return values
-    return _in_natural_levels(values, name, counts).ordered(declared_order(values))
-
-
 def declared_order(column: Any) -> list[Any]:
     """The levels of a pandas categorical, a Polars enum or an ordered Arrow dictionary, as they were given."""
     dtype = getattr(column, "dtype", None)
@@ -108,9 +93,14 @@ def declared_order(column: Any) -> list[Any]:
     return levels if getattr(dtype, "ordered", True) or levels != sorted(levels, key=str) else []
 
 
-def _in_natural_levels(values: Any, name: str, counts: NDArray[Any] | None) -> Factor:
-    cells = to_array(values, name).ravel()
-    if cells.dtype.kind in "iu":
+def factor_of(
+    values: Any, name: str = "the labels", counts: Any = None, declared: Sequence[Any] = ()
+) -> Factor:
+    """Values as a factor. `counts` says how many rows each stands for, if not one; `declared` orders levels."""
+    if isinstance(values, Factor):
+        return values
+    cells, declared = to_array(values, name).ravel(), declared or declared_order(values)
+    if cells.dtype.kind in "iu" and not declared:
         integers, codes = np.unique(cells, return_inverse=True)
         return Factor(tuple(map(str, integers.tolist())), codes)
     if cells.dtype.kind == "M":
@@ -119,13 +109,14 @@ def _in_natural_levels(values: Any, name: str, counts: NDArray[Any] | None) -> F
         cells = np.array(values.to_pylist() if hasattr(values, "to_pylist") else [*values], dtype=object)
     if cells.dtype.kind == "f":
         floats, codes = np.unique(cells, return_inverse=True)
-        return relabel(list(floats), codes)
+        return relabel([*map(label_of, floats)], codes, declared)
     listed = cells.tolist()
     try:
         numbering = {cell: code for code, cell in enumerate(dict.fromkeys(listed))}
     except TypeError:
         raise Error(f"{name} holds lists or records, which cannot label groups.") from None
-    factor = relabel(list(numbering), np.fromiter(map(numbering.__getitem__, listed), np.intp, len(listed)))
+    codes = np.fromiter(map(numbering.__getitem__, listed), np.intp, len(listed))
+    factor = relabel([*map(label_of, numbering)], codes, declared)
     if len(factor.levels) <= _MOST_TYPED_BY_HAND:
         _refuse_slips(factor.levels, np.bincount(factor.codes + 1, counts)[1:], name)
     return factor
@@ -153,10 +144,15 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
-def relabel(cells: Sequence[Any], codes: Codes, read: Callable[[Any], str | None] = label_of) -> Factor:
-    """The factor whose rows hold `cells[codes]`. Cells with the same label become one level."""
-    labels = [read(cell) for cell in cells]
-    levels = _in_natural_order({label for label in labels if label is not None})
+def relabel(labels: Sequence[str | None], codes: Codes, declared: Sequence[Any] = ()) -> Factor:
+    """The factor whose rows hold `labels[codes]`. Where no order is declared, 2 is before 10, even in text."""
+    found = sorted({label for label in labels if label is not None})
+    if all(isinstance(_loosely(label), float) for label in found):
+        found.sort(key=_loosely)
+    else:
+        found.sort(key=lambda label: _DIGITS.sub(lambda n: n[0].zfill(20), label.casefold()))
+    rank = {label_of(level): i for i, level in enumerate(declared)}
+    levels = tuple(sorted(found, key=lambda label: rank.get(label, len(rank))))
     numbering: dict[str | None, int] = {level: code for code, level in enumerate(levels)}
     return Factor(levels, np.array([*(numbering.get(label, -1) for label in labels), -1])[codes])
 
@@ -204,14 +200,3 @@ def _loosely(label: str) -> str | float:
         return float(label.replace(",", "."))
     except ValueError:
         return {"true": 1.0, "false": 0.0}.get(label.casefold(), label.casefold())
-
-
-def _in_natural_order(labels: set[str]) -> tuple[str, ...]:
-    """By value if all are numbers; else by the alphabet, with "week 2" before "week 10"."""
-    ordered = sorted(labels)
-    try:
-        return tuple(sorted(ordered, key=lambda label: float(label.replace(",", "."))))
-    except ValueError:
-        return tuple(
-            sorted(ordered, key=lambda label: _DIGITS.sub(lambda n: n[0].zfill(20), label.casefold()))
-        )

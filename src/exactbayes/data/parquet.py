@@ -15,6 +15,7 @@ from exactbayes.data.table import Answer, FileTable, Table
 from exactbayes.errors import Error
 
 _ARROW_DURATION = 18
+_HIDDEN = re.compile(r"\.|_[^=]*$")
 
 
 class ParquetTable(FileTable):
@@ -23,11 +24,7 @@ class ParquetTable(FileTable):
     def __init__(self, path: Path, name: str, habit: Habit) -> None:
         self.name, self._habit = name, habit
         found = sorted(path.rglob("*.parquet")) if path.is_dir() else [path]
-        parts = [
-            part
-            for part in found
-            if part.is_file() and not any(map(_is_hidden, part.relative_to(path).parts))
-        ]
+        parts = [p for p in found if p.is_file() and not any(map(_HIDDEN.match, p.relative_to(path).parts))]
         if not parts:
             raise Error(f"{name} is a folder with no Parquet files. Give the name of a data file.")
         if any(b'"remove":' in log.read_bytes() for log in path.glob("_delta_log/*.json")):
@@ -54,10 +51,6 @@ class ParquetTable(FileTable):
         with failures_of(self.name), connection() as database:
             frame = nw.from_native(database.sql(self._query))
             return question(LazyTable(frame, self.name, self._habit, self.columns))
-
-
-def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
 def _durations(schema: bytes) -> Iterator[str]:

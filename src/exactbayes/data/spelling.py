@@ -31,14 +31,11 @@ _INFINITY = re.compile(r"[+-]?(?:inf|infinity|∞)", re.IGNORECASE)
 class BadCell(Exception):
     """A cell that cannot be read as a number. The table that holds it adds the column and the row."""
 
-    def __init__(self, cell: object, complaint: str) -> None:
+    def __init__(self, cell: object, complaint: str = "") -> None:
         super().__init__(cell, complaint)
-        self.cell = cell
-        self.complaint = complaint
-
-
-NOT_A_NUMBER = "is not a number. Correct it, or leave the cell empty if the value is missing."
-NOT_FINITE = "is not a finite number. Correct it, or leave the cell empty if the value is missing."
+        number = "finite number" if _INFINITY.fullmatch(str(cell).strip()) else "number"
+        advice = "Correct it, or leave the cell empty if the value is missing."
+        self.cell, self.complaint = cell, complaint or f"is not a {number}. {advice}"
 
 
 @dataclass(frozen=True)
@@ -112,7 +109,7 @@ def spelling_of(cells: Iterable[str], habit: Habit, among_numbers: bool = False)
     if not (numbers or among_numbers or None in answers.values()):
         return Spelling(words=words | answers)
     if strays:
-        raise BadCell(strays[0], NOT_FINITE if _INFINITY.fullmatch(strays[0].strip()) else NOT_A_NUMBER)
+        raise BadCell(strays[0])
     return Spelling(_decimal_mark(numbers, habit), _divisor(list(numbers)), words)
 
 

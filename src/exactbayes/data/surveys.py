@@ -48,4 +48,4 @@ def _labelled(cells: Any, meanings: dict[Any, str]) -> Factor:
     texts = {code: by_code.get(code) or code for code in factor.levels}
     uses = Counter(texts.values())
     levels = [text if uses[text] == 1 else f"{text} ({code})" for code, text in texts.items()]
-    return relabel(levels, factor.codes, read=lambda text: label_of(text) or text)
+    return relabel([label_of(text) or text for text in levels], factor.codes)

@@ -15,7 +15,6 @@ from exactbayes.errors import Error
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _ONE_COLUMN = "\x1f"
-_SEPARATORS = "\t;|, "
 _TOLERATED = 20  # The sniffer tolerates one odd line in this many.
 NOT_DATA = re.compile(r'(?:```\w*|"?sep=."?|\x1a)\s*')
 ADVICE = " If those are not its names, state separator=, header= or encoding= (--separator and so on)."
@@ -85,22 +84,21 @@ def _not_text(name: str) -> Error:
 
 
 def _separator(head: list[str]) -> str:
-    """The sniffer is shown each pattern of signs once, and that of the middle row until titles are outvoted."""
-    text = re.sub(r'"[^"]*"', "x", "".join(head))
-    lines = [re.sub(" +", " ", line.strip(" ")) for line in text.splitlines() if re.search(r"\w", line)] or [
-        ""
-    ]
-    signs = {line: re.sub(f"[^{_SEPARATORS}]", "", line) for line in lines}
-    usual = sorted(lines, key=lambda line: (len(signs[line].replace(" ", "")), signs[line]))[len(lines) // 2]
-    # A comma in 1,5 and a space in New York separate nothing, unless the names have them too.
+    """The sniffer is shown each pattern of signs once, and that of a usual row until titles are outvoted."""
+    text = re.sub(" +", " ", re.sub(r'"[^"]*"', "_", "".join(head)))
+    lines = [line.strip(" ") for line in text.splitlines() if re.search(r"\w", line)] or [""]
+    body = sorted(lines[len(lines) // 2 :], key=lambda line: len(re.findall("[\t;|,]", line)))
+    usual = body[len(body) // 2]
+    # The space in New York separates nothing, nor does the comma in 1,5 unless the names have one too.
+    spaced = any(word == "_" or is_number(word) for word in usual.split(" "))
+    spaced |= len({re.sub("[^\t;|, ]", "", line) for line in lines}) == 1
     worded = "".join(line for line in lines if not is_number(line)) or usual
-    spaced = any(map(is_number, usual.split(" "))) or usual.count(" ") == lines[0].count(" ")
-    sniffer = csv.Sniffer()
-    sniffer.preferred = [sign for sign in _SEPARATORS if sign in worded and (spaced or sign != " ")]
-    sample = [signs[usual], *sorted({*signs.values()})]
-    sample += sample[:1] * _TOLERATED * len(sample)
+    signs = [sign for sign in "\t;|," + " " * spaced if sign in worded]
+    patterns = dict.fromkeys("x" + "".join(filter(signs.__contains__, line)) for line in [usual, *lines])
+    sample, sniffer = [*patterns, *[next(iter(patterns))] * _TOLERATED * len(patterns)], csv.Sniffer()
+    sniffer.preferred = signs
     try:
-        return sniffer.sniff("\n".join(f"x{each}" for each in sample), "".join(sniffer.preferred)).delimiter
+        return sniffer.sniff("\n".join(sample), "".join(signs)).delimiter
     except csv.Error:
         return _ONE_COLUMN
 

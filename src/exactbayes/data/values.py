@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, KeysView, ValuesView
 from decimal import Decimal
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -9,15 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exactbayes.arrays import Floats
-from exactbayes.data.spelling import (
-    NO_HABIT,
-    NOT_A_NUMBER,
-    NOT_FINITE,
-    BadCell,
-    Habit,
-    shapes_of,
-    spelling_of,
-)
+from exactbayes.data.spelling import NO_HABIT, BadCell, Habit, shapes_of, spelling_of
 from exactbayes.errors import Error
 
 Place = Callable[[int], str]
@@ -30,29 +23,20 @@ def as_numbers(
     values: Any, name: str = "the data", place: Place | None = None, habit: Habit = NO_HABIT
 ) -> Floats:
     """Values as an array of floats with NaN for the missing. A stray word or an infinity is refused."""
-    numbers = to_floats(values, name, place, habit)
-    if (infinite := np.isinf(numbers)).any():
-        index = int(infinite.argmax())
-        where = place(index) if place else position(index, numbers.shape)
-        raise refuse_cell(name, where, BadCell(float(numbers.flat[index]), NOT_FINITE))
-    return numbers
-
-
-def to_floats(values: Any, name: str, place: Place | None = None, habit: Habit = NO_HABIT) -> Floats:
-    """Like `as_numbers`, but an infinity passes."""
-    if type(values) is np.ndarray and values.dtype == np.float64:
-        return values
     cells = to_array(values, name)
-    if cells.dtype.kind in "biuf":
-        return cells.astype(np.float64, copy=False)
+    place = place or partial(position, shape=cells.shape)
     if cells.dtype.kind in "mMc":
         raise Error(f"{name} holds {cells.dtype} values, not real numbers. Convert it to numbers first.")
-    flat = cells.ravel().tolist()
-    try:
-        return _read(flat, habit).reshape(cells.shape)
-    except BadCell as bad:
-        index = next(i for i, cell in enumerate(flat) if cell is bad.cell)
-        raise refuse_cell(name, place(index) if place else position(index, cells.shape), bad) from None
+    if cells.dtype.kind not in "biuf":
+        try:
+            cells = _read(flat := cells.ravel().tolist(), habit).reshape(cells.shape)
+        except BadCell as bad:
+            index = next(i for i, cell in enumerate(flat) if cell is bad.cell)
+            raise refuse_cell(name, place(index), bad) from None
+    if (infinite := np.isinf(numbers := cells.astype(np.float64, copy=False))).any():
+        index = int(infinite.argmax())
+        raise refuse_cell(name, place(index), BadCell(float(numbers.flat[index])))
+    return numbers
 
 
 def to_array(values: Any, name: str) -> NDArray[Any]:
@@ -114,8 +98,8 @@ def _number(cell: Any) -> float:
     if is_null(cell):
         return np.nan
     if not isinstance(cell, Real | Decimal | np.bool_) or isinstance(cell, np.timedelta64):
-        raise BadCell(cell, NOT_A_NUMBER)
+        raise BadCell(cell)
     try:
         return float(cell)
     except OverflowError:
-        raise BadCell(cell, NOT_FINITE) from None
+        raise BadCell(cell, "is not a finite number.") from None

@@ -23,7 +23,7 @@ from exactbayes.errors import Error, suggest
 
 def read_workbook(path: Path, name: str, stated: Stated) -> Table:
     """The named sheet, or else the first visible one that is not empty."""
-    sheet = stated.sheet
+    sheet = None if stated.sheet is None else str(stated.sheet)
     try:
         book = _opened(path)
         sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
@@ -55,11 +55,10 @@ def _opened(path: Path) -> CalamineWorkbook:
 
 
 def _find_sheet(sheet: str, titles: list[str], name: str) -> str:
-    wanted = str(sheet)
-    for title in (wanted, *titles):
-        if title in titles and folded(title) == folded(wanted):
+    for title in (sheet, *titles):
+        if title in titles and folded(title) == folded(sheet):
             return title
-    raise Error(f"{name} has no sheet {wanted!r}.{suggest(wanted, titles)} Its sheets are {listing(titles)}.")
+    raise Error(f"{name} has no sheet {sheet!r}.{suggest(sheet, titles)} Its sheets are {listing(titles)}.")
 
 
 def _filled_rows(book: CalamineWorkbook, title: str) -> list[tuple[int, list[Any]]]:
