@@ -196,3 +196,9 @@ def test_pairs_keep_the_declared_order_of_by():
 def test_levels_that_pandas_sorted_are_in_natural_order():
     frame = pd.DataFrame({"visit": ["week 10", "week 2"]}, dtype="category")
     assert open_table(frame).factor("visit").levels == ("week 2", "week 10")
+
+
+@pytest.mark.parametrize("series", [pa.array, pl.Series, lambda cells: pd.Series(cells, dtype="Int64")])
+def test_long_identifiers_with_a_gap_stay_apart(series):
+    factor = open_table({"id": series([2**60, 2**60 + 1, None])}).factor("id")
+    assert factor.labels.tolist() == [str(2**60), str(2**60 + 1), None]

@@ -66,8 +66,14 @@ SAVED = {
     "commas in the text": EUROPEAN.replace("\n", ";a,b,c,d\n").replace("a,b,c,d", "tags", 1),
     "total and a note": PLAIN + "Total,,186\n\nSource: lab book\n",
     "notes": PLAIN + "\nSource: lab book\nAges are in years\n",
+    "a note with a comma": PLAIN + "\nSource: lab book, 2024\n",
     "units": PLAIN.replace("age\n", "age\n(kg),,[years]\n"),
     "titles with commas": "Site, Leeds\nBy, Ann\nFor, Bo\n" + EUROPEAN,
+    "more titles than rows": "".join(f"# setting {k}: on, off\n" for k in range(7)) + EUROPEAN,
+    "bars in the text, and a title": "Trial\n\n"
+    + PLAIN.replace("\n", ",a|b|c\n").replace("a|b|c", "tags", 1),
+    "short rows and spaces": PLAIN.replace("age", "age,note").replace("41", "4 1,").replace("63", "6 3"),
+    "short rows and decimal commas": EUROPEAN.replace("age", "age;note").replace("41", "41;late"),
     "exponents": PLAIN.replace("2.25", "2.25E+00"),
 }
 
@@ -115,6 +121,7 @@ def test_a_file_reads_the_same_however_it_was_saved(read, way):
         ("x,2019,2020\n1,2,3\nNA,NA,NA\n4,5,6\n4,5,6\n4,5,6\n", [1, np.nan, 4, 4, 4]),
         ("id,x,10,20\nA,NA,NA,NA\nB,1,2,3\nC,4,5,6\n", [np.nan, 1, 4]),
         ("id,x,2018,2019\nA,,sick,away\nB,1,2,3\nC,4,5,6\nD,7,sick,9\n", [np.nan, 1, 4, 7]),
+        ("g,x\na,1\nb,2\n\nSource: census, 2024\n", [1, 2]),
         ("x,Na\n1,140\n2,141\n", [1, 2]),
         ("x,treatment\n1,treatment\n2,control\n", [1, 2]),
     ],
@@ -173,6 +180,12 @@ def test_columns_of_words(read):
     table = read("Survey\n\nsmoker,town\nYes,New York\nNo,Los Angeles\nYes,New York\n")
     assert table.counts(["smoker", "town"]).to_array().tolist() == [[1, 0], [0, 2]]
     assert read("id,outcome\na,Response\nb,None\n").labels("outcome").tolist() == ["Response", "None"]
+    assert read("my town\nNew York\nRome\nLa Paz\n").labels("my town").tolist() == [
+        "New York",
+        "Rome",
+        "La Paz",
+    ]
+    assert read('"a" "b"\n"1" "u" "v"\n"2" "u" "w"\n').labels("b").tolist() == ["v", "w"]
     assert read("town\nNew York\nLos Angeles\n").labels("town").tolist() == ["New York", "Los Angeles"]
 
 
@@ -363,8 +376,8 @@ def test_the_whole_file_decides_the_encoding_and_the_decimal_mark(read):
 def test_an_interrupted_query_is_not_tried_again(tmp_path, long_text, monkeypatch):
     def endless(frame):
         with connection() as database:
-            threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
-            database.sql("SELECT sum(hash(i)) FROM range(10_000_000_000) AS t(i)").fetchall()
+            threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+            database.sql("SELECT sum(hash(i)) FROM range(500_000_000) AS t(i)").fetchall()
 
     monkeypatch.setattr(aggregation, "fetch", endless)
     (tmp_path / "long.csv").write_text(long_text)

@@ -99,3 +99,9 @@ def test_the_command(cli, tmp_path):
     assert false_alarms(by_trial["prob_best"]) > 0.12
     assert "design effects of" in cli(*asked).out
     assert cli(*asked, "--unit", "user").status == 2
+
+
+def test_a_row_with_more_successes_than_trials_is_refused():
+    rows = {"clicks": [5, 1, 1, 2], "sessions": [2, 9, 9, 9], "arm": list("AABB")}
+    with pytest.raises(eb.Error, match="(?i)^a row has more successes than trials.*counts="):
+        eb.abtest(successes="clicks", trials="sessions", group="arm", data=rows)

@@ -27,10 +27,7 @@ def connection() -> Iterator[duckdb.DuckDBPyConnection]:
     """A private database that downloads nothing and prints nothing."""
     with duckdb.connect(config=_SETTINGS) as database:
         database.execute("SET enable_progress_bar = false")
-        try:
-            yield database
-        finally:
-            database.interrupt()  # After Ctrl-C its threads work on, and closing would wait for them.
+        yield database
 
 
 def literal(text: str) -> str:

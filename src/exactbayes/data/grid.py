@@ -22,6 +22,7 @@ _TOTAL, _SUBTOTAL = "(?:grand )?(?:totals?|totale|totaal|sum|summe|gesamt)", "su
 SUMMARY = re.compile(rf"(?i:\b({_SUBTOTAL}|{_TOTAL}|mean|average|median)\b)", re.ASCII)
 _ALSO_LABELS = "n|count|min|max|sem?|var"
 _STATISTIC = re.compile(rf"{SUMMARY.pattern}|sd|std|std?\.? ?dev\.?|variance|{_ALSO_LABELS}")
+_NOTE = re.compile(r"(?i)(?:sources?|notes?|quelle) ?:")
 _NOT_SUMS: dict[str, Any] = {"mean": np.mean, "average": np.mean, "median": np.median, "n": len, "count": len}
 _ROUNDING_OF_TOTALS = 1e-3
 _FEWEST_SUMMED = 3
@@ -118,7 +119,8 @@ class Grid:
 
     def _is_note(self, index: int) -> bool:
         cell, *others = self._filled(index)
-        return len(self.columns) > 1 and not others and not is_number(cell) and self._is_once(index)
+        is_one_text = not others or bool(_NOTE.match(str(cell)))  # Its commas may have split it.
+        return len(self.columns) > 1 and is_one_text and not is_number(cell) and self._is_once(index)
 
     def _follows_a_gap(self, index: int) -> bool:
         return index in self.gaps and index > 0 and not {index - 1, index - 2} <= self.gaps

@@ -86,14 +86,16 @@ def _not_text(name: str) -> Error:
 def _separator(head: list[str]) -> str:
     """The sniffer is shown each pattern of signs once, and that of a usual row until titles are outvoted."""
     text = re.sub(" +", " ", re.sub(r'"[^"]*"', "_", "".join(head)))
-    lines = [line.strip(" ") for line in text.splitlines() if re.search(r"\w", line)] or [""]
+    lines = [line.strip(" ") for line in text.splitlines() if re.match(r"(?!# ).*\w", line)] or [""]
     body = sorted(lines[len(lines) // 2 :], key=lambda line: len(re.findall("[\t;|,]", line)))
     usual = body[len(body) // 2]
-    # The space in New York separates nothing, nor does the comma in 1,5 unless the names have one too.
-    spaced = any(word == "_" or is_number(word) for word in usual.split(" "))
+    # Neither the space in New York nor the comma in 1,5;2 is offered, nor a sign that only numbers hold.
+    words, cells = usual.split(" "), re.split("[\t;|]", usual)
+    spaced = any(each == "_" or is_number(each) for each in words) and _only_in_numbers("[\t;|,]", words)
     spaced |= len({re.sub("[^\t;|, ]", "", line) for line in lines}) == 1
+    offered = "\t;|" + "," * (len(cells) == 1 or not _only_in_numbers(",", cells)) + " " * spaced
     worded = "".join(line for line in lines if not is_number(line)) or usual
-    signs = [sign for sign in "\t;|," + " " * spaced if sign in worded]
+    signs = [sign for sign in offered if sign in worded]
     patterns = dict.fromkeys("x" + "".join(filter(signs.__contains__, line)) for line in [usual, *lines])
     sample, sniffer = [*patterns, *[next(iter(patterns))] * _TOLERATED * len(patterns)], csv.Sniffer()
     sniffer.preferred = signs
@@ -101,6 +103,10 @@ def _separator(head: list[str]) -> str:
         return sniffer.sniff("\n".join(sample), "".join(signs)).delimiter
     except csv.Error:
         return _ONE_COLUMN
+
+
+def _only_in_numbers(sign: str, cells: list[str]) -> bool:
+    return all(is_number(cell) for cell in cells if re.search(sign, cell))
 
 
 def records(lines: Iterable[str], separator: str, name: str = "") -> Iterator[tuple[int, list[str]]]:

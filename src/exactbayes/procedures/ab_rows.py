@@ -101,15 +101,27 @@ def _stacked(samples: Samples, statistic: str, variable: int = 0) -> Floats:
     return np.stack([getattr(moments, statistic)[..., variable] for moments in samples.moments], axis=-1)
 
 
+def _least(samples: Samples, variable: int = 0) -> Any:
+    return _stacked(samples, "minimum", variable).min(axis=-1)
+
+
 def _of_totals(table: Table, given: dict[str, Any], group: str, levels: Any, by: By) -> ArmData:
     if not given or given.keys() - {"successes", "trials", "counts", "exposure", "revenue"}:
         raise Error(
             "With data=, name the outcome's column as value=, or columns of totals, such as successes and trials."
         )
     columns = [column(table, name, role) for role, name in given.items()]
-    samples = from_groups(table, columns, group, levels, by)
+    of_role = dict(zip(given, columns, strict=True))
+    is_rate = given.keys() >= {"successes", "trials"}
+    failures = [Binary("-", of_role["trials"], of_role["successes"])] if is_rate else []
+    samples = from_groups(table, [*columns, *failures], group, levels, by)
+    if failures:
+        samples.rows.require(
+            _least(samples, -1) >= 0,
+            "a row has more successes than trials. If a trial can have several, give counts= and exposure=.",
+        )
     for place, each in enumerate(columns):
-        samples.rows.require(_stacked(samples, "minimum", place) >= 0, "{} cannot be negative.", each.id)
+        samples.rows.require(_least(samples, place) >= 0, "{} cannot be negative.", each.id)
     summaries = {role: _stacked(samples, "total", place) for place, role in enumerate(given)}
     # The columns come in the order of `abtest`'s arguments. Revenue, where there is any, is the total compared.
     roles = list(given)
@@ -145,12 +157,10 @@ def _of_amounts(table: Table, value: Name, kind: str, group: str, levels: Any, b
             samples.rows,
             samples.used,
         )
-    samples.rows.require(
-        _stacked(samples, "minimum") >= 0, "{} is a {} and cannot be negative.", value.id, kind
-    )
+    samples.rows.require(_least(samples) >= 0, "{} is a {} and cannot be negative.", value.id, kind)
     if kind == "count":
         samples.rows.require(
-            _stacked(samples, "whole"), "{} is a count and must hold whole numbers.", value.id
+            _stacked(samples, "whole").all(axis=-1), "{} is a count and must hold whole numbers.", value.id
         )
         units = Units(n, _stacked(samples, "squares"), np.ones(n.shape))
         return ArmData({"counts": total, "exposure": n}, samples.levels, samples.rows, samples.used, units)
