@@ -148,20 +148,18 @@ class EagerTable(MemoryTable):
     """A data frame in memory. Its engine groups it; for the rest, NumPy reads its columns where they lie."""
 
     def __init__(self, frame: nw.DataFrame[Any], habit: Habit) -> None:
-        super().__init__({column.name: column.to_native() for column in frame.iter_columns()}, habit=habit)
+        super().__init__({name: name for name in frame.columns}, habit=habit)
         self._native = frame.to_native()
 
+    def _cells_of(self, column: str) -> Any:
+        return self._native[self._cells[column]]
+
     def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
-        dtypes = {
-            c: nw.from_native(self._cells[c], series_only=True).dtype for c in [*columns_in(nodes), *by]
-        }
+        used = [*columns_in(nodes), *by]
+        dtypes = {column: nw.from_native(self._cells_of(column), series_only=True).dtype for column in used}
         typed = all(dtypes[column].is_numeric() for column in columns_in(nodes))
-        if (
-            by
-            and typed
-            and len(nodes) <= FEW_VARIABLES
-            and not {nw.Object(), nw.Unknown()} & {*dtypes.values()}
-        ):
+        typed &= not any(dtypes[column] in (nw.Object, nw.Unknown) for column in by)
+        if by and typed and len(nodes) <= FEW_VARIABLES:
             lazy = LazyTable(nw.from_native(self._native).lazy(), self.name, self._habit)
             return lazy._moments(nodes, by, wanted)
         return super()._moments(nodes, by, wanted)

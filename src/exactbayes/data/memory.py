@@ -37,7 +37,7 @@ class MemoryTable(Table):
 
     def numbers(self, column: str) -> Floats:
         if (column := self.find(column)) not in self._floats:
-            floats = as_numbers(self._cells[column], self._title(column), self._place, self._habit)
+            floats = as_numbers(self._cells_of(column), self._title(column), self._place, self._habit)
             if floats.size != max(floats.shape, default=1):
                 raise Error(f"The {self._title(column)} has shape {floats.shape}. Give it one value a row.")
             self._floats[column] = floats.reshape(-1)
@@ -45,7 +45,10 @@ class MemoryTable(Table):
 
     def factor(self, column: str) -> Factor:
         column = self.find(column)
-        return factor_of(self._labels.get(column, self._cells[column]), self._title(column))
+        return factor_of(self._labels.get(column, self._cells_of(column)), self._title(column))
+
+    def _cells_of(self, column: str) -> Any:
+        return self._cells[column]
 
     def _load(self, numbers: list[str], labels: list[str]) -> Table:
         return self
