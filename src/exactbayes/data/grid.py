@@ -14,7 +14,7 @@ from exactbayes.arrays import Floats
 from exactbayes.data.header import Header, Row, is_filled, is_number
 from exactbayes.data.memory import MemoryTable
 from exactbayes.data.spelling import NO_HABIT, Habit, shapes_of
-from exactbayes.data.values import place_of, to_floats
+from exactbayes.data.values import as_numbers, place_of
 from exactbayes.errors import Error
 
 _TOTAL, _SUBTOTAL = "(?:grand )?(?:totals?|totale|totaal|sum|summe|gesamt)", "sub-?totals?|zwischensumme"
@@ -22,6 +22,7 @@ _TOTAL, _SUBTOTAL = "(?:grand )?(?:totals?|totale|totaal|sum|summe|gesamt)", "su
 SUMMARY = re.compile(rf"(?i:\b({_SUBTOTAL}|{_TOTAL}|mean|average|median)\b)", re.ASCII)
 _ALSO_LABELS = "n|count|min|max|sem?|var"
 _STATISTIC = re.compile(rf"{SUMMARY.pattern}|sd|std|std?\.? ?dev\.?|variance|{_ALSO_LABELS}")
+_NOTE = re.compile(r"(?i)(?:sources?|notes?|quelle) ?:")
 _NOT_SUMS: dict[str, Any] = {"mean": np.mean, "average": np.mean, "median": np.median, "n": len, "count": len}
 _ROUNDING_OF_TOTALS = 1e-3
 _FEWEST_SUMMED = 3
@@ -46,7 +47,7 @@ class Grid:
                 self.numbers.append(number)
                 cells += row
         self.columns = [cells[i::width] for i in range(width)]
-        self.habit = replace(habit, cells=partial(shapes_of, self.columns)) if habit.separator else habit
+        self.habit = replace(habit, cells=partial(shapes_of, *self.columns)) if habit.separator else habit
         # The last rows that could be notes or summaries, and the one above them, which could be a bare sum.
         top = length = len(self.numbers)
         while top > max(length - _MOST_FOOT_ROWS, 1) and (self._is_note(top - 1) or self._statistic(top - 1)):
@@ -118,7 +119,8 @@ class Grid:
 
     def _is_note(self, index: int) -> bool:
         cell, *others = self._filled(index)
-        return len(self.columns) > 1 and not others and not is_number(cell) and self._is_once(index)
+        is_one_text = not others or bool(_NOTE.match(str(cell)))  # Its commas may have split it.
+        return len(self.columns) > 1 and is_one_text and not is_number(cell) and self._is_once(index)
 
     def _follows_a_gap(self, index: int) -> bool:
         return index in self.gaps and index > 0 and not {index - 1, index - 2} <= self.gaps
@@ -128,7 +130,7 @@ class Grid:
         found = []
         for column in (column for column in self.columns if any(is_number(column[i]) for i in rows)):
             with suppress(Error):
-                found.append(to_floats(column[:stop], "", habit=self.habit))
+                found.append(as_numbers(column[:stop], "", habit=self.habit))
         return found
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, KeysView, ValuesView
 from decimal import Decimal
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exactbayes.arrays import Floats
-from exactbayes.data.spelling import NO_HABIT, NOT_A_NUMBER, NOT_FINITE, BadCell, Habit, read_cells
+from exactbayes.data.spelling import NO_HABIT, BadCell, Habit, shapes_of, spelling_of
 from exactbayes.errors import Error
 
 Place = Callable[[int], str]
@@ -18,28 +19,24 @@ Place = Callable[[int], str]
 _LONGEST_QUOTE = 60
 
 
-def as_numbers(values: Any, name: str = "the data") -> Floats:
+def as_numbers(
+    values: Any, name: str = "the data", place: Place | None = None, habit: Habit = NO_HABIT
+) -> Floats:
     """Values as an array of floats with NaN for the missing. A stray word or an infinity is refused."""
-    numbers = to_floats(values, name)
-    require_finite(numbers, name, place_in(numbers.shape))
-    return numbers
-
-
-def to_floats(values: Any, name: str, place: Place | None = None, habit: Habit = NO_HABIT) -> Floats:
-    """Like `as_numbers`, but an array of floats passes without being looked at."""
-    if type(values) is np.ndarray and values.dtype == np.float64:
-        return values
     cells = to_array(values, name)
-    if cells.dtype.kind in "biuf":
-        return cells.astype(np.float64, copy=False)
+    place = place or partial(position, shape=cells.shape)
     if cells.dtype.kind in "mMc":
         raise Error(f"{name} holds {cells.dtype} values, not real numbers. Convert it to numbers first.")
-    flat = cells.ravel().tolist()
-    try:
-        return _read(flat, habit).reshape(cells.shape)
-    except BadCell as bad:
-        index = next(i for i, cell in enumerate(flat) if cell is bad.cell)
-        raise refuse_cell(name, (place or place_in(cells.shape))(index), bad) from None
+    if cells.dtype.kind not in "biuf":
+        try:
+            cells = _read(flat := cells.ravel().tolist(), habit).reshape(cells.shape)
+        except BadCell as bad:
+            index = next(i for i, cell in enumerate(flat) if cell is bad.cell)
+            raise refuse_cell(name, place(index), bad) from None
+    if (infinite := np.isinf(numbers := cells.astype(np.float64, copy=False))).any():
+        index = int(infinite.argmax())
+        raise refuse_cell(name, place(index), BadCell(float(numbers.flat[index])))
+    return numbers
 
 
 def to_array(values: Any, name: str) -> NDArray[Any]:
@@ -67,29 +64,16 @@ def is_null(cell: object) -> bool:
     return cell is None or type(cell).__name__ in ("NAType", "NaTType")
 
 
-def row_number(index: int) -> str:
-    """A row, counted from 1."""
-    return f"row {index + 1}"
+def position(index: int, shape: tuple[int, ...] = ()) -> str:
+    """A row, or a place in an array, counted from 1."""
+    if len(shape) < 2:
+        return f"row {index + 1}"
+    return "position " + ", ".join(str(i + 1) for i in np.unravel_index(index, shape))
 
 
 def place_of(word: str, number_of: Callable[[int], int], index: int) -> str:
     """A row as an editor numbers it, and as a data frame would."""
     return f"{word} {number_of(index)} (data row {index + 1})"
-
-
-def place_in(shape: tuple[int, ...]) -> Place:
-    """Positions in an array, counted from 1."""
-    if len(shape) < 2:
-        return row_number
-    return lambda index: "position " + ", ".join(str(i + 1) for i in np.unravel_index(index, shape))
-
-
-def require_finite(numbers: Floats, name: str, place: Place) -> None:
-    """Refuse the first infinite value."""
-    infinite = np.isinf(numbers)
-    if infinite.any():
-        index = int(infinite.argmax())
-        raise refuse_cell(name, place(index), BadCell(float(numbers.flat[index]), NOT_FINITE))
 
 
 def refuse_cell(name: str, where: str, bad: BadCell) -> Error:
@@ -103,7 +87,7 @@ def refuse_cell(name: str, where: str, bad: BadCell) -> Error:
 def _read(cells: list[Any], habit: Habit) -> Floats:
     texts = dict.fromkeys(cell for cell in cells if isinstance(cell, str))
     others = [_number(cell) for cell in cells if not isinstance(cell, str)]
-    read = read_cells(texts, habit, among_numbers=any(number == number for number in others))
+    read = spelling_of(shapes_of(texts), habit, any(number == number for number in others)).read(texts)
     numbers = iter(others)
     return np.array([read[cell] if isinstance(cell, str) else next(numbers) for cell in cells], dtype=float)
 
@@ -114,8 +98,8 @@ def _number(cell: Any) -> float:
     if is_null(cell):
         return np.nan
     if not isinstance(cell, Real | Decimal | np.bool_) or isinstance(cell, np.timedelta64):
-        raise BadCell(cell, NOT_A_NUMBER)
+        raise BadCell(cell)
     try:
         return float(cell)
     except OverflowError:
-        raise BadCell(cell, NOT_FINITE) from None
+        raise BadCell(cell, "is not a finite number.") from None

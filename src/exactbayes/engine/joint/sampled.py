@@ -255,7 +255,7 @@ class SampledJoint(Joint):
             if error <= slack * STANDARD_ERROR * spread:
                 break
         size = rule.weights @ np.abs(values)
-        if not error <= min(slack * WORST_STANDARD_ERROR * spread, 3 * WORST_STANDARD_ERROR * size):
+        if not error <= min(slack * TAIL_STANDARD_ERROR * spread, 3 * WORST_STANDARD_ERROR * size):
             raise Unresolved(
                 "This mean rests on a few far points and may be infinite. Use a median or a quantile."
             )

@@ -101,15 +101,26 @@ def _stacked(samples: Samples, statistic: str, variable: int = 0) -> Floats:
     return np.stack([getattr(moments, statistic)[..., variable] for moments in samples.moments], axis=-1)
 
 
+def _least(samples: Samples, variable: int = 0) -> Any:
+    return _stacked(samples, "minimum", variable).min(axis=-1)
+
+
 def _of_totals(columns: Columns, given: dict[str, Any], group: str, levels: Any) -> ArmData:
     if not given or given.keys() - {"successes", "trials", "counts", "exposure", "revenue"}:
         raise Error(
             "With data=, name the outcome's column as value=, or columns of totals, such as successes and trials."
         )
-    totals = [columns.column(name, role) for role, name in given.items()]
-    samples = columns.groups(totals, group, levels)
-    for place, each in enumerate(totals):
-        samples.rows.require(_stacked(samples, "minimum", place) >= 0, "{} cannot be negative.", each.id)
+    totals = {role: columns.column(name, role) for role, name in given.items()}
+    is_rate = given.keys() >= {"successes", "trials"}
+    failures = [Binary("-", totals["trials"], totals["successes"])] if is_rate else []
+    samples = columns.groups([*totals.values(), *failures], group, levels)
+    if failures:
+        samples.rows.require(
+            _least(samples, -1) >= 0,
+            "a row has more successes than trials. If a trial can have several, give counts= and exposure=.",
+        )
+    for place, each in enumerate(totals.values()):
+        samples.rows.require(_least(samples, place) >= 0, "{} cannot be negative.", each.id)
     summaries = {role: _stacked(samples, "total", place) for place, role in enumerate(given)}
     # The columns come in the order of `abtest`'s arguments. Revenue, where there is any, is the total compared.
     roles = list(given)
@@ -145,12 +156,10 @@ def _of_amounts(columns: Columns, value: Name, kind: str, group: str, levels: An
             samples.rows,
             samples.used,
         )
-    samples.rows.require(
-        _stacked(samples, "minimum") >= 0, "{} is a {} and cannot be negative.", value.id, kind
-    )
+    samples.rows.require(_least(samples) >= 0, "{} is a {} and cannot be negative.", value.id, kind)
     if kind == "count":
         samples.rows.require(
-            _stacked(samples, "whole"), "{} is a count and must hold whole numbers.", value.id
+            _stacked(samples, "whole").all(axis=-1), "{} is a count and must hold whole numbers.", value.id
         )
         units = Units(n, _stacked(samples, "squares"), np.ones(n.shape))
         return ArmData({"counts": total, "exposure": n}, samples.levels, samples.rows, samples.used, units)
