@@ -14,12 +14,12 @@ import sympy as sp
 from exactbayes import laws
 from exactbayes.arrays import Flags, Floats
 from exactbayes.data.labels import Codes
+from exactbayes.engine.least_squares import eliminate, pivots_of, whitened
+from exactbayes.engine.normal_equations import Fit, NormalEquations
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.models.general.collapse import Collapse, Given, improper
 from exactbayes.models.general.conjugate import GammaCollapse, product
-from exactbayes.models.general.least_squares import eliminate, pivots_of, whitened
-from exactbayes.models.general.normal_equations import Fit, NormalEquations
 from exactbayes.models.general.problem import Unknown
 from exactbayes.models.general.terms import Rows, Term, in_chunks, picked, size_of
 from exactbayes.models.symbolic import Expr, Values, evaluate, function_of, names_in

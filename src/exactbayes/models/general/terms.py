@@ -10,7 +10,7 @@ import sympy as sp
 
 from exactbayes.arrays import Floats
 from exactbayes.data.labels import Codes
-from exactbayes.models.general.least_squares import compress_groups
+from exactbayes.engine.least_squares import compress_groups
 from exactbayes.models.general.predictors import RowFunction
 from exactbayes.models.graph import Split, Square, split
 from exactbayes.models.symbolic import ONE, Expr, Quantity, Values, evaluate, function_of, names_in

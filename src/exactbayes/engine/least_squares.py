@@ -7,15 +7,14 @@ work is linear in the rows and in the groups.
 
 import numpy as np
 
-from exactbayes.arrays import Floats
-from exactbayes.data.labels import Codes
+from exactbayes.arrays import Floats, Indices
 
 # What is left of an entry after this much cancellation is rounding error. Left in, it would swamp the other rows
 # whenever one row is far heavier than they are, as the prior's row is when a variance nears zero.
 _CANCELLED = 8 * float(np.finfo(float).eps)
 
 
-def eliminate(columns: Floats, sizes: Codes, count: int) -> tuple[Floats, Floats]:
+def eliminate(columns: Floats, sizes: Indices, count: int) -> tuple[Floats, Floats]:
     """Project the first `count` columns out of the others, within each run of `sizes` rows.
 
     Returns each group's triangular root, of shape (..., groups, count, columns), and what is left of the other
@@ -54,7 +53,7 @@ def whitened(root: Floats) -> Floats:
     return rows
 
 
-def compress_groups(features: Floats, sizes: Codes) -> tuple[Floats, Codes]:
+def compress_groups(features: Floats, sizes: Indices) -> tuple[Floats, Indices]:
     """At most M rows a group with the same sums of squares and products as `features`, of shape (M, rows).
 
     Returns those rows and the position of each one's group.

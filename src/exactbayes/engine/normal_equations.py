@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactbayes.arrays import Floats
-from exactbayes.data.labels import Codes
+from exactbayes.arrays import Floats, Indices
 from exactbayes.numerics.roots import EPSILON
 
 _MOST_STORED = 30_000_000
@@ -41,12 +40,12 @@ class NormalEquations:
     def __init__(
         self,
         columns: Floats,
-        codes: Codes,
+        codes: Indices,
         groups: int,
         own: int,
-        edges: Codes,
+        edges: Indices,
         priors: Sequence[tuple[int, slice]],
-        fixed: Codes,
+        fixed: Indices,
     ) -> None:
         self.own, self.to_shared, self.log_scale = own, np.eye(len(columns) - own), 0.0
         for column, rows in priors:
@@ -79,7 +78,9 @@ class NormalEquations:
         if own and len(first) * self.links[..., 0].size ** 2 <= _MOST_STORED:
             self.products = self._products()
 
-    def _from_prior_mean(self, columns: Floats, codes: Codes, groups: int, column: int, rows: slice) -> None:
+    def _from_prior_mean(
+        self, columns: Floats, codes: Indices, groups: int, column: int, rows: slice
+    ) -> None:
         """Change the unknown to its distance from its prior's mean, which clears the rest of its prior's row."""
         pivots = rows.start + np.flatnonzero(columns[column, rows])[::-1]
         if column < self.own:
@@ -120,7 +121,7 @@ class NormalEquations:
         whole = np.tensordot(precisions.T, self.shared, 1)
         left, log_pivots, loss = whole.copy(), self.log_scale, 1.0
         if self.own:
-            inverse, pivots, loss = _inverted(np.tensordot(self.designs, precisions, (0, 0)))
+            inverse, pivots, loss = inverted(np.tensordot(self.designs, precisions, (0, 0)))
             log_pivots += self.counts @ np.log(pivots) / 2
             factors, links = precisions[self.linking], list(np.ndindex(len(self.linking), self.own))
             if self.products is not None:
@@ -136,7 +137,7 @@ class NormalEquations:
                 )
                 for j, k in np.ndindex(self.own, self.own):
                     left -= (linked[:, j] * inverse[j, k][self.kinds].T[:, None]) @ linked[:, k].mT
-        root = _cholesky(left)
+        root = cholesky_roots(left)
         squares, sizes = np.diagonal(root, axis1=1, axis2=2) ** 2, np.diagonal(whole, axis1=1, axis2=2)
         loss = loss * (sizes[:, :-1] / squares[:, :-1]).sum(axis=1, initial=1.0)
         rounding = 4 * EPSILON * np.array([loss, loss * sizes[:, -1]])
@@ -145,7 +146,7 @@ class NormalEquations:
         )
 
 
-def _inverted(matrices: Floats) -> tuple[Floats, Floats, Floats]:
+def inverted(matrices: Floats) -> tuple[Floats, Floats, Floats]:
     """By the sweep operator over the first two axes: the inverses, the determinants, and the worst cancellation."""
     diagonal, determinant, loss = [matrices[k, k].copy() for k in range(len(matrices))], 1.0, 1.0
     for k in range(len(matrices)):
@@ -158,7 +159,7 @@ def _inverted(matrices: Floats) -> tuple[Floats, Floats, Floats]:
     return -matrices, np.asarray(determinant), np.asarray(loss)
 
 
-def _cholesky(matrices: Floats) -> Floats:
+def cholesky_roots(matrices: Floats) -> Floats:
     """Upper roots, with NaN where rounding has left a matrix that has none."""
     try:
         return np.linalg.cholesky(matrices, upper=True)
