@@ -13,6 +13,7 @@ from exactbayes.engine.joint.modes import MOST_CLIMBERS, Modes, Target, all_mode
 from exactbayes.engine.joint.nested import TooCostly
 from exactbayes.engine.joint.quadrature import QuadratureJoint
 from exactbayes.engine.joint.sampled import LEAST_POINTS, SampledJoint
+from exactbayes.engine.joint.transport import Map
 from exactbayes.errors import Error
 from exactbayes.numerics.logs import quiet
 
@@ -26,9 +27,12 @@ _COSTLIEST_IN_THREE = 2000
 
 
 @quiet
-def integrate(integrand: Integrand, *, sampled: bool = False) -> Joint:
+def integrate(
+    integrand: Integrand, *, sampled: bool = False, placed: tuple[Map, Modes] | None = None
+) -> Joint:
     """Up to three variables get quadrature, unless `sampled`. More, or three with many modes, get quasi-Monte Carlo.
 
+    A caller who knows where the mass lies may give it `placed`: a map of standard normals to near it, and its mode.
     Raises `Divergent`, with the `axis` at fault where that is known, or `Unresolved`.
     """
     size = len(integrand.axes)
@@ -45,7 +49,7 @@ def integrate(integrand: Integrand, *, sampled: bool = False) -> Joint:
         size == MOST_FOR_QUADRATURE and integrand.tuned is not None and integrand.cost > _COSTLIEST_IN_THREE
     )
     try:
-        joint = _joint(integrand, sampled or size > MOST_FOR_QUADRATURE or is_costly)
+        joint = _joint(integrand, sampled or size > MOST_FOR_QUADRATURE or is_costly, placed)
     except Divergent as free:
         if free.axis is None:
             raise
@@ -56,8 +60,9 @@ def integrate(integrand: Integrand, *, sampled: bool = False) -> Joint:
     return joint
 
 
-def _joint(integrand: Integrand, sampled: bool) -> Joint:
-    placed = decentred(integrand.hierarchy) if sampled and integrand.hierarchy else None
+def _joint(integrand: Integrand, sampled: bool, placed: tuple[Map, Modes] | None) -> Joint:
+    if not placed and sampled and integrand.hierarchy:
+        placed = decentred(integrand.hierarchy)
     first, modes = placed or (None, _modes(integrand))
     kinks = [
         axis.free(np.asarray(x, dtype=float))
