@@ -32,7 +32,8 @@ def integrate(
 ) -> Joint:
     """Up to three variables get quadrature, unless `sampled`. More, or three with many modes, get quasi-Monte Carlo.
 
-    A caller who knows where the mass lies may give it `placed`: a map of standard normals to near it, and its mode.
+    A caller who knows where the mass lies may give it `placed`: a map of standard normals to all of it, and its
+    mode. The points are then sampled through that map as it is.
     Raises `Divergent`, with the `axis` at fault where that is known, or `Unresolved`.
     """
     size = len(integrand.axes)
@@ -61,8 +62,10 @@ def integrate(
 
 
 def _joint(integrand: Integrand, sampled: bool, placed: tuple[Map, Modes] | None) -> Joint:
-    if not placed and sampled and integrand.hierarchy:
-        placed = decentred(integrand.hierarchy)
+    if placed:
+        target = Target(integrand.free_density(), *integrand.reach, (), placed[1])
+        return SampledJoint(integrand, target, placed[0], is_final=True)
+    placed = decentred(integrand.hierarchy) if sampled and integrand.hierarchy else None
     first, modes = placed or (None, _modes(integrand))
     kinks = [
         axis.free(np.asarray(x, dtype=float))

@@ -153,12 +153,17 @@ def _transported(sampler: Sampler, first: Map) -> tuple[Sampler, Rule]:
 
 
 class SampledJoint(Joint):
-    """Errors are standard errors. `first` maps standard normals to near the mass, if more is known than the modes."""
+    """Errors are standard errors. `first` maps standard normals to near the mass, if more is known than the modes.
+
+    It is refitted unless it `is_final`: a refit can lose a small branch of the mass that its pilot did not meet.
+    """
 
     method: Method = "quasi-Monte Carlo"
 
     @quiet
-    def __init__(self, integrand: Integrand, target: Target, first: Map | None = None) -> None:
+    def __init__(
+        self, integrand: Integrand, target: Target, first: Map | None = None, is_final: bool = False
+    ) -> None:
         super().__init__(integrand, target)
         size, (centres, frames) = len(integrand.axes), target.modes
         most = int(
@@ -175,10 +180,12 @@ class SampledJoint(Joint):
             else:
                 # Tails a little heavier than the fit's keep the weights bounded, at a cost that adds up over the axes.
                 bell = Proposal(np.zeros((1, size)), np.eye(size)[None], 0.22 / size**0.3)
-                heights = partial(within, log_f, *integrand.reach)
-                sampler, rule = _transported(
-                    replace(sampler, proposal=bell), first or laplace_layer(heights, centres[0], frames[0])
+                first = first or laplace_layer(
+                    partial(within, log_f, *integrand.reach), centres[0], frames[0]
                 )
+                sampler = replace(sampler, proposal=bell, transport=Transport((first,), size))
+                if not is_final:
+                    sampler, rule = _transported(sampler, first)
             self.sampler, self.rule = sampler, sampler.settled(STANDARD_ERROR, rule)
             if (inner := self._inner_error()) <= 3 * _INNER_TOLERANCE:
                 break
