@@ -121,8 +121,8 @@ class NormalEquations:
         whole = np.tensordot(precisions.T, self.shared, 1)
         left, log_pivots, loss = whole.copy(), np.full(len(whole), self.log_scale), np.ones(len(whole))
         if self.own:
-            inverse, pivots, loss = inverted(np.tensordot(self.designs, precisions, (0, 0)))
-            log_pivots += self.counts @ np.log(pivots) / 2
+            inverse, log_determinants, loss = inverted(np.tensordot(self.designs, precisions, (0, 0)))
+            log_pivots += self.counts @ log_determinants / 2
             factors, links = precisions[self.linking], list(np.ndindex(len(self.linking), self.own))
             if self.products is not None:
                 for ((s, j), (t, k)), products in zip(
@@ -147,16 +147,16 @@ class NormalEquations:
 
 
 def inverted(matrices: Floats) -> tuple[Floats, Floats, Floats]:
-    """By the sweep operator over the first two axes: the inverses, the determinants, and the worst cancellation."""
-    diagonal, determinant, loss = [matrices[k, k].copy() for k in range(len(matrices))], 1.0, 1.0
+    """By the sweep operator over the first two axes: the inverses, the log determinants, and the worst cancellation."""
+    diagonal, log_determinant, loss = [matrices[k, k].copy() for k in range(len(matrices))], 0.0, 1.0
     for k in range(len(matrices)):
         pivot, line = matrices[k, k].copy(), matrices[k].copy()
-        determinant, scaled = determinant * pivot, line / pivot
+        log_determinant, scaled = log_determinant + np.log(pivot), line / pivot
         loss = np.maximum(loss, np.abs(diagonal[k] / pivot).max(axis=0)) if k else loss
         matrices -= line[:, None] * scaled
         matrices[k] = matrices[:, k] = scaled
         matrices[k, k] = -1 / pivot
-    return -matrices, np.asarray(determinant), np.asarray(loss)
+    return -matrices, np.asarray(log_determinant), np.asarray(loss)
 
 
 def cholesky_roots(matrices: Floats) -> Floats:
