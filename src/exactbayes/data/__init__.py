@@ -6,12 +6,13 @@ from exactbayes.data.output import check_output, replacing, to_frame, write_tabl
 from exactbayes.data.reduction import moments_of
 from exactbayes.data.sources import open_table
 from exactbayes.data.table import Table
-from exactbayes.data.values import as_numbers
+from exactbayes.data.values import NotNumeric, as_numbers
 
 __all__ = [
     "Counts",
     "Factor",
     "Moments",
+    "NotNumeric",
     "Table",
     "as_numbers",
     "check_output",

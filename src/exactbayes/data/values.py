@@ -92,12 +92,17 @@ def require_finite(numbers: Floats, name: str, place: Place) -> None:
         raise refuse_cell(name, place(index), BadCell(float(numbers.flat[index]), NOT_FINITE))
 
 
+class NotNumeric(Error):
+    """A column that must hold numbers has a word in it."""
+
+
 def refuse_cell(name: str, where: str, bad: BadCell) -> Error:
     """The refusal that names a cell with its column and row."""
     shown = repr(bad.cell) if isinstance(bad.cell, str) else str(bad.cell)
     if len(shown) > _LONGEST_QUOTE:
         shown = shown[:_LONGEST_QUOTE] + "…"
-    return Error(f"In {name}, {where}: {shown} {bad.complaint}")
+    kind = NotNumeric if bad.complaint == NOT_A_NUMBER else Error
+    return kind(f"In {name}, {where}: {shown} {bad.complaint}")
 
 
 def _read(cells: list[Any], habit: Habit) -> Floats:

@@ -7,7 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.data import Moments, Table, listing
+from exactbayes.data import Moments, NotNumeric, Table, listing
 from exactbayes.errors import Error
 from exactbayes.linear.centring import Centred, centred
 from exactbayes.linear.comparison import require_complete_rows
@@ -15,10 +15,14 @@ from exactbayes.linear.formula import Terms, Variable
 from exactbayes.notation import Binary, Name, Node, Number
 from exactbayes.numerics.roots import EPSILON
 
+# A column with less of its variance left than this is a sum of the others, to the rounding of their products.
 _COLLINEAR = 1e-11
+# Below this 1 - R², the residual sum of squares has lost enough digits to be worth a second pass.
 _CLOSE_FIT = 1e-4
-_WORST_COMPUTED = 1e-6
-_WORST_RELATIVE_ERROR = 1e-3
+# The most that rounding may do to a computed column, as a share of its spread, and to a sum of squares.
+_WORST_COMPUTED, _WORST_RELATIVE_ERROR = 1e-6, 1e-3
+# A column with a smaller share than this in a collinearity is there by rounding, and is not named.
+_UNINVOLVED = 1e-6
 
 
 @dataclass(frozen=True)
@@ -82,9 +86,7 @@ def factorise(table: Table, terms: Terms, response: Variable) -> Factorisation:
 def _moments(table: Table, nodes: list[Node]) -> Moments:
     try:
         return table.moments(nodes)
-    except Error as refusal:
-        if "is not a number" not in str(refusal):
-            raise
+    except NotNumeric as refusal:
         raise Error(
             f"{refusal} If the column names groups, use anova, with the numbers in covariates=."
         ) from None
@@ -127,7 +129,7 @@ def independent_triangle(correlation: Floats, labels: Sequence[str], last_may_de
             triangle[j, j:] = row / np.sqrt(row[0])
         elif not (last_may_depend and j == len(labels) - 1):
             slopes = np.abs(np.linalg.solve(triangle[:j, :j], triangle[:j, j]))
-            involved = np.flatnonzero(slopes > 1e-6 * slopes.max()).tolist()
+            involved = np.flatnonzero(slopes > _UNINVOLVED * slopes.max()).tolist()
             partners = {labels[i]: None for i in involved if labels[i] != label}
             raise Error(
                 f"{label} is collinear with {listing(list(partners))}: the data cannot tell their effects "
