@@ -3,6 +3,9 @@ import pytest
 from linear.literal import COVARIATE_SCALE, by_grid, by_prior_draws, covariate_kernel, factorial, kernel
 
 import exactbayes as eb
+from exactbayes.engine.axis import Axis
+from exactbayes.engine.integrand import Integrand
+from exactbayes.engine.joint.integration import integrate
 from exactbayes.linear.fitting import Fitter
 
 
@@ -97,6 +100,9 @@ def mixed(subjects, each, effect):
         ("y ~ a*b", mixed(5, 2, 1), {"random": "c"}),
         ("y ~ a*b", mixed(2000, 1, 1), {"random": "c"}),
         ("y ~ a*b", factorial((3, 3, 2), 3, effect=30), {"random": "c", "scale": 0.01}),
+        # A ridge with no mode of its own, and a tail that bends far from the peak.
+        ("y ~ a*b", factorial((3, 3, 2), 2, seed=33, effect=2), {"random": "c"}),
+        ("y ~ a*b", factorial((3, 4, 2), 20, seed=77, effect=30), {"scale": 0.001}),
     ],
 )
 def test_the_general_route_agrees_with_the_balanced_one(formula, data, options):
@@ -108,6 +114,18 @@ def test_the_general_route_agrees_with_the_balanced_one(formula, data, options):
     allowed = found.errors * (4 if found.method == "quasi-Monte Carlo" else 1) + result.errors[[1, -1]]
     assert (np.abs(found.log - result.log_evidences[[1, -1]]) <= allowed).all()
     assert found.errors.max() < 5e-3
+
+
+@pytest.mark.parametrize(("levels", "random"), [((2, 3, 1), []), ((3, 1, 6), ["c"])])
+def test_the_lattice_agrees_with_the_engines_own_quadrature(levels, random):
+    result = eb.anova("y ~ a" + "*b" * (not random), factorial(levels, 4, lost=0.2), random=random)
+    likelihood = result._fitter.likelihood(result.space.includes[-1], result.scales)
+    axes = (Axis(0, np.inf),) * len(likelihood.scales)
+    joint = integrate(Integrand(lambda g: likelihood.parts(np.log(g))[0] - np.log(g).sum(axis=1), axes))
+    assert len(axes) == 3
+    assert result.log_evidences[-1] == pytest.approx(
+        joint.log_normaliser, abs=result.errors[-1] + joint.error
+    )
 
 
 def test_two_levels_are_the_default_t_test():

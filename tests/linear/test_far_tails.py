@@ -67,8 +67,7 @@ def test_means_with_a_random_factor_hold_their_error_far_out(monkeypatch, sample
     data = factorial((3, subjects), 2, lost=0.1)
     literal = first_mean(data, random=True)
     if sampled:
-        monkeypatch.setattr("exactbayes.linear.integration.GRID_TOLERANCES", {})
-        monkeypatch.setattr("exactbayes.linear.means.GRID_TOLERANCES", {})
+        monkeypatch.setattr("exactbayes.linear.means.TOLERANCES", {})
     law = eb.anova("y ~ a", data, random="b", random_slopes=False).means()[0]
     allowed = 3 * law.error + 1e-6
     assert law.std() == pytest.approx(literal.std(), rel=allowed)
@@ -123,15 +122,20 @@ def test_two_levels_of_a_random_factor_leave_a_mean_with_no_variance():
     assert np.isfinite([means.low, means.high]).all()
 
 
-@pytest.mark.parametrize(
-    ("ask", "message"),
-    [
-        (lambda law: law.cdf(-np.arange(10, 100)), "90 of these values"),
-        (lambda law: law.between(50, 50.01), "too narrow"),
-        (lambda law: law.logsf(1.7e308), "too far out"),
-        (lambda law: law.hdi(0.9999), "Use interval"),
-    ],
-)
-def test_refusals(ask, message):
-    with pytest.raises(eb.Error, match=message):
-        ask(eb.anova("y ~ a", factorial((3,), 5)).means()[0])
+def test_long_arrays_narrow_intervals_and_wide_regions_hold_far_out():
+    data = factorial((3, 2), 3)
+    law, literal = eb.anova("y ~ a", data).means()[0], first_mean(data, random=False)
+    x = -np.arange(10.0, 60)
+    assert law.logcdf(x) == pytest.approx([literal.log("logcdf", each) for each in x], abs=1e-6)
+    assert law.log_between(50, 50.01) == pytest.approx(literal.log("logpdf", 50.005) + np.log(0.01), abs=1e-4)
+    low, high = law.hdi(0.9999)
+    assert np.exp(literal.log("logcdf", low)) + np.exp(literal.log("logsf", high)) == pytest.approx(
+        1e-4, rel=1e-4
+    )
+    assert literal.log("logpdf", low) == pytest.approx(literal.log("logpdf", high), abs=1e-3)
+
+
+def test_a_tail_that_rests_on_too_many_models_is_refused(monkeypatch):
+    monkeypatch.setattr("exactbayes.linear.means.AnovaModels.most_in_tails", 2)
+    with pytest.raises(eb.Error, match="too far out"):
+        eb.anova("y ~ a*b", factorial((2, 3), 5)).means()[0, 0].logsf(40)

@@ -33,11 +33,11 @@ def test_sampled_means_are_right_to_their_stated_error(monkeypatch):
     data = factorial((3, 4), 2, lost=0.2)
     result = eb.anova("y ~ a", data, random="b", random_slopes=False)
     exact = result.means(model="a")[0]
-    monkeypatch.setattr("exactbayes.linear.integration.GRID_TOLERANCES", {})
+    monkeypatch.setattr("exactbayes.linear.means.TOLERANCES", {})
     sampled, tails = result.means(model="a")[0], [0.005, 0.025, 0.5]
     assert (exact.method, sampled.method) == ("quadrature", "quasi-Monte Carlo")
-    assert sampled.error < 0.01
-    assert sampled.cdf(exact.ppf(tails)) == pytest.approx(tails, rel=4 * sampled.error)
+    assert sampled.error < 0.03
+    assert sampled.cdf(exact.ppf(tails)) == pytest.approx(tails, rel=sampled.error)
 
 
 def test_averaged_means_mix_the_models():

@@ -5,7 +5,7 @@ from linear.literal import COVARIATE_SCALE, by_grid, covariate_kernel, posterior
 from scipy import stats
 
 import exactbayes as eb
-from exactbayes.linear import averaging
+from exactbayes.linear import averaging, shrinkage
 
 
 def sample(rows=25, count=4, noise=1.0):
@@ -146,11 +146,12 @@ def test_predictions_approach_the_classical_interval():
 def test_merging_and_thinning_stay_within_the_stated_error(monkeypatch):
     result = eb.regression("y ~ .", sample(30, 11, noise=3))
     law = result.coefficients()["x1"]
-    monkeypatch.setattr(averaging, "_MOST_ENTRIES", 256 * 400)
+    monkeypatch.setattr(shrinkage, "_MOST_ENTRIES", 256 * 400)
     thinned = result.coefficients()["x1"]
     assert thinned.cdf(-0.1) == pytest.approx(law.cdf(-0.1), rel=4 * thinned.error)
     monkeypatch.undo()
-    monkeypatch.setattr("exactbayes.linear.student_mixture._MOST_COMPONENTS", 10**9)
+    monkeypatch.setattr(averaging, "_FEW_NODES", 10**9)
+    monkeypatch.setattr(averaging, "_FEW_MODELS", 10**9)
     x = [-1.0, -0.3, 0.5]
     assert law.error < 1e-3
     assert law.cdf(x) == pytest.approx(result.coefficients()["x1"].cdf(x), rel=law.error)
@@ -168,7 +169,7 @@ def test_a_row_with_a_gap_leaves_every_model():
         (DATA | {"total": DATA["x0"] + 2 * DATA["x2"]}, {}, "total is collinear with x0, x2:"),
         (DATA | {"flat": [0.1] * 25}, {}, "flat is constant"),
         (DATA | {"y": DATA["x0"] - DATA["x3"]}, {}, "y is fitted perfectly"),
-        (DATA | {"arm": ["a", "b"] * 12 + ["a"]}, {}, "arm"),
+        (DATA | {"arm": ["a", "b"] * 12 + ["a"]}, {}, "arm.*use anova"),
         (sample(5), {}, "x0, x1, x2, x3 need at least 6 complete rows"),
         (sample(50, 21), {}, "the limit is 20"),
         (DATA, {"keep": "x0 + x1 + x2 + x3"}, "nothing to compare"),

@@ -56,6 +56,11 @@ class Posterior(Tabular, ABC):
         """The names of the unknowns."""
         return self.experiment.parameters
 
+    @property
+    def batch_keys(self) -> Mapping[str, Any]:
+        """In a batch made with `by=`, each posterior's level of each of those columns."""
+        return self.keys
+
     @abstractmethod
     def law_of(self, expression: Node) -> Law:
         """The posterior law of an expression of the parameters."""

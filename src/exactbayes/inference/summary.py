@@ -56,4 +56,4 @@ def summarise(posterior: Posterior, expressions: Sequence[str], level: float) ->
     }
     method = least_exact(*(law.method for law in laws.values()))
     error = max(float(np.max(law.error)) for law in laws.values())
-    return Summary(rows, level, method, error, dict(posterior.keys), posterior.data)
+    return Summary(rows, level, method, error, dict(posterior.batch_keys), posterior.data)

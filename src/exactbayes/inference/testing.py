@@ -166,7 +166,7 @@ class HypothesisTest(Tabular):
 
     @property
     def keys(self) -> Mapping[str, Any]:  # type: ignore[override]
-        return self.fitted.keys if self.fitted else {}
+        return self.fitted.batch_keys if self.fitted else {}
 
     @cached_property
     @recorded_attribute

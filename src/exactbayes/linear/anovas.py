@@ -10,15 +10,17 @@ from numpy.typing import NDArray
 
 from exactbayes.data import Table, listing, open_table
 from exactbayes.errors import Error
-from exactbayes.linear import working
 from exactbayes.linear.comparison import Evidences, LinearComparison, checked_scale
 from exactbayes.linear.estimates import Estimates
+from exactbayes.linear.explain import explain_anova
 from exactbayes.linear.fitting import Fitter
 from exactbayes.linear.formula import Term, Terms, Variable, parse_formula, variables_of
 from exactbayes.linear.layout import Layout, read_layout
-from exactbayes.linear.means import Means
-from exactbayes.linear.ordering import Order, OrderTest, order_of, read_pairs
+from exactbayes.linear.means import AnovaModels
+from exactbayes.linear.models import Models
+from exactbayes.linear.ordering import Order, OrderTest, order_of, ordered_evidence, read_pairs
 from exactbayes.linear.pairwise import PairwiseTests, pairwise_tests
+from exactbayes.linear.parameters import Parameters
 from exactbayes.linear.space import Listed, ModelPrior, ModelSpace, kept_terms, listed
 from exactbayes.procedures.gprior import DEFAULT_R2_SCALE
 from exactbayes.results import DataUsed, Derivation, recorded
@@ -130,6 +132,10 @@ class Anova(LinearComparison):
     def _evidences(self, scales: Mapping[str, float], places: NDArray[np.intp]) -> Evidences:
         return self._fitter.evidences(self.space.includes[places], scales)
 
+    @property
+    def models(self) -> Models:
+        return AnovaModels(self._fitter, self)
+
     @recorded
     def means(self, term: str | None = None, model: str | None = None, level: float = 0.95) -> Estimates:
         """The posterior mean response in each cell, with the covariates at their means.
@@ -146,19 +152,15 @@ class Anova(LinearComparison):
                 f"That is {math.prod(shape):,} means; the limit is {MAX_MEANS:,}. Name fewer factors."
             )
         codes = dict(zip(factors, np.indices(shape).reshape(len(shape), -1), strict=True))
-        means = Means(self._fitter, self, self._fitter.equations.means_of(codes), self._log_weights(model))
+        keys = {
+            str(each.column): [self.layout.factors[each].levels[code] for code in codes[each]]
+            for each in factors
+        }
         cell = np.ravel_multi_index([self.layout.factors[factor].codes for factor in factors], shape)
         return Estimates(
             f"Means of {self.layout.response}",
-            self._basis(model),
-            {
-                str(each.column): [self.layout.factors[each].levels[code] for code in codes[each]]
-                for each in factors
-            },
-            means.mean,
-            means.law,
+            Parameters(self, model, "mu", keys, self._fitter.equations.means_of(codes)),
             level,
-            self.data,
             {"n": np.bincount(cell, self.layout.cells.n, math.prod(shape)).astype(int)},
         )
 
@@ -190,7 +192,7 @@ class Anova(LinearComparison):
                 f"The model {self.space[place]} has no effect of {variable.label}, so no order of its means."
             )
         rows = self._fitter.equations.means_of({variable: np.array(order.levels)})
-        ordered = self._fitter.ordered(rows, order, has, self.scales)
+        ordered = ordered_evidence(self._fitter.likelihood(has, self.scales), rows, order)
         equal = self._fitter.evidences(np.array([has & (np.arange(len(has)) != column)]), self.scales)
         log_joint, prior = min(ordered.log_value, self.log_evidences[place]), order.prior_probability
         return OrderTest(
@@ -206,7 +208,7 @@ class Anova(LinearComparison):
 
     def explain(self) -> Derivation:
         """The model, the priors and the integrals."""
-        return working.of_anova(self)
+        return explain_anova(self, self.layout, self.balanced)
 
     def _factors(self, term: str | None) -> list[Variable]:
         factors = self.layout.fixed if term is None else variables_of(self.space.parse(term))

@@ -1,146 +1,130 @@
-"""The posterior of a regression's coefficients and predictions, averaged over models and over g.
+"""The posterior of a sum of effects: Student's t given the model and its g's, and so a mixture over those."""
 
-Given the model and the shrinkage s = g/(1 + g), the slopes are Student's t on n - 1 degrees of freedom about
-s times their least-squares values, with scale matrix s (1 - s R²) (X'X)⁻¹ SST/(n - 1).
-"""
-
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import special
 
-from exactbayes.arrays import Flags, Floats
-from exactbayes.laws import Law, Mixture, Point
-from exactbayes.laws.near_ends import Quantity
-from exactbayes.linear.far_tails import Estimate, log_t
-from exactbayes.linear.student_mixture import student_mixture
-from exactbayes.linear.subsets import Factorisation
-from exactbayes.numerics.logs import log_sum_exp
-from exactbayes.procedures import lattice
+from exactbayes.arrays import Flags, Floats, Indices
+from exactbayes.engine.accuracy import STANDARD_ERROR, Unresolved
+from exactbayes.engine.joint.density import OnRule
+from exactbayes.engine.rule import Rule
+from exactbayes.laws import Law, Mixture, Point, StudentT
+from exactbayes.laws.mixed import Mixed
+from exactbayes.linear.models import Models
+from exactbayes.numerics.logs import INFINITY, Numbers, log1mexp, log_sum_exp, quiet
 from exactbayes.results import Method
 
-_MOST_ENTRIES = 1 << 23
-_NEGLIGIBLE, _RARE = 1e-14, 1e-4
-_MODELS_AT_ONCE, _MOST_IN_TAILS = 4096, 1 << 16
+# A rule with more nodes than this has its near twins merged, as that of so many models always has.
+_FEW_NODES, _FEW_MODELS = 4096, 256
+# Models this far below the best are left to the far tails' own integrals.
+_NEGLIGIBLE = 1e-14
+# Merged nodes and sampled models stand for the rest only as far out as this tail.
+_LEAST_IN_BULK = 0.002
+# Twins differ by less than this in their log scales, and by five times as many scales in their locations.
+_TWINS, _MERGING_ERROR = 0.004, 1e-4
+# An effect that is in the model less often than this has too few of the nodes, and gets a rule of its own.
+_RARE = 0.02
+# From a t law with the same mean and variance, Newton's method settles in about three.
+_MOST_STEPS = 6
+# How much sharper than the averaged posterior any one model's is taken to be.
+_SHARPEST = 1e4
 
 
-class _Target(NamedTuple):
-    """`centre`, plus the standardised slopes times `direction`, plus noise whose variance is `floor` σ²."""
+class Contrast(NamedTuple):
+    """`shift`, plus a row's sum of the effects, plus noise whose variance is `noise` times σ²."""
 
-    direction: Floats
-    floor: float = 0.0
-    centre: float = 0.0
-
-
-@dataclass
-class Models:
-    """The models and their log weights. The columns of `includes` are those of the factorisation."""
-
-    data: Factorisation
-    includes: Flags
-    unexplained: Floats
-    log_weights: Floats
-    scale: float
-
-
-class _Nodes:
-    """Some models' least-squares fits, and a node for each of them at each value of g that is not negligible."""
-
-    def __init__(
-        self, models: Models, chosen: NDArray[np.intp], log_shares: Floats, negligible: float
-    ) -> None:
-        self._data, self.has, unexplained = models.data, models.includes[chosen], models.unexplained[chosen]
-        self._slopes, self._roots = _least_squares(self._data.triangle, self.has)
-        self.model, self.log_mass, odds = _nodes(
-            log_shares, self.has.sum(axis=1), unexplained, self._data.n, models.scale, negligible
-        )
-        self._shrinkage = 1 / (1 + odds)
-        self._variance = (odds + unexplained[self.model]) * self._shrinkage / (self._data.n - 1)
-
-    @property
-    def mean_slopes(self) -> Floats:
-        shrunk = np.bincount(self.model, np.exp(self.log_mass) * self._shrinkage, len(self.has))
-        return np.asarray(shrunk @ self._slopes / np.exp(self.log_mass).sum())
-
-    def components(self, target: _Target) -> tuple[Floats, Floats]:
-        """Each node's location and scale. A slope that the node's model lacks has scale zero."""
-        unit, leverage = self._data.spread[-1], np.square(target.direction @ self._roots).sum(axis=1)
-        loc = unit * self._shrinkage * (self._slopes @ target.direction)[self.model]
-        return loc, unit * np.sqrt(self._variance * (target.floor + self._shrinkage * leverage[self.model]))
+    row: Floats
+    noise: float = 0.0
+    shift: float = 0.0
 
 
 class Average:
-    """The posteriors, from the weightiest models."""
+    """The posterior over the models and their g's. `weights_error` is that of the models' log weights."""
 
-    def __init__(self, models: Models) -> None:
-        self._models, self._data = models, models.data
-        most = _MOST_ENTRIES // max(models.includes.shape[1], 16) ** 2
-        chosen, shares, self._error = thinned(np.exp(models.log_weights), most)
-        self._method: Method = "quadrature" if self._error < 1e-9 else "quasi-Monte Carlo"
-        self._error += self._data.n * self._data.rounding + 1e-9
-        self._nodes = _Nodes(models, chosen, np.log(shares), _NEGLIGIBLE)
+    def __init__(self, models: Models, log_weights: Floats, weights_error: float) -> None:
+        self.models, self.log_weights, self._weights_error = models, log_weights, weights_error
+        weights = np.exp(log_weights)
+        places, shares, self.sampling_error = thinned(weights, models.most_averaged)
+        tolerance = self.sampling_error + _MERGING_ERROR * (len(places) > _FEW_MODELS)
+        self.rule = models.rule(places, shares / shares.sum(), tolerance)
+        self.unseen = weights[weights <= _NEGLIGIBLE * weights.max()].sum()
+        self.error = self.rule.error + weights_error
 
-    @property
-    def slopes(self) -> Floats:
-        """The posterior mean of each slope."""
-        means: Floats = self._nodes.mean_slopes * self._data.spread[-1] / self._data.spread[:-1]
-        return means
-
-    def mean_at(self, rows: Floats) -> Floats:
-        means: Floats = self._data.mean[-1] + (rows - self._data.mean[:-1]) @ self.slopes
-        return means
-
-    def slope(self, column: int) -> Law:
-        """It is exactly zero in the models that lack it."""
-        models, nodes = self._models, self._nodes
-        present = models.includes[:, column]
-        outside, inside = (np.where(side, models.log_weights, -np.inf) for side in (~present, present))
-        if inside.max() == -np.inf:
-            return Point(0.0)
-        if (log_inside := log_sum_exp(inside)) < np.log(_RARE):
-            nodes = Average(replace(models, log_weights=inside - log_inside))._nodes
-        target = _Target(np.eye(len(self._data.spread) - 1)[column] / self._data.spread[:-1])
-        law = self._bulk(nodes, target)
-        if outside.max() > -np.inf:
-            law = Mixture([log_sum_exp(outside), log_inside], [Point(0.0), law])
-        return Estimate(law, _ByModel(models, target))
-
-    def response(self, row: Floats, noise: bool) -> Law:
-        """The mean response at these values of the predictors or, with `noise`, a new observation."""
-        direction = (row - self._data.mean[:-1]) / self._data.spread[:-1]
-        target = _Target(direction, 1 / self._data.n + noise, self._data.mean[-1])
-        return Estimate(self._bulk(self._nodes, target), _ByModel(self._models, target))
-
-    def _bulk(self, nodes: _Nodes, target: _Target) -> Law:
-        loc, scale = nodes.components(target)
-        live, df = scale > 0, self._data.n - 1
-        return student_mixture(
-            np.exp(nodes.log_mass[live]), df, loc[live], scale[live], self._method, self._error, target.centre
+    @quiet
+    def law(self, contrast: Contrast, students: Floats | None = None) -> Law:
+        """`students` are those of the contrast at the rule's nodes, if they are at hand."""
+        is_constant = not (contrast.row[0] or contrast.noise)
+        present = self.models.having(contrast.row[1:] != 0) | (not is_constant)
+        log_absent, log_present = (log_sum_exp(self.log_weights[side]) for side in (~present, present))
+        if log_present == -np.inf:
+            return Point(contrast.shift)
+        average, log_weights = self, np.where(present, self.log_weights - log_present, -np.inf)
+        if log_present < np.log(_RARE):
+            average, students = Average(self.models, log_weights, self._weights_error), None
+        slab = Estimate(_Students(average, contrast, present, students))
+        return (
+            slab
+            if log_absent == -np.inf
+            else SpikeAndSlab([log_absent, log_present], [Point(contrast.shift), slab])
         )
 
+    def mean_effects(self) -> Floats:
+        models, rule = self.models, self.rule
+        parts = models.conditionals(rule.points, np.eye(models.width))
+        return np.asarray(models.unit * sum(rule.weights[index] @ given.loc for index, given in parts))
 
-class _ByModel:
-    def __init__(self, models: Models, target: _Target) -> None:
-        self._models, self._target, self.log_weights = models, target, models.log_weights
-        self.most_values = 4 * _MOST_IN_TAILS // max(int(np.isfinite(self.log_weights).sum()), 128)
+    def effects(self, normals: Floats) -> tuple[Floats, Floats]:
+        """Draws of σ, and of the intercept and the effects, each from a row of two normals more than those."""
+        models, running = self.models, np.cumsum(self.rule.weights)
+        nodes = self.rule.points[np.searchsorted(running[:-1], special.ndtr(normals[:, 0]) * running[-1])]
+        sigmas = np.sqrt(models.df / 2 / special.gammaincinv(models.df / 2, special.ndtr(normals[:, 1])))
+        effects = np.empty((len(normals), models.width))
+        for index, (loc, root, variance) in models.conditionals(nodes, np.eye(models.width)):
+            sigmas[index] *= np.sqrt(variance)
+            effects[index] = (
+                loc + sigmas[index, None] * (root @ normals[index, 2 : 2 + root.shape[2], None])[..., 0]
+            )
+        return models.unit * sigmas, models.unit * effects + models.centre * np.eye(models.width)[0]
 
-    def blocks(
-        self, order: NDArray[np.intp], quantity: Quantity, x: float
-    ) -> Iterator[tuple[int, float, float]]:
-        x -= self._target.centre
-        of_zero = 0.0 if quantity == ("lower" if x >= 0 else "upper") else -np.inf
-        for start in range(0, min(len(order), _MOST_IN_TAILS), _MODELS_AT_ONCE):
-            chosen = order[start : start + _MODELS_AT_ONCE]
-            nodes = _Nodes(self._models, chosen, self.log_weights[chosen], 0.0)
-            loc, scale = nodes.components(self._target)
-            logs = log_t(quantity, x, self._models.data.n - 1, loc, np.where(scale > 0, scale, 1.0))
-            yield len(chosen), float(log_sum_exp(nodes.log_mass + np.where(scale > 0, logs, of_zero))), 0.0
+    @quiet
+    def summaries(self, rows: Floats, students: Floats, tail: float) -> Floats:
+        """Many rows' sds and intervals at once, which is far quicker than a law for each where the nodes are few.
+
+        A row is NaN if it needs its law: it may have an atom, or the rule may leave it in doubt.
+        """
+        rule, df, found = self.rule, self.models.df, np.full((len(rows), 3), np.nan)
+        is_plain = len(rule.points) <= _FEW_NODES and not rule.is_sampled and not self.sampling_error
+        if not (
+            is_plain and df > 2 and self.models.has_variance and tail * self.error > rule.unseen + self.unseen
+        ):
+            return found
+        # An effect that some models lack is a spike in them.
+        smooth = np.flatnonzero(rows[:, 0] != 0)
+        loc, scale = np.moveaxis(students[smooth], -1, 0)
+        mean = loc @ rule.weights
+        variance, doubt = rule.mean((loc - mean[:, None]) ** 2 + scale**2 * df / (df - 2))
+        signs = np.array([[1.0], [-1.0]])
+        # The upper end is the lower one of the mirror image.
+        laws = StudentT(df, signs[..., None] * loc, scale)
+        x = StudentT(df, signs * mean, np.sqrt(variance * (df - 2) / df)).ppf(tail)
+        for _ in range(_MOST_STEPS):
+            log_tail, tail_doubt = rule.log_mean(laws.logcdf(x[..., None]))
+            miss = np.log(tail) - log_tail
+            x = x + miss * np.exp(log_tail - rule.log_mean(laws.logpdf(x[..., None]))[0])
+            if (is_settled := miss**2 < self.error / 1e3).all():
+                break
+        is_right = (is_settled & (tail_doubt <= self.error)).all(axis=0) & (doubt <= self.error * variance)
+        ends = rows[smooth, 0] * self.models.centre + signs * x
+        found[smooth[is_right]] = np.vstack([np.sqrt(variance), ends]).T[is_right]
+        return found
 
 
-def thinned(weights: Floats, most: int) -> tuple[NDArray[np.intp], Floats, float]:
-    """At most so many places, with weights that stand for all, and the error of that.
+def thinned(weights: Floats, most: int) -> tuple[Indices, Floats, float]:
+    """At most so many places, with weights that stand for all, and the standard error of that.
 
     The heaviest are kept as they are. The rest are sampled at even steps of their running total.
     """
@@ -151,44 +135,156 @@ def thinned(weights: Floats, most: int) -> tuple[NDArray[np.intp], Floats, float
     heavy, light = order[: most // 2], order[most // 2 :]
     total, draws = np.cumsum(weights[light]), most - len(heavy)
     picks = light[np.searchsorted(total, (np.arange(draws) + 0.5) * total[-1] / draws)]
-    shares = np.concatenate([weights[heavy], np.full(draws, total[-1] / draws)])
+    picks, counts = np.unique(picks, return_counts=True)
+    shares = np.concatenate([weights[heavy], counts * total[-1] / draws])
     return np.concatenate([heavy, picks]), shares, float(total[-1] / np.sqrt(draws))
 
 
-def _least_squares(triangle: Floats, has: Flags) -> tuple[Floats, Floats]:
-    """Each model's standardised slopes and R⁻¹, where X'X = R'R, with zeros for the predictors that it lacks.
+class _Students:
+    """The posterior of a contrast's t law, given that the model is one of those `present`, for `Mixed` to mix over.
 
-    X'X itself would square the condition number, which is large for a polynomial.
+    Its nodes are the law's location and scale.
     """
-    count = has.shape[1]
-    stacked = np.zeros((len(has), 2 * count + 1, count + 1))
-    stacked[:, : count + 1] = triangle
-    stacked[:, : count + 1, :-1] *= has[:, None, :]
-    stacked[:, count + 1 :, :-1] = np.eye(count) * ~has[:, None, :]
-    upper, roots = np.asarray(np.linalg.qr(stacked, mode="r")), np.zeros((len(has), count, count))
-    for j in range(count):
-        roots[:, :j, j] = -(roots[:, :j, :j] @ upper[:, :j, j, None])[..., 0] / upper[:, j, j, None]
-        roots[:, j, j] = has[:, j] / upper[:, j, j]
-    roots *= has[:, :, None] & has[:, None, :]
-    return (roots @ upper[:, :-1, -1:])[..., 0], roots
+
+    def __init__(self, average: Average, contrast: Contrast, present: Flags, students: Floats | None) -> None:
+        self.average, self.contrast, self._present = average, contrast, present
+        self.models = models = average.models
+        self.centre = contrast.shift + contrast.row[0] * models.centre
+        self._log_share = log_sum_exp(average.log_weights[present])
+        self._sampling_error = average.sampling_error / np.exp(self._log_share / 2)
+        self.rule, self.error = self._on(average.rule, students), average.error + self._sampling_error
+        if len(self.rule.points) > _FEW_NODES and not self.rule.is_sampled:
+            self.error += _MERGING_ERROR
+            merged = Rule.checked([_merged(self.rule, models.df, _TWINS * each) for each in (1, 2)])
+            unseen = max(self.rule.unseen, _LEAST_IN_BULK * self.error)
+            self.rule = replace(merged, unseen=unseen, finer=partial(getattr, self, "whole"))
+        is_sampled = self.rule.is_sampled or self._sampling_error > _MERGING_ERROR
+        self.method: Method = "quasi-Monte Carlo" if is_sampled else "quadrature"
+
+    @cached_property
+    def whole(self) -> Rule:
+        """The rule with no nodes merged. It may be large, so it is made again if it is wanted."""
+        return self._on(self.average.rule)
+
+    def _at(self, nodes: Floats) -> Floats:
+        return np.asarray(self.models.students(nodes, self.contrast.row[None], self.contrast.noise)[0])
+
+    def _on(self, rule: Rule, students: Floats | None = None) -> Rule:
+        kept = np.flatnonzero(self._present[rule.points[:, 0].astype(np.intp)])
+        logs = rule.log_weights[kept]
+        unseen = (rule.unseen + self.average.unseen) / np.exp(self._log_share)
+        return replace(
+            rule,
+            points=self._at(rule.points[kept]) if students is None else students[kept],
+            log_weights=logs - log_sum_exp(logs),
+            runs=np.searchsorted(kept, rule.runs),
+            rim=None if rule.rim is None else rule.rim[kept],
+            unseen=unseen + _LEAST_IN_BULK * self._sampling_error,
+            finer=partial(self._finer, rule),
+        )
+
+    def _finer(self, rule: Rule) -> Rule | None:
+        return (finer := rule.refine()) and self._on(finer)
+
+    def values(self, nodes: Floats) -> Floats:
+        return nodes
+
+    def conditional(self, students: Floats) -> Law:
+        return StudentT(self.models.df, self.centre + students[:, 0], students[:, 1])
+
+    def sample(self, size: int, rng: np.random.Generator) -> Floats:
+        return np.asarray(rng.choice(self.whole.points, size, p=self.whole.weights))
+
+    def expect(self, g: Callable[[Floats], Any], on_rule: OnRule | None = None, slack: float = 1.0) -> float:
+        for rule in self.whole.refinements():
+            values = g(rule.points)
+            mean, error = rule.mean(values)
+            spread = np.sqrt(rule.weights @ (values - mean) ** 2)
+            if not error > (
+                slack * STANDARD_ERROR * spread
+                if rule.is_sampled
+                else self.error * rule.weights @ np.abs(values)
+            ):
+                return float(mean)
+        raise Unresolved("This moment rests on a few far points and may be infinite. Use a quantile.")
+
+    @quiet
+    def log_expect(self, log_g: Callable[[Floats], Any]) -> float:
+        """Add up the models, likeliest first, until those that are left could not count.
+
+        `log_g` is a t law's tail or density, which bounds what they could add.
+        """
+        log_weights, models = np.where(self._present, self.average.log_weights, -np.inf), self.models
+        order = np.argsort(-log_weights, kind="stable")[: np.count_nonzero(log_weights > -np.inf)]
+        left = np.append(np.logaddexp.accumulate(log_weights[order[::-1]])[::-1], -np.inf)
+        left += max(np.log(_SHARPEST / (self.rule.weights @ self.rule.points[:, 1])), 0.0)
+        allowed = max(self.error, 2 * STANDARD_ERROR * self.rule.is_sampled)
+        total, log_error = -np.inf, -np.inf
+        for start in range(0, min(len(order), models.most_in_tails), models.at_once):
+            places = order[start : start + models.at_once]
+            logs, errors = models.log_means(places, lambda nodes: log_g(self._at(nodes)))
+            total = np.logaddexp(total, log_sum_exp(logs + log_weights[places]))
+            log_error = np.logaddexp(log_error, log_sum_exp(logs + log_weights[places] + np.log(errors)))
+            if left[start + len(places)] <= total + np.log(allowed / 10):
+                if log_error <= total + np.log(allowed):
+                    return float(total - self._log_share)
+                break
+        raise Unresolved(
+            "That is too far out in this posterior to work out to its stated error. "
+            "Ask nearer the middle, or within one model, with model=."
+        )
 
 
-def _nodes(
-    log_shares: Floats, sizes: NDArray[np.intp], unexplained: Floats, n: int, scale: float, negligible: float
-) -> tuple[NDArray[np.intp], Floats, Floats]:
-    """The model, the log posterior mass and 1/g at each node of a lattice in log(1/g)."""
-    rate, power = n * scale**2 / 2, (sizes + 1) / 2
-    low = np.log(power / (rate + sizes / 2 + n / 2 / unexplained)) - lattice.DEPTH / np.maximum(power, 1) - 2
-    x = np.arange(
-        low.min(), np.log(lattice.gamma_ceiling(power.max()) / rate), 1.3 * lattice.step_for(power.max())
-    )
-    w, found = np.exp(x), []
-    for start in range(0, len(log_shares), _MODELS_AT_ONCE):
-        rows = slice(start, start + _MODELS_AT_ONCE)
-        logs = x / 2 - rate * w - sizes[rows, None] / 2 * np.log1p(1 / w)
-        logs -= (n - 1) / 2 * np.log1p((1 / unexplained[rows, None] - 1) * (w / (1 + w)))
-        logs -= log_sum_exp(logs, axis=1, keepdims=True)
-        model, node = np.nonzero(np.exp(logs) * (np.exp(log_shares[rows, None]) + 1e-4) >= negligible)
-        found.append((model + start, logs[model, node] + log_shares[rows][model], w[node]))
-    models, log_masses, odds = map(np.concatenate, zip(*found, strict=True))
-    return models, log_masses, odds
+def _merged(rule: Rule, df: int, width: float) -> Rule:
+    """One t law for each set that are nearly alike, with their mean and variance."""
+    (loc, scale), weights = rule.points.T, rule.weights
+    rung = np.rint(np.log(scale) / width)
+    place = np.rint((loc - weights @ loc) / np.exp(rung * width) / (5 * width))
+    bins = np.unique(place * (np.ptp(rung) + 1) + rung, return_inverse=True)[1]
+    mass = np.bincount(bins, weights)
+    middle = np.bincount(bins, weights * loc) / mass
+    squares = np.bincount(bins, weights * (scale**2 + (loc - middle[bins]) ** 2 * max(df - 2, 0) / df))
+    return Rule.of(np.column_stack([middle, np.sqrt(squares / mass)]), np.log(mass))
+
+
+class Estimate(Mixed):
+    """The posterior of a coefficient, a prediction, a mean or a sum of them, apart from any atom."""
+
+    outer: _Students
+
+    def __init__(self, outer: _Students) -> None:
+        super().__init__(outer, outer.conditional)
+
+    @cached_property
+    def error(self) -> float:
+        return super().error if self.rule.is_sampled else self.outer.error
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        return "StudentTMixture", {"df": self.outer.models.df, "mean": self.mean(), "sd": self.std()}
+
+    def _var(self) -> Numbers:
+        return (
+            super()._var() if self.outer.models.has_variance or not self.outer.contrast.row[0] else INFINITY
+        )
+
+    def _moment(self, order: float) -> Numbers:
+        # Merged nodes keep only the first two moments, and hide any that diverge.
+        if order in (1, 2):
+            return self._mean() if order == 1 else self._var() + self._mean() ** 2
+        return np.float64(self.outer.expect(lambda nodes: self.conditional(nodes).moment(order)))
+
+
+class SpikeAndSlab(Mixture):
+    """An atom, for the models that lack the effect, and then a continuous law."""
+
+    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
+        (spike, slab), (log_spike, log_slab) = self.laws, self.log_weights
+        log_slab = log1mexp(log_spike) if log_spike < log_slab else log_slab
+        x = np.full(np.shape(lower), atom := spike.mean())
+        sides: Any = ((lower, "lower", slab.ilogcdf, np.minimum), (upper, "upper", slab.ilogsf, np.maximum))
+        for tail, name, inverse, side in sides:
+            # The slab's part beyond the atom, with room for the roughness of a curve.
+            reach = min(np.logaddexp(slab.log_curve(atom, name), np.log(_LEAST_IN_BULK)), 0.0)
+            if (beyond := np.asarray((tail - log_slab < reach) & (x == atom))).any():
+                x[beyond] = side(inverse(np.asarray(tail)[beyond] - log_slab), atom)
+        return x[()]

@@ -1,6 +1,7 @@
 """What regression and ANOVA share: models named by formulas, and their sensitivity to the prior's scales."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,8 +12,9 @@ from exactbayes.arrays import Floats
 from exactbayes.data import as_numbers
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import Comparison, Inclusion, Sensitivity
+from exactbayes.linear.models import Models
 from exactbayes.linear.space import ModelPrior, ModelSpace, log_priors_of
-from exactbayes.results import DataUsed, Method, least_exact, recorded
+from exactbayes.results import DataUsed, Derivation, Method, least_exact, recorded
 
 SCALE_LIMITS = (1e-4, 1e4)
 MAX_SCALES = 1000
@@ -40,13 +42,21 @@ class LinearComparison(Comparison):
     def __init__(
         self, space: ModelSpace, scales: dict[str, float], prior: ModelPrior, used: DataUsed
     ) -> None:
-        self.space, self.scales = space, scales
+        self.space, self.scales, self._prior = space, scales, prior
         log_priors, self.model_prior = log_priors_of(space, prior)
         log, errors, method = self._evidences(scales, np.arange(len(space)))
         free = space.includes[:, : len(space.free)]
         super().__init__(space, log, log_priors, errors, method, list(map(str, space.free)), free, [used])
 
     def _evidences(self, scales: Mapping[str, float], places: NDArray[np.intp]) -> Evidences:
+        raise NotImplementedError
+
+    @property
+    def models(self) -> Models:
+        """The posterior of the effects in each model."""
+        raise NotImplementedError
+
+    def explain(self) -> Derivation:
         raise NotImplementedError
 
     @property
@@ -146,16 +156,23 @@ class LinearComparison(Comparison):
             for name, column in zip(given, columns, strict=True)
         }
 
-    def _log_weights(self, model: str | None) -> Floats:
+    def log_shares(self, model: str | None) -> Floats:
         """The models' log shares in an estimate: their probabilities, or all to the one that is named."""
         if model is None:
             return self.log_probabilities
         return np.where(np.arange(len(self.space)) == self.index(model), 0.0, -np.inf)
 
-    def _basis(self, model: str | None) -> str:
-        return (
-            "averaged over the models" if model is None else f"in the model {self.space[self.index(model)]}"
-        )
+    def rescaled(self, scales: Mapping[str, float]) -> "LinearComparison":
+        """The same analysis with some of `scales` changed."""
+        self.require_scales(scales)
+        other = copy(self)
+        for name in [
+            name for name in vars(other) if isinstance(getattr(type(other), name, None), cached_property)
+        ]:
+            delattr(other, name)
+        changed = {name: checked_scale(value, name) for name, value in scales.items()}
+        LinearComparison.__init__(other, self.space, self.scales | changed, self._prior, self.data[0])
+        return other
 
     def _fields(self) -> dict[str, Any]:
         setup = {name: getattr(self, name) for name in ("formula", "kept", "scales", "model_prior")}

@@ -13,6 +13,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.data.labels import Codes
+from exactbayes.engine.least_squares import eliminate
 from exactbayes.errors import Error
 from exactbayes.linear.formula import Term, Terms, Variable
 from exactbayes.linear.layout import Layout
@@ -20,6 +21,8 @@ from exactbayes.linear.subsets import independent_triangle
 
 MAX_COLUMNS = 1000
 _MOST_ENTRIES = 60_000_000
+# A standardised column with a smaller variance than this is constant but for rounding.
+_CONSTANT = 1e-12
 
 
 class Blocks(NamedTuple):
@@ -67,9 +70,10 @@ class Equations:
         measures = np.array([-1, *np.repeat([self._measure_of(term) for term in self._dense], widths), 0])
         self._measures = measures
         means = coding * np.hstack([layout.deviations, ones])[:, measures]
-        self.gram = means.T * layout.cells.n @ means + _within_cells(layout, coding, measures)
+        within = _within_cells(layout, coding, measures)
+        self.gram = means.T * layout.cells.n @ means + within
         self._require_distinct_terms()
-        self.blocks = None if subject is None else self._blocks(subject, codes, means)
+        self.blocks = None if subject is None else self._blocks(subject, codes, means, within)
 
     def centred(self, columns: Codes, gram: Floats | None = None) -> Floats:
         """The scatter matrix of some columns of effects about their means, in W'W or in a model's part of it."""
@@ -128,7 +132,9 @@ class Equations:
         covariates = tuple(each for each in term.variables if each not in self.layout.factors)
         return self.layout.measures.index(Term(covariates)) if covariates else -1
 
-    def _blocks(self, subject: Variable, codes: Mapping[Variable, Codes], means: Floats) -> Blocks:
+    def _blocks(
+        self, subject: Variable, codes: Mapping[Variable, Codes], means: Floats, within: Floats
+    ) -> Blocks:
         own = [term for term in self.terms if subject in term.variables]
         others = [[each for each in term.variables if each != subject] for term in own]
         widths = list(map(self.layout.width, others))
@@ -136,33 +142,28 @@ class Equations:
         if len(means) * q * (q + p) > 4 * _MOST_ENTRIES:
             raise _too_many_random_effects(subject, q)
         coding = np.hstack([self._coding(factors, codes) for factors in others])
-        weighted = coding * self.layout.cells.n[:, None]
-
-        def by_subject(columns: Floats) -> Floats:
-            sums = [np.bincount(codes[subject], z * w, subjects) for z in weighted.T for w in columns.T]
-            return np.array(sums, float).T.reshape(subjects, q, -1)
-
-        grams = by_subject(coding)
-        keys = np.ascontiguousarray(grams.reshape(subjects, -1) + 0.0).view(f"V{8 * q * q}").ravel()
+        order = np.argsort(codes[subject], kind="stable")
+        columns = (np.hstack([coding, means]).T * np.sqrt(self.layout.cells.n))[:, order]
+        triangles, left = eliminate(columns, np.bincount(codes[subject]), q)
+        roots, sides = np.split(triangles, [q], axis=2)
+        keys = np.ascontiguousarray(roots.reshape(subjects, -1) + 0.0).view(f"V{8 * q * q}").ravel()
         _, examples, pattern, counts = np.unique(
             keys, return_index=True, return_inverse=True, return_counts=True
         )
         if len(counts) * (q * p) ** 2 > _MOST_ENTRIES:
             raise _too_many_random_effects(subject, q)
-        roots, inverse_roots = _square_roots(grams[examples])
-        sides = inverse_roots[pattern] @ by_subject(means)
         members = np.split(
             sides[np.argsort(pattern, kind="stable")].reshape(subjects, -1), np.cumsum(counts)[:-1]
         )
         products = np.array([each.T @ each for each in members]).reshape(-1, q, p, q, p)
-        covariances = [root @ root.mT for root in np.split(roots, np.cumsum(widths)[:-1], axis=2)]
+        covariances = [root @ root.mT for root in np.split(roots[examples], np.cumsum(widths)[:-1], axis=2)]
         return Blocks(
             [self.terms.index(term) for term in own],
             [width * subjects for width in widths],
             np.array(covariances).T.copy(),
             counts.astype(float),
             products.transpose(1, 3, 0, 2, 4).reshape(-1, p, p),
-            self.gram - np.einsum("kiaib->ab", products),
+            left @ left.T + within,
         )
 
     def _require_distinct_terms(self) -> None:
@@ -175,7 +176,7 @@ class Equations:
             if scale == "random_scale":
                 continue
             spreads = self.centred(columns).diagonal()
-            if (spreads.min() if scale == "covariate_scale" else spreads.max()) < 1e-12 * layout.n:
+            if (spreads.min() if scale == "covariate_scale" else spreads.max()) < _CONSTANT * layout.n:
                 cell = layout.empty_cell(layout.factors_of(term))
                 raise Error(
                     f"The data say nothing about {term}{f', as the cell {cell} is empty' if cell else ''}. "
@@ -199,14 +200,6 @@ def contrasts(levels: int) -> Floats:
     level, step = np.arange(levels)[:, None], np.arange(1, levels)
     matrix: Floats = ((level < step) - step * (level == step)) / np.sqrt(step * (step + 1))
     return matrix
-
-
-def _square_roots(grams: Floats) -> tuple[Floats, Floats]:
-    """Each matrix's R, and the pseudo-inverse of R'. A subject's missing cells leave rows of zeros."""
-    values, vectors = np.linalg.eigh(grams)
-    live = values > 1e-11 * values[:, -1:]
-    lengths, rows = np.sqrt(np.where(live, values, 1.0))[..., None], vectors.mT * live[..., None]
-    return rows * lengths, rows / lengths
 
 
 def _within_cells(layout: Layout, coding: Floats, measures: Codes) -> Floats:

@@ -1,65 +1,109 @@
-"""Integrals over a model's log g's: a product rule in up to three dimensions, and quasi-Monte Carlo past that."""
+"""A model's integral over its g's: a lattice in up to three dimensions, and the engine's sampling past that."""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.linear.sampling import Rule, by_sampling
-from exactbayes.linear.survey import Survey
-from exactbayes.numerics.logs import log_sum_exp
+from exactbayes.engine.accuracy import STANDARD_ERROR, Unresolved
+from exactbayes.engine.axis import Axis
+from exactbayes.engine.integrand import Integrand, PointFunction
+from exactbayes.engine.joint.integration import integrate
+from exactbayes.engine.joint.modes import Modes
+from exactbayes.engine.rule import Rule
+from exactbayes.errors import Error
+from exactbayes.linear.likelihood import MarginalLikelihood
+from exactbayes.linear.profiles import Profiles
+from exactbayes.linear.trapezoid import TOLERANCES, trapezoid_rule
+from exactbayes.numerics.logs import LOG_2PI, quiet
 
-GRID_TOLERANCES = {1: 1e-10, 2: 1e-8, 3: 1e-5}
-_MOST_POINTS = 1 << 18
-_MARGIN = 4.0
+WORST_ROUNDING = 0.01
+"""A log Bayes factor that rounding could move by more than this is refused."""
+
+WORK = 1e6
+"""What an analysis may spend on more accuracy than it must have. It is counted in `MarginalLikelihood.cost` and
+never by the clock, so that every run gives the same answer."""
+
+# Sampling stops here, whatever work is left: a Bayes factor is printed to four digits.
+_AMPLE = 1e-4
+# A Bayes factor has the errors of two models, so each aims below the engine's error, given a few more points.
+_ENOUGH, _FEW_POINTS = 0.7 * STANDARD_ERROR, 1 << 14
+# A lattice is far more exact than sampling, and is worth this many times the work, up to so many nodes.
+_WORTH_OF_A_LATTICE, _MOST_NODES = 10, 1 << 18
 
 
-def integrate(survey: Survey, budget: int, slack: float, noise: float) -> Rule:
-    """The integral of a function that is itself right to within `noise`.
+def fitted_perfectly(response: str) -> Error:
+    return Error(
+        f"{response} is fitted perfectly, or so nearly that rounding decides the Bayes factors: "
+        "it hardly varies within the cells. Leave out the terms that it was computed from."
+    )
 
-    Past `budget` evaluations a fair error will do. `slack` multiplies every tolerance.
+
+@dataclass(frozen=True)
+class _Density:
+    """At points of log g's, and then of any standard normals that `log_tilt` takes."""
+
+    likelihood: MarginalLikelihood
+    log_tilt: PointFunction | None
+    normals: int
+
+    def __call__(self, points: Floats) -> Floats:
+        normals = points[:, len(self.likelihood.scales) :]
+        return np.asarray(self.parts(points)[0] - (normals**2 + LOG_2PI).sum(axis=1) / 2)
+
+    def parts(self, points: Floats) -> tuple[Floats, Floats]:
+        count = len(self.likelihood.scales)
+        logs, log_determinant = self.likelihood.parts(points[:, :count])
+        if self.log_tilt and (live := np.isfinite(logs)).any():
+            logs[live] += self.log_tilt(
+                np.pad(points[live], ((0, 0), (0, count + self.normals - points.shape[1])))
+            )
+        return np.where(logs < np.inf, logs, -np.inf), log_determinant
+
+
+@quiet
+def integrate_over_g(
+    likelihood: MarginalLikelihood,
+    work: float,
+    log_tilt: PointFunction | None = None,
+    normals: int = 0,
+    sampled: bool = False,
+) -> Rule:
+    """The integral of the likelihood times `exp(log_tilt)`, with all of its error.
+
+    The rule's points, which `log_tilt` takes, are log g's and then so many standard `normals`.
     """
-    count = len(survey.profiles)
-    if count in GRID_TOLERANCES:
-        most = _MOST_POINTS if count < 3 else min(10 * budget, _MOST_POINTS)
-        if rule := _by_grid(survey, min(GRID_TOLERANCES[count] * slack + noise, 1e-3), most):
-            return rule
-    return by_sampling(survey.log_f, survey, budget, slack)
+    count, density = len(likelihood.scales), _Density(likelihood, log_tilt, normals)
+    if not count:
+        point = np.empty((1, 0))
+        return Rule(float(log_tilt(point)[0]) if log_tilt else 0.0, 0.0, point, np.zeros(1))
+    profiles, rule = Profiles(density.parts, likelihood), None
+    if not (rounding := likelihood.rounding(profiles.peaks[0])) < WORST_ROUNDING:
+        raise fitted_perfectly(likelihood.response)
+    if count in TOLERANCES and not sampled:
+        most = min(_WORTH_OF_A_LATTICE * work / likelihood.cost if count > 2 else np.inf, _MOST_NODES)
+        rule = trapezoid_rule(density, profiles, min(TOLERANCES[count] + rounding, STANDARD_ERROR / 2), most)
+    rule = rule or _sampled(density, profiles, work / likelihood.cost)
+    return replace(rule, error=rule.error + rounding)
 
 
-def _by_grid(survey: Survey, tolerance: float, most: int) -> Rule | None:
-    """The trapezoid rule, widened until its faces are empty and refined until two steps agree.
-
-    Its steps are even through the bumps, and past the `knees` grow ever longer through the long tails.
-    """
-    centre = np.array([profile.centre for profile in survey.profiles])
-    units = np.array([min(profile.width, 1.0) for profile in survey.profiles])
-    reach, knees = _reach(survey, centre, units, _MARGIN - np.log(tolerance))
-    step, before = 9 / (2 - np.log(tolerance)), np.inf
-    while np.prod(np.ptp(reach, axis=1) / step + 2) <= most:
-        lines = [step * np.arange(np.floor(low / step), np.ceil(high / step) + 1) for low, high in reach]
-        u = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).reshape(-1, len(lines))
-        stretch = np.exp(u - knees)
-        points = centre + units * (u + stretch)
-        logs = survey.log_f(points) + np.log(step * (1 + stretch) * units).sum(axis=1)
-        total = float(log_sum_exp(logs))
-        weights = np.exp(logs - total).reshape([len(line) for line in lines])
-        faces = np.array([[weights.take(end, axis).sum() for end in (0, -1)] for axis in range(len(lines))])
-        if faces.max() > tolerance / 30:
-            reach += (faces > tolerance / 30) * np.array([-2.0, 1.0])
-        elif (change := abs(total - before)) <= tolerance:
-            return Rule(total, max(2 * change, tolerance / 3), "quadrature", points, logs - total)
-        else:
-            step, before = 0.75 * step, total
-    return None
-
-
-def _reach(survey: Survey, centre: Floats, units: Floats, depth: float) -> tuple[Floats, Floats]:
-    """Each axis's range, which holds its profile's mass and every scout that matters, and its knee."""
-    ends = []
-    for profile in survey.profiles:
-        live = np.flatnonzero(profile.logs > -depth)
-        ends.append(profile.x[[max(live[0] - 1, 0), min(live[-1] + 1, len(profile.x) - 1)]])
-    low, high = (np.transpose(ends) - centre) / units
-    scouts = (survey.scouts[survey.heights > survey.heights.max() - depth] - centre) / units
-    knees = np.maximum(scouts.max(axis=0), _MARGIN)
-    low = np.minimum(low, scouts.min(axis=0) - 1)
-    return np.column_stack([low, knees + np.log(np.maximum(high, 2 * _MARGIN))]), knees
+def _sampled(density: _Density, profiles: Profiles, most: float) -> Rule:
+    """The engine's rule, with more points while `most` allows."""
+    centre = np.pad(profiles.peaks[0], (0, density.normals))
+    integrand = Integrand(density, (Axis(-np.inf, np.inf),) * centre.size)
+    try:
+        joint = integrate(integrand, placed=(profiles, Modes(centre[None], np.eye(centre.size)[None])))
+    except Unresolved:
+        raise Unresolved(
+            f"The integral over {profiles.peaks.shape[1]} variances does not settle, as the data can be explained in "
+            "too many ways. Leave out terms that are confounded, or give scales nearer to the effects' sizes."
+        ) from None
+    rule, error = joint.rule, joint.error
+    while error > (_AMPLE if 2 * len(rule.points) < most else _ENOUGH) and len(rule.points) < max(
+        most, _FEW_POINTS
+    ):
+        if (finer := rule.refine()) is None:
+            break
+        # One estimate of the error can be low by luck, but it can hardly fall faster than the points grow.
+        rule, error = finer, max(finer.error, rule.error / 2.5)
+    return replace(rule, error=error)

@@ -1,142 +1,130 @@
-"""The posterior of cell means, averaged over the models and over their g's."""
+"""The posterior of an analysis of variance's effects in each of its models."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from exactbayes.arrays import Flags, Floats
-from exactbayes.data.labels import Codes
-from exactbayes.engine.joint.sobol import RUNS
-from exactbayes.errors import Error
-from exactbayes.laws import Law, StudentT
-from exactbayes.laws.near_ends import Quantity
-from exactbayes.linear.averaging import thinned
+from exactbayes.arrays import Flags, Floats, Indices
+from exactbayes.engine.integrand import PointFunction
+from exactbayes.engine.rule import Rule
 from exactbayes.linear.comparison import LinearComparison
-from exactbayes.linear.far_tails import LEAST_IN_BULK, Estimate, log_t
-from exactbayes.linear.fitting import WORK, Fitter
-from exactbayes.linear.integrand import Integrand
-from exactbayes.linear.integration import GRID_TOLERANCES
-from exactbayes.linear.sampling import ENOUGH, Rule, standard_error
-from exactbayes.linear.student_mixture import student_mixture
-from exactbayes.results import Method
+from exactbayes.linear.fitting import Fitter
+from exactbayes.linear.integration import WORK, integrate_over_g
+from exactbayes.linear.likelihood import MarginalLikelihood
+from exactbayes.linear.models import Conditional, Models
+from exactbayes.linear.trapezoid import TOLERANCES
+from exactbayes.numerics.logs import log_sum_exp
 
-# What a grid leaves out lies mostly in a mean's tails, where it counts for more.
-_TAIL_FACTOR = 30
-_MOST_AVERAGED, _MOST_NODES = 400, 40_000
-_NEGLIGIBLE = 1e-12
+# The sampled points that the models divide by their shares, at first and at most.
+_FIRST_POINTS, _MOST_POINTS = 1 << 12, 1 << 18
+# The first points of each run are a rule of their own, down to this share of the engine's least.
+_SHORTEST = 32
+# What a lattice misses lies mostly in a mean's tails, where it counts for this much more.
+_IN_TAILS = 30
 
 
-class Means:
-    """The posteriors of rows of `Equations.means_of`, as t laws with a row for each node and a column for each mean."""
+class _Part(NamedTuple):
+    """One model in an average. Its rule is tilted by 1 plus the g's of the `tilted` axes."""
 
-    def __init__(self, fitter: Fitter, models: LinearComparison, rows: Floats, log_weights: Floats) -> None:
-        self.fitter, self.rows, self.log_weights = fitter, rows, log_weights
-        self.includes, self.scales, self.log_evidences = (
-            models.space.includes,
-            models.scales,
-            models.log_evidences,
-        )
-        layout, weights = fitter.layout, np.exp(log_weights)
-        self.df, self.centre = layout.n - 1, layout.whole.mean[0]
+    place: int
+    share: float
+    rule: Rule
+    tilted: Flags
+
+
+class AnovaModels(Models):
+    """The effects are the columns of `Equations`."""
+
+    most_averaged, at_once, most_in_tails = 400, 1, 400
+
+    def __init__(self, fitter: Fitter, comparison: LinearComparison) -> None:
+        self._fitter, self._comparison, layout = fitter, comparison, fitter.layout
+        self.width = 1 + len(fitter.equations.owners)
+        self._likelihoods: dict[int, MarginalLikelihood] = {}
+        self.df, self.centre, self.unit = layout.n - 1, layout.whole.mean[0], layout.unit[0]
         # Two levels say so little about a random factor's g that its posterior mean is infinite.
-        self._has_variance = all(layout.levels(factor) > 2 for factor in layout.random)
-        places, shares, lost = thinned(np.where(weights > _NEGLIGIBLE, weights, 0.0), _MOST_AVERAGED)
-        *nodes, errors = zip(*map(self._in_model, places, shares / shares.sum()), strict=True)
-        self._weights, self._replicates, self._loc, self._scale = map(np.concatenate, nodes)
-        lost += weights[weights <= _NEGLIGIBLE].sum() / LEAST_IN_BULK
-        fullest = self.integrand(np.flatnonzero(log_weights > -np.inf)[-1])
-        in_tails = 2 * GRID_TOLERANCES.get(max(len(fullest.scales), 1), ENOUGH)
-        self._error = (
-            max(sum(errors), in_tails) + lost + 2 * float(models.errors[log_weights > -np.inf].max())
-        )
+        self.has_variance = all(layout.levels(factor) > 2 for factor in layout.random)
 
-    @property
-    def mean(self) -> Floats:
-        return np.asarray(self.centre + self._weights @ self._loc / self._weights.sum())
+    def having(self, effects: Flags) -> Flags:
+        return np.asarray(self._comparison.space.includes[:, self._fitter.equations.owners[effects]].any(1))
 
-    def law(self, column: int) -> Law:
-        loc, scale, sampled = self._loc[:, column], self._scale[:, column], self._replicates >= 0
-        method: Method = "quasi-Monte Carlo" if sampled.any() else "quadrature"
-        error = self._error + (self._sampling_error(loc, scale, sampled) if sampled.any() else 0.0)
-        bulk = student_mixture(self._weights, self.df, loc, scale, method, error, self.centre)
-        bulk.has_variance = self._has_variance
-        return Estimate(bulk, _ByModel(self, self.rows[[column]], self.log_weights))
+    def rule(self, places: Indices, shares: Floats, tolerance: float) -> Rule:
+        likelihoods = list(map(self._likelihood, places))
+        sampled = max(len(each.scales) for each in likelihoods) > len(TOLERANCES)
+        parts = []
+        for place, share, likelihood in zip(places, shares, likelihoods, strict=True):
+            # A mean's variance grows with the random terms' g's, so the nodes must reach further along them.
+            tilted = likelihood.is_random & self.has_variance
+            tilt = partial(_log_one_plus_g, tilted)
+            rule = integrate_over_g(likelihood, 0.0 if sampled else WORK, tilt, sampled=sampled)
+            parts.append(_Part(place, share, rule, tilted))
+        return _joined(parts, _FIRST_POINTS)
 
-    def integrand(self, place: int) -> Integrand:
-        return self.fitter.integrand(self.includes[place], self.scales)
+    def log_means(self, places: Indices, log_f: PointFunction) -> tuple[Floats, Floats]:
+        (place,) = places
+        tilt = partial(_in_model, log_f, place)
+        rule = integrate_over_g(self._likelihood(place), WORK / 20, tilt)
+        return rule.log_value - self._comparison.log_evidences[places], np.array([rule.error])
 
-    def given(self, integrand: Integrand, log_g: Floats, rows: Floats) -> tuple[Floats, Floats]:
-        """The t laws' locations, less `centre`, and their scales."""
-        locs, variances = [], []
-        for given in integrand.conditionals(log_g, rows):
-            locs.append(given.loc)
-            variances.append(np.square(given.root).sum(axis=2) * given.squares[:, None])
-        unit = self.fitter.layout.unit[0]
-        return unit * np.concatenate(locs), unit * np.sqrt(np.concatenate(variances) / self.df)
+    def conditionals(self, nodes: Floats, rows: Floats) -> Iterator[tuple[Indices, Conditional]]:
+        for place in np.unique(nodes[:, 0]):
+            index, likelihood = np.flatnonzero(nodes[:, 0] == place), self._likelihood(int(place))
+            for chunk, given in likelihood.conditionals(nodes[index, 1 : 1 + len(likelihood.scales)], rows):
+                yield index[chunk], given
 
-    def _in_model(self, place: int, share: float) -> tuple[Floats, Codes, Floats, Floats, float]:
-        """A model's weights, replicates, locations, scales and error."""
-        integrand = self.integrand(place)
-        # A mean's variance grows with the random terms' g's, so the nodes must reach further along them.
-        tilt = partial(_log_one_plus_g, integrand.is_random & self._has_variance)
-        rule = self.fitter.rule(integrand, WORK * share / 4, share**-0.5, tilt)
-        points, mass, replicates = _nodes_of(rule, max(int(_MOST_NODES * share**0.5), 256))
-        mass = mass * np.exp(-tilt(points))
-        error = share * rule.error * (_TAIL_FACTOR if rule.method == "quadrature" else 1)
-        return share * mass / mass.sum(), replicates, *self.given(integrand, points, self.rows), error
-
-    def _sampling_error(self, loc: Floats, scale: Floats, sampled: Flags) -> float:
-        """The largest relative standard error of a tail probability, out to about the ends of a 99% interval."""
-        middle = self._weights @ loc
-        width = np.sqrt(self._weights @ (scale**2 + (loc - middle) ** 2))
-        reach = 1.1 * width * StudentT(self.df).isf([[0.3], [0.005]])
-        tails = np.vstack([StudentT(self.df, side * (loc - middle), scale).sf(reach) for side in (-1, 1)])
-        terms = (tails / (tails @ self._weights)[:, None] - 1) * self._weights
-        sums = (np.bincount(self._replicates[sampled], row[sampled], RUNS) for row in terms)
-        return max(standard_error(np.asarray(each, float)) for each in sums)
-
-
-def _nodes_of(rule: Rule, most: int) -> tuple[Floats, Floats, Codes]:
-    """At most so many points that stand for a rule's, with their weights and replicates."""
-    weights = np.exp(rule.log_weights)
-    if rule.method == "quadrature":
-        places, weights, lost = thinned(weights, most)
-        order = np.arange(len(places))
-        replicates = np.where((lost > 0) & (order >= most // 2), order % RUNS, -1)
-    else:
-        # The first points of a Sobol sequence are a rule of their own.
-        places = np.flatnonzero(weights[: 1 << most.bit_length() - 1])
-        weights, replicates = weights[places], places % RUNS
-    return rule.points[places], weights / weights.sum(), replicates
+    def _likelihood(self, place: int) -> MarginalLikelihood:
+        if place not in self._likelihoods:
+            has, scales = self._comparison.space.includes[place], self._comparison.scales
+            self._likelihoods[place] = self._fitter.likelihood(has, scales)
+        return self._likelihoods[place]
 
 
 def _log_one_plus_g(axes: Flags, log_g: Floats) -> Floats:
     return np.asarray(np.log1p(np.exp(log_g) @ axes))
 
 
-@dataclass
-class _ByModel:
-    means: Means
-    row: Floats
-    log_weights: Floats
-    most_values: int = 40
+def _in_model(log_f: PointFunction, place: int, log_g: Floats) -> Floats:
+    return np.asarray(log_f(np.insert(log_g, 0, place, axis=1)))
 
-    def blocks(
-        self, order: NDArray[np.intp], quantity: Quantity, x: float
-    ) -> Iterator[tuple[int, float, float]]:
-        for place in order[:_MOST_AVERAGED]:
-            integrand = self.means.integrand(place)
-            try:
-                rule = self.means.fitter.rule(
-                    integrand, WORK / 20, tilt=partial(self._tilt, integrand, quantity, x)
-                )
-            except Error:
-                return
-            yield 1, self.log_weights[place] + rule.log_value - self.means.log_evidences[place], rule.error
 
-    def _tilt(self, integrand: Integrand, quantity: Quantity, x: float, log_g: Floats) -> Floats:
-        loc, scale = self.means.given(integrand, log_g, self.row)
-        return log_t(quantity, x - self.means.centre, self.means.df, loc[:, 0], scale[:, 0])
+def _joined(parts: list[_Part], count: int) -> Rule:
+    """One rule, each of whose runs has a run of every model. Sampled models divide about `count` points."""
+    runs, width = max(len(part.rule.runs) for part in parts), max(part.tilted.size for part in parts)
+    pieces = []
+    for place, share, rule, tilted in parts:
+        own = np.split(np.arange(len(rule.points)), rule.runs[1:])
+        if rule.is_sampled:
+            cut = 2 ** int(np.log2(np.clip(len(rule.points) / (share * count), 1, _SHORTEST)))
+            own = [each[: len(each) // cut] for each in own]
+        own *= runs // len(own)
+        index = np.concatenate(own)
+        logs = rule.log_weights[index] - _log_one_plus_g(tilted, rule.points[index])
+        points = np.pad(np.insert(rule.points[index], 0, place, axis=1), ((0, 0), (0, width - tilted.size)))
+        rim = np.zeros(len(index), bool) if rule.rim is None else rule.rim[index]
+        run = np.repeat(np.arange(runs), list(map(len, own)))
+        pieces.append((run, points, logs - log_sum_exp(logs) + np.log(share), rim))
+    run, points, logs, rim = map(np.concatenate, zip(*pieces, strict=True))
+    order, is_sampled = np.argsort(run, kind="stable"), any(part.rule.is_sampled for part in parts)
+    return Rule(
+        0.0,
+        sum(part.share * part.rule.error * (1 if part.rule.is_sampled else _IN_TAILS) for part in parts),
+        points[order],
+        logs[order],
+        np.searchsorted(run[order], np.arange(runs)),
+        rim[order],
+        sum(part.share * part.rule.unseen for part in parts),
+        normals=np.empty((len(order), 0)) if is_sampled else None,
+        finer=partial(_finer, parts, 4 * count) if is_sampled and count < _MOST_POINTS else None,
+    )
+
+
+def _finer(parts: list[_Part], count: int) -> Rule:
+    def enough(part: _Part) -> _Part:
+        for rule in part.rule.refinements():
+            if len(rule.points) >= part.share * count:
+                break
+        return part._replace(rule=rule)
+
+    return _joined(list(map(enough, parts)), count)

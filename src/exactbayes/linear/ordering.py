@@ -17,9 +17,11 @@ from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.data import find_label
+from exactbayes.engine.rule import Rule
 from exactbayes.errors import Error
 from exactbayes.inference import Tabular
-from exactbayes.linear.integrand import Conditional, Integrand
+from exactbayes.linear.integration import WORK, integrate_over_g
+from exactbayes.linear.likelihood import MarginalLikelihood
 from exactbayes.notation.limits import MAX_LENGTH
 from exactbayes.results import DataUsed, Method
 
@@ -146,39 +148,43 @@ def order_of(pairs: Sequence[tuple[str, str]], levels: Sequence[str], factor: st
     return Order(ranked, [(ranked.index(lower), ranked.index(higher)) for lower, higher in coded])
 
 
-class OrderedIntegrand:
-    """A model's integrand times an unbiased estimate of the order's probability, given g.
+def ordered_evidence(likelihood: MarginalLikelihood, means: Floats, order: Order) -> Rule:
+    """A model's evidence times the posterior probability that these means are in order."""
+    chance = _Chance(likelihood, means, order)
+    # The chance costs a few times what the likelihood does, and more for each constraint.
+    slowing = 4 + 2 * len(order.pairs) * len(means) / likelihood.cost
+    return integrate_over_g(likelihood, WORK / slowing, chance, normals=len(means), sampled=True)
+
+
+class _Chance:
+    """The log of an unbiased estimate of the order's probability, given g.
 
     After the log g's, a point has a standard normal for σ and one for each mean but the first. The means are
     drawn one after another above those that they must exceed (Genz), and are tilted towards the likeliest
     means that are in order (Botev), so the estimate keeps its relative accuracy however unlikely the order is.
     """
 
-    def __init__(self, integrand: Integrand, means: Floats, order: Order) -> None:
-        self._integrand, self._gaps, self.extra = integrand, means[1:] - means[0], len(means)
-        self.scales, self.sizes = integrand.scales, integrand.sizes
+    def __init__(self, likelihood: MarginalLikelihood, means: Floats, order: Order) -> None:
+        self._likelihood, self._gaps = likelihood, means[1:] - means[0]
         lower, self._higher = np.array(order.pairs).T - 1
         steps = np.vstack([np.eye(len(self._gaps)), np.zeros(len(self._gaps))])
         self._constraints = steps[self._higher] - steps[lower]
 
-    def parts(self, log_g: Floats) -> tuple[Floats, Floats]:
-        """As for an `Integrand`, with every normal at zero."""
-        return self(np.hstack([log_g, np.zeros((len(log_g), self.extra))])), self._integrand.parts(log_g)[1]
-
     def __call__(self, points: Floats) -> Floats:
-        log_g, normals = np.hsplit(points, [-self.extra])
-        parts = self._integrand.conditionals(log_g, self._gaps)
+        log_g, normals = np.hsplit(points, [len(self._likelihood.scales)])
+        parts = self._likelihood.conditionals(log_g, self._gaps)
         triangles = [
-            part._replace(root=np.asarray(np.linalg.qr(part.root.mT, mode="r")).mT) for part in parts
+            part._replace(root=np.asarray(np.linalg.qr(part.root.mT, mode="r")).mT) for _, part in parts
         ]
-        given = Conditional(*map(np.concatenate, zip(*triangles, strict=True)))
-        root = given.root * np.sign(np.diagonal(given.root, axis1=1, axis2=2))[:, None]
-        slopes, margins = self._constraints @ root, given.loc @ self._constraints.T
+        loc, root, variance = map(np.concatenate, zip(*triangles, strict=True))
+        root *= np.sign(np.diagonal(root, axis1=1, axis2=2))[:, None]
+        slopes, margins = self._constraints @ root, loc @ self._constraints.T
         pushes = _pushes(slopes, margins)
         distance = np.square(pushes.sum(axis=1)).sum(axis=1)
-        half = (self._integrand.n - 1) / 2
-        precision = 2 * special.gammaincinv(half, special.ndtr(normals[:, 0])) / (given.squares + distance)
-        logs = given.log_density - half * np.log1p(distance / given.squares) + precision * distance / 2
+        half = (self._likelihood.n - 1) / 2
+        squares = 2 * half * variance
+        precision = 2 * special.gammaincinv(half, special.ndtr(normals[:, 0])) / (squares + distance)
+        logs = -half * np.log1p(distance / squares) + precision * distance / 2
         unit = np.sqrt(precision)[:, None]
         return np.asarray(
             logs + self._log_chance(slopes, margins * unit, pushes * unit[..., None], normals[:, 1:])

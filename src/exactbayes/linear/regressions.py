@@ -1,7 +1,6 @@
 """Every subset of a linear regression's predictors, under Zellner and Siow's prior."""
 
 from collections.abc import Mapping
-from functools import partial
 from itertools import compress
 from os import PathLike
 from typing import Any
@@ -12,12 +11,13 @@ from numpy.typing import NDArray
 from exactbayes.arrays import Flags, Floats
 from exactbayes.data import Table, listing, open_table
 from exactbayes.errors import Error
-from exactbayes.laws import Law
-from exactbayes.linear import working
-from exactbayes.linear.averaging import Average, Models
 from exactbayes.linear.comparison import Evidences, LinearComparison, checked_scale
 from exactbayes.linear.estimates import Estimates
+from exactbayes.linear.explain import explain_regression
 from exactbayes.linear.formula import Terms, parse_formula
+from exactbayes.linear.models import Models
+from exactbayes.linear.parameters import Parameters
+from exactbayes.linear.shrinkage import RegressionModels
 from exactbayes.linear.space import Listed, ModelPrior, ModelSpace, kept_terms
 from exactbayes.linear.subsets import factorise, unexplained_shares
 from exactbayes.notation import Node, evaluate, names
@@ -91,18 +91,13 @@ class Regression(LinearComparison):
 
         An averaged slope is exactly zero with the probability that its term is left out.
         """
-        average, weights = self._average(model), np.exp(self._log_weights(model))
+        weights, data = np.exp(self.log_shares(model)), self._factors
         inclusion = np.minimum([weights[column].sum() for column in self._columns.T], 1.0)
-        return Estimates(
-            "Coefficients",
-            self._basis(model),
-            {"term": [INTERCEPT, *map(str, self._predictors)]},
-            np.append(average.mean_at(-self._factors.terms.constants), average.slopes),
-            partial(_coefficient, average, -self._factors.terms.constants),
-            level,
-            self.data,
-            {"inclusion": np.append(1.0, inclusion)},
-        )
+        slopes = np.eye(len(data.spread))[1:] / data.spread[:-1, None]
+        rows = np.vstack([self._rows_at(-data.terms.constants[None]), slopes])
+        keys = {"term": [INTERCEPT, *map(str, self._predictors)]}
+        parameters = Parameters(self, model, "beta", keys, rows)
+        return Estimates("Coefficients", parameters, level, {"inclusion": np.append(1.0, inclusion)})
 
     @recorded
     def predict(
@@ -138,43 +133,33 @@ class Regression(LinearComparison):
         data = open_table(data) if isinstance(data, str | PathLike) else data
         shifted = list(compress(self._factors.terms.shifted, needed))
         given = _design(values or data, list(compress(self._predictors, needed)), shifted)
-        rows, average = np.zeros((len(given), len(needed))), self._average(model)
+        rows = np.zeros((len(given), len(needed)))
         rows[:, needed] = given
         if (np.abs(rows - self._factors.mean[:-1]) / _FARTHEST > self._factors.spread[:-1]).any():
             raise Error(f"A new value is over {_FARTHEST:g} times the data's spread away. Check its units.")
         return Estimates(
             f"{'Predictions' if noise else 'Means'} of {self.space.response.label}",
-            self._basis(model),
-            {"row": range(len(rows))},
-            average.mean_at(rows),
-            partial(_prediction, average, rows, noise),
+            Parameters(self, model, "row", {"row": range(len(rows))}, self._rows_at(rows), bool(noise)),
             level,
-            [
-                *self.data,
-                *([DataUsed("new rows", len(rows), source=data.name)] if isinstance(data, Table) else []),
-            ],
+            new_data=DataUsed("new rows", len(rows), source=data.name) if isinstance(data, Table) else None,
         )
 
     def explain(self) -> Derivation:
         """The model, the prior and the integral, with the numbers of the best model."""
         best = self.index(self.best)
-        return working.of_regression(self, self._factors.n, int(self._sizes[best]), float(self.r2[best]))
+        return explain_regression(self, self._factors.n, int(self._sizes[best]), float(self.r2[best]))
 
     @property
     def _columns(self) -> Flags:
         return np.roll(self.space.includes, len(self.space.kept), axis=1)
 
-    def _average(self, model: str | None) -> Average:
-        weights = self._log_weights(model)
-        return Average(Models(self._factors, self._columns, self._unexplained, weights, self.scales["scale"]))
+    @property
+    def models(self) -> Models:
+        return RegressionModels(self._factors, self._columns, self._unexplained, self.scales["scale"])
 
-
-def _coefficient(average: Average, zero: Floats, row: int) -> Law:
-    return average.slope(row - 1) if row else average.response(zero, noise=False)
-
-
-def _prediction(average: Average, rows: Floats, noise: bool, row: int) -> Law:
-    return average.response(rows[row], noise)
+    def _rows_at(self, values: Floats) -> Floats:
+        """What weighs the intercept and the standardised slopes in the mean at these values of the predictors."""
+        return np.insert((values - self._factors.mean[:-1]) / self._factors.spread[:-1], 0, 1.0, axis=1)
 
 
 def _design(data: Any, terms: Terms, nodes: list[Node]) -> Floats:

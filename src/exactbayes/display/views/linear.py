@@ -16,12 +16,11 @@ from exactbayes.display.numbers import (
     probability,
 )
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
-from exactbayes.display.view import Plot, View, shows
+from exactbayes.display.view import Plot, View, shows, view_of
 from exactbayes.display.views.inference import ComparisonView, InclusionView
 from exactbayes.display.views.inference.comparisons import draw_probabilities
-from exactbayes.display.views.laws import LawView
 from exactbayes.linear import Anova, Estimates, LinearComparison, OrderTest, PairwiseTests, Regression
-from exactbayes.linear.far_tails import Estimate
+from exactbayes.linear.parameters import Parameters
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -140,6 +139,9 @@ class EstimatesView(View[Estimates]):
         sheet.sentence = f"The posterior means, with {percent(result.level)} credible intervals, are {said}."
         return sheet
 
+    def sensitivity(self) -> None:
+        """A table has no one quantity to follow."""
+
     def plots(self) -> dict[str, Plot]:
         return {"intervals": self.slopes if self.result.title == "Coefficients" else self.means}
 
@@ -180,13 +182,10 @@ class EstimatesView(View[Estimates]):
             )
 
 
-@shows(Estimate)
-class EstimateView(LawView):
-    """No drawing can show the far tails, so it is of the bulk."""
-
-    def __init__(self, result: Estimate) -> None:
-        super().__init__(result)
-        self.law = result.bulk
+@shows(Parameters)
+class ParametersView(View[Parameters]):
+    def sheet(self) -> Sheet:
+        return view_of(self.result.comparison).sheet()
 
 
 @shows(PairwiseTests)

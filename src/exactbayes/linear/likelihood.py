@@ -5,36 +5,24 @@ last pivot, the penalised residual sum of squares.
 """
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats
-from exactbayes.errors import Error
+from exactbayes.engine.normal_equations import cholesky_roots, inverted
 from exactbayes.linear.balanced import log_g_prior
 from exactbayes.linear.equations import Equations
+from exactbayes.linear.models import Conditional
 from exactbayes.numerics.roots import EPSILON
 
 # Keeps the matrix positive where g is so vast that 1/g is lost in rounding. `rounding` accounts for it.
 _RIDGE = 64 * EPSILON
 _ENTRIES_AT_ONCE = 1 << 17
+# Up to this width, LAPACK's call for each matrix costs more than its arithmetic.
+_NARROW = 12
 
 
-class Conditional(NamedTuple):
-    """Given g, some means are `loc` plus σ times `root` times standard normals; 1/σ² is gamma.
-
-    Attributes:
-        log_density: The integrand at each g.
-        squares: The gamma's rate is half of this, and its shape is (n - 1)/2.
-    """
-
-    log_density: Floats
-    loc: Floats
-    root: Floats
-    squares: Floats
-
-
-class Integrand:
+class MarginalLikelihood:
     """The Bayes factor against the intercept alone, times the prior density, at rows of log g.
 
     Each factorial term has an axis. The covariates share the last.
@@ -53,6 +41,7 @@ class Integrand:
         axis_of = np.where(factorial, np.cumsum(factorial) - 1, factorial.sum())
         effects = np.flatnonzero(has[equations.owners])
         self.n, self._columns = layout.n, np.append(0, effects + 1)
+        self.response = layout.response
         columns = np.append(self._columns, len(equations.gram) - 1)
         restricted = equations.restriction(columns)
         self._squares = (gram := restricted(equations.gram)).diagonal()
@@ -82,66 +71,62 @@ class Integrand:
 
     def parts(self, log_g: Floats) -> tuple[Floats, Floats]:
         """The log integrand, and the log determinant whose root it is divided by."""
-        logs, log_determinant = np.hstack([self._factorised(chunk)[0] for chunk in self._chunks(log_g)])
+        log_determinant, log_squares = np.empty((2, len(log_g)))
+        for rows in self._chunks(len(log_g), self._size):
+            matrices, log_determinant[rows], _ = self._matrices(log_g[rows])
+            pivots = np.log(_pivots(matrices))
+            log_determinant[rows] += pivots[:-1].sum(axis=0) - np.log(self.n)
+            log_squares[rows] = pivots[-1] - np.log(self.n)
+        logs = (
+            log_g_prior(log_g, self.scales).sum(axis=1) - (log_determinant + (self.n - 1) * log_squares) / 2
+        )
         return logs, log_determinant
 
-    def conditionals(self, log_g: Floats, means: Floats) -> Iterator[Conditional]:
+    def conditionals(self, log_g: Floats, means: Floats) -> Iterator[tuple[slice, Conditional]]:
         """The posterior of the rows of `Equations.means_of`, for one chunk of points after another."""
         directions = means[:, self._columns].T
-        for chunk in self._chunks(log_g):
-            (logs, _), lower, _ = self._factorised(chunk)
-            root: Floats = np.asarray(np.linalg.solve(lower[:, :-1, :-1], directions[None])).mT
-            yield Conditional(logs, (root @ lower[:, -1, :-1, None])[..., 0], root, lower[:, -1, -1] ** 2)
+        for rows in self._chunks(len(log_g), self._size + directions.size):
+            upper = cholesky_roots(self._matrices(log_g[rows])[0].T)
+            root: Floats = np.asarray(np.linalg.solve(upper[:, :-1, :-1].mT, directions[None])).mT
+            loc = (root @ upper[:, :-1, -1:])[..., 0]
+            yield rows, Conditional(loc, root, upper[:, -1, -1] ** 2 / (self.n - 1))
 
     def rounding(self, log_g: Floats) -> float:
-        """The error that rounding leaves in the log integrand at a point: each pivot's, by what cancelled in it."""
-        _, lower, conditioning = self._factorised(log_g[None])
-        losses = self._squares / lower[0].diagonal() ** 2
+        """The error that rounding leaves in the log at a point: each pivot's, by what cancelled in it."""
+        matrices, _, conditioning = self._matrices(log_g[None])
+        losses = self._squares / np.abs(_pivots(matrices)[:, 0])
         return float(_RIDGE * (32 * losses[:-1].sum() + 4 * self.n * (losses[-1] + conditioning)))
 
-    def _chunks(self, log_g: Floats) -> list[Floats]:
-        rows = max(_ENTRIES_AT_ONCE // self._size, 1)
-        return np.split(log_g, range(rows, len(log_g), rows))
+    @staticmethod
+    def _chunks(count: int, size: int) -> Iterator[slice]:
+        step = max(_ENTRIES_AT_ONCE // size, 1)
+        return (slice(start, start + step) for start in range(0, count, step))
 
-    def _factorised(self, log_g: Floats) -> tuple[Floats, Floats, float]:
-        """The two `parts`, the Cholesky factor, and the condition of the subjects' blocks at the first point."""
-        w, width = np.exp(-log_g), len(self._gram)
-        matrices = np.tile(self._gram.ravel(), (len(w), 1))
-        matrices[:, self._entries] += w[:, self._entry_axes] * self._precisions
+    def _matrices(self, log_g: Floats) -> tuple[Floats, Floats, float]:
+        """W'W + P with the points on its last axis; the log determinant of the prior's covariance and of the
+        subjects' blocks; and the condition of those blocks at the first point."""
         log_determinant, conditioning = log_g @ self._effects - self._constant, 0.0
         if blocks := self._blocks:
-            inverses = np.tensordot(blocks.covariances, np.exp(log_g[:, self._block_axes]).T, 1)
-            largest = inverses.trace()
-            for effect in range(len(inverses)):
-                inverses[effect, effect] += 1 + _RIDGE * largest
-            log_determinant += blocks.counts @ _invert(inverses)
-            matrices += inverses.reshape(-1, len(w)).T @ self._products
-            conditioning = float((largest * inverses.trace())[:, 0].max())
-        lower = _cholesky(matrices.reshape(-1, width, width))
-        pivots = np.log(np.diagonal(lower, axis1=1, axis2=2))
-        log_determinant += 2 * pivots[:, :-1].sum(axis=1) - np.log(self.n)
-        log_fit = (self.n - 1) * (np.log(self.n) / 2 - pivots[:, -1])
-        logs = log_g_prior(log_g, self.scales).sum(axis=1) - log_determinant / 2 + log_fit
-        return np.array([logs, log_determinant]), lower, conditioning
+            covariances = np.tensordot(blocks.covariances, np.exp(log_g[:, self._block_axes]).T, 1)
+            largest = covariances.trace()
+            for effect in range(len(covariances)):
+                covariances[effect, effect] += 1 + _RIDGE * largest
+            inverses, log_determinants, _ = inverted(covariances)
+            log_determinant += blocks.counts @ log_determinants
+            matrices = self._products.T @ inverses.reshape(-1, len(log_g))
+            matrices += self._gram.reshape(-1, 1)
+            conditioning = float((largest[:, 0] * inverses[..., 0].trace()).max())
+        else:
+            matrices = np.repeat(self._gram.reshape(-1, 1), len(log_g), axis=1)
+        matrices[self._entries] += np.exp(-log_g.T)[self._entry_axes] * self._precisions[:, None]
+        return matrices.reshape(*self._gram.shape, -1), log_determinant, conditioning
 
 
-def _invert(matrices: Floats) -> Floats:
-    """Invert many small positive matrices in place, along the first two axes. Gives their log determinants."""
-    log_determinants = np.zeros(matrices.shape[2:])
-    for j in range(len(matrices)):
-        pivot, column = matrices[j, j].copy(), matrices[:, j].copy()
-        log_determinants += np.log(pivot)
-        matrices[:, j], matrices[j, j], column[j] = 0.0, 1.0, 0.0
-        matrices[j] /= pivot
-        matrices -= column[:, None] * matrices[j]
-    return log_determinants
-
-
-def _cholesky(matrices: Floats) -> Floats:
-    try:
-        return np.asarray(np.linalg.cholesky(matrices))
-    except np.linalg.LinAlgError:
-        raise Error(
-            "The response is fitted so nearly perfectly that rounding decides the Bayes factors. "
-            "Leave out the terms that it was computed from."
-        ) from None
+def _pivots(matrices: Floats) -> Floats:
+    """The squares of the diagonal of Cholesky's root, down the first axis. The matrices are overwritten."""
+    if len(matrices) > _NARROW:
+        return np.square(np.diagonal(cholesky_roots(matrices.T), axis1=1, axis2=2).T)
+    for k in range(1, len(matrices)):
+        above = matrices[:k, k] / np.diagonal(matrices)[:, :k].T
+        matrices[k, k:] -= np.einsum("ip,ijp->jp", above, matrices[:k, k:])
+    return np.diagonal(matrices).T

@@ -1,14 +1,8 @@
 """The derivations that `explain` gives."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from exactbayes.linear.comparison import LinearComparison
+from exactbayes.linear.layout import Layout
 from exactbayes.results import Derivation, Step
-
-if TYPE_CHECKING:
-    from exactbayes.linear.anovas import Anova
 
 _WHOSE = {
     "scale": "fixed terms",
@@ -17,7 +11,7 @@ _WHOSE = {
 }
 
 
-def of_regression(result: LinearComparison, n: int, size: int, r2: float) -> Derivation:
+def explain_regression(result: LinearComparison, n: int, size: int, r2: float) -> Derivation:
     scale, best = result.scales["scale"], result.index(result.best)
     steps = (
         Step(
@@ -47,8 +41,7 @@ def of_regression(result: LinearComparison, n: int, size: int, r2: float) -> Der
     return Derivation((*steps, _weighing(result)))
 
 
-def of_anova(result: Anova) -> Derivation:
-    layout = result.layout
+def explain_anova(result: LinearComparison, layout: Layout, is_balanced: bool) -> Derivation:
     sizes = ", ".join(f"{term} ({layout.width(layout.factors_of(term))})" for term in result.space.terms)
     scales = "; ".join(f"{value:.4g} for {_WHOSE[name]}" for name, value in result.scales.items())
     steps = (
@@ -77,7 +70,7 @@ def of_anova(result: Anova) -> Derivation:
             "Integrate over the g's",
             "The design is balanced, so the terms' sums of squares are independent. Given sigma and the random\n"
             "terms' g's, each term needs one integral in one dimension, which all the models share."
-            if result.balanced
+            if is_balanced
             else "The terms are not orthogonal. Up to three g's are integrated by the trapezoid rule in their logs,\n"
             "and more by quasi-Monte Carlo on fixed points.",
         ),

@@ -1,0 +1,168 @@
+"""The rows of a table of estimates as named parameters, and expressions in them as sums of the effects."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.data import find_label
+from exactbayes.errors import Error
+from exactbayes.inference import AnyEvent, CompoundEvent, Event, Experiment
+from exactbayes.laws import Law, Region
+from exactbayes.linear.comparison import LinearComparison
+from exactbayes.notation import (
+    Binary,
+    Index,
+    Name,
+    Negate,
+    Node,
+    evaluate,
+    free_names,
+    parse_expression,
+    unknown_name,
+)
+from exactbayes.numerics.logs import log_sum_exp, quiet
+from exactbayes.numerics.roots import EPSILON
+
+# What is left of a sum after this much cancellation is rounding, as in 0.1*a + 0.2*b - 0.3*c.
+_CANCELLED = 16 * EPSILON
+
+
+class Parameters(Experiment):
+    """Each row is `symbol["its labels"]`, and also its bare label where that is a name.
+
+    Attributes:
+        rows: What each parameter weighs the intercept and the effects by.
+        noise: Whether each is a new observation, and not a mean.
+    """
+
+    def __init__(
+        self,
+        comparison: LinearComparison,
+        model: str | None,
+        symbol: str,
+        keys: Mapping[str, Sequence[Any]],
+        rows: Floats,
+        noise: bool = False,
+    ) -> None:
+        self.comparison, self.models, self.model = comparison, comparison.models, model
+        self.symbol, self.keys, self.rows, self.noise = symbol, keys, rows, noise
+
+    @cached_property
+    def _labels(self) -> list[str]:
+        return [", ".join(map(str, row)) for row in zip(*self.keys.values(), strict=True)]
+
+    @cached_property
+    def _bare(self) -> dict[str, int]:
+        found = {}
+        for row, label in enumerate(self._labels):
+            with suppress(Error):
+                if label.strip("()").isidentifier() and isinstance(node := parse_expression(label), Name):
+                    found[row] = node.id
+        counts = Counter(found.values())
+        return {name: row for row, name in found.items() if counts[name] == 1 and free_names(Name(name))}
+
+    @cached_property
+    def parameters(self) -> tuple[str, ...]:  # type: ignore[override]
+        names = {row: name for name, row in self._bare.items()}
+        return tuple(
+            names.get(row)
+            or (f"{self.symbol}[{label}]" if label.isdecimal() else str(Index(self.symbol, Name(label))))
+            for row, label in enumerate(self._labels)
+        )
+
+    def is_mentioned_in(self, text: str) -> bool:
+        try:
+            return not free_names(parse_expression(text)).keys().isdisjoint([self.symbol, *self._bare])
+        except Error:
+            return False
+
+    def row_of(self, node: Name | Index) -> int:
+        if isinstance(node, Index) and node.name == self.symbol:
+            return find_label(node.label, self._labels, self.symbol)
+        if isinstance(node, Name) and node.id in self._bare:
+            return self._bare[node.id]
+        raise unknown_name(node, self.parameters)
+
+    def weights_of(self, node: Node) -> Floats | None:
+        """What an expression multiplies each parameter by, and then its constant. None unless it is linear."""
+        weights = np.zeros(len(self.rows) + 1)
+        if not free_names(node):
+            if np.ndim(constant := evaluate(node, {})) or not np.isfinite(constant):
+                return None
+            weights[-1] = constant
+            return weights
+        if isinstance(node, Name | Index):
+            weights[self.row_of(node)] = 1.0
+            return weights
+        parts = [part for part in map(self.weights_of, node.children) if part is not None]
+        match node, parts:
+            case Negate(), [operand]:
+                return -operand
+            case Binary(op="+" | "-" as sign), [left, right]:
+                return left + right if sign == "+" else left - right
+            case Binary(op="*"), [left, right] if not (left[:-1].any() and right[:-1].any()):
+                return np.asarray(left * right[-1] if left[:-1].any() else right * left[-1])
+            case Binary(op="/"), [left, right] if right[-1] and not right[:-1].any():
+                return np.asarray(left / right[-1])
+        return None
+
+    def linear_parts(self, node: Node) -> Iterator[tuple[Node, Floats]]:
+        """The largest parts of an expression that are linear in the parameters, with their weights."""
+        if (weights := self.weights_of(node)) is None:
+            for child in node.children:
+                yield from self.linear_parts(child)
+        elif free_names(node):
+            yield node, weights
+
+    def row_for(self, weights: Floats) -> Floats:
+        """The sum of the rows by these weights. An effect that cancels is exactly zero."""
+        row, size = weights[:-1] @ self.rows, np.abs(weights[:-1]) @ np.abs(self.rows)
+        return np.where(np.abs(row) > _CANCELLED * size, row, 0.0)
+
+    def prior_of(self, parameter: str) -> Law | None:
+        return None
+
+    def require_free(self, parameter: str) -> None:
+        raise Error(
+            f"The prior of {parameter} scales with the noise, whose own prior is improper, so a hypothesis cannot fix "
+            "it or give it a prior. Test an effect against 0, averaged over the models, or ask for prob()."
+        )
+
+    @quiet
+    def log_prior_mass(self, event: AnyEvent) -> float:
+        """σ and the intercept have improper priors, so only the sign of a contrast has a prior probability."""
+        weights = self.weights_of(event.expression) if isinstance(event, Event) else None
+        if not isinstance(event, Event) or weights is None or self.noise or (row := self.row_for(weights))[0]:
+            return math.inf
+        if any(
+            math.isfinite(end) and end != weights[-1] for each in event.region.intervals for end in each[:2]
+        ):
+            return math.inf
+        log_priors = (
+            self.comparison.log_priors if self.model is None else self.comparison.log_shares(self.model)
+        )
+        present = self.models.having(row[1:] != 0)
+        sides = (Region.interval(-math.inf, weights[-1]), Region.interval(weights[-1], math.inf))
+        halves = sum(not (event.region & side).is_empty for side in sides)
+        shares = np.where(present, halves / 2, event.region.contains(weights[-1]))
+        return float(log_sum_exp(log_priors + np.log(shares)) - log_sum_exp(log_priors))
+
+
+def replaced(node: Node, names: Mapping[Node, str]) -> Node:
+    """The expression with names in the place of some of its parts."""
+    if node in names:
+        return Name(names[node], span=node.span)
+    return node.map(lambda child: replaced(child, names))
+
+
+def renamed(event: AnyEvent, names: Mapping[Node, str]) -> AnyEvent:
+    """The same for an event."""
+    if isinstance(event, Event):
+        return Event(replaced(event.expression, names), event.region)
+    return CompoundEvent(event.op, tuple(renamed(part, names) for part in event.parts))
