@@ -135,6 +135,21 @@ def test_long_arrays_narrow_intervals_and_wide_regions_hold_far_out():
     assert literal.log("logpdf", low) == pytest.approx(literal.log("logpdf", high), abs=1e-3)
 
 
+def test_a_value_that_floats_cannot_standardise_is_refused():
+    data = factorial((3,), 50)
+    for law in (eb.anova("y ~ a", data).means()[0], eb.regression("y ~ x", data).coefficients()["x"]):
+        with pytest.raises(eb.Error, match="too far out"):
+            law.logsf(1.7e308)
+
+
+def test_functions_of_an_estimate_hold_far_out():
+    data = factorial((3, 2), 15, effect=0)
+    data["y"] = data["y"] + 6 * (data["a"] == 0)
+    means, expected = eb.anova("y ~ a", data).means(), first_mean(data, random=False).log("logcdf", 2)
+    assert means["exp(mu[0])"].logcdf(np.exp(2)) == pytest.approx(expected, abs=1e-6)
+    assert means[0].affine(2, 1).logcdf(np.linspace(5, 13, 30))[0] == pytest.approx(expected, abs=1e-6)
+
+
 def test_a_tail_that_rests_on_too_many_models_is_refused(monkeypatch):
     monkeypatch.setattr("exactbayes.linear.means.AnovaModels.most_in_tails", 2)
     with pytest.raises(eb.Error, match="too far out"):

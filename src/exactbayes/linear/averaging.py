@@ -226,7 +226,7 @@ class _Students:
             total = np.logaddexp(total, log_sum_exp(logs + log_weights[places]))
             log_error = np.logaddexp(log_error, log_sum_exp(logs + log_weights[places] + np.log(errors)))
             if left[start + len(places)] <= total + np.log(allowed / 10):
-                if log_error <= total + np.log(allowed):
+                if total > -np.inf and log_error <= total + np.log(allowed):
                     return float(total - self._log_share)
                 break
         raise Unresolved(

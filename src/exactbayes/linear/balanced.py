@@ -19,6 +19,7 @@ from exactbayes.numerics.logs import log_sum_exp
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.procedures import lattice
 
+# Keeps the range of σ finite for a perfect fit, which its rounding then refuses.
 _LEAST_RESIDUAL = 1e-30
 _REFINEMENT = 4
 _AT_ONCE = 16

@@ -23,8 +23,8 @@ from exactbayes.results import DataUsed, Derivation, Method, Step, least_exact
 _ROWS_FOR_ERROR = 40
 # Rows times nodes.
 _CELLS_AT_ONCE = 1 << 21
-# Pairs of points in each run, for an event on several sums.
-_SAMPLING_STOPS = (128, 256, 512, 1024, 2048, 4096, 8192)
+# The points in each run, for an event on several sums.
+_SAMPLING_STOPS = (256, 1024, 4096, 16384)
 
 
 class Estimates(Posterior):

@@ -8,7 +8,7 @@ from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import STANDARD_ERROR, Unresolved
 from exactbayes.engine.axis import Axis
 from exactbayes.engine.integrand import Integrand, PointFunction
-from exactbayes.engine.joint.integration import integrate
+from exactbayes.engine.joint.integration import Placed, integrate
 from exactbayes.engine.joint.modes import Modes
 from exactbayes.engine.rule import Rule
 from exactbayes.errors import Error
@@ -91,8 +91,9 @@ def _sampled(density: _Density, profiles: Profiles, most: float) -> Rule:
     """The engine's rule, with more points while `most` allows."""
     centre = np.pad(profiles.peaks[0], (0, density.normals))
     integrand = Integrand(density, (Axis(-np.inf, np.inf),) * centre.size)
+    placed = Placed(profiles, Modes(centre[None], np.eye(centre.size)[None]), len(profiles.telling) > 1)
     try:
-        joint = integrate(integrand, placed=(profiles, Modes(centre[None], np.eye(centre.size)[None])))
+        joint = integrate(integrand, placed=placed)
     except Unresolved:
         raise Unresolved(
             f"The integral over {profiles.peaks.shape[1]} variances does not settle, as the data can be explained in "
@@ -105,5 +106,5 @@ def _sampled(density: _Density, profiles: Profiles, most: float) -> Rule:
         if (finer := rule.refine()) is None:
             break
         # One estimate of the error can be low by luck, but it can hardly fall faster than the points grow.
-        rule, error = finer, max(finer.error, rule.error / 2.5)
+        rule, error = finer, max(finer.error, rule.error / 2)
     return replace(rule, error=error)

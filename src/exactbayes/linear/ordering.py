@@ -26,6 +26,8 @@ from exactbayes.notation.limits import MAX_LENGTH
 from exactbayes.results import DataUsed, Method
 
 MAX_ORDERED = 12
+# The tilt changes only the variance of an estimate, so it need be right only to this many standard deviations.
+_ROUGHLY = 0.01
 _TOKENS = re.compile(
     r"""\s*(?:`([^`]*)`|'([^']*)'|"([^"]*)"|([<>]=?|[=,()&]|and\b)|(.+?)(?=\s*(?:[<>=,()&]|$)|\s+and\b))""",
     re.S,
@@ -213,7 +215,7 @@ def _pushes(slopes: Floats, margins: Floats) -> Floats:
             change = np.maximum(-(margin + (slope * z).sum(axis=0)) / length, -multiplier)
             multiplier += change
             z += change * slope
-        if np.abs(z - before).max() < 0.01 / len(z) ** 2:
+        if np.abs(z - before).max() < _ROUGHLY / len(z) ** 2:
             break
     pushes: Floats = multipliers.T[..., None] * slopes
     return pushes

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Flags, Floats
+from exactbayes.engine.accuracy import Unresolved
 from exactbayes.linear.likelihood import MarginalLikelihood
 
 Parts: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
@@ -30,7 +31,8 @@ _ORDINARY = 3.0
 _DEPTH = 11.0
 _MOST_EXPLORED = 6
 # Where there are several peaks, this share of each axis is spread evenly, for any that were not found.
-_SPARE = 0.08
+# Each such share wastes points, so their sum has a limit.
+_SPARE, _MOST_SPARE = 0.08, 0.6
 _SCORES = np.linspace(-4, 4, 129)
 
 
@@ -56,31 +58,38 @@ class Profiles:
 
     def _keep(self, points: Floats) -> None:
         heights = self._parts(points)[0]
+        if not heights.max() > -np.inf:
+            raise Unresolved("The integral over the variances is too far out for floats to hold.")
         order = np.argsort(-heights, kind="stable")
         order = order[~np.tril(_is_near(points[order], points[order]), -1).any(axis=1)]
         self.peaks, self.heights = points[order], heights[order] - heights.max()
 
+    @property
+    def telling(self) -> Floats:
+        """The peaks that are high enough for sampling to see."""
+        return self.peaks[: 1 + np.count_nonzero(self.heights[1:] > -_DEPTH)]
+
     def __call__(self, normals: Floats) -> tuple[Floats, Floats]:
         """The log g's, then any further coordinates as they are, and the log of the Jacobian."""
-        points, log_slope = normals.copy(), np.zeros(len(normals))
-        for axis, quantiles in enumerate(self._quantiles):
-            piece = np.searchsorted(_SCORES[1:-1], normals[:, axis])
-            slopes = np.diff(quantiles) / np.diff(_SCORES)
-            points[:, axis] = quantiles[piece] + slopes[piece] * (normals[:, axis] - _SCORES[piece])
-            log_slope += np.log(slopes)[piece]
-        return points, log_slope
+        count, step = len(self._off), _SCORES[1] - _SCORES[0]
+        places = (normals[:, :count] - _SCORES[0]) / step
+        piece = np.clip(places.astype(np.intp), 0, len(_SCORES) - 2)
+        start = piece + np.arange(count) * len(_SCORES)
+        rises = np.diff(self._quantiles.ravel())[start]
+        log_g = self._quantiles.ravel()[start] + rises * (places - piece)
+        return np.hstack([log_g, normals[:, count:]]), np.log(rises / step).sum(axis=1)
 
     @cached_property
     def _quantiles(self) -> Floats:
         """Of a mixture of the profiles through the distinct peaks. The low ones get more than their share."""
-        x, logs = self.lines(self.peaks[: 1 + np.count_nonzero(self.heights[1:] > -_DEPTH)])
+        x, logs = self.lines(peaks := self.telling)
         # Between the points of a line it is the log that is nearly straight.
         places = np.arange(x.shape[-1])
         between = np.maximum(1 - np.abs(np.arange(4 * places.size - 3) / 4 - places[:, None]), 0)
         x, density = x @ between, np.exp(logs @ between)
         cumulative = np.cumsum((density[..., 1:] + density[..., :-1]) * np.diff(x) / 2, axis=-1)
         shares = special.softmax((self.heights[: len(x)] + np.log(cumulative[..., -1]).sum(axis=1)) / 2)
-        spare, top = _SPARE * (len(x) > 1), self.peaks[: len(x)].max()
+        spare, top = min(_SPARE, _MOST_SPARE / len(self._off)) * (len(x) > 1), peaks.max()
         quantiles = np.empty((len(self._off), len(_SCORES)))
         for axis, off in enumerate(self._off):
             knots, pairs = np.unique(x[:, axis, 1:]), zip(x[:, axis, 1:], cumulative[:, axis], strict=True)

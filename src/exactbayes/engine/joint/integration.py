@@ -1,6 +1,7 @@
 """From an integrand of several variables to its integral: find the modes, and choose the rule."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,14 +27,19 @@ _MOST_FOR_A_WIDE_SEARCH = 12
 _COSTLIEST_IN_THREE = 2000
 
 
+class Placed(NamedTuple):
+    """What a caller knows of the mass: a map of standard normals to it, and its highest mode. See `SampledJoint`."""
+
+    first: Map
+    modes: Modes
+    is_final: bool
+
+
 @quiet
-def integrate(
-    integrand: Integrand, *, sampled: bool = False, placed: tuple[Map, Modes] | None = None
-) -> Joint:
+def integrate(integrand: Integrand, *, sampled: bool = False, placed: Placed | None = None) -> Joint:
     """Up to three variables get quadrature, unless `sampled`. More, or three with many modes, get quasi-Monte Carlo.
 
-    A caller who knows where the mass lies may give it `placed`: a map of standard normals to all of it, and its
-    mode. The points are then sampled through that map as it is.
+    An integrand that is `placed` is sampled, with no search.
     Raises `Divergent`, with the `axis` at fault where that is known, or `Unresolved`.
     """
     size = len(integrand.axes)
@@ -61,10 +67,10 @@ def integrate(
     return joint
 
 
-def _joint(integrand: Integrand, sampled: bool, placed: tuple[Map, Modes] | None) -> Joint:
-    if placed:
-        target = Target(integrand.free_density(), *integrand.reach, (), placed[1])
-        return SampledJoint(integrand, target, placed[0], is_final=True)
+def _joint(integrand: Integrand, sampled: bool, given: Placed | None) -> Joint:
+    if given:
+        target = Target(integrand.free_density(), *integrand.reach, (), given.modes)
+        return SampledJoint(integrand, target, given.first, given.is_final)
     placed = decentred(integrand.hierarchy) if sampled and integrand.hierarchy else None
     first, modes = placed or (None, _modes(integrand))
     kinks = [
