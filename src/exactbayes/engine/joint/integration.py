@@ -5,12 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exactbayes.engine.accuracy import JOINT_TOLERANCE, MOST_WORK, Divergent
+from exactbayes.engine.accuracy import JOINT_TOLERANCE, MOST_WORK, STANDARD_ERROR, Divergent
 from exactbayes.engine.integrand import Integrand
 from exactbayes.engine.joint.density import Joint
 from exactbayes.engine.joint.funnels import decentred
 from exactbayes.engine.joint.impropriety import Rays
-from exactbayes.engine.joint.modes import MOST_CLIMBERS, Modes, Target, all_modes, find_modes, with_scanned
+from exactbayes.engine.joint.modes import (
+    MOST_CLIMBERS,
+    Modes,
+    Target,
+    all_modes,
+    find_modes,
+    separate,
+    with_scanned,
+)
 from exactbayes.engine.joint.nested import TooCostly
 from exactbayes.engine.joint.quadrature import QuadratureJoint
 from exactbayes.engine.joint.sampled import LEAST_POINTS, SampledJoint
@@ -23,8 +31,8 @@ MOST_FOR_QUADRATURE, MOST_VARIABLES = 3, 500
 _MOST_SCANNED_MODES = 3
 # Without derivatives a step takes a point for each pair of variables.
 _MOST_FOR_A_WIDE_SEARCH = 12
-# Past this cost of a point, three variables with inner integrals to a bound would take many seconds.
-_COSTLIEST_IN_THREE = 2000
+# A mode this many logs lighter than the heaviest is not worth its share of the points.
+_DEEPEST_SAMPLED = 20.0
 
 
 class Placed(NamedTuple):
@@ -52,9 +60,8 @@ def integrate(integrand: Integrand, *, sampled: bool = False, placed: Placed | N
             f"This would take about {work:.0e} evaluations of a row's term, and the limit is {MOST_WORK:.0e}, which is "
             "some minutes. Round the covariates so that equal rows merge, or fit a part of the data."
         )
-    is_costly = (
-        size == MOST_FOR_QUADRATURE and integrand.tuned is not None and integrand.cost > _COSTLIEST_IN_THREE
-    )
+    # Beside inner integrals, a third variable would take many seconds to a bound.
+    is_costly = size == MOST_FOR_QUADRATURE and integrand.tuned is not None
     try:
         joint = _joint(integrand, sampled or size > MOST_FOR_QUADRATURE or is_costly, placed)
     except Divergent as free:
@@ -91,7 +98,9 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None) -> Joint:
         raise endless
     if integrand.concavity == "unknown" and not placed:
         expansion = integrand.free_expansion if integrand.expansion else None
-        modes = all_modes(log_f, modes, *integrand.reach, expansion)
+        modes = separate(log_f, all_modes(log_f, modes, *integrand.reach, expansion))
+    masses = log_f(modes.centres) + np.linalg.slogdet(modes.frames)[1]
+    modes = Modes(*(each[~(masses < masses.max() - _DEEPEST_SAMPLED)] for each in modes))
     return SampledJoint(integrand, Target(log_f, *integrand.reach, breaks, modes), first)
 
 
@@ -110,6 +119,12 @@ def _modes(integrand: Integrand) -> Modes:
     )
     if not len(modes.centres):
         raise _nowhere()
+    if integrand.tuned and len(modes.centres) > 1:
+        # A climber can stall where the inner integrals of a search are too rough.
+        log_f, count = integrand.free_density(modes.centres[0], STANDARD_ERROR), len(modes.centres)
+        modes = find_modes(
+            log_f, modes.centres, *integrand.reach, expansion=expansion, climbers=count, explore=False
+        )
     for axis, places in integrand.scanned.items():
         modes = with_scanned(
             log_f,
@@ -120,7 +135,7 @@ def _modes(integrand: Integrand) -> Modes:
             integrand.free_starts()[0],
             expansion,
         )
-    return modes
+    return separate(log_f, modes)
 
 
 def _nowhere() -> Error:
