@@ -129,10 +129,8 @@ class LinearComparison(Comparison):
         wanted = self.space.term(term)
         if wanted not in self.space.free:
             raise Error(f"{wanted} is in every model, so it has no inclusion Bayes factor.")
-        log, errors, method = self._evidences(scales, np.arange(len(self.space)))
-        column = self.includes[:, [self.space.free.index(wanted)]]
-        varied = Comparison(self.space, log, self.log_priors, errors, method, [term], column)
-        return varied.inclusion().log_bf[term], varied.error, method
+        varied = self.rescaled(scales)
+        return varied.inclusion().log_bf[str(wanted)], varied.error, varied.method
 
     def require_scales(self, names: Iterable[str]) -> None:
         """Refuse any name that is not one of `scales`."""

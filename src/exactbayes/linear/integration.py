@@ -99,12 +99,8 @@ def _sampled(density: _Density, profiles: Profiles, most: float) -> Rule:
             f"The integral over {profiles.peaks.shape[1]} variances does not settle, as the data can be explained in "
             "too many ways. Leave out terms that are confounded, or give scales nearer to the effects' sizes."
         ) from None
-    rule, error = joint.rule, joint.error
-    while error > (_AMPLE if 2 * len(rule.points) < most else _ENOUGH) and len(rule.points) < max(
-        most, _FEW_POINTS
-    ):
-        if (finer := rule.refine()) is None:
+    for rule in joint.rule.refinements():
+        count = len(rule.points)
+        if rule.error <= (_AMPLE if 2 * count < most else _ENOUGH) or count >= max(most, _FEW_POINTS):
             break
-        # One estimate of the error can be low by luck, but it can hardly fall faster than the points grow.
-        rule, error = finer, max(finer.error, rule.error / 2)
-    return replace(rule, error=error)
+    return rule

@@ -1,7 +1,7 @@
 """The trapezoid rule in up to three log g's.
 
-The integrand is analytic and its ridges are known, so one lattice will do. It is over twice as fast as the engine's
-quadrature on ordinary data, and hundreds of times as fast where there are several modes.
+The integrand is analytic and its ridges are known, so one lattice will do. It is about four times as fast as the
+engine's quadrature on ordinary data, and tens of times as fast where there are several modes.
 """
 
 from dataclasses import replace
