@@ -6,11 +6,12 @@ from exactbayes.data.output import check_output, to_frame, write_table, write_wh
 from exactbayes.data.reduction import moments_of
 from exactbayes.data.sources import open_table
 from exactbayes.data.table import Table
-from exactbayes.data.values import as_numbers
+from exactbayes.data.values import NotNumeric, as_numbers
 
 __all__ = [
     "Factor",
     "Moments",
+    "NotNumeric",
     "Table",
     "as_numbers",
     "check_output",

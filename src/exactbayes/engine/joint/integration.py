@@ -1,6 +1,7 @@
 """From an integrand of several variables to its integral: find the modes, and choose the rule."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from exactbayes.engine.joint.modes import (
 from exactbayes.engine.joint.nested import TooCostly
 from exactbayes.engine.joint.quadrature import QuadratureJoint
 from exactbayes.engine.joint.sampled import LEAST_POINTS, SampledJoint
+from exactbayes.engine.joint.transport import Map
 from exactbayes.errors import Error
 from exactbayes.numerics.logs import quiet
 
@@ -33,10 +35,19 @@ _MOST_FOR_A_WIDE_SEARCH = 12
 _DEEPEST_SAMPLED = 20.0
 
 
+class Placed(NamedTuple):
+    """What a caller knows of the mass: a map of standard normals to it, and its highest mode. See `SampledJoint`."""
+
+    first: Map
+    modes: Modes
+    is_final: bool
+
+
 @quiet
-def integrate(integrand: Integrand, *, sampled: bool = False) -> Joint:
+def integrate(integrand: Integrand, *, sampled: bool = False, placed: Placed | None = None) -> Joint:
     """Up to three variables get quadrature, unless `sampled`. More, or three with many modes, get quasi-Monte Carlo.
 
+    An integrand that is `placed` is sampled, with no search.
     Raises `Divergent`, with the `axis` at fault where that is known, or `Unresolved`.
     """
     size = len(integrand.axes)
@@ -52,7 +63,7 @@ def integrate(integrand: Integrand, *, sampled: bool = False) -> Joint:
     # Beside inner integrals, a third variable would take many seconds to a bound.
     is_costly = size == MOST_FOR_QUADRATURE and integrand.tuned is not None
     try:
-        joint = _joint(integrand, sampled or size > MOST_FOR_QUADRATURE or is_costly)
+        joint = _joint(integrand, sampled or size > MOST_FOR_QUADRATURE or is_costly, placed)
     except Divergent as free:
         if free.axis is None:
             raise
@@ -63,7 +74,10 @@ def integrate(integrand: Integrand, *, sampled: bool = False) -> Joint:
     return joint
 
 
-def _joint(integrand: Integrand, sampled: bool) -> Joint:
+def _joint(integrand: Integrand, sampled: bool, given: Placed | None) -> Joint:
+    if given:
+        target = Target(integrand.free_density(), *integrand.reach, (), given.modes)
+        return SampledJoint(integrand, target, given.first, given.is_final)
     placed = decentred(integrand.hierarchy) if sampled and integrand.hierarchy else None
     first, modes = placed or (None, _modes(integrand))
     kinks = [
