@@ -6,7 +6,7 @@ import numpy as np
 
 from exactbayes.models.binding import Data
 from exactbayes.models.graph import Graph, Observed, Parameter
-from exactbayes.models.structure import Roles, children_of
+from exactbayes.models.parameters.structure import Roles, children_of
 from exactbayes.models.symbolic import point_within, text_of
 from exactbayes.notation import Call, Draw, has_draw, walk
 from exactbayes.notation.families import DISCRETE

@@ -13,12 +13,12 @@ from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Experiment, Posterior, Sampling, prior_constants
 from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra import as_law
-from exactbayes.models import prior_mass, structure
 from exactbayes.models.binding import Data, bind, inputs_of, statistics_of
 from exactbayes.models.conjugate import closed_form
 from exactbayes.models.graph import Graph, compile_model
+from exactbayes.models.parameters import prior_mass, structure
+from exactbayes.models.parameters.ranges import allowed_region
 from exactbayes.models.posterior import ModelPosteriorBatch
-from exactbayes.models.ranges import allowed_region
 from exactbayes.notation import Node, Number
 from exactbayes.progress import count_posteriors, with_progress
 from exactbayes.results import Derivation, Result, recorded
@@ -129,23 +129,23 @@ class Model(Experiment, Result):
 
     def is_ancillary(self, statistic: str) -> bool:
         """Whether the statistic's law is free of the parameters, by an argument from location and scale."""
-        from exactbayes.models.ancillary import is_ancillary
+        from exactbayes.models.predictive.ancillary import is_ancillary
 
-        return is_ancillary(self, statistic)
+        return is_ancillary(self.graph, statistic)
 
     @recorded
     def sampling_law(self, statistic: str, n: Any = 1, at: Mapping[str, Any] | None = None) -> Law:
         """The law of a statistic of `n` observations, `at` true values of the parameters."""
-        from exactbayes.models.predictive import sampling_law
+        from exactbayes.models.predictive.laws import sampling_law
 
-        return sampling_law(self, statistic, n, at or {})
+        return sampling_law(self.graph, statistic, n, at or {})
 
     @recorded
     def predict(self, statistic: str, m: Any = 1, **covariates: Any) -> Law:
         """The prior predictive law of an observation, or of a statistic of `m` of them."""
-        from exactbayes.models.predictive import predict_prior
+        from exactbayes.models.predictive.laws import predict_prior
 
-        return predict_prior(self, statistic, m, covariates)
+        return predict_prior(self.graph, self.prior, statistic, m, covariates)
 
     def simulate(
         self, n: int | None = None, at: Mapping[str, Any] | None = None, seed: Any = None, **columns: Any
@@ -160,15 +160,15 @@ class Model(Experiment, Result):
             seed: A seed or a NumPy generator.
             columns: The covariates, and the labels for each index that names a column.
         """
-        from exactbayes.models.simulation import simulate
+        from exactbayes.models.predictive.simulation import simulate
 
-        return simulate(self, n, at or {}, seed, columns)
+        return simulate(self.graph, n, at or {}, seed, columns)
 
     def explain(self) -> Derivation:
         """What can be derived before any data: densities, statistics, roles and conjugate families."""
-        from exactbayes.models.working import model_steps, structure_steps
+        from exactbayes.models.explain import model_steps, structure_steps
 
-        return Derivation((*model_steps(self), *structure_steps(self)))
+        return Derivation((*model_steps(self.graph), *structure_steps(self.graph)))
 
     @cached_property
     def constants(self) -> Mapping[str, float]:

@@ -93,7 +93,7 @@ class ModelPosterior(_Refitting):
 
     @recorded
     def predict(self, statistic: str, m: Any = 1, **covariates: Any) -> Law:
-        from exactbayes.models.predictive import predict
+        from exactbayes.models.predictive.laws import predict
 
         return super()._labelled(predict(self, statistic, m, covariates))
 
@@ -115,11 +115,11 @@ class ModelPosterior(_Refitting):
         return law
 
     def explain(self) -> Derivation:
-        from exactbayes.models.working import data_step, model_steps
+        from exactbayes.models.explain import data_step, model_steps
 
         if self.bound.shape:
             raise Error("A derivation is of one posterior, and this is a batch. Fit one group to see it.")
-        return Derivation((*model_steps(self.model), data_step(self.bound), *self.steps()))
+        return Derivation((*model_steps(self.graph), data_step(self.bound), *self.steps()))
 
 
 class ModelPosteriorBatch(_Refitting, PosteriorBatch):

@@ -22,7 +22,7 @@ from exactbayes.models.graph.information import information, score_terms
 from exactbayes.models.graph.placement import invariant_kernel
 from exactbayes.models.graph.representation import represent
 from exactbayes.models.kernels.features import LOG
-from exactbayes.models.structure import children_of
+from exactbayes.models.parameters.structure import children_of
 from exactbayes.models.symbolic import (
     ONE,
     Expr,

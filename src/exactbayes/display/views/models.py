@@ -13,8 +13,8 @@ from exactbayes.display.views.laws import draw_law
 from exactbayes.errors import Error
 from exactbayes.models import Model
 from exactbayes.models.comparing import ModelComparison
+from exactbayes.models.explain import prior_line, statement_lines
 from exactbayes.models.graph.statements import is_unnormalised
-from exactbayes.models.working import prior_line, statement_lines
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

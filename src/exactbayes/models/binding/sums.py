@@ -50,6 +50,12 @@ class Sums:
             return None
         return _rounded(parts[0] - parts[1] * parts[2] / _exact(np.maximum(self.n, 1)))
 
+    def product(self, a: Expr, b: Expr) -> Any:
+        """The sum of the products of two functions whose sums are known. `b` may be `ONE`."""
+        if b is ONE:
+            return self.total(a)
+        return self.centred(a, b) + self.total(a) * (self.total(b) / np.maximum(self.n, 1))
+
     def extreme(self, function: Expr, greatest: bool) -> Any:
         """The least or greatest value of a function that is a straight line in one whose extreme is known."""
         for side, known in ((greatest, self.maxima), (not greatest, self.minima)):

@@ -204,9 +204,9 @@ class ConjugatePosterior(ModelPosterior):
         return {name: law.rvs(shape, generator) for name, law in self.laws.items()}
 
     def steps(self) -> list[Step]:
-        from exactbayes.models.conjugate.working import conjugate_steps
+        from exactbayes.models.conjugate.explain import conjugate_steps
 
-        return conjugate_steps(self)
+        return conjugate_steps(self.graph, self.bound.batches, self.updates)
 
 
 def _lists_every_atom(law: Law) -> bool:

@@ -54,7 +54,7 @@ class Template:
         """Multiply the kernel by the batch's likelihood."""
         for feature, numbers in self.terms.items():
             coefficient = batch.weight * sum(
-                number * sum_of(batch, *product) for product, number in numbers.items()
+                number * batch.sums.product(*product) for product, number in numbers.items()
             )
             kernel.terms[feature] = kernel.terms.get(feature, 0.0) + coefficient
         x = batch.variable.symbol
@@ -62,13 +62,6 @@ class Template:
             end = evaluate(bound, {x.name: batch.extreme(x, at_greatest)})
             end = np.where(batch.n > 0, end, -np.inf if is_lower else np.inf)[()]
             kernel.low, kernel.high = kernel.ends_within(*((end, np.inf) if is_lower else (-np.inf, end)))
-
-
-def sum_of(batch: Batch, a: Expr, b: Expr) -> Any:
-    sums = batch.sums
-    if b is ONE:
-        return sums.total(a)
-    return sums.centred(a, b) + sums.total(a) * (sums.total(b) / np.maximum(sums.n, 1))
 
 
 @lru_cache(maxsize=256)

@@ -9,11 +9,11 @@ import sympy as sp
 
 from exactbayes.data import listing
 from exactbayes.laws import Law
+from exactbayes.models.explain import PROPORTIONAL, Line, density_of, exponentiated, formula, step, words
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.collapse import Collapse
 from exactbayes.models.general.solution import Cases, Solution
 from exactbayes.models.symbolic import constant, names_in
-from exactbayes.models.working import PROPORTIONAL, Line, density_of, exponentiated, formula, step, words
 from exactbayes.notation import Name
 from exactbayes.results import Step
 

@@ -1,9 +1,6 @@
 """The steps from the likelihood to a closed-form posterior, in symbols and then in numbers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 import sympy as sp
@@ -11,12 +8,9 @@ import sympy as sp
 from exactbayes import notation
 from exactbayes.laws.naming import number
 from exactbayes.models.binding import Batch
-from exactbayes.models.conjugate.template import Product, sum_of, templates_of
+from exactbayes.models.conjugate.template import Product, templates_of
 from exactbayes.models.conjugate.update import Outcome, Update
-from exactbayes.models.kernels import Feature, Kernel
-from exactbayes.models.kernels.features import LINEAR, LOG, LOG_SQUARE, SQUARE
-from exactbayes.models.symbolic import ONE, Expr, Quantity, constant, evaluate, to_node
-from exactbayes.models.working import (
+from exactbayes.models.explain import (
     PROPORTIONAL,
     Line,
     density_of,
@@ -28,11 +22,12 @@ from exactbayes.models.working import (
     step,
     words,
 )
+from exactbayes.models.graph import Graph
+from exactbayes.models.kernels import Feature, Kernel
+from exactbayes.models.kernels.features import LINEAR, LOG, LOG_SQUARE, SQUARE
+from exactbayes.models.symbolic import ONE, Expr, Quantity, constant, evaluate, to_node
 from exactbayes.notation import Call, Name, Node
 from exactbayes.results import Step
-
-if TYPE_CHECKING:
-    from exactbayes.models.conjugate.posterior import ConjugatePosterior
 
 
 class _Symbols:
@@ -55,9 +50,8 @@ class _Symbols:
         self.nodes[symbol] = node
         if (id(batch), symbol) not in self._counted:
             self._counted.add((id(batch), symbol))
-            self.values[symbol.name] = self.values.get(symbol.name, 0.0) + batch.weight * sum_of(
-                batch, *product
-            )
+            total = batch.weight * batch.sums.product(*product)
+            self.values[symbol.name] = self.values.get(symbol.name, 0.0) + total
         return symbol
 
 
@@ -67,15 +61,15 @@ def _shown(value: float) -> Expr:
     return exact if exact.is_Rational else constant(float(number(value)))
 
 
-def conjugate_steps(posterior: ConjugatePosterior) -> list[Step]:
+def conjugate_steps(graph: Graph, batches: tuple[Batch, ...], updates: dict[str, Update]) -> list[Step]:
     steps = []
-    for name, update in posterior.updates.items():
-        t, symbols = posterior.graph.parameters[name].symbol, _Symbols(posterior.bound.batches)
-        terms = _likelihood_terms(name, posterior.bound.batches, symbols)
-        suffix = f" of {name}" if len(posterior.updates) > 1 else ""
+    for name, update in updates.items():
+        t, symbols = graph.parameters[name].symbol, _Symbols(batches)
+        terms = _likelihood_terms(name, batches, symbols)
+        suffix = f" of {name}" if len(updates) > 1 else ""
         line = density_of("data", [name]) + PROPORTIONAL + _kernel(t, terms, symbols)
         line += on_range(name, *_moving_ends(update.likelihood, t))
-        steps.append(step(f"Likelihood{suffix}", [line, *_pooling_note(posterior.bound.batches)]))
+        steps.append(step(f"Likelihood{suffix}", [line, *_pooling_note(batches)]))
         for k, outcome in enumerate(update.outcomes):
             part = f"{suffix}, component {k + 1}" if len(update.outcomes) > 1 else suffix
             steps += _component_steps(t, outcome, update, terms, symbols, part)

@@ -4,10 +4,8 @@ Each observation is written as its location plus its scale times a standard vari
 the parameters then cancel is ancillary. One that they shift or stretch is not.
 """
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -17,11 +15,8 @@ from exactbayes.laws import GammaPower, Law, Normal, Uniform
 from exactbayes.laws.algebra import marks
 from exactbayes.laws.algebra.solving.equivariance import moves_with
 from exactbayes.models.graph import Graph, Variable
-from exactbayes.models.statistic import Expansion, parsed, size_name
+from exactbayes.models.predictive.statistic import Expansion, parsed, size_name
 from exactbayes.notation import Binary, Draw, Name, Node, Number
-
-if TYPE_CHECKING:
-    from exactbayes.models.model import Model
 
 # The argument holds for any number of observations. This one cancels with no number that a user would write.
 _SIZE = np.float64(1_000_003)
@@ -32,9 +27,8 @@ _SUMMARIES: dict[str, Any] = {
 }
 
 
-def is_ancillary(model: Model, statistic: str) -> bool:
+def is_ancillary(graph: Graph, statistic: str) -> bool:
     """True or False where location and scale settle it, and a refusal elsewhere."""
-    graph = model.graph
     node = parsed(graph, statistic)
     for name, first in notation.names(node).items():
         if name in graph.parameters:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial, reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -13,16 +13,13 @@ from exactbayes import notation
 from exactbayes.errors import Error
 from exactbayes.laws.naming import number
 from exactbayes.models.binding import Batch, Data, edge_sides, statistics_of
-from exactbayes.models.conjugate.template import sum_of
 from exactbayes.models.graph import Graph, Observed, Parameter
 from exactbayes.models.graph.statements import is_unnormalised, untruncated
+from exactbayes.models.parameters.structure import Roles, conjugate_family
 from exactbayes.models.symbolic import Expr, names_in, to_node
 from exactbayes.models.symbolic.symbols import Gate, Opaque
 from exactbayes.notation import Binary, Call, Compare, Draw, Name, Node, Number, latex
 from exactbayes.results import Step
-
-if TYPE_CHECKING:
-    from exactbayes.models.model import Model
 
 
 class Line(NamedTuple):
@@ -141,26 +138,25 @@ def prior_line(parameter: Parameter) -> Line:
     )
 
 
-def model_steps(model: Model) -> list[Step]:
-    graph = model.graph
+def model_steps(graph: Graph) -> list[Step]:
     steps = [step("Model", statement_lines(graph))]
     if unnormalised := [each for each in graph.parameters.values() if is_unnormalised(each.node)]:
         steps.append(
             step(
-                "Prior", [line for each in unnormalised for line in (*_reason(model, each), prior_line(each))]
+                "Prior", [line for each in unnormalised for line in (*_reason(graph, each), prior_line(each))]
             )
         )
     return [*steps, step("Likelihood of one observation", map(_likelihood_line, graph.observed.values()))]
 
 
-def _reason(model: Model, parameter: Parameter) -> list[Line]:
+def _reason(graph: Graph, parameter: Parameter) -> list[Line]:
     name, word = parameter.name, str(untruncated(parameter.node)[0])
     if word == "jeffreys":
-        others = ", with the other parameters held fixed" if len(model.parameters) > 1 else ""
+        others = ", with the other parameters held fixed" if len(graph.parameters) > 1 else ""
         return [words(f"Jeffreys' prior of {name} is the root of its Fisher information{others}.")]
     if word != "invariant":
         return []
-    if role := model.roles.get(name):
+    if role := Roles(graph).get(name):
         flat_in = name if role == "location" else f"log({name})"
         return [words(f"{name} is a {role}, so the invariant prior is flat in {flat_in}.")]
     return [
@@ -187,11 +183,11 @@ def _likelihood_line(variable: Observed) -> Line:
     )
 
 
-def structure_steps(model: Model) -> list[Step]:
-    lines = [words(f"{name} is a {role}.") for name, role in model.roles.items()]
-    for name in model.parameters:
+def structure_steps(graph: Graph) -> list[Step]:
+    lines = [words(f"{name} is a {role}.") for name, role in Roles(graph).items()]
+    for name, parameter in graph.parameters.items():
         try:
-            lines.append(words(f"The conjugate family of {name} is {model.conjugate_family(name)}."))
+            lines.append(words(f"The conjugate family of {name} is {conjugate_family(graph, parameter)}."))
         except Error:
             lines.append(words(f"{name} has no conjugate family that is known here."))
     statistics = [
@@ -200,7 +196,7 @@ def structure_steps(model: Model) -> list[Step]:
             if (found := statistics_of(variable))
             else f"{name}: every value is needed"
         )
-        for name, variable in model.graph.observed.items()
+        for name, variable in graph.observed.items()
     ]
     return [step("Sufficient statistics", statistics), *([step("Structure", lines)] if lines else [])]
 
@@ -227,7 +223,7 @@ def _batch_line(batch: Batch) -> Line:
         for a, b in split.spreads
         if a == b
     ]
-    values += [(Call("sum", (to_node(a * b),)), sum_of(batch, a, b)) for a, b in split.spreads if a != b]
+    values += [(Call("sum", (to_node(a * b),)), batch.sums.product(a, b)) for a, b in split.spreads if a != b]
     sides = [] if batch.censoring else edge_sides(batch.variable)
     values += [(Call("max" if side else "min", (to_node(x),)), batch.extreme(x, side)) for side in sides]
     for node, value in values:

@@ -1,7 +1,7 @@
 """One data set from a model, drawn statement by statement."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,22 +10,20 @@ from exactbayes.errors import Error, suggest
 from exactbayes.inference.definitions import Definitions
 from exactbayes.laws import Law, inputs
 from exactbayes.laws.algebra import as_law, draw
-from exactbayes.models.graph import Parameter, Variable
-
-if TYPE_CHECKING:
-    from exactbayes.models.model import Model
+from exactbayes.models.graph import Graph, Parameter, Variable
+from exactbayes.models.parameters.ranges import allowed_region
 
 MOST_ROWS = 100_000_000
 
 
 def simulate(
-    model: "Model", n: int | None, at: Mapping[str, Any], seed: Any, given: Mapping[str, Any]
+    graph: Graph, n: int | None, at: Mapping[str, Any], seed: Any, given: Mapping[str, Any]
 ) -> dict[str, Any]:
-    graph, rng = model.graph, inputs.generator(seed)
+    rng = inputs.generator(seed)
     if not isinstance(at, Mapping):
         raise Error(f"at must map parameters to their true values, as in at={{'theta': 2}}, not {at!r}.")
     if at.keys() & graph.definitions.keys():
-        at = _of_parameters(model, at, rng)
+        at = _of_parameters(graph, at, rng)
     for names, known in ((at, graph.parameters), (given, (*graph.covariates, *graph.indexes))):
         for name in names.keys() - set(known):
             raise Error(
@@ -53,10 +51,11 @@ def simulate(
     return found | {name: _draw(variable, rows, (n,), rng) for name, variable in graph.observed.items()}
 
 
-def _of_parameters(model: "Model", at: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:
+def _of_parameters(graph: Graph, at: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:
     """The true values, with each defined name solved for the parameter that it settles."""
-    scalars = [name for name, each in model.graph.parameters.items() if not (each.index or each.is_vector)]
-    definitions = Definitions(model.graph.definitions, {name: model.range_of(name) for name in scalars})
+    scalars = {name: each for name, each in graph.parameters.items() if not (each.index or each.is_vector)}
+    ranges = {name: allowed_region(graph, each) for name, each in scalars.items()}
+    definitions = Definitions(graph.definitions, ranges)
     values = {
         name: as_law(truth).rvs((), rng) if isinstance(truth, str | Law) else as_numbers(truth, name)
         for name, truth in at.items()

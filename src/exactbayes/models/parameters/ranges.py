@@ -10,7 +10,7 @@ from exactbayes.laws.algebra import law_of
 from exactbayes.models.graph import Graph, Parameter, Variable
 from exactbayes.models.graph.priors import demand_on
 from exactbayes.models.graph.representation import represent
-from exactbayes.models.structure import children_of
+from exactbayes.models.parameters.structure import children_of
 from exactbayes.models.symbolic import Expr, Quantity, where_met
 
 

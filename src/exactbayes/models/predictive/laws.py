@@ -1,23 +1,20 @@
 """The law of a statistic of future observations: at true values, or mixed over a prior or a posterior."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from math import prod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from exactbayes import notation
 from exactbayes.errors import Error, suggest
+from exactbayes.inference import Posterior
 from exactbayes.laws import Law, Stack, inputs
 from exactbayes.laws.algebra import as_law, law_of
 from exactbayes.models.graph import Graph
-from exactbayes.models.statistic import Expansion, observed_in, parsed, size_name
+from exactbayes.models.parameters.ranges import allowed_region
+from exactbayes.models.predictive.statistic import Expansion, observed_in, parsed, size_name
 from exactbayes.notation import Node, Number
-
-if TYPE_CHECKING:
-    from exactbayes.models.model import Model
 
 _MOST_ONE_BY_ONE = 2000
 
@@ -28,19 +25,23 @@ def predict(posterior: Any, statistic: str, m: Any, covariates: Mapping[str, Any
     return _labelled(_mixed(posterior, node, values, statistic), statistic, {"m": m, **covariates})
 
 
-def predict_prior(model: Model, statistic: str, m: Any, covariates: Mapping[str, Any]) -> Law:
+def predict_prior(
+    graph: Graph,
+    prior_of: Callable[[Iterable[str]], Posterior],
+    statistic: str,
+    m: Any,
+    covariates: Mapping[str, Any],
+) -> Law:
     """The prior predictive law."""
-    graph = model.graph
     if seen := covariates.keys() & set(graph.indexes):
         raise Error(f"Before any data every group is new, so leave out {min(seen)}=.")
     node, values = future_statistic(graph, statistic, m, covariates, "m")
-    prior = model.prior(notation.names(node).keys() & graph.parameters.keys())
+    prior = prior_of(notation.names(node).keys() & graph.parameters.keys())
     return _labelled(_mixed(prior, node, values, statistic), statistic, {"m": m, **covariates})
 
 
-def sampling_law(model: Model, statistic: str, n: Any, at: Mapping[str, Any]) -> Law:
+def sampling_law(graph: Graph, statistic: str, n: Any, at: Mapping[str, Any]) -> Law:
     """The law of a statistic at true values. A law among them is a prior for that parameter."""
-    graph = model.graph
     if not isinstance(at, Mapping):
         raise Error('Give the true values as a mapping, such as at={"theta": 3}.')
     truths = {name: value for name, value in at.items() if name in graph.parameters}
@@ -51,7 +52,7 @@ def sampling_law(model: Model, statistic: str, n: Any, at: Mapping[str, Any]) ->
     for name, value in truths.items():
         values[name] = as_law(value) if isinstance(value, str | Law) else _finite(name, value)
         if not (isinstance(values[name], Law) or _is_vector(graph, name)):
-            allowed = model.range_of(name)
+            allowed = allowed_region(graph, graph.parameters[name])
             if not np.all(allowed.contains(values[name])):
                 raise Error(
                     f"A true value of {name} is out of range: the model needs {allowed.describe(name)}."

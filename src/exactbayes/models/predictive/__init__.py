@@ -1,0 +1,1 @@
+"""Observations not yet made: the laws of their statistics, ancillarity and simulation."""
