@@ -122,7 +122,7 @@ class Batch:
         ]
         return lacking + [
             (spread_name(*pair), float(evaluate(factor, {})))
-            for pair, factor in split.crossed.items()
+            for pair, factor in split.factors.items()
             if not factor.free_symbols and self.centred(*pair) is None
         ]
 

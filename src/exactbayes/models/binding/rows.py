@@ -91,10 +91,9 @@ def need(variable: Observed, condition: Expr) -> str:
 
 
 def _add_moments(batch: Batch, split: Split, place: Place, size: int) -> None:
-    paired = list(dict.fromkeys(each for pair in split.crossed for each in pair))
-    columns = []
+    columns = {}
     for function in (*split.statistics, *split.carriers):
-        column = batch.column(function)
+        column = columns[function] = batch.column(function)
         with np.errstate(all="ignore"):
             total = column.sum() if batch.cells is None else np.bincount(batch.cells, column, size)
         if not np.isfinite(total).all():
@@ -102,14 +101,11 @@ def _add_moments(batch: Batch, split: Split, place: Place, size: int) -> None:
         if underflows(function, total, partial(_largest, batch, function)):
             raise out_of_range(function, "small")
         batch.sums.totals[function] = total
-        columns.append((function, column))
-    if paired:
-        by_function = dict(columns)
-        scatter = _scatter(
-            [by_function[each] for each in paired], list(map(text_of, paired)), batch.cells, size
-        )
+    paired = dict.fromkeys(each for pair in split.crossed for each in pair)
+    if places := {each: k for k, each in enumerate(paired)}:
+        scatter = _scatter([columns[each] for each in places], list(map(text_of, places)), batch.cells, size)
         for a, b in split.crossed:
-            batch.sums.scatter[a, b] = scatter[..., paired.index(a), paired.index(b)][()]
+            batch.sums.scatter[a, b] = scatter[..., places[a], places[b]][()]
 
 
 def _largest(batch: Batch, function: Expr) -> Any:

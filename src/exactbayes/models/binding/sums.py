@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from exactbayes.models.graph import Product
 from exactbayes.models.symbolic import ONE, Expr, Polynomial, multiply, polynomial
 
-Pair: TypeAlias = tuple[Expr, Expr]
 _Plan: TypeAlias = dict[Any, Fraction]
 
 
@@ -26,7 +26,7 @@ class Sums:
 
     n: Any
     totals: dict[Expr, Any] = field(default_factory=dict)
-    scatter: dict[Pair, Any] = field(default_factory=dict)
+    scatter: dict[Product, Any] = field(default_factory=dict)
     minima: dict[Expr, Any] = field(default_factory=dict)
     maxima: dict[Expr, Any] = field(default_factory=dict)
 
@@ -88,7 +88,7 @@ class Sums:
             return None
         return sum((self._known(key) * share for key, share in plan.items()), Fraction(0))
 
-    def _known(self, key: Expr | Pair) -> Any:
+    def _known(self, key: Expr | Product) -> Any:
         if not isinstance(key, tuple):
             return _exact(self.total(key))
         first, second = (_exact(self.totals[each]) for each in key)
@@ -103,7 +103,7 @@ def _rounded(value: Any) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _plan(totals: tuple[Expr, ...], pairs: tuple[Pair, ...], a: Expr, b: Expr) -> _Plan | None:
+def _plan(totals: tuple[Expr, ...], pairs: tuple[Product, ...], a: Expr, b: Expr) -> _Plan | None:
     """a*b as a combination of 1, the totals' functions and the pairs' products, by Gaussian elimination."""
     known: dict[Any, Polynomial] = {each: polynomial(each) for each in (ONE, *totals)}
     known |= {pair: multiply(*map(polynomial, pair)) for pair in pairs}

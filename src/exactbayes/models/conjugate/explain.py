@@ -8,7 +8,7 @@ import sympy as sp
 from exactbayes import notation
 from exactbayes.laws.naming import number
 from exactbayes.models.binding import Batch
-from exactbayes.models.conjugate.template import Product, templates_of
+from exactbayes.models.conjugate.template import templates_of
 from exactbayes.models.conjugate.update import Outcome, Update
 from exactbayes.models.explain import (
     PROPORTIONAL,
@@ -22,7 +22,7 @@ from exactbayes.models.explain import (
     step,
     words,
 )
-from exactbayes.models.graph import Graph
+from exactbayes.models.graph import Graph, Product
 from exactbayes.models.kernels import Feature, Kernel
 from exactbayes.models.kernels.features import LINEAR, LOG, LOG_SQUARE, SQUARE
 from exactbayes.models.symbolic import ONE, Expr, Quantity, constant, evaluate, to_node

@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from exactbayes.models.binding import Batch
-from exactbayes.models.graph import Likelihood, Observed
+from exactbayes.models.graph import Likelihood, Observed, Product
 from exactbayes.models.kernels import Feature, Kernel, features_of
 from exactbayes.models.symbolic import ONE, Expr, evaluate, polynomial, solve, where_met
 from exactbayes.numerics.roots import EPSILON
-
-Product: TypeAlias = tuple[Expr, Expr]
-"""Two statistics whose product is summed over the rows. Either may be `ONE`."""
 
 
 class Edge(NamedTuple):
@@ -70,18 +67,8 @@ def templates_of(variable: Observed, likelihood: Likelihood) -> dict[str, Templa
     if likelihood.split is None or likelihood.entangled or variable.groupings:
         return None
     found = {name: Template() for name in likelihood.parameters}
-    parts = [
-        (f, (each, ONE), n) for f, numbers in likelihood.split.linear.items() for each, n in numbers.items()
-    ]
-    for weight, coefficients in likelihood.split.squares:
-        listed = sorted(coefficients.items(), key=lambda item: item[0] is ONE)
-        parts += [
-            (weight * first * second, (a, b), 1.0 if a == b else 2.0)
-            for j, (a, first) in enumerate(listed)
-            for b, second in listed[j:]
-        ]
     is_product = (
-        all(_add_term(found, *part) for part in parts)
+        all(_add_term(found, *part) for part in likelihood.split.terms())
         and all(_add_edge(found, variable, edge) for edge in likelihood.edges)
         and all(_is_interval(condition) for condition in likelihood.on_parameters)
     )

@@ -4,7 +4,7 @@ from exactbayes.models.graph.compiler import compile_model
 from exactbayes.models.graph.density import Density
 from exactbayes.models.graph.graph import Graph
 from exactbayes.models.graph.likelihood import Censoring, Likelihood
-from exactbayes.models.graph.split import Split, Square, split
+from exactbayes.models.graph.split import Product, Split, Square, split
 from exactbayes.models.graph.variables import Observed, Parameter, Variable
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Likelihood",
     "Observed",
     "Parameter",
+    "Product",
     "Split",
     "Square",
     "Variable",

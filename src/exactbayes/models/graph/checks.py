@@ -1,5 +1,6 @@
 """Refusals of models whose names, indexes or ranges do not fit together."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +16,7 @@ from exactbayes.models.graph.statements import Statements, is_unnormalised, is_w
 from exactbayes.models.graph.variables import Parameter, Variable
 from exactbayes.models.symbolic import WHOLE_LINE, Quantity, names_in, point_within, where_met
 from exactbayes.models.symbolic.symbols import Opaque
-from exactbayes.notation import Draw, Index, Name, Node, Statement
+from exactbayes.notation import Draw, Index, Name, Statement
 
 _PARTIAL = ("log", "logit", "sqrt", "^")
 RESERVED = ("data", "by", "method")
@@ -28,12 +29,17 @@ def index_of(statement: Statement) -> str | None:
 
 def with_matching_indexes(random: Mapping[str, Statement]) -> dict[str, Statement]:
     """The statements, with each indexed parameter declared by the one index that picks it where it is used."""
+    uses_of: defaultdict[str, list[Name | Index]] = defaultdict(list)
+    for user, statement in random.items():
+        for node in notation.walk(statement):
+            match node:
+                case Name(name) | Index(name, Name()) if name != user:
+                    uses_of[name].append(node)
     matched = dict(random)
     for name, statement in random.items():
         if isinstance(statement.target, Index) and not isinstance(statement.target.index, Name):
             raise statement.target.refuse(f"Declare all of {name} at once, as {name}[i] or {name}[column].")
-        others = (each for other, each in random.items() if other != name)
-        uses = [node for each in others for node in notation.walk(each) if _refers_to(node, name)]
+        uses = uses_of[name]
         for use in uses:
             if isinstance(statement.target, Name) and isinstance(use, Index):
                 raise use.refuse(
@@ -44,15 +50,8 @@ def with_matching_indexes(random: Mapping[str, Statement]) -> dict[str, Statemen
             if use != uses[0]:
                 raise use.refuse(f"{name} is picked by two indexes, as {uses[0]} and as {use}. Use one.")
         if uses:
-            assert isinstance(uses[0], Name | Index)
             matched[name] = replace(statement, target=replace(uses[0], span=statement.target.span))
     return matched
-
-
-def _refers_to(node: Node, name: str) -> bool:
-    return node == Name(name) or (
-        isinstance(node, Index) and node.name == name and isinstance(node.index, Name)
-    )
 
 
 def check_names(

@@ -108,9 +108,8 @@ def derive(
 
 
 def _within_floats(log: Expr, node: Node) -> Expr:
-    if any(
-        each.is_finite and not _SMALLEST < abs(each) < 1 / _SMALLEST for each in log.atoms(sp.Number) - {0}
-    ):
+    sizes = [abs(float(each)) for each in log.atoms(sp.Number) - {0} if each.is_finite]
+    if not all(_SMALLEST < size < 1 / _SMALLEST for size in sizes):
         raise node.refuse("The numbers in this density pass 1e±300. Express the model in other units.")
     return log
 

@@ -1,9 +1,10 @@
 """A row's log density as (statistic of the row) × (function of the parameters), plus squares that stay centred."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from itertools import combinations_with_replacement
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import sympy as sp
@@ -22,6 +23,9 @@ from exactbayes.models.symbolic import (
 from exactbayes.models.symbolic.symbols import FAR_EXPONENT
 
 _HIGHEST_POWER = 6
+
+Product: TypeAlias = tuple[Expr, Expr]
+"""Two statistics whose product is summed over the rows. Either may be `ONE`."""
 
 
 class Square(NamedTuple):
@@ -42,15 +46,32 @@ class Split:
     linear: dict[Expr, dict[Expr, float]]
     squares: tuple[Square, ...]
 
-    @cached_property
-    def crossed(self) -> dict[tuple[Expr, Expr], Expr]:
-        """What multiplies the centred sum of products of each pair of statistics."""
-        found: dict[tuple[Expr, Expr], Expr] = {}
+    def terms(self) -> Iterator[tuple[Expr, Product, float]]:
+        """Each function × product of statistics × number, with the squares multiplied out.
+
+        They come one at a time, as a square of k statistics has k²/2 of them and most searches end early.
+        """
+        for function, numbers in self.linear.items():
+            yield from ((function, (each, ONE), number) for each, number in numbers.items())
         for weight, coefficients in self.squares:
-            parts = [(statistic, value) for statistic, value in coefficients.items() if statistic is not ONE]
-            for j, (a, first) in enumerate(parts):
-                for b, second in parts[j:]:
-                    found[a, b] = found.get((a, b), 0) + (1 if a == b else 2) * weight * first * second
+            for a, b in combinations_with_replacement(sorted(coefficients, key=lambda each: each is ONE), 2):
+                yield weight * coefficients[a] * coefficients[b], (a, b), 1 if a == b else 2
+
+    @cached_property
+    def crossed(self) -> tuple[Product, ...]:
+        """The pairs of statistics that share a square."""
+        shared = ([each for each in coefficients if each is not ONE] for _, coefficients in self.squares)
+        return tuple(
+            dict.fromkeys(pair for each in shared for pair in combinations_with_replacement(each, 2))
+        )
+
+    @cached_property
+    def factors(self) -> dict[Product, Expr]:
+        """What multiplies the centred sum of products of each crossed pair."""
+        found: dict[Product, Expr] = {}
+        for function, pair, number in self.terms():
+            if pair[1] is not ONE:
+                found[pair] = found.get(pair, 0) + number * function
         return found
 
     @cached_property
@@ -60,9 +81,9 @@ class Split:
         return tuple(dict.fromkeys(each for group in groups for each in group if each is not ONE))
 
     @cached_property
-    def spreads(self) -> tuple[tuple[Expr, Expr], ...]:
+    def spreads(self) -> tuple[Product, ...]:
         """The pairs of statistics whose centred sums of products the posterior depends on."""
-        return tuple(pair for pair, value in self.crossed.items() if value.free_symbols)
+        return tuple(pair for pair, value in self.factors.items() if value.free_symbols)
 
     @cached_property
     def carriers(self) -> tuple[Expr, ...]:

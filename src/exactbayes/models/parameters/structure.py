@@ -156,10 +156,7 @@ def _conditional(child: Variable, symbol: Expr) -> tuple[set[Any], set[Any]] | N
     bounds = [solve(edge, symbol) for edge in edges]
     if None in bounds or (parts := split(density.log, [symbol.name])) is None:
         return None
-    functions = [*parts.linear]
-    for weight, coefficients in parts.squares:
-        functions += [weight * a * b for a in coefficients.values() for b in coefficients.values()]
-    found = [features_of(function, symbol) for function in functions]
+    found = [features_of(function, symbol) for function, _, _ in parts.terms()]
     if None in found:
         return None
     return {feature for each in found for feature in each or ()}, {bound[1] for bound in bounds if bound}

@@ -37,6 +37,7 @@ class Linear(NamedTuple):
     slopes: Mapping[str, Expr]
 
 
+@lru_cache(maxsize=4096)
 def linear_in(expression: Expr, names: frozenset[str]) -> Linear | None:
     """The expression as linear in these symbols, without multiplying anything else out."""
     if not names_in(expression) & names:
@@ -46,7 +47,7 @@ def linear_in(expression: Expr, names: frozenset[str]) -> Linear | None:
     if isinstance(expression, Sealed):
         return linear_in(expression.args[0], names)
     if expression.is_Add:
-        parts = [linear_in(each, names) for each in expression.args]
+        parts = [linear_in(each, names & names_in(each)) for each in expression.args]
         return None if None in parts else _sum([each for each in parts if each])
     inner = [each for each in expression.args if names_in(each) & names]
     if not expression.is_Mul or len(inner) > 1 or (part := linear_in(inner[0], names)) is None:
@@ -59,7 +60,7 @@ def _sum(parts: Sequence[Linear]) -> Linear:
     slopes: dict[str, Expr] = {}
     for part in parts:
         for name, slope in part.slopes.items():
-            slopes[name] = slopes.get(name, 0) + slope
+            slopes[name] = slopes[name] + slope if name in slopes else slope
     return Linear(sp.Add(*(part.offset for part in parts)), slopes)
 
 
