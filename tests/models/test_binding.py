@@ -254,6 +254,14 @@ def test_a_weighted_square_keeps_its_digits_far_from_zero(in_table):
     columns = {"y": 1e7 + X, "se": X[::-1]}
     posterior = eb.Model("m ~ flat; y ~ N(m, se^2)").fit(**{"data": columns} if in_table else columns)
     expected = stats.norm.logpdf(columns["y"] - 1e7, 2, columns["se"]).sum()
-    assert posterior.bound.batches[0].log_likelihood({"m": np.float64(1e7 + 2)}) == pytest.approx(
+    assert posterior.bound.batches[0].log_likelihood({"m": np.array([1e7 + 2])}) == pytest.approx(
         expected, abs=1e-6
     )
+
+
+def test_rows_beside_a_batch_of_summaries_give_each_data_set_its_evidence():
+    model = eb.Model("m ~ N(0, 4); x ~ N(m, 1); y ~ N(m + offset, 1)")
+    rows = {"y": 1e6 * X + X[::-1], "offset": 1e6 * X}
+    batch = model.fit(x={"n": 5, "mean": [0.2, 1.5], "var": 1}, **rows)
+    each = [model.fit(x={"n": 5, "mean": mean, "var": 1}, **rows).log_evidence for mean in (0.2, 1.5)]
+    assert batch.log_evidence == pytest.approx(each, abs=1e-6)

@@ -4,7 +4,7 @@ from exactbayes.models.binding.batch import Batch
 from exactbayes.models.binding.bind import bind, complete_rows, inputs_of, rebind
 from exactbayes.models.binding.data import Data
 from exactbayes.models.binding.marks import ImpossibleData, censored, discounted
-from exactbayes.models.binding.summaries import completed, edge_sides, statistics_of
+from exactbayes.models.binding.summaries import edge_sides, statistics_of
 from exactbayes.models.binding.sums import Sums
 
 __all__ = [
@@ -15,7 +15,6 @@ __all__ = [
     "bind",
     "censored",
     "complete_rows",
-    "completed",
     "discounted",
     "edge_sides",
     "inputs_of",

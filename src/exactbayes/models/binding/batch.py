@@ -13,7 +13,6 @@ from exactbayes.models.graph import Censoring, Likelihood, Observed, Split
 from exactbayes.models.symbolic import ONE, Expr, Values, evaluate, function_of, text_of, weigh
 from exactbayes.notation import Copies, Draw
 
-_CELLS_AT_ONCE = 1 << 17
 _SADDLE_POINT = ("Binomial", "Poisson", "NegativeBinomial", "Gamma", "InverseGamma", "ChiSq")
 """The families whose laws keep digits that their formulas lose when the counts or shapes are large."""
 
@@ -39,7 +38,6 @@ class Batch:
     censoring: Censoring = None
     weight: float = 1.0
     cells: NDArray[np.intp] | None = None
-    _roots: dict[tuple[Expr, ...], Any] = field(default_factory=dict, init=False)
 
     @property
     def n(self) -> Any:
@@ -81,25 +79,16 @@ class Batch:
         return np.broadcast_to(evaluate(function, self.rows), self.rows[self.variable.symbol.name].shape)
 
     def log_likelihood(self, values: Values) -> Any:
-        """The weighted log likelihood at values of the parameters, which broadcast. It leaves out `unknown`.
+        """The weighted log likelihood at one value of each parameter for each data set. It leaves out `unknown`.
 
-        With groups, the parameters differ from row to row: evaluate `likelihood.gated` on `rows` instead.
+        The rows are used where they can be, as their large terms cancel before they are summed.
         """
-        with np.errstate(all="ignore"):
-            log = self._row_by_row(values) if self.split is None else self._summed(self.split, values)
-            return self.weight * np.where(log == log, log, -np.inf)[()]
-
-    def precise_log_likelihood(self, values: Values) -> Any:
-        """The same at one value of each parameter. From the rows, its large terms cancel before they are summed."""
-        if self.rows is None:
-            return self.log_likelihood(values)
         own = {name: values[name] for name in self.likelihood.parameters}
-        own = {
-            name: value[self.cells] if np.ndim(value) and self.cells is not None else value
-            for name, value in own.items()
-        }
-        if any(np.ndim(value) for value in own.values()) and self.cells is None:
-            return self.log_likelihood(values)
+        if self.rows is None or (self.cells is None and any(map(np.ndim, own.values()))):
+            with np.errstate(all="ignore"):
+                log = self._summed(own)
+                return self.weight * np.where(log == log, log, -np.inf)[()]
+        own = {name: value[self.cells] if np.ndim(value) else value for name, value in own.items()}
         variable, known = self.variable, {**self.rows, **own}
         draw = variable.node.operand if isinstance(variable.node, Copies) else variable.node
         if isinstance(draw, Draw) and draw.family in _SADDLE_POINT and not self.censoring:
@@ -149,7 +138,9 @@ class Batch:
         deviations: Floats = self.column(function) - (means if self.cells is None else means[self.cells])
         return deviations
 
-    def _summed(self, split: Split, values: Values) -> Any:
+    def _summed(self, values: Values) -> Any:
+        split = self.split
+        assert split is not None
         log: Any = 0.0
         for function, numbers in split.linear.items():
             totals = ((number, self.sums.total(each)) for each, number in numbers.items())
@@ -171,30 +162,12 @@ class Batch:
 
     def _spread(self, factors: dict[Expr, Any]) -> Any:
         """The centred sum of squares of a combination of statistics, without the parts that are `unknown`."""
-        if len(factors) > 1 and self.rows is not None and self.cells is None:
+        if len(factors) > 1 and self.rows is not None:
             # Sums of products cancel when the statistics are nearly proportional; a triangular root does not.
-            if (key := tuple(factors)) not in self._roots:
-                self._roots[key] = np.linalg.qr(
-                    np.column_stack([self._deviations(each) for each in key]), mode="r"
-                )
-            return sum(sum(map(mul, row, factors.values())) ** 2 for row in self._roots[key])
+            root = np.linalg.qr(np.column_stack([self._deviations(each) for each in factors]), mode="r")
+            return sum(sum(map(mul, row, factors.values())) ** 2 for row in root)
         products = ((self.sums.centred(a, b), factors[a] * factors[b]) for a in factors for b in factors)
         return sum(scatter * factor for scatter, factor in products if scatter is not None)
-
-    def _row_by_row(self, values: Values) -> Any:
-        assert self.rows is not None
-        wide = {name: np.asarray(values[name], dtype=float)[..., None] for name in self.likelihood.parameters}
-        shape = np.broadcast_shapes((1,), *(each.shape for each in wide.values()))[:-1]
-        step, function = (
-            max(1, _CELLS_AT_ONCE // max(1, int(np.prod(shape)))),
-            function_of(self.likelihood.gated),
-        )
-        log = np.zeros(shape)
-        for start in range(0, self.n, step):
-            chunk = {name: column[start : start + step] for name, column in self.rows.items()}
-            size = min(step, self.n - start)
-            log += np.broadcast_to(function({**chunk, **wide}), (*shape, size)).sum(axis=-1)
-        return log
 
 
 def extreme_by_cell(values: Floats, cells: NDArray[np.intp] | None, size: int, greatest: bool) -> Any:

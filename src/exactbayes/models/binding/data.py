@@ -76,10 +76,7 @@ class Data:
             )
         assert isinstance(call, Call)
         variable = graph.observed[names[0]]
-        columns = {symbol.name: symbol for symbol in variable.symbols} | {
-            c: graph.symbols[c] for c in variable.covariates
-        }
-        function, batches = to_sympy(call.arguments[0], columns), self.of(variable.name)
+        function, batches = to_sympy(call.arguments[0], variable.row_symbols), self.of(variable.name)
         try:
             if batches:
                 return _pooled(call.name, function, batches)

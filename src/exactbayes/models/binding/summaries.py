@@ -138,10 +138,7 @@ def _meaning(variable: Observed, key: str) -> tuple[str, Expr]:
         raise node.refuse(
             f"A summary is n, or the sum, mean, var, sd, min or max of an expression. {_advice(variable)}"
         )
-    columns = {symbol.name: symbol for symbol in variable.symbols} | {
-        c: variable.scope[c] for c in variable.covariates
-    }
-    function = to_sympy(node.arguments[0], {**variable.constants, **columns})
+    function = to_sympy(node.arguments[0], {**variable.constants, **variable.row_symbols})
     if isinstance(function, tuple) or not function.free_symbols:
         raise node.refuse(f"This is not a summary of {variable.name}. {_advice(variable)}")
     return node.name, function

@@ -43,7 +43,7 @@ def closed_form(model: Model, data: Data) -> ConjugatePosterior | None:
     lost: list[tuple[str, Feature, Any]] = []
     for batch in data.batches:
         if not batch.likelihood.parameters:
-            if not all_of(batch.precise_log_likelihood({}) > -np.inf):
+            if not all_of(batch.log_likelihood({}) > -np.inf):
                 raise ImpossibleData(
                     f"The data are outside the support of {batch.variable.node}. Check them."
                 )
@@ -195,7 +195,7 @@ class ConjugatePosterior(ModelPosterior):
 
     def log_marginal(self) -> tuple[Any, Any]:
         anchors = {name: each.anchor for name, each in self.updates.items()}
-        parts = [batch.precise_log_likelihood(anchors) for batch in self.bound.batches]
+        parts = [batch.log_likelihood(anchors) for batch in self.bound.batches]
         parts += [each.log_marginal for each in self.updates.values()]
         return sum(parts), self.error + _ROUNDING * sum(abs(part) for part in parts)
 

@@ -1,7 +1,6 @@
 """The front end of the compiler: from a model's text to its variables and their symbolic densities."""
 
 from exactbayes.models.graph.compiler import compile_model
-from exactbayes.models.graph.density import Density
 from exactbayes.models.graph.graph import Graph
 from exactbayes.models.graph.likelihood import Censoring, Likelihood
 from exactbayes.models.graph.split import Product, Split, Square, split
@@ -9,7 +8,6 @@ from exactbayes.models.graph.variables import Observed, Parameter, Variable
 
 __all__ = [
     "Censoring",
-    "Density",
     "Graph",
     "Likelihood",
     "Observed",

@@ -118,6 +118,11 @@ class Observed(Variable):
     groupings: tuple[str, ...] = ()
     _likelihoods: dict[Censoring, Likelihood] = field(default_factory=dict)
 
+    @property
+    def row_symbols(self) -> dict[str, Expr]:
+        """The symbols of which a statistic is made, by name: its own and its covariates'."""
+        return {each.name: each for each in (*self.symbols, *(self.scope[name] for name in self.covariates))}
+
     def likelihood(self, censoring: Censoring = None) -> Likelihood:
         """What a row contributes, if its value was seen or if it is only known to be beyond that value."""
         if censoring not in self._likelihoods:
