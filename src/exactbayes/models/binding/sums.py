@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from exactbayes.models.graph import Product
 from exactbayes.models.symbolic import ONE, Expr, Polynomial, multiply, polynomial
 
-Pair: TypeAlias = tuple[Expr, Expr]
 _Plan: TypeAlias = dict[Any, Fraction]
 
 
@@ -26,7 +26,7 @@ class Sums:
 
     n: Any
     totals: dict[Expr, Any] = field(default_factory=dict)
-    scatter: dict[Pair, Any] = field(default_factory=dict)
+    scatter: dict[Product, Any] = field(default_factory=dict)
     minima: dict[Expr, Any] = field(default_factory=dict)
     maxima: dict[Expr, Any] = field(default_factory=dict)
 
@@ -49,6 +49,12 @@ class Sums:
         if any(part is None for part in parts):
             return None
         return _rounded(parts[0] - parts[1] * parts[2] / _exact(np.maximum(self.n, 1)))
+
+    def product(self, a: Expr, b: Expr) -> Any:
+        """The sum of the products of two functions whose sums are known. `b` may be `ONE`."""
+        if b is ONE:
+            return self.total(a)
+        return self.centred(a, b) + self.total(a) * (self.total(b) / np.maximum(self.n, 1))
 
     def extreme(self, function: Expr, greatest: bool) -> Any:
         """The least or greatest value of a function that is a straight line in one whose extreme is known."""
@@ -82,7 +88,7 @@ class Sums:
             return None
         return sum((self._known(key) * share for key, share in plan.items()), Fraction(0))
 
-    def _known(self, key: Expr | Pair) -> Any:
+    def _known(self, key: Expr | Product) -> Any:
         if not isinstance(key, tuple):
             return _exact(self.total(key))
         first, second = (_exact(self.totals[each]) for each in key)
@@ -97,7 +103,7 @@ def _rounded(value: Any) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _plan(totals: tuple[Expr, ...], pairs: tuple[Pair, ...], a: Expr, b: Expr) -> _Plan | None:
+def _plan(totals: tuple[Expr, ...], pairs: tuple[Product, ...], a: Expr, b: Expr) -> _Plan | None:
     """a*b as a combination of 1, the totals' functions and the pairs' products, by Gaussian elimination."""
     known: dict[Any, Polynomial] = {each: polynomial(each) for each in (ONE, *totals)}
     known |= {pair: multiply(*map(polynomial, pair)) for pair in pairs}

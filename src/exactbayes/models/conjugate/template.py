@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from exactbayes.models.binding import Batch
-from exactbayes.models.graph import Likelihood, Observed
+from exactbayes.models.graph import Likelihood, Observed, Product
 from exactbayes.models.kernels import Feature, Kernel, features_of
 from exactbayes.models.symbolic import ONE, Expr, evaluate, polynomial, solve, where_met
 from exactbayes.numerics.roots import EPSILON
-
-Product: TypeAlias = tuple[Expr, Expr]
-"""Two statistics whose product is summed over the rows. Either may be `ONE`."""
 
 
 class Edge(NamedTuple):
@@ -54,7 +51,7 @@ class Template:
         """Multiply the kernel by the batch's likelihood."""
         for feature, numbers in self.terms.items():
             coefficient = batch.weight * sum(
-                number * sum_of(batch, *product) for product, number in numbers.items()
+                number * batch.sums.product(*product) for product, number in numbers.items()
             )
             kernel.terms[feature] = kernel.terms.get(feature, 0.0) + coefficient
         x = batch.variable.symbol
@@ -64,31 +61,14 @@ class Template:
             kernel.low, kernel.high = kernel.ends_within(*((end, np.inf) if is_lower else (-np.inf, end)))
 
 
-def sum_of(batch: Batch, a: Expr, b: Expr) -> Any:
-    sums = batch.sums
-    if b is ONE:
-        return sums.total(a)
-    return sums.centred(a, b) + sums.total(a) * (sums.total(b) / np.maximum(sums.n, 1))
-
-
 @lru_cache(maxsize=256)
 def templates_of(variable: Observed, likelihood: Likelihood) -> dict[str, Template] | None:
     """None unless the likelihood is a product of kernels of one parameter each."""
     if likelihood.split is None or likelihood.entangled or variable.groupings:
         return None
     found = {name: Template() for name in likelihood.parameters}
-    parts = [
-        (f, (each, ONE), n) for f, numbers in likelihood.split.linear.items() for each, n in numbers.items()
-    ]
-    for weight, coefficients in likelihood.split.squares:
-        listed = sorted(coefficients.items(), key=lambda item: item[0] is ONE)
-        parts += [
-            (weight * first * second, (a, b), 1.0 if a == b else 2.0)
-            for j, (a, first) in enumerate(listed)
-            for b, second in listed[j:]
-        ]
     is_product = (
-        all(_add_term(found, *part) for part in parts)
+        all(_add_term(found, *part) for part in likelihood.split.terms())
         and all(_add_edge(found, variable, edge) for edge in likelihood.edges)
         and all(_is_interval(condition) for condition in likelihood.on_parameters)
     )
