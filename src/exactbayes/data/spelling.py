@@ -36,6 +36,7 @@ class BadCell(Exception):
         number = "finite number" if _INFINITY.fullmatch(str(cell).strip()) else "number"
         advice = "Correct it, or leave the cell empty if the value is missing."
         self.cell, self.complaint = cell, complaint or f"is not a {number}. {advice}"
+        self.is_word = not complaint and number == "number"
 
 
 @dataclass(frozen=True)

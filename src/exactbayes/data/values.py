@@ -85,7 +85,7 @@ def refuse_cell(name: str, where: str, bad: BadCell) -> Error:
     shown = repr(bad.cell) if isinstance(bad.cell, str) else str(bad.cell)
     if len(shown) > _LONGEST_QUOTE:
         shown = shown[:_LONGEST_QUOTE] + "…"
-    kind = NotNumeric if bad.complaint == NOT_A_NUMBER else Error
+    kind = NotNumeric if bad.is_word else Error
     return kind(f"In {name}, {where}: {shown} {bad.complaint}")
 
 
