@@ -104,19 +104,21 @@ def data_words(used: DataUsed) -> str:
     )
 
 
-def method_words(result: Any) -> str:
-    """Such as "quadrature, error 2e-11"."""
-    kind, size = _error(result)
+def method_words(result: Any, error_of: str) -> str:
+    """Such as "quadrature, error 2e-11 of the evidence"."""
+    kind, size = _error(result, error_of)
     return f"{result.method}, {kind} {size}" if size else result.method
 
 
-def method_sentence(result: Any) -> str:
+def method_sentence(result: Any, error_of: str) -> str:
     """The method and its error, for a reader who does not know the library."""
-    kind, size = _error(result)
+    kind, size = _error(result, error_of)
     return f"Computed {_METHODS[result.method]}." + (f" The estimated {kind} is {size}." if size else "")
 
 
-def _error(result: Any) -> tuple[str, str]:
+def _error(result: Any, error_of: str) -> tuple[str, str]:
     largest = float(np.max(result.error, initial=0))
     kind = "standard error" if result.method in ("simulation", "quasi-Monte Carlo") else "error"
-    return kind, number(largest, 2 if largest > 1e-6 else 1) if largest else ""
+    # Only a simulation's error is absolute.
+    what = "in each probability" if result.method == "simulation" else f"of {error_of}"
+    return kind, f"{number(largest, 2 if largest > 1e-6 else 1)} {what}" if largest else ""

@@ -48,7 +48,7 @@ def _templates() -> "Environment":
 
 
 def html(result: Result) -> str:
-    method = method_words(result) if hasattr(result, "method") else ""
+    method = method_words(result, view_of(result).error_of) if hasattr(result, "method") else ""
     return _templates().get_template("notebook.html").render(sheet=view_of(result).sheet(), method=method)
 
 
@@ -80,7 +80,7 @@ def report(
             why_no_sensitivity=why_no_sensitivity,
             derivation=derivation,
             why_no_derivation=why_no_derivation,
-            method=method_sentence(result) if hasattr(result, "method") else "",
+            method=method_sentence(result, view_of(result).error_of) if hasattr(result, "method") else "",
             origin=_script(result.origin or ""),
             has_blanks=BLANK in (result.origin or ""),
             version=version("exactbayes"),

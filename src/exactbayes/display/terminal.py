@@ -13,9 +13,10 @@ _INDENT = "  "
 
 
 def text(result: Result, title: str | None = None) -> str:
-    sheet = view_of(result).sheet()
+    view = view_of(result)
+    sheet = view.sheet()
     before = [*sheet.setup, *([("Data", "\n".join(map(data_words, sheet.data)))] if sheet.data else [])]
-    method = [("Method", method_words(result))] if hasattr(result, "method") else []
+    method = [("Method", method_words(result, view.error_of))] if hasattr(result, "method") else []
     width = max((len(label) for label, _ in (*before, *sheet.facts, *method)), default=0)
     blocks = [
         _facts([*before, *method], width),

@@ -21,6 +21,7 @@ class View(Generic[_Shown]):
     """How one kind of result looks. The view of an `Experiment` lends its `setup` to its posteriors and tests."""
 
     why_no_plot = "This result is a few numbers, so it has no plot. Print it, or write its report."
+    error_of = "each probability"
 
     def __init__(self, result: _Shown) -> None:
         self.result = result

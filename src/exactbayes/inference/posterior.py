@@ -62,6 +62,11 @@ class Posterior(Tabular, ABC):
         """In a batch made with `by=`, each posterior's level of each of those columns."""
         return self.keys
 
+    @property
+    def modes(self) -> int:
+        """How many separate modes with 1% of the mass or more the numerical integration met."""
+        return 1
+
     @abstractmethod
     def law_of(self, expression: Node) -> Law:
         """The posterior law of an expression of the parameters."""

@@ -29,6 +29,7 @@ class Summary(Tabular):
     error: float = field()
     keys: Mapping[str, Any] = field()
     data: Sequence[DataUsed] = ()
+    modes: int = 1
 
     def __getitem__(self, expression: str) -> dict[str, Any]:
         if expression not in self.rows:
@@ -56,4 +57,4 @@ def summarise(posterior: Posterior, expressions: Sequence[str], level: float) ->
     }
     method = least_exact(*(law.method for law in laws.values()))
     error = max(float(np.max(law.error)) for law in laws.values())
-    return Summary(rows, level, method, error, dict(posterior.batch_keys), posterior.data)
+    return Summary(rows, level, method, error, dict(posterior.batch_keys), posterior.data, posterior.modes)

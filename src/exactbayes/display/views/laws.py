@@ -36,6 +36,8 @@ _WIDE = 30.0
 
 @shows(Law)
 class LawView(View[Law]):
+    error_of = "each tail probability"
+
     def __init__(self, result: Law) -> None:
         super().__init__(result)
         self.law = result.marginals if isinstance(result, VectorLaw) else result

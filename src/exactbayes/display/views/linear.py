@@ -120,6 +120,8 @@ class AnovaView(LinearView):
 
 @shows(Estimates)
 class EstimatesView(View[Estimates]):
+    error_of = "each tail probability"
+
     def sheet(self) -> Sheet:
         result = self.result
         table = result.table(MOST_ROWS)

@@ -78,6 +78,7 @@ class Rays:
             signs = np.array(list(product(*([-1, 0, 1] if each else [0] for each in is_bounded))))
             directions = np.vstack([directions, signs[np.abs(signs).sum(axis=1) > 1]])
         in_logs = (is_bounded & (np.abs(directions) > 1e-3)).any(axis=1, keepdims=True)
+        directions /= np.where(in_logs, np.abs(directions * is_bounded).max(axis=1, keepdims=True), 1.0)
         # The width found along an endless ridge means nothing, so its breadth sets the scale there.
         widths, slanted = (
             np.abs(directions) @ target.modes.deviations[0],

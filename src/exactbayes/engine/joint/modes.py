@@ -169,6 +169,15 @@ def separate(log_f: PointFunction, found: Modes) -> Modes:
     return Modes(centres[kept], found.frames[kept])
 
 
+def weighty_count(target: Target) -> int:
+    """How many separate modes have about 1% of the mass or more."""
+    if len(target.modes.centres) == 1:
+        return 1
+    centres, frames = separate(target.log_f, target.modes)
+    masses = target.log_f(centres) + np.linalg.slogdet(frames)[1]
+    return int(np.sum(masses > masses.max() + np.log(0.01)))
+
+
 def with_scanned(
     log_f: PointFunction,
     found: Modes,

@@ -1,16 +1,23 @@
 """Mixtures of bells that importance sampling draws from, fitted to a density or moved into an event."""
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 
 import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.engine.integrand import PointFunction
+from exactbayes.engine.joint.modes import find_modes, triangular_root
 from exactbayes.engine.joint.sobol import PILOT_SEED, pilot_points
 from exactbayes.numerics.logs import log_sum_exp
 
 _MOST_LEVELS = 200
-_MOST_DIRECTIONS = 8
+_RUNGS, _SLIGHT_ARM = 6 * 2.0 ** np.arange(12), 2e-5
+_MOST_WITH_ARMS, _MOST_BELLS = 4, 48
+_MOST_DIRECTIONS, _MOST_ADDED = 8, 24
+# No point should weigh more than this many of a bell's would if that bell were the density.
+_HEAVIEST = 6
 # A direction that adds less than this share of an event ends the search for more.
 _SLIGHT_SHARE = 0.003
 
@@ -23,6 +30,11 @@ class Proposal:
     frames: Floats
     stretch: float = 0.3
     shares: Floats | None = None
+
+    def joined(self, other: "Proposal") -> "Proposal":
+        return Proposal(
+            np.vstack([self.centres, other.centres]), np.vstack([self.frames, other.frames]), self.stretch
+        )
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         bell = rng.choice(len(self.centres), count, p=self.shares)
@@ -91,6 +103,64 @@ def adapt(log_f: PointFunction, proposal: Proposal) -> Proposal:
         if attempt == 4 and most < len(normals) / 5:
             proposal = Proposal(proposal.centres, proposal.frames * 0.8, 0.6)
     return best
+
+
+def with_arms(log_f: PointFunction, proposal: Proposal) -> Proposal:
+    """With bells along the arms that no pilot would reach, as where a mixture's part is empty and its mean is free.
+
+    Each variable in turn is held ever farther out, while the others climb."""
+    centres, frames = proposal.centres[:_MOST_WITH_ARMS], proposal.frames[:_MOST_WITH_ARMS]
+    tops, endless = log_f(centres), np.full(centres.shape[1], np.inf)
+    least = np.max(tops + np.linalg.slogdet(frames)[1]) + np.log(_SLIGHT_ARM)
+    for origin, first in zip(centres, frames, strict=True):
+        for axis, side in product(range(origin.size), (-1, 1)):
+            centre, frame = origin, first
+            for distance in side * np.linalg.norm(first[axis]) * _RUNGS:
+                held = partial(_held, log_f, axis, origin[axis] + distance, distance / 12)
+                found = find_modes(
+                    held, centre[None], -endless, endless, climbers=1, explore=False, frame=frame
+                )
+                if not len(found.centres):
+                    break
+                centre, frame = found.centres[0], found.frames[0]
+                wide = frame + np.outer(frame @ frame[axis], 3 * frame[axis]) / (frame[axis] @ frame[axis])
+                bell, height = Proposal(centre[None], wide[None], proposal.stretch), log_f(centre[None])[0]
+                if not height + np.linalg.slogdet(wide)[1] > least:
+                    break
+                weights = np.append(tops, height) - log_sum_exp(
+                    proposal.log_densities(np.vstack([centres, centre])), axis=0
+                )
+                if weights[-1] > weights[:-1].max() + 1 and len(proposal.centres) < _MOST_BELLS:
+                    proposal = proposal.joined(bell)
+    return proposal
+
+
+def _held(log_f: PointFunction, axis: int, place: float, slack: float, z: Floats) -> Floats:
+    return np.asarray(log_f(z) - ((z[:, axis] - place) / slack) ** 2 / 2)
+
+
+def grown(log_f: PointFunction, proposal: Proposal) -> Proposal:
+    """With more bells, each at the point that weighs most and as wide as its neighbours lie, until none stands out.
+
+    That follows arms and ridges that have no mode (Raftery and Bao's incremental mixture)."""
+    size = proposal.centres.shape[1]
+    normals = pilot_points(size, PILOT_SEED)
+    logs = np.fmax(log_f(z := proposal.place(normals)), -np.inf)
+    parts = log_sum_exp(proposal.log_densities(z), axis=0) + np.log(len(proposal.centres))
+    for _ in range(_MOST_ADDED):
+        weights = np.exp(logs - parts - np.max(logs - parts))
+        if weights.sum() > len(normals) / _HEAVIEST:
+            break
+        centre, whiten = z[weights.argmax()], np.linalg.inv(np.cov(z.T, aweights=np.sqrt(weights)))
+        near = np.argsort(np.vecdot((z - centre) @ whiten, z - centre))[: len(normals) // 8]
+        shares = np.sqrt(weights[near]) + np.sqrt(weights[near]).mean() / 4
+        frame = triangular_root((z[near] - centre) * np.sqrt(shares / shares.sum())[:, None])
+        bell = Proposal(centre[None], frame[None], proposal.stretch)
+        more, proposal = bell.place(normals), proposal.joined(bell)
+        own = log_sum_exp(proposal.log_densities(more), axis=0) + np.log(len(proposal.centres))
+        parts = np.append(np.logaddexp(parts, bell.log_densities(z)[0]), own)
+        z, logs = np.vstack([z, more]), np.append(logs, np.fmax(log_f(more), -np.inf))
+    return proposal
 
 
 def into_event(log_f: PointFunction, margin: PointFunction, proposal: Proposal) -> Proposal | None:

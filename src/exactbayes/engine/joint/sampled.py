@@ -22,7 +22,7 @@ from exactbayes.engine.joint.counts import shares_below
 from exactbayes.engine.joint.density import Joint, LogIndicator, OnRule
 from exactbayes.engine.joint.draws import independent_draws
 from exactbayes.engine.joint.modes import Modes, Target, far_points, find_modes
-from exactbayes.engine.joint.proposal import Proposal, adapt, effective_count, into_event
+from exactbayes.engine.joint.proposal import Proposal, adapt, effective_count, grown, into_event, with_arms
 from exactbayes.engine.joint.transport import Map, Transport, defensive, fitted_maps, laplace_layer
 from exactbayes.engine.rule import Rule
 from exactbayes.numerics.logs import LOG_2PI, log_sum_exp, quiet
@@ -32,6 +32,7 @@ LEAST_POINTS = 1 << 12
 _FIRST_STOP = 64
 _MOST_POINTS, _MOST_COORDINATES = 1 << 19, 1 << 25
 _MOST_PILOTS = 10
+_MOST_SEARCHED_FOR_ARMS = 12
 # A rule that needs no more than this many pilots' points is not worth another pilot.
 _SHORT_RUN = 5
 _RAREST_COUNTED = 0.01
@@ -182,6 +183,10 @@ class SampledJoint(Joint):
             sampler = replace(sampler, proposal=bell, transport=Transport((first,), size))
             if not is_final:
                 sampler, rule = _transported(sampler, first)
+        if integrand.concavity == "unknown" and size <= _MOST_SEARCHED_FOR_ARMS and not is_final:
+            bells = with_arms(sampler, sampler.proposal)
+            if len(bells.centres) > 1:
+                sampler, rule = replace(sampler, proposal=grown(sampler, replace(bells, stretch=0.3))), None
         self.sampler, self.rule = sampler, sampler.settled(STANDARD_ERROR, rule)
         self.bias, inner = self._inner_error(sampler.log_f, self.rule.typical(_INNER_CHECKS))
         self.log_normaliser, self.error = (
@@ -270,16 +275,8 @@ class SampledJoint(Joint):
 
     def _afresh(self, log_g: PointFunction, proposal: Proposal, tolerance: float) -> tuple[float, float]:
         """The first proposal stays in the mixture, for any part that the fit left behind."""
-        weighted, first = (
-            replace(self.sampler, log_f=Product(self.sampler.log_f, log_g)),
-            self.sampler.proposal,
-        )
-        fitted = adapt(weighted, proposal)
-        bells = Proposal(
-            np.vstack([fitted.centres, first.centres]),
-            np.vstack([fitted.frames, first.frames]),
-            fitted.stretch,
-        )
+        weighted = replace(self.sampler, log_f=Product(self.sampler.log_f, log_g))
+        bells = adapt(weighted, proposal).joined(self.sampler.proposal)
         rule = replace(weighted, proposal=bells).settled(tolerance)
         return rule.log_value - self.bias - self.log_normaliser, float(np.hypot(rule.error, self.error))
 

@@ -60,6 +60,10 @@ class Block:
         own: Method = self.outer.method if self.outer else "closed form"
         return least_exact(own, *(each.method for each in self.collapses))
 
+    @property
+    def modes(self) -> int:
+        return self.outer.modes if self.outer else 1
+
     @cached_property
     @quiet
     def error(self) -> float:

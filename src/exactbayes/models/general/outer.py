@@ -61,6 +61,10 @@ class Outer(ABC):
     @abstractmethod
     def rule(self) -> Rule: ...
 
+    @property
+    def modes(self) -> int:
+        return 1
+
     @abstractmethod
     def values(self, nodes: Floats) -> dict[str, Floats]:
         """The parameters at some of a rule's nodes."""
@@ -123,6 +127,19 @@ class Line(_OneAxis):
             self._log_f, domain, axis.breaks, np.append(axis.hints, axis.scanned), error=noise
         )
         self.log_normaliser, self.error = self.law.log_normaliser, self.law.error
+
+    @property
+    @quiet
+    def modes(self) -> int:
+        """Between two modes the percentiles lie at least twice as far apart as at either."""
+        gaps = np.diff(self.law.ppf(np.arange(0.5, 100) / 100))
+        count, narrowest, widest = 1, np.inf, 0.0
+        for gap in gaps:
+            if 2 * gap < widest:
+                count, narrowest, widest = count + 1, gap, 0.0
+            narrowest = min(narrowest, gap)
+            widest = max(widest, gap * (gap > 2 * narrowest))
+        return count
 
     @staticmethod
     def of(log_f: Function, axis: Range, noise: float) -> "Line | None":

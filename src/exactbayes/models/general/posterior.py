@@ -79,6 +79,10 @@ class GeneralPosterior(ModelPosterior):
     def method(self) -> Method:
         return self.solution.method
 
+    @property
+    def modes(self) -> int:
+        return self.solution.modes
+
     @cached_property
     def error(self) -> float:
         return self.solution.error + self._inherited

@@ -83,7 +83,7 @@ class RowFunction:
         used = names_in(self.body)
         self.bare = sorted(used & term.parameters - apart)
         self.columns = {name: column[:, None] for name, column in term.rows.columns.items() if name in used}
-        self._designs: list[tuple[str, Indices, Floats]] | None = None
+        self._designs: dict[tuple[Any, ...], list[tuple[str, Indices, Floats]]] = {}
 
     def bound(self, values: Values, count: int, chunk: int) -> Any:
         """The body's symbols for each chunk of `count` points, with the slice that it covers."""
@@ -116,8 +116,9 @@ class RowFunction:
 
     def designs(self, places: Mapping[str, Indices]) -> list[tuple[str, Indices, Floats]]:
         """For each variable, the coordinates that it depends on and its slope in each."""
-        if self._designs is None:
-            self._designs = []
+        # A term serves every problem that it is part of, as under a null, and each has its own coordinates.
+        if (key := tuple((name, each.tobytes()) for name, each in places.items())) not in self._designs:
+            self._designs[key] = []
             for variable in self.variables(places):
                 own = self.predictors.get(variable) or Predictor(
                     Linear(sp.S.Zero, {variable: sp.S.One}), self.rows
@@ -126,8 +127,8 @@ class RowFunction:
                 columns = np.concatenate(
                     [np.empty(0, np.intp), *(places[name][: own.sizes[name]] for name in names)]
                 )
-                self._designs.append((variable, columns, own.matrix(names)))
-        return self._designs
+                self._designs[key].append((variable, columns, own.matrix(names)))
+        return self._designs[key]
 
     def expand(
         self, at: Values, places: Mapping[str, Indices], total: Expansion, shares: Floats | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from math import prod
 
 import numpy as np
 
@@ -62,6 +63,11 @@ class Cases:
     def error(self) -> float:
         return 2 * max((each.error for each in self.members), default=0.0)
 
+    @property
+    def modes(self) -> int:
+        """Those of the likeliest case."""
+        return self.members[int(self.log_weights.argmax())].modes
+
     def sample(self, size: int, rng: np.random.Generator) -> dict[str, Floats]:
         chosen = rng.choice(
             len(self.members), size, p=np.exp(self.log_weights - log_sum_exp(self.log_weights))
@@ -95,6 +101,10 @@ class Solution:
     @property
     def error(self) -> float:
         return sum(part.error for part in self.parts)
+
+    @property
+    def modes(self) -> int:
+        return prod(part.modes for part in self.parts)
 
     @property
     def method(self) -> Method:
@@ -160,6 +170,10 @@ class Solution:
             if core is None or core == node:
                 return None
             bindings[name := f"part {k}"] = self.law_of(core)
+            # Of a sampled law the algebra would ask far quantiles, each a fresh integral. An atom may be a spread of 0.
+            has_spike = bindings[name].has_atoms and isinstance(part, Cases)
+            if self._is_random(node) and (has_spike or bindings[name].method == "quasi-Monte Carlo"):
+                return None
             node = _replaced(node, core, Name(name))
         return law_of(node, bindings)
 

@@ -10,6 +10,7 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.axis import Axis
 from exactbayes.engine.integrand import Integrand
 from exactbayes.engine.joint.density import Joint, OnRule
+from exactbayes.engine.joint.modes import weighty_count
 from exactbayes.engine.rule import Rule
 from exactbayes.laws import Law
 from exactbayes.laws import joint as joint_laws
@@ -125,6 +126,11 @@ class Space(Outer):
         )
         joint = self.joint.sampled.extended(count, log_ratio and partial(coordinates.call, log_ratio))
         return Space(joint, coordinates, 0.0)
+
+    @property
+    @quiet
+    def modes(self) -> int:
+        return weighty_count(self.joint.target)
 
     @property
     def rule(self) -> Rule:

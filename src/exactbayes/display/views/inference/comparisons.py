@@ -32,6 +32,8 @@ def draw_probabilities(ax: Axes, names: list[str], prior: Any, posterior: Any, l
 
 @shows(Comparison)
 class ComparisonView(View[Comparison]):
+    error_of = "each Bayes factor"
+
     def sheet(self) -> Sheet:
         comparison = self.result
         table = comparison.table(_MOST_MODELS)

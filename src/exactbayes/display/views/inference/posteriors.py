@@ -30,6 +30,10 @@ def setup_of(posterior: Posterior | None) -> list[Fact]:
     return list(view_of(posterior.experiment).sheet().setup) if posterior else []
 
 
+def modes_fact(modes: int) -> list[Fact]:
+    return [("Modes", f"{modes}: a mean or an interval may fall between them")] * (modes > 1)
+
+
 def summary_grid(summary: Summary) -> Grid:
     grid = Grid.of(summary.table())
     header = [*grid.header[:-2], f"{percent(summary.level)} interval"]
@@ -84,11 +88,14 @@ def draw_against_prior(
 
 @shows(Summary)
 class SummaryView(View[Summary]):
+    error_of = "each tail probability"
+
     def sheet(self) -> Sheet:
         question = "Where do the parameters lie, given the data?"
         sheet = Sheet(
             "Posterior summary", question, data=self.result.data, tables=[summary_grid(self.result)]
         )
+        sheet.facts = modes_fact(self.result.modes)
         sheet.sentence, sheet.terse = summary_words(self.result), True
         return sheet
 
@@ -105,6 +112,8 @@ class SummaryView(View[Summary]):
 
 @shows(Posterior)
 class PosteriorView(View[Posterior]):
+    error_of = "the evidence"
+
     def sheet(self) -> Sheet:
         posterior, names = self.result, self.result.headline
         sheet = Sheet(
@@ -121,6 +130,7 @@ class PosteriorView(View[Posterior]):
             sheet.facts = [(name, str(law)) for name, law in laws.items() if law.method == "closed form"]
             with suppress(Error):
                 sheet.facts.append(("Log evidence", number(posterior.log_evidence, 7)))
+        sheet.facts += modes_fact(summary.modes)
         return sheet
 
     @property

@@ -50,6 +50,8 @@ def _described(side: Hypothesis) -> str:
 
 @shows(HypothesisTest)
 class TestView(View[HypothesisTest]):
+    error_of = "the Bayes factor"
+
     def sheet(self) -> Sheet:
         test = self.result
         sides = [("H0", _described(test.hypotheses.null)), ("H1", _described(test.hypotheses.alternative))]
