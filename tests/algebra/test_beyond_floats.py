@@ -4,6 +4,7 @@ import mpmath
 import numpy as np
 import pytest
 from mpmath import mpf
+from scipy import special
 
 import exactbayes as eb
 
@@ -112,9 +113,15 @@ def test_a_formula_is_summed_in_logs(formula):
     assert law.logsf(800) - law.logsf(200) == pytest.approx(fall, rel=1e-10)
 
 
-@pytest.mark.parametrize("family", ["Bernoulli(exp(t)/(1 + exp(t)))", "Cauchy(exp(t), 1)"])
-def test_a_tail_past_the_overflow_of_a_term_has_no_log(family):
-    law, far = eb.Model(f"t ~ N(0, 100); x ~ {family}").fit(x=[1, 1, 0])["t"], eb.Region.interval(800, np.inf)
+def test_a_logistic_written_out_does_not_overflow():
+    law = eb.Model("t ~ N(0, 100); x ~ Bernoulli(exp(t)/(1 + exp(t)))").fit(x=[1, 1, 0])["t"]
+    # Out there the likelihood is exp(-t), which shifts the prior's mean to -100.
+    assert law.logsf(800) - law.logsf(700) == pytest.approx(special.log_ndtr(-90) - special.log_ndtr(-80))
+
+
+def test_a_tail_past_the_overflow_of_a_term_has_no_log():
+    law = eb.Model("t ~ N(0, 100); x ~ Cauchy(exp(t), 1)").fit(x=[1, 1, 0])["t"]
+    far = eb.Region.interval(800, np.inf)
     assert law.sf(800) == 0
     for ask, where in ((law.logsf, 800), (law.affine(-1.0).logcdf, -800), (law.log_prob, far)):
         with pytest.raises(eb.Error, match="overflow or underflow"):

@@ -55,7 +55,7 @@ def mixture_over(outer: Mixing, conditional: Conditional) -> Law:
     tables = []
     for rule in mixed.rule.refinements():
         tables.append(_table(mixed, rule))
-        if tables[-1].error <= _GOOD_ERROR or (tables[1:] and tables[-1].error > tables[-2].error / 3):
+        if tables[-1].error <= _GOOD_ERROR or (tables[1:] and tables[-1].error > tables[-2].error / 1.3):
             break
     best = min(tables, key=lambda each: each.error)
     # A density with a pole has no good table, yet its tails may be right from the nodes.

@@ -20,13 +20,13 @@ from exactbayes.engine.joint.profiles import Sinh, profile
 from exactbayes.engine.rule import Rule, error_after_halving
 from exactbayes.numerics.roots import EPSILON
 
-DEPTHS = (24.0, 36.0, 52.0)
+DEPTHS = (24.0, 36.0, 52.0, 36.0)
 """How many logs below the heaviest node each refinement reaches."""
 TRUSTED_ABOVE_DEPTH = 15.0
 """A sum is right to the tolerance if its own peak stands this many logs above the depth."""
 _MOST_NODES = (5_000, 40_000, 400_000)
 """For each number of variables. Past this, nested lines cost less."""
-_REFINEMENT = 0.8
+_REFINEMENTS = (0.8, 0.8, 0.4)
 _PROBE_STEP = 0.16
 _LEAST_STEP = 0.04
 # Axes that are this little correlated cost less as they are, since one grid then gives every marginal.
@@ -114,7 +114,9 @@ class Grid:
         layout = self.layout
         if layout.level + 1 == len(DEPTHS):
             return None
-        return _converged(replace(layout, steps=layout.steps * _REFINEMENT, level=layout.level + 1))
+        return _converged(
+            replace(layout, steps=layout.steps * _REFINEMENTS[layout.level], level=layout.level + 1)
+        )
 
     def _finer_rule(self) -> Rule | None:
         return self.finer.rule if self.finer else None

@@ -209,17 +209,15 @@ class GroupQuadrature(_ByGroup):
         )
 
     def score_count(self, values: Values, elements: Sequence[str]) -> int:
-        return 3 * len(elements)
+        return 2 * len(elements)
 
     def placed(self, values: Values, elements: Sequence[str], scores: Floats) -> tuple[Given, Any]:
-        """For each element, the scores choose a place under a bell of an envelope, that bell, and the prior's part."""
+        """For each element, one score chooses its place, and another the prior's part."""
         given, log_ratio, values = Given(), 0.0, {**values, "scores": scores}
-        for name, uniforms in zip(
-            elements, special.ndtr(scores).reshape(-1, 3, scores.shape[-1]), strict=True
-        ):
+        for name, share, choice in zip(elements, *np.split(special.ndtr(scores), 2), strict=True):
             parts = GroupLines.parts(self._of_element(name), values, np.zeros(1, np.intp))
-            chosen = chosen_parts([each.log_evidence for each in parts], uniforms[2])
-            effects, ratios = zip(*(each.placed(*uniforms[:2]) for each in parts), strict=True)
+            chosen = chosen_parts([each.log_evidence for each in parts], choice)
+            effects, ratios = zip(*(each.placed(share) for each in parts), strict=True)
             given.bindings[name], log_ratio = (
                 np.choose(chosen, effects),
                 log_ratio + np.choose(chosen, ratios),

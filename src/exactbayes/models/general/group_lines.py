@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+from scipy import special
 
 from exactbayes import laws
 from exactbayes.arrays import Floats
@@ -28,6 +29,7 @@ _NARROWEST = 1e-6
 # Past this size, or its inverse, the square of a prior's parameter may not be a float.
 _LARGEST = 1e75
 _MOST_PANELS = 60
+_ANGLES = np.linspace(-1.48, 1.48, 28)
 _PROBES = np.sinh(np.linspace(-7, 7, 57))
 
 
@@ -272,14 +274,33 @@ class GroupLines:
             (1 / (np.pi * widths * (1 + ((u[..., None] - centres) / widths) ** 2))).mean(axis=-1)
         )
 
-    def placed(self, share: Floats, choice: Floats) -> tuple[Floats, Floats]:
-        """For each pair, the effect that two uniforms give under the envelope, and the log weight that it needs."""
-        rows, (centres, widths) = self.rows, self.envelope
-        bell = np.fmin(choice * centres.shape[1], centres.shape[1] - 1).astype(np.intp)
-        u = centres[rows, bell] + widths[rows, bell] * np.tan(np.pi * (share - 0.5))
-        u = np.where(self.is_point, self.start[0], u)[:, None]
-        ratios = self.log_ratio(u, rows)[:, 0] - self.totals.log_value
-        return self.effect(u, rows)[0][:, 0], np.where(self.is_point, 0.0, ratios)
+    def placed(self, share: Floats) -> tuple[Floats, Floats]:
+        """For each pair, the effect with about this share below it, and the log weight that it needs.
+
+        The density is tabulated at the envelope's quantiles, along an angle that brings the whole line within reach.
+        """
+        rows, (centres, widths) = self.rows, (each[:, len(self.peaks) :, None] for each in self.envelope)
+        centre, width = centres[:, 0], widths[:, 0]
+
+        def log_density(angles: Floats) -> Floats:
+            return np.asarray(
+                self(centre + width * np.tan(angles), rows) + np.log(width / np.cos(angles) ** 2)
+            )
+
+        nodes = np.sort((centres + widths * np.tan(_ANGLES)).reshape(self.count, -1))
+        angles = np.arctan((nodes - centre) / width)
+        heights = np.pad(special.softmax(log_density(angles), axis=1), ((0, 0), (1, 1)), "edge")
+        edges = np.pad(angles, ((0, 0), (1, 1)), constant_values=(-np.pi / 2, np.pi / 2))
+        # The floor keeps the weights bounded between nodes that saw nothing.
+        heights = heights[:, 1:] + heights[:, :-1] + 1e-3 / heights.shape[1]
+        below = np.cumsum(heights * np.diff(edges), axis=1)
+        cell = (below[:, :-1] < share[:, None] * below[:, -1:]).sum(axis=1)
+        angle = edges[rows, cell + 1] - (below[rows, cell] - share * below[:, -1]) / heights[rows, cell]
+        ratios = log_density(angle[:, None])[:, 0] - np.log(heights[rows, cell] / below[:, -1])
+        u = np.where(self.is_point, self.start[0], centre[:, 0] + width[:, 0] * np.tan(angle))
+        return self.effect(u[:, None], rows)[0][:, 0], np.where(
+            self.is_point, 0.0, ratios - self.totals.log_value
+        )
 
     @quiet
     def draw(self, rows: Codes, rng: np.random.Generator) -> Floats:

@@ -18,10 +18,12 @@ from exactbayes.laws.smoothing import alone, mixture_over
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.lifted import Conditional, Lifted
 from exactbayes.models.general.outer import Counted
+from exactbayes.models.graph.location_scale import SYMMETRIC
 from exactbayes.notation import (
     Binary,
     Call,
     Copies,
+    Draw,
     Items,
     Name,
     Node,
@@ -124,7 +126,7 @@ class Solution:
         return [part for part in self.parts if not part.elements.isdisjoint(used)]
 
     def law_of(self, node: Node) -> Law:
-        node = substitute(node, self.known)
+        node = _without_spreads_of_zero(substitute(node, self.known))
         parts = self._parts_of(node)
         rounding = sum(part.rounding for part in parts if isinstance(part, Block))
         return self._law_over(parts, node).carrying(rounding)
@@ -302,6 +304,15 @@ def _is_one_draw(part: Node, whole: Node) -> bool:
         isinstance(each, Copies) or (isinstance(each, Call) and each.name == "truncate") for each in nodes
     )
     return not is_redrawn and (marked == [part] or (not marked and nodes.count(part) == 1))
+
+
+def _without_spreads_of_zero(node: Node) -> Node:
+    """Where a case has fixed its spread at zero, a new draw lies at its location."""
+    if isinstance(node, Draw) and node.family in SYMMETRIC:
+        *_, location, scale = node.arguments
+        if is_arithmetic(scale) and not names(scale) and evaluate(scale, {}) == 0:
+            return _without_spreads_of_zero(location)
+    return node.map(_without_spreads_of_zero)
 
 
 def _replaced(node: Node, old: Node, new: Node) -> Node:

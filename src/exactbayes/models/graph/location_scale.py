@@ -8,7 +8,7 @@ from exactbayes.models.graph.representation import Representation
 from exactbayes.models.symbolic import Expr
 from exactbayes.models.symbolic.symbols import unmarked
 
-_SYMMETRIC = ("Normal", "StudentT", "Laplace", "Logistic")
+SYMMETRIC = ("Normal", "StudentT", "Laplace", "Logistic")
 
 
 class Part(NamedTuple):
@@ -26,7 +26,7 @@ def parts_of(representation: Representation, expression: Expr) -> tuple[Part, ..
     location, scale, core = representation.affine(expression)
     if (source := representation.sources.get(core)) is None:
         return None
-    if source.kind in _SYMMETRIC:
+    if source.kind in SYMMETRIC:
         return (Part(sp.S.One, unmarked(location), unmarked(scale), source.kind == "Normal"),)
     if source.kind != "Mixture" or any(map(representation.sources_in, source.arguments[0])):
         return None
