@@ -1,6 +1,6 @@
 """The search for mass that never ends, however low it lies and however far beyond where the rules stop."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -94,6 +94,15 @@ class Rays:
         z = np.clip(centre + distances[kept, :, None] * directions[kept, None], target.low, target.high)
         logs = log_f(z.reshape(-1, centre.size)).reshape(z.shape[:-1])
         return Rays(directions[kept], z, logs + np.where(in_logs, 0, np.log(distances))[kept])
+
+    @property
+    def nearer(self) -> "Rays":
+        """Without the farthest points, where an inner integral may have lost its way."""
+        return replace(self, logs=np.where(np.arange(len(_FAR)) < 3, self.logs, -np.inf))
+
+    def require_falling(self) -> None:
+        if endless := self.endless():
+            raise endless
 
     def endless(self, log_g: PointFunction | None = None) -> Divergent | None:
         """The refusal that is due if the density, times `exp(log_g)`, levels off along a ray."""

@@ -1,6 +1,7 @@
 """From an integrand of several variables to its integral: find the modes, and choose the rule."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -86,22 +87,24 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None) -> Joint:
     ]
     breaks = tuple(np.unique(z[np.isfinite(z)]) for z in kinks) or (np.empty(0),) * len(integrand.axes)
     is_crowded = len(integrand.axes) == MOST_FOR_QUADRATURE and len(modes.centres) > _MOST_SCANNED_MODES
-    if not (sampled or is_crowded):
+    log_f = integrand.free_density(modes.centres[0])
+    target, is_sampled = Target(log_f, *integrand.reach, breaks, modes), sampled or is_crowded
+    if integrand.tuned and not integrand.is_proper:
+        # Quadrature's own test would be too slow on inner integrals, and far out only full ones are right.
+        Rays.of(target, integrand.free_density()).nearer.require_falling()
+    elif is_sampled and (integrand.concavity == "unknown" or not integrand.is_proper):
+        Rays.of(target, log_f).require_falling()
+    if not is_sampled:
         # Many kinks, or a ridge, can be beyond nested lines and still be sampled.
         with suppress(TooCostly):
-            log_f = integrand.free_density(modes.centres[0], JOINT_TOLERANCE / 4)
-            return QuadratureJoint(integrand, Target(log_f, *integrand.reach, breaks, modes))
-    log_f = integrand.free_density(modes.centres[0])
-    target = Target(log_f, *integrand.reach, breaks, modes)
-    is_doubtful = integrand.concavity == "unknown" or not integrand.is_proper
-    if is_doubtful and (endless := Rays.of(target, log_f).endless()):
-        raise endless
+            fine = integrand.free_density(modes.centres[0], JOINT_TOLERANCE / 4)
+            return QuadratureJoint(integrand, replace(target, log_f=fine))
     if integrand.concavity == "unknown" and not placed:
         expansion = integrand.free_expansion if integrand.expansion else None
         modes = separate(log_f, all_modes(log_f, modes, *integrand.reach, expansion))
     masses = log_f(modes.centres) + np.linalg.slogdet(modes.frames)[1]
     modes = Modes(*(each[~(masses < masses.max() - _DEEPEST_SAMPLED)] for each in modes))
-    return SampledJoint(integrand, Target(log_f, *integrand.reach, breaks, modes), first)
+    return SampledJoint(integrand, replace(target, modes=modes), first)
 
 
 def _modes(integrand: Integrand) -> Modes:

@@ -125,6 +125,7 @@ def _transported(sampler: Sampler, first: Map) -> tuple[Sampler, Rule]:
     """
     size = sampler.proposal.centres.shape[1]
     transport, guard, best, least = Transport((first,), size), defensive(size), None, 24 * size
+    longest = 0
     for seed in range(_MOST_PILOTS):
         trial = replace(sampler, transport=transport.after(guard), seed=seed)
         rule = trial.rule()
@@ -136,16 +137,14 @@ def _transported(sampler: Sampler, first: Map) -> tuple[Sampler, Rule]:
         assert pilot.normals is not None
         variance = len(pilot.points) / effective_count(pilot.log_weights) - 1
         has_stalled = best is not None and variance > 0.7 * best[0]
-        if best is None or variance < best[0]:
+        # A longer pilot meets heavier weights, and so seems worse than it is.
+        if best is None or variance < best[0] * (1.5 if len(pilot.points) > longest else 1.0):
             best = variance, trial, rule
         # What the rule would need if its points did no better than random ones.
-        needed = min(best[0] / STANDARD_ERROR**2, trial.most_points)
-        if (
-            needed < (_SHORT_RUN * (4 if has_stalled else 1)) * len(pilot.points)
-            or pilot.log_value == -np.inf
-        ):
+        needed, longest = min(best[0] / STANDARD_ERROR**2, trial.most_points), len(pilot.points)
+        if needed < _SHORT_RUN * (2 if has_stalled else 1) * longest or pilot.log_value == -np.inf:
             break
-        least = 2 * len(pilot.points) if has_stalled else least
+        least = min(4 * longest, needed / 8) if has_stalled else least
         u = guard(trial.proposal.place(pilot.normals))[0]
         transport = transport.after(*fitted_maps(pilot.normals, u, pilot.log_weights))
     assert best is not None
