@@ -7,7 +7,8 @@ from scipy import special, stats
 import exactbayes as eb
 
 Y, SE = np.array([28, 8, -3, 7, -1, 1, 18, 12.0]), np.array([15, 10, 16, 11, 9, 11, 10, 18.0])
-MIXTURE = "w ~ Beta(1, 1); a ~ N(0, 25); b ~ N(0, 25); s ~ HalfNormal(sd=2); y ~ Mixture([w, 1 - w], [N(a, s^2), N(b, s^2)])"
+MIXTURE = """w ~ Beta(1, 1); a ~ N(0, 25); b ~ N(0, 25); s ~ HalfNormal(sd=2)
+    y ~ Mixture([w, 1 - w], [N(a, s^2), N(b, s^2)])"""
 
 
 def moments(x, weights):
