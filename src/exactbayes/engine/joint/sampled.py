@@ -36,6 +36,7 @@ _MOST_SEARCHED_FOR_ARMS = 12
 # A rule that needs no more than this many pilots' points is not worth another pilot.
 _SHORT_RUN = 5
 _RAREST_COUNTED = 0.01
+_HEAVY = 12
 # What inner integrals may be off by. An error that is the same everywhere can be measured and taken out.
 _INNER_TOLERANCES, _EXACT_INNER = (3e-2, 4e-3, 5e-4, 2e-5, 1e-6), 5e-6
 # Only past this cost of a point is the roughest tolerance worth trying.
@@ -259,18 +260,43 @@ class SampledJoint(Joint):
     ) -> tuple[float, float]:
         if signs := self._endless_signs(f):
             return sum(sign * np.inf for sign in signs), 0.0
-        for rule in self.rule.refinements():
-            values = self._defined(on_rule(rule), rule)
-            mean, error = rule.controlled_mean(values, like(rule) if like else rule.likeness(values))
-            spread = np.sqrt(rule.weights @ (values - mean) ** 2)
-            if error <= slack * STANDARD_ERROR * spread:
-                break
-        size = rule.weights @ np.abs(values)
-        if not error <= min(slack * TAIL_STANDARD_ERROR * spread, 3 * WORST_STANDARD_ERROR * size):
+
+        def settled(first: Rule, heaviest: float = np.inf) -> tuple[float, float, float, float]:
+            for rule in first.refinements():
+                values = self._defined(on_rule(rule), rule)
+                mean, error = rule.controlled_mean(values, like(rule) if like else rule.likeness(values))
+                # A long tail inflates the spread, and would excuse an error that is large beside the mean itself.
+                size = rule.weights @ np.abs(values)
+                unit = min(np.sqrt(rule.weights @ (values - mean) ** 2), 2 * size)
+                if rule.weights.max() * len(values) > heaviest:
+                    return mean, np.inf, unit, size
+                if error <= slack * STANDARD_ERROR * unit:
+                    break
+            return mean, error, unit, size
+
+        # One heavy weight shows a tail that the points hardly reach, and which the stated error would leave out.
+        is_cheap = self.sampler.most_points == _MOST_POINTS
+        heaviest = _HEAVY * len(self.sampler.proposal.centres) if is_cheap else np.inf
+        mean, error, unit, size = settled(self.rule, heaviest)
+        if error > 2 * slack * STANDARD_ERROR * unit:
+            mean, error, unit, size = settled(self._tilted_rule(f, mean, size))
+        if not error <= min(slack * TAIL_STANDARD_ERROR * unit, 3 * WORST_STANDARD_ERROR * size):
             raise Unresolved(
                 "This mean rests on a few far points and may be infinite. Use a median or a quantile."
             )
         return float(mean), float(error)
+
+    def _tilted_rule(self, f: PointFunction, mean: float, size: float) -> Rule:
+        """A rule for the same integral, with more bells where a long tail of `f` carries its mean."""
+        sampler = self.sampler
+
+        def tilted(u: Floats) -> Floats:
+            return sampler(u) + np.log(np.nan_to_num(np.hypot(sampler.through(f, u) - mean, size), nan=size))
+
+        bells = adapt(tilted, replace(sampler.proposal, stretch=0.3)).joined(sampler.proposal)
+        rule = replace(sampler, proposal=grown(tilted, bells)).rule()
+        assert rule is not None
+        return rule
 
     def _afresh(self, log_g: PointFunction, proposal: Proposal, tolerance: float) -> tuple[float, float]:
         """The first proposal stays in the mixture, for any part that the fit left behind."""

@@ -88,12 +88,14 @@ class Solution:
     Attributes:
         known: The elements that are fixed, or are defined in terms of others.
         constants: The laws that the model's text names.
+        cases_of: Solves a block with a discrete parameter again, value by value.
         pieces: The unknowns that were taken apart, each with its elements.
     """
 
     parts: tuple[Block | Cases, ...]
     known: Mapping[str, Node]
     constants: Mapping[str, Law]
+    cases_of: Callable[[Block, Mapping[str, Law]], Cases]
     pieces: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @property
@@ -181,11 +183,9 @@ class Solution:
 
     def _split(self, parts: Sequence[Block | Cases]) -> Cases | None:
         """The whole as a mixture over the cases of one of these parts, if any has cases or is discrete."""
-        from exactbayes.models.general.solver import cases_of_block
-
         for part in parts:
             cases = (
-                cases_of_block(part, self.constants)
+                self.cases_of(part, self.constants)
                 if isinstance(part, Block) and isinstance(part.outer, Counted)
                 else part
             )

@@ -48,7 +48,7 @@ class Solver:
 
     def solve(self, problem: Problem, known: Mapping[str, Node] | None = None) -> Solution:
         """If the data are impossible, the solution's evidence is zero and it has nothing else."""
-        solution = Solution((), known or {}, self.constants)
+        solution = Solution((), known or {}, self.constants, cases_of_block)
         if (bounded := tightened(problem)) is None:
             return replace(solution, parts=(Cases("", ()),))
         return replace(solution, parts=tuple(self._part(each) for each in bounded.components()))
