@@ -1,11 +1,13 @@
 """Tables whose columns are in memory."""
 
 from collections.abc import Mapping
+from functools import partial, reduce
+from operator import and_, or_
 from typing import Any
 
 import numpy as np
 
-from exactbayes.arrays import Flags, Floats
+from exactbayes.arrays import Floats
 from exactbayes.data.labels import Factor, cross, factor_of
 from exactbayes.data.moments import Moments, Wanted
 from exactbayes.data.reduction import of_columns, of_groups, require_one_shape
@@ -58,27 +60,31 @@ class MemoryTable(Table):
         factors = {column: self.factor(column) for column in by}
         columns = [*values.values(), *(factor.codes for factor in factors.values())]
         require_one_shape(columns, [*values, *factors])
-        gaps = [*map(np.isnan, values.values()), *(factor.codes < 0 for factor in factors.values())]
-        kept = ~np.logical_or.reduce(gaps)
-        rows = slice(None) if kept.all() else kept
-        results = [self._evaluate(node, values, kept)[rows] for node in nodes]
+        derive = partial(self._evaluated, nodes, list(values))
         if by:
             codes, examples = cross(list(factors.values()))
-            moments = of_groups(results, codes[rows], len(examples), wanted)
+            kept = reduce(and_, (~np.isnan(each) for each in values.values()), codes >= 0)
+            moments = of_groups(derive(columns, 0, kept), codes[kept], len(examples), wanted)
             moments.incomplete = np.bincount(codes[(codes >= 0) & ~kept], minlength=len(examples))
             moments.groups = {column: factor.take(examples) for column, factor in factors.items()}
         else:
-            moments = of_columns(results, wanted)
-            moments.incomplete = len(kept) - moments.n
-        moments.dropped = len(kept) - int(np.sum(moments.n))
+            moments = of_columns(columns, wanted, derive)
+            moments.incomplete = len(columns[0]) - moments.n
+        moments.dropped = len(columns[0]) - int(np.sum(moments.n))
         return moments
 
-    def _evaluate(self, node: Node, values: dict[str, Floats], kept: Flags) -> Floats:
-        result = np.broadcast_to(evaluate(node, values), kept.shape)
-        for index in np.flatnonzero(kept & ~np.isfinite(result)).tolist():
-            row = ", ".join(f"{name} = {values[name][index]:g}" for name in names(node))
-            raise Error(
-                f"In {self.name}, {self._place(index)}: {node} has no finite value where {row}. "
-                "Correct that row, or use a model that allows such a value."
-            )
-        return result
+    def _evaluated(
+        self, nodes: list[Node], used: list[str], columns: Any, first: int, kept: Any = None
+    ) -> Any:
+        """Each node in the rows that are kept, by default those with no gap. They start at row `first`."""
+        values = dict(zip(used, columns, strict=False))
+        kept = ~reduce(or_, map(np.isnan, columns)) if kept is None else kept
+        results = [np.broadcast_to(evaluate(node, values), kept.shape) for node in nodes]
+        for node, result in zip(nodes, results, strict=True):
+            for index in np.flatnonzero(kept & ~np.isfinite(result)).tolist():
+                row = ", ".join(f"{name} = {values[name][index]:g}" for name in names(node))
+                raise Error(
+                    f"In {self.name}, {self._place(first + index)}: {node} has no finite value where {row}. "
+                    "Correct that row, or use a model that allows such a value."
+                )
+        return results if kept.all() else [result[kept] for result in results]

@@ -1,6 +1,6 @@
 """Moments of values in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -13,7 +13,7 @@ from exactbayes.data.values import as_numbers
 from exactbayes.errors import Error
 
 # Rows at a time: few enough to stay in the processor's cache from the first sweep to the last.
-CHUNK = 1 << 15
+_CHUNK = 1 << 16
 FEW_VARIABLES = 3
 
 
@@ -44,10 +44,13 @@ def require_one_shape(columns: Sequence[Any], names: Sequence[str]) -> None:
             )
 
 
-def of_columns(columns: Sequence[Floats], wanted: Wanted) -> Moments:
-    """The moments of the rows without a gap, from those of each chunk."""
-    starts = range(0, max(len(columns[0]), 1), CHUNK)
-    parts = [_of_array(np.array([column[i : i + CHUNK] for column in columns]), wanted) for i in starts]
+def of_columns(
+    columns: Sequence[Floats], wanted: Wanted, derive: Callable[..., Any] | None = None
+) -> Moments:
+    """The moments of the rows without a gap, or of what `derive` makes of each chunk and its first row's place."""
+    starts = range(0, max(len(columns[0]), 1), _CHUNK)
+    chunks = (([column[i : i + _CHUNK] for column in columns], i) for i in starts)
+    parts = [_of_array(np.asarray(derive(*each) if derive else each[0]), wanted) for each in chunks]
     return parts[0] if len(parts) == 1 else stack(parts).pool()
 
 
@@ -81,15 +84,18 @@ def of_groups(columns: Sequence[Floats], codes: Codes, size: int, wanted: Wanted
 def _of_array(values: Floats, wanted: Wanted) -> Moments:
     """The moments of an array whose last two axes are the variables and the observations."""
     gaps = np.isnan(values).any(axis=-2, keepdims=True)
-    incomplete = plain(gaps.sum(axis=(-2, -1)))
-    n, kept = values.shape[-1] - incomplete, ~gaps if gaps.any() else True
+    incomplete = plain(np.count_nonzero(gaps, axis=(-2, -1)) if gaps.ndim > 2 else np.count_nonzero(gaps))
+    n, kept = values.shape[-1] - incomplete, ~gaps if np.any(incomplete) else True
     total, divisor = values.sum(axis=-1, where=kept), np.maximum(n, 1)[..., None]
-    centred = values - (total / divisor)[..., None]
-    np.copyto(centred, 0.0, where=gaps)
-    offset = centred.sum(axis=-1) / divisor
-    scatter = centred @ centred.mT - (divisor * offset)[..., :, None] * offset[..., None, :]
-    low = values.min(axis=-1, where=kept, initial=np.inf)
-    high = values.max(axis=-1, where=kept, initial=-np.inf)
+    offset, low, high = np.zeros_like(total), *np.full((2, *total.shape), np.nan)
+    scatter = np.full((*total.shape, total.shape[-1]), np.nan)
+    if wanted.spread:
+        centred = values - (total / divisor)[..., None]
+        np.copyto(centred, 0.0, where=np.any(incomplete) and gaps)
+        offset = centred.sum(axis=-1) / divisor
+        scatter = centred @ centred.mT - (divisor * offset)[..., :, None] * offset[..., None, :]
+    if wanted.extremes:
+        low, high = values.min(-1, where=kept, initial=np.inf), values.max(-1, where=kept, initial=-np.inf)
     whole = (np.rint(values) == values).all(axis=-1, where=kept) if wanted.whole else np.zeros_like(low, bool)
     dropped = int(np.sum(incomplete))
     return Moments(n, incomplete, total, total / divisor, offset, scatter, low, high, whole, dropped)
