@@ -13,7 +13,7 @@ from exactbayes.data.values import as_numbers
 from exactbayes.errors import Error
 
 # Rows at a time: few enough to stay in the processor's cache from the first sweep to the last.
-_CHUNK = 1 << 16
+CHUNK = 1 << 16
 FEW_VARIABLES = 3
 
 
@@ -48,8 +48,8 @@ def of_columns(
     columns: Sequence[Floats], wanted: Wanted, derive: Callable[..., Any] | None = None
 ) -> Moments:
     """The moments of the rows without a gap, or of what `derive` makes of each chunk and its first row's place."""
-    starts = range(0, max(len(columns[0]), 1), _CHUNK)
-    chunks = (([column[i : i + _CHUNK] for column in columns], i) for i in starts)
+    starts = range(0, max(len(columns[0]), 1), CHUNK)
+    chunks = (([column[i : i + CHUNK] for column in columns], i) for i in starts)
     parts = [_of_array(np.asarray(derive(*each) if derive else each[0]), wanted) for each in chunks]
     return parts[0] if len(parts) == 1 else stack(parts).pool()
 
