@@ -104,7 +104,9 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None) -> Joint:
         modes = separate(log_f, all_modes(log_f, modes, *integrand.reach, expansion))
     masses = log_f(modes.centres) + np.linalg.slogdet(modes.frames)[1]
     modes = Modes(*(each[~(masses < masses.max() - _DEEPEST_SAMPLED)] for each in modes))
-    return SampledJoint(integrand, replace(target, modes=modes), first)
+    return SampledJoint(
+        integrand, replace(target, modes=modes), first, may_have_arms=integrand.concavity == "unknown"
+    )
 
 
 def _modes(integrand: Integrand) -> Modes:

@@ -156,13 +156,19 @@ class SampledJoint(Joint):
     """Errors are standard errors. `first` maps standard normals to near the mass, if more is known than the modes.
 
     It is refitted unless it `is_final`: a refit can lose a small branch of the mass that its pilot did not meet.
+    Arms are looked for unless the structure rules them out, or the caller has placed the points.
     """
 
     method: Method = "quasi-Monte Carlo"
 
     @quiet
     def __init__(
-        self, integrand: Integrand, target: Target, first: Map | None = None, is_final: bool = False
+        self,
+        integrand: Integrand,
+        target: Target,
+        first: Map | None = None,
+        is_final: bool = False,
+        may_have_arms: bool = False,
     ) -> None:
         super().__init__(integrand, target)
         size, (centres, frames) = len(integrand.axes), target.modes
@@ -183,7 +189,7 @@ class SampledJoint(Joint):
             sampler = replace(sampler, proposal=bell, transport=Transport((first,), size))
             if not is_final:
                 sampler, rule = _transported(sampler, first)
-        if integrand.concavity == "unknown" and size <= _MOST_SEARCHED_FOR_ARMS and not is_final:
+        if may_have_arms and size <= _MOST_SEARCHED_FOR_ARMS:
             bells = with_arms(sampler, sampler.proposal)
             if len(bells.centres) > 1:
                 sampler, rule = replace(sampler, proposal=grown(sampler, replace(bells, stretch=0.3))), None
