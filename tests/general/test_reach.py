@@ -153,7 +153,7 @@ def test_groups_with_all_or_no_events_leave_a_flat_spread_improper():
 def test_a_density_between_the_planes_of_a_grid_keeps_its_error():
     x = np.array([-13.804918115353, -9.230674864493, -15.78121003841, 4.394125989262, -13.579296520256])
     law = eb.Model("t ~ N(-818, 387^2); s ~ 4.65*Ga(2); x ~ StudentT(2.46, loc=t, scale=s)").fit(x=x)["t"]
-    t, s = np.linspace(-15, -12, 7)[:, None], np.exp(np.arange(-9, 6, 0.05))
+    t, s = np.linspace(-20, -6, 141)[:, None], np.exp(np.arange(-9, 6, 0.05))
     joint = stats.t.pdf(x[:, None, None], 2.46, t, s).prod(axis=0) * stats.norm.pdf(t, -818, 387)
     misses = law.logpdf(t[:, 0]) - np.log(joint @ (stats.gamma.pdf(s, 2, scale=4.65) * s))
     assert np.ptp(misses) < law.error

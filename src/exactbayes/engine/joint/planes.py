@@ -75,8 +75,8 @@ class PlaneTable:
         beyond = [shares[each].sum() for each in outside] + ends * (1 / falls - 1 / np.expm1(falls))
         doubts = [errors[each].sum() for each in outside] + ends * bends / 8
         self.below, self.above = np.cumsum([beyond[0], *masses]), np.cumsum([beyond[1], *masses[::-1]])[::-1]
-        # A density is read at one place, where the miss may be above the mean, and a cell may look right by luck.
-        is_sound = np.pad(2 * misses < error * masses, 1, "edge")
+        # At one place the miss may be several times this estimate of its mean, and a cell may look right by luck.
+        is_sound = np.pad(6 * misses < error * masses, 1, "edge")
         self.is_sound = is_sound[:-2] & is_sound[1:-1] & is_sound[2:]
         for side, (tails, order) in enumerate(
             ((self.below[:-1], np.s_[:]), (self.above[:0:-1], np.s_[::-1]))
