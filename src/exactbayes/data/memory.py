@@ -58,7 +58,7 @@ class MemoryTable(Table):
     def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
         values = {column: self.numbers(column) for column in columns_in(nodes)}
         factors = {column: self.factor(column) for column in by}
-        columns = [*values.values(), *(factor.codes for factor in factors.values())]
+        columns: list[Any] = [*values.values(), *(factor.codes for factor in factors.values())]
         require_one_shape(columns, [*values, *factors])
         derive = partial(self._evaluated, nodes, list(values))
         if by:

@@ -1,0 +1,134 @@
+"""Rules from Sobol points, and the pilot runs that fit the map which places them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.engine.accuracy import (
+    STANDARD_ERROR,
+    WORST_STANDARD_ERROR,
+    Unresolved,
+)
+from exactbayes.engine.integrand import PointFunction, within
+from exactbayes.engine.joint import sobol
+from exactbayes.engine.joint.proposal import Proposal, effective_count
+from exactbayes.engine.joint.transport import Map, Transport, defensive, fitted_maps
+from exactbayes.engine.rule import Rule
+from exactbayes.numerics.logs import log_sum_exp, quiet
+
+LEAST_POINTS = 1 << 12
+_FIRST_STOP = 64
+_MOST_PILOTS = 10
+# A rule that needs no more than this many pilots' points is not worth another pilot.
+_SHORT_RUN = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Sampler:
+    """Makes rules for `log_f`, from points that the `proposal` places and the `transport` carries on."""
+
+    log_f: PointFunction
+    reach: tuple[Floats, Floats]
+    transport: Transport
+    proposal: Proposal
+    most_points: int
+    seed: int = 0
+
+    def __call__(self, u: Floats) -> Floats:
+        """The log integrand in the proposal's coordinates."""
+        return self._carried(u)[1]
+
+    def _carried(self, u: Floats) -> tuple[Floats, Floats]:
+        z, log_slope = self.transport(u)
+        logs = np.fmax(within(self.log_f, *self.reach, z) + log_slope, -np.inf)
+        return np.clip(np.nan_to_num(z), *self.reach), logs
+
+    def through(self, f: PointFunction, u: Floats) -> Floats:
+        return np.asarray(f(np.clip(np.nan_to_num(self.transport(u)[0]), *self.reach)))
+
+    def normals(self, axes: range, start: int, stop: int) -> Floats:
+        """Of shape (runs, points, axes), with each point once for each bell."""
+        return np.repeat(
+            sobol.normal_points(axes, start, stop, self.seed), len(self.proposal.centres), axis=1
+        )
+
+    @quiet
+    def rule(self, before: Rule | None = None) -> Rule | None:
+        """The first rule, or one with the points of the one `before` and as many more."""
+        bells, size = self.proposal.centres.shape
+        start = 0 if before is None else len(before.points) // (sobol.RUNS * bells)
+        if before is not None and 2 * len(before.points) > self.most_points:
+            return None
+        stop = 2 * start or _FIRST_STOP
+        u = self.proposal.place(sobol.normal_points(range(size), start, stop, self.seed).reshape(-1, size))
+        u = u.reshape(bells, -1, size).swapaxes(0, 1).reshape(-1, size)
+        z, logs = self._carried(u)
+        logs -= log_sum_exp(self.proposal.log_densities(u), axis=0)
+        normals = self.normals(range(size), start, stop).reshape(-1, size)
+        if before is not None:
+            assert before.normals is not None
+            known = before.log_weights + before.log_value + np.log(len(before.points))
+            z, logs, normals = map(_by_run, (before.points, known, before.normals), (z, logs, normals))
+        return rule_of(z, logs, normals, self.rule)
+
+    def settled(self, tolerance: float, start: Rule | None = None) -> Rule:
+        """The first rule whose integral meets the tolerance, or the last that can be afforded."""
+        first = start or self.rule()
+        assert first is not None
+        for rule in first.refinements():
+            if rule.error <= tolerance and len(rule.points) >= LEAST_POINTS / 2:
+                break
+        if not rule.error <= WORST_STANDARD_ERROR:
+            raise Unresolved(
+                f"The integral over {rule.points.shape[1]} variables cannot be trusted: a few points carry all the "
+                "weight. Its shape is far from a bell (a curved ridge, or improper). Reparametrise it, or use MCMC."
+            )
+        return rule
+
+
+def _by_run(first: Floats, second: Floats) -> Floats:
+    parts = (each.reshape(sobol.RUNS, -1, *each.shape[1:]) for each in (first, second))
+    return np.concatenate(list(parts), axis=1).reshape(-1, *first.shape[1:])
+
+
+def rule_of(z: Floats, logs: Floats, normals: Floats, finer: Callable[[Rule], Rule | None]) -> Rule:
+    total, runs = float(log_sum_exp(logs)), np.arange(0, len(logs), len(logs) // (2 * sobol.RUNS))
+    rule = Rule(total - np.log(len(logs)), 0.0, z, logs - total, runs, normals=normals)
+    error = max(rule.spread(rule.run_weights - 1 / len(runs)), rule.weights.max() - 1 / len(logs))
+    return replace(rule, error=float(error), finer=partial(finer, rule))
+
+
+def transported(sampler: Sampler, first: Map) -> tuple[Sampler, Rule]:
+    """Add layers while they even out the weights. The best pilot run is the first rule.
+
+    A layer is only as good as its pilot is large, so pilots grow where the weights promise a long run anyway.
+    """
+    size = sampler.proposal.centres.shape[1]
+    transport, guard, best, least = Transport((first,), size), defensive(size), None, 24 * size
+    longest = 0
+    for seed in range(_MOST_PILOTS):
+        trial = replace(sampler, transport=transport.after(guard), seed=seed)
+        rule = trial.rule()
+        assert rule is not None
+        pilot = next(
+            (each for each in rule.refinements() if len(each.points) >= min(least, trial.most_points / 8)),
+            rule,
+        )
+        assert pilot.normals is not None
+        variance = len(pilot.points) / effective_count(pilot.log_weights) - 1
+        has_stalled = best is not None and variance > 0.7 * best[0]
+        # A longer pilot meets heavier weights, and so seems worse than it is.
+        if best is None or variance < best[0] * (1.5 if len(pilot.points) > longest else 1.0):
+            best = variance, trial, rule
+        # What the rule would need if its points did no better than random ones.
+        needed, longest = min(best[0] / STANDARD_ERROR**2, trial.most_points), len(pilot.points)
+        if needed < _SHORT_RUN * (2 if has_stalled else 1) * longest or pilot.log_value == -np.inf:
+            break
+        least = min(4 * longest, needed / 8) if has_stalled else least
+        u = guard(trial.proposal.place(pilot.normals))[0]
+        transport = transport.after(*fitted_maps(pilot.normals, u, pilot.log_weights))
+    assert best is not None
+    return best[1:]
