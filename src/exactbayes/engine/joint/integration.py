@@ -22,7 +22,8 @@ from exactbayes.engine.joint.modes import (
 )
 from exactbayes.engine.joint.nested import TooCostly
 from exactbayes.engine.joint.quadrature import QuadratureJoint
-from exactbayes.engine.joint.sampled import LEAST_POINTS, SampledJoint
+from exactbayes.engine.joint.sampled import SampledJoint
+from exactbayes.engine.joint.sampler import LEAST_POINTS
 from exactbayes.engine.joint.transport import Map
 from exactbayes.errors import Error
 from exactbayes.numerics.logs import quiet
