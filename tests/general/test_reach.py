@@ -157,3 +157,19 @@ def test_a_density_between_the_planes_of_a_grid_keeps_its_error():
     joint = stats.t.pdf(x[:, None, None], 2.46, t, s).prod(axis=0) * stats.norm.pdf(t, -818, 387)
     misses = law.logpdf(t[:, 0]) - np.log(joint @ (stats.gamma.pdf(s, 2, scale=4.65) * s))
     assert np.ptp(misses) < law.error
+
+
+def test_the_far_quantiles_of_a_dose_response_curve():
+    dose, y = np.array([0, 5, 10, 25, 50, 100, 0, 25]), np.array([0.2, 1.1, 1.2, 2.4, 2.2, 3.1, -0.4, 1.6])
+    text = """e0 ~ N(0, 1); em ~ N(2, 4); ed ~ exp(N(3, 1)); s ~ HalfNormal(sd=1)
+        y ~ StudentT(5, loc=e0 + em*dose/(ed + dose), scale=s)"""
+    posterior = eb.Model(text).fit(y=y, dose=dose)
+    z = stats.norm.ppf(stats.qmc.Sobol(4, seed=1).random(1 << 19)).T
+    ed, s = np.exp(3 + z[2]), np.abs(z[3])
+    means = z[0] + (2 + 2 * z[1]) * dose[:, None] / (ed + dose[:, None])
+    weights = stats.t.pdf(y[:, None], 5, means, s).prod(axis=0)
+    for name, values in (("ed", ed), ("s", s)):
+        assert np.average(values > posterior[name].isf(0.002), weights=weights) == pytest.approx(
+            0.002, rel=0.25
+        )
+    assert posterior.plot(kind="s").lines

@@ -406,8 +406,8 @@ class SampledLaw(JointLaw):
         return np.where((tails.min(axis=0) < np.log(LIGHTEST_COUNTED)) & (not is_curve(x)), np.nan, tails)
 
     def _tabled_density(self, x: Floats) -> Floats:
-        table, t = self._counted[1] if is_curve(x) else self._finer_table, self._stretch.t(x)
-        return table.log_density(t, is_curve(x)) - self._stretch.log_slope(t)
+        t = self._stretch.t(x)
+        return self._finer_table.log_density(t, is_curve(x)) - self._stretch.log_slope(t)
 
     def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
         """Few sampled points lie in a narrow interval, so the density there says more than their count."""

@@ -259,7 +259,7 @@ def _heights(ax: Axes, law: Law, x: Floats) -> Floats:
         return heights * x
     margin = 2 * _BESIDE * np.ptp(x)
     near, far = (_beside_corners(law, x[0] - margin, x[-1] + margin, each * _BESIDE) for each in (1, 10))
-    if not near.size or not (law.pdf(near) > 1.05 * law.pdf(far)).any():
+    if not near.size or not (law.log_curve(near) > law.log_curve(far) + 0.05).any():
         return heights
     return np.where(heights <= 3 * law.pdf(law.ppf([0.2, 0.4, 0.6, 0.8])).max(), heights, np.nan)
 

@@ -192,11 +192,13 @@ class SampledJoint(Joint):
         assert rule is not None
         return rule
 
-    def _afresh(self, log_g: PointFunction, proposal: Proposal, tolerance: float) -> tuple[float, float]:
+    def _afresh(
+        self, log_g: PointFunction, proposal: Proposal, tolerance: float, worst: float
+    ) -> tuple[float, float]:
         """The first proposal stays in the mixture, for any part that the fit left behind."""
         weighted = replace(self.sampler, log_f=Product(self.sampler.log_f, log_g))
-        bells = adapt(weighted, proposal).joined(self.sampler.proposal)
-        rule = replace(weighted, proposal=bells).settled(tolerance)
+        bells = grown(weighted, adapt(weighted, proposal).joined(self.sampler.proposal))
+        rule = replace(weighted, proposal=bells).settled(tolerance, worst=worst)
         return rule.log_value - self.bias - self.log_normaliser, float(np.hypot(rule.error, self.error))
 
     def _log_weighted(self, log_g: PointFunction) -> tuple[float, float]:
@@ -209,7 +211,11 @@ class SampledJoint(Joint):
         )
         starts, endless = bells.centres, np.full(bells.centres.shape[1], np.inf)
         modes = find_modes(weighted, starts, -endless, endless, climbers=len(starts), explore=False)
-        return self._afresh(log_g, Proposal(*modes), STANDARD_ERROR) if len(modes.centres) else (-np.inf, 0.0)
+        return (
+            self._afresh(log_g, Proposal(*modes), STANDARD_ERROR, WORST_STANDARD_ERROR)
+            if len(modes.centres)
+            else (-np.inf, 0.0)
+        )
 
     def _log_prob(self, margin: PointFunction, on_rule: OnRule) -> tuple[float, float]:
         for rule in self.rule.refinements():
@@ -227,7 +233,7 @@ class SampledJoint(Joint):
         sampler = self.sampler
         moved = into_event(sampler, partial(sampler.through, margin), sampler.proposal)
         if moved is not None:
-            return self._afresh(LogIndicator(margin), moved, WORST_STANDARD_ERROR / 2)
+            return self._afresh(LogIndicator(margin), moved, WORST_STANDARD_ERROR / 2, TAIL_STANDARD_ERROR)
         if not is_seen and not (margin(far_points(self.target)) > 0).any():
             return -np.inf, 0.0
         # A margin with steps shows no way in, but the points that are there can still be counted.

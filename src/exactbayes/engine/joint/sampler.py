@@ -74,14 +74,16 @@ class Sampler:
             z, logs, normals = map(_by_run, (before.points, known, before.normals), (z, logs, normals))
         return rule_of(z, logs, normals, self.rule)
 
-    def settled(self, tolerance: float, start: Rule | None = None) -> Rule:
+    def settled(
+        self, tolerance: float, start: Rule | None = None, worst: float = WORST_STANDARD_ERROR
+    ) -> Rule:
         """The first rule whose integral meets the tolerance, or the last that can be afforded."""
         first = start or self.rule()
         assert first is not None
         for rule in first.refinements():
             if rule.error <= tolerance and len(rule.points) >= LEAST_POINTS / 2:
                 break
-        if not rule.error <= WORST_STANDARD_ERROR:
+        if not rule.error <= worst:
             raise Unresolved(
                 f"The integral over {rule.points.shape[1]} variables cannot be trusted: a few points carry all the "
                 "weight. Its shape is far from a bell (a curved ridge, or improper). Reparametrise it, or use MCMC."
