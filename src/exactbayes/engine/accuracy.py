@@ -21,6 +21,9 @@ TAIL_STANDARD_ERROR = 0.025
 WORST_STANDARD_ERROR = 0.01
 """Where the limit on work leaves a sampled integral less certain than this, it is refused."""
 
+ROUGH_ERROR = 0.05
+"""Of a log probability above 1e-5, or a log integral, where it is only to be set against a threshold."""
+
 MOST_WORK = 2e10
 """Evaluations of one row's term that a rule may take: some minutes."""
 

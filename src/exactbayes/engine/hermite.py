@@ -53,14 +53,15 @@ class Bells(NamedTuple):
         return np.asarray(np.log(reduce(np.multiply, (self.frames[k, k] for k in range(len(self.frames))))))
 
 
-def _frames(curvature: Floats) -> Floats:
-    """The inverse of the transposed Cholesky root, for one or two coordinates."""
-    first = curvature[0, 0] ** -0.5
-    if len(curvature) == 1:
-        return np.asarray(first[None, None])
-    slope = curvature[0, 1] / curvature[0, 0]
-    second = (curvature[1, 1] - slope * curvature[0, 1]) ** -0.5
-    return np.array([[first, -slope * second], [0 * first, second]])
+def frames_of(curvature: Floats) -> Floats:
+    """The inverse of the transposed Cholesky root, by Gram and Schmidt. NaN where there is none."""
+    frames = np.zeros(curvature.shape)
+    frames[0, 0] = curvature[0, 0] ** -0.5
+    for k in range(1, len(curvature)):
+        shares = times(frames[:k, :k].swapaxes(0, 1), curvature[:k, k])
+        frames[k, k] = (curvature[k, k] - _dot(shares, shares)) ** -0.5
+        frames[:k, k] = -frames[k, k] * times(frames[:k, :k], shares)
+    return frames
 
 
 def find_bells(
@@ -76,7 +77,7 @@ def find_bells(
     x, last = start, None
     for _ in range(steps):
         gradient, curvature = slopes(x, which)
-        frames = _frames(curvature)
+        frames = frames_of(curvature)
         step = times(frames, times(frames.swapaxes(0, 1), gradient))
         rise = length = _dot(step, gradient)
         newton = step

@@ -82,6 +82,12 @@ class Posterior(Tabular, ABC):
         log_prob: Real = self.law_of(event.expression).log_prob(event.region)
         return log_prob
 
+    def near_thresholds(self, is_rough: bool) -> Posterior | None:
+        """A far quicker stand-in, if there is one, whose probabilities below 1e-5 are only known to be so small.
+
+        If it `is_rough`, its other logs have an error of `ROUGH_ERROR`."""
+        return None
+
     def evidence(self) -> Evidence:
         """The marginal likelihood, as `compare` needs it."""
         raise Error("This posterior stands on a test statistic, so it has Bayes factors but no evidence.")

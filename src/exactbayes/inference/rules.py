@@ -9,10 +9,12 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
 from exactbayes.arrays import Real
 from exactbayes.errors import Error
 from exactbayes.inference.events import MIRRORED
+from exactbayes.inference.hypotheses import Hypotheses
 from exactbayes.inference.losses import ZeroOneLoss
 from exactbayes.inference.quantities import OF_THE_TEST, PREDICTIVE_POWER, Situation, is_of_the_data, leaves
 from exactbayes.notation import (
@@ -34,6 +36,7 @@ from exactbayes.notation import (
 _TIE = 1e-12
 # Past this, a threshold on p0 has lost the digits that one on p1 keeps.
 _NEAR_ONE = 0.999
+_FAR_TAIL = 5e-5
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,16 @@ class Condition:
     def is_in_logs(self) -> bool:
         """Whether its margin is on a log scale, and so has no units."""
         return self.is_probability or self.name in OF_THE_TEST
+
+    def ignores_far_tails(self, hypotheses: Hypotheses | None) -> bool:
+        """Whether its margin is a log, and is zero only where no posterior probability in it is very small."""
+        if self.name not in ("P", "p0", "p1", "bf10", "bf01") or not self.threshold:
+            return False
+        log_odds = abs(logit(self.threshold) if self.is_probability else math.log(self.threshold))
+        if self.name != "P" and hypotheses and hypotheses.log_prior_odds is not None:
+            log_odds += abs(hypotheses.null.log_mass - hypotheses.alternative.log_mass)
+            log_odds += abs(hypotheses.log_prior_odds) * self.is_probability
+        return bool(log_odds < -math.log(_FAR_TAIL))
 
     def with_threshold(self, threshold: float) -> Condition:
         return replace(self, threshold=float(threshold))

@@ -20,7 +20,6 @@ from exactbayes.models.parameters import prior_mass, structure
 from exactbayes.models.parameters.ranges import allowed_region
 from exactbayes.models.posterior import ModelPosteriorBatch
 from exactbayes.notation import Node, Number
-from exactbayes.progress import count_posteriors, with_progress
 from exactbayes.results import Derivation, Result, recorded
 
 _METHODS = (None, "closed form", "quadrature")
@@ -90,20 +89,11 @@ class Model(Experiment, Result):
 
         if not data.shape:
             return general.solve(self, data, force_quadrature)
-        if not force_quadrature and (together := general.solve_together(self, data)) is not None:
+        if not force_quadrature and (
+            together := general.closed_together(self, data) or general.integrated_together(self, data)
+        ):
             return together
-        return self._one_at_a_time(data, force_quadrature)
-
-    @with_progress
-    def _one_at_a_time(self, data: Data, force_quadrature: bool) -> Posterior:
-        members = []
-        for index in range(data.shape[0]):
-            count_posteriors(1)
-            try:
-                members.append(self.posterior_of(data.pick(index), force_quadrature))
-            except Error as error:
-                raise Error(f"For {data.name_of(index)}: {error}") from None
-        return ModelPosteriorBatch(self, data, members, force_quadrature)
+        return ModelPosteriorBatch(self, data, force_quadrature).fitting(range(data.shape[0]))
 
     @property
     def statistics(self) -> tuple[str, ...]:

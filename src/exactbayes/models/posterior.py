@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from exactbayes.laws.algebra import as_law
 from exactbayes.models.binding import Data, bind, rebind
 from exactbayes.models.evidence import unknown_factors
 from exactbayes.notation import Node
+from exactbayes.progress import count_posteriors, with_progress
 from exactbayes.results import Derivation, Step, recorded
 
 if TYPE_CHECKING:
@@ -123,8 +124,30 @@ class ModelPosterior(_Refitting):
 
 
 class ModelPosteriorBatch(_Refitting, PosteriorBatch):
-    """The posteriors of a batch of data sets, found one at a time."""
+    """The posteriors of a batch of data sets, each found when it is first needed."""
 
-    def __init__(self, model: Model, data: Data, members: list[Posterior], forced: bool) -> None:
-        PosteriorBatch.__init__(self, members, data.keys)
-        self.model, self.bound, self.forced, self.data = model, data, forced, data.used
+    def __init__(self, model: Model, data: Data, forced: bool) -> None:
+        self.experiment = self.model = model
+        self.bound, self.forced, self.data, self.keys = data, forced, data.used, data.keys
+        self._fitted: dict[int, Posterior] = {}
+
+    def member(self, index: int) -> Posterior:
+        if index not in self._fitted:
+            count_posteriors(1)
+            try:
+                self._fitted[index] = self.model.posterior_of(self.bound.pick(index), self.forced)
+            except Error as error:
+                raise Error(f"For {self.bound.name_of(index)}: {error}") from None
+        return self._fitted[index]
+
+    @with_progress
+    def fitting(self, indices: Iterable[int]) -> Self:
+        """With these members fitted now, so that any refusal comes at once."""
+        for index in indices:
+            self.member(index)
+        return self
+
+    @property
+    def members(self) -> tuple[Posterior, ...]:  # type: ignore[override]
+        every = range(self.bound.shape[0])
+        return tuple(map(self.fitting(every).member, every))

@@ -16,6 +16,7 @@ from exactbayes.design.study.grids import centre_and_width, key_truths_of, scan_
 from exactbayes.design.study.inputs import Schedule
 from exactbayes.design.study.plan import Plan, Verdict
 from exactbayes.design.tolerances import BOUNDARY_ERROR, NEAR_ZERO, SAME_VALUE, SMALLEST_CHANCE, VAST
+from exactbayes.engine.accuracy import ROUGH_ERROR
 from exactbayes.errors import Error
 from exactbayes.inference import Sampling, Situation, Statistic
 from exactbayes.inference.sampling import Sizes
@@ -33,6 +34,7 @@ class Forecasting(Protocol):
     def __call__(self, sizes: Sizes, values: Sequence[Floats]) -> Real: ...
 
 
+_SURE_MARGIN = 3 * ROUGH_ERROR
 _POINTS_AT_ONCE = 2**16
 _ONE_BY_ONE = 8
 _MOST_HINTS = 1000
@@ -165,16 +167,24 @@ class Study:
             situation.predictive_power = partial(self.forecast, sizes, values[: len(self.statistics)])
         return situation
 
-    def margins(self, rows: Indices, values: Sequence[Floats]) -> Floats:
+    def margins(self, rows: Indices, values: Sequence[Floats], signs_only: bool = False) -> Floats:
         """For rows that have the same rules, a margin for each comparison: positive exactly where it holds."""
         if len(rows) > _POINTS_AT_ONCE:
             parts = (slice(at, at + _POINTS_AT_ONCE) for at in range(0, len(rows), _POINTS_AT_ONCE))
-            return np.hstack([self.margins(rows[part], [each[part] for each in values]) for part in parts])
+            return np.hstack(
+                [self.margins(rows[part], [each[part] for each in values], signs_only) for part in parts]
+            )
         conditions = self.verdicts[rows[0]].conditions
         margins = np.ones((len(conditions), len(rows)))
         if not conditions:
             return margins
         situation = self.situation(rows, values)
+        fitted, quicker = situation.fitted, None
+        assert fitted is not None
+        if self.level is None and not self.sampling.is_quick:
+            is_near = all(each.ignores_far_tails(self.plan.hypotheses) for each in conditions)
+            quicker = fitted.near_thresholds(is_rough=signs_only) if is_near else None
+            situation.fitted = quicker or fitted
         for margin, condition in zip(margins, conditions, strict=True):
             margin[:] = condition.margin(situation)
             if self.level is None:
@@ -184,13 +194,15 @@ class Study:
                 unit = 1.0 if condition.is_in_logs else abs(condition.threshold)
                 met = margin >= -self._tie * (unit + abs(self.level))
             margin[:] = np.where(met, np.maximum(margin, NEAR_ZERO), np.minimum(margin, -NEAR_ZERO))
-        if not self.sampling.is_quick and situation.fitted is not None:
-            self.error = max(self.error, float(np.median(situation.fitted.error)))
+        if not self.sampling.is_quick:
+            self.error = max(self.error, float(np.median(fitted.error)))
+        if signs_only and quicker and (close := ~(np.abs(margins) > _SURE_MARGIN).all(axis=0)).any():
+            margins[:, close] = self.margins(rows[close], [each[close] for each in values])
         return np.minimum(np.maximum(margins, -VAST), VAST)
 
     def outcomes(self, row: int, values: Sequence[Floats]) -> Indices:
         """The outcome for each of many data sets, by the rules themselves."""
-        margins = self.margins(np.full(len(values[0]), row), values)
+        margins = self.margins(np.full(len(values[0]), row), values, signs_only=True)
         if np.isnan(margins).any():
             raise Error(
                 "The rule has no value for some simulated data. Check that its summaries always exist."
@@ -218,7 +230,12 @@ class Study:
 
         def margins(which: Indices, x: Floats) -> Floats:
             values = [x] if others is None else [others[which], x] if along else [x, others[which]]
-            return self.margins(rows[which], values)
+            found = self.margins(rows[which], values)
+            if counts or self.sampling.is_quick:
+                return found
+            # Well within its own error a margin is noise, in which a search for its root would wander.
+            in_logs = np.array([[each.is_in_logs] for each in verdict.conditions])
+            return np.where(in_logs & (np.abs(found) < self.error / 100), 0.0, found)
 
         def search(grid: Floats) -> Crossings:
             # Continuation saves posteriors but takes more calls, so it pays only for costly ones or two counts.

@@ -115,11 +115,11 @@ def find_modes(
         centres = _chosen(scattered, heights(scattered), climbers)
     if not len(centres):
         return Modes(centres, np.empty((0, low.size, low.size)))
-    frames = _first_frames(centres) if frame is None else np.tile(frame, (len(centres), 1, 1))
+    frames = first_frames(centres) if frame is None else np.tile(frame, (len(centres), 1, 1))
     found = _ascend(heights, expansion, centres, frames)
     others = _across_valleys(heights, found, starts, 40 + 10 * climbers) if explore else starts[:0]
     if len(others):
-        frames = np.vstack([found.frames, _first_frames(others)])
+        frames = np.vstack([found.frames, first_frames(others)])
         found = _ascend(heights, expansion, np.vstack([found.centres, others]), frames)
     return found if expansion else _widened_at_cliffs(heights, found)
 
@@ -143,7 +143,7 @@ def all_modes(
         others = _cut_off_from(heights, found, points)[:_MOST_SAMPLED]
         if not len(others):
             return found
-        known, frames = found, np.vstack([found.frames, _first_frames(others)])
+        known, frames = found, np.vstack([found.frames, first_frames(others)])
         found = _ascend(heights, expansion, np.vstack([found.centres, others]), frames, _MOST_SAMPLED + 1, 20)
         found = found if expansion else _widened_at_cliffs(heights, found)
         fresh = found.centres[(_distances(*known, found.centres) > 2.25).all(axis=0)]
@@ -205,7 +205,7 @@ def with_scanned(
         np.argsort(-peaks, axis=1)[:, [0, min(1, places.size - 1)]].ravel(),
     )
     line, at = line[peaks[line, at] > -np.inf], at[peaks[line, at] > -np.inf]
-    frames = _first_frames(points[line, at])
+    frames = first_frames(points[line, at])
     frames[:, axis, axis] = np.minimum(
         np.gradient(places)[at] if places.size > 1 else np.inf, frames[:, axis, axis]
     )
@@ -255,7 +255,7 @@ def _distances(centres: Floats, frames: Floats, points: Floats) -> Floats:
     return np.asarray((gaps**2).sum(axis=-1))
 
 
-def _first_frames(centres: Floats) -> Floats:
+def first_frames(centres: Floats) -> Floats:
     return np.eye(centres.shape[1]) * np.maximum(0.3, 1e-6 * np.abs(centres))[:, None, :]
 
 
@@ -272,7 +272,7 @@ def _ascend(
         rows = np.flatnonzero(going)
         if not rows.size:
             break
-        centres[rows], frames[rows], tops[rows], going[rows] = _climb(
+        centres[rows], frames[rows], tops[rows], going[rows] = climb(
             heights, expansion, centres[rows], frames[rows]
         )
         if len(centres) == 1:
@@ -342,7 +342,7 @@ def _chosen(starts: Floats, logs: Floats, count: int) -> Floats:
     return starts[taken]
 
 
-def _climb(
+def climb(
     heights: PointFunction, expansion: Callable[[Floats], Expansion] | None, centres: Floats, frames: Floats
 ) -> tuple[Floats, Floats, Floats, Flags]:
     """One Newton step with a line search, in each climber's own frame, which then takes the shape it found."""
@@ -366,7 +366,10 @@ def _climb(
     best = logs.argmax(axis=1)
     rows = np.arange(count)
     moves = np.where(whole[:, None], (frames @ steps[..., None])[..., 0], around[rows, best] - centres)
-    along = centres[:, None] + _STRIDES[:, None] * moves[:, None]
+    # Where the bend is slight the step is vast, so the shortest stride is one that should gain a log.
+    strides = np.tile(_STRIDES, (count, 1))
+    strides[:, 0] = np.fmin(strides[:, 0], 1 / np.vecdot(steps, steps * sizes))
+    along = centres[:, None] + strides[..., None] * moves[:, None]
     tried, logs = np.hstack([around, along]), np.hstack([logs, heights(along)])
     best = logs.argmax(axis=1)
     gain = logs[rows, best] - logs[:, 0]

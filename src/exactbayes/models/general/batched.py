@@ -6,7 +6,8 @@ point of quadrature.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,12 +15,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy as sp
 
+from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Hypothesis, Posterior, PosteriorBatch, Weight
 from exactbayes.laws import Law
 from exactbayes.models.binding import Batch, Data
 from exactbayes.models.general.posterior import GeneralPosterior
-from exactbayes.models.general.problem import NotInBatch, Problem, problem_of
+from exactbayes.models.general.problem import NotInBatch, Problem, problem_of, root_of
 from exactbayes.models.general.terms import ONE_ROW, Term
 from exactbayes.models.graph import Graph
 from exactbayes.models.symbolic import ONE, Expr, Quantity
@@ -31,15 +33,30 @@ if TYPE_CHECKING:
 
 
 @quiet
-def solve_together(model: Model, data: Data) -> Posterior | None:
-    """The posteriors of a batch of data sets. None if they must be found, or refused, one at a time."""
-    try:
+def closed_together(model: Model, data: Data) -> Posterior | None:
+    """The posteriors of a batch of data sets, if they are a closed form in the sums."""
+    with suppress(NotInBatch, Error):
         return BatchedPosterior(model, data)
-    except (NotInBatch, Error):
-        return None
+    return None
 
 
-def _terms(batch: Batch, symbol_for: Any) -> Iterator[Expr]:
+def terms_of_sums(
+    batches: Sequence[Batch], shape: tuple[int, ...]
+) -> tuple[list[Term], list[Term], dict[str, Floats]]:
+    """The terms and conditions of the likelihood in symbols for the sums, and the sums as flat arrays."""
+    terms, conditions, sums = list[Term](), list[Term](), dict[str, Floats]()
+
+    def symbol_for(value: Any) -> Expr:
+        sums[name := f"sum {len(sums)}"] = np.broadcast_to(value, shape).astype(float).ravel()
+        return Quantity(name)
+
+    for batch in batches:
+        terms += [Term(log, ONE_ROW, batch.variable.name) for log in _logs(batch, symbol_for)]
+        conditions += [Term(each, ONE_ROW, batch.variable.name) for each in batch.likelihood.on_parameters]
+    return terms, conditions, sums
+
+
+def _logs(batch: Batch, symbol_for: Any) -> Iterator[Expr]:
     if (split := batch.split) is None or batch.likelihood.edges:
         raise NotInBatch
     for function, numbers in split.linear.items():
@@ -47,16 +64,22 @@ def _terms(batch: Batch, symbol_for: Any) -> Iterator[Expr]:
         total = symbol_for(batch.weight * sum(number * each for number, each in totals if each is not None))
         yield from (total * part for part in sp.Add.make_args(function))
     for weight, coefficients in split.squares:
-        statistic, *others = [each for each in coefficients if each is not ONE] or [ONE]
-        if others:
-            raise NotInBatch
         root = np.sqrt(batch.weight / np.maximum(batch.n, 1))
         yield (
             weight
             * sp.Add(*(symbol_for(root * batch.total(s)) * each for s, each in coefficients.items())) ** 2
         )
-        if statistic is not ONE and (scatter := batch.centred(statistic, statistic)) is not None:
-            yield weight * (symbol_for(np.sqrt(batch.weight * scatter)) * coefficients[statistic]) ** 2
+        statistics = [each for each in coefficients if each is not ONE]
+        scatter = [batch.centred(a, b) for a in statistics for b in statistics]
+        if len(statistics) > 1 and (batch.rows is not None or any(each is None for each in scatter)):
+            # The rows themselves lose fewer digits than their sums of products.
+            raise NotInBatch
+        if scatter and scatter[0] is not None:
+            matrix = np.stack(np.broadcast_arrays(*scatter), axis=-1)
+            roots = root_of(batch.weight * matrix.reshape(*matrix.shape[:-1], len(statistics), -1))
+            for column in np.moveaxis(roots, (-1, -2), (0, 1)):
+                pairs = zip(column, statistics, strict=True)
+                yield weight * sp.Add(*(symbol_for(each) * coefficients[s] for each, s in pairs)) ** 2
 
 
 class BatchedPosterior(GeneralPosterior):
@@ -69,21 +92,13 @@ class BatchedPosterior(GeneralPosterior):
         super().__init__(model, data)
 
     def _problem_of(self, graph: Graph, data: Data) -> Problem:
-        prior, sums = problem_of(graph, Data()), dict[str, Any]()
+        prior = problem_of(graph, Data())
         if not all(each.is_scalar and not each.has_atoms for each in prior.unknowns.values()):
             raise NotInBatch
-
-        def symbol_for(value: Any) -> Expr:
-            sums[name := f"sum {len(sums)}"] = np.broadcast_to(value, self.shape).astype(float).ravel()
-            return Quantity(name)
-
-        terms, conditions = list(prior.terms), list(prior.conditions)
-        for batch in data.batches:
-            terms += [Term(log, ONE_ROW, batch.variable.name) for log in _terms(batch, symbol_for)]
-            conditions += [
-                Term(each, ONE_ROW, batch.variable.name) for each in batch.likelihood.on_parameters
-            ]
-        return replace(prior, terms=tuple(terms), conditions=tuple(conditions), fixed=sums)
+        terms, conditions, sums = terms_of_sums(data.batches, self.shape)
+        return replace(
+            prior, terms=(*prior.terms, *terms), conditions=(*prior.conditions, *conditions), fixed=sums
+        )
 
     @cached_property
     def members(self) -> tuple[Posterior, ...]:

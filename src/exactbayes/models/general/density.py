@@ -10,6 +10,7 @@ from exactbayes.arrays import Floats
 from exactbayes.engine.integrand import Concavity, Expansion, Hierarchy, Integrand
 from exactbayes.errors import Error
 from exactbayes.models.general.collapse import Collapse, Marginal
+from exactbayes.models.general.predictors import DATA_SET
 from exactbayes.models.general.problem import Problem, Unknown
 from exactbayes.models.general.space import Coordinates
 from exactbayes.models.general.support import holds
@@ -36,8 +37,8 @@ class OuterDensity:
         self.names = frozenset(each.name for each in free)
         gone = problem.unknowns.keys() - self.names
         self.conditions = [each for each in problem.conditions if not each.parameters & gone]
-        self.terms = [term for term in terms if term.parameters & self.names]
-        self.constant = sum(term.total(problem.fixed) for term in terms if not term.parameters & self.names)
+        self.terms = [term for term in terms if term.parameters & self.names or DATA_SET in term.rows.codes]
+        self.constant = sum(term.total(problem.fixed) for term in terms if term not in self.terms)
 
     @quiet
     def __call__(
@@ -91,7 +92,7 @@ class OuterDensity:
             not coordinates.limits
             and all(each.has_expansion(places) for each in self.collapses)
             and all(derivatives(term.function.body, term.function.variables(places)) for term in self.terms)
-            if sum(map(len, places.values())) > 3
+            if sum(map(len, places.values())) > 3 or DATA_SET in places
             else False
         )
         is_kinked = any(has_kinks(term.log, self.names) for term in self.terms)
@@ -134,9 +135,10 @@ class OuterDensity:
         )
         values = {**self.problem.fixed, **coordinates.values(points)[0]}
         for term in self.terms:
-            total.log[:] += term.total(values)
-            for part, at in term.function.bound(values, count, max(1, (1 << 22) // (size * len(term.rows)))):
-                term.function.expand(at, places, Expansion(*(each[part] for each in total)))
+            function, chunk = term.function, max(1, (1 << 18) // (size * term.function.length))
+            for part, at in function.bound(values, count, chunk):
+                total.log[part] += function.total(at)
+                function.expand(at, places, Expansion(*(each[part] for each in total)))
         for collapse in self.collapses:
             collapse.expand(values, places, total)
         for condition in self.conditions:

@@ -5,8 +5,9 @@ Arrays have a row of the data down their next to last axis, and a point along th
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from exactbayes.engine.integrand import Expansion
     from exactbayes.models.general.terms import Rows, Term
 
+DATA_SET = "data set"
+"""In a batch, the name under which each row and each point has the number of its data set."""
+_OWN_ROWS = "own rows"
 # Past this many levels, looking each row's effect up is quicker than a product with their indicators.
 _MOST_INDICATORS = 40
 
@@ -61,11 +65,15 @@ class Predictor:
             )
         return found
 
-    def at(self, coefficients: Floats, values: Values) -> Floats:
-        total = self._matrix @ coefficients
+    def at(self, coefficients: Floats, values: Values, rows: Indices | None = None) -> Floats:
+        total = _of_rows(self._matrix, rows) @ coefficients
         for name in self.slopes.keys() - self.multiplied:
             total += self.slopes[name][:, None] * values[name][self.codes[name]]
-        return total if self.offset is None else np.add(total, self.offset, out=total)
+        return total if self.offset is None else np.add(total, _of_rows(self.offset, rows), out=total)
+
+
+def _of_rows(matrix: Floats, rows: Indices | None) -> Floats:
+    return matrix if rows is None else matrix.take(rows, axis=0)
 
 
 class RowFunction:
@@ -78,7 +86,7 @@ class RowFunction:
         self.rows = term.rows
         self.body, linears = with_predictors(term.log, term.parameters - apart, apart)
         number, self.body = self.body.as_coeff_Mul()
-        self.weights = term.rows.weights * float(number)
+        self.weights, self.length = term.rows.weights * float(number), len(term.rows)
         self.predictors = {name: Predictor(linear, term.rows) for name, linear in linears.items()}
         used = names_in(self.body)
         self.bare = sorted(used & term.parameters - apart)
@@ -110,6 +118,10 @@ class RowFunction:
     def __call__(self, at: Values) -> Any:
         return function_of(self.body)(at)
 
+    def total(self, at: Values) -> Any:
+        logs = self(at)
+        return self.weights @ logs if np.shape(logs)[:-1] == self.weights.shape else self.weights.sum() * logs
+
     def variables(self, places: Mapping[str, Indices]) -> tuple[str, ...]:
         """The body's symbols that move with the coordinates, whose `places` are given by parameter."""
         return *self.predictors, *(name for name in self.bare if name in places)
@@ -137,17 +149,70 @@ class RowFunction:
         which they are averaged. Gives each row's slope in each variable."""
         function, designs = derivatives(self.body, self.variables(places)), self.designs(places)
         assert function is not None
-        (first, second), weights = function(at), self.weights[:, None] + np.zeros(len(total.log))
+        (first, second), (rows, weights) = function(at), at.get(_OWN_ROWS, (None, self.weights))
+        count = len(total.log)
+        weights = weights[..., None] + np.zeros(count * weights.shape[-1] // weights.size)
 
         def by_row(values: Any) -> Floats:
-            return np.asarray((weights * (values if shares is None else (values * shares).sum(axis=0))).T)
+            return np.asarray((weights * (values if shares is None else (values * shares).sum(axis=0))).mT)
 
-        pairs = iter(second)
-        for k, (_, columns, matrix) in enumerate(designs):
-            total.gradient[:, columns] += by_row(first[k]) @ matrix
-            for j, (_, others, other_matrix) in enumerate(designs[: k + 1]):
-                block = (matrix.T * by_row(next(pairs))[:, None]) @ other_matrix
+        pairs, matrices = iter(second), [_of_rows(matrix, rows) for _, _, matrix in designs]
+        for k, (_, columns, _) in enumerate(designs):
+            total.gradient[:, columns] += (by_row(first[k]) @ matrices[k]).reshape(count, -1)
+            for j, (_, others, _) in enumerate(designs[: k + 1]):
+                scaled = matrices[k].mT[..., None, :, :] * by_row(next(pairs))[..., None, :]
+                block = (scaled @ matrices[j][..., None, :, :]).reshape(count, columns.size, others.size)
                 total.hessian[:, columns[:, None], others] += block
                 if j < k:
                     total.hessian[:, others[:, None], columns] += block.mT
         return first
+
+
+class RowsBySet(RowFunction):
+    """Each point takes only the rows of its own data set. Arrays gain a first axis, with a run of points that share
+    a data set at each place, and rows of no weight where that has fewer than another."""
+
+    def __init__(self, term: Term) -> None:
+        super().__init__(term)
+        self.sets = term.rows.codes[DATA_SET]
+        self.length = int(np.bincount(self.sets).mean()) + 1
+
+    def _runs(self, sets: Floats, chunk: int) -> Iterator[tuple[slice, int]]:
+        """Stretches of about `chunk` points, each of runs that are equally long, with that length."""
+        starts = np.flatnonzero(np.diff(sets, prepend=-1, append=-1))
+        changes = np.flatnonzero(np.diff(np.diff(starts), prepend=0, append=0))
+        for first, after in pairwise(changes):
+            begin, end, run = starts[first], starts[after], starts[first + 1] - starts[first]
+            for start in range(begin, end, step := max(chunk // run, 1) * run):
+                stop = min(start + step, end)
+                if run <= 2 * chunk:
+                    yield slice(start, stop), run
+                else:
+                    pieces = pairwise([*range(start, stop, chunk), stop])
+                    yield from ((slice(low, high), high - low) for low, high in pieces)
+
+    def bound(self, values: Values, count: int, chunk: int) -> Any:
+        stacked = {name: each.coefficients(values, count) for name, each in self.predictors.items()}
+        for part, run in self._runs(values[DATA_SET], chunk):
+            sets = values[DATA_SET][part][::run, None].astype(np.intp)
+            first, after = self.sets.searchsorted(sets), self.sets.searchsorted(sets, "right")
+            rows = first + np.arange((after - first).max())
+            is_own, rows = rows < after, np.minimum(rows, after - 1)
+            at = {name: column.take(rows, axis=0) for name, column in self.columns.items()}
+            for name in self.bare:
+                if not np.ndim(each := values[name]):
+                    at[name] = each
+                elif name in self.rows.codes:
+                    by_level = each[:, part].reshape(len(each), -1, run)
+                    at[name] = by_level[self.rows.codes[name][rows], np.arange(len(rows))[:, None]]
+                else:
+                    at[name] = each[part].reshape(-1, 1, run)
+            for name, each in self.predictors.items():
+                at[name] = each.at(
+                    stacked[name][:, part].reshape(-1, len(rows), run).swapaxes(0, 1), {}, rows
+                )
+            yield part, at | {_OWN_ROWS: (rows, self.weights[rows] * is_own), DATA_SET: run}
+
+    def total(self, at: Values) -> Any:
+        _, weights = at[_OWN_ROWS]
+        return (weights[:, None] @ np.broadcast_to(self(at), (*weights.shape, at[DATA_SET]))).ravel()

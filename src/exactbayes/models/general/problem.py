@@ -12,6 +12,7 @@ from exactbayes.data.labels import Codes
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.models.binding import Batch, Data
+from exactbayes.models.general.predictors import DATA_SET
 from exactbayes.models.general.terms import ONE_ROW, Rows, Term, square_term, terms_of
 from exactbayes.models.graph import Graph, Parameter, Split, Square
 from exactbayes.models.graph.mixtures import whole_condition
@@ -204,7 +205,9 @@ def problem_of(graph: Graph, data: Data) -> Problem:
                 for p, each in graph.parameters.items()
                 if each.index in batch.groups
             }
-            rows = Rows(np.full(batch.n, batch.weight), batch.rows, codes)
+            if batch.cells is not None:
+                codes[DATA_SET] = batch.cells
+            rows = Rows(np.full(np.sum(batch.n), batch.weight), batch.rows, codes)
             alike.setdefault((likelihood.log, name, *batch.rows, *codes), []).append(rows)
         conditions += _conditions(demands, rows, name)
     for (log, name, *_), parts in alike.items():
@@ -226,7 +229,7 @@ def _landmarks(data: Data) -> Floats:
     for batch in data.batches:
         x = batch.variable.symbol
         if batch.rows is not None:
-            values = np.sort(batch.rows[x.name][:: 1 + batch.n // 10_000])
+            values = np.sort(batch.rows[x.name][:: 1 + np.sum(batch.n) // 10_000])
             found.append(values[np.linspace(0, len(values) - 1, min(len(values), _LANDMARKS)).astype(int)])
         elif (total := batch.total(x)) is not None:
             spread = np.sqrt(max(batch.centred(x, x) or 0.0, 0.0) / batch.n)
@@ -302,7 +305,8 @@ def _pooled(batches: list[Batch], square: Square) -> list[Term]:
     shift = sizes @ (means - means[0]) / sizes.sum()
     between = np.sqrt(sizes)[:, None] * (means - means[0] - shift)
     scatters, supplied = zip(*(_scatter(each, statistics) for each in batches), strict=True)
-    within = [np.sqrt(each.weight) * _root(scatter) for each, scatter in zip(batches, scatters, strict=True)]
+    roots = (root_of(each.weight * scatter) for each, scatter in zip(batches, scatters, strict=True))
+    within = [root[:, root.any(axis=0)] for root in roots]
     features = np.column_stack(
         [np.sqrt(sizes.sum()) * (means[0] + shift), between[between.any(axis=1)].T, *within]
     )
@@ -335,9 +339,9 @@ def _scatter(batch: Batch, statistics: list[Expr]) -> tuple[Floats, Floats]:
     return np.nan_to_num(scatter) + supplied, supplied
 
 
-def _root(scatter: Floats) -> Floats:
-    spreads = np.sqrt(np.diagonal(scatter))
+def root_of(scatter: Floats) -> Floats:
+    """Columns with these sums of squares and products, which lie along the last two axes."""
+    spreads = np.sqrt(np.diagonal(scatter, axis1=-2, axis2=-1))[..., None]
     units = np.where(spreads > 0, spreads, 1.0)
-    sizes, directions = np.linalg.eigh(scatter / np.outer(units, units))
-    kept = sizes > 1e-15
-    return np.asarray(spreads[:, None] * directions[:, kept] * np.sqrt(sizes[kept]))
+    sizes, directions = np.linalg.eigh(scatter / units / units.mT)
+    return np.asarray(spreads * directions * np.sqrt(np.where(sizes > 1e-15, sizes, 0.0))[..., None, :])

@@ -170,7 +170,7 @@ class Solution:
         """The law from those of smaller expressions, if each part enters through just one of them."""
         bindings = dict(self.constants)
         for k, part in enumerate(self._parts_of(node)):
-            core = _core(node, part.elements, self.elements | self.constants.keys())
+            core = core_of(node, part.elements, self.elements | self.constants.keys())
             if core is None or core == node:
                 return None
             bindings[name := f"part {k}"] = self.law_of(core)
@@ -178,7 +178,7 @@ class Solution:
             has_spike = bindings[name].has_atoms and isinstance(part, Cases)
             if self._is_random(node) and (has_spike or bindings[name].method == "quasi-Monte Carlo"):
                 return None
-            node = _replaced(node, core, Name(name))
+            node = replaced(node, core, Name(name))
         return law_of(node, bindings)
 
     def _split(self, parts: Sequence[Block | Cases]) -> Cases | None:
@@ -278,14 +278,14 @@ def _mixture(log_weights: Floats, members: Sequence[Law]) -> Law:
     return members[0] if len(members) == 1 else Mixture(log_weights, members)
 
 
-def _core(node: Node, own: frozenset[str], random: frozenset[str]) -> Node | None:
+def core_of(node: Node, own: frozenset[str], random: frozenset[str]) -> Node | None:
     """The smallest expression through which alone `own` enter, if it has no other parameter and is one draw."""
 
     def is_core(part: Node) -> bool:
         used = names(part).keys() & random
         if not used or not used <= own or isinstance(part, Items) or not _is_one_draw(part, node):
             return False
-        return own.isdisjoint(names(_replaced(node, part, Name(""))))
+        return own.isdisjoint(names(replaced(node, part, Name(""))))
 
     return min(filter(is_core, walk(node)), key=lambda each: sum(1 for _ in walk(each)), default=None)
 
@@ -315,5 +315,5 @@ def _without_spreads_of_zero(node: Node) -> Node:
     return node.map(_without_spreads_of_zero)
 
 
-def _replaced(node: Node, old: Node, new: Node) -> Node:
-    return new if node == old else node.map(lambda child: _replaced(child, old, new))
+def replaced(node: Node, old: Node, new: Node) -> Node:
+    return new if node == old else node.map(lambda child: replaced(child, old, new))

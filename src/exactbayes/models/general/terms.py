@@ -11,7 +11,7 @@ import sympy as sp
 from exactbayes.arrays import Floats
 from exactbayes.data.labels import Codes
 from exactbayes.engine.least_squares import compress_groups
-from exactbayes.models.general.predictors import RowFunction
+from exactbayes.models.general.predictors import DATA_SET, RowFunction, RowsBySet
 from exactbayes.models.graph import Split, Square, split
 from exactbayes.models.symbolic import ONE, Expr, Quantity, Values, evaluate, function_of, names_in
 from exactbayes.models.symbolic.calculus import curvature
@@ -22,7 +22,10 @@ _CELLS_AT_ONCE = 1 << 15
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Columns of equal length. `codes` gives, for each indexed parameter, the element that a row uses."""
+    """Columns of equal length. `codes` gives, for each indexed parameter, the element that a row uses.
+
+    In a batch of data sets, its last entry is each row's `DATA_SET`.
+    """
 
     weights: Floats
     columns: Mapping[str, Floats] = field(default_factory=dict)
@@ -52,7 +55,7 @@ class Rows:
         return Rows(
             self.weights,
             {name: column for name, column in self.columns.items() if name in names},
-            {name: codes for name, codes in self.codes.items() if name in names},
+            {name: codes for name, codes in self.codes.items() if name in names or name == DATA_SET},
         )
 
     def times(self, factor: Expr) -> "Rows":
@@ -125,7 +128,7 @@ class Term:
 
     @cached_property
     def function(self) -> RowFunction:
-        return RowFunction(self)
+        return (RowsBySet if DATA_SET in self.rows.codes else RowFunction)(self)
 
     def total(self, values: Values) -> Any:
         """The caller silences floating-point warnings."""
@@ -135,10 +138,9 @@ class Term:
                 function_of(self.log)({**values, **self.rows.columns} if self.rows.columns else values)
                 * weights[0]
             )
-        totals, weights = np.empty(count := size_of(values)), self.function.weights
-        for points, at in self.function.bound(values, count, _points_at_once(len(weights))):
-            logs = self.function(at)
-            totals[points] = weights @ logs if np.shape(logs)[:-1] == weights.shape else weights.sum() * logs
+        totals = np.empty(count := size_of(values))
+        for points, at in self.function.bound(values, count, _points_at_once(self.function.length)):
+            totals[points] = self.function.total(at)
         return totals
 
     def by_group(self, name: str) -> "Term":

@@ -12,7 +12,9 @@ from exactbayes.inference.definitions import Definitions
 from exactbayes.inference.sampling import Sizes, State, Truth
 from exactbayes.laws import Region
 from exactbayes.laws.algebra import draw
-from exactbayes.models.binding import Batch, bind
+from exactbayes.models.binding import Batch, Data, bind
+from exactbayes.models.binding.rows import summed
+from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Observed, Variable
 from exactbayes.notation import Draw, names, requirements, walk
 
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
     from exactbayes.models.model import Model
 
 VALUES_AT_ONCE = 2**20
-_FITS_AT_ONCE = 32
+FITS_AT_ONCE, _FITS_IN_TURN = 256, 32
 
 
 class ModelSampling(Sampling):
@@ -106,7 +108,9 @@ class RowSampling(ModelSampling):
     is_quick = False
 
     def block(self, sizes: Sizes) -> int:
-        return int(np.clip(VALUES_AT_ONCE // sum(sizes), 1, _FITS_AT_ONCE))
+        return int(
+            np.clip(VALUES_AT_ONCE // sum(sizes), 1, _FITS_IN_TURN if self.graph.indexes else FITS_AT_ONCE)
+        )
 
     def bounds(self, sizes: Sizes) -> Sequence[tuple[Real, Real]]:
         return ()
@@ -128,7 +132,17 @@ class RowSampling(ModelSampling):
         return tuple(fresh if state is None else (np.hstack(pair) for pair in zip(state, fresh, strict=True)))
 
     def posterior(self, sizes: Sizes, values: Sequence[Floats]) -> Posterior:
-        return PosteriorBatch([self._fit(rows) for rows in zip(*values, strict=True)])
+        if self.graph.indexes:
+            return PosteriorBatch([self._fit(rows) for rows in zip(*values, strict=True)])
+        return self.model.posterior_of(Data(tuple(map(self._batch, self.graph.observed.values(), values))))
+
+    def _batch(self, variable: Observed, values: Floats) -> Batch:
+        studies, n = values.shape[:2]
+        columns = values.reshape(studies * n, -1).T
+        rows = {symbol.name: column for symbol, column in zip(variable.symbols, columns, strict=True)}
+        rows |= {name: np.tile(each, studies) for name, each in self.covariates(variable, 0, n).items()}
+        batch = Batch(variable, Sums(n), rows, cells=np.repeat(np.arange(studies), n))
+        return summed(batch, lambda row: "a simulated row", studies)
 
     def _fit(self, rows: Sequence[Floats]) -> Posterior:
         given: dict[str, Any] = dict(zip(self.groups, rows, strict=True))

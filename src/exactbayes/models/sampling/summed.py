@@ -17,7 +17,12 @@ from exactbayes.models.binding import Batch, Data, Sums
 from exactbayes.models.conjugate import ConjugatePosterior, closed_form
 from exactbayes.models.graph import Observed
 from exactbayes.models.sampling.parts import Part, pooled, sufficient_parts, sums_of
-from exactbayes.models.sampling.rows import VALUES_AT_ONCE, ModelSampling, require_planned_covariates
+from exactbayes.models.sampling.rows import (
+    FITS_AT_ONCE,
+    VALUES_AT_ONCE,
+    ModelSampling,
+    require_planned_covariates,
+)
 from exactbayes.models.symbolic import ONE, evaluate, to_node, to_sympy
 from exactbayes.notation import Call, Copies, Name, Node, names, substitute
 
@@ -88,9 +93,9 @@ class SummedSampling(ModelSampling):
                 return True
         except Error:
             return True
-        from exactbayes.models.general import solve_together
+        from exactbayes.models.general import closed_together
 
-        together = solve_together(self.model, data)
+        together = closed_together(self.model, data)
         return together is not None and together.method == "closed form"
 
     def marginals(self, posterior: Posterior) -> Mapping[str, Law] | None:
@@ -180,7 +185,7 @@ class SummedSampling(ModelSampling):
         ]
 
     def block(self, sizes: Sizes) -> int:
-        return 2**13 if self.is_quick else 32
+        return 2**13 if self.is_quick else FITS_AT_ONCE
 
     def advance(
         self, state: State | None, before: Sizes, after: Sizes, truth: Truth, rng: np.random.Generator

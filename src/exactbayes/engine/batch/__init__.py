@@ -1,0 +1,1 @@
+"""One integrand for each of many data sets, all integrated at once."""

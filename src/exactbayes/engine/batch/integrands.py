@@ -1,0 +1,184 @@
+"""The mode of each data set's integrand, and the integrals over planes through its bell.
+
+Arrays hold a data set down the first axis, and a coordinate along the last. Only an integrand that is plainly one
+bell is `sound`. Whatever is not, or misses its tolerance, comes out as NaN, and is for the caller to integrate alone.
+"""
+
+from collections.abc import Iterator
+from functools import cache, partial
+
+import numpy as np
+
+from exactbayes.arrays import Flags, Floats, Indices
+from exactbayes.engine import hermite
+from exactbayes.engine.accuracy import STANDARD_ERROR
+from exactbayes.engine.integrand import Expansion, Integrand
+from exactbayes.engine.joint import sobol
+from exactbayes.engine.joint.modes import climb, first_frames
+from exactbayes.numerics.logs import LOG_2PI, quiet
+
+SETS_AT_ONCE = 512
+_POINTS_AT_ONCE = 1 << 15
+_MOST_STEPS, _NEAR_MODE = 40, 0.3
+# Distances from the mode in standard deviations. Two of them lie between 25 and 160 on any log scale.
+_RUNGS = 2 * 2.5 ** np.arange(13)
+_FIRST_FAR_RUNG = 3
+# A place this many logs below the mode holds no mass, however narrow a peak is there.
+_DEEP = 30.0
+# At the first rung a bell has fallen by 2, and a plateau by nothing.
+_LEAST_FALL = 0.5
+_MOST_FOR_HERMITE, _MOST_HERMITE_NODES = 2, 1200
+_SOBOL_STOPS = (1, 4, 16, 64, 256)
+# Tails a little heavier than a bell's keep the weights bounded.
+_STRETCH = 0.12
+
+
+class Integrands:
+    """The last coordinate of `integrand`, which must have an expansion, is the number of the data set.
+
+    `guesses` are a start for each data set, beside those that all share."""
+
+    @quiet
+    def __init__(self, integrand: Integrand, guesses: Floats) -> None:
+        self.integrand, self.count, self.axes = integrand, (count := len(guesses)), integrand.axes[:-1]
+        self.size, self._log_f = len(self.axes), integrand.free_density()
+        self.centres, self.frames = np.zeros((count, self.size)), np.zeros((count, self.size, self.size))
+        self.sound = np.ones(count, bool)
+        for sets in self.chunks() if self.size else ():
+            self.sound[sets] = self._find_modes(sets, guesses[sets])
+        is_tame = integrand.concavity == "everywhere" and integrand.is_proper
+        for sets in self.chunks() if self.size and not is_tame else ():
+            self.sound[sets] = self._falls_away(sets)
+
+    def chunks(self) -> Iterator[Indices]:
+        sound = np.flatnonzero(self.sound)
+        return (sound[start : start + SETS_AT_ONCE] for start in range(0, sound.size, SETS_AT_ONCE))
+
+    def _numbered(self, sets: Indices, z: Floats) -> Floats:
+        points = np.empty((self.size + 1, *z.shape[:-1]))
+        points[:-1], points[-1] = np.moveaxis(z, -1, 0), sets.reshape(-1, *[1] * (z.ndim - 2))
+        return points.reshape(self.size + 1, -1).T
+
+    def heights(self, sets: Indices, z: Floats) -> Floats:
+        logs = self._log_f(points := self._numbered(sets, z))
+        for k, axis in self.integrand.bounded:
+            logs[(points[:, k] < axis.reach[0]) | (points[:, k] > axis.reach[1])] = -np.inf
+        return logs.reshape(z.shape[:-1])
+
+    def expansion(self, sets: Indices, z: Floats) -> Expansion:
+        log, gradient, hessian = self.integrand.free_expansion(self._numbered(sets, z))
+        return Expansion(
+            log.reshape(z.shape[:-1]),
+            gradient[:, :-1].reshape(z.shape),
+            hessian[:, :-1, :-1].reshape(*z.shape, self.size),
+        )
+
+    def _find_modes(self, sets: Indices, guesses: Floats) -> Flags:
+        starts = self.integrand.free_starts()[:, :-1]
+        starts = starts[[0, 1, -1]] if self.integrand.concavity == "everywhere" else starts
+        own = np.column_stack([axis.free(each) for axis, each in zip(self.axes, guesses.T, strict=True)])
+        own = np.where(np.isfinite(own), own, starts[0])
+        starts = np.concatenate([np.broadcast_to(starts, (sets.size, *starts.shape)), own[:, None]], axis=1)
+        logs = self.heights(sets, starts)
+        self.centres[sets] = starts[np.arange(sets.size), logs.argmax(axis=1)]
+        self.frames[sets] = first_frames(self.centres[sets])
+        going = sets[logs.max(axis=1) > -np.inf]
+        for _ in range(_MOST_STEPS):
+            if not going.size:
+                break
+            self.centres[going], self.frames[going], _, is_going = climb(
+                partial(self.heights, going),
+                partial(self.expansion, going),
+                self.centres[going],
+                self.frames[going],
+            )
+            going = going[is_going]
+        (_, gradient, hessian), frames = self.expansion(sets, self.centres[sets]), self.frames[sets]
+        self.frames[sets] = frames = frames @ hermite.frames_of(-(frames.mT @ hessian @ frames).T).transpose(
+            2, 0, 1
+        )
+        return np.asarray(np.linalg.norm(gradient[:, None] @ frames, axis=(1, 2)) < _NEAR_MODE)
+
+    def _falls_away(self, sets: Indices) -> Flags:
+        """Along each variable, the integrand must fall far out faster than the variable's square grows. With the
+        others following, it must not stay level or rise, nor have a spike at the priors' own guess."""
+        centres, frames = self.centres[sets, None], self.frames[sets]
+        covariance = frames @ frames.mT
+        deviations = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
+        following, top = covariance / deviations[..., None], self.heights(sets, centres)
+        distances = np.array([_RUNGS, -_RUNGS])[:, None, :, None]
+        logs = self.heights(sets, centres[:, None, None] + distances * following[:, None, :, None])
+        logs -= top[..., None, None]
+        rises = ((np.diff(logs) > 0) & (logs[..., 1:] > -_DEEP)).any(axis=(1, 2, 3))
+        rises |= (logs[..., 0] > -_LEAST_FALL).any(axis=(1, 2))
+        steps = distances[:, :, _FIRST_FAR_RUNG:] * (following * np.eye(self.size))[:, None, :, None]
+        logs = self.heights(sets, centres[:, None, None] + steps)
+        for k, axis in enumerate(self.axes):
+            own = steps[:, :, k, :, k]
+            logs[:, :, k] += (
+                2 * np.maximum(axis.log_slope(own), 0) if axis.is_bounded else 3 * np.log(abs(own))
+            )
+        rises |= (np.diff(logs) > 0).any(axis=(1, 2, 3))
+        scores = (self.integrand.free_starts()[0, :-1] - centres[:, 0]) / deviations
+        falls = top - self.heights(sets, centres + scores[..., None] * following)
+        return np.asarray(~rises & (falls > np.minimum(scores**2 / 5 - 1, _DEEP)).all(axis=1))
+
+    def over_planes(self, sets: Indices, origins: Floats, frames: Floats, rule: hermite.Nodes) -> Floats:
+        """Of shape (sets, planes, runs): the log integrals over `origin + frame @ x`, without the frames' volumes."""
+        runs, step = len(rule.log_weights), max(1, _POINTS_AT_ONCE // (origins.shape[1] * rule.x.shape[1]))
+        found = np.empty((*origins.shape[:2], runs))
+        for part in (slice(start, start + step) for start in range(0, sets.size, step)):
+            z = frames[part] @ rule.x + origins[part, :, :, None]
+            logs = self.heights(sets[part], z.mT).reshape(*z.shape[:2], runs, -1) + rule.log_weights
+            top = logs.max(axis=(2, 3), keepdims=True)
+            found[part] = np.log(np.exp(logs - top).sum(axis=3)) + top[..., 0]
+        return found + len(rule.x) * LOG_2PI / 2
+
+    @quiet
+    def sampled_integrals(self, tolerance: float) -> Floats:
+        """The log of each integral, to a standard error. With no variables it is exact."""
+        found = np.full(self.count, np.nan)
+        for sets in self.chunks():
+            for rule in rules(self.size, tolerance):
+                logs = self.over_planes(sets, self.centres[sets, None], self.frames[sets, None], rule)
+                mean, deviations = pooled(logs[:, 0])
+                is_done = standard_error(deviations) <= tolerance
+                found[sets[is_done]] = (mean + np.linalg.slogdet(self.frames[sets])[1])[is_done]
+                if not (sets := sets[~is_done]).size:
+                    break
+        return found
+
+
+def is_sampled(size: int) -> bool:
+    return size > _MOST_FOR_HERMITE
+
+
+@cache
+def rules(size: int, tolerance: float) -> list[hermite.Nodes]:
+    """Ever finer rules for a bell in so many variables, with their log weights a run to a row."""
+    if not size:
+        return [hermite.Nodes(np.empty((0, 1)), np.zeros((1, 1)))]
+    if is_sampled(size):
+        return [_antithetic(size, stop) for stop in _SOBOL_STOPS if tolerance >= STANDARD_ERROR]
+    products = (hermite.nodes(order, size) for order in hermite.ORDERS)
+    return [hermite.Nodes(x, logs[None]) for x, logs in products if logs.size <= _MOST_HERMITE_NODES]
+
+
+def _antithetic(size: int, stop: int) -> hermite.Nodes:
+    half = sobol.normal_points(range(size), 0, stop)
+    normals = np.concatenate([half, -half], axis=1)
+    log_weights = (normals**2 / 2 + np.log(np.cosh(_STRETCH * normals))).sum(axis=2) - np.log(2 * stop)
+    return hermite.Nodes(np.sinh(_STRETCH * normals).reshape(-1, size).T / _STRETCH, log_weights)
+
+
+def pooled(logs: Floats) -> tuple[Floats, Floats]:
+    """The log of the mean of the runs along the last axis, and each one's relative deviation from it."""
+    top = logs.max(axis=-1, keepdims=True)
+    mean = (sizes := np.exp(logs - top)).mean(axis=-1, keepdims=True)
+    return (np.log(mean) + top)[..., 0], sizes / mean - 1
+
+
+def standard_error(deviations: Floats) -> Floats:
+    """Sampling stops when this is low, which it may be by luck. So it is taken half as large again."""
+    runs = deviations.shape[-1]
+    return np.asarray(1.5 * np.sqrt((deviations**2).sum(axis=-1) / max(runs * (runs - 1), 1)))

@@ -1,0 +1,357 @@
+"""Many data sets with no closed form, integrated at once. Any that the batch cannot answer is fitted on its own.
+
+The number of the data set is one more coordinate of each point. Nothing is collapsed, but each part keeps the
+accuracy that it would have alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import sympy as sp
+
+from exactbayes.arrays import Floats
+from exactbayes.engine.accuracy import ROUGH_ERROR, STANDARD_ERROR
+from exactbayes.engine.axis import Axis
+from exactbayes.engine.batch.integrands import Integrands, is_sampled
+from exactbayes.engine.batch.marginals import ERROR_OVER_TOLERANCE, Marginals
+from exactbayes.engine.joint.integration import MOST_FOR_QUADRATURE
+from exactbayes.errors import Error
+from exactbayes.inference import AnyEvent, Event, Evidence, Hypothesis, Posterior, Weight
+from exactbayes.laws import Law, Mapped
+from exactbayes.laws.algebra import law_of
+from exactbayes.laws.data_sets import MarginalBatch
+from exactbayes.models.binding import Data
+from exactbayes.models.general.batched import terms_of_sums
+from exactbayes.models.general.density import OuterDensity
+from exactbayes.models.general.fixing import fixing
+from exactbayes.models.general.outer import Range
+from exactbayes.models.general.plan import collapses_of
+from exactbayes.models.general.predictors import DATA_SET
+from exactbayes.models.general.problem import NotInBatch, Problem, element_name, problem_of
+from exactbayes.models.general.solution import core_of, replaced
+from exactbayes.models.general.space import Coordinates
+from exactbayes.models.general.starts import starts_for
+from exactbayes.models.general.support import tightened
+from exactbayes.models.general.terms import Rows, Term
+from exactbayes.models.posterior import ModelPosteriorBatch
+from exactbayes.models.symbolic import Quantity, names_in, number_of, to_sympy
+from exactbayes.models.symbolic.calculus import linear_in
+from exactbayes.models.symbolic.symbols import LogSumExp
+from exactbayes.notation import Index, Name, Node, is_arithmetic, names, substitute
+from exactbayes.numerics.logs import quiet
+from exactbayes.progress import with_progress
+from exactbayes.results import Method
+
+if TYPE_CHECKING:
+    from exactbayes.models.model import Model
+
+_MOST_VARIABLES = 24
+_LINE_ERROR, _JOINT_ERROR = 1e-8, 1e-6
+
+
+def integrated_together(model: Model, data: Data) -> Posterior | None:
+    """None if the data sets must be integrated, or refused, one at a time."""
+    try:
+        together = SetPosteriors(model, data)
+    except (NotInBatch, Error):
+        return None
+    return together.fitting(together.unsound)
+
+
+class SetPosteriors(ModelPosteriorBatch):
+    """Raises `NotInBatch` if the model's structure leaves room for modes that the batch would not see."""
+
+    is_rough, has_far_tails = False, True
+
+    @quiet
+    def __init__(self, model: Model, data: Data) -> None:
+        super().__init__(model, data, False)
+        self.problem = _problem_of(model, data)
+        alone = problem_of(model.graph, data.pick(0))
+        self._tolerances = {name: _tolerance(part) for part in alone.components() for name in part.unknowns}
+        self._summaries = _centres_and_spreads(data)
+        self._parts = [_Part(each, self._summaries) for each in self.problem.components()]
+        self._laws: dict[Node, Law] = {}
+
+    def near_thresholds(self, is_rough: bool) -> Posterior:
+        quicker = copy(self)
+        quicker.is_rough, quicker.has_far_tails, quicker._laws = is_rough, False, {}
+        return quicker
+
+    @cached_property
+    def unsound(self) -> list[int]:
+        """The data sets that must be fitted alone."""
+        return np.flatnonzero(~np.all([part.integrands.sound for part in self._parts], axis=0)).tolist()
+
+    def _tolerance_of(self, part: _Part) -> float:
+        own = max((self._tolerances[name] for name in part.problem.unknowns), default=0.0)
+        return max(own, ROUGH_ERROR / 5) if self.is_rough else own
+
+    @property
+    def method(self) -> Method:
+        return _method(max(self._tolerances.values()))
+
+    @property
+    def error(self) -> Any:
+        errors = np.full(
+            self.bound.shape, sum(_total_error(self._tolerance_of(each)) for each in self._parts)
+        )
+        errors[self.unsound] = [self.member(k).error for k in self.unsound]
+        return errors
+
+    @property
+    def headline(self) -> tuple[str, ...]:
+        return self.member(0).headline
+
+    def observed(self, statistic: Node) -> Any:
+        return self.bound.observed(self.model.graph, statistic)
+
+    def _joined(self, used: Any) -> _Part:
+        """The parts that hold these elements, as one."""
+        parts = [part for part in self._parts if not part.places.keys().isdisjoint(used)]
+        if len(parts) == 1:
+            return parts[0]
+        unknowns = {name: each for part in parts for name, each in part.problem.unknowns.items()}
+        terms = tuple(term for part in parts for term in part.problem.terms)
+        return _Part(replace(self.problem, unknowns=unknowns, terms=terms), self._summaries)
+
+    @cached_property
+    def _elements(self) -> dict[str, Node]:
+        """Each element as a user writes it."""
+        return {
+            element: Index(name, Name(label)) if each.levels else Name(name)
+            for name, each in self.problem.unknowns.items()
+            for element, label in zip(each.elements, each.levels or [""], strict=True)
+        }
+
+    def _slopes(self, node: Node) -> dict[str, float] | None:
+        """If the expression is a linear combination of elements, with no constant."""
+        if not is_arithmetic(node) or not names(node) or not names(node).keys() <= self._elements.keys():
+            return None
+        linear = linear_in(
+            to_sympy(node, {name: Quantity(name) for name in names(node)}), frozenset(names(node))
+        )
+        if linear is None or linear.offset != 0 or 0 in linear.slopes.values() or not linear.slopes:
+            return None
+        return {name: number_of(slope) for name, slope in linear.slopes.items()}
+
+    def _marginal(self, slopes: dict[str, float], axis: Axis, alone: Callable[[Posterior], Law]) -> Law:
+        part = self._joined(slopes)
+        combination, tolerance = np.zeros(len(part.places)), self._tolerance_of(part)
+        combination[[part.places[name] for name in slopes]] = list(slopes.values())
+        table, law_in = part.marginals(combination, tolerance), partial(self._of_member, alone)
+        return MarginalBatch(table, axis, law_in, _method(tolerance), self.has_far_tails)
+
+    def _of_member(self, ask: Callable[[Posterior], Law], index: int) -> Law:
+        return ask(self.member(index))
+
+    def _axes(self, elements: Any) -> list[Axis]:
+        return [
+            part.integrands.axes[k]
+            for part in self._parts
+            for name, k in part.places.items()
+            if name in elements
+        ]
+
+    @with_progress
+    @quiet
+    def law_of(self, expression: Node) -> Law:
+        if expression not in self._laws:
+            node = _flattened(self.model.of_parameters(expression))
+            self._laws[expression] = self._together(node) or super().law_of(expression)
+        return self._laws[expression]
+
+    def _together(self, node: Node) -> Law | None:
+        """The law of a monotone function of one variable, or of a linear combination of unbounded ones."""
+        own = frozenset(self._elements)
+        core = core_of(node, own, own) if is_arithmetic(node) and names(node).keys() <= own else None
+        if core is None or (slopes := self._slopes(core)) is None:
+            return None
+        axes = self._axes(slopes)
+        if not isinstance(core, Name) and any(each.is_bounded for each in axes):
+            return None
+        law = self._marginal(slopes, axes[0], partial(_law_of, substitute(core, self._elements)))
+        if core == node:
+            return law
+        whole = law_of(replaced(node, core, Name("core")), {"core": law})
+        return whole if isinstance(whole, Mapped) else None
+
+    @with_progress
+    @quiet
+    def log_prob_of(self, event: AnyEvent) -> Any:
+        return self._log_prob(event).log
+
+    def _log_prob(self, event: AnyEvent) -> Weight:
+        if not isinstance(event, Event):
+            return super().log_weight(Hypothesis("", event))
+        node = _flattened(self.model.of_parameters(event.expression))
+        slopes = self._slopes(node) or {}
+        axes, ends = (
+            self._axes(slopes),
+            {end for each in event.region.intervals for end in (each.low, each.high)},
+        )
+        # Two variables with one range are in the same order as their free coordinates.
+        is_order = sorted(slopes.values()) == [-1, 1] and axes[0] == axes[1] and ends <= {-np.inf, 0, np.inf}
+        if is_order and axes[0].is_bounded:
+            law = self._marginal(slopes, Axis(-np.inf, np.inf), partial(_law_of, event.expression))
+        else:
+            law = self.law_of(event.expression)
+        return Weight(law.log_prob(event.region), law.error, law.method)
+
+    def _log_integral(self, parts: Sequence[_Part]) -> tuple[Floats, float]:
+        tolerances = [self._tolerance_of(part) for part in parts]
+        logs = sum(part.log_integrals(each) for part, each in zip(parts, tolerances, strict=True))
+        return np.asarray(logs), sum(map(_total_error, tolerances))
+
+    @with_progress
+    @quiet
+    def evidence(self) -> Evidence:
+        logs, error = self._log_integral(self._parts)
+        errors = np.full(logs.shape, error)
+        for k in np.flatnonzero(np.isnan(logs)).tolist():
+            logs[k], errors[k] = self.member(k).evidence()[:2]
+        return self.member(0).evidence()._replace(log=logs, error=errors)
+
+    @with_progress
+    @quiet
+    def log_weight(self, hypothesis: Hypothesis) -> Weight:
+        assert hypothesis.event is not None
+        if hypothesis.prior is None:
+            return self._log_prob(hypothesis.event)
+        name, value = str(hypothesis.parameter), hypothesis.point
+        if value is None:
+            other, own = self.with_prior(name, hypothesis.prior), self.evidence()
+            return Weight(other.evidence().log - own.log, other.evidence().error + own.error, self.method)
+        part, unknown = self._joined([name]), self.problem.unknowns[name]
+        if not unknown.low <= value <= unknown.high:
+            return super().log_weight(hypothesis)
+        under = _Part(fixing(part.problem, name, value, keep_prior=False).problem, self._summaries)
+        (logs, error), (whole, own_error) = self._log_integral([under]), self._log_integral([part])
+        logs, errors = logs - whole, np.full(logs.shape, error + own_error)
+        for k in np.flatnonzero(~np.isfinite(logs)).tolist():
+            logs[k], errors[k], _ = self.member(k).log_weight(hypothesis)
+        return Weight(logs, errors, self.method)
+
+
+class _Part:
+    """Unknowns that are integrated jointly, with the place of each element among the coordinates."""
+
+    def __init__(self, problem: Problem, summaries: Floats) -> None:
+        free = list(problem.unknowns.values())
+        self.problem, self._tables = problem, dict[tuple[bytes, float], Marginals]()
+        self.places = {name: k for k, name in enumerate(name for each in free for name in each.elements)}
+        ranges = [
+            Range(each.name, each.low, each.high, levels=each.size if each.levels else None) for each in free
+        ]
+        starts = starts_for(free, problem)
+        integrand = OuterDensity(problem, free, problem.terms, ()).integrand(
+            Coordinates([*ranges, Range(DATA_SET, -np.inf, np.inf)], {}, problem.fixed),
+            starts | {DATA_SET: np.zeros(np.shape(next(iter(starts.values()), [0]))[-1])},
+        )
+        if integrand.expansion is None or len(self.places) > _MOST_VARIABLES:
+            raise NotInBatch
+        self.integrands = Integrands(
+            integrand, summaries[:, [int(each.is_bounded) for each in integrand.axes[:-1]]]
+        )
+
+    def marginals(self, combination: Floats, tolerance: float) -> Marginals:
+        if (key := (combination.tobytes(), tolerance)) not in self._tables:
+            self._tables[key] = Marginals(self.integrands, combination, tolerance)
+        return self._tables[key]
+
+    def log_integrals(self, tolerance: float) -> Floats:
+        if not self.places or is_sampled(len(self.places) - 1):
+            return self.integrands.sampled_integrals(tolerance)
+        if tolerance >= STANDARD_ERROR and is_sampled(len(self.places)):
+            return self.integrands.sampled_integrals(tolerance)
+        return np.asarray(self.marginals(np.eye(len(self.places))[0], tolerance).log_totals)
+
+
+def _centres_and_spreads(data: Data) -> Floats:
+    """Each data set's guess at a location and at a scale; NaN where its summaries give none."""
+    found = np.full((*data.shape, 2), np.nan)
+    for batch in data.batches[:1]:
+        x = batch.variable.symbols[0]
+        for column, total in zip(found.T, (batch.total(x), batch.centred(x, x)), strict=True):
+            column[:] = np.nan if total is None else total / batch.n
+    return np.asarray(found ** [1, 0.5])
+
+
+def _tolerance(part: Problem) -> float:
+    """That of one data set, by how many variables are left when it has been collapsed."""
+    gone = {each.name for collapse in collapses_of(part, forced=False) for each in collapse.unknowns}
+    count = sum(each.size for name, each in part.unknowns.items() if name not in gone)
+    if not count:
+        raise NotInBatch
+    if count > MOST_FOR_QUADRATURE:
+        return STANDARD_ERROR
+    return (_LINE_ERROR if count == 1 else _JOINT_ERROR) / ERROR_OVER_TOLERANCE
+
+
+def _method(tolerance: float) -> Method:
+    return "quasi-Monte Carlo" if tolerance >= STANDARD_ERROR else "quadrature"
+
+
+def _total_error(tolerance: float) -> float:
+    return tolerance if tolerance >= STANDARD_ERROR else tolerance * ERROR_OVER_TOLERANCE / 2
+
+
+def _law_of(node: Node, posterior: Posterior) -> Law:
+    return posterior.law_of(node)
+
+
+def _flattened(node: Node) -> Node:
+    return Name(element_name(node.name, node.label)) if isinstance(node, Index) else node.map(_flattened)
+
+
+def _problem_of(model: Model, data: Data) -> Problem:
+    """With the terms of every data set's rows, or of its sums as one row."""
+    count, parameters = data.shape[0], model.graph.parameters.values()
+    if data.shape[1:] or any(
+        each.parents or each.is_vector or each.is_discrete or each.covariates for each in parameters
+    ):
+        raise NotInBatch
+    problem = problem_of(
+        model.graph, replace(data, batches=tuple(b for b in data.batches if b.rows is not None))
+    )
+    logs, demands, sums = terms_of_sums([each for each in data.batches if each.rows is None], data.shape)
+    rows = Rows(np.ones(count), sums, {DATA_SET: np.arange(count)})
+    terms = (*problem.terms, *(Term(each.log, rows.only(names_in(each.log)), each.owner) for each in logs))
+    whole = replace(problem, terms=terms, conditions=(*problem.conditions, *demands))
+    shared = tuple(each for each in whole.conditions if not each.rows.columns)
+    bounded, alike = tightened(whole), tightened(replace(whole, conditions=shared))
+    if not (bounded and alike) or bounded.conditions or not _has_one_likely_place(bounded):
+        raise NotInBatch
+    # A bound that comes from the rows is another in each data set.
+    if _spans(bounded) != _spans(alike):
+        raise NotInBatch
+    return bounded
+
+
+def _spans(problem: Problem) -> list[tuple[float, float]]:
+    return [(each.low, each.high) for each in problem.unknowns.values()]
+
+
+def _has_one_likely_place(problem: Problem) -> bool:
+    """No term is a mixture. The data's are concave in the unbounded variables, and set no other against a column."""
+    unbounded = frozenset(
+        name for name, each in problem.unknowns.items() if (each.low, each.high) == (-np.inf, np.inf)
+    )
+    for term in problem.terms:
+        if term.log.has(LogSumExp):
+            return False
+        if term.owner in problem.unknowns or term.is_concave(term.parameters):
+            continue
+        # A bounded variable may be a place too. With squares alone, the data still have one.
+        inner = (gap for each in term.log.atoms(sp.log, sp.exp) for gap in each.atoms(sp.Add))
+        gaps = (names_in(gap) for gap in inner if any(each.could_extract_minus_sign() for each in gap.args))
+        places = (used & term.parameters - unbounded for used in gaps if used & term.rows.columns.keys())
+        if not term.is_concave(unbounded) or any(places):
+            return False
+    return not any(each.has_atoms for each in problem.unknowns.values())
