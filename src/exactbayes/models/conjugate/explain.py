@@ -23,10 +23,9 @@ from exactbayes.models.explain import (
     words,
 )
 from exactbayes.models.graph import Graph, Product
-from exactbayes.models.kernels import Feature, Kernel
-from exactbayes.models.kernels.features import LINEAR, LOG, LOG_SQUARE, SQUARE
+from exactbayes.models.kernels import Feature, Kernel, Match, families
 from exactbayes.models.symbolic import ONE, Expr, Quantity, constant, evaluate, to_node
-from exactbayes.notation import Call, Name, Node
+from exactbayes.notation import Binary, Call, Name, Node
 from exactbayes.results import Step
 
 
@@ -143,7 +142,7 @@ def _component_steps(
         + _kernel(t, after, symbols)
         + on_range(t.name, *(rounded(e) if np.isfinite(e) else None for e in ends)),
     ]
-    form, updated = _form(t, after, ends)
+    form, updated = _form(t, Kernel(after, *ends), outcome.match)
     numbers = [
         equals(
             Name(key),
@@ -161,44 +160,26 @@ def _law(subject: Expr, text: str) -> Line:
     return formula(to_node(subject)) + Line(" ~ ", r" \sim ") + formula(notation.parse_expression(text))
 
 
-def _form(t: Expr, terms: dict[Feature, Expr], ends: tuple[float, float]) -> tuple[Line, dict[str, Expr]]:
+def _form(t: Expr, kernel: Kernel, match: Match) -> tuple[Line, dict[str, Expr]]:
     """The family as a representation, and its parameters in symbols."""
-    is_logged = any(each.kind.startswith("exp") for each in terms)
-    order = terms.get(LINEAR, sp.S.Zero) if is_logged else terms.get(LOG, sp.S.Zero) + 1
-    others = [each for each in terms if each != (LINEAR if is_logged else LOG) and terms[each] != 0]
-    if not others:
-        if ends[1] == np.inf:
-            return _law(t, "Pareto(shape=alpha_n, scale=m_n)"), {
-                "alpha_n": -order,
-                "m_n": sp.Float(float(number(ends[0]))),
-            }
-        return words("a power law on that range: ") + formula(
-            notation.Binary("^", Name(t.name), notation.parse_expression("alpha_n - 1"))
-        ), {"alpha_n": order}
-    last = max(others, key=lambda each: each.power)
-    if last == LOG_SQUARE or (last == SQUARE and (LINEAR in terms or ends[0] < 0)):
-        subject, first = (t, terms.get(LINEAR, sp.S.Zero)) if last == SQUARE else (LOG.of(t), order)
-        return _law(subject, "N(mu_n, v_n)"), {
-            "mu_n": first / (-2 * terms[last]),
-            "v_n": 1 / (-2 * terms[last]),
-        }
-    shape, inner = order / constant(last.power), Feature("exp" if is_logged else "power", last.power).of(t)
-    if last.slope:
-        if last.slope < 0:
-            return _law(-constant(last.slope) * inner, "Beta(alpha_n, beta_n)"), {
-                "alpha_n": shape,
-                "beta_n": terms[last] + 1,
-            }
-        return _law(constant(last.slope) * inner, "Ga(alpha_n)/Ga(beta_n)"), {
-            "alpha_n": shape,
-            "beta_n": -terms[last] - shape,
-        }
-    if last == LINEAR and order == 1 and (ends[0] != 0 or ends[1] < np.inf):
-        return words("an exponential tilt on that range: ") + formula(
-            Call("exp", (notation.Binary("*", Name("beta_n"), Name(t.name)),))
-        ), {"beta_n": terms[last]}
-    form = _law(t, "beta_n/Ga(alpha_n)") if inner == 1 / t else _law(inner, "Ga(alpha_n)/beta_n")
-    return form, {"alpha_n": shape, "beta_n": -terms[last]}
+    if match.is_logged:
+        t, kernel = sp.exp(t), kernel.of_exp()
+    family = match.family
+    assert family is not None
+    values = map(sp.Add, family.parameters(kernel, constant))
+    updated = dict(zip(family.symbols, values, strict=True))
+    if isinstance(family, families.Tilt):
+        tilt = Call("exp", (Binary("*", Name("beta_n"), to_node(t)),))
+        return words("an exponential tilt on that range: ") + formula(tilt), updated
+    if isinstance(family, families.PowerLaw) and kernel.high < np.inf:
+        power = Binary("^", to_node(t), notation.parse_expression("alpha_n - 1"))
+        return words("a power law on that range: ") + formula(power), updated
+    if isinstance(family, families.PowerLaw):
+        updated = {"alpha_n": -updated["alpha_n"], "m_n": sp.Float(float(number(kernel.low)))}
+        return _law(t, "Pareto(shape=alpha_n, scale=m_n)"), updated
+    if family.feature == Feature("power", -1.0) and not match.is_logged:
+        return _law(t, "beta_n/Ga(alpha_n)"), updated
+    return _law(family.variable(t), family.written), updated
 
 
 def _weights(update: Update) -> Iterator[Line]:

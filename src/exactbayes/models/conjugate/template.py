@@ -9,8 +9,8 @@ import sympy as sp
 
 from exactbayes.models.binding import Batch
 from exactbayes.models.graph import Likelihood, Observed, Product
-from exactbayes.models.kernels import Feature, Kernel, features_of
-from exactbayes.models.symbolic import ONE, Expr, evaluate, polynomial, solve, where_met
+from exactbayes.models.kernels import Feature, Kernel, by_feature
+from exactbayes.models.symbolic import ONE, Expr, evaluate, solve, where_met
 from exactbayes.numerics.roots import EPSILON
 
 
@@ -66,26 +66,13 @@ def templates_of(variable: Observed, likelihood: Likelihood) -> dict[str, Templa
     """None unless the likelihood is a product of kernels of one parameter each."""
     if likelihood.split is None or likelihood.entangled or variable.groupings:
         return None
+    if (terms := by_feature(likelihood.split.terms())) is None:
+        return None
     found = {name: Template() for name in likelihood.parameters}
-    is_product = (
-        all(_add_term(found, *part) for part in likelihood.split.terms())
-        and all(_add_edge(found, variable, edge) for edge in likelihood.edges)
-        and all(_is_interval(condition) for condition in likelihood.on_parameters)
-    )
-    return found if is_product else None
-
-
-def _add_term(found: dict[str, Template], function: Expr, product: Product, number: float) -> bool:
-    for monomial, coefficient in polynomial(function).items():
-        if len(monomial.free_symbols) > 1:
-            return False
-        for symbol in monomial.free_symbols:
-            if (features := features_of(monomial, symbol)) is None:
-                return False
-            for feature, share in features.items():
-                numbers = found[symbol.name].terms.setdefault(feature, {})
-                numbers[product] = numbers.get(product, 0.0) + number * share * float(coefficient)
-    return True
+    for name, feature in filter(None, terms):
+        found[name].terms[feature] = terms[name, feature]
+    has_bounds = all(_add_edge(found, variable, edge) for edge in likelihood.edges)
+    return found if has_bounds and all(map(_is_interval, likelihood.on_parameters)) else None
 
 
 def _add_edge(found: dict[str, Template], variable: Observed, edge: Expr) -> bool:

@@ -14,10 +14,12 @@ from exactbayes.models.kernels.features import (
     SQUARE,
     Feature,
     feature,
+    in_exp,
     shift_features,
 )
 from exactbayes.models.symbolic import weigh
 from exactbayes.numerics.logs import where
+from exactbayes.numerics.special import NEAR_UNDERFLOW
 
 
 @dataclass(slots=True)
@@ -45,6 +47,11 @@ class Kernel:
     def within(self, low: Any, high: Any) -> "Kernel":
         return Kernel(self.terms, *self.ends_within(low, high), self.less_one)
 
+    def of_exp(self) -> "Kernel":
+        """The kernel of exp(t), from the features that have one."""
+        terms = {new: self.terms[old] for old, new in in_exp(self.terms).items()}
+        return Kernel({LOG: 0, **terms}, np.exp(self.low), np.exp(self.high), frozenset({LOG}))
+
     @property
     def is_representable(self) -> bool:
         """Whether one prior's coefficients kept their digits: a scale of 1e-200, squared, does not."""
@@ -57,14 +64,14 @@ class Kernel:
             abs(each.slope) for each in self.terms if each.slope
         ]
         return all(np.isfinite(value) for value in self.terms.values()) and all(
-            size > 1e-290 for size in sizes
+            size > NEAR_UNDERFLOW for size in sizes
         )
 
     def coefficient(self, of: Feature) -> Any:
         return self.terms.get(of, 0.0) - (of in self.less_one)
 
     def plus_one(self, of: Feature) -> Any:
-        return self.terms.get(of, 0.0) + (of not in self.less_one)
+        return self.terms.get(of, 0) + int(of not in self.less_one)
 
     def log_ratio(self, t: Any, anchor: Any) -> Any:
         """The log of the kernel at t over that at the anchor, which is inside the interval."""

@@ -9,7 +9,7 @@ from exactbayes.models.graph import Graph, Parameter, Variable, split
 from exactbayes.models.graph.placement import is_free_of, placement
 from exactbayes.models.graph.representation import represent
 from exactbayes.models.graph.statements import is_unnormalised
-from exactbayes.models.kernels import family_of, features_of
+from exactbayes.models.kernels import by_feature, conjugate_name
 from exactbayes.models.symbolic import Expr, names_in, polynomial, solve, text_of, to_sympy
 from exactbayes.notation import Draw, parse_expression
 
@@ -138,7 +138,7 @@ def conjugate_family(graph: Graph, parameter: Parameter) -> str:
         shares = [_conditional(child, parameter.symbol) for child in children]
         known = [share for share in shares if share is not None]
         features, sides = (set().union(*(share[k] for share in known)) for k in (0, 1))
-        family = family_of(features, sides) if len(known) == len(shares) else None
+        family = conjugate_name(features, sides) if len(known) == len(shares) else None
     if family is None:
         raise Error(
             f"The likelihood of {parameter.name} keeps no family that is known here, so it has no conjugate prior. "
@@ -156,7 +156,6 @@ def _conditional(child: Variable, symbol: Expr) -> tuple[set[Any], set[Any]] | N
     bounds = [solve(edge, symbol) for edge in edges]
     if None in bounds or (parts := split(density.log, [symbol.name])) is None:
         return None
-    found = [features_of(function, symbol) for function, _, _ in parts.terms()]
-    if None in found:
+    if (terms := by_feature(parts.terms())) is None:
         return None
-    return {feature for each in found for feature in each or ()}, {bound[1] for bound in bounds if bound}
+    return {key[1] for key in terms if key}, {bound[1] for bound in bounds if bound}
