@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from exactbayes.arrays import Flags, Floats
 from exactbayes.errors import Error, suggest
 from exactbayes.inference.tables import Tabular
-from exactbayes.numerics.logs import log_sum_exp
+from exactbayes.numerics.logs import log_sum_exp, quiet
 from exactbayes.results import DataUsed, Method, recorded
 
 
@@ -38,9 +38,9 @@ class Inclusion(Tabular):
     data: Sequence[DataUsed] = ()
 
     @property
+    @quiet
     def bf(self) -> dict[str, float]:
-        with np.errstate(over="ignore"):
-            return {term: float(np.exp(log)) for term, log in self.log_bf.items()}
+        return {term: float(np.exp(log)) for term, log in self.log_bf.items()}
 
     def __getitem__(self, term: str) -> float:
         if term not in self.probabilities:
@@ -104,6 +104,12 @@ class Comparison(Tabular):
         if name not in self.names:
             raise Error(f"There is no model {name}.{suggest(str(name), self.names)}")
         return self.names.index(name)
+
+    def _rivals(self, name: str | None, against: str | None) -> tuple[int, int]:
+        """The places of two models: by default the most probable other than `against`, and the first."""
+        reference = 0 if against is None else self.index(against)
+        leader = next(int(place) for place in self.ranking if place != reference)
+        return leader if name is None else self.index(name), reference
 
     def log_bf(self, name: str, against: str | None = None) -> float:
         """The log Bayes factor of one model against another: by default, the first."""

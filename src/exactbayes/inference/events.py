@@ -49,6 +49,10 @@ class Event:
     def holds(self, values: Mapping[str, Any]) -> Any:
         return self.region.contains(evaluate(self.expression, values))
 
+    def map(self, change: Callable[[Node], Node]) -> "Event":
+        """The same event about a changed expression."""
+        return Event(change(self.expression), self.region)
+
     def __invert__(self) -> "Event":
         return Event(self.expression, ~self.region)
 
@@ -70,6 +74,9 @@ class CompoundEvent:
 
     def holds(self, values: Mapping[str, Any]) -> Any:
         return reduce(_JOIN[self.op], (part.holds(values) for part in self.parts))
+
+    def map(self, change: Callable[[Node], Node]) -> "CompoundEvent":
+        return CompoundEvent(self.op, tuple(part.map(change) for part in self.parts))
 
     def __invert__(self) -> "CompoundEvent":
         return CompoundEvent("or" if self.op == "and" else "and", tuple(~part for part in self.parts))
@@ -114,13 +121,25 @@ def join(op: str, *events: AnyEvent) -> AnyEvent:
     return parts[0] if len(parts) == 1 else CompoundEvent(op, tuple(parts))
 
 
+def settled(event: AnyEvent, known: Event, holds: bool) -> AnyEvent | bool:
+    """What is left of an event when one of its parts is known to hold, or not to."""
+    if isinstance(event, Event):
+        return holds if event == known else event
+    decisive = event.op == "or"
+    parts = [settled(part, known, holds) for part in event.parts]
+    if decisive in parts:
+        return decisive
+    left = [part for part in parts if not isinstance(part, bool)]
+    return join(event.op, *left) if left else not decisive
+
+
 def region_on(axis: AnyEvent, event: AnyEvent) -> Region | None:
     """`event` as a region for the expression of `axis`, if the two expressions are proportional."""
     if not isinstance(axis, Event) or not isinstance(event, Event):
         return None
     if axis.expression == event.expression:
         return event.region
-    wanted, given = _terms(axis.expression, ()), _terms(event.expression, ())
+    wanted, given = linear_terms(axis.expression), linear_terms(event.expression)
     ratios = (
         {given[term] / factor for term, factor in wanted.items()} if wanted.keys() == given.keys() else ()
     )
@@ -137,7 +156,7 @@ def _comparison(whole: Node, left: Node, op: str, right: Node, parameters: tuple
             raise side.refuse("An event compares expressions of the parameters, with no draw or statistic.")
     if op in ("<", "<=") and free_names(left) and free_names(right):
         left, op, right = right, MIRRORED[op], left
-    terms = _terms(Binary("-", left, right), parameters)
+    terms = linear_terms(Binary("-", left, right), parameters)
     bound = -terms.pop(None, 0)
     if not terms:
         raise whole.refuse("This comparison does not depend on any parameter.")
@@ -157,7 +176,7 @@ def _unfolded(whole: Node, inner: Node, region: Region, parameters: tuple[str, .
     positive = region & Region.interval(0, math.inf, (True, False))
     both = positive | _divided(positive, -1)
     axis = _comparison(whole, inner, ">", Number(Fraction(0)), parameters)
-    terms, plain = _terms(inner, parameters), _terms(axis.expression, parameters)
+    terms, plain = linear_terms(inner, parameters), linear_terms(axis.expression, parameters)
     shift = terms.pop(None, 0)
     if terms.keys() != plain.keys():
         return Event(inner, both)
@@ -165,14 +184,14 @@ def _unfolded(whole: Node, inner: Node, region: Region, parameters: tuple[str, .
     return Event(axis.expression, _divided(both, terms[term] / plain[term], shift))
 
 
-def _terms(node: Node, parameters: tuple[str, ...]) -> _Terms:
-    # Exact fractions, so that 0.1*K <= 0.3 keeps K = 3.
+def linear_terms(node: Node, parameters: tuple[str, ...] = ()) -> _Terms:
+    """The node as a sum of terms. Their factors are exact fractions, so that 0.1*K <= 0.3 keeps K = 3."""
     if isinstance(node, Number):
         return {None: node.value}
     if isinstance(node, Negate):
-        return {term: -factor for term, factor in _terms(node.operand, parameters).items()}
+        return {term: -factor for term, factor in linear_terms(node.operand, parameters).items()}
     if isinstance(node, Binary) and node.op != "^":
-        left, right = _terms(node.left, parameters), _terms(node.right, parameters)
+        left, right = linear_terms(node.left, parameters), linear_terms(node.right, parameters)
         if node.op in "+-":
             sign = 1 if node.op == "+" else -1
             total = {term: left.get(term, 0) + sign * right.get(term, 0) for term in left | right}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,13 @@ if TYPE_CHECKING:
     from exactbayes.inference.sampling import Sampling
 
 _REMEMBERED_HYPOTHESES = 64
+
+
+def known_names(expression: Node, parameters: Collection[str]) -> list[str]:
+    """The parameters in an expression. Any other name is refused."""
+    for unknown in free_names(expression, parameters).values():
+        raise unknown_name(unknown, parameters)
+    return list(free_names(expression))
 
 
 class Experiment(ABC):
@@ -59,13 +66,9 @@ class Experiment(ABC):
         """
         if not isinstance(event, Event):
             raise Error(f"Cannot find the prior probability of {event}. Test one expression at a time.")
-        priors = {}
-        for name, node in free_names(event.expression).items():
-            if name not in self.parameters:
-                raise unknown_name(node, self.parameters)
-            if (prior := self.prior_of(name)) is None:
-                return float("inf")
-            priors[name] = prior
+        priors = {name: self.prior_of(name) for name in known_names(event.expression, self.parameters)}
+        if None in priors.values():
+            return float("inf")
         law = priors.get(event.parameter or "") or law_of(event.expression, priors)
         return float(law.log_prob(event.region))
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,24 +19,19 @@ from exactbayes.inference.rules import Rule, check_quantity, parse_rule
 from exactbayes.inference.tables import Tabular, with_keys
 from exactbayes.laws.algebra import as_law
 from exactbayes.notation import Compare, Logical, Node, parse_expression
+from exactbayes.numerics.logs import quiet
 from exactbayes.numerics.roots import sign_changes
 from exactbayes.results import DataUsed, Method, least_exact
 
 if TYPE_CHECKING:
     from exactbayes.inference.posterior import Posterior
+    from exactbayes.inference.testing import Weight
 
 MAX_VALUES = 10_000
 _LEAST_SCANNED = 32
 _DEFAULT_FACTORS = 2.0 ** np.linspace(-2, 2, 17)
-
-
-class Adjustable(Protocol):
-    """A result that can be computed again with other constants in its prior."""
-
-    @property
-    def constants(self) -> Mapping[str, float]: ...
-
-    def with_constants(self, **constants: float) -> Any: ...
+# A flip is placed about as well as the quantities behind it are known.
+_FLIP_RTOL = 1e-11
 
 
 @dataclass(repr=False, eq=False)
@@ -70,9 +65,9 @@ class Sensitivity(Tabular):
     models: tuple[str, str] | None = None
 
     @property
+    @quiet
     def bf10(self) -> Floats | None:
-        with np.errstate(over="ignore"):
-            return None if self.log_bf10 is None else np.exp(self.log_bf10)
+        return None if self.log_bf10 is None else np.exp(self.log_bf10)
 
     @property
     def flip(self) -> float | None:
@@ -122,7 +117,7 @@ def vary_prior(
     if np.ndim(Situation(posterior, hypotheses).value(quantity)):
         raise Error("A sensitivity analysis is of one result, and this is a batch. Run it on one row.")
     is_costly = len(posterior.parameters) > 1 and posterior.method != "closed form"
-    grid, situations = _varied(analysis, given, is_costly)
+    grid, situations = _varied(analysis.constants, analysis.with_constants, given, 4 if is_costly else 1)
     sources = [each.test if hypotheses else each.posterior for each in situations]
     result = Sensitivity(
         grid,
@@ -147,33 +142,22 @@ def vary_prior(
     return result
 
 
-def vary_comparison(
-    comparison: Any, name: str | None, against: str | None, given: Mapping[str, Any]
+@quiet
+def vary_bayes_factor(
+    log_bf_with: Callable[..., Weight],
+    models: tuple[str, str],
+    constants: Mapping[str, float],
+    given: Mapping[str, Any],
+    stride: int,
+    data: Sequence[DataUsed],
 ) -> Sensitivity:
-    """The Bayes factor between two models of a `Comparison` that is also `Adjustable`."""
-    reference = 0 if against is None else comparison.index(against)
-    name = (
-        name or comparison.names[next(place for place in comparison.ranking.tolist() if place != reference)]
-    )
-    grid, varied = _varied(comparison, given, comparison.method == "quasi-Monte Carlo")
-    log_bf = np.array([each.log_bf(name, against) for each in varied])
-    with np.errstate(over="ignore"):
-        values = np.exp(log_bf)
+    """The Bayes factor between two models, which `log_bf_with` gives with some of `constants` changed."""
+    grid, weights = _varied(constants, log_bf_with, given, stride)
+    logs, errors, methods = zip(*weights, strict=True)
+    current, method = {name: constants[name] for name in grid}, least_exact(*methods)
     return Sensitivity(
-        grid,
-        {key: comparison.constants[key] for key in grid},
-        "bf10",
-        values,
-        least_exact(*(each.method for each in varied)),
-        max(each.error for each in varied),
-        comparison.data,
-        log_bf,
-        models=(name, comparison.names[reference]),
+        grid, current, "bf10", np.exp(logs), method, max(errors), data, np.array(logs), models=models
     )
-
-
-def _rows(grid: Mapping[str, Floats]) -> list[dict[str, float]]:
-    return [dict(zip(grid, map(float, row), strict=True)) for row in zip(*grid.values(), strict=True)]
 
 
 def _subject(of: str | ZeroOneLoss) -> tuple[Node, Rule | None]:
@@ -197,14 +181,19 @@ def _flips(grid: Mapping[str, Floats], margins: Sequence[float], margin_at: Any)
     def margin(places: Floats) -> Floats:
         return np.array([known[place] if place in known else margin_at(constants(place)) for place in places])
 
-    return tuple(next(iter(constants(place).values())) for place in sign_changes(margin, scanned, rtol=1e-11))
+    return tuple(
+        next(iter(constants(place).values())) for place in sign_changes(margin, scanned, rtol=_FLIP_RTOL)
+    )
 
 
-def _grid(analysis: Adjustable, given: Mapping[str, Any]) -> dict[str, Floats]:
-    for name in given:
-        if name not in analysis.constants:
-            listing = f" Its constants are {', '.join(analysis.constants)}." if analysis.constants else ""
-            raise Error(f"The prior has no constant {name}.{suggest(name, analysis.constants)}{listing}")
+def require_constants(names: Iterable[str], constants: Mapping[str, float]) -> None:
+    for name in names:
+        if name not in constants:
+            listing = f" Its constants are {', '.join(constants)}." if constants else ""
+            raise Error(f"The prior has no constant {name}.{suggest(name, constants)}{listing}")
+
+
+def _grid(given: Mapping[str, Any]) -> dict[str, Floats]:
     try:
         columns = np.broadcast_arrays(
             *(np.atleast_1d(np.asarray(each, dtype=float)) for each in given.values())
@@ -221,21 +210,23 @@ def _grid(analysis: Adjustable, given: Mapping[str, Any]) -> dict[str, Floats]:
 
 
 def _varied(
-    analysis: Adjustable, given: Mapping[str, Any], is_costly: bool
+    constants: Mapping[str, float], changed: Callable[..., Any], given: Mapping[str, Any], stride: int
 ) -> tuple[dict[str, Floats], list[Any]]:
-    """The values of the constants, and the analysis at each row of them.
+    """The values of the constants, and what `changed` gives at each row of them.
 
     By default they run from a quarter of the first constant to four times it, as far as the prior allows.
+    A costly analysis takes only every so many of those: its `stride`.
     """
     if given:
-        grid = _grid(analysis, given)
-        return grid, [analysis.with_constants(**row) for row in _rows(grid)]
-    factors = _DEFAULT_FACTORS[:: 4 if is_costly else 1]
-    for name, value in analysis.constants.items():
+        require_constants(given, constants)
+        grid = _grid(given)
+        rows = (zip(grid, map(float, row), strict=True) for row in zip(*grid.values(), strict=True))
+        return grid, [changed(**dict(row)) for row in rows]
+    for name, value in constants.items():
         allowed = {}
-        for each in np.sort(value * factors).tolist() if value else ():
+        for each in np.sort(value * _DEFAULT_FACTORS[::stride]).tolist() if value else ():
             with suppress(Error):
-                allowed[each] = analysis.with_constants(**{name: each})
+                allowed[each] = changed(**{name: each})
         if len(allowed) > 1:
             return {name: np.array(list(allowed))}, list(allowed.values())
     raise Error(

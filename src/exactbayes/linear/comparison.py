@@ -2,23 +2,21 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exactbayes.arrays import Floats
-from exactbayes.data import as_numbers
-from exactbayes.errors import Error, suggest
-from exactbayes.inference import Comparison, Inclusion, Sensitivity
+from exactbayes.errors import Error
+from exactbayes.inference import Comparison, Inclusion, Sensitivity, Weight
+from exactbayes.inference.sensitivity import require_constants, vary_bayes_factor
 from exactbayes.linear.models import Models
 from exactbayes.linear.space import ModelPrior, ModelSpace, log_priors_of
-from exactbayes.results import DataUsed, Derivation, Method, least_exact, recorded
+from exactbayes.results import DataUsed, Derivation, Method, recorded
 
 SCALE_LIMITS = (1e-4, 1e4)
-MAX_SCALES = 1000
-_DEFAULT_FACTORS = 2.0 ** np.linspace(-2, 2, 9)
 
 
 class Evidences(NamedTuple):
@@ -97,62 +95,33 @@ class LinearComparison(Comparison):
             term: Follow this term's inclusion Bayes factor instead.
             **scales: Values of any of `scales`. By default the first runs from a quarter to four times itself.
         """
-        grid = self._grid(scales)
-        settings = [
-            self.scales | dict(zip(grid, row, strict=True)) for row in zip(*grid.values(), strict=True)
-        ]
         if term is None:
-            reference = 0 if against is None else self.index(against)
-            leader = next(int(place) for place in self.ranking if place != reference)
-            places = np.array([leader if model is None else self.index(model), reference])
-            sides = (self.space[places[0]], self.space[reference])
-            rows = [self._log_bf_at(setting, places) for setting in settings]
-        elif model is None and against is None:
-            sides = (f"the models with {self.space.term(term)}", "those without")
-            rows = [self._log_inclusion_at(setting, term) for setting in settings]
-        else:
+            pair = self._rivals(model, against)
+            sides, log_bf_with = (self.space[pair[0]], self.space[pair[1]]), partial(self._log_bf_with, pair)
+        elif model is not None or against is not None:
             raise Error("Follow either a model's Bayes factor or a term's, not both.")
-        logs, errors, methods = zip(*rows, strict=True)
-        with np.errstate(over="ignore"):
-            values = np.exp(logs)
-        current = {name: self.scales[name] for name in grid}
-        method = least_exact(*methods)
-        return Sensitivity(
-            grid, current, "bf10", values, method, max(errors), self.data, np.array(logs), models=sides
-        )
-
-    def _log_bf_at(self, scales: Mapping[str, float], pair: NDArray[np.intp]) -> tuple[float, float, Method]:
-        log, errors, method = self._evidences(scales, pair)
-        return float(log[0] - log[1]), float(errors.sum()), method
-
-    def _log_inclusion_at(self, scales: Mapping[str, float], term: str) -> tuple[float, float, Method]:
-        wanted = self.space.term(term)
-        if wanted not in self.space.free:
+        elif (wanted := self.space.term(term)) in self.space.free:
+            sides = f"the models with {wanted}", "those without"
+            log_bf_with = partial(self._log_inclusion_with, str(wanted))
+        else:
             raise Error(f"{wanted} is in every model, so it has no inclusion Bayes factor.")
+        return vary_bayes_factor(log_bf_with, sides, self.scales, scales, 2, self.data)
+
+    def _log_bf_with(self, pair: tuple[int, int], **scales: float) -> Weight:
+        log, errors, method = self._evidences(self._scales_with(scales), np.array(pair))
+        return Weight(float(log[0] - log[1]), float(errors.sum()), method)
+
+    def _log_inclusion_with(self, term: str, **scales: float) -> Weight:
         varied = self.rescaled(scales)
-        return varied.inclusion().log_bf[str(wanted)], varied.error, varied.method
+        return Weight(varied.inclusion().log_bf[term], varied.error, varied.method)
 
     def require_scales(self, names: Iterable[str]) -> None:
         """Refuse any name that is not one of `scales`."""
-        for name in names:
-            if name not in self.scales:
-                raise Error(
-                    f"The prior has no {name}.{suggest(name, self.scales)} It has {', '.join(self.scales)}."
-                )
+        require_constants(names, self.scales)
 
-    def _grid(self, given: Mapping[str, Any]) -> dict[str, Floats]:
-        self.require_scales(given)
-        if not given:
-            first = next(iter(self.scales))
-            return {first: np.unique(np.clip(self.scales[first] * _DEFAULT_FACTORS, *SCALE_LIMITS))}
-        columns = [np.ravel(as_numbers(values, name)) for name, values in given.items()]
-        length = max(map(len, columns))
-        if not 0 < length <= MAX_SCALES or any(len(column) not in (1, length) for column in columns):
-            raise Error(f"Give each scale one value or a list, all of one length: {MAX_SCALES:,} at most.")
-        return {
-            name: np.array([checked_scale(value, name) for value in np.broadcast_to(column, length)])
-            for name, column in zip(given, columns, strict=True)
-        }
+    def _scales_with(self, changed: Mapping[str, float]) -> dict[str, float]:
+        self.require_scales(changed)
+        return self.scales | {name: checked_scale(value, name) for name, value in changed.items()}
 
     def log_shares(self, model: str | None) -> Floats:
         """The models' log shares in an estimate: their probabilities, or all to the one that is named."""
@@ -162,14 +131,11 @@ class LinearComparison(Comparison):
 
     def rescaled(self, scales: Mapping[str, float]) -> "LinearComparison":
         """The same analysis with some of `scales` changed."""
-        self.require_scales(scales)
-        other = copy(self)
-        for name in [
-            name for name in vars(other) if isinstance(getattr(type(other), name, None), cached_property)
-        ]:
-            delattr(other, name)
-        changed = {name: checked_scale(value, name) for name, value in scales.items()}
-        LinearComparison.__init__(other, self.space, self.scales | changed, self._prior, self.data[0])
+        other, kind = copy(self), type(self)
+        for name in vars(self):
+            if isinstance(getattr(kind, name, None), cached_property):
+                delattr(other, name)
+        LinearComparison.__init__(other, self.space, self._scales_with(scales), self._prior, self.data[0])
         return other
 
     def _fields(self) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from exactbayes.inference import AnyEvent, Event, Evidence, Hypothesis, Posterio
 from exactbayes.laws import Law, inputs
 from exactbayes.laws.algebra import law_of
 from exactbayes.linear.averaging import Average, Contrast
-from exactbayes.linear.parameters import Parameters, renamed, replaced
+from exactbayes.linear.parameters import Parameters, replaced
 from exactbayes.notation import Index, Name, Node, free_names, walk
 from exactbayes.results import DataUsed, Derivation, Method, Step, least_exact
 
@@ -60,10 +60,8 @@ class Estimates(Posterior):
         self.data = [*comparison.data, *filter(None, [new_data])]
         weights_error = 2 * comparison.errors.max() * (model is None)
         self._average = Average(parameters.models, comparison.log_shares(model), weights_error)
-        self._block = max(_CELLS_AT_ONCE // len(self._average.rule.points), 1)
         self._laws: dict[int, Law] = {}
         self._summaries = np.empty((0, 3))
-        self._latest: tuple[int, Floats] | None = None
 
     def __len__(self) -> int:
         return len(self.experiment.rows)
@@ -99,19 +97,7 @@ class Estimates(Posterior):
         return self._laws[row]
 
     def _law_at(self, row: int) -> Law:
-        contrast = Contrast(self.experiment.rows[row], self.experiment.noise)
-        block, within = divmod(row % len(self), self._block)
-        return self._average.law(contrast, self._students(block)[within])
-
-    def _students(self, block: int) -> Floats:
-        """Many rows cost little more than one, so they are worked out a block at a time."""
-        if self._latest is None or self._latest[0] != block:
-            given, rows = self.experiment, slice(block * self._block, (block + 1) * self._block)
-            self._latest = (
-                block,
-                given.models.students(self._average.rule.points, given.rows[rows], given.noise),
-            )
-        return self._latest[1]
+        return self._average.law(Contrast(self.experiment.rows[row], self.experiment.noise))
 
     def law_of(self, expression: Node) -> Law:
         given = self.experiment
@@ -155,11 +141,12 @@ class Estimates(Posterior):
         rows = np.array([given.row_for(each) for each in weights])
         noises = given.noise * np.linalg.qr(weights[:, :-1].T, mode="r")
         size, names = len(noises) + 2 + rows.shape[1], {part: str(place) for place, part in enumerate(parts)}
+        in_sums = event.map(lambda node: replaced(node, names))
         for stop in _SAMPLING_STOPS if size <= sobol.MOST_DIMENSIONS else ():
             normals = sobol.normal_points(range(size), 0, stop).reshape(-1, size)
             sigmas, effects = self._average.effects(normals[:, : -len(noises)])
             sums = effects @ rows.T + sigmas[:, None] * (normals[:, -len(noises) :] @ noises) + weights[:, -1]
-            holds = renamed(event, names).holds(dict(zip(names.values(), sums.T, strict=True)))
+            holds = in_sums.holds(dict(zip(names.values(), sums.T, strict=True)))
             shares = holds.reshape(sobol.RUNS, -1).mean(axis=1)
             share, error = shares.mean(), max(shares.std(ddof=1) / np.sqrt(sobol.RUNS), 1 / len(normals))
             if error <= min(STANDARD_ERROR / 2, TAIL_STANDARD_ERROR * share):
@@ -221,12 +208,8 @@ class Estimates(Posterior):
 
     @cached_property
     def mean(self) -> Floats:
-        given, rule = self.experiment, self._average.rule
-        if len(self) <= self._block:
-            offsets = self._students(0)[..., 0] @ rule.weights
-        else:
-            offsets = given.rows @ self._average.mean_effects()
-        return np.asarray(given.rows[:, 0] * given.models.centre + offsets)
+        given = self.experiment
+        return np.asarray(given.rows[:, 0] * given.models.centre + given.rows @ self._average.mean_effects())
 
     @property
     def sd(self) -> Floats:
@@ -244,9 +227,8 @@ class Estimates(Posterior):
         """The estimates as columns. `rows` keeps only so many."""
         tail, count = (1 - self.level) / 2, len(range(len(self))[:rows])
         while (done := len(self._summaries)) < count:
-            block, start = divmod(done, self._block)
-            students = self._students(block)[start : start + count - done]
-            found = self._average.summaries(self.experiment.rows[done : done + len(students)], students, tail)
+            stop = min(done + max(_CELLS_AT_ONCE // len(self._average.rule.points), 1), count)
+            found = self._average.summaries(self.experiment.rows[done:stop], self.experiment.noise, tail)
             for row in np.flatnonzero(np.isnan(found).any(axis=1)).tolist():
                 # A law may hold thousands of nodes, so only the first are kept.
                 law = (self.law if done + row < _ROWS_FOR_ERROR else self._law_at)(done + row)

@@ -12,20 +12,11 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.data import find_label
 from exactbayes.errors import Error
-from exactbayes.inference import AnyEvent, CompoundEvent, Event, Experiment
+from exactbayes.inference import AnyEvent, Event, Experiment
+from exactbayes.inference.events import linear_terms
 from exactbayes.laws import Law, Region
 from exactbayes.linear.comparison import LinearComparison
-from exactbayes.notation import (
-    Binary,
-    Index,
-    Name,
-    Negate,
-    Node,
-    evaluate,
-    free_names,
-    parse_expression,
-    unknown_name,
-)
+from exactbayes.notation import Index, Name, Node, free_names, parse_expression, unknown_name
 from exactbayes.numerics.logs import log_sum_exp, quiet
 from exactbayes.numerics.roots import EPSILON
 
@@ -92,33 +83,19 @@ class Parameters(Experiment):
     def weights_of(self, node: Node) -> Floats | None:
         """What an expression multiplies each parameter by, and then its constant. None unless it is linear."""
         weights = np.zeros(len(self.rows) + 1)
-        if not free_names(node):
-            if np.ndim(constant := evaluate(node, {})) or not np.isfinite(constant):
+        for term, factor in linear_terms(node).items():
+            if not (term is None or isinstance(term, Name | Index)):
                 return None
-            weights[-1] = constant
-            return weights
-        if isinstance(node, Name | Index):
-            weights[self.row_of(node)] = 1.0
-            return weights
-        parts = [part for part in map(self.weights_of, node.children) if part is not None]
-        match node, parts:
-            case Negate(), [operand]:
-                return -operand
-            case Binary(op="+" | "-" as sign), [left, right]:
-                return left + right if sign == "+" else left - right
-            case Binary(op="*"), [left, right] if not (left[:-1].any() and right[:-1].any()):
-                return np.asarray(left * right[-1] if left[:-1].any() else right * left[-1])
-            case Binary(op="/"), [left, right] if right[-1] and not right[:-1].any():
-                return np.asarray(left / right[-1])
-        return None
+            weights[-1 if term is None else self.row_of(term)] += float(factor)
+        return weights if np.isfinite(weights).all() else None
 
     def linear_parts(self, node: Node) -> Iterator[tuple[Node, Floats]]:
         """The largest parts of an expression that are linear in the parameters, with their weights."""
-        if (weights := self.weights_of(node)) is None:
+        if free_names(node) and (weights := self.weights_of(node)) is not None:
+            yield node, weights
+        else:
             for child in node.children:
                 yield from self.linear_parts(child)
-        elif free_names(node):
-            yield node, weights
 
     def row_for(self, weights: Floats) -> Floats:
         """The sum of the rows by these weights. An effect that cancels is exactly zero."""
@@ -159,10 +136,3 @@ def replaced(node: Node, names: Mapping[Node, str]) -> Node:
     if node in names:
         return Name(names[node], span=node.span)
     return node.map(lambda child: replaced(child, names))
-
-
-def renamed(event: AnyEvent, names: Mapping[Node, str]) -> AnyEvent:
-    """The same for an event."""
-    if isinstance(event, Event):
-        return Event(replaced(event.expression, names), event.region)
-    return CompoundEvent(event.op, tuple(renamed(part, names) for part in event.parts))

@@ -9,8 +9,8 @@ import numpy as np
 
 from exactbayes.data import open_table
 from exactbayes.errors import Error, suggest
-from exactbayes.inference import Comparison, Evidence, Posterior, Sensitivity, log_model_priors
-from exactbayes.inference.sensitivity import vary_comparison
+from exactbayes.inference import Comparison, Evidence, Posterior, Sensitivity, Weight, log_model_priors
+from exactbayes.inference.sensitivity import vary_bayes_factor
 from exactbayes.models.binding import ImpossibleData, complete_rows
 from exactbayes.models.evidence import values_on_atoms
 from exactbayes.models.model import Model
@@ -73,7 +73,14 @@ class ModelComparison(Comparison):
             against: By default, the first model.
             constants: The values of each constant to vary. By default, a range round the first of `constants`.
         """
-        return vary_comparison(self, name, against, constants)
+        name, against = (self.names[place] for place in self._rivals(name, against))
+
+        def log_bf_with(**changed: float) -> Weight:
+            varied = self.with_constants(**changed)
+            return Weight(varied.log_bf(name, against), varied.error, varied.method)
+
+        stride = 4 if self.method == "quasi-Monte Carlo" else 1
+        return vary_bayes_factor(log_bf_with, (name, against), self.constants, constants, stride, self.data)
 
     def explain(self) -> Derivation:
         """Each model's derivation, and then their evidences."""

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from exactbayes import notation
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Hypothesis, Posterior, Weight
+from exactbayes.inference.events import settled
 from exactbayes.laws import Law, Mixture, Normal, Region, Truncated, inputs
 from exactbayes.laws.algebra import TooHard, law_of
 from exactbayes.models.binding import Data, ImpossibleData
@@ -28,6 +29,7 @@ from exactbayes.results import Method, Step
 if TYPE_CHECKING:
     from exactbayes.models.model import Model
 
+# The relative error of a parameter that took a few operations.
 _ROUNDING = 4 * EPSILON
 _MOST_EVENTS = 10
 
@@ -143,14 +145,9 @@ class ConjugatePosterior(ModelPosterior):
         names = [name for each in expressions for name in notation.names(self.model.of_parameters(each))]
         if len(set(names)) < len(names) or len(event.events) > _MOST_EVENTS:
             return None
-        laws, logs = {each: self.law_of(each) for each in expressions}, []
-        for truths in product((True, False), repeat=len(event.events)):
-            verdicts = dict(zip(event.events, truths, strict=True))
-            if _holds(event, verdicts) and truths == tuple(verdicts[each] for each in event.events):
-                regions = dict.fromkeys(expressions, Region.everything())
-                for each, is_true in verdicts.items():
-                    regions[each.expression] &= each.region if is_true else ~each.region
-                logs.append(sum(laws[each].log_prob(region) for each, region in regions.items()))
+        laws = {each: self.law_of(each) for each in expressions}
+        cells = _cells(event, dict.fromkeys(expressions, Region.everything()))
+        logs = [sum(laws[each].log_prob(region) for each, region in cell.items()) for cell in cells]
         return np.minimum(log_sum_exp(np.broadcast_arrays(*logs), axis=0), 0.0)
 
     @cached_property
@@ -216,7 +213,12 @@ def _lists_every_atom(law: Law) -> bool:
     return not isinstance(law, Mixture) or all(_lists_every_atom(each) for each in law.laws if each.has_atoms)
 
 
-def _holds(event: AnyEvent, verdicts: dict[Event, bool]) -> bool:
-    if isinstance(event, Event):
-        return verdicts[event]
-    return (all if event.op == "and" else any)(_holds(part, verdicts) for part in event.parts)
+def _cells(event: AnyEvent | bool, within: dict[Node, Region]) -> Iterator[dict[Node, Region]]:
+    """The event as boxes that do not overlap, each with a region for every expression."""
+    if isinstance(event, bool):
+        yield from [within] * event
+        return
+    first = event.events[0]
+    for side in (first, ~first):
+        box = within | {side.expression: within[side.expression] & side.region}
+        yield from _cells(settled(event, first, side is first), box)

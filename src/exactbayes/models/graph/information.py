@@ -10,6 +10,7 @@ from exactbayes.models.graph.placement import invariant_kernel, placement
 from exactbayes.models.graph.representation import Representation
 from exactbayes.models.graph.split import split
 from exactbayes.models.symbolic import Expr, constant, names_in
+from exactbayes.models.symbolic.calculus import without_bars
 
 # For location + scale*z with z symmetric: the information on the location and on the scale, at a scale of 1.
 _SYMMETRIC: dict[str, Callable[..., tuple[Expr, Expr]]] = {
@@ -59,26 +60,15 @@ def _exponential_family(density: Density, symbol: Expr) -> Expr | None:
     return b * a.diff(symbol) / a - b.diff(symbol)
 
 
-def _without_bars(function: Expr) -> Expr:
-    """log|u| has the derivative of log(u), which SymPy gives with no sign function in it."""
-    barred = (each for each in function.atoms(sp.log) if isinstance(each.args[0], sp.Abs))
-    return function.xreplace({each: sp.log(each.args[0].args[0], evaluate=False) for each in barred})
-
-
 def score_terms(density: Density, symbol: Expr) -> tuple[Expr, Expr] | None:
     """a' and b', if the log density is T(x) a(t) + b(t) and what is free of t."""
     terms = [term for term in sp.Add.make_args(density.log) if term.has(symbol)]
     parts = split(sp.Add(*terms), names_in(density.log) - {each.name for each in density.symbols})
     if parts is None:
         return None
-    products = [(s, constant(n) * f) for f, numbers in parts.linear.items() for s, n in numbers.items()]
-    for weight, coefficients in parts.squares:
-        products += [
-            (s * t, weight * a * b) for s, a in coefficients.items() for t, b in coefficients.items()
-        ]
     slopes: dict[Expr, Expr] = {}
-    for statistic, function in products:
-        slopes[statistic] = slopes.get(statistic, 0) + _without_bars(function).diff(symbol)
+    for function, (s, t), number in parts.terms():
+        slopes[s * t] = slopes.get(s * t, 0) + without_bars(constant(number) * function).diff(symbol)
     b = slopes.pop(sp.S.One, sp.S.Zero)
     first, *others = [slope for slope in slopes.values() if slope != 0] or [None]
     return None if first is None or any((other / first).has(symbol) for other in others) else (first, b)

@@ -94,11 +94,7 @@ class Parameter(Variable):
 
     def logpdf(self, values: Values) -> Any:
         if self.law is not None and (self.law.is_discrete or not self.law.has_atoms):
-            return (
-                self.law.logpdf(values[self.name])
-                if self.is_vector
-                else self.law.log_curve(values[self.name])
-            )
+            return self.law.log_curve(values[self.name])
         return super().logpdf(values)
 
     def law_given(self, values: Values) -> Law:

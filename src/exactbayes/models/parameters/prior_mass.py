@@ -74,7 +74,8 @@ def log_prior_mass(model: Model, event: AnyEvent) -> float:
     if isinstance(event, Event) and (own := graph.parameters.get(str(event.parameter))) and own.law:
         return float(own.law.log_prob(event.region))
     _require_distinct_groups(graph, nodes)
-    return float(model.prior(names).log_prob_of(_about_new_groups(model, event)))
+    event = event.map(lambda node: _as_new_groups(graph, model.of_parameters(node)))
+    return float(model.prior(names).log_prob_of(event))
 
 
 def _parameters_in(graph: Graph, nodes: list[Node]) -> set[str]:
@@ -102,12 +103,6 @@ def _as_new_groups(graph: Graph, node: Node) -> Node:
     if isinstance(node, Index) and _is_member(graph, node):
         return _as_new_groups(graph, graph.parameters[node.name].node)
     return node.map(lambda child: _as_new_groups(graph, child))
-
-
-def _about_new_groups(model: Model, event: AnyEvent) -> AnyEvent:
-    if isinstance(event, Event):
-        return Event(_as_new_groups(model.graph, model.of_parameters(event.expression)), event.region)
-    return replace(event, parts=tuple(_about_new_groups(model, part) for part in event.parts))
 
 
 def _has_room(graph: Graph, event: AnyEvent) -> bool:

@@ -100,22 +100,22 @@ def _rebuilt(expression: Expr, arguments: Sequence[Expr]) -> Expr:
 
 
 @lru_cache(maxsize=4096)
-def _without_bars(log: Expr) -> Expr:
+def without_bars(log: Expr) -> Expr:
     """log|u| is as smooth as log u, and has its derivatives."""
     bars = [each for each in log.atoms(sp.log) if isinstance(each.args[0], sp.Abs)]
-    return log.xreplace({each: sp.log(_without_bars(each.args[0].args[0]), evaluate=False) for each in bars})
+    return log.xreplace({each: sp.log(without_bars(each.args[0].args[0]), evaluate=False) for each in bars})
 
 
 @lru_cache(maxsize=4096)
 def has_kinks(log: Expr, names: frozenset[str]) -> bool:
-    return any(names_in(each) & names for each in _without_bars(log).atoms(*_KINKED))
+    return any(names_in(each) & names for each in without_bars(log).atoms(*_KINKED))
 
 
 @lru_cache(maxsize=1024)
 def derivatives(log: Expr, names: tuple[str, ...]) -> Callable[[Values], tuple[list[Any], list[Any]]] | None:
     """A function that gives the gradient, and the Hessian's lower triangle row by row, with common parts evaluated
     once. None where there is no formula."""
-    log = _without_bars(log)
+    log = without_bars(log)
     rough = log.atoms(*_WITHOUT_DERIVATIVE)
     if len(names) > _MOST_DIFFERENTIATED or any(names_in(each).intersection(names) for each in rough):
         return None
@@ -183,7 +183,7 @@ def curvature(expression: Expr, names: frozenset[str], positive: frozenset[str] 
             return 1 if of(part.args[0]) == 0 else None
         return 1 if is_log_convex(part) else None
 
-    return of(_without_bars(expression))
+    return of(without_bars(expression))
 
 
 def _varying(product: Expr, names: frozenset[str]) -> list[Expr]:

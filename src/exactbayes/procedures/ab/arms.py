@@ -11,12 +11,13 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, CompoundEvent, Event, Weight
-from exactbayes.inference.events import join
+from exactbayes.inference.events import settled
+from exactbayes.inference.experiment import known_names
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import TooHard, law_of
 from exactbayes.laws.algebra.numerical.integrated import quick
 from exactbayes.laws.algebra.numerical.tolerances import DEPTHS
-from exactbayes.notation import Binary, Call, Name, Negate, Node, Number, evaluate, free_names, unknown_name
+from exactbayes.notation import Binary, Call, Name, Negate, Node, Number, evaluate
 from exactbayes.numerics.logs import quiet
 from exactbayes.procedures.ab.outcomes import Outcomes
 from exactbayes.procedures.ab.races import RACE_ERROR, Race
@@ -25,6 +26,8 @@ from exactbayes.procedures.standard.marginal import total
 LETTERS = tuple("abcdefghijklmnopqrstuvwxyz")
 _DEPTH = DEPTHS[1]
 _MOST_TIED = 2
+# A log probability this near to the floor of a law's table may owe something to what the table left out.
+_ABOVE_FLOOR = 25
 
 
 class Arms:
@@ -38,7 +41,7 @@ class Arms:
         return Race(list(self.laws.values()), self.outcomes.link)
 
     def law_of(self, expression: Node) -> Law:
-        names = self._names(expression)
+        names = known_names(expression, self.laws)
         if isinstance(expression, Name):
             return self.laws[expression.id]
         return law_of(expression, {name: self.outcomes.operand(self.laws[name]) for name in names})
@@ -47,7 +50,7 @@ class Arms:
     def weigh(self, event: AnyEvent) -> Weight:
         """The log probability of an event, and its error."""
         for each in event.events:
-            self._names(each.expression)
+            known_names(each.expression, self.laws)
         if (log := self._by_race(event)) is not None:
             return Weight(log, RACE_ERROR, "quadrature")
         if isinstance(event, Event):
@@ -56,7 +59,7 @@ class Arms:
         limit = next((each for each in event.events if each.parameter), None)
         if limit is None:
             return self._by_margin(event)
-        return total([self._within(side, _settled(event, limit, side is limit)) for side in (limit, ~limit)])
+        return total([self._within(side, settled(event, limit, side is limit)) for side in (limit, ~limit)])
 
     def _within(self, limit: Event, rest: AnyEvent | bool) -> Weight:
         """An event about one arm alone, and the rest of an event once that arm's law is cut to it."""
@@ -72,7 +75,10 @@ class Arms:
 
     def _by_margin(self, event: CompoundEvent) -> Weight:
         margin = margin_of(event, self.outcomes.is_ratio)
-        laws = {name: quick(self.outcomes.operand(self.laws[name]), _DEPTH) for name in self._names(margin)}
+        laws = {
+            name: quick(self.outcomes.operand(self.laws[name]), _DEPTH)
+            for name in known_names(margin, self.laws)
+        }
         with suppress(TooHard):
             law = law_of(margin, laws)
             return Weight(law.logsf(0.0), law.error, "quadrature")
@@ -86,14 +92,9 @@ class Arms:
             for row in range(math.prod(shape))
         ]
         logs, errors = (np.reshape(column, shape)[()] for column in zip(*rows, strict=True))
-        if np.any((logs > -np.inf) & (logs < max(law._log_floor for law in laws.values()) + 25)):
+        if np.any((logs > -np.inf) & (logs < max(law._log_floor for law in laws.values()) + _ABOVE_FLOOR)):
             raise Error(f"{event} lies too far out in a tail for an answer that can be trusted.")
         return Weight(logs, errors, "quadrature")
-
-    def _names(self, expression: Node) -> list[str]:
-        for unknown in free_names(expression, self.laws).values():
-            raise unknown_name(unknown, self.laws)
-        return list(free_names(expression))
 
     def _by_race(self, event: AnyEvent) -> Any:
         """The log probability, if the event is that one arm leads or trails some others, or that it does not."""
@@ -119,18 +120,6 @@ class Arms:
             return None
         left, right = LETTERS.index(str(node.left)), LETTERS.index(str(node.right))
         return (left, right) if event.region.bounds[0] == 0 else (right, left)
-
-
-def _settled(event: AnyEvent, known: Event, holds: bool) -> AnyEvent | bool:
-    """What is left of an event when one of its parts is known to hold, or not to."""
-    if isinstance(event, Event):
-        return holds if event == known else event
-    decisive = event.op == "or"
-    parts = [_settled(part, known, holds) for part in event.parts]
-    if decisive in parts:
-        return decisive
-    left = [part for part in parts if not isinstance(part, bool)]
-    return join(event.op, *left) if left else not decisive
 
 
 def margin_of(event: AnyEvent, positive: bool) -> Node:

@@ -14,9 +14,10 @@ from exactbayes.arrays import Real, plain
 from exactbayes.engine.axis import Axis
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Experiment, Hypotheses, Hypothesis, Weight, parse_event
+from exactbayes.inference.experiment import known_names
 from exactbayes.laws import Law, LocationScale, Point, Region, Truncated, VectorLaw
 from exactbayes.laws.algebra import as_law, law_of
-from exactbayes.notation import Name, Node, free_names, unknown_name
+from exactbayes.notation import Name, Node
 from exactbayes.numerics.logs import complementary
 from exactbayes.procedures.inputs.checks import BY_POSITION
 from exactbayes.procedures.standard.likelihood import Likelihood
@@ -215,13 +216,7 @@ class StandardPosterior(Fitted):
         return posterior_law(self.likelihood, self.experiment.prior)
 
     def law_of(self, expression: Node) -> Law:
-        for unknown in free_names(expression, self.parameters).values():
-            raise unknown_name(unknown, self.parameters)
-        return (
-            self._law
-            if expression == Name(self.parameters[0])
-            else law_of(expression, {self.parameters[0]: self._law})
-        )
+        return law_of(expression, dict.fromkeys(known_names(expression, self.parameters), self._law))
 
     def log_weight(self, hypothesis: Hypothesis) -> Weight:
         likelihood, event = self.likelihood, hypothesis.event

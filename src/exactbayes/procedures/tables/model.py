@@ -9,11 +9,12 @@ import numpy as np
 from exactbayes.arrays import Floats, Real, plain
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Event, Experiment, Hypotheses, Hypothesis, Weight
+from exactbayes.inference.experiment import known_names
 from exactbayes.inference.hypotheses import log_odds_against
 from exactbayes.laws import BetaPower, Dirichlet, Law, Region
 from exactbayes.laws.algebra import law_of
 from exactbayes.laws.mixed_tails import beta_race_log_tails
-from exactbayes.notation import Node, free_names, unknown_name
+from exactbayes.notation import Node
 from exactbayes.numerics.logs import LOG_HALF, quiet
 from exactbayes.procedures.inputs.checks import BY_POSITION, refuse_given
 from exactbayes.procedures.standard.experiment import side_as_event
@@ -176,9 +177,7 @@ class ContingencyPosterior(Fitted):
         return {"rows": (-1,), "columns": (-2,)}.get(self.experiment.plan, (-2, -1))
 
     def law_of(self, expression: Node) -> Law:
-        for unknown in free_names(expression, self.parameters).values():
-            raise unknown_name(unknown, self.parameters)
-        wanted = list(free_names(expression))
+        wanted = known_names(expression, self.parameters)
         if wanted == [ODDS_RATIO]:
             return law_of(expression, {ODDS_RATIO: self._odds_ratio})
         places = [self.experiment.cells[name] for name in wanted if name != ODDS_RATIO]
