@@ -14,7 +14,7 @@ from exactbayes.linear.comparison import Evidences, LinearComparison, checked_sc
 from exactbayes.linear.estimates import Estimates
 from exactbayes.linear.explain import explain_anova
 from exactbayes.linear.fitting import Fitter
-from exactbayes.linear.formula import Term, Terms, Variable, parse_formula, variables_of
+from exactbayes.linear.formula import FormulaTerm, Terms, Variate, parse_formula, variables_of
 from exactbayes.linear.layout import Layout, read_layout
 from exactbayes.linear.means import AnovaModels
 from exactbayes.linear.models import Models
@@ -78,18 +78,18 @@ def anova(
     return Anova(ModelSpace(response, terms, kept, MAX_MODELS), layout, scales, prior, used)
 
 
-def _columns(given: Listed, option: str, table: Table) -> list[Variable]:
-    return list({Variable.of(table.find(name)): None for name in listed(given, option)})
+def _columns(given: Listed, option: str, table: Table) -> list[Variate]:
+    return list({Variate.of(table.find(name)): None for name in listed(given, option)})
 
 
 def _checked_terms(
-    response: Variable, terms: Terms, random: list[Variable], covariates: list[Variable]
+    response: Variate, terms: Terms, random: list[Variate], covariates: list[Variate]
 ) -> Terms:
     """The formula's terms, with any random factor or covariate that it does not mention."""
     for variable in (*random, *covariates):
         if variable == response or (variable in random and variable in covariates):
             raise Error(f"{variable.label} can be only one of the response, a random factor and a covariate.")
-    terms = list(dict.fromkeys(terms + [Term((variable,)) for variable in (*covariates, *random)]))
+    terms = list(dict.fromkeys(terms + [FormulaTerm((variable,)) for variable in (*covariates, *random)]))
     known = set(terms)
     for term in terms:
         if not set(random).isdisjoint(term.variables):
@@ -98,7 +98,7 @@ def _checked_terms(
                     f"{term} crosses a random factor with a covariate, which is not supported. Leave it out."
                 )
             continue
-        parts = map(Term, combinations(term.variables, len(term.variables) - 1))
+        parts = map(FormulaTerm, combinations(term.variables, len(term.variables) - 1))
         if lacking := [str(part) for part in parts if part.variables and part not in known]:
             raise Error(
                 f"The formula has {term} without {listing(lacking)}. An interaction needs its parts: "
@@ -186,7 +186,7 @@ class Anova(LinearComparison):
         """
         variable, order = self._order(hypothesis, factor)
         place = len(self.space) - 1 if model is None else self.index(model)
-        has, column = self.space.includes[place], self.space.terms.index(Term((variable,)))
+        has, column = self.space.includes[place], self.space.terms.index(FormulaTerm((variable,)))
         if not has[column]:
             raise Error(
                 f"The model {self.space[place]} has no effect of {variable.label}, so no order of its means."
@@ -210,7 +210,7 @@ class Anova(LinearComparison):
         """The model, the priors and the integrals."""
         return explain_anova(self, self.layout, self.balanced)
 
-    def _factors(self, term: str | None) -> list[Variable]:
+    def _factors(self, term: str | None) -> list[Variate]:
         factors = self.layout.fixed if term is None else variables_of(self.space.parse(term))
         if not factors or not set(factors) <= set(self.layout.fixed):
             fixed = listing([factor.label for factor in self.layout.fixed]) or "none"
@@ -219,7 +219,7 @@ class Anova(LinearComparison):
             )
         return factors
 
-    def _order(self, hypothesis: str, factor: str | None) -> tuple[Variable, Order]:
+    def _order(self, hypothesis: str, factor: str | None) -> tuple[Variate, Order]:
         pairs, found, refusals = read_pairs(hypothesis), {}, []
         for variable in self._factors(factor):
             try:

@@ -34,7 +34,7 @@ _MOST_STEPS = 6
 _SHARPEST = 1e4
 
 
-class Contrast(NamedTuple):
+class LinearCombination(NamedTuple):
     """`shift`, plus a row's sum of the effects, plus noise whose variance is `noise` times σ²."""
 
     row: Floats
@@ -55,7 +55,7 @@ class Average:
         self.error = self.rule.error + weights_error
 
     @quiet
-    def law(self, contrast: Contrast) -> Law:
+    def law(self, contrast: LinearCombination) -> Law:
         is_constant = not (contrast.row[0] or contrast.noise)
         present = self.models.having(contrast.row[1:] != 0) | (not is_constant)
         log_absent, log_present = (log_sum_exp(self.log_weights[side]) for side in (~present, present))
@@ -64,7 +64,7 @@ class Average:
         average, log_weights = self, np.where(present, self.log_weights - log_present, -np.inf)
         if log_present < np.log(_RARE):
             average = Average(self.models, log_weights, self._weights_error)
-        slab = Estimate(_Students(average, contrast, present))
+        slab = StudentTMixture(_Students(average, contrast, present))
         return (
             slab
             if log_absent == -np.inf
@@ -149,7 +149,7 @@ class _Students:
     Its nodes are the law's location and scale.
     """
 
-    def __init__(self, average: Average, contrast: Contrast, present: Flags) -> None:
+    def __init__(self, average: Average, contrast: LinearCombination, present: Flags) -> None:
         self.average, self.contrast, self._present = average, contrast, present
         self.models = models = average.models
         self.centre = contrast.shift + contrast.row[0] * models.centre
@@ -250,7 +250,7 @@ def _merged(rule: Rule, df: int, width: float) -> Rule:
     return Rule.of(np.column_stack([middle, np.sqrt(squares / mass)]), np.log(mass))
 
 
-class Estimate(Mixed):
+class StudentTMixture(Mixed):
     """The posterior of a coefficient, a prediction, a mean or a sum of them, apart from any atom."""
 
     outer: _Students

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Real
-from exactbayes.linear.formula import Terms, Variable
+from exactbayes.linear.formula import Terms, Variate
 from exactbayes.linear.layout import Layout
 from exactbayes.numerics.logs import log_sum_exp
 from exactbayes.numerics.roots import EPSILON
@@ -146,7 +146,7 @@ def strata_of(layout: Layout, terms: Terms) -> Strata | None:
     }
     residual = Stratum(float(layout.scatter.sum()) / layout.n, 0)
 
-    def home(factors: frozenset[Variable]) -> Stratum:
+    def home(factors: frozenset[Variate]) -> Stratum:
         return strata.get(factors & within | {*layout.random}, residual)
 
     for factors, (squares, df) in sources.items():
@@ -157,7 +157,7 @@ def strata_of(layout: Layout, terms: Terms) -> Strata | None:
     return Strata(layout.n, residual)
 
 
-def _crossed_means(layout: Layout, within: set[Variable]) -> Floats | None:
+def _crossed_means(layout: Layout, within: set[Variate]) -> Floats | None:
     """The cell means with an axis for each fixed factor, and a last one for the subjects of each group."""
     shape = [layout.levels(factor) for factor in layout.fixed]
     codes = [layout.factors[factor].codes for factor in layout.fixed]
@@ -174,8 +174,8 @@ def _crossed_means(layout: Layout, within: set[Variable]) -> Floats | None:
 
 
 def _sources(
-    means: Floats, factors: Sequence[Variable], weight: float
-) -> Iterator[tuple[frozenset[Variable], tuple[float, int]]]:
+    means: Floats, factors: Sequence[Variate], weight: float
+) -> Iterator[tuple[frozenset[Variate], tuple[float, int]]]:
     """Split the means along each axis in turn into their average and what is left."""
     if not factors:
         yield frozenset(), (weight * float(np.square(means).sum()), 1)

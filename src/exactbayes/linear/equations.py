@@ -15,7 +15,7 @@ from exactbayes.arrays import Floats
 from exactbayes.data.labels import Codes
 from exactbayes.engine.least_squares import eliminate
 from exactbayes.errors import Error
-from exactbayes.linear.formula import Term, Terms, Variable
+from exactbayes.linear.formula import FormulaTerm, Terms, Variate
 from exactbayes.linear.layout import Layout
 from exactbayes.linear.subsets import independent_triangle
 
@@ -105,7 +105,7 @@ class Equations:
         ]
         return np.array([keys.index(key) for key in keys])
 
-    def means_of(self, codes: Mapping[Variable, Codes]) -> Floats:
+    def means_of(self, codes: Mapping[Variate, Codes]) -> Floats:
         """What multiplies the intercept and each effect in the mean at these levels of some fixed factors.
 
         The other factors' effects average to zero, and the covariates are at their means.
@@ -118,7 +118,7 @@ class Equations:
                 rows[:, 1 + columns] = self._coding(term.variables, codes)
         return rows
 
-    def _coding(self, factors: Sequence[Variable], codes: Mapping[Variable, Codes]) -> Floats:
+    def _coding(self, factors: Sequence[Variate], codes: Mapping[Variate, Codes]) -> Floats:
         """A row for each cell: the products of the fixed factors' contrasts and the random ones' indicators."""
         coding: Floats = np.ones((len(next(iter(codes.values()))), 1))
         for factor in factors:
@@ -127,13 +127,13 @@ class Equations:
             coding = (coding[:, :, None] * own[codes[factor], None]).reshape(len(coding), -1)
         return coding
 
-    def _measure_of(self, term: Term) -> int:
+    def _measure_of(self, term: FormulaTerm) -> int:
         """The covariate that a term's coding multiplies, or -1."""
         covariates = tuple(each for each in term.variables if each not in self.layout.factors)
-        return self.layout.measures.index(Term(covariates)) if covariates else -1
+        return self.layout.measures.index(FormulaTerm(covariates)) if covariates else -1
 
     def _blocks(
-        self, subject: Variable, codes: Mapping[Variable, Codes], means: Floats, within: Floats
+        self, subject: Variate, codes: Mapping[Variate, Codes], means: Floats, within: Floats
     ) -> Blocks:
         own = [term for term in self.terms if subject in term.variables]
         others = [[each for each in term.variables if each != subject] for term in own]
@@ -222,7 +222,7 @@ def _require_room(layout: Layout, terms: Terms, widths: list[int]) -> None:
         )
 
 
-def _too_many_random_effects(subject: Variable, each: int) -> Error:
+def _too_many_random_effects(subject: Variate, each: int) -> Error:
     return Error(
         f"Each level of {subject.label} has {each:,} random effects, which is past the limit for an unbalanced "
         "design of this size. Average the rows of each cell, or use random_slopes=False."

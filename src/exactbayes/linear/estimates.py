@@ -15,7 +15,7 @@ from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Evidence, Hypothesis, Posterior, Weight, with_keys
 from exactbayes.laws import Law, inputs
 from exactbayes.laws.algebra import law_of
-from exactbayes.linear.averaging import Average, Contrast
+from exactbayes.linear.averaging import Average, LinearCombination
 from exactbayes.linear.parameters import Parameters, replaced
 from exactbayes.notation import Index, Name, Node, free_names, walk
 from exactbayes.results import DataUsed, Derivation, Method, Step, least_exact
@@ -97,7 +97,7 @@ class Estimates(Posterior):
         return self._laws[row]
 
     def _law_at(self, row: int) -> Law:
-        return self._average.law(Contrast(self.experiment.rows[row], self.experiment.noise))
+        return self._average.law(LinearCombination(self.experiment.rows[row], self.experiment.noise))
 
     def law_of(self, expression: Node) -> Law:
         given = self.experiment
@@ -105,7 +105,7 @@ class Estimates(Posterior):
             if np.count_nonzero(weights) == 1 == weights[:-1].sum():
                 return copy(self.law(int(weights.argmax())))
             noise = given.noise * float(weights[:-1] @ weights[:-1])
-            return self._average.law(Contrast(given.row_for(weights), noise, weights[-1]))
+            return self._average.law(LinearCombination(given.row_for(weights), noise, weights[-1]))
         parts = dict(given.linear_parts(expression)).keys()
         leaves = {
             each

@@ -47,14 +47,14 @@ _COLUMN_IN_ARITHMETIC = re.compile(rf"`[^`]+`|(?<![\w.])(?>{_NAME})(?!\s*\()")
 
 
 @dataclass(frozen=True)
-class Variable:
+class Variate:
     """A column, or arithmetic on columns."""
 
     node: Node
     label: str = field(compare=False)
 
     @classmethod
-    def of(cls, column: str) -> "Variable":
+    def of(cls, column: str) -> "Variate":
         return cls(Name(column), column if re.fullmatch(_NAME, column) else f"`{column}`")
 
     @property
@@ -63,23 +63,23 @@ class Variable:
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class FormulaTerm:
     """A variable, or the interaction of several. Their order does not tell two terms apart."""
 
-    variables: tuple[Variable, ...]
+    variables: tuple[Variate, ...]
 
     def __hash__(self) -> int:
         return hash(frozenset(self.variables))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Term) and set(self.variables) == set(other.variables)
+        return isinstance(other, FormulaTerm) and set(self.variables) == set(other.variables)
 
-    def __lt__(self, other: "Term") -> bool:
+    def __lt__(self, other: "FormulaTerm") -> bool:
         """Whether this term is marginal to the other."""
         return set(self.variables) < set(other.variables)
 
-    def __mul__(self, other: "Term") -> "Term":
-        return Term(tuple(dict.fromkeys(self.variables + other.variables)))
+    def __mul__(self, other: "FormulaTerm") -> "FormulaTerm":
+        return FormulaTerm(tuple(dict.fromkeys(self.variables + other.variables)))
 
     def __str__(self) -> str:
         return ":".join(variable.label for variable in self.variables)
@@ -89,11 +89,11 @@ class Term:
         return reduce(lambda left, right: Binary("*", left, right), (each.node for each in self.variables))
 
 
-Terms: TypeAlias = list[Term]
+Terms: TypeAlias = list[FormulaTerm]
 Finder: TypeAlias = Callable[[str], str]
 
 
-def parse_formula(text: str, find: Finder, columns: Sequence[str]) -> tuple[Variable, Terms]:
+def parse_formula(text: str, find: Finder, columns: Sequence[str]) -> tuple[Variate, Terms]:
     """The response and the terms, main effects first. `find` spells a column as the data do."""
     *left, right = _parse(text).children
     if not left:
@@ -104,7 +104,7 @@ def parse_formula(text: str, find: Finder, columns: Sequence[str]) -> tuple[Vari
     if len(responses) != 1 or len(responses[0].variables) != 1:
         raise _span(text, left[0]).refuse("The response is one column. For arithmetic, write I(a - b) ~ ...")
     (response,) = responses[0].variables
-    rest = [Variable.of(column) for column in columns if column and column not in names(response.node)]
+    rest = [Variate.of(column) for column in columns if column and column not in names(response.node)]
     terms = _Expansion(text, find, rest).terms(right)
     if any(response in term.variables for term in terms):
         raise _span(text, right).refuse(f"{response.label} is the response, so it cannot be a term as well.")
@@ -113,12 +113,12 @@ def parse_formula(text: str, find: Finder, columns: Sequence[str]) -> tuple[Vari
     return response, sorted(terms, key=lambda term: len(term.variables))
 
 
-def parse_terms(text: str, find: Finder, rest: Sequence[Variable]) -> Terms:
+def parse_terms(text: str, find: Finder, rest: Sequence[Variate]) -> Terms:
     """The terms of a formula whose response may be left out. `rest` is what a dot stands for."""
     return _Expansion(text, find, rest).terms(_parse(text).children[-1])
 
 
-def variables_of(terms: Iterable[Term]) -> list[Variable]:
+def variables_of(terms: Iterable[FormulaTerm]) -> list[Variate]:
     return list({variable: None for term in terms for variable in term.variables})
 
 
@@ -156,14 +156,14 @@ def _span(text: str, tree: Any) -> Span:
 class _Expansion:
     """Wilkinson and Rogers's algebra of terms: a method for each rule of the grammar."""
 
-    def __init__(self, text: str, find: Finder, rest: Sequence[Variable]) -> None:
+    def __init__(self, text: str, find: Finder, rest: Sequence[Variate]) -> None:
         self._text, self._find, self._others = text, find, rest
 
     def terms(self, tree: Tree[Any]) -> Terms:
         return self._limited(tree, getattr(self, f"_{tree.data}")(tree, *tree.children))
 
-    def _limited(self, tree: Tree[Any], terms: Iterable[Term]) -> Terms:
-        distinct: dict[Term, None] = {}
+    def _limited(self, tree: Tree[Any], terms: Iterable[FormulaTerm]) -> Terms:
+        distinct: dict[FormulaTerm, None] = {}
         for term in terms:
             distinct[term] = None
             if len(distinct) > MAX_TERMS:
@@ -216,11 +216,11 @@ class _Expansion:
         return []
 
     def _rest(self, tree: Tree[Any], dot: str) -> Terms:
-        return [Term((variable,)) for variable in self._others]
+        return [FormulaTerm((variable,)) for variable in self._others]
 
     def _column(self, tree: Tree[Any], name: str) -> Terms:
         try:
-            return [Term((Variable.of(self._find(name.strip("`"))),))]
+            return [FormulaTerm((Variate.of(self._find(name.strip("`"))),))]
         except Error as refusal:
             raise _span(self._text, tree).refuse(str(refusal)) from None
 
@@ -236,7 +236,7 @@ class _Expansion:
             ) from None
         except Error as refusal:
             raise span.refuse(str(refusal)) from None
-        return [Term((Variable.of(node.id) if isinstance(node, Name) else Variable(node, written),))]
+        return [FormulaTerm((Variate.of(node.id) if isinstance(node, Name) else Variate(node, written),))]
 
     def _arithmetic(self, written: str) -> Node:
         """The library's own notation reads it, with stand-ins for names that only a formula allows."""

@@ -15,7 +15,7 @@ from exactbayes.data.labels import Codes
 from exactbayes.errors import Error
 from exactbayes.linear.centring import Centred, centred
 from exactbayes.linear.comparison import require_complete_rows
-from exactbayes.linear.formula import Term, Terms, Variable, variables_of
+from exactbayes.linear.formula import FormulaTerm, Terms, Variate, variables_of
 from exactbayes.linear.subsets import require_spread, rounding_of_computed, rounding_of_subsets
 
 Scale: TypeAlias = Literal["scale", "random_scale", "covariate_scale"]
@@ -32,8 +32,8 @@ class Layout:
         covariates: Those measures but the response. The moments in `cells` are those of their basis.
     """
 
-    factors: dict[Variable, Factor]
-    random: list[Variable]
+    factors: dict[Variate, Factor]
+    random: list[Variate]
     measures: Terms
     covariates: Centred
     cells: Moments
@@ -82,33 +82,33 @@ class Layout:
         return np.asarray(columns / np.linalg.norm(columns, axis=0))
 
     @property
-    def fixed(self) -> list[Variable]:
+    def fixed(self) -> list[Variate]:
         return [variable for variable in self.factors if variable not in self.random]
 
-    def levels(self, factor: Variable) -> int:
+    def levels(self, factor: Variate) -> int:
         return len(self.factors[factor].levels)
 
-    def factors_of(self, term: Term) -> list[Variable]:
+    def factors_of(self, term: FormulaTerm) -> list[Variate]:
         return [variable for variable in term.variables if variable in self.factors]
 
-    def scale_of(self, term: Term) -> Scale:
+    def scale_of(self, term: FormulaTerm) -> Scale:
         """The name of the scale that governs a term."""
         if any(variable not in self.factors for variable in term.variables):
             return "covariate_scale"
         return "random_scale" if any(variable in self.random for variable in term.variables) else "scale"
 
-    def width(self, factors: Iterable[Variable]) -> int:
+    def width(self, factors: Iterable[Variate]) -> int:
         """The number of effects: a fixed factor has one fewer than its levels."""
         return math.prod(self.levels(factor) - (factor not in self.random) for factor in factors)
 
-    def groups(self, factors: Sequence[Variable]) -> tuple[Codes, Codes]:
+    def groups(self, factors: Sequence[Variate]) -> tuple[Codes, Codes]:
         """Each cell's place among the combinations of these factors that occur, and one cell for each."""
         return cross([self.factors[factor] for factor in factors])
 
-    def count(self, factors: Sequence[Variable]) -> int:
+    def count(self, factors: Sequence[Variate]) -> int:
         return len(self.groups(factors)[1])
 
-    def within(self, subject: Variable) -> list[Variable]:
+    def within(self, subject: Variate) -> list[Variate]:
         """The fixed factors that vary within some level of a random one."""
         return [factor for factor in self.fixed if self.count([subject, factor]) > self.levels(subject)]
 
@@ -117,11 +117,11 @@ class Layout:
         found = []
         for subject in self.random:
             within = set(self.within(subject))
-            repeated = [Term((subject,)) * term for term in terms if within >= set(term.variables)]
+            repeated = [FormulaTerm((subject,)) * term for term in terms if within >= set(term.variables)]
             found += [slope for slope in repeated if self.count(slope.variables) < self.n]
         return found
 
-    def empty_cell(self, factors: Sequence[Variable]) -> str | None:
+    def empty_cell(self, factors: Sequence[Variate]) -> str | None:
         """The first combination of these factors' levels that has no rows."""
         seen = set(zip(*(self.factors[factor].codes.tolist() for factor in factors), strict=True))
         for codes in product(*(range(self.levels(factor)) for factor in factors)):
@@ -132,11 +132,11 @@ class Layout:
 
 
 def read_layout(
-    table: Table, response: Variable, terms: Terms, random: list[Variable], covariates: list[Variable]
+    table: Table, response: Variate, terms: Terms, random: list[Variate], covariates: list[Variate]
 ) -> Layout:
     factors = [variable for variable in variables_of(terms) if variable not in covariates]
     products = (tuple(each for each in term.variables if each in covariates) for term in terms)
-    measures = [Term((response,)), *dict.fromkeys(Term(each) for each in products if each)]
+    measures = [FormulaTerm((response,)), *dict.fromkeys(FormulaTerm(each) for each in products if each)]
     if not factors:
         raise Error("The formula has covariates only, and no factor. Use regression for it.")
     # A covariate can be taken out of another only if it interacts with the factors as that one does.

@@ -12,7 +12,7 @@ from exactbayes.arrays import Flags, Floats
 from exactbayes.engine.normal_equations import cholesky_roots, inverted
 from exactbayes.linear.balanced import log_g_prior
 from exactbayes.linear.equations import Equations
-from exactbayes.linear.models import Conditional
+from exactbayes.linear.models import NormalGivenG
 from exactbayes.numerics.roots import EPSILON
 
 # Keeps the matrix positive where g is so vast that 1/g is lost in rounding. `rounding` accounts for it.
@@ -82,14 +82,14 @@ class MarginalLikelihood:
         )
         return logs, log_determinant
 
-    def conditionals(self, log_g: Floats, means: Floats) -> Iterator[tuple[slice, Conditional]]:
+    def conditionals(self, log_g: Floats, means: Floats) -> Iterator[tuple[slice, NormalGivenG]]:
         """The posterior of the rows of `Equations.means_of`, for one chunk of points after another."""
         directions = means[:, self._columns].T
         for rows in self._chunks(len(log_g), self._size + directions.size):
             upper = cholesky_roots(self._matrices(log_g[rows])[0].T)
             root: Floats = np.asarray(np.linalg.solve(upper[:, :-1, :-1].mT, directions[None])).mT
             loc = (root @ upper[:, :-1, -1:])[..., 0]
-            yield rows, Conditional(loc, root, upper[:, -1, -1] ** 2 / (self.n - 1))
+            yield rows, NormalGivenG(loc, root, upper[:, -1, -1] ** 2 / (self.n - 1))
 
     def rounding(self, log_g: Floats) -> float:
         """The error that rounding leaves in the log at a point: each pivot's, by what cancelled in it."""

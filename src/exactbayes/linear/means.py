@@ -13,7 +13,7 @@ from exactbayes.linear.comparison import LinearComparison
 from exactbayes.linear.fitting import Fitter
 from exactbayes.linear.integration import WORK, integrate_over_g
 from exactbayes.linear.likelihood import MarginalLikelihood
-from exactbayes.linear.models import Conditional, Models
+from exactbayes.linear.models import Models, NormalGivenG
 from exactbayes.linear.trapezoid import TOLERANCES
 from exactbayes.numerics.logs import log_sum_exp
 
@@ -68,7 +68,7 @@ class AnovaModels(Models):
         rule = integrate_over_g(self._likelihood(place), WORK / 20, tilt)
         return rule.log_value - self._comparison.log_evidences[places], np.array([rule.error])
 
-    def conditionals(self, nodes: Floats, rows: Floats) -> Iterator[tuple[Indices, Conditional]]:
+    def conditionals(self, nodes: Floats, rows: Floats) -> Iterator[tuple[Indices, NormalGivenG]]:
         for place in np.unique(nodes[:, 0]):
             index, likelihood = np.flatnonzero(nodes[:, 0] == place), self._likelihood(int(place))
             for chunk, given in likelihood.conditionals(nodes[index, 1 : 1 + len(likelihood.scales)], rows):

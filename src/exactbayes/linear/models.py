@@ -11,7 +11,7 @@ from exactbayes.engine.integrand import PointFunction
 from exactbayes.engine.rule import Rule
 
 
-class Conditional(NamedTuple):
+class NormalGivenG(NamedTuple):
     """At each node, some sums of the effects are `loc + σ root @ normals`, where σ² is `variance` times df/χ²."""
 
     loc: Floats
@@ -49,7 +49,7 @@ class Models(ABC):
         """The nodes of these models, each with its share. They need be no more exact than `tolerance`."""
 
     @abstractmethod
-    def conditionals(self, nodes: Floats, rows: Floats) -> Iterator[tuple[Indices, Conditional]]:
+    def conditionals(self, nodes: Floats, rows: Floats) -> Iterator[tuple[Indices, NormalGivenG]]:
         """The posterior of the rows, at some of the nodes after others."""
 
     @abstractmethod

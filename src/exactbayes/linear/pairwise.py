@@ -12,7 +12,7 @@ from exactbayes.arrays import Floats
 from exactbayes.data import find_label
 from exactbayes.errors import Error
 from exactbayes.inference import Tabular
-from exactbayes.linear.formula import Variable
+from exactbayes.linear.formula import Variate
 from exactbayes.linear.layout import Layout
 from exactbayes.procedures.gprior import log_g_mixture
 from exactbayes.results import DataUsed, Method
@@ -86,7 +86,7 @@ class PairwiseTests(Tabular):
 
 
 def pairwise_tests(
-    layout: Layout, factors: Sequence[Variable], scale: float, data: Sequence[DataUsed]
+    layout: Layout, factors: Sequence[Variate], scale: float, data: Sequence[DataUsed]
 ) -> PairwiseTests:
     term = ":".join(factor.label for factor in factors)
     group, examples = layout.groups(factors)
@@ -146,7 +146,7 @@ class _BySubject:
     do, the cells are taken to be counterbalanced, and all stay.
     """
 
-    def __init__(self, layout: Layout, factors: Sequence[Variable], group: Any) -> None:
+    def __init__(self, layout: Layout, factors: Sequence[Variate], group: Any) -> None:
         subject = layout.random[0]
         shape = (group.max() + 1, layout.levels(subject))
         place = np.ravel_multi_index((group, layout.factors[subject].codes), shape)

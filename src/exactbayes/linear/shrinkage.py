@@ -11,7 +11,7 @@ import numpy as np
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine.integrand import PointFunction
 from exactbayes.engine.rule import Rule
-from exactbayes.linear.models import Conditional, Models
+from exactbayes.linear.models import Models, NormalGivenG
 from exactbayes.linear.subsets import Factorisation
 from exactbayes.numerics.logs import log_sum_exp
 from exactbayes.procedures import lattice
@@ -57,7 +57,7 @@ class RegressionModels(Models):
         logs += log_f(points.reshape(-1, 2)).reshape(logs.shape)
         return log_sum_exp(logs, axis=1), np.zeros(len(places))
 
-    def conditionals(self, nodes: Floats, rows: Floats) -> Iterator[tuple[Indices, Conditional]]:
+    def conditionals(self, nodes: Floats, rows: Floats) -> Iterator[tuple[Indices, NormalGivenG]]:
         places = nodes[:, 0].astype(np.intp)
         sizes = self._includes.sum(axis=1)[places]
         for size in np.flatnonzero(np.bincount(sizes)).tolist():
@@ -72,7 +72,7 @@ class RegressionModels(Models):
                 root[..., 0] = rows[:, 0] / np.sqrt(self._data.n)
                 root[..., 1:] = roots[model] * np.sqrt(shrinkage)[:, None, None]
                 variance = (odds + self._unexplained[places[index]]) * shrinkage / self.df
-                yield index, Conditional(shrinkage[:, None] * fitted[model], root, variance)
+                yield index, NormalGivenG(shrinkage[:, None] * fitted[model], root, variance)
 
     def _least_squares(self, places: Indices, size: int, rows: Floats) -> tuple[Floats, Floats]:
         """In models of one size, the rows times the least-squares slopes, and times R⁻¹, where X'X = R'R.

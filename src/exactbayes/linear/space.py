@@ -11,7 +11,7 @@ from exactbayes.arrays import Flags, Floats
 from exactbayes.data import listing, open_table
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import log_model_priors
-from exactbayes.linear.formula import Term, Terms, Variable, parse_terms, variables_of
+from exactbayes.linear.formula import FormulaTerm, Terms, Variate, parse_terms, variables_of
 from exactbayes.notation import evaluate, names, parse_expression
 from exactbayes.numerics.special import log_beta
 
@@ -32,7 +32,9 @@ class ModelSpace(Sequence[str]):
         codes: For each model, a number whose bit j says whether it has `free[j]`. They ascend.
     """
 
-    def __init__(self, response: Variable, terms: Terms, kept: Iterable[Term], most_models: int) -> None:
+    def __init__(
+        self, response: Variate, terms: Terms, kept: Iterable[FormulaTerm], most_models: int
+    ) -> None:
         wanted = set(kept)
         self.response = response
         self.kept = [term for term in terms if term in wanted]
@@ -94,7 +96,7 @@ class ModelSpace(Sequence[str]):
         """Any terms in the formula's variables."""
         return parse_terms(text, self._columns.find, variables_of(self.terms))
 
-    def term(self, text: str) -> Term:
+    def term(self, text: str) -> FormulaTerm:
         terms = self.read(text)
         if len(terms) != 1:
             raise Error(f"Name one term, not {text}. The terms are {listing(self._labels)}.")
@@ -129,7 +131,7 @@ def kept_terms(keep: Listed, terms: Terms, table: Any) -> Terms:
     """The terms that `keep=` names, and those that are marginal to them."""
     named: Terms = []
     for text in listed(keep, "keep"):
-        whole = [Term((Variable.of(table.find(text)),))] if text in table else None
+        whole = [FormulaTerm((Variate.of(table.find(text)),))] if text in table else None
         named += _known(whole or parse_terms(text, table.find, ()), terms)
     return [term for term in terms if any(term == other or term < other for other in named)]
 

@@ -11,7 +11,7 @@ from exactbayes.data import Moments, NotNumeric, Table, listing
 from exactbayes.errors import Error
 from exactbayes.linear.centring import Centred, centred
 from exactbayes.linear.comparison import require_complete_rows
-from exactbayes.linear.formula import Terms, Variable
+from exactbayes.linear.formula import Terms, Variate
 from exactbayes.notation import Binary, Name, Node, Number
 from exactbayes.numerics.roots import EPSILON
 
@@ -45,7 +45,7 @@ class Factorisation:
     rounding: float
 
 
-def factorise(table: Table, terms: Terms, response: Variable) -> Factorisation:
+def factorise(table: Table, terms: Terms, response: Variate) -> Factorisation:
     predictors = centred(partial(_moments, table), [term.product for term in terms], response.node)
     nodes, labels = [*predictors.basis, response.node], [*map(str, terms), response.label]
     moments = _moments(table, nodes)

@@ -15,7 +15,13 @@ from exactbayes.laws import BetaBinomial, BetaPower, Binomial, Law, Region, Unif
 from exactbayes.notation import Binary, Node, parse_expression
 from exactbayes.numerics.logs import as_floats
 from exactbayes.numerics.special import log_beta_binomial_mass, log_binomial_mass
-from exactbayes.procedures.inputs.checks import BY_POSITION, Rows, refuse_given, require_broadcast, whole
+from exactbayes.procedures.inputs.checks import (
+    BY_POSITION,
+    BatchIndex,
+    refuse_given,
+    require_broadcast,
+    whole,
+)
 from exactbayes.procedures.inputs.history import History
 from exactbayes.procedures.inputs.resolver import By, Columns, Values, resolve
 from exactbayes.procedures.inputs.samples import success_among
@@ -204,7 +210,7 @@ def _of_totals(given: Columns, successes: str, trials: str) -> tuple[BinomialLik
     return BinomialLikelihood(*counts), Context(_MEANING, (used, *samples.unplaced), rows.labels)
 
 
-def checked_counts(successes: Any, trials: Any, rows: Rows) -> tuple[Real, Real]:
+def checked_counts(successes: Any, trials: Any, rows: BatchIndex) -> tuple[Real, Real]:
     k, n = rows.count(successes, "successes"), rows.count(trials, "trials")
     require_broadcast(successes=k, trials=n)
     rows.require(k <= n, "There cannot be more successes ({}) than trials ({}).", k, n)

@@ -2,8 +2,8 @@
 
 from exactbayes.models.binding.batch import Batch
 from exactbayes.models.binding.bind import bind, complete_rows, inputs_of, rebind
+from exactbayes.models.binding.censoring import ImpossibleData, censored, discounted
 from exactbayes.models.binding.data import Data
-from exactbayes.models.binding.marks import ImpossibleData, censored, discounted
 from exactbayes.models.binding.summaries import edge_sides, statistics_of
 from exactbayes.models.binding.sums import Sums
 

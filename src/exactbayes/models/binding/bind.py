@@ -8,12 +8,12 @@ import numpy as np
 
 from exactbayes.data import open_table
 from exactbayes.errors import Error, suggest
-from exactbayes.models.binding import engine
+from exactbayes.models.binding import tables
 from exactbayes.models.binding.batch import Batch
+from exactbayes.models.binding.censoring import Censored, Discounted
 from exactbayes.models.binding.consistency import check_summaries
 from exactbayes.models.binding.data import Data
 from exactbayes.models.binding.loading import Request, complete_in, load, unplaced
-from exactbayes.models.binding.marks import Censored, Discounted
 from exactbayes.models.binding.rows import summed
 from exactbayes.models.binding.sources import Sources
 from exactbayes.models.binding.summaries import completed, from_summaries
@@ -169,17 +169,17 @@ def _reduced(request: Request, sources: Sources, grouping: Sequence[str]) -> Dat
     values = [sources.given.get(name, name) for name in (*names, *grouping)]
     in_table = table is not None and all(isinstance(value, str) for value in values)
     is_long = all(_is_long(value) for value in values)
-    if not (in_table or is_long) or request.flags or variable.groupings or not engine.can_reduce(variable):
+    if not (in_table or is_long) or request.flags or variable.groupings or not tables.can_reduce(variable):
         return None
     if table is None or not in_table:
         table = open_table(dict(zip((*names, *grouping), values, strict=True)))
     columns = {name: sources.column_of(name) or name for name in (*names, *grouping)}
-    batch, moments = engine.reduce(
+    batch, moments = tables.reduce(
         variable, table, columns, [columns[name] for name in grouping], thorough=in_table
     )
     if not np.sum(batch.n):
         raise request.refuse_empty(moments.dropped)
-    if not engine.is_well_conditioned(batch):
+    if not tables.is_well_conditioned(batch):
         return None
     dropped = moments.incomplete if grouping else moments.dropped
     used = DataUsed(

@@ -9,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from exactbayes.errors import Error
-from exactbayes.models.binding.marks import ImpossibleData
+from exactbayes.models.binding.censoring import ImpossibleData
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Observed
 from exactbayes.models.symbolic import Expr, Quantity, Span, evaluate, span_of, text_of

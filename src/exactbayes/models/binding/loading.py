@@ -24,7 +24,7 @@ Levels = dict[str, tuple[str, ...]]
 
 @dataclass(slots=True)
 class Request:
-    """One variable's share of a call. `flags` names the source of each side's marks of censoring."""
+    """One variable's share of a call. `flags` names the source of each side's censoring indicator."""
 
     variable: Observed
     weight: float = 1.0

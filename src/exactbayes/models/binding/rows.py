@@ -14,7 +14,7 @@ from exactbayes.data.reduction import moments_of, of_groups
 from exactbayes.data.values import Place
 from exactbayes.errors import Error
 from exactbayes.models.binding.batch import Batch, extreme_by_cell
-from exactbayes.models.binding.marks import ImpossibleData
+from exactbayes.models.binding.censoring import ImpossibleData
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Observed, Split
 from exactbayes.models.graph.mixtures import whole_condition

@@ -11,7 +11,7 @@ import numpy as np
 from exactbayes.models.graph import Product
 from exactbayes.models.symbolic import ONE, Expr, Polynomial, multiply, polynomial
 
-_Plan: TypeAlias = dict[Any, Fraction]
+_Combination: TypeAlias = dict[Any, Fraction]
 
 
 @dataclass(eq=False, slots=True)
@@ -60,9 +60,9 @@ class Sums:
         """The least or greatest value of a function that is a straight line in one whose extreme is known."""
         for side, known in ((greatest, self.maxima), (not greatest, self.minima)):
             for other, value in known.items():
-                plan = _plan((other,), (), function, ONE)
-                if plan is not None and other in plan and (plan[other] > 0) == side:
-                    return float(plan[other]) * value + float(plan.get(ONE, 0))
+                combination = _combination((other,), (), function, ONE)
+                if combination is not None and other in combination and (combination[other] > 0) == side:
+                    return float(combination[other]) * value + float(combination.get(ONE, 0))
         return self.total(function) if np.all(self.n == 1) else None
 
     def map(self, change: Callable[[Any], Any]) -> "Sums":
@@ -84,9 +84,9 @@ class Sums:
     def _derived(self, a: Expr, b: Expr) -> Any:
         """The sum of a*b in exact fractions: near 1e9, a sum of squares cancels to its last digits."""
         pairs = tuple(pair for pair in self.scatter if pair[0] in self.totals and pair[1] in self.totals)
-        if (plan := _plan(tuple(self.totals), pairs, a, b)) is None:
+        if (combination := _combination(tuple(self.totals), pairs, a, b)) is None:
             return None
-        return sum((self._known(key) * share for key, share in plan.items()), Fraction(0))
+        return sum((self._known(key) * share for key, share in combination.items()), Fraction(0))
 
     def _known(self, key: Expr | Product) -> Any:
         if not isinstance(key, tuple):
@@ -103,11 +103,13 @@ def _rounded(value: Any) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _plan(totals: tuple[Expr, ...], pairs: tuple[Product, ...], a: Expr, b: Expr) -> _Plan | None:
+def _combination(
+    totals: tuple[Expr, ...], pairs: tuple[Product, ...], a: Expr, b: Expr
+) -> _Combination | None:
     """a*b as a combination of 1, the totals' functions and the pairs' products, by Gaussian elimination."""
     known: dict[Any, Polynomial] = {each: polynomial(each) for each in (ONE, *totals)}
     known |= {pair: multiply(*map(polynomial, pair)) for pair in pairs}
-    basis: list[tuple[Expr, Polynomial, _Plan]] = []
+    basis: list[tuple[Expr, Polynomial, _Combination]] = []
     for key, terms in known.items():
         rest, used = _eliminate(terms, basis)
         if rest:
@@ -116,8 +118,10 @@ def _plan(totals: tuple[Expr, ...], pairs: tuple[Product, ...], a: Expr, b: Expr
     return None if rest else used
 
 
-def _eliminate(terms: Polynomial, basis: list[tuple[Expr, Polynomial, _Plan]]) -> tuple[Polynomial, _Plan]:
-    used: _Plan = {}
+def _eliminate(
+    terms: Polynomial, basis: list[tuple[Expr, Polynomial, _Combination]]
+) -> tuple[Polynomial, _Combination]:
+    used: _Combination = {}
     for pivot, row, recipe in basis:
         if pivot in terms:
             share = terms[pivot] / row[pivot]
@@ -125,6 +129,6 @@ def _eliminate(terms: Polynomial, basis: list[tuple[Expr, Polynomial, _Plan]]) -
     return terms, used
 
 
-def _plus(first: _Plan, second: _Plan, share: Fraction) -> _Plan:
+def _plus(first: _Combination, second: _Combination, share: Fraction) -> _Combination:
     total = {key: first.get(key, 0) + share * second.get(key, 0) for key in first | second}
     return {key: value for key, value in total.items() if value}

@@ -8,7 +8,7 @@ import numpy as np
 import sympy as sp
 
 from exactbayes.models.binding import Batch
-from exactbayes.models.graph import Likelihood, Observed, Product
+from exactbayes.models.graph import Observed, Product, RowLikelihood
 from exactbayes.models.kernels import Feature, Kernel, by_feature
 from exactbayes.models.symbolic import ONE, Expr, evaluate, solve, where_met
 from exactbayes.numerics.roots import EPSILON
@@ -62,7 +62,7 @@ class Template:
 
 
 @lru_cache(maxsize=256)
-def templates_of(variable: Observed, likelihood: Likelihood) -> dict[str, Template] | None:
+def templates_of(variable: Observed, likelihood: RowLikelihood) -> dict[str, Template] | None:
     """None unless the likelihood is a product of kernels of one parameter each."""
     if likelihood.split is None or likelihood.entangled or variable.groupings:
         return None

@@ -2,17 +2,17 @@
 
 from exactbayes.models.graph.compiler import compile_model
 from exactbayes.models.graph.graph import Graph
-from exactbayes.models.graph.likelihood import Censoring, Likelihood
+from exactbayes.models.graph.likelihood import Censoring, RowLikelihood
 from exactbayes.models.graph.split import Product, Split, Square, split
 from exactbayes.models.graph.variables import Observed, Parameter, Variable
 
 __all__ = [
     "Censoring",
     "Graph",
-    "Likelihood",
     "Observed",
     "Parameter",
     "Product",
+    "RowLikelihood",
     "Split",
     "Square",
     "Variable",

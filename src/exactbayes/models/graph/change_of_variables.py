@@ -5,13 +5,13 @@ from dataclasses import replace
 import sympy as sp
 
 from exactbayes.models.graph.standards import Shape
-from exactbayes.models.symbolic import Expr, Layer, log_of, sign_of, span_of
-from exactbayes.models.symbolic.symbols import LogSumExp, Softplus, unmarked
+from exactbayes.models.symbolic import Expr, Operation, log_of, sign_of, span_of
+from exactbayes.models.symbolic.symbols import LogSumExp, Softplus, without_positive
 
 _ZERO = sp.S.Zero
 
 
-def transform(shape: Shape, layer: Layer) -> Shape | None:
+def transform(shape: Shape, layer: Operation) -> Shape | None:
     """The shape after one more operation, or None if that is not one-to-one and cannot be folded."""
     is_signed = sign_of(shape.low) <= 0 and sign_of(layer.inner) <= 0
     if layer.kind == "abs":
@@ -29,9 +29,9 @@ def transform(shape: Shape, layer: Layer) -> Shape | None:
     return None if layer.kind == "log" and is_signed else _monotone(shape, layer, direction)
 
 
-def _monotone(shape: Shape, layer: Layer, direction: int) -> Shape:
+def _monotone(shape: Shape, layer: Operation, direction: int) -> Shape:
     if layer.operand is not None:
-        layer = layer._replace(operand=unmarked(layer.operand))
+        layer = layer._replace(operand=without_positive(layer.operand))
 
     def log(x: Expr) -> Expr:
         return shape.log(layer.undo(x)) + (0 if shape.is_discrete else _log_jacobian(layer, x))
@@ -66,7 +66,7 @@ def bound_conditions(x: Expr, low: Expr, high: Expr) -> tuple[Expr, ...]:
     return (() if low is -sp.oo else (x - low,)) + (() if high is sp.oo else (high - x,))
 
 
-def _log_jacobian(layer: Layer, x: Expr) -> Expr:
+def _log_jacobian(layer: Operation, x: Expr) -> Expr:
     match layer.kind:
         case "multiply":
             return -log_of(layer.operand)
@@ -83,7 +83,7 @@ def _log_jacobian(layer: Layer, x: Expr) -> Expr:
     return _ZERO
 
 
-def _image(layer: Layer, end: Expr, direction: int) -> Expr:
+def _image(layer: Operation, end: Expr, direction: int) -> Expr:
     if layer.kind == "power" and end in (0, sp.oo):
         return sp.oo if (end is sp.oo) == (direction > 0) else _ZERO
     if end not in (sp.oo, -sp.oo):

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import sympy as sp
 
-from exactbayes.models.graph.representation import Representation, Source, flatten
+from exactbayes.models.graph.representation import RandomSource, Representation, flatten
 from exactbayes.models.graph.standards import ADDITIVE, REPRESENTATIONS
 from exactbayes.models.symbolic import Expr
-from exactbayes.models.symbolic.symbols import unmarked
+from exactbayes.models.symbolic.symbols import without_positive
 
 
 def merged(representation: Representation, core: Expr) -> Expr | None:
@@ -18,7 +18,7 @@ def merged(representation: Representation, core: Expr) -> Expr | None:
     return _ratio(representation, core.args) if core.is_Mul and representation.names_behind(core) else None
 
 
-def _distinct_sources(representation: Representation, draws: Sequence[Expr]) -> list[Source] | None:
+def _distinct_sources(representation: Representation, draws: Sequence[Expr]) -> list[RandomSource] | None:
     if len(set(draws)) < len(draws) or not all(draw in representation.sources for draw in draws):
         return None
     sources = [representation.sources[draw] for draw in draws]
@@ -34,7 +34,7 @@ def _sum(representation: Representation, terms: Sequence[Expr]) -> Expr | None:
         return None
     kind, location = sources[0].kind, sp.Add(*locations)
     if kind == "Normal":
-        variance = sp.Add(*(unmarked(scale) ** 2 for scale in scales))
+        variance = sp.Add(*(without_positive(scale) ** 2 for scale in scales))
         return REPRESENTATIONS["Normal"](representation.standard, location, sp.sqrt(variance))
     if kind not in ADDITIVE or len(set(scales)) > 1 or len({each.arguments[1:] for each in sources}) > 1:
         return None

@@ -8,7 +8,7 @@ from exactbayes import notation
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
 from exactbayes.models.graph import checks, priors
-from exactbayes.models.graph.density import Density, coarse, derive
+from exactbayes.models.graph.density import LogDensity, coarse, derive
 from exactbayes.models.graph.graph import Graph
 from exactbayes.models.graph.statements import Statements, is_unnormalised, is_word, resolve, unindexed
 from exactbayes.models.graph.variables import Observed, Parameter
@@ -118,7 +118,7 @@ class _Compiler:
     def _laws_in(self, name: str) -> dict[str, Law]:
         return {used: self.statements.laws[used] for used in self.uses[name] if used in self.statements.laws}
 
-    def _density(self, name: str) -> Density:
+    def _density(self, name: str) -> LogDensity:
         node = self.random[name].value
         return _derived(
             name, node, node.span, tuple(self._scope(name).items()), tuple(self._laws_in(name).items())
@@ -178,7 +178,7 @@ class _Compiler:
                 priors.written_bounds(statement.value, scope), self.spans[name], strict=True
             )
         )
-        density, law = Density((symbol,), log, low, high, is_discrete, whole=(symbol,) * is_discrete), None
+        density, law = LogDensity((symbol,), log, low, high, is_discrete, whole=(symbol,) * is_discrete), None
         # An invariant prior may involve other parameters, as that of b does in Unif(a, b).
         self.uses[name] += sorted(names_in(log) - {name, *scope})
         if not self._scope(name):
@@ -197,6 +197,6 @@ def _derived(
     written: object,
     scope: tuple[tuple[str, Expr], ...],
     laws: tuple[tuple[str, Law], ...],
-) -> Density:
+) -> LogDensity:
     """A new prior or constant leaves most densities as they were. `written` keeps refusals on the right text."""
     return derive(name, unindexed(node), dict(scope), dict(laws))

@@ -25,7 +25,7 @@ from exactbayes.models.symbolic import (
     sign_of,
     span_of,
 )
-from exactbayes.models.symbolic.symbols import Gate, Opaque, Routine, unmarked
+from exactbayes.models.symbolic.symbols import Gate, Opaque, Routine, without_positive
 from exactbayes.notation import Draw, Node
 
 _SUM_TOLERANCE = 1e-9
@@ -34,7 +34,7 @@ _SMALLEST = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
-class Density:
+class LogDensity:
     """The log density (or log mass) of `symbols`: one, or a vector's elements. Squares are not multiplied out.
 
     `log` holds only on the support: between `low` and `high`, which may move with other symbols, where each of
@@ -80,7 +80,7 @@ def coarse(span: Span) -> Span:
 
 def derive(
     name: str, node: Node, symbols: Mapping[str, Expr], laws: Mapping[str, Law], span: Span | None = None
-) -> Density:
+) -> LogDensity:
     """The density of `name ~ node`. `span` is the range of its symbol, if that has been settled."""
     if isinstance(node, Draw) and node.family in ("Dirichlet", "Multinomial"):
         return _vector(name, node, Representation(symbols, laws))
@@ -93,7 +93,7 @@ def derive(
         below, above = shape.tails(x)
     else:
         below, above = (_curve(representation, node, curve, x) for curve in ("below", "above"))
-    return Density(
+    return LogDensity(
         (x,),
         _within_floats(shape.log(x), node),
         shape.low,
@@ -149,7 +149,7 @@ def _numerical_shape(representation: Representation, node: Node) -> Shape:
     if (source := representation.sources.get(expression)) and source.kind == "truncate":
         # A bound that moves is a jump in the likelihood, which integration must know of.
         low, high = (
-            unmarked(end) if end.free_symbols else fixed
+            without_positive(end) if end.free_symbols else fixed
             for end, fixed in zip(source.arguments[1:], (low, high), strict=True)
         )
     return Shape(
@@ -160,7 +160,7 @@ def _numerical_shape(representation: Representation, node: Node) -> Shape:
     )
 
 
-def _vector(name: str, draw: Draw, representation: Representation) -> Density:
+def _vector(name: str, draw: Draw, representation: Representation) -> LogDensity:
     representation.note_requirements(draw)
     *size, weights = map(representation.translate, draw.arguments)
     if representation.sources or not isinstance(weights, tuple):
@@ -176,7 +176,7 @@ def _vector(name: str, draw: Draw, representation: Representation) -> Density:
     else:
         log = log_gamma(sp.Add(*weights)) + sp.Add(*((a - 1) * log_of(x) - log_gamma(a) for x, a in pairs))
     adds_up = _SUM_TOLERANCE - absolute(sp.Add(*elements) - total)
-    return Density(
+    return LogDensity(
         elements,
         log,
         sp.S.Zero,

@@ -5,7 +5,7 @@ from itertools import islice
 
 import sympy as sp
 
-from exactbayes.models.graph.density import Density
+from exactbayes.models.graph.density import LogDensity
 from exactbayes.models.graph.placement import invariant_kernel, placement
 from exactbayes.models.graph.representation import Representation
 from exactbayes.models.graph.split import split
@@ -22,7 +22,7 @@ _SYMMETRIC: dict[str, Callable[..., tuple[Expr, Expr]]] = {
 _LARGEST_TO_FACTOR = 500
 
 
-def root_information(representation: Representation, density: Density, symbol: Expr) -> Expr | None:
+def root_information(representation: Representation, density: LogDensity, symbol: Expr) -> Expr | None:
     """Its square root up to a constant, which is Jeffreys' prior; None where it has no formula."""
     if (kernel := invariant_kernel(representation, symbol)) is not None:
         return kernel
@@ -36,7 +36,7 @@ def _is_large(expression: Expr) -> bool:
     return next(islice(sp.preorder_traversal(expression), _LARGEST_TO_FACTOR, None), None) is not None
 
 
-def information(representation: Representation, density: Density, symbol: Expr) -> Expr | None:
+def information(representation: Representation, density: LogDensity, symbol: Expr) -> Expr | None:
     if any(symbol in bound.free_symbols for bound in (density.low, density.high, *density.conditions)):
         return None
     return _curved(representation, symbol) or _exponential_family(density, symbol)
@@ -51,7 +51,7 @@ def _curved(representation: Representation, symbol: Expr) -> Expr | None:
     return (on_location * location.diff(symbol) ** 2 + on_scale * scale.diff(symbol) ** 2) / scale**2
 
 
-def _exponential_family(density: Density, symbol: Expr) -> Expr | None:
+def _exponential_family(density: LogDensity, symbol: Expr) -> Expr | None:
     """For the log density T(x) a(t) + b(t), the score's mean of 0 gives E T = -b'/a', and so the information."""
     slopes = score_terms(density, symbol)
     if slopes is None or any(_is_large(slope) for slope in slopes):
@@ -60,7 +60,7 @@ def _exponential_family(density: Density, symbol: Expr) -> Expr | None:
     return b * a.diff(symbol) / a - b.diff(symbol)
 
 
-def score_terms(density: Density, symbol: Expr) -> tuple[Expr, Expr] | None:
+def score_terms(density: LogDensity, symbol: Expr) -> tuple[Expr, Expr] | None:
     """a' and b', if the log density is T(x) a(t) + b(t) and what is free of t."""
     terms = [term for term in sp.Add.make_args(density.log) if term.has(symbol)]
     parts = split(sp.Add(*terms), names_in(density.log) - {each.name for each in density.symbols})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
 
-from exactbayes.models.graph.density import Density
+from exactbayes.models.graph.density import LogDensity
 from exactbayes.models.graph.mixtures import whole_condition
 from exactbayes.models.graph.split import Split, split
 from exactbayes.models.symbolic import Expr, names_in
@@ -15,7 +15,7 @@ Censoring: TypeAlias = Literal["right", "left"] | None
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood:
+class RowLikelihood:
     """`log` holds where each condition is at least 0. The conditions are sorted by what they involve.
 
     Attributes:
@@ -47,7 +47,7 @@ class Likelihood:
         return self.split is not None and not self.entangled
 
 
-def likelihood_of(density: Density, parameters: Collection[str], censoring: Censoring) -> Likelihood:
+def likelihood_of(density: LogDensity, parameters: Collection[str], censoring: Censoring) -> RowLikelihood:
     log = {None: density.log, "right": density.log_above, "left": density.log_below}[censoring]
     requirements = [value for value, _ in density.requirements]
     conditions = requirements if censoring else [*density.support, *map(whole_condition, density.whole)]
@@ -58,4 +58,4 @@ def likelihood_of(density: Density, parameters: Collection[str], censoring: Cens
         is_edge = condition in (x - density.low, density.high - x) and names - moving == {x.name}
         kinds[0 if names <= moving else 1 if not names & moving else 2 if is_edge else 3].append(condition)
     on_parameters, on_rows, edges, entangled = map(tuple, kinds)
-    return Likelihood(log, moving, on_parameters, on_rows, edges, entangled)
+    return RowLikelihood(log, moving, on_parameters, on_rows, edges, entangled)

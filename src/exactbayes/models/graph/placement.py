@@ -7,7 +7,7 @@ import sympy as sp
 from exactbayes.models.graph.mixtures import branches
 from exactbayes.models.graph.representation import Representation
 from exactbayes.models.symbolic import WHOLE_LINE, Expr, multiplied_out, names_in, peel, polynomial
-from exactbayes.models.symbolic.symbols import unmarked
+from exactbayes.models.symbolic.symbols import without_positive
 
 
 class Placement(NamedTuple):
@@ -20,7 +20,7 @@ class Placement(NamedTuple):
 
 def placement(representation: Representation) -> Placement:
     location, scale, core = _affine(representation, representation.expression)
-    return Placement(unmarked(location), unmarked(scale), core)
+    return Placement(without_positive(location), without_positive(scale), core)
 
 
 def _affine(representation: Representation, expression: Expr) -> tuple[Expr, Expr, Expr]:
@@ -30,7 +30,7 @@ def _affine(representation: Representation, expression: Expr) -> tuple[Expr, Exp
     if source is None or source.kind != "Mixture":
         return location, scale, core
     weights, parts = source.arguments
-    placed = [tuple(map(unmarked, _affine(representation, part))) for part in parts]
+    placed = [tuple(map(without_positive, _affine(representation, part))) for part in parts]
     drawn = [part for part in placed if representation.sources_in(part[2])]
     if not drawn:
         return location, scale, core
@@ -55,7 +55,7 @@ def invariant_kernel(representation: Representation, symbol: Expr) -> Expr | Non
     expression = _beside_atoms(representation, symbol)
     while True:
         location, scale, core = _affine(representation, expression)
-        location, scale = unmarked(location), unmarked(scale)
+        location, scale = without_positive(location), without_positive(scale)
         is_placed = symbol in location.free_symbols | scale.free_symbols
         if symbol.name not in representation.names_behind(core):
             return _from_placement(location, scale, symbol) if is_placed else None
@@ -66,7 +66,7 @@ def invariant_kernel(representation: Representation, symbol: Expr) -> Expr | Non
         kind, operand, expression = layers[0]
         if kind == "power" and symbol in operand.free_symbols:
             is_alone = symbol.name not in representation.names_behind(expression)
-            return _log_slope(unmarked(operand), symbol) if is_alone else None
+            return _log_slope(without_positive(operand), symbol) if is_alone else None
 
 
 def _beside_atoms(representation: Representation, symbol: Expr) -> Expr:

@@ -13,7 +13,7 @@ from exactbayes import laws
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
-from exactbayes.models.graph.density import Density, derive
+from exactbayes.models.graph.density import LogDensity, derive
 from exactbayes.models.graph.information import root_information
 from exactbayes.models.graph.placement import invariant_kernel
 from exactbayes.models.graph.representation import represent
@@ -35,7 +35,7 @@ from exactbayes.models.symbolic import (
     to_sympy,
     where_met,
 )
-from exactbayes.models.symbolic.symbols import Gate, unmarked
+from exactbayes.models.symbolic.symbols import Gate, without_positive
 from exactbayes.notation import Call, Name, Node, Number, Statement, has_draw
 
 _MASSES_CHECKED = 1000
@@ -98,13 +98,15 @@ def allowed_span(statement: Statement, span: Span, children: Sequence[Child]) ->
     return _side_of_pole(children, symbol, (low, high), densities) if stretches else (low, high)
 
 
-def _side_of_pole(children: Sequence[Child], symbol: Expr, span: Span, densities: list[Density]) -> Span:
+def _side_of_pole(children: Sequence[Child], symbol: Expr, span: Span, densities: list[LogDensity]) -> Span:
     """The part of the span on which each scale that the symbol sets is positive."""
     own, demands = Quantity(symbol.name, span), []
     for child in children:
         representation = represent(child.node, child.scope, child.laws)
         layers = peel(representation.expression, representation.sources)[0]
-        for scale in (unmarked(layer.operand) for layer in layers if layer.kind in ("multiply", "power")):
+        for scale in (
+            without_positive(layer.operand) for layer in layers if layer.kind in ("multiply", "power")
+        ):
             factors = (factor.as_base_exp()[0] for factor in sp.Mul.make_args(scale))
             demands += [each for each in factors if each.free_symbols == {symbol}]
     if all(each.gated.xreplace({symbol: -symbol}) == each.gated for each in densities):
@@ -200,7 +202,7 @@ def _read_off(word: Node, child: Child, symbol: Expr) -> Expr:
     return log
 
 
-def normalised(statement: Statement, density: Density) -> tuple[Density, Law | None]:
+def normalised(statement: Statement, density: LogDensity) -> tuple[LogDensity, Law | None]:
     """The density with its constant, and its law; or the kernel and None, if it is improper."""
     (symbol,) = density.symbols
     low, high = number_of(density.low), number_of(density.high)
@@ -216,7 +218,7 @@ def _at(log: Expr, name: str, value: Any) -> Any:
     return evaluate(Gate(log), {name: value}) + np.zeros(np.shape(value))
 
 
-def law_between(density: Density, low: float, high: float) -> Law | None:
+def law_between(density: LogDensity, low: float, high: float) -> Law | None:
     """The law of a kernel between two ends, or None if it has no finite integral there."""
     (symbol,) = density.symbols
     terms = features_of(density.log, symbol)
@@ -227,7 +229,7 @@ def law_between(density: Density, low: float, high: float) -> Law | None:
     return match.law if match else _by_quadrature(density, low, high)
 
 
-def _by_quadrature(density: Density, low: float, high: float) -> Law | None:
+def _by_quadrature(density: LogDensity, low: float, high: float) -> Law | None:
     from exactbayes.engine.accuracy import Divergent
     from exactbayes.laws.numerical import DensityLaw
 

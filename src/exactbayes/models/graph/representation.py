@@ -22,11 +22,11 @@ from exactbayes.models.symbolic import (
     to_node,
     to_sympy,
 )
-from exactbayes.models.symbolic.symbols import unmarked
+from exactbayes.models.symbolic.symbols import without_positive
 from exactbayes.notation import Binary, Call, Copies, Draw, Items, Name, Node, Number
 
 
-class Source(NamedTuple):
+class RandomSource(NamedTuple):
     """One independent source of randomness.
 
     `kind` is a standard variable, or "Mixture" (its arguments are the weights and the components' expressions),
@@ -59,7 +59,7 @@ class Representation:
     symbols: Mapping[str, Expr]
     laws: Mapping[str, Law]
     expression: Expr = None
-    sources: dict[Expr, Source] = field(default_factory=dict)
+    sources: dict[Expr, RandomSource] = field(default_factory=dict)
     requirements: list[tuple[Expr, Node]] = field(default_factory=list)
     whole: list[tuple[Expr, Node]] = field(default_factory=list)
 
@@ -90,7 +90,7 @@ class Representation:
     def is_discrete(self, expression: Expr) -> bool:
         return all(self.sources[symbol].is_discrete for symbol in self.sources_in(expression))
 
-    def add_source(self, source: Source, span: Span) -> Expr:
+    def add_source(self, source: RandomSource, span: Span) -> Expr:
         # No name in the notation can start with "#".
         symbol = Quantity(f"#{len(self.sources)}", span)
         self.sources[symbol] = source
@@ -99,7 +99,7 @@ class Representation:
     def standard(self, kind: str, *arguments: Expr) -> Expr:
         shape = STANDARDS[kind](*arguments)
         span = span_of(shape.low)[0], span_of(shape.high)[1]
-        return self.add_source(Source(kind, arguments, shape.is_discrete), span)
+        return self.add_source(RandomSource(kind, arguments, shape.is_discrete), span)
 
     def translate(self, node: Node) -> Expr:
         found = to_sympy(node, {**self.symbols, **self._law_symbols(node)}, self._random)
@@ -119,7 +119,7 @@ class Representation:
 
     def _law_source(self, name: str) -> Expr:
         low, high = self.laws[name].support()
-        return self.add_source(Source("law", (), self.laws[name].is_discrete, Name(name)), (low, high))
+        return self.add_source(RandomSource("law", (), self.laws[name].is_discrete, Name(name)), (low, high))
 
     def _random(self, node: Node) -> Expr:
         if isinstance(node, Draw) and node.family == "Mixture":
@@ -134,7 +134,7 @@ class Representation:
             inner, low, high = map(self.translate, node.arguments)
             span = max(span_of(inner)[0], span_of(low)[0]), min(span_of(inner)[1], span_of(high)[1])
             return self.add_source(
-                Source("truncate", (inner, low, high), self.is_discrete(inner), node), span
+                RandomSource("truncate", (inner, low, high), self.is_discrete(inner), node), span
             )
         if isinstance(node, Draw):
             raise node.refuse(f"A {node.family} is a vector, so it must stand alone after ~.")
@@ -147,7 +147,7 @@ class Representation:
         if not isinstance(weights, tuple) or len(weights) != len(parts):
             raise draw.refuse("A Mixture needs a list of as many weights as laws.")
         spans = [span_of(part) for part in parts]
-        source = Source("Mixture", (weights, parts), all(map(self.is_discrete, parts)), draw)
+        source = RandomSource("Mixture", (weights, parts), all(map(self.is_discrete, parts)), draw)
         return self.add_source(source, (min(low for low, _ in spans), max(high for _, high in spans)))
 
     def _copies(self, copies: Copies) -> Expr:
@@ -160,7 +160,7 @@ class Representation:
         else:
             copies = replace(copies, operand=self.node_of(core))
         span = span_of(count * core if copies.name == "sum" else core)
-        source = self.add_source(Source("copies", (core, count), self.is_discrete(core), copies), span)
+        source = self.add_source(RandomSource("copies", (core, count), self.is_discrete(core), copies), span)
         return (count * location if copies.name == "sum" else location) + scale * source
 
     def _total(self, core: Expr, count: Expr) -> Expr | None:
@@ -192,7 +192,7 @@ class Representation:
         leaves = {
             symbol: self.sources[symbol].as_node(self.node_of) for symbol in self.sources_in(expression)
         }
-        return to_node(unmarked(expression), leaves)
+        return to_node(without_positive(expression), leaves)
 
     def note_requirements(self, node: Node) -> None:
         """Record what the families, roots and logarithms in the node demand of the model's names."""

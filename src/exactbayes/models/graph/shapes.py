@@ -13,8 +13,8 @@ from exactbayes.models.graph.mixtures import branches, mix, point
 from exactbayes.models.graph.numerical import LawCurve
 from exactbayes.models.graph.representation import Representation, flatten
 from exactbayes.models.graph.standards import STANDARDS, Shape
-from exactbayes.models.symbolic import Expr, Layer, constant, peel
-from exactbayes.models.symbolic.symbols import Opaque, Routine, unmarked
+from exactbayes.models.symbolic import Expr, Operation, constant, peel
+from exactbayes.models.symbolic.symbols import Opaque, Routine, without_positive
 
 
 def shape_of(representation: Representation, expression: Expr) -> Shape | None:
@@ -29,7 +29,7 @@ def shape_of(representation: Representation, expression: Expr) -> Shape | None:
 
 def _unmixed(representation: Representation, expression: Expr) -> Shape | None:
     if not representation.sources_in(expression):
-        return point(unmarked(expression))
+        return point(without_positive(expression))
     layers, core = peel(expression, representation.sources)
     if (shape := _apply(_core_shape(representation, core), layers)) is not None:
         return shape
@@ -41,7 +41,7 @@ def _unmixed(representation: Representation, expression: Expr) -> Shape | None:
     return None
 
 
-def _apply(shape: Shape | None, layers: list[Layer]) -> Shape | None:
+def _apply(shape: Shape | None, layers: list[Operation]) -> Shape | None:
     for layer in reversed(layers):
         shape = shape and transform(shape, layer)
     return shape

@@ -7,9 +7,9 @@ from typing import Any
 
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
-from exactbayes.models.graph.density import Density, derive
-from exactbayes.models.graph.likelihood import Censoring, Likelihood, likelihood_of
-from exactbayes.models.graph.location_scale import Part, parts_of
+from exactbayes.models.graph.density import LogDensity, derive
+from exactbayes.models.graph.likelihood import Censoring, RowLikelihood, likelihood_of
+from exactbayes.models.graph.location_scale import ScaledDraw, parts_of
 from exactbayes.models.graph.representation import represent
 from exactbayes.models.graph.statements import unindexed
 from exactbayes.models.symbolic import WHOLE_LINE, Expr, Span, Values, evaluate
@@ -58,7 +58,7 @@ class Variable:
         return unindexed(self.node)
 
     @cached_property
-    def density(self) -> Density:
+    def density(self) -> LogDensity:
         return derive(self.name, self.plain_node, self.scope, self.laws, self.symbol.span)
 
     def logpdf(self, values: Values) -> Any:
@@ -83,7 +83,7 @@ class Parameter(Variable):
     is_proper: bool = True
 
     @cached_property
-    def parts(self) -> tuple[Part, ...] | None:
+    def parts(self) -> tuple[ScaledDraw, ...] | None:
         """Its prior as a location and a scale, or a mixture of such, where it is written so."""
         if self.is_vector or self.is_discrete or not self.is_proper or self.span != WHOLE_LINE or self.laws:
             return None
@@ -112,14 +112,14 @@ class Observed(Variable):
 
     columns: tuple[str, ...] = ()
     groupings: tuple[str, ...] = ()
-    _likelihoods: dict[Censoring, Likelihood] = field(default_factory=dict)
+    _likelihoods: dict[Censoring, RowLikelihood] = field(default_factory=dict)
 
     @property
     def row_symbols(self) -> dict[str, Expr]:
         """The symbols of which a statistic is made, by name: its own and its covariates'."""
         return {each.name: each for each in (*self.symbols, *(self.scope[name] for name in self.covariates))}
 
-    def likelihood(self, censoring: Censoring = None) -> Likelihood:
+    def likelihood(self, censoring: Censoring = None) -> RowLikelihood:
         """What a row contributes, if its value was seen or if it is only known to be beyond that value."""
         if censoring not in self._likelihoods:
             parameters = self.scope.keys() - set(self.covariates)

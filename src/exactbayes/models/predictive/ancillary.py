@@ -15,7 +15,7 @@ from exactbayes.laws import GammaPower, Law, Normal, Uniform
 from exactbayes.laws.algebra import marks
 from exactbayes.laws.algebra.solving.equivariance import moves_with
 from exactbayes.models.graph import Graph, Variable
-from exactbayes.models.predictive.statistic import Expansion, parsed, size_name
+from exactbayes.models.predictive.statistic import StatisticWriter, parsed, size_name
 from exactbayes.notation import Binary, Draw, Name, Node, Number
 
 # The argument holds for any number of observations. This one cancels with no number that a user would write.
@@ -34,7 +34,7 @@ def is_ancillary(graph: Graph, statistic: str) -> bool:
         if name in graph.parameters:
             raise first.refuse(f"A statistic is a function of the data alone, and {name} is a parameter.")
     grouped = {name: each for name, each in graph.parameters.items() if each.index}
-    expansion = Expansion(graph, {}, False, grouped)
+    expansion = StatisticWriter(graph, {}, False, grouped)
     drawn = _with_free_ends(graph, expansion.row(expansion.with_spreads(node)))
     drawn = notation.substitute(drawn, {name: _by_row(name, expansion.labels[name]) for name in grouped})
     unknown = {

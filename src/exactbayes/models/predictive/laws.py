@@ -13,7 +13,7 @@ from exactbayes.laws import Law, Stack, inputs
 from exactbayes.laws.algebra import as_law, law_of
 from exactbayes.models.graph import Graph
 from exactbayes.models.parameters.ranges import allowed_region
-from exactbayes.models.predictive.statistic import Expansion, observed_in, parsed, size_name
+from exactbayes.models.predictive.statistic import StatisticWriter, observed_in, parsed, size_name
 from exactbayes.notation import Node, Number
 
 _MOST_ONE_BY_ONE = 2000
@@ -82,7 +82,7 @@ def future_statistic(
         )
     levels = {name: given[name] for name in graph.indexes if name in given}
     single = all(np.ndim(each) == 0 and each == 1 for each in sizes.values())
-    node = Expansion(graph, levels, single, fixed or {}).of(statistic)
+    node = StatisticWriter(graph, levels, single, fixed or {}).of(statistic)
     values: dict[str, Any] = {name: law for each in _variables(graph) for name, law in each.laws.items()}
     for name in notation.names(node):
         if name in graph.covariates:

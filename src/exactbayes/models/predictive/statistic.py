@@ -47,7 +47,7 @@ def _groups_in(graph: Graph, node: Node) -> list[str]:
     ]
 
 
-class Expansion:
+class StatisticWriter:
     """Writes each observation as the draw that makes it, and each statistic as copies of that.
 
     Args:

@@ -1,7 +1,7 @@
 """The little computer algebra that the compiler needs, on SymPy's trees but without its solvers."""
 
 from exactbayes.models.symbolic.formula import Values, evaluate, function_of, number_of, weigh
-from exactbayes.models.symbolic.inversion import Layer, peel, point_within, solve, where_met
+from exactbayes.models.symbolic.inversion import Operation, peel, point_within, solve, where_met
 from exactbayes.models.symbolic.logs import absolute, log_of
 from exactbayes.models.symbolic.polynomial import (
     MOST_TERMS,
@@ -20,7 +20,7 @@ __all__ = [
     "ONE",
     "WHOLE_LINE",
     "Expr",
-    "Layer",
+    "Operation",
     "Polynomial",
     "Quantity",
     "Span",

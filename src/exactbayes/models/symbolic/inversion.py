@@ -14,7 +14,7 @@ from exactbayes.models.symbolic.symbols import Expr, FarExp, Logistic, Positive,
 from exactbayes.numerics.spans import Span
 
 
-class Layer(NamedTuple):
+class Operation(NamedTuple):
     """One operation applied to `inner`; `operand` is its other argument, if it has one."""
 
     kind: str
@@ -71,7 +71,7 @@ class Layer(NamedTuple):
 _UNARY = {sp.exp: "exp", FarExp: "exp", sp.log: "log", sp.Abs: "abs", Logistic: "logistic"}
 
 
-def peel(expression: Expr, unknowns: Iterable[Expr]) -> tuple[list[Layer], Expr]:
+def peel(expression: Expr, unknowns: Iterable[Expr]) -> tuple[list[Operation], Expr]:
     """The operations round the unknowns, outermost first, and the core that none can be taken from."""
     layers, wanted = [], frozenset(unknowns)
     while layer := _outermost(expression, wanted):
@@ -80,7 +80,7 @@ def peel(expression: Expr, unknowns: Iterable[Expr]) -> tuple[list[Layer], Expr]
     return layers, expression
 
 
-def _outermost(expression: Expr, unknowns: frozenset[Expr]) -> Layer | None:
+def _outermost(expression: Expr, unknowns: frozenset[Expr]) -> Operation | None:
     inner = [part for part in expression.args if part.free_symbols & unknowns]
     outer = [part for part in expression.args if not part.free_symbols & unknowns]
     if not inner:
@@ -88,7 +88,7 @@ def _outermost(expression: Expr, unknowns: frozenset[Expr]) -> Layer | None:
     if expression.is_Add or expression.is_Mul:
         if outer:
             kind = "add" if expression.is_Add else "multiply"
-            return Layer(kind, expression.func(*outer), expression.func(*inner))
+            return Operation(kind, expression.func(*outer), expression.func(*inner))
         return (
             (_factored(expression, unknowns) or _logit(expression))
             if expression.is_Add
@@ -96,31 +96,35 @@ def _outermost(expression: Expr, unknowns: frozenset[Expr]) -> Layer | None:
         )
     if expression.is_Pow and outer:
         if outer[0] == expression.exp:
-            return Layer("power", expression.exp, expression.base)
-        return Layer("exp", None, expression.exp * log_of(expression.base))
+            return Operation("power", expression.exp, expression.base)
+        return Operation("exp", None, expression.exp * log_of(expression.base))
     if isinstance(expression, Positive):
-        return Layer("multiply", sp.S.One, inner[0])
-    return Layer(_UNARY[expression.func], None, inner[0]) if expression.func in _UNARY else None
+        return Operation("multiply", sp.S.One, inner[0])
+    return Operation(_UNARY[expression.func], None, inner[0]) if expression.func in _UNARY else None
 
 
-def _odd_power(product: Expr) -> Layer | None:
+def _odd_power(product: Expr) -> Operation | None:
     """SymPy writes |u|^3 as u^2 |u|."""
     powers = product.as_powers_dict()
     bars = next((base for base in powers if isinstance(base, sp.Abs)), None)
     if bars is None or powers.keys() != {bars, bars.args[0]} or powers[bars.args[0]] % 2 != 0:
         return None
-    return Layer("power", sp.Add(*powers.values()), bars)
+    return Operation("power", sp.Add(*powers.values()), bars)
 
 
-def _logit(total: Expr) -> Layer | None:
+def _logit(total: Expr) -> Operation | None:
     shares = (term.args[0] for term in total.args if isinstance(term, sp.log))
-    return next((Layer("logit", None, u) for u in shares if total == log_of(u) - log_of(1 - u)), None)
+    return next((Operation("logit", None, u) for u in shares if total == log_of(u) - log_of(1 - u)), None)
 
 
-def _factored(total: Expr, unknowns: frozenset[Expr]) -> Layer | None:
+def _factored(total: Expr, unknowns: frozenset[Expr]) -> Operation | None:
     factors = sp.Mul.make_args(common_factor(total))
     common = sp.Mul(*(factor for factor in factors if not factor.free_symbols & unknowns))
-    return None if common == 1 else Layer("multiply", common, sp.Add(*(term / common for term in total.args)))
+    return (
+        None
+        if common == 1
+        else Operation("multiply", common, sp.Add(*(term / common for term in total.args)))
+    )
 
 
 def solve(condition: Expr, unknown: Expr) -> tuple[Expr, int] | None:

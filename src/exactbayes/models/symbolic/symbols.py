@@ -185,10 +185,12 @@ def _intricacy(expression: Expr) -> tuple[int, float]:
     return max(nestings) + expression.is_Add, sum(degrees) if expression.is_Mul else max(degrees)
 
 
-def unmarked(expression: Expr) -> Expr:
-    """The expression without its `Positive` marks."""
-    marks = expression.atoms(Positive)
-    return expression.xreplace({mark: unmarked(mark.args[0]) for mark in marks}) if marks else expression
+def without_positive(expression: Expr) -> Expr:
+    """The expression with each `Positive` replaced by its argument."""
+    found = expression.atoms(Positive)
+    return (
+        expression.xreplace({each: without_positive(each.args[0]) for each in found}) if found else expression
+    )
 
 
 @lru_cache(maxsize=1 << 14)

@@ -10,9 +10,9 @@ from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.procedures.ab.arms import LETTERS
 from exactbayes.procedures.ab.outcomes import (
-    Counts,
+    EventCounts,
     EventRateModel,
-    Means,
+    NormalMeans,
     Outcomes,
     Rates,
     Ratings,
@@ -23,7 +23,7 @@ from exactbayes.procedures.ab.outcomes import (
 from exactbayes.procedures.ab.posterior import ABTest
 from exactbayes.procedures.ab.rows import ArmData, summarise_rows
 from exactbayes.procedures.estimates import EstimateModel
-from exactbayes.procedures.inputs.checks import BY_POSITION, Rows, refuse_given, require_broadcast
+from exactbayes.procedures.inputs.checks import BY_POSITION, BatchIndex, refuse_given, require_broadcast
 from exactbayes.procedures.inputs.resolver import By
 from exactbayes.procedures.inputs.samples import listed
 from exactbayes.procedures.proportions import ProportionModel, checked_counts
@@ -142,7 +142,9 @@ def _kind_of(given: set[str]) -> str:
     )
 
 
-def _outcomes(kind: str, given: dict[str, Any], prior: Any, shape: float | None, rows: Rows) -> Outcomes:
+def _outcomes(
+    kind: str, given: dict[str, Any], prior: Any, shape: float | None, rows: BatchIndex
+) -> Outcomes:
     if kind == "rating":
         return _ratings(given, prior, rows)
     if kind == "count":
@@ -150,7 +152,7 @@ def _outcomes(kind: str, given: dict[str, Any], prior: Any, shape: float | None,
             counts=rows.count(given["counts"], "counts"),
             exposure=rows.positive(given["exposure"], "exposure"),
         )
-        return Counts(
+        return EventCounts(
             () if prior is None else priors_for(EventRateModel, prior, counts.shape[-1]), exposure, counts
         )
     if kind == "mean":
@@ -159,7 +161,9 @@ def _outcomes(kind: str, given: dict[str, Any], prior: Any, shape: float | None,
             means=rows.number(given["means"], "means"),
             sds=rows.positive(given["sds"], "each sd, the spread of data that are not constant,"),
         )
-        return Means(() if prior is None else priors_for(EstimateModel, prior, n.shape[-1]), n, means, sds)
+        return NormalMeans(
+            () if prior is None else priors_for(EstimateModel, prior, n.shape[-1]), n, means, sds
+        )
     k, n = checked_counts(given["successes"], given["trials"], rows)
     if kind == "rate":
         k, n = _for_arms(successes=k, trials=n)
@@ -177,7 +181,7 @@ def _outcomes(kind: str, given: dict[str, Any], prior: Any, shape: float | None,
     )
 
 
-def _ratings(given: dict[str, Any], prior: Any, rows: Rows) -> Ratings:
+def _ratings(given: dict[str, Any], prior: Any, rows: BatchIndex) -> Ratings:
     counts = np.array(rows.count(given["ratings"], "each count of ratings"))
     if counts.ndim < 2 or counts.shape[-1] < 2:
         raise Error("ratings has a list for each arm, with a count for each of two or more ratings.")

@@ -195,7 +195,7 @@ class PoissonLikelihood(Likelihood):
         return {"count": self.count, "exposure": self.exposure}
 
     def steps(self) -> list[Step]:
-        return [Step("Likelihood", Counts.model)]
+        return [Step("Likelihood", EventCounts.model)]
 
 
 class EventRateModel(StandardExperiment):
@@ -204,7 +204,7 @@ class EventRateModel(StandardExperiment):
 
 
 @dataclass(frozen=True, eq=False)
-class Counts(Outcomes):
+class EventCounts(Outcomes):
     kind, quantity, link = "count", "rate of events", LOG
     model = "Each arm's count is Poisson(rate*exposure)."
 
@@ -225,7 +225,7 @@ class Counts(Outcomes):
 
 
 @dataclass(frozen=True, eq=False)
-class Means(Outcomes):
+class NormalMeans(Outcomes):
     kind, quantity, is_ratio = "mean", "mean", False
     model = "Each arm's values are normal, with their own variance, whose prior is invariant."
 

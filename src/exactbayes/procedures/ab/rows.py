@@ -11,7 +11,7 @@ from exactbayes.errors import Error, suggest
 from exactbayes.notation import Binary, Call, Name, Number
 from exactbayes.procedures.ab.arms import LETTERS
 from exactbayes.procedures.ab.outcomes import Units
-from exactbayes.procedures.inputs.checks import Rows, refuse_given
+from exactbayes.procedures.inputs.checks import BatchIndex, refuse_given
 from exactbayes.procedures.inputs.resolver import By, Columns
 from exactbayes.procedures.inputs.samples import Samples, chosen_levels, success_among
 from exactbayes.results import DataUsed
@@ -25,7 +25,7 @@ class ArmData(NamedTuple):
 
     summaries: dict[str, Any]
     labels: Sequence[str] | None
-    rows: Rows
+    rows: BatchIndex
     used: Sequence[DataUsed] | None
     units: Units | None = None
 
@@ -212,7 +212,9 @@ def _numbers_of(levels: Sequence[str], table: Table, name: str) -> Floats:
     cells = table.moments(name, by=name, spread=False)
     if not len(cells.n):
         raise Error(f"Too few rows: none has a value of {name}.")
-    Rows(cells.groups).require(cells.minimum == cells.maximum, "that one label stands for several ratings.")
+    BatchIndex(cells.groups).require(
+        cells.minimum == cells.maximum, "that one label stands for several ratings."
+    )
     numbers = dict(zip(cells.keys[name], cells.minimum[:, 0], strict=True))
     return np.array([numbers.get(level, np.nan) for level in levels])
 

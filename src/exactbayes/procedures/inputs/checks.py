@@ -15,7 +15,7 @@ LARGEST_STATISTIC = 1e50
 
 
 @dataclass(frozen=True)
-class Rows:
+class BatchIndex:
     """The rows of a batch: known by their `keys` under `by=`, and otherwise by position."""
 
     keys: Mapping[str, Factor] = field(default_factory=dict)
@@ -25,10 +25,10 @@ class Rows:
         """The key columns of a table of results."""
         return {name: factor.values for name, factor in self.keys.items()}
 
-    def distinct(self) -> tuple["Rows", Any]:
+    def distinct(self) -> tuple["BatchIndex", Any]:
         """A row for each combination of the keys, and the one that each of these rows belongs to."""
         cells, examples = cross(list(self.keys.values()))
-        return Rows({name: factor.take(examples) for name, factor in self.keys.items()}), cells
+        return BatchIndex({name: factor.take(examples) for name, factor in self.keys.items()}), cells
 
     def require(self, holds: Any, message: str, *values: Any) -> None:
         """Refuse the first row where `holds` is false, with its `values` put for each {} in the message."""
@@ -79,7 +79,7 @@ class Rows:
         return f"In row {', '.join(str(i + 1) for i in position)} (counting from 1): "
 
 
-BY_POSITION = Rows()
+BY_POSITION = BatchIndex()
 
 
 def require_broadcast(**values: Any) -> None:

@@ -14,7 +14,7 @@ from exactbayes.arrays import Floats
 from exactbayes.data import Moments, as_numbers, cross, listing, moments_of, open_table
 from exactbayes.errors import Error
 from exactbayes.notation import Binary, Call, Name, Node, Number
-from exactbayes.procedures.inputs.checks import BY_POSITION, Rows, refuse_given, require_axis
+from exactbayes.procedures.inputs.checks import BY_POSITION, BatchIndex, refuse_given, require_axis
 from exactbayes.procedures.inputs.history import history_of_table, history_of_values
 from exactbayes.procedures.inputs.samples import Samples, Tally, chosen_levels, left_out, listed
 from exactbayes.results import DataUsed
@@ -44,7 +44,7 @@ class Values:
     def name_of(self, given: Any, role: str) -> str:
         return role
 
-    def summaries(self, given: Given) -> tuple[Given, Rows]:
+    def summaries(self, given: Given) -> tuple[Given, BatchIndex]:
         """Numbers such as t and n, one for each test, and the rows that those tests are."""
         for role, value in given.items():
             if isinstance(value, str):
@@ -113,7 +113,7 @@ class Columns:
     def column(self, given: Any, role: str) -> Name:
         return Name(self.name_of(given, role))
 
-    def summaries(self, given: Given) -> tuple[Given, Rows]:
+    def summaries(self, given: Given) -> tuple[Given, BatchIndex]:
         """Each row of the table is a test, which `by` labels. A number stands for all of them."""
         named = {role: self.table.find(value) for role, value in given.items() if isinstance(value, str)}
         if not named:
@@ -127,7 +127,7 @@ class Columns:
             BY_POSITION.require(
                 factor.codes >= 0, "{} is missing. Give the row a label, or leave it out.", key
             )
-        return {**given, **columns}, Rows(factors)
+        return {**given, **columns}, BatchIndex(factors)
 
     def samples(self, *samples: Given) -> Samples:
         columns = [[self.column(given, role) for role, given in sample.items()] for sample in samples]
@@ -156,7 +156,7 @@ class Columns:
                 raise Error(f"Too few rows: {name} has no value in any group of {self.source}.")
             _require_same_groups(first, other, name)
             _require_same_groups(other, first, names[0])
-        return Samples(names, moments, self.source, Rows(first.groups), self._unplaced(first))
+        return Samples(names, moments, self.source, BatchIndex(first.groups), self._unplaced(first))
 
     def groups(
         self, nodes: Sequence[Node], group: str, levels: Any, two: bool = False, whole: bool = False
@@ -190,7 +190,7 @@ class Columns:
         cells = self.table.moments([value], [*self.by, subject, group], spread=False, extremes=False)
         factor = cells.groups[group]
         chosen, names = _compared(factor.levels, levels, group, two=True)
-        Rows(cells.groups).require(
+        BatchIndex(cells.groups).require(
             (cells.n == 1) | ~np.isin(factor.codes, chosen),
             "there are {} values, and a pair has room for one. Average them first, or divide the rows with by=.",
             cells.n,
@@ -223,10 +223,10 @@ class Columns:
         if not len(cells.n):
             raise Error(f"Too few rows: none has a value of {' and '.join(names)}.")
         if weight:
-            Rows(cells.groups).require(
+            BatchIndex(cells.groups).require(
                 cells.minimum[:, 0] >= 0, "{} is a count and cannot be negative.", *weight
             )
-            Rows(cells.groups).require(cells.whole[:, 0], "{} must hold whole numbers.", *weight)
+            BatchIndex(cells.groups).require(cells.whole[:, 0], "{} must hold whole numbers.", *weight)
         index, levels = (
             [cells.groups[name].codes for name in names],
             [cells.groups[name].levels for name in names],
@@ -246,8 +246,8 @@ class Columns:
         table[tuple(index)] = cells.total[:, 0] if weight else cells.n
         return Tally(table, names, levels, self.source, rows, cells.dropped, history)
 
-    def _tests(self, cells: Moments) -> tuple[Rows, Any]:
-        return Rows({name: cells.groups[name] for name in self.by}).distinct()
+    def _tests(self, cells: Moments) -> tuple[BatchIndex, Any]:
+        return BatchIndex({name: cells.groups[name] for name in self.by}).distinct()
 
     def _unplaced(self, moments: Moments) -> tuple[DataUsed, ...]:
         return left_out(moments.dropped - int(np.sum(moments.incomplete)), self.source)
@@ -275,4 +275,4 @@ def _require_same_groups(full: Moments, other: Moments, name: str) -> None:
     if other is not full:
         present = set(zip(*other.keys.values(), strict=True))
         found = np.array([key in present for key in zip(*full.keys.values(), strict=True)])
-        Rows(full.groups).require(found, "Too few rows: {} has no value.", name)
+        BatchIndex(full.groups).require(found, "Too few rows: {} has no value.", name)

@@ -9,7 +9,7 @@ import numpy as np
 from exactbayes.arrays import Floats, plain
 from exactbayes.data import Moments, find_label, label_of, listing
 from exactbayes.errors import Error
-from exactbayes.procedures.inputs.checks import BY_POSITION, Rows
+from exactbayes.procedures.inputs.checks import BY_POSITION, BatchIndex
 from exactbayes.procedures.inputs.history import History
 from exactbayes.results import DataUsed
 
@@ -23,7 +23,7 @@ class Samples:
     names: tuple[str, ...]
     moments: tuple[Moments, ...]
     source: str | None = None
-    rows: Rows = BY_POSITION
+    rows: BatchIndex = BY_POSITION
     unplaced: tuple[DataUsed, ...] = ()
     """The rows that belong to no sample, because a label is missing."""
     history: History | None = field(default=None, repr=False)
@@ -50,7 +50,7 @@ class Tally(NamedTuple):
     names: Sequence[str]
     levels: list[tuple[str, ...]]
     source: str | None = None
-    rows: Rows = BY_POSITION
+    rows: BatchIndex = BY_POSITION
     dropped: int = 0
     history: History | None = None
 

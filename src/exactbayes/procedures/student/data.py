@@ -14,7 +14,7 @@ from exactbayes.numerics.roots import EPSILON
 from exactbayes.procedures.inputs.checks import (
     BY_POSITION,
     LARGEST_STATISTIC,
-    Rows,
+    BatchIndex,
     refuse_given,
     require_axis,
     require_broadcast,
@@ -190,7 +190,7 @@ def _varies(moments: Moments, magnitude: Any = 0.0) -> Any:
     return _spread(moments) > 2 * EPSILON * np.maximum(np.abs(moments.mean[..., 0]), magnitude)
 
 
-def _of_moments(moments: Sequence[Moments], mu: Real, equal_var: bool, rows: Rows) -> Likelihood:
+def _of_moments(moments: Sequence[Moments], mu: Real, equal_var: bool, rows: BatchIndex) -> Likelihood:
     first = moments[0]
     if len(moments) == 2:
         difference = first.mean_minus(moments[1])[..., 0] - mu
@@ -202,7 +202,7 @@ def _of_moments(moments: Sequence[Moments], mu: Real, equal_var: bool, rows: Row
 
 @quiet
 def _likelihood(
-    difference: Any, squares: list[Any], sizes: Sequence[Any], equal_var: bool, rows: Rows
+    difference: Any, squares: list[Any], sizes: Sequence[Any], equal_var: bool, rows: BatchIndex
 ) -> Likelihood:
     shape = TLikelihood.of(0.0, *sizes)
     t = difference / np.sqrt(sum(squares) / shape.df) * np.sqrt(shape.size)
@@ -281,7 +281,9 @@ def _replay_studies(studies: TLikelihood, sizes: Any) -> tuple[Floats, Likelihoo
     )
 
 
-def _gathered(rows: Rows, columns: list[Floats], padding: list[float]) -> tuple[Rows, list[Floats]]:
+def _gathered(
+    rows: BatchIndex, columns: list[Floats], padding: list[float]
+) -> tuple[BatchIndex, list[Floats]]:
     """Columns as matrices with a line for each combination of the keys, padded to one length."""
     rows, cells = rows.distinct()
     order = np.argsort(cells, kind="stable")

@@ -1,4 +1,4 @@
-"""Data with a remark on how they count: censored, or discounted."""
+"""Censored and discounted data, and the refusal of data that are impossible."""
 
 import math
 from dataclasses import dataclass
