@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from exactbayes.arrays import Floats
 from exactbayes.models.binding.sums import Sums
-from exactbayes.models.graph import Censoring, Likelihood, Observed, Split
+from exactbayes.models.graph import Censoring, Observed, RowLikelihood, Split
 from exactbayes.models.symbolic import ONE, Expr, Values, evaluate, function_of, text_of, weigh
 from exactbayes.notation import Copies, Draw
 
@@ -44,7 +44,7 @@ class Batch:
         return self.sums.n
 
     @property
-    def likelihood(self) -> Likelihood:
+    def likelihood(self) -> RowLikelihood:
         return self.variable.likelihood(self.censoring)
 
     @property
