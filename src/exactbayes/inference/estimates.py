@@ -26,6 +26,11 @@ _SCANNED_QUANTILES = np.array(
     [1e-9, 1e-5, 1e-3, 0.02, *np.linspace(0.1, 0.9, 9), 0.98, 1 - 1e-3, 1 - 1e-5, 1 - 1e-9]
 )
 _MOST_OUTWARD_STEPS = 60
+# As shares of the first bracket: how closely a minimum is placed, how far rounding can mislead a search that
+# compares losses, and the step of the differences that give a slope.
+_PLACED, _MISLED, _STEP = 1e-10, 1e-5, 1e-3
+# Expected losses this close, relatively, are equal.
+_TIE = 1e-12
 
 
 def bayes_estimate(law: Law, loss: EstimationLoss, name: str) -> Any:
@@ -95,7 +100,7 @@ def _minimise(law: Law, loss: LossFunction) -> float:
 
     grid = np.unique(law.ppf(_SCANNED_QUANTILES))
     if grid.size == 1:
-        grid = grid + np.array([-1.0, 0.0, 1.0]) * max(abs(grid[0]) / 2, 1e-3)
+        grid = grid + np.array([-1.0, 0.0, 1.0]) * max(abs(grid[0]) / 2, _STEP)
     risks = expected(grid)
     if not np.isfinite(risks).any() or -np.inf in risks:
         raise Error(
@@ -115,19 +120,21 @@ def _narrow(expected: Callable[[Floats], Floats], bracket: Floats, least: float)
     """Golden sections find any minimum; the root of the slope then gives a smooth one to more digits."""
     low, best, high = bracket
     width = high - low
-    while high - low > 1e-10 * width + 4 * np.spacing(abs(best)):
+    while high - low > _PLACED * width + 4 * np.spacing(abs(best)):
         trial = best + 0.381966 * (high - best if high - best > best - low else low - best)
         if (risk := float(expected(np.array(trial)))) < least:
             low, high = (best, high) if trial > best else (low, best)
             best, least = trial, risk
         else:
             low, high = (low, trial) if trial > best else (trial, high)
-    steps, stencil = 1e-3 * width * np.array([-2, -1, 1, 2]), np.array([1, -8, 8, -1])
-    reach = 1e-5 * width
+    steps, stencil = _STEP * width * np.array([-2, -1, 1, 2]), np.array([1, -8, 8, -1])
+    reach = _MISLED * width
     root = plain(
-        find_root(lambda x: expected(x + steps) @ stencil, best - reach, best + reach, atol=1e-11 * width)
+        find_root(
+            lambda x: expected(x + steps) @ stencil, best - reach, best + reach, atol=_PLACED / 10 * width
+        )
     )
-    smooth = np.isfinite(root) and expected(np.array(root)) <= least + 1e-12 * abs(least)
+    smooth = np.isfinite(root) and expected(np.array(root)) <= least + _TIE * abs(least)
     return float(root if smooth else best)
 
 

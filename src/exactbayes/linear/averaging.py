@@ -30,6 +30,8 @@ _TWINS, _MERGING_ERROR = 0.004, 1e-4
 _RARE = 0.02
 # From a t law with the same mean and variance, Newton's method settles in about three.
 _MOST_STEPS = 6
+# A step leaves about the square of the last miss, which must be this far below the stated error.
+_SETTLED = 1e-3
 # How much sharper than the averaged posterior any one model's is taken to be.
 _SHARPEST = 1e4
 
@@ -118,7 +120,7 @@ class Average:
             log_tail, tail_doubt = rule.log_mean(laws.logcdf(x[..., None]))
             miss = np.log(tail) - log_tail
             x = x + miss * np.exp(log_tail - rule.log_mean(laws.logpdf(x[..., None]))[0])
-            if (is_settled := miss**2 < self.error / 1e3).all():
+            if (is_settled := miss**2 < _SETTLED * self.error).all():
                 break
         is_right = (is_settled & (tail_doubt <= self.error)).all(axis=0) & (doubt <= self.error * variance)
         ends = rows[smooth, 0] * self.models.centre + signs * x

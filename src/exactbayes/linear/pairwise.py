@@ -18,6 +18,8 @@ from exactbayes.procedures.gprior import log_g_mixture
 from exactbayes.results import DataUsed, Method
 
 MAX_GROUPS = 100
+# The rounding of a standardised mean. A spread within a hundred times that is no spread.
+_ROUNDING = 1e-15
 _COLUMNS = ("first", "second", "paired", "difference", "t", "df", "bf10", "log_bf10", "posterior_odds", "p0")
 
 
@@ -96,7 +98,9 @@ def pairwise_tests(
     pairs = list(combinations(range(len(labels)), 2))
     compare = _BySubject(layout, factors, group) if layout.random else _ByRow(layout, group)
     difference, size, df, squares, paired = np.array([compare(*pair) for pair in pairs], float).T
-    for place in np.flatnonzero((df < 1) | ~(squares > 1e-26 * np.maximum(difference**2, 1)))[:1]:
+    for place in np.flatnonzero(
+        (df < 1) | ~(squares > (100 * _ROUNDING) ** 2 * np.maximum(difference**2, 1))
+    )[:1]:
         first, second = (labels[level] for level in pairs[place])
         lack = "too few observations" if df[place] < 1 else "no spread"
         raise Error(
@@ -115,7 +119,7 @@ def pairwise_tests(
         np.sign(difference) * np.sqrt(odds * df),
         df,
         log_bf,
-        float(np.max(errors + 1e-15 * df * np.sqrt(df / squares))),
+        float(np.max(errors + _ROUNDING * df * np.sqrt(df / squares))),
         data,
     )
 

@@ -14,6 +14,7 @@ from exactbayes.linear.comparison import require_complete_rows
 from exactbayes.linear.formula import Terms, Variate
 from exactbayes.notation import Binary, Name, Node, Number
 from exactbayes.numerics.roots import EPSILON
+from exactbayes.numerics.special import NEAR_UNDERFLOW
 
 # A column with less of its variance left than this is a sum of the others, to the rounding of their products.
 _COLLINEAR = 1e-11
@@ -67,7 +68,7 @@ def factorise(table: Table, terms: Terms, response: Variate) -> Factorisation:
         rounding += _refit_residual(table, nodes, moments, triangle)
     else:
         rounding += 4 * EPSILON * size**2 / triangle[-1, -1] ** 2
-    rounding += computed * size / max(triangle[-1, -1], 1e-300)
+    rounding += computed * size / max(triangle[-1, -1], NEAR_UNDERFLOW)
     if not rounding < _WORST_RELATIVE_ERROR:
         raise Error(
             f"{response.label} is fitted perfectly by {listing(labels[:-1])}, to within rounding, so the Bayes "
@@ -152,7 +153,7 @@ def _refit_residual(table: Table, nodes: list[Node], moments: Moments, triangle:
     left_over = np.linalg.solve(upper.T, products[:-1] / spread[:-1])
     triangle[:-1, -1] += left_over
     triangle[-1, -1] = np.sqrt(max(products[-1] - left_over @ left_over, 0.0))
-    return float(4 * EPSILON * (1 + np.abs(slopes).sum()) / max(triangle[-1, -1], 1e-300))
+    return float(4 * EPSILON * (1 + np.abs(slopes).sum()) / max(triangle[-1, -1], NEAR_UNDERFLOW))
 
 
 def unexplained_shares(triangle: Floats) -> Floats:

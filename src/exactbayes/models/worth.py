@@ -44,6 +44,8 @@ _Part: TypeAlias = tuple[float, Expr, Any]
 """The log weight, the log density and the law of a part of a mixture. An improper prior has no law."""
 # The highest power in a formula that is factored, which keeps that quick.
 _FACTORED = 8
+# A ratio that varies by less than the first is a constant, and one below the second is zero, but for rounding.
+_CONSTANT, _ZERO = 1e-9, 1e-12
 
 
 @quiet
@@ -156,8 +158,8 @@ def _mean(parameter: Parameter, law: Law | None, ratio: Expr) -> float:
         return evaluate(ratio, {parameter.symbol.name: value}) + 0 * value
 
     probes = at(np.array([point_within(parameter.span, share) for share in (0.11, 0.4, 0.83)]))
-    if np.ptp(probes) <= 1e-9 * (1 + abs(probes[1])):
-        return float(probes[1]) * bool(abs(probes[1]) > 1e-12) + 0.0
+    if np.ptp(probes) <= _CONSTANT * (1 + abs(probes[1])):
+        return float(probes[1]) * bool(abs(probes[1]) > _ZERO) + 0.0
     if law is None:
         raise _refusal(parameter, "it is improper, and not of the conjugate family")
     return float(law.expect(lambda value: np.nan_to_num(at(value), posinf=0.0, neginf=0.0)))

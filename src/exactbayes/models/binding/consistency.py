@@ -17,6 +17,10 @@ from exactbayes.numerics.logs import any_of
 
 # Summaries are often rounded. What is wrong by less than this share is let through.
 _SLACK = 1e-6
+# A standard deviation that was rounded to two digits can make a sum of squares this many times too large.
+_ROUNDED_SPREAD = 1.1
+# A mean of logs or powers that is smaller than this is compared in absolute terms.
+_NEAR_ZERO = 1e-3
 
 
 def _exceeds(value: Any, limit: Any, size: Any = 0.0) -> bool:
@@ -114,11 +118,11 @@ def _check_spread(sums: Sums, function: Expr, scatter: Any, low: Any, high: Any)
     if _exceeds(-scatter, 0.0, rounding):
         raise _contradiction(f"the sum of {name} is too large for the sum of its squares")
     below, above = np.fmin(mean - low, (n - 1) * (high - mean)), np.fmin(high - mean, (n - 1) * (mean - low))
-    # The Bhatia-Davis bound, with room for a standard deviation rounded to two digits.
-    if _exceeds(scatter / 1.1, n * below * above, rounding):
+    # The Bhatia-Davis bound.
+    if _exceeds(scatter / _ROUNDED_SPREAD, n * below * above, rounding):
         raise _contradiction(f"{name} cannot vary so much with that mean and its range")
     for end in (each[function] for each in (sums.minima, sums.maxima) if function in each):
-        if _exceeds((end - mean) ** 2 / 1.1, scatter, rounding + _SLACK * mean**2):
+        if _exceeds((end - mean) ** 2 / _ROUNDED_SPREAD, scatter, rounding + _SLACK * mean**2):
             raise _contradiction(f"the min or max of {name} is too far from its mean for its variance")
 
 
@@ -130,14 +134,14 @@ def _check_terms(variable: Observed, sums: Sums, function: Expr) -> None:
     for end in (each[x] for each in (sums.minima, sums.maxima) if x in each):
         if _exceeds(evaluate(function, {x.name: end}), total):
             raise _contradiction(f"the min or max of {x.name} alone passes sum({text_of(function)})")
-    if function == abs(x) and _exceeds(sums.scatter.get((x, x), 0.0) / 1.1, total**2):
+    if function == abs(x) and _exceeds(sums.scatter.get((x, x), 0.0) / _ROUNDED_SPREAD, total**2):
         raise _contradiction(f"{x.name} cannot vary so much with that sum({text_of(function)})")
 
 
 def _check_whole_spread(sums: Sums, function: Expr) -> None:
     """Whole numbers vary least when they all lie next to their mean."""
     share = sums.totals[function] / np.maximum(sums.n, 1) % 1
-    if _exceeds(sums.n * share * (1 - share) / 1.1, sums.scatter[function, function], 1.0):
+    if _exceeds(sums.n * share * (1 - share) / _ROUNDED_SPREAD, sums.scatter[function, function], 1.0):
         raise _contradiction(f"whole values of {text_of(function)} with that mean vary more")
 
 
@@ -199,7 +203,7 @@ def _check_jensen(sums: Sums, inner: Expr, outer: Expr, is_convex: bool) -> None
     count, mean = np.maximum(sums.n, 1), Quantity("mean")
     at_mean = evaluate(outer.xreplace({inner: mean}), {"mean": sums.totals[inner] / count})
     value = sums.totals[outer] / count
-    if _exceeds(*((at_mean, value) if is_convex else (value, at_mean)), 1e-3):
+    if _exceeds(*((at_mean, value) if is_convex else (value, at_mean)), _NEAR_ZERO):
         side = "at least" if is_convex else "at most"
         raise _contradiction(
             f"with that mean of {text_of(inner)}, the mean of {text_of(outer)} is {side} {at_mean}"

@@ -14,6 +14,7 @@ from exactbayes.models.graph import Observed
 from exactbayes.models.graph.mixtures import whole_condition
 from exactbayes.models.symbolic import ONE, Expr, evaluate, is_written, names_in, text_of, to_node
 
+# Below this in the statistics' correlations, a residual sum of squares would lose over four digits.
 _LEAST_EIGENVALUE = 1e-4
 
 

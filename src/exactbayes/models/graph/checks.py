@@ -10,6 +10,7 @@ import numpy as np
 from exactbayes import notation
 from exactbayes.errors import Error, suggest
 from exactbayes.laws.algebra import TooHard
+from exactbayes.models.graph.density import SUM_TOLERANCE
 from exactbayes.models.graph.graph import Graph
 from exactbayes.models.graph.priors import demand_on
 from exactbayes.models.graph.statements import Statements, is_unnormalised, is_word, unindexed
@@ -186,7 +187,7 @@ def _check_shares(variable: Variable, graph: Graph) -> None:
         probe = {
             name: point_within(graph.parameters[name].span, 0.37 + 0.01 * k) for k, name in enumerate(names)
         }
-        if abs(np.sum(notation.evaluate(shares, probe)) - 1) > 1e-9:
+        if abs(np.sum(notation.evaluate(shares, probe)) - 1) > SUM_TOLERANCE:
             raise shares.refuse(
                 "These probabilities must add up to 1, whatever the parameters: as [w, 1 - w] do."
             )

@@ -28,8 +28,12 @@ from exactbayes.models.symbolic import (
 from exactbayes.models.symbolic.symbols import Gate, Opaque, Routine, without_positive
 from exactbayes.notation import Draw, Node
 
-_SUM_TOLERANCE = 1e-9
+SUM_TOLERANCE = 1e-9
+"""Shares that were typed as decimals add up to their total within this."""
+
+# The relative error of a bound that took a few operations.
 _ROUNDING = 1e-13
+# A number beyond this, or its reciprocal, leaves a density no room to be computed in floats.
 _SMALLEST = 1e-300
 
 
@@ -175,7 +179,7 @@ def _vector(name: str, draw: Draw, representation: Representation) -> LogDensity
         log = log_gamma(total + 1) + sp.Add(*(x * log_of(p) - log_gamma(x + 1) for x, p in pairs))
     else:
         log = log_gamma(sp.Add(*weights)) + sp.Add(*((a - 1) * log_of(x) - log_gamma(a) for x, a in pairs))
-    adds_up = _SUM_TOLERANCE - absolute(sp.Add(*elements) - total)
+    adds_up = SUM_TOLERANCE - absolute(sp.Add(*elements) - total)
     return LogDensity(
         elements,
         log,

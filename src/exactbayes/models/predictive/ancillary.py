@@ -20,6 +20,8 @@ from exactbayes.notation import Binary, Draw, Name, Node, Number
 
 # The argument holds for any number of observations. This one cancels with no number that a user would write.
 _SIZE = np.float64(1_000_003)
+# Two values of a statistic that are this close differ by rounding alone.
+_ROUNDING = 1e-13
 _SUMMARIES: dict[str, Any] = {
     **{name: getattr(np, name) for name in ("sum", "mean", "min", "max")},
     "var": partial(np.var, ddof=1),
@@ -80,7 +82,7 @@ def _looks_constant(graph: Graph, statistic: Node) -> bool:
         return _SUMMARIES[call.name](np.broadcast_to(of_data(call.arguments[0]), (rows, 2)), axis=0)
 
     first, second = np.ravel(of_data(statistic))[:2]
-    return bool(abs(first - second) <= 1e-13 * max(abs(first), 1))
+    return bool(abs(first - second) <= _ROUNDING * max(abs(first), 1))
 
 
 def _anywhere(parameter: Variable) -> Law:

@@ -13,8 +13,10 @@ from exactbayes.engine.line.peaks import locate
 from exactbayes.laws import Law
 from exactbayes.numerics.logs import complementary, log1mexp, quiet
 from exactbayes.procedures.standard.links import free_law
+from exactbayes.procedures.standard.window import TOLERANCE
 
-RACE_ERROR = 2e-9
+RACE_ERROR = 10 * TOLERANCE
+"""The most that an integral with that aim is let off by."""
 
 
 class Race:
@@ -70,7 +72,7 @@ class Race:
         breaks = [float(np.ravel(point)[0]) for law in laws for point in law.breaks]
         breaks += [float(np.min(end)) for end in ends if low < np.min(end) < high]
         whole = log_integrals(
-            of_rows, [*peaks, (found.centre, found.width)], low, high, np.unique(breaks), rtol=2e-10
+            of_rows, [*peaks, (found.centre, found.width)], low, high, np.unique(breaks), rtol=TOLERANCE
         )
         return Integrals(whole.log_value.reshape(self.shape)[()], whole.error.reshape(self.shape)[()])
 

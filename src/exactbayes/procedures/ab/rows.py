@@ -18,6 +18,8 @@ from exactbayes.results import DataUsed
 
 KINDS = ("rate", "count", "mean", "rating", "revenue")
 _MOST_STARS = 101
+# Below any purchase, so that a value over the greater of the two is 1 for a purchase and 0 for none.
+_LEAST_PURCHASE = 1e-100
 
 
 class ArmData(NamedTuple):
@@ -142,8 +144,7 @@ def _units(samples: Samples, y: int, x: int) -> Units:
 
 
 def _of_amounts(columns: Columns, value: Name, kind: str, group: str, levels: Any) -> ArmData:
-    # The second expression is 1 for a purchase and 0 for none.
-    bought = Binary("/", value, Call("max", (value, Number(1e-100))))
+    bought = Binary("/", value, Call("max", (value, Number(_LEAST_PURCHASE))))
     samples = columns.groups(
         [value, bought] if kind == "revenue" else [value], group, levels, whole=kind == "count"
     )
