@@ -57,7 +57,8 @@ class Average:
         self.error = self.rule.error + weights_error
 
     @quiet
-    def law(self, contrast: LinearCombination) -> Law:
+    def law(self, contrast: LinearCombination, students: Floats | None = None) -> Law:
+        """`students` are those of the contrast at the rule's nodes, if they are at hand."""
         is_constant = not (contrast.row[0] or contrast.noise)
         present = self.models.having(contrast.row[1:] != 0) | (not is_constant)
         log_absent, log_present = (log_sum_exp(self.log_weights[side]) for side in (~present, present))
@@ -65,8 +66,8 @@ class Average:
             return Point(contrast.shift)
         average, log_weights = self, np.where(present, self.log_weights - log_present, -np.inf)
         if log_present < np.log(_RARE):
-            average = Average(self.models, log_weights, self._weights_error)
-        slab = StudentTMixture(_Students(average, contrast, present))
+            average, students = Average(self.models, log_weights, self._weights_error), None
+        slab = StudentTMixture(_Students(average, contrast, present, students))
         return (
             slab
             if log_absent == -np.inf
@@ -92,24 +93,20 @@ class Average:
         return models.unit * sigmas, models.unit * effects + models.centre * np.eye(models.width)[0]
 
     @quiet
-    def summaries(self, rows: Floats, noise: float, tail: float) -> Floats:
+    def summaries(self, rows: Floats, students: Floats, tail: float) -> Floats:
         """Many rows' sds and intervals at once, which is far quicker than a law for each where the nodes are few.
 
         A row is NaN if it needs its law: it may have an atom, or the rule may leave it in doubt.
         """
         rule, df, found = self.rule, self.models.df, np.full((len(rows), 3), np.nan)
         is_plain = len(rule.points) <= _FEW_NODES and not rule.is_sampled and not self.sampling_error
-        # An effect that some models lack is a spike in them.
-        smooth = np.flatnonzero(rows[:, 0] != 0)
         if not (
-            smooth.size
-            and is_plain
-            and df > 2
-            and self.models.has_variance
-            and tail * self.error > rule.unseen + self.unseen
+            is_plain and df > 2 and self.models.has_variance and tail * self.error > rule.unseen + self.unseen
         ):
             return found
-        loc, scale = np.moveaxis(self.models.students(rule.points, rows[smooth], noise), -1, 0)
+        # An effect that some models lack is a spike in them.
+        smooth = np.flatnonzero(rows[:, 0] != 0)
+        loc, scale = np.moveaxis(students[smooth], -1, 0)
         mean = loc @ rule.weights
         variance, doubt = rule.mean((loc - mean[:, None]) ** 2 + scale**2 * df / (df - 2))
         signs = np.array([[1.0], [-1.0]])
@@ -151,13 +148,15 @@ class _Students:
     Its nodes are the law's location and scale.
     """
 
-    def __init__(self, average: Average, contrast: LinearCombination, present: Flags) -> None:
+    def __init__(
+        self, average: Average, contrast: LinearCombination, present: Flags, students: Floats | None
+    ) -> None:
         self.average, self.contrast, self._present = average, contrast, present
         self.models = models = average.models
         self.centre = contrast.shift + contrast.row[0] * models.centre
         self._log_share = log_sum_exp(average.log_weights[present])
         self._sampling_error = average.sampling_error / np.exp(self._log_share / 2)
-        self.rule, self.error = self._on(average.rule), average.error + self._sampling_error
+        self.rule, self.error = self._on(average.rule, students), average.error + self._sampling_error
         if len(self.rule.points) > _FEW_NODES and not self.rule.is_sampled:
             self.error += _MERGING_ERROR
             merged = Rule.checked([_merged(self.rule, models.df, _TWINS * each) for each in (1, 2)])
@@ -174,13 +173,13 @@ class _Students:
     def _at(self, nodes: Floats) -> Floats:
         return np.asarray(self.models.students(nodes, self.contrast.row[None], self.contrast.noise)[0])
 
-    def _on(self, rule: Rule) -> Rule:
+    def _on(self, rule: Rule, students: Floats | None = None) -> Rule:
         kept = np.flatnonzero(self._present[rule.points[:, 0].astype(np.intp)])
         logs = rule.log_weights[kept]
         unseen = (rule.unseen + self.average.unseen) / np.exp(self._log_share)
         return replace(
             rule,
-            points=self._at(rule.points[kept]),
+            points=self._at(rule.points[kept]) if students is None else students[kept],
             log_weights=logs - log_sum_exp(logs),
             runs=np.searchsorted(kept, rule.runs),
             rim=None if rule.rim is None else rule.rim[kept],

@@ -60,8 +60,10 @@ class Estimates(Posterior):
         self.data = [*comparison.data, *filter(None, [new_data])]
         weights_error = 2 * comparison.errors.max() * (model is None)
         self._average = Average(parameters.models, comparison.log_shares(model), weights_error)
+        self._block = max(_CELLS_AT_ONCE // len(self._average.rule.points), 1)
         self._laws: dict[int, Law] = {}
         self._summaries = np.empty((0, 3))
+        self._latest: tuple[int, Floats] | None = None
 
     def __len__(self) -> int:
         return len(self.experiment.rows)
@@ -97,7 +99,19 @@ class Estimates(Posterior):
         return self._laws[row]
 
     def _law_at(self, row: int) -> Law:
-        return self._average.law(LinearCombination(self.experiment.rows[row], self.experiment.noise))
+        contrast = LinearCombination(self.experiment.rows[row], self.experiment.noise)
+        block, within = divmod(row % len(self), self._block)
+        return self._average.law(contrast, self._students(block)[within])
+
+    def _students(self, block: int) -> Floats:
+        """Many rows cost little more than one, so they are worked out a block at a time."""
+        if self._latest is None or self._latest[0] != block:
+            given, rows = self.experiment, slice(block * self._block, (block + 1) * self._block)
+            self._latest = (
+                block,
+                given.models.students(self._average.rule.points, given.rows[rows], given.noise),
+            )
+        return self._latest[1]
 
     def law_of(self, expression: Node) -> Law:
         given = self.experiment
@@ -208,8 +222,12 @@ class Estimates(Posterior):
 
     @cached_property
     def mean(self) -> Floats:
-        given = self.experiment
-        return np.asarray(given.rows[:, 0] * given.models.centre + given.rows @ self._average.mean_effects())
+        given, rule = self.experiment, self._average.rule
+        if len(self) <= self._block:
+            offsets = self._students(0)[..., 0] @ rule.weights
+        else:
+            offsets = given.rows @ self._average.mean_effects()
+        return np.asarray(given.rows[:, 0] * given.models.centre + offsets)
 
     @property
     def sd(self) -> Floats:
@@ -227,8 +245,9 @@ class Estimates(Posterior):
         """The estimates as columns. `rows` keeps only so many."""
         tail, count = (1 - self.level) / 2, len(range(len(self))[:rows])
         while (done := len(self._summaries)) < count:
-            stop = min(done + max(_CELLS_AT_ONCE // len(self._average.rule.points), 1), count)
-            found = self._average.summaries(self.experiment.rows[done:stop], self.experiment.noise, tail)
+            block, start = divmod(done, self._block)
+            students = self._students(block)[start : start + count - done]
+            found = self._average.summaries(self.experiment.rows[done : done + len(students)], students, tail)
             for row in np.flatnonzero(np.isnan(found).any(axis=1)).tolist():
                 # A law may hold thousands of nodes, so only the first are kept.
                 law = (self.law if done + row < _ROWS_FOR_ERROR else self._law_at)(done + row)
