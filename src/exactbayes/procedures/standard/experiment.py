@@ -13,12 +13,11 @@ import numpy as np
 from exactbayes.arrays import Real, plain
 from exactbayes.engine.axis import Axis
 from exactbayes.errors import Error
-from exactbayes.inference import AnyEvent, Event, Experiment, Hypotheses, Hypothesis, Weight, parse_event
+from exactbayes.inference import Event, Experiment, Hypotheses, Hypothesis, Weight, parse_event
 from exactbayes.inference.experiment import known_names
 from exactbayes.laws import Law, LocationScale, Point, Region, Truncated, VectorLaw
 from exactbayes.laws.algebra import as_law, law_of
 from exactbayes.notation import Name, Node
-from exactbayes.numerics.logs import complementary
 from exactbayes.procedures.inputs.checks import BY_POSITION
 from exactbayes.procedures.standard.likelihood import Likelihood
 from exactbayes.procedures.standard.links import free_law, value_law
@@ -233,17 +232,6 @@ class StandardPosterior(Fitted):
         log, error, method = log_marginal(likelihood, prior, _EVERYTHING)
         law = self.law_of(event.expression)
         return Weight(log + law.log_prob(event.region), error + law.error, method)
-
-    def log_prob_of(self, event: AnyEvent) -> Real:
-        if not isinstance(event, Event) or event.parameter != self.parameters[0]:
-            return super().log_prob_of(event)
-        inside, outside = (
-            log_marginal(self.likelihood, self.experiment.prior, region).log
-            for region in (event.region, ~event.region)
-        )
-        whole = np.logaddexp(inside, outside) + np.zeros(self.likelihood.shape)
-        log_prob: Real = complementary(inside - whole, outside - whole)[0]
-        return log_prob
 
     def observed(self, statistic: Node) -> Real:
         value = self.likelihood.observed(statistic)
