@@ -162,6 +162,9 @@ def test_independent_arms_are_a_product():
     assert posterior.prob("a > 0.5 or b < 2 or b > 3") == pytest.approx(
         1 - a.cdf(0.5) * (b.cdf(3) - b.cdf(2)), rel=1e-12
     )
+    assert posterior.prob("(a > 0.5 and b < 2) or (a < 0.7 and b > 1)") == pytest.approx(
+        a.cdf(0.5) * b.sf(1) + (a.cdf(0.7) - a.cdf(0.5)) + a.sf(0.7) * b.cdf(2), rel=1e-12
+    )
     assert posterior.test("a > 0.5 and b < 2").prior_p0 == pytest.approx(
         0.5 * stats.gamma.cdf(2, 2), rel=1e-12
     )

@@ -163,6 +163,27 @@ def test_explain_shows_the_update_in_symbols_and_numbers(text, lines):
     )
 
 
+def test_explain_names_the_family_that_was_matched():
+    # Values of zero leave the inverse gamma's kernel with no scale.
+    assert "a power law" in eb.Model("t ~ Unif(1, 2); x ~ Laplace(t)").fit(x=[0, 0]).explain()
+
+
+@pytest.mark.parametrize(
+    ("text", "family"),
+    [
+        ("t ~ Ga(2); x ~ N(0, t^2)", "GeneralisedGamma"),
+        ("t ~ Ga(2); x ~ Bernoulli(t/(1 + t))", "BetaPrime"),
+        ("t ~ Unif(0, 1); x ~ Bernoulli(t/100)", "GeneralisedBeta"),
+        ("t ~ Ga(2); x ~ t*exp(N(0, 1))", "LogNormal"),
+        ("t ~ flat; x ~ Poisson(exp(t))", "LogGamma"),
+        ("t ~ flat; x ~ Bernoulli(logistic(t))", "LogitBeta"),
+        ("t ~ flat; x ~ Unif(t - 1, t + 1)", "Uniform"),
+    ],
+)
+def test_the_names_of_conjugate_families(text, family):
+    assert eb.Model(text).conjugate_family() == family
+
+
 def test_a_model_explains_itself_before_any_data():
     model = eb.Model("t ~ jeffreys; x ~ Laplace(t)")
     written = "\n".join(step.text for step in model.explain().steps)

@@ -118,9 +118,7 @@ class _Conjugate(Collapse):
     def log_marginal(self, values: Values, *extra: Any) -> Any:
         prior, added = self._parameters(values, extra)
         rest, repeats = self.coefficients.in_others(None, values), 1
-        is_shared = not self.unknown.prior.rows.columns and all(each.ndim == 1 for each in added)
-        if is_shared and self.unknown.size > 1:
-            # Groups with the same prior and the same counts are worked out once.
+        if self._is_shared and self.unknown.size > 1:
             self._distinct = self._distinct or np.unique(added[0] + 1j * added[1], return_counts=True)
             pairs, repeats = self._distinct
             added = pairs.real, pairs.imag
@@ -132,9 +130,13 @@ class _Conjugate(Collapse):
         return rest.sum(axis=-1) + (logs * repeats).sum(axis=-1)
 
     @property
+    def _is_shared(self) -> bool:
+        """Whether the groups have one prior and fixed counts, so that equal ones are worked out once."""
+        return not self.unknown.prior.rows.columns and not self.coefficients.moves
+
+    @property
     def cells(self) -> int:
-        is_shared = not self.unknown.prior.rows.columns and not self.coefficients.moves
-        return min(super().cells, _CELLS_IF_SHARED) if is_shared else super().cells
+        return min(super().cells, _CELLS_IF_SHARED) if self._is_shared else super().cells
 
     def law(self, values: Values, *extra: Any) -> Law:
         """The posterior at each point, with the groups along the last axis."""
