@@ -30,11 +30,13 @@ _TWINS, _MERGING_ERROR = 0.004, 1e-4
 _RARE = 0.02
 # From a t law with the same mean and variance, Newton's method settles in about three.
 _MOST_STEPS = 6
+# A step leaves about the square of the last miss, which must be this far below the stated error.
+_SETTLED = 1e-3
 # How much sharper than the averaged posterior any one model's is taken to be.
 _SHARPEST = 1e4
 
 
-class Contrast(NamedTuple):
+class LinearCombination(NamedTuple):
     """`shift`, plus a row's sum of the effects, plus noise whose variance is `noise` times σ²."""
 
     row: Floats
@@ -55,7 +57,7 @@ class Average:
         self.error = self.rule.error + weights_error
 
     @quiet
-    def law(self, contrast: Contrast, students: Floats | None = None) -> Law:
+    def law(self, contrast: LinearCombination, students: Floats | None = None) -> Law:
         """`students` are those of the contrast at the rule's nodes, if they are at hand."""
         is_constant = not (contrast.row[0] or contrast.noise)
         present = self.models.having(contrast.row[1:] != 0) | (not is_constant)
@@ -65,7 +67,7 @@ class Average:
         average, log_weights = self, np.where(present, self.log_weights - log_present, -np.inf)
         if log_present < np.log(_RARE):
             average, students = Average(self.models, log_weights, self._weights_error), None
-        slab = Estimate(_Students(average, contrast, present, students))
+        slab = StudentTMixture(_Students(average, contrast, present, students))
         return (
             slab
             if log_absent == -np.inf
@@ -115,7 +117,7 @@ class Average:
             log_tail, tail_doubt = rule.log_mean(laws.logcdf(x[..., None]))
             miss = np.log(tail) - log_tail
             x = x + miss * np.exp(log_tail - rule.log_mean(laws.logpdf(x[..., None]))[0])
-            if (is_settled := miss**2 < self.error / 1e3).all():
+            if (is_settled := miss**2 < _SETTLED * self.error).all():
                 break
         is_right = (is_settled & (tail_doubt <= self.error)).all(axis=0) & (doubt <= self.error * variance)
         ends = rows[smooth, 0] * self.models.centre + signs * x
@@ -146,7 +148,9 @@ class _Students:
     Its nodes are the law's location and scale.
     """
 
-    def __init__(self, average: Average, contrast: Contrast, present: Flags, students: Floats | None) -> None:
+    def __init__(
+        self, average: Average, contrast: LinearCombination, present: Flags, students: Floats | None
+    ) -> None:
         self.average, self.contrast, self._present = average, contrast, present
         self.models = models = average.models
         self.centre = contrast.shift + contrast.row[0] * models.centre
@@ -247,7 +251,7 @@ def _merged(rule: Rule, df: int, width: float) -> Rule:
     return Rule.of(np.column_stack([middle, np.sqrt(squares / mass)]), np.log(mass))
 
 
-class Estimate(Mixed):
+class StudentTMixture(Mixed):
     """The posterior of a coefficient, a prediction, a mean or a sum of them, apart from any atom."""
 
     outer: _Students

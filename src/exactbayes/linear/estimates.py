@@ -15,8 +15,8 @@ from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Evidence, Hypothesis, Posterior, Weight, with_keys
 from exactbayes.laws import Law, inputs
 from exactbayes.laws.algebra import law_of
-from exactbayes.linear.averaging import Average, Contrast
-from exactbayes.linear.parameters import Parameters, renamed, replaced
+from exactbayes.linear.averaging import Average, LinearCombination
+from exactbayes.linear.parameters import Parameters, replaced
 from exactbayes.notation import Index, Name, Node, free_names, walk
 from exactbayes.results import DataUsed, Derivation, Method, Step, least_exact
 
@@ -99,7 +99,7 @@ class Estimates(Posterior):
         return self._laws[row]
 
     def _law_at(self, row: int) -> Law:
-        contrast = Contrast(self.experiment.rows[row], self.experiment.noise)
+        contrast = LinearCombination(self.experiment.rows[row], self.experiment.noise)
         block, within = divmod(row % len(self), self._block)
         return self._average.law(contrast, self._students(block)[within])
 
@@ -119,7 +119,7 @@ class Estimates(Posterior):
             if np.count_nonzero(weights) == 1 == weights[:-1].sum():
                 return copy(self.law(int(weights.argmax())))
             noise = given.noise * float(weights[:-1] @ weights[:-1])
-            return self._average.law(Contrast(given.row_for(weights), noise, weights[-1]))
+            return self._average.law(LinearCombination(given.row_for(weights), noise, weights[-1]))
         parts = dict(given.linear_parts(expression)).keys()
         leaves = {
             each
@@ -155,11 +155,12 @@ class Estimates(Posterior):
         rows = np.array([given.row_for(each) for each in weights])
         noises = given.noise * np.linalg.qr(weights[:, :-1].T, mode="r")
         size, names = len(noises) + 2 + rows.shape[1], {part: str(place) for place, part in enumerate(parts)}
+        in_sums = event.map(lambda node: replaced(node, names))
         for stop in _SAMPLING_STOPS if size <= sobol.MOST_DIMENSIONS else ():
             normals = sobol.normal_points(range(size), 0, stop).reshape(-1, size)
             sigmas, effects = self._average.effects(normals[:, : -len(noises)])
             sums = effects @ rows.T + sigmas[:, None] * (normals[:, -len(noises) :] @ noises) + weights[:, -1]
-            holds = renamed(event, names).holds(dict(zip(names.values(), sums.T, strict=True)))
+            holds = in_sums.holds(dict(zip(names.values(), sums.T, strict=True)))
             shares = holds.reshape(sobol.RUNS, -1).mean(axis=1)
             share, error = shares.mean(), max(shares.std(ddof=1) / np.sqrt(sobol.RUNS), 1 / len(normals))
             if error <= min(STANDARD_ERROR / 2, TAIL_STANDARD_ERROR * share):

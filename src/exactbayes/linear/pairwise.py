@@ -12,12 +12,14 @@ from exactbayes.arrays import Floats
 from exactbayes.data import find_label
 from exactbayes.errors import Error
 from exactbayes.inference import Tabular
-from exactbayes.linear.formula import Variable
+from exactbayes.linear.formula import Variate
 from exactbayes.linear.layout import Layout
 from exactbayes.procedures.gprior import log_g_mixture
 from exactbayes.results import DataUsed, Method
 
 MAX_GROUPS = 100
+# The rounding of a standardised mean. A spread within a hundred times that is no spread.
+_ROUNDING = 1e-15
 _COLUMNS = ("first", "second", "paired", "difference", "t", "df", "bf10", "log_bf10", "posterior_odds", "p0")
 
 
@@ -86,7 +88,7 @@ class PairwiseTests(Tabular):
 
 
 def pairwise_tests(
-    layout: Layout, factors: Sequence[Variable], scale: float, data: Sequence[DataUsed]
+    layout: Layout, factors: Sequence[Variate], scale: float, data: Sequence[DataUsed]
 ) -> PairwiseTests:
     term = ":".join(factor.label for factor in factors)
     group, examples = layout.groups(factors)
@@ -96,7 +98,9 @@ def pairwise_tests(
     pairs = list(combinations(range(len(labels)), 2))
     compare = _BySubject(layout, factors, group) if layout.random else _ByRow(layout, group)
     difference, size, df, squares, paired = np.array([compare(*pair) for pair in pairs], float).T
-    for place in np.flatnonzero((df < 1) | ~(squares > 1e-26 * np.maximum(difference**2, 1)))[:1]:
+    for place in np.flatnonzero(
+        (df < 1) | ~(squares > (100 * _ROUNDING) ** 2 * np.maximum(difference**2, 1))
+    )[:1]:
         first, second = (labels[level] for level in pairs[place])
         lack = "too few observations" if df[place] < 1 else "no spread"
         raise Error(
@@ -115,7 +119,7 @@ def pairwise_tests(
         np.sign(difference) * np.sqrt(odds * df),
         df,
         log_bf,
-        float(np.max(errors + 1e-15 * df * np.sqrt(df / squares))),
+        float(np.max(errors + _ROUNDING * df * np.sqrt(df / squares))),
         data,
     )
 
@@ -146,7 +150,7 @@ class _BySubject:
     do, the cells are taken to be counterbalanced, and all stay.
     """
 
-    def __init__(self, layout: Layout, factors: Sequence[Variable], group: Any) -> None:
+    def __init__(self, layout: Layout, factors: Sequence[Variate], group: Any) -> None:
         subject = layout.random[0]
         shape = (group.max() + 1, layout.levels(subject))
         place = np.ravel_multi_index((group, layout.factors[subject].codes), shape)

@@ -15,11 +15,13 @@ from exactbayes.laws import GammaPower, Law, Normal, Uniform
 from exactbayes.laws.algebra import marks
 from exactbayes.laws.algebra.solving.equivariance import moves_with
 from exactbayes.models.graph import Graph, Variable
-from exactbayes.models.predictive.statistic import Expansion, parsed, size_name
+from exactbayes.models.predictive.statistic import StatisticWriter, parsed, size_name
 from exactbayes.notation import Binary, Draw, Name, Node, Number
 
 # The argument holds for any number of observations. This one cancels with no number that a user would write.
 _SIZE = np.float64(1_000_003)
+# Two values of a statistic that are this close differ by rounding alone.
+_ROUNDING = 1e-13
 _SUMMARIES: dict[str, Any] = {
     **{name: getattr(np, name) for name in ("sum", "mean", "min", "max")},
     "var": partial(np.var, ddof=1),
@@ -34,7 +36,7 @@ def is_ancillary(graph: Graph, statistic: str) -> bool:
         if name in graph.parameters:
             raise first.refuse(f"A statistic is a function of the data alone, and {name} is a parameter.")
     grouped = {name: each for name, each in graph.parameters.items() if each.index}
-    expansion = Expansion(graph, {}, False, grouped)
+    expansion = StatisticWriter(graph, {}, False, grouped)
     drawn = _with_free_ends(graph, expansion.row(expansion.with_spreads(node)))
     drawn = notation.substitute(drawn, {name: _by_row(name, expansion.labels[name]) for name in grouped})
     unknown = {
@@ -80,7 +82,7 @@ def _looks_constant(graph: Graph, statistic: Node) -> bool:
         return _SUMMARIES[call.name](np.broadcast_to(of_data(call.arguments[0]), (rows, 2)), axis=0)
 
     first, second = np.ravel(of_data(statistic))[:2]
-    return bool(abs(first - second) <= 1e-13 * max(abs(first), 1))
+    return bool(abs(first - second) <= _ROUNDING * max(abs(first), 1))
 
 
 def _anywhere(parameter: Variable) -> Law:

@@ -11,13 +11,15 @@ from exactbayes.errors import Error, suggest
 from exactbayes.notation import Binary, Call, Name, Number
 from exactbayes.procedures.ab.arms import LETTERS
 from exactbayes.procedures.ab.outcomes import Units
-from exactbayes.procedures.inputs.checks import Rows, refuse_given
+from exactbayes.procedures.inputs.checks import BatchIndex, refuse_given
 from exactbayes.procedures.inputs.resolver import By, Columns
 from exactbayes.procedures.inputs.samples import Samples, chosen_levels, success_among
 from exactbayes.results import DataUsed
 
 KINDS = ("rate", "count", "mean", "rating", "revenue")
 _MOST_STARS = 101
+# Below any purchase, so that a value over the greater of the two is 1 for a purchase and 0 for none.
+_LEAST_PURCHASE = 1e-100
 
 
 class ArmData(NamedTuple):
@@ -25,7 +27,7 @@ class ArmData(NamedTuple):
 
     summaries: dict[str, Any]
     labels: Sequence[str] | None
-    rows: Rows
+    rows: BatchIndex
     used: Sequence[DataUsed] | None
     units: Units | None = None
 
@@ -142,8 +144,7 @@ def _units(samples: Samples, y: int, x: int) -> Units:
 
 
 def _of_amounts(columns: Columns, value: Name, kind: str, group: str, levels: Any) -> ArmData:
-    # The second expression is 1 for a purchase and 0 for none.
-    bought = Binary("/", value, Call("max", (value, Number(1e-100))))
+    bought = Binary("/", value, Call("max", (value, Number(_LEAST_PURCHASE))))
     samples = columns.groups(
         [value, bought] if kind == "revenue" else [value], group, levels, whole=kind == "count"
     )
@@ -212,7 +213,9 @@ def _numbers_of(levels: Sequence[str], table: Table, name: str) -> Floats:
     cells = table.moments(name, by=name, spread=False)
     if not len(cells.n):
         raise Error(f"Too few rows: none has a value of {name}.")
-    Rows(cells.groups).require(cells.minimum == cells.maximum, "that one label stands for several ratings.")
+    BatchIndex(cells.groups).require(
+        cells.minimum == cells.maximum, "that one label stands for several ratings."
+    )
     numbers = dict(zip(cells.keys[name], cells.minimum[:, 0], strict=True))
     return np.array([numbers.get(level, np.nan) for level in levels])
 
