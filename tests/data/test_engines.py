@@ -92,8 +92,9 @@ def test_groups_far_apart_keep_their_digits(table_of):
 def test_expressions_agree_with_numpy(table_of):
     x, y = np.array([1, 2, 4, 9.0]), np.array([0.2, 0.5, 0.7, 0.1])
     texts = ["|3 - x|", "log(x) + sqrt(x)/y", "max(x, 3) - min(y, 1/3)", "logit(y)^2 * logistic(-x)", "2^x"]
+    texts += ["x^(1/3) - log(2) * max(1, 2) + logit(0.2)"]
     expected = [abs(3 - x), np.log(x) + x**0.5 / y, np.maximum(x, 3) - np.minimum(y, 1 / 3)]
-    expected += [np.log(y / (1 - y)) ** 2 / (1 + np.exp(x)), 2**x]
+    expected += [np.log(y / (1 - y)) ** 2 / (1 + np.exp(x)), 2**x, np.cbrt(x) - np.log(16)]
     table = table_of({"x": [1, 2, 4, 9, None, 0], "y": [*y, 0.5, None]})
     moments = table.moments([parse_expression(text) for text in texts], whole=True)
     assert (moments.n, moments.dropped) == (4, 2)

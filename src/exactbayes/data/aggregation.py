@@ -13,7 +13,7 @@ from exactbayes.arrays import Floats
 from exactbayes.data.labels import Factor, cross
 from exactbayes.data.moments import Moments, Wanted
 from exactbayes.data.values import to_array
-from exactbayes.notation import NUMPY, Node, evaluate
+from exactbayes.notation import Node, evaluate
 from exactbayes.numerics.roots import EPSILON
 
 Frame: TypeAlias = nw.LazyFrame[Any]
@@ -39,7 +39,7 @@ def aggregate(
 ) -> tuple[Moments, Fetched]:
     """The moments of the nodes in each group of `keys`, and the keys. `values` has the column of each name."""
     k, columns = len(nodes), {name: nw.col(column) for name, column in values.items()}
-    variables = {f"x{i}": _as_expression(evaluate(x, columns, _OPERATIONS)) for i, x in enumerate(nodes)}
+    variables = {f"x{i}": evaluate(x, columns, _OPERATIONS) for i, x in enumerate(nodes)}
     grouping = [*keys, "complete", "finite"] if k else keys
     if k:  # Rows with a gap, and rows with a fault, form groups of their own: no value needs a condition.
         present = (~column.is_nan().fill_null(True) for column in columns.values())
@@ -130,18 +130,8 @@ def _log(x: nw.Expr) -> nw.Expr:
     return nw.when(x > 0).then(x).log()
 
 
-def _operation(name: str, on_engine: Callable[..., nw.Expr]) -> Callable[..., Any]:
-    """Arithmetic on numbers alone is done here, so that no engine rounds it as decimals or integers."""
-
-    def apply(*operands: Any) -> Any:
-        if any(isinstance(operand, nw.Expr) for operand in operands):
-            return on_engine(*map(_as_expression, operands))
-        return NUMPY[name](*operands)
-
-    return apply
-
-
-_ON_ENGINE: dict[str, Callable[..., nw.Expr]] = {
+_OPERATIONS: dict[str, Callable[..., nw.Expr]] = {
+    "number": _as_expression,
     "negate": lambda x: x * -1.0,
     "+": operator.add,
     "-": operator.sub,
@@ -157,4 +147,3 @@ _ON_ENGINE: dict[str, Callable[..., nw.Expr]] = {
     "min": lambda x, y: nw.when(x <= y).then(x).otherwise(nw.when(x > y).then(y)),
     "max": lambda x, y: nw.when(x >= y).then(x).otherwise(nw.when(x < y).then(y)),
 }
-_OPERATIONS = {**NUMPY, **{name: _operation(name, on_engine) for name, on_engine in _ON_ENGINE.items()}}
