@@ -157,7 +157,7 @@ def relabel(labels: Sequence[str | None], codes: Codes, declared: Sequence[Any] 
     return Factor(levels, np.array([*(numbering.get(label, -1) for label in labels), -1])[codes])
 
 
-def find_label(wanted: Any, levels: Sequence[str], column: str) -> int:
+def find_label(wanted: Any, levels: Sequence[str], column: str, noun: str = "level") -> int:
     """The position of the level that a user means, whatever the letter case or the spelling of a number."""
     label = label_of(wanted) or str(wanted)
     if label in levels:
@@ -165,7 +165,9 @@ def find_label(wanted: Any, levels: Sequence[str], column: str) -> int:
     near = [i for i, level in enumerate(levels) if _loosely(level) == _loosely(label)]
     if len(near) == 1:
         return near[0]
-    raise Error(f"{column} has no level {label!r}.{suggest(label, levels)} Its levels are {listing(levels)}.")
+    raise Error(
+        f"{column} has no {noun} {label!r}.{suggest(label, levels)} Its {noun}s are {listing(levels)}."
+    )
 
 
 def listing(names: Sequence[str]) -> str:
@@ -199,4 +201,4 @@ def _loosely(label: str) -> str | float:
     try:
         return float(label.replace(",", "."))
     except ValueError:
-        return {"true": 1.0, "false": 0.0}.get(label.casefold(), label.casefold())
+        return {"true": 1.0, "false": 0.0}.get(folded(label), folded(label))

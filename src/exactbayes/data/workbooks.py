@@ -16,9 +16,9 @@ from python_calamine import (
 
 from exactbayes.data.grid import Grid
 from exactbayes.data.header import SAMPLE_ROWS, Stated, header_of, is_filled
-from exactbayes.data.labels import folded, listing
+from exactbayes.data.labels import find_label, listing
 from exactbayes.data.table import Table
-from exactbayes.errors import Error, suggest
+from exactbayes.errors import Error
 
 
 def read_workbook(path: Path, name: str, stated: Stated) -> Table:
@@ -28,7 +28,8 @@ def read_workbook(path: Path, name: str, stated: Stated) -> Table:
         book = _opened(path)
         sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
         visible = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
-        for title in visible if sheet is None else [_find_sheet(sheet, [each.name for each in sheets], name)]:
+        titles = [each.name for each in sheets]
+        for title in visible if sheet is None else [titles[find_label(sheet, titles, name, "sheet")]]:
             if rows := _filled_rows(book, title):
                 break
         else:
@@ -52,13 +53,6 @@ def _opened(path: Path) -> CalamineWorkbook:
             return CalamineWorkbook.from_filelike(file)
     except CalamineError:
         return CalamineWorkbook.from_path(path)  # It says why only where the name tells it the format.
-
-
-def _find_sheet(sheet: str, titles: list[str], name: str) -> str:
-    for title in (sheet, *titles):
-        if title in titles and folded(title) == folded(sheet):
-            return title
-    raise Error(f"{name} has no sheet {sheet!r}.{suggest(sheet, titles)} Its sheets are {listing(titles)}.")
 
 
 def _filled_rows(book: CalamineWorkbook, title: str) -> list[tuple[int, list[Any]]]:
