@@ -103,6 +103,9 @@ def test_a_file_reads_the_same_however_it_was_saved(read, way):
     ("text", "expected"),
     [
         ("x\n1,5\n2,25\n3\n", [1.5, 2.25, 3]),
+        ("Trial of May, 2024\n\nx\n1,5\n2,25\n3,5\n", [1.5, 2.25, 3.5]),
+        ("Trial of May, 2024\nx g\n1,5 a\n2,25 b\n3,5 a\n", [1.5, 2.25, 3.5]),
+        ("x,dose\n1,5 mg\n2,10 mg\n", [1, 2]),
         ("Weights\n\nx\n1\n2\n", [1, 2]),
         ("x;y\n1,234;1\n0,567;2\n", [1.234, 0.567]),
         ("x;y\n1,234;1,5\n", [1.234]),

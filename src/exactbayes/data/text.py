@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import filterfalse, islice, takewhile
 from pathlib import Path
 
 from exactbayes.data.grid import Grid
@@ -93,9 +93,14 @@ def _separator(head: list[str]) -> str:
     words, cells = usual.split(" "), re.split("[\t;|]", usual)
     spaced = any(each == "_" or is_number(each) for each in words) and _only_in_numbers("[\t;|,]", words)
     spaced |= len({re.sub("[^\t;|, ]", "", line) for line in lines}) == 1
-    offered = "\t;|" + "," * (len(cells) == 1 or not _only_in_numbers(",", cells)) + " " * spaced
-    worded = "".join(line for line in lines if not is_number(line)) or usual
-    signs = [sign for sign in offered if sign in worded]
+    # Where commas could all be decimal, the line above the first of them decides.
+    above = takewhile(lambda line: "," not in line or not _only_in_numbers(",", line.split(" ")), lines)
+    heading = [usual, *filterfalse(is_number, above)][-1]
+    decimal = (
+        _only_in_numbers(",", cells) if cells[1:] else _only_in_numbers(",", words) and "," not in heading
+    )
+    worded = "".join(filterfalse(is_number, lines)) or usual
+    signs = [sign for sign in "\t;|" + "," * (not decimal) + " " * spaced if sign in worded]
     patterns = dict.fromkeys("x" + "".join(filter(signs.__contains__, line)) for line in [usual, *lines])
     sample, sniffer = [*patterns, *[next(iter(patterns))] * _TOLERATED * len(patterns)], csv.Sniffer()
     sniffer.preferred = signs
