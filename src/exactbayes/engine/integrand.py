@@ -54,8 +54,8 @@ class Integrand:
         cost: Evaluations of one row's term that a point takes.
         expansion: `log_f` with its derivatives.
         tuned: For a `log_f` that holds integrals of its own. `tuned(point, tolerance)` is a quicker
-            `log_f(points, floors)`, made for points near that one. Below its floor, a value needs only that
-            floor's absolute accuracy.
+            `log_f(points, slack)`, made for points near that one. Each point's `slack` is the log of how many times
+            the tolerance its error may be.
     """
 
     log_f: PointFunction
@@ -125,15 +125,14 @@ class FreeDensity:
     integrand: Integrand
     quick: Callable[[Floats, Any], Floats] | None
 
-    def __call__(self, z: Floats, floor: float = -np.inf) -> Floats:
+    def __call__(self, z: Floats, slack: Any = 0.0) -> Floats:
         logs = np.zeros(len(z))
         for k, axis in self.integrand.bounded:
             logs += axis.log_slope(z[:, k])
         for block in _blocks(z):
             points = self.integrand.values(z[block])
-            logs[block] += (
-                self.quick(points, floor - logs[block]) if self.quick else self.integrand.log_f(points)
-            )
+            own = slack[block] if np.ndim(slack) else slack
+            logs[block] += self.quick(points, own) if self.quick else self.integrand.log_f(points)
         return np.where(logs < np.inf, logs, -np.inf)
 
 
@@ -171,13 +170,15 @@ class Product:
         return np.where(logs < np.inf, logs, -np.inf)
 
 
-def within(log_f: PointFunction, low: Floats, high: Floats, z: Floats) -> Floats:
+def within(log_f: Callable[..., Any], low: Floats, high: Floats, z: Floats, *slack: Any) -> Floats:
     """`log_f` at points along the last axis of any array, and -inf where they are out of reach."""
     flat = z.reshape(-1, z.shape[-1])
-    inside = ((flat >= low) & (flat <= high)).all(axis=1)
+    inside = ~np.isnan(flat @ np.ones(low.size))
+    for k in np.flatnonzero(np.isfinite(low) | np.isfinite(high)):
+        inside &= (flat[:, k] >= low[k]) & (flat[:, k] <= high[k])
     if inside.all():
-        return np.reshape(log_f(flat), z.shape[:-1])
+        return np.reshape(log_f(flat, *slack), z.shape[:-1])
     logs = np.full(len(flat), -np.inf)
     if inside.any():
-        logs[inside] = log_f(flat[inside])
+        logs[inside] = log_f(flat[inside], *(each[inside] if np.ndim(each) else each for each in slack))
     return logs.reshape(z.shape[:-1])

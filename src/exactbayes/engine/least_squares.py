@@ -26,11 +26,17 @@ def eliminate(columns: Floats, sizes: Indices, count: int) -> tuple[Floats, Floa
     def by_row(values: Floats) -> Floats:
         return values if len(sizes) == 1 else np.repeat(values, sizes, axis=-1)
 
+    def products(a: Floats, b: Floats) -> Floats:
+        is_whole = len(sizes) == 1
+        return (
+            np.einsum("...n,...n", a, b)[..., None] if is_whole else np.add.reduceat(a * b, starts, axis=-1)
+        )
+
     for k in range(count):
         first, rest = columns[0], columns[1:]
-        root[..., k, k] = pivots = np.sqrt(np.add.reduceat(first * first, starts, axis=-1))
+        root[..., k, k] = pivots = np.sqrt(products(first, first))
         unit = first / by_row(np.where(pivots > 0, pivots, 1.0))
-        overlap = np.add.reduceat(unit * rest, starts, axis=-1)
+        overlap = products(unit, rest)
         root[..., k, k + 1 :] = np.moveaxis(overlap, 0, -1)
         columns = rest - unit * by_row(overlap)
         columns[np.abs(columns) < _CANCELLED * np.abs(rest)] = 0.0
@@ -44,13 +50,24 @@ def pivots_of(root: Floats) -> Floats:
 def whitened(root: Floats) -> Floats:
     """M such that the eliminated unknowns are M · (standard normal draws, the other unknowns, 1)."""
     count = root.shape[-2]
-    rows = np.concatenate(
-        [np.broadcast_to(np.eye(count), (*root.shape[:-1], count)), -root[..., count:]], axis=-1
-    )
+    # With the batch along the last axes, each step is one long pass.
+    root = np.ascontiguousarray(np.moveaxis(root, (-2, -1), (0, 1)))
+    rows = -root
+    rows[:, :count] = np.eye(count).reshape(count, count, *[1] * (root.ndim - 2))
     for k in reversed(range(count)):
-        rows[..., k, :] -= np.einsum("...j,...jl->...l", root[..., k, k + 1 : count], rows[..., k + 1 :, :])
-        rows[..., k, :] /= root[..., k, k, None]
-    return rows
+        for j in range(k + 1, count):
+            rows[k, j:] -= root[k, j] * rows[j, j:]
+        rows[k, k:] /= root[k, k]
+    return np.moveaxis(rows, (0, 1), (-2, -1))
+
+
+def combined(root: Floats, slopes: Floats) -> Floats:
+    """`slopes` · (the unknowns, 1) as slopes on standard normal draws and a constant. Points run along the last axis."""
+    found = slopes + np.zeros(root.shape[1:])
+    for k, line in enumerate(root):
+        found[k] /= line[k]
+        found[k + 1 :] -= found[k] * line[k + 1 :]
+    return found
 
 
 def compress_groups(features: Floats, sizes: Indices) -> tuple[Floats, Indices]:

@@ -7,7 +7,8 @@ the noise does cancel digits, which the pivots show.
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
+from contextlib import suppress
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.numerics.roots import EPSILON
 
 _MOST_STORED = 30_000_000
+# Many matrices as small as this are quicker a row at a time, all together, than one by one in LAPACK.
+_MOST_BY_ROWS = 16
 
 
 class Fit(NamedTuple):
@@ -118,54 +121,58 @@ class NormalEquations:
 
     def fit(self, precisions: Floats) -> Fit:
         """`precisions` has a term to a row and a point to a column."""
-        whole = np.tensordot(precisions.T, self.shared, 1)
-        left, log_pivots, loss = whole.copy(), np.full(len(whole), self.log_scale), np.ones(len(whole))
+        width, count = self.shared.shape[1], precisions.shape[1]
+        left = (self.shared.reshape(-1, width**2).T @ precisions).reshape(width, width, count)
+        sizes, log_pivots, loss = np.diagonal(left).T.copy(), np.full(count, self.log_scale), np.ones(count)
         if self.own:
-            inverse, log_determinants, loss = inverted(np.tensordot(self.designs, precisions, (0, 0)))
+            designs = self.designs.reshape(len(precisions), -1).T @ precisions
+            inverse, log_determinants, loss = inverted(designs.reshape(*self.designs.shape[1:], count))
             log_pivots += self.counts @ log_determinants / 2
             factors, links = precisions[self.linking], list(np.ndindex(len(self.linking), self.own))
             if self.products is not None:
-                for ((s, j), (t, k)), products in zip(
-                    ((a, b) for a in links for b in links), self.products, strict=True
-                ):
-                    left -= (inverse[j, k].T @ products).reshape(left.shape) * (factors[s] * factors[t])[
-                        :, None, None
-                    ]
+                for ((s, j), (t, k)), products in zip(product(links, links), self.products, strict=True):
+                    left -= (products.T @ (inverse[j, k] * (factors[s] * factors[t]))).reshape(left.shape)
             else:
                 linked = np.tensordot(
                     factors.T, self.links.reshape(len(factors), self.own, *self.links.shape[1:]), 1
                 )
                 for j, k in np.ndindex(self.own, self.own):
-                    left -= (linked[:, j] * inverse[j, k][self.kinds].T[:, None]) @ linked[:, k].mT
-        root = cholesky_roots(left)
-        squares, sizes = np.diagonal(root, axis1=1, axis2=2) ** 2, np.diagonal(whole, axis1=1, axis2=2)
-        loss = loss * (sizes[:, :-1] / squares[:, :-1]).sum(axis=1, initial=1.0)
-        rounding = 4 * EPSILON * np.array([loss, loss * sizes[:, -1]])
-        return Fit(
-            root[:, :-1], squares[:, -1], log_pivots + np.log(squares[:, :-1]).sum(axis=1) / 2, rounding.T
-        )
+                    taken = (linked[:, j] * inverse[j, k][self.kinds].T[:, None]) @ linked[:, k].mT
+                    left -= np.moveaxis(taken, 0, -1)
+        root = cholesky_roots(np.moveaxis(left, -1, 0))
+        squares = np.diagonal(root, axis1=1, axis2=2).T ** 2
+        loss = loss * (sizes[:-1] / squares[:-1]).sum(axis=0, initial=1.0)
+        rounding = 4 * EPSILON * np.array([loss, loss * sizes[-1]])
+        return Fit(root[:, :-1], squares[-1], log_pivots + np.log(squares[:-1]).sum(axis=0) / 2, rounding.T)
 
 
 def inverted(matrices: Floats) -> tuple[Floats, Floats, Floats]:
-    """By the sweep operator over the first two axes: the inverses, the log determinants, and the worst cancellation."""
-    diagonal, log_determinant, loss = [matrices[k, k].copy() for k in range(len(matrices))], 0.0, 1.0
-    for k in range(len(matrices)):
-        pivot, line = matrices[k, k].copy(), matrices[k].copy()
-        log_determinant, scaled = log_determinant + np.log(pivot), line / pivot
-        loss = np.maximum(loss, np.abs(diagonal[k] / pivot).max(axis=0)) if k else loss
-        matrices -= line[:, None] * scaled
-        matrices[k] = matrices[:, k] = scaled
-        matrices[k, k] = -1 / pivot
-    return -matrices, np.asarray(log_determinant), np.asarray(loss)
+    """In place, by Gauss and Jordan over the first two axes: the inverses, the log determinants, and the worst cancellation."""
+    size, log_determinant, loss = len(matrices), 0.0, 1.0
+    diagonal = [matrices[k, k].copy() for k in range(1, size)]
+    for k in range(size):
+        pivot, others = matrices[k, k], [j for j in range(size) if j != k]
+        loss = np.maximum(loss, np.abs(diagonal[k - 1] / pivot).max(axis=0)) if k else loss
+        log_determinant = log_determinant + np.log(pivot)
+        np.reciprocal(pivot, out=pivot)
+        for j in others:
+            scaled = matrices[j, k] * pivot
+            for part in (np.s_[:k], np.s_[k + 1 :]):
+                matrices[j, part] -= scaled * matrices[k, part]
+            np.negative(scaled, out=matrices[j, k])
+        for j in others:
+            matrices[k, j] *= pivot
+    return matrices, np.asarray(log_determinant), np.asarray(loss)
 
 
 def cholesky_roots(matrices: Floats) -> Floats:
     """Upper roots, with NaN where rounding has left a matrix that has none."""
-    try:
-        return np.asarray(np.linalg.cholesky(matrices, upper=True), dtype=float)
-    except np.linalg.LinAlgError:
-        root = np.zeros(matrices.shape)
-        for k in range(matrices.shape[1]):
-            line = matrices[:, k, k:] - (root[:, None, :k, k] @ root[:, :k, k:])[:, 0]
-            root[:, k, k:] = line / np.sqrt(line[:, :1])
-        return root
+    count, size = matrices.shape[:2]
+    if size > _MOST_BY_ROWS or count < _MOST_BY_ROWS * size:
+        with suppress(np.linalg.LinAlgError):
+            return np.asarray(np.linalg.cholesky(matrices, upper=True), dtype=float)
+    matrices, root = np.moveaxis(matrices, 0, -1), np.zeros((size, size, count))
+    for k in range(size):
+        line = matrices[k, k:] - np.einsum("jp,jlp->lp", root[:k, k], root[:k, k:]) if k else matrices[0]
+        np.multiply(line, 1 / np.sqrt(line[0]), out=root[k, k:])
+    return np.moveaxis(root, -1, 0)

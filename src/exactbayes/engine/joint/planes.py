@@ -13,11 +13,11 @@ from exactbayes.engine.axis import Axis, Stretch
 from exactbayes.engine.joint.product import Grid
 from exactbayes.numerics.special import legendre_rule
 
-_ORDER = 12
+_ORDER = 16
 _PLACES, _SHARES = legendre_rule(8)
 _NEWTON_STEPS = 5
 # A plane that is known no better than this would spoil its neighbours' polynomial.
-_WORST_PLANE = 1e-4
+_WORST_PLANE = 1e-3
 
 
 @cache
@@ -67,22 +67,25 @@ class PlaneTable:
         self.powers, places = _polynomials(logs, _ORDER), np.tile(_PLACES, (logs.size - 1, 1))
         heights = _heights(self.powers, places)
         masses = heights @ _SHARES
-        misses = np.abs(heights - _heights(_polynomials(logs, _ORDER - 2), places)) @ _SHARES
-        misses += (errors[first : last - 1] + errors[first + 1 : last]) / 2
+        gaps = heights - _heights(_polynomials(logs, _ORDER - 2), places)
+        own = (errors[first : last - 1] + errors[first + 1 : last]) / 2
+        misses = np.abs(gaps) @ _SHARES + own
         # Past the last sound plane the trapezoid rule, corrected as for an exponential tail, gives what is left.
         falls, bends = np.abs(np.diff(logs)[[0, -1]]), np.abs(np.diff(logs, 2)[[0, -1]])
         ends, outside = shares[[first, last - 1]], (np.s_[:first], np.s_[last:])
         beyond = [shares[each].sum() for each in outside] + ends * (1 / falls - 1 / np.expm1(falls))
-        doubts = [errors[each].sum() for each in outside] + ends * bends / 8
+        doubts = [errors[each].sum() for each in outside] + ends * bends / (8 + falls**2)
         self.below, self.above = np.cumsum([beyond[0], *masses]), np.cumsum([beyond[1], *masses[::-1]])[::-1]
         # At one place the miss may be several times this estimate of its mean, and a cell may look right by luck.
-        is_sound = np.pad(6 * misses < error * masses, 1, "edge")
+        is_sound = np.pad(10 * misses < error * masses, 1, "edge")
         self.is_sound = is_sound[:-2] & is_sound[1:-1] & is_sound[2:]
         for side, (tails, order) in enumerate(
-            ((self.below[:-1], np.s_[:]), (self.above[:0:-1], np.s_[::-1]))
+            ((self.below[1:], np.s_[:]), (self.above[-2::-1], np.s_[::-1]))
         ):
-            unsure = doubts[side] + np.cumsum(misses[order]) > error * tails
-            self.floors[side] = np.log(tails[min(np.flatnonzero(unsure).max(initial=0) + 1, tails.size - 1)])
+            # A polynomial's misses change sign from cell to cell, so they do not pile up.
+            piled = np.abs(np.cumsum((gaps @ _SHARES)[order])) + np.cumsum(own[order])
+            off = doubts[side] + np.maximum(piled, misses[order])
+            self.floors[side] = np.log(off[off > error * tails].max(initial=doubts[side] + off[0]) / error)
         if abs(self.below[-1] + beyond[1] - 1) > error:
             self.floors[:] = 0.0
 

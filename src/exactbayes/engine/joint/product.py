@@ -6,8 +6,9 @@ theirs, so it holds for a kink too, and is far above the true error of a smooth 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from exactbayes.engine.integrand import within
 from exactbayes.engine.joint.modes import triangular_root
 from exactbayes.engine.joint.profiles import Sinh, profile
 from exactbayes.engine.rule import Rule, error_after_halving
+from exactbayes.numerics.logs import log_sum_exp
 from exactbayes.numerics.roots import EPSILON
 
 DEPTHS = (24.0, 36.0, 52.0, 36.0)
@@ -27,8 +29,10 @@ TRUSTED_ABOVE_DEPTH = 15.0
 _MOST_NODES = (5_000, 40_000, 400_000)
 """For each number of variables. Past this, nested lines cost less."""
 _REFINEMENTS = (0.8, 0.8, 0.4)
-_PROBE_STEP = 0.16
-_LEAST_STEP = 0.04
+_LEAST_STEP, _SURVEY_STEP = 0.04, 1.0
+_TRIED_STEPS, _FIRST_RIPPLE = np.geomspace(_LEAST_STEP, 0.6, 12), JOINT_TOLERANCE / 10
+# How many logs a survey may be off by between its nodes.
+_GUESS_ERROR = 1.0
 # Axes that are this little correlated cost less as they are, since one grid then gives every marginal.
 _LEAST_DETERMINANT = 0.45
 
@@ -46,20 +50,26 @@ class Layout:
     steps: Floats
     most_nodes: int
     level: int = 0
-    log_peak: float = -np.inf
 
     @property
     def depth(self) -> float:
         return DEPTHS[self.level]
 
-    def weigh(self, u: Floats) -> Floats:
-        """The log integrand in u."""
-        y, slopes = self.sinh(u)
-        return np.asarray(self.heights(self.centre + y @ self.frame.T) + np.log(slopes.prod(axis=-1)))
+    def weigh(self, u: Floats, slack: Floats) -> Floats:
+        """The log integrand in u, which has an axis to a row."""
+        y, slopes = Sinh(self.sinh.c[:, None], self.sinh.skew[:, None])(u)
+        z = (self.frame @ y + self.centre[:, None]).T
+        return np.asarray(
+            within(self.log_f, self.low, self.high, z, slack) + np.log(reduce(np.multiply, slopes))
+        )
 
-    def heights(self, z: Floats) -> Floats:
-        floor = self.log_peak - self.depth + TRUSTED_ABOVE_DEPTH
-        return within(lambda points: self.log_f(points, floor), self.low, self.high, z)
+
+class _Box(NamedTuple):
+    """Logs at nodes that are `steps` apart, the first of which has the index `corner`."""
+
+    logs: Floats
+    corner: Floats
+    steps: Floats
 
 
 class Grid:
@@ -93,17 +103,27 @@ class Grid:
 
     @cached_property
     def rule(self) -> Rule:
-        numbers = np.arange(self.logs.size).reshape(self.logs.shape)
-        runs = [numbers[each][self.heights[each] > 0] for each in self.parities]
-        nodes, layout = np.concatenate(runs), self.layout
-        u = (np.column_stack(np.unravel_index(nodes, self.logs.shape)) + self.corner) * layout.steps
+        layout, runs = self.layout, [np.nonzero(self.heights[each] > 0) for each in self.parities]
+        index = [
+            np.concatenate(
+                [2 * run[axis] + each[axis].start for run, each in zip(runs, self.parities, strict=True)]
+            )
+            for axis in range(self.logs.ndim)
+        ]
+        stretches = (
+            Sinh(*each)(self.places(axis))[0] for axis, each in enumerate(zip(*layout.sinh, strict=True))
+        )
+        y, nodes = (
+            np.array(list(map(np.take, stretches, index))),
+            np.ravel_multi_index(index, self.logs.shape),
+        )
         return Rule(
             self.log_value,
             self.error,
-            layout.centre + layout.sinh(u)[0] @ layout.frame.T,
-            np.log(self.heights.flat[nodes] / self.total),
-            np.cumsum([0, *map(len, runs[:-1])]),
-            self.is_rim.flat[nodes],
+            (layout.frame @ y + layout.centre[:, None]).T,
+            np.log(self.heights.take(nodes) / self.total),
+            np.cumsum([0, *(run[0].size for run in runs[:-1])]),
+            self.is_rim.take(nodes),
             self.unseen,
             is_nested=True,
             finer=self._finer_rule,
@@ -114,9 +134,8 @@ class Grid:
         layout = self.layout
         if layout.level + 1 == len(DEPTHS):
             return None
-        return _converged(
-            replace(layout, steps=layout.steps * _REFINEMENTS[layout.level], level=layout.level + 1)
-        )
+        layout = replace(layout, steps=layout.steps * _REFINEMENTS[layout.level], level=layout.level + 1)
+        return (survey := _survey(layout)) and _converged(layout, survey)
 
     def _finer_rule(self) -> Rule | None:
         return self.finer.rule if self.finer else None
@@ -151,7 +170,7 @@ def product_grid(
     order: tuple[int, ...],
     cost: float,
 ) -> Grid | None:
-    """The grid round one mode, or None if the integrand is too far from a bell. `log_f` takes points and a floor.
+    """The grid round one mode, or None if the integrand is too far from a bell. `log_f` takes points and their slack.
 
     The variable that is first in `order` follows one axis alone.
     """
@@ -164,30 +183,39 @@ def product_grid(
     if not np.isfinite(root).all():
         return None
     score = np.sqrt(2 * DEPTHS[0])
-    rough = partial(within, lambda points: log_f(points, np.inf), low, high)
-    scales, sinh, is_single = profile(rough, centre, root, score)
+    scales, sinh, is_single = profile(lambda z: within(log_f, low, high, z, np.inf), centre, root, score)
     if not is_single:
         return None
     most_nodes = int(min(_MOST_NODES[centre.size - 1], MOST_WORK / 4 / cost))
     layout = Layout(log_f, low, high, centre, root * scales, sinh, np.ones(centre.size), most_nodes)
-    layout = replace(layout, log_peak=float(rough(centre[None])[0]))
-    return _converged(replace(layout, steps=_first_steps(layout, score)))
+    survey = _survey(layout)
+    return survey and _converged(replace(layout, steps=_first_steps(survey.logs)), survey)
 
 
-def _first_steps(layout: Layout, score: float) -> Floats:
-    """The steps at which the lines through the mode would meet the tolerance, from their spectra."""
-    u = np.arange(-score, score, _PROBE_STEP)
-    logs = layout.weigh(u[:, None] * np.eye(layout.centre.size)[:, None])
-    spectra = np.abs(np.fft.rfft(np.exp(logs - logs.max()), 256))
-    frequencies = np.fft.rfftfreq(256, _PROBE_STEP / (2 * np.pi))
-    needed = np.where(spectra > JOINT_TOLERANCE / 12 * spectra[:, :1], frequencies, 1.0).max(axis=1)
-    return np.asarray(0.96 * np.pi / needed)
+def _survey(layout: Layout) -> _Box | None:
+    """Rough values on a coarse grid, which show where the nodes must go and how heavy each will be."""
+    half, steps = np.ceil(np.sqrt(2 * layout.depth) / _SURVEY_STEP), np.full(layout.centre.size, _SURVEY_STEP)
+    bell = -reduce(np.add.outer, [(np.arange(-half, half + 1) * step) ** 2 / 2 for step in steps])
+    return _flooded(layout, _Box(bell, np.full(steps.size, -half), steps), is_rough=True)
 
 
-def _converged(layout: Layout) -> Grid | None:
+def _first_steps(logs: Floats) -> Floats:
+    """A bell whose log bends by k in a step has a ripple of 2 exp(-π²/2k). That is averaged over a survey's nodes."""
+    steps = []
+    for axis in range(logs.ndim):
+        line = np.moveaxis(logs, axis, 0)
+        bends = (2 * line[1:-1] - line[2:] - line[:-2]) / _SURVEY_STEP**2
+        is_bent = (bends > 0) & (bends < np.inf)
+        shares, bends = np.exp(line[1:-1][is_bent] - log_sum_exp(logs.ravel())), bends[is_bent]
+        ripples = 2 * np.exp(-(np.pi**2) / 2 / np.outer(_TRIED_STEPS**2, bends)) @ shares
+        steps.append(np.exp(np.interp(np.log(_FIRST_RIPPLE), np.log(ripples + 1e-300), np.log(_TRIED_STEPS))))
+    return np.array(steps)
+
+
+def _converged(layout: Layout, survey: _Box) -> Grid | None:
     """Shorten the steps along which ripples remain, as far as a ripple that falls exponentially would need."""
     for _ in range(4):
-        if layout.steps.min() < _LEAST_STEP or (grid := _filled(layout)) is None:
+        if layout.steps.min() < _LEAST_STEP or (grid := _filled(layout, survey)) is None:
             break
         if grid.error <= 2 * (JOINT_TOLERANCE + grid.noise):
             return grid
@@ -195,37 +223,57 @@ def _converged(layout: Layout) -> Grid | None:
         for index in np.argwhere(grid.ripples > aim):
             shrink = np.log(min(grid.ripples[tuple(index)], 0.5)) / np.log(aim)
             factors = np.where(index, np.minimum(factors, 0.85 * shrink), factors)
-        if factors.min() == 1 or np.count_nonzero(grid.heights) / factors.prod() > layout.most_nodes:
+        if factors.min() == 1:
             break
         layout = replace(layout, steps=layout.steps * np.maximum(factors, 0.3))
     return None
 
 
-def _filled(layout: Layout) -> Grid | None:
-    """Start from the ball that a bell would fill, and spread from every node that is still above the depth."""
-    steps = layout.steps
-    half = np.ceil(np.sqrt(2 * layout.depth) / steps).astype(int) + 1
-    squares = reduce(
-        np.add.outer, [(np.arange(-n, n + 1) * h) ** 2 for n, h in zip(half, steps, strict=True)]
-    )
-    wanted: Flags = squares < 2 * layout.depth + 2
-    logs, corner, count = np.full(wanted.shape, np.nan), -half, 0
+def _filled(layout: Layout, survey: _Box) -> Grid | None:
+    """The survey, interpolated along each axis in turn, is the first guess."""
+    top, ratios = survey.logs.max(), survey.steps / layout.steps
+    if np.count_nonzero(survey.logs > top - layout.depth) * ratios.prod() > layout.most_nodes:
+        return None
+    guess, corner = np.maximum(survey.logs, top - 3 * layout.depth), np.ceil(survey.corner * ratios)
+    for first, start, ratio in zip(corner, survey.corner, ratios, strict=True):
+        places = np.arange(first, (start + len(guess) - 1) * ratio) / ratio - start
+        guess = np.tensordot(
+            guess, np.maximum(1 - np.abs(np.arange(len(guess))[:, None] - places), 0), (0, 0)
+        )
+    box = _flooded(layout, _Box(guess, corner, layout.steps), is_rough=False)
+    return box and Grid(layout, box.logs, box.corner)
+
+
+def _flooded(layout: Layout, guess: _Box, is_rough: bool) -> _Box | None:
+    """Start from the nodes that the guess puts above the depth, and spread from every node that still is."""
+
+    def slack_at(logs: Floats, top: float) -> Floats:
+        return np.maximum(top - logs - layout.depth + TRUSTED_ABOVE_DEPTH, np.inf if is_rough else 0.0)
+
+    corner, steps, top = guess.corner, guess.steps, guess.logs.max()
+    logs, count = np.full(guess.logs.shape, np.nan), 0
+    wanted = np.flatnonzero(_dilated(guess.logs > top - layout.depth - _GUESS_ERROR, 1))
+    slack = slack_at(guess.logs.take(wanted), top)
     for attempt in range(24):
-        if (count := count + int(np.count_nonzero(wanted))) > layout.most_nodes:
+        if (count := count + wanted.size) > layout.most_nodes:
             break
-        logs[wanted] = layout.weigh((np.argwhere(wanted) + corner) * steps)
-        if (top := np.nanmax(logs)) == -np.inf:
+        u = (np.array(np.unravel_index(wanted, logs.shape)) + corner[:, None]) * steps[:, None]
+        found = layout.weigh(u, slack)
+        if (top := max(found.max(), top if attempt else -np.inf)) == -np.inf:
             break
-        is_heavy = logs > top - layout.depth
-        is_edge = is_heavy & _borders(np.isnan(logs))
+        if (is_heavier := slack > slack_at(found, top) + 3 * _GUESS_ERROR).any():
+            found[is_heavier] = layout.weigh(u[:, is_heavier], slack_at(found[is_heavier], top))
+        logs.put(wanted, found)
+        is_edge = (logs > top - layout.depth) & _borders(np.isnan(logs))
         if not is_edge.any():
-            return Grid(layout, np.fmax(logs, -np.inf), corner)
+            return _Box(np.fmax(logs, -np.inf), corner, steps)
         reach, edges = 2 + attempt, np.argwhere(is_edge)
         margins = np.maximum([reach - edges.min(axis=0), edges.max(axis=0) + reach + 1 - logs.shape], 0).T
-        logs, corner = np.pad(logs, margins, constant_values=np.nan), corner - margins[:, 0]
+        least, logs = slack_at(logs[is_edge].max(), top), np.pad(logs, margins, constant_values=np.nan)
         if logs.size > 10 * layout.most_nodes:
             break
-        wanted = _dilated(np.pad(is_edge, margins), reach) & np.isnan(logs)
+        wanted = np.flatnonzero(_dilated(np.pad(is_edge, margins), reach) & np.isnan(logs))
+        corner, slack = corner - margins[:, 0], np.full(wanted.size, least)
     return None
 
 

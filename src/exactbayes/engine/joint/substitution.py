@@ -1,6 +1,7 @@
 """A change of variables that makes any function of a joint density's variables one of its axes."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class _Substituted:
     span: Axis
     axis: int
 
-    def __call__(self, points: Floats, floor: float = -np.inf) -> Floats:
+    def __call__(self, points: Floats, slack: Any = 0.0) -> Floats:
         target, axis = self.target, self.axis
         centre, width = target.modes.centres[0, axis], target.modes.deviations[0, axis]
         levels = self.span.value(points[:, axis])
@@ -65,7 +66,9 @@ class _Substituted:
 
 def substituted(target: Target, rule: Rule, f: PointFunction, span: Axis) -> tuple[Target, int] | None:
     """The target with the free value of `f` in place of one axis; None if `f` is flat in places along every axis."""
+    # Whole lines of a grid's nodes may lie where f turns.
     points = rule.typical()
+    points = points + np.random.default_rng(0).uniform(-0.1, 0.1, points.shape) @ target.modes.frames[0].T
     steps = cubature.changes(f, target, points)
     scores = np.quantile(np.abs(np.nan_to_num(steps)), 0.05, axis=1)
     if not scores.max() > 0:

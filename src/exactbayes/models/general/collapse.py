@@ -20,7 +20,7 @@ from exactbayes.notation import Node
 from exactbayes.results import Method
 
 Marginal: TypeAlias = Callable[[Values, Any], Any]
-"""A log integral at some values, which below a floor needs only that floor's absolute accuracy."""
+"""A log integral at some values, given the log of how many times its tolerance each may be off by."""
 
 
 class ImproperPosterior(Error):

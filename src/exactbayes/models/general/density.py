@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -41,17 +42,15 @@ class OuterDensity:
         self.constant = sum(term.total(problem.fixed) for term in terms if term not in self.terms)
 
     @quiet
-    def __call__(
-        self, values: Values, floors: Any = -np.inf, marginals: Sequence[Marginal | None] = ()
-    ) -> Floats:
-        logs = self.unchecked(values, floors, marginals)
+    def __call__(self, values: Values, slack: Any = 0.0, marginals: Sequence[Marginal | None] = ()) -> Floats:
+        logs = self.unchecked(values, slack, marginals)
         if logs.max(initial=0) < np.inf:
             return logs
         self.met_infinity |= bool(np.any(logs == np.inf))
         return np.where(logs < np.inf, logs, -np.inf)
 
     def unchecked(
-        self, values: Values, floors: Any = -np.inf, marginals: Sequence[Marginal | None] = ()
+        self, values: Values, slack: Any = 0.0, marginals: Sequence[Marginal | None] = ()
     ) -> Floats:
         """NaN where the density exists but floating point cannot reach it."""
         values = {**self.problem.fixed, **values}
@@ -62,13 +61,11 @@ class OuterDensity:
             logs = np.where(_by_chunks(partial(holds, condition), values, len(condition.rows)), logs, -np.inf)
         if self.collapses and (live := np.flatnonzero(logs > -np.inf)).size:
             values = picked(values, live) if live.size < logs.size else values
-            pairs = list(zip(self.collapses, marginals or [None] * len(self.collapses), strict=True))
-            for collapse in (each for each, marginal in pairs if marginal is None):
-                logs[live] += _by_chunks(collapse.log_marginal, values, collapse.cells)
-            tuned = [marginal for _, marginal in pairs if marginal]
-            for marginal in tuned:
-                # How light a point is shows only in the whole.
-                logs[live] += marginal(values, (floors - logs)[live] if len(tuned) == 1 else -np.inf)
+            for collapse, marginal in zip_longest(self.collapses, marginals):
+                if marginal:
+                    logs[live] += marginal(values, slack[live] if np.ndim(slack) else slack)
+                else:
+                    logs[live] += _by_chunks(collapse.log_marginal, values, collapse.cells)
         return np.asarray(logs)
 
     def _total(self, term: Term, values: Values) -> Any:

@@ -19,8 +19,6 @@ from exactbayes.numerics.logs import LOG_2PI, log_sum_exp
 ROUGH_ORDER, _FIRST_ORDER = 1, 3
 """Places in `hermite.ORDERS`: for a search, and for an integral that was not tuned."""
 _ROUGH_STEPS = 12
-# What the rough order may be off by in one group.
-_ROUGH_ERROR = 0.03
 # Past this error a higher order is no cure: the integrand is a cliff beside a wide prior.
 _HOPELESS = 0.003
 # A tighter tolerance is a bound, kept at each point. A looser one is a standard error, checked afterwards at a few.
@@ -89,19 +87,12 @@ class GroupIntegrals:
             1 + (orders if self.groups.cells >= _FEWEST_SORTED else np.full(len(orders), orders.max()))
         )
 
-    def __call__(self, values: Values, floors: Any = -np.inf) -> Floats:
+    def __call__(self, values: Values, slack: Any = 0.0) -> Floats:
         if self.tolerance >= _LOOSEST_BOUND:
             return np.asarray(self._summed(values, None)[0])
-        if np.all(floors == -np.inf):
-            return np.asarray(self.with_errors(values)[0])
-        # A rough order tells how light each point is, and so how much it needs.
-        logs, errors = self._summed(values, None, ROUGH_ORDER)
-        allowed = self.tolerance * np.exp(np.fmax(floors - np.fmax(logs + errors, -1e300), 0))
-        if (
-            wanted := (allowed < errors + _ROUGH_ERROR * self.groups.repeats.sum()) & (floors < np.inf)
-        ).any():
-            logs[wanted] = self._summed(picked(values, wanted), allowed[wanted])[0]
-        return np.asarray(logs)
+        if np.all(slack == np.inf):
+            return np.asarray(self._summed(values, None, ROUGH_ORDER)[0])
+        return np.asarray(self._summed(values, self.tolerance * np.exp(slack + np.zeros(size_of(values))))[0])
 
     def with_errors(self, values: Values) -> Floats:
         return self._summed(values, np.full(size_of(values), self.tolerance))

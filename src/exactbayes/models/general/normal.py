@@ -14,7 +14,7 @@ import sympy as sp
 from exactbayes import laws
 from exactbayes.arrays import Flags, Floats
 from exactbayes.data.labels import Codes
-from exactbayes.engine.least_squares import eliminate, pivots_of, whitened
+from exactbayes.engine.least_squares import combined, eliminate, pivots_of, whitened
 from exactbayes.engine.normal_equations import Fit, NormalEquations
 from exactbayes.errors import Error
 from exactbayes.laws import Law
@@ -75,9 +75,11 @@ def common_power(residuals: Collection[Residual], scale: Expr) -> float | None:
 
 
 class _Fit(NamedTuple):
-    """At each point: the shared unknowns as a matrix times (standard normal draws, 1), and the squares left over."""
+    """Along the last axis, a point's root of the shared unknowns, whether that is in the normal equations' own
+    unknowns, and the squares left over."""
 
-    shared: Floats
+    root: Floats
+    is_changed: Flags
     misfit: Floats
 
 
@@ -165,7 +167,9 @@ class NormalCollapse(Collapse):
     def _columns(self, values: Values, equations: Sequence[tuple[Residual, Rows]]) -> Floats:
         points = size_of(values)
         values = {**values, self.scale.unknown.name: 1.0} if self.scale else values
-        columns, start = np.zeros((self.width + 1, points, sum(len(rows) for _, rows in equations))), 0
+        shape, start = (self.width + 1, points, sum(len(rows) for _, rows in equations)), 0
+        # NumPy is quick along the axis that is contiguous, so that must be the longer.
+        columns = np.zeros(shape) if shape[2] > points else np.zeros((shape[0], shape[2], points)).mT
         own = {each.name for each in self.own}
         for (precision, slopes, offset), rows in equations:
             at, block = rows.beside(values), columns[..., start : (start := start + len(rows))]
@@ -227,15 +231,9 @@ class NormalCollapse(Collapse):
         if key not in self._fits:
             if len(self._fits) >= _FITS_KEPT:
                 del self._fits[next(iter(self._fits))]
-            parts = []
-            for fit, is_changed in map(self._solved, in_chunks(values, self.cells)):
-                shared = whitened(fit.root)
-                if equations := self._normal_equations:
-                    changed = equations.to_shared[:-1, :-1] @ shared
-                    changed[..., -1] += equations.to_shared[:-1, -1]
-                    shared = np.where(is_changed[:, None, None], changed, shared)
-                parts.append((shared, fit.misfit))
-            self._fits[key] = _Fit(*map(np.concatenate, zip(*parts, strict=True)))
+            solved = map(self._solved, in_chunks(values, self.cells))
+            parts = [(np.moveaxis(fit.root, 0, -1), is_changed, fit.misfit) for fit, is_changed in solved]
+            self._fits[key] = _Fit(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
         return self._fits[key]
 
     @np.errstate(all="ignore")
@@ -298,19 +296,19 @@ class NormalCollapse(Collapse):
         return np.concatenate([whitened(eliminate(each, sizes, len(self.own))[0]) for each in chunks])
 
     def _loadings(self, values: Values, fit: _Fit, elements: Sequence[str]) -> Floats:
-        """Each element as (slopes on standard normal draws, mean), along the last axis."""
-        shared, own = fit.shared, len(self.own)
-        places = [self.places[name] for name in elements]
+        """Each element as (slopes on standard normal draws, mean), with the points along the last axis."""
+        own, width, places = len(self.own), fit.root.shape[1], [self.places[name] for name in elements]
         groups = sorted({place for unknown, place in places if unknown in self.own})
-        loadings = np.zeros((len(shared), len(places), own * len(groups) + shared.shape[-1]))
-        for k, (unknown, place) in enumerate(places):
+        loadings = np.zeros((len(places), own * len(groups) + width, len(fit.misfit)))
+        for loading, (unknown, place) in zip(loadings, places, strict=True):
             if unknown in self.shared:
-                loadings[:, k, own * len(groups) :] = shared[:, self.first[unknown.name] - own + place]
-                continue
-            row = self._own_given_shared(values, np.array([place]))[:, 0, self.first[unknown.name]]
-            loadings[:, k, own * groups.index(place) : own * (groups.index(place) + 1)] = row[:, :own]
-            loadings[:, k, own * len(groups) :] = np.einsum("pj,pjl->pl", row[:, own:-1], shared)
-            loadings[:, k, -1] += row[:, -1]
+                slopes = np.eye(width)[:, self.first[unknown.name] - own + place, None]
+            else:
+                row = self._own_given_shared(values, np.array([place]))[:, 0, self.first[unknown.name]].T
+                loading[own * groups.index(place) :][:own], slopes = row[:own], row[own:]
+            if equations := self._normal_equations:
+                slopes = np.where(fit.is_changed, equations.to_shared.T @ slopes, slopes)
+            loading[own * len(groups) :] = combined(fit.root, slopes)
         return loadings
 
     def given(self, values: Values, elements: Sequence[str]) -> Given:
@@ -324,11 +322,9 @@ class NormalCollapse(Collapse):
             return given
         loadings = self._loadings(values, fit, elements)
         # As many draws as elements will do.
-        factor = eliminate(
-            loadings[..., :-1].swapaxes(0, 1), np.array([loadings.shape[-1] - 1]), len(elements)
-        )[0][:, 0]
+        factor = eliminate(loadings[:, :-1].mT, np.array([loadings.shape[1] - 1]), len(elements))[0][:, 0]
         for k, name in enumerate(elements):
-            given.bindings |= {f"draw {name}": laws.Normal(0.0, 1.0), f"mean {name}": loadings[:, k, -1]}
+            given.bindings |= {f"draw {name}": laws.Normal(0.0, 1.0), f"mean {name}": loadings[k, -1]}
             given.bindings |= {f"{name} on {elements[j]}": factor[:, j, k] for j in range(k + 1)}
             noise = [
                 product([Name(f"{name} on {other}"), Name(f"draw {other}")]) for other in elements[: k + 1]
@@ -338,13 +334,17 @@ class NormalCollapse(Collapse):
         return given
 
     def sample(self, values: Values, size: int, rng: np.random.Generator) -> dict[str, Floats]:
-        to_shared, misfit = self._fit(values)
+        root, is_changed, misfit = self._fit(values)
+        to_shared = whitened(np.moveaxis(root, -1, 0))
         draws, unit = {}, np.ones((size, 1))
         if self.scale:
             draws[self.scale.unknown.name] = scales = self._scale_law(values, misfit).rvs(size, rng)[:, None]
             unit = scales ** (-self.scale.power / 2)
         noise = np.column_stack([unit * rng.standard_normal((size, to_shared.shape[1])), np.ones(size)])
         shared = (to_shared @ noise[..., None])[..., 0]
+        if equations := self._normal_equations:
+            changed = shared @ equations.to_shared[:-1, :-1].T + equations.to_shared[:-1, -1]
+            shared = np.where(is_changed[:, None], changed, shared)
         if own := len(self.own):
             rows = self._own_given_shared(values, np.arange(self.groups))
             effects = rows[..., :own] @ (

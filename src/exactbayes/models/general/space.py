@@ -97,12 +97,9 @@ class Coordinates:
         return np.broadcast_to(function(self.values(points)[0]), len(points))
 
     @quiet
-    def log_density(self, log_f: Callable[..., Any], points: Floats, *floors: Any) -> Floats:
+    def log_density(self, log_f: Callable[..., Any], points: Floats, *slack: Any) -> Floats:
         values, log_jacobian = self.values(points)
-        logs: Floats = np.fmax(
-            log_f(values, *(each - log_jacobian for each in floors)) + log_jacobian, -np.inf
-        )
-        return logs
+        return np.asarray(np.fmax(log_f(values, *slack) + log_jacobian, -np.inf))
 
 
 class Space(Outer):
