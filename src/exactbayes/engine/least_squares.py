@@ -62,7 +62,7 @@ def whitened(root: Floats) -> Floats:
 
 
 def combined(root: Floats, slopes: Floats) -> Floats:
-    """`slopes` · (the unknowns, 1) as slopes on standard normal draws and a constant. Points run along the last axis."""
+    """`slopes` · (the unknowns, 1) as slopes on standard normal draws and a constant, a point along the last axis."""
     found = slopes + np.zeros(root.shape[1:])
     for k, line in enumerate(root):
         found[k] /= line[k]

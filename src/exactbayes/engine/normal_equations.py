@@ -147,7 +147,7 @@ class NormalEquations:
 
 
 def inverted(matrices: Floats) -> tuple[Floats, Floats, Floats]:
-    """In place, by Gauss and Jordan over the first two axes: the inverses, the log determinants, and the worst cancellation."""
+    """In place, over the first two axes: the inverses, the log determinants, and the worst cancellation."""
     size, log_determinant, loss = len(matrices), 0.0, 1.0
     diagonal = [matrices[k, k].copy() for k in range(1, size)]
     for k in range(size):

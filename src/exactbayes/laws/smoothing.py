@@ -31,7 +31,7 @@ _STEP = 0.08
 # The table reaches tails as light as the first, and keeps its error to the second.
 _LIGHTEST_FITTED, _LIGHTEST_TRUSTED = 1e-10, 1e-4
 # A table with a larger error than the first is made again on a finer rule, and past the second it is not used.
-_GOOD_ERROR, _WORST_ERROR = 2e-4, 0.03
+_GOOD_ERROR, _WORST_ERROR = 1e-3, 0.03
 # A finer rule will cure a density that misses its error by no more than this factor.
 _WITHIN_REFINEMENT = 100
 

@@ -58,8 +58,8 @@ class PlaneTable:
     ) -> None:
         self.stretch, self.error = stretch, error
         is_sound = (errors / worst < shares) & (shares > 0)
-        gaps, top = np.flatnonzero(~np.r_[False, is_sound, False]), shares.argmax() + 1
-        first, last = gaps[gaps <= top].max(), gaps[gaps >= top].min() - 1
+        holes, top = np.flatnonzero(~np.r_[False, is_sound, False]), shares.argmax() + 1
+        first, last = holes[holes <= top].max(), holes[holes >= top].min() - 1
         self.floors = np.zeros(2)
         if last - first < _ORDER:
             return
