@@ -185,6 +185,12 @@ def test_batches_of_beta_pairs(prior):
     assert loss == pytest.approx(right, rel=1e-7)
 
 
+def test_expected_losses_of_a_long_batch():
+    a, b = np.random.default_rng(0).integers(1, 100, (2, 1000)) - 0.5
+    right = a * special.betainc(b, a + 1, 0.5) - b * special.betainc(b + 1, a, 0.5)
+    np.testing.assert_allclose(eb.law("max(Ga(a) - Ga(b), 0)", a=a, b=b).mean(), right, rtol=1e-8)
+
+
 def test_a_race_between_mixtures():
     law = eb.law("Beta(4, 2) - Mixture([0.3, 0.7], [Beta(11, 32), Beta(1, 1)])")
     assert law.sf(0) == pytest.approx(0.3 * np.exp(log_race(11, 32, 4, 2)) + 0.7 * 2 / 3, rel=1e-9)

@@ -146,3 +146,10 @@ def test_tails_that_a_batch_remembers_belong_to_it_alone():
     assert batch.prob(~above) == pytest.approx(special.gammainc(shapes, 4))
     assert batch[1:].prob(above) == pytest.approx(special.gammaincc(shapes[1:], 4))
     assert batch.affine(2.0).prob(above) == pytest.approx(special.gammaincc(shapes, 2))
+
+
+@pytest.mark.parametrize("shape", [(1000,), (20, 50)])
+def test_a_long_column_of_rows_is_taken_in_order(shape):
+    rows = np.arange(20_000)[:, None] % 1000
+    taken = Normal(np.arange(1000.0).reshape(shape)).take(shape, rows)
+    np.testing.assert_array_equal(taken.mean(), rows)

@@ -27,7 +27,11 @@ class Batch:
 
     def take(self, shape: tuple[int, ...], rows: Any) -> Self:
         """Some rows of the batch, once it is broadcast to `shape` and flattened."""
-        return self._picked(shape, np.unravel_index(rows, shape)) if self.shape else self
+        if not self.shape:
+            return self
+        # NumPy 2.4 unravels a column of more than 8,192 rows wrongly, so they are unravelled flat.
+        index = (rows,) if len(shape) == 1 else np.unravel_index(np.ravel(rows), shape)
+        return self._picked(shape, tuple(np.reshape(each, np.shape(rows)) for each in index))
 
     def _picked(self, shape: tuple[int, ...], index: Any) -> Self:
         if not self.shape:
