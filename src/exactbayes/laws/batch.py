@@ -1,12 +1,15 @@
 """Objects whose parameters may be arrays, and that can be indexed like an array."""
 
 import math
-from functools import cache, cached_property
-from typing import Any, Self
+from collections.abc import Callable
+from functools import cache, cached_property, wraps
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from exactbayes.errors import Error
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class Batch:
@@ -19,6 +22,10 @@ class Batch:
     def shape(self) -> tuple[int, ...]:
         """The shape of the batch: () for a single one."""
         return _common_shape([getattr(self, name) for name in self._batched])
+
+    @cached_property
+    def _memo(self) -> dict[tuple[Any, ...], Any]:
+        return {}
 
     def __getitem__(self, index: Any) -> Self:
         if not (shape := self.shape):
@@ -49,6 +56,18 @@ class Batch:
             state.pop(name, None)
         state.update(changes)
         return changed
+
+
+def memoised(method: _Method) -> _Method:
+    """Keeps the answer of a batch's method for each argument. A changed copy starts afresh."""
+
+    @wraps(method)
+    def recalled(self: Batch, *arguments: Any) -> Any:
+        if (key := (method.__qualname__, *arguments)) not in self._memo:
+            self._memo[key] = method(self, *arguments)
+        return self._memo[key]
+
+    return cast(_Method, recalled)
 
 
 @cache

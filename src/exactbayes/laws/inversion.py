@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from exactbayes.numerics.logs import Numbers, where
+from exactbayes.arrays import Floats
+from exactbayes.numerics.logs import Numbers, log1mexp, where
 from exactbayes.numerics.roots import first_integer, solve_increasing
 
 if TYPE_CHECKING:
@@ -30,6 +31,18 @@ def tie(lower: Numbers, upper: Numbers) -> Numbers:
     """The slack that makes ppf(cdf(k)) equal k on atoms. A small tail may be a rounded complement."""
     smaller = np.minimum(lower, upper)
     return 1e-13 - 1e-15 * smaller + np.minimum(4e-16 * np.exp(-smaller), 1e-9)
+
+
+def tail_quantiles(law: "Law", log_tails: Floats, dimensions: int | None = None) -> Floats:
+    """The points with these log tails below them, and then above them, along a new axis in front of a batch.
+
+    They rise if the log tails do.
+    """
+    small = log_tails.reshape(-1, *(1,) * (len(law.shape) if dimensions is None else dimensions))
+    large = log1mexp(small)
+    return np.asarray(
+        law._quantile(np.concatenate([small, large[::-1]]), np.concatenate([large, small[::-1]]))
+    )
 
 
 def search_quantile(

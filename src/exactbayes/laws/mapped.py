@@ -22,15 +22,13 @@ from exactbayes.results import Method
 _NEAR = 1e-3
 
 
-class Mapped(Law):
-    """The law of `function(X)`, where X has the law `base`."""
+class Derived(Law):
+    """A law that is made from one other, and is known as well as that is."""
 
-    _batched = ("base", "function")
+    _batched: tuple[str, ...] = ("base",)
 
-    def __init__(self, base: Law, function: Monotone) -> None:
-        self.base, self.function = base, function
-        self.is_discrete, self.has_atoms = base.is_discrete, base.has_atoms
-        self._inverts_quickly, self._may_hide = base._inverts_quickly, base._may_hide
+    def __init__(self, base: Law) -> None:
+        self.base, self.is_discrete, self.has_atoms = base, base.is_discrete, base.has_atoms
 
     @property
     def method(self) -> Method:
@@ -39,6 +37,16 @@ class Mapped(Law):
     @property
     def error(self) -> Any:
         return self.base.error + self._carried
+
+
+class Mapped(Derived):
+    """The law of `function(X)`, where X has the law `base`."""
+
+    _batched = ("base", "function")
+
+    def __init__(self, base: Law, function: Monotone) -> None:
+        super().__init__(base)
+        self.function, self._inverts_quickly, self._may_hide = function, base._inverts_quickly, base._may_hide
 
     @property
     def representation(self) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from exactbayes.errors import Error
-from exactbayes.laws.work import TooHard
+from exactbayes.laws.work import TooHard, too_hard
 from exactbayes.notation import Binary, Call, Compare, Copies, Logical, Node, is_statistic
 
 _NEEDS = {
@@ -24,6 +24,10 @@ class Unbatchable(TooHard):
 
 class TooFar(TooHard):
     """An answer that rests on more of a tail than was tabulated."""
+
+
+def too_far(kind: type[TooHard] = TooHard) -> TooHard:
+    return too_hard("This expectation rests on a part of the tail that is too far out to resolve.", kind)
 
 
 def meaningless(node: Node) -> Error:
@@ -53,8 +57,7 @@ def refuse_form(node: Node) -> Error:
 
 def check_count(node: Copies, count: Any) -> Any:
     """The number of copies, if it is a fit one."""
-    fewest = _FEWEST_COPIES.get(node.name, 1)
-    if not np.all(np.isfinite(count) & (count >= fewest) & (np.floor(count) == count)):
+    if not np.all(np.isfinite(count) & (count >= fewest_copies(node)) & (np.floor(count) == count)):
         raise count_refusal(node)
     return count
 

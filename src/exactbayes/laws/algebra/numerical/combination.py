@@ -8,8 +8,9 @@ import numpy as np
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.line.graded import Feature
-from exactbayes.laws import naming
+from exactbayes.laws import Mixture, naming
 from exactbayes.laws.algebra.checks import Unbatchable
+from exactbayes.laws.algebra.closed.rules import beta_shapes
 from exactbayes.laws.algebra.numerical.atoms import Listed, combined_tables
 from exactbayes.laws.algebra.numerical.features import features_of, singular_points
 from exactbayes.laws.algebra.numerical.integrated import (
@@ -25,8 +26,10 @@ from exactbayes.laws.algebra.numerical.integrated import (
 )
 from exactbayes.laws.algebra.numerical.tail_divergence import RareValues
 from exactbayes.laws.algebra.numerical.tolerances import DEPTHS
+from exactbayes.laws.batch import memoised
 from exactbayes.laws.law import Law, Pair
-from exactbayes.numerics.logs import Numbers, any_of, log_sum_exp, quiet
+from exactbayes.laws.mixed_tails import beta_race_log_tails
+from exactbayes.numerics.logs import Numbers, all_of, any_of, complementary, log_sum_exp, quiet
 
 _MOST_BREAKS = 12
 _MOST_AVERAGED = 2000
@@ -42,11 +45,11 @@ class Combination(Integrated):
     sign: ClassVar[str]
 
     @quiet
-    def __init__(self, first: Law, second: Law) -> None:
+    def __init__(self, first: Law, second: Law, text: str | None = None) -> None:
         if any(law.shape and law._nesting for law in (first, second)):
             raise Unbatchable("A batch of laws cannot hold one integral inside another.")
         self.x, self.y = sorted((first, second), key=_fitness_to_average_over)
-        self.swapped = self.x is not first
+        self.swapped, self.text = self.x is not first, text
         self.is_discrete = first.is_discrete and second.is_discrete
         self.has_atoms = first.has_atoms and second.has_atoms
         self._is_whole = first._is_whole and second._is_whole
@@ -58,6 +61,10 @@ class Combination(Integrated):
 
     def _seen_from_y(self, z: Floats, feature: Feature) -> Feature:
         """A feature of X, at the y that gives z with it."""
+        raise NotImplementedError
+
+    def _opposite(self, law: Law) -> Law | None:
+        """The law of -Y for a sum and of 1/Y for a product, if that could be a beta law."""
         raise NotImplementedError
 
     def _given(self, kind: Kind, law: Law, z: Floats, x: Floats, y: Floats, lower: Any) -> Floats:
@@ -84,65 +91,70 @@ class Combination(Integrated):
             return "*".join(naming.bracketed(text, "+-") for text in texts).replace("*1/", "/")
         return " + ".join(texts).replace("+ -", "- ")
 
-    @cached_property
-    def _operands(self) -> dict[float, tuple[Law, Law]]:
-        return {}
-
-    @cached_property
-    def _features(self) -> dict[float, tuple[list[Feature], list[Feature]]]:
-        return {}
-
+    @memoised
     def _quick(self, depth: float) -> tuple[Law, Law]:
-        if depth not in self._operands:
-            self._operands[depth] = quick(self.x, depth), quick(self.y, depth)
-        return self._operands[depth]
+        return quick(self.x, depth), quick(self.y, depth)
+
+    @memoised
+    def _features(self, depth: float) -> list[list[Feature]]:
+        return [features_of(law) for law in self._quick(depth)]
+
+    def _race(self, z: Numbers) -> list[Floats]:
+        """Whether X + Y is above 0, or X*Y above 1, may be a race between two betas or mixtures of them.
+
+        Then this is the log weight and the four shapes of each pair of components, along a new first axis.
+        """
+        for first, second in (
+            ((self.x, self.y), (self.y, self.x)) if all_of(z == self.operation.identity) else ()
+        ):
+            if (rival := self._opposite(second)) and (
+                pairs := [(u + v, *one, *other) for u, one in _betas(first) for v, other in _betas(rival)]
+            ):
+                shape = np.broadcast_shapes(self.shape, np.shape(z))
+                return [
+                    np.stack([np.broadcast_to(each, shape) for each in field])
+                    for field in zip(*pairs, strict=True)
+                ]
+        return []
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        if not (race := self._race(x)):
+            return super()._log_tails(x)
+        return complementary(
+            *(log_sum_exp(race[0] + tail, axis=0) for tail in beta_race_log_tails(*race[1:]))
+        )
 
     def _estimate(self, kind: Kind, z: Floats, lower: Any, depth: float, *, wide: bool) -> Estimate:
         x, y = self._quick(depth)
         found = Estimate(np.full(z.size, -np.inf), 0.0, max(x._log_floor, y._log_floor))
-        if (
-            kind.startswith("tail")
-            and self.x._nesting
-            and not (self.shape or y.is_discrete or self.has_atoms)
-        ):
+        if "tail" in kind and self.x._nesting and not (self.shape or y.is_discrete or self.has_atoms):
             # Neither operand has quick tails, so the density is integrated instead.
             found.logs = quantity(self.tabulated(depth), kind, z, lower)
             return found
-        pairs = [(x, y), (y, x)] if kind == "density" else [(x, y)]
-        for law, over in pairs:
+        for law, over in [(x, y), (y, x)] if kind == "density" else [(x, y)]:
             if over.has_atoms and not (kind == "density" and law.is_discrete):
-                found += self._over_atoms(kind, law, over, z, lower, depth)
-        if not y.is_discrete and kind != "mass":
-            found += self._over_density(kind, z, lower, depth, wide)
-        return found
+                term = partial(self._given_atoms, kind, law, z, lower)
+                found += summed_over(over, over._list_atoms(depth), z.size, term)
+        if y.is_discrete or kind == "mass":
+            return found
 
-    def _over_atoms(self, kind: Kind, law: Law, over: Law, z: Floats, lower: Any, depth: float) -> Estimate:
-        return summed_over(over, z.size, depth, partial(self._given_atoms, kind, law, z, lower))
+        def log_factors(place: Floats, offset: Floats, rows: Indices) -> Pair:
+            partner, value = self._partner(z[rows], place, offset), place + offset
+            given = self._given(kind, x.take(z.shape, rows), z[rows], partner, value, lower[rows])
+            return log_weight(y.take(z.shape, rows), kind, value), given
+
+        limits = (-np.inf, y._bounds()[1]) if kind == "excess" else y._bounds()
+        return found + integrated_over(log_factors, z.size, limits, self._features_at(z, depth), wide=wide)
 
     def _given_atoms(self, kind: Kind, law: Law, z: Floats, lower: Any, atoms: Floats) -> Floats:
         return self._given(kind, law, z, self._partner(z, atoms, np.zeros(1)), atoms, lower)
 
-    def _over_density(self, kind: Kind, z: Floats, lower: Any, depth: float, wide: bool) -> Estimate:
-        x, y = self._quick(depth)
-
-        def given(place: Floats, offset: Floats, rows: Indices) -> Floats:
-            partner = self._partner(z[rows], place, offset)
-            return self._given(kind, x.take(z.shape, rows), z[rows], partner, place + offset, lower[rows])
-
-        return integrated_over(y, z.size, given, y._bounds(), self._features_at(z, depth), wide=wide)
-
     def _features_at(self, z: Floats, depth: float) -> list[Feature]:
-        if depth not in self._features:
-            x, y = self._quick(depth)
-            self._features[depth] = features_of(x), features_of(y)
-        of_x, of_y = self._features[depth]
+        of_x, of_y = self._features(depth)
         return of_y + [self._seen_from_y(z, feature) for feature in of_x]
 
+    @memoised
     def _bounds(self) -> Pair:
-        return self._ends
-
-    @cached_property
-    def _ends(self) -> Pair:
         corners = np.broadcast_arrays(
             *(self._at_ends(a, b) for a in self.x._bounds() for b in self.y._bounds())
         )
@@ -166,7 +178,7 @@ class Combination(Integrated):
             for b in second
             for point in [self.operation(a, b) + 0.0]
         }
-        low, high = self._ends
+        low, high = self._bounds()
         inside = tuple(point for point in points.values() if any_of((point > low) & (point < high)))
         return inside if len(inside) <= _MOST_BREAKS or self.y.has_atoms else ()
 
@@ -210,24 +222,19 @@ class Combination(Integrated):
         x, y = self._inputs() if self._nesting <= 3 else self._quick(DEPTHS[0])
         return self.operation(x._draw(size, rng), y._draw(size, rng))
 
-    @cached_property
-    def _moments(self) -> dict[float, Numbers]:
-        return {}
 
-    def _moment(self, order: float) -> Numbers:
-        if order not in self._moments:
-            self._moments[order] = self._new_moment(order)
-        return self._moments[order]
+def log_weight(law: Law, kind: Kind, y: Floats) -> Numbers:
+    """The weight of a value of Y: its density, but E max(X + Y - z, 0) is the integral of P(Y > y) P(X > z - y)."""
+    return law._log_tails(y)[1] if kind == "excess" else law._logpdf(y)
 
-    def _new_moment(self, order: float) -> Numbers:
-        return super()._moment(order)
 
-    def _var(self) -> Numbers:
-        return self._variance
-
-    @cached_property
-    def _variance(self) -> Numbers:
-        raise NotImplementedError
+def _betas(law: Law) -> list[tuple[Numbers, Pair]]:
+    """The log weight and the shapes of each component, if all of them are betas."""
+    weights, laws = (law.log_weights, law.laws) if isinstance(law, Mixture) else ((0.0,), (law,))
+    found = [
+        (weight, shapes) for weight, part in zip(weights, laws, strict=True) if (shapes := beta_shapes(part))
+    ]
+    return found if len(found) == len(laws) else []
 
 
 def _fitness_to_average_over(law: Law) -> tuple[Any, ...]:

@@ -9,6 +9,7 @@ import numpy as np
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.line.graded import Feature
 from exactbayes.laws import Affine
+from exactbayes.laws.algebra.checks import too_far
 from exactbayes.laws.algebra.numerical.features import features_of
 from exactbayes.laws.algebra.numerical.integrated import (
     Estimate,
@@ -23,9 +24,9 @@ from exactbayes.laws.algebra.numerical.integrated import (
 )
 from exactbayes.laws.algebra.numerical.tail_divergence import RareValues, divergence, rare_quantiles
 from exactbayes.laws.algebra.numerical.tolerances import DEPTHS, HUGE, SAME, SUM_ERROR, TINY
-from exactbayes.laws.batch import Batch
+from exactbayes.laws.batch import Batch, memoised
 from exactbayes.laws.forms import PowerForm
-from exactbayes.laws.inversion import search_quantile
+from exactbayes.laws.inversion import tail_quantiles
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import LogNormal
 from exactbayes.laws.probability import as_leading
@@ -72,19 +73,19 @@ class Conditioned(Integrated):
         self.inner_integrals = probe._nesting * (not probe.is_discrete and not outer.is_discrete)
         if probe._nesting > 1 + (probe.is_discrete or outer.is_discrete) or (outer.shape and outer._nesting):
             raise too_hard("The shared draws here need more than two integrals, one inside the other.")
-        self.fixed_atoms, self.atoms_move = self._fixed_atoms(probe)
+        self.fixed_atoms, self.has_density = self._fixed_atoms(probe)
         self.has_atoms = probe.has_atoms and (self.fixed_atoms is None or self.fixed_atoms.size > 0)
         if outer.is_discrete:
             # Rare values may give another kind of law. Zero, as a factor or a number of copies, makes an atom.
             probe = given.at(np.concatenate([self._grid, outer._nearest_atom(np.zeros((1, *self.shape)))]))
             self.has_atoms = probe.has_atoms
         self.has_atoms |= self._atoms_of_atoms.size > 0
-        self.is_discrete = probe.is_discrete and not self.atoms_move
+        self.is_discrete = probe.is_discrete and self.has_density
         self._is_whole = self.is_discrete and probe._is_whole
 
     @cached_property
     def _probe(self) -> Law:
-        return self.given.at(self._quantiles(_PROBES))
+        return self.given.at(self._usual)
 
     @cached_property
     def _atoms_of_atoms(self) -> Floats:
@@ -93,20 +94,24 @@ class Conditioned(Integrated):
             return np.empty(0)
         return self.given.at_atoms(as_leading(self.outer.atoms, len(self.shape))).atoms
 
-    def _quantiles(self, levels: Floats, *, upper: bool = False) -> Floats:
-        tails = as_leading(levels, len(self.shape)), as_leading(log1mexp(levels), len(self.shape))
-        return np.asarray(np.clip(self.outer._quantile(*tails[:: -1 if upper else 1]), -HUGE, HUGE))
+    @cached_property
+    def _usual(self) -> Floats:
+        levels = as_leading(_PROBES, len(self.shape))
+        return np.asarray(np.clip(self.outer._quantile(levels, log1mexp(levels)), -HUGE, HUGE))
+
+    def _tail_values(self, log_tails: Floats) -> Floats:
+        return np.clip(tail_quantiles(self.outer, log_tails, len(self.shape)), -HUGE, HUGE)
 
     def _fixed_atoms(self, probe: Law) -> tuple[Floats | None, bool]:
-        """The atoms that stay where they are as a continuous draw varies, and whether there are others."""
+        """The atoms that stay where they are as a continuous draw varies, and whether there are no others."""
         if not probe.has_atoms or self.outer.is_discrete or probe._is_whole:
-            return None, False
+            return None, True
         seen = [
             law.atoms[law._logpmf(law.atoms) > -np.inf]
             for law in (probe[(row, *(0,) * len(self.shape))] for row in range(3))
         ]
         candidates, counts = np.unique(np.concatenate(seen), return_counts=True)
-        return candidates[counts > 1], bool((counts == 1).any())
+        return candidates[counts > 1], bool((counts > 1).all())
 
     @property
     def representation(self) -> str | None:
@@ -115,30 +120,36 @@ class Conditioned(Integrated):
     def _inputs(self) -> tuple[Law, ...]:
         return self._probe, self.outer
 
-    @cached_property
-    def _features(self) -> dict[float, list[Feature]]:
-        return {}
+    @memoised
+    def _features(self, depth: float) -> list[Feature]:
+        return features_of(quick(self.outer, depth))
 
     def _estimate(self, kind: Kind, z: Floats, lower: Any, depth: float, *, wide: bool) -> Estimate:
+        if kind == "density" and not self.has_density:
+            raise too_hard("Only the distribution function of this law can be had, not its density.")
+        if self.inner_integrals and z.size > MOST_DOUBLE_INTEGRALS:
+            raise too_hard(
+                f"Each value of this law is a double integral, and the limit is {MOST_DOUBLE_INTEGRALS} a call."
+            )
         outer = quick(self.outer, depth)
         found = Estimate(np.full(z.size, -np.inf), 0.0, outer._log_floor)
         if outer.has_atoms:
+            listed = outer._list_atoms(depth)
             found += summed_over(
-                outer, z.size, depth, lambda atoms: quantity(self._at_atoms(atoms), kind, z, lower)
+                outer, listed, z.size, lambda at: quantity(self._at_atoms(at), kind, z, lower)
             )
         if outer.is_discrete:
             return found
 
-        def given(place: Floats, offset: Floats, rows: Indices) -> Floats:
-            return quantity(self.given.take(z.shape, rows).at(place + offset), kind, z[rows], lower[rows])
+        def log_factors(place: Floats, offset: Floats, rows: Indices) -> Pair:
+            given = self.given.take(z.shape, rows).at(values := place + offset)
+            return outer.take(z.shape, rows)._logpdf(values), quantity(given, kind, z[rows], lower[rows])
 
-        if depth not in self._features:
-            self._features[depth] = features_of(outer)
-        (low, high), cut = _reach(outer, depth)
-        features = self._features[depth] + self._crossings(z, low, high)
+        limits, cut = _reach(outer, depth)
+        features = self._features(depth) + self._crossings(z, *limits)
         slight = -0.38 * depth if self.inner_integrals else -np.inf
         with tolerating(slight):
-            averaged = integrated_over(outer, z.size, given, (low, high), features, wide=wide)
+            averaged = integrated_over(log_factors, z.size, limits, features, wide=wide)
         averaged.log_floor = max(cut, slight)
         return found + averaged
 
@@ -170,47 +181,26 @@ class Conditioned(Integrated):
                 changes[first, rows] = False
         return found
 
-    @cached_property
-    def _laws_at_atoms(self) -> dict[bytes, Law]:
-        return {}
-
     def _at_atoms(self, atoms: Floats) -> Law:
         """Costly laws are kept, for the sake of their tables."""
-        law = self._laws_at_atoms.get(atoms.tobytes()) or self.given.at_atoms(
-            np.clip(atoms, *self.outer._bounds())
-        )
-        return self._laws_at_atoms.setdefault(atoms.tobytes(), law) if law._nesting > 1 else law
-
-    def _chunked(self, kind: Kind, z: Floats, *arguments: Any) -> Estimate:
-        if kind == "density" and self.atoms_move:
-            raise too_hard("Only the distribution function of this law can be had, not its density.")
-        if self.inner_integrals and z.size > MOST_DOUBLE_INTEGRALS:
-            raise too_hard(
-                f"Each value of this law is a double integral, and the limit is {MOST_DOUBLE_INTEGRALS} a call."
-            )
-        return super()._chunked(kind, z, *arguments)
-
-    def _searched(self, lower: Numbers, upper: Numbers) -> Numbers:
-        if self.atoms_move and not self.has_atoms:
-            return search_quantile(self, lower, upper, *self._rough_centres[0][:2])
-        return super()._searched(lower, upper)
+        key = "laws at atoms", atoms.tobytes()
+        law: Law = self._memo.get(key) or self.given.at_atoms(np.clip(atoms, *self.outer._bounds()))
+        if law._nesting > 1:
+            self._memo[key] = law
+        return law
 
     @cached_property
     def _grid(self) -> Floats:
         """Values of the draw from one end of its support to the other."""
-        levels = _TAILS[(-30 if self.outer._nesting else -np.inf) < _TAILS]
-        grid = np.concatenate([self._quantiles(levels), self._quantiles(levels, upper=True)[::-1]])
+        grid = self._tail_values(_TAILS[(-30 if self.outer._nesting else -np.inf) < _TAILS])
         if self.outer.is_discrete:
             return grid
         low, high = self.outer._bounds()
         return np.asarray(np.clip(grid, np.nextafter(low, np.inf) + TINY, np.nextafter(high, -np.inf)))
 
-    def _bounds(self) -> Pair:
-        return self._ends
-
-    @cached_property
+    @memoised
     @quiet
-    def _ends(self) -> Pair:
+    def _bounds(self) -> Pair:
         law = self.given.at(self._grid)
         low, high = (
             np.broadcast_to(end, np.broadcast_shapes(self._grid.shape, law.shape)) for end in law._bounds()
@@ -248,10 +238,12 @@ class Conditioned(Integrated):
             0.0,
             *(float(np.round(point, 14)) for law in laws for point in (*law._bounds(), *law.breaks)),
         }
-        return tuple(np.float64(point) for point in sorted(points) if self._ends[0] < point < self._ends[1])
+        return tuple(
+            np.float64(point) for point in sorted(points) if self._bounds()[0] < point < self._bounds()[1]
+        )
 
     def _list_atoms(self, depth: float) -> tuple[Floats, float]:
-        if self.atoms_move and self.fixed_atoms is not None:
+        if not self.has_density and self.fixed_atoms is not None:
             return np.union1d(self.fixed_atoms, self._atoms_of_atoms), -np.inf
         if not self._is_whole:
             values, missing = (
@@ -263,14 +255,11 @@ class Conditioned(Integrated):
             atoms = atoms[has_mass.reshape(atoms.size, -1).any(axis=1)] if atoms.size else atoms
             return np.union1d(atoms, self._atoms_of_atoms), missing
         depth = min(depth, DEPTHS[1] - 40)
-        level = np.array([-depth])
-        extremes = self.given.at(
-            np.concatenate([self._quantiles(level), self._grid[10:-10], self._quantiles(level, upper=True)])
-        )
+        extremes = self.given.at(np.concatenate([self._tail_values(np.array([-depth])), self._grid[10:-10]]))
         low, high = float(np.min(extremes.ilogcdf(-depth))), float(np.max(extremes.ilogsf(-depth)))
         if not high - low <= MOST_LISTED / 100:
             raise too_hard("This discrete law has too many values to list, since each takes an integral.")
-        whole = all_of((low <= self._ends[0]) & (high >= self._ends[1]))
+        whole = all_of((low <= self._bounds()[0]) & (high >= self._bounds()[1]))
         return np.arange(low, high + 1), -np.inf if whole else 2 - depth
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
@@ -288,7 +277,7 @@ class Conditioned(Integrated):
         if endless := divergence(at, self._whole_range, self.outer):
             return endless
         # Far out, weights are held within range. That must pass for overflow, and not for a moment that levels off.
-        usual = np.max(abs(at(self._quantiles(_PROBES))))
+        usual = np.max(abs(at(self._usual)))
         held = max(1e140 ** min(abs(order), 1), 1e20 * usual)
         return self.outer._expect(
             lambda values: np.where(abs(seen := at(values)) < held, seen, seen * np.inf)
@@ -317,7 +306,7 @@ class Conditioned(Integrated):
     def _moment(self, order: float) -> Numbers:
         if self.shape:
             return self._each(lambda law: law._moment(order))
-        low, high = self._ends
+        low, high = self._bounds()
         if not _has_quick_moments(self._probe) or (
             (order < 0 or order % 1) and (low < 0 or not _has_any_power(self._probe))
         ):
@@ -379,5 +368,5 @@ def _mean_over_likely_atoms(moment: Callable[[Floats], Floats], draw: Law) -> Nu
     log_masses = draw._logpmf(atoms)
     terms = np.exp(log_masses) * moment(atoms)
     if abs(terms[log_masses < -2 * DEPTHS[0] / 3]).sum() > SUM_ERROR * abs(terms).sum():
-        raise too_hard("This expectation rests on a part of the tail that is too far out to sum.")
+        raise too_far()
     return terms.sum()

@@ -5,23 +5,25 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from exactbayes.arrays import Floats, Indices
-from exactbayes.engine.line.graded import Feature, log_graded_integrals
+from exactbayes.engine.line.batched import log_integrals
+from exactbayes.engine.line.graded import Feature
 from exactbayes.errors import Error
-from exactbayes.laws.algebra.closed.rules import unwrapped
-from exactbayes.laws.algebra.numerical import log_concave
-from exactbayes.laws.algebra.numerical.combination import Combination
-from exactbayes.laws.algebra.numerical.integrated import Estimate, Kind, log_sum_at
-from exactbayes.laws.algebra.numerical.tolerances import DEPTHS, LOG_ERROR
+from exactbayes.laws import BetaPower, GammaPower, Logistic, Uniform
+from exactbayes.laws.algebra.closed.rules import is_gamma, unwrapped
+from exactbayes.laws.algebra.numerical.combination import Combination, log_weight
+from exactbayes.laws.algebra.numerical.integrated import Estimate, Kind, quantity, summed_over
+from exactbayes.laws.batch import memoised
 from exactbayes.laws.lattice import Lattice
-from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.law import Law
 from exactbayes.laws.location_scale import Normal
-from exactbayes.laws.work import spend
-from exactbayes.numerics.logs import Numbers, all_of, where
+from exactbayes.laws.mixed_tails import beta_race_log_lead
+from exactbayes.laws.moments import sum_moment
+from exactbayes.numerics.logs import Numbers, all_of, log_sum_exp, where
 
 _FEWEST_BATCHED = 16
+_BATCHED_RTOL = 2e-10
 
 
 class Convolution(Combination):
@@ -37,26 +39,45 @@ class Convolution(Combination):
         taken = z - place
         return feature._replace(place=place, rest=(z - (place + taken)) + (taken - feature.place))
 
-    def _log_tails(self, x: Numbers) -> Pair:
-        for first, second in ((self.x, self.y), (self.y, self.x)) if all_of(x == 0) else ():
-            if all_of(second._bounds()[1] <= 0) and (tails := log_concave.race(first, second.affine(-1.0))):
-                return tails[0] + x, tails[1] + x
-        return super()._log_tails(x)
-
-    def _is_concave(self, z: Floats) -> bool:
-        return (
-            z.size >= _FEWEST_BATCHED
-            and log_concave.is_log_concave(self.x)
-            and log_concave.is_log_concave(self.y)
-        )
+    def _opposite(self, law: Law) -> Law | None:
+        return law.affine(-1.0) if all_of(law._bounds()[1] <= 0) else None
 
     def _estimate(self, kind: Kind, z: Floats, lower: Any, depth: float, *, wide: bool) -> Estimate:
-        if kind == "tail" and not wide and self._is_concave(z):
+        is_batch_of_tails = kind in ("tail", "excess") and z.size >= _FEWEST_BATCHED
+        if not wide and is_batch_of_tails and _is_log_concave(self.x) and _is_log_concave(self.y):
             with suppress(Error):
-                return Estimate(*log_concave.log_sum_tail(self.x, self.y, z, lower))
+                if found := self._over_one_peak(kind, z, lower):
+                    return found
         if not wide and self._stride > 1:
-            return self._over_spaced_atoms(kind, z, lower, depth)
+            (atoms, missing), term = (
+                self._spaced_atoms(depth),
+                partial(self._given_atoms, kind, self.x, z, lower),
+            )
+            even, odd = (
+                summed_over(self.y, (atoms[start::2], missing), z.size, term).logs for start in (0, 1)
+            )
+            gap = np.where(even == odd, 0.0, abs(even - odd))
+            return Estimate(np.logaddexp(even, odd) + np.log(self._stride), gap, missing)
         return super()._estimate(kind, z, lower, depth, wide=wide)
+
+    def _over_one_peak(self, kind: Kind, z: Floats, lower: Any) -> Estimate | None:
+        """Log-concave laws give the integrand one smooth peak, about where it would be if both were normal."""
+
+        def log_f(t: Floats, rows: Indices) -> Numbers:
+            column = rows[:, None]
+            given = quantity(self.x.take(z.shape, column), kind, z[column] - t, lower[column])
+            return log_weight(self.y.take(z.shape, column), kind, t) + given
+
+        (x_low, x_high), (y_low, y_high) = self.x._bounds(), self.y._bounds()
+        if kind == "excess" and not all_of((z - x_high >= y_low) & (y_high <= z - x_low)):
+            return None
+        low, high = np.maximum(y_low, z - x_high), np.minimum(y_high, z - x_low)
+        (a, u), (b, v) = ((law._mean(), law._var()) for law in self._inputs())
+        width = np.minimum(np.sqrt(u * v / (u + v)), (high - low) / 4)
+        centre = np.clip(b + v / (u + v) * (z - a - b), low + width, high - width)
+        inside = log_integrals(log_f, [(centre, width)], low, high, rtol=_BATCHED_RTOL, smooth=True)
+        certain = quantity(self.y, "tail", z - np.where(lower, x_high, x_low), lower)
+        return Estimate(*inside) + Estimate(certain)
 
     @cached_property
     def _stride(self) -> int:
@@ -65,69 +86,39 @@ class Convolution(Combination):
             return 1
         return int(min(_bell_width(self.x), _bell_width(self.y)) / 4) or 1
 
-    @cached_property
-    def _spaced_atoms(self) -> dict[float, tuple[Floats, float]]:
-        return {}
+    @memoised
+    def _spaced_atoms(self, depth: float) -> tuple[Floats, float]:
+        atoms, missing = self.y._list_atoms(depth)
+        return atoms[:: self._stride].copy(), missing
 
-    def _over_spaced_atoms(self, kind: Kind, z: Floats, lower: Any, depth: float) -> Estimate:
-        if depth not in self._spaced_atoms:
-            atoms, missing = self.y._list_atoms(depth)
-            self._spaced_atoms[depth] = atoms[:: self._stride].copy(), missing
-        atoms, missing = self._spaced_atoms[depth]
-        term = partial(self._given_atoms, kind, self.x, z, lower)
-        even, odd = (log_sum_at(self.y, atoms[start::2], z.size, term) for start in (0, 1))
-        gap = np.where(even == odd, 0.0, abs(even - odd))
-        return Estimate(np.logaddexp(even, odd) + np.log(self._stride), gap, missing)
-
-    def _middle(self) -> Numbers:
-        return (
-            self._mean()
-            if log_concave.is_log_concave(self.x) and log_concave.is_log_concave(self.y)
-            else super()._middle()
-        )
-
-    def _new_moment(self, order: float) -> Numbers:
+    @memoised
+    def _moment(self, order: float) -> Numbers:
         if order < 0 or order % 1:
-            return super()._new_moment(order)
-        highest = self.x._moment(order) + self.y._moment(order)
-        mixed = (
-            special.binom(order, k) * self.x._moment(float(k)) * self.y._moment(order - k)
-            for k in range(1, int(order))
-        )
-        return where(np.isfinite(highest), highest + sum(mixed), highest)
+            return super()._moment(order)
+        return sum_moment(self.x._moment, self.y._moment, order)
 
-    @cached_property
-    def _variance(self) -> Numbers:
+    @memoised
+    def _var(self) -> Numbers:
         return where(np.isnan(self._mean()), np.nan, self.x._var() + self.y._var())
 
     def log_excess(self, threshold: Numbers) -> Numbers:
-        """log E max(X + Y - threshold, 0), which is the integral over t of P(Y > t) P(X > threshold - t)."""
-        for first, second in ((self.x, self.y), (self.y, self.x)) if all_of(threshold == 0) else ():
-            if (
-                all_of(second._bounds()[1] <= 0)
-                and (lead := log_concave.log_lead(first, second.affine(-1.0))) is not None
-            ):
-                return lead + threshold
-        shape = np.broadcast_shapes(self.shape, np.shape(threshold))
-        z = np.broadcast_to(threshold, shape).ravel()
-        law = self.take(shape, np.arange(z.size))
-        x, y = law._quick(DEPTHS[1])
-        with suppress(Error):
-            if self._is_concave(z) and (found := log_concave.log_sum_excess(x, y, z)):
-                return found.log_value.reshape(shape)[()]
+        """log E max(X + Y - threshold, 0), for laws with no atoms."""
+        if race := self._race(threshold):
+            weights, a, b, c, d = race
+            if not np.isnan(leads := weights + beta_race_log_lead(c, d, a, b)).any():
+                return log_sum_exp(leads, axis=0)
+        shape, points = self._flattened(threshold)
+        return self._checked("excess", points, np.isfinite(points.z)).reshape(shape)[()]
 
-        def log_f(place: Floats, offset: Floats, rows: Indices) -> Pair:
-            spend(offset.size)
-            column = rows[:, None]
-            above = x.take(z.shape, column)._log_tails(law._partner(z[column], place, offset))[1]
-            return above, y.take(z.shape, column)._log_tails(place + offset)[1]
 
-        features = law._features_at(z, DEPTHS[1])
-        for wide in (False, True):
-            logs, errors = log_graded_integrals(log_f, z.size, -np.inf, y._bounds()[1], features, wide=wide)
-            if np.all(good := errors <= self.error + LOG_ERROR * abs(logs)):
-                return logs.reshape(shape)[()]
-        raise self._unresolved(z[~good][0], far=False)
+def _is_log_concave(law: Law) -> bool:
+    """Whether the log density is concave, and analytic inside the support."""
+    match base := unwrapped(law)[0]:
+        case BetaPower():
+            return all_of((base.exponent == 1) & (base.a >= 1) & (base.b >= 1))
+        case GammaPower():
+            return is_gamma(base) and all_of(base.a >= 1)
+    return isinstance(base, Normal | Logistic | Uniform)
 
 
 def _bell_width(law: Law) -> float:

@@ -8,31 +8,18 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.laws import naming
 from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.mapped import Derived
 from exactbayes.laws.maps import Monotone, Power
 from exactbayes.numerics.logs import INFINITY, Numbers, all_of, clip, complementary, quiet, where
-from exactbayes.results import Method
 
 _ZERO = np.float64(0)
 
 
-class _Pointwise(Law):
+class _Pointwise(Derived):
     """The law of a function of X that treats the two sides of zero apart."""
-
-    _batched = ("base",)
-
-    def __init__(self, base: Law) -> None:
-        self.base, self.is_discrete, self.has_atoms = base, base.is_discrete, base.has_atoms
 
     def _forward(self, x: Numbers) -> Numbers:
         raise NotImplementedError
-
-    @property
-    def method(self) -> Method:
-        return self.base.method
-
-    @property
-    def error(self) -> Any:
-        return self.base.error
 
     @property
     @quiet

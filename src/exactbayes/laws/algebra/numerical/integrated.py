@@ -3,20 +3,20 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
-from typing import Any, Literal, Self, TypeAlias
+from functools import cached_property, partial
+from math import prod
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from exactbayes.arrays import Floats, Indices, nearest
+from exactbayes.arrays import Flags, Floats, Indices, nearest
 from exactbayes.engine.accuracy import WORST_ERROR
-from exactbayes.engine.line.graded import Feature, log_graded_integrals
+from exactbayes.engine.line.graded import Factors, Feature, log_graded_integrals
 from exactbayes.errors import Error
-from exactbayes.laws.algebra.checks import TooFar
+from exactbayes.laws.algebra.checks import TooFar, too_far
 from exactbayes.laws.algebra.numerical.atoms import Listed
-from exactbayes.laws.algebra.numerical.features import between, centres, singular_points
-from exactbayes.laws.algebra.numerical.interpolation import DensityTable
-from exactbayes.laws.algebra.numerical.tabulated import Tabulated
+from exactbayes.laws.algebra.numerical.features import between, centres
+from exactbayes.laws.algebra.numerical.interpolation import Interpolated
 from exactbayes.laws.algebra.numerical.tail_divergence import RareValues, rare_quantiles
 from exactbayes.laws.algebra.numerical.tolerances import (
     ATOM_DEPTH,
@@ -27,22 +27,23 @@ from exactbayes.laws.algebra.numerical.tolerances import (
     MARGIN,
     SUM_ERROR,
 )
+from exactbayes.laws.batch import memoised
 from exactbayes.laws.inversion import newton_quantile, search_quantile, whole_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import Mapped
 from exactbayes.laws.near_ends import limit_of
-from exactbayes.laws.probability import as_leading
 from exactbayes.laws.work import MOST_LISTED, limited, spend, too_hard
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, any_of, both_tails, log_sum_exp, quiet, where
 from exactbayes.results import Method
 
-Kind: TypeAlias = Literal["density", "mass", "tail", "tail before"]
+Kind: TypeAlias = Literal["density", "mass", "tail", "tail before", "excess"]
+"""What is asked at z. A "tail before" leaves an atom at z to the upper side, and "excess" is E max(X - z, 0)."""
 
 # A tail above this is no longer the smaller one, and gives its complement too few digits.
 _LOG_LARGE = np.log(0.8)
 _ROWS_AT_ONCE = 512
-_STEPS_OF_A_SEARCH = 10
+_STEPS_OF_A_SEARCH = 20
 _TERMS_AT_ONCE = 1_000_000
 
 
@@ -71,17 +72,31 @@ class Estimate:
         return Estimate(logs, errors, max(self.log_floor, other.log_floor))
 
 
+class _Points(NamedTuple):
+    """Flat arrays: each z, whether its lower tail is meant, which law of the batch, and the ends of that law."""
+
+    z: Floats
+    lower: Flags
+    rows: Indices
+    low: Floats
+    high: Floats
+
+    def at(self, which: Any) -> "_Points":
+        return _Points(*(column[which] for column in self))
+
+
 class Integrated(Law):
-    """A subclass gives `_estimate`, `_bounds`, `_draw` and its moments.
+    """A subclass gives `_estimate`, `_bounds`, `_draw` and its moments, and `_list_atoms` if it has any.
 
     Attributes:
+        has_density: Whether `_estimate` can give the density.
         finest: How near to an end, as a share of its width, its density is still clear of rounding.
     """
 
     _nesting: int = 1
     _is_whole: bool = False
     finest: float = 0.0
-    text: str | None = None
+    has_density: bool = True
 
     def _estimate(self, kind: Kind, z: Floats, lower: Any, depth: float, *, wide: bool) -> Estimate:
         """The log of the quantity at each z. The law is single, or has one row for each z."""
@@ -118,111 +133,89 @@ class Integrated(Law):
             max(float(16 * np.spacing(abs(each.place)) / each.width) for each in centres(over)), WORST_ERROR
         )
 
-    @property
-    def representation(self) -> str | None:
-        return self.text
-
     @cached_property
     @quiet
     def atoms(self) -> Floats:
         return self._list_atoms(ATOM_DEPTH)[0] if self.has_atoms else np.empty(0)
 
-    def _list_atoms(self, depth: float) -> tuple[Floats, float]:
-        raise NotImplementedError
-
-    def described(self, text: str) -> Self:
-        """This law, to be printed as that text."""
-        return self._with(text=text)
-
-    @cached_property
-    def _tables(self) -> dict[float, Law]:
-        return {}
-
+    @memoised
     @quiet
     def tabulated(self, depth: float) -> Law:
         """A stand-in for this single law that is quick to evaluate, down to `exp(-depth)`."""
-        if depth not in self._tables:
-            with limited(), tolerating(-np.inf):
-                self._tables[depth] = self._listed(depth) if self.is_discrete else self._interpolated(depth)
-        return self._tables[depth]
+        with limited(), tolerating(-np.inf):
+            if self.is_discrete:
+                return self._listed(depth)
+            return Interpolated(
+                self, partial(self._unchecked, "density", depth), self._bulk, depth, self.finest
+            )
 
     def _listed(self, depth: float) -> Listed:
         atoms, missing = self._list_atoms(depth)
-        return Listed(atoms, self._unchecked("mass", atoms, depth)[0], missing)
-
-    def _interpolated(self, depth: float) -> Tabulated:
-        low, high = self._bounds()
-        edges = sorted({float(low), float(high), *map(float, singular_points(self))})
-        table = DensityTable(
-            lambda x: self._unchecked("density", x, depth), edges, self._rough_centres, depth, self.finest
-        )
-        hints = np.array([mark.place for mark in self._rough_centres])
-        if self._nesting > 3 and not self.has_atoms:
-            # An error in the total would double with each doubling of the copies.
-            table.log_total = Tabulated(self, table, hints, depth).integral.log_value
-        return Tabulated(self, table, hints, depth)
+        return Listed(atoms, self._unchecked("mass", depth, atoms)[0], missing)
 
     @cached_property
-    def _rough_centres(self) -> list[Feature]:
-        """Rough centres. They come from a few draws, and decide only where the exact work starts."""
+    def _bulk(self) -> Feature:
+        """A rough centre and width. They come from a few draws, and decide only where the exact work starts."""
         # Two draws that both overflow have no difference.
         draws = np.sort(np.nan_to_num(self._draw((65, *self.shape), np.random.default_rng(0))), axis=0)
-        return [between(*np.clip(draws[[10, 32, 54]], -HUGE, HUGE))]
+        return between(*np.clip(draws[[10, 32, 54]], -HUGE, HUGE))
 
-    def _chunked(
-        self, kind: Kind, z: Floats, lower: Any, rows: Any, shape: Any, depth: float, wide: bool
-    ) -> Estimate:
-        found = Estimate(np.empty(z.size))
-        for start in range(0, z.size, _ROWS_AT_ONCE):
-            at = slice(start, start + _ROWS_AT_ONCE)
-            part = self.take(shape, rows[at])._estimate(kind, z[at], lower[at], depth, wide=wide)
-            found.logs[at], found.errors[at] = part.logs, part.errors
+    def _flattened(self, x: Numbers) -> tuple[tuple[int, ...], _Points]:
+        """The shape of the answer at x, and a point for each of its entries."""
+        shape, rows = np.broadcast_shapes(np.shape(x), self.shape), np.arange(prod(self.shape))
+        columns = (x, False, rows.reshape(self.shape), *self._bounds())
+        return shape, _Points(*(np.broadcast_to(each, shape).ravel() for each in columns))
+
+    def _in_chunks(self, kind: Kind, points: _Points, depth: float, *, wide: bool) -> Estimate:
+        found = Estimate(np.empty(points.z.size))
+        for start in range(0, points.z.size, _ROWS_AT_ONCE):
+            z, lower, rows, *_ = points.at(chunk := slice(start, start + _ROWS_AT_ONCE))
+            part = self.take(self.shape, rows)._estimate(kind, z, lower, depth, wide=wide)
+            found.logs[chunk], found.errors[chunk] = part.logs, part.errors
             found.log_floor = max(found.log_floor, part.log_floor)
         return found
 
-    def _unchecked(self, kind: Kind, z: Floats, depth: float) -> tuple[Floats, Floats]:
+    def _unchecked(self, kind: Kind, depth: float, z: Floats) -> tuple[Floats, Floats]:
         """Log values and their errors for a table, which has checks of its own."""
-        unused = np.zeros(z.size, dtype=np.intp)
-        found = self._chunked(kind, z, unused, unused, (), depth, False)
-        doubtful = ~(found.errors <= ERROR / 5 + LOG_ERROR / 10 * abs(found.logs)) & (found.logs > -depth)
-        if (again := np.flatnonzero(doubtful)).size:
-            better = self._chunked(kind, z[again], unused[again], unused[again], (), depth, True)
-            found.logs[again], found.errors[again] = better.logs, better.errors
+        points = self._flattened(z)[1]
+        found = self._in_chunks(kind, points, depth, wide=False)
+        again = ~(found.errors <= ERROR / 5 + LOG_ERROR / 10 * abs(found.logs)) & (found.logs > -depth)
+        better = self._in_chunks(kind, points.at(again), depth, wide=True)
+        found.logs[again], found.errors[again] = better.logs, better.errors
         return found.logs, found.errors
 
-    def _checked(self, kind: Kind, z: Floats, lower: Any, rows: Any, shape: tuple[int, ...]) -> Floats:
-        with limited(z.size):
-            return self._deepened(kind, z, lower, rows, shape)
+    def _checked(self, kind: Kind, points: _Points, wanted: Flags) -> Floats:
+        """Log values that are right to the law's error where they are wanted, and -inf elsewhere.
 
-    def _deepened(self, kind: Kind, z: Floats, lower: Any, rows: Any, shape: tuple[int, ...]) -> Floats:
-        """Values that are right to the law's error, at the least depth that each needs."""
-        logs, waiting, wide, level = np.empty(z.size), np.arange(z.size), False, 0
-        # Next to an end, the rounding of z itself moves the answer by more than the law's error.
-        ends = (np.broadcast_to(end, shape).ravel()[rows] for end in self._bounds())
-        blur = 64 * np.spacing(abs(z)) / np.minimum(*(abs(z - end) for end in ends))
-        while waiting.size:
-            with tolerating(-np.inf):
-                found = self._chunked(
-                    kind, z[waiting], lower[waiting], rows[waiting], shape, DEPTHS[level], wide
-                )
-            logs[waiting] = found.logs
-            noise = np.minimum(LOG_ERROR * abs(found.logs), np.inf if wide else 1e-2)
-            rough = ~(found.errors <= self.error + noise + blur[waiting])
-            # A density is compared with the probability left out on the scale of the law.
-            weight = found.logs + (self._log_width(shape, rows[waiting]) if kind == "density" else 0.0)
-            shallow = weight < found.log_floor + MARGIN
-            if found.log_floor < (slight := _SLIGHT.get()):
-                rough &= ~(weight + np.log(np.fmin(found.errors, 1.0)) < slight)
-                shallow[:] = False
-            if level and kind in ("density", "mass"):
-                shallow &= self._is_unlisted(z[waiting], DEPTHS[level]) | (found.logs > -np.inf)
-            if (shallow.any() and level == len(DEPTHS) - 1) or (rough.any() and wide and not shallow.any()):
-                raise self._unresolved(z[waiting][rough | shallow][0], far=bool(shallow.any()))
-            waiting, wide, level = (
-                waiting[rough | shallow],
-                wide or bool((rough & ~shallow).any()),
-                level + bool(shallow.any()),
-            )
+        Those that are rough are integrated again more widely, and those that rest on what the tables leave out
+        with deeper tables. Then they are refused.
+        """
+        logs, waiting, wide, level = np.full(wanted.size, -np.inf), np.flatnonzero(wanted), False, 0
+        slight = _SLIGHT.get()
+        with limited(waiting.size), tolerating(-np.inf):
+            while waiting.size:
+                z, _, rows, low, high = pending = points.at(waiting)
+                found = self._in_chunks(kind, pending, DEPTHS[level], wide=wide)
+                logs[waiting] = weight = found.logs
+                # Next to an end, the rounding of z itself moves the answer by more than the law's error.
+                blur = 64 * np.spacing(abs(z)) / np.minimum(abs(z - low), abs(z - high))
+                noise = np.minimum(LOG_ERROR * abs(found.logs), np.inf if wide else 1e-2)
+                rough = ~(found.errors <= self.error + noise + blur)
+                if kind == "density" and (self._nesting > 1 or self.has_atoms):
+                    # A density is compared with the probability left out on the scale of the law.
+                    weight = weight + np.log(np.broadcast_to(self._bulk.width, self.shape).ravel()[rows])
+                shallow = weight < found.log_floor + MARGIN
+                if found.log_floor < slight:
+                    rough &= ~(weight + np.log(np.fmin(found.errors, 1.0)) < slight)
+                    shallow[:] = False
+                if level and kind in ("density", "mass"):
+                    shallow &= self._is_unlisted(z, DEPTHS[level]) | (found.logs > -np.inf)
+                if shallow.any() and level == len(DEPTHS) - 1:
+                    raise _untrusted(z[shallow][0], "lies too far out in a tail")
+                if rough.any() and wide and not shallow.any():
+                    raise _untrusted(z[rough][0], "is lost to rounding, or too rough to integrate,")
+                waiting, level = waiting[rough | shallow], level + bool(shallow.any())
+                wide |= bool((rough & ~shallow).any())
         return logs
 
     def _is_unlisted(self, z: Floats, depth: float) -> Any:
@@ -232,28 +225,11 @@ class Integrated(Law):
         atoms = self._list_atoms(depth)[0]
         return (z < atoms[0]) | (z > atoms[-1])
 
-    def _log_width(self, shape: tuple[int, ...], rows: Any) -> Numbers:
-        return (
-            np.log(np.broadcast_to(self._rough_centres[0].width, shape).ravel()[rows])
-            if self._nesting > 1 or self.has_atoms
-            else 0.0
-        )
-
-    def _unresolved(self, z: float, *, far: bool) -> Error:
-        cause = "lies too far out in a tail" if far else "is lost to rounding, or too rough to integrate,"
-        return too_hard(f"At {z:g}, this law {cause} for an answer that can be trusted.")
-
-    def _flattened(self, x: Numbers) -> tuple[tuple[int, ...], Floats, Floats, Floats]:
-        shape = np.broadcast_shapes(np.shape(x), self.shape)
-        z, low, high = (np.broadcast_to(each, shape).ravel() for each in (x, *self._bounds()))
-        return shape, z, low, high
-
     def _pointwise(self, kind: Kind, x: Numbers) -> Numbers:
-        shape, z, low, high = self._flattened(x)
+        shape, points = self._flattened(x)
+        z, _, _, low, high = points
         possible = (z >= low) & (z <= high) & (z % 1 == 0 if self._is_whole else np.isfinite(z))
-        logs, rows = np.full(z.size, -np.inf), np.flatnonzero(possible)
-        logs[rows] = self._checked(kind, z[rows], np.zeros(rows.size, dtype=bool), rows, shape)
-        return logs.reshape(shape)[()]
+        return self._checked(kind, points, possible).reshape(shape)[()]
 
     def _logpdf(self, x: Numbers) -> Numbers:
         if self.is_discrete:
@@ -262,9 +238,7 @@ class Integrated(Law):
         if not any_of(inwards := (1.0 * (x == low) - (x == high)) * np.isfinite(x)):
             return self._pointwise("density", x)
         # At an end the density is its limit, which the power law just inside tells.
-        step = inwards * np.maximum(
-            1e-10 * self._rough_centres[0].width, 1e-9 * np.where(inwards, abs(x), 0.0)
-        )
+        step = inwards * np.maximum(1e-10 * self._bulk.width, 1e-9 * np.where(inwards, abs(x), 0.0))
         near, farther = self._pointwise("density", x + step), self._pointwise("density", x + 2 * step)
         return where(inwards != 0, limit_of(near, farther), near)
 
@@ -281,19 +255,16 @@ class Integrated(Law):
         """The tail that looks the smaller is integrated, and the other only if that was wrong."""
         if self._is_whole:
             kind, x = "tail", np.floor(x) if kind == "tail" else np.ceil(x) - 1
-        shape, z, low, high = self._flattened(x)
+        shape, points = self._flattened(x)
+        z, _, _, low, high = points
         below = (z < low) | (z == -np.inf) | ((z == low) & (kind == "tail before" or not self.has_atoms))
         above = (z > high) | (z == np.inf) | ((z == high) & (kind == "tail"))
-        lower = below | (~above & (z < np.broadcast_to(self._middle(), shape).ravel()))
-        logs, rows = np.full(z.size, -np.inf), np.flatnonzero(~(below | above | np.isnan(z)))
-        logs[rows] = self._checked(kind, z[rows], lower[rows], rows, shape)
-        if (rows := np.flatnonzero(logs > _LOG_LARGE)).size:
-            lower[rows] = ~lower[rows]
-            logs[rows] = self._checked(kind, z[rows], lower[rows], rows, shape)
+        lower = below | (~above & (z < np.broadcast_to(self._bulk.place, shape).ravel()))
+        logs = self._checked(kind, points._replace(lower=lower), ~(below | above | np.isnan(z)))
+        if (large := logs > _LOG_LARGE).any():
+            lower = lower ^ large
+            logs[large] = self._checked(kind, points._replace(lower=lower), large)[large]
         return both_tails(np.minimum(logs, 0.0).reshape(shape)[()], lower.reshape(shape)[()])
-
-    def _middle(self) -> Numbers:
-        return self._rough_centres[0].place
 
     def _nearest_atom(self, x: Numbers) -> Numbers:
         if self._is_whole:
@@ -301,21 +272,17 @@ class Integrated(Law):
         return nearest(self.atoms, x) if self.atoms.size else np.full(np.shape(x), np.inf)[()]
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
-        values = np.broadcast(lower, np.empty(self.shape)).size
-        with limited(_STEPS_OF_A_SEARCH * values), tolerating(np.min(np.minimum(lower, upper)) - MARGIN - 2):
-            return self._searched(lower, upper)
-
-    def _searched(self, lower: Numbers, upper: Numbers) -> Numbers:
-        place, width = self._rough_centres[0][:2]
+        place, width, (low, high) = self._bulk.place, self._bulk.width, self._bounds()
         start = place + width * np.clip(normal_quantile(lower, upper), -3, 3)
-        low, high = self._bounds()
         start = np.where((start > low) & (start < high), start, place)
-        if self._is_whole:
-            return whole_quantile(self, lower, upper, start, width)
-        if not self.has_atoms:
-            return newton_quantile(self, lower, upper, start, width)
-        x = search_quantile(self, lower, upper, start, width)
-        atom = self._nearest_atom(x)
+        slight = np.min(np.minimum(lower, upper)) - MARGIN - 2
+        with limited(_STEPS_OF_A_SEARCH * start.size), tolerating(slight):
+            if self._is_whole:
+                return whole_quantile(self, lower, upper, start, width)
+            if self.has_density and not self.has_atoms:
+                return newton_quantile(self, lower, upper, start, width)
+            x = search_quantile(self, lower, upper, start, width)
+            atom = self._nearest_atom(x)
         return where(abs(atom - x) <= 1e-12 * (abs(x) + width), atom, x)
 
     @property
@@ -326,7 +293,7 @@ class Integrated(Law):
         if (least := self.rare_values.log_least(log_f)) == np.inf:
             return least
         if (found := self._log_expect_within_tables(log_f)) < least - MARGIN:
-            raise too_hard("This expectation rests on a part of the tail that is too far out to resolve.")
+            raise too_far()
         return found
 
     def _log_expect_within_tables(self, log_f: Callable[[Any], Any]) -> Numbers:
@@ -341,11 +308,15 @@ class Integrated(Law):
         return self._each(_heaviest_whole if self._is_whole else lambda law: quick(law, DEPTHS[0])._mode())
 
 
+def _untrusted(z: float, cause: str) -> Error:
+    return too_hard(f"At {z:g}, this law {cause} for an answer that can be trusted.")
+
+
 def settled(down_to: Callable[[float], Numbers]) -> Numbers:
     """The log of a sum over atoms down to some depth, if the lightest of them make no difference to it."""
     rough, fine = down_to(DEPTHS[0] * 2 / 3), down_to(DEPTHS[0])
     if not (rough == fine or abs(rough - fine) <= ERROR / 5):
-        raise too_hard("This expectation rests on a part of the tail that is too far out to sum.")
+        raise too_far()
     return fine
 
 
@@ -355,48 +326,37 @@ def quantity(law: Law, kind: Kind, x: Floats, lower: Any) -> Floats:
         return np.asarray(law._logpdf(x) if kind == "density" else law._logpmf(x))
     if law.is_discrete:
         spend((law._tail_cost - 1) * np.prod(np.broadcast_shapes(np.shape(x), law.shape)))
-    below, above = law._log_tails(x) if kind == "tail" else law._log_tails_before(x)
+    below, above = law._log_tails_before(x) if kind == "tail before" else law._log_tails(x)
     return np.asarray(np.where(lower, below, above))
 
 
-def integrated_over(
-    law: Law,
-    count: int,
-    log_term: Callable[[Floats, Floats, Indices], Floats],
-    limits: Pair,
-    features: list[Feature],
-    *,
-    wide: bool,
+def summed_over(
+    law: Law, listed: tuple[Floats, float], count: int, log_term: Callable[[Floats], Floats]
 ) -> Estimate:
-    """For each of `count` rows, the integral of the density times a term.
+    """For each of `count` rows, the sum over a law's listed atoms of their masses times a term.
 
-    That gets the values as a place and an offset, and a column of the rows. The law is single or has those rows.
+    That gets a column of them.
     """
-
-    def factors(place: Floats, offset: Floats, rows: Indices) -> Pair:
-        spend(offset.size)
-        column = rows[:, None]
-        return law.take((count,), column)._logpdf(place + offset), log_term(place, offset, column)
-
-    return Estimate(*log_graded_integrals(factors, count, *limits, features, wide=wide))
-
-
-def summed_over(law: Law, count: int, depth: float, log_term: Callable[[Floats], Floats]) -> Estimate:
-    """For each of `count` rows, the sum over the atoms of their masses times a term, which gets a column of them."""
-    atoms, missing = law._list_atoms(depth)
-    return Estimate(log_sum_at(law, atoms, count, log_term), 0.0, missing)
-
-
-def log_sum_at(law: Law, atoms: Floats, count: int, log_term: Callable[[Floats], Floats]) -> Floats:
-    logs, step = np.full(count, -np.inf), max(1, _TERMS_AT_ONCE // count)
+    (atoms, missing), logs, step = listed, np.full(count, -np.inf), max(1, _TERMS_AT_ONCE // count)
     for start in range(0, atoms.size, step):
-        column = as_leading(atoms[start : start + step], 1)
+        column = atoms[start : start + step, None]
         spend(column.size * count)
         masses = law._logpmf(column)
-        logs = np.logaddexp(
-            logs, log_sum_exp(np.where(masses > -np.inf, masses + log_term(column), -np.inf), axis=0)
-        )
-    return logs
+        terms = np.where(masses > -np.inf, masses + log_term(column), -np.inf)
+        logs = np.logaddexp(logs, log_sum_exp(terms, axis=0))
+    return Estimate(logs, 0.0, missing)
+
+
+def integrated_over(
+    log_factors: Factors, count: int, limits: Pair, features: list[Feature], *, wide: bool
+) -> Estimate:
+    """For each of `count` rows, the integral of a weight times a term. They get the rows as a column."""
+
+    def counted(place: Floats, offset: Floats, rows: Indices) -> Pair:
+        spend(offset.size)
+        return log_factors(place, offset, rows[:, None])
+
+    return Estimate(*log_graded_integrals(counted, count, *limits, features, wide=wide))
 
 
 def _heaviest_whole(law: Law) -> Numbers:

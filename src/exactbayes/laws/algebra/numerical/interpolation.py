@@ -1,21 +1,30 @@
-"""A costly log density as a `Curve` between each two singular points, so that it can stand inside another integral.
+"""A stand-in for a costly law, quick enough for use inside an integral: a `Curve` between each two singular points.
 
 Each curve is in a coordinate t in which the ends of its range lie infinitely far, and a power law is a straight
 line. It goes on as that line where floats no longer tell the distance to an end.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats
-from exactbayes.engine.accuracy import Unresolved
+from exactbayes.engine.accuracy import Divergent, Unresolved
 from exactbayes.engine.axis import Axis, Stretch
 from exactbayes.engine.curve import Curve
 from exactbayes.engine.line.graded import Feature
+from exactbayes.engine.line.integral import Integral, log_integral
 from exactbayes.engine.line.panels import DEGREE, TO_COEFFICIENTS, place_nodes
+from exactbayes.laws.algebra.checks import TooFar, too_far
+from exactbayes.laws.algebra.numerical.features import singular_points
+from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.mapped import Derived
 from exactbayes.laws.work import too_hard
+from exactbayes.numerics.logs import Numbers, complementary, log_sum_exp, quiet
 
 LogDensity = Callable[[Floats], tuple[Floats, Floats]]
 """Log values, and their errors."""
@@ -30,44 +39,98 @@ _STEADY = 1e-5
 _STEPS = np.array([1.5, 4, 9, 20, 45, 100, 300, 1e3, 5e3, 5e4])
 
 
-class DensityTable:
-    """A log density, right wherever the mass nearby is more than `exp(-depth)` by some way."""
+class Interpolated(Derived):
+    """The single law `base`, with a density that is right wherever the mass nearby is well above `exp(-depth)`."""
 
-    def __init__(
-        self,
-        log_f: LogDensity,
-        edges: Sequence[float],
-        centres: Sequence[Feature],
-        depth: float,
-        finest: float,
-    ) -> None:
-        parts = (_Smooth(Axis(*ends), centres[len(centres) // 2], depth) for ends in pairwise(edges))
-        self.parts = [part for part in parts if part.fit(log_f, centres, finest)]
-        self.log_total = 0.0
+    _batched = ()
+    _log_floor: float = -np.inf
 
-    def __call__(self, x: Floats) -> Floats:
-        logs = np.full(np.shape(x), -np.inf)
-        for part in self.parts:
-            inside = (x >= part.axis.low) & (x <= part.axis.high) & np.isfinite(x)
-            logs[inside] = part(np.asarray(x)[inside])
-        logs -= self.log_total
+    def __init__(self, base: Law, log_f: LogDensity, bulk: Feature, depth: float, finest: float) -> None:
+        super().__init__(base)
+        self.bulk, self._log_floor, self.log_total = bulk, -depth, 0.0
+        edges = sorted({*map(float, base._bounds()), *map(float, singular_points(base))})
+        pieces = (_Smooth(Axis(*ends), bulk, depth) for ends in pairwise(edges))
+        self.pieces = [piece for piece in pieces if piece.fit(log_f, finest)]
+        if base._nesting > 3 and not base.has_atoms:
+            # An error in the total would double with each doubling of the copies.
+            self.log_total = self.integral.log_value
+
+    @property
+    def atoms(self) -> Floats:
+        return self.base.atoms
+
+    @property
+    def breaks(self) -> tuple[Numbers, ...]:
+        return self.base.breaks
+
+    @cached_property
+    def _masses(self) -> Floats:
+        return np.asarray(self.base._logpmf(self.atoms))
+
+    @cached_property
+    @quiet
+    def integral(self) -> Integral:
+        with suppress(Divergent, Unresolved):
+            found = log_integral(self._on_curves, *self._bounds(), self.breaks, self.bulk.place, rtol=1e-10)
+            if abs(np.logaddexp(found.log_value, log_sum_exp(self._masses))) <= 2 * self.error:
+                return found
+        raise too_hard("The density of this law could not be resolved: it does not integrate to 1.")
+
+    def _on_curves(self, x: Floats) -> Floats:
+        logs = np.full(x.shape, -np.inf)
+        for piece in self.pieces:
+            inside = (x >= piece.axis.low) & (x <= piece.axis.high) & np.isfinite(x)
+            logs[inside] = piece(x[inside])
         return logs
 
-    def trusted(self) -> tuple[float, float]:
-        return self.parts[0].trusted()[0], self.parts[-1].trusted()[1]
+    def _bounds(self) -> Pair:
+        return self.base._bounds()
+
+    def _logpdf(self, x: Numbers) -> Numbers:
+        return self._on_curves(np.asarray(x)) - self.log_total
+
+    def _logpmf(self, x: Numbers) -> Numbers:
+        return self.base._logpmf(x)
+
+    def _nearest_atom(self, x: Numbers) -> Numbers:
+        return self.base._nearest_atom(x)
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        lower, upper = (
+            self.integral.log_between(*ends) - self.log_total for ends in ((-np.inf, x), (x, np.inf))
+        )
+        for atom, mass in zip(self.atoms, self._masses, strict=True):
+            lower = np.where(x >= atom, np.logaddexp(lower, mass), lower)
+            upper = np.where(x < atom, np.logaddexp(upper, mass), upper)
+        return complementary(lower[()], upper[()])
+
+    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
+        if self.has_atoms:
+            return super()._invert(lower, upper)
+        return self.integral.point_with_tails(lower, upper, atol=1e-13)[()]
+
+    def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
+        low, high = self.pieces[0].trusted()[0], self.pieces[-1].trusted()[1]
+        found = self.integral.log_expect(lambda x: np.where((x >= low) & (x <= high), log_f(x), -np.inf))
+        found += self.integral.log_value - self.log_total
+        found = np.logaddexp(found, log_sum_exp(self._masses + log_f(self.atoms)))
+        cuts = np.array([end for end, bound in zip((low, high), self._bounds(), strict=True) if end != bound])
+        if np.isfinite(found) and np.any(log_f(cuts) + self._log_floor > found - 24):
+            raise too_far(TooFar)
+        return found
 
 
 class _Smooth:
     """The log density on a range with no singular point inside."""
 
-    def __init__(self, axis: Axis, centre: Feature, depth: float) -> None:
-        self.axis, self.centre, self.depth = axis, centre, depth
-        self.coordinate = axis if axis.is_bounded else Stretch(axis, centre.place, centre.width)
+    def __init__(self, axis: Axis, bulk: Feature, depth: float) -> None:
+        self.axis, self.bulk, self.depth = axis, bulk, depth
+        self.coordinate = axis if axis.is_bounded else Stretch(axis, bulk.place, bulk.width)
 
     def _t(self, x: Floats) -> Floats:
         return self.coordinate.t(x) if isinstance(self.coordinate, Stretch) else self.axis.free(x)
 
-    def fit(self, log_f: LogDensity, centres: Sequence[Feature], finest: float) -> bool:
+    def fit(self, log_f: LogDensity, finest: float) -> bool:
         """Says whether the range holds any mass that matters."""
         value, log_slope, depth = self.coordinate.value, self.coordinate.log_slope, self.depth
 
@@ -88,7 +151,7 @@ class _Smooth:
             t[:, 0], t[:, -1] = low, high
             return logs, good, *_divided(t[~good], masses[~good] > -depth)
 
-        edges = self._first_edges(centres, finest)
+        edges = self._first_edges(finest)
         if not (live := np.flatnonzero(log_f(value(edges))[0] + log_slope(edges) > -depth)).size:
             return False
         try:
@@ -101,9 +164,9 @@ class _Smooth:
         self.is_power = drift < _STEADY
         return True
 
-    def _first_edges(self, centres: Sequence[Feature], finest: float) -> Floats:
-        """Ever longer steps outwards from the centres, as far as floats tell the distance to an end."""
-        low, high, (middle, spread) = self.axis.low, self.axis.high, self.centre[:2]
+    def _first_edges(self, finest: float) -> Floats:
+        """Ever longer steps outwards from the bulk, as far as floats tell the distance to an end."""
+        low, high, (middle, spread) = self.axis.low, self.axis.high, self.bulk[:2]
         ends = [
             end + sign * max(min(max(_ROUNDED * abs(end), finest * spread), 1e-3 * (high - low)), _SMALLEST)
             if np.isfinite(end)
@@ -111,14 +174,13 @@ class _Smooth:
             for end, sign in ((low, 1), (high, -1))
         ]
         first, last = np.clip(self._t(np.array(ends)), np.log(_SMALLEST) - 12, 12 - np.log(_SMALLEST))
-        if inside := [centre for centre in centres if low < centre.place < high]:
-            places = np.clip(self._t(np.array([centre.place for centre in inside])), first, last)
-            widths = np.array([centre.width for centre in inside]) / np.exp(self.coordinate.log_slope(places))
-            widths = np.minimum(widths, 1.5)
+        if low < middle < high:
+            place = np.clip(self._t(np.asarray(middle)), first, last)
+            width = min(spread / np.exp(self.coordinate.log_slope(place)), 1.5)
         else:
             away = np.log(spread + abs(middle - np.clip(middle, low - spread, high + spread)))
-            places, widths = np.array([away * (np.isinf(high) * 1.0 - np.isinf(low))]), np.ones(1)
-        steps = [places[0] - widths[0] * _STEPS, places, places[-1] + widths[-1] * _STEPS, [first, last]]
+            place, width = away * (np.isinf(high) * 1.0 - np.isinf(low)), 1.0
+        steps = [place - width * _STEPS, place + width * _STEPS, [first, place, last]]
         return np.unique(np.clip(np.concatenate(steps), first, last))
 
     def __call__(self, x: Floats) -> Floats:

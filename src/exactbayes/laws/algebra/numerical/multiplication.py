@@ -9,11 +9,11 @@ from exactbayes.arrays import Floats
 from exactbayes.engine.line.graded import Feature
 from exactbayes.laws import BetaPower
 from exactbayes.laws.algebra.expressions.arithmetic import ZERO
-from exactbayes.laws.algebra.numerical import log_concave
 from exactbayes.laws.algebra.numerical.combination import Combination
 from exactbayes.laws.algebra.numerical.folded import Folded
 from exactbayes.laws.algebra.numerical.integrated import Kind
-from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.batch import memoised
+from exactbayes.laws.law import Law
 from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp, quiet, where
 
 
@@ -62,6 +62,9 @@ class Multiplication(Combination):
             np.spacing(abs(place)),
         )
 
+    def _opposite(self, law: Law) -> Law | None:
+        return law.power(-1.0) if isinstance(law, BetaPower) and all_of(law.exponent == -1) else None
+
     def _features_at(self, z: Floats, depth: float) -> list[Feature]:
         features = super()._features_at(z, depth)
         nearest = np.fmin.reduce(
@@ -93,16 +96,9 @@ class Multiplication(Combination):
     @cached_property
     @quiet
     def breaks(self) -> tuple[Numbers, ...]:
-        low, high = self._ends
+        low, high = self._bounds()
         zero = (ZERO,) if any_of((low < 0) & (high > 0)) and not self.is_discrete else ()
         return (*super().breaks, *zero)
-
-    def _log_tails(self, x: Numbers) -> Pair:
-        for top, bottom in ((self.x, self.y), (self.y, self.x)) if all_of(x == 1) else ():
-            is_inverse = isinstance(bottom, BetaPower) and all_of(bottom.exponent == -1)
-            if is_inverse and (tails := log_concave.race(top, bottom.power(-1.0))):
-                return tails[0] + 0 * x, tails[1] + 0 * x
-        return super()._log_tails(x)
 
     def _logpdf(self, x: Numbers) -> Numbers:
         if self.is_discrete or not any_of(x == 0):
@@ -115,7 +111,8 @@ class Multiplication(Combination):
                 )
         return where(x == 0, at_zero, super()._logpdf(where(x == 0, np.inf, x)))
 
-    def _new_moment(self, order: float) -> Numbers:
+    @memoised
+    def _moment(self, order: float) -> Numbers:
         if order % 1 and any_of(self.x._bounds()[0] < 0):
             return Folded(self.x)._moment(order) * Folded(self.y)._moment(order)
         first, second = self.x._moment(order), self.y._moment(order)
@@ -123,8 +120,8 @@ class Multiplication(Combination):
         lost = (np.isinf(first) & _takes_both_signs(self.y)) | (np.isinf(second) & _takes_both_signs(self.x))
         return where(lost & (order % 2 == 1), np.nan, first * second)
 
-    @cached_property
-    def _variance(self) -> Numbers:
+    @memoised
+    def _var(self) -> Numbers:
         (a, u), (b, v) = ((law._mean(), law._var()) for law in self._inputs())
         variance = where(np.isinf(u) | np.isinf(v), np.inf, u * v + u * b**2 + v * a**2)
         return where(np.isnan(self._mean()), np.nan, variance)

@@ -1,14 +1,15 @@
 """Expectations that diverge only far beyond a law's tables, told from the rare values that it reaches there."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
+from exactbayes.laws.inversion import tail_quantiles
 from exactbayes.laws.law import Law
-from exactbayes.numerics.logs import log1mexp
 
 RARITIES = 4.0 ** np.arange(21)
 _RAREST_SEARCHED = 300.0
@@ -52,12 +53,9 @@ def rare_quantiles(law: Law) -> RareValues:
     """Quantiles of both tails, along a new axis in front of the batch."""
     if not law._nesting:
         levels = RARITIES if law.method == "closed form" else RARITIES[RARITIES < _RAREST_SEARCHED]
-        small = -levels.reshape(-1, *(1,) * len(law.shape))
-        tails = np.concatenate([small, log1mexp(small)]), np.concatenate([log1mexp(small), small])
-        try:
-            return RareValues(law._quantile(*tails), -np.minimum(*tails))
-        except Error:
-            pass
+        with suppress(Error):
+            rarities = np.concatenate([levels, levels[::-1]]).reshape(-1, *(1,) * len(law.shape))
+            return RareValues(tail_quantiles(law, -levels), rarities)
     return RareValues(*np.empty((2, 0, *(1,) * len(law.shape))))
 
 

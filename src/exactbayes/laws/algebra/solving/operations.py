@@ -71,7 +71,7 @@ class Operations:
             scale, shift = scale + shift, np.float64(0)
         moved = _without_rounding(law.affine(scale, shift), shift)
         return (
-            self.noted("{}", (_Shifted(law, scale, shift),), Found(moved, "Scale and shift"))
+            self.noted("{}", (Affine(law, scale, shift),), Found(moved, "Scale and shift"))
             if moved is not law
             else law
         )
@@ -206,10 +206,6 @@ class Operations:
         )
 
 
-class _Shifted(Affine):
-    """A scale and shift as it was asked for, to print in a derivation."""
-
-
 def _without_rounding(law: Law, shift: Numbers) -> Law:
     """A standardised statistic has a location of 0 and a scale of 1, and not their neighbours."""
     if not isinstance(law, LocationScale):
@@ -223,8 +219,8 @@ def _doubled(known: dict[int, Law], count: int) -> Law:
     """The sum of so many copies of `known[1]`. Sums on the way are kept, so that other counts share their tables."""
     if count not in known:
         first = count - 1 if count % 2 else count // 2
-        total = Convolution(_doubled(known, first), _doubled(known, count - first))
-        known[count] = total.described(f"sum({naming.operand(known[1])}, copies={naming.number(count)})")
+        text = f"sum({naming.operand(known[1])}, copies={naming.number(count)})"
+        known[count] = Convolution(_doubled(known, first), _doubled(known, count - first), text)
     return known[count]
 
 

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.laws import Mapped, Mixture, Monotone, Point, Table, Truncated, naming
+from exactbayes.laws import Mapped, Mixture, Monotone, Point, Truncated, naming
 from exactbayes.laws.algebra.checks import Unbatchable
 from exactbayes.laws.algebra.expressions.substitution import applied, shape_of
 from exactbayes.laws.algebra.expressions.terms import Apply, Product, Sum, Term, Value, Variable, subterms
 from exactbayes.laws.algebra.expressions.wording import text_of
-from exactbayes.laws.algebra.numerical.atoms import merged
+from exactbayes.laws.algebra.numerical.atoms import Listed, merged
 from exactbayes.laws.algebra.numerical.tolerances import ATOM_DEPTH, HUGE, TINY
+from exactbayes.laws.inversion import tail_quantiles
 from exactbayes.laws.law import Law
 from exactbayes.laws.work import too_hard
-from exactbayes.numerics.logs import Numbers, as_floats, log1mexp
+from exactbayes.numerics.logs import Numbers, as_floats
 from exactbayes.numerics.roots import find_root, sign_changes, spread
-from exactbayes.results import Method
 
 _LEVELS = np.concatenate([-np.geomspace(700, 3, 25), np.log(np.linspace(0.06, 0.5, 12))])
 _LADDER = 10.0 ** np.concatenate([np.arange(0, 16), np.arange(16, 300, 8)])
@@ -139,12 +139,6 @@ class _OnBranch(Mapped):
         return max(float(np.max(self.base.error)), 1e-10)
 
 
-class _Enumerated(Table):
-    @property
-    def method(self) -> Method:
-        return "enumeration"
-
-
 def pushforward(term: Term, variable: Variable) -> Law:
     """The law of a term whose only draw is this variable."""
     law = variable.law
@@ -152,21 +146,14 @@ def pushforward(term: Term, variable: Variable) -> Law:
         raise Unbatchable("A function in which one draw stands twice is solved for one law at a time.")
     if law.is_discrete:
         return _tabled(term, law)
-    grid = _grid(law)
-    cuts = _cuts(term, law, grid)
-    weights, parts = [], []
+    cuts, weights, parts = _cuts(term, law, grid := _grid(law)), [], []
     for low, high in pairwise(cuts):
         if (weight := law._log_between(low, high, (False, False))) > -np.inf:
-            weights.append(weight)
-            parts.append(
-                _piece(
-                    term,
-                    law
-                    if len(cuts) == 2 and not law.has_atoms
-                    else Truncated(law, low, high, (False, False)),
-                    grid,
-                )
+            inside = (
+                law if len(cuts) == 2 and not law.has_atoms else Truncated(law, low, high, (False, False))
             )
+            weights.append(weight)
+            parts.append(_piece(term, inside, grid))
     for atom in law.atoms:
         weights.append(law._logpmf(atom))
         parts.append(Point(value_and_slope(term, atom)[0]))
@@ -178,15 +165,13 @@ def _tabled(term: Term, law: Law) -> Law:
     if missing > -ATOM_DEPTH:
         raise too_hard("This discrete law has too many values to map one by one.")
     values = value_and_slope(term, atoms)[0]
-    return _Enumerated(*merged(values, law._logpmf(atoms)))
+    return Listed(*merged(values, law._logpmf(atoms)), -np.inf)
 
 
 def _grid(law: Law) -> Floats:
     low, high = law._bounds()
     levels = _LEVELS if law.method == "closed form" else _LEVELS[_LEVELS > -20]
-    quantiles = np.concatenate(
-        [law._quantile(levels, log1mexp(levels)), law._quantile(log1mexp(levels), levels)]
-    )
+    quantiles = tail_quantiles(law, levels)
     first, middle, third = law.ppf([0.25, 0.5, 0.75])
     points = np.concatenate([quantiles, spread(low, high, middle, third - first or 1.0), spread(low, high)])
     return np.unique(points[(points > low) & (points < high) & (abs(points) < 1e100)])

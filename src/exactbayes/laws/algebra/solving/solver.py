@@ -226,7 +226,7 @@ class Solver(Operations):
                 refusal = problem
         if not found:
             raise refusal
-        best = min(found, key=lambda law: (law.atoms_move, law.inner_integrals, law._nesting))
+        best = min(found, key=lambda law: (not law.has_density, law.inner_integrals, law._nesting))
         return self.noted(
             "given {}",
             (best.outer,),
