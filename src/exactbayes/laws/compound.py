@@ -12,15 +12,12 @@ from exactbayes.laws.counts import Binomial, NegativeBinomial, falling_factorial
 from exactbayes.laws.lattice import Lattice
 from exactbayes.laws.law import Pair
 from exactbayes.laws.mixed_tails import beta_race_log_tails
-from exactbayes.laws.probability import as_leading
 from exactbayes.laws.table import cumulative_tails, look_up
-from exactbayes.numerics.logs import Numbers, any_of, as_floats, log1mexp, where
+from exactbayes.numerics.logs import Numbers, any_of, as_floats, where
 from exactbayes.numerics.special import log_beta_binomial_mass
 
 # Up to this many masses in the whole batch, tails are their running sums.
 _MOST_TABULATED = 200_000
-_FIRST_TABULATED = 256
-_LOG_SMALLEST_COMPLEMENT = -7.0
 _ERROR = 1e-10
 _COST_OF_A_RACE = 400.0
 
@@ -104,23 +101,7 @@ class BetaNegativeBinomial(Lattice):
         )
 
     def _tails_at(self, k: Numbers) -> Pair:
-        length = self._running_sums.shape[-1]
-        lower = look_up(self._running_sums, np.minimum(k, length - 1).astype(np.intp))
-        upper = log1mexp(lower)
-        # Past the table, or where the upper tail is too small to be a complement.
-        far = (k >= length) | (upper < _LOG_SMALLEST_COMPLEMENT)
-        if not any_of(far):
-            return lower, upper
-        shapes = (np.broadcast_to(value, far.shape)[far] for value in (self.successes, k + 1, self.a, self.b))
-        lower, upper = np.array(lower), np.array(upper)
-        lower[far], upper[far] = beta_race_log_tails(*shapes)
-        return lower[()], upper[()]
-
-    @cached_property
-    def _running_sums(self) -> Numbers:
-        length = min(_FIRST_TABULATED, 1 + _MOST_TABULATED // max(int(np.prod(self.shape)), 1))
-        masses = self._log_mass(as_leading(np.arange(float(length)), len(self.shape)))
-        return np.moveaxis(np.logaddexp.accumulate(masses, axis=0), 0, -1)
+        return beta_race_log_tails(self.successes, k + 1, self.a, self.b)
 
     def _rough_quantile(self, lower: Numbers, upper: Numbers) -> Numbers:
         return GammaRatioPower(

@@ -37,11 +37,8 @@ def curve(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:
 
 
 def rough(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:
-    return (
-        law._logpmf(x)
-        if quantity == "density" and law.is_discrete
-        else log_quantity(law, quantity, x, _IN_CURVE.get())
-    )
+    is_mass = quantity == "density" and law.is_discrete
+    return law._logpmf(x) if is_mass else log_quantity(law, quantity, x, _IN_CURVE.get())
 
 
 def exact(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:

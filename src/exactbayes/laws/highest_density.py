@@ -9,6 +9,7 @@ from exactbayes.errors import Error
 from exactbayes.laws.probability import as_leading
 from exactbayes.laws.region import Region
 from exactbayes.laws.table import Table
+from exactbayes.laws.tolerances import CLOSED_ERROR
 from exactbayes.laws.work import limited
 from exactbayes.numerics.logs import Numbers, log1pexp
 from exactbayes.numerics.roots import find_root, maximise, sign_changes
@@ -22,10 +23,10 @@ _MOST_ROUNDS = 24
 _VALUES_IN_A_SEARCH = 500
 
 
-def landmarks(law: "Law") -> Floats:
+def quantile_grid(law: "Law") -> Floats:
     """Points in order that follow the probability closely enough to show every mode."""
     if parts := law._components:
-        return np.unique(np.concatenate([landmarks(part) for part in parts]))
+        return np.unique(np.concatenate([quantile_grid(part) for part in parts]))
     odds = np.unique(np.clip(_LOG_ODDS, *law._cheap_log_odds()))
     points = np.concatenate([law._quantile(-log1pexp(-odds), -log1pexp(odds)), law._bounds(), law.breaks])
     return np.unique(points[np.isfinite(points)])
@@ -39,7 +40,7 @@ def search_mode(law: "Law") -> Numbers:
 
 
 def _densest(law: "Law") -> Numbers:
-    grid = landmarks(law)
+    grid = quantile_grid(law)
     heights = law._logpdf(grid)
     if (heights == np.inf).any():
         return grid[np.argmax(heights == np.inf)]
@@ -70,24 +71,22 @@ def _shortest_by_density(law: "Law", confidence: Floats) -> "Pair":
     def ends(share: Numbers) -> "Pair":
         return law.ppf(share * (1 - confidence)), law.isf((1 - share) * (1 - confidence))
 
-    def width(share: Numbers) -> Numbers:
-        low, high = ends(share)
-        return np.nan_to_num(high - low, nan=np.inf, posinf=np.inf)
-
-    def imbalance(share: Numbers) -> Numbers:
-        low, high = ends(share)
+    def imbalance(share: Numbers, low: Numbers, high: Numbers) -> Numbers:
         gap = law.logpdf(low) - law.logpdf(high)
         return np.where(np.isnan(gap), share - 0.5, gap)
 
+    def width(low: Numbers, high: Numbers) -> Numbers:
+        return np.nan_to_num(high - low, nan=np.inf, posinf=np.inf)
+
     shares = as_leading(_SHARES, confidence.ndim)
     # Of equally short intervals, as under a flat density, take the most central.
-    best = _SHARES[np.argmin(width(shares) * (1 + 1e-12 * abs(shares - 0.5)), axis=0)]
-    level = find_root(
-        imbalance, np.maximum(best - _SHARES[1], 0), np.minimum(best + _SHARES[1], 1), rtol=1e-13
-    )
-    is_flat = imbalance(best) == 0
-    level = np.where(np.isnan(level) | is_flat, best, level)
-    low, high = ends(np.where(width(level) <= width(best) * (1 + 1e-9), level, best))
+    best = _SHARES[np.argmin(width(*ends(shares)) * (1 + CLOSED_ERROR * abs(shares - 0.5)), axis=0)]
+    bracket = np.maximum(best - _SHARES[1], 0), np.minimum(best + _SHARES[1], 1)
+    rtol = float(np.clip(np.max(law.error) / 50, 1e-13, 1e-10))
+    level = find_root(lambda share: imbalance(share, *ends(share)), *bracket, rtol=rtol)
+    tried, levelled = ends(best), ends(np.where(np.isnan(level), best, level))
+    is_better = (imbalance(best, *tried) != 0) & (width(*levelled) <= width(*tried) * (1 + 1e-9))
+    low, high = np.where(is_better, levelled, tried)
     if (confidence == 0).any():
         return np.where(confidence == 0, law.mode(), low), np.where(confidence == 0, law.mode(), high)
     return low, high
@@ -128,7 +127,7 @@ def highest_density_region(law: "Law", confidence: float) -> Region:
         return _heaviest_atoms(law, confidence)
     if law.has_atoms:
         raise Error("A law with both atoms and a density has no highest density. Use hdi() or interval().")
-    grid = landmarks(law)
+    grid = quantile_grid(law)
     grid = np.union1d(grid, grid[:-1] / 2 + grid[1:] / 2)
     heights = law._logpdf(grid)
     slopes = np.sign(np.diff(np.clip(heights[~np.isnan(heights)], -1e300, 1e300)))

@@ -8,7 +8,7 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.laws.expectation import lattice_log_expectation
-from exactbayes.laws.inversion import margin
+from exactbayes.laws.inversion import whole_quantile
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.moments import from_factorial_moments
 from exactbayes.laws.probability import as_leading, integrated
@@ -16,15 +16,12 @@ from exactbayes.laws.table import Table
 from exactbayes.laws.work import MOST_LISTED, too_hard
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import INFINITY, Numbers, all_of, clip, log_sum_exp, quiet, where
-from exactbayes.numerics.roots import first_integer
 
 MOST_ATOMS = 20_000_000
 # A finite support this small is listed whole, however light its ends.
 _ALWAYS_LISTED = 4096
 _MOST_ADDED = 256
 _NEGLIGIBLE = 1e-18
-_STRIDES = np.array([1, 2, 3, 8, 64, 2.0**12, 2.0**24, 2.0**53, 1e50, 1e300])
-_OFFSETS = np.concatenate([-_STRIDES[:-2], [0], _STRIDES])
 
 
 class Lattice(Law):
@@ -111,19 +108,8 @@ class Lattice(Law):
         return self._mean() + np.sqrt(self._var()) * normal_quantile(lower, upper)
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
-        low, high = self._bounds()
-        guess = self._rough_quantile(lower, upper)
-        guess = clip(np.rint(where(np.isfinite(guess), guess, low)), low, high)
-        # One wide look brackets the answer, and most often finds it.
-        tried = clip(guess + as_leading(_OFFSETS, np.ndim(guess)), low, high)
-        reached = margin(self, tried, lower, upper) >= 0
-        fails = np.where(reached, low - 1, tried).max(axis=0)
-        passes = np.min(where(reached, tried, high), axis=0)
-        if all_of(passes - fails <= 1):
-            return passes
-        fails = where(passes == np.inf, np.inf, fails)
-        found = first_integer(lambda k: margin(self, k, lower, upper) >= 0, fails + 1, passes - 1)
-        return found[()]
+        guess, (low, high) = self._rough_quantile(lower, upper), self._bounds()
+        return whole_quantile(self, lower, upper, clip(where(np.isfinite(guess), guess, low), low, high), 1.0)
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         if self.shape or self.isf(_NEGLIGIBLE) - self.ppf(_NEGLIGIBLE) > max(_ALWAYS_LISTED, np.prod(size)):

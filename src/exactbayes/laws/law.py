@@ -146,10 +146,6 @@ class Law(Batch, Result):
         """What this is the law of, such as `theta`, where that is known: its name in plots and reports."""
         return None
 
-    @cached_property
-    def _edge_tails(self) -> dict[tuple[float, bool], Pair]:
-        return {}
-
     def explain(self) -> Derivation:
         """The steps by which this law was found."""
         if self.explainer:
@@ -223,9 +219,7 @@ class Law(Batch, Result):
     def log_between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
         """log P(low < X <= high), on arrays of ends. `closed` says which ends count."""
         ends = inputs.ends(low, high, self)
-        if near_ends.stops_near_an_end(self, ends):
-            return plain(probability.log_between_near_an_end(self, *ends))
-        return self._vouched(*ends, plain(far_entries.between(self, *ends, closed)))
+        return self._vouched(*ends, plain(probability.checked_between(self, *ends, closed)))
 
     def between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
         """P(low < X <= high), right for narrow intervals and far tails alike."""
@@ -499,8 +493,11 @@ class Law(Batch, Result):
         low, high = self._bounds()
         if not any_of(at_end := (lower == -np.inf) | (upper == -np.inf)):
             return clip(self._invert(lower, upper), low, high)
-        half = np.log(0.5)
-        inside = self._quantile(where(at_end, half, lower), where(at_end, half, upper))
+        # The ends need no search. Their places are filled by a level that is wanted anyway.
+        tails, inside = np.array(np.broadcast_arrays(lower, upper)), self._nothing(lower)
+        if not all_of(at_end):
+            central = tails.reshape(2, -1)[:, tails.min(axis=0).argmax()]
+            inside = self._quantile(where(at_end, central[0], lower), where(at_end, central[1], upper))
         return where(lower == -np.inf, low, where(upper == -np.inf, high, inside))
 
     def _nothing(self, x: Numbers) -> Numbers:

@@ -7,12 +7,13 @@ Where floats end, a tail of X that is a power of x is a straight line in t = log
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from exactbayes.engine.line.scan import NEGLIGIBLE
 from exactbayes.errors import Error
+from exactbayes.laws.batch import memoised
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import Mapped
 from exactbayes.laws.maps import Log, Logit
@@ -29,13 +30,6 @@ _LOG_FELT = np.log(1e-7)
 _SIGNS = (-1.0, 1.0)
 
 
-class _Line(NamedTuple):
-    """The log tail at the edge, and its rate of fall. That is NaN where the tail is no power."""
-
-    log_tail: Numbers
-    rate: Numbers
-
-
 class Logarithm(Mapped):
     """The law of `log(X)`, for an X with no atoms."""
 
@@ -43,22 +37,16 @@ class Logarithm(Mapped):
         super().__init__(base, Log())
         self._may_hide = True
 
-    @cached_property
-    def _lines(self) -> dict[int, _Line]:
-        return {}
-
-    def _line(self, side: int) -> _Line:
-        if side not in self._lines:
-            t = _SIGNS[side] * as_leading(_EDGE - _STEP * np.arange(3), len(self.shape))
-            try:
-                last, middle, first = self.base._log_tails(np.exp(t))[side]
-            except Error:
-                last = middle = first = np.float64(np.nan)
-            is_straight = abs(first - 2 * middle + last) <= np.max(self.error) * (1 + abs(last) / _EDGE) / 10
-            self._lines[side] = _Line(
-                last, where(is_straight & (middle > last), (middle - last) / _STEP, np.nan)
-            )
-        return self._lines[side]
+    @memoised
+    def _line(self, side: int) -> Pair:
+        """The log tail at the edge, and its rate of fall. That is NaN where the tail is no power."""
+        t = _SIGNS[side] * as_leading(_EDGE - _STEP * np.arange(3), len(self.shape))
+        try:
+            last, middle, first = self.base._log_tails(np.exp(t))[side]
+        except Error:
+            return np.float64(np.nan), np.float64(np.nan)
+        is_straight = abs(first - 2 * middle + last) <= np.max(self.error) * (1 + abs(last) / _EDGE) / 10
+        return last, where(is_straight & (middle > last), (middle - last) / _STEP, np.nan)
 
     def _beyond(self, t: Numbers) -> list[tuple[int, Any, Numbers, Numbers]]:
         """For each side that is passed: which points follow its line, their log tails, and its rate."""
@@ -90,10 +78,9 @@ class Logarithm(Mapped):
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
         t = super()._invert(lower, upper)
-        for side, sign in enumerate(_SIGNS):
-            if any_of(past := sign * t > _EDGE) and self._beyond(where(past, sign * 2 * _EDGE, 0.0)):
-                log_tail, rate = self._line(side)
-                t = where(past & (rate > 0), sign * (_EDGE + (log_tail - (lower, upper)[side]) / rate), t)
+        held = np.clip(t, -_LAST, _LAST)
+        for side, past, log_tail, rate in self._beyond(held):
+            t = where(past, held + _SIGNS[side] * (log_tail - (lower, upper)[side]) / rate, t)
         return t
 
     def _log_hidden(self, low: Numbers, high: Numbers) -> Numbers:
@@ -108,14 +95,12 @@ class Logarithm(Mapped):
     @cached_property
     def _outruns_floats(self) -> bool:
         open_sides = (side for side in (0, 1) if any_of(np.isinf(self._bounds()[side])))
-        return any(any_of(self._line(side).log_tail > -2 * NEGLIGIBLE) for side in open_sides)
+        return any(any_of(self._line(side)[0] > -2 * NEGLIGIBLE) for side in open_sides)
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         t = super()._draw(size, rng)
-        for side, sign in enumerate(_SIGNS):
-            if any_of(past := sign * t > _EDGE) and self._beyond(where(past, sign * 2 * _EDGE, 0.0)):
-                rate = self._line(side).rate
-                t = where(past & (rate > 0), sign * (_EDGE + rng.standard_exponential(size) / rate), t)
+        for side, past, _, rate in self._beyond(np.clip(t, -_LAST, _LAST)):
+            t = where(past, _SIGNS[side] * (_EDGE + rng.standard_exponential(size) / rate), t)
         return t
 
     def _expect(self, f: Callable[[Any], Any]) -> Numbers:

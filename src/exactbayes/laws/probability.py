@@ -1,7 +1,6 @@
 """The probability of an interval or a region, from a law's log tails, without cancellation."""
 
 from collections.abc import Callable, Iterable
-from copy import copy
 from functools import partial, reduce
 from typing import TYPE_CHECKING
 
@@ -20,56 +19,38 @@ if TYPE_CHECKING:
 # An interval with less than this share of the tail that holds it is integrated, not subtracted.
 _NARROW = 1e-3
 _MOST_PIECES_ONE_BY_ONE = 4
-_REMEMBERED_EDGES = 4
-_LARGEST_REMEMBERED = 4096
 
 
 def log_prob(law: "Law", region: Region) -> Numbers:
     if not isinstance(region, Region):
         raise Error("Give a Region, such as eb.Region.interval(3, 5), or use between(3, 5).")
     pieces = region.intervals
-    if near_ends.stops_near_an_end(law, (x for piece in pieces for x in piece[:2])):
-        logs = [log_between_near_an_end(law, np.float64(low), np.float64(high)) for low, high, *_ in pieces]
-        return clip(reduce(np.logaddexp, logs), -np.inf, 0.0)
     if len(pieces) == 1:
         return _log_piece(law, pieces[0])
-    total = -INFINITY
     if len(pieces) <= _MOST_PIECES_ONE_BY_ONE:
-        for piece in pieces:
-            total = np.logaddexp(total, _log_piece(law, piece))
+        logs = [_log_piece(law, piece) for piece in pieces]
     else:
+        logs = []
         for closed in {piece[2:] for piece in pieces}:
             ends = np.array([piece[:2] for piece in pieces if piece[2:] == closed])
             low, high = (as_leading(end, len(law.shape)) for end in ends.T)
-            total = np.logaddexp(total, log_sum_exp(far_entries.between(law, low, high, closed), axis=0))
-    return clip(total, -np.inf, 0.0)
+            logs.append(log_sum_exp(checked_between(law, low, high, closed), axis=0))
+    return clip(reduce(np.logaddexp, logs, -INFINITY), -np.inf, 0.0)
 
 
 def _log_piece(law: "Law", piece: Interval) -> Numbers:
-    low, high = np.float64(piece.low), np.float64(piece.high)
+    low, high, closed = np.float64(piece.low), np.float64(piece.high), piece[2:]
     if low == high:
         return law._logpmf(low)
+    if near_ends.stops_near_an_end(law, (low, high)):
+        return checked_between(law, low, high, closed)
     if low == -np.inf:
-        return 0.0 if high == np.inf else copy(_tails(law, high, before=not piece.closed_high)[0])
-    if high == np.inf:
-        return copy(_tails(law, low, before=piece.closed_low)[1])
-    return law._log_between(low, high, (piece.closed_low, piece.closed_high))
+        return 0.0 if high == np.inf else _tails(law, high, before=not closed[1])[0]
+    return _tails(law, low, before=closed[0])[1] if high == np.inf else law._log_between(low, high, closed)
 
 
 def _tails(law: "Law", x: Numbers, *, before: bool) -> "Pair":
-    """The log tails at x. A region and its complement share their edges, so a batch remembers a few.
-
-    A caller that hands one on unchanged copies it first.
-    """
-    compute = law._log_tails_before if before else law._log_tails
-    if np.ndim(x):
-        return compute(x)
-    key, known = (float(x), before and law.has_atoms), law._edge_tails
-    if (tails := known.get(key)) is None:
-        tails = compute(x)
-        if 1 < np.size(tails[0]) <= _LARGEST_REMEMBERED and len(known) < _REMEMBERED_EDGES:
-            known[key] = tails
-    return tails
+    return law._log_tails_before(x) if before else law._log_tails(x)
 
 
 def log_between(law: "Law", low: Numbers, high: Numbers, closed: "Closed") -> Numbers:
@@ -77,8 +58,10 @@ def log_between(law: "Law", low: Numbers, high: Numbers, closed: "Closed") -> Nu
     return _from_tails(low, high, *tails, law._log_narrow)
 
 
-def log_between_near_an_end(law: "Law", low: Numbers, high: Numbers) -> Numbers:
-    """From the public tails and density, which follow a numerical law into its ends as its hooks do not."""
+def checked_between(law: "Law", low: Numbers, high: Numbers, closed: "Closed") -> Numbers:
+    """As the public tails would give it: they follow a numerical law into its ends, and its hooks do not."""
+    if not near_ends.stops_near_an_end(law, (low, high)):
+        return far_entries.between(law, low, high, closed)
     at_low, at_high = ((as_floats(law.logcdf(x)), as_floats(law.logsf(x))) for x in (low, high))
     return _from_tails(low, high, at_low, at_high, partial(log_narrow, law, law.logpdf))
 

@@ -1,6 +1,6 @@
 """A law given that its variable lies in a region."""
 
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,12 @@ from exactbayes.laws.kernels import ExponentialTilt, PowerLaw
 from exactbayes.laws.lattice import Lattice, whole_ends
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.location_scale import LocationScale, Normal, Uniform
-from exactbayes.laws.mapped import Mapped
+from exactbayes.laws.mapped import Derived, Mapped
 from exactbayes.laws.mixture import Mixture
 from exactbayes.laws.region import Interval, Region
 from exactbayes.laws.table import Table
 from exactbayes.numerics.logs import Numbers, all_of, any_of, as_floats, clip, complementary, quiet, where
-from exactbayes.results import Method
+from exactbayes.numerics.special import legendre_rule
 
 # A quantile this much nearer to an end than the base's tail there is long has lost digits.
 _LOG_CLOSE = -7.0
@@ -31,12 +31,7 @@ _NARROW = 1e3
 _LOG_UNRESOLVED = -5e13
 
 
-def _cut_error(base: Law, log_mass: Numbers) -> Any:
-    """Far out in a tail, each probability is a difference of two large logarithms, which may be close."""
-    return base.error + 2e-14 * float(np.max(abs(log_mass)))
-
-
-class Truncated(Law):
+class _Restricted(Derived):
     """The law `base` given that it lies between `low` and `high`, which may be arrays.
 
     Attributes:
@@ -45,12 +40,27 @@ class Truncated(Law):
 
     _batched = ("base", "low", "high", "log_mass")
 
+    def __init__(self, base: Law, low: ArrayLike, high: ArrayLike, closed: Closed = (True, True)) -> None:
+        super().__init__(base)
+        self.low, self.high, self.closed = as_floats(low), as_floats(high), closed
+        self.log_mass = base._log_between(self.low, self.high, closed)
+
+    @property
+    def error(self) -> Any:
+        """Far out in a tail, each probability is a difference of two large logarithms, which may be close."""
+        return self.base.error + 2e-14 * float(np.max(abs(self.log_mass)))
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        return "Truncated", {"base": self.base, "low": self.low, "high": self.high}
+
+
+class Truncated(_Restricted):
+    """Any law, given that it lies between two ends."""
+
     @quiet
     def __init__(self, base: Law, low: ArrayLike, high: ArrayLike, closed: Closed = (True, True)) -> None:
-        self.base, self.low, self.high, self.closed = base, as_floats(low), as_floats(high), closed
-        self.is_discrete, self.has_atoms = base.is_discrete, base.has_atoms
+        super().__init__(base, low, high, closed)
         self._inverts_quickly, self._may_hide = base._inverts_quickly, base._may_hide
-        self.log_mass = base._log_between(self.low, self.high, closed)
         if not all_of(self.log_mass > -np.inf):
             raise _no_mass(base, f"the range from {naming.number(self.low)} to {naming.number(self.high)}")
         if not np.ndim(self.log_mass) and self.log_mass < _LOG_UNRESOLVED:
@@ -59,14 +69,6 @@ class Truncated(Law):
                 f"{base} that floating point cannot resolve the law within it. If that range is a prior's, the data "
                 "are all but impossible under it: check their units."
             )
-
-    @property
-    def method(self) -> Method:
-        return self.base.method
-
-    @property
-    def error(self) -> Any:
-        return _cut_error(self.base, self.log_mass)
 
     @property
     def atoms(self) -> Floats:
@@ -78,9 +80,6 @@ class Truncated(Law):
     @property
     def breaks(self) -> tuple[Numbers, ...]:
         return tuple(point for point in self.base.breaks if any_of((point > self.low) & (point < self.high)))
-
-    def _name(self) -> tuple[str, dict[str, Any]]:
-        return "Truncated", {"base": self.base, "low": self.low, "high": self.high}
 
     @property
     def _rough_below(self) -> float:
@@ -165,11 +164,6 @@ class Truncated(Law):
         return super()._mode()
 
 
-@cache
-def _legendre_rule() -> tuple[Floats, Floats]:
-    return np.polynomial.legendre.leggauss(48)
-
-
 def _normal_mean_and_variance(law: Normal, low: Numbers, high: Numbers) -> Pair:
     """By a fixed rule about the mode. The textbook formulas lose all their digits in a far tail or a narrow range."""
     mode = clip(law.loc + 0 * law.scale, low, high)
@@ -177,33 +171,18 @@ def _normal_mean_and_variance(law: Normal, low: Numbers, high: Numbers) -> Pair:
     # The log density has fallen by 45 at this distance from the mode.
     reach = 90 / (abs(slope) + np.hypot(slope, np.sqrt(90)))
     start, end = np.maximum(ends[0], -reach), np.minimum(ends[1], reach)
-    nodes, weights = _legendre_rule()
-    t = (start + end) / 2 + (end - start) / 2 * nodes
+    nodes, weights = legendre_rule(48)
+    t = start + (end - start) * nodes
     masses = weights * np.exp(-t * (slope + t / 2))
     masses /= masses.sum(axis=-1, keepdims=True)
     shift = (masses * t).sum(axis=-1, keepdims=True)
     return mode + law.scale * shift[..., 0], law.scale**2 * (masses * (t - shift) ** 2).sum(axis=-1)
 
 
-class _TruncatedLattice(Lattice):
-    """A truncated law on the whole numbers, which stays on them."""
+class _TruncatedLattice(_Restricted, Lattice):
+    """A truncated law on the whole numbers, which stays on them. Its ends are whole, and within the base's."""
 
-    _batched = ("base", "low", "high", "log_mass")
-
-    def __init__(self, base: Lattice, low: Numbers, high: Numbers) -> None:
-        self.base, self.low, self.high = base, low, high
-        self.log_mass = base._log_between(low, high, (True, True))
-
-    @property
-    def method(self) -> Method:
-        return self.base.method
-
-    @property
-    def error(self) -> Any:
-        return _cut_error(self.base, self.log_mass)
-
-    def _name(self) -> tuple[str, dict[str, Any]]:
-        return "Truncated", {"base": self.base, "low": self.low, "high": self.high}
+    base: Lattice
 
     def _bounds(self) -> Pair:
         return self.low, self.high

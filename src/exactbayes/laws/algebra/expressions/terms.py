@@ -32,6 +32,9 @@ def next_serial() -> int:
 class Term:
     """Terms are equal when they are the same function of the same draws."""
 
+    _fields: tuple[str, ...]
+    """The attributes that hold its constructor's arguments."""
+
     def __init__(self, key: Hashable, values: Sequence[Value]) -> None:
         self.key = key
         self.children = tuple(value for value in values if isinstance(value, Term))
@@ -59,11 +62,13 @@ class Term:
         return type(self), self._arguments()
 
     def _arguments(self) -> tuple[Any, ...]:
-        raise NotImplementedError
+        return tuple(getattr(self, name) for name in self._fields)
 
 
 class Source(Term):
     """A term with randomness of its own. It keeps its serial number when its inputs are substituted."""
+
+    fresh: frozenset[int] = frozenset()
 
     def __init__(self, serial: int | None, values: Sequence[Value]) -> None:
         self.serial = next_serial() if serial is None else serial
@@ -71,33 +76,33 @@ class Source(Term):
 
     @cached_property
     def sources(self) -> frozenset[int]:
-        return frozenset((self.serial,)).union(*(child.sources for child in self.children))
+        return frozenset((self.serial,)).union(*(child.sources for child in self.children)) - self.fresh
 
 
 class Variable(Source):
     """One draw from a known law, independent of every other variable."""
 
+    _fields = ("law", "serial")
+
     def __init__(self, law: Law, serial: int | None = None) -> None:
         self.law = law
         super().__init__(serial, ())
-
-    def _arguments(self) -> tuple[Any, ...]:
-        return self.law, self.serial
 
 
 class Compound(Source):
     """A draw from a family with a random argument. A Categorical's arguments are its probabilities."""
 
+    _fields = ("family", "arguments", "serial")
+
     def __init__(self, family: str, arguments: Sequence[Value], serial: int | None = None) -> None:
         self.family, self.arguments = family, tuple(arguments)
         super().__init__(serial, arguments)
 
-    def _arguments(self) -> tuple[Any, ...]:
-        return self.family, self.arguments, self.serial
-
 
 class Repeated(Source):
     """A statistic of `count` copies of the operand, in which the `fresh` draws are made anew for each."""
+
+    _fields = ("name", "operand", "count", "fresh", "serial")
 
     def __init__(
         self, name: str, operand: Term, count: Value, fresh: frozenset[int], serial: int | None = None
@@ -105,16 +110,11 @@ class Repeated(Source):
         self.name, self.operand, self.count, self.fresh = name, operand, count, fresh
         super().__init__(serial, (operand, count))
 
-    @cached_property
-    def sources(self) -> frozenset[int]:
-        return frozenset((self.serial,)).union(*(child.sources for child in self.children)) - self.fresh
-
-    def _arguments(self) -> tuple[Any, ...]:
-        return self.name, self.operand, self.count, self.fresh, self.serial
-
 
 class Restricted(Source):
     """A draw of the operand, whose `fresh` draws are made again until it lies between two ends."""
+
+    _fields = ("operand", "low", "high", "fresh", "serial")
 
     def __init__(
         self, operand: Term, low: Value, high: Value, fresh: frozenset[int], serial: int | None = None
@@ -122,35 +122,26 @@ class Restricted(Source):
         self.operand, self.low, self.high, self.fresh = operand, low, high, fresh
         super().__init__(serial, (operand, low, high))
 
-    @cached_property
-    def sources(self) -> frozenset[int]:
-        return frozenset((self.serial,)).union(*(child.sources for child in self.children)) - self.fresh
-
-    def _arguments(self) -> tuple[Any, ...]:
-        return self.operand, self.low, self.high, self.fresh, self.serial
-
 
 class Sum(Term):
     """A constant plus multiples of terms, none of which is a sum."""
+
+    _fields = ("constant", "parts")
 
     def __init__(self, constant: Numbers, parts: Mapping[Term, Numbers]) -> None:
         self.constant, self.parts = constant, parts
         weighted = frozenset([(part, _key(weight)) for part, weight in parts.items()])
         super().__init__(("+", _key(constant), weighted), tuple(parts))
 
-    def _arguments(self) -> tuple[Any, ...]:
-        return self.constant, self.parts
-
 
 class Product(Term):
     """Powers of terms, multiplied. A base with a fractional exponent is never negative."""
 
+    _fields = ("factors",)
+
     def __init__(self, factors: Mapping[Term, float]) -> None:
         self.factors = factors
         super().__init__(("*", frozenset(factors.items())), tuple(factors))
-
-    def _arguments(self) -> tuple[Any, ...]:
-        return (self.factors,)
 
 
 class Apply(Term):
@@ -159,12 +150,11 @@ class Apply(Term):
     `choose` takes a categorical draw and then the options that it picks from.
     """
 
+    _fields = ("name", "arguments")
+
     def __init__(self, name: str, arguments: Sequence[Value]) -> None:
         self.name, self.arguments = name, tuple(arguments)
         super().__init__((name, *map(_key, arguments)), arguments)
-
-    def _arguments(self) -> tuple[Any, ...]:
-        return self.name, self.arguments
 
 
 def _key(value: Value) -> Hashable:

@@ -4,7 +4,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.laws import Table
-from exactbayes.laws.algebra.numerical.tolerances import SAME
+from exactbayes.laws.tolerances import SAME
 from exactbayes.laws.work import too_hard
 from exactbayes.numerics.logs import as_floats, log_sum_exp
 from exactbayes.results import Method

@@ -25,10 +25,10 @@ from exactbayes.laws.algebra.numerical.integrated import (
     summed_over,
 )
 from exactbayes.laws.algebra.numerical.tail_divergence import RareValues
-from exactbayes.laws.algebra.numerical.tolerances import DEPTHS
 from exactbayes.laws.batch import memoised
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mixed_tails import beta_race_log_tails
+from exactbayes.laws.tolerances import DEPTHS
 from exactbayes.numerics.logs import Numbers, all_of, any_of, complementary, log_sum_exp, quiet
 
 _MOST_BREAKS = 12

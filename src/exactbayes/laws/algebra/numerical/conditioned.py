@@ -23,13 +23,13 @@ from exactbayes.laws.algebra.numerical.integrated import (
     tolerating,
 )
 from exactbayes.laws.algebra.numerical.tail_divergence import RareValues, divergence, rare_quantiles
-from exactbayes.laws.algebra.numerical.tolerances import DEPTHS, HUGE, SAME, SUM_ERROR, TINY
 from exactbayes.laws.batch import Batch, memoised
 from exactbayes.laws.forms import PowerForm
 from exactbayes.laws.inversion import tail_quantiles
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import LogNormal
 from exactbayes.laws.probability import as_leading
+from exactbayes.laws.tolerances import DEPTHS, HUGE, SAME, SUM_ERROR, TINY
 from exactbayes.laws.work import MOST_LISTED, too_hard
 from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp, quiet
 from exactbayes.numerics.roots import find_root, maximise

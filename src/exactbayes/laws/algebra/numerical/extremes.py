@@ -11,10 +11,10 @@ from exactbayes.laws import Normal, Point, naming
 from exactbayes.laws.algebra.closed.rules import unwrapped
 from exactbayes.laws.algebra.numerical.convolution import Convolution
 from exactbayes.laws.algebra.numerical.integrated import quick
-from exactbayes.laws.algebra.numerical.tolerances import ATOM_DEPTH, DEPTHS, HUGE, TINY
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.probability import nearest_atom
+from exactbayes.laws.tolerances import ATOM_DEPTH, DEPTHS, HUGE, TINY
 from exactbayes.numerics.logs import (
     Numbers,
     all_of,

@@ -18,7 +18,12 @@ from exactbayes.laws.algebra.numerical.atoms import Listed
 from exactbayes.laws.algebra.numerical.features import between, centres
 from exactbayes.laws.algebra.numerical.interpolation import Interpolated
 from exactbayes.laws.algebra.numerical.tail_divergence import RareValues, rare_quantiles
-from exactbayes.laws.algebra.numerical.tolerances import (
+from exactbayes.laws.batch import memoised
+from exactbayes.laws.inversion import newton_quantile, search_quantile, whole_quantile
+from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.mapped import Mapped
+from exactbayes.laws.near_ends import limit_of
+from exactbayes.laws.tolerances import (
     ATOM_DEPTH,
     DEPTHS,
     ERROR,
@@ -27,11 +32,6 @@ from exactbayes.laws.algebra.numerical.tolerances import (
     MARGIN,
     SUM_ERROR,
 )
-from exactbayes.laws.batch import memoised
-from exactbayes.laws.inversion import newton_quantile, search_quantile, whole_quantile
-from exactbayes.laws.law import Law, Pair
-from exactbayes.laws.mapped import Mapped
-from exactbayes.laws.near_ends import limit_of
 from exactbayes.laws.work import MOST_LISTED, limited, spend, too_hard
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, any_of, both_tails, log_sum_exp, quiet, where

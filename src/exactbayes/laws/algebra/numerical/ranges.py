@@ -6,8 +6,8 @@ from exactbayes.arrays import Floats
 from exactbayes.laws import Truncated, naming
 from exactbayes.laws.algebra.numerical.conditioned import Conditioned, Given
 from exactbayes.laws.algebra.numerical.extremes import Extreme
-from exactbayes.laws.algebra.numerical.tolerances import SAME, TINY
 from exactbayes.laws.law import Law
+from exactbayes.laws.tolerances import SAME, TINY
 from exactbayes.numerics.logs import Numbers, log1mexp
 
 # The least of several copies is as good as never this far up the law.

@@ -10,7 +10,7 @@ from exactbayes.laws.algebra.expressions.arithmetic import ZERO
 from exactbayes.laws.algebra.expressions.draws import OPPOSITE
 from exactbayes.laws.algebra.expressions.substitution import shape_of, substitute
 from exactbayes.laws.algebra.expressions.terms import Apply, Sum, Term, Value, Variable, subterms
-from exactbayes.laws.highest_density import landmarks
+from exactbayes.laws.highest_density import quantile_grid
 from exactbayes.numerics.roots import sign_changes
 
 
@@ -43,8 +43,8 @@ def _where_capped(capped: Term, cap: Value, variable: Variable) -> Region | None
     def side(values: Floats) -> Floats:
         return np.where(substitute(capped, {variable: values}) == cap, -1.0, 1.0)
 
-    marks = landmarks(variable.law)
-    grid = marks[:-1] / 2 + marks[1:] / 2
+    edges = quantile_grid(variable.law)
+    grid = edges[:-1] / 2 + edges[1:] / 2
     grid = grid[variable.law._logpdf(grid) > -np.inf]
     # One point alone may be owed to rounding at the end of an earlier split.
     if np.count_nonzero(side(grid) < 0) < 2:

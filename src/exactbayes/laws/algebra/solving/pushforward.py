@@ -14,9 +14,9 @@ from exactbayes.laws.algebra.expressions.substitution import applied, shape_of
 from exactbayes.laws.algebra.expressions.terms import Apply, Product, Sum, Term, Value, Variable, subterms
 from exactbayes.laws.algebra.expressions.wording import text_of
 from exactbayes.laws.algebra.numerical.atoms import Listed, merged
-from exactbayes.laws.algebra.numerical.tolerances import ATOM_DEPTH, HUGE, TINY
 from exactbayes.laws.inversion import tail_quantiles
 from exactbayes.laws.law import Law
+from exactbayes.laws.tolerances import ATOM_DEPTH, HUGE, TINY
 from exactbayes.laws.work import too_hard
 from exactbayes.numerics.logs import Numbers, as_floats
 from exactbayes.numerics.roots import find_root, sign_changes, spread

@@ -1,4 +1,7 @@
-"""What the algebra's numerical laws must achieve, and the limits of floating point that they keep clear of."""
+"""What laws must achieve, and the limits of floating point that they keep clear of."""
+
+CLOSED_ERROR = 1e-12
+"""The relative error of an ordinary closed form."""
 
 ERROR = 5e-9
 """The relative error of a law by quadrature. Its integrals aim a hundred times lower, so that they may nest."""
