@@ -15,7 +15,7 @@ from exactbayes.inference.events import join
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import TooHard, law_of
 from exactbayes.laws.algebra.numerical.integrated import quick
-from exactbayes.laws.algebra.numerical.tolerances import DEPTHS
+from exactbayes.laws.tolerances import DEPTHS
 from exactbayes.notation import Binary, Call, Name, Negate, Node, Number, evaluate, free_names, unknown_name
 from exactbayes.numerics.logs import quiet
 from exactbayes.procedures.ab.outcomes import Outcomes

@@ -13,8 +13,8 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.laws import BetaPower, Dirichlet, Law
 from exactbayes.laws.algebra.numerical.integrated import Estimate, Integrated, Kind
-from exactbayes.laws.algebra.numerical.tolerances import DEPTHS
 from exactbayes.laws.law import Pair
+from exactbayes.laws.tolerances import DEPTHS
 from exactbayes.numerics.logs import Numbers
 from exactbayes.numerics.roots import find_root
 from exactbayes.results import Method
