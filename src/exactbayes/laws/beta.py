@@ -10,6 +10,7 @@ from exactbayes.laws.forms import PowerForm
 from exactbayes.laws.gamma import log_gamma_draws
 from exactbayes.laws.law import Pair
 from exactbayes.laws.naming import number, reciprocal
+from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.numerics.inverse_tails import beta_logit_quantile
 from exactbayes.numerics.logs import (
     INFINITY,
@@ -58,7 +59,7 @@ class GammaRatioPower(_TwoShapes):
     def _name(self) -> tuple[str, dict[str, Any]]:
         a, b, scale, exponent = self.a, self.b, self.scale, self.exponent
         if all_of(exponent == 1):
-            if all_of(abs(scale * a / b - 1) < 1e-15):
+            if all_of(abs(scale * a / b - 1) < ROUNDING):
                 return "F", {"m": 2 * a, "n": 2 * b}
             if all_of(a == 1):
                 return "Lomax", {"shape": b, "scale": scale}

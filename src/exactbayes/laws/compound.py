@@ -9,16 +9,17 @@ from scipy import special
 
 from exactbayes.laws.beta import BetaPower, GammaRatioPower
 from exactbayes.laws.counts import Binomial, NegativeBinomial, falling_factorial
+from exactbayes.laws.forms import rounding_error
 from exactbayes.laws.lattice import Lattice
 from exactbayes.laws.law import Pair
 from exactbayes.laws.mixed_tails import beta_race_log_tails
 from exactbayes.laws.table import cumulative_tails, look_up
+from exactbayes.laws.tolerances import CLOSED_ERROR, SUM_ERROR
 from exactbayes.numerics.logs import Numbers, any_of, as_floats, where
 from exactbayes.numerics.special import log_beta_binomial_mass
 
 # Up to this many masses in the whole batch, tails are their running sums.
 _MOST_TABULATED = 200_000
-_ERROR = 1e-10
 _COST_OF_A_RACE = 400.0
 
 
@@ -34,7 +35,7 @@ class BetaBinomial(Lattice):
 
     @property
     def error(self) -> Any:
-        return 1e-12 if np.max(self.n) < 1e3 else _ERROR + 4e-15 * float(np.sqrt(np.max(self.n)))
+        return CLOSED_ERROR if np.max(self.n) < 1e3 else SUM_ERROR + rounding_error(self.n)
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "BetaBinomial", {"n": self.n, "a": self.a, "b": self.b}
@@ -89,7 +90,7 @@ class BetaNegativeBinomial(Lattice):
 
     @property
     def error(self) -> Any:
-        return _ERROR
+        return SUM_ERROR
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "BetaNegativeBinomial", {"successes": self.successes, "a": self.a, "b": self.b}

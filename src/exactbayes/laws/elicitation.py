@@ -15,6 +15,7 @@ from exactbayes.laws.gamma import GammaPower
 from exactbayes.laws.law import Law
 from exactbayes.laws.location_scale import Laplace, Logistic, Normal, StudentT, Uniform
 from exactbayes.laws.maps import Exp, Log
+from exactbayes.laws.tolerances import CLOSED_ERROR
 from exactbayes.notation import DISCRETE, Draw, evaluate, parse_expression
 from exactbayes.notation.families import SPELLINGS
 from exactbayes.notation.hints import hint
@@ -204,7 +205,7 @@ def _student(p: Floats, x: Floats) -> Law:
         low, middle, high = StudentT(np.exp(log_df)).ppf(p[:, None])
         return (middle - low) / (high - low) - (x[1] - x[0]) / (x[2] - x[0])
 
-    if abs(p[1] - 0.5) + abs(p[0] + p[2] - 1) < 1e-12:
+    if abs(p[1] - 0.5) + abs(p[0] + p[2] - 1) < CLOSED_ERROR:
         raise Error(
             "Quantiles placed evenly about the median cannot settle df. Give the median and two above it."
         )

@@ -1,6 +1,6 @@
 """Expectations under one law, by quadrature or by summing, that tell divergence from a heavy tail.
 
-Each tail is first walked along a ladder of ever longer steps, on a scale where a power tail is a straight
+Each tail is first probed along a ladder of ever longer steps, on a scale where a power tail is a straight
 line. That shows how far the integral must reach, or that it diverges, or what lies past the largest float.
 """
 
@@ -106,7 +106,7 @@ def _over_quantiles(law: "Law", log_f: Function) -> Numbers:
         x = law._quantile(lower, upper)
         return np.where(np.isfinite(x), log_f(x) + lower + upper, np.inf)
 
-    left, right = _walk_both(lambda t: log_term(-t), log_term, _LOG_ODDS_LADDER)
+    left, right = _probe_tails(lambda t: log_term(-t), log_term, _LOG_ODDS_LADDER)
     if np.inf in (left.log_rest, right.log_rest):
         return np.inf
     lower, upper = law._log_tails(np.array(law.breaks, dtype=np.float64))
@@ -124,8 +124,8 @@ def _over_density(law: "Law", log_f: Function) -> Numbers:
     low, high, log_rest = _range_that_matters(log_term, *law._bounds(), hints[0], scale)
     if log_rest == np.inf:
         return np.inf
-    marks = np.append(hints, 0.0)
-    breaks = [*law.breaks, *marks[log_term(marks) == np.inf]]
+    poles = np.append(hints, 0.0)
+    breaks = [*law.breaks, *poles[log_term(poles) == np.inf]]
     return np.logaddexp(_integral(log_term, low, high, breaks, hints), log_rest)
 
 
@@ -196,7 +196,7 @@ def _range_that_matters(
             return lambda t: np.full(t.shape, -np.inf)
         return lambda t: log_term(centre + sign * scale * np.exp(t)) + t + np.log(scale)
 
-    left, right = _walk_both(outwards(-1, low), outwards(1, high), _LOG_DISTANCE_LADDER)
+    left, right = _probe_tails(outwards(-1, low), outwards(1, high), _LOG_DISTANCE_LADDER)
     return (
         low if np.isfinite(low) else centre - scale * np.exp(left.reach),
         high if np.isfinite(high) else centre + scale * np.exp(right.reach),
@@ -210,18 +210,18 @@ class _Tail(NamedTuple):
     log_rest: float = -np.inf
 
 
-def _walk_both(left: Function, right: Function, ladder: Floats) -> tuple[_Tail, _Tail]:
+def _probe_tails(left: Function, right: Function, ladder: Floats) -> tuple[_Tail, _Tail]:
     terms = np.array([left(ladder), right(ladder)])
     # Once a term overflows or has no value, those beyond it say nothing.
     usable = np.logical_and.accumulate(terms < np.inf, axis=1)
     top = np.where(usable, terms, -np.inf).max()
     first, second = (
-        _walk(f, ladder, terms[i], int(usable[i].sum()), top) for i, f in enumerate((left, right))
+        _tail_along(f, ladder, terms[i], int(usable[i].sum()), top) for i, f in enumerate((left, right))
     )
     return first, second
 
 
-def _walk(log_term: Function, ladder: Floats, terms: Floats, usable: int, top: float) -> _Tail:
+def _tail_along(log_term: Function, ladder: Floats, terms: Floats, usable: int, top: float) -> _Tail:
     if usable < ladder.size and ladder[usable] < 3:
         raise _undefined()
     ladder, terms = ladder[:usable], terms[:usable]

@@ -17,12 +17,11 @@ from exactbayes.laws.mapped import LogNormal
 from exactbayes.laws.mixture import Mixture
 from exactbayes.laws.noncentral import NoncentralT
 from exactbayes.laws.table import Categorical, Point
+from exactbayes.laws.tolerances import TOTAL
 from exactbayes.laws.vectors import Dirichlet, Multinomial
 from exactbayes.notation.families import FAMILIES, LIST_ARGUMENTS, POSITIVE, REAL, Domain
 from exactbayes.notation.hints import hint
 from exactbayes.numerics.logs import Numbers, all_of, quiet
-
-_SUM_TOLERANCE = 1e-9
 
 _ARGUMENTS: dict[str, dict[str, Domain]] = FAMILIES | {
     "NoncentralT": {"df": POSITIVE, "nc": REAL},
@@ -71,8 +70,8 @@ _CONDITIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "DiscreteUniform": (lambda a, b: a <= b, "a must be at most b"),
     "Geometric": (lambda p, start: p > 0, "p must be more than 0"),
     "NegativeBinomial": (lambda successes, p: p > 0, "p must be more than 0"),
-    "Categorical": (lambda p: abs(p.sum(axis=-1) - 1) < _SUM_TOLERANCE, "p must add up to 1"),
-    "Multinomial": (lambda n, p: abs(p.sum(axis=-1) - 1) < _SUM_TOLERANCE, "p must add up to 1"),
+    "Categorical": (lambda p: abs(p.sum(axis=-1) - 1) < TOTAL, "p must add up to 1"),
+    "Multinomial": (lambda n, p: abs(p.sum(axis=-1) - 1) < TOTAL, "p must add up to 1"),
     "Dirichlet": (lambda weights: weights.shape[-1] > 1, "there must be two weights or more"),
 }
 
@@ -111,7 +110,7 @@ def _checked(family: str, key: str, argument: Any) -> Numbers:
 
 def _mixture(weights: Any, parts: Sequence[Any]) -> Law:
     chances = _checked("Mixture", "weights", weights)
-    if not all_of(abs(chances.sum(axis=-1) - 1) < _SUM_TOLERANCE):
+    if not all_of(abs(chances.sum(axis=-1) - 1) < TOTAL):
         raise Error("The weights of a Mixture must add up to 1.")
     laws = [part if isinstance(part, Law) else named("Point", part) for part in parts]
     return Mixture(np.log(np.moveaxis(chances, -1, 0)), laws)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from exactbayes.laws import naming
 from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.tolerances import CLOSED_ERROR, HUGE, TINY
 from exactbayes.numerics.logs import INFINITY, Numbers, all_of, any_of, as_floats, clip, log_ratio, where
 
 _POSITIVE = np.float64(0), INFINITY
@@ -92,7 +93,7 @@ class PowerForm(Law):
             return (x / self.scale if self.exponent > 0 else self.scale / x), log_v
         # exp(log V) would magnify the rounding of a large log V, which a narrow law cannot afford.
         ratio = x / self.scale
-        is_plain = (abs(log_v) > 1) & (ratio > 1e-300) & (ratio < 1e300)
+        is_plain = (abs(log_v) > 1) & (ratio > TINY) & (ratio < HUGE)
         return where(is_plain, ratio ** (1 / self.exponent), np.exp(log_v)), log_v
 
     def _oriented(self, lower: Numbers, upper: Numbers) -> Pair:
@@ -209,4 +210,4 @@ class LogOfForm(Law):
 
 def rounding_error(size: Numbers) -> float:
     """The error of a law this narrow, whose tails feel the last digit of their argument."""
-    return 1e-12 + 4e-15 * float(np.sqrt(size.max(initial=0.0) if type(size) is np.ndarray else size))
+    return CLOSED_ERROR + 4e-15 * float(np.sqrt(size.max(initial=0.0) if type(size) is np.ndarray else size))

@@ -9,7 +9,7 @@ from exactbayes.errors import Error
 from exactbayes.laws.probability import as_leading
 from exactbayes.laws.region import Region
 from exactbayes.laws.table import Table
-from exactbayes.laws.tolerances import CLOSED_ERROR
+from exactbayes.laws.tolerances import ATOM_DEPTH, CLOSED_ERROR, HUGE, SAME, SUM_ERROR
 from exactbayes.laws.work import limited
 from exactbayes.numerics.logs import Numbers, log1pexp
 from exactbayes.numerics.roots import find_root, maximise, sign_changes
@@ -82,7 +82,7 @@ def _shortest_by_density(law: "Law", confidence: Floats) -> "Pair":
     # Of equally short intervals, as under a flat density, take the most central.
     best = _SHARES[np.argmin(width(*ends(shares)) * (1 + CLOSED_ERROR * abs(shares - 0.5)), axis=0)]
     bracket = np.maximum(best - _SHARES[1], 0), np.minimum(best + _SHARES[1], 1)
-    rtol = float(np.clip(np.max(law.error) / 50, 1e-13, 1e-10))
+    rtol = float(np.clip(np.max(law.error) / 50, 10 * SAME, SUM_ERROR))
     level = find_root(lambda share: imbalance(share, *ends(share)), *bracket, rtol=rtol)
     tried, levelled = ends(best), ends(np.where(np.isnan(level), best, level))
     is_better = (imbalance(best, *tried) != 0) & (width(*levelled) <= width(*tried) * (1 + 1e-9))
@@ -95,9 +95,9 @@ def _shortest_by_density(law: "Law", confidence: Floats) -> "Pair":
 def _shortest_with_atoms(law: "Law", confidence: float) -> "Pair":
     if confidence == 1:
         return law._bounds()
-    if confidence < 1e-13:
+    if confidence < 10 * SAME:
         return law._mode(), law._mode()
-    starts = law.ppf(np.maximum(_SHARES * (1 - confidence), 1e-18))
+    starts = law.ppf(np.maximum(_SHARES * (1 - confidence), np.exp(-ATOM_DEPTH)))
     if isinstance(law, Table):
         starts = law.atoms
     for _ in range(_MOST_ROUNDS if law.is_discrete else _MOST_ROUNDS // 2):
@@ -106,9 +106,9 @@ def _shortest_with_atoms(law: "Law", confidence: float) -> "Pair":
         between = between if has_all else between[::8]
         starts = np.union1d(starts, between)
         spare = 1 - confidence - np.exp(law._log_tails_before(starts)[0])
-        starts, spare = starts[spare > -1e-14], spare[spare > -1e-14]
+        starts, spare = starts[spare > -SAME], spare[spare > -SAME]
         ends = np.maximum(law.isf(np.maximum(spare, 0.0)), starts)
-        shortest = np.flatnonzero(ends - starts <= (ends - starts).min() * (1 + 1e-12))
+        shortest = np.flatnonzero(ends - starts <= (ends - starts).min() * (1 + CLOSED_ERROR))
         best = shortest[np.argmax(law._log_between(starts[shortest], ends[shortest], (True, True)))]
         found = starts[best], ends[best]
         if law.is_discrete and has_all:
@@ -130,7 +130,7 @@ def highest_density_region(law: "Law", confidence: float) -> Region:
     grid = quantile_grid(law)
     grid = np.union1d(grid, grid[:-1] / 2 + grid[1:] / 2)
     heights = law._logpdf(grid)
-    slopes = np.sign(np.diff(np.clip(heights[~np.isnan(heights)], -1e300, 1e300)))
+    slopes = np.sign(np.diff(np.clip(heights[~np.isnan(heights)], -HUGE, HUGE)))
     if confidence in (0, 1) or not (np.diff(slopes[slopes != 0]) > 0).any():
         return Region.interval(*law.hdi(confidence), (True, True))
 
@@ -144,17 +144,20 @@ def highest_density_region(law: "Law", confidence: float) -> Region:
     finite = heights[np.isfinite(heights)]
     level = float(
         find_root(
-            lambda h: law.prob(above(float(h))) - confidence, finite.min() - 1, finite.max() + 1, atol=1e-12
+            lambda h: law.prob(above(float(h))) - confidence,
+            finite.min() - 1,
+            finite.max() + 1,
+            atol=CLOSED_ERROR,
         )
     )
     # On a plateau the probability jumps past the one asked for: keep the plateau.
-    return above(level - 1e-11)
+    return above(level - 10 * CLOSED_ERROR)
 
 
 def _heaviest_atoms(law: "Law", confidence: float) -> Region:
     atoms = law.atoms
     masses = law.pmf(atoms)
     order = np.argsort(-masses, kind="stable")
-    chosen = np.sort(order[: np.searchsorted(np.cumsum(masses[order]), confidence - 1e-14) + 1])
+    chosen = np.sort(order[: np.searchsorted(np.cumsum(masses[order]), confidence - SAME) + 1])
     runs = np.split(chosen, np.flatnonzero(np.diff(chosen) > 1) + 1)
     return Region((atoms[run[0]], atoms[run[-1]], True, True) for run in runs)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.laws.tolerances import HUGE
+from exactbayes.laws.tolerances import HUGE, SAME, TINY
 from exactbayes.numerics.logs import Numbers, clip, log1mexp, where
 from exactbayes.numerics.roots import first_integer, solve_increasing
 
@@ -54,14 +54,14 @@ def search_quantile(
     def never_zero(x: Numbers) -> Numbers:
         # On a flat stretch of the distribution function, the search must go on to its left end.
         past = margin(law, x, lower, upper)
-        return where(past == 0, 1e-300, past)
+        return where(past == 0, TINY, past)
 
     shape = np.broadcast_shapes(np.shape(lower), law.shape)
     x = solve_increasing(never_zero, np.broadcast_to(start, shape), step, *law._bounds())[()]
     if not law.has_atoms:
         return x
     atom = law._nearest_atom(x)
-    return where(abs(atom - x) <= 1e-14 * abs(atom) + 1e-300, atom, x)
+    return where(abs(atom - x) <= SAME * abs(atom) + TINY, atom, x)
 
 
 def newton_quantile(law: "Law", lower: Numbers, upper: Numbers, start: Numbers, width: Numbers) -> Numbers:

@@ -23,6 +23,7 @@ from exactbayes.laws.expectation import expectation, log_expectation, numerical_
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.naming import describe
 from exactbayes.laws.region import Region
+from exactbayes.laws.tolerances import CLOSED_ERROR
 from exactbayes.numerics.logs import (
     INFINITY,
     Numbers,
@@ -99,11 +100,11 @@ class Law(Batch, Result):
 
     @property
     def error(self) -> Any:
-        return 1e-12 + self._carried
+        return CLOSED_ERROR + self._carried
 
     def carrying(self, error: float) -> "Law":
         """The same law, whose `error` includes this much from the rounding of its parameters."""
-        if error <= 1e-12:
+        if error <= CLOSED_ERROR:
             return self
         law = copy(self)
         law._carried = max(self._carried, error)

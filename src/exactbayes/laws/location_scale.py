@@ -10,6 +10,7 @@ from scipy import special
 from exactbayes.laws import naming
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.moments import linear_moment
+from exactbayes.laws.tolerances import LARGE, SMALL
 from exactbayes.numerics.inverse_tails import normal_quantile, t_quantile
 from exactbayes.numerics.logs import (
     LOG_2PI,
@@ -89,7 +90,7 @@ class Normal(LocationScale):
 
     @property
     def representation(self) -> str | None:
-        if self.shape or not 1e-150 < self.scale < 1e150:
+        if self.shape or not SMALL < self.scale < LARGE:
             return None
         return f"N({naming.number(self.loc)}, var={naming.number(self.scale**2)})"
 

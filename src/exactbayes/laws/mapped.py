@@ -15,6 +15,7 @@ from exactbayes.laws.location_scale import Normal
 from exactbayes.laws.maps import DecimalLinear, Exp, Linear, Monotone, Power
 from exactbayes.laws.moments import linear_moment
 from exactbayes.laws.probability import as_leading
+from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.numerics.logs import Numbers, all_of, any_of, both_tails, clip, quiet, where
 from exactbayes.results import Method
 
@@ -150,7 +151,7 @@ class Mapped(Derived):
             return where(y < low, before, where(y > high, after, x))
         atom = self.base._nearest_atom(x)
         image = self.function.forward(atom)
-        rounding = 1e-15 * (abs(image) + np.nan_to_num(abs(atom) * np.exp(self.function.log_slope(atom))))
+        rounding = ROUNDING * (abs(image) + np.nan_to_num(abs(atom) * np.exp(self.function.log_slope(atom))))
         on_atom = (y == image) | ((abs(y - image) <= rounding) & np.isfinite(image))
         return where(on_atom, atom, where(y < low, before, where(y > high, after, x)))
 

@@ -13,6 +13,7 @@ from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.probability import nearest_atom
 from exactbayes.laws.region import Region
+from exactbayes.laws.tolerances import CLOSED_ERROR
 from exactbayes.numerics.logs import Numbers, all_of, any_of, as_floats, clip, complementary, quiet, where
 from exactbayes.results import Method, least_exact
 
@@ -167,7 +168,7 @@ class Mixture(_OfSeveral):
         unchosen = np.ones(size, dtype=bool)
         for weight, law in zip(self.log_weights, self.laws, strict=True):
             passed = passed + np.exp(weight)
-            chosen = unchosen & ((uniform < passed) | (passed > 1 - 1e-12))
+            chosen = unchosen & ((uniform < passed) | (passed > 1 - CLOSED_ERROR))
             count = int(np.count_nonzero(chosen))
             draws[chosen] = law._picked(size, chosen)._draw((count,), rng)
             unchosen = unchosen & ~chosen

@@ -11,6 +11,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
+from exactbayes.laws.tolerances import LOG_ERROR
 from exactbayes.numerics.logs import Numbers, any_of, where
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ def _followed_inwards(law: "Law", quantity: Quantity, x: Floats, side: int, is_r
     rungs = end + sign * _NEAR * size * _LADDER[_NEAR * size * _LADDER < reach / 8]
     heights = _direct(law, quantity, rungs) if rungs.size else rungs
     logs, errors = _best_fit(abs(rungs - end - residual), heights, np.spacing(size), distances)
-    good = errors <= np.max(law.error) + 1e-10 * abs(logs)
+    good = errors <= np.max(law.error) + LOG_ERROR * abs(logs)
     # A narrow law far from zero is near its end everywhere, and has the rounding in its error.
     if (lost := ~good & (distances < _SHARE_OF_SPREAD * reach)).any() and not is_rough:
         raise Error(

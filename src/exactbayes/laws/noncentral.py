@@ -11,6 +11,7 @@ from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.location_scale import Normal
 from exactbayes.laws.mixed_tails import noncentral_t_log_density, noncentral_t_log_tails
+from exactbayes.laws.tolerances import SUM_ERROR
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, as_floats, where
 
@@ -25,7 +26,7 @@ class NoncentralT(Law):
 
     @property
     def error(self) -> Any:
-        return 1e-10 + rounding_error(self.nc**2)
+        return SUM_ERROR + rounding_error(self.nc**2)
 
     @property
     def _factor(self) -> GammaPower:

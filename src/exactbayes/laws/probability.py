@@ -10,6 +10,7 @@ from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.laws import far_entries, near_ends
 from exactbayes.laws.region import Interval, Region
+from exactbayes.laws.tolerances import CLOSED_ERROR, SAME
 from exactbayes.numerics.logs import INFINITY, Numbers, any_of, as_floats, clip, log1mexp, log_sum_exp, where
 from exactbayes.numerics.special import legendre_rule
 
@@ -91,7 +92,7 @@ def integrated(
         return log_sum_exp(logs, axis=0) + np.log(high - low)
 
     rough, fine = by_rule(5), by_rule(8)
-    return where(abs(fine - rough) < 1e-11 + 1e-14 * abs(fine), fine, otherwise)
+    return where(abs(fine - rough) < 10 * CLOSED_ERROR + SAME * abs(fine), fine, otherwise)
 
 
 def log_narrow(

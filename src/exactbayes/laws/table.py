@@ -12,12 +12,12 @@ from exactbayes.errors import Error
 from exactbayes.laws.batch import pick_vectors
 from exactbayes.laws.inversion import margin
 from exactbayes.laws.law import Closed, Law, Pair
+from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.numerics.logs import Numbers, as_floats, complementary, log_sum_exp, quiet, where
 from exactbayes.numerics.roots import first_integer
 
 # Up to this many terms, an interval's masses are added one by one, which cannot cancel.
 _MOST_ADDED = 100_000
-_ROUNDING = 1e-15
 # Whole numbers stay apart, however large.
 _LARGEST_ROUNDED = 1e14
 
@@ -25,7 +25,7 @@ _LARGEST_ROUNDED = 1e14
 @quiet
 def _snapped(x: Numbers, atom: Numbers) -> Numbers:
     """The atom, where x is within rounding of it: 0.3 means the atom at 3*0.1."""
-    return where(abs(x - atom) < _ROUNDING * np.minimum(abs(atom), _LARGEST_ROUNDED), atom, x)
+    return where(abs(x - atom) < ROUNDING * np.minimum(abs(atom), _LARGEST_ROUNDED), atom, x)
 
 
 def _certain(reached: Any) -> Pair:

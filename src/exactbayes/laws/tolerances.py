@@ -7,7 +7,7 @@ ERROR = 5e-9
 """The relative error of a law by quadrature. Its integrals aim a hundred times lower, so that they may nest."""
 
 SUM_ERROR = 1e-10
-"""That of a law by enumeration: the rounding of up to a million terms."""
+"""That of a law by enumeration, a series or a root: the rounding of up to a million terms."""
 
 LOG_ERROR = 1e-10
 """A log probability may also be off by this share of its own size, which is the rounding of its terms."""
@@ -24,5 +24,14 @@ ATOM_DEPTH = 42.0
 HUGE, TINY = 1e300, 1e-300
 """Values are held within these sizes, which leaves room for a few more operations on them."""
 
-SAME = 1e-14
-"""Numbers this close, as a share of their size, differ only by the rounding of a few dozen operations."""
+LARGE, SMALL = 1e150, 1e-150
+"""Weights and limits are held within these sizes, so that a product of two of them is a float."""
+
+REMOTE = 1e30
+"""The moments given a draw are probed up to this size and down to its reciprocal, where powers still are floats."""
+
+ROUNDING, SAME = 1e-15, 1e-14
+"""Numbers this close, as a share of their size, differ only by the rounding of a few operations, or a few dozen."""
+
+TOTAL = 1e-9
+"""Probabilities that a user gives must add up to 1 within this."""

@@ -13,6 +13,7 @@ from exactbayes.laws.beta import BetaPower
 from exactbayes.laws.counts import Binomial
 from exactbayes.laws.gamma import log_gamma_draws
 from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.tolerances import TOTAL
 from exactbayes.numerics.logs import Numbers, as_floats, log_sum_exp, quiet, where
 from exactbayes.numerics.special import log_gamma_kernel, log_poisson_mass
 
@@ -117,7 +118,7 @@ class Dirichlet(VectorLaw):
         on_edge = np.where(self.weights == 1, np.log(total), np.where(self.weights < 1, np.inf, -np.inf))
         terms = np.where(x == 0, on_edge, inside)
         joint = terms.sum(axis=-1) - log_gamma_kernel(total, total)[..., 0]
-        possible = (terms > -np.inf).all(axis=-1) & (abs(x.sum(axis=-1) - 1) < 1e-9)
+        possible = (terms > -np.inf).all(axis=-1) & (abs(x.sum(axis=-1) - 1) < TOTAL)
         return where(possible, joint, -np.inf)
 
     def _coupling(self) -> Numbers:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.laws.algebra import marks
+from exactbayes.laws.algebra import tags
 from exactbayes.laws.algebra.checks import check_count, meaningless, refuse_form
 from exactbayes.laws.algebra.formulas import formula_law
 from exactbayes.laws.law import Law
@@ -98,7 +98,7 @@ class _Sampler:
     def __init__(self, values: Mapping[str, Any], rng: np.random.Generator, laws: Mapping[str, Law]) -> None:
         self.values, self.rng, self.laws = values, rng, laws
         self.drawn = 0
-        self.marked: dict[Node, Any] = {}
+        self.tagged: dict[Node, Any] = {}
 
     def sample(self, node: Node, shape: tuple[int, ...]) -> Floats:
         found = np.asarray(self._value(node, shape), dtype=float)
@@ -126,11 +126,11 @@ class _Sampler:
                 return self._family(node, shape)
             case Copies():
                 return self._copies(node, shape)
-            case Call(name=marks.SAME | marks.SHARED):
-                if node not in self.marked:
-                    self.marked[node] = self._value(node.arguments[0], shape)
-                return self.marked[node]
-            case Call(name=marks.ELEMENT):
+            case Call(name=tags.SAME | tags.SHARED):
+                if node not in self.tagged:
+                    self.tagged[node] = self._value(node.arguments[0], shape)
+                return self.tagged[node]
+            case Call(name=tags.ELEMENT):
                 return self._value(node.arguments[0], shape)[..., int(self._value(node.arguments[1], shape))]
             case Call(name="truncate"):
                 return self._truncated(node, shape)
@@ -196,10 +196,10 @@ class _Sampler:
         return np.asarray(total / counts if node.name == "mean" else total)
 
     def _block(self, operand: Node, copies: int, shape: tuple[int, ...]) -> Floats:
-        common = {each: self._value(each, shape) for each in marks.shared_in(operand)}
-        outside, self.marked = self.marked, common
+        common = {each: self._value(each, shape) for each in tags.shared_in(operand)}
+        outside, self.tagged = self.tagged, common
         block = self.sample(operand, (copies, *shape))
-        self.marked = outside
+        self.tagged = outside
         return block
 
     def _spread(self, node: Copies, counts: Any, shape: tuple[int, ...]) -> Floats:

@@ -28,10 +28,9 @@ from exactbayes.laws.forms import LogOfForm
 from exactbayes.laws.law import Law
 from exactbayes.laws.mapped import Affine
 from exactbayes.laws.maps import Log
+from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.laws.transforms import as_power_form
 from exactbayes.numerics.logs import Numbers, all_of
-
-_ROUNDING = 1e-15
 
 
 class Found(NamedTuple):
@@ -43,7 +42,7 @@ class Found(NamedTuple):
 
 def same(first: Numbers, second: Numbers) -> bool:
     """Equal, but for the rounding of a few operations."""
-    return all_of(abs(first - second) <= _ROUNDING * abs(first))
+    return all_of(abs(first - second) <= ROUNDING * abs(first))
 
 
 def unwrapped(law: Law) -> tuple[Law, Numbers, Numbers]:

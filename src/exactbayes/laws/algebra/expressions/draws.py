@@ -87,8 +87,8 @@ def _standard(family: str, *arguments: Value) -> Term:
     return Variable(named(family, *arguments))
 
 
-def fresh_since(value: Value, mark: int) -> frozenset[int]:
-    return frozenset(serial for serial in sources_of(value) if serial > mark)
+def fresh_since(value: Value, earlier: int) -> frozenset[int]:
+    return frozenset(serial for serial in sources_of(value) if serial > earlier)
 
 
 def repeated(name: str, operand: Value, count: Value, fresh: frozenset[int]) -> Value:

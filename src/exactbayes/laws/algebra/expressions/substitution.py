@@ -20,10 +20,9 @@ from exactbayes.laws.algebra.expressions.terms import (
     Variable,
     subterms,
 )
+from exactbayes.laws.tolerances import HUGE, TINY
 from exactbayes.notation import FAMILIES
 from exactbayes.numerics.logs import as_floats
-
-_TINY, _HUGE = 1e-300, 1e300
 
 
 def substitute(term: Term, replacements: Mapping[Term, Value]) -> Value:
@@ -109,9 +108,9 @@ def _compound(term: Compound, arguments: list[Value]) -> Term:
         arguments = [
             np.round(value)
             if domain.whole
-            else np.clip(value, domain.low + _TINY * (not domain.closed), min(domain.high, _HUGE))
+            else np.clip(value, domain.low + TINY * (not domain.closed), min(domain.high, HUGE))
             for value, domain in zip(arguments, FAMILIES[term.family].values(), strict=True)
         ]
     if term.family == "NegativeBinomial":
-        arguments[1] = np.maximum(arguments[1], _TINY)
+        arguments[1] = np.maximum(arguments[1], TINY)
     return Variable(family_law(term.family, arguments), term.serial)

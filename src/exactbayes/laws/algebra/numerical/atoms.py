@@ -67,7 +67,7 @@ def _convolved(first: Listed, second: Listed) -> tuple[Floats, Floats] | None:
     """The sum of two tables whose values lie on one lattice."""
     step = np.concatenate([np.diff(first.values), np.diff(second.values)]).min()
     places = [(table.values - table.values[0]) / step for table in (first, second)]
-    if any(abs(each - np.rint(each)).max() > 1e-12 * each[-1] for each in places):
+    if any(abs(each - np.rint(each)).max() > 100 * SAME * each[-1] for each in places):
         return None
     if (places[0][-1] + 1) * (places[1][-1] + 1) > _MOST_PRODUCTS:
         return None

@@ -28,7 +28,7 @@ from exactbayes.laws.algebra.numerical.tail_divergence import RareValues
 from exactbayes.laws.batch import memoised
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mixed_tails import beta_race_log_tails
-from exactbayes.laws.tolerances import DEPTHS
+from exactbayes.laws.tolerances import DEPTHS, ROUNDING
 from exactbayes.numerics.logs import Numbers, all_of, any_of, complementary, log_sum_exp, quiet
 
 _MOST_BREAKS = 12
@@ -71,7 +71,7 @@ class Combination(Integrated):
         """The log of the quantity at z, given y."""
         if law.has_atoms and not self._is_whole:
             atom = law._nearest_atom(x)
-            x = np.where(abs(atom - x) <= 2e-15 * self._rounding_scale(z, x), atom, x)
+            x = np.where(abs(atom - x) <= 2 * ROUNDING * self._rounding_scale(z, x), atom, x)
         return quantity(law, kind, x, lower)
 
     def _rounding_scale(self, z: Floats, x: Floats) -> Floats:

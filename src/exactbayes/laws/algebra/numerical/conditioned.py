@@ -29,7 +29,7 @@ from exactbayes.laws.inversion import tail_quantiles
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import LogNormal
 from exactbayes.laws.probability import as_leading
-from exactbayes.laws.tolerances import DEPTHS, HUGE, SAME, SUM_ERROR, TINY
+from exactbayes.laws.tolerances import DEPTHS, HUGE, LARGE, REMOTE, SAME, SUM_ERROR, TINY
 from exactbayes.laws.work import MOST_LISTED, too_hard
 from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp, quiet
 from exactbayes.numerics.roots import find_root, maximise
@@ -212,7 +212,7 @@ class Conditioned(Integrated):
         sign = 2 * side - 1
         best, enclosing = reached.max(axis=0), sign * self.given.bounds[side]
         for last, before, bound in zip((0, -1), (1, -2), self.outer._bounds(), strict=True):
-            still_growing = reached[last] - reached[before] > 1e-13 * abs(reached[last])
+            still_growing = reached[last] - reached[before] > 10 * SAME * abs(reached[last])
             best = np.where(still_growing & (self._grid[last] != bound), enclosing, best)
         inside = best > np.maximum(reached[0], reached[-1])
         if any_of(inside := inside & (best < enclosing)):
@@ -287,9 +287,9 @@ class Conditioned(Integrated):
     def _whole_range(self) -> Floats:
         """Values of the draw that come close to the ends of its support, however unlikely those are."""
         (low, high), bulk = self.outer._bounds(), self._grid[3:-3]
-        rim = np.clip([low, high], -1e30, 1e30)
+        rim = np.clip([low, high], -REMOTE, REMOTE)
         if not self.outer.is_discrete:
-            rim = rim + np.array([1, -1]) * np.maximum(1e-12 * abs(rim), 1e-30)
+            rim = rim + np.array([1, -1]) * np.maximum(100 * SAME * abs(rim), 1 / REMOTE)
         values = np.unique(np.concatenate([bulk, rim]))
         return np.asarray(self.outer._nearest_atom(values)) if self.outer.is_discrete else values
 
@@ -297,7 +297,7 @@ class Conditioned(Integrated):
     @quiet
     def rare_values(self) -> RareValues:
         values, rarities = rare_values_of(self.outer)
-        usable = (abs(values) < 1e30) & ((abs(values) > 1e-30) | self.outer.is_discrete)
+        usable = (abs(values) < REMOTE) & ((abs(values) > 1 / REMOTE) | self.outer.is_discrete)
         if self.is_discrete or self._probe._nesting or not usable.any():
             return RareValues()
         inner = rare_quantiles(self.given.at(values[usable]))
@@ -344,8 +344,8 @@ def _reach(law: Law, depth: float) -> tuple[Pair, float]:
     if all_of(np.isfinite(low) & np.isfinite(high)):
         return (low, high), -np.inf
     tails = np.float64(-min(depth, 700.0) if law.method != "closed form" else -depth), np.float64(0)
-    start = np.where(np.isfinite(low), low, np.maximum(law._quantile(*tails), -1e150))
-    end = np.where(np.isfinite(high), high, np.minimum(law._quantile(*tails[::-1]), 1e150))
+    start = np.where(np.isfinite(low), low, np.maximum(law._quantile(*tails), -LARGE))
+    end = np.where(np.isfinite(high), high, np.minimum(law._quantile(*tails[::-1]), LARGE))
     return (start, end), float(np.max(np.logaddexp(law._log_tails_before(start)[0], law._log_tails(end)[1])))
 
 

@@ -8,7 +8,7 @@ from exactbayes.laws import Mixture
 from exactbayes.laws.law import Law
 from exactbayes.laws.location_scale import LocationScale
 from exactbayes.laws.probability import as_leading
-from exactbayes.laws.tolerances import HUGE, TINY
+from exactbayes.laws.tolerances import HUGE, ROUNDING, TINY
 from exactbayes.numerics.logs import Numbers, any_of, log1mexp, where
 
 _MOST_SINGULAR = 64
@@ -51,7 +51,7 @@ def centres(law: Law) -> list[Feature]:
 def between(before: Numbers, place: Numbers, after: Numbers) -> Feature:
     """The feature at a quantile, as wide as the nearer of two others."""
     nearer = np.minimum(place - before, after - place)
-    return Feature(place, np.maximum(where(nearer > 0, nearer, after - before), 1e-15 * abs(place) + TINY))
+    return Feature(place, np.maximum(where(nearer > 0, nearer, after - before), ROUNDING * abs(place) + TINY))
 
 
 def singular_points(law: Law) -> list[Numbers]:

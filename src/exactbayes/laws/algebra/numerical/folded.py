@@ -10,6 +10,7 @@ from exactbayes.laws import naming
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import Derived
 from exactbayes.laws.maps import Monotone, Power
+from exactbayes.laws.tolerances import ROUNDING, SMALL
 from exactbayes.numerics.logs import INFINITY, Numbers, all_of, clip, complementary, quiet, where
 
 _ZERO = np.float64(0)
@@ -114,10 +115,10 @@ class Reciprocal(_Pointwise):
         if not self.has_atoms:
             return 1 / x
         atom = self.base._nearest_atom(1 / x)
-        return where(abs(atom * x - 1) <= 1e-15, atom, 1 / x)
+        return where(abs(atom * x - 1) <= ROUNDING, atom, 1 / x)
 
     def _logpdf(self, x: Numbers) -> Numbers:
-        near = where(x == 0, 1e-150, x)
+        near = where(x == 0, SMALL, x)
         density = self.base._logpdf(1 / near) - 2 * np.log(abs(near))
         return where(np.isinf(x) | ((x == 0) & (density < -100)), -np.inf, density)
 
@@ -138,7 +139,7 @@ class Reciprocal(_Pointwise):
         return self.base._moment(-order)
 
     def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
-        # The pole at zero is a tail of this law, which the general walk along the tails handles.
+        # The pole at zero is a tail of this law, which the general probe of the tails handles.
         return super()._log_expect(log_f) if self.is_discrete else Law._log_expect(self, log_f)
 
     def _log_tails(self, x: Numbers) -> Pair:

@@ -30,6 +30,7 @@ from exactbayes.laws.tolerances import (
     HUGE,
     LOG_ERROR,
     MARGIN,
+    SAME,
     SUM_ERROR,
 )
 from exactbayes.laws.work import MOST_LISTED, limited, spend, too_hard
@@ -283,7 +284,7 @@ class Integrated(Law):
                 return newton_quantile(self, lower, upper, start, width)
             x = search_quantile(self, lower, upper, start, width)
             atom = self._nearest_atom(x)
-        return where(abs(atom - x) <= 1e-12 * (abs(x) + width), atom, x)
+        return where(abs(atom - x) <= 100 * SAME * (abs(x) + width), atom, x)
 
     @property
     def rare_values(self) -> RareValues:

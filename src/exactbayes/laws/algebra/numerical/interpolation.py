@@ -23,6 +23,7 @@ from exactbayes.laws.algebra.checks import TooFar, too_far
 from exactbayes.laws.algebra.numerical.features import singular_points
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import Derived
+from exactbayes.laws.tolerances import LARGE
 from exactbayes.laws.work import too_hard
 from exactbayes.numerics.logs import Numbers, complementary, log_sum_exp, quiet
 
@@ -117,7 +118,8 @@ class Interpolated(Derived):
         cuts = np.array([end for end, bound in zip((low, high), self._bounds(), strict=True) if end != bound])
         if np.isfinite(found) and np.any(log_f(cuts) + self._log_floor > found - 24):
             raise too_far(TooFar)
-        return found
+        # A log that grows with x itself stops only where the floats do.
+        return found if found < LARGE else np.inf
 
 
 class _Smooth:

@@ -10,6 +10,7 @@ from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.laws.inversion import tail_quantiles
 from exactbayes.laws.law import Law
+from exactbayes.laws.tolerances import REMOTE
 
 RARITIES = 4.0 ** np.arange(21)
 _RAREST_SEARCHED = 300.0
@@ -28,6 +29,8 @@ class RareValues(NamedTuple):
     def extremes(self) -> "RareValues":
         """Only the least and the greatest value that each level of rarity affords."""
         values, rarities = (each.ravel() for each in np.broadcast_arrays(*self))
+        # Of equal values, the likeliest is kept.
+        values, rarities = values[order := np.argsort(rarities)], rarities[order]
         affords = (rarities <= 4 * RARITIES[:, None]) & np.isfinite(values)
         if not affords.any():
             return RareValues()
@@ -69,7 +72,7 @@ def divergence(moment: Callable[[Floats], Floats], values: Floats, draw: Law) ->
         inside, outside = (edge, edge + 1) if finite[edge] else (edge + 1, edge)
         good, bad, last = values[inside], values[outside], seen[inside]
         for _ in range(_ROUNDS_TO_AN_EDGE):
-            between = np.sinh(np.linspace(np.arcsinh(1e30 * good), np.arcsinh(1e30 * bad), 17)) / 1e30
+            between = np.sinh(np.linspace(np.arcsinh(REMOTE * good), np.arcsinh(REMOTE * bad), 17)) / REMOTE
             between[[0, -1]] = good, bad
             between = draw._nearest_atom(between) if draw.is_discrete else between
             first = max(int(np.argmin(np.isfinite(moments := moment(between)))), 1)

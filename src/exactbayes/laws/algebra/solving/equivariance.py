@@ -12,6 +12,7 @@ from exactbayes.laws.algebra.solving.sharing import variables
 from exactbayes.laws.algebra.solving.solver import Solver
 from exactbayes.laws.algebra.solving.translation import Translator
 from exactbayes.laws.law import Law
+from exactbayes.laws.tolerances import SAME
 from exactbayes.notation import Name, Node
 from exactbayes.numerics.logs import quiet
 
@@ -45,7 +46,7 @@ def _varies(value: Value) -> bool:
         return False
     rng = np.random.default_rng(0)
     seen = substitute(value, {each: each.law.rvs(64, rng) for each in variables(value)})
-    return isinstance(seen, Term) or not np.ptp(seen) <= 1e-12 * np.max(abs(seen))
+    return isinstance(seen, Term) or not np.ptp(seen) <= 100 * SAME * np.max(abs(seen))
 
 
 def _is_one_to_one(term: Term) -> bool:

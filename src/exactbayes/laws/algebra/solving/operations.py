@@ -33,6 +33,7 @@ from exactbayes.laws.algebra.numerical.folded import Folded, OddPower, Reciproca
 from exactbayes.laws.algebra.numerical.multiplication import Multiplication
 from exactbayes.laws.algebra.numerical.ranges import Range
 from exactbayes.laws.law import Law
+from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.laws.work import too_hard
 from exactbayes.numerics.logs import Numbers, all_of, any_of, where
 
@@ -210,8 +211,8 @@ def _without_rounding(law: Law, shift: Numbers) -> Law:
     """A standardised statistic has a location of 0 and a scale of 1, and not their neighbours."""
     if not isinstance(law, LocationScale):
         return law
-    loc = where(abs(law.loc) <= 1e-15 * abs(shift), 0.0, law.loc)
-    scale = where(abs(law.scale - 1) <= 1e-15, 1.0, law.scale)
+    loc = where(abs(law.loc) <= ROUNDING * abs(shift), 0.0, law.loc)
+    scale = where(abs(law.scale - 1) <= ROUNDING, 1.0, law.scale)
     return law if all_of((loc == law.loc) & (scale == law.scale)) else law._with(loc=loc, scale=scale)
 
 

@@ -16,7 +16,7 @@ from exactbayes.laws.algebra.expressions.wording import text_of
 from exactbayes.laws.algebra.numerical.atoms import Listed, merged
 from exactbayes.laws.inversion import tail_quantiles
 from exactbayes.laws.law import Law
-from exactbayes.laws.tolerances import ATOM_DEPTH, HUGE, TINY
+from exactbayes.laws.tolerances import ATOM_DEPTH, HUGE, REMOTE, SAME, SUM_ERROR, TINY
 from exactbayes.laws.work import too_hard
 from exactbayes.numerics.logs import Numbers, as_floats
 from exactbayes.numerics.roots import find_root, sign_changes, spread
@@ -87,7 +87,7 @@ class Branch(Monotone):
         exact = value_and_slope(self.term, np.float64(end))[0]
         if np.isfinite(exact) and abs(exact) < 1e14 * max(float(np.median(abs(self.heights))), 1.0):
             return float(exact)
-        growing = abs(nearest[0] - nearest[-1]) > 1e-6 * abs(nearest[0]) and abs(nearest[0]) > 1e-30
+        growing = abs(nearest[0] - nearest[-1]) > 1e-6 * abs(nearest[0]) and abs(nearest[0]) > 1 / REMOTE
         outwards = self.sign * (1 if end == self.domain[1] else -1)
         return float(outwards * np.inf if growing or np.isinf(exact) else self.sign * nearest[0])
 
@@ -136,7 +136,7 @@ class Piecewise(Mixture):
 class _OnBranch(Mapped):
     @property
     def error(self) -> float:
-        return max(float(np.max(self.base.error)), 1e-10)
+        return max(float(np.max(self.base.error)), SUM_ERROR)
 
 
 def pushforward(term: Term, variable: Variable) -> Law:
@@ -188,7 +188,7 @@ def _cuts(term: Term, law: Law, grid: Floats) -> Floats:
             switches += [_difference(a, b) for place, a in enumerate(options) for b in options[:place]]
     corners = np.concatenate([np.empty(0), *(sign_changes(switch, grid) for switch in switches[1:])])
     turns = sign_changes(switches[0], np.union1d(grid, np.outer(corners, [1 - 1e-9, 1 + 1e-9])))
-    turns = turns[~np.isclose(turns[:, None], corners, rtol=1e-12, atol=TINY).any(axis=1)]
+    turns = turns[~np.isclose(turns[:, None], corners, rtol=100 * SAME, atol=TINY).any(axis=1)]
     points = np.concatenate([corners, turns, law.atoms, law._bounds()])
     return np.unique(np.where(abs(points) < TINY, 0.0, points))
 
@@ -198,7 +198,9 @@ def _clear_slope(term: Term, x: Floats) -> Floats:
     value, slope = value_and_slope(term, x)
     far = abs(x) > 1e7
     return np.where(
-        (far & (abs(slope * x) < 1e-12 * abs(value))) | np.isinf(value) | (far & (slope == 0)), np.nan, slope
+        (far & (abs(slope * x) < 100 * SAME * abs(value))) | np.isinf(value) | (far & (slope == 0)),
+        np.nan,
+        slope,
     )
 
 

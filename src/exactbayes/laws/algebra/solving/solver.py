@@ -36,6 +36,7 @@ from exactbayes.laws.algebra.solving.caps import split_at_cap
 from exactbayes.laws.algebra.solving.operations import MOST_STACKED, Operations
 from exactbayes.laws.algebra.solving.pushforward import pushforward
 from exactbayes.laws.law import Law
+from exactbayes.laws.tolerances import LARGE, SMALL
 from exactbayes.laws.work import TooHard, too_hard
 from exactbayes.numerics.logs import Numbers, as_floats
 
@@ -98,12 +99,12 @@ class Solver(Operations):
     def _held(self, weight: Numbers, least: float) -> Numbers:
         if not self.continuous:
             return weight
-        return np.copysign(np.clip(abs(np.nan_to_num(weight)), least, 1e150), weight)
+        return np.copysign(np.clip(abs(np.nan_to_num(weight)), least, LARGE), weight)
 
     def _sum(self, term: Sum) -> Law:
         parts = term.children
         if len(parts) == 1:
-            weight, shift = self._held(term.parts[parts[0]], 1e-150), self._held(term.constant, 0.0)
+            weight, shift = self._held(term.parts[parts[0]], SMALL), self._held(term.constant, 0.0)
             return self.affine(self.solve(parts[0]), weight, shift)
         groups = [
             arithmetic.from_linear(
@@ -162,7 +163,7 @@ class Solver(Operations):
         if term.family == "Categorical" or (
             independent and term.family in ("Poisson", "Binomial", "NegativeBinomial")
         ):
-            mark = len(self.record)
+            recorded = len(self.record)
             laws = [self.solve(argument) for argument in term.arguments]
             if (
                 found := mean_chances(laws)
@@ -170,7 +171,7 @@ class Solver(Operations):
                 else compound_rule(term.family, laws)
             ):
                 return self.noted(f"{term.family}({', '.join(['{}'] * len(laws))})", laws, found)
-            del self.record[mark:]
+            del self.record[recorded:]
         return self._shared(term)
 
     def _shared(self, term: Term) -> Law:

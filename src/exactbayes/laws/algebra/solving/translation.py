@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from exactbayes.laws import Dirichlet, Multinomial, Region
-from exactbayes.laws.algebra import marks
+from exactbayes.laws.algebra import tags
 from exactbayes.laws.algebra.checks import check_count, count_refusal, fewest_copies, meaningless, refuse_form
 from exactbayes.laws.algebra.expressions import arithmetic
 from exactbayes.laws.algebra.expressions.draws import Counts, drawn, fresh_since, repeated, restricted_law
@@ -26,6 +26,7 @@ from exactbayes.laws.algebra.formulas import formula_law
 from exactbayes.laws.algebra.solving.sharing import variables
 from exactbayes.laws.algebra.solving.solver import Solver
 from exactbayes.laws.law import Law
+from exactbayes.laws.tolerances import TOTAL
 from exactbayes.notation import (
     CONSTANTS,
     DISCRETE,
@@ -70,7 +71,7 @@ class Translator:
     def __init__(self, bindings: Mapping[str, Any], solver: Solver) -> None:
         self.bindings, self.solver = bindings, solver
         self.values: dict[str, Any] = {}
-        self.marked: dict[Node, Any] = {}
+        self.tagged: dict[Node, Any] = {}
 
     def define(self, statement: Statement, fresh: Mapping[str, Any]) -> None:
         """Give a name its value. The `fresh` laws are drawn from anew for this statement alone."""
@@ -116,11 +117,11 @@ class Translator:
                 return self._truncated(node)
             case Call(name="density" | "mass"):
                 return Variable(formula_law(node, self._known(node)))
-            case Call(name=marks.SAME | marks.SHARED):
-                if node not in self.marked:
-                    self.marked[node] = self.anything(node.arguments[0])
-                return self.marked[node]
-            case Call(name=marks.ELEMENT):
+            case Call(name=tags.SAME | tags.SHARED):
+                if node not in self.tagged:
+                    self.tagged[node] = self.anything(node.arguments[0])
+                return self.tagged[node]
+            case Call(name=tags.ELEMENT):
                 return self.anything(node.arguments[0])[int(self.value(node.arguments[1]))]
             case Index():
                 return self._element(node)
@@ -250,7 +251,7 @@ class Translator:
                     for place, each in enumerate(variables(total))
                 },
             )
-        if isinstance(total, Term) or any_of(abs(total - 1) > 1e-9):
+        if isinstance(total, Term) or any_of(abs(total - 1) > TOTAL):
             raise node.refuse("These probabilities must add up to 1, as [w, 1 - w] or a Dirichlet draw does.")
         if not all(self._within(chance, _NOT_NEGATIVE) for chance in chances):
             raise node.refuse("One of these probabilities may be negative.")
@@ -269,19 +270,19 @@ class Translator:
             check_count(node, count)
         elif not self._within(count, Domain("", fewest_copies(node), closed=True, whole=True)):
             raise count_refusal(node)
-        common = {each: self.anything(each) for each in marks.shared_in(node.operand)}
-        outside, self.marked, mark = self.marked, common, next_serial()
+        common = {each: self.anything(each) for each in tags.shared_in(node.operand)}
+        outside, self.tagged, serial = self.tagged, common, next_serial()
         operand = self.finite(node.operand)
-        self.marked = outside
-        return repeated(node.name, operand, count, fresh_since(operand, mark))
+        self.tagged = outside
+        return repeated(node.name, operand, count, fresh_since(operand, serial))
 
     def _truncated(self, node: Call) -> Value:
         low, high = (self.value(end) for end in node.arguments[1:])
-        mark = next_serial()
+        serial = next_serial()
         operand = self.finite(inner := node.arguments[0])
         if isinstance(inner, Name) and isinstance(self.bindings.get(inner.id), Law):
             operand = Variable(self.bindings[inner.id])
-        if not (fresh := fresh_since(operand, mark)):
+        if not (fresh := fresh_since(operand, serial)):
             raise inner.refuse("Write the family call inside truncate(...): a name is one draw already made.")
         if isinstance(low, Term) or isinstance(high, Term) or fresh != operand.sources:
             return Restricted(operand, low, high, fresh)

@@ -1,4 +1,4 @@
-"""Marks that let one expression mention a draw twice, where there is no statement to name it."""
+"""Tags that let one expression mention a draw twice, where there is no statement to name it."""
 
 from collections.abc import Iterator
 
@@ -8,12 +8,12 @@ SAME, SHARED, ELEMENT = "same", "shared", "element"
 
 
 def same(node: Node, label: int) -> Node:
-    """Equal marks are one draw. Inside copies, that is one draw for each copy."""
+    """Equal tags are one draw. Inside copies, that is one draw for each copy."""
     return Call(SAME, (node, Number(label)), span=node.span)
 
 
 def shared(node: Node, label: int) -> Node:
-    """Equal marks are one draw, which all copies have in common."""
+    """Equal tags are one draw, which all copies have in common."""
     return Call(SHARED, (node, Number(label)), span=node.span)
 
 
