@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.laws.algebra import marks
+from exactbayes.laws.algebra import tags
 from exactbayes.notation import NUMPY, Call, Copies, Draw, Node, evaluate
 
 _FRESH = "fresh "
@@ -107,10 +107,10 @@ def linear_form(node: Node, values: Mapping[str, Form]) -> Form | None:
         return form
 
     def drawn(node: Node) -> Form:
-        if isinstance(node, Call) and node.name in (marks.SAME, marks.SHARED):
+        if isinstance(node, Call) and node.name in (tags.SAME, tags.SHARED):
             if node not in marked:
                 form = form_of(node.arguments[0])
-                marked[node] = form if node.name == marks.SAME else _in_common(form)
+                marked[node] = form if node.name == tags.SAME else _in_common(form)
             return marked[node]
         if isinstance(node, Draw) and node.family == "Normal":
             mean, sd = map(form_of, node.arguments)

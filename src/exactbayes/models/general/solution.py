@@ -11,7 +11,7 @@ from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Weight
 from exactbayes.laws import Law, Mixture, Point, Region, Table
-from exactbayes.laws.algebra import law_of, marks
+from exactbayes.laws.algebra import law_of, tags
 from exactbayes.laws.joint import SampledLaw
 from exactbayes.laws.mixed import Mixed
 from exactbayes.laws.smoothing import alone, mixture_over
@@ -295,10 +295,8 @@ def _is_one_draw(part: Node, whole: Node) -> bool:
     if is_arithmetic(part):
         return True
     nodes = list(walk(whole))
-    marked = [
-        each for each in walk(part) if isinstance(each, Call) and each.name in (marks.SHARED, marks.SAME)
-    ]
-    if marked == [part] and marked[0].name == marks.SHARED:
+    marked = [each for each in walk(part) if isinstance(each, Call) and each.name in (tags.SHARED, tags.SAME)]
+    if marked == [part] and marked[0].name == tags.SHARED:
         return True
     is_redrawn = any(
         isinstance(each, Copies) or (isinstance(each, Call) and each.name == "truncate") for each in nodes

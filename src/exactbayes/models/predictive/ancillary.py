@@ -12,7 +12,7 @@ import numpy as np
 from exactbayes import notation
 from exactbayes.errors import Error
 from exactbayes.laws import GammaPower, Law, Normal, Uniform
-from exactbayes.laws.algebra import marks
+from exactbayes.laws.algebra import tags
 from exactbayes.laws.algebra.solving.equivariance import moves_with
 from exactbayes.models.graph import Graph, Variable
 from exactbayes.models.predictive.statistic import Expansion, parsed, size_name
@@ -65,7 +65,7 @@ def is_ancillary(graph: Graph, statistic: str) -> bool:
 def _by_row(name: str, label: int) -> Node:
     """An indexed parameter differs from row to row, by an unknown amount that no shift or stretch takes away."""
     share = Binary("^", Draw("Uniform", (Number(0), Number(1))), Name(f"spread of {name}"))
-    return marks.same(Binary("*", Name(name), share), label)
+    return tags.same(Binary("*", Name(name), share), label)
 
 
 def _looks_constant(graph: Graph, statistic: Node) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from exactbayes import notation
-from exactbayes.laws.algebra import marks
+from exactbayes.laws.algebra import tags
 from exactbayes.models.graph import Graph, Variable
 from exactbayes.notation import Binary, Call, Copies, Draw, Index, Name, Negate, Node, Number, walk
 
@@ -90,7 +90,7 @@ class Expansion:
             )
         else:
             name = {"mean": "sum", "sd": "var"}.get(call.name, call.name)
-            found = marks.shared(Copies(name, self.row(operand), size, span=call.span), -1)
+            found = tags.shared(Copies(name, self.row(operand), size, span=call.span), -1)
         if call.name == "mean":
             return Binary("/", found, size)
         return Call("sqrt", (found,)) if call.name == "sd" else found
@@ -125,14 +125,14 @@ class Expansion:
         return node.map(self.row)
 
     def _observation(self, variable: Variable, node: Name | Index) -> Node:
-        drawn = marks.same(self.row(self._drawn_anew(variable)), self.labels[variable.name])
+        drawn = tags.same(self.row(self._drawn_anew(variable)), self.labels[variable.name])
         if not variable.is_vector:
             return drawn
         if not (
             isinstance(node, Index) and node.label.isdecimal() and int(node.label) < len(variable.symbols)
         ):
             raise node.refuse(f"{variable.name} is a list of counts. Pick one, from {variable.name}[0] on.")
-        return marks.element(drawn, int(node.label))
+        return tags.element(drawn, int(node.label))
 
     def _drawn_anew(self, variable: Variable) -> Node:
         """Its right-hand side, with a law that came as a constant drawn from afresh."""
@@ -152,7 +152,7 @@ class Expansion:
             raise node.refuse(
                 f"A new group has no law under an improper prior. Name a group with {node.label}=."
             )
-        mark = marks.same if node.label == ROW_INDEX else marks.shared
+        mark = tags.same if node.label == ROW_INDEX else tags.shared
         return mark(self.row(self._drawn_anew(parameter)), self.labels[parameter.name])
 
     def _is_indicator(self, operand: Node) -> bool:
@@ -207,7 +207,7 @@ class Expansion:
     def _rows_in(self, statistic: Node) -> set[Node]:
         """The draws that each row makes for it: observations, and parameters that belong to one row."""
         parts = walk(self.row(statistic.children[0]))
-        return {each.arguments[1] for each in parts if isinstance(each, Call) and each.name == marks.SAME}
+        return {each.arguments[1] for each in parts if isinstance(each, Call) and each.name == tags.SAME}
 
     def _go_together(self, first: Node, second: Node) -> bool:
         """Whether two statistics of the same values are one draw, or independent as a normal mean and variance are."""
@@ -225,12 +225,12 @@ class Expansion:
 
         def tidy(part: Node, copied: bool) -> Node:
             match part:
-                case Call(marks.SAME | marks.SHARED as mark, (inner, _)) if (
-                    mark == marks.SAME or not copied
+                case Call(tags.SAME | tags.SHARED as mark, (inner, _)) if (
+                    mark == tags.SAME or not copied
                 ) and everything.count(part) == 1:
                     return tidy(inner, copied)
             match tidied := part.map(lambda child: tidy(child, copied or isinstance(part, Copies))):
-                case Call(marks.ELEMENT, (Draw("Multinomial", (total, chances)), Number(place))):
+                case Call(tags.ELEMENT, (Draw("Multinomial", (total, chances)), Number(place))):
                     return Draw("Binomial", (total, chances.children[int(place)]), span=part.span)
             return tidied
 
@@ -274,7 +274,7 @@ def _weighted_sums(node: Node, weight: Node) -> list[tuple[Node, Call]] | None:
 
 def _is_normal(node: Node) -> bool | None:
     """Whether an observation is normal given the parameters; None if it is not random at all."""
-    if isinstance(node, Call) and node.name == marks.SHARED:
+    if isinstance(node, Call) and node.name == tags.SHARED:
         return None
     parts = [_is_normal(child) for child in node.children]
     match node:
@@ -282,12 +282,12 @@ def _is_normal(node: Node) -> bool | None:
             return node.family == "Normal" and parts[0] is not False and parts[1] is None
         case _ if all(part is None for part in parts):
             return None
-        case Call(name=marks.SAME) | Negate() | Binary("+" | "-"):
+        case Call(name=tags.SAME) | Negate() | Binary("+" | "-"):
             return False not in parts
         case Binary("*"):
             return set(parts) == {True, None}
         case Binary("/"):
             return parts == [True, None]
-        case Call("log", (Call(marks.SAME, (Draw("LogNormal", arguments), _)),)):
+        case Call("log", (Call(tags.SAME, (Draw("LogNormal", arguments), _)),)):
             return all(_is_normal(argument) is None for argument in arguments)
     return False
