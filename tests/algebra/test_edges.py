@@ -130,3 +130,22 @@ def test_atoms_are_the_decimals_that_a_user_writes():
 def test_the_chance_of_an_ordering_however_it_is_written(gaps):
     law = eb.law(f"a ~ Beta(3, 1); c ~ Beta(4, 1); d ~ Beta(6, 1); b ~ Beta(9, 1); min({gaps})")
     assert law.sf(0) == pytest.approx(4 / 7 * 6 / 13 * 9 / 22, rel=law.error)
+
+
+def test_the_shortest_interval_of_vague_betas_takes_few_integrals(monkeypatch):
+    monkeypatch.setattr("exactbayes.laws.work.EVALUATIONS_FOR_EACH_VALUE", 0)
+    law = eb.law("Beta(0.001, 10) - Beta(0.002, 20)")
+    low, high = law.hdi(0.95)
+    assert law.between(low, high) == pytest.approx(0.95, rel=law.error)
+    assert law.logpdf(low) == pytest.approx(law.logpdf(high), abs=1e-6)
+
+
+def test_an_end_of_the_support_takes_no_search_beside_a_pole():
+    law = eb.law("Beta(0.5, 0.5) - Beta(0.5, 0.5)")
+    assert law.ppf([0, 1]).tolist() == [-1, 1]
+    low, high = law.hdi(0.9)
+    assert (low + high, law.between(low, high)) == pytest.approx((0, 0.9), abs=1e-8)
+
+
+def test_an_exponential_outgrows_the_power_tail_of_a_ratio():
+    assert eb.law("Beta(12, 30)/Beta(9, 33)").log_expect(lambda x: x / 10) == INF
