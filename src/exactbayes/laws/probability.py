@@ -1,6 +1,7 @@
 """The probability of an interval or a region, from a law's log tails, without cancellation."""
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from functools import partial, reduce
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 # An interval with less than this share of the tail that holds it is integrated, not subtracted.
 _NARROW = 1e-3
 _MOST_PIECES_ONE_BY_ONE = 4
+_MOST_REMEMBERED, _LARGEST_REMEMBERED = 16, 4096
 
 
 def log_prob(law: "Law", region: Region) -> Numbers:
@@ -46,12 +48,25 @@ def _log_piece(law: "Law", piece: Interval) -> Numbers:
     if near_ends.stops_near_an_end(law, (low, high)):
         return checked_between(law, low, high, closed)
     if low == -np.inf:
-        return 0.0 if high == np.inf else _tails(law, high, before=not closed[1])[0]
-    return _tails(law, low, before=closed[0])[1] if high == np.inf else law._log_between(low, high, closed)
+        return 0.0 if high == np.inf else copy(_tails(law, high, before=not closed[1])[0])
+    if high == np.inf:
+        return copy(_tails(law, low, before=closed[0])[1])
+    return law._log_between(low, high, closed)
 
 
 def _tails(law: "Law", x: Numbers, *, before: bool) -> "Pair":
-    return law._log_tails_before(x) if before else law._log_tails(x)
+    """The log tails at x. A region and its complement share their edges, so a small batch remembers a few.
+
+    A caller that hands one on unchanged copies it first.
+    """
+    compute = law._log_tails_before if before else law._log_tails
+    if type(x) is np.ndarray:
+        return compute(x)
+    if (tails := law._memo.get(key := ("tails", x, before and law.has_atoms))) is None:
+        tails = compute(x)
+        if 1 < np.size(tails[0]) <= _LARGEST_REMEMBERED and len(law._memo) < _MOST_REMEMBERED:
+            law._memo[key] = tails
+    return tails
 
 
 def log_between(law: "Law", low: Numbers, high: Numbers, closed: "Closed") -> Numbers:
