@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.laws.tolerances import HUGE, SAME, TINY
+from exactbayes.laws.tolerances import SAME, TINY
 from exactbayes.numerics.logs import Numbers, clip, log1mexp, where
-from exactbayes.numerics.roots import first_integer, solve_increasing
+from exactbayes.numerics.roots import LARGEST, first_integer, solve_increasing
 
 if TYPE_CHECKING:
     from exactbayes.laws.law import Law
 
 _MOST_STEPS = 12
+_LONGEST_STEP = LARGEST / 4
 # An integral needs room between its point and the last float. Past these sizes its quantile is 0 or infinite.
 _LEAST, _GREATEST = 1e-250, 1e250
 # A density needs more room still: it is about the reciprocal of such a size.
@@ -129,7 +130,10 @@ def whole_quantile(law: "Law", lower: Numbers, upper: Numbers, start: Numbers, w
 
     start = np.rint(np.broadcast_to(start, np.broadcast_shapes(np.shape(lower), law.shape)))
     steps, growth = np.multiply.outer([-1, 1], np.ceil(width) + np.zeros(start.shape)), 4.0
-    while ((short := reached(start + steps) != (steps > 0)) & (abs(steps) < HUGE)).any():
-        steps, growth = np.where(short, np.clip(growth * steps, -HUGE, HUGE), steps), 2 * growth
+    while ((short := reached(start + steps) != (steps > 0)) & (abs(steps) < _LONGEST_STEP)).any():
+        steps, growth = (
+            np.where(short, np.clip(growth * steps, -_LONGEST_STEP, _LONGEST_STEP), steps),
+            2 * growth,
+        )
     found = first_integer(reached, start + steps[0] + 1, start + np.where(short[1], steps[0], steps[1]) - 1)
     return np.where(short[1], np.inf, found)[()]
