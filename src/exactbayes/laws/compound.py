@@ -35,7 +35,7 @@ class BetaBinomial(Lattice):
 
     @property
     def error(self) -> Any:
-        return CLOSED_ERROR if np.max(self.n) < 1e3 else SUM_ERROR + rounding_error(self.n)
+        return CLOSED_ERROR if np.max(self.n) < 1e3 else rounding_error(self.n, SUM_ERROR)
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "BetaBinomial", {"n": self.n, "a": self.a, "b": self.b}

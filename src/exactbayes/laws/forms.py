@@ -208,6 +208,6 @@ class LogOfForm(Law):
         return self._from_log(np.log(self.form._tilted_mode(0.0)))
 
 
-def rounding_error(size: Numbers) -> float:
+def rounding_error(size: Numbers, least: float = CLOSED_ERROR) -> float:
     """The error of a law this narrow, whose tails feel the last digit of their argument."""
-    return CLOSED_ERROR + 4e-15 * float(np.sqrt(size.max(initial=0.0) if type(size) is np.ndarray else size))
+    return least + 4e-15 * float(np.sqrt(size.max(initial=0.0) if type(size) is np.ndarray else size))

@@ -12,7 +12,7 @@ from exactbayes.laws.inversion import tail_quantiles
 from exactbayes.laws.law import Law
 from exactbayes.laws.tolerances import REMOTE
 
-RARITIES: Floats = 4.0 ** np.arange(21)
+RARITIES: Floats = np.exp2(np.arange(0.0, 41.0, 2.0))
 _RAREST_SEARCHED = 300.0
 # Tables hold whatever is commoner than this.
 _BEYOND_TABLES = 60.0
