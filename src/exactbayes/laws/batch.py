@@ -1,12 +1,15 @@
 """Objects whose parameters may be arrays, and that can be indexed like an array."""
 
 import math
-from functools import cache, cached_property
-from typing import Any, Self
+from collections.abc import Callable
+from functools import cache, cached_property, wraps
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from exactbayes.errors import Error
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class Batch:
@@ -20,6 +23,10 @@ class Batch:
         """The shape of the batch: () for a single one."""
         return _common_shape([getattr(self, name) for name in self._batched])
 
+    @cached_property
+    def _memo(self) -> dict[tuple[Any, ...], Any]:
+        return {}
+
     def __getitem__(self, index: Any) -> Self:
         if not (shape := self.shape):
             raise IndexError("This is a single law, not a batch.")
@@ -27,7 +34,11 @@ class Batch:
 
     def take(self, shape: tuple[int, ...], rows: Any) -> Self:
         """Some rows of the batch, once it is broadcast to `shape` and flattened."""
-        return self._picked(shape, np.unravel_index(rows, shape)) if self.shape else self
+        if not self.shape:
+            return self
+        # NumPy 2.4 unravels a column of more than 8,192 rows wrongly, so they are unravelled flat.
+        index = (rows,) if len(shape) == 1 else np.unravel_index(np.ravel(rows), shape)
+        return self._picked(shape, tuple(np.reshape(each, np.shape(rows)) for each in index))
 
     def _picked(self, shape: tuple[int, ...], index: Any) -> Self:
         if not self.shape:
@@ -45,6 +56,18 @@ class Batch:
             state.pop(name, None)
         state.update(changes)
         return changed
+
+
+def memoised(method: _Method) -> _Method:
+    """Keeps the answer of a batch's method for each argument. A changed copy starts afresh."""
+
+    @wraps(method)
+    def recalled(self: Batch, *arguments: Any) -> Any:
+        if (key := (method.__qualname__, *arguments)) not in self._memo:
+            self._memo[key] = method(self, *arguments)
+        return self._memo[key]
+
+    return cast(_Method, recalled)
 
 
 @cache

@@ -15,6 +15,7 @@ from exactbayes.laws.location_scale import Normal
 from exactbayes.laws.maps import DecimalLinear, Exp, Linear, Monotone, Power
 from exactbayes.laws.moments import linear_moment
 from exactbayes.laws.probability import as_leading
+from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.numerics.logs import Numbers, all_of, any_of, both_tails, clip, quiet, where
 from exactbayes.results import Method
 
@@ -22,15 +23,13 @@ from exactbayes.results import Method
 _NEAR = 1e-3
 
 
-class Mapped(Law):
-    """The law of `function(X)`, where X has the law `base`."""
+class Derived(Law):
+    """A law that is made from one other, and is known as well as that is."""
 
-    _batched = ("base", "function")
+    _batched: tuple[str, ...] = ("base",)
 
-    def __init__(self, base: Law, function: Monotone) -> None:
-        self.base, self.function = base, function
-        self.is_discrete, self.has_atoms = base.is_discrete, base.has_atoms
-        self._inverts_quickly, self._may_hide = base._inverts_quickly, base._may_hide
+    def __init__(self, base: Law) -> None:
+        self.base, self.is_discrete, self.has_atoms = base, base.is_discrete, base.has_atoms
 
     @property
     def method(self) -> Method:
@@ -39,6 +38,16 @@ class Mapped(Law):
     @property
     def error(self) -> Any:
         return self.base.error + self._carried
+
+
+class Mapped(Derived):
+    """The law of `function(X)`, where X has the law `base`."""
+
+    _batched = ("base", "function")
+
+    def __init__(self, base: Law, function: Monotone) -> None:
+        super().__init__(base)
+        self.function, self._inverts_quickly, self._may_hide = function, base._inverts_quickly, base._may_hide
 
     @property
     def representation(self) -> str | None:
@@ -142,7 +151,7 @@ class Mapped(Law):
             return where(y < low, before, where(y > high, after, x))
         atom = self.base._nearest_atom(x)
         image = self.function.forward(atom)
-        rounding = 1e-15 * (abs(image) + np.nan_to_num(abs(atom) * np.exp(self.function.log_slope(atom))))
+        rounding = ROUNDING * (abs(image) + np.nan_to_num(abs(atom) * np.exp(self.function.log_slope(atom))))
         on_atom = (y == image) | ((abs(y - image) <= rounding) & np.isfinite(image))
         return where(on_atom, atom, where(y < low, before, where(y > high, after, x)))
 

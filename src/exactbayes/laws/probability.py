@@ -11,6 +11,7 @@ from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.laws import far_entries, near_ends
 from exactbayes.laws.region import Interval, Region
+from exactbayes.laws.tolerances import CLOSED_ERROR, SAME
 from exactbayes.numerics.logs import INFINITY, Numbers, any_of, as_floats, clip, log1mexp, log_sum_exp, where
 from exactbayes.numerics.special import legendre_rule
 
@@ -20,55 +21,51 @@ if TYPE_CHECKING:
 # An interval with less than this share of the tail that holds it is integrated, not subtracted.
 _NARROW = 1e-3
 _MOST_PIECES_ONE_BY_ONE = 4
-_REMEMBERED_EDGES = 4
-_LARGEST_REMEMBERED = 4096
+_MOST_REMEMBERED, _LARGEST_REMEMBERED = 16, 4096
 
 
 def log_prob(law: "Law", region: Region) -> Numbers:
     if not isinstance(region, Region):
         raise Error("Give a Region, such as eb.Region.interval(3, 5), or use between(3, 5).")
     pieces = region.intervals
-    if near_ends.stops_near_an_end(law, (x for piece in pieces for x in piece[:2])):
-        logs = [log_between_near_an_end(law, np.float64(low), np.float64(high)) for low, high, *_ in pieces]
-        return clip(reduce(np.logaddexp, logs), -np.inf, 0.0)
     if len(pieces) == 1:
         return _log_piece(law, pieces[0])
-    total = -INFINITY
     if len(pieces) <= _MOST_PIECES_ONE_BY_ONE:
-        for piece in pieces:
-            total = np.logaddexp(total, _log_piece(law, piece))
+        logs = [_log_piece(law, piece) for piece in pieces]
     else:
+        logs = []
         for closed in {piece[2:] for piece in pieces}:
             ends = np.array([piece[:2] for piece in pieces if piece[2:] == closed])
             low, high = (as_leading(end, len(law.shape)) for end in ends.T)
-            total = np.logaddexp(total, log_sum_exp(far_entries.between(law, low, high, closed), axis=0))
-    return clip(total, -np.inf, 0.0)
+            logs.append(log_sum_exp(checked_between(law, low, high, closed), axis=0))
+    return clip(reduce(np.logaddexp, logs, -INFINITY), -np.inf, 0.0)
 
 
 def _log_piece(law: "Law", piece: Interval) -> Numbers:
-    low, high = np.float64(piece.low), np.float64(piece.high)
+    low, high, closed = np.float64(piece.low), np.float64(piece.high), piece[2:]
     if low == high:
         return law._logpmf(low)
+    if near_ends.stops_near_an_end(law, (low, high)):
+        return checked_between(law, low, high, closed)
     if low == -np.inf:
-        return 0.0 if high == np.inf else copy(_tails(law, high, before=not piece.closed_high)[0])
+        return 0.0 if high == np.inf else copy(_tails(law, high, before=not closed[1])[0])
     if high == np.inf:
-        return copy(_tails(law, low, before=piece.closed_low)[1])
-    return law._log_between(low, high, (piece.closed_low, piece.closed_high))
+        return copy(_tails(law, low, before=closed[0])[1])
+    return law._log_between(low, high, closed)
 
 
 def _tails(law: "Law", x: Numbers, *, before: bool) -> "Pair":
-    """The log tails at x. A region and its complement share their edges, so a batch remembers a few.
+    """The log tails at x. A region and its complement share their edges, so a small batch remembers a few.
 
     A caller that hands one on unchanged copies it first.
     """
     compute = law._log_tails_before if before else law._log_tails
-    if np.ndim(x):
+    if type(x) is np.ndarray:
         return compute(x)
-    key, known = (float(x), before and law.has_atoms), law._edge_tails
-    if (tails := known.get(key)) is None:
+    if (tails := law._memo.get(key := ("tails", x, before and law.has_atoms))) is None:
         tails = compute(x)
-        if 1 < np.size(tails[0]) <= _LARGEST_REMEMBERED and len(known) < _REMEMBERED_EDGES:
-            known[key] = tails
+        if 1 < np.size(tails[0]) <= _LARGEST_REMEMBERED and len(law._memo) < _MOST_REMEMBERED:
+            law._memo[key] = tails
     return tails
 
 
@@ -77,8 +74,10 @@ def log_between(law: "Law", low: Numbers, high: Numbers, closed: "Closed") -> Nu
     return _from_tails(low, high, *tails, law._log_narrow)
 
 
-def log_between_near_an_end(law: "Law", low: Numbers, high: Numbers) -> Numbers:
-    """From the public tails and density, which follow a numerical law into its ends as its hooks do not."""
+def checked_between(law: "Law", low: Numbers, high: Numbers, closed: "Closed") -> Numbers:
+    """As the public tails would give it: they follow a numerical law into its ends, and its hooks do not."""
+    if not near_ends.stops_near_an_end(law, (low, high)):
+        return far_entries.between(law, low, high, closed)
     at_low, at_high = ((as_floats(law.logcdf(x)), as_floats(law.logsf(x))) for x in (low, high))
     return _from_tails(low, high, at_low, at_high, partial(log_narrow, law, law.logpdf))
 
@@ -108,7 +107,7 @@ def integrated(
         return log_sum_exp(logs, axis=0) + np.log(high - low)
 
     rough, fine = by_rule(5), by_rule(8)
-    return where(abs(fine - rough) < 1e-11 + 1e-14 * abs(fine), fine, otherwise)
+    return where(abs(fine - rough) < 10 * CLOSED_ERROR + SAME * abs(fine), fine, otherwise)
 
 
 def log_narrow(

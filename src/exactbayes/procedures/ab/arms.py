@@ -16,7 +16,7 @@ from exactbayes.inference.experiment import known_names
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import TooHard, law_of
 from exactbayes.laws.algebra.numerical.integrated import quick
-from exactbayes.laws.algebra.numerical.tolerances import DEPTHS
+from exactbayes.laws.tolerances import DEPTHS
 from exactbayes.notation import Binary, Call, Name, Negate, Node, Number, evaluate
 from exactbayes.numerics.logs import quiet
 from exactbayes.procedures.ab.outcomes import Outcomes

@@ -1,16 +1,18 @@
 """Expectations that diverge only far beyond a law's tables, told from the rare values that it reaches there."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
+from exactbayes.laws.inversion import tail_quantiles
 from exactbayes.laws.law import Law
-from exactbayes.numerics.logs import log1mexp
+from exactbayes.laws.tolerances import REMOTE
 
-RARITIES = 4.0 ** np.arange(21)
+RARITIES: Floats = np.exp2(np.arange(0.0, 41.0, 2.0))
 _RAREST_SEARCHED = 300.0
 # Tables hold whatever is commoner than this.
 _BEYOND_TABLES = 60.0
@@ -27,6 +29,8 @@ class RareValues(NamedTuple):
     def extremes(self) -> "RareValues":
         """Only the least and the greatest value that each level of rarity affords."""
         values, rarities = (each.ravel() for each in np.broadcast_arrays(*self))
+        # Of equal values, the likeliest is kept.
+        values, rarities = values[order := np.argsort(rarities)], rarities[order]
         affords = (rarities <= 4 * RARITIES[:, None]) & np.isfinite(values)
         if not affords.any():
             return RareValues()
@@ -52,12 +56,9 @@ def rare_quantiles(law: Law) -> RareValues:
     """Quantiles of both tails, along a new axis in front of the batch."""
     if not law._nesting:
         levels = RARITIES if law.method == "closed form" else RARITIES[RARITIES < _RAREST_SEARCHED]
-        small = -levels.reshape(-1, *(1,) * len(law.shape))
-        tails = np.concatenate([small, log1mexp(small)]), np.concatenate([log1mexp(small), small])
-        try:
-            return RareValues(law._quantile(*tails), -np.minimum(*tails))
-        except Error:
-            pass
+        with suppress(Error):
+            rarities = np.concatenate([levels, levels[::-1]]).reshape(-1, *(1,) * len(law.shape))
+            return RareValues(tail_quantiles(law, -levels), rarities)
     return RareValues(*np.empty((2, 0, *(1,) * len(law.shape))))
 
 
@@ -71,7 +72,7 @@ def divergence(moment: Callable[[Floats], Floats], values: Floats, draw: Law) ->
         inside, outside = (edge, edge + 1) if finite[edge] else (edge + 1, edge)
         good, bad, last = values[inside], values[outside], seen[inside]
         for _ in range(_ROUNDS_TO_AN_EDGE):
-            between = np.sinh(np.linspace(np.arcsinh(1e30 * good), np.arcsinh(1e30 * bad), 17)) / 1e30
+            between = np.sinh(np.linspace(np.arcsinh(REMOTE * good), np.arcsinh(REMOTE * bad), 17)) / REMOTE
             between[[0, -1]] = good, bad
             between = draw._nearest_atom(between) if draw.is_discrete else between
             first = max(int(np.argmin(np.isfinite(moments := moment(between)))), 1)

@@ -33,6 +33,7 @@ from exactbayes.laws.algebra.numerical.folded import Folded, OddPower, Reciproca
 from exactbayes.laws.algebra.numerical.multiplication import Multiplication
 from exactbayes.laws.algebra.numerical.ranges import Range
 from exactbayes.laws.law import Law
+from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.laws.work import too_hard
 from exactbayes.numerics.logs import Numbers, all_of, any_of, where
 
@@ -71,7 +72,7 @@ class Operations:
             scale, shift = scale + shift, np.float64(0)
         moved = _without_rounding(law.affine(scale, shift), shift)
         return (
-            self.noted("{}", (_Shifted(law, scale, shift),), Found(moved, "Scale and shift"))
+            self.noted("{}", (Affine(law, scale, shift),), Found(moved, "Scale and shift"))
             if moved is not law
             else law
         )
@@ -206,16 +207,12 @@ class Operations:
         )
 
 
-class _Shifted(Affine):
-    """A scale and shift as it was asked for, to print in a derivation."""
-
-
 def _without_rounding(law: Law, shift: Numbers) -> Law:
     """A standardised statistic has a location of 0 and a scale of 1, and not their neighbours."""
     if not isinstance(law, LocationScale):
         return law
-    loc = where(abs(law.loc) <= 1e-15 * abs(shift), 0.0, law.loc)
-    scale = where(abs(law.scale - 1) <= 1e-15, 1.0, law.scale)
+    loc = where(abs(law.loc) <= ROUNDING * abs(shift), 0.0, law.loc)
+    scale = where(abs(law.scale - 1) <= ROUNDING, 1.0, law.scale)
     return law if all_of((loc == law.loc) & (scale == law.scale)) else law._with(loc=loc, scale=scale)
 
 
@@ -223,8 +220,8 @@ def _doubled(known: dict[int, Law], count: int) -> Law:
     """The sum of so many copies of `known[1]`. Sums on the way are kept, so that other counts share their tables."""
     if count not in known:
         first = count - 1 if count % 2 else count // 2
-        total = Convolution(_doubled(known, first), _doubled(known, count - first))
-        known[count] = total.described(f"sum({naming.operand(known[1])}, copies={naming.number(count)})")
+        text = f"sum({naming.operand(known[1])}, copies={naming.number(count)})"
+        known[count] = Convolution(_doubled(known, first), _doubled(known, count - first), text)
     return known[count]
 
 

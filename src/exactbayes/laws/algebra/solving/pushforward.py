@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.laws import Mapped, Mixture, Monotone, Point, Table, Truncated, naming
+from exactbayes.laws import Mapped, Mixture, Monotone, Point, Truncated, naming
 from exactbayes.laws.algebra.checks import Unbatchable
 from exactbayes.laws.algebra.expressions.substitution import applied, shape_of
 from exactbayes.laws.algebra.expressions.terms import Apply, Product, Sum, Term, Value, Variable, subterms
 from exactbayes.laws.algebra.expressions.wording import text_of
-from exactbayes.laws.algebra.numerical.atoms import merged
-from exactbayes.laws.algebra.numerical.tolerances import ATOM_DEPTH, HUGE, TINY
+from exactbayes.laws.algebra.numerical.atoms import Listed, merged
+from exactbayes.laws.inversion import tail_quantiles
 from exactbayes.laws.law import Law
+from exactbayes.laws.tolerances import ATOM_DEPTH, HUGE, REMOTE, SAME, SUM_ERROR, TINY
 from exactbayes.laws.work import too_hard
-from exactbayes.numerics.logs import Numbers, as_floats, log1mexp
+from exactbayes.numerics.logs import Numbers, as_floats
 from exactbayes.numerics.roots import find_root, sign_changes, spread
-from exactbayes.results import Method
 
 _LEVELS = np.concatenate([-np.geomspace(700, 3, 25), np.log(np.linspace(0.06, 0.5, 12))])
 _LADDER = 10.0 ** np.concatenate([np.arange(0, 16), np.arange(16, 300, 8)])
@@ -87,7 +87,7 @@ class Branch(Monotone):
         exact = value_and_slope(self.term, np.float64(end))[0]
         if np.isfinite(exact) and abs(exact) < 1e14 * max(float(np.median(abs(self.heights))), 1.0):
             return float(exact)
-        growing = abs(nearest[0] - nearest[-1]) > 1e-6 * abs(nearest[0]) and abs(nearest[0]) > 1e-30
+        growing = abs(nearest[0] - nearest[-1]) > 1e-6 * abs(nearest[0]) and abs(nearest[0]) > 1 / REMOTE
         outwards = self.sign * (1 if end == self.domain[1] else -1)
         return float(outwards * np.inf if growing or np.isinf(exact) else self.sign * nearest[0])
 
@@ -136,13 +136,7 @@ class Piecewise(Mixture):
 class _OnBranch(Mapped):
     @property
     def error(self) -> float:
-        return max(float(np.max(self.base.error)), 1e-10)
-
-
-class _Enumerated(Table):
-    @property
-    def method(self) -> Method:
-        return "enumeration"
+        return max(float(np.max(self.base.error)), SUM_ERROR)
 
 
 def pushforward(term: Term, variable: Variable) -> Law:
@@ -152,21 +146,14 @@ def pushforward(term: Term, variable: Variable) -> Law:
         raise Unbatchable("A function in which one draw stands twice is solved for one law at a time.")
     if law.is_discrete:
         return _tabled(term, law)
-    grid = _grid(law)
-    cuts = _cuts(term, law, grid)
-    weights, parts = [], []
+    cuts, weights, parts = _cuts(term, law, grid := _grid(law)), [], []
     for low, high in pairwise(cuts):
         if (weight := law._log_between(low, high, (False, False))) > -np.inf:
-            weights.append(weight)
-            parts.append(
-                _piece(
-                    term,
-                    law
-                    if len(cuts) == 2 and not law.has_atoms
-                    else Truncated(law, low, high, (False, False)),
-                    grid,
-                )
+            inside = (
+                law if len(cuts) == 2 and not law.has_atoms else Truncated(law, low, high, (False, False))
             )
+            weights.append(weight)
+            parts.append(_piece(term, inside, grid))
     for atom in law.atoms:
         weights.append(law._logpmf(atom))
         parts.append(Point(value_and_slope(term, atom)[0]))
@@ -178,15 +165,13 @@ def _tabled(term: Term, law: Law) -> Law:
     if missing > -ATOM_DEPTH:
         raise too_hard("This discrete law has too many values to map one by one.")
     values = value_and_slope(term, atoms)[0]
-    return _Enumerated(*merged(values, law._logpmf(atoms)))
+    return Listed(*merged(values, law._logpmf(atoms)), -np.inf)
 
 
 def _grid(law: Law) -> Floats:
     low, high = law._bounds()
     levels = _LEVELS if law.method == "closed form" else _LEVELS[_LEVELS > -20]
-    quantiles = np.concatenate(
-        [law._quantile(levels, log1mexp(levels)), law._quantile(log1mexp(levels), levels)]
-    )
+    quantiles = tail_quantiles(law, levels)
     first, middle, third = law.ppf([0.25, 0.5, 0.75])
     points = np.concatenate([quantiles, spread(low, high, middle, third - first or 1.0), spread(low, high)])
     return np.unique(points[(points > low) & (points < high) & (abs(points) < 1e100)])
@@ -203,7 +188,7 @@ def _cuts(term: Term, law: Law, grid: Floats) -> Floats:
             switches += [_difference(a, b) for place, a in enumerate(options) for b in options[:place]]
     corners = np.concatenate([np.empty(0), *(sign_changes(switch, grid) for switch in switches[1:])])
     turns = sign_changes(switches[0], np.union1d(grid, np.outer(corners, [1 - 1e-9, 1 + 1e-9])))
-    turns = turns[~np.isclose(turns[:, None], corners, rtol=1e-12, atol=TINY).any(axis=1)]
+    turns = turns[~np.isclose(turns[:, None], corners, rtol=100 * SAME, atol=TINY).any(axis=1)]
     points = np.concatenate([corners, turns, law.atoms, law._bounds()])
     return np.unique(np.where(abs(points) < TINY, 0.0, points))
 
@@ -213,7 +198,9 @@ def _clear_slope(term: Term, x: Floats) -> Floats:
     value, slope = value_and_slope(term, x)
     far = abs(x) > 1e7
     return np.where(
-        (far & (abs(slope * x) < 1e-12 * abs(value))) | np.isinf(value) | (far & (slope == 0)), np.nan, slope
+        (far & (abs(slope * x) < 100 * SAME * abs(value))) | np.isinf(value) | (far & (slope == 0)),
+        np.nan,
+        slope,
     )
 
 
