@@ -1,6 +1,7 @@
 """The distribution of a function of a sampled rule's points, from their weights."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from scipy import special
@@ -15,15 +16,18 @@ WINDOW = 0.12
 LIGHTEST_COUNTED = 0.02
 _LEVELS = special.ndtr(np.linspace(-1, 1, 17) * special.ndtri(1 - LIGHTEST_COUNTED))
 _LEAST_BEYOND = 100
+_BIN, _BANDWIDTH, _WIDER = 0.08, 0.3, 1.5
+_CENTRES = _BIN * np.arange(-80, 81)
+_CENTRES_IN_T, _NORMAL_MASSES = np.arcsinh(_CENTRES), np.diff(special.ndtr(_CENTRES[1:] - _BIN / 2), prepend=0, append=1)
 _KNOT_STEP = 0.2
 _KNOTS = np.array([-1.0, 0, 1, 2])
 _TO_CUBIC = np.linalg.inv(np.vander(_KNOTS, increasing=True)).T
 
 
 def shares_below(
-    rule: Rule, x: Floats, levels: Floats, order: Indices | None = None
+    rule: Rule, x: Floats, levels: Floats, like: Floats
 ) -> tuple[Floats, Floats]:
-    """The probability that x is at most each of some rising levels, and its standard error."""
+    """The probability that x is at most each of some rising levels, and its standard error. `like` is its control."""
     count, runs = x.size, len(rule.runs)
     run = np.arange(count) // (count // runs) * (levels.size + 1)
 
@@ -36,9 +40,9 @@ def shares_below(
     shares = parts.sum(axis=1)
     deviations = parts - shares[:, None] * rule.run_weights
     counted = np.clip(running(bins, None).sum(axis=1), 0.5, count - 0.5) / count
-    like = np.searchsorted(special.ndtri(counted), rule.likeness(x, order))
-    misses = running(like, None) / count - counted[:, None] / runs
-    both = running(np.maximum(bins, like), rule.weights) - shares[:, None] * running(like, rule.weights)
+    alike = np.searchsorted(special.ndtri(counted), like)
+    misses = running(alike, None) / count - counted[:, None] / runs
+    both = running(np.maximum(bins, alike), rule.weights) - shares[:, None] * running(alike, rule.weights)
     misses *= (both.sum(axis=1) / (counted * (1 - counted)))[:, None]
     plain, controlled = (
         rule.spread(deviations),
@@ -48,6 +52,40 @@ def shares_below(
     if np.sum((controlled / plain) ** 2) < 0.6 * levels.size:
         return np.clip(shares - misses.sum(axis=1), 0, 1), np.maximum(controlled, rule.weights.max())
     return shares, np.maximum(plain, rule.weights.max())
+
+
+def _kernel(z: Floats) -> Floats:
+    """A smooth step whose blur is of the fourth order."""
+    return np.asarray(special.ndtr(z) + z * np.exp(-z * z / 2) / np.sqrt(8 * np.pi))
+
+
+@cache
+def _steps(width: float) -> Floats:
+    """For each bin, its share below each bin's centre."""
+    return _kernel((_CENTRES - _CENTRES[:, None]) / width)
+
+
+def _smoothed_below(rule: Rule, z: Floats, like: Floats) -> tuple[Floats, Floats]:
+    """The same at the bins' centres, for a z whose bulk is 1 wide. Sobol points average a smooth step far better
+    than a sharp one. A wider step shows the blur, which counts in the error."""
+    count, runs, size = z.size, len(rule.runs), _CENTRES.size
+    run = np.arange(count) // (count // runs) * size
+
+    def binned(x: Floats, weights: Floats | None) -> Floats:
+        bins = np.clip((x - _CENTRES[0]) / _BIN + 0.5, 0, size - 1).astype(np.intp)
+        return np.asarray(np.bincount(run + bins, weights, runs * size).reshape(runs, size))
+
+    masses, alike = binned(z, rule.weights), binned(like, None) / count - _NORMAL_MASSES / runs
+    parts = (masses @ _steps(_BANDWIDTH)).T
+    shares, wider = parts.sum(axis=1), masses.sum(axis=0) @ _steps(_WIDER * _BANDWIDTH)
+    scores = special.ndtri(np.clip(shares, 1 / count, 1 - 1 / count))[:, None] - _CENTRES
+    misses = _kernel(scores / _BANDWIDTH) @ alike.T
+    wider -= _kernel(scores / (_WIDER * _BANDWIDTH)) @ alike.sum(axis=0)
+    deviations = parts - shares[:, None] * rule.run_weights - misses + misses.mean(axis=1)[:, None]
+    shares -= misses.sum(axis=1)
+    # A kink in the density blurs by the square of the width, and not by its fourth power.
+    blur = (wider - shares) / (_WIDER**2 - 1)
+    return shares, np.maximum(np.hypot(rule.spread(deviations), blur), rule.weights.max() / 2)
 
 
 class CountTable:
@@ -63,14 +101,24 @@ class CountTable:
         self.t, weights = np.clip(t[order], -700, 700), rule.weights[order]
         below = np.cumsum(weights) - weights / 2
         levels = np.interp(_LEVELS, below, self.t)
-        shares, errors = shares_below(rule, t, levels, order)
+        like = rule.likeness(t, order)
+        shares, errors = shares_below(rule, t, levels, like)
         counted = np.cumsum(weights)[np.searchsorted(self.t, levels, "right") - 1]
-        below = np.maximum.accumulate(np.interp(below, [0, *counted, 1], [0, *shares, 1]))
-        self.below, self.above = below, 1 - below
-        self.ends = np.interp([LIGHTEST_COUNTED, 1 - LIGHTEST_COUNTED], below, self.t)
+        below = np.interp(below, [0, *counted, 1], [0, *shares, 1])
         # Neighbours pool their estimates of the error, each of which is rough.
         pooled = np.sqrt(np.convolve(errors**2 / (_LEVELS * (1 - _LEVELS)), np.ones(3) / 3, "valid"))
         errors = np.pad(pooled, 1, "edge") * np.sqrt(_LEVELS * (1 - _LEVELS))
+        smooth, smooth_errors = _smoothed_below(rule, np.sinh(np.clip(t, -9, 9)), like)
+        smooth_errors = np.interp(levels, _CENTRES_IN_T, smooth_errors, np.inf, np.inf)
+        is_near = np.abs(np.interp(levels, _CENTRES_IN_T, smooth) - shares) < 4 * errors
+        if is_near.all() and np.mean(smooth_errors / errors) < 1:
+            first, last = np.searchsorted(_CENTRES_IN_T, levels[[0, -1]]) + [-1, 1]
+            knots, smooth, errors = _CENTRES_IN_T[first:last], smooth[first:last], smooth_errors
+            (low, high), ends = np.searchsorted(self.t, knots[[0, -1]]), np.interp(knots[[0, -1]], self.t, below)
+            lower, upper = below[:low] * smooth[0] / ends[0], (1 - below[high:]) * (1 - smooth[-1]) / (1 - ends[1])
+            self.t, below = np.r_[self.t[:low], knots, self.t[high:]], np.r_[lower, smooth, 1 - upper]
+        self.below = np.maximum.accumulate(below)
+        self.above, self.ends = 1 - self.below, np.interp(_LEVELS[[0, -1]], self.below, self.t)
         self.absolute_error = float(errors.max())
         self.error = float((errors / np.minimum(_LEVELS, 1 - _LEVELS)).max())
         self.log_tail, self.knots = log_tail, dict[float, float]()

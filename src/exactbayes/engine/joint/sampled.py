@@ -23,13 +23,13 @@ from exactbayes.engine.joint.draws import independent_draws
 from exactbayes.engine.joint.modes import Modes, Target, far_points, find_modes
 from exactbayes.engine.joint.proposal import Proposal, adapt, grown, into_event, with_arms
 from exactbayes.engine.joint.sampler import LEAST_POINTS, Sampler, rule_of, transported
-from exactbayes.engine.joint.transport import Map, Transport, laplace_layer
+from exactbayes.engine.joint.transport import Map, Transport, laplace_layer, taylor_map
 from exactbayes.engine.rule import Rule
 from exactbayes.numerics.logs import LOG_2PI, quiet
 from exactbayes.results import Method
 
 _MOST_POINTS, _MOST_COORDINATES = 1 << 19, 1 << 25
-_MOST_SEARCHED_FOR_ARMS = 12
+_MOST_SEARCHED_FOR_ARMS, _MOST_FOR_TAYLOR = 12, 110
 _RAREST_COUNTED = 0.01
 _HEAVY = 12
 # What inner integrals may be off by. An error that is the same everywhere can be measured and taken out.
@@ -63,6 +63,8 @@ class SampledJoint(Joint):
             min(_MOST_POINTS, _MOST_COORDINATES / size, max(MOST_WORK / 8 / integrand.cost, LEAST_POINTS))
         )
         rough = partial(within, integrand.free_density(centres[0]), *integrand.reach)
+        if first is None and integrand.expansion and len(centres) == 1 and size <= _MOST_FOR_TAYLOR:
+            first = taylor_map(rough, integrand.free_expansion, centres[0], frames[0])
         first = first or laplace_layer(rough, centres[0], frames[0])
         sampler, rule = (
             Sampler(self._quickest(first), integrand.reach, Transport(), Proposal(centres, frames), most),
@@ -168,7 +170,7 @@ class SampledJoint(Joint):
             return mean, error, unit, size
 
         # One heavy weight shows a tail that the points hardly reach, and which the stated error would leave out.
-        is_cheap = self.sampler.most_points == _MOST_POINTS
+        is_cheap = self.sampler.most_points == _MOST_POINTS and self.integrand.concavity != "everywhere"
         heaviest = _HEAVY * len(self.sampler.proposal.centres) if is_cheap else np.inf
         mean, error, unit, size = settled(self.rule, heaviest)
         if error > 2 * slack * STANDARD_ERROR * unit:
@@ -224,7 +226,7 @@ class SampledJoint(Joint):
                 return self._log_rare(margin, bool(counted > 0))
             if not (outside >= 0).any():
                 return 0.0, float(rule.weights.max())
-            (share,), (error,) = shares_below(rule, outside, np.array([-5e-324]))
+            (share,), (error,) = shares_below(rule, outside, np.array([-5e-324]), rule.likeness(outside))
             if error <= min(STANDARD_ERROR, TAIL_STANDARD_ERROR * share):
                 break
         return float(np.log(share)), float(error / share)

@@ -1,19 +1,19 @@
 """A change of variables under which a density with one mode is nearly standard normal.
 
-It starts from Laplace's approximation, with each axis stretched to the density's profile. Pilot runs then add
-layers: if the density is a bell times 1 + Σ c He(u), for Hermite polynomials He, then to first order a triangular
-map with the coefficients c corrects it.
+If the density is a bell times 1 + Σ c He(u), for Hermite polynomials He, then to first order a triangular map with
+the coefficients c corrects it. The first map takes them from derivatives. Without those it is Laplace's
+approximation, with each axis stretched to the density's profile. Pilot runs then add layers.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.engine.integrand import PointFunction
+from exactbayes.engine.integrand import Expansion, PointFunction
 from exactbayes.engine.joint.modes import triangular_root
 from exactbayes.engine.joint.profiles import MOST_SKEW, Sinh, profile
 
@@ -26,6 +26,8 @@ _NO_STRETCH = 30.0
 _FITTED_RANGE, _MEAN_HELD = 4.0, 0.95
 _FARTHEST_SPREAD = 4
 _MOST_SHEARING = 8
+# Derivatives are taken far out, since it is the tails that make heavy weights.
+_TAYLOR_STEP, _MOST_THIRD = 2.8, 1.5
 _CELLS_AT_ONCE = 1 << 14
 
 
@@ -68,13 +70,18 @@ class Coupling:
             return u, log_slope
         held = _FITTED_RANGE * np.tanh(u / _FITTED_RANGE)
         y = u * np.exp(held @ self.widening) + (held * u - _MEAN_HELD) @ self.bend
-        for first in self._shears:
-            y += held[:, first, None] * (u @ self.shear[first])
+        if self._shears:
+            count = len(self.shear)
+            y += (held[:, None, :count] @ (u @ self._by_second).reshape(len(u), count, size))[:, 0]
         return y, log_slope + held @ self.widening.sum(axis=1)
 
     @cached_property
-    def _shears(self) -> list[int]:
-        return np.flatnonzero(self.shear.any(axis=(1, 2))).tolist()
+    def _shears(self) -> bool:
+        return bool(self.shear.any())
+
+    @cached_property
+    def _by_second(self) -> Floats:
+        return self.shear.swapaxes(0, 1).reshape(len(self.bend), -1)
 
     @cached_property
     def _is_coupled(self) -> bool:
@@ -110,16 +117,46 @@ def defensive(size: int) -> Coupling:
 
 
 def laplace_layer(heights: PointFunction, centre: Floats, frame: Floats) -> Layer:
-    """The variables that are least like a bell come first, so that each of them has an axis to itself."""
+    root = _least_normal_first(heights, centre, frame)
+    scales, sinh, _ = profile(heights, centre, root, _PROFILE_SCORE)
+    return Layer(centre, root * scales, sinh)
+
+
+def _least_normal_first(heights: PointFunction, centre: Floats, frame: Floats) -> Floats:
+    """The same bell, with an axis to itself for each of the variables that are least like one."""
     along = frame @ (frame / np.linalg.norm(frame, axis=1)[:, None]).T
     logs = heights(np.vstack([centre, centre + _PROFILE_SCORE * along.T, centre - _PROFILE_SCORE * along.T]))
     scores = np.sqrt(2 * np.clip(logs[0] - logs[1:], 0, 50)).reshape(2, -1)
     order = np.argsort(-np.round(np.abs(scores - _PROFILE_SCORE).sum(axis=0), 2), kind="stable")
     root = np.empty_like(frame)
     root[order] = triangular_root(frame[order].T)
-    root *= np.sign(np.diagonal(root[order]))
-    scales, sinh, _ = profile(heights, centre, root, _PROFILE_SCORE)
-    return Layer(centre, root * scales, sinh)
+    return np.asarray(root * np.sign(np.diagonal(root[order])))
+
+
+def taylor_map(
+    heights: PointFunction, expansion: Callable[[Floats], Expansion], centre: Floats, frame: Floats
+) -> Map | None:
+    """From derivatives a step to either side along each axis, which no pilot could match in many variables.
+
+    Their means over the bell move and widen it, and the Hessians' differences are the third cumulants.
+    None if the density is too far from a bell for that."""
+    size, frame = centre.size, _least_normal_first(heights, centre, frame)
+    for _ in range(2):
+        steps = _TAYLOR_STEP * frame.T
+        _, gradients, hessians = expansion(np.vstack([centre, centre + steps, centre - steps]))
+        gradients, hessians = gradients @ frame, frame.T @ hessians @ frame
+        gradient, hessian = (
+            each[0] + (each[1:] - each[0]).sum(axis=0) / (2 * _TAYLOR_STEP**2) for each in (gradients, hessians)
+        )
+        third = (hessians[1 : size + 1] - hessians[size + 1 :]) / (2 * _TAYLOR_STEP)
+        if not np.abs(third).max() < _MOST_THIRD or not np.linalg.eigvalsh(hessian).max() < -0.1:
+            return None
+        root = np.linalg.cholesky(np.linalg.inv(-hessian))
+        centre, frame = centre + frame @ root @ (gradient @ root), frame @ root
+    third = np.tensordot(root.T, root.T @ third @ root, 1)
+    third = (third + third.transpose(1, 2, 0) + third.transpose(2, 0, 1)) / 3
+    coupling, layer = _correction(np.diagonal(third, axis1=1, axis2=2), third, 0.0, np.zeros(size))
+    return Transport((coupling, replace(layer, shift=centre + frame @ layer.shift, frame=frame @ layer.frame)), size)
 
 
 def fitted_maps(normals: Floats, u: Floats, log_weights: Floats) -> tuple[Coupling, Layer]:
@@ -163,6 +200,15 @@ def fitted_maps(normals: Floats, u: Floats, log_weights: Floats) -> tuple[Coupli
     y = np.clip((u - shift) @ np.linalg.inv(frame).T, -6, 6)
     mixed = moments(y, first, second, 2.0)
     shear = np.array([moments(y, first, partial(times, k), 1.4) for k in range(min(size, _MOST_SHEARING))])
+    radial = moments(y, one, distance, 1.5)[0, 0] / np.sqrt(2 * size * (size + 2))
+    excess = moments(y, one, lambda points: second(points) ** 2 - 4 * points * points + 2, 7.0)[0]
+    coupling, layer = _correction(mixed, shear, radial, excess)
+    return coupling, replace(layer, shift=shift + frame @ layer.shift, frame=frame @ layer.frame)
+
+
+def _correction(mixed: Floats, shear: Floats, radial: float, excess: Floats) -> tuple[Coupling, Layer]:
+    """Maps that keep a mean of 0 and a variance of 1, and give the cumulants E[x y²], E[x y z] and E[x⁴] - 3."""
+    size = len(mixed)
     shear = (
         np.clip(np.triu(shear, 1), -0.4, 0.4) * (np.arange(size) > np.arange(len(shear))[:, None])[..., None]
     )
@@ -170,15 +216,11 @@ def fitted_maps(normals: Floats, u: Floats, log_weights: Floats) -> tuple[Coupli
     coupled = (2 * widening**2 + 2 * bend**2 + (shear**2).sum(axis=0)).sum(axis=0)
     # y + a2 He2 + a3 He3, with the least a3 that keeps it increasing.
     a2 = np.clip(np.diagonal(mixed) / 6, -0.2, 0.2)
-    radial = moments(y, one, distance, 1.5)[0, 0] / np.sqrt(2 * size * (size + 2))
     radial = float(
         np.clip(radial - (coupled.sum() + 4 * a2 @ a2) * 3 / size / (size + 2), 0, 0.6 / (size + 2))
     )
-    excess = moments(y, one, lambda points: second(points) ** 2 - 4 * points * points + 2, 7.0)[0]
     a3 = np.clip((excess - 48 * a2**2 - 12 * radial - 6 * coupled) / 24, 0, 0.04)
     a3 = np.maximum(a3, 2 * a2**2 / (3 * MOST_SKEW**2))
     c = 1 / np.sqrt(np.maximum(6 * a3, _NO_STRETCH**-2))
-    frame = frame / np.sqrt((1 + 3 * a3) ** 2 + 2 * a2**2 + 6 * a3**2 + coupled + radial**2 * (size + 2))
-    return Coupling(widening, bend, shear, radial), Layer(
-        shift - frame @ a2, frame, Sinh(c, np.arctanh(2 * a2 * c))
-    )
+    scales = 1 / np.sqrt((1 + 3 * a3) ** 2 + 2 * a2**2 + 6 * a3**2 + coupled + radial**2 * (size + 2))
+    return Coupling(widening, bend, shear, radial), Layer(-scales * a2, np.diag(scales), Sinh(c, np.arctanh(2 * a2 * c)))
