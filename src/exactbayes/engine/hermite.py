@@ -17,7 +17,7 @@ from exactbayes.numerics.logs import LOG_2PI
 ORDERS = (3, 5, 8, 13, 21, 34, 55, 89)
 MOST_STEPS = 40
 # A step this short, in standard deviations, ends within about its square of the mode.
-_LAST_STEP = 0.15
+LAST_STEP = 0.15
 _SLOW = 0.7
 # The log of an analytic integrand's error grows at least as the root of the order.
 _ERROR_POWER = 1.2
@@ -65,7 +65,10 @@ def frames_of(curvature: Floats) -> Floats:
 
 
 def find_bells(
-    slopes: Callable[[Floats, Any], tuple[Floats, Floats]], start: Floats, steps: int = MOST_STEPS
+    slopes: Callable[[Floats, Any], tuple[Floats, Floats]],
+    start: Floats,
+    steps: int = MOST_STEPS,
+    last_step: float = LAST_STEP,
 ) -> Bells:
     """Newton's method. `slopes(x, which)` gives the gradient and minus the Hessian for those of the last axis.
 
@@ -82,25 +85,21 @@ def find_bells(
         rise = length = _dot(step, gradient)
         newton = step
         if last is not None:
-            last_step, last_rise, last_newton = last
-            along = _dot(last_step, gradient)
-            is_far, is_past = ~(along > -last_rise) & (last_rise > _LAST_STEP**2), along < 0
-            share = np.where(
-                is_past, np.fmin(np.sqrt(_dot(last_step, last_step) / _dot(step, step)) / 2, 1), 1
-            )
+            before, last_rise, last_newton = last
+            along = _dot(before, gradient)
+            is_far, is_past = ~(along > -last_rise) & (last_rise > last_step**2), along < 0
+            share = np.where(is_past, np.fmin(np.sqrt(_dot(before, before) / _dot(step, step)) / 2, 1), 1)
             # On the steep side of an exponential, Newton's steps stay the same length however far it is.
-            is_slow = (along > 0) & (length > 1) & (_dot(step, last_step) > _SLOW * last_newton)
-            share = np.where(
-                is_slow, np.fmax(2 * np.sqrt(_dot(last_step, last_step) / _dot(step, step)), 1), share
-            )
+            is_slow = (along > 0) & (length > 1) & (_dot(step, before) > _SLOW * last_newton)
+            share = np.where(is_slow, np.fmax(2 * np.sqrt(_dot(before, before) / _dot(step, step)), 1), share)
             step, rise = step * share, rise * share
             if is_far.any():
-                x, step = np.where(is_far, x - last_step, x), np.where(is_far, last_step / 4, step)
+                x, step = np.where(is_far, x - before, x), np.where(is_far, before / 4, step)
                 rise, length = np.where(is_far, last_rise / 4, rise), np.where(is_far, np.inf, length)
         x = x + step
         found.centres[..., which], found.frames[..., which] = x, frames
-        found.is_found[..., which] = length <= _LAST_STEP**2
-        if not (count := np.count_nonzero(going := (length > _LAST_STEP**2).any(axis=0))):
+        found.is_found[..., which] = length <= last_step**2
+        if not (count := np.count_nonzero(going := (length > last_step**2).any(axis=0))):
             break
         last = step, rise, _dot(newton, step)
         if count < 0.7 * going.size:

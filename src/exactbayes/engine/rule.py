@@ -42,6 +42,7 @@ class Rule:
         normals: The standard normal point behind each node of a sampled rule, whose errors are standard errors.
             Its runs are in pairs, the two halves of one randomised sequence.
         finer: Makes the next rule, if there is one.
+        denser: Makes a `DenseRule`, if that costs less than the next.
     """
 
     log_value: float
@@ -54,6 +55,7 @@ class Rule:
     is_nested: bool = False
     normals: Floats | None = None
     finer: Callable[[], "Rule | None"] | None = None
+    denser: Callable[[], "Rule"] | None = None
 
     @staticmethod
     def of(points: Floats, logs: Floats, error: float = 0.0) -> "Rule":
@@ -90,6 +92,11 @@ class Rule:
     def refine(self) -> "Rule | None":
         """A rule with more nodes, made once, so that no answer depends on the questions before it."""
         return self._next
+
+    @cached_property
+    def dense(self) -> "Rule":
+        """The rule to count points on. Counting needs many more of them than a mean does."""
+        return self.denser() if self.denser else self
 
     def refinements(self) -> Iterator["Rule"]:
         """This rule, and then each finer one as it is asked for."""
@@ -164,3 +171,16 @@ class Rule:
         running = np.cumsum(self.weights if self.is_sampled else np.split(self.weights, self.runs[1:2])[0])
         places: Indices = np.searchsorted(running, (np.arange(count) + 0.5) / count * running[-1])
         return (self.points if of is None else of)[places]
+
+
+@dataclass(frozen=True, eq=False)
+class DenseRule(Rule):
+    """Many points of a proposal, evenly weighted, of which a few also carry how far their true weights are from even.
+
+    So the proposal is a control variate. Its weights may be negative, and serve only for counting."""
+
+    corrections: Floats = field(default_factory=lambda: np.zeros(0))
+
+    @cached_property
+    def weights(self) -> Floats:
+        return np.exp(self.log_weights) + self.corrections

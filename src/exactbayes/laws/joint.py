@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.engine.accuracy import STANDARD_ERROR, TAIL_STANDARD_ERROR, Unresolved
+from exactbayes.engine.accuracy import TAIL_STANDARD_ERROR, Unresolved
 from exactbayes.engine.axis import Axis, Stretch
 from exactbayes.engine.integrand import PointFunction
 from exactbayes.engine.joint import cubature
@@ -369,8 +369,9 @@ class SampledLaw(JointLaw):
     @with_progress
     def _counted(self) -> tuple[Rule, CountTable]:
         for rule in self.joint.rule.refinements():
-            table = self._table_on(rule)
-            if table.error <= TAIL_STANDARD_ERROR * 1.6 and table.absolute_error <= 2 * STANDARD_ERROR:
+            if (table := self._table_on(rule)).is_sure or (
+                rule.denser and (table := self._table_on(rule.dense)).is_sure
+            ):
                 break
         return rule, table
 
@@ -381,7 +382,7 @@ class SampledLaw(JointLaw):
         rule = self._counted[0]
         for _ in range(2):
             rule = rule.refine() or rule
-        return self._table_on(rule)
+        return self._table_on(rule.dense)
 
     @property
     @quiet

@@ -1,13 +1,13 @@
 """The distribution of a function of a sampled rule's points, from their weights."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Flags, Floats, Indices
-from exactbayes.engine.accuracy import Unresolved
+from exactbayes.engine.accuracy import STANDARD_ERROR, TAIL_STANDARD_ERROR, Unresolved
 from exactbayes.engine.rule import Rule
 from exactbayes.numerics.roots import solve_increasing
 
@@ -16,17 +16,18 @@ WINDOW = 0.12
 LIGHTEST_COUNTED = 0.02
 _LEVELS = special.ndtr(np.linspace(-1, 1, 17) * special.ndtri(1 - LIGHTEST_COUNTED))
 _LEAST_BEYOND = 100
-_BIN, _BANDWIDTH, _WIDER = 0.08, 0.3, 1.5
+_BIN, _BANDWIDTH, _WIDER = 0.08, 1.1, 1.5
 _CENTRES = _BIN * np.arange(-80, 81)
-_CENTRES_IN_T, _NORMAL_MASSES = np.arcsinh(_CENTRES), np.diff(special.ndtr(_CENTRES[1:] - _BIN / 2), prepend=0, append=1)
+_CENTRES_IN_T, _NORMAL_MASSES = (
+    np.arcsinh(_CENTRES),
+    np.diff(special.ndtr(_CENTRES[1:] - _BIN / 2), prepend=0, append=1),
+)
 _KNOT_STEP = 0.2
 _KNOTS = np.array([-1.0, 0, 1, 2])
 _TO_CUBIC = np.linalg.inv(np.vander(_KNOTS, increasing=True)).T
 
 
-def shares_below(
-    rule: Rule, x: Floats, levels: Floats, like: Floats
-) -> tuple[Floats, Floats]:
+def shares_below(rule: Rule, x: Floats, levels: Floats, like: Floats) -> tuple[Floats, Floats]:
     """The probability that x is at most each of some rising levels, and its standard error. `like` is its control."""
     count, runs = x.size, len(rule.runs)
     run = np.arange(count) // (count // runs) * (levels.size + 1)
@@ -59,7 +60,7 @@ def _kernel(z: Floats) -> Floats:
     return np.asarray(special.ndtr(z) + z * np.exp(-z * z / 2) / np.sqrt(8 * np.pi))
 
 
-@cache
+@lru_cache(maxsize=16)
 def _steps(width: float) -> Floats:
     """For each bin, its share below each bin's centre."""
     return _kernel((_CENTRES - _CENTRES[:, None]) / width)
@@ -69,22 +70,22 @@ def _smoothed_below(rule: Rule, z: Floats, like: Floats) -> tuple[Floats, Floats
     """The same at the bins' centres, for a z whose bulk is 1 wide. Sobol points average a smooth step far better
     than a sharp one. A wider step shows the blur, which counts in the error."""
     count, runs, size = z.size, len(rule.runs), _CENTRES.size
-    run = np.arange(count) // (count // runs) * size
+    run, width = np.arange(count) // (count // runs) * size, max(_BANDWIDTH / count ** (1 / 6), 2 * _BIN)
 
     def binned(x: Floats, weights: Floats | None) -> Floats:
         bins = np.clip((x - _CENTRES[0]) / _BIN + 0.5, 0, size - 1).astype(np.intp)
         return np.asarray(np.bincount(run + bins, weights, runs * size).reshape(runs, size))
 
     masses, alike = binned(z, rule.weights), binned(like, None) / count - _NORMAL_MASSES / runs
-    parts = (masses @ _steps(_BANDWIDTH)).T
-    shares, wider = parts.sum(axis=1), masses.sum(axis=0) @ _steps(_WIDER * _BANDWIDTH)
+    parts = (masses @ _steps(width)).T
+    shares, wider = parts.sum(axis=1), masses.sum(axis=0) @ _steps(_WIDER * width)
     scores = special.ndtri(np.clip(shares, 1 / count, 1 - 1 / count))[:, None] - _CENTRES
-    misses = _kernel(scores / _BANDWIDTH) @ alike.T
-    wider -= _kernel(scores / (_WIDER * _BANDWIDTH)) @ alike.sum(axis=0)
+    misses = _kernel(scores / width) @ alike.T
+    wider -= _kernel(scores / (_WIDER * width)) @ alike.sum(axis=0)
     deviations = parts - shares[:, None] * rule.run_weights - misses + misses.mean(axis=1)[:, None]
     shares -= misses.sum(axis=1)
-    # A kink in the density blurs by the square of the width, and not by its fourth power.
-    blur = (wider - shares) / (_WIDER**2 - 1)
+    # Beside a kink in the density the blur does not fall as fast as the width's fourth power.
+    blur = (wider - shares) / (_WIDER**3 - 1)
     return shares, np.maximum(np.hypot(rule.spread(deviations), blur), rule.weights.max() / 2)
 
 
@@ -99,11 +100,11 @@ class CountTable:
     def __init__(self, rule: Rule, t: Floats, log_tail: Callable[[Floats, Flags], Floats]) -> None:
         order = np.argsort(t)
         self.t, weights = np.clip(t[order], -700, 700), rule.weights[order]
-        below = np.cumsum(weights) - weights / 2
+        below = np.maximum.accumulate(np.cumsum(weights) - weights / 2)
         levels = np.interp(_LEVELS, below, self.t)
         like = rule.likeness(t, order)
         shares, errors = shares_below(rule, t, levels, like)
-        counted = np.cumsum(weights)[np.searchsorted(self.t, levels, "right") - 1]
+        counted = np.maximum.accumulate(np.cumsum(weights)[np.searchsorted(self.t, levels, "right") - 1])
         below = np.interp(below, [0, *counted, 1], [0, *shares, 1])
         # Neighbours pool their estimates of the error, each of which is rough.
         pooled = np.sqrt(np.convolve(errors**2 / (_LEVELS * (1 - _LEVELS)), np.ones(3) / 3, "valid"))
@@ -112,16 +113,26 @@ class CountTable:
         smooth_errors = np.interp(levels, _CENTRES_IN_T, smooth_errors, np.inf, np.inf)
         is_near = np.abs(np.interp(levels, _CENTRES_IN_T, smooth) - shares) < 4 * errors
         if is_near.all() and np.mean(smooth_errors / errors) < 1:
-            first, last = np.searchsorted(_CENTRES_IN_T, levels[[0, -1]]) + [-1, 1]
+            first, last = np.searchsorted(_CENTRES_IN_T, levels[[0, -1]]) + np.array([-1, 1])
             knots, smooth, errors = _CENTRES_IN_T[first:last], smooth[first:last], smooth_errors
-            (low, high), ends = np.searchsorted(self.t, knots[[0, -1]]), np.interp(knots[[0, -1]], self.t, below)
-            lower, upper = below[:low] * smooth[0] / ends[0], (1 - below[high:]) * (1 - smooth[-1]) / (1 - ends[1])
+            (low, high), ends = (
+                np.searchsorted(self.t, knots[[0, -1]]),
+                np.interp(knots[[0, -1]], self.t, below),
+            )
+            lower, upper = (
+                below[:low] * smooth[0] / ends[0],
+                (1 - below[high:]) * (1 - smooth[-1]) / (1 - ends[1]),
+            )
             self.t, below = np.r_[self.t[:low], knots, self.t[high:]], np.r_[lower, smooth, 1 - upper]
         self.below = np.maximum.accumulate(below)
         self.above, self.ends = 1 - self.below, np.interp(_LEVELS[[0, -1]], self.below, self.t)
         self.absolute_error = float(errors.max())
         self.error = float((errors / np.minimum(_LEVELS, 1 - _LEVELS)).max())
         self.log_tail, self.knots = log_tail, dict[float, float]()
+
+    @property
+    def is_sure(self) -> bool:
+        return self.error <= TAIL_STANDARD_ERROR * 1.6 and self.absolute_error <= 2 * STANDARD_ERROR
 
     def log_tails(self, t: Floats) -> Floats:
         return np.log([np.interp(t, self.t, self.below), np.interp(t, self.t, self.above)])

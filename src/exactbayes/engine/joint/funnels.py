@@ -11,20 +11,27 @@ from functools import partial
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
-from exactbayes.engine.integrand import Expansion, Hierarchy, PointFunction, within
+from exactbayes.engine.integrand import Expansion, Hierarchy, Integrand, PointFunction, within
 from exactbayes.engine.joint.modes import Modes, find_modes
-from exactbayes.engine.joint.transport import Layer, laplace_layer
+from exactbayes.engine.joint.transport import Map, laplace_map
+from exactbayes.engine.least_squares import combined
+from exactbayes.engine.normal_equations import cholesky_roots
 
 _MOST_ROUNDS = 8
 _CELLS_AT_ONCE = 1 << 20
 # An effect this narrow beside its centre is lost to rounding.
 _NARROWEST = 1e-12
+# The log of a spread that is known better than this makes no funnel.
+_SURE_SPREAD = 0.15
+_KNOTS = 2 * np.sinh(np.linspace(-2.2, 2.2, 21))
 
 
 @dataclass(frozen=True, eq=False)
 class Conditional:
     """The normal law of the `others` given the parents. The effects lead the others, and all are in `units`
-    from `point`, where the rest of the integrand has this `gradient` and minus its Hessian is `curvature`."""
+    from `point`, where the rest of the integrand has this `gradient` and minus its Hessian is `curvature`.
+
+    Those two have a first axis, for the `knots` of the last parent between which they move in straight lines."""
 
     hierarchy: Hierarchy
     others: Indices
@@ -32,6 +39,7 @@ class Conditional:
     units: Floats
     gradient: Floats
     curvature: Floats
+    knots: Floats
 
     def placed(self, parents: Floats) -> Floats:
         z = np.tile(self.point, (len(parents), 1))
@@ -40,7 +48,7 @@ class Conditional:
 
     def given(self, parents: Floats, normals: Floats | None = None) -> tuple[Floats, Floats, Floats]:
         """The others at these standard normals, the log Jacobian, and the log integral of the expansion."""
-        step = max(1, _CELLS_AT_ONCE // self.curvature.size)
+        step = max(1, _CELLS_AT_ONCE // self.curvature[0].size)
         normals = np.zeros((len(parents), self.others.size)) if normals is None else normals
         parts = [
             self._given(parents[k : k + step], normals[k : k + step]) for k in range(0, len(parents), step)
@@ -56,22 +64,24 @@ class Conditional:
         )
         centres = np.where(is_usable[:, None], (centres - self.point[effects]) / self.units[own], 0.0)
         scales = np.where(is_usable[:, None], scales / self.units[own], 1.0)
-        precision = np.tile(self.curvature, (len(parents), 1, 1))
-        precision[:, own, own] += scales**-2
-        root = np.linalg.cholesky(precision)
-        solved = np.tile(self.gradient, (len(parents), 1))
-        solved[:, own] += centres / scales**2
-        for k in range(self.others.size):
-            solved[:, k] = (solved[:, k] - np.vecdot(root[:, k, :k], solved[:, :k])) / root[:, k, k]
+        place = np.interp(parents[:, -1], self.knots, np.arange(self.knots.size))
+        shares = np.maximum(1 - np.abs(place[:, None] - np.arange(self.knots.size)), 0)
+        gradient, precision = shares @ self.gradient, np.tensordot(shares, self.curvature, 1)
+        precision[:, own, own] = (bends := precision[:, own, own]) + scales**-2
+        root = np.moveaxis(cholesky_roots(precision), 0, -1)
+        pull = gradient.copy()
+        pull[:, own] += centres / scales**2
         # The last of the others needs only its own normal, so it gets the first, which is the most even.
-        solved += normals[:, ::-1]
+        solved = combined(root, pull.T) + normals.T[::-1]
         for k in reversed(range(self.others.size)):
-            solved[:, k] /= root[:, k, k]
-            solved[:, :k] -= root[:, k, :k] * solved[:, k, None]
-        log_slope = np.where(is_usable, -np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1), -np.inf)
-        prior = -(((solved[:, own] - centres) / scales) ** 2 / 2 + np.log(scales)).sum(axis=1)
-        rest = np.vecdot(solved, self.gradient - solved @ self.curvature / 2)
-        return solved, log_slope + np.log(self.units).sum(), rest + prior + log_slope
+            solved[k] /= root[k, k]
+            solved[:k] -= root[:k, k] * solved[k]
+        log_slope = np.where(is_usable, -np.log(np.diagonal(root)).sum(axis=1), -np.inf)
+        precision[:, own, own] = bends
+        x = solved.T
+        prior = -(((x[:, own] - centres) / scales) ** 2 / 2 + np.log(scales)).sum(axis=1)
+        rest = np.vecdot(x, gradient - np.einsum("pjk,pk->pj", precision, x) / 2)
+        return x, log_slope + np.log(self.units).sum(), rest + prior + log_slope
 
     def log_marginal(self, rest: PointFunction, parents: Floats) -> Floats:
         return np.asarray(np.fmax(rest(self.placed(parents)) + self.given(parents)[2], -np.inf))
@@ -81,11 +91,11 @@ class Conditional:
 class Decentred:
     """The map from standard normals, the parents' first."""
 
-    parents: Layer
+    parents: Map
     conditional: Conditional
 
     def __call__(self, u: Floats) -> tuple[Floats, Floats]:
-        count = self.parents.shift.size
+        count = self.conditional.hierarchy.parents.size
         parents, log_slope = self.parents(u[:, :count])
         z = self.conditional.placed(parents)
         z[:, self.conditional.others], more, _ = self.conditional.given(parents, u[:, count:])
@@ -128,7 +138,7 @@ def decentred(hierarchy: Hierarchy) -> tuple[Decentred, Modes] | None:
             break
     whole = np.zeros((point.size, point.size))
     whole[np.ix_(parents, parents)], whole[np.ix_(others, others)] = modes.frames[0], frame
-    layer = laplace_layer(partial(within, marginal, low, high), modes.centres[0], modes.frames[0])
+    layer = laplace_map(partial(within, marginal, low, high), modes.centres[0], modes.frames[0])
     return Decentred(layer, conditional), Modes(point[None], whole[None])
 
 
@@ -171,6 +181,59 @@ class _GivenParents:
         curvature = inverse.T @ inverse
         curvature[own, own] -= (units[own] / scales) ** 2
         gradient[own] = scores[0] * units[own] / scales
-        sizes, directions = np.linalg.eigh(curvature)
-        curvature = (directions * np.maximum(sizes, 1e-13 * sizes.max() + 1e-13)) @ directions.T
-        return Conditional(self.hierarchy, self.others, mode, units, gradient, curvature)
+        return Conditional(
+            self.hierarchy, self.others, mode, units, gradient[None], _definite(curvature[None]), np.zeros(1)
+        )
+
+
+def _definite(curvature: Floats) -> Floats:
+    sizes, directions = np.linalg.eigh(curvature)
+    least = 1e-13 * (sizes.max(axis=1, keepdims=True) + 1)
+    return np.asarray((directions * np.maximum(np.abs(sizes), least)[:, None]) @ directions.mT)
+
+
+def beside_inner_spread(integrand: Integrand, mode: Modes) -> Decentred | None:
+    """The spread of effects that were integrated out makes a funnel too: the wider it is, the less the groups tell
+    of the rest. It becomes a parent, with the expansion taken again along it. None if no such spread is in doubt."""
+    none = np.zeros(0, np.intp)
+    hierarchy = integrand.hierarchy or Hierarchy(none, none, _no_effects, integrand)
+    rest, point, deviations = hierarchy.rest, mode.centres[0], mode.deviations[0]
+    spreads = np.setdiff1d([k for k, _ in rest.bounded], [*hierarchy.parents, *hierarchy.effects])
+    if not (rest.tuned and rest.expansion and spreads.size and deviations[spreads].max() > _SURE_SPREAD):
+        return None
+    spread = spreads[deviations[spreads].argmax()]
+    parents = np.append(hierarchy.parents, spread)
+    others = np.r_[hierarchy.effects, np.setdiff1d(np.arange(point.size), [*parents, *hierarchy.effects])]
+    z, units = np.tile(point, (_KNOTS.size, 1)), deviations[others]
+    z[:, spread] += min(deviations[spread], 1.0) * _KNOTS
+    _, gradient, hessian = rest.free_expansion(z)
+    gradient, curvature = (
+        gradient[:, others] * units,
+        -hessian[:, others][:, :, others] * np.outer(units, units),
+    )
+    if not (others.size and np.isfinite(curvature).all()):
+        return None
+    conditional = Conditional(
+        hierarchy._replace(parents=parents),
+        others,
+        point,
+        units,
+        gradient,
+        _definite(curvature),
+        z[:, spread],
+    )
+    marginal, (low, high) = (
+        partial(conditional.log_marginal, rest.free_density(point)),
+        np.array(rest.reach)[:, parents],
+    )
+    frame = np.diag(deviations[parents])
+    modes = find_modes(marginal, point[None, parents], low, high, climbers=1, explore=False, frame=frame)
+    if not len(modes.centres):
+        return None
+    return Decentred(
+        laplace_map(partial(within, marginal, low, high), modes.centres[0], modes.frames[0]), conditional
+    )
+
+
+def _no_effects(points: Floats) -> tuple[Floats, Floats]:
+    return points[:, :0], points[:, :0]

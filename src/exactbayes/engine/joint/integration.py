@@ -9,7 +9,7 @@ import numpy as np
 from exactbayes.engine.accuracy import JOINT_TOLERANCE, MOST_WORK, STANDARD_ERROR, Divergent
 from exactbayes.engine.integrand import Integrand
 from exactbayes.engine.joint.density import Joint
-from exactbayes.engine.joint.funnels import decentred
+from exactbayes.engine.joint.funnels import beside_inner_spread, decentred
 from exactbayes.engine.joint.impropriety import Rays
 from exactbayes.engine.joint.modes import (
     MOST_CLIMBERS,
@@ -105,6 +105,8 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None) -> Joint:
         modes = separate(log_f, all_modes(log_f, modes, *integrand.reach, expansion))
     masses = log_f(modes.centres) + np.linalg.slogdet(modes.frames)[1]
     modes = Modes(*(each[~(masses < masses.max() - _DEEPEST_SAMPLED)] for each in modes))
+    if len(modes.centres) == 1:
+        first = beside_inner_spread(integrand, modes) or first
     return SampledJoint(
         integrand, replace(target, modes=modes), first, may_have_arms=integrand.concavity == "unknown"
     )
@@ -122,6 +124,7 @@ def _modes(integrand: Integrand) -> Modes:
         expansion=expansion,
         climbers=climbers if size <= _MOST_FOR_A_WIDE_SEARCH else min(climbers, 3 if expansion else 1),
         explore=integrand.concavity != "everywhere",
+        concave=None if integrand.concavity == "unknown" else np.isinf(integrand.reach[0]),
     )
     if not len(modes.centres):
         raise _nowhere()

@@ -103,10 +103,12 @@ def find_modes(
     climbers: int = MOST_CLIMBERS,
     explore: bool = True,
     frame: Floats | None = None,
+    concave: Flags | None = None,
 ) -> Modes:
     """Climb from the best and the most distant starts at once. The heaviest mode comes first; there may be none.
 
     Without an `expansion`, derivatives are differences. `explore` also looks across valleys, and `frame` is a guess.
+    `concave` marks the variables in which it is so, given the others.
     """
     heights = partial(within, log_f, low, high)
     centres = _chosen(starts, heights(starts), climbers)
@@ -117,7 +119,7 @@ def find_modes(
         return Modes(centres, np.empty((0, low.size, low.size)))
     frames = first_frames(centres) if frame is None else np.tile(frame, (len(centres), 1, 1))
     found = _ascend(heights, expansion, centres, frames)
-    others = _across_valleys(heights, found, starts, 40 + 10 * climbers) if explore else starts[:0]
+    others = _across_valleys(heights, found, starts, 40 + 10 * climbers, concave) if explore else starts[:0]
     if len(others):
         frames = np.vstack([found.frames, first_frames(others)])
         found = _ascend(heights, expansion, np.vstack([found.centres, others]), frames)
@@ -285,7 +287,9 @@ def _ascend(
     return Modes(centres[order], frames[order])
 
 
-def _across_valleys(heights: PointFunction, found: Modes, starts: Floats, count: int) -> Floats:
+def _across_valleys(
+    heights: PointFunction, found: Modes, starts: Floats, count: int, concave: Flags | None
+) -> Floats:
     """The highest of some scattered points from which the way to every known mode leads downhill at first."""
     rng, centre = np.random.default_rng(0), found.centres[0]
     scale = np.abs(centre) + found.deviations[0] + np.minimum(np.ptp(starts, axis=0), 1 + np.abs(centre)) / 2
@@ -295,7 +299,12 @@ def _across_valleys(heights: PointFunction, found: Modes, starts: Floats, count:
     )
     logs = heights(np.vstack([points[None], points + 0.2 * (found.centres[:, None] - points)]))
     apart = (logs[0] > logs[1:] + 0.5).all(axis=0)
-    return np.asarray(points[apart][np.argsort(-logs[0, apart])[:4]])
+    points, logs = points[apart], logs[0, apart]
+    if concave is not None and len(points):
+        # A straight way leaves a funnel through its wall, so the way at the same scales must lead downhill too.
+        apart = (logs > heights(points + 0.2 * concave * (found.centres[:, None] - points))).all(axis=0)
+        points, logs = points[apart], logs[apart]
+    return np.asarray(points[np.argsort(-logs)[:4]])
 
 
 def _widened_at_cliffs(heights: PointFunction, found: Modes) -> Modes:

@@ -23,7 +23,7 @@ from exactbayes.engine.joint.draws import independent_draws
 from exactbayes.engine.joint.modes import Modes, Target, far_points, find_modes
 from exactbayes.engine.joint.proposal import Proposal, adapt, grown, into_event, with_arms
 from exactbayes.engine.joint.sampler import LEAST_POINTS, Sampler, rule_of, transported
-from exactbayes.engine.joint.transport import Map, Transport, laplace_layer, taylor_map
+from exactbayes.engine.joint.transport import Map, Transport, laplace_map, taylor_map
 from exactbayes.engine.rule import Rule
 from exactbayes.numerics.logs import LOG_2PI, quiet
 from exactbayes.results import Method
@@ -37,6 +37,8 @@ _INNER_TOLERANCES, _EXACT_INNER = (3e-2, 4e-3, 5e-4, 2e-5, 1e-6), 5e-6
 # Only past this cost of a point is the roughest tolerance worth trying.
 _COSTLY = 5000
 _INNER_CHECKS = 12
+# Placing a point and counting it cost about as much as this many rows for each variable.
+_COST_OF_PLACING = 60
 
 
 class SampledJoint(Joint):
@@ -65,11 +67,12 @@ class SampledJoint(Joint):
         rough = partial(within, integrand.free_density(centres[0]), *integrand.reach)
         if first is None and integrand.expansion and len(centres) == 1 and size <= _MOST_FOR_TAYLOR:
             first = taylor_map(rough, integrand.free_expansion, centres[0], frames[0])
-        first = first or laplace_layer(rough, centres[0], frames[0])
+        first = first or laplace_map(rough, centres[0], frames[0])
         sampler, rule = (
             Sampler(self._quickest(first), integrand.reach, Transport(), Proposal(centres, frames), most),
             None,
         )
+        sampler = replace(sampler, is_costly=integrand.cost > _COST_OF_PLACING * size)
         if len(centres) > 1:
             sampler = replace(sampler, proposal=adapt(sampler, sampler.proposal))
         else:

@@ -16,12 +16,13 @@ from exactbayes.engine.integrand import PointFunction, within
 from exactbayes.engine.joint import sobol
 from exactbayes.engine.joint.proposal import Proposal, effective_count
 from exactbayes.engine.joint.transport import Map, Transport, defensive, fitted_maps
-from exactbayes.engine.rule import Rule
+from exactbayes.engine.rule import DenseRule, Rule
 from exactbayes.numerics.logs import log_sum_exp, quiet
 
 LEAST_POINTS = 1 << 12
 _FIRST_STOP = 64
 _MOST_PILOTS = 10
+_DENSER, _MOST_DENSE_COORDINATES, _EVEN_ENOUGH = 8, 1 << 22, 0.05
 # A rule that needs no more than this many pilots' points is not worth another pilot.
 _SHORT_RUN = 5
 
@@ -36,6 +37,8 @@ class Sampler:
     proposal: Proposal
     most_points: int
     seed: int = 0
+    is_costly: bool = False
+    """Whether a point's weight costs far more than its place."""
 
     def __call__(self, u: Floats) -> Floats:
         """The log integrand in the proposal's coordinates."""
@@ -63,16 +66,36 @@ class Sampler:
         if before is not None and 2 * len(before.points) > self.most_points:
             return None
         stop = 2 * start or _FIRST_STOP
-        u = self.proposal.place(sobol.normal_points(range(size), start, stop, self.seed).reshape(-1, size))
-        u = u.reshape(bells, -1, size).swapaxes(0, 1).reshape(-1, size)
-        z, logs = self._carried(u)
+        z, logs = self._carried(u := self._placed(start, stop))
         logs -= log_sum_exp(self.proposal.log_densities(u), axis=0)
         normals = self.normals(range(size), start, stop).reshape(-1, size)
         if before is not None:
             assert before.normals is not None
             known = before.log_weights + before.log_value + np.log(len(before.points))
             z, logs, normals = map(_by_run, (before.points, known, before.normals), (z, logs, normals))
-        return rule_of(z, logs, normals, self.rule)
+        rule = rule_of(z, logs, normals, self.rule)
+        is_even = len(logs) * (rule.weights @ rule.weights) < 1 + _EVEN_ENOUGH and rule.weights.min() > 0
+        is_worth = self.is_costly and is_even and _DENSER * z.size <= _MOST_DENSE_COORDINATES
+        return replace(rule, denser=partial(self._dense, rule)) if is_worth else rule
+
+    @quiet
+    def _dense(self, rule: Rule) -> Rule:
+        assert rule.normals is not None
+        (count, size), stop = rule.points.shape, len(rule.points) // (sobol.RUNS * len(self.proposal.centres))
+        z = self.through(np.asarray, self._placed(stop, _DENSER * stop))
+        normals, none = self.normals(range(size), stop, _DENSER * stop).reshape(-1, size), np.zeros(len(z))
+        z, normals, corrections = map(
+            _by_run, (rule.points, rule.normals, rule.weights - 1 / count), (z, normals, none)
+        )
+        logs = np.full(len(z), -np.log(len(z)))
+        return DenseRule(
+            rule.log_value, rule.error, z, logs, _DENSER * rule.runs, normals=normals, corrections=corrections
+        )
+
+    def _placed(self, start: int, stop: int) -> Floats:
+        bells, size = self.proposal.centres.shape
+        u = self.proposal.place(sobol.normal_points(range(size), start, stop, self.seed).reshape(-1, size))
+        return u.reshape(bells, -1, size).swapaxes(0, 1).reshape(-1, size)
 
     def settled(
         self, tolerance: float, start: Rule | None = None, worst: float = WORST_STANDARD_ERROR

@@ -11,6 +11,7 @@ from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
+from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.engine.integrand import Expansion, PointFunction
@@ -26,6 +27,7 @@ _NO_STRETCH = 30.0
 _FITTED_RANGE, _MEAN_HELD = 4.0, 0.95
 _FARTHEST_SPREAD = 4
 _MOST_SHEARING = 8
+_MOST_TABULATED, _TABULATED, _LOG_KEPT = 8, np.linspace(-8, 8, 41), -3.0
 # Derivatives are taken far out, since it is the tails that make heavy weights.
 _TAYLOR_STEP, _MOST_THIRD = 2.8, 1.5
 _CELLS_AT_ONCE = 1 << 14
@@ -116,10 +118,40 @@ def defensive(size: int) -> Coupling:
     )
 
 
-def laplace_layer(heights: PointFunction, centre: Floats, frame: Floats) -> Layer:
-    root = _least_normal_first(heights, centre, frame)
+@dataclass(frozen=True, eq=False)
+class Quantiles:
+    """Each coordinate from its normal score, in straight lines through the `values` that it has at its `scores`."""
+
+    scores: list[Floats]
+    values: list[Floats]
+
+    def __call__(self, u: Floats) -> tuple[Floats, Floats]:
+        y, log_slope = np.empty(u.shape), np.zeros(len(u))
+        for k, (scores, values) in enumerate(zip(self.scores, self.values, strict=True)):
+            cells, slopes = np.searchsorted(scores[1:-1], u[:, k]), np.diff(values) / np.diff(scores)
+            y[:, k] = values[cells] + slopes[cells] * (u[:, k] - scores[cells])
+            log_slope += np.log(slopes)[cells]
+        return y, log_slope
+
+
+def laplace_map(heights: PointFunction, centre: Floats, frame: Floats) -> Map:
+    """With few variables, each axis then takes the law that the density has along it."""
+    root, size = _least_normal_first(heights, centre, frame), centre.size
     scales, sinh, _ = profile(heights, centre, root, _PROFILE_SCORE)
-    return Layer(centre, root * scales, sinh)
+    layer = Layer(centre, root * scales, sinh)
+    if size > _MOST_TABULATED:
+        return layer
+    z, log_slopes = layer((_TABULATED[:, None] * np.eye(size)[:, None]).reshape(-1, size))
+    logs = (heights(z) + log_slopes).reshape(size, -1)
+    # A little of the bell is kept, since the density may go on to the side of a line on which it ends.
+    logs = np.logaddexp(logs - logs.max(axis=1, keepdims=True), _LOG_KEPT - _TABULATED**2 / 2)
+    fine = np.linspace(_TABULATED[0], _TABULATED[-1], 8 * _TABULATED.size)
+    scores = []
+    for line in logs:
+        masses = special.softmax(np.interp((fine[1:] + fine[:-1]) / 2, _TABULATED, line))
+        below, above = np.cumsum(masses)[:-1], np.cumsum(masses[::-1])[-2::-1]
+        scores.append(np.where(below < above, special.ndtri(below), -special.ndtri(above)))
+    return Transport((Quantiles(scores, [fine[1:-1]] * size), layer), size)
 
 
 def _least_normal_first(heights: PointFunction, centre: Floats, frame: Floats) -> Floats:
@@ -146,7 +178,8 @@ def taylor_map(
         _, gradients, hessians = expansion(np.vstack([centre, centre + steps, centre - steps]))
         gradients, hessians = gradients @ frame, frame.T @ hessians @ frame
         gradient, hessian = (
-            each[0] + (each[1:] - each[0]).sum(axis=0) / (2 * _TAYLOR_STEP**2) for each in (gradients, hessians)
+            each[0] + (each[1:] - each[0]).sum(axis=0) / (2 * _TAYLOR_STEP**2)
+            for each in (gradients, hessians)
         )
         third = (hessians[1 : size + 1] - hessians[size + 1 :]) / (2 * _TAYLOR_STEP)
         if not np.abs(third).max() < _MOST_THIRD or not np.linalg.eigvalsh(hessian).max() < -0.1:
@@ -156,7 +189,9 @@ def taylor_map(
     third = np.tensordot(root.T, root.T @ third @ root, 1)
     third = (third + third.transpose(1, 2, 0) + third.transpose(2, 0, 1)) / 3
     coupling, layer = _correction(np.diagonal(third, axis1=1, axis2=2), third, 0.0, np.zeros(size))
-    return Transport((coupling, replace(layer, shift=centre + frame @ layer.shift, frame=frame @ layer.frame)), size)
+    return Transport(
+        (coupling, replace(layer, shift=centre + frame @ layer.shift, frame=frame @ layer.frame)), size
+    )
 
 
 def fitted_maps(normals: Floats, u: Floats, log_weights: Floats) -> tuple[Coupling, Layer]:
@@ -223,4 +258,6 @@ def _correction(mixed: Floats, shear: Floats, radial: float, excess: Floats) -> 
     a3 = np.maximum(a3, 2 * a2**2 / (3 * MOST_SKEW**2))
     c = 1 / np.sqrt(np.maximum(6 * a3, _NO_STRETCH**-2))
     scales = 1 / np.sqrt((1 + 3 * a3) ** 2 + 2 * a2**2 + 6 * a3**2 + coupled + radial**2 * (size + 2))
-    return Coupling(widening, bend, shear, radial), Layer(-scales * a2, np.diag(scales), Sinh(c, np.arctanh(2 * a2 * c)))
+    return Coupling(widening, bend, shear, radial), Layer(
+        -scales * a2, np.diag(scales), Sinh(c, np.arctanh(2 * a2 * c))
+    )

@@ -237,7 +237,7 @@ class Part:
         )
         return Quadratic(*(np.where(bells.is_found, each, 0.0) for each in found))
 
-    def bells(self, near: Quadratic | None = None, steps: int = hermite.MOST_STEPS) -> hermite.Bells:
+    def bells(self, near: Quadratic | None = None, *limits: Any) -> hermite.Bells:
         start, own = np.zeros(self.locations.shape), range(len(self.locations))
         if near is not None:
             scales = self.loadings[own, own]
@@ -246,7 +246,7 @@ class Part:
                 * (near.slope - near.information * (self.locations - self._origin))
                 / (1 + near.information * scales**2)
             )
-        return hermite.find_bells(self._slopes, start, steps)
+        return hermite.find_bells(self._slopes, start, *limits)
 
     def log_integrals(self, bells: hermite.Bells, order: int) -> Floats:
         rule = hermite.nodes(hermite.ORDERS[order], len(self.locations))
