@@ -5,7 +5,9 @@ import pickle
 import mpmath as mp
 import numpy as np
 import pytest
+from scipy.optimize import brentq
 from scipy.special import expit
+from scipy.stats import norm
 
 import exactbayes as eb
 
@@ -186,3 +188,91 @@ def test_a_design_decides_each_trial_as_its_own_fit_does(rule):
     rejects = [each.test("b = 0").bf10 > 0.5 if "null" in rule else each["b"].sf(0) > 0.9 for each in fits]
     assert 0 < np.mean(rejects) < 1
     assert power.reject == pytest.approx(np.mean(rejects))
+
+
+@pytest.mark.parametrize(
+    ("rule", "truth"),
+    [
+        ({"null": "b = 0", "alternative": "b > 0", "reject": "bf10 > 3"}, -1.0),
+        ({"null": "b < -0.5", "alternative": "b > 0.5", "reject": "bf10 > 0.5"}, -0.1),
+        ({"null": "-0.1 < b < 0.1", "reject": "p0 < 0.001"}, 0.3),
+        ({"reject": "P(0.9 < exp(b) < 1.1) < 0.001"}, 0.3),
+    ],
+)
+def test_far_tails_move_no_boundary(rule, truth):
+    model = eb.Model("b ~ Cauchy(0, 1); y ~ N(b, 1)")
+
+    def margin(mean):
+        fit = model.fit(y={"n": 200, "mean": mean})
+        if "null" not in rule:
+            return np.log(0.001) - fit.log_prob("0.9 < exp(b) < 1.1")
+        test, threshold = fit.test(rule["null"], rule.get("alternative")), float(rule["reject"].split()[-1])
+        return test.log_bf10 - np.log(threshold) if "alternative" in rule else np.log(threshold) - test.log_p0
+
+    above = norm.sf(brentq(margin, -0.05, 0.5), truth, 200**-0.5)
+    assert eb.Design(model, **rule).power(n=200, at={"b": truth}).reject == pytest.approx(
+        above, rel=1e-6, abs=0
+    )
+
+
+def test_a_probability_near_one_needs_no_fit():
+    batch, _ = fitted("censored")
+    for event in ("k > 0.1", "-9 < b < 9", "exp(b) > 0.001"):
+        assert batch.prob(event) == pytest.approx(1)
+    assert not batch.prob("k < -1").any()
+    assert np.isfinite([batch.log_evidence, batch["b"].moment(3)]).all()
+    assert not batch._fitted
+
+
+TIMES = np.array([0.25, 0.5, 1, 2, 4, 6, 9, 12])
+TWO_MODES = {
+    "a square": ("b ~ Uniform(0, 10); y ~ N((b - 4)^2, 0.01)", {"y": [4.0], "by": [0]}),
+    "a hump": ("b ~ Beta(2, 3); y ~ N(b*(1 - b), 1e-5)", {"y": [0.2], "by": [0]}),
+    "two rates": (
+        "b ~ Ga(1); c ~ Ga(1); y ~ N(exp(-b*x) + exp(-c*x), 1e-4)",
+        {"x": TIMES, "y": np.exp(-0.2 * TIMES) + np.exp(-2 * TIMES), "by": [0] * 8},
+    ),
+    "a prior in conflict": (
+        "b ~ N(0, 0.01); s ~ HalfCauchy(1); y ~ N(b, s^2)",
+        {"y": {"n": [30, 30, 35], "mean": [1.5, 2, 2], "sd": [0.01, 0.001, 0.02]}},
+    ),
+    "two instruments in conflict": (
+        "b ~ N(0, 1e4); s ~ HalfCauchy(1); t ~ HalfCauchy(1); y ~ N(b, s^2); z ~ N(b, t^2)",
+        {"y": {"n": 30, "mean": [0, 0], "sd": [1, 0.6]}, "z": {"n": 30, "mean": [50, 22], "sd": [1, 0.1]}},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", TWO_MODES)
+def test_no_second_mode_is_lost(name):
+    text, data = TWO_MODES[name]
+    batch = eb.Model(text).fit(**data)
+    assert batch["b"].std() == pytest.approx([each["b"].std() for each in batch.members], rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    "law", ["NegativeBinomial(successes=k, p=k/(k + m))", "Gamma(shape=k, rate=k/m)", "m + k*N(0, 1)"]
+)
+def test_a_bounded_mean_and_a_spread_are_integrated_together(law):
+    y = 1 + np.random.default_rng(0).negative_binomial(2, 0.3, 200)
+    batch = eb.Model(f"m ~ Uniform(0, 50); k ~ Ga(2); y ~ {law}").fit(y=y, by=np.arange(200) % 2)
+    assert batch["m"].mean() == pytest.approx(y.reshape(-1, 2).mean(axis=0), rel=0.02)
+    assert not batch._fitted
+
+
+def test_an_expectation_may_rest_on_what_is_past_the_table():
+    batch = eb.Model("m ~ N(0, 100); s ~ HalfCauchy(1); y ~ N(m, s^2)").fit(
+        y={"n": [40, 60], "mean": 0, "sd": 0.3}
+    )
+    assert np.isinf([batch["exp(s)"].mean(), batch["s"].moment(70)]).all()
+    assert (batch["s"].expect(lambda s: s > 3) > 0).all()
+
+
+@pytest.mark.xfail(
+    raises=ZeroDivisionError, strict=True, reason="RowsBySet takes no rows for a run with none"
+)
+def test_a_data_set_may_have_no_row_in_a_term():
+    y = eb.censored(np.random.default_rng(0).weibull(2, 16), right=np.arange(16) < 8)
+    model = eb.Model("a ~ N(0, 4); k ~ Ga(2); y ~ Weibull(shape=k, scale=exp(a))")
+    batch = model.fit(y=y, by=np.arange(16) // 8)
+    assert batch["a"].mean() == pytest.approx([each["a"].mean() for each in batch.members], abs=1e-6)

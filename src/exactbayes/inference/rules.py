@@ -13,10 +13,11 @@ from scipy.special import logit
 
 from exactbayes.arrays import Real
 from exactbayes.errors import Error
-from exactbayes.inference.events import MIRRORED
+from exactbayes.inference.events import MIRRORED, Event
 from exactbayes.inference.hypotheses import Hypotheses
 from exactbayes.inference.losses import ZeroOneLoss
 from exactbayes.inference.quantities import OF_THE_TEST, PREDICTIVE_POWER, Situation, is_of_the_data, leaves
+from exactbayes.laws import Region
 from exactbayes.notation import (
     Binary,
     Call,
@@ -85,6 +86,8 @@ class Condition:
         if self.name not in ("P", "p0", "p1", "bf10", "bf01") or not self.threshold:
             return False
         log_odds = abs(logit(self.threshold) if self.is_probability else math.log(self.threshold))
+        if self.name != "P" and hypotheses and _may_both_be_remote(hypotheses):
+            return False
         if self.name != "P" and hypotheses and hypotheses.log_prior_odds is not None:
             log_odds += abs(hypotheses.null.log_mass - hypotheses.alternative.log_mass)
             log_odds += abs(hypotheses.log_prior_odds) * self.is_probability
@@ -139,6 +142,17 @@ class Condition:
 
     def __str__(self) -> str:
         return f"{self.quantity} {self.op} {self.threshold:.10g}"
+
+
+def _may_both_be_remote(hypotheses: Hypotheses) -> bool:
+    """Whether a side is weighed by a posterior probability, and the data can go against both, as b < 0 goes
+    against b = 0 and b > 0. The odds then rest on a far tail, however moderate they are."""
+    events = [
+        side.event for side in (hypotheses.null, hypotheses.alternative) if side.event and not side.prior
+    ]
+    if len(events) == 2:
+        return events[0] != ~events[1]
+    return any(not isinstance(each, Event) or each.region != Region.everything() for each in events)
 
 
 @dataclass(frozen=True)

@@ -8,34 +8,23 @@ import numpy as np
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.axis import Axis
 from exactbayes.engine.batch.marginals import Marginals
+from exactbayes.engine.joint.counts import LIGHTEST_COUNTED
+from exactbayes.laws.far_entries import is_curve
 from exactbayes.laws.law import Law, Pair
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers
-from exactbayes.numerics.roots import solve_increasing
+from exactbayes.numerics.roots import LARGEST, solve_increasing
 from exactbayes.progress import with_progress
 from exactbayes.results import Method
 
-_FAR_TAIL = 1e-5
-
 
 class MarginalBatch(Law):
-    """Each value comes from the `table`, or where that does not hold it from `alone(k)`, the law in that data set.
-
-    Unless it `has_far_tails`, any tail below 1e-5 is given as that.
-    """
+    """Each value comes from the `table`, or where that does not hold it from `alone(k)`, the law in that data set."""
 
     _batched = ("sets",)
 
-    def __init__(
-        self, table: Marginals, axis: Axis, alone: Callable[[int], Law], method: Method, has_far_tails: bool
-    ) -> None:
-        self.table, self.axis, self.alone, self._method, self.has_far_tails = (
-            table,
-            axis,
-            alone,
-            method,
-            has_far_tails,
-        )
+    def __init__(self, table: Marginals, axis: Axis, alone: Callable[[int], Law], method: Method) -> None:
+        self.table, self.axis, self.alone, self._method = table, axis, alone, method
         self.sets: Indices = np.arange(table.floors.size)
 
     @property
@@ -46,6 +35,11 @@ class MarginalBatch(Law):
     def error(self) -> Any:
         errors = self.table.error + 0 * self.table.floors[self.sets]
         return self._completed(errors, lambda law: law.error) + self._carried
+
+    @property
+    def _rough_below(self) -> float:
+        """Past the floors the answers are those of single fits, which spare their far tails on a long array."""
+        return float(np.fmin(np.exp(self.table.floors[self.sets].max(initial=-np.inf)), LIGHTEST_COUNTED))
 
     def _bounds(self) -> Pair:
         return np.float64(self.axis.low), np.float64(self.axis.high)
@@ -65,18 +59,15 @@ class MarginalBatch(Law):
     def _below(self, places: Floats) -> Floats:
         """The probability below some places, or NaN where the table does not hold it."""
         below, floors = self.table.below(self.sets, places), np.exp(self.table.floors[self.sets])
-        tails = np.maximum(np.minimum(below, 1 - below), 0 if self.has_far_tails else _FAR_TAIL)
+        # A curve needs its far tails only in absolute terms. Many points do not make one, as a batch has many.
+        tails = 1.0 if is_curve(0.0) else np.minimum(below, 1 - below)
         return np.where(tails >= floors, below, np.nan)
 
     def _log_tails(self, x: Numbers) -> Pair:
         below = self._below(self.table.place(self.sets, self.axis.free(x)))
         below = np.where(x <= self.axis.low, 0.0, np.where(x >= self.axis.high, 1.0, below))
-        tails = self._completed(
+        lower, upper = self._completed(
             np.array([np.log(below), np.log1p(-below)]), lambda law, x: law._log_tails(x), x
-        )
-        # A search for boundaries would take the noise in far tails for turning points.
-        lower, upper = (
-            tails if self.has_far_tails else np.clip(tails, np.log(_FAR_TAIL), np.log1p(-_FAR_TAIL))
         )
         return lower, upper
 
@@ -84,7 +75,7 @@ class MarginalBatch(Law):
         places = self.table.place(self.sets, z := self.axis.free(x))
         logs = self.table.log_density(self.sets, places) - self.table.free(self.sets, places)[1]
         logs = np.where(np.isnan(self._below(places)), np.nan, logs - self.axis.log_slope(z))
-        logs = np.where((x < self.axis.low) | (x > self.axis.high), -np.inf, logs)
+        logs = np.where((x < self.axis.low) | (x > self.axis.high) | np.isinf(x), -np.inf, logs)
         return self._completed(logs, lambda law, x: law._logpdf(x), x)
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
@@ -108,9 +99,17 @@ class MarginalBatch(Law):
         floor = float(np.nanmax(self.table.floors[self.sets], initial=-20.0)) + 0.1
         return floor, -floor
 
-    def _on_nodes(self, f: Callable[[Floats], Floats]) -> Floats:
-        z, density = self.table.nodes(np.asarray(self.sets))
-        return np.asarray(self.table.mean(f(self.axis.value(z)) * density) + 0 * self.table.floors[self.sets])
+    def _on_nodes(
+        self, f: Callable[[Floats], Any], log_size: Callable[[Floats], Any] | None = None
+    ) -> Floats:
+        """The mean of f by the table, or NaN. Far out, `log_size` still tells its size where f overflows."""
+        table, sets = self.table, np.asarray(self.sets)
+        (z, density), (far, logs) = table.nodes(sets), (each[sets] for each in table.far)
+        far = self.axis.value(far)
+        logs = logs + (
+            log_size(far) if log_size else np.log(np.minimum(np.abs(f(far), dtype=float), LARGEST))
+        )
+        return np.asarray(table.mean(f(self.axis.value(z)) * density, logs) + 0 * table.floors[sets])
 
     def _mean(self) -> Numbers:
         # About the mode, the error is a share of the spread however far that is from zero.
@@ -121,12 +120,17 @@ class MarginalBatch(Law):
         mean = np.asarray(self._mean())[..., None]
         return self._completed(self._on_nodes(lambda x: (x - mean) ** 2), lambda law: law._var())
 
+    def _moment(self, order: float) -> Numbers:
+        if order < 0:
+            return super()._moment(order)
+        return self._completed(self._on_nodes(lambda x: x**order), lambda law: law._moment(order))
+
     def _expect(self, f: Callable[[Any], Any]) -> Numbers:
         return self._completed(self._on_nodes(f), lambda law: law._expect(f))
 
     def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
         level = log_f(self.axis.value(self.table.centres[self.sets]))
-        found = level + np.log(self._on_nodes(lambda x: np.exp(log_f(x) - level)))
+        found = level + np.log(self._on_nodes(lambda x: np.exp(log_f(x) - level), lambda x: log_f(x) - level))
         return self._completed(
             np.where(np.isfinite(found), found, np.nan), lambda law: law._log_expect(log_f)
         )

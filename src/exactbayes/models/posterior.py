@@ -50,6 +50,13 @@ class _Refitting(Posterior):
     def _under(self, model: Model) -> Posterior:
         return model.posterior_of(rebind(self.bound, model.graph), self.forced)
 
+    def _evidence(self, log: Any, error: Any) -> Evidence:
+        graph = self.model.graph
+        counted = frozenset(
+            name for name, each in graph.observed.items() if each.is_discrete and self.bound.of(name)
+        )
+        return Evidence(log, error, unknown_factors(graph, self.bound), counted)
+
 
 class ModelPosterior(_Refitting):
     """The posterior of a `Model`.
@@ -79,10 +86,7 @@ class ModelPosterior(_Refitting):
         """The derivation from the likelihood on."""
 
     def evidence(self) -> Evidence:
-        counted = frozenset(
-            name for name, each in self.graph.observed.items() if each.is_discrete and self.bound.of(name)
-        )
-        return Evidence(*self.log_marginal(), unknown_factors(self.graph, self.bound), counted)
+        return self._evidence(*self.log_marginal())
 
     def observed(self, statistic: Node) -> Any:
         return self.bound.observed(self.graph, statistic)

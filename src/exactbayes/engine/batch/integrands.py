@@ -4,7 +4,8 @@ Arrays hold a data set down the first axis, and a coordinate along the last. Onl
 bell is `sound`. Whatever is not, or misses its tolerance, comes out as NaN, and is for the caller to integrate alone.
 """
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 import numpy as np
@@ -21,12 +22,16 @@ SETS_AT_ONCE = 512
 _POINTS_AT_ONCE = 1 << 15
 _MOST_STEPS, _NEAR_MODE = 40, 0.3
 # Distances from the mode in standard deviations. Two of them lie between 25 and 160 on any log scale.
-_RUNGS = 2 * 2.5 ** np.arange(13)
+RUNGS = 2 * 2.5 ** np.arange(13)
 _FIRST_FAR_RUNG = 3
 # A place this many logs below the mode holds no mass, however narrow a peak is there.
 _DEEP = 30.0
 # At the first rung a bell has fallen by 2, and a plateau by nothing.
 _LEAST_FALL = 0.5
+# A scale this many logs away has let go of its data.
+_LOOSE, _WAY_BACK = 12.0, np.linspace(0, 1, 25)
+# A climber this many standard deviations from the mode has come back to it.
+_BACK = 3.0
 _MOST_FOR_HERMITE, _MOST_HERMITE_NODES = 2, 1200
 _SOBOL_STOPS = (1, 4, 16, 64, 256)
 # Tails a little heavier than a bell's keep the weights bounded.
@@ -49,6 +54,9 @@ class Integrands:
         is_tame = integrand.concavity == "everywhere" and integrand.is_proper
         for sets in self.chunks() if self.size and not is_tame else ():
             self.sound[sets] = self._falls_away(sets)
+        for k, _ in integrand.bounded if self.size > 1 else ():
+            for sets in self.chunks():
+                self.sound[sets] = self._has_no_rival(sets, k)
 
     def chunks(self) -> Iterator[Indices]:
         sound = np.flatnonzero(self.sound)
@@ -73,6 +81,54 @@ class Integrands:
             hessian[:, :-1, :-1].reshape(*z.shape, self.size),
         )
 
+    def _climbs(
+        self, sets: Indices, z: Floats, frames: Floats, expansion: Callable[[Indices, Floats], Expansion]
+    ) -> Iterator[tuple[Flags, Floats]]:
+        """Moves `z` and `frames` uphill. Each step gives which are still going, for the caller to stop, and heights."""
+        is_going = (logs := self.heights(sets, z)) > -np.inf
+        for _ in range(_MOST_STEPS):
+            if not (going := np.flatnonzero(is_going)).size:
+                return
+            heights, slopes = partial(self.heights, sets[going]), partial(expansion, sets[going])
+            z[going], frames[going], logs[going], is_going[going] = climb(
+                heights, slopes, z[going], frames[going]
+            )
+            yield is_going, logs
+
+    def _loosened(self, sets: Indices, k: int) -> Floats:
+        """Where the other variables go when this scale has let go of its data, with the scales then made to fit."""
+        centres, units, every = self.centres[sets], np.eye(self.size), np.arange(sets.size)
+        others = 1 - units[k]
+
+        def held(sets: Indices, z: Floats) -> Expansion:
+            log, gradient, hessian = self.expansion(sets, z)
+            return Expansion(log, gradient * others, hessian * np.outer(others, others) - np.diag(units[k]))
+
+        logs, _, hessians = self.expansion(sets, sides := centres[:, None] + [[_LOOSE], [-_LOOSE]] * units[k])
+        bends = np.abs(np.diagonal(hessians, axis1=2, axis2=3)) * others
+        stiffness = np.vecdot(bends, (self.frames[sets] ** 2).sum(axis=2)[:, None])
+        z = sides[every, np.where(np.isfinite(logs + stiffness), stiffness, np.inf).argmin(axis=1)]
+        deque(self._climbs(sets, z, first_frames(z), held), 0)
+        # So far out the log density is straight in a scale, which leaves Newton's method no step.
+        for j in sorted((j for j, _ in self.integrand.bounded), key=lambda j: j != k):
+            line = z[:, None] + _WAY_BACK[:, None] * ((centres - z) * units[j])[:, None]
+            z = line[every, self.heights(sets, line).argmax(axis=1)]
+        return np.asarray(z)
+
+    def _has_no_rival(self, sets: Indices, k: int) -> Flags:
+        """Where a prior or other data conflict with the data that have this scale, there is a second mode at which
+        the scale takes them for noise. A climb from there must meet nothing that weighs in a variance."""
+        z, centres, inverses = self._loosened(sets, k), self.centres[sets], np.linalg.inv(self.frames[sets])
+        top, is_met = self.heights(sets, centres), np.zeros(sets.size, bool)
+        is_going = np.zeros(sets.size, bool)
+        for is_going, logs in self._climbs(sets, z, first_frames(z), self.expansion):
+            distances = np.linalg.norm(inverses @ (z - centres)[..., None], axis=(1, 2))
+            # A long step can leave a light rival for the mode, so places on the way count too.
+            is_apart = distances > np.where(is_going, RUNGS[_FIRST_FAR_RUNG], _BACK)
+            is_met |= is_apart & (logs - top + 3 * np.log(distances) > -_DEEP)
+            is_going &= ~is_met & (distances > _BACK)
+        return ~(is_met | is_going)
+
     def _find_modes(self, sets: Indices, guesses: Floats) -> Flags:
         starts = self.integrand.free_starts()[:, :-1]
         starts = starts[[0, 1, -1]] if self.integrand.concavity == "everywhere" else starts
@@ -80,23 +136,11 @@ class Integrands:
         own = np.where(np.isfinite(own), own, starts[0])
         starts = np.concatenate([np.broadcast_to(starts, (sets.size, *starts.shape)), own[:, None]], axis=1)
         logs = self.heights(sets, starts)
-        self.centres[sets] = starts[np.arange(sets.size), logs.argmax(axis=1)]
-        self.frames[sets] = first_frames(self.centres[sets])
-        going = sets[logs.max(axis=1) > -np.inf]
-        for _ in range(_MOST_STEPS):
-            if not going.size:
-                break
-            self.centres[going], self.frames[going], _, is_going = climb(
-                partial(self.heights, going),
-                partial(self.expansion, going),
-                self.centres[going],
-                self.frames[going],
-            )
-            going = going[is_going]
-        (_, gradient, hessian), frames = self.expansion(sets, self.centres[sets]), self.frames[sets]
-        self.frames[sets] = frames = frames @ hermite.frames_of(-(frames.mT @ hessian @ frames).T).transpose(
-            2, 0, 1
-        )
+        best = starts[np.arange(sets.size), logs.argmax(axis=1)]
+        deque(self._climbs(sets, best, frames := first_frames(best), self.expansion), 0)
+        _, gradient, hessian = self.expansion(sets, best)
+        frames = frames @ hermite.frames_of(-(frames.mT @ hessian @ frames).T).transpose(2, 0, 1)
+        self.centres[sets], self.frames[sets] = best, frames
         return np.asarray(np.linalg.norm(gradient[:, None] @ frames, axis=(1, 2)) < _NEAR_MODE)
 
     def _falls_away(self, sets: Indices) -> Flags:
@@ -106,7 +150,7 @@ class Integrands:
         covariance = frames @ frames.mT
         deviations = np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
         following, top = covariance / deviations[..., None], self.heights(sets, centres)
-        distances = np.array([_RUNGS, -_RUNGS])[:, None, :, None]
+        distances = np.array([RUNGS, -RUNGS])[:, None, :, None]
         logs = self.heights(sets, centres[:, None, None] + distances * following[:, None, :, None])
         logs -= top[..., None, None]
         rises = ((np.diff(logs) > 0) & (logs[..., 1:] > -_DEEP)).any(axis=(1, 2, 3))

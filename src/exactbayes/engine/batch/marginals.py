@@ -14,7 +14,8 @@ from numpy.polynomial import chebyshev
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine import hermite
-from exactbayes.engine.batch.integrands import Integrands, is_sampled, pooled, rules, standard_error
+from exactbayes.engine.accuracy import STANDARD_ERROR
+from exactbayes.engine.batch.integrands import RUNGS, Integrands, is_sampled, pooled, rules, standard_error
 from exactbayes.engine.joint.modes import triangular_root
 from exactbayes.engine.joint.profiles import Sinh, reaches, stretch_to
 from exactbayes.numerics.logs import quiet
@@ -40,6 +41,14 @@ def _to_series(degree: int) -> Floats:
 
 def _values(series: Floats, places: Floats) -> Floats:
     return np.asarray(series @ chebyshev.chebvander(places, series.shape[-1] - 1).T)
+
+
+def _at_places(series: Floats, sets: Indices, places: Floats) -> Floats:
+    """Each data set's series at its own places, by Clenshaw's recurrence. No place is given a copy of its series."""
+    last = before = np.zeros(())
+    for coefficients in series.T[:0:-1]:
+        last, before = coefficients[sets] + 2 * places * last - before, last
+    return np.asarray(series[sets, 0] + places * last - before)
 
 
 def _beyond(terms: Floats) -> Floats:
@@ -230,12 +239,23 @@ class Marginals:
         return np.asarray(Sinh(c, skew).inverse((z - self.centres[sets]) / scales) / self.score)
 
     def log_density(self, sets: Indices, places: Floats) -> Floats:
-        logs = chebyshev.chebval(places, np.moveaxis(self._series[sets], -1, 0), tensor=False)
-        return np.where(np.abs(places) <= 1, logs, -np.inf)
+        return np.where(np.abs(places) <= 1, _at_places(self._series, sets, places), -np.inf)
 
     def below(self, sets: Indices, places: Floats) -> Floats:
-        series = np.moveaxis(self._below[sets], -1, 0)
-        return np.asarray(np.clip(chebyshev.chebval(np.clip(places, -1, 1), series, tensor=False), 0, 1))
+        return np.asarray(np.clip(_at_places(self._below, sets, np.clip(places, -1, 1)), 0, 1))
+
+    @cached_property
+    def far(self) -> tuple[Floats, Floats]:
+        """Values of the combination far past each table, and roughly the log probability around each."""
+        integrands, distances = self.integrands, np.r_[RUNGS, -RUNGS]
+        z, logs = np.full((2, integrands.count, distances.size), np.nan)
+        for sets in integrands.chunks():
+            centres, following = integrands.centres[sets, None], self._whitened(sets)[:, None, :, 0]
+            points = centres + distances[:, None] * following
+            z[sets] = points @ self.combination
+            logs[sets] = integrands.heights(sets, points) - integrands.heights(sets, centres)
+        is_past = np.abs(self.place(np.arange(integrands.count)[:, None], z)) > 1
+        return z, np.where(is_past, logs + np.log(np.abs(distances)), -np.inf)
 
     @cached_property
     def _weights(self) -> Floats:
@@ -250,8 +270,9 @@ class Marginals:
         places = _places(_DENSITY_DEGREE)
         return self.free(sets[..., None], places)[0], np.exp(_values(self._series[sets], places))
 
-    def mean(self, terms: Floats) -> Floats:
-        """Of a function, from its values times the density at the nodes. NaN if it is too rough, or grows too fast."""
+    def mean(self, terms: Floats, far_logs: Floats) -> Floats:
+        """Of a function, from its values times the density at the nodes, and its log size times the probability
+        `far` out. NaN if it is too rough, or grows too fast, or vanishes throughout the table."""
         (mean, rougher), size = np.moveaxis(terms @ self._weights.T, -1, 0), np.abs(terms) @ self._weights[0]
-        doubt = np.abs(mean - rougher) + _beyond(np.abs(terms))
-        return np.where(doubt <= self.error * size, mean, np.nan)
+        doubt = np.abs(mean - rougher) + _beyond(np.abs(terms)) + np.nansum(np.exp(far_logs), axis=-1)
+        return np.where(doubt < min(self.error, STANDARD_ERROR) * size, mean, np.nan)

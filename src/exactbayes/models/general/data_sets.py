@@ -6,11 +6,11 @@ accuracy that it would have alone.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -23,7 +23,7 @@ from exactbayes.engine.batch.marginals import ERROR_OVER_TOLERANCE, Marginals
 from exactbayes.engine.joint.integration import MOST_FOR_QUADRATURE
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Evidence, Hypothesis, Posterior, Weight
-from exactbayes.laws import Law, Mapped
+from exactbayes.laws import Law, Mapped, Region
 from exactbayes.laws.algebra import law_of
 from exactbayes.laws.data_sets import MarginalBatch
 from exactbayes.models.binding import Data
@@ -39,20 +39,40 @@ from exactbayes.models.general.space import Coordinates
 from exactbayes.models.general.starts import starts_for
 from exactbayes.models.general.support import tightened
 from exactbayes.models.general.terms import Rows, Term
+from exactbayes.models.graph import Graph
 from exactbayes.models.posterior import ModelPosteriorBatch
 from exactbayes.models.symbolic import Quantity, names_in, number_of, to_sympy
 from exactbayes.models.symbolic.calculus import linear_in
 from exactbayes.models.symbolic.symbols import LogSumExp
-from exactbayes.notation import Index, Name, Node, is_arithmetic, names, substitute
+from exactbayes.notation import (
+    Binary,
+    Call,
+    Index,
+    Name,
+    Node,
+    has_draw,
+    is_arithmetic,
+    names,
+    substitute,
+    walk,
+)
 from exactbayes.numerics.logs import quiet
 from exactbayes.progress import with_progress
-from exactbayes.results import Method
+from exactbayes.results import Method, least_exact
 
 if TYPE_CHECKING:
     from exactbayes.models.model import Model
 
 _MOST_VARIABLES = 24
 _LINE_ERROR, _JOINT_ERROR = 1e-8, 1e-6
+_LOG_FAR_TAIL = np.log(1e-5)
+
+
+class _Tabled(NamedTuple):
+    """A law, and in each data set the log probability below which its table does not hold."""
+
+    law: Law
+    floors: Floats
 
 
 def integrated_together(model: Model, data: Data) -> Posterior | None:
@@ -77,7 +97,7 @@ class SetPosteriors(ModelPosteriorBatch):
         self._tolerances = {name: _tolerance(part) for part in alone.components() for name in part.unknowns}
         self._summaries = _centres_and_spreads(data)
         self._parts = [_Part(each, self._summaries) for each in self.problem.components()]
-        self._laws: dict[Node, Law] = {}
+        self._laws: dict[Node, _Tabled | None] = {}
 
     def near_thresholds(self, is_rough: bool) -> Posterior:
         quicker = copy(self)
@@ -141,12 +161,12 @@ class SetPosteriors(ModelPosteriorBatch):
             return None
         return {name: number_of(slope) for name, slope in linear.slopes.items()}
 
-    def _marginal(self, slopes: dict[str, float], axis: Axis, alone: Callable[[Posterior], Law]) -> Law:
+    def _marginal(self, slopes: dict[str, float], axis: Axis, alone: Callable[[Posterior], Law]) -> _Tabled:
         part = self._joined(slopes)
         combination, tolerance = np.zeros(len(part.places)), self._tolerance_of(part)
         combination[[part.places[name] for name in slopes]] = list(slopes.values())
         table, law_in = part.marginals(combination, tolerance), partial(self._of_member, alone)
-        return MarginalBatch(table, axis, law_in, _method(tolerance), self.has_far_tails)
+        return _Tabled(MarginalBatch(table, axis, law_in, _method(tolerance)), table.floors)
 
     def _of_member(self, ask: Callable[[Posterior], Law], index: int) -> Law:
         return ask(self.member(index))
@@ -162,12 +182,15 @@ class SetPosteriors(ModelPosteriorBatch):
     @with_progress
     @quiet
     def law_of(self, expression: Node) -> Law:
+        tabled = self._tabled(expression)
+        return tabled.law if tabled else super().law_of(expression)
+
+    def _tabled(self, expression: Node) -> _Tabled | None:
         if expression not in self._laws:
-            node = _flattened(self.model.of_parameters(expression))
-            self._laws[expression] = self._together(node) or super().law_of(expression)
+            self._laws[expression] = self._together(_flattened(self.model.of_parameters(expression)))
         return self._laws[expression]
 
-    def _together(self, node: Node) -> Law | None:
+    def _together(self, node: Node) -> _Tabled | None:
         """The law of a monotone function of one variable, or of a linear combination of unbounded ones."""
         own = frozenset(self._elements)
         core = core_of(node, own, own) if is_arithmetic(node) and names(node).keys() <= own else None
@@ -176,11 +199,20 @@ class SetPosteriors(ModelPosteriorBatch):
         axes = self._axes(slopes)
         if not isinstance(core, Name) and any(each.is_bounded for each in axes):
             return None
-        law = self._marginal(slopes, axes[0], partial(_law_of, substitute(core, self._elements)))
+        tabled = self._marginal(slopes, axes[0], partial(_law_of, substitute(core, self._elements)))
         if core == node:
-            return law
-        whole = law_of(replaced(node, core, Name("core")), {"core": law})
-        return whole if isinstance(whole, Mapped) else None
+            return tabled
+        whole = law_of(replaced(node, core, Name("core")), {"core": tabled.law})
+        return tabled._replace(law=whole) if isinstance(whole, Mapped) else None
+
+    def _order(self, event: Event) -> _Tabled | None:
+        """Two bounded variables with one range are in the same order as their free coordinates."""
+        slopes = self._slopes(_flattened(self.model.of_parameters(event.expression))) or {}
+        axes, ends = self._axes(slopes), {end for each in event.region.intervals for end in each[:2]}
+        is_order = sorted(slopes.values()) == [-1, 1] and ends <= {-np.inf, 0, np.inf}
+        if not (is_order and axes[0] == axes[1] and axes[0].is_bounded):
+            return None
+        return self._marginal(slopes, Axis(-np.inf, np.inf), partial(_law_of, event.expression))
 
     @with_progress
     @quiet
@@ -188,21 +220,32 @@ class SetPosteriors(ModelPosteriorBatch):
         return self._log_prob(event).log
 
     def _log_prob(self, event: AnyEvent) -> Weight:
-        if not isinstance(event, Event):
-            return super().log_weight(Hypothesis("", event))
-        node = _flattened(self.model.of_parameters(event.expression))
-        slopes = self._slopes(node) or {}
-        axes, ends = (
-            self._axes(slopes),
-            {end for each in event.region.intervals for end in (each.low, each.high)},
-        )
-        # Two variables with one range are in the same order as their free coordinates.
-        is_order = sorted(slopes.values()) == [-1, 1] and axes[0] == axes[1] and ends <= {-np.inf, 0, np.inf}
-        if is_order and axes[0].is_bounded:
-            law = self._marginal(slopes, Axis(-np.inf, np.inf), partial(_law_of, event.expression))
-        else:
-            law = self.law_of(event.expression)
-        return Weight(law.log_prob(event.region), law.error, law.method)
+        """Only a probability that is itself too small for the table needs a fit, however far out its ends are."""
+        hypothesis = Hypothesis("", event)
+        if not isinstance(event, Event) or not (
+            tabled := self._order(event) or self._tabled(event.expression)
+        ):
+            return super().log_weight(hypothesis)
+        law, floors = tabled
+        ends = np.reshape([each[:2] for each in event.region.intervals], (-1, 2, 1))
+        if not np.diff(np.clip(ends, *law.domain.bounds), axis=1).any():
+            return Weight(np.full(law.shape, -np.inf), 0.0, law.method)
+        below = np.exp(law.log_curve(ends, "lower"))
+        logs = np.log(np.clip((below[:, 1] - below[:, 0]).sum(axis=0), 0, 1))
+        # A search for boundaries would take the noise in far tails for turning points.
+        least = -np.inf if self.has_far_tails else _LOG_FAR_TAIL
+        logs = np.where(np.maximum(logs, least) >= floors, logs, np.nan)
+        weight = self._completed(Weight(logs, law.error, law.method), lambda one: one.log_weight(hypothesis))
+        return weight._replace(log=np.maximum(weight.log, least))
+
+    def _completed(self, weight: Weight, ask: Callable[[Any], Weight]) -> Weight:
+        """With each NaN replaced by the answer of its own data set."""
+        logs, errors = np.array(np.broadcast_arrays(weight.log, weight.error))
+        methods = {weight.method}
+        for k in np.flatnonzero(np.isnan(logs)).tolist():
+            logs[k], errors[k], method = ask(self.member(k))
+            methods.add(method)
+        return Weight(logs, errors, least_exact(*methods))
 
     def _log_integral(self, parts: Sequence[_Part]) -> tuple[Floats, float]:
         tolerances = [self._tolerance_of(part) for part in parts]
@@ -212,31 +255,33 @@ class SetPosteriors(ModelPosteriorBatch):
     @with_progress
     @quiet
     def evidence(self) -> Evidence:
-        logs, error = self._log_integral(self._parts)
-        errors = np.full(logs.shape, error)
-        for k in np.flatnonzero(np.isnan(logs)).tolist():
-            logs[k], errors[k] = self.member(k).evidence()[:2]
-        return self.member(0).evidence()._replace(log=logs, error=errors)
+        whole = Weight(*self._log_integral(self._parts), self.method)
+        logs, errors, _ = self._completed(whole, lambda one: Weight(*one.log_marginal()))
+        return self._evidence(logs, errors)
 
     @with_progress
     @quiet
     def log_weight(self, hypothesis: Hypothesis) -> Weight:
         assert hypothesis.event is not None
         if hypothesis.prior is None:
+            if isinstance(hypothesis.event, Event) and hypothesis.event.region == Region.everything():
+                return Weight(np.zeros(self.bound.shape))
             return self._log_prob(hypothesis.event)
         name, value = str(hypothesis.parameter), hypothesis.point
         if value is None:
-            other, own = self.with_prior(name, hypothesis.prior), self.evidence()
-            return Weight(other.evidence().log - own.log, other.evidence().error + own.error, self.method)
+            under, own = (other := self.with_prior(name, hypothesis.prior)).evidence(), self.evidence()
+            return Weight(
+                under.log - own.log, under.error + own.error, least_exact(self.method, other.method)
+            )
         part, unknown = self._joined([name]), self.problem.unknowns[name]
         if not unknown.low <= value <= unknown.high:
             return super().log_weight(hypothesis)
-        under = _Part(fixing(part.problem, name, value, keep_prior=False).problem, self._summaries)
-        (logs, error), (whole, own_error) = self._log_integral([under]), self._log_integral([part])
-        logs, errors = logs - whole, np.full(logs.shape, error + own_error)
-        for k in np.flatnonzero(~np.isfinite(logs)).tolist():
-            logs[k], errors[k], _ = self.member(k).log_weight(hypothesis)
-        return Weight(logs, errors, self.method)
+        fixed = _Part(fixing(part.problem, name, value, keep_prior=False).problem, self._summaries)
+        (logs, error), (whole, own_error) = self._log_integral([fixed]), self._log_integral([part])
+        logs = np.where(np.isfinite(logs - whole), logs - whole, np.nan)
+        return self._completed(
+            Weight(logs, error + own_error, self.method), lambda one: one.log_weight(hypothesis)
+        )
 
 
 class _Part:
@@ -326,7 +371,7 @@ def _problem_of(model: Model, data: Data) -> Problem:
     whole = replace(problem, terms=terms, conditions=(*problem.conditions, *demands))
     shared = tuple(each for each in whole.conditions if not each.rows.columns)
     bounded, alike = tightened(whole), tightened(replace(whole, conditions=shared))
-    if not (bounded and alike) or bounded.conditions or not _has_one_likely_place(bounded):
+    if not (bounded and alike) or bounded.conditions or not _has_one_likely_place(bounded, model.graph):
         raise NotInBatch
     # A bound that comes from the rows is another in each data set.
     if _spans(bounded) != _spans(alike):
@@ -338,20 +383,47 @@ def _spans(problem: Problem) -> list[tuple[float, float]]:
     return [(each.low, each.high) for each in problem.unknowns.values()]
 
 
-def _has_one_likely_place(problem: Problem) -> bool:
-    """No term is a mixture. The data's are concave in the unbounded variables, and set no other against a column."""
-    unbounded = frozenset(
-        name for name, each in problem.unknowns.items() if (each.low, each.high) == (-np.inf, np.inf)
-    )
+def _has_one_likely_place(problem: Problem, graph: Graph) -> bool:
+    """No term is a mixture. The data's are concave in all but their scales, and set none of those against a column."""
+    bounded = {name for name, each in problem.unknowns.items() if (each.low, each.high) != (-np.inf, np.inf)}
+    scales = bounded & _scales(graph)
     for term in problem.terms:
         if term.log.has(LogSumExp):
             return False
         if term.owner in problem.unknowns or term.is_concave(term.parameters):
             continue
-        # A bounded variable may be a place too. With squares alone, the data still have one.
+        # A whole argument may be a place too. With squares alone, the data still have one.
         inner = (gap for each in term.log.atoms(sp.log, sp.exp) for gap in each.atoms(sp.Add))
         gaps = (names_in(gap) for gap in inner if any(each.could_extract_minus_sign() for each in gap.args))
-        places = (used & term.parameters - unbounded for used in gaps if used & term.rows.columns.keys())
-        if not term.is_concave(unbounded) or any(places):
+        places = (used & scales for used in gaps if used & term.rows.columns.keys())
+        if not term.is_concave(term.parameters - scales) or any(places):
             return False
     return not any(each.has_atoms for each in problem.unknowns.values())
+
+
+def _scales(graph: Graph) -> set[str]:
+    """The names that cannot fold the data's laws onto themselves, as `p*(1 - p)` does, or swap with one another.
+
+    Each is a whole argument somewhere, as a shape is, or else is one of the factors of every argument that has it."""
+    drawn = [node for each in graph.observed.values() for node in walk(each.plain_node) if has_draw(node)]
+    arguments = [each for node in drawn for each in node.children if not has_draw(each)]
+    products = [list(_factors(each, None)) for each in arguments]
+    whole = {parts[0].id for parts in products if len(parts) == 1 and isinstance(parts[0], Name)}
+    folded = set[str]()
+    for parts in (list(_factors(each, whole)) for each in arguments):
+        folded.update(*(names(each) for each in parts if not isinstance(each, Name) or parts.count(each) > 1))
+    return whole | (graph.parameters.keys() - folded)
+
+
+def _factors(node: Node, shifts: set[str] | None) -> Iterator[Node]:
+    """Those with names, each without its constant power, and without what is added to it that has only `shifts`."""
+    op = node.op if isinstance(node, Binary) else node.name if isinstance(node, Call) else None
+    moving = [each for each in node.children if names(each).keys() - (shifts or set())]
+    if op in ("*", "/"):
+        yield from (part for each in node.children for part in _factors(each, shifts))
+    elif op in ("^", "sqrt") and not any(map(names, node.children[1:])):
+        yield from _factors(node.children[0], None)
+    elif op in ("+", "-") and shifts is not None and len(moving) == 1:
+        yield from _factors(moving[0], shifts)
+    elif names(node):
+        yield node
