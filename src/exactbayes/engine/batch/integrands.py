@@ -20,6 +20,8 @@ from exactbayes.numerics.logs import LOG_2PI, quiet
 
 SETS_AT_ONCE = 512
 _POINTS_AT_ONCE = 1 << 15
+# Work is parcelled by the mean length of a data set. One that is this many times as long would fill the memory.
+_LONGEST = 100
 _MOST_STEPS, _NEAR_MODE = 40, 0.3
 # Distances from the mode in standard deviations. Two of them lie between 25 and 160 on any log scale.
 RUNGS = 2 * 2.5 ** np.arange(13)
@@ -41,14 +43,14 @@ _STRETCH = 0.12
 class Integrands:
     """The last coordinate of `integrand`, which must have an expansion, is the number of the data set.
 
-    `guesses` are a start for each data set, beside those that all share."""
+    `guesses` are a start for each data set, beside those that all share, and `lengths` count its rows."""
 
     @quiet
-    def __init__(self, integrand: Integrand, guesses: Floats) -> None:
+    def __init__(self, integrand: Integrand, guesses: Floats, lengths: Indices) -> None:
         self.integrand, self.count, self.axes = integrand, (count := len(guesses)), integrand.axes[:-1]
         self.size, self._log_f = len(self.axes), integrand.free_density()
         self.centres, self.frames = np.zeros((count, self.size)), np.zeros((count, self.size, self.size))
-        self.sound = np.ones(count, bool)
+        self.sound, self._classes = lengths <= _LONGEST * (lengths.mean() + 1), np.frexp(lengths + 8)[1] // 2
         for sets in self.chunks() if self.size else ():
             self.sound[sets] = self._find_modes(sets, guesses[sets])
         is_tame = integrand.concavity == "everywhere" and integrand.is_proper
@@ -59,8 +61,10 @@ class Integrands:
                 self.sound[sets] = self._has_no_rival(sets, k)
 
     def chunks(self) -> Iterator[Indices]:
-        sound = np.flatnonzero(self.sound)
-        return (sound[start : start + SETS_AT_ONCE] for start in range(0, sound.size, SETS_AT_ONCE))
+        """Of like lengths, since each data set costs as much as the longest beside it."""
+        for each in np.unique(self._classes):
+            sets = np.flatnonzero(self.sound & (self._classes == each))
+            yield from (sets[start : start + SETS_AT_ONCE] for start in range(0, sets.size, SETS_AT_ONCE))
 
     def _numbered(self, sets: Indices, z: Floats) -> Floats:
         points = np.empty((self.size + 1, *z.shape[:-1]))

@@ -93,10 +93,13 @@ class SetPosteriors(ModelPosteriorBatch):
     def __init__(self, model: Model, data: Data) -> None:
         super().__init__(model, data, False)
         self.problem = _problem_of(model, data)
-        alone = problem_of(model.graph, data.pick(0))
+        alone = problem_of(model.graph, data.pick(_fullest(data)))
         self._tolerances = {name: _tolerance(part) for part in alone.components() for name in part.unknowns}
+        components = self.problem.components()
+        if any(sum(each.size for each in part.unknowns.values()) > _MOST_VARIABLES for part in components):
+            raise NotInBatch
         self._summaries = _centres_and_spreads(data)
-        self._parts = [_Part(each, self._summaries) for each in self.problem.components()]
+        self._parts = [_Part(each, self._summaries) for each in components]
         self._laws: dict[Node, _Tabled | None] = {}
 
     def near_thresholds(self, is_rough: bool) -> Posterior:
@@ -299,11 +302,12 @@ class _Part:
             Coordinates([*ranges, Range(DATA_SET, -np.inf, np.inf)], {}, problem.fixed),
             starts | {DATA_SET: np.zeros(np.shape(next(iter(starts.values()), [0]))[-1])},
         )
-        if integrand.expansion is None or len(self.places) > _MOST_VARIABLES:
+        if integrand.expansion is None:
             raise NotInBatch
-        self.integrands = Integrands(
-            integrand, summaries[:, [int(each.is_bounded) for each in integrand.axes[:-1]]]
-        )
+        sets = [term.rows.codes.get(DATA_SET, np.empty(0, np.intp)) for term in problem.terms]
+        lengths = np.bincount(np.concatenate([np.empty(0, np.intp), *sets]), minlength=len(summaries))
+        guesses = summaries[:, [int(each.is_bounded) for each in integrand.axes[:-1]]]
+        self.integrands = Integrands(integrand, guesses, lengths)
 
     def marginals(self, combination: Floats, tolerance: float) -> Marginals:
         if (key := (combination.tobytes(), tolerance)) not in self._tables:
@@ -316,6 +320,11 @@ class _Part:
         if tolerance >= STANDARD_ERROR and is_sampled(len(self.places)):
             return self.integrands.sampled_integrals(tolerance)
         return np.asarray(self.marginals(np.eye(len(self.places))[0], tolerance).log_totals)
+
+
+def _fullest(data: Data) -> int:
+    """A data set that has every kind of term, if any has. One that lacks some may have less to integrate."""
+    return int(np.argmax(sum(np.log(batch.n + 1e-9) for batch in data.batches)))
 
 
 def _centres_and_spreads(data: Data) -> Floats:
