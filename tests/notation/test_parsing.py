@@ -109,7 +109,7 @@ def test_two_parameter_families_take_a_mean_and_an_sd(family, mean, sd):
         ("t ~ Ga(1); t ~ Ga(2)", "twice", "t"),
         ("Ga(2) Ga(3)", "operator", "Ga"),
         ("Ga(2) + 1 $", "no meaning", "$"),
-        ("x ~ 1 + (2 < 3)", "comparison", "2 < 3"),
+        ("x ~ N(2 < 3, 1)", "comparison", "2 < 3"),
     ],
 )
 def test_a_refusal_names_the_cause_and_marks_the_spot(text, message, marked):

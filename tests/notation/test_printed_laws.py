@@ -102,7 +102,7 @@ def test_a_hint_has_the_meaning_of_what_was_typed(typed, meant):
     [
         *("sinh(1)", "sign(1)", "erf(1)", "lgamma(1)", "digamma(1)", "pgamma(1)", "logsumexp(1)", "f(1)"),
         *("Zeta(2)", "Gumbel(0, 1)", "Multinormal(0, 1)", "SkewNormal(1)", "InverseChiSq(3)", "Pareto2(1)"),
-        *("LogitNormal(0, 1)", "LogUniform(1, 2)", "inv_sqrt(2)", "inv_probit(1)", "Cauchy(0, shape=1)"),
+        *("LogitNormal(0, 1)", "LogUniform(1, 2)", "inv_sqrt(2)", "inv_Phi2(1)", "Cauchy(0, shape=1)"),
     ],
 )
 def test_a_near_name_with_another_meaning_is_not_offered(call):

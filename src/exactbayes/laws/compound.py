@@ -1,4 +1,4 @@
-"""Counts whose chance of success is itself a beta variable."""
+"""Counts whose chance of success is itself a beta variable, or changes as an urn is emptied."""
 
 from functools import cached_property
 from typing import Any
@@ -13,10 +13,12 @@ from exactbayes.laws.forms import rounding_error
 from exactbayes.laws.lattice import Lattice
 from exactbayes.laws.law import Pair
 from exactbayes.laws.mixed_tails import beta_race_log_tails
+from exactbayes.laws.probability import as_leading
 from exactbayes.laws.table import cumulative_tails, look_up
 from exactbayes.laws.tolerances import CLOSED_ERROR, SUM_ERROR
+from exactbayes.laws.work import MOST_LISTED, too_hard
 from exactbayes.numerics.logs import Numbers, any_of, as_floats, where
-from exactbayes.numerics.special import log_beta_binomial_mass
+from exactbayes.numerics.special import log_beta_binomial_mass, log_binomial_mass
 
 # Up to this many masses in the whole batch, tails are their running sums.
 _MOST_TABULATED = 200_000
@@ -122,3 +124,56 @@ class BetaNegativeBinomial(Lattice):
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         odds = GammaRatioPower(self.a, self.b)._draw(size, rng)
         return NegativeBinomial(self.successes, 1 / (1 + 1 / odds), 1 / (1 + odds))._draw(size, rng)
+
+
+class Hypergeometric(Lattice):
+    """The number of marked items among those drawn, without replacement, from a total."""
+
+    _batched = ("total", "marked", "drawn")
+
+    def __init__(self, total: ArrayLike, marked: ArrayLike, drawn: ArrayLike) -> None:
+        self.total, self.marked, self.drawn = as_floats(total), as_floats(marked), as_floats(drawn)
+
+    @property
+    def error(self) -> Any:
+        return rounding_error(self._var(), SUM_ERROR)
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        return "Hypergeometric", {"total": self.total, "marked": self.marked, "drawn": self.drawn}
+
+    def _bounds(self) -> Pair:
+        return np.maximum(self.marked + self.drawn - self.total, 0.0), np.minimum(self.marked, self.drawn)
+
+    def _log_mass(self, k: Numbers) -> Numbers:
+        # Two binomials given their sum, at the chance that keeps all three masses near their peaks.
+        total, p = self.total, self.drawn / np.maximum(self.total, 1)
+        both = log_binomial_mass(k, self.marked, p) + log_binomial_mass(
+            self.drawn - k, total - self.marked, p
+        )
+        return both - log_binomial_mass(self.drawn, total, p)
+
+    @cached_property
+    def _cumulative(self) -> Pair:
+        low, high = self._bounds()
+        if (count := np.max(high - low) + 1) * np.prod(self.shape) > MOST_LISTED:
+            raise too_hard(f"The tails of {self} need more masses than the limit of {MOST_LISTED:,}.")
+        k = low + as_leading(np.arange(count), len(self.shape))
+        return cumulative_tails(np.moveaxis(self._logpmf(k), 0, -1))
+
+    def _tails_at(self, k: Numbers) -> Pair:
+        passed = np.asarray(k - self._bounds()[0], dtype=np.intp) + 1
+        return look_up(self._cumulative[0], passed), look_up(self._cumulative[1], passed)
+
+    def _factorial_moment(self, order: int) -> Numbers:
+        pairs = falling_factorial(self.marked, order) * falling_factorial(self.drawn, order)
+        return pairs / np.maximum(falling_factorial(self.total, order), 1)
+
+    def _mean(self) -> Numbers:
+        return self.marked * self.drawn / np.maximum(self.total, 1)
+
+    def _var(self) -> Numbers:
+        left = (self.total - self.marked) * (self.total - self.drawn)
+        return self._mean() * left / np.maximum(self.total * (self.total - 1), 1)
+
+    def _mode(self) -> Numbers:
+        return np.floor((self.marked + 1) * (self.drawn + 1) / (self.total + 2))

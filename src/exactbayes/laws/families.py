@@ -8,7 +8,7 @@ import numpy as np
 from exactbayes.errors import Error
 from exactbayes.laws import inputs
 from exactbayes.laws.beta import BetaPower, GammaRatioPower
-from exactbayes.laws.compound import BetaBinomial, BetaNegativeBinomial
+from exactbayes.laws.compound import BetaBinomial, BetaNegativeBinomial, Hypergeometric
 from exactbayes.laws.counts import Binomial, DiscreteUniform, NegativeBinomial, Poisson
 from exactbayes.laws.gamma import ChiSquare, GammaPower
 from exactbayes.laws.law import Law
@@ -16,7 +16,7 @@ from exactbayes.laws.location_scale import Laplace, Logistic, Normal, StudentT, 
 from exactbayes.laws.mapped import LogNormal
 from exactbayes.laws.mixture import Mixture
 from exactbayes.laws.noncentral import NoncentralT
-from exactbayes.laws.table import Categorical, Point
+from exactbayes.laws.table import Categorical, Point, ordinal
 from exactbayes.laws.tolerances import TOTAL
 from exactbayes.laws.vectors import Dirichlet, Multinomial
 from exactbayes.notation.families import FAMILIES, LIST_ARGUMENTS, POSITIVE, REAL, Domain
@@ -54,6 +54,8 @@ _BUILDERS: dict[str, Callable[..., Law]] = {
     "BetaBinomial": BetaBinomial,
     "DiscreteUniform": DiscreteUniform,
     "Point": Point,
+    "Hypergeometric": Hypergeometric,
+    "Ordinal": ordinal,
     "Dirichlet": Dirichlet,
     "Categorical": Categorical,
     "Multinomial": Multinomial,
@@ -68,6 +70,10 @@ _BUILDERS: dict[str, Callable[..., Law]] = {
 _CONDITIONS: dict[str, tuple[Callable[..., Any], str]] = {
     "Uniform": (lambda a, b: (a < b) & np.isfinite(b - a), "a must be less than b"),
     "DiscreteUniform": (lambda a, b: a <= b, "a must be at most b"),
+    "Hypergeometric": (
+        lambda total, marked, drawn: np.maximum(marked, drawn) <= total,
+        "marked and drawn must be at most total",
+    ),
     "Geometric": (lambda p, start: p > 0, "p must be more than 0"),
     "NegativeBinomial": (lambda successes, p: p > 0, "p must be more than 0"),
     "Categorical": (lambda p: abs(p.sum(axis=-1) - 1) < TOTAL, "p must add up to 1"),

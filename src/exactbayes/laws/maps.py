@@ -195,3 +195,55 @@ class Logit(Monotone):
 
     def text(self, operand: str) -> str:
         return f"logit({operand})"
+
+
+class NormalCdf(Monotone):
+    """The standard normal distribution function, which the notation calls `Phi`."""
+
+    def forward(self, x: Numbers) -> Numbers:
+        return special.ndtr(x)
+
+    def inverse(self, y: Numbers) -> Numbers:
+        return special.ndtri(y)
+
+    def log_slope(self, x: Numbers) -> Numbers:
+        return -(x * x + np.log(2 * np.pi)) / 2
+
+    def text(self, operand: str) -> str:
+        return f"Phi({operand})"
+
+
+class Probit(Monotone):
+    """The inverse of `Phi`."""
+
+    domain = (0.0, 1.0)
+
+    def forward(self, x: Numbers) -> Numbers:
+        return special.ndtri(x)
+
+    def inverse(self, y: Numbers) -> Numbers:
+        return special.ndtr(y)
+
+    def log_slope(self, x: Numbers) -> Numbers:
+        return -NormalCdf().log_slope(special.ndtri(x))
+
+    def text(self, operand: str) -> str:
+        return f"probit({operand})"
+
+
+class Tanh(Monotone):
+    """tanh(x)."""
+
+    _in_decimals = staticmethod(lambda x: 2 / (1 + (-2 * x).exp()) - 1)
+
+    def forward(self, x: Numbers) -> Numbers:
+        return np.tanh(x)
+
+    def inverse(self, y: Numbers) -> Numbers:
+        return np.arctanh(y)
+
+    def log_slope(self, x: Numbers) -> Numbers:
+        return np.log(4) - log1pexp(2 * x) - log1pexp(-2 * x)
+
+    def text(self, operand: str) -> str:
+        return f"tanh({operand})"

@@ -13,7 +13,16 @@ from exactbayes.laws.batch import pick_vectors
 from exactbayes.laws.inversion import margin
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.tolerances import ROUNDING
-from exactbayes.numerics.logs import Numbers, as_floats, complementary, log_sum_exp, quiet, where
+from exactbayes.numerics.logs import (
+    Numbers,
+    as_floats,
+    complementary,
+    log1mexp,
+    log1pexp,
+    log_sum_exp,
+    quiet,
+    where,
+)
 from exactbayes.numerics.roots import first_integer
 
 # Up to this many terms, an interval's masses are added one by one, which cannot cancel.
@@ -198,6 +207,16 @@ class Categorical(Table):
         chances = np.zeros((*self.shape, self._outcomes))
         chances[..., self.values.astype(np.intp)] = np.exp(self.log_masses)
         return "Categorical", {"p": chances}
+
+
+@quiet
+def ordinal(eta: Numbers, cuts: Floats) -> Table:
+    """P(Y <= k) = logistic(cuts[k] - eta), on 1, 2, ... The cuts lie along the last axis, and are sorted."""
+    edge = np.full((*cuts.shape[:-1], 1), np.inf)
+    ends, eta = np.concatenate([-edge, np.sort(cuts), edge], axis=-1), np.expand_dims(eta, -1)
+    low, high = ends[..., :-1], ends[..., 1:]
+    logs = log1mexp(low - high) - log1pexp(eta - high) - log1pexp(low - eta)
+    return Table(np.arange(1.0, ends.shape[-1]), logs)
 
 
 def cumulative_tails(log_masses: Floats) -> Pair:

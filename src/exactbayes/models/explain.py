@@ -117,6 +117,15 @@ def statement_lines(graph: Graph) -> list[Line]:
         if each.name not in graph.given
     ]
     lines += [words(f"{name} = {number(value)}") for name, value in graph.given.items()]
+    for name, coding in graph.codings.items():
+        if any(label != number(value) for label, value in coding.numbers.items()):
+            pairs = ", ".join(f"{label} is {value:g}" for label, value in coding.numbers.items())
+            lines.append(words(f"In the formulas for {name}, {pairs}."))
+    for order in graph.orders:
+        lines.append(
+            words("The prior is truncated to ")
+            + formula(Compare(tuple(map(to_node, order.cuts)), ("<",) * (len(order.cuts) - 1)))
+        )
     draws = [node for each in statements for node in notation.walk(each) if isinstance(node, Draw)]
     if any(each.written and each.written.name == "N" and not each.written.named for each in draws):
         lines.append(words("In N(m, v), v is the variance."))

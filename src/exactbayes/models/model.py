@@ -82,7 +82,7 @@ class Model(Experiment, Result):
 
     def posterior_of(self, data: Data, force_quadrature: bool = False) -> Posterior:
         """`fit` for data that are already bound."""
-        is_numerical = force_quadrature and self.parameters
+        is_numerical = (force_quadrature and self.parameters) or self.graph.orders
         if not is_numerical and (posterior := closed_form(self, data)) is not None:
             return posterior
         from exactbayes.models import general
@@ -231,9 +231,9 @@ class Model(Experiment, Result):
 
     def prior_of(self, parameter: str) -> Law | None:
         """The marginal prior of a parameter or an expression, or None where that is improper or is not known."""
-        known = self.graph.parameters.get(parameter)
-        if known and known.law and not prior_mass.improper_among(self.graph, [parameter]):
-            return known.law
+        known = prior_mass.own_law(self.graph, parameter)
+        if known and not prior_mass.improper_among(self.graph, [parameter]):
+            return known
         try:
             return prior_mass.prior_law(self, notation.parse_expression(parameter))
         except Error:
@@ -249,6 +249,11 @@ class Model(Experiment, Result):
     def log_prior_mass(self, event: AnyEvent) -> float:
         return prior_mass.log_prior_mass(self, event)
 
+    @cached_property
+    def _log_chance_of_order(self) -> tuple[float, float]:
+        """The log chance, under the priors as they are written, that ordinal cuts rise; and its error."""
+        return prior_mass.log_chance_of_order(self)
+
     def range_of(self, parameter: str) -> Region:
         return allowed_region(self.graph, structure.parameter_named(self.graph, parameter))
 
@@ -260,7 +265,14 @@ class Model(Experiment, Result):
         is_parent = any(
             parameter in each.parents and not each.index for each in self.graph.parameters.values()
         )
-        if own is None or own.parents or own.index or own.is_vector or is_parent:
+        if (
+            own is None
+            or own.parents
+            or own.index
+            or own.is_vector
+            or is_parent
+            or parameter in self.graph.ordered
+        ):
             raise Error(
                 f"A hypothesis can fix only a parameter whose prior is independent of the others, and {parameter} is "
                 "not one: the Bayes factor would depend on how it is written. Write a model for each hypothesis and "

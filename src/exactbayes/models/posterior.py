@@ -82,7 +82,8 @@ class ModelPosterior(_Refitting):
         counted = frozenset(
             name for name, each in self.graph.observed.items() if each.is_discrete and self.bound.of(name)
         )
-        return Evidence(*self.log_marginal(), unknown_factors(self.graph, self.bound), counted)
+        (log, error), (truncation, its_error) = self.log_marginal(), self.model._log_chance_of_order
+        return Evidence(log - truncation, error + its_error, unknown_factors(self.graph, self.bound), counted)
 
     def observed(self, statistic: Node) -> Any:
         return self.bound.observed(self.graph, statistic)

@@ -1,12 +1,14 @@
 """Text to a syntax tree with positions. The text is parsed, never evaluated as Python."""
 
 from exactbayes.errors import suggest
-from exactbayes.notation.draws import check_arguments, requirements
+from exactbayes.notation.draws import check_arguments, label_in, requirements
 from exactbayes.notation.evaluation import (
+    CONDITIONS,
     CONSTANTS,
     FUNCTIONS,
     NUMPY,
     PRIOR_WORDS,
+    RELATIONS,
     STATISTICS,
     evaluate,
     free_names,
@@ -24,6 +26,7 @@ from exactbayes.notation.nodes import (
     Draw,
     Index,
     Items,
+    Level,
     Logical,
     Name,
     Negate,
@@ -36,10 +39,11 @@ from exactbayes.notation.nodes import (
     substitute,
     walk,
 )
-from exactbayes.notation.parsing import PRIOR_CALLS, parse_expression, parse_program, require_draw
-from exactbayes.notation.printing import latex
+from exactbayes.notation.parsing import PRIOR_CALLS, as_value, parse_expression, parse_program, require_draw
+from exactbayes.notation.printing import latex, quoted
 
 __all__ = [
+    "CONDITIONS",
     "CONSTANTS",
     "DISCRETE",
     "FAMILIES",
@@ -47,6 +51,7 @@ __all__ = [
     "NUMPY",
     "PRIOR_CALLS",
     "PRIOR_WORDS",
+    "RELATIONS",
     "STATISTICS",
     "Binary",
     "Call",
@@ -56,6 +61,7 @@ __all__ = [
     "Draw",
     "Index",
     "Items",
+    "Level",
     "Logical",
     "Name",
     "Negate",
@@ -63,6 +69,7 @@ __all__ = [
     "Number",
     "Program",
     "Statement",
+    "as_value",
     "check_arguments",
     "evaluate",
     "free_names",
@@ -70,10 +77,12 @@ __all__ = [
     "is_arithmetic",
     "is_pointwise",
     "is_statistic",
+    "label_in",
     "latex",
     "names",
     "parse_expression",
     "parse_program",
+    "quoted",
     "require_draw",
     "requirements",
     "substitute",

@@ -21,7 +21,20 @@ from exactbayes.notation.families import (
 from exactbayes.notation.from_moments import MOMENT_FUNCTIONS
 from exactbayes.notation.grammar import read
 from exactbayes.notation.hints import hint
-from exactbayes.notation.nodes import Call, Draw, Items, Name, Node, Number, Written, has_draw, names, walk
+from exactbayes.notation.nodes import (
+    Call,
+    Draw,
+    Items,
+    Level,
+    Name,
+    Negate,
+    Node,
+    Number,
+    Written,
+    has_draw,
+    names,
+    walk,
+)
 
 DRAWN = "the value"
 """The name of a density's variable in an abbreviation. No user can write it, so it hides no other."""
@@ -46,6 +59,8 @@ def resolve_draw(
                 given = {
                     key: _unrounded(node) if key in ("weights", "p") else node for key, node in given.items()
                 }
+            if "levels" in given:
+                given["levels"] = _ranked(given["levels"])
             written = Written(call.name, tuple(given.items()), len(keywords))
             draw = Draw(family, _filled(call, _formulas(formulas), given), written, span=call.span)
             _check_lists(draw)
@@ -61,6 +76,22 @@ def resolve_draw(
                     check_arguments(inner, {})
             return expression
     raise _no_such_spelling(call, positional, keywords)
+
+
+def _ranked(levels: Node) -> Node:
+    """The labels of an ordinal variable, each with its rank."""
+    labels = [label_in(item) for item in levels.children]
+    if not isinstance(levels, Items) or None in labels or len(set(labels)) < len(labels):
+        raise levels.refuse("levels must list different labels, from the lowest: [Low, Medium, High].")
+    ranked = (Level(rank + 1, str(label), span=levels.span) for rank, label in enumerate(labels))
+    return replace(levels, items=tuple(ranked))
+
+
+def label_in(node: Node) -> str | None:
+    """A name, a number or a quoted text, as the label of a level."""
+    if isinstance(node, Name | Level):
+        return node.id if isinstance(node, Name) else node.label
+    return str(node) if isinstance(node.operand if isinstance(node, Negate) else node, Number) else None
 
 
 def _unrounded(chances: Node) -> Node:
@@ -94,6 +125,15 @@ def check_arguments(draw: Draw, values: Mapping[str, Any]) -> None:
         low, high = (evaluate(node, values) for node in draw.arguments)
         if np.any(low >= high if draw.family == "Uniform" else low > high):
             raise draw.refuse("A uniform law needs its lower end first, below its upper end.")
+    if draw.family == "Ordinal" and _is_settled(cuts := draw.arguments[1], values):
+        numbers = evaluate(cuts, values)
+        # In a batch they are values of parameters, whose order is their prior's concern.
+        if np.ndim(numbers) == 1 and np.any(np.diff(numbers) < 0):
+            raise cuts.refuse("The cuts must rise, from the lowest to the highest.")
+    if draw.family == "Hypergeometric" and all(_is_settled(node, values) for node in draw.arguments):
+        total, marked, drawn = (evaluate(node, values) for node in draw.arguments)
+        if np.any(np.maximum(marked, drawn) > total):
+            raise draw.refuse("In Hypergeometric, marked and drawn must be at most total.")
     if draw.family in ("Mixture", "Categorical", "Multinomial"):
         weights = draw.arguments[draw.family == "Multinomial"]
         if _is_settled(weights, values) and np.any(
@@ -156,6 +196,8 @@ def _check_lists(draw: Draw) -> None:
                 raise node.refuse(f"In {draw.family}, {key} is one number, not a list.")
         elif not isinstance(node, Items | Name):
             raise node.refuse(f"In {draw.family}, {key} must be a list in square brackets.")
+    if draw.levels and len(draw.levels) != len(draw.arguments[1].children) + 1:
+        raise draw.refuse("Write the cuts out as a list, with one cut fewer than there are levels.")
     if draw.family == "Mixture":
         weights, laws = draw.arguments
         if not isinstance(laws, Items):

@@ -14,8 +14,23 @@ Operations = Mapping[str, Callable[..., Any]]
 
 CONSTANTS = {"pi": np.pi, "π": np.pi, "inf": np.inf}
 PRIOR_WORDS = ("flat", "invariant", "jeffreys")
-FUNCTIONS = ("abs", "sqrt", "exp", "log", "logistic", "logit")
+FUNCTIONS = ("abs", "sqrt", "exp", "log", "logistic", "logit", "Phi", "probit", "sin", "cos", "tanh")
+RELATIONS = {
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "=": np.equal,
+    "!=": np.not_equal,
+}
+CONDITIONS = (*RELATIONS, "and", "or")
+_POINTWISE = frozenset((*FUNCTIONS, *CONDITIONS, "if"))
 STATISTICS = ("sum", "mean", "var", "sd", "min", "max")
+
+
+def _indicator(holds: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda left, right: np.where(np.isnan(left) | np.isnan(right), np.nan, holds(left, right))[()]
+
 
 NUMPY: Operations = {
     "number": np.float64,
@@ -32,6 +47,17 @@ NUMPY: Operations = {
     "log": np.log,
     "logistic": special.expit,
     "logit": special.logit,
+    "Phi": special.ndtr,
+    "probit": special.ndtri,
+    "sin": np.sin,
+    "cos": np.cos,
+    "tanh": np.tanh,
+    **{sign: _indicator(holds) for sign, holds in RELATIONS.items()},
+    "and": np.minimum,
+    "or": np.maximum,
+    "if": lambda holds, then, otherwise: np.where(holds == 1, then, np.where(holds == 0, otherwise, np.nan))[
+        ()
+    ],
     "min": np.minimum,
     "max": np.maximum,
 }
@@ -39,7 +65,7 @@ NUMPY: Operations = {
 
 def is_pointwise(call: Call) -> bool:
     """`max(a, b)` works on values, one by one, while `max(x)` is a statistic."""
-    return call.name in FUNCTIONS or (call.name in ("min", "max") and len(call.arguments) > 1)
+    return len(call.arguments) > 1 if call.name in ("min", "max") else call.name in _POINTWISE
 
 
 def is_statistic(node: Node) -> bool:
@@ -99,7 +125,7 @@ def evaluate(
                 return operations["negate"](value(node.operand))
             case Call() if is_pointwise(node):
                 function, arguments = operations[node.name], map(value, node.arguments)
-                return function(*arguments) if node.name in FUNCTIONS else reduce(function, arguments)
+                return function(*arguments) if node.name in _POINTWISE else reduce(function, arguments)
             case Index():
                 return _element(node, values)
             case Items():

@@ -31,14 +31,15 @@ WHOLE = Domain("a whole number", whole=True)
 COUNT = Domain("a whole number, zero or more", 0, closed=True, whole=True)
 
 # Keywords that occur only in the other spellings.
-KEYWORD_DOMAINS = dict.fromkeys(("sd", "var", "precision", "scale", "rate"), POSITIVE) | {
+KEYWORD_DOMAINS = dict.fromkeys(("sd", "var", "precision", "scale", "rate", "shape"), POSITIVE) | {
     "mean": REAL,
     "values": REAL,
+    "levels": REAL,
     "p": PROBABILITY,
     "start": WHOLE,
 }
 
-# A canonical family's arguments, in order. `weights`, `laws` and the `p` of the last two are lists.
+# A canonical family's arguments, in order. Those in `LIST_ARGUMENTS` are lists.
 FAMILIES: dict[str, dict[str, Domain]] = {
     "Normal": {"mean": REAL, "sd": POSITIVE},
     "HalfNormal": {"sd": POSITIVE},
@@ -63,6 +64,8 @@ FAMILIES: dict[str, dict[str, Domain]] = {
     "NegativeBinomial": {"successes": POSITIVE, "p": PROBABILITY},
     "BetaBinomial": {"n": COUNT, "a": POSITIVE, "b": POSITIVE},
     "DiscreteUniform": {"a": WHOLE, "b": WHOLE},
+    "Hypergeometric": {"total": COUNT, "marked": COUNT, "drawn": COUNT},
+    "Ordinal": {"eta": REAL, "cuts": REAL},
     "Point": {"value": REAL},
     "Mixture": {"weights": PROBABILITY, "laws": REAL},
     "Dirichlet": {"weights": POSITIVE},
@@ -72,11 +75,12 @@ FAMILIES: dict[str, dict[str, Domain]] = {
 
 DISCRETE = frozenset(
     {"Bernoulli", "Binomial", "Poisson", "Geometric", "NegativeBinomial", "BetaBinomial"}
-    | {"DiscreteUniform", "Point", "Categorical", "Multinomial"}
+    | {"DiscreteUniform", "Hypergeometric", "Ordinal", "Point", "Categorical", "Multinomial"}
 )
 LIST_ARGUMENTS = {
     "Mixture": ("weights", "laws"),
     "Dirichlet": ("weights",),
+    "Ordinal": ("cuts",),
     "Categorical": ("p",),
     "Multinomial": ("p",),
 }
@@ -168,11 +172,17 @@ SPELLINGS: dict[str, tuple[str, dict[str, str]]] = {
     "Geometric": ("Geometric", {"p, start=": "p, start"}),
     "NegativeBinomial": (
         "NegativeBinomial",
-        {"successes=, p=": "successes, p", "mean=, sd=": "mean^2/(sd^2 - mean), mean/sd^2"},
+        {
+            "successes=, p=": "successes, p",
+            "mean=, sd=": "mean^2/(sd^2 - mean), mean/sd^2",
+            "mean=, shape=": "shape, 1/(1 + mean/shape)",
+        },
     ),
     "BetaBinomial": ("BetaBinomial", {"n, a, b": "n, a, b"}),
     "DiscreteUnif": ("DiscreteUniform", {"a, b": "a, b"}),
     "DiscreteUniform": ("DiscreteUniform", {"a, b": "a, b"}),
+    "Hypergeometric": ("Hypergeometric", {"total=, marked=, drawn=": "total, marked, drawn"}),
+    "Ordinal": ("Ordinal", {"eta, cuts=": "eta, cuts", "eta, cuts=, levels=": "eta, cuts"}),
     "Point": ("Point", {"value": "value"}),
     "Mixture": ("Mixture", {"weights, laws": "weights, laws"}),
     "Table": ("Mixture", {"values=, p=": "p, values"}),

@@ -3,6 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
 from functools import cache
 from typing import Any
@@ -18,6 +19,7 @@ from exactbayes.notation.nodes import (
     Compare,
     Index,
     Items,
+    Level,
     Logical,
     Name,
     Negate,
@@ -39,14 +41,15 @@ start: line? (_BREAK line?)*
 ?factor: power | number named_power -> juxtaposed
 ?power: atom | atom POWER signed -> binary | atom SUPERSCRIPT -> superscript
 ?named_power: named | named POWER signed -> binary | named SUPERSCRIPT -> superscript
-?atom: number | named | _BAR sum _BAR -> bars | _LSQB (either (_COMMA either)*)? _RSQB -> items
+?atom: number | label | named | _BAR sum _BAR -> bars | _LSQB (either (_COMMA either)*)? _RSQB -> items
 ?named: name
     | NAME _LPAR (either (_COMMA either)*)? _RPAR -> call
-    | NAME _LSQB (name | number | label) _RSQB -> index
+    | NAME _LSQB (name | number | quoted) _RSQB -> index
     | _LPAR either _RPAR -> brackets
 name: NAME
 number: NUMBER
 label: LABEL
+quoted: LABEL
 
 _OR: "or"
 _AND: "and"
@@ -64,12 +67,13 @@ TIMES: /[*\/×·]/
 SIGN: /[-+−]/
 SUPERSCRIPT: /⁻?[⁰¹²³⁴-⁹]{1,5}/
 NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?/
-NAME: /[^\W\d_⁰¹²³⁴-⁹][^\W⁰¹²³⁴-⁹]*|∞/
+NAME: /[^\W\d_⁰¹²³⁴-⁹][^\W⁰¹²³⁴-⁹]*|∞|`[^`\n\r]+`/
 LABEL: /"[^"\n]*"|'[^'\n]*'/
 %ignore /[^\S\n\r]+|\ufeff|#[^\n\r]*/
 """
 
 _ASCII = {"**": "^", "×": "*", "·": "*", "−": "-", "≤": "<=", "≥": ">=", "≠": "!=", "==": "=", "∞": "inf"}
+_INVERSE_LINKS = {"log": "exp", "logit": "logistic", "probit": "Phi"}
 _STARTS_A_VALUE = {"NAME", "NUMBER", "_LPAR"}
 
 
@@ -100,9 +104,19 @@ def read(text: str) -> list[Node]:
     return [_Builder(text).build(line, 0) for line in tree.children]
 
 
+def linked(target: Node, op: str, value: Node, span: Span | None) -> Statement | None:
+    """The statement, with a link on its left undone on its right. None if its left is no name."""
+    if isinstance(target, Call) and target.name in _INVERSE_LINKS and len(target.arguments) == 1:
+        value = Call(_INVERSE_LINKS[target.name], (value,), span=value.span)
+        target = target.arguments[0]
+    return Statement(target, op, value, span=span) if isinstance(target, Name | Index) else None
+
+
 def _syntax_error(text: str, fault: UnexpectedInput) -> Error:
     start = fault.pos_in_stream or 0
     if not isinstance(fault, UnexpectedToken):
+        if text[start] == "`":
+            return Span(text, start, start + 1).refuse("A back-quote needs a name and a second back-quote.")
         return Span(text, start, start + 1).refuse(f"The character {text[start]!r} has no meaning here.")
     token = fault.token
     if token.type in ("$END", "_BREAK"):
@@ -150,9 +164,9 @@ class _Builder:
             )
 
     def statement(self, span: Span, target: Node, value: Node) -> Node:
-        if not isinstance(target, Name | Index):
-            raise target.refuse("Only a name can stand before ~.")
-        return Statement(target, "~", value, span=span)
+        if (statement := linked(target, "~", value, span)) is None:
+            raise target.refuse("Only a name, or its log, logit or probit, can stand before ~.")
+        return statement
 
     def either(self, span: Span, *operands: Node) -> Node:
         return Logical("or", operands, span=span)
@@ -189,13 +203,16 @@ class _Builder:
         return Index(_identifier(name), index, span=span)
 
     def brackets(self, span: Span, inner: Node) -> Node:
-        return inner
+        return replace(inner, in_brackets=True) if isinstance(inner, Compare | Logical) else inner
 
     def name(self, span: Span, name: str) -> Node:
         return Name(_identifier(name), span=span)
 
-    def label(self, span: Span, quoted: str) -> Node:
-        return Name(quoted[1:-1], span=span)
+    def quoted(self, span: Span, text: str) -> Node:
+        return Name(text[1:-1], span=span)
+
+    def label(self, span: Span, text: str) -> Node:
+        return Level(math.nan, text[1:-1], span=span)
 
     def number(self, span: Span, digits: str) -> Node:
         mantissa = digits.lower().partition("e")[0]
@@ -210,4 +227,4 @@ class _Builder:
 
 def _identifier(name: str) -> str:
     # Python normalises keyword arguments this way, so the micro sign must equal mu here too.
-    return unicodedata.normalize("NFKC", name)
+    return name[1:-1] if name.startswith("`") else unicodedata.normalize("NFKC", name)

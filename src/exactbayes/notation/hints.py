@@ -5,7 +5,15 @@ from itertools import groupby
 
 # What other languages call them, folded as below. Arguments are named where those languages disagree.
 _ELSEWHERE = {
-    "logistic": "invlogit ilogit inverselogit antilogit expit sigmoid",
+    "logistic": "invlogit ilogit inverselogit antilogit expit sigmoid plogis",
+    "logit": "qlogis",
+    "Phi": "pnorm normcdf ndtr invprobit iprobit",
+    "probit": "qnorm invphi ndtri",
+    "if(condition, a, b)": "ifelse where switch iif",
+    "(x >= 0), which is 1 or 0": "step heaviside",
+    "(x = y), which is 1 or 0": "equals",
+    "Ordinal": "orderedlogistic orderedlogit",
+    "Hypergeometric": "hyper dhyper hypergeom",
     "log": "ln",
     "abs": "fabs",
     "sd": "std stdev stddev",

@@ -60,6 +60,13 @@ class Number(Node):
 
 
 @dataclass(frozen=True, slots=True)
+class Level(Number):
+    """A label of a column, with the number that a model gives it. Until then that is NaN."""
+
+    label: str
+
+
+@dataclass(frozen=True, slots=True)
 class Name(Node):
     """A variable, a constant or a word such as `flat`. `pi` and `inf` are names, which users may shadow."""
 
@@ -122,7 +129,10 @@ class Items(Node):
 
 @dataclass(frozen=True, slots=True)
 class Call(Node):
-    """A function, a statistic, a prior or a posterior summary. `|x|` is `Call("abs", (x,))`."""
+    """A function, a statistic, a prior or a posterior summary. `|x|` is `Call("abs", (x,))`.
+
+    A comparison that stands for 0 or 1 is a call too, named by its sign or by `and` or `or`.
+    """
 
     name: str
     arguments: tuple[Node, ...]
@@ -172,6 +182,12 @@ class Draw(Node):
     written: Written | None = field(default=None, compare=False, repr=False)
 
     @property
+    def levels(self) -> tuple[Node, ...]:
+        """The labels that an ordinal draw was written with."""
+        given = dict(self.written.arguments if self.written else ())
+        return given["levels"].children if "levels" in given else ()
+
+    @property
     def children(self) -> tuple[Node, ...]:
         return self.arguments
 
@@ -193,6 +209,7 @@ class Compare(Node):
 
     operands: tuple[Node, ...]
     ops: tuple[str, ...]
+    in_brackets: bool = field(default=False, compare=False, repr=False)
 
     @property
     def children(self) -> tuple[Node, ...]:
@@ -204,7 +221,7 @@ class Compare(Node):
         return list(zip(self.operands, self.ops, self.operands[1:], strict=False))
 
     def map(self, change: Callable[[Node], Node]) -> Node:
-        return Compare(tuple(map(change, self.operands)), self.ops, span=self.span)
+        return Compare(tuple(map(change, self.operands)), self.ops, self.in_brackets, span=self.span)
 
 
 @dataclass(frozen=True, slots=True)
@@ -213,13 +230,14 @@ class Logical(Node):
 
     op: str
     operands: tuple[Node, ...]
+    in_brackets: bool = field(default=False, compare=False, repr=False)
 
     @property
     def children(self) -> tuple[Node, ...]:
         return self.operands
 
     def map(self, change: Callable[[Node], Node]) -> Node:
-        return Logical(self.op, tuple(map(change, self.operands)), span=self.span)
+        return Logical(self.op, tuple(map(change, self.operands)), self.in_brackets, span=self.span)
 
 
 @dataclass(frozen=True, slots=True)

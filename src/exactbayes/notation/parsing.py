@@ -1,7 +1,8 @@
 """Raw trees to checked ones: each call is resolved, and what has no meaning or two is refused."""
 
 from collections.abc import Collection
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, reduce
 
 from exactbayes.errors import Error
 from exactbayes.notation.draws import DRAWN, resolve_draw
@@ -14,7 +15,7 @@ from exactbayes.notation.evaluation import (
     is_arithmetic,
 )
 from exactbayes.notation.families import ABBREVIATIONS, COUNT, SPELLINGS
-from exactbayes.notation.grammar import read
+from exactbayes.notation.grammar import linked, read
 from exactbayes.notation.hints import hint
 from exactbayes.notation.limits import MAX_EXPONENT, MAX_NODES
 from exactbayes.notation.nodes import (
@@ -25,10 +26,11 @@ from exactbayes.notation.nodes import (
     Draw,
     Index,
     Items,
+    Level,
     Logical,
     Name,
-    Negate,
     Node,
+    Number,
     Program,
     Statement,
     has_draw,
@@ -45,6 +47,7 @@ _ARGUMENTS = {
     "mass": ("expression", "low", "high"),
     "truncate": ("prior", "low", "high"),
     "P": ("event",),
+    "if": ("condition", "a", "b"),
     "width": ("expression", "level"),
     "quantile": ("expression", "probability"),
 }
@@ -94,10 +97,10 @@ def _expression(text: str) -> Node:
 
 @lru_cache(maxsize=512)
 def _program(text: str) -> Program:
-    lines = [_checked(_as_statement(line)) for line in read(text)]
+    lines = [_checked(_as_line(line)) for line in read(text)]
     if not lines:
         raise Error("The text is empty. Write statements such as theta ~ Ga(2); x ~ Poisson(theta).")
-    result = None if isinstance(lines[-1], Statement) else _require_value(lines.pop())
+    result = None if isinstance(lines[-1], Statement) else as_value(lines.pop())
     statements: dict[str, Statement] = {}
     for line in lines:
         if not isinstance(line, Statement):
@@ -114,14 +117,26 @@ def _program(text: str) -> Program:
     return Program(tuple(statements.values()), result)
 
 
-def _as_statement(line: Node) -> Node:
-    if isinstance(line, Compare) and line.ops == ("=",) and isinstance(line.operands[0], Name | Index):
-        return Statement(line.operands[0], "=", line.operands[1], span=line.span)
+def _as_line(line: Node) -> Node:
+    if isinstance(line, Compare) and not line.in_brackets:
+        left, op, right = line.links[0]
+        if op == "<" and line.span and "<-" in line.span.text[line.span.start : line.span.end]:
+            raise line.refuse(f"Write {left} = ... to name a value: <- has no meaning here.")
+        if line.ops == ("=",):
+            return linked(left, "=", right, line.span) or line
     return line
+
+
+def _as_statement(node: Node) -> Node:
+    if isinstance(node, Compare) and node.ops == ("=",) and not node.in_brackets:
+        left, right = node.operands
+        return Statement(left, "=", right, span=node.span) if isinstance(left, Name | Index) else node
+    return node
 
 
 def _checked(raw: Node) -> Node:
     _check_lists(raw)
+    _check_labels(raw)
     _nested_exponent(raw)
     return _resolve(raw)
 
@@ -135,6 +150,21 @@ def _check_lists(raw: Node) -> None:
         for child in () if takes_list or _as_statement(node) is not node else node.children:
             if isinstance(child, Items):
                 raise child.refuse("Expected a number here, not a list. Do any arithmetic on its items.")
+
+
+def _check_labels(node: Node) -> None:
+    """Quoted text is a level: one that a name is compared with, or one of `levels=`."""
+    if isinstance(node, Level):
+        raise node.refuse(
+            'Quoted text is a level, as in (race = "white"). A name with spaces takes `back-quotes`.'
+        )
+    match node:
+        case Compare((Name("levels"), Items()), ("=",)):
+            return
+        case Compare((Name() | Index(), Level())) if len(node.ops) == 1:
+            return
+    for child in node.children:
+        _check_labels(child)
 
 
 def _nested_exponent(node: Node) -> float:
@@ -151,10 +181,7 @@ def _nested_exponent(node: Node) -> float:
 def _resolve(node: Node) -> Node:
     if isinstance(node, Call):
         return _resolve_call(node)
-    if isinstance(node, Statement | Binary | Negate | Items | Compare):
-        for child in node.children:
-            _require_value(child)
-    resolved = node.map(_resolve)
+    resolved = node.map(_resolve if isinstance(node, Logical) else _value)
     if (
         isinstance(resolved, Statement)
         and isinstance(resolved.value, Call)
@@ -164,10 +191,29 @@ def _resolve(node: Node) -> Node:
     return resolved
 
 
-def _require_value(node: Node) -> Node:
-    if isinstance(node, Compare | Logical):
-        raise node.refuse("Expected a value here, not a comparison.")
-    return node
+def _value(raw: Node) -> Node:
+    return as_value(_resolve(raw))
+
+
+def as_value(node: Node) -> Node:
+    """The node where a number is wanted. There a comparison in brackets is 1 if it holds, and else 0."""
+    if not isinstance(node, Compare | Logical):
+        return node
+    if not node.in_brackets:
+        raise node.refuse(f"Expected a value here, not a comparison. In brackets, ({node}) is 1 or 0.")
+    return _condition(node)
+
+
+def _condition(node: Node) -> Node:
+    if isinstance(node, Logical):
+        op, parts = node.op, list(map(_condition, node.operands))
+    elif isinstance(node, Compare):
+        for inner in filter(has_draw, node.operands[1:-1]):
+            raise inner.refuse("Give this draw a name on a line of its own before you compare it twice.")
+        op, parts = "and", [Call(sign, (left, right), span=node.span) for left, sign, right in node.links]
+    else:
+        return Call("!=", (node, Number(0)), span=node.span)
+    return reduce(lambda left, right: Call(op, (left, right), span=node.span), parts)
 
 
 def _resolve_call(call: Call) -> Node:
@@ -178,7 +224,7 @@ def _resolve_call(call: Call) -> Node:
         raise call.refuse(f"There is no family or function {call.name}.{offer or listing}")
     if call.name == "P" and len(call.arguments) == 1:
         return call.map(_resolve)
-    positional, keywords = _split_arguments(call)
+    positional, keywords = _split_arguments(_with_condition(call))
     if is_family:
         draw = resolve_draw(call, positional, keywords, parse_expression)
         # A spelling such as mean= and sd= repeats its arguments, which nesting could make explode.
@@ -196,11 +242,29 @@ def _resolve_call(call: Call) -> Node:
             f"or add the terms with +."
         )
     slots = _ARGUMENTS[call.name]
-    if len(positional) > len(slots) or set(keywords) != set(slots[len(positional) :]):
+    if (
+        len(positional) > len(slots)
+        or (call.name == "if" and keywords)
+        or set(keywords) != set(slots[len(positional) :])
+    ):
         raise call.refuse(f"These arguments do not fit. Write {call.name}({', '.join(slots)}).")
     return Call(
         call.name, (*positional, *(keywords[slot] for slot in slots[len(positional) :])), span=call.span
     )
+
+
+def _with_condition(call: Call) -> Call:
+    """The brackets of `if(x = 1, a, b)` and of `sum(y = 0)` serve the comparison too."""
+    if not call.arguments or call.name not in ("if", *STATISTICS):
+        return call
+    first, *others = call.arguments
+    if isinstance(keyword := _as_statement(first), Statement) and keyword.name == "expression":
+        return call
+    if isinstance(first, Compare | Logical):
+        first = replace(first, in_brackets=True)
+    elif call.name == "if":
+        first = Compare((first, Number(0)), ("!=",), True, span=first.span)
+    return replace(call, arguments=(first, *others))
 
 
 def _split_arguments(call: Call) -> tuple[list[Node], dict[str, Node]]:
@@ -210,11 +274,11 @@ def _split_arguments(call: Call) -> tuple[list[Node], dict[str, Node]]:
         if isinstance(argument, Statement):
             if argument.name in keywords:
                 raise argument.refuse(f"{argument.name} is given twice.")
-            keywords[argument.name] = _resolve(argument.value)
+            keywords[argument.name] = _value(argument.value)
         elif keywords:
             raise argument.refuse("An argument with no name cannot follow a named one.")
         else:
-            positional.append(_resolve(_require_value(argument)))
+            positional.append(_value(argument))
     return positional, keywords
 
 

@@ -1,8 +1,10 @@
 """A tree as text that parses back to it, and as LaTeX."""
 
 import re
+import unicodedata
 from fractions import Fraction
 
+from exactbayes.notation.evaluation import CONDITIONS
 from exactbayes.notation.families import FAMILIES, SPELLINGS
 from exactbayes.notation.nodes import (
     Binary,
@@ -12,6 +14,7 @@ from exactbayes.notation.nodes import (
     Draw,
     Index,
     Items,
+    Level,
     Logical,
     Name,
     Negate,
@@ -30,6 +33,9 @@ _GREEK = dict(
         strict=True,
     )
 )
+_PLAIN = re.compile(r"[^\W\d]\w*")
+# An element such as theta[A], and a name that holds a back-quote so that no user's can equal it.
+_OWN_NAME = re.compile(r"\w+\[.*\]|.*`.*")
 _LATEX_RELATIONS = {"<=": r"\le", ">=": r"\ge", "!=": r"\ne", "<": r"\lt", ">": r"\gt", "~": r"\sim"}
 
 
@@ -39,6 +45,23 @@ def text(node: Node) -> str:
 
 def latex(node: Node) -> str:
     return _Latex().write(node)
+
+
+def quoted(name: str) -> str:
+    """A name as it must be written: in back-quotes, unless it is plain."""
+    is_plain = (
+        _PLAIN.fullmatch(name) and name not in ("and", "or") and unicodedata.is_normalized("NFKC", name)
+    )
+    return name if is_plain else f"`{name}`"
+
+
+def _written_out(node: Node) -> Node:
+    """A condition as the event that it stands for."""
+    if not (isinstance(node, Call) and node.name in CONDITIONS):
+        return node
+    if node.name in ("and", "or"):
+        return Logical(node.name, tuple(map(_written_out, node.arguments)))
+    return Compare(node.arguments, (node.name,))
 
 
 def _number(value: Fraction | float) -> str:
@@ -78,6 +101,8 @@ class _Text:
 
     def bare(self, node: Node) -> str:
         match node:
+            case Level():
+                return self.label(node.label)
             case Number():
                 return self.number(_number(node.value))
             case Name():
@@ -92,6 +117,13 @@ class _Text:
                 return f"[{', '.join(map(self.write, node.items))}]"
             case Call(name="abs"):
                 return self.bars(self.write(node.arguments[0]))
+            case Call() if node.name in CONDITIONS:
+                return self.bracket(self.write(_written_out(node)))
+            case Call(name="if"):
+                return self.call(
+                    "if",
+                    [(None, _written_out(node.arguments[0])), *((None, each) for each in node.arguments[1:])],
+                )
             case Call():
                 return self.call(node.name, [(None, argument) for argument in node.arguments])
             case Copies():
@@ -126,7 +158,13 @@ class _Text:
         quote = (
             "" if isinstance(node.index, Number) or node.label.isidentifier() else "\"'"['"' in node.label]
         )
-        return f"{node.name}[{quote}{node.label}{quote}]"
+        return f"{quoted(node.name)}[{quote}{node.label}{quote}]"
+
+    def name(self, written: str) -> str:
+        return written if _OWN_NAME.fullmatch(written) else quoted(written)
+
+    def label(self, written: str) -> str:
+        return f"'{written}'" if '"' in written else f'"{written}"'
 
     def bracket(self, inner: str) -> str:
         return f"({inner})"
@@ -137,7 +175,7 @@ class _Text:
     def _as_it_is(self, written: str) -> str:
         return written
 
-    number = name = word = sign = _as_it_is
+    number = word = sign = _as_it_is
 
 
 class _Latex(_Text):
@@ -177,6 +215,9 @@ class _Latex(_Text):
         if written in _GREEK.values() or written == "inf":
             return r"{\infty}" if written == "inf" else f"{{\\{written}}}"
         return written if len(written) == 1 and written.isalnum() else self.word(written)
+
+    def label(self, written: str) -> str:
+        return self.word(written)
 
     def word(self, written: str) -> str:
         # A label is the user's text: only letters and digits may reach the typesetter.

@@ -12,6 +12,7 @@ _NEEDS = {
     "log": "log needs a positive value",
     "sqrt": "A square root, or a variance, needs a value that is not negative",
     "logit": "logit needs a value between 0 and 1",
+    "probit": "probit needs a value between 0 and 1",
     "^": "A fractional or random power needs a base that is not negative, and a negative power one that is not 0",
     "/": "A divisor must not be zero",
 }

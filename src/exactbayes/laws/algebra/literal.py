@@ -30,12 +30,13 @@ from exactbayes.notation import (
     requirements,
     walk,
 )
+from exactbayes.notation.families import LIST_ARGUMENTS
 from exactbayes.numerics.logs import quiet
 
 MAX_DRAWS = 500_000_000
 _CHUNK = 2_000_000
 _MOST_TRIES = 10_000_000
-_WITH_POLES = ("/", "^", "log", "logit")
+_WITH_POLES = ("/", "^", "log", "logit", "probit")
 
 _GENERATORS: dict[str, Callable[..., Any]] = {
     "Normal": lambda rng, size, mean, sd: rng.normal(mean, sd, size),
@@ -61,6 +62,10 @@ _GENERATORS: dict[str, Callable[..., Any]] = {
     "NegativeBinomial": lambda rng, size, successes, p: rng.negative_binomial(successes, p, size),
     "BetaBinomial": lambda rng, size, n, a, b: rng.binomial(_whole(n), rng.beta(a, b, size)),
     "DiscreteUniform": lambda rng, size, a, b: rng.integers(_whole(a), _whole(b), size, endpoint=True),
+    "Hypergeometric": lambda rng, size, total, marked, drawn: rng.hypergeometric(
+        _whole(marked), _whole(total - marked), _whole(drawn), size
+    ),
+    "Ordinal": lambda rng, size, eta, cuts: 1 + np.sum(rng.logistic(eta, 1, size)[..., None] > cuts, axis=-1),
     "Point": lambda rng, size, value: np.broadcast_to(value, size),
     "Categorical": lambda rng, size, p: _category(p, size, rng),
     "Multinomial": lambda rng, size, n, p: rng.multinomial(_whole(n), p, size),
@@ -108,15 +113,19 @@ class _Sampler:
 
     def _value(self, node: Node, shape: tuple[int, ...]) -> Any:
         if not (isinstance(node, Binary | Negate) or (isinstance(node, Call) and is_pointwise(node))):
-            return evaluate(node, self.values, other=lambda inner: self._random(inner, shape))
-        inputs = [self._value(child, shape) for child in node.children]
+            return self._unchecked(node, shape)
         name = node.op if isinstance(node, Binary) else node.name if isinstance(node, Call) else "negate"
-        found = NUMPY[name](*inputs) if len(inputs) == 1 else reduce(NUMPY[name], inputs)
+        # The branch that is not taken need have no value.
+        inputs = [(self._unchecked if name == "if" else self._value)(child, shape) for child in node.children]
+        found = reduce(NUMPY[name], inputs) if name in ("min", "max") else NUMPY[name](*inputs)
         # Overflow is left as infinity, but a pole is refused.
         pole = np.isinf(found) & np.isin(inputs[name == "/"], (0, 1)) if name in _WITH_POLES else False
         if np.any(np.isnan(found) | pole):
             raise meaningless(node)
         return found
+
+    def _unchecked(self, node: Node, shape: tuple[int, ...]) -> Any:
+        return evaluate(node, self.values, other=lambda inner: self._random(inner, shape))
 
     def _random(self, node: Node, shape: tuple[int, ...]) -> Any:
         match node:
@@ -252,8 +261,8 @@ def used_as_lists(node: Node) -> list[str]:
     """The names whose values are lists, with their elements along the last axis."""
     found = [each.name for each in walk(node) if isinstance(each, Index)]
     for each in walk(node):
-        if isinstance(each, Draw) and each.family in ("Mixture", "Dirichlet", "Categorical", "Multinomial"):
-            listed = each.arguments[each.family == "Multinomial"]
+        if isinstance(each, Draw) and each.family in LIST_ARGUMENTS:
+            listed = each.arguments[each.family in ("Multinomial", "Ordinal")]
             found += [listed.id] if isinstance(listed, Name) else []
     return found
 

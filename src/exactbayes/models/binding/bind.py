@@ -34,7 +34,7 @@ def bind(
 ) -> Data:
     """The data of one call, after those `before` it."""
     before = before or Data()
-    sources = Sources({**graph.columns, **given}, None if data is None else open_table(data))
+    sources = _sources(graph, given, data)
     grouping = _grouping(by, sources)
     _check_names(graph, given, grouping)
     requests = [_request(each, sources) for each in graph.observed.values() if _is_wanted(each, sources)]
@@ -59,9 +59,13 @@ def bind(
     return _joined([before, *parts])
 
 
+def _sources(graph: Graph, given: Mapping[str, Any], data: Any) -> Sources:
+    return Sources({**graph.planned, **given}, None if data is None else open_table(data), graph.codings)
+
+
 def complete_rows(graph: Graph, name: str, given: Mapping[str, Any], data: Any = None) -> Any:
     """Which rows `bind` keeps for an observed variable."""
-    sources = Sources({**graph.columns, **given}, None if data is None else open_table(data))
+    sources = _sources(graph, given, data)
     return complete_in(_request(graph.observed[name], sources), sources)
 
 
@@ -150,7 +154,9 @@ def _summarised(request: Request, sources: Sources, grouping: Sequence[str]) -> 
             f"{variable.name} has groups, so it needs a value for each row, not summaries of them all."
         )
     covariates = {
-        name: sources.numbers(name) for name in variable.covariates if sources.given.get(name) is not None
+        name: sources.codings[name].coded(value) if name in sources.codings else sources.numbers(name)
+        for name in variable.covariates
+        if (value := sources.given.get(name)) is not None
     }
     if varying := [name for name, value in covariates.items() if value.ndim or np.isnan(value)]:
         raise Error(
@@ -166,6 +172,8 @@ def _reduced(request: Request, sources: Sources, grouping: Sequence[str]) -> Dat
     """The data as the sums that a table computes, if those will do."""
     variable, table = request.variable, sources.table
     names = [variable.name, *variable.columns]
+    if sources.codings.keys() & set(names):
+        return None
     values = [sources.given.get(name, name) for name in (*names, *grouping)]
     in_table = table is not None and all(isinstance(value, str) for value in values)
     is_long = all(_is_long(value) for value in values)

@@ -21,7 +21,7 @@ class Data:
     """Bound data. With `by=`, or summaries that are arrays, it is a batch of data sets.
 
     Attributes:
-        levels: The labels of each index's groups. Those of a row index are "0", "1", ...
+        levels: The labels of each index's groups, and of each column of labels. Those of a row index are "0", "1", ...
         keys: With `by=`, each column's label for each data set.
     """
 

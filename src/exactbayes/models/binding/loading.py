@@ -1,7 +1,7 @@
 """Rows in memory: columns paired up, gaps dropped and counted, censored values set apart, groups coded."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -79,10 +79,12 @@ def _sheets(
     for request in requests:
         _spread_vector(request.variable, sources)
     numeric = [name for request in requests for name in _numeric_names(request)]
-    sources = sources.load(numeric, [*labelled, *grouping])
+    coded = [name for name in dict.fromkeys(numeric) if name in sources.codings]
+    sources = sources.load([name for name in numeric if name not in coded], [*labelled, *coded, *grouping])
     levels = dict(earlier)
     codes = {index: _label_codes(index, sources, levels) for index in labelled}
-    return [_sheet(request, sources, codes, levels, earlier) for request in requests], sources, levels
+    numbers = replace(sources, given=sources.given | {name: _coded(name, sources, levels) for name in coded})
+    return [_sheet(request, numbers, codes, levels, earlier) for request in requests], sources, levels
 
 
 def _numeric_names(request: Request) -> list[str]:
@@ -118,6 +120,14 @@ def _label_codes(index: str, sources: Sources, levels: Levels) -> Codes:
     levels[index] = tuple(dict.fromkeys([*levels.get(index, ()), *factor.levels]))
     place = {label: code for code, label in enumerate(levels[index])}
     return np.array([*(place[label] for label in factor.levels), -1])[factor.codes]
+
+
+def _coded(name: str, sources: Sources, levels: Levels) -> Floats:
+    """The numbers of a column of labels. One label serves for every row."""
+    codes = _label_codes(name, sources, levels)
+    is_one = sources.column_of(name) is None and np.isscalar(sources.given[name])
+    numbers = sources.codings[name].of_levels(levels[name], must_occur=not is_one)
+    return np.asarray(numbers[codes[0] if is_one else codes])
 
 
 def _row_codes(index: str, variable: Observed, count: int, levels: Levels, earlier: Levels) -> Codes:

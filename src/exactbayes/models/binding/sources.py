@@ -1,12 +1,15 @@
 """Where each column of one call of `fit` comes from: an argument, a table, or the model's constants."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.data import Factor, Table, as_numbers, factor_of
 from exactbayes.errors import Error, suggest
+from exactbayes.models.graph.levels import Coding
 
 
 @dataclass(slots=True)
@@ -15,6 +18,7 @@ class Sources:
 
     given: dict[str, Any]
     table: Table | None
+    codings: Mapping[str, Coding] = field(default_factory=dict)
 
     def has(self, name: str) -> bool:
         return self.given.get(name) is not None or (
@@ -24,7 +28,7 @@ class Sources:
     def column_of(self, name: str) -> str | None:
         """The table's column that holds the name, or None if its values were passed."""
         value = self.given.get(name, name)
-        if not isinstance(value, str):
+        if not isinstance(value, str) or (self.table is None and name in self.codings):
             return None
         if self.table is None:
             raise Error(
@@ -44,7 +48,7 @@ class Sources:
         wanted = (
             [column for name in names if (column := self.column_of(name))] for names in (numbers, labels)
         )
-        return Sources(self.given, self.table.load(*wanted))
+        return replace(self, table=self.table.load(*wanted))
 
     def numbers(self, name: str) -> Floats:
         """NaN where missing. One number has no axis."""
@@ -66,7 +70,8 @@ class Sources:
         if (column := self.column_of(name)) is not None:
             assert self.table is not None
             return self.table.factor(column)
-        return factor_of(self.given[name], name)
+        value = self.given[name]
+        return factor_of([value] if np.isscalar(value) else value, name)
 
     def require(self, name: str, user: str, unused: list[str]) -> None:
         """Refuse if the name, which `user` needs, has no values."""

@@ -13,9 +13,11 @@ from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Observed
 from exactbayes.models.graph.mixtures import whole_condition
 from exactbayes.models.symbolic import ONE, Expr, evaluate, is_written, names_in, text_of, to_node
+from exactbayes.models.symbolic.symbols import Cos, Indicator, LogNormalCdf, Phi, Probit, Sin, Tanh
 
 # Below this in the statistics' correlations, a residual sum of squares would lose over four digits.
 _LEAST_EIGENVALUE = 1e-4
+_NOT_IN_TABLES = (Indicator, Phi, Probit, LogNormalCdf, Sin, Cos, Tanh)
 
 
 def _checks(variable: Observed) -> tuple[list[Expr], list[Expr]]:
@@ -24,6 +26,10 @@ def _checks(variable: Observed) -> tuple[list[Expr], list[Expr]]:
     implied = {x - density.low, density.high - x} if not variable.covariates else set()
     implied |= set(map(whole_condition, density.whole))
     return [each for each in variable.likelihood().on_rows if each not in implied], list(density.whole)
+
+
+def _is_summable(function: Expr) -> bool:
+    return is_written(function) and not function.has(*_NOT_IN_TABLES)
 
 
 def can_reduce(variable: Observed) -> bool:
@@ -35,7 +41,7 @@ def can_reduce(variable: Observed) -> bool:
     # A count has few distinct values, from which any function of it alone can be summed.
     by_tally = variable.is_discrete and not variable.covariates and not likelihood.split.squares
     summed = () if by_tally else (*likelihood.split.statistics, *likelihood.split.carriers)
-    return all(map(is_written, (*summed, *conditions, *whole)))
+    return all(map(_is_summable, (*summed, *conditions, *whole)))
 
 
 def reduce(
@@ -48,7 +54,7 @@ def reduce(
     is_bounded = variable.span != (-np.inf, np.inf) or bool(variable.likelihood().edges)
     summed = (*split.statistics, *split.carriers)
     own = [x] if thorough or is_bounded else []
-    functions = list(dict.fromkeys([*own, *filter(is_written, summed), *conditions, *whole])) or [x]
+    functions = list(dict.fromkeys([*own, *filter(_is_summable, summed), *conditions, *whole])) or [x]
     names = {name: notation.Name(column) for name, column in columns.items()}
     spread, extremes = thorough or bool(split.crossed), bool(own or conditions or split.crossed)
     nodes = [notation.substitute(to_node(each), names) for each in functions]

@@ -11,6 +11,7 @@ import sympy as sp
 from exactbayes.models.general.problem import Problem, Unknown, element_name
 from exactbayes.models.general.terms import Rows, Term, terms_of
 from exactbayes.models.symbolic import Expr, Quantity, constant, evaluate, names_in, to_node
+from exactbayes.models.symbolic.symbols import Indicator
 from exactbayes.notation import Node, Number
 
 # A law with no location and scale has no density at a spread of zero, but its limit is reached long before this.
@@ -149,7 +150,7 @@ def _by_side(term: Term, name: str, fixed: Mapping[str, Any]) -> Iterator[Term]:
 def _switch(log: Expr, name: str, columns: frozenset[str], fixed: frozenset[str]) -> Expr | None:
     """The first step function of the row and the value alone."""
     for part in sp.preorder_traversal(log):
-        used = names_in(part) if isinstance(part, sp.Min | sp.Max | sp.floor) else frozenset()
+        used = names_in(part) if isinstance(part, sp.Min | sp.Max | sp.floor | Indicator) else frozenset()
         if name in used and used & columns and used <= columns | fixed:
             return part
     return None

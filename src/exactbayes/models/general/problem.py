@@ -17,7 +17,7 @@ from exactbayes.models.general.terms import ONE_ROW, Rows, Term, square_term, te
 from exactbayes.models.graph import Graph, Parameter, Split, Square
 from exactbayes.models.graph.mixtures import whole_condition
 from exactbayes.models.symbolic import ONE, Expr, Quantity, names_in
-from exactbayes.models.symbolic.symbols import IsZero
+from exactbayes.models.symbolic.symbols import Equal, IsZero
 
 _LANDMARKS = 60
 
@@ -213,6 +213,7 @@ def problem_of(graph: Graph, data: Data) -> Problem:
     for (log, name, *_), parts in alike.items():
         terms += terms_of(log, Rows.joined(parts), name)
     terms += _squares_from_sums(batch for batch in data.batches if batch.rows is None)
+    conditions += _orders(graph, data)
     # A parameter that is whole is only ever given whole values.
     met = {whole_condition(each.symbol) for each in unknowns.values() if each.variable.is_discrete}
     return Problem(
@@ -222,6 +223,16 @@ def problem_of(graph: Graph, data: Data) -> Problem:
         {},
         _landmarks(data),
     )
+
+
+def _orders(graph: Graph, data: Data) -> Iterator[Term]:
+    """That the cuts rise. A level that was seen needs no condition: its likelihood falls to zero with its width."""
+    for order in graph.orders:
+        batches = [batch for name in order.users for batch in data.of(name) if not batch.censoring]
+        for rank, gap in order.gaps.items():
+            counts = (batch.total(Equal(batch.variable.symbol, rank)) for batch in batches)
+            if not np.all(sum(count for count in counts if count is not None)):
+                yield Term(gap, ONE_ROW, "")
 
 
 def _landmarks(data: Data) -> Floats:

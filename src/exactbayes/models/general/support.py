@@ -12,7 +12,7 @@ from exactbayes.arrays import Floats
 from exactbayes.models.general.problem import Problem, Unknown
 from exactbayes.models.general.terms import Term
 from exactbayes.models.symbolic import Expr, Quantity, Values, evaluate, names_in, peel, sign_of, solve
-from exactbayes.models.symbolic.symbols import Gate
+from exactbayes.models.symbolic.symbols import Gate, Indicator
 
 
 def tightened(problem: Problem) -> Problem | None:
@@ -132,7 +132,7 @@ def _switches(log: Expr) -> Iterator[Expr]:
     for part in sp.preorder_traversal(log):
         if isinstance(part, sp.Abs):
             yield part.args[0]
-        elif isinstance(part, sp.Min | sp.Max):
+        elif isinstance(part, sp.Min | sp.Max | Indicator):
             yield from (a - b for k, a in enumerate(part.args) for b in part.args[:k])
         elif isinstance(part, Gate):
             yield from part.args[1:]

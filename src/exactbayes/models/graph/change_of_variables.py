@@ -78,6 +78,8 @@ def _log_jacobian(layer: Operation, x: Expr) -> Expr:
             return x
         case "logistic":
             return -log_of(x) - log_of(1 - x)
+        case "Phi":
+            return layer.undo(x) ** 2 / 2 + log_of(2 * sp.pi) / 2
         case "logit":
             return -Softplus(x) - Softplus(-x)
     return _ZERO
@@ -88,7 +90,7 @@ def _image(layer: Operation, end: Expr, direction: int) -> Expr:
         return sp.oo if (end is sp.oo) == (direction > 0) else _ZERO
     if end not in (sp.oo, -sp.oo):
         return layer.apply(end)
-    if layer.kind == "logistic":
+    if layer.kind in ("logistic", "Phi"):
         return sp.S.One if end is sp.oo else _ZERO
     return _ZERO if layer.kind == "exp" and end is -sp.oo else direction * end
 

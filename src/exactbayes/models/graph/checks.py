@@ -19,7 +19,7 @@ from exactbayes.models.symbolic import WHOLE_LINE, Quantity, names_in, point_wit
 from exactbayes.models.symbolic.symbols import Opaque
 from exactbayes.notation import Draw, Index, Name, Statement
 
-_PARTIAL = ("log", "logit", "sqrt", "^")
+_PARTIAL = ("log", "logit", "probit", "sqrt", "^")
 RESERVED = ("data", "by", "method")
 """The options of `fit`, which cannot also name what is passed to it."""
 

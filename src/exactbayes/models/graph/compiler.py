@@ -10,6 +10,7 @@ from exactbayes.laws.algebra import law_of
 from exactbayes.models.graph import checks, priors
 from exactbayes.models.graph.density import LogDensity, coarse, derive
 from exactbayes.models.graph.graph import Graph
+from exactbayes.models.graph.order import orders_of
 from exactbayes.models.graph.statements import Statements, is_unnormalised, is_word, resolve, unindexed
 from exactbayes.models.graph.variables import Observed, Parameter
 from exactbayes.models.symbolic import Expr, Quantity, Span, constant, names_in, span_of
@@ -35,6 +36,8 @@ def compile_model(
         compiler.covariates,
         statements.columns,
         {symbol.name: symbol for symbols in compiler.symbols.values() for symbol in symbols},
+        statements.codings,
+        orders_of(parameters, observed.values()),
     )
     checks.check_ranges(graph)
     return graph

@@ -25,7 +25,7 @@ from exactbayes.models.symbolic import (
     sign_of,
     span_of,
 )
-from exactbayes.models.symbolic.symbols import Gate, Opaque, Routine, without_positive
+from exactbayes.models.symbolic.symbols import Gate, Opaque, Routine, without_choices, without_positive
 from exactbayes.notation import Draw, Node
 
 SUM_TOLERANCE = 1e-9
@@ -94,12 +94,12 @@ def derive(
         shape = replace(shape, low=_widened(shape.low, -1), high=_widened(shape.high, 1))
     x = Quantity(name, span or coarse((span_of(shape.low)[0], span_of(shape.high)[1])))
     if shape.tails and not shape.is_discrete and not (shape.low.free_symbols or shape.high.free_symbols):
-        below, above = shape.tails(x)
+        below, above = map(without_choices, shape.tails(x))
     else:
         below, above = (_curve(representation, node, curve, x) for curve in ("below", "above"))
     return LogDensity(
         (x,),
-        _within_floats(shape.log(x), node),
+        _within_floats(without_choices(shape.log(x)), node),
         shape.low,
         shape.high,
         shape.is_discrete,

@@ -6,6 +6,8 @@ from typing import Any
 
 from exactbayes.arrays import Floats
 from exactbayes.laws import Law
+from exactbayes.models.graph.levels import Coding, with_levels
+from exactbayes.models.graph.order import Order
 from exactbayes.models.graph.variables import Observed, Parameter
 from exactbayes.models.symbolic import Expr
 from exactbayes.notation import Index, Name, Node, Number
@@ -24,6 +26,8 @@ class Graph:
         covariates: The names that are columns of numbers.
         columns: The values of those covariates that came as constants.
         symbols: The symbol of every variable, element of a vector and covariate, by name.
+        codings: The covariates and ordinal variables whose data are labels. `columns` and rows hold their numbers.
+        orders: The lists of cuts whose priors are truncated so that they rise.
     """
 
     text: str
@@ -36,6 +40,20 @@ class Graph:
     covariates: tuple[str, ...]
     columns: dict[str, Floats]
     symbols: dict[str, Expr]
+    codings: dict[str, Coding]
+    orders: tuple[Order, ...]
+
+    @property
+    def ordered(self) -> set[str]:
+        """The parameters in `orders`."""
+        return {name for order in self.orders for name in order.names}
+
+    @property
+    def planned(self) -> dict[str, Any]:
+        """`columns` as they were given, with labels in place of their numbers."""
+        return {
+            name: self.given[name] if name in self.codings else each for name, each in self.columns.items()
+        }
 
     @property
     def indexes(self) -> tuple[str, ...]:
@@ -43,14 +61,17 @@ class Graph:
         return tuple(dict.fromkeys(each.index for each in self.parameters.values() if each.index))
 
     def inline(self, node: Node) -> Node:
-        """A user's expression with the definitions and the numerical constants written in."""
+        """A user's expression with the definitions, the numerical constants and the numbers of levels written in."""
+        return self._inlined(with_levels(node, self.codings))
+
+    def _inlined(self, node: Node) -> Node:
         if isinstance(node, Name) and isinstance(value := self.constants.get(node.id), float):
             return Number(value, span=node.span)
         if isinstance(node, Name):
             return self.definitions.get(node.id, node)
         if isinstance(node, Index) and node.name in self.definitions:
             return _reindexed(self.definitions[node.name], node.index)
-        return node.map(self.inline)
+        return node.map(self._inlined)
 
 
 def _reindexed(node: Node, index: Node) -> Node:

@@ -7,18 +7,20 @@ from exactbayes.models.graph.change_of_variables import bound_conditions
 from exactbayes.models.graph.representation import Representation
 from exactbayes.models.graph.standards import Shape
 from exactbayes.models.symbolic import Expr, absolute, constant, log_of, point_within, span_of
-from exactbayes.models.symbolic.symbols import Dodge, Gate, IsZero, LogSumExp, NotZero
+from exactbayes.models.symbolic.symbols import Choice, Dodge, Gate, IsZero, LogSumExp, NotZero
 
 _MOST_BRANCHES = 200
 _WHOLE_TOLERANCE = 1e-9
 
 
 def branches(representation: Representation, expression: Expr) -> list[tuple[Expr, Expr]]:
-    """The expression in each case of its mixtures, and of a Bernoulli that switches other draws, with the weights."""
+    """The expression in each case of its mixtures and choices, and of a Bernoulli that switches draws, with weights."""
     present = representation.sources_in(expression)
-    for symbol in present:
-        source = representation.sources[symbol]
-        if source.kind == "Mixture":
+    choices = (each for each in sp.preorder_traversal(expression) if isinstance(each, Choice))
+    for symbol in (*filter(representation.sources_in, choices), *present):
+        if (source := representation.sources.get(symbol)) is None:
+            cases = list(symbol.cases)
+        elif source.kind == "Mixture":
             cases = list(zip(*source.arguments, strict=True))
         elif source.kind == "Binomial" and source.arguments[0] == 1 and len(present) > 1:
             cases = [(1 - source.arguments[1], sp.S.Zero), (source.arguments[1], sp.S.One)]

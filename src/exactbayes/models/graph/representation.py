@@ -22,7 +22,7 @@ from exactbayes.models.symbolic import (
     to_node,
     to_sympy,
 )
-from exactbayes.models.symbolic.symbols import without_positive
+from exactbayes.models.symbolic.symbols import Choice, Indicator, without_positive
 from exactbayes.notation import Binary, Call, Copies, Draw, Items, Name, Node, Number
 
 
@@ -88,7 +88,8 @@ class Representation:
         )
 
     def is_discrete(self, expression: Expr) -> bool:
-        return all(self.sources[symbol].is_discrete for symbol in self.sources_in(expression))
+        steps = {each: Quantity("#step") for each in expression.atoms(Indicator)}
+        return all(self.sources[symbol].is_discrete for symbol in self.sources_in(expression.xreplace(steps)))
 
     def add_source(self, source: RandomSource, span: Span) -> Expr:
         # No name in the notation can start with "#".
@@ -196,23 +197,40 @@ class Representation:
 
     def note_requirements(self, node: Node) -> None:
         """Record what the families, roots and logarithms in the node demand of the model's names."""
-        for each in notation.walk(node):
+        waiting = [node]
+        while waiting:
+            each = waiting.pop()
+            if isinstance(each, Call) and each.name == "if" and self._is_plain(each.arguments[0]):
+                self._note_branches(*each.arguments)
+                continue
+            waiting += reversed(each.children)
             if isinstance(each, Draw):
                 for _, argument, domain in notation.requirements(each):
                     self._require(argument, domain.low, domain.high, domain.whole)
                 if each.family in ("Uniform", "DiscreteUniform"):
                     self._require(Binary("-", *reversed(each.arguments), span=each.span), 0, math.inf)
-            elif isinstance(each, Call) and each.name in ("sqrt", "log", "logit"):
-                self._require(each.arguments[0], 0, 1 if each.name == "logit" else math.inf)
+                for part in each.arguments[1:] if each.family == "Hypergeometric" else ():
+                    self._require(Binary("-", each.arguments[0], part, span=each.span), 0, math.inf)
+            elif isinstance(each, Call) and each.name in ("sqrt", "log", "logit", "probit"):
+                self._require(each.arguments[0], 0, math.inf if each.name in ("sqrt", "log") else 1)
             elif isinstance(each, Binary) and each.op == "^" and not _is_whole(each.right):
                 self._require(each.left, 0, math.inf)
 
+    def _note_branches(self, condition: Node, *branches: Node) -> None:
+        """What a branch of `if` demands, it demands only where it is taken."""
+        self.note_requirements(condition)
+        holds = to_sympy(condition, self.symbols)
+        for branch, taken in zip(branches, (holds, 1 - holds), strict=True):
+            if taken != 0:
+                (own := Representation(self.symbols, self.laws)).note_requirements(branch)
+                self.requirements += [(Choice(taken, value, 0), at) for value, at in own.requirements]
+                self.whole += [(Choice(taken, value, 0), at) for value, at in own.whole]
+
+    def _is_plain(self, node: Node) -> bool:
+        return notation.is_arithmetic(node) and not notation.names(node).keys() & self.laws
+
     def _require(self, node: Node, low: float, high: float, whole: bool = False) -> None:
-        if (
-            isinstance(node, Items)
-            or not notation.is_arithmetic(node)
-            or notation.names(node).keys() & self.laws
-        ):
+        if isinstance(node, Items) or not self._is_plain(node):
             return
         value = to_sympy(node, self.symbols)
         least, greatest = span_of(value)

@@ -1,12 +1,22 @@
 """The standard variables, and each family as an expression in one of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import sympy as sp
 
 from exactbayes.models.symbolic import Expr, absolute, constant, log_of, number_of, sign_of
-from exactbayes.models.symbolic.symbols import IsZero, LogBeta, LogNormalCdf, LogRising, Positive, Softplus
+from exactbayes.models.symbolic.symbols import (
+    Equal,
+    IsZero,
+    Log1mExp,
+    LogBeta,
+    LogNormalCdf,
+    LogRising,
+    Positive,
+    Softplus,
+)
 
 Curve = Callable[[Expr], Expr]
 
@@ -113,6 +123,28 @@ def _categorical(shares: tuple[Expr, ...]) -> Shape:
     )
 
 
+def _hypergeometric(total: Expr, marked: Expr, drawn: Expr) -> Shape:
+    def log(k: Expr) -> Expr:
+        # Falling factorials of the total keep their digits however large it is.
+        ways = _log_choose(drawn, k) + _log_falling(marked, k)
+        return ways + _log_falling(total - marked, drawn - k) - _log_falling(total, drawn)
+
+    return replace(_counts(log, drawn), conditions=lambda k: (marked - k, total - marked - drawn + k))
+
+
+def _ordinal(eta: Expr, cuts: tuple[Expr, ...]) -> Shape:
+    """F(b) - F(a) = F(b) (1 - F(a)) (1 - exp(a - b)) for the logistic F, and each factor is log-concave."""
+
+    def log(y: Expr) -> Expr:
+        terms = [
+            -Equal(y, k) * Softplus(eta - cut) - Equal(y, k + 1) * Softplus(cut - eta)
+            for k, cut in enumerate(cuts, 1)
+        ]
+        return sp.Add(*terms, *(Equal(y, k) * Log1mExp(a - b) for k, (a, b) in enumerate(pairwise(cuts), 2)))
+
+    return _counts(log, sp.Integer(len(cuts) + 1), sp.S.One)
+
+
 STANDARDS: dict[str, Callable[..., Shape]] = {
     "Normal": _normal,
     "Gamma": _gamma,
@@ -133,6 +165,8 @@ STANDARDS: dict[str, Callable[..., Shape]] = {
     "BetaBinomial": _beta_binomial,
     "DiscreteUniform": lambda a, b: _counts(lambda k: -log_of(b - a + 1), b, a),
     "Categorical": _categorical,
+    "Hypergeometric": _hypergeometric,
+    "Ordinal": _ordinal,
 }
 
 ADDITIVE = frozenset({"Gamma", "Poisson", "Binomial", "NegativeBinomial"})

@@ -14,12 +14,13 @@ from exactbayes.data import as_numbers
 from exactbayes.errors import Error, suggest
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import as_law
+from exactbayes.models.graph.levels import Coding, codings_of, with_levels
 from exactbayes.notation import Call, Draw, Index, Items, Name, Node, Number, Statement
 from exactbayes.notation.limits import MAX_DEPTH, MAX_NODES, MAX_STATEMENTS
 
 _ROOM_FOR_SPELLINGS = 10
 _TWO_WAY = ("logit", "logistic", "abs")
-_LIST_FAMILIES = {"Mixture": 0, "Dirichlet": 0, "Categorical": 0, "Multinomial": 1}
+_LIST_FAMILIES = {"Mixture": 0, "Dirichlet": 0, "Categorical": 0, "Multinomial": 1, "Ordinal": 1}
 
 
 @dataclass
@@ -33,6 +34,7 @@ class Statements:
     laws: dict[str, Law] = field(default_factory=dict)
     columns: dict[str, Floats] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
+    codings: dict[str, Coding] = field(default_factory=dict)
 
 
 def resolve(text: str, constants: Mapping[str, Any], priors: Mapping[str, Law]) -> Statements:
@@ -43,9 +45,14 @@ def resolve(text: str, constants: Mapping[str, Any], priors: Mapping[str, Law]) 
     if len(program.statements) > MAX_STATEMENTS:
         raise Error(f"The limit is {MAX_STATEMENTS} statements. Write parameters that are alike as theta[i].")
     written = {statement.name: statement for statement in program.statements}
-    resolver = _Resolver(
-        written, {name: _constant(name, value, written) for name, value in constants.items()}
-    )
+    codings = codings_of(written, constants)
+    written = {name: replace(each, value=with_levels(each.value, codings)) for name, each in written.items()}
+    given = {
+        name: codings[name].coded(value) if name in codings and name not in written else value
+        for name, value in constants.items()
+    }
+    resolver = _Resolver(written, {name: _constant(name, value, written) for name, value in given.items()})
+    resolver.found.codings = codings
     for name in _in_order(written):
         resolver.add(written[name], priors.get(name))
     return resolver.found

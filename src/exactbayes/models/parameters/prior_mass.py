@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event
 from exactbayes.laws import Law, Region
 from exactbayes.models.graph import Graph
+from exactbayes.models.graph.order import known_log_chance
 from exactbayes.models.graph.priors import law_between
 from exactbayes.notation import Index, Node
 
@@ -24,9 +25,12 @@ if TYPE_CHECKING:
 def ancestors(graph: Graph, names: Iterable[str]) -> list[str]:
     """These parameters and all that their priors depend on, parents first."""
     found = set(names)
-    for name, parameter in reversed(graph.parameters.items()):
-        if name in found:
-            found.update(parameter.parents)
+    for _ in range(1 + len(graph.orders)):
+        for name, parameter in reversed(graph.parameters.items()):
+            if name in found:
+                found.update(parameter.parents)
+        # Cuts are tied by their order.
+        found.update(*(order.names for order in graph.orders if order.names & found))
     return [name for name in graph.parameters if name in found]
 
 
@@ -46,7 +50,22 @@ def prior_graph(graph: Graph, names: Iterable[str]) -> Graph:
             "a proper prior."
         )
     shared = {name: graph.parameters[name] for name in line if not graph.parameters[name].index}
-    return replace(graph, parameters=shared, observed={})
+    orders = tuple(order for order in graph.orders if order.names <= shared.keys())
+    return replace(graph, parameters=shared, observed={}, orders=orders)
+
+
+def own_law(graph: Graph, name: str) -> Law | None:
+    """A parameter's prior as it is written, if that is its marginal prior."""
+    return graph.parameters[name].law if name in graph.parameters and name not in graph.ordered else None
+
+
+def log_chance_of_order(model: Model) -> tuple[float, float]:
+    """The log of the written priors' chance that all cuts rise, by which their truncation divides; and its error."""
+    graph = model.graph
+    if (known := known_log_chance(graph.orders)) is not None or improper_among(graph, graph.ordered):
+        return known or 0.0, 0.0
+    prior: Any = model.prior(graph.ordered)
+    return prior.solution.log_evidence, prior.error
 
 
 def prior_law(model: Model, expression: Node) -> Law:
@@ -71,8 +90,8 @@ def log_prior_mass(model: Model, event: AnyEvent) -> float:
     names = _parameters_in(graph, nodes)
     if improper_among(graph, names):
         return math.inf if _has_room(graph, event) else -math.inf
-    if isinstance(event, Event) and (own := graph.parameters.get(str(event.parameter))) and own.law:
-        return float(own.law.log_prob(event.region))
+    if isinstance(event, Event) and (law := own_law(graph, str(event.parameter))):
+        return float(law.log_prob(event.region))
     _require_distinct_groups(graph, nodes)
     event = event.map(lambda node: _as_new_groups(graph, model.of_parameters(node)))
     return float(model.prior(names).log_prob_of(event))

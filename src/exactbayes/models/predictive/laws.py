@@ -1,6 +1,6 @@
 """The law of a statistic of future observations: at true values, or mixed over a prior or a posterior."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import prod
 from typing import Any
 
@@ -21,7 +21,9 @@ _MOST_ONE_BY_ONE = 2000
 
 def predict(posterior: Any, statistic: str, m: Any, covariates: Mapping[str, Any]) -> Law:
     """The posterior predictive law."""
-    node, values = future_statistic(posterior.graph, statistic, m, covariates, "m")
+    node, values = future_statistic(
+        posterior.graph, statistic, m, covariates, "m", seen=posterior.bound.levels
+    )
     return _labelled(_mixed(posterior, node, values, statistic), statistic, {"m": m, **covariates})
 
 
@@ -68,10 +70,12 @@ def future_statistic(
     given: Mapping[str, Any],
     keyword: str,
     fixed: Mapping[str, Any] | None = None,
+    seen: Mapping[str, Sequence[str]] | None = None,
 ) -> tuple[Node, dict[str, Any]]:
     """A statistic in terms of the parameters and fresh draws, and the values of its other names.
 
     `size` counts the observations, or those of each variable by name. `given` holds covariates and group labels.
+    `seen` has the levels of the fitted data.
     """
     statistic = parsed(graph, text)
     sizes = _sizes(graph, statistic, size, keyword)
@@ -88,7 +92,10 @@ def future_statistic(
         if name in graph.covariates:
             if name not in given and name not in graph.columns:
                 raise Error(f"This depends on the covariate {name}. Give its value, as {name}=1 or a list.")
-            values[name] = _finite(name, given.get(name, graph.columns.get(name)))
+            value = given.get(name, graph.columns.get(name))
+            if name in given and name in graph.codings:
+                value = graph.codings[name].coded(value, (seen or {}).get(name, ()))
+            values[name] = _finite(name, value)
         elif name in sizes:
             values[name] = sizes[name]
         elif name == size_name(""):
@@ -103,7 +110,10 @@ def _labelled(law: Law, statistic: str, arguments: Mapping[str, Any]) -> Law:
     for name, value in arguments.items():
         for key, each in value.items() if isinstance(value, Mapping) else [("", value)]:
             if not isinstance(each, Law) and np.ndim(each) == 1 and np.shape(each) == law.shape:
-                vars(law)["along"] = f"{name} of {key}" if key else name, np.asarray(each, dtype=float)
+                if np.asarray(each).dtype.kind in "OUS":
+                    law.groups = name, dict(enumerate(map(str, each)))
+                else:
+                    vars(law)["along"] = f"{name} of {key}" if key else name, np.asarray(each, dtype=float)
                 return law
     return law
 

@@ -11,9 +11,12 @@ from exactbayes.inference.definitions import Definitions
 from exactbayes.laws import Law, inputs
 from exactbayes.laws.algebra import as_law, draw
 from exactbayes.models.graph import Graph, Parameter, Variable
+from exactbayes.models.parameters.prior_mass import ancestors
 from exactbayes.models.parameters.ranges import allowed_region
+from exactbayes.models.symbolic import evaluate
 
 MOST_ROWS = 100_000_000
+_MOST_TRIES = 10_000
 
 
 def simulate(
@@ -29,11 +32,16 @@ def simulate(
             raise Error(
                 f"Expected one of {', '.join(known) or 'no names'} here, not {name}.{suggest(name, known)}"
             )
-    planned, given = graph.columns.keys() - given.keys(), {**graph.columns, **given}
+    planned, given = graph.columns.keys() - given.keys(), {**graph.planned, **given}
     for name in graph.covariates:
         if name not in given:
             raise Error(f"{name} is a covariate. Pass its values, as in simulate({name}=[...]).")
-    rows = {name: as_numbers(given[name], name) for name in graph.covariates}
+    rows = {
+        name: graph.codings[name].coded(given[name])
+        if name in graph.codings
+        else as_numbers(given[name], name)
+        for name in graph.covariates
+    }
     codes = {index: factor_of(given[index], index).codes for index in graph.indexes if index in given}
     # The values given to the model go in turn, as in a design.
     passed = [values for name, values in rows.items() if n is None or name not in planned]
@@ -44,11 +52,33 @@ def simulate(
         raise Error("A simulation needs every covariate and label: none can be missing.")
     rows = {name: np.resize(values, n) for name, values in rows.items()}
     found: dict[str, Any] = {**given, **rows}
+    found |= {name: np.resize(given[name], n) for name in rows if name in graph.codings}
+    at = {**at, **_in_order(graph, at, rng)}
     for name, parameter in graph.parameters.items():
         groups = codes.get(parameter.index, np.arange(n)) if parameter.index else None
         found[name] = _parameter(parameter, at.get(name), rows, groups, rng)
         _add(rows, parameter, found[name] if groups is None else found[name][groups], n)
-    return found | {name: _draw(variable, rows, (n,), rng) for name, variable in graph.observed.items()}
+    for name, variable in graph.observed.items():
+        values = _draw(variable, rows, (n,), rng)
+        found[name] = graph.codings[name].labelled(values) if name in graph.codings else values
+    return found
+
+
+def _in_order(graph: Graph, at: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:
+    """Values of ordinal cuts, and of what they depend on, drawn again until the cuts rise."""
+    line = [graph.parameters[name] for name in ancestors(graph, graph.ordered)]
+    for _ in range(_MOST_TRIES):
+        rows: dict[str, Any] = {}
+        found = {}
+        for each in line:
+            found[each.name] = _parameter(each, at.get(each.name), rows, None, rng)
+            _add(rows, each, found[each.name], 1)
+        for order in graph.orders:
+            if order.is_exchangeable and not order.names & at.keys() and len(line) == len(order.cuts):
+                return dict(zip(map(str, order.cuts), sorted(found.values()), strict=True))
+        if all(evaluate(gap, rows) > 0 for order in graph.orders for gap in order.gaps.values()):
+            return found
+    raise Error(f"The cuts {', '.join(sorted(graph.ordered))} must rise. Give at= values for them that do.")
 
 
 def _of_parameters(graph: Graph, at: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:

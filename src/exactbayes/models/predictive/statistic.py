@@ -18,13 +18,13 @@ _ADDITIVE = ("sum", "mean")
 
 
 def size_name(variable: str) -> str:
-    """The name that stands for how many values of a variable there are. No user's name has a space."""
-    return f"number of {variable}"
+    """The name that stands for how many values of a variable there are. No user's name holds a back-quote."""
+    return f"number of `{variable}`"
 
 
 def parsed(graph: Graph, text: str) -> Node:
     """A user's statistic with definitions written in. Unknown names are refused."""
-    node = graph.inline(notation.parse_expression(text))
+    node = graph.inline(notation.as_value(notation.parse_expression(text)))
     known = (*graph.observed, *graph.parameters, *graph.covariates)
     for first in notation.free_names(node, (*known, *_SIZE_NAMES)).values():
         raise notation.unknown_name(first, known)

@@ -12,7 +12,10 @@ from exactbayes.models.symbolic.symbols import (
     Expr,
     FarExp,
     Gate,
+    Indicator,
     IsZero,
+    Log1mExp,
+    LogGumbelCdf,
     LogNormalCdf,
     LogSumExp,
     NotZero,
@@ -24,7 +27,8 @@ from exactbayes.models.symbolic.symbols import (
     sign_of,
 )
 
-_KINKED = (sp.Abs, sp.Min, sp.Max, sp.floor)
+# The symbols that are made here start with a back-quote, which no column's name can hold.
+_KINKED = (sp.Abs, sp.Min, sp.Max, sp.floor, Indicator)
 _WITHOUT_DERIVATIVE = (*_KINKED, Gate, IsZero, NotZero, Dodge, Opaque)
 # The work of differentiating grows as the square of this.
 _MOST_DIFFERENTIATED = 16
@@ -88,7 +92,7 @@ def with_predictors(
             arguments = tuple(map(rewritten, expression.args))
             return expression if arguments == expression.args else _rebuilt(expression, arguments)
         if (key := tuple(each for each, part in parts.items() if part)) not in symbols:
-            symbols[key] = Quantity(f"predictor {len(symbols)}")
+            symbols[key] = Quantity(f"`predictor {len(symbols)}")
             predictors[symbols[key].name] = whole
         return sp.Add(symbols[key], *(rewritten(each) for each, part in parts.items() if not part))
 
@@ -119,13 +123,15 @@ def derivatives(log: Expr, names: tuple[str, ...]) -> Callable[[Values], tuple[l
     rough = log.atoms(*_WITHOUT_DERIVATIVE)
     if len(names) > _MOST_DIFFERENTIATED or any(names_in(each).intersection(names) for each in rough):
         return None
-    held = {each: Quantity(f"held {k}") for k, each in enumerate(rough)}
+    held = {each: Quantity(f"`held {k}") for k, each in enumerate(rough)}
     log = log.xreplace(held)
     known = {symbol.name: symbol for symbol in log.free_symbols}
     symbols = [known.get(name, Quantity(name)) for name in names]
     first = [log.diff(symbol) for symbol in symbols]
     second = [slope.diff(symbol) for k, slope in enumerate(first) for symbol in symbols[: k + 1]]
-    common, results = sp.cse([*first, *second], (Quantity(f"common {k}") for k in range(10**6)), order="none")
+    common, results = sp.cse(
+        [*first, *second], (Quantity(f"`common {k}") for k in range(10**6)), order="none"
+    )
     steps = [(symbol.name, function_of(each)) for each, symbol in held.items()]
     steps += [(symbol.name, function_of(each)) for symbol, each in common]
     functions = list(map(function_of, results))
@@ -177,8 +183,10 @@ def curvature(expression: Expr, names: frozenset[str], positive: frozenset[str] 
             return 1 if is_log_convex(part.args[0]) else -1 if of(part.args[0]) in (0, -1) else None
         if isinstance(part, Softplus | LogSumExp):
             return 1 if {*map(of, part.args)} <= {0, 1} else None
-        if isinstance(part, LogNormalCdf):
+        if isinstance(part, LogNormalCdf | LogGumbelCdf):
             return -1 if of(part.args[0]) in (0, -1) else None
+        if isinstance(part, Log1mExp):
+            return -1 if of(part.args[0]) in (0, 1) else None
         if isinstance(part, sp.Abs) or (part.is_Pow and part.exp == 2):
             return 1 if of(part.args[0]) == 0 else None
         return 1 if is_log_convex(part) else None

@@ -11,21 +11,31 @@ from scipy import special
 
 from exactbayes.errors import Error
 from exactbayes.models.symbolic.symbols import (
+    Choice,
+    Cos,
     Dodge,
     Expr,
     FarExp,
     Gate,
+    Indicator,
     IsZero,
+    Log1mExp,
     LogBeta,
+    LogGumbelCdf,
     Logistic,
     LogNormalCdf,
     LogRising,
     LogSumExp,
     NotZero,
     Opaque,
+    Phi,
+    Probit,
     Sealed,
+    Sin,
     Softplus,
+    Tanh,
 )
+from exactbayes.notation import NUMPY, RELATIONS
 from exactbayes.numerics.special import log_beta, log_gamma_ratio
 
 Values: TypeAlias = Mapping[str, Any]
@@ -76,6 +86,9 @@ def _compound(expression: Expr) -> Function:
         return function_of(expression.args[0])
     if isinstance(expression, Opaque):
         return _apply(expression.args[0].function, *expression.args[1:])
+    if isinstance(expression, Indicator):
+        holds = RELATIONS[expression.relation]
+        return _apply(lambda left, right: holds(left, right) * 1.0, *expression.args)
     if expression.func not in _FUNCTIONS:
         raise Error(f"The expression {expression} cannot be evaluated. Write the model in another form.")
     return _apply(_FUNCTIONS[expression.func], *expression.args)
@@ -107,8 +120,8 @@ def _sum(total: Expr) -> Function:
         other = -constant * rest
         if isinstance(other, sp.exp):
             return _apply(lambda power: -float(constant) * np.expm1(power), other.args[0])
-        if isinstance(other, Logistic):
-            return function_of(constant * Logistic(-other.args[0]))
+        if isinstance(other, Logistic | Phi):
+            return function_of(constant * other.func(-other.args[0]))
     first, *others = sorted(total.args, key=_is_negated)
     start = function_of(first)
     steps = [
@@ -130,8 +143,8 @@ def _is_negated(term: Expr) -> bool:
 
 
 def _product(product: Expr) -> Function:
-    if switch := next((factor for factor in product.args if isinstance(factor, NotZero)), None):
-        # What is switched off at a point mass may overflow there.
+    if switch := next((factor for factor in product.args if isinstance(factor, NotZero | Indicator)), None):
+        # What is switched off, as at a point mass, may overflow there.
         return _apply(weigh, switch, sp.Mul(*(factor for factor in product.args if factor is not switch)))
     logs = [factor for factor in product.args if factor.has(sp.log, Gate)]
     if len(logs) == 1:
@@ -165,6 +178,10 @@ def _log(argument: Expr) -> Function:
 
 def _log_one_minus_exp(power: Any) -> Any:
     return np.where(power > -0.7, np.log(-np.expm1(power)), np.log1p(-np.exp(power)))
+
+
+def _log_gumbel_cdf(value: Any) -> Any:
+    return np.where(value < -_LARGEST_EXPONENT, value, _log_one_minus_exp(-np.exp(value)))
 
 
 def _gate(value: Any, *conditions: Any) -> Any:
@@ -215,4 +232,12 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     LogBeta: log_beta,
     LogRising: log_gamma_ratio,
     LogNormalCdf: special.log_ndtr,
+    Log1mExp: lambda value: _log_one_minus_exp(np.minimum(value, 0.0)),
+    LogGumbelCdf: _log_gumbel_cdf,
+    Phi: special.ndtr,
+    Probit: special.ndtri,
+    Sin: np.sin,
+    Cos: np.cos,
+    Tanh: np.tanh,
+    Choice: NUMPY["if"],
 }

@@ -10,7 +10,16 @@ import sympy as sp
 
 from exactbayes.models.symbolic.formula import evaluate, number_of
 from exactbayes.models.symbolic.logs import common_factor, log_of, raised
-from exactbayes.models.symbolic.symbols import Expr, FarExp, Logistic, Positive, exponential, sign_of
+from exactbayes.models.symbolic.symbols import (
+    Expr,
+    FarExp,
+    Logistic,
+    Phi,
+    Positive,
+    Probit,
+    exponential,
+    sign_of,
+)
 from exactbayes.numerics.spans import Span
 
 
@@ -35,6 +44,8 @@ class Operation(NamedTuple):
                 return log_of(value)
             case "logit":
                 return log_of(value) - log_of(1 - value)
+            case "Phi":
+                return Phi(value)
         return Logistic(value)
 
     def undo(self, value: Expr) -> Expr:
@@ -56,6 +67,8 @@ class Operation(NamedTuple):
                 return log_of(value) - log_of(1 - value)
             case "logit":
                 return Logistic(value)
+            case "Phi":
+                return Probit(value)
         return value
 
     @property
@@ -68,7 +81,7 @@ class Operation(NamedTuple):
         return 0 if self.kind == "abs" else 1
 
 
-_UNARY = {sp.exp: "exp", FarExp: "exp", sp.log: "log", sp.Abs: "abs", Logistic: "logistic"}
+_UNARY = {sp.exp: "exp", FarExp: "exp", sp.log: "log", sp.Abs: "abs", Logistic: "logistic", Phi: "Phi"}
 
 
 def peel(expression: Expr, unknowns: Iterable[Expr]) -> tuple[list[Operation], Expr]:
@@ -134,7 +147,7 @@ def solve(condition: Expr, unknown: Expr) -> tuple[Expr, int] | None:
         return None
     bound, side = sp.S.Zero, 1
     for layer in layers:
-        if layer.kind in ("power", "exp", "logistic") and sign_of(bound) <= 0:
+        if layer.kind in ("power", "exp", "logistic", "Phi") and sign_of(bound) <= 0:
             bound = sp.Max(bound, 0, evaluate=False)
         bound, side = layer.undo(bound), side * layer.direction
     return bound, side

@@ -4,7 +4,19 @@ from functools import lru_cache
 
 import sympy as sp
 
-from exactbayes.models.symbolic.symbols import Expr, FarExp, Logistic, Positive, Softplus, sealed, sign_of
+from exactbayes.models.symbolic.symbols import (
+    Choice,
+    Expr,
+    FarExp,
+    LogGumbelCdf,
+    Logistic,
+    LogNormalCdf,
+    Phi,
+    Positive,
+    Softplus,
+    sealed,
+    sign_of,
+)
 
 # Exact roots of longer fractions make SymPy factorise huge integers.
 LARGEST_EXACT = 1000
@@ -51,6 +63,10 @@ def log_of(expression: Expr) -> Expr:
         return log_of(expression.args[0])
     if isinstance(expression, Logistic):
         return -Softplus(-expression.args[0])
+    if isinstance(expression, Phi):
+        return LogNormalCdf(expression.args[0])
+    if isinstance(expression, Choice):
+        return expression.as_sum(log_of)
     if expression.is_Add and (simpler := _log_of_sum(expression)) is not None:
         return simpler
     return sp.log(absolute(sealed(expression, by_degree=True)), evaluate=False)
@@ -76,6 +92,12 @@ def _log_of_sum(total: Expr) -> Expr | None:
             return log_of(constant) + Softplus(ratio.args[0])
         if isinstance(-ratio, Logistic):
             return log_of(constant) - Softplus((-ratio).args[0])
+        if isinstance(-ratio, Phi):
+            return log_of(constant) + LogNormalCdf(-(-ratio).args[0])
+        if isinstance(-ratio, sp.exp) and _is_log_linear(hazard := -(-ratio).args[0]):
+            return log_of(constant) + LogGumbelCdf(log_of(hazard))
+        if isinstance(-ratio, Choice):
+            return (-ratio).as_sum(lambda value: log_of(constant - constant * value))
     if (common := common_factor(total)) != 1:
         # Dividing would leave t^(a + b)/t^(a + b) as it is.
         shared = sp.Mul.make_args(common)
@@ -87,6 +109,10 @@ def _log_of_sum(total: Expr) -> Expr | None:
         if not numerator.is_Add:
             return log_of(numerator) - log_of(denominator)
     return None
+
+
+def _is_log_linear(hazard: Expr) -> bool:
+    return sign_of(hazard) > 0 and any(isinstance(f, sp.exp | FarExp) for f in sp.Mul.make_args(hazard))
 
 
 def common_factor(total: Expr) -> Expr:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import sympy as sp
 
+from exactbayes.notation import RELATIONS
 from exactbayes.numerics.spans import Span, magnitude, times
 
 Expr: TypeAlias = Any
@@ -120,6 +121,68 @@ class NotZero(_RealFunction):
         return self if exponent.is_positive else None
 
 
+class Indicator(_RealFunction):
+    """1 where its two arguments stand in the `relation`, and 0 elsewhere."""
+
+    relation: str
+    is_nonnegative = True
+
+    @classmethod
+    def eval(cls, left: Expr, right: Expr) -> Expr:
+        is_settled = left.is_Number and right.is_Number
+        return sp.Integer(int(RELATIONS[cls.relation](float(left), float(right)))) if is_settled else None
+
+    _eval_power = NotZero._eval_power
+
+
+class Less(Indicator):
+    relation = "<"
+
+
+class AtLeast(Indicator):
+    relation = ">="
+
+
+class Equal(Indicator):
+    relation = "="
+
+
+class Unequal(Indicator):
+    relation = "!="
+
+
+_OPPOSITES = {Less: AtLeast, AtLeast: Less, Equal: Unequal, Unequal: Equal}
+
+
+class Choice(_RealFunction):
+    """Choice(condition, a, b): a where the condition is 1, and b where it is 0."""
+
+    @classmethod
+    def eval(cls, holds: Expr, then: Expr, otherwise: Expr) -> Expr:
+        return then if holds == 1 else otherwise if holds == 0 else None
+
+    @property
+    def cases(self) -> tuple[tuple[Expr, Expr], ...]:
+        """Each value, after the indicator that switches it on."""
+        holds, then, otherwise = self.args
+        holds = holds if isinstance(holds, Indicator) else Equal(holds, 1)
+        return (holds, then), (_OPPOSITES[holds.func](*holds.args), otherwise)
+
+    def as_sum(self, change: Callable[[Expr], Expr] = lambda value: value) -> Expr:
+        return sp.Add(*(switch * change(value) for switch, value in self.cases))
+
+    def _eval_derivative(self, symbol: Expr) -> Expr:
+        return self.as_sum().diff(symbol)
+
+
+def without_choices(expression: Expr) -> Expr:
+    """With each choice as a sum, which splits and shows its curvature, though not its range."""
+    found = expression.atoms(Choice)
+    return (
+        expression.xreplace({each: without_choices(each.as_sum()) for each in found}) if found else expression
+    )
+
+
 class Dodge(_RealFunction):
     """Dodge(x, safe, *atoms): x, but `safe` at the atoms, where a density that is not used may be infinite."""
 
@@ -129,6 +192,53 @@ class LogNormalCdf(_RealFunction):
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return FarExp(-(self.args[0] ** 2) / 2 - self) / sp.sqrt(2 * sp.pi)
+
+
+class Phi(_RealFunction):
+    """The standard normal distribution function."""
+
+    is_positive = True
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return FarExp(-(self.args[0] ** 2) / 2) / sp.sqrt(2 * sp.pi)
+
+
+class Probit(_RealFunction):
+    """The inverse of Phi."""
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return FarExp(self**2 / 2) * sp.sqrt(2 * sp.pi)
+
+
+class Log1mExp(_RealFunction):
+    """log(1 - exp(a)), and minus infinity unless a is negative."""
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return -FarExp(self.args[0] - self)
+
+
+class LogGumbelCdf(_RealFunction):
+    """log(1 - exp(-exp(a))): the log chance under the complementary log-log link."""
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return FarExp(self.args[0] - FarExp(self.args[0]) - self)
+
+
+class Sin(_RealFunction):
+    """SymPy's own sine, cosine and tanh would rewrite themselves and their arguments."""
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return Cos(*self.args)
+
+
+class Cos(_RealFunction):
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return -Sin(*self.args)
+
+
+class Tanh(_RealFunction):
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return 1 - self**2
 
 
 class Routine(sp.AtomicExpr):  # type: ignore[misc]
@@ -227,8 +337,12 @@ def _combine(expression: Expr, spans: list[Span]) -> Span:
     if isinstance(expression, sp.Min | sp.Max):
         pick = min if isinstance(expression, sp.Min) else max
         return pick(low for low, _ in spans), pick(high for _, high in spans)
-    if isinstance(expression, IsZero | NotZero):
+    if isinstance(expression, IsZero | NotZero | Indicator):
         return 0.0, 1.0
+    if isinstance(expression, Sin | Cos):
+        return -1.0, 1.0
+    if isinstance(expression, Choice):
+        return min(spans[1][0], spans[2][0]), max(spans[1][1], spans[2][1])
     if isinstance(expression, Dodge | Sealed):
         return spans[0]
     if isinstance(expression, sp.Abs):
@@ -264,5 +378,7 @@ _INCREASING: dict[Any, Callable[[float], float]] = {
     FarExp: _exp,
     sp.log: _log,
     Logistic: lambda value: 1 / (1 + _exp(-value)),
+    Phi: lambda value: math.erfc(-value / math.sqrt(2)) / 2,
+    Tanh: math.tanh,
     Positive: lambda value: max(value, 0.0),
 }

@@ -13,14 +13,28 @@ from exactbayes import notation
 from exactbayes.models.symbolic.formula import number_of
 from exactbayes.models.symbolic.logs import LARGEST_EXACT, LARGEST_INTEGER, absolute, log_of, raised
 from exactbayes.models.symbolic.symbols import (
+    AtLeast,
+    Choice,
+    Cos,
     Dodge,
+    Equal,
     Expr,
     FarExp,
+    Indicator,
+    Less,
+    Log1mExp,
     LogBeta,
+    LogGumbelCdf,
     Logistic,
+    LogNormalCdf,
     LogRising,
+    Phi,
+    Probit,
     Sealed,
+    Sin,
     Softplus,
+    Tanh,
+    Unequal,
     exponential,
     sealed,
     sign_of,
@@ -63,6 +77,15 @@ def _log(value: Expr) -> Expr:
     return log_of(value) if sign_of(value) > 0 else sp.log(value, evaluate=False)
 
 
+_PLAIN = {
+    "logistic": Logistic,
+    "Phi": Phi,
+    "probit": Probit,
+    "sin": Sin,
+    "cos": Cos,
+    "tanh": Tanh,
+    "if": Choice,
+}
 _SYMPY: dict[str, Any] = {
     "number": constant,
     "list": lambda *items: items,
@@ -76,13 +99,29 @@ _SYMPY: dict[str, Any] = {
     "sqrt": lambda value: _power(value, sp.S.Half),
     "exp": exponential,
     "log": _log,
-    "logistic": Logistic,
     "logit": lambda value: _log(value) - _log(1 - value),
+    **_PLAIN,
+    "<": Less,
+    ">": lambda left, right: Less(right, left),
+    ">=": AtLeast,
+    "<=": lambda left, right: AtLeast(right, left),
+    "=": Equal,
+    "!=": Unequal,
+    "and": operator.mul,
+    "or": lambda left, right: 1 - (1 - left) * (1 - right),
     "min": lambda left, right: sp.Min(left, right, evaluate=False),
     "max": lambda left, right: sp.Max(left, right, evaluate=False),
 }
 
-_CALLS = {FarExp: "exp", sp.Abs: "abs", sp.Min: "min", sp.Max: "max", Logistic: "logistic"}
+_CALLS = {FarExp: "exp", sp.Abs: "abs", sp.Min: "min", sp.Max: "max"} | {
+    function: name for name, function in _PLAIN.items()
+}
+# What stands inside the logarithm of each function that is one.
+_LOGARITHMS: dict[Any, Callable[[Expr], Expr]] = {
+    LogNormalCdf: Phi,
+    Log1mExp: lambda a: 1 - FarExp(a),
+    LogGumbelCdf: lambda a: 1 - FarExp(-FarExp(a)),
+}
 _ONE = Number(Fraction(1))
 
 
@@ -105,6 +144,10 @@ def to_node(expression: Expr, leaves: Mapping[Expr, Node] | None = None) -> Node
             return Call("sqrt", (node(part.base),)) if root else Binary("^", node(part.base), node(part.exp))
         if isinstance(part, Softplus):
             return Call("log", (Binary("+", _ONE, Call("exp", (node(part.args[0]),))),))
+        if part.func in _LOGARITHMS:
+            return Call("log", (node(_LOGARITHMS[part.func](*part.args)),))
+        if isinstance(part, Indicator):
+            return Call(part.relation, tuple(map(node, part.args)))
         if isinstance(part, LogBeta | LogRising):
             return node(part.in_log_gammas())
         if isinstance(part, Sealed):

@@ -22,7 +22,14 @@ from exactbayes.numerics.logs import Numbers, all_of, any_of, as_floats, where
 ZERO, ONE = np.float64(0), np.float64(1)
 
 _ROUNDING = 4e-16
-_INVERSES = {"exp": "log", "log": "exp", "logistic": "logit", "logit": "logistic"}
+_INVERSES = {
+    "exp": "log",
+    "log": "exp",
+    "logistic": "logit",
+    "logit": "logistic",
+    "Phi": "probit",
+    "probit": "Phi",
+}
 
 
 def linear(value: Value) -> tuple[Numbers, Mapping[Term, Numbers]]:
@@ -171,7 +178,7 @@ def apply(name: str, operand: Value) -> Value:
     if name == "abs":
         weight, factors = monomial(operand)
         return from_monomial(abs(weight), _magnitudes(factors))
-    if isinstance(operand, Apply) and operand.name == _INVERSES[name]:
+    if isinstance(operand, Apply) and operand.name == _INVERSES.get(name):
         return operand.arguments[0]
     if name == "exp" and (unlogged := _exp_of_logs(operand)) is not None:
         return unlogged
@@ -233,6 +240,15 @@ def _common_parts(terms: Sequence[Term]) -> dict[Term, Numbers]:
         for part, weight in first.items()
         if all(part in each and all_of(each[part] == weight) for each in others)
     }
+
+
+def compared(relation: str, left: Value, right: Value) -> Value:
+    """1 where the relation holds, and 0 elsewhere."""
+    if not isinstance(left, Term) and not isinstance(right, Term):
+        return NUMPY[relation](left, right)
+    constant, parts = linear(subtract(left, right))
+    gap = from_linear(ZERO, parts)
+    return Apply(relation, (gap, -constant)) if parts else NUMPY[relation](constant, ZERO)
 
 
 def choose(selector: Value, options: Sequence[Value]) -> Value:

@@ -39,8 +39,9 @@ _ADDITIVE = {"Gamma": 0, "Poisson": 0, "Binomial": 0, "NegativeBinomial": 0}
 
 
 def family_law(family: str, arguments: Sequence[Value]) -> Law:
-    if family == "Categorical":
-        arguments = [np.stack(np.broadcast_arrays(*arguments), axis=-1)]
+    if family in ("Categorical", "Ordinal"):
+        first = int(family == "Ordinal")
+        arguments = [*arguments[:first], np.stack(np.broadcast_arrays(*arguments[first:]), axis=-1)]
     return named(family, *arguments)
 
 

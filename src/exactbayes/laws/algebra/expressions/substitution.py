@@ -21,7 +21,7 @@ from exactbayes.laws.algebra.expressions.terms import (
     subterms,
 )
 from exactbayes.laws.tolerances import HUGE, TINY
-from exactbayes.notation import FAMILIES
+from exactbayes.notation import FAMILIES, RELATIONS
 from exactbayes.numerics.logs import as_floats
 
 
@@ -97,13 +97,15 @@ def applied(name: str, arguments: list[Value]) -> Value:
             return arithmetic.choose(arguments[0], arguments[1:])
         case "^":
             return arithmetic.power(*arguments)
+        case _ if name in RELATIONS:
+            return arithmetic.compared(name, *arguments)
     return arithmetic.apply(name, arguments[0])
 
 
 def _compound(term: Compound, arguments: list[Value]) -> Term:
     if any(isinstance(argument, Term) for argument in arguments):
         return Compound(term.family, arguments, term.serial)
-    if term.family != "Categorical":
+    if term.family not in ("Categorical", "Ordinal"):
         # Far in a tail, a value that is positive and finite may round to one that is not.
         arguments = [
             np.round(value)

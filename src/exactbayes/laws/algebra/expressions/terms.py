@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from exactbayes.laws.law import Law
-from exactbayes.notation import NUMPY
+from exactbayes.notation import NUMPY, RELATIONS
 from exactbayes.numerics.logs import Numbers, quiet
 from exactbayes.numerics.spans import Span, magnitude, times
 
@@ -21,7 +21,7 @@ Value: TypeAlias = Any
 
 _SERIALS = itertools.count()
 _EVERYTHING = (-np.inf, np.inf)
-_COUNTED_BY_FIRST = ("Binomial", "BetaBinomial")
+_COUNTED_BY_FIRST = ("Binomial", "BetaBinomial", "Hypergeometric")
 
 
 def next_serial() -> int:
@@ -90,7 +90,7 @@ class Variable(Source):
 
 
 class Compound(Source):
-    """A draw from a family with a random argument. A Categorical's arguments are its probabilities."""
+    """A draw from a family with a random argument. A list among its arguments is spread out."""
 
     _fields = ("family", "arguments", "serial")
 
@@ -147,7 +147,8 @@ class Product(Term):
 class Apply(Term):
     """A function of values: those of the notation, `^` with a batch of exponents, or `choose`.
 
-    `choose` takes a categorical draw and then the options that it picks from.
+    `choose` takes a categorical draw and then the options that it picks from. A comparison takes a term and a
+    constant.
     """
 
     _fields = ("name", "arguments")
@@ -256,7 +257,11 @@ def _function(name: str, arguments: list[Span]) -> Span:
             return min(lows[1:]), max(highs[1:])
         case "^":
             return 0.0, (1.0 if highs[0] <= 1 and lows[1] >= 0 else np.inf)
-    allowed = {"log": (0, np.inf), "logit": (0, 1)}.get(name, _EVERYTHING)
+        case "sin" | "cos":
+            return -1.0, 1.0
+        case _ if name in RELATIONS:
+            return 0.0, 1.0
+    allowed = {"log": (0, np.inf), "logit": (0, 1), "probit": (0, 1)}.get(name, _EVERYTHING)
     low, high = NUMPY[name](np.clip(arguments[0], *allowed))
     return low, high
 
@@ -267,6 +272,8 @@ def _family(term: Compound) -> Span:
             return 0.0, 1.0
         case "Categorical":
             return 0.0, len(term.arguments) - 1.0
+        case "Ordinal":
+            return 1.0, float(len(term.arguments))
         case "StudentT":
             return _EVERYTHING
         case "DiscreteUniform":

@@ -14,6 +14,7 @@ from exactbayes.laws.algebra.expressions.terms import (
     Value,
     Variable,
 )
+from exactbayes.notation import RELATIONS
 
 _LONGEST = 300
 
@@ -48,10 +49,14 @@ def _written(term: Term, text: Callable[[Value], str]) -> str:
             return f"Mixture({text(term.arguments[0])}, [{', '.join(map(text, term.arguments[1:]))}])"
         case Apply(name="^"):
             return f"{naming.bracketed(text(term.arguments[0]))}^{text(term.arguments[1])}"
+        case Apply() if term.name in RELATIONS:
+            return f"({f' {term.name} '.join(map(text, term.arguments))})"
         case Apply():
             return f"{term.name}({', '.join(map(text, term.arguments))})"
         case Compound(family="Gamma"):
             return f"Ga({text(term.arguments[0])})"
+        case Compound(family="Ordinal"):
+            return f"Ordinal({text(term.arguments[0])}, cuts=[{', '.join(map(text, term.arguments[1:]))}])"
         case Compound():
             return f"{term.family}({', '.join(map(text, term.arguments))})"
         case Repeated():

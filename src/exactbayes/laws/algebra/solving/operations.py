@@ -8,6 +8,7 @@ import numpy as np
 from exactbayes.laws import (
     Affine,
     BetaPower,
+    Binomial,
     Exp,
     Expit,
     GammaPower,
@@ -33,6 +34,7 @@ from exactbayes.laws.algebra.numerical.folded import Folded, OddPower, Reciproca
 from exactbayes.laws.algebra.numerical.multiplication import Multiplication
 from exactbayes.laws.algebra.numerical.ranges import Range
 from exactbayes.laws.law import Law
+from exactbayes.laws.maps import NormalCdf, Probit, Tanh
 from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.laws.work import too_hard
 from exactbayes.numerics.logs import Numbers, all_of, any_of, where
@@ -42,7 +44,15 @@ MOST_NUMERICAL_COPIES = 1_000_000
 MOST_STACKED = 1000
 _MOST_COMPONENTS = 16
 
-_MAPS: dict[str, Monotone] = {"exp": Exp(), "log": Log(), "logistic": Expit(), "logit": Logit()}
+_MAPS: dict[str, Monotone] = {
+    "exp": Exp(),
+    "log": Log(),
+    "logistic": Expit(),
+    "logit": Logit(),
+    "Phi": NormalCdf(),
+    "probit": Probit(),
+    "tanh": Tanh(),
+}
 _CHANGE = "A monotone function of one variable"
 
 Rule = Callable[[Law, Law], Found | None]
@@ -90,6 +100,19 @@ class Operations:
             return self.product(factors)
         mapping = _MAPS[name]
         return self.noted(name + "({})", (law,), Found(_inside(law, *mapping.domain).map(mapping), _CHANGE))
+
+    def indicator(self, relation: str, law: Law, bound: Numbers) -> Law:
+        """The law of 1 where a draw stands in the relation to the bound, and 0 elsewhere."""
+        closed = (relation in ("<=", ">="),) * 2
+        below, above = law.log_between(-np.inf, bound, closed), law.log_between(bound, np.inf, closed)
+        if relation == "=":
+            log = law.logpmf(bound) if law.has_atoms else np.full(np.shape(below), -np.inf)
+        else:
+            log = np.logaddexp(below, above) if relation == "!=" else below if "<" in relation else above
+        found = Binomial(1.0, np.exp(np.minimum(log, 0.0))).carrying(float(np.max(law.error)))
+        return self.noted(
+            f"({{}} {relation} {naming.number(bound)})", (law,), Found(found, "It holds or it does not")
+        )
 
     def magnitude(self, law: Law) -> Law:
         low, high = law._bounds()

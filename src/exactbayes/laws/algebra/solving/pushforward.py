@@ -10,7 +10,7 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.laws import Mapped, Mixture, Monotone, Point, Truncated, naming
 from exactbayes.laws.algebra.checks import Unbatchable
-from exactbayes.laws.algebra.expressions.substitution import applied, shape_of
+from exactbayes.laws.algebra.expressions.substitution import applied, shape_of, substitute
 from exactbayes.laws.algebra.expressions.terms import Apply, Product, Sum, Term, Value, Variable, subterms
 from exactbayes.laws.algebra.expressions.wording import text_of
 from exactbayes.laws.algebra.numerical.atoms import Listed, merged
@@ -18,17 +18,26 @@ from exactbayes.laws.inversion import tail_quantiles
 from exactbayes.laws.law import Law
 from exactbayes.laws.tolerances import ATOM_DEPTH, HUGE, REMOTE, SAME, SUM_ERROR, TINY
 from exactbayes.laws.work import too_hard
+from exactbayes.notation import RELATIONS
 from exactbayes.numerics.logs import Numbers, as_floats
 from exactbayes.numerics.roots import find_root, sign_changes, spread
 
 _LEVELS = np.concatenate([-np.geomspace(700, 3, 25), np.log(np.linspace(0.06, 0.5, 12))])
 _LADDER = 10.0 ** np.concatenate([np.arange(0, 16), np.arange(16, 300, 8)])
-_SLOPES = {
+# For sines and cosines: the depths to which a tail is followed, and the most radians and points between them.
+_DEPTHS, _WIDEST_ANGLE, _ANGLES = (700.0, 40.0), 400.0, 4001
+_SLOPES: dict[str, Callable[[Any, Any], Any]] = {
     "abs": lambda x, y: np.sign(x),
     "exp": lambda x, y: y,
     "log": lambda x, y: 1 / x,
     "logistic": lambda x, y: 1 / (2 + 2 * np.cosh(x)),
     "logit": lambda x, y: 1 / (x * (1 - x)),
+    "Phi": lambda x, y: np.exp(-x * x / 2) / np.sqrt(2 * np.pi),
+    "probit": lambda x, y: np.exp(y * y / 2) * np.sqrt(2 * np.pi),
+    "sin": lambda x, y: np.cos(x),
+    "cos": lambda x, y: -np.sin(x),
+    "tanh": lambda x, y: 1 / np.cosh(x) ** 2,
+    **dict.fromkeys(RELATIONS, lambda x, y: 0.0),
 }
 
 
@@ -146,11 +155,12 @@ def pushforward(term: Term, variable: Variable) -> Law:
         raise Unbatchable("A function in which one draw stands twice is solved for one law at a time.")
     if law.is_discrete:
         return _tabled(term, law)
-    cuts, weights, parts = _cuts(term, law, grid := _grid(law)), [], []
+    kept, grid = _within_turns(term, law)
+    cuts, weights, parts = _cuts(term, kept, grid), [], []
     for low, high in pairwise(cuts):
         if (weight := law._log_between(low, high, (False, False))) > -np.inf:
             inside = (
-                law if len(cuts) == 2 and not law.has_atoms else Truncated(law, low, high, (False, False))
+                kept if len(cuts) == 2 and not law.has_atoms else Truncated(law, low, high, (False, False))
             )
             weights.append(weight)
             parts.append(_piece(term, inside, grid))
@@ -177,13 +187,32 @@ def _grid(law: Law) -> Floats:
     return np.unique(points[(points > low) & (points < high) & (abs(points) < 1e100)])
 
 
+def _within_turns(term: Term, law: Law) -> tuple[Law, Floats]:
+    """The law and a grid. A sine turns for ever, so under one the law loses the tails that cannot count."""
+    angles = [
+        each.children[0] for each in subterms(term) if isinstance(each, Apply) and each.name in ("sin", "cos")
+    ]
+    if not angles:
+        return law, _grid(law)
+    for depth in _DEPTHS:
+        bounds, far = law._bounds(), (law.ilogcdf(-depth), law.ilogsf(-depth))
+        low, high = np.where(np.isfinite(bounds), bounds, far)
+        even = np.linspace(low, high, _ANGLES)[1:-1]
+        if all(
+            abs(np.diff(value_and_slope(each, even)[0])).max() * _ANGLES < _WIDEST_ANGLE for each in angles
+        ):
+            kept = law if np.isfinite(bounds).all() else Truncated(law, low, high, (True, True))
+            return kept, np.union1d(_grid(kept), even)
+    raise too_hard(f"The angle of this sine or cosine ranges over more than {_WIDEST_ANGLE:g} radians.")
+
+
 def _cuts(term: Term, law: Law, grid: Floats) -> Floats:
     """The ends, the turning points, the corners and the poles, in order."""
     switches = [lambda x: _clear_slope(term, x)]
     for each in subterms(term):
         if isinstance(each, Product):
             switches += [_difference(base, 0.0) for base, exponent in each.factors.items() if exponent < 0]
-        elif isinstance(each, Apply) and each.name in ("abs", "min", "max"):
+        elif isinstance(each, Apply) and each.name in ("abs", "min", "max", *RELATIONS):
             options = (*each.arguments, 0.0) if each.name == "abs" else each.arguments
             switches += [_difference(a, b) for place, a in enumerate(options) for b in options[:place]]
     corners = np.concatenate([np.empty(0), *(sign_changes(switch, grid) for switch in switches[1:])])
@@ -211,6 +240,9 @@ def _difference(first: Value, second: Value) -> Callable[[Floats], Floats]:
 def _piece(term: Term, law: Law, grid: Floats) -> Law:
     low, high = law._bounds()
     inside = np.union1d(grid[(grid > low) & (grid < high)], spread(low, high, count=9))
+    steps = [each for each in subterms(term) if isinstance(each, Apply) and each.name in RELATIONS]
+    # With its comparisons settled, the function is continuous up to the ends of the piece.
+    term = substitute(term, {each: np.median(value_and_slope(each, inside)[0]) for each in steps})
     values, slopes = value_and_slope(term, inside)
     if not np.any(abs(slopes) > 0):
         return Point(np.median(values))

@@ -38,6 +38,7 @@ from exactbayes.laws.algebra.solving.pushforward import pushforward
 from exactbayes.laws.law import Law
 from exactbayes.laws.tolerances import LARGE, SMALL
 from exactbayes.laws.work import TooHard, too_hard
+from exactbayes.notation import RELATIONS
 from exactbayes.numerics.logs import Numbers, as_floats
 
 MOST_SHARED_TERMS = 150
@@ -132,6 +133,12 @@ class Solver(Operations):
 
     def _apply(self, term: Apply) -> Law:
         first, *others = term.arguments
+        if term.name in RELATIONS:
+            return self.indicator(term.name, self.solve(first), others[0])
+        if term.name in ("sin", "cos"):
+            angle = Variable(self.solve(first))
+            reason = "Each stretch where the function is monotone is inverted"
+            return self.noted("", (), Found(pushforward(Apply(term.name, (angle,)), angle), reason))
         if not others:
             return self.function(term.name, self.solve(first))
         if term.name == "^":
@@ -217,6 +224,14 @@ class Solver(Operations):
                 return self.noted("given {}", (variable.law,), Found(mixture, reason))
         refusal = too_hard("The shared draws here need more than two integrals, one inside the other.")
         found: list[Conditioned] = []
+        # The average over a draw takes the law given it to change smoothly.
+        steps = [
+            each.sources for each in subterms(term) if isinstance(each, Apply) and each.name in RELATIONS
+        ]
+        if not (
+            candidates := [each for each in candidates if each.law.is_discrete or each.sources not in steps]
+        ):
+            raise too_hard("A draw that is compared with a number is also used beside other draws.")
         for variable in candidates if self.conditions < _MOST_CONDITIONS else ():
             try:
                 found.append(Conditioned(variable.law, TermGiven(term, variable, self)))

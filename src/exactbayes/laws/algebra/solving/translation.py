@@ -20,6 +20,7 @@ from exactbayes.laws.algebra.expressions.terms import (
     Value,
     Variable,
     next_serial,
+    sources_of,
     subterms,
 )
 from exactbayes.laws.algebra.formulas import formula_law
@@ -32,6 +33,7 @@ from exactbayes.notation import (
     DISCRETE,
     FAMILIES,
     PRIOR_WORDS,
+    RELATIONS,
     Binary,
     Call,
     Copies,
@@ -45,6 +47,8 @@ from exactbayes.notation import (
     Number,
     Statement,
     check_arguments,
+    evaluate,
+    is_arithmetic,
     is_pointwise,
     names,
     unknown_name,
@@ -62,7 +66,12 @@ _OPERATIONS = {
 }
 _NOT_NEGATIVE = Domain("", 0, closed=True)
 _POSITIVE = Domain("", 0)
-_FUNCTION_DOMAINS = {"sqrt": _NOT_NEGATIVE, "log": _POSITIVE, "logit": Domain("", 0, 1)}
+_FUNCTION_DOMAINS = {
+    "sqrt": _NOT_NEGATIVE,
+    "log": _POSITIVE,
+    "logit": Domain("", 0, 1),
+    "probit": Domain("", 0, 1),
+}
 
 
 class Translator:
@@ -206,10 +215,30 @@ class Translator:
             ):
                 raise meaningless(node)
             return arithmetic.extreme(node.name, values)
+        if node.name == "if":
+            return self._choice(node)
+        if node.name in RELATIONS:
+            return arithmetic.compared(node.name, *map(self.value, node.arguments))
+        if node.name in ("and", "or"):
+            first, second = map(self.finite, node.arguments)
+            return (
+                _either(first, second, arithmetic.ZERO)
+                if node.name == "and"
+                else _either(first, arithmetic.ONE, second)
+            )
         operand = self.finite(node.arguments[0])
         if node.name in _FUNCTION_DOMAINS and not self._within(operand, _FUNCTION_DOMAINS[node.name]):
             raise meaningless(node)
         return arithmetic.apply(node.name, operand)
+
+    def _choice(self, node: Call) -> Value:
+        """A branch that is never taken need have no value."""
+        holds = self.finite(node.arguments[0])
+        if not isinstance(holds, Term) and not np.ndim(holds):
+            return self.value(node.arguments[1 if holds else 2])
+        if is_arithmetic(node) and all(map(_is_constant, (known := self._known(node)).values())):
+            return evaluate(node, known)
+        return _either(holds, *map(self.finite, node.arguments[1:]))
 
     def _draw(self, node: Draw) -> Any:
         if any(not isinstance(argument, Number) for argument in node.arguments):
@@ -222,6 +251,8 @@ class Translator:
                 )
             case "Categorical":
                 return drawn("Categorical", *self._chances(node.arguments[0]))
+            case "Ordinal":
+                return drawn("Ordinal", self.finite(node.arguments[0]), *self._list(node.arguments[1]))
             case "Multinomial":
                 return Counts(self.finite(node.arguments[0]), self._chances(node.arguments[1]))
             case "Mixture":
@@ -325,6 +356,13 @@ def bound_value(value: Any) -> Any:
     return Variable(value, -1 - next_serial()) if isinstance(value, Law) else as_floats(value)
 
 
+def _either(holds: Value, then: Value, otherwise: Value) -> Value:
+    if isinstance(holds, Term) and holds.sources & (sources_of(then) | sources_of(otherwise)):
+        fails = arithmetic.subtract(arithmetic.ONE, holds)
+        return arithmetic.add(arithmetic.multiply(holds, then), arithmetic.multiply(fails, otherwise))
+    return arithmetic.choose(holds, [otherwise, then])
+
+
 def _proportions(parts: Sequence[Value]) -> list[Value]:
     total = arithmetic.add(*parts)
     return [arithmetic.divide(part, total) for part in parts]
@@ -343,6 +381,6 @@ def _may_have_atoms(term: Term) -> bool:
     return any(
         (isinstance(each, Variable) and each.law.has_atoms)
         or (isinstance(each, Compound) and each.family in DISCRETE)
-        or (isinstance(each, Apply) and each.name in ("min", "max"))
+        or (isinstance(each, Apply) and each.name in ("min", "max", "choose", *RELATIONS))
         for each in subterms(term)
     )
