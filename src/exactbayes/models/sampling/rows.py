@@ -1,6 +1,7 @@
 """Studies simulated one observation at a time, by evaluating the model's statements literally."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -148,7 +149,7 @@ class RowSampling(ModelSampling):
         given: dict[str, Any] = dict(zip(self.groups, rows, strict=True))
         for variable, values in zip(self.graph.observed.values(), rows, strict=True):
             given |= self.covariates(variable, 0, len(values))
-        return self.model.posterior_of(bind(self.graph, given))
+        return self.model.posterior_of(bind(replace(self.graph, codings={}), given))
 
     def observe(self, **data: Any) -> tuple[Sizes, Sequence[Floats]]:
         rows = []
