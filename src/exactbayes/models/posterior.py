@@ -55,7 +55,8 @@ class _Refitting(Posterior):
         counted = frozenset(
             name for name, each in graph.observed.items() if each.is_discrete and self.bound.of(name)
         )
-        return Evidence(log, error, unknown_factors(graph, self.bound), counted)
+        truncation, its_error = self.model._log_chance_of_order
+        return Evidence(log - truncation, error + its_error, unknown_factors(graph, self.bound), counted)
 
 
 class ModelPosterior(_Refitting):
