@@ -31,7 +31,7 @@ def factor_model(levels):
     return eb.Model(text).fit(y=y, **columns), grid, parts
 
 
-@pytest.mark.parametrize("levels", [3, 6, 24])
+@pytest.mark.parametrize("levels", [3, 6, 24, 100])
 def test_a_logistic_regression_and_its_point_nulls(levels):
     posterior, grid, parts = factor_model(levels)
     error = 1e-6 if levels == 3 else 0.005

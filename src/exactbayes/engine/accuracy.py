@@ -15,6 +15,10 @@ WORST_ERROR = 1e-5
 STANDARD_ERROR = 1.8e-3
 """The aim of sampling, in a log integral, a probability, or a mean over its sd: it leaves 0.005 to cover 199 in 200."""
 
+LUCK = 1.5
+"""Widens the stated error of a log integral. Sampling stops when that is low, which it may be by luck, and the points
+are fixed, so like integrals share their luck."""
+
 TAIL_STANDARD_ERROR = 0.025
 """The aim of sampling in a small probability, as a share of it. At a 2.5% tail that moves the quantile by 0.01 sd."""
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine import hermite
-from exactbayes.engine.accuracy import STANDARD_ERROR
+from exactbayes.engine.accuracy import LUCK, STANDARD_ERROR
 from exactbayes.engine.integrand import Expansion, Integrand
 from exactbayes.engine.joint import sobol
 from exactbayes.engine.joint.modes import climb, first_frames
@@ -227,6 +227,5 @@ def pooled(logs: Floats) -> tuple[Floats, Floats]:
 
 
 def standard_error(deviations: Floats) -> Floats:
-    """Sampling stops when this is low, which it may be by luck. So it is taken half as large again."""
     runs = deviations.shape[-1]
-    return np.asarray(1.5 * np.sqrt((deviations**2).sum(axis=-1) / max(runs * (runs - 1), 1)))
+    return np.asarray(LUCK * np.sqrt((deviations**2).sum(axis=-1) / max(runs * (runs - 1), 1)))

@@ -8,6 +8,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import (
+    LUCK,
     MOST_WORK,
     STANDARD_ERROR,
     TAIL_STANDARD_ERROR,
@@ -89,7 +90,7 @@ class SampledJoint(Joint):
         self.bias, inner = self._inner_error(sampler.log_f, self.rule.typical(_INNER_CHECKS))
         self.log_normaliser, self.error = (
             self.rule.log_value - self.bias,
-            float(np.hypot(self.rule.error, inner)) + 1e-9,
+            float(np.hypot(LUCK * self.rule.error, inner)) + 1e-9,
         )
 
     def _quickest(self, first: Map) -> PointFunction:

@@ -12,14 +12,15 @@ RUNS = 16
 MOST_DIMENSIONS = 640
 PILOT_SEED = 100
 """A proposal is fitted on other points than those it is judged by, or its error would look too small."""
-_BITS, _MOST_POWERS = 30, 15
+_BITS, _MOST_POWERS, _IN_ORDER = 30, 15, 16
 
 
 @cache
 def _generators() -> Indices:
     """The points of which every other is a sum of binary digits, of shape (powers of two, runs, axes).
 
-    Each run has its own linear scramble, so that two axes which pair badly in one do not in all.
+    Each run has its own linear scramble, and its own order of the later axes, so that those which go badly
+    together in one do not in all.
     """
     from scipy.stats import qmc
 
@@ -32,7 +33,9 @@ def _generators() -> Indices:
     scrambled = np.zeros((_MOST_POWERS, RUNS, MOST_DIMENSIONS), np.int64)
     for bit in range(_BITS - _MOST_POWERS, _BITS):
         scrambled ^= (plain >> bit & 1) * (1 << bit | rng.integers(1 << bit, size=(RUNS, MOST_DIMENSIONS)))
-    return scrambled
+    octaves = np.frexp(axes := np.arange(MOST_DIMENSIONS))[1]
+    keys = np.where(axes < _IN_ORDER, axes, _IN_ORDER + octaves + rng.random((RUNS, MOST_DIMENSIONS)))
+    return np.take_along_axis(scrambled, np.argsort(keys)[None], axis=2)
 
 
 def _digits(axes: range, stop: int) -> Indices:
