@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from exactbayes.laws import Law, Region, elicit
     from exactbayes.laws.algebra import law, simulate
     from exactbayes.linear import anova, regression
-    from exactbayes.models import Model, censored, discounted
+    from exactbayes.models import Model, between, censored, discounted
     from exactbayes.models.comparing import compare
     from exactbayes.procedures.ab.abtests import abtest
     from exactbayes.procedures.ab.posterior import ABTest
@@ -60,6 +60,7 @@ __all__ = [
     "ZeroOneLoss",
     "abtest",
     "anova",
+    "between",
     "censored",
     "compare",
     "contingency",
@@ -84,7 +85,7 @@ _HOMES = {
     "laws": "Law Region elicit",
     "laws.algebra": "law simulate",
     "linear": "anova regression",
-    "models": "Model censored discounted",
+    "models": "Model between censored discounted",
     "models.comparing": "compare",
     "procedures.ab.posterior": "ABTest",
     "procedures.ab.abtests": "abtest",

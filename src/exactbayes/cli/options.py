@@ -63,6 +63,10 @@ LeftCensored = Annotated[
         "--left-censored", help="The column that is 1 where the true value is smaller.", metavar="NAME=COLUMN"
     ),
 ]
+Between = Annotated[
+    list[str] | None,
+    text_option("--between", help="The two columns between which each value lies.", metavar="NAME=LOW,HIGH"),
+]
 Null = Annotated[
     str | None, text_option("--null", help="The null hypothesis: a region or a point.", metavar="EVENT")
 ]
@@ -178,10 +182,19 @@ def read_data(
 
 
 def with_censoring(
-    data: dict[str, Any], right: Sequence[str] | None, left: Sequence[str] | None
+    data: dict[str, Any],
+    right: Sequence[str] | None,
+    left: Sequence[str] | None,
+    ends: Sequence[str] | None = None,
 ) -> dict[str, Any]:
-    from exactbayes.models import censored
+    from exactbayes.models import between, censored
 
+    for name, columns in assignments(ends, "--between").items():
+        if name in data or columns.count(",") != 1 or "data" not in data:
+            raise Error(
+                f"--between takes two columns of --data, as in {name}=low,high, and no other values of {name}."
+            )
+        data = data | {name: between(*map(str.strip, columns.split(",")))}
     rights, lefts = assignments(right, "--right-censored"), assignments(left, "--left-censored")
     return data | {
         name: censored(data.get(name, name), right=rights.get(name), left=lefts.get(name))

@@ -13,7 +13,7 @@ from exactbayes.data.moments import Moments, Wanted
 from exactbayes.data.reduction import of_columns, of_groups, require_one_shape
 from exactbayes.data.spelling import NO_HABIT, Habit
 from exactbayes.data.table import Table, columns_in
-from exactbayes.data.values import Place, as_numbers, position
+from exactbayes.data.values import Place, as_ends, as_numbers, position
 from exactbayes.errors import Error
 from exactbayes.notation import Node, evaluate, names
 
@@ -44,6 +44,11 @@ class MemoryTable(Table):
                 raise Error(f"The {self._title(column)} has shape {floats.shape}. Give it one value a row.")
             self._floats[column] = floats.reshape(-1)
         return self._floats[column]
+
+    def ends(self, column: str) -> Floats:
+        cells = self._cells_of(column := self.find(column))
+        cells = cells.labels if isinstance(cells, Factor) else cells
+        return as_ends(cells, self._title(column), self._place, self._habit).reshape(-1)
 
     def factor(self, column: str) -> Factor:
         column = self.find(column)

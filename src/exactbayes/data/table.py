@@ -53,6 +53,10 @@ class Table(ABC):
         """A column as floats, NaN where missing. To pair several columns, `load` them first."""
         return self.load([column]).numbers(column)
 
+    def ends(self, column: str) -> Floats:
+        """As `numbers`, for a column that may hold infinities. To pair it with others, `load` it as labels."""
+        return self.load(labels=[column]).ends(column)
+
     def factor(self, column: str) -> Factor:
         """A column as levels and codes."""
         return self.load(labels=[column]).factor(column)

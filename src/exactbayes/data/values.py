@@ -17,6 +17,7 @@ Place = Callable[[int], str]
 """Says where the value with a flat index stands, such as "row 7"."""
 
 _LONGEST_QUOTE = 60
+_INFINITE = {sign + word: float(f"{sign}inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")}
 
 
 def as_numbers(
@@ -37,6 +38,15 @@ def as_numbers(
         index = int(infinite.argmax())
         raise refuse_cell(name, place(index), BadCell(float(numbers.flat[index])))
     return numbers
+
+
+def as_ends(values: Any, name: str, place: Place | None = None, habit: Habit = NO_HABIT) -> Floats:
+    """As `as_numbers`, for the ends of intervals, which may be infinite."""
+    cells = to_array(values, name)
+    if cells.dtype.kind == "f":
+        return cells.astype(np.float64)
+    ends = np.reshape([_INFINITE.get(str(cell).strip().casefold(), 0.0) for cell in cells.flat], cells.shape)
+    return ends + as_numbers(np.where(ends, "0", cells) if ends.any() else cells, name, place, habit)
 
 
 def to_array(values: Any, name: str) -> NDArray[Any]:

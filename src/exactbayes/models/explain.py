@@ -220,9 +220,9 @@ def data_step(data: Data) -> Step:
 
 def _batch_line(batch: Batch) -> Line:
     x, split = batch.variable.symbol, batch.split
-    remarks = [f"censored on the {batch.censoring}"] * bool(batch.censoring) + [
-        f"with weight {batch.weight:g}"
-    ] * (batch.weight != 1)
+    remarks = [
+        f"censored on {'both sides' if batch.censoring == 'both' else f'the {batch.censoring}'}"
+    ] * bool(batch.censoring) + [f"with weight {batch.weight:g}"] * (batch.weight != 1)
     line = words(f"{', '.join([batch.variable.name, *remarks])}: n = {batch.n}")
     if split is None:
         return line + words(", and every value is needed")

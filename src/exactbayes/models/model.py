@@ -67,7 +67,7 @@ class Model(Experiment, Result):
             by: A column or a list of columns, for one posterior at each level, as a batch; or each row's label.
             method: "quadrature" integrates even where there is a closed form; "closed form" refuses if there is none.
             values: For each variable, its values, a mapping of summaries such as `{"n": 30, "sum(|x|)": 240}`,
-                the name of its column in `data`, or the result of `censored` or `discounted`.
+                the name of its column in `data`, or the result of `censored`, `between` or `discounted`.
         """
         if method not in _METHODS:
             raise Error(f'method must be "closed form" or "quadrature", or be left out, not {method!r}.')

@@ -27,6 +27,7 @@ def compare(
     ] = None,
     right_censored: options.RightCensored = None,
     left_censored: options.LeftCensored = None,
+    between: options.Between = None,
     *,
     reading: options.Reading,
 ) -> Any:
@@ -54,7 +55,9 @@ def compare(
     given = options.read_data(observed, reading.read(data), column, values, summary)
     if not given:
         raise Error("Give the data with --data FILE, --values or --summary.")
-    given = without_options(options.with_censoring(given, right_censored, left_censored), "models", "prior")
+    given = without_options(
+        options.with_censoring(given, right_censored, left_censored, between), "models", "prior"
+    )
     return eb.compare(built, None if prior is None else numbers(prior), **given)
 
 

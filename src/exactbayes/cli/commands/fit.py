@@ -68,6 +68,7 @@ def fit(
     ] = None,
     right_censored: options.RightCensored = None,
     left_censored: options.LeftCensored = None,
+    between: options.Between = None,
     by: options.By = None,
     method: Annotated[str | None, text_option(help="Force 'quadrature' or 'closed form'.")] = None,
     *,
@@ -79,7 +80,9 @@ def fit(
     given = options.read_data(tuple(built.graph.observed), table, column, values, summary)
     if not given:
         raise Error("Give the data with --data FILE, --values or --summary.")
-    given = options.with_discounts(options.with_censoring(given, right_censored, left_censored), discounted)
+    given = options.with_discounts(
+        options.with_censoring(given, right_censored, left_censored, between), discounted
+    )
     given = without_options(given, "by", "method")
     posterior = built.fit(by=by or None, method=method, **given)
 

@@ -2,7 +2,7 @@
 
 from exactbayes.models.binding.batch import Batch
 from exactbayes.models.binding.bind import bind, complete_rows, inputs_of, rebind
-from exactbayes.models.binding.censoring import ImpossibleData, censored, discounted
+from exactbayes.models.binding.censoring import ImpossibleData, between, censored, discounted
 from exactbayes.models.binding.data import Data
 from exactbayes.models.binding.summaries import edge_sides, statistics_of
 from exactbayes.models.binding.sums import Sums
@@ -12,6 +12,7 @@ __all__ = [
     "Data",
     "ImpossibleData",
     "Sums",
+    "between",
     "bind",
     "censored",
     "complete_rows",

@@ -10,7 +10,7 @@ from exactbayes.data import open_table
 from exactbayes.errors import Error, suggest
 from exactbayes.models.binding import tables
 from exactbayes.models.binding.batch import Batch
-from exactbayes.models.binding.censoring import Censored, Discounted
+from exactbayes.models.binding.censoring import Between, Censored, Discounted
 from exactbayes.models.binding.consistency import check_summaries
 from exactbayes.models.binding.data import Data
 from exactbayes.models.binding.loading import Request, complete_in, load, unplaced
@@ -18,6 +18,7 @@ from exactbayes.models.binding.rows import summed
 from exactbayes.models.binding.sources import Sources
 from exactbayes.models.binding.summaries import completed, from_summaries
 from exactbayes.models.graph import Graph, Observed
+from exactbayes.models.graph.density import upper_end
 from exactbayes.results import DataUsed
 
 MOST_ROWS_KEPT = 1_000_000
@@ -133,10 +134,17 @@ def _request(variable: Observed, sources: Sources) -> Request:
     if isinstance(value, Discounted):
         value, weight = value.data, value.weight
         sources.given[name] = value
-    if not isinstance(value, Censored):
+    if not isinstance(value, Censored | Between):
         return Request(variable, weight)
-    if isinstance(value.values, Mapping) or variable.is_vector:
+    if variable.is_vector or (isinstance(value, Censored) and isinstance(value.values, Mapping)):
         raise Error("Only raw values of one number each can be censored.")
+    if isinstance(value, Between):
+        high = upper_end(name)
+        sources.given |= {name: value.low, high: value.high}
+        sources.ends += (name, high)
+        if name in sources.codings:
+            sources.codings = {**sources.codings, high: sources.codings[name]}
+        return Request(variable, weight, high=high)
     flags = {side: flag for side, flag in (("right", value.right), ("left", value.left)) if flag is not None}
     sources.given |= {name: value.values, **{f"{side}= of {name}": flag for side, flag in flags.items()}}
     return Request(variable, weight, {side: f"{side}= of {name}" for side in flags})
@@ -177,7 +185,13 @@ def _reduced(request: Request, sources: Sources, grouping: Sequence[str]) -> Dat
     values = [sources.given.get(name, name) for name in (*names, *grouping)]
     in_table = table is not None and all(isinstance(value, str) for value in values)
     is_long = all(_is_long(value) for value in values)
-    if not (in_table or is_long) or request.flags or variable.groupings or not tables.can_reduce(variable):
+    if (
+        not (in_table or is_long)
+        or request.flags
+        or request.high
+        or variable.groupings
+        or not tables.can_reduce(variable)
+    ):
         return None
     if table is None or not in_table:
         table = open_table(dict(zip((*names, *grouping), values, strict=True)))

@@ -1,6 +1,7 @@
 """Censored and discounted data, and the refusal of data that are impossible."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,14 @@ class Censored:
     values: Any
     right: Any = None
     left: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Between:
+    """Values that are known only to lie in intervals. `between` makes one."""
+
+    low: Any
+    high: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +52,26 @@ def censored(values: Any, *, right: Any = None, left: Any = None) -> Censored:
         raise Error("Say which values are censored, with right= or left=. True means censored.")
     if isinstance(values, Discounted):
         raise Error("Discount last: write eb.discounted(eb.censored(values, ...), weight).")
+    if isinstance(values, Between):
+        raise Error("Intervals need no flags: give a value that is only a bound an infinite end.")
     return Censored(values, right, left)
+
+
+@recorded
+def between(low: Any, high: Any) -> Between:
+    """Values that are known only to lie in intervals, for `fit` and `update`.
+
+    Both ends count, and either may be infinite. Equal ends are an exact value.
+
+    Args:
+        low: The lower ends, or with `data=` the name of their column. One number serves for every row.
+        high: The upper ends, likewise.
+    """
+    if any(end is None or isinstance(end, Mapping | Censored | Between | Discounted) for end in (low, high)):
+        raise Error(
+            "The ends of between are numbers, lists of them, or names of columns. An open end is inf."
+        )
+    return Between(low, high)
 
 
 @recorded
@@ -51,7 +79,7 @@ def discounted(data: Any, weight: float) -> Discounted:
     """Data that count for less, as in a power prior, for `fit` and `update`.
 
     Args:
-        data: Values, summaries, the name of a column, or the result of `censored`.
+        data: Values, summaries, the name of a column, or the result of `censored` or `between`.
         weight: The power of their likelihood: 1 counts them in full and 0 not at all.
     """
     if not (is_real(weight) and 0 <= float(weight) < math.inf):

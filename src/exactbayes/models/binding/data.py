@@ -78,7 +78,7 @@ class Data:
         variable = graph.observed[names[0]]
         function, batches = to_sympy(call.arguments[0], variable.row_symbols), self.of(variable.name)
         try:
-            if batches:
+            if batches and all(batch.censoring != "both" for batch in batches):
                 return _pooled(call.name, function, batches)
         except _Unknown:
             pass

@@ -16,7 +16,7 @@ from exactbayes.models.binding.data import UNPLACED, Data
 from exactbayes.models.binding.rows import summed
 from exactbayes.models.binding.sources import Sources
 from exactbayes.models.binding.sums import Sums
-from exactbayes.models.graph import Observed
+from exactbayes.models.graph import Censoring, Observed
 from exactbayes.results import DataUsed
 
 Levels = dict[str, tuple[str, ...]]
@@ -24,11 +24,13 @@ Levels = dict[str, tuple[str, ...]]
 
 @dataclass(slots=True)
 class Request:
-    """One variable's share of a call. `flags` names the source of each side's censoring indicator."""
+    """One variable's share of a call. `flags` names the source of each side's censoring indicator, and
+    `high` that of the upper ends, if the values are the lower ends of intervals."""
 
     variable: Observed
     weight: float = 1.0
     flags: Mapping[str, str] = field(default_factory=dict)
+    high: str | None = None
 
     def refuse_empty(self, dropped: int) -> Error:
         cause = f"all {dropped:,} of its rows have a missing value" if dropped else "it is empty"
@@ -92,6 +94,7 @@ def _numeric_names(request: Request) -> list[str]:
         *(symbol.name for symbol in request.variable.symbols),
         *request.variable.columns,
         *request.flags.values(),
+        *filter(None, [request.high]),
     ]
 
 
@@ -149,17 +152,44 @@ def _sheet(
 ) -> _Sheet:
     variable = request.variable
     numbers = {name: sources.numbers(name) for name in _numeric_names(request)}
-    count = numbers[variable.symbol.name].size
+    count = max(numbers[name].size for name in (variable.symbol.name, request.high) if name)
     numbers = {name: values if values.ndim else np.full(count, values) for name, values in numbers.items()}
     codes = {
         index: labelled[index] if index in labelled else _row_codes(index, variable, count, levels, earlier)
         for index in variable.groupings
     }
     require_one_shape([*numbers.values(), *codes.values()], [*numbers, *codes])
+    if request.high:
+        _check_intervals(variable.name, numbers[variable.name], numbers[request.high])
     complete = np.logical_and.reduce([*(v == v for v in numbers.values()), *(c >= 0 for c in codes.values())])
     if not complete.any():
         raise request.refuse_empty(count)
     return _Sheet(request, numbers, codes, complete)
+
+
+def _check_intervals(name: str, low: Floats, high: Floats) -> None:
+    for is_faulty, cause in (
+        (np.isnan(low) != np.isnan(high), "has one end missing. For an open end write inf or -inf"),
+        ((low > high) | (low == np.inf) | (high == -np.inf), "holds no number. Give the lower end first"),
+    ):
+        for row in np.flatnonzero(is_faulty):
+            raise Error(f"The interval of {name} from {low[row]:g} to {high[row]:g} (row {row + 1}) {cause}.")
+
+
+def _by_ends(sheet: _Sheet, kept: Flags) -> dict[Censoring, Flags]:
+    """An interval with one end is a censored value, whose tail may have a formula."""
+    variable, name = sheet.request.variable, str(sheet.request.high)
+    low, high, (least, greatest) = sheet.numbers[variable.name], sheet.numbers[name], variable.span
+    exact = low == high
+    right = (high == np.inf) & (least < low) & (low < greatest)
+    left = (low == -np.inf) & (least < high) & (high < greatest)
+    sheet.numbers[variable.name] = np.where(left, high, low)
+    return {
+        None: kept & exact,
+        "right": kept & right,
+        "left": kept & left,
+        "both": kept & ~(exact | right | left),
+    }
 
 
 def _cells(sheets: list[_Sheet], sources: Sources, grouping: Sequence[str]) -> tuple[Codes, dict[str, Any]]:
@@ -185,7 +215,7 @@ def _batches(
     sheet: _Sheet, cells: Codes | None, size: int, source: str | None
 ) -> tuple[tuple[Batch, ...], DataUsed]:
     request, kept = sheet.request, sheet.complete if cells is None else sheet.complete & (cells >= 0)
-    parts: dict[Any, Any] = {None: kept}
+    parts: dict[Any, Any] = _by_ends(sheet, kept) if request.high else {None: kept}
     for side, name in request.flags.items():
         flags = sheet.numbers.pop(name)
         if np.any(kept & (flags != 0) & (flags != 1)) or np.any((flags == 1) & kept & ~parts[None]):

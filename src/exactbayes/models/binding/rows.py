@@ -17,6 +17,7 @@ from exactbayes.models.binding.batch import Batch, extreme_by_cell
 from exactbayes.models.binding.censoring import ImpossibleData
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Observed, Split
+from exactbayes.models.graph.density import upper_end
 from exactbayes.models.graph.mixtures import whole_condition
 from exactbayes.models.symbolic import Expr, absolute, evaluate, names_in, sign_of, text_of
 from exactbayes.numerics.logs import any_of
@@ -45,8 +46,9 @@ def _check(batch: Batch, place: Place) -> None:
     low, high = variable.span
     if (low > -np.inf or high < np.inf) and (likelihood.edges or likelihood.entangled or batch.censoring):
         values = batch.rows[variable.symbol.name]
+        reach = batch.rows[upper_end(variable.name)] if batch.censoring == "both" else values
         _require(
-            (values >= low) & (values <= high), batch, variable.symbol, place, lambda: need_span(variable)
+            (reach >= low) & (values <= high), batch, variable.symbol, place, lambda: need_span(variable)
         )
     for condition in likelihood.on_rows:
         _require(

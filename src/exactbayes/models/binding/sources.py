@@ -8,17 +8,19 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.data import Factor, Table, as_numbers, factor_of
+from exactbayes.data.values import as_ends
 from exactbayes.errors import Error, suggest
 from exactbayes.models.graph.levels import Coding
 
 
 @dataclass(slots=True)
 class Sources:
-    """`given` holds the arguments by name: values, or the name of a column of `table`."""
+    """`given` holds the arguments by name: values, or the name of a column of `table`. `ends` may be infinite."""
 
     given: dict[str, Any]
     table: Table | None
     codings: Mapping[str, Coding] = field(default_factory=dict)
+    ends: tuple[str, ...] = ()
 
     def has(self, name: str) -> bool:
         return self.given.get(name) is not None or (
@@ -45,6 +47,7 @@ class Sources:
         """The same, with these of the table's columns read in one go, so that their rows match."""
         if self.table is None:
             return self
+        labels, numbers = [*labels, *self.ends], [name for name in numbers if name not in self.ends]
         wanted = (
             [column for name in names if (column := self.column_of(name))] for names in (numbers, labels)
         )
@@ -54,12 +57,12 @@ class Sources:
         """NaN where missing. One number has no axis."""
         if (column := self.column_of(name)) is not None:
             assert self.table is not None
-            return self.table.numbers(column)
+            return self.table.ends(column) if name in self.ends else self.table.numbers(column)
         if isinstance(self.given[name], Mapping | set | frozenset):
             raise Error(
                 f"{name} must be a list of numbers, one for each row, not a {type(self.given[name]).__name__}."
             )
-        values = as_numbers(self.given[name], name)
+        values = (as_ends if name in self.ends else as_numbers)(self.given[name], name)
         if values.ndim > 1 and values.size != max(values.shape):
             raise Error(
                 f"{name} has shape {values.shape}. Give one value for each row, and by= for several data sets."

@@ -245,7 +245,8 @@ def _landmarks(data: Data) -> Floats:
         elif (total := batch.total(x)) is not None:
             spread = np.sqrt(max(batch.centred(x, x) or 0.0, 0.0) / batch.n)
             found.append(total / batch.n + spread * np.array([-1.0, 0.0, 1.0]))
-    return np.concatenate(found)
+    values = np.concatenate(found)
+    return values[np.isfinite(values)]
 
 
 def _conditions(demands: Iterable[Expr], rows: Rows, owner: str) -> list[Term]:

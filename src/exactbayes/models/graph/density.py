@@ -44,7 +44,7 @@ class LogDensity:
     `log` holds only on the support: between `low` and `high`, which may move with other symbols, where each of
     `conditions` is at least 0 and each of `whole` is a whole number. `requirements` must be at least 0 for the
     law to exist; each comes with the node that demands it. `log_below` and `log_above` are log P(X <= x) and
-    log P(X >= x).
+    log P(X >= x), and `log_between` is the log probability from x to its `upper_end`.
     """
 
     symbols: tuple[Expr, ...]
@@ -57,6 +57,7 @@ class LogDensity:
     requirements: tuple[tuple[Expr, Node], ...] = ()
     log_below: Expr | None = None
     log_above: Expr | None = None
+    log_between: Expr | None = None
 
     @property
     def span(self) -> Span:
@@ -73,6 +74,11 @@ class LogDensity:
     def gated(self) -> Expr:
         """The log density everywhere: minus infinity off the support."""
         return Gate(self.log, *self.support, *map(whole_condition, self.whole))
+
+
+def upper_end(name: str) -> str:
+    """The column that holds the upper ends of a variable's intervals."""
+    return f"upper end of `{name}`"
 
 
 def coarse(span: Span) -> Span:
@@ -108,6 +114,7 @@ def derive(
         _requirements(representation),
         below,
         above,
+        _curve(representation, node, "between", x, Quantity(upper_end(name))),
     )
 
 
@@ -140,11 +147,11 @@ def _reduced(conditions: Iterable[Expr]) -> tuple[Expr, ...]:
     return tuple(each for each in map(reduced, conditions) if each != 1)
 
 
-def _curve(representation: Representation, node: Node, curve: str, x: Expr) -> Expr:
+def _curve(representation: Representation, node: Node, curve: str, *at: Expr) -> Expr:
     names = tuple(sorted(representation.names_behind(representation.expression)))
     requirements = tuple(value for value, _ in representation.requirements if names_in(value) <= set(names))
     routine = Routine(NodeCurve(node, representation.laws, names, requirements, curve))
-    return Opaque(routine, x, *(representation.symbols[name] for name in names))
+    return Opaque(routine, *at, *(representation.symbols[name] for name in names))
 
 
 def _numerical_shape(representation: Representation, node: Node) -> Shape:

@@ -11,7 +11,7 @@ from exactbayes.models.graph.split import Split, split
 from exactbayes.models.symbolic import Expr, names_in
 from exactbayes.models.symbolic.symbols import Gate
 
-Censoring: TypeAlias = Literal["right", "left"] | None
+Censoring: TypeAlias = Literal["right", "left", "both"] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,8 @@ class RowLikelihood:
 
 
 def likelihood_of(density: LogDensity, parameters: Collection[str], censoring: Censoring) -> RowLikelihood:
-    log = {None: density.log, "right": density.log_above, "left": density.log_below}[censoring]
+    logs = {"right": density.log_above, "left": density.log_below, "both": density.log_between}
+    log = logs[censoring] if censoring else density.log
     requirements = [value for value, _ in density.requirements]
     conditions = requirements if censoring else [*density.support, *map(whole_condition, density.whole)]
     x, moving = density.symbols[0], frozenset(parameters)

@@ -16,12 +16,15 @@ from exactbayes.notation import Node
 
 @dataclass(frozen=True, eq=False)
 class LawCurve:
-    """A law's log "density" (its mass, at an atom), or its log probability at or "below" or "above" a value."""
+    """A law's log "density" (its mass, at an atom), or its log probability at or "below" or "above" a value, or
+    "between" two."""
 
     law: Law
     curve: str
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Any, high: Any = None) -> Any:
+        if self.curve == "between":
+            return self.law.log_between(x, high, closed=(True, True))
         if self.curve == "below":
             return self.law.log_curve(x, "lower")
         if self.curve == "above":
@@ -53,8 +56,9 @@ class NodeCurve:
     requirements: tuple[Expr, ...]
     curve: str
 
-    def __call__(self, x: Any, *arguments: Any) -> Any:
-        values = dict(zip(self.names, np.broadcast_arrays(*arguments), strict=True))
+    def __call__(self, *arguments: Any) -> Any:
+        at = arguments[: len(arguments) - len(self.names)]
+        values = dict(zip(self.names, np.broadcast_arrays(*arguments[len(at) :]), strict=True))
         valid = np.isfinite(sum(values.values()))
         for requirement in self.requirements:
             valid &= evaluate(requirement, values) > 0
@@ -64,9 +68,9 @@ class NodeCurve:
                 if notation.is_arithmetic(argument) and notation.names(argument).keys() <= values.keys():
                     valid &= domain.contains(notation.evaluate(argument, values))
         if not valid.any():
-            return np.full(np.broadcast_shapes(np.shape(x), valid.shape), -np.inf)
+            return np.full(np.broadcast_shapes(np.shape(at[0]), valid.shape), -np.inf)
         usable = {name: np.where(valid, value, value[valid][0])[()] for name, value in values.items()}
-        return np.where(valid, LawCurve(law_of(self.node, {**self.laws, **usable}), self.curve)(x), -np.inf)
+        return np.where(valid, LawCurve(law_of(self.node, {**self.laws, **usable}), self.curve)(*at), -np.inf)
 
     def __str__(self) -> str:
         return f"{self.curve} of {self.node}"

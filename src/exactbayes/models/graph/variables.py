@@ -120,7 +120,7 @@ class Observed(Variable):
         return {each.name: each for each in (*self.symbols, *(self.scope[name] for name in self.covariates))}
 
     def likelihood(self, censoring: Censoring = None) -> RowLikelihood:
-        """What a row contributes, if its value was seen or if it is only known to be beyond that value."""
+        """What a row contributes, if its value was seen or if it is only known to be beyond it, or in an interval."""
         if censoring not in self._likelihoods:
             parameters = self.scope.keys() - set(self.covariates)
             self._likelihoods[censoring] = likelihood_of(self.density, parameters, censoring)
