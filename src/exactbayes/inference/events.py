@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache, reduce
 from operator import and_, or_
@@ -22,6 +22,7 @@ from exactbayes.notation import (
     evaluate,
     free_names,
     is_arithmetic,
+    is_statistic,
     parse_expression,
     walk,
 )
@@ -40,7 +41,9 @@ class Event:
     @property
     def parameter(self) -> str | None:
         """The parameter, if the expression is nothing more."""
-        return str(self.expression) if isinstance(self.expression, Name | Index) else None
+        if isinstance(self.expression, Name):
+            return self.expression.id
+        return str(self.expression) if isinstance(self.expression, Index) else None
 
     @property
     def events(self) -> tuple["Event", ...]:
@@ -152,7 +155,7 @@ _Terms: TypeAlias = dict[Node | None, Any]
 
 def _comparison(whole: Node, left: Node, op: str, right: Node, parameters: tuple[str, ...]) -> Event:
     for side in (left, right):
-        if not is_arithmetic(side):
+        if not is_arithmetic(_without_wholes(side)):
             raise side.refuse("An event compares expressions of the parameters, with no draw or statistic.")
     if op in ("<", "<=") and free_names(left) and free_names(right):
         left, op, right = right, MIRRORED[op], left
@@ -168,7 +171,57 @@ def _comparison(whole: Node, left: Node, op: str, right: Node, parameters: tuple
     expression = _sum({term: other / factor for term, other in terms.items()})
     if isinstance(expression, Call) and expression.name == "abs":
         return _unfolded(whole, expression.arguments[0], region, parameters)
-    return Event(expression, region)
+    return _against_rivals(Event(expression, region))
+
+
+def _without_wholes(node: Node) -> Node:
+    """The node less the `max` of `max(d)`, and its like: the posterior spells those out, or refuses them."""
+    return node.children[0] if is_whole(node) else node.map(_without_wholes)
+
+
+def is_whole(node: Node) -> bool:
+    """Whether it may combine the elements of a parameter, as `max(d)` does."""
+    return isinstance(node, Call) and is_statistic(node) and node.name in ("sum", "mean", "min", "max")
+
+
+def extreme_in(node: Node) -> Call | None:
+    """The `max` or `min` that an expression is, or that is one side of its difference."""
+    sides = node.children[::-1] if isinstance(node, Binary) and node.op == "-" else (node,)
+    return next((each for each in sides if isinstance(each, Call) and each.name in ("min", "max")), None)
+
+
+def _against_rivals(event: Event) -> Event:
+    """`a = max(a, b, c)` as `a >= max(b, c)`, so that no law needs an atom at the tie."""
+    gap = event.expression
+    if not (isinstance(gap, Binary) and (best := extreme_in(gap))):
+        return event
+    own = gap.left if best is gap.right else gap.right
+    if not {own} < set(best.arguments):
+        return event
+    first, *others = (each for each in best.arguments if each != own)
+    rival = replace(best, arguments=(first, *others)) if others else first
+    low, high = (0, math.inf) if (best.name == "max") == (best is gap.right) else (-math.inf, 0)
+    leads = Region.interval(low, high, (True, True))
+    region = event.region | leads if event.region.contains(0) else event.region - leads
+    return Event(_with_side(gap, best, rival), region)
+
+
+def one_by_one(event: AnyEvent) -> AnyEvent:
+    """`a > max(b, c)` as `a > b and a > c`, and its like, whose boundaries are smooth."""
+    if isinstance(event, CompoundEvent):
+        return CompoundEvent(event.op, tuple(map(one_by_one, event.parts)))
+    if (best := extreme_in(gap := (event := _against_rivals(event)).expression)) is None:
+        return event
+    low, high = event.region.bounds if len(event.region.intervals) == 1 else (0, 0)
+    if math.isfinite(low) == math.isfinite(high):
+        return event
+    is_negated = best is not gap and best is gap.children[1]
+    op = "or" if ((best.name == "max") != is_negated) == math.isfinite(low) else "and"
+    return join(op, *(Event(_with_side(gap, best, each), event.region) for each in best.arguments))
+
+
+def _with_side(gap: Node, old: Node, new: Node) -> Node:
+    return new if gap is old else gap.map(lambda side: new if side is old else side)
 
 
 def _unfolded(whole: Node, inner: Node, region: Region, parameters: tuple[str, ...]) -> Event:

@@ -22,7 +22,7 @@ from exactbayes.inference.tables import Tabular
 from exactbayes.inference.testing import HypothesisTest, Weight
 from exactbayes.laws import Law
 from exactbayes.laws.law import probability_of
-from exactbayes.notation import Name, Node, parse_expression
+from exactbayes.notation import Name, Node, as_value, parse_expression
 from exactbayes.results import DataUsed, Derivation, recorded
 
 
@@ -112,8 +112,8 @@ class Posterior(Tabular, ABC):
     @recorded
     def __getitem__(self, expression: str) -> Law:
         """The law of a parameter, or of any expression of the parameters."""
-        is_own = expression in self.parameters and "[" not in expression
-        law = self.law_of(Name(expression) if is_own else parse_expression(expression))
+        node = parse_expression(self._written(expression))
+        law = self.law_of(as_value(node) if getattr(node, "in_brackets", False) else node)
         law.quantity = expression
         return self._labelled(law)
 
@@ -195,7 +195,11 @@ class Posterior(Tabular, ABC):
                 which it flips are found. By default, the first parameter's median.
             constants: The values of each constant to vary. By default, a range round the first of `constants`.
         """
-        return vary_prior(self, None, of or f"median({self.headline[0]})", constants)
+        return vary_prior(self, None, of or f"median({self._written(self.headline[0])})", constants)
+
+    def _written(self, name: str) -> str:
+        """A parameter's name as an expression has it."""
+        return str(Name(name)) if name in self.parameters and "[" not in name else name
 
     def predict(self, statistic: str, m: Any = 1, **covariates: Any) -> Law:
         """The law of a future observation, or of a statistic of `m` of them."""

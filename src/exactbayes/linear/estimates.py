@@ -13,6 +13,7 @@ from exactbayes.engine.accuracy import STANDARD_ERROR, TAIL_STANDARD_ERROR, Unre
 from exactbayes.engine.joint import sobol
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Evidence, Hypothesis, Posterior, Weight, with_keys
+from exactbayes.inference.events import one_by_one
 from exactbayes.laws import Law, inputs
 from exactbayes.laws.algebra import law_of
 from exactbayes.linear.averaging import Average, LinearCombination
@@ -143,6 +144,7 @@ class Estimates(Posterior):
         return self._weight_of(hypothesis.event)
 
     def _weight_of(self, event: AnyEvent) -> Weight:
+        event = one_by_one(event.map(self.experiment.spelt_out))
         parts = dict(part for each in event.events for part in self.experiment.linear_parts(each.expression))
         if isinstance(event, Event) and len(parts) == 1:
             law = self.law_of(event.expression)

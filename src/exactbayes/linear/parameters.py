@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +17,7 @@ from exactbayes.inference import AnyEvent, Event, Experiment
 from exactbayes.inference.events import linear_terms
 from exactbayes.laws import Law, Region
 from exactbayes.linear.comparison import LinearComparison
-from exactbayes.notation import Index, Name, Node, free_names, parse_expression, unknown_name
+from exactbayes.notation import Call, Index, Name, Node, free_names, parse_expression, unknown_name
 from exactbayes.numerics.logs import log_sum_exp, quiet
 from exactbayes.numerics.roots import EPSILON
 
@@ -79,6 +80,14 @@ class Parameters(Experiment):
         if isinstance(node, Name) and node.id in self._bare:
             return self._bare[node.id]
         raise unknown_name(node, self.parameters)
+
+    def spelt_out(self, node: Node) -> Node:
+        """With each row in one spelling, and the `max` or `min` of the symbol as that of all rows."""
+        if isinstance(node, Call) and node.name in ("min", "max") and node.arguments == (Name(self.symbol),):
+            return replace(node, arguments=tuple(map(parse_expression, self.parameters)))
+        if isinstance(node, Index):
+            return parse_expression(self.parameters[self.row_of(node)])
+        return node.map(self.spelt_out)
 
     def weights_of(self, node: Node) -> Floats | None:
         """What an expression multiplies each parameter by, and then its constant. None unless it is linear."""

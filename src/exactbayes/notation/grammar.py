@@ -12,6 +12,7 @@ from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 from lark.lark import PostLex
 
 from exactbayes.errors import Error
+from exactbayes.notation.hints import syntax_hint
 from exactbayes.notation.limits import MAX_DEPTH, MAX_DIGITS, MAX_LENGTH
 from exactbayes.notation.nodes import (
     Binary,
@@ -117,7 +118,9 @@ def _syntax_error(text: str, fault: UnexpectedInput) -> Error:
     if not isinstance(fault, UnexpectedToken):
         if text[start] == "`":
             return Span(text, start, start + 1).refuse("A back-quote needs a name and a second back-quote.")
-        return Span(text, start, start + 1).refuse(f"The character {text[start]!r} has no meaning here.")
+        return Span(text, start, start + 1).refuse(
+            f"The character {text[start]!r} has no meaning here.{syntax_hint(text[start:])}"
+        )
     token = fault.token
     if token.type in ("$END", "_BREAK"):
         start = len(text.rstrip()) if token.type == "$END" else start
@@ -126,8 +129,8 @@ def _syntax_error(text: str, fault: UnexpectedInput) -> Error:
         ]
         cause = f"A closing {unclosed[0][1]} is missing." if unclosed else "The expression stops too early."
         return Span(text, start, start + 1).refuse(cause)
-    hint = " Is an operator such as * missing?" if token.type in _STARTS_A_VALUE else ""
-    if token == "|" and "~" in text[start:]:
+    hint = syntax_hint(text[start:]) or " Is an operator such as * missing?" * (token.type in _STARTS_A_VALUE)
+    if token == "|" and not hint and "~" in text[start:]:
         hint = " Leave out the condition: write x ~ ..., not x | theta ~ ..."
     return Span(text, start, start + len(token)).refuse(f"Did not expect {str(token)!r} here.{hint}")
 

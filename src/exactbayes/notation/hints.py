@@ -1,5 +1,6 @@
 """What to write for an unknown family, function or argument. A near name with another meaning is never offered."""
 
+import re
 from collections.abc import Collection
 from itertools import groupby
 
@@ -12,6 +13,19 @@ _ELSEWHERE = {
     "if(condition, a, b)": "ifelse where switch iif",
     "(x >= 0), which is 1 or 0": "step heaviside",
     "(x = y), which is 1 or 0": "equals",
+    "(condition), which is 1 or 0": "i ind indicator asnumeric",
+    "Bernoulli(logistic(eta))": "bernoullilogit",
+    "Binomial(n, logistic(eta))": "binomiallogit",
+    "Poisson(exp(eta))": "poissonlog",
+    "NegativeBinomial(mean=, shape=)": "negbinomial2",
+    "Weibull(shape=, scale=)": "dweib dweibull",
+    "Categorical": "dcat",
+    "Multinomial": "dmulti dmultinom",
+    "Dirichlet": "ddirch ddirich",
+    "Cauchy": "dcauchy",
+    "max": "pmax fmax maximum",
+    "min": "pmin fmin minimum",
+    "(x - mean(x))/sd(x)": "scale standardize zscore",
     "Ordinal": "orderedlogistic orderedlogit",
     "Hypergeometric": "hyper dhyper hypergeom",
     "log": "ln",
@@ -29,7 +43,8 @@ _ELSEWHERE = {
     "log(-log(1 - p))": "cloglog",
     "1 - exp(-exp(x))": "invcloglog icloglog",
     "truncate": "truncated",
-    "Normal": "norm gauss gaussian dnorm",
+    "Normal": "norm gauss gaussian",
+    "Normal(mean, sd=), or precision= as in BUGS": "dnorm",
     "LogNormal": "lnorm lognorm dlnorm",
     "StudentT": "t student dt",
     "InverseGamma": "invgamma",
@@ -48,6 +63,20 @@ _ELSEWHERE = {
 _MEANINGS = {word: meaning for meaning, words in _ELSEWHERE.items() for word in words.split()}
 # Shorter names differ from others by one letter on purpose: logit and logis, rate and rank.
 _SHORTEST_WITH_A_SLIP = 6
+# Other languages' syntax, as it starts at the first character that has no meaning here.
+_SYNTAX = {
+    r"&": "Join conditions with and.",
+    r"\|\|": "Join conditions with or.",
+    r"\?|if\b": "To choose, write if(condition, a, b).",
+    r"[TI]\s*[(\[]": "To truncate, write truncate(law, low, high), with inf for an open end.",
+    r"in\b|[{}]": "A model has no loops or blocks: each statement about the data holds for every row.",
+    r"\.[^\W\d]": "A name with a dot takes back-quotes, as in `log.dose`. Functions need no prefix.",
+}
+
+
+def syntax_hint(rest: str) -> str:
+    """A sentence that gives our way to write what the text goes on with."""
+    return next((f" {ours}" for theirs, ours in _SYNTAX.items() if re.match(theirs, rest)), "")
 
 
 def hint(name: str, known: Collection[str], elsewhere: bool = True) -> str:

@@ -52,7 +52,8 @@ def compare(
         for name, text in texts.items()
     }
     observed = list(dict.fromkeys(name for model in built.values() for name in model.graph.observed))
-    given = options.read_data(observed, reading.read(data), column, values, summary)
+    labelled = [name for each in built.values() for name in (*each.graph.codings, *each.graph.indexes)]
+    given = options.read_data(observed, reading.read(data), column, values, summary, labelled)
     if not given:
         raise Error("Give the data with --data FILE, --values or --summary.")
     given = without_options(
