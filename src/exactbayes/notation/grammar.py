@@ -1,6 +1,7 @@
 """Text to a raw tree, in which every call is still a `Call` and a keyword is still a comparison."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
@@ -45,9 +46,11 @@ start: line? (_BREAK line?)*
 ?atom: number | label | named | _BAR sum _BAR -> bars | _LSQB (either (_COMMA either)*)? _RSQB -> items
 ?named: name
     | NAME _LPAR (either (_COMMA either)*)? _RPAR -> call
-    | NAME _LSQB (name | number | quoted) _RSQB -> index
+    | NAME _LSQB (name | number | quoted | of_row) _RSQB -> index
+    | NAME _LSQB _RSQB -> name
     | _LPAR either _RPAR -> brackets
 name: NAME
+of_row: NAME _LSQB NAME _RSQB
 number: NUMBER
 label: LABEL
 quoted: LABEL
@@ -74,7 +77,9 @@ LABEL: /"[^"\n]*"|'[^'\n]*'/
 """
 
 _ASCII = {"**": "^", "×": "*", "·": "*", "−": "-", "≤": "<=", "≥": ">=", "≠": "!=", "==": "=", "∞": "inf"}
-_INVERSE_LINKS = {"log": "exp", "logit": "logistic", "probit": "Phi"}
+_INVERSE_LINKS = {"log": "exp(x)", "logit": "logistic(x)", "probit": "Phi(x)", "cloglog": "1 - exp(-exp(x))"}
+# The density of x where its link is flat.
+_FLAT_LINKS = {"log": "density(1/x, 0, inf)", "logit": "density(1/(x*(1 - x)), 0, 1)"}
 _STARTS_A_VALUE = {"NAME", "NUMBER", "_LPAR"}
 
 
@@ -108,9 +113,21 @@ def read(text: str) -> list[Node]:
 def linked(target: Node, op: str, value: Node, span: Span | None) -> Statement | None:
     """The statement, with a link on its left undone on its right. None if its left is no name."""
     if isinstance(target, Call) and target.name in _INVERSE_LINKS and len(target.arguments) == 1:
-        value = Call(_INVERSE_LINKS[target.name], (value,), span=value.span)
-        target = target.arguments[0]
+        link, (target,) = target.name, target.arguments
+        if value == Name("flat") and link in _FLAT_LINKS:
+            value = _filled(_FLAT_LINKS[link], target, value.span)
+        else:
+            value = _filled(_INVERSE_LINKS[link], value, value.span)
+    elif op == "~" and isinstance(target, Binary) and target.op == "^" and target.right == Number(2):
+        target, value = target.left, _filled("sqrt(x)", value, value.span)
     return Statement(target, op, value, span=span) if isinstance(target, Name | Index) else None
+
+
+def _filled(template: str, x: Node, span: Span | None) -> Node:
+    def fill(node: Node) -> Node:
+        return x if node == Name("x") else replace(node.map(fill), span=span)
+
+    return fill(read(template)[0])
 
 
 def _syntax_error(text: str, fault: UnexpectedInput) -> Error:
@@ -130,7 +147,11 @@ def _syntax_error(text: str, fault: UnexpectedInput) -> Error:
         cause = f"A closing {unclosed[0][1]} is missing." if unclosed else "The expression stops too early."
         return Span(text, start, start + 1).refuse(cause)
     hint = syntax_hint(text[start:]) or " Is an operator such as * missing?" * (token.type in _STARTS_A_VALUE)
-    if token == "|" and not hint and "~" in text[start:]:
+    if token == "," and re.match(r"[^;\n(]*~", text[start:]):
+        hint = " Give each name a statement of its own."
+    elif token.type == "SIGN" and re.search(r"\[\w+\s*$", text[:start]):
+        hint = " An index takes no arithmetic. For a lag, pass the earlier values as a covariate."
+    elif token == "|" and not hint and "~" in text[start:]:
         hint = " Leave out the condition: write x ~ ..., not x | theta ~ ..."
     return Span(text, start, start + len(token)).refuse(f"Did not expect {str(token)!r} here.{hint}")
 
@@ -168,7 +189,9 @@ class _Builder:
 
     def statement(self, span: Span, target: Node, value: Node) -> Node:
         if (statement := linked(target, "~", value, span)) is None:
-            raise target.refuse("Only a name, or its log, logit or probit, can stand before ~.")
+            raise target.refuse(
+                "Only a name, or its square, log, logit, probit or cloglog, can stand before ~."
+            )
         return statement
 
     def either(self, span: Span, *operands: Node) -> Node:
@@ -210,6 +233,11 @@ class _Builder:
 
     def name(self, span: Span, name: str) -> Node:
         return Name(_identifier(name), span=span)
+
+    def of_row(self, span: Span, column: str, row: str) -> Node:
+        if row != "i":
+            raise span.refuse(f"An index is a column, or i for the row. Write {column} or {column}[i].")
+        return self.name(span, column)
 
     def quoted(self, span: Span, text: str) -> Node:
         return Name(text[1:-1], span=span)

@@ -10,7 +10,6 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.line.graded import Feature
 from exactbayes.laws import Affine
 from exactbayes.laws.algebra.checks import too_far
-from exactbayes.laws.algebra.numerical.atoms import merged
 from exactbayes.laws.algebra.numerical.features import features_of
 from exactbayes.laws.algebra.numerical.integrated import (
     Estimate,
@@ -254,8 +253,7 @@ class Conditioned(Integrated):
             atoms = law.atoms
             has_mass = law._logpmf(as_leading(atoms, len(law.shape))) > -np.inf
             atoms = atoms[has_mass.reshape(atoms.size, -1).any(axis=1)] if atoms.size else atoms
-            atoms = np.union1d(atoms, self._atoms_of_atoms)
-            return merged(atoms, np.zeros(atoms.size))[0] if atoms.size else atoms, missing
+            return np.union1d(atoms, self._atoms_of_atoms), missing
         depth = min(depth, DEPTHS[1] - 40)
         extremes = self.given.at(np.concatenate([self._tail_values(np.array([-depth])), self._grid[10:-10]]))
         low, high = float(np.min(extremes.ilogcdf(-depth))), float(np.max(extremes.ilogsf(-depth)))

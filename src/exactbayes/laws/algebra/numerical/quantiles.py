@@ -1,22 +1,27 @@
 """Sample quantiles of independent copies. The k-th least of n has P(X(k) <= x) = I(F(x); k, n - k + 1)."""
 
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.laws import GammaRatioPower, Mixture, Point, Truncated, naming
+from exactbayes.laws import GammaRatioPower, Truncated, naming
 from exactbayes.laws.algebra.checks import Unbatchable
+from exactbayes.laws.algebra.numerical.atoms import Listed, merged
 from exactbayes.laws.algebra.numerical.conditioned import Conditioned, Given
 from exactbayes.laws.algebra.numerical.extremes import Extreme
 from exactbayes.laws.algebra.numerical.ranges import nearly_top
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import Derived
-from exactbayes.laws.tolerances import SAME
-from exactbayes.laws.work import too_hard
-from exactbayes.numerics.logs import Numbers, all_of, log1mexp, quiet, where
+from exactbayes.laws.tolerances import DEPTHS, SAME
+from exactbayes.laws.work import MOST_LISTED, too_hard
+from exactbayes.numerics.logs import Numbers, all_of, log1mexp, log_sum_exp, quiet, where
 from exactbayes.numerics.special import log_beta
 from exactbayes.numerics.tails import beta_log_tails
+
+# The share of the way between two ranks is a short decimal, which rounding has blurred.
+_FINEST_SHARE = 10**9
 
 
 def sample_quantile(law: Law, count: Numbers, level: float) -> Law:
@@ -25,15 +30,37 @@ def sample_quantile(law: Law, count: Numbers, level: float) -> Law:
     rank = np.floor(place * (1 + SAME))
     if all_of(is_rank := place - rank < SAME * place):
         return Ranked(law, rank, count)
-    if law.has_atoms and law.shape:
+    if law.has_atoms and (law.shape or not law.is_discrete):
         raise too_hard(
-            "Between two ranks, as the median of an even number is, a quantile of a discrete law is solved only at "
-            "one value of its parameters."
+            "Between two ranks, as the median of an even number is, a quantile of a law with atoms is solved only "
+            "if the law is discrete and its parameters have one value."
         )
-    if np.any(is_rank):
-        raise Unbatchable("Quantiles at a rank and between ranks are solved apart.")
+    if np.any(is_rank) or (law.has_atoms and np.ndim(count)):
+        raise Unbatchable("These quantiles are solved for one size at a time.")
     first = Ranked(law, rank, count)
+    if law.has_atoms:
+        return _over_pairs(first, Fraction(place - rank).limit_denominator(_FINEST_SHARE))
     return _BetweenRanks(first, _TowardsNext(first, place - rank, level))
+
+
+def _over_pairs(first: "Ranked", share: Fraction) -> Law:
+    """For a < b, P(X(k) = a, X(k + 1) = b) = C(n, k) P(the greatest of k is a) P(the least of n - k is b)."""
+    law, k, n, second = first.base, first.rank, first.count, first._with(rank=first.rank + 1)
+    atoms, missing = law._list_atoms(DEPTHS[1])
+    if atoms.size**2 > MOST_LISTED:
+        raise too_hard(f"This quantile takes more pairs of values than the limit of {MOST_LISTED:,}.")
+    a, b = atoms[:, None], atoms
+    logs = Extreme("max", [law], [k])._logpmf(a) + Extreme("min", [law], [n - k])._logpmf(b)
+    logs = np.where(a < b, logs - np.log(n + 1) - log_beta(k + 1, n - k + 1), -np.inf)
+    # A tie is what is left of either rank's mass. The smaller of the two loses fewer digits.
+    masses = [each._logpmf(atoms) for each in (first, second)]
+    ties = [
+        mass + log1mexp(np.fmin(log_sum_exp(logs, axis=1 - side) - mass, 0.0))
+        for side, mass in enumerate(masses)
+    ]
+    np.fill_diagonal(logs, np.where(masses[0] < masses[1], *ties))
+    values = (a * share.denominator + (b - a) * share.numerator) / share.denominator
+    return Listed(*merged(values[logs > -np.inf], logs[logs > -np.inf]), missing + np.log(n))
 
 
 class Ranked(Derived):
@@ -116,18 +143,9 @@ class _TowardsNext(Given):
         return f"quantile({naming.operand(self.first.base)}, {self.level:g}, copies={naming.number(self.first.count)})"
 
     def at(self, values: Floats) -> Law:
-        law, rank, count = self.first.base, self.first.rank, self.first.count
-        above = Truncated(law, np.minimum(values, self.top), np.inf, (False, True))
-        apart = Extreme("min", [above], [count - rank]).affine(self.share, (1 - self.share) * values)
-        if not law.has_atoms:
-            return apart
-        # The next is larger if just `rank` copies are at or below an atom, and the greatest of them is on it.
-        ways = -np.log(count + 1) - log_beta(rank + 1, count - rank + 1)
-        split = (
-            ways + Extreme("max", [law], [rank])._logpmf(values) + (count - rank) * law._log_tails(values)[1]
-        )
-        chance = np.fmin(split - self.first._logpmf(values), 0.0)
-        return Mixture([chance, log1mexp(chance)], [apart, Point(values)])
+        above = Truncated(self.first.base, np.minimum(values, self.top), np.inf)
+        following = Extreme("min", [above], [self.first.count - self.first.rank])
+        return following.affine(self.share, (1 - self.share) * values)
 
 
 class _BetweenRanks(Conditioned):
