@@ -135,6 +135,14 @@ CASES = {
     "beta-binomial": counts(
         named("BetaBinomial", 12, 2, 0.5), lambda k: binomial(12, k) * beta(k + 2, 12.5 - k), range(13)
     ),
+    "hypergeometric": counts(
+        named("Hypergeometric", 20, 15, 9), lambda k: binomial(15, k) * binomial(5, 9 - k), range(4, 10)
+    ),
+    "ordinal": counts(
+        named("Ordinal", 0.5, [-1, 1]),
+        lambda k: mp.sigmoid([-1, 1, inf][int(k) - 1] - 0.5) - mp.sigmoid([-inf, -1, 1][int(k) - 1] - 0.5),
+        range(1, 4),
+    ),
     "beta negative binomial": counts(
         named("BetaNegativeBinomial", 3, 16, 9), lambda k: binomial(k + 2, k) * beta(19, 9 + k), range(500)
     ),

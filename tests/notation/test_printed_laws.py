@@ -28,6 +28,13 @@ TEXTS = [
     "Mixture([1/3, 1/3, 1/3], [Beta(2, 3), Point(0), 1 + 2*StudentT(3)])",
     "Categorical([1/7, 1/7, 1/7, 1/7, 1/7, 1/7, 1/7])",
     "Binomial(3, 1/3)^2",
+    "NegativeBinomial(mean=3, shape=2)",
+    "Phi(N(1, 2))",
+    "probit(Beta(2, 3))",
+    "tanh(N(0.3, 1))",
+    "(N(0, 1) > 1)",
+    "if(N(0, 1) > 1, Ga(2), 3)",
+    "quantile(Ga(2), 0.25, copies=5)",
 ]
 LAWS = {text: eb.law(text) for text in TEXTS} | {name: case.law for name, case in CASES.items()}
 CHANCES = [0.03, 0.31, 0.52, 0.97]

@@ -1,0 +1,208 @@
+"""Comparisons, links, levels and statistics of covariates, against sums and grids."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import exactbayes as eb
+
+RNG = np.random.default_rng(1)
+X, HALF, GROUP = RNG.normal(size=24), np.arange(24) % 2, RNG.choice(["a", "b", "c d"], 24)
+COUNTS, HITS = RNG.poisson(np.where(X < 0.2, 2, 6)), RNG.binomial(5, special.expit(X))
+RANKS = 1 + np.digitize(X + RNG.logistic(size=24), [-1, 1])
+A = np.linspace(-12, 12, 4801)[:, None]
+
+
+def on_grid(log_likelihoods):
+    """The posterior weights of a ~ N(0, 1), and the log evidence."""
+    logs = log_likelihoods.sum(axis=1) + stats.norm.logpdf(A[:, 0]) + np.log(0.005)
+    return special.softmax(logs), special.logsumexp(logs)
+
+
+def binomial(p):
+    return stats.binom.logpmf(HITS, 5, p)
+
+
+def ordinal(eta):
+    below = special.expit(np.array([-np.inf, -1, 1, np.inf]) - eta[..., None])
+    return np.log(np.diff(below)[:, np.arange(24), RANKS - 1] + 1e-300)
+
+
+LEVELS = np.array(["low", "mid", "high"])[RANKS - 1]
+CENTRED = (X - X.mean()) / X.std(ddof=1)
+LIKELIHOODS = {
+    "logit(p) = a*x; y ~ Binomial(5, p)": (HITS, lambda: binomial(special.expit(A * X))),
+    "probit(p[i]) = a*x[i]; y[i] ~ Binomial(5, p[i])": (HITS, lambda: binomial(special.ndtr(A * X))),
+    "cloglog(p) = a*x; y ~ Binomial(5, p)": (HITS, lambda: binomial(-np.expm1(-np.exp(A * X)))),
+    "log(m) = a*(-1 < x <= 1 or x > 1.2); y ~ Poisson(m)": (
+        COUNTS,
+        lambda: stats.poisson.logpmf(COUNTS, np.exp(A * ((abs(X) < 1) | (X > 1.2)))),
+    ),
+    "y ~ Poisson(if(g = `c d`, exp(a), 3 + x))": (
+        COUNTS,
+        lambda: stats.poisson.logpmf(COUNTS, np.where(GROUP == "c d", np.exp(A), 3 + X)),
+    ),
+    "y ~ NegativeBinomial(mean=exp(a*(g != b) + x), shape=2)": (
+        COUNTS,
+        lambda: stats.nbinom.logpmf(COUNTS, 2, 2 / (2 + np.exp(A * (GROUP != "b") + X))),
+    ),
+    "y ~ N(a*sin(x) + cos(x) + tanh(a), 4)": (
+        HITS,
+        lambda: stats.norm.logpdf(HITS, A * np.sin(X) + np.cos(X) + np.tanh(A), 2),
+    ),
+    "y ~ Ordinal(a*x, cuts=[-1, 1], levels=[low, mid, high])": (LEVELS, lambda: ordinal(A * X)),
+    "y ~ Binomial(5, Phi(a*(x - mean(x))/sd(x)))": (HITS, lambda: binomial(special.ndtr(A * CENTRED))),
+}
+
+
+@pytest.mark.parametrize("text", LIKELIHOODS)
+def test_a_likelihood_alone_and_in_a_batch(text):
+    y, log_likelihoods = LIKELIHOODS[text]
+    model, data = eb.Model(f"a ~ N(0, 1); {text}"), {"y": y, "x": X, "g": GROUP}
+    with np.errstate(all="ignore"):
+        weights, log_evidence = on_grid(log_likelihoods())
+    fit = model.fit(data)
+    assert (fit["a"].mean(), fit.log_evidence) == pytest.approx((weights @ A[:, 0], log_evidence), rel=1e-7)
+    batch = model.fit(data, by=HALF)
+    alone = [model.fit({name: each[k == HALF] for name, each in data.items()}) for k in (0, 1)]
+    assert batch["a"].mean() == pytest.approx([each["a"].mean() for each in alone], rel=1e-6)
+    assert batch.log_evidence == pytest.approx([each.log_evidence for each in alone], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "law", ["Binomial(5, Phi(a*(x > 0)))", "Ordinal(a*x, cuts=[-1, 1])", "Poisson(exp(a*(x - mean(x))))"]
+)
+def test_a_design_judges_its_studies_as_single_fits_do(law):
+    model, rng = eb.Model(f"a ~ N(0, 1); y ~ {law}", x=[-1, 0.5, 2]), np.random.default_rng(0)
+    sampling = model.sampling().literal([eb.notation.parse_expression("median(y)")])
+    rows = sampling.advance(None, (0,), (6,), {"a": np.full(4, 0.5)}, rng)
+    alone = [model.fit(y=y, x=[-1, 0.5, 2] * 2).prob("a > 0") for y in rows[0]]
+    assert sampling.posterior((6,), rows).prob("a > 0") == pytest.approx(alone, rel=1e-6)
+
+
+def test_a_continuous_change_point_is_a_sum_over_the_gaps():
+    def by_gaps(x, y):
+        def side(own):
+            total = own.sum() + 1
+            return special.gammaln(total) - total * np.log(len(own) + 1) - special.gammaln(own + 1).sum()
+
+        edges = np.r_[-3, np.sort(x), 3]
+        middles = edges[1:] / 2 + edges[:-1] / 2
+        logs = np.log(np.diff(edges) / 6) + [side(y[x < c]) + side(y[x > c]) for c in middles]
+        return special.softmax(logs) @ middles, special.logsumexp(logs)
+
+    model = eb.Model("c ~ Unif(-3, 3); a ~ Exp(1); b ~ Exp(1); y ~ Poisson(if(x < c, a, b))")
+    batch = model.fit(x=X, y=COUNTS, by=HALF)
+    expected = [by_gaps(X[k == HALF], COUNTS[k == HALF]) for k in (0, 1)]
+    assert np.transpose([batch["c"].mean(), batch.log_evidence]) == pytest.approx(
+        np.array(expected), rel=1e-8
+    )
+
+
+def test_a_change_point_in_a_design():
+    model, x = eb.Model("c ~ Unif(0, 5); y ~ N(1.5*(x > c), 1)", x=[1, 2, 3, 4]), np.tile([1, 2, 3, 4], 2)
+    y = 1.5 * (x > 2.5) + np.random.default_rng(0).normal(size=(6, 8))
+    gaps = special.softmax([-((y - 1.5 * (x > c)) ** 2).sum(axis=1) / 2 for c in range(5)], axis=0)
+    assert model.sampling().posterior((8,), [y]).prob("c > 2") == pytest.approx(
+        gaps[2:].sum(axis=0), rel=1e-7
+    )
+
+
+CENTRING = "a ~ N(0, 1); logit(p) = a*(x - mean(x))/sd(x); slope = a/sd(x); y ~ Binomial(5, p)"
+
+
+def test_statistics_of_a_covariate_are_those_of_all_fitted_rows():
+    weights, _ = on_grid(binomial(special.expit(A * CENTRED)))
+    at = (np.array([0.1, 3]) - X.mean()) / X.std(ddof=1)
+    model = eb.Model(CENTRING)
+    in_steps = model.fit(x=X[:5], y=HITS[:5]).update(x=[*X[5:], 99], y=[*HITS[5:], None])
+    for fit in (in_steps, model.fit(x=[1, 2], y=[0, 1]).model.fit(x=X, y=HITS).with_constants(a_sd=1)):
+        assert fit.predict("p", x=[0.1, 3]).mean() == pytest.approx(weights @ special.expit(A * at), rel=1e-7)
+        assert fit.predict("y", x=3).mean() == pytest.approx(5 * weights @ special.expit(A[:, 0] * at[1]))
+        assert fit["slope"].mean() == pytest.approx(weights @ A[:, 0] / X.std(ddof=1))
+    assert model.simulate(at={"slope": 2}, x=X, seed=0)["a"] == pytest.approx(2 * X.std(ddof=1))
+
+
+def test_a_prior_may_use_a_statistic_of_a_covariate():
+    fit = eb.Model("b ~ N(0, 1/var(x)); y ~ N(b*x, 1)").fit(x=X, y=HITS)
+    assert fit["b"].mean() == pytest.approx(X @ HITS / (X @ X + X.var(ddof=1)))
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: eb.Model(CENTRING).predict("y", x=1), "mean.x. has no value"),
+        (lambda: eb.Model(CENTRING).fit(x=1, y={"n": 3, "sum": 4}), "needs the rows"),
+        (lambda: eb.Model(CENTRING).fit(x=[1], y=[1]), "two values"),
+        (lambda: eb.Model(CENTRING).fit(x=X, y=HITS)["p"], r'predict\("p", x=1\)'),
+        (lambda: eb.Model(CENTRING).fit(x=X, y=HITS).predict("a*max(x)", x=1), "not in the model"),
+        (lambda: eb.Model("a ~ N(0, 1); y ~ N(mean(a), 1)"), "covariates alone"),
+        (lambda: eb.Model("a ~ N(0, 1); y ~ N(a*mean(x), 1)"), "must also stand"),
+        (lambda: eb.Model("b ~ N(0, 1); y ~ N(b*(arm = b), 1)"), 'write "b"'),
+    ],
+)
+def test_refusals(call, cause):
+    with pytest.raises(eb.Error, match=cause):
+        call()
+
+
+@pytest.mark.parametrize(
+    ("written", "plain"),
+    [
+        ("log(s) ~ flat; y ~ N(0, s^2)", "s ~ invariant; y ~ N(0, s^2)"),
+        ("s^2 ~ 3/Ga(2); y ~ N(0, s^2)", "v ~ 3/Ga(2); s = sqrt(v); y ~ N(0, v)"),
+        ("logit(s) ~ flat; y ~ Binomial(5, s)", "t ~ flat; s = logistic(t); y ~ Binomial(5, s)"),
+        (
+            "u[g] ~ N(0, 1); s ~ N(0, 1); y[i] ~ N(s + u[g[i]], 1)",
+            "u[g] ~ N(0, 1); s ~ N(0, 1); y ~ N(s + u[g], 1)",
+        ),
+        ("s ~ N(0, 1); y ~ N(s*(x[i] - mean(x[])), 1)", f"s ~ N(0, 1); y ~ N(s*(x - {X.mean()}), 1)"),
+        ("s ~ N(0, 1); if = s*sin; y ~ N(if, 1)", "s ~ N(0, 1); y ~ N(s*x, 1)"),
+        ("Phi ~ N(0, 1); s = Phi; y ~ N(Phi*`x (cm)`, 1)", "s ~ N(0, 1); y ~ N(s*x, 1)"),
+    ],
+)
+def test_two_spellings_of_a_model(written, plain):
+    data = {"y": HITS, "x": X, "sin": X, "x (cm)": X, "g": GROUP}
+    assert eb.Model(written).fit(data)["s"].mean() == pytest.approx(eb.Model(plain).fit(data)["s"].mean())
+
+
+def test_a_back_quoted_parameter_is_tested_and_varied():
+    fit, plain = (eb.Model(f"{name} ~ N(0, 4); y ~ N({name}, 1)").fit(y=X) for name in ("`my a`", "a"))
+    assert fit.test("`my a` = 0").bf10 == pytest.approx(plain.test("a = 0").bf10)
+    assert len(fit.sensitivity().table()) == 2
+
+
+def test_capture_recapture():
+    size = np.arange(60, 301)
+    weights = stats.hypergeom.pmf(7, size, 30, 37)
+    fit = eb.Model("k ~ DiscreteUnif(60, 300); y ~ Hypergeometric(total=k, marked=30, drawn=37)").fit(y=[7])
+    assert fit["k"].mean() == pytest.approx(weights @ size / weights.sum(), rel=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ("y ~ Bernoulli(plogis(a))", "logistic"),
+        ("y ~ N(ifelse(x > 0, a, 0), 1)", r"if\(condition"),
+        ("y ~ N(a if x > 0 else 0, 1)", r"if\(condition"),
+        ("y ~ N(a*step(x), 1)", "x >= 0"),
+        ("y ~ N(a*(x > 0 & x < 1), 1)", "with and"),
+        ("logit(p) <- a; y ~ Bernoulli(p)", r"logit\(p\) ="),
+        ("y ~ dnorm(a, 1)", "precision="),
+        ("y ~ bernoulli_logit(a)", r"Bernoulli\(logistic"),
+        ("y ~ N(a, 1) T(0,)", "truncate"),
+        ("for (i in 1:n) { y[i] ~ N(a, 1) }", "no loops"),
+        ("y ~ N(a*log.dose, 1)", "back-quotes"),
+        ("y[t] ~ N(a*y[t - 1], 1)", "lag"),
+    ],
+)
+def test_another_tools_spelling_is_refused_with_ours(theirs, ours):
+    with pytest.raises(eb.Error, match=ours):
+        eb.Model(f"a ~ N(0, 1); {theirs}")
+
+
+def test_the_command_takes_levels_and_lists(cli):
+    text = "a ~ N(0, 1); m = a*x*(g = u); y ~ N(m, 1)"
+    values = ("--values", "y=3,1", "--values", "g=u,v", "--values", "x=1")
+    out = cli("fit", text, *values, "--predict", "m", "--at", "g=u", "--at", "x=2").out
+    assert "Normal(mean=3, sd=1.41421)" in out

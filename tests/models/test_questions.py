@@ -1,0 +1,89 @@
+"""Defined names, leaders and statistics in the questions that a posterior answers."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import integrate, special, stats
+
+import exactbayes as eb
+
+VACCINE = eb.Model("t ~ Beta(2, 3); VE = 1 - t/(1 - t); x ~ Binomial(20, t)")
+
+
+def test_a_defined_name_serves_in_a_point_null_and_in_at():
+    fit = VACCINE.fit(x=[4])
+    assert fit.test("VE = 0").bf10 == pytest.approx(
+        stats.betabinom.pmf(4, 20, 2, 3) / stats.binom.pmf(4, 20, 0.5)
+    )
+    above = stats.beta.cdf(0.5, 6, 19)
+    ratio = fit.test("VE = 0", "VE > 0").bf10 / fit.test("VE = 0").bf10
+    assert ratio == pytest.approx(above / stats.beta.cdf(0.5, 2, 3))
+    assert fit["(VE > 0)"].mean() == pytest.approx(above)
+    assert VACCINE.sampling_law("x", at={"VE": [0, 0.5]}).mean() == pytest.approx([10, 20 / 3])
+
+
+def test_a_point_null_that_has_no_one_meaning_is_refused():
+    with pytest.raises(eb.Error, match="own prior must be on"):
+        VACCINE.fit(x=[4]).test("VE = 0", alternative_prior="Unif(0, 1)")
+    two = eb.Model("a ~ N(0, 1); b ~ N(0, 1); d = b - a; x ~ N(a, 1); y ~ N(b, 1)").fit(x=[0], y=[1])
+    with pytest.raises(eb.Error, match="monotone in one parameter"):
+        two.test("d = 0")
+
+
+def test_which_group_leads():
+    arms = [stats.beta(4, 8), stats.beta(5, 7), stats.beta(7, 5)]
+    best = integrate.quad(lambda p: arms[1].pdf(p) * arms[0].cdf(p) * arms[2].cdf(p), 0, 1)[0]
+    worst = integrate.quad(lambda p: arms[1].pdf(p) * arms[0].sf(p) * arms[2].sf(p), 0, 1)[0]
+    model = eb.Model("p[arm] ~ Beta(1, 1); risk[arm] = 1 - p[arm]; y ~ Binomial(10, p[arm])")
+    fit = model.fit(y=[3, 4, 6], arm=["a", "b", "c"])
+    assert fit.prob("p[b] = max(p)") == pytest.approx(best, rel=1e-5)
+    assert fit.prob("max(risk) != risk[b]") == pytest.approx(1 - worst, rel=1e-5)
+    assert fit["risk"].mean() == pytest.approx([1 - arm.mean() for arm in arms])
+    assert eb.abtest([3, 4, 6], [10] * 3).prob("b = max(a, b, c)") == pytest.approx(best)
+
+
+def test_ties_lead_together():
+    fit = eb.Model("k[g] ~ DiscreteUnif(1, 4); y ~ Poisson(k[g])").fit(y=[2, 3, 1], g=["a", "b", "c"])
+    k = np.array(list(product(range(1, 5), repeat=3)))
+    weights = special.softmax(stats.poisson.logpmf([2, 3, 1], k).sum(axis=1))
+    assert fit.prob("k[a] = max(k)") == pytest.approx(weights @ (k[:, 0] == k.max(axis=1)))
+
+
+def test_the_leader_among_the_means_of_an_anova():
+    y = np.random.default_rng(0).normal(np.repeat([0, 3, 3.2], 8))
+    means = eb.anova("y ~ g", {"y": y, "g": np.repeat(list("abc"), 8)}).means("g")
+    assert means.prob("mu[b] = max(mu)") == pytest.approx(means.prob("b >= c"), abs=2e-3)
+
+
+@pytest.mark.parametrize(("n", "level"), [(5, 0.5), (4, 0.5), (6, 0.9), (5, 1)])
+def test_a_sample_quantile_of_counts_against_every_outcome(n, level):
+    outcomes = np.array(list(product(range(4), repeat=n)))
+    chances, values = stats.binom.pmf(outcomes, 3, 0.3).prod(axis=1), np.quantile(outcomes, level, axis=1)
+    law = eb.Model("p ~ Beta(1, 1); y ~ Binomial(3, p)").sampling_law(f"quantile(y, {level})", n, {"p": 0.3})
+    at = np.array([0, 0.5, 1, 1.5, 2.5])
+    assert law.cdf(at) == pytest.approx((values <= at[:, None] + 1e-9) @ chances)
+    assert (law.mean(), law.moment(2)) == pytest.approx((chances @ values, chances @ values**2))
+
+
+def test_the_median_of_exponentials_is_a_sum_of_spacings():
+    for n, weights in ((3, [1 / 3, 1 / 2]), (4, [1 / 4, 1 / 3, 1 / 4])):
+        law, spacings = eb.law(f"median(Exp(1), copies={n})"), " + ".join(f"{w}*Exp(1)" for w in weights)
+        assert law.sf([0.1, 1, 9]) == pytest.approx(eb.law(spacings).sf([0.1, 1, 9]), rel=1e-7)
+        assert law.mean() == pytest.approx(sum(weights))
+        assert eb.simulate(str(law), 20_000, 0).mean() == pytest.approx(sum(weights), rel=0.03)
+
+
+def test_predicted_and_observed_statistics():
+    y = np.array([0, 2, 0, 5, 1, 3])
+    model = eb.Model("r ~ Ga(2); y ~ Poisson(r)")
+    fit, rate = model.fit(y=y), stats.gamma(13, scale=1 / 7)
+    zeros = rate.expect(lambda r: stats.binom.pmf(2, 5, np.exp(-r)))
+    assert fit.predict("sum(y = 0)/m", 5).pmf(0.4) == pytest.approx(zeros)
+    low = rate.expect(lambda r: stats.binom.sf(2, 5, stats.poisson.cdf(1, r)))
+    assert fit.predict("median(y)", 5).cdf(1) == pytest.approx(low)
+    statistic = eb.notation.parse_expression("(quantile(y, 0.9) - median(y))/(1 + sum(y = 0))")
+    expected = [(np.quantile(v, 0.9) - np.median(v)) / (1 + sum(v == 0)) for v in (y[:3], y[3:])]
+    assert model.fit(y=y, by=[0, 0, 0, 1, 1, 1]).observed(statistic) == pytest.approx(expected)
+    with pytest.raises(eb.Error, match="do not tell"):
+        model.fit(y={"n": 6, "sum": 11}).observed(statistic)
