@@ -53,7 +53,7 @@ def test_ties_lead_together():
 def test_the_leader_among_the_means_of_an_anova():
     y = np.random.default_rng(0).normal(np.repeat([0, 3, 3.2], 8))
     means = eb.anova("y ~ g", {"y": y, "g": np.repeat(list("abc"), 8)}).means("g")
-    assert means.prob("mu[b] = max(mu)") == pytest.approx(means.prob("b >= c"), abs=2e-3)
+    assert means.prob("mu[c] = max(mu)") == pytest.approx(means.prob("c >= b"), abs=2e-3)
 
 
 @pytest.mark.parametrize(("n", "level"), [(5, 0.5), (4, 0.5), (6, 0.9), (5, 1)])

@@ -171,7 +171,7 @@ def _comparison(whole: Node, left: Node, op: str, right: Node, parameters: tuple
     expression = _sum({term: other / factor for term, other in terms.items()})
     if isinstance(expression, Call) and expression.name == "abs":
         return _unfolded(whole, expression.arguments[0], region, parameters)
-    return _against_rivals(Event(expression, region))
+    return against_rivals(Event(expression, region))
 
 
 def _without_wholes(node: Node) -> Node:
@@ -190,7 +190,7 @@ def extreme_in(node: Node) -> Call | None:
     return next((each for each in sides if isinstance(each, Call) and each.name in ("min", "max")), None)
 
 
-def _against_rivals(event: Event) -> Event:
+def against_rivals(event: Event) -> Event:
     """`a = max(a, b, c)` as `a >= max(b, c)`, so that no law needs an atom at the tie."""
     gap = event.expression
     if not (isinstance(gap, Binary) and (best := extreme_in(gap))):
@@ -210,7 +210,7 @@ def one_by_one(event: AnyEvent) -> AnyEvent:
     """`a > max(b, c)` as `a > b and a > c`, and its like, whose boundaries are smooth."""
     if isinstance(event, CompoundEvent):
         return CompoundEvent(event.op, tuple(map(one_by_one, event.parts)))
-    if (best := extreme_in(gap := (event := _against_rivals(event)).expression)) is None:
+    if (best := extreme_in(gap := (event := against_rivals(event)).expression)) is None:
         return event
     low, high = event.region.bounds if len(event.region.intervals) == 1 else (0, 0)
     if math.isfinite(low) == math.isfinite(high):

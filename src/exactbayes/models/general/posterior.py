@@ -9,14 +9,16 @@ import numpy as np
 
 from exactbayes.data import listing
 from exactbayes.errors import Error, suggest
-from exactbayes.inference import AnyEvent, Hypothesis, Weight
-from exactbayes.inference.events import extreme_in, is_whole, one_by_one
+from exactbayes.inference import AnyEvent, Event, Hypothesis, Weight
+from exactbayes.inference.events import against_rivals, extreme_in, is_whole, one_by_one
 from exactbayes.laws import Dirichlet, Law, Mapped, Stack, inputs
 from exactbayes.laws.algebra import law_of
+from exactbayes.laws.smoothing import alone
 from exactbayes.models.binding import Data, ImpossibleData, rebind
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.conjugate import DirichletCollapse
 from exactbayes.models.general.fixing import fixing
+from exactbayes.models.general.lifted import Conditional
 from exactbayes.models.general.problem import Problem, element_name, problem_of
 from exactbayes.models.general.solution import Cases, Solution, mapped, weight_of
 from exactbayes.models.general.solver import DEPTH, Solver
@@ -196,7 +198,7 @@ class GeneralPosterior(ModelPosterior):
             if isinstance(law, WalkedLaw):
                 return weight
         else:
-            weight = self.solution.log_prob(self._plain(event))
+            weight = self._among_independent(event) or self.solution.log_prob(self._plain(event))
         if not self._walked or weight.log > -DEPTH / 2:
             return weight
         # So rare an event may lie among the discrete values that were left out as negligible.
@@ -205,6 +207,23 @@ class GeneralPosterior(ModelPosterior):
             return weight
         depth = min(DEPTH - float(weight.log), _DEEPEST)
         return self._solver(depth).solve(self.problem).log_prob(self._plain(event))
+
+    def _among_independent(self, event: AnyEvent) -> Weight | None:
+        """A race between elements that each have a law of their own is one integral, or one sum."""
+        if isinstance(event, Event):
+            race = against_rivals(event.map(lambda node: self._flattened(self.model.of_parameters(node))))
+            for part in self.solution.parts:
+                if (
+                    isinstance(part, Block)
+                    and not part.free
+                    and names(race.expression).keys() <= part.elements
+                ):
+                    written, given = Conditional(part, race.expression, {}).parts({})
+                    if written == race.expression and all(
+                        law.method == "closed form" for law in given.laws.values()
+                    ):
+                        return weight_of(alone(law_of(written, given.bindings)), race.region)
+        return None
 
     def _plain(self, event: AnyEvent) -> AnyEvent:
         return one_by_one(mapped(event, lambda node: self._flattened(self.model.of_parameters(node))))
