@@ -32,6 +32,8 @@ EACH_FAMILY = {
     "NegativeBinomial": "NegativeBinomial(successes=2.5, p=0.3)",
     "BetaBinomial": "BetaBinomial(9, 2, 3)",
     "DiscreteUniform": "DiscreteUnif(-1, 4)",
+    "Hypergeometric": "Hypergeometric(total=20, marked=8, drawn=7)",
+    "Ordinal": "Ordinal(N(0, 1), cuts=[-1, 0.5])",
     "Point": "Point(2)",
     "Mixture": "Mixture([0.2, 0.8], [Point(0), Ga(2)])",
     "Dirichlet": "p ~ Dirichlet([1, 2, 3]); p[0] - p[1]",

@@ -23,6 +23,12 @@ def test_a_defined_name_serves_in_a_point_null_and_in_at():
     assert VACCINE.sampling_law("x", at={"VE": [0, 0.5]}).mean() == pytest.approx([10, 20 / 3])
 
 
+def test_a_rule_summarises_a_defined_name_and_not_the_data():
+    fit = VACCINE.fit(x=[4])
+    for rule, value in (("median(VE)", fit["VE"].median()), ("sd(VE)", fit["VE"].std()), ("median(x)", 4)):
+        assert fit.test("VE < 0").decide(f"abs({rule} - {value}) < 1e-9").reject
+
+
 def test_a_point_null_that_has_no_one_meaning_is_refused():
     with pytest.raises(eb.Error, match="own prior must be on"):
         VACCINE.fit(x=[4]).test("VE = 0", alternative_prior="Unif(0, 1)")

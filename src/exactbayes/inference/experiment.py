@@ -12,7 +12,7 @@ from exactbayes.inference.events import AnyEvent, Event, as_event
 from exactbayes.inference.hypotheses import Hypotheses, set_up
 from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra import law_of
-from exactbayes.notation import Node, free_names, unknown_name
+from exactbayes.notation import STATISTICS, Call, Node, free_names, is_statistic, names, unknown_name
 
 if TYPE_CHECKING:
     from exactbayes.inference.sampling import Sampling
@@ -49,6 +49,11 @@ class Experiment(ABC):
     def event(self, node: Node) -> AnyEvent:
         """The event that a comparison describes."""
         return as_event(node, self.parameters)
+
+    def is_of_the_data(self, leaf: Node) -> bool:
+        """`sd(x)` is a statistic of the data, while `sd(p)` summarises the posterior."""
+        is_summed = isinstance(leaf, Call) and is_statistic(leaf) and leaf.name in STATISTICS
+        return is_summed and names(leaf).keys().isdisjoint(name.partition("[")[0] for name in self.parameters)
 
     def restated(self, event: AnyEvent) -> AnyEvent:
         """An event about a defined name as one about the parameter of which that is a monotone function, if any."""

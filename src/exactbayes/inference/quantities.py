@@ -12,7 +12,7 @@ from exactbayes.arrays import Real
 from exactbayes.errors import Error
 from exactbayes.inference.events import as_event
 from exactbayes.inference.hypotheses import Hypotheses
-from exactbayes.notation import Call, Name, Node, evaluate, is_pointwise, is_statistic, names
+from exactbayes.notation import Call, Name, Node, evaluate, is_pointwise
 
 if TYPE_CHECKING:
     from exactbayes.inference.posterior import Posterior
@@ -30,11 +30,6 @@ def leaves(quantity: Node) -> Iterator[Node]:
     else:
         for child in quantity.children:
             yield from leaves(child)
-
-
-def is_of_the_data(leaf: Node, parameters: tuple[str, ...]) -> bool:
-    """`sd(x)` is a statistic of the data, while `sd(p)` summarises the posterior."""
-    return is_statistic(leaf) and not names(leaf).keys() & {name.partition("[")[0] for name in parameters}
 
 
 class Situation:
@@ -99,7 +94,7 @@ class Situation:
             raise call.refuse("Expected a quantity, such as p0, bf10, P(event), E(theta) or sum(x).")
         if call.name == "P":
             return np.exp(self.log_prob(call.arguments[0]))
-        if self.fitted is not None and is_of_the_data(call, self.fitted.parameters):
+        if self.fitted is not None and self.fitted.experiment.is_of_the_data(call):
             return self.fitted.observed(call)
         law = self.posterior.law_of(call.arguments[0])
         if call.name == "width":

@@ -14,9 +14,10 @@ from scipy.special import logit
 from exactbayes.arrays import Real
 from exactbayes.errors import Error
 from exactbayes.inference.events import MIRRORED, Event
+from exactbayes.inference.experiment import Experiment
 from exactbayes.inference.hypotheses import Hypotheses
 from exactbayes.inference.losses import ZeroOneLoss
-from exactbayes.inference.quantities import OF_THE_TEST, PREDICTIVE_POWER, Situation, is_of_the_data, leaves
+from exactbayes.inference.quantities import OF_THE_TEST, PREDICTIVE_POWER, Situation, leaves
 from exactbayes.laws import Region
 from exactbayes.notation import (
     Binary,
@@ -184,9 +185,9 @@ class Rule:
     def uses_predictive_power(self) -> bool:
         return Name(PREDICTIVE_POWER) in self.leaves
 
-    def statistics(self, parameters: tuple[str, ...]) -> tuple[Node, ...]:
+    def statistics(self, experiment: Experiment) -> tuple[Node, ...]:
         """The statistics of the data that it uses."""
-        return tuple(leaf for leaf in self.leaves if is_of_the_data(leaf, parameters))
+        return tuple(filter(experiment.is_of_the_data, self.leaves))
 
     def with_conditions(self, conditions: Sequence[Condition]) -> Rule:
         """The same joins on other conditions, such as ones with other thresholds."""

@@ -265,6 +265,10 @@ class Model(Experiment, Result):
         numbers = {name: Number(v) for name, v in self.graph.constants.items() if isinstance(v, float)}
         return super().event(notation.substitute(node, numbers) if numbers else node)
 
+    def is_of_the_data(self, leaf: Node) -> bool:
+        used = notation.names(self.graph.inline(leaf)).keys() if notation.is_statistic(leaf) else set()
+        return used.isdisjoint(self.graph.parameters) and not used.isdisjoint(self.graph.observed)
+
     def restated(self, event: AnyEvent) -> AnyEvent:
         if event.parameter not in self.graph.definitions:
             return event

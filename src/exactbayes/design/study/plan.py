@@ -90,8 +90,7 @@ class Plan:
     @cached_property
     def statistics(self) -> tuple[Node, ...]:
         """The statistics of the data that the rules use."""
-        parameters = self.experiment.parameters
-        return tuple(dict.fromkeys(node for rule in self.rules for node in rule.statistics(parameters)))
+        return tuple(dict.fromkeys(node for rule in self.rules for node in rule.statistics(self.experiment)))
 
     @cached_property
     def sampling(self) -> Sampling:
