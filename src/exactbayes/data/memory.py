@@ -49,6 +49,11 @@ class MemoryTable(Table):
         column = self.find(column)
         return factor_of(self._labels.get(column, self._cells_of(column)), self._title(column))
 
+    def is_categorical(self, column: str) -> bool:
+        cells = self._cells_of(self.find(column))
+        kind = type(getattr(cells, "dtype", getattr(cells, "type", None))).__name__
+        return kind in ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")
+
     def _cells_of(self, column: str) -> Any:
         return self._cells[column]
 

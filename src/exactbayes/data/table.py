@@ -57,6 +57,10 @@ class Table(ABC):
         """A column as levels and codes."""
         return self.load(labels=[column]).factor(column)
 
+    def is_categorical(self, column: str) -> bool:
+        """Whether a frame declares the column to hold categories, even if they are numbers."""
+        return False
+
     def labels(self, column: str) -> Labels:
         """A column as text, None where missing."""
         return self.factor(column).labels

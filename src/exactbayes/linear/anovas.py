@@ -61,7 +61,7 @@ def anova(
     if random_slopes not in (True, False):
         raise Error(f"random_slopes is True or False, not {random_slopes!r}.")
     table = open_table(data)
-    response, terms = parse_formula(formula, table.find, table.columns)
+    response, terms, *_ = parse_formula(formula, table.find, table.columns)
     subjects, measured = _columns(random, "random", table), _columns(covariates, "covariates", table)
     measured += [variable for variable in variables_of(terms) if variable.column is None]
     terms = _checked_terms(response, terms, subjects, measured)

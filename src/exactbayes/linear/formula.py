@@ -1,11 +1,11 @@
-"""R-style formulas: `y ~ a*b + log(x) - a:b`. They are parsed, never evaluated."""
+"""R-style formulas: `y ~ a*b + log(x) - a:b + (1 | g)`. They are parsed, never evaluated."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, reduce
 from itertools import accumulate
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
@@ -28,7 +28,8 @@ MAX_TERMS = 256
 _NAME = r"(?:[^\W\d]|\.[^\W\d])[\w.]*"
 _GRAMMAR = rf"""
 formula: (sum "~")? sum
-sum: SIGN? product (SIGN product)*
+sum: SIGN? (product | grouping) (SIGN (product | grouping))*
+grouping: "(" sum BAR interaction ("/" interaction)* ")"
 product: interaction ("*" interaction)*
 interaction: power (":" power)*
 power: atom ("^" NUMBER)?
@@ -36,6 +37,7 @@ power: atom ("^" NUMBER)?
 call: NAME "(" (ARITHMETIC | _bracketed)* ")"
 _bracketed: "(" (ARITHMETIC | _bracketed)* ")"
 SIGN: "+" | "-"
+BAR: "||" | "|"
 DOT: "."
 NAME: /{_NAME}/
 QUOTED: /`[^`]+`/
@@ -44,6 +46,12 @@ ARITHMETIC.-1: /(`[^`]+`|[^()`])+/
 %ignore /\s+/
 """
 _COLUMN_IN_ARITHMETIC = re.compile(rf"`[^`]+`|(?<![\w.])(?>{_NAME})(?!\s*\()")
+_FACTOR = re.compile(rf"(?:C|factor|as\.factor) ?\( ?(`[^`]+`|{_NAME}) ?(?:, ?ref ?= ?(.+?) ?)?\)")
+_OPTIONS_OF_GLM = {
+    "offset": "For offset(log(t)), give glm exposure='t'.",
+    "cbind": "Write the successes as the response, and give glm trials=.",
+    "Surv": "Write the time as the response, and give glm event=.",
+}
 
 
 @dataclass(frozen=True)
@@ -93,8 +101,26 @@ Terms: TypeAlias = list[FormulaTerm]
 Finder: TypeAlias = Callable[[str], str]
 
 
-def parse_formula(text: str, find: Finder, columns: Sequence[str]) -> tuple[Variate, Terms]:
-    """The response and the terms, main effects first. `find` spells a column as the data do."""
+class Grouping(NamedTuple):
+    """`(1 + x | g)`: the intercept and some slopes vary between the groups that a term's columns make."""
+
+    by: FormulaTerm
+    slopes: Terms
+    has_intercept: bool
+    is_correlated: bool
+
+
+class Formula(NamedTuple):
+    """`terms` has main effects first. `factors` has the columns in `C()`, each with any reference level."""
+
+    response: Variate
+    terms: Terms
+    factors: dict[str, str | None]
+    groupings: list[Grouping]
+
+
+def parse_formula(text: str, find: Finder, columns: Sequence[str], *, mixed: bool = False) -> Formula:
+    """`find` spells a column as the data do. Only a `mixed` formula may have groupings, or no term."""
     *left, right = _parse(text).children
     if not left:
         raise Error(
@@ -104,13 +130,19 @@ def parse_formula(text: str, find: Finder, columns: Sequence[str]) -> tuple[Vari
     if len(responses) != 1 or len(responses[0].variables) != 1:
         raise _span(text, left[0]).refuse("The response is one column. For arithmetic, write I(a - b) ~ ...")
     (response,) = responses[0].variables
-    rest = [Variate.of(column) for column in columns if column and column not in names(response.node)]
-    terms = _Expansion(text, find, rest).terms(right)
-    if any(response in term.variables for term in terms):
+    used = set(names(response.node))
+    for grouping in right.find_data("grouping"):
+        if not mixed:
+            raise _span(text, grouping).refuse("Name a random factor's column in random= of anova, or use glm.")
+        for part in grouping.children[2:]:
+            used.update(*(names(term.product) for term in _Expansion(text, find, ()).terms(part)))
+    expansion = _Expansion(text, find, [Variate.of(each) for each in columns if each and each not in used])
+    terms, groupings = expansion.terms(right), expansion.groupings
+    if response in variables_of([*terms, *(term for each in groupings for term in (each.by, *each.slopes))]):
         raise _span(text, right).refuse(f"{response.label} is the response, so it cannot be a term as well.")
-    if not terms:
+    if not (terms or mixed):
         raise _span(text, right).refuse("The formula leaves no terms to compare. Name at least one.")
-    return response, sorted(terms, key=lambda term: len(term.variables))
+    return Formula(response, sorted(terms, key=lambda term: len(term.variables)), expansion.factors, groupings)
 
 
 def parse_terms(text: str, find: Finder, rest: Sequence[Variate]) -> Terms:
@@ -142,7 +174,7 @@ def _parse(text: str) -> Any:
         if ended:
             advice = "The formula ends too soon."
         elif text[place] in "|/%":
-            advice = "For a random or nested factor, name its column in random= of anova."
+            advice = "Add a group's effects in glm as + (1 | g) or + (1 | a/b). In anova, name it in random=."
         else:
             advice = "Terms are joined by + - * : and ^. Put a name with spaces or signs in `backquotes`."
         raise Span(text, place, place + 1).refuse(advice) from None
@@ -158,6 +190,10 @@ class _Expansion:
 
     def __init__(self, text: str, find: Finder, rest: Sequence[Variate]) -> None:
         self._text, self._find, self._others = text, find, rest
+        self.factors: dict[str, str | None] = {}
+        self.groupings: list[Grouping] = []
+        # None outside a grouping, where the intercept cannot be taken out.
+        self._has_intercept: bool | None = None
 
     def terms(self, tree: Tree[Any]) -> Terms:
         return self._limited(tree, getattr(self, f"_{tree.data}")(tree, *tree.children))
@@ -178,12 +214,29 @@ class _Expansion:
             these = self.terms(part)
             if sign != "-":
                 terms = self._limited(tree, terms + these)
+            elif part.data == "grouping":
+                raise _span(self._text, part).refuse("A group's effects can only be added.")
+            elif not these and self._has_intercept is not None:
+                self._has_intercept = False
             elif not these:
                 raise _span(self._text, part).refuse("Every model has an intercept; it cannot be taken out.")
             else:
                 removed = set(these)
                 terms = [term for term in terms if term not in removed]
         return terms
+
+    def _grouping(self, tree: Tree[Any], varying: Any, bar: str, *nesting: Any) -> Terms:
+        if self._has_intercept is not None:
+            raise _span(self._text, tree).refuse("Write each grouping apart, as in (1 | a) + (1 | b).")
+        self._has_intercept = True
+        slopes, has_intercept = self.terms(varying), self._has_intercept
+        self._has_intercept, levels = None, [self.terms(part) for part in nesting]
+        are_columns = all(len(each) == 1 and all(v.column for v in each[0].variables) for each in levels)
+        if not (are_columns and (slopes or has_intercept)):
+            raise _span(self._text, tree).refuse("Write what varies, a bar and a column, as in (1 + x | g).")
+        nested = accumulate((each[0] for each in levels), FormulaTerm.__mul__)
+        self.groupings += [Grouping(by, slopes, has_intercept, bar == "|") for by in nested]
+        return []
 
     def _product(self, tree: Tree[Any], *parts: Any) -> Terms:
         return reduce(lambda left, right: self._crossed(tree, left, right), map(self.terms, parts))
@@ -208,7 +261,9 @@ class _Expansion:
         return self._limited(tree, left + right + self._limited(tree, (a * b for a in left for b in right)))
 
     def _intercept(self, tree: Tree[Any], number: str) -> Terms:
-        if number != "1":
+        if number == "0" and self._has_intercept is not None:
+            self._has_intercept = False
+        elif number != "1":
             raise _span(self._text, tree).refuse(
                 "The only number that is a term is 1, the intercept, which every model has. "
                 "Put a column with this name in `backquotes`."
@@ -227,12 +282,21 @@ class _Expansion:
     def _call(self, tree: Tree[Any], function: str, *_: Any) -> Terms:
         span = _span(self._text, tree)
         written = " ".join(self._text[span.start : span.end].split())
+        if factor := _FACTOR.fullmatch(written):
+            terms = self._column(tree, factor[1])
+            column, level = str(terms[0].variables[0].column), factor[2]
+            if level and level[0] == level[-1] and level[0] in "\"'`":
+                level = level[1:-1]
+            self.factors[column] = level or self.factors.get(column)
+            return terms
+        if function in _OPTIONS_OF_GLM:
+            raise span.refuse(_OPTIONS_OF_GLM[function])
         try:
             node = self._arithmetic(written[1:] if function == "I" else written)
         except _NotArithmetic:
             raise span.refuse(
                 "A term may use abs, sqrt, exp, log, logit, and arithmetic inside I(...). "
-                "In anova, columns are factors as they stand, and random= names the random ones."
+                "C(x) and C(x, ref=level) make a factor. In anova, random= names the random ones."
             ) from None
         except Error as refusal:
             raise span.refuse(str(refusal)) from None

@@ -19,6 +19,7 @@ from exactbayes.models.general.block import Block
 from exactbayes.models.general.lifted import Conditional, Lifted
 from exactbayes.models.general.outer import Counted
 from exactbayes.models.graph.location_scale import SYMMETRIC
+from exactbayes.models.symbolic import Values
 from exactbayes.notation import (
     Binary,
     Call,
@@ -208,6 +209,16 @@ class Solution:
             return mixture_over(lifted.space, partial(lifted.law, node))
         return lifted.space.law_of(partial(lifted.value, node), any(map(_divides, walk(node))))
 
+    def law_of_function(self, function: Callable[[Floats], Floats], elements: Sequence[str]) -> Law:
+        """The law of a function with no pole, which takes a row of these elements' values for each point."""
+        node = substitute(Items(tuple(map(Name, elements))), self.known)
+        if not (parts := self._parts_of(node)):
+            return Point(function(evaluate(node, {})[None])[0])
+        if (cases := self._split(parts)) is not None:
+            return _mixture(cases.log_weights, [each.law_of_function(function, elements) for each in cases.members])
+        lifted = Lifted([part for part in parts if isinstance(part, Block)], [node], self.constants)
+        return lifted.space.law_of(partial(_composed, function, partial(lifted.value, node)), False)
+
     def _is_random(self, node: Node) -> bool:
         """Whether it still has a law when every parameter has a value."""
         return not is_arithmetic(node) or not self.constants.keys().isdisjoint(names(node))
@@ -249,6 +260,10 @@ def weight_of(law: Law, region: Region) -> Weight:
     if isinstance(law, SampledLaw | Mixed):
         return Weight(*law.log_prob_with_error(region), law.method)
     return Weight(law.log_prob(region), law.error, law.method)
+
+
+def _composed(outer: Callable[[Floats], Floats], inner: Callable[[Values], Floats], values: Values) -> Floats:
+    return outer(inner(values))
 
 
 def _divides(node: Node) -> bool:

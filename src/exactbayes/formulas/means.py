@@ -1,0 +1,100 @@
+"""The mean response over the fitted rows, with some of their columns set to other values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exactbayes.data import Factor, listing
+from exactbayes.errors import Error, suggest
+from exactbayes.linear.coding import Columns, Part, require_values
+from exactbayes.models.general.averages import AREA, RowSum
+from exactbayes.models.general.terms import Rows
+from exactbayes.notation import Call, Name, Node, parse_expression, substitute
+
+if TYPE_CHECKING:
+    from exactbayes.formulas.posterior import FormulaPosterior
+
+
+class Means:
+    """Of the response; for survival times, of surviving past `time`, or of the time up to `until`."""
+
+    def __init__(self, fit: FormulaPosterior, time: float | None = None, until: float | None = None) -> None:
+        self.fit, self.layout, self.writer = fit, fit.model.layout, fit.model.writer
+        if not self.layout.is_survival and (time, until) != (None, None):
+            raise Error(f"This is for survival times, and the family is {self.layout.kind}.")
+        if None not in (time, until) or not all(each is None or 0 < each < np.inf for each in (time, until)):
+            raise Error("Give one positive time: the one to survive past, or the one to count until.")
+        self._parts: dict[Part, str] = {}
+        self.is_chance = time is not None or self.layout.kind == "binomial"
+        self.node = self._of_times(time, until) if self.layout.is_survival else parse_expression(self._of_values())
+        response = self.layout.response
+        if time is not None:
+            self.name = f"P({response} > {time:g})"
+        else:
+            self.name = f"mean of min({response}, {until:g})" if until else f"mean of {response}"
+
+    def _spelt(self, part: Part) -> str:
+        if part not in self._parts:
+            self._parts[part] = self.writer.fresh("x")
+        return self._parts[part]
+
+    def _of_values(self) -> str:
+        words = self.writer.words() | {"eta": f"({self.writer.predictor(self._spelt)})"}
+        if self.layout.kind == "ordinal":
+            return "1 + " + " + ".join(f"logistic({words['eta']} - {cut})" for cut in words["cuts"].split(", "))
+        if "exposure" in self.layout.given:
+            words["exposure"] = self._spelt(Part(Name(self.layout.given["exposure"]))) + "*"
+        return self.layout.family.mean.format_map(words)
+
+    def _of_times(self, time: float | None, until: float | None) -> Node:
+        """The cumulative hazard grows by exp(eta) times the growth of t^shape, piece by piece."""
+        end, unit = time or until or np.inf, float(self.writer.words()["time"].rstrip("*") or 1)
+        edges = [float(each) / unit for each in (*self.layout.edges[self.layout.edges < end], end)]
+        power, hazard, total, areas = self.writer.names.get("shape", "1"), "0", [], dict[str, Node]()
+        for piece, (low, high) in enumerate(pairwise(edges)):
+            rate = f"exp({self.writer.predictor(self._spelt, piece)})"
+            areas[name := self.writer.fresh(AREA)] = Call(AREA, parse_expression(f"[{rate}, {power}, {low!r}, {high!r}]").children)
+            total.append(f"{unit!r}*exp(-({hazard}))*{name}")
+            hazard += f" + {rate}*({high!r}^{power}{f' - {low!r}^{power}' * (low > 0)})"
+        return substitute(parse_expression(f"exp(-({hazard}))" if time else " + ".join(total)), areas)
+
+    def rows(self, settings: Mapping[str, Any], chosen: Any = slice(None)) -> Rows:
+        """Some fitted rows, with weights that sum to one. Each keeps its own groups, unless those are set."""
+        layout, fit = self.layout, self.fit
+        columns = fit.rows.columns.take(chosen)
+        new = new_rows(fit, settings)
+        columns = Columns(
+            columns.numbers | {name: np.repeat(each, len(columns)) for name, each in new.numbers.items()},
+            columns.factors | {k: Factor(each.levels, np.repeat(each.codes, len(columns))) for k, each in new.factors.items()},
+        )
+        columns, codes = layout.with_nested(columns), {}
+        for name, parameter in fit.graph.parameters.items():
+            if parameter.index:
+                index = next(each.index for each in layout.groups if self.writer.columns[each.index] == parameter.index)
+                codes[name] = columns.within({index: fit.bound.levels[parameter.index]}).factors[index].codes
+        values = {name: columns.value(part) for part, name in self._parts.items()}
+        for part, name in self._parts.items():
+            require_values(str(part.node), np.isfinite(values[name]))
+        weights = layout.option(columns, "trials")
+        return Rows(weights / weights.sum(), values, codes)
+
+    def total(self, rows: Rows) -> RowSum:
+        return RowSum(self.fit.solved, self.node, rows)
+
+
+def new_rows(fit: FormulaPosterior, data: Any, needed: bool = False) -> Columns:
+    """The formula's columns in new rows. Only groups, trials and exposure may be left out of those that are `needed`."""
+    layout = fit.model.layout
+    amounts = [layout.given[each] for each in ("trials", "exposure") if each in layout.given]
+    numbers, labels = [*layout.numeric, *amounts], [*layout.labelled, *layout.grouping]
+    if isinstance(data, Mapping):
+        known = [*numbers, *labels]
+        for name in () if needed else data.keys() - set(known):
+            raise Error(f"The formula has no column {name}.{suggest(name, known)} It has: {listing(known)}.")
+    required = {*layout.numeric, *layout.labelled} if needed else ()
+    numbers, labels = ([each for each in own if each in required or each in data] for own in (numbers, labels))
+    return layout.with_nested(Columns.new(data, numbers, labels).within(layout.levels))

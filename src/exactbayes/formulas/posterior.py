@@ -1,0 +1,314 @@
+"""The posterior of a formula's model, under its labels, and what people ask of a regression next."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exactbayes.data import as_numbers, find_label, listing, open_table
+from exactbayes.errors import Error
+from exactbayes.formulas.layout import Rows
+from exactbayes.formulas.means import Means, new_rows
+from exactbayes.formulas.notes import prior_decides
+from exactbayes.inference import AnyEvent, Hypothesis, Posterior, Sensitivity, Summary, Weight, ZeroOneLoss
+from exactbayes.laws import Law, Stack
+from exactbayes.linear.space import Listed, ModelSpace, kept_terms
+from exactbayes.models.comparing import ModelComparison
+from exactbayes.models.general.averages import law_of_sums
+from exactbayes.models.general.posterior import GeneralPosterior
+from exactbayes.models.graph.statements import unindexed
+from exactbayes.models.posterior import ModelPosterior
+from exactbayes.models.predictive.laws import predict
+from exactbayes.notation import Index, Name, Node, evaluate, parse_expression
+from exactbayes.progress import count_posteriors, with_progress
+from exactbayes.results import Method, Step, recorded
+
+if TYPE_CHECKING:
+    from exactbayes.formulas.model import FormulaModel
+
+MOST_SUBMODELS = 256
+MOST_ROWS = 2000
+_SCALES = {"difference": "", "ratio": "b/a", "odds ratio": "b/(1 - b)/(a/(1 - a))"}
+
+
+@dataclass(frozen=True)
+class Omission(Hypothesis):
+    """The model `without` the parameters that have these labels."""
+
+    without: frozenset[str] = frozenset()
+
+
+@dataclass(repr=False, eq=False)
+class Coefficients(Summary):
+    """A summary whose coefficients also have a `ratio`, the median of their exponential, with its low and high ends."""
+
+    ratio: str = ""
+
+    def table(self) -> dict[str, Any]:
+        keys = ("ratio", "ratio_low", "ratio_high") if self.ratio else ()
+        return super().table() | {key: np.array([row.get(key, np.nan) for row in self.rows.values()]) for key in keys}
+
+
+class FormulaPosterior(ModelPosterior):
+    """The result of `glm`. Its parameters go by their labels, such as `race[white]` and `sd_clinic`."""
+
+    model: FormulaModel
+
+    def __init__(self, model: FormulaModel, fitted: Posterior, rows: Rows) -> None:
+        assert isinstance(fitted, ModelPosterior)
+        super().__init__(model, fitted.bound, fitted.forced)
+        self._fitted, self.rows, self.data = fitted, rows, rows.used
+        self._without: dict[frozenset[str], FormulaPosterior] = {}
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(self.model.labels)
+
+    @property
+    def method(self) -> Method:
+        return self._fitted.method
+
+    @property
+    def error(self) -> Any:
+        return self._fitted.error
+
+    @property
+    def modes(self) -> int:
+        return self._fitted.modes
+
+    @cached_property
+    def solved(self) -> GeneralPosterior:
+        return self._fitted if isinstance(self._fitted, GeneralPosterior) else GeneralPosterior(self.model, self.bound)
+
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        """The groups of each effect, such as u_clinic, in the order of its laws and draws."""
+        writer = self.model.writer
+        return {name: self.bound.levels[writer.columns[group.index]] for name, group in writer.effects.items()}
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Where the data say nothing, so that the prior decides."""
+        return prior_decides(self.model.writer, self.rows.columns)
+
+    def log_marginal(self) -> tuple[Any, Any]:
+        return self._fitted.log_marginal()
+
+    def steps(self) -> list[Step]:
+        return self._fitted.steps()
+
+    def law_of(self, expression: Node) -> Law:
+        if isinstance(expression, Name) and expression.id in self.levels:
+            return Stack([self.law_of(Index(expression.id, Name(each))) for each in self.levels[expression.id]])
+        return self._fitted.law_of(self.model.named(expression))
+
+    def groups_of(self, name: str) -> tuple[str, dict[int, str]] | None:
+        group = self.model.writer.effects.get(name)
+        return group and (group.label, dict(enumerate(self.levels[name])))
+
+    @recorded
+    def __getitem__(self, expression: str) -> Law:
+        law = self.law_of(self.model.parsed(expression))
+        law.quantity = expression
+        return self._labelled(law)
+
+    def log_prob_of(self, event: AnyEvent) -> Any:
+        return self._fitted.log_prob_of(event.map(self.model.named))
+
+    def log_weight(self, hypothesis: Hypothesis) -> Weight:
+        if isinstance(hypothesis, Omission):
+            pair = {hypothesis.label: self.without(hypothesis.without), "the full model": self}
+            compared = ModelComparison({name: each.model for name, each in pair.items()}, pair, None)
+            return Weight(compared.log_bf(*pair), compared.error, compared.method)
+        return Weight(0.0) if hypothesis.event is None else self._fitted.log_weight(hypothesis)
+
+    def without(self, labels: frozenset[str]) -> FormulaPosterior:
+        """The posterior of the same rows with some parameters at zero."""
+        if labels and labels not in self._without:
+            count_posteriors(1)
+            self._without[labels] = self._under(self.model.rewritten(without=labels))
+        return self._without[labels] if labels else self
+
+    def _under(self, model: Any) -> FormulaPosterior:
+        found: FormulaPosterior = model.posterior_on(self.rows, "quadrature" if self.forced else None)
+        return found
+
+    @recorded
+    def update(self, data: Any = None, by: Any = None, **values: Any) -> Posterior:
+        """The posterior after more rows, under the priors that the first ones set."""
+        if by is not None:
+            raise Error("For one posterior a group, give all of the rows to model.fit with by=.")
+        more = self.model.layout.read(open_table(values if data is None else data))
+        return self.model.posterior_on(Rows(self.rows.columns.joined(more.columns), self.rows.used + more.used))
+
+    @recorded
+    def summary(self, *expressions: str, level: float = 0.95) -> Coefficients:
+        """The table of coefficients, with odds, rate or hazard ratios where those are the custom."""
+        plain, ratio = super().summary(*expressions, level=level), ""
+        for label, row in plain.rows.items():
+            if self.model.writer.kinds.get(label) == "coefficients" and (ratio := self.model.layout.family.ratio):
+                with np.errstate(over="ignore"):
+                    ends = np.exp([row["median"], row["low"], row["high"]]).tolist()
+                row.update(zip(("ratio", "ratio_low", "ratio_high"), ends, strict=True))
+        return Coefficients(**{each.name: getattr(plain, each.name) for each in fields(plain)}, ratio=ratio)
+
+    def sensitivity(self, of: str | ZeroOneLoss | None = None, /, **constants: Any) -> Sensitivity:
+        first = next((each.label for each in self.model.writer.predictors), self.parameters[0])
+        return super().sensitivity(of or f"median({Name(first.replace('`', ''))})", **constants)
+
+    def sample(self, size: int = 1000, rng: Any = None) -> dict[str, Any]:
+        """Independent draws by label. A group effect has its groups along a last axis, in the order of `levels`."""
+        draws, names = self._fitted.sample(size, rng), self.model.labels | {each: each for each in self.levels}
+        return {label: evaluate(unindexed(self.graph.inline(Name(name))), draws) for label, name in names.items()}
+
+    @recorded
+    @with_progress
+    def submodels(self, keep: Listed = None) -> Submodels:
+        """Compare the models with every subset of the fixed terms. An interaction keeps its parts.
+
+        Args:
+            keep: Terms that every model has.
+        """
+        formula, predictors = self.model.layout.formula, self.model.writer.predictors
+        if not (terms := list(dict.fromkeys(each.term for each in predictors))):
+            raise Error("The formula has no fixed terms to leave out.")
+        columns = open_table({name: [] for name in self.model.writer.columns})
+        space = ModelSpace(formula.response, terms, kept_terms(keep, terms, columns), MOST_SUBMODELS)
+        posteriors = {
+            name: self.without(frozenset(each.label for each in predictors if not has[space.terms.index(each.term)]))
+            for name, has in zip(space, space.includes, strict=True)
+        }
+        return Submodels(space, posteriors)
+
+    @recorded
+    @with_progress
+    def predict(self, statistic: Any = None, m: Any = 1, data: Any = None, **columns: Any) -> Law:
+        """The law of the response in new rows. A group that is not given, or was not seen, is a new one.
+
+        Args:
+            statistic: The response by default, "mu" for its mean, or a statistic of `m` responses. Or the `data`.
+            data: The new rows as a file, a mapping or a data frame, if their columns are not given by name.
+        """
+        layout, writer = self.model.layout, self.model.writer
+        if not isinstance(statistic, str | None) or (data is None and not columns and os.path.isfile(statistic or "")):
+            statistic, data = None, statistic
+        if len(layout.edges) > 2:
+            raise Error("With breaks=, ask for survival() or restricted_mean(), which take the columns too.")
+        if columns:
+            new_rows(self, columns)
+        data = columns if data is None else data if isinstance(data, Mapping) else open_table(data)
+        new = new_rows(self, data, needed=True)
+        if len(new) > MOST_ROWS:
+            raise Error(f"There are {len(new):,} new rows; the limit is {MOST_ROWS:,}.")
+        text = writer.quoted(layout.response) if statistic in (None, layout.response) else statistic
+        values = {name: each.labels for name, each in new.factors.items()} | new.numbers
+        seen = {each.index: self.bound.levels.get(writer.columns[each.index], ()) for each in layout.groups}
+        laws = []
+        for k in range(len(new)):
+            row = {name: each[k] for name, each in values.items() if name not in seen}
+            for index in seen.keys() & values.keys():
+                with suppress(Error):
+                    row[index] = seen[index][find_label(values[index][k], seen[index], index)]
+            given = {writer.columns[name]: each for name, each in row.items() if writer.columns[name] in self.model.inputs}
+            laws.append(predict(self._fitted, text, m, given))
+        is_lone = isinstance(data, Mapping) and not any(map(np.ndim, data.values()))
+        return _batch(laws, statistic or layout.response, None if is_lone else columns or {"row": range(len(laws))})
+
+    @recorded
+    def average(self, *, time: float | None = None, until: float | None = None, **columns: Any) -> Law:
+        """The law of the mean response over the fitted rows, with some columns set. A list gives a batch.
+
+        Args:
+            time: For survival times, average the chance of surviving past this one.
+            until: For survival times, count them only up to this one.
+        """
+        return self._average(Means(self, time, until), columns)
+
+    def _average(self, means: Means, columns: Mapping[str, Any]) -> Law:
+        lists = {name: list(each) for name, each in columns.items() if np.ndim(each)}
+        settings = [{**columns, **{name: each[k] for name, each in lists.items()}} for k in range(len(new_rows(self, columns)))]
+        laws = [law_of_sums(self.solved, Name("a"), {"a": means.total(means.rows(each))}) for each in settings]
+        return _batch(laws, means.name, lists or None)
+
+    @recorded
+    def survival(self, times: Any, /, **columns: Any) -> Law:
+        """The law of the share of the rows that survives past each time, with some columns set."""
+        if np.ndim(times) and any(map(np.ndim, columns.values())):
+            raise Error("Give a list of times or lists of a column's values, not both.")
+        laws = [self._average(Means(self, time=each), columns) for each in as_numbers(times, "the times").ravel()]
+        return _batch(laws, "survival", {self.model.layout.response: times}) if np.ndim(times) else laws[0]
+
+    @recorded
+    def restricted_mean(self, until: float, /, **columns: Any) -> Law:
+        """The law of the mean time survived up to `until`, over the rows, with some columns set."""
+        return self._average(Means(self, until=until), columns)
+
+    @recorded
+    def effect(
+        self,
+        column: str,
+        values: Sequence[Any] | None = None,
+        scale: str = "difference",
+        *,
+        time: float | None = None,
+        until: float | None = None,
+    ) -> Law:
+        """The law of the change in the mean response over all rows, as a column goes from one value to another.
+
+        Args:
+            values: From and to. A column with two values needs none.
+            scale: "difference", "ratio" or "odds ratio".
+            time: For survival times, compare the chances of surviving past this one.
+            until: For survival times, compare the means restricted to this one.
+        """
+        means, columns = Means(self, time, until), self.rows.columns
+        if scale not in _SCALES or (scale == "odds ratio" and not means.is_chance):
+            raise Error(f"scale= is 'difference', 'ratio' or, where the mean is a chance, 'odds ratio'; not {scale!r}.")
+        if values is None:
+            numbers = np.unique(columns.numbers.get(column, [])).tolist()
+            values = self.model.layout.levels.get(column, numbers)
+        if np.shape(values) != (2,):
+            new_rows(self, {column: 0}) if column not in self.model.writer.columns else None
+            raise Error(f"Give the two values of {column} to compare, as in effect({column!r}, [0, 1]).")
+        a, b = (means.rows({column: each}) for each in values)
+        if _SCALES[scale]:
+            law = law_of_sums(self.solved, parse_expression(_SCALES[scale]), {"a": means.total(a), "b": means.total(b)})
+        else:
+            law = law_of_sums(self.solved, Name("a"), {"a": means.total(a.joined([replace(a, weights=-a.weights), b]))})
+        return _batch([law], f"{scale} in the {means.name}, {column} = {values[1]} against {values[0]}", None)
+
+    def _fields(self) -> dict[str, Any]:
+        model = self.model
+        own = {"formula": model.layout.text, "family": model.layout.kind, "model": model.text}
+        return own | {"priors": model.writer.priors, "summary": self.summary().rows, "notes": self.notes} | super()._fields()
+
+
+def _batch(laws: Sequence[Law], quantity: str, lists: Mapping[str, Any] | None) -> Law:
+    """One law or, with the lists that they run along, all of them."""
+    law = laws[0] if lists is None else Stack(laws)
+    law.quantity = quantity
+    if lists := {name: list(each) for name, each in (lists or {}).items() if np.shape(each) == (len(laws),)}:
+        (name, first), *others = lists.items()
+        if others or any(isinstance(each, str) for each in first):
+            rows = (", ".join(map(str, row)) for row in zip(*lists.values(), strict=True))
+            law.groups = listing(list(lists)), dict(enumerate(rows))
+        else:
+            vars(law)["along"] = name, np.asarray(first, dtype=float)
+    return law
+
+
+class Submodels(ModelComparison):
+    """The result of `submodels`. A model's name is its fixed terms, in any order, and `inclusion()` is by term."""
+
+    def __init__(self, space: ModelSpace, posteriors: Mapping[str, Any]) -> None:
+        super().__init__({name: each.model for name, each in posteriors.items()}, posteriors, None)
+        self.space, self.terms, self.includes = space, tuple(map(str, space.terms)), space.includes
+
+    def index(self, name: str) -> int:
+        return self.space.index(name)

@@ -1,0 +1,144 @@
+"""The priors that a user gives, by label, by term or by kind, and the defaults, which follow the data's scale."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from exactbayes.data import listing
+from exactbayes.errors import Error, suggest
+from exactbayes.formulas.layout import Group, Layout
+from exactbayes.laws import Law
+from exactbayes.laws.algebra import as_law
+from exactbayes.linear.coding import Part, Predictor
+from exactbayes.notation import free_names, parse_expression
+
+SCALE = 2.5
+"""The prior sd of a coefficient, in units of the response for one sd of its predictor."""
+_DIGITS = 6
+
+
+def intercepts_of(layout: Layout) -> list[str]:
+    """The labels of the intercept, or of what stands in its place."""
+    if layout.kind == "ordinal":
+        return [f"cut[{level}]" for level in layout.outcomes[:-1]]
+    pieces = range(1, len(layout.edges))
+    return [f"Intercept[{k}]" for k in pieces] if len(pieces) > 1 else ["Intercept"]
+
+
+def effect_label(kind: str, group: Group, effect: Predictor | None) -> str:
+    return f"{kind}_{group.label}" + (f"_{effect.label}" if effect else "")
+
+
+def kinds_of(layout: Layout) -> dict[str, str]:
+    """Each parameter's label, in the order of the printout, and its kind."""
+    kinds = [(label, label.partition("[")[0]) for label in intercepts_of(layout)]
+    kinds += [(each.label, "coefficients") for each in layout.predictors]
+    for group in layout.groups:
+        kinds += [(effect_label("sd", group, each), "sd") for each in group.effects]
+        kinds += [(f"cor_{group.label}", "cor")] * group.is_correlated
+    kinds += [(layout.family.parameter,) * 2] * bool(layout.family.parameter)
+    labels = [label for label, _ in kinds]
+    for label in (each for each in labels if labels.count(each) > 1):
+        raise Error(f"Two parameters would be called {label}. Rename that column, or write its term once.")
+    return dict(kinds)
+
+
+def resolved(layout: Layout, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The prior of each parameter that has one. Its own comes before its term's, and that before its kind's."""
+    kinds = kinds_of(layout)
+    terms = {each.label: str(each.term).replace("`", "") for each in layout.predictors}
+    priors = {str(key).replace("`", "").strip(): prior for key, prior in given.items()}
+    known = list(dict.fromkeys([*kinds, *terms.values(), *kinds.values()]))
+    for key in priors.keys() - set(known):
+        raise Error(
+            f"priors= names {key}, which is no parameter of this model.{suggest(key, known)} It can name "
+            f"{listing(known)}."
+        )
+    found = {
+        label: priors[key]
+        for label, kind in kinds.items()
+        for key in (kind, terms.get(label, kind), label)
+        if key in priors
+    }
+    if 0 < sum(label in found for label in intercepts_of(layout)) < len(intercepts_of(layout)):
+        raise Error(f"Give a prior to all of {listing(intercepts_of(layout))}, or to none.")
+    return found
+
+
+def written(label: str, prior: Any) -> str | None:
+    """A prior as one expression of the notation. None for a law that has no exact text."""
+    if isinstance(prior, Law):
+        if all(isinstance(value, float | int) for value in prior.params.values()):
+            text = f"{prior.family}({', '.join(f'{key}={float(value)!r}' for key, value in prior.params.items())})"
+            with suppress(Error):
+                return str(parse_expression(text)) if as_law(text).params == prior.params else None
+        return None
+    if not isinstance(prior, str):
+        raise Error(f"The prior of {label} must be a law, such as 'Normal(0, sd=1)', not {prior!r:.40}.")
+    node = parse_expression(prior)
+    for first in free_names(node).values():
+        raise first.refuse(f"The prior of {label} may hold only numbers. To link parameters, edit the model's text.")
+    return str(node)
+
+
+class Place(NamedTuple):
+    """Where some values lie, to a few digits of their spread. That of two values is the distance between them."""
+
+    centre: float
+    spread: float
+
+
+class Scales:
+    """What the default priors take from the rows.
+
+    Attributes:
+        unit: Of the linear predictor: the sd of a measured response, and 1 on the scale of a link.
+        location: A typical value of the linear predictor.
+        time: The mean time, in which a Weibull law's times are counted.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self._columns = columns = layout.rows.columns
+        self._weights, self._places = layout.option(columns, "trials"), dict[tuple[Part, ...], Place]()
+        y, location, self.unit, self.time = columns.numbers[layout.response], 0.0, 1.0, 1.0
+        if not self._weights.any():
+            raise Error("Every row has no trials, so there is nothing to fit.")
+        if layout.family.parameter == "sigma":
+            y = np.log(y) if layout.kind == "lognormal" else y
+            if not np.ptp(y):
+                raise Error(f"{layout.response} is constant: it has the same value in every complete row.")
+            location, self.unit = y.mean(), short(y.std())
+        elif layout.is_survival:
+            self.time = short(y.mean()) if layout.kind == "weibull" else 1.0
+            location = math.log((layout.option(columns, "event").sum() + 0.5) / y.sum() * self.time)
+        elif "exposure" in layout.family.options:
+            location = math.log((y.sum() + 0.5) / layout.option(columns, "exposure").sum())
+        self.location = _rounded(location, self.unit)
+
+    def place(self, *parts: Part) -> Place:
+        if parts not in self._places:
+            x, weights = self._columns.value(*parts), self._weights / self._weights.sum()
+            centre, low, high = float(weights @ x), x.min(), x.max()
+            spread = high - low if np.all((x == low) | (x == high)) else math.sqrt(weights @ (x - centre) ** 2)
+            self._places[parts] = Place(_rounded(centre, spread or 1.0), spread)
+        return self._places[parts]
+
+    def of(self, predictor: Predictor | None) -> float:
+        """The size of a coefficient that moves the linear predictor by one unit over its predictor's spread."""
+        size = self.unit
+        for part in predictor.parts if predictor else ():
+            if not (spread := self.place(part).spread):
+                raise Error(f"{part.node} is constant: it has the same value in every complete row. Leave it out.")
+            size /= spread
+        return size
+
+
+def short(number: float) -> float:
+    return float(f"{number:.{_DIGITS}g}")
+
+
+def _rounded(number: float, spread: float) -> float:
+    return round(float(number), _DIGITS - 2 - math.floor(math.log10(spread))) + 0.0

@@ -1,0 +1,203 @@
+"""A formula's terms as columns of numbers. A factor gets an indicator for each level but its reference."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from exactbayes.arrays import Flags, Floats
+from exactbayes.data import Factor, NotNumeric, Table, factor_of, find_label, listing, open_table
+from exactbayes.data.reduction import require_one_shape
+from exactbayes.errors import Error
+from exactbayes.linear.formula import FormulaTerm, Terms, Variate, variables_of
+from exactbayes.notation import Name, Node, evaluate, names
+
+MOST_COEFFICIENTS = 100
+_LIKE_A_NUMBER = re.compile(r"\W*\d[\d.,' ]*([eE][-+]?\d+)?\W*")
+
+Levels = Mapping[str, tuple[str, ...]]
+
+
+class Part(NamedTuple):
+    """Arithmetic on columns or, with a `level`, the indicator of that level of a column."""
+
+    node: Node
+    level: str | None = None
+
+
+class Predictor(NamedTuple):
+    """What one coefficient multiplies: the product of its parts."""
+
+    label: str
+    term: FormulaTerm
+    parts: tuple[Part, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Columns in memory, whose rows match."""
+
+    numbers: dict[str, Floats]
+    factors: dict[str, Factor]
+
+    @classmethod
+    def read(cls, table: Table, numbers: Sequence[str], labels: Sequence[str]) -> "Columns":
+        loaded = table.load(numbers, labels)
+        found = cls({name: loaded.numbers(name) for name in numbers}, {name: loaded.factor(name) for name in labels})
+        require_one_shape(found._arrays, [*found.numbers, *found.factors])
+        return found
+
+    @classmethod
+    def new(cls, data: Any, numbers: Sequence[str], labels: Sequence[str]) -> "Columns":
+        """Rows to predict, which must be complete. In a mapping, a lone value stands for a whole column."""
+        if isinstance(data, Mapping):
+            sizes = {name: len(each) if np.ndim(each) else 1 for name, each in data.items()}
+            if len(set(sizes.values()) - {1}) > 1:
+                lengths = listing([f"{name} has {size:,}" for name, size in sizes.items()])
+                raise Error(f"Give each predictor one new value, or the same number as the others: {lengths}.")
+            count = next((size for size in sizes.values() if size != 1), 1)
+            lone = {name: [*each] if np.ndim(each) else [each] for name, each in data.items() if sizes[name] == 1}
+            data = {**data, **{name: each * count for name, each in lone.items()}}
+        found = cls.read(open_table(data), numbers, labels)
+        if not len(found):
+            raise Error("There are no rows to predict.")
+        for name, is_missing in zip([*found.numbers, *found.factors], found._gaps, strict=True):
+            require_values(name, ~is_missing)
+        return found
+
+    @property
+    def _arrays(self) -> list[Any]:
+        return [*self.numbers.values(), *(each.codes for each in self.factors.values())]
+
+    @property
+    def _gaps(self) -> list[Flags]:
+        return [*map(np.isnan, self.numbers.values()), *(each.codes < 0 for each in self.factors.values())]
+
+    def __len__(self) -> int:
+        return len(self._arrays[0]) if self._arrays else 1
+
+    @property
+    def is_complete(self) -> Flags:
+        return np.asarray(~np.logical_or.reduce(self._gaps))
+
+    def take(self, rows: Any) -> "Columns":
+        return Columns(
+            {name: each[rows] for name, each in self.numbers.items()},
+            {name: each.take(rows) for name, each in self.factors.items()},
+        )
+
+    def joined(self, other: "Columns") -> "Columns":
+        return Columns(
+            {name: np.append(each, other.numbers[name]) for name, each in self.numbers.items()},
+            {
+                name: factor_of(np.append(each.labels, other.factors[name].labels), name, declared=each.levels)
+                for name, each in self.factors.items()
+            },
+        )
+
+    def within(self, levels: Levels) -> "Columns":
+        """With these levels for some factors. Any other level is refused: it would pass for the reference."""
+        factors = dict(self.factors)
+        for name in factors.keys() & levels.keys():
+            places = [find_label(level, levels[name], name) for level in factors[name].levels]
+            factors[name] = Factor(levels[name], np.array([*places, -1])[factors[name].codes])
+        return Columns(self.numbers, factors)
+
+    def value(self, *parts: Part) -> Floats:
+        """The product of the parts in each row."""
+        values = [self._value(*part) for part in parts]
+        return np.asarray(prod(values[1:], start=values[0]), dtype=float)
+
+    def _value(self, node: Node, level: str | None) -> Any:
+        if level is None:
+            return evaluate(node, self.numbers)
+        factor = self.factors[next(iter(names(node)))]
+        return factor.codes == (factor.levels.index(level) if level in factor.levels else -2)
+
+
+def require_values(label: str, has_value: Flags) -> None:
+    for row in np.flatnonzero(~has_value)[:1]:
+        raise Error(f"{label} has no value in new row {row + 1} (counting from 1). Fill it in or drop it.")
+
+
+def text_columns(table: Table, columns: Sequence[str]) -> list[str]:
+    """Those that hold words or declared categories. A stray word among numbers is refused."""
+    found = [column for column in columns if table.is_categorical(column)]
+    if not (rest := [column for column in columns if column not in found]):
+        return found
+    try:
+        loaded = table.load(rest)
+        for column in rest:
+            loaded.numbers(column)
+    except NotNumeric as refusal:
+        if len(rest) > 1:
+            half = len(rest) // 2
+            return found + text_columns(table, rest[:half]) + text_columns(table, rest[half:])
+        factor = table.factor(rest[0])
+        is_number = np.array([bool(_LIKE_A_NUMBER.fullmatch(level)) for level in factor.levels])
+        if is_number[factor.codes[factor.codes >= 0]].mean() > 0.5:
+            raise Error(f"{refusal} If the column names groups, write C({Variate.of(rest[0]).label}).") from None
+        return found + rest
+    return found
+
+
+def columns_of(variables: Iterable[Variate], factors: Collection[str]) -> tuple[list[str], list[str]]:
+    """The columns that these variables read as numbers, and those that they read as labels."""
+    numbers: dict[str, Any] = {}
+    labels: dict[str, Any] = {}
+    for each in variables:
+        (labels if each.column in factors else numbers).update(names(each.node))
+    return list(numbers), list(labels)
+
+
+def levels_of(columns: Columns, references: Mapping[str, str | None]) -> dict[str, tuple[str, ...]]:
+    """The levels of each factor in complete rows, with its reference first."""
+    found = {}
+    for name, reference in references.items():
+        levels = columns.factors[name].levels
+        if len(levels) == 1:
+            raise Error(f"The factor {name} has only one level, {levels[0]}, in the complete rows. Leave it out.")
+        if len(levels) == len(columns) > 2:
+            raise Error(
+                f"The factor {name} has as many levels as there are rows, {len(levels):,}. If it is a measurement, "
+                "convert it to numbers; else leave it out."
+            )
+        first = 0 if reference is None else find_label(reference, levels, name)
+        found[name] = (levels[first], *levels[:first], *levels[first + 1 :])
+    return found
+
+
+def predictors_of(terms: Terms, levels: Levels, has_intercept: bool = True) -> list[Predictor]:
+    """As in R, a factor keeps its reference level in a term that is not in the model without that factor."""
+    found: list[Predictor] = []
+    present = {frozenset(term.variables) for term in terms}
+    for term in terms:
+        choices = []
+        for variable in term.variables:
+            label = variable.column or variable.label
+            if variable.column not in levels:
+                choices.append([(label, Part(variable.node))])
+                continue
+            rest = frozenset(term.variables) - {variable}
+            is_contrast = rest in present if rest else has_intercept
+            has_intercept |= not rest
+            own = levels[label][is_contrast:]
+            choices.append([(f"{label}[{level}]", Part(Name(label), level)) for level in own])
+        if len(found) + prod(map(len, choices)) > max(MOST_COEFFICIENTS, len(terms)):
+            raise Error(
+                f"With {term}, the formula has more than the limit of {MOST_COEFFICIENTS} coefficients. Give a factor "
+                "with many levels to glm as a group, as in (1 | g)."
+            )
+        for chosen in product(*choices):
+            labels, parts = zip(*chosen, strict=True)
+            found.append(Predictor(":".join(labels), term, parts))
+    return found
+
+
+def plain_columns(terms: Terms) -> list[str]:
+    """The columns that stand in terms as they are, and so may be factors."""
+    return [each.column for each in variables_of(terms) if each.column is not None]
