@@ -11,6 +11,7 @@ from exactbayes.errors import Error
 if TYPE_CHECKING:
     from exactbayes.data import Table, open_table
     from exactbayes.design import Design
+    from exactbayes.formulas import glm
     from exactbayes.inference import (
         Comparison,
         Decision,
@@ -67,6 +68,7 @@ __all__ = [
     "discounted",
     "elicit",
     "estimate_test",
+    "glm",
     "law",
     "meta_ttest",
     "open_table",
@@ -80,6 +82,7 @@ __all__ = [
 _HOMES = {
     "data": "Table open_table",
     "design": "Design",
+    "formulas": "glm",
     "inference": "Comparison Decision Experiment HypothesisTest LinearLoss LinexLoss Posterior Sensitivity ZeroOneLoss",
     "laws": "Law Region elicit",
     "laws.algebra": "law simulate",

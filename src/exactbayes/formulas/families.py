@@ -29,14 +29,29 @@ FAMILIES = {
     "normal": Family("linear", "Normal({mu}, sd={sigma})", "{eta}", parameter="sigma"),
     "student": Family("robust", "StudentT({df}, loc={mu}, scale={sigma})", "{eta}", ("df",), "sigma"),
     "lognormal": Family(
-        "lognormal", "LogNormal(meanlog={eta}, sdlog={sigma})", "exp({eta} + {sigma}^2/2)", (), "sigma", "ratio"
+        "lognormal",
+        "LogNormal(meanlog={eta}, sdlog={sigma})",
+        "exp({eta} + {sigma}^2/2)",
+        (),
+        "sigma",
+        "ratio",
     ),
     "binomial": Family(
-        "logistic", "Binomial({trials}, {mu})", "logistic({eta})", ("trials", "link", "levels"), "", "odds ratio"
+        "logistic",
+        "Binomial({trials}, {mu})",
+        "logistic({eta})",
+        ("trials", "link", "levels"),
+        "",
+        "odds ratio",
     ),
     "poisson": Family("Poisson", "Poisson({mu})", _COUNT, ("exposure",), "", "rate ratio"),
     "negative-binomial": Family(
-        "negative binomial", "NegativeBinomial(mean={mu}, shape={shape})", _COUNT, ("exposure",), "shape", "rate ratio"
+        "negative binomial",
+        "NegativeBinomial(mean={mu}, shape={shape})",
+        _COUNT,
+        ("exposure",),
+        "shape",
+        "rate ratio",
     ),
     "ordinal": Family(
         "ordinal", "Ordinal({eta}, cuts=[{cuts}], levels=[{levels}])", "", ("levels",), "", "odds ratio"

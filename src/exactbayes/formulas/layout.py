@@ -30,10 +30,10 @@ _YES_AND_NO = {"yes", "no", "y", "n", "t", "f"}
 
 
 class Group(NamedTuple):
-    """A grouping's effects, where None is the intercept's. `index` names the labels of its groups."""
+    """A grouping's effects, where None is the intercept's. `column` names the labels of its groups."""
 
     label: str
-    index: str
+    column: str
     effects: tuple[Predictor | None, ...]
     is_correlated: bool
 
@@ -59,7 +59,11 @@ class Layout:
     def __init__(self, text: str, table: Table, family: str, options: Mapping[str, Any]) -> None:
         self.text, self.options = text, {name: each for name, each in options.items() if each is not None}
         self.kind, self.family = family_named(family, self.options)
-        self.given = {name: _column(table, name, self.options[name]) for name in _COLUMN_OPTIONS if _names_column(name, self.options)}
+        self.given = {
+            name: _column(table, name, self.options[name])
+            for name in _COLUMN_OPTIONS
+            if _names_column(name, self.options)
+        }
         others = [column for column in table.columns if column not in self.given.values()]
         self.formula = formula = parse_formula(text, table.find, others, mixed=True)
         self.response = formula.response.column or formula.response.label
@@ -85,6 +89,12 @@ class Layout:
     def is_survival(self) -> bool:
         return "event" in self.family.options
 
+    @property
+    def settable(self) -> tuple[list[str], list[str]]:
+        """The columns of numbers, and of labels, that a new row may have."""
+        amounts = [self.given[each] for each in ("trials", "exposure") if each in self.given]
+        return [*self.numeric, *amounts], [*self.labelled, *self.grouping]
+
     def read(self, table: Table, by: Sequence[str] = ()) -> Rows:
         """A table's complete rows. A value that the family does not allow is refused with its row."""
         response = self.formula.response
@@ -97,18 +107,26 @@ class Layout:
         is_complete = columns.is_complete
         places = np.flatnonzero(is_complete)
         if not places.size:
-            cause = f"all {len(columns):,} of its rows have a missing value" if len(columns) else "it is empty"
+            cause = (
+                f"all {len(columns):,} of its rows have a missing value" if len(columns) else "it is empty"
+            )
             raise Error(f"There are no complete rows in {table.name}: {cause}.")
-        columns = columns.take(places).within(self.levels | {self.response: self.outcomes} if labels else self.levels)
+        columns = columns.take(places).within(
+            self.levels | {self.response: self.outcomes} if labels else self.levels
+        )
         y = columns.factors.pop(self.response).codes if labels else columns.value(Part(response.node))
         columns.numbers[self.response] = np.asarray(y, dtype=float)
         for label, values, holds, need in self._demands(columns):
             for row in np.flatnonzero(~holds)[:1]:
-                raise Error(f"In {table.name}, data row {places[row] + 1}: {label} is {values[row]:g}, but {need}.")
+                raise Error(
+                    f"In {table.name}, data row {places[row] + 1}: {label} is {values[row]:g}, but {need}."
+                )
         if "weights" in self.given:
             weights = columns.numbers[self.given["weights"]]
             if not 0 < weights.sum() <= MOST_COUNTED_ROWS:
-                raise Error(f"The weights count {weights.sum():,.0f} rows; there must be 1 to {MOST_COUNTED_ROWS:,}.")
+                raise Error(
+                    f"The weights count {weights.sum():,.0f} rows; there must be 1 to {MOST_COUNTED_ROWS:,}."
+                )
             columns = columns.take(np.repeat(np.arange(len(weights)), weights.astype(int)))
         censored = int(np.sum(self.option(columns, "event") == 0))
         used = DataUsed(self.response, len(columns), int(np.sum(~is_complete)), censored, source=table.name)
@@ -137,13 +155,18 @@ class Layout:
         demands = [(label, x, np.isfinite(x), "it must be a finite number") for label, x in values.items()]
         for name, column in self.given.items():
             x = columns.numbers[column]
-            holds, need = {"exposure": (x > 0, "positive"), "event": ((x == 0) | (x == 1), "1, or 0 where censored")}.get(
-                name, (_is_count(x), "a count: a whole number, 0 or more")
-            )
+            holds, need = {
+                "exposure": (x > 0, "positive"),
+                "event": ((x == 0) | (x == 1), "1, or 0 where censored"),
+            }.get(name, (_is_count(x), "a count: a whole number, 0 or more"))
             demands.append((column, x, holds, f"{name}= must be {need}"))
         if self.kind == "binomial":
             is_within = _is_count(y) & (y <= self.option(columns, "trials"))
-            need = "a whole number from 0 to the trials" if "trials" in self.options else "0 or 1, or else trials="
+            need = (
+                "a whole number from 0 to the trials"
+                if "trials" in self.options
+                else "0 or 1, or else trials="
+            )
             demands.append((self.response, y, is_within, f"{needs} {need}"))
         elif "exposure" in self.family.options:
             demands.append((self.response, y, _is_count(y), f"{needs} a count: a whole number, 0 or more"))
@@ -167,7 +190,10 @@ class Layout:
         levels = tuple(dict.fromkeys(filter(None, map(label_of, given if np.ndim(given) else [given]))))
         if len(levels) < max(np.size(given), 2) or len(levels) > (2 if self.kind == "binomial" else 30):
             count = "two" if self.kind == "binomial" else "2 to 30"
-            raise Error(f"The {self.kind} family needs {count} different levels of {column}, not {listing([*map(str, np.ravel(given))])}.")
+            raise Error(
+                f"The {self.kind} family needs {count} different levels of {column}, not "
+                f"{listing([*map(str, np.ravel(given))])}."
+            )
         return levels
 
     def _group(self, grouping: Grouping, columns: Columns) -> Group:
@@ -179,7 +205,10 @@ class Layout:
         index = parts[-1] if count == len(columns.factors[parts[-1]].levels) else label
         if index != parts[-1]:
             self.nested[index] = parts
-        effects = (*[None] * grouping.has_intercept, *predictors_of(grouping.slopes, self.levels, grouping.has_intercept))
+        effects = (
+            *[None] * grouping.has_intercept,
+            *predictors_of(grouping.slopes, self.levels, grouping.has_intercept),
+        )
         if grouping.is_correlated and len(effects) > 2:
             raise Error(
                 f"{label} has {len(effects)} effects, and only two can be correlated. Write || for none, or add the "
@@ -201,7 +230,7 @@ def _column(table: Table, option: str, name: Any) -> str:
 
 
 def _is_count(x: Floats) -> Flags:
-    return (x >= 0) & (x % 1 == 0)
+    return np.asarray((x >= 0) & (x % 1 == 0))
 
 
 def _words_among(table: Table, columns: list[str]) -> list[str]:
@@ -210,7 +239,9 @@ def _words_among(table: Table, columns: list[str]) -> list[str]:
     numbers = Columns.read(table, rest, ()).numbers if rest else {}
     binary = [name for name, x in numbers.items() if not np.any((x != 0) & (x != 1) & (x == x))]
     factors = Columns.read(table, (), binary).factors if binary else {}
-    return found + [name for name, each in factors.items() if _YES_AND_NO & set(map(str.casefold, each.levels))]
+    return found + [
+        name for name, each in factors.items() if _YES_AND_NO & set(map(str.casefold, each.levels))
+    ]
 
 
 def _edges(breaks: Any) -> Floats:

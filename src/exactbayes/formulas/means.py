@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from exactbayes.data import Factor, listing
-from exactbayes.errors import Error, suggest
+from exactbayes.data import Factor
+from exactbayes.errors import Error
+from exactbayes.laws import Law
 from exactbayes.linear.coding import Columns, Part, require_values
-from exactbayes.models.general.averages import AREA, RowSum
+from exactbayes.models.general.averages import AREA, RowSum, law_of_sums
 from exactbayes.models.general.terms import Rows
 from exactbayes.notation import Call, Name, Node, parse_expression, substitute
 
@@ -30,7 +31,9 @@ class Means:
             raise Error("Give one positive time: the one to survive past, or the one to count until.")
         self._parts: dict[Part, str] = {}
         self.is_chance = time is not None or self.layout.kind == "binomial"
-        self.node = self._of_times(time, until) if self.layout.is_survival else parse_expression(self._of_values())
+        self.node = (
+            self._of_times(time, until) if self.layout.is_survival else parse_expression(self._of_values())
+        )
         response = self.layout.response
         if time is not None:
             self.name = f"P({response} > {time:g})"
@@ -45,7 +48,9 @@ class Means:
     def _of_values(self) -> str:
         words = self.writer.words() | {"eta": f"({self.writer.predictor(self._spelt)})"}
         if self.layout.kind == "ordinal":
-            return "1 + " + " + ".join(f"logistic({words['eta']} - {cut})" for cut in words["cuts"].split(", "))
+            return "1 + " + " + ".join(
+                f"logistic({words['eta']} - {cut})" for cut in words["cuts"].split(", ")
+            )
         if "exposure" in self.layout.given:
             words["exposure"] = self._spelt(Part(Name(self.layout.given["exposure"]))) + "*"
         return self.layout.family.mean.format_map(words)
@@ -57,7 +62,9 @@ class Means:
         power, hazard, total, areas = self.writer.names.get("shape", "1"), "0", [], dict[str, Node]()
         for piece, (low, high) in enumerate(pairwise(edges)):
             rate = f"exp({self.writer.predictor(self._spelt, piece)})"
-            areas[name := self.writer.fresh(AREA)] = Call(AREA, parse_expression(f"[{rate}, {power}, {low!r}, {high!r}]").children)
+            areas[name := self.writer.fresh(AREA)] = Call(
+                AREA, parse_expression(f"[{rate}, {power}, {low!r}, {high!r}]").children
+            )
             total.append(f"{unit!r}*exp(-({hazard}))*{name}")
             hazard += f" + {rate}*({high!r}^{power}{f' - {low!r}^{power}' * (low > 0)})"
         return substitute(parse_expression(f"exp(-({hazard}))" if time else " + ".join(total)), areas)
@@ -69,12 +76,19 @@ class Means:
         new = new_rows(fit, settings)
         columns = Columns(
             columns.numbers | {name: np.repeat(each, len(columns)) for name, each in new.numbers.items()},
-            columns.factors | {k: Factor(each.levels, np.repeat(each.codes, len(columns))) for k, each in new.factors.items()},
+            columns.factors
+            | {
+                k: Factor(each.levels, np.repeat(each.codes, len(columns))) for k, each in new.factors.items()
+            },
         )
         columns, codes = layout.with_nested(columns), {}
         for name, parameter in fit.graph.parameters.items():
             if parameter.index:
-                index = next(each.index for each in layout.groups if self.writer.columns[each.index] == parameter.index)
+                index = next(
+                    each.column
+                    for each in layout.groups
+                    if self.writer.columns[each.column] == parameter.index
+                )
                 codes[name] = columns.within({index: fit.bound.levels[parameter.index]}).factors[index].codes
         values = {name: columns.value(part) for part, name in self._parts.items()}
         for part, name in self._parts.items():
@@ -85,16 +99,18 @@ class Means:
     def total(self, rows: Rows) -> RowSum:
         return RowSum(self.fit.solved, self.node, rows)
 
+    def law(self, settings: Mapping[str, Any], chosen: Any = slice(None)) -> Law:
+        return law_of_sums(self.fit.solved, Name("a"), {"a": self.total(self.rows(settings, chosen))})
+
 
 def new_rows(fit: FormulaPosterior, data: Any, needed: bool = False) -> Columns:
-    """The formula's columns in new rows. Only groups, trials and exposure may be left out of those that are `needed`."""
+    """The formula's columns in new rows. Where they are `needed`, only groups, trials and exposure may lack."""
     layout = fit.model.layout
-    amounts = [layout.given[each] for each in ("trials", "exposure") if each in layout.given]
-    numbers, labels = [*layout.numeric, *amounts], [*layout.labelled, *layout.grouping]
-    if isinstance(data, Mapping):
-        known = [*numbers, *labels]
-        for name in () if needed else data.keys() - set(known):
-            raise Error(f"The formula has no column {name}.{suggest(name, known)} It has: {listing(known)}.")
+    numbers, labels = layout.settable
+    for name in () if needed else data:
+        fit.require_column(name)
     required = {*layout.numeric, *layout.labelled} if needed else ()
-    numbers, labels = ([each for each in own if each in required or each in data] for own in (numbers, labels))
+    numbers, labels = (
+        [each for each in own if each in required or each in data] for own in (numbers, labels)
+    )
     return layout.with_nested(Columns.new(data, numbers, labels).within(layout.levels))

@@ -90,7 +90,12 @@ class FormulaModel(Model):
     """
 
     def __init__(
-        self, layout: Layout, scales: Scales, priors: dict[str, Any], scale: float, without: Collection[str] = ()
+        self,
+        layout: Layout,
+        scales: Scales,
+        priors: dict[str, Any],
+        scale: float,
+        without: Collection[str] = (),
     ) -> None:
         for name, value in (("scale", scale), ("df", layout.options.get("df", 1))):
             if not (is_real(value) and 0 < value < np.inf):
@@ -101,7 +106,10 @@ class FormulaModel(Model):
         self._adopt(compile_model(self.writer.text, self.writer.constants))
 
     def rewritten(
-        self, priors: Mapping[str, Any] | None = None, scale: float | None = None, without: Collection[str] = ()
+        self,
+        priors: Mapping[str, Any] | None = None,
+        scale: float | None = None,
+        without: Collection[str] = (),
     ) -> FormulaModel:
         """With more priors, another scale, or some parameters at zero."""
         scale, without = self.writer.scale if scale is None else scale, self._without.union(without)
@@ -145,13 +153,19 @@ class FormulaModel(Model):
             values[layout.response] = Factor(layout.outcomes, y.astype(np.intp))
         else:
             values[layout.response] = y if is_seen.all() else censored(y, right=~is_seen)
-        named = {writer.columns[name]: each for name, each in values.items() if writer.columns.get(name) in self.inputs}
+        named = {
+            writer.columns[name]: each
+            for name, each in values.items()
+            if writer.columns.get(name) in self.inputs
+        }
         return named | extra | {key: columns.factors[key] for key in keys or () if key not in named}
 
     @cached_property
     def _by_spelling(self) -> dict[str, str]:
         spellings = {unicodedata.normalize("NFKC", label): label for label in self.labels}
-        return {key.replace(" ", ""): label for key, label in spellings.items() if key.endswith(")")} | spellings
+        return {
+            key.replace(" ", ""): label for key, label in spellings.items() if key.endswith(")")
+        } | spellings
 
     def label_of(self, node: Node) -> str | None:
         match node:
@@ -170,14 +184,20 @@ class FormulaModel(Model):
 
     def parsed(self, text: str) -> Node:
         """A label that stands alone needs no back-quotes."""
-        return Name(self.labels[text]) if isinstance(text, str) and text in self.labels else parse_expression(text)
+        return (
+            Name(self.labels[text])
+            if isinstance(text, str) and text in self.labels
+            else parse_expression(text)
+        )
 
     def of_parameters(self, expression: Node) -> Node:
         node, graph = self.named(expression), self.graph
         known = (*graph.parameters, *graph.definitions, *graph.observed, *graph.given)
         for first in free_names(node, known).values():
             labels = [*self.labels, *self.writer.effects]
-            raise first.refuse(f"There is no parameter {first}.{suggest(str(first), labels)} There are: {listing(labels)}.")
+            raise first.refuse(
+                f"There is no parameter {first}.{suggest(str(first), labels)} There are: {listing(labels)}."
+            )
         return super().of_parameters(node)
 
     def event(self, node: Node) -> AnyEvent:
@@ -195,10 +215,16 @@ class FormulaModel(Model):
         super().require_free(parameter)
 
     def _label(self, name: str) -> str | None:
-        return name if name in self.labels else next((k for k, own in self.labels.items() if own == name), None)
+        return (
+            name if name in self.labels else next((k for k, own in self.labels.items() if own == name), None)
+        )
 
     def _at(self, at: Any) -> Any:
-        return {self.labels.get(name, name): each for name, each in at.items()} if isinstance(at, Mapping) else at
+        return (
+            {self.labels.get(name, name): each for name, each in at.items()}
+            if isinstance(at, Mapping)
+            else at
+        )
 
     def simulate(
         self, n: int | None = None, at: Mapping[str, Any] | None = None, seed: Any = None, **columns: Any
@@ -227,15 +253,22 @@ class FormulaModel(Model):
         has_default = any(each.label not in self.writer.given for each in self.layout.predictors)
         laws = sorted(self._laws.items(), key=lambda item: item[0] in ("Intercept", "cut"))
         given = (prior_constants.constants_of(_plain(key), law) for key, law in laws)
-        return ({"scale": self.writer.scale} if has_default else {}) | {k: v for each in given for k, v in each.items()}
+        return ({"scale": self.writer.scale} if has_default else {}) | {
+            k: v for each in given for k, v in each.items()
+        }
 
     @recorded
     def with_constants(self, **constants: Any) -> FormulaModel:
         for name in constants.keys() - self.constants.keys():
             known = ", ".join(self.constants) or "none"
             raise Error(f"There is no constant {name}.{suggest(name, self.constants)} There are: {known}.")
-        laws = {key: prior_constants.with_constants(_plain(key), law, constants) for key, law in self._laws.items()}
-        return self.rewritten({k: law for k, law in laws.items() if law is not self._laws[k]}, constants.get("scale"))
+        laws = {
+            key: prior_constants.with_constants(_plain(key), law, constants)
+            for key, law in self._laws.items()
+        }
+        return self.rewritten(
+            {k: law for k, law in laws.items() if law is not self._laws[k]}, constants.get("scale")
+        )
 
     def hypotheses(
         self,
@@ -248,7 +281,11 @@ class FormulaModel(Model):
         """A null that sets terms, spreads or a correlation to zero is the model without them."""
         request = (null, alternative, prior_p0, null_prior, alternative_prior)
         is_plain = isinstance(null, str) and alternative is null_prior is alternative_prior is None
-        zeros = [_ZERO.fullmatch(each.strip()) for each in re.split(r"(?<=[0.]) +and +", null)] if is_plain and null else []
+        zeros = (
+            [_ZERO.fullmatch(each.strip()) for each in re.split(r"(?<=[0.]) +and +", null)]
+            if is_plain and null
+            else []
+        )
         parts = [self._omitted(each[1]) if each else [] for each in zeros]
         if not (null and parts and all(parts)):
             return super().hypotheses(*request)
@@ -276,7 +313,11 @@ class FormulaModel(Model):
             if group.label == text.strip("`"):
                 return [own for each in group.effects if (own := effect_label("sd", group, each)) in kinds]
         with suppress(Error):
-            (term,) = parse_terms(text, str, ()) if not {"+", "-", "*"} & set(re.sub(r"`.*`|\(.*\)", "", text)) else [None]
+            (term,) = (
+                parse_terms(text, str, ())
+                if not {"+", "-", "*"} & set(re.sub(r"`.*`|\(.*\)", "", text))
+                else [None]
+            )
             return [each.label for each in self.writer.predictors if each.term == term]
         return []
 

@@ -19,7 +19,10 @@ def prior_decides(writer: Writer, columns: Columns) -> list[str]:
     x -= x.mean(axis=1, keepdims=True)
     x /= np.maximum(np.sqrt((x * x).mean(axis=1, keepdims=True)), 1e-300)
     if labels and (named := list(compress(labels, collinear(x.T)))):
-        notes.append(f"The data cannot tell apart the coefficients of {listing(named)}, which are collinear or constant: the prior decides there.")
+        notes.append(
+            f"The data cannot tell apart the coefficients of {listing(named)}, which are collinear or "
+            "constant: the prior decides there."
+        )
     if layout.family.parameter != "sigma" and (found := separating(_rising(layout, columns, x.T))).any():
         named = list(compress(labels, found[: len(labels)])) or writer.intercepts
         notes.append(
@@ -27,7 +30,7 @@ def prior_decides(writer: Writer, columns: Columns) -> list[str]:
             f"coefficient{'s grow' if len(named) > 1 else ' grows'}, so the prior decides there."
         )
     for group in layout.groups if layout.family.parameter == "sigma" else ():
-        if None in group.effects and len(columns.factors[group.index].levels) == len(columns):
+        if None in group.effects and len(columns.factors[group.column].levels) == len(columns):
             notes.append(f"{group.label} has one row a group, so the prior decides between its sd and sigma.")
     return notes
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactbayes.data import as_numbers, find_label, listing, open_table
-from exactbayes.errors import Error
+from exactbayes.errors import Error, suggest
 from exactbayes.formulas.layout import Rows
 from exactbayes.formulas.means import Means, new_rows
 from exactbayes.formulas.notes import prior_decides
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 MOST_SUBMODELS = 256
 MOST_ROWS = 2000
+_RATIO_KEYS = ("ratio", "ratio_low", "ratio_high")
 _SCALES = {"difference": "", "ratio": "b/a", "odds ratio": "b/(1 - b)/(a/(1 - a))"}
 
 
@@ -50,9 +51,19 @@ class Coefficients(Summary):
 
     ratio: str = ""
 
+    @property
+    def plain(self) -> Summary:
+        return Summary(**{each.name: getattr(self, each.name) for each in fields(Summary)})
+
+    def ratio_of(self, label: str) -> list[float]:
+        """The ratio and its ends, or nothing for a parameter that is no coefficient."""
+        return [self[label][key] for key in _RATIO_KEYS if key in self[label]]
+
     def table(self) -> dict[str, Any]:
-        keys = ("ratio", "ratio_low", "ratio_high") if self.ratio else ()
-        return super().table() | {key: np.array([row.get(key, np.nan) for row in self.rows.values()]) for key in keys}
+        keys = _RATIO_KEYS if self.ratio else ()
+        return super().table() | {
+            key: np.array([row.get(key, np.nan) for row in self.rows.values()]) for key in keys
+        }
 
 
 class FormulaPosterior(ModelPosterior):
@@ -84,13 +95,19 @@ class FormulaPosterior(ModelPosterior):
 
     @cached_property
     def solved(self) -> GeneralPosterior:
-        return self._fitted if isinstance(self._fitted, GeneralPosterior) else GeneralPosterior(self.model, self.bound)
+        return (
+            self._fitted
+            if isinstance(self._fitted, GeneralPosterior)
+            else GeneralPosterior(self.model, self.bound)
+        )
 
     @property
     def levels(self) -> dict[str, tuple[str, ...]]:
         """The groups of each effect, such as u_clinic, in the order of its laws and draws."""
         writer = self.model.writer
-        return {name: self.bound.levels[writer.columns[group.index]] for name, group in writer.effects.items()}
+        return {
+            name: self.bound.levels[writer.columns[group.column]] for name, group in writer.effects.items()
+        }
 
     @cached_property
     def notes(self) -> list[str]:
@@ -105,7 +122,9 @@ class FormulaPosterior(ModelPosterior):
 
     def law_of(self, expression: Node) -> Law:
         if isinstance(expression, Name) and expression.id in self.levels:
-            return Stack([self.law_of(Index(expression.id, Name(each))) for each in self.levels[expression.id]])
+            return Stack(
+                [self.law_of(Index(expression.id, Name(each))) for each in self.levels[expression.id]]
+            )
         return self._fitted.law_of(self.model.named(expression))
 
     def groups_of(self, name: str) -> tuple[str, dict[int, str]] | None:
@@ -145,17 +164,21 @@ class FormulaPosterior(ModelPosterior):
         if by is not None:
             raise Error("For one posterior a group, give all of the rows to model.fit with by=.")
         more = self.model.layout.read(open_table(values if data is None else data))
-        return self.model.posterior_on(Rows(self.rows.columns.joined(more.columns), self.rows.used + more.used))
+        return self.model.posterior_on(
+            Rows(self.rows.columns.joined(more.columns), self.rows.used + more.used)
+        )
 
     @recorded
     def summary(self, *expressions: str, level: float = 0.95) -> Coefficients:
         """The table of coefficients, with odds, rate or hazard ratios where those are the custom."""
         plain, ratio = super().summary(*expressions, level=level), ""
         for label, row in plain.rows.items():
-            if self.model.writer.kinds.get(label) == "coefficients" and (ratio := self.model.layout.family.ratio):
+            if self.model.writer.kinds.get(label) == "coefficients" and (
+                ratio := self.model.layout.family.ratio
+            ):
                 with np.errstate(over="ignore"):
                     ends = np.exp([row["median"], row["low"], row["high"]]).tolist()
-                row.update(zip(("ratio", "ratio_low", "ratio_high"), ends, strict=True))
+                row.update(zip(_RATIO_KEYS, ends, strict=True))
         return Coefficients(**{each.name: getattr(plain, each.name) for each in fields(plain)}, ratio=ratio)
 
     def sensitivity(self, of: str | ZeroOneLoss | None = None, /, **constants: Any) -> Sensitivity:
@@ -164,8 +187,13 @@ class FormulaPosterior(ModelPosterior):
 
     def sample(self, size: int = 1000, rng: Any = None) -> dict[str, Any]:
         """Independent draws by label. A group effect has its groups along a last axis, in the order of `levels`."""
-        draws, names = self._fitted.sample(size, rng), self.model.labels | {each: each for each in self.levels}
-        return {label: evaluate(unindexed(self.graph.inline(Name(name))), draws) for label, name in names.items()}
+        draws, names = (
+            self._fitted.sample(size, rng),
+            self.model.labels | {each: each for each in self.levels},
+        )
+        return {
+            label: evaluate(unindexed(self.graph.inline(Name(name))), draws) for label, name in names.items()
+        }
 
     @recorded
     @with_progress
@@ -181,10 +209,12 @@ class FormulaPosterior(ModelPosterior):
         columns = open_table({name: [] for name in self.model.writer.columns})
         space = ModelSpace(formula.response, terms, kept_terms(keep, terms, columns), MOST_SUBMODELS)
         posteriors = {
-            name: self.without(frozenset(each.label for each in predictors if not has[space.terms.index(each.term)]))
+            name: self.without(
+                frozenset(each.label for each in predictors if not has[space.terms.index(each.term)])
+            )
             for name, has in zip(space, space.includes, strict=True)
         }
-        return Submodels(space, posteriors)
+        return Submodels(space, posteriors, self)
 
     @recorded
     @with_progress
@@ -196,7 +226,9 @@ class FormulaPosterior(ModelPosterior):
             data: The new rows as a file, a mapping or a data frame, if their columns are not given by name.
         """
         layout, writer = self.model.layout, self.model.writer
-        if not isinstance(statistic, str | None) or (data is None and not columns and os.path.isfile(statistic or "")):
+        if not isinstance(statistic, str | None) or (
+            data is None and not columns and os.path.isfile(statistic or "")
+        ):
             statistic, data = None, statistic
         if len(layout.edges) > 2:
             raise Error("With breaks=, ask for survival() or restricted_mean(), which take the columns too.")
@@ -208,17 +240,23 @@ class FormulaPosterior(ModelPosterior):
             raise Error(f"There are {len(new):,} new rows; the limit is {MOST_ROWS:,}.")
         text = writer.quoted(layout.response) if statistic in (None, layout.response) else statistic
         values = {name: each.labels for name, each in new.factors.items()} | new.numbers
-        seen = {each.index: self.bound.levels.get(writer.columns[each.index], ()) for each in layout.groups}
+        seen = {each.column: self.bound.levels.get(writer.columns[each.column], ()) for each in layout.groups}
         laws = []
         for k in range(len(new)):
             row = {name: each[k] for name, each in values.items() if name not in seen}
             for index in seen.keys() & values.keys():
                 with suppress(Error):
                     row[index] = seen[index][find_label(values[index][k], seen[index], index)]
-            given = {writer.columns[name]: each for name, each in row.items() if writer.columns[name] in self.model.inputs}
+            given = {
+                writer.columns[name]: each
+                for name, each in row.items()
+                if writer.columns[name] in self.model.inputs
+            }
             laws.append(predict(self._fitted, text, m, given))
         is_lone = isinstance(data, Mapping) and not any(map(np.ndim, data.values()))
-        return _batch(laws, statistic or layout.response, None if is_lone else columns or {"row": range(len(laws))})
+        return _batch(
+            laws, statistic or layout.response, None if is_lone else columns or {"row": range(len(laws))}
+        )
 
     @recorded
     def average(self, *, time: float | None = None, until: float | None = None, **columns: Any) -> Law:
@@ -232,8 +270,11 @@ class FormulaPosterior(ModelPosterior):
 
     def _average(self, means: Means, columns: Mapping[str, Any]) -> Law:
         lists = {name: list(each) for name, each in columns.items() if np.ndim(each)}
-        settings = [{**columns, **{name: each[k] for name, each in lists.items()}} for k in range(len(new_rows(self, columns)))]
-        laws = [law_of_sums(self.solved, Name("a"), {"a": means.total(means.rows(each))}) for each in settings]
+        settings = [
+            {**columns, **{name: each[k] for name, each in lists.items()}}
+            for k in range(len(new_rows(self, columns)))
+        ]
+        laws = [means.law(each) for each in settings]
         return _batch(laws, means.name, lists or None)
 
     @recorded
@@ -241,7 +282,9 @@ class FormulaPosterior(ModelPosterior):
         """The law of the share of the rows that survives past each time, with some columns set."""
         if np.ndim(times) and any(map(np.ndim, columns.values())):
             raise Error("Give a list of times or lists of a column's values, not both.")
-        laws = [self._average(Means(self, time=each), columns) for each in as_numbers(times, "the times").ravel()]
+        laws = [
+            self._average(Means(self, time=each), columns) for each in as_numbers(times, "the times").ravel()
+        ]
         return _batch(laws, "survival", {self.model.layout.response: times}) if np.ndim(times) else laws[0]
 
     @recorded
@@ -268,25 +311,41 @@ class FormulaPosterior(ModelPosterior):
             until: For survival times, compare the means restricted to this one.
         """
         means, columns = Means(self, time, until), self.rows.columns
+        self.require_column(column)
         if scale not in _SCALES or (scale == "odds ratio" and not means.is_chance):
-            raise Error(f"scale= is 'difference', 'ratio' or, where the mean is a chance, 'odds ratio'; not {scale!r}.")
+            raise Error(
+                f"scale= is 'difference', 'ratio' or, where the mean is a chance, 'odds ratio'; not {scale!r}."
+            )
         if values is None:
             numbers = np.unique(columns.numbers.get(column, [])).tolist()
             values = self.model.layout.levels.get(column, numbers)
         if np.shape(values) != (2,):
-            new_rows(self, {column: 0}) if column not in self.model.writer.columns else None
             raise Error(f"Give the two values of {column} to compare, as in effect({column!r}, [0, 1]).")
         a, b = (means.rows({column: each}) for each in values)
         if _SCALES[scale]:
-            law = law_of_sums(self.solved, parse_expression(_SCALES[scale]), {"a": means.total(a), "b": means.total(b)})
+            law = law_of_sums(
+                self.solved, parse_expression(_SCALES[scale]), {"a": means.total(a), "b": means.total(b)}
+            )
         else:
-            law = law_of_sums(self.solved, Name("a"), {"a": means.total(a.joined([replace(a, weights=-a.weights), b]))})
+            law = law_of_sums(
+                self.solved, Name("a"), {"a": means.total(a.joined([replace(a, weights=-a.weights), b]))}
+            )
         return _batch([law], f"{scale} in the {means.name}, {column} = {values[1]} against {values[0]}", None)
+
+    def require_column(self, name: str) -> None:
+        """Refuse a name that is no predictor, grouping, trials or exposure."""
+        known = [column for each in self.model.layout.settable for column in each]
+        if name not in known:
+            raise Error(f"The formula has no column {name}.{suggest(name, known)} It has: {listing(known)}.")
 
     def _fields(self) -> dict[str, Any]:
         model = self.model
         own = {"formula": model.layout.text, "family": model.layout.kind, "model": model.text}
-        return own | {"priors": model.writer.priors, "summary": self.summary().rows, "notes": self.notes} | super()._fields()
+        return (
+            own
+            | {"priors": model.writer.priors, "summary": self.summary().rows, "notes": self.notes}
+            | super()._fields()
+        )
 
 
 def _batch(laws: Sequence[Law], quantity: str, lists: Mapping[str, Any] | None) -> Law:
@@ -306,8 +365,9 @@ def _batch(laws: Sequence[Law], quantity: str, lists: Mapping[str, Any] | None) 
 class Submodels(ModelComparison):
     """The result of `submodels`. A model's name is its fixed terms, in any order, and `inclusion()` is by term."""
 
-    def __init__(self, space: ModelSpace, posteriors: Mapping[str, Any]) -> None:
+    def __init__(self, space: ModelSpace, posteriors: Mapping[str, Any], full: FormulaPosterior) -> None:
         super().__init__({name: each.model for name, each in posteriors.items()}, posteriors, None)
+        self.full = full
         self.space, self.terms, self.includes = space, tuple(map(str, space.terms)), space.includes
 
     def index(self, name: str) -> int:

@@ -80,7 +80,9 @@ def written(label: str, prior: Any) -> str | None:
         raise Error(f"The prior of {label} must be a law, such as 'Normal(0, sd=1)', not {prior!r:.40}.")
     node = parse_expression(prior)
     for first in free_names(node).values():
-        raise first.refuse(f"The prior of {label} may hold only numbers. To link parameters, edit the model's text.")
+        raise first.refuse(
+            f"The prior of {label} may hold only numbers. To link parameters, edit the model's text."
+        )
     return str(node)
 
 
@@ -122,7 +124,9 @@ class Scales:
         if parts not in self._places:
             x, weights = self._columns.value(*parts), self._weights / self._weights.sum()
             centre, low, high = float(weights @ x), x.min(), x.max()
-            spread = high - low if np.all((x == low) | (x == high)) else math.sqrt(weights @ (x - centre) ** 2)
+            spread = (
+                high - low if np.all((x == low) | (x == high)) else math.sqrt(weights @ (x - centre) ** 2)
+            )
             self._places[parts] = Place(_rounded(centre, spread or 1.0), spread)
         return self._places[parts]
 
@@ -131,7 +135,9 @@ class Scales:
         size = self.unit
         for part in predictor.parts if predictor else ():
             if not (spread := self.place(part).spread):
-                raise Error(f"{part.node} is constant: it has the same value in every complete row. Leave it out.")
+                raise Error(
+                    f"{part.node} is constant: it has the same value in every complete row. Leave it out."
+                )
             size /= spread
         return size
 

@@ -38,7 +38,12 @@ class Writer:
     """
 
     def __init__(
-        self, layout: Layout, scales: Scales, priors: Mapping[str, Any], scale: float, without: Collection[str]
+        self,
+        layout: Layout,
+        scales: Scales,
+        priors: Mapping[str, Any],
+        scale: float,
+        without: Collection[str],
     ) -> None:
         self.layout, self.scales, self.scale = layout, scales, scale
         self.kinds = {label: kind for label, kind in kinds_of(layout).items() if label not in without}
@@ -49,7 +54,9 @@ class Writer:
         columns = [*layout.rows.columns.numbers, *layout.rows.columns.factors]
         self._taken = {*_UNUSABLE, *columns, *kinds_of(layout)}
         self.columns = {each: self._column_name(each) for each in columns}
-        self.names = {label: self._name(label, "b_" * (kind == "coefficients")) for label, kind in self.kinds.items()}
+        self.names = {
+            label: self._name(label, "b_" * (kind == "coefficients")) for label, kind in self.kinds.items()
+        }
         self.eta, self.mu, self.piece, self.start = map(self.fresh, ("eta", "mu", "piece", "start"))
         self.effects: dict[str, Group] = {}
         self.priors: dict[str, str] = {}
@@ -101,7 +108,9 @@ class Writer:
 
     def _write_coefficients(self) -> None:
         """Multiplied out, a centred product adds to the coefficients of its parts, and to the intercept."""
-        defaults = {_key(_powers(each)): each.label for each in self.predictors if each.label not in self.given}
+        defaults = {
+            _key(_powers(each)): each.label for each in self.predictors if each.label not in self.given
+        }
         shifts: dict[str | None, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         self._forms: dict[str, tuple[list[tuple[Part, float]], float]] = {}
         for predictor in self.predictors:
@@ -121,7 +130,10 @@ class Writer:
             elif not centres:
                 offset = self.scales.place(*parts).centre
             shifts[None][predictor.label] = constant - offset
-            self._forms[predictor.label] = [(part, centres.get(k, 0.0)) for k, part in enumerate(parts)], offset
+            self._forms[predictor.label] = (
+                [(part, centres.get(k, 0.0)) for k, part in enumerate(parts)],
+                offset,
+            )
 
         moved = [label for label in shifts if any(shifts[label].values())]
         self._own = self.names | {label: self.fresh(f"c_{label}") for label in moved if label}
@@ -138,7 +150,11 @@ class Writer:
         if self.is_centred and scales.time != 1:
             added = [*added, (-math.log(scales.time), self.names["shape"])]
         # Cuts that are logistic make all shares of the levels equally likely.
-        default = "Logistic(0, 1)" if is_ordinal else f"Normal({_text(scales.location)}, sd={_text(short(2.5 * scales.unit))})"
+        default = (
+            "Logistic(0, 1)"
+            if is_ordinal
+            else f"Normal({_text(scales.location)}, sd={_text(short(2.5 * scales.unit))})"
+        )
         for label in self.intercepts:
             if added:
                 self._own[label] = self.fresh(f"c_{label}")
@@ -155,19 +171,35 @@ class Writer:
         is_shared = len(set(priors)) == 1 and priors[0] not in PRIOR_WORDS
         for k, (cut, prior) in enumerate(zip(cuts, priors, strict=True)):
             above = f"truncate({prior}, {cuts[k - 1]}, inf)" if k else prior
-            self._lines[k - count] = f"{cut} ~ " + (f"min({above}, copies={count - k})" if is_shared and k < count - 1 else above)
+            self._lines[k - count] = f"{cut} ~ " + (
+                f"min({above}, copies={count - k})" if is_shared and k < count - 1 else above
+            )
 
     def _write_group(self, group: Group) -> list[tuple[str, Predictor | None, float]]:
         """Gives each effect, with what it multiplies and the centre of that."""
         effects = [each for each in group.effects if effect_label("sd", group, each) in self.kinds]
-        labels, cor, index = [effect_label("sd", group, each) for each in effects], f"cor_{group.label}", self.quoted(group.index)
+        labels, cor, index = (
+            [effect_label("sd", group, each) for each in effects],
+            f"cor_{group.label}",
+            self.quoted(group.column),
+        )
         printed = [self.fresh(effect_label("u", group, each)) for each in effects]
         self.effects |= dict.fromkeys(printed, group)
         is_correlated = group.is_correlated and len(effects) == 2 and cor in self.kinds
         if group.is_correlated and not is_correlated:
             self.kinds.pop(cor, None), self.names.pop(cor, None)
-        sds, us, r, centre = [self.names[each] for each in labels], printed.copy(), self.names.get(cor, ""), 0.0
-        if is_correlated and effects[0] is None and effects[1] and self.given.keys().isdisjoint((labels[0], cor)):
+        sds, us, r, centre = (
+            [self.names[each] for each in labels],
+            printed.copy(),
+            self.names.get(cor, ""),
+            0.0,
+        )
+        if (
+            is_correlated
+            and effects[0] is None
+            and effects[1]
+            and self.given.keys().isdisjoint((labels[0], cor))
+        ):
             centre = self.scales.place(*effects[1].parts).centre
         if centre:
             sds[0], us[0], r = (self.fresh(f"c_{each}") for each in (sds[0], us[0], r))
@@ -190,7 +222,11 @@ class Writer:
         """The linear predictor, in one piece of time or in each row's own."""
         own = [self._own[label] for label in self.intercepts if self.layout.kind != "ordinal"]
         if len(own) > 1:
-            own = [f"{name}*({self.piece} = {k})" for k, name in enumerate(own, 1)] if piece is None else [own[piece]]
+            own = (
+                [f"{name}*({self.piece} = {k})" for k, name in enumerate(own, 1)]
+                if piece is None
+                else [own[piece]]
+            )
         for label, (parts, offset) in self._forms.items():
             powers = Counter(_less(spelt(part), centre) for part, centre in parts)
             product = "*".join(each + f"^{power}" * (power > 1) for each, power in powers.items())
@@ -246,7 +282,9 @@ def _key(parts: Iterable[Part]) -> frozenset[Any]:
     return frozenset(Counter(parts).items())
 
 
-def _multiplied_out(parts: Sequence[Part], centres: Mapping[int, float]) -> list[tuple[frozenset[Any], float]]:
+def _multiplied_out(
+    parts: Sequence[Part], centres: Mapping[int, float]
+) -> list[tuple[frozenset[Any], float]]:
     """The lower products in Π(part - centre), each with its weight."""
     return [
         (_key(part for k, part in enumerate(parts) if k not in gone), math.prod(-centres[k] for k in gone))

@@ -47,7 +47,9 @@ class Columns:
     @classmethod
     def read(cls, table: Table, numbers: Sequence[str], labels: Sequence[str]) -> "Columns":
         loaded = table.load(numbers, labels)
-        found = cls({name: loaded.numbers(name) for name in numbers}, {name: loaded.factor(name) for name in labels})
+        found = cls(
+            {name: loaded.numbers(name) for name in numbers}, {name: loaded.factor(name) for name in labels}
+        )
         require_one_shape(found._arrays, [*found.numbers, *found.factors])
         return found
 
@@ -58,9 +60,13 @@ class Columns:
             sizes = {name: len(each) if np.ndim(each) else 1 for name, each in data.items()}
             if len(set(sizes.values()) - {1}) > 1:
                 lengths = listing([f"{name} has {size:,}" for name, size in sizes.items()])
-                raise Error(f"Give each predictor one new value, or the same number as the others: {lengths}.")
+                raise Error(
+                    f"Give each predictor one new value, or the same number as the others: {lengths}."
+                )
             count = next((size for size in sizes.values() if size != 1), 1)
-            lone = {name: [*each] if np.ndim(each) else [each] for name, each in data.items() if sizes[name] == 1}
+            lone = {
+                name: [*each] if np.ndim(each) else [each] for name, each in data.items() if sizes[name] == 1
+            }
             data = {**data, **{name: each * count for name, each in lone.items()}}
         found = cls.read(open_table(data), numbers, labels)
         if not len(found):
@@ -94,7 +100,9 @@ class Columns:
         return Columns(
             {name: np.append(each, other.numbers[name]) for name, each in self.numbers.items()},
             {
-                name: factor_of(np.append(each.labels, other.factors[name].labels), name, declared=each.levels)
+                name: factor_of(
+                    np.append(each.labels, other.factors[name].labels), name, declared=each.levels
+                )
                 for name, each in self.factors.items()
             },
         )
@@ -140,7 +148,9 @@ def text_columns(table: Table, columns: Sequence[str]) -> list[str]:
         factor = table.factor(rest[0])
         is_number = np.array([bool(_LIKE_A_NUMBER.fullmatch(level)) for level in factor.levels])
         if is_number[factor.codes[factor.codes >= 0]].mean() > 0.5:
-            raise Error(f"{refusal} If the column names groups, write C({Variate.of(rest[0]).label}).") from None
+            raise Error(
+                f"{refusal} If the column names groups, write C({Variate.of(rest[0]).label})."
+            ) from None
         return found + rest
     return found
 
@@ -160,7 +170,9 @@ def levels_of(columns: Columns, references: Mapping[str, str | None]) -> dict[st
     for name, reference in references.items():
         levels = columns.factors[name].levels
         if len(levels) == 1:
-            raise Error(f"The factor {name} has only one level, {levels[0]}, in the complete rows. Leave it out.")
+            raise Error(
+                f"The factor {name} has only one level, {levels[0]}, in the complete rows. Leave it out."
+            )
         if len(levels) == len(columns) > 2:
             raise Error(
                 f"The factor {name} has as many levels as there are rows, {len(levels):,}. If it is a measurement, "

@@ -133,7 +133,9 @@ def parse_formula(text: str, find: Finder, columns: Sequence[str], *, mixed: boo
     used = set(names(response.node))
     for grouping in right.find_data("grouping"):
         if not mixed:
-            raise _span(text, grouping).refuse("Name a random factor's column in random= of anova, or use glm.")
+            raise _span(text, grouping).refuse(
+                "Name a random factor's column in random= of anova, or use glm."
+            )
         for part in grouping.children[2:]:
             used.update(*(names(term.product) for term in _Expansion(text, find, ()).terms(part)))
     expansion = _Expansion(text, find, [Variate.of(each) for each in columns if each and each not in used])
@@ -142,7 +144,9 @@ def parse_formula(text: str, find: Finder, columns: Sequence[str], *, mixed: boo
         raise _span(text, right).refuse(f"{response.label} is the response, so it cannot be a term as well.")
     if not (terms or mixed):
         raise _span(text, right).refuse("The formula leaves no terms to compare. Name at least one.")
-    return Formula(response, sorted(terms, key=lambda term: len(term.variables)), expansion.factors, groupings)
+    return Formula(
+        response, sorted(terms, key=lambda term: len(term.variables)), expansion.factors, groupings
+    )
 
 
 def parse_terms(text: str, find: Finder, rest: Sequence[Variate]) -> Terms:

@@ -44,7 +44,7 @@ def regression(
         keep: Terms that every model has, the null too. Up to 20 others can be compared.
     """
     table = open_table(data)
-    response, terms = parse_formula(formula, table.find, table.columns)
+    response, terms, *_ = parse_formula(formula, table.find, table.columns)
     kept = kept_terms(keep, terms, table)
     if len(terms) - len(kept) > MAX_PREDICTORS:
         raise Error(

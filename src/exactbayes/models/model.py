@@ -48,6 +48,13 @@ class Model(Experiment, Result):
         """The model of a graph that is already compiled."""
         return cls.__new__(cls)._adopt(graph)
 
+    @staticmethod
+    def from_formula(formula: str, data: Any, family: str = "normal", **options: Any) -> Model:
+        """The model that `glm` writes for these arguments, not yet fitted."""
+        from exactbayes.formulas import from_formula
+
+        return from_formula(formula, data, family, **options)
+
     @property
     def observed(self) -> tuple[str, ...]:
         """The names of the observed variables."""

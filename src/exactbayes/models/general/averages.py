@@ -52,7 +52,9 @@ class RowSum:
 
         expression = translated(posterior.graph.inline(node))
         self.term = Term(expression, rows.only(names_in(expression)).merged(), "")
-        self.unknowns = {name: each for name, each in posterior.problem.unknowns.items() if name in self.term.parameters}
+        self.unknowns = {
+            name: each for name, each in posterior.problem.unknowns.items() if name in self.term.parameters
+        }
 
     @quiet
     def at(self, values: Values) -> Any:
@@ -65,10 +67,14 @@ class RowSum:
         if linear is None or not len(rows) or not linear.slopes:
             return None
         predictor = Predictor(linear, rows)
-        parts: list[Node] = [Number(0.0 if predictor.offset is None else float(rows.weights @ predictor.offset[:, 0]))]
+        parts: list[Node] = [
+            Number(0.0 if predictor.offset is None else float(rows.weights @ predictor.offset[:, 0]))
+        ]
         for name, slopes in predictor.slopes.items():
             codes = rows.codes.get(name, np.zeros(len(rows), np.intp))
-            totals, sizes = (np.bincount(codes, each) for each in (slopes * rows.weights, np.abs(slopes * rows.weights)))
+            totals, sizes = (
+                np.bincount(codes, each) for each in (slopes * rows.weights, np.abs(slopes * rows.weights))
+            )
             elements = self.unknowns[name].elements
             kept = np.flatnonzero(np.abs(totals) > _CANCELLED * sizes)
             parts += [Binary("*", Number(float(totals[k])), Name(elements[k])) for k in kept]
@@ -90,7 +96,9 @@ def law_of_sums(posterior: GeneralPosterior, node: Node, sums: Mapping[str, RowS
     if not any(len(each.term.rows) for each in sums.values()):
         return Point(0.0)
     if (count := sum(len(each.term.rows) for each in sums.values())) * _LEAST_POINTS > MOST_WORK:
-        raise Error(f"A mean over {count:,} different rows passes the limit on work. Take it over a sample of them.")
+        raise Error(
+            f"A mean over {count:,} different rows passes the limit on work. Take it over a sample of them."
+        )
     # Only the groups that some row is in are needed.
     places = {
         name: np.unique(np.concatenate([each.term.rows.codes.get(name, [0]) for each in sums.values()]))

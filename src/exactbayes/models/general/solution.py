@@ -215,7 +215,9 @@ class Solution:
         if not (parts := self._parts_of(node)):
             return Point(function(evaluate(node, {})[None])[0])
         if (cases := self._split(parts)) is not None:
-            return _mixture(cases.log_weights, [each.law_of_function(function, elements) for each in cases.members])
+            return _mixture(
+                cases.log_weights, [each.law_of_function(function, elements) for each in cases.members]
+            )
         lifted = Lifted([part for part in parts if isinstance(part, Block)], [node], self.constants)
         return lifted.space.law_of(partial(_composed, function, partial(lifted.value, node)), False)
 
