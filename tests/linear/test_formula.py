@@ -45,7 +45,7 @@ def test_expansion(text, expanded):
         ("y ~ y + a", "is the response"),
         ("y + b ~ a", "one column"),
         ("y ~ 1", "no terms"),
-        ("y ~ factor(a)", "factors as they stand"),
+        ("y ~ factor(log(a))", r"C\(x, ref=level\)"),
         ("y ~ I(a + N(0, 1))", "may use"),
         ("y ~ I(print('a'))", "may use"),
         ("y ~ " + "(" * 5000 + "a" + ")" * 5000, "nested past the limit"),

@@ -38,6 +38,10 @@ class View(Generic[_Shown]):
             raise Error(f"There is no plot {kind}.{suggest(kind, plots)} The kinds are {', '.join(plots)}.")
         return plots[kind]
 
+    def spelt(self, expression: Any) -> str:
+        """For an experiment, an expression of its parameters as its user knows them."""
+        return str(expression)
+
     def sensitivity(self) -> Result | None:
         """The result across priors, for the report. An `Error` here is shown in its place."""
         return self.result.sensitivity() if hasattr(self.result, "sensitivity") else None

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from exactbayes.arrays import is_real
 from exactbayes.data import Factor
 from exactbayes.errors import Error
 from exactbayes.laws import Law
@@ -21,13 +23,25 @@ if TYPE_CHECKING:
 
 
 class Means:
-    """Of the response; for survival times, of surviving past `time`, or of the time up to `until`."""
+    """Of the response; for survival times, of surviving past `time`, or of the time up to `until`.
 
-    def __init__(self, fit: FormulaPosterior, time: float | None = None, until: float | None = None) -> None:
+    In a `typical` group, every group effect is zero.
+    """
+
+    def __init__(
+        self,
+        fit: FormulaPosterior,
+        time: float | None = None,
+        until: float | None = None,
+        typical: bool = False,
+    ) -> None:
         self.fit, self.layout, self.writer = fit, fit.model.layout, fit.model.writer
+        self._predictor = partial(self.writer.predictor, self._spelt, has_groups=not typical)
         if not self.layout.is_survival and (time, until) != (None, None):
             raise Error(f"This is for survival times, and the family is {self.layout.kind}.")
-        if None not in (time, until) or not all(each is None or 0 < each < np.inf for each in (time, until)):
+        if None not in (time, until) or not all(
+            each is None or (is_real(each) and 0 < each < np.inf) for each in (time, until)
+        ):
             raise Error("Give one positive time: the one to survive past, or the one to count until.")
         self._parts: dict[Part, str] = {}
         self.is_chance = time is not None or self.layout.kind == "binomial"
@@ -41,12 +55,10 @@ class Means:
             self.name = f"mean of min({response}, {until:g})" if until else f"mean of {response}"
 
     def _spelt(self, part: Part) -> str:
-        if part not in self._parts:
-            self._parts[part] = self.writer.fresh("x")
-        return self._parts[part]
+        return f"`{self._parts.setdefault(part, f'part {len(self._parts)}')}`"
 
     def _of_values(self) -> str:
-        words = self.writer.words() | {"eta": f"({self.writer.predictor(self._spelt)})"}
+        words = self.writer.words() | {"eta": f"({self._predictor()})"}
         if self.layout.kind == "ordinal":
             return "1 + " + " + ".join(
                 f"logistic({words['eta']} - {cut})" for cut in words["cuts"].split(", ")
@@ -61,11 +73,11 @@ class Means:
         edges = [float(each) / unit for each in (*self.layout.edges[self.layout.edges < end], end)]
         power, hazard, total, areas = self.writer.names.get("shape", "1"), "0", [], dict[str, Node]()
         for piece, (low, high) in enumerate(pairwise(edges)):
-            rate = f"exp({self.writer.predictor(self._spelt, piece)})"
-            areas[name := self.writer.fresh(AREA)] = Call(
+            rate = f"exp({self._predictor(piece)})"
+            areas[name := f"area {piece}"] = Call(
                 AREA, parse_expression(f"[{rate}, {power}, {low!r}, {high!r}]").children
             )
-            total.append(f"{unit!r}*exp(-({hazard}))*{name}")
+            total.append(f"{unit!r}*exp(-({hazard}))*`{name}`")
             hazard += f" + {rate}*({high!r}^{power}{f' - {low!r}^{power}' * (low > 0)})"
         return substitute(parse_expression(f"exp(-({hazard}))" if time else " + ".join(total)), areas)
 

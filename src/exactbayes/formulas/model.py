@@ -182,6 +182,15 @@ class FormulaModel(Model):
         label = self.label_of(node)
         return node.map(self.named) if label is None else Name(self.labels[label], span=node.span)
 
+    def labelled(self, node: Node) -> Node:
+        """The inverse of `named`."""
+        if not (isinstance(node, Name) and (label := self._label(node.id))):
+            return node.map(self.labelled)
+        with suppress(Error):
+            if self.label_of(own := parse_expression(label)) == label:
+                return own
+        return Name(label)
+
     def parsed(self, text: str) -> Node:
         """A label that stands alone needs no back-quotes."""
         return (
@@ -288,7 +297,12 @@ class FormulaModel(Model):
         )
         parts = [self._omitted(each[1]) if each else [] for each in zeros]
         if not (null and parts and all(parts)):
-            return super().hypotheses(*request)
+            found = super().hypotheses(*request)
+            return replace(
+                found,
+                null=self._relabelled(found.null, null),
+                alternative=self._relabelled(found.alternative, alternative),
+            )
         labels = frozenset(label for each in parts for label in each)
         first, *others = (self.labels[each] for each in labels)
         if not others and (own := self.graph.parameters.get(first)) and own.law and own.law.has_atoms:
@@ -301,6 +315,10 @@ class FormulaModel(Model):
             0.0 if prior_p0 is None else log_odds_against(prior_p0, "prior_p0"),
             request=request,
         )
+
+    def _relabelled(self, side: Hypothesis, given: str | None) -> Hypothesis:
+        """The side that the user left out is spelt in labels too."""
+        return side if given else replace(side, label=str(self.labelled(parse_expression(side.label))))
 
     def _omitted(self, text: str) -> list[str]:
         """The labels of a parameter or of a term, if the model can be written without them."""

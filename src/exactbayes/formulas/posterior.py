@@ -27,7 +27,7 @@ from exactbayes.models.posterior import ModelPosterior
 from exactbayes.models.predictive.laws import predict
 from exactbayes.notation import Index, Name, Node, evaluate, parse_expression
 from exactbayes.progress import count_posteriors, with_progress
-from exactbayes.results import Method, Step, recorded
+from exactbayes.results import DataUsed, Method, Step, recorded
 
 if TYPE_CHECKING:
     from exactbayes.formulas.model import FormulaModel
@@ -259,14 +259,26 @@ class FormulaPosterior(ModelPosterior):
         )
 
     @recorded
-    def average(self, *, time: float | None = None, until: float | None = None, **columns: Any) -> Law:
-        """The law of the mean response over the fitted rows, with some columns set. A list gives a batch.
+    def predictions(self, data: Any, statistic: str | None = None, level: float = 0.95) -> Summary:
+        """`predict` as a table, with a line for each new row. A mean or an sd that is not found is NaN."""
+        data = data if isinstance(data, Mapping) else open_table(data)
+        law = self.predict(statistic, data=data)
+        laws = law if law.shape else Stack([law])
+        row = dict.fromkeys(("mean", "sd"), np.full(laws.shape, np.nan))
+        with suppress(Error):
+            row["mean"] = laws.mean()
+            row["sd"] = laws.std()
+        row |= dict(zip(("median", "low", "high"), (laws.median(), *laws.interval(level)), strict=True))
+        used = DataUsed("new rows", laws.shape[0], source=getattr(data, "name", None))
+        keys = {"row": np.arange(laws.shape[0])}
+        return Summary(
+            {str(law.quantity): row}, level, law.method, np.max(law.error), keys, (*self.data, used)
+        )
 
-        Args:
-            time: For survival times, average the chance of surviving past this one.
-            until: For survival times, count them only up to this one.
-        """
-        return self._average(Means(self, time, until), columns)
+    @recorded
+    def average(self, /, **columns: Any) -> Law:
+        """The law of the mean response over the fitted rows, with some columns set. A list gives a batch."""
+        return self._average(Means(self), columns)
 
     def _average(self, means: Means, columns: Mapping[str, Any]) -> Law:
         lists = {name: list(each) for name, each in columns.items() if np.ndim(each)}

@@ -218,7 +218,7 @@ class Writer:
         self._lines += [f"{u}[{index}] ~ {law}" for u, law in zip(us, laws, strict=True)]
         return [(f"{u}[{index}]", effect, centre) for u, effect in zip(us, effects, strict=True)]
 
-    def predictor(self, spelt: Spelling, piece: int | None = None) -> str:
+    def predictor(self, spelt: Spelling, piece: int | None = None, has_groups: bool = True) -> str:
         """The linear predictor, in one piece of time or in each row's own."""
         own = [self._own[label] for label in self.intercepts if self.layout.kind != "ordinal"]
         if len(own) > 1:
@@ -231,7 +231,7 @@ class Writer:
             powers = Counter(_less(spelt(part), centre) for part, centre in parts)
             product = "*".join(each + f"^{power}" * (power > 1) for each, power in powers.items())
             own.append(f"{self._own[label]}*{_less(product, offset)}")
-        for name, effect, centre in self._random:
+        for name, effect, centre in self._random if has_groups else ():
             own.append(f"{name}*{_less('*'.join(map(spelt, effect.parts)), centre)}" if effect else name)
         return " + ".join(own) or "0"
 

@@ -16,6 +16,7 @@ from exactbayes.laws.inversion import newton_quantile, search_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mixture import Mixture
 from exactbayes.laws.region import Region
+from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, both_tails, quiet
 from exactbayes.progress import with_progress
@@ -94,7 +95,11 @@ class _OnRules:
 
     def __call__(self, rule: Rule) -> Law:
         if rule not in self.known:
-            self.known[rule] = self.conditional(self.outer.values(rule.points))
+            # A node of no weight may lie past the range of a float, so it borrows the heaviest one's law.
+            places = np.where(
+                rule.log_weights > -np.inf, np.arange(len(rule.points)), rule.log_weights.argmax()
+            )
+            self.known[rule] = self.conditional(self.outer.values(rule.points[places]))
         return self.known[rule]
 
 
@@ -164,6 +169,9 @@ class Mixed(Law):
     def _log_average(self, curve: Curve, x: Numbers, is_long: bool = False) -> Numbers:
         points, (low, high) = np.ravel(x).astype(float), self._ends
         logs, wanted = np.empty(len(points)), np.arange(len(points))
+        if self.is_discrete and np.isfinite(high):
+            # What is within rounding of the last atom means that atom.
+            high = high - ROUNDING * abs(high)
         log_unit = np.log(self.bulk[1]) if curve is density else 0.0
         for rule in self.rule.refinements():
             logs[wanted], doubt = self.averages(curve, points[wanted], rule)

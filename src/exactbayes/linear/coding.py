@@ -36,6 +36,15 @@ class Predictor(NamedTuple):
     term: FormulaTerm
     parts: tuple[Part, ...]
 
+    @property
+    def numeric(self) -> FormulaTerm:
+        """As a term in the columns that `indicated` gives."""
+        variables = []
+        for variable, part in zip(self.term.variables, self.parts, strict=True):
+            label = f"{variable.column}[{part.level}]"
+            variables.append(variable if part.level is None else Variate(Name(label), label))
+        return FormulaTerm(tuple(variables))
+
 
 @dataclass(frozen=True, eq=False)
 class Columns:
@@ -127,14 +136,23 @@ class Columns:
         return factor.codes == (factor.levels.index(level) if level in factor.levels else -2)
 
 
+def indicated(columns: Columns, levels: Levels) -> dict[str, Floats]:
+    """The numbers, and for each level of a factor a column of 0 and 1, such as race[white]. Gaps stay gaps."""
+    return columns.numbers | {
+        f"{name}[{level}]": np.where(factor.codes < 0, np.nan, factor.codes == factor.levels.index(level))
+        for name, factor in columns.factors.items()
+        for level in levels[name]
+    }
+
+
 def require_values(label: str, has_value: Flags) -> None:
     for row in np.flatnonzero(~has_value)[:1]:
         raise Error(f"{label} has no value in new row {row + 1} (counting from 1). Fill it in or drop it.")
 
 
-def text_columns(table: Table, columns: Sequence[str]) -> list[str]:
-    """Those that hold words or declared categories. A stray word among numbers is refused."""
-    found = [column for column in columns if table.is_categorical(column)]
+def text_columns(table: Table, columns: Sequence[str], declared: bool = True) -> list[str]:
+    """Those that hold words or, if `declared`, a frame's categories. A stray word among numbers is refused."""
+    found = [column for column in columns if declared and table.is_categorical(column)]
     if not (rest := [column for column in columns if column not in found]):
         return found
     try:
@@ -144,7 +162,7 @@ def text_columns(table: Table, columns: Sequence[str]) -> list[str]:
     except NotNumeric as refusal:
         if len(rest) > 1:
             half = len(rest) // 2
-            return found + text_columns(table, rest[:half]) + text_columns(table, rest[half:])
+            return found + text_columns(table, rest[:half], False) + text_columns(table, rest[half:], False)
         factor = table.factor(rest[0])
         is_number = np.array([bool(_LIKE_A_NUMBER.fullmatch(level)) for level in factor.levels])
         if is_number[factor.codes[factor.codes >= 0]].mean() > 0.5:

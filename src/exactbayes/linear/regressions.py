@@ -1,5 +1,6 @@
 """Every subset of a linear regression's predictors, under Zellner and Siow's prior."""
 
+from collections import Counter
 from collections.abc import Mapping
 from itertools import compress
 from os import PathLike
@@ -9,12 +10,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exactbayes.arrays import Flags, Floats
-from exactbayes.data import Table, listing, open_table
+from exactbayes.data import NotNumeric, Table, open_table
 from exactbayes.errors import Error
-from exactbayes.linear.comparison import Evidences, LinearComparison, checked_scale
+from exactbayes.linear.coding import (
+    Columns,
+    Levels,
+    Predictor,
+    columns_of,
+    indicated,
+    levels_of,
+    plain_columns,
+    predictors_of,
+    require_values,
+    text_columns,
+)
+from exactbayes.linear.comparison import Evidences, LinearComparison, checked_scale, require_complete_rows
 from exactbayes.linear.estimates import Estimates
 from exactbayes.linear.explain import explain_regression
-from exactbayes.linear.formula import Terms, parse_formula
+from exactbayes.linear.formula import Terms, Variate, parse_formula, variables_of
 from exactbayes.linear.models import Models
 from exactbayes.linear.parameters import Parameters
 from exactbayes.linear.shrinkage import RegressionModels
@@ -36,7 +49,8 @@ def regression(
     """Compare the regressions on every subset of the predictors.
 
     Args:
-        formula: Such as "mpg ~ wt + log(hp)" or "mpg ~ .". A model with `a:b` always has `a` and `b`.
+        formula: Such as "mpg ~ wt + log(hp)" or "mpg ~ .". A model with `a:b` always has `a` and `b`. Text columns
+            and `C(x)` are factors, whose levels enter and leave together.
         data: A file, a mapping of columns or a data frame. Rows with a missing value are left out of all models.
         scale: The scale of the Cauchy prior on the standardised slopes.
         prior: On the models: "uniform" (the default), "beta-binomial", "beta-binomial(a, b)", "Bernoulli(p)",
@@ -44,7 +58,7 @@ def regression(
         keep: Terms that every model has, the null too. Up to 20 others can be compared.
     """
     table = open_table(data)
-    response, terms, *_ = parse_formula(formula, table.find, table.columns)
+    response, terms, factors, _ = parse_formula(formula, table.find, table.columns)
     kept = kept_terms(keep, terms, table)
     if len(terms) - len(kept) > MAX_PREDICTORS:
         raise Error(
@@ -52,7 +66,7 @@ def regression(
             f"{2**MAX_PREDICTORS:,} models. Leave some out, or put those that are not in question in keep=."
         )
     space = ModelSpace(response, terms, kept, 2**MAX_PREDICTORS)
-    return Regression(space, table, checked_scale(scale, "scale"), prior)
+    return Regression(space, table, checked_scale(scale, "scale"), prior, factors)
 
 
 class Regression(LinearComparison):
@@ -60,17 +74,43 @@ class Regression(LinearComparison):
 
     Attributes:
         r2: Each model's R², in the order of `names`.
+        levels: Each factor's levels, the reference first.
     """
 
-    def __init__(self, space: ModelSpace, table: Table, scale: float, prior: ModelPrior) -> None:
-        self._predictors = space.kept + space.free
-        self._factors = factorise(table, self._predictors, space.response)
-        fixed = len(space.kept)
-        self._unexplained = unexplained_shares(self._factors.triangle[fixed:, fixed:])[space.codes]
+    def __init__(
+        self,
+        space: ModelSpace,
+        table: Table,
+        scale: float,
+        prior: ModelPrior,
+        factors: Mapping[str, str | None],
+    ) -> None:
+        terms, self.levels = space.kept + space.free, dict[str, tuple[str, ...]]()
+        try:
+            # Numbers alone are summed where they lie, and need not fit in memory.
+            found = None if factors else factorise(table, terms, space.response)
+        except NotNumeric:
+            found = None
+        if found is None:
+            table, self.levels = _with_indicators(table, terms, space.response, factors)
+        self._coded = predictors_of(terms, self.levels)
+        self._predictors = [each.numeric for each in self._coded]
+        self._factors = found or factorise(table, self._predictors, space.response)
+        self._widths = widths = list(Counter(each.term for each in self._coded).values())
+        fixed, free = sum(widths[: len(space.kept)]), widths[len(space.kept) :]
+        self._unexplained = unexplained_shares(self._factors.triangle[fixed:, fixed:], free)[space.codes]
         self._sizes = np.bitwise_count(space.codes).astype(int) + fixed
+        for bit in np.flatnonzero(np.array(free) > 1).tolist():
+            self._sizes += (space.codes >> bit & 1) * (free[bit] - 1)
         self._unexplained[self._sizes == 0] = 1.0
         used = DataUsed(space.response.label, self._factors.n, self._factors.dropped, source=table.name)
         super().__init__(space, {"scale": scale}, prior, used)
+
+    @property
+    def notes(self) -> list[str]:
+        """What to know before trusting the result."""
+        advice = f"{self.space.response.label} holds only 0 and 1. For logistic regression, use glm."
+        return [advice] * self._factors.is_binary
 
     @property
     def r2(self) -> Floats:
@@ -118,7 +158,7 @@ class Regression(LinearComparison):
             noise: Whether to predict a new observation, or else the mean response.
         """
         taken = {"model", "level", "noise"} & {
-            name for term in self._predictors for name in names(term.product)
+            name for term in self.space.terms for name in names(term.product)
         }
         if taken and data is None:
             raise Error(
@@ -132,7 +172,7 @@ class Regression(LinearComparison):
         needed = self._columns[-1 if model is None else self.index(model)]
         data = open_table(data) if isinstance(data, str | PathLike) else data
         shifted = list(compress(self._factors.terms.shifted, needed))
-        given = _design(values or data, list(compress(self._predictors, needed)), shifted)
+        given = _design(values or data, list(compress(self._coded, needed)), shifted, self.levels)
         rows = np.zeros((len(given), len(needed)))
         rows[:, needed] = given
         if (np.abs(rows - self._factors.mean[:-1]) / _FARTHEST > self._factors.spread[:-1]).any():
@@ -151,7 +191,8 @@ class Regression(LinearComparison):
 
     @property
     def _columns(self) -> Flags:
-        return np.roll(self.space.includes, len(self.space.kept), axis=1)
+        terms = np.roll(self.space.includes, len(self.space.kept), axis=1)
+        return np.repeat(terms, self._widths, axis=1) if self.levels else terms
 
     @property
     def models(self) -> Models:
@@ -162,24 +203,36 @@ class Regression(LinearComparison):
         return np.insert((values - self._factors.mean[:-1]) / self._factors.spread[:-1], 0, 1.0, axis=1)
 
 
-def _design(data: Any, terms: Terms, nodes: list[Node]) -> Floats:
-    """The terms' values in new rows, as `nodes` spell them. In a mapping, a lone number stands for a whole column."""
-    if not terms:
-        raise Error("The intercept alone predicts the same for every row. Name another model.")
-    if isinstance(data, Mapping):
-        data = {name: [each] if np.isscalar(each) else each for name, each in data.items()}
-    columns = list({name: None for term in terms for name in names(term.product)})
-    table = open_table(data).load(columns)
-    values = {name: table.numbers(name) for name in columns}
-    if len({len(column) for column in values.values()} - {1}) > 1:
-        lengths = listing([f"{name} has {len(column):,}" for name, column in values.items()])
-        raise Error(f"Give each predictor one new value, or the same number as the others: {lengths}.")
-    with np.errstate(all="ignore"):
-        rows = np.column_stack(np.broadcast_arrays(*(evaluate(node, values) for node in nodes)))
-    if not len(rows):
-        raise Error("There are no rows to predict.")
-    for row, column in np.argwhere(~np.isfinite(rows))[:1]:
+def _with_indicators(
+    table: Table, terms: Terms, response: Variate, factors: Mapping[str, str | None]
+) -> tuple[Table, dict[str, tuple[str, ...]]]:
+    """The columns in memory, with one for each level of a factor; and those levels."""
+    if response.column is not None and text_columns(table, [response.column], declared=False):
         raise Error(
-            f"{terms[column]} has no value in new row {row + 1} (counting from 1). Fill it in or drop it."
+            f"The response {response.label} holds words. Use glm, with the binomial or ordinal family."
         )
+    plain = [column for column in plain_columns(terms) if column not in factors]
+    references = dict.fromkeys(text_columns(table, plain, declared=False)) | dict(factors)
+    numbers, labels = columns_of([response, *variables_of(terms)], references)
+    columns = Columns.read(table, numbers, labels)
+    complete = columns.take(columns.is_complete)
+    require_complete_rows(len(complete), len(columns) - len(complete), [*numbers, *labels], table.name)
+    levels = levels_of(complete, {name: references[name] for name in labels})
+    # Too many levels are refused before any has a column.
+    predictors_of(terms, levels)
+    coded = open_table(indicated(columns, levels))
+    coded.name = table.name
+    return coded, levels
+
+
+def _design(data: Any, predictors: list[Predictor], nodes: list[Node], levels: Levels) -> Floats:
+    """The predictors' values in new rows, as `nodes` spell them."""
+    if not predictors:
+        raise Error("The intercept alone predicts the same for every row. Name another model.")
+    numbers, labels = columns_of(variables_of(each.term for each in predictors), levels)
+    values = indicated(Columns.new(data, numbers, labels).within(levels), levels)
+    with np.errstate(all="ignore"):
+        rows = np.column_stack([evaluate(node, values) for node in nodes])
+    for predictor, column in zip(predictors, rows.T, strict=True):
+        require_values(str(predictor.numeric), np.isfinite(column))
     return rows

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import reduce
+from math import isclose
 
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.data import Moments, NotNumeric, Table, listing
+from exactbayes.data import Moments, Table, listing
 from exactbayes.errors import Error
 from exactbayes.linear.centring import Centred, centred
 from exactbayes.linear.comparison import require_complete_rows
@@ -35,6 +36,7 @@ class Factorisation:
         mean: Each variable's mean, less any such constant.
         spread: The root of its sum of squares about that.
         rounding: A bound on the relative error of any residual sum of squares.
+        is_binary: Whether the response holds only 0 and 1.
     """
 
     n: int
@@ -44,12 +46,13 @@ class Factorisation:
     spread: Floats
     triangle: Floats
     rounding: float
+    is_binary: bool
 
 
 def factorise(table: Table, terms: Terms, response: Variate) -> Factorisation:
-    predictors = centred(partial(_moments, table), [term.product for term in terms], response.node)
+    predictors = centred(table.moments, [term.product for term in terms], response.node)
     nodes, labels = [*predictors.basis, response.node], [*map(str, terms), response.label]
-    moments = _moments(table, nodes)
+    moments = table.moments(nodes)
     require_complete_rows(moments.n, moments.dropped, labels, table.name)
     if moments.n < len(terms) + 2:
         raise Error(
@@ -75,22 +78,19 @@ def factorise(table: Table, terms: Terms, response: Variate) -> Factorisation:
             "factor is infinite. Leave out the columns that it was computed from."
         )
     mean = moments.mean
+    # Between 0 and 1, only the ends themselves give so large a variance.
+    is_binary = (moments.minimum[-1], moments.maximum[-1]) == (0, 1) and isclose(
+        moments.squares[-1], moments.n * mean[-1] * (1 - mean[-1])
+    )
     if predictors.is_reduced:
         mean[:-1] = mean[:-1] @ predictors.weights
         columns = (triangle * spread)[:, :-1] @ predictors.weights
         spread[:-1] = np.linalg.norm(columns, axis=0)
         triangle[:, :-1] = columns / spread[:-1]
         rounding += rounding_of_subsets(triangle[:-1, :-1], labels)
-    return Factorisation(moments.n, moments.dropped, predictors, mean, spread, triangle, rounding)
-
-
-def _moments(table: Table, nodes: list[Node]) -> Moments:
-    try:
-        return table.moments(nodes)
-    except NotNumeric as refusal:
-        raise Error(
-            f"{refusal} If the column names groups, use anova, with the numbers in covariates=."
-        ) from None
+    return Factorisation(
+        moments.n, moments.dropped, predictors, mean, spread, triangle, rounding, bool(is_binary)
+    )
 
 
 def require_spread(squares: Floats, labels: Sequence[str]) -> None:
@@ -156,21 +156,24 @@ def _refit_residual(table: Table, nodes: list[Node], moments: Moments, triangle:
     return float(4 * EPSILON * (1 + np.abs(slopes).sum()) / max(triangle[-1, -1], NEAR_UNDERFLOW))
 
 
-def unexplained_shares(triangle: Floats) -> Floats:
-    """1 - R² for every subset of the predictors. Bit j of a subset's place says whether it has the jth.
+def unexplained_shares(triangle: Floats, widths: Sequence[int]) -> Floats:
+    """1 - R² for every subset of terms with so many columns each. Bit j of a subset's place says if it has the jth.
 
-    The subsets double at each predictor. To take it in is to drop the factor's first row and column. To leave
-    it out is to drop the column and rotate what remains into a triangle again. No sum of squares is ever
+    The subsets double at each term. To take it in is to drop the factor's first rows and columns. To leave
+    it out is to drop the columns and rotate what remains into a triangle again. No sum of squares is ever
     subtracted from another.
     """
     factors = triangle[:, :, None]
-    while len(factors) > 1:
-        without = factors[:, 1:].copy()
-        for j in range(len(without) - 1):
-            upper, lower = without[j, j:], without[j + 1, j:]
-            length = np.hypot(upper[0], lower[0])
-            cos, sin = upper[0] / length, lower[0] / length
-            upper[:], lower[:] = cos * upper + sin * lower, cos * lower - sin * upper
-        factors = np.concatenate([without[:-1], factors[1:, 1:]], axis=2)
+    for width in widths:
+        without = factors
+        for _ in range(width):
+            without = without[:, 1:].copy()
+            for j in range(len(without) - 1):
+                upper, lower = without[j, j:], without[j + 1, j:]
+                length = np.hypot(upper[0], lower[0])
+                cos, sin = upper[0] / length, lower[0] / length
+                upper[:], lower[:] = cos * upper + sin * lower, cos * lower - sin * upper
+            without = without[:-1]
+        factors = np.concatenate([without, factors[width:, width:]], axis=2)
     shares: Floats = np.minimum(np.square(factors[0, 0]), 1.0)
     return shares

@@ -26,6 +26,7 @@ from exactbayes.display.views.models import ModelView
 from exactbayes.errors import Error
 from exactbayes.formulas import Coefficients, FormulaModel, FormulaPosterior, Submodels
 from exactbayes.formulas.means import Means
+from exactbayes.notation import Node
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,6 +85,9 @@ class FormulaModelView(ModelView):
         sheet.setup = _setup(self.result)
         return sheet
 
+    def spelt(self, expression: Node) -> str:
+        return str(self.result.labelled(expression))
+
     def plots(self) -> dict[str, Plot]:
         return {label: partial(self.prior, label) for label in self.result.labels}
 
@@ -119,6 +123,7 @@ class FormulaView(PosteriorView):
     def __init__(self, result: FormulaPosterior) -> None:
         super().__init__(result)
         self.layout, self.columns = result.model.layout, result.rows.columns
+        self.where = " in a typical group" * bool(self.layout.groups)
         self.slopes = [each.label for each in result.model.writer.predictors]
 
     def sheet(self) -> Sheet:
@@ -195,7 +200,7 @@ class FormulaView(PosteriorView):
 
     def curve(self, column: str, ax: Axes) -> None:
         """The mean over the rows with the column set to each value, over the rows themselves."""
-        layout, columns, means = self.layout, self.columns, Means(self.result)
+        layout, columns, means = self.layout, self.columns, Means(self.result, typical=True)
         amounts = layout.option(columns, "trials") * layout.option(columns, "exposure")
         y = columns.numbers[layout.response] / np.where(amounts > 0, amounts, np.nan) + (
             layout.kind == "ordinal"
@@ -213,7 +218,7 @@ class FormulaView(PosteriorView):
         unit = {layout.given["exposure"]: 1.0} if "exposure" in layout.given else {}
         marks = np.array([median_and_interval(means.law(unit | {column: each}, rows)) for each in values]).T
         ax.plot(x[shown], y[shown], ".", color=GREY, alpha=0.35, label="data")
-        label = f"mean over the rows: {_BAND}"
+        label = f"mean{self.where}: {_BAND}"
         if strata:
             ax.vlines(range(len(values)), *marks[1:], color=BLUE, linewidth=2)
             ax.plot(marks[0], "o", color=BLUE, label=label)
@@ -241,13 +246,16 @@ class FormulaView(PosteriorView):
                 end * np.linspace(0, 1, _ALONG_A_CURVE) ** 1.5, layout.edges[layout.edges < end]
             )
             marks = [
-                median_and_interval(Means(self.result, time=t).law({}, rows)) for t in times[1:].tolist()
+                median_and_interval(Means(self.result, time=t, typical=True).law({}, rows))
+                for t in times[1:].tolist()
             ]
             label = f"{column} = {level if isinstance(level, str) else number(level)}" if column else _BAND
             _band(ax, times, np.array([(1.0, 1.0, 1.0), *marks]).T, colour, label)
             ax.step(*kaplan_meier(y[inside], is_seen[inside]), where="post", color=colour, linewidth=0.8)
         ax.plot([], [], color=GREY, linewidth=0.8, label="Kaplan-Meier")
-        ax.set(xlabel=layout.response, ylabel=f"survival: {_BAND}", xlim=(0, None), ylim=(0, 1.02))
+        if column:
+            ax.fill_between([], [], color=GREY, alpha=0.18, linewidth=0, label="95% interval")
+        ax.set(xlabel=layout.response, ylabel=f"survival{self.where}", xlim=(0, None), ylim=(0, 1.02))
 
     def _strata(self, column: str, most: int = len(COLOURS)) -> dict[Any, Any]:
         """Which rows have each value of a column, if it has few."""

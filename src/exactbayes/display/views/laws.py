@@ -292,12 +292,19 @@ def _batch_grid(batch: Law) -> Grid:
     low, high = shown.interval(_LEVEL)
     columns = {
         "law": [_place(batch, row) for row in rows.tolist()],
-        "mean": shown.mean(),
-        "sd": shown.std(),
+        "mean": _unless_refused(shown.mean),
+        "sd": _unless_refused(shown.std),
     }
     grid = Grid.of(columns | {"2.5%": low, "median": shown.median(), "97.5%": high})
     grid.caption = f"The first {rows.size} of {count:,} laws" if count > rows.size else ""
     return grid
+
+
+def _unless_refused(moment: Callable[[], Any]) -> Any:
+    try:
+        return moment()
+    except Error:
+        return "not found"
 
 
 def _axis(batch: Law) -> tuple[str, Floats]:

@@ -73,7 +73,14 @@ class RegressionView(LinearView):
     title = "Bayesian linear regression"
 
     def design(self) -> list[Fact]:
-        return [("Prior", f"Zellner-Siow, scale {number(self.result.scales['scale'])}")]
+        result = self.result
+        references = ", ".join(f"{name} = {levels[0]}" for name, levels in result.levels.items())
+        prior = f"Zellner-Siow, scale {number(result.scales['scale'])}"
+        return [
+            *[("Reference", references)] * bool(references),
+            ("Prior", prior),
+            *(("Note", each) for each in result.notes),
+        ]
 
     def plots(self) -> dict[str, Plot]:
         return super().plots() | {"coefficients": self.coefficients}

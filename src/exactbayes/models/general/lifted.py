@@ -15,7 +15,7 @@ from exactbayes.engine.joint.integration import MOST_FOR_QUADRATURE, integrate
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event
 from exactbayes.laws import Law
-from exactbayes.laws.algebra import closed_form, law_of
+from exactbayes.laws.algebra import closed_form, law_of, tags
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.collapse import Given
 from exactbayes.models.general.forms import Form, linear_form
@@ -24,13 +24,28 @@ from exactbayes.models.general.problem import NotInBatch
 from exactbayes.models.general.space import SCORES, Coordinates, Space
 from exactbayes.models.general.terms import picked, size_of
 from exactbayes.models.symbolic import Values
-from exactbayes.notation import Call, Name, Node, evaluate, is_arithmetic, names, substitute, walk
+from exactbayes.notation import (
+    Binary,
+    Call,
+    Copies,
+    Draw,
+    Name,
+    Negate,
+    Node,
+    Number,
+    evaluate,
+    is_arithmetic,
+    names,
+    substitute,
+    walk,
+)
 from exactbayes.numerics.logs import LOG_2PI, quiet
 
 _STARTS = 6
 # With more variables than this, integrating every group at each point of a joint rule takes too long.
 _MOST_BESIDE_GROUPS = 2
 _MOST_COMBINATIONS = 1024
+_LOG_HUGE = 200.0
 
 
 def normal_or_t(node: Node, given: Given) -> Law | None:
@@ -49,6 +64,38 @@ def normal_or_t(node: Node, given: Given) -> Law | None:
     if not np.allclose(power * scale.exponent, -0.5, rtol=1e-13, atol=0):
         return None
     return laws.StudentT(2 * scale.a, centre, spread * scale.scale**power / np.sqrt(scale.a))
+
+
+def with_scores(node: Node) -> tuple[Node, list[str]]:
+    """A normal draw within a function or another draw, such as a new group's effect, as mean + sd × a named score.
+
+    Given the scores, the rest has a law that needs no integral. Gives their names too.
+    """
+    scores: list[str] = []
+    marked: dict[Node, Node] = {}
+
+    def written(part: Node, is_inside: bool, is_copied: bool) -> Node:
+        match part:
+            case Call(tags.SHARED | tags.SAME as mark, (inner, _)):
+                if part not in marked:
+                    found = written(inner, True, is_copied and mark == tags.SAME)
+                    marked[part] = found if is_arithmetic(found) else Call(mark, (found, part.children[1]))
+                return marked[part]
+            case Draw("Normal", arguments) if is_inside and not is_copied:
+                mean, sd = (written(each, True, False) for each in arguments)
+                scores.append(f"score {len(scores)}")
+                return Binary("+", mean, Binary("*", sd, Name(scores[-1])))
+            case Binary() | Negate() | Copies():
+                return part.map(lambda each: written(each, is_inside, is_copied or isinstance(part, Copies)))
+        return part.map(lambda each: written(each, True, is_copied))
+
+    # What these do to a draw is not what they do to its value.
+    is_opaque = any(
+        (isinstance(each, Call) and each.name == "truncate")
+        or (isinstance(each, Draw) and each.family == "Mixture")
+        for each in walk(node)
+    )
+    return (node if is_opaque else written(node, False, False)), scores
 
 
 def _counted(node: Node, given: Given) -> Law | None:
@@ -144,10 +191,17 @@ class Lifted:
     """The joint law of the blocks' outer parameters and of some collapsed elements.
 
     Up to three variables in all, the draws that those elements are made of are variables of quadrature. Past that,
-    the elements are functions of standard normal scores that are sampled beside the outer parameters.
+    the elements are functions of standard normal scores that are sampled beside the outer parameters. So are
+    any names in `fresh`, which are standard normal themselves.
     """
 
-    def __init__(self, blocks: Sequence[Block], nodes: Sequence[Node], constants: Mapping[str, Law]) -> None:
+    def __init__(
+        self,
+        blocks: Sequence[Block],
+        nodes: Sequence[Node],
+        constants: Mapping[str, Law],
+        fresh: Sequence[str] = (),
+    ) -> None:
         if blocks[0].problem.is_batch:
             raise NotInBatch
         used = {name for node in nodes for name in names(node)}
@@ -160,7 +214,8 @@ class Lifted:
         self.draws: list[str] = []
         self.counts: list[list[int]] = []
         self.definitions: Mapping[str, Node] = {}
-        if len(blocks) == 1 and isinstance(outer, Space) and not collapses:
+        self.fresh = fresh
+        if len(blocks) == 1 and isinstance(outer, Space) and not (collapses or fresh):
             self.space = outer
             return
         is_costly = any(each.method == "quadrature" for block in blocks for each in block.collapses)
@@ -169,7 +224,7 @@ class Lifted:
         )
         given = (
             self._given(starts)
-            if (room > 0 and all(each.has_laws for each in collapses)) or not collapses
+            if not fresh and ((room > 0 and all(each.has_laws for each in collapses)) or not collapses)
             else None
         )
         if (
@@ -185,7 +240,7 @@ class Lifted:
             self.space = self._integrated(ranges, starts, sampled=False)
             return
         self.counts = [block.score_counts(own) for block, own in zip(blocks, self.elements, strict=True)]
-        count = sum(map(sum, self.counts))
+        count = sum(map(sum, self.counts)) + len(fresh)
         starts[SCORES] = np.zeros((count, _STARTS))
         self.definitions = self._placed(starts)[0].definitions
         if len(blocks) == 1 and isinstance(outer, Space):
@@ -214,7 +269,7 @@ class Lifted:
             scores = [values[SCORES][start : (start := start + count)] for count in counts]
             placed, log = block.placed(values, elements, scores)
             given, log_ratio = given | placed, log_ratio + log
-        return given, log_ratio
+        return given | Given(dict(zip(self.fresh, values[SCORES][start:], strict=True))), log_ratio
 
     def _log_ratio(self, values: Values) -> Any:
         return self._placed(values)[1]
@@ -269,11 +324,20 @@ class Lifted:
     def law(self, node: Node, values: Values) -> Law:
         """The law of an expression with draws of its own, given everything else."""
         given, node = Given(self.bindings(values) | self.constants), substitute(node, self.definitions)
-        return normal_or_t(node, given) or law_of(node, given.bindings)
+        return normal_or_t(node, given) or law_of(_saturated(node) if self.counts else node, given.bindings)
 
     @quiet
     def margin(self, event: AnyEvent, values: Values) -> Any:
         return margin_of(event, self.definitions, self.bindings(values))
+
+
+def _saturated(node: Node) -> Node:
+    """A sampled rule has a few points of no weight far out, where an exponential would be 0 or infinite."""
+    node = node.map(_saturated)
+    if not (isinstance(node, Call) and node.name == "exp" and is_arithmetic(node)):
+        return node
+    below = Call("min", (node.arguments[0], Number(_LOG_HUGE)))
+    return Call("exp", (Call("max", (below, Number(-_LOG_HUGE))),), span=node.span)
 
 
 def margin_of(event: AnyEvent, definitions: Mapping[str, Node], bindings: Values) -> Any:

@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.joint.integration import MOST_FOR_QUADRATURE
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Weight
 from exactbayes.laws import Law, Mixture, Point, Region, Table
@@ -16,7 +17,7 @@ from exactbayes.laws.joint import SampledLaw
 from exactbayes.laws.mixed import Mixed
 from exactbayes.laws.smoothing import alone, mixture_over
 from exactbayes.models.general.block import Block
-from exactbayes.models.general.lifted import Conditional, Lifted
+from exactbayes.models.general.lifted import Conditional, Lifted, with_scores
 from exactbayes.models.general.outer import Counted
 from exactbayes.models.graph.location_scale import SYMMETRIC
 from exactbayes.models.symbolic import Values
@@ -143,11 +144,18 @@ class Solution:
             and (law := self._within(parts[0], node)) is not None
         ):
             return law
+        blocks, (plain, scores) = [part for part in parts if isinstance(part, Block)], with_scores(node)
+        # A draw that is left, such as the count in that new group, is one more variable to integrate.
+        variables = (
+            len(scores) + self._is_random(plain) + sum(each.size for block in blocks for each in block.free)
+        )
+        if scores and variables > MOST_FOR_QUADRATURE and self._split(parts) is None:
+            return self._jointly(blocks, plain, scores)
         if (law := self._by_algebra(node)) is not None:
             return law
         if (cases := self._split(parts)) is not None:
             return _mixture(cases.log_weights, [each.law_of(node) for each in cases.members])
-        return self._jointly([part for part in parts if isinstance(part, Block)], node)
+        return self._jointly(blocks, node)
 
     def _within(self, block: Block, node: Node) -> Law | None:
         """An outer parameter's own law, or one that is simple given the outer parameters."""
@@ -197,14 +205,14 @@ class Solution:
                 )
         return None
 
-    def _jointly(self, blocks: Sequence[Block], node: Node) -> Law:
+    def _jointly(self, blocks: Sequence[Block], node: Node, scores: Sequence[str] = ()) -> Law:
         first = blocks[0]
         is_few = (
             len(blocks) == 1 and first.outer is None and not (is_arithmetic(node) and len(names(node)) > 2)
         )
-        if is_few and (conditional := Conditional(first, node, self.constants)).is_affordable:
+        if is_few and not scores and (conditional := Conditional(first, node, self.constants)).is_affordable:
             return alone(conditional({}))
-        lifted = Lifted(blocks, [node], self.constants)
+        lifted = Lifted(blocks, [node], self.constants, scores)
         if self._is_random(node):
             return mixture_over(lifted.space, partial(lifted.law, node))
         return lifted.space.law_of(partial(lifted.value, node), any(map(_divides, walk(node))))

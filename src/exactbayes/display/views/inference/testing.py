@@ -73,7 +73,8 @@ class TestView(View[HypothesisTest]):
         if test.fitted is None or not isinstance(event, Event):
             return None
         try:
-            return str(event.expression), test.posterior.law_of(event.expression)
+            name = view_of(test.fitted.experiment).spelt(event.expression)
+            return name, test.posterior.law_of(event.expression)
         except Error:
             # The test itself stands, even where the law of its subject cannot be had.
             return None
