@@ -165,11 +165,15 @@ def read_data(
     columns: Sequence[str] | None = None,
     values: Sequence[str] | None = None,
     summaries: Sequence[str] | None = None,
+    labelled: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The keyword arguments of `fit`, for a model with these observed variables."""
+    """The keyword arguments of `fit`, for a model with these observed variables and columns of labels."""
     parts: list[dict[str, Any]] = [
         assignments(columns, "--column"),
-        {name: _values(text) for name, text in assignments(values, "--values").items()},
+        {
+            name: (labels if name in labelled else _values)(text)
+            for name, text in assignments(values, "--values").items()
+        },
         _summaries(observed, assignments(summaries, "--summary")),
         {} if table is None else {"data": table},
     ]
@@ -209,6 +213,13 @@ def with_discounts(data: dict[str, Any], weights: Sequence[str] | None) -> dict[
         name: discounted(data.get(name, name), number(weight))
         for name, weight in assignments(weights, "--discounted").items()
     }
+
+
+def labels(text: str) -> Any:
+    """Labels between commas, or a range of numbers. A lone label serves every row."""
+    if re.fullmatch(r"[0-9:,]*:[0-9:,]*", text):
+        return _values(text)
+    return [part.strip() for part in text.split(",")] if "," in text else text
 
 
 def _values(text: str) -> Any:

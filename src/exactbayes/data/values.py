@@ -46,7 +46,8 @@ def as_ends(values: Any, name: str, place: Place | None = None, habit: Habit = N
     if cells.dtype.kind == "f":
         return cells.astype(np.float64)
     ends = np.reshape([_INFINITE.get(str(cell).strip().casefold(), 0.0) for cell in cells.flat], cells.shape)
-    return ends + as_numbers(np.where(ends, "0", cells) if ends.any() else cells, name, place, habit)
+    finite = as_numbers(np.where(ends, "0", cells) if ends.any() else cells, name, place, habit)
+    return np.where(ends, ends, finite)
 
 
 def to_array(values: Any, name: str) -> NDArray[Any]:

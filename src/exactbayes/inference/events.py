@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache, reduce
 from operator import and_, or_
@@ -22,6 +22,7 @@ from exactbayes.notation import (
     evaluate,
     free_names,
     is_arithmetic,
+    is_statistic,
     parse_expression,
     walk,
 )
@@ -40,7 +41,9 @@ class Event:
     @property
     def parameter(self) -> str | None:
         """The parameter, if the expression is nothing more."""
-        return str(self.expression) if isinstance(self.expression, Name | Index) else None
+        if isinstance(self.expression, Name):
+            return self.expression.id
+        return str(self.expression) if isinstance(self.expression, Index) else None
 
     @property
     def events(self) -> tuple["Event", ...]:
@@ -152,7 +155,7 @@ _Terms: TypeAlias = dict[Node | None, Any]
 
 def _comparison(whole: Node, left: Node, op: str, right: Node, parameters: tuple[str, ...]) -> Event:
     for side in (left, right):
-        if not is_arithmetic(side):
+        if not is_arithmetic(_without_wholes(side)):
             raise side.refuse("An event compares expressions of the parameters, with no draw or statistic.")
     if op in ("<", "<=") and free_names(left) and free_names(right):
         left, op, right = right, MIRRORED[op], left
@@ -168,7 +171,38 @@ def _comparison(whole: Node, left: Node, op: str, right: Node, parameters: tuple
     expression = _sum({term: other / factor for term, other in terms.items()})
     if isinstance(expression, Call) and expression.name == "abs":
         return _unfolded(whole, expression.arguments[0], region, parameters)
-    return Event(expression, region)
+    return _against_rivals(Event(expression, region))
+
+
+def _without_wholes(node: Node) -> Node:
+    """The node less the `max` of `max(d)`, and its like: the posterior spells those out, or refuses them."""
+    return node.children[0] if is_whole(node) else node.map(_without_wholes)
+
+
+def is_whole(node: Node) -> bool:
+    """Whether it may combine the elements of a parameter, as `max(d)` does."""
+    return isinstance(node, Call) and is_statistic(node) and node.name in ("sum", "mean", "min", "max")
+
+
+def with_rivals(event: AnyEvent) -> AnyEvent:
+    """The event with `a = max(a, b, c)` as `a >= max(b, c)`, so that no law needs an atom at the tie."""
+    if isinstance(event, CompoundEvent):
+        return CompoundEvent(event.op, tuple(map(with_rivals, event.parts)))
+    return _against_rivals(event)
+
+
+def _against_rivals(event: Event) -> Event:
+    if not (isinstance(gap := event.expression, Binary) and gap.op == "-"):
+        return event
+    for own, best in (gap.children, gap.children[::-1]):
+        if isinstance(best, Call) and best.name in ("min", "max") and {own} < set(best.arguments):
+            first, *others = (each for each in best.arguments if each != own)
+            rival = replace(best, arguments=(first, *others)) if others else first
+            ends = (0, math.inf) if (best.name == "max") == (own is gap.left) else (-math.inf, 0)
+            leads = Region.interval(*ends, (True, True))
+            region = event.region | leads if event.region.contains(0) else event.region - leads
+            return Event(replace(gap, **{"right" if own is gap.left else "left": rival}), region)
+    return event
 
 
 def _unfolded(whole: Node, inner: Node, region: Region, parameters: tuple[str, ...]) -> Event:

@@ -50,6 +50,10 @@ class Experiment(ABC):
         """The event that a comparison describes."""
         return as_event(node, self.parameters)
 
+    def restated(self, event: AnyEvent) -> AnyEvent:
+        """An event about a defined name as one about the parameter of which that is a monotone function, if any."""
+        return event
+
     def range_of(self, parameter: str) -> Region:
         """The values of the parameter that the likelihood allows."""
         return Region.everything()

@@ -126,6 +126,11 @@ def set_up(
 ) -> Hypotheses:
     """Read the user's hypotheses against an experiment's prior."""
     (null, null_event), (alternative, alternative_event) = _events(experiment, null, alternative)
+    has_point = any(
+        each.region.single_point is not None for each in (*null_event.events, *alternative_event.events)
+    )
+    if has_point and null_prior is None and alternative_prior is None:
+        null_event, alternative_event = map(experiment.restated, (null_event, alternative_event))
     null_is_sharp, alternative_is_sharp = (
         _is_sharp(experiment, each) for each in (null_event, alternative_event)
     )

@@ -22,7 +22,7 @@ from exactbayes.inference.tables import Tabular
 from exactbayes.inference.testing import HypothesisTest, Weight
 from exactbayes.laws import Law
 from exactbayes.laws.law import probability_of
-from exactbayes.notation import Name, Node, parse_expression
+from exactbayes.notation import Name, Node, as_value, parse_expression
 from exactbayes.results import DataUsed, Derivation, recorded
 
 
@@ -113,7 +113,8 @@ class Posterior(Tabular, ABC):
     def __getitem__(self, expression: str) -> Law:
         """The law of a parameter, or of any expression of the parameters."""
         is_own = expression in self.parameters and "[" not in expression
-        law = self.law_of(Name(expression) if is_own else parse_expression(expression))
+        node = Name(expression) if is_own else parse_expression(expression)
+        law = self.law_of(as_value(node) if getattr(node, "in_brackets", False) else node)
         law.quantity = expression
         return self._labelled(law)
 

@@ -13,11 +13,12 @@ from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Experiment, Posterior, Sampling, prior_constants
 from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra import as_law
-from exactbayes.models.binding import Data, bind, inputs_of, statistics_of
+from exactbayes.models.binding import Data, bind, inputs_of, rebind, statistics_of
 from exactbayes.models.conjugate import closed_form
 from exactbayes.models.graph import Graph, compile_model
+from exactbayes.models.graph.compiler import planned, remeasured
 from exactbayes.models.parameters import prior_mass, structure
-from exactbayes.models.parameters.ranges import allowed_region
+from exactbayes.models.parameters.ranges import allowed_region, definitions_of
 from exactbayes.models.posterior import ModelPosteriorBatch
 from exactbayes.notation import Node, Number
 from exactbayes.results import Derivation, Result, recorded
@@ -37,7 +38,7 @@ class Model(Experiment, Result):
 
     @recorded
     def __init__(self, text: str, /, **constants: Any) -> None:
-        self._adopt(compile_model(text, constants))
+        self._adopt(planned(compile_model(text, constants)))
 
     def _adopt(self, graph: Graph) -> Model:
         self.graph, self.text, self.parameters = graph, graph.text, tuple(graph.parameters)
@@ -73,15 +74,26 @@ class Model(Experiment, Result):
             raise Error(f'method must be "closed form" or "quadrature", or be left out, not {method!r}.')
         if not values and len(self.inputs) == 1 and _is_bare_values(data):
             data, values = None, {self.inputs[0]: data}
-        posterior = self.posterior_of(bind(self.graph, values, data, by), method == "quadrature")
+        model = self.unmeasured
+        posterior = model.posterior_of(bind(model.graph, values, data, by), method == "quadrature")
         if method == "closed form" and posterior.method != method:
             raise Error(
                 "This posterior has no closed form that is known here. Leave out method= to use quadrature."
             )
         return posterior
 
+    @property
+    def unmeasured(self) -> Model:
+        """The model that takes statistics such as mean(x) from the rows that it is fitted to."""
+        return Model.of(remeasured(self.graph, {})) if self.graph.measured else self
+
     def posterior_of(self, data: Data, force_quadrature: bool = False) -> Posterior:
         """`fit` for data that are already bound."""
+        if self.graph.awaits_rows:
+            if data.shape:
+                return ModelPosteriorBatch(self, data, force_quadrature).fitting(range(data.shape[0]))
+            graph = remeasured(self.graph, data.column_statistics(self.graph))
+            return Model.of(graph).posterior_of(rebind(data, graph), force_quadrature)
         is_numerical = (force_quadrature and self.parameters) or self.graph.orders
         if not is_numerical and (posterior := closed_form(self, data)) is not None:
             return posterior
@@ -192,7 +204,11 @@ class Model(Experiment, Result):
             known = ", ".join(self.constants) or "none"
             raise Error(f"There is no constant {name}.{suggest(name, self.constants)} There are: {known}.")
         named = {name: value for name, value in constants.items() if name in graph.constants}
-        model = Model.of(compile_model(self.text, {**graph.given, **named}, graph.priors)) if named else self
+        model = (
+            Model.of(planned(compile_model(self.text, {**graph.given, **named}, graph.priors)))
+            if named
+            else self
+        )
         others = {name: value for name, value in constants.items() if name not in named}
         for name, law in model._written_priors.items() if others else ():
             if (changed := prior_constants.with_constants(name, law, others)) is not law:
@@ -204,8 +220,9 @@ class Model(Experiment, Result):
         """The same model with another prior for one parameter."""
         if structure.parameter_named(self.graph, parameter).is_vector:
             raise Error(f"{parameter} is a vector. Write its new prior in the model's text.")
+        graph = self.graph
         return Model.of(
-            compile_model(self.text, self.graph.given, {**self.graph.priors, parameter: as_law(prior)})
+            compile_model(self.text, graph.given, {**graph.priors, parameter: as_law(prior)}, graph.measured)
         )
 
     def of_parameters(self, expression: Node) -> Node:
@@ -217,6 +234,11 @@ class Model(Experiment, Result):
                 raise first.refuse(
                     f'{name} is observed, not a parameter. For a future value, use predict("{name}").'
                 )
+            if name in graph.covariates:
+                raise expression.refuse(
+                    f'This depends on the covariate {name}. Give its value, as in predict("{expression}", {name}=1).'
+                )
+            graph.require_measured([name])
             raise notation.unknown_name(first, [*graph.parameters, *graph.definitions])
         return node
 
@@ -243,6 +265,12 @@ class Model(Experiment, Result):
         numbers = {name: Number(v) for name, v in self.graph.constants.items() if isinstance(v, float)}
         return super().event(notation.substitute(node, numbers) if numbers else node)
 
+    def restated(self, event: AnyEvent) -> AnyEvent:
+        if event.parameter not in self.graph.definitions:
+            return event
+        restated = definitions_of(self.graph).restated(event)
+        return restated if restated.parameter and restated.events[0].region.intervals else event
+
     def prior_within(self, parameter: str, region: Region) -> Law | None:
         return prior_mass.prior_within(self.graph, parameter, region)
 
@@ -259,7 +287,13 @@ class Model(Experiment, Result):
 
     def require_free(self, parameter: str) -> None:
         own = self.graph.parameters.get(parameter)
-        if own is None and parameter not in self.graph.definitions and "[" not in parameter:
+        if parameter in self.graph.definitions:
+            raise Error(
+                f"{parameter} = {self.graph.definitions[parameter]} is a defined name. A hypothesis can fix it only "
+                "if it is monotone in one parameter and can take that value, and a hypothesis's own prior must be on "
+                "that parameter. Else write a model for each hypothesis and use eb.compare."
+            )
+        if own is None and "[" not in parameter:
             structure.parameter_named(self.graph, parameter)
         # Group parameters belong to the likelihood, so their mean or spread may be fixed.
         is_parent = any(

@@ -33,7 +33,8 @@ class _Refitting(Posterior):
     @recorded
     def update(self, data: Any = None, by: Any = None, **values: Any) -> Posterior:
         """The posterior after more data, which are given as to `fit`."""
-        return self.model.posterior_of(bind(self.model.graph, values, data, by, self.bound), self.forced)
+        model = self.model.unmeasured
+        return model.posterior_of(bind(model.graph, values, data, by, self.bound), self.forced)
 
     @recorded
     def with_prior(self, parameter: str, prior: Law | str) -> Posterior:
@@ -45,7 +46,7 @@ class _Refitting(Posterior):
 
     @recorded
     def with_constants(self, **constants: float) -> Posterior:
-        return self._under(self.model.with_constants(**constants))
+        return self._under(self.model.with_constants(**constants).unmeasured)
 
     def _under(self, model: Model) -> Posterior:
         return model.posterior_of(rebind(self.bound, model.graph), self.forced)

@@ -1,7 +1,7 @@
 """The value of an expression, on NumPy or on any table of operations."""
 
 from collections.abc import Callable, Collection, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,13 @@ RELATIONS = {
 CONDITIONS = (*RELATIONS, "and", "or")
 _POINTWISE = frozenset((*FUNCTIONS, *CONDITIONS, "if"))
 STATISTICS = ("sum", "mean", "var", "sd", "min", "max")
+"""Those that running sums and extremes give. `ORDERED` need all of the values."""
+ORDERED = ("median", "quantile")
+_SUMMARIES: Operations = {
+    **{name: getattr(np, name) for name in ("sum", "mean", "min", "max", *ORDERED)},
+    "var": partial(np.var, ddof=1),
+    "sd": partial(np.std, ddof=1),
+}
 
 
 def _indicator(holds: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -69,7 +76,24 @@ def is_pointwise(call: Call) -> bool:
 
 
 def is_statistic(node: Node) -> bool:
-    return isinstance(node, Call) and node.name in STATISTICS and len(node.arguments) == 1
+    return isinstance(node, Call) and node.name in (*STATISTICS, *ORDERED) and not is_pointwise(node)
+
+
+def level_of(call: Call) -> float:
+    """The probability of a `median` or a `quantile`."""
+    if call.name == "median":
+        return 0.5
+    level = call.arguments[1]
+    if not (is_arithmetic(level) and not names(level) and 0 <= evaluate(level, {}) <= 1):
+        raise level.refuse("The probability of a quantile must be a number from 0 to 1.")
+    return float(evaluate(level, {}))
+
+
+def statistic_of(call: Call, values: Any) -> Any:
+    """The statistic of values of its expression, which lie along the first axis. Quantiles interpolate linearly."""
+    if call.name in ("var", "sd") and len(values) < 2:
+        raise call.refuse(f"{call.name} needs two values or more.")
+    return _SUMMARIES[call.name](values, *[level_of(call)] if call.name == "quantile" else (), axis=0)
 
 
 def is_arithmetic(node: Node) -> bool:

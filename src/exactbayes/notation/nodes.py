@@ -147,18 +147,19 @@ class Call(Node):
 
 @dataclass(frozen=True, slots=True)
 class Copies(Node):
-    """The sum, mean, min or max of `count` copies of `operand`, each with fresh draws."""
+    """The sum, mean, min, max or quantile at `level` of `count` copies of `operand`, each with fresh draws."""
 
     name: str
     operand: Node
     count: Node
+    level: float | None = None
 
     @property
     def children(self) -> tuple[Node, ...]:
         return (self.operand, self.count)
 
     def map(self, change: Callable[[Node], Node]) -> Node:
-        return Copies(self.name, change(self.operand), change(self.count), span=self.span)
+        return Copies(self.name, change(self.operand), change(self.count), self.level, span=self.span)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,10 +9,12 @@ from exactbayes.notation.draws import DRAWN, resolve_draw
 from exactbayes.notation.evaluation import (
     CONSTANTS,
     FUNCTIONS,
+    ORDERED,
     PRIOR_WORDS,
     STATISTICS,
     evaluate,
     is_arithmetic,
+    level_of,
 )
 from exactbayes.notation.families import ABBREVIATIONS, COUNT, SPELLINGS
 from exactbayes.notation.grammar import linked, read
@@ -233,6 +235,13 @@ def _resolve_call(call: Call) -> Node:
         return draw
     if call.name in _COPIED and len(positional) == 1 and list(keywords) == ["copies"]:
         return _copies(call, positional[0], keywords["copies"])
+    if (
+        call.name in ORDERED
+        and len(positional) == len(_ARGUMENTS[call.name])
+        and list(keywords) == ["copies"]
+    ):
+        level = level_of(replace(call, arguments=tuple(positional)))
+        return replace(_copies(call, positional[0], keywords["copies"]), name="quantile", level=level)
     if call.name in _COPIED and len(positional) > 1 and not keywords:
         if call.name in ("min", "max"):
             return Call(call.name, tuple(positional), span=call.span)

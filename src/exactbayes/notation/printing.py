@@ -127,7 +127,8 @@ class _Text:
             case Call():
                 return self.call(node.name, [(None, argument) for argument in node.arguments])
             case Copies():
-                return self.call(node.name, [(None, node.operand), ("copies", node.count)])
+                level = [] if node.level is None else [(None, Number(node.level))]
+                return self.call(node.name, [(None, node.operand), *level, ("copies", node.count)])
             case Draw():
                 return self.call(*_spelling(node))
             case Compare():

@@ -9,7 +9,7 @@ from exactbayes.cli import options
 from exactbayes.cli.app import MODELS, command
 from exactbayes.cli.delivery import DRAWS
 from exactbayes.cli.options import text_option
-from exactbayes.cli.parsing import assignments, number, numbers, without_options
+from exactbayes.cli.parsing import assignments, numbers, without_options
 from exactbayes.errors import Error
 
 
@@ -35,13 +35,18 @@ def fit(
     ] = None,
     predict: Annotated[
         list[str] | None,
-        text_option(help="Add the predictive law of an observation or a statistic.", metavar="STATISTIC"),
+        text_option(
+            help="Add the predictive law of an observation, statistic or defined name.", metavar="STATISTIC"
+        ),
     ] = None,
     m: Annotated[
         str, text_option("--m", help="How many future observations that statistic is of.", metavar="COUNTS")
     ] = "1",
     at: Annotated[
-        list[str] | None, text_option(help="A covariate's value for the prediction.", metavar="NAME=VALUE")
+        list[str] | None,
+        text_option(
+            help="A covariate's value or level, or a list, for the prediction.", metavar="NAME=VALUE"
+        ),
     ] = None,
     estimate: Annotated[
         list[str] | None, text_option(help="Add the Bayes estimate of an expression.", metavar="EXPRESSION")
@@ -76,8 +81,8 @@ def fit(
 ) -> dict[str, Any]:
     """Fit a model to data, and test a null hypothesis."""
     built = options.read_model(model, constants)
-    table = reading.read(data)
-    given = options.read_data(tuple(built.graph.observed), table, column, values, summary)
+    table, labelled = reading.read(data), (*built.graph.codings, *built.graph.indexes)
+    given = options.read_data(tuple(built.graph.observed), table, column, values, summary, labelled)
     if not given:
         raise Error("Give the data with --data FILE, --values or --summary.")
     given = options.with_discounts(
@@ -97,7 +102,10 @@ def fit(
         if test.hypotheses.null.point is None and test.hypotheses.alternative.point is None:
             # Regions may have priors of their own, with which the further answers must agree.
             posterior = test.posterior if prob or show or predict or estimate or sample else posterior
-    covariates = {name: number(value) for name, value in assignments(at, "--at").items()}
+    covariates = {
+        name: options.labels(value) if name in labelled else numbers(value)
+        for name, value in assignments(at, "--at").items()
+    }
     without_options(covariates, "m", "statistic")
     results |= {f"law of {expression}": posterior[expression] for expression in show or ()}
     results |= {

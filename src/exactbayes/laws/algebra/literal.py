@@ -212,9 +212,11 @@ class _Sampler:
         return block
 
     def _spread(self, node: Copies, counts: Any, shape: tuple[int, ...]) -> Floats:
-        """The variance or the range of the copies, which statistics of observations come to."""
+        """The variance, the range or a quantile of the copies, for which all of them are held at once."""
         numbers = np.arange(np.max(counts)).reshape(-1, *(1,) * len(shape))
         block = np.where(numbers < counts, self._block(node.operand, len(numbers), shape), np.nan)
+        if node.level is not None:
+            return np.asarray(np.nanquantile(block, node.level, axis=0))
         if node.name == "var":
             return np.asarray(np.nanvar(block, axis=0, ddof=1))
         return np.asarray(np.nanmax(block, axis=0) - np.nanmin(block, axis=0))

@@ -47,11 +47,16 @@ def bind(
     parts, by_rows = [], []
     for request in requests:
         if isinstance(sources.given.get(request.variable.name), Mapping):
+            if graph.column_statistics and request.variable.columns:
+                raise Error(
+                    f"{min(graph.column_statistics)} needs the rows of {request.variable.name}, not summaries."
+                )
             parts.append(_summarised(request, sources, grouping))
             continue
         for name in request.variable.columns:
             sources.require(name, request.variable.name, [*graph.observed, *graph.parameters])
-        if not (grouping and len(requests) > 1) and (part := _reduced(request, sources, grouping)):
+        needs_rows = graph.column_statistics or (grouping and len(requests) > 1)
+        if not needs_rows and (part := _reduced(request, sources, grouping)):
             parts.append(part)
         else:
             by_rows.append(request)

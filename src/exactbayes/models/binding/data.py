@@ -9,6 +9,7 @@ from exactbayes import notation
 from exactbayes.errors import Error
 from exactbayes.models.binding.batch import Batch
 from exactbayes.models.graph import Graph
+from exactbayes.models.graph.statements import column_statistic
 from exactbayes.models.symbolic import Expr, to_sympy
 from exactbayes.notation import Call, Node
 from exactbayes.results import DataUsed
@@ -64,6 +65,23 @@ class Data:
             or f"data set {index}"
         )
 
+    def column_statistics(self, graph: Graph) -> dict[str, float]:
+        """The value of each in one data set, over the rows of the variable that has the most."""
+        found: dict[str, float] = {}
+        for key, call in graph.column_statistics.items():
+            used = notation.names(call).keys() - found.keys()
+            holders = (
+                [b.rows for b in self.of(name) if b.rows and used <= b.rows.keys()] for name in graph.observed
+            )
+            columns = (
+                {name: np.concatenate([each[name] for each in rows]) for name in used}
+                for rows in holders
+                if rows
+            )
+            rows = max(columns, key=lambda each: len(each[min(used)]), default={})
+            found[key] = column_statistic(call, rows | found)
+        return found
+
     def observed(self, graph: Graph, node: Node) -> Any:
         """The value of an expression of statistics of the recorded values, such as `max(x) - min(x)`."""
         return notation.evaluate(graph.inline(node), {}, other=lambda each: self._statistic(graph, each))
@@ -79,7 +97,11 @@ class Data:
         function, batches = to_sympy(call.arguments[0], variable.row_symbols), self.of(variable.name)
         try:
             if batches and all(batch.censoring != "both" for batch in batches):
-                return _pooled(call.name, function, batches)
+                return (
+                    _ordered(call, function, batches)
+                    if call.name in notation.ORDERED
+                    else _pooled(call.name, function, batches)
+                )
         except _Unknown:
             pass
         raise call.refuse(
@@ -95,6 +117,14 @@ def _known(values: list[Any]) -> list[Any]:
     if any(value is None for value in values):
         raise _Unknown
     return values
+
+
+def _ordered(call: Call, function: Expr, batches: list[Batch]) -> Any:
+    _known([batch.rows for batch in batches])
+    if all(batch.cells is None for batch in batches):
+        return notation.statistic_of(call, np.concatenate([batch.column(function) for batch in batches]))
+    sets = ([batch.pick(k) for batch in batches] for k in range(max(np.size(batch.n) for batch in batches)))
+    return np.array([_ordered(call, function, each) for each in sets])
 
 
 def _pooled(statistic: str, function: Expr, batches: list[Batch]) -> Any:

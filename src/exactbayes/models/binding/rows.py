@@ -30,6 +30,9 @@ def summed(batch: Batch, place: Place, size: int = 1) -> Batch:
     x = batch.variable.symbol
     values = batch.rows[x.name]
     sums = batch.sums = Sums(len(values) if batch.cells is None else np.bincount(batch.cells, minlength=size))
+    if not batch.rows.keys() >= set(batch.variable.covariates):
+        # A statistic such as mean(x) has no value yet. The rows are summed when it has.
+        return batch
     _check(batch, place)
     if (split := batch.split) is not None:
         _add_moments(batch, split, place, size)

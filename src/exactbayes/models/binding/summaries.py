@@ -132,7 +132,7 @@ def _meaning(variable: Observed, key: str) -> tuple[str, Expr]:
     node = Call(key, (Name(variable.name),)) if key in notation.STATISTICS else notation.parse_expression(key)
     if (
         not isinstance(node, Call)
-        or not notation.is_statistic(node)
+        or not (notation.is_statistic(node) and node.name in notation.STATISTICS)
         or not notation.is_arithmetic(node.arguments[0])
     ):
         raise node.refuse(

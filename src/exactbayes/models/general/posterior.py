@@ -10,6 +10,7 @@ import numpy as np
 from exactbayes.data import listing
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Hypothesis, Weight
+from exactbayes.inference.events import is_whole, with_rivals
 from exactbayes.laws import Dirichlet, Law, Mapped, Stack, inputs
 from exactbayes.laws.algebra import law_of
 from exactbayes.models.binding import Data, ImpossibleData, rebind
@@ -140,6 +141,8 @@ class GeneralPosterior(ModelPosterior):
 
     def _whole_of(self, node: Node) -> Law | None:
         """The law of a vector, or those of a parameter's groups as a batch."""
+        if is_arithmetic(node) and (members := self.graph.by_group(node, self.bound.levels)):
+            return Stack(list(map(self.law_of, members)))
         if (
             not isinstance(node, Name)
             or (unknown := self.problem.unknowns.get(node.id)) is None
@@ -165,10 +168,12 @@ class GeneralPosterior(ModelPosterior):
             raise node.refuse(
                 f"{node.id} is several numbers. Pick one, as in {listing(first)}, or use sample()."
             )
-        if isinstance(node, Call) and node.name in ("sum", "mean", "min", "max") and len(node.arguments) == 1:
+        if isinstance(node, Call) and is_whole(node):
             (whole,) = node.arguments
             if isinstance(whole, Name) and whole.id in self.problem.unknowns:
                 return _over_elements(node, [Name(name) for name in self.problem.unknowns[whole.id].elements])
+            if members := self.graph.by_group(whole, self.bound.levels):
+                return _over_elements(node, list(map(self._flattened, members)))
         return node.map(self._flattened)
 
     def _element(self, node: Index) -> str:
@@ -186,7 +191,7 @@ class GeneralPosterior(ModelPosterior):
     @with_progress
     @quiet
     def _log_prob(self, event: AnyEvent) -> Weight:
-        if len(event.events) == 1:
+        if len(event.events) == 1 and not _has_rivals(self.model.of_parameters(event.events[0].expression)):
             weight = weight_of(law := self.law_of(event.events[0].expression), event.events[0].region)
             if isinstance(law, WalkedLaw):
                 return weight
@@ -202,7 +207,7 @@ class GeneralPosterior(ModelPosterior):
         return self._solver(depth).solve(self.problem).log_prob(self._plain(event))
 
     def _plain(self, event: AnyEvent) -> AnyEvent:
-        return mapped(event, lambda node: self._flattened(self.model.of_parameters(node)))
+        return with_rivals(mapped(event, lambda node: self._flattened(self.model.of_parameters(node))))
 
     def log_prob_of(self, event: AnyEvent) -> Any:
         return self._log_prob(event).log
@@ -242,6 +247,12 @@ class GeneralPosterior(ModelPosterior):
         from exactbayes.models.general.explain import general_steps
 
         return general_steps(self)
+
+
+def _has_rivals(node: Node) -> bool:
+    return isinstance(node, Binary) and any(
+        getattr(each, "name", "") in ("min", "max") for each in node.children
+    )
 
 
 def _written(name: str, label: str) -> str:

@@ -17,7 +17,7 @@ from exactbayes.models.graph.statements import Statements, is_unnormalised, is_w
 from exactbayes.models.graph.variables import Parameter, Variable
 from exactbayes.models.symbolic import WHOLE_LINE, Quantity, names_in, point_within, where_met
 from exactbayes.models.symbolic.symbols import Opaque
-from exactbayes.notation import Draw, Index, Name, Statement
+from exactbayes.notation import Call, Draw, Index, Name, Statement
 
 _PARTIAL = ("log", "logit", "probit", "sqrt", "^")
 RESERVED = ("data", "by", "method")
@@ -88,9 +88,14 @@ def check_names(
             raise statement.target.refuse(
                 f"{name} is an option of fit, so it cannot name data. Choose another name."
             )
+    for call in statements.column_statistics.values():
+        for used in notation.names(call).keys() - {*covariates, *statements.column_statistics}:
+            raise call.refuse(
+                f"{used} must also stand in the model as a covariate. Or write this as a number."
+            )
     for definition in statements.definitions.values():
         for used, node in notation.names(definition).items():
-            if used not in random and used not in covariates and used not in statements.constants:
+            if used not in (*random, *covariates, *statements.constants, *statements.column_statistics):
                 raise notation.unknown_name(node, known)
 
 
@@ -127,6 +132,7 @@ def check_ranges(graph: Graph) -> None:
             for name in variable.parents:
                 _check_parent(variable, graph.parameters[name], graph)
             _check_whole(variable, graph)
+            _check_levels(variable, graph)
             _check_meaning(variable, graph)
 
 
@@ -152,6 +158,17 @@ def _check_whole(variable: Variable, graph: Graph) -> None:
                 raise graph.parameters[name].node.refuse(
                     f"{variable.name} needs {name} to be a whole number. Give it a prior on the whole numbers, such "
                     "as DiscreteUnif(1, 100) or mass(expression, low, high)."
+                )
+
+
+def _check_levels(variable: Variable, graph: Graph) -> None:
+    for node in notation.walk(variable.node):
+        match node:
+            case Call("=" | "!=", (Name(column) | Index(column), Name(name))) if (
+                column in graph.covariates and (own := graph.parameters.get(name)) and not own.is_discrete
+            ) and not (own.law and own.law.has_atoms):
+                raise node.refuse(
+                    f'{name} is a continuous parameter, which {column} never equals. For a level, write "{name}".'
                 )
 
 

@@ -5,23 +5,35 @@ from functools import lru_cache
 from typing import Any
 
 from exactbayes import notation
+from exactbayes.arrays import Floats
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
 from exactbayes.models.graph import checks, priors
 from exactbayes.models.graph.density import LogDensity, coarse, derive
 from exactbayes.models.graph.graph import Graph
 from exactbayes.models.graph.order import orders_of
-from exactbayes.models.graph.statements import Statements, is_unnormalised, is_word, resolve, unindexed
+from exactbayes.models.graph.statements import (
+    Statements,
+    column_statistic,
+    is_unnormalised,
+    is_word,
+    resolve,
+    unindexed,
+)
 from exactbayes.models.graph.variables import Observed, Parameter
 from exactbayes.models.symbolic import Expr, Quantity, Span, constant, names_in, span_of
 from exactbayes.notation import Node, Statement
 
 
 def compile_model(
-    text: str, constants: Mapping[str, Any], replaced: Mapping[str, Law] | None = None
+    text: str,
+    constants: Mapping[str, Any],
+    replaced: Mapping[str, Law] | None = None,
+    measured: Mapping[str, float] | None = None,
 ) -> Graph:
-    """Compile a model. `replaced` gives some parameters other priors than the text's."""
-    statements = resolve(text, constants, replaced or {})
+    """Compile a model. `replaced` gives some parameters other priors than the text's, and `measured` gives the
+    statistics of columns their values."""
+    statements = resolve(text, constants, replaced or {}, measured or {})
     compiler = _Compiler(statements)
     parameters = compiler.parameters()
     observed = {name: compiler.observed(name) for name in statements.random if name not in parameters}
@@ -33,14 +45,35 @@ def compile_model(
         observed,
         statements.definitions,
         statements.constants,
-        compiler.covariates,
+        compiler.columns,
         statements.columns,
         {symbol.name: symbol for symbols in compiler.symbols.values() for symbol in symbols},
         statements.codings,
         orders_of(parameters, observed.values()),
+        statements.column_statistics,
+        statements.measured,
     )
     checks.check_ranges(graph)
     return graph
+
+
+def remeasured(graph: Graph, measured: Mapping[str, float]) -> Graph:
+    """The graph with other values for its statistics of columns, or with none."""
+    return compile_model(graph.text, graph.given, graph.priors, measured)
+
+
+def planned(graph: Graph, columns: Mapping[str, Floats] | None = None) -> Graph:
+    """With the statistics of these columns, by default those given to the model, if that is all of them."""
+    values: dict[str, Any] = dict(graph.columns if columns is None else columns)
+    for key, call in graph.column_statistics.items():
+        if not notation.names(call).keys() <= values.keys():
+            return graph
+        values[key] = column_statistic(call, values)
+    return (
+        remeasured(graph, {key: values[key] for key in graph.column_statistics})
+        if graph.column_statistics
+        else graph
+    )
 
 
 class _Compiler:
@@ -57,8 +90,9 @@ class _Compiler:
             if n not in self.random and n not in statements.laws
         ]
         self.covariates = tuple(dict.fromkeys(n for n in free if n not in notation.PRIOR_WORDS))
+        self.columns = tuple(name for name in self.covariates if name not in statements.column_statistics)
         self.children = {name: [c for c, used in self.uses.items() if name in used] for name in self.random}
-        checks.check_names(statements, self.covariates, self.children)
+        checks.check_names(statements, self.columns, self.children)
         self.symbols: dict[str, tuple[Expr, ...]] = {name: (Quantity(name),) for name in self.covariates}
         self.numbers = {name: constant(v) for name, v in statements.constants.items() if isinstance(v, float)}
         self.spans: dict[str, Span] = {}
@@ -85,7 +119,7 @@ class _Compiler:
         line = [name]
         for each in line:
             line += [used for used in self.uses[each] if used in self.random and used not in line]
-        columns = dict.fromkeys(used for each in line for used in self.uses[each] if used in self.covariates)
+        columns = dict.fromkeys(used for each in line for used in self.uses[each] if used in self.columns)
         indexes = dict.fromkeys(filter(None, (checks.index_of(self.random[each]) for each in line[1:])))
         variable = Observed(
             **self._facts(name),

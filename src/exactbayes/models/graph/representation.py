@@ -156,7 +156,7 @@ class Representation:
         location, scale, core = self.affine(operand)
         if copies.name in ("sum", "mean") and (total := self._total(core, count)) is not None:
             return (count * location + scale * total) / (count if copies.name == "mean" else 1)
-        if not self.is_fixed_law(core) or (copies.name in ("min", "max") and sign_of(scale) <= 0):
+        if not self.is_fixed_law(core) or (copies.name not in ("sum", "mean") and sign_of(scale) <= 0):
             location, scale, core = constant(0), constant(1), operand
         else:
             copies = replace(copies, operand=self.node_of(core))

@@ -26,7 +26,8 @@ _LIST_FAMILIES = {"Mixture": 0, "Dirichlet": 0, "Categorical": 0, "Multinomial":
 @dataclass
 class Statements:
     """`random` holds each random variable's statement, parents first, in terms of other random variables, `laws`
-    and columns alone. `columns` are the constants that are lists of numbers, one for each row."""
+    and columns alone. `columns` are the constants that are lists of numbers, one for each row. A statistic of columns,
+    such as mean(x), is written in as its number if that is known, and else as a name that is spelt as it is."""
 
     random: dict[str, Statement] = field(default_factory=dict)
     definitions: dict[str, Node] = field(default_factory=dict)
@@ -35,10 +36,14 @@ class Statements:
     columns: dict[str, Floats] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
     codings: dict[str, Coding] = field(default_factory=dict)
+    column_statistics: dict[str, Call] = field(default_factory=dict)
+    measured: dict[str, float] = field(default_factory=dict)
 
 
-def resolve(text: str, constants: Mapping[str, Any], priors: Mapping[str, Law]) -> Statements:
-    """Read a model. `priors` replace the right-hand sides of some statements."""
+def resolve(
+    text: str, constants: Mapping[str, Any], priors: Mapping[str, Law], measured: Mapping[str, float]
+) -> Statements:
+    """Read a model. `priors` replace some right-hand sides, and `measured` has values for statistics of columns."""
     program = notation.parse_program(text)
     if program.result is not None:
         raise program.result.refuse("Expected a statement: name ~ expression, or name = expression.")
@@ -52,10 +57,19 @@ def resolve(text: str, constants: Mapping[str, Any], priors: Mapping[str, Law]) 
         for name, value in constants.items()
     }
     resolver = _Resolver(written, {name: _constant(name, value, written) for name, value in given.items()})
-    resolver.found.codings = codings
+    resolver.found.codings, resolver.found.measured = codings, dict(measured)
     for name in _in_order(written):
         resolver.add(written[name], priors.get(name))
     return resolver.found
+
+
+def column_statistic(call: Call, values: Mapping[str, Any]) -> float:
+    """The value of a statistic of these columns."""
+    if lacking := notation.names(call).keys() - values.keys():
+        raise call.refuse(f"This needs the values of {min(lacking)}, row by row.")
+    if not np.isfinite(found := notation.statistic_of(call, notation.evaluate(call.arguments[0], values))):
+        raise call.refuse("This has no finite value in these data.")
+    return float(found)
 
 
 def _constant(name: str, value: Any, written: dict[str, Statement]) -> Any:
@@ -178,10 +192,24 @@ class _Resolver:
             listed = node.arguments[_LIST_FAMILIES[node.family]]
             return node.map(lambda child: self._list(child) if child is listed else self._written_in(child))
         if isinstance(node, Call) and notation.is_statistic(node):
-            raise node.refuse(
-                f"A statistic cannot stand in a model. For independent draws write {node.name}(..., copies=4)."
-            )
+            return self._statistic(node)
         return node.map(self._written_in)
+
+    def _statistic(self, node: Call) -> Node:
+        found, key = self.found, str(node)
+        call = replace(node, arguments=tuple(unindexed(self._written_in(each)) for each in node.arguments))
+        used = notation.names(call).keys() - found.column_statistics.keys()
+        if not used or used & {*found.random, *found.laws} or not notation.is_arithmetic(call.arguments[0]):
+            raise node.refuse(
+                f"A statistic in a model is of covariates alone. For independent draws write "
+                f"{node.name}(..., copies=4)."
+            )
+        found.column_statistics[key] = call
+        return (
+            Number(found.measured[key], span=node.span)
+            if key in found.measured
+            else Name(key, span=node.span)
+        )
 
     def _list(self, node: Node) -> Node:
         if isinstance(node, Name) and node.id in self.found.sizes:

@@ -49,9 +49,10 @@ def prior_graph(graph: Graph, names: Iterable[str]) -> Graph:
             f"The prior of {improper} is improper, so it gives no probabilities. Fit some data first, or give it "
             "a proper prior."
         )
+    graph.require_measured([column for name in line for column in graph.parameters[name].covariates])
     shared = {name: graph.parameters[name] for name in line if not graph.parameters[name].index}
     orders = tuple(order for order in graph.orders if order.names <= shared.keys())
-    return replace(graph, parameters=shared, observed={}, orders=orders)
+    return replace(graph, parameters=shared, observed={}, orders=orders, column_statistics={})
 
 
 def own_law(graph: Graph, name: str) -> Law | None:
@@ -108,6 +109,11 @@ def _is_member(graph: Graph, node: Node) -> bool:
 
 
 def _require_distinct_groups(graph: Graph, nodes: list[Node]) -> None:
+    for each in (each for node in nodes for each in notation.walk(node) if notation.is_statistic(each)):
+        if any(graph.parameters[name].index for name in _parameters_in(graph, [each])):
+            raise each.refuse(
+                "The groups come with the data, so this has no prior probability. Ask for prob(event)."
+            )
     members = [each for node in nodes for each in notation.walk(node) if _is_member(graph, each)]
     parents = {parent for name in _parameters_in(graph, members) for parent in graph.parameters[name].parents}
     is_nested = any(graph.parameters[parent].index for parent in parents)

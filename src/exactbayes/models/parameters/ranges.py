@@ -1,12 +1,16 @@
 """The values of a parameter at which the model has a meaning, whatever its prior."""
 
 import math
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 from exactbayes import notation
+from exactbayes.data import as_numbers
 from exactbayes.errors import Error
-from exactbayes.laws import Region
-from exactbayes.laws.algebra import law_of
+from exactbayes.inference.definitions import Definitions
+from exactbayes.laws import Law, Region
+from exactbayes.laws.algebra import as_law, law_of
 from exactbayes.models.graph import Graph, Parameter, Variable
 from exactbayes.models.graph.priors import demand_on
 from exactbayes.models.graph.representation import represent
@@ -49,3 +53,25 @@ def _takes(children: list[Variable], name: str, value: float) -> bool:
     except Error:
         return False
     return math.isfinite(value)
+
+
+def definitions_of(graph: Graph) -> Definitions:
+    """The defined names, over the parameters that are one number."""
+    scalars = (each for each in graph.parameters.values() if not (each.index or each.is_vector))
+    return Definitions(graph.definitions, {each.name: allowed_region(graph, each) for each in scalars})
+
+
+def solved_truths(graph: Graph, at: Mapping[str, Any], rng: Any = None) -> dict[str, Any]:
+    """True values, with each defined name solved for the parameter that it settles. `rng` draws from laws."""
+    if not at.keys() & graph.definitions.keys():
+        return dict(at)
+    definitions, values = definitions_of(graph), {}
+    for name in (at.keys() & graph.definitions.keys()) - set(definitions.solvable):
+        raise Error(f"{name} depends on covariates or groups, so at= must give the parameters behind it.")
+    for name in (name for name in at if name in (*definitions.ranges, *definitions.solvable)):
+        if (is_law := isinstance(at[name], str | Law)) and rng is None:
+            raise Error(
+                f"Beside a defined name, at= takes numbers and not the law of {name}. Give the parameters."
+            )
+        values[name] = as_law(at[name]).rvs((), rng) if is_law else as_numbers(at[name], name)
+    return {name: truth for name, truth in at.items() if name not in values} | definitions.solved(values)

@@ -4,7 +4,6 @@ Each observation is written as its location plus its scale times a standard vari
 the parameters then cancel is ancillary. One that they shift or stretch is not.
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,11 +21,6 @@ from exactbayes.notation import Binary, Draw, Name, Node, Number
 _SIZE = np.float64(1_000_003)
 # Two values of a statistic that are this close differ by rounding alone.
 _ROUNDING = 1e-13
-_SUMMARIES: dict[str, Any] = {
-    **{name: getattr(np, name) for name in ("sum", "mean", "min", "max")},
-    "var": partial(np.var, ddof=1),
-    "sd": partial(np.std, ddof=1),
-}
 
 
 def is_ancillary(graph: Graph, statistic: str) -> bool:
@@ -79,7 +73,7 @@ def _looks_constant(graph: Graph, statistic: Node) -> bool:
         return notation.evaluate(node, {"n": rows, "m": rows, **data}, other=summary)
 
     def summary(call: Any) -> Any:
-        return _SUMMARIES[call.name](np.broadcast_to(of_data(call.arguments[0]), (rows, 2)), axis=0)
+        return notation.statistic_of(call, np.broadcast_to(of_data(call.arguments[0]), (rows, 2)))
 
     first, second = np.ravel(of_data(statistic))[:2]
     return bool(abs(first - second) <= _ROUNDING * max(abs(first), 1))

@@ -12,7 +12,7 @@ from exactbayes.inference import Posterior
 from exactbayes.laws import Law, Stack, inputs
 from exactbayes.laws.algebra import as_law, law_of
 from exactbayes.models.graph import Graph
-from exactbayes.models.parameters.ranges import allowed_region
+from exactbayes.models.parameters.ranges import allowed_region, solved_truths
 from exactbayes.models.predictive.statistic import StatisticWriter, observed_in, parsed, size_name
 from exactbayes.notation import Node, Number
 
@@ -46,8 +46,10 @@ def sampling_law(graph: Graph, statistic: str, n: Any, at: Mapping[str, Any]) ->
     """The law of a statistic at true values. A law among them is a prior for that parameter."""
     if not isinstance(at, Mapping):
         raise Error('Give the true values as a mapping, such as at={"theta": 3}.')
-    truths = {name: value for name, value in at.items() if name in graph.parameters}
-    others = {name: value for name, value in at.items() if name not in truths}
+    others = {
+        name: value for name, value in at.items() if name not in (*graph.parameters, *graph.definitions)
+    }
+    truths = solved_truths(graph, {name: value for name, value in at.items() if name not in others})
     node, values = future_statistic(graph, statistic, n, others, "n", truths)
     if missing := [name for name in notation.names(node) if name in graph.parameters and name not in truths]:
         raise Error(f'Give a true value for {" and ".join(missing)}, as in at={{"{missing[0]}": 1}}.')

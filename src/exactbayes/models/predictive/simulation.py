@@ -7,12 +7,12 @@ import numpy as np
 
 from exactbayes.data import as_numbers, factor_of
 from exactbayes.errors import Error, suggest
-from exactbayes.inference.definitions import Definitions
 from exactbayes.laws import Law, inputs
 from exactbayes.laws.algebra import as_law, draw
 from exactbayes.models.graph import Graph, Parameter, Variable
+from exactbayes.models.graph.compiler import planned, remeasured
 from exactbayes.models.parameters.prior_mass import ancestors
-from exactbayes.models.parameters.ranges import allowed_region
+from exactbayes.models.parameters.ranges import solved_truths
 from exactbayes.models.symbolic import evaluate
 
 MOST_ROWS = 100_000_000
@@ -25,14 +25,8 @@ def simulate(
     rng = inputs.generator(seed)
     if not isinstance(at, Mapping):
         raise Error(f"at must map parameters to their true values, as in at={{'theta': 2}}, not {at!r}.")
-    if at.keys() & graph.definitions.keys():
-        at = _of_parameters(graph, at, rng)
-    for names, known in ((at, graph.parameters), (given, (*graph.covariates, *graph.indexes))):
-        for name in names.keys() - set(known):
-            raise Error(
-                f"Expected one of {', '.join(known) or 'no names'} here, not {name}.{suggest(name, known)}"
-            )
-    planned, given = graph.columns.keys() - given.keys(), {**graph.planned, **given}
+    _require_known(given, (*graph.covariates, *graph.indexes))
+    in_turn, given = graph.columns.keys() - given.keys(), {**graph.planned, **given}
     for name in graph.covariates:
         if name not in given:
             raise Error(f"{name} is a covariate. Pass its values, as in simulate({name}=[...]).")
@@ -44,7 +38,7 @@ def simulate(
     }
     codes = {index: factor_of(given[index], index).codes for index in graph.indexes if index in given}
     # The values given to the model go in turn, as in a design.
-    passed = [values for name, values in rows.items() if n is None or name not in planned]
+    passed = [values for name, values in rows.items() if n is None or name not in in_turn]
     n = _count(n, [*passed, *codes.values()])
     if any(np.any(each < 0) for each in codes.values()) or any(
         np.isnan(each).any() for each in rows.values()
@@ -53,6 +47,9 @@ def simulate(
     rows = {name: np.resize(values, n) for name, values in rows.items()}
     found: dict[str, Any] = {**given, **rows}
     found |= {name: np.resize(given[name], n) for name in rows if name in graph.codings}
+    graph = planned(remeasured(graph, {}), rows) if graph.column_statistics else graph
+    at = solved_truths(graph, at, rng)
+    _require_known(at, tuple(graph.parameters))
     at = {**at, **_in_order(graph, at, rng)}
     for name, parameter in graph.parameters.items():
         groups = codes.get(parameter.index, np.arange(n)) if parameter.index else None
@@ -62,6 +59,13 @@ def simulate(
         values = _draw(variable, rows, (n,), rng)
         found[name] = graph.codings[name].labelled(values) if name in graph.codings else values
     return found
+
+
+def _require_known(names: Mapping[str, Any], known: tuple[str, ...]) -> None:
+    for name in names.keys() - set(known):
+        raise Error(
+            f"Expected one of {', '.join(known) or 'no names'} here, not {name}.{suggest(name, known)}"
+        )
 
 
 def _in_order(graph: Graph, at: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:
@@ -79,19 +83,6 @@ def _in_order(graph: Graph, at: Mapping[str, Any], rng: np.random.Generator) -> 
         if all(evaluate(gap, rows) > 0 for order in graph.orders for gap in order.gaps.values()):
             return found
     raise Error(f"The cuts {', '.join(sorted(graph.ordered))} must rise. Give at= values for them that do.")
-
-
-def _of_parameters(graph: Graph, at: Mapping[str, Any], rng: np.random.Generator) -> dict[str, Any]:
-    """The true values, with each defined name solved for the parameter that it settles."""
-    scalars = {name: each for name, each in graph.parameters.items() if not (each.index or each.is_vector)}
-    ranges = {name: allowed_region(graph, each) for name, each in scalars.items()}
-    definitions = Definitions(graph.definitions, ranges)
-    values = {
-        name: as_law(truth).rvs((), rng) if isinstance(truth, str | Law) else as_numbers(truth, name)
-        for name, truth in at.items()
-        if name in (*scalars, *definitions.solvable)
-    }
-    return {name: truth for name, truth in at.items() if name not in values} | definitions.solved(values)
 
 
 def _count(n: Any, columns: list[Any]) -> int:

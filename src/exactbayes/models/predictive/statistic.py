@@ -24,14 +24,18 @@ def size_name(variable: str) -> str:
 
 def parsed(graph: Graph, text: str) -> Node:
     """A user's statistic with definitions written in. Unknown names are refused."""
-    node = graph.inline(notation.as_value(notation.parse_expression(text)))
+    graph.require_measured()
+    node = graph.inline(written := notation.as_value(notation.parse_expression(text)))
     known = (*graph.observed, *graph.parameters, *graph.covariates)
     for first in notation.free_names(node, (*known, *_SIZE_NAMES)).values():
         raise notation.unknown_name(first, known)
-    if not (observed_in(graph, node) or _groups_in(graph, node)):
+    is_derived = notation.names(written).keys() & {*graph.definitions, *graph.covariates}
+    if not (observed_in(graph, node) or _groups_in(graph, node) or is_derived):
         listing = ", ".join(graph.observed) or "none"
         raise node.refuse(f"This has no observed variable in it. The observed variables are: {listing}.")
     for each in walk(node):
+        if notation.is_statistic(each) and notation.names(each).keys() <= set(graph.covariates):
+            raise each.refuse(f"{each} is not in the model, so it has no value here. Write its number.")
         if isinstance(each, Draw | Copies):
             raise each.refuse("A statistic is a function of the observations, with no draw of its own.")
     return node
@@ -89,8 +93,9 @@ class StatisticWriter:
                 "/", Binary("*", total, Binary("-", size, total)), Binary("*", size, Binary("-", size, _ONE))
             )
         else:
-            name = {"mean": "sum", "sd": "var"}.get(call.name, call.name)
-            found = tags.shared(Copies(name, self.row(operand), size, span=call.span), -1)
+            name = {"mean": "sum", "sd": "var", "median": "quantile"}.get(call.name, call.name)
+            level = notation.level_of(call) if name == "quantile" else None
+            found = tags.shared(Copies(name, self.row(operand), size, level, span=call.span), -1)
         if call.name == "mean":
             return Binary("/", found, size)
         return Call("sqrt", (found,)) if call.name == "sd" else found

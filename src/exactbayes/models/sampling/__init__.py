@@ -24,5 +24,6 @@ def sampling_of(model: "Model") -> Sampling:
             f"A design needs the values of {unknown[0]} in advance. Give them to the model, as in "
             f"eb.Model(text, {unknown[0]}=[0, 1, 2]): the observations then take those values in turn."
         )
+    graph.require_measured()
     summed = all(each.likelihood().is_summarised and not each.groupings for each in graph.observed.values())
     return LineSampling.of(SummedSampling.of(model)) if summed else RowSampling(model)

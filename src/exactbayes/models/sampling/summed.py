@@ -21,10 +21,11 @@ from exactbayes.models.sampling.rows import (
     FITS_AT_ONCE,
     VALUES_AT_ONCE,
     ModelSampling,
+    RowSampling,
     require_planned_covariates,
 )
 from exactbayes.models.symbolic import ONE, evaluate, to_node, to_sympy
-from exactbayes.notation import Call, Copies, Name, Node, names, substitute
+from exactbayes.notation import ORDERED, Call, Copies, Name, Node, names, substitute
 
 if TYPE_CHECKING:
     from exactbayes.models.model import Model
@@ -270,6 +271,8 @@ class SummedSampling(ModelSampling):
         return True
 
     def literal(self, statistics: Sequence[Node] = ()) -> Sampling:
+        if any(isinstance(each, Call) and each.name in ORDERED for each in statistics):
+            return RowSampling(self.model)
         parts = [list(each) for each in self.parts]
         for statistic in (self.graph.inline(each) for each in statistics if not self.determines(each)):
             groups = [group for group, name in enumerate(self.groups) if name in names(statistic)]

@@ -92,8 +92,10 @@ def fresh_since(value: Value, earlier: int) -> frozenset[int]:
     return frozenset(serial for serial in sources_of(value) if serial > earlier)
 
 
-def repeated(name: str, operand: Value, count: Value, fresh: frozenset[int]) -> Value:
-    """The sum, mean, min, max, var or range of copies of the operand, with its `fresh` draws made anew."""
+def repeated(
+    name: str, operand: Value, count: Value, fresh: frozenset[int], level: float | None = None
+) -> Value:
+    """The sum, mean, min, max, var, range or quantile of copies of the operand, with its `fresh` draws made anew."""
     if isinstance(count, np.float64) and count == 1 and name not in ("var", "range"):
         return operand
     if name == "mean":
@@ -102,12 +104,16 @@ def repeated(name: str, operand: Value, count: Value, fresh: frozenset[int]) -> 
     if name == "sum":
         return _summed(operand, count, fresh)
     if not fresh:
-        return operand if name in OPPOSITE else ZERO
+        return ZERO if name in ("var", "range") else operand
     if isinstance(operand, Apply) and operand.name == name:
         common = [each for each in operand.arguments if not sources_of(each) & fresh]
         if common and len(own := [each for each in operand.arguments if sources_of(each) & fresh]):
             return extreme(name, [repeated(name, extreme(name, own), count, fresh), *common])
     shift, factor, rest = split_by_sources(operand, fresh)
+    if level is not None:
+        if sign_of(factor) <= 0:
+            factor, rest = ONE, multiply(factor, rest)
+        return add(shift, multiply(factor, Repeated(name, rest, count, fresh, level)))
     if name in OPPOSITE:
         if not (sign := sign_of(factor)):
             return add(shift, Repeated(name, multiply(factor, rest), count, fresh))

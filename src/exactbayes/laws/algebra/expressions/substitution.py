@@ -81,7 +81,9 @@ def _rebuilt(term: Term, change: Callable[[Value], Value]) -> Value:
         case Compound():
             return _compound(term, [change(argument) for argument in term.arguments])
         case Repeated():
-            return Repeated(term.name, change(term.operand), change(term.count), term.fresh, term.serial)
+            return Repeated(
+                term.name, change(term.operand), change(term.count), term.fresh, term.level, term.serial
+            )
         case Restricted():
             return Restricted(
                 change(term.operand), change(term.low), change(term.high), term.fresh, term.serial

@@ -100,14 +100,23 @@ class Compound(Source):
 
 
 class Repeated(Source):
-    """A statistic of `count` copies of the operand, in which the `fresh` draws are made anew for each."""
+    """A statistic of `count` copies of the operand, in which the `fresh` draws are made anew for each.
 
-    _fields = ("name", "operand", "count", "fresh", "serial")
+    A quantile has a `level`.
+    """
+
+    _fields = ("name", "operand", "count", "fresh", "level", "serial")
 
     def __init__(
-        self, name: str, operand: Term, count: Value, fresh: frozenset[int], serial: int | None = None
+        self,
+        name: str,
+        operand: Term,
+        count: Value,
+        fresh: frozenset[int],
+        level: float | None = None,
+        serial: int | None = None,
     ) -> None:
-        self.name, self.operand, self.count, self.fresh = name, operand, count, fresh
+        self.name, self.operand, self.count, self.fresh, self.level = name, operand, count, fresh, level
         super().__init__(serial, (operand, count))
 
 

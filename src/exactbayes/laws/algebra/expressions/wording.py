@@ -60,7 +60,8 @@ def _written(term: Term, text: Callable[[Value], str]) -> str:
         case Compound():
             return f"{term.family}({', '.join(map(text, term.arguments))})"
         case Repeated():
-            return f"{term.name}({text(term.operand)}, copies={text(term.count)})"
+            level = "" if term.level is None else f", {naming.number(term.level)}"
+            return f"{term.name}({text(term.operand)}{level}, copies={text(term.count)})"
         case Restricted():
             return f"truncate({text(term.operand)}, {text(term.low)}, {text(term.high)})"
     assert isinstance(term, Variable)

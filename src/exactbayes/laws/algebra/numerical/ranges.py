@@ -14,6 +14,12 @@ from exactbayes.numerics.logs import Numbers, log1mexp
 _HIGHEST = np.float64(-600)
 
 
+def nearly_top(law: Law) -> Numbers:
+    """The highest value above which the law can still be truncated."""
+    top = law._quantile(log1mexp(_HIGHEST), _HIGHEST)
+    return top - SAME * abs(top) - TINY
+
+
 class _AboveLowest(Given):
     """The range of n copies, given the least of them."""
 
@@ -24,8 +30,7 @@ class _AboveLowest(Given):
         self.law, self.count = law, count
         low, high = law._bounds()
         self.bounds = 0.0, float(np.max(high - low))
-        top = law._quantile(log1mexp(_HIGHEST), _HIGHEST)
-        self.top = top - SAME * abs(top) - TINY
+        self.top = nearly_top(law)
 
     def text(self, outer: Law) -> str:
         return f"range({naming.operand(self.law)}, copies={naming.number(self.count)})"

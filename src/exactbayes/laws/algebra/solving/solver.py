@@ -31,6 +31,7 @@ from exactbayes.laws.algebra.expressions.terms import (
 )
 from exactbayes.laws.algebra.expressions.wording import text_of
 from exactbayes.laws.algebra.numerical.conditioned import Conditioned, Given
+from exactbayes.laws.algebra.numerical.quantiles import sample_quantile
 from exactbayes.laws.algebra.solving import sharing
 from exactbayes.laws.algebra.solving.caps import split_at_cap
 from exactbayes.laws.algebra.solving.operations import MOST_STACKED, Operations
@@ -89,6 +90,10 @@ class Solver(Operations):
                 return self._apply(value)
             case Compound():
                 return self._compound(value)
+            case Repeated(level=float(level)) if value.sources == {value.serial}:
+                law, reason = self.solve(value.operand), "The number of copies below a bound is binomial"
+                text = f"quantile({{}}, {level:g}, copies={naming.number(value.count)})"
+                return self.noted(text, (law,), Found(sample_quantile(law, value.count, level), reason))
             case Repeated() if value.sources == {value.serial}:
                 return self.copies(value.name, self.solve(value.operand), value.count)
             case Restricted() if value.sources == {value.serial}:

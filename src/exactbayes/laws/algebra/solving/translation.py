@@ -305,7 +305,7 @@ class Translator:
         outside, self.tagged, serial = self.tagged, common, next_serial()
         operand = self.finite(node.operand)
         self.tagged = outside
-        return repeated(node.name, operand, count, fresh_since(operand, serial))
+        return repeated(node.name, operand, count, fresh_since(operand, serial), node.level)
 
     def _truncated(self, node: Call) -> Value:
         low, high = (self.value(end) for end in node.arguments[1:])
