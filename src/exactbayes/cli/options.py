@@ -63,6 +63,10 @@ LeftCensored = Annotated[
         "--left-censored", help="The column that is 1 where the true value is smaller.", metavar="NAME=COLUMN"
     ),
 ]
+Between = Annotated[
+    list[str] | None,
+    text_option("--between", help="The two columns between which each value lies.", metavar="NAME=LOW,HIGH"),
+]
 Null = Annotated[
     str | None, text_option("--null", help="The null hypothesis: a region or a point.", metavar="EVENT")
 ]
@@ -161,11 +165,15 @@ def read_data(
     columns: Sequence[str] | None = None,
     values: Sequence[str] | None = None,
     summaries: Sequence[str] | None = None,
+    labelled: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The keyword arguments of `fit`, for a model with these observed variables."""
+    """The keyword arguments of `fit`, for a model with these observed variables and columns of labels."""
     parts: list[dict[str, Any]] = [
         assignments(columns, "--column"),
-        {name: _values(text) for name, text in assignments(values, "--values").items()},
+        {
+            name: (labels if name in labelled else _values)(text)
+            for name, text in assignments(values, "--values").items()
+        },
         _summaries(observed, assignments(summaries, "--summary")),
         {} if table is None else {"data": table},
     ]
@@ -178,10 +186,19 @@ def read_data(
 
 
 def with_censoring(
-    data: dict[str, Any], right: Sequence[str] | None, left: Sequence[str] | None
+    data: dict[str, Any],
+    right: Sequence[str] | None,
+    left: Sequence[str] | None,
+    ends: Sequence[str] | None = None,
 ) -> dict[str, Any]:
-    from exactbayes.models import censored
+    from exactbayes.models import between, censored
 
+    for name, columns in assignments(ends, "--between").items():
+        if name in data or columns.count(",") != 1 or "data" not in data:
+            raise Error(
+                f"--between takes two columns of --data, as in {name}=low,high, and no other values of {name}."
+            )
+        data = data | {name: between(*map(str.strip, columns.split(",")))}
     rights, lefts = assignments(right, "--right-censored"), assignments(left, "--left-censored")
     return data | {
         name: censored(data.get(name, name), right=rights.get(name), left=lefts.get(name))
@@ -196,6 +213,13 @@ def with_discounts(data: dict[str, Any], weights: Sequence[str] | None) -> dict[
         name: discounted(data.get(name, name), number(weight))
         for name, weight in assignments(weights, "--discounted").items()
     }
+
+
+def labels(text: str) -> Any:
+    """Labels between commas, or a range of numbers. A lone label serves every row."""
+    if re.fullmatch(r"[0-9:,]*:[0-9:,]*", text):
+        return _values(text)
+    return [part.strip() for part in text.split(",")] if "," in text else text
 
 
 def _values(text: str) -> Any:
