@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from exactbayes.data import listing
 from exactbayes.errors import Error, suggest
 
 
@@ -89,6 +90,8 @@ def family_named(given: str, options: Mapping[str, Any]) -> tuple[str, Family]:
         raise Error(f"There is no family {given}.{suggest(name, FAMILIES)} There are: {', '.join(FAMILIES)}.")
     for option in sorted(options.keys() - {"weights", *FAMILIES[name].options}):
         takers = " or ".join(key for key, each in FAMILIES.items() if option in each.options)
+        if not takers:
+            raise Error(f"There is no option {option}=. The {name} family takes {listing([*FAMILIES[name].options, 'weights'])}.")
         raise Error(f"{option}= is for the family {takers}, and this one is {name}. Give family= too.")
     if (link := str(options.get("link", "logit"))) not in _LINKS:
         raise Error(f"There is no link {link}.{suggest(link, _LINKS)} There are: {', '.join(_LINKS)}.")

@@ -80,6 +80,8 @@ class Layout:
         self.variables = variables_of(terms)
         columns, used = self.read(table)
 
+        if (last := self.edges[-2]) and last >= columns.numbers[self.response].max():
+            raise Error(f"breaks= has {last:g}, but no value of {self.response} is past it. Leave it out.")
         self.levels = levels_of(columns, {name: references[name] for name in self.labelled})
         self.predictors = predictors_of(formula.terms, self.levels)
         self.groups = [self._group(each, columns) for each in formula.groupings]

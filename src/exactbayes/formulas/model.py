@@ -16,6 +16,7 @@ from exactbayes.arrays import is_real
 from exactbayes.data import Factor, listing, open_table
 from exactbayes.errors import Error, suggest
 from exactbayes.formulas.layout import Layout, Rows
+from exactbayes.formulas.notes import require_identified
 from exactbayes.formulas.posterior import FormulaPosterior, Omission
 from exactbayes.formulas.priors import SCALE, Scales, effect_label
 from exactbayes.formulas.writing import Writer
@@ -26,6 +27,7 @@ from exactbayes.laws.algebra import as_law
 from exactbayes.linear.formula import parse_terms
 from exactbayes.linear.space import Listed, listed
 from exactbayes.models import Model, censored
+from exactbayes.models.general.collapse import ImproperPosterior
 from exactbayes.models.graph import compile_model
 from exactbayes.notation import Call, Index, Name, Node, free_names, parse_expression
 from exactbayes.results import recorded
@@ -130,7 +132,12 @@ class FormulaModel(Model):
         return super().fit(by=keys, method=method, **self._arguments(rows, keys))
 
     def posterior_on(self, rows: Rows, method: str | None = None) -> FormulaPosterior:
-        return FormulaPosterior(self, super().fit(method=method, **self._arguments(rows)), rows)
+        require_identified(self.writer, rows.columns)
+        try:
+            return FormulaPosterior(self, super().fit(method=method, **self._arguments(rows)), rows)
+        except ImproperPosterior as refusal:
+            labels = {name: label for label, name in self.writer.drawn.items()}
+            raise Error(re.sub(r"\w+", lambda word: labels.get(word[0], word[0]), str(refusal))) from None
 
     def arguments(self, data: Any = None) -> dict[str, Any]:
         """The data as the text takes them: `eb.Model(model.text).fit(**model.arguments())`.
@@ -148,6 +155,9 @@ class FormulaModel(Model):
             columns, ends = columns.take(row), layout.edges[piece + 1]
             y, is_seen = np.minimum(y[row], ends), is_seen[row] & (y[row] <= ends)
             extra = {writer.piece: piece + 1, writer.start: layout.edges[piece]}
+            if layout.kind == "exponential":
+                # With no memory, each piece starts its own clock.
+                y -= extra.pop(writer.start)
         values: dict[str, Any] = {**columns.factors, **columns.numbers}
         if layout.kind == "ordinal":
             values[layout.response] = Factor(layout.outcomes, y.astype(np.intp))

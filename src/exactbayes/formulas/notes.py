@@ -1,38 +1,73 @@
 """What a printout says where the data leave some coefficients to their prior."""
 
+from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Flags, Floats
 from exactbayes.data import listing
+from exactbayes.errors import Error
 from exactbayes.formulas.layout import Layout
 from exactbayes.formulas.writing import Writer
-from exactbayes.linear.coding import Columns
+from exactbayes.linear.coding import Columns, Predictor
 from exactbayes.linear.identifiability import collinear, separating
+
+
+def require_identified(writer: Writer, columns: Columns) -> None:
+    """Centres are rounded, so to the model itself such columns would seem to differ a little."""
+    flat = [each for each in writer.predictors if writer.priors[each.label] == "flat"]
+    if writer.is_centred and flat and (found := collinear(_standardised(flat, columns))).any():
+        raise Error(
+            f"The posterior is improper: {listing([each.label for each in compress(flat, found)])} are collinear, and "
+            "have flat priors. Give them proper priors, or leave one out."
+        )
 
 
 def prior_decides(writer: Writer, columns: Columns) -> list[str]:
     layout, notes = writer.layout, []
-    labels = [each.label for each in writer.predictors]
-    x = np.array([columns.value(*each.parts) for each in writer.predictors]).reshape(-1, len(columns))
-    x -= x.mean(axis=1, keepdims=True)
-    x /= np.maximum(np.sqrt((x * x).mean(axis=1, keepdims=True)), 1e-300)
-    if labels and (named := list(compress(labels, collinear(x.T)))):
+    labels, x = [each.label for each in writer.predictors], _standardised(writer.predictors, columns)
+    if labels and (named := list(compress(labels, collinear(x)))):
         notes.append(
-            f"The data cannot tell apart the coefficients of {listing(named)}, which are collinear or "
-            "constant: the prior decides there."
+            f"The data cannot tell apart the coefficients of {listing(named)}, which are collinear or constant: the "
+            "prior decides there."
         )
-    if layout.family.parameter != "sigma" and (found := separating(_rising(layout, columns, x.T))).any():
-        named = list(compress(labels, found[: len(labels)])) or writer.intercepts
+    if (
+        layout.family.parameter != "sigma"
+        and (found := _separated(_rising(layout, columns, x), len(labels))).any()
+    ):
+        named = list(compress(labels, found)) or writer.intercepts
         notes.append(
             f"There is separation in {listing(named)}: the likelihood rises without end as the "
             f"coefficient{'s grow' if len(named) > 1 else ' grows'}, so the prior decides there."
         )
+    if len(layout.edges) > 2:
+        times = columns.numbers[layout.response][layout.option(columns, "event") == 1]
+        counts = np.bincount(np.searchsorted(layout.edges, times) - 1, minlength=len(writer.intercepts))
+        if named := list(compress(writer.intercepts, counts == 0)):
+            notes.append(f"There is no event in the time of {listing(named)}, so the prior decides there.")
     for group in layout.groups if layout.family.parameter == "sigma" else ():
         if None in group.effects and len(columns.factors[group.column].levels) == len(columns):
             notes.append(f"{group.label} has one row a group, so the prior decides between its sd and sigma.")
     return notes
+
+
+def _standardised(predictors: Sequence[Predictor], columns: Columns) -> Floats:
+    x = np.array([columns.value(*each.parts) for each in predictors]).reshape(-1, len(columns))
+    x -= x.mean(axis=1, keepdims=True)
+    x /= np.maximum(np.sqrt(np.einsum("ij,ij->i", x, x) / len(columns)), 1e-300)[:, None]
+    return x.T
+
+
+def _separated(rows: Floats, slopes: int) -> Flags:
+    """The columns that separate alone, and any that do so together without those. The intercepts follow the slopes."""
+    found, intercepts = separating(rows), range(slopes, rows.shape[1])
+    alone = np.zeros_like(found)
+    for k in np.flatnonzero(found[:slopes]):
+        alone[k] = separating(rows[:, [k, *intercepts]])[0]
+    if alone.any():
+        found[~alone] = separating(rows[:, ~alone])
+    return found
 
 
 def _rising(layout: Layout, columns: Columns, x: Floats) -> Floats:

@@ -18,6 +18,7 @@ from exactbayes.formulas.means import Means, new_rows
 from exactbayes.formulas.notes import prior_decides
 from exactbayes.inference import AnyEvent, Hypothesis, Posterior, Sensitivity, Summary, Weight, ZeroOneLoss
 from exactbayes.laws import Law, Stack
+from exactbayes.linear.coding import is_lone
 from exactbayes.linear.space import Listed, ModelSpace, kept_terms
 from exactbayes.models.comparing import ModelComparison
 from exactbayes.models.general.averages import law_of_sums
@@ -238,7 +239,8 @@ class FormulaPosterior(ModelPosterior):
         new = new_rows(self, data, needed=True)
         if len(new) > MOST_ROWS:
             raise Error(f"There are {len(new):,} new rows; the limit is {MOST_ROWS:,}.")
-        text = writer.quoted(layout.response) if statistic in (None, layout.response) else statistic
+        own = {"mu": writer.mu, "eta": writer.eta, layout.response: writer.quoted(layout.response)}
+        text = own.get(statistic or layout.response, statistic)
         values = {name: each.labels for name, each in new.factors.items()} | new.numbers
         seen = {each.column: self.bound.levels.get(writer.columns[each.column], ()) for each in layout.groups}
         laws = []
@@ -253,9 +255,9 @@ class FormulaPosterior(ModelPosterior):
                 if writer.columns[name] in self.model.inputs
             }
             laws.append(predict(self._fitted, text, m, given))
-        is_lone = isinstance(data, Mapping) and not any(map(np.ndim, data.values()))
+        is_one = isinstance(data, Mapping) and all(map(is_lone, data.values()))
         return _batch(
-            laws, statistic or layout.response, None if is_lone else columns or {"row": range(len(laws))}
+            laws, statistic or layout.response, None if is_one else columns or {"row": range(len(laws))}
         )
 
     @recorded
@@ -281,7 +283,7 @@ class FormulaPosterior(ModelPosterior):
         return self._average(Means(self), columns)
 
     def _average(self, means: Means, columns: Mapping[str, Any]) -> Law:
-        lists = {name: list(each) for name, each in columns.items() if np.ndim(each)}
+        lists = {name: list(each) for name, each in columns.items() if not is_lone(each)}
         settings = [
             {**columns, **{name: each[k] for name, each in lists.items()}}
             for k in range(len(new_rows(self, columns)))
@@ -292,7 +294,7 @@ class FormulaPosterior(ModelPosterior):
     @recorded
     def survival(self, times: Any, /, **columns: Any) -> Law:
         """The law of the share of the rows that survives past each time, with some columns set."""
-        if np.ndim(times) and any(map(np.ndim, columns.values())):
+        if np.ndim(times) and not all(map(is_lone, columns.values())):
             raise Error("Give a list of times or lists of a column's values, not both.")
         laws = [
             self._average(Means(self, time=each), columns) for each in as_numbers(times, "the times").ravel()

@@ -31,6 +31,7 @@ class Writer:
 
     Attributes:
         names: The text's name for each label.
+        drawn: The name that has its prior, which may be that of its centred form.
         columns: The text's name for each column.
         effects: Each group effect's name, with its grouping.
         priors: The prior of each label in words, for the printout.
@@ -59,6 +60,7 @@ class Writer:
         }
         self.eta, self.mu, self.piece, self.start = map(self.fresh, ("eta", "mu", "piece", "start"))
         self.effects: dict[str, Group] = {}
+        self.drawn: dict[str, str] = {}
         self.priors: dict[str, str] = {}
         self.constants: dict[str, Law] = {}
         self._lines: list[str] = []
@@ -103,6 +105,7 @@ class Writer:
 
     def _draw(self, label: str, name: str, default: str) -> None:
         prior = self._prior(label) if label in self.given else default
+        self.drawn[label] = name
         self._lines.append(f"{name} ~ {prior}")
         self.priors[label] = str(self.constants.get(prior, prior)) + ", centred" * (name != self.names[label])
 
@@ -255,7 +258,7 @@ class Writer:
     def _likelihood(self) -> list[str]:
         family, words = self.layout.family, self.words()
         draw = family.draw.format_map(words).replace("Binomial(1, ", "Bernoulli(")
-        if len(self.layout.edges) > 2:
+        if len(self.layout.edges) > 2 and self.layout.kind != "exponential":
             draw = f"truncate({draw}, {self.start}, inf)"
         return [
             f"{self.eta} = {self.predictor(self.spelt)}",
@@ -306,5 +309,7 @@ def _less(text: str, number: float) -> str:
 
 
 def _level(level: str) -> str:
+    if {'"', "'"} <= set(level) or "\n" in level:
+        raise Error(f"The level {level!r} has both kinds of quotes or a line end, so no model can name it. Rename it.")
     quote = "'" if '"' in level else '"'
     return level if re.fullmatch(r"0|[1-9][0-9]{0,14}", level) else f"{quote}{level}{quote}"

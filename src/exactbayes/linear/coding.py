@@ -1,7 +1,7 @@
 """A formula's terms as columns of numbers. A factor gets an indicator for each level but its reference."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -66,17 +66,15 @@ class Columns:
     def new(cls, data: Any, numbers: Sequence[str], labels: Sequence[str]) -> "Columns":
         """Rows to predict, which must be complete. In a mapping, a lone value stands for a whole column."""
         if isinstance(data, Mapping):
-            sizes = {name: len(each) if np.ndim(each) else 1 for name, each in data.items()}
+            data = {name: [each] if is_lone(each) else each for name, each in data.items()}
+            sizes = {name: len(each) for name, each in data.items()}
             if len(set(sizes.values()) - {1}) > 1:
                 lengths = listing([f"{name} has {size:,}" for name, size in sizes.items()])
                 raise Error(
                     f"Give each predictor one new value, or the same number as the others: {lengths}."
                 )
             count = next((size for size in sizes.values() if size != 1), 1)
-            lone = {
-                name: [*each] if np.ndim(each) else [each] for name, each in data.items() if sizes[name] == 1
-            }
-            data = {**data, **{name: each * count for name, each in lone.items()}}
+            data = {name: [*each] * count if sizes[name] == 1 else each for name, each in data.items()}
         found = cls.read(open_table(data), numbers, labels)
         if not len(found):
             raise Error("There are no rows to predict.")
@@ -134,6 +132,11 @@ class Columns:
             return evaluate(node, self.numbers)
         factor = self.factors[next(iter(names(node)))]
         return factor.codes == (factor.levels.index(level) if level in factor.levels else -2)
+
+
+def is_lone(value: Any) -> bool:
+    """Whether it is one value, and not a column of them."""
+    return isinstance(value, str) or not isinstance(value, Sized) or getattr(value, "ndim", 1) == 0
 
 
 def indicated(columns: Columns, levels: Levels) -> dict[str, Floats]:
