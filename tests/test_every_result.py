@@ -43,6 +43,9 @@ AB = "eb.abtest([120, 150], [2400, 2400])"
 COMPARISON = f'eb.compare({{"laplace": {LAPLACE}, "waits": {WAITS}}}, data=eb.open_table("bus.csv"))'
 REGRESSION = 'eb.regression("score ~ hours + before", "scores.csv")'
 ANOVA = 'eb.anova("score ~ arm + school", "scores.csv")'
+GLM = 'eb.glm("relapse ~ age + stage", "patients.csv", family="binomial")'
+MIXED = 'eb.glm("score ~ hours + (1 | school)", "scores.csv")'
+SURVIVAL = 'eb.glm("months ~ treated", "patients.csv", family="exponential", event="died")'
 DESIGN = f'eb.Design({LAPLACE}, null="3 <= theta <= 5", reject="bf10 > 10")'
 STAGED = 'eb.Design(eb.ProportionModel(), reject="bf10 > 6", accept="bf01 > 3")'
 
@@ -98,6 +101,13 @@ RESULTS = {
     "coefficients": (REGRESSION + ".coefficients()", "DPE"),
     "predictions": (REGRESSION + '.predict({"hours": [5, 6], "before": [50, 60]})', "DPE"),
     "inclusion": (REGRESSION + ".inclusion()", "DPE"),
+    "glm": (GLM, "DPSE"),
+    "mixed model": (MIXED, "DPSE"),
+    "survival": (SURVIVAL, "DPSE"),
+    "table of ratios": (GLM + ".summary(level=0.9)", "DPE"),
+    "test of a term": (GLM + '.test("stage = 0")', "DPSE"),
+    "submodels": (GLM + ".submodels()", "DPSE"),
+    "law of an effect": (GLM + '.effect("stage", ["I", "III"])', "PE"),
     "ANOVA": (ANOVA, "DPSE"),
     "means": (ANOVA + '.means("arm")', "DPE"),
     "pairwise": (ANOVA + '.pairwise("school")', "DPE"),
@@ -334,6 +344,9 @@ COMMANDS = {
     "r2-test --r2 0.3 --n 40 --p 3": "R squared",
     "abtest --successes 120,150 --trials 2400": "A/B test",
     'regression "score ~ hours + before" scores.csv --coefficients': "coefficients",
+    'glm "relapse ~ age + stage" patients.csv --family binomial': "glm",
+    'glm "relapse ~ age + stage" patients.csv --family binomial --null "stage = 0"': "test of a term",
+    'glm "relapse ~ age + stage" patients.csv --family binomial --submodels': "submodels",
     'anova "score ~ arm + school" scores.csv --order "control < tutored"': "order",
     f"power {RULED} --n 30 --at theta=7 --method simulation --replicates 2000": "simulated power",
     f"size {RULED} --n 30": "size",
@@ -379,6 +392,7 @@ def test_the_command_agrees_with_python_and_delivers_everything(line, cli, tmp_p
         "r2_test",
         "abtest",
         "regression",
+        "glm",
         "anova",
     ],
 )

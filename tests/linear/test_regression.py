@@ -203,3 +203,37 @@ def test_many_intervals_hold_their_level_and_keep_few_laws(level):
     assert [law.sf(x) for law, x in zip(means, high, strict=True)] == pytest.approx(
         [(1 - level) / 2] * 60, rel=1e-10
     )
+
+
+def test_a_factors_levels_enter_and_leave_together():
+    rng = np.random.default_rng(4)
+    x, f, k = rng.normal(size=40), np.array(list("abc"))[np.arange(40) % 3], np.arange(40) % 4
+    data = {"y": x * (f == "b") + k / 2 + rng.normal(size=40), "x": x, "f": f, "k": k}
+    dummies = {"b": f == "b", "c": f == "c", "k0": k == 0, "k1": k == 1, "k3": k == 3}
+    result = eb.regression("y ~ x*f + C(k, ref=2)", data)
+    plain = eb.regression("y ~ x*(b + c) + k0 + k1 + k3", data | dummies)
+    assert len(result.names) == 10
+    for name in result.names:
+        spelt = name.replace("f", "(b + c)").replace("k", "k0 + k1 + k3")
+        assert result.log_bf(name) == pytest.approx(plain.log_bf(spelt), abs=1e-9)
+    assert eb.regression("y ~ x + f + C(k)", data, keep="f").log_bf("k") == pytest.approx(result.log_bf("f + k", "f"))
+
+    ours, theirs = result.coefficients("x + f + x:f").table(), plain.coefficients("x*(b + c)").table()
+    assert list(ours["term"]) == ["(intercept)", "x", "f[b]", "f[c]", "k[0]", "k[1]", "k[3]", "x:f[b]", "x:f[c]"]
+    assert ours["mean"] == pytest.approx(theirs["mean"])
+    predicted = result.predict(x=1, f=["c", "a"], model="x*f").table()
+    assert predicted["high"] == pytest.approx(plain.predict(x=1, b=0, c=[1, 0], model="x*(b + c)").table()["high"])
+    with pytest.raises(eb.Error, match="f has no level 'd'"):
+        result.predict(x=1, f="d", k=0)
+
+
+def test_a_missing_level_drops_its_row():
+    labels = [None, *"ab" * 12]
+    result, rest = eb.regression("y ~ x0 + f", DATA | {"f": labels}), {k: v[1:] for k, v in DATA.items()}
+    assert result.data[0].dropped == 1
+    assert result.log_bf("f") == pytest.approx(eb.regression("y ~ x0 + f", rest | {"f": labels[1:]}).log_bf("f"))
+
+
+def test_an_outcome_of_0_and_1_names_glm():
+    assert "use glm" in repr(eb.regression("y ~ x0", DATA | {"y": DATA["y"] > 1}))
+    assert "glm" not in repr(eb.regression("y ~ x0", DATA | {"y": np.clip(DATA["y"], 0, 1)}))

@@ -60,7 +60,7 @@ FAMILIES = {
     "exponential": Family("exponential", "Exp(rate=exp({eta}))", "", ("event", "breaks"), "", "hazard ratio"),
     "weibull": Family(
         "Weibull",
-        "Weibull(shape={shape}, scale={time}exp(-{eta}/{shape}))",
+        "{time}Exp(rate=exp({eta}))^(1/{shape})",
         "",
         ("event", "breaks"),
         "shape",
@@ -91,7 +91,8 @@ def family_named(given: str, options: Mapping[str, Any]) -> tuple[str, Family]:
     for option in sorted(options.keys() - {"weights", *FAMILIES[name].options}):
         takers = " or ".join(key for key, each in FAMILIES.items() if option in each.options)
         if not takers:
-            raise Error(f"There is no option {option}=. The {name} family takes {listing([*FAMILIES[name].options, 'weights'])}.")
+            own = listing([*FAMILIES[name].options, "weights"])
+            raise Error(f"There is no option {option}=. The {name} family takes {own}.")
         raise Error(f"{option}= is for the family {takers}, and this one is {name}. Give family= too.")
     if (link := str(options.get("link", "logit"))) not in _LINKS:
         raise Error(f"There is no link {link}.{suggest(link, _LINKS)} There are: {', '.join(_LINKS)}.")

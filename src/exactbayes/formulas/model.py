@@ -147,17 +147,19 @@ class FormulaModel(Model):
         return self._arguments(self.layout.rows if data is None else self.layout.read(open_table(data)))
 
     def _arguments(self, rows: Rows, keys: Listed = ()) -> dict[str, Any]:
-        layout, writer, columns, extra = self.layout, self.writer, rows.columns, {}
+        layout, writer, columns, extra = self.layout, self.writer, rows.columns, dict[str, Any]()
         y, is_seen = columns.numbers[layout.response], layout.option(columns, "event") == 1
         if len(layout.edges) > 2:
             # A row for each piece that a time reaches, censored at its end if the time goes on.
             row, piece = np.nonzero(y[:, None] > layout.edges[:-1])
             columns, ends = columns.take(row), layout.edges[piece + 1]
             y, is_seen = np.minimum(y[row], ends), is_seen[row] & (y[row] <= ends)
-            extra = {writer.piece: piece + 1, writer.start: layout.edges[piece]}
+            starts, extra = layout.edges[piece], {writer.piece: piece + 1}
             if layout.kind == "exponential":
                 # With no memory, each piece starts its own clock.
-                y -= extra.pop(writer.start)
+                y = y - starts
+            else:
+                extra[writer.start] = starts
         values: dict[str, Any] = {**columns.factors, **columns.numbers}
         if layout.kind == "ordinal":
             values[layout.response] = Factor(layout.outcomes, y.astype(np.intp))

@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
+from exactbayes.errors import Error
 from exactbayes.formulas.layout import Group, Layout
 from exactbayes.formulas.priors import Scales, effect_label, intercepts_of, kinds_of, resolved, short, written
 from exactbayes.laws import Law
@@ -164,19 +165,6 @@ class Writer:
                 signed = [(-weight if is_ordinal else weight, name) for weight, name in added]
                 self._definitions.append(f"{self.names[label]} = {_sum(self._own[label], signed)}")
             self._draw(label, self._own[label], default)
-        if is_ordinal and len(self.intercepts) > 1:
-            self._order_cuts()
-
-    def _order_cuts(self) -> None:
-        """Cuts with one prior are its draws in order: each is the least of those that are left."""
-        count = len(self.intercepts)
-        cuts, priors = zip(*(line.split(" ~ ", 1) for line in self._lines[-count:]), strict=True)
-        is_shared = len(set(priors)) == 1 and priors[0] not in PRIOR_WORDS
-        for k, (cut, prior) in enumerate(zip(cuts, priors, strict=True)):
-            above = f"truncate({prior}, {cuts[k - 1]}, inf)" if k else prior
-            self._lines[k - count] = f"{cut} ~ " + (
-                f"min({above}, copies={count - k})" if is_shared and k < count - 1 else above
-            )
 
     def _write_group(self, group: Group) -> list[tuple[str, Predictor | None, float]]:
         """Gives each effect, with what it multiplies and the centre of that."""
@@ -310,6 +298,8 @@ def _less(text: str, number: float) -> str:
 
 def _level(level: str) -> str:
     if {'"', "'"} <= set(level) or "\n" in level:
-        raise Error(f"The level {level!r} has both kinds of quotes or a line end, so no model can name it. Rename it.")
+        raise Error(
+            f"The level {level!r} has both kinds of quotes or a line end, so no model can name it. Rename it."
+        )
     quote = "'" if '"' in level else '"'
     return level if re.fullmatch(r"0|[1-9][0-9]{0,14}", level) else f"{quote}{level}{quote}"

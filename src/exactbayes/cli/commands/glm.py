@@ -36,7 +36,7 @@ def glm(
     family: Annotated[str, text_option(help=_FAMILIES, metavar="NAME")] = "normal",
     prior: Annotated[
         list[str] | None,
-        text_option(help="As in 'age=Normal(0, sd=0.1)' or 'sd=Exp(1)'.", metavar="NAME=LAW"),
+        text_option("--prior", "--priors", help="As in 'age=Normal(0, sd=0.1)' or 'sd=Exp(1)'.", metavar="NAME=LAW"),
     ] = None,
     scale: Annotated[str | None, scale_option("--scale", "the coefficients", "2.5")] = None,
     weights: Annotated[str | None, _column("How often each row occurs.")] = None,

@@ -151,7 +151,7 @@ class RowFunction:
         assert function is not None
         (first, second), (rows, weights) = function(at), at.get(_OWN_ROWS, (None, self.weights))
         count = len(total.log)
-        weights = weights[..., None] + np.zeros(count * weights.shape[-1] // weights.size)
+        weights = weights[..., None] + np.zeros(count // int(np.prod(weights.shape[:-1])))
 
         def by_row(values: Any) -> Floats:
             return np.asarray((weights * (values if shares is None else (values * shares).sum(axis=0))).mT)

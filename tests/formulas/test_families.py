@@ -1,0 +1,140 @@
+"""Each family against its likelihood written out in SciPy, and against its own prior's draws."""
+
+import numpy as np
+import pytest
+from formulas.worlds import OPTIONS, cumulative_hazard, fitted, law, scores, simulate
+from scipy import special, stats
+
+import exactbayes as eb
+
+CASES = [
+    (case, groups)
+    for case in OPTIONS
+    for groups in (False, True)
+    if (case, groups) != ("weibull piecewise", True)
+]
+TIMES = [each for each in CASES if "event" in OPTIONS[each[0]]]
+
+
+def assert_moments(found, reference, values, within=0.02):
+    mean, sd = reference.moments(values)
+    assert (found.mean(), found.std()) == pytest.approx((mean, sd), abs=within * sd)
+
+
+@pytest.mark.parametrize(("case", "groups"), CASES)
+def test_the_evidence_and_every_parameter(case, groups):
+    fit, reference = fitted(case, groups)
+    assert list(fit.parameters) == reference.names
+    assert fit.log_evidence == pytest.approx(reference.log_evidence, abs=0.01)
+    for name in reference.names:
+        assert_moments(fit[name], reference, reference.p[name], 0.03)
+
+
+@pytest.mark.parametrize(
+    ("case", "groups"),
+    [(case, False) for case in OPTIONS if "event" not in OPTIONS[case]]
+    + [("binomial", True), ("normal", True)],
+)
+def test_an_effect_is_the_change_in_the_mean_over_the_rows(case, groups):
+    fit, reference = fitted(case, groups)
+    p, size, effects = reference.p, reference.data["size"], reference.effects[:, reference.data["g"]]
+
+    def mean(x):
+        if case == "ordinal":
+            return 3 - sum(special.expit(p[cut] - p["x"] * x) for cut in ("cut[low]", "cut[middle]"))[:, 0]
+        totals = law(case, p, x + 0 * size, effects, size).mean().sum(axis=1)
+        return totals / (size.sum() if "binomial" in case.split() else size.size)
+
+    if case == "lognormal":
+        # The far tail of sigma leaves this effect no mean.
+        median = fit.effect("x", [-1, 1]).median()
+        assert reference.weights @ (mean(1) - mean(-1) < median) == pytest.approx(0.5, abs=0.01)
+    else:
+        assert_moments(fit.effect("x", [-1, 1]), reference, mean(1) - mean(-1), 0.05)
+    if case == "binomial":
+        odds = special.logit(mean(1)) - special.logit(mean(-1))
+        assert_moments(fit.effect("x", [-1, 1], "odds ratio"), reference, np.exp(odds), 0.05)
+        assert_moments(fit.effect("x", [-1, 1], "ratio"), reference, mean(1) / mean(-1), 0.05)
+
+
+@pytest.mark.parametrize(
+    ("case", "groups"), [each for each in TIMES if not each[1]] + [("exponential", True)]
+)
+def test_survival_and_its_area(case, groups):
+    fit, reference = fitted(case, groups)
+    effects = reference.effects[:, reference.data["g"]]
+
+    def surviving(t, x):
+        return np.exp(-cumulative_hazard(reference.p, x, effects, t)).mean(axis=1)
+
+    for t, found in zip([0.3, 2], fit.survival([0.3, 2]), strict=False):
+        assert_moments(found, reference, surviving(t, reference.data["x"]), 0.05)
+    area = sum(surviving(t, 1.0) for t in np.arange(0.005, 1.5, 0.01)) * 0.01
+    assert_moments(fit.restricted_mean(1.5, x=1), reference, area, 0.05)
+    assert_moments(fit.effect("x", [0, 1], time=1), reference, surviving(1, 1.0) - surviving(1, 0.0), 0.05)
+
+
+@pytest.mark.parametrize(
+    "case", ["normal", "student", "binomial", "poisson", "negative-binomial", "weibull", "ordinal"]
+)
+@pytest.mark.parametrize("group", [2, "unseen"])
+def test_predictions_in_a_known_and_in_a_new_group(case, group):
+    fit, reference = fitted(case, True)
+    p, scores = reference.p, stats.norm.ppf(np.arange(0.005, 1, 0.01))
+    effects = reference.effects[:, [2]] if group == 2 else p["sd_g"] * scores
+    if case == "ordinal":
+        below = special.expit(p["cut[middle]"] - p["x"] - effects)
+    elif case == "weibull":
+        below = 1 - np.exp(-cumulative_hazard(p, 1.0, effects, 2.0))
+    else:
+        below = law(case, p, 1.0, effects, 3).cdf(2)
+    row = {"x": 1, "g": group} | ({"size": 3} if "size" in OPTIONS[case].values() else {})
+    assert fit.predict(**row).cdf(2) == pytest.approx(reference.moments(below.mean(axis=1))[0], abs=0.01)
+
+
+def test_an_ordinal_prediction_has_quantiles_at_its_last_level():
+    assert fitted("ordinal", True)[0].predict(x=1, g=2).interval(0.95) == (1, 3)
+
+
+# A thousand replicates show an error of a tenth of an sd. tools/calibrate_glm.py runs as many for every case.
+MANY = {"binomial", "binomial probit", "binomial cloglog", "poisson", "exponential"}
+
+
+@pytest.mark.parametrize(("case", "groups"), CASES)
+def test_the_truth_is_a_draw_from_the_posterior(case, groups):
+    is_slow = groups or case in ("student", "ordinal", "weibull piecewise")
+    count = 2 if is_slow else 1100 if case in MANY else 50
+    for name, z in scores(case, groups, count).items():
+        assert abs(z.mean()) < 3.3 / np.sqrt(count), name
+        assert stats.kstest(z, "norm").pvalue > 0.001, name
+
+
+@pytest.mark.parametrize(
+    ("case", "formula"),
+    [
+        ("normal", "y ~ x*w + I(x^2)"),
+("normal", "y ~ x + (1 + x | g)"),
+        ("student", "y ~ x + w"),
+        ("lognormal", "y ~ x"),
+        ("binomial", "y ~ x*w"),
+        ("poisson", "y ~ x"),
+        ("ordinal", "y ~ x*w"),
+        ("exponential", "y ~ x"),
+        ("weibull", "y ~ x"),
+    ],
+)
+def test_a_change_of_units_changes_no_conclusion(case, formula):
+    rng = np.random.default_rng(5)
+    data = simulate(case, False, 1, rng, 40)[1] | {"w": rng.normal(size=40)}
+    other = data | {"x": 1.8e3 * data["x"] + 3.2e4, "w": data["w"] / 1e6}
+    unit = 1e4 if case in ("normal", "student", "lognormal", "exponential", "weibull") else 1
+    if unit != 1:
+        other["y"] = unit * data["y"] + 5e5 * (case in ("normal", "student"))
+    if case == "poisson":
+        other["size"] = 365 * data["size"]
+    first, second = (eb.glm(formula, each, case, **OPTIONS[case]) for each in (data, other))
+    counted = data["seen"].sum() if "seen" in data else 40
+    assert second.log_evidence + counted * np.log(unit) == pytest.approx(first.log_evidence, abs=0.006)
+    term = "`x:w`" if "*" in formula else "x"
+    assert second.prob(f"{term} > 0") == pytest.approx(first.prob(f"{term} > 0"), abs=0.004)
+    assert second.test(f"{term} = 0").log_bf10 == pytest.approx(first.test(f"{term} = 0").log_bf10, abs=0.01)
