@@ -24,13 +24,20 @@ _AT_ONCE = 100
 
 def main() -> None:
     cases = {case + suffix: (case, bool(suffix)) for suffix in ("", " groups") for case in OPTIONS}
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"By default, all of: {', '.join(cases)}.")
     parser.add_argument("--replicates", type=int, default=1100)
     options, failed = parser.parse_args(), False
-    print("| Case | Replicates | Worst mean score | Least p of uniform ranks | Seconds |\n|---|--:|--:|--:|--:|")
+    print(
+        "| Case | Replicates | Worst mean score | Least p of uniform ranks | Seconds |\n|---|--:|--:|--:|--:|"
+    )
     for name in options.cases or cases:
-        start, counts = time.process_time(), np.diff([*range(0, options.replicates, _AT_ONCE), options.replicates])
+        start, counts = (
+            time.process_time(),
+            np.diff([*range(0, options.replicates, _AT_ONCE), options.replicates]),
+        )
         try:
             runs = [scores(*cases[name], count, seed) for seed, count in enumerate(counts.tolist())]
         except eb.Error as refusal:
@@ -40,7 +47,10 @@ def main() -> None:
         z = np.hstack([list(run.values()) for run in runs])
         worst, least = max(z.mean(axis=1), key=abs), stats.kstest(z, "norm", axis=1).pvalue.min()
         failed |= not (abs(worst) < 3.5 / np.sqrt(z.shape[1]) and least > 5e-4)
-        print(f"| {name} | {z.shape[1]:,} | {worst:.3f} | {least:.3f} | {time.process_time() - start:.0f} |", flush=True)
+        print(
+            f"| {name} | {z.shape[1]:,} | {worst:.3f} | {least:.3f} | {time.process_time() - start:.0f} |",
+            flush=True,
+        )
     sys.exit(int(failed))
 
 

@@ -113,7 +113,7 @@ def test_the_truth_is_a_draw_from_the_posterior(case, groups):
     ("case", "formula"),
     [
         ("normal", "y ~ x*w + I(x^2)"),
-("normal", "y ~ x + (1 + x | g)"),
+        ("normal", "y ~ x + (1 + x | g)"),
         ("student", "y ~ x + w"),
         ("lognormal", "y ~ x"),
         ("binomial", "y ~ x*w"),

@@ -214,7 +214,7 @@ def test_refusals_name_the_cause(formula, options, message):
         "zero": 0 * X,
         "split": 1 * (X > 2),
         "twice": 2 * X,
-        "quoted": ["it's \"a\"", "b"] * 18,
+        "quoted": ['it\'s "a"', "b"] * 18,
     }
     with pytest.raises(eb.Error, match=message):
         eb.glm(formula, DATA | more, **options)
@@ -310,7 +310,9 @@ def test_the_command_gives_each_follow_up(cli, tmp_path):
 
     fit = eb.glm("t ~ x + f", DATA, "weibull", event="hit", priors={"x": "Normal(0, sd=0.2)"})
     options = ("--family", "weibull", "--event", "hit", "--prior", "x=Normal(0, sd=0.2)")
-    found = run("t ~ x + f", *options, "--effect", "f=a,c", "--until", "3", "--at", "x=1", "--prob", "f[c] > 0")
+    found = run(
+        "t ~ x + f", *options, "--effect", "f=a,c", "--until", "3", "--at", "x=1", "--prob", "f[c] > 0"
+    )
     assert found["restricted mean"]["mean"] == pytest.approx(fit.restricted_mean(3, x=1).mean())
     effect = fit.effect("f", ["a", "c"], until=3)
     assert found[effect.quantity]["mean"] == pytest.approx(effect.mean())

@@ -171,7 +171,7 @@ def _comparison(whole: Node, left: Node, op: str, right: Node, parameters: tuple
     expression = _sum({term: other / factor for term, other in terms.items()})
     if isinstance(expression, Call) and expression.name == "abs":
         return _unfolded(whole, expression.arguments[0], region, parameters)
-    return _against_rivals(Event(expression, region))
+    return against_rivals(Event(expression, region))
 
 
 def _without_wholes(node: Node) -> Node:
@@ -184,25 +184,44 @@ def is_whole(node: Node) -> bool:
     return isinstance(node, Call) and is_statistic(node) and node.name in ("sum", "mean", "min", "max")
 
 
-def with_rivals(event: AnyEvent) -> AnyEvent:
-    """The event with `a = max(a, b, c)` as `a >= max(b, c)`, so that no law needs an atom at the tie."""
-    if isinstance(event, CompoundEvent):
-        return CompoundEvent(event.op, tuple(map(with_rivals, event.parts)))
-    return _against_rivals(event)
+def extreme_in(node: Node) -> Call | None:
+    """The `max` or `min` that an expression is, or that is one side of its difference."""
+    sides = node.children[::-1] if isinstance(node, Binary) and node.op == "-" else (node,)
+    return next((each for each in sides if isinstance(each, Call) and each.name in ("min", "max")), None)
 
 
-def _against_rivals(event: Event) -> Event:
-    if not (isinstance(gap := event.expression, Binary) and gap.op == "-"):
+def against_rivals(event: Event) -> Event:
+    """`a = max(a, b, c)` as `a >= max(b, c)`, so that no law needs an atom at the tie."""
+    gap = event.expression
+    if not (isinstance(gap, Binary) and (best := extreme_in(gap))):
         return event
-    for own, best in (gap.children, gap.children[::-1]):
-        if isinstance(best, Call) and best.name in ("min", "max") and {own} < set(best.arguments):
-            first, *others = (each for each in best.arguments if each != own)
-            rival = replace(best, arguments=(first, *others)) if others else first
-            ends = (0, math.inf) if (best.name == "max") == (own is gap.left) else (-math.inf, 0)
-            leads = Region.interval(*ends, (True, True))
-            region = event.region | leads if event.region.contains(0) else event.region - leads
-            return Event(replace(gap, **{"right" if own is gap.left else "left": rival}), region)
-    return event
+    own = gap.left if best is gap.right else gap.right
+    if not {own} < set(best.arguments):
+        return event
+    first, *others = (each for each in best.arguments if each != own)
+    rival = replace(best, arguments=(first, *others)) if others else first
+    low, high = (0, math.inf) if (best.name == "max") == (best is gap.right) else (-math.inf, 0)
+    leads = Region.interval(low, high, (True, True))
+    region = event.region | leads if event.region.contains(0) else event.region - leads
+    return Event(_with_side(gap, best, rival), region)
+
+
+def one_by_one(event: AnyEvent) -> AnyEvent:
+    """`a > max(b, c)` as `a > b and a > c`, and its like, whose boundaries are smooth."""
+    if isinstance(event, CompoundEvent):
+        return CompoundEvent(event.op, tuple(map(one_by_one, event.parts)))
+    if (best := extreme_in(gap := (event := against_rivals(event)).expression)) is None:
+        return event
+    low, high = event.region.bounds if len(event.region.intervals) == 1 else (0, 0)
+    if math.isfinite(low) == math.isfinite(high):
+        return event
+    is_negated = best is not gap and best is gap.children[1]
+    op = "or" if ((best.name == "max") != is_negated) == math.isfinite(low) else "and"
+    return join(op, *(Event(_with_side(gap, best, each), event.region) for each in best.arguments))
+
+
+def _with_side(gap: Node, old: Node, new: Node) -> Node:
+    return new if gap is old else gap.map(lambda side: new if side is old else side)
 
 
 def _unfolded(whole: Node, inner: Node, region: Region, parameters: tuple[str, ...]) -> Event:

@@ -9,14 +9,16 @@ import numpy as np
 
 from exactbayes.data import listing
 from exactbayes.errors import Error, suggest
-from exactbayes.inference import AnyEvent, Hypothesis, Weight
-from exactbayes.inference.events import is_whole, with_rivals
+from exactbayes.inference import AnyEvent, Event, Hypothesis, Weight
+from exactbayes.inference.events import against_rivals, extreme_in, is_whole, one_by_one
 from exactbayes.laws import Dirichlet, Law, Mapped, Stack, inputs
 from exactbayes.laws.algebra import law_of
+from exactbayes.laws.smoothing import alone
 from exactbayes.models.binding import Data, ImpossibleData, rebind
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.conjugate import DirichletCollapse
 from exactbayes.models.general.fixing import fixing
+from exactbayes.models.general.lifted import Conditional
 from exactbayes.models.general.problem import Problem, element_name, problem_of
 from exactbayes.models.general.solution import Cases, Solution, mapped, weight_of
 from exactbayes.models.general.solver import DEPTH, Solver
@@ -191,12 +193,12 @@ class GeneralPosterior(ModelPosterior):
     @with_progress
     @quiet
     def _log_prob(self, event: AnyEvent) -> Weight:
-        if len(event.events) == 1 and not _has_rivals(self.model.of_parameters(event.events[0].expression)):
+        if len(event.events) == 1 and not extreme_in(self.model.of_parameters(event.events[0].expression)):
             weight = weight_of(law := self.law_of(event.events[0].expression), event.events[0].region)
             if isinstance(law, WalkedLaw):
                 return weight
         else:
-            weight = self.solution.log_prob(self._plain(event))
+            weight = self._among_independent(event) or self.solution.log_prob(self._plain(event))
         if not self._walked or weight.log > -DEPTH / 2:
             return weight
         # So rare an event may lie among the discrete values that were left out as negligible.
@@ -206,8 +208,25 @@ class GeneralPosterior(ModelPosterior):
         depth = min(DEPTH - float(weight.log), _DEEPEST)
         return self._solver(depth).solve(self.problem).log_prob(self._plain(event))
 
+    def _among_independent(self, event: AnyEvent) -> Weight | None:
+        """A race between elements that each have a law of their own is one integral, or one sum."""
+        if isinstance(event, Event):
+            race = against_rivals(event.map(lambda node: self._flattened(self.model.of_parameters(node))))
+            for part in self.solution.parts:
+                if (
+                    isinstance(part, Block)
+                    and not part.free
+                    and names(race.expression).keys() <= part.elements
+                ):
+                    written, given = Conditional(part, race.expression, {}).parts({})
+                    if written == race.expression and all(
+                        law.method == "closed form" for law in given.laws.values()
+                    ):
+                        return weight_of(alone(law_of(written, given.bindings)), race.region)
+        return None
+
     def _plain(self, event: AnyEvent) -> AnyEvent:
-        return with_rivals(mapped(event, lambda node: self._flattened(self.model.of_parameters(node))))
+        return one_by_one(mapped(event, lambda node: self._flattened(self.model.of_parameters(node))))
 
     def log_prob_of(self, event: AnyEvent) -> Any:
         return self._log_prob(event).log
@@ -247,12 +266,6 @@ class GeneralPosterior(ModelPosterior):
         from exactbayes.models.general.explain import general_steps
 
         return general_steps(self)
-
-
-def _has_rivals(node: Node) -> bool:
-    return isinstance(node, Binary) and any(
-        getattr(each, "name", "") in ("min", "max") for each in node.children
-    )
 
 
 def _written(name: str, label: str) -> str:
