@@ -243,7 +243,9 @@ def test_a_table_is_the_same_in_a_frame_and_in_a_file(name, tmp_path):
     assert header == frame.column_names and len(rows) == frame.num_rows > 0
     for column, written in zip(frame.to_pydict().values(), zip(*rows, strict=True), strict=True):
         assert all(
-            float(text) == value for value, text in zip(column, written, strict=True) if type(value) is float
+            float(text) == value if text else np.isnan(value)
+            for value, text in zip(column, written, strict=True)
+            if type(value) is float
         )
 
 

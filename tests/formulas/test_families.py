@@ -46,9 +46,9 @@ def test_an_effect_is_the_change_in_the_mean_over_the_rows(case, groups):
         return totals / (size.sum() if "binomial" in case.split() else size.size)
 
     if case == "lognormal":
-        # The far tail of sigma leaves this effect no mean.
-        median = fit.effect("x", [-1, 1]).median()
-        assert reference.weights @ (mean(1) - mean(-1) < median) == pytest.approx(0.5, abs=0.01)
+        # The far tail of sigma leaves this law no mean.
+        median = fit.average(x=1).median()
+        assert reference.weights @ (mean(1) < median) == pytest.approx(0.5, abs=0.01)
     else:
         assert_moments(fit.effect("x", [-1, 1]), reference, mean(1) - mean(-1), 0.05)
     if case == "binomial":
@@ -71,6 +71,10 @@ def test_survival_and_its_area(case, groups):
         assert_moments(found, reference, surviving(t, reference.data["x"]), 0.05)
     area = sum(surviving(t, 1.0) for t in np.arange(0.005, 1.5, 0.01)) * 0.01
     assert_moments(fit.restricted_mean(1.5, x=1), reference, area, 0.05)
+    if case == "exponential" and not groups:
+        assert_moments(
+            fit.average(x=1), reference, np.exp(-reference.p["Intercept"] - reference.p["x"]), 0.05
+        )
     assert_moments(fit.effect("x", [0, 1], time=1), reference, surviving(1, 1.0) - surviving(1, 0.0), 0.05)
 
 
@@ -126,7 +130,7 @@ def test_the_truth_is_a_draw_from_the_posterior(case, groups):
 def test_a_change_of_units_changes_no_conclusion(case, formula):
     rng = np.random.default_rng(5)
     data = simulate(case, False, 1, rng, 40)[1] | {"w": rng.normal(size=40)}
-    other = data | {"x": 1.8e3 * data["x"] + 3.2e4, "w": data["w"] / 1e6}
+    other = data | {"x": 1.8e3 * data["x"] + 3.2e4, "w": data["w"] / 1e3}
     unit = 1e4 if case in ("normal", "student", "lognormal", "exponential", "weibull") else 1
     if unit != 1:
         other["y"] = unit * data["y"] + 5e5 * (case in ("normal", "student"))

@@ -29,6 +29,7 @@ _LEAST_POINTS = 4096
 
 
 def _area(rate: Any, power: Any, start: Any, end: Any) -> Any:
+    rate = np.clip(rate, 1e-300, 1e300)
     shape, low, high = 1 / power, np.minimum(rate * start**power, 600), rate * end**power
     share = special.gammainc(shape, high)
     if np.any(start):
