@@ -13,6 +13,8 @@ nav:
       - Standard tests: standard-tests.md
       - From BayesFactor, JASP or pingouin: from-other-tools.md
       - Regression and ANOVA: regression-and-anova.md
+      - Regression by formula: glm.md
+      - From lme4, brms, rstanarm or Bambi: from-lme4-and-brms.md
       - Study design: design.md
       - A two-arm trial: two-arm-trial.md
       - Models with no closed form: general-models.md
