@@ -1,4 +1,4 @@
-"""`glm` beside Bambi with nutpie, from the start of a process to the printed table; and beside statsmodels on many rows.
+"""`glm` beside Bambi with nutpie, from the start of a process to the printed table; and beside statsmodels.
 
 Each side uses its default priors, and Bambi its default run of 4 chains of 1,000 draws, with its caches warm. It gives
 the slopes no correlation with the intercepts, so its third model is the simpler. The peers run in $PYMC_PYTHON.

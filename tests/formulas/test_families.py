@@ -2,17 +2,12 @@
 
 import numpy as np
 import pytest
-from formulas.worlds import OPTIONS, cumulative_hazard, fitted, law, scores, simulate
+from formulas.worlds import BREAK, OPTIONS, cumulative_hazard, fitted, law, scores, simulate
 from scipy import special, stats
 
 import exactbayes as eb
 
-CASES = [
-    (case, groups)
-    for case in OPTIONS
-    for groups in (False, True)
-    if (case, groups) != ("weibull piecewise", True)
-]
+CASES = [(case, groups) for case in OPTIONS for groups in (False, True)]
 TIMES = [each for each in CASES if "event" in OPTIONS[each[0]]]
 
 
@@ -125,18 +120,23 @@ def test_the_truth_is_a_draw_from_the_posterior(case, groups):
         ("ordinal", "y ~ x*w"),
         ("exponential", "y ~ x"),
         ("weibull", "y ~ x"),
+        ("weibull piecewise", "y ~ x"),
     ],
 )
 def test_a_change_of_units_changes_no_conclusion(case, formula):
     rng = np.random.default_rng(5)
     data = simulate(case, False, 1, rng, 40)[1] | {"w": rng.normal(size=40)}
     other = data | {"x": 1.8e3 * data["x"] + 3.2e4, "w": data["w"] / 1e3}
-    unit = 1e4 if case in ("normal", "student", "lognormal", "exponential", "weibull") else 1
+    family, options = case.split()[0], OPTIONS[case]
+    unit = 1e4 if family in ("normal", "student", "lognormal", "exponential", "weibull") else 1
     if unit != 1:
         other["y"] = unit * data["y"] + 5e5 * (case in ("normal", "student"))
     if case == "poisson":
         other["size"] = 365 * data["size"]
-    first, second = (eb.glm(formula, each, case, **OPTIONS[case]) for each in (data, other))
+    first = eb.glm(formula, data, family, **options)
+    second = eb.glm(
+        formula, other, family, **options | ({"breaks": [unit * BREAK]} if "breaks" in options else {})
+    )
     counted = data["seen"].sum() if "seen" in data else 40
     assert second.log_evidence + counted * np.log(unit) == pytest.approx(first.log_evidence, abs=0.006)
     term = "`x:w`" if "*" in formula else "x"

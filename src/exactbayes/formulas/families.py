@@ -15,6 +15,7 @@ class Family:
     Attributes:
         parameter: The one that the law has beside `eta`.
         ratio: What the exponential of a coefficient is called, where that is the custom.
+        from_start: The law of the time that is left at `start`, for a time that has a memory.
     """
 
     title: str
@@ -23,6 +24,7 @@ class Family:
     options: tuple[str, ...] = ()
     parameter: str = ""
     ratio: str = ""
+    from_start: str = ""
 
 
 _COUNT = "{exposure}exp({eta})"
@@ -65,6 +67,7 @@ FAMILIES = {
         ("event", "breaks"),
         "shape",
         "hazard ratio",
+        "{time}((|{start}|^{shape} + Exp(rate=exp({eta})))^(1/{shape}) - |{start}|)",
     ),
 }
 _LINKS: dict[str, dict[str, Any]] = {

@@ -69,7 +69,7 @@ class Means:
 
     def _of_times(self, time: float | None, until: float | None) -> Node:
         """The cumulative hazard grows by exp(eta) times the growth of t^shape, piece by piece."""
-        end, unit = time or until or np.inf, float(self.writer.words()["time"].rstrip("*") or 1)
+        end, unit = time or until or np.inf, self.writer.time
         edges = [float(each) / unit for each in (*self.layout.edges[self.layout.edges < end], end)]
         power, hazard, total, areas = self.writer.names.get("shape", "1"), "0", [], dict[str, Node]()
         for piece, (low, high) in enumerate(pairwise(edges)):

@@ -154,12 +154,10 @@ class FormulaModel(Model):
             row, piece = np.nonzero(y[:, None] > layout.edges[:-1])
             columns, ends = columns.take(row), layout.edges[piece + 1]
             y, is_seen = np.minimum(y[row], ends), is_seen[row] & (y[row] <= ends)
-            starts, extra = layout.edges[piece], {writer.piece: piece + 1}
-            if layout.kind == "exponential":
-                # With no memory, each piece starts its own clock.
-                y = y - starts
-            else:
-                extra[writer.start] = starts
+            # Each piece starts its own clock.
+            y, extra = y - layout.edges[piece], {writer.piece: piece + 1}
+            if writer.start in self.inputs:
+                extra[writer.start] = layout.edges[piece] / writer.time
         values: dict[str, Any] = {**columns.factors, **columns.numbers}
         if layout.kind == "ordinal":
             values[layout.response] = Factor(layout.outcomes, y.astype(np.intp))

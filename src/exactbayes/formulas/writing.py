@@ -36,6 +36,7 @@ class Writer:
         columns: The text's name for each column.
         effects: Each group effect's name, with its grouping.
         priors: The prior of each label in words, for the printout.
+        time: The unit in which the text counts a Weibull law's times.
         constants: The priors that are laws with no text.
     """
 
@@ -53,6 +54,7 @@ class Writer:
         self.predictors = [each for each in layout.predictors if each.label in self.kinds]
         self.intercepts = intercepts_of(layout)
         self.is_centred = self.intercepts[0] not in self.given
+        self.time = scales.time if self.is_centred else 1.0
         columns = [*layout.rows.columns.numbers, *layout.rows.columns.factors]
         self._taken = {*_UNUSABLE, *columns, *kinds_of(layout)}
         self.columns = {each: self._column_name(each) for each in columns}
@@ -151,8 +153,8 @@ class Writer:
 
     def _write_intercepts(self, added: list[tuple[float, str]]) -> None:
         scales, is_ordinal = self.scales, self.layout.kind == "ordinal"
-        if self.is_centred and scales.time != 1:
-            added = [*added, (-math.log(scales.time), self.names["shape"])]
+        if self.time != 1:
+            added = [*added, (-math.log(self.time), self.names["shape"])]
         # Cuts that are logistic make all shares of the levels equally likely.
         default = (
             "Logistic(0, 1)"
@@ -230,7 +232,6 @@ class Writer:
         """What fills a family's templates."""
         layout = self.layout
         given = {option: self.quoted(column) for option, column in layout.given.items()}
-        has_time = self.is_centred and self.scales.time != 1
         return {
             "eta": self.eta,
             "mu": self.mu,
@@ -240,14 +241,18 @@ class Writer:
             "exposure": f"{given['exposure']}*" if "exposure" in given else "",
             "cuts": ", ".join(self._own[label] for label in self.intercepts),
             "levels": ", ".join(map(_level, layout.outcomes)),
-            "time": f"{_text(self.scales.time)}*" * has_time,
+            "time": f"{_text(self.time)}*" * (self.time != 1),
+            "start": self.start,
         }
 
     def _likelihood(self) -> list[str]:
         family, words = self.layout.family, self.words()
-        draw = family.draw.format_map(words).replace("Binomial(1, ", "Bernoulli(")
-        if len(self.layout.edges) > 2 and self.layout.kind != "exponential":
-            draw = f"truncate({draw}, {self.start}, inf)"
+        is_split = len(self.layout.edges) > 2
+        draw = (
+            ((is_split and family.from_start) or family.draw)
+            .format_map(words)
+            .replace("Binomial(1, ", "Bernoulli(")
+        )
         return [
             f"{self.eta} = {self.predictor(self.spelt)}",
             *[f"{self.mu} = {family.mean.format_map(words)}"] * bool(family.mean),
