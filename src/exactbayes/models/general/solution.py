@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.engine.joint.integration import MOST_FOR_QUADRATURE
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Weight
 from exactbayes.laws import Law, Mixture, Point, Region, Table
@@ -16,9 +17,10 @@ from exactbayes.laws.joint import SampledLaw
 from exactbayes.laws.mixed import Mixed
 from exactbayes.laws.smoothing import alone, mixture_over
 from exactbayes.models.general.block import Block
-from exactbayes.models.general.lifted import Conditional, Lifted
+from exactbayes.models.general.lifted import Conditional, Lifted, with_scores
 from exactbayes.models.general.outer import Counted
 from exactbayes.models.graph.location_scale import SYMMETRIC
+from exactbayes.models.symbolic import Values
 from exactbayes.notation import (
     Binary,
     Call,
@@ -142,11 +144,18 @@ class Solution:
             and (law := self._within(parts[0], node)) is not None
         ):
             return law
+        blocks, (plain, scores) = [part for part in parts if isinstance(part, Block)], with_scores(node)
+        # A draw that is left, such as the count in that new group, is one more variable to integrate.
+        variables = (
+            len(scores) + self._is_random(plain) + sum(each.size for block in blocks for each in block.free)
+        )
+        if scores and variables > MOST_FOR_QUADRATURE and self._split(parts) is None:
+            return self._jointly(blocks, plain, scores)
         if (law := self._by_algebra(node)) is not None:
             return law
         if (cases := self._split(parts)) is not None:
             return _mixture(cases.log_weights, [each.law_of(node) for each in cases.members])
-        return self._jointly([part for part in parts if isinstance(part, Block)], node)
+        return self._jointly(blocks, node)
 
     def _within(self, block: Block, node: Node) -> Law | None:
         """An outer parameter's own law, or one that is simple given the outer parameters."""
@@ -196,17 +205,29 @@ class Solution:
                 )
         return None
 
-    def _jointly(self, blocks: Sequence[Block], node: Node) -> Law:
+    def _jointly(self, blocks: Sequence[Block], node: Node, scores: Sequence[str] = ()) -> Law:
         first = blocks[0]
         is_few = (
             len(blocks) == 1 and first.outer is None and not (is_arithmetic(node) and len(names(node)) > 2)
         )
-        if is_few and (conditional := Conditional(first, node, self.constants)).is_affordable:
+        if is_few and not scores and (conditional := Conditional(first, node, self.constants)).is_affordable:
             return alone(conditional({}))
-        lifted = Lifted(blocks, [node], self.constants)
+        lifted = Lifted(blocks, [node], self.constants, scores)
         if self._is_random(node):
             return mixture_over(lifted.space, partial(lifted.law, node))
         return lifted.space.law_of(partial(lifted.value, node), any(map(_divides, walk(node))))
+
+    def law_of_function(self, function: Callable[[Floats], Floats], elements: Sequence[str]) -> Law:
+        """The law of a function with no pole, which takes a row of these elements' values for each point."""
+        node = substitute(Items(tuple(map(Name, elements))), self.known)
+        if not (parts := self._parts_of(node)):
+            return Point(function(evaluate(node, {})[None])[0])
+        if (cases := self._split(parts)) is not None:
+            return _mixture(
+                cases.log_weights, [each.law_of_function(function, elements) for each in cases.members]
+            )
+        lifted = Lifted([part for part in parts if isinstance(part, Block)], [node], self.constants)
+        return lifted.space.law_of(partial(_composed, function, partial(lifted.value, node)), False)
 
     def _is_random(self, node: Node) -> bool:
         """Whether it still has a law when every parameter has a value."""
@@ -249,6 +270,10 @@ def weight_of(law: Law, region: Region) -> Weight:
     if isinstance(law, SampledLaw | Mixed):
         return Weight(*law.log_prob_with_error(region), law.method)
     return Weight(law.log_prob(region), law.error, law.method)
+
+
+def _composed(outer: Callable[[Floats], Floats], inner: Callable[[Values], Floats], values: Values) -> Floats:
+    return outer(inner(values))
 
 
 def _divides(node: Node) -> bool:
