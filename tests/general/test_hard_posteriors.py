@@ -186,3 +186,21 @@ def test_a_posterior_piled_against_a_wall_has_a_predictive():
     # So far from the data, t - 53 is all but exponential, and adds its mean to that of x.
     exact = eb.law("N(53 + 90/(412000*49.4), 90)").cdf(24)
     assert model.fit(x=data, method="quadrature").predict("x").cdf(24) == pytest.approx(exact, rel=1e-8)
+
+
+def test_a_difference_over_a_small_parameter_does_not_cancel():
+    rng, t = np.random.default_rng(1), np.arange(1.0, 13)
+    times, counts = np.log1p(0.6 * rng.exponential(size=30)) / 0.3, rng.poisson(8 * np.exp(-t / 10))
+    log_a, log_b = np.meshgrid(np.arange(-8, 14, 0.04), np.arange(-16, 12, 0.04))
+    a, b = np.exp(log_a)[..., None], np.exp(log_b)[..., None]
+    with np.errstate(over="ignore"):
+        gompertz = np.log(a) + b * times - a * np.expm1(b * times) / b
+    saturating = stats.poisson.logpmf(counts, -a * np.expm1(-b * t) / b)
+    priors = "a ~ LogNormal(meanlog=0, sdlog=2); b ~ LogNormal(meanlog=0, sdlog=2); y ~ "
+    for text, data, logs in (
+        ("log(1 + b*Exp(rate=a))/b", {"y": times}, gompertz),
+        ("Poisson(a*(1 - exp(-b*t))/b)", {"y": counts, "t": t}, saturating),
+    ):
+        logs = logs.sum(axis=-1) + stats.norm.logpdf([log_a, log_b], 0, 2).sum(axis=0)
+        expected = special.logsumexp(logs) + 2 * np.log(0.04)
+        assert eb.Model(priors + text).fit(**data).log_evidence == pytest.approx(expected, abs=1e-6)

@@ -13,7 +13,7 @@ from exactbayes.data.labels import Codes
 from exactbayes.engine.least_squares import compress_groups
 from exactbayes.models.general.predictors import DATA_SET, RowFunction, RowsBySet
 from exactbayes.models.graph import Split, Square, split
-from exactbayes.models.symbolic import ONE, Expr, Quantity, Values, evaluate, function_of, names_in
+from exactbayes.models.symbolic import ONE, Expr, Quantity, Values, evaluate, function_of, names_in, sign_of
 from exactbayes.models.symbolic.calculus import curvature
 
 _FEATURE = "feature "
@@ -193,7 +193,7 @@ def terms_of(log: Expr, rows: Rows, owner: str) -> list[Term]:
 def _pieces(log: Expr, parameters: frozenset[str]) -> list[tuple[Expr, Expr, Split | None]]:
     """Each summand as a factor of the row alone times the rest, with the rest's split if rows enter it."""
     pieces = []
-    for part in summands(log):
+    for part in _summands(log, parameters):
         factors = sp.Mul.make_args(part)
         of_row = [each for each in factors if each.free_symbols and not names_in(each) & parameters]
         rest = sp.Mul(*(each for each in factors if each not in of_row))
@@ -203,16 +203,19 @@ def _pieces(log: Expr, parameters: frozenset[str]) -> list[tuple[Expr, Expr, Spl
     return pieces
 
 
-def summands(log: Expr) -> Iterator[Expr]:
-    """The parts of a sum. A factor is spread over a sum of logarithms, which may be of different parameters."""
+def _summands(log: Expr, parameters: frozenset[str]) -> Iterator[Expr]:
+    """The parts of a sum. A factor is spread over a sum of logarithms, which may be of different parameters.
+
+    A difference such as (exp(b t) - 1)/b stays whole, since its parts may be far larger than it is.
+    """
     for part in sp.Add.make_args(log):
         factors = sp.Mul.make_args(part)
         sums = [f for f in factors if f.is_Add and any(each.has(sp.log, sp.Function) for each in f.args)]
-        if len(sums) != 1:
+        factor = sp.Mul(*(each for each in factors if each not in sums))
+        if len(sums) != 1 or (names_in(factor) & parameters and {*map(sign_of, sums[0].args)} == {-1, 1}):
             yield part
-            continue
-        factor = sp.Mul(*(each for each in factors if each is not sums[0]))
-        yield from (factor * each for each in summands(sums[0]))
+        else:
+            yield from (factor * each for each in _summands(sums[0], parameters))
 
 
 def square_term(square: Square, features: Floats, codes: Mapping[str, Codes], owner: str) -> Term:
