@@ -165,3 +165,16 @@ def test_a_heavy_tailed_new_group_is_smooth_enough_for_a_prior():
     assert onward["t"].mean() == pytest.approx(
         posterior.update(y=[17.0], se=[7.0])["theta[6]"].mean(), rel=1e-5
     )
+
+
+def test_a_heavy_tailed_intercept_beside_counts_in_groups():
+    y, size = np.array([32.0, 108, 110, 63, 176, 43, 203, 266]), np.array([16.0, 57, 54, 34, 85, 23, 98, 141])
+    text = "b ~ 10*StudentT(7); s ~ Exp(1); a[i] ~ Normal(0, sd=s); y[i] ~ Poisson(size*exp(b + a[i]))"
+    b, s, e = np.arange(-0.5, 2, 0.01), np.exp(np.arange(-20, 0.8, 0.1)), np.arange(-7, 7, 0.05)
+    rates = np.exp(b[:, None, None] + s[:, None] * e)
+    logs = stats.t.logpdf(b, 7, 0, 10)[:, None] + np.log(s) - s
+    for count, exposure in zip(y, size, strict=True):
+        chances = np.exp(count * np.log(exposure * rates) - exposure * rates - special.gammaln(count + 1))
+        logs = logs + np.log(chances @ stats.norm.pdf(e) * 0.05 + 1e-300)
+    expected = special.logsumexp(logs) + np.log(0.01 * 0.1)
+    assert eb.Model(text).fit(y=y, size=size).log_evidence == pytest.approx(expected, abs=1e-6)
