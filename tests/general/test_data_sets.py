@@ -268,9 +268,6 @@ def test_an_expectation_may_rest_on_what_is_past_the_table():
     assert (batch["s"].expect(lambda s: s > 3) > 0).all()
 
 
-@pytest.mark.xfail(
-    raises=ZeroDivisionError, strict=True, reason="RowsBySet takes no rows for a run with none"
-)
 def test_a_data_set_may_have_no_row_in_a_term():
     y = eb.censored(np.random.default_rng(0).weibull(2, 16), right=np.arange(16) < 8)
     model = eb.Model("a ~ N(0, 4); k ~ Ga(2); y ~ Weibull(shape=k, scale=exp(a))")

@@ -178,3 +178,31 @@ def test_a_heavy_tailed_intercept_beside_counts_in_groups():
         logs = logs + np.log(chances @ stats.norm.pdf(e) * 0.05 + 1e-300)
     expected = special.logsumexp(logs) + np.log(0.01 * 0.1)
     assert eb.Model(text).fit(y=y, size=size).log_evidence == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_summary_has_a_row_for_each_group():
+    model, y, g = eb.Model("m ~ N(0, 1); u[g] ~ N(m, 1); y ~ N(u[g], 1)"), np.arange(1, 7), list("cabcab")
+    assert model.fit(y=y[:3], g=g[:3]).summary("u", "m")["u[c]"]["mean"] == pytest.approx(1.1)
+    assert model.fit(y=y, g=g, by=y > 3).summary("u", "m")["u[c]"]["mean"] == pytest.approx([1.1, 3.5])
+
+
+def test_the_greatest_of_groups_that_share_nothing():
+    y = np.array([0.9, 0.5, 1.7])
+    posterior = eb.Model("d[i] ~ N(0, 1); y[i] ~ N(d[i], 1)").fit(y=y)
+    assert posterior.prob("max(d) < 0.3") == pytest.approx(stats.norm.cdf(0.3, y / 2, 0.5**0.5).prod())
+
+
+@pytest.mark.parametrize("spread", [1e-6, 0.7])
+def test_correlated_slopes_against_the_covariance_matrix(spread):
+    rng, g = np.random.default_rng(2), np.arange(60) % 12
+    x, y = rng.normal(size=(2, 60))
+    posterior = eb.Model(
+        f"r ~ Unif(-1, 1); m ~ N(0, 4); a[g] ~ N(0, 1); b[g] ~ Normal(r*{spread}*a[g], sd={spread}*sqrt(1 - r^2)); "
+        "y ~ N(m + a[g] + b[g]*x, 1)"
+    ).fit(y=y, x=x, g=g)
+    (r, weights), z = np.polynomial.legendre.leggauss(40), spread * x
+    within = (1 + np.outer(z, z) + each * np.add.outer(z, z) for each in r)
+    logs = [
+        stats.multivariate_normal.logpdf(y, cov=4 + np.eye(60) + each * (g[:, None] == g)) for each in within
+    ]
+    assert posterior.log_evidence == pytest.approx(special.logsumexp(logs, b=weights / 2), abs=1e-8)

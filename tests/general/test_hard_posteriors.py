@@ -204,3 +204,42 @@ def test_a_difference_over_a_small_parameter_does_not_cancel():
         logs = logs.sum(axis=-1) + stats.norm.logpdf([log_a, log_b], 0, 2).sum(axis=0)
         expected = special.logsumexp(logs) + 2 * np.log(0.04)
         assert eb.Model(priors + text).fit(**data).log_evidence == pytest.approx(expected, abs=1e-6)
+
+
+def test_every_alias_of_a_frequency_is_found():
+    t, w = np.arange(40.0), np.arange(-80, 80, 0.002)
+    y = np.sin(1.1 * t) + np.random.default_rng(1).normal(0, 0.5, 40)
+    logs = stats.norm.logpdf(y, np.sin(w[:, None] * t), 0.5).sum(axis=1) + stats.norm.logpdf(w, 0, 10)
+    posterior = eb.Model("w ~ N(0, 100); y ~ N(sin(w*t), 0.25)").fit(y=y, t=t)
+    assert posterior.log_evidence == pytest.approx(special.logsumexp(logs) + np.log(0.002), abs=1e-8)
+    with pytest.raises(eb.Error, match="prior of w, an angle turns"):
+        eb.Model("w ~ N(0, 100); phase ~ Unif(-3, 3); y ~ N(sin(w*t + phase), 0.25)").fit(y=y, t=t)
+
+
+def test_an_amplitude_and_phase_are_two_normal_coefficients():
+    t = np.arange(12.0)
+    y = 0.6 * np.sin(3 * t + 1) + np.random.default_rng(1).normal(0, 0.5, 12)
+    polar, linear = (
+        eb.Model(f"w ~ Unif(0, 3.75); {text}").fit(y=y, t=t)
+        for text in (
+            "a ~ Weibull(shape=2, scale=sqrt(2)); p ~ Unif(-pi, pi); y ~ N(a*sin(w*t + p), 0.25)",
+            "a ~ N(0, 1); b ~ N(0, 1); y ~ N(a*sin(w*t) + b*cos(w*t), 0.25)",
+        )
+    )
+    assert polar.log_evidence == pytest.approx(linear.log_evidence, abs=3 * polar.error)
+
+
+@pytest.mark.parametrize("rate", ["if(t < c, a, b)", "a*(t < c) + b*(t >= c)"])
+def test_a_continuous_change_point_is_a_sum_over_gaps(rate):
+    rng = np.random.default_rng(3)
+    t = np.sort(rng.uniform(0, 10, 25))
+    y, edges, before = rng.poisson(np.where(t < 4, 5, 1.5)), np.r_[0, t, 10], np.arange(26)
+    sums = np.r_[0, y.cumsum()]
+    shapes, rates = 2 + np.array([sums, sums[-1] - sums]), 1 + np.array([before, 25 - before])
+    logs = (special.gammaln(shapes) - shapes * np.log(rates)).sum(axis=0)
+    weights = special.softmax(logs + np.log(np.diff(edges)))
+    posterior = eb.Model(f"c ~ Unif(0, 10); a ~ Ga(2); b ~ Ga(2); y ~ Poisson({rate})").fit(y=y, t=t)
+    assert posterior["c"].mean() == pytest.approx(weights @ (edges[1:] + edges[:-1]) / 2)
+    assert posterior["a/b"].mean() == pytest.approx(
+        weights @ (shapes[0] / rates[0] * rates[1] / (shapes[1] - 1))
+    )

@@ -1,14 +1,14 @@
 """A normal block by its normal equations, for many values of the precisions at once.
 
-It serves where each term's rows are fixed and only its precision p moves, so that the matrix is Σ p × (a fixed Gram
-matrix). Groups with the same design are then eliminated together, and a point costs nothing a row. Each effect is
-first measured from its prior's mean, so a spread near zero only makes a diagonal entry large. A spread far above
-the noise does cancel digits, which the pivots show.
+It serves where the matrix is Σ p × (a fixed Gram matrix), and only the weights p move: they are precisions, or for
+correlated effects their products with slopes. Groups with the same design are then eliminated together, and a point
+costs nothing a row. Each effect is first measured from its prior's mean, so a spread near zero only makes a diagonal
+entry large. A spread far above the noise does cancel digits, which the pivots show.
 """
 
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import pairwise, product
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -32,9 +32,9 @@ class Fit(NamedTuple):
 
 
 class NormalEquations:
-    """`columns` are (own unknowns of a row's group, shared unknowns, constant) by row, at unit precisions. Terms are
-    runs of rows between `edges`. `priors` gives, latest first, a column and the rows of its prior; the `fixed`
-    columns have priors that do not move.
+    """`columns` are (own unknowns of a row's group, shared unknowns, constant) by row, at unit precisions. Each of
+    the `terms` is the products of two runs of rows. `priors` gives, latest first, a column and the rows of its prior;
+    the `fixed` columns have priors that do not move.
 
     Attributes:
         to_shared: The shared unknowns, from those of the root and a 1.
@@ -46,7 +46,7 @@ class NormalEquations:
         codes: Indices,
         groups: int,
         own: int,
-        edges: Indices,
+        terms: Sequence[tuple[slice, slice]],
         priors: Sequence[tuple[int, slice]],
         fixed: Indices,
     ) -> None:
@@ -60,12 +60,14 @@ class NormalEquations:
             change[fixed - own, -1] = -inverse @ along
             columns[fixed], columns[-1] = basis.T, columns[-1] - basis @ along
             self.to_shared, self.log_scale = self.to_shared @ change, np.log(np.abs(np.diag(root))).sum()
-        terms = [slice(*each) for each in pairwise(edges)]
-        self.shared = np.array([columns[own:, rows] @ columns[own:, rows].T for rows in terms])
+        self.shared = np.array([columns[own:, first] @ columns[own:, second].T for first, second in terms])
+        self.shared = (self.shared + self.shared.mT) / 2
         by_group = np.zeros((len(terms), own, len(columns), groups))
-        for term, rows in enumerate(terms):
-            for j, k in np.ndindex(own, len(columns)):
-                by_group[term, j, k] = np.bincount(codes[rows], columns[j, rows] * columns[k, rows], groups)
+        for term, runs in enumerate(terms):
+            for left, right in (sides := [runs] if runs[0] == runs[1] else [runs, runs[::-1]]):
+                for j, k in np.ndindex(own, len(columns)):
+                    products = columns[j, left] * columns[k, right] / len(sides)
+                    by_group[term, j, k] += np.bincount(codes[left], products, groups)
         designs = by_group[:, :, :own].reshape(-1, groups)
         # Equal designs may differ by the rounding of their sums.
         rounded = np.round(
@@ -123,7 +125,8 @@ class NormalEquations:
         """`precisions` has a term to a row and a point to a column."""
         width, count = self.shared.shape[1], precisions.shape[1]
         left = (self.shared.reshape(-1, width**2).T @ precisions).reshape(width, width, count)
-        sizes, log_pivots, loss = np.diagonal(left).T.copy(), np.full(count, self.log_scale), np.ones(count)
+        sizes = np.abs(np.diagonal(self.shared, axis1=1, axis2=2).T) @ np.abs(precisions)
+        log_pivots, loss = np.full(count, self.log_scale), np.ones(count)
         if self.own:
             designs = self.designs.reshape(len(precisions), -1).T @ precisions
             inverse, log_determinants, loss = inverted(designs.reshape(*self.designs.shape[1:], count))

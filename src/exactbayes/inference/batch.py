@@ -40,6 +40,9 @@ class PosteriorBatch(Posterior):
         shared = set.intersection(*(set(member.headline) for member in self.members))
         return tuple(name for name in self.members[0].headline if name in shared)
 
+    def groups_of(self, name: str) -> tuple[str, dict[int, str]] | None:
+        return self.members[0].groups_of(name)
+
     def law_of(self, expression: Node) -> Law:
         return Stack([member.law_of(expression) for member in self.members])
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from exactbayes.errors import Error
 from exactbayes.inference.tables import Tabular, with_keys
+from exactbayes.laws import Law
 from exactbayes.progress import with_progress
 from exactbayes.results import DataUsed, Method, least_exact
 
@@ -48,7 +49,15 @@ class Summary(Tabular):
 
 @with_progress
 def summarise(posterior: Posterior, expressions: Sequence[str], level: float) -> Summary:
-    laws = {expression: posterior[expression] for expression in expressions}
+    laws: dict[str, Law] = {}
+    for expression in expressions:
+        law = posterior[expression]
+        groups = len(law.shape) > bool(posterior.batch_keys) and posterior.groups_of(expression)
+        laws |= (
+            {f"{expression}[{label}]": law[..., k] for k, label in groups[1].items()}
+            if groups
+            else {expression: law}
+        )
     rows = {
         expression: dict(
             zip(COLUMNS, (law.mean(), law.std(), law.median(), *law.interval(level)), strict=True)

@@ -299,6 +299,14 @@ class QuadratureLaw(JointLaw):
             grid = grid.finer
         yield self._careful_table
 
+    @quiet
+    def log_prob(self, region: Region) -> Numbers:
+        """In three variables, a careful table of a function costs as much as dozens of events."""
+        is_costly = len(self.joint.integrand.axes) > 2 and self.axis is None and not self.has_atoms
+        if is_costly and self._grid is None and region.single_point is None:
+            return np.float64(self._log_prob_of(region.margin)[0])
+        return super().log_prob(region)
+
     @with_progress
     def _first_known(self, read: Callable[..., Floats], found: Floats, *arguments: Floats) -> Floats:
         """Fill in the NaNs along the last axis from each table in turn."""

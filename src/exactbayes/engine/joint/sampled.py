@@ -32,7 +32,7 @@ from exactbayes.results import Method
 _MOST_POINTS, _MOST_COORDINATES = 1 << 19, 1 << 25
 _MOST_SEARCHED_FOR_ARMS, _MOST_FOR_TAYLOR = 12, 110
 _RAREST_COUNTED = 0.01
-_HEAVY = 12
+_HEAVY, _FAR_OUT = 12, 3
 # What inner integrals may be off by. An error that is the same everywhere can be measured and taken out.
 _INNER_TOLERANCES, _EXACT_INNER = (3e-2, 4e-3, 5e-4, 2e-5, 1e-6), 5e-6
 # Only past this cost of a point is the roughest tolerance worth trying.
@@ -78,7 +78,9 @@ class SampledJoint(Joint):
             sampler = replace(sampler, proposal=adapt(sampler, sampler.proposal))
         else:
             # Tails a little heavier than the fit's keep the weights bounded, at a cost that adds up over the axes.
-            bell = Proposal(np.zeros((1, size)), np.eye(size)[None], 0.15 / size**0.3)
+            # Spreads that may each be zero make long arms.
+            stretch = 0.3 if len(integrand.bounded) == size <= _MOST_SEARCHED_FOR_ARMS else 0.15
+            bell = Proposal(np.zeros((1, size)), np.eye(size)[None], stretch / size**0.3)
             sampler = replace(sampler, proposal=bell, transport=Transport((first,), size))
             if not is_final:
                 sampler, rule = transported(sampler, first)
@@ -167,13 +169,13 @@ class SampledJoint(Joint):
                 # A long tail inflates the spread, and would excuse an error that is large beside the mean itself.
                 size = float(rule.weights @ np.abs(values))
                 unit = min(float(np.sqrt(rule.weights @ (values - mean) ** 2)), 2 * size)
-                if rule.weights.max() * len(values) > heaviest:
+                if (np.abs(values[rule.weights * len(values) > heaviest] - mean) > _FAR_OUT * unit).any():
                     return mean, np.inf, unit, size
                 if error <= slack * STANDARD_ERROR * unit:
                     break
             return mean, error, unit, size
 
-        # One heavy weight shows a tail that the points hardly reach, and which the stated error would leave out.
+        # A heavy weight on a far value shows a tail that the points hardly reach, and the stated error leaves out.
         is_cheap = self.sampler.most_points == _MOST_POINTS and self.integrand.concavity != "everywhere"
         heaviest = _HEAVY * len(self.sampler.proposal.centres) if is_cheap else np.inf
         mean, error, unit, size = settled(self.rule, heaviest)

@@ -17,15 +17,17 @@ from exactbayes.models.general.outer import Counted, Line, Outer, Range
 from exactbayes.models.general.problem import NotInBatch, Problem, Unknown
 from exactbayes.models.general.space import Coordinates, Space
 from exactbayes.models.general.starts import hints_for, listed_values, require_within, starts_for
-from exactbayes.models.general.support import Limit, kinks, scanned_values
-from exactbayes.models.general.terms import in_chunks, size_of
+from exactbayes.models.general.support import Limit, kinks, radians, scanned_values
+from exactbayes.models.general.terms import in_chunks, picked, size_of
 from exactbayes.models.symbolic import Values
+from exactbayes.models.symbolic.symbols import Cos, Sin
 from exactbayes.numerics.logs import quiet
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.results import Method, least_exact
 
 _LOG_NEGLIGIBLE = -23.0
 _CHECKED_POINTS = 24
+_MOST_CUT, _MOST_SCANNED = 20_000, 50
 _NO_INTEGRAL = "prior times likelihood has no finite integral"
 
 
@@ -165,19 +167,23 @@ class Block:
 
     @cached_property
     def ranges(self) -> list[Range]:
-        problem = self.problem
         return [
-            Range(each.name, each.low, each.high, levels=each.size)
-            if each.levels
-            else Range(
-                each.name,
-                each.low,
-                each.high,
-                kinks(each, problem.terms, problem.fixed),
-                scanned=scanned_values(each, problem.terms),
-            )
+            Range(each.name, each.low, each.high, levels=each.size) if each.levels else self._range(each)
             for each in self.free
         ]
+
+    @quiet
+    def _range(self, unknown: Unknown) -> Range:
+        """Alone, an angle's line is cut at every radian. Beside other variables it is only scanned for modes."""
+        problem, is_alone = self.problem, len(self.free) == 1
+        breaks, scanned = kinks(unknown, problem.terms, problem.fixed), scanned_values(unknown, problem.terms)
+        if not unknown.variable.is_discrete and any(term.log.has(Sin, Cos) for term in problem.terms):
+            guesses = starts_for(list(problem.unknowns.values()), problem)
+            others = {**problem.fixed, **picked(guesses, slice(1))}
+            places = radians(unknown, problem.terms, others, _MOST_CUT if is_alone else _MOST_SCANNED)
+            breaks = np.union1d(breaks, places) if is_alone else breaks
+            scanned = np.union1d(scanned, places)
+        return Range(unknown.name, unknown.low, unknown.high, breaks, scanned=scanned)
 
     @cached_property
     def limits(self) -> dict[str, list[Limit]]:

@@ -1,6 +1,7 @@
 """The log density of a block's outer parameters, and what its structure tells the engine."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import zip_longest
 from typing import Any
@@ -16,7 +17,7 @@ from exactbayes.models.general.problem import Problem, Unknown
 from exactbayes.models.general.space import Coordinates
 from exactbayes.models.general.support import holds
 from exactbayes.models.general.terms import Term, in_chunks, picked, size_of
-from exactbayes.models.symbolic import Values, evaluate, names_in
+from exactbayes.models.symbolic import Quantity, Values, evaluate, names_in
 from exactbayes.models.symbolic.calculus import derivatives, has_kinks
 from exactbayes.numerics.logs import quiet
 
@@ -114,13 +115,19 @@ class OuterDensity:
         unbounded = [each for each in unknowns if (each.low, each.high) == (-np.inf, np.inf)]
         outer = frozenset(each.name for each in unbounded if each.name in self.names)
         whole = frozenset(each.name for each in unbounded)
-        terms = self.problem.terms
+        # A symbol knows only its sign, which does not show that of 1 - correlation².
+        ranged = {
+            each.symbol: Quantity(each.name, (-1, 1))
+            for each in self.free
+            if (each.low, each.high) == (-1, 1)
+        }
+        terms = [replace(term, log=term.log.xreplace(ranged)) for term in self.problem.terms]
         if any(each.parameters & whole for each in self.conditions):
             return "unknown"
         if len(unbounded) == len(unknowns) and all(term.is_concave(whole) for term in terms):
             return "everywhere"
-        # A bounded variable that is no scale, such as a peak's place, may have any number of modes.
-        scales = all(each.low == 0 for each in self.free if each.name not in outer)
+        # A bounded variable that is no scale or correlation, such as a peak's place, may have any number of modes.
+        scales = all(each.low == 0 or each.symbol in ranged for each in self.free if each.name not in outer)
         is_concave = scales and bool(whole) and all(term.is_concave(whole) for term in terms)
         return "given the bounded" if is_concave else "unknown"
 

@@ -11,6 +11,7 @@ import sympy as sp
 from exactbayes.models.general.problem import Problem, Unknown, element_name
 from exactbayes.models.general.terms import Rows, Term, terms_of
 from exactbayes.models.symbolic import Expr, Quantity, constant, evaluate, names_in, to_node
+from exactbayes.models.symbolic.inversion import point_within
 from exactbayes.models.symbolic.symbols import Indicator
 from exactbayes.notation import Node, Number
 
@@ -58,6 +59,20 @@ def fixing(problem: Problem, name: str, value: float, *, keep_prior: bool) -> Fi
     ]
     conditions = tuple(each for term in rest.conditions for each in _by_side(term, name, fixed))
     return found._replace(problem=replace(rest, terms=(*own, *terms), conditions=conditions))
+
+
+def within_gap(problem: Problem, unknown: Unknown, low: float, high: float) -> Problem | None:
+    """With a change-point between two of its kinks. None unless the data then say nothing more of it."""
+    at = {**problem.fixed, unknown.name: point_within((low, high), 0.5)}
+    terms = [
+        term for term in problem.terms if term.owner == unknown.name or unknown.name not in term.parameters
+    ]
+    sided = [each for term in problem.terms if term not in terms for each in _by_side(term, unknown.name, at)]
+    if any(unknown.name in each.parameters for each in sided):
+        return None
+    terms += [part for each in sided for part in terms_of(each.log, each.rows, each.owner)]
+    unknowns = {**problem.unknowns, unknown.name: replace(unknown, low=low, high=high)}
+    return replace(problem, unknowns=unknowns, terms=tuple(terms))
 
 
 def _with_value(term: Term, unknown: Unknown) -> Term:

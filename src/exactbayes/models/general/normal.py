@@ -6,6 +6,7 @@ hierarchy with any number of effects a group.
 
 from collections.abc import Collection, Sequence
 from functools import cached_property, lru_cache, reduce
+from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +57,20 @@ def residual_of(log: Expr, names: frozenset[str]) -> Residual | None:
         return None
     precision = -2 * sp.Mul(*(factor for factor in factors if factor is not squares[0]))
     return Residual(precision, dict(inside.slopes), inside.offset)
+
+
+def _parts(residual: Residual, rows: Rows) -> dict[Expr, Residual] | None:
+    """The residual as Σ factor × (a residual of the rows alone), by factor. None if it is no such sum."""
+    of_rows = {*rows.columns, *rows.codes}
+    if names_in(residual.offset) - rows.columns.keys() or names_in(residual.precision) & of_rows:
+        return None
+    parts = {sp.S.One: Residual(sp.S.One, {}, residual.offset)}
+    for name, slope in residual.slopes.items():
+        factor = sp.Mul(*(each for each in sp.Mul.make_args(slope) if names_in(each) - rows.columns.keys()))
+        if names_in(factor) & of_rows:
+            return None
+        parts.setdefault(factor, Residual(sp.S.One, {}, sp.S.Zero)).slopes[name] = slope / factor
+    return parts
 
 
 def common_power(residuals: Collection[Residual], scale: Expr) -> float | None:
@@ -130,33 +145,53 @@ class NormalCollapse(Collapse):
         return len(self.codes) * (self.width + 1)
 
     @cached_property
+    def _pairs(self) -> dict[tuple[int, int], Expr]:
+        """The weight of the products of each two runs of rows that are parts of one equation."""
+        pairs, first = {}, 0
+        for (residual, _), parts in zip(self.equations, self._parts, strict=True):
+            factors = list(enumerate(parts or (), first))
+            for (j, one), (k, other) in combinations_with_replacement(factors, 2):
+                pairs[j, k] = (1 + (j != k)) * one * other * residual.precision
+            first += len(factors)
+        return pairs
+
+    @cached_property
+    def _parts(self) -> list[dict[Expr, Residual] | None]:
+        return [_parts(*each) for each in self.equations]
+
+    @cached_property
     @np.errstate(all="ignore")
     def _normal_equations(self) -> NormalEquations | None:
-        """None if the rows themselves move with the outer parameters, or are so few that nothing would be gained."""
-        moving = {name for r, _ in self.equations for name in names_in(r.precision)}
+        """None if the outer parameters do more than scale the rows, or these are so few that nothing is gained."""
+        if None in self._parts:
+            return None
+        moving = frozenset[str]().union(*map(names_in, self._pairs.values()))
         moving -= {self.scale.unknown.name} if self.scale else set()
         work = self._row_cells * self.width
         if work < _AFFORDABLE_PROJECTION and (not moving or (work < _QUICK_PROJECTION and len(moving) == 1)):
             return None
-        for (precision, slopes, offset), rows in self.equations:
-            in_rows = frozenset().union(*map(names_in, (offset, *slopes.values())))
-            if in_rows - rows.columns.keys() or names_in(precision) & {*rows.columns, *rows.codes}:
-                return None
-        edges = np.cumsum([0, *(len(rows) for _, rows in self.equations)])
+        runs = [
+            (part, rows, owner)
+            for (_, rows), owner, parts in zip(self.equations, self.owners, self._parts, strict=True)
+            for part in (parts or {}).values()
+        ]
+        edges = np.cumsum([0, *(len(rows) for _, rows, _ in runs)])
         priors, fixed = [], []
         for unknown in reversed([each for each in self.unknowns if each.name in self.first]):
             places = self.first[unknown.name] + np.arange(1 if unknown in self.own else unknown.size)
-            owned = [k for k, owner in enumerate(self.owners) if owner == unknown.name]
-            owned = [k for k in owned if unknown.name in self.equations[k][0].slopes]
-            if owned and (unknown in self.own or names_in(self.equations[owned[0]][0].precision) & moving):
+            owned = [k for k, (part, _, owner) in enumerate(runs) if owner == unknown.name in part.slopes]
+            if owned and (unknown in self.own or names_in(self._pairs[owned[0], owned[0]]) & moving):
                 priors += [(int(place), slice(*edges[owned[0] : owned[0] + 2])) for place in places]
             elif unknown in self.shared:
                 fixed += list(places)
-        columns = self._columns({}, [(r._replace(precision=sp.S.One), rows) for r, rows in self.equations])[
-            :, 0
-        ]
         return NormalEquations(
-            columns, self.codes, self.groups, len(self.own), edges, priors, np.array(fixed, np.intp)
+            self._columns({}, [(part, rows) for part, rows, _ in runs])[:, 0],
+            np.concatenate([self._codes(rows) for _, rows, _ in runs]),
+            self.groups,
+            len(self.own),
+            [(slice(*edges[j : j + 2]), slice(*edges[k : k + 2])) for j, k in self._pairs],
+            priors,
+            np.array(fixed, np.intp),
         )
 
     def _codes(self, rows: Rows) -> Codes:
@@ -205,10 +240,10 @@ class NormalCollapse(Collapse):
             return self._projected(values), np.zeros(size_of(values), dtype=bool)
         at, precisions = (
             {**values, self.scale.unknown.name: 1.0} if self.scale else values,
-            np.empty((len(self.equations), size_of(values))),
+            np.empty((len(self._pairs), size_of(values))),
         )
-        for k, (residual, _) in enumerate(self.equations):
-            precisions[k] = function_of(residual.precision)(at)
+        for k, weight in enumerate(self._pairs.values()):
+            precisions[k] = function_of(weight)(at)
         fit = equations.fit(precisions)
         error = self._log_error(fit)
         is_kept = error <= _ROUNDING + 256 * EPSILON * (len(self.codes) + fit.misfit * (self.scale is None))

@@ -13,12 +13,10 @@ from exactbayes.inference import AnyEvent, Event, Hypothesis, Weight
 from exactbayes.inference.events import against_rivals, extreme_in, is_whole, one_by_one
 from exactbayes.laws import Dirichlet, Law, Mapped, Stack, inputs
 from exactbayes.laws.algebra import law_of
-from exactbayes.laws.smoothing import alone
 from exactbayes.models.binding import Data, ImpossibleData, rebind
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.conjugate import DirichletCollapse
 from exactbayes.models.general.fixing import fixing
-from exactbayes.models.general.lifted import Conditional
 from exactbayes.models.general.problem import Problem, element_name, problem_of
 from exactbayes.models.general.solution import Cases, Solution, mapped, weight_of
 from exactbayes.models.general.solver import DEPTH, Solver
@@ -212,17 +210,8 @@ class GeneralPosterior(ModelPosterior):
         """A race between elements that each have a law of their own is one integral, or one sum."""
         if isinstance(event, Event):
             race = against_rivals(event.map(lambda node: self._flattened(self.model.of_parameters(node))))
-            for part in self.solution.parts:
-                if (
-                    isinstance(part, Block)
-                    and not part.free
-                    and names(race.expression).keys() <= part.elements
-                ):
-                    written, given = Conditional(part, race.expression, {}).parts({})
-                    if written == race.expression and all(
-                        law.method == "closed form" for law in given.laws.values()
-                    ):
-                        return weight_of(alone(law_of(written, given.bindings)), race.region)
+            if (law := self.solution.across_groups(race.expression)) is not None:
+                return weight_of(law, race.region)
         return None
 
     def _plain(self, event: AnyEvent) -> AnyEvent:

@@ -1,6 +1,7 @@
 """A solved problem: independent parts, each a block or a mixture of cases. Elements are plain names here."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from math import prod
@@ -16,6 +17,7 @@ from exactbayes.laws.algebra import law_of, tags
 from exactbayes.laws.joint import SampledLaw
 from exactbayes.laws.mixed import Mixed
 from exactbayes.laws.smoothing import alone, mixture_over
+from exactbayes.laws.work import TooHard
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.lifted import Conditional, Lifted, with_scores
 from exactbayes.models.general.outer import Counted
@@ -144,6 +146,8 @@ class Solution:
             and (law := self._within(parts[0], node)) is not None
         ):
             return law
+        if (law := self.across_groups(node)) is not None:
+            return law
         blocks, (plain, scores) = [part for part in parts if isinstance(part, Block)], with_scores(node)
         # A draw that is left, such as the count in that new group, is one more variable to integrate.
         variables = (
@@ -175,6 +179,25 @@ class Solution:
             return mixture_over(block.outer, conditional)
         return None
 
+    def across_groups(self, node: Node) -> Law | None:
+        """By algebra, if the node is of one parameter's elements in groups that share nothing and have closed forms."""
+        parts, used = self._parts_of(node), names(node)
+        if len(parts) != 1 or not isinstance(block := parts[0], Block) or block.method != "closed form":
+            return None
+        unknowns = block.problem.unknowns.values()
+        is_apart = (
+            all(each.levels for each in unknowns) and len({each.variable.index for each in unknowns}) == 1
+        )
+        if (
+            len(used) > 2
+            and is_apart
+            and is_arithmetic(node)
+            and any(used.keys() <= {*each.elements} for each in unknowns)
+        ):
+            with suppress(TooHard):
+                return law_of(node, {name: self.law_of(Name(name)) for name in used})
+        return None
+
     def _by_algebra(self, node: Node) -> Law | None:
         """The law from those of smaller expressions, if each part enters through just one of them."""
         bindings = dict(self.constants)
@@ -188,7 +211,12 @@ class Solution:
             if self._is_random(node) and (has_spike or bindings[name].method == "quasi-Monte Carlo"):
                 return None
             node = replaced(node, core, Name(name))
-        return law_of(node, bindings)
+        try:
+            return law_of(node, bindings)
+        except TooHard:
+            if self._is_random(node):
+                raise
+        return None
 
     def _split(self, parts: Sequence[Block | Cases]) -> Cases | None:
         """The whole as a mixture over the cases of one of these parts, if any has cases or is discrete."""

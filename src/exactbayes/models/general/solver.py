@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from itertools import compress, count
+from itertools import compress, count, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,20 +11,20 @@ import sympy as sp
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.models.general.block import Block
-from exactbayes.models.general.fixing import Fixed, fixing, may_lose_spread
+from exactbayes.models.general.fixing import Fixed, fixing, may_lose_spread, within_gap
 from exactbayes.models.general.plan import collapses_of, is_outer_vector
 from exactbayes.models.general.problem import Problem, Unknown
 from exactbayes.models.general.solution import Cases, Solution
 from exactbayes.models.general.starts import listed_values, require_within, whole_probes
 from exactbayes.models.general.sticks import broken_into_sticks
-from exactbayes.models.general.support import tightened
+from exactbayes.models.general.support import kinks, only_sorts_rows, tightened
 from exactbayes.models.symbolic import names_in, number_of
 from exactbayes.models.symbolic.symbols import Dodge, IsZero, NotZero
 from exactbayes.notation import Node
 
 MOST_CASES = 2000
 MOST_UNROLLED = 500
-_TERMS_A_CASE = 20
+_TERMS_A_CASE, _MOST_GAPS = 20, 500
 DEPTH = 36.0
 
 
@@ -60,6 +60,9 @@ class Solver:
         for unknown in problem.unknowns.values():
             if unknown.is_scalar and unknown.variable.is_discrete and may_lose_spread(unknown, problem):
                 return self.enumerated(problem, unknown)
+        for unknown in problem.unknowns.values() if self.cases_left == MOST_CASES else ():
+            if len(problem.unknowns) > 1 and (cases := self._by_gap(problem, unknown)):
+                return cases
         collapses = collapses_of(problem, forced=self.forced)
         gone = {each.name for collapse in collapses for each in collapse.unknowns}
         free = [each for name, each in problem.unknowns.items() if name not in gone]
@@ -73,6 +76,17 @@ class Solver:
         ):
             return self.enumerated(problem, min(discrete, key=lambda each: each.high - each.low))
         return Block(problem, collapses)
+
+    def _by_gap(self, problem: Problem, unknown: Unknown) -> Cases | None:
+        """A change-point that only sorts the rows has one case for each gap between them."""
+        if problem.is_batch or not unknown.is_scalar or not only_sorts_rows(unknown, problem):
+            return None
+        edges = [unknown.low, *kinks(unknown, problem.terms, problem.fixed), unknown.high]
+        gaps = [within_gap(problem, unknown, *each) for each in pairwise(edges) if len(edges) <= _MOST_GAPS]
+        if not gaps or None in gaps:
+            return None
+        self.cases_left -= len(gaps)
+        return _possible(unknown, [self.solve(each) for each in gaps if each])
 
     def _taken_apart(self, problem: Problem, unknown: Unknown) -> Solution:
         if unknown.levels is None:

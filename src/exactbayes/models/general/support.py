@@ -9,10 +9,14 @@ import numpy as np
 import sympy as sp
 
 from exactbayes.arrays import Floats
+from exactbayes.errors import Error
 from exactbayes.models.general.problem import Problem, Unknown
 from exactbayes.models.general.terms import Term
 from exactbayes.models.symbolic import Expr, Quantity, Values, evaluate, names_in, peel, sign_of, solve
-from exactbayes.models.symbolic.symbols import Gate, Indicator
+from exactbayes.models.symbolic.calculus import linear_in
+from exactbayes.models.symbolic.symbols import Cos, Gate, Indicator, Sin
+
+_RULED_OUT, _MOST_BENDS = 1e-15, 2001
 
 
 def tightened(problem: Problem) -> Problem | None:
@@ -110,6 +114,45 @@ def kinks(unknown: Unknown, terms: Sequence[Term], fixed: Values) -> Floats:
                     found.append(_zeros(factor, unknown.symbol, term.rows.beside(fixed)))
     points = np.unique(np.concatenate([np.empty(0), *map(np.ravel, found)]))
     return points[(points > unknown.low) & (points < unknown.high)]
+
+
+def only_sorts_rows(unknown: Unknown, problem: Problem) -> bool:
+    """Whether it is continuous, and the likelihood has it only within comparisons that `kinks` can solve."""
+    logs = [term.log for term in problem.terms_with(unknown) if term.owner != unknown.name]
+    solved = {
+        each: Quantity("`side")
+        for log in logs
+        for each in log.atoms(Indicator)
+        if (gap := linear_in(each.args[0] - each.args[1], unknown.names))
+        and all(slope.is_Number for slope in gap.slopes.values())
+    }
+    is_hidden = all(unknown.name not in names_in(log.xreplace(solved)) for log in logs)
+    return bool(solved) and is_hidden and not unknown.variable.is_discrete
+
+
+def radians(unknown: Unknown, terms: Sequence[Term], others: Values, most: int) -> Floats:
+    """If the unknown is a frequency or a phase, values between which no row's angle turns by more than a radian."""
+    angles = [
+        (each.args[0], term.rows)
+        for term in terms
+        for each in term.log.atoms(Sin, Cos)
+        if unknown.name in names_in(each)
+    ]
+    if not angles:
+        return np.empty(0)
+    ends = unknown.law.ppf([_RULED_OUT, 1 - _RULED_OUT]) if unknown.law else (unknown.low, unknown.high)
+    low, high = np.clip(ends, unknown.low, unknown.high)
+    grid, turned = np.linspace(low, high, _MOST_BENDS), np.zeros(1)
+    for angle, rows in angles:
+        ends = [pick(column) for column in rows.columns.values() for pick in (np.argmin, np.argmax)]
+        at = rows.take([0, *ends]).beside({**others, unknown.name: grid})
+        turned = np.maximum(turned, np.abs(np.diff(evaluate(angle, at), axis=0)).max(axis=1))
+    if not (total := turned.sum()) <= most:
+        raise Error(
+            f"Over the prior of {unknown.name}, an angle turns by more than the {most:,} radians that can be searched "
+            "for modes in this model. Narrow that prior, and measure the times from their middle."
+        )
+    return np.asarray(np.interp(np.arange(1, total), np.append(0, turned.cumsum()), grid))
 
 
 def scanned_values(unknown: Unknown, terms: Sequence[Term]) -> Floats:
