@@ -4,11 +4,12 @@ from functools import cache
 import numpy as np
 import pytest
 from engine.joint_cases import CASES, HALF, INF, PLANE, bell, gamma
-from scipy import special
+from scipy import special, stats
 
 from exactbayes.engine.accuracy import Divergent
 from exactbayes.engine.axis import Axis
 from exactbayes.engine.integrand import Integrand
+from exactbayes.engine.joint import sobol
 from exactbayes.engine.joint.integration import integrate
 from exactbayes.errors import Error
 from exactbayes.laws import named
@@ -220,3 +221,11 @@ def test_a_lone_point_with_no_value_is_stepped_round_and_a_patch_is_not():
     with np.errstate(all="ignore"):
         assert joint.freed(lambda p: np.sin(p[:, 0]) / p[:, 0])(origin) == pytest.approx(1)
         assert np.isnan(joint.freed(lambda p: np.log(p[:, 0] - 1))(origin))
+
+
+def test_the_direction_numbers_are_those_of_scipy():
+    sequence = stats.qmc.Sobol(sobol.MOST_DIMENSIONS, scramble=False)
+    for power, directions in enumerate(sobol.DIRECTIONS, 1):
+        # In Gray code order, the point before a power of two is one generator alone.
+        sequence.fast_forward(2**power - 1 - sequence.num_generated)
+        assert (sequence.random(1) * 2 ** len(sobol.DIRECTIONS) == directions).all()

@@ -243,3 +243,18 @@ def test_a_continuous_change_point_is_a_sum_over_gaps(rate):
     assert posterior["a/b"].mean() == pytest.approx(
         weights @ (shapes[0] / rates[0] * rates[1] / (shapes[1] - 1))
     )
+
+
+@pytest.mark.parametrize("share", ["d^h/(d^h + c^h)", "1/(1 + (c/d)^h)"])
+def test_a_hill_curve_with_a_placebo_dose(share):
+    rng, d = np.random.default_rng(0), np.array([0, 1, 3, 10, 30, 100.0])
+    y = rng.binomial(8, special.expit(-1 + 2.5 * d / (d + 8)))
+    a, e, log_c, log_h = rng.normal([0, 0, 2, 0], [1, 2, 1, 0.5], (400_000, 4)).T[..., None]
+    chances = special.expit(a + e * d ** np.exp(log_h) / (d ** np.exp(log_h) + np.exp(log_c * np.exp(log_h))))
+    expected = np.log(np.prod(special.comb(8, y) * chances**y * (1 - chances) ** (8 - y), axis=1).mean())
+    priors = (
+        "a ~ N(0, 1); e ~ N(0, 4); c ~ LogNormal(meanlog=2, sdlog=1); h ~ LogNormal(meanlog=0, sdlog=0.5)"
+    )
+    posterior = eb.Model(f"{priors}; y ~ Binomial(8, logistic(a + e*{share}))").fit(y=y, d=d)
+    assert posterior.log_evidence == pytest.approx(expected, abs=0.02)
+    assert posterior.modes == 1

@@ -173,3 +173,41 @@ def test_the_far_quantiles_of_a_dose_response_curve():
             0.002, rel=0.25
         )
     assert posterior.plot(kind="s").lines
+
+
+def test_very_many_rows_need_only_a_bell():
+    rng, grid = np.random.default_rng(0), np.linspace(-1.2, 1.2, 1201)
+    codes, x = np.arange(8000) % 4, rng.uniform(0.5, 2, 8000)
+    y = rng.binomial(1, special.expit(0.5 * x))
+    text = (
+        "".join(f"b{k} ~ N(0, 1); " for k in range(4))
+        + "y ~ Bernoulli(logistic(b0*x0 + b1*x1 + b2*x2 + b3*x3))"
+    )
+    posterior = eb.Model(text).fit(y=y, **{f"x{k}": x * (codes == k) for k in range(4)})
+    logs = special.log_expit(np.outer(grid, (2 * y - 1) * x)).reshape(-1, 2000, 4).sum(
+        axis=1
+    ).T + stats.norm.logpdf(grid)
+    assert posterior.log_evidence == pytest.approx(
+        (special.logsumexp(logs, axis=1) + np.log(0.002)).sum(), abs=0.003
+    )
+    for k, weights in enumerate(special.softmax(logs, axis=1)):
+        law, (mean, sd) = posterior[f"b{k}"], moments(grid, weights)
+        assert (law.mean(), law.std()) == pytest.approx((mean, sd), abs=0.005 * sd)
+        assert law.ppf(0.975) == pytest.approx(
+            np.interp(0.975, weights.cumsum(), grid + 0.001), abs=0.04 * sd
+        )
+
+
+def test_group_effects_beside_a_student_response():
+    rng, g = np.random.default_rng(1), np.arange(48) // 8
+    y = rng.normal(0, 2, 6)[g] + rng.standard_t(3, 48)
+    posterior = eb.Model(
+        "m ~ N(0, 4); t ~ Exp(1); s ~ Exp(1); u[g] ~ N(0, t^2); y ~ StudentT(3, loc=m + u[g], scale=s)"
+    ).fit(y=y, g=g)
+    m, u = np.arange(-10, 10, 0.2), np.arange(-10, 10, 0.05)
+    t, s = np.exp(np.linspace([-2, -1.5], [3, 1.5], 40).T)
+    groups = stats.t.pdf(y.reshape(6, 8, 1, 1), 3, u[:, None], s).prod(axis=1)
+    masses = (stats.norm.pdf(u, m[:, None, None], t[:, None]) @ groups[:, None] * 0.05).prod(axis=0)
+    masses *= stats.norm.pdf(m, 0, 2)[:, None, None] * np.outer(t * np.exp(-t), s * np.exp(-s))
+    assert posterior.log_evidence == pytest.approx(np.log(masses.sum() * 0.2 * 15 / 39**2), abs=0.005)
+    assert posterior["t"].mean() == pytest.approx(moments(t, masses.sum(axis=(0, 2)))[0], abs=0.005)

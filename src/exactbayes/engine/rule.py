@@ -175,7 +175,7 @@ class Rule:
 
 @dataclass(frozen=True, eq=False)
 class DenseRule(Rule):
-    """Many points of a proposal, evenly weighted, of which a few also carry how far their true weights are from even.
+    """Many points of a proposal, with guessed weights, of which a few also carry how far their true weights differ.
 
     So the proposal is a control variate. Its weights may be negative, and serve only for counting."""
 

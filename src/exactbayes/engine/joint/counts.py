@@ -79,9 +79,11 @@ def _smoothed_below(rule: Rule, z: Floats, like: Floats) -> tuple[Floats, Floats
     masses, alike = binned(z, rule.weights), binned(like, None) / count - _NORMAL_MASSES / runs
     parts = (masses @ _steps(width)).T
     shares, wider = parts.sum(axis=1), masses.sum(axis=0) @ _steps(_WIDER * width)
-    scores = special.ndtri(np.clip(shares, 1 / count, 1 - 1 / count))[:, None] - _CENTRES
-    misses = _kernel(scores / width) @ alike.T
-    wider -= _kernel(scores / (_WIDER * width)) @ alike.sum(axis=0)
+    # What the control misses is read off at each share's own normal score.
+    places = np.interp(special.ndtri(np.clip(shares, 1 / count, 1 - 1 / count)), _CENTRES, np.arange(size))
+    reading = np.maximum(1 - np.abs(places[:, None] - np.arange(size)), 0)
+    misses = reading @ (alike @ _steps(width)).T
+    wider -= reading @ (alike.sum(axis=0) @ _steps(_WIDER * width))
     deviations = parts - shares[:, None] * rule.run_weights - misses + misses.mean(axis=1)[:, None]
     shares -= misses.sum(axis=1)
     # Beside a kink in the density the blur does not fall as fast as the width's fourth power.

@@ -31,6 +31,7 @@ from exactbayes.numerics.logs import quiet
 MOST_FOR_QUADRATURE, MOST_VARIABLES = 3, 500
 # Each mode lengthens every line, so in three variables the work grows as the cube of their number.
 _MOST_SCANNED_MODES = 3
+_STARTS_IF_CONCAVE = 2
 # Without derivatives a step takes a point for each pair of variables.
 _MOST_FOR_A_WIDE_SEARCH = 12
 # A mode this many logs lighter than the heaviest is not worth its share of the points.
@@ -116,14 +117,15 @@ def _modes(integrand: Integrand) -> Modes:
     """A concave integrand has one mode, and needs no search. One that is concave given its scales needs little."""
     log_f, size = integrand.free_density(integrand.free_starts()[-1]), len(integrand.axes)
     expansion = integrand.free_expansion if integrand.expansion and size > MOST_FOR_QUADRATURE else None
+    is_concave = integrand.concavity == "everywhere"
     climbers = MOST_CLIMBERS if integrand.concavity == "unknown" else 1
     modes = find_modes(
         log_f,
-        np.unique(integrand.free_starts(), axis=0),
+        np.unique(integrand.free_starts()[: _STARTS_IF_CONCAVE if is_concave else None], axis=0),
         *integrand.reach,
         expansion=expansion,
         climbers=climbers if size <= _MOST_FOR_A_WIDE_SEARCH else min(climbers, 3 if expansion else 1),
-        explore=integrand.concavity != "everywhere",
+        explore=not is_concave,
         concave=None if integrand.concavity == "unknown" else np.isinf(integrand.reach[0]),
     )
     if not len(modes.centres):

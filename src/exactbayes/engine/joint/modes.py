@@ -361,6 +361,9 @@ def climb(
         around, logs = centres[:, None], np.fmax(logs, -np.inf)[:, None]
         gradient, hessian = (gradient[:, None] @ frames)[:, 0], frames.mT @ hessian @ frames
         whole = np.isfinite(logs[:, 0] + gradient.sum(axis=1) + hessian.sum(axis=(1, 2)))
+        if (np.isfinite(logs[:, 0]) & ~whole).any():
+            # A formula for the slope may be 0/0 where the function is smooth.
+            return climb(heights, None, centres, frames)
         gradient[~whole], hessian[~whole] = 0.0, 0.0
     else:
         around = centres[:, None] + _stencil(dimensions) @ frames.mT

@@ -23,7 +23,7 @@ from exactbayes.engine.joint.density import Joint, LogIndicator, OnRule
 from exactbayes.engine.joint.draws import independent_draws
 from exactbayes.engine.joint.modes import Modes, Target, far_points, find_modes
 from exactbayes.engine.joint.proposal import Proposal, adapt, grown, into_event, with_arms
-from exactbayes.engine.joint.sampler import LEAST_POINTS, Sampler, rule_of, transported
+from exactbayes.engine.joint.sampler import LEAST_POINTS, Sampler, as_a_bell, rule_of, transported
 from exactbayes.engine.joint.transport import Map, Transport, laplace_map, taylor_map
 from exactbayes.engine.rule import Rule
 from exactbayes.numerics.logs import LOG_2PI, quiet
@@ -32,7 +32,7 @@ from exactbayes.results import Method
 _MOST_POINTS, _MOST_COORDINATES = 1 << 19, 1 << 25
 _MOST_SEARCHED_FOR_ARMS, _MOST_FOR_TAYLOR = 12, 110
 _RAREST_COUNTED = 0.01
-_HEAVY, _FAR_OUT = 12, 3
+_HEAVY, _FAR_OUT, _VERY_FAR = 12, 3, 1e10
 # What inner integrals may be off by. An error that is the same everywhere can be measured and taken out.
 _INNER_TOLERANCES, _EXACT_INNER = (3e-2, 4e-3, 5e-4, 2e-5, 1e-6), 5e-6
 # Only past this cost of a point is the roughest tolerance worth trying.
@@ -40,6 +40,8 @@ _COSTLY = 5000
 _INNER_CHECKS = 12
 # Placing a point and counting it cost about as much as this many rows for each variable.
 _COST_OF_PLACING = 60
+# With fewer rows for each variable, the weights under a plain bell are too uneven.
+_ROWS_OF_A_BELL = 1000
 
 
 class SampledJoint(Joint):
@@ -65,15 +67,32 @@ class SampledJoint(Joint):
         most = int(
             min(_MOST_POINTS, _MOST_COORDINATES / size, max(MOST_WORK / 8 / integrand.cost, LEAST_POINTS))
         )
-        rough = partial(within, integrand.free_density(centres[0]), *integrand.reach)
+        is_costly = integrand.cost > _COST_OF_PLACING * size
+        sampler = Sampler(
+            target.log_f, integrand.reach, Transport(), Proposal(centres, frames), most, 0, is_costly
+        )
+        may_be_bell = integrand.concavity == "everywhere" and integrand.cost > _ROWS_OF_A_BELL * size
+        found = (
+            as_a_bell(sampler, integrand.free_expansion)
+            if may_be_bell and integrand.expansion and not integrand.tuned
+            else None
+        )
+        self.sampler, self.rule = found or self._fitted(sampler, first, is_final, may_have_arms)
+        self.bias, inner = self._inner_error(self.sampler.log_f, self.rule.typical(_INNER_CHECKS))
+        self.log_normaliser, self.error = (
+            self.rule.log_value - self.bias,
+            float(np.hypot(LUCK * self.rule.error, inner)) + 1e-9,
+        )
+
+    def _fitted(
+        self, sampler: Sampler, first: Map | None, is_final: bool, may_have_arms: bool
+    ) -> tuple[Sampler, Rule]:
+        integrand, (centres, frames), rule = self.integrand, self.target.modes, None
+        rough, size = partial(within, integrand.free_density(centres[0]), *integrand.reach), centres.shape[1]
         if first is None and integrand.expansion and len(centres) == 1 and size <= _MOST_FOR_TAYLOR:
             first = taylor_map(rough, integrand.free_expansion, centres[0], frames[0])
         first = first or laplace_map(rough, centres[0], frames[0])
-        sampler, rule = (
-            Sampler(self._quickest(first), integrand.reach, Transport(), Proposal(centres, frames), most),
-            None,
-        )
-        sampler = replace(sampler, is_costly=integrand.cost > _COST_OF_PLACING * size)
+        sampler = replace(sampler, log_f=self._quickest(first))
         if len(centres) > 1:
             sampler = replace(sampler, proposal=adapt(sampler, sampler.proposal))
         else:
@@ -88,12 +107,7 @@ class SampledJoint(Joint):
             bells = with_arms(sampler, sampler.proposal)
             if len(bells.centres) > 1:
                 sampler, rule = replace(sampler, proposal=grown(sampler, replace(bells, stretch=0.3))), None
-        self.sampler, self.rule = sampler, sampler.settled(STANDARD_ERROR, rule)
-        self.bias, inner = self._inner_error(sampler.log_f, self.rule.typical(_INNER_CHECKS))
-        self.log_normaliser, self.error = (
-            self.rule.log_value - self.bias,
-            float(np.hypot(LUCK * self.rule.error, inner)) + 1e-9,
-        )
+        return sampler, sampler.settled(STANDARD_ERROR, rule)
 
     def _quickest(self, first: Map) -> PointFunction:
         """The integrand with the roughest inner integrals whose error hardly varies over the mass."""
@@ -159,17 +173,20 @@ class SampledJoint(Joint):
     def _mean(
         self, f: PointFunction, on_rule: OnRule, slack: float, like: OnRule | None
     ) -> tuple[float, float]:
-        if signs := self._endless_signs(f):
+        if not (like and self._is_tame(f)) and (signs := self._endless_signs(f)):
             return sum(sign * np.inf for sign in signs), 0.0
 
         def settled(first: Rule, heaviest: float = np.inf) -> tuple[float, float, float, float]:
-            for rule in first.refinements():
+            # A function that has a control is cheap, and a dense rule spares it the integrand.
+            for rule in (each.dense if like else each for each in first.refinements()):
                 values = self._defined(on_rule(rule), rule)
                 mean, error = rule.controlled_mean(values, like(rule) if like else rule.likeness(values))
                 # A long tail inflates the spread, and would excuse an error that is large beside the mean itself.
                 size = float(rule.weights @ np.abs(values))
                 unit = min(float(np.sqrt(rule.weights @ (values - mean) ** 2)), 2 * size)
-                if (np.abs(values[rule.weights * len(values) > heaviest] - mean) > _FAR_OUT * unit).any():
+                if (
+                    np.abs(values[rule.log_weights > np.log(heaviest / len(values))] - mean) > _FAR_OUT * unit
+                ).any():
                     return mean, np.inf, unit, size
                 if error <= slack * STANDARD_ERROR * unit:
                     break
@@ -186,6 +203,12 @@ class SampledJoint(Joint):
                 "This mean rests on a few far points and may be infinite. Use a median or a quantile."
             )
         return float(mean), float(error)
+
+    def _is_tame(self, f: PointFunction) -> bool:
+        """Under a log-concave density, only what grows exponentially can lack a mean."""
+        centres, steps = self.target.modes.centres[0], np.diag(_VERY_FAR * self.target.modes.deviations[0])
+        is_concave = self.integrand.concavity == "everywhere"
+        return is_concave and bool(np.isfinite(f(centres + np.vstack([steps, -steps]))).all())
 
     def _tilted_rule(self, f: PointFunction, mean: float, size: float) -> Rule:
         """A rule for the same integral, with more bells where a long tail of `f` carries its mean."""

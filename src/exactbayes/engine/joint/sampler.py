@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import (
@@ -12,15 +13,16 @@ from exactbayes.engine.accuracy import (
     WORST_STANDARD_ERROR,
     Unresolved,
 )
-from exactbayes.engine.integrand import PointFunction, within
+from exactbayes.engine.integrand import Expansion, PointFunction, within
 from exactbayes.engine.joint import sobol
 from exactbayes.engine.joint.proposal import Proposal, effective_count
 from exactbayes.engine.joint.transport import Map, Transport, defensive, fitted_maps
+from exactbayes.engine.normal_equations import cholesky_roots
 from exactbayes.engine.rule import DenseRule, Rule
 from exactbayes.numerics.logs import log_sum_exp, quiet
 
 LEAST_POINTS = 1 << 12
-_FIRST_STOP = 64
+_FIRST_STOP, _SHORT_STOP, _NO_STRETCH = 64, 16, 0.01
 _MOST_PILOTS = 10
 _DENSER, _MOST_DENSE_COORDINATES, _EVEN_ENOUGH = 8, 1 << 22, 0.05
 # A rule that needs no more than this many pilots' points is not worth another pilot.
@@ -39,6 +41,7 @@ class Sampler:
     seed: int = 0
     is_costly: bool = False
     """Whether a point's weight costs far more than its place."""
+    first_stop: int = _FIRST_STOP
 
     def __call__(self, u: Floats) -> Floats:
         """The log integrand in the proposal's coordinates."""
@@ -65,7 +68,7 @@ class Sampler:
         start = 0 if before is None else len(before.points) // (sobol.RUNS * bells)
         if before is not None and 2 * len(before.points) > self.most_points:
             return None
-        stop = 2 * start or _FIRST_STOP
+        stop = 2 * start or self.first_stop
         z, logs = self._carried(u := self._placed(start, stop))
         logs -= log_sum_exp(self.proposal.log_densities(u), axis=0)
         normals = self.normals(range(size), start, stop).reshape(-1, size)
@@ -81,15 +84,25 @@ class Sampler:
     @quiet
     def _dense(self, rule: Rule) -> Rule:
         assert rule.normals is not None
-        (count, size), stop = rule.points.shape, len(rule.points) // (sobol.RUNS * len(self.proposal.centres))
-        z = self.through(np.asarray, self._placed(stop, _DENSER * stop))
-        normals, none = self.normals(range(size), stop, _DENSER * stop).reshape(-1, size), np.zeros(len(z))
+        size, stop = rule.points.shape[1], len(rule.points) // (sobol.RUNS * len(self.proposal.centres))
+        end = _DENSER * max(stop, min(4 * stop, 2 * _FIRST_STOP))
+        z = self.through(np.asarray, self._placed(stop, end))
+        normals = self.normals(range(size), stop, end).reshape(-1, size)
+        # The part of the log weights that is linear in the normals is known at every point.
+        tilt = np.linalg.lstsq(rule.normals - rule.normals.mean(axis=0), rule.log_weights)[0]
+        corrections = rule.weights - special.softmax(rule.normals @ tilt)
         z, normals, corrections = map(
-            _by_run, (rule.points, rule.normals, rule.weights - 1 / count), (z, normals, none)
+            _by_run, (rule.points, rule.normals, corrections), (z, normals, np.zeros(len(z)))
         )
-        logs = np.full(len(z), -np.log(len(z)))
+        logs = special.log_softmax(normals @ tilt)
         return DenseRule(
-            rule.log_value, rule.error, z, logs, _DENSER * rule.runs, normals=normals, corrections=corrections
+            rule.log_value,
+            rule.error,
+            z,
+            logs,
+            end // stop * rule.runs,
+            normals=normals,
+            corrections=corrections,
         )
 
     def _placed(self, start: int, stop: int) -> Floats:
@@ -124,6 +137,18 @@ def rule_of(z: Floats, logs: Floats, normals: Floats, finer: Callable[[Rule], Ru
     rule = Rule(total - np.log(len(logs)), 0.0, z, logs - total, runs, normals=normals)
     error = max(rule.spread(rule.run_weights - 1 / len(runs)), rule.weights.max() - 1 / len(logs))
     return replace(rule, error=float(error), finer=partial(finer, rule))
+
+
+def as_a_bell(sampler: Sampler, expansion: Callable[[Floats], Expansion]) -> tuple[Sampler, Rule] | None:
+    """Very many rows make a log-concave integrand so nearly its own bell that a few points correct that."""
+    centres, frames = sampler.proposal.centres, sampler.proposal.frames
+    _, gradient, hessian = expansion(centres)
+    frames = frames @ np.linalg.inv(cholesky_roots(-frames.mT @ hessian @ frames))
+    bell = Proposal(centres + (gradient[:, None] @ frames @ frames.mT)[:, 0], frames, _NO_STRETCH)
+    sampler = replace(sampler, proposal=bell, first_stop=_SHORT_STOP)
+    rule = sampler.rule()
+    assert rule is not None
+    return (sampler, rule) if rule.denser and rule.error < STANDARD_ERROR else None
 
 
 def transported(sampler: Sampler, first: Map) -> tuple[Sampler, Rule]:

@@ -1,6 +1,7 @@
 """Randomised Sobol points, as standard normals, with a fixed seed."""
 
 from functools import cache, lru_cache
+from pathlib import Path
 
 import numpy as np
 from scipy import special
@@ -12,6 +13,8 @@ RUNS = 16
 MOST_DIMENSIONS = 640
 PILOT_SEED = 100
 """A proposal is fitted on other points than those it is judged by, or its error would look too small."""
+DIRECTIONS = np.load(Path(__file__).with_suffix(".npy"))
+"""The direction numbers of Joe and Kuo (2008), by power of two and axis. Importing SciPy's takes half a second."""
 _BITS, _MOST_POWERS, _IN_ORDER = 30, 15, 16
 
 
@@ -22,14 +25,8 @@ def _generators() -> Indices:
     Each run has its own linear scramble, and its own order of the later axes, so that those which go badly
     together in one do not in all.
     """
-    from scipy.stats import qmc
-
-    sequence, points = qmc.Sobol(MOST_DIMENSIONS, scramble=False, bits=_BITS), []
-    for power in range(1, _MOST_POWERS + 1):
-        # In Gray code order, the point before a power of two is one generator alone.
-        sequence.fast_forward(2**power - 1 - sequence.num_generated)
-        points.append(sequence.random(1))
-    plain, rng = (np.array(points) * 2**_BITS).astype(np.int64), np.random.default_rng(0)
+    plain = DIRECTIONS.astype(np.int64)[:, None] << _BITS - _MOST_POWERS
+    rng = np.random.default_rng(0)
     scrambled = np.zeros((_MOST_POWERS, RUNS, MOST_DIMENSIONS), np.int64)
     for bit in range(_BITS - _MOST_POWERS, _BITS):
         scrambled ^= (plain >> bit & 1) * (1 << bit | rng.integers(1 << bit, size=(RUNS, MOST_DIMENSIONS)))

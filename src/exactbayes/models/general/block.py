@@ -18,9 +18,8 @@ from exactbayes.models.general.problem import NotInBatch, Problem, Unknown
 from exactbayes.models.general.space import Coordinates, Space
 from exactbayes.models.general.starts import hints_for, listed_values, require_within, starts_for
 from exactbayes.models.general.support import Limit, kinks, radians, scanned_values
-from exactbayes.models.general.terms import in_chunks, picked, size_of
+from exactbayes.models.general.terms import in_chunks, size_of
 from exactbayes.models.symbolic import Values
-from exactbayes.models.symbolic.symbols import Cos, Sin
 from exactbayes.numerics.logs import quiet
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.results import Method, least_exact
@@ -176,13 +175,9 @@ class Block:
     def _range(self, unknown: Unknown) -> Range:
         """Alone, an angle's line is cut at every radian. Beside other variables it is only scanned for modes."""
         problem, is_alone = self.problem, len(self.free) == 1
+        places = radians(unknown, problem, _MOST_CUT if is_alone else _MOST_SCANNED)
         breaks, scanned = kinks(unknown, problem.terms, problem.fixed), scanned_values(unknown, problem.terms)
-        if not unknown.variable.is_discrete and any(term.log.has(Sin, Cos) for term in problem.terms):
-            guesses = starts_for(list(problem.unknowns.values()), problem)
-            others = {**problem.fixed, **picked(guesses, slice(1))}
-            places = radians(unknown, problem.terms, others, _MOST_CUT if is_alone else _MOST_SCANNED)
-            breaks = np.union1d(breaks, places) if is_alone else breaks
-            scanned = np.union1d(scanned, places)
+        breaks, scanned = np.union1d(breaks, places) if is_alone else breaks, np.union1d(scanned, places)
         return Range(unknown.name, unknown.low, unknown.high, breaks, scanned=scanned)
 
     @cached_property

@@ -24,7 +24,7 @@ _LONG_STEP = 0.6
 # Past this error a higher order is no cure: the integrand is a cliff beside a wide prior.
 _HOPELESS = 0.003
 # A tighter tolerance is a bound, kept at each point. A looser one is a standard error, checked afterwards at a few.
-_LOOSEST_BOUND = 1e-5
+LOOSEST_BOUND = 1e-5
 # Fewer rows than this are not worth sorting by the order that they need.
 _FEWEST_SORTED = 60
 
@@ -77,7 +77,7 @@ class GroupIntegrals:
         logs = np.array([part.log_integrals(bells, order)[:, 0] for order in range(len(hermite.ORDERS) - 2)])
         misses = (
             hermite.error_of(logs[1:], logs[:-1])
-            if tolerance < _LOOSEST_BOUND
+            if tolerance < LOOSEST_BOUND
             else np.abs(logs[1:] - logs[-1])
         )
         misses = np.maximum.accumulate(np.nan_to_num(misses, nan=1.0)[::-1])[::-1]
@@ -90,7 +90,7 @@ class GroupIntegrals:
         )
 
     def __call__(self, values: Values, slack: Any = 0.0) -> Floats:
-        if self.tolerance >= _LOOSEST_BOUND:
+        if self.tolerance >= LOOSEST_BOUND:
             return np.asarray(self._summed(values, None)[0])
         if np.all(slack == np.inf):
             return np.asarray(self._summed(values, None, ROUGH_ORDER)[0])
@@ -126,7 +126,7 @@ class GroupIntegrals:
     def _unchecked(self, batch: _Batch, values: Values, order: int) -> Floats:
         found = np.empty((2, len(batch.groups.chosen), size_of(values)))
         steps = _ROUGH_STEPS if self.tolerance == np.inf else hermite.MOST_STEPS
-        last_step = _LONG_STEP if self.tolerance > 10 * _LOOSEST_BOUND else hermite.LAST_STEP
+        last_step = _LONG_STEP if self.tolerance > 10 * LOOSEST_BOUND else hermite.LAST_STEP
         for points, (part,) in batch.groups.chunks(values, [self.priors[batch.part]]):
             bells = part.bells(batch.near, steps, last_step)
             found[0, :, points], found[1, :, points] = (

@@ -15,6 +15,7 @@ import sympy as sp
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine import hermite
+from exactbayes.engine.joint.profiles import Sinh
 from exactbayes.models.general.predictors import RowFunction
 from exactbayes.models.general.problem import Unknown
 from exactbayes.models.general.terms import Rows, Term, picked, size_of
@@ -23,7 +24,9 @@ from exactbayes.models.symbolic.calculus import derivatives, linear_in
 
 _CELLS_AT_ONCE = 1 << 15
 # Tails heavier than a bell's keep the ratio of a log-concave integrand to it bounded.
-_STRETCH = 0.4
+_STRETCH, _SKEW_NODE, _MOST_LEAN = 0.4, 1.5, 0.7
+# Where Student's log density has no bend, its mode is about as far as if it bent by this times its squared slope.
+_LEAST_BEND = 0.4
 
 
 class Prior(NamedTuple):
@@ -72,6 +75,7 @@ class GroupTerm:
         from scipy import sparse
 
         self.function, self.names, self.codes = RowFunction(term, frozenset(names)), names, codes
+        self.is_concave = term.is_concave(frozenset(names))
         self.is_one_each = np.array_equal(codes, np.arange(size))
         self.weights = self.function.weights[:, None]
         self.adding = None
@@ -204,6 +208,9 @@ class Part:
             function = derivatives(term.function.body, term.names)
             assert function is not None
             first, second = function(term.beside(at, effects))
+            if not term.is_concave:
+                # In a heavy tail Newton's step would lead downhill, and where that begins it would have no end.
+                second = [-np.sign(term.weights) * np.hypot(second[0], _LEAST_BEND * first[0] ** 2)]
             for j in range(size):
                 gradient[j] += term.by_group(first[j], e.shape[1:])
                 for k in range(j + 1):
@@ -255,8 +262,16 @@ class Part:
             + self.log_weight
         )
 
-    def log_ratio(self, bells: hermite.Bells, scores: Floats) -> tuple[Floats, Floats]:
-        """The effects at some standard normal scores, and the log of the integrand over their density."""
-        e = bells.place(np.sinh(_STRETCH * scores) / _STRETCH)
-        logs = self.log(e) + (scores**2 / 2 + np.log(np.cosh(_STRETCH * scores))).sum(axis=0)
+    def log_ratio(self, bells: hermite.Bells, scores: Floats, together: int = 1) -> tuple[Floats, Floats]:
+        """The effects at some standard normal scores, and the log of the integrand over their density.
+
+        The ratios of groups that are placed `together` multiply, so each can afford less of a heavy tail.
+        """
+        # Each axis leans as the third cumulant along it does, which two nodes show.
+        axes, c = np.eye(len(scores))[..., None, None], together**0.2 / _STRETCH
+        ahead, behind = (self.log(bells.place(side * _SKEW_NODE * axes)) for side in (1, -1))
+        lean = np.clip(np.nan_to_num(c * (ahead - behind) / _SKEW_NODE**3), -_MOST_LEAN, _MOST_LEAN)[:, None]
+        x, slopes = Sinh(np.array(c), np.arctanh(lean))(scores)
+        e = bells.place(x + lean / c)
+        logs = self.log(e) + (scores**2 / 2 + np.log(slopes)).sum(axis=0)
         return self.effects(e), np.fmax(logs + bells.log_volume + self.log_weight, -np.inf)

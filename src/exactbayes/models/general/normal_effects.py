@@ -14,7 +14,7 @@ from exactbayes.engine import hermite
 from exactbayes.engine.integrand import Expansion
 from exactbayes.models.general.collapse import Collapse, Given, Marginal
 from exactbayes.models.general.effects import GroupQuadrature, chosen_parts
-from exactbayes.models.general.group_integrals import ROUGH_ORDER, GroupIntegrals
+from exactbayes.models.general.group_integrals import LOOSEST_BOUND, ROUGH_ORDER, GroupIntegrals
 from exactbayes.models.general.group_integrand import Groups, Prior
 from exactbayes.models.general.problem import Unknown
 from exactbayes.models.general.terms import Term, distinct_groups, picked
@@ -133,7 +133,7 @@ class NormalEffects(Collapse):
             )
             chosen = chosen_parts(logs, special.ndtr(scores[-1, :, points]))
             for k, (part, own) in enumerate(zip(parts, bells, strict=True)):
-                placed, ratios = part.log_ratio(own, scores[:size, None, :, points])
+                placed, ratios = part.log_ratio(own, scores[:size, None, :, points], len(groups.chosen))
                 np.copyto(effects[..., points], placed[:, 0], where=chosen == k)
                 np.copyto(log_ratio[:, points], ratios[0] - logs[k], where=chosen == k)
         places = {name: self.places[name] for name in elements}
@@ -171,3 +171,27 @@ class NormalEffects(Collapse):
 
     def describe(self) -> str:
         return "a normal prior and a log-concave likelihood, so each group is integrated by Gauss-Hermite quadrature"
+
+
+class RobustEffects(GroupQuadrature):
+    """A normal effect beside a likelihood that is not log-concave, such as Student's.
+
+    Gauss-Hermite nodes round one mode serve a search and sampling, which checks them against the lines.
+    """
+
+    def __init__(self, unknown: Unknown, terms: Sequence[Term], priors: Sequence[Prior]) -> None:
+        super().__init__(unknown, terms)
+        self.quick = NormalEffects([unknown], terms, priors)
+
+    @property
+    def cost(self) -> float:
+        return 3 * self.quick.cost
+
+    def tuned(self, near: Values, tolerance: float) -> Marginal | None:
+        return self.quick.tuned(near, tolerance) if tolerance >= LOOSEST_BOUND else None
+
+    def has_expansion(self, places: Mapping[str, Indices]) -> bool:
+        return self.quick.has_expansion(places)
+
+    def expand(self, values: Values, places: Mapping[str, Indices], total: Expansion) -> None:
+        self.quick.expand(values, places, total)

@@ -10,7 +10,7 @@ from exactbayes.models.general.conjugate import GammaCollapse, conjugate
 from exactbayes.models.general.effects import MOST_VALUES, GroupEnumeration, GroupQuadrature
 from exactbayes.models.general.group_integrand import normal_priors
 from exactbayes.models.general.normal import NormalCollapse, common_power, residual_of
-from exactbayes.models.general.normal_effects import NormalEffects
+from exactbayes.models.general.normal_effects import NormalEffects, RobustEffects
 from exactbayes.models.general.predictors import RowFunction
 from exactbayes.models.general.problem import Problem, Unknown
 from exactbayes.models.general.starts import is_whole
@@ -146,13 +146,14 @@ class _Plan:
             return None
         likelihood = [term for term in terms if term.owner not in names]
         is_linked = any(term.parameters - names - self.problem.fixed.keys() for term in terms)
-        is_tame = all(
-            term.is_concave(names)
-            and derivatives(RowFunction(term, names).body, tuple(each.name for each in unknowns))
-            for term in likelihood
-        )
-        is_apart = any(each.has_atoms for each in unknowns) and not is_linked
-        return NormalEffects(unknowns, terms, priors) if is_tame and not is_apart else None
+        ordered = tuple(each.name for each in unknowns)
+        is_smooth = all(derivatives(RowFunction(term, names).body, ordered) for term in likelihood)
+        if not is_smooth or (any(each.has_atoms for each in unknowns) and not is_linked):
+            return None
+        if all(term.is_concave(names) for term in likelihood):
+            return NormalEffects(unknowns, terms, priors)
+        is_lone = self.beside(unknown) == [unknown] and not unknown.has_atoms
+        return RobustEffects(unknown, terms, priors) if is_lone else None
 
     def by_group(self, unknown: Unknown) -> Collapse | None:
         terms, conditions = self.terms_of(unknown), self.conditions_on(unknown)

@@ -182,7 +182,7 @@ class Solution:
     def across_groups(self, node: Node) -> Law | None:
         """By algebra, if the node is of one parameter's elements in groups that share nothing and have closed forms."""
         parts, used = self._parts_of(node), names(node)
-        if len(parts) != 1 or not isinstance(block := parts[0], Block) or block.method != "closed form":
+        if len(parts) != 1 or not isinstance(block := parts[0], Block) or block.method == "quadrature":
             return None
         unknowns = block.problem.unknowns.values()
         is_apart = (

@@ -11,7 +11,8 @@ import sympy as sp
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.models.general.problem import Problem, Unknown
-from exactbayes.models.general.terms import Term
+from exactbayes.models.general.starts import starts_for
+from exactbayes.models.general.terms import Term, picked
 from exactbayes.models.symbolic import Expr, Quantity, Values, evaluate, names_in, peel, sign_of, solve
 from exactbayes.models.symbolic.calculus import linear_in
 from exactbayes.models.symbolic.symbols import Cos, Gate, Indicator, Sin
@@ -122,24 +123,25 @@ def only_sorts_rows(unknown: Unknown, problem: Problem) -> bool:
     solved = {
         each: Quantity("`side")
         for log in logs
-        for each in log.atoms(Indicator)
+        for each in _atoms(log, Indicator)
         if (gap := linear_in(each.args[0] - each.args[1], unknown.names))
         and all(slope.is_Number for slope in gap.slopes.values())
     }
-    is_hidden = all(unknown.name not in names_in(log.xreplace(solved)) for log in logs)
-    return bool(solved) and is_hidden and not unknown.variable.is_discrete
+    is_compared = bool(solved) and not unknown.variable.is_discrete
+    return is_compared and all(unknown.name not in names_in(log.xreplace(solved)) for log in logs)
 
 
-def radians(unknown: Unknown, terms: Sequence[Term], others: Values, most: int) -> Floats:
+def radians(unknown: Unknown, problem: Problem, most: int) -> Floats:
     """If the unknown is a frequency or a phase, values between which no row's angle turns by more than a radian."""
     angles = [
         (each.args[0], term.rows)
-        for term in terms
-        for each in term.log.atoms(Sin, Cos)
+        for term in problem.terms
+        for each in _atoms(term.log, Sin, Cos)
         if unknown.name in names_in(each)
     ]
-    if not angles:
+    if not angles or unknown.variable.is_discrete:
         return np.empty(0)
+    others = {**problem.fixed, **picked(starts_for(list(problem.unknowns.values()), problem), slice(1))}
     ends = unknown.law.ppf([_RULED_OUT, 1 - _RULED_OUT]) if unknown.law else (unknown.low, unknown.high)
     low, high = np.clip(ends, unknown.low, unknown.high)
     grid, turned = np.linspace(low, high, _MOST_BENDS), np.zeros(1)
@@ -161,7 +163,7 @@ def scanned_values(unknown: Unknown, terms: Sequence[Term]) -> Floats:
     for term in terms:
         covariates = term.covariates
         if unknown.name in term.parameters and covariates and term.owner not in term.parameters:
-            for gap in term.log.atoms(sp.Add):
+            for gap in _atoms(term.log, sp.Add):
                 if {unknown.name} < names_in(gap) <= covariates | {unknown.name} and not term.is_concave(
                     unknown.names
                 ):
@@ -170,15 +172,21 @@ def scanned_values(unknown: Unknown, terms: Sequence[Term]) -> Floats:
     return points[(points > unknown.low) & (points < unknown.high)]
 
 
+@lru_cache(maxsize=1024)
+def _atoms(log: Expr, *kinds: type) -> tuple[Expr, ...]:
+    """Each parameter of a long regression asks this of the same terms."""
+    return tuple(log.atoms(*kinds))
+
+
 def _switches(log: Expr) -> Iterator[Expr]:
     """The expressions at whose zeros the formula changes."""
-    for part in sp.preorder_traversal(log):
+    for part in _atoms(log, sp.Abs, sp.Min, sp.Max, Indicator, Gate):
         if isinstance(part, sp.Abs):
             yield part.args[0]
-        elif isinstance(part, sp.Min | sp.Max | Indicator):
-            yield from (a - b for k, a in enumerate(part.args) for b in part.args[:k])
         elif isinstance(part, Gate):
             yield from part.args[1:]
+        else:
+            yield from (a - b for k, a in enumerate(part.args) for b in part.args[:k])
 
 
 def _zeros(expression: Expr, symbol: Expr, values: Values) -> Any:

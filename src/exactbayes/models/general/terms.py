@@ -17,7 +17,7 @@ from exactbayes.models.symbolic import ONE, Expr, Quantity, Values, evaluate, fu
 from exactbayes.models.symbolic.calculus import curvature
 
 _FEATURE = "feature "
-_CELLS_AT_ONCE = 1 << 15
+_CELLS_AT_ONCE, _MOST_ROWS_SHARED = 1 << 15, 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +68,8 @@ class Rows:
         if not keys:
             total = self.weights.sum(keepdims=True)
             return Rows(total[total != 0])
+        if len(self) > _CELLS_AT_ONCE and not self.codes and len(np.unique(keys[0])) == len(self):
+            return self.take(np.flatnonzero(self.weights))
         order, starts = _runs(keys)
         joined = replace(self.take(order[starts]), weights=np.add.reduceat(self.weights[order], starts))
         return joined.take(joined.weights != 0)
@@ -154,9 +156,8 @@ class Term:
 
 
 def _points_at_once(rows: int) -> int:
-    """Few enough to stay in the processor's cache. NumPy is slow along a last axis that is short, unless it is 1."""
-    count = _CELLS_AT_ONCE // max(rows, 1)
-    return count if count >= 16 else 16 if count else 1
+    """Few enough to stay in the processor's cache, but enough to share each pass over a design matrix."""
+    return max(_CELLS_AT_ONCE // max(rows, 1), 16) if rows < _MOST_ROWS_SHARED else 1
 
 
 def distinct_groups(terms: Sequence[Term], names: Sequence[str], size: int) -> tuple[Codes, Floats]:

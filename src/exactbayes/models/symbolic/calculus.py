@@ -119,7 +119,8 @@ def has_kinks(log: Expr, names: frozenset[str]) -> bool:
 def derivatives(log: Expr, names: tuple[str, ...]) -> Callable[[Values], tuple[list[Any], list[Any]]] | None:
     """A function that gives the gradient, and the Hessian's lower triangle row by row, with common parts evaluated
     once. None where there is no formula."""
-    log = without_bars(log)
+    # A gate that the data alone shut, as for a zero-inflated count, is a constant.
+    log = without_bars(log).replace(Gate, lambda value, *conditions: value + Gate(0, *conditions))
     rough = log.atoms(*_WITHOUT_DERIVATIVE)
     if len(names) > _MOST_DIFFERENTIATED or any(names_in(each).intersection(names) for each in rough):
         return None
@@ -129,6 +130,10 @@ def derivatives(log: Expr, names: tuple[str, ...]) -> Callable[[Values], tuple[l
     symbols = [known.get(name, Quantity(name)) for name in names]
     first = [log.diff(symbol) for symbol in symbols]
     second = [slope.diff(symbol) for k, slope in enumerate(first) for symbol in symbols[: k + 1]]
+    # The slope of x^k in k is x^k log x, which is 0 at a dose or a time of 0.
+    bases = {each.base for each in log.atoms(sp.Pow) if names_in(each.exp).intersection(names)}
+    logs = {sp.log(base): sp.log(base + IsZero(base)) for base in bases if base.free_symbols}
+    first, second = ([each.xreplace(logs) for each in slopes] for slopes in (first, second))
     common, results = sp.cse(
         [*first, *second], (Quantity(f"`common {k}") for k in range(10**6)), order="none"
     )
