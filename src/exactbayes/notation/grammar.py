@@ -29,6 +29,7 @@ from exactbayes.notation.nodes import (
     Number,
     Span,
     Statement,
+    walk,
 )
 
 _GRAMMAR = r"""
@@ -77,9 +78,15 @@ LABEL: /"[^"\n]*"|'[^'\n]*'/
 """
 
 _ASCII = {"**": "^", "×": "*", "·": "*", "−": "-", "≤": "<=", "≥": ">=", "≠": "!=", "==": "=", "∞": "inf"}
-_INVERSE_LINKS = {"log": "exp(x)", "logit": "logistic(x)", "probit": "Phi(x)", "cloglog": "1 - exp(-exp(x))"}
-# The density of x where its link is flat.
-_FLAT_LINKS = {"log": "density(1/x, 0, inf)", "logit": "density(1/(x*(1 - x)), 0, 1)"}
+# What may stand on the left: its inverse, the size of its slope up to a constant, and the top of x, which is positive.
+_LINKS = {
+    "log(x)": ("exp(x)", "1/x", "inf"),
+    "logit(x)": ("logistic(x)", "1/(x*(1 - x))", "1"),
+    "probit(x)": ("Phi(x)", "", "1"),
+    "cloglog(x)": ("1 - exp(-exp(x))", "1/((x - 1)*log(1 - x))", "1"),
+    "x^2": ("sqrt(x)", "x", "inf"),
+    "1/x^2": ("1/sqrt(x)", "1/x^3", "inf"),
+}
 _STARTS_A_VALUE = {"NAME", "NUMBER", "_LPAR"}
 
 
@@ -112,15 +119,36 @@ def read(text: str) -> list[Node]:
 
 def linked(target: Node, op: str, value: Node, span: Span | None) -> Statement | None:
     """The statement, with a link on its left undone on its right. None if its left is no name."""
-    if isinstance(target, Call) and target.name in _INVERSE_LINKS and len(target.arguments) == 1:
-        link, (target,) = target.name, target.arguments
-        if value == Name("flat") and link in _FLAT_LINKS:
-            value = _filled(_FLAT_LINKS[link], target, value.span)
-        else:
-            value = _filled(_INVERSE_LINKS[link], value, value.span)
-    elif op == "~" and isinstance(target, Binary) and target.op == "^" and target.right == Number(2):
-        target, value = target.left, _filled("sqrt(x)", value, value.span)
-    return Statement(target, op, value, span=span) if isinstance(target, Name | Index) else None
+    if isinstance(target, Name | Index):
+        return Statement(target, op, value, span=span)
+    for name in [each for each in walk(target) if isinstance(each, Name | Index)][:1]:
+        for link in (link for link in _LINKS if _filled(link, name, None) == target):
+            value = _unlinked_prior(link, name, value) or _filled(_LINKS[link][0], value, value.span)
+            return Statement(name, op, value, span=span)
+    return None
+
+
+def _unlinked_prior(link: str, name: Node, prior: Node) -> Node | None:
+    """A prior that is not a draw, carried from the link over to the name. Its formula takes the Jacobian."""
+    inverse, slope, top = _LINKS[link]
+    match prior:
+        case Name("flat") | Call("density") if not slope:
+            raise prior.refuse(
+                f"Give this prior to a name of its own, as in z ~ {prior}; probit({name}) = z."
+            )
+        case Name("flat"):
+            return _filled(f"density({slope}, 0, {top})", name, prior.span)
+        case Name("invariant" | "jeffreys"):
+            return _filled(f"truncate({prior.id}, 0, {top})", name, prior.span)
+        case Call("density" | "truncate", (first, low, high)):
+            ends = [_filled(inverse, end, end.span) for end in (low, high)][:: -1 if link == "1/x^2" else 1]
+            inner = (
+                Binary("*", first, _filled(slope, name, prior.span), span=prior.span)
+                if prior.name == "density"
+                else _unlinked_prior(link, name, first)
+            )
+            return inner and replace(prior, arguments=(inner, *ends))
+    return None
 
 
 def _filled(template: str, x: Node, span: Span | None) -> Node:
@@ -149,6 +177,8 @@ def _syntax_error(text: str, fault: UnexpectedInput) -> Error:
     hint = syntax_hint(text[start:]) or " Is an operator such as * missing?" * (token.type in _STARTS_A_VALUE)
     if token == "," and re.match(r"[^;\n(]*~", text[start:]):
         hint = " Give each name a statement of its own."
+    elif re.search(r"\bnot\s+$", text[:start]):
+        hint = " There is no not: turn the comparison round, or write 1 - (condition)."
     elif token.type == "SIGN" and re.search(r"\[\w+\s*$", text[:start]):
         hint = " An index takes no arithmetic. For a lag, pass the earlier values as a covariate."
     elif token == "|" and not hint and "~" in text[start:]:
@@ -189,9 +219,7 @@ class _Builder:
 
     def statement(self, span: Span, target: Node, value: Node) -> Node:
         if (statement := linked(target, "~", value, span)) is None:
-            raise target.refuse(
-                "Only a name, or its square, log, logit, probit or cloglog, can stand before ~."
-            )
+            raise target.refuse(f"Only a name x, or one of {', '.join(_LINKS)}, can stand before ~.")
         return statement
 
     def either(self, span: Span, *operands: Node) -> Node:

@@ -9,6 +9,7 @@ from exactbayes.notation.draws import DRAWN, resolve_draw
 from exactbayes.notation.evaluation import (
     CONSTANTS,
     FUNCTIONS,
+    MIRRORED,
     ORDERED,
     PRIOR_WORDS,
     STATISTICS,
@@ -126,6 +127,9 @@ def _as_line(line: Node) -> Node:
             raise line.refuse(f"Write {left} = ... to name a value: <- has no meaning here.")
         if line.ops == ("=",):
             return linked(left, "=", right, line.span) or line
+        if op == "=" and isinstance(left, Name | Index):
+            condition = Compare(line.operands[1:], line.ops[1:])
+            raise line.refuse(f"Put the comparison in brackets: {left} = ({condition}) is 1 or 0.")
     return line
 
 
@@ -163,7 +167,7 @@ def _check_labels(node: Node) -> None:
     match node:
         case Compare((Name("levels"), Items()), ("=",)):
             return
-        case Compare((Name() | Index(), Level())) if len(node.ops) == 1:
+        case Compare((Name() | Index(), Level()) | (Level(), Name() | Index())):
             return
     for child in node.children:
         _check_labels(child)
@@ -212,7 +216,8 @@ def _condition(node: Node) -> Node:
     elif isinstance(node, Compare):
         for inner in filter(has_draw, node.operands[1:-1]):
             raise inner.refuse("Give this draw a name on a line of its own before you compare it twice.")
-        op, parts = "and", [Call(sign, (left, right), span=node.span) for left, sign, right in node.links]
+        links = ((b, MIRRORED[op], a) if isinstance(a, Level) else (a, op, b) for a, op, b in node.links)
+        op, parts = "and", [Call(sign, (left, right), span=node.span) for left, sign, right in links]
     else:
         return Call("!=", (node, Number(0)), span=node.span)
     return reduce(lambda left, right: Call(op, (left, right), span=node.span), parts)

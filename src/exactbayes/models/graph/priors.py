@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
-from exactbayes import laws
+from exactbayes import laws, notation
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
@@ -57,12 +57,19 @@ def written_bounds(prior: Node, symbols: Mapping[str, Expr]) -> tuple[Expr, Expr
     pairs += [core.arguments[1:]] if isinstance(core, Call) else []
     ends = []
     for side, (pick, default) in enumerate([(sp.Max, -sp.oo), (sp.Min, sp.oo)]):
-        values = [to_sympy(unindexed(pair[side]), symbols) for pair in pairs]
+        values = [_bound(unindexed(pair[side]), symbols) for pair in pairs]
         ends.append(pick(*values) if len(values) > 1 else values[0] if values else default)
     low, high = ends
     if not span_of(low)[0] < span_of(high)[1] + is_mass(prior):
         raise prior.refuse("This range is empty: the lower end must come first, below the upper end.")
     return low, high
+
+
+def _bound(node: Node, symbols: Mapping[str, Expr]) -> Expr:
+    """SymPy cannot compare such numbers as logistic(3) or 1/0, so they are worked out first."""
+    if notation.names(node) or np.isnan(number := notation.evaluate(node, {})):
+        return to_sympy(node, symbols)
+    return constant(float(number))
 
 
 def is_mass(prior: Node) -> bool:
