@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from exactbayes.laws import naming
 from exactbayes.laws.forms import rounding_error
 from exactbayes.laws.lattice import Lattice, whole_ends
 from exactbayes.laws.law import Closed, Pair
@@ -15,6 +16,7 @@ from exactbayes.numerics.tails import beta_log_tails, gamma_log_tails
 
 # NumPy draws counts as 64-bit integers. Past this size, draws come from the quantiles.
 _LARGEST_DRAWN = 1e17
+_NEARLY_CERTAIN = 1e-3
 
 
 class Binomial(Lattice):
@@ -122,6 +124,14 @@ class NegativeBinomial(Lattice):
     @property
     def error(self) -> Any:
         return rounding_error(self.successes * self.q)
+
+    @property
+    def representation(self) -> str | None:
+        """By its mean, where the printed digits of p would lose q."""
+        if self.shape or not 0 < self.q < _NEARLY_CERTAIN:
+            return super().representation
+        mean, shape = map(naming.number, (self.successes * self.q / self.p, self.successes))
+        return naming.linear(f"NegativeBinomial(mean={mean}, shape={shape})", np.float64(1), self.start)
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         if all_of(self.successes == 1):

@@ -170,6 +170,9 @@ def _checked(constants: Mapping[str, Any]) -> dict[str, Any]:
 
 def _ordered(program: Program, constants: Mapping[str, Any]) -> Program:
     """The program with a result, and with each statement after those that it uses."""
+    for line in (*program.statements, *filter(None, [program.result])):
+        for each in (each for each in walk(line) if isinstance(each, Draw) and each.levels):
+            raise each.refuse("levels= names a model's data. Leave it out, for the law on 1, 2, 3 and so on.")
     statements = {statement.name: statement for statement in program.statements}
     result = program.result or Name(program.statements[-1].name)
     _check_names(program, result, constants)

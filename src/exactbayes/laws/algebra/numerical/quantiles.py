@@ -1,27 +1,32 @@
 """Sample quantiles of independent copies. The k-th least of n has P(X(k) <= x) = I(F(x); k, n - k + 1)."""
 
 from fractions import Fraction
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.laws import GammaRatioPower, Truncated, naming
+from exactbayes.errors import Error
+from exactbayes.laws import GammaRatioPower, LocationScale, Truncated, naming
 from exactbayes.laws.algebra.checks import Unbatchable
 from exactbayes.laws.algebra.numerical.atoms import Listed, merged
 from exactbayes.laws.algebra.numerical.conditioned import Conditioned, Given
 from exactbayes.laws.algebra.numerical.extremes import Extreme
+from exactbayes.laws.algebra.numerical.integrated import quick
 from exactbayes.laws.algebra.numerical.ranges import nearly_top
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import Derived
 from exactbayes.laws.tolerances import DEPTHS, SAME
-from exactbayes.laws.work import MOST_LISTED, too_hard
+from exactbayes.laws.work import MOST_LISTED, TooHard, too_hard
 from exactbayes.numerics.logs import Numbers, all_of, log1mexp, log_sum_exp, quiet, where
 from exactbayes.numerics.special import log_beta
 from exactbayes.numerics.tails import beta_log_tails
 
 # The share of the way between two ranks is a short decimal, which rounding has blurred.
 _FINEST_SHARE = 10**9
+# Each value of each law is an integral, so a posterior's nodes are too many.
+_MOST_BETWEEN = 100
 
 
 def sample_quantile(law: Law, count: Numbers, level: float) -> Law:
@@ -30,17 +35,29 @@ def sample_quantile(law: Law, count: Numbers, level: float) -> Law:
     rank = np.floor(place * (1 + SAME))
     if all_of(is_rank := place - rank < SAME * place):
         return Ranked(law, rank, count)
-    if law.has_atoms and (law.shape or not law.is_discrete):
-        raise too_hard(
-            "Between two ranks, as the median of an even number is, a quantile of a law with atoms is solved only "
-            "if the law is discrete and its parameters have one value."
-        )
+    if isinstance(law, LocationScale) and prod(law.shape) > _MOST_BETWEEN:
+        # One table then serves them all.
+        standard = law._with(loc=np.float64(0), scale=np.float64(1))
+        if not standard.shape:
+            return quick(sample_quantile(standard, count, level), DEPTHS[1]).affine(law.scale, law.loc)
+    if (law.has_atoms and (law.shape or not law.is_discrete)) or prod(law.shape) > _MOST_BETWEEN:
+        raise _only_at_ranks(level)
     if np.any(is_rank) or (law.has_atoms and np.ndim(count)):
         raise Unbatchable("These quantiles are solved for one size at a time.")
     first = Ranked(law, rank, count)
     if law.has_atoms:
         return _over_pairs(first, Fraction(place - rank).limit_denominator(_FINEST_SHARE))
     return _BetweenRanks(first, _TowardsNext(first, place - rank, level))
+
+
+def _only_at_ranks(level: float) -> Error:
+    way_out = (
+        "Take an odd number of values" if level == 0.5 else f"Take n values with (n - 1)*{level:g} whole"
+    )
+    return TooHard(
+        "This quantile lies between two ranks, which is solved only where the parameters are known, or just shift "
+        f"and scale a law with a density. {way_out}, or draw data sets with Model.simulate."
+    )
 
 
 def _over_pairs(first: "Ranked", share: Fraction) -> Law:
@@ -136,6 +153,8 @@ class _TowardsNext(Given):
     @quiet
     def __init__(self, first: Ranked, share: Numbers, level: float) -> None:
         self.first, self.share, self.level, self.top = first, share, level, nearly_top(first.base)
+        if not np.isfinite(self.top).all():
+            raise _only_at_ranks(level)
         low, high = first._bounds()
         self.bounds = float(np.min(low)), float(np.max(high))
 

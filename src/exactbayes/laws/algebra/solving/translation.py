@@ -26,6 +26,7 @@ from exactbayes.laws.algebra.expressions.terms import (
 from exactbayes.laws.algebra.formulas import formula_law
 from exactbayes.laws.algebra.solving.sharing import variables
 from exactbayes.laws.algebra.solving.solver import Solver
+from exactbayes.laws.counts import NegativeBinomial
 from exactbayes.laws.law import Law
 from exactbayes.laws.tolerances import TOTAL
 from exactbayes.notation import (
@@ -268,6 +269,12 @@ class Translator:
         has_ends = node.family in ("Uniform", "DiscreteUniform")
         if has_ends and not self._within(arithmetic.subtract(arguments[1], arguments[0]), _NOT_NEGATIVE):
             raise node.refuse("A uniform law needs its lower end first, and here the ends may cross.")
+        if node.family == "NegativeBinomial" and not any(isinstance(each, Term) for each in arguments):
+            match node.arguments[1]:
+                case Binary("/", Number(1), Binary("+", Number(1), odds)):
+                    # A mean far below the shape leaves few digits of the odds in p.
+                    shape, p = map(as_floats, arguments)
+                    return Variable(NegativeBinomial(shape, p, self.finite(odds) * p))
         return drawn(node.family, *arguments)
 
     def _chances(self, node: Node) -> list[Value]:
