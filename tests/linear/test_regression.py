@@ -253,3 +253,15 @@ def test_a_missing_level_drops_its_row():
 def test_an_outcome_of_0_and_1_names_glm():
     assert "use glm" in repr(eb.regression("y ~ x0", DATA | {"y": DATA["y"] > 1}))
     assert "glm" not in repr(eb.regression("y ~ x0", DATA | {"y": np.clip(DATA["y"], 0, 1)}))
+
+
+def test_the_cells_of_two_factors_alone_are_one_factor():
+    a, b = np.repeat(["p", "q"], 9), np.tile(["u", "v", "w"], 6)
+    data = {"y": np.random.default_rng(0).normal(1.0 * (b == "v")), "a": a, "b": b, "cell": np.char.add(a, b)}
+    assert eb.regression("y ~ a:b", data).bf("a:b") == pytest.approx(
+        eb.regression("y ~ cell", data).bf("cell")
+    )
+    estimates = eb.regression("y ~ a*b", data).coefficients()
+    assert estimates.prob("b[v] > 0") == pytest.approx(estimates["b[v]"].sf(0))
+    parts = estimates["b[v]"].mean() + estimates["a[q]:b[v]"].mean()
+    assert estimates["b[v] + `a[q]:b[v]`"].mean() == pytest.approx(parts)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -225,9 +225,15 @@ def predictors_of(terms: Terms, levels: Levels, has_intercept: bool = True) -> l
                 f"With {term}, the formula has more than the limit of {MOST_COEFFICIENTS} coefficients. Give a factor "
                 "with many levels to glm as a group, as in (1 | g)."
             )
-        for chosen in product(*choices):
+        # All the cells of some factors add up to the intercept, so the first is their reference.
+        has_every_cell = len(choices) > 1 and all(
+            len(levels.get(each.column or "", ())) == len(own)
+            for each, own in zip(term.variables, choices, strict=True)
+        )
+        for chosen in islice(product(*choices), int(has_every_cell and has_intercept), None):
             labels, parts = zip(*chosen, strict=True)
             found.append(Predictor(":".join(labels), term, parts))
+        has_intercept |= has_every_cell
     return found
 
 

@@ -70,7 +70,13 @@ class Parameters(Experiment):
 
     def is_mentioned_in(self, text: str) -> bool:
         try:
-            return not free_names(parse_expression(text)).keys().isdisjoint([self.symbol, *self._bare])
+            own = [
+                self.symbol,
+                *self._bare,
+                *self._labels,
+                *(each.partition("[")[0] for each in self._labels),
+            ]
+            return not free_names(parse_expression(text)).keys().isdisjoint(own)
         except Error:
             return False
 
@@ -79,6 +85,8 @@ class Parameters(Experiment):
             return find_label(node.label, self._labels, self.symbol)
         if isinstance(node, Name) and node.id in self._bare:
             return self._bare[node.id]
+        if (label := f"{node.name}[{node.label}]" if isinstance(node, Index) else node.id) in self._labels:
+            return self._labels.index(label)
         raise unknown_name(node, self.parameters)
 
     def spelt_out(self, node: Node) -> Node:
