@@ -121,6 +121,11 @@ def _check_names(graph: Graph, given: Mapping[str, Any], grouping: Sequence[str]
         if name in graph.constants and name not in known:
             raise Error(f"{name} is a constant. Give its value to eb.Model, not to fit.")
         if name not in known and name not in grouping:
+            for column in (column for column, coding in graph.codings.items() if name in coding.numbers):
+                raise Error(
+                    f"The model reads {name} as a level of {column}. To compare two columns, write "
+                    f"({column} - {name} = 0); for a level, put its column first."
+                )
             raise Error(
                 f"The model has no variable {name}.{suggest(name, known)} It takes data for {', '.join(known)}."
             )

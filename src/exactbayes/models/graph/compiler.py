@@ -4,13 +4,17 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from exactbayes import notation
 from exactbayes.arrays import Floats
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
+from exactbayes.laws.tolerances import SAME
 from exactbayes.models.graph import checks, priors
 from exactbayes.models.graph.density import LogDensity, coarse, derive
 from exactbayes.models.graph.graph import Graph
+from exactbayes.models.graph.mixtures import switched_off
 from exactbayes.models.graph.order import orders_of
 from exactbayes.models.graph.statements import (
     Statements,
@@ -36,7 +40,13 @@ def compile_model(
     statements = resolve(text, constants, replaced or {}, measured or {})
     compiler = _Compiler(statements)
     parameters = compiler.parameters()
-    observed = {name: compiler.observed(name) for name in statements.random if name not in parameters}
+    for name in statements.codings.keys() & parameters.keys():
+        if statements.codings[name].value_of(rank := notation.Name(name)) is not rank:
+            raise parameters[name].node.refuse(
+                "A parameter's values are its ranks, so its levels must be words."
+            )
+    counts = {name for name, each in parameters.items() if each.is_discrete}
+    observed = {name: compiler.observed(name, counts) for name in statements.random if name not in parameters}
     graph = Graph(
         text,
         dict(constants),
@@ -69,11 +79,12 @@ def planned(graph: Graph, columns: Mapping[str, Floats] | None = None) -> Graph:
         if not notation.names(call).keys() <= values.keys():
             return graph
         values[key] = column_statistic(call, values)
-    return (
-        remeasured(graph, {key: values[key] for key in graph.column_statistics})
-        if graph.column_statistics
-        else graph
+    is_same = all(
+        abs(values[key] - graph.measured.get(key, np.nan))
+        <= SAME * abs(notation.evaluate(call.arguments[0], values)).max()
+        for key, call in graph.column_statistics.items()
     )
+    return graph if is_same else remeasured(graph, {key: values[key] for key in graph.column_statistics})
 
 
 class _Compiler:
@@ -113,8 +124,8 @@ class _Compiler:
                 self._place(name)
         return checks.parents_first({name: self._parameter(name) for name in names}, self.random)
 
-    def observed(self, name: str) -> Observed:
-        density = self._density(name)
+    def observed(self, name: str, counts: set[str]) -> Observed:
+        density = self._density(name, switched_off(self.random[name].value, counts, self._scope(name)))
         self.symbols[name], self.spans[name] = density.symbols, density.span
         line = [name]
         for each in line:
@@ -155,8 +166,8 @@ class _Compiler:
     def _laws_in(self, name: str) -> dict[str, Law]:
         return {used: self.statements.laws[used] for used in self.uses[name] if used in self.statements.laws}
 
-    def _density(self, name: str) -> LogDensity:
-        node = self.random[name].value
+    def _density(self, name: str, node: Node | None = None) -> LogDensity:
+        node = node or self.random[name].value
         return _derived(
             name, node, node.span, tuple(self._scope(name).items()), tuple(self._laws_in(name).items())
         )

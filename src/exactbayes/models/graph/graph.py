@@ -87,7 +87,7 @@ class Graph:
 
     def inline(self, node: Node) -> Node:
         """A user's expression with the definitions, the numerical constants and the numbers of levels written in."""
-        return self._inlined(with_levels(node, self.codings))
+        return self._inlined(with_levels(node, self.codings, self.observed))
 
     def _inlined(self, node: Node) -> Node:
         if isinstance(node, Name) and isinstance(value := self.constants.get(node.id), float):

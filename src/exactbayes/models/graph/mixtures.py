@@ -1,16 +1,53 @@
 """Mixtures and point masses: the branches of a representation, and their joint density."""
 
+from collections.abc import Collection, Mapping
+
 import sympy as sp
 
 from exactbayes.errors import Error
 from exactbayes.models.graph.change_of_variables import bound_conditions
 from exactbayes.models.graph.representation import Representation
 from exactbayes.models.graph.standards import Shape
-from exactbayes.models.symbolic import Expr, absolute, constant, log_of, point_within, span_of
-from exactbayes.models.symbolic.symbols import Choice, Dodge, Gate, IsZero, LogSumExp, NotZero
+from exactbayes.models.graph.statements import unindexed
+from exactbayes.models.symbolic import Expr, absolute, constant, log_of, point_within, span_of, to_sympy
+from exactbayes.models.symbolic.symbols import Choice, Dodge, Gate, Indicator, IsZero, LogSumExp, NotZero
+from exactbayes.notation import (
+    DISCRETE,
+    Binary,
+    Call,
+    Draw,
+    Node,
+    Number,
+    has_draw,
+    is_arithmetic,
+    names,
+    walk,
+)
 
 _MOST_BRANCHES = 200
 _WHOLE_TOLERANCE = 1e-9
+
+
+def switched_off(node: Node, counts: Collection[str], symbols: Mapping[str, Expr]) -> Node:
+    """Draws that a factor may switch off, as a choice: a change of variables would lose the case of 0.
+
+    Such a factor has a condition in it, or one of the discrete parameters `counts`: any if the draws are discrete
+    too, and else one that is 0 or 1.
+    """
+    if isinstance(node, Draw) or sum(map(has_draw, node.children)) != 1:
+        return node
+    found = node.map(lambda child: switched_off(child, counts, symbols))
+    if not (isinstance(found, Binary) and found.op == "*"):
+        return found
+    factor = unindexed(found.right if has_draw(found.left) else found.left)
+    if not (is_arithmetic(factor) and names(factor).keys() <= symbols.keys()):
+        return found
+    is_discrete = all(each.family in DISCRETE for each in walk(found) if isinstance(each, Draw))
+    low, high = span_of(value := to_sympy(factor, symbols))
+    switches = (name in counts and (is_discrete or symbols[name].span == (0, 1)) for name in names(factor))
+    if low <= 0 <= high and (value.has(Indicator) or any(switches)):
+        return Call("if", (Call("=", (factor, Number(0))), Number(0), found), span=node.span)
+    return found
 
 
 def branches(representation: Representation, expression: Expr) -> list[tuple[Expr, Expr]]:

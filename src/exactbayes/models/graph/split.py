@@ -20,7 +20,7 @@ from exactbayes.models.symbolic import (
     number_of,
     sign_of,
 )
-from exactbayes.models.symbolic.symbols import FAR_EXPONENT
+from exactbayes.models.symbolic.symbols import FAR_EXPONENT, Indicator
 
 _HIGHEST_POWER = 6
 
@@ -206,10 +206,19 @@ def _opened(term: _Term) -> list[_Term]:
     return _times([_Term(term.row, term.function)], _times(list(term.squared), list(term.squared)))
 
 
+def _forbids(term: _Term) -> bool:
+    return any(
+        isinstance(each.args[0], Indicator) for each in term.row.atoms(sp.log) | term.function.atoms(sp.log)
+    )
+
+
 def _times(left: list[_Term], right: list[_Term]) -> list[_Term]:
     if any(term.squared for term in left) and any(term.squared for term in right):
         right = [each for term in right for each in _opened(term)]
     if len(left) * len(right) > MOST_TERMS:
+        raise _Entangled
+    # (1 - y) log 0 is 0 at y = 1, which log 0 - y log 0 is not.
+    if (len(left) > 1 and any(map(_forbids, right))) or (len(right) > 1 and any(map(_forbids, left))):
         raise _Entangled
     return [
         _Term(a.row * b.row, a.function * b.function, a.squared or b.squared) for a in left for b in right

@@ -169,7 +169,12 @@ class Choice(_RealFunction):
         return (holds, then), (_OPPOSITES[holds.func](*holds.args), otherwise)
 
     def as_sum(self, change: Callable[[Expr], Expr] = lambda value: value) -> Expr:
-        return sp.Add(*(switch * change(value) for switch, value in self.cases))
+        """A case that is impossible is the log of the other's switch: SymPy would spread an infinity over both."""
+        switches, values = zip(*self.cases, strict=True)
+        terms = zip(switches, switches[::-1], map(change, values), strict=True)
+        return sp.Add(
+            *(sp.log(off, evaluate=False) if value == -sp.oo else on * value for on, off, value in terms)
+        )
 
     def _eval_derivative(self, symbol: Expr) -> Expr:
         return self.as_sum().diff(symbol)
