@@ -97,7 +97,7 @@ def test_an_improper_prior_gives_p0_and_refuses_the_bayes_factor():
         ("4/Ga(2)", {"null": NULL, "alternative": "theta > 4"}, "overlap"),
         ("4/Ga(2)", {"null": NULL, "prior_p0": 1}, "strictly between"),
         ("4/Ga(2)", {"null": NULL, "null_prior": "Unif(6, 7)"}, "no probability"),
-        ("4/Ga(2)", {"null": "log(theta) = 1"}, "one parameter"),
+        ("4/Ga(2)", {"null": "theta + 1/theta = 3"}, "one parameter"),
         ("4/Ga(2)", {}, "Name the null"),
         ("invariant", {"null": "theta = 4"}, "improper"),
         ("invariant", {"null": NULL, "prior_p0": 0.5}, "improper"),

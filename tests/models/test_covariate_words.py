@@ -206,3 +206,95 @@ def test_the_command_takes_levels_and_lists(cli):
     values = ("--values", "y=3,1", "--values", "g=u,v", "--values", "x=1")
     out = cli("fit", text, *values, "--predict", "m", "--at", "g=u", "--at", "x=2").out
     assert "Normal(mean=3, sd=1.41421)" in out
+
+
+ZEROS = np.array([0, 0, 1, 2, 0, 3, 0, 4])
+
+
+@pytest.mark.parametrize(
+    "law", ["Poisson(if(z[i] = 1, 0, l))", "(1 - z[i])*Poisson(l)", "(z[i] = 0)*Poisson(l)"]
+)
+def test_a_switch_that_leaves_only_zero(law):
+    w, rate = (np.arange(400)[:, None, None] + 0.5) / 400, (np.arange(400)[:, None] + 0.5) / 40
+    chances = w * (ZEROS == 0) + (1 - w) * stats.poisson.pmf(ZEROS, rate)
+    weights = (chances.prod(axis=2) * stats.gamma.pdf(rate[:, 0], 2)).sum(axis=1) / 16000
+    fit = eb.Model(f"w ~ Beta(1, 1); l ~ Ga(2); z[i] ~ Bernoulli(w); y ~ {law}").fit(y=ZEROS)
+    expected = weights @ w.ravel() / weights.sum(), np.log(weights.sum())
+    assert (fit["w"].mean(), fit.log_evidence) == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_switched_off_density_leaves_a_point_mass():
+    hurdle = eb.Model("w ~ Beta(1, 1); z[i] ~ Bernoulli(w); y ~ z[i]*Exp(1)").fit(y=ZEROS)
+    assert hurdle.log_evidence == pytest.approx(special.betaln(5, 5) - ZEROS.sum())
+
+
+def test_a_branch_with_a_certain_outcome_allows_no_other():
+    model = eb.Model("p ~ Beta(1, 1); y ~ Bernoulli(if(x = 1, 1, p))")
+    assert model.fit(y=[1, 0, 1], x=[1, 0, 0]).log_evidence == pytest.approx(np.log(1 / 6))
+    for impossible, y in ((model, [0, 1]), (eb.Model("l ~ Ga(2); y ~ Poisson(if(x = 1, 0, l))"), [1, 2])):
+        with pytest.raises(eb.Error, match="outside the support"):
+            impossible.fit(y=y, x=[1, 0])
+
+
+def test_rounding_never_decides_a_comparison():
+    fit = eb.Model("c ~ DiscreteUnif(1, 3); y ~ N((x >= c/10), 1)").fit(y=[0, 2, 3], x=[0.1, 0.2, 0.3])
+    assert fit["c"].pmf([1, 2, 3]) == pytest.approx(special.softmax([3.5, 4, 2.5]))
+    fit = eb.Model("a ~ N(0, 1); y ~ N(a*(x/10 <= 0.3), 1)").fit(y=[1, 2, 3], x=[1, 2, 3])
+    assert (fit["a"].mean(), fit.predict("y", x=3).mean()) == pytest.approx((1.5, 1.5))
+
+
+def test_a_column_that_is_equated_with_a_number_may_hold_any_numbers():
+    fit = eb.Model("a ~ N(0, 1); y ~ N(if(x = 0, a, 2*a), 1)").fit(y=[1, 3], x=[1, 2])
+    assert fit.predict("y", x=[0, 0.37]).mean() == pytest.approx([8 / 9, 16 / 9])
+    assert eb.Model("a ~ N(0, 1); y ~ N(a*('b' = g), 1)").fit(y=[1, 3], g=["a", "b"])["a"].mean() == 1.5
+
+
+@pytest.mark.parametrize(
+    ("prior", "power", "bounds"),
+    [
+        ("s^2 ~ flat", 0, (0, np.inf)),
+        ("s^2 ~ invariant", -1, (0, np.inf)),
+        ("s^2 ~ density(1/s, 0, inf)", -0.5, (0, np.inf)),
+        ("1/s^2 ~ truncate(flat, 0, 2)", -2, (0.5, np.inf)),
+        ("log(s) ~ truncate(flat, -1, 0)", -1, (np.exp(-2), 1)),
+    ],
+)
+def test_a_prior_without_a_constant_is_carried_through_a_link(prior, power, bounds):
+    """Each is v^power for the variance v."""
+    variance = stats.invgamma(len(X) / 2 - power - 1, scale=X @ X / 2)
+    below = np.diff(variance.cdf([bounds[0], 0.9])) / np.diff(variance.cdf(bounds))
+    assert eb.Model(f"{prior}; y ~ N(0, s^2)").fit(y=X).prob("s^2 < 0.9") == pytest.approx(below[0])
+
+
+@pytest.mark.parametrize("levels", [[0, 1, 2], [0, 5, 20]])
+def test_ordinal_levels_that_are_numbers_are_its_values(levels):
+    model = eb.Model(f"e ~ N(0, 1); y ~ Ordinal(e, cuts=[-1, 1], levels={levels})")
+    chances = np.diff(special.expit([-np.inf, -1.5, 0.5, np.inf]))
+    assert model.sampling_law("y", at={"e": 0.5}).pmf(levels) == pytest.approx(chances)
+    assert model.sampling_law("(y = 0)", at={"e": 0.5}).mean() == pytest.approx(chances[0])
+    assert model.fit(y=levels).observed(eb.notation.parse_expression("sum(y)")) == sum(levels)
+    with pytest.raises(eb.Error, match="must be words"):
+        eb.Model(model.text + "; z ~ N(y, 1)")
+    with pytest.raises(eb.Error, match="Leave it out"):
+        eb.law(f"Ordinal(0, cuts=[-1, 1], levels={levels})")
+
+
+@pytest.mark.parametrize(("mean", "shape"), [(3, 1e14), (1e-12, 2)])
+def test_a_negative_binomial_keeps_a_mean_far_below_its_shape(mean, shape):
+    law = eb.law(f"NegativeBinomial(mean={mean}, shape={shape})")
+    for each in (law, eb.law(law.representation)):
+        assert each.mean() == pytest.approx(mean, rel=1e-12, abs=0)
+
+
+def test_a_design_takes_statistics_of_covariates_from_its_own_rows():
+    text = "a ~ N(0, 1); b ~ N(0, 1); slope = b/sd(x); y ~ N(a + b*(x - mean(x))/sd(x), 1)"
+    design = eb.Design(eb.Model(text, x=[0, 1]), reject="P(b > 0) > 0.975")
+
+    def power(n, b):
+        return stats.norm.sf(stats.norm.ppf(0.975) * np.sqrt(n / (n - 1)) - b * np.sqrt(n - 1))
+
+    sizes = np.array([6, 7])
+    assert design.power(sizes, {"a": 0, "b": 1}).reject == pytest.approx(power(sizes, 1), abs=2e-4)
+    assert design.power(6, {"a": 0, "slope": 1}).reject == pytest.approx(power(6, 0.3**0.5), abs=2e-4)
+    with pytest.raises(eb.Error, match="from look to look"):
+        design.power(looks=[6, 12], at={"a": 0, "b": 1})

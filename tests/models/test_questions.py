@@ -29,12 +29,52 @@ def test_a_rule_summarises_a_defined_name_and_not_the_data():
         assert fit.test("VE < 0").decide(f"abs({rule} - {value}) < 1e-9").reject
 
 
-def test_a_point_null_that_has_no_one_meaning_is_refused():
-    with pytest.raises(eb.Error, match="own prior must be on"):
-        VACCINE.fit(x=[4]).test("VE = 0", alternative_prior="Unif(0, 1)")
-    two = eb.Model("a ~ N(0, 1); b ~ N(0, 1); d = b - a; x ~ N(a, 1); y ~ N(b, 1)").fit(x=[0], y=[1])
-    with pytest.raises(eb.Error, match="monotone in one parameter"):
-        two.test("d = 0")
+def test_a_hypothesis_may_give_a_defined_name_a_prior_of_its_own():
+    fit = VACCINE.fit(x=[4])
+    within = integrate.quad(lambda e: stats.binom.pmf(4, 20, (1 - e) / (2 - e)), 0, 1)[0]
+    test = fit.test("VE = 0", "VE > 0", alternative_prior="Unif(-1, 1)")
+    assert test.bf10 == pytest.approx(within / stats.binom.pmf(4, 20, 0.5))
+    assert fit.test("logit(t) = 0").bf10 == pytest.approx(fit.test("t = 0.5").bf10)
+    spread = eb.Model("v ~ Ga(2); s = sqrt(v); y ~ N(0, v)").fit(y=[1])
+    within = integrate.quad(lambda s: np.exp(-s) * stats.norm.pdf(1, 0, s), 0, 40)[0]
+    assert spread.test("s = 1", alternative_prior="Exp(1)").bf10 == pytest.approx(within / stats.norm.pdf(1))
+    with pytest.raises(eb.Error, match="outside the support"):
+        spread.test("s = 1", alternative_prior="N(0, 1)")
+
+
+def test_a_point_null_on_a_name_of_several_parameters_conditions_the_prior_on_it():
+    text = "a ~ Beta(1, 1); b ~ Beta(1, 1); x ~ Binomial(50, a); y ~ Binomial(50, b)"
+    text += "; d = b - a; l = logit(b) - logit(a)"
+    fit, apart = eb.Model(text).fit(x=[5], y=[40]), special.betaln(6, 46) + special.betaln(41, 11)
+    # Given d = 0 the common chance is uniform, and given l = 0 it is Beta(2, 2).
+    assert fit.test("d = 0").log_bf10 == pytest.approx(apart - special.betaln(46, 56))
+    assert fit.test("l = 0").log_bf10 == pytest.approx(apart - special.betaln(47, 57) + special.betaln(2, 2))
+    for null, options, cause in [
+        ("b - a = 0", {}, "Define the one that you mean"),
+        ("d = 2", {}, "density of d at 2 is 0"),
+        ("d = 0", {"alternative_prior": "N(0, 1)"}, "d as a parameter"),
+    ]:
+        with pytest.raises(eb.Error, match=cause):
+            fit.test(null, **options)
+    with pytest.raises(eb.Error, match="d as a parameter"):
+        eb.Design(fit.model, null="d = 0", reject="bf10 > 3").misleading_evidence(n=1)
+
+
+@pytest.mark.parametrize(("arm", "labels"), [("arm", ["arm", "b", "c"]), ("1", [1, 2, 3])])
+def test_the_groups_in_the_data_give_a_leader_its_prior_probability(arm, labels):
+    fit = eb.Model("p[arm] ~ Beta(1, 1); y ~ Binomial(10, p[arm])").fit(y=[3, 4, 6], arm=labels)
+    arms = [stats.beta(4, 8), stats.beta(5, 7), stats.beta(7, 5)]
+    best = integrate.quad(lambda p: arms[0].pdf(p) * arms[1].cdf(p) * arms[2].cdf(p), 0, 1)[0]
+    assert fit.test(f"p[{arm}] = max(p)").bf01 == pytest.approx(2 * best / (1 - best), rel=1e-5)
+    assert fit.experiment.hypotheses("max(p) < 0.5").log_prior_odds == pytest.approx(np.log(7))
+
+
+def test_a_median_between_ranks_is_mixed_over_location_and_scale_or_refused():
+    law = eb.law("median(N(m, 4), copies=2)", m=np.arange(200.0))
+    assert law.cdf(100) == pytest.approx(stats.norm.cdf(100, np.arange(200), 2**0.5), abs=1e-8)
+    weibull = eb.Model("k ~ Ga(2); s ~ Ga(2); y ~ Weibull(shape=k, scale=s)").fit(y=[1, 3, 2, 0.5])
+    with pytest.raises(eb.Error, match="Take an odd number"):
+        weibull.predict("median(y)", 4)
 
 
 def test_which_group_leads():

@@ -69,7 +69,7 @@ class Definitions:
         if isinstance(event, CompoundEvent):
             return replace(event, parts=tuple(map(self.restated, event.parts)))
         written = Event(substitute(event.expression, self.expressions), event.region)
-        if written == event or len(used := list(free_names(written.expression))) != 1:
+        if isinstance(written.expression, Name) or len(used := list(free_names(written.expression))) != 1:
             return written
         if (name := used[0]) not in self.ranges:
             return written

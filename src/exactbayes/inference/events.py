@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from exactbayes.laws import Region
 from exactbayes.notation import (
+    MIRRORED,
     Binary,
     Call,
     Compare,
@@ -28,7 +29,7 @@ from exactbayes.notation import (
 )
 
 _JOIN: dict[str, Callable[[Any, Any], Any]] = {"and": and_, "or": or_}
-MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "=", "!=": "!="}
+_MOST_COMBINED = 50
 
 
 @dataclass(frozen=True)
@@ -182,6 +183,16 @@ def _without_wholes(node: Node) -> Node:
 def is_whole(node: Node) -> bool:
     """Whether it may combine the elements of a parameter, as `max(d)` does."""
     return isinstance(node, Call) and is_statistic(node) and node.name in ("sum", "mean", "min", "max")
+
+
+def over_elements(call: Call, elements: list[Node]) -> Node:
+    """`max(d)`, and its like, written out."""
+    if len(elements) > _MOST_COMBINED:
+        raise call.refuse(f"This combines more than {_MOST_COMBINED} parameters. Work it out from sample().")
+    if call.name in ("min", "max") and len(elements) > 1:
+        return Call(call.name, tuple(elements), span=call.span)
+    total = reduce(lambda left, right: Binary("+", left, right), elements)
+    return Binary("/", total, Number(float(len(elements)))) if call.name == "mean" else total
 
 
 def extreme_in(node: Node) -> Call | None:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Hashable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.inference.events import AnyEvent, Event, as_event
 from exactbayes.inference.hypotheses import Hypotheses, set_up
@@ -59,6 +60,14 @@ class Experiment(ABC):
         """An event about a defined name as one about the parameter of which that is a monotone function, if any."""
         return event
 
+    def restated_prior(self, event: AnyEvent, prior: Law) -> Law | None:
+        """A prior on what the event is about, as one on the parameter that `restated` gives."""
+        return None
+
+    def defined_prior(self, name: str) -> Law | None:
+        """The prior of a name that is defined in terms of the parameters. None for any other name."""
+        return None
+
     def range_of(self, parameter: str) -> Region:
         """The values of the parameter that the likelihood allows."""
         return Region.everything()
@@ -84,6 +93,10 @@ class Experiment(ABC):
     def sampling(self) -> Sampling:
         """The experiment's data before they are seen, for `Design`."""
         raise Error(f"{type(self).__name__} cannot be used in a design. Write it as an eb.Model.")
+
+    def at_sizes(self, sizes: Floats) -> Experiment:
+        """The experiment of a study whose groups have these sizes, where its parameters' meaning depends on them."""
+        return self
 
     def hypotheses(
         self,

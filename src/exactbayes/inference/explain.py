@@ -13,10 +13,7 @@ def explain_test(
 ) -> Derivation:
     """There is no Bayes factor under an improper prior, and no `posterior` for a test that was not fitted."""
     sides = enumerate((hypotheses.null, hypotheses.alternative))
-    lines = [
-        f"H{j}: {side.label}" + (f", with prior {side.prior}" if side.prior and side.point is None else "")
-        for j, side in sides
-    ]
+    lines = [f"H{j}: {side.description}" for j, side in sides]
     numbers = _numbers(hypotheses, log_p0, log_bf10, by_odds=hypotheses.splits_prior or posterior is None)
     return Derivation(
         (*(posterior.steps if posterior else ()), Step("Hypotheses", "\n".join(lines)), *numbers)

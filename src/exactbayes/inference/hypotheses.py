@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -35,12 +36,15 @@ class Hypothesis:
         prior: The hypothesis's own law for `event.parameter`, which lies wholly within the event; a point
             hypothesis has a `Point`. None means the experiment's prior, cut to the event and not renormalised.
         log_mass: The log of that prior's mass on the event: 0 for an own prior, inf where it is improper.
+        marginal: For a point of a defined name, that name's prior. The prior within the hypothesis is then the
+            experiment's, given that value, and its weight is the ratio of two densities (Savage and Dickey).
     """
 
     label: str
     event: AnyEvent | None = None
     prior: Law | None = None
     log_mass: float = 0.0
+    marginal: Law | None = None
 
     @property
     def parameter(self) -> str | None:
@@ -50,6 +54,24 @@ class Hypothesis:
     def point(self) -> float | None:
         """The value that the hypothesis fixes, where the experiment's prior has no mass."""
         return self.event.region.single_point if isinstance(self.event, Event) and self.prior else None
+
+    def require_drawable(self) -> None:
+        """Refuse a point within which the parameters' law is not at hand."""
+        if self.marginal is not None:
+            raise Error(
+                f"This draws the parameters given {self.label}, which ties several of them together. Write the model "
+                f"with {self.parameter} as a parameter."
+            )
+
+    @property
+    def description(self) -> str:
+        """The label, with any prior of its own. That may be on the parameter behind the name in the label."""
+        if self.prior is None or self.point is not None:
+            return self.label
+        is_named = self.parameter is None or re.search(
+            rf"(?<!\w){re.escape(self.parameter)}(?!\w)", self.label
+        )
+        return f"{self.label}, with prior {'' if is_named else f'{self.parameter} ~ '}{self.prior}"
 
 
 @dataclass(frozen=True)
@@ -129,8 +151,11 @@ def set_up(
     has_point = any(
         each.region.single_point is not None for each in (*null_event.events, *alternative_event.events)
     )
-    if has_point and null_prior is None and alternative_prior is None:
-        null_event, alternative_event = map(experiment.restated, (null_event, alternative_event))
+    if has_point or null_prior is not None or alternative_prior is not None:
+        null_event, null_prior = _restated(experiment, "null", null_event, null_prior)
+        alternative_event, alternative_prior = _restated(
+            experiment, "alternative", alternative_event, alternative_prior
+        )
     null_is_sharp, alternative_is_sharp = (
         _is_sharp(experiment, each) for each in (null_event, alternative_event)
     )
@@ -158,6 +183,24 @@ def set_up(
     if not math.isfinite(odds):
         raise Error("The model's prior is improper or has no probability on one hypothesis. Give prior_p0=.")
     return Hypotheses(first, second, odds)
+
+
+def _restated(
+    experiment: Experiment, role: str, event: AnyEvent, prior: str | Law | None
+) -> tuple[AnyEvent, str | Law | None]:
+    """A hypothesis on a monotone function of one parameter, as one on that parameter."""
+    if (restated := experiment.restated(event)) == event or prior is None:
+        return restated, prior
+    law = experiment.restated_prior(event, _cut_to(event.events[0], role, str(event), as_law(prior)))
+    return (event, prior) if law is None else (restated, law)
+
+
+def _cut_to(event: Event, role: str, label: str, prior: Law) -> Law:
+    if prior.shape:
+        raise Error(f"{role}_prior= must be one law, not a batch.")
+    if prior.log_prob(event.region) == -math.inf:
+        raise Error(f"{role}_prior= has no probability where {label}. Give a prior within the hypothesis.")
+    return prior.truncate(event.region) if prior.log_prob(~event.region) > -math.inf else prior
 
 
 def _made_proper(experiment: Experiment, side: Hypothesis) -> Hypothesis:
@@ -205,7 +248,7 @@ def _is_sharp(experiment: Experiment, event: AnyEvent) -> bool:
     if event.parameter is None:
         raise event.expression.refuse(
             "A point hypothesis must fix one parameter: b - a = 0 and b/a = 1 would give different Bayes "
-            "factors. Write a model for each hypothesis and use eb.compare."
+            "factors. Define the one that you mean in the model, as in d = b - a, and test d = 0; or use eb.compare."
         )
     return True
 
@@ -251,17 +294,23 @@ def _hypothesis(
             f"{role}_prior= needs a hypothesis about one parameter, and {label} is not. Use eb.compare."
         )
     experiment.require_free(event.parameter)
+    if (defined := experiment.defined_prior(event.parameter)) is not None:
+        if prior is not None:
+            raise Error(
+                f"{role}_prior= needs a parameter, or a function of one that can be undone, and {event.parameter} is "
+                f"neither. Write the model with {event.parameter} as a parameter."
+            )
+        if not math.isfinite(log_density := float(defined.logpdf(point := event.region.bounds[0]))):
+            raise Error(
+                f"The prior density of {event.parameter} at {point:g} is {math.exp(log_density):g}, so {label} has no "
+                "Bayes factor. Choose a value inside its support, or write a model for each hypothesis."
+            )
+        return Hypothesis(label, event, Point(point), marginal=defined)
     allowed = experiment.range_of(event.parameter)
-    law = Point(event.region.bounds[0]) if prior is None else as_law(prior)
-    if law.shape:
-        raise Error(f"{role}_prior= must be one law, not a batch.")
-    if law.log_prob(event.region) == -math.inf:
-        raise Error(f"{role}_prior= has no probability where {label}. Give a prior within the hypothesis.")
+    law = _cut_to(event, role, label, Point(event.region.bounds[0]) if prior is None else as_law(prior))
     if law.log_prob(event.region - allowed) > -math.inf:
         raise Error(
             f"The {role} hypothesis, {label}, puts probability outside the support of {event.parameter}: "
             f"the likelihood needs {allowed.describe(event.parameter)}."
         )
-    return Hypothesis(
-        label, event, law.truncate(event.region) if law.log_prob(~event.region) > -math.inf else law
-    )
+    return Hypothesis(label, event, law)

@@ -13,13 +13,14 @@ from scipy.special import logit
 
 from exactbayes.arrays import Real
 from exactbayes.errors import Error
-from exactbayes.inference.events import MIRRORED, Event
+from exactbayes.inference.events import Event
 from exactbayes.inference.experiment import Experiment
 from exactbayes.inference.hypotheses import Hypotheses
 from exactbayes.inference.losses import ZeroOneLoss
 from exactbayes.inference.quantities import OF_THE_TEST, PREDICTIVE_POWER, Situation, leaves
 from exactbayes.laws import Region
 from exactbayes.notation import (
+    MIRRORED,
     Binary,
     Call,
     Compare,

@@ -72,6 +72,9 @@ class Sampling(ABC):
     is_quick: bool = True
     """Whether `posterior` takes microseconds for each value, or fits them one by one."""
 
+    depends_on_size: bool = False
+    """Whether each size has its own experiment, which `Experiment.at_sizes` gives."""
+
     has_costly_curves: bool = False
     """Whether simulation is far cheaper than tracing a curved boundary between two statistics."""
 

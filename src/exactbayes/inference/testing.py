@@ -17,6 +17,7 @@ from exactbayes.inference.hypotheses import IMPROPER, Hypotheses, Hypothesis, lo
 from exactbayes.inference.losses import ZeroOneLoss
 from exactbayes.inference.sensitivity import Sensitivity, vary_prior
 from exactbayes.inference.tables import Tabular, with_keys
+from exactbayes.notation import Name
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.results import DataUsed, Derivation, Method, least_exact, recorded, recorded_attribute
 
@@ -32,6 +33,14 @@ class Weight(NamedTuple):
     log: Real
     error: Real = 0.0
     method: Method = "closed form"
+
+
+def _weight(posterior: Posterior, side: Hypothesis) -> Weight:
+    if (before := side.marginal) is None or side.point is None:
+        return posterior.log_weight(side)
+    after = posterior.law_of(Name(str(side.parameter)))
+    log = after.logpdf(side.point) - before.logpdf(side.point)
+    return Weight(log, after.error + before.error, least_exact(after.method, before.method))
 
 
 class HypothesisTest(Tabular):
@@ -55,10 +64,7 @@ class HypothesisTest(Tabular):
     @classmethod
     def of(cls, posterior: Posterior, hypotheses: Hypotheses) -> Self:
         """Weigh hypotheses that are already set up."""
-        null, alternative = (
-            posterior.log_weight(hypotheses.null),
-            posterior.log_weight(hypotheses.alternative),
-        )
+        null, alternative = (_weight(posterior, side) for side in (hypotheses.null, hypotheses.alternative))
         return cls(hypotheses, null, alternative, posterior)
 
     @staticmethod

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from exactbayes import notation
+from exactbayes.arrays import Floats
 from exactbayes.errors import Error, suggest
-from exactbayes.inference import AnyEvent, Experiment, Posterior, Sampling, prior_constants
+from exactbayes.inference import AnyEvent, Event, Experiment, Posterior, Sampling, prior_constants
 from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra import as_law
 from exactbayes.models.binding import Data, bind, inputs_of, rebind, statistics_of
@@ -18,9 +21,9 @@ from exactbayes.models.conjugate import closed_form
 from exactbayes.models.graph import Graph, compile_model
 from exactbayes.models.graph.compiler import planned, remeasured
 from exactbayes.models.parameters import prior_mass, structure
-from exactbayes.models.parameters.ranges import allowed_region, definitions_of
+from exactbayes.models.parameters.ranges import allowed_region, definitions_of, undone
 from exactbayes.models.posterior import ModelPosteriorBatch
-from exactbayes.notation import Node, Number
+from exactbayes.notation import Name, Node, Number
 from exactbayes.results import Derivation, Result, recorded
 
 _METHODS = (None, "closed form", "quadrature")
@@ -35,6 +38,9 @@ class Model(Experiment, Result):
         text: Statements in the notation, split by `;` or new lines.
         constants: Values for free names: numbers, lists of numbers, or laws. The other free names are covariates.
     """
+
+    levels: Mapping[str, Sequence[str]] = MappingProxyType({})
+    """The groups of each index, once data have named them."""
 
     @recorded
     def __init__(self, text: str, /, **constants: Any) -> None:
@@ -93,6 +99,13 @@ class Model(Experiment, Result):
     def unmeasured(self) -> Model:
         """The model that takes statistics such as mean(x) from the rows that it is fitted to."""
         return Model.of(remeasured(self.graph, {})) if self.graph.measured else self
+
+    def among(self, levels: Mapping[str, Sequence[str]]) -> Model:
+        """The same model, whose hypotheses may be about all of these groups, as `d[x] = max(d)` is."""
+        model = copy(self)
+        model.levels = levels
+        vars(model).pop("_hypotheses", None)
+        return model
 
     def posterior_of(self, data: Data, force_quadrature: bool = False) -> Posterior:
         """`fit` for data that are already bound."""
@@ -277,10 +290,20 @@ class Model(Experiment, Result):
         return used.isdisjoint(self.graph.parameters) and not used.isdisjoint(self.graph.observed)
 
     def restated(self, event: AnyEvent) -> AnyEvent:
-        if event.parameter not in self.graph.definitions:
+        if not isinstance(event, Event) or event.parameter in self.parameters:
             return event
         restated = definitions_of(self.graph).restated(event)
-        return restated if restated.parameter and restated.events[0].region.intervals else event
+        return (
+            restated
+            if restated.parameter in self.parameters and restated.events[0].region.intervals
+            else event
+        )
+
+    def restated_prior(self, event: AnyEvent, prior: Law) -> Law | None:
+        return undone(self.graph, self.of_parameters(event.events[0].expression), prior)
+
+    def defined_prior(self, name: str) -> Law | None:
+        return prior_mass.prior_law(self, Name(name)) if name in self.graph.definitions else None
 
     def prior_within(self, parameter: str, region: Region) -> Law | None:
         return prior_mass.prior_within(self.graph, parameter, region)
@@ -297,13 +320,9 @@ class Model(Experiment, Result):
         return allowed_region(self.graph, structure.parameter_named(self.graph, parameter))
 
     def require_free(self, parameter: str) -> None:
-        own = self.graph.parameters.get(parameter)
         if parameter in self.graph.definitions:
-            raise Error(
-                f"{parameter} = {self.graph.definitions[parameter]} is a defined name. A hypothesis can fix it only "
-                "if it is monotone in one parameter and can take that value, and a hypothesis's own prior must be on "
-                "that parameter. Else write a model for each hypothesis and use eb.compare."
-            )
+            return
+        own = self.graph.parameters.get(parameter)
         if own is None and "[" not in parameter:
             structure.parameter_named(self.graph, parameter)
         # Group parameters belong to the likelihood, so their mean or spread may be fixed.
@@ -328,6 +347,18 @@ class Model(Experiment, Result):
         from exactbayes.models.sampling import sampling_of
 
         return sampling_of(self)
+
+    def at_sizes(self, sizes: Floats) -> Model:
+        graph = self.graph
+        if not graph.column_statistics:
+            return self
+        counts = dict(zip(graph.observed.values(), sizes.astype(int), strict=True))
+        rows = {
+            name: np.resize(values, max((n for each, n in counts.items() if name in each.columns), default=1))
+            for name, values in graph.columns.items()
+        }
+        found = planned(graph, rows)
+        return self if found is graph else Model.of(found)
 
     def to_dict(self) -> dict[str, Any]:
         """The model's text and what the compiler found in it, as JSON data."""

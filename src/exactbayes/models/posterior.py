@@ -64,13 +64,14 @@ class ModelPosterior(_Refitting):
     """The posterior of a `Model`.
 
     Attributes:
-        model: The model, which is also its `experiment`.
+        model: The model. Its `experiment` is that, with the groups that the data name.
         bound: The data, as the likelihood uses them.
         forced: Whether quadrature was asked for.
     """
 
     def __init__(self, model: Model, data: Data, forced: bool = False) -> None:
-        self.experiment = self.model = model
+        self.model = model
+        self.experiment = model.among(data.levels) if model.graph.indexes and not data.shape else model
         self.graph, self.bound, self.forced = model.graph, data, forced
         self.data, self.keys = data.used, data.keys
 

@@ -213,6 +213,7 @@ def chances_under(evaluator: Evaluator, side: Hypothesis, given: Truths) -> Chan
     """The chances when the truth is drawn from within one hypothesis: from `given`, or else from its prior."""
     experiment, event = evaluator.study.plan.experiment, side.event
     assert event is not None
+    side.require_drawable()
     truths, definitions = dict(given), evaluator.study.sampling.definitions
     if side.parameter and side.prior and (side.parameter not in given or side.point is not None):
         truths[side.parameter] = side.prior

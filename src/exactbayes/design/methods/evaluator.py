@@ -38,6 +38,10 @@ class Evaluator(Calculation):
         self.study, self.settings = study, settings
 
     def chances(self, truths: Truths) -> Chances:
+        if self.study.is_mixed:
+            studies = (replace(self.study, schedule=each) for each in self.study.schedule.studies())
+            parts = [Evaluator(study, self.settings).chances(truths) for study in studies]
+            return combined(np.concatenate([each.values for each in parts], axis=1), parts)
         found = self._chances(truths)
         if self.study.forecast and (noise := self.study.forecast.noise):
             # Boundaries that came from simulation move the chances by about as much as their own error.
@@ -58,7 +62,7 @@ class Evaluator(Calculation):
     @cached_property
     def has_laws(self) -> bool:
         """Whether the rules have boundaries on one or two statistics whose laws are known."""
-        if not 0 < len(self.study.statistics) <= 2:
+        if self.study.is_mixed or not 0 < len(self.study.statistics) <= 2:
             return False
         try:
             return bool(self.study.grids)
@@ -224,6 +228,7 @@ class Forecast:
             yield 1.0, situation.posterior
             return
         side, test = points[0], situation.test
+        side.require_drawable()
         at_point, elsewhere = (test.p0, test.p1) if side is sides[0] else (test.p1, test.p0)
         name, point = str(side.parameter), float(side.point or 0.0)
         yield (

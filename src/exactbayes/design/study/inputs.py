@@ -171,7 +171,7 @@ def scenario_of(sampling: Sampling, at: Any, every: bool = True) -> Scenario:
         name: value if isinstance(value, Law) else np.broadcast_to(value, shape).ravel()
         for name, value in given.items()
     }
-    if not any(isinstance(value, Law) for value in truths.values()):
+    if not (sampling.depends_on_size or any(isinstance(value, Law) for value in truths.values())):
         truths = sampling.definitions.solved(truths)
     _require_whole(sampling, truths)
     return Scenario({name: plain(value) for name, value in given.items()}, truths, shape)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from exactbayes.arrays import Flags, Indices
+from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.design.boundary.partition import ACCEPT, REJECT
 from exactbayes.errors import Error
 from exactbayes.inference import (
@@ -137,6 +137,12 @@ class Plan:
                 'such a rule and cannot use it. Give looks= and a rule for each, as in reject=[None, "p0 < 0.05"].'
             )
         return verdicts
+
+    def at_sizes(self, sizes: Floats) -> "Plan":
+        if (experiment := self.experiment.at_sizes(sizes)) is self.experiment:
+            return self
+        hypotheses = self.hypotheses and experiment.hypotheses(*self.hypotheses.request)
+        return replace(self, experiment=experiment, hypotheses=hypotheses)
 
     def with_rules(self, reject: Rules, accept: Rules = None) -> "Plan":
         return replace(self, reject=reject, accept=accept)

@@ -82,6 +82,16 @@ class Study:
     forecast: Forecasting | None = None
 
     def __post_init__(self) -> None:
+        self.is_mixed = False
+        """Whether the rows are separate studies that each have an experiment of their own."""
+        if self.plan.sampling.depends_on_size:
+            self.plan = self.plan.at_sizes(self.schedule.sizes[:, -1])
+            self.is_mixed = any(self.plan.at_sizes(each) is not self.plan for each in self.schedule.sizes.T)
+        if self.is_mixed and self.schedule.sequential:
+            raise Error(
+                "A statistic of covariates in the model, such as sd(x), changes from look to look, and the meaning "
+                "of the parameters with it. Write its number in the model."
+            )
         self.sampling: Sampling = self.plan.sampling
         self.statistics, self.ranges = self.sampling.statistics, self.sampling.ranges
         self.sizes = self.schedule.sizes

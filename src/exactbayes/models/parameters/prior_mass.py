@@ -5,18 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from exactbayes import notation
+from exactbayes.data import find_label
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event
+from exactbayes.inference.events import against_rivals, is_whole, over_elements
 from exactbayes.laws import Law, Region
 from exactbayes.models.graph import Graph
 from exactbayes.models.graph.order import known_log_chance
 from exactbayes.models.graph.priors import law_between
-from exactbayes.notation import Index, Node
+from exactbayes.notation import Call, Copies, Index, Name, Node, Number
 
 if TYPE_CHECKING:
     from exactbayes.models.model import Model
@@ -87,6 +90,8 @@ def prior_within(graph: Graph, name: str, region: Region) -> Law | None:
 
 def log_prior_mass(model: Model, event: AnyEvent) -> float:
     graph = model.graph
+    if model.levels:
+        event = _rivals(event.map(lambda node: _over_groups(model, model.of_parameters(node))))
     nodes = [model.of_parameters(each.expression) for each in event.events]
     names = _parameters_in(graph, nodes)
     if improper_among(graph, names):
@@ -96,6 +101,30 @@ def log_prior_mass(model: Model, event: AnyEvent) -> float:
     _require_distinct_groups(graph, nodes)
     event = event.map(lambda node: _as_new_groups(graph, model.of_parameters(node)))
     return float(model.prior(names).log_prob_of(event))
+
+
+def _over_groups(model: Model, node: Node) -> Node:
+    """`max(d)` as that of the groups in the data, and its like. Each group gets one spelling."""
+    graph, levels = model.graph, model.levels
+    if isinstance(node, Index) and (index := graph.parameters[node.name].index or "") in levels:
+        return Index(
+            node.name, Name(levels[index][find_label(node.label, levels[index], index)]), span=node.span
+        )
+    if isinstance(node, Call) and is_whole(node):
+        (whole,) = node.arguments
+        if isinstance(whole, Name) and (index := graph.parameters[whole.id].index or "") in levels:
+            return over_elements(node, [Index(whole.id, Name(label)) for label in levels[index]])
+        if members := graph.by_group(whole, levels):
+            return over_elements(node, members)
+    return node.map(partial(_over_groups, model))
+
+
+def _rivals(event: AnyEvent) -> AnyEvent:
+    return (
+        against_rivals(event)
+        if isinstance(event, Event)
+        else replace(event, parts=tuple(map(_rivals, event.parts)))
+    )
 
 
 def _parameters_in(graph: Graph, nodes: list[Node]) -> set[str]:
@@ -127,7 +156,11 @@ def _as_new_groups(graph: Graph, node: Node) -> Node:
     """Before any data, a group's parameter is a fresh draw from its statement."""
     if isinstance(node, Index) and _is_member(graph, node):
         return _as_new_groups(graph, graph.parameters[node.name].node)
-    return node.map(lambda child: _as_new_groups(graph, child))
+    drawn = node.map(lambda child: _as_new_groups(graph, child))
+    match drawn:
+        case Call("min" | "max", (first, *others)) if notation.has_draw(first) and set(others) == {first}:
+            return Copies(drawn.name, first, Number(1 + len(others)), span=node.span)
+    return drawn
 
 
 def _has_room(graph: Graph, event: AnyEvent) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 from exactbayes import notation
@@ -15,7 +15,8 @@ from exactbayes.models.graph import Graph, Parameter, Variable
 from exactbayes.models.graph.priors import demand_on
 from exactbayes.models.graph.representation import represent
 from exactbayes.models.parameters.structure import children_of
-from exactbayes.models.symbolic import Expr, Quantity, where_met
+from exactbayes.models.symbolic import Expr, Quantity, peel, span_of, to_node, to_sympy, where_met
+from exactbayes.notation import Node
 
 
 @lru_cache(maxsize=64)
@@ -59,6 +60,27 @@ def definitions_of(graph: Graph) -> Definitions:
     """The defined names, over the parameters that are one number."""
     scalars = (each for each in graph.parameters.values() if not (each.index or each.is_vector))
     return Definitions(graph.definitions, {each.name: allowed_region(graph, each) for each in scalars})
+
+
+def undone(graph: Graph, node: Node, law: Law) -> Law | None:
+    """The law of the one parameter of a monotone expression that has this law, if each step can be undone."""
+    (name,) = notation.free_names(node)
+    parameter = Quantity(name, allowed_region(graph, graph.parameters[name]).bounds)
+    values = Region.interval(*span_of(expression := to_sympy(node, {name: parameter})), (True, True))
+    if law.log_prob(~values) > -math.inf:
+        raise Error(
+            f"This prior puts probability outside the support, which is {values.describe(str(node))}."
+        )
+    layers, core = peel(expression, [parameter])
+    value = reduce(lambda value, layer: layer.undo(value), layers, Quantity("value", values.bounds))
+    # What is left may be a ratio of linear functions, as odds are.
+    top, bottom = core.as_numer_denom()
+    equation = top - value * bottom
+    if not all(layer.direction for layer in layers) or not all(
+        each.diff(parameter).is_number for each in (top, bottom)
+    ):
+        return None
+    return law_of(to_node(-equation.subs(parameter, 0) / equation.diff(parameter)), {"value": law})
 
 
 def solved_truths(graph: Graph, at: Mapping[str, Any], rng: Any = None) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from exactbayes.errors import Error, suggest
 from exactbayes.laws import Law, inputs
 from exactbayes.laws.algebra import as_law, draw
 from exactbayes.models.graph import Graph, Parameter, Variable
-from exactbayes.models.graph.compiler import planned, remeasured
+from exactbayes.models.graph.compiler import planned
 from exactbayes.models.parameters.prior_mass import ancestors
 from exactbayes.models.parameters.ranges import solved_truths
 from exactbayes.models.symbolic import evaluate
@@ -47,7 +47,7 @@ def simulate(
     rows = {name: np.resize(values, n) for name, values in rows.items()}
     found: dict[str, Any] = {**given, **rows}
     found |= {name: np.resize(given[name], n) for name in rows if name in graph.codings}
-    graph = planned(remeasured(graph, {}), rows) if graph.column_statistics else graph
+    graph = planned(graph, rows)
     at = solved_truths(graph, at, rng)
     _require_known(at, tuple(graph.parameters))
     at = {**at, **_in_order(graph, at, rng)}

@@ -26,4 +26,8 @@ def sampling_of(model: "Model") -> Sampling:
         )
     graph.require_measured()
     summed = all(each.likelihood().is_summarised and not each.groupings for each in graph.observed.values())
-    return LineSampling.of(SummedSampling.of(model)) if summed else RowSampling(model)
+    sampling = LineSampling.of(SummedSampling.of(model)) if summed else RowSampling(model)
+    for values in graph.columns.values() if sampling.depends_on_size else ():
+        # Until a covariate has varied, it has no spread to divide by.
+        sampling.smallest_size = max(sampling.smallest_size, 1 + int((values != values[0]).argmax()))
+    return sampling

@@ -32,7 +32,7 @@ class ModelSampling(Sampling):
     def __init__(self, model: "Model") -> None:
         self.model, self.graph = model, model.graph
         self.groups = tuple(self.graph.observed)
-        self.ranges = self._ranges()
+        self.ranges, self.depends_on_size = self._ranges(), bool(self.graph.column_statistics)
         self.definitions = Definitions(self.graph.definitions, self.ranges)
         draws = (
             node

@@ -27,7 +27,7 @@ from exactbayes.display.views.inference.posteriors import (
     setup_of,
 )
 from exactbayes.errors import Error
-from exactbayes.inference import Decision, Discoveries, Event, Hypothesis, HypothesisTest
+from exactbayes.inference import Decision, Discoveries, Event, HypothesisTest
 from exactbayes.laws import Law
 from exactbayes.results import Derivation, Result
 
@@ -44,17 +44,13 @@ def bayes_factor_words(test: HypothesisTest) -> str:
     return f"{name} = {from_log(abs(test.log_bf10))}, {evidence_words(test.log_bf10)}"
 
 
-def _described(side: Hypothesis) -> str:
-    return f"{side.label}, with prior {side.prior}" if side.prior and side.point is None else side.label
-
-
 @shows(HypothesisTest)
 class TestView(View[HypothesisTest]):
     error_of = "the Bayes factor"
 
     def sheet(self) -> Sheet:
         test = self.result
-        sides = [("H0", _described(test.hypotheses.null)), ("H1", _described(test.hypotheses.alternative))]
+        sides = [("H0", test.hypotheses.null.description), ("H1", test.hypotheses.alternative.description)]
         pair = f"H0: {test.null} against H1: {test.alternative}" if test.fitted else "H0 against H1"
         question = f"How do the data weigh {pair}?"
         sheet = Sheet(
