@@ -299,11 +299,15 @@ class QuadratureLaw(JointLaw):
             grid = grid.finer
         yield self._careful_table
 
+    @property
+    @quiet
+    def is_costly(self) -> bool:
+        """In three variables, a careful table of a function takes as long as dozens of events, or about a minute."""
+        return len(self.joint.integrand.axes) > 2 and self.axis is None and self._grid is None
+
     @quiet
     def log_prob(self, region: Region) -> Numbers:
-        """In three variables, a careful table of a function costs as much as dozens of events."""
-        is_costly = len(self.joint.integrand.axes) > 2 and self.axis is None and not self.has_atoms
-        if is_costly and self._grid is None and region.single_point is None:
+        if not self.has_atoms and region.single_point is None and self.is_costly:
             return np.float64(self._log_prob_of(region.margin)[0])
         return super().log_prob(region)
 

@@ -226,7 +226,10 @@ def beside_inner_spread(integrand: Integrand, mode: Modes) -> Decentred | None:
         partial(conditional.log_marginal, rest.free_density(point)),
         np.array(rest.reach)[:, parents],
     )
-    frame = np.diag(deviations[parents])
+    logs, frame = marginal(z[:, parents]), np.diag(deviations[parents])
+    # A Hessian that is a difference of rough sums may be nearly singular, and then promises a spike.
+    if logs.max() > logs[_KNOTS.size // 2] + point.size:
+        return None
     modes = find_modes(marginal, point[None, parents], low, high, climbers=1, explore=False, frame=frame)
     if not len(modes.centres):
         return None

@@ -70,10 +70,13 @@ class Rays:
         """Along the axes, the widest direction, and the diagonals on which a few scales grow or shrink together."""
         centre, frame = target.modes.centres[0], target.modes.frames[0]
         vectors, lengths, _ = np.linalg.svd(frame)
-        directions = np.vstack(
-            [np.eye(centre.size), np.where(np.abs(vectors[:, 0]) > 1e-9, vectors[:, 0], 0)]
+        is_bounded = np.isfinite(target.low)
+        # Along a ridge, scales move as simple powers of each other. A slighter slope only wanders.
+        is_slope = np.abs(vectors[:, 0]) > np.where(
+            is_bounded, 0.1 * np.abs(vectors[:, 0] * is_bounded).max(), 1e-9
         )
-        directions, is_bounded = np.vstack([directions, -directions]), np.isfinite(target.low)
+        directions = np.vstack([np.eye(centre.size), vectors[:, 0] * is_slope])
+        directions = np.vstack([directions, -directions])
         if 1 < is_bounded.sum() <= _MOST_WITH_DIAGONALS:
             signs = np.array(list(product(*([-1, 0, 1] if each else [0] for each in is_bounded))))
             directions = np.vstack([directions, signs[np.abs(signs).sum(axis=1) > 1]])

@@ -1,5 +1,6 @@
 """Importance sampling on Sobol points, for more variables than a product rule can take."""
 
+from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -178,7 +179,7 @@ class SampledJoint(Joint):
 
         def settled(first: Rule, heaviest: float = np.inf) -> tuple[float, float, float, float]:
             # A function that has a control is cheap, and a dense rule spares it the integrand.
-            for rule in (each.dense if like else each for each in first.refinements()):
+            for rule in _with_dense(first) if like else first.refinements():
                 values = self._defined(on_rule(rule), rule)
                 mean, error = rule.controlled_mean(values, like(rule) if like else rule.likeness(values))
                 # A long tail inflates the spread, and would excuse an error that is large beside the mean itself.
@@ -277,6 +278,13 @@ class SampledJoint(Joint):
     def _draws(self, size: int, rng: np.random.Generator) -> Floats:
         u = independent_draws(self.sampler, self.sampler.proposal, size, rng)
         return self.sampler.through(np.asarray, u)
+
+
+def _with_dense(first: Rule) -> Iterator[Rule]:
+    for rule in first.refinements():
+        yield rule
+        if rule.denser:
+            yield rule.dense
 
 
 @dataclass(frozen=True, eq=False)

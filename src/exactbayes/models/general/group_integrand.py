@@ -20,7 +20,7 @@ from exactbayes.models.general.predictors import RowFunction
 from exactbayes.models.general.problem import Unknown
 from exactbayes.models.general.terms import Rows, Term, picked, size_of
 from exactbayes.models.symbolic import Expr, Values, function_of, names_in
-from exactbayes.models.symbolic.calculus import derivatives, linear_in
+from exactbayes.models.symbolic.calculus import derivatives, hoisted, linear_in
 
 _CELLS_AT_ONCE = 1 << 15
 # Tails heavier than a bell's keep the ratio of a log-concave integrand to it bounded.
@@ -76,6 +76,7 @@ class GroupTerm:
 
         self.function, self.names, self.codes = RowFunction(term, frozenset(names)), names, codes
         self.is_concave = term.is_concave(frozenset(names))
+        self.body, self.hoisted = hoisted(self.function.body, frozenset(names))
         self.is_one_each = np.array_equal(codes, np.arange(size))
         self.weights = self.function.weights[:, None]
         self.adding = None
@@ -83,6 +84,10 @@ class GroupTerm:
             self.adding = sparse.csc_array(
                 (self.function.weights, codes, np.arange(codes.size + 1)), (size, codes.size)
             ).tocsr()
+
+    def bound(self, values: Values, count: int, chunk: int) -> Iterator[dict[str, Any]]:
+        for _, at in self.function.bound(values, count, chunk):
+            yield at | {name: function_of(each)(at) for name, each in self.hoisted.items()}
 
     def beside(self, at: Values, effects: Floats) -> dict[str, Any]:
         by_row = effects if self.is_one_each else effects.take(self.codes, axis=-2)
@@ -135,10 +140,10 @@ class Groups:
     ) -> Iterator[tuple[slice, list["Part"]]]:
         """For a few points at a time, each of these parts of the prior times the likelihood."""
         count, step = size_of(values), max(1, cells // self.cells)
-        bound = [each.function.bound(values, count, step) for each in self.likelihood]
+        bound = [each.bound(values, count, step) for each in self.likelihood]
         used = {name: values[name] for prior in priors for name in prior.names if name in values}
         for start in range(0, count, step):
-            points, rows = slice(start, start + step), [next(each)[1] for each in bound]
+            points, rows = slice(start, start + step), [next(each) for each in bound]
             at, shape = (
                 self.prior_rows.down(picked(used, points)),
                 (len(self.chosen), min(step, count - start)),
@@ -197,7 +202,7 @@ class Part:
         for start in range(0, len(logs), step):
             effects, total = self.effects(e[:, start : start + step]), logs[start : start + step]
             for term, at in zip(self.groups.likelihood, self.rows, strict=True):
-                total += term.by_group(term.function(term.beside(at, effects)), total.shape)
+                total += term.by_group(function_of(term.body)(term.beside(at, effects)), total.shape)
         return np.asarray(logs)
 
     def _in_effects(self, e: Floats) -> tuple[Floats, Floats]:
@@ -205,7 +210,7 @@ class Part:
         effects, size = self.effects(e), len(e)
         gradient, curvature = np.zeros(e.shape), np.zeros((size, *e.shape))
         for term, at in zip(self.groups.likelihood, self.rows, strict=True):
-            function = derivatives(term.function.body, term.names)
+            function = derivatives(term.body, term.names)
             assert function is not None
             first, second = function(term.beside(at, effects))
             if not term.is_concave:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from exactbayes.data import listing
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Event, Hypothesis, Weight
-from exactbayes.inference.events import against_rivals, extreme_in, is_whole, one_by_one
+from exactbayes.inference.events import against_rivals, extreme_in, is_whole, one_by_one, over_elements
 from exactbayes.laws import Dirichlet, Law, Mapped, Stack, inputs
 from exactbayes.laws.algebra import law_of
 from exactbayes.models.binding import Data, ImpossibleData, rebind
@@ -23,7 +23,7 @@ from exactbayes.models.general.solver import DEPTH, Solver
 from exactbayes.models.general.wide_discrete import WalkedLaw
 from exactbayes.models.graph import Graph
 from exactbayes.models.posterior import ModelPosterior
-from exactbayes.notation import Binary, Call, Index, Name, Node, Number, is_arithmetic, names
+from exactbayes.notation import Call, Index, Name, Node, Number, is_arithmetic, names
 from exactbayes.numerics.logs import quiet
 from exactbayes.progress import with_progress
 from exactbayes.results import Method, Step, least_exact
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 MOST_SHOWN = 12
 """A summary lists each group's parameter if there are no more groups than this."""
 _WORST_ERROR = 1e-3
-_MOST_COMBINED = 50
 _DEEPEST = 780.0
 
 
@@ -171,9 +170,9 @@ class GeneralPosterior(ModelPosterior):
         if isinstance(node, Call) and is_whole(node):
             (whole,) = node.arguments
             if isinstance(whole, Name) and whole.id in self.problem.unknowns:
-                return _over_elements(node, [Name(name) for name in self.problem.unknowns[whole.id].elements])
+                return over_elements(node, [Name(name) for name in self.problem.unknowns[whole.id].elements])
             if members := self.graph.by_group(whole, self.bound.levels):
-                return _over_elements(node, list(map(self._flattened, members)))
+                return over_elements(node, list(map(self._flattened, members)))
         return node.map(self._flattened)
 
     def _element(self, node: Index) -> str:
@@ -261,12 +260,3 @@ def _written(name: str, label: str) -> str:
     return str(
         Index(name, Number(float(label)) if label.isdecimal() and str(int(label)) == label else Name(label))
     )
-
-
-def _over_elements(call: Call, elements: list[Node]) -> Node:
-    if len(elements) > _MOST_COMBINED:
-        raise call.refuse(f"This combines more than {_MOST_COMBINED} parameters. Work it out from sample().")
-    if call.name in ("min", "max") and len(elements) > 1:
-        return Call(call.name, tuple(elements), span=call.span)
-    total = reduce(lambda left, right: Binary("+", left, right), elements)
-    return Binary("/", total, Number(float(len(elements)))) if call.name == "mean" else total

@@ -14,7 +14,7 @@ from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Weight
 from exactbayes.laws import Law, Mixture, Point, Region, Table
 from exactbayes.laws.algebra import law_of, tags
-from exactbayes.laws.joint import SampledLaw
+from exactbayes.laws.joint import QuadratureLaw, SampledLaw
 from exactbayes.laws.mixed import Mixed
 from exactbayes.laws.smoothing import alone, mixture_over
 from exactbayes.laws.work import TooHard
@@ -210,6 +210,8 @@ class Solution:
             has_spike = bindings[name].has_atoms and isinstance(part, Cases)
             if self._is_random(node) and (has_spike or bindings[name].method == "quasi-Monte Carlo"):
                 return None
+            if isinstance(bindings[name], SampledLaw) and not isinstance(core, Name):
+                return None
             node = replaced(node, core, Name(name))
         try:
             return law_of(node, bindings)
@@ -243,7 +245,12 @@ class Solution:
         lifted = Lifted(blocks, [node], self.constants, scores)
         if self._is_random(node):
             return mixture_over(lifted.space, partial(lifted.law, node))
-        return lifted.space.law_of(partial(lifted.value, node), any(map(_divides, walk(node))))
+        may_have_pole = any(map(_divides, walk(node)))
+        law = lifted.space.law_of(partial(lifted.value, node), may_have_pole)
+        is_large = sum(len(block.elements) for block in blocks) > MOST_FOR_QUADRATURE
+        if is_large and isinstance(law, QuadratureLaw) and law.is_costly:
+            return lifted.space.extended(0, None).law_of(partial(lifted.value, node), may_have_pole)
+        return law
 
     def law_of_function(self, function: Callable[[Floats], Floats], elements: Sequence[str]) -> Law:
         """The law of a function with no pole, which takes a row of these elements' values for each point."""

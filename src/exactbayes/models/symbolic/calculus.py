@@ -25,6 +25,7 @@ from exactbayes.models.symbolic.symbols import (
     Softplus,
     names_in,
     sign_of,
+    span_of,
 )
 
 # The symbols that are made here start with a back-quote, which no column's name can hold.
@@ -97,6 +98,17 @@ def with_predictors(
         return sp.Add(symbols[key], *(rewritten(each) for each, part in parts.items() if not part))
 
     return rewritten(log), predictors
+
+
+@lru_cache(maxsize=1024)
+def hoisted(log: Expr, names: frozenset[str]) -> tuple[Expr, dict[str, Expr]]:
+    """With a symbol for each power, or log gamma, that does not move with these symbols; and those by name."""
+    fixed = (
+        each for each in log.atoms(sp.Pow, sp.loggamma) if each.free_symbols and not names_in(each) & names
+    )
+    symbols = {each: Quantity(f"`fixed {k}", span_of(each)) for k, each in enumerate(sp.ordered(fixed))}
+    log = log.xreplace(symbols)
+    return log, {symbol.name: each for each, symbol in symbols.items() if symbol.name in names_in(log)}
 
 
 def _rebuilt(expression: Expr, arguments: Sequence[Expr]) -> Expr:
