@@ -78,7 +78,7 @@ class Sampler:
             z, logs, normals = map(_by_run, (before.points, known, before.normals), (z, logs, normals))
         rule = rule_of(z, logs, normals, self.rule)
         is_even = len(logs) * (rule.weights @ rule.weights) < 1 + _EVEN_ENOUGH and rule.weights.min() > 0
-        is_worth = self.is_costly and is_even and _DENSER * z.size <= _MOST_DENSE_COORDINATES
+        is_worth = self.is_costly and is_even and _DENSER * len(z) * max(size, 8) <= _MOST_DENSE_COORDINATES
         return replace(rule, denser=partial(self._dense, rule)) if is_worth else rule
 
     @quiet
