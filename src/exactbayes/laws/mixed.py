@@ -170,8 +170,8 @@ class Mixed(Law):
         points, (low, high) = np.ravel(x).astype(float), self._ends
         logs, wanted = np.empty(len(points)), np.arange(len(points))
         if self.is_discrete and np.isfinite(high):
-            # What is within rounding of the last atom means that atom.
-            high = high - ROUNDING * abs(high)
+            # What is within rounding of the last atom means that atom, also where a shift has moved that near 0.
+            high = high - ROUNDING * (abs(high) + min(10 * (high - low), 1e3))
         log_unit = np.log(self.bulk[1]) if curve is density else 0.0
         for rule in self.rule.refinements():
             logs[wanted], doubt = self.averages(curve, points[wanted], rule)
