@@ -15,7 +15,7 @@ class Family:
     Attributes:
         parameter: The one that the law has beside `eta`.
         ratio: What the exponential of a coefficient is called, where that is the custom.
-        from_start: The law of the time that is left at `start`, for a time that has a memory.
+        from_start: The law of the time that is left at `start`, which is in `unit`s, for a time that has a memory.
     """
 
     title: str
@@ -62,12 +62,12 @@ FAMILIES = {
     "exponential": Family("exponential", "Exp(rate=exp({eta}))", "", ("event", "breaks"), "", "hazard ratio"),
     "weibull": Family(
         "Weibull",
-        "{time}Exp(rate=exp({eta}))^(1/{shape})",
+        "Exp(rate=exp({eta}))^(1/{shape})",
         "",
         ("event", "breaks"),
         "shape",
         "hazard ratio",
-        "{time}((|{start}|^{shape} + Exp(rate=exp({eta})))^(1/{shape}) - |{start}|)",
+        "|{unit}|*((|{start}|^{shape} + Exp(rate=exp({eta})))^(1/{shape}) - |{start}|)",
     ),
 }
 _LINKS: dict[str, dict[str, Any]] = {
@@ -96,7 +96,7 @@ def family_named(given: str, options: Mapping[str, Any]) -> tuple[str, Family]:
         if not takers:
             own = listing([*FAMILIES[name].options, "weights"])
             raise Error(f"There is no option {option}=. The {name} family takes {own}.")
-        raise Error(f"{option}= is for the family {takers}, and this one is {name}. Give family= too.")
+        raise Error(f"{option}= is for the family {takers}, and this one is {name}.")
     if (link := str(options.get("link", "logit"))) not in _LINKS:
         raise Error(f"There is no link {link}.{suggest(link, _LINKS)} There are: {', '.join(_LINKS)}.")
     return name, replace(FAMILIES[name], **_LINKS[link])

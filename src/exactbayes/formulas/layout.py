@@ -39,7 +39,7 @@ class Group(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """Complete rows, each as often as its weight says. The response is among the numbers, under its label."""
+    """Complete rows that say something, each as often as its weight says. The response is among the numbers."""
 
     columns: Columns
     used: tuple[DataUsed, ...]
@@ -118,16 +118,24 @@ class Layout:
         )
         y = columns.factors.pop(self.response).codes if labels else columns.value(Part(response.node))
         columns.numbers[self.response] = np.asarray(y, dtype=float)
+        # No events in no trials, exposure or time say nothing.
+        is_empty = (y == 0) & np.any(
+            [self.option(columns, each) == 0 for each in ("trials", "exposure", "event")], axis=0
+        )
+        weights = np.where(is_empty, 0, self.option(columns, "weights"))
         for label, values, holds, need in self._demands(columns):
-            for row in np.flatnonzero(~holds)[:1]:
+            for row in np.flatnonzero(~holds & (weights != 0))[:1]:
                 raise Error(
                     f"In {table.name}, data row {places[row] + 1}: {label} is {values[row]:g}, but {need}."
                 )
-        if "weights" in self.given:
-            weights = columns.numbers[self.given["weights"]]
-            if not 0 < weights.sum() <= MOST_COUNTED_ROWS:
+        if not weights.any():
+            raise Error(
+                f"There is nothing to fit: no row of {table.name} has weight, trials, exposure or time."
+            )
+        if np.any(weights != 1):
+            if weights.sum() > max(MOST_COUNTED_ROWS, len(weights)):
                 raise Error(
-                    f"The weights count {weights.sum():,.0f} rows; there must be 1 to {MOST_COUNTED_ROWS:,}."
+                    f"The weights count {weights.sum():,.0f} rows; the limit is {MOST_COUNTED_ROWS:,}."
                 )
             columns = columns.take(np.repeat(np.arange(len(weights)), weights.astype(int)))
         censored = int(np.sum(self.option(columns, "event") == 0))
@@ -167,7 +175,7 @@ class Layout:
             need = (
                 "a whole number from 0 to the trials"
                 if "trials" in self.options
-                else "0 or 1, or else trials="
+                else "0 or 1, or else trials= or levels="
             )
             demands.append((self.response, y, is_within, f"{needs} {need}"))
         elif "exposure" in self.family.options:
@@ -178,7 +186,7 @@ class Layout:
 
     def _outcomes(self, table: Table) -> tuple[str, ...]:
         column, given = self.formula.response.column, self.options.get("levels")
-        is_text = column is not None and bool(text_columns(table, [column]))
+        is_text = column is not None and given is None and bool(text_columns(table, [column]))
         if "levels" not in self.family.options and is_text and not table.is_categorical(self.response):
             raise Error(f"The response {column} holds words. Give family='binomial' or family='ordinal'.")
         if not (self.kind == "ordinal" or given is not None or (self.kind == "binomial" and is_text)):

@@ -39,10 +39,9 @@ class Means:
         self._predictor = partial(self.writer.predictor, self._spelt, has_groups=not typical)
         if not self.layout.is_survival and (time, until) != (None, None):
             raise Error(f"This is for survival times, and the family is {self.layout.kind}.")
-        if None not in (time, until) or not all(
-            each is None or (is_real(each) and 0 < each < np.inf) for each in (time, until)
-        ):
-            raise Error("Give one positive time: the one to survive past, or the one to count until.")
+        ends = [each for each in (time, until) if each is not None]
+        if len(ends) > 1 or not all(is_real(each) and 0 <= each < np.inf for each in ends) or until == 0:
+            raise Error("Give either times to survive past, from 0 on, or positive times to count until.")
         self._parts: dict[Part, str] = {}
         self.is_chance = time is not None or self.layout.kind == "binomial"
         self.node = (
@@ -69,17 +68,18 @@ class Means:
 
     def _of_times(self, time: float | None, until: float | None) -> Node:
         """The cumulative hazard grows by exp(eta) times the growth of t^shape, piece by piece."""
-        end, unit = time or until or np.inf, self.writer.time
-        edges = [float(each) / unit for each in (*self.layout.edges[self.layout.edges < end], end)]
+        end = (until or np.inf) if time is None else time
+        edges = [float(each) for each in (*self.layout.edges[self.layout.edges < end], end)]
         power, hazard, total, areas = self.writer.names.get("shape", "1"), "0", [], dict[str, Node]()
-        for piece, (low, high) in enumerate(pairwise(edges)):
-            rate = f"exp({self._predictor(piece)})"
+        for piece, ends in enumerate(pairwise(edges)):
+            rate, unit = f"exp({self._predictor(piece)})", self.writer.times[piece]
+            low, high = (each / unit for each in ends)
             areas[name := f"area {piece}"] = Call(
                 AREA, parse_expression(f"[{rate}, {power}, {low!r}, {high!r}]").children
             )
             total.append(f"{unit!r}*exp(-({hazard}))*`{name}`")
             hazard += f" + {rate}*({high!r}^{power}{f' - {low!r}^{power}' * (low > 0)})"
-        return substitute(parse_expression(f"exp(-({hazard}))" if time else " + ".join(total)), areas)
+        return substitute(parse_expression(" + ".join(total) if time is None else f"exp(-({hazard}))"), areas)
 
     def rows(self, settings: Mapping[str, Any], chosen: Any = slice(None)) -> Rows:
         """Some fitted rows, with weights that sum to one. Each keeps its own groups, unless those are set."""

@@ -16,15 +16,14 @@ from exactbayes.arrays import is_real
 from exactbayes.data import Factor, listing, open_table
 from exactbayes.errors import Error, suggest
 from exactbayes.formulas.layout import Layout, Rows
-from exactbayes.formulas.notes import require_identified
+from exactbayes.formulas.notes import require_identified, require_residuals
 from exactbayes.formulas.posterior import FormulaPosterior, Omission
-from exactbayes.formulas.priors import SCALE, Scales, effect_label
+from exactbayes.formulas.priors import SCALE, Scales, effect_label, labels_named
 from exactbayes.formulas.writing import Writer
 from exactbayes.inference import AnyEvent, Event, Hypotheses, Hypothesis, Posterior, prior_constants
 from exactbayes.inference.hypotheses import log_odds_against
 from exactbayes.laws import Law, Point, Region
 from exactbayes.laws.algebra import as_law
-from exactbayes.linear.formula import parse_terms
 from exactbayes.linear.space import Listed, listed
 from exactbayes.models import Model, censored
 from exactbayes.models.general.collapse import ImproperPosterior
@@ -135,7 +134,10 @@ class FormulaModel(Model):
         require_identified(self.writer, rows.columns)
         try:
             return FormulaPosterior(self, super().fit(method=method, **self._arguments(rows)), rows)
-        except ImproperPosterior as refusal:
+        except Error as refusal:
+            require_residuals(self.writer, rows.columns)
+            if not isinstance(refusal, ImproperPosterior):
+                raise
             labels = {name: label for label, name in self.writer.drawn.items()}
             raise Error(re.sub(r"\w+", lambda word: labels.get(word[0], word[0]), str(refusal))) from None
 
@@ -157,7 +159,8 @@ class FormulaModel(Model):
             # Each piece starts its own clock.
             y, extra = y - layout.edges[piece], {writer.piece: piece + 1}
             if writer.start in self.inputs:
-                extra[writer.start] = layout.edges[piece] / writer.time
+                units = np.array(writer.times)[piece]
+                extra |= {writer.start: layout.edges[piece] / units, writer.unit: units}
         values: dict[str, Any] = {**columns.factors, **columns.numbers}
         if layout.kind == "ordinal":
             values[layout.response] = Factor(layout.outcomes, y.astype(np.intp))
@@ -331,23 +334,14 @@ class FormulaModel(Model):
         return side if given else replace(side, label=str(self.labelled(parse_expression(side.label))))
 
     def _omitted(self, text: str) -> list[str]:
-        """The labels of a parameter or of a term, if the model can be written without them."""
-        label, kinds = self._label(text.replace("`", "")), self.writer.kinds
-        with suppress(Error):
-            label = label or self.label_of(parse_expression(text))
-        if label:
-            return [label] * (kinds[label] in ("coefficients", "sd", "cor"))
-        for group in self.layout.groups:
-            if group.label == text.strip("`"):
-                return [own for each in group.effects if (own := effect_label("sd", group, each)) in kinds]
-        with suppress(Error):
-            (term,) = (
-                parse_terms(text, str, ())
-                if not {"+", "-", "*"} & set(re.sub(r"`.*`|\(.*\)", "", text))
-                else [None]
-            )
-            return [each.label for each in self.writer.predictors if each.term == term]
-        return []
+        """The labels of a parameter, a term or a grouping, if the model can be written without them."""
+        labels = labels_named(self.layout, self._label(text) or text) or [
+            effect_label("sd", group, each)
+            for group in self.layout.groups
+            for each in group.effects
+            if group.label == text.strip("`")
+        ]
+        return [each for each in labels if self.writer.kinds.get(each) in ("coefficients", "sd", "cor")]
 
     def to_dict(self) -> dict[str, Any]:
         own = {"formula": self.layout.text, "family": self.layout.kind, "labels": self.labels}

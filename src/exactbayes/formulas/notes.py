@@ -1,6 +1,5 @@
 """What a printout says where the data leave some coefficients to their prior."""
 
-from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
@@ -9,24 +8,37 @@ from exactbayes.arrays import Flags, Floats
 from exactbayes.data import listing
 from exactbayes.errors import Error
 from exactbayes.formulas.layout import Layout
-from exactbayes.formulas.writing import Writer
-from exactbayes.linear.coding import Columns, Predictor
+from exactbayes.formulas.writing import Writer, design_of
+from exactbayes.linear.coding import Columns
 from exactbayes.linear.identifiability import collinear, separating
 
 
 def require_identified(writer: Writer, columns: Columns) -> None:
     """Centres are rounded, so to the model itself such columns would seem to differ a little."""
     flat = [each for each in writer.predictors if writer.priors[each.label] == "flat"]
-    if writer.is_centred and flat and (found := collinear(_standardised(flat, columns))).any():
+    if writer.is_centred and flat and (found := collinear(design_of(flat, columns))).any():
         raise Error(
             f"The posterior is improper: {listing([each.label for each in compress(flat, found)])} are collinear, and "
             "have flat priors. Give them proper priors, or leave one out."
         )
 
 
+def require_residuals(writer: Writer, columns: Columns) -> None:
+    """To the engine, a posterior that piles up without end at sigma = 0 looks like rounding."""
+    if (layout := writer.layout).family.parameter == "sigma" and len(columns) > len(writer.predictors) + 1:
+        y = columns.numbers[layout.response]
+        y = np.log(y) if layout.kind == "lognormal" else y
+        x = np.column_stack([design_of(writer.predictors, columns), (y - y.mean()) / (y.std() or 1)])
+        if (found := collinear(x))[-1]:
+            named = listing([each.label for each in compress(writer.predictors, found)] or ["Intercept"])
+            raise Error(
+                f"The posterior of sigma is improper: {layout.response} is an exact function of {named}."
+            ) from None
+
+
 def prior_decides(writer: Writer, columns: Columns) -> list[str]:
     layout, notes = writer.layout, []
-    labels, x = [each.label for each in writer.predictors], _standardised(writer.predictors, columns)
+    labels, x = [each.label for each in writer.predictors], design_of(writer.predictors, columns)
     if labels and (named := list(compress(labels, collinear(x)))):
         notes.append(
             f"The data cannot tell apart the coefficients of {listing(named)}, which are collinear or constant: the "
@@ -36,7 +48,10 @@ def prior_decides(writer: Writer, columns: Columns) -> list[str]:
         layout.family.parameter != "sigma"
         and (found := _separated(_rising(layout, columns, x), len(labels))).any()
     ):
-        named = list(compress(labels, found)) or writer.intercepts
+        intercepts = (
+            writer.intercepts if layout.is_survival else compress(writer.intercepts, found[len(labels) :])
+        )
+        named = list(compress(labels, found)) or list(intercepts)
         notes.append(
             f"There is separation in {listing(named)}: the likelihood rises without end as the "
             f"coefficient{'s grow' if len(named) > 1 else ' grows'}, so the prior decides there."
@@ -50,13 +65,6 @@ def prior_decides(writer: Writer, columns: Columns) -> list[str]:
         if None in group.effects and len(columns.factors[group.column].levels) == len(columns):
             notes.append(f"{group.label} has one row a group, so the prior decides between its sd and sigma.")
     return notes
-
-
-def _standardised(predictors: Sequence[Predictor], columns: Columns) -> Floats:
-    x = np.array([columns.value(*each.parts) for each in predictors]).reshape(-1, len(columns))
-    x -= x.mean(axis=1, keepdims=True)
-    x /= np.maximum(np.sqrt(np.einsum("ij,ij->i", x, x) / len(columns)), 1e-300)[:, None]
-    return x.T
 
 
 def _separated(rows: Floats, slopes: int) -> Flags:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -76,7 +76,6 @@ class FormulaPosterior(ModelPosterior):
         assert isinstance(fitted, ModelPosterior)
         super().__init__(model, fitted.bound, fitted.forced)
         self._fitted, self.rows, self.data = fitted, rows, rows.used
-        self._without: dict[frozenset[str], FormulaPosterior] = {}
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -150,10 +149,8 @@ class FormulaPosterior(ModelPosterior):
 
     def without(self, labels: frozenset[str]) -> FormulaPosterior:
         """The posterior of the same rows with some parameters at zero."""
-        if labels and labels not in self._without:
-            count_posteriors(1)
-            self._without[labels] = self._under(self.model.rewritten(without=labels))
-        return self._without[labels] if labels else self
+        count_posteriors(1)
+        return self._under(self.model.rewritten(without=labels)) if labels else self
 
     def _under(self, model: Any) -> FormulaPosterior:
         found: FormulaPosterior = model.posterior_on(self.rows, "quadrature" if self.forced else None)
@@ -280,31 +277,42 @@ class FormulaPosterior(ModelPosterior):
     @recorded
     def average(self, /, **columns: Any) -> Law:
         """The law of the mean response over the fitted rows, with some columns set. A list gives a batch."""
-        return self._average(Means(self), columns)
+        return self._average(columns)
 
-    def _average(self, means: Means, columns: Mapping[str, Any]) -> Law:
+    def _average(self, columns: Mapping[str, Any], **when: Any) -> Law:
         lists = {name: list(each) for name, each in columns.items() if not is_lone(each)}
+        if lists and any(map(np.ndim, when.values())):
+            raise Error("Give a list of times or lists of a column's values, not both.")
         settings = [
             {**columns, **{name: each[k] for name, each in lists.items()}}
             for k in range(len(new_rows(self, columns)))
         ]
-        laws = [means.law(each) for each in settings]
-        return _batch(laws, means.name, lists or None)
+        return self._at_times(
+            lambda means: _batch([means.law(each) for each in settings], means.name, lists or None), **when
+        )
+
+    def _at_times(self, law_of: Callable[[Means], Law], time: Any = None, until: Any = None) -> Law:
+        """Where `time` or `until` is a list, a batch along it."""
+        if not np.ndim(times := until if time is None else time):
+            return law_of(Means(self, time, until))
+        laws = [
+            law_of(Means(self, None, each) if time is None else Means(self, each, until))
+            for each in as_numbers(times, "the times").ravel().tolist()
+        ]
+        if not laws:
+            raise Error("The list of times is empty.")
+        quantity = str(laws[0].quantity).replace(f" {np.ravel(times)[0]:g})", " t)", 1)
+        return _batch(laws, quantity, {"t": times})
 
     @recorded
     def survival(self, times: Any, /, **columns: Any) -> Law:
         """The law of the share of the rows that survives past each time, with some columns set."""
-        if np.ndim(times) and not all(map(is_lone, columns.values())):
-            raise Error("Give a list of times or lists of a column's values, not both.")
-        laws = [
-            self._average(Means(self, time=each), columns) for each in as_numbers(times, "the times").ravel()
-        ]
-        return _batch(laws, "survival", {self.model.layout.response: times}) if np.ndim(times) else laws[0]
+        return self._average(columns, time=times)
 
     @recorded
-    def restricted_mean(self, until: float, /, **columns: Any) -> Law:
+    def restricted_mean(self, until: Any, /, **columns: Any) -> Law:
         """The law of the mean time survived up to `until`, over the rows, with some columns set."""
-        return self._average(Means(self, until=until), columns)
+        return self._average(columns, until=until)
 
     @recorded
     def effect(
@@ -313,8 +321,8 @@ class FormulaPosterior(ModelPosterior):
         values: Sequence[Any] | None = None,
         scale: str = "difference",
         *,
-        time: float | None = None,
-        until: float | None = None,
+        time: Any = None,
+        until: Any = None,
     ) -> Law:
         """The law of the change in the mean response over all rows, as a column goes from one value to another.
 
@@ -324,8 +332,11 @@ class FormulaPosterior(ModelPosterior):
             time: For survival times, compare the chances of surviving past this one.
             until: For survival times, compare the means restricted to this one.
         """
-        means, columns = Means(self, time, until), self.rows.columns
         self.require_column(column)
+        return self._at_times(partial(self._effect, column, values, scale), time, until)
+
+    def _effect(self, column: str, values: Sequence[Any] | None, scale: str, means: Means) -> Law:
+        columns = self.rows.columns
         if scale not in _SCALES or (scale == "odds ratio" and not means.is_chance):
             raise Error(
                 f"scale= is 'difference', 'ratio' or, where the mean is a chance, 'odds ratio'; not {scale!r}."

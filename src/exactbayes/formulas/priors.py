@@ -1,8 +1,10 @@
 """The priors that a user gives, by label, by term or by kind, and the defaults, which follow the data's scale."""
 
 import math
+import re
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from exactbayes.formulas.layout import Group, Layout
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import as_law
 from exactbayes.linear.coding import Part, Predictor
+from exactbayes.linear.formula import parse_terms
 from exactbayes.notation import free_names, parse_expression
 
 SCALE = 2.5
@@ -46,23 +49,35 @@ def kinds_of(layout: Layout) -> dict[str, str]:
     return dict(kinds)
 
 
+def labels_named(layout: Layout, text: str) -> list[str]:
+    """A parameter by its label, or the coefficients of a term, which may be spelt in any way."""
+    if (label := text.replace("`", "").strip()) in kinds_of(layout):
+        return [label]
+    terms = [each.term for each in layout.predictors if str(each.term).replace("`", "") == label]
+    # A sum or a difference of coefficients is no term.
+    if not (terms or {"+", "-", "*"} & set(re.sub(r"`.*`|\(.*\)", "", text))):
+        with suppress(Error):
+            terms = parse_terms(text, str, ())
+    return [each.label for each in layout.predictors if each.term in terms]
+
+
 def resolved(layout: Layout, given: Mapping[str, Any]) -> dict[str, Any]:
     """The prior of each parameter that has one. Its own comes before its term's, and that before its kind's."""
     kinds = kinds_of(layout)
-    terms = {each.label: str(each.term).replace("`", "") for each in layout.predictors}
-    priors = {str(key).replace("`", "").strip(): prior for key, prior in given.items()}
-    known = list(dict.fromkeys([*kinds, *terms.values(), *kinds.values()]))
-    for key in priors.keys() - set(known):
+    named = {
+        key: labels_named(layout, str(key)) or [label for label, kind in kinds.items() if kind == key]
+        for key in given
+    }
+    for key in (str(key) for key, labels in named.items() if not labels):
+        known = list(
+            dict.fromkeys([*kinds, *(str(each.term) for each in layout.predictors), *kinds.values()])
+        )
         raise Error(
             f"priors= names {key}, which is no parameter of this model.{suggest(key, known)} It can name "
             f"{listing(known)}."
         )
-    found = {
-        label: priors[key]
-        for label, kind in kinds.items()
-        for key in (kind, terms.get(label, kind), label)
-        if key in priors
-    }
+    widest_first = sorted(given, key=lambda key: (key in kinds, key not in kinds.values()))
+    found = {label: given[key] for key in widest_first for label in named[key]}
     if 0 < sum(label in found for label in intercepts_of(layout)) < len(intercepts_of(layout)):
         raise Error(f"Give a prior to all of {listing(intercepts_of(layout))}, or to none.")
     return found
@@ -98,27 +113,27 @@ class Scales:
 
     Attributes:
         unit: Of the linear predictor: the sd of a measured response, and 1 on the scale of a link.
-        location: A typical value of the linear predictor.
-        time: The mean time, in which a Weibull law's times are counted.
+        locations: A typical value of the linear predictor, for each intercept.
+        times: The unit of a Weibull law's times in each piece: the mean of those that reach it, cut at its end.
     """
 
     def __init__(self, layout: Layout) -> None:
         self._columns = columns = layout.rows.columns
         self._weights, self._places = layout.option(columns, "trials"), dict[tuple[Part, ...], Place]()
-        y, location, self.unit, self.time = columns.numbers[layout.response], 0.0, 1.0, 1.0
-        if not self._weights.any():
-            raise Error("Every row has no trials, so there is nothing to fit.")
+        y, location, self.unit = columns.numbers[layout.response], 0.0, 1.0
+        self.times = [1.0] * len(intercepts_of(layout))
         if layout.family.parameter == "sigma":
             y = np.log(y) if layout.kind == "lognormal" else y
             if not np.ptp(y):
                 raise Error(f"{layout.response} is constant: it has the same value in every complete row.")
             location, self.unit = y.mean(), short(y.std())
         elif layout.is_survival:
-            self.time = short(y.mean()) if layout.kind == "weibull" else 1.0
-            location = math.log((layout.option(columns, "event").sum() + 0.5) / y.sum() * self.time)
+            location = math.log((layout.option(columns, "event").sum() + 0.5) / y.sum())
+            if layout.kind == "weibull":
+                self.times = [short(np.minimum(y[y > a], b).mean()) for a, b in pairwise(layout.edges)]
         elif "exposure" in layout.family.options:
             location = math.log((y.sum() + 0.5) / layout.option(columns, "exposure").sum())
-        self.location = _rounded(location, self.unit)
+        self.locations = [_rounded(location + math.log(each), self.unit) for each in self.times]
 
     def place(self, *parts: Part) -> Place:
         if parts not in self._places:

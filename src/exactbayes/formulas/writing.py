@@ -12,16 +12,29 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
+import numpy as np
+
+from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.formulas.layout import Group, Layout
-from exactbayes.formulas.priors import Scales, effect_label, intercepts_of, kinds_of, resolved, short, written
+from exactbayes.formulas.priors import (
+    SCALE,
+    Scales,
+    effect_label,
+    intercepts_of,
+    kinds_of,
+    resolved,
+    short,
+    written,
+)
 from exactbayes.laws import Law
-from exactbayes.linear.coding import Part, Predictor
+from exactbayes.linear.coding import Columns, Part, Predictor
 from exactbayes.models.graph.checks import RESERVED
 from exactbayes.notation import CONSTANTS, PRIOR_WORDS, Binary, Call, Name, Node, Number, names, substitute
 
-_UNUSABLE = {*RESERVED, *CONSTANTS, *PRIOR_WORDS, "i", "and", "or", "if"}
-_DEFAULTS = {"negative-binomial": "Exp(mean=10)", "weibull": "LogNormal(meanlog=0, sdlog=1)"}
+_UNUSABLE = {*RESERVED, *CONSTANTS, *PRIOR_WORDS, "i", "and", "or", "if", "self"}
+# The shape of large counts that are nearly Poisson is in the thousands, so its prior needs a long tail.
+_DEFAULTS = {"negative-binomial": "LogNormal(meanlog=1, sdlog=2)", "weibull": "LogNormal(meanlog=0, sdlog=1)"}
 _HIGHEST_POWER = 6
 
 Spelling = Callable[[Part], str]
@@ -36,7 +49,8 @@ class Writer:
         columns: The text's name for each column.
         effects: Each group effect's name, with its grouping.
         priors: The prior of each label in words, for the printout.
-        time: The unit in which the text counts a Weibull law's times.
+        times: The unit in which the text counts a Weibull law's times, in each piece. It keeps the intercept
+            nearly independent of the shape.
         constants: The priors that are laws with no text.
     """
 
@@ -54,14 +68,15 @@ class Writer:
         self.predictors = [each for each in layout.predictors if each.label in self.kinds]
         self.intercepts = intercepts_of(layout)
         self.is_centred = self.intercepts[0] not in self.given
-        self.time = scales.time if self.is_centred else 1.0
+        self.times = scales.times if self.is_centred else [1.0] * len(scales.times)
         columns = [*layout.rows.columns.numbers, *layout.rows.columns.factors]
         self._taken = {*_UNUSABLE, *columns, *kinds_of(layout)}
         self.columns = {each: self._column_name(each) for each in columns}
         self.names = {
             label: self._name(label, "b_" * (kind == "coefficients")) for label, kind in self.kinds.items()
         }
-        self.eta, self.mu, self.piece, self.start = map(self.fresh, ("eta", "mu", "piece", "start"))
+        self.eta, self.mu = map(self.fresh, ("eta", "mu"))
+        self.piece, self.start, self.unit = map(self.fresh, ("piece", "start", "unit"))
         self.effects: dict[str, Group] = {}
         self.drawn: dict[str, str] = {}
         self.priors: dict[str, str] = {}
@@ -85,7 +100,7 @@ class Writer:
         return name
 
     def _column_name(self, column: str) -> str:
-        is_usable = column not in _UNUSABLE and "`" not in column and column.isprintable()
+        is_usable = column not in _UNUSABLE and not {"`", "["} & set(column) and column.isprintable()
         return column if is_usable and unicodedata.is_normalized("NFKC", column) else self.fresh(column)
 
     def _name(self, label: str, prefix: str) -> str:
@@ -120,11 +135,9 @@ class Writer:
         shifts: dict[str | None, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         self._forms: dict[str, tuple[list[tuple[Part, float]], float]] = {}
         for predictor in self.predictors:
-            parts, centres = _powers(predictor), dict[int, float]()
-            for k, part in enumerate(parts if self.is_centred or len(parts) > 1 else ()):
-                trial = centres | {k: self.scales.place(part).centre}
-                if all(not rest or rest in defaults for rest, _ in _multiplied_out(parts, trial)):
-                    centres = trial
+            parts = _powers(predictor)
+            movable = _movable(parts, defaults) if self.is_centred or len(parts) > 1 else []
+            centres = {k: self.scales.place(parts[k]).centre for k in movable}
             offset, constant = 0.0, 0.0
             for rest, weight in _multiplied_out(parts, centres):
                 if rest:
@@ -153,20 +166,18 @@ class Writer:
 
     def _write_intercepts(self, added: list[tuple[float, str]]) -> None:
         scales, is_ordinal = self.scales, self.layout.kind == "ordinal"
-        if self.time != 1:
-            added = [*added, (-math.log(self.time), self.names["shape"])]
-        # Cuts that are logistic make all shares of the levels equally likely.
-        default = (
-            "Logistic(0, 1)"
-            if is_ordinal
-            else f"Normal({_text(scales.location)}, sd={_text(short(2.5 * scales.unit))})"
-        )
-        for label in self.intercepts:
-            if added:
+        added = [(-weight if is_ordinal else weight, name) for weight, name in added]
+        for label, location, time in zip(self.intercepts, scales.locations, self.times, strict=True):
+            if shifts := added + self._in_own_units(time):
                 self._own[label] = self.fresh(f"c_{label}")
-                signed = [(-weight if is_ordinal else weight, name) for weight, name in added]
-                self._definitions.append(f"{self.names[label]} = {_sum(self._own[label], signed)}")
-            self._draw(label, self._own[label], default)
+                self._definitions.append(f"{self.names[label]} = {_sum(self._own[label], shifts)}")
+            # Cuts that are logistic make all shares of the levels equally likely.
+            normal = f"Normal({_text(location)}, sd={_text(short(SCALE * scales.unit))})"
+            self._draw(label, self._own[label], "Logistic(0, 1)" if is_ordinal else normal)
+
+    def _in_own_units(self, time: float) -> list[tuple[float, str]]:
+        """What a linear predictor gains when its times go from this unit to the data's."""
+        return [(-math.log(time), self.names["shape"])] if time != 1 else []
 
     def _write_group(self, group: Group) -> list[tuple[str, Predictor | None, float]]:
         """Gives each effect, with what it multiplies and the centre of that."""
@@ -241,20 +252,20 @@ class Writer:
             "exposure": f"{given['exposure']}*" if "exposure" in given else "",
             "cuts": ", ".join(self._own[label] for label in self.intercepts),
             "levels": ", ".join(map(_level, layout.outcomes)),
-            "time": f"{_text(self.time)}*" * (self.time != 1),
+            "unit": self.unit,
             "start": self.start,
         }
 
     def _likelihood(self) -> list[str]:
-        family, words = self.layout.family, self.words()
-        is_split = len(self.layout.edges) > 2
-        draw = (
-            ((is_split and family.from_start) or family.draw)
-            .format_map(words)
-            .replace("Binomial(1, ", "Bernoulli(")
-        )
+        family, words, draw = self.layout.family, self.words(), self.layout.family.draw
+        if len(self.layout.edges) > 2:
+            draw = family.from_start or draw
+        elif shift := self._in_own_units(self.times[0]):
+            words["eta"], draw = self.fresh("c_eta"), f"{_text(self.times[0])}*{draw}"
+            self._definitions.append(f"{self.eta} = {_sum(words['eta'], shift)}")
+        draw = draw.format_map(words).replace("Binomial(1, ", "Bernoulli(")
         return [
-            f"{self.eta} = {self.predictor(self.spelt)}",
+            f"{words['eta']} = {self.predictor(self.spelt)}",
             *[f"{self.mu} = {family.mean.format_map(words)}"] * bool(family.mean),
             f"{self.quoted(self.layout.response)} ~ {draw}",
         ]
@@ -276,6 +287,30 @@ def _powers(predictor: Predictor) -> tuple[Part, ...]:
 
 def _key(parts: Iterable[Part]) -> frozenset[Any]:
     return frozenset(Counter(parts).items())
+
+
+def _movable(parts: Sequence[Part], present: Collection[frozenset[Any]]) -> list[int]:
+    """The parts whose zeros can be moved, as the lower products that this makes are present."""
+    found: list[int] = []
+    for k in range(len(parts)):
+        lower = _multiplied_out(parts, dict.fromkeys([*found, k], 0))
+        found += [k] * all(not rest or rest in present for rest, _ in lower)
+    return found
+
+
+def design_of(predictors: Sequence[Predictor], columns: Columns) -> Floats:
+    """Standardised columns that span what the predictors do, beside an intercept.
+
+    A product's parts start from zero where they may: far from it, x and x^2 would seem to be collinear.
+    """
+    present, x = {_key(_powers(each)) for each in predictors}, np.ones((len(predictors), len(columns)))
+    for row, parts in zip(x, map(_powers, predictors), strict=True):
+        movable = _movable(parts, present)
+        for k, values in enumerate(map(columns.value, parts)):
+            row *= values - values.min() if k in movable else values
+    x -= x.mean(axis=1, keepdims=True)
+    x /= np.maximum(np.sqrt(np.einsum("ij,ij->i", x, x) / len(columns)), 1e-300)[:, None]
+    return x.T
 
 
 def _multiplied_out(

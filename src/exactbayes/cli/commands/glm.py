@@ -15,7 +15,7 @@ from exactbayes.cli.linear_options import (
     scale_option,
 )
 from exactbayes.cli.options import Reading, text_option
-from exactbayes.cli.parsing import assignments, names, number, numbers
+from exactbayes.cli.parsing import assignments, names, numbers
 from exactbayes.errors import Error
 
 _FAMILIES = (
@@ -80,7 +80,7 @@ def glm(
         str | None, follow_up(help="The chance of surviving past these.", metavar="TIMES")
     ] = None,
     until: Annotated[
-        str | None, follow_up(help="The mean survival restricted to this.", metavar="TIME")
+        str | None, follow_up(help="The mean survival restricted to these.", metavar="TIMES")
     ] = None,
     prob: Annotated[
         list[str] | None, follow_up(help="Add the probability of an event.", metavar="EVENT")
@@ -124,7 +124,7 @@ def glm(
     results["posterior"] = fit if level == 0.95 else fit.summary(level=level)
 
     row, times = assignments(at, "--at"), None if survival is None else numbers(survival)
-    end = None if until is None else number(until)
+    end = None if until is None else numbers(until)
     for each in effect or ():
         column, _, values = each.partition("=")
         law = fit.effect(

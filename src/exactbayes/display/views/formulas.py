@@ -202,9 +202,7 @@ class FormulaView(PosteriorView):
         """The mean over the rows with the column set to each value, over the rows themselves."""
         layout, columns, means = self.layout, self.columns, Means(self.result, typical=True)
         amounts = layout.option(columns, "trials") * layout.option(columns, "exposure")
-        y = columns.numbers[layout.response] / np.where(amounts > 0, amounts, np.nan) + (
-            layout.kind == "ordinal"
-        )
+        y = columns.numbers[layout.response] / amounts + (layout.kind == "ordinal")
         rows, shown = _spaced(len(y), _MOST_AVERAGED), _spaced(len(y), _MOST_POINTS)
         strata = self._strata(column, MOST_ROWS if column in columns.factors else 2)
         if column in columns.factors and not strata:

@@ -94,8 +94,8 @@ def law_of_sums(posterior: GeneralPosterior, node: Node, sums: Mapping[str, RowS
     linear = {name: each for name, total in sums.items() if (each := total.linear()) is not None}
     if len(linear) == len(sums):
         return posterior.solution.law_of(substitute(node, linear))
-    if not any(len(each.term.rows) for each in sums.values()):
-        return Point(0.0)
+    if not any(len(each.term.rows) and each.unknowns for each in sums.values()):
+        return Point(evaluate(node, {name: each.at({}) for name, each in sums.items()}))
     if (count := sum(len(each.term.rows) for each in sums.values())) * _LEAST_POINTS > MOST_WORK:
         raise Error(
             f"A mean over {count:,} different rows passes the limit on work. Take it over a sample of them."
