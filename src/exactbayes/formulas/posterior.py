@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from exactbayes.data import as_numbers, find_label, listing, open_table
+from exactbayes.data import as_numbers, find_label, label_of, listing, open_table
 from exactbayes.errors import Error, suggest
 from exactbayes.formulas.layout import Rows
 from exactbayes.formulas.means import Means, new_rows
@@ -51,6 +51,7 @@ class Coefficients(Summary):
     """A summary whose coefficients also have a `ratio`, the median of their exponential, with its low and high ends."""
 
     ratio: str = ""
+    notes: Sequence[str] = ()
 
     @property
     def plain(self) -> Summary:
@@ -59,6 +60,9 @@ class Coefficients(Summary):
     def ratio_of(self, label: str) -> list[float]:
         """The ratio and its ends, or nothing for a parameter that is no coefficient."""
         return [self[label][key] for key in _RATIO_KEYS if key in self[label]]
+
+    def _fields(self) -> dict[str, Any]:
+        return super()._fields() | {"notes": list(self.notes)}
 
     def table(self) -> dict[str, Any]:
         keys = _RATIO_KEYS if self.ratio else ()
@@ -177,7 +181,8 @@ class FormulaPosterior(ModelPosterior):
                 with np.errstate(over="ignore"):
                     ends = np.exp([row["median"], row["low"], row["high"]]).tolist()
                 row.update(zip(_RATIO_KEYS, ends, strict=True))
-        return Coefficients(**{each.name: getattr(plain, each.name) for each in fields(plain)}, ratio=ratio)
+        shared = {each.name: getattr(plain, each.name) for each in fields(plain)}
+        return Coefficients(**shared, ratio=ratio, notes=self.notes)
 
     def sensitivity(self, of: str | ZeroOneLoss | None = None, /, **constants: Any) -> Sensitivity:
         first = next((each.label for each in self.model.writer.predictors), self.parameters[0])
@@ -355,7 +360,8 @@ class FormulaPosterior(ModelPosterior):
             law = law_of_sums(
                 self.solved, Name("a"), {"a": means.total(a.joined([replace(a, weights=-a.weights), b]))}
             )
-        return _batch([law], f"{scale} in the {means.name}, {column} = {values[1]} against {values[0]}", None)
+        first, second = map(label_of, values)
+        return _batch([law], f"{scale} in the {means.name}, {column} = {second} against {first}", None)
 
     def require_column(self, name: str) -> None:
         """Refuse a name that is no predictor, grouping, trials or exposure."""

@@ -1,5 +1,6 @@
 """`exactbayes glm`."""
 
+from itertools import product
 from typing import Annotated, Any
 
 from exactbayes.cli import options
@@ -74,7 +75,7 @@ def glm(
     ] = None,
     at: Annotated[
         list[str] | None,
-        follow_up(help="A column's value: in a row to predict, or for survival.", metavar="NAME=VALUE"),
+        follow_up(help="A column's values: in a row to predict, or for survival.", metavar="NAME=VALUE"),
     ] = None,
     survival: Annotated[
         str | None, follow_up(help="The chance of surviving past these.", metavar="TIMES")
@@ -123,20 +124,25 @@ def glm(
         results["predictions"] = fit.predictions(Reading(decimal=reading.decimal).read(predict), level=level)
     results["posterior"] = fit if level == 0.95 else fit.summary(level=level)
 
-    row, times = assignments(at, "--at"), None if survival is None else numbers(survival)
-    end = None if until is None else numbers(until)
-    for each in effect or ():
+    layout, row = fit.model.layout, dict[str, Any](assignments(at, "--at"))
+    for column, value in row.items():
+        if "," in value and value not in layout.levels.get(column, ()):
+            row[column] = names([value])
+    when = {key: numbers(each) for key, each in (("time", survival), ("until", until)) if each is not None}
+    for each, times in product(effect or (), [{key: when[key]} for key in when] or [{}]):
         column, _, values = each.partition("=")
-        law = fit.effect(
-            column.strip(), names([values] if values else None), effect_scale, time=times, until=end
-        )
+        law = fit.effect(column.strip(), names([values] if values else None), effect_scale, **times)
         results[str(law.quantity)] = law
-    if times is not None:
-        results["chance of survival"] = fit.survival(times, **row)
-    if end is not None:
-        results["restricted mean"] = fit.restricted_mean(end, **row)
-    if row and times is None and end is None:
-        results["predictive law"] = fit.predict(data=row)
+    if "time" in when:
+        results["chance of survival"] = fit.survival(when["time"], **row)
+    if "until" in when:
+        results["restricted mean"] = fit.restricted_mean(when["until"], **row)
+    if row and not when:
+        results["predictive law"] = law = fit.predict(data=row)
+        if layout.kind == "ordinal" and not law.shape:
+            results |= {
+                f"P({layout.response} = {each})": law.pmf(k) for k, each in enumerate(layout.outcomes, 1)
+            }
     results |= {f"law of {expression}": fit[expression] for expression in show or ()}
     results |= {f"P({each})": fit.prob(each) for each in prob or ()}
     return results | ({"written model": fit.model} if text else {})

@@ -63,6 +63,10 @@ def _setup(model: FormulaModel) -> list[Fact]:
     return [fact for fact in facts.items() if fact[1]]
 
 
+def _notes(table: Coefficients) -> list[Fact]:
+    return [("Note", textwrap.fill(note, _NOTE_WIDTH)) for note in table.notes]
+
+
 def _grid(table: Coefficients) -> Grid:
     grid = summary_grid(table.plain)
     if table.ratio:
@@ -99,6 +103,7 @@ class CoefficientsView(SummaryView):
     def sheet(self) -> Sheet:
         sheet = super().sheet()
         sheet.tables = [_grid(self.result)]
+        sheet.facts += _notes(self.result)
         return sheet
 
 
@@ -132,8 +137,7 @@ class FormulaView(PosteriorView):
         sheet = Sheet(_title(fit.model), question, _setup(fit.model), fit.data, tables=[_grid(table)])
         with suppress(Error):
             sheet.facts.append(("Log evidence", number(fit.log_evidence, 7)))
-        sheet.facts += modes_fact(table.modes)
-        sheet.facts += [("Note", textwrap.fill(note, _NOTE_WIDTH)) for note in fit.notes]
+        sheet.facts += modes_fact(table.modes) + _notes(table)
         sheet.sentence, sheet.terse = summary_words(fit.summary(*self.slopes[:MOST_ROWS])), True
         return sheet
 
