@@ -1,9 +1,10 @@
 """Calibration of `glm`: draw from the prior, simulate, fit, and see whether the truth is a draw from the posterior.
 
-    python tools/calibrate_glm.py [--replicates 1100] [CASE ...]
+    python tools/calibrate_glm.py [--replicates 2500] [CASE ...]
 
 For each parameter, the posterior's cdf at the truth is turned into a normal score. Their mean is the error of the
-posterior's centre in sds, with a standard error of 1/sqrt(replicates). The test suite runs fewer replicates.
+posterior's centre in sds, with a standard error of 1/sqrt(replicates). At the default, an error of a tenth of an sd
+fails 9 times in 10.
 """
 
 import argparse
@@ -28,7 +29,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"By default, all of: {', '.join(cases)}.")
-    parser.add_argument("--replicates", type=int, default=1100)
+    parser.add_argument("--replicates", type=int, default=2500)
     options, failed = parser.parse_args(), False
     print(
         "| Case | Replicates | Worst mean score | Least p of uniform ranks | Seconds |\n|---|--:|--:|--:|--:|"

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from formulas.worlds import BREAK, OPTIONS, cumulative_hazard, fitted, law, scores, simulate
+from formulas.worlds import BREAK, OPTIONS, Sample, cumulative_hazard, fitted, law, scores, simulate
 from scipy import special, stats
 
 import exactbayes as eb
@@ -62,15 +62,19 @@ def test_survival_and_its_area(case, groups):
     def surviving(t, x):
         return np.exp(-cumulative_hazard(reference.p, x, effects, t)).mean(axis=1)
 
-    for t, found in zip([0.3, 2], fit.survival([0.3, 2]), strict=False):
+    start, *later = fit.survival([0, 0.3, 2])
+    assert start.median() == pytest.approx(1)
+    for t, found in zip([0.3, 2], later, strict=True):
         assert_moments(found, reference, surviving(t, reference.data["x"]), 0.05)
     area = sum(surviving(t, 1.0) for t in np.arange(0.005, 1.5, 0.01)) * 0.01
-    assert_moments(fit.restricted_mean(1.5, x=1), reference, area, 0.05)
+    assert_moments(fit.restricted_mean([1, 1.5], x=1)[1], reference, area, 0.05)
     if case == "exponential" and not groups:
         assert_moments(
             fit.average(x=1), reference, np.exp(-reference.p["Intercept"] - reference.p["x"]), 0.05
         )
-    assert_moments(fit.effect("x", [0, 1], time=1), reference, surviving(1, 1.0) - surviving(1, 0.0), 0.05)
+    assert_moments(
+        fit.effect("x", [0, 1], time=[1])[0], reference, surviving(1, 1.0) - surviving(1, 0.0), 0.05
+    )
 
 
 @pytest.mark.parametrize(
@@ -95,17 +99,61 @@ def test_an_ordinal_prediction_has_quantiles_at_its_last_level():
     assert fitted("ordinal", True)[0].predict(x=1, g=2).interval(0.95) == (1, 3)
 
 
-# A thousand replicates show an error of a tenth of an sd. tools/calibrate_glm.py runs as many for every case.
-MANY = {"binomial", "binomial probit", "binomial cloglog", "poisson", "exponential"}
+@pytest.mark.parametrize(
+    "case", ["binomial", "binomial probit", "binomial cloglog", "poisson", "exponential"]
+)
+def test_the_truth_has_uniform_ranks_over_data_sets(case):
+    """These are quick as a batch. tools/calibrate_glm.py does the same for every case.
+
+    An error of a tenth of an sd moves the mean score by 0.1, which is seven of its standard errors.
+    """
+    for name, z in scores(case, False, 5000).items():
+        assert abs(z.mean()) < 0.05, name
+        assert stats.kstest(z, "norm").pvalue > 0.001, name
 
 
 @pytest.mark.parametrize(("case", "groups"), CASES)
-def test_the_truth_is_a_draw_from_the_posterior(case, groups):
-    is_slow = groups or case in ("student", "ordinal", "weibull piecewise")
-    count = 2 if is_slow else 1100 if case in MANY else 50
-    for name, z in scores(case, groups, count).items():
-        assert abs(z.mean()) < 3.3 / np.sqrt(count), name
-        assert stats.kstest(z, "norm").pvalue > 0.001, name
+def test_the_truth_has_uniform_ranks_given_the_data(case, groups):
+    """Given data from the prior, each draw of the reference is as good a truth as the one that made them."""
+    fit, reference = fitted(case, groups)
+    ranks = np.array([0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975])
+    for name in reference.names:
+        ends, tenth = fit[name].ppf(ranks), 0.1 * fit[name].std()
+        own, *shifted = (
+            np.abs(reference.weights @ (reference.p[name] < ends + shift) - ranks).max()
+            for shift in (0, -tenth, tenth)
+        )
+        assert own < 0.02 < min(shifted), name
+
+
+def test_default_priors_of_weibull_pieces_are_in_each_pieces_unit():
+    data = simulate("weibull piecewise", False, 1, np.random.default_rng(2), 60)[1]
+    y, fit = data["y"], eb.glm("y ~ x", data, "weibull", event="seen", breaks=[BREAK])
+    units, rate = (
+        np.array([np.minimum(y, BREAK).mean(), y[y > BREAK].mean()]),
+        (data["seen"].sum() + 0.5) / y.sum(),
+    )
+
+    def log_prior(p):
+        first, second = (
+            stats.norm.logpdf(
+                p[f"Intercept[{k}]"] + p["x"] * data["x"].mean() + p["shape"] * log, log + np.log(rate), 2.5
+            )
+            for k, log in enumerate(np.log(units), 1)
+        )
+        return (
+            first
+            + second
+            + stats.norm.logpdf(p["x"], 0, 2.5 / data["x"].std())
+            + stats.norm.logpdf(np.log(p["shape"]))
+        )
+
+    reference = Sample("weibull piecewise", False, data, log_prior=log_prior)
+    assert fit.log_evidence == pytest.approx(reference.log_evidence, abs=0.01)
+    for name in reference.names:
+        assert_moments(fit[name], reference, reference.p[name], 0.03)
+    surviving = np.exp(-cumulative_hazard(reference.p, 1.0, 0, 1.2))
+    assert_moments(fit.survival(1.2, x=1), reference, surviving, 0.05)
 
 
 @pytest.mark.parametrize(

@@ -165,6 +165,58 @@ def test_weights_count_rows_and_missing_rows_are_dropped_and_counted():
     )
 
 
+@pytest.mark.parametrize(
+    ("formula", "options", "amount"),
+    [
+        ("count ~ x", {"family": "poisson", "exposure": "t"}, "t"),
+        ("hit ~ x", {"family": "binomial", "trials": "more"}, "more"),
+        ("t ~ x", {"family": "exponential", "event": "h"}, "h"),
+        ("log(t) ~ x", {"weights": "h"}, "h"),
+    ],
+)
+def test_a_row_of_no_size_says_nothing(formula, options, amount):
+    data = DATA | {"more": 1 + H}
+    padded = {
+        name: np.append(each, 9 if name == "x" else 0 * each[0]) for name, each in data.items() if name != "f"
+    }
+    assert padded[amount][-1] == 0
+    assert eb.glm(formula, padded, **options).log_evidence == eb.glm(formula, data, **options).log_evidence
+
+
+def test_a_weibull_eta_is_in_the_datas_units():
+    fit = eb.glm("t ~ x + w", DATA, "weibull")
+    assert fit.predict("eta", x=2, w=0).median() == pytest.approx(fit["Intercept + 2*x"].median(), abs=0.01)
+
+
+def test_large_counts_may_be_poisson_under_the_negative_binomial():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=400)
+    data = {"x": x, "y": rng.poisson(1000 * np.exp(0.1 * x))}
+    found = eb.glm("y ~ x", data, "negative-binomial")["x"].std()
+    assert found == pytest.approx((1000 * x @ x) ** -0.5, rel=0.1)
+
+
+def test_powers_of_a_year_are_not_collinear():
+    data, formula = DATA | {"year": 2000 + 5 * X}, "count ~ year + I(year^2) + I(year^3)"
+    fit = eb.glm(formula, data, "poisson")
+    assert fit.notes == []
+    assert fit.log_evidence == pytest.approx(
+        eb.glm(formula, DATA | {"year": X}, "poisson").log_evidence, abs=0.01
+    )
+
+
+def test_a_term_may_be_spelt_in_any_way_in_priors():
+    priors = {"x:f[c]": "N(2, 1)", "f:x": "N(1, 1)", "I(w ^ 2)": "N(3, 1)", "coefficients": "N(0, 1)"}
+    model = eb.Model.from_formula("y ~ x*f + I(w^2)", DATA, priors=priors)
+    assert [model.prior_of(each).mean() for each in ("x", "x:f[b]", "x:f[c]", "I(w^2)")] == [0, 1, 2, 3]
+
+
+def test_ordinal_levels_may_be_mostly_numbers():
+    grades = np.array(["0", "1", "2+"])[np.arange(N) % 3]
+    fit = eb.glm("grade ~ 1", {"grade": grades}, "ordinal", levels=["0", "1", "2+"])
+    assert fit["logistic(cut[0])"].mean() == pytest.approx(1 / 3)
+
+
 def test_updates_and_batches_keep_the_priors():
     model = eb.Model.from_formula("y ~ x + f", DATA)
     first, rest = ({name: each[half == H] for name, each in DATA.items()} for half in (0, 1))
@@ -200,6 +252,7 @@ def test_a_frames_order_of_levels_is_kept():
         ("split ~ x", {"family": "binomial", "priors": {"x": "flat"}}, "of Intercept, x is improper"),
         ("y ~ x + twice", {"priors": {"coefficients": "flat"}}, "improper: x, twice are collinear"),
         ("y ~ (1 | g)", {"priors": {"sd": "invariant"}}, "sd_g.* is improper"),
+        ("twice ~ x + w", {}, "sigma is improper: twice is an exact function of x[.]"),
         ("y ~ x", {"family": "poison"}, "Did you mean poisson"),
         ("y ~ x", {"exposure": "t"}, "exposure= is for the family poisson"),
         ("y ~ x", {"weights": "t"}, "weights= must be a count"),
@@ -245,14 +298,17 @@ def test_follow_ups_refuse_by_name(ask, message):
         ("split ~ x + w", {"family": "binomial"}, "separation in x:"),
         ("some ~ x + f", {"family": "poisson"}, "separation in f[c]:"),
         ("y ~ x + w + twice", {}, "coefficients of x, twice, which are collinear"),
+        ("f ~ x", {"family": "ordinal", "levels": list("abcd")}, "separation in cut[c]:"),
         ("t ~ 1", {"family": "exponential", "breaks": [0.01]}, "no event in the time of Intercept[1],"),
     ],
 )
 def test_the_printout_says_where_the_prior_decides(formula, options, note):
     data = DATA | {"split": 1 * (X > 2), "twice": 2 * X, "some": DATA["count"] * ~C}
     fit = eb.glm(formula, data, **options)
-    printed = " ".join(repr(fit).split())
-    assert note in printed and "the prior decides there" in printed and np.isfinite(fit.log_evidence)
+    assert np.isfinite(fit.log_evidence)
+    for shown in (fit, fit.summary(level=0.9)):
+        printed = " ".join(repr(shown).split())
+        assert note in printed and "the prior decides there" in printed
 
 
 def test_the_table_has_ratios_and_the_default_priors():
@@ -274,8 +330,11 @@ def test_predictions_as_a_table_never_replace_their_rows(tmp_path):
 
 def test_awkward_names_stay_text():
     labels = np.array(["$a^$", "<b>&]", "it's"])[np.arange(N) % 3]
-    data = {"mu": Y, "a b": X, "f$": labels, "pi": W, "i": np.char.add("$\\", G.astype(str))}
-    fit, plain = eb.glm("mu ~ `a b` + `f$` + pi + (1 | i)", data), eb.glm("y ~ x + f + w + (1 | g)", DATA)
+    data = {"mu": Y, "a [b]": X, "f$": labels, "pi": W, "self": H, "i": np.char.add("$\\", G.astype(str))}
+    fit, plain = (
+        eb.glm("mu ~ `a [b]` + `f$` + pi + self + (1 | i)", data),
+        eb.glm("y ~ x + f + w + h + (1 | g)", DATA),
+    )
     assert fit.log_evidence == pytest.approx(plain.log_evidence)
     assert fit.test("`f$` = 0").bf10 == pytest.approx(plain.test("f = 0").bf10)
     assert "<b>" not in fit._repr_html_() and "f$[&lt;b&gt;&amp;]]" in fit._repr_html_()
@@ -319,6 +378,10 @@ def test_the_command_gives_each_follow_up(cli, tmp_path):
     assert found["P(f[c] > 0)"] == pytest.approx(fit.prob("f[c] > 0"))
 
     fit = eb.glm("count ~ x + (1 | g)", DATA, "binomial", trials=9)
-    found = run("count ~ x + (1 | g)", "--family", "binomial", "--trials", "9", "--at", "x=2", "--at", "g=3")
-    assert found["predictive law"]["mean"] == pytest.approx(fit.predict(x=2, g=3).mean())
+    found = run(
+        "count ~ x + (1 | g)", "--family", "binomial", "--trials", "9", "--at", "x=2,3", "--at", "g=3"
+    )
+    assert found["predictive law"]["mean"] == pytest.approx(fit.predict(x=[2, 3], g=3).mean())
+    found = run("f ~ x", "--family", "ordinal", "--levels", "a,b,c", "--at", "x=2")
+    assert [found[f"P(f = {each})"] for each in "abc"] == pytest.approx([1 / 3] * 3, abs=0.03)
     assert len(run("y ~ x", "--predict", path)["rows"]["y"]["mean"]) == N

@@ -127,10 +127,15 @@ def scores(case, groups, count, seed=0):
     return {name: special.ndtri(fits[name].cdf(each)) for name, each in truth.items()}
 
 
+def _log_prior(p):
+    return sum(stats.norm.logpdf(np.log(v) if name in POSITIVE else v, 0, SD) for name, v in p.items())
+
+
 class Sample:
     """Weighted draws of the parameters. With groups, each effect is summed over a grid, of which it keeps a draw."""
 
-    def __init__(self, case, groups, data, size=4096):
+    def __init__(self, case, groups, data, size=4096, log_prior=_log_prior):
+        self._log_prior = log_prior
         self.case, self.groups, self.data, self.names = case, groups, data, labels(case, groups)
         self.rng = np.random.default_rng(0)
         start = np.linspace(-0.3, 0.3, len(self.names))
@@ -154,9 +159,7 @@ class Sample:
     @np.errstate(all="ignore")
     def _log_joint(self, points):
         p, grid = self._named(points), np.linspace(-5, 5, 81) if self.groups else np.zeros(1)
-        logs = sum(
-            stats.norm.logpdf(np.log(v) if name in POSITIVE else v, 0, SD).ravel() for name, v in p.items()
-        )
+        logs = self._log_prior(p).ravel()
         if self.case == "ordinal":
             logs += np.log(2) + points[:, 1]
         effects = p.get("sd_g", np.zeros((len(points), 1, 1))) * grid[:, None]
