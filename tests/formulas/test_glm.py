@@ -244,6 +244,7 @@ def test_a_frames_order_of_levels_is_kept():
         ("y ~ x", {"priors": {"sd": "Exp(1)"}}, "names sd, which is no parameter"),
         ("y ~ x", {"priors": {"x": "N(0, 1); z ~ N(0, 1)"}}, ";"),
         ("y ~ x", {"priors": {"x": "N(w, 1)"}}, "only numbers"),
+        ("y ~ x + gone", {}, "no complete rows in the data: gone is missing in 36 of 36"),
         ("y ~ one", {}, "factor one has only one level"),
         ("y ~ (1 | one)", {}, "grouping one has only one level"),
         ("y ~ zero", {}, "zero is constant"),
@@ -265,6 +266,7 @@ def test_refusals_name_the_cause(formula, options, message):
     more = {
         "one": ["a"] * N,
         "zero": 0 * X,
+        "gone": np.nan * X,
         "split": 1 * (X > 2),
         "twice": 2 * X,
         "quoted": ['it\'s "a"', "b"] * 18,

@@ -109,8 +109,13 @@ class Layout:
         is_complete = columns.is_complete
         places = np.flatnonzero(is_complete)
         if not places.size:
+            gaps = {name: np.isnan(x) for name, x in columns.numbers.items()}
+            gaps |= {name: each.codes < 0 for name, each in columns.factors.items()}
+            worst = max(gaps, key=lambda name: gaps[name].sum())
             cause = (
-                f"all {len(columns):,} of its rows have a missing value" if len(columns) else "it is empty"
+                f"{worst} is missing in {gaps[worst].sum():,} of {len(columns):,}"
+                if len(columns)
+                else "it is empty"
             )
             raise Error(f"There are no complete rows in {table.name}: {cause}.")
         columns = columns.take(places).within(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -138,7 +139,8 @@ class FormulaView(PosteriorView):
         with suppress(Error):
             sheet.facts.append(("Log evidence", number(fit.log_evidence, 7)))
         sheet.facts += modes_fact(table.modes) + _notes(table)
-        sheet.sentence, sheet.terse = summary_words(fit.summary(*self.slopes[:MOST_ROWS])), True
+        slopes = {label: table[label] for label in self.slopes[:MOST_ROWS]}
+        sheet.sentence, sheet.terse = summary_words(replace(table, rows=slopes or table.rows)), True
         return sheet
 
     def plots(self) -> dict[str, Plot]:
