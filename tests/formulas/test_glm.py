@@ -66,6 +66,15 @@ def test_a_formula_is_its_design_matrix(terms, labels, columns):
     assert fit.log_evidence == pytest.approx(log_evidence(*columns), abs=1e-4)
 
 
+def test_a_nested_effect_goes_by_its_label():
+    priors, z = PRIORS | {"sd": PRIORS["sigma"]}, indicators(2 * G + H)
+    fit, x = eb.glm("y ~ (1 | g/h)", DATA, priors=priors), np.vstack([np.ones(N), indicators(G), z])
+    means = z @ np.linalg.solve(x.T @ x + np.eye(N), Y)
+    assert fit["u_g:h"].mean() == pytest.approx(means, abs=1e-4)
+    assert fit["u_g:h[1:0]"].mean() == pytest.approx(means[2], abs=1e-4)
+    assert fit.sample(3, 0)["u_g:h"].shape == (3, 12)
+
+
 def test_correlated_effects():
     priors = PRIORS | {"sd": PRIORS["sigma"], "cor": "Unif(0.59999, 0.60001)"}
     fit, z = eb.glm("y ~ x + (1 + x | g)", DATA, priors=priors), indicators(G)

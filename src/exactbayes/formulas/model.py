@@ -192,8 +192,11 @@ class FormulaModel(Model):
 
     def named(self, node: Node) -> Node:
         """An expression with the text's names in place of labels."""
-        label = self.label_of(node)
-        return node.map(self.named) if label is None else Name(self.labels[label], span=node.span)
+        if (label := self.label_of(node)) is not None:
+            return Name(self.labels[label], span=node.span)
+        if isinstance(node, Index) and node.name in self.writer.effects:
+            return replace(node, name=self.writer.effects[node.name][0])
+        return node.map(self.named)
 
     def labelled(self, node: Node) -> Node:
         """The inverse of `named`."""
@@ -206,11 +209,13 @@ class FormulaModel(Model):
 
     def parsed(self, text: str) -> Node:
         """A label that stands alone needs no back-quotes."""
-        return (
-            Name(self.labels[text])
-            if isinstance(text, str) and text in self.labels
-            else parse_expression(text)
-        )
+        if isinstance(text, str):
+            if text in self.labels or text in self.writer.effects:
+                return Name(self.labels.get(text, text))
+            for label in sorted(self.writer.effects, key=len, reverse=True):
+                if element := re.fullmatch(re.escape(label) + r"\[([^][`'\"]+)\]", text):
+                    return Index(label, Name(element[1]))
+        return parse_expression(text)
 
     def of_parameters(self, expression: Node) -> Node:
         node, graph = self.named(expression), self.graph

@@ -110,7 +110,8 @@ class FormulaPosterior(ModelPosterior):
         """The groups of each effect, such as u_clinic, in the order of its laws and draws."""
         writer = self.model.writer
         return {
-            name: self.bound.levels[writer.columns[group.column]] for name, group in writer.effects.items()
+            label: self.bound.levels[writer.columns[group.column]]
+            for label, (_, group) in writer.effects.items()
         }
 
     @cached_property
@@ -132,8 +133,8 @@ class FormulaPosterior(ModelPosterior):
         return self._fitted.law_of(self.model.named(expression))
 
     def groups_of(self, name: str) -> tuple[str, dict[int, str]] | None:
-        group = self.model.writer.effects.get(name)
-        return group and (group.label, dict(enumerate(self.levels[name])))
+        effect = self.model.writer.effects.get(name)
+        return effect and (effect[1].label, dict(enumerate(self.levels[name])))
 
     @recorded
     def __getitem__(self, expression: str) -> Law:
@@ -192,7 +193,7 @@ class FormulaPosterior(ModelPosterior):
         """Independent draws by label. A group effect has its groups along a last axis, in the order of `levels`."""
         draws, names = (
             self._fitted.sample(size, rng),
-            self.model.labels | {each: each for each in self.levels},
+            self.model.labels | {label: name for label, (name, _) in self.model.writer.effects.items()},
         )
         return {
             label: evaluate(unindexed(self.graph.inline(Name(name))), draws) for label, name in names.items()

@@ -47,7 +47,7 @@ class Writer:
         names: The text's name for each label.
         drawn: The name that has its prior, which may be that of its centred form.
         columns: The text's name for each column.
-        effects: Each group effect's name, with its grouping.
+        effects: Each group effect's label, with its name in the text and its grouping.
         priors: The prior of each label in words, for the printout.
         times: The unit in which the text counts a Weibull law's times, in each piece. It keeps the intercept
             nearly independent of the shape.
@@ -77,7 +77,7 @@ class Writer:
         }
         self.eta, self.mu = map(self.fresh, ("eta", "mu"))
         self.piece, self.start, self.unit = map(self.fresh, ("piece", "start", "unit"))
-        self.effects: dict[str, Group] = {}
+        self.effects: dict[str, tuple[str, Group]] = {}
         self.drawn: dict[str, str] = {}
         self.priors: dict[str, str] = {}
         self.constants: dict[str, Law] = {}
@@ -188,7 +188,9 @@ class Writer:
             self.quoted(group.column),
         )
         printed = [self.fresh(effect_label("u", group, each)) for each in effects]
-        self.effects |= dict.fromkeys(printed, group)
+        for effect, name in zip(effects, printed, strict=True):
+            label = effect_label("u", group, effect)
+            self.effects[name if label in self.kinds else label] = name, group
         is_correlated = group.is_correlated and len(effects) == 2 and cor in self.kinds
         if group.is_correlated and not is_correlated:
             self.kinds.pop(cor, None), self.names.pop(cor, None)

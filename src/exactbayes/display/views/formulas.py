@@ -202,7 +202,7 @@ class FormulaView(PosteriorView):
         some = f" ({len(shown)} of {len(order):,}, evenly by rank)" * (len(shown) < len(order))
         ax.axvline(0, color=GREY, linewidth=0.8)
         draw_intervals(ax, f"{name}: {_BAND}{some}", [labels[k] for k in shown], len(shown), *marks)
-        ax.set_ylabel(self.result.model.writer.effects[name].label)
+        ax.set_ylabel(self.result.model.writer.effects[name][1].label)
 
     def curve(self, column: str, ax: Axes) -> None:
         """The mean over the rows with the column set to each value, over the rows themselves."""
