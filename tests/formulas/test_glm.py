@@ -68,7 +68,7 @@ def test_a_formula_is_its_design_matrix(terms, labels, columns):
 
 def test_a_nested_effect_goes_by_its_label():
     priors, z = PRIORS | {"sd": PRIORS["sigma"]}, indicators(2 * G + H)
-    fit, x = eb.glm("y ~ (1 | g/h)", DATA, priors=priors), np.vstack([np.ones(N), indicators(G), z])
+    fit, x = eb.glm("y ~ x + (1 | g/h)", DATA, priors=priors), np.vstack([np.ones(N), X, indicators(G), z])
     means = z @ np.linalg.solve(x.T @ x + np.eye(N), Y)
     assert fit["u_g:h"].mean() == pytest.approx(means, abs=1e-4)
     assert fit["u_g:h[1:0]"].mean() == pytest.approx(means[2], abs=1e-4)

@@ -209,13 +209,15 @@ class FormulaModel(Model):
 
     def parsed(self, text: str) -> Node:
         """A label that stands alone needs no back-quotes."""
-        if isinstance(text, str):
-            if text in self.labels or text in self.writer.effects:
-                return Name(self.labels.get(text, text))
-            for label in sorted(self.writer.effects, key=len, reverse=True):
-                if element := re.fullmatch(re.escape(label) + r"\[([^][`'\"]+)\]", text):
-                    return Index(label, Name(element[1]))
-        return parse_expression(text)
+        if isinstance(text, str) and (text in self.labels or text in self.writer.effects):
+            return Name(self.labels.get(text, text))
+        try:
+            return parse_expression(text)
+        except Error:
+            effect, _, group = str(text).removesuffix("]").rpartition("[")
+            if effect not in self.writer.effects:
+                raise
+            return Index(effect, Name(group))
 
     def of_parameters(self, expression: Node) -> Node:
         node, graph = self.named(expression), self.graph
