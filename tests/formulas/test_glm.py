@@ -159,6 +159,7 @@ def test_labels_serve_in_events_tests_priors_and_truths():
 def test_the_text_is_the_whole_model(formula, options):
     model = eb.Model.from_formula(formula, DATA, **options)
     written = eb.Model(model.text).fit(**model.arguments())
+    assert ("model.arguments()" in model.text) == (len(model.arguments()["x"]) != N)
     assert written.log_evidence == pytest.approx(eb.glm(formula, DATA, **options).log_evidence, abs=1e-9)
 
 

@@ -114,6 +114,7 @@ class Scales:
     Attributes:
         unit: Of the linear predictor: the sd of a measured response, and 1 on the scale of a link.
         locations: A typical value of the linear predictor, for each intercept.
+        dispersion: A negative binomial shape that adds about a tenth to the Poisson variance.
         times: The unit of a Weibull law's times in each piece: the mean of those that reach it, cut at its end.
     """
 
@@ -121,6 +122,7 @@ class Scales:
         self._columns = columns = layout.rows.columns
         self._weights, self._places = layout.option(columns, "trials"), dict[tuple[Part, ...], Place]()
         y, location, self.unit = columns.numbers[layout.response], 0.0, 1.0
+        self.dispersion = short(10 * max(y.mean(), 1))
         self.times = [1.0] * len(intercepts_of(layout))
         if layout.family.parameter == "sigma":
             y = np.log(y) if layout.kind == "lognormal" else y

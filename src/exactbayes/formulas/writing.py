@@ -33,8 +33,6 @@ from exactbayes.models.graph.checks import RESERVED
 from exactbayes.notation import CONSTANTS, PRIOR_WORDS, Binary, Call, Name, Node, Number, names, substitute
 
 _UNUSABLE = {*RESERVED, *CONSTANTS, *PRIOR_WORDS, "i", "and", "or", "if", "self"}
-# The shape of large counts that are nearly Poisson is in the thousands, so its prior needs a long tail.
-_DEFAULTS = {"negative-binomial": "LogNormal(meanlog=1, sdlog=2)", "weibull": "LogNormal(meanlog=0, sdlog=1)"}
 _HIGHEST_POWER = 6
 
 Spelling = Callable[[Part], str]
@@ -87,8 +85,14 @@ class Writer:
         self._write_coefficients()
         self._random = [summand for group in layout.groups for summand in self._write_group(group)]
         if own := layout.family.parameter:
-            self._draw(own, self.names[own], _DEFAULTS.get(layout.kind) or f"Exp(mean={_text(scales.unit)})")
-        self.text = "\n".join([*self._lines, *self._likelihood(), *self._definitions])
+            default = f"Exp(mean={_text(scales.dispersion if own == 'shape' else scales.unit)})"
+            self._draw(
+                own, self.names[own], "LogNormal(meanlog=0, sdlog=1)" if layout.kind == "weibull" else default
+            )
+        self._lines += [*self._likelihood(), *self._definitions]
+        if unwritten := [f"{each}=" for each in ("weights", "event", "breaks") if each in layout.options]:
+            self._lines.append(f"# The data carry {', '.join(unwritten)}: fit this with **model.arguments().")
+        self.text = "\n".join(self._lines)
 
     def fresh(self, wanted: str) -> str:
         """A plain name that nothing else has."""
