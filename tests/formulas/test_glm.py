@@ -227,11 +227,20 @@ def test_ordinal_levels_may_be_mostly_numbers():
     assert fit["logistic(cut[0])"].mean() == pytest.approx(1 / 3)
 
 
+def test_an_ordinal_score_is_predicted_as_itself():
+    fit = eb.glm("score ~ 1", {"score": [0, 0, 0, 5, 10, 10]}, "ordinal")
+    # The default prior is uniform on the shares, so the posterior is Dirichlet(4, 2, 3).
+    assert fit.predict().pmf([0, 5, 10]) == pytest.approx([4 / 9, 2 / 9, 3 / 9], abs=1e-5)
+    assert (fit.predict().median(), fit.average().mean()) == pytest.approx((5, 40 / 9), abs=1e-4)
+
+
 def test_updates_and_batches_keep_the_priors():
     model = eb.Model.from_formula("y ~ x + f", DATA)
     first, rest = ({name: each[half == H] for name, each in DATA.items()} for half in (0, 1))
     assert model.fit(first).update(rest).log_evidence == pytest.approx(model.fit().log_evidence)
-    assert model.fit(DATA, by="h")["f[c]"].mean()[1] == pytest.approx(model.fit(rest)["f[c]"].mean())
+    batch, alone = model.fit(DATA, by="h"), model.fit(rest)
+    assert batch["f[c]"].mean()[1] == pytest.approx(alone["f[c]"].mean())
+    assert batch.test("f[c] = 0").bf10[1] == pytest.approx(alone.test("f[c] = 0").bf10, rel=1e-4)
 
 
 def test_a_frames_order_of_levels_is_kept():

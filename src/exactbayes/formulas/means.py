@@ -59,9 +59,8 @@ class Means:
     def _of_values(self) -> str:
         words = self.writer.words() | {"eta": f"({self._predictor()})"}
         if self.layout.kind == "ordinal":
-            return "1 + " + " + ".join(
-                f"logistic({words['eta']} - {cut})" for cut in words["cuts"].split(", ")
-            )
+            above = " + ".join(f"logistic({words['eta']} - {cut})" for cut in words["cuts"].split(", "))
+            return "{} + {}*({})".format(*self.layout.scores, above)
         if "exposure" in self.layout.given:
             words["exposure"] = self._spelt(Part(Name(self.layout.given["exposure"]))) + "*"
         return self.layout.family.mean.format_map(words)

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -90,6 +91,9 @@ class FormulaModel(Model):
         labels: The text's name for each parameter as it is printed, such as b_race_white for race[white].
     """
 
+    # A batch is fitted as any model's is, so its tests fix a parameter and cannot leave one out.
+    _is_batched = False
+
     def __init__(
         self,
         layout: Layout,
@@ -128,7 +132,8 @@ class FormulaModel(Model):
         rows = self.layout.read(table, keys)
         if not keys:
             return self.posterior_on(rows, method)
-        return super().fit(by=keys, method=method, **self._arguments(rows, keys))
+        (batched := copy(self))._is_batched = True
+        return Model.fit(batched, by=keys, method=method, **self._arguments(rows, keys))
 
     def posterior_on(self, rows: Rows, method: str | None = None) -> FormulaPosterior:
         require_identified(self.writer, rows.columns)
@@ -316,7 +321,7 @@ class FormulaModel(Model):
             else []
         )
         parts = [self._omitted(each[1]) if each else [] for each in zeros]
-        if not (null and parts and all(parts)):
+        if self._is_batched or not (null and parts and all(parts)):
             found = super().hypotheses(*request)
             return replace(
                 found,
