@@ -1,7 +1,6 @@
 """A formula with its data: the complete rows, the response, the predictors and the groups."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -91,18 +90,6 @@ class Layout:
     @property
     def is_survival(self) -> bool:
         return "event" in self.family.options
-
-    @property
-    def scores(self) -> tuple[float, float]:
-        """The first value of a response with levels, and the step. Ordinal levels that are evenly spaced numbers
-        stand for themselves, and others count from 1."""
-        if self.kind != "ordinal":
-            return 0.0, 1.0
-        with suppress(ValueError):
-            steps = np.diff(values := np.array(self.outcomes, dtype=float))
-            if np.isfinite(values).all() and np.allclose(steps, steps[0], atol=0):
-                return float(values[0]), float(steps[0])
-        return 1.0, 1.0
 
     @property
     def settable(self) -> tuple[list[str], list[str]]:

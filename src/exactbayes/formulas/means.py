@@ -59,8 +59,11 @@ class Means:
     def _of_values(self) -> str:
         words = self.writer.words() | {"eta": f"({self._predictor()})"}
         if self.layout.kind == "ordinal":
-            above = " + ".join(f"logistic({words['eta']} - {cut})" for cut in words["cuts"].split(", "))
-            return "{} + {}*({})".format(*self.layout.scores, above)
+            scores = self.fit.model.scores
+            steps = zip(np.diff(scores), words["cuts"].split(", "), strict=True)
+            return str(scores[0]) + "".join(
+                f" + {step}*logistic({words['eta']} - {cut})" for step, cut in steps
+            )
         if "exposure" in self.layout.given:
             words["exposure"] = self._spelt(Part(Name(self.layout.given["exposure"]))) + "*"
         return self.layout.family.mean.format_map(words)

@@ -179,6 +179,15 @@ class FormulaModel(Model):
         return named | extra | {key: columns.factors[key] for key in keys or () if key not in named}
 
     @cached_property
+    def scores(self) -> list[float]:
+        """The value of each level of the response. Ordinal levels that are no numbers count from 1."""
+        ranks = np.arange(1.0, len(self.layout.outcomes) + 1)
+        if self.layout.kind != "ordinal":
+            return list(ranks - 1)
+        values = self.graph.codings[self.writer.columns[self.layout.response]].labelled(ranks)
+        return list(map(float, ranks if values.dtype == object else values))
+
+    @cached_property
     def _by_spelling(self) -> dict[str, str]:
         spellings = {unicodedata.normalize("NFKC", label): label for label in self.labels}
         return {

@@ -258,9 +258,6 @@ class FormulaPosterior(ModelPosterior):
                 if writer.columns[name] in self.model.inputs
             }
             laws.append(predict(self._fitted, text, m, given))
-        if layout.kind == "ordinal" and text == own[layout.response] and layout.scores != (1, 1):
-            first, step = layout.scores
-            laws = [each.affine(step, first - step) for each in laws]
         is_one = isinstance(data, Mapping) and all(map(is_lone, data.values()))
         return _batch(
             laws, statistic or layout.response, None if is_one else columns or {"row": range(len(laws))}

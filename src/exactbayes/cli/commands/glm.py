@@ -140,9 +140,8 @@ def glm(
     if row and not when:
         results["predictive law"] = law = fit.predict(data=row)
         if layout.kind == "ordinal" and not law.shape:
-            first, step = layout.scores
-            for k, outcome in enumerate(layout.outcomes):
-                results[f"P({layout.response} = {outcome})"] = law.pmf(first + step * k)
+            for outcome, score in zip(layout.outcomes, fit.model.scores, strict=True):
+                results[f"P({layout.response} = {outcome})"] = law.pmf(score)
     results |= {f"law of {expression}": fit[expression] for expression in show or ()}
     results |= {f"P({each})": fit.prob(each) for each in prob or ()}
     return results | ({"written model": fit.model} if text else {})

@@ -208,8 +208,8 @@ class FormulaView(PosteriorView):
         """The mean over the rows with the column set to each value, over the rows themselves."""
         layout, columns, means = self.layout, self.columns, Means(self.result, typical=True)
         amounts = layout.option(columns, "trials") * layout.option(columns, "exposure")
-        first, step = layout.scores
-        y = first + step * columns.numbers[layout.response] / amounts
+        y, scores = columns.numbers[layout.response] / amounts, self.result.model.scores
+        y = np.take(scores, y.astype(np.intp)) if scores else y
         rows, shown = _spaced(len(y), _MOST_AVERAGED), _spaced(len(y), _MOST_POINTS)
         strata = self._strata(column, MOST_ROWS if column in columns.factors else 2)
         if column in columns.factors and not strata:
@@ -236,7 +236,7 @@ class FormulaView(PosteriorView):
         )
         ax.set(xlabel=column, ylabel=layout.response + per)
         if layout.outcomes:
-            ax.set_yticks(first + step * np.arange(len(layout.outcomes)), layout.outcomes)
+            ax.set_yticks(scores, layout.outcomes)
 
     def survival(self, column: str | None, ax: Axes) -> None:
         """For the rows at each level of a column, their mean chance of survival over their Kaplan-Meier steps."""
