@@ -126,6 +126,15 @@ def test_the_truth_has_uniform_ranks_given_the_data(case, groups):
         assert own < 0.02 < min(shifted), name
 
 
+def test_many_weibull_pieces_with_the_shape_at_one_are_exponential_pieces():
+    data = simulate("weibull", False, 1, np.random.default_rng(2), 200)[1]
+    options = {"event": "seen", "breaks": [0.2, 0.4, 0.7, 1, 1.5]}
+    priors = {"Intercept": "N(0, 4)", "shape": "LogNormal(meanlog=0, sdlog=0.001)"}
+    found = eb.glm("y ~ x", data, "weibull", priors=priors, **options)
+    plain = eb.glm("y ~ x", data, "exponential", priors={"Intercept": "N(0, 4)"}, **options)
+    assert found.log_evidence == pytest.approx(plain.log_evidence, abs=0.01)
+
+
 def test_default_priors_of_weibull_pieces_are_in_each_pieces_unit():
     data = simulate("weibull piecewise", False, 1, np.random.default_rng(2), 60)[1]
     y, fit = data["y"], eb.glm("y ~ x", data, "weibull", event="seen", breaks=[BREAK])
