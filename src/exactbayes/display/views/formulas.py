@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -63,6 +64,10 @@ def _setup(model: FormulaModel) -> list[Fact]:
     return [fact for fact in facts.items() if fact[1]]
 
 
+def _notes(table: Coefficients) -> list[Fact]:
+    return [("Note", textwrap.fill(note, _NOTE_WIDTH)) for note in table.notes]
+
+
 def _grid(table: Coefficients) -> Grid:
     grid = summary_grid(table.plain)
     if table.ratio:
@@ -99,6 +104,7 @@ class CoefficientsView(SummaryView):
     def sheet(self) -> Sheet:
         sheet = super().sheet()
         sheet.tables = [_grid(self.result)]
+        sheet.facts += _notes(self.result)
         return sheet
 
 
@@ -132,9 +138,9 @@ class FormulaView(PosteriorView):
         sheet = Sheet(_title(fit.model), question, _setup(fit.model), fit.data, tables=[_grid(table)])
         with suppress(Error):
             sheet.facts.append(("Log evidence", number(fit.log_evidence, 7)))
-        sheet.facts += modes_fact(table.modes)
-        sheet.facts += [("Note", textwrap.fill(note, _NOTE_WIDTH)) for note in fit.notes]
-        sheet.sentence, sheet.terse = summary_words(fit.summary(*self.slopes[:MOST_ROWS])), True
+        sheet.facts += modes_fact(table.modes) + _notes(table)
+        slopes = {label: table[label] for label in self.slopes[:MOST_ROWS]}
+        sheet.sentence, sheet.terse = summary_words(replace(table, rows=slopes or table.rows)), True
         return sheet
 
     def plots(self) -> dict[str, Plot]:
@@ -196,15 +202,14 @@ class FormulaView(PosteriorView):
         some = f" ({len(shown)} of {len(order):,}, evenly by rank)" * (len(shown) < len(order))
         ax.axvline(0, color=GREY, linewidth=0.8)
         draw_intervals(ax, f"{name}: {_BAND}{some}", [labels[k] for k in shown], len(shown), *marks)
-        ax.set_ylabel(self.result.model.writer.effects[name].label)
+        ax.set_ylabel(self.result.model.writer.effects[name][1].label)
 
     def curve(self, column: str, ax: Axes) -> None:
         """The mean over the rows with the column set to each value, over the rows themselves."""
         layout, columns, means = self.layout, self.columns, Means(self.result, typical=True)
         amounts = layout.option(columns, "trials") * layout.option(columns, "exposure")
-        y = columns.numbers[layout.response] / np.where(amounts > 0, amounts, np.nan) + (
-            layout.kind == "ordinal"
-        )
+        y, scores = columns.numbers[layout.response] / amounts, self.result.model.scores
+        y = np.take(scores, y.astype(np.intp)) if scores else y
         rows, shown = _spaced(len(y), _MOST_AVERAGED), _spaced(len(y), _MOST_POINTS)
         strata = self._strata(column, MOST_ROWS if column in columns.factors else 2)
         if column in columns.factors and not strata:
@@ -231,7 +236,7 @@ class FormulaView(PosteriorView):
         )
         ax.set(xlabel=column, ylabel=layout.response + per)
         if layout.outcomes:
-            ax.set_yticks(np.arange(len(layout.outcomes)) + (layout.kind == "ordinal"), layout.outcomes)
+            ax.set_yticks(scores, layout.outcomes)
 
     def survival(self, column: str | None, ax: Axes) -> None:
         """For the rows at each level of a column, their mean chance of survival over their Kaplan-Meier steps."""
