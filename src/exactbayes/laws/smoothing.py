@@ -37,8 +37,8 @@ _WITHIN_REFINEMENT = 100
 
 
 @quiet
-def mixture_over(outer: Mixing, conditional: Conditional) -> Law:
-    """The mixture, in the form that is accurate and quick for it."""
+def mixture_over(outer: Mixing, conditional: Conditional, sampled: Callable[[], Mixing] | None = None) -> Law:
+    """The mixture, in the form that is accurate and quick for it. `sampled` gives the same mixing on sampled points."""
     mixed = Mixed(outer, conditional)
     is_costly = any(isinstance(each, NodeLaw) for each, _ in _parts(mixed.given))
     if mixed.has_atoms or (not is_costly and (mixed.rule.is_sampled or len(mixed.rule.runs) == 1)):
@@ -62,7 +62,11 @@ def mixture_over(outer: Mixing, conditional: Conditional) -> Law:
     if best.error <= _GOOD_ERROR or (best.error <= _WORST_ERROR and (is_costly or not is_resolved(below))):
         return Tabulated(mixed, best)
     # In three variables a fresh integral takes seconds, and this law has a fourth.
-    return mixed.carrying(_GOOD_ERROR) if mixed.rule.points.shape[1] > 2 else mixed
+    if mixed.rule.points.shape[1] <= 2:
+        return mixed
+    return (
+        Mixed(sampled(), conditional) if sampled and not is_resolved(below) else mixed.carrying(_GOOD_ERROR)
+    )
 
 
 def _parts(law: Law) -> list[tuple[Law, Any]]:

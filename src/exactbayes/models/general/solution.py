@@ -21,6 +21,7 @@ from exactbayes.laws.work import TooHard
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.lifted import Conditional, Lifted, with_scores
 from exactbayes.models.general.outer import Counted
+from exactbayes.models.general.space import Space
 from exactbayes.models.graph.location_scale import SYMMETRIC
 from exactbayes.models.symbolic import Values
 from exactbayes.notation import (
@@ -171,12 +172,13 @@ class Solution:
         if block.outer is None:
             return (simple := conditional.simple({})) and alone(simple)
         typical = block.typical(2)
+        sampled = partial(block.outer.extended, 0, None) if isinstance(block.outer, Space) else None
         if conditional.simple(typical) is not None:
-            return mixture_over(block.outer, conditional)
+            return mixture_over(block.outer, conditional, sampled)
         # The algebra mixes well over one parameter, kinks and all, but over several the nodes are far quicker.
         is_over_one = len(block.free) == 1 and conditional.elements <= block.places.keys()
         if self._is_random(node) and not is_over_one and conditional.is_named(typical):
-            return mixture_over(block.outer, conditional)
+            return mixture_over(block.outer, conditional, sampled)
         return None
 
     def across_groups(self, node: Node) -> Law | None:
