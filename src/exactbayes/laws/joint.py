@@ -33,6 +33,8 @@ from exactbayes.results import Method
 
 # An sd moves by half the share that its square does, so a variance can be sampled more roughly than a mean.
 _VARIANCE_SLACK = 2.5
+# Far points are costly, and a few show that most functions have no bounds.
+_FIRST_FAR = 32
 # A function is level at a smooth extreme too, but only at a few nodes.
 _MOST_CHANCE_TIES = 4
 
@@ -74,7 +76,10 @@ class JointLaw(Law):
             raise Error("This expression has no value on part of the support, so it has no law.")
         self._atoms = self._flat_levels(values)
         self.has_atoms = bool(self._atoms.size)
-        self.span = range_of(np.concatenate([values, self._freed(far_points(joint.target))]))
+        for far in np.split(far_points(joint.target), [_FIRST_FAR]):
+            self.span = range_of(values := np.append(values, self._freed(far)))
+            if not self.span.is_bounded:
+                break
 
     def _on(self, rule: Rule) -> Floats:
         if rule not in self._known:

@@ -4,7 +4,7 @@ A spread of zero is then no special case. Arrays have an effect down the first a
 and a point along the last two.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import product
@@ -23,6 +23,7 @@ from exactbayes.models.symbolic import Expr, Values, function_of, names_in
 from exactbayes.models.symbolic.calculus import derivatives, hoisted, linear_in
 
 _CELLS_AT_ONCE = 1 << 15
+_PAIRS = {size: np.triu_indices(size + 1) for size in (1, 2)}
 # Tails heavier than a bell's keep the ratio of a log-concave integrand to it bounded.
 _STRETCH, _SKEW_NODE, _MOST_LEAN = 0.4, 1.5, 0.7
 # Where Student's log density has no bend, its mode is about as far as if it bent by this times its squared slope.
@@ -198,12 +199,15 @@ class Part:
 
     def log(self, e: Floats) -> Floats:
         """At nodes down the second axis, without the standard normal's constant."""
-        logs, step = -0.5 * reduce(np.add, e * e), max(1, _CELLS_AT_ONCE // (self.groups.cells * e.shape[-1]))
-        for start in range(0, len(logs), step):
-            effects, total = self.effects(e[:, start : start + step]), logs[start : start + step]
+        return self._with_likelihood(-0.5 * reduce(np.add, e * e), lambda nodes: self.effects(e[:, nodes]))
+
+    def _with_likelihood(self, logs: Floats, effects_at: Callable[[slice], Floats]) -> Floats:
+        step = max(1, _CELLS_AT_ONCE // (self.groups.cells * logs.shape[-1]))
+        for nodes in (slice(start, start + step) for start in range(0, len(logs), step)):
+            effects, total = effects_at(nodes), logs[nodes]
             for term, at in zip(self.groups.likelihood, self.rows, strict=True):
                 total += term.by_group(function_of(term.body)(term.beside(at, effects)), total.shape)
-        return np.asarray(logs)
+        return logs
 
     def _in_effects(self, e: Floats) -> tuple[Floats, Floats]:
         """The log likelihood's gradient in the effects, and minus its Hessian."""
@@ -261,11 +265,22 @@ class Part:
         return hermite.find_bells(self._slopes, start, *limits)
 
     def log_integrals(self, bells: hermite.Bells, order: int) -> Floats:
-        rule = hermite.nodes(hermite.ORDERS[order], len(self.locations))
-        return (
-            hermite.log_integrals(self.log(bells.place(rule.x[..., None, None])), rule, bells)
-            + self.log_weight
+        """The prior and the effects are polynomials in a node, and so are matrix products."""
+        rule, shape = hermite.nodes(hermite.ORDERS[order], len(self.locations)), self.log_weight.shape
+        e = np.concatenate([bells.centres[:, None], bells.frames], axis=1)
+        effects = hermite.times(self.loadings, e)
+        effects[:, 0] += self.locations
+        powers, effects = (
+            np.vstack([np.ones(len(rule.log_weights)), rule.x]).T,
+            effects.reshape(*e.shape[:2], -1),
         )
+        first, second = _PAIRS[len(e)]
+        squares = powers[:, first] * powers[:, second] * np.where(first == second, -0.5, -1.0)
+        logs = np.tensordot(squares, (e[:, first] * e[:, second]).sum(axis=0), 1)
+        logs = self._with_likelihood(
+            logs, lambda nodes: (powers[nodes] @ effects).reshape(len(e), -1, *shape)
+        )
+        return hermite.log_integrals(logs, rule, bells) + self.log_weight
 
     def log_ratio(self, bells: hermite.Bells, scores: Floats, together: int = 1) -> tuple[Floats, Floats]:
         """The effects at some standard normal scores, and the log of the integrand over their density.

@@ -33,9 +33,7 @@ def collapses_of(problem: Problem, *, forced: bool) -> list[Collapse]:
     count = sum(each.size for each in free)
     kept = parents if count > MOST_FOR_QUADRATURE else set()
     # A factor's few coefficients cost less as variables of a large integral than as an integral at each node.
-    inner = (
-        each for collapse in collapses if isinstance(collapse, NormalEffects) for each in collapse.unknowns
-    )
+    inner = (each.unknowns[0] for each in collapses if isinstance(each, NormalEffects) and each.has_laws)
     if count >= MOST_FOR_QUADRATURE:
         kept |= {each for each in inner if each.size <= _MOST_IN_A_FACTOR and each.law and not each.has_atoms}
     return _collapses(problem, forced, kept) if kept else collapses
