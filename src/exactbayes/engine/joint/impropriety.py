@@ -21,10 +21,12 @@ _LEAST_ROOM = 15.0
 _MOST_WITH_DIAGONALS = 3
 
 
-def require_vanishing_tails(target: Target) -> None:
+def require_vanishing_tails(target: Target, only_bounded: bool = False) -> None:
     """Raise `Divergent` if a marginal density levels off, however low, far beyond where the rules stop."""
     for axis in natural_order(target):
         centre, bounded = target.modes.centres[0, axis], np.isfinite(target.low[axis])
+        if only_bounded and not bounded:
+            continue
         room = np.array([centre - target.low[axis], target.high[axis] - centre])
         distances = _within(room) if bounded else target.modes.deviations[0, axis] * np.exp(_FAR)
         z = np.clip(centre + np.array([[-1], [1]]) * distances, target.low[axis], target.high[axis])

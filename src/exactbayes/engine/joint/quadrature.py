@@ -39,9 +39,10 @@ class QuadratureJoint(Joint):
         suspicion = self.rays.endless()
         is_simple = integrand.is_smooth and len(target.modes.centres) == 1 and not suspicion
         self.grid = self._fresh_grid(cubature.natural_order(target)) if is_simple else None
-        # Far out, inner integrals cost seconds. Under proper priors only a spike is endless, and rays show that.
-        if not (self.grid and is_tame) and (suspicion or not (integrand.tuned and integrand.is_proper)):
-            require_vanishing_tails(target)
+        # Under proper priors only a spike is endless, as a scale vanishes. Beside inner integrals the rays must do.
+        is_spike_at_most = integrand.is_proper and not suspicion
+        if not (self.grid and is_tame) and not (is_spike_at_most and integrand.tuned):
+            require_vanishing_tails(target, only_bounded=is_spike_at_most)
         most_points = int(min(_MOST_POINTS / (10 if suspicion else 1), MOST_WORK / 4 / integrand.cost))
         try:
             self.rule = self.grid.rule if self.grid else self._nested(most_points)

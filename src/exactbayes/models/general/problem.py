@@ -9,6 +9,7 @@ import sympy as sp
 
 from exactbayes.arrays import Floats
 from exactbayes.data.labels import Codes
+from exactbayes.engine.joint.integration import MOST_FOR_QUADRATURE
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.models.binding import Batch, Data
@@ -226,12 +227,16 @@ def problem_of(graph: Graph, data: Data) -> Problem:
 
 
 def _orders(graph: Graph, data: Data) -> Iterator[Term]:
-    """That the cuts rise. A level that was seen needs no condition: its likelihood falls to zero with its width."""
+    """That the cuts rise. A level that was seen needs no condition: its likelihood falls to zero with its width.
+
+    A product rule still needs it, to lay its nodes along that wall. Sampling is better off with derivatives.
+    """
     for order in graph.orders:
         batches = [batch for name in order.users for batch in data.of(name) if not batch.censoring]
         for rank, gap in order.gaps.items():
             counts = (batch.total(Equal(batch.variable.symbol, rank)) for batch in batches)
-            if not np.all(sum(count for count in counts if count is not None)):
+            is_seen = np.all(sum(count for count in counts if count is not None))
+            if not is_seen or len(graph.parameters) <= MOST_FOR_QUADRATURE:
                 yield Term(gap, ONE_ROW, "")
 
 
