@@ -25,8 +25,14 @@ TAIL_STANDARD_ERROR = 0.025
 WORST_STANDARD_ERROR = 0.01
 """Where the limit on work leaves a sampled integral less certain than this, it is refused."""
 
+FAR_TAIL = 1e-5
+"""Where a probability is only to be set against a threshold, one below this need only be known to be so small."""
+
 ROUGH_ERROR = 0.05
-"""Of a log probability above 1e-5, or a log integral, where it is only to be set against a threshold."""
+"""Of a log probability above that, or a log integral, where it is only to be set against a threshold."""
+
+ROUGH_PROBABILITY = 0.002
+"""The absolute error of such a probability, which may also serve as a weight."""
 
 MOST_WORK = 2e10
 """Evaluations of one row's term that a rule may take: some minutes."""

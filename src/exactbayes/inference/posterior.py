@@ -41,6 +41,19 @@ class Evidence(NamedTuple):
     counted: frozenset[str] = frozenset()
 
 
+class StandIn(NamedTuple):
+    """A far quicker batch of posteriors, for setting margins against zero. It gives NaN where it does not know.
+
+    Attributes:
+        error: Of its logs, but for those of far tails. None if that is not known, and must be measured.
+        bounds: Where each answer has an error of its own: the same batch, with them moved by that either way.
+    """
+
+    posterior: Posterior
+    error: float | None
+    bounds: tuple[Posterior, ...] = ()
+
+
 class Posterior(Tabular, ABC):
     """The law of the parameters given the data, or a batch of such laws.
 
@@ -87,6 +100,10 @@ class Posterior(Tabular, ABC):
 
         If it `is_rough`, its other logs have an error of `ROUGH_ERROR`."""
         return None
+
+    def stand_ins(self) -> Sequence[StandIn]:
+        """Ever more accurate ones, for `screened`. None does any work until it is asked a question."""
+        return ()
 
     def evidence(self) -> Evidence:
         """The marginal likelihood, as `compare` needs it."""

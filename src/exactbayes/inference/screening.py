@@ -1,14 +1,22 @@
-"""The signs of a rule's margins in many data sets, with accurate posteriors only where a sign is in doubt."""
+"""The signs of a rule's margins in many data sets, with accurate posteriors only where a sign is in doubt.
+
+A batch offers a ladder of stand-ins. Each rung settles the margins that are beyond its error, and hands the others on.
+A rung whose error is not known has it measured against the rungs above.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Indices
-from exactbayes.engine.accuracy import ROUGH_ERROR
-from exactbayes.inference.posterior import Posterior
+from exactbayes.inference.posterior import Posterior, StandIn
 
-_SURE_MARGIN = 3 * ROUGH_ERROR
+# A margin is sure once it is this many times its error, or the largest discrepancy that was measured.
+_SURE, _SURE_IF_EXACT, _SURE_OF_MEASURED = 3.0, 10.0, 4.0
+# The discrepancy is measured on this many of each comparison's closest margins, and on all within the least band.
+_LEAST_MEASURED, _LEAST_BAND = 12, 0.01
+_WRONG_SHARE = 5e-4
 
 
 def screened(
@@ -19,17 +27,71 @@ def screened(
 ) -> Floats:
     """Margins in logs, a row for each comparison and a column for each data set, of which only the signs hold.
 
+    No margin may turn on a probability below `FAR_TAIL`, as `Condition.ignores_far_tails` tells.
+
     Args:
         fit: Gives the batch of posteriors of some of the data sets.
-        margins_of: Gives the margins of those data sets, from that batch or from a stand-in for it.
+        margins_of: Gives the margins of those data sets, from that batch or from a stand-in for it. It must let
+            NaN through, which is how a stand-in says that it does not know.
         matters: Of the margins' shape. False where the sign will not be read.
         is_exact: Whether every sign must be right. Otherwise one data set in a thousand may have a wrong one.
     """
-    every = np.arange(matters.shape[1])
-    fitted = fit(every)
-    margins = margins_of(rough := fitted.near_thresholds(is_rough=True) or fitted, every)
-    close = np.flatnonzero((matters & ~(np.abs(margins) > _SURE_MARGIN)).any(axis=0))
-    if rough is not fitted and close.size:
-        fitted = fit(close)
-        margins[:, close] = margins_of(fitted.near_thresholds(is_rough=False) or fitted, close)
-    return margins
+    count = matters.shape[1]
+    screen = _Screen(fit, margins_of, 0.0 if is_exact else _WRONG_SHARE * count)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return screen.margins(np.arange(count), matters, 0)
+
+
+@dataclass(frozen=True)
+class _Screen:
+    """`wrong` is how many wrong signs may be expected."""
+
+    fit: Callable[[Indices], Posterior]
+    margins_of: Callable[[Posterior, Indices], Floats]
+    wrong: float
+
+    def margins(self, sets: Indices, matters: Flags, rung: int) -> Floats:
+        """From this rung of the ladder, or from higher ones."""
+        fitted = self.fit(sets)
+        ladder = [each for each in fitted.stand_ins() if self.wrong or each.error is not None]
+        if rung >= len(ladder):
+            return self.margins_of(fitted, sets)
+        margins = np.array(self.margins_of(ladder[rung].posterior, sets))
+
+        def refine(which: Flags) -> None:
+            if (own := np.flatnonzero(which.any(axis=0))).size:
+                finer = self.margins(sets[own], which[:, own], rung + 1)
+                margins[:, own] = np.where(which[:, own], finer, margins[:, own])
+
+        if ladder[rung].error is None:
+            _measure(margins, matters, refine)
+        else:
+            errors = self._errors(ladder[rung], margins, sets)
+            doubtful = matters & ~(np.abs(margins) >= (_SURE if self.wrong else _SURE_IF_EXACT) * errors)
+            # Were each error spread evenly over its whole range, this many signs would be wrong.
+            expected = np.maximum(1 - np.abs(margins) / errors, 0)[doubtful].sum() / 2
+            if not expected < self.wrong:
+                refine(doubtful)
+        return np.where(matters, margins, np.nan_to_num(margins))
+
+    def _errors(self, stand_in: StandIn, margins: Floats, sets: Indices) -> Floats:
+        """Only a move towards zero counts."""
+        errors = np.full(margins.shape, stand_in.error)
+        for bound in stand_in.bounds:
+            moved = self.margins_of(bound, sets)
+            errors = np.maximum(errors, np.where(moved == margins, 0, np.sign(margins) * (margins - moved)))
+            errors[(margins == 0) & (moved != 0)] = np.inf
+        return errors
+
+
+def _measure(margins: Floats, matters: Flags, refine: Callable[[Flags], None]) -> None:
+    """Refine the closest margins, in a band that widens until it is several times the largest change in any."""
+    first = margins.copy()
+    sizes = np.where(matters & ~np.isnan(first), np.abs(first), np.inf)
+    ranks = sizes.argsort(axis=1, kind="stable").argsort(axis=1)
+    which = done = matters & (np.isnan(first) | (ranks < _LEAST_MEASURED) | (sizes < _LEAST_BAND))
+    while which.any():
+        refine(which)
+        bands = _SURE_OF_MEASURED * np.fmax.reduce(np.abs(margins - first), axis=1, keepdims=True, initial=0)
+        which = matters & ~done & (sizes <= bands)
+        done = done | which

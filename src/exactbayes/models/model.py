@@ -22,7 +22,7 @@ from exactbayes.models.graph import Graph, compile_model
 from exactbayes.models.graph.compiler import planned, remeasured
 from exactbayes.models.parameters import prior_mass, structure
 from exactbayes.models.parameters.ranges import allowed_region, definitions_of, undone
-from exactbayes.models.posterior import ModelPosteriorBatch
+from exactbayes.models.posterior import ModelPosteriorBatch, checked
 from exactbayes.notation import Name, Node, Number
 from exactbayes.results import Derivation, Result, recorded
 
@@ -88,7 +88,7 @@ class Model(Experiment, Result):
         if not values and len(self.inputs) == 1 and _is_bare_values(data):
             data, values = None, {self.inputs[0]: data}
         model = self.unmeasured
-        posterior = model.posterior_of(bind(model.graph, values, data, by), method == "quadrature")
+        posterior = checked(model.posterior_of(bind(model.graph, values, data, by), method == "quadrature"))
         if method == "closed form" and posterior.method != method:
             raise Error(
                 "This posterior has no closed form that is known here. Leave out method= to use quadrature."
@@ -108,10 +108,10 @@ class Model(Experiment, Result):
         return model
 
     def posterior_of(self, data: Data, force_quadrature: bool = False) -> Posterior:
-        """`fit` for data that are already bound."""
+        """`fit` for data that are already bound. A batch is integrated, or refused, when it is first asked about."""
         if self.graph.awaits_rows:
             if data.shape:
-                return ModelPosteriorBatch(self, data, force_quadrature).fitting(range(data.shape[0]))
+                return ModelPosteriorBatch(self, data, force_quadrature)
             graph = remeasured(self.graph, data.column_statistics(self.graph))
             return Model.of(graph).posterior_of(rebind(data, graph), force_quadrature)
         is_numerical = (force_quadrature and self.parameters) or self.graph.orders
@@ -125,7 +125,7 @@ class Model(Experiment, Result):
             together := general.closed_together(self, data) or general.integrated_together(self, data)
         ):
             return together
-        return ModelPosteriorBatch(self, data, force_quadrature).fitting(range(data.shape[0]))
+        return ModelPosteriorBatch(self, data, force_quadrature)
 
     @property
     def statistics(self) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -34,7 +34,7 @@ class _Refitting(Posterior):
     def update(self, data: Any = None, by: Any = None, **values: Any) -> Posterior:
         """The posterior after more data, which are given as to `fit`."""
         model = self.model.unmeasured
-        return model.posterior_of(bind(model.graph, values, data, by, self.bound), self.forced)
+        return checked(model.posterior_of(bind(model.graph, values, data, by, self.bound), self.forced))
 
     @recorded
     def with_prior(self, parameter: str, prior: Law | str) -> Posterior:
@@ -49,7 +49,7 @@ class _Refitting(Posterior):
         return self._under(self.model.with_constants(**constants).unmeasured)
 
     def _under(self, model: Model) -> Posterior:
-        return model.posterior_of(rebind(self.bound, model.graph), self.forced)
+        return checked(model.posterior_of(rebind(self.bound, model.graph), self.forced))
 
     def _evidence(self, log: Any, error: Any) -> Evidence:
         graph = self.model.graph
@@ -138,6 +138,11 @@ class ModelPosteriorBatch(_Refitting, PosteriorBatch):
         self.bound, self.forced, self.data, self.keys = data, forced, data.used, data.keys
         self._fitted: dict[int, Posterior] = {}
 
+    @property
+    def unsound(self) -> Sequence[int]:
+        """The data sets that must be fitted alone."""
+        return range(self.bound.shape[0])
+
     def member(self, index: int) -> Posterior:
         if index not in self._fitted:
             count_posteriors(1)
@@ -158,3 +163,8 @@ class ModelPosteriorBatch(_Refitting, PosteriorBatch):
     def members(self) -> tuple[Posterior, ...]:  # type: ignore[override]
         every = range(self.bound.shape[0])
         return tuple(map(self.fitting(every).member, every))
+
+
+def checked(posterior: Posterior) -> Posterior:
+    """With any refusal of one data set in a batch raised now."""
+    return posterior.fitting(posterior.unsound) if isinstance(posterior, ModelPosteriorBatch) else posterior

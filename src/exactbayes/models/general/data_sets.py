@@ -7,6 +7,7 @@ accuracy that it would have alone.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -16,13 +17,14 @@ import numpy as np
 import sympy as sp
 
 from exactbayes.arrays import Floats
-from exactbayes.engine.accuracy import ROUGH_ERROR, STANDARD_ERROR
+from exactbayes.engine.accuracy import FAR_TAIL, ROUGH_ERROR, STANDARD_ERROR
 from exactbayes.engine.axis import Axis
 from exactbayes.engine.batch.integrands import Integrands, is_sampled
 from exactbayes.engine.batch.marginals import ERROR_OVER_TOLERANCE, Marginals
 from exactbayes.engine.joint.integration import MOST_FOR_QUADRATURE
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Evidence, Hypothesis, Posterior, Weight
+from exactbayes.inference.posterior import StandIn
 from exactbayes.laws import Law, Mapped, Region
 from exactbayes.laws.algebra import law_of
 from exactbayes.laws.data_sets import MarginalBatch
@@ -30,10 +32,11 @@ from exactbayes.models.binding import Data
 from exactbayes.models.general.batched import terms_of_sums
 from exactbayes.models.general.density import OuterDensity
 from exactbayes.models.general.fixing import fixing
+from exactbayes.models.general.levels import LevelPosteriors, Levels
 from exactbayes.models.general.outer import Range
 from exactbayes.models.general.plan import collapses_of
 from exactbayes.models.general.predictors import DATA_SET
-from exactbayes.models.general.problem import NotInBatch, Problem, element_name, problem_of
+from exactbayes.models.general.problem import NotInBatch, Problem, flattened, problem_of
 from exactbayes.models.general.solution import core_of, replaced
 from exactbayes.models.general.space import Coordinates
 from exactbayes.models.general.starts import starts_for
@@ -65,7 +68,7 @@ if TYPE_CHECKING:
 
 _MOST_VARIABLES = 24
 _LINE_ERROR, _JOINT_ERROR = 1e-8, 1e-6
-_LOG_FAR_TAIL = np.log(1e-5)
+_LOG_FAR_TAIL = np.log(FAR_TAIL)
 
 
 class _Tabled(NamedTuple):
@@ -75,24 +78,53 @@ class _Tabled(NamedTuple):
     floors: Floats
 
 
+@quiet
 def integrated_together(model: Model, data: Data) -> Posterior | None:
-    """None if the data sets must be integrated, or refused, one at a time."""
+    """None if the data sets must be integrated, or refused, one at a time. Nothing is integrated yet."""
     try:
-        together = SetPosteriors(model, data)
+        problem = _problem_of(model, data)
     except (NotInBatch, Error):
         return None
-    return together.fitting(together.unsound)
+    with suppress(NotInBatch, Error):
+        return SetPosteriors(model, data, problem)
+    return _DataSets(model, data, problem)
 
 
-class SetPosteriors(ModelPosteriorBatch):
+class _DataSets(ModelPosteriorBatch):
+    """Fitted one at a time, but with stand-ins from one grid if the model has an effect for each level."""
+
+    def __init__(self, model: Model, data: Data, problem: Problem) -> None:
+        super().__init__(model, data, False)
+        self.problem = problem
+
+    @quiet
+    def _by_level(self) -> LevelPosteriors | None:
+        with suppress(NotInBatch):
+            return LevelPosteriors(self, Levels(self.problem, self.bound.shape[0]))
+        return None
+
+    def near_thresholds(self, is_rough: bool) -> Posterior | None:
+        return self._by_level() if is_rough else None
+
+    def stand_ins(self) -> Sequence[StandIn]:
+        return levels.stand_ins() if (levels := self._by_level()) else ()
+
+    def observed(self, statistic: Node) -> Any:
+        return self.bound.observed(self.model.graph, statistic)
+
+
+class SetPosteriors(_DataSets):
     """Raises `NotInBatch` if the model's structure leaves room for modes that the batch would not see."""
 
     is_rough, has_far_tails = False, True
 
-    @quiet
-    def __init__(self, model: Model, data: Data) -> None:
-        super().__init__(model, data, False)
-        self.problem = _problem_of(model, data)
+    def __init__(self, model: Model, data: Data, problem: Problem) -> None:
+        super().__init__(model, data, problem)
+        graph = model.graph
+        if any(each.parents for each in graph.parameters.values()) or not _has_one_likely_place(
+            problem, graph
+        ):
+            raise NotInBatch
         alone = problem_of(model.graph, data.pick(_fullest(data)))
         self._tolerances = {name: _tolerance(part) for part in alone.components() for name in part.unknowns}
         components = self.problem.components()
@@ -103,12 +135,21 @@ class SetPosteriors(ModelPosteriorBatch):
         self._laws: dict[Node, _Tabled | None] = {}
 
     def near_thresholds(self, is_rough: bool) -> Posterior:
+        return super().near_thresholds(is_rough) or self._quicker(is_rough)
+
+    def stand_ins(self) -> Sequence[StandIn]:
+        return super().stand_ins() or [
+            StandIn(self._quicker(True), ROUGH_ERROR),
+            StandIn(self._quicker(False), 0.0),
+        ]
+
+    def _quicker(self, is_rough: bool) -> Posterior:
         quicker = copy(self)
         quicker.is_rough, quicker.has_far_tails, quicker._laws = is_rough, False, {}
         return quicker
 
     @cached_property
-    def unsound(self) -> list[int]:
+    def unsound(self) -> Sequence[int]:
         """The data sets that must be fitted alone."""
         return np.flatnonzero(~np.all([part.integrands.sound for part in self._parts], axis=0)).tolist()
 
@@ -131,9 +172,6 @@ class SetPosteriors(ModelPosteriorBatch):
     @property
     def headline(self) -> tuple[str, ...]:
         return self.member(0).headline
-
-    def observed(self, statistic: Node) -> Any:
-        return self.bound.observed(self.model.graph, statistic)
 
     def _joined(self, used: Any) -> _Part:
         """The parts that hold these elements, as one."""
@@ -175,12 +213,7 @@ class SetPosteriors(ModelPosteriorBatch):
         return ask(self.member(index))
 
     def _axes(self, elements: Any) -> list[Axis]:
-        return [
-            part.integrands.axes[k]
-            for part in self._parts
-            for name, k in part.places.items()
-            if name in elements
-        ]
+        return [part.axes[k] for part in self._parts for name, k in part.places.items() if name in elements]
 
     @with_progress
     @quiet
@@ -190,7 +223,7 @@ class SetPosteriors(ModelPosteriorBatch):
 
     def _tabled(self, expression: Node) -> _Tabled | None:
         if expression not in self._laws:
-            self._laws[expression] = self._together(_flattened(self.model.of_parameters(expression)))
+            self._laws[expression] = self._together(flattened(self.model.of_parameters(expression)))
         return self._laws[expression]
 
     def _together(self, node: Node) -> _Tabled | None:
@@ -210,7 +243,7 @@ class SetPosteriors(ModelPosteriorBatch):
 
     def _order(self, event: Event) -> _Tabled | None:
         """Two bounded variables with one range are in the same order as their free coordinates."""
-        slopes = self._slopes(_flattened(self.model.of_parameters(event.expression))) or {}
+        slopes = self._slopes(flattened(self.model.of_parameters(event.expression))) or {}
         axes, ends = self._axes(slopes), {end for each in event.region.intervals for end in each[:2]}
         is_order = sorted(slopes.values()) == [-1, 1] and ends <= {-np.inf, 0, np.inf}
         if not (is_order and axes[0] == axes[1] and axes[0].is_bounded):
@@ -307,7 +340,11 @@ class _Part:
         sets = [term.rows.codes.get(DATA_SET, np.empty(0, np.intp)) for term in problem.terms]
         lengths = np.bincount(np.concatenate([np.empty(0, np.intp), *sets]), minlength=len(summaries))
         guesses = summaries[:, [int(each.is_bounded) for each in integrand.axes[:-1]]]
-        self.integrands = Integrands(integrand, guesses, lengths)
+        self.axes, self._arguments = integrand.axes[:-1], (integrand, guesses, lengths)
+
+    @cached_property
+    def integrands(self) -> Integrands:
+        return Integrands(*self._arguments)
 
     def marginals(self, combination: Floats, tolerance: float) -> Marginals:
         if (key := (combination.tobytes(), tolerance)) not in self._tables:
@@ -360,16 +397,10 @@ def _law_of(node: Node, posterior: Posterior) -> Law:
     return posterior.law_of(node)
 
 
-def _flattened(node: Node) -> Node:
-    return Name(element_name(node.name, node.label)) if isinstance(node, Index) else node.map(_flattened)
-
-
 def _problem_of(model: Model, data: Data) -> Problem:
     """With the terms of every data set's rows, or of its sums as one row."""
     count, parameters = data.shape[0], model.graph.parameters.values()
-    if data.shape[1:] or any(
-        each.parents or each.is_vector or each.is_discrete or each.covariates for each in parameters
-    ):
+    if data.shape[1:] or any(each.is_vector or each.is_discrete or each.covariates for each in parameters):
         raise NotInBatch
     problem = problem_of(
         model.graph, replace(data, batches=tuple(b for b in data.batches if b.rows is not None))
@@ -380,7 +411,7 @@ def _problem_of(model: Model, data: Data) -> Problem:
     whole = replace(problem, terms=terms, conditions=(*problem.conditions, *demands))
     shared = tuple(each for each in whole.conditions if not each.rows.columns)
     bounded, alike = tightened(whole), tightened(replace(whole, conditions=shared))
-    if not (bounded and alike) or bounded.conditions or not _has_one_likely_place(bounded, model.graph):
+    if not (bounded and alike) or bounded.conditions:
         raise NotInBatch
     # A bound that comes from the rows is another in each data set.
     if _spans(bounded) != _spans(alike):

@@ -161,7 +161,13 @@ def _points_at_once(rows: int) -> int:
 
 
 def distinct_groups(terms: Sequence[Term], names: Sequence[str], size: int) -> tuple[Codes, Floats]:
-    """One group of each kind, and how many there are. Groups are alike if their rows' 128-bit marks add up alike."""
+    """One group of each kind, and how many there are."""
+    firsts, kinds = kinds_of_groups(terms, names, size)
+    return firsts, np.bincount(kinds).astype(float)
+
+
+def kinds_of_groups(terms: Sequence[Term], names: Sequence[str], size: int) -> tuple[Codes, Codes]:
+    """One group of each kind, and each group's kind. Groups are alike if their rows' 128-bit marks add up alike."""
     rng, marks = np.random.default_rng(0), np.zeros((size, 2), np.uint64)
     for term in terms:
         rows = term.rows
@@ -171,8 +177,9 @@ def distinct_groups(terms: Sequence[Term], names: Sequence[str], size: int) -> t
         groups = next(rows.codes[name] for name in names if name in rows.codes)
         np.add.at(marks, groups[order], np.repeat(kinds, np.diff(starts, append=len(rows)), axis=0))
     order, starts = _runs(list(marks.T))
-    back = np.argsort(order[starts])
-    return order[starts][back], np.diff(starts, append=size)[back].astype(float)
+    firsts = np.empty(size, np.intp)
+    firsts[order] = np.repeat(order[starts], np.diff(starts, append=size))
+    return np.unique(firsts, return_inverse=True)
 
 
 def terms_of(log: Expr, rows: Rows, owner: str) -> list[Term]:

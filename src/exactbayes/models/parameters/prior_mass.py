@@ -91,7 +91,7 @@ def prior_within(graph: Graph, name: str, region: Region) -> Law | None:
 def log_prior_mass(model: Model, event: AnyEvent) -> float:
     graph = model.graph
     if model.levels:
-        event = _rivals(event.map(lambda node: _over_groups(model, model.of_parameters(node))))
+        event = _rivals(event.map(lambda node: over_groups(model, model.of_parameters(node))))
     nodes = [model.of_parameters(each.expression) for each in event.events]
     names = _parameters_in(graph, nodes)
     if improper_among(graph, names):
@@ -103,7 +103,7 @@ def log_prior_mass(model: Model, event: AnyEvent) -> float:
     return float(model.prior(names).log_prob_of(event))
 
 
-def _over_groups(model: Model, node: Node) -> Node:
+def over_groups(model: Model, node: Node) -> Node:
     """`max(d)` as that of the groups in the data, and its like. Each group gets one spelling."""
     graph, levels = model.graph, model.levels
     if isinstance(node, Index) and (index := graph.parameters[node.name].index or "") in levels:
@@ -116,7 +116,7 @@ def _over_groups(model: Model, node: Node) -> Node:
             return over_elements(node, [Index(whole.id, Name(label)) for label in levels[index]])
         if members := graph.by_group(whole, levels):
             return over_elements(node, members)
-    return node.map(partial(_over_groups, model))
+    return node.map(partial(over_groups, model))
 
 
 def _rivals(event: AnyEvent) -> AnyEvent:

@@ -1,0 +1,302 @@
+"""Stand-ins for many data sets of a model with one effect a level, which are independent given a few shared parameters.
+
+They answer events about one level, one shared parameter, or one level against others. Each distinct level's data, and
+each distinct data set, is integrated once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats, Indices
+from exactbayes.engine.accuracy import FAR_TAIL, ROUGH_ERROR, ROUGH_PROBABILITY, Unresolved
+from exactbayes.engine.axis import Axis, Stretch
+from exactbayes.engine.batch.grids import Cells, Factors, Grids, Restriction
+from exactbayes.inference import AnyEvent, CompoundEvent, Event, Hypothesis, Posterior, Weight
+from exactbayes.inference.events import one_by_one
+from exactbayes.inference.posterior import StandIn
+from exactbayes.laws import Law, Region
+from exactbayes.models.general.predictors import DATA_SET
+from exactbayes.models.general.problem import NotInBatch, Problem, flattened
+from exactbayes.models.general.starts import hints_for
+from exactbayes.models.general.terms import Term, kinds_of_groups
+from exactbayes.models.parameters.prior_mass import over_groups
+from exactbayes.models.posterior import ModelPosteriorBatch
+from exactbayes.models.symbolic import Expr, Quantity, constant, function_of, solve, to_sympy
+from exactbayes.models.symbolic.calculus import has_kinks
+from exactbayes.models.symbolic.symbols import LogSumExp
+from exactbayes.notation import Node, is_arithmetic, names
+from exactbayes.numerics.logs import quiet
+
+_MOST_SHARED, _DEEPEST = 3, 6
+# With a shared parameter in the likelihood, more rows a level than this are quicker to integrate round each mode.
+_MOST_ROWS = 8
+_NUMBERS_AT_ONCE = 1 << 17
+
+
+class Levels:
+    """A problem of many data sets as the engine's factors. Raises `NotInBatch` if it has another structure.
+
+    Attributes:
+        firsts: One data set of each kind.
+        kinds: Each data set's kind.
+    """
+
+    def __init__(self, problem: Problem, count: int) -> None:
+        effects = [each for each in problem.unknowns.values() if each.levels]
+        if len(effects) != 1 or len(problem.unknowns) > _MOST_SHARED + 1:
+            raise NotInBatch
+        self.problem, self.effect, name = problem, effects[0], effects[0].name
+        terms = [term for term in problem.terms if term.parameters]
+        self._priors = [term for term in terms if DATA_SET not in term.rows.codes]
+        likelihood = [self._by_level(term) for term in terms if DATA_SET in term.rows.codes]
+        used = {each for term in likelihood for each in term.parameters} - {name}
+        shared = (each for each in problem.unknowns.values() if each is not self.effect)
+        self.shared, self._outer = sorted(shared, key=lambda each: each.name not in used), len(used)
+        # A grid could step over a spike or a wall, except in the effect's prior, whose cells are exact.
+        on_grid = (term for term in terms if term.owner != name)
+        if any(each.has_atoms for each in problem.unknowns.values()) or any(
+            term.log.has(LogSumExp) or has_kinks(term.log, term.parameters) for term in on_grid
+        ):
+            raise NotInBatch
+        if used and sum(len(term.rows) for term in likelihood) > _MOST_ROWS * count * self.effect.size:
+            raise NotInBatch
+        cells, kinds = kinds_of_groups(likelihood, [name], count * self.effect.size)
+        self._factors, self.firsts, self.kinds = np.unique(
+            kinds.reshape(count, -1), axis=0, return_index=True, return_inverse=True
+        )
+        self._likelihood = []
+        for term in likelihood:
+            own = term.rows.take(cells[kinds[term.rows.codes[name]]] == term.rows.codes[name])
+            rows = replace(own, codes={name: kinds[own.codes[name]]})
+            self._likelihood.append(replace(term, rows=rows).by_group(name))
+
+    def _by_level(self, term: Term) -> Term:
+        """With each level of each data set as a group. A term that has no effect goes with the first level."""
+        name, codes = self.effect.name, term.rows.codes
+        groups = codes[DATA_SET] * self.effect.size + codes.get(name, 0)
+        return replace(term, rows=replace(term.rows, codes={name: groups}))
+
+    @cached_property
+    @quiet
+    def grids(self) -> Grids | None:
+        unknowns, places = [*self.shared, self.effect], {p.location for p in self.effect.variable.parts or ()}
+        starts = [
+            Stretch.around(Axis(each.low, each.high), hints_for(each, self.problem)) for each in unknowns
+        ]
+        aligned = [
+            k
+            for k, each in enumerate(self.shared)
+            if each.symbol in places and starts[k].axis == starts[-1].axis
+        ]
+        functions = self._log_weights, self._log_likelihoods, self._measures
+        with suppress(Unresolved):
+            return Grids(Factors(self._factors, starts, self._outer, aligned, *functions))
+        return None
+
+    def _named(self, values: Sequence[Floats]) -> dict[str, Floats]:
+        return {each.name: value for each, value in zip(self.shared, values, strict=True)}
+
+    def _log_weights(self, values: Sequence[Floats]) -> Any:
+        named = self._named(values)
+        return sum(term.total(named) for term in self._priors if term.owner != self.effect.name)
+
+    def _measures(self, values: Sequence[Floats], cells: Cells) -> Any:
+        """The prior mass of each cell. Those at the ends take all that lies beyond them."""
+        named, variable = self._named(values), self.effect.variable
+        if not variable.is_proper:
+            logs = variable.logpdf(named | {self.effect.name: cells.nodes})
+            return np.exp(logs + cells.log_widths)
+        edges = np.concatenate([[self.effect.low], cells.edges[1:-1], [self.effect.high]])
+        lower, upper = np.exp(variable.law_given(named)._log_tails(edges))
+        return np.where(lower[..., 1:] < 0.5, np.diff(lower), -np.diff(upper))
+
+    def _log_likelihoods(self, numbers: Indices, values: Sequence[Floats], nodes: Floats) -> Floats:
+        name, at = self.effect.name, self._named(values) | {self.effect.name: nodes}
+        found = np.zeros((len(values[0]) if self._outer else 1, numbers.size, nodes.size))
+        step = max(_NUMBERS_AT_ONCE // found[:, 0].size, 1)
+        for term in self._likelihood:
+            chosen = np.flatnonzero(np.isin(term.rows.codes[name], numbers))
+            for start in range(0, chosen.size, step):
+                rows = term.rows.take(chosen[start : start + step])
+                columns = {key: column[:, None] for key, column in rows.columns.items()}
+                logs = function_of(term.log)(at | columns) * rows.weights[:, None]
+                groups, starts = np.unique(rows.codes[name], return_index=True)
+                found[:, numbers.searchsorted(groups)] += np.add.reduceat(logs, starts, axis=-2)
+        return found
+
+    def restriction(self, events: Sequence[Event]) -> Restriction:
+        """Where all of these events hold, whose elements are plain names."""
+        levels = {name: j for j, name in enumerate(self.effect.elements)}
+        shared = {each.name: k for k, each in enumerate(self.shared)}
+        if not all(is_arithmetic(each.expression) for each in events):
+            raise NotInBatch
+        used = [set(names(each.expression)) for each in events]
+        pairs = [each for each in used if len(each) > 1]
+        leaders = set(levels).intersection(*pairs) if pairs else set()
+        leader = min(leaders, default=None)
+        own, rivals = dict[str, Any](), dict[str, Any]()
+        for event, each in zip(events, used, strict=True):
+            name, *others = each - {leader} if len(each) > 1 else each
+            if others or name not in (levels if len(each) > 1 else levels | shared):
+                raise NotInBatch
+            shares = _Shares(event, name, leader, self.problem)
+            if (rivals if len(each) > 1 else own).setdefault(name, shares) is not shares:
+                raise NotInBatch
+        return Restriction(
+            {k: own[name] for name, k in shared.items() if name in own},
+            {j: own[name] for name, j in levels.items() if name in own},
+            None if leader is None else levels[leader],
+            {levels[name]: shares for name, shares in rivals.items()},
+        )
+
+
+class _Shares:
+    """The share of each of one element's cells that lies in an event, at some places of the `leader` if it has one."""
+
+    def __init__(self, event: Event, name: str, leader: str | None, problem: Problem) -> None:
+        spans = {key: (each.low, each.high) for each in problem.unknowns.values() for key in each.elements}
+        symbols = {key: Quantity(key, spans[key]) for key in names(event.expression)}
+        self.leader, expression = leader, to_sympy(event.expression, symbols)
+
+        def bound(end: float) -> tuple[Expr, int]:
+            if np.isinf(end):
+                return constant(end), 1
+            if (solved := solve(expression - constant(end), symbols[name])) is None:
+                raise NotInBatch
+            return solved
+
+        self.intervals = [(bound(low), bound(high)) for low, high, *_ in event.region.intervals]
+
+    def __call__(self, cells: Cells, places: Floats | None = None) -> Any:
+        at = {} if places is None else {str(self.leader): cells.stretch.value(cells.at(places))}
+
+        def short_of(bound: Expr, side: int) -> Floats:
+            """Where the expression is below the end that has this bound."""
+            if places is not None and bound.is_Symbol:
+                below = cells.below_places(places, is_cubic=False)
+            else:
+                below = cells.below(function_of(bound)(at))
+            return below if side > 0 else 1 - below
+
+        none = np.zeros((1 if places is None else places.size, cells.count))
+        shares = sum((short_of(*high) - short_of(*low) for low, high in self.intervals), none)
+        return shares[0] if places is None else shares
+
+
+class LevelPosteriors(ModelPosteriorBatch):
+    """Answers from the grids, and from the `exact` posteriors for questions of any other kind.
+
+    Attributes:
+        depth: How many times the grid is halved; a data set that it does not resolve gets NaN. With None, each
+            takes the grid that a rough answer needs. Past the deepest, each distinct data set is fitted alone.
+        shift: Each probability is moved by so many of its errors, and its complement the other way.
+    """
+
+    depth: int | None = None
+    shift = 0.0
+
+    def __init__(self, exact: ModelPosteriorBatch, levels: Levels) -> None:
+        super().__init__(exact.model, exact.bound, False)
+        self.exact, self.levels, self._known = exact, levels, dict[Any, Any]()
+
+    def stand_ins(self) -> list[StandIn]:
+        def at(depth: int, shift: float = 0.0) -> Posterior:
+            other = copy(self)
+            other.depth, other.shift = depth, shift
+            return other
+
+        ladder = [StandIn(at(k), 0.0, (at(k, -1.0), at(k, 1.0))) for k in range(1, _DEEPEST + 1)]
+        return [*ladder, StandIn(at(_DEEPEST + 1), 0.0)]
+
+    def member(self, index: int) -> Posterior:
+        return self.exact.member(int(self.levels.firsts[self.levels.kinds[index]]))
+
+    @property
+    def error(self) -> Any:
+        return np.full(self.bound.shape, ROUGH_ERROR)
+
+    def observed(self, statistic: Node) -> Any:
+        return self.bound.observed(self.model.graph, statistic)
+
+    def _once(self, key: Any, find: Callable[[], Any]) -> Any:
+        if key not in self._known:
+            self._known[key] = find()
+        return self._known[key]
+
+    def law_of(self, expression: Node) -> Law:
+        law: Law = self._once(expression, partial(self.exact.law_of, expression))
+        return law
+
+    def log_prob_of(self, event: AnyEvent) -> Any:
+        return self.log_weight(Hypothesis("", event)).log
+
+    @quiet
+    def log_weight(self, hypothesis: Hypothesis) -> Weight:
+        if hypothesis.prior is None and hypothesis.event and (grids := self.levels.grids):
+            with suppress(NotInBatch):
+                logs = self._log_prob(hypothesis.event, grids)
+                return Weight(logs[self.levels.kinds], self.error, "quadrature")
+        weight: Weight = self._once(hypothesis, partial(self.exact.log_weight, hypothesis))
+        return weight
+
+    def _log_prob(self, event: AnyEvent, grids: Grids) -> Floats:
+        """For each distinct data set."""
+        model, every = self.model.among(self.bound.levels), np.arange(self.levels.firsts.size)
+        plain = one_by_one(event.map(lambda node: flattened(over_groups(model, model.of_parameters(node)))))
+        # An event and its complement are one integral.
+        is_complement = plain.op == "or" if isinstance(plain, CompoundEvent) else _has_low_end(plain.region)
+        plain = ~plain if is_complement else plain
+        share = partial(grids.share, self.levels.restriction(list(_parts(plain))))
+
+        def alone(which: Indices) -> Floats:
+            return np.array(
+                [self.exact.member(k).log_prob_of(event) for k in self.levels.firsts[which].tolist()]
+            )
+
+        if self.depth is None:
+            found, errors = self._once((plain, None), partial(_roughly, share, every)), 0.0
+        elif self.depth > _DEEPEST:
+            return alone(every)
+        else:
+            found, errors = self._once((plain, self.depth), partial(share, self.depth, every))
+        found = np.clip(found + self.shift * errors, 0, 1)
+        logs = np.log(np.maximum(1 - found if is_complement else found, 1e-300))
+        if self.depth is None:
+            missing = np.flatnonzero(np.isnan(logs))
+            logs[missing] = alone(missing)
+        return np.asarray(logs)
+
+
+def _roughly(share: Callable[[int, Indices], tuple[Floats, Floats]], which: Indices) -> Floats:
+    """Each from the first grid that is fine enough for it, or NaN."""
+    found = np.full(which.size, np.nan)
+    for depth in range(1, _DEEPEST + 1):
+        shares, errors = share(depth, which)
+        tails = np.maximum(np.minimum(shares, 1 - shares), FAR_TAIL)
+        is_done = errors <= np.minimum(ROUGH_ERROR * tails, ROUGH_PROBABILITY)
+        found[which[is_done]] = shares[is_done]
+        if not (which := which[~is_done]).size:
+            break
+    return found
+
+
+def _has_low_end(region: Region) -> bool:
+    return bool(region.intervals) and region.bounds[0] == -np.inf
+
+
+def _parts(event: AnyEvent) -> Iterator[Event]:
+    """Events that must all hold."""
+    if isinstance(event, Event):
+        yield event
+    elif event.op == "and":
+        yield from (each for part in event.parts for each in _parts(part))
+    else:
+        raise NotInBatch
