@@ -39,7 +39,8 @@ def screened(
     count = matters.shape[1]
     screen = _Screen(fit, margins_of, 0.0 if is_exact else _WRONG_SHARE * count)
     with np.errstate(invalid="ignore", divide="ignore"):
-        return screen.margins(np.arange(count), matters, 0)
+        # The error of the lowest rung is the least sure.
+        return screen.margins(np.arange(count), matters, rung=int(is_exact))
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class _Screen:
     def margins(self, sets: Indices, matters: Flags, rung: int) -> Floats:
         """From this rung of the ladder, or from higher ones."""
         fitted = self.fit(sets)
-        ladder = [each for each in fitted.stand_ins() if self.wrong or each.error is not None]
+        ladder = fitted.stand_ins()
         if rung >= len(ladder):
             return self.margins_of(fitted, sets)
         margins = np.array(self.margins_of(ladder[rung].posterior, sets))

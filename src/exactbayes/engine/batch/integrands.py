@@ -7,6 +7,7 @@ bell is `sound`. Whatever is not, or misses its tolerance, comes out as NaN, and
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,21 +16,21 @@ from exactbayes.engine import hermite
 from exactbayes.engine.accuracy import LUCK, STANDARD_ERROR
 from exactbayes.engine.integrand import Expansion, Integrand
 from exactbayes.engine.joint import sobol
-from exactbayes.engine.joint.modes import climb, first_frames
+from exactbayes.engine.joint.modes import climb, first_frames, triangular_root
 from exactbayes.numerics.logs import LOG_2PI, quiet
 
 SETS_AT_ONCE = 512
 _POINTS_AT_ONCE = 1 << 15
 # Work is parcelled by the mean length of a data set. One that is this many times as long would fill the memory.
 _LONGEST = 100
-_MOST_STEPS, _NEAR_MODE = 40, 0.3
+_MOST_STEPS, _NEWTON_STEPS, _NEAR_MODE = 40, 30, 0.3
 # Distances from the mode in standard deviations. Two of them lie between 25 and 160 on any log scale.
 RUNGS = 2 * 2.5 ** np.arange(13)
 _FIRST_FAR_RUNG = 3
 # A place this many logs below the mode holds no mass, however narrow a peak is there.
 _DEEP = 30.0
 # At the first rung a bell has fallen by 2, and a plateau by nothing.
-_LEAST_FALL = 0.5
+LEAST_FALL = 0.5
 # A scale this many logs away has let go of its data.
 _LOOSE, _WAY_BACK = 12.0, np.linspace(0, 1, 25)
 # A climber this many standard deviations from the mode has come back to it.
@@ -45,26 +46,31 @@ class Integrands:
 
     `guesses` are a start for each data set, beside those that all share, and `lengths` count its rows."""
 
-    @quiet
     def __init__(self, integrand: Integrand, guesses: Floats, lengths: Indices) -> None:
         self.integrand, self.count, self.axes = integrand, (count := len(guesses)), integrand.axes[:-1]
-        self.size, self._log_f = len(self.axes), integrand.free_density()
+        self.size, self._log_f, self._guesses = len(self.axes), integrand.free_density(), guesses
         self.centres, self.frames = np.zeros((count, self.size)), np.zeros((count, self.size, self.size))
         self.sound, self._classes = lengths <= _LONGEST * (lengths.mean() + 1), np.frexp(lengths + 8)[1] // 2
+
+    @quiet
+    def surveyed(self) -> Self:
+        """With the modes found, and with only those left `sound` that are plainly one bell."""
+        integrand = self.integrand
         for sets in self.chunks() if self.size else ():
-            self.sound[sets] = self._find_modes(sets, guesses[sets])
+            self.sound[sets] = self.find_modes(sets)
         is_tame = integrand.concavity == "everywhere" and integrand.is_proper
         for sets in self.chunks() if self.size and not is_tame else ():
             self.sound[sets] = self._falls_away(sets)
         for k, _ in integrand.bounded if self.size > 1 else ():
             for sets in self.chunks():
                 self.sound[sets] = self._has_no_rival(sets, k)
+        return self
 
-    def chunks(self) -> Iterator[Indices]:
+    def chunks(self, most: int = SETS_AT_ONCE) -> Iterator[Indices]:
         """Of like lengths, since each data set costs as much as the longest beside it."""
         for each in np.unique(self._classes):
             sets = np.flatnonzero(self.sound & (self._classes == each))
-            yield from (sets[start : start + SETS_AT_ONCE] for start in range(0, sets.size, SETS_AT_ONCE))
+            yield from (sets[start : start + most] for start in range(0, sets.size, most))
 
     def _numbered(self, sets: Indices, z: Floats) -> Floats:
         points = np.empty((self.size + 1, *z.shape[:-1]))
@@ -133,8 +139,8 @@ class Integrands:
             is_going &= ~is_met & (distances > _BACK)
         return ~(is_met | is_going)
 
-    def _find_modes(self, sets: Indices, guesses: Floats) -> Flags:
-        starts = self.integrand.free_starts()[:, :-1]
+    def find_modes(self, sets: Indices) -> Flags:
+        starts, guesses = self.integrand.free_starts()[:, :-1], self._guesses[sets]
         starts = starts[[0, 1, -1]] if self.integrand.concavity == "everywhere" else starts
         own = np.column_stack([axis.free(each) for axis, each in zip(self.axes, guesses.T, strict=True)])
         own = np.where(np.isfinite(own), own, starts[0])
@@ -158,7 +164,7 @@ class Integrands:
         logs = self.heights(sets, centres[:, None, None] + distances * following[:, None, :, None])
         logs -= top[..., None, None]
         rises = ((np.diff(logs) > 0) & (logs[..., 1:] > -_DEEP)).any(axis=(1, 2, 3))
-        rises |= (logs[..., 0] > -_LEAST_FALL).any(axis=(1, 2))
+        rises |= (logs[..., 0] > -LEAST_FALL).any(axis=(1, 2))
         steps = distances[:, :, _FIRST_FAR_RUNG:] * (following * np.eye(self.size))[:, None, :, None]
         logs = self.heights(sets, centres[:, None, None] + steps)
         for k, axis in enumerate(self.axes):
@@ -170,6 +176,38 @@ class Integrands:
         scores = (self.integrand.free_starts()[0, :-1] - centres[:, 0]) / deviations
         falls = top - self.heights(sets, centres + scores[..., None] * following)
         return np.asarray(~rises & (falls > np.minimum(scores**2 / 5 - 1, _DEEP)).all(axis=1))
+
+    def whitened(self, frames: Floats, combination: Floats) -> Floats:
+        """Frames whose first column alone moves the combination. Bounded variables, the skewed ones, come next."""
+        axes, pivot = self.axes, np.abs(combination).argmax()
+        others = sorted(set(range(len(axes))) - {pivot}, key=lambda k: not axes[k].is_bounded)
+        change = np.vstack([combination, np.eye(len(axes))[others]])
+        root = triangular_root((change @ frames).mT)
+        return np.asarray(
+            np.linalg.inv(change) @ (root * np.sign(np.diagonal(root, axis1=1, axis2=2))[:, None])
+        )
+
+    def bells(
+        self, sets: Indices, origins: Floats, spans: Floats, last_step: float = hermite.LAST_STEP
+    ) -> tuple[hermite.Bells, Floats, Expansion]:
+        """The bells in x over the planes `origin + span @ x`, and the last point visited with its expansion."""
+        points = np.empty(origins.shape)
+        last = Expansion(points[..., 0].copy(), points.copy(), np.empty((*points.shape, self.size)))
+
+        def slopes(x: Floats, which: Any) -> tuple[Floats, Floats]:
+            own = spans[which]
+            points[which] = origins[which] + x.T @ own.mT
+            _, gradient, hessian = found = self.expansion(sets[which], points[which])
+            last.log[which], last.gradient[which], last.hessian[which] = found
+            curvature = -(own.mT[:, None] @ hessian @ own[:, None]).T
+            # Off its ridge a density need not be concave, and the step then follows the slope.
+            is_saddle = np.isnan(hermite.frames_of(curvature)[-1, -1])
+            sizes = np.abs(curvature[:, :, is_saddle]).sum(axis=0)
+            curvature[:, :, is_saddle] = np.eye(len(x))[..., None] * sizes
+            return (gradient @ own).T, curvature
+
+        start = np.zeros((spans.shape[2], *origins.shape[1::-1]))
+        return hermite.find_bells(slopes, start, _NEWTON_STEPS, last_step), points, last
 
     def over_planes(self, sets: Indices, origins: Floats, frames: Floats, rule: hermite.Nodes) -> Floats:
         """Of shape (sets, planes, runs): the log integrals over `origin + frame @ x`, without the frames' volumes."""

@@ -16,7 +16,6 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.engine import hermite
 from exactbayes.engine.accuracy import STANDARD_ERROR
 from exactbayes.engine.batch.integrands import RUNGS, Integrands, is_sampled, pooled, rules, standard_error
-from exactbayes.engine.joint.modes import triangular_root
 from exactbayes.engine.joint.profiles import Sinh, reaches, stretch_to
 from exactbayes.numerics.logs import quiet
 
@@ -26,7 +25,7 @@ _FIRST_DEGREE, _MOST_DEGREE, _DENSITY_DEGREE = 8, 128, 160
 # The table reaches this many logs below the tolerance, which leaves tails of about 1e-6 within their error.
 _BEYOND_TOLERANCE = 12.0
 _RIPPLES_LEFT = 0.2
-_MOST_PLACINGS, _NEWTON_STEPS = 5, 30
+_MOST_PLACINGS = 5
 
 
 @cache
@@ -106,14 +105,7 @@ class Marginals:
         self.log_totals += 0 * self.floors
 
     def _whitened(self, sets: Indices) -> Floats:
-        """Frames whose first column alone moves the combination. Bounded variables, the skewed ones, come next."""
-        axes, pivot = self.integrands.axes, np.abs(self.combination).argmax()
-        others = sorted(set(range(len(axes))) - {pivot}, key=lambda k: not axes[k].is_bounded)
-        change = np.vstack([self.combination, np.eye(len(axes))[others]])
-        root = triangular_root((change @ self.integrands.frames[sets]).mT)
-        return np.asarray(
-            np.linalg.inv(change) @ (root * np.sign(np.diagonal(root, axis1=1, axis2=2))[:, None])
-        )
+        return self.integrands.whitened(self.integrands.frames[sets], self.combination)
 
     def _placed(self, sets: Indices) -> _Planes:
         """Move the ends until Laplace's approximation has fallen there about as a bell does at the score."""
@@ -150,22 +142,7 @@ class Marginals:
     def _bells(self, planes: _Planes) -> tuple[Floats, Floats]:
         """The series of the inner modes and frames. The frames' diagonals are in logs, so that they stay positive."""
         points, inner = self._lines(planes, _places(_FIRST_DEGREE))[0], planes.frames[..., 1:]
-
-        def slopes(w: Floats, which: Any) -> tuple[Floats, Floats]:
-            own = inner[which]
-            _, gradient, hessian = self.integrands.expansion(planes.sets[which], points[which] + w.T @ own.mT)
-            curvature = -(own.mT[:, None] @ hessian @ own[:, None]).T
-            # Off its ridge a density need not be concave, and the step then follows the slope.
-            is_saddle = np.isnan(hermite.frames_of(curvature)[-1, -1])
-            curvature[:, :, is_saddle] = np.eye(len(w))[..., None] * np.abs(curvature[:, :, is_saddle]).sum(
-                axis=0
-            )
-            return (gradient @ own).T, curvature
-
-        bells, own = (
-            hermite.find_bells(slopes, np.zeros((inner.shape[2], *points.shape[1::-1])), _NEWTON_STEPS),
-            range(inner.shape[2]),
-        )
+        bells, own = self.integrands.bells(planes.sets, points, inner)[0], range(inner.shape[2])
         bells.frames[own, own] = np.log(np.where(bells.is_found, bells.frames[own, own], np.nan))
         centres, frames = (np.moveaxis(each, -1, 0) @ _to_series(_FIRST_DEGREE) for each in bells[:2])
         return centres, frames

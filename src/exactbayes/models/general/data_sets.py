@@ -20,6 +20,7 @@ from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import FAR_TAIL, ROUGH_ERROR, STANDARD_ERROR
 from exactbayes.engine.axis import Axis
 from exactbayes.engine.batch.integrands import Integrands, is_sampled
+from exactbayes.engine.batch.laplace import Laplace
 from exactbayes.engine.batch.marginals import ERROR_OVER_TOLERANCE, Marginals
 from exactbayes.engine.joint.integration import MOST_FOR_QUADRATURE
 from exactbayes.errors import Error
@@ -27,7 +28,7 @@ from exactbayes.inference import AnyEvent, Event, Evidence, Hypothesis, Posterio
 from exactbayes.inference.posterior import StandIn
 from exactbayes.laws import Law, Mapped, Region
 from exactbayes.laws.algebra import law_of
-from exactbayes.laws.data_sets import MarginalBatch
+from exactbayes.laws.data_sets import LaplaceBatch, MarginalBatch
 from exactbayes.models.binding import Data
 from exactbayes.models.general.batched import terms_of_sums
 from exactbayes.models.general.density import OuterDensity
@@ -68,6 +69,9 @@ if TYPE_CHECKING:
 
 _MOST_VARIABLES = 24
 _LINE_ERROR, _JOINT_ERROR = 1e-8, 1e-6
+# A stand-in's error near a threshold is this many times its tolerance in the bulk.
+_ERROR_OVER_BULK = 5
+_TABLE_ERRORS, _SAMPLED_ERROR = (3e-3, 1e-4, 0.0), 0.01
 _LOG_FAR_TAIL = np.log(FAR_TAIL)
 
 
@@ -116,7 +120,7 @@ class _DataSets(ModelPosteriorBatch):
 class SetPosteriors(_DataSets):
     """Raises `NotInBatch` if the model's structure leaves room for modes that the batch would not see."""
 
-    is_rough, has_far_tails = False, True
+    least_tolerance, has_far_tails = 0.0, True
 
     def __init__(self, model: Model, data: Data, problem: Problem) -> None:
         super().__init__(model, data, problem)
@@ -135,17 +139,17 @@ class SetPosteriors(_DataSets):
         self._laws: dict[Node, _Tabled | None] = {}
 
     def near_thresholds(self, is_rough: bool) -> Posterior:
-        return super().near_thresholds(is_rough) or self._quicker(is_rough)
+        return super().near_thresholds(is_rough) or self._quicker(ROUGH_ERROR if is_rough else 0.0)
 
     def stand_ins(self) -> Sequence[StandIn]:
-        return super().stand_ins() or [
-            StandIn(self._quicker(True), ROUGH_ERROR),
-            StandIn(self._quicker(False), 0.0),
-        ]
+        has_sampled_planes = any(is_sampled(len(part.places) - 1) for part in self._parts)
+        errors = (_SAMPLED_ERROR, 0.0) if has_sampled_planes else _TABLE_ERRORS
+        tables = (StandIn(self._quicker(error), error) for error in errors)
+        return super().stand_ins() or [StandIn(_Approximated(self), None), *tables]
 
-    def _quicker(self, is_rough: bool) -> Posterior:
+    def _quicker(self, error: float) -> SetPosteriors:
         quicker = copy(self)
-        quicker.is_rough, quicker.has_far_tails, quicker._laws = is_rough, False, {}
+        quicker.least_tolerance, quicker.has_far_tails, quicker._laws = error / _ERROR_OVER_BULK, False, {}
         return quicker
 
     @cached_property
@@ -155,7 +159,7 @@ class SetPosteriors(_DataSets):
 
     def _tolerance_of(self, part: _Part) -> float:
         own = max((self._tolerances[name] for name in part.problem.unknowns), default=0.0)
-        return max(own, ROUGH_ERROR / 5) if self.is_rough else own
+        return max(own, self.least_tolerance)
 
     @property
     def method(self) -> Method:
@@ -203,10 +207,8 @@ class SetPosteriors(_DataSets):
         return {name: number_of(slope) for name, slope in linear.slopes.items()}
 
     def _marginal(self, slopes: dict[str, float], axis: Axis, alone: Callable[[Posterior], Law]) -> _Tabled:
-        part = self._joined(slopes)
-        combination, tolerance = np.zeros(len(part.places)), self._tolerance_of(part)
-        combination[[part.places[name] for name in slopes]] = list(slopes.values())
-        table, law_in = part.marginals(combination, tolerance), partial(self._of_member, alone)
+        tolerance = self._tolerance_of(part := self._joined(slopes))
+        table, law_in = part.marginals(part.combination(slopes), tolerance), partial(self._of_member, alone)
         return _Tabled(MarginalBatch(table, axis, law_in, _method(tolerance)), table.floors)
 
     def _of_member(self, ask: Callable[[Posterior], Law], index: int) -> Law:
@@ -320,6 +322,27 @@ class SetPosteriors(_DataSets):
         )
 
 
+class _Approximated(SetPosteriors):
+    """Probabilities and Bayes factors by Laplace's method, NaN where that fails. Whole laws come from rough tables."""
+
+    def __init__(self, exact: SetPosteriors) -> None:
+        vars(self).update(vars(exact._quicker(ROUGH_ERROR)))
+        self._rough = exact._quicker(ROUGH_ERROR)
+
+    def law_of(self, expression: Node) -> Law:
+        return self._rough.law_of(expression)
+
+    def _marginal(self, slopes: dict[str, float], axis: Axis, alone: Callable[[Posterior], Law]) -> _Tabled:
+        part = self._joined(slopes)
+        return _Tabled(LaplaceBatch(part.laplace, part.combination(slopes), axis), np.array(-np.inf))
+
+    def _log_integral(self, parts: Sequence[_Part]) -> tuple[Floats, float]:
+        return np.asarray(sum(part.laplace.log_integrals for part in parts)), ROUGH_ERROR
+
+    def _completed(self, weight: Weight, ask: Callable[[Any], Weight]) -> Weight:
+        return weight
+
+
 class _Part:
     """Unknowns that are integrated jointly, with the place of each element among the coordinates."""
 
@@ -344,7 +367,14 @@ class _Part:
 
     @cached_property
     def integrands(self) -> Integrands:
-        return Integrands(*self._arguments)
+        return Integrands(*self._arguments).surveyed()
+
+    @cached_property
+    def laplace(self) -> Laplace:
+        return Laplace(Integrands(*self._arguments))
+
+    def combination(self, slopes: dict[str, float]) -> Floats:
+        return np.array([slopes.get(name, 0.0) for name in self.places])
 
     def marginals(self, combination: Floats, tolerance: float) -> Marginals:
         if (key := (combination.tobytes(), tolerance)) not in self._tables:

@@ -138,8 +138,10 @@ class OuterDensity:
             self.constant + np.zeros(count), np.zeros((count, size)), np.zeros((count, size, size))
         )
         values = {**self.problem.fixed, **coordinates.values(points)[0]}
+        # Points of different data sets share no design matrix, so there is no gain in leaving the cache.
+        cells = 1 << (17 if DATA_SET in places else 18)
         for term in self.terms:
-            function, chunk = term.function, max(1, (1 << 18) // (size * term.function.length))
+            function, chunk = term.function, max(1, cells // (size * term.function.length))
             for part, at in function.bound(values, count, chunk):
                 total.log[part] += function.total(at)
                 function.expand(at, places, Expansion(*(each[part] for each in total)))

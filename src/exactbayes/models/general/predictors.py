@@ -6,16 +6,19 @@ Arrays have a row of the data down their next to last axis, and a point along th
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, lru_cache
 from itertools import pairwise
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy as sp
 
 from exactbayes.arrays import Floats, Indices
-from exactbayes.models.symbolic import Values, evaluate, function_of, names_in
+from exactbayes.models.symbolic import Expr, Quantity, Values, evaluate, function_of, names_in
 from exactbayes.models.symbolic.calculus import Linear, derivatives, with_predictors
+from exactbayes.numerics.logs import quiet
 
 if TYPE_CHECKING:
     from exactbayes.engine.integrand import Expansion
@@ -151,7 +154,7 @@ class RowFunction:
         assert function is not None
         (first, second), (rows, weights) = function(at), at.get(_OWN_ROWS, (None, self.weights))
         count = len(total.log)
-        weights = weights[..., None] + np.zeros(count // int(np.prod(weights.shape[:-1])))
+        weights = weights[..., None] + np.zeros(count // prod(weights.shape[:-1]))
 
         def by_row(values: Any) -> Floats:
             return np.asarray((weights * (values if shares is None else (values * shares).sum(axis=0))).mT)
@@ -173,15 +176,15 @@ class RowsBySet(RowFunction):
     a data set at each place, and rows of no weight where that has fewer than another."""
 
     def __init__(self, term: Term) -> None:
-        super().__init__(term)
+        super().__init__(_in_one_exponent(term))
         self.sets = term.rows.codes[DATA_SET]
         self.length = int(np.bincount(self.sets).mean()) + 1
+        self._firsts = self.sets.searchsorted(np.arange(self.sets[-1] + 2))
 
     def _runs(self, sets: Floats, chunk: int) -> Iterator[tuple[slice, int]]:
         """Stretches of about `chunk` points, each of runs that are equally long, with that length."""
-        starts = np.flatnonzero(np.diff(sets, prepend=-1, append=-1))
-        changes = np.flatnonzero(np.diff(np.diff(starts), prepend=0, append=0))
-        for first, after in pairwise(changes):
+        starts = _starts(sets)
+        for first, after in pairwise(_starts(starts[1:] - starts[:-1])):
             begin, end, run = starts[first], starts[after], starts[first + 1] - starts[first]
             for start in range(begin, end, step := max(chunk // run, 1) * run):
                 stop = min(start + step, end)
@@ -195,7 +198,7 @@ class RowsBySet(RowFunction):
         stacked = {name: each.coefficients(values, count) for name, each in self.predictors.items()}
         for part, run in self._runs(values[DATA_SET], chunk):
             sets = values[DATA_SET][part][::run, None].astype(np.intp)
-            first, after = self.sets.searchsorted(sets), self.sets.searchsorted(sets, "right")
+            first, after = self._firsts.take(sets, mode="clip"), self._firsts.take(sets + 1, mode="clip")
             rows = first + np.arange((after - first).max())
             is_own, rows = rows < after, np.minimum(rows, after - 1)
             at = {name: column.take(rows, axis=0) for name, column in self.columns.items()}
@@ -214,5 +217,40 @@ class RowsBySet(RowFunction):
             yield part, at | {_OWN_ROWS: (rows, self.weights[rows] * is_own), DATA_SET: run}
 
     def total(self, at: Values) -> Any:
-        _, weights = at[_OWN_ROWS]
-        return (weights[:, None] @ np.broadcast_to(self(at), (*weights.shape, at[DATA_SET]))).ravel()
+        (_, weights), logs = at[_OWN_ROWS], self(at)
+        if np.shape(logs) != (shape := (*weights.shape, at[DATA_SET])):
+            logs = logs + np.zeros(shape)
+        return (weights[:, None] @ logs).ravel()
+
+
+def _starts(values: Any) -> Indices:
+    """Where each run of equal values starts, and where the last ends."""
+    is_start = np.ones(len(values) + 1, bool)
+    np.not_equal(values[1:], values[:-1], out=is_start[1:-1])
+    return is_start.nonzero()[0] if len(values) else np.empty(0, np.intp)
+
+
+@quiet
+def _in_one_exponent(term: Term) -> Term:
+    """`t^k exp(b x)` as `exp(k log t + b x)`: one predictor, and logs that are taken once."""
+    log, bases = _exponents_joined(term.log, frozenset(term.rows.columns))
+    logs = {name: np.log(evaluate(base, term.rows.columns)) for name, base in bases.items()}
+    if not logs or not all(np.isfinite(each).all() for each in logs.values()):
+        return term
+    return replace(term, log=log, rows=replace(term.rows, columns={**term.rows.columns, **logs}))
+
+
+@lru_cache(maxsize=256)
+def _exponents_joined(log: Expr, columns: frozenset[str]) -> tuple[Expr, dict[str, Expr]]:
+    factors, bases = list(sp.Mul.make_args(log)), {}
+    for k, each in enumerate(factors):
+        if (
+            each.is_Pow
+            and each.base.free_symbols
+            and names_in(each.base) <= columns
+            and each.exp.free_symbols
+        ):
+            bases[name := f"`log {k}"] = each.base
+            factors[k] = sp.exp(each.exp * Quantity(name))
+    powers = [each.args[0] for each in factors if isinstance(each, sp.exp)]
+    return sp.Mul(*(each for each in factors if not isinstance(each, sp.exp)), sp.exp(sp.Add(*powers))), bases

@@ -17,7 +17,7 @@ from exactbayes.models.symbolic import ONE, Expr, Quantity, Values, evaluate, fu
 from exactbayes.models.symbolic.calculus import curvature
 
 _FEATURE = "feature "
-_CELLS_AT_ONCE, _MOST_ROWS_SHARED = 1 << 15, 1 << 19
+_CELLS_AT_ONCE, _MOST_ROWS_SHARED, _ROWS_SAMPLED = 1 << 15, 1 << 19, 1 << 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +70,19 @@ class Rows:
             return Rows(total[total != 0])
         if len(self) > _CELLS_AT_ONCE and not self.codes and len(np.unique(keys[0])) == len(self):
             return self.take(np.flatnonzero(self.weights))
+        if self._has_distinct_sets():
+            return self.take(np.flatnonzero(self.weights))
         order, starts = _runs(keys)
         joined = replace(self.take(order[starts]), weights=np.add.reduceat(self.weights[order], starts))
         return joined.take(joined.weights != 0)
+
+    def _has_distinct_sets(self) -> bool:
+        """Whether the rows are in order of data set, and the first of them show that few could be joined."""
+        if len(self) <= _ROWS_SAMPLED or (sets := self.codes.get(DATA_SET)) is None:
+            return False
+        return len(self.take(slice(_ROWS_SAMPLED)).merged()) > 0.9 * np.count_nonzero(
+            self.weights[:_ROWS_SAMPLED]
+        ) and bool(np.all(sets[1:] >= sets[:-1]))
 
     def down(self, values: Values) -> dict[str, Any]:
         """Rows down the first axis and points along the second. A parameter with levels has those down its first."""
