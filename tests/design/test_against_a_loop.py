@@ -85,7 +85,8 @@ def test_the_statistics_give_the_posterior_of_the_rows(route):
     rows = model.simulate(13, truth, seed=2)
     data = {column: rows[column] for column in ("y", *covariates)}
     sizes, values = model.sampling().observe(**data)
-    law = model.sampling().posterior(np.reshape(sizes, (1, 1)), [np.array([each]) for each in values])[name]
+    values = [np.array([each]) for each in values] if model.sampling().statistics else values
+    law = model.sampling().posterior(np.reshape(sizes, (1, 1)), values)[name]
     wanted = model.fit(**data)[name]
     assert np.ravel([law.mean(), law.std()]) == pytest.approx([wanted.mean(), wanted.std()], rel=1e-6)
 

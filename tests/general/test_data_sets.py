@@ -5,6 +5,7 @@ import pickle
 import mpmath as mp
 import numpy as np
 import pytest
+from design.cohorts import cohort_of
 from scipy.optimize import brentq
 from scipy.special import expit
 from scipy.stats import norm
@@ -180,10 +181,8 @@ def test_it_pickles():
 def test_a_design_decides_each_trial_as_its_own_fit_does(rule):
     x = np.random.default_rng(1).normal(size=60)
     model = eb.Model(CASES["logistic"][0], arm=[0, 1], x=x.tolist())
-    sampling, truth = model.sampling(), {"a": 0.0, "b": 0.7, "c": 0.5}
-    power = eb.Design(model, **rule).power(n=60, at=truth, replicates=40, seed=3)
-    draws = {name: np.full(40, value) for name, value in truth.items()}
-    (trials,) = sampling.advance(None, (0,), (60,), draws, np.random.default_rng((3, 0)))
+    power = eb.Design(model, **rule).power(n=60, at={"a": 0.0, "b": 0.7, "c": 0.5}, replicates=40, seed=3)
+    trials = cohort_of(power, seed=3).columns["y"]
     fits = [model.fit(y=y, arm=np.arange(60) % 2) for y in trials]
     rejects = [each.test("b = 0").bf10 > 0.5 if "null" in rule else each["b"].sf(0) > 0.9 for each in fits]
     assert 0 < np.mean(rejects) < 1

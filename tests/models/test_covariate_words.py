@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from design.cohorts import cohort_of
 from scipy import special, stats
 
 import exactbayes as eb
@@ -73,11 +74,12 @@ def test_a_likelihood_alone_and_in_a_batch(text):
     "law", ["Binomial(5, Phi(a*(x > 0)))", "Ordinal(a*x, cuts=[-1, 1])", "Poisson(exp(a*(x - mean(x))))"]
 )
 def test_a_design_judges_its_studies_as_single_fits_do(law):
-    model, rng = eb.Model(f"a ~ N(0, 1); y ~ {law}", x=[-1, 0.5, 2]), np.random.default_rng(0)
-    sampling = model.sampling().literal([eb.notation.parse_expression("median(y)")])
-    rows = sampling.advance(None, (0,), (6,), {"a": np.full(4, 0.5)}, rng)
-    alone = [model.fit(y=y, x=[-1, 0.5, 2] * 2).prob("a > 0") for y in rows[0]]
-    assert sampling.posterior((6,), rows).prob("a > 0") == pytest.approx(alone, rel=1e-6)
+    model = eb.Model(f"a ~ N(0, 1); y ~ {law}", x=[-1, 0.5, 2])
+    design = eb.Design(model, reject="P(a > 0) > 0.9 or median(y) > 99")
+    power = design.power(n=6, at={"a": 0.5}, replicates=4, method="simulation")
+    cohort = cohort_of(power)
+    alone = [model.fit(y=y, x=[-1, 0.5, 2] * 2).prob("a > 0") for y in cohort.columns["y"]]
+    assert power.plan.sampling.posterior((6,), [cohort]).prob("a > 0") == pytest.approx(alone, rel=1e-6)
 
 
 def test_a_continuous_change_point_is_a_sum_over_the_gaps():
@@ -101,9 +103,10 @@ def test_a_continuous_change_point_is_a_sum_over_the_gaps():
 
 def test_a_change_point_in_a_design():
     model, x = eb.Model("c ~ Unif(0, 5); y ~ N(1.5*(x > c), 1)", x=[1, 2, 3, 4]), np.tile([1, 2, 3, 4], 2)
-    y = 1.5 * (x > 2.5) + np.random.default_rng(0).normal(size=(6, 8))
+    cohort = cohort_of(eb.Design(model, reject="P(c > 2) > 0.9").power(n=8, at={"c": 2.5}, replicates=6))
+    y = cohort.columns["y"]
     gaps = special.softmax([-((y - 1.5 * (x > c)) ** 2).sum(axis=1) / 2 for c in range(5)], axis=0)
-    assert model.sampling().posterior((8,), [y]).prob("c > 2") == pytest.approx(
+    assert model.sampling().posterior((8,), [cohort]).prob("c > 2") == pytest.approx(
         gaps[2:].sum(axis=0), rel=1e-7
     )
 

@@ -2,6 +2,7 @@
 
 from exactbayes.design.answers.boundaries import Boundaries, Boundary
 from exactbayes.design.answers.findings import (
+    BestDesign,
     Calibration,
     MisleadingEvidence,
     PredictivePower,
@@ -10,10 +11,13 @@ from exactbayes.design.answers.findings import (
     Size,
     SmallestEffect,
 )
-from exactbayes.design.answers.power import Characteristic, Power, PowerCurves
-from exactbayes.design.design import Design, How
+from exactbayes.design.answers.power import Characteristic, Power
+from exactbayes.design.answers.scenarios import PowerCurves, Scenarios
+from exactbayes.design.design import Design
+from exactbayes.design.question import How
 
 __all__ = [
+    "BestDesign",
     "Boundaries",
     "Boundary",
     "Calibration",
@@ -26,6 +30,7 @@ __all__ = [
     "PowerCurves",
     "PredictivePower",
     "SampleSize",
+    "Scenarios",
     "Size",
     "SmallestEffect",
 ]

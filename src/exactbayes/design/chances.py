@@ -28,7 +28,8 @@ class Intractable(Exception):
 class Chances(NamedTuple):
     """The chance of each outcome, in each row of a study, at each truth.
 
-    Where the rows are looks, it is the chance of getting there and then having that outcome.
+    Where the rows are looks, it is the chance of getting there and then having that outcome. A trial has more
+    after the outcomes, which `Tally` reads.
     """
 
     values: Floats
@@ -48,11 +49,12 @@ class Calculation(ABC):
 def combined(values: Floats, parts: Sequence[Chances]) -> Chances:
     """Values that were put together from these parts, and are as exact as the least exact of them."""
     method = least_exact(*(part.method for part in parts))
-    return Chances(values, method, max(part.error for part in parts), parts[0].replicates)
+    replicates = next((part.replicates for part in parts if part.replicates), None)
+    return Chances(values, method, max(part.error for part in parts), replicates)
 
 
 def count_of(truths: Truths) -> int:
-    return max(int((np.shape(value) or (1,))[0]) for value in truths.values())
+    return max((int((np.shape(value) or (1,))[0]) for value in truths.values()), default=1)
 
 
 def picked(truths: Truths, which: Indices | slice) -> dict[str, Floats | Law]:

@@ -1,15 +1,17 @@
 """The operating characteristics of a Bayesian rule."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor
+from copy import copy
 from dataclasses import replace
-from typing import Any, TypedDict, Unpack
+from functools import cache
+from typing import Any, Unpack, overload
 
 import numpy as np
 
 from exactbayes.design.answers.boundaries import Boundaries, boundaries_of
 from exactbayes.design.answers.evidence import chances_under, log_bayes_factor_law
 from exactbayes.design.answers.findings import (
+    BestDesign,
     Calibration,
     MisleadingEvidence,
     PredictivePower,
@@ -18,41 +20,39 @@ from exactbayes.design.answers.findings import (
     Size,
     SmallestEffect,
 )
+from exactbayes.design.answers.interim import p_value_of, predictive_power_of
 from exactbayes.design.answers.power import Power
+from exactbayes.design.answers.scenarios import Scenarios
 from exactbayes.design.chances import combined
-from exactbayes.design.methods.evaluator import Evaluator, Forecast, evaluator_for
-from exactbayes.design.methods.simulation import Settings, settings_of
+from exactbayes.design.methods.evaluator import evaluator_for
+from exactbayes.design.question import How, Question
 from exactbayes.design.search import planning
-from exactbayes.design.search.calibration import loosened, most_lenient, ordering
-from exactbayes.design.search.size import Supremum, supremum
-from exactbayes.design.study.inputs import (
-    Scenario,
-    confinements,
-    one_scenario,
-    probability,
-    scenario_of,
-    schedule_of,
-)
-from exactbayes.design.study.plan import Plan, RuleSpec, parse_rules
-from exactbayes.design.study.study import Study
-from exactbayes.design.tolerances import VAST
-from exactbayes.errors import Error
+from exactbayes.design.search.calibration import loosened, most_lenient
+from exactbayes.design.search.grid import Grid, grid_of, table_of
+from exactbayes.design.study.inputs import Schedule, one_scenario, probability, scenario_of
+from exactbayes.design.study.plan import Plan
+from exactbayes.design.study.wording import RuleSpec, Wording
+from exactbayes.design.trials.trial import Trial
+from exactbayes.errors import Error, suggest
 from exactbayes.inference import Experiment
 from exactbayes.laws import Exp, Law
 from exactbayes.progress import with_progress
 from exactbayes.results import recorded
 
 At = Mapping[str, Any]
-
-
-class How(TypedDict, total=False):
-    """The keywords, shared by the methods of `Design`, that say how to compute."""
-
-    method: str | None
-    replicates: int | None
-    seed: int | None
-    executor: Executor | None
-    progress: bool | None
+_OPTIONS = (
+    "null",
+    "alternative",
+    "reject",
+    "accept",
+    "population",
+    "accrual",
+    "dropout",
+    "levels",
+    "control",
+    "allocate",
+)
+_TIMING = ("n", "looks", "events", "times")
 
 
 class Design:
@@ -62,15 +62,25 @@ class Design:
     in the same ways, the sizes so far at each look of a sequential study. In `at`, a number or an array is a true
     value, and a law or its text is a design prior.
 
-    Results are exact wherever one or two statistics are sufficient, and are otherwise simulated. Each method also takes
-    `method="simulation"` to simulate raw data regardless or `method="exact"` to refuse to, `replicates`, `seed` (0 by
-    default), an `executor` to spread the simulation over, and `progress` to show or hide the bar of a long job.
+    Results are exact wherever one or two statistics are sufficient or the outcomes can be listed, and are otherwise
+    simulated. Each method also takes `method="simulation"` to simulate raw data regardless or `method="exact"` to
+    refuse to, `replicates`, `seed` (0 by default), an `executor` to spread the simulation over, and `progress` to show
+    or hide the bar of a long job. `truth` is another model that makes the data, whose parameters `at` then names.
+    With `accrual`, `n` is the most that will be enrolled, and the looks are at counts of `events` or at `times`.
 
     Args:
         model: A `Model`, or a standard test such as `TTestModel(groups=2)`.
         null: The null hypothesis. It and the next four are as in `Posterior.test`.
-        reject: A rule such as `bf10 > 10`, a loss, or a list with a rule or None for each look.
+        reject: A rule such as `bf10 > 10`, a loss, or a list with a rule or None for each look. It may use `n`.
         accept: The same, for accepting the null or stopping for futility.
+        population: Each participant's covariates: statements such as `age ~ N(60, 100)`, a table whose rows are
+            resampled, or a list of those.
+        accrual: For times to an event, how many enter in a unit of time; or the rates by period.
+        dropout: The law of the time from entry until a participant is lost.
+        levels: The levels of the model's index. A rule or a null that names the index is applied to each.
+        control: The level to which it is not applied, and which goes on until all others have stopped.
+        allocate: Each level's weight in the randomisation after a look. Sizes then count all participants.
+        constants: Numbers that the rules name.
     """
 
     @recorded
@@ -85,44 +95,117 @@ class Design:
         prior_p0: float | None = None,
         null_prior: str | Law | None = None,
         alternative_prior: str | Law | None = None,
+        population: Any = None,
+        accrual: Any = None,
+        dropout: str | Law | None = None,
+        levels: Sequence[Any] | None = None,
+        control: Any = None,
+        allocate: str | None = None,
+        **constants: float,
     ) -> None:
         if not isinstance(model, Experiment):
             raise Error("A Design needs a model first, such as eb.Model(text) or eb.TTestModel(groups=2).")
-        plan = Plan(model, None, parse_rules(reject, "reject"), parse_rules(accept, "accept"))
-        request = (null, alternative, prior_p0, null_prior, alternative_prior)
-        if model.default_null or any(each is not None for each in request):
-            plan = replace(plan, hypotheses=model.hypotheses(*request))
-        elif any(rule.needs_test for rule in plan.rules):
-            plan.require_hypotheses("A rule on p0 or on the Bayes factor")
-        self.model, self.plan = model, plan
+        self._texts = null, alternative, reject, accept, allocate
+        self._priors = prior_p0, null_prior, alternative_prior
+        wording = Wording(model, constants, self._texts, _OPTIONS)
+        self._adopt(
+            model,
+            constants,
+            Trial.of(population, accrual, dropout, levels, control, wording.weight(allocate)),
+        )
+
+    def _adopt(self, model: Experiment, constants: Mapping[str, Any], trial: Trial) -> "Design":
+        wording, (null, alternative, reject, accept, allocate) = (
+            Wording(model, constants, self._texts, _OPTIONS),
+            self._texts,
+        )
+        rules = wording.rules(reject, "reject"), wording.rules(accept, "accept")
+        request = (wording.hypothesis(null), wording.hypothesis(alternative), *self._priors)
+        trial = replace(trial, allocate=wording.weight(allocate))
+        self.model, self.constants = model, dict(constants)
+        self.plan = Plan(model, None, *rules, trial=trial, request=request).with_hypotheses()
+        return self
 
     def __repr__(self) -> str:
         return f"Design({', '.join(f'{key}={text!r}' for key, text in self.plan.description.items())})"
 
     @recorded
+    def with_constants(self, **constants: Any) -> "Design":
+        """The same design with other values for some constants of its rules, or of its model."""
+        model: Any = self.model
+        known = [*self.constants, *getattr(model, "constants", ())]
+        for name in constants.keys() - known:
+            raise Error(
+                f"There is no constant {name}.{suggest(name, known)} There are: {', '.join(known) or 'none'}."
+            )
+        if others := {name: value for name, value in constants.items() if name not in self.constants}:
+            model = model.with_constants(**others)
+        own = {name: constants.get(name, value) for name, value in self.constants.items()}
+        return copy(self)._adopt(model, own, self.plan.trial)
+
+    @overload
+    def power(
+        self, n: Any = None, at: At | None = None, *, looks: Any = None, **how: Unpack[How]
+    ) -> Power: ...
+    @overload
+    def power(
+        self, n: Any = None, *, scenarios: Mapping[str, At], looks: Any = None, **how: Unpack[How]
+    ) -> Scenarios: ...
+
+    @recorded
     @with_progress
-    def power(self, n: Any = None, at: At | None = None, *, looks: Any = None, **how: Unpack[How]) -> Power:
-        """The chance to reject, to accept and to do neither. Under a design prior that is the assurance."""
-        scenario = scenario_of(self.plan.sampling, at)
-        evaluator = self._evaluator(n, looks, scenario, how)
-        return Power(self.plan, evaluator.study.schedule, evaluator.chances(scenario.truths), scenario)
+    def power(
+        self,
+        n: Any = None,
+        at: At | None = None,
+        *,
+        scenarios: Mapping[str, At] | None = None,
+        looks: Any = None,
+        **how: Unpack[How],
+    ) -> Power | Scenarios:
+        """The chance to reject, to accept and to do neither. Under a design prior that is the assurance.
+
+        Args:
+            scenarios: The true values of each of several, by name. `at` may hold those that they share.
+        """
+        if scenarios is None:
+            question = Question.of(self.plan, how, at)
+            scenario, schedule = scenario_of(question.plan.sampling, at), question.schedule(n, looks)
+            chances = question.evaluator(schedule, scenario.truths).chances(scenario.truths)
+            return Power(question.plan, schedule, chances, scenario)
+        if not (
+            isinstance(scenarios, Mapping)
+            and scenarios
+            and all(isinstance(each, Mapping) for each in scenarios.values())
+        ):
+            raise Error(
+                'scenarios= maps each name to true values, as in {"no effect": {"b": 0}, "hoped": {"b": 0.5}}.'
+            )
+        named = {str(name): {**(at or {}), **each} for name, each in scenarios.items()}
+        for each in named.values():
+            one_scenario(Question.of(self.plan, how, each).plan.sampling, each)
+        return Scenarios({name: self.power(n, each, looks=looks, **how) for name, each in named.items()})
 
     @recorded
     @with_progress
     def size(self, n: Any = None, *, looks: Any = None, at: At | None = None, **how: Unpack[How]) -> Size:
-        """The largest chance of rejecting over the null. `at` confines some parameters to the values listed."""
+        """The largest chance of rejecting over the null. `at` confines some parameters to the values listed.
+
+        By level it is the largest `family_error` when the levels that `at` leaves free share one truth in the null.
+        """
         self.plan.require_reject("The size")
-        given, schedule = confinements(self.plan.sampling, at), schedule_of(self.plan.sampling, n, looks)
-        evaluators = [evaluator_for(self.plan, each, given, settings_of(how)) for each in schedule.studies()]
+        question, given = Question.of(self.plan, how, at).over_the_null(at)
+        schedule = question.schedule(n, looks)
         return Size.of(
-            self.plan, schedule, [supremum(evaluator, given, "The size") for evaluator in evaluators]
+            question.plan, schedule, [question.size(each, given, "The size") for each in schedule.studies()]
         )
 
     @recorded
     @with_progress
     def region(self, n: Any = None, *, looks: Any = None) -> Boundaries:
         """The values of the sufficient statistic that reject and that accept, at each look."""
-        return boundaries_of(self._evaluator(n, looks, Scenario({}, {}, ()), {}))
+        question = Question.of(self.plan, {})
+        return boundaries_of(question.evaluator(question.schedule(n, looks), {}))
 
     @recorded
     @with_progress
@@ -133,22 +216,7 @@ class Design:
 
         The data are keywords, as for the analysis, or a mapping of those keywords. `at` is as in `size`.
         """
-        data, settings = _data_and_settings(observed, data)
-        plan = self.plan.last_look
-        plan.require_reject("A p-value")
-        plan.require_hypotheses("A p-value")
-        plan = replace(plan, accept=None, literal=settings.method == "simulation")
-        sizes, values = plan.sampling.observe(**data)
-        schedule = schedule_of(plan.sampling, dict(zip(plan.sampling.groups, sizes, strict=True)), None)
-        given = confinements(self.plan.sampling, at)
-        rule = ordering(plan.rules[0])
-        study = Study(plan.with_rules(rule), schedule, given)
-        situation = study.situation(np.zeros(1, dtype=np.intp), [np.asarray(value)[None] for value in values])
-        study.level = float(np.clip(rule.margin(situation), -VAST, VAST)[0])
-        size = Size.of(plan, schedule, [supremum(Evaluator(study, settings), given, "A p-value")])
-        p_value = PValue(size.value)
-        p_value.size, p_value.p0 = size, float(situation.test.p0[0])
-        return p_value
+        return p_value_of(self.plan, observed, data, at)
 
     @recorded
     @with_progress
@@ -172,11 +240,15 @@ class Design:
             ratio: The second group's size over the first's, or a mapping from each group to its share.
             looks: A number of equally spaced looks, or their fractions of the final size.
             max_n: The largest size to try.
+            how: Here `events` may also be fractions of all who are enrolled.
         """
-        target, scenario = probability(power, "power"), one_scenario(self.plan.sampling, at)
-        code = planning.outcome_code(self.plan, outcome)
-        ratios, settings = planning.allocation(self.plan.sampling.groups, ratio), settings_of(how)
-        sizing = planning.Sizing(self.plan, scenario, settings, code, ratios, planning.look_fractions(looks))
+        question = Question.of(self.plan, how, at)
+        plan, target = question.plan, probability(power, "power")
+        scenario, code = one_scenario(plan.sampling, at), planning.outcome_code(plan, outcome)
+        ratios, fractions = planning.allocation(plan.sampling.groups, ratio), planning.look_fractions(looks)
+        sizing = planning.Sizing(
+            plan, scenario, question.settings, code, ratios, fractions, question.events, question.times
+        )
         return SampleSize.of(sizing, target, max_n)
 
     @recorded
@@ -192,19 +264,19 @@ class Design:
     ) -> SmallestEffect:
         """The true value nearest to the null that is detected with this power. `at` gives every other parameter."""
         self.plan.require_reject("The smallest effect")
-        target, scenario = probability(power, "power"), one_scenario(self.plan.sampling, at, every=False)
-        settled = {*scenario.truths, *self.plan.sampling.definitions.unknowns(scenario.truths).values()}
-        if len(free := [name for name in self.plan.sampling.ranges if name not in settled]) != 1:
+        question = Question.of(self.plan, how, at)
+        plan, sampling = question.plan, question.plan.sampling
+        target, scenario = probability(power, "power"), one_scenario(sampling, at, every=False)
+        settled = {*scenario.truths, *sampling.definitions.unknowns(scenario.truths).values()}
+        if len(free := [name for name in sampling.ranges if name not in settled]) != 1:
             raise Error(
-                f"at= must give every parameter but the one to solve for, of {', '.join(self.plan.sampling.ranges)}."
+                f"at= must give every parameter but the one to solve for, of {', '.join(sampling.ranges)}."
             )
-        evaluator = self._evaluator(n, looks, scenario, how)
-        schedule = evaluator.study.schedule.single("The smallest effect")
+        schedule = question.schedule(n, looks).single("The smallest effect")
+        evaluator = question.evaluator(schedule, scenario.truths)
         below, above, chances = planning.detectable(evaluator, scenario, free[0], target)
         value = float(above if above is not None else below or 0)
-        return SmallestEffect(
-            self.plan, schedule, chances, free[0], value, below, above, target, scenario.texts
-        )
+        return SmallestEffect(plan, schedule, chances, free[0], value, below, above, target, scenario.texts)
 
     @recorded
     @with_progress
@@ -228,29 +300,94 @@ class Design:
             comparison: Which comparison of a compound rule to move, counted from 0.
         """
         self.plan.require_reject("Calibration")
-        sampling, target = self.plan.sampling, probability(size, "size")
-        given, settings = confinements(sampling, at), settings_of(how)
-        schedule = schedule_of(self.plan.sampling, n, looks).single("Calibration")
+        question, given = Question.of(self.plan, how, at).over_the_null(at)
+        sampling, target = question.plan.sampling, probability(size, "size")
+        schedule = question.schedule(n, looks).single("Calibration")
 
-        def plan_at(amount: float) -> Plan:
-            return self.plan.with_rules(loosened(self.plan.reject, comparison, amount), self.plan.accept)
+        def moved(amount: float) -> Question:
+            rules = loosened(self.plan.reject, comparison, amount), self.plan.accept
+            return replace(question, plan=question.plan.with_rules(*rules))
 
-        def size_at(amount: float) -> Supremum:
-            evaluator = evaluator_for(plan_at(amount), schedule, given, settings, reject_prevails=True)
-            return supremum(evaluator, given, "Calibration")
-
-        amount, reached = most_lenient(size_at, target, len(sampling.statistics) > 1 or not sampling.is_quick)
-        plan = plan_at(amount)
-        if plan.accept:
+        amount, reached = most_lenient(
+            lambda amount: moved(amount).size(schedule, given, "Calibration", reject_prevails=True),
+            target,
+            len(sampling.statistics) > 1 or not sampling.is_quick,
+        )
+        if (plan := moved(amount).plan).accept:
             # The calibrated rule must not have run into the rule to accept.
-            evaluator_for(plan, schedule, given, settings).chances(
+            moved(amount).evaluator(schedule, given).chances(
                 {k: np.array([v]) for k, v in reached.at.items()}
             )
-        each = [rule and rule.conditions[comparison].threshold for rule, _ in plan.verdicts(len(schedule))]
+        verdicts = (plan.at_looks(schedule.sizes[0]) if plan.uses_size else plan).verdicts(len(schedule))
+        each = [rule and rule.conditions[comparison].threshold for rule, _ in verdicts]
         distinct = set(each) - {None}
         threshold = distinct.pop() if len(distinct) == 1 else each
         return Calibration(
             plan, schedule, reached.chances, threshold, target, reached.value, reached.at, reached.confined
+        )
+
+    @recorded
+    @with_progress
+    def search(
+        self,
+        n: Any = None,
+        *,
+        over: Mapping[str, Any],
+        at: At,
+        looks: Any = None,
+        size: float = 0.05,
+        power: float | None = None,
+        null_at: At | None = None,
+        **how: Unpack[How],
+    ) -> BestDesign:
+        """The most powerful design of a grid, of those whose size is within a limit.
+
+        Args:
+            over: The values to try of each constant, of the rules or of the model; and of "n", "looks", "events"
+                or "times". Designs whose rules overlap are passed over.
+            at: The truth at which power counts.
+            power: If given, the design is the smallest on average under the null, of those that have this power.
+            null_at: Confines the null, as `at` does in `size`.
+        """
+        self.plan.require_reject("A search")
+        choices, target = grid_of(over), probability(size, "size")
+        fixed = {"n": n, "looks": looks, "events": how.get("events"), "times": how.get("times")}
+        for name in (each for each in _TIMING if each in over and fixed[each] is not None):
+            raise Error(f"{name} is in over=, so leave out {name}=.")
+        designs = cache(lambda constants: self.with_constants(**dict(constants)))
+
+        def design_of(choice: Mapping[str, Any]) -> Design:
+            return designs(tuple((name, each) for name, each in choice.items() if name not in _TIMING))
+
+        def ask(choice: dict[str, Any], truths: Any) -> tuple[Question, Schedule]:
+            timing = {name: choice.get(name, each) for name, each in fixed.items()}
+            question = Question.of(
+                design_of(choice).plan, {**how, "events": timing["events"], "times": timing["times"]}, truths
+            )
+            return question, question.schedule(timing["n"], timing["looks"]).single("A search")
+
+        grid = Grid(choices, ask, at, null_at)
+        tried, null = grid.tried()
+        best, reached = grid.best(
+            tried, target, wanted := None if power is None else probability(power, "power")
+        )
+        question, schedule = ask(best.choice, at)
+        return BestDesign(
+            question.plan,
+            schedule,
+            combined(best.chances.values, [best.chances, reached.chances]),
+            design_of(best.choice),
+            best.choice,
+            best.power,
+            reached.value,
+            reached.at,
+            reached.confined,
+            best.expected,
+            null.texts,
+            one_scenario(question.plan.sampling, at).texts,
+            target,
+            wanted,
+            table_of(tried),
         )
 
     @recorded
@@ -260,22 +397,10 @@ class Design:
     ) -> PredictivePower:
         """The chance of each outcome at the last look, of size `n`, averaged over the posterior of the data so far.
 
-        The data are keywords, as for the analysis, or a mapping of those keywords.
+        The data are keywords, as for the analysis, or a mapping of those keywords. With accrual, `events` or `times`
+        is the last look, `date` is today, and censored participants are still at risk unless they are `lost`.
         """
-        data, settings = _data_and_settings(so_far, data)
-        plan = self.plan.last_look
-        sizes, values = plan.sampling.observe(**data)
-        evaluator = evaluator_for(
-            plan, schedule_of(plan.sampling, n, None).single("Predictive power"), {}, settings
-        )
-        seen = dict(zip(plan.sampling.groups, (int(size) for size in sizes), strict=True))
-        if (to_come := evaluator.study.sizes[:, 0] - np.array(sizes)).min() < 0 or not to_come.any():
-            raise Error(f"n= is the final size, so it must be more than the data so far: {seen}.")
-        chances = Forecast(evaluator).chances(
-            tuple(map(np.atleast_1d, sizes)), [np.asarray(value)[None] for value in values]
-        )
-        undecided, reject, accept = np.clip(chances.values[:, 0, 0], 0, 1).tolist()
-        return PredictivePower(plan, evaluator.study.schedule, chances, seen, reject, accept, undecided)
+        return predictive_power_of(self.plan, n, so_far, data)
 
     @recorded
     @with_progress
@@ -286,18 +411,18 @@ class Design:
 
         The truth is drawn from each hypothesis's own prior, or from the part of a design prior in `at` that lies in it.
         """
-        hypotheses = self.plan.require_hypotheses("Misleading evidence")
-        scenario = one_scenario(self.plan.sampling, at, every=False)
-        evaluator = self._evaluator(n, looks, scenario, how)
-        schedule = evaluator.study.schedule
+        question = Question.of(self.plan, how, at)
+        plan, hypotheses = question.plan, self.plan.require_hypotheses("Misleading evidence")
+        scenario, schedule = one_scenario(plan.sampling, at, every=False), question.schedule(n, looks)
+        evaluator = question.evaluator(schedule, scenario.truths)
         found = [
             chances_under(evaluator, side, scenario.truths)
             for side in (hypotheses.null, hypotheses.alternative)
         ]
-        null, other = (Power(self.plan, schedule, chances, scenario) for chances in found)
+        null, other = (Power(plan, schedule, chances, scenario) for chances in found)
         chances = combined(np.empty(0), found)
         return MisleadingEvidence(
-            self.plan, schedule, chances, null.reject, other.accept, other.reject, null.accept
+            plan, schedule, chances, null.reject, other.accept, other.reject, null.accept
         )
 
     @recorded
@@ -305,26 +430,12 @@ class Design:
     def bayes_factor(self, n: Any, at: At, *, log: bool = False, **how: Unpack[How]) -> Law:
         """The law of the Bayes factor `bf10` that a study of size `n` will give, or of its natural log."""
         self.plan.require_hypotheses("The Bayes factor")
-        scenario = one_scenario(self.plan.sampling, at)
-        schedule = schedule_of(self.plan.sampling, n, None).single("The law of the Bayes factor")
-        evaluator = evaluator_for(self.plan.with_rules(None), schedule, scenario.truths, settings_of(how))
+        question = Question.of(self.plan.with_rules(None), how, at)
+        scenario = one_scenario(question.plan.sampling, at)
+        if (schedule := question.schedule(n).single("The law of the Bayes factor")).sequential:
+            raise Error("The law of the Bayes factor is for one look.")
+        evaluator = evaluator_for(question.plan, schedule, scenario.truths, question.settings)
         law = log_bayes_factor_law(evaluator, scenario.truths)
         law = law if log else law.map(Exp())
         law.quantity = "log BF10" if log else "BF10"
         return law
-
-    def _evaluator(self, n: Any, looks: Any, scenario: Scenario, how: How) -> Evaluator:
-        if not self.plan.rules:
-            self.plan.require_reject("This")
-        return evaluator_for(
-            self.plan, schedule_of(self.plan.sampling, n, looks), scenario.truths, settings_of(how)
-        )
-
-
-def _data_and_settings(
-    listed: Mapping[str, Any] | None, keywords: dict[str, Any]
-) -> tuple[dict[str, Any], Settings]:
-    if not isinstance(listed, Mapping | None):
-        raise Error("Name the data, as for the analysis: x=[...], or x={summaries}.")
-    how = {name: keywords.pop(name) for name in How.__annotations__ if name in keywords}
-    return {**(listed or {}), **keywords}, settings_of(how)

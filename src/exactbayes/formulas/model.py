@@ -364,6 +364,19 @@ class FormulaModel(Model):
         ]
         return [each for each in labels if self.writer.kinds.get(each) in ("coefficients", "sd", "cor")]
 
+    def column_of(self, name: str) -> tuple[str, Sequence[str]]:
+        own = next((column for column, each in self.writer.columns.items() if each == name), name)
+        return own, self.layout.levels.get(own, ())
+
+    def given_to_fit(self, keywords: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
+        return self.arguments(keywords.get("data", keywords)), None
+
+    def for_trials(self, levels: Mapping[str, Sequence[str]]) -> Model:
+        if len(self.layout.edges) > 2:
+            raise Error("A model with breaks= cannot be used in a design. Use the weibull family.")
+        (batched := copy(self))._is_batched = True
+        return batched.among(levels)
+
     def to_dict(self) -> dict[str, Any]:
         own = {"formula": self.layout.text, "family": self.layout.kind, "labels": self.labels}
         return super().to_dict() | own | {"priors": self.writer.priors}

@@ -193,7 +193,7 @@ class FormulaPosterior(ModelPosterior):
         """Independent draws by label. A group effect has its groups along a last axis, in the order of `levels`."""
         draws, names = (
             self._fitted.sample(size, rng),
-            self.model.labels | {label: name for label, (name, _) in self.model.writer.effects.items()},
+            dict(self.model.labels) | {label: name for label, (name, _) in self.model.writer.effects.items()},
         )
         return {
             label: evaluate(unindexed(self.graph.inline(Name(name))), draws) for label, name in names.items()

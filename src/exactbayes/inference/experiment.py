@@ -16,6 +16,7 @@ from exactbayes.laws.algebra import law_of
 from exactbayes.notation import STATISTICS, Call, Node, free_names, is_statistic, names, unknown_name
 
 if TYPE_CHECKING:
+    from exactbayes.inference.cohort import Roster
     from exactbayes.inference.sampling import Sampling
 
 _REMEMBERED_HYPOTHESES = 64
@@ -93,6 +94,18 @@ class Experiment(ABC):
     def sampling(self) -> Sampling:
         """The experiment's data before they are seen, for `Design`."""
         raise Error(f"{type(self).__name__} cannot be used in a design. Write it as an eb.Model.")
+
+    def participants(self, roster: Roster) -> Sampling:
+        """`sampling` for a design that enrols participants one by one."""
+        raise Error(
+            f"{type(self).__name__} keeps no model of single participants, which population=, accrual=, levels= and "
+            "truth= need. Write it as an eb.Model."
+        )
+
+    @property
+    def own_names(self) -> Collection[str]:
+        """The names that mean something in it, and so cannot be a design's."""
+        return self.parameters
 
     def at_sizes(self, sizes: Floats) -> Experiment:
         """The experiment of a study whose groups have these sizes, where its parameters' meaning depends on them."""

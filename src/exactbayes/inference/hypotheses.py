@@ -14,12 +14,13 @@ from exactbayes.errors import Error
 from exactbayes.inference.events import AnyEvent, Event, join, region_on
 from exactbayes.laws import Law, Mixture, Point, Region
 from exactbayes.laws.algebra import as_law
-from exactbayes.notation import parse_expression
+from exactbayes.notation import Compare, parse_expression
 
 if TYPE_CHECKING:
     from exactbayes.inference.experiment import Experiment
     from exactbayes.inference.posterior import Posterior
 
+_OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "=": "!=", "!=": "="}
 IMPROPER = (
     "the prior is improper, so its arbitrary constant does not cancel. Give a proper prior, bound this one with "
     "truncate(prior, low, high), or give each hypothesis its own with null_prior= and alternative_prior=."
@@ -229,7 +230,16 @@ def _events(
     second = ~first if second is None else second
     if isinstance(first, Event) and (region := region_on(first, second)) is not None:
         second = Event(first.expression, region)
-    return ((null or str(first)).strip(), first), ((alternative or str(second)).strip(), second)
+    labels = null or opposite_of(alternative, first), alternative or opposite_of(null, second)
+    return (labels[0].strip(), first), (labels[1].strip(), second)
+
+
+def opposite_of(text: str | None, event: AnyEvent) -> str:
+    """The label of the event that is the rest of a hypothesis: in the same words, if that is one comparison."""
+    node = parse_expression(text) if text else None
+    if not isinstance(node, Compare) or len(node.ops) > 1:
+        return str(event)
+    return f"{node.operands[0]} {_OPPOSITE[node.ops[0]]} {node.operands[1]}"
 
 
 def _is_sharp(experiment: Experiment, event: AnyEvent) -> bool:

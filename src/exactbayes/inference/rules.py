@@ -32,6 +32,7 @@ from exactbayes.notation import (
     free_names,
     is_arithmetic,
     parse_expression,
+    substitute,
     unknown_name,
 )
 
@@ -40,15 +41,20 @@ _TIE = 1e-12
 # Past this, a threshold on p0 has lost the digits that one on p1 keeps.
 _NEAR_ONE = 0.999
 _FAR_TAIL = 5e-5
+SIZE = "n"
 
 
 @dataclass(frozen=True)
 class Condition:
-    """`quantity op threshold`, where `op` is one of `< <= > >= = !=`."""
+    """`quantity op threshold`, where `op` is one of `< <= > >= = !=`.
+
+    A threshold that is `moving` is an expression in a design's n, and has no value until `at` gives it one.
+    """
 
     quantity: Node
     op: str
     threshold: float
+    moving: Node | None = None
 
     def __post_init__(self) -> None:
         if math.isnan(self.threshold):
@@ -96,7 +102,12 @@ class Condition:
         return bool(log_odds < -math.log(_FAR_TAIL))
 
     def with_threshold(self, threshold: float) -> Condition:
-        return replace(self, threshold=float(threshold))
+        return replace(self, threshold=float(threshold), moving=None)
+
+    def at(self, n: float) -> Condition:
+        """At a look of this size."""
+        sized = replace(self, quantity=substitute(self.quantity, {SIZE: Number(n)}))
+        return sized if self.moving is None else sized.with_threshold(evaluate(self.moving, {SIZE: n}))
 
     @np.errstate(all="ignore")
     def excess(self, situation: Situation) -> Real:
@@ -143,7 +154,7 @@ class Condition:
         return margin > tie if self.op in ("<", ">", "!=") else margin >= -tie
 
     def __str__(self) -> str:
-        return f"{self.quantity} {self.op} {self.threshold:.10g}"
+        return f"{self.quantity} {self.op} {self.moving or f'{self.threshold:.10g}'}"
 
 
 def _may_both_be_remote(hypotheses: Hypotheses) -> bool:
@@ -222,8 +233,10 @@ class Rule:
         return f" {self.op} ".join(nested)
 
 
-def parse_rule(rule: str | ZeroOneLoss | Rule) -> Rule:
-    """The rule that a text describes, or the Bayes rule of a loss."""
+def parse_rule(rule: str | ZeroOneLoss | Rule | Node, is_sized: bool = False) -> Rule:
+    """The rule that a text describes, or the Bayes rule of a loss. One that `is_sized` may use n."""
+    if isinstance(rule, Node):
+        return _rule(rule, (SIZE,) * is_sized)
     if isinstance(rule, Rule):
         return rule
     if isinstance(rule, ZeroOneLoss):
@@ -232,11 +245,11 @@ def parse_rule(rule: str | ZeroOneLoss | Rule) -> Rule:
         return Rule("and", (Condition(Name("p0"), "<", rule.p0_threshold),))
     if not isinstance(rule, str):
         raise Error(f"A rule is text, such as bf10 > 10, or a ZeroOneLoss, not {rule!r}.")
-    return _rule(parse_expression(rule))
+    return parse_rule(parse_expression(rule), is_sized)
 
 
-def check_quantity(quantity: Node) -> Node:
-    known = (*OF_THE_TEST, PREDICTIVE_POWER)
+def check_quantity(quantity: Node, sizes: Sequence[str] = ()) -> Node:
+    known = (*OF_THE_TEST, PREDICTIVE_POWER, *sizes)
     for leaf in leaves(quantity):
         if isinstance(leaf, Name) and free_names(leaf, known):
             hint = f" For a parameter, write a summary such as E({leaf}) or P({leaf} > 0)."
@@ -244,17 +257,19 @@ def check_quantity(quantity: Node) -> Node:
     return quantity
 
 
-def _rule(node: Node) -> Rule:
+def _rule(node: Node, sizes: Sequence[str]) -> Rule:
     if isinstance(node, Logical):
-        return Rule(node.op, tuple(map(_rule, node.operands)))
+        return Rule(node.op, tuple(_rule(each, sizes) for each in node.operands))
     if not isinstance(node, Compare):
         raise node.refuse("Expected a rule, such as p0 < 0.05, bf10 > 10 or P(theta > 0) > 0.975.")
-    return Rule("and", tuple(_condition(*link) for link in node.links))
+    return Rule("and", tuple(_condition(*link, sizes) for link in node.links))
 
 
-def _condition(left: Node, op: str, right: Node) -> Condition:
+def _condition(left: Node, op: str, right: Node, sizes: Sequence[str]) -> Condition:
     def is_number(node: Node) -> bool:
-        return is_arithmetic(node) and not free_names(node) and not evaluate(node, {}).ndim
+        return (
+            is_arithmetic(node) and not free_names(node, sizes) and not np.ndim(evaluate(node, {SIZE: 1.0}))
+        )
 
     if is_number(left):
         left, op, right = right, MIRRORED[op], left
@@ -262,4 +277,6 @@ def _condition(left: Node, op: str, right: Node) -> Condition:
         raise left.refuse("This compares two numbers, so it does not depend on the data.")
     if not is_number(right):
         left, right = Binary("-", left, right, span=left.span), Number(0)
-    return Condition(check_quantity(left), op, float(evaluate(right, {})))
+    if free_names(right):
+        return Condition(check_quantity(left, sizes), op, 0.5, right)
+    return Condition(check_quantity(left, sizes), op, float(evaluate(right, {})))

@@ -63,6 +63,9 @@ class Sampling(ABC):
     definitions = Definitions({}, {})
     """The names that the model defines."""
 
+    elements: tuple[str, ...] = ()
+    """Each level's parameters, such as p[control], whether they are given true values or are drawn."""
+
     whole: frozenset[str] = frozenset()
     """The parameters that take only whole values."""
 
@@ -79,7 +82,7 @@ class Sampling(ABC):
     """Whether simulation is far cheaper than tracing a curved boundary between two statistics."""
 
     @abstractmethod
-    def posterior(self, sizes: Sizes, values: Sequence[Floats]) -> Posterior:
+    def posterior(self, sizes: Sizes, values: Sequence[Any]) -> Posterior:
         """The batch of posteriors at these values of the statistics, which reach far into the tails."""
 
     @abstractmethod
@@ -91,8 +94,16 @@ class Sampling(ABC):
         """The law of each statistic, if they are known and independent. Otherwise designs are simulated."""
 
     @abstractmethod
-    def observe(self, **data: Any) -> tuple[Sizes, Sequence[Floats]]:
+    def observe(self, **data: Any) -> tuple[Sizes, Sequence[Any]]:
         """The sizes and the statistics of real data, given as to the analysis."""
+
+    def spelt(self, at: Mapping[str, Any]) -> dict[str, Any]:
+        """A user's true values under the names that `ranges` and `definitions` have."""
+        return dict(at)
+
+    def truths_in(self, draws: Mapping[str, Any], count: int) -> dict[str, Floats]:
+        """So many draws from a posterior, as true values."""
+        return {name: np.ravel(draws[name]) for name in self.ranges}
 
     def predictive(self, sizes: Sizes, truth: Mapping[str, Real | Law]) -> Sequence[Law] | None:
         """`laws` under design priors, where that is a closed form. Otherwise `laws` is averaged numerically."""

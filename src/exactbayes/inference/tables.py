@@ -21,6 +21,10 @@ class Tabular(Result):
         """The result as columns. A lone value stands for a whole column of it."""
         raise NotImplementedError
 
+    def tables(self) -> dict[str, dict[str, Any]]:
+        """All of its tables by name, with `table` first."""
+        return {"results": self.table()}
+
     def to_frame(self, backend: str | None = None) -> Any:
         """The table as a data frame of "pandas", "polars" or "pyarrow": by default, the first installed."""
         from exactbayes.data import to_frame

@@ -14,6 +14,7 @@ from exactbayes import notation
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Event, Experiment, Posterior, Sampling, prior_constants
+from exactbayes.inference.cohort import Roster
 from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra import as_law
 from exactbayes.models.binding import Data, bind, inputs_of, rebind, statistics_of
@@ -41,6 +42,10 @@ class Model(Experiment, Result):
 
     levels: Mapping[str, Sequence[str]] = MappingProxyType({})
     """The groups of each index, once data have named them."""
+    labels: Mapping[str, str] = MappingProxyType({})
+    """The text's name for each parameter that is printed under another."""
+    effects: Mapping[str, str] = MappingProxyType({})
+    """The same for each parameter that has groups."""
 
     @recorded
     def __init__(self, text: str, /, **constants: Any) -> None:
@@ -346,7 +351,29 @@ class Model(Experiment, Result):
     def sampling(self) -> Sampling:
         from exactbayes.models.sampling import sampling_of
 
-        return sampling_of(self)
+        return sampling_of(self, None)
+
+    def participants(self, roster: Roster) -> Sampling:
+        from exactbayes.models.sampling import sampling_of
+
+        return sampling_of(self, roster)
+
+    @property
+    def own_names(self) -> set[str]:
+        graph = self.graph
+        return {*graph.parameters, *graph.definitions, *graph.constants, *self.inputs, *self.labels}
+
+    def column_of(self, name: str) -> tuple[str, Sequence[str]]:
+        """What users call a covariate or an index, and its levels if those are settled."""
+        return name, ()
+
+    def given_to_fit(self, keywords: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
+        """The values and the table that the keywords of `fit` hold, as the text names them."""
+        return {name: value for name, value in keywords.items() if name != "data"}, keywords.get("data")
+
+    def for_trials(self, levels: Mapping[str, Sequence[str]]) -> Model:
+        """The model that analyses a batch of simulated studies with these groups."""
+        return self.among(levels) if levels else self
 
     def at_sizes(self, sizes: Floats) -> Model:
         graph = self.graph

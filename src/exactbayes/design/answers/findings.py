@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,8 +15,11 @@ from exactbayes.design.search.planning import Sizing
 from exactbayes.design.search.size import Supremum
 from exactbayes.design.study.inputs import Schedule
 from exactbayes.design.study.plan import Plan
-from exactbayes.inference import Tabular
+from exactbayes.inference import Tabular, with_keys
 from exactbayes.results import Derivation, Method, Step
+
+if TYPE_CHECKING:
+    from exactbayes.design.design import Design
 
 
 @dataclass(repr=False, eq=False)
@@ -242,12 +245,14 @@ class PredictivePower(Finding):
 
     Attributes:
         seen: The size of each group so far.
+        reject_by_level: The chance for each level, where the design decides by level.
     """
 
     seen: dict[str, int]
     reject: float
     accept: float
     undecided: float
+    reject_by_level: dict[str, float] | None = None
     _last_step = Step(
         "The prediction",
         "The data so far are held fixed, and their posterior is the design prior for the rest.",
@@ -255,3 +260,44 @@ class PredictivePower(Finding):
 
     def __float__(self) -> float:
         return self.reject
+
+
+@dataclass(repr=False, eq=False)
+class BestDesign(Finding):
+    """The best design of a grid.
+
+    Attributes:
+        design: That `Design`.
+        constants: Its values of those that were searched over, and its looks if those were.
+        power: Its chance of rejecting at the truth.
+        size: Its largest chance of a false rejection, which is reached `at` these values.
+        expected_total: Its mean size in all at the point `null`, by which designs were compared.
+        tried: A table of every design, with its power, and its type I error and mean size at that point.
+    """
+
+    design: "Design"
+    constants: dict[str, Any]
+    power: float
+    size: float
+    at: dict[str, float]
+    confined: dict[str, Floats]
+    expected_total: float
+    null: dict[str, Any]
+    truth: dict[str, Any]
+    target: float
+    target_power: float | None
+    tried: dict[str, Any]
+    _last_step = Step("The search", "Of the designs whose size is within the limit, this one is the best.")
+
+    def _attributes(self) -> tuple[str, ...]:
+        return ("constants", "power", "size", "at", "expected_total", "null", "truth")
+
+    def table(self) -> dict[str, Any]:
+        own = {
+            name: [str(each) if np.ndim(each) or isinstance(each, dict) else each]
+            for name, each in self.constants.items()
+        }
+        return with_keys(own, {name: [getattr(self, name)] for name in ("power", "size", "expected_total")})
+
+    def tables(self) -> dict[str, dict[str, Any]]:
+        return {"best": self.table(), "tried": self.tried}

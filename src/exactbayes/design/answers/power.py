@@ -13,9 +13,11 @@ from exactbayes.design.answers.explain import chances_step, explain_design
 from exactbayes.design.boundary.partition import ACCEPT, REJECT, UNDECIDED
 from exactbayes.design.chances import Chances
 from exactbayes.design.methods.evaluator import evaluator_for
+from exactbayes.design.methods.looks import Tally
 from exactbayes.design.methods.simulation import Settings, standard_error
 from exactbayes.design.study.inputs import Scenario, Schedule
 from exactbayes.design.study.plan import Plan
+from exactbayes.design.tolerances import BOUNDARY_ERROR
 from exactbayes.errors import Error
 from exactbayes.inference import Tabular, with_keys
 from exactbayes.laws import Law, Stack
@@ -45,6 +47,10 @@ class Characteristic(Tabular):
         """How many studies were simulated for each number, if any were."""
         return self.chances.replicates
 
+    @property
+    def sources(self) -> list[str]:
+        return self.plan.trial.population.sources
+
     def explain(self) -> Derivation:
         """The steps from the model and the rules to this result."""
         chances = chances_step(self.chances, self.schedule.sequential)
@@ -60,7 +66,8 @@ class Characteristic(Tabular):
             return None
 
     def _named(self, *names: str) -> dict[str, Any]:
-        sizes = {"looks" if self.schedule.sequential else "n": self.schedule.n}
+        timing = self.schedule.timing
+        sizes = {"looks" if self.schedule.sequential and not timing else "n": self.schedule.n} | timing
         design = {"design": self.plan.description, "replicates": self.replicates}
         return sizes | {name: getattr(self, name) for name in names} | design
 
@@ -83,12 +90,15 @@ class Power(Characteristic):
 
     @property
     def reject(self) -> Any:
-        """The chance of rejecting the null: the power outside it, and the type I error within it."""
+        """The chance of rejecting the null: the power outside it, and the type I error within it.
+
+        By level, it is the chance of rejecting any.
+        """
         return self._shaped(self._total(REJECT))
 
     @property
     def accept(self) -> Any:
-        """The chance that the rule to accept the null is met."""
+        """The chance that the rule to accept the null is met: by level, for all of them."""
         return self._shaped(self._total(ACCEPT))
 
     @property
@@ -103,7 +113,7 @@ class Power(Characteristic):
 
     @property
     def reject_by_look(self) -> Floats:
-        """The chance of stopping to reject at each look, along the first axis."""
+        """The chance of stopping to reject at each look, along the first axis: by level, of the first rejection."""
         return self._by_look(self.chances.values[REJECT])
 
     @property
@@ -119,21 +129,62 @@ class Power(Characteristic):
     @property
     def expected_n(self) -> Any:
         """The mean size of a group when the study ends; of the first group, where they differ."""
-        return self._expected(self.schedule.sizes[0])
+        return self._shaped_mean(self._moments(0)[0])
 
     @property
     def expected_total(self) -> Any:
         """The mean number of observations in all groups together."""
-        return self._expected(self.schedule.sizes.sum(axis=0))
+        return self._shaped_mean(self._moments("total")[0])
 
     @property
     def expected_sizes(self) -> dict[str, Any]:
         """The mean size of each group when the study ends."""
-        return dict(zip(self.schedule.groups, map(self._expected, self.schedule.sizes), strict=True))
+        return {group: self._shaped_mean(self._moments(k)[0]) for k, group in enumerate(self.plan.groups)}
+
+    @property
+    def expected_duration(self) -> Any:
+        """The mean date of the look at which the study ends. None without accrual."""
+        return self._shaped_mean(self._moments("duration")[0]) if self.plan.trial.accrual else None
+
+    @property
+    def expected_events(self) -> Any:
+        """The mean number of events by then. None without accrual."""
+        return self._shaped_mean(self._moments("events")[0]) if self.plan.trial.accrual else None
+
+    @property
+    def sd(self) -> dict[str, Any]:
+        """How the "total", and with accrual the "duration" and the "events", vary from study to study."""
+        names = ("total", "duration", "events") if self.plan.trial.accrual else ("total",)
+        return {name: self._shaped_mean(self._sd(name)) for name in names}
+
+    @property
+    def n_by_level(self) -> dict[str, Any] | None:
+        """The mean size of each level."""
+        return self.expected_sizes if self.plan.trial.levels else None
+
+    @property
+    def reject_by_level(self) -> dict[str, Any] | None:
+        """The chance of rejecting each level's null. None unless the design decides by level."""
+        return self._by_level(REJECT)
+
+    @property
+    def accept_by_level(self) -> dict[str, Any] | None:
+        """The chance that each level meets the rule to accept."""
+        return self._by_level(ACCEPT)
+
+    @property
+    def family_error(self) -> Any:
+        """The chance of rejecting any level whose truth is in the null, or on its edge. None without a null."""
+        is_known = self.plan.is_by_level and self.plan.true_nulls
+        return self._shaped(self._summed(self._tally.family_error)) if is_known else None
 
     @cached_property
     def n_law(self) -> Law:
         """The law of the (first) group's size when the study ends: a flat batch for several true values."""
+        if self.plan.trial.is_measured:
+            raise Error(
+                "With levels or accrual, the look does not settle the size. See expected_sizes and sd."
+            )
         stops = self.stop_by_look.reshape(len(self.schedule), -1)
         laws = [Tallied(self.schedule.sizes[0], column, self.method, self.error) for column in stops.T]
         return Stack(laws) if self.scenario.shape else laws[0]
@@ -160,92 +211,159 @@ class Power(Characteristic):
         )
 
     @property
+    def _tally(self) -> Tally:
+        return Tally(self.plan, self.chances.values)
+
+    @property
     def _stops(self) -> Floats:
+        if self.plan.trial.is_measured:
+            return self._tally.ended
         values = self.chances.values
         stops = values[REJECT] + values[ACCEPT]
         stops[-1] += values[UNDECIDED, -1]
         return np.asarray(stops)
 
+    def _summed(self, values: Floats) -> Floats:
+        return np.asarray(values.sum(axis=0)) if self.schedule.sequential else values
+
     def _total(self, outcome: int) -> Floats:
         values: Floats = self.chances.values[outcome]
-        if not self.schedule.sequential:
-            return values
-        return np.asarray(values[-1] if outcome == UNDECIDED else values.sum(axis=0))
+        return values[-1] if outcome == UNDECIDED and self.schedule.sequential else self._summed(values)
+
+    def _by_level(self, outcome: int) -> dict[str, Any] | None:
+        if not self.plan.is_by_level:
+            return None
+        return {
+            level: self._shaped(self._summed(each)) for level, each in self._tally.by_arm(outcome).items()
+        }
+
+    def _moments(self, measure: str | int) -> tuple[Floats, Floats]:
+        """The means of a measure, as `Tally` names it, and of its square."""
+        if self.plan.trial.is_measured:
+            means, squares = self._tally.moments(measure)
+            return self._summed(means), self._summed(squares)
+        sizes = self.schedule.sizes[measure] if isinstance(measure, int) else self.schedule.sizes.sum(axis=0)
+        stops = self._stops if self.schedule.sequential else np.ones_like(self.chances.values[0])
+        return self._summed(sizes[:, None] * stops), self._summed(sizes[:, None] ** 2 * stops)
+
+    def _sd(self, measure: str | int) -> Floats:
+        mean, square = self._moments(measure)
+        variance = square - mean**2
+        return np.sqrt(np.where(variance > BOUNDARY_ERROR * square, variance, 0.0))
+
+    def _shaped_mean(self, values: Floats) -> Any:
+        return plain(values.reshape(self.schedule.shape + self.scenario.shape))
 
     def _shaped(self, chances: Floats) -> Any:
-        return plain(np.clip(chances, 0, 1).reshape(self.schedule.shape + self.scenario.shape))
+        return self._shaped_mean(np.clip(chances, 0, 1))
 
     def _by_look(self, chances: Floats) -> Floats:
         if not self.schedule.sequential:
             raise Error("This design has no looks to stop at. Give looks= in place of n=.")
         return np.clip(chances, 0, 1).reshape(len(chances), *self.scenario.shape)
 
-    def _expected(self, sizes: Floats) -> Any:
-        each = (
-            sizes @ self._stops if self.schedule.sequential else sizes[:, None] + 0 * self.chances.values[0]
-        )
-        return plain(each.reshape(self.schedule.shape + self.scenario.shape))
-
-    def table(self) -> dict[str, Any]:
+    def _settings(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """For a table, the true values and the sizes of each study."""
         shape = self.schedule.shape + self.scenario.shape
         truths = {
-            name: [str(value)] * int(np.prod(shape))
+            name: np.array([str(value)] * int(np.prod(shape)))
             if isinstance(value, Law)
             else np.broadcast_to(value, shape).ravel()
             for name, value in self.at.items()
         }
         rows = np.repeat(np.arange(len(self.schedule)), int(np.prod(self.scenario.shape)))
-        columns = {} if self.schedule.sequential else self.schedule.columns(rows)
-        names = ["reject"] * bool(self.plan.reject) + ["accept"] * bool(self.plan.accept) + ["undecided"]
-        found = {name: getattr(self, name) for name in names}
-        if self.schedule.sequential:
+        return truths, {} if self.schedule.sequential else self.schedule.columns(rows)
+
+    @property
+    def _outcomes(self) -> dict[str, int]:
+        return {
+            name: code for name, code in (("reject", REJECT), ("accept", ACCEPT)) if getattr(self.plan, name)
+        }
+
+    def table(self) -> dict[str, Any]:
+        (truths, columns), trial = self._settings(), self.plan.trial
+        found = {name: getattr(self, name) for name in (*self._outcomes, "undecided")}
+        found |= {} if self.family_error is None else {"family_error": self.family_error}
+        if trial.is_measured:
+            found |= {f"expected_{name}": getattr(self, f"expected_{name}") for name in self.sd}
+        elif self.schedule.sequential:
             found |= {"expected_total": self.expected_total} if len(self.schedule.groups) > 1 else {}
             found |= self.schedule.named("expected_n", list(self.expected_sizes.values()))
         found |= {"standard_error": self.standard_error} if self.replicates else {}
         return with_keys(truths, columns | {name: np.ravel(values) for name, values in found.items()})
 
+    def _listed(self, parts: list[dict[str, Any]]) -> dict[str, Any]:
+        """The parts as rows of a table, for one study after another. Only the settings that vary are shown."""
+        truths, sizes = self._settings()
+        count = int(np.prod(self.schedule.shape + self.scenario.shape))
+        settings = {
+            name: np.repeat(each, len(parts)) for name, each in (truths | sizes).items() if len(set(each)) > 1
+        }
+        columns = {
+            name: np.column_stack([np.broadcast_to(np.ravel(part[name]), count) for part in parts]).ravel()
+            for name in parts[0]
+        }
+        return with_keys(settings, columns)
+
+    def _chances(self, **chances: Floats) -> dict[str, Floats]:
+        """Each with its Monte Carlo error. An exact one has none."""
+        found = {}
+        for name, each in chances.items():
+            found[name] = np.clip(each, 0, 1)
+            found[f"{name}_se"] = (
+                standard_error(found[name], self.replicates) if self.replicates else 0 * each
+            )
+        return {name: each for name, each in found.items() if self.replicates or name in chances}
+
+    def _spread(self, measure: str | int) -> dict[str, Floats]:
+        sd = self._sd(measure)
+        error = {"mean_se": sd / np.sqrt(self.replicates)} if self.replicates else {}
+        return {"mean": self._moments(measure)[0], "sd": sd} | error
+
+    def chance_tables(self) -> dict[str, dict[str, Any]]:
+        """`tables`, but for the boundaries."""
+        plan, values, outcomes = self.plan, self.chances.values, self._outcomes
+        looks = range(len(self.schedule)) if self.schedule.sequential and len(self.schedule) > 1 else ()
+        when = [{"look": k + 1} | self.schedule.columns(k) for k in looks]
+        ended = np.cumsum(self._stops, axis=0)
+        parts: dict[str, list[dict[str, Any]]] = {
+            "by look": [
+                when[k]
+                | self._chances(**{name: values[code, k] for name, code in outcomes.items()}, ended=ended[k])
+                for k in looks
+            ]
+        }
+        if plan.is_by_level:
+            arms = {name: self._tally.by_arm(code) for name, code in outcomes.items()}
+            parts["by level"] = [
+                {"level": level}
+                | self._chances(**{name: self._summed(each[level]) for name, each in arms.items()})
+                for level in plan.arms
+            ]
+            parts["by level and look"] = [
+                {"level": level}
+                | when[k]
+                | self._chances(**{name: each[level][k] for name, each in arms.items()})
+                for level in plan.arms
+                for k in looks
+            ]
+        if looks or plan.trial.is_measured:
+            groups = {f"n of {name}": k for k, name in enumerate(plan.groups)} if len(plan.groups) > 1 else {}
+            measures: dict[str, Any] = {"n in all": "total", **groups} | {
+                name: name for name in list(self.sd)[1:]
+            }
+            parts["sizes"] = [{"measure": name} | self._spread(each) for name, each in measures.items()]
+        return {"overall": self.table()} | {name: self._listed(each) for name, each in parts.items() if each}
+
+    def tables(self) -> dict[str, dict[str, Any]]:
+        return self.chance_tables() | ({"boundaries": self.boundaries.table()} if self.has_boundaries else {})
+
     def _fields(self) -> dict[str, Any]:
         names = ["reject", "accept", "undecided", "type_ii_error", "expected_n", "standard_error"]
-        names += ["expected_total", "expected_sizes"]
-        by_look = ["reject_by_look", "accept_by_look"] if self.schedule.sequential else []
-        return {"at": self.scenario.texts} | self._named(*names, *by_look)
-
-
-@dataclass(repr=False, eq=False)
-class PowerCurves(Tabular):
-    """The same study under several rules, by the text of each rule to reject."""
-
-    curves: dict[str, Power]
-
-    def __getitem__(self, rule: str) -> Power:
-        return self.curves[rule]
-
-    @property
-    def method(self) -> Method:
-        return max(self.curves.values(), key=lambda power: power.error).method
-
-    @property
-    def error(self) -> float:
-        return max(power.error for power in self.curves.values())
-
-    @property
-    def reject(self) -> Floats:
-        """The chances of rejecting, with the rules along the first axis."""
-        return np.array([power.reject for power in self.curves.values()])
-
-    def explain(self) -> Derivation:
-        """The derivation of each curve, with the steps that they share given once."""
-        each = [power.explain().steps for power in self.curves.values()]
-        steps = [*(step for steps in each for step in steps[:-1]), *(steps[-1] for steps in each)]
-        return Derivation(tuple(dict.fromkeys(steps)))
-
-    def table(self) -> dict[str, Any]:
-        tables = [power.table() for power in self.curves.values()]
-        rules = np.repeat(list(self.curves), self.reject[0].size)
-        shared = [name for name in tables[0] if all(name in table for table in tables)]
-        return {"reject_rule": rules} | {
-            name: np.concatenate([table[name] for table in tables]) for name in shared
-        }
-
-    def _fields(self) -> dict[str, Any]:
-        return {"rules": list(self.curves), "reject": self.reject, "curves": self.curves}
+        names += ["expected_total", "expected_sizes", "sd"]
+        names += ["reject_by_look", "accept_by_look"] * self.schedule.sequential
+        names += ["expected_duration", "expected_events"] * bool(self.plan.trial.accrual)
+        names += ["reject_by_level", "accept_by_level", "n_by_level", "family_error"] * bool(
+            self.plan.trial.levels
+        )
+        return {"at": self.scenario.texts} | self._named(*names)

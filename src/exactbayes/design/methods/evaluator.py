@@ -14,12 +14,14 @@ from exactbayes.design.methods.bridges import bridge_of
 from exactbayes.design.methods.contrast import Contrast, contrast_of
 from exactbayes.design.methods.counts import SequentialCounts
 from exactbayes.design.methods.pairs import TwoStatistics
-from exactbayes.design.methods.simulation import Settings, Simulator, Start, TruthSource
+from exactbayes.design.methods.paths import Paths
+from exactbayes.design.methods.simulation import Settings, Simulator, TruthSource
 from exactbayes.design.methods.single import OneLook, SequentialExtreme
 from exactbayes.design.methods.sums import SequentialSum
 from exactbayes.design.study.inputs import Schedule
 from exactbayes.design.study.plan import Plan
 from exactbayes.design.study.study import Study, seen, seen_size
+from exactbayes.design.trials.enrolment import Start
 from exactbayes.errors import Error
 from exactbayes.inference import Situation
 from exactbayes.inference.sampling import Sizes
@@ -52,7 +54,9 @@ class Evaluator(Calculation):
         return found
 
     def _chances(self, truths: Truths) -> Chances:
-        if self.exact:
+        has_priors = any(isinstance(each, Law) for each in truths.values())
+        # Over a design prior, whether a level is in the null makes the integrand jump.
+        if self.exact and not (has_priors and self.study.plan.trial.levels):
             try:
                 return Averaging(self.study, self.exact).chances(truths)
             except (Intractable, TooHard):
@@ -75,9 +79,11 @@ class Evaluator(Calculation):
 
     @cached_property
     def exact(self) -> Calculation | None:
-        if self.settings.method == "simulation" or not self.has_laws:
+        if self.settings.method == "simulation":
             return None
         try:
+            if not self.has_laws:
+                return Paths(self.study)
             return self._sequential() if self.study.sequential else self._fixed()
         except (Intractable, TooHard):
             return None
@@ -88,7 +94,8 @@ class Evaluator(Calculation):
         if self.settings.method == "exact":
             raise Error(
                 "There is no exact method for this design: it needs one or two sufficient statistics with known "
-                "laws, which add up from look to look. Leave out method= to simulate it."
+                "laws, which add up from look to look, or few enough outcomes to list. Leave out method= to "
+                "simulate it."
             )
         if self.settings.method == "simulation" or not self.has_laws:
             return Simulator(study, self.settings)
@@ -135,7 +142,7 @@ def evaluator_for(
         plan = replace(plan, literal=True)
     study = Study(plan, schedule, hints, reject_prevails=reject_prevails)
     if any(rule.uses_predictive_power for rule in plan.rules):
-        last = Schedule(schedule.groups, schedule.sizes[:, -1:])
+        last = schedule.only(len(schedule) - 1)
         final = Study(
             replace(plan, reject=study.verdicts[-1].reject, accept=None, literal=False), last, hints
         )
@@ -179,12 +186,13 @@ class Forecast:
                 )
                 for i in range(len(values[0]))
             ]
-            found = [self._simulated(start) for start in starts]
+            found = [self.simulated(start) for start in starts]
             return combined(np.concatenate([each.values for each in found], axis=-1), found)
 
     @property
     def _is_exact(self) -> bool:
-        return all(statistic.pools for statistic in self.sampling.statistics) and bool(self.evaluator.exact)
+        pools = [statistic.pools for statistic in self.sampling.statistics]
+        return bool(pools and all(pools) and self.evaluator.exact)
 
     def _exactly(self, sizes: Sizes, values: Sequence[Floats]) -> Chances:
         if not (self._is_exact and self.evaluator.exact):
@@ -211,7 +219,7 @@ class Forecast:
             np.sum([weight * each.values for weight, each in zip(weights, found, strict=True)], axis=0), found
         )
 
-    def _simulated(self, start: Start) -> Chances:
+    def simulated(self, start: Start) -> Chances:
         # One posterior gives draws much faster than a batch of one does.
         alone = [value[0] for value in start.values] if self.sampling.statistics else start.values
         weights, sources = zip(*self._beliefs(start.sizes, alone), strict=True)

@@ -4,17 +4,20 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from exactbayes.arrays import Floats
-from exactbayes.design.boundary.partition import OUTCOMES, UNDECIDED
+from exactbayes.arrays import Flags, Floats, Indices
+from exactbayes.design.boundary.partition import ACCEPT, OUTCOMES, REJECT
 from exactbayes.design.chances import Calculation, Chances, Truths, count_of
+from exactbayes.design.methods.looks import Tally, followed
 from exactbayes.design.study.study import Study
+from exactbayes.design.trials.enrolment import Enrolment, Start
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Posterior
-from exactbayes.inference.sampling import Sizes, State
+from exactbayes.inference.cohort import Participants
+from exactbayes.inference.sampling import State
 from exactbayes.laws import Law
 from exactbayes.progress import tracked
 
@@ -59,11 +62,32 @@ def _whole(value: Any, low: float, high: float) -> bool:
     return whole and not isinstance(value, bool) and bool(low <= value <= high)
 
 
-class Start(NamedTuple):
-    """The data so far, for studies that carry on from an interim look."""
+class _Statistics:
+    """Studies that are no more than their sufficient statistics."""
 
-    sizes: Sizes
-    values: Sequence[Floats]
+    def __init__(
+        self,
+        study: Study,
+        truth: dict[str, Floats],
+        count: int,
+        rng: np.random.Generator,
+        start: Start | None,
+    ) -> None:
+        self.study, self.truth, self.rng = study, truth, rng
+        self.state: State | None = None
+        self.sizes = start.sizes if start else (0.0,) * len(study.sampling.groups)
+        if start:
+            values = [np.repeat(value, count, axis=0) for value in start.values]
+            self.state = study.sampling.resume(start.sizes, values, truth, rng)
+
+    def advance(self, row: int, is_open: Flags) -> Sequence[Floats]:
+        sampling, before, self.sizes = self.study.sampling, self.sizes, tuple(self.study.sizes[:, row])
+        self.state = sampling.advance(self.state, before, self.sizes, self.truth, self.rng)
+        return sampling.values(self.state, self.sizes)
+
+    def keep(self, which: Indices) -> None:
+        self.state = tuple(part[which] for part in self.state or ())
+        self.truth = {name: value[which] for name, value in self.truth.items()}
 
 
 @dataclass(frozen=True)
@@ -81,54 +105,43 @@ class Replicates:
 
     def tally(self) -> Floats:
         """How many studies had each outcome in each row."""
-        study = self.study
-        tally = np.zeros((len(OUTCOMES), len(study)))
+        study, found = self.study, []
+        judge = self._by_boundaries if self.by_boundaries else study.outcomes
         for rows in [range(len(study))] if study.sequential else [[row] for row in range(len(study))]:
-            rng, truth, state, before = self._begin()
-            for row in rows:
-                if not len(next(iter(truth.values()))):
-                    break
-                after = tuple(study.sizes[:, row])
-                state = study.sampling.advance(state, before, after, truth, rng)
-                values = study.sampling.values(state, after)
-                outcomes = (
-                    study.partition.outcome(row, values[0])
-                    if self.by_boundaries
-                    else study.outcomes(row, values)
-                )
-                tally[:, row] = np.bincount(outcomes, minlength=len(OUTCOMES))
-                before = after
-                if tally[UNDECIDED, row] < len(outcomes):
-                    going = np.flatnonzero(outcomes == UNDECIDED)
-                    state = tuple(part[going] for part in state)
-                    truth = {name: value[going] for name, value in truth.items()}
-        return tally
+            studies, count = self._begin(rows)
+            in_null = study.plan.in_null(studies.truth, count)
+            found.append(followed(study, studies, rows, count, judge).tally(rows, len(study), in_null))
+        return np.asarray(sum(found))
+
+    def _by_boundaries(self, row: int, values: Sequence[Floats], _: Flags) -> Indices:
+        return np.asarray(self.study.partition.outcome(row, values[0]))[None]
 
     def log_bayes_factors(self) -> Floats:
         """Of each study, at the first look."""
-        rng, truth, state, before = self._begin()
-        sampling, after = self.study.sampling, tuple(self.study.sizes[:, 0])
-        values = sampling.values(sampling.advance(state, before, after, truth, rng), after)
-        return np.asarray(self.study.situation(np.zeros(self.count, dtype=np.intp), values).test.log_bf10)
+        study, (studies, count) = self.study, self._begin([0])
+        values = studies.advance(0, study.plan.enrolling(np.ones((1, count), bool)))
+        situations = (
+            study.situation(0 * part, [each[part] for each in values]) for part in study.parts_of(values)
+        )
+        return np.concatenate([np.ravel(each.test.log_bf10) for each in situations])
 
-    def _begin(self) -> tuple[np.random.Generator, dict[str, Floats], State | None, Sizes]:
-        rng, sampling = np.random.default_rng(self.seed), self.study.sampling
+    def _begin(self, rows: Sequence[int]) -> tuple[Enrolment | _Statistics, int]:
+        rng, sampling, count = np.random.default_rng(self.seed), self.study.sampling, self.count
         if isinstance(self.source, Posterior):
-            drawn = self.source.sample(self.count, rng)
-            truth = {name: np.ravel(drawn[name]) for name in sampling.ranges}
+            truth = sampling.truths_in(self.source.sample(count, rng), count)
         else:
             given = (
                 name for name in (*sampling.ranges, *sampling.definitions.expressions) if name in self.source
             )
-            drawn = {name: _draws(self.source[name], self.count, rng) for name in given}
-            truth = sampling.definitions.solved(drawn)
+            truth = sampling.definitions.solved(
+                {name: _draws(self.source[name], count, rng) for name in given}
+            )
         if self.given:
             kept = self.given.holds(truth)
-            truth = {name: value[kept] for name, value in truth.items()}
-        if self.start is None:
-            return rng, truth, None, (0.0,) * len(sampling.groups)
-        values = [np.repeat(value, self.count, axis=0) for value in self.start.values]
-        return rng, truth, sampling.resume(self.start.sizes, values, truth, rng), self.start.sizes
+            truth, count = {name: value[kept] for name, value in truth.items()}, int(kept.sum())
+        if isinstance(sampling, Participants) and count:
+            return Enrolment(self.study, rows, self.seed, truth, count, self.start), count
+        return _Statistics(self.study, truth, count, rng, self.start), count
 
 
 def _draws(value: float | Law, count: int, rng: np.random.Generator) -> Floats:
@@ -144,8 +157,8 @@ class Simulator(Calculation):
 
     @property
     def replicates(self) -> int:
-        """By default enough for a standard error of 0.001 where that is cheap, and fewer where it is not."""
-        default = 2**18 if self.by_boundaries else 2**16 if self.study.sampling.is_quick else 2**10
+        """By default enough for a standard error of 0.001 where that is cheap, and of 0.005 where it is not."""
+        default = 2**18 if self.by_boundaries else 2**16 if self.study.sampling.is_quick else 10_000
         return int(self.settings.replicates or default)
 
     def chances(self, truths: Truths, given: AnyEvent | None = None) -> Chances:
@@ -156,13 +169,16 @@ class Simulator(Calculation):
     ) -> Chances:
         if self.by_boundaries:
             _ = self.study.partition
+        if isinstance(self.study.sampling, Participants):
+            _ = self.study.plan.covariates
         blocks = [block for source in sources for block in self.blocks(source, start, given)]
         tallies = np.array(self.gather(Replicates.tally, blocks))
         tally = np.moveaxis(tallies.reshape(len(sources), -1, *tallies.shape[1:]).sum(axis=1), 0, -1)
-        if (kept := tally[:, 0].sum(axis=0)).min() < 2:
+        if (kept := tally[: len(OUTCOMES), 0].sum(axis=0)).min() < 2:
             raise Error(f"Hardly any draw of the design prior has {given}. Give it more probability there.")
         values = tally / kept
-        totals = values[1:].sum(axis=1) if self.study.sequential else values[1:]
+        decisions = np.concatenate([values[REJECT : ACCEPT + 1], Tally(self.study.plan, values).decisions])
+        totals = decisions.sum(axis=1) if self.study.sequential else decisions
         return Chances(values, "simulation", float(standard_error(totals, kept.min()).max()), int(kept.min()))
 
     def blocks(

@@ -1,16 +1,18 @@
 """The most lenient threshold that holds the size."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 from scipy import special
 
 from exactbayes.design.search.size import Supremum
-from exactbayes.design.study.plan import Rules
+from exactbayes.design.study.plan import Rules, each_rule
 from exactbayes.design.tolerances import LEAST_COMPLEMENT, NEAR_ZERO
 from exactbayes.errors import Error
 from exactbayes.inference import Condition, Rule
+from exactbayes.notation import Number, parse_expression, substitute
 from exactbayes.numerics.roots import solve_increasing
 
 # Thresholds are printed to ten digits. The answer is on the safe side by more than that rounding.
@@ -19,13 +21,13 @@ _SAFETY = 2e-9
 _NOISY_TOLERANCE = 1e-3
 # With counts the size moves in steps, and finding one to full precision takes forty tries.
 _STEP_TOLERANCE = 1e-4
+# For a threshold that is an expression in n.
+_MOVES = {"log odds": "1/(1 + (1/old - 1)*exp(-rise))", "log": "old*exp(rise)", "units": "old + rise"}
 
 
 def loosened(rules: Rules, comparison: int, amount: float) -> Rules:
     """The rules with one comparison made more lenient: in log odds, in logs or in proportion, as suits it."""
-    if isinstance(rules, tuple):
-        return tuple(rule and _loosened(rule, comparison, amount) for rule in rules)
-    return rules and _loosened(rules, comparison, amount)
+    return each_rule(rules, lambda rule: _loosened(rule, comparison, amount))
 
 
 def _loosened(rule: Rule, comparison: int, amount: float) -> Rule:
@@ -40,6 +42,16 @@ def _moved(condition: Condition, amount: float) -> Condition:
     if condition.op in ("=", "!="):
         raise Error(f'"{condition}" has no lenient side, so it cannot be calibrated. Use < or >.')
     rise, threshold = amount if condition.op.startswith("<") else -amount, condition.threshold
+    if condition.moving is not None:
+        kind = (
+            "log odds"
+            if condition.is_probability
+            else "log"
+            if condition.name in ("bf10", "bf01")
+            else "units"
+        )
+        moved = substitute(parse_expression(_MOVES[kind]), {"old": condition.moving, "rise": Number(rise)})
+        return replace(condition, moving=moved) if rise else condition
     if condition.is_probability:
         odds = special.logit(np.clip(threshold, NEAR_ZERO, 1 - LEAST_COMPLEMENT))
         return condition.with_threshold(special.expit(np.clip(odds + rise, -700, 36)))

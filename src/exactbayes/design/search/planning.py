@@ -11,6 +11,7 @@ from exactbayes.arrays import Floats, is_real
 from exactbayes.design.boundary.partition import ACCEPT, REJECT
 from exactbayes.design.chances import Chances, combined, picked
 from exactbayes.design.methods.evaluator import Evaluator, evaluator_for
+from exactbayes.design.methods.paths import Paths
 from exactbayes.design.methods.simulation import Settings
 from exactbayes.design.search.smallest_n import Search
 from exactbayes.design.search.space import parameter_grid
@@ -18,12 +19,15 @@ from exactbayes.design.study.inputs import LARGEST_N, Scenario, Schedule, requir
 from exactbayes.design.study.plan import Plan
 from exactbayes.design.tolerances import BOUNDARY_ERROR, SAME_VALUE
 from exactbayes.errors import Error
+from exactbayes.inference.events import join
 from exactbayes.laws import Law
 from exactbayes.numerics.roots import find_root
 
 _LARGEST_CHEAP = 10**9
 # A change in a chance that a simulation can show, and that a planner would care about.
 _NOTICEABLE = 1e-3
+# Several counts share the boundary, so its teeth are short.
+_TOOTH_OF_PATHS = 2.0
 
 
 def outcome_code(plan: Plan, outcome: str) -> int:
@@ -80,30 +84,55 @@ class Sizing:
     outcome: int
     ratios: Floats
     fractions: Floats | None
+    events: Any = None
+    """Counts of events, or their fractions of all who are enrolled."""
+    times: Any = None
     found: list[Chances] = field(default_factory=list)
 
     def schedule(self, n: Floats) -> Schedule:
         first = n if self.fractions is None else n * self.fractions
         sizes = np.ceil(self.ratios[:, None] * first * (1 - SAME_VALUE / 10))
-        return Schedule(
+        schedule = Schedule(
             self.plan.sampling.groups, sizes, self.fractions is not None, () if len(n) == 1 else n.shape
         )
+        if not self.plan.trial.accrual:
+            return schedule
+        events = (
+            np.ceil(np.multiply(self.events, sizes.sum() * (1 - SAME_VALUE / 10)))
+            if self._has_shares
+            else self.events
+        )
+        return schedule.timed(events, self.times)
+
+    @property
+    def _has_shares(self) -> bool:
+        return self.events is not None and bool(np.max(self.events) <= 1 and np.min(self.events) < 1)
 
     def evaluator(self, n: Floats) -> Evaluator:
         return evaluator_for(self.plan, self.schedule(n), self.scenario.truths, self.settings)
 
     def power_at(self, n: Floats) -> Floats:
-        batches = [n] if self.fractions is None else n[:, None]
-        found = [self.evaluator(batch).chances(self.scenario.truths) for batch in batches]
+        is_each_alone = self.fractions is not None or self.plan.trial.accrual
+        found = [
+            self.evaluator(batch).chances(self.scenario.truths)
+            for batch in (n[:, None] if is_each_alone else [n])
+        ]
         self.found += found
         powers = [each.values[self.outcome, :, 0] for each in found]
-        return powers[0] if self.fractions is None else np.sum(powers, axis=1)
+        return np.sum(powers, axis=1) if is_each_alone else powers[0]
 
     def search(self, power: float, max_n: Any) -> tuple[Search, Chances]:
         sampling = self.plan.sampling
         gap = 1 if self.fractions is None else np.diff(self.fractions, prepend=0).min()
         first_share = 1 if self.fractions is None else self.fractions[0]
         least = max(sampling.smallest_size / first_share, 1 / gap) / min(self.ratios.min(), 1)
+        if self.events is not None:
+            fewest = (
+                1 / np.diff(np.ravel(self.events), prepend=0).min()
+                if self._has_shares
+                else np.max(self.events)
+            )
+            least = max(least, fewest / self.ratios.sum())
         smallest = int(np.ceil(least * (1 - 10 * SAME_VALUE)))
         evaluator = self.evaluator(np.array([10.0 * smallest]))
         exact = self.settings.method != "simulation" and evaluator.has_laws
@@ -114,7 +143,8 @@ class Sizing:
             if not isinstance(max_n, Real) or not smallest <= float(max_n) <= LARGEST_N:
                 raise Error(f"max_n= must be from {smallest} to {LARGEST_N:g}, not {max_n!r}.")
             largest = int(float(max_n))
-        search = Search(self.power_at, power, smallest, largest, cheap, self._period if counts else None)
+        has_teeth = counts or isinstance(evaluator.exact, Paths)
+        search = Search(self.power_at, power, smallest, largest, cheap, self._period if has_teeth else None)
         search.run(may_give_up=max_n is None)
         if search.first is None:
             raise _out_of_reach(search, "rejecting" if self.outcome == REJECT else "accepting")
@@ -123,6 +153,8 @@ class Sizing:
     def _period(self, n: float) -> float:
         """A boundary moves by one count in about as many observations as it takes to see the rarer outcome."""
         study = self.evaluator(np.array([n])).study
+        if not study.statistics:
+            return _TOOTH_OF_PATHS
         return float(
             n / max(sum(law.var()[-1, 0] for law in study.laws(study.reference) if law.is_discrete), 1)
         )
@@ -172,14 +204,14 @@ def detectable(
         excess, grid[left], grid[left + 1], args=(left,), atol=tolerance, values=(gaps[left], gaps[left + 1])
     )
     wanted = np.ones(len(roots), dtype=bool)
-    hypotheses = evaluator.study.plan.hypotheses
-    if hypotheses and (event := hypotheses.null.event):
+    if nulls := evaluator.study.plan.true_nulls:
+        event = join("and", *nulls)
         others = {
             other: value.median() if isinstance(value, Law) else value
             for other, value in scenario.truths.items()
         }
         definitions = evaluator.study.sampling.definitions
-        in_null = definitions.restated(event).holds(definitions.solved(others) | {name: roots})
+        in_null = event.holds(definitions.solved(others) | {name: roots})
         wanted = ~np.broadcast_to(in_null, roots.shape)
     below, above = roots[wanted & (gaps[left] >= 0)], roots[wanted & (gaps[left] < 0)]
     if not wanted.any():

@@ -10,14 +10,16 @@ from exactbayes.arrays import Floats
 from exactbayes.design.boundary.partition import REJECT
 from exactbayes.design.chances import Chances, Truths, combined
 from exactbayes.design.methods.evaluator import Evaluator
+from exactbayes.design.methods.looks import Tally
 from exactbayes.design.search.space import Points, parameter_grid, points_in, reaching_edges
 from exactbayes.design.study.grids import centre_and_width
+from exactbayes.design.study.plan import Plan
 from exactbayes.design.tolerances import BOUNDARY_ERROR, SAME_VALUE
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Hypothesis
 from exactbayes.inference.events import join
 from exactbayes.laws import Region
-from exactbayes.notation import Name, names
+from exactbayes.notation import Name, free_names
 
 _PEAKS = 3
 _ZOOMS = 6
@@ -36,10 +38,7 @@ class Supremum(NamedTuple):
 
 def supremum(evaluator: Evaluator, given: Truths, purpose: str) -> Supremum:
     """For a study of one row or of several looks. `given` confines some parameters to listed values."""
-    null, definitions = (
-        evaluator.study.plan.require_hypotheses(purpose).null,
-        evaluator.study.sampling.definitions,
-    )
+    null, definitions = _null_of(evaluator.study.plan, purpose), evaluator.study.sampling.definitions
     assert null.event is not None
     confined = {name: np.unique(np.asarray(values)) for name, values in given.items()}
     # A function of several parameters has no axis of its own, so its values narrow the null instead.
@@ -52,16 +51,15 @@ def supremum(evaluator: Evaluator, given: Truths, purpose: str) -> Supremum:
         replace(null, event=event),
         {k: v for k, v in confined.items() if k in evaluator.study.ranges},
     )
-    used = {name for each in event.events for name in names(each.expression)}
-    if hidden := (used & set(evaluator.study.plan.experiment.parameters)) - {
-        n.partition("[")[0] for n in evaluator.study.ranges
-    }:
+    used = {name for each in event.events for name in free_names(each.expression)}
+    known = {each for name in evaluator.study.ranges for each in (name, name.partition("[")[0])}
+    if hidden := used - known:
         raise Error(
             f"{purpose} needs a null about parameters that the data depend on directly, and {min(hidden)} is not one."
         )
     axes, points, coarse = _on_grid(evaluator, null, given)
     points, found = _refined(evaluator, event, axes, points, coarse, given)
-    values = np.concatenate([_rejections(each) for each in found])
+    values = np.concatenate([_rejections(evaluator, each) for each in found])
     # Among values that only rounding tells apart, the most central is the most telling.
     tied = np.flatnonzero(values >= values.max() * (1 - BOUNDARY_ERROR / 10))
     offset = sum(
@@ -71,6 +69,19 @@ def supremum(evaluator: Evaluator, given: Truths, purpose: str) -> Supremum:
     best = tied[np.lexsort(np.array([offset, len(axes) - np.asarray(on_lines, dtype=int)]))[0]]
     at = {name: float(points[name][best]) for name in axes}
     return Supremum(float(values[best]), at, combined(values, found), confined)
+
+
+def _null_of(plan: Plan, purpose: str) -> Hypothesis:
+    """With levels, those that are free share one truth, which must be in the null. If none is, any level's must."""
+    null = plan.require_null(purpose)
+    if not plan.trial.levels:
+        return null
+    if plan.true_nulls is None:
+        raise Error(
+            f"{purpose} needs a null about the parameters that make the data, and {null.label} is not one."
+        )
+    nulls, alike = dict(zip(plan.arms, plan.true_nulls, strict=True)), plan.trial.roster.alike
+    return replace(null, event=nulls[alike[0]] if alike else join("or", *nulls.values()))
 
 
 def _on_grid(evaluator: Evaluator, null: Hypothesis, given: Truths) -> tuple[Points, Points, Chances]:
@@ -86,7 +97,7 @@ def _on_grid(evaluator: Evaluator, null: Hypothesis, given: Truths) -> tuple[Poi
             raise Error(
                 f"No value that the parameters may take, within at=, satisfies the null hypothesis {null.label}."
             )
-        values = _rejections(found := evaluator.chances(points))
+        values = _rejections(evaluator, found := evaluator.chances(points))
         name = _still_rising(
             evaluator, points, found, {name: grid[name] for name in grid if name not in given}
         )
@@ -103,7 +114,7 @@ def _refined(
     evaluator: Evaluator, event: AnyEvent, axes: Points, points: Points, coarse: Chances, given: Truths
 ) -> tuple[Points, list[Chances]]:
     """Close in on the highest peaks: all the points tried, and their chances. A simulation stops at its own noise."""
-    found, values, is_noisy = [coarse], _rejections(coarse), coarse.replicates is not None
+    found, values, is_noisy = [coarse], _rejections(evaluator, coarse), coarse.replicates is not None
     if len(values) == 1 or values.max() >= 1 - 10 * SAME_VALUE or (is_noisy and len(axes) == 1):
         return points, found
     peaks, highest = _peaks(axes, points, values), values.max()
@@ -115,7 +126,10 @@ def _refined(
             break
         trial = {name: np.concatenate([each[name] for _, each in zoomed]) for name in axes}
         found.append(evaluator.chances(trial))
-        points, values = {name: np.append(points[name], trial[name]) for name in axes}, _rejections(found[-1])
+        points, values = (
+            {name: np.append(points[name], trial[name]) for name in axes},
+            _rejections(evaluator, found[-1]),
+        )
         if is_noisy and values.max() < highest + coarse.error / 2:
             break
         highest, shares = values.max(), np.split(values, np.cumsum(counts)[:-1])
@@ -127,8 +141,10 @@ def _refined(
     return points, found
 
 
-def _rejections(chances: Chances) -> Floats:
-    return np.asarray(np.minimum(chances.values[REJECT].sum(axis=0), 1))
+def _rejections(evaluator: Evaluator, chances: Chances) -> Floats:
+    plan = evaluator.study.plan
+    errors = Tally(plan, chances.values).family_error if plan.is_by_level else chances.values[REJECT]
+    return np.asarray(np.minimum(errors.sum(axis=0), 1))
 
 
 def _axes(evaluator: Evaluator, given: Truths, stretch: float) -> Points:
@@ -163,7 +179,7 @@ def _still_rising(
     evaluator: Evaluator, points: Points, found: Chances, axes: Mapping[str, Floats]
 ) -> str | None:
     """A parameter in which the chance is still rising where the grid ends and its range does not."""
-    values = _rejections(found)
+    values = _rejections(evaluator, found)
     best = int(values.argmax())
     noise = 10 * found.error * values[best] if found.replicates is None else 2 * found.error
     if values[best] >= 1 - _ALL_BUT_CERTAIN:

@@ -1,16 +1,15 @@
 """Grids over the parameters, and the points of them that lie in an event or on its edge."""
 
 from collections.abc import Mapping
-from functools import reduce
 from itertools import islice, product
 
 import numpy as np
 
-from exactbayes.arrays import Flags, Floats
+from exactbayes.arrays import Floats
 from exactbayes.design.methods.evaluator import Evaluator
 from exactbayes.design.methods.single import OneLook
+from exactbayes.design.study.closure import in_closure
 from exactbayes.design.study.grids import centre_and_width, inner_value
-from exactbayes.design.tolerances import SAME_VALUE
 from exactbayes.engine.axis import Axis
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event
@@ -22,8 +21,6 @@ Points = dict[str, Floats]
 
 # A step in a free coordinate over which the laws move in a straight line.
 _DIFFERENCE = 1e-4
-# An edge at zero is found no nearer than a share of this, as root finding stops short of the subnormal floats.
-_LEAST_SIZE = 1e-250
 _LADDER = np.arange(-25, 25.1, 0.25)
 # Standard deviations of a count: below the first it is all but constant, and up to the second its steps show.
 _FEW = 0.1, 5.0
@@ -122,7 +119,7 @@ def points_in(event: AnyEvent, axes: Mapping[str, Floats], most: int) -> Points:
             crossings = (on_edge(simple, edge, name, axes, most) for name in reversed(involved))
             parts += islice((each for each in crossings if len(each[involved[0]])), 1)
     table = np.unique([np.concatenate([part[name] for part in parts]) for name in axes], axis=1)
-    inside = _in_closure(event, dict(zip(axes, table, strict=True)))
+    inside = in_closure(event, dict(zip(axes, table, strict=True)))
     return dict(zip(axes, table[:, inside], strict=True))
 
 
@@ -155,17 +152,3 @@ def _product(axes: Mapping[str, Floats], most: int) -> Points:
         for values in axes.values()
     ]
     return {name: mesh.ravel() for name, mesh in zip(axes, np.meshgrid(*thinned, indexing="ij"), strict=True)}
-
-
-@np.errstate(invalid="ignore")
-def _in_closure(event: AnyEvent, points: Points) -> Flags:
-    if not isinstance(event, Event):
-        join = np.logical_and if event.op == "and" else np.logical_or
-        return np.asarray(reduce(join, (_in_closure(part, points) for part in event.parts)))
-    value = evaluate(event.expression, points)
-    # A point found on an edge misses it by what rounding each parameter does to the expression.
-    slack = 0.0 if event.parameter else 10 * SAME_VALUE
-    moved = (evaluate(event.expression, {**points, name: points[name] * (1 - slack)}) for name in points)
-    near = sum(np.nan_to_num(np.abs(each - value), posinf=0.0) for each in moved) + slack * _LEAST_SIZE
-    touches = [np.abs(value - edge) <= near + slack * abs(edge) for edge in event.region.edges]
-    return np.asarray(reduce(np.logical_or, touches, event.region.contains(value)))

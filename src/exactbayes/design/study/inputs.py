@@ -1,7 +1,7 @@
 """Sample sizes, looks and true values, as users give them."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -29,6 +29,16 @@ class Schedule:
     sequential: bool = False
     shape: tuple[int, ...] = ()
     """The shape of `n`, which leads the shape of the results."""
+    events: Floats | None = None
+    """For times to an event, the count of events at each row's look."""
+    times: Floats | None = None
+    """Or else its date. With neither, the look is at the end of all follow-up."""
+
+    @property
+    def timing(self) -> dict[str, Floats]:
+        """When the looks are, if their sizes do not say."""
+        pairs = (("events", self.events), ("times", self.times))
+        return {name: each for name, each in pairs if each is not None}
 
     def __len__(self) -> int:
         return int(self.sizes.shape[1])
@@ -36,15 +46,23 @@ class Schedule:
     @property
     def n(self) -> Any:
         """The sizes as whole numbers: by group where the groups differ."""
-        each = self.sizes.astype(np.int64).reshape(
-            len(self.groups), *((-1,) if self.sequential else self.shape)
-        )
+        each = self.sizes.astype(np.int64)
+        if self.sequential:
+            each = each[:, -1] if self.timing else each
+        else:
+            each = each.reshape(len(self.groups), *self.shape)
         if (self.sizes == self.sizes[0]).all():
             return plain(each[0])
         return {group: plain(sizes) for group, sizes in zip(self.groups, each, strict=True)}
 
     def columns(self, rows: Any) -> dict[str, Any]:
-        """The sizes in some rows, for a table."""
+        """The sizes in some rows, for a table; or the events or dates that tell the looks apart."""
+        if self.sequential and self.timing:
+            return (
+                {"events": self.events[rows].astype(np.int64)}
+                if self.events is not None
+                else {"date": self.timing["times"][rows]}
+            )
         return self.named("n", self.sizes[:, rows].astype(np.int64))
 
     def named(self, name: str, values: Any) -> dict[str, Any]:
@@ -57,7 +75,43 @@ class Schedule:
         """Each separate study."""
         if self.sequential:
             return [self]
-        return [Schedule(self.groups, sizes[:, None]) for sizes in self.sizes.T]
+        return [self.only(row) for row in range(len(self))]
+
+    def only(self, row: int) -> "Schedule":
+        timing: dict[str, Any] = {name: each[[row]] for name, each in self.timing.items()}
+        return Schedule(self.groups, self.sizes[:, [row]], **timing)
+
+    def timed(self, events: Any, times: Any) -> "Schedule":
+        """With looks at counts of events, or at dates. A list makes the study sequential."""
+        if self.sequential or not (events is None or times is None):
+            raise Error(
+                "With accrual=, n= is the most that will be enrolled. Give the looks as events= or as times=."
+            )
+        if events is times is None:
+            return self
+        word = "times" if events is None else "events"
+        moments = (
+            _sizes(events, word, 1)
+            if times is None
+            else _numbers(times, "times= takes a date, or a list of dates.")
+        )
+        if (
+            moments.ndim > 1
+            or not moments.size
+            or not (np.diff(np.ravel(moments), prepend=0) > 0).all()
+            or np.isinf(moments).any()
+        ):
+            raise Error(f"{word}= must be positive and finite, and increase from look to look.")
+        if times is None and moments.max() > (least := self.sizes.sum(axis=0).min()):
+            raise Error(
+                f"There cannot be more events than participants: events= has {moments.max():.0f}, and n enrols "
+                f"{least:.0f}."
+            )
+        looks: dict[str, Any] = {word: moments if moments.ndim else np.full(len(self), moments)}
+        if not moments.ndim:
+            return replace(self, **looks)
+        sizes = self.single(f"A list as {word}=").sizes.repeat(len(moments), axis=1)
+        return Schedule(self.groups, sizes, True, **looks)
 
     def single(self, purpose: str) -> "Schedule":
         if self.shape:
@@ -78,6 +132,7 @@ def schedule_of(sampling: Sampling, n: Any, looks: Any) -> Schedule:
     if isinstance(given, list | tuple) and given and all(isinstance(each, Mapping) for each in given):
         given = {group: [each.get(group) for each in given] for group in given[0]}
     if isinstance(given, Mapping):
+        given = {str(group): each for group, each in given.items()}
         require_names(given, sampling.groups, f"{word}=", "group")
         columns = [_sizes(given[group], word, sampling.smallest_size) for group in sampling.groups]
     else:
@@ -153,7 +208,7 @@ def scenario_of(sampling: Sampling, at: Any, every: bool = True) -> Scenario:
     names, at = list(sampling.ranges), {} if at is None else at
     if not isinstance(at, Mapping):
         raise Error(
-            f'at= gives each parameter a true value or a design prior, as in at={{"{names[0]}": 0.5}}.'
+            f'at= gives each parameter a true value or a design prior, as in at={{"{next(iter(names), "p")}": 0.5}}.'
         )
     given = _given(sampling, at)
     settled = sampling.definitions.unknowns(given)
@@ -205,6 +260,7 @@ def confinements(sampling: Sampling, at: Any) -> dict[str, Floats | Law]:
 
 
 def _given(sampling: Sampling, at: Mapping[str, Any]) -> dict[str, Floats | Law]:
+    at = sampling.spelt(at)
     require_names(at, [*sampling.ranges, *sampling.definitions.solvable], "at=", "parameter", every=False)
     ranges = dict.fromkeys(sampling.definitions.expressions, Region.everything()) | dict(sampling.ranges)
     return {name: _truth(name, value, ranges[name]) for name, value in at.items()}

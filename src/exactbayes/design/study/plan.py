@@ -1,14 +1,17 @@
 """An experiment with its hypotheses and rules, before any sample size is chosen."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.design.boundary.partition import ACCEPT, REJECT
+from exactbayes.design.study.closure import in_closure
+from exactbayes.design.trials.population import Covariates
+from exactbayes.design.trials.trial import Trial
 from exactbayes.errors import Error
 from exactbayes.inference import (
     AnyEvent,
@@ -16,14 +19,15 @@ from exactbayes.inference import (
     Event,
     Experiment,
     Hypotheses,
+    Hypothesis,
     Rule,
     Sampling,
-    ZeroOneLoss,
-    parse_rule,
 )
-from exactbayes.notation import Call, Node
+from exactbayes.inference.cohort import Participants, at_level, flattened
+from exactbayes.inference.hypotheses import opposite_of
+from exactbayes.inference.rules import SIZE
+from exactbayes.notation import Call, Index, Node, free_names, names, parse_expression, walk
 
-RuleSpec: TypeAlias = str | ZeroOneLoss | Rule | None
 Rules: TypeAlias = Rule | tuple[Rule | None, ...] | None
 """One rule for every look, or one for each."""
 
@@ -47,17 +51,14 @@ class Verdict(NamedTuple):
         return outcome
 
 
-def parse_rules(rules: RuleSpec | Sequence[RuleSpec], role: str) -> Rules:
-    def parsed(rule: object) -> Rule | None:
-        if rule is None or isinstance(rule, str | ZeroOneLoss | Rule):
-            return None if rule is None else parse_rule(rule)
-        raise Error(
-            f'{role}= takes a rule such as "bf10 > 10", a loss, or a list of them with one for each look.'
-        )
+def each_rule(rules: Rules, change: Callable[[Rule], Rule]) -> Rules:
+    if isinstance(rules, tuple):
+        return tuple(rule and change(rule) for rule in rules)
+    return rules and change(rules)
 
-    if isinstance(rules, list | tuple):
-        return tuple(map(parsed, rules))
-    return parsed(rules)
+
+def _each_condition(rules: Rules, change: Callable[[Condition], Condition]) -> Rules:
+    return each_rule(rules, lambda rule: rule.with_conditions(list(map(change, rule.conditions))))
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,120 @@ class Plan:
     accept: Rules
     literal: bool = False
     """Whether studies are to be simulated from raw data."""
+    trial: Trial = field(default_factory=Trial)
+    request: tuple[Any, ...] = (None,)
+    """The arguments of the hypotheses. With levels those are set up only for a rule that needs them."""
+
+    def with_hypotheses(self) -> "Plan":
+        """The plan with the hypotheses of its `request`. By level, each of its `arms` has its own instead."""
+        needs_test = any(rule.needs_test for rule in self.rules)
+        if not (self.experiment.default_null or any(each is not None for each in self.request)):
+            if needs_test:
+                self.require_hypotheses("A rule on p0 or on the Bayes factor")
+            return self
+        is_null_enough = (
+            self.trial.levels and not needs_test and all(each is None for each in self.request[1:])
+        )
+        if is_null_enough or self.is_by_level:
+            return self
+        experiment = self.experiment if self.trial.is_plain else self.participants.experiment
+        return replace(self, hypotheses=experiment.hypotheses(*self.request))
+
+    @cached_property
+    def null(self) -> Hypothesis | None:
+        if self.hypotheses or self.request[0] is None:
+            return self.hypotheses.null if self.hypotheses else None
+        return Hypothesis(self.request[0].strip(), self.experiment.event(parse_expression(self.request[0])))
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        """Those whose sizes are told. They are the ones that `n` counts, unless allocation is adaptive."""
+        return self.trial.levels or self.sampling.groups
+
+    @property
+    def participants(self) -> Participants:
+        assert isinstance(self.sampling, Participants)
+        return self.sampling
+
+    @cached_property
+    def is_by_level(self) -> bool:
+        """Whether a rule or a hypothesis names the index."""
+        if not self.trial.levels:
+            return False
+        nodes = [each.quantity for rule in self.rules for each in rule.conditions]
+        nodes += [parse_expression(text) for text in self.request[:2] if text]
+        return any(
+            isinstance(each, Index) and each.label == self.participants.index
+            for node in nodes
+            for each in walk(node)
+        )
+
+    @cached_property
+    def arms(self) -> dict[str, "Plan"]:
+        """The plan of each level that is decided on. A study that has one decision has one arm, with no name."""
+        if not self.is_by_level:
+            return {"": self}
+        return {level: self._arm(level) for level in self.trial.levels if level != self.trial.control}
+
+    def _arm(self, level: str) -> "Plan":
+        own = partial(at_level, index=str(self.participants.index), level=level)
+        texts = (text and str(own(parse_expression(text))) for text in self.request[:2])
+        reject, accept = (
+            _each_condition(rules, lambda each: replace(each, quantity=own(each.quantity)))
+            for rules in (self.reject, self.accept)
+        )
+        return replace(
+            self, reject=reject, accept=accept, request=(*texts, *self.request[2:])
+        ).with_hypotheses()
+
+    def enrolling(self, is_open: Flags) -> Flags:
+        """For each study, which `groups` go on, from which of its arms are open. The control always does."""
+        found = np.ones((is_open.shape[1], len(self.groups)), bool)
+        if self.is_by_level:
+            found[:, list(map(self.groups.index, self.arms))] = is_open.T
+        return found
+
+    @cached_property
+    def true_nulls(self) -> list[AnyEvent] | None:
+        """Each arm's null in the names that truths have. None unless they settle it."""
+        nulls = [arm.null and arm.null.event for arm in self.arms.values()]
+        events = [self.sampling.definitions.restated(each.map(flattened)) for each in nulls if each]
+        used = {name for event in events for each in event.events for name in free_names(each.expression)}
+        known = {*self.sampling.ranges, *self.sampling.elements}
+        return events if events and used <= known else None
+
+    def in_null(self, truth: Mapping[str, Floats], count: int) -> Flags:
+        """For each arm and each of so many studies, whether a rejection would be false."""
+        if not (self.trial.levels and self.true_nulls):
+            return np.zeros((len(self.arms), count), bool)
+        points = {name: each for name, each in truth.items() if each.ndim == 1}
+        return np.array(
+            [np.broadcast_to(in_closure(each, points, is_solved=True), count) for each in self.true_nulls]
+        )
+
+    @cached_property
+    def covariates(self) -> Covariates:
+        return self.trial.population.covariates(self.participants.needs, self.participants.listed)
+
+    @cached_property
+    def uses_size(self) -> bool:
+        if SIZE in self.experiment.own_names:
+            return False
+        return any(
+            each.moving or SIZE in names(each.quantity) for rule in self.rules for each in rule.conditions
+        )
+
+    def at_looks(self, sizes: Floats) -> "Plan":
+        """With a rule for each look, in which n is that look's size."""
+        sides = zip(*self.verdicts(len(sizes)), strict=True)
+        each = (
+            tuple(
+                rule and rule.with_conditions([c.at(n) for c in rule.conditions])
+                for rule, n in zip(side, sizes, strict=True)
+            )
+            for side in sides
+        )
+        return self.with_rules(*(side if any(side) else None for side in each))
 
     @property
     def rules(self) -> list[Rule]:
@@ -80,12 +195,15 @@ class Plan:
         texts: dict[str, Any] = {}
         if self.hypotheses:
             texts = {"null": self.hypotheses.null.label, "alternative": self.hypotheses.alternative.label}
+        elif self.null and self.null.event:
+            other = self.request[1] or opposite_of(self.null.label, ~self.null.event)
+            texts = {"null": self.null.label, "alternative": other}
         for role, rules in (("reject", self.reject), ("accept", self.accept)):
             if rules:
                 texts[role] = (
                     [rule and str(rule) for rule in rules] if isinstance(rules, tuple) else str(rules)
                 )
-        return texts
+        return texts | self.trial.description
 
     @cached_property
     def statistics(self) -> tuple[Node, ...]:
@@ -94,7 +212,8 @@ class Plan:
 
     @cached_property
     def sampling(self) -> Sampling:
-        sampling = self.experiment.sampling()
+        trial, experiment = self.trial, self.experiment
+        sampling = experiment.sampling() if trial.is_plain else experiment.participants(trial.roster)
         if self.literal or not all(map(sampling.determines, self.statistics)):
             return sampling.literal(self.statistics)
         return sampling
@@ -103,12 +222,16 @@ class Plan:
     def thresholds(self) -> dict[str, tuple[float, ...]]:
         """For each parameter, the values at which a hypothesis or a rule draws a line."""
         events: list[AnyEvent | None] = []
-        if self.hypotheses:
-            events += [self.hypotheses.null.event, self.hypotheses.alternative.event]
-        for leaf in dict.fromkeys(leaf for rule in self.rules for leaf in rule.leaves):
-            if isinstance(leaf, Call) and leaf.name == "P":
-                events.append(self.experiment.event(leaf.arguments[0]))
-        restated = (self.sampling.definitions.restated(event) for event in events if event)
+        for arm in self.arms.values():
+            events += [
+                side.event
+                for side in (arm.null, arm.hypotheses.alternative if arm.hypotheses else None)
+                if side
+            ]
+            for leaf in dict.fromkeys(leaf for rule in arm.rules for leaf in rule.leaves):
+                if isinstance(leaf, Call) and leaf.name == "P":
+                    events.append(self.experiment.event(leaf.arguments[0]))
+        restated = (self.sampling.definitions.restated(event.map(flattened)) for event in events if event)
         simple: list[Event] = [each for event in restated for each in event.events]
         return {
             name: tuple(
@@ -154,9 +277,14 @@ class Plan:
         return self.with_rules(*self.verdicts(max(listed, default=2))[-1])
 
     def require_hypotheses(self, purpose: str) -> Hypotheses:
+        if self.hypotheses is None and self.null:
+            raise Error(f"{purpose} is for a design with one decision, and this one has levels.")
         if self.hypotheses is None:
             raise Error(f"{purpose} needs a null hypothesis. Give the Design null=.")
         return self.hypotheses
+
+    def require_null(self, purpose: str) -> Hypothesis:
+        return self.null or self.require_hypotheses(purpose).null
 
     def require_reject(self, purpose: str) -> None:
         if not any(self.reject if isinstance(self.reject, tuple) else (self.reject,)):

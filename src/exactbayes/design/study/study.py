@@ -3,23 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from exactbayes.arrays import Floats, Indices, Real
+from exactbayes.arrays import Flags, Floats, Indices, Real
 from exactbayes.design.boundary.continuation import by_continuation
 from exactbayes.design.boundary.crossings import Crossings, scan
-from exactbayes.design.boundary.partition import BOTH, REJECT, Partition
+from exactbayes.design.boundary.partition import BOTH, REJECT, UNDECIDED, Partition
 from exactbayes.design.chances import Intractable, Truths, count_of, likely_range
 from exactbayes.design.study.grids import centre_and_width, key_truths_of, scan_grid
 from exactbayes.design.study.inputs import Schedule
 from exactbayes.design.study.plan import Plan, Verdict
 from exactbayes.design.tolerances import BOUNDARY_ERROR, NEAR_ZERO, SAME_VALUE, SMALLEST_CHANCE, VAST
-from exactbayes.engine.accuracy import ROUGH_ERROR
 from exactbayes.errors import Error
-from exactbayes.inference import Sampling, Situation, Statistic
+from exactbayes.inference import Posterior, Sampling, Situation, Statistic
+from exactbayes.inference.cohort import Participants
 from exactbayes.inference.sampling import Sizes
+from exactbayes.inference.screening import screened
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
 from exactbayes.notation import Call, Name
@@ -34,12 +35,15 @@ class Forecasting(Protocol):
     def __call__(self, sizes: Sizes, values: Sequence[Floats]) -> Real: ...
 
 
-_SURE_MARGIN = 3 * ROUGH_ERROR
 _POINTS_AT_ONCE = 2**16
-_ONE_BY_ONE = 8
+_ONE_BY_ONE, _FITS_IN_TURN = 8, 32
 _MOST_HINTS = 1000
 # How finely a root is placed among the floats, as a share of its size.
 _ROUNDING = 2e-15
+
+
+class Overlap(Error):
+    """Some data meet both the rule to reject and the rule to accept."""
 
 
 def seen(statistic: int) -> str:
@@ -83,7 +87,7 @@ class Study:
 
     def __post_init__(self) -> None:
         self.is_mixed = False
-        """Whether the rows are separate studies that each have an experiment of their own."""
+        """Whether the rows are separate studies that must each be worked out alone."""
         if self.plan.sampling.depends_on_size:
             self.plan = self.plan.at_sizes(self.schedule.sizes[:, -1])
             self.is_mixed = any(self.plan.at_sizes(each) is not self.plan for each in self.schedule.sizes.T)
@@ -93,6 +97,18 @@ class Study:
                 "of the parameters with it. Write its number in the model."
             )
         self.sampling: Sampling = self.plan.sampling
+        self.sequential = self.schedule.sequential and len(self) > 1
+        arms = dict(self.plan.arms)
+        if self.plan.uses_size and self.plan.trial.accrual:
+            raise Error(
+                "With accrual= the size at a look is not fixed, so a rule cannot use n. Give a rule for each look."
+            )
+        if self.plan.uses_size and (self.sequential or len(self) == 1):
+            sizes = dict(zip(self.schedule.groups, self.schedule.sizes, strict=True))
+            arms = {name: arm.at_looks(sizes.get(name, self.schedule.sizes[0])) for name, arm in arms.items()}
+            self.plan = arms.get("", self.plan)
+        elif self.plan.uses_size or (isinstance(self.sampling, Participants) and not self.sequential):
+            self.is_mixed = len(self) > 1
         self.statistics, self.ranges = self.sampling.statistics, self.sampling.ranges
         self.sizes = self.schedule.sizes
         self.error = BOUNDARY_ERROR
@@ -102,10 +118,11 @@ class Study:
         self._hinted: Sequence[Law] = ()
         # Counts can tie with the observed data, and then count as just as extreme whatever the margin's error.
         self._tie = BOUNDARY_ERROR if any(each.counts for each in self.statistics) else SAME_VALUE / 10
-        self.sequential = self.schedule.sequential and len(self) > 1
-        self.verdicts = (
-            self.plan.verdicts(len(self)) if self.sequential else self.plan.verdicts(1) * len(self)
-        )
+        self._arms = [
+            (arm.hypotheses, arm.verdicts(len(self)) if self.sequential else arm.verdicts(1) * len(self))
+            for arm in arms.values()
+        ]
+        self.verdicts = self._arms[0][1]
         rows: dict[Verdict, list[int]] = {}
         for row, verdict in enumerate(self.verdicts if self.sequential else ()):
             rows.setdefault(verdict, []).append(row)
@@ -169,33 +186,44 @@ class Study:
         pairs = enumerate(zip(self.statistics, laws, strict=True))
         return [_pooled(statistic, law, np.asarray(truths[seen(i)])) for i, (statistic, law) in pairs]
 
-    def situation(self, rows: Indices, values: Sequence[Floats]) -> Situation:
-        sizes = tuple(self.sizes[:, rows])
+    def _fit(self, rows: Indices, values: Sequence[Any]) -> Posterior:
         count_posteriors(len(rows))
-        situation = Situation(self.sampling.posterior(sizes, values), self.plan.hypotheses)
-        if self.forecast:
-            situation.predictive_power = partial(self.forecast, sizes, values[: len(self.statistics)])
-        return situation
+        return self.sampling.posterior(tuple(self.sizes[:, rows]), values)
 
-    def margins(self, rows: Indices, values: Sequence[Floats], signs_only: bool = False) -> Floats:
+    def situation(self, rows: Indices, values: Sequence[Any]) -> Situation:
+        return Situation(self._fit(rows, values), self.plan.hypotheses)
+
+    def _can_be_screened(self, row: int) -> bool:
+        """Whether every margin is a log that no far tail decides, so that a quicker posterior will do."""
+        pairs = (
+            (hypotheses, each) for hypotheses, verdicts in self._arms for each in verdicts[row].conditions
+        )
+        is_near = all(each.ignores_far_tails(hypotheses) for hypotheses, each in pairs)
+        return self.level is None and not self.sampling.is_quick and is_near
+
+    def margins(self, rows: Indices, values: Sequence[Floats]) -> Floats:
         """For rows that have the same rules, a margin for each comparison: positive exactly where it holds."""
         if len(rows) > _POINTS_AT_ONCE:
             parts = (slice(at, at + _POINTS_AT_ONCE) for at in range(0, len(rows), _POINTS_AT_ONCE))
-            return np.hstack(
-                [self.margins(rows[part], [each[part] for each in values], signs_only) for part in parts]
-            )
-        conditions = self.verdicts[rows[0]].conditions
-        margins = np.ones((len(conditions), len(rows)))
-        if not conditions:
-            return margins
-        situation = self.situation(rows, values)
-        fitted, quicker = situation.fitted, None
-        assert fitted is not None
-        if self.level is None and not self.sampling.is_quick:
-            is_near = all(each.ignores_far_tails(self.plan.hypotheses) for each in conditions)
-            quicker = fitted.near_thresholds(is_rough=signs_only) if is_near else None
-            situation.fitted = quicker or fitted
-        for margin, condition in zip(margins, conditions, strict=True):
+            return np.hstack([self.margins(rows[part], [each[part] for each in values]) for part in parts])
+        if not self.verdicts[rows[0]].conditions:
+            return np.ones((0, len(rows)))
+        fitted = self._fit(rows, values)
+        quicker = fitted.near_thresholds(is_rough=False) if self._can_be_screened(rows[0]) else None
+        margins = self._margins(quicker or fitted, rows, values)
+        if not self.sampling.is_quick:
+            self.error = max(self.error, float(np.median(fitted.error)))
+        return margins
+
+    def _margins(self, fitted: Posterior, rows: Indices, values: Sequence[Floats]) -> Floats:
+        sizes, own = tuple(self.sizes[:, rows]), values[: len(self.statistics)]
+        forecast = partial(self.forecast, sizes, own) if self.forecast else None
+        situations = (
+            (Situation(fitted, hypotheses, forecast), each[rows[0]]) for hypotheses, each in self._arms
+        )
+        pairs = [(situation, each) for situation, verdict in situations for each in verdict.conditions]
+        margins = np.empty((len(pairs), len(rows)))
+        for margin, (situation, condition) in zip(margins, pairs, strict=True):
             margin[:] = condition.margin(situation)
             if self.level is None:
                 met = condition.met(np.where(np.isnan(margin), 0.0, margin))
@@ -204,20 +232,48 @@ class Study:
                 unit = 1.0 if condition.is_in_logs else abs(condition.threshold)
                 met = margin >= -self._tie * (unit + abs(self.level))
             margin[:] = np.where(met, np.maximum(margin, NEAR_ZERO), np.minimum(margin, -NEAR_ZERO))
-        if not self.sampling.is_quick:
-            self.error = max(self.error, float(np.median(fitted.error)))
-        if signs_only and quicker and (close := ~(np.abs(margins) > _SURE_MARGIN).all(axis=0)).any():
-            margins[:, close] = self.margins(rows[close], [each[close] for each in values])
         return np.minimum(np.maximum(margins, -VAST), VAST)
 
-    def outcomes(self, row: int, values: Sequence[Floats]) -> Indices:
-        """The outcome for each of many data sets, by the rules themselves."""
-        margins = self.margins(np.full(len(values[0]), row), values, signs_only=True)
-        if np.isnan(margins).any():
+    def parts_of(self, values: Sequence[Any]) -> list[Indices]:
+        """The data sets in lots that are fitted at once. Fits that are made one by one would fill the memory."""
+        every = np.arange(len(values[0]))
+        is_whole = not isinstance(self.sampling, Participants) or self.sampling.is_batched(values[0])
+        return [every] if is_whole else np.array_split(every, -(-len(every) // _FITS_IN_TURN))
+
+    def outcomes(self, row: int, values: Sequence[Any], is_open: Flags, is_exact: bool = False) -> Indices:
+        """The outcome of each arm in each of many data sets, by the rules themselves. See `screened`."""
+        if not (count := len(self.verdicts[row].conditions)):
+            return np.full(is_open.shape, UNDECIDED)
+        matters = is_open.repeat(count, axis=0)
+        margins = np.hstack(
+            [self._signs(row, values, part, matters[:, part], is_exact) for part in self.parts_of(values)]
+        )
+        if np.isnan(margins[matters]).any():
             raise Error(
                 "The rule has no value for some simulated data. Check that its summaries always exist."
             )
-        return self._apart(self.verdicts[row].outcome(margins > 0)[None], np.array([row])).ravel()
+        met = np.split(margins > 0, len(self._arms))
+        found = np.array(
+            [verdicts[row].outcome(each) for (_, verdicts), each in zip(self._arms, met, strict=True)]
+        )
+        return self._apart(np.where(is_open, found, UNDECIDED), np.full(len(found), row))
+
+    def _signs(
+        self, row: int, values: Sequence[Any], part: Indices, matters: Flags, is_exact: bool
+    ) -> Floats:
+        def own(which: Indices) -> Sequence[Any]:
+            is_all = len(which) == len(values[0]) and np.array_equal(which, part)
+            return values if is_all else [each[part[which]] for each in values]
+
+        def fit(which: Indices) -> Posterior:
+            return self._fit(np.full(len(which), row), own(which))
+
+        def margins_of(fitted: Posterior, which: Indices) -> Floats:
+            return self._margins(fitted, np.full(len(which), row), own(which) if self.forecast else ())
+
+        if self._can_be_screened(row):
+            return screened(fit, margins_of, matters, is_exact)
+        return margins_of(fit(every := np.arange(len(part))), every)
 
     @cached_property
     def partition(self) -> Partition:
@@ -304,7 +360,7 @@ class Study:
             return np.where(both, REJECT, outcomes)
         row = rows[both.any(axis=1).argmax()]
         reject, accept = self.verdicts[row]
-        raise Error(
+        raise Overlap(
             f'The rules overlap: at n = {self.schedule.describe(row)} some data meet both reject="{reject}" and '
             f'accept="{accept}". Tighten one, so that no data can do both.'
         )

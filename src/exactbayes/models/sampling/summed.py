@@ -10,20 +10,16 @@ import numpy as np
 from exactbayes.arrays import Floats, Real
 from exactbayes.errors import Error
 from exactbayes.inference import Posterior, Sampling
+from exactbayes.inference.cohort import Roster
 from exactbayes.inference.sampling import Sizes, State, Truth
 from exactbayes.laws import GammaPower, Law, Normal
 from exactbayes.laws.algebra import law_of
 from exactbayes.models.binding import Batch, Data, Sums
 from exactbayes.models.conjugate import ConjugatePosterior, closed_form
 from exactbayes.models.graph import Observed
+from exactbayes.models.sampling.participants import RowSampling
 from exactbayes.models.sampling.parts import Part, pooled, sufficient_parts, sums_of
-from exactbayes.models.sampling.rows import (
-    FITS_AT_ONCE,
-    VALUES_AT_ONCE,
-    ModelSampling,
-    RowSampling,
-    require_planned_covariates,
-)
+from exactbayes.models.sampling.rows import ModelSampling, drawn, require_planned_covariates
 from exactbayes.models.symbolic import ONE, evaluate, to_node, to_sympy
 from exactbayes.notation import ORDERED, Call, Copies, Name, Node, names, substitute
 
@@ -31,6 +27,7 @@ if TYPE_CHECKING:
     from exactbayes.models.model import Model
 
 _COUNT = "number of rows"
+_VALUES_AT_ONCE, _FITS_AT_ONCE = 2**20, 256
 
 
 class SummedSampling(ModelSampling):
@@ -186,7 +183,7 @@ class SummedSampling(ModelSampling):
         ]
 
     def block(self, sizes: Sizes) -> int:
-        return 2**13 if self.is_quick else FITS_AT_ONCE
+        return 2**13 if self.is_quick else _FITS_AT_ONCE
 
     def advance(
         self, state: State | None, before: Sizes, after: Sizes, truth: Truth, rng: np.random.Generator
@@ -198,13 +195,13 @@ class SummedSampling(ModelSampling):
             if self._has_closed_forms and np.array(added).min() >= self.smallest_size
             else None
         )
-        drawn = (
+        sampled = (
             [np.asarray(law.rvs(studies, rng), dtype=float) for law in laws]
             if laws
             else [None] * len(self.statistics)
         )
         carried: list[Floats] = []
-        groups = zip(self._by_group(drawn), self._by_group(state or drawn), before, after, strict=True)
+        groups = zip(self._by_group(sampled), self._by_group(state or sampled), before, after, strict=True)
         for (variable, parts, fresh), (_, _, old), start, stop in groups:
             if state is not None and start == stop:
                 carried += old
@@ -226,22 +223,23 @@ class SummedSampling(ModelSampling):
         rng: np.random.Generator,
     ) -> list[Floats]:
         studies = len(np.atleast_1d(next(iter(truth.values()))))
-        if stop - start > VALUES_AT_ONCE:
+        if stop - start > _VALUES_AT_ONCE:
             raise Error("Simulating every row is limited to a million rows between looks. Use a smaller n.")
         so_far: list[Floats] = []
-        for low in range(start, stop, step := max(1, VALUES_AT_ONCE // studies)):
+        for low in range(start, stop, step := max(1, _VALUES_AT_ONCE // studies)):
             high = min(low + step, stop)
-            drawn = self.draw_rows(variable, low, high, truth, rng).reshape(studies, high - low, -1)
-            rows = {symbol.name: drawn[..., j] for j, symbol in enumerate(variable.symbols)}
-            fresh = [
-                part.of_rows(rows | self.covariates(variable, low, high), drawn.shape[:2]) for part in parts
-            ]
+            values: dict[str, Any] = {name: np.asarray(value)[:, None] for name, value in truth.items()}
+            shape, covariates = (studies, high - low), self.covariates(variable, low, high)
+            self.add_row_effects(variable, values := values | covariates, shape, rng)
+            outcomes = drawn(variable, values, shape, rng).reshape(*shape, -1)
+            rows = {symbol.name: outcomes[..., j] for j, symbol in enumerate(variable.symbols)}
+            fresh = [part.of_rows(rows | covariates, shape) for part in parts]
             so_far = pooled(parts, so_far, fresh, low - start, high - low) if so_far else fresh
         return so_far
 
     def observe(self, **data: Any) -> tuple[Sizes, Sequence[Floats]]:
         sizes, values = [], []
-        for parts, batches in zip(self.parts, self.observed_batches(data), strict=True):
+        for parts, batches in zip(self.parts, map(self.bound(data).of, self.groups), strict=True):
             (seen,) = (batch for batch in batches if batch.censoring is None)
             require_planned_covariates(self, seen)
             if len(batches) > 1 and not (len(parts) == 1 and all(_only_adds_time(each) for each in batches)):
@@ -272,7 +270,7 @@ class SummedSampling(ModelSampling):
 
     def literal(self, statistics: Sequence[Node] = ()) -> Sampling:
         if any(isinstance(each, Call) and each.name in ORDERED for each in statistics):
-            return RowSampling(self.model)
+            return RowSampling(self.model, Roster(), keeps_rows=True)
         parts = [list(each) for each in self.parts]
         for statistic in (self.graph.inline(each) for each in statistics if not self.determines(each)):
             groups = [group for group, name in enumerate(self.groups) if name in names(statistic)]

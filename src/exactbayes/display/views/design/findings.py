@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from exactbayes.design import (
+    BestDesign,
     Calibration,
     MisleadingEvidence,
     PredictivePower,
@@ -19,7 +20,14 @@ from exactbayes.display.canvas import BLUE, GREY, ORANGE
 from exactbayes.display.numbers import cell, number
 from exactbayes.display.sheet import Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows
-from exactbayes.display.views.design.words import setup_of, size_label, sizes_words, truth_words
+from exactbayes.display.views.design.words import (
+    neither,
+    setup_of,
+    size_label,
+    sizes_words,
+    timing_words,
+    truth_words,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Mapping
@@ -27,9 +35,14 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from exactbayes.arrays import Floats
+    from exactbayes.design.study.plan import Plan
 
 
-def _within(confined: Mapping[str, Floats]) -> str:
+def _error_name(plan: Plan) -> str:
+    return "error over the family" if plan.is_by_level else "type I error"
+
+
+def _within(confined: Mapping[str, Floats], plan: Plan) -> str:
     """A size holds only for the values that were searched."""
     listed = [
         f"{name} = {cell(values[0])}"
@@ -37,7 +50,9 @@ def _within(confined: Mapping[str, Floats]) -> str:
         else f"the {len(values)} values of {name} from {cell(values[0])} to {cell(values[-1])}"
         for name, values in confined.items()
     ]
-    return f", for {' and '.join(listed)}" if listed else ""
+    alike = plan.trial.roster.alike
+    shared = f", when {', '.join(alike)} share one truth" * (len(alike) > 1)
+    return (f", for {' and '.join(listed)}" if listed else "") + shared
 
 
 @shows(Size)
@@ -51,7 +66,8 @@ class SizeView(View[Size]):
             sheet.tables = [Grid.of(size.table())]
         else:
             sheet.facts = [("Size", size.value), ("Reached at", truth_words(size.at))]
-        sheet.sentence = f"The type I error is at most {number(np.max(size.value))}{_within(size.confined)}."
+        within = _within(size.confined, size.plan)
+        sheet.sentence = f"The {_error_name(size.plan)} is at most {number(np.max(size.value))}{within}."
         return sheet
 
     def plots(self) -> dict[str, Plot]:
@@ -71,7 +87,8 @@ class PValueView(View[PValue]):
             "Under the null, how likely are data that the rule finds at least this extreme?",
             setup_of(size.plan, size.schedule),
             facts=[("P-value", p_value.value), ("Reached at", truth_words(size.at)), ("p0", p_value.p0)],
-            sentence=f"The p-value is {number(p_value.value)}{_within(size.confined)}, and p0 is {number(p_value.p0)}.",
+            sentence=f"The p-value is {number(p_value.value)}{_within(size.confined, size.plan)}, "
+            f"and p0 is {number(p_value.p0)}.",
         )
 
 
@@ -93,8 +110,8 @@ class CalibrationView(View[Calibration]):
                 ("Size", found.size),
                 ("Reached at", truth_words(found.at)),
             ],
-            sentence=f"This is the most lenient threshold whose type I error is at most {found.target:g}"
-            f"{_within(found.confined)}.",
+            sentence=f"This is the most lenient threshold whose {_error_name(found.plan)} is at most {found.target:g}"
+            f"{_within(found.confined, found.plan)}.",
         )
 
 
@@ -105,8 +122,12 @@ class SampleSizeView(View[SampleSize]):
         counted = size_label(found.schedule).removeprefix("n")
         stable = f"{found.stable_n}{counted}" if found.stable_n else "never: larger studies fall short again"
         facts: list[Fact] = [
-            ("Looks at n" if found.schedule.sequential else "n", sizes_words(found.schedule))
+            (
+                "Looks at n" if found.schedule.sequential and not found.schedule.timing else "n",
+                sizes_words(found.schedule),
+            )
         ]
+        facts += [("Looks at", timing_words(found.schedule))] * bool(found.plan.trial.accrual)
         total = f" ({found.total} in all)" if len(found.sizes) > 1 else ""
         relapse = "" if found.stable_n == found.n else ", but falls short again"
         relapse += f" as late as n = {found.stable_n - 1}" if relapse and found.stable_n else ""
@@ -185,7 +206,54 @@ class PredictivePowerView(View[PredictivePower]):
             "Predictive power",
             "Given the data so far, how is the study likely to end?",
             [*setup_of(found.plan, found.schedule), ("So far", so_far)],
-            facts=[(name.capitalize(), getattr(found, name)) for name in (*names, "undecided")],
+            facts=[
+                *((name.capitalize(), getattr(found, name)) for name in names),
+                (neither(found.plan).capitalize(), found.undecided),
+                *((f"Reject {level}", chance) for level, chance in (found.reject_by_level or {}).items()),
+            ],
             sentence=f"Given the data so far, the last look will {names[0]} with probability "
             f"{number(getattr(found, names[0]))}.",
+        )
+
+
+@shows(BestDesign)
+class BestDesignView(View[BestDesign]):
+    def sheet(self) -> Sheet:
+        found, error = self.result, _error_name(self.result.plan)
+        best = "most powerful"
+        if found.target_power is not None:
+            best = f"smallest on average under the null, among those with a power of {found.target_power:g},"
+        return Sheet(
+            "Best design",
+            f"Which design of the grid is best, with its {error} within {found.target:g}?",
+            [*setup_of(found.plan, found.schedule), ("Truth", truth_words(found.truth))],
+            facts=[
+                (
+                    "Chosen",
+                    ", ".join(
+                        f"{name} = {cell(each) if np.isscalar(each) else each}"
+                        for name, each in found.constants.items()
+                    ),
+                ),
+                ("Power", found.power),
+                ("Size", found.size),
+                ("Reached at", truth_words(found.at)),
+                ("Expected n", f"{number(found.expected_total)} in all, if {truth_words(found.null)}"),
+            ],
+            sentence=f"Of {len(found.tried['power']):,} designs, this is the {best} whose {error} is at most "
+            f"{found.target:g}{_within(found.confined, found.plan)}.",
+        )
+
+    def plots(self) -> dict[str, Plot]:
+        return {"designs": self._draw}
+
+    def _draw(self, ax: Axes) -> None:
+        found, tried = self.result, self.result.tried
+        ax.scatter(tried["type_i_error"], tried["power"], s=8, color=BLUE, alpha=0.5, linewidths=0)
+        ax.axvline(found.target, color=GREY, linewidth=0.8)
+        ax.scatter(found.size, found.power, color=ORANGE, zorder=3, label="the best design")
+        ax.set(
+            xlabel=f"{_error_name(found.plan)} if {truth_words(found.null)}",
+            ylabel=f"power if {truth_words(found.truth)}",
+            xlim=(0, min(1, 3 * found.target)),
         )

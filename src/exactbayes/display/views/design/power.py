@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from exactbayes.design import Power, PowerCurves
+from exactbayes.design import Power, PowerCurves, Scenarios
 from exactbayes.display.canvas import COLOURS, GREY, shade
 from exactbayes.display.numbers import cell, number
 from exactbayes.display.sheet import Fact, Grid, Sheet
@@ -17,6 +17,7 @@ from exactbayes.display.view import Plot, View, shows
 from exactbayes.display.views.design.regions import OUTCOME_COLOURS, draw_boundaries
 from exactbayes.display.views.design.words import (
     expected_words,
+    neither,
     setup_of,
     size_label,
     sizes_words,
@@ -30,6 +31,13 @@ if TYPE_CHECKING:
 
 _QUESTION = "How likely is each decision, if the parameters have these values?"
 _MOST_CURVES = 8
+_CAPTIONS = {
+    "overall": "",
+    "by look": "The chance of stopping at each look",
+    "by level": "The chance of each decision, by level",
+    "by level and look": "The chance of each decision, by level and look",
+    "sizes": "At the end of the study",
+}
 
 
 @shows(Power)
@@ -38,23 +46,36 @@ class PowerView(View[Power]):
         power = self.result
         sheet = Sheet("Power", _QUESTION, setup_of(power.plan, power.schedule) + _fixed_truths(power))
         if np.ndim(power.reject):
-            sheet.tables.append(Grid.of(_varying_columns(power)))
+            sheet.tables.append(_grid(power, _varying_columns(power)))
+            sheet.tables += _grids(power, power.chance_tables(), ["by level"])
             outcome = _outcomes(power)[0]
             chances = getattr(power, outcome)
             sheet.sentence = (
                 f"The chance to {outcome} runs from {number(chances.min())} to {number(chances.max())}."
             )
             return sheet
-        sheet.facts = [(name.capitalize(), getattr(power, name)) for name in (*_outcomes(power), "undecided")]
+        trial, some = power.plan.trial, {"reject": " any", "accept": " all"} if power.plan.is_by_level else {}
+        sheet.facts = [
+            (name.capitalize() + some.get(name, ""), getattr(power, name)) for name in _outcomes(power)
+        ]
+        sheet.facts.append((neither(power.plan).capitalize(), power.undecided))
+        sheet.facts += [("Family error", power.family_error)] * (power.family_error is not None)
         chances = " and ".join(
-            f"{name}s with probability {number(getattr(power, name))}" for name in _outcomes(power)
+            f"{name}s{some.get(name, '')} with probability {number(getattr(power, name))}"
+            for name in _outcomes(power)
         )
-        sheet.sentence = f"If {truth_words(power.scenario.texts)}, the study {chances}"
-        if power.schedule.sequential:
+        truth = truth_words(power.scenario.texts)
+        sheet.sentence = f"If {truth}, the study {chances}" if truth else f"The study {chances}"
+        if trial.is_measured:
+            sheet.tables += _grids(power, power.chance_tables(), list(_CAPTIONS)[1:])
+            sheet.sentence += f", and enrols {expected_words(power)}"
+            sheet.sentence += f" by date {number(power.expected_duration)}" if trial.accrual else ""
+            sheet.sentence += " on average"
+        elif power.schedule.sequential:
             sheet.facts.append(("Expected n", expected_words(power)))
             by_look = {name: getattr(power, f"{name}_by_look") for name in _outcomes(power)}
             columns = power.schedule.columns(slice(None)) | by_look | {"ended": np.cumsum(power.stop_by_look)}
-            sheet.tables.append(Grid.of(columns, "The chance of stopping at each look"))
+            sheet.tables.append(Grid.of(columns, _CAPTIONS["by look"]))
             sheet.sentence += f", and ends at n = {expected_words(power)} on average"
         sheet.sentence += "."
         return sheet
@@ -62,6 +83,8 @@ class PowerView(View[Power]):
     def plots(self) -> dict[str, Plot]:
         power = self.result
         plots = _curve_plots({"": power})
+        if power.plan.is_by_level and not np.ndim(power.reject):
+            plots["levels"] = partial(_draw_levels, powers={"": power})
         if power.schedule.sequential:
             plots["stopping"] = partial(_draw_stopping, power=power)
             if power.scenario.shape:
@@ -71,6 +94,54 @@ class PowerView(View[Power]):
         if power.has_boundaries:
             plots["boundaries"] = lambda ax: draw_boundaries(ax, power.boundaries)
         return plots
+
+
+@shows(Scenarios)
+class ScenariosView(View[Scenarios]):
+    def sheet(self) -> Sheet:
+        powers, tables = self.result.curves, self.result.chance_tables()
+        first = next(iter(powers.values()))
+        truths = "\n".join(f"{name}: {truth_words(power.scenario.texts)}" for name, power in powers.items())
+        hidden = {name for power in powers.values() for name in power.at} - {"scenario"}
+        hidden |= set() if first.schedule.shape else set(first.schedule.columns(0))
+        tables["overall"] = {name: each for name, each in tables["overall"].items() if name not in hidden}
+        outcome = _outcomes(first)[0]
+        chances = (f'{cell(getattr(power, outcome))} in "{name}"' for name, power in powers.items())
+        return Sheet(
+            "Operating characteristics",
+            "How likely is each decision, in each scenario?",
+            [*setup_of(first.plan, first.schedule), ("Scenarios", truths)],
+            tables=_grids(first, tables, list(_CAPTIONS)),
+            sentence=f"The chance to {outcome}{' any level' * first.plan.is_by_level} is {', '.join(chances)}.",
+        )
+
+    def plots(self) -> dict[str, Plot]:
+        powers = self.result.curves
+        first = next(iter(powers.values()))
+        if first.schedule.shape:
+            return {"n": partial(_draw_curves, curves=powers, against_n=True)}
+        plots: dict[str, Plot] = (
+            {"levels": partial(_draw_levels, powers=powers)} if first.plan.is_by_level else {}
+        )
+        plots["outcomes"] = self._draw_outcomes
+        if first.schedule.sequential:
+            plots["stopping"] = partial(
+                _draw_ended, curves={name: (each, each.stop_by_look) for name, each in powers.items()}
+            )
+        if first.has_boundaries:
+            plots["boundaries"] = lambda ax: draw_boundaries(ax, first.boundaries)
+        return plots
+
+    def _draw_outcomes(self, ax: Axes) -> None:
+        powers = self.result.curves
+        first, left = next(iter(powers.values())), np.zeros(len(powers))
+        for name in (*_outcomes(first), "undecided"):
+            chances = np.array([getattr(power, name) for power in powers.values()])
+            label = neither(first.plan) if name == "undecided" else name
+            ax.barh(list(powers), chances, 0.6, left, color=OUTCOME_COLOURS.get(name, GREY), label=label)
+            left = left + chances
+        ax.set(xlim=(0, 1), xlabel="chance")
+        ax.invert_yaxis()
 
 
 @shows(PowerCurves)
@@ -104,6 +175,15 @@ class PowerCurvesView(View[PowerCurves]):
     def _draw_bars(self, ax: Axes) -> None:
         ax.barh(list(self.result.curves), self.result.reject, color=OUTCOME_COLOURS["reject"])
         ax.set(xlim=(0, 1), xlabel="chance to reject")
+
+
+def _grid(power: Power, columns: Mapping[str, Any], caption: str = "") -> Grid:
+    names = {"undecided": neither(power.plan)}
+    return Grid.of({names.get(name, name): each for name, each in columns.items()}, caption)
+
+
+def _grids(power: Power, tables: Mapping[str, Mapping[str, Any]], wanted: list[str]) -> list[Grid]:
+    return [_grid(power, tables[name], _CAPTIONS[name]) for name in wanted if name in tables]
 
 
 def _outcomes(power: Power) -> list[str]:
@@ -212,17 +292,45 @@ def _draw_expected_n(ax: Axes, power: Power) -> None:
     _mark_truth_axis(ax, power)
 
 
+def _looks(power: Power) -> tuple[str, Any]:
+    """The name of the axis along which the looks lie, and their places on it."""
+    for name, moments in power.schedule.timing.items():
+        return "events" if name == "events" else "date", moments
+    return size_label(power.schedule), power.schedule.sizes[0]
+
+
+def _draw_ended(ax: Axes, curves: Mapping[str, tuple[Power, Any]]) -> None:
+    for label, (power, stops) in curves.items():
+        axis, looks = _looks(power)
+        ax.step(np.append(0, looks), np.append(0, np.cumsum(stops)), where="post", label=label)
+    ax.set(xlabel=axis, ylabel="chance of having stopped")
+
+
+def _draw_levels(ax: Axes, powers: Mapping[str, Power]) -> None:
+    width = 0.8 / len(powers)
+    for k, (name, power) in enumerate(powers.items()):
+        outcome = _outcomes(power)[0]
+        chances = getattr(power, f"{outcome}_by_level")
+        places = np.arange(len(chances)) + (k + 0.5) * width - 0.4
+        ax.bar(places, list(chances.values()), width, color=COLOURS[k % len(COLOURS)], label=name)
+    ax.set_xticks(range(len(chances)), list(chances))
+    ax.set(ylim=(0, 1), ylabel=f"chance to {outcome}", xlabel=power.plan.participants.index)
+
+
 def _draw_stopping(ax: Axes, power: Power) -> None:
-    n = power.schedule.sizes[0]
+    axis, n = _looks(power)
     if power.scenario.shape:
-        ended = np.cumsum(power.stop_by_look.reshape(len(n), -1), axis=0)
-        for index in np.unique(np.linspace(0, ended.shape[1] - 1, len(COLOURS)).round().astype(int)):
+        stops, curves = power.stop_by_look.reshape(len(n), -1), {}
+        for index in np.unique(np.linspace(0, stops.shape[1] - 1, len(COLOURS)).round().astype(int)):
             at = {
                 name: np.broadcast_to(power.at[name], power.scenario.shape).flat[index]
                 for name in _varying(power)
             }
-            ax.step(np.append(0, n), np.append(0, ended[:, index]), where="post", label=truth_words(at))
-        ax.set(xlabel=size_label(power.schedule), ylabel="chance of having stopped")
+            curves[truth_words(at)] = power, stops[:, index]
+        _draw_ended(ax, curves)
+        return
+    if power.plan.is_by_level:
+        _draw_ended(ax, {"": (power, power.stop_by_look)})
         return
     width, bottom = 0.8 * np.diff(n, prepend=0).min(), np.zeros(len(n))
     for name in _outcomes(power):
@@ -242,10 +350,10 @@ def _draw_stopping(ax: Axes, power: Power) -> None:
         width,
         bottom[-1],
         color=GREY,
-        label=f"undecided: {number(power.undecided, 3)}",
+        label=f"{neither(power.plan)}: {number(power.undecided, 3)}",
     )
     ax.set(
-        xlabel=size_label(power.schedule),
+        xlabel=axis,
         ylabel="chance of stopping",
         title=truth_words(power.scenario.texts),
     )
@@ -254,7 +362,7 @@ def _draw_stopping(ax: Axes, power: Power) -> None:
 def _draw_outcomes(ax: Axes, power: Power) -> None:
     names = [*_outcomes(power), "undecided"]
     ax.bar(
-        names,
+        [*names[:-1], neither(power.plan)],
         [getattr(power, name) for name in names],
         color=[OUTCOME_COLOURS.get(name, GREY) for name in names],
     )

@@ -13,16 +13,28 @@ from exactbayes.display.numbers import cell, number
 from exactbayes.display.sheet import Fact
 from exactbayes.display.view import view_of
 
-_LABELS = {"null": "H0", "alternative": "H1", "reject": "Reject if", "accept": "Accept if"}
+_LABELS = {
+    "null": "H0",
+    "alternative": "H1",
+    "reject": "Reject if",
+    "accept": "Accept if",
+    "truth": "Data from",
+    "allocate": "Weights",
+}
 
 
 def setup_of(plan: Plan, schedule: Schedule | None = None, without: str = "") -> list[Fact]:
     facts = list(view_of(plan.experiment).sheet().setup)
     for key, text in plan.description.items():
         if key != without:
-            facts.append((_LABELS[key], text if isinstance(text, str) else _by_look(text)))
+            text = ", ".join(text) if key == "levels" else text if isinstance(text, str) else _by_look(text)
+            facts.append((_LABELS.get(key, key.capitalize()), text))
     if schedule and not schedule.shape:
-        facts.append(("Looks at n" if schedule.sequential else "n", sizes_words(schedule)))
+        facts.append(
+            ("Looks at n" if schedule.sequential and not schedule.timing else "n", sizes_words(schedule))
+        )
+    if schedule and plan.trial.accrual:
+        facts.append(("Looks at", timing_words(schedule)))
     return facts
 
 
@@ -49,6 +61,18 @@ def sizes_words(schedule: Schedule) -> str:
     return listed(n) + " in each group" * (len(schedule.groups) > 1)
 
 
+def timing_words(schedule: Schedule) -> str:
+    for name, moments in schedule.timing.items():
+        listed = ", ".join(f"{each:g}" for each in dict.fromkeys(moments))
+        return f"{listed} events" if name == "events" else f"date{'s' * (',' in listed)} {listed}"
+    return "the end of all follow-up"
+
+
+def neither(plan: Plan) -> str:
+    """What a study that meets no rule is called."""
+    return "undecided" if plan.accept else "not rejected"
+
+
 def size_label(schedule: Schedule) -> str:
     """What a number that counts the first group is called."""
     if isinstance(schedule.n, dict):
@@ -58,7 +82,7 @@ def size_label(schedule: Schedule) -> str:
 
 def expected_words(power: Power) -> str:
     """Such as "155.4 in all (51.8 of x, 103.6 of y)"."""
-    if len(power.schedule.groups) == 1:
+    if len(power.plan.groups) == 1:
         return number(power.expected_total)
     each = ", ".join(f"{number(size)} of {group}" for group, size in power.expected_sizes.items())
     return f"{number(power.expected_total)} in all ({each})"

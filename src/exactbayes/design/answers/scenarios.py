@@ -1,0 +1,91 @@
+"""Several powers side by side: under several rules, or in named scenarios."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.design.answers.power import Power
+from exactbayes.inference import Tabular
+from exactbayes.results import Derivation, Method
+
+
+@dataclass(repr=False, eq=False)
+class _Powers(Tabular):
+    curves: dict[str, Power]
+    _key = ""
+
+    def __getitem__(self, name: str) -> Power:
+        return self.curves[name]
+
+    @property
+    def method(self) -> Method:
+        return max(self.curves.values(), key=lambda power: power.error).method
+
+    @property
+    def error(self) -> float:
+        return max(power.error for power in self.curves.values())
+
+    @property
+    def reject(self) -> Floats:
+        """The chances of rejecting, in the order of the names along the first axis."""
+        return np.array([power.reject for power in self.curves.values()])
+
+    @property
+    def sources(self) -> list[str]:
+        return next(iter(self.curves.values())).sources
+
+    def explain(self) -> Derivation:
+        """The derivation of each, with the steps that they share given once."""
+        each = [power.explain().steps for power in self.curves.values()]
+        steps = [*(step for steps in each for step in steps[:-1]), *(steps[-1] for steps in each)]
+        return Derivation(tuple(dict.fromkeys(steps)))
+
+    def _stacked(self, tables: list[dict[str, Any]]) -> dict[str, Any]:
+        """A column that some table lacks is empty there."""
+        lengths = [len(next(iter(table.values()))) for table in tables]
+        found: dict[str, Any] = {self._key: np.repeat(list(self.curves), lengths)}
+        for name in dict.fromkeys(name for table in tables for name in table):
+            parts = [
+                np.asarray(table.get(name, np.full(n, np.nan)))
+                for table, n in zip(tables, lengths, strict=True)
+            ]
+            is_mixed = len({each.dtype.kind in "UO" for each in parts}) > 1
+            found[name] = np.concatenate([each.astype(object) if is_mixed else each for each in parts])
+        return found
+
+    def table(self) -> dict[str, Any]:
+        return self._stacked([power.table() for power in self.curves.values()])
+
+    def tables(self) -> dict[str, dict[str, Any]]:
+        return self.chance_tables()
+
+    def chance_tables(self) -> dict[str, dict[str, Any]]:
+        """`tables`, but for any boundaries."""
+        each = [power.chance_tables() for power in self.curves.values()]
+        return {name: self._stacked([tables[name] for tables in each]) for name in each[0]}
+
+
+@dataclass(repr=False, eq=False)
+class PowerCurves(_Powers):
+    """The same study under several rules, by the text of each rule to reject."""
+
+    _key = "reject_rule"
+
+    def _fields(self) -> dict[str, Any]:
+        return {"rules": list(self.curves), "reject": self.reject, "curves": self.curves}
+
+
+@dataclass(repr=False, eq=False)
+class Scenarios(_Powers):
+    """One design in several scenarios. `scenarios[name]` is the `Power` of one."""
+
+    _key = "scenario"
+
+    def tables(self) -> dict[str, dict[str, Any]]:
+        first = next(iter(self.curves.values()))
+        return super().tables() | ({"boundaries": first.boundaries.table()} if first.has_boundaries else {})
+
+    def _fields(self) -> dict[str, Any]:
+        return {"reject": self.reject, "scenarios": self.curves}

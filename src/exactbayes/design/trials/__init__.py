@@ -1,0 +1,1 @@
+"""Studies whose participants are enrolled one by one: with covariates, over time, and by level."""

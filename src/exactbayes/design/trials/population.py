@@ -1,0 +1,151 @@
+"""Where each participant's covariates come from: statements, the rows of a table, or a list taken in turn."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from exactbayes.arrays import Floats, Indices
+from exactbayes.data import Factor, Table, as_numbers, factor_of, open_table
+from exactbayes.data.labels import folded
+from exactbayes.errors import Error
+from exactbayes.laws.algebra import draw
+from exactbayes.notation import Items, Statement, free_names, has_draw, label_in, parse_program, unknown_name
+from exactbayes.quoting import file_name
+
+Column: TypeAlias = Floats | Factor
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """A population, read for the columns that one experiment needs."""
+
+    tables: list[dict[str, Column]]
+    listed: dict[str, Column]
+    statements: list[Statement]
+
+    @property
+    def is_random(self) -> bool:
+        return bool(self.tables) or any(has_draw(each.value) for each in self.statements)
+
+    def draw(self, turns: Indices, rng: np.random.Generator) -> dict[str, Any]:
+        """The columns of some places, each of which is the `turns`-th of its group. Labels come as their codes."""
+        found = {name: np.take(_values(each), turns, mode="wrap") for name, each in self.listed.items()}
+        for table in self.tables:
+            rows = rng.integers(len(_values(next(iter(table.values())))), size=turns.shape)
+            found |= {name: _values(each)[rows] for name, each in table.items()}
+        for each in self.statements:
+            found[each.name] = draw(each.value, found, turns.shape, rng)
+            if not np.isfinite(found[each.name]).all():
+                raise each.refuse(f"In population=, {each.name} is not always a finite number.")
+        return found
+
+    def labelled(self, drawn: Mapping[str, Any]) -> dict[str, Column]:
+        """Those columns, flat, and with their labels."""
+        kept = {name: each for part in (self.listed, *self.tables) for name, each in part.items()}
+        return {
+            name: Factor(own.levels, each.ravel())
+            if isinstance(own := kept.get(name), Factor)
+            else each.ravel()
+            for name, each in drawn.items()
+        }
+
+
+def _values(column: Column) -> Any:
+    return column.codes if isinstance(column, Factor) else column
+
+
+class Population:
+    """What `population=` holds: a text of statements, a table, or a list of those."""
+
+    def __init__(self, given: Any = None) -> None:
+        is_several = isinstance(given, list | tuple) and any(isinstance(each, str) for each in given)
+        parts = [] if given is None else list(given) if is_several else [given]
+        texts = [each for each in parts if _is_text(each)]
+        self.tables = [open_table(each) for each in parts if not _is_text(each)]
+        self.statements = [each for text in texts for each in _statements(text)]
+        self.sources = [each.name for each in self.tables]
+        columns = (column for table in self.tables for column in table.columns)
+        self.supplied = frozenset(map(folded, (*columns, *(each.name for each in self.statements))))
+        self._read: dict[str, Covariates] = {}
+
+    def __str__(self) -> str:
+        return "; ".join(
+            [*(f"rows of {file_name(each)}" for each in self.sources), *map(str, self.statements)]
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A table may hold a connection. Those who share the work need only the columns that were read.
+        return vars(self) | {"tables": []}
+
+    def covariates(self, needs: Mapping[str, bool], listed: Mapping[str, Any]) -> Covariates:
+        """`needs` tells which columns hold labels. Those `listed` go in turn, whatever a table has."""
+        key = repr((needs, {name: np.asarray(each).tolist() for name, each in listed.items()}))
+        if key not in self._read:
+            self._read[key] = self._covariates(dict(needs), dict(listed))
+        return self._read[key]
+
+    def _covariates(self, needs: dict[str, bool], listed: dict[str, Any]) -> Covariates:
+        statements, defined = [], set(listed)
+        for each in self.statements:
+            if each.name in defined:
+                raise each.refuse(f"{each.name} has its values already. Give them in one place.")
+            for name, first in (
+                free_names(each.value, defined).items() if not isinstance(each.value, Items) else ()
+            ):
+                if needs.setdefault(name, False) or not any(name in table for table in self.tables):
+                    raise unknown_name(first, sorted(defined))
+            defined.add(each.name)
+            if isinstance(each.value, Items):
+                listed[each.name] = [label_in(item) for item in each.value.items]
+            else:
+                statements.append(each)
+        tables, left = [], [name for name in needs if name not in defined]
+        for table in self.tables:
+            if own := [name for name in left if name in table]:
+                tables.append(_complete_rows(table, {name: needs[name] for name in own}))
+                left = [name for name in left if name not in own]
+        for name in left:
+            other = (
+                "list its levels, as in levels=['a', 'b']"
+                if needs[name]
+                else f"give the model {name}=[0, 1] to take in turn"
+            )
+            raise Error(
+                f"A design needs the values of {name} in advance, and nothing supplies them. Give the Design "
+                f"population=, "
+                f'as a table or as in "{name} ~ {"DiscreteUniform(1, 10)" if needs[name] else "N(0, 1)"}", or {other}.'
+            )
+        columns = {
+            name: factor_of(each, name) if needs.get(name) else as_numbers(each, name)
+            for name, each in listed.items()
+        }
+        return Covariates(tables, columns, statements)
+
+
+def _is_text(part: Any) -> bool:
+    return (
+        isinstance(part, str)
+        and ("~" in part or "=" in part)
+        and not os.path.exists(os.path.expanduser(part))
+    )
+
+
+def _statements(text: str) -> list[Statement]:
+    statements = list((program := parse_program(text)).statements)
+    if program.result is not None:
+        raise program.result.refuse('population= holds statements, such as "age ~ N(60, 100)".')
+    return statements
+
+
+def _complete_rows(table: Table, needs: Mapping[str, bool]) -> dict[str, Column]:
+    loaded = table.load(*([name for name in needs if needs[name] == each] for each in (False, True)))
+    columns: dict[str, Column] = {
+        name: loaded.factor(name) if each else loaded.numbers(name) for name, each in needs.items()
+    }
+    gaps = [each.codes < 0 if isinstance(each, Factor) else np.isnan(each) for each in columns.values()]
+    if not (rows := np.flatnonzero(~np.any(gaps, axis=0))).size:
+        raise Error(f"No row of {table.name} has all of {', '.join(needs)}, so it cannot be a population.")
+    return {name: each.take(rows) for name, each in columns.items()}
