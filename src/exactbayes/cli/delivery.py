@@ -105,7 +105,14 @@ class Delivery:
         Path | None, _output("--report", help="Write a self-contained HTML report.", metavar="FILE")
     ] = None
     output: Annotated[
-        Path | None, _output("--output", help="Write the table as CSV or Parquet.", metavar="FILE")
+        Path | None,
+        _output(
+            "--output", help="Write the table as CSV or Parquet, or all tables as .xlsx.", metavar="FILE"
+        ),
+    ] = None
+    output_table: Annotated[
+        str | None,
+        _output("--output-table", help="Which of the tables to write, such as 'by look'.", metavar="NAME"),
     ] = None
 
     @property
@@ -116,6 +123,8 @@ class Delivery:
         """Refuse a bad place for a file before the work is done."""
         if self.plot_kind and not self.plot:
             raise Error("--plot-kind chooses the plot for --plot FILE. Give that too.")
+        if self.output_table and not self.output:
+            raise Error("--output-table chooses the table for --output FILE. Give that too.")
         if self.paths:
             from exactbayes.data import check_output
 
@@ -197,7 +206,7 @@ def _as_data(result: Any) -> Any:
 def _write_files(result: Any, beside: dict[str, Any], delivery: Delivery, inputs: Sequence[str]) -> None:
     if not delivery.paths:
         return
-    from exactbayes.data import write_table, write_whole
+    from exactbayes.data import write_tables, write_whole
     from exactbayes.display import picture, report
 
     tabular = beside.get(DRAWS, result)
@@ -208,7 +217,12 @@ def _write_files(result: Any, beside: dict[str, Any], delivery: Delivery, inputs
             delivery.plot, picture(result, delivery.plot_kind, delivery.plot.suffix[1:].lower()), inputs
         )
     if delivery.output:
-        write_table(tabular.table(), delivery.output, inputs)
+        write_tables(
+            tabular.tables_for(delivery.output, delivery.output_table),
+            delivery.output,
+            inputs,
+            delivery.output_table,
+        )
     if delivery.report:
         write_whole(delivery.report, report(result, beside=beside), inputs)
     print(f"Wrote {', '.join(map(str, delivery.paths))}", file=sys.stderr)

@@ -2,12 +2,13 @@
 
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 from exactbayes.cli.app import DESIGN, command
 from exactbayes.cli.options import (
@@ -20,13 +21,16 @@ from exactbayes.cli.options import (
     NullPrior,
     PriorP0,
     Reading,
+    RightCensored,
     Summaries,
     Values,
+    read_constants,
     read_data,
     read_model,
     text_option,
+    with_censoring,
 )
-from exactbayes.cli.parsing import assignments, number, numbers
+from exactbayes.cli.parsing import assignments, names, number, numbers, without_options
 from exactbayes.errors import Error
 
 if TYPE_CHECKING:
@@ -56,15 +60,19 @@ At = Annotated[
 ]
 
 
-@dataclass
-class Plan:
+def _trial(name: str, help: str, metavar: str) -> Any:
+    return Option(name, help=help, metavar=metavar, rich_help_panel="Trial", show_default=False)
+
+
+@dataclass(kw_only=True)
+class Plan(Reading):
     """The experiment, the rules and the way of computing."""
 
     model: Annotated[
         str,
         Argument(
             metavar="MODEL",
-            help="The model, inline or as a file; or ttest, proportion or correlation.",
+            help="The model, inline or as a file; a formula, with --pilot; or ttest, proportion or correlation.",
             show_default=False,
         ),
     ]
@@ -97,20 +105,81 @@ class Plan:
         None
     )
 
-    @property
-    def how(self) -> "How":
-        return {"method": self.method, "replicates": self.replicates, "seed": self.seed}
+    jobs: Annotated[
+        int | None,
+        Option(min=1, max=256, help="Share a simulation among so many processes.", show_default=False),
+    ] = None
+    rule_constants: Annotated[
+        list[str] | None,
+        text_option("--constant", help="A number that the rules name.", metavar="NAME=VALUE"),
+    ] = None
+    population: Annotated[
+        list[str] | None,
+        _trial("--population", "Covariates, as in 'age ~ N(60, 100)', or a file to resample.", "TEXT|FILE"),
+    ] = None
+    truth: Annotated[str | None, _trial("--truth", "Another model, which makes the data.", "MODEL")] = None
+    accrual: Annotated[
+        str | None, _trial("--accrual", "Entries in a unit of time: 10, or by date as in 0=5,6=10.", "RATES")
+    ] = None
+    dropout: Annotated[str | None, _trial("--dropout", "The time until a participant is lost.", "LAW")] = None
+    events: Annotated[str | None, _trial("--events", "Look at these counts of events.", "COUNTS")] = None
+    times: Annotated[str | None, _trial("--times", "Look at these dates.", "DATES")] = None
+    levels: Annotated[list[str] | None, _trial("--levels", "The levels of the model's index.", "A,B,C")] = (
+        None
+    )
+    control: Annotated[
+        str | None, _trial("--control", "The level that the others are set against.", "LEVEL")
+    ] = None
+    allocate: Annotated[str | None, _trial("--allocate", "Each level's weight after a look.", "WEIGHT")] = (
+        None
+    )
+    pilot: Annotated[
+        str | None, _trial("--pilot", "For a formula, the data that set its columns and scales.", "FILE")
+    ] = None
+    family: Annotated[str | None, _trial("--family", "For a formula, as in glm.", "NAME")] = None
+    priors: Annotated[list[str] | None, _trial("--priors", "For a formula, as in glm.", "NAME=LAW")] = None
+    event: Annotated[
+        str | None, _trial("--event", "For a formula, the pilot's column of events.", "COLUMN")
+    ] = None
+
+    @contextmanager
+    def asking(self) -> Iterator["How"]:
+        """The keywords that every method takes, for as long as any processes are needed."""
+        how: How = {"method": self.method, "replicates": self.replicates, "seed": self.seed}
+        how |= {"events": numbers(self.events)} if self.events else {}
+        how |= {"times": numbers(self.times)} if self.times else {}
+        how |= {"truth": read_model(self.truth)} if self.truth else {}
+        if (self.jobs or 1) == 1:
+            yield how
+            return
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import get_context
+
+        with ProcessPoolExecutor(self.jobs, get_context("spawn")) as pool:
+            yield how | {"executor": pool}
 
     def designs(self) -> dict[str, "Design"]:
         """One design for each --reject."""
         from exactbayes.design import Design
+        from exactbayes.design.trials.population import is_statements
 
-        experiment = self._experiment()
-        priors: dict[str, Any] = {
-            name: getattr(self, name) for name in ("prior_p0", "null_prior", "alternative_prior")
+        shared = ("prior_p0", "null_prior", "alternative_prior", "dropout", "control", "allocate")
+        options: dict[str, Any] = {name: getattr(self, name) for name in shared}
+        parts = [each if is_statements(each) else self.read(each) for each in self.population or ()]
+        options |= {
+            "population": parts or None,
+            "accrual": _rates(self.accrual),
+            "levels": names(self.levels),
         }
+        constants = {
+            name: number(text) for name, text in assignments(self.rule_constants, "--constant").items()
+        }
+        options |= without_options(constants, *options, "model", "null", "alternative", "reject", "accept")
+        experiment = self._experiment()
         return {
-            text: Design(experiment, self.null, self.alternative, _rules(text), _rules(self.accept), **priors)
+            text: Design(
+                experiment, self.null, self.alternative, _rules(text), _rules(self.accept), **options
+            )
             for text in self.reject or [""]
         }
 
@@ -126,12 +195,20 @@ class Plan:
         import exactbayes
 
         options = {name: value for name in ("groups", "prior") if (value := getattr(self, name)) is not None}
+        if not self.pilot and (self.family or self.priors or self.event):
+            raise Error("--family, --priors and --event are for a formula. Give its data by --pilot FILE.")
         if self.model not in _STANDARD_TESTS:
             if options:
                 raise Error(
                     f"--{min(options)} is for a standard test. A model has its priors and groups in its text."
                 )
-            return read_model(self.model, self.constants)
+            if not self.pilot:
+                return read_model(self.model, self.constants)
+            priors = assignments(self.priors, "--priors")
+            formula = exactbayes.Model.from_formula(
+                self.model, self.read(self.pilot), self.family or "normal", priors=priors, event=self.event
+            )
+            return formula.with_constants(**read_constants(self.constants)) if self.constants else formula
         if self.constants or (self.groups is not None and self.model != "ttest"):
             raise Error(
                 f"{self.model} takes no {'--set' if self.constants else '--groups'}. Give its prior by --prior."
@@ -141,25 +218,33 @@ class Plan:
 
 
 @dataclass
-class Observations(Reading):
+class Observations:
     """The data of a study that is under way or done."""
 
     data: Data = None
     columns: Columns = None
     values: Values = None
     summaries: Summaries = None
+    right_censored: RightCensored = None
 
-    def keywords(self, design: "Design") -> dict[str, Any]:
+    def keywords(self, plan: Plan, design: "Design") -> dict[str, Any]:
         """For a standard test, each --summary is one keyword of its function, such as t=2.1 or n1=20."""
-        table, groups = self.read(self.data), design.plan.sampling.groups
-        if hasattr(design.model, "graph"):
-            return read_data(groups, table, self.columns, self.values, self.summaries)
+        table, groups = plan.read(self.data), design.plan.sampling.groups
+        if graph := getattr(design.model, "graph", None):
+            labelled = (*graph.indexes, *graph.codings)
+            given = read_data(
+                tuple(graph.observed), table, self.columns, self.values, self.summaries, labelled
+            )
+            return with_censoring(given, self.right_censored, None)
         summaries = {name: number(text) for name, text in assignments(self.summaries, "--summary").items()}
         return read_data(groups, table, self.columns, self.values) | summaries
 
 
-def design_command(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Register a command, and give it an option for each field of its `Plan` and `Observations` arguments."""
+def design_command(*spellings: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Register a command, and give it an option for each field of its `Plan` and `Observations` arguments.
+
+    An argument `how` gets the keywords that every method of a design takes.
+    """
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         own = inspect.signature(function).parameters
@@ -173,15 +258,17 @@ def design_command(*names: str) -> Callable[[Callable[..., Any]], Callable[..., 
                 name: kind(**{f.name: options.pop(f.name) for f in fields(kind)})
                 for name, kind in bundles.items()
             }
-            return function(**built, **options)
+            with built["plan"].asking() as how:
+                return function(**built, **options, **({"how": how} if "how" in own else {}))
 
         spread = (
             inspect.signature(bundles[name]).parameters.values() if name in bundles else [own[name]]
             for name in own
+            if name != "how"
         )
         parameters = [each.replace(kind=each.KEYWORD_ONLY) for part in spread for each in part]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        for name in names or (None,):
+        for name in spellings or (None,):
             command(DESIGN, name)(run)
         return function
 
@@ -194,13 +281,23 @@ def _rules(text: str | None) -> Any:
     return [None if part.strip().lower() in ("", "none") else part.strip() for part in text.split(";")]
 
 
+def _rates(text: str | None) -> Any:
+    if not text or "=" not in text:
+        return numbers(text) if text else None
+    return {number(date): number(rate) for date, rate in assignments(text.split(","), "--accrual").items()}
+
+
+def _listed(texts: Sequence[str] | None) -> list[str]:
+    """Each `name=value`, where several may share a text with commas between them."""
+    return [part for text in texts or () for part in re.split(r",\s*(?=[^,=()]+=(?![^()]*\)))", text)]
+
+
 def sizes(texts: Sequence[str] | None, option: str) -> Any:
     if not texts:
         return None
     if len(texts) == 1 and "=" not in texts[0]:
         return numbers(texts[0])
-    each = [part for text in texts for part in re.split(r",\s*(?=\w+\s*=)", text)]
-    return {group: numbers(text) for group, text in assignments(each, option).items()}
+    return {group: numbers(text) for group, text in assignments(_listed(texts), option).items()}
 
 
 def schedule(n: Sequence[str] | None, looks: Sequence[str] | None) -> dict[str, Any]:
@@ -211,4 +308,26 @@ def schedule(n: Sequence[str] | None, looks: Sequence[str] | None) -> dict[str, 
 
 def truths(texts: Sequence[str] | None) -> dict[str, Any]:
     """A value with a bracket in it is a law, or arithmetic that the algebra reduces to a number."""
-    return {name: text if "(" in text else numbers(text) for name, text in assignments(texts, "--at").items()}
+    given = assignments(_listed(texts), "--at")
+    return {name: text if "(" in text else numbers(text) for name, text in given.items()}
+
+
+def scenarios(texts: Sequence[str] | None) -> dict[str, Any] | None:
+    found = {}
+    for name, colon, values in (text.partition(":") for text in texts or ()):
+        if not colon or "=" not in values or name.strip() in found:
+            raise Error("Each --scenario has a name of its own and true values, as in 'hoped: a=0.3, b=0.5'.")
+        found[name.strip()] = truths([values])
+    return found or None
+
+
+def grid(texts: Sequence[str] | None) -> dict[str, Any]:
+    """Numbers to try for each name. Schedules are split by semicolons."""
+    import numpy as np
+
+    return {
+        name: [np.asarray(numbers(part)).tolist() for part in text.split(";")]
+        if name == "looks" or ";" in text
+        else np.atleast_1d(numbers(text))
+        for name, text in assignments(texts, "--over").items()
+    }

@@ -21,6 +21,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _PARQUET = (".parquet", ".pq")
+_SHEET = 2**20, 2**14
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-][0-9]*\.?[0-9]+(?:[eE][+-]?[0-9]+)?")
 
@@ -61,11 +62,48 @@ def write_whole(path: FilePath, content: str | bytes, inputs: Iterable[FilePath 
         draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
 
 
+def write_tables(
+    tables: Mapping[str, Mapping[str, Any]],
+    path: FilePath,
+    inputs: Iterable[FilePath | None] = (),
+    only: str | None = None,
+) -> None:
+    """Write a workbook with a sheet for each table. Any other format takes one: by default, the first."""
+    if only not in (None, *tables):
+        raise Error(f"There is no table {only!r}. The tables are: {', '.join(tables)}.")
+    chosen = {name: each for name, each in tables.items() if only in (None, name)}
+    if Path(path).suffix.lower() != ".xlsx":
+        write_table(next(iter(chosen.values())), path, inputs)
+        return
+    import xlsxwriter
+
+    sheets = {name: _aligned(each) for name, each in chosen.items()}
+    for name, arrays in sheets.items():
+        if len(arrays) > _SHEET[1] or any(len(each) >= _SHEET[0] for each in arrays.values()):
+            raise Error(f"The table {name!r} is larger than a sheet can be. Write it as .csv or .parquet.")
+    with replacing(path, inputs) as draft, xlsxwriter.Workbook(draft) as workbook:
+        for name, arrays in sheets.items():
+            sheet = workbook.add_worksheet(name)
+            for column, (title, array) in enumerate(arrays.items()):
+                for row, cell in enumerate([title, *array.tolist()]):
+                    if isinstance(cell, int | float) and np.isfinite(cell):
+                        sheet.write(row, column, cell)
+                    elif cell is not None and cell == cell:
+                        # Only this call never takes text for a formula or a link.
+                        sheet.write_string(row, column, str(cell))
+            sheet.autofit()
+
+
 def write_table(columns: Mapping[str, Any], path: FilePath, inputs: Iterable[FilePath | None] = ()) -> None:
-    """Write columns as CSV, TSV or Parquet, as the name's ending says. A lone value fills its column."""
+    """Write columns as CSV, TSV, Parquet or a workbook, as the name's ending says. A lone value fills its column."""
     suffix = Path(path).suffix.lower()
+    if suffix == ".xlsx":
+        write_tables({"results": columns}, path, inputs)
+        return
     if suffix not in (*_SEPARATORS, *_PARQUET):
-        raise Error(f"Cannot tell which format {path} should have. End its name in .csv, .tsv or .parquet.")
+        raise Error(
+            f"Cannot tell which format {path} should have. End its name in .csv, .tsv, .parquet or .xlsx."
+        )
     arrays = _aligned(columns)
     with replacing(path, inputs) as draft:
         if suffix in _PARQUET:

@@ -149,7 +149,13 @@ class Design:
     ) -> Power: ...
     @overload
     def power(
-        self, n: Any = None, *, scenarios: Mapping[str, At], looks: Any = None, **how: Unpack[How]
+        self,
+        n: Any = None,
+        at: At | None = None,
+        *,
+        scenarios: Mapping[str, At],
+        looks: Any = None,
+        **how: Unpack[How],
     ) -> Scenarios: ...
 
     @recorded
@@ -309,7 +315,8 @@ class Design:
             return replace(question, plan=question.plan.with_rules(*rules))
 
         amount, reached = most_lenient(
-            lambda amount: moved(amount).size(schedule, given, "Calibration", reject_prevails=True),
+            lambda amount, within: moved(amount).size(schedule, within, "Calibration", reject_prevails=True),
+            given,
             target,
             len(sampling.statistics) > 1 or not sampling.is_quick,
         )

@@ -105,7 +105,7 @@ def check_report(path: str | PathLike[str], inputs: Sequence[str]) -> None:
 
 def _with_its_analysis(result: Result) -> Sheet:
     """A follow-up's sheet gets the model and the data of the analysis that it follows."""
-    sheet = view_of(result).sheet()
+    sheet = view_of(result).full_sheet()
     if result.parent is not None:
         analysis, own = _with_its_analysis(result.parent), dict(sheet.setup)
         sheet.setup = [*(fact for fact in analysis.setup if fact[0] not in own), *sheet.setup]

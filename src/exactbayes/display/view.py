@@ -29,6 +29,10 @@ class View(Generic[_Shown]):
     def sheet(self) -> Sheet:
         raise NotImplementedError
 
+    def full_sheet(self) -> Sheet:
+        """For the report, which has room for more than a terminal has."""
+        return self.sheet()
+
     def plots(self) -> dict[str, Plot]:
         """Each kind of plot under a name of a word or two, the default first. The report shows them all."""
         return {}

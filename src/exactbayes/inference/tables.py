@@ -31,11 +31,15 @@ class Tabular(Result):
 
         return to_frame(self.table(), backend)
 
-    def write(self, path: str | PathLike[str]) -> None:
-        """Write the table to a CSV, TSV or Parquet file."""
-        from exactbayes.data import write_table
+    def write(self, path: str | PathLike[str], table: str | None = None) -> None:
+        """Write the table to a CSV, TSV or Parquet file, or all `tables` to a workbook. `table` names one of them."""
+        from exactbayes.data import write_tables
 
-        write_table(self.table(), path, self.sources)
+        write_tables(self.tables_for(path, table), path, self.sources, table)
+
+    def tables_for(self, path: str | PathLike[str], table: str | None) -> dict[str, dict[str, Any]]:
+        """The others are worked out only if they are to be written."""
+        return self.tables() if table or str(path).lower().endswith(".xlsx") else {"results": self.table()}
 
     @property
     def sources(self) -> list[str]:

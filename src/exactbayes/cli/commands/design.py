@@ -11,33 +11,51 @@ from exactbayes.cli.design_options import (
     Observations,
     Plan,
     design_command,
+    grid,
+    scenarios,
     schedule,
     sizes,
     truths,
 )
 from exactbayes.cli.options import text_option
-from exactbayes.cli.parsing import numbers
+from exactbayes.cli.parsing import number, numbers
 
 if TYPE_CHECKING:
+    from exactbayes.design import How
     from exactbayes.results import Result
 
 WantedPower = Annotated[float, text_option("--power", help="The wanted chance; 0.8 by default.", metavar="P")]
+WantedSize = Annotated[
+    float, text_option("--size", help="The type I error to hold; 0.05 by default.", metavar="P")
+]
 
 
 @design_command()
-def power(plan: Plan, n: N = None, looks: Looks = None, at: At = None) -> "Result":
+def power(
+    plan: Plan,
+    how: "How",
+    n: N = None,
+    looks: Looks = None,
+    at: At = None,
+    scenario: Annotated[
+        list[str] | None,
+        text_option("--scenario", help="As in 'hoped: a=0.3, b=0.5'.", metavar="NAME:VALUES"),
+    ] = None,
+) -> "Result":
     """The chance to reject and to accept, at true values or under a design prior. Repeat --reject to compare rules."""
     from exactbayes.design import PowerCurves
 
-    asked: dict[str, Any] = schedule(n, looks) | {"at": truths(at)} | dict(plan.how)
+    asked: dict[str, Any] = schedule(n, looks) | {"at": truths(at)} | dict(how)
+    if scenario:
+        return plan.design().power(scenarios=scenarios(scenario) or {}, **asked)
     curves = {rule: design.power(**asked) for rule, design in plan.designs().items()}
     return PowerCurves(curves) if len(curves) > 1 else curves.popitem()[1]
 
 
 @design_command()
-def size(plan: Plan, n: N = None, looks: Looks = None, at: At = None) -> "Result":
+def size(plan: Plan, how: "How", n: N = None, looks: Looks = None, at: At = None) -> "Result":
     """The largest type I error over the null. --at confines some parameters."""
-    return plan.design().size(**schedule(n, looks), at=truths(at), **plan.how)
+    return plan.design().size(**schedule(n, looks), at=truths(at), **how)
 
 
 @design_command("region", "boundaries")
@@ -49,6 +67,7 @@ def region(plan: Plan, n: N = None, looks: Looks = None) -> "Result":
 @design_command()
 def sample_size(
     plan: Plan,
+    how: "How",
     at: At = None,
     power: WantedPower = 0.8,
     outcome: Annotated[str, text_option("--outcome", help="reject (the default) or accept.")] = "reject",
@@ -70,27 +89,24 @@ def sample_size(
     spacing = (
         None if looks is None else int(looks) if looks.isdecimal() and len(looks) < 9 else numbers(looks)
     )
-    return plan.design().sample_size(
-        power, truths(at), outcome, ratio, looks=spacing, max_n=max_n, **plan.how
-    )
+    return plan.design().sample_size(power, truths(at), outcome, ratio, looks=spacing, max_n=max_n, **how)
 
 
 @design_command()
 def smallest_effect(
-    plan: Plan, n: N = None, looks: Looks = None, power: WantedPower = 0.8, at: At = None
+    plan: Plan, how: "How", n: N = None, looks: Looks = None, power: WantedPower = 0.8, at: At = None
 ) -> "Result":
     """The true value nearest to the null that a study detects. --at gives every other parameter."""
-    return plan.design().smallest_effect(**schedule(n, looks), power=power, at=truths(at), **plan.how)
+    return plan.design().smallest_effect(**schedule(n, looks), power=power, at=truths(at), **how)
 
 
 @design_command()
 def calibrate(
     plan: Plan,
+    how: "How",
     n: N = None,
     looks: Looks = None,
-    size: Annotated[
-        float, text_option("--size", help="The type I error to hold; 0.05 by default.", metavar="P")
-    ] = 0.05,
+    size: WantedSize = 0.05,
     at: At = None,
     comparison: Annotated[
         int,
@@ -99,36 +115,82 @@ def calibrate(
 ) -> "Result":
     """The most lenient threshold that holds the type I error."""
     return plan.design().calibrate(
-        **schedule(n, looks), size=size, at=truths(at), comparison=comparison, **plan.how
+        **schedule(n, looks), size=size, at=truths(at), comparison=comparison, **how
     )
 
 
 @design_command()
-def misleading_evidence(plan: Plan, n: N = None, looks: Looks = None, at: At = None) -> "Result":
+def search(
+    plan: Plan,
+    how: "How",
+    over: Annotated[
+        list[str],
+        text_option(
+            "--over", help="As in level=0.9:0.99:0.01, or 'looks=10,29;13,43'.", metavar="NAME=VALUES"
+        ),
+    ],
+    n: N = None,
+    looks: Looks = None,
+    at: At = None,
+    size: WantedSize = 0.05,
+    power: Annotated[
+        float | None, text_option("--power", help="Find the smallest design with this power.", metavar="P")
+    ] = None,
+    null_at: Annotated[
+        list[str] | None,
+        text_option("--null-at", help="Confine the null to these values.", metavar="NAME=VALUES"),
+    ] = None,
+) -> "Result":
+    """The best design of a grid of constants and looks, of those that hold the type I error."""
+    asked: dict[str, Any] = {
+        "n": sizes(n, "--n"),
+        "looks": sizes(looks, "--looks"),
+        "null_at": truths(null_at),
+    }
+    return plan.design().search(over=grid(over), at=truths(at), size=size, power=power, **asked, **how)
+
+
+@design_command()
+def misleading_evidence(plan: Plan, how: "How", n: N = None, looks: Looks = None, at: At = None) -> "Result":
     """The chance to reject a true null and to accept a false one, under each hypothesis's prior."""
-    return plan.design().misleading_evidence(**schedule(n, looks), at=truths(at), **plan.how)
+    return plan.design().misleading_evidence(**schedule(n, looks), at=truths(at), **how)
 
 
 @design_command()
 def bayes_factor(
     plan: Plan,
+    how: "How",
     n: N = None,
     at: At = None,
     log: Annotated[bool, Option("--log", help="Give the law of its natural log.")] = False,
 ) -> "Result":
     """The law of the Bayes factor that a study will give."""
-    return plan.design().bayes_factor(sizes(n, "--n"), truths(at), log=log, **plan.how)
+    return plan.design().bayes_factor(sizes(n, "--n"), truths(at), log=log, **how)
 
 
 @design_command()
-def p_value(plan: Plan, observations: Observations, at: At = None) -> "Result":
+def p_value(plan: Plan, how: "How", observations: Observations, at: At = None) -> "Result":
     """The largest chance, over the null, of data that the rule finds at least as extreme as these."""
     design = plan.design()
-    return design.p_value(observations.keywords(design), at=truths(at), **plan.how)
+    return design.p_value(observations.keywords(plan, design), at=truths(at), **how)
 
 
 @design_command()
-def predictive_power(plan: Plan, observations: Observations, n: N = None) -> "Result":
+def predictive_power(
+    plan: Plan,
+    how: "How",
+    observations: Observations,
+    n: N = None,
+    date: Annotated[
+        float | None, text_option("--date", help="With --accrual, today's date.", metavar="DATE")
+    ] = None,
+    lost: Annotated[
+        str | None,
+        text_option("--lost", help="For each censored time, 1 if it is no longer followed.", metavar="FLAGS"),
+    ] = None,
+) -> "Result":
     """The chance that the last look, of size --n, will reject, given the data so far."""
     design = plan.design()
-    return design.predictive_power(sizes(n, "--n"), observations.keywords(design), **plan.how)
+    today: dict[str, Any] = {} if date is None else {"date": date}
+    today |= {} if lost is None else {"lost": [number(each) != 0 for each in lost.split(",")]}
+    return design.predictive_power(sizes(n, "--n"), observations.keywords(plan, design), **today, **how)

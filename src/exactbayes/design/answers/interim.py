@@ -33,6 +33,8 @@ def _observed(
     if not isinstance(listed, Mapping | None):
         raise Error("Name the data, as for the analysis: x=[...], or x={summaries}.")
     names = How.__annotations__.keys() - {"truth", *_OF_TIMES} | set(_OF_TIMES if plan.trial.accrual else ())
+    if keywords.get("truth") is not None and "truth" not in plan.experiment.own_names:
+        raise Error("Here the truth comes from the null or from the posterior, so leave out truth=.")
     options = {name: keywords.pop(name) for name in names if name in keywords}
     sizes, values = plan.sampling.observe(**{**(listed or {}), **keywords})
     if isinstance(cohort := values[0], Cohort):

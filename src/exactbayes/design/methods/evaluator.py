@@ -56,7 +56,7 @@ class Evaluator(Calculation):
     def _chances(self, truths: Truths) -> Chances:
         has_priors = any(isinstance(each, Law) for each in truths.values())
         # Over a design prior, whether a level is in the null makes the integrand jump.
-        if self.exact and not (has_priors and self.study.plan.trial.levels):
+        if not (has_priors and self.study.plan.trial.levels) and self.exact:
             try:
                 return Averaging(self.study, self.exact).chances(truths)
             except (Intractable, TooHard):

@@ -4,7 +4,7 @@ Places that have the same level, covariates and look are alike, so a path is the
 The decisions on each path are found once, and serve every truth.
 """
 
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -54,15 +54,16 @@ class Paths(Calculation):
             ):
                 raise Intractable
 
+        self._record, self._inverse = self._records()
+
     def _trials(self, paths: Indices) -> Enrolment:
         ones, rank = np.array(np.unravel_index(paths, self.counts + 1)).T, np.empty(len(self.kind), np.intp)
         rank[np.argsort(self.kind, kind="stable")] = np.concatenate([np.arange(each) for each in self.counts])
         outcomes = (rank < ones[:, self.kind]).astype(float)
         return Enrolment(self.study, self.rows, (0,), {}, len(paths), outcomes=outcomes)
 
-    @cached_property
-    def _records(self) -> tuple[Record, Indices] | None:
-        """The distinct records, and which of them each path has. None if some path has no posterior."""
+    def _records(self) -> tuple[Record, Indices]:
+        """The distinct records, and which of them each path has."""
         lots = np.array_split(
             np.arange(int(self.total)), 1 + int(self.total) * len(self.kind) // _PLACES_AT_ONCE
         )
@@ -73,14 +74,15 @@ class Paths(Calculation):
         except Overlap:
             raise
         except Error:
-            return None
+            # Data that a simulation would never meet may have no posterior.
+            raise Intractable from None
         _, first, inverse = np.unique(np.vstack(parts), return_index=True, return_inverse=True, axis=1)
         return Record(*(each[:, first] for each in parts)), inverse
 
     def chances(self, truths: Truths) -> Chances:
-        if any(isinstance(each, Law) for each in truths.values()) or self._records is None:
+        if any(isinstance(each, Law) for each in truths.values()):
             raise Intractable
-        (record, inverse), count = self._records, count_of(truths)
+        record, inverse, count = self._record, self._inverse, count_of(truths)
         truth = self.sampling.definitions.solved(truths)
         examples = self.examples[np.zeros(count, np.intp)]
         chances = self.sampling.chance_of_one(examples, truth)

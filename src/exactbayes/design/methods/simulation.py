@@ -214,6 +214,6 @@ def source_at(truths: Truths, index: int) -> TruthSource:
     return {name: value if isinstance(value, Law) else float(value[index]) for name, value in truths.items()}
 
 
-def standard_error(chance: Floats, replicates: float) -> Floats:
+def standard_error(chance: Any, replicates: float) -> Floats:
     """Never zero: an outcome that was not seen may still have a chance of about one in `replicates`."""
-    return np.sqrt(np.maximum(chance * (1 - chance), 1 / replicates) / replicates)
+    return np.asarray(np.sqrt(np.maximum(chance * (1 - chance), 1 / replicates) / replicates))

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 from scipy import special
 
+from exactbayes.design.chances import Truths
 from exactbayes.design.search.size import Supremum
 from exactbayes.design.study.plan import Rules, each_rule
 from exactbayes.design.tolerances import LEAST_COMPLEMENT, NEAR_ZERO
@@ -18,7 +19,7 @@ from exactbayes.numerics.roots import solve_increasing
 # Thresholds are printed to ten digits. The answer is on the safe side by more than that rounding.
 _SAFETY = 2e-9
 # A simulated size cannot place the threshold more finely than this.
-_NOISY_TOLERANCE = 1e-3
+_NOISY_TOLERANCE = 4e-3
 # With counts the size moves in steps, and finding one to full precision takes forty tries.
 _STEP_TOLERANCE = 1e-4
 # For a threshold that is an expression in n.
@@ -75,9 +76,29 @@ def ordering(rule: Rule) -> Rule:
 
 
 def most_lenient(
-    size_at: Callable[[float], Supremum], size: float, is_costly: bool
+    size_at: Callable[[float, Truths], Supremum], given: Truths, size: float, is_costly: bool
 ) -> tuple[float, Supremum]:
-    """By how much the rule may be loosened, and the size that it then has. Loosening never lowers the size."""
+    """By how much the rule may be loosened, and the size that it then has, with the null confined to `given`.
+
+    A simulated search of the null is costly, so the amount is solved for at the worst points so far, and then checked.
+    """
+    whole = cache(lambda amount: size_at(amount, given))
+    if (found := whole(0.0)).chances.replicates is None:
+        return _solved(whole, size, is_costly)
+    worst: list[Truths] = []
+    while True:
+        worst.append({name: np.array([value]) for name, value in found.at.items()})
+        amount, held = _solved(
+            lambda amount: max((size_at(amount, each) for each in worst), key=lambda each: each.value),
+            size,
+            is_costly,
+        )
+        if (found := whole(amount)).value <= size:
+            return amount, found if found.value >= held.value else held._replace(confined=found.confined)
+
+
+def _solved(size_at: Callable[[float], Supremum], size: float, is_costly: bool) -> tuple[float, Supremum]:
+    """Loosening never lowers the size."""
     size_at = cache(size_at)
     noisy = size_at(0.0).chances.replicates is not None
     tried = [0.0]

@@ -143,7 +143,7 @@ class Sizing:
             if not isinstance(max_n, Real) or not smallest <= float(max_n) <= LARGEST_N:
                 raise Error(f"max_n= must be from {smallest} to {LARGEST_N:g}, not {max_n!r}.")
             largest = int(float(max_n))
-        has_teeth = counts or isinstance(evaluator.exact, Paths)
+        has_teeth = counts or (not sampling.statistics and isinstance(evaluator.exact, Paths))
         search = Search(self.power_at, power, smallest, largest, cheap, self._period if has_teeth else None)
         search.run(may_give_up=max_n is None)
         if search.first is None:

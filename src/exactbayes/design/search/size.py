@@ -11,6 +11,7 @@ from exactbayes.design.boundary.partition import REJECT
 from exactbayes.design.chances import Chances, Truths, combined
 from exactbayes.design.methods.evaluator import Evaluator
 from exactbayes.design.methods.looks import Tally
+from exactbayes.design.methods.simulation import standard_error
 from exactbayes.design.search.space import Points, parameter_grid, points_in, reaching_edges
 from exactbayes.design.study.grids import centre_and_width
 from exactbayes.design.study.plan import Plan
@@ -23,6 +24,7 @@ from exactbayes.notation import Name, free_names
 
 _PEAKS = 3
 _ZOOMS = 6
+_SCOUTING = 2000
 # A chance this near to 1 has no higher peak to find.
 _ALL_BUT_CERTAIN = 1e-9
 _STRETCHES = 1.0, 6.0
@@ -57,8 +59,15 @@ def supremum(evaluator: Evaluator, given: Truths, purpose: str) -> Supremum:
         raise Error(
             f"{purpose} needs a null about parameters that the data depend on directly, and {min(hidden)} is not one."
         )
-    axes, points, coarse = _on_grid(evaluator, null, given)
-    points, found = _refined(evaluator, event, axes, points, coarse, given)
+    scout = _scout(evaluator, given)
+    axes, points, coarse = _on_grid(scout, null, given)
+    points, found = _refined(scout, event, axes, points, coarse, given)
+    if scout is not evaluator:
+        values = np.concatenate([_rejections(scout, each) for each in found])
+        tops = np.argsort(-values, kind="stable")[:_PEAKS]
+        tops = tops[values[tops] >= values.max() - 3 * standard_error(values.max(), _SCOUTING)]
+        points = {name: each[tops] for name, each in points.items()}
+        found = [evaluator.chances(points)]
     values = np.concatenate([_rejections(evaluator, each) for each in found])
     # Among values that only rounding tells apart, the most central is the most telling.
     tied = np.flatnonzero(values >= values.max() * (1 - BOUNDARY_ERROR / 10))
@@ -69,6 +78,20 @@ def supremum(evaluator: Evaluator, given: Truths, purpose: str) -> Supremum:
     best = tied[np.lexsort(np.array([offset, len(axes) - np.asarray(on_lines, dtype=int)]))[0]]
     at = {name: float(points[name][best]) for name in axes}
     return Supremum(float(values[best]), at, combined(values, found), confined)
+
+
+def _scout(evaluator: Evaluator, given: Truths) -> Evaluator:
+    """Where each study is costly, a few of them find the peaks, and only those get the full number."""
+    study = evaluator.study
+    is_one_point = all(np.size(np.asarray(given.get(name, ()))) == 1 for name in study.ranges)
+    if (
+        evaluator.exact
+        or study.sampling.is_quick
+        or is_one_point
+        or evaluator.simulator.replicates <= _SCOUTING
+    ):
+        return evaluator
+    return Evaluator(study, replace(evaluator.settings, replicates=_SCOUTING))
 
 
 def _null_of(plan: Plan, purpose: str) -> Hypothesis:

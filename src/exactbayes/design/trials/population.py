@@ -61,10 +61,10 @@ class Population:
     """What `population=` holds: a text of statements, a table, or a list of those."""
 
     def __init__(self, given: Any = None) -> None:
-        is_several = isinstance(given, list | tuple) and any(isinstance(each, str) for each in given)
+        is_several = isinstance(given, list | tuple) and any(isinstance(each, str | Table) for each in given)
         parts = [] if given is None else list(given) if is_several else [given]
-        texts = [each for each in parts if _is_text(each)]
-        self.tables = [open_table(each) for each in parts if not _is_text(each)]
+        texts = [each for each in parts if is_statements(each)]
+        self.tables = [open_table(each) for each in parts if not is_statements(each)]
         self.statements = [each for text in texts for each in _statements(text)]
         self.sources = [each.name for each in self.tables]
         columns = (column for table in self.tables for column in table.columns)
@@ -125,7 +125,7 @@ class Population:
         return Covariates(tables, columns, statements)
 
 
-def _is_text(part: Any) -> bool:
+def is_statements(part: Any) -> bool:
     return (
         isinstance(part, str)
         and ("~" in part or "=" in part)

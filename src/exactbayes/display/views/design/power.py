@@ -12,7 +12,7 @@ import numpy as np
 from exactbayes.design import Power, PowerCurves, Scenarios
 from exactbayes.display.canvas import COLOURS, GREY, shade
 from exactbayes.display.numbers import cell, number
-from exactbayes.display.sheet import Fact, Grid, Sheet
+from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows
 from exactbayes.display.views.design.regions import OUTCOME_COLOURS, draw_boundaries
 from exactbayes.display.views.design.words import (
@@ -37,7 +37,9 @@ _CAPTIONS = {
     "by level": "The chance of each decision, by level",
     "by level and look": "The chance of each decision, by level and look",
     "sizes": "At the end of the study",
+    "boundaries": "The data that lead to each decision",
 }
+_WHOLE = 2**20
 
 
 @shows(Power)
@@ -46,8 +48,10 @@ class PowerView(View[Power]):
         power = self.result
         sheet = Sheet("Power", _QUESTION, setup_of(power.plan, power.schedule) + _fixed_truths(power))
         if np.ndim(power.reject):
-            sheet.tables.append(_grid(power, _varying_columns(power)))
-            sheet.tables += _grids(power, power.chance_tables(), ["by level"])
+            tables = power.chance_tables() if power.plan.is_by_level else {}
+            sheet.tables = _grids(
+                power, tables | {"overall": _varying_columns(power)}, ["overall", "by level"]
+            )
             outcome = _outcomes(power)[0]
             chances = getattr(power, outcome)
             sheet.sentence = (
@@ -80,6 +84,12 @@ class PowerView(View[Power]):
         sheet.sentence += "."
         return sheet
 
+    def full_sheet(self) -> Sheet:
+        power, sheet = self.result, self.sheet()
+        if not np.ndim(power.reject):
+            sheet.tables = _grids(power, power.tables(), list(_CAPTIONS)[1:], most=_WHOLE)
+        return sheet
+
     def plots(self) -> dict[str, Plot]:
         power = self.result
         plots = _curve_plots({"": power})
@@ -99,7 +109,13 @@ class PowerView(View[Power]):
 @shows(Scenarios)
 class ScenariosView(View[Scenarios]):
     def sheet(self) -> Sheet:
-        powers, tables = self.result.curves, self.result.chance_tables()
+        return self._sheet(self.result.chance_tables(), MOST_ROWS)
+
+    def full_sheet(self) -> Sheet:
+        return self._sheet(self.result.tables(), _WHOLE)
+
+    def _sheet(self, tables: dict[str, dict[str, Any]], most: int) -> Sheet:
+        powers = self.result.curves
         first = next(iter(powers.values()))
         truths = "\n".join(f"{name}: {truth_words(power.scenario.texts)}" for name, power in powers.items())
         hidden = {name for power in powers.values() for name in power.at} - {"scenario"}
@@ -111,7 +127,7 @@ class ScenariosView(View[Scenarios]):
             "Operating characteristics",
             "How likely is each decision, in each scenario?",
             [*setup_of(first.plan, first.schedule), ("Scenarios", truths)],
-            tables=_grids(first, tables, list(_CAPTIONS)),
+            tables=_grids(first, tables, list(_CAPTIONS), most),
             sentence=f"The chance to {outcome}{' any level' * first.plan.is_by_level} is {', '.join(chances)}.",
         )
 
@@ -177,13 +193,17 @@ class PowerCurvesView(View[PowerCurves]):
         ax.set(xlim=(0, 1), xlabel="chance to reject")
 
 
-def _grid(power: Power, columns: Mapping[str, Any], caption: str = "") -> Grid:
-    names = {"undecided": neither(power.plan)}
-    return Grid.of({names.get(name, name): each for name, each in columns.items()}, caption)
-
-
-def _grids(power: Power, tables: Mapping[str, Mapping[str, Any]], wanted: list[str]) -> list[Grid]:
-    return [_grid(power, tables[name], _CAPTIONS[name]) for name in wanted if name in tables]
+def _grids(
+    power: Power, tables: Mapping[str, Mapping[str, Any]], wanted: list[str], most: int = MOST_ROWS
+) -> list[Grid]:
+    titles = {"undecided": neither(power.plan)}
+    return [
+        Grid.of(
+            {titles.get(title, title): each for title, each in tables[name].items()}, _CAPTIONS[name], most
+        )
+        for name in wanted
+        if name in tables
+    ]
 
 
 def _outcomes(power: Power) -> list[str]:

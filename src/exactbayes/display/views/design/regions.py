@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -32,6 +33,9 @@ class BoundariesView(View[Boundaries]):
             tables=[Grid.of(result.table())],
             sentence=f"The decision depends on the data through {result.statistic}{given}.",
         )
+
+    def full_sheet(self) -> Sheet:
+        return replace(self.sheet(), tables=[Grid.of(self.result.table(), most=len(self.result.rows))])
 
     def plots(self) -> dict[str, Plot]:
         looks = range(len(self.result.schedule) - 1) if self.result.given else ()
