@@ -52,11 +52,11 @@ class Laplace:
         bells, last, (logs, gradient, hessian) = self.integrands.bells(
             sets, starts[:, None], spans, _LAST_STEP
         )
-        points = starts + np.matvec(spans, bells.centres[:, 0].T)
+        points = starts + np.vecdot(spans, bells.centres.T)
         steps, gradient = points - last[:, 0], gradient[:, 0]
         logs = np.where(bells.is_found[0], logs[:, 0] + np.vecdot(gradient, steps) / 2, np.nan)
         frames = spans @ np.moveaxis(bells.frames[:, :, 0], -1, 0)
-        return points, frames, logs, gradient + np.matvec(hessian[:, 0], steps)
+        return points, frames, logs, gradient + np.vecdot(hessian[:, 0], steps[:, None])
 
     @quiet
     def scores(self, combination: Floats, values: Floats) -> Floats:

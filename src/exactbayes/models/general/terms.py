@@ -80,9 +80,10 @@ class Rows:
         """Whether the rows are in order of data set, and the first of them show that few could be joined."""
         if len(self) <= _ROWS_SAMPLED or (sets := self.codes.get(DATA_SET)) is None:
             return False
-        return len(self.take(slice(_ROWS_SAMPLED)).merged()) > 0.9 * np.count_nonzero(
-            self.weights[:_ROWS_SAMPLED]
-        ) and bool(np.all(sets[1:] >= sets[:-1]))
+        first = self.take(slice(_ROWS_SAMPLED))
+        return bool(
+            len(first.merged()) > 0.9 * np.count_nonzero(first.weights) and np.all(sets[1:] >= sets[:-1])
+        )
 
     def down(self, values: Values) -> dict[str, Any]:
         """Rows down the first axis and points along the second. A parameter with levels has those down its first."""
