@@ -4,8 +4,10 @@ bfpwr, RBesT and BFDA are not run. Their times on a reference machine are scaled
 t Bayes factor takes here, against 2.9 ms there.
 """
 
+from functools import partial
+
 import numpy as np
-from harness import faster, finish, r_numbers, seconds, within
+from harness import cpu_seconds, faster, finish, r_numbers, seconds, within
 
 import exactbayes as eb
 from exactbayes.design import Power
@@ -48,14 +50,16 @@ cat(min(replicate(5, system.time(job())[["elapsed"]])) / 100)
 def power_curves() -> None:
     model, at = eb.Model("theta ~ 4/Ga(2); x ~ Laplace(theta)"), {"theta": np.arange(0.5, 10.1, 0.25)}
 
-    def curves(**how: object) -> np.ndarray:
+    def curves(n: int = 30, **how: object) -> np.ndarray:
         designs = (
             eb.Design(model, null="3 <= theta <= 5", reject=rule) for rule in ("p0 < 0.05", "bf10 > 10")
         )
-        return np.concatenate([design.power(30, at, **how).reject for design in designs])
+        return np.concatenate([design.power(n, at, **how).reject for design in designs])
 
     loop, *simulated = r_numbers(R_LOOP)
-    faster("Two exact power curves, 39 true values", seconds(curves), "R loop", loop, 200)
+    curves()
+    fresh = np.median([cpu_seconds(partial(curves, n)) for n in range(11, 200, 2)])
+    faster("Two exact power curves, 39 true values, at a new n", float(fresh), "R loop", loop, 200)
     within("Largest gap between them and the R loop", float(np.abs(curves() - simulated).max()), 0.06)
     same_way = seconds(lambda: curves(method="simulation", replicates=1024))
     faster("The same by simulation, 1,024 data sets each", same_way, "R loop", loop, 1)
