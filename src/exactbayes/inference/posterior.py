@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -46,12 +46,12 @@ class StandIn(NamedTuple):
 
     Attributes:
         error: Of its logs, but for those of far tails. None if that is not known, and must be measured.
-        bounds: Where each answer has an error of its own: the same batch, with them moved by that either way.
+        moved: Where each answer has an error of its own: gives the batch with them moved by so many of those.
     """
 
     posterior: Posterior
     error: float | None
-    bounds: tuple[Posterior, ...] = ()
+    moved: Callable[[float], Posterior] | None = None
 
 
 class Posterior(Tabular, ABC):

@@ -13,7 +13,7 @@ from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.inference.posterior import Posterior, StandIn
 
 # A margin is sure once it is this many times its error, or the largest discrepancy that was measured.
-_SURE, _SURE_IF_EXACT, _SURE_OF_MEASURED = 3.0, 10.0, 4.0
+_SURE, _SURE_IF_EXACT, _SURE_OF_MEASURED = 3.0, 6.0, 4.0
 # The discrepancy is measured on this many of each comparison's closest margins, and on all within the least band.
 _LEAST_MEASURED, _LEAST_BAND = 12, 0.01
 _WRONG_SHARE = 5e-4
@@ -67,22 +67,23 @@ class _Screen:
         if ladder[rung].error is None:
             _measure(margins, matters, refine)
         else:
-            errors = self._errors(ladder[rung], margins, sets)
-            doubtful = matters & ~(np.abs(margins) >= (_SURE if self.wrong else _SURE_IF_EXACT) * errors)
+            times = _SURE if self.wrong else _SURE_IF_EXACT
+            reaches = self._reaches(ladder[rung], times, margins, sets)
+            doubtful = matters & ~(np.abs(margins) >= reaches)
             # Were each error spread evenly over its whole range, this many signs would be wrong.
-            expected = np.maximum(1 - np.abs(margins) / errors, 0)[doubtful].sum() / 2
+            expected = np.maximum(1 - times * np.abs(margins) / reaches, 0)[doubtful].sum() / 2
             if not expected < self.wrong:
                 refine(doubtful)
         return np.where(matters, margins, np.nan_to_num(margins))
 
-    def _errors(self, stand_in: StandIn, margins: Floats, sets: Indices) -> Floats:
-        """Only a move towards zero counts."""
-        errors = np.full(margins.shape, stand_in.error)
-        for bound in stand_in.bounds:
-            moved = self.margins_of(bound, sets)
-            errors = np.maximum(errors, np.where(moved == margins, 0, np.sign(margins) * (margins - moved)))
-            errors[(margins == 0) & (moved != 0)] = np.inf
-        return errors
+    def _reaches(self, stand_in: StandIn, times: float, margins: Floats, sets: Indices) -> Floats:
+        """How far so many errors would move each margin towards zero."""
+        reaches = np.full(margins.shape, times * (stand_in.error or 0.0))
+        for other in (stand_in.moved(times), stand_in.moved(-times)) if stand_in.moved else ():
+            moved = self.margins_of(other, sets)
+            towards = np.where(margins == 0, np.abs(moved), np.sign(margins) * (margins - moved))
+            reaches = np.maximum(reaches, np.where(moved == margins, 0, towards))
+        return reaches
 
 
 def _measure(margins: Floats, matters: Flags, refine: Callable[[Flags], None]) -> None:

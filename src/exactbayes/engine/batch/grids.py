@@ -210,7 +210,7 @@ class Grids:
         (found, errors), (_, doubts) = _extrapolated(shares), _extrapolated(log_totals)
         found = np.where(np.abs(log_totals[-1] - log_totals[-2]) < _RESOLVED, np.clip(found, 0, 1), np.nan)
         # Grids may agree on a share by chance, but hardly on the whole integral too.
-        least = found * (1 - found) * np.maximum(doubts / 2, _FIRST_ERROR / 8.0 ** (depth - 1))
+        least = found * (1 - found) * np.maximum(doubts / 2, _FIRST_ERROR / 16.0 ** (depth - 1))
         return found, np.maximum(errors, least) + _LEAST_ERROR
 
 
@@ -308,7 +308,8 @@ class _Grid:
         points = (np.arange(self.effect.count) + (nodes[:, None] + 1) / 2).ravel()
         shares = [np.kron(weights / 2, np.eye(self.effect.count))]
         shares += [rival(self.effect, points).T for rival in part.rivals.values()]
-        distinct, back = np.unique(places, axis=0, return_inverse=True)
+        firsts, back = distinct_rows(places)
+        distinct = places[firsts]
         found = np.empty((self.shape[0], len(distinct), self.shape[1]))
         columns = [np.unique(column, return_inverse=True) for column in distinct.T]
         for inner in _slices(self.shape[1], self.shape[0] * len(distinct) * points.size):
@@ -352,6 +353,14 @@ class _Table:
                 product *= each
             found[:, chunk] = (product @ weights.mT)[..., 0]
         return np.asarray((found * self.scales).sum(axis=0))
+
+
+def distinct_rows(table: Indices) -> tuple[Indices, Indices]:
+    """The first row of each kind, and each row's kind."""
+    firsts = kinds = np.zeros(len(table), np.intp)
+    for column in table.T:
+        _, firsts, kinds = np.unique(kinds * (column.max() + 1) + column, return_index=True, return_inverse=True)
+    return firsts, kinds
 
 
 def _extrapolated(values: Floats) -> tuple[Floats, Floats]:

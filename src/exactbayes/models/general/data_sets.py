@@ -37,7 +37,8 @@ from exactbayes.models.general.levels import LevelPosteriors, Levels
 from exactbayes.models.general.outer import Range
 from exactbayes.models.general.plan import collapses_of
 from exactbayes.models.general.predictors import DATA_SET
-from exactbayes.models.general.problem import NotInBatch, Problem, flattened, problem_of
+from exactbayes.models.general.problem import NotInBatch, Problem, problem_of
+from exactbayes.inference.cohort import flattened
 from exactbayes.models.general.solution import core_of, replaced
 from exactbayes.models.general.space import Coordinates
 from exactbayes.models.general.starts import starts_for

@@ -18,13 +18,14 @@ import numpy as np
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.accuracy import FAR_TAIL, ROUGH_ERROR, ROUGH_PROBABILITY, Unresolved
 from exactbayes.engine.axis import Axis, Stretch
-from exactbayes.engine.batch.grids import Cells, Factors, Grids, Restriction
+from exactbayes.engine.batch.grids import Cells, Factors, Grids, Restriction, distinct_rows
 from exactbayes.inference import AnyEvent, CompoundEvent, Event, Hypothesis, Posterior, Weight
 from exactbayes.inference.events import one_by_one
 from exactbayes.inference.posterior import StandIn
 from exactbayes.laws import Law, Region
 from exactbayes.models.general.predictors import DATA_SET
-from exactbayes.models.general.problem import NotInBatch, Problem, flattened
+from exactbayes.models.general.problem import NotInBatch, Problem
+from exactbayes.inference.cohort import flattened
 from exactbayes.models.general.starts import hints_for
 from exactbayes.models.general.terms import Term, kinds_of_groups
 from exactbayes.models.parameters.prior_mass import over_groups
@@ -69,9 +70,8 @@ class Levels:
         if used and sum(len(term.rows) for term in likelihood) > _MOST_ROWS * count * self.effect.size:
             raise NotInBatch
         cells, kinds = kinds_of_groups(likelihood, [name], count * self.effect.size)
-        self._factors, self.firsts, self.kinds = np.unique(
-            kinds.reshape(count, -1), axis=0, return_index=True, return_inverse=True
-        )
+        self.firsts, self.kinds = distinct_rows(by_set := kinds.reshape(count, -1))
+        self._factors = by_set[self.firsts]
         self._likelihood = []
         for term in likelihood:
             own = term.rows.take(cells[kinds[term.rows.codes[name]]] == term.rows.codes[name])
@@ -213,7 +213,7 @@ class LevelPosteriors(ModelPosteriorBatch):
             other.depth, other.shift = depth, shift
             return other
 
-        ladder = [StandIn(at(k), 0.0, (at(k, -1.0), at(k, 1.0))) for k in range(1, _DEEPEST + 1)]
+        ladder = [StandIn(at(k), 0.0, partial(at, k)) for k in range(1, _DEEPEST + 1)]
         return [*ladder, StandIn(at(_DEEPEST + 1), 0.0)]
 
     def member(self, index: int) -> Posterior:
@@ -254,7 +254,7 @@ class LevelPosteriors(ModelPosteriorBatch):
         # An event and its complement are one integral.
         is_complement = plain.op == "or" if isinstance(plain, CompoundEvent) else _has_low_end(plain.region)
         plain = ~plain if is_complement else plain
-        share = partial(grids.share, self.levels.restriction(list(_parts(plain))))
+        share = partial(grids.share, self._once((plain,), lambda: self.levels.restriction(list(_parts(plain)))))
 
         def alone(which: Indices) -> Floats:
             return np.array(

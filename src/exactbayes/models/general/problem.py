@@ -19,7 +19,6 @@ from exactbayes.models.graph import Graph, Parameter, Split, Square
 from exactbayes.models.graph.mixtures import whole_condition
 from exactbayes.models.symbolic import ONE, Expr, Quantity, names_in
 from exactbayes.models.symbolic.symbols import Equal, IsZero
-from exactbayes.notation import Index, Name, Node
 
 _LANDMARKS = 60
 
@@ -71,11 +70,6 @@ class Unknown:
 
 def element_name(name: str, label: str) -> str:
     return f"{name}[{label}]"
-
-
-def flattened(node: Node) -> Node:
-    """The expression with each element as a plain name."""
-    return Name(element_name(node.name, node.label)) if isinstance(node, Index) else node.map(flattened)
 
 
 def one_group(unknown: Unknown, terms: Iterable[Term], group: int) -> tuple[Unknown, list[Term]]:

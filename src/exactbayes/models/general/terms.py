@@ -70,11 +70,21 @@ class Rows:
             return Rows(total[total != 0])
         if len(self) > _CELLS_AT_ONCE and not self.codes and len(np.unique(keys[0])) == len(self):
             return self.take(np.flatnonzero(self.weights))
+        if DATA_SET in self.codes and not self.columns and len(self.codes) <= 2 and len(self):
+            return self._counted()
         if self._has_distinct_sets():
             return self.take(np.flatnonzero(self.weights))
         order, starts = _runs(keys)
         joined = replace(self.take(order[starts]), weights=np.add.reduceat(self.weights[order], starts))
         return joined.take(joined.weights != 0)
+
+    def _counted(self) -> "Rows":
+        """`merged` for codes alone, with no sorting."""
+        codes = list(self.codes.values())[::-1]
+        shape = tuple(each.max() + 1 for each in codes)
+        totals = np.bincount(np.ravel_multi_index(codes, shape), self.weights)
+        kept = np.flatnonzero(totals)
+        return Rows(totals[kept], {}, dict(zip(self.codes, np.unravel_index(kept, shape)[::-1], strict=True)))
 
     def _has_distinct_sets(self) -> bool:
         """Whether the rows are in order of data set, and the first of them show that few could be joined."""
