@@ -35,6 +35,8 @@ _PILOT_DEPTH = 200.0
 _RESOLVED = 0.1
 # An extrapolation is not trusted to remove more than this share of the error, since two may agree by chance.
 _MOST_GAIN = 50.0
+# The error at a kink is erratic. With so many nodes a cell it stays below the part that is regular.
+_NODES_AT_KINKS = 5
 _MOST_CELLS, _MOST_MEASURES, _NUMBERS_KEPT, _NUMBERS_AT_ONCE = 2048, 1 << 23, 1 << 22, 1 << 17
 
 
@@ -150,12 +152,14 @@ class Restriction:
         effects: The same for some of the x.
         leader: The x against which the `rivals` are set.
         rivals: For other x, their cells' shares, in a row for each of some places of the leader among its own cells.
+        has_kinks: Whether the place at which a rival is cut may run into the wall of its range.
     """
 
     shared: Mapping[int, Shares] = field(default_factory=dict)
     effects: Mapping[int, Shares] = field(default_factory=dict)
     leader: int | None = None
     rivals: Mapping[int, Callable[[Cells, Floats], Floats]] = field(default_factory=dict)
+    has_kinks: bool = False
 
 
 class Grids:
@@ -304,7 +308,7 @@ class _Grid:
         """The joint inner integral of a leader and its rivals, once for each set of factors that they have.
 
         All of them may lie in one cell. The nodes within it are enough to share it out exactly."""
-        nodes, weights = leggauss(len(part.rivals) // 2 + 1)
+        nodes, weights = leggauss(max(len(part.rivals) // 2 + 1, _NODES_AT_KINKS * part.has_kinks))
         points = (np.arange(self.effect.count) + (nodes[:, None] + 1) / 2).ravel()
         shares = [np.kron(weights / 2, np.eye(self.effect.count))]
         shares += [rival(self.effect, points).T for rival in part.rivals.values()]
@@ -359,7 +363,9 @@ def distinct_rows(table: Indices) -> tuple[Indices, Indices]:
     """The first row of each kind, and each row's kind."""
     firsts = kinds = np.zeros(len(table), np.intp)
     for column in table.T:
-        _, firsts, kinds = np.unique(kinds * (column.max() + 1) + column, return_index=True, return_inverse=True)
+        _, firsts, kinds = np.unique(
+            kinds * (column.max() + 1) + column, return_index=True, return_inverse=True
+        )
     return firsts, kinds
 
 

@@ -25,6 +25,7 @@ from exactbayes.engine.batch.marginals import ERROR_OVER_TOLERANCE, Marginals
 from exactbayes.engine.joint.integration import MOST_FOR_QUADRATURE
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Evidence, Hypothesis, Posterior, Weight
+from exactbayes.inference.cohort import flattened
 from exactbayes.inference.posterior import StandIn
 from exactbayes.laws import Law, Mapped, Region
 from exactbayes.laws.algebra import law_of
@@ -38,7 +39,6 @@ from exactbayes.models.general.outer import Range
 from exactbayes.models.general.plan import collapses_of
 from exactbayes.models.general.predictors import DATA_SET
 from exactbayes.models.general.problem import NotInBatch, Problem, problem_of
-from exactbayes.inference.cohort import flattened
 from exactbayes.models.general.solution import core_of, replaced
 from exactbayes.models.general.space import Coordinates
 from exactbayes.models.general.starts import starts_for

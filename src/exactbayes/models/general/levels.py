@@ -11,29 +11,31 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.accuracy import FAR_TAIL, ROUGH_ERROR, ROUGH_PROBABILITY, Unresolved
 from exactbayes.engine.axis import Axis, Stretch
 from exactbayes.engine.batch.grids import Cells, Factors, Grids, Restriction, distinct_rows
 from exactbayes.inference import AnyEvent, CompoundEvent, Event, Hypothesis, Posterior, Weight
+from exactbayes.inference.cohort import flattened
 from exactbayes.inference.events import one_by_one
 from exactbayes.inference.posterior import StandIn
 from exactbayes.laws import Law, Region
 from exactbayes.models.general.predictors import DATA_SET
 from exactbayes.models.general.problem import NotInBatch, Problem
-from exactbayes.inference.cohort import flattened
 from exactbayes.models.general.starts import hints_for
 from exactbayes.models.general.terms import Term, kinds_of_groups
 from exactbayes.models.parameters.prior_mass import over_groups
 from exactbayes.models.posterior import ModelPosteriorBatch
-from exactbayes.models.symbolic import Expr, Quantity, constant, function_of, solve, to_sympy
+from exactbayes.models.symbolic import Expr, Quantity, constant, evaluate, function_of, solve, to_sympy
 from exactbayes.models.symbolic.calculus import has_kinks
 from exactbayes.models.symbolic.symbols import LogSumExp
-from exactbayes.notation import Node, is_arithmetic, names
+from exactbayes.notation import Name, Node, is_arithmetic, names, substitute
 from exactbayes.numerics.logs import quiet
 
 _MOST_SHARED, _DEEPEST = 3, 6
@@ -48,6 +50,7 @@ class Levels:
     Attributes:
         firsts: One data set of each kind.
         kinds: Each data set's kind.
+        factors: For each of those kinds and each level, the number of its data among the distinct ones.
     """
 
     def __init__(self, problem: Problem, count: int) -> None:
@@ -71,7 +74,7 @@ class Levels:
             raise NotInBatch
         cells, kinds = kinds_of_groups(likelihood, [name], count * self.effect.size)
         self.firsts, self.kinds = distinct_rows(by_set := kinds.reshape(count, -1))
-        self._factors = by_set[self.firsts]
+        self.factors = by_set[self.firsts]
         self._likelihood = []
         for term in likelihood:
             own = term.rows.take(cells[kinds[term.rows.codes[name]]] == term.rows.codes[name])
@@ -98,7 +101,7 @@ class Levels:
         ]
         functions = self._log_weights, self._log_likelihoods, self._measures
         with suppress(Unresolved):
-            return Grids(Factors(self._factors, starts, self._outer, aligned, *functions))
+            return Grids(Factors(self.factors, starts, self._outer, aligned, *functions))
         return None
 
     def _named(self, values: Sequence[Floats]) -> dict[str, Floats]:
@@ -155,6 +158,7 @@ class Levels:
             {j: own[name] for name, j in levels.items() if name in own},
             None if leader is None else levels[leader],
             {levels[name]: shares for name, shares in rivals.items()},
+            any(each.has_kinks for each in rivals.values()),
         )
 
 
@@ -164,30 +168,36 @@ class _Shares:
     def __init__(self, event: Event, name: str, leader: str | None, problem: Problem) -> None:
         spans = {key: (each.low, each.high) for each in problem.unknowns.values() for key in each.elements}
         symbols = {key: Quantity(key, spans[key]) for key in names(event.expression)}
-        self.leader, expression = leader, to_sympy(event.expression, symbols)
-
-        def bound(end: float) -> tuple[Expr, int]:
-            if np.isinf(end):
-                return constant(end), 1
-            if (solved := solve(expression - constant(end), symbols[name])) is None:
+        self.name, self.leader, self.expression = name, leader, to_sympy(event.expression, symbols)
+        self.intervals = [each[:2] for each in event.region.intervals]
+        self.bounds = dict[float, tuple[Expr, int]]()
+        for end in filter(np.isfinite, chain(*self.intervals)):
+            if (solved := solve(self.expression - constant(end), symbols[name])) is None:
                 raise NotInBatch
-            return solved
-
-        self.intervals = [(bound(low), bound(high)) for low, high, *_ in event.region.intervals]
+            self.bounds[end] = solved
+        cuts = [bound for bound, _ in self.bounds.values() if not bound.is_Symbol]
+        self.has_kinks = any(Axis(*spans[name]).is_bounded or each.has(sp.Function) for each in cuts)
 
     def __call__(self, cells: Cells, places: Floats | None = None) -> Any:
         at = {} if places is None else {str(self.leader): cells.stretch.value(cells.at(places))}
 
-        def short_of(bound: Expr, side: int) -> Floats:
-            """Where the expression is below the end that has this bound."""
+        def short_of(end: float) -> Any:
+            if np.isinf(end):
+                return float(end > 0)
+            bound, side = self.bounds[end]
             if places is not None and bound.is_Symbol:
                 below = cells.below_places(places, is_cubic=False)
             else:
-                below = cells.below(function_of(bound)(at))
+                # With no solution, as for logistic(x) = 1.1, the whole range is on one side.
+                is_short = evaluate(self.expression, at | {self.name: cells.nodes[cells.count // 2]}) < end
+                cuts = evaluate(bound, at)
+                below = cells.below(
+                    np.where(np.isnan(cuts), side * np.where(is_short, np.inf, -np.inf), cuts)
+                )
             return below if side > 0 else 1 - below
 
         none = np.zeros((1 if places is None else places.size, cells.count))
-        shares = sum((short_of(*high) - short_of(*low) for low, high in self.intervals), none)
+        shares = sum((short_of(high) - short_of(low) for low, high in self.intervals), none)
         return shares[0] if places is None else shares
 
 
@@ -254,12 +264,12 @@ class LevelPosteriors(ModelPosteriorBatch):
         # An event and its complement are one integral.
         is_complement = plain.op == "or" if isinstance(plain, CompoundEvent) else _has_low_end(plain.region)
         plain = ~plain if is_complement else plain
-        share = partial(grids.share, self._once((plain,), lambda: self.levels.restriction(list(_parts(plain)))))
+        share = partial(
+            grids.share, self._once((plain,), lambda: self.levels.restriction(list(_parts(plain))))
+        )
 
         def alone(which: Indices) -> Floats:
-            return np.array(
-                [self.exact.member(k).log_prob_of(event) for k in self.levels.firsts[which].tolist()]
-            )
+            return np.array([self._alone(k, event, plain, is_complement) for k in which.tolist()])
 
         if self.depth is None:
             found, errors = self._once((plain, None), partial(_roughly, share, every)), 0.0
@@ -273,6 +283,13 @@ class LevelPosteriors(ModelPosteriorBatch):
             missing = np.flatnonzero(np.isnan(logs))
             logs[missing] = alone(missing)
         return np.asarray(logs)
+
+    def _alone(self, kind: int, event: AnyEvent, plain: AnyEvent, is_complement: bool) -> Any:
+        """From a single fit, which also serves the data sets that differ only in the order of their levels."""
+        own, index = self.levels.factors[kind].tolist(), int(self.levels.firsts[kind])
+        by_data = {name: Name(f"data {k}") for name, k in zip(self.levels.effect.elements, own, strict=True)}
+        key = tuple(sorted(own)), plain.map(lambda node: substitute(node, by_data)), is_complement
+        return self._once(key, lambda: self.exact.member(index).log_prob_of(event))
 
 
 def _roughly(share: Callable[[int, Indices], tuple[Floats, Floats]], which: Indices) -> Floats:

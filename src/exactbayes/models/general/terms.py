@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -70,19 +71,20 @@ class Rows:
             return Rows(total[total != 0])
         if len(self) > _CELLS_AT_ONCE and not self.codes and len(np.unique(keys[0])) == len(self):
             return self.take(np.flatnonzero(self.weights))
-        if DATA_SET in self.codes and not self.columns and len(self.codes) <= 2 and len(self):
-            return self._counted()
+        if DATA_SET in self.codes and not self.columns and (counted := self._counted()) is not None:
+            return counted
         if self._has_distinct_sets():
             return self.take(np.flatnonzero(self.weights))
         order, starts = _runs(keys)
         joined = replace(self.take(order[starts]), weights=np.add.reduceat(self.weights[order], starts))
         return joined.take(joined.weights != 0)
 
-    def _counted(self) -> "Rows":
-        """`merged` for codes alone, with no sorting."""
+    def _counted(self) -> "Rows | None":
+        """`merged` for codes alone, with no sorting, unless their table would be longer than the rows."""
         codes = list(self.codes.values())[::-1]
-        shape = tuple(each.max() + 1 for each in codes)
-        totals = np.bincount(np.ravel_multi_index(codes, shape), self.weights)
+        if prod(shape := [int(each.max(initial=0)) + 1 for each in codes]) > len(self):
+            return None
+        totals: Any = np.bincount(np.ravel_multi_index(codes, shape), self.weights)
         kept = np.flatnonzero(totals)
         return Rows(totals[kept], {}, dict(zip(self.codes, np.unravel_index(kept, shape)[::-1], strict=True)))
 
