@@ -188,12 +188,12 @@ class _Shares:
             if places is not None and bound.is_Symbol:
                 below = cells.below_places(places, is_cubic=False)
             else:
-                # With no solution, as for logistic(x) = 1.1, the whole range is on one side.
-                is_short = evaluate(self.expression, at | {self.name: cells.nodes[cells.count // 2]}) < end
-                cuts = evaluate(bound, at)
-                below = cells.below(
-                    np.where(np.isnan(cuts), side * np.where(is_short, np.inf, -np.inf), cuts)
+                # The bound means nothing where the whole range is on one side, as it is of logistic(x) = 1.1.
+                first, last = (
+                    evaluate(self.expression, at | {self.name: x}) < end for x in cells.edges[[0, -1]]
                 )
+                beyond = side * np.where(first, np.inf, -np.inf)
+                below = cells.below(np.where(first == last, beyond, evaluate(bound, at)))
             return below if side > 0 else 1 - below
 
         none = np.zeros((1 if places is None else places.size, cells.count))
