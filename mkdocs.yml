@@ -17,6 +17,7 @@ nav:
       - From lme4, brms, rstanarm or Bambi: from-lme4-and-brms.md
       - Study design: design.md
       - A two-arm trial: two-arm-trial.md
+      - Covariates, survival, arms and baskets: trials.md
       - Models with no closed form: general-models.md
       - Worked examples: tutorials.md
   - Reference:

@@ -47,6 +47,10 @@ GLM = 'eb.glm("relapse ~ age + stage", "patients.csv", family="binomial")'
 MIXED = 'eb.glm("score ~ hours + (1 | school)", "scores.csv")'
 SURVIVAL = 'eb.glm("months ~ treated", "patients.csv", family="exponential", event="died")'
 DESIGN = f'eb.Design({LAPLACE}, null="3 <= theta <= 5", reject="bf10 > 10")'
+ARMS = (
+    'eb.Design(eb.Model("p[arm] ~ Beta(1, 1); y ~ Bernoulli(p[arm])"), "p[arm] <= p[c]", '
+    'reject="P(p[arm] > p[c]) > level", levels=["c", "a", "b"], control="c", level=0.9)'
+)
 STAGED = 'eb.Design(eb.ProportionModel(), reject="bf10 > 6", accept="bf01 > 3")'
 
 # Each row has the call and the sections of its report besides Answer, Model, Method and To reproduce:
@@ -115,6 +119,15 @@ RESULTS = {
     "power": (DESIGN + '.power(n=30, at={"theta": np.arange(0.5, 10, 0.125)})', "PE"),
     "sequential power": (STAGED + '.power(looks=[20, 40], at={"p": [0.5, 0.7]})', "PE"),
     "simulated power": (DESIGN + '.power(n=30, at={"theta": 7}, method="simulation", replicates=2000)', "PE"),
+    "scenarios": (
+        STAGED + '.power(looks=[10, 20], scenarios={"null": {"p": 0.5}, "hoped": {"p": 0.8}})',
+        "PE",
+    ),
+    "trial": (ARMS + '.power(looks=[10, 20], at={"p": 0.3, "p[b]": 0.6}, replicates=200)', "PE"),
+    "best design": (
+        ARMS + '.search(4, over={"level": [0.9, 0.99]}, size=0.2, at={"p": 0.6}, null_at={"p[c]": 0.3})',
+        "PE",
+    ),
     "size": (DESIGN + ".size(30)", "E"),
     "boundaries": (STAGED + ".region(looks=[20, 40])", "PE"),
     "sample size": (DESIGN + '.sample_size(0.9, {"theta": 7})', "PE"),

@@ -81,14 +81,14 @@ def test_times_to_an_event(looks):
         entries, times, losses = followed(rng, [0.2, 0.1], 40, 3, 0.03)
         dates = sorted((entries + times)[times <= losses])
         end = max(entries + np.minimum(times, losses))
-        for look, when in enumerate(*looks.values()):
+        for when in (moments := next(iter(looks.values()))):
             date = when if "times" in looks else dates[when - 1] if when <= len(dates) else end
             own = entries < date
             is_seen = ((times <= losses) & (entries + times <= date))[own]
             seen = eb.censored(np.min([times, losses, date - entries], axis=0)[own], right=~is_seen)
             if is_met := model.fit(t=seen, arm=np.resize(["c", "t"], 40)[own]).prob("h[t] < h[c]") > 0.9:
                 break
-        looped.append([is_met and not look, is_met, date, is_seen.sum(), own.sum()])
+        looped.append([is_met and when == moments[0], is_met, date, is_seen.sum(), own.sum()])
     design = eb.Design(
         model, levels=["c", "t"], reject="P(h[t] < h[c]) > 0.9", accrual=3, dropout="Exp(rate=0.03)"
     )
@@ -167,38 +167,42 @@ def test_arms_that_are_dropped_or_graduate(method):
     )
 
 
+@cache
+def chances_to_be_best(*counts):
+    return np.array([fitted_arms(ARMS, "arm", *counts).prob(f"p[{each}] = max(p)") for each in "abc"])
+
+
 def test_allocation_that_follows_the_posterior():
     rng, looped, rates = np.random.default_rng(3), [], np.array([0.2, 0.2, 0.8])
     for _ in range(150):
-        counts, arms = np.zeros((3, 2), int), np.arange(6) % 3
+        counts, arms = np.zeros((3, 2), int), np.arange(3)
         for _ in range(2):
             for arm in arms:
                 counts[arm] += [rng.random() < rates[arm], 1]
-            fit = fitted_arms(ARMS, "arm", *map(tuple, counts.tolist()))
-            best = np.array([fit.prob(f"p[{each}] = max(p)") for each in "abc"])
-            arms = rng.choice(3, 10, p=np.sqrt(best) / np.sqrt(best).sum())
-        looped.append([best[2] > 0.8, *counts[:, 1]])
-    rules = {"allocate": "P(p[arm] = max(p))^0.5", "reject": [None, "P(p[arm] = max(p)) > 0.8"]}
+            best = chances_to_be_best(*map(tuple, counts.tolist()))
+            arms = rng.choice(3, 4, p=np.sqrt(best) / np.sqrt(best).sum())
+        looped.append([best[2] > 0.7, *counts[:, 1]])
+    rules = {"allocate": "P(p[arm] = max(p))^0.5", "reject": [None, "P(p[arm] = max(p)) > 0.7"]}
     found = eb.Design(eb.Model(ARMS), levels=list("abc"), **rules).power(
-        looks=[6, 16], at={"p": 0.2, "p[c]": 0.8}, replicates=2000
+        looks=[3, 7], at={"p": 0.2, "p[c]": 0.8}, replicates=2000
     )
-    assert found.expected_total == pytest.approx(16)
+    assert found.expected_total == pytest.approx(7)
     assert_agree([found.reject_by_level["c"], *found.n_by_level.values()], looped)
 
 
 def test_baskets_that_borrow_are_enumerated():
-    rates, wanted = {"a": 0.2, "b": 0.2, "c": 0.6}, np.zeros(4)
-    for ones in product(range(3), repeat=3):
+    rates, wanted = {"a": 0.2, "b": 0.6}, np.zeros(3)
+    for ones in product(range(3), repeat=2):
         # The baskets are exchangeable, so one fit serves every order of the counts.
         fit = fitted_arms(BASKETS, "basket", *((k, 2) for k in sorted(ones)))
         met = [fit.prob(f"t[{'abc'[sorted(ones).index(k)]}] > logit(0.2)") > 0.85 for k in ones]
-        wanted += stats.binom.pmf(ones, 2, list(rates.values())).prod() * np.array([*met, met[0] or met[1]])
+        wanted += stats.binom.pmf(ones, 2, list(rates.values())).prod() * np.array([*met, met[0]])
     model = eb.Model(BASKETS + "; p[basket] = logistic(t[basket])")
     design = eb.Design(
         model, "t[basket] <= logit(0.2)", reject="P(p[basket] > 0.2) > 0.85", levels=list(rates)
     )
     found = design.power(n=2, at={f"p[{name}]": each for name, each in rates.items()})
-    assert found.method == "enumeration" and 0 < wanted[0] < wanted[2]
+    assert found.method == "enumeration" and 0 < wanted[0] < wanted[1]
     assert [*found.reject_by_level.values(), found.family_error] == pytest.approx(wanted, rel=1e-9)
 
 

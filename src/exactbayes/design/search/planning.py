@@ -28,6 +28,8 @@ _LARGEST_CHEAP = 10**9
 _NOTICEABLE = 1e-3
 # Several counts share the boundary, so its teeth are short.
 _TOOTH_OF_PATHS = 2.0
+# A handful of rows may leave the posterior improper, or so far from a bell that each needs a fit of its own.
+_FIRST_OF_ROWS = 32
 
 
 def outcome_code(plan: Plan, outcome: str) -> int:
@@ -144,7 +146,10 @@ class Sizing:
                 raise Error(f"max_n= must be from {smallest} to {LARGEST_N:g}, not {max_n!r}.")
             largest = int(float(max_n))
         has_teeth = counts or (not sampling.statistics and isinstance(evaluator.exact, Paths))
-        search = Search(self.power_at, power, smallest, largest, cheap, self._period if has_teeth else None)
+        start = None if sampling.statistics else _FIRST_OF_ROWS
+        search = Search(
+            self.power_at, power, smallest, largest, cheap, self._period if has_teeth else None, start
+        )
         search.run(may_give_up=max_n is None)
         if search.first is None:
             raise _out_of_reach(search, "rejecting" if self.outcome == REJECT else "accepting")

@@ -26,6 +26,7 @@ class Search:
     Attributes:
         is_cheap: Whether a size costs so little that many are best tried at once.
         period: For counts, about how many sizes one tooth of the saw spans near a given size.
+        start: If given, sizes below it are tried only for as long as they are enough.
     """
 
     power_at: Callable[[Floats], Floats]
@@ -34,6 +35,7 @@ class Search:
     largest: int
     is_cheap: bool
     period: Callable[[float], float] | None = None
+    start: int | None = None
     n: Floats = field(default_factory=lambda: np.empty(0))
     power: Floats = field(default_factory=lambda: np.empty(0))
 
@@ -83,7 +85,9 @@ class Search:
             small = range(60 if self.period else 1)
             self._try([*small, *3.0 ** np.arange(1, 7), *8.0 ** np.arange(4, 14), self.largest])
             return
-        self._try([0, 4])
+        self._try([0, 4] if self.start is None else [self.start])
+        while self.power[0] >= self.target and self._try([self.n[0] / 2]):
+            pass
         while self.first is None and not (may_give_up and self.ceiling) and self._try([3 * self.n[-1]]):
             pass
 

@@ -268,7 +268,9 @@ class LevelPosteriors(ModelPosteriorBatch):
         else:
             found, errors = self._once((plain, self.depth), partial(share, self.depth, every))
         found = np.clip(found + self.shift * errors, 0, 1)
-        logs = np.log(np.maximum(1 - found if is_complement else found, 1e-300))
+        # No margin turns on less, and there a small absolute error would be a large one in logs.
+        least = 1e-300 if self.depth is None else FAR_TAIL
+        logs = np.log(np.maximum(1 - found if is_complement else found, least))
         if self.depth is None:
             missing = np.flatnonzero(np.isnan(logs))
             logs[missing] = alone(missing)

@@ -39,6 +39,9 @@ _CAPTIONS = {
     "sizes": "At the end of the study",
     "boundaries": "The data that lead to each decision",
 }
+_BY_LEVEL = {
+    "by look": "The chance, at each look, of the first rejection, of accepting all, and of having ended"
+}
 _WHOLE = 2**20
 
 
@@ -196,14 +199,25 @@ class PowerCurvesView(View[PowerCurves]):
 def _grids(
     power: Power, tables: Mapping[str, Mapping[str, Any]], wanted: list[str], most: int = MOST_ROWS
 ) -> list[Grid]:
-    titles = {"undecided": neither(power.plan)}
-    return [
-        Grid.of(
-            {titles.get(title, title): each for title, each in tables[name].items()}, _CAPTIONS[name], most
-        )
-        for name in wanted
-        if name in tables
-    ]
+    captions = _CAPTIONS | (_BY_LEVEL if power.plan.is_by_level else {})
+    return [_grid(power, tables[name], captions[name], most) for name in wanted if name in tables]
+
+
+def _grid(power: Power, table: Mapping[str, Any], caption: str, most: int) -> Grid:
+    """A trial's tables are wide, so each standard error is short and stands by its number."""
+    titles, columns = {"undecided": neither(power.plan)}, {}
+    is_wide = power.plan.trial.is_measured or any(name.endswith("_se") for name in table)
+    errors = {"reject_se": table["standard_error"]} if is_wide and "standard_error" in table else {}
+    for name, column in table.items():
+        if not (is_wide and (name.endswith("_se") or name == "standard_error")):
+            columns[name] = column
+        if is_wide and (error := {**table, **errors}.get(f"{name}_se")) is not None:
+            columns[f"{name}_se"], titles[f"{name}_se"] = [number(each, 2) for each in error], "±"
+        if is_wide and name.startswith(("expected_", "family_")):
+            titles[name] = name.replace("expected_", "mean ").replace("_", " ")
+    grid = Grid.of(columns, caption, most)
+    grid.header = [titles.get(name, name) for name in grid.header]
+    return grid
 
 
 def _outcomes(power: Power) -> list[str]:

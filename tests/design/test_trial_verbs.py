@@ -1,0 +1,299 @@
+"""The other questions about a trial, its tables and commands, and what it refuses."""
+
+import csv
+import json
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import openpyxl
+import pytest
+from design.cohorts import cohort_of
+from scipy import stats
+
+import exactbayes as eb
+
+ARMS = eb.Model("p[arm] ~ Beta(1, 1); y ~ Bernoulli(p[arm])")
+COIN = eb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p)")
+LINE = eb.Model("a ~ flat; b ~ flat; y ~ N(a + b*x, 1)")
+TIMES = eb.Model("h ~ Gamma(1, rate=2); t ~ Exp(rate=h)")
+SHORT = {"replicates": 2000}
+
+
+def each_arm(level=0.9):
+    return eb.Design(ARMS, "p[arm] <= 0.2", reject=f"P(p[arm] > 0.2) > {level}", levels=["a", "b"])
+
+
+def alone(n, p, level=0.9):
+    ones = np.arange(n + 1)
+    return stats.binom.pmf(ones, n, p) @ (stats.beta.sf(0.2, 1 + ones, 1 + n - ones) > level)
+
+
+def test_the_size_by_level_is_the_error_over_the_family():
+    assert each_arm().size(n=10).value == pytest.approx(1 - (1 - alone(10, 0.2)) ** 2)
+    assert each_arm().size(n=10, at={"p[b]": 0.6}).value == pytest.approx(alone(10, 0.2))
+    found = each_arm().calibrate(n=10, size=0.1)
+    assert found.size == pytest.approx(1 - (1 - alone(10, 0.2, found.threshold)) ** 2) and found.size <= 0.1
+    assert 1 - (1 - alone(10, 0.2, found.threshold - 1e-3)) ** 2 > 0.1
+
+
+def test_sample_size_assurance_and_predictive_power_by_level():
+    powers = [1 - (1 - alone(n, 0.2)) * (1 - alone(n, 0.6)) for n in range(1, 12)]
+    assert each_arm().sample_size(0.9, at={"p[a]": 0.2, "p[b]": 0.6}).n == 1 + np.argmax(
+        np.array(powers) >= 0.9
+    )
+    assured = each_arm().power(n=10, at={"p": "Beta(1, 1)"}, **SHORT)
+    assert assured.reject_by_level["a"] == pytest.approx(
+        np.mean([alone(10, p) for p in np.arange(0.005, 1, 0.01)]), abs=0.04
+    )
+    found = each_arm().predictive_power(n=10, y=[1, 0, 0, 1, 1, 0], arm=list("aaabbb"), **SHORT)
+    wanted = {"a": stats.betabinom.sf(2, 7, 2, 3), "b": stats.betabinom.sf(1, 7, 3, 2)}
+    assert found.reject_by_level == pytest.approx(wanted, abs=0.04)
+
+
+def test_every_verb_with_a_population():
+    design = eb.Design(LINE, "b <= 0", reject="P(b > 0) > 0.95", population="x ~ N(0, 1)")
+    spreads = stats.chi(19).ppf(np.arange(0.005, 1, 0.01))
+    assert design.size(n=20, at={"a": 0}).value == pytest.approx(0.05, abs=0.008)
+    assert design.calibrate(n=20, size=0.1, at={"a": 0}, **SHORT).threshold == pytest.approx(0.9, abs=0.025)
+    wanted = stats.norm.sf(1.645 - 0.5 * spreads).mean()
+    assert design.sample_size(wanted, at={"a": 0, "b": 0.5}, **SHORT).n == pytest.approx(20, abs=2)
+    assured = design.power(n=20, at={"a": 0, "b": "N(0.5, 0.04)"})
+    assert assured.reject == pytest.approx(
+        stats.norm.sf(1.645, 0.5 * spreads, np.hypot(1, 0.2 * spreads)).mean(), abs=0.017
+    )
+
+
+def test_predictive_power_of_times_carries_on_those_at_risk():
+    times, is_censored = np.array([1.0, 2.5, 0.5, 3, 3, 2]), np.arange(6) > 2
+    design = eb.Design(TIMES, reject="P(h < 0.4) > 0.8", accrual=1)
+    data = eb.censored(times, right=is_censored)
+    for lost, count in (([False] * 3, 10), ([True, False, True], 8)):
+        # With everyone followed to the end, the rest of the time at risk is a sum of exponentials.
+        limit = stats.gamma.ppf(0.8, 1 + count) / 0.4
+        wanted = stats.betaprime.sf(limit - 14, count - 3, 4, scale=14)
+        assert design.predictive_power(n=10, t=data, lost=lost).reject == pytest.approx(wanted, abs=0.017)
+
+
+def test_a_sample_size_with_looks_at_shares_of_the_events():
+    design = eb.Design(TIMES, reject="P(h < 0.4) > 0.95", accrual=5)
+    found = design.sample_size(0.8, at={"h": 0.2}, events=[0.5], **SHORT)
+    events = np.arange(1, 40)
+    powers = stats.gamma.sf(stats.gamma.ppf(0.95, 1 + events) / 0.4 - 2, events, scale=5)
+    assert found.schedule.events[0] == pytest.approx(events[np.argmax(powers >= 0.8)], abs=1)
+
+
+@pytest.mark.parametrize("law", ["Poisson(exp(a + x))", "Bernoulli(logistic(a + x))", "a + x + StudentT(3)"])
+def test_sizes_and_scenarios_share_their_random_numbers(law):
+    design = eb.Design(eb.Model("m ~ flat; y ~ N(m, 1)"), reject="E(m) > 1", population="x ~ N(0, 1)")
+    truth = eb.Model(f"a ~ flat; y ~ {law}")
+    small, large, higher = (
+        cohort_of(design.power(n=n, truth=truth, at={"a": a}, replicates=50)).columns["y"]
+        for n, a in ((40, 2), (70, 2), (70, 3))
+    )
+    assert (small == large[:, :40]).all() and (higher >= large).all() and (higher > large).any()
+
+
+def test_an_executor_changes_nothing():
+    design = eb.Design(LINE, reject="P(b > 0) > 0.95", population={"x": [0, 1, 5, 6]})
+    asked = {"looks": [20, 30], "at": {"a": 0, "b": 0.1}, "replicates": 5000}
+
+    class Elsewhere(ThreadPoolExecutor):
+        def submit(self, *work):
+            return super().submit(*pickle.loads(pickle.dumps(work)))
+
+    with Elsewhere(2) as pool:
+        assert design.power(executor=pool, **asked).to_dict() == design.power(**asked).to_dict()
+
+
+def test_a_rule_uses_the_size_of_its_look_and_named_constants():
+    moving = eb.Design(
+        COIN, "p <= 0.2", reject="P(p > 0.2) > 1 - k/n", accept="sum(x)/n < least", k=0.5, least=0.15
+    )
+    listed = eb.Design(
+        COIN, reject=["P(p > 0.2) > 0.95", "P(p > 0.2) > 0.975"], accept=["sum(x) < 1.5", "sum(x) < 3"]
+    )
+    at = {"p": [0.2, 0.4]}
+    assert moving.power(looks=[10, 20], at=at).accept_by_look == pytest.approx(
+        listed.power(looks=[10, 20], at=at).accept_by_look
+    )
+    assert moving.power(n=[10, 20], at={"p": 0.4}).reject == pytest.approx(
+        [alone(10, 0.4, 0.95), alone(20, 0.4, 0.975)]
+    )
+    found = moving.calibrate(looks=[10, 20], size=0.05)
+    assert (
+        eb.Design(COIN, "p <= 0.2", reject=found.rule, accept="sum(x)/n < 0.15").size(looks=[10, 20]).value
+        == found.size
+        <= 0.05
+    )
+
+
+# Simon (1989), table 1: the optimal designs at a size of 0.05 and a power of 0.8.
+@pytest.mark.parametrize(
+    ("null", "hoped", "wanted", "mean"),
+    [(0.05, 0.25, (0, 9, 2, 17), 12.0), (0.2, 0.4, (3, 13, 12, 43), 20.6)],
+)
+def test_a_search_finds_simons_optimal_design(null, hoped, wanted, mean):
+    r1, n1, r, n = wanted
+    design = eb.Design(
+        COIN, f"p <= {null}", reject=[None, "sum(x) > r"], accept=["sum(x) <= r1", None], r1=0, r=0
+    )
+    looks = [[first, last] for first in range(n1 - 2, n1 + 2) for last in range(n - 2, n + 2)]
+    best = design.search(
+        over={"r1": [r1, r1 + 1], "r": [r - 1, r, r + 1], "looks": looks}, power=0.8, at={"p": hoped}
+    )
+    assert best.constants == {"r1": r1, "r": r, "looks": [n1, n]} and round(best.expected_total, 1) == mean
+    assert best.design.power(looks=[n1, n], at={"p": hoped}).reject == pytest.approx(best.power)
+
+
+def test_a_search_over_a_constant_of_the_model_and_by_level():
+    model = eb.Model("p[arm] ~ Beta(1, w); y ~ Bernoulli(p[arm])", w=1)
+    design = eb.Design(model, "p[arm] <= 0.2", reject="P(p[arm] > 0.2) > level", levels=["a", "b"], level=0.9)
+    best = design.search(n=8, over={"w": [1, 9], "level": [0.7, 0.95]}, size=0.15, at={"p": 0.5})
+    assert best.size == pytest.approx(1 - stats.binom.cdf(3, 8, 0.2) ** 2)
+    assert best.power == pytest.approx(1 - stats.binom.cdf(3, 8, 0.5) ** 2)
+
+
+def test_scenarios_go_whole_into_a_report_and_a_workbook(tmp_path):
+    design = eb.Design(COIN, "p <= 0.2", reject="p0 < 0.01")
+    found = design.power(looks=range(5, 65), scenarios={"=1+1": {"p": 0.2}, "{=<b>hoped}": {"p": 0.4}})
+    page = found.report()
+    assert "more rows" not in page and "sum(x) &lt;= 64" in page and "<b>hoped" not in page
+    assert "not rejected" in str(found) and "undecided" not in str(found)
+    found.write(tmp_path / "all.xlsx")
+    book = openpyxl.load_workbook(tmp_path / "all.xlsx")
+    assert (
+        book.sheetnames == ["overall", "by look", "sizes", "boundaries"] and book["boundaries"].max_row == 61
+    )
+    assert [(cell.value, cell.data_type) for cell in book["overall"]["A"][1:]] == [
+        ("=1+1", "s"),
+        ("{=<b>hoped}", "s"),
+    ]
+    assert [cell.value for cell in book["overall"]["C"][1:]] == pytest.approx(found.reject)
+
+
+def test_the_alternative_reads_as_the_null_does():
+    model = eb.Model(
+        "control ~ Beta(1, 1); treated ~ Beta(1, 1); x ~ Bernoulli(control); y ~ Bernoulli(treated)"
+    )
+    design = eb.Design(model, "treated <= control", reject="p0 < 0.05")
+    assert design.plan.description["alternative"] == "treated > control"
+
+
+def test_the_commands(cli, tmp_path):
+    (pilot := tmp_path / "pilot.csv").write_text("X;y\n0,5;1\n2,5;0\n4;2\n")
+    found = cli(
+        "power",
+        LINE.text,
+        "--reject",
+        "P(b > 0) > level",
+        "--constant",
+        "level=0.9",
+        "--population",
+        pilot,
+        "--n",
+        20,
+        "--at",
+        "a=0,b=0.2",
+        "--json",
+    )
+    wanted = eb.Design(LINE, reject="P(b > 0) > 0.9", population={"x": [0.5, 2.5, 4]}).power(
+        20, {"a": 0, "b": 0.2}
+    )
+    assert json.loads(found.out)["reject"] == wanted.reject
+    timed = [
+        "--accrual",
+        "0=2,3=5",
+        "--dropout",
+        "Exp(rate=0.1)",
+        "--events",
+        "5,9",
+        "--n",
+        12,
+        "--replicates",
+        500,
+    ]
+    table = ["--output", tmp_path / "looks.csv", "--output-table", "by look"]
+    cli("power", TIMES.text, "--reject", "P(h < 0.4) > 0.9", "--scenario", "low: h=0.2", *timed, *table)
+    design = eb.Design(TIMES, reject="P(h < 0.4) > 0.9", accrual={0: 2, 3: 5}, dropout="Exp(rate=0.1)")
+    rows = csv.DictReader((tmp_path / "looks.csv").read_text().splitlines())
+    assert [float(row["reject"]) for row in rows] == list(
+        design.power(12, {"h": 0.2}, events=[5, 9], replicates=500).reject_by_look
+    )
+    rules = [
+        "--null",
+        "p <= 0.1",
+        "--reject",
+        "none; sum(x) > r",
+        "--accept",
+        "sum(x) <= 1; none",
+        "--constant",
+        "r=0",
+    ]
+    found = cli(
+        "search",
+        COIN.text,
+        *rules,
+        "--over",
+        "r=4:6",
+        "--over",
+        "looks=10,29;15,25",
+        "--power",
+        0.8,
+        "--at",
+        "p=0.3",
+        "--json",
+    )
+    assert json.loads(found.out)["constants"] == {"r": 5, "looks": [10, 29]}
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "asked", "cause"),
+    [
+        (LINE, {"reject": "E(b) > 0"}, {"at": {"a": 0, "b": 0}}, "values of x in advance.*population="),
+        (
+            LINE,
+            {"reject": "E(b) > 0", "population": "x ~ N(m, 1)"},
+            {"at": {"a": 0, "b": 0}},
+            "name m is not defined",
+        ),
+        (
+            LINE,
+            {"reject": "E(b) > 0", "population": "x ~ N(0, 1)", "accrual": 1},
+            {"at": {"a": 0, "b": 0}},
+            "time to an event",
+        ),
+        (
+            TIMES,
+            {"reject": "E(h) > 1", "accrual": 1},
+            {"events": [5, 11], "at": {"h": 1}},
+            "more events than participants",
+        ),
+        (TIMES, {"reject": "E(h) > 1"}, {"events": 5, "at": {"h": 1}}, "accrual="),
+        (TIMES, {"reject": "E(h) > 1/n", "accrual": 1}, {"at": {"h": 1}}, "cannot use n"),
+        (TIMES, {"reject": "E(h) > 1", "accrual": [3, 0]}, {}, "last rate must be positive"),
+        (TIMES, {"reject": "E(h) > 1"}, {"truth": COIN, "at": {"p": 1}}, "no variable t"),
+        (ARMS, {"reject": "E(p[arm]) > 1"}, {}, "values of arm in advance.*levels="),
+        (
+            ARMS,
+            {"reject": "E(p[arm]) > 1", "levels": ["a", "b"]},
+            {"at": {"p[a]": 0.1}},
+            r"no value for p\[b\]",
+        ),
+        (ARMS, {"reject": "E(p[arm]) > 1", "levels": ["a", "b"]}, {"at": {"p[c]": 0.1}}, "no level 'c'"),
+        (ARMS, {"reject": "E(p[arm]) > 1", "levels": ["a", "A"]}, {}, "a level twice"),
+        (
+            ARMS,
+            {"reject": "E(p[arm]) > 1", "levels": ["a", "b"], "allocate": "0*E(p[arm])"},
+            {"n": None, "looks": [4, 8], "at": {"p": 0.1}},
+            "all zero",
+        ),
+        (COIN, {"reject": "E(p) > 1", "levels": ["a"]}, {}, "has none"),
+        (COIN, {"reject": "E(p) > 1", "acrual": 3}, {}, "Did you mean accrual"),
+        (COIN, {"reject": "E(p) > p", "p": 3}, {}, "has a meaning already"),
+        (eb.TTestModel(), {"reject": "bf10 > 3", "accrual": 3}, {}, "Write it as an eb.Model"),
+    ],
+)
+def test_refusals(model, options, asked, cause):
+    with pytest.raises(eb.Error, match=cause):
+        eb.Design(model, **options).power(**{"n": 10, "replicates": 20} | asked)
