@@ -6,11 +6,13 @@ t Bayes factor takes here, against 2.9 ms there.
 
 from functools import partial
 
+import harness
 import numpy as np
-from harness import cpu_seconds, faster, finish, r_numbers, seconds, within
+from harness import cpu_seconds, faster, finish, r_numbers, within
 
 import exactbayes as eb
 from exactbayes.design import Power
+from exactbayes.design.study.memory import forget
 
 REFERENCE_SECONDS = {
     "BayesFactor": 2.9e-3,
@@ -45,6 +47,11 @@ suppressMessages(library(BayesFactor))
 job <- function() for (i in 1:100) ttest.tstat(2 + i / 100, 50, 50)
 cat(min(replicate(5, system.time(job())[["elapsed"]])) / 100)
 """
+
+
+def seconds(job):
+    """No call may use what an earlier one found."""
+    return harness.seconds(lambda: (forget(), job()))
 
 
 def power_curves() -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from copy import copy
 from functools import partial, reduce
+from math import prod
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -63,14 +64,37 @@ def _tails(law: "Law", x: Numbers, *, before: bool) -> "Pair":
     if type(x) is np.ndarray:
         return compute(x)
     if (tails := law._memo.get(key := ("tails", x, before and law.has_atoms))) is None:
-        tails = compute(x)
-        if 1 < np.size(tails[0]) <= _LARGEST_REMEMBERED and len(law._memo) < _MOST_REMEMBERED:
-            law._memo[key] = tails
+        _remember(law, key, tails := compute(x))
     return tails
 
 
+def _remember(law: "Law", key: tuple[str, Numbers, bool], tails: "Pair") -> None:
+    if 1 < np.size(tails[0]) <= _LARGEST_REMEMBERED and len(law._memo) < _MOST_REMEMBERED:
+        law._memo[key] = tails
+
+
+def _at_both_ends(law: "Law", low: Numbers, high: Numbers) -> tuple["Pair", "Pair"]:
+    """In one call, for a small batch, whose cost is in the calls."""
+    ends = np.empty((2, *np.broadcast_shapes(np.shape(low), np.shape(high), (1,) * len(law.shape))))
+    ends[0], ends[1] = low, high
+    below, above = law._log_tails(ends)
+    for x, tails in zip((low, high), found := ((below[0], above[0]), (below[1], above[1])), strict=True):
+        if type(x) is not np.ndarray:
+            _remember(law, ("tails", x, False), tails)
+    return found
+
+
 def log_between(law: "Law", low: Numbers, high: Numbers, closed: "Closed") -> Numbers:
-    tails = _tails(law, low, before=closed[0]), _tails(law, high, before=not closed[1])
+    is_new = type(low) is np.ndarray or ("tails", low, False) not in law._memo
+    if (
+        is_new
+        and 1 < prod(law.shape) <= _LARGEST_REMEMBERED
+        and not law.has_atoms
+        and law.method == "closed form"
+    ):
+        tails = _at_both_ends(law, low, high)
+    else:
+        tails = _tails(law, low, before=closed[0]), _tails(law, high, before=not closed[1])
     return _from_tails(low, high, *tails, law._log_narrow)
 
 

@@ -14,6 +14,7 @@ from exactbayes.design.boundary.partition import BOTH, REJECT, UNDECIDED, Partit
 from exactbayes.design.chances import Intractable, Truths, count_of, likely_range
 from exactbayes.design.study.grids import centre_and_width, key_truths_of, scan_grid
 from exactbayes.design.study.inputs import Schedule
+from exactbayes.design.study.memory import remembered
 from exactbayes.design.study.plan import Plan, Verdict
 from exactbayes.design.tolerances import BOUNDARY_ERROR, NEAR_ZERO, SAME_VALUE, SMALLEST_CHANCE, VAST
 from exactbayes.errors import Error
@@ -198,8 +199,8 @@ class Study:
         pairs = (
             (hypotheses, each) for hypotheses, verdicts in self._arms for each in verdicts[row].conditions
         )
-        is_near = all(each.ignores_far_tails(hypotheses) for hypotheses, each in pairs)
-        return self.level is None and not self.sampling.is_quick and is_near
+        is_costly = self.level is None and not self.sampling.is_quick
+        return is_costly and all(each.ignores_far_tails(hypotheses) for hypotheses, each in pairs)
 
     def margins(self, rows: Indices, values: Sequence[Floats]) -> Floats:
         """For rows that have the same rules, a margin for each comparison: positive exactly where it holds."""
@@ -208,7 +209,12 @@ class Study:
             return np.hstack([self.margins(rows[part], [each[part] for each in values]) for part in parts])
         if not self.verdicts[rows[0]].conditions:
             return np.ones((0, len(rows)))
-        fitted = self._fit(rows, values)
+        fit = partial(self._fit, rows, values)
+        fitted = (
+            remembered(self.sampling, "fit", (self.sizes[:, rows], *values), fit)
+            if self.sampling.is_quick
+            else fit()
+        )
         quicker = fitted.near_thresholds(is_rough=False) if self._can_be_screened(rows[0]) else None
         margins = self._margins(quicker or fitted, rows, values)
         if not self.sampling.is_quick:
@@ -317,7 +323,7 @@ class Study:
             crossings = search(self.grids[along])
         except Error as refusal:
             # A posterior may give out at data that are absurdly far from any that could occur.
-            low, high = likely_range((self._hinted or self._key_laws())[along])
+            low, high = likely_range((self._hinted or self._key_laws()[0])[along])
             crossings = search(np.clip(self.grids[along], low[:, None], high[:, None]))
             if counts:
                 self._unscanned = _Unscanned(along, low[:, None] - 0.5, high[:, None] + 0.5, str(refusal))
@@ -327,31 +333,45 @@ class Study:
     @cached_property
     def grids(self) -> list[Floats]:
         """For each statistic, the values that a scan visits in each row."""
+        keys, hints = self.key_truths, self._plain_hints
+        arrays = (self.sizes, *keys.values(), *hints.values())
+        grids, self._spreads, error, self._hinted = remembered(self.sampling, "scan", arrays, self._scan)
+        self.error = max(self.error, error)
+        return grids
+
+    def _scan(self) -> tuple[list[Floats], dict[int, float], float, Sequence[Law]]:
+        """The grids, each statistic's least spread, the error that rounding leaves, and the laws at the hints."""
         try:
-            laws = self._key_laws()
+            laws, hinted = self._key_laws()
         except Error:
             # Ranges are stated for one parameter at a time, so moving one alone may leave the model's domain.
-            laws = self.laws(self.reference)
-        density, grids = 15 if len(laws) == 1 and self.sampling.is_quick else 7, []
+            laws, hinted = self.laws(self.reference), ()
+        density, grids, spreads, error = 15 if len(laws) == 1 and self.sampling.is_quick else 7, [], {}, 0.0
         for index, (statistic, (low, high)) in enumerate(zip(self.statistics, self.bounds(), strict=True)):
             centres, widths = centre_and_width(laws[index])
-            self._spreads[index] = float(widths[:, 0].min())
+            spreads[index] = float(widths[:, 0].min())
             grids.append(scan_grid(low[:, None], high[:, None], centres, widths, statistic.counts, density))
             if not statistic.counts:
                 # A boundary is a float, which places it only so finely beside the statistic's own spread.
-                self.error = max(self.error, _ROUNDING * float(np.max(np.abs(centres[:, 0]) / widths[:, 0])))
-        return grids
+                error = max(error, _ROUNDING * float(np.max(np.abs(centres[:, 0]) / widths[:, 0])))
+        return grids, spreads, error, hinted
 
-    def _key_laws(self) -> Sequence[Law]:
+    @cached_property
+    def _plain_hints(self) -> dict[str, Floats]:
+        """The hints, if they are a few whole truths."""
+        values = {
+            name: each for name in self.key_truths if isinstance(each := self.hints.get(name), np.ndarray)
+        }
+        is_known = len(values) == len(self.key_truths) and len({each.shape for each in values.values()}) == 1
+        return values if is_known and count_of(values) <= _MOST_HINTS else {}
+
+    def _key_laws(self) -> tuple[Sequence[Law], Sequence[Law]]:
         """Building laws costs more than using them, so those at the hinted truths are built in the same call."""
-        keys, hints = self.key_truths, self.hints
-        values = {name: hints[name] for name in keys if isinstance(hints.get(name), np.ndarray)}
-        is_known = len(values) == len(keys) and len({each.shape for each in values.values()}) == 1
-        if not is_known or count_of(values) > _MOST_HINTS:
-            return self.laws(keys)
-        laws = self.laws({name: np.append(keys[name], np.asarray(values[name])) for name in keys})
-        self._hinted = [law[:, count_of(keys) :] for law in laws]
-        return [law[:, : count_of(keys)] for law in laws]
+        keys, hints = self.key_truths, self._plain_hints
+        if not hints:
+            return self.laws(keys), ()
+        laws = self.laws({name: np.append(keys[name], hints[name]) for name in keys})
+        return [law[:, : count_of(keys)] for law in laws], [law[:, count_of(keys) :] for law in laws]
 
     def _apart(self, outcomes: Indices, rows: Indices) -> Indices:
         if not (both := outcomes == BOTH).any():

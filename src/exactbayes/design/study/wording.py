@@ -25,7 +25,12 @@ class Wording:
         options: Sequence[str],
     ) -> None:
         listed = (each for text in texts for each in (text if isinstance(text, list | tuple) else [text]))
-        used = {name for each in listed if isinstance(each, str) for name in names(parse_expression(each))}
+        used = {
+            name
+            for each in listed
+            if constants and isinstance(each, str)
+            for name in names(parse_expression(each))
+        }
         for name, value in constants.items():
             if name not in used:
                 raise Error(
@@ -43,10 +48,13 @@ class Wording:
         self._is_sized = SIZE not in experiment.own_names
 
     def _parsed(self, text: str) -> Node:
-        return substitute(parse_expression(text), self._numbers)
+        node = parse_expression(text)
+        return substitute(node, self._numbers) if self._numbers else node
 
     def hypothesis(self, text: Any) -> Any:
-        has_constants = isinstance(text, str) and self._numbers.keys() & names(parse_expression(text))
+        has_constants = (
+            self._numbers and isinstance(text, str) and self._numbers.keys() & names(parse_expression(text))
+        )
         return str(self._parsed(text)) if has_constants else text
 
     def weight(self, text: Any) -> Node | None:
