@@ -14,6 +14,8 @@ nav:
       - From BayesFactor, JASP or pingouin: from-other-tools.md
       - Regression and ANOVA: regression-and-anova.md
       - Regression by formula: glm.md
+      - Meta-analysis: meta-analysis.md
+      - A trial that borrows its controls: borrowing.md
       - From lme4, brms, rstanarm or Bambi: from-lme4-and-brms.md
       - Study design: design.md
       - A two-arm trial: two-arm-trial.md

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from exactbayes.procedures.standard.result import StandardTest
     from exactbayes.procedures.student.ttests import TTestModel, meta_ttest, ttest
     from exactbayes.procedures.tables.crosstabs import contingency
+    from exactbayes.synthesis import meta
 
 __all__ = [
     "ABTest",
@@ -71,6 +72,7 @@ __all__ = [
     "estimate_test",
     "glm",
     "law",
+    "meta",
     "meta_ttest",
     "open_table",
     "proportion",
@@ -90,6 +92,7 @@ _HOMES = {
     "linear": "anova regression",
     "models": "Model between censored discounted",
     "models.comparing": "compare",
+    "synthesis": "meta",
     "procedures.ab.posterior": "ABTest",
     "procedures.ab.abtests": "abtest",
     "procedures.pearson.correlations": "CorrelationModel correlation",
