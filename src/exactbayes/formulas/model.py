@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -16,15 +17,14 @@ from exactbayes.arrays import is_real
 from exactbayes.data import Factor, listing, open_table
 from exactbayes.errors import Error, suggest
 from exactbayes.formulas.layout import Layout, Rows
-from exactbayes.formulas.notes import require_identified
+from exactbayes.formulas.notes import require_identified, require_residuals
 from exactbayes.formulas.posterior import FormulaPosterior, Omission
-from exactbayes.formulas.priors import SCALE, Scales, effect_label
+from exactbayes.formulas.priors import SCALE, Scales, effect_label, labels_named
 from exactbayes.formulas.writing import Writer
 from exactbayes.inference import AnyEvent, Event, Hypotheses, Hypothesis, Posterior, prior_constants
 from exactbayes.inference.hypotheses import log_odds_against
 from exactbayes.laws import Law, Point, Region
 from exactbayes.laws.algebra import as_law
-from exactbayes.linear.formula import parse_terms
 from exactbayes.linear.space import Listed, listed
 from exactbayes.models import Model, censored
 from exactbayes.models.general.collapse import ImproperPosterior
@@ -91,6 +91,9 @@ class FormulaModel(Model):
         labels: The text's name for each parameter as it is printed, such as b_race_white for race[white].
     """
 
+    # A batch is fitted as any model's is, so its tests fix a parameter and cannot leave one out.
+    _is_batched = False
+
     def __init__(
         self,
         layout: Layout,
@@ -129,13 +132,17 @@ class FormulaModel(Model):
         rows = self.layout.read(table, keys)
         if not keys:
             return self.posterior_on(rows, method)
-        return super().fit(by=keys, method=method, **self._arguments(rows, keys))
+        (batched := copy(self))._is_batched = True
+        return Model.fit(batched, by=keys, method=method, **self._arguments(rows, keys))
 
     def posterior_on(self, rows: Rows, method: str | None = None) -> FormulaPosterior:
         require_identified(self.writer, rows.columns)
         try:
             return FormulaPosterior(self, super().fit(method=method, **self._arguments(rows)), rows)
-        except ImproperPosterior as refusal:
+        except Error as refusal:
+            require_residuals(self.writer, rows.columns)
+            if not isinstance(refusal, ImproperPosterior):
+                raise
             labels = {name: label for label, name in self.writer.drawn.items()}
             raise Error(re.sub(r"\w+", lambda word: labels.get(word[0], word[0]), str(refusal))) from None
 
@@ -157,7 +164,8 @@ class FormulaModel(Model):
             # Each piece starts its own clock.
             y, extra = y - layout.edges[piece], {writer.piece: piece + 1}
             if writer.start in self.inputs:
-                extra[writer.start] = layout.edges[piece] / writer.time
+                units = np.array(writer.times)[piece]
+                extra |= {writer.start: layout.edges[piece] / units, writer.unit: units}
         values: dict[str, Any] = {**columns.factors, **columns.numbers}
         if layout.kind == "ordinal":
             values[layout.response] = Factor(layout.outcomes, y.astype(np.intp))
@@ -169,6 +177,15 @@ class FormulaModel(Model):
             if writer.columns.get(name) in self.inputs
         }
         return named | extra | {key: columns.factors[key] for key in keys or () if key not in named}
+
+    @cached_property
+    def scores(self) -> list[float]:
+        """The value of each level of the response. Ordinal levels that are no numbers count from 1."""
+        ranks = np.arange(1.0, len(self.layout.outcomes) + 1)
+        if self.layout.kind != "ordinal":
+            return list(ranks - 1)
+        values = self.graph.codings[self.writer.columns[self.layout.response]].labelled(ranks)
+        return list(map(float, ranks if values.dtype == object else values))
 
     @cached_property
     def _by_spelling(self) -> dict[str, str]:
@@ -189,8 +206,11 @@ class FormulaModel(Model):
 
     def named(self, node: Node) -> Node:
         """An expression with the text's names in place of labels."""
-        label = self.label_of(node)
-        return node.map(self.named) if label is None else Name(self.labels[label], span=node.span)
+        if (label := self.label_of(node)) is not None:
+            return Name(self.labels[label], span=node.span)
+        if isinstance(node, Index) and node.name in self.writer.effects:
+            return replace(node, name=self.writer.effects[node.name][0])
+        return node.map(self.named)
 
     def labelled(self, node: Node) -> Node:
         """The inverse of `named`."""
@@ -203,11 +223,15 @@ class FormulaModel(Model):
 
     def parsed(self, text: str) -> Node:
         """A label that stands alone needs no back-quotes."""
-        return (
-            Name(self.labels[text])
-            if isinstance(text, str) and text in self.labels
-            else parse_expression(text)
-        )
+        if isinstance(text, str) and (text in self.labels or text in self.writer.effects):
+            return Name(self.labels.get(text, text))
+        try:
+            return parse_expression(text)
+        except Error:
+            effect, _, group = str(text).removesuffix("]").rpartition("[")
+            if effect not in self.writer.effects:
+                raise
+            return Index(effect, Name(group))
 
     def of_parameters(self, expression: Node) -> Node:
         node, graph = self.named(expression), self.graph
@@ -306,7 +330,7 @@ class FormulaModel(Model):
             else []
         )
         parts = [self._omitted(each[1]) if each else [] for each in zeros]
-        if not (null and parts and all(parts)):
+        if self._is_batched or not (null and parts and all(parts)):
             found = super().hypotheses(*request)
             return replace(
                 found,
@@ -331,23 +355,14 @@ class FormulaModel(Model):
         return side if given else replace(side, label=str(self.labelled(parse_expression(side.label))))
 
     def _omitted(self, text: str) -> list[str]:
-        """The labels of a parameter or of a term, if the model can be written without them."""
-        label, kinds = self._label(text.replace("`", "")), self.writer.kinds
-        with suppress(Error):
-            label = label or self.label_of(parse_expression(text))
-        if label:
-            return [label] * (kinds[label] in ("coefficients", "sd", "cor"))
-        for group in self.layout.groups:
-            if group.label == text.strip("`"):
-                return [own for each in group.effects if (own := effect_label("sd", group, each)) in kinds]
-        with suppress(Error):
-            (term,) = (
-                parse_terms(text, str, ())
-                if not {"+", "-", "*"} & set(re.sub(r"`.*`|\(.*\)", "", text))
-                else [None]
-            )
-            return [each.label for each in self.writer.predictors if each.term == term]
-        return []
+        """The labels of a parameter, a term or a grouping, if the model can be written without them."""
+        labels = labels_named(self.layout, self._label(text) or text) or [
+            effect_label("sd", group, each)
+            for group in self.layout.groups
+            for each in group.effects
+            if group.label == text.strip("`")
+        ]
+        return [each for each in labels if self.writer.kinds.get(each) in ("coefficients", "sd", "cor")]
 
     def to_dict(self) -> dict[str, Any]:
         own = {"formula": self.layout.text, "family": self.layout.kind, "labels": self.labels}
