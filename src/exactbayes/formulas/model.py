@@ -3,36 +3,29 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from copy import copy
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from exactbayes.arrays import is_real
-from exactbayes.data import Factor, listing, open_table
-from exactbayes.errors import Error, suggest
+from exactbayes.data import Factor, open_table
+from exactbayes.errors import Error
+from exactbayes.formulas.labelled import LabelledModel
 from exactbayes.formulas.layout import Layout, Rows
 from exactbayes.formulas.notes import require_identified, require_residuals
-from exactbayes.formulas.posterior import FormulaPosterior, Omission
+from exactbayes.formulas.posterior import FormulaPosterior
 from exactbayes.formulas.priors import SCALE, Scales, effect_label, labels_named
 from exactbayes.formulas.writing import Writer
-from exactbayes.inference import AnyEvent, Event, Hypotheses, Hypothesis, Posterior, prior_constants
-from exactbayes.inference.hypotheses import log_odds_against
-from exactbayes.laws import Law, Point, Region
-from exactbayes.laws.algebra import as_law
+from exactbayes.inference import Posterior
+from exactbayes.laws import Law
 from exactbayes.linear.space import Listed, listed
 from exactbayes.models import Model, censored
 from exactbayes.models.general.collapse import ImproperPosterior
 from exactbayes.models.graph import compile_model
-from exactbayes.notation import Call, Index, Name, Node, free_names, parse_expression
 from exactbayes.results import recorded
-
-_ZERO = re.compile(r"(.+?)\s*==?\s*0(?:\.0*)?")
 
 
 @recorded
@@ -84,15 +77,8 @@ def from_formula(
     return FormulaModel(layout, Scales(layout), dict(priors or {}), scale)
 
 
-class FormulaModel(Model):
-    """What `Model.from_formula` gives. `text` is the model in the notation.
-
-    Attributes:
-        labels: The text's name for each parameter as it is printed, such as b_race_white for race[white].
-    """
-
-    # A batch is fitted as any model's is, so its tests fix a parameter and cannot leave one out.
-    _is_batched = False
+class FormulaModel(LabelledModel):
+    """What `Model.from_formula` gives."""
 
     def __init__(
         self,
@@ -108,6 +94,7 @@ class FormulaModel(Model):
         self.layout, self._scales, self._priors, self._without = layout, scales, priors, frozenset(without)
         self.writer = Writer(layout, scales, priors, float(scale), without)
         self.labels = self.writer.names
+        self.effects = {label: name for label, (name, _) in self.writer.effects.items()}
         self._adopt(compile_model(self.writer.text, self.writer.constants))
 
     def rewritten(
@@ -187,68 +174,6 @@ class FormulaModel(Model):
         values = self.graph.codings[self.writer.columns[self.layout.response]].labelled(ranks)
         return list(map(float, ranks if values.dtype == object else values))
 
-    @cached_property
-    def _by_spelling(self) -> dict[str, str]:
-        spellings = {unicodedata.normalize("NFKC", label): label for label in self.labels}
-        return {
-            key.replace(" ", ""): label for key, label in spellings.items() if key.endswith(")")
-        } | spellings
-
-    def label_of(self, node: Node) -> str | None:
-        match node:
-            case Name():
-                return self._by_spelling.get(node.id)
-            case Index():
-                return self._by_spelling.get(unicodedata.normalize("NFKC", f"{node.name}[{node.label}]"))
-            case Call():
-                return self._by_spelling.get(str(node).replace(" ", ""))
-        return None
-
-    def named(self, node: Node) -> Node:
-        """An expression with the text's names in place of labels."""
-        if (label := self.label_of(node)) is not None:
-            return Name(self.labels[label], span=node.span)
-        if isinstance(node, Index) and node.name in self.writer.effects:
-            return replace(node, name=self.writer.effects[node.name][0])
-        return node.map(self.named)
-
-    def labelled(self, node: Node) -> Node:
-        """The inverse of `named`."""
-        if not (isinstance(node, Name) and (label := self._label(node.id))):
-            return node.map(self.labelled)
-        with suppress(Error):
-            if self.label_of(own := parse_expression(label)) == label:
-                return own
-        return Name(label)
-
-    def parsed(self, text: str) -> Node:
-        """A label that stands alone needs no back-quotes."""
-        if isinstance(text, str) and (text in self.labels or text in self.writer.effects):
-            return Name(self.labels.get(text, text))
-        try:
-            return parse_expression(text)
-        except Error:
-            effect, _, group = str(text).removesuffix("]").rpartition("[")
-            if effect not in self.writer.effects:
-                raise
-            return Index(effect, Name(group))
-
-    def of_parameters(self, expression: Node) -> Node:
-        node, graph = self.named(expression), self.graph
-        known = (*graph.parameters, *graph.definitions, *graph.observed, *graph.given)
-        for first in free_names(node, known).values():
-            labels = [*self.labels, *self.writer.effects]
-            raise first.refuse(
-                f"There is no parameter {first}.{suggest(str(first), labels)} There are: {listing(labels)}."
-            )
-        return super().of_parameters(node)
-
-    def event(self, node: Node) -> AnyEvent:
-        return super().event(self.named(node))
-
-    def prior_of(self, parameter: str) -> Law | None:
-        return super().prior_of(str(self.named(self.parsed(parameter))))
-
     def require_free(self, parameter: str) -> None:
         if parameter in self.graph.definitions and (label := self._label(parameter)):
             raise Error(
@@ -257,102 +182,18 @@ class FormulaModel(Model):
             )
         super().require_free(parameter)
 
-    def _label(self, name: str) -> str | None:
-        return (
-            name if name in self.labels else next((k for k, own in self.labels.items() if own == name), None)
-        )
-
-    def _at(self, at: Any) -> Any:
-        return (
-            {self.labels.get(name, name): each for name, each in at.items()}
-            if isinstance(at, Mapping)
-            else at
-        )
-
-    def simulate(
-        self, n: int | None = None, at: Mapping[str, Any] | None = None, seed: Any = None, **columns: Any
-    ) -> dict[str, Any]:
-        return super().simulate(n, self._at(at), seed, **columns)
-
-    def sampling_law(self, statistic: str, n: Any = 1, at: Mapping[str, Any] | None = None) -> Law:
-        return super().sampling_law(statistic, n, self._at(at))
-
-    @recorded
-    def with_prior(self, parameter: str, prior: Law | str) -> FormulaModel:
-        return self.rewritten({self._label(parameter) or parameter: prior})
-
-    @cached_property
-    def _laws(self) -> dict[str, Law]:
-        """The proper priors among those that the user gave."""
-        laws = {}
-        for key, prior in self._priors.items():
-            with suppress(Error):
-                laws[key] = as_law(prior)
-        return laws
-
     @cached_property
     def constants(self) -> Mapping[str, float]:
-        """The `scale` of the default priors of the coefficients, and the numbers in the priors that were given."""
+        """Also the `scale` of the default priors of the coefficients."""
         has_default = any(each.label not in self.writer.given for each in self.layout.predictors)
-        laws = sorted(self._laws.items(), key=lambda item: item[0] in ("Intercept", "cut"))
-        given = (prior_constants.constants_of(_plain(key), law) for key, law in laws)
-        return ({"scale": self.writer.scale} if has_default else {}) | {
-            k: v for each in given for k, v in each.items()
-        }
+        return ({"scale": self.writer.scale} if has_default else {}) | dict(super().constants)
 
     @recorded
     def with_constants(self, **constants: Any) -> FormulaModel:
-        for name in constants.keys() - self.constants.keys():
-            known = ", ".join(self.constants) or "none"
-            raise Error(f"There is no constant {name}.{suggest(name, self.constants)} There are: {known}.")
-        laws = {
-            key: prior_constants.with_constants(_plain(key), law, constants)
-            for key, law in self._laws.items()
-        }
-        return self.rewritten(
-            {k: law for k, law in laws.items() if law is not self._laws[k]}, constants.get("scale")
-        )
-
-    def hypotheses(
-        self,
-        null: str | None = None,
-        alternative: str | None = None,
-        prior_p0: float | None = None,
-        null_prior: str | Law | None = None,
-        alternative_prior: str | Law | None = None,
-    ) -> Hypotheses:
-        """A null that sets terms, spreads or a correlation to zero is the model without them."""
-        request = (null, alternative, prior_p0, null_prior, alternative_prior)
-        is_plain = isinstance(null, str) and alternative is null_prior is alternative_prior is None
-        zeros = (
-            [_ZERO.fullmatch(each.strip()) for each in re.split(r"(?<=[0.]) +and +", null)]
-            if is_plain and null
-            else []
-        )
-        parts = [self._omitted(each[1]) if each else [] for each in zeros]
-        if self._is_batched or not (null and parts and all(parts)):
-            found = super().hypotheses(*request)
-            return replace(
-                found,
-                null=self._relabelled(found.null, null),
-                alternative=self._relabelled(found.alternative, alternative),
-            )
-        labels = frozenset(label for each in parts for label in each)
-        first, *others = (self.labels[each] for each in labels)
-        if not others and (own := self.graph.parameters.get(first)) and own.law and own.law.has_atoms:
-            return super().hypotheses(f"{first} = 0", *request[1:])
-        point = Event(Name(first), Region.point(0))
-        omission = Omission(null.strip(), without=labels)
-        return Hypotheses(
-            omission if others else replace(omission, event=point, prior=Point(0.0)),
-            Hypothesis(" or ".join(f"{each[1]} != 0" for each in zeros if each)),
-            0.0 if prior_p0 is None else log_odds_against(prior_p0, "prior_p0"),
-            request=request,
-        )
-
-    def _relabelled(self, side: Hypothesis, given: str | None) -> Hypothesis:
-        """The side that the user left out is spelt in labels too."""
-        return side if given else replace(side, label=str(self.labelled(parse_expression(side.label))))
+        if "scale" not in constants.keys() & self.constants.keys():
+            return super().with_constants(**constants)
+        model = self.rewritten(scale=constants.pop("scale"))
+        return model.with_constants(**constants) if constants else model
 
     def _omitted(self, text: str) -> list[str]:
         """The labels of a parameter, a term or a grouping, if the model can be written without them."""
@@ -367,7 +208,3 @@ class FormulaModel(Model):
     def to_dict(self) -> dict[str, Any]:
         own = {"formula": self.layout.text, "family": self.layout.kind, "labels": self.labels}
         return super().to_dict() | own | {"priors": self.writer.priors}
-
-
-def _plain(key: str) -> str:
-    return re.sub(r"\W+", "_", key).strip("_")

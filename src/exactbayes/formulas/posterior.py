@@ -13,22 +13,20 @@ import numpy as np
 
 from exactbayes.data import as_numbers, find_label, label_of, listing, open_table
 from exactbayes.errors import Error, suggest
+from exactbayes.formulas.labelled import LabelledPosterior
 from exactbayes.formulas.layout import Rows
 from exactbayes.formulas.means import Means, new_rows
 from exactbayes.formulas.notes import prior_decides
-from exactbayes.inference import AnyEvent, Hypothesis, Posterior, Sensitivity, Summary, Weight, ZeroOneLoss
+from exactbayes.inference import Posterior, Sensitivity, Summary, ZeroOneLoss
 from exactbayes.laws import Law, Stack
 from exactbayes.linear.coding import is_lone
 from exactbayes.linear.space import Listed, ModelSpace, kept_terms
 from exactbayes.models.comparing import ModelComparison
 from exactbayes.models.general.averages import law_of_sums
-from exactbayes.models.general.posterior import GeneralPosterior
-from exactbayes.models.graph.statements import unindexed
-from exactbayes.models.posterior import ModelPosterior
 from exactbayes.models.predictive.laws import predict
-from exactbayes.notation import Index, Name, Node, evaluate, parse_expression
-from exactbayes.progress import count_posteriors, with_progress
-from exactbayes.results import DataUsed, Method, Step, recorded
+from exactbayes.notation import Index, Name, Node, parse_expression
+from exactbayes.progress import with_progress
+from exactbayes.results import DataUsed, recorded
 
 if TYPE_CHECKING:
     from exactbayes.formulas.model import FormulaModel
@@ -37,13 +35,6 @@ MOST_SUBMODELS = 256
 MOST_ROWS = 2000
 _RATIO_KEYS = ("ratio", "ratio_low", "ratio_high")
 _SCALES = {"difference": "", "ratio": "b/a", "odds ratio": "b/(1 - b)/(a/(1 - a))"}
-
-
-@dataclass(frozen=True)
-class Omission(Hypothesis):
-    """The model `without` the parameters that have these labels."""
-
-    without: frozenset[str] = frozenset()
 
 
 @dataclass(repr=False, eq=False)
@@ -71,39 +62,11 @@ class Coefficients(Summary):
         }
 
 
-class FormulaPosterior(ModelPosterior):
+class FormulaPosterior(LabelledPosterior):
     """The result of `glm`. Its parameters go by their labels, such as `race[white]` and `sd_clinic`."""
 
     model: FormulaModel
-
-    def __init__(self, model: FormulaModel, fitted: Posterior, rows: Rows) -> None:
-        assert isinstance(fitted, ModelPosterior)
-        super().__init__(model, fitted.bound, fitted.forced)
-        self._fitted, self.rows, self.data = fitted, rows, rows.used
-
-    @property
-    def parameters(self) -> tuple[str, ...]:
-        return tuple(self.model.labels)
-
-    @property
-    def method(self) -> Method:
-        return self._fitted.method
-
-    @property
-    def error(self) -> Any:
-        return self._fitted.error
-
-    @property
-    def modes(self) -> int:
-        return self._fitted.modes
-
-    @cached_property
-    def solved(self) -> GeneralPosterior:
-        return (
-            self._fitted
-            if isinstance(self._fitted, GeneralPosterior)
-            else GeneralPosterior(self.model, self.bound)
-        )
+    rows: Rows
 
     @property
     def levels(self) -> dict[str, tuple[str, ...]]:
@@ -119,47 +82,16 @@ class FormulaPosterior(ModelPosterior):
         """Where the data say nothing, so that the prior decides."""
         return prior_decides(self.model.writer, self.rows.columns)
 
-    def log_marginal(self) -> tuple[Any, Any]:
-        return self._fitted.log_marginal()
-
-    def steps(self) -> list[Step]:
-        return self._fitted.steps()
-
     def law_of(self, expression: Node) -> Law:
         if isinstance(expression, Name) and expression.id in self.levels:
             return Stack(
                 [self.law_of(Index(expression.id, Name(each))) for each in self.levels[expression.id]]
             )
-        return self._fitted.law_of(self.model.named(expression))
+        return super().law_of(expression)
 
     def groups_of(self, name: str) -> tuple[str, dict[int, str]] | None:
         effect = self.model.writer.effects.get(name)
         return effect and (effect[1].label, dict(enumerate(self.levels[name])))
-
-    @recorded
-    def __getitem__(self, expression: str) -> Law:
-        law = self.law_of(self.model.parsed(expression))
-        law.quantity = expression
-        return self._labelled(law)
-
-    def log_prob_of(self, event: AnyEvent) -> Any:
-        return self._fitted.log_prob_of(event.map(self.model.named))
-
-    def log_weight(self, hypothesis: Hypothesis) -> Weight:
-        if isinstance(hypothesis, Omission):
-            pair = {hypothesis.label: self.without(hypothesis.without), "the full model": self}
-            compared = ModelComparison({name: each.model for name, each in pair.items()}, pair, None)
-            return Weight(compared.log_bf(*pair), compared.error, compared.method)
-        return Weight(0.0) if hypothesis.event is None else self._fitted.log_weight(hypothesis)
-
-    def without(self, labels: frozenset[str]) -> FormulaPosterior:
-        """The posterior of the same rows with some parameters at zero."""
-        count_posteriors(1)
-        return self._under(self.model.rewritten(without=labels)) if labels else self
-
-    def _under(self, model: Any) -> FormulaPosterior:
-        found: FormulaPosterior = model.posterior_on(self.rows, "quadrature" if self.forced else None)
-        return found
 
     @recorded
     def update(self, data: Any = None, by: Any = None, **values: Any) -> Posterior:
@@ -191,13 +123,7 @@ class FormulaPosterior(ModelPosterior):
 
     def sample(self, size: int = 1000, rng: Any = None) -> dict[str, Any]:
         """Independent draws by label. A group effect has its groups along a last axis, in the order of `levels`."""
-        draws, names = (
-            self._fitted.sample(size, rng),
-            self.model.labels | {label: name for label, (name, _) in self.model.writer.effects.items()},
-        )
-        return {
-            label: evaluate(unindexed(self.graph.inline(Name(name))), draws) for label, name in names.items()
-        }
+        return self.labelled_draws(size, rng, self.model.effects)
 
     @recorded
     @with_progress

@@ -351,6 +351,17 @@ class Law(Batch, Result):
         law: Law = _transforms().mapped(self, function)
         return law
 
+    @quiet
+    def approximate(self, family: str, parts: int = 1) -> "Law":
+        """The mixture of so many laws of a family with the least Kullback-Leibler divergence from this one.
+
+        Args:
+            family: "Beta", "Gamma", "Normal", "LogNormal" or "InverseGamma".
+        """
+        from exactbayes.laws.approximation import approximate
+
+        return approximate(self, family, parts)
+
     def _name(self) -> tuple[str, dict[str, Any]]:
         """The family and the parameters."""
         return "Numerical", {}

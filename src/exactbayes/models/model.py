@@ -114,6 +114,10 @@ class Model(Experiment, Result):
                 return ModelPosteriorBatch(self, data, force_quadrature).fitting(range(data.shape[0]))
             graph = remeasured(self.graph, data.column_statistics(self.graph))
             return Model.of(graph).posterior_of(rebind(data, graph), force_quadrature)
+        if len(data.weights) < len(data.discounts):
+            from exactbayes.models.power import PowerPosterior
+
+            return PowerPosterior(self, data)
         is_numerical = (force_quadrature and self.parameters) or self.graph.orders
         if not is_numerical and (posterior := closed_form(self, data)) is not None:
             return posterior

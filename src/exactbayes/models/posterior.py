@@ -42,11 +42,15 @@ class _Refitting(Posterior):
 
     @property
     def constants(self) -> Mapping[str, float]:
-        return self.model.constants
+        return {**self.model.constants, **self.bound.weights}
 
     @recorded
     def with_constants(self, **constants: float) -> Posterior:
-        return self._under(self.model.with_constants(**constants).unmeasured)
+        data, weights = self.bound, constants.keys() & self.bound.weights.keys()
+        for name in weights:
+            data = data.weighted(name, constants.pop(name))
+        model = self.model if weights and not constants else self.model.with_constants(**constants).unmeasured
+        return model.posterior_of(rebind(data, model.graph), self.forced) if weights else self._under(model)
 
     def _under(self, model: Model) -> Posterior:
         return model.posterior_of(rebind(self.bound, model.graph), self.forced)

@@ -46,6 +46,10 @@ _Part: TypeAlias = tuple[float, Expr, Any]
 _FACTORED = 8
 # A ratio that varies by less than the first is a constant, and one below the second is zero, but for rounding.
 _CONSTANT, _ZERO = 1e-9, 1e-12
+# For a numerical prior: the tail that is left out, the grid's step, and the relative doubt that is allowed.
+_TAIL, _STEP, _DOUBT = 1e-8, 0.1, 5e-3
+# Twelve times the first and second derivatives from five points, and the second from three.
+_STENCILS = np.array([[1, -8, 0, 8, -1], [-1, 16, -30, 16, -1], [0, 12, -24, 12, 0]])
 
 
 @quiet
@@ -98,6 +102,8 @@ def _by_kernel(parameter: Parameter, child: Observed) -> float:
 def _expected(parameter: Parameter, slope: Expr, one: Expr) -> float:
     t, law = parameter.symbol, parameter.law
     parts: list[_Part] = [(0.0, parameter.density.log, None)] if law is None else _parts(law, parameter)
+    if law is not None and any(log.has(Opaque) for _, log, _ in parts):
+        return _by_differences(parameter, law, slope, one)
     if any(
         log.has(Opaque, Gate, LogSumExp) or _has_kink(log) or names_in(log) - {t.name} for _, log, _ in parts
     ):
@@ -115,12 +121,8 @@ def _expected(parameter: Parameter, slope: Expr, one: Expr) -> float:
     return float(f"{worth - lost:.10g}")
 
 
-def _log_disagreement(parameter: Parameter, parts: list[_Part], scores: list[Expr], one: Expr) -> float:
-    """The log mean of the variance of the parts' scores, over one observation's information.
-
-    A mixture's worth is the mean of its parts', less this. It is summed pair by pair, which subtracts nothing large,
-    and on the log or logit scale, since much of it can lie nearer to an end of the range than any float.
-    """
+def _free_scale(parameter: Parameter, one: Expr) -> tuple[Expr, Any, Expr, dict[Expr, Expr], Expr]:
+    """The log or logit u, its link, dt/du, the substitution, and the log of one observation's information about u."""
     t, u = parameter.symbol, Quantity("u", (-np.inf, np.inf))
     link, jacobian, changed = IDENTITY, ONE, {t: u}
     if parameter.span == (0, 1):
@@ -128,10 +130,41 @@ def _log_disagreement(parameter: Parameter, parts: list[_Part], scores: list[Exp
         changed = {t: Logistic(u), 1 - t: Logistic(-u), log_of(t): -Softplus(-u), log_of(1 - t): -Softplus(u)}
     elif parameter.span[0] == 0:
         link, jacobian, changed = LOG_LINK, t, {t: sp.exp(u), log_of(t): u}
-    logs = [(weight + log).xreplace(changed) for weight, log, _ in parts]
     if one.is_rational_function(t) and all(abs(power.exp) <= _FACTORED for power in one.atoms(sp.Pow)):
         one = sp.factor(one)
     log_information = (log_of(one) + 2 * log_of(jacobian)).xreplace(changed)
+    return u, link, jacobian, changed, log_information
+
+
+def _by_differences(parameter: Parameter, law: Law, slope: Expr, one: Expr) -> float:
+    """For a density with no formula, on a grid that widens into its tails. It gives three digits."""
+    u, link, jacobian, changed, log_information = _free_scale(parameter, one)
+    free, log_slope = free_law(link, law), (log_of(slope) + log_of(jacobian)).xreplace(changed)
+    if np.isfinite([*free.support(), *free.breaks]).any():
+        raise _refusal(parameter, "its density has a kink or an edge")
+    centre, width = free.median(), np.ptp(free.interval(0.5)) / 2
+    ends = np.arcsinh((np.array([free.ppf(_TAIL), free.isf(_TAIL)]) - centre) / width)
+    grid = np.arange(*ends, _STEP)
+    values, gaps = centre + width * np.sinh(grid), width * np.cosh(grid) * _STEP
+    points = values + gaps * np.arange(-2.0, 3)[:, None]
+    logs, stretch = free.log_curve(points), evaluate(log_slope, {u.name: points}) + 0 * points
+    first, second, rougher = _STENCILS @ (logs - stretch) / 12
+    weights = np.exp(logs[2] - evaluate(log_information, {u.name: values})) / gaps
+    terms = (first * (stretch[3] - stretch[1]) / 2 - second) * weights
+    doubt = abs((second - rougher) @ weights) + abs(terms[[0, -1]]).sum() / _STEP
+    if not doubt <= _DOUBT * max(abs(terms.sum()), 1):
+        raise _refusal(parameter, "its far tails or its roughness decide the mean. Ask for that of its approximate()")
+    return float(f"{terms.sum():.3g}")
+
+
+def _log_disagreement(parameter: Parameter, parts: list[_Part], scores: list[Expr], one: Expr) -> float:
+    """The log mean of the variance of the parts' scores, over one observation's information.
+
+    A mixture's worth is the mean of its parts', less this. It is summed pair by pair, which subtracts nothing large,
+    and on the log or logit scale, since much of it can lie nearer to an end of the range than any float.
+    """
+    u, link, jacobian, changed, log_information = _free_scale(parameter, one)
+    logs = [(weight + log).xreplace(changed) for weight, log, _ in parts]
     gaps = {
         (i, j): sp.Add(*(term * jacobian for term in sp.Add.make_args(scores[i] - scores[j]))).xreplace(
             changed

@@ -45,6 +45,7 @@ from exactbayes.notation.nodes import (
 )
 from exactbayes.notation.parsing import PRIOR_CALLS, as_value, parse_expression, parse_program, require_draw
 from exactbayes.notation.printing import latex, quoted
+from exactbayes.notation.selection import SELECTED
 
 __all__ = [
     "CONDITIONS",
@@ -58,6 +59,7 @@ __all__ = [
     "PRIOR_CALLS",
     "PRIOR_WORDS",
     "RELATIONS",
+    "SELECTED",
     "STATISTICS",
     "Binary",
     "Call",

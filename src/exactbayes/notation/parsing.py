@@ -41,6 +41,7 @@ from exactbayes.notation.nodes import (
     substitute,
     walk,
 )
+from exactbayes.notation.selection import SELECTED, resolve_selection
 
 PRIOR_CALLS = ("density", "mass", "truncate")
 
@@ -49,6 +50,7 @@ _ARGUMENTS = {
     "density": ("expression", "low", "high"),
     "mass": ("expression", "low", "high"),
     "truncate": ("prior", "low", "high"),
+    SELECTED: ("law", "cuts", "weights"),
     "P": ("event",),
     "if": ("condition", "a", "b"),
     "width": ("expression", "level"),
@@ -152,7 +154,9 @@ def _check_lists(raw: Node) -> None:
     for node in walk(raw):
         if node == Items(()):
             raise node.refuse("A list needs an item or more.")
-        takes_list = isinstance(node, Statement) or (isinstance(node, Call) and node.name in SPELLINGS)
+        takes_list = isinstance(node, Statement) or (
+            isinstance(node, Call) and node.name in (*SPELLINGS, SELECTED)
+        )
         for child in () if takes_list or _as_statement(node) is not node else node.children:
             if isinstance(child, Items):
                 raise child.refuse("Expected a number here, not a list. Do any arithmetic on its items.")
@@ -232,6 +236,8 @@ def _resolve_call(call: Call) -> Node:
     if call.name == "P" and len(call.arguments) == 1:
         return call.map(_resolve)
     positional, keywords = _split_arguments(_with_condition(call))
+    if call.name == SELECTED:
+        return resolve_selection(call, positional, keywords)
     if is_family:
         draw = resolve_draw(call, positional, keywords, parse_expression)
         # A spelling such as mean= and sd= repeats its arguments, which nesting could make explode.

@@ -1,5 +1,6 @@
 """Refusals of expressions that have no meaning, or that ask for too much."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -71,3 +72,10 @@ def count_refusal(node: Copies) -> Error:
     return node.count.refuse(
         f"For {node.name}, the number of copies must be a whole number, {fewest_copies(node)} or more."
     )
+
+
+def check_selection(node: Node, cuts: Any, weights: Any) -> None:
+    if any(np.any(high < low) for low, high in pairwise(cuts)):
+        raise node.refuse("The cuts of a selection must rise, and a standard error must be positive.")
+    if any(np.any(each < 0) for each in weights) or not np.all(sum(weights) > 0):
+        raise node.refuse("The weights of a selection must be zero or more, and not all zero.")

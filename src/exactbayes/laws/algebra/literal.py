@@ -9,7 +9,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.laws.algebra import tags
-from exactbayes.laws.algebra.checks import check_count, meaningless, refuse_form
+from exactbayes.laws.algebra.checks import check_count, check_selection, meaningless, refuse_form
 from exactbayes.laws.algebra.formulas import formula_law
 from exactbayes.laws.law import Law
 from exactbayes.notation import (
@@ -141,8 +141,8 @@ class _Sampler:
                 return self.tagged[node]
             case Call(name=tags.ELEMENT):
                 return self._value(node.arguments[0], shape)[..., int(self._value(node.arguments[1], shape))]
-            case Call(name="truncate"):
-                return self._truncated(node, shape)
+            case Call(name="truncate" | "selected"):
+                return self._by_rejection(node, shape)
             case Call(name="density" | "mass"):
                 return formula_law(node, self.values).rvs(shape, self.rng)
         raise refuse_form(node)
@@ -221,10 +221,26 @@ class _Sampler:
             return np.asarray(np.nanvar(block, axis=0, ddof=1))
         return np.asarray(np.nanmax(block, axis=0) - np.nanmin(block, axis=0))
 
-    def _truncated(self, node: Call, shape: tuple[int, ...]) -> Floats:
-        """Draw again, where the value did not fall between the ends, in ever larger rounds."""
-        operand, *ends = node.arguments
-        low, high = (np.broadcast_to(self._value(end, shape), shape) for end in ends)
+    def _keeps(self, node: Call, shape: tuple[int, ...]) -> Callable[[Floats, Any], Any]:
+        """Which of some fresh values, for some places of the array of draws, a truncation or a selection keeps."""
+
+        def spread(nodes: Any) -> Floats:
+            return np.array([np.broadcast_to(self._value(each, shape), shape) for each in nodes])
+
+        if node.name == "truncate":
+            low, high = spread(node.arguments[1:])
+            return lambda fresh, places: (low[places] <= fresh) & (fresh <= high[places])
+        cuts, weights = (spread(each.children) for each in node.arguments[1:])
+        check_selection(node, cuts, weights)
+        chances = weights / weights.max(axis=0)
+        return lambda fresh, places: (
+            self.rng.random(fresh.shape)
+            < np.take_along_axis(chances[:, places], (fresh > cuts[:, places][:, None]).sum(axis=0), axis=0)
+        )
+
+    def _by_rejection(self, node: Call, shape: tuple[int, ...]) -> Floats:
+        """Draw again, where the value was not kept, in ever larger rounds."""
+        operand, keeps = node.arguments[0], self._keeps(node, shape)
         law = self.laws.get(operand.id) if isinstance(operand, Name) else None
         if not (law or has_draw(operand) or isinstance(operand, Call)):
             raise operand.refuse(
@@ -239,7 +255,7 @@ class _Sampler:
             size = (max(1, min(tries, _CHUNK // left)), left)
             sampler = _Sampler(self._at(operand, shape, missing), self.rng, self.laws)
             fresh = law._picked(shape, missing).rvs(size, self.rng) if law else sampler.sample(operand, size)
-            inside = (low[missing] <= fresh) & (fresh <= high[missing])
+            inside = keeps(fresh, missing)
             kept[missing] = np.where(
                 inside.any(axis=0), fresh[inside.argmax(axis=0), np.arange(left)], np.nan
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from exactbayes.models.binding import tables
 from exactbayes.models.binding.batch import Batch
 from exactbayes.models.binding.censoring import Between, Censored, Discounted
 from exactbayes.models.binding.consistency import check_summaries
-from exactbayes.models.binding.data import Data
+from exactbayes.models.binding.data import Data, Discount
 from exactbayes.models.binding.loading import Request, complete_in, load, unplaced
 from exactbayes.models.binding.rows import summed
 from exactbayes.models.binding.sources import Sources
@@ -38,6 +39,7 @@ def bind(
     sources = _sources(graph, given, data)
     grouping = _grouping(by, sources)
     _check_names(graph, given, grouping)
+    weights = {name: each.weight for name, each in given.items() if isinstance(each, Discounted)}
     requests = [_request(each, sources) for each in graph.observed.values() if _is_wanted(each, sources)]
     if not requests:
         name = next(iter(graph.observed))
@@ -62,7 +64,25 @@ def bind(
             by_rows.append(request)
     if by_rows:
         parts.append(load(by_rows, sources, grouping, before.levels))
-    return _joined([before, *parts])
+    joined = replace(_joined([before, *parts]), discounts=before.discounts)
+    for variable, weight in weights.items():
+        joined = _discounted(joined, before, variable, weight)
+    return joined
+
+
+def _discounted(data: Data, before: Data, variable: str, weight: Any) -> Data:
+    """With a weight on the new batches of a variable. It is called x_weight, and a second one x_weight_2."""
+    names = (f"{variable}_weight" + f"_{k}" * (k > 1) for k in count(1))
+    name = next(each for each in names if each not in data.discounts)
+    batches = tuple(
+        each for each in data.of(variable) if each.discount is None and each not in before.batches
+    )
+    for each in batches:
+        each.discount = name
+    place = next(k for k in range(len(before.used), len(data.used)) if data.used[k].variable == variable)
+    return replace(data, discounts=data.discounts | {name: Discount(weight, batches, place)}).weighted(
+        name, weight
+    )
 
 
 def _sources(graph: Graph, given: Mapping[str, Any], data: Any) -> Sources:
@@ -77,7 +97,12 @@ def complete_rows(graph: Graph, name: str, given: Mapping[str, Any], data: Any =
 
 def rebind(data: Data, graph: Graph) -> Data:
     """The same data for a model that differs in a prior or a constant."""
-    return replace(data, batches=tuple(_rebound(batch, graph) for batch in data.batches))
+
+    def moved(batches: Sequence[Batch]) -> tuple[Batch, ...]:
+        return tuple(_rebound(batch, graph) for batch in batches)
+
+    discounts = {name: each._replace(batches=moved(each.batches)) for name, each in data.discounts.items()}
+    return replace(data, batches=moved(data.batches), discounts=discounts)
 
 
 def _rebound(batch: Batch, graph: Graph) -> Batch:
@@ -139,13 +164,12 @@ def _is_wanted(variable: Observed, sources: Sources) -> bool:
 
 
 def _request(variable: Observed, sources: Sources) -> Request:
-    name, weight = variable.name, 1.0
+    name = variable.name
     value = sources.given.get(name, name)
     if isinstance(value, Discounted):
-        value, weight = value.data, value.weight
-        sources.given[name] = value
+        sources.given[name] = value = value.data
     if not isinstance(value, Censored | Between):
-        return Request(variable, weight)
+        return Request(variable)
     if variable.is_vector or (isinstance(value, Censored) and isinstance(value.values, Mapping)):
         raise Error("Only raw values of one number each can be censored.")
     if isinstance(value, Between):
@@ -154,15 +178,14 @@ def _request(variable: Observed, sources: Sources) -> Request:
         sources.ends += (name, high)
         if name in sources.codings:
             sources.codings = {**sources.codings, high: sources.codings[name]}
-        return Request(variable, weight, high=high)
+        return Request(variable, high=high)
     flags = {side: flag for side, flag in (("right", value.right), ("left", value.left)) if flag is not None}
     sources.given |= {name: value.values, **{f"{side}= of {name}": flag for side, flag in flags.items()}}
-    return Request(variable, weight, {side: f"{side}= of {name}" for side in flags})
+    return Request(variable, {side: f"{side}= of {name}" for side in flags})
 
 
-def _part(request: Request, batch: Batch, used: DataUsed, keys: dict[str, Any] | None = None) -> Data:
-    batch.weight = request.weight
-    return Data((batch,) if request.weight and np.any(batch.n) else (), (used,), keys=keys or {})
+def _part(batch: Batch, used: DataUsed, keys: dict[str, Any] | None = None) -> Data:
+    return Data((batch,) if np.any(batch.n) else (), (used,), keys=keys or {})
 
 
 def _summarised(request: Request, sources: Sources, grouping: Sequence[str]) -> Data:
@@ -183,7 +206,7 @@ def _summarised(request: Request, sources: Sources, grouping: Sequence[str]) -> 
     batch = from_summaries(
         variable, sources.given[variable.name], {name: float(v) for name, v in covariates.items()}
     )
-    return _part(request, batch, DataUsed(variable.name, batch.n, weight=request.weight, source="summaries"))
+    return _part(batch, DataUsed(variable.name, batch.n, source="summaries"))
 
 
 def _reduced(request: Request, sources: Sources, grouping: Sequence[str]) -> Data | None:
@@ -214,10 +237,8 @@ def _reduced(request: Request, sources: Sources, grouping: Sequence[str]) -> Dat
     if not tables.is_well_conditioned(batch):
         return None
     dropped = moments.incomplete if grouping else moments.dropped
-    used = DataUsed(
-        variable.name, batch.n, dropped, weight=request.weight, source=table.name if in_table else None
-    )
-    part = _part(request, batch, used, {name: moments.groups[columns[name]].values for name in grouping})
+    used = DataUsed(variable.name, batch.n, dropped, source=table.name if in_table else None)
+    part = _part(batch, used, {name: moments.groups[columns[name]].values for name in grouping})
     part.used += unplaced(moments.dropped - int(np.sum(dropped)), used.source)
     return part
 

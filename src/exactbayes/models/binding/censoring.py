@@ -3,10 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from exactbayes.arrays import is_real
 from exactbayes.errors import Error
+from exactbayes.laws import Law
+from exactbayes.laws.algebra import as_law
 from exactbayes.results import recorded
 
 
@@ -36,7 +38,7 @@ class Discounted:
     """Data whose likelihood is raised to a power. `discounted` makes one."""
 
     data: Any
-    weight: float
+    weight: float | Law
 
 
 @recorded
@@ -75,15 +77,25 @@ def between(low: Any, high: Any) -> Between:
 
 
 @recorded
-def discounted(data: Any, weight: float) -> Discounted:
+def discounted(data: Any, weight: float | str | Law) -> Discounted:
     """Data that count for less, as in a power prior, for `fit` and `update`.
 
     Args:
         data: Values, summaries, the name of a column, or the result of `censored` or `between`.
-        weight: The power of their likelihood: 1 counts them in full and 0 not at all.
+        weight: The power of their likelihood: 1 counts them in full and 0 not at all. A law in its place makes the
+            normalised power prior, in which later data tell how much they count.
     """
+    if isinstance(weight, str | Law) or isinstance(getattr(data, "weight", None), Law):
+        if isinstance(data, Discounted):
+            raise Error("Data whose weight is a law cannot be discounted twice.")
+        law = as_law(weight)
+        if law.shape or law.has_atoms or law.support()[0] < 0 or law.support()[1] > 1:
+            raise Error(
+                f"The law of a weight must have a density between 0 and 1, as Beta(1, 1) has; not {law}."
+            )
+        return Discounted(data, law)
     if not (is_real(weight) and 0 <= float(weight) < math.inf):
         raise Error(f"The weight must be one finite number, zero or more, not {weight!r}.")
     if isinstance(data, Discounted):
-        return Discounted(data.data, data.weight * float(weight))
+        return Discounted(data.data, cast(float, data.weight) * float(weight))
     return Discounted(data, float(weight))

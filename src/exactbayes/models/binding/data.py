@@ -1,12 +1,13 @@
 """All the data that a model has been fitted to."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from exactbayes import notation
 from exactbayes.errors import Error
+from exactbayes.laws import Law
 from exactbayes.models.binding.batch import Batch
 from exactbayes.models.graph import Graph
 from exactbayes.models.graph.statements import column_statistic
@@ -17,6 +18,14 @@ from exactbayes.results import DataUsed
 UNPLACED = "other rows"
 
 
+class Discount(NamedTuple):
+    """Data that were given a weight: their batches in full, and their place in `Data.used`."""
+
+    weight: float | Law
+    batches: tuple[Batch, ...]
+    place: int
+
+
 @dataclass(eq=False, slots=True)
 class Data:
     """Bound data. With `by=`, or summaries that are arrays, it is a batch of data sets.
@@ -24,12 +33,40 @@ class Data:
     Attributes:
         levels: The labels of each index's groups, and of each column of labels. Those of a row index are "0", "1", ...
         keys: With `by=`, each column's label for each data set.
+        discounts: By the name of each weight, such as `x_weight`.
     """
 
     batches: tuple[Batch, ...] = ()
     used: tuple[DataUsed, ...] = ()
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
     keys: dict[str, Any] = field(default_factory=dict)
+    discounts: dict[str, Discount] = field(default_factory=dict)
+
+    def weighted(self, name: str, weight: Any) -> "Data":
+        """With another weight for some discounted data. Under a law they count in full until it is integrated out."""
+        own, is_law = self.discounts[name], isinstance(weight, Law)
+        if not is_law and not np.all(weight >= 0):
+            raise Error(f"{name} must be zero or more, not {weight}.")
+        kept = (
+            replace(each, weight=1.0 if is_law else weight)
+            for each in own.batches
+            if is_law or np.any(weight)
+        )
+        used = list(self.used)
+        used[own.place] = replace(used[own.place], weight=1.0 if is_law else weight)
+        return replace(
+            self,
+            batches=(*kept, *(each for each in self.batches if each.discount != name)),
+            used=tuple(used),
+            discounts=self.discounts | {name: own._replace(weight=weight)},
+        )
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Those that are numbers."""
+        return {
+            name: each.weight for name, each in self.discounts.items() if not isinstance(each.weight, Law)
+        }
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -28,7 +28,6 @@ class Request:
     `high` that of the upper ends, if the values are the lower ends of intervals."""
 
     variable: Observed
-    weight: float = 1.0
     flags: Mapping[str, str] = field(default_factory=dict)
     high: str | None = None
 
@@ -227,9 +226,7 @@ def _batches(
     n = sum(batch.n for batch in batches)
     dropped = len(kept) - n if cells is None else np.bincount(cells[~kept & (cells >= 0)], minlength=size)
     censored = int(sum(np.sum(batch.n) for batch in batches if batch.censoring))
-    return batches if request.weight else (), DataUsed(
-        request.variable.name, n, dropped, censored, request.weight, source
-    )
+    return batches, DataUsed(request.variable.name, n, dropped, censored, source=source)
 
 
 def _batch(sheet: _Sheet, censoring: Any, kept: Flags, cells: Codes | None, size: int) -> Batch:
@@ -239,6 +236,6 @@ def _batch(sheet: _Sheet, censoring: Any, kept: Flags, cells: Codes | None, size
         rows = np.flatnonzero(kept)[np.argsort(cells[kept], kind="stable")]
     numbers = {name: values[rows] for name, values in sheet.numbers.items()}
     codes = {index: each[rows] for index, each in sheet.codes.items()}
-    batch = Batch(sheet.request.variable, Sums(0), numbers, codes, censoring, sheet.request.weight)
+    batch = Batch(sheet.request.variable, Sums(0), numbers, codes, censoring)
     batch.cells = None if cells is None else cells[rows]
     return summed(batch, lambda row: f"row {np.arange(len(kept))[rows][row] + 1}", size)

@@ -15,16 +15,19 @@ from exactbayes.inference.events import settled
 from exactbayes.laws import Law, Mixture, Normal, Region, Truncated, inputs
 from exactbayes.laws.algebra import TooHard, law_of
 from exactbayes.models.binding import Data, ImpossibleData
+from exactbayes.models.conjugate.numerical_prior import numerical_update
 from exactbayes.models.conjugate.other_priors import integrate
 from exactbayes.models.conjugate.template import templates_of
 from exactbayes.models.conjugate.update import Update, prior_components, update
+from exactbayes.models.graph import Parameter
 from exactbayes.models.kernels import Feature, Improper, Kernel
 from exactbayes.models.posterior import ModelPosterior
 from exactbayes.models.symbolic import Span
+from exactbayes.models.symbolic.symbols import Opaque
 from exactbayes.notation import Name, Node
 from exactbayes.numerics.logs import all_of, log_sum_exp, quiet, where
 from exactbayes.numerics.roots import EPSILON
-from exactbayes.results import Method, Step
+from exactbayes.results import Method, Step, least_exact
 
 if TYPE_CHECKING:
     from exactbayes.models.model import Model
@@ -39,7 +42,9 @@ def closed_form(model: Model, data: Data) -> ConjugatePosterior | None:
     """The posterior, if the recogniser knows every parameter's kernel."""
     parameters = model.graph.parameters
     priors = {name: prior_components(parameter) for name, parameter in parameters.items()}
-    if None in priors.values():
+    # One data set is left to the general engine, whose laws are quicker over many questions.
+    numerical = {name: each.law for name, each in parameters.items() if data.shape and _is_numerical(each)}
+    if any(priors[name] is None for name in priors.keys() - numerical.keys()):
         return None
     kernels = {name: Kernel({}, *parameter.symbol.span) for name, parameter in parameters.items()}
     lost: list[tuple[str, Feature, Any]] = []
@@ -58,7 +63,10 @@ def closed_form(model: Model, data: Data) -> ConjugatePosterior | None:
     updates = {}
     for name, kernel in kernels.items():
         try:
-            if (found := update(priors[name] or (), kernel)) is None:
+            law = numerical.get(name)
+            if (
+                found := numerical_update(law, kernel) if law else update(priors[name] or (), kernel)
+            ) is None:
                 return None
         except Improper as improper:
             allowed = next(each.kernel for each in priors[name] or () if each.kernel) * kernel
@@ -71,6 +79,11 @@ def closed_form(model: Model, data: Data) -> ConjugatePosterior | None:
     for name, feature, error in lost:
         updates[name].carry(feature, error, sum(batch.weight * batch.n for batch in data.batches))
     return ConjugatePosterior(model, data, updates)
+
+
+def _is_numerical(parameter: Parameter) -> bool:
+    law = parameter.law
+    return law is not None and not (law.has_atoms or parameter.index) and parameter.density.log.has(Opaque)
 
 
 def _which(faulty: Any, data: Data) -> str:
@@ -108,7 +121,7 @@ class ConjugatePosterior(ModelPosterior):
 
     @property
     def method(self) -> Method:
-        return "closed form"
+        return least_exact("closed form", *(law.method for law in self.laws.values()))
 
     @cached_property
     def error(self) -> Any:

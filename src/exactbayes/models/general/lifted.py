@@ -91,7 +91,7 @@ def with_scores(node: Node) -> tuple[Node, list[str]]:
 
     # What these do to a draw is not what they do to its value.
     is_opaque = any(
-        (isinstance(each, Call) and each.name == "truncate")
+        (isinstance(each, Call) and each.name in ("truncate", "selected"))
         or (isinstance(each, Draw) and each.family == "Mixture")
         for each in walk(node)
     )

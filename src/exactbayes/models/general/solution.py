@@ -361,7 +361,8 @@ def _is_one_draw(part: Node, whole: Node) -> bool:
     if marked == [part] and marked[0].name == tags.SHARED:
         return True
     is_redrawn = any(
-        isinstance(each, Copies) or (isinstance(each, Call) and each.name == "truncate") for each in nodes
+        isinstance(each, Copies) or (isinstance(each, Call) and each.name in ("truncate", "selected"))
+        for each in nodes
     )
     return not is_redrawn and (marked == [part] or (not marked and nodes.count(part) == 1))
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import sympy as sp
@@ -30,7 +31,8 @@ class RandomSource(NamedTuple):
     """One independent source of randomness.
 
     `kind` is a standard variable, or "Mixture" (its arguments are the weights and the components' expressions),
-    "truncate" (an expression and two bounds), "copies" (an expression and a count) or "law".
+    "truncate" (an expression and two bounds), "selected" (an expression, cuts and weights), "copies" (an
+    expression and a count) or "law".
     """
 
     kind: str
@@ -137,6 +139,11 @@ class Representation:
             return self.add_source(
                 RandomSource("truncate", (inner, low, high), self.is_discrete(inner), node), span
             )
+        if isinstance(node, Call) and node.name == notation.SELECTED:
+            inner, *steps = map(self.translate, node.arguments)
+            return self.add_source(
+                RandomSource(node.name, (inner, *steps), self.is_discrete(inner), node), span_of(inner)
+            )
         if isinstance(node, Draw):
             raise node.refuse(f"A {node.family} is a vector, so it must stand alone after ~.")
         if isinstance(node, Call) and node.name in notation.PRIOR_CALLS:
@@ -211,6 +218,11 @@ class Representation:
                     self._require(Binary("-", *reversed(each.arguments), span=each.span), 0, math.inf)
                 for part in each.arguments[1:] if each.family == "Hypergeometric" else ():
                     self._require(Binary("-", each.arguments[0], part, span=each.span), 0, math.inf)
+            elif isinstance(each, Call) and each.name == notation.SELECTED:
+                _, cuts, weights = each.arguments
+                gaps = (Binary("-", high, low, span=cuts.span) for low, high in pairwise(cuts.children))
+                for part in (*gaps, *weights.children):
+                    self._require(part, 0, math.inf)
             elif isinstance(each, Call) and each.name in ("sqrt", "log", "logit", "probit"):
                 self._require(each.arguments[0], 0, math.inf if each.name in ("sqrt", "log") else 1)
             elif isinstance(each, Binary) and each.op == "^" and not _is_whole(each.right):

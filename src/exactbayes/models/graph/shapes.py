@@ -12,9 +12,11 @@ from exactbayes.models.graph.closure import merged
 from exactbayes.models.graph.mixtures import branches, mix, point
 from exactbayes.models.graph.numerical import LawCurve
 from exactbayes.models.graph.representation import Representation, flatten
+from exactbayes.models.graph.selection import selection
 from exactbayes.models.graph.standards import STANDARDS, Shape
 from exactbayes.models.symbolic import Expr, Operation, constant, peel
 from exactbayes.models.symbolic.symbols import Opaque, Routine, without_positive
+from exactbayes.notation import SELECTED
 
 
 def shape_of(representation: Representation, expression: Expr) -> Shape | None:
@@ -49,6 +51,9 @@ def _apply(shape: Shape | None, layers: list[Operation]) -> Shape | None:
 
 def _core_shape(representation: Representation, core: Expr) -> Shape | None:
     if (source := representation.sources.get(core)) is not None:
+        if source.kind == SELECTED:
+            inner, cuts, weights = source.arguments
+            return selection(shape_of(representation, inner), cuts, weights)
         is_plain = source.kind in STANDARDS and not any(
             map(representation.sources_in, flatten(source.arguments))
         )

@@ -8,7 +8,14 @@ import numpy as np
 
 from exactbayes.laws import Dirichlet, Multinomial, Region
 from exactbayes.laws.algebra import tags
-from exactbayes.laws.algebra.checks import check_count, count_refusal, fewest_copies, meaningless, refuse_form
+from exactbayes.laws.algebra.checks import (
+    check_count,
+    check_selection,
+    count_refusal,
+    fewest_copies,
+    meaningless,
+    refuse_form,
+)
 from exactbayes.laws.algebra.expressions import arithmetic
 from exactbayes.laws.algebra.expressions.draws import Counts, drawn, fresh_since, repeated, restricted_law
 from exactbayes.laws.algebra.expressions.substitution import substitute
@@ -28,7 +35,9 @@ from exactbayes.laws.algebra.solving.sharing import variables
 from exactbayes.laws.algebra.solving.solver import Solver
 from exactbayes.laws.counts import NegativeBinomial
 from exactbayes.laws.law import Law
+from exactbayes.laws.selected import selected
 from exactbayes.laws.tolerances import TOTAL
+from exactbayes.laws.work import TooHard
 from exactbayes.notation import (
     CONSTANTS,
     DISCRETE,
@@ -125,6 +134,8 @@ class Translator:
                 return self._copies(node)
             case Call(name="truncate"):
                 return self._truncated(node)
+            case Call(name="selected"):
+                return self._selected(node)
             case Call(name="density" | "mass"):
                 return Variable(formula_law(node, self._known(node)))
             case Call(name=tags.SAME | tags.SHARED):
@@ -328,6 +339,19 @@ class Translator:
         if not all_of(low <= high) or any_of(law.log_between(low, high, (True, True)) == -np.inf):
             raise node.refuse("The law has no probability between these ends. Give the lower end first.")
         return Variable(restricted_law(law, low, high))
+
+    def _selected(self, node: Call) -> Value:
+        cuts, weights = map(self._list, node.arguments[1:])
+        serial = next_serial()
+        operand = self.finite(node.arguments[0])
+        if any(isinstance(each, Term) for each in (*cuts, *weights)) or fresh_since(
+            operand, serial
+        ) != sources_of(operand):
+            raise TooHard(
+                "The law of a selected draw is known only given the names in it. Simulate it instead."
+            )
+        check_selection(node, cuts, weights)
+        return Variable(selected(self.solver.solve(operand), cuts, weights))
 
     def _within(self, value: Value, domain: Domain) -> bool:
         """Whether the value is in the domain with probability one."""

@@ -1,0 +1,312 @@
+"""The model of a meta-analysis: studies' effects theta ~ N(mu + moderators, tau²), and how each was observed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping
+from copy import copy
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from exactbayes.data import find_label, listing
+from exactbayes.errors import Error, suggest
+from exactbayes.formulas.labelled import LabelledModel
+from exactbayes.formulas.priors import short, written
+from exactbayes.inference import Posterior
+from exactbayes.laws import Law
+from exactbayes.laws.algebra import tags
+from exactbayes.models import Model
+from exactbayes.models.graph import compile_model
+from exactbayes.notation import Index, Name, Node, parse_expression
+from exactbayes.synthesis.posterior import MetaPosterior
+from exactbayes.synthesis.studies import Studies
+
+
+class Bias(NamedTuple):
+    """A model of publication bias, with its prior probability (Bartoš et al. 2023).
+
+    Selection steps down at the p-values `levels`. A regression adds `slope` times `term` to each study's mean.
+    """
+
+    name: str
+    chance: float
+    levels: tuple[float, ...] = ()
+    sides: int = 1
+    slope: str = ""
+    term: str = ""
+
+
+NO_BIAS = Bias("no bias", 1 / 2)
+BIASES = (
+    NO_BIAS,
+    *(
+        Bias(f"{'one' if sides == 1 else 'two'}-sided {'/'.join(map(str, levels))}", 1 / 24, levels, sides)
+        for sides, lists in (
+            (2, [(0.05,), (0.05, 0.1)]),
+            (1, [(0.05,), (0.025, 0.05), (0.05, 0.5), (0.025, 0.05, 0.5)]),
+        )
+        for levels in lists
+    ),
+    Bias("PET", 1 / 8, slope="pet", term="se"),
+    Bias("PEESE", 1 / 8, slope="peese", term="se^2"),
+)
+_RESERVED = ("mu", "tau", "tau_within", "theta", "base", "I2", "pet", "peese", "coefficients", "Intercept")
+
+
+class StudiesModel(LabelledModel):
+    """What a meta-analysis and a network share.
+
+    Attributes:
+        priors: Each parameter's prior as it is printed, by label.
+    """
+
+    def __init__(self, studies: Studies, given: Mapping[str, Any], **options: Any) -> None:
+        self.studies, self._without = studies, frozenset[str]()
+        vars(self).update(options)
+        self._priors = self._defaults = self._default_priors()
+        self._priors = self._with_priors(given)
+        self._compile()
+
+    def _default_priors(self) -> dict[str, str]:
+        raise NotImplementedError
+
+    def _lines(self) -> list[str]:
+        """The statements. It also sets `labels` and `effects`."""
+        raise NotImplementedError
+
+    def arguments(self, studies: Studies | None = None) -> dict[str, Any]:
+        """The data as the text takes them: `eb.Model(model.text).fit(**model.arguments())`."""
+        return {
+            name: each for name, each in self._columns(studies or self.studies).items() if name in self.inputs
+        }
+
+    def _columns(self, studies: Studies) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _group(self, key: str) -> list[str]:
+        """The labels that a key of `priors=` stands for, besides its own."""
+        return [label for label in self._defaults if label.partition("[")[0] == key]
+
+    def _effect_prior(self, spread: float = 1.0, centre: str = "0") -> str:
+        """Log odds are spread more widely than the other measures."""
+        sd = self.studies.unit * (1 + self.studies.is_counted) / spread
+        return f"Normal({centre}, sd={short(sd):g})"
+
+    def _spread_prior(self) -> str:
+        return f"HalfNormal(sd={short(self.studies.unit / (1 + (self.studies.measure != 'log odds'))):g})"
+
+    def _with_priors(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        priors = dict(self._priors)
+        # A parameter's own prior overrides that of its group.
+        for key, prior in sorted(given.items(), key=lambda item: item[0] in self._defaults):
+            if not (labels := [key] if key in self._defaults else self._group(key)):
+                known = list(self._defaults)
+                raise Error(f"There is no prior for {key}.{suggest(key, known)} There are: {listing(known)}.")
+            priors |= dict.fromkeys(labels, written(key, prior) or prior)
+        return priors
+
+    def _compile(self) -> None:
+        self.priors: dict[str, str] = {}
+        self._constants: dict[str, Law] = {}
+        self._adopt(compile_model("\n".join(self._lines()), self._constants))
+        for name in self.graph.parameters.keys() & {"tau", "tau_within"}:
+            if self.graph.parameters[name].span[0] < 0:
+                raise Error(f"{name} is a standard deviation, so its prior cannot be {self.priors[name]}.")
+
+    def _drawn(self, label: str, name: str, may_be_zero: bool = False) -> str:
+        if label in self._without:
+            return f"{name} = 0"
+        self.priors[label] = text = str(prior := self._priors[label])
+        if isinstance(prior, Law):
+            self._constants[text := f"prior_{len(self._constants) + 1}"] = prior
+        return f"{name} ~ Mixture([0.5, 0.5], [0, {text}])" if may_be_zero else f"{name} ~ {text}"
+
+    def rewritten(
+        self, priors: Mapping[str, Any] | None = None, *, without: Collection[str] = (), **options: Any
+    ) -> Self:
+        model = copy(self)
+        for cached in ("_laws", "_hypotheses", "_by_spelling", "roles"):
+            vars(model).pop(cached, None)
+        vars(model).update(
+            options, _priors=self._with_priors(priors or {}), _without=self._without.union(without)
+        )
+        model._compile()
+        return model
+
+    @property
+    def constants(self) -> Mapping[str, float]:
+        """Without those of the priors that only another version of the model has."""
+        unused = tuple(f"{label}_" for label in ("pet", "peese", "direct") if label not in self.labels)
+        return {name: each for name, each in super().constants.items() if not name.startswith(unused)}
+
+    def _omitted(self, text: str) -> list[str]:
+        key = self._label(text) or text.strip("`")
+        labels = [key] if key in self.labels else self._group(key)
+        return [each for each in labels if each in self.priors and each in self.labels]
+
+    def fit(self, data: Any = None, by: Any = None, method: str | None = None, **values: Any) -> Any:
+        """The posterior of the studies that the model was made for, or of data under the names in its text."""
+        if data is None and not values and by is None:
+            return self.posterior_on(self.studies, method)
+        return Model.of(self.graph).fit(data, by, method, **values)
+
+    def _fitted(self, studies: Studies, method: str | None) -> Posterior:
+        return Model.of(self.graph).fit(method=method, **self.arguments(studies))
+
+    def posterior_on(self, studies: Studies, method: str | None = None) -> Any:
+        raise NotImplementedError
+
+
+def plain_names(labels: Collection[str]) -> dict[str, str]:
+    """A distinct word for each label, since users' text never enters a model's."""
+    words = [re.sub(r"[^A-Za-z0-9]+", "_", each).strip("_") for each in labels]
+    is_distinct = all(words) and len(set(words)) == len(words)
+    return {label: words[k] if is_distinct else str(k + 1) for k, label in enumerate(labels)}
+
+
+class MetaModel(StudiesModel):
+    """Attributes:
+    bias: The model of publication bias.
+    spiked: The parameters that are zero with probability ½.
+    """
+
+    bias = NO_BIAS
+    spiked: Collection[str] = ()
+
+    def _default_priors(self) -> dict[str, str]:
+        studies = self.studies
+        self.words = plain_names(studies.moderators)
+        for name in {*studies.moderators, *studies.levels}.intersection(_RESERVED):
+            raise Error(f"A moderator cannot be called {name}, which the model uses. Rename it.")
+        if studies.is_nested and studies.is_counted:
+            studies.require(
+                studies.first == np.arange(len(studies.study)),
+                "there are several rows of counts. Add them up, or give treatment= for a network",
+            )
+        # The default prior is on the effect at the moderators' means, so it does not depend on their origin.
+        shift = " + ".join(
+            f"b_{self.words[k]}*({float(x.mean()):.6g})" for k, x in studies.moderators.items()
+        )
+        priors = {"mu": self._effect_prior(centre=f"-({shift})" if shift else "0")}
+        for label, x in studies.moderators.items():
+            priors[label] = self._effect_prior(np.ptp(x) if len(np.unique(x)) == 2 else x.std())
+        priors |= dict.fromkeys(["tau", *["tau_within"] * studies.is_nested], self._spread_prior())
+        if "control_events" in studies.columns:
+            priors["base"] = "N(0, 100)"
+        if not (studies.is_counted or studies.is_nested):
+            per_unit = studies.unit if studies.measure == "mean difference" else 1
+            priors |= {"pet": "HalfCauchy(1)", "peese": f"HalfCauchy({short(5 / per_unit):g})"}
+        return priors
+
+    def _group(self, key: str) -> list[str]:
+        return {"coefficients": list(self.words), "Intercept": ["mu"]}.get(key) or super()._group(key)
+
+    @property
+    def is_latent(self) -> bool:
+        """Whether each study's effect is a parameter. Under selection it is integrated out."""
+        return "tau" not in self._without and not self.bias.levels
+
+    def _lines(self) -> list[str]:
+        studies, bias = self.studies, self.bias
+        spreads = ["tau", *["tau_within"] * studies.is_nested]
+        self.labels = {"mu": "mu"} | {label: f"b_{word}" for label, word in self.words.items()}
+        self.labels |= {name: name for name in (*spreads, bias.slope) if name}
+        self.effects = {"theta": "theta"}
+        lines = [self._drawn(label, name, label in self.spiked) for label, name in self.labels.items()]
+        between, within = "mu", ""
+        for label, word in self.words.items():
+            if np.array_equal(x := studies.moderators[label], x[studies.first]):
+                between += f" + b_{word}*x_{word}"
+            else:
+                within += f" + b_{word}*x_{word}"
+        lines += [f"theta[study] ~ N({between}, tau^2)"] * self.is_latent
+        effect = ("theta[study]" if self.is_latent else between) + within
+        if "control_events" in studies.columns:
+            self.effects = {"theta": "theta", "base": "base"}
+            return [
+                *lines,
+                self._drawn("base", "base[study]"),
+                "control_events ~ Binomial(control_trials, logistic(base[study]))",
+                f"events ~ Binomial(trials, logistic(base[study] + {effect}))",
+            ]
+        if studies.is_counted:
+            return [*lines, f"events ~ Binomial(trials, logistic({effect}))"]
+        if not bias.levels:
+            shift = f" + {bias.slope}*{bias.term}" * bool(bias.slope)
+            return [*lines, f"y ~ N({effect}{shift}, se^2{' + tau_within^2' * studies.is_nested})"]
+        # Of k sorted uniforms the largest is Beta(k, 1), and each next is an independent share of the one before.
+        steps = len(bias.levels)
+        lines.append(f"w1 ~ Beta({steps}, 1)")
+        for k in range(2, steps + 1):
+            lines += [f"share{k} ~ Beta({steps + 1 - k}, 1)", f"w{k} = w{k - 1}*share{k}"]
+        self.labels |= (weights := {f"w{k + 1}": f"w{k + 1}" for k in range(steps)})
+        selection = f"se=se, p={list(bias.levels)}, weights=[1, {', '.join(weights)}], sides={bias.sides}"
+        return [*lines, f"y ~ selected(N({effect}, se^2 + tau^2), {selection})"]
+
+    def _columns(self, studies: Studies) -> dict[str, Any]:
+        moderators = {f"x_{word}": studies.moderators[label] for label, word in self.words.items()}
+        return {**studies.columns, **moderators, "study": studies.study}
+
+    def posterior_on(self, studies: Studies, method: str | None = None) -> MetaPosterior:
+        return MetaPosterior(self, self._fitted(studies, method), studies)
+
+    def parsed(self, text: str) -> Node:
+        """A study's name needs no quotes, whatever it holds."""
+        effect, _, study = str(text).removesuffix("]").partition("[")
+        is_study = effect in self.effects and study in self.studies.names
+        return Index(effect, Name(study)) if is_study else super().parsed(text)
+
+    def named(self, node: Node) -> Node:
+        if node == Name("I2"):
+            return parse_expression(
+                "0" if "tau" in self._without else f"1/(1 + {self.studies.typical_variance!r}/tau^2)"
+            )
+        if isinstance(node, Index) and node.name == "theta":
+            study = self.studies.names[find_label(node.label, self.studies.names, "The data", "label")]
+            return Index("theta", Name(study), span=node.span) if self.is_latent else self._shrunk(study)
+        return super().named(node)
+
+    def _mean_at(self, moderators: Mapping[str, Any]) -> str:
+        return "mu" + "".join(f" + b_{self.words[label]}*({float(x)!r})" for label, x in moderators.items())
+
+    def _shrunk(self, study: str) -> Node:
+        """A study's effect given its estimate and the parameters. That it was selected says no more of it."""
+        studies = self.studies
+        row = int(np.argmax(studies.study == study))
+        mean = self._mean_at(
+            {k: x[row] for k, x in studies.moderators.items() if np.array_equal(x, x[studies.first])}
+        )
+        if "tau" in self._without:
+            return parse_expression(mean)
+        y, se, trust = float(studies.estimate[row]), float(studies.se[row]), "1/(1 + ({}/tau)^2)"
+        trust = trust.format(repr(se))
+        draw = f"Normal({mean} + {trust}*({y!r} - ({mean})), sd={se!r}*sqrt({trust}))"
+        return tags.shared(parse_expression(draw), row + 1)
+
+    def new_effect(self, given: Mapping[str, Any]) -> Node:
+        """The effect in a new study that has these values of the moderators."""
+        studies, values = self.studies, dict[str, Any]()
+        wanted = list(
+            dict.fromkeys(
+                [*studies.levels, *(k for k in self.words if k.partition("[")[0] not in studies.levels)]
+            )
+        )
+        if given.keys() != set(wanted):
+            raise Error(
+                f"To predict, give one value for each moderator, and no other: {listing(wanted) or 'there is none'}."
+            )
+        for name, value in given.items():
+            if levels := studies.levels.get(name):
+                chosen = levels[find_label(value, levels, name)]
+                values |= {f"{name}[{each}]": each == chosen for each in levels[1:]}
+            elif isinstance(value, str) or np.ndim(value) or not np.isfinite(value):
+                raise Error(f"{name} must be one finite number, not {value!r:.40}.")
+            else:
+                values[name] = value
+        mean = self._mean_at(values)
+        return (
+            parse_expression(mean)
+            if "tau" in self._without
+            else tags.shared(parse_expression(f"Normal({mean}, sd=tau)"), 0)
+        )
