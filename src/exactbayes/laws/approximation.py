@@ -1,6 +1,7 @@
 """The named mixture g nearest to a law: it maximises E log g(X), and so minimises the Kullback-Leibler divergence."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -94,9 +95,7 @@ def approximate(law: Law, name: str, parts: int) -> Law:
             f"This law's tails are too heavy for {name}: the divergence rests on them. Truncate the law first."
         )
     text = f"Its Kullback-Leibler divergence from the law is {max(gaps.sum(), 0):.2g}."
-    found.explainer = _Explained(
-        Derivation((Step(f"The nearest mixture of {parts} {name}", f"{found}\n{text}"),))
-    )
+    found.explainer = partial(_explained, text)
     return found
 
 

@@ -13,6 +13,7 @@ from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.engine.axis import Axis, Stretch
+from exactbayes.engine.curve import Curve as Interpolant
 from exactbayes.engine.joint.planes import PlaneTable
 from exactbayes.engine.rule import Rule
 from exactbayes.engine.scores import fitted_logs
@@ -34,6 +35,8 @@ _LIGHTEST_FITTED, _LIGHTEST_TRUSTED = 1e-10, 1e-4
 _GOOD_ERROR, _WORST_ERROR = 1e-3, 0.03
 # A finer rule will cure a density that misses its error by no more than this factor.
 _WITHIN_REFINEMENT = 100
+# The first pieces of the curve of the far tails, in stretched widths, and the log density below which there is none.
+_REACH, _LOG_NOTHING = np.array([2.0, 4, 6, 9, 14]), -1e4
 
 
 @quiet
@@ -174,11 +177,31 @@ class Tabulated(Mixed):
     def _rough_below(self) -> float:
         return float(np.exp(self.table.floors.max()))
 
+    @cached_property
+    def _tails(self) -> Interpolant:
+        """The nodes' log density beyond the table, fitted once: as a prior, this law is asked for it very often."""
+
+        def on_nodes(t: Floats) -> Any:
+            return np.fmax(
+                self.source.averages(density, self.table.stretch.value(t), self.rule)[0], 2 * _LOG_NOTHING
+            )
+
+        def weigh(logs: Floats, widths: Floats) -> Any:
+            return (logs.max(axis=1) > _LOG_NOTHING) * 1.0
+
+        return Interpolant.fit(on_nodes, np.unique([*-_REACH, *_REACH]), _GOOD_ERROR, weigh)
+
     def _logpdf(self, x: Numbers) -> Numbers:
         points, stretch = np.ravel(x), self.table.stretch
         logs = self.table.log_density(t := stretch.t(points), is_rough=is_curve(points)) - stretch.log_slope(
             t
         )
+        if is_curve(points) and (far := np.isnan(logs) & (abs(t) < np.inf)).any():
+            tails = self._tails(t[far])
+            # Where the curve ends before the density has died out, the nodes must tell.
+            logs[far] = np.where(
+                tails < _LOG_NOTHING, -np.inf, np.where(abs(t[far]) <= _REACH[-1], tails, np.nan)
+            )
         if (far := np.isnan(logs)).any():
             logs[far] = self.source._log_average(density, points[far], is_curve(points))
         return logs.reshape(np.shape(x))[()]

@@ -110,7 +110,7 @@ class PowerPosterior(ModelPosterior):
 
     def steps(self) -> list[Step]:
         text = (
-            f"{self.name} ~ {self.prior}. Given it, the posterior has a closed form. Its own density is that prior times "
-            "the evidence of all the data over that of the discounted data alone, which is integrated by quadrature."
+            f"{self.name} ~ {self.prior}. Given it, the posterior has a closed form.\n"
+            "Its own density is that prior, times the evidence of all the data over that of the discounted data alone."
         )
         return [Step("The normalised power prior", text)]

@@ -144,7 +144,7 @@ def _by_differences(parameter: Parameter, law: Law, slope: Expr, one: Expr) -> f
         raise _refusal(parameter, "its density has a kink or an edge")
     centre, width = free.median(), np.ptp(free.interval(0.5)) / 2
     ends = np.arcsinh((np.array([free.ppf(_TAIL), free.isf(_TAIL)]) - centre) / width)
-    grid = np.arange(*ends, _STEP)
+    grid = np.arange(ends[0], ends[1], _STEP)
     values, gaps = centre + width * np.sinh(grid), width * np.cosh(grid) * _STEP
     points = values + gaps * np.arange(-2.0, 3)[:, None]
     logs, stretch = free.log_curve(points), evaluate(log_slope, {u.name: points}) + 0 * points
@@ -153,7 +153,9 @@ def _by_differences(parameter: Parameter, law: Law, slope: Expr, one: Expr) -> f
     terms = (first * (stretch[3] - stretch[1]) / 2 - second) * weights
     doubt = abs((second - rougher) @ weights) + abs(terms[[0, -1]]).sum() / _STEP
     if not doubt <= _DOUBT * max(abs(terms.sum()), 1):
-        raise _refusal(parameter, "its far tails or its roughness decide the mean. Ask for that of its approximate()")
+        raise _refusal(
+            parameter, "its far tails or its roughness decide the mean. Ask for that of its approximate()"
+        )
     return float(f"{terms.sum():.3g}")
 
 

@@ -84,8 +84,7 @@ class AveragedPosterior(Pooled):
     @recorded
     def predict(self, statistic: str = "theta", m: Any = 1, **moderators: Any) -> Law:
         law = self._mixed(lambda each: each.predict(statistic, m, **moderators))
-        law.quantity = f"{statistic} in a new study"
-        return law
+        return self._predicted(law, statistic, moderators)
 
     def log_prob_of(self, event: AnyEvent) -> Any:
         logs = [each.log_prob_of(event) for each in self._members]

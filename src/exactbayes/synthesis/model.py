@@ -51,7 +51,19 @@ BIASES = (
     Bias("PET", 1 / 8, slope="pet", term="se"),
     Bias("PEESE", 1 / 8, slope="peese", term="se^2"),
 )
-_RESERVED = ("mu", "tau", "tau_within", "theta", "base", "I2", "pet", "peese", "coefficients", "Intercept")
+_RESERVED = (
+    "mu",
+    "pooled",
+    "tau",
+    "tau_within",
+    "theta",
+    "base",
+    "I2",
+    "pet",
+    "peese",
+    "coefficients",
+    "Intercept",
+)
 
 
 class StudiesModel(LabelledModel):
@@ -166,9 +178,11 @@ def plain_names(labels: Collection[str]) -> dict[str, str]:
 
 
 class MetaModel(StudiesModel):
-    """Attributes:
-    bias: The model of publication bias.
-    spiked: The parameters that are zero with probability ½.
+    """Besides its labels it knows `I2`, and `pooled`: the mean effect at the moderators' means.
+
+    Attributes:
+        bias: The model of publication bias.
+        spiked: The parameters that are zero with probability ½.
     """
 
     bias = NO_BIAS
@@ -258,6 +272,8 @@ class MetaModel(StudiesModel):
         return Index(effect, Name(study)) if is_study else super().parsed(text)
 
     def named(self, node: Node) -> Node:
+        if node == Name("pooled"):
+            return parse_expression(self._mean_at(self._means))
         if node == Name("I2"):
             return parse_expression(
                 "0" if "tau" in self._without else f"1/(1 + {self.studies.typical_variance!r}/tau^2)"
@@ -266,6 +282,10 @@ class MetaModel(StudiesModel):
             study = self.studies.names[find_label(node.label, self.studies.names, "The data", "label")]
             return Index("theta", Name(study), span=node.span) if self.is_latent else self._shrunk(study)
         return super().named(node)
+
+    @property
+    def _means(self) -> dict[str, float]:
+        return {label: float(x.mean()) for label, x in self.studies.moderators.items()}
 
     def _mean_at(self, moderators: Mapping[str, Any]) -> str:
         return "mu" + "".join(f" + b_{self.words[label]}*({float(x)!r})" for label, x in moderators.items())
@@ -285,14 +305,14 @@ class MetaModel(StudiesModel):
         return tags.shared(parse_expression(draw), row + 1)
 
     def new_effect(self, given: Mapping[str, Any]) -> Node:
-        """The effect in a new study that has these values of the moderators."""
-        studies, values = self.studies, dict[str, Any]()
+        """The effect in a new study that has these values of the moderators: with none, their means."""
+        studies, values = self.studies, dict[str, Any](self._means)
         wanted = list(
             dict.fromkeys(
                 [*studies.levels, *(k for k in self.words if k.partition("[")[0] not in studies.levels)]
             )
         )
-        if given.keys() != set(wanted):
+        if given and given.keys() != set(wanted):
             raise Error(
                 f"To predict, give one value for each moderator, and no other: {listing(wanted) or 'there is none'}."
             )

@@ -34,9 +34,11 @@ MOST_TREATMENTS = 60
 
 
 class NetworkModel(StudiesModel):
-    """Attributes:
-    treatments: The reference first.
-    split: Two treatments whose direct comparison has a parameter of its own, `direct`.
+    """Each arm is its study's first, plus the difference of their `d`, plus a random contrast.
+
+    Attributes:
+        treatments: The reference first.
+        split: Two treatments whose direct comparison has a parameter of its own, `direct`.
     """
 
     reference: Any = None

@@ -12,7 +12,7 @@ from exactbayes.arrays import Flags
 from exactbayes.data import as_numbers
 from exactbayes.errors import Error
 from exactbayes.formulas.labelled import LabelledPosterior
-from exactbayes.inference import Posterior, Summary
+from exactbayes.inference import Posterior, Sensitivity, Summary
 from exactbayes.inference.summary import COLUMNS
 from exactbayes.laws import Law, Stack
 from exactbayes.notation import Index, Name, names, parse_expression, substitute
@@ -100,7 +100,19 @@ class Pooled(Synthesis):
 
     @property
     def headline(self) -> tuple[str, ...]:
-        return (*self.model.labels, *["I2"] * (not self.rows.is_nested))
+        return (
+            *["pooled"] * bool(self.rows.moderators),
+            *self.model.labels,
+            *["I2"] * (not self.rows.is_nested),
+        )
+
+    def sensitivity(self, of: Any = None, /, **constants: Any) -> Sensitivity:
+        return super().sensitivity(of or "median(mu)", **constants)
+
+    def _predicted(self, law: Law, statistic: str, moderators: Mapping[str, Any]) -> Law:
+        at_means = ", at the moderators' means" * bool(self.rows.moderators and not moderators)
+        law.quantity = f"{statistic} in a new study{at_means}"
+        return law
 
     def groups_of(self, name: str) -> tuple[str, dict[int, str]] | None:
         return ("study", dict(enumerate(self.rows.names))) if name in self.model.effects else None
@@ -133,8 +145,7 @@ class MetaPosterior(Pooled, LabelledPosterior):
         law = self._fitted.law_of(
             substitute(self.model.named(node), {"theta": self.model.new_effect(moderators)})
         )
-        law.quantity = f"{statistic} in a new study"
-        return law
+        return self._predicted(law, statistic, moderators)
 
     def sample(self, size: int = 1000, rng: Any = None) -> dict[str, Any]:
         """Independent draws by label. The studies' effects lie along a last axis, in the order of the rows."""

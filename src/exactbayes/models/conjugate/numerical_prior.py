@@ -1,57 +1,53 @@
 """A batch of closed-form likelihoods under a prior that has no formula, such as one from past studies."""
 
-from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from exactbayes.arrays import Floats
-from exactbayes.engine.axis import Axis
-from exactbayes.laws import Law, Mixture
-from exactbayes.laws.density_batch import Density, DensityBatch
-from exactbayes.laws.law import Pair
+from exactbayes.laws import Law, Mixture, Region, Stack
+from exactbayes.laws.numerical import DensityLaw
 from exactbayes.models.conjugate.update import Component, Update, update
-from exactbayes.models.kernels import Improper, Kernel
-
-
-class _Product(Density):
-    """The prior times each likelihood."""
-
-    _batched = ("coefficients", "anchor", "own_peak")
-
-    def __init__(self, prior: Law, flat: Update) -> None:
-        self.prior, self.axis, self.kernel = prior, Axis(*prior.support()), flat.likelihood
-        self.coefficients, self.anchor = tuple(self.kernel.terms.values()), flat.anchor
-        self.breaks = [z for z in self.axis.free(np.array(prior.breaks)) if np.isfinite(z)]
-        self.own_peak = self._peak_of(flat.law)
-        self.prior_peaks = list(map(self._peak_of, prior.laws if isinstance(prior, Mixture) else [prior]))
-
-    def _peak_of(self, law: Law) -> Pair:
-        low, high = (self.axis.free(end) for end in law.interval(0.68))
-        return (low + high) / 2, (high - low) / 2
-
-    def log(self, z: Floats) -> Floats:
-        x, terms = self.axis.value(z), dict(zip(self.kernel.terms, self.coefficients, strict=True))
-        likelihood = Kernel(terms, less_one=self.kernel.less_one).log_ratio(x, self.anchor)
-        return np.asarray(self.prior.log_curve(x) + self.axis.log_slope(z) + likelihood)
-
-    def peaks(self) -> Sequence[Pair]:
-        return [self.own_peak, *self.prior_peaks]
+from exactbayes.models.kernels import Feature, Improper, Kernel
 
 
 class NumericalUpdate(Update):
-    """`outcomes` are those under a flat prior, which say where each likelihood lies."""
+    """`outcomes` are those under a flat prior, which say where each likelihood lies.
+
+    A design repeats few likelihoods many times, so each distinct one is integrated once.
+    """
 
     def __init__(self, prior: Law, flat: Update) -> None:
         super().__init__(flat.outcomes, flat.likelihood)
-        self._batch = DensityBatch(_Product(prior, flat))
-        self.law = self._batch.carrying(2 * float(prior.error))
+        rows = np.stack(np.broadcast_arrays(flat.anchor, *flat.likelihood.terms.values()), axis=-1)
+        distinct, places = np.unique(rows.reshape(-1, rows.shape[-1]), axis=0, return_inverse=True)
+        laws = [_posterior(prior, tuple(flat.likelihood.terms), *row) for row in distinct.tolist()]
+        places = places.reshape(rows.shape[:-1])
+        self.law = Stack([law.carrying(2 * prior.error) for law in laws])[places]
+        self.log_marginal = np.array([law.log_normaliser for law in laws])[places]
 
-    @cached_property
-    def log_marginal(self) -> Any:
-        return self._batch.log_normaliser
+
+@lru_cache(maxsize=4096)
+def _posterior(prior: Law, features: tuple[Feature, ...], anchor: float, *coefficients: float) -> DensityLaw:
+    likelihood = Kernel(dict(zip(features, coefficients, strict=True)))
+    log_density = partial(_log_product, prior, likelihood, anchor)
+    return DensityLaw(
+        log_density,
+        Region.interval(*prior.support()),
+        prior.breaks,
+        [anchor, *_centres(prior)],
+        error=prior.error / 10,
+    )
+
+
+@lru_cache(maxsize=16)
+def _centres(prior: Law) -> list[float]:
+    return [part.median() for part in (prior.laws if isinstance(prior, Mixture) else [prior])]
+
+
+def _log_product(prior: Law, likelihood: Kernel, anchor: float, x: Any) -> Any:
+    return prior.log_curve(x) + likelihood.log_ratio(x, anchor)
 
 
 def numerical_update(prior: Law, likelihood: Kernel) -> Update | None:
