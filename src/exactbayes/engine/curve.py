@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from exactbayes.arrays import Flags, Floats
+from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine.accuracy import Unresolved
 from exactbayes.engine.line.panels import DEGREE, FRACTIONS, TO_COEFFICIENTS, place_nodes, roughness
 
@@ -124,11 +124,14 @@ class Curve:
             np.moveaxis(powers, -1, 0)
         )
 
-    def __call__(self, x: Floats) -> Floats:
+    def __call__(self, x: Floats, which: Indices | None = None) -> Floats:
+        """Every function at every x, or at each x just the function that `which` names."""
         (scales, powers), starts = self._cells, self.cell_edges[:-1]
         x = np.minimum(np.maximum(x, self.edges[0]), self.edges[-1])
         cell = np.searchsorted(starts, x, side="right") - 1
         u = (x - starts[cell]) * scales[cell] - 0.5
+        if which is not None:
+            powers, cell = powers.reshape(len(powers), -1), cell + which * starts.size
         total: Floats = powers[0].take(cell, axis=-1)
         for coefficients in powers[1:]:
             total *= u

@@ -57,14 +57,16 @@ class Collapse(ABC):
     Attributes:
         unknowns: What it integrates out.
         terms: The terms that it accounts for.
-        has_laws: Whether `given` can be asked.
     """
 
     unknowns: tuple[Unknown, ...]
     terms: frozenset[Term]
     method: Method = "closed form"
     error: float = 0.0
-    has_laws: bool = True
+
+    def has_laws(self, elements: Sequence[str]) -> bool:
+        """Whether `given` can be asked for these."""
+        return True
 
     @cached_property
     def places(self) -> dict[str, tuple[Unknown, int]]:

@@ -133,9 +133,9 @@ class Conditional:
     @property
     def is_affordable(self) -> bool:
         """Whether the elements' laws can be had at every outer node. A group's own takes an integral at each."""
-        inner = [each for each, _ in self.block.collapses_with(self.elements) if each.method == "quadrature"]
+        inner = self.block.collapses_with(self.elements)
         is_few = sum(each.size for each in self.block.free) <= _MOST_BESIDE_GROUPS
-        return all(each.has_laws and is_few for each in inner)
+        return all(is_few and each.has_laws(own) for each, own in inner if each.method == "quadrature")
 
     def parts(self, values: Values) -> tuple[Node, Given]:
         given = self.block.given(values, self.elements) | self.constants
@@ -210,7 +210,7 @@ class Lifted:
         starts = {name: each for block in blocks for name, each in block.typical(_STARTS).items()}
         ranges, outer = [each for block in blocks for each in block.ranges], blocks[0].outer
         pairs = zip(blocks, self.elements, strict=True)
-        collapses = [each for block, own in pairs for each, _ in block.collapses_with(own)]
+        collapses = [each for block, own in pairs for each in block.collapses_with(own)]
         self.draws: list[str] = []
         self.counts: list[list[int]] = []
         self.definitions: Mapping[str, Node] = {}
@@ -224,7 +224,7 @@ class Lifted:
         )
         given = (
             self._given(starts)
-            if not fresh and ((room > 0 and all(each.has_laws for each in collapses)) or not collapses)
+            if not fresh and ((room > 0 and all(each.has_laws(own) for each, own in collapses)) or not collapses)
             else None
         )
         if (

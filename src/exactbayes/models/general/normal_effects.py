@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from exactbayes.arrays import Floats, Indices
+from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine import hermite
 from exactbayes.engine.integrand import Expansion
 from exactbayes.models.general.collapse import Collapse, Given, Marginal
@@ -29,24 +29,31 @@ _PROBES = np.linspace(-5, 5, 31)
 
 
 class NormalEffects(Collapse):
-    """`lines` gives the law of a lone effect. Two effects have no laws, and are sampled."""
+    """`lines` gives the law of a lone effect. Two effects have no laws, and are sampled.
+
+    The integral is over all groups, or over those `among` some.
+    """
 
     method: Method = "quadrature"
 
-    def __init__(self, unknowns: Sequence[Unknown], terms: Sequence[Term], priors: Sequence[Prior]) -> None:
+    def __init__(self, unknowns: Sequence[Unknown], terms: Sequence[Term], priors: Sequence[Prior], among: Flags | None = None) -> None:
         self.unknowns, self.terms, self.priors = tuple(unknowns), frozenset(terms), priors
         self.names = tuple(each.name for each in unknowns)
         self.likelihood = [term for term in terms if term.owner not in self.names]
         self.lines = GroupQuadrature(unknowns[0], terms) if len(unknowns) == 1 else None
-        self.has_laws, self.error = self.lines is not None, _TOLERANCE
-        distinct = distinct_groups(
+        self.error = _TOLERANCE
+        chosen, repeats = distinct_groups(
             [*self.likelihood, *(each.prior for each in unknowns)], self.names, unknowns[0].size
         )
-        self.groups = Groups(unknowns, self.likelihood, *distinct)
+        kept = slice(None) if among is None else among[chosen]
+        self.groups = Groups(unknowns, self.likelihood, chosen[kept], repeats[kept])
         self.integrals = GroupIntegrals.of(
             self.groups, priors, self.lines.likelihood if self.lines else None, _TOLERANCE
         )
         self._chosen: dict[tuple[int, ...], Groups] = {}
+
+    def has_laws(self, elements: Sequence[str]) -> bool:
+        return self.lines is not None
 
     @property
     def cells(self) -> int:

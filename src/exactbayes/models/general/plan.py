@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from exactbayes.engine.joint.integration import MOST_FOR_QUADRATURE
+from exactbayes.models.general.baselines import with_baselines
 from exactbayes.models.general.collapse import Collapse
 from exactbayes.models.general.conjugate import GammaCollapse, conjugate
 from exactbayes.models.general.effects import MOST_VALUES, GroupEnumeration, GroupQuadrature
@@ -33,7 +34,7 @@ def collapses_of(problem: Problem, *, forced: bool) -> list[Collapse]:
     count = sum(each.size for each in free)
     kept = parents if count > MOST_FOR_QUADRATURE else set()
     # A factor's few coefficients cost less as variables of a large integral than as an integral at each node.
-    inner = (each.unknowns[0] for each in collapses if isinstance(each, NormalEffects) and each.has_laws)
+    inner = (each.unknowns[0] for each in collapses if isinstance(each, NormalEffects) and each.lines)
     if count >= MOST_FOR_QUADRATURE:
         kept |= {each for each in inner if each.size <= _MOST_IN_A_FACTOR and each.law and not each.has_atoms}
     return _collapses(problem, forced, kept) if kept else collapses
@@ -149,7 +150,7 @@ class _Plan:
         if not is_smooth or (any(each.has_atoms for each in unknowns) and not is_linked):
             return None
         if all(term.is_concave(names) for term in likelihood):
-            return NormalEffects(unknowns, terms, priors)
+            return with_baselines(NormalEffects(unknowns, terms, priors))
         is_lone = self.beside(unknown) == [unknown] and not unknown.has_atoms
         return RobustEffects(unknown, terms, priors) if is_lone else None
 

@@ -18,6 +18,7 @@ from exactbayes.models.symbolic.symbols import (
     LogGumbelCdf,
     LogNormalCdf,
     LogSumExp,
+    LookedUp,
     NotZero,
     Opaque,
     Quantity,
@@ -202,6 +203,8 @@ def curvature(expression: Expr, names: frozenset[str], positive: frozenset[str] 
             return 1 if {*map(of, part.args)} <= {0, 1} else None
         if isinstance(part, LogNormalCdf | LogGumbelCdf):
             return -1 if of(part.args[0]) in (0, -1) else None
+        if isinstance(part, LookedUp):
+            return -1 if part.args[1] == of(part.args[-1]) == 0 else None
         if isinstance(part, Log1mExp):
             return -1 if of(part.args[0]) in (0, 1) else None
         if isinstance(part, sp.Abs) or (part.is_Pow and part.exp == 2):

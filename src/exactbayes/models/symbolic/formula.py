@@ -26,6 +26,7 @@ from exactbayes.models.symbolic.symbols import (
     LogNormalCdf,
     LogRising,
     LogSumExp,
+    LookedUp,
     NotZero,
     Opaque,
     Phi,
@@ -240,4 +241,5 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     Cos: np.cos,
     Tanh: np.tanh,
     Choice: NUMPY["if"],
+    LookedUp: operator.call,
 }

@@ -270,6 +270,14 @@ class Opaque(_RealFunction):
     """Opaque(routine, *arguments): what has no formula, such as the log density of a numerical law."""
 
 
+class LookedUp(_RealFunction):
+    """LookedUp(table, order, row, z): a derivative at z of the concave function in one row of a table."""
+
+    def _eval_derivative(self, symbol: Expr) -> Expr:
+        table, order, row, z = self.args
+        return LookedUp(table, order + 1, row, z) * z.diff(symbol)
+
+
 class Positive(_RealFunction):
     """Marks a scale whose sign its family demands, while a density is being derived."""
 
