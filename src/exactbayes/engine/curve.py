@@ -124,19 +124,18 @@ class Curve:
             np.moveaxis(powers, -1, 0)
         )
 
-    def __call__(self, x: Floats, which: Indices | None = None) -> Floats:
-        """Every function at every x, or at each x just the function that `which` names."""
+    def __call__(self, x: Floats) -> Floats:
         (scales, powers), starts = self._cells, self.cell_edges[:-1]
         x = np.minimum(np.maximum(x, self.edges[0]), self.edges[-1])
         cell = np.searchsorted(starts, x, side="right") - 1
-        u = (x - starts[cell]) * scales[cell] - 0.5
-        if which is not None:
-            powers, cell = powers.reshape(len(powers), -1), cell + which * starts.size
-        total: Floats = powers[0].take(cell, axis=-1)
-        for coefficients in powers[1:]:
-            total *= u
-            total += coefficients.take(cell, axis=-1)
-        return total
+        return _horner(powers, cell, (x - starts[cell]) * scales[cell] - 0.5)
+
+    def paired(self, which: Indices, x: Floats) -> Floats:
+        """At each x, just the function that `which` names. For smooth functions: an edge may fall to either side."""
+        powers = self._cells[1]
+        place = np.interp(x, self.edges, np.arange(self.edges.size) * float(_CELLS))
+        cell = np.fmin(place, powers.shape[-1] - 1).astype(np.intp)
+        return _horner(powers.reshape(len(powers), -1), cell + which * powers.shape[-1], place - cell - 0.5)
 
     def slope(self) -> "Curve":
         series = chebyshev.chebder(self.series, axis=-1) * (2 / np.diff(self.edges))[:, None]
@@ -147,6 +146,14 @@ class Curve:
         inwards = steps * np.array([1, -1])
         outer, inner, innermost = (self(self.edges[[0, -1]] + k * inwards) for k in range(3))
         return (inner - outer) / inwards, np.abs(innermost - 2 * inner + outer) / steps
+
+
+def _horner(powers: Floats, cell: Indices, u: Floats) -> Floats:
+    total: Floats = powers[0].take(cell, axis=-1)
+    for coefficients in powers[1:]:
+        total *= u
+        total += coefficients.take(cell, axis=-1)
+    return total
 
 
 def _straight(first: Floats, last: Floats) -> Floats:

@@ -70,7 +70,7 @@ class _Table:
 
     def __call__(self, order: float, rows: Floats, z: Floats) -> Floats:
         rows = np.asarray(rows).astype(np.intp)
-        found = self.curves[int(order)](z, rows)
+        found = self.curves[int(order)].paired(rows, z)
         if np.abs(z).max(initial=0) <= _EDGES[-1]:
             return np.minimum(found, 0.0) if order == 2 else found
         beyond, slope = z - np.clip(z, _EDGES[0], _EDGES[-1]), self.ends[rows, (z > 0) * 1]

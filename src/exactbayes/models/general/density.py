@@ -86,11 +86,13 @@ class OuterDensity:
         self, coordinates: Coordinates, starts: Values, *, with_hierarchy: bool = True
     ) -> Integrand:
         places, problem = coordinates.places, self.problem
+        has_inner = any(each.method == "quadrature" for each in self.collapses)
+        # Derivatives place sampled points, and beside inner integrals three variables are sampled already.
         has_expansion = (
             not coordinates.limits
             and all(each.has_expansion(places) for each in self.collapses)
             and all(derivatives(term.function.body, term.function.variables(places)) for term in self.terms)
-            if sum(map(len, places.values())) > 3 or DATA_SET in places
+            if sum(map(len, places.values())) + has_inner > 3 or DATA_SET in places
             else False
         )
         is_kinked = any(has_kinks(term.log, self.names) for term in self.terms)
@@ -102,9 +104,7 @@ class OuterDensity:
             is_proper=all(each.variable.is_proper for each in problem.unknowns.values()),
             cost=sum(len(term.rows) for term in self.terms) + sum(each.cost for each in self.collapses),
             expansion=partial(self._expansion, coordinates) if has_expansion else None,
-            tuned=partial(self._tuned, coordinates)
-            if any(each.method == "quadrature" for each in self.collapses)
-            else None,
+            tuned=partial(self._tuned, coordinates) if has_inner else None,
             hierarchy=self._hierarchy(coordinates, starts) if with_hierarchy else None,
         )
 
