@@ -51,6 +51,7 @@ class Integrand:
         is_smooth: False if there are known to be kinks or jumps.
         concavity: Where `log_f` is proved concave: in all variables, or in the unbounded ones given the others.
         is_proper: Whether it is a likelihood times proper priors.
+        is_one_hump: The caller's word that no mass lies away from the modes, and that a standard error will do.
         cost: Evaluations of one row's term that a point takes.
         expansion: `log_f` with its derivatives.
         tuned: For a `log_f` that holds integrals of its own. `tuned(point, tolerance)` is a quicker
@@ -66,6 +67,7 @@ class Integrand:
     is_smooth: bool = True
     concavity: Concavity = "unknown"
     is_proper: bool = False
+    is_one_hump: bool = False
     cost: float = 1.0
     expansion: Callable[[Floats], Expansion] | None = None
     tuned: Callable[[Floats, float], Callable[[Floats, Any], Floats]] | None = None

@@ -3,7 +3,8 @@
 Their hooks spare that work on a long array, which suits plots and integrals. Here those entries are made good.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -28,12 +29,18 @@ def is_curve(x: Numbers) -> bool:
     return np.size(x) > _FEW or _IN_CURVE.get()
 
 
-def curve(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:
+@contextmanager
+def as_curve() -> Iterator[None]:
     token = _IN_CURVE.set(True)
     try:
-        return rough(law, quantity, x)
+        yield
     finally:
         _IN_CURVE.reset(token)
+
+
+def curve(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:
+    with as_curve():
+        return rough(law, quantity, x)
 
 
 def rough(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:

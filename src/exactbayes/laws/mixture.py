@@ -1,6 +1,7 @@
 """Finite mixtures, and several unlike laws side by side as one batch."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from functools import reduce
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.laws import naming
+from exactbayes.laws.far_entries import as_curve
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.probability import nearest_atom
@@ -126,7 +128,16 @@ class Mixture(_OfSeveral):
         return complementary(self._log_average(lowers), self._log_average(uppers))
 
     def _log_tails(self, x: Numbers) -> Pair:
+        if self._rough_below:
+            with as_curve():
+                tails = self._mixed_tails([law._log_tails(x) for law in self.laws])
+            if self._is_in_bulk(*tails):
+                return tails
         return self._mixed_tails([law._log_tails(x) for law in self.laws])
+
+    def _is_in_bulk(self, lower: Numbers, upper: Numbers) -> bool:
+        """There a part's far tail, which would take an integral of its own, is lost in the error of the whole."""
+        return bool(self._rough_below) and all_of(np.minimum(lower, upper) >= np.log(self._rough_below))
 
     def _log_tails_before(self, x: Numbers) -> Pair:
         return self._mixed_tails([law._log_tails_before(x) for law in self.laws])
@@ -144,7 +155,8 @@ class Mixture(_OfSeveral):
         # The quantile lies between those of the components.
         quantiles = [clip(law._quantile(lower, upper), -1e308, 1e308) for law in self.laws]
         least, most = reduce(np.minimum, quantiles), reduce(np.maximum, quantiles)
-        return search_quantile(self, lower, upper, least, most - least)
+        with as_curve() if self._is_in_bulk(lower, upper) else nullcontext():
+            return search_quantile(self, lower, upper, least, most - least)
 
     def _mean(self) -> Numbers:
         return self._average(law._mean() for law in self.laws)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping
 from copy import copy
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,7 +18,10 @@ from exactbayes.inference import Posterior
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import tags
 from exactbayes.models import Model
-from exactbayes.models.graph import compile_model
+from exactbayes.models.binding import Data, bind
+from exactbayes.models.general import GeneralPosterior
+from exactbayes.models.general.problem import Problem
+from exactbayes.models.graph import Graph, compile_model
 from exactbayes.notation import Index, Name, Node, parse_expression
 from exactbayes.synthesis.posterior import MetaPosterior
 from exactbayes.synthesis.studies import Studies
@@ -177,6 +181,13 @@ def plain_names(labels: Collection[str]) -> dict[str, str]:
     return {label: words[k] if is_distinct else str(k + 1) for k, label in enumerate(labels)}
 
 
+class _SelectedPosterior(GeneralPosterior):
+    """Selected normals are an exponential family in the mean and the log weights, so the likelihood is one hump."""
+
+    def _problem_of(self, graph: Graph, data: Data) -> Problem:
+        return replace(super()._problem_of(graph, data), is_one_hump=True)
+
+
 class MetaModel(StudiesModel):
     """Besides its labels it knows `I2`, and `pooled`: the mean effect at the moderators' means.
 
@@ -263,7 +274,10 @@ class MetaModel(StudiesModel):
         return {**studies.columns, **moderators, "study": studies.study}
 
     def posterior_on(self, studies: Studies, method: str | None = None) -> MetaPosterior:
-        return MetaPosterior(self, self._fitted(studies, method), studies)
+        if not self.bias.levels:
+            return MetaPosterior(self, self._fitted(studies, method), studies)
+        data = bind(self.graph, self.arguments(studies), None, None)
+        return MetaPosterior(self, _SelectedPosterior(Model.of(self.graph), data), studies)
 
     def parsed(self, text: str) -> Node:
         """A study's name needs no quotes, whatever it holds."""

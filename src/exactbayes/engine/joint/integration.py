@@ -64,7 +64,7 @@ def integrate(integrand: Integrand, *, sampled: bool = False, placed: Placed | N
             "some minutes. Round the covariates so that equal rows merge, or fit a part of the data."
         )
     # Beside inner integrals, a third variable would take many seconds to a bound.
-    is_costly = size == MOST_FOR_QUADRATURE and integrand.tuned is not None
+    is_costly = size == MOST_FOR_QUADRATURE and (integrand.tuned is not None or integrand.is_one_hump)
     try:
         joint = _joint(integrand, sampled or size > MOST_FOR_QUADRATURE or is_costly, placed)
     except Divergent as free:
@@ -90,18 +90,19 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None) -> Joint:
     breaks = tuple(np.unique(z[np.isfinite(z)]) for z in kinks) or (np.empty(0),) * len(integrand.axes)
     is_crowded = len(integrand.axes) == MOST_FOR_QUADRATURE and len(modes.centres) > _MOST_SCANNED_MODES
     log_f = integrand.free_density(modes.centres[0])
+    may_have_arms = integrand.concavity == "unknown" and not (integrand.is_one_hump and len(modes.centres) == 1)
     target, is_sampled = Target(log_f, *integrand.reach, breaks, modes), sampled or is_crowded
     if integrand.tuned and not integrand.is_proper:
         # Quadrature's own test would be too slow on inner integrals, and far out only full ones are right.
         Rays.of(target, integrand.free_density()).nearer.require_falling()
-    elif is_sampled and (integrand.concavity == "unknown" or not integrand.is_proper):
+    elif is_sampled and (may_have_arms or not integrand.is_proper):
         Rays.of(target, log_f).require_falling()
     if not is_sampled:
         # Many kinks, or a ridge, can be beyond nested lines and still be sampled.
         with suppress(TooCostly):
             fine = integrand.free_density(modes.centres[0], JOINT_TOLERANCE / 4)
             return QuadratureJoint(integrand, replace(target, log_f=fine))
-    if integrand.concavity == "unknown" and not placed:
+    if may_have_arms and not placed:
         expansion = integrand.free_expansion if integrand.expansion else None
         modes = separate(log_f, all_modes(log_f, modes, *integrand.reach, expansion))
     masses = log_f(modes.centres) + np.linalg.slogdet(modes.frames)[1]
@@ -109,7 +110,7 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None) -> Joint:
     if len(modes.centres) == 1:
         first = beside_inner_spread(integrand, modes) or first
     return SampledJoint(
-        integrand, replace(target, modes=modes), first, may_have_arms=integrand.concavity == "unknown"
+        integrand, replace(target, modes=modes), first, may_have_arms=may_have_arms
     )
 
 

@@ -93,6 +93,7 @@ class Problem:
         fixed: The parameters that a hypothesis, or one case of an enumeration, has given values. For a batch
             of data sets it also holds their sums, as arrays.
         landmarks: Some of the observed values, as hints of where a location or a scale may lie.
+        is_one_hump: What a front end knows of the posterior's shape, as in `Integrand`.
     """
 
     unknowns: Mapping[str, Unknown]
@@ -100,6 +101,7 @@ class Problem:
     conditions: tuple[Term, ...]
     fixed: Mapping[str, Any] = field(default_factory=dict)
     landmarks: Floats = field(default_factory=lambda: np.empty(0))
+    is_one_hump: bool = False
 
     @property
     def is_batch(self) -> bool:
@@ -142,6 +144,7 @@ class Problem:
                 tuple(conditions[key]),
                 self.fixed,
                 self.landmarks,
+                self.is_one_hump,
             )
             for key in terms
         ]
