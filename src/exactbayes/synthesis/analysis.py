@@ -36,7 +36,7 @@ def meta(
     reference: Any = None,
     moderators: Any = None,
     prior: str | Law | None = None,
-    heterogeneity: str | Law | None = None,
+    heterogeneity: str | Law | float | None = None,
     priors: Mapping[str, str | Law] | None = None,
     average: bool = False,
     bias: bool = False,
@@ -57,7 +57,7 @@ def meta(
         treatment: With one row an arm, its treatment. That makes a network, whose effects are against `reference`.
         moderators: Names of columns, or a mapping from name to values. They are not centred.
         prior: Of `mu`, or in a network of each `d`.
-        heterogeneity: The prior of `tau`.
+        heterogeneity: The prior of `tau`, or 0 for one effect that is common to all studies.
         priors: A law for any other parameter by its name, or for all "coefficients".
         average: Make `mu` and `tau` each zero with probability ½.
         bias: Average over models of publication bias too.
@@ -71,17 +71,19 @@ def meta(
         raise Error("A network has one row an arm, and needs both study= and treatment=.")
     names = _given(labels=labels, study=study, treatment=treatment)
     studies = read_studies(data, numbers, names, moderators, standardised)
+    is_common = str(heterogeneity).strip() in ("0", "0.0", "Point(0)")
+    heterogeneity, without = (None, frozenset({"tau"})) if is_common else (heterogeneity, frozenset[str]())
     if treatment is not None:
         if average or bias or studies.moderators:
             raise Error(
                 "A network takes no moderators=, average= or bias=. For heterogeneity, use test('tau = 0')."
             )
         given = _given(d=prior, direct=prior, tau=heterogeneity) | dict(priors or {})
-        return NetworkModel(studies, given, reference=reference).fit()
+        return NetworkModel(studies, given, reference=reference, _without=without).fit()
     if bias and (studies.is_counted or studies.is_nested):
         raise Error("The models of publication bias need one estimate a study, with its standard error.")
     given = _given(mu=prior, tau=heterogeneity) | dict(priors or {})
-    model = MetaModel(studies, given, spiked=("mu", "tau") if average else ())
+    model = MetaModel(studies, given, spiked={"mu", "tau"} - without if average else (), _without=without)
     return AveragedPosterior(model, studies, bool(bias)) if average or bias else model.fit()
 
 

@@ -170,6 +170,12 @@ class StudiesModel(LabelledModel):
     def _fitted(self, studies: Studies, method: str | None) -> Posterior:
         return Model.of(self.graph).fit(method=method, **self.arguments(studies))
 
+    def about(self, mean: str) -> Node:
+        """The effect in a new study, whose mean is this."""
+        if "tau" in self._without:
+            return parse_expression(mean)
+        return tags.shared(parse_expression(f"Normal({mean}, sd=tau)"), 0)
+
     def posterior_on(self, studies: Studies, method: str | None = None) -> Any:
         raise NotImplementedError
 
@@ -338,9 +344,4 @@ class MetaModel(StudiesModel):
                 raise Error(f"{name} must be one finite number, not {value!r:.40}.")
             else:
                 values[name] = value
-        mean = self._mean_at(values)
-        return (
-            parse_expression(mean)
-            if "tau" in self._without
-            else tags.shared(parse_expression(f"Normal({mean}, sd=tau)"), 0)
-        )
+        return self.about(self._mean_at(values))

@@ -20,10 +20,10 @@ from exactbayes.inference import Summary
 from exactbayes.inference.summary import COLUMNS
 from exactbayes.inference.tables import Tabular
 from exactbayes.laws import Law
-from exactbayes.laws.algebra import tags
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.lifted import Lifted
-from exactbayes.notation import Call, Index, Items, Name, Node, parse_expression, substitute
+from exactbayes.notation import Call, Index, Items, Name, Node, names, parse_expression, substitute
+from exactbayes.numerics.logs import quiet
 from exactbayes.progress import count_posteriors, with_progress
 from exactbayes.results import DataUsed, Method, least_exact, recorded
 from exactbayes.synthesis.model import StudiesModel, plain_names
@@ -78,8 +78,8 @@ class NetworkModel(StudiesModel):
                 studies.treatment, studies.treatment[np.isin(studies.first, studies.first[reached])]
             )
         if apart := [each for each in self.treatments if each not in studies.treatment[reached]]:
-            names = list(dict.fromkeys(studies.study[~reached].tolist()))
-            where = f", in {'study' if len(names) == 1 else 'studies'} {listing(names)}," * bool(names)
+            cut_off = list(dict.fromkeys(studies.study[~reached].tolist()))
+            where = f", in {'study' if len(cut_off) == 1 else 'studies'} {listing(cut_off)}," * bool(cut_off)
             raise Error(
                 f"The network is not connected: no chain of studies links {listing(apart)}{where} to "
                 f"{self.treatments[0]}. Analyse each part on its own."
@@ -130,8 +130,8 @@ class NetworkModel(StudiesModel):
 
     def _columns(self, studies: Studies) -> dict[str, Any]:
         self._require_connected(studies)
-        names = [*(f"x_{word}" for word in list(self.words.values())[1:]), "split"]
-        columns: dict[str, Any] = dict(zip(names, self.contrasts(studies, self.split).T, strict=False))
+        keys = [*(f"x_{word}" for word in list(self.words.values())[1:]), "split"]
+        columns: dict[str, Any] = dict(zip(keys, self.contrasts(studies, self.split).T, strict=False))
         order = np.argsort(studies.first, kind="stable")
         place = np.empty(len(order))
         place[order] = 1 + np.arange(len(order)) - np.searchsorted(studies.first[order], studies.first[order])
@@ -252,7 +252,7 @@ class NetworkPosterior(Synthesis, LabelledPosterior):
         a, b = map(self.model.treatment, (pair["treatment"], pair.get("against", self.model.treatments[0])))
         if a == b:
             raise Error("Name two different treatments.")
-        theta = tags.shared(parse_expression(f"Normal({self.model.difference(a, b)}, sd=tau)"), 0)
+        theta = self.model.about(self.model.difference(a, b))
         law = self._fitted.law_of(substitute(self.model.named(parse_expression(statistic)), {"theta": theta}))
         law.quantity = f"{statistic} in a new study of {a} against {b}"
         return law
@@ -273,11 +273,12 @@ class NetworkPosterior(Synthesis, LabelledPosterior):
 
     @recorded
     @with_progress
+    @quiet
     def ranks(self, lower_is_better: bool = False) -> Ranks:
         """The chance that each treatment is the best, the second best, and so on."""
         effects = Items(tuple(Name(f"d_{word}") for word in list(self.model.words.values())[1:]))
         blocks = [each for each in self.solved.solution.parts if isinstance(each, Block) and each.elements]
-        if len(blocks) != 1 or "tau" not in blocks[0].elements:
+        if len(blocks) != 1 or blocks[0].elements.isdisjoint(names(effects)):
             raise Error("Ranks need priors without point masses.")
         lifted = Lifted(blocks, [effects], {})
         space = lifted.space.extended(0, None)

@@ -61,7 +61,7 @@ def _with_interval(middle: float, low: float, high: float) -> str:
     """To the same decimal place, so that a column of them lines up."""
     if not 1e-4 < high - low < 1e5:
         return f"{centre(middle, low, high)} {interval(low, high)}"
-    places = max(0, 2 - int(np.floor(np.log10(3 * (high - low)))), 2 * (abs(middle) < 10))
+    places = max(0, 1 - int(np.floor(np.log10(high - low))), 2 * (abs(middle) < 10))
     return f"{middle:z.{places}f} [{low:z.{places}f}, {high:z.{places}f}]"
 
 
@@ -150,7 +150,7 @@ class _SynthesisView(PosteriorView):
         ax.set_xlabel(f"{ax.get_xlabel()}: median and 95% interval{shown}")
 
     def plot_named(self, kind: str) -> Plot:
-        """Also "leave-one-out" and "cumulative", which take a fit for each study and so are not in the report."""
+        """Also "leave-one-out" and "cumulative", and any parameter. They take long, so are not in the report."""
         if kind in ("leave-one-out", "cumulative"):
             return partial(self._across, kind.replace("-", "_"))
         return super().plot_named(kind)
@@ -201,7 +201,7 @@ class PooledView(_SynthesisView):
         ]
 
     def plots(self) -> dict[str, Plot]:
-        return {"forest": self.forest, "funnel": self.funnel} | super().plots()
+        return {"forest": self.forest, "funnel": self.funnel}
 
     def forest(self, ax: Axes) -> None:
         fit, studies = self.result, self._studies(_MOST_IN_A_FOREST)
@@ -257,7 +257,7 @@ class NetworkView(_SynthesisView):
         return sheet
 
     def plots(self) -> dict[str, Plot]:
-        return {"forest": self.forest, "network": self.network} | super().plots()
+        return {"forest": self.forest, "network": self.network}
 
     def forest(self, ax: Axes) -> None:
         reference, *others = self.result.model.treatments

@@ -90,7 +90,9 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None) -> Joint:
     breaks = tuple(np.unique(z[np.isfinite(z)]) for z in kinks) or (np.empty(0),) * len(integrand.axes)
     is_crowded = len(integrand.axes) == MOST_FOR_QUADRATURE and len(modes.centres) > _MOST_SCANNED_MODES
     log_f = integrand.free_density(modes.centres[0])
-    may_have_arms = integrand.concavity == "unknown" and not (integrand.is_one_hump and len(modes.centres) == 1)
+    may_have_arms = integrand.concavity == "unknown" and not (
+        integrand.is_one_hump and len(modes.centres) == 1
+    )
     target, is_sampled = Target(log_f, *integrand.reach, breaks, modes), sampled or is_crowded
     if integrand.tuned and not integrand.is_proper:
         # Quadrature's own test would be too slow on inner integrals, and far out only full ones are right.
@@ -109,9 +111,7 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None) -> Joint:
     modes = Modes(*(each[~(masses < masses.max() - _DEEPEST_SAMPLED)] for each in modes))
     if len(modes.centres) == 1:
         first = beside_inner_spread(integrand, modes) or first
-    return SampledJoint(
-        integrand, replace(target, modes=modes), first, may_have_arms=may_have_arms
-    )
+    return SampledJoint(integrand, replace(target, modes=modes), first, may_have_arms=may_have_arms)
 
 
 def _modes(integrand: Integrand) -> Modes:

@@ -43,7 +43,11 @@ def closed_form(model: Model, data: Data) -> ConjugatePosterior | None:
     parameters = model.graph.parameters
     priors = {name: prior_components(parameter) for name, parameter in parameters.items()}
     # One data set is left to the general engine, whose laws are quicker over many questions.
-    numerical = {name: each.law for name, each in parameters.items() if data.shape and priors[name] is None and _is_numerical(each)}
+    numerical = {
+        name: each.law
+        for name, each in parameters.items()
+        if data.shape and priors[name] is None and _is_numerical(each)
+    }
     if any(priors[name] is None for name in priors.keys() - numerical.keys()):
         return None
     kernels = {name: Kernel({}, *parameter.symbol.span) for name, parameter in parameters.items()}

@@ -63,7 +63,9 @@ class _Table:
         self.top = np.maximum(self.top, logs.max(axis=(1, 2))[:, None])
         depth = self.top - logs.max(axis=2)
         is_remote = (np.minimum(abs(low), abs(high)) >= _FAR) & (depth > _DEEP)
-        allowed = _TOLERANCE * (1 + depth) + _ROUNDING * abs(logs).max(axis=2) + is_remote * _ROUGH_SHARE * depth
+        allowed = (
+            _TOLERANCE * (1 + depth) + _ROUNDING * abs(logs).max(axis=2) + is_remote * _ROUGH_SHARE * depth
+        )
         done = (roughness(logs) <= allowed).all(axis=0)
         middle = (low + high)[~done] / 2
         return logs, done, np.append(low[~done], middle), np.append(middle, high[~done])
@@ -84,7 +86,9 @@ class Baselines(Collapse):
 
     method: Method = "quadrature"
 
-    def __init__(self, both: NormalEffects, base: Unknown, shift: Expr, terms: list[Term], pairs: Rows) -> None:
+    def __init__(
+        self, both: NormalEffects, base: Unknown, shift: Expr, terms: list[Term], pairs: Rows
+    ) -> None:
         self.both, self.unknowns, self.terms, self.error = both, both.unknowns, both.terms, 10 * both.error
         (self.effect,) = (each for each in both.unknowns if each is not base)
         self.is_pair = np.isin(np.arange(base.size), groups := pairs.codes[base.name])
@@ -93,7 +97,9 @@ class Baselines(Collapse):
         rows = replace(pairs, columns={**pairs.columns, _ROW.name: np.arange(len(pairs), dtype=float)})
         tabled = Term(LookedUp(_TABLE, 0, _ROW, shift), rows.only(names_in(shift) | {_ROW.name}), "")
         kept = [each for each in both.terms if each.owner != base.name and base.name not in each.parameters]
-        self.alone = NormalEffects([self.effect], [*kept, tabled], normal_priors([self.effect]) or (), self.is_pair)
+        self.alone = NormalEffects(
+            [self.effect], [*kept, tabled], normal_priors([self.effect]) or (), self.is_pair
+        )
         self.parts = [self.alone]
         if not self.is_pair.all():
             self.parts.append(NormalEffects(both.unknowns, list(both.terms), both.priors, ~self.is_pair))
@@ -171,7 +177,9 @@ def _with_shift(term: Term, base: Unknown) -> tuple[Expr, Term] | None:
     if term.parameters == {base.name}:
         return sp.S.Zero, term
     sums = {each: linear_in(each, base.names) for each in term.log.atoms(sp.Add) if each.has(base.symbol)}
-    slopes = {each: own.slopes[base.name] for each, own in sums.items() if own and own.slopes[base.name] in (1, -1)}
+    slopes = {
+        each: own.slopes[base.name] for each, own in sums.items() if own and own.slopes[base.name] in (1, -1)
+    }
     shifts = {slope * each - base.symbol for each, slope in slopes.items()}
     log = term.log.xreplace({each: slope * (base.symbol + _MOVES * _SHIFT) for each, slope in slopes.items()})
     if len(shifts) != 1 or names_in(log) & term.parameters != {base.name}:
@@ -180,7 +188,9 @@ def _with_shift(term: Term, base: Unknown) -> tuple[Expr, Term] | None:
     if linear is None or any(names_in(each) & term.parameters for each in linear.slopes.values()):
         return None
     predictor = Predictor(linear, term.rows)
-    moves = np.any([*predictor.slopes.values(), *([] if predictor.offset is None else predictor.offset.T)], axis=0)
+    moves = np.any(
+        [*predictor.slopes.values(), *([] if predictor.offset is None else predictor.offset.T)], axis=0
+    )
     columns = {**term.rows.columns, _MOVES.name: moves * 1.0}
     return shift, replace(term, log=log, rows=replace(term.rows, columns=columns))
 

@@ -224,7 +224,8 @@ class Lifted:
         )
         given = (
             self._given(starts)
-            if not fresh and ((room > 0 and all(each.has_laws(own) for each, own in collapses)) or not collapses)
+            if not fresh
+            and ((room > 0 and all(each.has_laws(own) for each, own in collapses)) or not collapses)
             else None
         )
         if (

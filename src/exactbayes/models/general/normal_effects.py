@@ -36,7 +36,13 @@ class NormalEffects(Collapse):
 
     method: Method = "quadrature"
 
-    def __init__(self, unknowns: Sequence[Unknown], terms: Sequence[Term], priors: Sequence[Prior], among: Flags | None = None) -> None:
+    def __init__(
+        self,
+        unknowns: Sequence[Unknown],
+        terms: Sequence[Term],
+        priors: Sequence[Prior],
+        among: Flags | None = None,
+    ) -> None:
         self.unknowns, self.terms, self.priors = tuple(unknowns), frozenset(terms), priors
         self.names = tuple(each.name for each in unknowns)
         self.likelihood = [term for term in terms if term.owner not in self.names]
