@@ -70,19 +70,20 @@ class _Table:
         middle = (low + high)[~done] / 2
         return logs, done, np.append(low[~done], middle), np.append(middle, high[~done])
 
-    def __call__(self, order: float, rows: Floats, z: Floats) -> Floats:
+    def __call__(self, order: float, rows: Any, z: Floats) -> Floats:
         rows = np.asarray(rows).astype(np.intp)
         found = self.curves[int(order)].paired(rows, z)
+        found = np.minimum(found, 0.0) if order == 2 else found
         if np.abs(z).max(initial=0) <= _EDGES[-1]:
-            return np.minimum(found, 0.0) if order == 2 else found
+            return found
         beyond, slope = z - np.clip(z, _EDGES[0], _EDGES[-1]), self.ends[rows, (z > 0) * 1]
         if order == 0:
             return np.asarray(found + slope * beyond)
-        return np.where(beyond == 0, *((found, slope) if order == 1 else (np.minimum(found, 0.0), 0.0)))
+        return np.where(beyond == 0, found, slope * (order == 1))
 
 
 class Baselines(Collapse):
-    """`both` integrates a baseline with its effect. It serves groups with a third arm, and questions about baselines."""
+    """`both` integrates a baseline with its effect. It serves groups with a third arm, and the baselines' laws."""
 
     method: Method = "quadrature"
 

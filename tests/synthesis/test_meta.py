@@ -1,0 +1,164 @@
+import json
+import pickle
+
+import numpy as np
+import pytest
+from synthesis.grids import PRIORS, SE, Y, legendre, moments, mu_and_tau, normal_posterior, two_arms
+from matplotlib.figure import Figure
+from pytest import approx
+from scipy import special, stats
+from scipy.interpolate import CubicSpline
+
+import exactbayes as eb
+
+NAMES = ["$\\frac{a$", "=1+1", "<b>x</b>", "Site [2019]", "mu", "a `b`"]
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return eb.meta(Y, SE, labels=NAMES, **PRIORS)
+
+
+def test_random_effects_agree_with_a_grid(fit):
+    mu, tau, weights = mu_and_tau(300)
+    for y, se in zip(Y, SE, strict=True):
+        weights = weights * stats.norm.pdf(y, mu, np.hypot(se, tau))
+    precisions = SE**-2
+    typical = 5 * precisions.sum() / (precisions.sum() ** 2 - precisions @ precisions)
+    assert fit.log_evidence == approx(np.log(weights.sum()), abs=1e-7)
+    for name, values in {"mu": mu, "tau": tau, "I2": tau**2 / (tau**2 + typical)}.items():
+        assert (fit[name].mean(), fit[name].std()) == approx(moments(values, weights), rel=1e-6)
+    for name, y, se in zip(NAMES, Y, SE, strict=True):
+        shrunk = (y * tau**2 + mu * se**2) / (tau**2 + se**2)
+        assert fit[f"theta[{name}]"].mean() == approx(moments(shrunk, weights)[0], rel=1e-6)
+    high = fit.predict("theta").interval(0.95)[1]
+    assert moments(stats.norm.cdf(high, mu, tau), weights)[0] == approx(0.975, abs=1e-5)
+
+
+def test_the_text_is_the_model(fit):
+    again = eb.Model(fit.model.text).fit(**fit.model.arguments())
+    assert again.log_evidence == approx(fit.log_evidence, abs=1e-9)
+
+
+def test_a_common_effect_and_the_test_of_heterogeneity(fit):
+    common = eb.meta(Y, SE, prior="N(0, 1)", heterogeneity=0)
+    evidence, mean, variance = normal_posterior(np.ones((6, 1)), [1], np.diag(SE**2), Y)
+    assert (common["mu"].mean(), common["mu"].var()) == approx((mean[0], variance[0, 0]))
+    assert fit.test("tau = 0").bf10 == approx(np.exp(fit.log_evidence) / evidence)
+
+
+def test_moderators_and_several_effects_a_study():
+    study, dose, kind = np.array([1, 1, 2, 3, 3, 4]), np.array([1, 2, 4, 2, 3, 6.0]), list("aabbba")
+    priors = {"coefficients": "N(0, 0.25)", "tau_within": "HalfNormal(sd=0.5)"}
+    fit = eb.meta(Y, SE, study=study, moderators={"dose": dose, "kind": kind}, priors=priors, **PRIORS)
+    design = np.column_stack([np.ones(6), dose, np.equal(kind, "b")])
+    spreads, shares = legendre(0, 3, 30)
+    shares, total = shares * stats.halfnorm.pdf(spreads, scale=0.5), np.zeros(4)
+    for j, k in np.ndindex(30, 30):
+        covariance = spreads[j] ** 2 * (study[:, None] == study) + np.diag(SE**2 + spreads[k] ** 2)
+        evidence, mean, _ = normal_posterior(design, [1, 0.5, 0.5], covariance, Y)
+        total += shares[j] * shares[k] * evidence * np.append(1, mean)
+    means = total[1:] / total[0]
+    assert [fit[name].mean() for name in ("mu", "dose", "kind[b]")] == approx(means, rel=1e-4)
+    assert fit.predict("theta", dose=5, kind="b").mean() == approx(means @ [1, 5, 1], rel=1e-4)
+
+
+ARMS = {"mean": [5, 7], "sd": [2, 3], "n": [10, 20], "control_mean": 4, "control_sd": 2, "control_n": 10}
+
+
+@pytest.mark.parametrize(
+    ("given", "estimate", "se"),
+    [
+        (ARMS, 1, np.sqrt(0.8)),
+        (ARMS | {"standardised": True}, 0.5 * 68 / 71, np.sqrt(0.2 + (0.5 * 68 / 71) ** 2 / 40)),
+        ({"r": [0.6, 0.1], "n": [28, 50]}, np.log(2), 0.2),
+        ({"mean": [5, 7], "sd": [2, 3], "n": [16, 20]}, 5, 0.5),
+    ],
+)
+def test_summaries_become_effects(given, estimate, se):
+    columns = eb.meta(**given).model.arguments()
+    assert (columns["y"][0], columns["se"][0]) == approx((estimate, se))
+
+
+def test_counts_with_zero_cells_have_their_exact_likelihood():
+    counts = np.array([[0, 20, 2, 20], [0, 30, 0, 30], [3, 25, 5, 25], [12, 12, 9, 14]])
+    names = ("events", "trials", "control_events", "control_trials")
+    fit = eb.meta(**dict(zip(names, counts.T, strict=True)), **PRIORS)
+    (mu, tau, weights), shifts = mu_and_tau(60, 30, 6), np.arange(-35, 35, 0.1)
+    scores, shares = special.roots_hermitenorm(40)
+    theta = mu[..., None] + tau[..., None] * scores
+    for row in counts:
+        own = CubicSpline(shifts, two_arms(shifts, *row))(theta) * shares / shares.sum()
+        weights = weights * own.sum(axis=-1)
+    assert fit.log_evidence == approx(np.log(weights.sum()), abs=1e-5)
+    assert (fit["mu"].mean(), fit["tau"].mean()) == approx([moments(x, weights)[0] for x in (mu, tau)], abs=1e-5)
+    last = (own * theta).sum(axis=-1) / own.sum(axis=-1)
+    assert fit["theta[4]"].mean() == approx(moments(last, weights)[0], abs=1e-4)
+    assert pickle.loads(pickle.dumps(fit))["mu"].median() == fit["mu"].median()
+
+
+def test_no_events_under_a_flat_prior_are_improper():
+    with pytest.raises(eb.Error, match="improper"):
+        eb.meta(events=[0, 0], trials=20, control_events=[3, 2], control_trials=20, prior="flat")
+
+
+def test_leaving_out_and_adding_in_turn(fit):
+    without, added = fit.leave_one_out(), fit.cumulative(order=[6, 5, 4, 3, 2, 1])
+    assert without["mu"]["mean"][0] == approx(eb.meta(Y[1:], SE[1:], **PRIORS)["mu"].mean())
+    assert added["mu"]["mean"][1] == approx(eb.meta(Y[4:], SE[4:], **PRIORS)["mu"].mean())
+    assert list(added.keys["up to"]) == NAMES[::-1]
+
+
+def test_one_study_says_how_much_is_the_prior():
+    fit = eb.meta(0.3, 1.0, prior="N(0, 1)", heterogeneity=0)
+    assert fit.prior_shares == approx({"mu": 0.5})
+    assert "50% for mu" in str(fit)
+    assert "% for tau" in str(eb.meta(Y[:2], SE[:2]))
+
+
+def test_default_priors_follow_the_units():
+    small, large = eb.meta(Y, SE), eb.meta(1000 * Y, 1000 * SE)
+    assert large["tau"].mean() == approx(1000 * small["tau"].mean(), rel=1e-5)
+
+
+def test_names_stay_text(fit, tmp_path):
+    ax = fit.plot(Figure().add_subplot())
+    ax.figure.savefig(tmp_path / "forest.png")
+    assert [each.get_text() for each in ax.get_yticklabels()][1:] == [*NAMES[1:], "Pooled", "A new study"]
+    assert "&lt;b&gt;x" in fit._repr_html_() and "<b>x" not in fit._repr_html_()
+    fit.leave_one_out().write(tmp_path / "table.csv")
+    assert "\n=1+1" not in (tmp_path / "table.csv").read_text()
+
+
+def test_the_plots_show_the_numbers(fit):
+    forest, funnel, without = (fit.plot(Figure().add_subplot(), k) for k in ("forest", "funnel", "leave-one-out"))
+    diamond = forest.patches[0].get_xy()[:, 0]
+    assert (diamond.min(), diamond.max()) == approx(fit["mu"].interval(0.95))
+    assert np.array_equal(funnel.lines[-1].get_xydata(), np.column_stack([Y, SE]))
+    assert without.lines[-1].get_xdata() == approx(fit.leave_one_out()["mu"]["median"])
+
+
+@pytest.mark.parametrize(
+    ("given", "reason"),
+    [
+        ({"effect": [1, 2], "se": [1, 0]}, "study B, the standard error must be positive"),
+        ({"events": [3, 30], "trials": 20}, "study B, there are more events than trials"),
+        ({"events": 3, "trials": 20, "control_events": [21, 2], "control_trials": 20}, "study A, there are more"),
+        ({"r": [0.2, 1], "n": 30}, "study B, r must lie"),
+        ({"effect": [1, 2]}, "Give effect, se"),
+        ({"effect": [1, 2], "se": [1, 1, 1]}, "one value for each row"),
+        ({"effect": [1, 2], "se": 1, "heterogeneity": "N(0, 1)"}, "tau is a standard deviation"),
+        ({"effect": [1, 2], "se": 1, "moderators": {"x": [3, 3]}}, "same value in every study"),
+        ({"events": [3, 4], "trials": 20, "bias": True}, "one estimate a study"),
+    ],
+)
+def test_refusals(given, reason):
+    with pytest.raises(eb.Error, match=reason):
+        eb.meta(**given, labels=["A", "B"])
+
+
+def test_the_command_reads_a_file_and_drops_an_incomplete_row(cli, tmp_path):
+    (file := tmp_path / "studies.csv").write_text("name,g,se\nA,0.42,0.2\nB,,0.1\nC,0.11,0.12\n")
+    printed = json.loads(cli("meta", file, "--effect", "g", "--se", "se", "--labels", "name", "--json").out)
+    assert printed["summary"]["mu"]["mean"] == approx(eb.meta(Y[:2], SE[:2])["mu"].mean())
+    assert printed["data"][0]["dropped"] == 1
