@@ -27,6 +27,16 @@ class Expansion(NamedTuple):
     hessian: Floats
 
 
+class Promise(NamedTuple):
+    """`is_tame`: the likelihood has no spike, and a standard error will do. `has_no_arms`: all mass is at the mode."""
+
+    is_tame: bool = False
+    has_no_arms: bool = False
+
+
+NO_PROMISE = Promise()
+
+
 class Hierarchy(NamedTuple):
     """Variables whose place and scale follow others, which makes a funnel.
 
@@ -51,7 +61,7 @@ class Integrand:
         is_smooth: False if there are known to be kinks or jumps.
         concavity: Where `log_f` is proved concave: in all variables, or in the unbounded ones given the others.
         is_proper: Whether it is a likelihood times proper priors.
-        is_one_hump: The caller's word that no mass lies away from the modes, and that a standard error will do.
+        promise: What the caller knows, where the structure does not show it.
         cost: Evaluations of one row's term that a point takes.
         expansion: `log_f` with its derivatives.
         tuned: For a `log_f` that holds integrals of its own. `tuned(point, tolerance)` is a quicker
@@ -67,7 +77,7 @@ class Integrand:
     is_smooth: bool = True
     concavity: Concavity = "unknown"
     is_proper: bool = False
-    is_one_hump: bool = False
+    promise: Promise = NO_PROMISE
     cost: float = 1.0
     expansion: Callable[[Floats], Expansion] | None = None
     tuned: Callable[[Floats, float], Callable[[Floats, Any], Floats]] | None = None

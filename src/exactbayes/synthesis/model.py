@@ -9,8 +9,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 from exactbayes.data import find_label, listing
+from exactbayes.engine.integrand import Promise
 from exactbayes.errors import Error, suggest
 from exactbayes.formulas.labelled import LabelledModel
 from exactbayes.formulas.priors import short, written
@@ -55,6 +57,8 @@ BIASES = (
     Bias("PET", 1 / 8, slope="pet", term="se"),
     Bias("PEESE", 1 / 8, slope="peese", term="se^2"),
 )
+# Each study in the last band costs an arm one more power of a tiny weight.
+_ENOUGH_UNSELECTED = 3
 _RESERVED = (
     "mu",
     "pooled",
@@ -188,10 +192,16 @@ def plain_names(labels: Collection[str]) -> dict[str, str]:
 
 
 class _SelectedPosterior(GeneralPosterior):
-    """Selected normals are an exponential family in the mean and the log weights, so the likelihood is one hump."""
+    """With no study in the last band its weight may fall to zero, and the mean then drifts along an arm."""
+
+    def __init__(self, model: "MetaModel", studies: Studies) -> None:
+        bias, z = model.bias, studies.estimate / studies.se
+        p = bias.sides * special.ndtr(-(abs(z) if bias.sides == 2 else z))
+        self._promise = Promise(is_tame=True, has_no_arms=bool(np.sum(p > bias.levels[-1]) >= _ENOUGH_UNSELECTED))
+        super().__init__(Model.of(model.graph), bind(model.graph, model.arguments(studies), None, None))
 
     def _problem_of(self, graph: Graph, data: Data) -> Problem:
-        return replace(super()._problem_of(graph, data), is_one_hump=True)
+        return replace(super()._problem_of(graph, data), promise=self._promise)
 
 
 class MetaModel(StudiesModel):
@@ -280,10 +290,8 @@ class MetaModel(StudiesModel):
         return {**studies.columns, **moderators, "study": studies.study}
 
     def posterior_on(self, studies: Studies, method: str | None = None) -> MetaPosterior:
-        if not self.bias.levels:
-            return MetaPosterior(self, self._fitted(studies, method), studies)
-        data = bind(self.graph, self.arguments(studies), None, None)
-        return MetaPosterior(self, _SelectedPosterior(Model.of(self.graph), data), studies)
+        fitted = _SelectedPosterior(self, studies) if self.bias.levels else self._fitted(studies, method)
+        return MetaPosterior(self, fitted, studies)
 
     def parsed(self, text: str) -> Node:
         """A study's name needs no quotes, whatever it holds."""

@@ -64,7 +64,7 @@ def integrate(integrand: Integrand, *, sampled: bool = False, placed: Placed | N
             "some minutes. Round the covariates so that equal rows merge, or fit a part of the data."
         )
     # Beside inner integrals, a third variable would take many seconds to a bound.
-    is_costly = size == MOST_FOR_QUADRATURE and (integrand.tuned is not None or integrand.is_one_hump)
+    is_costly = size == MOST_FOR_QUADRATURE and (integrand.tuned is not None or integrand.promise.is_tame)
     try:
         joint = _joint(integrand, sampled or size > MOST_FOR_QUADRATURE or is_costly, placed)
     except Divergent as free:
@@ -91,7 +91,7 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None) -> Joint:
     is_crowded = len(integrand.axes) == MOST_FOR_QUADRATURE and len(modes.centres) > _MOST_SCANNED_MODES
     log_f = integrand.free_density(modes.centres[0])
     may_have_arms = integrand.concavity == "unknown" and not (
-        integrand.is_one_hump and len(modes.centres) == 1
+        integrand.promise.has_no_arms and len(modes.centres) == 1
     )
     target, is_sampled = Target(log_f, *integrand.reach, breaks, modes), sampled or is_crowded
     if integrand.tuned and not integrand.is_proper:

@@ -42,7 +42,7 @@ class QuadratureJoint(Joint):
         # Under proper priors only a spike is endless, as a scale vanishes. Beside inner integrals the rays must do.
         is_spike_at_most = integrand.is_proper and not suspicion
         if not (self.grid and is_tame) and not (
-            is_spike_at_most and (integrand.tuned or integrand.is_one_hump)
+            is_spike_at_most and (integrand.tuned or integrand.promise.is_tame)
         ):
             require_vanishing_tails(target, only_bounded=is_spike_at_most)
         most_points = int(min(_MOST_POINTS / (10 if suspicion else 1), MOST_WORK / 4 / integrand.cost))

@@ -102,7 +102,7 @@ class OuterDensity:
             is_smooth=not (is_kinked or any(each.breaks.size for each in coordinates.ranges)),
             concavity=self._concavity,
             is_proper=all(each.variable.is_proper for each in problem.unknowns.values()),
-            is_one_hump=problem.is_one_hump,
+            promise=problem.promise,
             cost=sum(len(term.rows) for term in self.terms) + sum(each.cost for each in self.collapses),
             expansion=partial(self._expansion, coordinates) if has_expansion else None,
             tuned=partial(self._tuned, coordinates) if has_inner else None,

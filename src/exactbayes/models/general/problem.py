@@ -9,6 +9,7 @@ import sympy as sp
 
 from exactbayes.arrays import Floats
 from exactbayes.data.labels import Codes
+from exactbayes.engine.integrand import NO_PROMISE, Promise
 from exactbayes.engine.joint.integration import MOST_FOR_QUADRATURE
 from exactbayes.errors import Error
 from exactbayes.laws import Law
@@ -93,7 +94,7 @@ class Problem:
         fixed: The parameters that a hypothesis, or one case of an enumeration, has given values. For a batch
             of data sets it also holds their sums, as arrays.
         landmarks: Some of the observed values, as hints of where a location or a scale may lie.
-        is_one_hump: What a front end knows of the posterior's shape, as in `Integrand`.
+        promise: What a front end knows of the posterior's shape.
     """
 
     unknowns: Mapping[str, Unknown]
@@ -101,7 +102,7 @@ class Problem:
     conditions: tuple[Term, ...]
     fixed: Mapping[str, Any] = field(default_factory=dict)
     landmarks: Floats = field(default_factory=lambda: np.empty(0))
-    is_one_hump: bool = False
+    promise: Promise = NO_PROMISE
 
     @property
     def is_batch(self) -> bool:
@@ -144,7 +145,7 @@ class Problem:
                 tuple(conditions[key]),
                 self.fixed,
                 self.landmarks,
-                self.is_one_hump,
+                self.promise,
             )
             for key in terms
         ]
