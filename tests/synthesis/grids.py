@@ -28,7 +28,9 @@ def moments(values, weights):
 def two_arms(shifts, events, trials, control_events, control_trials):
     """One study's likelihood at some log odds ratios, with its control's log odds N(0, 100)."""
     base = np.arange(-70, 40, 0.1)
-    control = stats.norm.pdf(base, 0, 10) * stats.binom.pmf(control_events, control_trials, special.expit(base))
+    control = stats.norm.pdf(base, 0, 10) * stats.binom.pmf(
+        control_events, control_trials, special.expit(base)
+    )
     return stats.binom.pmf(events, trials, special.expit(base + shifts[:, None])) @ control * 0.1
 
 

@@ -1,14 +1,23 @@
 import numpy as np
 import pytest
-from synthesis.grids import PRIORS, SE, Y, legendre, mu_and_tau
 from pytest import approx
 from scipy import stats
+from synthesis.grids import PRIORS, SE, Y, legendre, mu_and_tau
 
 import exactbayes as eb
+from exactbayes.synthesis.model import BIASES
 
+MIXED = np.array([0.52, -0.05, 0.65, -0.15, 0.38, -0.1])
 # Every study is just significant, so strong selection and a real effect explain them about equally.
 SELECTED = np.array([0.42, 0.26, 0.63, 0.55, 0.33, 0.83])
-STEPS = [(2, [0.05]), (2, [0.05, 0.1]), (1, [0.05]), (1, [0.025, 0.05]), (1, [0.05, 0.5]), (1, [0.025, 0.05, 0.5])]
+STEPS = [
+    (2, [0.05]),
+    (2, [0.05, 0.1]),
+    (1, [0.05]),
+    (1, [0.025, 0.05]),
+    (1, [0.05, 0.5]),
+    (1, [0.025, 0.05, 0.5]),
+]
 
 
 def sorted_uniforms(count):
@@ -41,7 +50,7 @@ def likelihoods(y, mu, tau):
 
 def by_grid(y):
     """Evidence by bias, effect and heterogeneity, and its product with mu."""
-    mu, tau, weights = mu_and_tau(90, 20, 4)
+    mu, tau, weights = mu_and_tau(160, 20, 4)
     mu, tau = np.append(0, mu)[:, None], np.append(0, tau)[None]
     along, across = (np.append(1, weights.sum(axis=k)) for k in (1, 0))
     cells = np.array(list(likelihoods(y, mu, tau))) * np.outer(along, across)
@@ -49,9 +58,9 @@ def by_grid(y):
 
 
 def test_all_36_models_agree_with_a_grid():
-    fit = eb.meta(SELECTED, SE, average=True, bias=True, **PRIORS)
+    fit = eb.meta(MIXED, SE, average=True, bias=True, **PRIORS)
     chances = np.array([12, 1, 1, 1, 1, 1, 1, 3, 3])[:, None, None]
-    evidence, with_mu = by_grid(SELECTED)
+    evidence, with_mu = by_grid(MIXED)
     assert np.all(abs(fit.models.log_evidences - np.log(evidence).ravel()) < 0.003 + 3 * fit.models.errors)
     mass, bf = chances * evidence, fit.inclusion().bf
     assert bf["effect"] == approx(mass[:, 1].sum() / mass[:, 0].sum(), rel=0.005)
@@ -59,6 +68,11 @@ def test_all_36_models_agree_with_a_grid():
     assert bf["bias"] == approx(mass[1:].sum() / mass[0].sum(), rel=0.005)
     assert fit["mu"].mean() == approx((chances * with_mu).sum() / mass.sum(), abs=0.001)
     assert fit["mu"].pmf(0) == approx(mass[:, 0].sum() / mass.sum(), abs=0.002)
+
+
+def test_the_arm_of_studies_that_are_all_significant_is_found():
+    fit = eb.meta(SELECTED, SE, **PRIORS).model.rewritten(bias=BIASES[3]).fit()
+    assert fit.log_evidence == approx(np.log(by_grid(SELECTED)[0][3, 1, 1]), abs=0.004)
 
 
 def test_averaging_is_the_model_with_point_masses():
@@ -89,7 +103,9 @@ def test_selection_in_the_notation_is_literal_publication():
 
 
 def test_a_model_may_still_use_the_word():
-    assert eb.Model("selected ~ Beta(1, 1); x ~ Bernoulli(selected)").fit(x=[1])["selected"].mean() == approx(2 / 3)
+    assert eb.Model("selected ~ Beta(1, 1); x ~ Bernoulli(selected)").fit(x=[1])["selected"].mean() == approx(
+        2 / 3
+    )
 
 
 @pytest.mark.parametrize(

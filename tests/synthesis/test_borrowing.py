@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from synthesis.grids import legendre, moments
 from pytest import approx
 from scipy import optimize, special, stats
+from synthesis.grids import legendre, moments
 
 import exactbayes as eb
 
@@ -19,11 +19,15 @@ def past():
 
 def test_a_design_under_past_studies_agrees_with_enumeration(past):
     model = eb.Model(f"c ~ Mixture([0.8, 0.2], [past, Beta(1, 1)]); {ARMS}", past=past)
-    found = eb.Design(model, reject="P(b > c) > 0.9").power(n={"x": 5, "y": 10}, at={"c": 0.3, "b": [0.3, 0.7]})
+    found = eb.Design(model, reject="P(b > c) > 0.9").power(
+        n={"x": 5, "y": 10}, at={"c": 0.3, "b": [0.3, 0.7]}
+    )
     x, y = np.arange(6)[:, None], np.arange(11)[:, None]
     controls = (0.8 * np.exp(past.log_curve(RATE)) + 0.2) * stats.binom.pmf(x, 5, RATE) * SHARES
     rejects = controls @ stats.beta.sf(RATE, 1 + y, 11 - y).T > 0.9 * controls.sum(axis=1, keepdims=True)
-    assert found.reject == approx(stats.binom.pmf(x[:, 0], 5, 0.3) @ rejects @ stats.binom.pmf(y, 10, [0.3, 0.7]))
+    assert found.reject == approx(
+        stats.binom.pmf(x[:, 0], 5, 0.3) @ rejects @ stats.binom.pmf(y, 10, [0.3, 0.7])
+    )
 
 
 def test_a_named_mixture_stands_in_for_the_law(past):
@@ -44,7 +48,11 @@ def test_the_nearest_mixture_has_the_least_divergence():
 
 @pytest.mark.parametrize(
     ("law", "family", "parts", "reason"),
-    [("N(0, 1)", "Beta", 1, "only from 0 to 1"), ("Cauchy(0, 1)", "Normal", 1, "too heavy"), ("Ga(2)", "Gamma", 0, "parts")],
+    [
+        ("N(0, 1)", "Beta", 1, "only from 0 to 1"),
+        ("Cauchy(0, 1)", "Normal", 1, "too heavy"),
+        ("Ga(2)", "Gamma", 0, "parts"),
+    ],
 )
 def test_an_approximation_that_cannot_be_is_refused(law, family, parts, reason):
     with pytest.raises(eb.Error, match=reason):
@@ -52,7 +60,9 @@ def test_an_approximation_that_cannot_be_is_refused(law, family, parts, reason):
 
 
 def test_the_worth_of_a_numerical_law():
-    posterior = eb.Model("p ~ Beta(2, 3); x ~ Bernoulli(p)").fit(x={"n": 20, "sum(x)": 6}, method="quadrature")
+    posterior = eb.Model("p ~ Beta(2, 3); x ~ Bernoulli(p)").fit(
+        x={"n": 20, "sum(x)": 6}, method="quadrature"
+    )
     assert eb.Model("c ~ past; x ~ Bernoulli(c)", past=posterior["p"]).prior_worth("c") == approx(25, abs=0.1)
 
 
@@ -70,7 +80,11 @@ def test_the_tipping_point_of_a_fixed_weight():
 def test_the_normalised_power_prior():
     fit = eb.Model(f"c ~ Beta(1, 1); {ARMS}").fit(x=eb.discounted(OLD, "Beta(2, 1)")).update(**NEW)
     w = RATE
-    weights = SHARES * w * np.exp(special.betaln(31 + 150 * w, 21 + 50 * w) - special.betaln(1 + 150 * w, 1 + 50 * w))
+    weights = (
+        SHARES
+        * w
+        * np.exp(special.betaln(31 + 150 * w, 21 + 50 * w) - special.betaln(1 + 150 * w, 1 + 50 * w))
+    )
     assert fit["x_weight"].mean() == approx(moments(w, weights)[0], rel=1e-7)
     assert fit["c"].mean() == approx(moments((31 + 150 * w) / (52 + 200 * w), weights)[0], rel=1e-7)
     assert fit.prob("b > c") == approx(moments(chance_better(w), weights)[0], rel=1e-7)

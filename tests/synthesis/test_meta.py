@@ -3,11 +3,11 @@ import pickle
 
 import numpy as np
 import pytest
-from synthesis.grids import PRIORS, SE, Y, legendre, moments, mu_and_tau, normal_posterior, two_arms
 from matplotlib.figure import Figure
 from pytest import approx
 from scipy import special, stats
 from scipy.interpolate import CubicSpline
+from synthesis.grids import PRIORS, SE, Y, legendre, moments, mu_and_tau, normal_posterior, two_arms
 
 import exactbayes as eb
 
@@ -84,14 +84,16 @@ def test_counts_with_zero_cells_have_their_exact_likelihood():
     counts = np.array([[0, 20, 2, 20], [0, 30, 0, 30], [3, 25, 5, 25], [12, 12, 9, 14]])
     names = ("events", "trials", "control_events", "control_trials")
     fit = eb.meta(**dict(zip(names, counts.T, strict=True)), **PRIORS)
-    (mu, tau, weights), shifts = mu_and_tau(60, 30, 6), np.arange(-35, 35, 0.1)
+    (mu, tau, weights), shifts = mu_and_tau(60, 24, 6), np.arange(-35, 35, 0.1)
     scores, shares = special.roots_hermitenorm(40)
     theta = mu[..., None] + tau[..., None] * scores
     for row in counts:
         own = CubicSpline(shifts, two_arms(shifts, *row))(theta) * shares / shares.sum()
         weights = weights * own.sum(axis=-1)
     assert fit.log_evidence == approx(np.log(weights.sum()), abs=1e-5)
-    assert (fit["mu"].mean(), fit["tau"].mean()) == approx([moments(x, weights)[0] for x in (mu, tau)], abs=1e-5)
+    assert (fit["mu"].mean(), fit["tau"].mean()) == approx(
+        [moments(x, weights)[0] for x in (mu, tau)], abs=1e-5
+    )
     last = (own * theta).sum(axis=-1) / own.sum(axis=-1)
     assert fit["theta[4]"].mean() == approx(moments(last, weights)[0], abs=1e-4)
     assert pickle.loads(pickle.dumps(fit))["mu"].median() == fit["mu"].median()
@@ -131,7 +133,9 @@ def test_names_stay_text(fit, tmp_path):
 
 
 def test_the_plots_show_the_numbers(fit):
-    forest, funnel, without = (fit.plot(Figure().add_subplot(), k) for k in ("forest", "funnel", "leave-one-out"))
+    forest, funnel, without = (
+        fit.plot(Figure().add_subplot(), k) for k in ("forest", "funnel", "leave-one-out")
+    )
     diamond = forest.patches[0].get_xy()[:, 0]
     assert (diamond.min(), diamond.max()) == approx(fit["mu"].interval(0.95))
     assert np.array_equal(funnel.lines[-1].get_xydata(), np.column_stack([Y, SE]))
@@ -143,7 +147,10 @@ def test_the_plots_show_the_numbers(fit):
     [
         ({"effect": [1, 2], "se": [1, 0]}, "study B, the standard error must be positive"),
         ({"events": [3, 30], "trials": 20}, "study B, there are more events than trials"),
-        ({"events": 3, "trials": 20, "control_events": [21, 2], "control_trials": 20}, "study A, there are more"),
+        (
+            {"events": 3, "trials": 20, "control_events": [21, 2], "control_trials": 20},
+            "study A, there are more",
+        ),
         ({"r": [0.2, 1], "n": 30}, "study B, r must lie"),
         ({"effect": [1, 2]}, "Give effect, se"),
         ({"effect": [1, 2], "se": [1, 1, 1]}, "one value for each row"),

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from synthesis.grids import PRIORS, legendre, moments, normal_posterior, two_arms
 from pytest import approx
 from scipy import special, stats
+from synthesis.grids import PRIORS, legendre, moments, normal_posterior, two_arms
 
 import exactbayes as eb
 
@@ -19,7 +19,11 @@ def by_matrices(contrasts):
     covariances = (differences @ differences.T * tau**2 / 2 + np.eye(9) / 25 for tau in taus)
     found = [normal_posterior(design, [1] * size + [10] * 4, each, MEAN) for each in covariances]
     evidence, means, covariance = map(np.array, zip(*found, strict=True))
-    return evidence * shares * stats.halfnorm.pdf(taus, scale=0.5), means[:, :size], covariance[:, :size, :size]
+    return (
+        evidence * shares * stats.halfnorm.pdf(taus, scale=0.5),
+        means[:, :size],
+        covariance[:, :size, :size],
+    )
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +39,9 @@ def test_contrasts_and_ranks_agree_with_normal_algebra(fit):
     assert league["b", "c"]["low"] == -league["c", "b"]["high"]
     rng = np.random.default_rng(0)
     nodes = rng.choice(len(weights), 200_000, p=weights / weights.sum())
-    d = means[nodes] + np.einsum("nij,nj->ni", np.linalg.cholesky(covariances)[nodes], rng.normal(size=(200_000, 2)))
+    d = means[nodes] + np.einsum(
+        "nij,nj->ni", np.linalg.cholesky(covariances)[nodes], rng.normal(size=(200_000, 2))
+    )
     places = np.argsort(np.argsort(-np.pad(d, ((0, 0), (1, 0)))))
     ranks = fit.ranks()
     for name, own in zip("abc", places.T, strict=True):

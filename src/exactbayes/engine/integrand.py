@@ -28,10 +28,17 @@ class Expansion(NamedTuple):
 
 
 class Promise(NamedTuple):
-    """`is_tame`: the likelihood has no spike, and a standard error will do. `has_no_arms`: all mass is at the mode."""
+    """What a caller knows, or needs, that the structure does not show.
+
+    Attributes:
+        is_tame: The likelihood has no spike, and a standard error will do.
+        has_no_arms: All of the mass lies round the mode.
+        slack: How many times the usual standard error a sampled mean may have.
+    """
 
     is_tame: bool = False
     has_no_arms: bool = False
+    slack: float = 1.0
 
 
 NO_PROMISE = Promise()
@@ -61,7 +68,6 @@ class Integrand:
         is_smooth: False if there are known to be kinks or jumps.
         concavity: Where `log_f` is proved concave: in all variables, or in the unbounded ones given the others.
         is_proper: Whether it is a likelihood times proper priors.
-        promise: What the caller knows, where the structure does not show it.
         cost: Evaluations of one row's term that a point takes.
         expansion: `log_f` with its derivatives.
         tuned: For a `log_f` that holds integrals of its own. `tuned(point, tolerance)` is a quicker

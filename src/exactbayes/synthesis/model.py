@@ -59,6 +59,8 @@ BIASES = (
 )
 # Each study in the last band costs an arm one more power of a tiny weight.
 _ENOUGH_UNSELECTED = 3
+# The selection models share their probability, so their errors shrink in the average.
+_SLACK_IN_AN_AVERAGE = 4.0
 _RESERVED = (
     "mu",
     "pooled",
@@ -194,10 +196,11 @@ def plain_names(labels: Collection[str]) -> dict[str, str]:
 class _SelectedPosterior(GeneralPosterior):
     """With no study in the last band its weight may fall to zero, and the mean then drifts along an arm."""
 
-    def __init__(self, model: "MetaModel", studies: Studies) -> None:
+    def __init__(self, model: MetaModel, studies: Studies) -> None:
         bias, z = model.bias, studies.estimate / studies.se
         p = bias.sides * special.ndtr(-(abs(z) if bias.sides == 2 else z))
-        self._promise = Promise(is_tame=True, has_no_arms=bool(np.sum(p > bias.levels[-1]) >= _ENOUGH_UNSELECTED))
+        has_no_arms = bool(np.sum(p > bias.levels[-1]) >= _ENOUGH_UNSELECTED)
+        self._promise = Promise(is_tame=True, has_no_arms=has_no_arms, slack=_SLACK_IN_AN_AVERAGE)
         super().__init__(Model.of(model.graph), bind(model.graph, model.arguments(studies), None, None))
 
     def _problem_of(self, graph: Graph, data: Data) -> Problem:

@@ -295,8 +295,8 @@ class NetworkView(_SynthesisView):
         for name, place in zip(names, 1.17 * places, strict=True):
             side = "center" if abs(place.real) < 0.1 else "left" if place.real > 0 else "right"
             ax.text(place.real, place.imag, _shortened(name), ha=side, va="center")
-        ax.set(xlim=(-1.9, 1.9), ylim=(-1.3, 1.3), aspect="equal", title="Studies of each comparison")
-        ax.set_axis_off()
+        ax.set(xlim=(-1.9, 1.9), ylim=(-1.3, 1.3), aspect="equal")
+        ax.set(xticks=[], yticks=[], frame_on=False, xlabel="studies of each comparison")
 
 
 @shows(League)

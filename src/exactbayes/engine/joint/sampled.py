@@ -141,7 +141,9 @@ class SampledJoint(Joint):
         The rules keep their points, and so cost nothing more of this integrand.
         """
         joint, old, size = copy(self), self.integrand, len(self.integrand.axes)
-        joint.integrand = Integrand(old.log_f, (*old.axes, *[Axis(-np.inf, np.inf)] * count), cost=old.cost)
+        joint.integrand = Integrand(
+            old.log_f, (*old.axes, *[Axis(-np.inf, np.inf)] * count), cost=old.cost, promise=old.promise
+        )
         ratio = log_ratio and Freed(log_ratio, joint.integrand)
         log_f = _Extended(self.sampler.log_f, size, ratio)
         modes, bells = self.target.modes.widened(count), self.sampler.proposal
@@ -176,6 +178,8 @@ class SampledJoint(Joint):
     ) -> tuple[float, float]:
         if not (like and self._is_tame(f)) and (signs := self._endless_signs(f)):
             return sum(sign * np.inf for sign in signs), 0.0
+
+        slack *= self.integrand.promise.slack
 
         def settled(first: Rule, heaviest: float = np.inf) -> tuple[float, float, float, float]:
             # A function that has a control is cheap, and a dense rule spares it the integrand.
