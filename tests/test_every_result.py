@@ -46,6 +46,8 @@ ANOVA = 'eb.anova("score ~ arm + school", "scores.csv")'
 GLM = 'eb.glm("relapse ~ age + stage", "patients.csv", family="binomial")'
 MIXED = 'eb.glm("score ~ hours + (1 | school)", "scores.csv")'
 SURVIVAL = 'eb.glm("months ~ treated", "patients.csv", family="exponential", event="died")'
+POOLED = 'eb.meta("log_or", "se", "trials.csv", labels="trial")'
+NETWORK = 'eb.meta(mean=[1, 2, 1, 3, 2, 2.5], sd=1, n=20, study=[1, 1, 2, 2, 3, 3], treatment=["a", "b", "a", "c", "b", "c"])'
 DESIGN = f'eb.Design({LAPLACE}, null="3 <= theta <= 5", reject="bf10 > 10")'
 STAGED = 'eb.Design(eb.ProportionModel(), reject="bf10 > 6", accept="bf01 > 3")'
 
@@ -108,6 +110,13 @@ RESULTS = {
     "test of a term": (GLM + '.test("stage = 0")', "DPSE"),
     "submodels": (GLM + ".submodels()", "DPSE"),
     "law of an effect": (GLM + '.effect("stage", ["I", "III"])', "PE"),
+    "pooled studies": (POOLED, "DPSE"),
+    "averaged studies": ("eb.meta([0.1, 0.5], [0.2, 0.1], average=True)", "DPSE"),
+    "studies left out": (POOLED + ".leave_one_out()", "DPE"),
+    "network": (NETWORK, "DPSE"),
+    "league table": (NETWORK + ".league()", "DPE"),
+    "ranks": (NETWORK + ".ranks()", "DPE"),
+    "inconsistency": (NETWORK + ".inconsistency()", "DPE"),
     "ANOVA": (ANOVA, "DPSE"),
     "means": (ANOVA + '.means("arm")', "DPE"),
     "pairwise": (ANOVA + '.pairwise("school")', "DPE"),
@@ -349,6 +358,7 @@ COMMANDS = {
     'glm "relapse ~ age + stage" patients.csv --family binomial': "glm",
     'glm "relapse ~ age + stage" patients.csv --family binomial --null "stage = 0"': "test of a term",
     'glm "relapse ~ age + stage" patients.csv --family binomial --submodels': "submodels",
+    "meta trials.csv --effect log_or --se se --labels trial": "pooled studies",
     'anova "score ~ arm + school" scores.csv --order "control < tutored"': "order",
     f"power {RULED} --n 30 --at theta=7 --method simulation --replicates 2000": "simulated power",
     f"size {RULED} --n 30": "size",
@@ -395,6 +405,7 @@ def test_the_command_agrees_with_python_and_delivers_everything(line, cli, tmp_p
         "abtest",
         "regression",
         "glm",
+        "meta",
         "anova",
     ],
 )
