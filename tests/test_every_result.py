@@ -47,7 +47,7 @@ GLM = 'eb.glm("relapse ~ age + stage", "patients.csv", family="binomial")'
 MIXED = 'eb.glm("score ~ hours + (1 | school)", "scores.csv")'
 SURVIVAL = 'eb.glm("months ~ treated", "patients.csv", family="exponential", event="died")'
 POOLED = 'eb.meta("log_or", "se", "trials.csv", labels="trial")'
-NETWORK = 'eb.meta(mean=[1, 2, 1, 3, 2, 2.5], sd=1, n=20, study=[1, 1, 2, 2, 3, 3], treatment=["a", "b", "a", "c", "b", "c"])'
+NETWORK = 'eb.meta(mean=[1, 2, 1, 3, 2, 2], sd=1, n=20, study=list("PPQQRR"), treatment=list("abacbc"))'
 DESIGN = f'eb.Design({LAPLACE}, null="3 <= theta <= 5", reject="bf10 > 10")'
 STAGED = 'eb.Design(eb.ProportionModel(), reject="bf10 > 6", accept="bf01 > 3")'
 
