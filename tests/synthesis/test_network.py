@@ -11,7 +11,7 @@ MEAN = np.array([0.1, 0.6, 1.2, 0.3, 0.9, 0.8, 0.4, -0.2, 0.9])
 
 
 def by_matrices(contrasts):
-    """Over tau: each node's weight, and the contrasts' means and covariance. Each arm has variance tau²/2 of its own."""
+    """Over tau: each node's weight, and the contrasts' means and covariance."""
     first = np.searchsorted(STUDY, STUDY)
     differences = np.eye(9) - np.eye(9)[first]
     design = np.column_stack([differences @ contrasts, STUDY[:, None] == np.arange(1, 5)])

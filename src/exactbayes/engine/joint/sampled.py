@@ -33,6 +33,8 @@ from exactbayes.results import Method
 _MOST_POINTS, _MOST_COORDINATES = 1 << 19, 1 << 25
 _MOST_SEARCHED_FOR_ARMS, _MOST_FOR_TAYLOR = 12, 110
 _RAREST_COUNTED = 0.01
+# A mean whose error passes this share of the mean size is refused.
+_WORST_SHARE = 3 * WORST_STANDARD_ERROR
 _HEAVY, _FAR_OUT, _VERY_FAR = 12, 3, 1e10
 # What inner integrals may be off by. An error that is the same everywhere can be measured and taken out.
 _INNER_TOLERANCES, _EXACT_INNER = (3e-2, 4e-3, 5e-4, 2e-5, 1e-6), 5e-6
@@ -193,7 +195,7 @@ class SampledJoint(Joint):
                     np.abs(values[rule.log_weights > np.log(heaviest / len(values))] - mean) > _FAR_OUT * unit
                 ).any():
                     return mean, np.inf, unit, size
-                if error <= slack * STANDARD_ERROR * unit:
+                if error <= min(slack * STANDARD_ERROR * unit, _WORST_SHARE * size):
                     break
             return mean, error, unit, size
 
@@ -201,9 +203,9 @@ class SampledJoint(Joint):
         is_cheap = self.sampler.most_points == _MOST_POINTS and self.integrand.concavity != "everywhere"
         heaviest = _HEAVY * len(self.sampler.proposal.centres) if is_cheap else np.inf
         mean, error, unit, size = settled(self.rule, heaviest)
-        if error > 2 * slack * STANDARD_ERROR * unit:
+        if error > min(2 * slack * STANDARD_ERROR * unit, _WORST_SHARE * size):
             mean, error, unit, size = settled(self._tilted_rule(f, mean, size))
-        if not error <= min(slack * TAIL_STANDARD_ERROR * unit, 3 * WORST_STANDARD_ERROR * size):
+        if not error <= min(slack * TAIL_STANDARD_ERROR * unit, _WORST_SHARE * size):
             raise Unresolved(
                 "This mean rests on a few far points and may be infinite. Use a median or a quantile."
             )
