@@ -14,6 +14,7 @@ from exactbayes import notation
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Event, Experiment, Posterior, Sampling, prior_constants
+from exactbayes.inference.cohort import Roster
 from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra import as_law
 from exactbayes.models.binding import Data, bind, inputs_of, rebind, statistics_of
@@ -22,7 +23,7 @@ from exactbayes.models.graph import Graph, compile_model
 from exactbayes.models.graph.compiler import planned, remeasured
 from exactbayes.models.parameters import prior_mass, structure
 from exactbayes.models.parameters.ranges import allowed_region, definitions_of, undone
-from exactbayes.models.posterior import ModelPosteriorBatch
+from exactbayes.models.posterior import ModelPosteriorBatch, checked
 from exactbayes.notation import Name, Node, Number
 from exactbayes.results import Derivation, Result, recorded
 
@@ -41,6 +42,10 @@ class Model(Experiment, Result):
 
     levels: Mapping[str, Sequence[str]] = MappingProxyType({})
     """The groups of each index, once data have named them."""
+    labels: Mapping[str, str] = MappingProxyType({})
+    """The text's name for each parameter that is printed under another."""
+    effects: Mapping[str, str] = MappingProxyType({})
+    """The same for each parameter that has groups."""
 
     @recorded
     def __init__(self, text: str, /, **constants: Any) -> None:
@@ -88,7 +93,7 @@ class Model(Experiment, Result):
         if not values and len(self.inputs) == 1 and _is_bare_values(data):
             data, values = None, {self.inputs[0]: data}
         model = self.unmeasured
-        posterior = model.posterior_of(bind(model.graph, values, data, by), method == "quadrature")
+        posterior = checked(model.posterior_of(bind(model.graph, values, data, by), method == "quadrature"))
         if method == "closed form" and posterior.method != method:
             raise Error(
                 "This posterior has no closed form that is known here. Leave out method= to use quadrature."
@@ -108,10 +113,10 @@ class Model(Experiment, Result):
         return model
 
     def posterior_of(self, data: Data, force_quadrature: bool = False) -> Posterior:
-        """`fit` for data that are already bound."""
+        """`fit` for data that are already bound. A batch is integrated, or refused, when it is first asked about."""
         if self.graph.awaits_rows:
             if data.shape:
-                return ModelPosteriorBatch(self, data, force_quadrature).fitting(range(data.shape[0]))
+                return ModelPosteriorBatch(self, data, force_quadrature)
             graph = remeasured(self.graph, data.column_statistics(self.graph))
             return Model.of(graph).posterior_of(rebind(data, graph), force_quadrature)
         if len(data.weights) < len(data.discounts):
@@ -129,7 +134,7 @@ class Model(Experiment, Result):
             together := general.closed_together(self, data) or general.integrated_together(self, data)
         ):
             return together
-        return ModelPosteriorBatch(self, data, force_quadrature).fitting(range(data.shape[0]))
+        return ModelPosteriorBatch(self, data, force_quadrature)
 
     @property
     def statistics(self) -> tuple[str, ...]:
@@ -350,7 +355,29 @@ class Model(Experiment, Result):
     def sampling(self) -> Sampling:
         from exactbayes.models.sampling import sampling_of
 
-        return sampling_of(self)
+        return sampling_of(self, None)
+
+    def participants(self, roster: Roster) -> Sampling:
+        from exactbayes.models.sampling import sampling_of
+
+        return sampling_of(self, roster)
+
+    @property
+    def own_names(self) -> set[str]:
+        graph = self.graph
+        return {*graph.parameters, *graph.definitions, *graph.constants, *self.inputs, *self.labels}
+
+    def column_of(self, name: str) -> tuple[str, Sequence[str]]:
+        """What users call a covariate or an index, and its levels if those are settled."""
+        return name, ()
+
+    def given_to_fit(self, keywords: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
+        """The values and the table that the keywords of `fit` hold, as the text names them."""
+        return {name: value for name, value in keywords.items() if name != "data"}, keywords.get("data")
+
+    def for_trials(self, levels: Mapping[str, Sequence[str]]) -> Model:
+        """The model that analyses a batch of simulated studies with these groups."""
+        return self.among(levels) if levels else self
 
     def at_sizes(self, sizes: Floats) -> Model:
         graph = self.graph
