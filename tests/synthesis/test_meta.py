@@ -169,3 +169,11 @@ def test_the_command_reads_a_file_and_drops_an_incomplete_row(cli, tmp_path):
     printed = json.loads(cli("meta", file, "--effect", "g", "--se", "se", "--labels", "name", "--json").out)
     assert printed["summary"]["mu"]["mean"] == approx(eb.meta(Y[:2], SE[:2])["mu"].mean())
     assert printed["data"][0]["dropped"] == 1
+
+
+def test_a_design_plans_further_studies():
+    model = eb.meta(Y, SE, **PRIORS).model
+    design = eb.Design(model, reject="P(mu > 0) > 0.5", population={"se": [0.2]})
+    # With equal errors the rule is met where the mean estimate is positive.
+    found = design.power(n=4, at={"mu": 0.1, "tau": 0.3}, replicates=60)
+    assert found.reject == approx(stats.norm.cdf(0.1 / np.sqrt(0.13 / 4)), abs=0.17)

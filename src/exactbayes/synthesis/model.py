@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
@@ -16,7 +16,8 @@ from exactbayes.engine.integrand import Promise
 from exactbayes.errors import Error, suggest
 from exactbayes.formulas.labelled import LabelledModel
 from exactbayes.formulas.priors import short, written
-from exactbayes.inference import Posterior
+from exactbayes.inference import Posterior, Sampling
+from exactbayes.inference.cohort import Roster
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import tags
 from exactbayes.models import Model
@@ -217,6 +218,7 @@ class MetaModel(StudiesModel):
 
     bias = NO_BIAS
     spiked: Collection[str] = ()
+    _index = "study"
 
     def _default_priors(self) -> dict[str, str]:
         studies = self.studies
@@ -264,15 +266,15 @@ class MetaModel(StudiesModel):
                 between += f" + b_{word}*x_{word}"
             else:
                 within += f" + b_{word}*x_{word}"
-        lines += [f"theta[study] ~ N({between}, tau^2)"] * self.is_latent
-        effect = ("theta[study]" if self.is_latent else between) + within
+        lines += [f"theta[{self._index}] ~ N({between}, tau^2)"] * self.is_latent
+        effect = (f"theta[{self._index}]" if self.is_latent else between) + within
         if "control_events" in studies.columns:
             self.effects = {"theta": "theta", "base": "base"}
             return [
                 *lines,
-                self._drawn("base", "base[study]"),
-                "control_events ~ Binomial(control_trials, logistic(base[study]))",
-                f"events ~ Binomial(trials, logistic(base[study] + {effect}))",
+                self._drawn("base", base := f"base[{self._index}]"),
+                f"control_events ~ Binomial(control_trials, logistic({base}))",
+                f"events ~ Binomial(trials, logistic({base} + {effect}))",
             ]
         if studies.is_counted:
             return [*lines, f"events ~ Binomial(trials, logistic({effect}))"]
@@ -295,6 +297,14 @@ class MetaModel(StudiesModel):
     def posterior_on(self, studies: Studies, method: str | None = None) -> MetaPosterior:
         fitted = _SelectedPosterior(self, studies) if self.bias.levels else self._fitted(studies, method)
         return MetaPosterior(self, fitted, studies)
+
+    def participants(self, roster: Roster) -> Sampling:
+        """In a design each row is a new study, unless a study has several."""
+        model = self.rewritten(_index="study" if self.studies.is_nested else "i", _is_batched=True)
+        return Model.participants(model, roster)
+
+    def column_of(self, name: str) -> tuple[str, Sequence[str]]:
+        return next((label for label, word in self.words.items() if name == f"x_{word}"), name), ()
 
     def parsed(self, text: str) -> Node:
         """A study's name needs no quotes, whatever it holds."""
