@@ -27,6 +27,23 @@ class Expansion(NamedTuple):
     hessian: Floats
 
 
+class Promise(NamedTuple):
+    """What a caller knows, or needs, that the structure does not show.
+
+    Attributes:
+        is_tame: The likelihood has no spike, and a standard error will do.
+        has_no_arms: All of the mass lies round the mode.
+        slack: How many times the usual standard error a sampled mean may have.
+    """
+
+    is_tame: bool = False
+    has_no_arms: bool = False
+    slack: float = 1.0
+
+
+NO_PROMISE = Promise()
+
+
 class Hierarchy(NamedTuple):
     """Variables whose place and scale follow others, which makes a funnel.
 
@@ -66,6 +83,7 @@ class Integrand:
     is_smooth: bool = True
     concavity: Concavity = "unknown"
     is_proper: bool = False
+    promise: Promise = NO_PROMISE
     cost: float = 1.0
     expansion: Callable[[Floats], Expansion] | None = None
     tuned: Callable[[Floats, float], Callable[[Floats, Any], Floats]] | None = None
