@@ -97,6 +97,10 @@ class FormulaPosterior(ModelPosterior):
     def modes(self) -> int:
         return self._fitted.modes
 
+    @property
+    def unlabelled(self) -> ModelPosterior:
+        return self._fitted
+
     @cached_property
     def solved(self) -> GeneralPosterior:
         return (

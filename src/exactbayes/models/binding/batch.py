@@ -29,6 +29,7 @@ class Batch:
         groups: For each index of an ancestor, each row's position in `Data.levels`.
         cells: With `by=`, each row's data set.
         weight: The power of the likelihood. It is positive.
+        kept: Which rows of the data these are, unless they are divided by `by=`.
     """
 
     variable: Observed
@@ -38,6 +39,7 @@ class Batch:
     censoring: Censoring = None
     weight: float = 1.0
     cells: NDArray[np.intp] | None = None
+    kept: NDArray[np.bool_] | None = None
 
     @property
     def n(self) -> Any:

@@ -31,7 +31,13 @@ def inputs_of(graph: Graph) -> tuple[str, ...]:
 
 
 def bind(
-    graph: Graph, given: Mapping[str, Any], data: Any = None, by: Any = None, before: Data | None = None
+    graph: Graph,
+    given: Mapping[str, Any],
+    data: Any = None,
+    by: Any = None,
+    before: Data | None = None,
+    *,
+    keep_rows: bool = False,
 ) -> Data:
     """The data of one call, after those `before` it."""
     before = before or Data()
@@ -55,7 +61,7 @@ def bind(
             continue
         for name in request.variable.columns:
             sources.require(name, request.variable.name, [*graph.observed, *graph.parameters])
-        needs_rows = graph.column_statistics or (grouping and len(requests) > 1)
+        needs_rows = keep_rows or graph.column_statistics or (grouping and len(requests) > 1)
         if not needs_rows and (part := _reduced(request, sources, grouping)):
             parts.append(part)
         else:

@@ -240,5 +240,5 @@ def _batch(sheet: _Sheet, censoring: Any, kept: Flags, cells: Codes | None, size
     numbers = {name: values[rows] for name, values in sheet.numbers.items()}
     codes = {index: each[rows] for index, each in sheet.codes.items()}
     batch = Batch(sheet.request.variable, Sums(0), numbers, codes, censoring, sheet.request.weight)
-    batch.cells = None if cells is None else cells[rows]
+    batch.cells, batch.kept = (None, kept) if cells is None else (cells[rows], None)
     return summed(batch, lambda row: f"row {np.arange(len(kept))[rows][row] + 1}", size)
