@@ -25,6 +25,8 @@ from exactbayes.laws.law import probability_of
 from exactbayes.notation import Name, Node, as_value, parse_expression
 from exactbayes.results import DataUsed, Derivation, recorded
 
+_NO_ROWS = "A check needs one model of single observations, fitted to one data set. Use eb.Model or eb.glm, without by=."
+
 
 class Evidence(NamedTuple):
     """The log marginal likelihood, up to factors that two models may share.
@@ -204,6 +206,17 @@ class Posterior(Tabular, ABC):
     def predict(self, statistic: str, m: Any = 1, **covariates: Any) -> Law:
         """The law of a future observation, or of a statistic of `m` of them."""
         raise Error("This test keeps no model of single observations. To predict, write it as an eb.Model.")
+
+    def loo(self) -> Any:
+        """Each row predicted from the others: `elpd`, `se`, `pointwise` and `pit`."""
+        raise Error(_NO_ROWS)
+
+    def check(self, statistic: str | None = None, seed: Any = 0) -> Any:
+        """A statistic of the data, such as `min(y)`, against its law in replicates of them.
+
+        With no statistic, some replicates to plot over the data. `seed` serves where they are simulated.
+        """
+        raise Error(_NO_ROWS)
 
     def update(self, **data: Any) -> Posterior:
         """The posterior after more data."""

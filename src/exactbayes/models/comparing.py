@@ -18,6 +18,7 @@ from exactbayes.models.posterior import ModelPosterior
 from exactbayes.results import Derivation, Step, least_exact, recorded
 
 Priors = Mapping[str, float] | Sequence[float] | None
+_SCORES = ("evidence", "loo")
 
 
 class ModelComparison(Comparison):
@@ -100,8 +101,8 @@ class ModelComparison(Comparison):
 
 @recorded
 def compare(
-    models: Mapping[str, Model | str], prior: Priors = None, data: Any = None, **values: Any
-) -> ModelComparison:
+    models: Mapping[str, Model | str], prior: Priors = None, data: Any = None, score: Any = "evidence", **values: Any
+) -> Any:
     """Bayes factors and posterior probabilities of several models of the same data.
 
     An improper prior is allowed only on a nuisance parameter that all of the models share, where it cancels.
@@ -110,6 +111,8 @@ def compare(
         models: Each model, or its text, by name. Bayes factors are against the first.
         prior: The models' prior probabilities, by name or in order. By default they are equal.
         data: A file, a data frame or a mapping, as for `Model.fit`.
+        score: "loo" gives a `LooComparison`, by how well each model predicts a row from the others. Any prior may
+            then be improper.
         values: The data, as for `Model.fit`. Each model takes the covariates that it has.
     """
     if not isinstance(models, Mapping) or len(models) < 2:
@@ -119,6 +122,13 @@ def compare(
     built = {str(name): model if isinstance(model, Model) else Model(model) for name, model in models.items()}
     prior = {str(name): each for name, each in prior.items()} if isinstance(prior, Mapping) else prior
     inputs = dict.fromkeys(name for model in built.values() for name in model.inputs)
+    if not (isinstance(score, str) and score in _SCORES):
+        if "score" not in inputs:
+            raise Error(f'score= is "evidence" or "loo", not {score!r:.60}.')
+        # A model has a variable of that name.
+        score, values = "evidence", values | {"score": score}
+    if score == "loo" and prior is not None:
+        raise Error('prior= cannot be used with score="loo", which gives the models no probabilities.')
     for name in values.keys() - inputs.keys():
         raise Error(f"No model has a variable {name}.{suggest(name, inputs)} They take {', '.join(inputs)}.")
     table = None if data is None else open_table(data)
@@ -127,14 +137,28 @@ def compare(
         try:
             posteriors[name] = model.fit(table, **{key: values[key] for key in model.inputs if key in values})
         except ImpossibleData as refusal:
+            if score == "loo":
+                raise Error(f"In the model {name}: {refusal}") from None
             impossible = refusal
         except Error as refusal:
             raise Error(f"In the model {name}: {refusal}") from None
     if not posteriors:
         raise Error(f"The data are impossible under every model. {impossible}")
-    comparison = ModelComparison(built, posteriors, prior)
+    if score == "evidence":
+        comparison = ModelComparison(built, posteriors, prior)
+        _require_same_rows(built, posteriors, values, table)
+        return comparison
+    from exactbayes.models.checks.loo import LooComparison
+
+    _require_comparable(posteriors, {name: each.evidence()._replace(unknown={}) for name, each in posteriors.items()})
     _require_same_rows(built, posteriors, values, table)
-    return comparison
+    scores = {}
+    for name, posterior in posteriors.items():
+        try:
+            scores[name] = posterior.loo()
+        except Error as refusal:
+            raise Error(f"In the model {name}: {refusal}") from None
+    return LooComparison(scores)
 
 
 def _require_same_rows(

@@ -88,7 +88,10 @@ class Model(Experiment, Result):
         if not values and len(self.inputs) == 1 and _is_bare_values(data):
             data, values = None, {self.inputs[0]: data}
         model = self.unmeasured
-        posterior = model.posterior_of(bind(model.graph, values, data, by), method == "quadrature")
+        bound = bind(model.graph, values, data, by)
+        posterior = model.posterior_of(bound, method == "quadrature")
+        if any(batch.rows is None for batch in bound.batches):
+            vars(posterior)["given"] = data, values
         if method == "closed form" and posterior.method != method:
             raise Error(
                 "This posterior has no closed form that is known here. Leave out method= to use quadrature."

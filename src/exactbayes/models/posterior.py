@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
+from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -20,6 +22,8 @@ from exactbayes.progress import count_posteriors, with_progress
 from exactbayes.results import Derivation, Step, recorded
 
 if TYPE_CHECKING:
+    from exactbayes.models.checks.loo import LeaveOneOut
+    from exactbayes.models.checks.replicates import Check, Replicates
     from exactbayes.models.model import Model
 
 
@@ -29,6 +33,13 @@ class _Refitting(Posterior):
     model: Model
     bound: Data
     forced: bool
+    given: tuple[Any, Mapping[str, Any]] | None = None
+    """The data as `fit` took them, if it kept only their sums, so that a check can read the rows."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A frame or a connection does not travel with a pickle.
+        is_file = self.given and isinstance(self.given[0], str | PathLike)
+        return vars(self) if is_file else vars(self) | {"given": None}
 
     @recorded
     def update(self, data: Any = None, by: Any = None, **values: Any) -> Posterior:
@@ -49,7 +60,9 @@ class _Refitting(Posterior):
         return self._under(self.model.with_constants(**constants).unmeasured)
 
     def _under(self, model: Model) -> Posterior:
-        return model.posterior_of(rebind(self.bound, model.graph), self.forced)
+        posterior = model.posterior_of(rebind(self.bound, model.graph), self.forced)
+        vars(posterior)["given"] = self.given
+        return posterior
 
     def _evidence(self, log: Any, error: Any) -> Evidence:
         graph = self.model.graph
@@ -104,6 +117,44 @@ class ModelPosterior(_Refitting):
         from exactbayes.models.predictive.laws import predict
 
         return super()._labelled(predict(self, statistic, m, covariates))
+
+    @property
+    def unlabelled(self) -> ModelPosterior:
+        """The same posterior under the names that the model's text has."""
+        return self
+
+    @cached_property
+    def rowwise(self) -> Data:
+        """`bound`, with the rows read again if only their sums were kept."""
+        if self.given is None or self.bound.shape:
+            return self.bound
+        data = bind(self.graph, self.given[1], self.given[0], keep_rows=True)
+        for batch in self.bound.batches:
+            again = data.of(batch.variable.name)
+            for function, total in batch.sums.totals.items():
+                parts = [each.total(function) for each in again]
+                size = sum(np.abs(each.column(function)).sum() for each in again if each.rows)
+                if len(self.bound.of(batch.variable.name)) == 1 and abs(sum(parts) - total) > 1e-9 * size:
+                    raise Error(f"The values of {batch.variable.name} have changed since the fit. Fit them again.")
+        return data
+
+    @recorded
+    def loo(self) -> LeaveOneOut:
+        from exactbayes.models.checks.loo import LeaveOneOut
+
+        return LeaveOneOut(self)
+
+    @recorded
+    def check(self, statistic: str | None = None, seed: Any = 0) -> Check | Replicates:
+        from exactbayes.models.checks.replicates import check
+
+        return check(self, statistic, seed)
+
+    def to_arviz(self, draws: int = 1000, chains: int = 4, seed: Any = None) -> Any:
+        """Independent draws as ArviZ's data, with the observations and their pointwise log likelihood."""
+        from exactbayes.models.checks.export import to_arviz
+
+        return to_arviz(self, draws, chains, seed)
 
     def groups_of(self, name: str) -> tuple[str, dict[int, str]] | None:
         """A parameter's `Law.groups`: in the order in which the data first have them, unless they declare one."""
