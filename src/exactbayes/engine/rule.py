@@ -11,7 +11,7 @@ from scipy import special
 from exactbayes.arrays import Flags, Floats, Indices
 
 # Adaptive rules stop some way below this log weight, so an answer that leans on such nodes may lie past them.
-_LOG_RIM = -40.0
+LOG_RIM = -40.0
 _LOG_LIGHTEST = -69.0
 # The choice between two estimates is itself noisy, so a control must earn its place.
 _WORTH_CONTROLLING = 0.8
@@ -73,7 +73,7 @@ class Rule:
             points=np.vstack([rule.points for rule in rules]),
             log_weights=log_weights,
             runs=np.cumsum([0, *(len(rule.points) for rule in rules[:-1])]),
-            rim=log_weights < _LOG_RIM,
+            rim=log_weights < LOG_RIM,
             finer=finer,
         )
 

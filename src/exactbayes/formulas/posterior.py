@@ -17,6 +17,7 @@ from exactbayes.formulas.layout import Rows
 from exactbayes.formulas.means import Means, new_rows
 from exactbayes.formulas.notes import prior_decides
 from exactbayes.inference import AnyEvent, Hypothesis, Posterior, Sensitivity, Summary, Weight, ZeroOneLoss
+from exactbayes.inference.checks.rows import NoRows, RowModel
 from exactbayes.laws import Law, Stack
 from exactbayes.linear.coding import is_lone
 from exactbayes.linear.space import Listed, ModelSpace, kept_terms
@@ -100,6 +101,11 @@ class FormulaPosterior(ModelPosterior):
     @property
     def unlabelled(self) -> ModelPosterior:
         return self._fitted
+
+    def row_model(self) -> RowModel:
+        if len(self.model.layout.edges) > 2:
+            raise NoRows("With breaks=, a time is cut into several rows, so it cannot be left out or replicated as one.")
+        return super().row_model()
 
     @cached_property
     def solved(self) -> GeneralPosterior:

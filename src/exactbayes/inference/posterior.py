@@ -5,12 +5,13 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from exactbayes.arrays import Real, plain
 from exactbayes.errors import Error
+from exactbayes.inference.checks.rows import NoRows, RowModel
 from exactbayes.inference.estimates import EstimationLoss, bayes_estimate
 from exactbayes.inference.events import AnyEvent, Event, parse_event
 from exactbayes.inference.experiment import Experiment
@@ -25,7 +26,9 @@ from exactbayes.laws.law import probability_of
 from exactbayes.notation import Name, Node, as_value, parse_expression
 from exactbayes.results import DataUsed, Derivation, recorded
 
-_NO_ROWS = "A check needs one model of single observations, fitted to one data set. Use eb.Model or eb.glm, without by=."
+if TYPE_CHECKING:
+    from exactbayes.inference.checks.loo import LeaveOneOut
+    from exactbayes.inference.checks.replicates import Check, Replicates
 
 
 class Evidence(NamedTuple):
@@ -207,16 +210,37 @@ class Posterior(Tabular, ABC):
         """The law of a future observation, or of a statistic of `m` of them."""
         raise Error("This test keeps no model of single observations. To predict, write it as an eb.Model.")
 
-    def loo(self) -> Any:
-        """Each row predicted from the others: `elpd`, `se`, `pointwise` and `pit`."""
-        raise Error(_NO_ROWS)
+    def row_model(self) -> RowModel:
+        """The observations and their law, as a check needs them."""
+        if self.batch_keys:
+            raise NoRows("A check is of one posterior, and this is a batch. Fit one group to check it.")
+        raise NoRows(
+            "This posterior stands on sums or a test statistic, and has no model of single rows to check. Write it "
+            "as an eb.Model, or use eb.glm."
+        )
 
-    def check(self, statistic: str | None = None, seed: Any = 0) -> Any:
+    @recorded
+    def loo(self) -> LeaveOneOut:
+        """Each row predicted from the others: `elpd`, `se`, `pointwise` and `pit`."""
+        from exactbayes.inference.checks.loo import LeaveOneOut
+
+        return LeaveOneOut(self.row_model())
+
+    @recorded
+    def check(self, statistic: str | None = None, seed: Any = 0) -> Check | Replicates:
         """A statistic of the data, such as `min(y)`, against its law in replicates of them.
 
         With no statistic, some replicates to plot over the data. `seed` serves where they are simulated.
         """
-        raise Error(_NO_ROWS)
+        from exactbayes.inference.checks.replicates import check
+
+        return check(self.row_model(), statistic, seed)
+
+    def to_arviz(self, draws: int = 1000, chains: int = 4, seed: Any = None) -> Any:
+        """Independent draws as ArviZ's data, with any observations and their pointwise log likelihood."""
+        from exactbayes.inference.checks.export import to_arviz
+
+        return to_arviz(self, draws, chains, seed)
 
     def update(self, **data: Any) -> Posterior:
         """The posterior after more data."""

@@ -10,6 +10,7 @@ import numpy as np
 from exactbayes.data import open_table
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import Comparison, Evidence, Posterior, Sensitivity, Weight, log_model_priors
+from exactbayes.inference.checks.loo import LooComparison
 from exactbayes.inference.sensitivity import vary_bayes_factor
 from exactbayes.models.binding import ImpossibleData, complete_rows
 from exactbayes.models.evidence import values_on_atoms
@@ -101,7 +102,7 @@ class ModelComparison(Comparison):
 
 @recorded
 def compare(
-    models: Mapping[str, Model | str], prior: Priors = None, data: Any = None, score: Any = "evidence", **values: Any
+    models: Mapping[str, Any], prior: Priors = None, data: Any = None, score: Any = "evidence", **values: Any
 ) -> Any:
     """Bayes factors and posterior probabilities of several models of the same data.
 
@@ -112,13 +113,19 @@ def compare(
         prior: The models' prior probabilities, by name or in order. By default they are equal.
         data: A file, a data frame or a mapping, as for `Model.fit`.
         score: "loo" gives a `LooComparison`, by how well each model predicts a row from the others. Any prior may
-            then be improper.
+            then be improper, and the models may be fitted already, as by `glm`.
         values: The data, as for `Model.fit`. Each model takes the covariates that it has.
     """
     if not isinstance(models, Mapping) or len(models) < 2:
         raise Error(
             'Give two models or more by name, as in eb.compare({"first": ..., "second": ...}, x=...).'
         )
+    if any(hasattr(each, "loo") for each in models.values()):
+        if score != "loo" or not all(hasattr(each, "loo") for each in models.values()):
+            raise Error('Fitted models are compared with score="loo", and only with each other. For Bayes factors, give the models.')
+        if prior is not None or data is not None or values:
+            raise Error("These models are fitted already, so give no data and no prior=.")
+        return _by_loo(models)
     built = {str(name): model if isinstance(model, Model) else Model(model) for name, model in models.items()}
     prior = {str(name): each for name, each in prior.items()} if isinstance(prior, Mapping) else prior
     inputs = dict.fromkeys(name for model in built.values() for name in model.inputs)
@@ -148,14 +155,16 @@ def compare(
         comparison = ModelComparison(built, posteriors, prior)
         _require_same_rows(built, posteriors, values, table)
         return comparison
-    from exactbayes.models.checks.loo import LooComparison
-
     _require_comparable(posteriors, {name: each.evidence()._replace(unknown={}) for name, each in posteriors.items()})
     _require_same_rows(built, posteriors, values, table)
+    return _by_loo(posteriors)
+
+
+def _by_loo(posteriors: Mapping[str, Any]) -> LooComparison:
     scores = {}
     for name, posterior in posteriors.items():
         try:
-            scores[name] = posterior.loo()
+            scores[str(name)] = posterior.loo()
         except Error as refusal:
             raise Error(f"In the model {name}: {refusal}") from None
     return LooComparison(scores)

@@ -14,6 +14,7 @@ from exactbayes import notation
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Event, Experiment, Posterior, Sampling, prior_constants
+from exactbayes.inference.checks.rows import RowModel, Unread
 from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra import as_law
 from exactbayes.models.binding import Data, bind, inputs_of, rebind, statistics_of
@@ -22,9 +23,9 @@ from exactbayes.models.graph import Graph, compile_model
 from exactbayes.models.graph.compiler import planned, remeasured
 from exactbayes.models.parameters import prior_mass, structure
 from exactbayes.models.parameters.ranges import allowed_region, definitions_of, undone
-from exactbayes.models.posterior import ModelPosteriorBatch
+from exactbayes.models.posterior import ModelPosterior, ModelPosteriorBatch
 from exactbayes.notation import Name, Node, Number
-from exactbayes.results import Derivation, Result, recorded
+from exactbayes.results import DataUsed, Derivation, Result, recorded
 
 _METHODS = (None, "closed form", "quadrature")
 
@@ -91,7 +92,7 @@ class Model(Experiment, Result):
         bound = bind(model.graph, values, data, by)
         posterior = model.posterior_of(bound, method == "quadrature")
         if any(batch.rows is None for batch in bound.batches):
-            vars(posterior)["given"] = data, values
+            vars(posterior)["unread"] = Unread(data, values)
         if method == "closed form" and posterior.method != method:
             raise Error(
                 "This posterior has no closed form that is known here. Leave out method= to use quadrature."
@@ -129,6 +130,13 @@ class Model(Experiment, Result):
         ):
             return together
         return ModelPosteriorBatch(self, data, force_quadrature).fitting(range(data.shape[0]))
+
+    @staticmethod
+    def row_model(posterior: ModelPosterior, used: Sequence[DataUsed]) -> RowModel:
+        """What a check needs of a posterior. It fits the model again, so it lies above the posteriors."""
+        from exactbayes.models.checks.row_model import ModelRows
+
+        return ModelRows(posterior, used)
 
     @property
     def statistics(self) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ import numpy as np
 from exactbayes.data import factor_of
 from exactbayes.errors import Error
 from exactbayes.inference import Evidence, Hypothesis, Posterior, PosteriorBatch
+from exactbayes.inference.checks.rows import RowModel, Unread
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import as_law
 from exactbayes.models.binding import Data, bind, rebind
@@ -22,8 +23,6 @@ from exactbayes.progress import count_posteriors, with_progress
 from exactbayes.results import Derivation, Step, recorded
 
 if TYPE_CHECKING:
-    from exactbayes.models.checks.loo import LeaveOneOut
-    from exactbayes.models.checks.replicates import Check, Replicates
     from exactbayes.models.model import Model
 
 
@@ -33,13 +32,8 @@ class _Refitting(Posterior):
     model: Model
     bound: Data
     forced: bool
-    given: tuple[Any, Mapping[str, Any]] | None = None
-    """The data as `fit` took them, if it kept only their sums, so that a check can read the rows."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A frame or a connection does not travel with a pickle.
-        is_file = self.given and isinstance(self.given[0], str | PathLike)
-        return vars(self) if is_file else vars(self) | {"given": None}
+    unread = Unread()
+    """The data as `fit` took them, if it kept only their sums."""
 
     @recorded
     def update(self, data: Any = None, by: Any = None, **values: Any) -> Posterior:
@@ -61,7 +55,7 @@ class _Refitting(Posterior):
 
     def _under(self, model: Model) -> Posterior:
         posterior = model.posterior_of(rebind(self.bound, model.graph), self.forced)
-        vars(posterior)["given"] = self.given
+        vars(posterior)["unread"] = self.unread
         return posterior
 
     def _evidence(self, log: Any, error: Any) -> Evidence:
@@ -123,38 +117,8 @@ class ModelPosterior(_Refitting):
         """The same posterior under the names that the model's text has."""
         return self
 
-    @cached_property
-    def rowwise(self) -> Data:
-        """`bound`, with the rows read again if only their sums were kept."""
-        if self.given is None or self.bound.shape:
-            return self.bound
-        data = bind(self.graph, self.given[1], self.given[0], keep_rows=True)
-        for batch in self.bound.batches:
-            again = data.of(batch.variable.name)
-            for function, total in batch.sums.totals.items():
-                parts = [each.total(function) for each in again]
-                size = sum(np.abs(each.column(function)).sum() for each in again if each.rows)
-                if len(self.bound.of(batch.variable.name)) == 1 and abs(sum(parts) - total) > 1e-9 * size:
-                    raise Error(f"The values of {batch.variable.name} have changed since the fit. Fit them again.")
-        return data
-
-    @recorded
-    def loo(self) -> LeaveOneOut:
-        from exactbayes.models.checks.loo import LeaveOneOut
-
-        return LeaveOneOut(self)
-
-    @recorded
-    def check(self, statistic: str | None = None, seed: Any = 0) -> Check | Replicates:
-        from exactbayes.models.checks.replicates import check
-
-        return check(self, statistic, seed)
-
-    def to_arviz(self, draws: int = 1000, chains: int = 4, seed: Any = None) -> Any:
-        """Independent draws as ArviZ's data, with the observations and their pointwise log likelihood."""
-        from exactbayes.models.checks.export import to_arviz
-
-        return to_arviz(self, draws, chains, seed)
+    def row_model(self) -> RowModel:
+        return self.model.row_model(self.unlabelled, self.data)
 
     def groups_of(self, name: str) -> tuple[str, dict[int, str]] | None:
         """A parameter's `Law.groups`: in the order in which the data first have them, unless they declare one."""

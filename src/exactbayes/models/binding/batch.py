@@ -91,15 +91,16 @@ class Batch:
                 log = self._summed(own)
                 return self.weight * np.where(log == log, log, -np.inf)[()]
         own = {name: value[self.cells] if np.ndim(value) else value for name, value in own.items()}
-        variable, known = self.variable, {**self.rows, **own}
+        return self.weight * self._by_cell(self.row_logs(own))
+
+    def row_logs(self, values: Values) -> Floats:
+        """Each row's log likelihood, at one value of each parameter or at its own."""
+        assert self.rows is not None
+        variable, known = self.variable, {**self.rows, **values}
         draw = variable.node.operand if isinstance(variable.node, Copies) else variable.node
         if isinstance(draw, Draw) and draw.family in _SADDLE_POINT and not self.censoring:
-            logs = variable.law_given(known).logpdf(self.rows[variable.name])
-        else:
-            logs = np.broadcast_to(
-                evaluate(self.likelihood.gated, known), self.rows[variable.symbol.name].shape
-            )
-        return self.weight * self._by_cell(logs)
+            return np.asarray(variable.law_given(known).logpdf(self.rows[variable.name]))
+        return np.broadcast_to(evaluate(self.likelihood.gated, known), self.rows[variable.symbol.name].shape)
 
     @property
     def unknown(self) -> list[tuple[str, float]]:

@@ -1,1 +1,1 @@
-"""How well a model fits its own data: each row predicted from the others, and replicates of the whole."""
+"""The rows of a written model, for the checks of `inference`."""

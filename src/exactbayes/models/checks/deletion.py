@@ -1,33 +1,29 @@
 """The evidence of the data without one row, over that of all: Z₋ᵢ/Z = E[1/p(yᵢ | θ)] under the posterior.
 
-The mean is read from the posterior's rule. A group's effect is integrated again without the row, at each node.
-Where the rule's own error is too large, it is refined, and then the model is fitted afresh without that row.
+A conjugate posterior has it in closed form. Otherwise the mean is read from the posterior's rule. Where that
+mean's own error is too large, the rule is refined, and then the model is fitted afresh without the row.
 """
-
-from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
 import numpy as np
 
-from exactbayes.arrays import Floats, Indices
+from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine.accuracy import JOINT_TOLERANCE, LUCK, STANDARD_ERROR
+from exactbayes.engine.rule import LOG_RIM, Rule
 from exactbayes.errors import Error
+from exactbayes.inference.checks.rows import row_blocks
 from exactbayes.models.binding import Batch, Data
-from exactbayes.models.checks.rows import taken, without
+from exactbayes.models.checks import sums
+from exactbayes.models.checks.at_nodes import AtNodes, routes
+from exactbayes.models.checks.rows import without
 from exactbayes.models.general import GeneralPosterior
 from exactbayes.models.general.block import Block
-from exactbayes.models.general.density import OuterDensity
-from exactbayes.models.general.plan import collapses_of
-from exactbayes.models.general.problem import problem_of
-from exactbayes.models.general.terms import Rows, Term, size_of
 from exactbayes.models.graph import Censoring
 from exactbayes.models.posterior import ModelPosterior
-from exactbayes.models.symbolic import Values
 from exactbayes.numerics.logs import quiet
 from exactbayes.progress import count_posteriors
 from exactbayes.results import Method, least_exact
@@ -36,7 +32,9 @@ from exactbayes.results import Method, least_exact
 _FEW_FITS = 64
 _MOST_FITS = {"closed form": 50_000, "enumeration": 5000, "quadrature": 5000, "quasi-Monte Carlo": 500}
 _MOST_RULES = 3
-_CELLS_AT_ONCE = 1 << 16
+# The share of the aim that the inner integrals may take.
+_INNER = 0.1
+_NO_OUTER = Rule(0.0, 0.0, np.zeros((1, 0)), np.zeros(1))
 
 
 class Deletion:
@@ -45,42 +43,66 @@ class Deletion:
     def __init__(self, posterior: ModelPosterior, data: Data) -> None:
         self.posterior, self.graph, self.data = posterior, posterior.graph, data
         self.method: Method = posterior.method
-        self.has_group_covariates = any(each.covariates for each in self.graph.parameters.values())
 
     @quiet
-    def log_ratios(self, batch: Batch, rows: Indices, censoring: Censoring = None) -> tuple[Floats, Floats]:
-        """For each of the rows, the log ratio and its error. With `censoring` the row stays, as a bound."""
-        logs, errors = np.full(len(rows), np.nan), np.full(len(rows), np.inf)
-        left, movable = np.arange(len(rows)), _moves_support(batch)[rows]
-        if (block := self._block(batch, np.sum(~movable))) and block.outer:
-            self.method, left = least_exact(self.method, block.method), left[~movable]
-            for rule in islice(block.outer.rule.refinements(), _MOST_RULES):
-                found = map(rule.log_mean, self._at_nodes(block, block.outer.values(rule.points), batch, rows[left], censoring))
-                logs[left], errors[left] = map(np.concatenate, zip(*found, strict=True))
-                aim = STANDARD_ERROR if rule.is_sampled else JOINT_TOLERANCE
-                left = left[~((errors[left] <= aim) & np.isfinite(logs[left]))]
+    def log_ratios(self, batch: Batch, rows: Indices, left_out: Floats | None = None) -> tuple[Floats, Floats]:
+        """For each of the rows, the log ratio and its error.
+
+        Given those as `left_out`, the same with the row kept as an upper bound. That is for a probability, so its
+        error need only be small beside the ratio without the row.
+        """
+        censoring: Censoring = None if left_out is None else "left"
+        logs, errors = np.full(batch.n, np.nan), np.full(batch.n, np.inf)
+        is_open, units = np.zeros(batch.n, bool), np.full(batch.n, -np.inf)
+        is_open[rows], units[rows] = True, -np.inf if left_out is None else left_out
+        is_inside = ~_moves_support(batch)
+        some = np.flatnonzero(is_open & is_inside)
+        if not censoring and some.size and (found := sums.log_ratios(self.posterior, self.data, batch, some)):
+            logs[some], errors[some] = found
+            is_open[some] = ~np.isfinite(logs[some] + errors[some])
+        for route in self._routes(batch, censoring, int(np.sum(is_open & is_inside))):
+            if not (some := np.flatnonzero(is_open & is_inside)).size:
+                break
+            first = route.block.outer.rule if route.block.outer else _NO_OUTER
+            aim = STANDARD_ERROR if first.is_sampled else JOINT_TOLERANCE
+            some = route.prepare(first, some, _INNER * aim)
+            # The next route is for the rows that this one cannot do, not for those that need another rule.
+            is_inside[some], self.method = False, least_exact(self.method, route.block.method)
+            for rule in islice(first.refinements(), _MOST_RULES) if some.size else ():
+                logs[some], errors[some] = _mean(rule, route, some)
+                is_open[some] = ~(errors[some] * np.exp(np.fmin(logs[some] - units[some], 0)) <= aim)
+                inner = route.errors[some] + (route.block.noise if rule.is_sampled else route.block.error)
+                errors[some] = errors[some] * (LUCK if rule.is_sampled else 1) + inner
                 # A finer rule costs as much as a few fits.
-                if len(left) < 2:
+                if (some := some[is_open[some]]).size < 2:
                     break
-            errors = errors * LUCK if rule.is_sampled else errors + block.error
-            left = np.union1d(left, np.flatnonzero(movable))
-        if len(left) > _MOST_FITS[self.posterior.method]:
+        if (count := is_open.sum()) > _MOST_FITS[self.posterior.method]:
             raise Error(
-                f"Leaving out each of {len(left):,} rows of {batch.variable.name} needs a fit of its own, which is past "
+                f"Leaving out each of {count:,} rows of {batch.variable.name} needs a fit of its own, which is past "
                 f"the limit of {_MOST_FITS[self.posterior.method]:,} for this model. Check a sample of the rows."
             )
-        for k in left:
-            logs[k], errors[k] = self._afresh(batch, int(rows[k]), censoring)
-        return logs, errors
+        for row in np.flatnonzero(is_open):
+            logs[row], errors[row] = self._afresh(batch, int(row), censoring)
+        return logs[rows], errors[rows]
 
-    def _block(self, batch: Batch, count: int) -> Block | None:
-        """A solved block that holds all of the rows' parameters, with none integrated out but one grouping's."""
-        if not count:
-            return None
-        if block := self._block_of(self.posterior, batch):
-            return block
-        is_quick = count <= _FEW_FITS and self.posterior.method != "quasi-Monte Carlo"
-        return None if is_quick else self._block_of(self._without_closed_forms, batch)
+    def _routes(self, batch: Batch, censoring: Censoring, count: int) -> list[AtNodes]:
+        """Over the posterior's own rule or, if its closed forms are in the way, over a rule without them."""
+
+        def over(posterior: ModelPosterior | None) -> Iterator[AtNodes]:
+            for part in posterior.solution.parts if isinstance(posterior, GeneralPosterior) else ():
+                # An enumeration has no rim to show what it left out.
+                is_usable = isinstance(part, Block) and not (part.outer and part.outer.method == "enumeration")
+                if is_usable and isinstance(part, Block):
+                    names = frozenset[str]().union(*(each.names for each in part.problem.unknowns.values()))
+                    if names and batch.likelihood.parameters <= names:
+                        yield from routes(self.graph, self.data, part, batch, censoring)
+                        return
+
+        if not count or (own := list(over(self.posterior))):
+            return own if count else []
+        # With a bound in the row's place, a fit loses its closed forms anyway.
+        is_quick = count <= _FEW_FITS and self.posterior.method != "quasi-Monte Carlo" and not censoring
+        return [] if is_quick else list(over(self._without_closed_forms))
 
     @cached_property
     def _without_closed_forms(self) -> GeneralPosterior | None:
@@ -88,103 +110,48 @@ class Deletion:
             return GeneralPosterior(self.posterior.model, self.data, forced=True)
         return None
 
-    def _block_of(self, posterior: ModelPosterior | None, batch: Batch) -> Block | None:
-        for part in posterior.solution.parts if isinstance(posterior, GeneralPosterior) else ():
-            # An enumeration has no rim to show what it left out.
-            if isinstance(part, Block) and part.outer and part.outer.method != "enumeration":
-                inner = {each.variable.index for collapse in part.collapses for each in collapse.unknowns}
-                described = {each.index for each in self.graph.parameters.values() if each.covariates}
-                is_local = not inner or (len(inner) == 1 and None not in inner and described <= inner)
-                if is_local and batch.likelihood.parameters <= part.problem.unknowns.keys():
-                    return part
-        return None
-
-    def _at_nodes(
-        self, block: Block, values: Values, batch: Batch, rows: Indices, censoring: Censoring
-    ) -> Iterator[Floats]:
-        """The log ratio given the outer parameters, for some rows at a time, with the nodes along the last axis."""
-        count = size_of(values)
-        inner = [each for collapse in block.collapses for each in collapse.unknowns]
-        if any(each.name in batch.likelihood.parameters for each in inner):
-            yield self._within_groups(block, str(inner[0].variable.index), values, batch, rows, censoring)
-            return
-        codes = {name: batch.groups[each.index] for name, each in self.graph.parameters.items() if each.index in batch.groups}
-        every = Rows(np.ones(batch.n), batch.rows or {}, codes)
-
-        def log_likelihood(log: object, own: Rows) -> Floats:
-            function = Term(log, own, batch.variable.name).function
-            logs = function(function.all_bound(values, count)) * function.weights[:, None]
-            return np.broadcast_to(logs, (len(own), count))
-
-        for start in range(0, len(rows), step := max(_CELLS_AT_ONCE // count, 16)):
-            own = every.take(rows[start : start + step])
-            logs = -log_likelihood(batch.likelihood.log, own)
-            yield logs + log_likelihood(batch.variable.likelihood(censoring).gated, own) if censoring else logs
-
-    def _within_groups(
-        self, block: Block, index: str, values: Values, batch: Batch, rows: Indices, censoring: Censoring
-    ) -> Floats:
-        logs, codes = np.empty((len(rows), size_of(values))), batch.groups[index]
-        for group in np.unique(codes[rows]):
-            parts = {
-                each: taken(each, own)
-                for each in self.data.batches
-                if index in each.groups and (own := each.groups[index] == group).any()
-            }
-            for part in parts.values():
-                part.groups[index] = np.zeros(part.n, np.intp)
-            levels = self.data.levels | {index: self.data.levels[index][group : group + 1]}
-            data = Data(tuple(parts.values()), levels=levels)
-            whole = self._log_group(block, data, values)
-            for k in np.flatnonzero(codes[rows] == group):
-                row = int(np.sum(codes[: rows[k]] == group))
-                less = without(data, parts[batch], row, censoring, self.has_group_covariates)
-                logs[k] = self._log_group(block, less, values) - whole
-        return logs
-
-    def _log_group(self, block: Block, data: Data, values: Values) -> Floats:
-        """The log likelihood of one group's rows, with its effects integrated out."""
-        problem = problem_of(self.graph, data)
-        names = {each.name for collapse in block.collapses for each in collapse.unknowns}
-        terms = [term for term in problem.terms if term.owner in names or term.owner in self.graph.observed]
-        conditions = tuple(each for each in problem.conditions if each.parameters & names)
-        unknowns = {name: each for name, each in problem.unknowns.items() if name in names}
-        problem = replace(problem, unknowns=unknowns, terms=tuple(terms), conditions=conditions)
-        collapses = collapses_of(problem, forced=False)
-        if {each.name for collapse in collapses for each in collapse.unknowns} != names:
-            return np.full(size_of(values), np.nan)
-        rest = [term for term in terms if not any(term in each.terms for each in collapses)]
-        return OuterDensity(problem, block.free, rest, collapses).unchecked(values)
-
     def _afresh(self, batch: Batch, row: int, censoring: Censoring) -> tuple[float, float]:
         count_posteriors(1)
-        data = without(self.data, batch, row, censoring, self.has_group_covariates)
         try:
-            fitted = self.posterior.model.posterior_of(data, self.posterior.forced)
+            fitted = self._fitted(without(self.graph, self.data, batch, row, censoring))
         except Error as refusal:
             name = batch.variable.symbol.name
             raise Error(
                 f"The row with {name} = {(batch.rows or {})[name][row]:.6g} cannot be predicted from the others. "
                 f"Without it: {refusal}"
             ) from None
-        assert isinstance(fitted, ModelPosterior)
         self.method = least_exact(self.method, fitted.method)
         (log, error), (whole, its_error) = fitted.log_marginal(), self._log_marginal
         return log - whole, error + its_error
 
+    def _fitted(self, data: Data) -> ModelPosterior:
+        fitted = self.posterior.model.posterior_of(data, self.posterior.forced)
+        assert isinstance(fitted, ModelPosterior)
+        return fitted
+
     @cached_property
     def _log_marginal(self) -> tuple[float, float]:
-        posterior = self.posterior
-        if self.data is not posterior.bound:
-            # Sums alone may lack a constant of the likelihood.
-            posterior = posterior.model.posterior_of(self.data, posterior.forced)  # type: ignore[assignment]
-        return posterior.log_marginal()
+        # Sums alone may lack a constant of the likelihood.
+        return (self.posterior if self.data is self.posterior.bound else self._fitted(self.data)).log_marginal()
 
 
-def _moves_support(batch: Batch) -> np.ndarray:
+def _mean(rule: Rule, route: AtNodes, rows: Indices) -> tuple[Floats, Floats]:
+    """Each row's log mean ratio and its error, which is infinite if the ratio is not known where it counts."""
+    values, found = route.values(rule.points), []
+    for block in row_blocks(len(rows), len(rule.points), route.cost):
+        at_nodes = route(values, rows[block])
+        logs, errors = rule.log_mean(at_nodes)
+        is_lost = np.isnan(at_nodes) @ (rule.log_weights > LOG_RIM) | ~np.isfinite(logs)
+        found.append((logs, np.where(is_lost, np.inf, errors)))
+    logs, errors = map(np.concatenate, zip(*found, strict=True))
+    return logs, errors
+
+
+def _moves_support(batch: Batch) -> Flags:
     """The rows without which the posterior may reach values that the rule has no nodes at."""
     likelihood, values = batch.likelihood, (batch.rows or {})[batch.variable.symbol.name]
-    if likelihood.entangled or (likelihood.edges and batch.groups) or (batch.censoring and batch.variable.likelihood(None).edges):
+    has_edges = batch.variable.likelihood(None).edges
+    if likelihood.entangled or (has_edges and (batch.groups or batch.censoring)):
         return np.ones(len(values), bool)
     is_extreme = (values == values.min()) | (values == values.max())
     return np.asarray(is_extreme & bool(likelihood.edges or (likelihood.on_parameters and len(values) == 1)))

@@ -8,44 +8,69 @@ import numpy as np
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.errors import Error
-from exactbayes.models.binding import Batch, Data
+from exactbayes.inference.checks.rows import NoRows, changed_since
+from exactbayes.models.binding import Batch, Data, bind
 from exactbayes.models.binding.rows import summed
-from exactbayes.models.graph import Censoring
+from exactbayes.models.graph import Censoring, Graph
+from exactbayes.models.general.terms import Rows
+from exactbayes.models.posterior import ModelPosterior
+
+# Sums in another order differ by far less than this share of their terms.
+_SAME_SUM = 1e-9
 
 
-def scored(data: Data) -> list[Batch]:
-    """The batches to be checked. Discounted data are a part of the prior."""
-    if data.shape:
-        raise Error("A check is of one posterior, and this is a batch. Fit one group to check it.")
-    if not (batches := [batch for batch in data.batches if batch.weight == 1]):
-        raise Error("There are no rows to check, as discounted data count as a part of the prior.")
-    for batch in batches:
+def with_rows(posterior: ModelPosterior) -> Data:
+    """The posterior's data, read again if only their sums were kept."""
+    bound, unread = posterior.bound, posterior.unread
+    if bound.shape:
+        raise NoRows("A check is of one posterior, and this is a batch. Fit one group to check it.")
+    if not unread:
+        return bound
+    data = bind(posterior.graph, unread.values, unread.data, keep_rows=True)
+    for batch in (each for each in bound.batches if each.rows is None):
+        again = data.of(batch.variable.name)
+        for function, total in batch.sums.totals.items() if all(each.rows for each in again) else ():
+            column = np.concatenate([np.empty(0), *(each.column(function) for each in again)])
+            if len(column) != batch.n or abs(column.sum() - total) > _SAME_SUM * np.abs(column).sum():
+                raise changed_since(batch.variable.name)
+    # A weight may have been changed since, and the rows of discounted data are not needed.
+    return replace(bound, batches=(*(b for b in data.batches if b.weight == 1), *(b for b in bound.batches if b.weight != 1)))
+
+
+def scored(data: Data) -> dict[str, list[Batch]]:
+    """Each variable's batches to be checked. Discounted data are a part of the prior."""
+    found: dict[str, list[Batch]] = {}
+    for batch in (each for each in data.batches if each.weight == 1):
         if batch.rows is None:
-            raise Error(
+            raise NoRows(
                 f"This needs each row of {batch.variable.name}, and only summaries are known. Fit the raw values, "
                 "all in one call."
             )
-    return batches
+        found.setdefault(batch.variable.name, []).append(batch)
+    if not found:
+        raise NoRows("There are no rows to check. Discounted data count as a part of the prior.")
+    return found
 
 
-def order_of(batches: list[Batch]) -> tuple[Indices, Indices]:
-    """The order that puts the batches' rows, end to end, as the data had them; and then each one's row number."""
-    numbers, start, seen = [], 0, np.zeros(0, bool)
-    for before, batch in zip([None, *batches], batches, strict=False):
+def order_of(batches: list[Batch]) -> Indices:
+    """What puts the rows of one variable's batches, end to end, in the order in which the data had them."""
+    places, start, seen = [], 0, np.zeros(0, bool)
+    for batch in batches:
         kept = np.ones(batch.n, bool) if batch.kept is None else batch.kept
         # Censoring divides one call's rows among batches, which follow each other and do not overlap.
-        if before and before.variable is batch.variable and len(seen) == len(kept) and not np.any(seen & kept):
+        if len(seen) == len(kept) and not np.any(seen & kept):
             seen = seen | kept
         else:
             start, seen = start + len(seen), kept
-        numbers.append(np.stack([start + np.flatnonzero(kept), 1 + np.flatnonzero(kept)]))
-    places, rows = np.hstack(numbers)
-    order = np.argsort(places)
-    return order, rows[order]
+        places.append(start + np.flatnonzero(kept))
+    return np.argsort(np.concatenate(places))
 
 
 def distinct(batch: Batch) -> tuple[Indices, Indices]:
     """One row of each kind, and the kind of every row."""
+    for column in (batch.rows or {}).values():
+        if len(np.unique(column)) == batch.n:
+            return np.arange(batch.n), np.arange(batch.n)
     columns = np.column_stack([*(batch.rows or {}).values(), *batch.groups.values()])
     whole = np.ascontiguousarray(columns).view(f"V{columns.itemsize * columns.shape[1]}").ravel()
     _, examples, kinds = np.unique(whole, return_index=True, return_inverse=True)
@@ -58,12 +83,18 @@ def taken(batch: Batch, which: Any, **changes: Any) -> Batch:
     return summed(replace(batch, rows=rows, groups=groups, kept=None, **changes), lambda row: "one of the rows")
 
 
-def without(data: Data, batch: Batch, row: int, censoring: Censoring, keep_covariates: bool) -> Data:
+def without(graph: Graph, data: Data, batch: Batch, row: int, censoring: Censoring) -> Data:
     """The data less one row, or with that row censored. A row of no weight still tells its group's covariates."""
     parts = [taken(batch, np.arange(batch.n) != row)] if batch.n > 1 else []
-    if censoring or keep_covariates:
+    if censoring or any(each.covariates for each in graph.parameters.values()):
         parts.append(taken(batch, [row], **{"censoring": censoring} if censoring else {"weight": 0.0}))
     return replace(data, batches=(*(each for each in data.batches if each is not batch), *parts))
+
+
+def rows_of(batch: Batch, graph: Graph) -> Rows:
+    """As the terms of a problem have them."""
+    codes = {name: batch.groups[each.index] for name, each in graph.parameters.items() if each.index in batch.groups}
+    return Rows(np.ones(batch.n), batch.rows or {}, codes)
 
 
 def at_rows(batch: Batch, draws: Mapping[str, Any], indexes: Mapping[str, str | None]) -> dict[str, Floats]:

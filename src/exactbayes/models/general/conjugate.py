@@ -138,9 +138,12 @@ class _Conjugate(Collapse):
     def cells(self) -> int:
         return min(super().cells, _CELLS_IF_SHARED) if self._is_shared else super().cells
 
+    def parameters(self, values: Values, *extra: Any) -> tuple[Any, ...]:
+        """The posterior's at each point, with the groups along the last axis."""
+        return tuple(map(np.add, *self._parameters(values, extra)))
+
     def law(self, values: Values, *extra: Any) -> Law:
-        """The posterior at each point, with the groups along the last axis."""
-        return self.family.law(*map(np.add, *self._parameters(values, extra)))
+        return self.family.law(*self.parameters(values, *extra))
 
     def given(self, values: Values, elements: Sequence[str]) -> Given:
         return Given({name: self._of_group(self.places[name][1]).law(values)[..., 0] for name in elements})

@@ -368,6 +368,31 @@ class NormalCollapse(Collapse):
             given.definitions[name] = Binary("+", Name(f"mean {name}"), product([*unit, total]))
         return given
 
+    def residuals(self, values: Values, residual: Residual, rows: Rows) -> tuple[Floats, Floats, Any]:
+        """The posterior mean and variance of each row's residual, standardised with the shared scale at 1, with a
+        point down the first axis. And the shape and rate of that scale's gamma kernel, if there is one."""
+        (fit, is_changed), own = self._solved(values), len(self.own)
+        to_shared = whitened(fit.root)
+        if equations := self._normal_equations:
+            changed = equations.to_shared[:-1, :-1] @ to_shared
+            changed[..., -1] += equations.to_shared[:-1, -1]
+            to_shared = np.where(is_changed[:, None, None], changed, to_shared)
+        used = frozenset[str]().union(*map(names_in, (residual.offset, *residual.slopes.values())))
+        moving = {name: each for name, each in values.items() if name in used}
+        slopes = self._columns(moving, [(residual._replace(precision=sp.S.One), rows)]).swapaxes(0, 1)
+        shared, variances = slopes[:, own:], 0.0
+        if own:
+            groups, places = np.unique(self._codes(rows), return_inverse=True)
+            given = np.moveaxis(self._own_given_shared(values, groups), 1, -1)[..., places]
+            through = reduce(np.add, (slopes[:, k, None] * given[:, k] for k in range(own)))
+            shared, variances = shared + through[:, own:], np.einsum("pkr,pkr->pr", *[through[:, :own]] * 2)
+        loadings = to_shared.mT @ shared[:, :-1]
+        variances = variances + np.einsum("pkr,pkr->pr", *[loadings[:, :-1]] * 2)
+        at = rows.beside({**values, self.scale.unknown.name: 1.0} if self.scale else values)
+        precisions = evaluate(residual.precision, at)
+        gamma = self.scale and self.scale.parameters(values, -self.count / 2, fit.misfit[:, None] / 2)
+        return (loadings[:, -1] + shared[:, -1]) * np.sqrt(precisions), variances * precisions, gamma
+
     def sample(self, values: Values, size: int, rng: np.random.Generator) -> dict[str, Floats]:
         root, is_changed, misfit = self._fit(values)
         to_shared = whitened(np.moveaxis(root, -1, 0))

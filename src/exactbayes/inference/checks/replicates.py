@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,14 +12,9 @@ from exactbayes import notation
 from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import MOST_WORK
 from exactbayes.errors import Error
+from exactbayes.inference.checks.rows import RowModel
 from exactbayes.inference.tables import Tabular
 from exactbayes.laws import Law, Region, Table, inputs
-from exactbayes.laws.algebra import draw
-from exactbayes.models.binding import Batch
-from exactbayes.models.checks.rows import at_rows, scored
-from exactbayes.models.graph.statements import unindexed
-from exactbayes.models.posterior import ModelPosterior
-from exactbayes.models.predictive.statistic import observed_in, parsed
 from exactbayes.notation import Call, Node
 from exactbayes.numerics.logs import quiet
 from exactbayes.progress import with_progress
@@ -28,7 +22,6 @@ from exactbayes.results import DataUsed, Method
 
 _STANDARD_ERROR = 1e-3
 _FEWEST, _MOST = 10_000, 250_000
-_CELLS_AT_ONCE, _DRAWS_AT_ONCE = 1 << 17, 10_000
 _SHOWN = 30
 # A replicate that equals the data may differ by the rounding of a sum in another order.
 _TIE = 1e-12
@@ -103,43 +96,34 @@ class Replicates(Tabular):
         return {"observed": self.observed, "replicates": self.replicates, "data": self.data}
 
 
+Columns = Mapping[str, Mapping[str, Floats]]
+
+
 @with_progress
 @quiet
-def check(labelled: ModelPosterior, statistic: str | None, seed: Any) -> Check | Replicates:
-    posterior, rng = labelled.unlabelled, inputs.generator(seed)
-    graph, batches = posterior.graph, scored(posterior.rowwise)
-    node = None if statistic is None else parsed(graph, statistic)
-    names = observed_in(graph, node) if node else list(dict.fromkeys(each.variable.name for each in batches))
-    batches = [each for each in batches if each.variable.name in names]
-    for batch in batches:
-        if batch.censoring or batch.variable.is_vector:
-            kind = "is censored in some rows, and its replicates would not be" if batch.censoring else "is a list of counts"
-            raise Error(f"{batch.variable.name} {kind}, so it has no check here. Use loo().")
-    if lacking := set(names) - {each.variable.name for each in batches}:
-        raise Error(f"The data do not have {statistic}: there are no values of {min(lacking)}.")
-    columns = {name: _columns([each for each in batches if each.variable.name == name]) for name in names}
-    if node is None:
-        drawn = [*_replicates(posterior, batches, _SHOWN, rng)]
-        replicates = {name: np.hstack([each[name] for each in drawn]) for name in names}
-        return Replicates({name: columns[name][name][:, 0] for name in names}, replicates, tuple(labelled.data))
-    for name in notation.names(node).keys() & graph.parameters.keys():
-        raise node.refuse(f"The data do not have this statistic, as {name} is a parameter.")
-    observed = float(np.ravel(_value(node, columns, {}))[0])
-    if not np.isfinite(observed):
-        raise node.refuse(f"The data do not have this statistic: its value is {observed}.")
-    least = observed - _TIE * abs(observed)
-    found = _exact(posterior, batches, node, str(statistic), least)
-    law, p_value, error = found or _simulated(posterior, batches, node, columns, least, rng)
+def check(rows: RowModel, statistic: str | None, seed: Any) -> Check | Replicates:
+    rng, names = inputs.generator(seed), list(rows.observations)
+    if statistic is None:
+        observed = {name: rows.columns(name)[name] for name in names}
+        drawn = list(rows.replicates(names, _SHOWN, rng))
+        return Replicates(observed, {name: np.hstack([each[name] for each in drawn]) for name in names}, tuple(rows.data))
+    node = rows.parsed(statistic)
+    if not (used := [name for name in names if name in notation.names(node)]):
+        raise node.refuse(f"The data do not have this statistic. They are values of {', '.join(names)}.")
+    columns = {name: {key: each[:, None] for key, each in rows.columns(name).items()} for name in used}
+    value = float(np.ravel(_value(node, columns, {}))[0])
+    if not np.isfinite(value):
+        raise node.refuse(f"The data do not have this statistic: its value is {value}.")
+    least = value - _TIE * abs(value)
+    if (law := rows.exact_law(statistic, used)) is not None:
+        p_value, error = float(np.exp(law.log_prob(Region.interval(least, np.inf, (True, False))))), float(law.error)
+    else:
+        law, p_value, error = _simulated(rows, used, node, columns, least, rng)
     law.quantity = statistic
-    return Check(str(statistic), observed, law, p_value, law.method, error, tuple(labelled.data))
+    return Check(statistic, value, law, p_value, law.method, error, tuple(rows.data))
 
 
-def _columns(batches: list[Batch]) -> dict[str, Floats]:
-    rows = [each.rows or {} for each in batches]
-    return {name: np.concatenate([each[name] for each in rows])[:, None] for name in rows[0]}
-
-
-def _value(node: Node, columns: Mapping[str, Mapping[str, Floats]], drawn: Mapping[str, Floats]) -> Any:
+def _value(node: Node, columns: Columns, drawn: Mapping[str, Floats]) -> Any:
     """The statistic of the data, or of each replicate."""
 
     def statistic(call: Node) -> Any:
@@ -159,32 +143,21 @@ def _value(node: Node, columns: Mapping[str, Mapping[str, Floats]], drawn: Mappi
 
     sizes = {len(each[name]) for name, each in columns.items()}
     counts = {"n": float(min(sizes))} if len(sizes) == 1 else {}
-    for leaf in outside(node := unindexed(node)):
+    for leaf in outside(node):
         if notation.free_names(leaf, counts):
+            if not any(str(leaf) in each for each in columns.values()):
+                raise leaf.refuse(f"The data do not have this statistic, as {leaf} is not among them.")
             raise leaf.refuse(f"The data have many values of {leaf}. Take a statistic such as mean({leaf}).")
     return notation.evaluate(node, counts, other=statistic)
 
 
-def _exact(
-    posterior: ModelPosterior, batches: list[Batch], node: Node, text: str, least: float
-) -> tuple[Law, float, float] | None:
-    """By the algebra, where the rows are alike and it has the statistic's law."""
-    if any(each.variable.columns or each.groups for each in batches) or notation.names(node).keys() & set(posterior.graph.covariates):
-        return None
-    sizes = {name: sum(b.n for b in batches if b.variable.name == name) for name in {b.variable.name for b in batches}}
-    with suppress(Error):
-        law = posterior.predict(text, sizes if len(sizes) > 1 else min(sizes.values()))
-        return law, float(np.exp(law.log_prob(Region.interval(least, np.inf)))), float(law.error)
-    return None
-
-
 def _simulated(
-    posterior: ModelPosterior, batches: list[Batch], node: Node, columns: Any, least: float, rng: np.random.Generator
+    rows: RowModel, names: Sequence[str], node: Node, columns: Columns, least: float, rng: np.random.Generator
 ) -> tuple[Law, float, float]:
-    if (rows := sum(each.n for each in batches)) * _MOST > MOST_WORK:
-        raise Error(f"This statistic has no exact law here, and {rows:,} rows are too many to replicate. Check a sample.")
+    if (size := sum(len(columns[name][name]) for name in names)) * _MOST > MOST_WORK:
+        raise Error(f"This statistic has no exact law here, and {size:,} rows are too many to replicate. Check a sample.")
     found, count, above = [], 0, 0
-    for drawn in _replicates(posterior, batches, _MOST, rng):
+    for drawn in rows.replicates(names, _MOST, rng):
         found.append(values := np.ravel(_value(node, columns, drawn)))
         if not np.isfinite(values).all():
             raise node.refuse("Some replicates of the data do not have this statistic. Choose one that is always finite.")
@@ -193,20 +166,3 @@ def _simulated(
         if (error := np.sqrt(share * (1 - share) / count)) <= _STANDARD_ERROR and count >= _FEWEST:
             break
     return SimulatedLaw(np.concatenate(found)), above / count, float(error)
-
-
-def _replicates(
-    posterior: ModelPosterior, batches: list[Batch], count: int, rng: np.random.Generator
-) -> Iterator[dict[str, Floats]]:
-    """A few replicates at a time, each a column, and each from a draw of the parameters of its own."""
-    indexes = {name: each.index for name, each in posterior.graph.parameters.items()}
-    step = max(_CELLS_AT_ONCE // sum(each.n for each in batches), 8)
-    for done in range(0, count, _DRAWS_AT_ONCE):
-        draws = posterior.sample(size := min(_DRAWS_AT_ONCE, count - done), rng)
-        for start in range(0, size, step):
-            some, found = {name: each[start : start + step] for name, each in draws.items()}, {}
-            for batch in batches:
-                variable, shape = batch.variable, (batch.n, min(step, size - start))
-                values = draw(variable.plain_node, {**variable.laws, **at_rows(batch, some, indexes)}, shape, rng)
-                found[variable.name] = np.vstack([found[variable.name], values]) if variable.name in found else values
-            yield found

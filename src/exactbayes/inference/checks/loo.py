@@ -10,10 +10,8 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error, suggest
+from exactbayes.inference.checks.rows import Observations, RowModel
 from exactbayes.inference.tables import Tabular
-from exactbayes.models.checks.deletion import Deletion
-from exactbayes.models.checks.rows import distinct, order_of, scored
-from exactbayes.models.posterior import ModelPosterior
 from exactbayes.progress import with_progress
 from exactbayes.results import Method, least_exact
 
@@ -34,59 +32,38 @@ class LeaveOneOut(Tabular):
     """
 
     @with_progress
-    def __init__(self, posterior: ModelPosterior) -> None:
-        self.data, data = posterior.data, posterior.unlabelled.rowwise
-        self._batches = scored(data)
-        self._deletion = Deletion(posterior.unlabelled, data)
-        self._order, self._rows = order_of(self._batches)
-        self._distinct, self._found = list(map(distinct, self._batches)), []
-        for batch, (examples, _) in zip(self._batches, self._distinct, strict=True):
-            self._found.append(self._deletion.log_ratios(batch, examples))
-        self.pointwise = -self._by_row([logs for logs, _ in self._found])
-        self.errors = self._by_row([errors for _, errors in self._found])
+    def __init__(self, rows: RowModel) -> None:
+        self.data, self._rows, self._left_out = rows.data, rows, rows.left_out()
+        self.pointwise, self.errors, _ = self._left_out
         self.elpd, self.se = float(self.pointwise.sum()), standard_error(self.pointwise)
-        self._method = self._deletion.method
-
-    def _by_row(self, by_kind: list[Floats]) -> Floats:
-        pairs = zip(by_kind, self._distinct, strict=True)
-        return np.concatenate([values[kinds] for values, (_, kinds) in pairs])[self._order]
 
     @property
     def method(self) -> Method:
-        return self._method
+        return self._left_out.method
 
     @property
     def error(self) -> float:
         return float(self.errors.max())
 
-    @property
-    def is_discrete(self) -> Any:
-        """Whether each row's prediction is a probability, not a density."""
-        flags = [np.full(each.n, each.variable.is_discrete or bool(each.censoring)) for each in self._batches]
-        return np.concatenate(flags)[self._order]
-
     @cached_property
     @with_progress
     def pit(self) -> Floats:
-        """Each row's predictive probability of a smaller value, and half that of an equal one. Censored rows have NaN."""
-        found = []
-        for batch, (examples, _), (left_out, _) in zip(self._batches, self._distinct, self._found, strict=True):
-            if batch.censoring or batch.variable.is_vector:
-                found.append(np.full(len(examples), np.nan))
-                continue
-            at_most = np.exp(self._deletion.log_ratios(batch, examples, "left")[0] - left_out)
-            found.append(np.clip(at_most - (np.exp(-left_out) / 2 if batch.variable.is_discrete else 0), 0, 1))
-        return self._by_row(found)
+        """Each row's predictive probability of a smaller value, and half that of an equal one; NaN if it is censored."""
+        return self._rows.pit()
 
-    @cached_property
-    def observations(self) -> dict[str, Any]:
-        """Each row's variable, its number in the data, and its value."""
-        names = np.concatenate([np.full(each.n, each.variable.name, object) for each in self._batches])
-        values = np.concatenate([each.column(each.variable.symbol) for each in self._batches])
-        return {"variable": names[self._order], "row": self._rows, "value": values[self._order]}
+    @property
+    def observations(self) -> Mapping[str, Observations]:
+        return self._rows.observations
 
     def table(self) -> dict[str, Any]:
-        return self.observations | {"elpd": self.pointwise, "error": self.errors}
+        values = [each.values for each in self.observations.values()]
+        return {
+            "variable": np.repeat(np.array(list(self.observations), object), list(map(len, values))),
+            "row": np.concatenate([np.arange(len(each)) for each in values]),
+            "value": np.concatenate(values),
+            "elpd": self.pointwise,
+            "error": self.errors,
+        }
 
     def _fields(self) -> dict[str, Any]:
         return {"elpd": self.elpd, "se": self.se, "pointwise": self.pointwise, "data": self.data}
@@ -102,6 +79,7 @@ class LooComparison(Tabular):
     """
 
     def __init__(self, scores: Mapping[str, LeaveOneOut]) -> None:
+        _require_same_rows(scores)
         self.scores = dict(sorted(scores.items(), key=lambda each: -each[1].elpd))
         self.elpd = {name: each.elpd for name, each in self.scores.items()}
         self.best = next(iter(self.scores))
@@ -123,8 +101,7 @@ class LooComparison(Tabular):
     def _pointwise(self, name: str) -> Floats:
         if name not in self.scores:
             raise Error(f"There is no model {name}.{suggest(str(name), self.scores)}")
-        score = self.scores[name]
-        return score.pointwise[np.argsort(score.observations["variable"], kind="stable")]
+        return _by_variable(self.scores[name], self.scores[name].pointwise)
 
     def table(self) -> dict[str, Any]:
         differences, errors = np.transpose([self.difference(name) for name in self.scores])
@@ -141,3 +118,27 @@ class LooComparison(Tabular):
         names = table.pop("model")
         columns = {key: dict(zip(names, column, strict=True)) for key, column in table.items()}
         return {"best": self.best, **columns, "data": self.data}
+
+
+def _by_variable(score: LeaveOneOut, column: Any) -> Floats:
+    """In an order that does not depend on that of a model's statements."""
+    return np.asarray(column[np.argsort(score.table()["variable"], kind="stable")])
+
+
+def _require_same_rows(scores: Mapping[str, LeaveOneOut]) -> None:
+    def rows(score: LeaveOneOut) -> list[Floats]:
+        columns = zip(*score.observations.values(), strict=True)
+        return [_by_variable(score, np.concatenate(each)) for each in columns]
+
+    (first, (values, is_mass)), *others = ((name, rows(each)) for name, each in scores.items())
+    for name, (its_values, its_masses) in others:
+        if not np.array_equal(values, its_values):
+            raise Error(
+                f"{first} and {name} are not of the same observations, in the same order and on the same scale. "
+                "Fit both to the same rows, and put any transformation in the model's law."
+            )
+        if not np.array_equal(is_mass, its_masses):
+            raise Error(
+                f"One of {first} and {name} gives probabilities where the other gives densities, so their scores "
+                "cannot be compared. Make both discrete, or both continuous."
+            )
