@@ -104,7 +104,9 @@ class FormulaPosterior(ModelPosterior):
 
     def row_model(self) -> RowModel:
         if len(self.model.layout.edges) > 2:
-            raise NoRows("With breaks=, a time is cut into several rows, so it cannot be left out or replicated as one.")
+            raise NoRows(
+                "With breaks=, a time is cut into several rows, so it cannot be left out or replicated as one."
+            )
         return super().row_model()
 
     @cached_property

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from copy import copy
 from itertools import combinations
 from typing import Any
 
@@ -10,7 +11,10 @@ from numpy.typing import NDArray
 
 from exactbayes.data import Table, listing, open_table
 from exactbayes.errors import Error
+from exactbayes.inference.checks.rows import NoRows, Unread, changed_since
+from exactbayes.linear.coding import Columns
 from exactbayes.linear.comparison import Evidences, LinearComparison, checked_scale
+from exactbayes.linear.equations import Equations
 from exactbayes.linear.estimates import Estimates
 from exactbayes.linear.explain import explain_anova
 from exactbayes.linear.fitting import Fitter
@@ -21,12 +25,15 @@ from exactbayes.linear.models import Models
 from exactbayes.linear.ordering import Order, OrderTest, order_of, ordered_evidence, read_pairs
 from exactbayes.linear.pairwise import PairwiseTests, pairwise_tests
 from exactbayes.linear.parameters import Parameters
+from exactbayes.linear.rows import Design
 from exactbayes.linear.space import Listed, ModelPrior, ModelSpace, kept_terms, listed
+from exactbayes.notation import evaluate, names
 from exactbayes.procedures.gprior import DEFAULT_R2_SCALE
 from exactbayes.results import DataUsed, Derivation, recorded
 
 MAX_MODELS = 10_000
 MAX_MEANS = 1000
+_MOST_CHECKED_EFFECTS = 200
 
 
 @recorded
@@ -75,7 +82,9 @@ def anova(
     scales = {name: checked_scale(value, name) for name, value in given.items()}
     scales = {name: value for name, value in scales.items() if name in set(map(layout.scale_of, terms))}
     used = DataUsed(response.label, layout.n, layout.cells.dropped, source=table.name)
-    return Anova(ModelSpace(response, terms, kept, MAX_MODELS), layout, scales, prior, used)
+    result = Anova(ModelSpace(response, terms, kept, MAX_MODELS), layout, scales, prior, used)
+    result.unread = Unread(table)
+    return result
 
 
 def _columns(given: Listed, option: str, table: Table) -> list[Variate]:
@@ -135,6 +144,32 @@ class Anova(LinearComparison):
     @property
     def models(self) -> Models:
         return AnovaModels(self._fitter, self)
+
+    def design(self) -> Design:
+        """Each subject's effects are columns too, since a row's mean has them."""
+        layout, fitter = self.layout, copy(self._fitter)
+        width = sum(layout.width(layout.factors_of(term)) for term in self.space.terms)
+        if layout.covariates.is_reduced or (layout.random and width > _MOST_CHECKED_EFFECTS):
+            cause = (
+                "products of covariates that lie far from zero"
+                if layout.covariates.is_reduced
+                else f"{width:,} effects"
+            )
+            raise NoRows(
+                f"The rows of an analysis of variance with {cause} cannot be checked here. Fit it with eb.glm."
+            )
+        fitter.equations = Equations(layout, self.space.terms, eliminate_subjects=False)
+        nodes = [layout.measures[0].product, *layout.covariates.basis]
+        levels = {str(each.column): factor.levels for each, factor in layout.factors.items()}
+        numbers = list({name: None for node in nodes for name in names(node)})
+        columns = Columns.read(open_table(self.unread.data), numbers, list(levels))
+        columns = columns.take(columns.is_complete).within(levels)
+        measures = np.column_stack([evaluate(node, columns.numbers) for node in nodes])
+        codes = {each: columns.factors[str(each.column)].codes for each in layout.factors}
+        rows = fitter.equations.columns_at(codes, (measures - layout.whole.mean) / layout.unit)
+        if not np.allclose(rows.T @ rows, fitter.equations.gram, atol=1e-6 * layout.n):
+            raise changed_since(layout.response)
+        return Design(measures[:, 0], rows[:, :-1], AnovaModels(fitter, self))
 
     @recorded
     def means(self, term: str | None = None, model: str | None = None, level: float = 0.95) -> Estimates:

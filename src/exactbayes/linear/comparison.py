@@ -11,8 +11,12 @@ from numpy.typing import NDArray
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.inference import Comparison, Inclusion, Sensitivity, Weight
+from exactbayes.inference.checks.loo import LeaveOneOut
+from exactbayes.inference.checks.replicates import Check, Replicates, check
+from exactbayes.inference.checks.rows import NoRows, Unread
 from exactbayes.inference.sensitivity import require_constants, vary_bayes_factor
 from exactbayes.linear.models import Models
+from exactbayes.linear.rows import Design, LinearRows
 from exactbayes.linear.space import ModelPrior, ModelSpace, log_priors_of
 from exactbayes.results import DataUsed, Derivation, Method, recorded
 
@@ -37,6 +41,8 @@ class LinearComparison(Comparison):
         model_prior: The prior on the models, in words.
     """
 
+    unread: Unread
+
     def __init__(
         self, space: ModelSpace, scales: dict[str, float], prior: ModelPrior, used: DataUsed
     ) -> None:
@@ -53,6 +59,31 @@ class LinearComparison(Comparison):
     def models(self) -> Models:
         """The posterior of the effects in each model."""
         raise NotImplementedError
+
+    def design(self) -> Design:
+        """The rows, read again from the data."""
+        raise NotImplementedError
+
+    def row_model(self, model: str | None = None) -> LinearRows:
+        if not self.unread:
+            raise NoRows(
+                "This result came through a pickle, which keeps no rows but a file's. Run the analysis again."
+            )
+        design, weights_error = self.design(), 2 * self.errors.max() * (model is None)
+        has_draws = design.models.width == self.models.width
+        return LinearRows(design, self.data[0], self.log_shares(model), weights_error, has_draws)
+
+    @recorded
+    def loo(self, model: str | None = None) -> LeaveOneOut:
+        """Each row predicted from the others, by the average over the models or by the one that is named."""
+        return LeaveOneOut(self.row_model(model))
+
+    @recorded
+    def check(
+        self, statistic: str | None = None, seed: Any = 0, model: str | None = None
+    ) -> Check | Replicates:
+        """As for a `Posterior`, averaged over the models or within the one that is named."""
+        return check(self.row_model(model), statistic, seed)
 
     def explain(self) -> Derivation:
         raise NotImplementedError

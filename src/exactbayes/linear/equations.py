@@ -55,25 +55,27 @@ class Equations:
         owners: The term of each column of effects, as a place in `terms`.
     """
 
-    def __init__(self, layout: Layout, terms: Terms) -> None:
+    def __init__(self, layout: Layout, terms: Terms, eliminate_subjects: bool = True) -> None:
         self.layout, self.terms = layout, terms
-        subject = max(layout.random, key=layout.levels, default=None)
+        subject = max(layout.random, key=layout.levels, default=None) if eliminate_subjects else None
         self._dense = [term for term in terms if subject not in term.variables]
         widths = [layout.width(layout.factors_of(term)) for term in self._dense]
         _require_room(layout, self._dense, widths)
         self.owners = np.repeat([terms.index(term) for term in self._dense], widths)
         codes = {variable: factor.codes for variable, factor in layout.factors.items()}
-        ones = np.ones((len(layout.cells.n), 1))
-        coding = np.hstack(
-            [ones, *(self._coding(layout.factors_of(term), codes) for term in self._dense), ones]
-        )
         measures = np.array([-1, *np.repeat([self._measure_of(term) for term in self._dense], widths), 0])
         self._measures = measures
-        means = coding * np.hstack([layout.deviations, ones])[:, measures]
-        within = _within_cells(layout, coding, measures)
+        means = self.columns_at(codes, layout.deviations)
+        within = _within_cells(layout, self.columns_at(codes, np.ones_like(layout.deviations)), measures)
         self.gram = means.T * layout.cells.n @ means + within
         self._require_distinct_terms()
         self.blocks = None if subject is None else self._blocks(subject, codes, means, within)
+
+    def columns_at(self, codes: Mapping[Variate, Codes], measures: Floats) -> Floats:
+        """W, with the response last, at these levels and these standardised values of the measures."""
+        ones = np.ones((len(measures), 1))
+        codings = (self._coding(self.layout.factors_of(term), codes) for term in self._dense)
+        return np.asarray(np.hstack([ones, *codings, ones]) * np.hstack([measures, ones])[:, self._measures])
 
     def centred(self, columns: Codes, gram: Floats | None = None) -> Floats:
         """The scatter matrix of some columns of effects about their means, in W'W or in a model's part of it."""

@@ -13,6 +13,7 @@ from exactbayes.engine.accuracy import STANDARD_ERROR, TAIL_STANDARD_ERROR, Unre
 from exactbayes.engine.joint import sobol
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Evidence, Hypothesis, Posterior, Weight, with_keys
+from exactbayes.inference.checks.rows import RowModel
 from exactbayes.inference.events import one_by_one
 from exactbayes.laws import Law, inputs
 from exactbayes.laws.algebra import law_of
@@ -204,6 +205,9 @@ class Estimates(Posterior):
 
     def predict(self, statistic: str, m: Any = 1, **covariates: Any) -> Law:
         raise Error("These estimates are of fixed rows. For new ones, call predict() on a regression itself.")
+
+    def row_model(self) -> RowModel:
+        return self.experiment.comparison.row_model(self.experiment.model)
 
     def update(self, **data: Any) -> Posterior:
         raise Error("The prior of these effects depends on the design. Run the analysis on all of the data.")

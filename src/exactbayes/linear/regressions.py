@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from exactbayes.arrays import Flags, Floats
 from exactbayes.data import NotNumeric, Table, open_table
 from exactbayes.errors import Error
+from exactbayes.inference.checks.rows import Unread, changed_since
 from exactbayes.linear.coding import (
     Columns,
     Levels,
@@ -30,10 +31,12 @@ from exactbayes.linear.explain import explain_regression
 from exactbayes.linear.formula import Terms, Variate, parse_formula, variables_of
 from exactbayes.linear.models import Models
 from exactbayes.linear.parameters import Parameters
+from exactbayes.linear.rows import Design
 from exactbayes.linear.shrinkage import RegressionModels
 from exactbayes.linear.space import Listed, ModelPrior, ModelSpace, kept_terms
 from exactbayes.linear.subsets import factorise, unexplained_shares
 from exactbayes.notation import Node, evaluate, names
+from exactbayes.numerics.logs import quiet
 from exactbayes.procedures.gprior import DEFAULT_R2_SCALE, r2_log_bf
 from exactbayes.results import DataUsed, Derivation, recorded
 
@@ -85,6 +88,7 @@ class Regression(LinearComparison):
         prior: ModelPrior,
         factors: Mapping[str, str | None],
     ) -> None:
+        self.unread = Unread(table)
         terms, self.levels = space.kept + space.free, dict[str, tuple[str, ...]]()
         try:
             # Numbers alone are summed where they lie, and need not fit in memory.
@@ -197,6 +201,20 @@ class Regression(LinearComparison):
     @property
     def models(self) -> Models:
         return RegressionModels(self._factors, self._columns, self._unexplained, self.scales["scale"])
+
+    @quiet
+    def design(self) -> Design:
+        factors, response = self._factors, self.space.response
+        numbers, labels = columns_of([response, *variables_of(self.space.terms)], self.levels)
+        columns = Columns.read(open_table(self.unread.data), numbers, labels)
+        values = indicated(columns.take(columns.is_complete).within(self.levels), self.levels)
+        found = np.column_stack([evaluate(node, values) for node in (*factors.terms.shifted, response.node)])
+        standard = (found - factors.mean) / factors.spread
+        if len(found) != factors.n or not np.allclose(
+            standard.T @ standard, factors.triangle.T @ factors.triangle, atol=1e-6
+        ):
+            raise changed_since(response.label)
+        return Design(found[:, -1], self._rows_at(found[:, :-1]), self.models)
 
     def _rows_at(self, values: Floats) -> Floats:
         """What weighs the intercept and the standardised slopes in the mean at these values of the predictors."""

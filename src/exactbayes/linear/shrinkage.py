@@ -21,6 +21,7 @@ _MOST_ENTRIES, _ENTRIES_AT_ONCE = 1 << 22, 1 << 18
 _FINEST, _LONGER = 1e-9, 1.3
 # The nodes that are left out hold about this share of the tolerance, so that it is kept in the tails too.
 _LEFT_OUT = 1e-3
+_FURTHER = (0.0, 15.0, 45.0)
 
 
 class RegressionModels(Models):
@@ -53,9 +54,14 @@ class RegressionModels(Models):
         return Rule(0.0, error, np.vstack(nodes), logs - log_sum_exp(logs), unseen=unseen)
 
     def log_means(self, places: Indices, log_f: PointFunction) -> tuple[Floats, Floats]:
-        points, logs = self._lattice(places, _FINEST)
-        logs += log_f(points.reshape(-1, 2)).reshape(logs.shape)
-        return log_sum_exp(logs, axis=1), np.zeros(len(places))
+        # The function may favour a far larger g, as leaving out a wild row does.
+        for further in _FURTHER:
+            points, logs = self._lattice(places, _FINEST, further)
+            logs += log_f(points.reshape(-1, 2)).reshape(logs.shape)
+            totals = log_sum_exp(logs, axis=1)
+            if not ((at_end := np.exp(np.fmax(logs[:, 0] - totals, -np.inf))) > _FINEST).any():
+                break
+        return totals, np.where(at_end > _FINEST, at_end, 0.0)
 
     def conditionals(self, nodes: Floats, rows: Floats) -> Iterator[tuple[Indices, NormalGivenG]]:
         places = nodes[:, 0].astype(np.intp)
@@ -85,13 +91,13 @@ class RegressionModels(Models):
         roots = rows.T[columns].mT @ np.linalg.inv(upper[:, :-1, :-1])
         return (roots @ upper[:, :-1, -1:])[..., 0], roots
 
-    def _lattice(self, places: Indices, tolerance: float) -> tuple[Floats, Floats]:
+    def _lattice(self, places: Indices, tolerance: float, further: float = 0.0) -> tuple[Floats, Floats]:
         """The trapezoid rule in x = log(1/g): a row of nodes for each model, and their log posterior weights."""
         n, sizes = self._data.n, self._includes[places].sum(axis=1, keepdims=True)
         rate, power, unexplained = n * self._scale**2 / 2, (sizes + 1) / 2, self._unexplained[places, None]
         low = np.log(power / (rate + sizes / 2 + n / 2 / unexplained)) - lattice.DEPTH / np.maximum(power, 1)
         step = lattice.step_for(power.max()) * _LONGER * np.sqrt(np.log(_FINEST) / np.log(tolerance))
-        x = np.arange(low.min() - 2, np.log(lattice.gamma_ceiling(power.max()) / rate), step)
+        x = np.arange(low.min() - 2 - further, np.log(lattice.gamma_ceiling(power.max()) / rate), step)
         w = np.exp(x)
         logs = x / 2 - rate * w - sizes / 2 * np.log1p(1 / w)
         logs -= (n - 1) / 2 * np.log1p((1 / unexplained - 1) * (w / (1 + w)))

@@ -122,7 +122,9 @@ def compare(
         )
     if any(hasattr(each, "loo") for each in models.values()):
         if score != "loo" or not all(hasattr(each, "loo") for each in models.values()):
-            raise Error('Fitted models are compared with score="loo", and only with each other. For Bayes factors, give the models.')
+            raise Error(
+                'Fitted models are compared with score="loo", and only with each other. For Bayes factors, give the models.'
+            )
         if prior is not None or data is not None or values:
             raise Error("These models are fitted already, so give no data and no prior=.")
         return _by_loo(models)
@@ -155,7 +157,9 @@ def compare(
         comparison = ModelComparison(built, posteriors, prior)
         _require_same_rows(built, posteriors, values, table)
         return comparison
-    _require_comparable(posteriors, {name: each.evidence()._replace(unknown={}) for name, each in posteriors.items()})
+    _require_comparable(
+        posteriors, {name: each.evidence()._replace(unknown={}) for name, each in posteriors.items()}
+    )
     _require_same_rows(built, posteriors, values, table)
     return _by_loo(posteriors)
 

@@ -30,8 +30,10 @@ from exactbayes.procedures.standard.likelihood import ROUNDING, Likelihood
 from exactbayes.procedures.standard.links import LOGIT
 from exactbayes.procedures.standard.result import Context, StandardTest
 from exactbayes.procedures.standard.sampling import StandardSampling, observed_by
+from exactbayes.procedures.standard.written import Written
 from exactbayes.results import DataUsed, Step, recorded
 
+_MOST_CHECKED = 10_000_000
 _MEANING = "the probability of a success"
 
 
@@ -124,6 +126,15 @@ class ProportionModel(StandardExperiment):
 
 
 class ProportionPosterior(StandardPosterior):
+    likelihood: BinomialLikelihood
+
+    def written(self) -> Written | None:
+        """Only the counts are kept, so the successes come first."""
+        if self.likelihood.shape or self.likelihood.trials > _MOST_CHECKED:
+            return None
+        outcomes = np.arange(int(self.likelihood.trials)) < self.likelihood.successes
+        return Written("p ~ prior; x ~ Bernoulli(p)", {"x": outcomes * 1.0})
+
     @recorded
     def predict(self, statistic: str = "x", m: Any = 1, **covariates: Any) -> Law:
         """The law of the next outcome `x`, or of `sum(x)` or `mean(x)` of the next `m`, under a beta prior."""

@@ -28,7 +28,11 @@ def to_arviz(posterior: Posterior, draws: int, chains: int, seed: Any) -> Any:
         "dims": {name: [f"{name}_level"] for name in levels},
         "coords": {f"{name}_level": list(labels) for name, labels in levels.items()},
     }
-    return arviz.from_dict(**groups, **axes) if arviz.__version__.startswith("0.") else arviz.from_dict(groups, **axes)
+    return (
+        arviz.from_dict(**groups, **axes)
+        if arviz.__version__.startswith("0.")
+        else arviz.from_dict(groups, **axes)
+    )
 
 
 def groups_of(posterior: Posterior, draws: int, chains: int, seed: Any) -> dict[str, dict[str, Any]]:
@@ -37,13 +41,16 @@ def groups_of(posterior: Posterior, draws: int, chains: int, seed: Any) -> dict[
         raise Error("draws and chains must be whole numbers, 1 or more.")
     if not posterior.parameters:
         raise Error("This model has no parameters to draw.")
-    size, seed, rows = draws * chains, int(inputs.generator(seed).integers(2**63)), None
+    size, seed = draws * chains, int(inputs.generator(seed).integers(2**63))
+    groups, observed = {"posterior": posterior.sample(size, seed)}, {}
     with suppress(NoRows):
         rows = posterior.row_model()
-    observed = {name: each.values for name, each in rows.observations.items()} if rows else {}
-    if (cells := size * sum(map(len, observed.values()))) > _MOST_CELLS:
-        raise Error(f"The log likelihood would have {cells:,} numbers; the limit is {_MOST_CELLS:,}. Take fewer draws.")
-    groups = {"posterior": posterior.sample(size, seed), "log_likelihood": rows.log_likelihoods(size, seed) if rows else {}}
+        observed = {name: each.values for name, each in rows.observations.items()}
+        if (cells := size * sum(map(len, observed.values()))) > _MOST_CELLS:
+            raise Error(
+                f"The log likelihood would have {cells:,} numbers; the limit is {_MOST_CELLS:,}. Take fewer draws."
+            )
+        groups["log_likelihood"] = rows.log_likelihoods(size, seed)
     for group in groups.values():
         group |= {name: each.reshape(chains, draws, *each.shape[1:]) for name, each in group.items()}
     return {name: group for name, group in (groups | {"observed_data": observed}).items() if group}

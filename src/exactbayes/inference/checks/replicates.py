@@ -106,7 +106,9 @@ def check(rows: RowModel, statistic: str | None, seed: Any) -> Check | Replicate
     if statistic is None:
         observed = {name: rows.columns(name)[name] for name in names}
         drawn = list(rows.replicates(names, _SHOWN, rng))
-        return Replicates(observed, {name: np.hstack([each[name] for each in drawn]) for name in names}, tuple(rows.data))
+        return Replicates(
+            observed, {name: np.hstack([each[name] for each in drawn]) for name in names}, tuple(rows.data)
+        )
     node = rows.parsed(statistic)
     if not (used := [name for name in names if name in notation.names(node)]):
         raise node.refuse(f"The data do not have this statistic. They are values of {', '.join(names)}.")
@@ -116,7 +118,10 @@ def check(rows: RowModel, statistic: str | None, seed: Any) -> Check | Replicate
         raise node.refuse(f"The data do not have this statistic: its value is {value}.")
     least = value - _TIE * abs(value)
     if (law := rows.exact_law(statistic, used)) is not None:
-        p_value, error = float(np.exp(law.log_prob(Region.interval(least, np.inf, (True, False))))), float(law.error)
+        p_value, error = (
+            float(np.exp(law.log_prob(Region.interval(least, np.inf, (True, False))))),
+            float(law.error),
+        )
     else:
         law, p_value, error = _simulated(rows, used, node, columns, least, rng)
     law.quantity = statistic
@@ -131,15 +136,21 @@ def _value(node: Node, columns: Columns, drawn: Mapping[str, Floats]) -> Any:
         used = notation.names(call).keys()
         own = {key: each for name in columns if name in used for key, each in columns[name].items()}
         if not notation.is_statistic(call) or not own or not used <= own.keys() | notation.CONSTANTS.keys():
-            raise call.refuse(f"The data do not have {call}. Take a statistic of observed values and their covariates.")
+            raise call.refuse(
+                f"The data do not have {call}. Take a statistic of observed values and their covariates."
+            )
         if len(set(map(len, own.values()))) > 1:
-            raise call.refuse("This pairs the observations, so its variables must have as many rows as each other.")
+            raise call.refuse(
+                "This pairs the observations, so its variables must have as many rows as each other."
+            )
         values = notation.evaluate(call.arguments[0], {**own, **drawn}, other=statistic)
         return notation.statistic_of(call, values)
 
     def outside(part: Node) -> Iterator[Node]:
         if not notation.is_statistic(part):
-            yield from (each for child in part.children for each in outside(child)) if part.children else [part]
+            yield from (
+                (each for child in part.children for each in outside(child)) if part.children else [part]
+            )
 
     sizes = {len(each[name]) for name, each in columns.items()}
     counts = {"n": float(min(sizes))} if len(sizes) == 1 else {}
@@ -155,12 +166,16 @@ def _simulated(
     rows: RowModel, names: Sequence[str], node: Node, columns: Columns, least: float, rng: np.random.Generator
 ) -> tuple[Law, float, float]:
     if (size := sum(len(columns[name][name]) for name in names)) * _MOST > MOST_WORK:
-        raise Error(f"This statistic has no exact law here, and {size:,} rows are too many to replicate. Check a sample.")
+        raise Error(
+            f"This statistic has no exact law here, and {size:,} rows are too many to replicate. Check a sample."
+        )
     found, count, above = [], 0, 0
     for drawn in rows.replicates(names, _MOST, rng):
         found.append(values := np.ravel(_value(node, columns, drawn)))
         if not np.isfinite(values).all():
-            raise node.refuse("Some replicates of the data do not have this statistic. Choose one that is always finite.")
+            raise node.refuse(
+                "Some replicates of the data do not have this statistic. Choose one that is always finite."
+            )
         count, above = count + len(values), above + int(np.sum(values >= least))
         share = (above + 2) / (count + 4)
         if (error := np.sqrt(share * (1 - share) / count)) <= _STANDARD_ERROR and count >= _FEWEST:

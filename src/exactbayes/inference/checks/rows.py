@@ -55,7 +55,9 @@ class RowModel(ABC):
         """Each variable's, with a line for each of the draws that the posterior's `sample` makes with this seed."""
 
     @abstractmethod
-    def replicates(self, names: Sequence[str], count: int, rng: np.random.Generator) -> Iterator[dict[str, Floats]]:
+    def replicates(
+        self, names: Sequence[str], count: int, rng: np.random.Generator
+    ) -> Iterator[dict[str, Floats]]:
         """A few replicates at a time, each a column, and each from a draw of the parameters of its own."""
 
     def columns(self, name: str) -> dict[str, Floats]:

@@ -86,7 +86,11 @@ class ByLeverage(AtNodes):
         squares = [each for each in parts if names_in(each) & names]
         if self.batch.censoring or len(squares) != 1 or (residual := residual_of(squares[0], names)) is None:
             return False
-        self.collapse, self.residual, self.rest = collapse, residual, sp.Add(*(p for p in parts if p is not squares[0]))
+        self.collapse, self.residual, self.rest = (
+            collapse,
+            residual,
+            sp.Add(*(p for p in parts if p is not squares[0])),
+        )
         self.errors += leverage.ROUNDING
         self.cost = collapse.width**2 / 16
         is_scaled = not collapse.scale or collapse.scale.unknown.high == np.inf
@@ -117,7 +121,9 @@ class ByHermite(AtNodes):
     def suits(self, collapse: NormalEffects) -> bool:
         self.collapse, self.orders = collapse, np.zeros(self.batch.n, np.intp)
         index, size = str(collapse.unknowns[0].variable.index), collapse.unknowns[0].size
-        sizes = sum(np.bincount(b.groups[index], minlength=size) for b in self.data.batches if index in b.groups)
+        sizes = sum(
+            np.bincount(b.groups[index], minlength=size) for b in self.data.batches if index in b.groups
+        )
         self.codes, self.cost = self.batch.groups[index], 10.0 ** len(collapse.names)
         self.is_alone = (np.asarray(sizes)[self.codes] == 1) & (self.censoring is None)
         # An effect may also be the parent of others.
@@ -152,18 +158,28 @@ class ByHermite(AtNodes):
         rule, found = hermite.nodes(hermite.ORDERS[order], len(collapse.names)), np.empty((len(rows), count))
         step = max(4 * _CELLS_AT_ONCE // (len(rule.log_weights) * max(groups.cells, len(rows))), 1)
         own = self.rows.take(rows)
-        terms = [(sign, GroupTerm(Term(log, own, ""), collapse.names, codes, len(chosen))) for sign, log in self._logs()]
+        terms = [
+            (sign, GroupTerm(Term(log, own, ""), collapse.names, codes, len(chosen)))
+            for sign, log in self._logs()
+        ]
         bound = zip(*(term.bound(values, count, step) for _, term in terms), strict=True)
-        for (points, parts), ats in zip(groups.chunks(values, collapse.priors, step * groups.cells), bound, strict=True):
+        for (points, parts), ats in zip(
+            groups.chunks(values, collapse.priors, step * groups.cells), bound, strict=True
+        ):
             priors, wholes, changes = [], [], []
             for part in parts:
                 bells = part.bells()
                 e = bells.place(rule.x[..., None, None])
-                weights, effects = rule.log_weights[:, None, None] + bells.log_volume + part.log_weight, part.effects(e)
+                weights, effects = (
+                    rule.log_weights[:, None, None] + bells.log_volume + part.log_weight,
+                    part.effects(e),
+                )
                 priors.append(weights - (e * e).sum(axis=0) / 2)
                 wholes.append(weights + part.log(e))
                 pairs = zip(terms, ats, strict=True)
-                changes.append(sum(function_of(t.body)(t.beside(at, effects)) * (s * t.weights) for (s, t), at in pairs))
+                changes.append(
+                    sum(function_of(t.body)(t.beside(at, effects)) * (s * t.weights) for (s, t), at in pairs)
+                )
             prior, whole, change = map(np.concatenate, (priors, wholes, changes))
             whole -= log_sum_exp(whole, axis=0)
             found[:, points] = np.log(np.exp(np.fmax(whole[:, codes] + change, -np.inf)).sum(axis=0))
@@ -192,7 +208,10 @@ class ByGroup(AtNodes):
             whole = self._log_group(data, values)
             for k in np.flatnonzero(codes[rows] == group):
                 row = int(np.sum(codes[: rows[k]] == group))
-                logs[k] = self._log_group(without(self.graph, data, parts[self.batch], row, self.censoring), values) - whole
+                logs[k] = (
+                    self._log_group(without(self.graph, data, parts[self.batch], row, self.censoring), values)
+                    - whole
+                )
         return logs
 
     def _batches_of(self, group: int) -> Iterator[tuple[Batch, Batch]]:
@@ -224,10 +243,18 @@ def routes(graph: Graph, data: Data, block: Block, batch: Batch, censoring: Cens
     if not inner:
         yield Outermost(*given)
         return
-    if len(inner) == 1 and isinstance(inner[0], NormalCollapse) and (normal := ByLeverage(*given)).suits(inner[0]):
+    if (
+        len(inner) == 1
+        and isinstance(inner[0], NormalCollapse)
+        and (normal := ByLeverage(*given)).suits(inner[0])
+    ):
         yield normal
         return
-    if len(inner) == 1 and isinstance(inner[0], NormalEffects) and (nodes := ByHermite(*given)).suits(inner[0]):
+    if (
+        len(inner) == 1
+        and isinstance(inner[0], NormalEffects)
+        and (nodes := ByHermite(*given)).suits(inner[0])
+    ):
         yield nodes
     if block.outer and (general := ByGroup(*given)).suits():
         yield general

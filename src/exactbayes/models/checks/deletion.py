@@ -45,7 +45,9 @@ class Deletion:
         self.method: Method = posterior.method
 
     @quiet
-    def log_ratios(self, batch: Batch, rows: Indices, left_out: Floats | None = None) -> tuple[Floats, Floats]:
+    def log_ratios(
+        self, batch: Batch, rows: Indices, left_out: Floats | None = None
+    ) -> tuple[Floats, Floats]:
         """For each of the rows, the log ratio and its error.
 
         Given those as `left_out`, the same with the row kept as an upper bound. That is for a probability, so its
@@ -91,7 +93,9 @@ class Deletion:
         def over(posterior: ModelPosterior | None) -> Iterator[AtNodes]:
             for part in posterior.solution.parts if isinstance(posterior, GeneralPosterior) else ():
                 # An enumeration has no rim to show what it left out.
-                is_usable = isinstance(part, Block) and not (part.outer and part.outer.method == "enumeration")
+                is_usable = isinstance(part, Block) and not (
+                    part.outer and part.outer.method == "enumeration"
+                )
                 if is_usable and isinstance(part, Block):
                     names = frozenset[str]().union(*(each.names for each in part.problem.unknowns.values()))
                     if names and batch.likelihood.parameters <= names:
@@ -132,7 +136,9 @@ class Deletion:
     @cached_property
     def _log_marginal(self) -> tuple[float, float]:
         # Sums alone may lack a constant of the likelihood.
-        return (self.posterior if self.data is self.posterior.bound else self._fitted(self.data)).log_marginal()
+        return (
+            self.posterior if self.data is self.posterior.bound else self._fitted(self.data)
+        ).log_marginal()
 
 
 def _mean(rule: Rule, route: AtNodes, rows: Indices) -> tuple[Floats, Floats]:

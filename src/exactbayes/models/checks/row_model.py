@@ -39,7 +39,9 @@ class ModelRows(RowModel):
         self.observations = {
             name: Observations(
                 self._joined(name, [each.column(each.variable.symbol) for each in batches]),
-                self._joined(name, [np.full(b.n, b.variable.is_discrete or bool(b.censoring)) for b in batches]),
+                self._joined(
+                    name, [np.full(b.n, b.variable.is_discrete or bool(b.censoring)) for b in batches]
+                ),
             )
             for name, batches in self._batches.items()
         }
@@ -53,14 +55,18 @@ class ModelRows(RowModel):
 
     def _by_row(self, by_kind: dict[Batch, Floats]) -> Floats:
         spread = {batch: by_kind[batch][kinds] for batch, (_, kinds) in self._kinds.items()}
-        return np.concatenate([self._joined(name, [spread[b] for b in own]) for name, own in self._batches.items()])
+        return np.concatenate(
+            [self._joined(name, [spread[b] for b in own]) for name, own in self._batches.items()]
+        )
 
     @cached_property
     def _ratios(self) -> dict[Batch, tuple[Floats, Floats]]:
         return {batch: self._deletion.log_ratios(batch, rows) for batch, (rows, _) in self._kinds.items()}
 
     def left_out(self) -> Predictions:
-        logs, errors = (self._by_row({batch: each[k] for batch, each in self._ratios.items()}) for k in (0, 1))
+        logs, errors = (
+            self._by_row({batch: each[k] for batch, each in self._ratios.items()}) for k in (0, 1)
+        )
         return Predictions(-logs, errors, self._deletion.method)
 
     @quiet
@@ -72,7 +78,9 @@ class ModelRows(RowModel):
                 continue
             without = self._ratios[batch][0]
             at_most = np.exp(self._deletion.log_ratios(batch, rows, without)[0] - without)
-            found[batch] = np.clip(at_most - (np.exp(-without) / 2 if batch.variable.is_discrete else 0), 0, 1)
+            found[batch] = np.clip(
+                at_most - (np.exp(-without) / 2 if batch.variable.is_discrete else 0), 0, 1
+            )
         return self._by_row(found)
 
     @quiet
@@ -91,7 +99,9 @@ class ModelRows(RowModel):
             raise Error(f"{name} is a list of counts, which has no replicates here. Use loo().")
         if any(each.censoring for each in batches):
             raise Error(f"{name} is censored in some rows, and its replicates would not be. Use loo().")
-        return {key: self._joined(name, [(b.rows or {})[key] for b in batches]) for key in batches[0].rows or ()}
+        return {
+            key: self._joined(name, [(b.rows or {})[key] for b in batches]) for key in batches[0].rows or ()
+        }
 
     def parsed(self, statistic: str) -> Node:
         return unindexed(parsed(self.graph, statistic))
@@ -106,7 +116,9 @@ class ModelRows(RowModel):
                 return self.posterior.predict(statistic, sizes if len(sizes) > 1 else sizes[names[0]])
         return None
 
-    def replicates(self, names: Sequence[str], count: int, rng: np.random.Generator) -> Iterator[dict[str, Floats]]:
+    def replicates(
+        self, names: Sequence[str], count: int, rng: np.random.Generator
+    ) -> Iterator[dict[str, Floats]]:
         step = max(_CELLS_AT_ONCE // sum(len(self._orders[name]) for name in names), 8)
 
         def drawn(batch: Batch, draws: dict[str, Any], size: int) -> Any:
@@ -117,5 +129,11 @@ class ModelRows(RowModel):
         for done in range(0, count, _DRAWS_AT_ONCE):
             draws = self.posterior.sample(size := min(_DRAWS_AT_ONCE, count - done), rng)
             for start in range(0, size, step):
-                some, width = {name: each[start : start + step] for name, each in draws.items()}, min(step, size - start)
-                yield {name: self._joined(name, [drawn(b, some, width) for b in self._batches[name]]) for name in names}
+                some, width = (
+                    {name: each[start : start + step] for name, each in draws.items()},
+                    min(step, size - start),
+                )
+                yield {
+                    name: self._joined(name, [drawn(b, some, width) for b in self._batches[name]])
+                    for name in names
+                }

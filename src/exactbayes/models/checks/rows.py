@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
-from exactbayes.errors import Error
 from exactbayes.inference.checks.rows import NoRows, changed_since
 from exactbayes.models.binding import Batch, Data, bind
 from exactbayes.models.binding.rows import summed
-from exactbayes.models.graph import Censoring, Graph
 from exactbayes.models.general.terms import Rows
+from exactbayes.models.graph import Censoring, Graph
 from exactbayes.models.posterior import ModelPosterior
 
 # Sums in another order differ by far less than this share of their terms.
@@ -34,7 +33,10 @@ def with_rows(posterior: ModelPosterior) -> Data:
             if len(column) != batch.n or abs(column.sum() - total) > _SAME_SUM * np.abs(column).sum():
                 raise changed_since(batch.variable.name)
     # A weight may have been changed since, and the rows of discounted data are not needed.
-    return replace(bound, batches=(*(b for b in data.batches if b.weight == 1), *(b for b in bound.batches if b.weight != 1)))
+    return replace(
+        bound,
+        batches=(*(b for b in data.batches if b.weight == 1), *(b for b in bound.batches if b.weight != 1)),
+    )
 
 
 def scored(data: Data) -> dict[str, list[Batch]]:
@@ -80,7 +82,9 @@ def distinct(batch: Batch) -> tuple[Indices, Indices]:
 def taken(batch: Batch, which: Any, **changes: Any) -> Batch:
     rows = {name: column[which] for name, column in (batch.rows or {}).items()}
     groups = {index: codes[which] for index, codes in batch.groups.items()}
-    return summed(replace(batch, rows=rows, groups=groups, kept=None, **changes), lambda row: "one of the rows")
+    return summed(
+        replace(batch, rows=rows, groups=groups, kept=None, **changes), lambda row: "one of the rows"
+    )
 
 
 def without(graph: Graph, data: Data, batch: Batch, row: int, censoring: Censoring) -> Data:
@@ -93,7 +97,11 @@ def without(graph: Graph, data: Data, batch: Batch, row: int, censoring: Censori
 
 def rows_of(batch: Batch, graph: Graph) -> Rows:
     """As the terms of a problem have them."""
-    codes = {name: batch.groups[each.index] for name, each in graph.parameters.items() if each.index in batch.groups}
+    codes = {
+        name: batch.groups[each.index]
+        for name, each in graph.parameters.items()
+        if each.index in batch.groups
+    }
     return Rows(np.ones(batch.n), batch.rows or {}, codes)
 
 

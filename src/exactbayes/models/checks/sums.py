@@ -20,7 +20,9 @@ _LEAST_LEFT = 1e-4
 _ROUNDINGS = 64
 
 
-def log_ratios(posterior: ModelPosterior, data: Data, batch: Batch, rows: Indices) -> tuple[Floats, Floats] | None:
+def log_ratios(
+    posterior: ModelPosterior, data: Data, batch: Batch, rows: Indices
+) -> tuple[Floats, Floats] | None:
     """Each row's log ratio of evidences and its error, which is infinite where it needs a fit of its own.
 
     No row may be the one that bounds a parameter."""
@@ -32,7 +34,9 @@ def log_ratios(posterior: ModelPosterior, data: Data, batch: Batch, rows: Indice
     sums, left = _without_each(batch, rows)
     less = Batch(batch.variable, sums, censoring=batch.censoring)
     try:
-        others = closed_form(posterior.model, replace(data, batches=(less, *(b for b in data.batches if b is not batch))))
+        others = closed_form(
+            posterior.model, replace(data, batches=(less, *(b for b in data.batches if b is not batch)))
+        )
     except Error:
         return None
     if others is None:
@@ -54,7 +58,9 @@ def _without_each(batch: Batch, rows: Indices) -> tuple[Sums, Floats]:
     for function, total in whole.totals.items():
         # The rows before and those after are added up, since an outlier would swamp a difference.
         column = np.pad(batch.column(function).astype(np.longdouble), 1)
-        sums.totals[function] = (np.cumsum(column)[rows] + np.cumsum(column[::-1])[n - 1 - rows]).astype(float)
+        sums.totals[function] = (np.cumsum(column)[rows] + np.cumsum(column[::-1])[n - 1 - rows]).astype(
+            float
+        )
         deviations[function] = batch.column(function)[rows] - total / n
     for (a, b), scatter in whole.scatter.items():
         sums.scatter[a, b] = scatter - n / (n - 1) * deviations[a] * deviations[b]

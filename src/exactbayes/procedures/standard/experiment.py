@@ -13,7 +13,8 @@ import numpy as np
 from exactbayes.arrays import Real, plain
 from exactbayes.engine.axis import Axis
 from exactbayes.errors import Error
-from exactbayes.inference import Event, Experiment, Hypotheses, Hypothesis, Weight, parse_event
+from exactbayes.inference import Event, Experiment, Hypotheses, Hypothesis, Posterior, Weight, parse_event
+from exactbayes.inference.checks.rows import RowModel
 from exactbayes.inference.experiment import known_names
 from exactbayes.laws import Law, LocationScale, Point, Region, Truncated, VectorLaw
 from exactbayes.laws.algebra import as_law, law_of
@@ -24,6 +25,7 @@ from exactbayes.procedures.standard.links import free_law, value_law
 from exactbayes.procedures.standard.marginal import log_marginal
 from exactbayes.procedures.standard.posterior_law import posterior_law
 from exactbayes.procedures.standard.result import Context, Fitted
+from exactbayes.procedures.standard.written import Written
 from exactbayes.results import Derivation, Method, Step
 
 _Built = TypeVar("_Built")
@@ -246,6 +248,24 @@ class StandardPosterior(Fitted):
 
     def with_constants(self, **constants: float) -> StandardPosterior:
         return self.experiment.with_constants(**constants).posterior(self.likelihood, self.context)
+
+    def written(self) -> Written | None:
+        """The test as a model of single observations, if it has one and knows them."""
+        return self.context.written() if self.context.written and not self.likelihood.shape else None
+
+    @cached_property
+    def _of_rows(self) -> Posterior | None:
+        return (written := self.written()) and written.fit(self.experiment.prior)
+
+    def row_model(self) -> RowModel:
+        if self._of_rows is None:
+            return super().row_model()
+        rows = self._of_rows.row_model()
+        rows.data = self.data
+        return rows
+
+    def to_arviz(self, draws: int = 1000, chains: int = 4, seed: Any = None) -> Any:
+        return (self._of_rows or super()).to_arviz(draws, chains, seed)
 
     def replay(self) -> Fitted:
         if self.context.replay is None:

@@ -12,10 +12,29 @@ from exactbayes.errors import Error
 from exactbayes.inference import HypothesisTest, Posterior, with_keys
 from exactbayes.laws import Law
 from exactbayes.notation import Name
+from exactbayes.procedures.standard.written import Written
 from exactbayes.results import DataUsed, recorded, recorded_attribute
 
 Replay = Callable[[], tuple[Floats, Any]]
 """Gives the number of observations at each look, and the batch of likelihoods at those looks."""
+
+
+class Descriptives(NamedTuple):
+    """Each sample's name, size, mean and standard deviation. `difference` is the first mean less any second."""
+
+    names: Sequence[str]
+    sizes: Sequence[Any]
+    means: Sequence[Any]
+    sds: Sequence[Any]
+    difference: Any
+
+    def table(self) -> dict[str, Any]:
+        return {
+            "sample": list(self.names),
+            "n": list(self.sizes),
+            "mean": list(self.means),
+            "sd": list(self.sds),
+        }
 
 
 class Context(NamedTuple):
@@ -24,12 +43,16 @@ class Context(NamedTuple):
     Attributes:
         meaning: What the parameter measures, in the data's own names, and so its direction.
         keys: The levels of `by=`.
+        written: Gives the test as a model of its rows, if it has one.
+        samples: Gives each sample in a few numbers.
     """
 
     meaning: str = ""
     data: Sequence[DataUsed] = ()
     keys: Mapping[str, Any] | None = None
     replay: Replay | None = None
+    written: Callable[[], Written] | None = None
+    samples: Callable[[], Descriptives] | None = None
 
 
 class Fitted(Posterior):
@@ -93,6 +116,12 @@ class StandardTest(HypothesisTest):
         return self.fitted.statistics
 
     @property
+    def samples(self) -> Descriptives | None:
+        """For one test of means, each sample's `sizes`, `means` and `sds`, and the raw `difference`."""
+        describe = self.fitted.context.samples
+        return describe() if describe and not self.shape else None
+
+    @property
     @recorded_attribute
     def effect(self) -> Law:
         """The posterior law of the parameter. Beside a point null, that is under the alternative."""
@@ -112,6 +141,8 @@ class StandardTest(HypothesisTest):
 
     def _fields(self) -> dict[str, Any]:
         fields = super()._fields() | {"statistics": self.statistics, "prior": self.fitted.prior_text}
+        if samples := self.samples:
+            fields |= {"samples": samples.table(), "difference": samples.difference}
         return fields if self.shape else fields | {"effect": self._effect_fields()}
 
     def _effect_fields(self) -> dict[str, Any] | None:

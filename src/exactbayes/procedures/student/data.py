@@ -24,7 +24,8 @@ from exactbayes.procedures.inputs.history import History
 from exactbayes.procedures.inputs.resolver import By, Columns, Values, resolve
 from exactbayes.procedures.inputs.samples import Samples
 from exactbayes.procedures.standard.likelihood import Likelihood
-from exactbayes.procedures.standard.result import Context
+from exactbayes.procedures.standard.result import Context, Descriptives
+from exactbayes.procedures.standard.written import Written
 from exactbayes.procedures.student.likelihoods import MetaLikelihood, TLikelihood, WelchLikelihood
 from exactbayes.results import DataUsed
 
@@ -132,7 +133,11 @@ def _of_means(
     )
     squares = [sd**2 * (n - 1) for sd, n in zip(sds, sizes, strict=True)]
     likelihood = _likelihood(means[0] - sum(means[1:]) - mu, squares, sizes, equal_var, rows)
-    context = Context(_meaning("xy"[: len(sizes)], mu, equal_var), _used(sizes, given.source), rows.labels)
+    names = tuple("xy"[: len(sizes)])
+    described = partial(Descriptives, names, list(map(whole, sizes)), means, sds, means[0] - sum(means[1:]))
+    context = Context(
+        _meaning(names, mu, equal_var), _used(sizes, given.source), rows.labels, samples=described
+    )
     return SeenT(_title(len(sizes), paired, equal_var), likelihood, sizes, context)
 
 
@@ -177,8 +182,30 @@ def _of_samples(samples: Samples, paired: bool, mu: Real, equal_var: bool) -> Se
         rows.require(_varies(each, magnitude), _CONSTANT, f"{name} is")
     likelihood = _of_moments(moments, mu, equal_var, rows)
     replay = partial(_replay, samples.history, mu, equal_var) if samples.history and not np.ndim(mu) else None
-    context = Context(_meaning(samples.names, mu, equal_var), samples.used, rows.labels, replay)
+    written = (
+        partial(_written, samples.history, float(mu)) if replay and samples.history and equal_var else None
+    )
+    meaning = _meaning(samples.names, mu, equal_var)
+    context = Context(
+        meaning, samples.used, rows.labels, replay, written, partial(_described, samples.names, moments)
+    )
     return SeenT(_title(len(sizes), paired, equal_var), likelihood, sizes, context)
+
+
+@quiet
+def _described(names: Sequence[str], moments: Sequence[Moments]) -> Descriptives:
+    means = [each.mean[..., 0] for each in moments]
+    sds = [np.sqrt(each.squares[..., 0] / (each.n - 1)) for each in moments]
+    difference = moments[0].mean_minus(moments[1])[..., 0] if len(moments) == 2 else means[0]
+    return Descriptives(names, [each.n for each in moments], means, sds, difference)
+
+
+def _written(history: History, mu: float) -> Written:
+    values = {name: each[0] for name, each in zip("xy", history.load().values, strict=False)}
+    priors = "delta ~ prior; sigma ~ invariant"
+    if len(values) == 1:
+        return Written(f"{priors}; x ~ N({mu!r} + sigma*delta, sigma^2)", values)
+    return Written(f"{priors}; m ~ flat; x ~ N(m + {mu!r} + sigma*delta, sigma^2); y ~ N(m, sigma^2)", values)
 
 
 def _spread(moments: Moments) -> Any:

@@ -1,0 +1,127 @@
+"""The rows of a regression or an analysis of variance, for the checks.
+
+The prior on the effects is the one that all of the rows' predictors set, whichever response is left out.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from exactbayes.arrays import Floats
+from exactbayes.engine.accuracy import LUCK, STANDARD_ERROR, WORST_ERROR, WORST_STANDARD_ERROR
+from exactbayes.errors import Error
+from exactbayes.inference.checks import leverage
+from exactbayes.inference.checks.rows import NoRows, Observations, Predictions, RowModel, row_blocks
+from exactbayes.laws import inputs
+from exactbayes.linear.averaging import Average
+from exactbayes.linear.models import Models
+from exactbayes.numerics.logs import LOG_2PI, log_sum_exp, quiet
+from exactbayes.results import DataUsed
+
+_CELLS_AT_ONCE = 1 << 17
+_MOST_RULES = 3
+
+
+class Design(NamedTuple):
+    """The response, and what weighs the intercept and the effects of `models` in each row's mean."""
+
+    y: Floats
+    rows: Floats
+    models: Models
+
+
+class LinearRows(RowModel):
+    """`log_weights` are the models' shares, and `weights_error` the error of those logs.
+
+    If `has_draws`, the design's effects are those of the estimates.
+    """
+
+    def __init__(
+        self, design: Design, used: DataUsed, log_weights: Floats, weights_error: float, has_draws: bool
+    ) -> None:
+        (self.y, self.rows, self.models), self.data, self.name = design, (used,), used.variable
+        self.observations = {self.name: Observations(self.y, np.zeros(len(self.y), bool))}
+        self._average, self._has_draws = Average(self.models, log_weights, weights_error), has_draws
+
+    def _log_ratios(self, rows: Floats, y: Floats, is_below: bool, nodes: Floats) -> Floats:
+        """One over each row's density given the others, at each node; times its lower tail, if `is_below`."""
+        models, logs = self.models, np.empty((len(nodes), len(y)))
+        for index, (loc, root, variance) in models.conditionals(nodes, rows):
+            e, h = (y - models.centre) / models.unit - loc, np.einsum("ijk,ijk->ij", root, root)
+            gamma = models.df / 2, variance[:, None] * models.df / 2
+            logs[index] = np.log(models.unit) - leverage.log_density(e, h, gamma)
+            logs[index] += leverage.log_below(e, h, gamma) if is_below else 0.0
+        return logs.T
+
+    @quiet
+    def _log_means(self, is_below: bool) -> tuple[Floats, Floats]:
+        average, left = self._average, np.arange(len(self.y))
+        logs, errors = np.empty((2, len(left)))
+        is_sampled = average.rule.is_sampled or average.sampling_error > 0
+        aim = STANDARD_ERROR if is_sampled else max(WORST_ERROR / 10, average.error)
+        for rule in islice(average.rule.refinements(), _MOST_RULES):
+            for block in (left[each] for each in row_blocks(len(left), len(rule.points), self.models.width)):
+                at_nodes = self._log_ratios(self.rows[block], self.y[block], is_below, rule.points)
+                logs[block], errors[block] = rule.log_mean(at_nodes)
+                # What the rule left out may weigh as much more without the row as its most favoured node does.
+                gains = np.exp(at_nodes - logs[block, None])
+                errors[block] += (rule.unseen + average.unseen) * gains.max(axis=1)
+                errors[block] += average.sampling_error * np.sqrt((gains - 1) ** 2 @ rule.weights)
+            if not (left := left[~(errors[left] <= aim)]).size:
+                break
+        for row in left:
+            afresh = self._afresh(int(row), is_below)
+            logs[row], errors[row] = afresh if not errors[row] < afresh[1] else (logs[row], errors[row])
+            if not (errors[row] <= max(WORST_STANDARD_ERROR, aim) and np.isfinite(logs[row])):
+                raise Error(
+                    f"The row with {self.name} = {self.y[row]:.6g} cannot be predicted from the others: the fit hangs "
+                    "on it too much. Check that row, or name one model."
+                )
+        return logs, errors * (LUCK if is_sampled else 1) + average.error + leverage.ROUNDING
+
+    def _afresh(self, row: int, is_below: bool) -> tuple[float, float]:
+        """Every model's own integral, wherever its mass lies without the row."""
+        models, log_weights = self.models, self._average.log_weights
+        if len(places := np.flatnonzero(log_weights > -np.inf)) > models.most_in_tails:
+            return np.nan, np.inf
+        log_f = partial(self._one_row, row, is_below)
+        parts = [
+            models.log_means(each, log_f)
+            for each in np.split(places, range(models.at_once, len(places), models.at_once))
+        ]
+        logs, errors = map(np.concatenate, zip(*parts, strict=True))
+        total = float(log_sum_exp(logs := logs + log_weights[places]))
+        return total, float(np.exp(logs - total) @ errors)
+
+    def _one_row(self, row: int, is_below: bool, nodes: Floats) -> Floats:
+        return np.asarray(self._log_ratios(self.rows[row, None], self.y[row, None], is_below, nodes)[0])
+
+    def left_out(self) -> Predictions:
+        logs, errors = self._log_means(is_below=False)
+        is_sampled = self._average.rule.is_sampled or self._average.sampling_error > 0
+        return Predictions(-logs, errors, "quasi-Monte Carlo" if is_sampled else "quadrature")
+
+    def pit(self) -> Floats:
+        return np.asarray(np.minimum(np.exp(self._log_means(True)[0] - self._log_means(False)[0]), 1.0))
+
+    def _draws(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """σ, and each row's mean down the first axis."""
+        sigmas, effects = self._average.effects(rng.standard_normal((size, 2 + self.models.width)))
+        return sigmas, self.rows @ effects.T
+
+    def log_likelihoods(self, size: int, seed: int) -> dict[str, Floats]:
+        if not self._has_draws:
+            raise NoRows("These estimates have no draws of the random effects.")
+        sigmas, means = self._draws(size, inputs.generator(seed))
+        return {self.name: (-(((self.y[:, None] - means) / sigmas) ** 2 + LOG_2PI) / 2 - np.log(sigmas)).T}
+
+    def replicates(
+        self, names: Sequence[str], count: int, rng: np.random.Generator
+    ) -> Iterator[dict[str, Floats]]:
+        step = max(8 * _CELLS_AT_ONCE // len(self.y), 8)
+        for start in range(0, count, step):
+            sigmas, means = self._draws(min(step, count - start), rng)
+            yield {self.name: means + sigmas * rng.standard_normal(means.shape)}

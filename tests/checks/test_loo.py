@@ -1,0 +1,264 @@
+"""Leave-one-out against fitting the model again without each row."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy import integrate, special, stats
+
+import exactbayes as eb
+
+RNG = np.random.default_rng(3)
+X = np.round(RNG.normal(size=12), 2)
+WILD = np.append(np.round(X[:-1] + RNG.normal(size=11), 2), 25.0)
+GROUP, OTHER = np.repeat(list("abcd"), [5, 4, 2, 1]), np.array(list("uvw") * 4)
+COUNTS = np.array([0, 2, 1, 3, 1, 6, 4, 9, 5, 1, 0, 14])
+EFFECTS = "mu ~ N(0, 4); tau ~ HalfNormal(sd=1); u[g] ~ N(mu, tau^2)"
+SCHOOLS = {"y": [28, 8, -3, 7, -1, 1], "se": [15, 10, 16, 11, 9, 11]}
+
+# Each has the model, the data, and the least exact method that its rows may take.
+CASES = {
+    "counts": ("r ~ Ga(2); y ~ Poisson(r*e)", {"y": COUNTS, "e": 1 + X**2}, "closed form"),
+    "known variance": ("m ~ N(0, 9); y ~ N(m, 4)", {"y": WILD}, "closed form"),
+    "moving edge": ("t ~ Pareto(1, 2); y ~ Uniform(0, t)", {"y": abs(WILD)}, "closed form"),
+    "normal": (
+        "v ~ 2/Ga(3); m ~ N(0, v); b ~ N(0, 2*v); y ~ N(m + b*x, v)",
+        {"y": WILD, "x": X},
+        "closed form",
+    ),
+    "lognormal": ("s ~ Exp(1); m ~ N(0, 4); y ~ LogNormal(m, s^2)", {"y": abs(WILD)}, "quadrature"),
+    "Cauchy": ("m ~ N(0, 100); y ~ Cauchy(m, 1)", {"y": [-9, -8.5, 8, 9, 0.5]}, "quadrature"),
+    "logistic": (
+        "a ~ N(0, 4); b ~ N(0, 4); y ~ Bernoulli(logistic(a + b*x))",
+        {"y": WILD > 0, "x": X},
+        "quadrature",
+    ),
+    "own effects": (
+        "mu ~ N(0, 25); tau ~ |Cauchy(0, 5)|; t[i] ~ N(mu, tau^2); y ~ N(t[i], se^2)",
+        SCHOOLS,
+        "quadrature",
+    ),
+    "normal groups": (f"{EFFECTS}; s ~ Exp(1); y ~ N(u[g], s^2)", {"y": WILD / 5, "g": GROUP}, "quadrature"),
+    "crossed": (
+        f"{EFFECTS}; w[h] ~ N(0, 1); b ~ N(0, 1); y ~ N(u[g] + w[h] + b*x, 1)",
+        {"y": WILD / 5, "g": GROUP, "h": OTHER, "x": X},
+        "quadrature",
+    ),
+    "Poisson groups": (
+        "tau ~ HalfNormal(sd=1); u[g] ~ N(1, tau^2); y ~ Poisson(exp(u[g]))",
+        {"y": COUNTS, "g": GROUP},
+        "quadrature",
+    ),
+    "gamma groups": ("a ~ Ga(2); r[g] ~ Ga(a); y ~ Poisson(r[g])", {"y": COUNTS, "g": GROUP}, "quadrature"),
+    "spike": ("m ~ Mixture([0.5, 0.5], [Point(0), N(0, 4)]); y ~ N(m, 1)", {"y": WILD[:5]}, "closed form"),
+    "sampled": (
+        "a ~ N(0, 1); b ~ N(0, 1); c ~ N(0, 1); d ~ N(0, 1); y ~ Poisson(exp(a + b*x + c*x^2/4 + d*z))",
+        {"y": COUNTS, "x": X, "z": np.sin(np.arange(12))},
+        "quasi-Monte Carlo",
+    ),
+}
+
+
+def refitted(model, data):
+    """Each row's log predictive density as a ratio of evidences, and the error of that."""
+    whole, size = model.fit(**data), len(data["y"])
+    parts = [model.fit(**{name: np.delete(each, k) for name, each in data.items()}) for k in range(size)]
+    return np.array([[whole.log_evidence - each.log_evidence, whole.error + each.error] for each in parts]).T
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_equals_refitting_without_each_row(name):
+    text, data, method = CASES[name]
+    found, (expected, errors) = eb.Model(text).fit(**data).loo(), refitted(eb.Model(text), data)
+    is_sampled = method == "quasi-Monte Carlo"
+    assert found.method == method and found.error < (0.01 if is_sampled else 1e-5)
+    assert np.all(abs(found.pointwise - expected) <= (1 + 2 * is_sampled) * (found.errors + errors) + 1e-12)
+    assert found.elpd == pytest.approx(found.pointwise.sum())
+    assert found.se == pytest.approx(np.sqrt(len(expected)) * expected.std(ddof=1), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "name", ["counts", "moving edge", "normal", "lognormal", "logistic", "own effects", "Poisson groups"]
+)
+def test_the_pit_is_the_refits_predictive_probability(name):
+    text, data, _ = CASES[name]
+    pit = eb.Model(text).fit(**data).loo().pit
+    for k in (0, len(pit) - 2):
+        rest = {key: np.delete(each, k) for key, each in data.items()}
+        y, row = float(data["y"][k]), {key: each[k] for key, each in data.items() if key != "y"}
+        law = eb.Model(text).fit(**rest).predict("y", **row)
+        assert pit[k] == pytest.approx(law.cdf(y) - law.pmf(y) / 2, abs=1e-5 + 3 * law.error)
+
+
+@pytest.mark.parametrize("outlier", [3.0, 1e3, 1e9])
+@pytest.mark.parametrize("method", [None, "quadrature"])
+def test_under_improper_priors_it_is_students_t_however_wild_the_row(outlier, method):
+    y = np.append(X, outlier)
+    found = eb.Model("m ~ flat; s ~ invariant; y ~ N(m, s^2)").fit(y=y, method=method).loo()
+    rests = np.array([np.delete(y, k) for k in range(13)])
+    law = stats.t(11, rests.mean(axis=1), rests.std(axis=1, ddof=1) * np.sqrt(13 / 12))
+    assert np.all(abs(found.pointwise - law.logpdf(y)) <= found.errors + 1e-12)
+    assert found.error < 1e-5
+
+
+def test_censored_and_missing_rows_keep_their_order():
+    t, cut = np.array([1.0, 4.0, np.nan, 2.5, 0.3, 6.0]), np.array([0, 1, 0, 0, 1, 0], bool)
+    found = eb.Model("r ~ Ga(2); t ~ Exp(1)/r").fit(t=eb.censored(t, right=cut)).loo()
+    t, cut = np.delete(t, 2), np.delete(cut, 2)
+    law = stats.lomax(2 + np.sum(~cut) - ~cut, scale=1 + t.sum() - t)
+    assert found.pointwise == pytest.approx(np.where(cut, law.logsf(t), law.logpdf(t)), abs=1e-10)
+    assert found.pit == pytest.approx(np.where(cut, np.nan, law.cdf(t)), abs=1e-6, nan_ok=True)
+    assert found.table()["value"].tolist() == t.tolist()
+
+
+def test_a_glm_is_its_written_model_with_the_priors_held():
+    table = {"y": WILD / 5, "x": X, "g": GROUP}
+    priors = {"Intercept": "N(0, 4)", "x": "N(0, 1)", "sigma": "Exp(1)", "sd": "Exp(1)"}
+    fit = eb.glm("y ~ x + (1 | g)", table, priors=priors)
+    rest = fit.model.fit({name: each[1:] for name, each in table.items()})
+    assert fit.loo().pointwise[0] == pytest.approx(fit.log_evidence - rest.log_evidence, abs=1e-5)
+
+
+def g_prior_log_evidence(y, design, covariance, scale):
+    """With a flat intercept, 1/σ, and effects that are N(0, g σ² covariance), where g is inverse gamma."""
+    n, spread = len(y), design @ covariance @ design.T
+    contrasts = np.linalg.svd(np.ones((1, n)))[2][1:]
+    sizes, turn = np.linalg.eigh(contrasts @ spread @ contrasts.T)
+    log_g = np.arange(-12, 40, 0.1)
+    variances = 1 + np.exp(log_g)[:, None] * np.where(sizes > 1e-10, sizes, 0)
+    squares = ((turn.T @ contrasts @ y) ** 2 / variances).sum(axis=1)
+    logs = (
+        special.gammaln((n - 1) / 2)
+        - (n - 1) / 2 * np.log(np.pi * squares)
+        - np.log(variances).sum(axis=1) / 2
+    )
+    prior = stats.invgamma(0.5, scale=scale**2 / 2).logpdf(np.exp(log_g)) + log_g
+    return special.logsumexp(logs + prior) + np.log(0.1) - np.log(n) / 2
+
+
+def g_prior_loo(y, models, scale):
+    def log_evidence(kept):
+        return special.logsumexp([g_prior_log_evidence(y[kept], x[kept], c, scale) for x, c in models])
+
+    return np.array([log_evidence(slice(None)) - log_evidence(np.arange(len(y)) != k) for k in range(len(y))])
+
+
+@pytest.mark.parametrize("y", [WILD, np.append(X[:-1] + WILD[:-1] / 100, 9.0)])
+def test_a_regression_averages_its_models_without_the_row(y):
+    columns = np.column_stack([X, OTHER == "v", OTHER == "w"])
+    centred = columns - columns.mean(axis=0)
+    designs = [centred[:, own] for own in ([], [0], [1, 2], [0, 1, 2])]
+    models = [(each, 12 * np.linalg.inv(each.T @ each)) for each in designs]
+    result = eb.regression("y ~ x + h", {"y": y, "x": X, "h": OTHER}, scale=0.5)
+    for found, own in ((result.loo(), models), (result.coefficients("x").loo(), models[1:2])):
+        assert found.pointwise == pytest.approx(g_prior_loo(y, own, 0.5), abs=found.error + 1e-7)
+        assert found.error < 1e-5
+
+
+def test_an_anova_has_its_subjects_effects_in_each_row():
+    y, subjects = WILD / 3, (GROUP[:, None] == np.unique(GROUP)) * 1.0
+    found = eb.anova("y ~ h", {"y": y, "h": OTHER, "g": GROUP}, random="g").loo(model="1")
+    assert found.pointwise == pytest.approx(
+        g_prior_loo(y, [(subjects, np.eye(4))], 1.0), abs=found.error + 1e-7
+    )
+    cells = (OTHER[:, None] == np.unique(OTHER)) * 1.0
+    models = [(cells[:, :0], np.eye(0)), (cells, np.eye(3))]
+    found = eb.anova("y ~ h", {"y": y, "h": OTHER}).means().loo()
+    assert found.pointwise == pytest.approx(g_prior_loo(y, models, 0.5), abs=found.error + 1e-7)
+
+
+def test_a_regressions_pit_is_the_integral_of_its_density():
+    def density(value):
+        table = {"y": np.append(WILD[:5], value), "x": X[:6]}
+        return np.exp(g_prior_loo(table["y"], [(x, 6 / (x.T @ x))], 0.5)[-1])
+
+    x = (X[:6] - X[:6].mean())[:, None]
+    pit = eb.regression("y ~ x", {"y": WILD[:6], "x": X[:6]}, scale=0.5).loo("x").pit
+    assert pit[-1] == pytest.approx(
+        integrate.quad(density, -np.inf, WILD[5], epsabs=1e-5, epsrel=1e-5)[0], abs=1e-4
+    )
+
+
+def test_a_t_test_is_its_null_model_times_a_ratio_of_bayes_factors():
+    y = WILD[:8]
+    found = eb.ttest(y, mu=-1).posterior.loo()
+    rests = [np.delete(y, k) for k in range(8)]
+    null = [stats.t(7, -1, np.sqrt(np.mean((rest + 1) ** 2))).logpdf(y[k]) for k, rest in enumerate(rests)]
+    gains = [eb.ttest(y, mu=-1).log_bf10 - eb.ttest(rest, mu=-1).log_bf10 for rest in rests]
+    assert found.pointwise == pytest.approx(np.add(null, gains), abs=1e-5)
+
+
+def test_two_samples_keep_their_direction():
+    x, y, options = WILD[:5], X[:4] - 1, {"alternative": "delta > 0", "mu": 0.5}
+    found, both = eb.ttest(x, y, **options).posterior.loo(), np.append(x[1:] - 0.5, y)
+    null = stats.t(7, both.mean(), both.std(ddof=1) * np.sqrt(9 / 8)).logpdf(x[0] - 0.5)
+    gain = eb.ttest(x, y, **options).log_bf10 - eb.ttest(x[1:], y, **options).log_bf10
+    assert found.pointwise[0] == pytest.approx(null + gain, abs=1e-5)
+
+
+def test_a_proportion():
+    found = eb.proportion(3, 5).posterior.loo()
+    assert np.exp(found.pointwise) == pytest.approx([3 / 6] * 3 + [2 / 6] * 2)
+
+
+def test_models_are_ranked_with_paired_errors():
+    texts = {"wide": "m ~ flat; y ~ N(m, 64)", "narrow": "m ~ flat; y ~ N(m, 1)"}
+    found, centres = eb.compare(texts, score="loo", y=WILD), (WILD.sum() - WILD) / 11
+    wide, narrow = (stats.norm(centres, sd * np.sqrt(12 / 11)).logpdf(WILD) for sd in (8, 1))
+    assert found.best == "wide" and found.elpd["narrow"] == pytest.approx(narrow.sum())
+    assert found.difference("narrow") == pytest.approx(
+        (sum(narrow - wide), 12**0.5 * np.std(narrow - wide, ddof=1))
+    )
+    fits = {name: eb.Model(text).fit(y=WILD) for name, text in texts.items()}
+    assert eb.compare(fits, score="loo").elpd == found.elpd
+
+
+def test_rows_are_read_again_from_a_file_unless_it_has_changed(tmp_path):
+    file = tmp_path / "waits.csv"
+    file.write_text("x,z\n1,2\n2,1\n4,5\n3,3\n")
+    results = [eb.Model("r ~ Ga(2); x ~ Exp(1)/r").fit(file), eb.regression("x ~ z", file)]
+    assert pickle.loads(pickle.dumps(results[0])).loo().pointwise[0] == pytest.approx(
+        stats.lomax(5, scale=10).logpdf(1)
+    )
+    assert pickle.loads(pickle.dumps(results[1])).loo().elpd == results[1].loo().elpd
+    file.write_text("x,z\n1,2\n2,1\n4,5\n30,3\n")
+    for result in results:
+        with pytest.raises(eb.Error, match="changed since the fit"):
+            result.loo()
+
+
+NORMAL = eb.Model("m ~ flat; s ~ invariant; y ~ N(m, s^2)")
+POISSON = eb.Model("r ~ Ga(2); y ~ Poisson(r)")
+
+
+@pytest.mark.parametrize(
+    ("ask", "reason"),
+    [
+        (lambda: NORMAL.fit(y=[1, 2]).loo(), "y = 1 cannot be predicted from the others.*improper"),
+        (lambda: NORMAL.fit(y=[1, 1, 1, 5]).loo(), "y = 5 cannot be predicted from the others.*improper"),
+        (lambda: eb.Model("r ~ invariant; y ~ Poisson(r)").fit(y=[0, 0, 4]).loo(), "y = 4 .*improper"),
+        (lambda: eb.Model("m[g] ~ flat; y ~ N(m[g], 1)").fit(y=WILD, g=GROUP).loo(), "y = 25 .*improper"),
+        (
+            lambda: eb.Model("a ~ flat; y ~ Bernoulli(logistic(a))").fit(y=[0, 0, 0, 1]).loo(),
+            "y = 1 .*improper",
+        ),
+        (lambda: NORMAL.fit(y={"n": 5, "mean": 1, "sd": 2}).loo(), "only summaries"),
+        (lambda: POISSON.fit(y=COUNTS, by=GROUP).loo(), "this is a batch"),
+        (lambda: POISSON.fit(y=eb.discounted(COUNTS, 0.5)).loo(), "no rows to check"),
+        (lambda: eb.ttest(t=2, n1=10).posterior.loo(), "no model of single rows"),
+        (
+            lambda: eb.glm("y ~ x", {"y": abs(WILD), "x": X}, family="exponential", breaks=[1]).loo(),
+            "breaks=",
+        ),
+        (lambda: eb.compare({"a": POISSON, "b": NORMAL}, score="loo", y=COUNTS), "densit"),
+        (
+            lambda: eb.compare({"a": NORMAL.fit(y=X), "b": NORMAL.fit(y=WILD)}, score="loo"),
+            "same observations",
+        ),
+        (lambda: eb.compare({"a": NORMAL.fit(y=X), "b": NORMAL.fit(y=X)}), 'score="loo"'),
+        (lambda: eb.compare({"a": NORMAL, "b": NORMAL}, score="waic", y=X), '"evidence" or "loo"'),
+    ],
+)
+def test_refusals(ask, reason):
+    with pytest.raises(eb.Error, match=reason):
+        ask()
