@@ -74,6 +74,18 @@ class Result:
         """One self-contained HTML page on this result, also written to any `path`, which ends in .html."""
         return str(_display().report(self, path))
 
+    def apa(self) -> str:
+        """The result as a sentence in APA style."""
+        return str(_display().apa_sentence(self))
+
+    def to_markdown(self) -> str:
+        """The numbers of the printout as Markdown tables, with every row."""
+        return str(_display().markdown(self))
+
+    def to_latex(self) -> str:
+        """The same as LaTeX tables, which need the package booktabs."""
+        return str(_display().latex(self))
+
     def __repr__(self) -> str:
         return str(_display().text(self))
 

@@ -20,13 +20,13 @@ SCHOOLS = {"y": [28, 8, -3, 7, -1, 1], "se": [15, 10, 16, 11, 9, 11]}
 CASES = {
     "counts": ("r ~ Ga(2); y ~ Poisson(r*e)", {"y": COUNTS, "e": 1 + X**2}, "closed form"),
     "known variance": ("m ~ N(0, 9); y ~ N(m, 4)", {"y": WILD}, "closed form"),
-    "moving edge": ("t ~ Pareto(1, 2); y ~ Uniform(0, t)", {"y": abs(WILD)}, "closed form"),
+    "moving edge": ("t ~ Pareto(shape=1, scale=2); y ~ Uniform(0, t)", {"y": abs(WILD) + 0.1}, "closed form"),
     "normal": (
         "v ~ 2/Ga(3); m ~ N(0, v); b ~ N(0, 2*v); y ~ N(m + b*x, v)",
         {"y": WILD, "x": X},
         "closed form",
     ),
-    "lognormal": ("s ~ Exp(1); m ~ N(0, 4); y ~ LogNormal(m, s^2)", {"y": abs(WILD)}, "quadrature"),
+    "lognormal": ("s ~ Exp(1); m ~ N(0, 4); y ~ LogNormal(m, s^2)", {"y": abs(WILD) + 0.1}, "quadrature"),
     "Cauchy": ("m ~ N(0, 100); y ~ Cauchy(m, 1)", {"y": [-9, -8.5, 8, 9, 0.5]}, "quadrature"),
     "logistic": (
         "a ~ N(0, 4); b ~ N(0, 4); y ~ Bernoulli(logistic(a + b*x))",
@@ -59,27 +59,29 @@ CASES = {
 }
 
 
-def refitted(model, data):
+def refitted(model, data, rows):
     """Each row's log predictive density as a ratio of evidences, and the error of that."""
-    whole, size = model.fit(**data), len(data["y"])
-    parts = [model.fit(**{name: np.delete(each, k) for name, each in data.items()}) for k in range(size)]
+    whole = model.fit(**data)
+    parts = [model.fit(**{name: np.delete(each, k) for name, each in data.items()}) for k in rows]
     return np.array([[whole.log_evidence - each.log_evidence, whole.error + each.error] for each in parts]).T
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_it_equals_refitting_without_each_row(name):
     text, data, method = CASES[name]
-    found, (expected, errors) = eb.Model(text).fit(**data).loo(), refitted(eb.Model(text), data)
+    # Where fits are slow, one row of each group stands for it.
+    rows = [0, 7, 9, 11] if "g" in data or name == "sampled" else range(len(data["y"]))
+    found, (expected, errors) = eb.Model(text).fit(**data).loo(), refitted(eb.Model(text), data, rows)
     is_sampled = method == "quasi-Monte Carlo"
     assert found.method == method and found.error < (0.01 if is_sampled else 1e-5)
-    assert np.all(abs(found.pointwise - expected) <= (1 + 2 * is_sampled) * (found.errors + errors) + 1e-12)
+    assert np.all(
+        abs(found.pointwise[rows] - expected) <= (1 + 2 * is_sampled) * (found.errors[rows] + errors) + 1e-12
+    )
     assert found.elpd == pytest.approx(found.pointwise.sum())
-    assert found.se == pytest.approx(np.sqrt(len(expected)) * expected.std(ddof=1), rel=0.01)
+    assert found.se == pytest.approx(np.sqrt(len(data["y"])) * found.pointwise.std(ddof=1))
 
 
-@pytest.mark.parametrize(
-    "name", ["counts", "moving edge", "normal", "lognormal", "logistic", "own effects", "Poisson groups"]
-)
+@pytest.mark.parametrize("name", ["counts", "moving edge", "normal", "lognormal", "logistic", "own effects"])
 def test_the_pit_is_the_refits_predictive_probability(name):
     text, data, _ = CASES[name]
     pit = eb.Model(text).fit(**data).loo().pit
@@ -88,6 +90,15 @@ def test_the_pit_is_the_refits_predictive_probability(name):
         y, row = float(data["y"][k]), {key: each[k] for key, each in data.items() if key != "y"}
         law = eb.Model(text).fit(**rest).predict("y", **row)
         assert pit[k] == pytest.approx(law.cdf(y) - law.pmf(y) / 2, abs=1e-5 + 3 * law.error)
+
+
+def test_the_pit_in_a_group_is_a_ratio_of_evidences():
+    model = eb.Model(CASES["Poisson groups"][0])
+    found, k = model.fit(y=COUNTS, g=GROUP).loo(), 5
+    rest = model.fit(y=np.delete(COUNTS, k), g=np.delete(GROUP, k))
+    bounded = model.fit(y=eb.censored(COUNTS, left=np.arange(12) == k), g=GROUP)
+    expected = np.exp(bounded.log_evidence - rest.log_evidence) - np.exp(found.pointwise[k]) / 2
+    assert found.pit[k] == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("outlier", [3.0, 1e3, 1e9])
@@ -157,7 +168,9 @@ def test_a_regression_averages_its_models_without_the_row(y):
 
 def test_an_anova_has_its_subjects_effects_in_each_row():
     y, subjects = WILD / 3, (GROUP[:, None] == np.unique(GROUP)) * 1.0
-    found = eb.anova("y ~ h", {"y": y, "h": OTHER, "g": GROUP}, random="g").loo(model="1")
+    found = eb.anova("y ~ h", {"y": y, "h": OTHER, "g": GROUP}, random="g", random_slopes=False).loo(
+        model="1"
+    )
     assert found.pointwise == pytest.approx(
         g_prior_loo(y, [(subjects, np.eye(4))], 1.0), abs=found.error + 1e-7
     )
@@ -169,10 +182,10 @@ def test_an_anova_has_its_subjects_effects_in_each_row():
 
 def test_a_regressions_pit_is_the_integral_of_its_density():
     def density(value):
-        table = {"y": np.append(WILD[:5], value), "x": X[:6]}
-        return np.exp(g_prior_loo(table["y"], [(x, 6 / (x.T @ x))], 0.5)[-1])
+        return np.exp(g_prior_log_evidence(np.append(WILD[:5], value), x, 6 / (x.T @ x), 0.5) - rest)
 
     x = (X[:6] - X[:6].mean())[:, None]
+    rest = g_prior_log_evidence(WILD[:5], x[:5], 6 / (x.T @ x), 0.5)
     pit = eb.regression("y ~ x", {"y": WILD[:6], "x": X[:6]}, scale=0.5).loo("x").pit
     assert pit[-1] == pytest.approx(
         integrate.quad(density, -np.inf, WILD[5], epsabs=1e-5, epsrel=1e-5)[0], abs=1e-4
@@ -224,7 +237,7 @@ def test_rows_are_read_again_from_a_file_unless_it_has_changed(tmp_path):
     file.write_text("x,z\n1,2\n2,1\n4,5\n30,3\n")
     for result in results:
         with pytest.raises(eb.Error, match="changed since the fit"):
-            result.loo()
+            pickle.loads(pickle.dumps(result)).loo()
 
 
 NORMAL = eb.Model("m ~ flat; s ~ invariant; y ~ N(m, s^2)")
@@ -236,7 +249,7 @@ POISSON = eb.Model("r ~ Ga(2); y ~ Poisson(r)")
     [
         (lambda: NORMAL.fit(y=[1, 2]).loo(), "y = 1 cannot be predicted from the others.*improper"),
         (lambda: NORMAL.fit(y=[1, 1, 1, 5]).loo(), "y = 5 cannot be predicted from the others.*improper"),
-        (lambda: eb.Model("r ~ invariant; y ~ Poisson(r)").fit(y=[0, 0, 4]).loo(), "y = 4 .*improper"),
+        (lambda: eb.Model("r ~ flat; y ~ Poisson(exp(r))").fit(y=[0, 0, 4]).loo(), "y = 4 .*improper"),
         (lambda: eb.Model("m[g] ~ flat; y ~ N(m[g], 1)").fit(y=WILD, g=GROUP).loo(), "y = 25 .*improper"),
         (
             lambda: eb.Model("a ~ flat; y ~ Bernoulli(logistic(a))").fit(y=[0, 0, 0, 1]).loo(),

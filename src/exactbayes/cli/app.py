@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from exactbayes.cli.delivery import Delivery, Verdicts, deliver
+from exactbayes.cli.delivery import Checks, Delivery, Verdicts, deliver
 from exactbayes.cli.options import Data
 from exactbayes.errors import Error
 
@@ -41,13 +41,16 @@ def _about(
     """Exact Bayesian inference, hypothesis testing and study design."""
 
 
-def command(panel: str, name: str | None = None, *, test: bool = False) -> Callable[[_Function], _Function]:
+def command(
+    panel: str, name: str | None = None, *, test: bool = False, rows: bool = False
+) -> Callable[[_Function], _Function]:
     """Make a command of a function that returns a result, or a dict of them with the main one first.
 
     The command gets --json, --plot, --report, --output and --explain. With `test`, it also gets --decide,
-    --loss, --fdr and --vary. A parameter annotated with a dataclass gets that class's fields as options.
+    --loss, --fdr and --vary, and with `rows` --loo, --check and --overlay. A parameter annotated with a dataclass
+    gets that class's fields as options.
     """
-    groups = (Verdicts, Delivery) if test else (Delivery,)
+    groups = (*[Verdicts] * test, *[Checks] * rows, Delivery)
 
     def register(function: _Function) -> _Function:
         own = inspect.signature(function).parameters.values()
@@ -62,12 +65,13 @@ def command(panel: str, name: str | None = None, *, test: bool = False) -> Calla
                     raise Error("Give the file of data once: as an argument, or with --data.")
                 options["file"] = data
             verdicts = Verdicts(**_taken(Verdicts, options)) if test else Verdicts()
+            checks = Checks(**_taken(Checks, options)) if rows else Checks()
             delivery = Delivery(**_taken(Delivery, options))
             inputs = [each for value in options.values() for each in _texts(value) if os.path.isfile(each)]
             inputs += [_STREAMS.get(options[name], options[name]) for name in _SOURCES if options.get(name)]
             delivery.check(inputs)
             gathered = {name: group(**_taken(group, options)) for name, group in shared.items()}
-            deliver(function(**options, **gathered), verdicts, delivery, inputs, context.obj)
+            deliver(function(**options, **gathered), verdicts, checks, delivery, inputs, context.obj)
 
         context = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
         parameters = [

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -89,11 +89,40 @@ class Verdicts:
         return ZeroOneLoss(*map(float, numbers(text)))
 
 
+def _check(*names: str, help: str, metavar: str | None = None) -> Any:
+    return Option(*names, help=help, metavar=metavar, rich_help_panel="Checks", show_default=False)
+
+
+@dataclass
+class Checks:
+    """The options that check a model against its own rows."""
+
+    loo: Annotated[bool, _check("--loo", help="Predict each row from the others.")] = False
+    check: Annotated[
+        list[str] | None,
+        _check("--check", help="Set a statistic, such as 'min(y)', against replicates.", metavar="STATISTIC"),
+    ] = None
+    overlay: Annotated[bool, _check("--overlay", help="Replicate the data, for --plot or --output.")] = False
+
+    def apply(self, results: Iterable[Any]) -> dict[str, Any]:
+        """The checks that these options ask for, of the first result that has rows."""
+        if not (self.loo or self.check or self.overlay):
+            return {}
+        fits = (each.posterior if hasattr(each, "hypotheses") else each for each in results)
+        fit = next(each for each in fits if hasattr(each, "loo"))
+        found = {"loo": fit.loo()} if self.loo else {}
+        found |= {f"check of {each}": fit.check(each) for each in self.check or ()}
+        return found | ({"replicates": fit.check()} if self.overlay else {})
+
+
 @dataclass
 class Delivery:
     """The options that say where a result goes."""
 
     as_json: Annotated[bool, _output("--json", help="Print strict JSON.")] = False
+    apa: Annotated[bool, _output("--apa", help="Print the result as an APA sentence.")] = False
+    markdown: Annotated[bool, _output("--markdown", help="Print the tables as Markdown.")] = False
+    latex: Annotated[bool, _output("--latex", help="Print the tables as LaTeX.")] = False
     explain: Annotated[bool, _output("--explain", help="Add the derivation.")] = False
     plot: Annotated[
         Path | None, _output("--plot", help="Save a plot as PNG, SVG or PDF.", metavar="FILE")
@@ -114,6 +143,11 @@ class Delivery:
 
     def check(self, inputs: Sequence[str]) -> None:
         """Refuse a bad place for a file before the work is done."""
+        forms = self.as_json + self.apa + self.markdown + self.latex
+        if forms > 1 or (forms > self.as_json and self.explain):
+            raise Error(
+                "Give only one of --json, --apa, --markdown and --latex. Of those, only --json takes --explain."
+            )
         if self.plot_kind and not self.plot:
             raise Error("--plot-kind chooses the plot for --plot FILE. Give that too.")
         if self.paths:
@@ -128,13 +162,20 @@ class Delivery:
 
 
 def deliver(
-    outcome: Any, verdicts: Verdicts, delivery: Delivery, inputs: Sequence[str], words: Sequence[str]
+    outcome: Any,
+    verdicts: Verdicts,
+    checks: Checks,
+    delivery: Delivery,
+    inputs: Sequence[str],
+    words: Sequence[str],
 ) -> None:
     from exactbayes.display.view import view_of
     from exactbayes.results import Result
 
     first, *rest = (outcome if isinstance(outcome, dict) else {"result": outcome}).items()
-    named = [*verdicts.apply(first[1]).items(), *rest]
+    # A check leads, so that --plot and --output are of it.
+    checked = checks.apply(each for _, each in (first, *rest))
+    named = [*checked.items(), *verdicts.apply(first[1]).items(), *rest]
     main, others = named[0][1], named[1:]
     beside = dict(others)
     main.origin = _command_line(
@@ -153,6 +194,12 @@ def deliver(
         printout = json.dumps(
             main.to_dict() | {name: _as_data(each) for name, each in others}, indent=2, allow_nan=False
         )
+    elif delivery.apa:
+        printout = named[len(checked)][1].apa()
+    elif delivery.markdown or delivery.latex:
+        from exactbayes.display import latex, markdown
+
+        printout = (markdown if delivery.markdown else latex)(main, beside)
     else:
         printout = "\n\n".join([_printed(main), *(_printed(each, name) for name, each in others)])
     _write_files(main, beside, delivery, inputs)

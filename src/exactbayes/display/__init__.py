@@ -2,6 +2,19 @@
 
 from exactbayes.display.canvas import picture, plot
 from exactbayes.display.pages import derivation_latex, html, report
+from exactbayes.display.tables import latex, markdown
 from exactbayes.display.terminal import derivation_text, text
+from exactbayes.display.view import apa_sentence
 
-__all__ = ["derivation_latex", "derivation_text", "html", "picture", "plot", "report", "text"]
+__all__ = [
+    "apa_sentence",
+    "derivation_latex",
+    "derivation_text",
+    "html",
+    "latex",
+    "markdown",
+    "picture",
+    "plot",
+    "report",
+    "text",
+]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
 from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#e69f00")
 BLUE, ORANGE = COLOURS[:2]
 GREY = "#6b6b6b"
-_SIZE = (7.0, 4.2)
+_SIZE, _PANEL = (7.0, 4.2), (2.1, 1.8)
 # The smaller the figure, the larger its words once it is fitted to a phone.
 PAGE_SIZE = (5.6, 3.6)
 _TITLE_LETTERS_AN_INCH = 9
@@ -33,12 +35,61 @@ _MOST_LEGEND_ROWS = 4
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 
 
+@dataclass
+class Panels:
+    """Several plots on a grid, row by row. None leaves a gap. They divide the room of the axes that they are given."""
+
+    plots: Sequence[Plot | None]
+    columns: int
+    note: str = ""
+
+    @classmethod
+    def of(cls, plots: Sequence[Plot], note: str = "") -> Plot:
+        return plots[0] if len(plots) == 1 else cls(plots, 2 if len(plots) in (2, 4) else 3, note)
+
+    @property
+    def rows(self) -> int:
+        return -(-len(self.plots) // self.columns)
+
+    def __call__(self, ax: Axes) -> Axes:
+        figure, room, box = ax.figure, ax.get_subplotspec(), ax.get_position()
+        edges: dict[str, Any] = {"left": box.x0, "right": box.x1, "bottom": box.y0, "top": box.y1}
+        grid = (
+            room.subgridspec(self.rows, self.columns)
+            if room
+            else figure.add_gridspec(self.rows, self.columns, **edges)
+        )
+        # The axes that were given become the first panel.
+        ax.set_subplotspec(grid[0])
+        legend: dict[str, Any] = {}
+        for place, draw in enumerate(self.plots):
+            if draw is not None:
+                panel = figure.add_subplot(grid[place]) if place else ax
+                panel.locator_params(nbins=4)
+                panel.tick_params(labelsize="small")
+                _drawn(draw, panel, has_legend=False)
+                legend |= dict(zip(*panel.get_legend_handles_labels()[::-1], strict=True))
+        if legend or self.note:
+            style: dict[str, Any] = {"frameon": False, "fontsize": "small", "title_fontsize": "small"}
+            place_of: Any = "outside upper center" if figure.get_constrained_layout() else "upper center"
+            figure.legend(
+                list(legend.values()), list(legend), loc=place_of, ncols=4, title=self.note or None, **style
+            )
+        return ax
+
+
+def _size_for(draw: Plot, size: tuple[float, float]) -> tuple[float, float]:
+    if not isinstance(draw, Panels):
+        return size
+    return max(size[0], _PANEL[0] * draw.columns), max(size[1] * 0.8, _PANEL[1] * draw.rows + 0.4)
+
+
 def plot(result: Result, ax: Axes | None = None, kind: str | None = None) -> Axes:
     draw = _chosen(result, kind)
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=_SIZE, layout="constrained")[1]
+        ax = pyplot.subplots(figsize=_size_for(draw, _SIZE), layout="constrained")[1]
         ax.set_prop_cycle(color=COLOURS)
     return _drawn(draw, ax)
 
@@ -49,10 +100,11 @@ def picture(result: Result, kind: str | None, file_format: str, size: tuple[floa
 
     if file_format not in _FORMATS:
         raise Error(f"A plot is saved as {', '.join(_FORMATS)}; end the file's name in one of those.")
-    figure = Figure(figsize=size, layout="constrained")
+    draw = _chosen(result, kind)
+    figure = Figure(figsize=_size_for(draw, size), layout="constrained")
     ax = figure.add_subplot()
     ax.set_prop_cycle(color=COLOURS)
-    _drawn(_chosen(result, kind), ax)
+    _drawn(draw, ax)
     figure.savefig(buffer := BytesIO(), format=file_format, dpi=130)
     return buffer.getvalue()
 
@@ -121,15 +173,17 @@ def _legend_outside(ax: Axes, labels: list[str], inches: float) -> None:
     ax.set_title(ax.get_title(), pad=points * (rows * (1 + legend.labelspacing) + 1))
 
 
-def _drawn(draw: Plot, ax: Axes) -> Axes:
+def _drawn(draw: Plot, ax: Axes, has_legend: bool = True) -> Axes:
     from matplotlib.category import StrCategoryLocator
     from matplotlib.ticker import FixedLocator
 
+    if isinstance(draw, Panels):
+        return draw(ax)
     draw(ax)
     ax.spines[["top", "right"]].set_visible(False)
     inches = ax.figure.bbox.width / ax.figure.dpi
     ax.title.set_text(textwrap.fill(ax.get_title(), max(20, int(_TITLE_LETTERS_AN_INCH * inches))))
-    if ax.get_legend() is None and (labels := ax.get_legend_handles_labels()[1]):
+    if has_legend and ax.get_legend() is None and (labels := ax.get_legend_handles_labels()[1]):
         _legend_outside(ax, labels, inches * ax.get_position().width)
     # Labels hold users' text, in which a $ is only a dollar sign.
     texts = [ax.title, ax.xaxis.label, ax.yaxis.label, *ax.texts]

@@ -1,6 +1,7 @@
 """Numbers, counts and evidence in the words that every printout uses."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from exactbayes.quoting import file_name
 from exactbayes.results import DataUsed
 
 DIGITS = 4
+_FULL_FLOAT = re.compile(r"(?<![\w.`])(?=[\d.]{15})\d+\.\d+(?:e[-+]?\d+)?(?![\w.`])")
 # Jeffreys's grades, under the names of Lee and Wagenmakers.
 _GRADES = ((100, "extreme"), (30, "very strong"), (10, "strong"), (3, "moderate"), (1, "anecdotal"))
 _METHODS = {
@@ -47,7 +49,7 @@ def digits_to_tell_apart(low: float, high: float) -> int:
     """Enough digits that the two ends of an interval differ in the last three."""
     if not 0 < high - low < math.inf:
         return DIGITS
-    return min(max(DIGITS, 3 + int(math.log10(max(abs(low), abs(high)) / (high - low)))), 16)
+    return min(max(DIGITS, 3 + int(math.log10(max(abs(low), abs(high)) / (high - low)))), 15)
 
 
 def centre(value: float, low: float, high: float) -> str:
@@ -122,3 +124,33 @@ def _error(result: Any, error_of: str) -> tuple[str, str]:
     # Only a simulation's error is absolute.
     what = "in each probability" if result.method == "simulation" else f"of {error_of}"
     return kind, f"{number(largest, 2 if largest > 1e-6 else 1)} {what}" if largest else ""
+
+
+def moment_words(value: float, is_mean: bool = True) -> str:
+    """Why a mean or an sd is not a number. Nothing, if it is one."""
+    if math.isnan(value):
+        return "both tails are too heavy" if is_mean else "there is no finite mean"
+    if math.isfinite(value):
+        return ""
+    return f"the {'upper' if value > 0 else 'lower'} tail is too heavy" if is_mean else "a tail is too heavy"
+
+
+def moments_note(means: Any, sds: Any) -> str:
+    """For a table in which some are not numbers."""
+    kinds = {"mean": means, "sd": sds}
+    lacking = [
+        name
+        for name, column in kinds.items()
+        if any(isinstance(x, float) and not math.isfinite(x) for x in column)
+    ]
+    if not lacking:
+        return ""
+    return f"An infinite or undefined {' or '.join(lacking)} comes of a heavy tail. The quantiles still hold."
+
+
+def shortened(text: str) -> str:
+    """Text in the notation, with six digits of each number that has a float's full run of them."""
+    return _FULL_FLOAT.sub(
+        lambda found: f"{float(found[0]):.6g}" if abs(float(found[0])) < 1e5 else f"{float(found[0]):.12g}",
+        text,
+    )

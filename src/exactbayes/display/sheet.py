@@ -23,6 +23,7 @@ class Grid:
     rows: Sequence[Sequence[Any]]
     caption: str = ""
     total: int = 0
+    note: str = ""
 
     @classmethod
     def of(cls, columns: Mapping[str, Any], caption: str = "", most: int = MOST_ROWS) -> "Grid":
@@ -49,7 +50,8 @@ class Grid:
     @property
     def footnote(self) -> str:
         hidden = self.total - len(self.rows)
-        return f"... and {hidden:,} more rows; to_frame() and --output give them all" if hidden > 0 else ""
+        more = f"... and {hidden:,} more rows; to_frame() and --output give them all" * (hidden > 0)
+        return "\n".join(filter(None, (more, self.note)))
 
 
 @dataclass

@@ -5,6 +5,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
+from exactbayes.display.numbers import cell
 from exactbayes.display.sheet import Sheet
 from exactbayes.errors import Error, suggest
 from exactbayes.results import Derivation, Result
@@ -37,6 +38,11 @@ class View(Generic[_Shown]):
         if kind not in (plots := self.plots()):
             raise Error(f"There is no plot {kind}.{suggest(kind, plots)} The kinds are {', '.join(plots)}.")
         return plots[kind]
+
+    def apa(self) -> str:
+        raise Error(
+            "An APA sentence is of one test, posterior or comparison. For this, use to_markdown() or to_latex()."
+        )
 
     def spelt(self, expression: Any) -> str:
         """For an experiment, an expression of its parameters as its user knows them."""
@@ -80,3 +86,7 @@ def view_of(result: object) -> View[Any]:
         if kind in _VIEWS:
             return _VIEWS[kind](result)
     raise TypeError(f"There is no view of {type(result).__name__}.")
+
+
+def apa_sentence(result: Result) -> str:
+    return cell(view_of(result).apa())

@@ -1,14 +1,19 @@
 """Draws of an expression, as a result."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.errors import Error
 from exactbayes.inference.tables import Tabular
+from exactbayes.notation import Index, Name, Node, evaluate, free_names, parse_expression, unknown_name
 from exactbayes.numerics.logs import quiet
 from exactbayes.results import Method
+
+if TYPE_CHECKING:
+    from exactbayes.inference.posterior import Posterior
 
 
 class Draws(Tabular):
@@ -60,3 +65,33 @@ class Draws(Tabular):
     def _fields(self) -> dict[str, Any]:
         fields = {"expression": self.expression, "size": len(self.values), "seed": self.seed}
         return fields | ({"names": self.names} if self.names else {}) | self.summary()
+
+
+@quiet
+def draws_of(posterior: "Posterior", expressions: Sequence[str], size: int, seed: Any) -> list[Floats]:
+    """Joint draws of some expressions of the parameters, each of which is one number."""
+    levels, columns = getattr(posterior, "levels", {}), dict[str, Floats]()
+    for name, values in posterior.sample(size, seed).items():
+        labels = levels.get(name) or range(values.shape[-1])
+        columns |= (
+            {name: values}
+            if values.ndim == 1
+            else {f"{name}[{k}]": each for k, each in zip(labels, values.T, strict=True)}
+        )
+
+    def flat(node: Node) -> Node:
+        if not isinstance(node, Name | Index) or not free_names(node):
+            return node.map(flat)
+        spellings = [node.id] if isinstance(node, Name) else [f"{node.name}[{node.label}]", str(node)]
+        if (known := next((each for each in spellings if each in columns), None)) is not None:
+            return Name(known)
+        if (defined := posterior.experiment.inlined(node)) != node:
+            return flat(defined)
+        raise unknown_name(node, list(columns))
+
+    nodes = (Name(each) if each in columns else flat(parse_expression(each)) for each in expressions)
+    found = [np.broadcast_to(evaluate(node, columns), size) for node in nodes]
+    for expression, values in zip(expressions, found, strict=True):
+        if not np.isfinite(values).all():
+            raise Error(f"{expression} is not a finite number in every draw from the posterior.")
+    return found

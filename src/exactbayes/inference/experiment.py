@@ -72,6 +72,10 @@ class Experiment(ABC):
         """The values of the parameter that the likelihood allows."""
         return Region.everything()
 
+    def inlined(self, expression: Node) -> Node:
+        """An expression with the names that the experiment defines written out."""
+        return expression
+
     def require_free(self, parameter: str) -> None:
         """Refuse unless a hypothesis may fix this parameter, which needs its prior to be independent."""
         if parameter not in self.parameters:

@@ -114,6 +114,10 @@ class Posterior(Tabular, ABC):
         """The posterior of the same data with some of `constants` changed."""
         raise Error("This prior has no constants to vary.")
 
+    def nearby(self, **constants: float) -> Posterior:
+        """`with_constants`, by reweighting this posterior's points wherever that meets the same aim."""
+        return self.with_constants(**constants)
+
     @recorded
     def __getitem__(self, expression: str) -> Law:
         """The law of a parameter, or of any expression of the parameters."""

@@ -98,7 +98,7 @@ class _Analysis:
 
     def with_constants(self, **constants: float) -> Situation:
         shared = {name: value for name, value in constants.items() if name in self.posterior.constants}
-        varied = self.posterior.with_constants(**shared) if shared else self.posterior
+        varied = self.posterior.nearby(**shared) if shared else self.posterior
         if self.request is None:
             return Situation(varied)
         priors: dict[str, Any] = {

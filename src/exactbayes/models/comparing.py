@@ -57,9 +57,7 @@ class ModelComparison(Comparison):
     def with_constants(self, **constants: float) -> ModelComparison:
         """The same comparison with some constants changed, in each model that has them."""
         posteriors = {
-            name: each.with_constants(
-                **{key: constants[key] for key in constants.keys() & each.constants.keys()}
-            )
+            name: each.nearby(**{key: constants[key] for key in constants.keys() & each.constants.keys()})
             for name, each in self.posteriors.items()
         }
         return ModelComparison(self.models, posteriors, self._prior)
@@ -123,7 +121,7 @@ def compare(
     if any(hasattr(each, "loo") for each in models.values()):
         if score != "loo" or not all(hasattr(each, "loo") for each in models.values()):
             raise Error(
-                'Fitted models are compared with score="loo", and only with each other. For Bayes factors, give the models.'
+                'Fitted models are compared with score="loo", with each other. For Bayes factors, give the models.'
             )
         if prior is not None or data is not None or values:
             raise Error("These models are fitted already, so give no data and no prior=.")

@@ -273,6 +273,9 @@ class Model(Experiment, Result):
             raise notation.unknown_name(first, [*graph.parameters, *graph.definitions])
         return node
 
+    def inlined(self, expression: Node) -> Node:
+        return self.graph.inline(expression)
+
     def ancestors(self, names: Iterable[str]) -> list[str]:
         """These parameters and all that their priors depend on, parents first."""
         return prior_mass.ancestors(self.graph, names)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -114,6 +115,14 @@ class ModelPosterior(_Refitting):
     def unlabelled(self) -> ModelPosterior:
         """The same posterior under the names that the model's text has."""
         return self
+
+    def nearby(self, **constants: float) -> Posterior:
+        with self.unlabelled.lending_points():
+            return self.with_constants(**constants)
+
+    def lending_points(self) -> AbstractContextManager[None]:
+        """Within this, a fit may reweight this posterior's points."""
+        return nullcontext()
 
     def row_model(self) -> RowModel:
         return self.model.row_model(self.unlabelled, self.data)

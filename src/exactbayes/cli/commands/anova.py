@@ -23,7 +23,7 @@ from exactbayes.cli.options import Data, File, Reading, text_option
 from exactbayes.errors import Error
 
 
-@command(LINEAR)
+@command(LINEAR, rows=True)
 def anova(
     formula: Formula,
     file: File = None,

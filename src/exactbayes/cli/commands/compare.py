@@ -25,13 +25,16 @@ def compare(
     prior: Annotated[
         str | None, options.text_option(help="The models' prior probabilities, in order.", metavar="P,P,...")
     ] = None,
+    score: Annotated[
+        str, options.text_option(help="evidence (the default), or loo for leave-one-out.", metavar="SCORE")
+    ] = "evidence",
     right_censored: options.RightCensored = None,
     left_censored: options.LeftCensored = None,
     between: options.Between = None,
     *,
     reading: options.Reading,
 ) -> Any:
-    """Compare models of the same data by their Bayes factors."""
+    """Compare models of the same data by their Bayes factors, or by leave-one-out."""
     import exactbayes as eb
     from exactbayes.notation import names, parse_program
 
@@ -59,7 +62,11 @@ def compare(
     given = without_options(
         options.with_censoring(given, right_censored, left_censored, between), "models", "prior"
     )
-    return eb.compare(built, None if prior is None else numbers(prior), **given)
+    if score not in ("evidence", "loo") or ("score" in given and score != "evidence"):
+        raise Error(
+            "--score is evidence or loo. With loo, a variable called score must come from a column of its name."
+        )
+    return eb.compare(built, None if prior is None else numbers(prior), **{"score": score} | given)
 
 
 def _named(model: str, place: int) -> tuple[str, str]:

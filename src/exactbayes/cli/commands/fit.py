@@ -13,7 +13,7 @@ from exactbayes.cli.parsing import assignments, numbers, without_options
 from exactbayes.errors import Error
 
 
-@command(MODELS, test=True)
+@command(MODELS, test=True, rows=True)
 def fit(
     model: options.ModelText,
     data: options.Data = None,

@@ -29,7 +29,7 @@ def _column(help: str) -> Any:
     return text_option(help=help, metavar="COLUMN")
 
 
-@command(LINEAR, test=True)
+@command(LINEAR, test=True, rows=True)
 def glm(
     formula: Formula,
     file: options.File = None,

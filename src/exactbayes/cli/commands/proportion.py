@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from exactbayes.procedures.standard.result import StandardTest
 
 
-@command(TESTS, test=True)
+@command(TESTS, test=True, rows=True)
 def proportion(
     source: Source,
     sides: SidesAndPriors,

@@ -20,7 +20,7 @@ from exactbayes.cli.linear_options import (
 from exactbayes.cli.options import Data, File, Reading
 
 
-@command(LINEAR)
+@command(LINEAR, rows=True)
 def regression(
     formula: Formula,
     file: File = None,

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from exactbayes.procedures.standard.result import StandardTest
 
 
-@command(TESTS, test=True)
+@command(TESTS, test=True, rows=True)
 def ttest(
     source: Source,
     sides: SidesAndPriors,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.display import apa
 from exactbayes.display.canvas import BLUE, COLOURS, GREY
 from exactbayes.display.numbers import centre, interval, number, percent
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
@@ -142,6 +143,9 @@ class FormulaView(PosteriorView):
         slopes = {label: table[label] for label in self.slopes[:MOST_ROWS]}
         sheet.sentence, sheet.terse = summary_words(replace(table, rows=slopes or table.rows)), True
         return sheet
+
+    def apa(self) -> str:
+        return apa.estimates(self.result.summary(*self.slopes), _title(self.result.model))
 
     def plots(self) -> dict[str, Plot]:
         layout = self.layout

@@ -10,7 +10,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.display.canvas import BLUE
-from exactbayes.display.numbers import centre, interval, number, percent
+from exactbayes.display.numbers import centre, interval, moment_words, moments_note, number, percent
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows
 from exactbayes.errors import Error
@@ -280,7 +280,9 @@ def _facts(law: Law, low: float, high: float) -> list[Fact]:
     facts: list[Fact] = [("Support", " to ".join(map(number, law.support())))]
     for label, ask in (("Mean", law.mean), ("sd", law.std), ("Median", law.median), ("Mode", law.mode)):
         try:
-            facts.append((label, number(ask()) if label == "sd" else centre(ask(), low, high)))
+            shown = number(value := ask()) if label == "sd" else centre(value := ask(), low, high)
+            why = moment_words(value, label == "Mean") if label in ("Mean", "sd") else ""
+            facts.append((label, f"{shown}: {why}" if why else shown))
         except Error as refusal:
             facts.append((label, f"not found: {refusal}"))
     return [*facts, (f"{percent(_LEVEL)} interval", interval(low, high))]
@@ -297,6 +299,7 @@ def _batch_grid(batch: Law) -> Grid:
     }
     grid = Grid.of(columns | {"2.5%": low, "median": shown.median(), "97.5%": high})
     grid.caption = f"The first {rows.size} of {count:,} laws" if count > rows.size else ""
+    grid.note = moments_note(np.ravel(columns["mean"]).tolist(), np.ravel(columns["sd"]).tolist())
     return grid
 
 

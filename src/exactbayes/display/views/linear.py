@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from exactbayes.display import apa
 from exactbayes.display.canvas import BLUE, COLOURS, GREY, bayes_factor_axis
 from exactbayes.display.numbers import (
     digits_to_tell_apart,
     evidence_words,
     from_log,
+    moments_note,
     number,
     percent,
     probability,
@@ -19,6 +21,7 @@ from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows, view_of
 from exactbayes.display.views.inference import ComparisonView, InclusionView
 from exactbayes.display.views.inference.comparisons import draw_probabilities
+from exactbayes.display.views.inference.joint import joint_plot
 from exactbayes.linear import Anova, Estimates, LinearComparison, OrderTest, PairwiseTests, Regression
 from exactbayes.linear.parameters import Parameters
 
@@ -135,7 +138,7 @@ class EstimatesView(View[Estimates]):
         digits = list(map(digits_to_tell_apart, table["low"], table["high"]))
         table |= {name: list(map(number, table[name], digits)) for name in ("mean", "low", "high")}
         grid = Grid.of(table, f"From low to high is the {percent(result.level)} interval with equal tails.")
-        grid.total = len(result)
+        grid.total, grid.note = len(result), moments_note([], table["sd"])
         question = f"What are the {result.title[0].lower()}{result.title[1:]}?"
         sheet = Sheet(
             f"{result.title}, {result.basis}", question, data=result.data, tables=[grid], terse=True
@@ -153,6 +156,12 @@ class EstimatesView(View[Estimates]):
 
     def plots(self) -> dict[str, Plot]:
         return {"intervals": self.slopes if self.result.title == "Coefficients" else self.means}
+
+    def plot_named(self, kind: str) -> Plot:
+        return joint_plot(self.result, kind) or super().plot_named(kind)
+
+    def apa(self) -> str:
+        return apa.estimates(self.result.summary())
 
     def slopes(self, ax: Axes) -> None:
         """The intercept is left out, as its units are not a slope's."""

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from exactbayes.display.canvas import GREY
+from exactbayes.display.numbers import shortened
 from exactbayes.display.sheet import MOST_ROWS, Fact, Sheet
 from exactbayes.display.view import Plot, View, shows
 from exactbayes.display.views.inference import ComparisonView
@@ -67,4 +68,4 @@ class ModelComparisonView(ComparisonView):
 
 
 def _statements(model: Model) -> str:
-    return "\n".join(line.text for line in statement_lines(model.graph))
+    return shortened("\n".join(line.text for line in statement_lines(model.graph)))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -79,11 +80,34 @@ class SampledJoint(Joint):
             else None
         )
         self.sampler, self.rule = found or self._fitted(sampler, first, is_final, may_have_arms)
-        self.bias, inner = self._inner_error(self.sampler.log_f, self.rule.typical(_INNER_CHECKS))
-        self.log_normaliser, self.error = (
-            self.rule.log_value - self.bias,
-            float(np.hypot(LUCK * self.rule.error, inner)) + 1e-9,
+        self.bias, self._inner = self._inner_error(self.sampler.log_f, self.rule.typical(_INNER_CHECKS))
+        self._adopt(self.rule)
+
+    def _adopt(self, rule: Rule) -> None:
+        self.rule, self.log_normaliser = rule, rule.log_value - self.bias
+        self.error = float(np.hypot(LUCK * rule.error, self._inner)) + 1e-9
+
+    def reweighted(self, integrand: Integrand, log_ratio: PointFunction) -> "SampledJoint | None":
+        """That of an integrand which is this one times exp(log_ratio), if these points or twice as many meet the aim.
+
+        Only structure can show that the ratio brings no mass where there are no points.
+        """
+        if integrand.concavity == "unknown" or not integrand.is_proper:
+            return None
+        joint, ratio = copy(self), Freed(log_ratio, integrand)
+        vars(joint).pop("rays", None)
+        joint.integrand, joint.target = (
+            integrand,
+            replace(self.target, log_f=Product(self.target.log_f, ratio)),
         )
+        joint.sampler, first = self.sampler.reweighted(self.rule, ratio)
+        for rule in islice(first.refinements(), 2):
+            if rule.error <= STANDARD_ERROR:
+                joint._adopt(rule)
+                return joint
+            if not rule.error < 2 * STANDARD_ERROR:
+                break
+        return None
 
     def _fitted(
         self, sampler: Sampler, first: Map | None, is_final: bool, may_have_arms: bool

@@ -13,7 +13,7 @@ from exactbayes.engine.accuracy import (
     WORST_STANDARD_ERROR,
     Unresolved,
 )
-from exactbayes.engine.integrand import Expansion, PointFunction, within
+from exactbayes.engine.integrand import Expansion, PointFunction, Product, within
 from exactbayes.engine.joint import sobol
 from exactbayes.engine.joint.proposal import Proposal, effective_count
 from exactbayes.engine.joint.transport import Map, Transport, defensive, fitted_maps
@@ -76,7 +76,18 @@ class Sampler:
             assert before.normals is not None
             known = before.log_weights + before.log_value + np.log(len(before.points))
             z, logs, normals = map(_by_run, (before.points, known, before.normals), (z, logs, normals))
-        rule = rule_of(z, logs, normals, self.rule)
+        return self._rule_on(z, logs, normals)
+
+    @quiet
+    def reweighted(self, rule: Rule, log_ratio: PointFunction) -> tuple["Sampler", Rule]:
+        """The sampler of the integrand times a ratio, and its rule on the same points, which costs only the ratio."""
+        assert rule.normals is not None
+        other = replace(self, log_f=Product(self.log_f, log_ratio))
+        logs = rule.log_weights + rule.log_value + np.log(len(rule.points)) + log_ratio(rule.points)
+        return other, other._rule_on(rule.points, np.where(logs < np.inf, logs, -np.inf), rule.normals)
+
+    def _rule_on(self, z: Floats, logs: Floats, normals: Floats) -> Rule:
+        rule, size = rule_of(z, logs, normals, self.rule), z.shape[1]
         is_even = len(logs) * (rule.weights @ rule.weights) < 1 + _EVEN_ENOUGH and rule.weights.min() > 0
         is_worth = self.is_costly and is_even and _DENSER * len(z) * max(size, 8) <= _MOST_DENSE_COORDINATES
         return replace(rule, denser=partial(self._dense, rule)) if is_worth else rule

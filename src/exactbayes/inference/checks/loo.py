@@ -48,7 +48,7 @@ class LeaveOneOut(Tabular):
     @cached_property
     @with_progress
     def pit(self) -> Floats:
-        """Each row's predictive probability of a smaller value, and half that of an equal one; NaN if it is censored."""
+        """Each row's predictive probability of a smaller value, and half that of an equal one. NaN if censored."""
         return self._rows.pit()
 
     @property

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
+from os.path import exists
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats
-from exactbayes.data.table import FileTable
+from exactbayes.data import Table
 from exactbayes.engine.accuracy import MOST_WORK
 from exactbayes.errors import Error
 from exactbayes.laws import Law
@@ -85,10 +86,8 @@ class Unread:
         return self.data is not None or bool(self.values)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        is_file = isinstance(self.data, FileTable) and not self.data.is_copy
-        if is_file or isinstance(self.data, str | PathLike):
-            return Unread, (self.data.name if is_file else self.data, self.values)
-        return Unread, ()
+        source = self.data.name if isinstance(self.data, Table) else self.data
+        return Unread, (source, self.values) if isinstance(source, str | PathLike) and exists(source) else ()
 
 
 def changed_since(name: str) -> Error:

@@ -15,6 +15,7 @@ from exactbayes.models.general.collapse import Collapse, Given, improper
 from exactbayes.models.general.density import OuterDensity
 from exactbayes.models.general.outer import Counted, Line, Outer, Range
 from exactbayes.models.general.problem import NotInBatch, Problem, Unknown
+from exactbayes.models.general.reweighting import borrowed
 from exactbayes.models.general.space import Coordinates, Space
 from exactbayes.models.general.starts import hints_for, listed_values, require_within, starts_for
 from exactbayes.models.general.support import Limit, kinks, radians, scanned_values
@@ -206,7 +207,8 @@ class Block:
         if len(self.free) > 1 or first.levels:
             coordinates = Coordinates(self.ranges, self.limits, self.problem.fixed)
             integrand = self.log_density.integrand(coordinates, starts_for(self.free, self.problem))
-            return Space(integrate(integrand), coordinates, self.noise)
+            joint = borrowed(self.log_density, coordinates, integrand) or integrate(integrand)
+            return Space(joint, coordinates, self.noise)
         own = replace(self.ranges[0], hints=hints_for(first, self.problem))
         if first.variable.is_discrete:
             counted = Counted(self.log_density, own, listed := listed_values(first), self.noise)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +19,10 @@ from exactbayes.models.general.block import Block
 from exactbayes.models.general.conjugate import DirichletCollapse
 from exactbayes.models.general.fixing import fixing
 from exactbayes.models.general.problem import Problem, element_name, problem_of
+from exactbayes.models.general.reweighting import Solved, lending
 from exactbayes.models.general.solution import Cases, Solution, mapped, weight_of
 from exactbayes.models.general.solver import DEPTH, Solver
+from exactbayes.models.general.space import Space
 from exactbayes.models.general.wide_discrete import WalkedLaw
 from exactbayes.models.graph import Graph
 from exactbayes.models.posterior import ModelPosterior
@@ -95,6 +98,12 @@ class GeneralPosterior(ModelPosterior):
 
     def log_marginal(self) -> tuple[Any, Any]:
         return self.solution.log_evidence, self.error
+
+    def lending_points(self) -> AbstractContextManager[None]:
+        blocks = (each for each in self.solution.parts if isinstance(each, Block))
+        return lending(
+            [Solved(each.log_density, each.outer) for each in blocks if isinstance(each.outer, Space)]
+        )
 
     @property
     def levels(self) -> dict[str, tuple[str, ...]]:

@@ -265,7 +265,9 @@ class StandardPosterior(Fitted):
         return rows
 
     def to_arviz(self, draws: int = 1000, chains: int = 4, seed: Any = None) -> Any:
-        return (self._of_rows or super()).to_arviz(draws, chains, seed)
+        if self._of_rows is None:
+            return super().to_arviz(draws, chains, seed)
+        return self._of_rows.to_arviz(draws, chains, seed)
 
     def replay(self) -> Fitted:
         if self.context.replay is None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from exactbayes.display import apa
 from exactbayes.display.canvas import BLUE, GREY
 from exactbayes.display.numbers import evidence_words, from_log, probability
 from exactbayes.display.sheet import Grid, Sheet
@@ -55,6 +56,19 @@ class ComparisonView(View[Comparison]):
             f"The most probable model is {comparison.names[best]}, with posterior probability "
             f"{probability(comparison.log_probabilities[best])}. Against the next, {comparison.names[second]}, its "
             f"Bayes factor is {from_log(log_bf)}: {evidence_words(log_bf, 'it', 'that other')}."
+        )
+
+    def apa(self) -> str:
+        comparison = self.result
+        best, second = comparison.ranking[:2].tolist()
+        log_bf = comparison.log_evidences[best] - comparison.log_evidences[second]
+        first, other = (f"the model {comparison.names[each]}" for each in (best, second))
+        chance = apa.probability(float(np.exp(comparison.log_probabilities[best])))
+        return (
+            f"Of {len(comparison.names):,} models, the most probable was {comparison.names[best]}, with a posterior "
+            f"probability {chance}; against the next, the data gave "
+            f"{evidence_words(log_bf, f'{first} over {other}', f'{other} over {first}')}, "
+            f"BF = {apa.factor(abs(log_bf))}."
         )
 
     def plots(self) -> dict[str, Plot]:

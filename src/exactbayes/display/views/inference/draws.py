@@ -43,23 +43,28 @@ class DrawsView(View[Draws]):
         }
 
     def _histogram(self, columns: dict[str, Any], ax: Axes) -> None:
-        values = np.clip(list(columns.values()), -1e300, 1e300)
-        low, first, third, high = np.quantile(values, [0.001, 0.25, 0.75, 0.999], method="inverted_cdf")
-        if first < third:
-            # A heavy tail would squeeze the bulk into one bar.
-            low, high = max(low, first - 6 * (third - first)), min(high, third + 6 * (third - first))
-        is_whole = bool(np.all(values % 1 == 0))
-        step = np.ceil((high - low + 1) / _BINS) if is_whole else (high - low) / _BINS or 1.0
-        edges = low - is_whole / 2 + step * np.arange(min(_BINS, np.ceil((high - low) / step) + 1) + 1)
-        for name, column in columns.items():
-            counts = np.histogram(column, edges)[0]
-            ax.stairs(
-                counts / (len(column) * step),
-                edges,
-                fill=True,
-                alpha=0.6,
-                label=name if len(columns) > 1 else None,
-            )
+        draw_histograms(ax, columns, is_labelled=len(columns) > 1)
         ax.set(
-            title=self.result.expression[:80], xlabel=name if len(columns) == 1 else "value", ylabel="density"
+            title=self.result.expression[:80], xlabel=next(iter(columns)) if len(columns) == 1 else "value"
         )
+
+
+def draw_histograms(ax: Axes, columns: dict[str, Any], is_labelled: bool) -> None:
+    values = np.clip(list(columns.values()), -1e300, 1e300)
+    low, first, third, high = np.quantile(values, [0.001, 0.25, 0.75, 0.999], method="inverted_cdf")
+    if first < third:
+        # A heavy tail would squeeze the bulk into one bar.
+        low, high = max(low, first - 6 * (third - first)), min(high, third + 6 * (third - first))
+    is_whole = bool(np.all(values % 1 == 0))
+    step = np.ceil((high - low + 1) / _BINS) if is_whole else (high - low) / _BINS or 1.0
+    edges = low - is_whole / 2 + step * np.arange(min(_BINS, np.ceil((high - low) / step) + 1) + 1)
+    for name, column in columns.items():
+        counts = np.histogram(column, edges)[0]
+        ax.stairs(
+            counts / (len(column) * step),
+            edges,
+            fill=True,
+            alpha=0.6,
+            label=name if is_labelled else None,
+        )
+    ax.set_ylabel("density")

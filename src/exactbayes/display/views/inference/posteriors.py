@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from exactbayes.display.canvas import BLUE, GREY
-from exactbayes.display.numbers import centre, interval, number, percent
+from exactbayes.display import apa
+from exactbayes.display.canvas import BLUE, GREY, Panels
+from exactbayes.display.numbers import centre, interval, moments_note, number, percent
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows, view_of
+from exactbayes.display.views.inference.joint import joint_plot
 from exactbayes.display.views.laws import LawView, draw_intervals, draw_law, plot_range
 from exactbayes.errors import Error
 from exactbayes.inference import Posterior, Summary
@@ -21,7 +23,7 @@ from exactbayes.notation import Index, parse_expression
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_PLOTS = 6
+_MOST_NAMED, _MOST_PANELS = 6, 18
 _MOST_SAID = 3
 
 
@@ -40,7 +42,8 @@ def summary_grid(summary: Summary) -> Grid:
     rows = []
     for *names, mean, sd, median, low, high in grid.rows:
         rows.append([*names, centre(mean, low, high), sd, centre(median, low, high), interval(low, high)])
-    return Grid(header, rows, total=grid.total)
+    means, sds = ([row[place] for row in grid.rows] for place in (-5, -4))
+    return Grid(header, rows, total=grid.total, note=moments_note(means, sds))
 
 
 def median_and_interval(law: Law) -> tuple[float, float, float]:
@@ -99,6 +102,9 @@ class SummaryView(View[Summary]):
         sheet.sentence, sheet.terse = summary_words(self.result), True
         return sheet
 
+    def apa(self) -> str:
+        return apa.estimates(self.result)
+
     def plots(self) -> dict[str, Plot]:
         return {"intervals": self.intervals}
 
@@ -125,7 +131,7 @@ class PosteriorView(View[Posterior]):
         shown, sheet.sentence = summary_grid(summary), summary_words(summary)
         shown.total = max(shown.total, len(names))
         sheet.tables, sheet.terse = [shown], self.is_batch
-        laws = {name: posterior[name] for name in names[:_MOST_PLOTS]}
+        laws = {name: posterior[name] for name in names[:_MOST_NAMED]}
         if not self.is_batch:
             sheet.facts = [(name, str(law)) for name, law in laws.items() if law.method == "closed form"]
             with suppress(Error):
@@ -133,19 +139,40 @@ class PosteriorView(View[Posterior]):
         sheet.facts += modes_fact(summary.modes)
         return sheet
 
+    def apa(self) -> str:
+        return apa.estimates(self.result.summary())
+
     @property
     def is_batch(self) -> bool:
         return bool(self.result.headline and self.result[self.result.headline[0]].shape)
 
     def plots(self) -> dict[str, Plot]:
         names = self.result.headline
-        each = (
-            {} if self.is_batch else {name: partial(self.against_prior, name) for name in names[:_MOST_PLOTS]}
-        )
-        return {**each, "intervals": self.intervals} if self.is_batch or len(names) > 1 else {**each}
+        if self.is_batch:
+            each = [partial(self.against_prior, name) for name in names[:_MOST_PANELS]]
+            is_several = (
+                1 < len(names) <= _MOST_PANELS and np.size(self.result.error) * len(names) > MOST_ROWS
+            )
+            return {"intervals": Panels.of(each) if is_several else self.intervals}
+        if len(names) < 2:
+            return {name: partial(self.against_prior, name) for name in names}
+        if len(names) > _MOST_PANELS:
+            return {"intervals": self.intervals}
+        return {"parameters": self.parameters(), "intervals": self.intervals}
+
+    def parameters(self) -> Plot:
+        """Each against its prior."""
+        names = self.result.headline
+        note = f"The first {_MOST_PANELS} of {len(names):,} parameters" * (len(names) > _MOST_PANELS)
+        return Panels.of([partial(self.against_prior, name) for name in names[:_MOST_PANELS]], note)
 
     def plot_named(self, kind: str) -> Plot:
-        """Any expression of the parameters names a plot too."""
+        """Any expression of the parameters names a plot too. Several, between commas, are plotted in pairs."""
+        if kind not in self.result.headline and kind not in self.plots():
+            if kind == "parameters":
+                return self.parameters()
+            if joint := joint_plot(self.result, kind):
+                return joint
         return self.plots().get(kind) or partial(self.against_prior, kind)
 
     def against_prior(self, name: str, ax: Axes) -> None:
@@ -170,3 +197,5 @@ class PosteriorView(View[Posterior]):
             return owners.index(owner), within
 
         SummaryView(self.result.summary(*sorted(names, key=rank))).intervals(ax)
+        if (total := len(self.result.headline)) > len(names):
+            ax.set_title(f"The first {len(names)} of {total:,} parameters")

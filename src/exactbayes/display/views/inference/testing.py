@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from exactbayes.display import apa
 from exactbayes.display.canvas import BLUE, GREY, ORANGE, bayes_factor_axis, shade
 from exactbayes.display.numbers import (
     cell,
@@ -125,6 +126,32 @@ class TestView(View[HypothesisTest]):
         factor = bayes_factor_words(test).partition(",")[0]
         return f"The data give {words}, {factor}; the {belief}.{effect}"
 
+    def apa(self) -> str:
+        return self.apa_of("A Bayesian test", [])
+
+    def apa_of(self, name: str, statistics: list[str], about: str = "", prior: str = "") -> str:
+        test = self.result
+        if test.shape:
+            raise Error(
+                "An APA sentence is of one test, and this is a batch. Run one row, or use to_markdown()."
+            )
+        alternative, null = (
+            (f"H₁ ({apa.greek(test.alternative)})", f"H₀ ({apa.greek(test.null)})")
+            if test.fitted
+            else ("H₁", "H₀")
+        )
+        if test.has_bayes_factor:
+            sides = f"{alternative} over {null}", f"{null} over {alternative}"
+            verdict, evidence = evidence_words(test.log_bf10, *sides), [apa.bayes_factor(test.log_bf10)]
+        else:
+            verdict, evidence = f"{null} a posterior probability {apa.probability(test.p0)}", []
+        sentence = ", ".join([f"{name}{about} gave {verdict}", *statistics, *evidence])
+        if self.effect:
+            subject, _, marks = self.effect
+            under = self.given.replace("H1", "H₁")
+            sentence += f"; for {apa.greek(subject)}{under}, {apa.estimate(*marks, is_bounded=subject in apa.BOUNDED)}"
+        return sentence + (f" (prior: {apa.greek(prior)})." if prior else ".")
+
     def batch_grid(self, columns: dict[str, Any], rows: Any = None) -> Grid:
         kept = {name: each for name, each in columns.items() if name not in ("p1", "error")}
         kept = {name: each for name, each in kept.items() if not name.startswith("dropped") or np.any(each)}
@@ -229,6 +256,9 @@ class _VerdictView(View[Any]):
         if self.result.test.shape:
             return {"evidence": lambda ax: TestView(self.result.test).ranked(ax, self.result.reject)}
         return self.inner.plots()
+
+    def apa(self) -> str:
+        return f"{self.inner.apa()} {self.sentence().replace('H0', 'H₀')}"
 
     def derivation(self) -> Derivation | None:
         return self.inner.derivation()

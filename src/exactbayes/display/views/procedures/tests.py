@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from exactbayes.display import apa
 from exactbayes.display.canvas import BLUE, bayes_factor_axis, shade
-from exactbayes.display.numbers import cell, evidence_words, from_log
+from exactbayes.display.numbers import cell, digits_to_tell_apart, evidence_words, from_log, number
 from exactbayes.display.sheet import Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows
 from exactbayes.display.views.inference.posteriors import PosteriorView, draw_against_prior
 from exactbayes.display.views.inference.testing import TestView, bayes_factor_words
 from exactbayes.laws import Law, Region
 from exactbayes.procedures.standard.experiment import StandardExperiment
-from exactbayes.procedures.standard.result import Fitted, SequentialTest, StandardTest
+from exactbayes.procedures.standard.result import Descriptives, Fitted, SequentialTest, StandardTest
 from exactbayes.procedures.tables.model import ContingencyModel, ContingencyPosterior
 
 if TYPE_CHECKING:
@@ -59,9 +60,32 @@ class StandardTestView(TestView):
             f"{_SPELT.get(name, name)} = {cell(value)}" for name, value in fitted.statistics.items()
         )
         sheet.facts = [("Statistics", quoted), *sheet.facts]
+        if samples := self.result.samples:
+            sheet.tables = [_samples_grid(samples)]
+            if len(samples.names) == 2:
+                sheet.facts.insert(
+                    0, ("Difference", f"{number(float(samples.difference))} ({' - '.join(samples.names)})")
+                )
         if isinstance(fitted, ContingencyPosterior) and fitted.counts.shape[1] <= _MOST_COLUMNS:
             sheet.tables = [_counts_grid(fitted)]
         return sheet
+
+    def apa(self) -> str:
+        """Any standard test has this, from its title, its statistics and its prior."""
+        fitted, samples = self.result.fitted, self.result.samples
+        title = (
+            fitted.title
+            if fitted.title.split()[0].endswith("'s")
+            else fitted.title[0].lower() + fitted.title[1:]
+        )
+        if self.result.shape:
+            return super().apa()
+        described = (
+            f"{name} (n = {size}, {apa.mean_and_sd(mean, sd)})"
+            for name, size, mean, sd in (zip(*samples[:4], strict=True) if samples else ())
+        )
+        about = f" of {' against '.join(described)}" if samples else ""
+        return self.apa_of(f"A Bayesian {title}", apa.statistics(fitted.statistics), about, fitted.prior_text)
 
     @property
     def subject(self) -> tuple[str, Law] | None:
@@ -90,6 +114,15 @@ class StandardTestView(TestView):
 
     def sequence(self, ax: Axes) -> None:
         SequentialView(self.result.sequential()).path(ax)
+
+
+def _samples_grid(samples: Descriptives) -> Grid:
+    rows = []
+    for name, size, mean, sd in zip(*samples[:4], strict=True):
+        # Means far from zero beside their spread keep the digits in which they differ.
+        digits = digits_to_tell_apart(float(mean - sd), float(mean + sd))
+        rows.append([name, int(size), number(float(mean), digits), float(sd)])
+    return Grid(list(samples.table()), rows)
 
 
 def _counts_grid(fitted: ContingencyPosterior) -> Grid:
