@@ -112,6 +112,10 @@ RESULTS = {
     "means": (ANOVA + '.means("arm")', "DPE"),
     "pairwise": (ANOVA + '.pairwise("school")', "DPE"),
     "order": (ANOVA + '.order("control < tutored")', "DPE"),
+    "leave-one-out": (GLM + ".loo()", "DPE"),
+    "models by leave-one-out": (COMPARISON[:-1] + ', score="loo")', "DPE"),
+    "check": (WAITS + '.fit("bus.csv").check("max(x)")', "DPE"),
+    "replicates": (REGRESSION + ".check()", "DPE"),
     "power": (DESIGN + '.power(n=30, at={"theta": np.arange(0.5, 10, 0.125)})', "PE"),
     "sequential power": (STAGED + '.power(looks=[20, 40], at={"p": [0.5, 0.7]})', "PE"),
     "simulated power": (DESIGN + '.power(n=30, at={"theta": 7}, method="simulation", replicates=2000)', "PE"),
@@ -222,7 +226,8 @@ def test_its_call_and_its_pickles_give_the_same_result(name):
 def test_it_prints_and_typesets(name):
     result = made(name)
     for shown in (repr(result), result._repr_html_()):
-        assert not re.search(r"\bnan\b|None|np\.|object at", shown)
+        assert not re.search(r"\bnan\b|None|np\.|object at|\d{14}", shown)
+    assert "\n| " in result.to_markdown() and "\\midrule" in result.to_latex()
     assert view_of(result).sheet().title in unescape(shown)
     if "E" in RESULTS[name][1]:
         latex = view_of(result).derivation()._repr_latex_()
@@ -350,6 +355,12 @@ COMMANDS = {
     'glm "relapse ~ age + stage" patients.csv --family binomial --null "stage = 0"': "test of a term",
     'glm "relapse ~ age + stage" patients.csv --family binomial --submodels': "submodels",
     'anova "score ~ arm + school" scores.csv --order "control < tutored"': "order",
+    'glm "relapse ~ age + stage" patients.csv --family binomial --loo': "leave-one-out",
+    'compare laplace.bayes "waits: theta ~ 4/Ga(2); x ~ theta*Exp(1)" --data bus.csv --score loo': (
+        "models by leave-one-out"
+    ),
+    'fit "theta ~ 4/Ga(2); x ~ theta*Exp(1)" --data bus.csv --check "max(x)"': "check",
+    'regression "score ~ hours + before" scores.csv --overlay': "replicates",
     f"power {RULED} --n 30 --at theta=7 --method simulation --replicates 2000": "simulated power",
     f"size {RULED} --n 30": "size",
     'region proportion --reject "bf10 > 6" --accept "bf01 > 3" --looks 20,40': "boundaries",

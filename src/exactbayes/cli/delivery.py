@@ -108,8 +108,11 @@ class Checks:
         """The checks that these options ask for, of the first result that has rows."""
         if not (self.loo or self.check or self.overlay):
             return {}
+        # A test has its posterior, and a summary follows its own.
         fits = (each.posterior if hasattr(each, "hypotheses") else each for each in results)
-        fit = next(each for each in fits if hasattr(each, "loo"))
+        fit = next(
+            one for each in fits for one in (each, getattr(each, "parent", None)) if hasattr(one, "loo")
+        )
         found = {"loo": fit.loo()} if self.loo else {}
         found |= {f"check of {each}": fit.check(each) for each in self.check or ()}
         return found | ({"replicates": fit.check()} if self.overlay else {})
@@ -195,7 +198,7 @@ def deliver(
             main.to_dict() | {name: _as_data(each) for name, each in others}, indent=2, allow_nan=False
         )
     elif delivery.apa:
-        printout = named[len(checked)][1].apa()
+        printout = " ".join(each.apa() for _, each in named[: len(checked) + 1])
     elif delivery.markdown or delivery.latex:
         from exactbayes.display import latex, markdown
 

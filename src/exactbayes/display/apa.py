@@ -16,7 +16,7 @@ from exactbayes.errors import Error
 if TYPE_CHECKING:
     from exactbayes.inference import Summary
 
-BOUNDED = frozenset({"r", "rho", "tau", "p", "r2", "cramers_v"})
+BOUNDED = frozenset({"r", "rho", "tau", "p", "proportion", "r2", "cramers_v"})
 """What cannot pass 1, and so is written with no zero before the point."""
 _SYMBOLS = {
     "cohen_d": "d",

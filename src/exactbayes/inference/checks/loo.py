@@ -13,7 +13,13 @@ from exactbayes.errors import Error, suggest
 from exactbayes.inference.checks.rows import Observations, RowModel
 from exactbayes.inference.tables import Tabular
 from exactbayes.progress import with_progress
-from exactbayes.results import Method, least_exact
+from exactbayes.results import Derivation, Method, Step, least_exact
+
+_SCORE = Step(
+    "Predict each row from the others",
+    "p(y[i] | the others) = 1/E(1/p(y[i] | parameters)), under the posterior of all the rows.\n"
+    "elpd is the sum of the logs of these.",
+)
 
 
 def standard_error(pointwise: Floats) -> float:
@@ -102,6 +108,11 @@ class LooComparison(Tabular):
         if name not in self.scores:
             raise Error(f"There is no model {name}.{suggest(str(name), self.scores)}")
         return _by_variable(self.scores[name], self.scores[name].pointwise)
+
+    def explain(self) -> Derivation:
+        """What is scored, and how the models are set against each other."""
+        paired = "A difference is summed over the rows. Its standard error is that of a sum of so many paired differences."
+        return Derivation((_SCORE, Step("Compare row by row", paired)))
 
     def table(self) -> dict[str, Any]:
         differences, errors = np.transpose([self.difference(name) for name in self.scores])

@@ -33,7 +33,7 @@ class SimulatedLaw(Table):
     def __init__(self, values: Floats) -> None:
         atoms, counts = np.unique(values, return_counts=True)
         super().__init__(atoms, np.log(counts))
-        self.values = values
+        self.draws = values
 
     @property
     def method(self) -> Method:
@@ -41,7 +41,7 @@ class SimulatedLaw(Table):
 
     @property
     def error(self) -> float:
-        return float(0.5 / np.sqrt(len(self.values)))
+        return float(0.5 / np.sqrt(len(self.draws)))
 
 
 @dataclass(repr=False, eq=False)

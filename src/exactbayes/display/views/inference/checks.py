@@ -178,7 +178,7 @@ class CheckView(View[Check]):
     def statistic(self, ax: Axes) -> None:
         check = self.result
         if isinstance(check.law, SimulatedLaw):
-            draw_histograms(ax, {"replicates": check.law.values}, is_labelled=True)
+            draw_histograms(ax, {"replicates": check.law.draws}, is_labelled=True)
         else:
             low, high = plot_range(check.law)
             draw_law(ax, check.law, "replicates", (low, high), color=BLUE)

@@ -148,16 +148,10 @@ class PosteriorView(View[Posterior]):
 
     def plots(self) -> dict[str, Plot]:
         names = self.result.headline
-        if self.is_batch:
-            each = [partial(self.against_prior, name) for name in names[:_MOST_PANELS]]
-            is_several = (
-                1 < len(names) <= _MOST_PANELS and np.size(self.result.error) * len(names) > MOST_ROWS
-            )
-            return {"intervals": Panels.of(each) if is_several else self.intervals}
+        if self.is_batch or len(names) > _MOST_PANELS:
+            return {"intervals": self.intervals}
         if len(names) < 2:
             return {name: partial(self.against_prior, name) for name in names}
-        if len(names) > _MOST_PANELS:
-            return {"intervals": self.intervals}
         return {"parameters": self.parameters(), "intervals": self.intervals}
 
     def parameters(self) -> Plot:
