@@ -10,6 +10,7 @@ nav:
   - Guides:
       - Written models: models.md
       - Tests and decisions: testing.md
+      - Checking a model: checks.md
       - Standard tests: standard-tests.md
       - From BayesFactor, JASP or pingouin: from-other-tools.md
       - Regression and ANOVA: regression-and-anova.md

@@ -26,7 +26,11 @@ CASES = {
         {"y": WILD, "x": X},
         "closed form",
     ),
-    "lognormal": ("s ~ Exp(1); m ~ N(0, 4); y ~ LogNormal(m, s^2)", {"y": abs(WILD) + 0.1}, "quadrature"),
+    "lognormal": (
+        "s ~ Exp(1); m ~ N(0, 4); y ~ LogNormal(meanlog=m, sdlog=s)",
+        {"y": abs(WILD) + 0.1},
+        "quadrature",
+    ),
     "Cauchy": ("m ~ N(0, 100); y ~ Cauchy(m, 1)", {"y": [-9, -8.5, 8, 9, 0.5]}, "quadrature"),
     "logistic": (
         "a ~ N(0, 4); b ~ N(0, 4); y ~ Bernoulli(logistic(a + b*x))",
@@ -93,10 +97,10 @@ def test_the_pit_is_the_refits_predictive_probability(name):
 
 
 def test_the_pit_in_a_group_is_a_ratio_of_evidences():
-    model = eb.Model(CASES["Poisson groups"][0])
-    found, k = model.fit(y=COUNTS, g=GROUP).loo(), 5
-    rest = model.fit(y=np.delete(COUNTS, k), g=np.delete(GROUP, k))
-    bounded = model.fit(y=eb.censored(COUNTS, left=np.arange(12) == k), g=GROUP)
+    model, y, g = eb.Model("m ~ N(0, 1); u[g] ~ N(m, 0.25); y ~ Poisson(exp(u[g]))"), COUNTS[3:7], GROUP[3:7]
+    found, k = model.fit(y=y, g=g).loo(), 2
+    rest = model.fit(y=np.delete(y, k), g=np.delete(g, k))
+    bounded = model.fit(y=eb.censored(y, left=np.arange(4) == k), g=g)
     expected = np.exp(bounded.log_evidence - rest.log_evidence) - np.exp(found.pointwise[k]) / 2
     assert found.pit[k] == pytest.approx(expected, abs=1e-5)
 
@@ -180,6 +184,16 @@ def test_an_anova_has_its_subjects_effects_in_each_row():
     assert found.pointwise == pytest.approx(g_prior_loo(y, models, 0.5), abs=found.error + 1e-7)
 
 
+def test_a_level_with_one_row_returns_to_its_prior():
+    lone = np.arange(12) == 11
+    x, table = (lone - lone.mean())[:, None], {"y": WILD / 5, "h": np.where(lone, "b", "a")}
+    cells = np.column_stack([lone, ~lone]) * 1.0
+    for result, model in ((eb.regression, (x, 12 / (x.T @ x))), (eb.anova, (cells, np.eye(2)))):
+        found = result("y ~ h", table, scale=0.5).loo("h")
+        assert found.pointwise == pytest.approx(g_prior_loo(WILD / 5, [model], 0.5), abs=found.error + 1e-7)
+        assert found.error < 1e-3
+
+
 def test_a_regressions_pit_is_the_integral_of_its_density():
     def density(value):
         return np.exp(g_prior_log_evidence(np.append(WILD[:5], value), x, 6 / (x.T @ x), 0.5) - rest)
@@ -228,13 +242,13 @@ def test_models_are_ranked_with_paired_errors():
 
 def test_rows_are_read_again_from_a_file_unless_it_has_changed(tmp_path):
     file = tmp_path / "waits.csv"
-    file.write_text("x,z\n1,2\n2,1\n4,5\n3,3\n")
+    file.write_text("x,z\n1,2\n2,1\n4,7\n3,3\n")
     results = [eb.Model("r ~ Ga(2); x ~ Exp(1)/r").fit(file), eb.regression("x ~ z", file)]
     assert pickle.loads(pickle.dumps(results[0])).loo().pointwise[0] == pytest.approx(
         stats.lomax(5, scale=10).logpdf(1)
     )
     assert pickle.loads(pickle.dumps(results[1])).loo().elpd == results[1].loo().elpd
-    file.write_text("x,z\n1,2\n2,1\n4,5\n30,3\n")
+    file.write_text("x,z\n1,2\n2,1\n4,7\n30,3\n")
     for result in results:
         with pytest.raises(eb.Error, match="changed since the fit"):
             pickle.loads(pickle.dumps(result)).loo()
@@ -255,6 +269,7 @@ POISSON = eb.Model("r ~ Ga(2); y ~ Poisson(r)")
             lambda: eb.Model("a ~ flat; y ~ Bernoulli(logistic(a))").fit(y=[0, 0, 0, 1]).loo(),
             "y = 1 .*improper",
         ),
+        (lambda: eb.regression("y ~ x", {"y": [9, 2, 3, 4], "x": [1, 2, 3, 4]}).loo(), "y = 9 .*perfectly"),
         (lambda: NORMAL.fit(y={"n": 5, "mean": 1, "sd": 2}).loo(), "only summaries"),
         (lambda: POISSON.fit(y=COUNTS, by=GROUP).loo(), "this is a batch"),
         (lambda: POISSON.fit(y=eb.discounted(COUNTS, 0.5)).loo(), "no rows to check"),

@@ -9,7 +9,7 @@ from matplotlib.path import Path
 from scipy import stats
 
 import exactbayes as eb
-from exactbayes.display import apa
+from exactbayes.display import apa, text
 
 X, Y = [5.1, 7.4, 6.2, 9.9, 3.3], [4.0, 2.2, 6.0, 1.9]
 AT = np.array([1.0, 2.0, 3.0, 5.0])
@@ -99,8 +99,8 @@ def test_a_long_table_is_whole():
 
 
 def test_a_missing_moment_is_explained():
-    assert re.search("Mean +undefined: both tails are too heavy", repr(eb.law("Cauchy(0, 1)")))
-    assert re.search("Mean +inf: the upper tail is too heavy", repr(eb.law("1/Ga(1)")))
+    assert re.search("Mean +undefined: both tails are too heavy", text(eb.law("Cauchy(0, 1)")))
+    assert re.search("Mean +inf: the upper tail is too heavy", text(eb.law("1/Ga(1)")))
     assert "undefined sd comes of a heavy tail" in repr(eb.Model("t ~ invariant; x ~ t*Exp(1)").fit(x=[1, 2]))
 
 
@@ -125,11 +125,11 @@ def test_no_printout_has_a_floats_every_digit():
 
 def test_the_command_line_prints_each_form(cli):
     words, test = ("ttest", "--t", "2.5", "--n1", "20"), eb.ttest(t=2.5, n1=20)
-    for option, text in (
+    for option, form in (
         ("--apa", test.apa()),
         ("--markdown", test.to_markdown()),
         ("--latex", test.to_latex()),
     ):
-        assert cli(*words, option).out == text + "\n"
+        assert cli(*words, option).out == form + "\n"
     assert "only one of" in cli(*words, "--apa", "--json").err
     assert "no model of single rows" in cli(*words, "--loo").err

@@ -110,7 +110,7 @@ class Checks:
             return {}
         # A test has its posterior, and a summary follows its own.
         fits = (each.posterior if hasattr(each, "hypotheses") else each for each in results)
-        fit = next(
+        fit: Any = next(
             one for each in fits for one in (each, getattr(each, "parent", None)) if hasattr(one, "loo")
         )
         found = {"loo": fit.loo()} if self.loo else {}

@@ -4,7 +4,6 @@ The prior on the effects is the one that all of the rows' predictors set, whiche
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -23,6 +22,7 @@ from exactbayes.results import DataUsed
 
 _CELLS_AT_ONCE = 1 << 17
 _MOST_RULES = 3
+_LEAST_LEFT = (1e-10, 1e-12)
 
 
 class Design(NamedTuple):
@@ -46,13 +46,15 @@ class LinearRows(RowModel):
         self.observations = {self.name: Observations(self.y, np.zeros(len(self.y), bool))}
         self._average, self._has_draws = Average(self.models, log_weights, weights_error), has_draws
 
-    def _log_ratios(self, rows: Floats, y: Floats, is_below: bool, nodes: Floats) -> Floats:
+    def _log_ratios(
+        self, rows: Floats, y: Floats, is_below: bool, nodes: Floats, least: float = leverage.LEAST_LEFT
+    ) -> Floats:
         """One over each row's density given the others, at each node; times its lower tail, if `is_below`."""
         models, logs = self.models, np.empty((len(nodes), len(y)))
         for index, (loc, root, variance) in models.conditionals(nodes, rows):
             e, h = (y - models.centre) / models.unit - loc, np.einsum("ijk,ijk->ij", root, root)
             gamma = models.df / 2, variance[:, None] * models.df / 2
-            logs[index] = np.log(models.unit) - leverage.log_density(e, h, gamma)
+            logs[index] = np.log(models.unit) - leverage.log_density(e, h, gamma, least)
             logs[index] += leverage.log_below(e, h, gamma) if is_below else 0.0
         return logs.T
 
@@ -77,27 +79,31 @@ class LinearRows(RowModel):
             logs[row], errors[row] = afresh if not errors[row] < afresh[1] else (logs[row], errors[row])
             if not (errors[row] <= max(WORST_STANDARD_ERROR, aim) and np.isfinite(logs[row])):
                 raise Error(
-                    f"The row with {self.name} = {self.y[row]:.6g} cannot be predicted from the others: the fit hangs "
-                    "on it too much. Check that row, or name one model."
+                    f"The row with {self.name} = {self.y[row]:.6g} cannot be predicted from the others: without it "
+                    "they are fitted all but perfectly, or other models take over. Check that row, or name one model."
                 )
         return logs, errors * (LUCK if is_sampled else 1) + average.error + leverage.ROUNDING
 
     def _afresh(self, row: int, is_below: bool) -> tuple[float, float]:
-        """Every model's own integral, wherever its mass lies without the row."""
+        """Without the row, g may be so large that rounding hides the ratio. Going further shows what that loses."""
+        (nearer, _), (log, error) = (self._integral(row, is_below, least) for least in _LEAST_LEFT)
+        return log, error + abs(log - nearer)
+
+    def _integral(self, row: int, is_below: bool, least: float) -> tuple[float, float]:
+        """Every model's own, wherever its mass lies without the row."""
         models, log_weights = self.models, self._average.log_weights
         if len(places := np.flatnonzero(log_weights > -np.inf)) > models.most_in_tails:
             return np.nan, np.inf
-        log_f = partial(self._one_row, row, is_below)
-        parts = [
-            models.log_means(each, log_f)
-            for each in np.split(places, range(models.at_once, len(places), models.at_once))
-        ]
+
+        def log_f(nodes: Floats) -> Floats:
+            logs = self._log_ratios(self.rows[row, None], self.y[row, None], is_below, nodes, least)[0]
+            return np.where(np.isnan(logs), -np.inf, logs)
+
+        blocks = np.split(places, range(models.at_once, len(places), models.at_once))
+        parts = [models.log_means(each, log_f) for each in blocks]
         logs, errors = map(np.concatenate, zip(*parts, strict=True))
         total = float(log_sum_exp(logs := logs + log_weights[places]))
         return total, float(np.exp(logs - total) @ errors)
-
-    def _one_row(self, row: int, is_below: bool, nodes: Floats) -> Floats:
-        return np.asarray(self._log_ratios(self.rows[row, None], self.y[row, None], is_below, nodes)[0])
 
     def left_out(self) -> Predictions:
         logs, errors = self._log_means(is_below=False)

@@ -15,18 +15,20 @@ from exactbayes.laws import StudentT
 from exactbayes.numerics.logs import LOG_2PI
 
 # Both 1 - h and b - q are differences. With less than this share left, they have lost too many digits.
-_LEAST_LEFT = 1e-6
+LEAST_LEFT = 1e-6
 ROUNDING = 1e-9
 """What those differences may then have lost."""
 
 
-def log_density(e: Floats, h: Floats, gamma: tuple[Any, Any] | None = None) -> Floats:
+def log_density(
+    e: Floats, h: Floats, gamma: tuple[Any, Any] | None = None, least: float = LEAST_LEFT
+) -> Floats:
     """Of the residual, or NaN where it is lost. `gamma` has a and b; without it τ is 1."""
-    rest, q = _parts(e, h)
+    rest, q = _parts(e, np.where(h < 1 - least, h, np.nan))
     if gamma is None:
         return np.asarray((np.log(rest) - LOG_2PI) / 2 - q)
     a, b = gamma
-    shares = np.where(q < (1 - _LEAST_LEFT) * b, q / -b, np.nan)
+    shares = np.where(q < (1 - least) * b, q / -b, np.nan)
     constant = np.log(special.poch(a - 0.5, 0.5)) - (np.log(b) + LOG_2PI) / 2
     return np.asarray(np.log(rest) / 2 + (a - 0.5) * np.log1p(shares) + np.where(a > 0.5, constant, np.nan))
 
@@ -42,5 +44,5 @@ def log_below(e: Floats, h: Floats, gamma: tuple[Any, Any] | None = None) -> Flo
 
 
 def _parts(e: Floats, h: Floats) -> tuple[Floats, Floats]:
-    rest = np.where(h < 1 - _LEAST_LEFT, 1 - h, np.nan)
+    rest = 1 - h
     return rest, e * e / (2 * rest)

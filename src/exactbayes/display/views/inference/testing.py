@@ -18,6 +18,7 @@ from exactbayes.display.numbers import (
     number,
     percent,
     probability,
+    shortened,
 )
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows, view_of
@@ -51,8 +52,11 @@ class TestView(View[HypothesisTest]):
 
     def sheet(self) -> Sheet:
         test = self.result
-        sides = [("H0", test.hypotheses.null.description), ("H1", test.hypotheses.alternative.description)]
-        pair = f"H0: {test.null} against H1: {test.alternative}" if test.fitted else "H0 against H1"
+        sides = [
+            ("H0", shortened(test.hypotheses.null.description)),
+            ("H1", shortened(test.hypotheses.alternative.description)),
+        ]
+        pair = f"H0: {self.null} against H1: {self.alternative}" if test.fitted else "H0 against H1"
         question = f"How do the data weigh {pair}?"
         sheet = Sheet(
             "Bayesian test", question, [*setup_of(test.fitted), *sides] if test.fitted else [], test.data
@@ -62,6 +66,14 @@ class TestView(View[HypothesisTest]):
         else:
             sheet.facts, sheet.sentence = [*self.effect_facts(), *self.evidence_facts()], self.sentence()
         return sheet
+
+    @property
+    def null(self) -> str:
+        return shortened(self.result.null)
+
+    @property
+    def alternative(self) -> str:
+        return shortened(self.result.alternative)
 
     @property
     def subject(self) -> tuple[str, Law] | None:
@@ -120,8 +132,8 @@ class TestView(View[HypothesisTest]):
             name, _, estimates = self.effect
             effect = f" {median_words(name, *estimates, 0.95)}{self.given}."
         if not test.has_bayes_factor:
-            return f"The {belief} (H0: {test.null}).{effect}"
-        sides = (f"H1 ({test.alternative})", f"H0 ({test.null})") if test.fitted else ()
+            return f"The {belief} (H0: {self.null}).{effect}"
+        sides = (f"H1 ({self.alternative})", f"H0 ({self.null})") if test.fitted else ()
         words = evidence_words(test.log_bf10, *sides)
         factor = bayes_factor_words(test).partition(",")[0]
         return f"The data give {words}, {factor}; the {belief}.{effect}"
@@ -136,7 +148,7 @@ class TestView(View[HypothesisTest]):
                 "An APA sentence is of one test, and this is a batch. Run one row, or use to_markdown()."
             )
         alternative, null = (
-            (f"H₁ ({apa.greek(test.alternative)})", f"H₀ ({apa.greek(test.null)})")
+            (f"H₁ ({apa.greek(self.alternative)})", f"H₀ ({apa.greek(self.null)})")
             if test.fitted
             else ("H₁", "H₀")
         )
@@ -192,7 +204,7 @@ class TestView(View[HypothesisTest]):
         assert isinstance(null, Event) and subject
         prior = test.posterior.experiment.prior_of(subject[0])
         draw_against_prior(ax, *subject, prior, null.region.edges)
-        shade(ax, null.region, f"H0: {test.null}")
+        shade(ax, null.region, f"H0: {self.null}")
         ax.set_title(
             bayes_factor_words(test) if test.has_bayes_factor else f"p0 = {probability(test.log_p0)}"
         )
