@@ -105,6 +105,21 @@ class Rule:
             yield rule
             rule = rule.refine()
 
+    def shortened(self, times: int) -> "Rule":
+        """A sampled rule with only the first of each run's points."""
+        assert self.normals is not None
+        runs = np.arange(len(self.points)).reshape(len(self.runs), -1)
+        kept = runs[:, : runs.shape[1] // times].ravel()
+        logs = special.log_softmax(self.log_weights[kept])
+        return Rule(
+            self.log_value,
+            self.error * times,
+            self.points[kept],
+            logs,
+            self.runs // times,
+            normals=self.normals[kept],
+        )
+
     def mean(self, values: Floats) -> tuple[Any, Any]:
         """The mean along the last axis, and its absolute error."""
         return self._sum(values * self.weights)
@@ -135,9 +150,12 @@ class Rule:
 
     def log_mean(self, logs: Floats) -> tuple[Any, Any]:
         """The log of the mean of exp(logs) along the last axis, and the error of that log."""
-        terms = np.fmax(logs + self.log_weights, -np.inf)
-        top = np.clip(terms.max(axis=-1), -1e308, 1e308)
-        mean, error = self._sum(np.exp(terms - top[..., None]))
+        terms = logs + self.log_weights
+        if np.isnan(top := terms.max(axis=-1)).any():
+            top = np.fmax(terms, -np.inf, out=terms).max(axis=-1)
+        top = np.clip(top, -1e308, 1e308)
+        terms -= top[..., None]
+        mean, error = self._sum(np.exp(terms, out=terms))
         return np.log(mean) + top, np.where((mean == 0) | (mean == np.inf), 0.0, error / mean)
 
     def _sum(self, terms: Floats) -> tuple[Any, Any]:

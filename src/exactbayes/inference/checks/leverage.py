@@ -24,13 +24,16 @@ def log_density(
     e: Floats, h: Floats, gamma: tuple[Any, Any] | None = None, least: float = LEAST_LEFT
 ) -> Floats:
     """Of the residual, or NaN where it is lost. `gamma` has a and b; without it τ is 1."""
-    rest, q = _parts(e, np.where(h < 1 - least, h, np.nan))
+    rest, q = _parts(e, h)
+    if not rest.min() > least:
+        rest = np.where(rest > least, rest, np.nan)
     if gamma is None:
         return np.asarray((np.log(rest) - LOG_2PI) / 2 - q)
     a, b = gamma
-    shares = np.where(q < (1 - least) * b, q / -b, np.nan)
+    if not (shares := q * (-1 / b)).min() > least - 1:
+        shares = np.where(shares > least - 1, shares, np.nan)
     constant = np.log(special.poch(a - 0.5, 0.5)) - (np.log(b) + LOG_2PI) / 2
-    return np.asarray(np.log(rest) / 2 + (a - 0.5) * np.log1p(shares) + np.where(a > 0.5, constant, np.nan))
+    return np.asarray(0.5 * np.log(rest) + (a - 0.5) * np.log1p(shares) + np.where(a > 0.5, constant, np.nan))
 
 
 def log_below(e: Floats, h: Floats, gamma: tuple[Any, Any] | None = None) -> Floats:

@@ -111,7 +111,9 @@ class LooComparison(Tabular):
 
     def explain(self) -> Derivation:
         """What is scored, and how the models are set against each other."""
-        paired = "A difference is summed over the rows. Its standard error is that of so many paired differences."
+        paired = (
+            "A difference is summed over the rows. Its standard error is that of so many paired differences."
+        )
         return Derivation((_SCORE, Step("Compare row by row", paired)))
 
     def table(self) -> dict[str, Any]:

@@ -38,7 +38,7 @@ _LAST_ORDER = {1: 6, 2: 4}
 class AtNodes(ABC):
     """`errors` has what the inner integrals leave in each row's log ratio."""
 
-    cost = 1.0
+    cost, is_costly = 1.0, False
 
     def __init__(self, graph: Graph, data: Data, block: Block, batch: Batch, censoring: Censoring) -> None:
         self.graph, self.data, self.block, self.batch, self.censoring = graph, data, block, batch, censoring
@@ -65,7 +65,7 @@ class Outermost(AtNodes):
     """The row depends on the outer parameters alone, so the ratio is one over its likelihood."""
 
     def __call__(self, values: Values, rows: Indices) -> Floats:
-        logs, step = np.zeros((len(rows), size_of(values))), max(_CELLS_AT_ONCE // len(rows), 16)
+        logs, step = np.zeros((len(rows), size_of(values))), max(_CELLS_AT_ONCE // 2 // len(rows), 16)
         for sign, log in self._logs():
             function = Term(log, self.rows.take(rows), self.batch.variable.name).function
             for points, at in function.bound(values, logs.shape[1], step):
@@ -99,13 +99,11 @@ class ByLeverage(AtNodes):
     def __call__(self, values: Values, rows: Indices) -> Floats:
         own, collapse = self.rows.take(rows), self.collapse
         logs = np.empty((size_of(values), len(rows)))
-        step = max(4 * _CELLS_AT_ONCE // max(len(rows) * collapse.width, collapse.cells), 4)
-        for points in (slice(start, start + step) for start in range(0, len(logs), step)):
+        for points, (e, h, gamma) in collapse.residuals(values, self.residual, own):
             some = picked(values, points)
-            e, h, gamma = collapse.residuals(some, self.residual, own)
             at = own.beside({**some, collapse.scale.unknown.name: 1.0} if collapse.scale else some)
             # The rest of the likelihood is the slope of the residual in y, over the normal's constant.
-            logs[points] = -(evaluate(self.rest, at) + LOG_2PI / 2) - leverage.log_density(e, h, gamma)
+            logs[points] = (-LOG_2PI / 2 - evaluate(self.rest, at)) - leverage.log_density(e, h, gamma)
             if self.censoring:
                 slope = evaluate(self.residual.offset.diff(self.batch.variable.symbol), at)
                 logs[points] += leverage.log_below(np.sign(slope) * e, h, gamma)
@@ -117,6 +115,7 @@ class ByHermite(AtNodes):
     that it needs. If it is its group's only row, the group leaves with it."""
 
     collapse: NormalEffects
+    is_costly = True
 
     def suits(self, collapse: NormalEffects) -> bool:
         self.collapse, self.orders = collapse, np.zeros(self.batch.n, np.intp)
@@ -191,7 +190,7 @@ class ByHermite(AtNodes):
 class ByGroup(AtNodes):
     """Any effects of one grouping: the row's group is integrated again, as a problem of its own."""
 
-    cost = 100.0
+    cost, is_costly = 100.0, True
 
     def suits(self) -> bool:
         indexes = {each.variable.index for collapse in self.block.collapses for each in collapse.unknowns}

@@ -6,8 +6,9 @@ mean's own error is too large, the rule is refined, and then the model is fitted
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -32,6 +33,11 @@ from exactbayes.results import Method, least_exact
 _FEW_FITS = 64
 _MOST_FITS = {"closed form": 50_000, "enumeration": 5000, "quadrature": 5000, "quasi-Monte Carlo": 500}
 _MOST_RULES = 3
+_CELLS_IN_CACHE = 1 << 15
+# A rule on a line may end just past its rim. What a row's deletion moves beyond it is less than it moves to here.
+_LOG_WIDE_RIM = LOG_RIM + 8
+# Most rows move the posterior so little that a share of its sampled points will do, where each costs an integral.
+_SHORTER, _LEAST_POINTS = 4, 2048
 # The share of the aim that the inner integrals may take.
 _INNER = 0.1
 _NO_OUTER = Rule(0.0, 0.0, np.zeros((1, 0)), np.zeros(1))
@@ -70,13 +76,20 @@ class Deletion:
             some = route.prepare(first, some, _INNER * aim)
             # The next route is for the rows that this one cannot do, not for those that need another rule.
             is_inside[some], self.method = False, least_exact(self.method, route.block.method)
-            for rule in islice(first.refinements(), _MOST_RULES) if some.size else ():
+            is_long = first.is_sampled and route.is_costly and len(first.points) >= _LEAST_POINTS
+            rules = chain(
+                [first.shortened(_SHORTER)] if is_long else [], islice(first.refinements(), _MOST_RULES)
+            )
+            for rule in rules if some.size else ():
+                is_short = len(rule.points) < len(first.points)
                 logs[some], errors[some] = _mean(rule, route, some)
-                is_open[some] = ~(errors[some] * np.exp(np.fmin(logs[some] - units[some], 0)) <= aim)
+                is_open[some] = ~(
+                    errors[some] * np.exp(np.fmin(logs[some] - units[some], 0)) <= aim / (1 + is_short)
+                )
                 inner = route.errors[some] + (route.block.noise if rule.is_sampled else route.block.error)
                 errors[some] = errors[some] * (LUCK if rule.is_sampled else 1) + inner
                 # A finer rule costs as much as a few fits.
-                if (some := some[is_open[some]]).size < 2:
+                if (some := some[is_open[some]]).size < 2 - is_short:
                     break
         if (count := is_open.sum()) > _MOST_FITS[self.posterior.method]:
             raise Error(
@@ -143,12 +156,17 @@ class Deletion:
 
 def _mean(rule: Rule, route: AtNodes, rows: Indices) -> tuple[Floats, Floats]:
     """Each row's log mean ratio and its error, which is infinite if the ratio is not known where it counts."""
-    values, found = route.values(rule.points), []
+    values, found, step = route.values(rule.points), [], max(_CELLS_IN_CACHE // len(rule.points), 1)
+    if rule.rim is not None:
+        rule = replace(rule, rim=rule.rim | (rule.log_weights < _LOG_WIDE_RIM))
     for block in row_blocks(len(rows), len(rule.points), route.cost):
-        at_nodes = route(values, rows[block])
-        logs, errors = rule.log_mean(at_nodes)
-        is_lost = np.isnan(at_nodes) @ (rule.log_weights > LOG_RIM) | ~np.isfinite(logs)
-        found.append((logs, np.where(is_lost, np.inf, errors)))
+        whole = route(values, rows[block])
+        for at_nodes in (np.ascontiguousarray(whole[k : k + step]) for k in range(0, len(whole), step)):
+            logs, errors = rule.log_mean(at_nodes)
+            is_lost = ~np.isfinite(logs)
+            if np.isnan(at_nodes.max()):
+                is_lost |= np.isnan(at_nodes[:, rule.log_weights > LOG_RIM]).any(axis=1)
+            found.append((logs, np.where(is_lost, np.inf, errors)))
     logs, errors = map(np.concatenate, zip(*found, strict=True))
     return logs, errors
 

@@ -57,11 +57,9 @@ def _without_each(batch: Batch, rows: Indices) -> tuple[Sums, Floats]:
     deviations = {}
     for function, total in whole.totals.items():
         # The rows before and those after are added up, since an outlier would swamp a difference.
-        column = np.pad(batch.column(function).astype(np.longdouble), 1)
-        sums.totals[function] = (np.cumsum(column)[rows] + np.cumsum(column[::-1])[n - 1 - rows]).astype(
-            float
-        )
-        deviations[function] = batch.column(function)[rows] - total / n
+        column = np.concatenate([[0.0], batch.column(function), [0.0]])
+        sums.totals[function] = np.cumsum(column)[rows] + np.cumsum(column[::-1])[n - 1 - rows]
+        deviations[function] = column[rows + 1] - total / n
     for (a, b), scatter in whole.scatter.items():
         sums.scatter[a, b] = scatter - n / (n - 1) * deviations[a] * deviations[b]
         if a == b and scatter > 0:

@@ -4,7 +4,7 @@ This one block is the normal with both parameters unknown, the conjugate linear 
 hierarchy with any number of effects a group.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property, lru_cache, reduce
 from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
@@ -31,6 +31,7 @@ from exactbayes.numerics.roots import EPSILON
 
 MOST_SHARED = 1000
 _FITS_KEPT = 8
+_CELLS_SOLVED, _CELLS_IN_CACHE = 1 << 20, 1 << 17
 _COLLINEAR = 1e-12
 # Projecting rows takes about rows × columns² a point. Past the first figure the normal equations are worth setting
 # up, and past the second they must do alone.
@@ -368,30 +369,58 @@ class NormalCollapse(Collapse):
             given.definitions[name] = Binary("+", Name(f"mean {name}"), product([*unit, total]))
         return given
 
-    def residuals(self, values: Values, residual: Residual, rows: Rows) -> tuple[Floats, Floats, Any]:
-        """The posterior mean and variance of each row's residual, standardised with the shared scale at 1, with a
-        point down the first axis. And the shape and rate of that scale's gamma kernel, if there is one."""
-        (fit, is_changed), own = self._solved(values), len(self.own)
-        to_shared = whitened(fit.root)
-        if equations := self._normal_equations:
-            changed = equations.to_shared[:-1, :-1] @ to_shared
-            changed[..., -1] += equations.to_shared[:-1, -1]
-            to_shared = np.where(is_changed[:, None, None], changed, to_shared)
-        used = frozenset[str]().union(*map(names_in, (residual.offset, *residual.slopes.values())))
-        moving = {name: each for name, each in values.items() if name in used}
-        slopes = self._columns(moving, [(residual._replace(precision=sp.S.One), rows)]).swapaxes(0, 1)
-        shared, variances = slopes[:, own:], 0.0
-        if own:
-            groups, places = np.unique(self._codes(rows), return_inverse=True)
-            given = np.moveaxis(self._own_given_shared(values, groups), 1, -1)[..., places]
-            through = reduce(np.add, (slopes[:, k, None] * given[:, k] for k in range(own)))
-            shared, variances = shared + through[:, own:], np.einsum("pkr,pkr->pr", *[through[:, :own]] * 2)
-        loadings = to_shared.mT @ shared[:, :-1]
-        variances = variances + np.einsum("pkr,pkr->pr", *[loadings[:, :-1]] * 2)
-        at = rows.beside({**values, self.scale.unknown.name: 1.0} if self.scale else values)
-        precisions = evaluate(residual.precision, at)
-        gamma = self.scale and self.scale.parameters(values, -self.count / 2, fit.misfit[:, None] / 2)
-        return (loadings[:, -1] + shared[:, -1]) * np.sqrt(precisions), variances * precisions, gamma
+    def residuals(
+        self, values: Values, residual: Residual, rows: Rows
+    ) -> Iterator[tuple[slice, tuple[Any, ...]]]:
+        """For a few points at a time, down the first axis: the posterior mean and variance of each row's residual,
+        standardised with the shared scale at 1; and the shape and rate of any such scale's gamma kernel."""
+        own, plain = len(self.own), [(residual._replace(precision=sp.S.One), rows)]
+        is_fixed = values.keys().isdisjoint(
+            frozenset().union(*map(names_in, (residual.offset, *residual.slopes.values())))
+        )
+        fixed = self._columns({}, plain) if is_fixed else None
+        groups, places = np.unique(self._codes(rows), return_inverse=True)
+        for points, at, to_shared, gamma, given in self._given_outer(values, groups, len(rows) * self.width):
+            slopes = (self._columns(at, plain) if fixed is None else fixed).swapaxes(0, 1)
+            shared, variances = slopes[:, own:], 0.0
+            if own:
+                by_row = given.take(places, axis=-1)
+                through = reduce(np.add, (slopes[:, k, None] * by_row[:, k] for k in range(own)))
+                variances = np.einsum("pkr,pkr->pr", through[:, :own], through[:, :own])
+                shared = np.add(through[:, own:], shared, out=through[:, own:])
+            loadings = to_shared.mT @ shared
+            variances = variances + np.einsum("pkr,pkr->pr", loadings[:, :-1], loadings[:, :-1])
+            precisions = evaluate(
+                residual.precision, rows.beside({**at, self.scale.unknown.name: 1.0} if self.scale else at)
+            )
+            yield points, (loadings[:, -1] * np.sqrt(precisions), variances * precisions, gamma)
+
+    def _given_outer(self, values: Values, groups: Codes, cells: int) -> Iterator[tuple[Any, ...]]:
+        """Some points; their values; (shared unknowns, 1) as a matrix times (normal draws, 1); the scale's kernel; and
+        `_own_given_shared` with the groups last. Many points are solved at once, and handed on a few at a time."""
+        count, many = size_of(values), max(_CELLS_SOLVED // max(self.cells, len(groups) * self.width), 1)
+        for start in range(0, count, many):
+            fit, is_changed = self._solved(some := picked(values, slice(start, start + many)))
+            to_shared = np.pad(whitened(fit.root), ((0, 0), (0, 1), (0, 0)))
+            to_shared[:, -1, -1] = 1
+            if equations := self._normal_equations:
+                to_shared[is_changed, :-1] = equations.to_shared[:-1] @ to_shared[is_changed]
+            gamma = (
+                np.broadcast_arrays(*self.scale.parameters(some, -self.count / 2, fit.misfit[:, None] / 2))
+                if self.scale
+                else ()
+            )
+            given = np.moveaxis(self._own_given_shared(some, groups), 1, -1).copy() if self.own else to_shared
+            for first in range(0, len(to_shared), few := max(_CELLS_IN_CACHE // cells, 4)):
+                part = slice(first, last := min(first + few, len(to_shared)))
+                kernel = tuple(each[part] for each in gamma) or None
+                yield (
+                    slice(start + first, start + last),
+                    picked(some, part),
+                    to_shared[part],
+                    kernel,
+                    given[part],
+                )
 
     def sample(self, values: Values, size: int, rng: np.random.Generator) -> dict[str, Floats]:
         root, is_changed, misfit = self._fit(values)
