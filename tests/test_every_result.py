@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 
 import exactbayes as eb
 from exactbayes.cli.app import app
-from exactbayes.display import pages
+from exactbayes.display import pages, text
 from exactbayes.display.view import view_of
 
 LAPLACE = 'eb.Model("theta ~ 4/Ga(2); x ~ Laplace(theta)")'
@@ -226,7 +226,8 @@ def test_its_call_and_its_pickles_give_the_same_result(name):
 def test_it_prints_and_typesets(name):
     result = made(name)
     for shown in (repr(result), result._repr_html_()):
-        assert not re.search(r"\bnan\b|None|np\.|object at|\d{14}", shown)
+        assert not re.search(r"\bnan\b|None|np\.|object at", shown)
+    assert not re.search(r"\d{14}", text(result))
     assert "\n| " in result.to_markdown() and "\\midrule" in result.to_latex()
     assert view_of(result).sheet().title in unescape(shown)
     if "E" in RESULTS[name][1]:
@@ -248,8 +249,8 @@ def test_a_table_is_the_same_in_a_frame_and_in_a_file(name, tmp_path):
     assert header == frame.column_names and len(rows) == frame.num_rows > 0
     for column, written in zip(frame.to_pydict().values(), zip(*rows, strict=True), strict=True):
         assert all(
-            float(text) == value if text else np.isnan(value)
-            for value, text in zip(column, written, strict=True)
+            float(cell) == value if cell else np.isnan(value)
+            for value, cell in zip(column, written, strict=True)
             if type(value) is float
         )
 

@@ -116,6 +116,15 @@ def test_under_improper_priors_it_is_students_t_however_wild_the_row(outlier, me
     assert found.error < 1e-5
 
 
+def test_a_rows_own_rate_leaves_with_it():
+    y, n, a = np.array([0, 1, 5, 2]), np.array([10, 12, 9, 20]), np.exp(np.arange(-14, 5, 0.1))[:, None]
+    found = eb.Model("a ~ Ga(2); b ~ Ga(2); p[i] ~ Beta(a, b); y ~ Binomial(n, p[i])").fit(y=y, n=n).loo()
+    rows = stats.betabinom(n[:, None, None], a, a.T).logpmf(y[:, None, None])
+    joint = 2 * np.log(a * a.T) - a - a.T + rows.sum(axis=0)
+    expected = special.logsumexp(joint) - special.logsumexp(joint - rows, axis=(1, 2))
+    assert found.pointwise == pytest.approx(expected, abs=found.error)
+
+
 def test_censored_and_missing_rows_keep_their_order():
     t, cut = np.array([1.0, 4.0, np.nan, 2.5, 0.3, 6.0]), np.array([0, 1, 0, 0, 1, 0], bool)
     found = eb.Model("r ~ Ga(2); t ~ Exp(1)/r").fit(t=eb.censored(t, right=cut)).loo()

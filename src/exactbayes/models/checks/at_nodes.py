@@ -222,8 +222,12 @@ class ByGroup(AtNodes):
 
     def _log_group(self, data: Data, values: Values) -> Floats:
         """The log likelihood of one group's rows, with its effects integrated out."""
-        problem = problem_of(self.graph, data)
         names = {each.name for collapse in self.block.collapses for each in collapse.unknowns}
+        if not any(each.weight for each in data.batches):
+            # Only the prior is left, whose integral is known.
+            is_proper = all(self.graph.parameters[name].is_proper for name in names)
+            return np.full(size_of(values), 0.0 if is_proper else np.nan)
+        problem = problem_of(self.graph, data)
         terms = [term for term in problem.terms if term.owner in names or term.owner in self.graph.observed]
         conditions = tuple(each for each in problem.conditions if each.parameters & names)
         unknowns = {name: each for name, each in problem.unknowns.items() if name in names}

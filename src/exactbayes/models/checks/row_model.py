@@ -76,11 +76,18 @@ class ModelRows(RowModel):
             if batch.censoring or batch.variable.is_vector:
                 found[batch] = np.full(len(rows), np.nan)
                 continue
-            without = self._ratios[batch][0]
-            at_most = np.exp(self._deletion.log_ratios(batch, rows, without)[0] - without)
-            found[batch] = np.clip(
-                at_most - (np.exp(-without) / 2 if batch.variable.is_discrete else 0), 0, 1
+            without, variable = self._ratios[batch][0], batch.variable
+            masses, values = (
+                np.exp(-without) if variable.is_discrete else 0.0,
+                batch.column(variable.symbol)[rows],
             )
+            # At an end of the range, as every Bernoulli outcome is, the tail is known already.
+            at_most = np.where(values >= variable.span[1], 1.0, masses)
+            inside = (values > variable.span[0]) & (values < variable.span[1])
+            at_most[inside] = np.exp(
+                self._deletion.log_ratios(batch, rows[inside], without[inside])[0] - without[inside]
+            )
+            found[batch] = np.clip(at_most - masses / 2, 0, 1)
         return self._by_row(found)
 
     @quiet

@@ -12,7 +12,7 @@ from exactbayes.display import apa
 from exactbayes.display.canvas import BLUE, COLOURS, GREY, ORANGE, Panels
 from exactbayes.display.numbers import centre, interval, number
 from exactbayes.display.sheet import Fact, Grid, Sheet
-from exactbayes.display.view import Plot, View, shows
+from exactbayes.display.view import Plot, View, shows, view_of
 from exactbayes.display.views.inference.draws import draw_histograms
 from exactbayes.display.views.laws import draw_intervals, draw_law, plot_range
 from exactbayes.errors import Error
@@ -107,7 +107,8 @@ class LooComparisonView(View[LooComparison]):
         return Sheet(
             "Model comparison by leave-one-out",
             "Which model best predicts a row from the others?",
-            data=self.result.data,
+            [(name, _model_of(each.parent)) for name, each in self.result.scores.items()],
+            self.result.data,
             tables=[Grid.of(columns)],
             sentence=f"The best predictions are those of {best}: its elpd is {number(gap)} above that of {second}, "
             f"with standard error {number(se)}.",
@@ -133,6 +134,11 @@ class LooComparisonView(View[LooComparison]):
         ax.axvline(0, color=GREY, linewidth=0.8)
         what = "elpd less the best model's, with two standard errors"
         draw_intervals(ax, what, table["model"], len(gaps), gaps, gaps - reach, gaps + reach)
+
+
+def _model_of(fit: Any) -> str:
+    """Its statements or its formula."""
+    return str(view_of(getattr(fit, "experiment", fit)).sheet().setup[0][1])
 
 
 @shows(Check)
