@@ -15,6 +15,7 @@ from exactbayes.arrays import Floats
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Event, Experiment, Posterior, Sampling, prior_constants
 from exactbayes.inference.checks.rows import RowModel, Unread
+from exactbayes.inference.cohort import Roster
 from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra import as_law
 from exactbayes.models.binding import Data, bind, inputs_of, rebind, statistics_of
@@ -23,7 +24,7 @@ from exactbayes.models.graph import Graph, compile_model
 from exactbayes.models.graph.compiler import planned, remeasured
 from exactbayes.models.parameters import prior_mass, structure
 from exactbayes.models.parameters.ranges import allowed_region, definitions_of, undone
-from exactbayes.models.posterior import ModelPosterior, ModelPosteriorBatch
+from exactbayes.models.posterior import ModelPosterior, ModelPosteriorBatch, checked
 from exactbayes.notation import Name, Node, Number
 from exactbayes.results import DataUsed, Derivation, Result, recorded
 
@@ -42,6 +43,10 @@ class Model(Experiment, Result):
 
     levels: Mapping[str, Sequence[str]] = MappingProxyType({})
     """The groups of each index, once data have named them."""
+    labels: Mapping[str, str] = MappingProxyType({})
+    """The text's name for each parameter that is printed under another."""
+    effects: Mapping[str, str] = MappingProxyType({})
+    """The same for each parameter that has groups."""
 
     @recorded
     def __init__(self, text: str, /, **constants: Any) -> None:
@@ -90,7 +95,7 @@ class Model(Experiment, Result):
             data, values = None, {self.inputs[0]: data}
         model = self.unmeasured
         bound = bind(model.graph, values, data, by)
-        posterior = model.posterior_of(bound, method == "quadrature")
+        posterior = checked(model.posterior_of(bound, method == "quadrature"))
         if any(batch.rows is None for batch in bound.batches):
             vars(posterior)["unread"] = Unread(data, values)
         if method == "closed form" and posterior.method != method:
@@ -112,10 +117,10 @@ class Model(Experiment, Result):
         return model
 
     def posterior_of(self, data: Data, force_quadrature: bool = False) -> Posterior:
-        """`fit` for data that are already bound."""
+        """`fit` for data that are already bound. A batch is integrated, or refused, when it is first asked about."""
         if self.graph.awaits_rows:
             if data.shape:
-                return ModelPosteriorBatch(self, data, force_quadrature).fitting(range(data.shape[0]))
+                return ModelPosteriorBatch(self, data, force_quadrature)
             graph = remeasured(self.graph, data.column_statistics(self.graph))
             return Model.of(graph).posterior_of(rebind(data, graph), force_quadrature)
         is_numerical = (force_quadrature and self.parameters) or self.graph.orders
@@ -129,7 +134,7 @@ class Model(Experiment, Result):
             together := general.closed_together(self, data) or general.integrated_together(self, data)
         ):
             return together
-        return ModelPosteriorBatch(self, data, force_quadrature).fitting(range(data.shape[0]))
+        return ModelPosteriorBatch(self, data, force_quadrature)
 
     @staticmethod
     def row_model(posterior: ModelPosterior, used: Sequence[DataUsed]) -> RowModel:
@@ -360,7 +365,29 @@ class Model(Experiment, Result):
     def sampling(self) -> Sampling:
         from exactbayes.models.sampling import sampling_of
 
-        return sampling_of(self)
+        return sampling_of(self, None)
+
+    def participants(self, roster: Roster) -> Sampling:
+        from exactbayes.models.sampling import sampling_of
+
+        return sampling_of(self, roster)
+
+    @property
+    def own_names(self) -> set[str]:
+        graph = self.graph
+        return {*graph.parameters, *graph.definitions, *graph.constants, *self.inputs, *self.labels}
+
+    def column_of(self, name: str) -> tuple[str, Sequence[str]]:
+        """What users call a covariate or an index, and its levels if those are settled."""
+        return name, ()
+
+    def given_to_fit(self, keywords: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
+        """The values and the table that the keywords of `fit` hold, as the text names them."""
+        return {name: value for name, value in keywords.items() if name != "data"}, keywords.get("data")
+
+    def for_trials(self, levels: Mapping[str, Sequence[str]]) -> Model:
+        """The model that analyses a batch of simulated studies with these groups."""
+        return self.among(levels) if levels else self
 
     def at_sizes(self, sizes: Floats) -> Model:
         graph = self.graph

@@ -3,23 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from exactbayes.arrays import Floats, Indices, Real
+from exactbayes.arrays import Flags, Floats, Indices, Real
 from exactbayes.design.boundary.continuation import by_continuation
 from exactbayes.design.boundary.crossings import Crossings, scan
-from exactbayes.design.boundary.partition import BOTH, REJECT, Partition
+from exactbayes.design.boundary.partition import BOTH, REJECT, UNDECIDED, Partition
 from exactbayes.design.chances import Intractable, Truths, count_of, likely_range
 from exactbayes.design.study.grids import centre_and_width, key_truths_of, scan_grid
 from exactbayes.design.study.inputs import Schedule
+from exactbayes.design.study.memory import remembered
 from exactbayes.design.study.plan import Plan, Verdict
 from exactbayes.design.tolerances import BOUNDARY_ERROR, NEAR_ZERO, SAME_VALUE, SMALLEST_CHANCE, VAST
-from exactbayes.engine.accuracy import ROUGH_ERROR
 from exactbayes.errors import Error
-from exactbayes.inference import Sampling, Situation, Statistic
+from exactbayes.inference import Posterior, Sampling, Situation, Statistic
+from exactbayes.inference.cohort import Participants
 from exactbayes.inference.sampling import Sizes
+from exactbayes.inference.screening import screened
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
 from exactbayes.notation import Call, Name
@@ -34,12 +36,15 @@ class Forecasting(Protocol):
     def __call__(self, sizes: Sizes, values: Sequence[Floats]) -> Real: ...
 
 
-_SURE_MARGIN = 3 * ROUGH_ERROR
 _POINTS_AT_ONCE = 2**16
-_ONE_BY_ONE = 8
+_ONE_BY_ONE, _FITS_IN_TURN = 8, 32
 _MOST_HINTS = 1000
 # How finely a root is placed among the floats, as a share of its size.
 _ROUNDING = 2e-15
+
+
+class Overlap(Error):
+    """Some data meet both the rule to reject and the rule to accept."""
 
 
 def seen(statistic: int) -> str:
@@ -83,7 +88,7 @@ class Study:
 
     def __post_init__(self) -> None:
         self.is_mixed = False
-        """Whether the rows are separate studies that each have an experiment of their own."""
+        """Whether the rows are separate studies that must each be worked out alone."""
         if self.plan.sampling.depends_on_size:
             self.plan = self.plan.at_sizes(self.schedule.sizes[:, -1])
             self.is_mixed = any(self.plan.at_sizes(each) is not self.plan for each in self.schedule.sizes.T)
@@ -93,6 +98,18 @@ class Study:
                 "of the parameters with it. Write its number in the model."
             )
         self.sampling: Sampling = self.plan.sampling
+        self.sequential = self.schedule.sequential and len(self) > 1
+        arms = dict(self.plan.arms)
+        if self.plan.uses_size and self.plan.trial.accrual:
+            raise Error(
+                "With accrual= the size at a look is not fixed, so a rule cannot use n. Give a rule for each look."
+            )
+        if self.plan.uses_size and (self.sequential or len(self) == 1):
+            sizes = dict(zip(self.schedule.groups, self.schedule.sizes, strict=True))
+            arms = {name: arm.at_looks(sizes.get(name, self.schedule.sizes[0])) for name, arm in arms.items()}
+            self.plan = arms.get("", self.plan)
+        elif self.plan.uses_size or (isinstance(self.sampling, Participants) and not self.sequential):
+            self.is_mixed = len(self) > 1
         self.statistics, self.ranges = self.sampling.statistics, self.sampling.ranges
         self.sizes = self.schedule.sizes
         self.error = BOUNDARY_ERROR
@@ -102,10 +119,11 @@ class Study:
         self._hinted: Sequence[Law] = ()
         # Counts can tie with the observed data, and then count as just as extreme whatever the margin's error.
         self._tie = BOUNDARY_ERROR if any(each.counts for each in self.statistics) else SAME_VALUE / 10
-        self.sequential = self.schedule.sequential and len(self) > 1
-        self.verdicts = (
-            self.plan.verdicts(len(self)) if self.sequential else self.plan.verdicts(1) * len(self)
-        )
+        self._arms = [
+            (arm.hypotheses, arm.verdicts(len(self)) if self.sequential else arm.verdicts(1) * len(self))
+            for arm in arms.values()
+        ]
+        self.verdicts = self._arms[0][1]
         rows: dict[Verdict, list[int]] = {}
         for row, verdict in enumerate(self.verdicts if self.sequential else ()):
             rows.setdefault(verdict, []).append(row)
@@ -169,33 +187,49 @@ class Study:
         pairs = enumerate(zip(self.statistics, laws, strict=True))
         return [_pooled(statistic, law, np.asarray(truths[seen(i)])) for i, (statistic, law) in pairs]
 
-    def situation(self, rows: Indices, values: Sequence[Floats]) -> Situation:
-        sizes = tuple(self.sizes[:, rows])
+    def _fit(self, rows: Indices, values: Sequence[Any]) -> Posterior:
         count_posteriors(len(rows))
-        situation = Situation(self.sampling.posterior(sizes, values), self.plan.hypotheses)
-        if self.forecast:
-            situation.predictive_power = partial(self.forecast, sizes, values[: len(self.statistics)])
-        return situation
+        return self.sampling.posterior(tuple(self.sizes[:, rows]), values)
 
-    def margins(self, rows: Indices, values: Sequence[Floats], signs_only: bool = False) -> Floats:
+    def situation(self, rows: Indices, values: Sequence[Any]) -> Situation:
+        return Situation(self._fit(rows, values), self.plan.hypotheses)
+
+    def _can_be_screened(self, row: int) -> bool:
+        """Whether every margin is a log that no far tail decides, so that a quicker posterior will do."""
+        pairs = (
+            (hypotheses, each) for hypotheses, verdicts in self._arms for each in verdicts[row].conditions
+        )
+        is_costly = self.level is None and not self.sampling.is_quick
+        return is_costly and all(each.ignores_far_tails(hypotheses) for hypotheses, each in pairs)
+
+    def margins(self, rows: Indices, values: Sequence[Floats]) -> Floats:
         """For rows that have the same rules, a margin for each comparison: positive exactly where it holds."""
         if len(rows) > _POINTS_AT_ONCE:
             parts = (slice(at, at + _POINTS_AT_ONCE) for at in range(0, len(rows), _POINTS_AT_ONCE))
-            return np.hstack(
-                [self.margins(rows[part], [each[part] for each in values], signs_only) for part in parts]
-            )
-        conditions = self.verdicts[rows[0]].conditions
-        margins = np.ones((len(conditions), len(rows)))
-        if not conditions:
-            return margins
-        situation = self.situation(rows, values)
-        fitted, quicker = situation.fitted, None
-        assert fitted is not None
-        if self.level is None and not self.sampling.is_quick:
-            is_near = all(each.ignores_far_tails(self.plan.hypotheses) for each in conditions)
-            quicker = fitted.near_thresholds(is_rough=signs_only) if is_near else None
-            situation.fitted = quicker or fitted
-        for margin, condition in zip(margins, conditions, strict=True):
+            return np.hstack([self.margins(rows[part], [each[part] for each in values]) for part in parts])
+        if not self.verdicts[rows[0]].conditions:
+            return np.ones((0, len(rows)))
+        fit = partial(self._fit, rows, values)
+        fitted = (
+            remembered(self.sampling, "fit", (self.sizes[:, rows], *values), fit)
+            if self.sampling.is_quick
+            else fit()
+        )
+        quicker = fitted.near_thresholds(is_rough=False) if self._can_be_screened(rows[0]) else None
+        margins = self._margins(quicker or fitted, rows, values)
+        if not self.sampling.is_quick:
+            self.error = max(self.error, float(np.median(fitted.error)))
+        return margins
+
+    def _margins(self, fitted: Posterior, rows: Indices, values: Sequence[Floats]) -> Floats:
+        sizes, own = tuple(self.sizes[:, rows]), values[: len(self.statistics)]
+        forecast = partial(self.forecast, sizes, own) if self.forecast else None
+        situations = (
+            (Situation(fitted, hypotheses, forecast), each[rows[0]]) for hypotheses, each in self._arms
+        )
+        pairs = [(situation, each) for situation, verdict in situations for each in verdict.conditions]
+        margins = np.empty((len(pairs), len(rows)))
+        for margin, (situation, condition) in zip(margins, pairs, strict=True):
             margin[:] = condition.margin(situation)
             if self.level is None:
                 met = condition.met(np.where(np.isnan(margin), 0.0, margin))
@@ -204,20 +238,48 @@ class Study:
                 unit = 1.0 if condition.is_in_logs else abs(condition.threshold)
                 met = margin >= -self._tie * (unit + abs(self.level))
             margin[:] = np.where(met, np.maximum(margin, NEAR_ZERO), np.minimum(margin, -NEAR_ZERO))
-        if not self.sampling.is_quick:
-            self.error = max(self.error, float(np.median(fitted.error)))
-        if signs_only and quicker and (close := ~(np.abs(margins) > _SURE_MARGIN).all(axis=0)).any():
-            margins[:, close] = self.margins(rows[close], [each[close] for each in values])
         return np.minimum(np.maximum(margins, -VAST), VAST)
 
-    def outcomes(self, row: int, values: Sequence[Floats]) -> Indices:
-        """The outcome for each of many data sets, by the rules themselves."""
-        margins = self.margins(np.full(len(values[0]), row), values, signs_only=True)
-        if np.isnan(margins).any():
+    def parts_of(self, values: Sequence[Any]) -> list[Indices]:
+        """The data sets in lots that are fitted at once. Fits that are made one by one would fill the memory."""
+        every = np.arange(len(values[0]))
+        is_whole = not isinstance(self.sampling, Participants) or self.sampling.is_batched(values[0])
+        return [every] if is_whole else np.array_split(every, -(-len(every) // _FITS_IN_TURN))
+
+    def outcomes(self, row: int, values: Sequence[Any], is_open: Flags, is_exact: bool = False) -> Indices:
+        """The outcome of each arm in each of many data sets, by the rules themselves. See `screened`."""
+        if not (count := len(self.verdicts[row].conditions)):
+            return np.full(is_open.shape, UNDECIDED)
+        matters = is_open.repeat(count, axis=0)
+        margins = np.hstack(
+            [self._signs(row, values, part, matters[:, part], is_exact) for part in self.parts_of(values)]
+        )
+        if np.isnan(margins[matters]).any():
             raise Error(
                 "The rule has no value for some simulated data. Check that its summaries always exist."
             )
-        return self._apart(self.verdicts[row].outcome(margins > 0)[None], np.array([row])).ravel()
+        met = np.split(margins > 0, len(self._arms))
+        found = np.array(
+            [verdicts[row].outcome(each) for (_, verdicts), each in zip(self._arms, met, strict=True)]
+        )
+        return self._apart(np.where(is_open, found, UNDECIDED), np.full(len(found), row))
+
+    def _signs(
+        self, row: int, values: Sequence[Any], part: Indices, matters: Flags, is_exact: bool
+    ) -> Floats:
+        def own(which: Indices) -> Sequence[Any]:
+            is_all = len(which) == len(values[0]) and np.array_equal(which, part)
+            return values if is_all else [each[part[which]] for each in values]
+
+        def fit(which: Indices) -> Posterior:
+            return self._fit(np.full(len(which), row), own(which))
+
+        def margins_of(fitted: Posterior, which: Indices) -> Floats:
+            return self._margins(fitted, np.full(len(which), row), own(which) if self.forecast else ())
+
+        if self._can_be_screened(row):
+            return screened(fit, margins_of, matters, is_exact)
+        return margins_of(fit(every := np.arange(len(part))), every)
 
     @cached_property
     def partition(self) -> Partition:
@@ -261,7 +323,7 @@ class Study:
             crossings = search(self.grids[along])
         except Error as refusal:
             # A posterior may give out at data that are absurdly far from any that could occur.
-            low, high = likely_range((self._hinted or self._key_laws())[along])
+            low, high = likely_range((self._hinted or self._key_laws()[0])[along])
             crossings = search(np.clip(self.grids[along], low[:, None], high[:, None]))
             if counts:
                 self._unscanned = _Unscanned(along, low[:, None] - 0.5, high[:, None] + 0.5, str(refusal))
@@ -271,31 +333,45 @@ class Study:
     @cached_property
     def grids(self) -> list[Floats]:
         """For each statistic, the values that a scan visits in each row."""
+        keys, hints = self.key_truths, self._plain_hints
+        arrays = (self.sizes, *keys.values(), *hints.values())
+        grids, self._spreads, error, self._hinted = remembered(self.sampling, "scan", arrays, self._scan)
+        self.error = max(self.error, error)
+        return grids
+
+    def _scan(self) -> tuple[list[Floats], dict[int, float], float, Sequence[Law]]:
+        """The grids, each statistic's least spread, the error that rounding leaves, and the laws at the hints."""
         try:
-            laws = self._key_laws()
+            laws, hinted = self._key_laws()
         except Error:
             # Ranges are stated for one parameter at a time, so moving one alone may leave the model's domain.
-            laws = self.laws(self.reference)
-        density, grids = 15 if len(laws) == 1 and self.sampling.is_quick else 7, []
+            laws, hinted = self.laws(self.reference), ()
+        density, grids, spreads, error = 15 if len(laws) == 1 and self.sampling.is_quick else 7, [], {}, 0.0
         for index, (statistic, (low, high)) in enumerate(zip(self.statistics, self.bounds(), strict=True)):
             centres, widths = centre_and_width(laws[index])
-            self._spreads[index] = float(widths[:, 0].min())
+            spreads[index] = float(widths[:, 0].min())
             grids.append(scan_grid(low[:, None], high[:, None], centres, widths, statistic.counts, density))
             if not statistic.counts:
                 # A boundary is a float, which places it only so finely beside the statistic's own spread.
-                self.error = max(self.error, _ROUNDING * float(np.max(np.abs(centres[:, 0]) / widths[:, 0])))
-        return grids
+                error = max(error, _ROUNDING * float(np.max(np.abs(centres[:, 0]) / widths[:, 0])))
+        return grids, spreads, error, hinted
 
-    def _key_laws(self) -> Sequence[Law]:
+    @cached_property
+    def _plain_hints(self) -> dict[str, Floats]:
+        """The hints, if they are a few whole truths."""
+        values = {
+            name: each for name in self.key_truths if isinstance(each := self.hints.get(name), np.ndarray)
+        }
+        is_known = len(values) == len(self.key_truths) and len({each.shape for each in values.values()}) == 1
+        return values if is_known and count_of(values) <= _MOST_HINTS else {}
+
+    def _key_laws(self) -> tuple[Sequence[Law], Sequence[Law]]:
         """Building laws costs more than using them, so those at the hinted truths are built in the same call."""
-        keys, hints = self.key_truths, self.hints
-        values = {name: hints[name] for name in keys if isinstance(hints.get(name), np.ndarray)}
-        is_known = len(values) == len(keys) and len({each.shape for each in values.values()}) == 1
-        if not is_known or count_of(values) > _MOST_HINTS:
-            return self.laws(keys)
-        laws = self.laws({name: np.append(keys[name], np.asarray(values[name])) for name in keys})
-        self._hinted = [law[:, count_of(keys) :] for law in laws]
-        return [law[:, : count_of(keys)] for law in laws]
+        keys, hints = self.key_truths, self._plain_hints
+        if not hints:
+            return self.laws(keys), ()
+        laws = self.laws({name: np.append(keys[name], hints[name]) for name in keys})
+        return [law[:, : count_of(keys)] for law in laws], [law[:, count_of(keys) :] for law in laws]
 
     def _apart(self, outcomes: Indices, rows: Indices) -> Indices:
         if not (both := outcomes == BOTH).any():
@@ -304,7 +380,7 @@ class Study:
             return np.where(both, REJECT, outcomes)
         row = rows[both.any(axis=1).argmax()]
         reject, accept = self.verdicts[row]
-        raise Error(
+        raise Overlap(
             f'The rules overlap: at n = {self.schedule.describe(row)} some data meet both reject="{reject}" and '
             f'accept="{accept}". Tighten one, so that no data can do both.'
         )

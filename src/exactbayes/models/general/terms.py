@@ -17,7 +17,7 @@ from exactbayes.models.symbolic import ONE, Expr, Quantity, Values, evaluate, fu
 from exactbayes.models.symbolic.calculus import curvature
 
 _FEATURE = "feature "
-_CELLS_AT_ONCE, _MOST_ROWS_SHARED = 1 << 15, 1 << 19
+_CELLS_AT_ONCE, _MOST_ROWS_SHARED, _ROWS_SAMPLED = 1 << 15, 1 << 19, 1 << 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +70,20 @@ class Rows:
             return Rows(total[total != 0])
         if len(self) > _CELLS_AT_ONCE and not self.codes and len(np.unique(keys[0])) == len(self):
             return self.take(np.flatnonzero(self.weights))
+        if self._has_distinct_sets():
+            return self.take(np.flatnonzero(self.weights))
         order, starts = _runs(keys)
         joined = replace(self.take(order[starts]), weights=np.add.reduceat(self.weights[order], starts))
         return joined.take(joined.weights != 0)
+
+    def _has_distinct_sets(self) -> bool:
+        """Whether the rows are in order of data set, and the first of them show that few could be joined."""
+        if len(self) <= _ROWS_SAMPLED or (sets := self.codes.get(DATA_SET)) is None:
+            return False
+        first = self.take(slice(_ROWS_SAMPLED))
+        return bool(
+            len(first.merged()) > 0.9 * np.count_nonzero(first.weights) and np.all(sets[1:] >= sets[:-1])
+        )
 
     def down(self, values: Values) -> dict[str, Any]:
         """Rows down the first axis and points along the second. A parameter with levels has those down its first."""
@@ -161,7 +172,13 @@ def _points_at_once(rows: int) -> int:
 
 
 def distinct_groups(terms: Sequence[Term], names: Sequence[str], size: int) -> tuple[Codes, Floats]:
-    """One group of each kind, and how many there are. Groups are alike if their rows' 128-bit marks add up alike."""
+    """One group of each kind, and how many there are."""
+    firsts, kinds = kinds_of_groups(terms, names, size)
+    return firsts, np.bincount(kinds).astype(float)
+
+
+def kinds_of_groups(terms: Sequence[Term], names: Sequence[str], size: int) -> tuple[Codes, Codes]:
+    """One group of each kind, and each group's kind. Groups are alike if their rows' 128-bit marks add up alike."""
     rng, marks = np.random.default_rng(0), np.zeros((size, 2), np.uint64)
     for term in terms:
         rows = term.rows
@@ -171,8 +188,9 @@ def distinct_groups(terms: Sequence[Term], names: Sequence[str], size: int) -> t
         groups = next(rows.codes[name] for name in names if name in rows.codes)
         np.add.at(marks, groups[order], np.repeat(kinds, np.diff(starts, append=len(rows)), axis=0))
     order, starts = _runs(list(marks.T))
-    back = np.argsort(order[starts])
-    return order[starts][back], np.diff(starts, append=size)[back].astype(float)
+    firsts = np.empty(size, np.intp)
+    firsts[order] = np.repeat(order[starts], np.diff(starts, append=size))
+    return np.unique(firsts, return_inverse=True)
 
 
 def terms_of(log: Expr, rows: Rows, owner: str) -> list[Term]:
