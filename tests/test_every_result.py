@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 
 import exactbayes as eb
 from exactbayes.cli.app import app
-from exactbayes.display import pages
+from exactbayes.display import pages, text
 from exactbayes.display.view import view_of
 
 LAPLACE = 'eb.Model("theta ~ 4/Ga(2); x ~ Laplace(theta)")'
@@ -125,6 +125,10 @@ RESULTS = {
     "means": (ANOVA + '.means("arm")', "DPE"),
     "pairwise": (ANOVA + '.pairwise("school")', "DPE"),
     "order": (ANOVA + '.order("control < tutored")', "DPE"),
+    "leave-one-out": (GLM + ".loo()", "DPE"),
+    "models by leave-one-out": (COMPARISON[:-1] + ', score="loo")', "DPE"),
+    "check": (WAITS + '.fit("bus.csv").check("max(x)")', "DPE"),
+    "replicates": (REGRESSION + ".check()", "DPE"),
     "power": (DESIGN + '.power(n=30, at={"theta": np.arange(0.5, 10, 0.125)})', "PE"),
     "sequential power": (STAGED + '.power(looks=[20, 40], at={"p": [0.5, 0.7]})', "PE"),
     "simulated power": (DESIGN + '.power(n=30, at={"theta": 7}, method="simulation", replicates=2000)', "PE"),
@@ -245,6 +249,8 @@ def test_it_prints_and_typesets(name):
     result = made(name)
     for shown in (repr(result), result._repr_html_()):
         assert not re.search(r"\bnan\b|None|np\.|object at", shown)
+    assert not re.search(r"\d{14}", text(result))
+    assert "\n| " in result.to_markdown() and "\\midrule" in result.to_latex()
     assert view_of(result).sheet().title in unescape(shown)
     if "E" in RESULTS[name][1]:
         latex = view_of(result).derivation()._repr_latex_()
@@ -265,8 +271,8 @@ def test_a_table_is_the_same_in_a_frame_and_in_a_file(name, tmp_path):
     assert header == frame.column_names and len(rows) == frame.num_rows > 0
     for column, written in zip(frame.to_pydict().values(), zip(*rows, strict=True), strict=True):
         assert all(
-            float(text) == value if text else np.isnan(value)
-            for value, text in zip(column, written, strict=True)
+            float(cell) == value if cell else np.isnan(value)
+            for value, cell in zip(column, written, strict=True)
             if type(value) is float
         )
 
@@ -373,6 +379,12 @@ COMMANDS = {
     'glm "relapse ~ age + stage" patients.csv --family binomial --submodels': "submodels",
     "meta trials.csv --effect log_or --se se --labels trial": "pooled studies",
     'anova "score ~ arm + school" scores.csv --order "control < tutored"': "order",
+    'glm "relapse ~ age + stage" patients.csv --family binomial --loo': "leave-one-out",
+    'compare laplace.bayes "waits: theta ~ 4/Ga(2); x ~ theta*Exp(1)" --data bus.csv --score loo': (
+        "models by leave-one-out"
+    ),
+    'fit "theta ~ 4/Ga(2); x ~ theta*Exp(1)" --data bus.csv --check "max(x)"': "check",
+    'regression "score ~ hours + before" scores.csv --overlay': "replicates",
     f"power {RULED} --n 30 --at theta=7 --method simulation --replicates 2000": "simulated power",
     f"size {RULED} --n 30": "size",
     'region proportion --reject "bf10 > 6" --accept "bf01 > 3" --looks 20,40': "boundaries",

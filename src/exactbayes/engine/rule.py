@@ -11,7 +11,7 @@ from scipy import special
 from exactbayes.arrays import Flags, Floats, Indices
 
 # Adaptive rules stop some way below this log weight, so an answer that leans on such nodes may lie past them.
-_LOG_RIM = -40.0
+LOG_RIM = -40.0
 _LOG_LIGHTEST = -69.0
 # The choice between two estimates is itself noisy, so a control must earn its place.
 _WORTH_CONTROLLING = 0.8
@@ -73,7 +73,7 @@ class Rule:
             points=np.vstack([rule.points for rule in rules]),
             log_weights=log_weights,
             runs=np.cumsum([0, *(len(rule.points) for rule in rules[:-1])]),
-            rim=log_weights < _LOG_RIM,
+            rim=log_weights < LOG_RIM,
             finer=finer,
         )
 
@@ -105,6 +105,21 @@ class Rule:
             yield rule
             rule = rule.refine()
 
+    def shortened(self, times: int) -> "Rule":
+        """A sampled rule with only the first of each run's points."""
+        assert self.normals is not None
+        runs = np.arange(len(self.points)).reshape(len(self.runs), -1)
+        kept = runs[:, : runs.shape[1] // times].ravel()
+        logs = special.log_softmax(self.log_weights[kept])
+        return Rule(
+            self.log_value,
+            self.error * times,
+            self.points[kept],
+            logs,
+            self.runs // times,
+            normals=self.normals[kept],
+        )
+
     def mean(self, values: Floats) -> tuple[Any, Any]:
         """The mean along the last axis, and its absolute error."""
         return self._sum(values * self.weights)
@@ -135,9 +150,12 @@ class Rule:
 
     def log_mean(self, logs: Floats) -> tuple[Any, Any]:
         """The log of the mean of exp(logs) along the last axis, and the error of that log."""
-        terms = np.fmax(logs + self.log_weights, -np.inf)
-        top = np.clip(terms.max(axis=-1), -1e308, 1e308)
-        mean, error = self._sum(np.exp(terms - top[..., None]))
+        terms = logs + self.log_weights
+        if np.isnan(top := terms.max(axis=-1)).any():
+            top = np.fmax(terms, -np.inf, out=terms).max(axis=-1)
+        top = np.clip(top, -1e308, 1e308)
+        terms -= top[..., None]
+        mean, error = self._sum(np.exp(terms, out=terms))
         return np.log(mean) + top, np.where((mean == 0) | (mean == np.inf), 0.0, error / mean)
 
     def _sum(self, terms: Floats) -> tuple[Any, Any]:

@@ -247,6 +247,10 @@ class LabelledPosterior(ModelPosterior):
     def modes(self) -> int:
         return self._fitted.modes
 
+    @property
+    def unlabelled(self) -> ModelPosterior:
+        return self._fitted
+
     @cached_property
     def solved(self) -> GeneralPosterior:
         return (

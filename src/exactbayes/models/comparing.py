@@ -10,6 +10,7 @@ import numpy as np
 from exactbayes.data import open_table
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import Comparison, Evidence, Posterior, Sensitivity, Weight, log_model_priors
+from exactbayes.inference.checks.loo import LooComparison
 from exactbayes.inference.sensitivity import vary_bayes_factor
 from exactbayes.models.binding import ImpossibleData, complete_rows
 from exactbayes.models.evidence import values_on_atoms
@@ -18,6 +19,7 @@ from exactbayes.models.posterior import ModelPosterior
 from exactbayes.results import Derivation, Step, least_exact, recorded
 
 Priors = Mapping[str, float] | Sequence[float] | None
+_SCORES = ("evidence", "loo")
 
 
 class ModelComparison(Comparison):
@@ -55,9 +57,7 @@ class ModelComparison(Comparison):
     def with_constants(self, **constants: float) -> ModelComparison:
         """The same comparison with some constants changed, in each model that has them."""
         posteriors = {
-            name: each.with_constants(
-                **{key: constants[key] for key in constants.keys() & each.constants.keys()}
-            )
+            name: each.nearby(**{key: constants[key] for key in constants.keys() & each.constants.keys()})
             for name, each in self.posteriors.items()
         }
         return ModelComparison(self.models, posteriors, self._prior)
@@ -100,8 +100,8 @@ class ModelComparison(Comparison):
 
 @recorded
 def compare(
-    models: Mapping[str, Model | str], prior: Priors = None, data: Any = None, **values: Any
-) -> ModelComparison:
+    models: Mapping[str, Any], prior: Priors = None, data: Any = None, score: Any = "evidence", **values: Any
+) -> Any:
     """Bayes factors and posterior probabilities of several models of the same data.
 
     An improper prior is allowed only on a nuisance parameter that all of the models share, where it cancels.
@@ -110,15 +110,32 @@ def compare(
         models: Each model, or its text, by name. Bayes factors are against the first.
         prior: The models' prior probabilities, by name or in order. By default they are equal.
         data: A file, a data frame or a mapping, as for `Model.fit`.
+        score: "loo" gives a `LooComparison`, by how well each model predicts a row from the others. Any prior may
+            then be improper, and the models may be fitted already, as by `glm`.
         values: The data, as for `Model.fit`. Each model takes the covariates that it has.
     """
     if not isinstance(models, Mapping) or len(models) < 2:
         raise Error(
             'Give two models or more by name, as in eb.compare({"first": ..., "second": ...}, x=...).'
         )
+    if any(hasattr(each, "loo") for each in models.values()):
+        if score != "loo" or not all(hasattr(each, "loo") for each in models.values()):
+            raise Error(
+                'Fitted models are compared with score="loo", with each other. For Bayes factors, give the models.'
+            )
+        if prior is not None or data is not None or values:
+            raise Error("These models are fitted already, so give no data and no prior=.")
+        return _by_loo(models)
     built = {str(name): model if isinstance(model, Model) else Model(model) for name, model in models.items()}
     prior = {str(name): each for name, each in prior.items()} if isinstance(prior, Mapping) else prior
     inputs = dict.fromkeys(name for model in built.values() for name in model.inputs)
+    if not (isinstance(score, str) and score in _SCORES):
+        if "score" not in inputs:
+            raise Error(f'score= is "evidence" or "loo", not {score!r:.60}.')
+        # A model has a variable of that name.
+        score, values = "evidence", values | {"score": score}
+    if score == "loo" and prior is not None:
+        raise Error('prior= cannot be used with score="loo", which gives the models no probabilities.')
     for name in values.keys() - inputs.keys():
         raise Error(f"No model has a variable {name}.{suggest(name, inputs)} They take {', '.join(inputs)}.")
     table = None if data is None else open_table(data)
@@ -127,14 +144,32 @@ def compare(
         try:
             posteriors[name] = model.fit(table, **{key: values[key] for key in model.inputs if key in values})
         except ImpossibleData as refusal:
+            if score == "loo":
+                raise Error(f"In the model {name}: {refusal}") from None
             impossible = refusal
         except Error as refusal:
             raise Error(f"In the model {name}: {refusal}") from None
     if not posteriors:
         raise Error(f"The data are impossible under every model. {impossible}")
-    comparison = ModelComparison(built, posteriors, prior)
+    if score == "evidence":
+        comparison = ModelComparison(built, posteriors, prior)
+        _require_same_rows(built, posteriors, values, table)
+        return comparison
+    _require_comparable(
+        posteriors, {name: each.evidence()._replace(unknown={}) for name, each in posteriors.items()}
+    )
     _require_same_rows(built, posteriors, values, table)
-    return comparison
+    return _by_loo(posteriors)
+
+
+def _by_loo(posteriors: Mapping[str, Any]) -> LooComparison:
+    scores = {}
+    for name, posterior in posteriors.items():
+        try:
+            scores[str(name)] = posterior.loo()
+        except Error as refusal:
+            raise Error(f"In the model {name}: {refusal}") from None
+    return LooComparison(scores)
 
 
 def _require_same_rows(

@@ -14,6 +14,7 @@ from exactbayes import notation
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Event, Experiment, Posterior, Sampling, prior_constants
+from exactbayes.inference.checks.rows import RowModel, Unread
 from exactbayes.inference.cohort import Roster
 from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra import as_law
@@ -23,9 +24,9 @@ from exactbayes.models.graph import Graph, compile_model
 from exactbayes.models.graph.compiler import planned, remeasured
 from exactbayes.models.parameters import prior_mass, structure
 from exactbayes.models.parameters.ranges import allowed_region, definitions_of, undone
-from exactbayes.models.posterior import ModelPosteriorBatch, checked
+from exactbayes.models.posterior import ModelPosterior, ModelPosteriorBatch, checked
 from exactbayes.notation import Name, Node, Number
-from exactbayes.results import Derivation, Result, recorded
+from exactbayes.results import DataUsed, Derivation, Result, recorded
 
 _METHODS = (None, "closed form", "quadrature")
 
@@ -93,7 +94,10 @@ class Model(Experiment, Result):
         if not values and len(self.inputs) == 1 and _is_bare_values(data):
             data, values = None, {self.inputs[0]: data}
         model = self.unmeasured
-        posterior = checked(model.posterior_of(bind(model.graph, values, data, by), method == "quadrature"))
+        bound = bind(model.graph, values, data, by)
+        posterior = checked(model.posterior_of(bound, method == "quadrature"))
+        if any(batch.rows is None for batch in bound.batches):
+            vars(posterior)["unread"] = Unread(data, values)
         if method == "closed form" and posterior.method != method:
             raise Error(
                 "This posterior has no closed form that is known here. Leave out method= to use quadrature."
@@ -135,6 +139,13 @@ class Model(Experiment, Result):
         ):
             return together
         return ModelPosteriorBatch(self, data, force_quadrature)
+
+    @staticmethod
+    def row_model(posterior: ModelPosterior, used: Sequence[DataUsed]) -> RowModel:
+        """What a check needs of a posterior. It fits the model again, so it lies above the posteriors."""
+        from exactbayes.models.checks.row_model import ModelRows
+
+        return ModelRows(posterior, used)
 
     @property
     def statistics(self) -> tuple[str, ...]:
@@ -270,6 +281,9 @@ class Model(Experiment, Result):
             graph.require_measured([name])
             raise notation.unknown_name(first, [*graph.parameters, *graph.definitions])
         return node
+
+    def inlined(self, expression: Node) -> Node:
+        return self.graph.inline(expression)
 
     def ancestors(self, names: Iterable[str]) -> list[str]:
         """These parameters and all that their priors depend on, parents first."""

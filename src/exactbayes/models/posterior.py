@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from exactbayes.data import factor_of
 from exactbayes.errors import Error
 from exactbayes.inference import Evidence, Hypothesis, Posterior, PosteriorBatch
+from exactbayes.inference.checks.rows import RowModel, Unread
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import as_law
 from exactbayes.models.binding import Data, bind, rebind
@@ -29,6 +31,8 @@ class _Refitting(Posterior):
     model: Model
     bound: Data
     forced: bool
+    unread = Unread()
+    """The data as `fit` took them, if it kept only their sums."""
 
     @recorded
     def update(self, data: Any = None, by: Any = None, **values: Any) -> Posterior:
@@ -53,7 +57,9 @@ class _Refitting(Posterior):
         return model.posterior_of(rebind(data, model.graph), self.forced) if weights else self._under(model)
 
     def _under(self, model: Model) -> Posterior:
-        return checked(model.posterior_of(rebind(self.bound, model.graph), self.forced))
+        posterior = checked(model.posterior_of(rebind(self.bound, model.graph), self.forced))
+        vars(posterior)["unread"] = self.unread
+        return posterior
 
     def _evidence(self, log: Any, error: Any) -> Evidence:
         graph = self.model.graph
@@ -108,6 +114,22 @@ class ModelPosterior(_Refitting):
         from exactbayes.models.predictive.laws import predict
 
         return super()._labelled(predict(self, statistic, m, covariates))
+
+    @property
+    def unlabelled(self) -> ModelPosterior:
+        """The same posterior under the names that the model's text has."""
+        return self
+
+    def nearby(self, **constants: float) -> Posterior:
+        with self.unlabelled.lending_points():
+            return self.with_constants(**constants)
+
+    def lending_points(self) -> AbstractContextManager[None]:
+        """Within this, a fit may reweight this posterior's points."""
+        return nullcontext()
+
+    def row_model(self) -> RowModel:
+        return self.model.row_model(self.unlabelled, self.data)
 
     def groups_of(self, name: str) -> tuple[str, dict[int, str]] | None:
         """A parameter's `Law.groups`: in the order in which the data first have them, unless they declare one."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from exactbayes.display import apa
 from exactbayes.display.canvas import BLUE, GREY, ORANGE, bayes_factor_axis, shade
 from exactbayes.display.numbers import (
     cell,
@@ -17,6 +18,7 @@ from exactbayes.display.numbers import (
     number,
     percent,
     probability,
+    shortened,
 )
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows, view_of
@@ -50,8 +52,11 @@ class TestView(View[HypothesisTest]):
 
     def sheet(self) -> Sheet:
         test = self.result
-        sides = [("H0", test.hypotheses.null.description), ("H1", test.hypotheses.alternative.description)]
-        pair = f"H0: {test.null} against H1: {test.alternative}" if test.fitted else "H0 against H1"
+        sides = [
+            ("H0", shortened(test.hypotheses.null.description)),
+            ("H1", shortened(test.hypotheses.alternative.description)),
+        ]
+        pair = f"H0: {self.null} against H1: {self.alternative}" if test.fitted else "H0 against H1"
         question = f"How do the data weigh {pair}?"
         sheet = Sheet(
             "Bayesian test", question, [*setup_of(test.fitted), *sides] if test.fitted else [], test.data
@@ -61,6 +66,14 @@ class TestView(View[HypothesisTest]):
         else:
             sheet.facts, sheet.sentence = [*self.effect_facts(), *self.evidence_facts()], self.sentence()
         return sheet
+
+    @property
+    def null(self) -> str:
+        return shortened(self.result.null)
+
+    @property
+    def alternative(self) -> str:
+        return shortened(self.result.alternative)
 
     @property
     def subject(self) -> tuple[str, Law] | None:
@@ -119,11 +132,37 @@ class TestView(View[HypothesisTest]):
             name, _, estimates = self.effect
             effect = f" {median_words(name, *estimates, 0.95)}{self.given}."
         if not test.has_bayes_factor:
-            return f"The {belief} (H0: {test.null}).{effect}"
-        sides = (f"H1 ({test.alternative})", f"H0 ({test.null})") if test.fitted else ()
+            return f"The {belief} (H0: {self.null}).{effect}"
+        sides = (f"H1 ({self.alternative})", f"H0 ({self.null})") if test.fitted else ()
         words = evidence_words(test.log_bf10, *sides)
         factor = bayes_factor_words(test).partition(",")[0]
         return f"The data give {words}, {factor}; the {belief}.{effect}"
+
+    def apa(self) -> str:
+        return self.apa_of("A Bayesian test", [])
+
+    def apa_of(self, name: str, statistics: list[str], about: str = "", prior: str = "") -> str:
+        test = self.result
+        if test.shape:
+            raise Error(
+                "An APA sentence is of one test, and this is a batch. Run one row, or use to_markdown()."
+            )
+        alternative, null = (
+            (f"H₁ ({apa.greek(self.alternative)})", f"H₀ ({apa.greek(self.null)})")
+            if test.fitted
+            else ("H₁", "H₀")
+        )
+        if test.has_bayes_factor:
+            sides = f"{alternative} over {null}", f"{null} over {alternative}"
+            verdict, evidence = evidence_words(test.log_bf10, *sides), [apa.bayes_factor(test.log_bf10)]
+        else:
+            verdict, evidence = f"{null} a posterior probability {apa.probability(test.p0)}", []
+        sentence = ", ".join([f"{name}{about} gave {verdict}", *statistics, *evidence])
+        if self.effect:
+            subject, _, marks = self.effect
+            under = self.given.replace("H1", "H₁")
+            sentence += f"; for {apa.greek(subject)}{under}, {apa.estimate(*marks, is_bounded=subject in apa.BOUNDED)}"
+        return sentence + (f" (prior: {apa.greek(prior)})." if prior else ".")
 
     def batch_grid(self, columns: dict[str, Any], rows: Any = None) -> Grid:
         kept = {name: each for name, each in columns.items() if name not in ("p1", "error")}
@@ -165,7 +204,7 @@ class TestView(View[HypothesisTest]):
         assert isinstance(null, Event) and subject
         prior = test.posterior.experiment.prior_of(subject[0])
         draw_against_prior(ax, *subject, prior, null.region.edges)
-        shade(ax, null.region, f"H0: {test.null}")
+        shade(ax, null.region, f"H0: {self.null}")
         ax.set_title(
             bayes_factor_words(test) if test.has_bayes_factor else f"p0 = {probability(test.log_p0)}"
         )
@@ -229,6 +268,9 @@ class _VerdictView(View[Any]):
         if self.result.test.shape:
             return {"evidence": lambda ax: TestView(self.result.test).ranked(ax, self.result.reject)}
         return self.inner.plots()
+
+    def apa(self) -> str:
+        return f"{self.inner.apa()} {self.sentence().replace('H0', 'H₀')}"
 
     def derivation(self) -> Derivation | None:
         return self.inner.derivation()

@@ -1,0 +1,1 @@
+"""The rows of a written model, for the checks of `inference`."""
