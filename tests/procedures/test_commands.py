@@ -26,6 +26,22 @@ COMMANDS = {
     "correlation FILE --x hours --y score --kappa 1/3": lambda: eb.correlation(
         "hours", "score", kappa=1 / 3, data=SCORES
     ),
+    "correlation FILE --x hours --y score --method kendall": lambda: eb.correlation(
+        "hours", "score", method="kendall", data=SCORES
+    ),
+    "correlation FILE --columns hours,score --given before": lambda: eb.correlation(
+        columns=["hours", "score"], given=["before"], data=SCORES
+    ),
+    "correlation --r 0.3 --n 50 --given 2": lambda: eb.correlation(r=0.3, n=48),
+    "ttest FILE --value score,hours --group arm": lambda: eb.ttest(
+        ["score", "hours"], group="arm", data=SCORES
+    ),
+    "rank-test --x 1,4,6,7 --y 0,2,4 --alternative greater": lambda: eb.rank_test(
+        [1, 4, 6, 7], [0, 2, 4], alternative="delta > 0"
+    ),
+    "rank-test FILE --x score --y before --paired --mu 2": lambda: eb.rank_test(
+        "score", "before", paired=True, mu=2, data=SCORES
+    ),
     "correlation --r 0.3 --n 50": lambda: eb.correlation(r=0.3, n=50),
     "contingency FILE --rows arm --columns passed": lambda: eb.contingency("arm", "passed", data=SCORES),
     "contingency --table 12,5;7,16 --sampling rows": lambda: eb.contingency(

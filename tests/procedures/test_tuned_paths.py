@@ -6,8 +6,8 @@ import pytest
 import exactbayes as eb
 from exactbayes.engine.line.batched import log_integrals
 from exactbayes.laws.density_batch import DensityBatch
-from exactbayes.procedures.pearson.correlations import RLikelihood, stretched_beta
 from exactbayes.procedures.pearson.law import SampleCorrelation
+from exactbayes.procedures.pearson.model import RLikelihood, stretched_beta
 from exactbayes.procedures.rsquared import R2Likelihood, zellner_siow
 from exactbayes.procedures.standard.marginal import Unnormalised, free_prior
 from exactbayes.procedures.standard.window import log_window_integrals

@@ -1,6 +1,6 @@
 """Options that `regression` and `anova` share."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -55,7 +55,7 @@ def read_inputs(formula: str, file: str | None, data: str | None, reading: Readi
     return formula, table
 
 
-def read_terms(texts: Sequence[str] | None, table: "Table") -> list[str]:
+def read_terms(texts: Sequence[str] | None, table: Container[str]) -> list[str]:
     """The items of an option that is repeated or has commas, unless those are part of a column's name."""
     parts = ([text] if text in table or {"(", "`"} & set(text) else text.split(",") for text in texts or ())
     return [item.strip() for part in parts for item in part]

@@ -1,12 +1,16 @@
 """Options that the commands of the standard tests share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
 
+from typer import Option
+
 from exactbayes.cli import options
+from exactbayes.cli.linear_options import read_terms
 from exactbayes.cli.options import text_option
-from exactbayes.cli.parsing import number, numbers
+from exactbayes.cli.parsing import names, number, numbers
 from exactbayes.errors import Error
 
 Prior = Annotated[str | None, text_option("--prior", help="The prior, in the notation.", metavar="LAW")]
@@ -43,6 +47,34 @@ class Source(options.Reading):
         return read | {"data": self.table, "by": self.by}
 
 
+def values_option(*names: str, help: str) -> Any:
+    return text_option(*names, help=help, metavar="NUMBERS|COLUMN")
+
+
+@dataclass
+class Compared:
+    """The options that say which samples a test of location compares."""
+
+    x: Annotated[
+        list[str] | None,
+        values_option("--value", "--x", help="The values, or their column; or several columns."),
+    ] = None
+    y: Annotated[list[str] | None, values_option("--y", help="The second sample, or its column.")] = None
+    group: Group = None
+    levels: Levels = None
+    paired: Annotated[bool, Option("--paired", help="Test the differences within pairs.")] = False
+    subject: Annotated[
+        str | None,
+        text_option(
+            "--subject", help="With --paired and --group, the column that names each pair.", metavar="COLUMN"
+        ),
+    ] = None
+
+    def arguments(self, source: Source, **values: str | None) -> dict[str, Any]:
+        samples = {name: read_values_or_columns(vars(self)[name], source.table) for name in "xy"}
+        return vars(self) | samples | {"levels": names(self.levels)} | source.arguments(**values)
+
+
 @dataclass
 class Sides:
     """The options that state the hypotheses."""
@@ -59,8 +91,14 @@ class SidesAndPriors(Sides):
     alternative_prior: options.AlternativePrior = None
 
 
-def values_option(*names: str, help: str) -> Any:
-    return text_option(*names, help=help, metavar="NUMBERS|COLUMN")
+def read_columns(texts: Sequence[str] | None, table: Any) -> Any:
+    """The name of a column, or a list of them."""
+    columns = read_terms(texts, () if table is None else table)
+    return columns if len(columns) > 1 else next(iter(columns), None)
+
+
+def read_values_or_columns(texts: Sequence[str] | None, table: Any) -> Any:
+    return read_values(",".join(texts)) if texts and table is None else read_columns(texts, table)
 
 
 def read_values(text: str | None, table: Any = None) -> Any:

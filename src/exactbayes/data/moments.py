@@ -115,6 +115,13 @@ def stack(parts: Sequence[Moments]) -> Moments:
     return Moments(**joined, dropped=sum(part.dropped for part in parts))
 
 
+def concatenate(parts: Sequence[Moments]) -> Moments:
+    """The groups of several moments, one after another. One that has no groups counts as one."""
+    parts = [part if np.ndim(part.n) else stack([part]) for part in parts]
+    joined: Any = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _PER_GROUP}
+    return Moments(**joined, dropped=sum(part.dropped for part in parts))
+
+
 def settled(moments: Moments, names: Sequence[str], wanted: Wanted) -> Moments:
     """Give a constant no spread at all, and refuse sums that left the range of floats."""
     spread = moments.squares if wanted.spread else moments.total

@@ -22,6 +22,7 @@ from exactbayes.linear.ordering import Order, OrderTest, order_of, ordered_evide
 from exactbayes.linear.pairwise import PairwiseTests, pairwise_tests
 from exactbayes.linear.parameters import Parameters
 from exactbayes.linear.space import Listed, ModelPrior, ModelSpace, kept_terms, listed
+from exactbayes.linear.wide import lengthened
 from exactbayes.procedures.gprior import DEFAULT_R2_SCALE
 from exactbayes.results import DataUsed, Derivation, recorded
 
@@ -36,6 +37,8 @@ def anova(
     *,
     random: Listed = None,
     covariates: Listed = None,
+    wide: Listed = None,
+    within: Listed = None,
     random_slopes: bool = True,
     scale: float = 0.5,
     random_scale: float = 1.0,
@@ -50,6 +53,10 @@ def anova(
         data: A file, a mapping of columns or a data frame, with one row for each observation.
         random: Random factors, such as the subjects of repeated measures. Every model has them.
         covariates: Columns that are measurements. They are compared like any term, unless they are kept.
+        wide: For data with a row for each subject, the columns of the repeated measurements. The formula's
+            response is then any name for them, and the subjects are a random factor.
+        within: A name for the factor whose levels those columns are. With several factors, each column's name
+            ends in its level of each, as `rt_left_fast` does.
         random_slopes: Whether each repeated-measures effect varies from subject to subject, as in JASP.
             Without them the models are those of R's BayesFactor.
         scale: The scale of the Cauchy prior on the standardised fixed effects.
@@ -61,6 +68,9 @@ def anova(
     if random_slopes not in (True, False):
         raise Error(f"random_slopes is True or False, not {random_slopes!r}.")
     table = open_table(data)
+    options = {"wide": wide, "within": within, "random": random, "covariates": covariates}
+    if listed(wide, "wide") or listed(within, "within"):
+        table, random = lengthened(table, formula, *(listed(each, name) for name, each in options.items()))
     response, terms, *_ = parse_formula(formula, table.find, table.columns)
     subjects, measured = _columns(random, "random", table), _columns(covariates, "covariates", table)
     measured += [variable for variable in variables_of(terms) if variable.column is None]

@@ -1,6 +1,8 @@
 """`exactbayes abtest`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
+
+from typer import Option
 
 from exactbayes.cli.app import TESTS, command
 from exactbayes.cli.options import text_option
@@ -11,15 +13,13 @@ from exactbayes.cli.standard_options import (
     Sides,
     Source,
     Success,
+    read_columns,
     read_matrix,
     read_number,
     read_values,
     values_option,
 )
-
-if TYPE_CHECKING:
-    from exactbayes.inference import HypothesisTest
-    from exactbayes.procedures.ab.posterior import ABTest
+from exactbayes.errors import Error
 
 
 @command(TESTS, test=True)
@@ -27,13 +27,36 @@ def abtest(
     source: Source,
     sides: Sides,
     value: Annotated[
-        str | None, text_option("--value", help="The column of each visitor's outcome.", metavar="COLUMN")
+        list[str] | None,
+        text_option("--value", help="The column of each visitor's outcome; or several.", metavar="COLUMNS"),
     ] = None,
     kind: Annotated[
-        str | None,
+        list[str] | None,
         text_option(
-            "--kind", help="What it is: rate (the default), count, mean, rating or revenue.", metavar="KIND"
+            "--kind",
+            help="What each is: rate (the default), count, mean, rating or revenue.",
+            metavar="KINDS",
         ),
+    ] = None,
+    covariates: Annotated[
+        list[str] | None,
+        text_option("--covariates", help="Earlier measurements to adjust a mean for.", metavar="COLUMNS"),
+    ] = None,
+    lower_is_better: Annotated[bool, Option("--lower-is-better", help="The best arm is the lowest.")] = False,
+    lower: Annotated[
+        list[str] | None,
+        text_option(
+            "--lower", help="Among several metrics, those in which lower is better.", metavar="COLUMNS"
+        ),
+    ] = None,
+    split: Annotated[
+        str | None,
+        text_option("--split", help="The arms' planned shares; by default equal.", metavar="NUMBERS"),
+    ] = None,
+    shrink: Annotated[bool, Option("--shrink", help="Shrink the lifts of --by toward each other.")] = False,
+    spread: Annotated[
+        str | None,
+        text_option("--spread", help="With --shrink, the prior of the segments' sd.", metavar="LAW"),
     ] = None,
     success: Success = None,
     group: Group = None,
@@ -77,10 +100,13 @@ def abtest(
         list[str] | None,
         text_option("--prior", help="The prior of every arm; or, repeated, of each.", metavar="LAW"),
     ] = None,
-) -> "ABTest | dict[str, HypothesisTest | ABTest]":
+) -> Any:
     """Each arm's chance to be best, expected loss and lift. With --null, also a test, such as of b <= a."""
     from exactbayes.procedures.ab import abtests
 
+    if lower and lower_is_better:
+        raise Error("Give --lower-is-better for every metric, or --lower for some, and not both.")
+    kinds = names(kind)
     arms = abtests.abtest(
         means=read_values(means),
         sds=read_values(sds),
@@ -89,8 +115,11 @@ def abtest(
         stars=read_values(stars),
         shape=read_number(shape),
         prior=prior[0] if prior and len(prior) == 1 else prior,
-        value=value,
-        kind=kind,
+        value=read_columns(value, source.table),
+        kind=kinds[0] if kinds and len(kinds) == 1 else kinds,
+        covariates=read_columns(covariates, source.table),
+        lower_is_better=read_columns(lower, source.table) or lower_is_better,
+        split=read_values(split),
         success=success,
         group=group,
         levels=names(levels),
@@ -100,6 +129,10 @@ def abtest(
             successes=successes, trials=trials, revenue=revenue, counts=counts, exposure=exposure
         ),
     )
+    if shrink or spread:
+        if not hasattr(arms, "shrunk") or sides != Sides():
+            raise Error("--shrink takes one metric, and no hypothesis.")
+        return {"segments": arms.shrunk(spread), "arms": arms}
     if sides == Sides():
         return arms
     return {"test": arms.test(**vars(sides)), "arms": arms}

@@ -36,6 +36,18 @@ def anova(
         list[str] | None,
         text_option("--covariates", help="A measurement, and not a factor.", metavar="COLUMN"),
     ] = None,
+    wide: Annotated[
+        list[str] | None,
+        text_option(
+            "--wide", help="With a row for each subject, the columns of measurements.", metavar="COLUMNS"
+        ),
+    ] = None,
+    within: Annotated[
+        list[str] | None,
+        text_option(
+            "--within", help="A name for the factor that tells those columns apart.", metavar="NAMES"
+        ),
+    ] = None,
     random_slopes: Annotated[
         bool, Option(help="Whether repeated-measures effects vary from subject to subject.")
     ] = True,
@@ -74,6 +86,8 @@ def anova(
         table,
         random=read_terms(random, table),
         covariates=read_terms(covariates, table),
+        wide=read_terms(wide, table),
+        within=read_terms(within, table),
         random_slopes=random_slopes,
         prior=prior,
         keep=read_terms(keep, table),

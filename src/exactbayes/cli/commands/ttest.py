@@ -6,10 +6,8 @@ from typer import Option
 
 from exactbayes.cli.app import TESTS, command
 from exactbayes.cli.options import text_option
-from exactbayes.cli.parsing import names
 from exactbayes.cli.standard_options import (
-    Group,
-    Levels,
+    Compared,
     Scale,
     SidesAndPriors,
     Source,
@@ -25,18 +23,8 @@ if TYPE_CHECKING:
 @command(TESTS, test=True)
 def ttest(
     source: Source,
+    compared: Compared,
     sides: SidesAndPriors,
-    x: Annotated[str | None, values_option("--value", "--x", help="The values, or their column.")] = None,
-    y: Annotated[str | None, values_option("--y", help="The second sample, or its column.")] = None,
-    group: Group = None,
-    levels: Levels = None,
-    paired: Annotated[bool, Option("--paired", help="Test the differences within pairs.")] = False,
-    subject: Annotated[
-        str | None,
-        text_option(
-            "--subject", help="With --paired and --group, the column that names each pair.", metavar="COLUMN"
-        ),
-    ] = None,
     mu: Annotated[
         str | None,
         text_option("--mu", help="The mean, or difference of means, at which delta is 0.", metavar="NUMBER"),
@@ -60,17 +48,13 @@ def ttest(
     """The t-test of the standardised effect delta: one sample, pairs or two samples."""
     from exactbayes.procedures.student import ttests
 
-    if x is None and t is None and mean1 is None:
+    if compared.x is None and t is None and mean1 is None:
         columns = f" The columns are {', '.join(source.table.columns)}." if source.table else ""
         raise Error(f"Give --value, or --t with --n1, or --mean1, --sd1 and --n1.{columns}")
     return ttests.ttest(
-        group=group,
-        levels=names(levels),
-        paired=paired,
-        subject=subject,
         mu=read_number(mu),
         equal_var=equal_var,
         scale=read_number(scale),
-        **source.arguments(x=x, y=y, t=t, n1=n1, n2=n2, mean1=mean1, sd1=sd1, mean2=mean2, sd2=sd2),
+        **compared.arguments(source, t=t, n1=n1, n2=n2, mean1=mean1, sd1=sd1, mean2=mean2, sd2=sd2),
         **vars(sides),
     )

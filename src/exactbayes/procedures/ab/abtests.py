@@ -1,6 +1,7 @@
 """The A/B test: any number of arms, compared by rate, count, mean, rating or revenue."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from exactbayes.arrays import plain
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.procedures.ab.arms import LETTERS
+from exactbayes.procedures.ab.metrics import ABMetrics
 from exactbayes.procedures.ab.outcomes import (
     EventCounts,
     EventRateModel,
@@ -22,9 +24,10 @@ from exactbayes.procedures.ab.outcomes import (
 )
 from exactbayes.procedures.ab.posterior import ABTest
 from exactbayes.procedures.ab.rows import ArmData, summarise_rows
+from exactbayes.procedures.ab.split import Split
 from exactbayes.procedures.estimates import EstimateModel
 from exactbayes.procedures.inputs.checks import BY_POSITION, BatchIndex, refuse_given, require_broadcast
-from exactbayes.procedures.inputs.resolver import By
+from exactbayes.procedures.inputs.resolver import By, Columns
 from exactbayes.procedures.inputs.samples import listed
 from exactbayes.procedures.proportions import ProportionModel, checked_counts
 from exactbayes.results import DataUsed, recorded
@@ -54,15 +57,18 @@ def abtest(
     revenue: Any = None,
     shape: float | None = None,
     data: Any = None,
-    value: str | None = None,
-    kind: str | None = None,
+    value: str | Sequence[str] | None = None,
+    kind: str | Sequence[str] | None = None,
     success: Any = None,
     group: str | None = None,
     levels: Any = None,
     control: Any = None,
     by: By = None,
     unit: str | None = None,
-) -> ABTest:
+    covariates: str | Sequence[str] | None = None,
+    lower_is_better: bool | str | Sequence[str] = False,
+    split: Any = None,
+) -> Any:
     """The posterior of the arms `a`, `b`, ..., with each one's chance to be best, expected loss and lift.
 
     Give one set of summaries, each a list with a number for each arm; further axes in front make a batch. Or give
@@ -78,7 +84,8 @@ def abtest(
         revenue: Each arm's total revenue, with its buyers as `successes` and its visitors as `trials`.
         shape: The shape of the gamma law of one purchase, (mean/sd)^2. Totals need it. From a row for each
             visitor, it is by default measured in each arm.
-        value: The column of `data` that holds each visitor's outcome.
+        value: The column of `data` that holds each visitor's outcome. A list of columns gives `ABMetrics`, with
+            a test of each; `kind` may then be a list too.
         kind: What that outcome is: "rate" (the default), "count", "mean", "rating" or "revenue".
         success: For a rate, the outcome that counts, unless that is 1, yes or true.
         group: The column that names each row's arm.
@@ -87,6 +94,13 @@ def abtest(
         by: Columns, for one test at each of their levels.
         unit: What is independent, where a row holds several trials or events. By default each "row" is, such as
             a user with many sessions. "trial" says that the rows are only subtotals.
+        covariates: Columns that were measured before the arms were assigned. Means are adjusted for them.
+        lower_is_better: Whether the best arm is the lowest. With several metrics, the names of those for which it is.
+        split: The planned share of each arm, in the order a, b, ... The printout says if the arms' sizes are far
+            from it. By default the shares are equal.
+
+    Returns:
+        An `ABTest`; or `ABMetrics`, for a list of columns.
     """
     given = {"successes": successes, "trials": trials, "counts": counts, "exposure": exposure, "means": means}
     given |= {"sds": sds, "n": n, "ratings": ratings, "revenue": revenue}
@@ -100,10 +114,56 @@ def abtest(
             control=control,
             by=by or None,
             unit=unit,
+            covariates=covariates or None,
         )
         arms = ArmData(given | ({} if stars is None else {"stars": stars}), levels, BY_POSITION, None)
-    else:
-        arms = summarise_rows(data, given, value, kind, success, stars, group, levels, control, by, unit)
+        (is_lower,) = _directions(lower_is_better, [None], str)
+        return _test(arms, kind, prior, shape, stars, is_lower, split)
+    columns, are_several = Columns(data, by), isinstance(value, list | tuple)
+    metrics: list[Any] = (
+        columns.names_of(value, "value") if are_several else [value and columns.name_of(value, "value")]
+    )
+    kinds = listed(kind) * (1 if isinstance(kind, list | tuple) else len(metrics))
+    if len(kinds) != len(metrics):
+        raise Error(
+            f"Give one kind= for all of the {len(metrics)} metrics, or one for each, not {len(kinds)}."
+        )
+    earlier = columns.names_of(covariates, "covariates") if covariates else []
+    directions, tests = _directions(lower_is_better, metrics, columns.table.find), {}
+    for metric, own, is_lower in zip(metrics, kinds, directions, strict=True):
+        # Among metrics of several kinds, an option goes to those that can use it.
+        options = {"rate": success, "rating": stars, "revenue": shape, "mean": earlier}
+        outcome, scale, purchase, held = (
+            option if own == user or user not in kinds else None for user, option in options.items()
+        )
+        try:
+            arms = summarise_rows(
+                columns, dict(given), metric, own, outcome, scale, group, levels, control, unit, held or []
+            )
+            tests[metric] = _test(arms, own, prior, purchase, scale, is_lower, split)
+        except Error as refusal:
+            if not are_several:
+                raise
+            raise Error(f"For {metric}: {refusal}") from None
+    return ABMetrics(tests) if are_several else tests[metrics[0]]
+
+
+def _directions(
+    lower_is_better: Any, metrics: Sequence[str | None], find: Callable[[str], str]
+) -> list[bool]:
+    """For each metric, whether lower is better."""
+    each = listed(False if lower_is_better is None else lower_is_better)
+    if all(isinstance(one, bool | np.bool_) for one in each) and len(each) in (1, len(metrics)):
+        return [bool(one) for one in each] * (len(metrics) // len(each))
+    named = {find(one) if isinstance(one, str) else one for one in each}
+    if not named <= set(metrics) - {None}:
+        raise Error("lower_is_better= is True or False, or names some of the columns in value=.")
+    return [metric in named for metric in metrics]
+
+
+def _test(
+    arms: ArmData, kind: Any, prior: Any, shape: float | None, stars: Any, lower_is_better: bool, split: Any
+) -> ABTest:
     found = _kind_of(arms.summaries.keys() - {"stars", "shape"})
     if kind not in (None, found):
         raise Error(f'These summaries are for kind="{found}", not {kind!r}.')
@@ -115,6 +175,8 @@ def abtest(
     outcomes = _outcomes(found, arms.summaries, prior, shape, arms.rows)
     if arms.units:
         outcomes = outcomes.across(arms.units)
+    if isinstance(outcomes, NormalMeans):
+        outcomes = replace(outcomes, adjustment=arms.adjustment)
     if isinstance(outcomes, Revenue):
         arms.rows.require(
             (purchases := outcomes.successes / outcomes.design_effect) * outcomes.shape > 1,
@@ -129,7 +191,17 @@ def abtest(
     sizes = np.moveaxis(outcomes.sizes if found == "count" else outcomes.sizes.astype(int), -1, 0)
     names = [f"exposure of {label}" for label in labels] if found == "count" else labels
     used = arms.used or tuple(DataUsed(name, plain(size)) for name, size in zip(names, sizes, strict=True))
-    return ABTest(outcomes, labels, used, arms.rows.labels)
+    return ABTest(outcomes, labels, used, arms.rows.labels, lower_is_better, _split(arms, outcomes, split))
+
+
+def _split(arms: ArmData, outcomes: Outcomes, planned: Any) -> Split | None:
+    """What was randomised is the rows, where an arm has several that are units; else the visitors or trials."""
+    if arms.units and arms.units.rows.max() > 1:
+        return Split.of(arms.units.rows, planned)
+    if outcomes.kind != "count":
+        return Split.of(outcomes.sizes, planned)
+    refuse_given("with totals of exposure, which do not say how many units each arm has", split=planned)
+    return None
 
 
 def _kind_of(given: set[str]) -> str:

@@ -12,12 +12,14 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats, Real
+from exactbayes.data import listing
 from exactbayes.engine.axis import Axis
 from exactbayes.errors import Error
 from exactbayes.laws import Dirichlet, GammaPower, Law, Region, StudentT
 from exactbayes.laws.algebra import as_law, law_of
 from exactbayes.notation import parse_expression
 from exactbayes.numerics.special import log_poisson_mass
+from exactbayes.procedures.ab.covariates import Adjustment
 from exactbayes.procedures.ab.ratings import LEAST_WEIGHT, MeanRating, mean_rating
 from exactbayes.procedures.estimates import EstimateLikelihood
 from exactbayes.procedures.proportions import BinomialLikelihood
@@ -231,11 +233,24 @@ class NormalMeans(Outcomes):
 
     means: Floats
     sds: Floats
+    adjustment: Adjustment | None = None
+
+    @property
+    def model_text(self) -> str:
+        if self.adjustment is None:
+            return self.model
+        saved = 100 * (1 - np.mean(self.adjustment.factor**2))
+        return (
+            f"{self.model}\nThe means are adjusted for {listing(self.adjustment.covariates)} by a regression in "
+            f"each arm, which {'takes' if saved > 0 else 'adds'} {abs(saved):.0f}% "
+            f"{'off' if saved > 0 else 'to'} their variance."
+        )
 
     def posteriors(self) -> list[Law]:
+        covariates, shift, factor = self.adjustment or ((), 0.0, 1.0)
         laws = [
-            StudentT(n - 1, mean, sd / np.sqrt(n))
-            for n, mean, sd in each_arm(self.sizes, self.means, self.sds)
+            StudentT(n - 1 - len(covariates), mean, sd / np.sqrt(n))
+            for n, mean, sd in each_arm(self.sizes, self.means + shift, self.sds * factor)
         ]
         return self._updated([EstimateLikelihood(law) for law in laws]) if self.priors else list(laws)
 

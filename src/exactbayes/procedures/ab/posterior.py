@@ -1,5 +1,6 @@
 """The posterior of an A/B test: an independent law for each arm."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -11,11 +12,15 @@ from exactbayes.data import find_label
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Experiment, Hypothesis, Posterior, Weight, with_keys
 from exactbayes.laws import Law
-from exactbayes.notation import Node
+from exactbayes.notation import Node, parse_expression
 from exactbayes.procedures.ab.arms import LETTERS, Arms
 from exactbayes.procedures.ab.outcomes import Outcomes
 from exactbayes.procedures.ab.races import RACE_ERROR
+from exactbayes.procedures.ab.segments import SegmentLifts
+from exactbayes.procedures.ab.split import Split
 from exactbayes.results import DataUsed, Derivation, Method, Step, recorded
+
+LIFT_COLUMNS = ("control_mean", "mean", "lift", "low", "high", "prob_better")
 
 
 class ABExperiment(Experiment):
@@ -38,20 +43,30 @@ class ABExperiment(Experiment):
 
 
 class ABTest(Posterior):
-    """The posterior of the arms `a`, `b`, ... of an experiment. Greater is better, and `a` is the control.
+    """The posterior of the arms `a`, `b`, ... of an experiment. `a` is the control.
 
     Numbers for each arm are arrays whose last axis runs over the arms.
 
     Attributes:
         labels: What the data call each arm.
+        lower_is_better: Whether the best arm is the lowest.
+        split: The arms' `sizes` and `planned` shares, with the `p_value` of their mismatch, if the sizes are known.
     """
 
     experiment: ABExperiment
 
     def __init__(
-        self, outcomes: Outcomes, labels: Sequence[str], data: Sequence[DataUsed], keys: Mapping[str, Any]
+        self,
+        outcomes: Outcomes,
+        labels: Sequence[str],
+        data: Sequence[DataUsed],
+        keys: Mapping[str, Any],
+        lower_is_better: bool = False,
+        split: Split | None = None,
     ) -> None:
+        self.lower_is_better, self.split = lower_is_better, split
         self.outcomes, self.labels, self.data, self.keys = outcomes, tuple(labels), data, keys
+        self._lift_numbers: dict[int, Floats] = {}
         self.experiment = ABExperiment(outcomes, labels)
         self._arms = Arms(outcomes.posteriors(), outcomes)
 
@@ -75,10 +90,12 @@ class ABTest(Posterior):
     @cached_property
     def log_prob_best(self) -> Floats:
         """The log of each arm's chance to be the best."""
-        arms = range(len(self.labels))
+        arms, lowest = range(len(self.labels)), self.lower_is_better
         if len(arms) == 2:
-            return np.stack(self._arms.race.log_beats(0, [1]), axis=-1)
-        return np.stack([self._arms.race.log_beats(i, [j for j in arms if j != i])[0] for i in arms], axis=-1)
+            return np.stack(self._arms.race.log_beats(0, [1], lowest), axis=-1)
+        return np.stack(
+            [self._arms.race.log_beats(i, [j for j in arms if j != i], lowest)[0] for i in arms], axis=-1
+        )
 
     @property
     def prob_best(self) -> Floats:
@@ -93,7 +110,12 @@ class ABTest(Posterior):
     @cached_property
     def expected_loss(self) -> Floats:
         """How far each arm is expected to fall short of the best, in the arms' own units."""
-        return np.exp(np.stack([self._arms.race.log_shortfall(i) for i in range(len(self.labels))], axis=-1))
+        return np.exp(
+            np.stack(
+                [self._arms.race.log_shortfall(i, self.lower_is_better) for i in range(len(self.labels))],
+                axis=-1,
+            )
+        )
 
     @recorded
     def lift(self, arm: Any = None, over: Any = None, relative: bool | None = None) -> Law:
@@ -102,7 +124,7 @@ class ABTest(Posterior):
         An arm goes by its label, or else by its letter. The lift is relative by default, except for means and
         ratings, whose zero need not mean nothing.
         """
-        new, old = self._letter(arm, "b"), self._letter(over, "a")
+        new, old = self.letter(arm, "b"), self.letter(over, "a")
         if new == old:
             raise Error("A lift compares two different arms. Name them as arm= and over=.")
         if self.outcomes.is_ratio if relative is None else relative:
@@ -115,7 +137,41 @@ class ABTest(Posterior):
         arms = zip(self.parameters[1:], self.labels[1:], strict=True)
         return {letter: self.lift(label) for letter, label in arms}
 
-    def _letter(self, arm: Any, otherwise: str) -> str:
+    def lift_table(self, most: int | None = None) -> dict[str, Any]:
+        """Each arm's lift over the control, and its chance to be better, in each row of a batch or the first `most`."""
+        size = math.prod(self.shape)
+        count, others = min(size, most or size), np.array(self.labels[1:], object)
+        if count not in self._lift_numbers:
+            arms = Arms(
+                [law.take(self.shape, np.arange(count)) for law in self._arms.laws.values()], self.outcomes
+            )
+            each = []
+            for place, name in enumerate(self.parameters[1:], 1):
+                lift = arms.law_of(
+                    parse_expression(f"{name}/a - 1" if self.outcomes.is_ratio else f"{name} - a")
+                )
+                log_better = arms.race.log_beats(place, [0], self.lower_is_better)[0]
+                means = [arms.laws[letter].mean() for letter in ("a", name)]
+                each.append(np.vstack([*means, lift.ppf([[0.5], [0.025], [0.975]]), np.exp(log_better)]))
+            self._lift_numbers[count] = np.stack(each, axis=-1).reshape(len(LIFT_COLUMNS), -1)
+        return with_keys(
+            {name: np.repeat(levels[:count], len(others)) for name, levels in self.keys.items()},
+            {"label": np.tile(others, count)}
+            | dict(zip(LIFT_COLUMNS, self._lift_numbers[count].copy(), strict=True)),
+        )
+
+    @recorded
+    def shrunk(self, spread: str | Law | None = None) -> SegmentLifts:
+        """The lifts in the segments of `by=`, shrunk toward each other by a hierarchical model.
+
+        Args:
+            spread: The prior of the sd of the effect across segments, which is on the log scale where the lift is
+                relative. By default it is half-Cauchy, with a typical segment's standard error as its scale.
+        """
+        return SegmentLifts(self, spread)
+
+    def letter(self, arm: Any, otherwise: str) -> str:
+        """The parameter of an arm that goes by its label or its letter."""
         if arm in self.labels:
             return self.parameters[self.labels.index(arm)]
         if arm is None or arm in self.parameters:
@@ -138,7 +194,14 @@ class ABTest(Posterior):
         return self.outcomes.constants
 
     def with_constants(self, **constants: float) -> "ABTest":
-        return ABTest(self.outcomes.with_constants(**constants), self.labels, self.data, self.keys)
+        return ABTest(
+            self.outcomes.with_constants(**constants),
+            self.labels,
+            self.data,
+            self.keys,
+            self.lower_is_better,
+            self.split,
+        )
 
     def sample(self, size: int = 1000, rng: Any = None) -> dict[str, Any]:
         generator = np.random.default_rng(rng)
@@ -148,19 +211,22 @@ class ABTest(Posterior):
         if self.shape:
             raise Error("A derivation is of one posterior, and this is a batch. Run the test on one row.")
         laws = "\n".join(f"{name} | data ~ {law}" for name, law in self._arms.laws.items())
+        tail, (own, other) = ("S", ("above", "below")) if self.lower_is_better else ("F", ("below", "above"))
+        shortfall = r"\theta_i - \min_j \theta_j" if self.lower_is_better else r"\max_j \theta_j - \theta_i"
+        function = "survival" if self.lower_is_better else "distribution"
         return Derivation(
             (
                 Step("Model", f"{self.outcomes.model_text}\nPrior: {self.outcomes.prior_text}"),
                 Step("Posteriors: the arms are independent", laws),
                 Step(
                     "The chance to be best",
-                    "For each arm, the integral of its density times every other arm's distribution function.",
-                    r"P(i \text{ is best}) = \int f_i(x) \prod_{j \ne i} F_j(x)\, dx",
+                    f"For each arm, the integral of its density times every other arm's {function} function.",
+                    rf"P(i \text{{ is best}}) = \int f_i(x) \prod_{{j \ne i}} {tail}_j(x)\, dx",
                 ),
                 Step(
                     "The expected loss",
-                    "For each arm, the integral over x of the chance that it lies below x and another lies above.",
-                    r"E[\max_j \theta_j - \theta_i] = \int F_i(x) \left(1 - \prod_{j \ne i} F_j(x)\right) dx",
+                    f"For each arm, the integral over x of the chance that it lies {own} x and another lies {other}.",
+                    rf"E[{shortfall}] = \int {tail}_i(x) \left(1 - \prod_{{j \ne i}} {tail}_j(x)\right) dx",
                 ),
             )
         )
@@ -189,5 +255,8 @@ class ABTest(Posterior):
         fields["lift"] = {
             name: {"median": law.median(), "interval": law.interval(0.95)} for name, law in lifts.items()
         }
-        fields["design_effect"] = self.design_effect
+        fields |= {"design_effect": self.design_effect, "lower_is_better": self.lower_is_better}
+        fields["split"] = self.split and {
+            name: getattr(self.split, name) for name in ("sizes", "planned", "p_value", "is_mismatched")
+        }
         return super()._fields() | fields | {"kind": self.outcomes.kind, "prior": self.outcomes.prior_text}

@@ -46,11 +46,12 @@ class Race:
         return complementary(wins, loses.log_value)
 
     @quiet
-    def log_shortfall(self, arm: int) -> Floats:
-        """log E[max(all) - this arm]: the integral over x of the chance that x lies between the two."""
+    def log_shortfall(self, arm: int, lowest: bool = False) -> Floats:
+        """log E|the best of all - this arm|: the integral over x of the chance that x lies between the two."""
 
         def log_between(x: Floats, laws: list[Law]) -> Floats:
-            log: Floats = laws[0].logcdf(x) + _log_any(x, laws[1:], above=True) + self.link.log_slope(x)
+            own = (laws[0].logsf if lowest else laws[0].logcdf)(x)
+            log: Floats = own + _log_any(x, laws[1:], above=not lowest) + self.link.log_slope(x)
             return log
 
         return self._integrate([arm, *(i for i in range(len(self.laws)) if i != arm)], log_between).log_value

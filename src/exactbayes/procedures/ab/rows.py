@@ -10,9 +10,10 @@ from exactbayes.data import Table, as_numbers, find_label, listing
 from exactbayes.errors import Error, suggest
 from exactbayes.notation import Binary, Call, Name, Number
 from exactbayes.procedures.ab.arms import LETTERS
+from exactbayes.procedures.ab.covariates import Adjustment, adjustment
 from exactbayes.procedures.ab.outcomes import Units
 from exactbayes.procedures.inputs.checks import BatchIndex, refuse_given
-from exactbayes.procedures.inputs.resolver import By, Columns
+from exactbayes.procedures.inputs.resolver import Columns
 from exactbayes.procedures.inputs.samples import Samples, chosen_levels, success_among
 from exactbayes.results import DataUsed
 
@@ -30,10 +31,11 @@ class ArmData(NamedTuple):
     rows: BatchIndex
     used: Sequence[DataUsed] | None
     units: Units | None = None
+    adjustment: Adjustment | None = None
 
 
 def summarise_rows(
-    data: Any,
+    columns: Columns,
     given: dict[str, Any],
     value: Any,
     kind: Any,
@@ -42,16 +44,15 @@ def summarise_rows(
     group: Any,
     levels: Any,
     control: Any,
-    by: By,
     unit: Any,
+    covariates: Sequence[str],
 ) -> ArmData:
     """The arguments are those of `abtest`, with its summaries in `given`."""
-    columns = Columns(data, by)
     if group is None:
         raise Error(
             f"With data=, name the column of arms as group=. The columns are {listing(columns.table.columns)}."
         )
-    group, kind = columns.name_of(group, "group"), kind or "rate"
+    group, kind = columns.name_of(group, "group"), kind or ("mean" if covariates else "rate")
     if kind not in KINDS:
         raise Error(f"kind= is one of {', '.join(KINDS)}, not {kind}.{suggest(str(kind), KINDS)}")
     if unit not in (None, "row", "trial"):
@@ -63,10 +64,17 @@ def summarise_rows(
     if value is not None:
         refuse_given("with value=", **given)
     refuse_given("except with the outcomes of a rate", success=None if kind == "rate" and value else success)
+    if covariates and (kind != "mean" or value is None):
+        raise Error(
+            'covariates= adjusts the mean of a column. Give value= with kind="mean", which also serves for '
+            "outcomes of 0 and 1, counts and revenue once each arm has some hundreds of rows."
+        )
     if value is None:
         found = _of_totals(columns, given, group, levels)
     elif kind in ("rate", "rating"):
         found = _of_labels(columns, columns.name_of(value, "value"), kind, success, stars, group, levels)
+    elif kind == "mean":
+        found = _of_means(columns, columns.name_of(value, "value"), covariates, group, levels)
     else:
         found = _of_amounts(columns, columns.column(value, "value"), kind, group, levels)
     if unit == "trial":
@@ -96,7 +104,8 @@ def _with_control(found: ArmData, control: Any, group: str) -> ArmData:
     used = list(found.used or ())
     used[: len(order)] = [used[i] for i in order]
     units = found.units and Units(*np.take(found.units, order, -1))
-    return ArmData(summaries, [labels[i] for i in order], found.rows, used, units)
+    adjusted = found.adjustment and Adjustment(found.adjustment[0], *np.take(found.adjustment[1:], order, -1))
+    return ArmData(summaries, [labels[i] for i in order], found.rows, used, units, adjusted)
 
 
 def _stacked(samples: Samples, statistic: str, variable: int = 0) -> Floats:
@@ -143,20 +152,23 @@ def _units(samples: Samples, y: int, x: int) -> Units:
     return Units(n, residual, scatter[..., x, x] / size + size / n)
 
 
+def _of_means(columns: Columns, value: str, covariates: Sequence[str], group: str, levels: Any) -> ArmData:
+    if {value, group} & set(covariates):
+        raise Error(f"covariates= are earlier measurements, so they cannot include {value} or {group}.")
+    samples = columns.groups([Name(name) for name in (value, *covariates)], group, levels)
+    n = np.stack([moments.n for moments in samples.moments], axis=-1)
+    sds = np.sqrt(_stacked(samples, "squares") / np.maximum(n - 1, 1))
+    adjusted = adjustment(samples, value, covariates) if covariates else None
+    summaries = {"means": _stacked(samples, "mean"), "sds": sds, "n": n}
+    return ArmData(summaries, samples.levels, samples.rows, samples.used, adjustment=adjusted)
+
+
 def _of_amounts(columns: Columns, value: Name, kind: str, group: str, levels: Any) -> ArmData:
     bought = Binary("/", value, Call("max", (value, Number(_LEAST_PURCHASE))))
     samples = columns.groups(
         [value, bought] if kind == "revenue" else [value], group, levels, whole=kind == "count"
     )
     n, total = np.stack([moments.n for moments in samples.moments], axis=-1), _stacked(samples, "total")
-    if kind == "mean":
-        sds = np.sqrt(_stacked(samples, "squares") / np.maximum(n - 1, 1))
-        return ArmData(
-            {"means": _stacked(samples, "mean"), "sds": sds, "n": n},
-            samples.levels,
-            samples.rows,
-            samples.used,
-        )
     samples.rows.require(_least(samples) >= 0, "{} is a {} and cannot be negative.", value.id, kind)
     if kind == "count":
         samples.rows.require(

@@ -51,6 +51,11 @@ class BatchIndex:
             self.require(np.abs(number) <= largest, "{} = {} is past the limit of {}.", name, number, largest)
         return number
 
+    def single(self, value: Any, name: str) -> float:
+        number = self.number(value, name)
+        self.require(not np.ndim(number), "{} is one number here, not a list.", name)
+        return float(number)
+
     def positive(self, value: Any, name: str) -> Real:
         number = self.number(value, name)
         self.require(number > 0, "{} must be positive, not {}.", name, number)

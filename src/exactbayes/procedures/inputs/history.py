@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.data import Moments, Table, moments_of
+from exactbayes.data import Factor, Moments, Table, moments_of
 from exactbayes.data.moments import stack
-from exactbayes.notation import Node, evaluate, names
+from exactbayes.data.table import columns_in
+from exactbayes.notation import Node, evaluate
 
 MOST_ROWS = 100_000
 _MOST_LOOKS = 200
@@ -25,13 +26,19 @@ class OrderedRows:
     def load(self) -> "OrderedRows":
         return self
 
-    def running(self) -> tuple[Moments, ...]:
-        """The moments of each sample so far, along a new axis of looks that ends with all the data."""
+    def so_far(self, most: int = _MOST_LOOKS) -> list[tuple[Floats, ...]]:
+        """The samples at each of some even looks, of which the last has all the data."""
         times = np.unique(np.concatenate(self.times))
-        looks = times[np.unique(np.linspace(0, len(times) - 1, _MOST_LOOKS).round().astype(int))]
+        looks = times[np.unique(np.linspace(0, len(times) - 1, most).round().astype(int))]
+        ends = np.array([np.searchsorted(own, looks, side="right") for own in self.times])
+        return [
+            tuple(values[:, :end] for values, end in zip(self.values, look, strict=True)) for look in ends.T
+        ]
+
+    def running(self) -> tuple[Moments, ...]:
+        """The moments of each sample so far, along a new axis of looks."""
         return tuple(
-            stack([moments_of(*values[:, :end]) for end in np.searchsorted(own, looks, side="right")])
-            for values, own in zip(self.values, self.times, strict=True)
+            stack([moments_of(*values) for values in sample]) for sample in zip(*self.so_far(), strict=True)
         )
 
 
@@ -45,20 +52,28 @@ class UnreadRows:
     levels: Sequence[str]
 
     def load(self) -> OrderedRows:
-        needed = list({name: None for nodes in self.samples for node in nodes for name in names(node)})
-        rows = self.table.load(needed, [self.group] if self.group else [])
-        columns = {name: rows.numbers(name) for name in needed}
-        times = np.arange(len(columns[needed[0]] if needed else rows.labels(str(self.group))), dtype=float)
-        values = [np.array([evaluate(node, columns) + 0 * times for node in nodes]) for nodes in self.samples]
+        values, labels = read_rows(self.table, self.samples, [self.group] if self.group else [])
+        times = np.arange(values[0].shape[1], dtype=float)
         if not self.group:
             return OrderedRows(tuple(values), (times,) * len(values))
-        members = [rows.labels(self.group) == level for level in self.levels]
+        members = [labels[0].labels == level for level in self.levels]
         return OrderedRows(tuple(values[0][:, own] for own in members), tuple(times[own] for own in members))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A connection or a file does not travel with a pickle, so the rows do.
         rows = self.load()
         return OrderedRows, (rows.values, rows.times)
+
+
+def read_rows(
+    table: Table, samples: Sequence[Sequence[Node]], keys: Sequence[str]
+) -> tuple[list[Floats], list[Factor]]:
+    """Each sample's variables, one a row, and the keys' labels. They are read in one go, so that they match."""
+    needed = columns_in([node for nodes in samples for node in nodes])
+    rows = table.load(needed, keys)
+    columns, labels = {name: rows.numbers(name) for name in needed}, [rows.factor(key) for key in keys]
+    zeros = np.zeros(len(columns[needed[0]] if needed else labels[0].codes))
+    return [np.array([evaluate(node, columns) + zeros for node in nodes]) for nodes in samples], labels
 
 
 History = OrderedRows | UnreadRows

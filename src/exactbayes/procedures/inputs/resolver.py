@@ -6,6 +6,7 @@ each argument's name to what was given for it.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,8 +16,8 @@ from exactbayes.data import Moments, as_numbers, cross, listing, moments_of, ope
 from exactbayes.errors import Error
 from exactbayes.notation import Binary, Call, Name, Node, Number
 from exactbayes.procedures.inputs.checks import BY_POSITION, BatchIndex, refuse_given, require_axis
-from exactbayes.procedures.inputs.history import history_of_table, history_of_values
-from exactbayes.procedures.inputs.samples import Samples, Tally, chosen_levels, left_out, listed
+from exactbayes.procedures.inputs.history import history_of_table, history_of_values, read_rows
+from exactbayes.procedures.inputs.samples import Samples, Tally, chosen_levels, complete, left_out, listed
 from exactbayes.results import DataUsed
 
 By: TypeAlias = str | Sequence[str] | None
@@ -78,7 +79,13 @@ class Values:
         if len({np.shape(each.n) for each in moments}) > 1:
             raise Error("x and y differ in shape. Only along axis= may their lengths differ.")
         history = None if np.ndim(moments[0].n) else history_of_values(arrays)
-        return Samples(tuple(map(" and ".join, samples)), moments, history=history)
+        return Samples(
+            tuple(map(" and ".join, samples)), moments, partial(self._split, arrays), history=history
+        )
+
+    def _split(self, samples: Sequence[Sequence[Floats]]) -> list[tuple[Floats, ...]]:
+        stacked = [np.stack([np.moveaxis(each, self.axis or 0, -1) for each in own], -2) for own in samples]
+        return [tuple(complete(each[test]) for each in stacked) for test in np.ndindex(stacked[0].shape[:-2])]
 
     def differences(self, x: Any, y: Any) -> Samples:
         """The one sample x - y."""
@@ -109,6 +116,16 @@ class Columns:
         if not isinstance(given, str):
             raise Error(f"With data=, {role} is the name of a column: one of {listing(self.table.columns)}.")
         return self.table.find(given)
+
+    def keep_in_memory(self, numbers: Sequence[str]) -> None:
+        """Read these columns once, where there are many questions to ask of them."""
+        self.table = self.table.load(numbers, self.by)
+
+    def names_of(self, given: Any, role: str) -> list[str]:
+        names = [self.name_of(each, role) for each in listed(given)]
+        if not names or len(set(names)) < len(names):
+            raise Error(f"{role} must name each of its columns once, and it has {listing(names) or 'none'}.")
+        return names
 
     def column(self, given: Any, role: str) -> Name:
         return Name(self.name_of(given, role))
@@ -148,15 +165,17 @@ class Columns:
         """By its name, each sample's expressions in the columns."""
         moments = tuple(self.table.moments(nodes, self.by, whole=whole) for nodes in samples.values())
         names, first = tuple(samples), moments[0]
+        rows = BatchIndex(first.groups)
+        values = partial(self._values, list(samples.values()), rows)
         if not self.by:
             history = history_of_table(self.table, list(samples.values()), first.n + first.dropped)
-            return Samples(names, moments, self.source, history=history)
+            return Samples(names, moments, values, self.source, history=history)
         for name, other in zip(names, moments, strict=True):
             if not len(other.n):
                 raise Error(f"Too few rows: {name} has no value in any group of {self.source}.")
             _require_same_groups(first, other, name)
             _require_same_groups(other, first, names[0])
-        return Samples(names, moments, self.source, BatchIndex(first.groups), self._unplaced(first))
+        return Samples(names, moments, values, self.source, rows, self._unplaced(first))
 
     def groups(
         self, nodes: Sequence[Node], group: str, levels: Any, two: bool = False, whole: bool = False
@@ -180,7 +199,25 @@ class Columns:
         else:
             history = history_of_table(self.table, [nodes], every.n.sum() + every.dropped, group, names)
             rows, moments = BY_POSITION, tuple(every[int(np.argmax(factor.codes == code))] for code in chosen)
-        return Samples(_titled(names, group), moments, self.source, rows, unplaced, history, names)
+        values = partial(self._values, [nodes], rows, group, names)
+        return Samples(_titled(names, group), moments, values, self.source, rows, unplaced, history, names)
+
+    def _values(
+        self, samples: Sequence[Sequence[Node]], rows: BatchIndex, group: str = "", levels: Sequence[str] = ()
+    ) -> list[tuple[Floats, ...]]:
+        """`Samples.values`. With a `group`, the one list of expressions gives a sample at each of its levels."""
+        values, factors = read_rows(self.table, samples, self.by + [group] * bool(group))
+        if not factors:
+            return [tuple(map(complete, values))]
+        codes, examples = cross(factors)
+        _, *members = np.split(np.argsort(codes), np.cumsum(np.bincount(codes + 1))[:-1])
+        cells = dict(
+            zip(zip(*(each.take(examples).labels for each in factors), strict=True), members, strict=True)
+        )
+        tests = zip(*(key.labels for key in rows.keys.values()), strict=True) if self.by else [()]
+        if group:
+            return [tuple(complete(values[0][:, cells[*test, level]]) for level in levels) for test in tests]
+        return [tuple(complete(each[:, cells[test]]) for each in values) for test in tests]
 
     def within_subjects(self, value: Name, group: str, levels: Any, subject: str) -> Samples:
         """The differences between two levels of `group` within each subject, from a table in long form."""

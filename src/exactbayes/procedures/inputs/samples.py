@@ -1,17 +1,22 @@
 """What data come down to: the moments of samples, or counts of labels."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from exactbayes.arrays import Floats, plain
-from exactbayes.data import Moments, find_label, label_of, listing
+from exactbayes.data import Factor, Moments, find_label, label_of, listing
+from exactbayes.data.moments import concatenate
 from exactbayes.errors import Error
+from exactbayes.inference import with_keys
 from exactbayes.procedures.inputs.checks import BY_POSITION, BatchIndex
 from exactbayes.procedures.inputs.history import History
 from exactbayes.results import DataUsed
+
+LEAST_LEFT = 1e-10
+"""The share of its variance that a variable must keep once others are taken out, not to be their linear function."""
 
 _FAILURE_AND_SUCCESS = (("0", "1"), ("no", "yes"), ("false", "true"), ("n", "y"))
 
@@ -22,6 +27,8 @@ class Samples:
 
     names: tuple[str, ...]
     moments: tuple[Moments, ...]
+    values: Callable[[], list[tuple[Floats, ...]]] = field(repr=False)
+    """Reads the observations with no value missing: for each test in turn, each sample's variables, one a row."""
     source: str | None = None
     rows: BatchIndex = BY_POSITION
     unplaced: tuple[DataUsed, ...] = ()
@@ -33,6 +40,10 @@ class Samples:
     """For differences, finds the size of the values that were subtracted, and so of their rounding."""
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(np.shape(self.moments[0].n))
+
+    @property
     def used(self) -> tuple[DataUsed, ...]:
         pairs = zip(self.names, self.moments, strict=True)
         return *(DataUsed(name, m.n, m.incomplete, source=self.source) for name, m in pairs), *self.unplaced
@@ -41,6 +52,41 @@ class Samples:
         message = "Too few rows: {} has {} with no value missing, and at least {} are needed."
         for name, moments in zip(self.names, self.moments, strict=True):
             self.rows.require(moments.n >= least, message, name, moments.n, least)
+
+
+def joined(parts: Sequence[Samples], keys: Mapping[str, Sequence[str]], names: tuple[str, ...]) -> Samples:
+    """The tests of several parts as one batch. Each of the `keys` has a label for each part."""
+
+    def magnitude() -> Floats:
+        return np.hstack([np.broadcast_to(part.magnitude(), part.shape) for part in parts if part.magnitude])
+
+    return replace(
+        parts[0],
+        names=names,
+        moments=tuple(map(concatenate, zip(*(part.moments for part in parts), strict=True))),
+        values=lambda: [test for part in parts for test in part.values()],
+        rows=joined_rows([part.rows for part in parts], keys),
+        unplaced=max((part.unplaced for part in parts), key=lambda left: sum(each.dropped for each in left)),
+        history=None,
+        magnitude=magnitude if parts[0].magnitude else None,
+    )
+
+
+def joined_rows(parts: Sequence[BatchIndex], keys: Mapping[str, Sequence[str]]) -> BatchIndex:
+    sizes = [len(next(iter(part.keys.values())).codes) if part.keys else 1 for part in parts]
+    first = {name: _as_met(np.repeat(np.array(labels, object), sizes)) for name, labels in keys.items()}
+    own = {name: _as_met(np.hstack([part.keys[name].labels for part in parts])) for name in parts[0].keys}
+    return BatchIndex(first | with_keys(own, first))
+
+
+def _as_met(labels: Any) -> Factor:
+    codes = {label: code for code, label in enumerate(dict.fromkeys(labels))}
+    return Factor(tuple(codes), np.array([codes[label] for label in labels]))
+
+
+def complete(values: Floats) -> Floats:
+    """Variables, one a row, without the observations that have a gap."""
+    return values[:, ~np.isnan(values).any(axis=0)]
 
 
 class Tally(NamedTuple):

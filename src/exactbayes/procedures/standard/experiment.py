@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from numbers import Number
 from typing import Any, Self, TypeVar
@@ -161,6 +161,16 @@ def has_direction(hypotheses: Hypotheses, prior: Law | None = None) -> bool:
         if mirrored != region or (law and not _is_symmetric(law)):
             return True
     return False
+
+
+def require_order(levels: Sequence[str], group: Any, hypotheses: Hypotheses, prior: Law, mu: Any) -> None:
+    """Refuse to choose the order of two levels where the answer depends on it."""
+    if mu is not None or has_direction(hypotheses, prior):
+        first, second = levels
+        raise Error(
+            f"This test has a direction, so say which level of {group} is x and which is y, in x - y: "
+            f"levels=[{first!r}, {second!r}] or levels=[{second!r}, {first!r}]."
+        )
 
 
 def _is_symmetric(law: Law) -> bool:

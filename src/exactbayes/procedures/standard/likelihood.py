@@ -58,9 +58,17 @@ class Likelihood(Batch, ABC):
         """The log likelihood at a value of the parameter itself."""
         return self.log(self.link.free(as_floats(value)))
 
+    def prepare(self, prior: Law, low: Floats, high: Floats) -> None:
+        """Called before each row is integrated between its limits, so that a table can grow to meet the prior."""
+
+    @property
+    def table_error(self) -> Any:
+        """The absolute error of the log, where that is read from a table."""
+        return 0.0
+
     def error(self, log: Any) -> Any:
         """The absolute error of a log likelihood of about that size."""
-        return _FORMULA_ERROR + ROUNDING * np.abs(np.nan_to_num(log, neginf=0.0))
+        return _FORMULA_ERROR + self.table_error + ROUNDING * np.abs(np.nan_to_num(log, neginf=0.0))
 
     def mean_over(self, prior: Law) -> Weight | None:
         """The likelihood's mean over the whole of a prior for which there is a short cut."""

@@ -123,6 +123,7 @@ def log_between(likelihood: Likelihood, prior: FreePrior, low: Any, high: Any) -
     for first in range(0, wanted.size, 4096):
         rows = wanted[first : first + 4096]
         block = likelihood.take(shape, rows)
+        block.prepare(prior.law, start[rows], end[rows])
         logs[rows], errors[rows] = _flat(block, prior, start[rows], end[rows])
         errors[rows] += block.error(logs[rows])
     return Weight(logs.reshape(shape)[()], errors.reshape(shape)[()], "quadrature")

@@ -60,6 +60,5 @@ def _updated(likelihood: Likelihood, prior: Law, interval: Region) -> tuple[Real
     if likelihood.shape:
         return log, DensityBatch(product, Integrals(np.asarray(log), np.asarray(error)))
     hints = [centre + width * _AROUND for centre, width in (likelihood.peak(), (free.centre, free.width))]
-    return log, value_law(
-        link, DensityLaw(product.log, Region.interval(low, high), free.breaks, np.ravel(hints))
-    )
+    region, error = Region.interval(low, high), float(likelihood.table_error)
+    return log, value_law(link, DensityLaw(product.log, region, free.breaks, np.ravel(hints), error=error))

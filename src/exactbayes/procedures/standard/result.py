@@ -78,7 +78,8 @@ class Fitted(Posterior):
         """The batch of posteriors as the data came in, keyed by the number `n` of observations so far."""
         raise Error(
             "The Bayes factor as the data come in needs the observations of one test in their order: "
-            "up to 100,000 values, or rows of a file or of a data frame in memory."
+            "up to 100,000 values, or rows of a file or of a data frame in memory. A rank test takes "
+            "about 2,000 distinct values."
         )
 
 
@@ -102,7 +103,7 @@ class StandardTest(HypothesisTest):
 
     @recorded
     def sequential(self) -> SequentialTest:
-        """The same test after each observation in turn, or at 200 even steps if there are more."""
+        """The same test after each observation in turn, or at 200 even steps if there are more: 20 for ranks."""
         return SequentialTest.of(self.fitted.replay(), self.hypotheses)
 
     def table(self) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from exactbayes.procedures.inputs.checks import (
     require_broadcast,
     whole,
 )
+from exactbayes.procedures.inputs.comparing import compared
 from exactbayes.procedures.inputs.history import History
 from exactbayes.procedures.inputs.resolver import By, Columns, Values, resolve
 from exactbayes.procedures.inputs.samples import Samples
@@ -72,7 +73,7 @@ def observe_t(
     given = resolve(data, by, axis)
     if x is not None:
         refuse_given("beside values", t=t, n1=n1, n2=n2, mean1=mean1, sd1=sd1, mean2=mean2, sd2=sd2)
-        samples = _samples(given, x, y, paired, group, levels, subject)
+        samples = compared(given, x, y, paired, group, levels, subject)
         seen = _of_samples(
             samples, paired, 0.0 if mu is None else BY_POSITION.number(mu, "mu", np.inf), equal_var
         )
@@ -134,29 +135,6 @@ def _of_means(
     likelihood = _likelihood(means[0] - sum(means[1:]) - mu, squares, sizes, equal_var, rows)
     context = Context(_meaning("xy"[: len(sizes)], mu, equal_var), _used(sizes, given.source), rows.labels)
     return SeenT(_title(len(sizes), paired, equal_var), likelihood, sizes, context)
-
-
-def _samples(
-    given: Values | Columns, x: Any, y: Any, paired: bool, group: Any, levels: Any, subject: Any
-) -> Samples:
-    if group is None:
-        refuse_given("without group=", levels=levels, subject=subject)
-        if y is None:
-            return given.samples({"x": x})
-        if (name := given.name_of(x, "x")) == given.name_of(y, "y"):
-            raise Error(f"x and y are both the column {name}. Name two different columns.")
-        return given.differences(x, y) if paired else given.samples({"x": x}, {"y": y})
-    if isinstance(given, Values):
-        raise Error("group= cannot be used without data=.")
-    value = given.column(x, "x")
-    refuse_given("with group=, which divides the one column x", y=y)
-    if paired != (subject is not None):
-        raise Error(
-            "To pair the rows of two groups, give both paired=True and the column of pairs as subject=."
-        )
-    if paired:
-        return given.within_subjects(value, group, levels, subject)
-    return given.groups([value], group, levels, two=True)
 
 
 def _of_samples(samples: Samples, paired: bool, mu: Real, equal_var: bool) -> SeenT:

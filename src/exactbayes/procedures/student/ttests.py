@@ -9,7 +9,7 @@ from exactbayes.inference import Sampling
 from exactbayes.laws import Law, StudentT
 from exactbayes.procedures.inputs.checks import BY_POSITION, refuse_given
 from exactbayes.procedures.inputs.resolver import By
-from exactbayes.procedures.standard.experiment import StandardExperiment, cached, has_direction
+from exactbayes.procedures.standard.experiment import StandardExperiment, cached, require_order
 from exactbayes.procedures.standard.result import StandardTest
 from exactbayes.procedures.student.data import observe_studies, observe_t
 from exactbayes.procedures.student.sampling import TSampling
@@ -89,7 +89,7 @@ def ttest(
     Give values, columns of `data`, means with standard deviations, or t. Summaries broadcast to a batch.
 
     Args:
-        x: The values of the first sample, or its column.
+        x: The values of the first sample, or its column. A list of columns gives a test for each.
         y: The same for the second sample, if there is one.
         paired: Whether to test the differences within pairs.
         mu: The mean, or difference of means, at which `delta` is zero. By default, 0.
@@ -115,12 +115,8 @@ def ttest(
     )
     experiment = cached(_experiment, seen.title, len(seen.sizes), prior, scale)
     hypotheses = experiment.hypotheses(null, alternative, prior_p0, null_prior, alternative_prior)
-    if seen.unordered and (mu is not None or has_direction(hypotheses, experiment.prior)):
-        first, second = seen.unordered
-        raise Error(
-            f"This test has a direction, so say which level of {group} is x and which is y, in x - y: "
-            f"levels=[{first!r}, {second!r}] or levels=[{second!r}, {first!r}]."
-        )
+    if seen.unordered:
+        require_order(seen.unordered, group, hypotheses, experiment.prior, mu)
     return StandardTest.of(experiment.posterior(seen.likelihood, seen.context), hypotheses)
 
 

@@ -1,14 +1,13 @@
-"""The test of a Pearson correlation."""
+"""The model of a Pearson correlation, whole or partial: its likelihood, prior, data and sampling."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from exactbayes.arrays import Floats, Real, plain
 from exactbayes.data import Moments
-from exactbayes.errors import Error
 from exactbayes.inference import Posterior, Sampling, Statistic, Weight
 from exactbayes.inference.sampling import Sizes, State, Truth
 from exactbayes.laws import Affine, BetaPower, Law, Region, Uniform
@@ -16,13 +15,15 @@ from exactbayes.numerics.logs import as_floats, quiet
 from exactbayes.numerics.special import log_beta
 from exactbayes.procedures.inputs.checks import BY_POSITION, refuse_given, require_broadcast, whole
 from exactbayes.procedures.inputs.history import History
+from exactbayes.procedures.inputs.pairing import paired_columns
 from exactbayes.procedures.inputs.resolver import By, resolve
+from exactbayes.procedures.inputs.samples import LEAST_LEFT, Samples
 from exactbayes.procedures.pearson.law import SampleCorrelation, scatter_draws
 from exactbayes.procedures.pearson.ratio import log_r_ratio, log_stretched_beta_integral
-from exactbayes.procedures.standard.experiment import StandardExperiment, cached
+from exactbayes.procedures.standard.experiment import StandardExperiment
 from exactbayes.procedures.standard.likelihood import ROUNDING, Likelihood
 from exactbayes.procedures.standard.links import TWICE_FISHER_Z
-from exactbayes.procedures.standard.result import Context, StandardTest
+from exactbayes.procedures.standard.result import Context
 from exactbayes.procedures.standard.sampling import StandardSampling, by_rejection, observed_by
 from exactbayes.results import DataUsed, Step, recorded
 
@@ -112,68 +113,34 @@ class CorrelationModel(StandardExperiment):
     parameters = ("rho",)
     default_null = "rho = 0"
     allowed = Region.interval(-1, 1)
+    default_text = "{}"
+    default_prior, kappa_of = staticmethod(stretched_beta), staticmethod(kappa_of)
 
     @recorded
     def __init__(self, prior: str | Law | None = None, kappa: float | None = None) -> None:
         if prior is None:
-            prior = stretched_beta(1.0 if kappa is None else float(BY_POSITION.positive(kappa, "kappa")))
+            prior = self.default_prior(1.0 if kappa is None else float(BY_POSITION.positive(kappa, "kappa")))
         else:
             refuse_given("with prior=, which has a width of its own", kappa=kappa)
         super().__init__(prior)
 
     @property
     def prior_text(self) -> str:
-        kappa = kappa_of(self.prior)
+        if (kappa := self.kappa_of(self.prior)) is None:
+            return str(self.prior)
         return (
-            str(self.prior)
-            if kappa is None
-            else f"2*Beta({1 / kappa:.6g}, {1 / kappa:.6g}) - 1 (kappa = {kappa:.6g})"
+            self.default_text.format(f"2*Beta({1 / kappa:.6g}, {1 / kappa:.6g}) - 1")
+            + f" (kappa = {kappa:.6g})"
         )
 
     def _constants_of(self, law: Law) -> dict[str, float]:
-        return super()._constants_of(law) if (kappa := kappa_of(law)) is None else {"kappa": kappa}
+        return super()._constants_of(law) if (kappa := self.kappa_of(law)) is None else {"kappa": kappa}
 
     def _varied(self, law: Any, changes: Mapping[str, float]) -> Law:
-        return stretched_beta(changes["kappa"]) if "kappa" in changes else super()._varied(law, changes)
+        return self.default_prior(changes["kappa"]) if "kappa" in changes else super()._varied(law, changes)
 
     def sampling(self) -> Sampling:
         return CorrelationSampling(self)
-
-
-_experiment = lru_cache(maxsize=128)(CorrelationModel)
-
-
-@recorded
-def correlation(
-    x: Any = None,
-    y: Any = None,
-    *,
-    r: Any = None,
-    n: Any = None,
-    data: Any = None,
-    by: By = None,
-    axis: int | None = None,
-    prior: str | Law | None = None,
-    kappa: float | None = None,
-    null: str | None = None,
-    alternative: str | None = None,
-    prior_p0: float | None = None,
-    null_prior: str | Law | None = None,
-    alternative_prior: str | Law | None = None,
-) -> StandardTest:
-    """The Bayesian test of the Pearson correlation `rho`, from values, columns of `data`, or r and n.
-
-    Args:
-        x: The values of one variable, or its column; `y` is the other. Rows that lack either are dropped.
-        r: The sample correlation, of `n` pairs. Both broadcast to a batch.
-        prior: The law of `rho`. By default, (rho + 1)/2 ~ Beta(1/kappa, 1/kappa).
-        kappa: The width of that default. It is 1, the uniform law, unless given.
-        null: By default `rho = 0`. The other options are those of `ttest`.
-    """
-    likelihood, context = observe_r(x, y, r, n, data, by, axis)
-    experiment = cached(_experiment, prior, kappa)
-    hypotheses = experiment.hypotheses(null, alternative, prior_p0, null_prior, alternative_prior)
-    return StandardTest.of(experiment.posterior(likelihood, context), hypotheses)
 
 
 def observe_r(
@@ -184,46 +151,59 @@ def observe_r(
     data: Any = None,
     by: By = None,
     axis: int | None = None,
+    given: Any = None,
 ) -> tuple[RLikelihood, Context]:
-    given = resolve(data, by, axis)
+    source = resolve(data, by, axis)
     if x is None and y is None and r is not None and n is not None:
         refuse_given("with r=", axis=axis)
-        values, rows = given.summaries({"r": r, "n": n})
+        values, rows = source.summaries({"r": r, "n": n, "given": 0 if given is None else given})
         r, n = rows.number(values["r"], "r"), rows.count(values["n"], "n", 3)
-        require_broadcast(r=r, n=n)
+        held = rows.count(values["given"], "given")
+        require_broadcast(r=r, n=n, given=held)
+        rows.require(n - held >= 3, "Too few rows: n is {}, and at least {} are needed.", n, held + 3)
         rows.require(abs(r) <= 1, "A correlation lies between -1 and 1, but r = {}.", r)
         rows.require(abs(r) < 1, "r = {}: " + _PERFECT, r)
-        used = (DataUsed("pairs", whole(n), source=given.source),)
-        return RLikelihood(r, n), Context("the correlation", used, rows.labels)
-    if x is None or y is None:
-        raise Error(
-            "Give the values or columns of both variables as x and y, or their correlation as r with n."
-        )
-    refuse_given("beside values", r=r, n=n)
-    samples = given.samples({"x": x, "y": y})
-    samples.require_rows(3)
-    moments, rows = samples.moments[0], samples.rows
-    for place, name in enumerate((given.name_of(x, "x"), given.name_of(y, "y"))):
-        rows.require(
-            moments.squares[..., place] > 0, "{} is constant: with no variance it has no correlation.", name
-        )
-    r = _correlation(moments)
-    rows.require(abs(r) < _ON_A_LINE, "The correlation of {} is perfect: " + _PERFECT, samples.names[0])
+        used = (DataUsed("pairs", whole(n), source=source.source),)
+        meaning = "the correlation" if given is None else "the partial correlation"
+        return RLikelihood(r, n - held), Context(meaning, used, rows.labels)
+    if x is not None and y is not None:
+        refuse_given("beside values", r=r, n=n)
+    return r_of_samples(paired_columns(source, x, y, given))
+
+
+def r_of_samples(samples: Samples) -> tuple[RLikelihood, Context]:
+    rows, name = samples.rows, samples.names[0]
+    likelihood, is_free = _of_moments(samples.moments[0])
+    rows.require(is_free, "Among {}, a variable is a linear function of those given. Leave one out.", name)
+    rows.require(abs(likelihood.r) < _ON_A_LINE, "The correlation of {} is perfect: " + _PERFECT, name)
     replay = partial(_replay, samples.history) if samples.history else None
-    context = Context(f"the correlation of {samples.names[0]}", samples.used, rows.labels, replay)
-    return RLikelihood(r, moments.n * 1.0, ROUNDING / 4), context
+    kind = "partial " * (samples.moments[0].total.shape[-1] > 2)
+    return likelihood, Context(f"the {kind}correlation of {name}", samples.used, rows.labels, replay)
 
 
 @quiet
-def _correlation(moments: Moments) -> Any:
-    return plain(moments.scatter[..., 0, 1] / np.sqrt(moments.squares).prod(axis=-1))
+def _of_moments(moments: Moments) -> tuple[RLikelihood, Any]:
+    """The first two variables with the others swept out, each at the cost of a row; and whether any spread is left."""
+    sizes = np.sqrt(moments.squares)
+    matrix, least = (
+        moments.scatter / (sizes[..., :, None] * sizes[..., None, :]),
+        np.ones(np.shape(moments.n)),
+    )
+    held = matrix.shape[-1] - 2
+    for _ in range(held):
+        matrix = matrix[..., :-1, :-1] - matrix[..., :-1, -1:] * matrix[..., -1:, :-1] / matrix[..., -1:, -1:]
+        least = np.minimum(least, np.diagonal(matrix, axis1=-2, axis2=-1).min(axis=-1))
+    r = matrix[..., 0, 1] / np.sqrt(matrix[..., 0, 0] * matrix[..., 1, 1]) if held else matrix[..., 0, 1]
+    is_free = least > LEAST_LEFT
+    rounding = ROUNDING / 4 * (1 + held) / float(np.min(least, where=is_free, initial=1))
+    return RLikelihood(plain(r), moments.n - float(held), rounding), is_free
 
 
 def _replay(history: History) -> tuple[Floats, RLikelihood]:
     moments = history.load().running()[0]
-    r = _correlation(moments)
-    ready = (moments.n > 2) & (abs(r) < _ON_A_LINE)
-    return moments.n[ready], RLikelihood(r[ready], moments.n[ready] * 1.0, ROUNDING / 4)
+    likelihood, is_free = _of_moments(moments)
+    ready = is_free & (likelihood.n > 2) & (abs(likelihood.r) < _ON_A_LINE)
+    return moments.n[ready], likelihood[ready]
 
 
 class CorrelationSampling(StandardSampling):

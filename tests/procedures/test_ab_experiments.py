@@ -1,0 +1,159 @@
+"""A/B tests with covariates, several metrics, a direction, segments and a planned split."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import exactbayes as eb
+
+RNG, N = np.random.default_rng(0), 600
+NEW, EARLIER = RNG.random(N) < 0.5, RNG.normal(50, 10, (2, N))
+USERS = {
+    "arm": np.where(NEW, "new", "old"),
+    "before": EARLIER[0],
+    "age": EARLIER[1],
+    "spend": (0.8 + 0.2 * NEW) * EARLIER[0] - 9 * NEW + 0.1 * EARLIER[1] + RNG.normal(0, 4, N),
+    "bought": RNG.random(N) < 0.3 + 0.1 * NEW,
+    "errors": RNG.poisson(1 - 0.2 * NEW),
+    "country": RNG.choice([*"uvwx"], N, p=[0.5, 0.3, 0.1, 0.1]),
+}
+
+
+def abtest(value, data=USERS, **options):
+    return eb.abtest(data=data, value=value, group="arm", control="old", **options)
+
+
+def test_an_adjusted_mean_is_each_arms_regression_at_the_mean_of_all():
+    test = abtest("spend", covariates=["before", "age"])
+    for letter, rows in (("a", ~NEW), ("b", NEW)):
+        design = np.column_stack([np.ones(N), EARLIER.T - EARLIER.mean(axis=1)])[rows]
+        fit, (squares,), *_ = np.linalg.lstsq(design, USERS["spend"][rows])
+        df = rows.sum() - 3
+        exact = stats.t(df, fit[0], np.sqrt(squares / df * np.linalg.inv(design.T @ design)[0, 0]))
+        assert test[letter].interval(0.95) == pytest.approx(exact.interval(0.95), rel=1e-11)
+    assert "adjusted for before, age" in str(test)
+    rows = USERS["country"] == "v"
+    alone = abtest("spend", {name: each[rows] for name, each in USERS.items()}, covariates="before")
+    assert abtest("spend", covariates="before", by="country").prob_best[1] == pytest.approx(alone.prob_best)
+
+
+def test_the_lowest_rate_of_success_is_the_highest_rate_of_failure():
+    lowest, mirror = eb.abtest([12, 20, 9], 60, lower_is_better=True), eb.abtest([48, 40, 51], 60)
+    assert lowest.prob_best == pytest.approx(mirror.prob_best, rel=1e-8)
+    assert lowest.expected_loss == pytest.approx(mirror.expected_loss, rel=1e-8)
+    assert lowest.with_constants(size=4).best == "c"
+    assert "Arm c has the lowest" in str(lowest) and "P(lift < 0)" in str(lowest)
+
+
+def test_each_metric_is_its_own_test():
+    test = abtest(
+        ["spend", "bought", "errors"],
+        kind=["mean", "rate", "count"],
+        covariates="before",
+        lower_is_better="Errors",
+    )
+    single = [
+        abtest("spend", covariates="before"),
+        abtest("bought"),
+        abtest("errors", kind="count", lower_is_better=True),
+    ]
+    table = test.table()
+    assert list(table["metric"]) == ["spend", "bought", "errors"]
+    assert test.prob_best == pytest.approx(np.array([each.prob_best for each in single]))
+    assert table["prob_better"] == pytest.approx(test.prob_best[:, 1])
+    assert table["lift"] == pytest.approx([each.lift().median() for each in single])
+    assert test.lift().median() == pytest.approx(table["lift"])
+    assert test["b - a"].mean()[0] == pytest.approx(test.metric("spend").lift().mean())
+
+
+def test_a_batch_prints_its_lifts():
+    test, second = eb.abtest([[12, 20, 15], [30, 24, 41]], 100), eb.abtest([30, 24, 41], 100)
+    table = test.lift_table()
+    assert (table["low"][3], table["high"][3]) == pytest.approx(second.lift("c").interval(0.95))
+    assert table["prob_better"][2] == pytest.approx(second.prob("b > a"))
+    assert f"{second.lift('c').median():.4g}" in str(test)
+
+
+def test_shrunk_segments_are_the_normal_hierarchy_of_their_log_ratios():
+    shrunk = abtest("bought", by="country").shrunk("|N(0, 0.3^2)|")
+    cells = [[USERS["bought"][(USERS["country"] == each) & rows] for each in "uvwx"] for rows in (~NEW, NEW)]
+    a, total = (
+        np.array([[f(cell) for cell in arm] for arm in cells]) + k for f, k in ((np.sum, 1), (len, 2))
+    )
+    own = np.diff(special.digamma(a) - special.digamma(total), axis=0)[0]
+    variance = (special.polygamma(1, a) - special.polygamma(1, total)).sum(axis=0)
+    tau = np.arange(0.0005, 3, 0.001)[:, None]
+    weights = 1 / (variance + tau**2)
+    precision = weights.sum(axis=1, keepdims=True)
+    mu = (weights * own).sum(axis=1, keepdims=True) / precision
+    logs = (
+        (np.log(weights) - weights * (own - mu) ** 2).sum(axis=1, keepdims=True)
+        - np.log(precision)
+        - (tau / 0.3) ** 2
+    )
+    pull = variance * weights
+    given_tau = stats.norm(own + pull * (mu - own), np.sqrt(pull * tau**2 + pull**2 / precision))
+    chance, table = special.softmax(logs[:, 0] / 2), shrunk.table()
+    assert table["prob_better"] == pytest.approx(chance @ given_tau.sf(0), abs=1e-6)
+    assert chance @ given_tau.cdf(np.log1p(table["high"])) == pytest.approx(0.975, abs=1e-6)
+    assert shrunk.lift(segment="w").median() == pytest.approx(table["lift"][2])
+    assert np.ptp(table["lift"]) < np.ptp(table["unshrunk"])
+
+
+def test_sizes_far_from_the_plan_get_a_line():
+    sizes = [5000, 5400]
+    test = eb.abtest([100, 100], sizes)
+    assert test.split.p_value == pytest.approx(stats.chisquare(sizes).pvalue)
+    assert "48.08% : 51.92%, far from an even split" in str(test)
+    assert "Split" not in str(eb.abtest([100, 100], sizes, split=[48, 52]))
+    assert "far from the planned 90% : 10%" in str(eb.abtest([100, 100], 5000, split=[9, 1]))
+
+
+def test_the_split_is_of_the_users_and_not_of_their_sessions():
+    users = {"arm": [*"ab"] * 100, "sessions": [2, 9] * 100, "clicks": [0, 1, 1, 3] * 50}
+    assert not eb.abtest("clicks", "sessions", data=users, group="arm").split.is_mismatched
+
+
+def test_the_command(cli, tmp_path):
+    eb.data.write_table(USERS, path := tmp_path / "users.csv")
+    start = ("abtest", path, "--group", "arm", "--control", "old", "--json")
+    options = [
+        "--value",
+        "spend,errors",
+        "--kind",
+        "mean,count",
+        "--covariates",
+        "before",
+        "--lower",
+        "errors",
+        "--split",
+        "3,1",
+    ]
+    metrics = json.loads(cli(*start, *options).out)["metrics"]
+    assert metrics["spend"]["prob_best"] == pytest.approx(abtest("spend", covariates="before").prob_best)
+    assert metrics["errors"]["best"] == "new" and metrics["errors"]["split"]["is_mismatched"]
+
+
+@pytest.mark.parametrize(
+    "call, words",
+    [
+        (lambda: abtest("bought", kind="rate", covariates="before"), 'kind="mean"'),
+        (lambda: abtest("spend", covariates="spend"), "earlier measurements"),
+        (
+            lambda: abtest("spend", USERS | {"age": 2 * EARLIER[0]}, covariates=["age", "before"]),
+            "linear function",
+        ),
+        (lambda: abtest("spend", USERS | {"age": NEW}, covariates="age"), "age is constant in"),
+        (lambda: abtest(["bought", "spend"]), "For spend: .* give kind="),
+        (lambda: abtest(["bought", "spend"], kind=["rate"] * 3), "one for each"),
+        (lambda: abtest("bought", lower_is_better="errors"), "names some of the columns"),
+        (lambda: abtest("bought").shrunk(), "by="),
+        (lambda: abtest("bought", by="country").shrunk("N(0, 1)"), "can be negative"),
+        (lambda: eb.abtest([1, 2], 10, split=[1, 1, 1]), "each of the 2 arms"),
+    ],
+)
+def test_refusals(call, words):
+    with pytest.raises(eb.Error, match=words):
+        call()
