@@ -30,9 +30,11 @@ if TYPE_CHECKING:
     from exactbayes.models.comparing import compare
     from exactbayes.procedures.ab.abtests import abtest
     from exactbayes.procedures.ab.posterior import ABTest
+    from exactbayes.procedures.correlations import correlation
     from exactbayes.procedures.estimates import estimate_test
-    from exactbayes.procedures.pearson.correlations import CorrelationModel, correlation
+    from exactbayes.procedures.pearson.model import CorrelationModel
     from exactbayes.procedures.proportions import ProportionModel, proportion
+    from exactbayes.procedures.ranks.ranktests import rank_test
     from exactbayes.procedures.rsquared import r2_test
     from exactbayes.procedures.standard.result import StandardTest
     from exactbayes.procedures.student.ttests import TTestModel, meta_ttest, ttest
@@ -75,6 +77,7 @@ __all__ = [
     "open_table",
     "proportion",
     "r2_test",
+    "rank_test",
     "regression",
     "simulate",
     "ttest",
@@ -92,11 +95,13 @@ _HOMES = {
     "models.comparing": "compare",
     "procedures.ab.posterior": "ABTest",
     "procedures.ab.abtests": "abtest",
-    "procedures.pearson.correlations": "CorrelationModel correlation",
+    "procedures.correlations": "correlation",
+    "procedures.pearson.model": "CorrelationModel",
     "procedures.tables.crosstabs": "contingency",
     "procedures.estimates": "estimate_test",
     "procedures.standard.result": "StandardTest",
     "procedures.proportions": "ProportionModel proportion",
+    "procedures.ranks.ranktests": "rank_test",
     "procedures.rsquared": "r2_test",
     "procedures.student.ttests": "TTestModel meta_ttest ttest",
 }
