@@ -68,27 +68,31 @@ def _between(low: Any, high: Any) -> Floats:
 
 
 def _cuts(counts: Indices, mu: Floats, floor: float) -> tuple[Floats, Floats, Floats, Floats]:
-    """The likeliest cuts, by Newton's method; the slope of log G at each; and its sd, alone and given the others."""
+    """The likeliest cuts, by Newton's method; and at each the slope of log G, its sd, and the precision that the
+    large ties beside it give it."""
+    is_large = ~_is_small(counts)
     share = np.cumsum(counts.sum(axis=0))[:-1] / counts.sum()
     share = (1 + share) / 2 if floor == 0 else share
     cuts = special.ndtri(share) + (2 * share - 1) * np.abs(mu)
     for _ in range(_MOST_STEPS):
         ends = np.pad(cuts, ((0, 0), (1, 1)), constant_values=((0, 0), (floor, np.inf)))
-        rise = fall = diagonal = beside = np.zeros(1)
+        rise = fall = below = above = beside = np.zeros(1)
         for count, mean in zip(counts, (mu, -mu), strict=True):
             z, mass = cuts - mean, _between(ends[:, :-1] - mean, ends[:, 1:] - mean)
             up, down = _density(z) / mass[:, :-1], _density(z) / mass[:, 1:]
             rise, fall = rise + count[:-1] * up, fall + count[1:] * down
-            diagonal = diagonal + count[:-1] * up * (up + z) + count[1:] * down * (down - z)
+            below, above = below + count[:-1] * up * (up + z), above + count[1:] * down * (down - z)
             beside = beside - count[1:-1] * down[:, :-1] * up[:, 1:]
         # The rows are solved as one banded system, with zeros between them.
+        diagonal = below + above
         bands = np.array([diagonal.ravel(), np.pad(beside, ((0, 0), (0, 1))).ravel()])
         root = linalg.cholesky_banded(bands, lower=True)
         step = linalg.cho_solve_banded((root, True), (rise - fall).ravel()).reshape(cuts.shape)
         if np.max(np.sum(step * (rise - fall), axis=1)) < 0.01:
             backwards = np.array([bands[0, ::-1], np.roll(bands[1, ::-1], -1)])
             pivots = root[0] ** 2 + linalg.cholesky_banded(backwards, lower=True)[0, ::-1] ** 2
-            return cuts, rise, (pivots.reshape(cuts.shape) - diagonal) ** -0.5, diagonal**-0.5
+            precision = is_large[:-1] * below + is_large[1:] * above
+            return cuts, rise, (pivots.reshape(cuts.shape) - diagonal) ** -0.5, precision
         closing = -np.diff(step, prepend=0) / np.diff(ends[:, :-1])
         cuts = cuts + step / np.maximum(
             np.max(np.fmax(closing / 0.8, np.abs(step) / 2), axis=1, keepdims=True), 1
@@ -100,36 +104,49 @@ def _slope_at(places: Floats, cuts: Floats, slope: Floats) -> Floats:
     return np.array([np.interp(x, xs, ys, 0, 0) for x, xs, ys in zip(places, cuts, slope, strict=True)])
 
 
-def _panels(counts: Indices, mu: Floats, floor: float) -> tuple[Floats, Floats, Indices, Indices]:
-    """The panels' edges and tilts; and for each cut, the first panel that it may lie in and the one past its last."""
-    cuts, slope, sd, narrow = _cuts(counts, mu, floor)
-    sizes, is_small = counts.sum(axis=0), _is_small(counts)
-    least = np.maximum(np.minimum(cuts[:, :1], -np.abs(mu)) - _REACH - 1, floor)
-    most = np.maximum(cuts[:, -1:], np.abs(mu)) + _REACH + 1
-    ranks, ends = np.cumsum([0, *sizes]), np.hstack([least, cuts, most])
+def _windows(
+    counts: Indices, mu: Floats, cuts: Floats, slope: Floats, sd: Floats, least: Floats, most: Floats
+) -> tuple[Floats, Floats]:
+    """The range outside which each cut has no chance to speak of."""
+    ranks, ends = np.cumsum([0, *counts.sum(axis=0)]), np.hstack([least, cuts, most])
     before, after = (
         np.array([np.interp(ranks[1:-1] + k, ranks, row) for row in ends]) for k in (-_RANKS, _RANKS)
     )
-    low = np.maximum(np.minimum(cuts - _REACH * sd, before - _REACH / 2 * sd), least)
-    after = np.maximum(after, np.where(is_small[1:], cuts, cuts + _RANKS / slope))
-    high = np.minimum(np.maximum(cuts + _REACH * sd, after + _REACH / 2 * sd), most)
-    # The cuts are in order, so each is also held by the bounds of its neighbours.
-    low, high = np.maximum.accumulate(low, axis=1), np.minimum.accumulate(high[:, ::-1], axis=1)[:, ::-1]
-    # The values of a small tie lie between its cuts, where the panels must follow G too.
-    narrow = np.where(
-        is_small[:-1] | is_small[1:], np.sqrt(np.maximum(sizes[:-1], sizes[1:])) / 2 / slope, narrow
+    after = np.maximum(after, np.where(_is_small(counts)[1:], cuts, cuts + _RANKS / slope))
+
+    def furthest(cut: Floats, beyond: Indices) -> Floats:
+        """A cut cannot fall far without all the values beyond it, whose chance falls as a power of a normal tail."""
+        drop = _REACH * (_REACH / 2 + np.sqrt(beyond)) / beyond
+        return np.asarray(special.ndtri_exp(special.log_ndtr(cut + np.abs(mu)) - drop) - np.abs(mu))
+
+    low = np.maximum(before - _REACH / 2 * sd, furthest(cuts, ranks[1:-1]))
+    high = np.minimum(after + _REACH / 2 * sd, -furthest(-cuts, ranks[-1] - ranks[1:-1]))
+    low, high = (
+        np.minimum(low, cuts - _REACH * sd).clip(least),
+        np.maximum(high, cuts + _REACH * sd).clip(None, most),
     )
+    # The cuts are in order, so each is also held by the bounds of its neighbours.
+    return np.maximum.accumulate(low, axis=1), np.minimum.accumulate(high[:, ::-1], axis=1)[:, ::-1]
+
+
+def _panels(counts: Indices, mu: Floats, floor: float) -> tuple[Floats, Floats, Indices, Indices]:
+    """The panels' edges and tilts; and for each cut, the first panel that it may lie in and the one past its last."""
+    cuts, slope, sd, precision = _cuts(counts, mu, floor)
+    sizes, is_small = counts.sum(axis=0), _is_small(counts)
+    least = np.maximum(np.minimum(cuts[:, :1], -np.abs(mu)) - _REACH - 1, floor)
+    most = np.maximum(cuts[:, -1:], np.abs(mu)) + _REACH + 1
+    low, high = _windows(counts, mu, cuts, slope, sd, least, most)
     # A panel's ramp takes out the slope at the cuts that are likeliest there, but not that of one which has strayed.
     strayed = [_slope_at(cuts + side * _REACH / 2 * sd, cuts, slope) for side in (-1, 1)]
     left_over = np.abs(strayed - slope).max(axis=0)
     beside_small = np.minimum(
         slope / _LOGS_A_PANEL, np.maximum(1 / (_SDS_TILTED * sd), left_over / _LOGS_A_PANEL)
     )
-    needed = np.maximum(
-        (is_small[:-1] | is_small[1:]) * beside_small,
-        ~(is_small[:-1] & is_small[1:]) / (_SDS_A_PANEL * narrow),
-    )
+    # A small tie is narrow, so the kernel of a large one beside it must be followed more closely.
+    beside_large = np.sqrt(precision * np.where(is_small[:-1] | is_small[1:], 4, 1)) / _SDS_A_PANEL
+    needed = np.maximum((is_small[:-1] | is_small[1:]) * beside_small, beside_large)
     starts = np.arange(0, len(sizes) - 1, -(-len(sizes) // _STRETCHES))
+    # The values of a small tie lie between its cuts, where the panels must follow G too.
     left = np.minimum.reduceat(np.where(is_small[:-1], np.hstack([least, low[:, :-1]]), low), starts, axis=1)
     right = np.maximum.reduceat(np.where(is_small[1:], np.hstack([high[:, 1:], most]), high), starts, axis=1)
     needed = np.maximum.reduceat(needed, starts, axis=1)
@@ -150,7 +167,8 @@ def _panels(counts: Indices, mu: Floats, floor: float) -> tuple[Floats, Floats, 
     last = np.max([np.searchsorted(e, each) for e, each in zip(edges, high, strict=True)], axis=0)
     middles = (edges[:, 1:] + edges[:, :-1]) / 2
     tilts = np.diff(edges) * _slope_at(middles, cuts, slope)
-    tilts = np.where(tilts > _LOGS_A_PANEL / 2, tilts, 0)
+    # Whole tilts serve as well as any, and panels then share their matrices.
+    tilts = np.where(tilts > _LOGS_A_PANEL / 2, np.rint(tilts), 0)
     return edges, tilts, np.array([0, *first.clip(0)]), np.array([0, *last.clip(None, count), count])
 
 
@@ -218,9 +236,9 @@ class _Collocation(NamedTuple):
     @classmethod
     def of(cls, nodes: Floats, widths: Floats, tilts: Floats, mu: Floats) -> "_Collocation":
         logs = np.log(widths / np.sqrt(2 * np.pi))[..., None] - np.stack([nodes - mu, nodes + mu], 2) ** 2 / 2
-        sizes, k = logs.max(axis=-1, keepdims=True), tilts[..., None, None]
-        inverse = np.linalg.inv(np.eye(_NODES) + k * _RUNNING[:, :-1])
-        forced, free = inverse @ _RUNNING, inverse.sum(axis=-2, keepdims=True)
+        sizes, (distinct, which) = logs.max(axis=-1, keepdims=True), np.unique(tilts, return_inverse=True)
+        inverse = np.linalg.inv(np.eye(_NODES) + distinct[:, None, None] * _RUNNING[:, :-1])
+        forced, free = (inverse @ _RUNNING)[which], inverse.sum(axis=-2, keepdims=True)[which]
         # The rule carries G across a panel by a Padé approximant of exp(-tilt), which is positive.
         carried = np.abs(1 - tilts * (free[..., 0, :] @ _SHARES))
         gains = np.cumsum(np.where(tilts > _EXACT_TILT, np.log(carried) + tilts, 0), axis=1)[..., None]

@@ -27,7 +27,7 @@ _ERROR_A_VALUE, _LEAST_ERROR = 2e-12, 2e-10
 _STANDARD_ERRORS, _DROP = 15.0, 80.0
 # Logs of the posterior mass that may lie outside the table: the aim, and the most where it cannot grow.
 _LEFT_OUT, _MOST_LEFT_OUT = -50.0, -25.0
-_WIDEST_PIECE, _MOST_PIECES = 2.5, 40
+_WIDEST_PIECE, _MOST_PIECES = 3.0, 40
 _SIDES = (0, -1)
 
 
