@@ -44,9 +44,7 @@ def test_two_repeated_factors_are_read_from_the_names(cli, tmp_path):
         "--json",
     )
     expected = eb.anova("rt ~ hand*pace", LONG, random="id").to_dict()
-    assert json.loads(found.out)["log_bf"] == pytest.approx(
-        expected["log_bf"]
-    )
+    assert json.loads(found.out)["log_bf"] == pytest.approx(expected["log_bf"])
 
 
 @pytest.mark.parametrize(

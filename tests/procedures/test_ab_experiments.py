@@ -134,6 +134,8 @@ def test_the_command(cli, tmp_path):
     metrics = json.loads(cli(*start, *options).out)["metrics"]
     assert metrics["spend"]["prob_best"] == pytest.approx(abtest("spend", covariates="before").prob_best)
     assert metrics["errors"]["best"] == "new" and metrics["errors"]["split"]["is_mismatched"]
+    segments = json.loads(cli(*start, "--value", "bought", "--by", "country", "--shrink").out)["table"]
+    assert segments["lift"] == pytest.approx(abtest("bought", by="country").shrunk().table()["lift"])
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def test_the_matrix():
     test = eb.correlation(columns=[*"pqrs"], data=DATA)
     assert test.matrix() == pytest.approx(np.corrcoef(VALUES))
     assert test.matrix("bf10")[3, 1] == pytest.approx(eb.correlation("q", "s", data=DATA).bf10)
-    drawn = test.plot(Figure().add_subplot()).images[0].get_array()
+    drawn = test.plot(Figure().add_subplot()).collections[0].get_array()
     assert drawn[2, 1] == pytest.approx(np.corrcoef(VALUES)[3, 1])
 
 

@@ -169,13 +169,20 @@ def test_only_the_order_matters_and_the_direction_is_x_minus_y():
     assert eb.rank_test(np.exp(Y), np.exp(X), alternative="less").bf10 == pytest.approx(test.bf10, rel=1e-9)
     assert test.statistics["U"] == stats.mannwhitneyu(X, Y).statistic
     assert pickle.loads(pickle.dumps(test)).effect.median() == pytest.approx(test.effect.median())
-    sequence = eb.rank_test([1, -2, 3, 4]).sequential()
-    assert list(sequence.n) == [2, 3, 4]
-    assert sequence.log_bf10[1] == pytest.approx(eb.rank_test([1, -2, 3]).log_bf10)
+
+
+def test_the_sequence_leaves_out_what_is_missing():
+    signed, summed = (
+        eb.rank_test([1, -2, None, 3, 4]).sequential(),
+        eb.rank_test([2, None], [1, 3]).sequential(),
+    )
+    assert (list(signed.n), list(summed.n)) == ([2, 3, 4], [2, 3])
+    assert signed.log_bf10[1] == pytest.approx(eb.rank_test([1, -2, 3]).log_bf10)
+    assert summed.log_bf10[1] == pytest.approx(eb.rank_test([2], [1, 3]).log_bf10)
 
 
 def test_differences_that_are_equal_but_for_rounding_are_tied():
-    test = eb.rank_test([1.1, 2.1, 3.0, 0.4, 7.5], [1.0, 2.0, 3.1, 0.1 + 0.3, 7.0], paired=True)
+    test = eb.rank_test([1.1, 2.1, 3.0, 0.3, 7e18], [1.0, 2.0, 3.1, 0.1 + 0.2, 6e18], paired=True)
     whole = eb.rank_test([1, 1, -1, 0, 5])
     assert (test.log_bf10, test.statistics) == (pytest.approx(whole.log_bf10), whole.statistics)
     assert whole.statistics["W"] == stats.wilcoxon([1, 1, -1, 5], alternative="greater").statistic

@@ -96,8 +96,12 @@ class Values:
                 "Mark a missing partner with None."
             )
         with np.errstate(over="ignore"):
-            pairs = self.samples({"x - y": first - second})
-        return replace(pairs, magnitude=lambda: np.nanmax(np.abs(first), self.axis))
+            pairs = self.samples({"x - y": (difference := first - second)})
+        return replace(
+            pairs,
+            values=lambda: self._split([[difference, np.abs(first)]]),
+            magnitude=lambda: np.nanmax(np.abs(first), self.axis),
+        )
 
     def tally(self, given: Given) -> Tally:
         """How often each combination of labels occurs."""
@@ -152,12 +156,11 @@ class Columns:
 
     def differences(self, x: Any, y: Any) -> Samples:
         first, second = self.column(x, "x"), self.column(y, "y")
-        pairs, sizes = (
-            self.computed({f"{first.id} - {second.id}": [Binary("-", first, second)]}),
-            Call("abs", (first,)),
-        )
+        difference, sizes = Binary("-", first, second), Call("abs", (first,))
+        pairs = self.computed({f"{first.id} - {second.id}": [difference]})
         return replace(
             pairs,
+            values=partial(self._values, [[difference, sizes]], pairs.rows),
             magnitude=lambda: self.table.moments([sizes, second], self.by, spread=False).maximum[..., 0],
         )
 
@@ -239,9 +242,12 @@ class Columns:
             " - ".join(_titled(names, group)),
             {key: cells.groups[key].take(examples) for key in self.by},
         )
-        paired = Columns({name: wide[chosen[0]] - wide[chosen[1]], **keys}, self.by)
+        sizes, (first, second) = f"size of {name}", wide[chosen]
+        paired = Columns({name: first - second, sizes: np.abs(first), **keys}, self.by)
+        differences = paired.computed({name: [Name(name)]})
         return replace(
-            paired.computed({name: [Name(name)]}),
+            differences,
+            values=partial(paired._values, [[Name(name), Name(sizes)]], differences.rows),
             source=self.source,
             levels=names,
             unplaced=left_out(cells.dropped, self.source, "rows with a gap"),

@@ -28,7 +28,8 @@ class Samples:
     names: tuple[str, ...]
     moments: tuple[Moments, ...]
     values: Callable[[], list[tuple[Floats, ...]]] = field(repr=False)
-    """Reads the observations with no value missing: for each test in turn, each sample's variables, one a row."""
+    """Reads the observations with no value missing: for each test in turn, each sample's variables, one a row.
+    Differences have a second row, with the size of what was subtracted."""
     source: str | None = None
     rows: BatchIndex = BY_POSITION
     unplaced: tuple[DataUsed, ...] = ()

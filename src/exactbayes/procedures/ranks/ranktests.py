@@ -11,9 +11,9 @@ from exactbayes.laws import Law
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.procedures.inputs.checks import BY_POSITION
 from exactbayes.procedures.inputs.comparing import compared
-from exactbayes.procedures.inputs.history import History
+from exactbayes.procedures.inputs.history import History, history_of_values
 from exactbayes.procedures.inputs.resolver import By, resolve
-from exactbayes.procedures.inputs.samples import Samples
+from exactbayes.procedures.inputs.samples import Samples, complete
 from exactbayes.procedures.ranks.chain import work
 from exactbayes.procedures.ranks.likelihood import RankLikelihood, Ranks
 from exactbayes.procedures.standard.experiment import StandardExperiment, cached, require_order
@@ -85,9 +85,8 @@ def rank_test(
 def _observe(samples: Samples, mu: float) -> tuple[RankLikelihood, Context]:
     samples.require_rows(1)
     names, shape, signed = samples.names, samples.shape, len(samples.names) == 1
-    # Differences such as 1.1 - 1.0 and 2.1 - 2.0 are tied, although their floats are not.
-    magnitudes = np.broadcast_to(samples.magnitude() if samples.magnitude else 0.0, shape).ravel()
-    tallies = [_tally(each, mu, size) for each, size in zip(samples.values(), magnitudes, strict=True)]
+    values = samples.values()
+    tallies = [_tally(each, mu) for each in values]
     counts, zeros = [each for each, _ in tallies], np.reshape([each for _, each in tallies], shape)
     samples.rows.require(
         np.reshape([_has_order(*tally, signed) for tally in tallies], shape),
@@ -111,7 +110,9 @@ def _observe(samples: Samples, mu: float) -> tuple[RankLikelihood, Context]:
         f"and {names[1]}: the first minus the second"
     )
     history = samples.history if total <= _MOST_REPLAYED else None
-    replay = partial(_replay, history, mu, magnitudes[0]) if history else None
+    if history and signed:
+        history = history_of_values([list(values[0][0])])
+    replay = partial(_replay, history, mu) if history else None
     context = Context(meaning, samples.used, samples.rows.labels, replay)
     return _likelihood(counts, zeros, signed), context
 
@@ -124,19 +125,23 @@ def _likelihood(counts: Sequence[Indices], zeros: Any, signed: bool) -> RankLike
     return RankLikelihood(ranks, np.arange(len(ranks)).reshape(zeros.shape), zeros)
 
 
-def _tally(samples: Sequence[Floats], mu: float, magnitude: float) -> tuple[Indices, int]:
+def _tally(samples: Sequence[Floats], mu: float) -> tuple[Indices, int]:
     """How many values of each kind each tie has, and how many differences are zero."""
     first = samples[0][0] - mu
+    # Differences such as 1.1 - 1.0 and 2.1 - 2.0 are tied, although their floats are not.
+    sizes = samples[0][1:].sum(axis=0) + abs(mu)
+    rounding = 2 * EPSILON * np.where(sizes > 0, sizes + np.abs(first), 0)
     if len(samples) == 1:
         # A zero goes in front, to gather the differences that are tied with it.
         values, kinds = np.abs(np.append(0.0, first)), np.append(0, first < 0)
+        rounding = np.append(0.0, rounding)
     else:
         values = np.append(first, samples[1][0])
         kinds = np.arange(values.size) >= first.size
+        rounding = np.pad(rounding, (0, values.size - first.size))
     order = np.argsort(values)
-    values, magnitude = values[order], max(magnitude, abs(mu))
-    rounding = 4 * EPSILON * (magnitude + np.abs(values[1:])) if magnitude else 0.0
-    ties = np.append(0, np.cumsum(np.diff(values) > rounding))
+    values, rounding = values[order], rounding[order]
+    ties = np.append(0, np.cumsum(np.diff(values) > rounding[1:] + rounding[:-1]))
     counts = np.bincount(2 * ties + kinds[order], minlength=2 * ties[-1] + 2).reshape(-1, 2).T
     return (counts[:, 1:], int(counts[:, 0].sum()) - 1) if len(samples) == 1 else (counts, 0)
 
@@ -147,8 +152,8 @@ def _has_order(counts: Indices, zeros: int, signed: bool) -> bool:
     return counts.shape[1] > 1 and bool(counts.any(axis=1).all())
 
 
-def _replay(history: History, mu: float, magnitude: float) -> tuple[Floats, RankLikelihood]:
-    looks = history.load().so_far(_LOOKS)
-    signed, tallies = len(looks[0]) == 1, [_tally(look, mu, magnitude) for look in looks if look[0].size]
+def _replay(history: History, mu: float) -> tuple[Floats, RankLikelihood]:
+    looks = [[*map(complete, look)] for look in history.load().so_far(_LOOKS)]
+    signed, tallies = len(looks[0]) == 1, [_tally(look, mu) for look in looks if look[0].size]
     counts, zeros = zip(*(tally for tally in tallies if _has_order(*tally, signed)), strict=True)
     return np.add([each.sum() for each in counts], zeros), _likelihood(counts, np.array(zeros), signed)

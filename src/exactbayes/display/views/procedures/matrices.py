@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from exactbayes.display.numbers import cell, from_log, number
+from exactbayes.display.numbers import cell, from_log
 from exactbayes.display.sheet import Grid, Sheet
 from exactbayes.display.view import Plot, shows
 from exactbayes.display.views.procedures.tests import StandardTestView
@@ -55,14 +55,19 @@ class CorrelationMatrixView(StandardTestView):
             test.matrix("log_bf10"),
         )
         below = np.where(np.tri(len(names), k=-1, dtype=bool), values, np.nan)[1:, :-1]
-        image = ax.imshow(below, cmap="RdBu", vmin=-1, vmax=1, aspect="auto")
+        edges = np.arange(len(names)) - 0.5
+        image = ax.pcolormesh(
+            edges, edges, below, cmap="RdBu", vmin=-1, vmax=1, rasterized=len(names) > _MOST_NAMED
+        )
+        ax.invert_yaxis()
+        ax.set_xlabel("columns, in the order given")
         ax.figure.colorbar(image, ax=ax, label=next(iter(test.statistics)))
         if len(names) <= _MOST_NAMED:
             ax.set_xticks(range(len(below)), names[:-1], rotation=90 if sum(map(len, names)) > 45 else 0)
             ax.set_yticks(range(len(below)), names[1:])
         if len(names) <= _MOST_WRITTEN:
-            ax.set_title("Correlation, and under it BF10")
+            ax.set_xlabel("each cell has the correlation, and under it BF10")
             for i, j in np.argwhere(~np.isnan(below)):
-                words = f"{number(round(below[i, j], 2))}\n{from_log(logs[i + 1, j], 3)}"
+                words = f"{below[i, j]:z.2f}\n{from_log(logs[i + 1, j], 3)}"
                 colour = "white" if abs(below[i, j]) > 0.6 else "black"
                 ax.text(j, i, words, ha="center", va="center", color=colour, fontsize="small")
