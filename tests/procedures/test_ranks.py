@@ -111,9 +111,16 @@ def test_two_ties_are_an_integral_over_the_greatest_value_of_the_lower(scale):
     assert log_ratio(test, 0.5) == pytest.approx(exact(0.25) - exact(0), abs=test.error + 1e-10)
 
 
-@pytest.mark.parametrize("floor", [-np.inf, 0.0])
-def test_a_large_tie_in_one_step_is_its_table(floor, monkeypatch):
-    counts, means = np.array([[30, 1, 0, 25, 12, 1], [14, 0, 1, 20, 31, 2]]), np.array([-1.5, 0.2])
+@pytest.mark.parametrize(
+    "counts, mean, floor",
+    [
+        ([[30, 1, 0, 25, 12, 1], [14, 0, 1, 20, 31, 2]], 0.2, -np.inf),
+        ([[30, 1, 0, 25, 12, 1], [14, 0, 1, 20, 31, 2]], -1.5, 0.0),
+        ([[1, 1, 1, 1, 1, 1, 1], [0, 0, 48, 0, 0, 0, 0]], 4.8, 0.0),
+    ],
+)
+def test_a_large_tie_in_one_step_is_its_table(counts, mean, floor, monkeypatch):
+    counts, means = np.array(counts), np.array([mean])
     in_one_step = chain.log_chance(counts, means, floor)
     monkeypatch.setattr(chain, "_LARGE_TIE", 100)
     assert in_one_step == pytest.approx(chain.log_chance(counts, means, floor), abs=1e-9)

@@ -102,6 +102,7 @@ def abtest(
     Returns:
         An `ABTest`; or `ABMetrics`, for a list of columns.
     """
+    covariates = [] if covariates is None else listed(covariates)
     given = {"successes": successes, "trials": trials, "counts": counts, "exposure": exposure, "means": means}
     given |= {"sds": sds, "n": n, "ratings": ratings, "revenue": revenue}
     given = {name: summary for name, summary in given.items() if summary is not None}

@@ -100,8 +100,13 @@ def _cuts(counts: Indices, mu: Floats, floor: float) -> tuple[Floats, Floats, Fl
     raise Unresolved("The likeliest latent values of these ranks could not be found.")
 
 
-def _slope_at(places: Floats, cuts: Floats, slope: Floats) -> Floats:
-    return np.array([np.interp(x, xs, ys, 0, 0) for x, xs, ys in zip(places, cuts, slope, strict=True)])
+def _slope_at(places: Floats, cuts: Floats, slope: Floats, is_small: Flags) -> Floats:
+    """Of the ramp. Across a large tie the slope may fall a hundredfold, so there it is the lesser of its cuts'."""
+    rows = []
+    for x, xs, ys in zip(places, cuts, slope, strict=True):
+        tie, lesser = np.searchsorted(xs, x), np.minimum(np.append(0, ys), np.append(ys, 0))
+        rows.append(np.where(is_small[tie], np.interp(x, xs, ys, 0, 0), lesser[tie]))
+    return np.array(rows)
 
 
 def _windows(
@@ -137,7 +142,7 @@ def _panels(counts: Indices, mu: Floats, floor: float) -> tuple[Floats, Floats, 
     most = np.maximum(cuts[:, -1:], np.abs(mu)) + _REACH + 1
     low, high = _windows(counts, mu, cuts, slope, sd, least, most)
     # A panel's ramp takes out the slope at the cuts that are likeliest there, but not that of one which has strayed.
-    strayed = [_slope_at(cuts + side * _REACH / 2 * sd, cuts, slope) for side in (-1, 1)]
+    strayed = [_slope_at(cuts + side * _REACH / 2 * sd, cuts, slope, is_small) for side in (-1, 1)]
     left_over = np.abs(strayed - slope).max(axis=0)
     beside_small = np.minimum(
         slope / _LOGS_A_PANEL, np.maximum(1 / (_SDS_TILTED * sd), left_over / _LOGS_A_PANEL)
@@ -166,7 +171,7 @@ def _panels(counts: Indices, mu: Floats, floor: float) -> tuple[Floats, Floats, 
     )
     last = np.max([np.searchsorted(e, each) for e, each in zip(edges, high, strict=True)], axis=0)
     middles = (edges[:, 1:] + edges[:, :-1]) / 2
-    tilts = np.diff(edges) * _slope_at(middles, cuts, slope)
+    tilts = np.diff(edges) * _slope_at(middles, cuts, slope, is_small)
     # Whole tilts serve as well as any, and panels then share their matrices.
     tilts = np.where(tilts > _LOGS_A_PANEL / 2, np.rint(tilts), 0)
     return edges, tilts, np.array([0, *first.clip(0)]), np.array([0, *last.clip(None, count), count])
