@@ -235,7 +235,7 @@ def test_kendalls_tau_with_ties(kappa):
         (lambda: eb.correlation([1, 1, 1], [1, 2, 3], method="kendall"), "x is constant: .* all tied"),
         (lambda: eb.rank_test([None], [1, 2]), "Too few rows"),
         (lambda: eb.rank_test(X, Y, prior="N(60, 0.01)"), "beyond ±24"),
-        (lambda: eb.rank_test(np.arange(2e6)), "too long"),
+        (lambda: eb.rank_test(np.arange(3e5)), "too long"),
         (
             lambda: eb.rank_test("v", group="g", data={"v": [1, 2], "g": [*"ab"]}, alternative="less"),
             "direction",

@@ -4,7 +4,7 @@ Let G(t) be the chance that the values so far are in order and below t. One more
 to t, and a tie is a table of such steps. A large tie of a and b values is one step, with the kernel
 (F(t) - F(s))^a (H(t) - H(s))^b / (a! b!). Each step is taken on Gauss panels round the likeliest cut between two
 ties, which is that of an ordered probit model. G rises by about one log for each rank, and a cut strays by √n ranks,
-so each panel holds G over an exponential ramp: a dozen panels then serve for any n. Arrays have a row for each mu.
+so each panel holds G over an exponential ramp: a dozen panels then serve up to n = 15,000. Arrays have a row for each mu.
 """
 
 from typing import Any, NamedTuple
@@ -36,6 +36,8 @@ _REACH, _RANKS = 8.0, 28
 _LARGE_TIE, _CHEAPER = 24, 2.8
 # Up to this tilt the rule's own exponential is the true one, but for rounding.
 _EXACT_TILT = 20.0
+# Past this tilt the rule no longer damps the jump at the edge of a window.
+_MOST_TILT = 85.0
 _STRETCHES, _MOST_STEPS = 64, 200
 _TINY, _NOTHING = 1e-300, -1e300
 
@@ -47,8 +49,9 @@ def _is_small(counts: Indices) -> Flags:
 def work(counts: Indices) -> float:
     """Roughly how many distinct values would take as long."""
     sizes, ranks = counts.sum(axis=0), np.cumsum(counts.sum(axis=0))
+    panels = max(1.0, np.sqrt(counts.sum()) * _SDS_TILTED / 2 / _MOST_TILT)
     kernels = 12.0 * ranks * (1 - ranks / counts.sum()) / sizes
-    return float(np.where(_is_small(counts), sizes * (1 + counts.min(axis=0) / 6), kernels).sum())
+    return float(np.where(_is_small(counts), sizes * (1 + counts.min(axis=0) / 6) * panels, kernels).sum())
 
 
 def log_null_chance(counts: Indices, floor: float) -> float:
@@ -147,6 +150,7 @@ def _panels(counts: Indices, mu: Floats, floor: float) -> tuple[Floats, Floats, 
     beside_small = np.minimum(
         slope / _LOGS_A_PANEL, np.maximum(1 / (_SDS_TILTED * sd), left_over / _LOGS_A_PANEL)
     )
+    beside_small = np.maximum(beside_small, slope / _MOST_TILT)
     # A small tie is narrow, so the kernel of a large one beside it must be followed more closely.
     beside_large = np.sqrt(precision * np.where(is_small[:-1] | is_small[1:], 4, 1)) / _SDS_A_PANEL
     needed = np.maximum((is_small[:-1] | is_small[1:]) * beside_small, beside_large)

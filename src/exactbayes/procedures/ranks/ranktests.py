@@ -97,9 +97,8 @@ def _observe(samples: Samples, mu: float) -> tuple[RankLikelihood, Context]:
     total = sum(map(work, counts))
     BY_POSITION.require(
         total + _LEAST_WORK * len(counts) <= _MOST_WORK,
-        "These ranks would take too long: the limit is about {} distinct values, or {} tests. "
+        "These ranks would take too long: the limit is about 200,000 distinct values, or {} tests. "
         "Round the values, which makes ties, or use eb.ttest.",
-        f"{_MOST_WORK:,}",
         f"{_MOST_WORK // _LEAST_WORK:,}",
     )
     shift = f", less {mu:.10g}," if mu else ""
