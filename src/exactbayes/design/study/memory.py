@@ -1,7 +1,7 @@
 """What designs on one experiment share. Other rules at the same sizes need the same laws, scans and posteriors."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -24,7 +24,7 @@ def remembered(sampling: Sampling, what: Any, arrays: Iterable[Floats], find: Ca
         if len(kept) >= _MOST_KEPT:
             kept.clear()
         found = kept[key] = find()
-    return found  # type: ignore[no-any-return]
+    return cast("_Found", found)
 
 
 def forget() -> None:

@@ -4,7 +4,8 @@ Let G(t) be the chance that the values so far are in order and below t. One more
 to t, and a tie is a table of such steps. A large tie of a and b values is one step, with the kernel
 (F(t) - F(s))^a (H(t) - H(s))^b / (a! b!). Each step is taken on Gauss panels round the likeliest cut between two
 ties, which is that of an ordered probit model. G rises by about one log for each rank, and a cut strays by √n ranks,
-so each panel holds G over an exponential ramp: a dozen panels then serve up to n = 15,000. Arrays have a row for each mu.
+so each panel holds G over an exponential ramp: a dozen panels then serve up to n = 15,000.
+Arrays have a row for each mu.
 """
 
 from typing import Any, NamedTuple
