@@ -1,6 +1,6 @@
 """Calibration of `glm`: draw from the prior, simulate, fit, and see whether the truth is a draw from the posterior.
 
-    python tools/calibrate_glm.py [--replicates 2500] [CASE ...]
+    python tools/calibrate_glm.py [--replicates 2500] [--seed 0] [CASE ...]
 
 For each parameter, the posterior's cdf at the truth is turned into a normal score. Their mean is the error of the
 posterior's centre in sds, with a standard error of 1/sqrt(replicates). At the default, an error of a tenth of an sd
@@ -30,6 +30,7 @@ def main() -> None:
     )
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"By default, all of: {', '.join(cases)}.")
     parser.add_argument("--replicates", type=int, default=2500)
+    parser.add_argument("--seed", type=int, default=0, help="Each hundred replicates take the next one.")
     options, failed = parser.parse_args(), False
     print(
         "| Case | Replicates | Worst mean score | Least p of uniform ranks | Seconds |\n|---|--:|--:|--:|--:|"
@@ -40,7 +41,9 @@ def main() -> None:
             np.diff([*range(0, options.replicates, _AT_ONCE), options.replicates]),
         )
         try:
-            runs = [scores(*cases[name], count, seed) for seed, count in enumerate(counts.tolist())]
+            runs = [
+                scores(*cases[name], count, seed) for seed, count in enumerate(counts.tolist(), options.seed)
+            ]
         except eb.Error as refusal:
             print(f"| {name} | Refused: {str(refusal).splitlines()[0]} | | | |", flush=True)
             failed = True
