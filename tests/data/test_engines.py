@@ -104,6 +104,13 @@ def test_expressions_agree_with_numpy(table_of):
     assert moments.whole[:4].tolist() == [True, False, False, False]
 
 
+def test_functions_that_an_engine_lacks_are_taken_on_its_rows(table_of):
+    table = table_of({"x": [1, 2, 4, 9, None], "g": ["a", "b", "a", "b", "b"]})
+    moments = table.moments([parse_expression("sin(x) + (x > 3)")], by="g")
+    assert_allclose(moments.total[:, 0], np.sin([1, 2]) + np.sin([4, 9]) + 1, rtol=1e-13)
+    assert moments.dropped == 1
+
+
 def test_text_booleans_and_nan_become_numbers(table_of):
     columns = {"text": ["1,5", " 2", "n/a", None], "flag": [True, False, True, True], "x": [1, np.nan, 3, 4]}
     table = table_of(columns | {"g": [1, 1, None, 2]})

@@ -50,6 +50,11 @@ B, C = F == "b", F == "c"
         ("1", [], []),
         ("x*f", ["x", "f[b]", "f[c]", "x:f[b]", "x:f[c]"], [X, B, C, X * B, X * C]),
         ("C(f, ref=c) + I(x^2)", ["f[a]", "f[b]", "I(x^2)"], [F == "a", B, X**2]),
+        (
+            "log10(1 + count) + I(x > 2 and w <= 2)",
+            ["log10(1 + count)", "I(x > 2 and w <= 2)"],
+            [np.log10(1 + DATA["count"]), (X > 2) & (W <= 2)],
+        ),
         ("f + f:x", ["f[b]", "f[c]", "f[a]:x", "f[b]:x", "f[c]:x"], [B, C, X * (F == "a"), X * B, X * C]),
         ("C(h) + (1 | g) + (1 | f)", ["h[1]", "sd_g", "sd_f"], [H, indicators(G), indicators(F)]),
         ("(1 | g/h)", ["sd_g", "sd_g:h"], [indicators(G), indicators(2 * G + H)]),

@@ -158,3 +158,19 @@ def test_what_doubles_or_nests_past_the_limits(statements):
 def test_arithmetic_on_a_list(mean):
     with pytest.raises(eb.Error, match="list"):
         eb.Model(f"t ~ Ga(2); x ~ N({mean}, t)")
+
+
+@pytest.mark.parametrize(
+    "text", ["m ~ N(0, 1); x ~ N(m, 1); y ~ N(x, 1)", "b ~ N(0, 1); x ~ N(0, 1); y ~ N(b*x, 1)"]
+)
+def test_a_measured_variable_is_not_fitted_as_one_unknown_number(text):
+    model, y = eb.Model(text), [1, 2, 4, 3]
+    with pytest.raises(eb.Error, match=r"x is a parameter.*If the column x"):
+        model.fit(data={"x": [1, 2, 3, 4], "y": y})
+    truths = model.fit(data={"x": [1, 1, 2, 2], "y": y, "set": list("aabb")}, by="set")
+    assert truths.log_evidence[0] == pytest.approx(model.fit(y=y[:2]).log_evidence, abs=1e-5)
+
+
+def test_a_column_may_share_the_name_of_a_plain_parameter():
+    fit = eb.Model("rate ~ Ga(2); y ~ Poisson(rate*t)").fit(data={"y": [1, 4], "t": [2, 1], "rate": [0.5, 4]})
+    assert fit["rate"].mean() == pytest.approx(7 / 4)

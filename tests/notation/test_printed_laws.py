@@ -93,7 +93,7 @@ def test_their_arguments_are_checked(text):
         ("Nromal", "Normal"),
         ("sqtr", "sqrt"),
         ("ln", "log"),
-        ("log10", "log(x)/log(10)"),
+        ("log1p", "log(1 + x)"),
         ("log1p", "log(1 + x)"),
         ("cloglog", "log(-log(1 - p))"),
     ],

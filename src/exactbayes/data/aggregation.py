@@ -13,7 +13,7 @@ from exactbayes.arrays import Floats
 from exactbayes.data.labels import Factor, cross
 from exactbayes.data.moments import Moments, Wanted
 from exactbayes.data.values import to_array
-from exactbayes.notation import Node, evaluate
+from exactbayes.notation import Call, Node, evaluate, walk
 from exactbayes.numerics.roots import EPSILON
 
 Frame: TypeAlias = nw.LazyFrame[Any]
@@ -32,6 +32,11 @@ def fetch(frame: Frame) -> Fetched:
     if frame.implementation.is_duckdb():
         return dict(frame.to_native().fetchnumpy())
     return {column.name: column.to_native() for column in frame.collect().iter_columns()}
+
+
+def can_aggregate(nodes: Sequence[Node]) -> bool:
+    """Whether every engine has the functions of these expressions."""
+    return all(each.name in _OPERATIONS for node in nodes for each in walk(node) if isinstance(each, Call))
 
 
 def aggregate(

@@ -7,7 +7,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from exactbayes.data.aggregation import Frame, NotFinite, aggregate, by_label, fetch
+from exactbayes.data.aggregation import Frame, NotFinite, aggregate, by_label, can_aggregate, fetch
 from exactbayes.data.labels import Factor, declared_order, factor_of
 from exactbayes.data.memory import MemoryTable
 from exactbayes.data.moments import Moments, Wanted
@@ -75,6 +75,8 @@ class LazyTable(Table):
         return MemoryTable(columns, self.name, self._place, self._habit, labelled)
 
     def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
+        if not can_aggregate(nodes):
+            return self._load(columns_in(nodes), by)._moments(nodes, by, wanted)
         with failures_of(self.name):
             frame, values, keys = self._select(columns_in(nodes), by)
             try:

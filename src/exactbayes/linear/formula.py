@@ -13,12 +13,15 @@ from exactbayes.errors import Error
 from exactbayes.notation import (
     CONSTANTS,
     Binary,
+    Level,
     Name,
     Node,
+    as_value,
     is_arithmetic,
     names,
     parse_expression,
     substitute,
+    walk,
 )
 from exactbayes.notation.limits import MAX_DEPTH, MAX_LENGTH
 from exactbayes.notation.nodes import Span
@@ -45,12 +48,15 @@ NUMBER: /[0-9]+/
 ARITHMETIC.-1: /(`[^`]+`|[^()`])+/
 %ignore /\s+/
 """
-_COLUMN_IN_ARITHMETIC = re.compile(rf"`[^`]+`|(?<![\w.])(?>{_NAME})(?!\s*\()")
+_COLUMN_IN_ARITHMETIC = re.compile(rf"`[^`]+`|(?<![\w.'\"])(?!(?:and|or)\b)(?>{_NAME})(?!\s*\()")
 _FACTOR = re.compile(rf"(?:C|factor|as\.factor) ?\( ?(`[^`]+`|{_NAME}) ?(?:, ?ref ?= ?(.+?) ?)?\)")
-_OPTIONS_OF_GLM = {
+_SPELT_OTHERWISE = {
     "offset": "For offset(log(t)), give glm exposure='t'.",
     "cbind": "Write the successes as the response, and give glm trials=.",
     "Surv": "Write the time as the response, and give glm event=.",
+    "poly": "Write each power, as in x + I(x^2).",
+    "scale": "Leave it out: the default priors follow each column's scale. For other units, write I((x - 60)/10).",
+    "log1p": "Write log(1 + x).",
 }
 
 
@@ -293,14 +299,14 @@ class _Expansion:
                 level = level[1:-1]
             self.factors[column] = level or self.factors.get(column)
             return terms
-        if function in _OPTIONS_OF_GLM:
-            raise span.refuse(_OPTIONS_OF_GLM[function])
+        if function in _SPELT_OTHERWISE:
+            raise span.refuse(_SPELT_OTHERWISE[function])
         try:
             node = self._arithmetic(written[1:] if function == "I" else written)
         except _NotArithmetic:
             raise span.refuse(
-                "A term may use abs, sqrt, exp, log, logit, and arithmetic inside I(...). "
-                "C(x) and C(x, ref=level) make a factor. In anova, random= names the random ones."
+                "A term may use functions such as log and sqrt, and arithmetic or a comparison of numbers "
+                "inside I(...). C(x) and C(x, ref=level) make a factor. In anova, random= names the random ones."
             ) from None
         except Error as refusal:
             raise span.refuse(str(refusal)) from None
@@ -322,10 +328,10 @@ class _Expansion:
 
         plain = _COLUMN_IN_ARITHMETIC.sub(stand_in, written)
         try:
-            node = parse_expression(plain)
+            node = as_value(parse_expression(plain))
         except Error:
             raise _NotArithmetic from None
-        if not (columns and is_arithmetic(node)):
+        if not (columns and is_arithmetic(node)) or any(isinstance(each, Level) for each in walk(node)):
             raise _NotArithmetic
         return substitute(node, columns)
 

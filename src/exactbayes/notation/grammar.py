@@ -87,6 +87,7 @@ _LINKS = {
     "x^2": ("sqrt(x)", "x", "inf"),
     "1/x^2": ("1/sqrt(x)", "1/x^3", "inf"),
 }
+_BASES = {"log2": 2, "log10": 10}
 _STARTS_A_VALUE = {"NAME", "NUMBER", "_LPAR"}
 
 
@@ -251,6 +252,8 @@ class _Builder:
         return Items(items, span=span)
 
     def call(self, span: Span, name: str, *arguments: Node) -> Node:
+        if name in _BASES and len(arguments) == 1:
+            return _filled(f"log(x)/log({_BASES[name]})", arguments[0], span)
         return Call(name, arguments, span=span)
 
     def index(self, span: Span, name: str, index: Node) -> Node:

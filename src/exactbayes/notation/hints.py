@@ -33,8 +33,6 @@ _ELSEWHERE = {
     "sd": "std stdev stddev",
     "var": "variance",
     "mean": "avg average",
-    "log(x)/log(10)": "log10",
-    "log(x)/log(2)": "log2",
     "log(1 + x)": "log1p",
     "log(1 - x)": "log1m",
     "exp(x) - 1": "expm1",

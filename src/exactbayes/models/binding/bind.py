@@ -20,6 +20,7 @@ from exactbayes.models.binding.sources import Sources
 from exactbayes.models.binding.summaries import completed, from_summaries
 from exactbayes.models.graph import Graph, Observed
 from exactbayes.models.graph.density import upper_end
+from exactbayes.notation import Binary, Name, names, walk
 from exactbayes.results import DataUsed
 
 MOST_ROWS_KEPT = 1_000_000
@@ -45,6 +46,7 @@ def bind(
     sources = _sources(graph, given, data)
     grouping = _grouping(by, sources)
     _check_names(graph, given, grouping)
+    _check_columns(graph, sources, grouping)
     weights = {name: each.weight for name, each in given.items() if isinstance(each, Discounted)}
     requests = [_request(each, sources) for each in graph.observed.values() if _is_wanted(each, sources)]
     if not requests:
@@ -145,10 +147,7 @@ def _check_names(graph: Graph, given: Mapping[str, Any], grouping: Sequence[str]
     known = inputs_of(graph)
     for name in given:
         if name in graph.parameters:
-            raise Error(
-                f"{name} is a parameter, because another variable depends on it, so it takes no data. "
-                f"If it was measured, delete its statement: it is then a covariate. The data are {', '.join(known)}."
-            )
+            raise _takes_no_data(graph, name)
         if name in graph.constants and name not in known:
             raise Error(f"{name} is a constant. Give its value to eb.Model, not to fit.")
         if name not in known and name not in grouping:
@@ -160,6 +159,39 @@ def _check_names(graph: Graph, given: Mapping[str, Any], grouping: Sequence[str]
             raise Error(
                 f"The model has no variable {name}.{suggest(name, known)} It takes data for {', '.join(known)}."
             )
+
+
+def _check_columns(graph: Graph, sources: Sources, grouping: Sequence[str]) -> None:
+    """A measured variable with a law of its own would be fitted as one unknown number, and its column ignored."""
+    if (table := sources.table) is None:
+        return
+    named = {each for each in sources.given.values() if isinstance(each, str)}
+    sets = [column for name in grouping if (column := sources.column_of(name))]
+    for name, parameter in graph.parameters.items():
+        if name not in table.columns or parameter.index or name in named:
+            continue
+        if (parameter.parents or _has_a_coefficient(graph, name)) and len(table.counts([name, *sets]).n) > (
+            len(table.counts(sets).n) if sets else 1
+        ):
+            raise _takes_no_data(graph, name, f" If the column {name} is something else, rename one of them.")
+
+
+def _has_a_coefficient(graph: Graph, name: str) -> bool:
+    return any(
+        isinstance(node, Binary)
+        and node.op == "*"
+        and Name(name) in node.children
+        and len(names(node).keys() & graph.parameters.keys()) > 1
+        for variable in graph.observed.values()
+        for node in walk(variable.node)
+    )
+
+
+def _takes_no_data(graph: Graph, name: str, otherwise: str = "") -> Error:
+    return Error(
+        f"{name} is a parameter, because another variable depends on it, so it takes no data. If it was measured, "
+        f"delete its statement: it is then a covariate. The data are {', '.join(inputs_of(graph))}.{otherwise}"
+    )
 
 
 def _is_wanted(variable: Observed, sources: Sources) -> bool:
