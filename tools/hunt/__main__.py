@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from tools.hunt.judging import FAULTS, KINDS, VERDICTS, Finding, examine
+from tools.hunt.judging import CALLS, FAULTS, KINDS, VERDICTS, Finding, examine
 
 # The median size of a standard normal draw.
 _MEDIAN_SCORE = 0.6745
@@ -40,9 +40,19 @@ def _coverage(scores: Mapping[str, list[float]]) -> str:
             f"{max(found):.2g}",
             f"{_MEDIAN_SCORE / max(np.median(found), 1e-9):.2g}",
         ]
-        for kind, found in sorted(scores.items())
+        for kind, found in [*sorted(scores.items()), ("all answers", np.concatenate(list(scores.values())))]
     ]
     return _table(["standard errors", "within 2", "within 3", "worst", "inflation"], rows)
+
+
+def _bounds(shares: list[float]) -> str:
+    """A bound should hold always. Its inflation is how many times the median miss it is."""
+    cells = [
+        f"{np.mean(np.less_equal(shares, 1)):.1%}",
+        f"{max(shares):.2g}",
+        f"{1 / max(np.median(shares), 1e-9):.2g}",
+    ]
+    return _table(["bounds", "within", "worst", "inflation"], [["all answers", len(shares), *cells]])
 
 
 def _options() -> argparse.Namespace:
@@ -65,7 +75,10 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--only", type=int, nargs="+", metavar="INDEX", help="just these models of the run")
     parser.add_argument("--show", nargs="+", choices=VERDICTS, default=FAULTS, help="the verdicts to print")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if options.rounding and options.kind in CALLS:
+        parser.error(f"--rounding is not for the kind {options.kind}")
+    return options
 
 
 def main() -> int:
@@ -74,6 +87,7 @@ def main() -> int:
     answers: dict[str, Counter[str]] = defaultdict(Counter)
     models: dict[str, Counter[str]] = defaultdict(Counter)
     scores: dict[str, list[float]] = defaultdict(list)
+    shares: list[float] = []
     with ProcessPoolExecutor(options.jobs) as pool:
         for heading, size, findings in pool.map(
             partial(_examined, options), options.only or range(options.count)
@@ -82,6 +96,7 @@ def main() -> int:
                 answers[finding.kind][finding.verdict] += 1
                 if finding.score is not None:
                     scores[finding.kind].append(finding.score)
+            shares += [each.share for each in findings if each.share is not None]
             models[size][min((each.verdict for each in findings), key=VERDICTS.index)] += 1
             if shown := [str(each) for each in findings if each.verdict in options.show]:
                 print(heading, *shown, sep="\n    ", flush=True)
@@ -89,6 +104,8 @@ def main() -> int:
     print(_counts({**dict(sorted(answers.items())), "all answers": total, **dict(sorted(models.items()))}))
     if scores:
         print(_coverage(scores))
+    if shares:
+        print(_bounds(shares))
     return int(any(total[verdict] for verdict in FAULTS[:3]))
 
 

@@ -16,6 +16,10 @@ def bound(result: Any) -> Any:
     return result.error + (STANDARD_ERRORS - 1) * standard_error(result)
 
 
+def stated(value: Any, result: Any) -> tuple[Any, Any, Any]:
+    return value, bound(result), standard_error(result)
+
+
 def log(value: float) -> float:
     return math.log(value) if value else -math.inf
 

@@ -102,7 +102,7 @@ def power_of_trial(trial: Trial) -> Question:
 
     def ask(model: Any) -> tuple[Any, ...]:
         found = Design(model, null="b1 <= 0", reject=rule).power(n=n, at=at)
-        return found.reject, asking.bound(found), asking.standard_error(found)
+        return asking.stated(found.reject, found)
 
     return Question("power", f"{rule}, n={n}, at={at}", ask, trial.power(), loosest=0.005)
 

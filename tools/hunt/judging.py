@@ -12,16 +12,22 @@ import numpy as np
 
 import exactbayes as eb
 from tools.hunt.cases import Case, random_case
-from tools.hunt.estimates import estimates
+from tools.hunt.estimates import effects_of, estimates
 from tools.hunt.families import Function
+from tools.hunt.formulas import random_formula
 from tools.hunt.future import power_of_trial
 from tools.hunt.integration import STANDARD_ERRORS, Estimate
+from tools.hunt.loo import random_loo
+from tools.hunt.meta import random_meta
 from tools.hunt.questions import questions_about
+from tools.hunt.ranks import random_ranks
 from tools.hunt.regressions import Regression, random_regression
 from tools.hunt.responses import RESPONSES
-from tools.hunt.setting import Question, Setting
+from tools.hunt.setting import Call, Question, Setting
+from tools.hunt.simulated import random_simulated
 from tools.hunt.terms import Rng
 from tools.hunt.trials import Trial, random_trial
+from tools.hunt.weighting import Weighting
 from tools.watch import TooSlow, watched
 
 # Worst first. A model gets the worst verdict among its answers.
@@ -36,27 +42,36 @@ VERDICTS = (
     "undecided",
 )
 FAULTS = VERDICTS[:4]
-KINDS = ("plain", *RESPONSES, "design")
+CALLS = {
+    "formula": random_formula,
+    "meta": random_meta,
+    "loo": random_loo,
+    "ranks": random_ranks,
+    "trials": random_simulated,
+}
+KINDS = ("plain", *RESPONSES, "design", *CALLS)
 _MOST_SECONDS = 10
 _LEAST_WRONG = 1e-6
 # Beyond this logarithm, the reference may have rounded a probability to 1, and so its complement to 0.
 _LONG_DIGITS = 40
 _FIT = Question("fit", "fit", lambda _: (), None)
 
-Subject = Case | Regression | Trial
+Subject = Case | Regression | Trial | Call
 # A reply, or else a verdict and its cause.
 Outcome = tuple[Any, tuple[str, str] | None]
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`score` is the miss in standard errors, where one is stated and the reference's is no larger."""
+    """Where the reference's error is no larger, `score` is the miss in stated standard errors, or `share` is its
+    share of a stated bound."""
 
     kind: str
     question: str
     verdict: str
     detail: str = ""
     score: float | None = None
+    share: float | None = None
 
     def __str__(self) -> str:
         return f"{self.verdict} | {self.kind} | {self.question} | {self.detail}"
@@ -76,7 +91,9 @@ def _attempt(action: Function, has_answer: bool) -> Outcome:
 
 
 def fitted(case: Subject) -> Any:
-    """What the questions are put to: a posterior, or the model of a design."""
+    """What the questions are put to: a result, or the model of a design."""
+    if isinstance(case, Call):
+        return case.run(eb, **case.arguments)
     if isinstance(case, Trial):
         return eb.Model(case.text, **case.covariates)
     model = eb.Model(case.text)
@@ -115,11 +132,13 @@ def compared(question: Question, value: float, stated: float) -> tuple[str, str]
 def _judged(question: Question, reply: tuple[Any, ...]) -> Finding:
     value, stated, standard_error = map(float, (*reply, 0)[:3])
     verdict, detail = compared(question, value, stated)
-    score = None
+    score = share = None
     if question.answer and 0 < question.answer.error / STANDARD_ERRORS <= standard_error:
         combined = math.hypot(standard_error, question.answer.error / STANDARD_ERRORS)
         score = float(abs(value - question.answer.value) / combined)
-    return Finding(question.kind, question.text, verdict, detail, score)
+    if question.answer and not standard_error and question.answer.error < stated:
+        share = float(abs(value - question.answer.value) / (stated + question.answer.error))
+    return Finding(question.kind, question.text, verdict, detail, score, share)
 
 
 def _outcomes(case: Subject, questions: list[Question], has_answer: bool) -> Iterator[Outcome]:
@@ -152,6 +171,8 @@ def steadiness(question: Question, first: Outcome, second: Outcome) -> tuple[str
 
 
 def _drawn(rng: Rng, kind: str) -> Subject:
+    if kind in CALLS:
+        return CALLS[kind](rng)
     if kind == "plain":
         return random_case(rng)
     return random_trial(rng) if kind == "design" else random_regression(rng, kind)
@@ -161,7 +182,9 @@ def _questions(rng: Rng, case: Subject, effort: int) -> tuple[list[Question], bo
     """The questions, and whether there is a posterior."""
     if isinstance(case, Case):
         return questions_about(setting := Setting.of(rng, case)), setting is not None
-    return [power_of_trial(case)] if isinstance(case, Trial) else estimates(rng, case, effort), True
+    if isinstance(case, Regression):
+        return estimates(rng, Weighting(rng, case, effort), effects_of(case)), True
+    return [power_of_trial(case)] if isinstance(case, Trial) else case.questions(effort), True
 
 
 def examine(

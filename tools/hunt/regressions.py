@@ -10,7 +10,7 @@ from tools.hunt.families import Function
 from tools.hunt.responses import Response, log_gamma, log_normal, log_student
 from tools.hunt.terms import Rng, decades, nudged, pick, rounded, written
 
-_COVARIATES = {
+COVARIATES = {
     "age": lambda rng, n: rng.integers(18, 85, n),
     "income": lambda rng, n: rng.lognormal(10.5, 0.6, n).round(-1),
     "year": lambda rng, n: rng.integers(1995, 2025, n),
@@ -24,26 +24,32 @@ _COVARIATES = {
 
 
 class Parameter(NamedTuple):
-    """`statement` has a place for the prior's `scale`. `log_prior` is the density of what `name` denotes."""
+    """`statement` has a place for the prior's `scale`. `log_prior` is the density of what `name` denotes.
+
+    Where the reference has another variable in its place, `printed` gives `name` from a row of all its parameters.
+    """
 
     name: str
     truth: float
     statement: str
     scale: float
     log_prior: Function
+    centre: float = 0.0
+    printed: Function | None = None
 
 
 class Grouping(NamedTuple):
-    """Normal effects `name[column]`, and the index of each row's."""
+    """Normal effects `name[column]`, and the index of each row's. A second grouping's are multiplied by `values`."""
 
     name: str
     column: str
     index: Any
-    spread: Parameter
+    spread: Parameter | float
+    values: Any = 1.0
 
     @property
     def indicators(self) -> Any:
-        return np.eye(self.index.max() + 1)[self.index]
+        return np.eye(self.index.max() + 1)[self.index] * np.reshape(self.values, (-1, 1))
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,11 @@ class Regression:
         is_centred: Whether the intercept is written as the mean of the first grouping's effects.
         unit: A change in the linear predictor that matters.
         eta: The linear predictor that the data were drawn with.
+        others: More positive parameters, with no units. If `is_correlated`, the first is (1 + r)/(1 - r).
+        is_correlated: Whether the two groupings are the same groups, whose two effects have the correlation r.
+        ones: What the intercept multiplies.
+        log_factor: A factor of the joint density that is not of one parameter or one row, from a row of parameters.
+        is_kept: Which rows count.
     """
 
     response: Response
@@ -69,11 +80,31 @@ class Regression:
     size: Any
     y: Any
     is_censored: Any
+    others: tuple[Parameter, ...] = ()
+    is_correlated: bool = False
+    ones: Any = 1.0
+    log_factor: Function | None = None
+    is_kept: Any = True
 
     @property
     def scales(self) -> list[Parameter]:
         """The positive parameters."""
-        return [each.spread for each in self.groupings] + [self.dispersion] * bool(self.dispersion)
+        spreads = [each.spread for each in self.groupings]
+        return [each for each in (*spreads, *self.others, self.dispersion) if isinstance(each, Parameter)]
+
+    def spreads(self, scales: Any) -> tuple[Any, Any, Any]:
+        """From rows of the positive parameters: the sd of a first effect given the second, the sd of the second, and
+        the slope of the first on the second."""
+        free, none = iter(scales.T[..., None]), np.zeros((len(scales), 1))
+        sds = [
+            next(free) if isinstance(each.spread, Parameter) else none + each.spread
+            for each in self.groupings
+        ]
+        first, second = [*sds, none, none][:2]
+        if not self.is_correlated:
+            return first, second, none[:1]
+        angle = np.log(next(free)) / 2
+        return first / np.cosh(angle), second, np.tanh(angle) * first / second
 
     @property
     def parameters(self) -> list[Parameter]:
@@ -81,13 +112,13 @@ class Regression:
 
     @property
     def matrix(self) -> Any:
-        return np.column_stack([np.ones(len(self.y)), *self.covariates.values()])
+        return np.column_stack([self.ones * np.ones(len(self.y)), *self.covariates.values()])
 
     @property
     def text(self) -> str:
         statements = [each.statement.format(written(each.scale)) for each in self.parameters]
         terms = ["b0"] * (not self.is_centred) + [f"b{k}*{x}" for k, x in enumerate(self.covariates, 1)]
-        for k, (name, column, _, spread) in enumerate(self.groupings):
+        for k, (name, column, _, spread, _) in enumerate(self.groupings):
             mean = "b0" if self.is_centred and k == 0 else "0"
             statements.append(f"{name}[{column}] ~ Normal({mean}, sd={spread.name})")
             terms.append(f"{name}[{column}]")
@@ -116,8 +147,8 @@ class Regression:
         """Of each row, along the last axis."""
         logs = self.response.log_density(self.y, eta, d, self.size)
         if self.is_censored.any():
-            return np.where(self.is_censored, self.response.log_beyond(self.y, eta, d), logs)
-        return logs
+            logs = np.where(self.is_censored, self.response.log_beyond(self.y, eta, d), logs)
+        return logs if np.all(self.is_kept) else np.where(self.is_kept, logs, 0)
 
     def moved(self, rng: Rng) -> "Regression":
         """With its measurements and its coefficients' priors changed in their last places."""
@@ -135,10 +166,10 @@ def random_regression(rng: Rng, kind: str) -> Regression:
     dispersion = _dispersion(rng, response, unit)
     most = {"regression": 10 - 1 - bool(dispersion), "groups": 2, "censoring": 4}[kind]
     count = int(rng.integers(kind == "regression", pick(rng, [1, 2, most]) + 1))
-    groupings = _groupings(rng, unit, bool(dispersion)) if kind == "groups" else []
+    groupings = random_groupings(rng, unit, bool(dispersion)) if kind == "groups" else []
     n = len(groupings[0].index) if groupings else int((count + 2) * rng.uniform(6, 14))
-    names = rng.permutation(list(_COVARIATES))[:count]
-    covariates = {str(name): _COVARIATES[name](rng, n).astype(float) for name in names}
+    names = rng.permutation(list(COVARIATES))[:count]
+    covariates = {str(name): COVARIATES[name](rng, n).astype(float) for name in names}
 
     slopes = [0.7 * unit * rng.normal() / np.sqrt(count) / x.std() for x in covariates.values()]
     eta = sum((slope * x for slope, x in zip(slopes, covariates.values(), strict=True)), np.zeros(n))
@@ -157,7 +188,7 @@ def random_regression(rng: Rng, kind: str) -> Regression:
     y = response.draw(rng, eta, dispersion.truth if dispersion else 1, size)
     is_censored = np.zeros(n, dtype=bool)
     if kind == "censoring":
-        y, is_censored = _censored(rng, y, response.censored)
+        y, is_censored = censored(rng, y, response.censored)
     is_centred = bool(groupings) and rng.random() < 0.5
     return Regression(
         response, covariates, coefficients, dispersion, groupings, is_centred, unit, eta, size, y, is_censored
@@ -202,7 +233,7 @@ def _dispersion(rng: Rng, response: Response, unit: float) -> Parameter | None:
     return _scale(rng, "d", unit * rng.uniform(0.4, 1.5), unit) if response.dispersion else None
 
 
-def _groupings(rng: Rng, unit: float, needs_repeats: bool) -> list[Grouping]:
+def random_groupings(rng: Rng, unit: float, needs_repeats: bool) -> list[Grouping]:
     """Groups of unequal sizes. A third of the spreads are all but zero."""
 
     def spread() -> float:
@@ -217,7 +248,7 @@ def _groupings(rng: Rng, unit: float, needs_repeats: bool) -> list[Grouping]:
     return groupings
 
 
-def _censored(rng: Rng, y: Any, side: str) -> tuple[Any, Any]:
+def censored(rng: Rng, y: Any, side: str) -> tuple[Any, Any]:
     """One limit for all rows, or one for each."""
     seen = rng.uniform(0.35, 0.9) + rng.uniform(-0.1, 0.1, len(y)) * rng.integers(2)
     limits = np.quantile(y, seen if side == "right" else 1 - seen)

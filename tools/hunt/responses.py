@@ -56,7 +56,7 @@ def _log_negative_binomial(y: Any, eta: Any, d: Any, _: Any) -> Any:
     return gammaln(y + d) - gammaln(d) - gammaln(y + 1) + y * odds - (y + d) * softplus(odds)
 
 
-def _log_weibull(y: Any, eta: Any, d: Any, _: Any) -> Any:
+def log_weibull(y: Any, eta: Any, d: Any, _: Any) -> Any:
     power = d * (np.log(y) - eta)
     return np.log(d / y) + power - np.exp(power)
 
@@ -113,14 +113,14 @@ GAMMA = Response(
 )
 EXPONENTIAL = Response(
     "Exp(mean=exp({eta}))",
-    lambda y, eta, d, size: _log_weibull(y, eta, 1, size),
+    lambda y, eta, d, size: log_weibull(y, eta, 1, size),
     lambda rng, eta, d, _: rng.exponential(np.exp(eta)),
     level=(0, 7),
     log_beyond=lambda y, eta, d: _log_survival(y, eta, 1),
 )
 WEIBULL = Response(
     "Weibull(shape=d, scale=exp({eta}))",
-    _log_weibull,
+    log_weibull,
     lambda rng, eta, d, _: np.exp(eta) * rng.weibull(d, eta.shape),
     "shape",
     (0, 7),

@@ -40,6 +40,25 @@ class Question:
     loosest: float = 1e-7
 
 
+@dataclass(frozen=True)
+class Call:
+    """`run` takes the library and the `arguments`. `questions` takes an effort, and asks about what `run` gives."""
+
+    run: Callable[..., Any]
+    arguments: dict[str, Any]
+    category: str
+    questions: Callable[[int], list[Question]]
+
+    @property
+    def text(self) -> str:
+        with np.printoptions(threshold=30, linewidth=200):
+            return str(self.arguments)
+
+    @property
+    def description(self) -> str:
+        return self.category
+
+
 class Event(NamedTuple):
     """`sharpness` is by how much it magnifies the rounding of its ends, and `noise` is the reference's there."""
 

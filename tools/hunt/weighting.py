@@ -54,7 +54,8 @@ class Weighting:
         self.located = self.matrix.shape[1]
         self.dimension = self.located + len(case.scales)
         self._linearise()
-        start = [max(each.truth, 0.2 * case.unit) for each in case.scales]
+        self.units = np.array([1 if each in case.others else case.unit for each in case.scales])
+        start = np.maximum([each.truth for each in case.scales], 0.2 * self.units)
         self.centre = np.append(np.zeros(self.located), np.log(start))
         self.root = np.eye(self.dimension)
         for _ in range(6):
@@ -76,6 +77,15 @@ class Weighting:
             if abs(value - found[0].value) <= found[0].error:
                 found.append(Estimate(value, 4 * gap + 1e-11))
         return min(found, key=lambda each: each.error)
+
+    def values(self, points: Any) -> Any:
+        """A row of the parameters for each point."""
+        return np.column_stack([points[:, : len(self.case.coefficients)], np.exp(points[:, self.located :])])
+
+    def log_evidence(self) -> Estimate:
+        if not self.grids:
+            self.lay_grids(0, self.samples[0].expect(self.samples[0].points[:, 0]))
+        return self.estimate(lambda nodes: special.logsumexp(nodes.logs))
 
     def lay_grids(self, column: int, cut: float) -> None:
         """Two grids, if they are affordable, whose first axis is this outer variable and is split at the cut."""
@@ -104,31 +114,41 @@ class Weighting:
         d = case.dispersion.truth if case.dispersion else 1
         y = case.response.draw(self.rng, np.tile(case.eta, (400, 1)), d, case.size)
         up, down = (case.response.log_density(y, case.eta + h, d, case.size) for h in (step, -step))
-        self.information = np.mean(((up - down) / (2 * step)) ** 2, axis=0)
+        self.information = np.mean(((up - down) / (2 * step)) ** 2, axis=0) * case.is_kept
         slope = (case.log_likelihoods(case.eta + step, d) - case.log_likelihoods(case.eta - step, d)) / (
             2 * step
         )
         self.pull = self.information * case.eta + slope
 
+    def _design(self, slope: Any) -> Any:
+        """[point, row, column]. A second effect also moves the rows by its share in a correlated first."""
+        if not self.case.is_correlated:
+            return self.matrix[None]
+        shared = np.pad(self.case.groupings[0].indicators, ((0, 0), (len(self.case.coefficients), 0)))
+        return self.matrix + slope[..., None] * shared
+
     def _unwhitened(self, free: Any) -> tuple[Any, Any]:
         """Points and log Jacobians. Given the scales, the stand-in whitens the rest, which leaves no funnel."""
-        case, z = self.case, self.matrix
-        scales = np.clip(np.exp(free[:, self.located :]), 1e-30, 1e2 * case.unit)
+        case, count = self.case, len(self.case.coefficients)
+        scales = np.clip(np.exp(free[:, self.located :]), 1e-30, 1e2 * self.units)
+        first, second, slope = case.spreads(scales)
+        z = self._design(slope)
         ratio = np.ones((len(free) if case.groupings or case.response.dispersion == "scale" else 1, 1))
         if case.response.dispersion == "scale":
             ratio = np.clip(case.dispersion.truth / scales[:, -1:], 0.1, 10) ** 2
         prior = np.zeros((len(ratio), self.located))
-        prior[:, : len(case.coefficients)] = [each.scale**-2.0 for each in case.coefficients]
+        prior[:, :count] = [each.scale**-2.0 for each in case.coefficients]
         if len(case.groupings) == 2:
-            prior[:, len(case.coefficients) :] = scales[:, 1:2] ** -2
-        precision = ratio[..., None] * (z.T * self.information @ z) + prior[..., None] * np.eye(self.located)
+            prior[:, count:] = second**-2
+        precision = ratio[..., None] * (z.mT * self.information @ z) + prior[..., None] * np.eye(self.located)
         pull = ratio * (self.pull @ z)
+        pull[:, :count] += prior[:, :count] * [each.centre for each in case.coefficients]
         if case.groupings:
             members = case.groupings[0].indicators
             links = members.T * self.information @ z
-            shares = ratio**2 / (ratio * (self.information @ members) + scales[:, :1] ** -2)
-            precision -= (links.T * shares[:, None]) @ links
-            pull -= shares * (self.pull @ members) @ links
+            shares = ratio**2 / (ratio * (self.information @ members) + first**-2)
+            precision -= (links.mT * shares[:, None]) @ links
+            pull -= ((shares * (self.pull @ members))[:, None] @ links)[:, 0]
         inverse = np.linalg.inv(np.linalg.cholesky(precision))
         whitened = (inverse @ pull[..., None])[..., 0] + free[:, : self.located]
         points = np.column_stack([(whitened[:, None] @ inverse)[:, 0], free[:, self.located :]])
@@ -174,16 +194,19 @@ class Weighting:
 
     def _log_joint(self, points: Any, shifts: Any, step: float) -> tuple[Any, Any, Any]:
         case, count = self.case, len(self.case.coefficients)
-        scales = np.exp(points[:, self.located :])
-        values = np.column_stack([points[:, :count], scales])
+        values = self.values(points)
+        scales = values[:, count:]
         logs = sum(each.log_prior(x) for each, x in zip(case.parameters, values.T, strict=True))
-        logs += points[:, self.located :].sum(axis=1)
+        logs += points[:, self.located :].sum(axis=1) + (case.log_factor(values) if case.log_factor else 0)
+        first, second, slope = case.spreads(scales)
         if len(case.groupings) == 2:
-            logs += log_normal(points[:, count : self.located], scales[:, 1:2]).sum(axis=1)
+            logs += log_normal(points[:, count : self.located], second).sum(axis=1)
         eta, d = points[:, : self.located] @ self.matrix.T, scales[:, -1:]
+        if case.is_correlated:
+            eta += slope * points[:, count + case.groupings[0].index]
         if not case.groupings:
             return logs + case.log_likelihoods(eta, d).sum(axis=1), *np.empty((2, len(points), 0, 2))
-        effects, inner = self._effects(eta, d, scales[:, :1], shifts, step)
+        effects, inner = self._effects(eta, d, first, shifts, step)
         top = inner.max(axis=1, keepdims=True)
         chances = np.exp(inner - top)
         totals = chances.sum(axis=1, keepdims=True)
