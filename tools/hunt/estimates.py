@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from tools.hunt import asking
-from tools.hunt.integration import Estimate
+from tools.hunt.integration import STANDARD_ERRORS, Estimate
 from tools.hunt.questions import MOMENT_SLACK
 from tools.hunt.regressions import Regression
 from tools.hunt.setting import Ask, Question
@@ -20,6 +20,8 @@ from tools.hunt.weighting import Nodes, Weighting
 PROMISE = 0.005
 # Natural scales magnify the rounding of the inputs: a year is some hundreds of its sds from zero.
 _ROUNDING = 1e-10
+# The sd of the indicator of a 2.5% tail is so many times its mean.
+_TAIL_IN_SDS = np.sqrt(0.975 / 0.025)
 
 
 class Quantity(NamedTuple):
@@ -110,39 +112,44 @@ def _about(reference: Weighting, quantity: Quantity, cut: float, is_on_grid: boo
     centre, sd = quantity.moments(first)
 
     mean = reference.estimate(lambda nodes: (quantity.moments(nodes)[0] - centre) / sd)
-    ask = _of_law(quantity, lambda law: (law.mean() - centre) / sd, slack=MOMENT_SLACK)
+    ask = _of_law(quantity, lambda law: (law.mean() - centre) / sd)
     yield promised(f"{kind}mean", f"mean of {text} = {centre + sd * mean.value}", ask, mean)
 
     log_sd = reference.estimate(lambda nodes: np.log(quantity.moments(nodes)[1]))
-    ask = _of_law(quantity, lambda law: asking.log(law.std()), slack=MOMENT_SLACK)
+    ask = _of_law(quantity, lambda law: asking.log(law.std()))
     yield promised(f"{kind}sd", f"sd of {text} = {np.exp(log_sd.value)}", ask, log_sd, np.inf)
 
     below = reference.estimate(partial(quantity.below, cut), is_on_grid)
     level, event = float(below.value), f"{text} < {written(cut)}"
     if not 0.005 < level < 0.995:
         return
-    ask = _of_law(quantity, lambda law: law.cdf(cut), unit=level)
+    ask = _of_law(quantity, lambda law: law.cdf(cut), level)
     yield promised(f"{kind}probability", f"cdf: {event}", ask, below)
     if not quantity.noise:
         yield promised(f"{kind}probability", event, partial(_prob, quantity, event, level), below)
 
     # The density only sets the scale, so a rough one serves.
     density = (quantity.below(cut + sd / 8, first) - quantity.below(cut - sd / 8, first)) / (sd / 4)
-    ask = _of_law(quantity, lambda law: (law.ppf(level) - cut) * density, unit=level)
+    ask = _of_law(quantity, lambda law: (law.ppf(level) - cut) * density, level)
     yield promised(f"{kind}quantile", f"ppf({level}) of {text} = {cut}", ask, Estimate(0, below.error))
 
 
-def _of_law(quantity: Quantity, read: Callable[[Any], Any], unit: float = 1, slack: float = 1) -> Ask:
+def _of_law(quantity: Quantity, read: Callable[[Any], Any], level: float | None = None) -> Ask:
+    """Of a moment, or of a probability at this level. A sampled law's error is read as docs/quadrature.md says."""
+
     def ask(posterior: Any) -> tuple[Any, ...]:
         law = quantity.law(posterior)
-        return read(law), slack * unit * asking.bound(law), unit * asking.standard_error(law)
+        if not asking.standard_error(law):
+            return read(law), (level or MOMENT_SLACK) * law.error
+        error = law.error / _TAIL_IN_SDS * (np.sqrt(level * (1 - level)) if level else 1)
+        return read(law), STANDARD_ERRORS * error, error
 
     return ask
 
 
 def _prob(quantity: Quantity, event: str, level: float, posterior: Any) -> tuple[Any, ...]:
     """A bare probability states no error, so it is held to that of the law."""
-    return _of_law(quantity, lambda _: posterior.prob(event), unit=level)(posterior)
+    return _of_law(quantity, lambda _: posterior.prob(event), level)(posterior)
 
 
 def _log_evidence(posterior: Any) -> tuple[Any, ...]:

@@ -38,7 +38,7 @@ _RAREST_COUNTED = 0.01
 _WORST_SHARE = 3 * WORST_STANDARD_ERROR
 _HEAVY, _FAR_OUT, _VERY_FAR = 12, 3, 1e10
 # What inner integrals may be off by. An error that is the same everywhere can be measured and taken out.
-_INNER_TOLERANCES, _EXACT_INNER = (3e-2, 4e-3, 5e-4, 2e-5, 1e-6), 5e-6
+_INNER_TOLERANCES, _EXACT_INNER = (3e-2, 4e-3, 5e-4, 2e-5), 5e-6
 # Only past this cost of a point is the roughest tolerance worth trying.
 _COSTLY = 5000
 _INNER_CHECKS = 12
@@ -137,18 +137,21 @@ class SampledJoint(Joint):
         return sampler, sampler.settled(STANDARD_ERROR, rule)
 
     def _quickest(self, first: Map) -> PointFunction:
-        """The integrand with the roughest inner integrals whose error hardly varies over the mass."""
+        """The integrand with the roughest inner integrals whose error hardly varies over the mass.
+
+        If no one order will do, each point takes the order that it needs for the aim of sampling.
+        """
         integrand, centre = self.integrand, self.target.modes.centres[0]
         if integrand.tuned is None:
             return integrand.free_density()
         normals = sobol.normal_points(range(centre.size), 0, 1)[:, 0]
         points = np.clip(first(1.2 * normals)[0], *integrand.reach)
-        exact = integrand.free_density(centre, _EXACT_INNER)(points)
+        exact = (checked := integrand.free_density(centre, _EXACT_INNER))(points)
         for tolerance in _INNER_TOLERANCES[integrand.cost < _COSTLY :]:
             log_f = integrand.free_density(centre, tolerance)
             if np.std((log_f(points) - exact)[exact > exact.max() - centre.size - 6]) <= STANDARD_ERROR / 3:
-                break
-        return log_f
+                return log_f
+        return partial(checked, slack=np.log(STANDARD_ERROR / _EXACT_INNER))
 
     def _inner_error(self, log_f: PointFunction, points: Floats) -> tuple[float, float]:
         """How far the inner integrals put the log off, and how much that varies."""

@@ -139,10 +139,13 @@ class GroupIntegrals:
         """Each point goes up through the orders until two agree, and the groups that still do not go to `Lines`."""
         repeats = batch.groups.repeats
         found = np.empty((2, len(repeats), size_of(values)))
+        # An order gains a digit or more, so each digit of slack spares one.
+        spared = np.log10(allowed.min() * len(self.batches) / self.tolerance)
+        first = batch.order - int(np.clip(spared, 0, max(batch.order - _FIRST_ORDER, 0)))
         for points, (whole,) in batch.groups.chunks(values, [self.priors[batch.part]]):
             own, most, part, bells = found[..., points], allowed[points], whole, whole.bells(batch.near)
-            wanted, logs = np.arange(most.size), whole.log_integrals(bells, batch.order - 1)
-            for order in range(batch.order, len(hermite.ORDERS) - (self.likelihood is None)):
+            wanted, logs = np.arange(most.size), whole.log_integrals(bells, first - 1)
+            for order in range(first, len(hermite.ORDERS) - (self.likelihood is None)):
                 logs, rougher = part.log_integrals(bells, order), logs
                 errors = np.where(bells.is_found, np.fmin(hermite.error_of(logs, rougher), 1.0), 1.0)
                 own[0][:, wanted], own[1][:, wanted] = logs, errors
