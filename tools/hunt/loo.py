@@ -45,11 +45,11 @@ def _ask(row: int, loo: Any) -> tuple[Any, ...]:
 def _of_regression(rng: Rng, model: Regression, effort: int) -> list[Question]:
     """The row that the truth fits worst, and any other."""
     logs = model.log_likelihoods(model.eta, model.dispersion.truth if model.dispersion else 1)
-    whole, questions = Weighting(rng, model, effort).log_evidence(), []
+    questions = []
     for row in {int(np.argmin(logs)), int(rng.integers(len(logs)))}:
-        rest = Weighting(rng, replace(model, is_kept=np.arange(len(logs)) != row), effort).log_evidence()
+        rest = Weighting(rng, replace(model, is_kept=np.arange(len(logs)) != row), effort)
         questions.append(
-            promised("left-out row", f"row {row}", partial(_ask, row), whole.minus(rest), np.inf)
+            promised("left-out row", f"row {row}", partial(_ask, row), rest.log_evidence_ratio(model), np.inf)
         )
     return questions
 

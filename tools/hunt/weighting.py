@@ -6,6 +6,7 @@ coefficients, the crossed effects, and the logs of the positive parameters.
 """
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,12 +26,16 @@ _CHUNK = 512
 
 
 class Nodes(NamedTuple):
-    """Points of the outer variables. At each, a rule for the first two effects: [point, node, group]."""
+    """Points of the outer variables. At each, a rule for the first two effects: [point, node, group].
+
+    `under` gives the same rule for the model of another `Weighting`.
+    """
 
     points: Any
     logs: Any
     effects: Any
     chances: Any
+    under: Callable[["Weighting"], "Nodes"]
 
     @property
     def weights(self) -> Any:
@@ -83,9 +88,20 @@ class Weighting:
         return np.column_stack([points[:, : len(self.case.coefficients)], np.exp(points[:, self.located :])])
 
     def log_evidence(self) -> Estimate:
+        return self._smooth(lambda nodes: special.logsumexp(nodes.logs))
+
+    def log_evidence_ratio(self, case: Regression) -> Estimate:
+        """Of a like model to this one. They share the points, and so most of their errors."""
+        other = copy(self)
+        other.case = case
+        return self._smooth(
+            lambda nodes: special.logsumexp(nodes.under(other).logs) - special.logsumexp(nodes.logs)
+        )
+
+    def _smooth(self, statistic: Callable[[Nodes], Any]) -> Estimate:
         if not self.grids:
             self.lay_grids(0, self.samples[0].expect(self.samples[0].points[:, 0]))
-        return self.estimate(lambda nodes: special.logsumexp(nodes.logs))
+        return self.estimate(statistic)
 
     def lay_grids(self, column: int, cut: float) -> None:
         """Two grids, if they are affordable, whose first axis is this outer variable and is split at the cut."""
@@ -190,7 +206,13 @@ class Weighting:
             for k in range(0, len(points), _CHUNK)
         ]
         joint, effects, chances = map(np.concatenate, zip(*parts, strict=True))
-        return Nodes(points, cleaned(logs + joint), effects, chances)
+        return Nodes(
+            points,
+            cleaned(logs + joint),
+            effects,
+            chances,
+            lambda other: other._nodes(points, logs, shifts, step),
+        )
 
     def _log_joint(self, points: Any, shifts: Any, step: float) -> tuple[Any, Any, Any]:
         case, count = self.case, len(self.case.coefficients)
