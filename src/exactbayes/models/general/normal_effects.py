@@ -18,13 +18,15 @@ from exactbayes.models.general.group_integrals import LOOSEST_BOUND, ROUGH_ORDER
 from exactbayes.models.general.group_integrand import Groups, Prior
 from exactbayes.models.general.problem import Unknown
 from exactbayes.models.general.terms import Term, distinct_groups, picked
-from exactbayes.models.symbolic import Values
+from exactbayes.models.symbolic import Values, names_in
 from exactbayes.models.symbolic.calculus import derivatives
 from exactbayes.numerics.logs import log_sum_exp
 from exactbayes.results import Method
 
 _TOLERANCE = 1e-9
 _ORDER_OF_SHARES = 4
+# Places in `hermite.ORDERS`, for one effect a group and for two.
+_ORDER_OF_RIDGES = {1: 4, 2: 3}
 _PROBES = np.linspace(-5, 5, 31)
 
 
@@ -85,8 +87,15 @@ class NormalEffects(Collapse):
         return all(derivatives(each.body, each.variables(places)) for each in functions)
 
     def expand(self, values: Values, places: Mapping[str, Indices], total: Expansion) -> None:
-        """Louis's identity: a group's Hessian is the mean of the joint one, plus the covariance of the gradient."""
-        groups, rule = self.groups, hermite.nodes(hermite.ORDERS[ROUGH_ORDER], len(self.names))
+        """Louis's identity: a group's Hessian is the mean of the joint one, plus the covariance of the gradient.
+
+        A parameter in the effects' prior and one in their rows may make a ridge, as a mean does with the slope on a
+        year. Along it their parts cancel only as far as the rule is exact, so that takes a finer one.
+        """
+        is_located = any(names_in(each) & places.keys() for prior in self.priors for each in prior.locations)
+        is_split = is_located and any(term.parameters & places.keys() for term in self.likelihood)
+        order = _ORDER_OF_RIDGES[len(self.names)] if is_split else ROUGH_ORDER
+        groups, rule = self.groups, hermite.nodes(hermite.ORDERS[order], len(self.names))
         width = len(rule.log_weights) * total.gradient.shape[1]
         for points, parts in groups.chunks(values, self.priors, (1 << 22) // width):
             bells, own = [part.bells() for part in parts], Expansion(*(each[points] for each in total))
