@@ -10,11 +10,14 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+import exactbayes as eb
 from tools.hunt import families, responses
 from tools.hunt.extended import EPSILON, Long, log_beta, log_gamma
+from tools.hunt.formulas import formula_and_model
 from tools.hunt.integration import Estimate, integrate
-from tools.hunt.judging import FAULTS, compared, examine, steadiness
+from tools.hunt.judging import FAULTS, compared, examine, fitted, steadiness
 from tools.hunt.plane import Axis, Plane
+from tools.hunt.ranks import log_chance_of_order
 from tools.hunt.reference import Measure, log_tail
 from tools.hunt.regressions import random_regression
 from tools.hunt.setting import Question
@@ -53,6 +56,11 @@ def quiet():
         ("regression", 12, False),
         ("censoring", 0, True),
         ("groups", 8, False),
+        ("formula", 7, False),
+        ("meta", 3, False),
+        ("loo", 2, False),
+        ("ranks", 1, False),
+        ("trials", 2, False),
     ],
 )
 def test_a_random_model_is_answered_to_its_stated_error(kind, index, rounding):
@@ -61,8 +69,29 @@ def test_a_random_model_is_answered_to_its_stated_error(kind, index, rounding):
     assert any(each.verdict != "undecided" for each in findings)
 
 
+def test_a_slope_on_years_beside_the_mean_of_the_effects_keeps_the_tail_of_their_spread():
+    case = random_regression(np.random.default_rng([101, 21]), "groups")
+    assert "a[site] ~ Normal(b0, sd=1/sqrt(t)); y ~ Poisson(size*exp(b1*year + a[site]))" in case.text
+    posterior = fitted(case)
+    # From a plain grid over the three parameters and each effect, and from importance sampling.
+    assert posterior.log_evidence == pytest.approx(-77.32723, abs=0.004)
+    assert posterior.prob("1/sqrt(t) < 0.2145") == pytest.approx(0.8525, abs=0.005)
+
+
+def test_a_nearly_separated_probit_keeps_the_mass_in_its_corner():
+    arguments, _ = formula_and_model(np.random.default_rng([0, 1]))
+    assert (arguments["formula"], arguments["data"]["y"].sum()) == ("y ~ stage + year + stage:year", 5)
+    # From the reference, and from importance sampling under Student's t.
+    assert eb.glm(**arguments).log_evidence == pytest.approx(-20.7971, abs=0.005)
+
+
+def test_the_reference_for_ranks_has_the_chance_that_one_value_passes_another():
+    found = log_chance_of_order(np.array([[0, 1], [1, 0]]), False, np.array([0.8]), 4000)
+    assert found == pytest.approx(stats.norm.logcdf(0.8 / np.sqrt(2)), abs=1e-5)
+
+
 def test_the_reference_uses_nothing_of_exactbayes():
-    check = "import sys; from tools.hunt import reference, trials, weighting; sys.exit('exactbayes' in sys.modules)"
+    check = "import sys; from tools.hunt import formulas, loo, meta, ranks, simulated, trials; sys.exit('exactbayes' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], cwd=Path(__file__).parents[1]).returncode == 0
 
 

@@ -30,6 +30,8 @@ _MOST_SHEARING = 8
 _MOST_TABULATED, _TABULATED, _LOG_KEPT = 8, np.linspace(-8, 8, 41), -3.0
 # Derivatives are taken far out, since it is the tails that make heavy weights.
 _TAYLOR_STEP, _MOST_THIRD = 2.8, 1.5
+# Past this third cumulant the correction is clipped, and may squeeze a tail out of any pilot's sight.
+_MOST_UNCLIPPED = 0.8
 _CELLS_AT_ONCE = 1 << 14
 
 
@@ -171,8 +173,9 @@ def taylor_map(
     """From derivatives a step to either side along each axis, which no pilot could match in many variables.
 
     Their means over the bell move and widen it, and the Hessians' differences are the third cumulants.
-    None if the density is too far from a bell for that."""
+    None if the density is too far from a bell for that, or with few variables for that to beat its own profiles."""
     size, frame = centre.size, _least_normal_first(heights, centre, frame)
+    most = _MOST_THIRD if size > _MOST_TABULATED else _MOST_UNCLIPPED
     for _ in range(2):
         steps = _TAYLOR_STEP * frame.T
         _, gradients, hessians = expansion(np.vstack([centre, centre + steps, centre - steps]))
@@ -182,7 +185,7 @@ def taylor_map(
             for each in (gradients, hessians)
         )
         third = (hessians[1 : size + 1] - hessians[size + 1 :]) / (2 * _TAYLOR_STEP)
-        if not np.abs(third).max() < _MOST_THIRD or not np.linalg.eigvalsh(hessian).max() < -0.1:
+        if not np.abs(third).max() < most or not np.linalg.eigvalsh(hessian).max() < -0.1:
             return None
         root = np.linalg.cholesky(np.linalg.inv(-hessian))
         centre, frame = centre + frame @ root @ (gradient @ root), frame @ root
