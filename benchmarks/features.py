@@ -1,7 +1,7 @@
 """The processor time of each feature, through Python and as a whole command, on a small and a large input.
 
-Python is timed on one call, after a call on a third input has loaded the modules: so no cache holds the
-answer. Its time includes reading the file; a command's also includes starting up and printing.
+Each figure is the median over three inputs of that size, each used once, after a call on yet another has loaded the
+modules: so no cache holds the answer. Python's time includes reading the file; a command's also includes starting up and printing.
 Set OMP_NUM_THREADS=1, or the waiting of NumPy's idle threads is counted too.
 Words on the command line choose rows, as in `python benchmarks/features.py t-test report`.
 """
@@ -12,7 +12,7 @@ import shlex
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -25,6 +25,8 @@ WAITS = "mean_wait ~ 30/Ga(3); wait ~ mean_wait*Exp(1)"
 GAMMA_WAITS = "b ~ 15/Ga(3); wait ~ b*Ga(2)"
 WEIBULL = "k ~ Ga(2); s ~ 6*Ga(2); wait ~ Weibull(shape=k, scale=s)"
 RATES = "a ~ Beta(2, 5); b ~ Beta(2, 5); x ~ Bernoulli(a); y ~ Bernoulli(b)"
+ADJUSTED = "a ~ N(0, 4); b ~ N(0, 4); c ~ N(0, 4); y ~ Bernoulli(logistic(a + b*arm + c*age))"
+ARMS = "p[arm] ~ Beta(1, 1); y ~ Bernoulli(p[arm])"
 RULES = {"reject": "bf10 > 8", "accept": "bf01 > 4"}
 
 
@@ -37,27 +39,35 @@ class Input:
     law: str
     effect: float
     looks: int
+    seed: int = 0
+
+    def again(self, seed: int) -> "Input":
+        """Of the same size, with other numbers."""
+        effect = round(self.effect * (1 + seed / 50), 4)
+        return replace(self, seed=seed, effect=effect, law=self.law.replace("Ga(", f"Ga({seed / 10} + "))
 
     @property
     def file(self) -> str:
-        return f"visits-{self.rows}.csv"
+        return f"visits-{self.rows}-{self.seed}.csv"
 
     @property
     def studies(self) -> str:
-        return f"studies-{self.points}.csv"
+        return f"studies-{self.points}-{self.seed}.csv"
 
     @property
     def new_rows(self) -> str:
-        return f"new-{self.points}.csv"
+        return f"new-{self.points}-{self.seed}.csv"
 
     def write(self) -> None:
-        rng = np.random.default_rng(self.rows)
+        rng = np.random.default_rng([self.rows, self.seed])
         predictors = rng.normal(size=(self.predictors, self.rows))
         visits = {
             "arm": rng.choice(["old", "new"], self.rows),
             "site": rng.choice(["north", "east", "west"], self.rows),
             "shift": rng.choice(["day", "night"], self.rows),
             "wait": (0.01 + 12 * rng.weibull(1.3, self.rows)).round(2),
+            "clinic": rng.integers(0, 2 + self.points, self.rows),
+            "stars": rng.integers(1, 6, self.rows),
             "bought": rng.binomial(1, 0.35, self.rows),
             "score": (50 + 3 * predictors[0] + predictors[1] + rng.normal(0, 9, self.rows)).round(1),
         }
@@ -65,7 +75,9 @@ class Input:
         write_table({name: rng.normal(size=10 * self.points) for name in ("x0", "x1")}, self.new_rows)
         n = rng.integers(20, 150, self.points)
         t = rng.normal(0.2 * np.sqrt(n))
-        write_table({"t": t, "n": n, "se": n**-0.5, "d": t / n**0.5, "r2": t**2 / (t**2 + n)}, self.studies)
+        counts = {"events": rng.binomial(n, 0.2), "control_events": rng.binomial(n, 0.3)}
+        estimates = {"t": t, "se": n**-0.5, "d": t / n**0.5, "r2": t**2 / (t**2 + n)}
+        write_table({"n": n, **estimates, **counts}, self.studies)
 
 
 WARM_UP = Input(45, 4, 2, "arm+site", "Ga(2) + Logistic(0, 1)", 0.8, 2)
@@ -74,13 +86,15 @@ LARGE = Input(
     100_000, 200, 12, "arm*site*shift", "LogNormal(meanlog=1, sdlog=0.4)*Beta(3, 8) + Ga(5)", 0.12, 20
 )
 
+REPEATS = 3
+
 Row = tuple[str, str, Callable[[], object], str]
 """A feature, the size of its input, its call and its command."""
 
 
 def laws(given: Input) -> Iterator[Row]:
     law, draws = given.law, 20 * given.rows
-    kind = "a ratio" if given is SMALL else "three laws"
+    kind = "a ratio" if given.rows == SMALL.rows else "three laws"
     yield "Law and a quantile", kind, lambda: eb.law(law).ppf(0.9), f"law '{law}' --ppf 0.9"
     yield (
         "Simulate",
@@ -122,9 +136,11 @@ def standard_tests(given: Input) -> Iterator[Row]:
         ("t-test", "ttest", visits, {"x": "score", "group": "arm"}),
         ("Proportion", "proportion", visits, {"successes": "bought"}),
         ("Correlation", "correlation", visits, {"x": "x0", "y": "score"}),
+        ("Rank sum of ratings", "rank_test", visits, {"x": "stars", "group": "arm"}),
+        ("Kendall's tau", "correlation", visits, {"x": "x0", "y": "score", "method": "kendall"}),
         ("Contingency table", "contingency", visits, {"x": "site", "y": "bought"}),
         ("A/B test", "abtest", visits, {"value": "bought", "group": "site", "control": "north"}),
-        ("Meta-analysis", "meta_ttest", studies, {"t": "t", "n1": "n"}),
+        ("Several t-tests as one", "meta_ttest", studies, {"t": "t", "n1": "n"}),
         ("Estimate test", "estimate_test", studies, {"estimate": "d", "se": "se", "prior": "N(0, 0.25)"}),
         ("R² test", "r2_test", studies, {"r2": "r2", "n": "n", "p": 2}),
     ]:
@@ -157,6 +173,55 @@ def linear_models(given: Input) -> Iterator[Row]:
         f"{rows}, {given.factors.count('*') + 1} factors",
         lambda: eb.anova(effects, file).inclusion(),
         f"anova '{effects}' {file}",
+    )
+
+
+def formulas(given: Input) -> Iterator[Row]:
+    file, rows = given.file, f"{given.rows:,} rows"
+    for title, formula, family in [
+        ("Logistic regression", "bought ~ arm + site + x0", "binomial"),
+        ("Ordinal regression", "stars ~ arm + x0", "ordinal"),
+        ("Weibull regression", "wait ~ arm + x0", "weibull"),
+        ("Mixed model", "score ~ arm + x0 + (1 | clinic)", "normal"),
+        ("Mixed logistic model", "bought ~ arm + x0 + (1 | clinic)", "binomial"),
+    ]:
+        fit = partial(eb.glm, formula, file, family=family)
+        yield title, rows, lambda fit=fit: fit().summary(), f"glm '{formula}' {file} --family {family}"
+    fit, command = (
+        partial(eb.glm, "bought ~ arm + x0", file, "binomial"),
+        f"glm 'bought ~ arm + x0' {file} --family binomial",
+    )
+    yield "Logistic regression and `loo`", rows, lambda: fit().loo().elpd, f"{command} --loo"
+
+
+def synthesis(given: Input) -> Iterator[Row]:
+    estimates = {"effect": "d", "se": "se"}
+    counts = {"events": "events", "trials": "n", "control_events": "control_events", "control_trials": "n"}
+    for title, columns, flags in [
+        ("Meta-analysis of estimates", estimates, {}),
+        ("Meta-analysis of counts", counts, {}),
+        ("36 models of bias", estimates, {"average": True, "bias": True}),
+    ]:
+        fit = partial(eb.meta, data=given.studies, **columns, **flags)
+        command = f"meta {given.studies} {options(columns)} {' '.join(f'--{flag}' for flag in flags)}"
+        yield title, f"{given.points} studies", lambda fit=fit: str(fit()), command
+
+
+def trials(given: Input) -> Iterator[Row]:
+    n = 10 * given.looks + given.seed
+    adjusted = {"reject": "P(b > 0) > 0.975", "population": "arm ~ Bernoulli(0.5); age ~ N(0, 1)"}
+    arms = {"reject": "P(p[arm] > p[a]) > 0.98", "control": "a"}
+    yield (
+        "Power of an adjusted logistic trial",
+        f"n = {2 * n - 2 * given.seed}",
+        lambda: eb.Design(eb.Model(ADJUSTED), **adjusted).power(n=2 * n, at={"a": 0, "b": 0.5, "c": 1}),
+        f"power '{ADJUSTED}' {options(adjusted)} --n {2 * n} --at a=0 --at b=0.5 --at c=1",
+    )
+    yield (
+        "Power of four arms at two looks",
+        f"n = {2 * n - 2 * given.seed}",
+        lambda: eb.Design(eb.Model(ARMS), levels=list("abcd"), **arms).power(looks=[n, 2 * n], at={"p": 0.3}),
+        f"power '{ARMS}' {options(arms)} --levels a,b,c,d --looks {n},{2 * n} --at p=0.3",
     )
 
 
@@ -208,16 +273,16 @@ def outputs(given: Input) -> Iterator[Row]:
 
 
 def options(keywords: dict[str, object]) -> str:
-    return " ".join(f"--{name} '{value}'" for name, value in keywords.items())
+    return " ".join(f"--{name.replace('_', '-')} '{value}'" for name, value in keywords.items())
 
 
 def features(given: Input) -> list[Row]:
-    parts = (laws, models, standard_tests, linear_models, designs, outputs)
+    parts = (laws, models, standard_tests, linear_models, formulas, synthesis, designs, trials, outputs)
     return [row for part in parts for row in part(given)]
 
 
 def main(wanted: list[str]) -> None:
-    inputs = (WARM_UP, SMALL, LARGE)
+    inputs = (WARM_UP, *(size.again(seed) for size in (SMALL, LARGE) for seed in range(REPEATS)))
     for given in inputs:
         given.write()
     run([*EXACTBAYES, "--help"])
@@ -229,8 +294,9 @@ def main(wanted: list[str]) -> None:
         _, sizes, calls, commands = zip(*timed, strict=True)
         warm_up()
         processes = [partial(run, [*EXACTBAYES, *shlex.split(command)]) for command in commands]
-        times = [duration(cpu_seconds(job)) for job in (*calls, *processes)]
-        print(f"| {title} | {'; '.join(sizes)} | {' | '.join(times)} |", flush=True)
+        seconds = np.reshape([cpu_seconds(job) for job in (*calls, *processes)], (-1, REPEATS))
+        times = map(duration, np.median(seconds, axis=1))
+        print(f"| {title} | {'; '.join(sizes[::REPEATS])} | {' | '.join(times)} |", flush=True)
 
 
 if __name__ == "__main__":
