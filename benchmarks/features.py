@@ -1,7 +1,8 @@
 """The processor time of each feature, through Python and as a whole command, on a small and a large input.
 
 Each figure is the median over three inputs of that size, each used once, after a call on yet another has loaded the
-modules: so no cache holds the answer. Python's time includes reading the file; a command's also includes starting up and printing.
+modules: so no cache holds the answer. Python's time includes reading the file; a command's also includes
+starting up and printing.
 Set OMP_NUM_THREADS=1, or the waiting of NumPy's idle threads is counted too.
 Words on the command line choose rows, as in `python benchmarks/features.py t-test report`.
 """

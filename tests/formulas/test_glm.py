@@ -232,6 +232,26 @@ def test_ordinal_levels_may_be_mostly_numbers():
     assert fit["logistic(cut[0])"].mean() == pytest.approx(1 / 3)
 
 
+def test_a_scale_of_eleven_points():
+    """Under logistic cuts the chances of the levels are Dirichlet."""
+    counts = np.array([30, 45, 60, 80, 100, 120, 90, 70, 50, 40, 35])
+    fit = eb.glm(
+        "y ~ 1", {"y": np.repeat(np.arange(11), counts)}, family="ordinal", priors={"cut": "Logistic(0, 1)"}
+    )
+    for level in (0, 4, 9):
+        below = counts[: level + 1].sum() + level + 1
+        share = stats.beta(below, counts.sum() + 11 - below)
+        assert fit[f"logistic(cut[{level}])"].mean() == pytest.approx(share.mean(), abs=0.005 * share.std())
+
+
+def test_vague_cuts_beside_a_covariate_far_from_zero():
+    data = {"y": np.digitize(Y, np.quantile(Y, np.arange(1, 7) / 7)), "x": 50 + 10 * X}
+    vague, flat = (
+        eb.glm("y ~ x", data, family="ordinal", priors={"cut": prior})["x"] for prior in ("N(0, 1e8)", "flat")
+    )
+    assert vague.mean() == pytest.approx(flat.mean(), abs=0.007 * flat.std())
+
+
 def test_an_ordinal_score_is_predicted_as_itself():
     fit = eb.glm("score ~ 1", {"score": [0, 0, 0, 5, 10, 10]}, "ordinal")
     # The default prior is uniform on the shares, so the posterior is Dirichlet(4, 2, 3).

@@ -175,27 +175,29 @@ def test_the_far_quantiles_of_a_dose_response_curve():
     assert posterior.plot(kind="s").lines
 
 
-def test_very_many_rows_need_only_a_bell():
-    rng, grid = np.random.default_rng(0), np.linspace(-1.2, 1.2, 1201)
+@pytest.mark.parametrize("is_concave", [True, False])
+@pytest.mark.parametrize("seed", range(2))
+def test_very_many_rows_need_only_a_bell(is_concave, seed):
+    rng, grid = np.random.default_rng(seed), np.linspace(0.2, 0.8, 601)
     codes, x = np.arange(8000) % 4, rng.uniform(0.5, 2, 8000)
-    y = rng.binomial(1, special.expit(0.5 * x))
-    text = (
-        "".join(f"b{k} ~ N(0, 1); " for k in range(4))
-        + "y ~ Bernoulli(logistic(b0*x0 + b1*x1 + b2*x2 + b3*x3))"
-    )
-    posterior = eb.Model(text).fit(y=y, **{f"x{k}": x * (codes == k) for k in range(4)})
-    logs = special.log_expit(np.outer(grid, (2 * y - 1) * x)).reshape(-1, 2000, 4).sum(
-        axis=1
-    ).T + stats.norm.logpdf(grid)
+    priors, mean = "".join(f"b{k} ~ N(0, 1); " for k in range(4)), "b0*x0 + b1*x1 + b2*x2 + b3*x3"
+    if is_concave:
+        y, law = rng.binomial(1, special.expit(0.5 * x)), f"Bernoulli(logistic({mean}))"
+        rows = special.log_expit(np.outer(grid, (2 * y - 1) * x))
+    else:
+        y, law = 0.5 * x + rng.standard_t(4, 8000), f"{mean} + StudentT(4)"
+        rows = np.log(3 / 8) - 2.5 * np.log1p((y - np.outer(grid, x)) ** 2 / 4)
+    posterior = eb.Model(f"{priors}y ~ {law}").fit(y=y, **{f"x{k}": x * (codes == k) for k in range(4)})
+    logs = rows.reshape(-1, 2000, 4).sum(axis=1).T + stats.norm.logpdf(grid)
     assert posterior.log_evidence == pytest.approx(
-        (special.logsumexp(logs, axis=1) + np.log(0.002)).sum(), abs=0.003
+        (special.logsumexp(logs, axis=1) + np.log(0.001)).sum(), abs=0.003
     )
     for k, weights in enumerate(special.softmax(logs, axis=1)):
         law, (mean, sd) = posterior[f"b{k}"], moments(grid, weights)
         assert (law.mean(), law.std()) == pytest.approx((mean, sd), abs=0.005 * sd)
-        assert law.ppf(0.975) == pytest.approx(
-            np.interp(0.975, weights.cumsum(), grid + 0.001), abs=0.04 * sd
-        )
+        tails = np.array([0.025, 0.03, 0.05])
+        low, high = np.interp([tails, 1 - tails], weights.cumsum(), grid + 0.0005)
+        assert [*law.cdf(low), *law.sf(high)] == pytest.approx([*tails, *tails], rel=3 * law.error)
 
 
 def test_group_effects_beside_a_student_response():

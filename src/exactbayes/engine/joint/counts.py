@@ -111,6 +111,8 @@ class CountTable:
         # Neighbours pool their estimates of the error, each of which is rough.
         pooled = np.sqrt(np.convolve(errors**2 / (_LEVELS * (1 - _LEVELS)), np.ones(3) / 3, "valid"))
         errors = np.pad(pooled, 1, "edge") * np.sqrt(_LEVELS * (1 - _LEVELS))
+        # The control corrects only at the levels. Between two, the count strays as a Brownian bridge does.
+        errors = np.maximum(errors, np.sqrt(np.gradient(_LEVELS) * (weights @ weights) / 6))
         smooth, smooth_errors = _smoothed_below(rule, np.sinh(np.clip(t, -9, 9)), like)
         smooth_errors = np.interp(levels, _CENTRES_IN_T, smooth_errors, np.inf, np.inf)
         is_near = np.abs(np.interp(levels, _CENTRES_IN_T, smooth) - shares) < 4 * errors

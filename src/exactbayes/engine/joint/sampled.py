@@ -75,13 +75,7 @@ class SampledJoint(Joint):
         sampler = Sampler(
             target.log_f, integrand.reach, Transport(), Proposal(centres, frames), most, 0, is_costly
         )
-        may_be_bell = integrand.concavity == "everywhere" and integrand.cost > _ROWS_OF_A_BELL * size
-        found = (
-            as_a_bell(sampler, integrand.free_expansion)
-            if may_be_bell and integrand.expansion and not integrand.tuned
-            else None
-        )
-        self.sampler, self.rule = found or self._fitted(sampler, first, is_final, may_have_arms)
+        self.sampler, self.rule = self._bell(sampler) or self._fitted(sampler, first, is_final, may_have_arms)
         self.bias, self._inner = self._inner_error(self.sampler.log_f, self.rule.typical(_INNER_CHECKS))
         self._adopt(self.rule)
 
@@ -110,6 +104,18 @@ class SampledJoint(Joint):
             if not rule.error < 2 * STANDARD_ERROR:
                 break
         return None
+
+    def _bell(self, sampler: Sampler) -> tuple[Sampler, Rule] | None:
+        """So few points cannot show an arm. Concavity rules those out, or else a search must."""
+        integrand, (modes, size) = self.integrand, self.target.modes.centres.shape
+        is_concave = integrand.concavity == "everywhere"
+        if integrand.cost <= _ROWS_OF_A_BELL * size or integrand.tuned:
+            return None
+        if not is_concave and (modes > 1 or size > _MOST_SEARCHED_FOR_ARMS or integrand.hierarchy):
+            return None
+        found = as_a_bell(sampler, integrand.free_expansion if integrand.expansion else None)
+        has_arms = found and not is_concave and len(with_arms(found[0], found[0].proposal).centres) > 1
+        return None if has_arms else found
 
     def _fitted(
         self, sampler: Sampler, first: Map | None, is_final: bool, may_have_arms: bool

@@ -150,13 +150,16 @@ def rule_of(z: Floats, logs: Floats, normals: Floats, finer: Callable[[Rule], Ru
     return replace(rule, error=float(error), finer=partial(finer, rule))
 
 
-def as_a_bell(sampler: Sampler, expansion: Callable[[Floats], Expansion]) -> tuple[Sampler, Rule] | None:
-    """Very many rows make a log-concave integrand so nearly its own bell that a few points correct that."""
+def as_a_bell(
+    sampler: Sampler, expansion: Callable[[Floats], Expansion] | None
+) -> tuple[Sampler, Rule] | None:
+    """Very many rows make an integrand so nearly its own bell that a few points correct that."""
     centres, frames = sampler.proposal.centres, sampler.proposal.frames
-    _, gradient, hessian = expansion(centres)
-    frames = frames @ np.linalg.inv(cholesky_roots(-frames.mT @ hessian @ frames))
-    bell = Proposal(centres + (gradient[:, None] @ frames @ frames.mT)[:, 0], frames, _NO_STRETCH)
-    sampler = replace(sampler, proposal=bell, first_stop=_SHORT_STOP)
+    if expansion:
+        _, gradient, hessian = expansion(centres)
+        frames = frames @ np.linalg.inv(cholesky_roots(-frames.mT @ hessian @ frames))
+        centres = centres + (gradient[:, None] @ frames @ frames.mT)[:, 0]
+    sampler = replace(sampler, proposal=Proposal(centres, frames, _NO_STRETCH), first_stop=_SHORT_STOP)
     rule = sampler.rule()
     assert rule is not None
     return (sampler, rule) if rule.denser and rule.error < STANDARD_ERROR else None

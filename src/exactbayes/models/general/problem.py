@@ -30,7 +30,10 @@ class NotInBatch(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Unknown:
-    """A parameter. `prior` is its whole log density, with one row for each of its `levels` if it has any."""
+    """A parameter. `prior` is its whole log density, with one row for each of its `levels` if it has any.
+
+    The `place` of an ordinal variable's cut is a first guess at the share of the data below it.
+    """
 
     name: str
     variable: Parameter
@@ -40,6 +43,7 @@ class Unknown:
     high: float
     levels: tuple[str, ...] | None = None
     has_atoms: bool = False
+    place: float | None = None
 
     @property
     def symbol(self) -> Expr:
@@ -279,7 +283,8 @@ def _unknown(parameter: Parameter, graph: Graph, data: Data) -> Unknown:
         )
     prior = Term(parameter.density.log, rows, name)
     has_atoms = parameter.law.has_atoms if parameter.law else prior.log.has(IsZero)
-    return Unknown(name, parameter, parameter.symbols, prior, *parameter.span, levels, has_atoms)
+    place = next((order.places[name] for order in graph.orders if name in order.places), None)
+    return Unknown(name, parameter, parameter.symbols, prior, *parameter.span, levels, has_atoms, place)
 
 
 def _of_groups(column: str, parameter: Parameter, data: Data) -> Floats:

@@ -14,7 +14,7 @@ from exactbayes.models.general.problem import Problem, Unknown
 from exactbayes.models.symbolic.symbols import Gate, Opaque
 from exactbayes.numerics.logs import quiet
 
-_SHARES = np.array([0.5, 0.25, 0.75, 0.02, 0.98, 0.1, 0.9])
+_OTHER_SHARES = (0.25, 0.75, 0.02, 0.98, 0.1, 0.9)
 _SCORES = np.linspace(-8, 8, 33)
 _LARGEST_PROBE = 1e15
 _MIXED_STARTS = 24
@@ -25,20 +25,23 @@ _WAY_OUT = "Draw it from a named family of whole numbers, and rescale it where i
 
 def _from_prior(unknown: Unknown) -> Floats:
     """The likeliest guess comes first."""
-    return _guesses(None if unknown.variable.is_vector else unknown.law, unknown.low, unknown.high)
+    # Cuts lie on the logistic scale, however vague their priors.
+    law = None if unknown.variable.is_vector or unknown.place else unknown.law
+    return _guesses(law, unknown.low, unknown.high, unknown.place or 0.5)
 
 
 @lru_cache(maxsize=1024)
 @quiet
-def _guesses(law: Law | None, low: float, high: float) -> Floats:
+def _guesses(law: Law | None, low: float, high: float, first: float) -> Floats:
+    shares = np.array([first, *_OTHER_SHARES])
     if np.isfinite(high - low):
-        plain = low + (high - low) * _SHARES
+        plain = low + (high - low) * shares
     elif np.isfinite(low) or np.isfinite(high):
         end, sign = (low, 1) if np.isfinite(low) else (high, -1)
-        plain = end + sign * max(abs(end), 1.0) * _SHARES / (1 - _SHARES)
+        plain = end + sign * max(abs(end), 1.0) * shares / (1 - shares)
     else:
-        plain = np.log(_SHARES / (1 - _SHARES))
-    points = plain if law is None or law.shape else np.append(law.ppf(_SHARES), plain)
+        plain = np.log(shares / (1 - shares))
+    points = plain if law is None or law.shape else np.append(law.ppf(shares), plain)
     return np.asarray(points[(points > low) & (points < high)])
 
 

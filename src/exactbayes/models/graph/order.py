@@ -1,6 +1,7 @@
 """The cuts of an ordinal variable rise. Where their priors do not see to that, it truncates them."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -25,6 +26,13 @@ class Order:
     @property
     def names(self) -> frozenset[str]:
         return frozenset(name.partition("[")[0] for gap in self.gaps.values() for name in names_in(gap))
+
+    @property
+    def places(self) -> dict[str, float]:
+        """Rising shares, for the parameters that one cut alone has. Chance would seldom put many cuts in order."""
+        uses = Counter(name for cut in self.cuts for name in names_in(cut))
+        ranked = enumerate(map(names_in, self.cuts), 1)
+        return {name: k / (len(self.cuts) + 1) for k, own in ranked for name in own if uses[name] == 1}
 
 
 def orders_of(parameters: Mapping[str, Parameter], observed: Iterable[Variable]) -> tuple[Order, ...]:
