@@ -297,3 +297,12 @@ def test_the_commands(cli, tmp_path):
 def test_refusals(model, options, asked, cause):
     with pytest.raises(eb.Error, match=cause):
         eb.Design(model, **options).power(**{"n": 10, "replicates": 20} | asked)
+
+
+def test_a_statistic_that_names_the_index_is_of_each_level_alone():
+    rules = {"reject": [None, "sum(y[arm]) > 5"], "accept": ["sum(y[arm]) <= 1", None]}
+    found = eb.Design(ARMS, levels=["a", "b"], **rules).power(looks=[10, 29], at={"p[a]": 0.1, "p[b]": 0.3})
+    # Simon's two-stage design in each.
+    assert found.reject_by_level == pytest.approx({"a": 0.0471, "b": 0.8051}, abs=5e-5)
+    with pytest.raises(eb.Error, match="one group"):
+        eb.Design(ARMS, levels=["a", "b"], reject="sum(y[a] - y[b]) > 1").power(n=2, at={"p": 0.5})

@@ -135,6 +135,14 @@ class Batch:
         groups = {index: codes[kept] for index, codes in self.groups.items()}
         return Batch(self.variable, sums, rows, groups, self.censoring, self.weight)
 
+    def of_group(self, index: str, code: int) -> "Batch":
+        """The rows of one group, for their statistics."""
+        assert self.rows is not None
+        own = self.groups[index] == code
+        rows = {name: values[own] for name, values in self.rows.items()}
+        sums, cells = Sums(self._by_cell(own)), None if self.cells is None else self.cells[own]
+        return Batch(self.variable, sums, rows, censoring=self.censoring, cells=cells)
+
     def _by_cell(self, values: Floats) -> Any:
         return values.sum() if self.cells is None else np.bincount(self.cells, values, np.size(self.n))
 

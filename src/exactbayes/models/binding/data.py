@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exactbayes import notation
+from exactbayes.data import find_label
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.models.binding.batch import Batch
 from exactbayes.models.graph import Graph
 from exactbayes.models.graph.statements import column_statistic
 from exactbayes.models.symbolic import Expr, to_sympy
-from exactbayes.notation import Call, Node
+from exactbayes.notation import Call, Index, Node
 from exactbayes.results import DataUsed
 
 UNPLACED = "other rows"
@@ -132,6 +133,8 @@ class Data:
         assert isinstance(call, Call)
         variable = graph.observed[names[0]]
         function, batches = to_sympy(call.arguments[0], variable.row_symbols), self.of(variable.name)
+        for group in dict.fromkeys(each for each in notation.walk(call) if isinstance(each, Index)):
+            batches = batches if group.label in graph.indexes else self._of_group(batches, group)
         try:
             if batches and all(batch.censoring != "both" for batch in batches):
                 return (
@@ -144,6 +147,14 @@ class Data:
         raise call.refuse(
             f"The data, as they were given or reduced, do not tell {call}. Give it, or the raw values."
         )
+
+    def _of_group(self, batches: list[Batch], group: Index) -> list[Batch]:
+        """The rows that `y[control]` stands for."""
+        indexes = {index for batch in batches for index in batch.groups}
+        if len(indexes) != 1 or any(batch.rows is None for batch in batches):
+            raise group.refuse("A statistic by group takes the raw values of one group, in a model with one index.")
+        code = find_label(group.label, self.levels[index := indexes.pop()], index)
+        return [batch.of_group(index, code) for batch in batches]
 
 
 class _Unknown(Exception):

@@ -11,12 +11,12 @@ from exactbayes.engine.line.batched import log_integrals
 from exactbayes.engine.line.graded import Feature
 from exactbayes.errors import Error
 from exactbayes.laws import BetaPower, GammaPower, Logistic, Uniform
-from exactbayes.laws.algebra.closed.rules import is_gamma, unwrapped
+from exactbayes.laws.algebra.closed.rules import is_gamma, product_rule, unwrapped
 from exactbayes.laws.algebra.numerical.combination import Combination, log_weight
 from exactbayes.laws.algebra.numerical.integrated import Estimate, Kind, quantity, summed_over
 from exactbayes.laws.batch import memoised
 from exactbayes.laws.lattice import Lattice
-from exactbayes.laws.law import Law
+from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.location_scale import Normal
 from exactbayes.laws.mixed_tails import beta_race_log_lead
 from exactbayes.laws.moments import sum_moment
@@ -41,6 +41,14 @@ class Convolution(Combination):
 
     def _opposite(self, law: Law) -> Law | None:
         return law.affine(-1.0) if all_of(law._bounds()[1] <= 0) else None
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        """X - Y is above 0 where X/Y is above 1, and the ratio of two gammas has a closed form."""
+        for first, second in ((self.x, self.y), (self.y, self.x)) if all_of(x == 0) else ():
+            rival = self._opposite(second) if is_gamma(first) else None
+            if rival and is_gamma(rival) and (ratio := product_rule(first, rival.power(-1.0))):
+                return ratio.law._log_tails(x + 1.0)
+        return super()._log_tails(x)
 
     def _estimate(self, kind: Kind, z: Floats, lower: Any, depth: float, *, wide: bool) -> Estimate:
         is_batch_of_tails = kind in ("tail", "excess") and z.size >= _FEWEST_BATCHED
