@@ -306,3 +306,33 @@ def test_a_statistic_that_names_the_index_is_of_each_level_alone():
     assert found.reject_by_level == pytest.approx({"a": 0.0471, "b": 0.8051}, abs=5e-5)
     with pytest.raises(eb.Error, match="one group"):
         eb.Design(ARMS, levels=["a", "b"], reject="sum(y[a] - y[b]) > 1").power(n=2, at={"p": 0.5})
+
+
+def test_the_size_meets_the_nulls_edge_where_a_defined_name_is_confined():
+    model = eb.Model("a ~ Beta(1, 1); b ~ Beta(1, 1); both = a + b; x ~ Bernoulli(a); y ~ Bernoulli(b)")
+    design = eb.Design(model, "b <= a", reject="P(b > a) > 0.975")
+    found = design.size(n=30, at={"both": 0.6})
+    assert found.at == pytest.approx({"a": 0.3, "b": 0.3})
+    assert found.value == pytest.approx(design.power(n=30, at={"a": 0.3, "b": 0.3}).reject)
+
+
+def test_the_levels_of_a_formula_are_searched_and_printed_by_their_labels():
+    model = eb.Model.from_formula("y ~ arm", {"arm": list("abc") * 2, "y": [0, 0, 1, 1, 1, 0]}, "binomial")
+    design = eb.Design(
+        model, "arm[arm] <= 0", reject="P(arm[arm] > 0) > 0.9", levels=list("abc"), control="a"
+    )
+    at = {"Intercept": -0.5, "arm[b]": 1, "arm[c]": 0}
+    power, found = design.power(n=3, at=at), design.size(n=3, at={"Intercept": -0.5, "arm[b]": 1})
+    assert found.at == pytest.approx(at) and found.value == pytest.approx(power.family_error)
+    assert power.at == at
+    effect = design.smallest_effect(n=3, power=power.reject, at={"Intercept": -0.5, "arm[c]": 0})
+    assert (effect.parameter, effect.value) == ("arm[b]", pytest.approx(1))
+    with pytest.raises(eb.Error, match=r"no value for arm\[c\]"):
+        design.power(n=3, at={"Intercept": 0, "arm[b]": 0})
+
+
+def test_the_error_of_picking_a_level_that_is_not_the_best():
+    design = eb.Design(ARMS, "p[arm] < max(p)", reject="P(p[arm] = max(p)) > 0.8", levels=list("abc"))
+    found = design.power(n=3, at={"p": 0.3, "p[b]": 0.5})
+    assert found.family_error == pytest.approx(found.reject - found.reject_by_level["b"])
+    assert design.size(n=3, at={"p": 0.3}).value == pytest.approx(design.power(n=3, at={"p": 0.3}).reject)

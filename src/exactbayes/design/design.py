@@ -29,7 +29,7 @@ from exactbayes.design.question import How, Question
 from exactbayes.design.search import planning
 from exactbayes.design.search.calibration import loosened, most_lenient
 from exactbayes.design.search.grid import Grid, grid_of, table_of
-from exactbayes.design.study.inputs import Schedule, one_scenario, probability, scenario_of
+from exactbayes.design.study.inputs import Schedule, all_but_one, one_scenario, probability, scenario_of
 from exactbayes.design.study.plan import Plan
 from exactbayes.design.study.wording import RuleSpec, Wording
 from exactbayes.design.trials.trial import Trial
@@ -200,10 +200,10 @@ class Design:
         By level it is the largest `family_error` when the levels that `at` leaves free share one truth in the null.
         """
         self.plan.require_reject("The size")
-        question, given = Question.of(self.plan, how, at).over_the_null(at)
+        question = Question.of(self.plan, how, at)
         schedule = question.schedule(n, looks)
         return Size.of(
-            question.plan, schedule, [question.size(each, given, "The size") for each in schedule.studies()]
+            question.plan, schedule, [question.size(each, at, "The size") for each in schedule.studies()]
         )
 
     @recorded
@@ -271,18 +271,14 @@ class Design:
         """The true value nearest to the null that is detected with this power. `at` gives every other parameter."""
         self.plan.require_reject("The smallest effect")
         question = Question.of(self.plan, how, at)
-        plan, sampling = question.plan, question.plan.sampling
-        target, scenario = probability(power, "power"), one_scenario(sampling, at, every=False)
-        settled = {*scenario.truths, *sampling.definitions.unknowns(scenario.truths).values()}
-        if len(free := [name for name in sampling.ranges if name not in settled]) != 1:
-            raise Error(
-                f"at= must give every parameter but the one to solve for, of {', '.join(sampling.ranges)}."
-            )
+        plan, target = question.plan, probability(power, "power")
+        scenario, free = all_but_one(plan.sampling, at)
         schedule = question.schedule(n, looks).single("The smallest effect")
         evaluator = question.evaluator(schedule, scenario.truths)
-        below, above, chances = planning.detectable(evaluator, scenario, free[0], target)
+        below, above, chances = planning.detectable(evaluator, scenario, free, target)
         value = float(above if above is not None else below or 0)
-        return SmallestEffect(plan, schedule, chances, free[0], value, below, above, target, scenario.texts)
+        (label,) = plan.sampling.labelled({free: value})
+        return SmallestEffect(plan, schedule, chances, label, value, below, above, target, scenario.texts)
 
     @recorded
     @with_progress
@@ -306,7 +302,7 @@ class Design:
             comparison: Which comparison of a compound rule to move, counted from 0.
         """
         self.plan.require_reject("Calibration")
-        question, given = Question.of(self.plan, how, at).over_the_null(at)
+        question = Question.of(self.plan, how, at)
         sampling, target = question.plan.sampling, probability(size, "size")
         schedule = question.schedule(n, looks).single("Calibration")
 
@@ -316,15 +312,14 @@ class Design:
 
         amount, reached = most_lenient(
             lambda amount, within: moved(amount).size(schedule, within, "Calibration", reject_prevails=True),
-            given,
+            at,
             target,
             len(sampling.statistics) > 1 or not sampling.is_quick,
         )
         if (plan := moved(amount).plan).accept:
             # The calibrated rule must not have run into the rule to accept.
-            moved(amount).evaluator(schedule, given).chances(
-                {k: np.array([v]) for k, v in reached.at.items()}
-            )
+            worst = scenario_of(sampling, reached.at).truths
+            moved(amount).evaluator(schedule, worst).chances(worst)
         verdicts = (plan.at_looks(schedule.sizes[0]) if plan.uses_size else plan).verdicts(len(schedule))
         each = [rule and rule.conditions[comparison].threshold for rule, _ in verdicts]
         distinct = set(each) - {None}

@@ -46,7 +46,8 @@ class Question:
             )
         named = frozenset(map(str, at) if plan.trial.levels and isinstance(at, Mapping) else ())
         if named or truth is not None:
-            plan = _with_roster(plan, truth=truth, named=named)
+            roster = replace(plan.trial.roster, truth=truth, named=named)
+            plan = replace(plan, trial=replace(plan.trial, roster=roster))
         return Question(plan, settings_of(options), events, times)
 
     def schedule(self, n: Any, looks: Any = None) -> Schedule:
@@ -58,21 +59,9 @@ class Question:
             self.plan.require_reject("This")
         return evaluator_for(self.plan, schedule, hints, self.settings)
 
-    def over_the_null(self, at: Any) -> tuple["Question", Truths]:
-        """The values that `at` confines a search to. The levels that it leaves free share one truth."""
-        given, plan = confinements(self.plan.sampling, at), self.plan
-        free = tuple(
-            level for level in plan.arms if level and not any(name.endswith(f"[{level}]") for name in given)
-        )
-        return replace(self, plan=_with_roster(plan, alike=free)) if free else self, given
-
-    def size(
-        self, schedule: Schedule, given: Truths, purpose: str, reject_prevails: bool = False
-    ) -> Supremum:
+    def size(self, schedule: Schedule, at: Any, purpose: str, reject_prevails: bool = False) -> Supremum:
+        """`at` confines the null."""
+        given = confinements(self.plan.sampling, at)
         return supremum(
             evaluator_for(self.plan, schedule, given, self.settings, reject_prevails), given, purpose
         )
-
-
-def _with_roster(plan: Plan, **changes: Any) -> Plan:
-    return replace(plan, trial=replace(plan.trial, roster=replace(plan.trial.roster, **changes)))

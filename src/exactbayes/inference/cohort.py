@@ -29,7 +29,6 @@ class Roster:
         is_pooled: Whether sizes count all levels together.
         truth: The experiment that makes the data, if it is another than the one that analyses them.
         named: The names that have true values. A level's effect is drawn afresh if only its parents have.
-        alike: Levels that all take the truth of the first of them.
     """
 
     levels: tuple[str, ...] = ()
@@ -37,7 +36,6 @@ class Roster:
     is_pooled: bool = False
     truth: Experiment | None = None
     named: frozenset[str] = frozenset()
-    alike: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -105,6 +103,10 @@ class Participants(Sampling):
 
     def laws(self, sizes: Sizes, truth: Truth) -> None:
         return None
+
+    @abstractmethod
+    def parameters_of(self, level: str) -> dict[str, str]:
+        """The names in `ranges` that are a level's own, by how they are written with the index in its place."""
 
     @abstractmethod
     def cohort_of(self, group: Indices, columns: Mapping[str, Floats | Factor]) -> Cohort:

@@ -46,8 +46,11 @@ class Definitions:
             known.add(free[0])
         return settles
 
-    def solved(self, truths: Mapping[str, Any]) -> dict[str, Any]:
-        """True values, with those of defined names replaced by those of the parameters that give them."""
+    def solved(self, truths: Mapping[str, Any], must_exist: bool = True) -> dict[str, Any]:
+        """True values, with those of defined names replaced by those of the parameters that give them.
+
+        Unless they `must_exist`, those that are outside the support are NaN.
+        """
         found = {name: value for name, value in truths.items() if name not in self.expressions}
         for name, parameter in self.unknowns(truths).items():
             others = sorted(self.used_by(name) - {parameter})
@@ -56,12 +59,13 @@ class Definitions:
             roots = self._inverse(self.expressions[name], parameter, level.ravel(), known)
             if np.isnan(roots).any():
                 raise Error(f"{name} is not monotone in {parameter}, so at= must give {parameter} itself.")
-            if (outside := ~self.ranges[parameter].contains(roots) | np.isinf(roots)).any():
+            outside = ~self.ranges[parameter].contains(roots) | np.isinf(roots)
+            if must_exist and outside.any():
                 raise Error(
                     f"The true value {name} = {level.ravel()[outside][0]:g} is outside the support: the likelihood "
                     f"needs {self.ranges[parameter].describe(parameter)}."
                 )
-            found[parameter] = roots.reshape(level.shape)
+            found[parameter] = np.where(outside, np.nan, roots).reshape(level.shape)
         return found
 
     def restated(self, event: AnyEvent) -> AnyEvent:
@@ -93,11 +97,12 @@ class Definitions:
             return np.asarray(evaluate(expression, values) - level)
 
         roots = []
-        for start in range(0, len(levels), _ROWS_AT_ONCE):
+        for start in range(0, max(len(levels), 1), _ROWS_AT_ONCE):
             level, *columns = (each[start : start + _ROWS_AT_ONCE] for each in (levels, *known.values()))
             heights = excess(grid, np.zeros((len(level), 1)), *(each[:, None] for each in columns))
             steps, noise = np.diff(heights), _ROUNDING * np.minimum(abs(heights[:, 1:]), abs(heights[:, :-1]))
-            direction = np.subtract((steps > noise).any(axis=1), (steps < -noise).any(axis=1), dtype=float)
+            rises, falls = (steps > noise).any(axis=1), (steps < -noise).any(axis=1)
+            direction = np.subtract(rises, falls, dtype=float)
             gaps = direction[:, None] * (heights - level[:, None])
             left = np.where(gaps <= 0, grid, -np.inf).max(axis=1)
             right = np.where(gaps >= 0, grid, np.inf).min(axis=1)
@@ -105,6 +110,7 @@ class Definitions:
             root = find_root(excess, *np.where(is_bracketed, [left, right], 0.0), args=(level, *columns))
             root = np.where(is_bracketed, root, np.where(np.isinf(right), np.inf, -np.inf))
             root = np.where(np.isinf(level), direction * level, root)
-            roots.append(np.where(direction == 0, np.nan, root))
+            # Where the other values leave it flat, as a = 0 does a*b, a level is only out of reach.
+            roots.append(np.where(direction == 0, np.where(rises | (not known), np.nan, np.inf), root))
         found = np.concatenate(roots)
         return np.where(abs(found - np.rint(found)) < _ROUNDING * abs(found), np.rint(found), found)

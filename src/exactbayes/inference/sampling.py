@@ -101,6 +101,10 @@ class Sampling(ABC):
         """A user's true values under the names that `ranges` and `definitions` have."""
         return dict(at)
 
+    def labelled(self, truths: Mapping[str, Any]) -> dict[str, Any]:
+        """The inverse of `spelt`: true values under the names that are printed."""
+        return dict(truths)
+
     def truths_in(self, draws: Mapping[str, Any], count: int) -> dict[str, Floats]:
         """So many draws from a posterior, as true values."""
         return {name: np.ravel(draws[name]) for name in self.ranges}

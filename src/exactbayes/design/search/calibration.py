@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from exactbayes.design.chances import Truths
 from exactbayes.design.search.size import Supremum
 from exactbayes.design.study.plan import Rules, each_rule
 from exactbayes.design.tolerances import LEAST_COMPLEMENT, NEAR_ZERO
@@ -76,7 +76,7 @@ def ordering(rule: Rule) -> Rule:
 
 
 def most_lenient(
-    size_at: Callable[[float, Truths], Supremum], given: Truths, size: float, is_costly: bool
+    size_at: Callable[[float, Any], Supremum], given: Any, size: float, is_costly: bool
 ) -> tuple[float, Supremum]:
     """By how much the rule may be loosened, and the size that it then has, with the null confined to `given`.
 
@@ -85,9 +85,9 @@ def most_lenient(
     whole = cache(lambda amount: size_at(amount, given))
     if (found := whole(0.0)).chances.replicates is None:
         return _solved(whole, size, is_costly)
-    worst: list[Truths] = []
+    worst: list[dict[str, float]] = []
     while True:
-        worst.append({name: np.array([value]) for name, value in found.at.items()})
+        worst.append(found.at)
         amount, held = _solved(
             lambda amount: max((size_at(amount, each) for each in worst), key=lambda each: each.value),
             size,

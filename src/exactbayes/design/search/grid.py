@@ -77,8 +77,7 @@ class Grid:
 
     def size_of(self, choice: dict[str, Any]) -> Supremum:
         question, schedule = self.ask(choice, self.null_at)
-        question, given = question.over_the_null(self.null_at)
-        return question.size(schedule, given, "A search")
+        return question.size(schedule, self.null_at, "A search")
 
     def _null_point(self) -> dict[str, float]:
         """Where the size is reached, for a design near the middle of the grid that errs neither always nor never."""
@@ -92,15 +91,7 @@ class Grid:
                 continue
             if 1e-4 < found.value < 0.9:
                 break
-        found = found or self.size_of(self.choices[0])
-        question = self.ask(self.choices[0], self.null_at)[0].over_the_null(self.null_at)[0]
-        first, *others = question.plan.trial.roster.alike or ("",)
-        shared = {
-            name.removesuffix(f"[{first}]"): each
-            for name, each in found.at.items()
-            if name.endswith(f"[{first}]")
-        }
-        return found.at | {f"{name}[{level}]": each for name, each in shared.items() for level in others}
+        return (found or self.size_of(self.choices[0])).at
 
     def _powers(self, choice: dict[str, Any], null: dict[str, float]) -> list[Power]:
         (question, schedule), points = self.ask(choice, self.at), (self.at, null)

@@ -216,7 +216,7 @@ def detectable(
             for other, value in scenario.truths.items()
         }
         definitions = evaluator.study.sampling.definitions
-        in_null = event.holds(definitions.solved(others) | {name: roots})
+        in_null = event.holds(definitions.solved(others | {name: roots}))
         wanted = ~np.broadcast_to(in_null, roots.shape)
     below, above = roots[wanted & (gaps[left] >= 0)], roots[wanted & (gaps[left] < 0)]
     if not wanted.any():

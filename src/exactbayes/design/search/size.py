@@ -12,15 +12,13 @@ from exactbayes.design.chances import Chances, Truths, combined
 from exactbayes.design.methods.evaluator import Evaluator
 from exactbayes.design.methods.looks import Tally
 from exactbayes.design.methods.simulation import standard_error
-from exactbayes.design.search.space import Points, parameter_grid, points_in, reaching_edges
+from exactbayes.design.search.space import Points, Space, parameter_grid, points_in, reaching_edges
 from exactbayes.design.study.grids import centre_and_width
 from exactbayes.design.study.plan import Plan
 from exactbayes.design.tolerances import BOUNDARY_ERROR, SAME_VALUE
 from exactbayes.errors import Error
-from exactbayes.inference import AnyEvent, Event, Hypothesis
 from exactbayes.inference.events import join
-from exactbayes.laws import Region
-from exactbayes.notation import Name, free_names
+from exactbayes.notation import free_names
 
 _PEAKS = 3
 _ZOOMS = 6
@@ -40,50 +38,34 @@ class Supremum(NamedTuple):
 
 def supremum(evaluator: Evaluator, given: Truths, purpose: str) -> Supremum:
     """For a study of one row or of several looks. `given` confines some parameters to listed values."""
-    null, definitions = _null_of(evaluator.study.plan, purpose), evaluator.study.sampling.definitions
-    assert null.event is not None
-    confined = {name: np.unique(np.asarray(values)) for name, values in given.items()}
-    # A function of several parameters has no axis of its own, so its values narrow the null instead.
-    slices = [
-        Event(Name(name), Region((value, value, True, True) for value in confined[name]))
-        for name in confined.keys() - evaluator.study.ranges.keys()
-    ]
-    event = definitions.restated(join("and", null.event, *slices))
-    null, given = (
-        replace(null, event=event),
-        {k: v for k, v in confined.items() if k in evaluator.study.ranges},
-    )
-    used = {name for each in event.events for name in free_names(each.expression)}
-    known = {each for name in evaluator.study.ranges for each in (name, name.partition("[")[0])}
-    if hidden := used - known:
-        raise Error(
-            f"{purpose} needs a null about parameters that the data depend on directly, and {min(hidden)} is not one."
-        )
-    scout = _scout(evaluator, given)
-    axes, points, coarse = _on_grid(scout, null, given)
-    points, found = _refined(scout, event, axes, points, coarse, given)
+    plan, given = evaluator.study.plan, {name: np.unique(np.asarray(each)) for name, each in given.items()}
+    space = _space_of(plan, given, purpose)
+    scout = _scout(evaluator, space, given)
+    axes, points, coarse = _on_grid(scout, space, given)
+    points, found = _refined(scout, space, axes, points, coarse, given)
     if scout is not evaluator:
         values = np.concatenate([_rejections(scout, each) for each in found])
         tops = np.argsort(-values, kind="stable")[:_PEAKS]
         tops = tops[values[tops] >= values.max() - 3 * standard_error(values.max(), _SCOUTING)]
         points = {name: each[tops] for name, each in points.items()}
-        found = [evaluator.chances(points)]
+        found = [evaluator.chances(space.truths(points))]
     values = np.concatenate([_rejections(evaluator, each) for each in found])
     # Among values that only rounding tells apart, the most central is the most telling.
     tied = np.flatnonzero(values >= values.max() * (1 - BOUNDARY_ERROR / 10))
     offset = sum(
         np.abs(np.searchsorted(axes[name], points[name][tied]) - len(axes[name]) / 2) for name in axes
     )
-    on_lines = sum(np.isin(points[name][tied], evaluator.study.plan.thresholds[name]) for name in axes)
+    on_lines = sum(np.isin(points[name][tied], plan.thresholds.get(name, ())) for name in axes)
     best = tied[np.lexsort(np.array([offset, len(axes) - np.asarray(on_lines, dtype=int)]))[0]]
-    at = {name: float(points[name][best]) for name in axes}
-    return Supremum(float(values[best]), at, combined(values, found), confined)
+    truth = space.truths({name: each[[best]] for name, each in points.items()})
+    at = plan.sampling.labelled({name: float(truth[name][0]) for name in plan.sampling.ranges})
+    return Supremum(float(values[best]), at, combined(values, found), given)
 
 
-def _scout(evaluator: Evaluator, given: Truths) -> Evaluator:
+def _scout(evaluator: Evaluator, space: Space, given: Truths) -> Evaluator:
     """Where each study is costly, a few of them find the peaks, and only those get the full number."""
     study = evaluator.study
-    is_one_point = all(np.size(np.asarray(given.get(name, ()))) == 1 for name in study.ranges)
+    is_one_point = all(np.size(np.asarray(given.get(name, ()))) == 1 for name in space.coordinates)
     if (
         evaluator.exact
         or study.sampling.is_quick
@@ -94,33 +76,34 @@ def _scout(evaluator: Evaluator, given: Truths) -> Evaluator:
     return Evaluator(study, replace(evaluator.settings, replicates=_SCOUTING))
 
 
-def _null_of(plan: Plan, purpose: str) -> Hypothesis:
+def _space_of(plan: Plan, given: Truths, purpose: str) -> Space:
     """With levels, those that are free share one truth, which must be in the null. If none is, any level's must."""
-    null = plan.require_null(purpose)
-    if not plan.trial.levels:
-        return null
-    if plan.true_nulls is None:
+    null, nulls = plan.require_null(purpose), plan.true_nulls or []
+    used = {name for event in nulls for each in event.events for name in free_names(each.expression)}
+    if not nulls or not used <= plan.sampling.ranges.keys():
         raise Error(
-            f"{purpose} needs a null about the parameters that make the data, and {null.label} is not one."
+            f"{purpose} needs a null about parameters that the data depend on directly, and {null.label} is not one."
         )
-    nulls, alike = dict(zip(plan.arms, plan.true_nulls, strict=True)), plan.trial.roster.alike
-    return replace(null, event=nulls[alike[0]] if alike else join("or", *nulls.values()))
+    if not (free := plan.free_levels(given)):
+        return Space.of(plan.sampling, join("or", *nulls), {}, given)
+    first, *others = map(plan.participants.parameters_of, free)
+    ties = {own[key]: first[key] for own in others for key in own.keys() & first.keys()}
+    return Space.of(plan.sampling, nulls[list(plan.arms).index(free[0])], ties, given)
 
 
-def _on_grid(evaluator: Evaluator, null: Hypothesis, given: Truths) -> tuple[Points, Points, Chances]:
+def _on_grid(evaluator: Evaluator, space: Space, given: Truths) -> tuple[Points, Points, Chances]:
     """The chances on a grid over the null, which is widened if they have not levelled off at its end."""
-    assert null.event is not None
-    smooth = {
-        k: v for k, v in evaluator.study.ranges.items() if k not in (*given, *evaluator.study.sampling.whole)
-    }
+    study = evaluator.study
+    smooth = {k: study.ranges[k] for k in space.coordinates if k not in (*given, *study.sampling.whole)}
     for stretch in _STRETCHES:
-        axes = reaching_edges(null.event, grid := _axes(evaluator, given, stretch), smooth)
-        points = points_in(null.event, axes, 200 if evaluator.exact else 12)
+        axes = reaching_edges(space, grid := _axes(evaluator, space, given, stretch), smooth)
+        points = points_in(space, axes, 200 if evaluator.exact else 12)
         if not len(next(iter(points.values()))):
+            null = study.plan.require_null("The size")
             raise Error(
                 f"No value that the parameters may take, within at=, satisfies the null hypothesis {null.label}."
             )
-        values = _rejections(evaluator, found := evaluator.chances(points))
+        values = _rejections(evaluator, found := evaluator.chances(space.truths(points)))
         name = _still_rising(
             evaluator, points, found, {name: grid[name] for name in grid if name not in given}
         )
@@ -134,7 +117,7 @@ def _on_grid(evaluator: Evaluator, null: Hypothesis, given: Truths) -> tuple[Poi
 
 
 def _refined(
-    evaluator: Evaluator, event: AnyEvent, axes: Points, points: Points, coarse: Chances, given: Truths
+    evaluator: Evaluator, space: Space, axes: Points, points: Points, coarse: Chances, given: Truths
 ) -> tuple[Points, list[Chances]]:
     """Close in on the highest peaks: all the points tried, and their chances. A simulation stops at its own noise."""
     found, values, is_noisy = [coarse], _rejections(evaluator, coarse), coarse.replicates is not None
@@ -143,12 +126,12 @@ def _refined(
     peaks, highest = _peaks(axes, points, values), values.max()
     boxes = [_box(axes, points, peak, given) for peak in peaks[: 1 if is_noisy else _PEAKS]]
     for _ in range(_ZOOMS):
-        zoomed = [_zoomed(event, box, evaluator.study.sampling.whole, is_noisy) for box in boxes]
+        zoomed = [_zoomed(space, box, evaluator.study.sampling.whole, is_noisy) for box in boxes]
         counts = [len(next(iter(each.values()))) for _, each in zoomed]
         if sum(counts) <= len(boxes):
             break
         trial = {name: np.concatenate([each[name] for _, each in zoomed]) for name in axes}
-        found.append(evaluator.chances(trial))
+        found.append(evaluator.chances(space.truths(trial)))
         points, values = (
             {name: np.append(points[name], trial[name]) for name in axes},
             _rejections(evaluator, found[-1]),
@@ -170,9 +153,9 @@ def _rejections(evaluator: Evaluator, chances: Chances) -> Floats:
     return np.asarray(np.minimum(errors.sum(axis=0), 1))
 
 
-def _axes(evaluator: Evaluator, given: Truths, stretch: float) -> Points:
+def _axes(evaluator: Evaluator, space: Space, given: Truths, stretch: float) -> Points:
     axes = {}
-    for name in evaluator.study.ranges:
+    for name in space.coordinates:
         values = given.get(name)
         axes[name] = (
             parameter_grid(evaluator, name, 97 if evaluator.exact else 5 if stretch == 1 else 9, stretch)
@@ -244,11 +227,11 @@ def _box(axes: Points, points: Points, index: int, given: Truths) -> Points:
     return box
 
 
-def _zoomed(event: AnyEvent, box: Points, whole: frozenset[str], is_costly: bool) -> tuple[Points, Points]:
+def _zoomed(space: Space, box: Points, whole: frozenset[str], is_costly: bool) -> tuple[Points, Points]:
     step, most = (1 / 3, 4) if is_costly else (1 / 6, 25)
     grid = {
         name: np.unique(np.interp(np.arange(0, len(ends) - 0.99, step), np.arange(len(ends)), ends))
         for name, ends in box.items()
     }
-    grid |= {name: np.unique(np.rint(grid[name])) for name in whole}
-    return grid, points_in(event, grid, most)
+    grid |= {name: np.unique(np.rint(grid[name])) for name in whole & grid.keys()}
+    return grid, points_in(space, grid, most)

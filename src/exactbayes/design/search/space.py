@@ -1,6 +1,8 @@
 """Grids over the parameters, and the points of them that lie in an event or on its edge."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice, product
 
 import numpy as np
@@ -12,9 +14,10 @@ from exactbayes.design.study.closure import in_closure
 from exactbayes.design.study.grids import centre_and_width, inner_value
 from exactbayes.engine.axis import Axis
 from exactbayes.errors import Error
-from exactbayes.inference import AnyEvent, Event
+from exactbayes.inference import AnyEvent, Event, Sampling
+from exactbayes.inference.definitions import Definitions
 from exactbayes.laws import Region
-from exactbayes.notation import evaluate, names
+from exactbayes.notation import Name, Node, evaluate, names, substitute
 from exactbayes.numerics.roots import find_root
 
 Points = dict[str, Floats]
@@ -95,14 +98,62 @@ def _resolution(evaluator: Evaluator, name: str, axis: Axis, centre: float) -> f
     return float(step / shift) if (shift := np.max(shifts)) > 0 else rough
 
 
-def reaching_edges(event: AnyEvent, axes: Points, ranges: Mapping[str, Region]) -> Points:
+@dataclass(frozen=True)
+class Space:
+    """A null hypothesis, and the coordinates in which it is searched.
+
+    Those are the parameters, but for two kinds. One that is in `ties` takes the value of another level's. And a
+    defined name that is confined takes the place of one of its parameters.
+    """
+
+    event: AnyEvent
+    coordinates: tuple[str, ...]
+    definitions: Definitions
+    ties: Mapping[str, str]
+
+    @staticmethod
+    def of(
+        sampling: Sampling, event: AnyEvent, ties: Mapping[str, str], confined: Collection[str]
+    ) -> "Space":
+        tied = partial(substitute, replacements={name: Name(other) for name, other in ties.items()})
+        ranges = {name: each for name, each in sampling.ranges.items() if name not in ties}
+        defined = {name: tied(each) for name, each in sampling.definitions.expressions.items()}
+        definitions, event = Definitions(defined, ranges), event.map(tied)
+        avoided = {*sampling.whole, *(name for each in event.events for name in names(each.expression))}
+        coordinates, used = list(ranges), set(confined)
+        for name in sorted(
+            defined.keys() & confined, key=lambda each: (len(definitions.used_by(each)), each)
+        ):
+            own = [each for each in reversed(ranges) if each in definitions.used_by(name) - used]
+            for parameter in sorted(own, key=avoided.__contains__)[:1]:
+                coordinates.remove(parameter)
+            coordinates.append(name)
+            used |= definitions.used_by(name)
+        return Space(event, tuple(coordinates), definitions, ties)
+
+    def truths(self, points: Mapping[str, Floats]) -> Points:
+        """Every parameter at these points: NaN where no value in its range would do."""
+        found = self.definitions.solved(points, must_exist=False)
+        return found | {name: found[other] for name, other in self.ties.items()}
+
+    def moving(self, expression: Node) -> list[str]:
+        """The coordinates that an expression of the parameters depends on."""
+        used = list(names(expression))
+        return used if set(used) <= set(self.coordinates) else list(self.coordinates)
+
+    def value(self, expression: Node, points: Mapping[str, Floats]) -> Floats:
+        is_direct = names(expression).keys() <= points.keys()
+        return np.asarray(evaluate(expression, points if is_direct else self.truths(points)))
+
+
+def reaching_edges(space: Space, axes: Points, ranges: Mapping[str, Region]) -> Points:
     """The axes, with those of `ranges` drawn out to any edge of the event that lies beyond them."""
     longer = dict(axes)
-    for simple in (each for each in event.events if not each.parameter):
-        for name, edge in product(ranges.keys() & set(names(simple.expression)), simple.region.edges):
+    for simple in (each for each in space.event.events if not each.parameter):
+        for name, edge in product(ranges.keys() & space.moving(simple.expression), simple.region.edges):
             axis, line = Axis(*ranges[name].bounds), axes[name]
             far = inner_value(axis, np.array([-1, 1]) * (40 if axis.is_bounded else 1e15))
-            roots = on_edge(simple, edge, name, {**axes, name: np.union1d(line, far)}, 25)[name]
+            roots = on_edge(space, simple, edge, name, {**axes, name: np.union1d(line, far)}, 25)[name]
             beyond = ((roots < line[0]) | (roots > line[-1])) & ~np.isclose(
                 roots[:, None], line[[0, -1]]
             ).any(axis=1)
@@ -110,20 +161,25 @@ def reaching_edges(event: AnyEvent, axes: Points, ranges: Mapping[str, Region]) 
     return longer
 
 
-def points_in(event: AnyEvent, axes: Mapping[str, Floats], most: int) -> Points:
+def points_in(space: Space, axes: Mapping[str, Floats], most: int) -> Points:
     """The points of a grid that are in the event, thinned to about `most`, and those where the grid meets its edge."""
     parts = [_product(axes, most)]
-    for simple in event.events:
-        involved = [name for name in names(simple.expression) if len(axes.get(name, ())) > 1]
+    for simple in space.event.events:
+        involved = [name for name in space.moving(simple.expression) if name in space.definitions.ranges]
+        involved = [name for name in involved if len(axes[name]) > 1]
         for edge in simple.region.edges:
-            crossings = (on_edge(simple, edge, name, axes, most) for name in reversed(involved))
+            crossings = (on_edge(space, simple, edge, name, axes, most) for name in reversed(involved))
             parts += islice((each for each in crossings if len(each[involved[0]])), 1)
     table = np.unique([np.concatenate([part[name] for part in parts]) for name in axes], axis=1)
-    inside = in_closure(event, dict(zip(axes, table, strict=True)))
+    truths = space.truths(dict(zip(axes, table, strict=True)))
+    is_solved = not axes.keys() <= truths.keys()
+    inside = in_closure(space.event, truths, is_solved) & ~np.isnan(list(truths.values())).any(axis=0)
     return dict(zip(axes, table[:, inside], strict=True))
 
 
-def on_edge(event: Event, edge: float, along: str, axes: Mapping[str, Floats], most: int) -> Points:
+def on_edge(
+    space: Space, event: Event, edge: float, along: str, axes: Mapping[str, Floats], most: int
+) -> Points:
     """Where lines along one parameter, through a grid of the others, cross an edge of the event."""
     others = _product({name: values for name, values in axes.items() if name != along}, most)
     if event.parameter == along:
@@ -134,10 +190,10 @@ def on_edge(event: Event, edge: float, along: str, axes: Mapping[str, Floats], m
 
     def excess(x: Floats, row: Floats) -> Floats:
         values = {name: column[row.astype(int)] for name, column in others.items()}
-        return np.asarray(evaluate(event.expression, {**values, along: x}) - edge)
+        return space.value(event.expression, {**values, along: x}) - edge
 
     rows, line = np.arange(len(next(iter(others.values()))) if others else 1, dtype=float), axes[along]
-    signs = np.sign(excess(line[None, :], rows[:, None]))
+    signs = np.sign(excess(line[None, :], rows[:, None]) + np.zeros((len(rows), len(line))))
     # A line that lies along the edge, as m = 0 does for m/s, never crosses it.
     row, left = np.nonzero(np.abs(np.diff(signs)) > 0)
     roots = find_root(excess, line[left], line[left + 1], args=(rows[row],))

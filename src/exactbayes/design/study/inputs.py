@@ -1,6 +1,7 @@
 """Sample sizes, looks and true values, as users give them."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -205,14 +206,12 @@ class Scenario:
 
 
 def scenario_of(sampling: Sampling, at: Any, every: bool = True) -> Scenario:
-    names, at = list(sampling.ranges), {} if at is None else at
-    if not isinstance(at, Mapping):
-        raise Error(
-            f'at= gives each parameter a true value or a design prior, as in at={{"{next(iter(names), "p")}": 0.5}}.'
-        )
     given = _given(sampling, at)
-    settled = sampling.definitions.unknowns(given)
-    require_names([settled.get(name, name) for name in given], names, "at=", "parameter", every)
+    printed, labels = _labels(sampling, sampling.ranges), _labels(sampling, given)
+    if not set(labels) <= set(printed):
+        settled = sampling.definitions.unknowns(given)
+        labels, printed = [settled.get(name, name) for name in given], list(sampling.ranges)
+    require_names(labels, printed, "at=", "parameter", every)
     try:
         shape = np.broadcast_shapes(*(value.shape for value in given.values()))
     except ValueError:
@@ -229,7 +228,7 @@ def scenario_of(sampling: Sampling, at: Any, every: bool = True) -> Scenario:
     if not (sampling.depends_on_size or any(isinstance(value, Law) for value in truths.values())):
         truths = sampling.definitions.solved(truths)
     _require_whole(sampling, truths)
-    return Scenario({name: plain(value) for name, value in given.items()}, truths, shape)
+    return Scenario(sampling.labelled({name: plain(value) for name, value in given.items()}), truths, shape)
 
 
 def one_scenario(sampling: Sampling, at: Any, every: bool = True) -> Scenario:
@@ -238,10 +237,26 @@ def one_scenario(sampling: Sampling, at: Any, every: bool = True) -> Scenario:
     return scenario
 
 
+def all_but_one(sampling: Sampling, at: Any) -> tuple[Scenario, str]:
+    """True values that leave one parameter to be solved for, and its name. Defined names stay as they are."""
+    given, definitions = _given(sampling, at), sampling.definitions
+    printed, free = sampling.spelt(dict.fromkeys(_labels(sampling, sampling.ranges))), []
+    for name in (sampling.ranges.keys() & printed.keys()) - given.keys():
+        with suppress(Error):
+            if sampling.ranges.keys() <= {*given, name, *definitions.unknowns([*given, name]).values()}:
+                free.append(name)
+    if len(free) != 1 or any(each.shape for each in given.values()):
+        raise Error(
+            "at= must give every parameter but the one to solve for, of "
+            f"{', '.join(_labels(sampling, sampling.ranges))}: one true value or one design prior each."
+        )
+    truths = {name: each if isinstance(each, Law) else each.ravel() for name, each in given.items()}
+    _require_whole(sampling, truths)
+    return Scenario(sampling.labelled({k: plain(each) for k, each in given.items()}), truths, ()), free[0]
+
+
 def confinements(sampling: Sampling, at: Any) -> dict[str, Floats | Law]:
     """The values listed for some parameters. Unlike those of a scenario, the lists are unrelated."""
-    if not isinstance(at, Mapping):
-        return scenario_of(sampling, at, every=False).truths
     found: dict[str, Floats | Law] = {}
     for name, value in _given(sampling, at).items():
         if isinstance(value, Law):
@@ -259,9 +274,20 @@ def confinements(sampling: Sampling, at: Any) -> dict[str, Floats | Law]:
     return found
 
 
-def _given(sampling: Sampling, at: Mapping[str, Any]) -> dict[str, Floats | Law]:
-    at = sampling.spelt(at)
-    require_names(at, [*sampling.ranges, *sampling.definitions.solvable], "at=", "parameter", every=False)
+def _labels(sampling: Sampling, names: Collection[str]) -> list[str]:
+    return list(sampling.labelled(dict.fromkeys(names, 1.0)))
+
+
+def _given(sampling: Sampling, at: Any) -> dict[str, Floats | Law]:
+    if not isinstance(at, Mapping | None):
+        example = next(iter(_labels(sampling, sampling.ranges)), "p")
+        raise Error(
+            f'at= gives each parameter a true value or a design prior, as in at={{"{example}": 0.5}}.'
+        )
+    at, known = sampling.spelt(at or {}), [*sampling.ranges, *sampling.definitions.solvable]
+    require_names(
+        [name for name in at if name not in known], _labels(sampling, known), "at=", "parameter", False
+    )
     ranges = dict.fromkeys(sampling.definitions.expressions, Region.everything()) | dict(sampling.ranges)
     return {name: _truth(name, value, ranges[name]) for name, value in at.items()}
 

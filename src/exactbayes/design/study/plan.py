@@ -1,6 +1,6 @@
 """An experiment with its hypotheses and rules, before any sample size is chosen."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
@@ -24,9 +24,10 @@ from exactbayes.inference import (
     Sampling,
 )
 from exactbayes.inference.cohort import Participants, at_level, flattened
+from exactbayes.inference.events import is_whole, one_by_one, over_elements
 from exactbayes.inference.hypotheses import opposite_of
 from exactbayes.inference.rules import SIZE
-from exactbayes.notation import Call, Index, Node, free_names, names, parse_expression, walk
+from exactbayes.notation import Call, Index, Name, Node, free_names, names, parse_expression, walk
 
 Rules: TypeAlias = Rule | tuple[Rule | None, ...] | None
 """One rule for every look, or one for each."""
@@ -146,10 +147,32 @@ class Plan:
     def true_nulls(self) -> list[AnyEvent] | None:
         """Each arm's null in the names that truths have. None unless they settle it."""
         nulls = [arm.null and arm.null.event for arm in self.arms.values()]
-        events = [self.sampling.definitions.restated(each.map(flattened)) for each in nulls if each]
+        events = [self.restated(each) for each in nulls if each]
         used = {name for event in events for each in event.events for name in free_names(each.expression)}
         known = {*self.sampling.ranges, *self.sampling.elements}
         return events if events and used <= known else None
+
+    def restated(self, event: AnyEvent) -> AnyEvent:
+        """In the names that truths have. With levels, `max(p)` and its like are written out."""
+        definitions = self.sampling.definitions
+
+        def over_levels(node: Node) -> Node:
+            own = [f"{node.children[0]}[{level}]" for level in self.trial.levels] if is_whole(node) else []
+            is_known = own and own[0] in (*self.sampling.elements, *definitions.expressions)
+            if is_known and isinstance(node, Call):
+                return over_elements(node, list(map(Name, own)))
+            return node.map(over_levels)
+
+        event = event.map(flattened)
+        return definitions.restated(one_by_one(event.map(over_levels)) if self.trial.levels else event)
+
+    def free_levels(self, confined: Collection[str]) -> list[str]:
+        """Those that are decided on, and have no parameter among these. In a size they share one truth."""
+        return [
+            level
+            for level in self.arms
+            if level and set(self.participants.parameters_of(level).values()).isdisjoint(confined)
+        ]
 
     def in_null(self, truth: Mapping[str, Floats], count: int) -> Flags:
         """For each arm and each of so many studies, whether a rejection would be false."""
@@ -231,8 +254,7 @@ class Plan:
             for leaf in dict.fromkeys(leaf for rule in arm.rules for leaf in rule.leaves):
                 if isinstance(leaf, Call) and leaf.name == "P":
                     events.append(self.experiment.event(leaf.arguments[0]))
-        restated = (self.sampling.definitions.restated(event.map(flattened)) for event in events if event)
-        simple: list[Event] = [each for event in restated for each in event.events]
+        simple: list[Event] = [each for event in events if event for each in self.restated(event).events]
         return {
             name: tuple(
                 sorted({edge for each in simple if each.parameter == name for edge in each.region.edges})

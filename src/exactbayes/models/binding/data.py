@@ -152,7 +152,9 @@ class Data:
         """The rows that `y[control]` stands for."""
         indexes = {index for batch in batches for index in batch.groups}
         if len(indexes) != 1 or any(batch.rows is None for batch in batches):
-            raise group.refuse("A statistic by group takes the raw values of one group, in a model with one index.")
+            raise group.refuse(
+                "A statistic by group takes the raw values of one group, in a model with one index."
+            )
         code = find_label(group.label, self.levels[index := indexes.pop()], index)
         return [batch.of_group(index, code) for batch in batches]
 

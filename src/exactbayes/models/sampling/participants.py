@@ -105,8 +105,17 @@ class RowSampling(ModelSampling, Participants):
     def _own_ranges(self, name: str) -> dict[str, Region]:
         if not self._is_given(name):
             return super()._own_ranges(name)
-        own = [level for level in self.levels if level not in self.roster.alike[1:]]
-        return dict.fromkeys((f"{name}[{level}]" for level in own), self.model.range_of(name))
+        return dict.fromkeys((f"{name}[{level}]" for level in self.levels), self.model.range_of(name))
+
+    def parameters_of(self, level: str) -> dict[str, str]:
+        """A formula's `arm[a]` and `arm[a]:age` are among them."""
+        labels = {name: name for name in self.ranges} | dict(self.model.labels)
+        return {
+            label.replace(f"[{level}]", f"[{self.index}]"): name
+            for label, name in labels.items()
+            if name in self.ranges
+            and (name.endswith(f"[{level}]") or f"{self.index}[{level}]" in label.split(":"))
+        }
 
     def _definitions(self) -> Iterator[tuple[str, Any]]:
         for name, node in self.graph.definitions.items():
@@ -181,11 +190,10 @@ class RowSampling(ModelSampling, Participants):
             {name: np.asarray(each) for name, each in truth.items()},
             self._columns(cohort, True)[1],
         )
-        first = dict.fromkeys(self.roster.alike, "".join(self.roster.alike[:1]))
         for name, parameter in self.graph.parameters.items():
             if name in found or parameter.index not in labels:
                 continue
-            elements = [f"{name}[{first.get(each, each)}]" for each in self.levels]
+            elements = [f"{name}[{each}]" for each in self.levels]
             if elements and elements[0] in found:
                 found[name] = np.column_stack([found[each] for each in elements])
             elif found.keys() >= set(parameter.parents):
@@ -383,8 +391,8 @@ def _level_column(model: "Model", roster: Roster) -> str | None:
         if name in graph.covariates and name not in found and wanted & set(map(folded, coding.numbers))
     ]
     found = [name for name in found if name not in graph.columns]
-    if len(found) > 1:
-        found = [name for name in found if folded(model.column_of(name)[0]) not in roster.supplied] or found
+    found = [name for name in found if wanted & set(map(folded, model.column_of(name)[1]))] or found
+    found = [name for name in found if folded(model.column_of(name)[0]) not in roster.supplied] or found
     if not found:
         raise Error(
             "levels= lists the levels of the model's index, such as arm in p[arm], and this model has none."

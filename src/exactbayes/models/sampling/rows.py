@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, plain
 from exactbayes.errors import Error
 from exactbayes.inference import Sampling
 from exactbayes.inference.definitions import Definitions
-from exactbayes.laws import Region
+from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra import draw
 from exactbayes.models.binding import Batch, Data, bind
 from exactbayes.models.graph import Observed, Variable
-from exactbayes.notation import Draw, names, requirements, walk
+from exactbayes.notation import Draw, evaluate, names, requirements, walk
 
 if TYPE_CHECKING:
     from exactbayes.models.model import Model
@@ -57,6 +57,16 @@ class ModelSampling(Sampling):
 
     def spelt(self, at: Mapping[str, Any]) -> dict[str, Any]:
         return {self.model.labels.get(name, name): value for name, value in at.items()}
+
+    def labelled(self, truths: Mapping[str, Any]) -> dict[str, Any]:
+        """Where all are known, the centred form of a parameter gives way to the parameter."""
+        labels, found = {name: label for label, name in self.model.labels.items()}, dict(truths)
+        if found.keys() == self.ranges.keys() and not any(isinstance(each, Law) for each in found.values()):
+            for name in filter(labels.__contains__, self.definitions.solvable):
+                used = self.definitions.used_by(name)
+                found = {key: each for key, each in found.items() if key in labels or key not in used}
+                found[name] = plain(evaluate(self.definitions.expressions[name], truths))
+        return {labels.get(name, name): each for name, each in found.items()}
 
     def covariates(self, variable: Observed, start: int, stop: int) -> dict[str, Floats]:
         """Rows take the values of each covariate in turn."""

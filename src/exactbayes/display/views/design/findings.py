@@ -48,9 +48,10 @@ def _within(confined: Mapping[str, Floats], plan: Plan) -> str:
         f"{name} = {cell(values[0])}"
         if len(values) == 1
         else f"the {len(values)} values of {name} from {cell(values[0])} to {cell(values[-1])}"
-        for name, values in confined.items()
+        for key, values in confined.items()
+        for name in plan.sampling.labelled({key: values})
     ]
-    alike = plan.trial.roster.alike
+    alike = plan.free_levels(confined)
     shared = f", when {', '.join(alike)} share one truth" * (len(alike) > 1)
     return (f", for {' and '.join(listed)}" if listed else "") + shared
 

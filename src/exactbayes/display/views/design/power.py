@@ -309,10 +309,12 @@ def _mark_truth_axis(ax: Axes, power: Power) -> None:
         shade(ax, event.region, f"H0: {hypotheses.null.label}")
     elif all(isinstance(value, float) for value in others.values()):
         definitions, x = power.plan.sampling.definitions, np.linspace(*ax.get_xlim(), 2001)
-        if name in definitions.expressions:
+        if power.plan.sampling.spelt({name: x}).keys() & definitions.expressions.keys():
             # The margins of the plot may be out of a defined name's reach.
             x = np.clip(x, np.min(power.at[name]), np.max(power.at[name]))
-        in_null = definitions.restated(event).holds(definitions.solved({**others, name: x}))
+        in_null = power.plan.restated(event).holds(
+            definitions.solved(power.plan.sampling.spelt({**others, name: x}))
+        )
         inside = np.pad(np.broadcast_to(in_null, x.shape), 1)
         ends = x[np.minimum(np.flatnonzero(np.diff(inside)), len(x) - 1)].reshape(-1, 2)
         shade(ax, Region((low, high, True, True) for low, high in ends), f"H0: {hypotheses.null.label}")
