@@ -12,6 +12,7 @@ from design.cohorts import cohort_of
 from scipy import stats
 
 import exactbayes as eb
+from exactbayes.design.methods import workload
 
 ARMS = eb.Model("p[arm] ~ Beta(1, 1); y ~ Bernoulli(p[arm])")
 COIN = eb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p)")
@@ -270,7 +271,6 @@ def test_the_commands(cli, tmp_path):
             "more events than participants",
         ),
         (TIMES, {"reject": "E(h) > 1"}, {"events": 5, "at": {"h": 1}}, "accrual="),
-        (TIMES, {"reject": "E(h) > 1/n", "accrual": 1}, {"at": {"h": 1}}, "cannot use n"),
         (TIMES, {"reject": "E(h) > 1", "accrual": [3, 0]}, {}, "last rate must be positive"),
         (TIMES, {"reject": "E(h) > 1"}, {"truth": COIN, "at": {"p": 1}}, "no variable t"),
         (ARMS, {"reject": "E(p[arm]) > 1"}, {}, "values of arm in advance.*levels="),
@@ -336,3 +336,32 @@ def test_the_error_of_picking_a_level_that_is_not_the_best():
     found = design.power(n=3, at={"p": 0.3, "p[b]": 0.5})
     assert found.family_error == pytest.approx(found.reject - found.reject_by_level["b"])
     assert design.size(n=3, at={"p": 0.3}).value == pytest.approx(design.power(n=3, at={"p": 0.3}).reject)
+
+
+@pytest.mark.parametrize("rule", ["P(h < 0.4) > 1 - 1/(n + 1)", "n*E(h) < 2"])
+def test_with_accrual_n_is_the_number_enrolled_so_far(rule):
+    found = eb.Design(TIMES, reject=rule, accrual=2).power(n=30, times=4, at={"h": 0.3}, **SHORT)
+    cohort = cohort_of(found)
+    n, events = cohort.is_present.sum(axis=1), (cohort.is_present & ~cohort.is_censored).sum(axis=1)
+    law = stats.gamma(
+        1 + events, scale=1 / (2 + np.sum(cohort.columns["t"], axis=1, where=cohort.is_present))
+    )
+    wanted = law.cdf(0.4) > 1 - 1 / (n + 1) if "P" in rule else n * law.mean() < 2
+    assert 0.1 < wanted.mean() < 0.9 and found.reject == pytest.approx(wanted.mean())
+
+
+def test_with_accrual_a_threshold_in_n_is_calibrated():
+    design = eb.Design(TIMES, "h >= 0.4", reject="P(h < 0.4) > 1 - 1/(n + 2)", accrual=2)
+    asked = {"n": 20, "times": [4, 8], "at": {"h": 0.4}, "replicates": 500}
+    found = design.calibrate(size=0.1, **asked)
+    again = eb.Design(TIMES, reject=f"P(h < 0.4) > {found.threshold}", accrual=2)
+    assert again.power(**asked).reject == found.size == pytest.approx(0.1, abs=0.005)
+
+
+def test_a_job_that_is_too_long_is_refused_unless_the_replicates_are_chosen(monkeypatch):
+    monkeypatch.setattr(workload, "MOST_SECONDS", 1e-9)
+    monkeypatch.setattr(workload, "_PILOT_SECONDS", 0)
+    with pytest.raises(eb.Error, match=r"minutes: each simulated study needs a fit of its own.*replicates="):
+        each_arm().power(n=10, at={"p": 0.2})
+    assert each_arm().power(n=10, at={"p": 0.2}, replicates=50).method == "simulation"
+    assert each_arm().power(n=10, at={"p": 0.2}, method="exact").method == "enumeration"

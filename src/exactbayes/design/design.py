@@ -25,6 +25,7 @@ from exactbayes.design.answers.power import Power
 from exactbayes.design.answers.scenarios import Scenarios
 from exactbayes.design.chances import combined
 from exactbayes.design.methods.evaluator import evaluator_for
+from exactbayes.design.methods.workload import Workload
 from exactbayes.design.question import How, Question
 from exactbayes.design.search import planning
 from exactbayes.design.search.calibration import loosened, most_lenient
@@ -53,6 +54,8 @@ _OPTIONS = (
     "allocate",
 )
 _TIMING = ("n", "looks", "events", "times")
+# About how many thresholds or sample sizes are tried before one is found.
+_TRIES = 10
 
 
 class Design:
@@ -248,7 +251,7 @@ class Design:
             max_n: The largest size to try.
             how: Here `events` may also be fractions of all who are enrolled.
         """
-        question = Question.of(self.plan, how, at)
+        question = Question.of(self.plan, how, at, Workload(_TRIES))
         plan, target = question.plan, probability(power, "power")
         scenario, code = one_scenario(plan.sampling, at), planning.outcome_code(plan, outcome)
         ratios, fractions = planning.allocation(plan.sampling.groups, ratio), planning.look_fractions(looks)
@@ -302,7 +305,7 @@ class Design:
             comparison: Which comparison of a compound rule to move, counted from 0.
         """
         self.plan.require_reject("Calibration")
-        question = Question.of(self.plan, how, at)
+        question = Question.of(self.plan, how, at, Workload(_TRIES))
         sampling, target = question.plan.sampling, probability(size, "size")
         schedule = question.schedule(n, looks).single("Calibration")
 
@@ -320,8 +323,10 @@ class Design:
             # The calibrated rule must not have run into the rule to accept.
             worst = scenario_of(sampling, reached.at).truths
             moved(amount).evaluator(schedule, worst).chances(worst)
-        verdicts = (plan.at_looks(schedule.sizes[0]) if plan.uses_size else plan).verdicts(len(schedule))
-        each = [rule and rule.conditions[comparison].threshold for rule, _ in verdicts]
+        is_sized = plan.uses_size and not plan.trial.accrual
+        verdicts = (plan.at_looks(schedule.sizes[0]) if is_sized else plan).verdicts(len(schedule))
+        conditions = (rule and rule.conditions[comparison] for rule, _ in verdicts)
+        each = [one and (str(one.moving) if one.moving else one.threshold) for one in conditions]
         distinct = set(each) - {None}
         threshold = distinct.pop() if len(distinct) == 1 else each
         return Calibration(
@@ -356,6 +361,7 @@ class Design:
         fixed = {"n": n, "looks": looks, "events": how.get("events"), "times": how.get("times")}
         for name in (each for each in _TIMING if each in over and fixed[each] is not None):
             raise Error(f"{name} is in over=, so leave out {name}=.")
+        workload = Workload(len(choices))
         designs = cache(lambda constants: self.with_constants(**dict(constants)))
 
         def design_of(choice: Mapping[str, Any]) -> Design:
@@ -363,9 +369,8 @@ class Design:
 
         def ask(choice: dict[str, Any], truths: Any) -> tuple[Question, Schedule]:
             timing = {name: choice.get(name, each) for name, each in fixed.items()}
-            question = Question.of(
-                design_of(choice).plan, {**how, "events": timing["events"], "times": timing["times"]}, truths
-            )
+            options = {**how, "events": timing["events"], "times": timing["times"]}
+            question = Question.of(design_of(choice).plan, options, truths, workload)
             return question, question.schedule(timing["n"], timing["looks"]).single("A search")
 
         grid = Grid(choices, ask, at, null_at)

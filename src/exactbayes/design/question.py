@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 from exactbayes.design.chances import Truths
 from exactbayes.design.methods.evaluator import Evaluator, evaluator_for
 from exactbayes.design.methods.simulation import Settings, settings_of
+from exactbayes.design.methods.workload import Workload
 from exactbayes.design.search.size import Supremum, supremum
 from exactbayes.design.study.inputs import Schedule, confinements, schedule_of
 from exactbayes.design.study.plan import Plan
@@ -36,7 +37,9 @@ class Question:
     times: Any = None
 
     @staticmethod
-    def of(plan: Plan, how: Mapping[str, Any], at: Any = None) -> "Question":
+    def of(
+        plan: Plan, how: Mapping[str, Any], at: Any = None, workload: Workload | None = None
+    ) -> "Question":
         """The names in `at` tell whether levels have true values of their own."""
         options = dict(how)
         events, times, truth = (options.pop(name, None) for name in ("events", "times", "truth"))
@@ -48,7 +51,7 @@ class Question:
         if named or truth is not None:
             roster = replace(plan.trial.roster, truth=truth, named=named)
             plan = replace(plan, trial=replace(plan.trial, roster=roster))
-        return Question(plan, settings_of(options), events, times)
+        return Question(plan, settings_of(options, workload or Workload()), events, times)
 
     def schedule(self, n: Any, looks: Any = None) -> Schedule:
         schedule = schedule_of(self.plan.sampling, n, looks)

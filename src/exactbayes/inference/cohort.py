@@ -65,6 +65,11 @@ class Cohort:
             self.group[which], columns, self.is_present[which], self.is_censored[which], self.labels
         )
 
+    def sizes(self, group: int | None = None) -> Indices:
+        """How many each study has so far, in one group or in all."""
+        own = self.is_present if group is None else self.is_present & (self.group == group)
+        return np.asarray(own.sum(axis=1))
+
     def having(self, columns: Mapping[str, NDArray[Any]]) -> Cohort:
         return replace(self, columns={**self.columns, **columns})
 

@@ -48,6 +48,7 @@ class Situation:
         predictive_power: Callable[[], Real] | None = None,
     ) -> None:
         self.fitted, self.hypotheses, self.predictive_power = fitted, hypotheses, predictive_power
+        self._known: dict[Any, Real] = {}
 
     @classmethod
     def after(cls, test: HypothesisTest) -> Situation:
@@ -75,12 +76,19 @@ class Situation:
         known = {
             name: self._named(name) if name in wanted else np.nan for name in (*OF_THE_TEST, PREDICTIVE_POWER)
         }
-        value: Real = evaluate(quantity, known, other=self._summary)
+        value: Real = evaluate(quantity, known, other=self._remembered)
         return value
 
     def log_prob(self, event: Node, complement: bool = False) -> Real:
         parsed = as_event(event, self.posterior.parameters)
-        return self.posterior.log_prob_of(~parsed if complement else parsed)
+        if (key := (event, complement)) not in self._known:
+            self._known[key] = self.posterior.log_prob_of(~parsed if complement else parsed)
+        return self._known[key]
+
+    def _remembered(self, call: Node) -> Real:
+        if call not in self._known:
+            self._known[call] = self._summary(call)
+        return self._known[call]
 
     def _named(self, name: str) -> Any:
         if name != PREDICTIVE_POWER:

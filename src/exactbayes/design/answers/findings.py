@@ -118,7 +118,7 @@ class Calibration(Finding):
     """The most lenient threshold whose size is no more than `target`.
 
     Attributes:
-        threshold: The new threshold: one for each look, if they differ.
+        threshold: The new threshold: one for each look, if they differ. With accrual it may be a text in n.
         size: The size that it has. With counts that is usually less than `target`.
         at: The true values at which that size is reached.
         confined: The values to which `at=` held some parameters.

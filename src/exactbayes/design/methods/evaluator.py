@@ -83,7 +83,7 @@ class Evaluator(Calculation):
             return None
         try:
             if not self.has_laws:
-                return Paths(self.study)
+                return Paths(self.study, None if self.settings.method == "exact" else self.settings.workload)
             return self._sequential() if self.study.sequential else self._fixed()
         except (Intractable, TooHard):
             return None

@@ -81,7 +81,7 @@ def followed(study: Study, studies: Studies, rows: Sequence[int], count: int, ju
             studies.keep(kept)
         if isinstance(studies, Enrolment) and plan.trial.allocate is not None:
             so_far = [each[kept] for each in values]
-            studies.allocate(row + 1, weights_of(study, study.sizes[0, row], so_far, plan.enrolling(is_open)))
+            studies.allocate(row + 1, weights_of(study, so_far, plan.enrolling(is_open)))
     return Record(outcomes, decided, measures)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from exactbayes.arrays import Floats, Indices
 from exactbayes.design.chances import Calculation, Chances, Intractable, Truths, count_of
 from exactbayes.design.methods.looks import Record, followed
+from exactbayes.design.methods.workload import Workload
 from exactbayes.design.study.study import Overlap, Study
 from exactbayes.design.tolerances import BOUNDARY_ERROR
 from exactbayes.design.trials.enrolment import Enrolment, Places
@@ -21,12 +22,13 @@ from exactbayes.laws import Binomial, Law
 from exactbayes.progress import tracked
 
 _MOST_PATHS, _MOST_FITTED_ALONE, _MOST_PLACES, _PLACES_AT_ONCE = 2**16, 2000, 2000, 2**21
+_FEW_PATHS = 100
 
 
 class Paths(Calculation):
-    """For a study of one row, or of several looks."""
+    """For a study of one row, or of several looks. With no `workload`, it may take any time."""
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: Study, workload: Workload | None) -> None:
         trial, sampling = study.plan.trial, study.sampling
         if not isinstance(sampling, Participants) or trial.accrual or trial.allocate is not None:
             raise Intractable
@@ -53,8 +55,15 @@ class Paths(Calculation):
                 middle.advance(self.rows[-1], np.ones((1, len(study.plan.groups)), bool))[0]
             ):
                 raise Intractable
-
-        self._record, self._inverse = self._records()
+        try:
+            if workload and self.total > _FEW_PATHS and workload.is_too_long(self._pilot, self.total):
+                raise Intractable
+            self._record, self._inverse = self._records()
+        except Overlap:
+            raise
+        except Error:
+            # Data that a simulation would never meet may have no posterior.
+            raise Intractable from None
 
     def _trials(self, paths: Indices) -> Enrolment:
         ones, rank = np.array(np.unravel_index(paths, self.counts + 1)).T, np.empty(len(self.kind), np.intp)
@@ -62,20 +71,19 @@ class Paths(Calculation):
         outcomes = (rank < ones[:, self.kind]).astype(float)
         return Enrolment(self.study, self.rows, (0,), {}, len(paths), outcomes=outcomes)
 
-    def _records(self) -> tuple[Record, Indices]:
-        """The distinct records, and which of them each path has."""
-        lots = np.array_split(
-            np.arange(int(self.total)), 1 + int(self.total) * len(self.kind) // _PLACES_AT_ONCE
-        )
+    def _followed(self, paths: Indices) -> list[Floats]:
+        """Their record, as a list."""
+        lots = np.array_split(paths, 1 + len(paths) * len(self.kind) // _PLACES_AT_ONCE)
         judge = partial(self.study.outcomes, is_exact=True)
         records = (followed(self.study, self._trials(lot), self.rows, len(lot), judge) for lot in lots)
-        try:
-            parts = [np.hstack(each) for each in zip(*tracked(records, len(lots)), strict=True)]
-        except Overlap:
-            raise
-        except Error:
-            # Data that a simulation would never meet may have no posterior.
-            raise Intractable from None
+        return [np.hstack(each) for each in zip(*tracked(records, len(lots)), strict=True)]
+
+    def _pilot(self, count: int) -> None:
+        self._followed(np.random.default_rng(0).choice(int(self.total), count, replace=False))
+
+    def _records(self) -> tuple[Record, Indices]:
+        """The distinct records, and which of them each path has."""
+        parts: list[Any] = self._followed(np.arange(int(self.total)))
         _, first, inverse = np.unique(np.vstack(parts), return_index=True, return_inverse=True, axis=1)
         return Record(*(each[:, first] for each in parts)), inverse
 

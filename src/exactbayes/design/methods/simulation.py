@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -12,6 +12,7 @@ from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.design.boundary.partition import ACCEPT, OUTCOMES, REJECT
 from exactbayes.design.chances import Calculation, Chances, Truths, count_of
 from exactbayes.design.methods.looks import Tally, followed
+from exactbayes.design.methods.workload import MOST_SECONDS, Workload
 from exactbayes.design.study.study import Study
 from exactbayes.design.trials.enrolment import Enrolment, Start
 from exactbayes.errors import Error, suggest
@@ -25,6 +26,8 @@ TruthSource: TypeAlias = dict[str, float | Law] | Posterior
 """Where each simulated study's truth comes from."""
 
 _MOST_REPLICATES = 10**10
+_OPTIONS = ("method", "replicates", "seed", "executor", "progress")
+_PILOTED_TRUTHS, _MANY_PARTICIPANTS = 3, 10**4
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,9 @@ class Settings:
     seed: int = 0
     executor: Executor | None = None
     progress: bool | None = None
+    workload: Workload = field(default_factory=Workload)
+    is_limited: bool = False
+    """Whether a long simulation is refused. It is unless the user chose the replicates or an executor."""
 
     def __post_init__(self) -> None:
         if self.method not in (None, "exact", "simulation"):
@@ -50,11 +56,13 @@ class Settings:
             )
 
 
-def settings_of(how: Mapping[str, Any]) -> Settings:
-    known = Settings.__dataclass_fields__
-    for keyword in how.keys() - known.keys():
-        raise Error(f"There is no option {keyword}=.{suggest(keyword, known)} True values go in at=.")
-    return Settings(**{keyword: value for keyword, value in how.items() if value is not None})
+def settings_of(how: Mapping[str, Any], workload: Workload) -> Settings:
+    for keyword in how.keys() - set(_OPTIONS):
+        raise Error(f"There is no option {keyword}=.{suggest(keyword, _OPTIONS)} True values go in at=.")
+    given = {keyword: value for keyword, value in how.items() if value is not None}
+    return Settings(
+        **given, workload=workload, is_limited=given.keys().isdisjoint(("replicates", "executor"))
+    )
 
 
 def _whole(value: Any, low: float, high: float) -> bool:
@@ -198,7 +206,29 @@ class Simulator(Calculation):
             for index, done in enumerate(range(0, total, size))
         ]
 
+    def _require_timely(self, work: Any, blocks: Sequence[Replicates]) -> None:
+        firsts = [each for each in blocks if not each.seed[1]]
+        firsts = firsts[:: -(-len(firsts) // _PILOTED_TRUTHS)]
+        workload, studies = self.settings.workload, sum(each.count for each in blocks)
+
+        def pilot(count: int) -> None:
+            for block in firsts:
+                for done in range(0, count, block.count):
+                    work(replace(block, count=min(count - done, block.count)))
+
+        if workload.is_too_long(pilot, studies, len(firsts)):
+            size, seconds = self.study.sizes.sum(axis=0).max(), workload.seconds(studies)
+            cause = f"has {size:,.0f} observations" if size > _MANY_PARTICIPANTS else "needs a fit of its own"
+            fewer = max(2, float(f"{self.replicates * MOST_SECONDS / seconds / 2:.1g}"))
+            raise Error(
+                f"This would take about {float(f'{seconds / 60:.2g}'):,.0f} minutes: each simulated study {cause}, and "
+                f"takes {workload.each:.2g} s. Give replicates=, such as {fewer:.0f} for about five minutes, or an "
+                "executor=. With either there is no limit on the time."
+            )
+
     def gather(self, work: Any, blocks: Sequence[Replicates]) -> list[Floats]:
+        if self.settings.is_limited and not self.by_boundaries:
+            self._require_timely(work, blocks)
         if (executor := self.settings.executor) is None:
             return list(tracked(map(work, blocks), len(blocks)))
         futures = [executor.submit(work, block) for block in blocks]

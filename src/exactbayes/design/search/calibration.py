@@ -23,7 +23,7 @@ _NOISY_TOLERANCE = 4e-3
 # With counts the size moves in steps, and finding one to full precision takes forty tries.
 _STEP_TOLERANCE = 1e-4
 # For a threshold that is an expression in n.
-_MOVES = {"log odds": "1/(1 + (1/old - 1)*exp(-rise))", "log": "old*exp(rise)", "units": "old + rise"}
+_MOVES = {"log odds": "1/(1 + (1/old - 1)/exp(rise))", "log": "old*exp(rise)", "units": "old + rise"}
 
 
 def loosened(rules: Rules, comparison: int, amount: float) -> Rules:

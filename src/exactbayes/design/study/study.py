@@ -1,6 +1,6 @@
 """A plan at given sample sizes: its margins, its boundaries, and the laws of its statistics."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
@@ -18,7 +18,7 @@ from exactbayes.design.study.memory import remembered
 from exactbayes.design.study.plan import Plan, Verdict
 from exactbayes.design.tolerances import BOUNDARY_ERROR, NEAR_ZERO, SAME_VALUE, SMALLEST_CHANCE, VAST
 from exactbayes.errors import Error
-from exactbayes.inference import Posterior, Sampling, Situation, Statistic
+from exactbayes.inference import Condition, Posterior, Sampling, Situation, Statistic
 from exactbayes.inference.cohort import Participants
 from exactbayes.inference.sampling import Sizes
 from exactbayes.inference.screening import screened
@@ -100,15 +100,12 @@ class Study:
         self.sampling: Sampling = self.plan.sampling
         self.sequential = self.schedule.sequential and len(self) > 1
         arms = dict(self.plan.arms)
-        if self.plan.uses_size and self.plan.trial.accrual:
-            raise Error(
-                "With accrual= the size at a look is not fixed, so a rule cannot use n. Give a rule for each look."
-            )
-        if self.plan.uses_size and (self.sequential or len(self) == 1):
+        self._has_random_size = self.plan.uses_size and self.plan.trial.accrual is not None
+        if self.plan.uses_size and not self._has_random_size and (self.sequential or len(self) == 1):
             sizes = dict(zip(self.schedule.groups, self.schedule.sizes, strict=True))
             arms = {name: arm.at_looks(sizes.get(name, self.schedule.sizes[0])) for name, arm in arms.items()}
             self.plan = arms.get("", self.plan)
-        elif self.plan.uses_size or (isinstance(self.sampling, Participants) and not self.sequential):
+        elif not self.sequential and (self.plan.uses_size or isinstance(self.sampling, Participants)):
             self.is_mixed = len(self) > 1
         self.statistics, self.ranges = self.sampling.statistics, self.sampling.ranges
         self.sizes = self.schedule.sizes
@@ -194,13 +191,27 @@ class Study:
     def situation(self, rows: Indices, values: Sequence[Any]) -> Situation:
         return Situation(self._fit(rows, values), self.plan.hypotheses)
 
-    def _can_be_screened(self, row: int) -> bool:
+    def _at_sizes(
+        self, arm: int, condition: Condition, values: Sequence[Any]
+    ) -> Iterator[tuple[Condition, Any]]:
+        """A comparison, and the data sets that it is for. With accrual there is one for each n that they have."""
+        if not self._has_random_size:
+            yield condition, True
+            return
+        groups, level = self.sampling.groups, list(self.plan.arms)[arm]
+        sizes = values[0].sizes(None if len(groups) == 1 else groups.index(level) if level else 0)
+        for n in np.unique(sizes):
+            yield condition.at(float(n)), sizes == n
+
+    def _can_be_screened(self, row: int, values: Sequence[Any]) -> bool:
         """Whether every margin is a log that no far tail decides, so that a quicker posterior will do."""
-        pairs = (
-            (hypotheses, each) for hypotheses, verdicts in self._arms for each in verdicts[row].conditions
-        )
         is_costly = self.level is None and not self.sampling.is_quick
-        return is_costly and all(each.ignores_far_tails(hypotheses) for hypotheses, each in pairs)
+        return is_costly and all(
+            each.ignores_far_tails(hypotheses)
+            for arm, (hypotheses, verdicts) in enumerate(self._arms)
+            for condition in verdicts[row].conditions
+            for each, _ in self._at_sizes(arm, condition, values)
+        )
 
     def margins(self, rows: Indices, values: Sequence[Floats]) -> Floats:
         """For rows that have the same rules, a margin for each comparison: positive exactly where it holds."""
@@ -215,7 +226,7 @@ class Study:
             if self.sampling.is_quick
             else fit()
         )
-        quicker = fitted.near_thresholds(is_rough=False) if self._can_be_screened(rows[0]) else None
+        quicker = fitted.near_thresholds(is_rough=False) if self._can_be_screened(rows[0], values) else None
         margins = self._margins(quicker or fitted, rows, values)
         if not self.sampling.is_quick:
             self.error = max(self.error, float(np.median(fitted.error)))
@@ -224,21 +235,24 @@ class Study:
     def _margins(self, fitted: Posterior, rows: Indices, values: Sequence[Floats]) -> Floats:
         sizes, own = tuple(self.sizes[:, rows]), values[: len(self.statistics)]
         forecast = partial(self.forecast, sizes, own) if self.forecast else None
-        situations = (
-            (Situation(fitted, hypotheses, forecast), each[rows[0]]) for hypotheses, each in self._arms
-        )
-        pairs = [(situation, each) for situation, verdict in situations for each in verdict.conditions]
-        margins = np.empty((len(pairs), len(rows)))
-        for margin, (situation, condition) in zip(margins, pairs, strict=True):
-            margin[:] = condition.margin(situation)
-            if self.level is None:
-                met = condition.met(np.where(np.isnan(margin), 0.0, margin))
-            else:
-                margin[:] = np.clip(margin, -VAST, VAST) - self.level
-                unit = 1.0 if condition.is_in_logs else abs(condition.threshold)
-                met = margin >= -self._tie * (unit + abs(self.level))
-            margin[:] = np.where(met, np.maximum(margin, NEAR_ZERO), np.minimum(margin, -NEAR_ZERO))
+        margins = []
+        for arm, (hypotheses, verdicts) in enumerate(self._arms):
+            situation = Situation(fitted, hypotheses, forecast)
+            for condition in verdicts[rows[0]].conditions:
+                margins.append(margin := np.empty(len(rows)))
+                for each, which in self._at_sizes(arm, condition, values):
+                    np.copyto(margin, self._margin(each, situation), where=which)
         return np.minimum(np.maximum(margins, -VAST), VAST)
+
+    def _margin(self, condition: Condition, situation: Situation) -> Floats:
+        margin = condition.margin(situation)
+        if self.level is None:
+            met = condition.met(np.where(np.isnan(margin), 0.0, margin))
+        else:
+            margin = np.clip(margin, -VAST, VAST) - self.level
+            unit = 1.0 if condition.is_in_logs else abs(condition.threshold)
+            met = margin >= -self._tie * (unit + abs(self.level))
+        return np.where(met, np.maximum(margin, NEAR_ZERO), np.minimum(margin, -NEAR_ZERO))
 
     def parts_of(self, values: Sequence[Any]) -> list[Indices]:
         """The data sets in lots that are fitted at once. Fits that are made one by one would fill the memory."""
@@ -275,9 +289,11 @@ class Study:
             return self._fit(np.full(len(which), row), own(which))
 
         def margins_of(fitted: Posterior, which: Indices) -> Floats:
-            return self._margins(fitted, np.full(len(which), row), own(which) if self.forecast else ())
+            return self._margins(
+                fitted, np.full(len(which), row), own(which) if self.forecast or self._has_random_size else ()
+            )
 
-        if self._can_be_screened(row):
+        if self._can_be_screened(row, values):
             return screened(fit, margins_of, matters, is_exact)
         return margins_of(fit(every := np.arange(len(part))), every)
 

@@ -143,10 +143,7 @@ class Enrolment:
         self.looks = np.append(np.zeros(past.group.shape[1], np.intp), self.looks)
         self.cohort = past.followed_by(self.cohort)
         if self.trial.allocate is not None:
-            weights = weights_of(
-                self.study, start.sizes[0], start.values, np.ones((1, len(self.trial.levels)), bool)
-            )
-            self.allocate(0, weights)
+            self.allocate(0, weights_of(self.study, start.values, np.ones((1, len(self.trial.levels)), bool)))
 
     def _times(self, cohort: Cohort) -> Floats:
         first, *others = (cohort.columns[name] for name in self.sampling.outcomes)
@@ -198,7 +195,7 @@ class Enrolment:
     def measures(self, groups: int) -> Floats:
         """Of each trial so far, as `Tally` orders them: its total size, duration and events, and each group's size."""
         cohort = self.cohort
-        sizes = [(cohort.is_present & (cohort.group == k)).sum(axis=1) for k in range(groups)]
+        sizes = list(map(cohort.sizes, range(groups)))
         events = (cohort.is_present & ~cohort.is_censored).sum(axis=1)
         return np.array([sum(sizes), self.per_study.get("date", 0.0 * events), events, *sizes], dtype=float)
 
