@@ -329,6 +329,11 @@ def test_the_levels_of_a_formula_are_searched_and_printed_by_their_labels():
     assert (effect.parameter, effect.value) == ("arm[b]", pytest.approx(1))
     with pytest.raises(eb.Error, match=r"no value for arm\[c\]"):
         design.power(n=3, at={"Intercept": 0, "arm[b]": 0})
+    weighed = eb.Design(
+        model, reject="E(arm[arm]) > 99", allocate="P(arm[arm] > 0)", levels=list("abc"), control="a"
+    )
+    sizes = weighed.power(looks=[9, 99], at=at, replicates=40).n_by_level
+    assert sizes["a"] == pytest.approx(33, abs=2.5) and sizes["b"] > sizes["c"]
 
 
 def test_the_error_of_picking_a_level_that_is_not_the_best():

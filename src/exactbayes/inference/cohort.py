@@ -111,7 +111,7 @@ class Participants(Sampling):
 
     @abstractmethod
     def parameters_of(self, level: str) -> dict[str, str]:
-        """The names in `ranges` that are a level's own, by how they are written with the index in its place."""
+        """A level's own parameters and defined names, by how they are written with the index in its place."""
 
     @abstractmethod
     def cohort_of(self, group: Indices, columns: Mapping[str, Floats | Factor]) -> Cohort:

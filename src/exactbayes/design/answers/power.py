@@ -283,7 +283,7 @@ class Power(Characteristic):
     def table(self) -> dict[str, Any]:
         (truths, columns), trial = self._settings(), self.plan.trial
         found = {name: getattr(self, name) for name in (*self._outcomes, "undecided")}
-        found |= {} if self.family_error is None else {"family_error": self.family_error}
+        found |= {} if self.family_error is None else self._chances(family_error=self.family_error)
         if trial.is_measured:
             found |= {f"expected_{name}": getattr(self, f"expected_{name}") for name in self.sd}
         elif self.schedule.sequential:

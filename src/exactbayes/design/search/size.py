@@ -87,7 +87,8 @@ def _space_of(plan: Plan, given: Truths, purpose: str) -> Space:
     if not (free := plan.free_levels(given)):
         return Space.of(plan.sampling, join("or", *nulls), {}, given)
     first, *others = map(plan.participants.parameters_of, free)
-    ties = {own[key]: first[key] for own in others for key in own.keys() & first.keys()}
+    pairs = ((own[key], first[key]) for own in others for key in own.keys() & first.keys())
+    ties = {name: other for name, other in pairs if {name, other} <= plan.sampling.ranges.keys()}
     return Space.of(plan.sampling, nulls[list(plan.arms).index(free[0])], ties, given)
 
 

@@ -6,12 +6,21 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats
+from exactbayes.design.study.plan import Plan
 from exactbayes.design.study.study import Study
 from exactbayes.errors import Error
 from exactbayes.inference import Situation
 from exactbayes.inference.cohort import at_level
 from exactbayes.inference.rules import SIZE
-from exactbayes.notation import Index, Number, names, substitute, walk
+from exactbayes.notation import Index, Node, Number, names, substitute, walk
+
+
+def _is_against_control(plan: Plan, weight: Node) -> bool:
+    """Whether it names the control, or a formula's coefficient `arm[arm]` that has the control as its reference."""
+    control, index = plan.trial.control, plan.participants.index
+    is_reference = control is not None and f"{index}[{control}]" not in plan.experiment.own_names
+    elements = (each for each in walk(weight) if isinstance(each, Index))
+    return any(each.label == control or (is_reference and each.name == index) for each in elements)
 
 
 def weights_of(study: Study, values: Sequence[Any], is_enrolling: Flags) -> Floats:
@@ -20,7 +29,7 @@ def weights_of(study: Study, values: Sequence[Any], is_enrolling: Flags) -> Floa
     assert trial.allocate is not None
     node = trial.allocate
     is_sized = SIZE in names(node) and SIZE not in plan.experiment.own_names
-    is_measure = any(isinstance(each, Index) and each.label == trial.control for each in walk(node))
+    is_measure = _is_against_control(plan, node)
     weighed = [k for k, level in enumerate(trial.levels) if not (is_measure and level == trial.control)]
     weights = np.zeros(is_enrolling.shape)
     for part in study.parts_of(values):

@@ -109,12 +109,13 @@ class RowSampling(ModelSampling, Participants):
 
     def parameters_of(self, level: str) -> dict[str, str]:
         """A formula's `arm[a]` and `arm[a]:age` are among them."""
-        labels = {name: name for name in self.ranges} | dict(self.model.labels)
+        labels = {name: name for name in (*self.ranges, *self.definitions.expressions)} | dict(
+            self.model.labels
+        )
         return {
             label.replace(f"[{level}]", f"[{self.index}]"): name
             for label, name in labels.items()
-            if name in self.ranges
-            and (name.endswith(f"[{level}]") or f"{self.index}[{level}]" in label.split(":"))
+            if name.endswith(f"[{level}]") or f"{self.index}[{level}]" in label.split(":")
         }
 
     def _definitions(self) -> Iterator[tuple[str, Any]]:
