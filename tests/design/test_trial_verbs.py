@@ -12,6 +12,7 @@ from design.cohorts import cohort_of
 from scipy import stats
 
 import exactbayes as eb
+from exactbayes.design.methods import workload
 
 ARMS = eb.Model("p[arm] ~ Beta(1, 1); y ~ Bernoulli(p[arm])")
 COIN = eb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p)")
@@ -270,7 +271,6 @@ def test_the_commands(cli, tmp_path):
             "more events than participants",
         ),
         (TIMES, {"reject": "E(h) > 1"}, {"events": 5, "at": {"h": 1}}, "accrual="),
-        (TIMES, {"reject": "E(h) > 1/n", "accrual": 1}, {"at": {"h": 1}}, "cannot use n"),
         (TIMES, {"reject": "E(h) > 1", "accrual": [3, 0]}, {}, "last rate must be positive"),
         (TIMES, {"reject": "E(h) > 1"}, {"truth": COIN, "at": {"p": 1}}, "no variable t"),
         (ARMS, {"reject": "E(p[arm]) > 1"}, {}, "values of arm in advance.*levels="),
@@ -297,3 +297,76 @@ def test_the_commands(cli, tmp_path):
 def test_refusals(model, options, asked, cause):
     with pytest.raises(eb.Error, match=cause):
         eb.Design(model, **options).power(**{"n": 10, "replicates": 20} | asked)
+
+
+def test_a_statistic_that_names_the_index_is_of_each_level_alone():
+    rules = {"reject": [None, "sum(y[arm]) > 5"], "accept": ["sum(y[arm]) <= 1", None]}
+    found = eb.Design(ARMS, levels=["a", "b"], **rules).power(looks=[10, 29], at={"p[a]": 0.1, "p[b]": 0.3})
+    # Simon's two-stage design in each.
+    assert found.reject_by_level == pytest.approx({"a": 0.0471, "b": 0.8051}, abs=5e-5)
+    with pytest.raises(eb.Error, match="one group"):
+        eb.Design(ARMS, levels=["a", "b"], reject="sum(y[a] - y[b]) > 1").power(n=2, at={"p": 0.5})
+
+
+def test_the_size_meets_the_nulls_edge_where_a_defined_name_is_confined():
+    model = eb.Model("a ~ Beta(1, 1); b ~ Beta(1, 1); both = a + b; x ~ Bernoulli(a); y ~ Bernoulli(b)")
+    design = eb.Design(model, "b <= a", reject="P(b > a) > 0.975")
+    found = design.size(n=30, at={"both": 0.6})
+    assert found.at == pytest.approx({"a": 0.3, "b": 0.3})
+    assert found.value == pytest.approx(design.power(n=30, at={"a": 0.3, "b": 0.3}).reject)
+
+
+def test_the_levels_of_a_formula_are_searched_and_printed_by_their_labels():
+    model = eb.Model.from_formula("y ~ arm", {"arm": list("abc") * 2, "y": [0, 0, 1, 1, 1, 0]}, "binomial")
+    design = eb.Design(
+        model, "arm[arm] <= 0", reject="P(arm[arm] > 0) > 0.9", levels=list("abc"), control="a"
+    )
+    at = {"Intercept": -0.5, "arm[b]": 1, "arm[c]": 0}
+    power, found = design.power(n=3, at=at), design.size(n=3, at={"Intercept": -0.5, "arm[b]": 1})
+    assert found.at == pytest.approx(at) and found.value == pytest.approx(power.family_error)
+    assert power.at == at
+    effect = design.smallest_effect(n=3, power=power.reject, at={"Intercept": -0.5, "arm[c]": 0})
+    assert (effect.parameter, effect.value) == ("arm[b]", pytest.approx(1))
+    with pytest.raises(eb.Error, match=r"no value for arm\[c\]"):
+        design.power(n=3, at={"Intercept": 0, "arm[b]": 0})
+    weighed = eb.Design(
+        model, reject="E(arm[arm]) > 99", allocate="P(arm[arm] > 0)", levels=list("abc"), control="a"
+    )
+    sizes = weighed.power(looks=[9, 99], at=at, replicates=40).n_by_level
+    assert sizes["a"] == pytest.approx(33, abs=2.5) and sizes["b"] > sizes["c"]
+
+
+def test_the_error_of_picking_a_level_that_is_not_the_best():
+    design = eb.Design(ARMS, "p[arm] < max(p)", reject="P(p[arm] = max(p)) > 0.8", levels=list("abc"))
+    found = design.power(n=3, at={"p": 0.3, "p[b]": 0.5})
+    assert found.family_error == pytest.approx(found.reject - found.reject_by_level["b"])
+    assert design.size(n=3, at={"p": 0.3}).value == pytest.approx(design.power(n=3, at={"p": 0.3}).reject)
+
+
+@pytest.mark.parametrize("rule", ["P(h < 0.4) > 1 - 1/(n + 1)", "n*E(h) < 2"])
+def test_with_accrual_n_is_the_number_enrolled_so_far(rule):
+    found = eb.Design(TIMES, reject=rule, accrual=2).power(n=30, times=4, at={"h": 0.3}, **SHORT)
+    cohort = cohort_of(found)
+    n, events = cohort.is_present.sum(axis=1), (cohort.is_present & ~cohort.is_censored).sum(axis=1)
+    law = stats.gamma(
+        1 + events, scale=1 / (2 + np.sum(cohort.columns["t"], axis=1, where=cohort.is_present))
+    )
+    wanted = law.cdf(0.4) > 1 - 1 / (n + 1) if "P" in rule else n * law.mean() < 2
+    assert 0.1 < wanted.mean() < 0.9 and found.reject == pytest.approx(wanted.mean())
+
+
+def test_with_accrual_a_threshold_in_n_is_calibrated():
+    design = eb.Design(TIMES, "h >= 0.4", reject="P(h < 0.4) > 1 - 1/(n + 2)", accrual=2)
+    asked = {"n": 20, "times": [4, 8], "at": {"h": 0.4}, "replicates": 500}
+    found = design.calibrate(size=0.1, **asked)
+    again = eb.Design(TIMES, reject=f"P(h < 0.4) > {found.threshold}", accrual=2)
+    assert again.power(**asked).reject == found.size == pytest.approx(0.1, abs=0.005)
+
+
+def test_a_job_that_is_too_long_is_refused_unless_the_replicates_are_chosen(monkeypatch):
+    monkeypatch.setattr(workload, "MOST_SECONDS", 1e-9)
+    monkeypatch.setattr(workload, "_PILOT_SECONDS", 0)
+    with pytest.raises(eb.Error, match=r"minutes: each simulated study needs a fit of its own.*replicates="):
+        each_arm().power(n=10, at={"p": 0.2})
+    assert each_arm().power(n=10, at={"p": 0.2}, replicates=50).method == "simulation"
+    assert each_arm().power(n=10, at={"p": 0.2}, method="exact").method == "enumeration"
