@@ -245,3 +245,23 @@ def test_a_formula_is_designed_by_its_own_names():
         n=20, at={"Intercept": 0, "arm[new drug]": 4, "base line": 0.7, "sigma": 5}, replicates=1000
     )
     assert found.reject == pytest.approx(0.6812, abs=0.05)
+
+
+def test_a_hazard_that_changes_at_breaks():
+    pilot = {"t": np.arange(1.0, 13), "seen": [1, 1, 0] * 4, "arm": ["c", "t"] * 6}
+    model = eb.Model.from_formula("t ~ arm", pilot, "exponential", event="seen", breaks=[3])
+    design = eb.Design(model, reject="P(arm[t] < 0) > 0.9", accrual=10, levels=["c", "t"])
+    at = {"Intercept[1]": np.log(0.2), "Intercept[2]": np.log(0.05), "arm[t]": -0.5}
+    cohort, met = cohort_of(power := design.power(n=30, times=14, at=at, replicates=8)), []
+    for k, own in enumerate(cohort.is_present):
+        rows = {
+            "t": cohort.columns["t"],
+            "seen": ~cohort.is_censored,
+            "arm": np.array(["c", "t"])[cohort.group],
+        }
+        met.append(model.fit({name: each[k, own] for name, each in rows.items()}).prob("arm[t] < 0") > 0.9)
+    assert 0 < np.mean(met) < 1 and power.reject == pytest.approx(np.mean(met))
+    whole = cohort_of(design.power(n=30, at=at, replicates=200))
+    times = whole.columns["t"][whole.group == 0]
+    assert np.mean(times[:, None] > [2, 12], axis=0) == pytest.approx(np.exp([-0.4, -1.05]), abs=0.02)
+    assert 0 < design.predictive_power(n=30, events=40, data=pilot, replicates=100).reject < 1

@@ -141,6 +141,7 @@ class Plan(Reading):
     event: Annotated[
         str | None, _trial("--event", "For a formula, the pilot's column of events.", "COLUMN")
     ] = None
+    breaks: Annotated[str | None, _trial("--breaks", "For a formula, as in glm.", "TIMES")] = None
 
     @contextmanager
     def asking(self) -> Iterator["How"]:
@@ -195,8 +196,10 @@ class Plan(Reading):
         import exactbayes
 
         options = {name: value for name in ("groups", "prior") if (value := getattr(self, name)) is not None}
-        if not self.pilot and (self.family or self.priors or self.event):
-            raise Error("--family, --priors and --event are for a formula. Give its data by --pilot FILE.")
+        if not self.pilot and (self.family or self.priors or self.event or self.breaks):
+            raise Error(
+                "--family, --priors, --event and --breaks are for a formula. Give its data by --pilot FILE."
+            )
         if self.model not in _STANDARD_TESTS:
             if options:
                 raise Error(
@@ -204,9 +207,14 @@ class Plan(Reading):
                 )
             if not self.pilot:
                 return read_model(self.model, self.constants)
-            priors = assignments(self.priors, "--priors")
+            priors, breaks = assignments(self.priors, "--priors"), self.breaks and numbers(self.breaks)
             formula = exactbayes.Model.from_formula(
-                self.model, self.read(self.pilot), self.family or "normal", priors=priors, event=self.event
+                self.model,
+                self.read(self.pilot),
+                self.family or "normal",
+                priors=priors,
+                event=self.event,
+                breaks=breaks,
             )
             return formula.with_constants(**read_constants(self.constants)) if self.constants else formula
         if self.constants or (self.groups is not None and self.model != "ttest"):

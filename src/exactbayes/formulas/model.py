@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.arrays import is_real
+from exactbayes.arrays import Floats, is_real
 from exactbayes.data import Factor, open_table
 from exactbayes.errors import Error
 from exactbayes.formulas.labelled import LabelledModel
@@ -140,19 +140,17 @@ class FormulaModel(LabelledModel):
         """
         return self._arguments(self.layout.rows if data is None else self.layout.read(open_table(data)))
 
-    def _arguments(self, rows: Rows, keys: Listed = ()) -> dict[str, Any]:
-        layout, writer, columns, extra = self.layout, self.writer, rows.columns, dict[str, Any]()
+    def _arguments(self, rows: Rows, keys: Listed = (), is_split: bool = True) -> dict[str, Any]:
+        layout, writer, columns = self.layout, self.writer, rows.columns
         y, is_seen = columns.numbers[layout.response], layout.option(columns, "event") == 1
-        if len(layout.edges) > 2:
+        piece = np.zeros(len(y), np.intp)
+        if is_split and len(layout.edges) > 2:
             # A row for each piece that a time reaches, censored at its end if the time goes on.
             row, piece = np.nonzero(y[:, None] > layout.edges[:-1])
             columns, ends = columns.take(row), layout.edges[piece + 1]
             y, is_seen = np.minimum(y[row], ends), is_seen[row] & (y[row] <= ends)
             # Each piece starts its own clock.
-            y, extra = y - layout.edges[piece], {writer.piece: piece + 1}
-            if writer.start in self.inputs:
-                units = np.array(writer.times)[piece]
-                extra |= {writer.start: layout.edges[piece] / units, writer.unit: units}
+            y = y - layout.edges[piece]
         values: dict[str, Any] = {**columns.factors, **columns.numbers}
         if layout.kind == "ordinal":
             values[layout.response] = Factor(layout.outcomes, y.astype(np.intp))
@@ -163,7 +161,11 @@ class FormulaModel(LabelledModel):
             for name, each in values.items()
             if writer.columns.get(name) in self.inputs
         }
-        return named | extra | {key: columns.factors[key] for key in keys or () if key not in named}
+        return (
+            named
+            | self.piece_columns(piece)
+            | {key: columns.factors[key] for key in keys or () if key not in named}
+        )
 
     @cached_property
     def scores(self) -> list[float]:
@@ -210,11 +212,19 @@ class FormulaModel(LabelledModel):
         return own, self.layout.levels.get(own, ())
 
     def given_to_fit(self, keywords: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
-        return self.arguments(keywords.get("data", keywords)), None
+        rows = self.layout.read(open_table(keywords.get("data", keywords)))
+        return self._arguments(rows, is_split=False), None
+
+    @property
+    def edges(self) -> Floats:
+        return self.layout.edges
+
+    def piece_columns(self, piece: Any) -> dict[str, Any]:
+        writer, units = self.writer, np.array(self.writer.times)[piece]
+        found = {writer.piece: piece + 1.0, writer.start: self.edges[piece] / units, writer.unit: units}
+        return {name: each for name, each in found.items() if name in self.inputs}
 
     def for_trials(self, levels: Mapping[str, Sequence[str]]) -> Model:
-        if len(self.layout.edges) > 2:
-            raise Error("A model with breaks= cannot be used in a design. Use the weibull family.")
         (batched := copy(self))._is_batched = True
         return batched.among(levels)
 

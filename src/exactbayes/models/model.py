@@ -385,8 +385,17 @@ class Model(Experiment, Result):
         """What users call a covariate or an index, and its levels if those are settled."""
         return name, ()
 
+    @property
+    def edges(self) -> Floats:
+        """Where each piece of time starts, and infinity. The text takes a row for each piece that a time reaches."""
+        return np.array([0.0, np.inf])
+
+    def piece_columns(self, piece: Any) -> dict[str, Any]:
+        """The covariates that tell the text which piece a row is in, counted from 0."""
+        return {}
+
     def given_to_fit(self, keywords: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
-        """The values and the table that the keywords of `fit` hold, as the text names them."""
+        """The values and the table that the keywords of `fit` hold, as the text names them. Times stay whole."""
         return {name: value for name, value in keywords.items() if name != "data"}, keywords.get("data")
 
     def for_trials(self, levels: Mapping[str, Sequence[str]]) -> Model:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import reduce
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -83,7 +84,8 @@ class RowSampling(ModelSampling, Participants):
 
     def _inputs(self, model: "Model") -> list[str]:
         names = dict.fromkeys((*model.graph.covariates, *model.graph.indexes))
-        return [name for name in names if name != _ROW_INDEX and model.column_of(name)[0] != self.index]
+        own = (_ROW_INDEX, *model.piece_columns(0))
+        return [name for name in names if name not in own and model.column_of(name)[0] != self.index]
 
     def _is_of_levels(self, name: str) -> bool:
         index = self.graph.parameters[name].index
@@ -179,7 +181,11 @@ class RowSampling(ModelSampling, Participants):
         prefix, model = list(self._models.items())[-is_true]
         columns = {name: cohort.columns[prefix + name] for name in self._inputs(model)}
         labels = {name: cohort.labels[prefix + name] for name in columns if name in model.graph.indexes}
-        for name in {*model.graph.covariates, *model.graph.indexes} - {*columns, _ROW_INDEX}:
+        for name in {*model.graph.covariates, *model.graph.indexes} - {
+            *columns,
+            _ROW_INDEX,
+            *model.piece_columns(0),
+        }:
             if name in model.graph.indexes:
                 columns[name], labels[name] = cohort.group, self.levels
             else:
@@ -233,17 +239,14 @@ class RowSampling(ModelSampling, Participants):
     def draw(
         self, cohort: Cohort, truth: Truth, rng: np.random.Generator, beyond: Floats | None = None
     ) -> dict[str, Floats]:
-        values, shape, found = self._values(cohort, truth), cohort.group.shape, {}
+        values, shape, found = self._values(cohort, truth), cohort.group.shape, dict[str, Any]()
         for name in self.outcomes:
             variable = self.graph.observed[name]
             self.add_row_effects(variable, values, shape, rng)
-            if beyond is not None:
-                law = variable.law_given(values)
-                found[name] = law.isf((1 - rng.random(shape)) * law.sf(beyond))
-            elif isinstance(variable.plain_node, Draw) and variable.plain_node.family in _BY_INVERSION:
-                found[name] = variable.law_given(values).ppf(rng.random(shape))
-            else:
-                found[name] = drawn(variable, values, shape, rng)
+            for piece, (start, end) in enumerate(pairwise(self.model.edges)):
+                left = None if beyond is None else np.clip(beyond - start, 0, end - start)
+                own = _outcomes(variable, values | self.model.piece_columns(piece), shape, rng, left)
+                found[name] = np.where(found[name] < start, found[name], start + own) if piece else own
         return found
 
     def chance_of_one(self, cohort: Cohort, truth: Truth) -> Floats | None:
@@ -279,11 +282,26 @@ class RowSampling(ModelSampling, Participants):
         return self._is_batched
 
     def posterior(self, sizes: Sizes, values: Sequence[Any]) -> Posterior:
-        (cohort,), graph = values, self.analysis.graph
+        cohort, graph = self._in_pieces(values[0]), self.analysis.graph
         if _ROW_INDEX in graph.indexes:
             return PosteriorBatch([self._alone(cohort[k : k + 1]) for k in range(len(cohort))])
         batches = (each for variable in graph.observed.values() for each in self._batches(variable, cohort))
         return self.analysis.posterior_of(Data(tuple(batches), levels=self._columns(cohort, False)[1]))
+
+    def _in_pieces(self, cohort: Cohort) -> Cohort:
+        """With a place for each piece of time, which has its own clock and is censored if the time goes on."""
+        if len(edges := self.analysis.edges) == 2:
+            return cohort
+        place, piece = np.divmod(np.arange(cohort.group.shape[1] * (len(edges) - 1)), len(edges) - 1)
+        cohort, (name,) = cohort[:, place], self.outcomes
+        times, starts, ends = cohort.columns[name], edges[piece], edges[piece + 1]
+        cohort = replace(
+            cohort,
+            is_present=cohort.is_present & (times > starts),
+            is_censored=cohort.is_censored | (times > ends),
+        )
+        columns = self.analysis.piece_columns(np.broadcast_to(piece, times.shape))
+        return cohort.having(columns | {name: np.minimum(times, ends) - starts})
 
     def _places_of(self, variable: Observed, cohort: Cohort) -> Any:
         return (
@@ -293,7 +311,10 @@ class RowSampling(ModelSampling, Participants):
         )
 
     def _batches(self, variable: Observed, cohort: Cohort) -> Iterator[Batch]:
-        columns, places = self._columns(cohort, False)[0], self._places_of(variable, cohort)
+        columns, places = (
+            {**cohort.columns, **self._columns(cohort, False)[0]},
+            self._places_of(variable, cohort),
+        )
         for is_censored in (False, True):
             if not (own := places & (cohort.is_censored == is_censored)).any() and is_censored:
                 continue
@@ -363,6 +384,21 @@ class RowSampling(ModelSampling, Participants):
             own = np.column_stack([batch.rows.get(symbol.name, np.zeros(n)) for symbol in each.symbols])
             columns[each.name] = own if each.is_vector else own[:, 0]
         return Cohort(group, columns, np.ones(n, bool), np.full(n, batch.censoring is not None))[None]
+
+
+def _outcomes(
+    variable: Observed,
+    values: dict[str, Any],
+    shape: tuple[int, ...],
+    rng: np.random.Generator,
+    beyond: Floats | None,
+) -> Any:
+    if beyond is not None:
+        law = variable.law_given(values)
+        return law.isf((1 - rng.random(shape)) * law.sf(beyond))
+    if isinstance(variable.plain_node, Draw) and variable.plain_node.family in _BY_INVERSION:
+        return variable.law_given(values).ppf(rng.random(shape))
+    return drawn(variable, values, shape, rng)
 
 
 def _has_text_levels(model: "Model", name: str) -> bool:
