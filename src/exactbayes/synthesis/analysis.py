@@ -6,7 +6,7 @@ from typing import Any
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.results import recorded
-from exactbayes.synthesis.averaging import AveragedPosterior
+from exactbayes.synthesis.averaging import fit_of
 from exactbayes.synthesis.model import MetaModel
 from exactbayes.synthesis.network import NetworkModel
 from exactbayes.synthesis.studies import read_studies
@@ -59,7 +59,7 @@ def meta(
         prior: Of `mu`, or in a network of each `d`.
         heterogeneity: The prior of `tau`, or 0 for one effect that is common to all studies.
         priors: A law for any other parameter by its name, or for all "coefficients".
-        average: Make `mu` and `tau` each zero with probability ½.
+        average: Make the effect and `tau` each zero with probability ½.
         bias: Average over models of publication bias too.
     """
     numbers = _given(effect=effect, se=se, events=events, trials=trials, mean=mean, sd=sd, n=n, r=r)
@@ -83,8 +83,8 @@ def meta(
     if bias and (studies.is_counted or studies.is_nested):
         raise Error("The models of publication bias need one estimate a study, with its standard error.")
     given = _given(mu=prior, tau=heterogeneity) | dict(priors or {})
-    model = MetaModel(studies, given, spiked={"mu", "tau"} - without if average else (), _without=without)
-    return AveragedPosterior(model, studies, bool(bias)) if average or bias else model.fit()
+    model = MetaModel(studies, given, is_spiked=bool(average), has_biases=bool(bias), _without=without)
+    return fit_of(model, studies)
 
 
 def _given(**arguments: Any) -> dict[str, Any]:

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from exactbayes.errors import Error, suggest
+from exactbayes.formulas.labelled import Omission
 from exactbayes.inference import AnyEvent, Evidence, Hypothesis, Sensitivity, Weight
+from exactbayes.inference.checks.rows import NoRows, RowModel
 from exactbayes.inference.comparison import Inclusion
 from exactbayes.inference.sensitivity import vary_bayes_factor
 from exactbayes.laws import Law, Mixture, inputs
@@ -22,7 +24,11 @@ from exactbayes.synthesis.model import BIASES, NO_BIAS, MetaModel
 from exactbayes.synthesis.posterior import MetaPosterior, Pooled
 from exactbayes.synthesis.studies import Studies
 
-_TERMS = {"effect": "mu", "heterogeneity": "tau"}
+
+def fit_of(model: MetaModel, studies: Studies) -> Pooled:
+    return (
+        AveragedPosterior(model, studies) if model.spiked or model.has_biases else model.posterior_on(studies)
+    )
 
 
 class AveragedPosterior(Pooled):
@@ -34,25 +40,26 @@ class AveragedPosterior(Pooled):
     """
 
     @with_progress
-    def __init__(self, model: MetaModel, studies: Studies, has_bias: bool) -> None:
+    def __init__(self, model: MetaModel, studies: Studies) -> None:
         self.experiment = self.model = model
-        self.rows, self.data, self.has_bias = studies, studies.used, has_bias
-        optional = {term: label for term, label in _TERMS.items() if label in model.spiked}
+        self.rows, self.data, has_bias = studies, studies.used, model.has_biases
+        terms = {"effect": model.location, "heterogeneity": "tau"}
+        optional = {term: label for term, label in terms.items() if label in model.spiked}
         members, chances, includes = dict[str, MetaPosterior](), [], []
         switches = list(product((False, True), repeat=len(optional)))
         for bias, has in product(BIASES if has_bias else (NO_BIAS,), switches):
             present = dict(zip(optional, has, strict=True))
-            words = [term if each else f"no {term}" for term, each in present.items()] + [
-                bias.name
-            ] * has_bias
+            name = ", ".join(
+                [f"{'no ' * (not each)}{term}" for term, each in present.items()] + [bias.name] * has_bias
+            )
             without = [optional[term] for term, each in present.items() if not each]
             count_posteriors(1)
-            members[", ".join(words)] = model.rewritten(without=without, bias=bias, spiked=()).posterior_on(
-                studies
-            )
+            member = model.rewritten(without=without, bias=bias, is_spiked=False, has_biases=False)
+            members[name] = member.posterior_on(studies)
             chances.append(bias.chance)
             includes.append([*has, *[bias is not NO_BIAS] * has_bias])
         self._members = list(members.values())
+        self._full = self._members[len(switches) - 1]
         self.models = ModelComparison({name: each.model for name, each in members.items()}, members, chances)
         self.models.terms, self.models.includes = (*optional, *["bias"] * has_bias), np.array(includes)
 
@@ -67,6 +74,17 @@ class AveragedPosterior(Pooled):
     @property
     def error(self) -> float:
         return self.models.error
+
+    @property
+    def prior_shares(self) -> dict[str, float]:
+        """In the model that has every parameter, and no bias."""
+        return self._full.prior_shares
+
+    def row_model(self) -> RowModel:
+        raise NoRows(
+            "A check is of one model, and this is an average. Check one of them, as in "
+            f"fit.models.posteriors[{self.models.names[self._members.index(self._full)]!r}]."
+        )
 
     @recorded
     def inclusion(self) -> Inclusion:
@@ -91,12 +109,18 @@ class AveragedPosterior(Pooled):
         return min(float(log_sum_exp(self.models.log_probabilities + logs)), 0.0)
 
     def log_weight(self, hypothesis: Hypothesis) -> Weight:
+        if isinstance(hypothesis, Omission):
+            smaller, whole = (
+                fit_of(self.model.rewritten(without=hypothesis.without), self.rows).evidence(),
+                self.evidence(),
+            )
+            return Weight(smaller.log - whole.log, smaller.error + whole.error, self.method)
         if hypothesis.prior is None or hypothesis.event is None:
             return Weight(
                 self.log_prob_of(hypothesis.event) if hypothesis.event else 0.0, self.error, self.method
             )
         # The hypothesis's own prior takes the place of the parameter's, point mass and all.
-        has = np.array([hypothesis.parameter in each.graph.parameters for each in self._members])
+        has = np.array([hypothesis.parameter not in each.model._without for each in self._members])
         logs = [
             each.log_weight(hypothesis).log for each, is_in in zip(self._members, has, strict=True) if is_in
         ]
@@ -131,14 +155,14 @@ class AveragedPosterior(Pooled):
 
     @recorded
     def with_constants(self, **constants: float) -> AveragedPosterior:
-        return AveragedPosterior(self.model.with_constants(**constants), self.rows, self.has_bias)
+        return AveragedPosterior(self.model.with_constants(**constants), self.rows)
 
     @recorded
     def with_prior(self, parameter: str, prior: Law | str) -> AveragedPosterior:
-        return AveragedPosterior(self.model.with_prior(parameter, prior), self.rows, self.has_bias)
+        return AveragedPosterior(self.model.with_prior(parameter, prior), self.rows)
 
     def _on(self, studies: Studies) -> AveragedPosterior:
-        return AveragedPosterior(self.model, studies, self.has_bias)
+        return AveragedPosterior(self.model, studies)
 
     @recorded
     def sensitivity(self, of: Any = None, /, **constants: Any) -> Sensitivity:
@@ -149,7 +173,7 @@ class AveragedPosterior(Pooled):
         """
         term = of or self.models.terms[0]
         if term not in self.models.terms:
-            if term in (*_TERMS, "bias"):
+            if term in ("effect", "heterogeneity", "bias"):
                 raise Error(f"These models are not averaged over {term}.{suggest(term, self.models.terms)}")
             return super().sensitivity(of, **constants)
 
@@ -157,7 +181,7 @@ class AveragedPosterior(Pooled):
             varied = self.with_constants(**changed)
             return Weight(varied.inclusion().log_bf[term], varied.error, varied.method)
 
-        stride = 4 if self.has_bias or self.rows.is_counted else 1
+        stride = 4 if self.model.has_biases or self.rows.is_counted else 1
         return vary_bayes_factor(
             log_bf_with, (term, f"no {term}"), self.constants, constants, stride, self.data
         )

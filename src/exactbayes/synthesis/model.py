@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -87,11 +89,11 @@ class StudiesModel(LabelledModel):
     def __init__(self, studies: Studies, given: Mapping[str, Any], **options: Any) -> None:
         self.studies, self._without = studies, frozenset[str]()
         vars(self).update(options)
-        self._priors = self._defaults = self._default_priors()
+        self._priors = self._defaults = self._default_priors(given)
         self._priors = self._with_priors(given)
         self._compile()
 
-    def _default_priors(self) -> dict[str, str]:
+    def _default_priors(self, given: Collection[str]) -> dict[str, str]:
         raise NotImplementedError
 
     def _lines(self) -> list[str]:
@@ -111,10 +113,10 @@ class StudiesModel(LabelledModel):
         """The labels that a key of `priors=` stands for, besides its own."""
         return [label for label in self._defaults if label.partition("[")[0] == key]
 
-    def _effect_prior(self, spread: float = 1.0, centre: str = "0") -> str:
+    def _effect_prior(self, spread: float = 1.0, reach: float = 0.0) -> str:
         """Log odds are spread more widely than the other measures."""
-        sd = self.studies.unit * (1 + self.studies.is_counted) / spread
-        return f"Normal({centre}, sd={short(sd):g})"
+        sd = max(self.studies.unit * (1 + self.studies.is_counted), reach) / spread
+        return f"Normal(0, sd={short(sd):g})"
 
     def _spread_prior(self) -> str:
         return f"HalfNormal(sd={short(self.studies.unit / (1 + (self.studies.measure != 'log odds'))):g})"
@@ -157,11 +159,10 @@ class StudiesModel(LabelledModel):
         model._compile()
         return model
 
-    @property
-    def constants(self) -> Mapping[str, float]:
+    @cached_property
+    def _laws(self) -> dict[str, Law]:
         """Without those of the priors that only another version of the model has."""
-        unused = tuple(f"{label}_" for label in ("pet", "peese", "direct") if label not in self.labels)
-        return {name: each for name, each in super().constants.items() if not name.startswith(unused)}
+        return {label: law for label, law in super()._laws.items() if label in self.priors}
 
     def _omitted(self, text: str) -> list[str]:
         key = self._label(text) or text.strip("`")
@@ -213,14 +214,14 @@ class MetaModel(StudiesModel):
 
     Attributes:
         bias: The model of publication bias.
-        spiked: The parameters that are zero with probability ½.
+        has_biases: Whether it stands for an average over all of those.
+        is_spiked: Whether the `location` and `tau` are each zero with probability ½.
     """
 
-    bias = NO_BIAS
-    spiked: Collection[str] = ()
+    bias, has_biases, is_spiked = NO_BIAS, False, False
     _index = "study"
 
-    def _default_priors(self) -> dict[str, str]:
+    def _default_priors(self, given: Collection[str]) -> dict[str, str]:
         studies = self.studies
         self.words = plain_names(studies.moderators)
         for name in {*studies.moderators, *studies.levels}.intersection(_RESERVED):
@@ -230,23 +231,35 @@ class MetaModel(StudiesModel):
                 studies.first == np.arange(len(studies.study)),
                 "there are several rows of counts. Add them up, or give treatment= for a network",
             )
-        # The default prior is on the effect at the moderators' means, so it does not depend on their origin.
-        shift = " + ".join(
-            f"b_{self.words[k]}*({float(x.mean()):.6g})" for k, x in studies.moderators.items()
-        )
-        priors = {"mu": self._effect_prior(centre=f"-({shift})" if shift else "0")}
+        # A mean or a rare event's log odds may lie many units from zero.
+        reach = float(np.sqrt(np.mean(studies.estimate**2))) * studies.is_level
+        priors = {"pooled" if studies.moderators else "mu": self._effect_prior(reach=reach)}
         for label, x in studies.moderators.items():
             priors[label] = self._effect_prior(np.ptp(x) if len(np.unique(x)) == 2 else x.std())
         priors |= dict.fromkeys(["tau", *["tau_within"] * studies.is_nested], self._spread_prior())
         if "control_events" in studies.columns:
             priors["base"] = "N(0, 100)"
         if not (studies.is_counted or studies.is_nested):
-            per_unit = studies.unit if studies.measure == "mean difference" else 1
-            priors |= {"pet": "HalfCauchy(1)", "peese": f"HalfCauchy({short(5 / per_unit):g})"}
+            # The published scale, 5, is for effects of order one. Beside a given prior it moves by powers of ten.
+            unit = 10.0 ** int(math.log10(studies.unit)) if "mu" in given else studies.unit
+            priors |= {"pet": "HalfCauchy(1)", "peese": f"HalfCauchy({short(5 / unit):g})"}
         return priors
 
     def _group(self, key: str) -> list[str]:
-        return {"coefficients": list(self.words), "Intercept": ["mu"]}.get(key) or super()._group(key)
+        groups = {"coefficients": list(self.words), "Intercept": ["mu"], "mu": ["mu"]}
+        return groups.get(key) or super()._group(key)
+
+    def _omitted(self, text: str) -> list[str]:
+        return ["mu"] if text == "mu" and not self._without & {"mu", "pooled"} else super()._omitted(text)
+
+    @property
+    def location(self) -> str:
+        """What has the effect's prior. By default that is `pooled`, so that no answer hangs on a moderator's origin."""
+        return "mu" if "mu" in self._priors or "mu" in self._without else "pooled"
+
+    @property
+    def spiked(self) -> set[str]:
+        return {self.location, "tau"} - self._without if self.is_spiked else set()
 
     @property
     def is_latent(self) -> bool:
@@ -256,16 +269,24 @@ class MetaModel(StudiesModel):
     def _lines(self) -> list[str]:
         studies, bias = self.studies, self.bias
         spreads = ["tau", *["tau_within"] * studies.is_nested]
-        self.labels = {"mu": "mu"} | {label: f"b_{word}" for label, word in self.words.items()}
+        self.labels = {self.location: self.location, "mu": "mu"}
+        self.labels |= {label: f"b_{word}" for label, word in self.words.items()}
         self.labels |= {name: name for name in (*spreads, bias.slope) if name}
         self.effects = {"theta": "theta"}
-        lines = [self._drawn(label, name, label in self.spiked) for label, name in self.labels.items()]
+        lines = [
+            f"mu = {self._mean_at(dict.fromkeys(self.words, 0))}"
+            if label == "mu" != self.location
+            else self._drawn(label, name, label in self.spiked)
+            for label, name in self.labels.items()
+        ]
+        self.priors |= {
+            each.slope: str(self._priors[each.slope]) for each in BIASES if each.slope and self.has_biases
+        }
         between, within = "mu", ""
         for label, word in self.words.items():
-            if np.array_equal(x := studies.moderators[label], x[studies.first]):
-                between += f" + b_{word}*x_{word}"
-            else:
-                within += f" + b_{word}*x_{word}"
+            varies = not np.array_equal(studies.moderators[label], studies.moderator_means[label])
+            between += f" + b_{word}*{'m' if varies else 'x'}_{word}"
+            within += f" + b_{word}*(x_{word} - m_{word})" * varies
         lines += [f"theta[{self._index}] ~ N({between}, tau^2)"] * self.is_latent
         effect = (f"theta[{self._index}]" if self.is_latent else between) + within
         if "control_events" in studies.columns:
@@ -292,7 +313,8 @@ class MetaModel(StudiesModel):
 
     def _columns(self, studies: Studies) -> dict[str, Any]:
         moderators = {f"x_{word}": studies.moderators[label] for label, word in self.words.items()}
-        return {**studies.columns, **moderators, "study": studies.study}
+        means = {f"m_{word}": studies.moderator_means[label] for label, word in self.words.items()}
+        return {**studies.columns, **moderators, **means, "study": studies.study}
 
     def posterior_on(self, studies: Studies, method: str | None = None) -> MetaPosterior:
         fitted = _SelectedPosterior(self, studies) if self.bias.levels else self._fitted(studies, method)
@@ -329,15 +351,15 @@ class MetaModel(StudiesModel):
         return {label: float(x.mean()) for label, x in self.studies.moderators.items()}
 
     def _mean_at(self, moderators: Mapping[str, Any]) -> str:
-        return "mu" + "".join(f" + b_{self.words[label]}*({float(x)!r})" for label, x in moderators.items())
+        origin = self._means if self.location == "pooled" else {}
+        steps = {label: float(x) - origin.get(label, 0) for label, x in moderators.items()}
+        return self.location + "".join(f" + b_{self.words[k]}*({x!r})" for k, x in steps.items() if x)
 
     def _shrunk(self, study: str) -> Node:
         """A study's effect given its estimate and the parameters. That it was selected says no more of it."""
         studies = self.studies
         row = int(np.argmax(studies.study == study))
-        mean = self._mean_at(
-            {k: x[row] for k, x in studies.moderators.items() if np.array_equal(x, x[studies.first])}
-        )
+        mean = self._mean_at({label: x[row] for label, x in studies.moderator_means.items()})
         if "tau" in self._without:
             return parse_expression(mean)
         y, se, trust = float(studies.estimate[row]), float(studies.se[row]), "1/(1 + ({}/tau)^2)"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations, permutations
@@ -14,7 +14,6 @@ from exactbayes.arrays import Floats
 from exactbayes.data import factor_of, find_label, listing
 from exactbayes.engine.accuracy import STANDARD_ERROR
 from exactbayes.errors import Error
-from exactbayes.formulas.labelled import LabelledPosterior
 from exactbayes.formulas.priors import short
 from exactbayes.inference import Summary
 from exactbayes.inference.summary import COLUMNS
@@ -27,7 +26,7 @@ from exactbayes.numerics.logs import quiet
 from exactbayes.progress import count_posteriors, with_progress
 from exactbayes.results import DataUsed, Method, least_exact, recorded
 from exactbayes.synthesis.model import StudiesModel, plain_names
-from exactbayes.synthesis.posterior import Synthesis
+from exactbayes.synthesis.posterior import SinglePosterior
 from exactbayes.synthesis.studies import Studies, is_repeat
 
 MOST_TREATMENTS = 60
@@ -44,7 +43,7 @@ class NetworkModel(StudiesModel):
     reference: Any = None
     split: tuple[str, str] | None = None
 
-    def _default_priors(self) -> dict[str, str]:
+    def _default_priors(self, given: Collection[str]) -> dict[str, str]:
         studies = self.studies
         found = factor_of(studies.treatment, "treatment").levels
         first = (
@@ -129,7 +128,6 @@ class NetworkModel(StudiesModel):
         ]
 
     def _columns(self, studies: Studies) -> dict[str, Any]:
-        self._require_connected(studies)
         keys = [*(f"x_{word}" for word in list(self.words.values())[1:]), "split"]
         columns: dict[str, Any] = dict(zip(keys, self.contrasts(studies, self.split).T, strict=False))
         order = np.argsort(studies.first, kind="stable")
@@ -167,6 +165,8 @@ class NetworkModel(StudiesModel):
 @dataclass(repr=False, eq=False)
 class League(Summary):
     """Every treatment against every other: `league["a", "b"]` summarises d[a] - d[b]."""
+
+    measure: str = ""
 
     def __getitem__(self, pair: Any) -> dict[str, Any]:
         is_row = (self.keys["treatment"] == str(pair[0])) & (self.keys["against"] == str(pair[-1]))
@@ -218,6 +218,7 @@ class Inconsistency(Summary):
     """
 
     p: Any = None
+    measure: str = ""
 
     def table(self) -> dict[str, Any]:
         return super().table() | {"p": np.tile(self.p, len(self.rows))}
@@ -226,7 +227,7 @@ class Inconsistency(Summary):
         return super()._fields() | {"p": self.p}
 
 
-class NetworkPosterior(Synthesis, LabelledPosterior):
+class NetworkPosterior(SinglePosterior):
     """The result of `meta` with `treatment=`: `d[treatment]` against the reference, and `tau`."""
 
     model: NetworkModel
@@ -239,8 +240,9 @@ class NetworkPosterior(Synthesis, LabelledPosterior):
     def sensitivity(self, of: Any = None, /, **constants: Any) -> Any:
         return super().sensitivity(of or f"median({Index('d', Name(self.model.treatments[1]))})", **constants)
 
-    def sample(self, size: int = 1000, rng: Any = None) -> dict[str, Any]:
-        return self.labelled_draws(size, rng, {})
+    @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        return {"d": self.model.treatments}
 
     @recorded
     def predict(self, statistic: str = "theta", m: Any = 1, **pair: Any) -> Law:
@@ -269,7 +271,15 @@ class NetworkPosterior(Synthesis, LabelledPosterior):
         order = list(permutations(self.model.treatments, 2))
         columns = dict(zip(COLUMNS, np.array([rows[each] for each in order]).T, strict=True))
         keys = dict(zip(("treatment", "against"), np.array(order).T, strict=True))
-        return League({"difference": columns}, level, found.method, found.error, keys, self.data)
+        return League(
+            {"difference": columns},
+            level,
+            found.method,
+            found.error,
+            keys,
+            self.data,
+            measure=self.rows.measure,
+        )
 
     @recorded
     @with_progress
@@ -316,4 +326,6 @@ class NetworkPosterior(Synthesis, LabelledPosterior):
         }
         keys = dict(zip(("treatment", "against"), np.array(list(parts)).T, strict=True))
         method, error = least_exact(*(e.method for e in parts.values())), max(e.error for e in parts.values())
-        return Inconsistency(dict(rows), level, method, error, keys, self.data, p=np.array(p))
+        return Inconsistency(
+            dict(rows), level, method, error, keys, self.data, p=np.array(p), measure=self.rows.measure
+        )

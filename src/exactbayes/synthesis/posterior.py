@@ -43,6 +43,25 @@ class Synthesis(Posterior):
         raise Error("Give all of the studies to eb.meta. For the evidence as it grew, use cumulative().")
 
     @property
+    def levels(self) -> dict[str, tuple[str, ...]]:
+        """The groups of each effect, such as `theta`, in the order of its laws and draws."""
+        return dict.fromkeys(self.model.effects, self.rows.names)
+
+    def groups_of(self, name: str) -> tuple[str, dict[int, str]] | None:
+        index = "study" if self.rows.treatment is None else "treatment"
+        return (index, dict(enumerate(self.levels[name]))) if name in self.levels else None
+
+    @recorded
+    def __getitem__(self, expression: str) -> Law:
+        if groups := self.groups_of(expression):
+            law: Law = Stack([self.law_of(Index(expression, Name(each))) for each in groups[1].values()])
+            law.groups = groups
+        else:
+            law = self.law_of(self.model.parsed(expression))
+        law.quantity = expression
+        return law
+
+    @property
     def prior_shares(self) -> dict[str, float]:
         """How much of each posterior's precision its prior had already, by the widths of their central halves."""
         shares = {}
@@ -93,6 +112,23 @@ class Synthesis(Posterior):
         return own | {"summary": self.summary().rows, "prior_shares": self.prior_shares} | super()._fields()
 
 
+class SinglePosterior(Synthesis, LabelledPosterior):
+    """A synthesis under one model."""
+
+    model: Any
+    rows: Studies
+
+    def sample(self, size: int = 1000, rng: Any = None) -> dict[str, Any]:
+        """Independent draws by label. The studies' effects lie along a last axis, in the order of the rows."""
+        effects = {k: v for k, v in self.model.effects.items() if v in self.graph.parameters}
+        draws = self.labelled_draws(size, rng, effects)
+        order = [self.bound.levels["study"].index(each) for each in self.rows.names] if effects else []
+        return {
+            name: each[..., order] if name in effects else each + np.zeros(size)
+            for name, each in draws.items()
+        }
+
+
 class Pooled(Synthesis):
     """A synthesis of one effect, under one model or averaged over several."""
 
@@ -100,35 +136,19 @@ class Pooled(Synthesis):
 
     @property
     def headline(self) -> tuple[str, ...]:
-        return (
-            *["pooled"] * bool(self.rows.moderators),
-            *self.model.labels,
-            *["I2"] * (not self.rows.is_nested),
-        )
+        labels = dict.fromkeys([*["pooled"] * bool(self.rows.moderators), *self.model.labels])
+        return (*labels, *["I2"] * (not self.rows.is_nested))
 
     def sensitivity(self, of: Any = None, /, **constants: Any) -> Sensitivity:
-        return super().sensitivity(of or "median(mu)", **constants)
+        return super().sensitivity(of or f"median({self.headline[0]})", **constants)
 
     def _predicted(self, law: Law, statistic: str, moderators: Mapping[str, Any]) -> Law:
         at_means = ", at the moderators' means" * bool(self.rows.moderators and not moderators)
         law.quantity = f"{statistic} in a new study{at_means}"
         return law
 
-    def groups_of(self, name: str) -> tuple[str, dict[int, str]] | None:
-        return ("study", dict(enumerate(self.rows.names))) if name in self.model.effects else None
 
-    @recorded
-    def __getitem__(self, expression: str) -> Law:
-        if groups := self.groups_of(expression):
-            law: Law = Stack([self.law_of(Index(expression, Name(each))) for each in self.rows.names])
-            law.groups = groups
-        else:
-            law = self.law_of(self.model.parsed(expression))
-        law.quantity = expression
-        return law
-
-
-class MetaPosterior(Pooled, LabelledPosterior):
+class MetaPosterior(Pooled, SinglePosterior):
     """The result of `meta`: `mu`, `tau`, `I2`, each moderator's coefficient, and `theta[study]`."""
 
     model: MetaModel
@@ -138,21 +158,13 @@ class MetaPosterior(Pooled, LabelledPosterior):
     def predict(self, statistic: str = "theta", m: Any = 1, **moderators: Any) -> Law:
         """The law of a new study's effect `theta`, of a function of it, or of what that study would observe."""
         if not names(node := parse_expression(statistic)).keys().isdisjoint(self.model.observed):
-            columns = {
-                f"x_{self.model.words[k]}" if k in self.model.words else k: v for k, v in moderators.items()
-            }
-            return self._fitted.predict(statistic, m, **columns)
+            words = {k: self.model.words[k] for k in moderators.keys() & self.model.words.keys()}
+            own = {f"{kind}_{word}": moderators[k] for k, word in words.items() for kind in "xm"}
+            columns = {k: v for k, v in own.items() if k in self.model.inputs}
+            return self._fitted.predict(
+                statistic, m, **columns, **{k: v for k, v in moderators.items() if k not in words}
+            )
         law = self._fitted.law_of(
             substitute(self.model.named(node), {"theta": self.model.new_effect(moderators)})
         )
         return self._predicted(law, statistic, moderators)
-
-    def sample(self, size: int = 1000, rng: Any = None) -> dict[str, Any]:
-        """Independent draws by label. The studies' effects lie along a last axis, in the order of the rows."""
-        draws = self.labelled_draws(
-            size, rng, {k: v for k, v in self.model.effects.items() if v in self.graph.parameters}
-        )
-        if levels := self.bound.levels.get("study"):
-            order = [levels.index(each) for each in self.rows.names]
-            draws |= {name: draws[name][..., order] for name in self.model.effects.keys() & draws.keys()}
-        return draws

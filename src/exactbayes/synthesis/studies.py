@@ -65,6 +65,20 @@ class Studies:
         _, starts, codes = np.unique(self.study, return_index=True, return_inverse=True)
         return starts[codes]
 
+    @cached_property
+    def moderator_means(self) -> dict[str, Floats]:
+        """For each row, each moderator's mean over the rows of its study."""
+        first = self.first
+        return {
+            label: x[first] + np.bincount(first, x - x[first])[first] / np.bincount(first)[first]
+            for label, x in self.moderators.items()
+        }
+
+    @property
+    def is_level(self) -> bool:
+        """Whether each study has one arm, so that zero is no special value."""
+        return self.measure in ("log odds", "mean")
+
     @property
     def is_counted(self) -> bool:
         return "events" in self.columns
@@ -144,7 +158,7 @@ def read_studies(
             coded[name] = values[key]
         if not np.ptp(factors[key].codes[kept] if key in words else values[key]):
             raise Error(f"The moderator {name} has the same value in every study. Leave it out.")
-    estimate, se, unit = _estimates(measure, values, "treatment" in labels)
+    estimate, se, unit = _estimates(measure, values)
     columns = {name: values[name] for name in numbers} if "events" in numbers else {"y": estimate, "se": se}
     rest = (texts.get("treatment"), int(np.sum(~kept)), table.name if table else None)
     return Studies(measure, names, study, columns, estimate, se, coded, levels, unit, *rest)
@@ -223,15 +237,11 @@ def _check(names: Any, values: Mapping[str, Floats]) -> None:
             _require(names, each <= values[trials], f"there are more {name} than {trials}")
 
 
-def _estimates(measure: str, v: Mapping[str, Floats], is_network: bool) -> tuple[Floats, Floats, float]:
+def _estimates(measure: str, v: Mapping[str, Floats]) -> tuple[Floats, Floats, float]:
     """Each row's estimate and standard error, and the scale's unit."""
-    if "effect" in v or measure == "mean":
-        y, se = (v["effect"], v["se"]) if "effect" in v else (v["mean"], v["sd"] / np.sqrt(v["n"]))
-        return (
-            y,
-            se,
-            1.0 if measure == STANDARDISED else 2 * float(np.sqrt(np.mean(y**2) + np.median(se) ** 2)),
-        )
+    if "effect" in v:
+        size = 2 * float(np.sqrt(np.mean(v["effect"] ** 2) + np.median(v["se"]) ** 2))
+        return v["effect"], v["se"], 1.0 if measure == STANDARDISED else size
     if "r" in v:
         return np.arctanh(v["r"]), (v["n"] - 3) ** -0.5, 0.5
     if "events" in v:
@@ -240,7 +250,7 @@ def _estimates(measure: str, v: Mapping[str, Floats], is_network: bool) -> tuple
         cells = cells + 0.5 * (cells == 0).any(axis=(0, 1))
         log_odds = np.log(cells[:, 0] / cells[:, 1])
         return log_odds[0] - log_odds[1:].sum(axis=0), np.sqrt((1 / cells).sum(axis=(0, 1))), 1.0
-    if is_network:
+    if "control_mean" not in v:
         return v["mean"], v["sd"] / np.sqrt(v["n"]), float(np.median(v["sd"]))
     n, m, difference = v["n"], v["control_n"], v["mean"] - v["control_mean"]
     pooled = np.sqrt(((n - 1) * v["sd"] ** 2 + (m - 1) * v["control_sd"] ** 2) / (n + m - 2))

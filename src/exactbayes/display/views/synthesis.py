@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import special
 
 from exactbayes.display.canvas import BLUE, GREY, ORANGE
-from exactbayes.display.numbers import centre, evidence_words, interval, number, percent
+from exactbayes.display.numbers import digits_to_tell_apart, evidence_words, number, percent
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows, view_of
 from exactbayes.display.views.inference import PosteriorView, SummaryView
@@ -53,15 +54,18 @@ def _setup(model: StudiesModel) -> list[Fact]:
             f"{label:{width}} ~ {prior}{', or 0 with probability 1/2' * (label in getattr(model, 'spiked', ()))}"
             for label, prior in model.priors.items()
         ),
+        "Bias": "taken to favour significant or positive effects" * getattr(model, "has_biases", False),
     }
     return [fact for fact in facts.items() if fact[1]]
 
 
-def _with_interval(middle: float, low: float, high: float) -> str:
-    """To the same decimal place, so that a column of them lines up."""
-    if not 1e-4 < high - low < 1e5:
-        return f"{centre(middle, low, high)} {interval(low, high)}"
-    places = max(0, 1 - int(np.floor(np.log10(high - low))), 2 * (abs(middle) < 10))
+def _with_interval(middle: float, low: float, high: float, is_positive: bool = False) -> str:
+    """To the same decimal place, so that a column of them lines up. A ratio or a proportion is never shown as 0."""
+    least = min(high - low, 100 * low) if is_positive else high - low
+    if not (least > 1e-4 and high - low < 1e5):
+        digits = digits_to_tell_apart(low, high) - 1
+        return f"{number(middle, digits)} [{number(low, digits)}, {number(high, digits)}]"
+    places = max(0, 1 - int(np.floor(np.log10(least))), 2 * (abs(middle) < 10 or is_positive))
     return f"{middle:z.{places}f} [{low:z.{places}f}, {high:z.{places}f}]"
 
 
@@ -102,6 +106,11 @@ class _SynthesisView(PosteriorView):
     def natural(self) -> tuple[str, Callable[[Any], Any]]:
         return _NATURAL.get(self.result.rows.measure, (self.result.rows.measure, np.asarray))
 
+    def _shown(self, marks: Any) -> str:
+        """A centre and an interval, on the natural scale."""
+        middle, low, high = (natural := self.natural[1])(marks)
+        return _with_interval(middle, low, high, is_positive=natural in (np.exp, special.expit))
+
     def _sheet(self, title: str, question: str) -> Sheet:
         fit, table = self.result, self.result.summary()
         sheet = Sheet(title, question, _setup(fit.model), fit.data, tables=[summary_grid(table)])
@@ -122,15 +131,18 @@ class _SynthesisView(PosteriorView):
             steps = [1, 2, 5] if high - low < 6 else [1]
             values = np.outer(10.0 ** np.arange(-24, 25, 1 + int((high - low) / 16)), steps).ravel()
         elif natural is special.expit and high - low > 2:
-            values = np.array([1e-5, 1e-4, 1e-3, 0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99, 0.999])
+            small = [0.02, 0.05, 0.25] * (high - low < 6) + list(
+                10.0 ** -np.arange(1, 13, 1 + int((high - low) / 16))
+            )
+            values = np.array([*small, 0.5, *np.subtract(1, small)])
         else:
             values = np.asarray(MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(*natural([low, high])))
         values = values[(natural(low) < values) & (values < natural(high))]
         inverse = _INVERSES.get(natural, np.asarray)
-        ax.set_xticks(inverse(values), [number(each + 0.0) for each in values.round(24)])
+        ax.set_xticks(inverse(values), [number(each + 0.0, 12) for each in values.round(24)])
 
     def _beside(self, ax: Axes, row: float, marks: Any, **style: Any) -> None:
-        text = _with_interval(*self.natural[1](marks))
+        text = self._shown(marks)
         ax.text(1.02, row, text, transform=ax.get_yaxis_transform(), va="center", fontsize="small", **style)
 
     def _across(self, method: str, ax: Axes) -> None:
@@ -161,15 +173,15 @@ class PooledView(_SynthesisView):
     result: Pooled
 
     def sheet(self) -> Sheet:
-        fit, (name, natural) = self.result, self.natural
+        fit, name = self.result, self.natural[0]
         sheet = self._sheet(
             "Bayesian meta-analysis", "What is the effect across the studies, and how much does it vary?"
         )
-        pooled, new = (natural(median_and_interval(law)) for law in (fit["pooled"], fit.predict("theta")))
+        pooled, new = (self._shown(median_and_interval(law)) for law in (fit["pooled"], fit.predict("theta")))
         at_means = ", at the moderators' means" * bool(fit.rows.moderators)
         sheet.facts[:0] = [
-            (f"Pooled {name}", _with_interval(*pooled) + at_means),
-            ("In a new study", _with_interval(*new) + at_means),
+            (f"Pooled {name}", pooled + at_means),
+            ("In a new study", new + at_means),
         ]
         if isinstance(fit, AveragedPosterior):
             sheet.title = f"Bayesian meta-analysis, averaged over {len(fit.models.names)} models"
@@ -181,7 +193,7 @@ class PooledView(_SynthesisView):
         with suppress(Error):
             sheet.facts.append(("Log evidence", number(fit.log_evidence, 7)))
         rows = [
-            [label, *(_with_interval(*natural(each)) if each is not None else "" for each in marks)]
+            [label, *("" if each is None else self._shown(each) for each in marks)]
             for label, *marks in self._studies(MOST_ROWS)
         ]
         caption = f"Each study's {name}, with 95% intervals."
@@ -222,21 +234,23 @@ class PooledView(_SynthesisView):
             self._beside(ax, row, marks)
         self._beside(ax, count + 0.5, pooled, fontweight="bold")
         self._beside(ax, count + 1.5, new)
+        spreads = [f"tau {_with_interval(*median_and_interval(fit['tau']))}"]
+        spreads += [f"I² {fit['I2'].median():.0%}"] if "I2" in fit.headline else []
         names = [*(_shortened(name) for name, *_ in studies), "Pooled", "A new study"]
         ax.set_yticks([*rows, count + 0.5, count + 1.5], names, fontsize="small")
         ax.tick_params(axis="y", length=0)
         ax.spines["left"].set_visible(False)
         ax.set_ylim(count + 2.3, -0.8)
-        if fit.rows.measure not in ("log odds", "mean"):
+        if not fit.rows.is_level:
             ax.axvline(0, color=GREY, linewidth=0.8)
         self._scale(ax)
         shown = f" (first {count} of {total:,})" * (count < total)
-        ax.set_xlabel(f"{ax.get_xlabel()}, with 95% intervals{shown}")
+        ax.set_xlabel(f"{ax.get_xlabel()}, with 95% intervals{shown}\n{', '.join(spreads)}")
 
     def funnel(self, ax: Axes) -> None:
         rows, middle = self.result.rows, self.result["pooled"].median()
         se = np.array([1.08 * rows.se.max(), 0])
-        if rows.measure not in ("log odds", "mean"):
+        if not rows.is_level:
             ax.fill_betweenx(se, -_Z * se, _Z * se, color=GREY, alpha=0.15, linewidth=0, label="p > 0.05")
         edges = middle + _Z * se[0] * np.array([-1, 0, 1])
         ax.plot(edges, se[[0, 1, 0]], "--", color=BLUE, linewidth=1, label="95% of studies, if tau = 0")
@@ -308,9 +322,21 @@ class LeagueView(SummaryView):
         sheet.title, sheet.question = "League table", "How does each treatment compare with each other?"
         if len(names := list(dict.fromkeys(league.keys["treatment"].tolist()))) <= _MOST_IN_A_SQUARE:
             rows = [[a, *("" if a == b else _cell(league[a, b]) for b in names)] for a in names]
-            caption = f"The row less the column: median and {percent(league.level)} interval."
+            caption = f"Each row's {league.measure} against each column: median and {percent(league.level)} interval."
             sheet.tables = [Grid(["", *names], rows, caption)]
         return sheet
+
+    def intervals(self, ax: Axes) -> None:
+        """Each pair once."""
+        league, names = self.result, dict.fromkeys(self.result.keys["treatment"].tolist())
+        pairs = [(b, a) for a, b in combinations(names, 2)]
+        marks = [[league[pair][key] for pair in pairs] for key in ("median", "low", "high")]
+        _make_room(ax, min(len(pairs), MOST_ROWS))
+        ax.axvline(0, color=GREY, linewidth=0.8)
+        what = f"{league.measure}: median and {percent(league.level)} interval"
+        draw_intervals(
+            ax, what, [" against ".join(map(_shortened, pair)) for pair in pairs], len(pairs), *marks
+        )
 
 
 def _cell(row: dict[str, Any], place: Any = ()) -> str:
@@ -331,7 +357,7 @@ class InconsistencyView(SummaryView):
             [str(a), str(b), *(_cell(row, k) for row in found.rows.values()), number(found.p[k], 2)]
             for k, (a, b) in enumerate(zip(*found.keys.values(), strict=True))
         ]
-        caption = f"Medians and {percent(found.level)} intervals."
+        caption = f"Each {found.measure}: median and {percent(found.level)} interval."
         sheet.tables = [Grid([*found.keys, *found.rows, "p"], rows, caption)]
         return sheet
 
@@ -344,7 +370,10 @@ class InconsistencyView(SummaryView):
             ax.plot(found[kind]["median"], rows + shift, "o", color=colour, label=kind)
         ax.axvline(0, color=GREY, linewidth=0.8)
         ax.set_yticks(rows, [f"{a} against {b}" for a, b in zip(*found.keys.values(), strict=True)])
-        ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"median and {percent(found.level)} interval")
+        ax.set(
+            ylim=(len(rows) - 0.5, -0.5),
+            xlabel=f"{found.measure}: median and {percent(found.level)} interval",
+        )
 
 
 @shows(Ranks)

@@ -43,12 +43,12 @@ class Data:
     discounts: dict[str, Discount] = field(default_factory=dict)
 
     def weighted(self, name: str, weight: Any) -> "Data":
-        """With another weight for some discounted data. Under a law they count in full until it is integrated out."""
+        """With another weight for some discounted data. Under a law it is unknown, NaN, until it is integrated out."""
         own, is_law = self.discounts[name], isinstance(weight, Law)
         if not is_law and not np.all(weight >= 0):
             raise Error(f"{name} must be zero or more, not {weight}.")
         kept = (
-            replace(each, weight=1.0 if is_law else weight)
+            replace(each, weight=np.nan if is_law else weight)
             for each in own.batches
             if is_law or np.any(weight)
         )
