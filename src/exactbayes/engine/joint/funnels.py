@@ -199,10 +199,11 @@ def beside_inner_spread(integrand: Integrand, mode: Modes) -> Decentred | None:
     hierarchy = integrand.hierarchy or Hierarchy(none, none, _no_effects, integrand)
     rest, point, deviations = hierarchy.rest, mode.centres[0], mode.deviations[0]
     spreads = np.setdiff1d([k for k, _ in rest.bounded], [*hierarchy.parents, *hierarchy.effects])
+    spreads = spreads if spreads.size else hierarchy.parents
     if not (rest.tuned and rest.expansion and spreads.size and deviations[spreads].max() > _SURE_SPREAD):
         return None
     spread = spreads[deviations[spreads].argmax()]
-    parents = np.append(hierarchy.parents, spread)
+    parents = np.append(hierarchy.parents[hierarchy.parents != spread], spread)
     others = np.r_[hierarchy.effects, np.setdiff1d(np.arange(point.size), [*parents, *hierarchy.effects])]
     z, units = np.tile(point, (_KNOTS.size, 1)), deviations[others]
     z[:, spread] += min(deviations[spread], 1.0) * _KNOTS
