@@ -1,7 +1,7 @@
 """Meta-analysis, publication bias, a network and borrowing, beside bayesmeta, RoBMA and nutpie.
 
 Times are processor seconds, warm. bayesmeta and RoBMA are not run: their times on a reference machine are scaled by
-a NumPy loop that took 4.8 ms there. nutpie runs this same file in the Python named by $PYMC_PYTHON, and takes 4 chains
+that of BayesFactor's t-test in R. nutpie runs this same file in the Python named by $PYMC_PYTHON, and takes 4 chains
 of 1,000 draws on one core, with its model compiled. Set OMP_NUM_THREADS=1.
 """
 
@@ -17,7 +17,7 @@ import numpy as np
 from applied import timed, warm
 from scipy.special import expit
 
-REFERENCE_SECONDS = {"NumPy": 4.8e-3, "bayesmeta": 4.9, "RoBMA": 60}
+REFERENCE_SECONDS = {"bayesmeta": 4.9, "RoBMA": 60}
 PAST = {"events": [14, 9, 31, 6, 20, 17, 11, 25], "trials": [60, 45, 110, 40, 70, 52, 66, 120]}
 TRIAL = "c ~ Mixture([0.8, 0.2], [past, Beta(1, 1)]); b ~ Beta(1, 1); x ~ Bernoulli(c); y ~ Bernoulli(b)"
 
@@ -104,10 +104,12 @@ def peer_result(name, file):
 
 
 def beside_published_times():
+    import design
+
     import exactbayes as eb
 
-    x = np.random.default_rng(0).normal(size=20_000)
-    scale = warm(lambda _: [np.log1p(np.exp(x)).sum() for _ in range(20)])[0] / REFERENCE_SECONDS["NumPy"]
+    yardstick = design.R_YARDSTICK.replace("elapsed", "user.self")
+    scale = harness.r_numbers(yardstick)[0] / design.REFERENCE_SECONDS["BayesFactor"]
 
     def random_effects(_):
         fit = eb.meta(*estimates(8), prior="N(0, 1)", heterogeneity="HalfNormal(sd=0.5)")

@@ -64,8 +64,8 @@ def mixture_over(outer: Mixing, conditional: Conditional, sampled: Callable[[], 
     # A density with a pole has no good table, yet its tails may be right from the nodes.
     if best.error <= _GOOD_ERROR or (best.error <= _WORST_ERROR and (is_costly or not is_resolved(below))):
         return Tabulated(mixed, best)
-    # In three variables a fresh integral takes seconds, and this law has a fourth.
-    if mixed.rule.points.shape[1] <= 2:
+    # In three variables, of which a costly part is one, a fresh integral takes seconds.
+    if mixed.rule.points.shape[1] + is_costly <= 2:
         return mixed
     return (
         Mixed(sampled(), conditional) if sampled and not is_resolved(below) else mixed.carrying(_GOOD_ERROR)
@@ -181,15 +181,17 @@ class Tabulated(Mixed):
     def _tails(self) -> Interpolant:
         """The nodes' log density beyond the table, fitted once: as a prior, this law is asked for it very often."""
 
+        low, high = self.table.start + self.table.step * np.array([0, len(self.table.powers)])
+
         def on_nodes(t: Floats) -> Any:
-            return np.fmax(
-                self.source.averages(density, self.table.stretch.value(t), self.rule)[0], 2 * _LOG_NOTHING
-            )
+            logs, far = np.full(t.shape, -np.inf), (t < low) | (t > high)
+            logs[far] = self.source.averages(density, self.table.stretch.value(t[far]), self.rule)[0]
+            return np.fmax(logs, 2 * _LOG_NOTHING)
 
         def weigh(logs: Floats, widths: Floats) -> Any:
             return (logs.max(axis=1) > _LOG_NOTHING) * 1.0
 
-        return Interpolant.fit(on_nodes, np.unique([*-_REACH, *_REACH]), _GOOD_ERROR, weigh)
+        return Interpolant.fit(on_nodes, np.unique([*-_REACH, low, high, *_REACH]), _GOOD_ERROR, weigh)
 
     def _logpdf(self, x: Numbers) -> Numbers:
         points, stretch = np.ravel(x), self.table.stretch
