@@ -102,6 +102,14 @@ def test_selection_in_the_notation_is_literal_publication():
     assert model.fit(x=[2.5, 1]).log_evidence == approx(np.log(evidence), abs=1e-6)
 
 
+def test_only_significant_results_far_from_the_mean():
+    model = eb.Model("m ~ N(0, 100); y ~ selected(N(m, 0.04), se=0.2, p=[0.05], weights=[1, 0], sides=1)")
+    m, shares = legendre(-90, 5, 400)
+    logs = stats.norm.logpdf(m, 0, 10) + stats.norm.logpdf(0.33, m, 0.2)
+    weights = shares * np.exp(logs - stats.norm.logsf(0.2 * stats.norm.isf(0.05), m, 0.2))
+    assert model.fit(y=[0.33])["m"].mean() == approx(weights @ m / weights.sum())
+
+
 def test_a_model_may_still_use_the_word():
     assert eb.Model("selected ~ Beta(1, 1); x ~ Bernoulli(selected)").fit(x=[1])["selected"].mean() == approx(
         2 / 3

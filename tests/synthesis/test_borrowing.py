@@ -90,6 +90,12 @@ def test_the_normalised_power_prior():
     assert fit.prob("b > c") == approx(moments(chance_better(w), weights)[0], rel=1e-7)
 
 
+def test_old_rows_are_not_checked_under_a_weights_law():
+    old = eb.Model("c ~ Beta(1, 1); x ~ Bernoulli(c)").fit(x=eb.discounted([1, 0, 0, 1, 1], "Beta(1, 1)"))
+    expected = np.log([old.update(x=[0])["c"].mean(), 1 - old.update(x=[1])["c"].mean()])
+    assert old.update(x=[1, 0]).loo().pointwise == approx(expected)
+
+
 def test_a_weights_law_must_lie_between_0_and_1():
     with pytest.raises(eb.Error, match="between 0 and 1"):
         eb.discounted(OLD, "Ga(2)")

@@ -10,8 +10,10 @@ from scipy.interpolate import CubicSpline
 from synthesis.grids import PRIORS, SE, Y, legendre, moments, mu_and_tau, normal_posterior, two_arms
 
 import exactbayes as eb
+from exactbayes.inference.checks.export import groups_of
 
 NAMES = ["$\\frac{a$", "=1+1", "<b>x</b>", "Site [2019]", "mu", "a `b`"]
+NESTED = {"study": list("ppqrrs")}
 
 
 @pytest.fixture(scope="module")
@@ -115,12 +117,55 @@ def test_one_study_says_how_much_is_the_prior():
     fit = eb.meta(0.3, 1.0, prior="N(0, 1)", heterogeneity=0)
     assert fit.prior_shares == approx({"mu": 0.5})
     assert "50% for mu" in str(fit)
-    assert "% for tau" in str(eb.meta(Y[:2], SE[:2]))
+    assert all("% for tau" in str(eb.meta(Y[:2], SE[:2], average=each)) for each in (False, True))
 
 
 def test_default_priors_follow_the_units():
     small, large = eb.meta(Y, SE), eb.meta(1000 * Y, 1000 * SE)
     assert large["tau"].mean() == approx(1000 * small["tau"].mean(), rel=1e-5)
+
+
+@pytest.mark.parametrize("given", [{}, {"prior": "N(0, 1e6)"}])
+def test_the_scale_of_peese_follows_the_units(given):
+    grams = eb.meta(1000 * Y, 1000 * SE, **given).model.rewritten(has_biases=True)
+    assert grams.constants["peese_scale"] == approx(0.005, rel=0.15)
+
+
+def test_one_arms_default_priors_reach_its_level():
+    rare = eb.meta(events=[30, 90, 50], trials=[1e6, 2e6, 1e6])
+    assert rare["mu"].median() == approx(np.log(170 / 4e6), abs=0.1)
+    near, far = (eb.meta(mean=np.add([0, 4, -2], level), sd=12, n=100) for level in (100, 1000))
+    assert near["tau"].mean() == approx(far["tau"].mean(), rel=1e-3)
+
+
+def test_no_answer_hangs_on_a_moderators_origin():
+    def answers(origin):
+        x = {"year": origin + np.array([0, 4, 1, 10, 12, 20])}
+        averaged, nested = (eb.meta(Y, SE, moderators=x, **each) for each in ({"average": True}, NESTED))
+        return averaged.inclusion().bf["effect"], nested["theta[p]"].mean(), nested.predict("theta").mean()
+
+    assert answers(2000) == approx(answers(0), rel=1e-5)
+
+
+def test_a_factor_is_tested_across_averaged_models():
+    full, without = (
+        eb.meta(Y, SE, average=True, moderators=x, **PRIORS) for x in ({"k": list("abcabc")}, None)
+    )
+    assert full.test("k = 0").log_bf10 == approx(full.evidence().log - without.evidence().log)
+
+
+def test_checks_and_draws(fit):
+    without = eb.meta(Y[1:], SE[1:], **PRIORS)
+    assert fit.loo().pointwise[0] == approx(fit.log_evidence - without.log_evidence, abs=1e-7)
+    assert fit.levels == {"theta": tuple(NAMES)}
+    common = groups_of(eb.meta(Y, SE, heterogeneity=0), 3, 2, 0)
+    assert np.array_equal(common["posterior"]["tau"], np.zeros((2, 3)))
+
+
+def test_a_small_ratio_keeps_its_digits():
+    printed = str(eb.meta(events=12, trials=12, control_events=9, control_trials=14, heterogeneity=0))
+    assert "14.47 [0.71, 295.25]" in printed
+    assert "0.00300 [" in str(eb.meta(events=3, trials=1000, heterogeneity=0))
 
 
 def test_names_stay_text(fit, tmp_path):

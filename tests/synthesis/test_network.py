@@ -77,6 +77,17 @@ def test_counts_with_a_third_arm_and_no_events_agree_with_simulation():
     assert [fit[name].mean() for name in ("d[b]", "d[c]", "tau")] == approx(expected, abs=0.01)
 
 
+def test_a_treatment_that_no_study_has_yet_keeps_its_prior(fit):
+    added = fit.cumulative("d[c]")["d[c]"]
+    assert (added["mean"][0], added["sd"][0], added["mean"][-1]) == approx((0, 1, fit["d"].mean()[2]))
+    assert fit.sample(3, 0)["d[a]"].tolist() == [0, 0, 0]
+
+
+def test_counts_without_the_only_third_arm():
+    fit = eb.meta(events=[3, 6, 9, 2, 7], trials=25, study=[1, 1, 2, 2, 2], treatment=list("abcab"))
+    assert fit.cumulative("d[c]")["d[c]"]["sd"][0] == approx(2, rel=0.01)
+
+
 @pytest.mark.parametrize(
     ("study", "treatment", "reason"),
     [

@@ -32,12 +32,12 @@ class Promise(NamedTuple):
 
     Attributes:
         is_tame: The likelihood has no spike, and a standard error will do.
-        has_no_arms: All of the mass lies round the mode.
+        arms: Where mass may lie besides round the mode.
         slack: How many times the usual standard error a sampled mean may have.
     """
 
     is_tame: bool = False
-    has_no_arms: bool = False
+    arms: Literal["anywhere", "as a share vanishes", "nowhere"] = "anywhere"
     slack: float = 1.0
 
 
@@ -92,6 +92,13 @@ class Integrand:
     @cached_property
     def bounded(self) -> list[tuple[int, Axis]]:
         return [(k, axis) for k, axis in enumerate(self.axes) if axis.is_bounded]
+
+    @property
+    def arm_directions(self) -> list[tuple[int, int]]:
+        """The axes, each with a side, along which to look for arms."""
+        if self.promise.arms == "as a share vanishes":
+            return [(k, -1) for k, axis in self.bounded if (axis.low, axis.high) == (0, 1)]
+        return [(k, side) for k in range(len(self.axes)) for side in (-1, 1)]
 
     @cached_property
     def reach(self) -> tuple[Floats, Floats]:

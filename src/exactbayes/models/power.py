@@ -54,7 +54,7 @@ class PowerPosterior(ModelPosterior):
         weights = np.maximum(values[self.name], _LEAST_WEIGHT)
         if (found := closed_form(self.model, (data or self.bound).weighted(self.name, weights))) is None:
             raise Error(
-                f"A law for {self.name} needs conjugate priors, so that the old data's evidence has a closed form. "
+                f"A law for {self.name} needs each parameter to have a conjugate posterior of its own. "
                 f"Give a fixed weight, and vary it with sensitivity({self.name}=[...])."
             )
         return found

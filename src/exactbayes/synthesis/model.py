@@ -201,8 +201,8 @@ class _SelectedPosterior(GeneralPosterior):
     def __init__(self, model: MetaModel, studies: Studies) -> None:
         bias, z = model.bias, studies.estimate / studies.se
         p = bias.sides * special.ndtr(-(abs(z) if bias.sides == 2 else z))
-        has_no_arms = bool(np.sum(p > bias.levels[-1]) >= _ENOUGH_UNSELECTED)
-        self._promise = Promise(is_tame=True, has_no_arms=has_no_arms, slack=_SLACK_IN_AN_AVERAGE)
+        is_held = np.sum(p > bias.levels[-1]) >= _ENOUGH_UNSELECTED
+        self._promise = Promise(True, "nowhere" if is_held else "as a share vanishes", _SLACK_IN_AN_AVERAGE)
         super().__init__(Model.of(model.graph), bind(model.graph, model.arguments(studies), None, None))
 
     def _problem_of(self, graph: Graph, data: Data) -> Problem:

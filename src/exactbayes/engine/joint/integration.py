@@ -91,7 +91,7 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None) -> Joint:
     is_crowded = len(integrand.axes) == MOST_FOR_QUADRATURE and len(modes.centres) > _MOST_SCANNED_MODES
     log_f = integrand.free_density(modes.centres[0])
     may_have_arms = integrand.concavity == "unknown" and not (
-        integrand.promise.has_no_arms and len(modes.centres) == 1
+        integrand.promise.arms == "nowhere" and len(modes.centres) == 1
     )
     target, is_sampled = Target(log_f, *integrand.reach, breaks, modes), sampled or is_crowded
     if integrand.tuned and not integrand.is_proper:

@@ -1,8 +1,8 @@
 """Mixtures of bells that importance sampling draws from, fitted to a density or moved into an event."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 
 import numpy as np
 
@@ -105,7 +105,7 @@ def adapt(log_f: PointFunction, proposal: Proposal) -> Proposal:
     return best
 
 
-def with_arms(log_f: PointFunction, proposal: Proposal) -> Proposal:
+def with_arms(log_f: PointFunction, proposal: Proposal, directions: Sequence[tuple[int, int]]) -> Proposal:
     """With bells along the arms that no pilot would reach, as where a mixture's part is empty and its mean is free.
 
     Each variable in turn is held ever farther out, while the others climb."""
@@ -113,7 +113,7 @@ def with_arms(log_f: PointFunction, proposal: Proposal) -> Proposal:
     tops, endless = log_f(centres), np.full(centres.shape[1], np.inf)
     least = np.max(tops + np.linalg.slogdet(frames)[1]) + np.log(_SLIGHT_ARM)
     for origin, first in zip(centres, frames, strict=True):
-        for axis, side in product(range(origin.size), (-1, 1)):
+        for axis, side in directions:
             centre, frame = origin, first
             for distance in side * np.linalg.norm(first[axis]) * _RUNGS:
                 held = partial(_held, log_f, axis, origin[axis] + distance, distance / 12)

@@ -131,7 +131,7 @@ class SampledJoint(Joint):
             if not is_final:
                 sampler, rule = transported(sampler, first)
         if may_have_arms and size <= _MOST_SEARCHED_FOR_ARMS:
-            bells = with_arms(sampler, sampler.proposal)
+            bells = with_arms(sampler, sampler.proposal, integrand.arm_directions)
             if len(bells.centres) > 1:
                 sampler, rule = replace(sampler, proposal=grown(sampler, replace(bells, stretch=0.3))), None
         return sampler, sampler.settled(STANDARD_ERROR, rule)
