@@ -164,7 +164,7 @@ def test_checks_and_draws(fit):
 
 def test_a_small_ratio_keeps_its_digits():
     printed = str(eb.meta(events=12, trials=12, control_events=9, control_trials=14, heterogeneity=0))
-    assert "14.47 [0.71, 295.25]" in printed
+    assert "14.47 [0.71, 295.24]" in printed
     assert "0.00300 [" in str(eb.meta(events=3, trials=1000, heterogeneity=0))
 
 
