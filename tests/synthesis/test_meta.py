@@ -165,7 +165,9 @@ def test_checks_and_draws(fit):
 def test_a_small_ratio_keeps_its_digits():
     printed = str(eb.meta(events=12, trials=12, control_events=9, control_trials=14, heterogeneity=0))
     assert "14.47 [0.71, 295.24]" in printed
-    assert "0.00300 [" in str(eb.meta(events=3, trials=1000, heterogeneity=0))
+    ax = eb.meta(events=3, trials=1000, heterogeneity=0).plot(Figure().add_subplot())
+    assert ax.texts[0].get_text().startswith("0.00300 [")
+    assert "0.01" in [each.get_text() for each in ax.get_xticklabels()]
 
 
 def test_names_stay_text(fit, tmp_path):

@@ -131,7 +131,7 @@ class _SynthesisView(PosteriorView):
             steps = [1, 2, 5] if high - low < 6 else [1]
             values = np.outer(10.0 ** np.arange(-24, 25, 1 + int((high - low) / 16)), steps).ravel()
         elif natural is special.expit and high - low > 2:
-            small = [0.02, 0.05, 0.25] * (high - low < 6) + list(
+            small = [0.02, 0.05, 0.25] * bool(high - low < 6) + list(
                 10.0 ** -np.arange(1, 13, 1 + int((high - low) / 16))
             )
             values = np.array([*small, 0.5, *np.subtract(1, small)])
@@ -234,8 +234,8 @@ class PooledView(_SynthesisView):
             self._beside(ax, row, marks)
         self._beside(ax, count + 0.5, pooled, fontweight="bold")
         self._beside(ax, count + 1.5, new)
-        spreads = [f"tau {_with_interval(*median_and_interval(fit['tau']))}"]
-        spreads += [f"I² {fit['I2'].median():.0%}"] if "I2" in fit.headline else []
+        spread = f"\ntau {_with_interval(*median_and_interval(fit['tau']))}" * ("tau" in fit.model.priors)
+        spread += f", I² {fit['I2'].median():.0%}" if spread and "I2" in fit.headline else ""
         names = [*(_shortened(name) for name, *_ in studies), "Pooled", "A new study"]
         ax.set_yticks([*rows, count + 0.5, count + 1.5], names, fontsize="small")
         ax.tick_params(axis="y", length=0)
@@ -245,7 +245,7 @@ class PooledView(_SynthesisView):
             ax.axvline(0, color=GREY, linewidth=0.8)
         self._scale(ax)
         shown = f" (first {count} of {total:,})" * (count < total)
-        ax.set_xlabel(f"{ax.get_xlabel()}, with 95% intervals{shown}\n{', '.join(spreads)}")
+        ax.set_xlabel(f"{ax.get_xlabel()}, with 95% intervals{shown}{spread}")
 
     def funnel(self, ax: Axes) -> None:
         rows, middle = self.result.rows, self.result["pooled"].median()
