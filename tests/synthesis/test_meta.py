@@ -166,7 +166,7 @@ def test_a_small_ratio_keeps_its_digits():
     printed = str(eb.meta(events=12, trials=12, control_events=9, control_trials=14, heterogeneity=0))
     assert "14.47 [0.71, 295.24]" in printed
     ax = eb.meta(events=3, trials=1000, heterogeneity=0).plot(Figure().add_subplot())
-    assert ax.texts[0].get_text().startswith("0.00300 [")
+    assert ax.texts[0].get_text().startswith("0.0030 [0.0010, ")
     assert "0.01" in [each.get_text() for each in ax.get_xticklabels()]
 
 

@@ -61,7 +61,7 @@ def _setup(model: StudiesModel) -> list[Fact]:
 
 def _with_interval(middle: float, low: float, high: float, is_positive: bool = False) -> str:
     """To the same decimal place, so that a column of them lines up. A ratio or a proportion is never shown as 0."""
-    least = min(high - low, 100 * low) if is_positive else high - low
+    least = min(high - low, 20 * low) if is_positive else high - low
     if not (least > 1e-4 and high - low < 1e5):
         digits = digits_to_tell_apart(low, high) - 1
         return f"{number(middle, digits)} [{number(low, digits)}, {number(high, digits)}]"
