@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations, permutations
 from typing import Any
 
@@ -31,11 +32,6 @@ from exactbayes.synthesis.studies import Studies, is_repeat
 MOST_TREATMENTS = 60
 
 
-def _later_arms(studies: Studies) -> range:
-    """The places of arms past a study's second, counted from 1."""
-    return range(3, np.bincount(studies.first).max() + 1)
-
-
 class NetworkModel(StudiesModel):
     """Each arm is its study's first, plus the difference of their `d`, plus a random contrast.
 
@@ -46,7 +42,6 @@ class NetworkModel(StudiesModel):
 
     reference: Any = None
     split: tuple[str, str] | None = None
-    _later: range
 
     def _default_priors(self, given: Collection[str]) -> dict[str, str]:
         studies = self.studies
@@ -57,7 +52,7 @@ class NetworkModel(StudiesModel):
             else found[find_label(self.reference, found, "treatment")]
         )
         self.treatments = (str(first), *(each for each in found if each != first))
-        self.words, self._later = plain_names(self.treatments), _later_arms(studies)
+        self.words = plain_names(self.treatments)
         if len(found) > MOST_TREATMENTS:
             raise Error(f"There are {len(found)} treatments; the limit is {MOST_TREATMENTS}.")
         repeats = is_repeat(np.column_stack([studies.study, studies.treatment]))
@@ -103,6 +98,11 @@ class NetworkModel(StudiesModel):
             arms = np.column_stack([arms - np.outer(half, pair), half])
         return np.asarray((arms - arms[studies.first])[:, 1:])
 
+    @cached_property
+    def _later(self) -> range:
+        """The places of arms past a study's second, counted from 1."""
+        return range(3, np.bincount(self.studies.first).max() + 1)
+
     def _lines(self) -> list[str]:
         reference, *others = self.words.values()
         self.labels = {f"d[{label}]": f"d_{word}" for label, word in list(self.words.items())[1:]}
@@ -145,8 +145,7 @@ class NetworkModel(StudiesModel):
         return {**studies.columns, **columns, "study": studies.study}
 
     def posterior_on(self, studies: Studies, method: str | None = None) -> NetworkPosterior:
-        model = self if (later := _later_arms(studies)) == self._later else self.rewritten(_later=later)
-        return NetworkPosterior(model, model._fitted(studies, method), studies)
+        return NetworkPosterior(self, self._fitted(studies, method), studies)
 
     def treatment(self, label: Any) -> str:
         return self.treatments[find_label(label, self.treatments, "The network", "treatment")]

@@ -105,6 +105,11 @@ class Rays:
         """Without the farthest points, where an inner integral may have lost its way."""
         return replace(self, logs=np.where(np.arange(len(_FAR)) < 3, self.logs, -np.inf))
 
+    @property
+    def falling(self) -> "Rays":
+        """Without those on which the density itself is level, as down the middle of a funnel."""
+        return replace(self, logs=np.where(_levels_off(self.logs.T)[:, None], -np.inf, self.logs))
+
     def require_falling(self) -> None:
         if endless := self.endless():
             raise endless

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -23,6 +23,7 @@ from exactbayes.engine.joint import sobol
 from exactbayes.engine.joint.counts import shares_below
 from exactbayes.engine.joint.density import Joint, LogIndicator, OnRule
 from exactbayes.engine.joint.draws import independent_draws
+from exactbayes.engine.joint.impropriety import Rays
 from exactbayes.engine.joint.modes import Modes, Target, far_points, find_modes
 from exactbayes.engine.joint.proposal import Proposal, adapt, grown, into_event, with_arms
 from exactbayes.engine.joint.sampler import LEAST_POINTS, Sampler, as_a_bell, rule_of, transported
@@ -84,6 +85,10 @@ class SampledJoint(Joint):
         self.sampler, self.rule = found or self._fitted(sampler, first, is_final, may_have_arms)
         self.bias, self._inner = self._inner_error(self.sampler.log_f, self.rule.typical(_INNER_CHECKS))
         self._adopt(self.rule)
+
+    @cached_property
+    def rays(self) -> Rays:
+        return super().rays.falling
 
     def _adopt(self, rule: Rule) -> None:
         self.rule, self.log_normaliser = rule, rule.log_value - self.bias
