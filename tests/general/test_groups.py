@@ -206,3 +206,21 @@ def test_correlated_slopes_against_the_covariance_matrix(spread):
         stats.multivariate_normal.logpdf(y, cov=4 + np.eye(60) + each * (g[:, None] == g)) for each in within
     ]
     assert posterior.log_evidence == pytest.approx(special.logsumexp(logs, b=weights / 2), abs=1e-8)
+
+
+def test_the_mean_rate_of_a_basket_in_which_all_respond():
+    model = eb.Model(
+        "mu ~ N(0, 4); tau ~ HalfNormal(sd=1); t[i] ~ N(mu, tau^2); y[i] ~ Binomial(20, logistic(t[i]))"
+    )
+    law = model.fit(y=[5, 13, 20])["logistic(t[2])"]
+    mu, tau, z = np.ix_(np.linspace(-8, 9, 69), np.arange(0.025, 6, 0.05), np.linspace(-7, 7, 281))
+    p = special.expit(mu + tau * z)
+    first, second, last = (p**y * (1 - p) ** (20 - y) * np.exp(-(z**2) / 2) for y in (5, 13, 20))
+    weights = last * (first.sum(axis=2) * second.sum(axis=2))[..., None] * np.exp(-(mu**2) / 8 - tau**2 / 2)
+    assert law.mean() == pytest.approx(np.average(p, weights=weights), abs=1e-5)
+
+
+@pytest.mark.parametrize("asked", ["exp(y)", "exp(m + s^2/2)"])
+def test_a_far_tail_of_the_scale_makes_a_lognormal_mean_infinite(asked):
+    fit = eb.Model("m ~ N(0, 1); s ~ Exp(1); y ~ N(m, s^2)").fit(y=np.linspace(-2, 2, 30))
+    assert (fit.predict(asked) if "y" in asked else fit[asked]).mean() == np.inf

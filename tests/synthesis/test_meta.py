@@ -224,3 +224,24 @@ def test_a_design_plans_further_studies():
     # With equal errors the rule is met where the mean estimate is positive.
     found = design.power(n=4, at={"mu": 0.1, "tau": 0.3}, replicates=60)
     assert found.reject == approx(stats.norm.cdf(0.1 / np.sqrt(0.13 / 4)), abs=0.17)
+
+
+def test_a_ratio_in_a_new_study_has_only_the_moments_that_the_tail_of_tau_allows():
+    def ratio(sd):
+        return eb.meta(Y, SE, prior="N(0, 1)", heterogeneity=f"HalfNormal(sd={sd})").predict("exp(theta)")
+
+    def moment(order):
+        """Under HalfNormal(sd=0.5), whose tail just cancels the rise of the second moment."""
+        tau = np.sinh(t := np.linspace(0, 9, 9001))
+        v = np.square(SE)[:, None] + tau**2
+        precision, total = 1 + (1 / v).sum(axis=0), (np.c_[Y] / v).sum(axis=0) + order
+        logs = total**2 / precision - np.log(precision) - (np.log(v) + np.c_[Y] ** 2 / v).sum(axis=0)
+        return np.trapezoid(np.exp(logs / 2 + (order**2 / 2 - 2) * tau**2) * np.cosh(t))
+
+    mean, second = moment(1) / moment(0), moment(2) / moment(0)
+    assert (ratio(0.5).mean(), ratio(0.5).var()) == approx((mean, second - mean**2), rel=1e-7)
+    assert ratio(0.7).mean() < ratio(0.7).std() == ratio(2).mean() == np.inf
+    odds = eb.meta(events=[14, 9, 31, 6], trials=[60, 45, 110, 40]).predict("exp(theta)")
+    with pytest.raises(eb.Error, match="edge of being infinite"):
+        odds.mean()
+    assert odds.to_dict()["mean"] is None

@@ -4,6 +4,8 @@ Every question follows one policy: read the rule; refine it where that answer's 
 afresh with care; then refuse.
 """
 
+from typing import Any
+
 from exactbayes.errors import Error
 
 JOINT_TOLERANCE = 2e-7
@@ -55,3 +57,12 @@ class Unresolved(Error):
 
 class Vanishing(Error):
     """An integrand that is zero everywhere."""
+
+
+def cancels(log_density: Any, log_product: Any) -> Any:
+    """Where a function has risen just as far as the density has fallen, far out. That leaves a power tail."""
+    return abs(log_product) < -1e-7 * log_density
+
+
+def at_the_edge() -> Unresolved:
+    return Unresolved("This mean lies at the edge of being infinite. Use a median or a quantile.")

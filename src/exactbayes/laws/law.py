@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats, nearest, plain
+from exactbayes.engine.accuracy import Unresolved
 from exactbayes.errors import Error
 from exactbayes.laws import far_entries, inputs, near_ends, probability
 from exactbayes.laws.batch import Batch
@@ -32,6 +33,7 @@ from exactbayes.numerics.logs import (
     as_floats,
     clip,
     log1mexp,
+    log_gap,
     quiet,
     where,
 )
@@ -492,6 +494,16 @@ class Law(Batch, Result):
     def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
         return log_expectation(self, log_f)
 
+    def _log_moment_of_exp(self, order: float) -> Numbers:
+        return self._each(lambda law: law._log_expect(lambda x: order * x))
+
+    def _log_var_of_exp(self) -> Numbers:
+        def log_variance(law: Law) -> Numbers:
+            log_mean = law._log_moment_of_exp(1.0)
+            return log_mean if log_mean == np.inf else law._log_expect(lambda x: 2 * log_gap(x, log_mean))
+
+        return self._each(log_variance)
+
     def _mode(self) -> Numbers:
         from exactbayes.laws.highest_density import search_mode
 
@@ -531,8 +543,8 @@ class Law(Batch, Result):
             "params": self.params,
             "representation": self.representation,
             "support": self.support(),
-            "mean": self.mean(),
-            "std": self.std(),
+            "mean": _if_resolved(self.mean),
+            "std": _if_resolved(self.std),
             "median": self.median(),
             "interval": self.interval(0.95),
         }
@@ -542,6 +554,13 @@ class Law(Batch, Result):
 
     def __repr__(self) -> str:
         return str(self)
+
+
+def _if_resolved(moment: Callable[[], Any]) -> Any:
+    try:
+        return moment()
+    except Unresolved:
+        return None
 
 
 @cache

@@ -21,6 +21,7 @@ from exactbayes.numerics.logs import (
     both_tails,
     clip,
     complementary,
+    log1mexp,
     log1pexp,
     where,
 )
@@ -111,6 +112,12 @@ class Normal(LocationScale):
 
     def _even_moment(self, order: int) -> Numbers:
         return as_floats(math.prod(map(float, range(1, order, 2))))
+
+    def _log_moment_of_exp(self, order: float) -> Numbers:
+        return order * self.loc + (order * self.scale) ** 2 / 2
+
+    def _log_var_of_exp(self) -> Numbers:
+        return log1mexp(-(self.scale**2)) + self._log_moment_of_exp(2.0)
 
 
 class StudentT(LocationScale):

@@ -293,18 +293,10 @@ class Exponentiated(Mapped):
         super().__init__(base, Exp())
 
     def _moment(self, order: float) -> Numbers:
-        return np.exp(self.base.log_expect(lambda x: order * x))
+        return np.exp(self.base._log_moment_of_exp(order))
 
     def _var(self) -> Numbers:
-        def log_variance(base: Law) -> Numbers:
-            log_mean = base._log_expect(lambda x: x)
-            if log_mean == np.inf:
-                return log_mean
-            return base._log_expect(
-                lambda x: 2 * (np.maximum(x, log_mean) + np.log(-np.expm1(-abs(x - log_mean))))
-            )
-
-        return np.exp(self.base._each(log_variance))
+        return np.exp(self.base._log_var_of_exp())
 
 
 class LogNormal(Exponentiated):
@@ -321,12 +313,6 @@ class LogNormal(Exponentiated):
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "LogNormal", {"meanlog": self.base.loc, "sdlog": self.base.scale}
-
-    def _moment(self, order: float) -> Numbers:
-        return np.exp(order * self.base.loc + (order * self.base.scale) ** 2 / 2)
-
-    def _var(self) -> Numbers:
-        return -np.expm1(-(self.base.scale**2)) * self._moment(2.0)
 
     def _mode(self) -> Numbers:
         return np.exp(self.base.loc - self.base.scale**2)

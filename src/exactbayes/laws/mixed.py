@@ -14,11 +14,12 @@ from exactbayes.engine.rule import Rule
 from exactbayes.laws.far_entries import is_curve
 from exactbayes.laws.inversion import newton_quantile, search_quantile
 from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.location_scale import Normal
 from exactbayes.laws.mixture import Mixture
 from exactbayes.laws.region import Region
 from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.numerics.inverse_tails import normal_quantile
-from exactbayes.numerics.logs import Numbers, both_tails, quiet
+from exactbayes.numerics.logs import Numbers, both_tails, log_gap, quiet
 from exactbayes.progress import with_progress
 from exactbayes.results import Method, least_exact
 
@@ -42,7 +43,7 @@ class Mixing(Protocol):
     @property
     def rule(self) -> Rule: ...
     def values(self, nodes: Floats) -> Any: ...
-    def log_expect(self, log_g: Callable[[Any], Any]) -> float: ...
+    def log_expect(self, log_g: Callable[[Any], Any], on_rule: OnRule | None = None) -> float: ...
     def expect(self, g: Callable[[Any], Any], on_rule: OnRule | None = None, slack: float = 1.0) -> float: ...
     def sample(self, size: int, rng: np.random.Generator) -> Any: ...
 
@@ -299,6 +300,31 @@ class Mixed(Law):
 
     def _moment(self, order: float) -> Numbers:
         return self._average(lambda law: law.moment(order))
+
+    def _log_moment_of_exp(self, order: float) -> Numbers:
+        """A far tail of a normal law's scale can make it infinite, where no node and so no density shows that."""
+        if not isinstance(self.given, Normal):
+            return super()._log_moment_of_exp(order)
+        return self._log_mean(lambda law: law._log_moment_of_exp(order))
+
+    def _log_var_of_exp(self) -> Numbers:
+        if not isinstance(self.given, Normal):
+            return super()._log_var_of_exp()
+        if (log_mean := self._log_moment_of_exp(1.0)) == np.inf:
+            return log_mean
+        return self._log_mean(
+            lambda law: np.logaddexp(
+                law._log_var_of_exp(), 2 * log_gap(law._log_moment_of_exp(1.0), log_mean)
+            )
+        )
+
+    def _log_mean(self, function: Callable[[Law], Any]) -> Numbers:
+        return np.float64(
+            self.outer.log_expect(
+                lambda values: function(self.conditional(values)),
+                lambda rule: np.broadcast_to(function(self.on(rule)), rule.weights.shape),
+            )
+        )
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         count = int(np.prod(size))

@@ -20,6 +20,7 @@ from exactbayes.engine.scores import fitted_logs
 from exactbayes.laws.far_entries import is_curve
 from exactbayes.laws.inversion import newton_quantile
 from exactbayes.laws.law import Law, Pair
+from exactbayes.laws.mapped import Exponentiated, LogNormal
 from exactbayes.laws.mixed import Conditional, Curve, Mixed, Mixing, NodeLaw, below, density
 from exactbayes.laws.mixture import Mixture
 from exactbayes.laws.numerical import DensityLaw
@@ -43,6 +44,8 @@ _REACH, _LOG_NOTHING = np.array([2.0, 4, 6, 9, 14]), -1e4
 def mixture_over(outer: Mixing, conditional: Conditional, sampled: Callable[[], Mixing] | None = None) -> Law:
     """The mixture, in the form that is accurate and quick for it. `sampled` gives the same mixing on sampled points."""
     mixed = Mixed(outer, conditional)
+    if isinstance(mixed.given, LogNormal):
+        return Exponentiated(mixture_over(outer, partial(_log_of, conditional), sampled))
     is_costly = any(isinstance(each, NodeLaw) for each, _ in _parts(mixed.given))
     if mixed.has_atoms or (not is_costly and (mixed.rule.is_sampled or len(mixed.rule.runs) == 1)):
         return mixed
@@ -66,10 +69,16 @@ def mixture_over(outer: Mixing, conditional: Conditional, sampled: Callable[[], 
         return Tabulated(mixed, best)
     # In three variables, of which a costly part is one, a fresh integral takes seconds.
     if mixed.rule.points.shape[1] + is_costly <= 2:
-        return mixed
-    return (
-        Mixed(sampled(), conditional) if sampled and not is_resolved(below) else mixed.carrying(_GOOD_ERROR)
-    )
+        return _OnNodes(outer, conditional, mixed.on)
+    if sampled and not is_resolved(below):
+        return _OnNodes(sampled(), conditional)
+    return _OnNodes(outer, conditional, mixed.on).carrying(_GOOD_ERROR)
+
+
+def _log_of(conditional: Conditional, values: Any) -> Law:
+    law = conditional(values)
+    assert isinstance(law, LogNormal)
+    return law.base
 
 
 def _parts(law: Law) -> list[tuple[Law, Any]]:
@@ -161,7 +170,27 @@ def _between_tails(t: Floats, weights: Floats, tail: float) -> Floats:
     return np.asarray((first + inside[[0, -1]] + [0, 1]) * _STEP)
 
 
-class Tabulated(Mixed):
+class _OnNodes(Mixed):
+    """A mixture whose density is too costly or too rough to take means over."""
+
+    def _expect(self, f: Callable[[Any], Any]) -> Numbers:
+        """From each part's nodes, if every other one of them gives the same, as it does for a smooth function."""
+        means: Any = 0.0
+        for law, log_weight in _parts(self.given):
+            x, shares = _nodes(law)
+            terms = np.where(shares > 0, f(x) * shares, 0.0) * np.exp(log_weight)
+            means = means + np.array(
+                [terms.sum(axis=0), 2 * terms[::2].sum(axis=0), np.abs(terms).sum(axis=0)]
+            )
+        (mean, rougher, size), errors = self.rule.mean(means + np.zeros(len(self.rule.points)))
+        return (
+            as_floats(mean)
+            if abs(mean - rougher) + errors[0] <= self.error * size < np.inf
+            else super()._expect(f)
+        )
+
+
+class Tabulated(_OnNodes):
     """Its moments still come from the nodes, and a value or two in a far tail from a fresh integral. A longer array
     is a plot or a search, to which those tails make no difference."""
 
@@ -228,19 +257,3 @@ class Tabulated(Mixed):
 
     def _average(self, function: Callable[[Law], Any], slack: float = 1.0) -> Numbers:
         return self.source._average(function, slack)
-
-    def _expect(self, f: Callable[[Any], Any]) -> Numbers:
-        """From each part's nodes, if every other one of them gives the same, as it does for a smooth function."""
-        means: Any = 0.0
-        for law, log_weight in _parts(self.given):
-            x, shares = _nodes(law)
-            terms = np.where(shares > 0, f(x) * shares, 0.0) * np.exp(log_weight)
-            means = means + np.array(
-                [terms.sum(axis=0), 2 * terms[::2].sum(axis=0), np.abs(terms).sum(axis=0)]
-            )
-        (mean, rougher, size), errors = self.rule.mean(means + np.zeros(len(self.rule.points)))
-        return (
-            as_floats(mean)
-            if abs(mean - rougher) + errors[0] <= self.error * size < np.inf
-            else super()._expect(f)
-        )

@@ -213,7 +213,7 @@ class _Students:
         raise Unresolved("This moment rests on a few far points and may be infinite. Use a quantile.")
 
     @quiet
-    def log_expect(self, log_g: Callable[[Floats], Any]) -> float:
+    def log_expect(self, log_g: Callable[[Floats], Any], on_rule: OnRule | None = None) -> float:
         """Add up the models, likeliest first, until those that are left could not count.
 
         `log_g` is a t law's tail or density, which bounds what they could add.

@@ -100,6 +100,11 @@ def log_diff_exp(larger: Numbers, smaller: Numbers) -> Numbers:
     return where(larger <= smaller, -np.inf, larger + log1mexp(smaller - larger))
 
 
+def log_gap(first: Numbers, second: Numbers) -> Numbers:
+    """log|exp(first) - exp(second)|."""
+    return log_diff_exp(np.maximum(first, second), np.minimum(first, second))
+
+
 def log1pexp(x: Numbers) -> Numbers:
     """log(1 + exp(x))."""
     return np.logaddexp(0.0, x)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
-from exactbayes.engine.accuracy import STANDARD_ERROR
+from exactbayes.engine.accuracy import STANDARD_ERROR, at_the_edge
 from exactbayes.engine.integrand import Freed, Integrand, PointFunction
 from exactbayes.engine.joint.impropriety import Rays
 from exactbayes.engine.joint.modes import Target
@@ -82,6 +82,8 @@ class Joint(ABC):
     def log_expect(self, log_g: PointFunction, on_rule: OnRule | None = None) -> float:
         """The log of the mean of `exp(log_g)`, wherever its mass lies. Without `on_rule` it is integrated afresh."""
         freed = self.freed(log_g)
+        if (race := on_rule and self.rays.race(freed)) == "wins":
+            return np.inf
         for rule in self.rule.refinements() if on_rule and not self.rays.endless(freed) else ():
             assert on_rule is not None
             log, error = rule.log_mean(on_rule(rule))
@@ -89,6 +91,8 @@ class Joint(ABC):
                 return float(log)
             if not error < (_WORTH_SAMPLING if rule.is_sampled else np.sqrt(self.error)):
                 break
+        if race == "ties":
+            raise at_the_edge()
         return self._log_weighted(freed)[0]
 
     @with_progress

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import Literal
 
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats
-from exactbayes.engine.accuracy import Divergent
+from exactbayes.engine.accuracy import Divergent, cancels
 from exactbayes.engine.integrand import PointFunction
 from exactbayes.engine.joint.cubature import diverges, natural_order, order_from
 from exactbayes.engine.joint.modes import Target
@@ -113,6 +114,16 @@ class Rays:
     def require_falling(self) -> None:
         if endless := self.endless():
             raise endless
+
+    def race(self, log_g: PointFunction) -> Literal["wins", "ties", "loses"]:
+        """How the rise of `exp(log_g)` fares against the fall of the density, on the ray where it does best."""
+        whole = np.isfinite(self.logs).all(axis=1)
+        own, points = self.logs[whole], self.points[whole].reshape(-1, self.points.shape[-1])
+        logs = own + np.reshape(log_g(points) if whole.any() else points, own.shape)
+        ties = cancels(own, logs)
+        if ((np.diff(logs, prepend=0) > 0) & (logs < np.inf) & ~ties).all(axis=1).any():
+            return "wins"
+        return "ties" if ties[:, 0].any() else "loses"
 
     def endless(self, log_g: PointFunction | None = None) -> Divergent | None:
         """The refusal that is due if the density, times `exp(log_g)`, levels off along a ray."""

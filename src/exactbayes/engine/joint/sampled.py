@@ -119,8 +119,10 @@ class SampledJoint(Joint):
         if not is_concave and (modes > 1 or size > _MOST_SEARCHED_FOR_ARMS or integrand.hierarchy):
             return None
         found = as_a_bell(sampler, integrand.free_expansion if integrand.expansion else None)
-        has_arms = found and not is_concave and len(with_arms(found[0], found[0].proposal).centres) > 1
-        return None if has_arms else found
+        if found is None or is_concave:
+            return found
+        bells = with_arms(found[0], found[0].proposal, integrand.arm_directions)
+        return found if len(bells.centres) == 1 else None
 
     def _fitted(
         self, sampler: Sampler, first: Map | None, is_final: bool, may_have_arms: bool

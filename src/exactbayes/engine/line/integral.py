@@ -8,13 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats
-from exactbayes.engine.accuracy import WORST_ERROR, Divergent, Unresolved
+from exactbayes.engine.accuracy import WORST_ERROR, Divergent, Unresolved, at_the_edge, cancels
 from exactbayes.engine.line.cumulative import Cumulative
 from exactbayes.engine.line.layout import Cover, cover, cover_ranges, sampled_gaps
 from exactbayes.engine.line.panels import WEIGHTS, log_sum_by_row, roughness
 from exactbayes.engine.line.scan import LogFunction, Scan, horizon, log_mass_bounds, scan, values_of
 from exactbayes.errors import Error
 from exactbayes.numerics.roots import EPSILON, solve_increasing
+
+# A log below this has too few digits left after it cancels.
+_LOST_IN_ROUNDING = -1e11
 
 
 @np.errstate(all="ignore")
@@ -201,9 +204,14 @@ class Integral:
     def log_expect(self, log_g: LogFunction, breaks: ArrayLike = ()) -> float:
         """The log of the weighted mean of `exp(log_g)`, integrated afresh; inf if it diverges."""
 
+        at_the_cut = [-np.inf]
+
         def log_product(x: Floats) -> Floats:
-            logs = values_of(self.log_f, x)
-            return np.where(logs == -np.inf, logs, logs + values_of(log_g, x))
+            logs = values_of(self.log_f, x) - self.log_value
+            total = np.where(logs == -np.inf, logs, logs + values_of(log_g, x))
+            is_lost = cancels(logs, total) & (logs < _LOST_IN_ROUNDING)
+            at_the_cut.extend((total + np.log(np.abs(x)))[cancels(logs, total) & ~is_lost])
+            return np.where(is_lost, -np.inf, total)
 
         walls = np.append(self.scan.walls, breaks)
         hints = np.append(self.scan.peaks, self._cover.panels.low[:: 1 + self._cover.panels.low.size // 64])
@@ -211,7 +219,9 @@ class Integral:
             weighted = log_integral(log_product, self.low, self.high, walls, hints, rtol=self.rtol)
         except Divergent:
             return np.inf
-        return weighted.log_value - self.log_value
+        if max(at_the_cut) > weighted.log_value + np.log(self.rtol):
+            raise at_the_edge()
+        return weighted.log_value
 
     @np.errstate(all="ignore")
     def expect_on_panels(self, g: Callable[[Floats], Any]) -> float | None:

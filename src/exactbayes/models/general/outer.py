@@ -74,8 +74,8 @@ class Outer(ABC):
         return self.values(self.rule.typical(count))
 
     @abstractmethod
-    def log_expect(self, log_g: Function) -> float:
-        """The log of the mean of exp(log_g), integrated afresh."""
+    def log_expect(self, log_g: Function, on_rule: OnRule | None = None) -> float:
+        """The log of the mean of exp(log_g). Without `on_rule` it is integrated afresh."""
 
     @abstractmethod
     def expect(self, g: Function, on_rule: OnRule | None = None, slack: float = 1.0) -> float:
@@ -98,7 +98,7 @@ def _along(function: Function, name: str, x: Any) -> Any:
 class _OneAxis(Outer):
     law: Law
 
-    def log_expect(self, log_g: Function) -> float:
+    def log_expect(self, log_g: Function, on_rule: OnRule | None = None) -> float:
         return float(self.law.log_expect(partial(_along, log_g, self.names[0])))
 
     def expect(self, g: Function, on_rule: OnRule | None = None, slack: float = 1.0) -> float:

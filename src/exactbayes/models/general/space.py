@@ -137,8 +137,8 @@ class Space(Outer):
     def values(self, nodes: Floats) -> dict[str, Floats]:
         return self.coordinates.values(self.joint.integrand.values(nodes))[0]
 
-    def log_expect(self, log_g: Function) -> float:
-        return self.joint.log_expect(partial(self.coordinates.call, log_g))
+    def log_expect(self, log_g: Function, on_rule: OnRule | None = None) -> float:
+        return self.joint.log_expect(partial(self.coordinates.call, log_g), on_rule)
 
     def expect(self, g: Function, on_rule: OnRule | None = None, slack: float = 1.0) -> float:
         return self.joint.expect(partial(self.coordinates.call, g), on_rule, slack)
