@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
+from decimal import ROUND_HALF_UP, Decimal
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from exactbayes.errors import Error
 if TYPE_CHECKING:
     from exactbayes.inference import Summary
 
-BOUNDED = frozenset({"r", "rho", "tau", "p", "proportion", "r2", "cramers_v"})
+BOUNDED = frozenset({"r", "rho", "tau", "p", "proportion", "r2", "cramers_v", "tau_b", "rank_biserial"})
 """What cannot pass 1, and so is written with no zero before the point."""
 _SYMBOLS = {
     "cohen_d": "d",
@@ -24,7 +25,8 @@ _SYMBOLS = {
     "chi2": "χ²",
     "r2": "R²",
     "n": "N",
-    "tau": "τ",
+    "tau_b": "τb",
+    "rank_biserial": "rank-biserial r",
     "se": "SE",
     "f": "F",
 }
@@ -40,7 +42,8 @@ def decimals(value: float, places: int = 2, is_bounded: bool = False) -> str:
         return "undefined" if math.isnan(value) else "∞" if value > 0 else "-∞"
     if abs(value) >= 1e12 or places > _MOST_DECIMALS:
         return _power_of_ten(f"{value:.2e}")
-    text = f"{round(value, places) + 0.0:,.{places}f}"
+    # A half goes away from zero, as by hand: 115/200 is .58, although its float lies just below .575.
+    text = f"{Decimal(f'{value:.15g}').quantize(Decimal(10) ** -places, ROUND_HALF_UP):z,f}"
     return re.sub(r"^(-?)0\.", r"\1.", text) if is_bounded and abs(value) < 1 else text
 
 
@@ -105,7 +108,7 @@ def statistics(values: Mapping[str, Any]) -> list[str]:
     def shown(name: str) -> str:
         value = float(values[name])
         is_count = value.is_integer() and name not in (*_WITH_DF, *BOUNDED, "cohen_d") and abs(value) < 1e12
-        places = _places_for(abs(value)) if name in ("estimate", "se") else 2
+        places = _places_for(abs(value)) if name in ("estimate", "se") else 1 if name in ("U", "W") else 2
         return f"{value:,.0f}" if is_count else decimals(value, places, name in BOUNDED)
 
     owner = next((name for name in _WITH_DF if name in values and "df" in values), None)

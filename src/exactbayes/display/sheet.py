@@ -1,6 +1,9 @@
 """What a result says, apart from how it is set: as text, in a notebook or in a report."""
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -13,6 +16,22 @@ Fact: TypeAlias = tuple[str, Any]
 """A label and its value. Numbers are formatted for you; text may have several lines."""
 
 MOST_ROWS = 40
+_IS_WHOLE = ContextVar("is_whole", default=False)
+
+
+def rows_shown(most: int = MOST_ROWS) -> int:
+    """How many rows of a table a sheet is to have."""
+    return sys.maxsize if _IS_WHOLE.get() else most
+
+
+@contextmanager
+def every_row() -> Iterator[None]:
+    """The sheets that are made meanwhile cut no table short."""
+    token = _IS_WHOLE.set(True)
+    try:
+        yield
+    finally:
+        _IS_WHOLE.reset(token)
 
 
 @dataclass
@@ -29,7 +48,7 @@ class Grid:
     def of(cls, columns: Mapping[str, Any], caption: str = "", most: int = MOST_ROWS) -> "Grid":
         """The first rows of some columns, in which a lone value fills its column."""
         arrays = np.broadcast_arrays(*(np.atleast_1d(column) for column in columns.values()))
-        rows = list(zip(*(array.flat[:most].tolist() for array in arrays), strict=True))
+        rows = list(zip(*(array.flat[: rows_shown(most)].tolist() for array in arrays), strict=True))
         return cls(list(columns), rows, caption, arrays[0].size)
 
     @property

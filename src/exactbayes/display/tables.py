@@ -1,12 +1,12 @@
 """A result's tables as Markdown and as LaTeX. Users' text stays text in both."""
 
 import re
-import sys
+import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from exactbayes.display.numbers import cell
-from exactbayes.display.sheet import Grid
+from exactbayes.display.sheet import Grid, every_row
 from exactbayes.display.view import view_of
 from exactbayes.results import Result
 
@@ -24,8 +24,14 @@ _LATEX = {sign: f"\\{sign}" for sign in "_{}$%#&"} | {
     "]": "{]}",
     "*": "{*}",
     "²": r"$^2$",
-    "χ": r"$\chi$",
-    "×": r"$\times$",
+    "−": "$-$",
+}
+# pdfLaTeX knows accented letters, but stops at these.
+_LATEX |= {sign: f"$\\{name}$" for sign, name in {"×": "times", "≤": "leq", "≥": "geq", "≠": "neq"}.items()}
+_LATEX |= {
+    letter: f"$\\{getattr(str, case)(unicodedata.name(letter).split()[-1]).replace('amda', 'ambda')}$"
+    for case, letters in (("lower", "αβγδεζηθικλμνξπρστυφχψω"), ("title", "ΓΔΘΛΞΠΣΦΨΩ"))
+    for letter in letters
 }
 
 
@@ -38,18 +44,13 @@ def latex(result: Result, beside: Mapping[str, Any] | None = None) -> str:
 
 
 def _grids(result: Result, beside: Mapping[str, Any]) -> Iterator[Grid]:
-    """The printout's facts and tables. Where it cuts a table short, all of the rows take its place."""
-    sheet = view_of(result).sheet()
+    """The printout's facts and tables, with every row."""
+    with every_row():
+        sheet = view_of(result).sheet()
     facts = [*sheet.facts, *((name, each) for name, each in beside.items() if not isinstance(each, Result))]
     if facts:
         yield Grid(["quantity", "value"], [[label, cell(value)] for label, value in facts])
-    for place, grid in enumerate(sheet.tables):
-        is_cut = not place and grid.total > len(grid.rows)
-        yield (
-            Grid.of(result.table(), grid.caption, sys.maxsize)
-            if is_cut and hasattr(result, "table")
-            else grid
-        )
+    yield from sheet.tables
     for each in beside.values():
         yield from _grids(each, {}) if isinstance(each, Result) else ()
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from exactbayes.arrays import plain
 from exactbayes.numerics.logs import Numbers, all_of, where
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ def number(value: Any, most: int = _MOST_SHOWN) -> str:
     if isinstance(value, list | tuple) or np.ndim(value):
         items = list(value) if len(value) <= most else [*value[:3], "...", *value[-2:]]
         return f"[{', '.join(map(number, items))}]"
-    if not isinstance(value, int | float | np.number):
+    if not isinstance(value := plain(value), int | float):
         return str(value)
     size = abs(float(value))
     digits = len(f"{size:.0f}") + 1 if 1e5 <= size < 1e15 else _DIGITS

@@ -11,7 +11,7 @@ import numpy as np
 from exactbayes.arrays import Floats, Indices
 from exactbayes.display.canvas import BLUE
 from exactbayes.display.numbers import centre, interval, moment_words, moments_note, number, percent
-from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
+from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet, rows_shown
 from exactbayes.display.view import Plot, View, shows
 from exactbayes.errors import Error
 from exactbayes.inference import Event, as_event
@@ -289,7 +289,7 @@ def _facts(law: Law, low: float, high: float) -> list[Fact]:
 
 
 def _batch_grid(batch: Law) -> Grid:
-    count, rows = int(np.prod(batch.shape)), _order(batch)[:MOST_ROWS]
+    count, rows = int(np.prod(batch.shape)), _order(batch)[: rows_shown()]
     shown = batch.take(batch.shape, rows)
     low, high = shown.interval(_LEVEL)
     columns = {

@@ -17,7 +17,7 @@ from exactbayes.display.numbers import (
     percent,
     probability,
 )
-from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
+from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet, rows_shown
 from exactbayes.display.view import Plot, View, shows, view_of
 from exactbayes.display.views.inference import ComparisonView, InclusionView
 from exactbayes.display.views.inference.comparisons import draw_probabilities
@@ -134,7 +134,7 @@ class EstimatesView(View[Estimates]):
 
     def sheet(self) -> Sheet:
         result = self.result
-        table = result.table(MOST_ROWS)
+        table = result.table(rows_shown())
         digits = list(map(digits_to_tell_apart, table["low"], table["high"]))
         table |= {name: list(map(number, table[name], digits)) for name in ("mean", "low", "high")}
         grid = Grid.of(table, f"From low to high is the {percent(result.level)} interval with equal tails.")

@@ -10,7 +10,7 @@ import numpy as np
 from exactbayes.display import apa
 from exactbayes.display.canvas import BLUE, GREY
 from exactbayes.display.numbers import evidence_words, from_log, probability
-from exactbayes.display.sheet import Grid, Sheet
+from exactbayes.display.sheet import Grid, Sheet, rows_shown
 from exactbayes.display.view import Plot, View, shows
 from exactbayes.inference import Comparison, Inclusion
 
@@ -37,7 +37,7 @@ class ComparisonView(View[Comparison]):
 
     def sheet(self) -> Sheet:
         comparison = self.result
-        table = comparison.table(_MOST_MODELS)
+        table = comparison.table(rows_shown(_MOST_MODELS))
         columns = {name: table[name] for name in ("model", "prior", "probability")}
         grid = Grid.of(
             columns | {"BF": [from_log(log) for log in table["log_bf"]], "log BF": table["log_bf"]}

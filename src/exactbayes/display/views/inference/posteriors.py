@@ -11,7 +11,7 @@ import numpy as np
 from exactbayes.display import apa
 from exactbayes.display.canvas import BLUE, GREY, Panels
 from exactbayes.display.numbers import centre, interval, moments_note, number, percent
-from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
+from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet, rows_shown
 from exactbayes.display.view import Plot, View, shows, view_of
 from exactbayes.display.views.inference.joint import joint_plot
 from exactbayes.display.views.laws import LawView, draw_intervals, draw_law, plot_range
@@ -127,7 +127,7 @@ class PosteriorView(View[Posterior]):
         )
         if not names:
             return sheet
-        summary = posterior.summary(*names[:MOST_ROWS])
+        summary = posterior.summary(*names[: rows_shown()])
         shown, sheet.sentence = summary_grid(summary), summary_words(summary)
         shown.total = max(shown.total, len(names))
         sheet.tables, sheet.terse = [shown], self.is_batch

@@ -20,7 +20,7 @@ from exactbayes.display.numbers import (
     probability,
     shortened,
 )
-from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
+from exactbayes.display.sheet import Fact, Grid, Sheet, rows_shown
 from exactbayes.display.view import Plot, View, shows, view_of
 from exactbayes.display.views.inference.posteriors import (
     draw_against_prior,
@@ -141,16 +141,15 @@ class TestView(View[HypothesisTest]):
     def apa(self) -> str:
         return self.apa_of("A Bayesian test", [])
 
-    def apa_of(self, name: str, statistics: list[str], about: str = "", prior: str = "") -> str:
+    def apa_of(self, name: str, statistics: list[str], about: str = "") -> str:
         test = self.result
         if test.shape:
             raise Error(
                 "An APA sentence is of one test, and this is a batch. Run one row, or use to_markdown()."
             )
         alternative, null = (
-            (f"H₁ ({apa.greek(self.alternative)})", f"H₀ ({apa.greek(self.null)})")
-            if test.fitted
-            else ("H₁", "H₀")
+            f"{label} ({apa.greek(shortened(side.description))})" if test.fitted else label
+            for label, side in (("H₁", test.hypotheses.alternative), ("H₀", test.hypotheses.null))
         )
         if test.has_bayes_factor:
             sides = f"{alternative} over {null}", f"{null} over {alternative}"
@@ -162,13 +161,13 @@ class TestView(View[HypothesisTest]):
             subject, _, marks = self.effect
             under = self.given.replace("H1", "H₁")
             sentence += f"; for {apa.greek(subject)}{under}, {apa.estimate(*marks, is_bounded=subject in apa.BOUNDED)}"
-        return sentence + (f" (prior: {apa.greek(prior)})." if prior else ".")
+        return f"{sentence}."
 
     def batch_grid(self, columns: dict[str, Any], rows: Any = None) -> Grid:
         kept = {name: each for name, each in columns.items() if name not in ("p1", "error")}
         kept = {name: each for name, each in kept.items() if not name.startswith("dropped") or np.any(each)}
         test, total = self.result, int(np.prod(self.result.shape))
-        rows = np.arange(min(total, MOST_ROWS)) if rows is None else rows
+        rows = np.arange(min(total, rows_shown())) if rows is None else rows
 
         def shown(column: Any) -> Any:
             return np.broadcast_to(column, test.shape if np.shape(column) != (total,) else total).flat[rows]

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from exactbayes.data import listing
+from exactbayes.display import apa
 from exactbayes.display.canvas import BLUE, COLOURS, GREY, shade
 from exactbayes.display.numbers import centre, digits_to_tell_apart, interval, number, probability
-from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
+from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet, rows_shown
 from exactbayes.display.view import Plot, View, shows
 from exactbayes.display.views.inference.posteriors import PosteriorView, median_and_interval
 from exactbayes.display.views.laws import draw_intervals, draw_law, plot_range
@@ -121,7 +123,7 @@ class ABTestView(PosteriorView):
         sheet.setup += [("Better", "lower")] * test.lower_is_better
         sheet.facts = split_facts(test)
         if test.shape:
-            most = max(MOST_ROWS // len(test.labels), 1)
+            most = max(rows_shown() // len(test.labels), 1)
             caption = lift_caption(test) + f", in the first {most} tests" * bool(most < np.prod(test.shape))
             sheet.tables = [Grid.of(test.table()), lift_grid(test.lift_table(most), caption)]
             sure = np.sum(test.prob_best.max(axis=-1) > 0.95)
@@ -170,6 +172,22 @@ class ABTestView(PosteriorView):
             f"{probability(test.log_prob_best[best])}; choosing it has an expected loss of "
             f"{number(test.expected_loss[best])}."
         )
+
+    def apa(self) -> str:
+        test = self.result
+        if test.shape:
+            return super().apa()
+        control, *arms = test.labels
+        clauses = (
+            f"{label} was {'lower' if test.lower_is_better else 'higher'} than {control} with a probability "
+            f"{apa.probability(test.prob(f'{letter} {_side(test)} a'))}, and for "
+            f"{label}{f'/{control} - 1' if test.outcomes.is_ratio else f' - {control}'}, "
+            f"{apa.estimate(*median_and_interval(test.lifts[letter]))}"
+            for letter, label in zip(test.parameters[1:], arms, strict=True)
+        )
+        held = getattr(test.outcomes, "adjustment", None)
+        adjusted = f", adjusted for {listing(held.covariates)}" if held else ""
+        return f"In a Bayesian A/B test of the {test.outcomes.quantity}{adjusted}, {'; '.join(clauses)}."
 
     def plots(self) -> dict[str, Plot]:
         if self.result.shape or len(self.result.labels) > _MOST_CURVES:

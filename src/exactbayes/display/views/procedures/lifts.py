@@ -8,7 +8,7 @@ import numpy as np
 
 from exactbayes.display.canvas import BLUE, ORANGE
 from exactbayes.display.numbers import interval, number
-from exactbayes.display.sheet import MOST_ROWS, Fact, Sheet
+from exactbayes.display.sheet import MOST_ROWS, Fact, Sheet, rows_shown
 from exactbayes.display.view import Plot, View, shows
 from exactbayes.display.views.inference.posteriors import median_and_interval
 from exactbayes.display.views.procedures.arms import (
@@ -41,7 +41,7 @@ class ABMetricsView(View[ABMetrics]):
     def __init__(self, result: ABMetrics) -> None:
         super().__init__(result)
         self.tests = dict(zip(result.metrics, result.members, strict=True))
-        self.most = max(MOST_ROWS // (len(self.tests) * (len(result.labels) - 1)), 1)
+        self.most = max(rows_shown() // (len(self.tests) * (len(result.labels) - 1)), 1)
 
     def sheet(self) -> Sheet:
         setup: list[Fact] = [("Control", self.result.labels[0])]

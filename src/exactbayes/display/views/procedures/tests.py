@@ -9,7 +9,7 @@ import numpy as np
 from exactbayes.display import apa
 from exactbayes.display.canvas import BLUE, bayes_factor_axis, shade
 from exactbayes.display.numbers import cell, digits_to_tell_apart, evidence_words, from_log, number
-from exactbayes.display.sheet import Fact, Grid, Sheet
+from exactbayes.display.sheet import Fact, Grid, Sheet, rows_shown
 from exactbayes.display.view import Plot, View, shows
 from exactbayes.display.views.inference.posteriors import PosteriorView, draw_against_prior
 from exactbayes.display.views.inference.testing import TestView, bayes_factor_words
@@ -71,7 +71,7 @@ class StandardTestView(TestView):
         return sheet
 
     def apa(self) -> str:
-        """Any standard test has this, from its title, its statistics and its prior."""
+        """Any standard test has this, from its title, its statistics, what its effect means and its prior."""
         fitted, samples = self.result.fitted, self.result.samples
         title = (
             fitted.title
@@ -80,12 +80,22 @@ class StandardTestView(TestView):
         )
         if self.result.shape:
             return super().apa()
-        described = (
-            f"{name} (n = {size}, {apa.mean_and_sd(mean, sd)})"
-            for name, size, mean, sd in (zip(*samples[:4], strict=True) if samples else ())
-        )
-        about = f" of {' against '.join(described)}" if samples else ""
-        return self.apa_of(f"A Bayesian {title}", apa.statistics(fitted.statistics), about, fitted.prior_text)
+        sizes = {used.variable: f"n = {np.sum(used.n):,.0f}" for used in fitted.data if np.any(used.n)}
+        if samples:
+            sizes = {
+                name: f"n = {size:,}, {apa.mean_and_sd(mean, sd)}"
+                for name, size, mean, sd in zip(*samples[:4], strict=True)
+            }
+        if samples or len(sizes) == 2:
+            about = " of " + " against ".join(f"{name} ({words})" for name, words in sizes.items())
+        else:
+            about = "".join(f" ({'k' if of == 'studies' else 'N'}{words[1:]})" for of, words in sizes.items())
+        name, meaning = apa.greek(fitted.parameters[0]), fitted.context.meaning
+        sentences = [self.apa_of(f"A Bayesian {title}", apa.statistics(fitted.statistics), about)]
+        sentences += [f"Here {name} is {meaning}."] * bool(meaning)
+        if not (self.result.hypotheses.null.prior and self.result.hypotheses.alternative.prior):
+            sentences.append(f"The prior was {apa.greek(fitted.prior_text)}.")
+        return " ".join(sentences)
 
     @property
     def subject(self) -> tuple[str, Law] | None:
@@ -144,7 +154,8 @@ class SequentialView(StandardTestView):
         return sheet
 
     def batch_grid(self, columns: dict[str, Any], rows: Any = None) -> Grid:
-        looks = np.unique(np.linspace(0, len(self.result.n) - 1, _LOOKS_SHOWN).round().astype(int))
+        count = len(self.result.n)
+        looks = np.unique(np.linspace(0, count - 1, min(count, rows_shown(_LOOKS_SHOWN))).round().astype(int))
         return super().batch_grid(columns, looks if rows is None else rows)
 
     def batch_sentence(self) -> str:
