@@ -45,6 +45,29 @@ def test_a_ratio_of_statistics_against_a_literal_simulation():
     assert POISSON.check("var(y) - mean(y)").p_value == pytest.approx(expected, abs=0.005)
 
 
+def test_a_few_replicates_of_all_zeros_have_no_index_of_dispersion():
+    y = np.array([0, 0, 0, 1, 2, 0, 3, 1, 2, 3])
+    again = RNG.poisson(RNG.gamma(14, 1 / 11, 200_000), (10, 200_000))
+    again = again[:, again.any(axis=0)]
+    expected = np.mean(again.var(axis=0) / again.mean(axis=0) >= y.var() / y.mean() - 1e-9)
+    assert POISSON.model.fit(y=y).check("var(y)/mean(y)").p_value == pytest.approx(expected, abs=0.005)
+
+
+def test_a_law_that_cannot_give_its_tail_is_simulated(monkeypatch):
+    def refuse(*_):
+        raise eb.Error("Lost to rounding.")
+
+    exact = POISSON.check("sum(y)")
+    monkeypatch.setattr(type(exact.law), "prob", refuse)
+    found = POISSON.check("sum(y)")
+    assert found.method == "simulation" and found.p_value == pytest.approx(exact.p_value, abs=0.004)
+
+
+@pytest.mark.parametrize("fit", [eb.glm, eb.regression])
+def test_a_transformed_response_goes_by_its_formula(fit):
+    assert fit("log(y) ~ x", {"y": np.exp(Y), "x": X}).check("min(log(y))").observed == pytest.approx(min(Y))
+
+
 def test_replicates_keep_their_groups_and_their_order():
     groups, y = list("abab"), [0.0, 100.0, 1.0, 101.0]
     found = eb.Model("m[g] ~ N(0, 10000); y ~ N(m[g], 1)").fit(y=y, g=groups).check()

@@ -75,7 +75,19 @@ def test_the_apa_sentence_of_a_t_test():
             result.apa()
 
 
+def test_an_apa_sentence_says_what_was_compared_and_under_which_prior():
+    assert "δ is the mean of x, less 5, over its sd" in eb.ttest(X, mu=5).apa()
+    own = eb.ttest(X, alternative_prior="N(0.5, 0.01)").apa()
+    assert "with prior Normal(mean=0.5" in own and "Cauchy" not in own
+    assert "rank-sum test of x (n = 5) against y (n = 4)" in eb.rank_test(X, Y).apa()
+    assert re.search(r"\(N = 30\).*partial correlation", eb.correlation(r=0.5, n=30, given=2).apa())
+    assert "(k = 2)" in eb.meta_ttest(t=[1, 2], n1=[9, 9]).apa()
+    arms = eb.abtest([120, 150], 2400, levels=["old", "new"], lower_is_better=True).apa()
+    assert "new was lower than old with a probability of .030, and for new/old - 1, Mdn = 0.25" in arms
+
+
 def test_apa_numbers():
+    assert [apa.decimals(each) for each in (115 / 200, -3.125, -0.001)] == ["0.58", "-3.13", "0.00"]
     assert [apa.factor(log) for log in (np.log(1234.567), np.log(2.5e7), 1000 * np.log(10))] == [
         "1,234.57",
         "2.50 × 10⁷",
@@ -96,6 +108,19 @@ def test_tables_keep_text_as_text():
 
 def test_a_long_table_is_whole():
     assert len(eb.ttest(t=np.linspace(0, 3, 70), n1=20).to_markdown().splitlines()) == 72
+    assert "inf" not in eb.ttest(t=np.linspace(0, 90, 70), n1=2000).to_markdown()
+    assert "| 45 | 88 | 89 |" in eb.contingency(np.arange(90).reshape(45, 2)).to_markdown()
+    arms = eb.abtest(np.arange(50).reshape(25, 2) + 1, 100).to_markdown()
+    assert arms.split("Lift")[1].count("| b |") == 25
+
+
+def test_latex_spells_the_signs_that_it_cannot_read():
+    assert r"$\geq$65 $\lambda$$\Delta$" in eb.abtest([1, 2], 9, levels=["≥65 λΔ", "b"]).to_latex()
+
+
+def test_groups_that_are_not_shown_are_mentioned():
+    fit = eb.Model("m[g] ~ N(0, 1); y ~ N(m[g], 1)").fit(y=np.zeros(13), g=np.arange(13))
+    assert 'm has 13 groups: see summary("m")' in repr(fit)
 
 
 def test_a_missing_moment_is_explained():
@@ -115,6 +140,7 @@ def test_no_printout_has_a_floats_every_digit():
     for result in (
         model,
         fit,
+        eb.Model("m ~ flat; s ~ invariant; x ~ N(m, s^2)").fit(x=X),
         fit.explain(),
         fit.sensitivity(),
         *tests,

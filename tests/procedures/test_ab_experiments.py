@@ -79,11 +79,13 @@ def test_a_batch_prints_its_lifts():
 def test_shrunk_segments_are_the_normal_hierarchy_of_their_log_ratios():
     shrunk = abtest("bought", by="country").shrunk("|N(0, 0.3^2)|")
     cells = [[USERS["bought"][(USERS["country"] == each) & rows] for each in "uvwx"] for rows in (~NEW, NEW)]
-    a, total = (
-        np.array([[f(cell) for cell in arm] for arm in cells]) + k for f, k in ((np.sum, 1), (len, 2))
-    )
-    own = np.diff(special.digamma(a) - special.digamma(total), axis=0)[0]
-    variance = (special.polygamma(1, a) - special.polygamma(1, total)).sum(axis=0)
+    k, n = (np.array([[f(cell) for cell in arm] for arm in cells]) for f in (np.sum, len))
+    odds = [(k + 0.5).sum(axis) / (n - k + 0.5).sum(axis) for axis in (1, 0, None)]
+    k, n = (each * (1 + np.outer(*odds[:2]) / odds[2]) for each in (k, n))
+    effects = shrunk.posteriors["new"]["effect"].mean()
+    share = 1 / (1 + n[0] / n[1] * np.exp(-effects))
+    variance = 1 / (k.sum(axis=0) * share * (1 - share))
+    own = effects + (k[1] - k.sum(axis=0) * share) * variance
     tau = np.arange(0.0005, 3, 0.001)[:, None]
     weights = 1 / (variance + tau**2)
     precision = weights.sum(axis=1, keepdims=True)
@@ -96,10 +98,37 @@ def test_shrunk_segments_are_the_normal_hierarchy_of_their_log_ratios():
     pull = variance * weights
     given_tau = stats.norm(own + pull * (mu - own), np.sqrt(pull * tau**2 + pull**2 / precision))
     chance, table = special.softmax(logs[:, 0] / 2), shrunk.table()
-    assert table["prob_better"] == pytest.approx(chance @ given_tau.sf(0), abs=1e-6)
-    assert chance @ given_tau.cdf(np.log1p(table["high"])) == pytest.approx(0.975, abs=1e-6)
+    assert table["prob_better"] == pytest.approx(chance @ given_tau.sf(0), abs=1e-5)
+    assert chance @ given_tau.cdf(np.log1p(table["high"])) == pytest.approx(0.975, abs=1e-5)
     assert shrunk.lift(segment="w").median() == pytest.approx(table["lift"][2])
     assert np.ptp(table["lift"]) < np.ptp(table["unshrunk"])
+
+
+@pytest.mark.parametrize("kind", ["rate", "count", "mean", "rating", "revenue"])
+def test_many_small_segments_of_equal_arms_show_no_lift_under_an_uneven_split(kind):
+    rng, rows = np.random.default_rng(1), np.arange(6000)
+    skewed = rng.lognormal(0, 1.3, rows.size)
+    values = {
+        "mean": skewed,
+        "rating": rng.choice([1, 3, 4, 5], rows.size, p=[0.05, 0.05, 0.2, 0.7]),
+        "revenue": skewed * ((rows % 100 < 40) | (rng.random(rows.size) < 0.5)),
+    }.get(kind, 1 * (rng.random(rows.size) < 0.02))
+    data = {"y": values, "arm": np.where(rows % 100 % 11, "old", "new"), "segment": rows // 100}
+    typical = abtest("y", data, kind=kind, by="segment").shrunk().posteriors["new"]["mu"]
+    assert 0.02 < typical.cdf(0) < 0.98
+
+
+def test_large_segments_keep_their_own_lifts_and_an_empty_one_adds_nothing():
+    def shrunk(k, n):
+        data = {"k": k, "n": n, "arm": ["old", "new"] * (len(k) // 2), "by": np.arange(len(k)) // 2}
+        return eb.abtest("k", "n", data=data, group="arm", control="old", by="by").shrunk("Exp(1)")
+
+    k, n = [1000, 9000, 9000, 1000, 5000, 5000], [10**5] * 6
+    three, four = shrunk(k, n), shrunk([*k, 0, 0], [*n, 9, 0])
+    assert three.table()["lift"] == pytest.approx([8, -8 / 9, 0], abs=0.01)
+    assert four.table()["lift"][:3] == pytest.approx(three.table()["lift"], abs=1e-4)
+    with pytest.raises(eb.Error, match="each need an event"):
+        shrunk([3, 0, 5, 0], n[:4])
 
 
 def test_sizes_far_from_the_plan_get_a_line():

@@ -236,8 +236,8 @@ class Posterior(Tabular, ABC):
         if self.batch_keys:
             raise NoRows("A check is of one posterior, and this is a batch. Fit one group to check it.")
         raise NoRows(
-            "This posterior stands on sums or a test statistic, and has no model of single rows to check. Write it "
-            "as an eb.Model, or use eb.glm."
+            "This posterior has no model of single rows to check: it stands on sums or a test statistic, or averages "
+            "over models. Write one model as an eb.Model, or use eb.glm."
         )
 
     @recorded

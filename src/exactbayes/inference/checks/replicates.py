@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +16,7 @@ from exactbayes.errors import Error
 from exactbayes.inference.checks.rows import RowModel
 from exactbayes.inference.tables import Tabular
 from exactbayes.laws import Law, Region, Table, inputs
-from exactbayes.notation import Call, Node
+from exactbayes.notation import Call, Name, Node
 from exactbayes.numerics.logs import quiet
 from exactbayes.progress import with_progress
 from exactbayes.results import DataUsed, Method
@@ -109,7 +110,7 @@ def check(rows: RowModel, statistic: str | None, seed: Any) -> Check | Replicate
         return Replicates(
             observed, {name: np.hstack([each[name] for each in drawn]) for name in names}, tuple(rows.data)
         )
-    node = rows.parsed(statistic)
+    node = rows.parsed(text := _with_responses(statistic, names))
     if not (used := [name for name in names if name in notation.names(node)]):
         raise node.refuse(f"The data do not have this statistic. They are values of {', '.join(names)}.")
     columns = {name: {key: each[:, None] for key, each in rows.columns(name).items()} for name in used}
@@ -117,15 +118,30 @@ def check(rows: RowModel, statistic: str | None, seed: Any) -> Check | Replicate
     if not np.isfinite(value):
         raise node.refuse(f"The data do not have this statistic: its value is {value}.")
     least = value - _TIE * abs(value)
-    if (law := rows.exact_law(statistic, used)) is not None:
-        p_value, error = (
-            float(np.exp(law.log_prob(Region.interval(least, np.inf, (True, False))))),
-            float(law.error),
-        )
-    else:
-        law, p_value, error = _simulated(rows, used, node, columns, least, rng)
+    law, p_value, error = _exact(rows, text, used, least) or _simulated(rows, used, node, columns, least, rng)
     law.quantity = statistic
     return Check(statistic, value, law, p_value, law.method, error, tuple(rows.data))
+
+
+def _with_responses(statistic: str, names: Sequence[str]) -> str:
+    """A formula's response, such as log(y), is one name, which the statistic need not back-quote."""
+
+    def named(node: Node) -> Node:
+        return Name(str(node)) if node.children and str(node) in names else node.map(named)
+
+    written = notation.parse_expression(statistic)
+    return statistic if named(written) == written else str(named(written))
+
+
+def _exact(
+    rows: RowModel, statistic: str, names: Sequence[str], least: float
+) -> tuple[Law, float, float] | None:
+    """If the algebra has a law that gives all that a check shows."""
+    with suppress(Error):
+        if (law := rows.exact_law(statistic, names)) is not None:
+            law.ppf([0.025, 0.5, 0.975])
+            return law, float(law.prob(Region.interval(least, np.inf, (True, False)))), float(law.error)
+    return None
 
 
 def _value(node: Node, columns: Columns, drawn: Mapping[str, Floats]) -> Any:
@@ -169,14 +185,16 @@ def _simulated(
         raise Error(
             f"This statistic has no exact law here, and {size:,} rows are too many to replicate. Check a sample."
         )
-    found, count, above = [], 0, 0
+    found, count, above, lacking = [], 0, 0, 0
     for drawn in rows.replicates(names, _MOST, rng):
-        found.append(values := np.ravel(_value(node, columns, drawn)))
-        if not np.isfinite(values).all():
+        values = np.ravel(_value(node, columns, drawn))
+        found.append(finite := values[np.isfinite(values)])
+        count, above = count + len(finite), above + int(np.sum(finite >= least))
+        # So few that they cannot move the answer are left out, as are counts of all zeros from var(y)/mean(y).
+        if (lacking := lacking + len(values) - len(finite)) > _STANDARD_ERROR * max(count, _FEWEST):
             raise node.refuse(
                 "Some replicates of the data do not have this statistic. Choose one that is always finite."
             )
-        count, above = count + len(values), above + int(np.sum(values >= least))
         share = (above + 2) / (count + 4)
         if (error := np.sqrt(share * (1 - share) / count)) <= _STANDARD_ERROR and count >= _FEWEST:
             break

@@ -135,7 +135,7 @@ class Deletion:
             name = batch.variable.symbol.name
             raise Error(
                 f"The row with {name} = {(batch.rows or {})[name][row]:.6g} cannot be predicted from the others. "
-                f"Without it: {refusal}"
+                f"{'With it as an upper bound, for its pit' if censoring else 'Without it'}: {refusal}"
             ) from None
         self.method = least_exact(self.method, fitted.method)
         (log, error), (whole, its_error) = fitted.log_marginal(), self._log_marginal

@@ -1,7 +1,6 @@
 """A written model's posterior as the checks take it."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -119,8 +118,7 @@ class ModelRows(RowModel):
             return None
         sizes = {name: len(self.observations[name].values) for name in names}
         if notation.names(self.parsed(statistic)).keys().isdisjoint(self.graph.covariates):
-            with suppress(Error):
-                return self.posterior.predict(statistic, sizes if len(sizes) > 1 else sizes[names[0]])
+            return self.posterior.predict(statistic, sizes if len(sizes) > 1 else sizes[names[0]])
         return None
 
     def replicates(

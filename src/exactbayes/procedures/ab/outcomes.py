@@ -86,6 +86,10 @@ class Outcomes(ABC):
     @abstractmethod
     def posteriors(self) -> list[Law]: ...
 
+    @abstractmethod
+    def quasi_likelihood(self) -> tuple[Floats, Floats, Floats]:
+        """For segments, each arm's total, size and dispersion: a trial's variance, over its mean if `is_ratio`."""
+
     def across(self, units: Units) -> Self:
         """The same totals, where rows and not trials are independent."""
         return self
@@ -102,6 +106,10 @@ class Outcomes(ABC):
             f"{self.model}\nThe rows are the independent units, so the totals are divided by design effects of "
             f"{joint.join(f'{each:.3g}' for each in shown)}."
         )
+
+    @property
+    def _fitted_design_effect(self) -> Floats:
+        return _by_margins(self.design_effect * (self.sizes + 1), self.sizes + 1)
 
     def _effective(self, *totals: Floats) -> list[tuple[Any, ...]]:
         return each_arm(*(total / self.design_effect for total in totals))
@@ -137,6 +145,12 @@ def each_arm(*summaries: Floats) -> list[tuple[Any, ...]]:
     return list(zip(*(np.moveaxis(summary, -1, 0) for summary in summaries), strict=True))
 
 
+def _by_margins(totals: Floats, sizes: Floats) -> Floats:
+    """A ratio in each segment and arm: the segment's times the arm's, over that of all."""
+    segment, arm = (totals.sum(axis, keepdims=True) / sizes.sum(axis, keepdims=True) for axis in (1, 0))
+    return np.asarray(segment * arm / (totals.sum() / sizes.sum()))
+
+
 def priors_for(model: type[StandardExperiment], prior: Any, arms: int) -> tuple[StandardExperiment, ...]:
     """One prior for all arms, or a list with one for each."""
     if not isinstance(prior, list | tuple):
@@ -161,6 +175,10 @@ class Rates(Outcomes):
         return self._updated(
             [BinomialLikelihood(*arm) for arm in self._effective(self.successes, self.sizes)]
         )
+
+    def quasi_likelihood(self) -> tuple[Floats, Floats, Floats]:
+        odds = _by_margins(self.successes + 0.5, self.sizes - self.successes + 0.5)
+        return self.successes, self.sizes, self._fitted_design_effect / (1 + odds)
 
     @np.errstate(all="ignore")
     def across(self, units: Units) -> Self:
@@ -218,6 +236,9 @@ class EventCounts(Outcomes):
             return self._updated([PoissonLikelihood(*arm) for arm in arms])
         return [GammaPower(count + 0.5, 1 / exposure) for count, exposure in arms]
 
+    def quasi_likelihood(self) -> tuple[Floats, Floats, Floats]:
+        return self.counts, self.sizes, self._fitted_design_effect
+
     def across(self, units: Units) -> Self:
         return replace(self, design_effect=units.design_effect(self.counts, np.inf))
 
@@ -254,6 +275,13 @@ class NormalMeans(Outcomes):
         ]
         return self._updated([EstimateLikelihood(law) for law in laws]) if self.priors else list(laws)
 
+    def quasi_likelihood(self) -> tuple[Floats, Floats, Floats]:
+        covariates, shift, factor = self.adjustment or ((), 0.0, 1.0)
+        df = self.sizes - 1 - len(covariates)
+        # Less one an arm, for the variance of Student's t.
+        variances = _by_margins(df * (self.sds * factor) ** 2, df - 1)
+        return self.sizes * (self.means + shift), self.sizes, variances
+
     @property
     def prior_text(self) -> str:
         return super().prior_text or "flat, for each arm's mean"
@@ -281,6 +309,11 @@ class Revenue(Rates):
         pairs = zip(super().posteriors(), spends, strict=True)
         return [law_of(product, {"rate": rate, "spend": spend}) for rate, spend in pairs]
 
+    def quasi_likelihood(self) -> tuple[Floats, Floats, Floats]:
+        spread = _by_margins(self.successes / self.shape, self.successes) * self._fitted_design_effect
+        spread += super().quasi_likelihood()[2]
+        return self.revenue, self.sizes, spread * _by_margins(self.revenue, self.successes)
+
     def _variance(self) -> Floats:
         return self.revenue**2 / self.successes * (1 - self.successes / self.sizes + 1 / self.shape)
 
@@ -307,6 +340,13 @@ class Ratings(Outcomes):
     def posteriors(self) -> list[Law]:
         arms = np.moveaxis(self.counts + self.weights, (-2, -1), (0, 1))
         return [mean_rating(self.stars, tuple(arm)) for arm in arms]
+
+    def quasi_likelihood(self) -> tuple[Floats, Floats, Floats]:
+        # One rating more in each arm, spread over the stars, gives a variance where all are alike.
+        counts = self.counts + 1 / self.stars.size
+        deviations = self.stars - (counts @ self.stars / (self.sizes + 1))[..., None]
+        variances = _by_margins(np.vecdot(counts, deviations**2), np.maximum(self.sizes, 1))
+        return self.counts @ self.stars, self.sizes, variances
 
     @property
     def link(self) -> Axis:  # type: ignore[override]

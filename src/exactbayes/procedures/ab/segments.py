@@ -1,13 +1,16 @@
-"""The lifts of an A/B test's segments, shrunk toward each other.
+"""The lifts of an A/B test's segments, shrunk toward each other by a normal hierarchical model.
 
-Each segment's own posterior for an arm's effect over the control is summed up by its mean and sd: the effect is the
-difference, or the log of the ratio where the lift is relative. Those are the data of a normal hierarchical model.
+An arm's effect is its difference from the control, or the log of their ratio where the lift is relative. A segment
+enters by a normal likelihood, whose weight does not follow its own luck, or many small ones would add up to a bias.
+So an arm's variance is fitted from the margins, and the likelihood of a log ratio is that of the arm's share of the
+events, expanded about the shrunk effect (Breslow and Clayton's penalised quasi-likelihood).
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.data import find_label
@@ -16,7 +19,7 @@ from exactbayes.inference import Posterior, with_keys
 from exactbayes.inference.tables import Tabular
 from exactbayes.laws import Law, Stack
 from exactbayes.laws.algebra import as_law
-from exactbayes.procedures.standard.links import IDENTITY, LOG, free_law, value_law
+from exactbayes.procedures.standard.links import LOG, value_law
 from exactbayes.results import Derivation, Method, least_exact, recorded
 
 if TYPE_CHECKING:
@@ -24,6 +27,21 @@ if TYPE_CHECKING:
 
 MODEL = "mu ~ flat; tau ~ spread; effect[i] ~ N(mu, tau^2); own[i] ~ N(effect[i], se[i]^2)"
 MOST_SEGMENTS = 1000
+_MOST_FITS, _SETTLED = 50, 1e-5
+# The weight of an arm with no rows, or of a segment with no events.
+_NEXT_TO_NONE = 1e-30
+
+
+def _difference(totals: Floats, sizes: Floats, _: Floats) -> tuple[Floats, Floats]:
+    return np.diff(totals / sizes, axis=0)[0], np.sqrt((1 / sizes).sum(axis=0))
+
+
+def _log_ratio(totals: Floats, sizes: Floats, effects: Floats) -> tuple[Floats, Floats]:
+    """One of Newton's steps from these effects, and its standard error."""
+    log_odds = effects + np.log(sizes[1] / sizes[0])
+    rest, share = special.expit([-log_odds, log_odds])
+    information = np.maximum(totals.sum(axis=0) * share * rest, _NEXT_TO_NONE)
+    return effects + (totals[1] * rest - totals[0] * share) / information, information**-0.5
 
 
 class SegmentLifts(Tabular):
@@ -38,31 +56,44 @@ class SegmentLifts(Tabular):
     """
 
     def __init__(self, test: "ABTest", spread: str | Law | None) -> None:
-        from exactbayes.models.model import Model
-
         if not test.keys or not 2 <= test.shape[0] <= MOST_SEGMENTS:
             raise Error(f"Shrinking needs from 2 to {MOST_SEGMENTS:,} segments. Name their column with by=.")
         self.test, self.keys, self.data = test, test.keys, test.data
         self.segments = [", ".join(map(str, row)) for row in zip(*test.keys.values(), strict=True)]
         self.posteriors: dict[str, Posterior] = {}
         self.spreads: dict[str, Law] = {}
-        self._own: dict[str, Floats] = {}
-        link = LOG if test.outcomes.is_ratio else IDENTITY
-        control, *arms = (free_law(link, test.outcomes.operand(test[name])) for name in test.parameters)
-        for label, arm in zip(test.labels[1:], arms, strict=True):
-            own, se = arm.mean() - control.mean(), np.sqrt(arm.var() + control.var())
-            if not np.isfinite(se).all():
-                raise Error(
-                    f"Too few rows: the lift in {self.segments[np.isfinite(se).argmin()]} has no finite sd."
-                )
-            typical = float(np.mean(se**-2.0) ** -0.5)
-            prior = as_law(f"|Cauchy(0, {typical:.3g})|" if spread is None else spread)
-            if prior.shape or prior.support()[0] < 0:
-                raise Error(
-                    f"spread= is the prior of an sd, such as |N(0, 0.1^2)|, and {prior} can be negative."
-                )
-            self._own[label], self.spreads[label] = own, prior
-            self.posteriors[label] = Model(MODEL, spread=prior).fit(own=own, se=se)
+        totals, sizes, dispersions = (each.T for each in test.outcomes.quasi_likelihood())
+        for place, label in enumerate(test.labels[1:], 1):
+            pair = [0, place]
+            weights = np.maximum(sizes[pair] / dispersions[pair], _NEXT_TO_NONE)
+            self._fit(label, totals[pair] / dispersions[pair], weights, spread)
+
+    def _fit(self, label: str, totals: Floats, sizes: Floats, spread: str | Law | None) -> None:
+        """The control's and the arm's, in units that make each trial's variance its mean, or 1 for a difference."""
+        from exactbayes.models.model import Model
+
+        is_ratio = self.test.outcomes.is_ratio
+        shared = (totals * sizes[::-1] / sizes.sum(axis=0))[:, sizes.min(axis=0) > _NEXT_TO_NONE].sum(axis=1)
+        if is_ratio and not shared.all():
+            raise Error(
+                f"To shrink a ratio, {label} and the control each need an event in a segment with both."
+            )
+        # Mantel and Haenszel's pooled ratio.
+        effects = np.full(len(self.segments), np.log(shared[1] / shared[0]) if is_ratio else 0.0)
+        working = partial(_log_ratio if is_ratio else _difference, totals, sizes)
+        typical = float(np.mean(working(effects)[1] ** -2.0) ** -0.5)
+        prior = as_law(f"|Cauchy(0, {typical:.3g})|" if spread is None else spread)
+        if prior.shape or prior.support()[0] < 0:
+            raise Error(f"spread= is the prior of an sd, such as |N(0, 0.1^2)|, and {prior} can be negative.")
+        model, self.spreads[label] = Model(MODEL, spread=prior), prior
+        for _ in range(_MOST_FITS):
+            own, se = working(effects)
+            self.posteriors[label] = model.fit(own=own, se=se)
+            step = self.posteriors[label]["effect"].mean() - effects if is_ratio else np.zeros(1)
+            if np.abs(step).max() < _SETTLED:
+                return
+            effects += step.clip(-1, 1)
+        raise Error(f"The segments have too few events to shrink the lifts of {label}. Join the small ones.")
 
     @property
     def method(self) -> Method:
@@ -99,9 +130,11 @@ class SegmentLifts(Tabular):
     def _table(self) -> dict[str, Any]:
         effects = [law for row in zip(*map(self.effects, self.posteriors), strict=True) for law in row]
         median, low, high = self.as_lift(np.array([law.ppf([0.5, 0.025, 0.975]) for law in effects]).T)
+        control, *arms = (self.test[name].mean() for name in self.test.parameters)
+        alone = np.divide(arms, control) - 1 if self.test.outcomes.is_ratio else np.subtract(arms, control)
         columns = {
             "label": np.tile(np.array(list(self.posteriors), object), len(self.segments)),
-            "unshrunk": self.as_lift(np.stack(list(self._own.values()), axis=-1).ravel()),
+            "unshrunk": alone.T.ravel(),
             "lift": median,
             "low": low,
             "high": high,

@@ -22,8 +22,10 @@ if TYPE_CHECKING:
 
 LEVELS = (0.95, 0.8, 0.5)
 _DRAWS, _DOTS, _MOST_PAIRED = 40_000, 1500, 8
-# In cells of the grid, which spans all but this share of the draws at each end.
-_CELLS, _BLUR, _OUTSIDE = 120, 2.0, 0.002
+# The grid spans all but this share of the draws at each end.
+_CELLS, _OUTSIDE = 120, 0.002
+# Scott's bandwidth, in interquartile ranges.
+_BLUR = _DRAWS ** (-1 / 6) / 1.349
 # A value that this share of the draws have is an atom, which no contour can show.
 _ATOM = 0.01
 
@@ -102,10 +104,13 @@ def regions(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     (spread, together), (_, other) = np.cov(x[inside], y[inside])
     slope = together / spread if together**2 > spread * other / 2 else 0.0
     across = y - slope * x
-    counts, *edges = np.histogram2d(x, across, _CELLS, [(left, right), _limits(across)])
-    heights = ndimage.gaussian_filter(counts, _BLUR, mode="constant")
+    # The grid ends where the draws do, so that a density which stops at a bound is reflected there.
+    spans = [np.clip(_limits(each), each.min(), each.max()) for each in (x, across)]
+    counts, *edges = np.histogram2d(x, across, _CELLS, spans)
     centres = [(each[1:] + each[:-1]) / 2 for each in edges]
     places = [(each - own[0]) / (own[1] - own[0]) for each, own in zip((x, across), centres, strict=True)]
+    widths = _BLUR * np.diff(np.quantile(places, [0.25, 0.75], axis=1), axis=0)[0]
+    heights = ndimage.gaussian_filter(counts, widths)
     levels = np.quantile(ndimage.map_coordinates(heights, places, order=1), 1 - np.array(LEVELS))
     xs, rest = np.meshgrid(*centres, indexing="ij")
     return xs, rest + slope * xs, heights, levels

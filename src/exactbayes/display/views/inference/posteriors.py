@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -130,6 +131,7 @@ class PosteriorView(View[Posterior]):
         summary = posterior.summary(*names[: rows_shown()])
         shown, sheet.sentence = summary_grid(summary), summary_words(summary)
         shown.total = max(shown.total, len(names))
+        shown.note = "\n".join(filter(None, (shown.note, self.left_out(len(names), 'summary("{}")'))))
         sheet.tables, sheet.terse = [shown], self.is_batch
         laws = {name: posterior[name] for name in names[:_MOST_NAMED]}
         if not self.is_batch:
@@ -138,6 +140,16 @@ class PosteriorView(View[Posterior]):
                 sheet.facts.append(("Log evidence", number(posterior.log_evidence, 7)))
         sheet.facts += modes_fact(summary.modes)
         return sheet
+
+    def left_out(self, count: int, call: str) -> str:
+        """What the first so many of the headline lack. `call` shows an indexed parameter whole."""
+        posterior, names = self.result, self.result.headline
+        owners = Counter(name.partition("[")[0] for name in names)
+        notes = [f"The first {count} of {len(names):,} parameters."] * (count < len(names))
+        for name in posterior.parameters:
+            if (groups := posterior.groups_of(name)) and owners[name] < len(groups[1]):
+                notes.append(f"{name} has {len(groups[1]):,} groups: see {call.format(name)}.")
+        return " ".join(notes)
 
     def apa(self) -> str:
         return apa.estimates(self.result.summary())
@@ -157,7 +169,7 @@ class PosteriorView(View[Posterior]):
     def parameters(self) -> Plot:
         """Each against its prior."""
         names = self.result.headline
-        note = f"The first {_MOST_PANELS} of {len(names):,} parameters" * (len(names) > _MOST_PANELS)
+        note = self.left_out(_MOST_PANELS, 'kind="{}"')
         return Panels.of([partial(self.against_prior, name) for name in names[:_MOST_PANELS]], note)
 
     def plot_named(self, kind: str) -> Plot:
@@ -191,5 +203,4 @@ class PosteriorView(View[Posterior]):
             return owners.index(owner), within
 
         SummaryView(self.result.summary(*sorted(names, key=rank))).intervals(ax)
-        if (total := len(self.result.headline)) > len(names):
-            ax.set_title(f"The first {len(names)} of {total:,} parameters")
+        ax.set_title(self.left_out(MOST_ROWS, 'kind="{}"'))

@@ -109,7 +109,7 @@ class SegmentLiftsView(View[SegmentLifts]):
         effect = "log ratio to" if test.outcomes.is_ratio else "difference from"
         model = (
             f"In each segment, an arm's {effect} {test.labels[0]} in its {test.outcomes.quantity} is N(mu, tau^2).\n"
-            "A segment's own posterior is taken as a normal likelihood for it."
+            "Each segment's data give a normal likelihood for it. The arms' own priors are not used."
         )
         priors = "\n".join(
             f"{label}: mu is flat, tau ~ {str(law).partition(' = ')[0]}"
