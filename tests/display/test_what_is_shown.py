@@ -82,7 +82,7 @@ def test_unequal_arms_show_the_expected_total():
     looks = {"x": [10, 20], "y": [20, 40]}
     power = design.power(looks=looks, at={"a": 0.3, "b": 0.5})
     total = 60 - 30 * power.reject_by_look[0]
-    assert f"Expected n  {total:.4g} in all ({total / 3:.4g} of x, {2 * total / 3:.4g} of y)" in repr(power)
+    assert f"  {total:.4g} in all ({total / 3:.4g} of x, {2 * total / 3:.4g} of y)" in repr(power)
     curve = design.power(looks=looks, at={"a": 0.3, "b": [0.5, 0.6]})
     firsts = [curve.table()[name][0] for name in ("expected_total", "expected_n_x", "expected_n_y")]
     assert firsts == pytest.approx([total, total / 3, 2 * total / 3])

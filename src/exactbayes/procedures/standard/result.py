@@ -137,7 +137,7 @@ class StandardTest(HypothesisTest):
 
     def table(self) -> dict[str, Any]:
         columns = list(super().table().items())[len(self.keys) :]
-        counts = 2 * len(self.data)
+        counts = [name for name, _ in columns].index("bf10" if self.has_bayes_factor else "p0")
         return with_keys(self.keys, dict(columns[:counts]) | self.statistics | dict(columns[counts:]))
 
     def _fields(self) -> dict[str, Any]:
