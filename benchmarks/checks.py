@@ -22,6 +22,7 @@ FITS = {
     "Logistic regression": partial(eb.glm, "hit ~ x + w + z + v", TABLE, "binomial"),
     "Poisson regression": partial(eb.glm, "count ~ x + w + z + v", TABLE, "poisson"),
     "Linear, 100 groups": partial(eb.glm, "y ~ x + w + (1 | g)", TABLE),
+    "Linear, 100 slopes": partial(eb.glm, "y ~ x + (1 + x | g)", TABLE),
     "Logistic, 100 groups": partial(eb.glm, "hit ~ x + w + (1 | g)", TABLE, "binomial"),
 }
 

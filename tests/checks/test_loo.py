@@ -203,6 +203,18 @@ def test_a_level_with_one_row_returns_to_its_prior():
         assert found.error < 1e-3
 
 
+def test_many_rows_under_a_sampled_rule_keep_their_errors():
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=(3, 600))
+    y = rng.logistic(size=600) < columns[0]
+    fit = eb.glm("y ~ u + v + w", dict(zip("yuvw", [y, *columns], strict=True)), "binomial")
+    loo, draws = fit.loo(), fit.sample(20_000, rng)
+    eta = draws["Intercept"] + columns.T[:50] @ np.array([draws[name] for name in "uvw"])
+    inverse = 1 + np.exp(np.where(y[:50, None], -eta, eta))
+    errors = np.hypot(loo.errors[:50], inverse.std(axis=1) / inverse.mean(axis=1) / np.sqrt(20_000))
+    assert np.all(np.abs(loo.pointwise[:50] + np.log(inverse.mean(axis=1))) < 4 * errors)
+
+
 def test_a_regressions_pit_is_the_integral_of_its_density():
     def density(value):
         return np.exp(g_prior_log_evidence(np.append(WILD[:5], value), x, 6 / (x.T @ x), 0.5) - rest)

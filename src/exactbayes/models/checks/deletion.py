@@ -36,8 +36,9 @@ _MOST_RULES = 3
 _CELLS_IN_CACHE = 1 << 15
 # A rule on a line may end just past its rim. What a row's deletion moves beyond it is less than it moves to here.
 _LOG_WIDE_RIM = LOG_RIM + 8
-# Most rows move the posterior so little that a share of its sampled points will do, where each costs an integral.
-_SHORTER, _LEAST_POINTS = 4, 2048
+# Most rows move the posterior so little that a few of its sampled points will do. Those are tried first where there
+# are many rows, or each costs an integral.
+_FEW_POINTS, _MANY_ROWS = 512, 500
 # The share of the aim that the inner integrals may take.
 _INNER = 0.1
 _NO_OUTER = Rule(0.0, 0.0, np.zeros((1, 0)), np.zeros(1))
@@ -76,9 +77,10 @@ class Deletion:
             some = route.prepare(first, some, _INNER * aim)
             # The next route is for the rows that this one cannot do, not for those that need another rule.
             is_inside[some], self.method = False, least_exact(self.method, route.block.method)
-            is_long = first.is_sampled and route.is_costly and len(first.points) >= _LEAST_POINTS
+            times = len(first.points) // _FEW_POINTS
+            is_long = first.is_sampled and times >= 4 and (route.is_costly or some.size >= _MANY_ROWS)
             rules = chain(
-                [first.shortened(_SHORTER)] if is_long else [], islice(first.refinements(), _MOST_RULES)
+                [first.shortened(times)] if is_long else [], islice(first.refinements(), _MOST_RULES)
             )
             for rule in rules if some.size else ():
                 is_short = len(rule.points) < len(first.points)
