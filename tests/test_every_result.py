@@ -49,7 +49,7 @@ SURVIVAL = 'eb.glm("months ~ treated", "patients.csv", family="exponential", eve
 POOLED = 'eb.meta("log_or", "se", "trials.csv", labels="trial")'
 NETWORK = 'eb.meta(mean=[1, 2, 1, 3, 2, 2], sd=1, n=20, study=list("PPQQRR"), treatment=list("abacbc"))'
 DESIGN = f'eb.Design({LAPLACE}, null="3 <= theta <= 5", reject="bf10 > 10")'
-ARMS = (
+BY_LEVEL = (
     'eb.Design(eb.Model("p[arm] ~ Beta(1, 1); y ~ Bernoulli(p[arm])"), "p[arm] <= p[c]", '
     'reject="P(p[arm] > p[c]) > level", levels=["c", "a", "b"], control="c", level=0.9)'
 )
@@ -140,9 +140,9 @@ RESULTS = {
         STAGED + '.power(looks=[10, 20], scenarios={"null": {"p": 0.5}, "hoped": {"p": 0.8}})',
         "PE",
     ),
-    "trial": (ARMS + '.power(looks=[10, 20], at={"p": 0.3, "p[b]": 0.6}, replicates=200)', "PE"),
+    "trial": (BY_LEVEL + '.power(looks=[10, 20], at={"p": 0.3, "p[b]": 0.6}, replicates=200)', "PE"),
     "best design": (
-        ARMS + '.search(4, over={"level": [0.9, 0.99]}, size=0.2, at={"p": 0.6}, null_at={"p[c]": 0.3})',
+        BY_LEVEL + '.search(4, over={"level": [0.9, 0.99]}, size=0.2, at={"p": 0.6}, null_at={"p[c]": 0.3})',
         "PE",
     ),
     "size": (DESIGN + ".size(30)", "E"),
