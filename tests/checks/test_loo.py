@@ -96,6 +96,19 @@ def test_the_pit_is_the_refits_predictive_probability(name):
         assert pit[k] == pytest.approx(law.cdf(y) - law.pmf(y) / 2, abs=1e-5 + 3 * law.error)
 
 
+def test_the_pit_at_a_change_point_is_a_mixture_of_negative_binomials():
+    y, t = np.array([1, 0, 9, 11]), np.arange(4.0)
+    model = eb.Model("c ~ Unif(0, 4); a ~ Ga(2); b ~ Ga(2); y ~ Poisson(if(t < c, a, b))")
+    # Without the first row, which always has the rate a, from 0 to 3 of the others share that rate.
+    early, sizes = np.cumsum([0, *y[1:]]), np.arange(4)
+    parts = ((2 + early, 1 + sizes), (2 + early[-1] - early, 4 - sizes))
+    weights = special.softmax(sum(special.gammaln(shape) - shape * np.log(rate) for shape, rate in parts))
+    law = stats.nbinom(2 + early, (1 + sizes) / (2 + sizes))
+    assert model.fit(y=y, t=t).loo().pit[0] == pytest.approx(
+        weights @ (law.cdf(1) - law.pmf(1) / 2), abs=1e-6
+    )
+
+
 def test_the_pit_in_a_group_is_a_ratio_of_evidences():
     model, y, g = eb.Model("m ~ N(0, 1); u[g] ~ N(m, 0.25); y ~ Poisson(exp(u[g]))"), COUNTS[3:7], GROUP[3:7]
     found, k = model.fit(y=y, g=g).loo(), 2

@@ -131,17 +131,27 @@ class Deletion:
 
     def _afresh(self, batch: Batch, row: int, censoring: Censoring) -> tuple[float, float]:
         count_posteriors(1)
+        name, at = (
+            batch.variable.symbol.name,
+            {key: float(each[row]) for key, each in (batch.rows or {}).items()},
+        )
+        value, log_tail, tail_error = at.pop(name), 0.0, 0.0
+        # A bound would cost the fit its closed forms, so the others predict the tail of a row that has no group.
+        bound = censoring if batch.groups else None
         try:
-            fitted = self._fitted(without(self.graph, self.data, batch, row, censoring))
+            fitted = self._fitted(without(self.graph, self.data, batch, row, bound))
+            if censoring and not bound:
+                labels = {key: each[int(at[key])] for key, each in self.data.levels.items() if key in at}
+                law = fitted.predict(f"`{batch.variable.name}`", 1, **{**at, **labels})
+                log_tail, tail_error = float(law.logcdf(value)), float(law.error)
         except Error as refusal:
-            name = batch.variable.symbol.name
             raise Error(
-                f"The row with {name} = {(batch.rows or {})[name][row]:.6g} cannot be predicted from the others. "
-                f"{'With it as an upper bound, for its pit' if censoring else 'Without it'}: {refusal}"
+                f"The row with {name} = {value:.6g} cannot be predicted from the others. "
+                f"{'For its pit' if censoring else 'Without it'}: {refusal}"
             ) from None
         self.method = least_exact(self.method, fitted.method)
         (log, error), (whole, its_error) = fitted.log_marginal(), self._log_marginal
-        return log - whole, error + its_error
+        return log + log_tail - whole, error + tail_error + its_error
 
     def _fitted(self, data: Data) -> ModelPosterior:
         fitted = self.posterior.model.posterior_of(data, self.posterior.forced)

@@ -98,7 +98,9 @@ class _Conjugate(Collapse):
         self.coefficients, self.family, self.terms = coefficients, family, frozenset(terms)
         self.unknown, self.unknowns = coefficients.unknown, (coefficients.unknown,)
         self._distinct: Any = None
-        self.is_proper = self.unknown.variable.is_proper
+        # A prior's integral is known to be 1 only over the whole of its range.
+        is_whole = (self.unknown.low, self.unknown.high) == tuple(self.unknown.symbol.span)
+        self.is_proper = self.unknown.variable.is_proper and is_whole
 
     def _parameters(self, values: Values, extra: Sequence[Any] = ()) -> tuple[Sequence[Any], Sequence[Any]]:
         """The prior's, and what the other terms add to them. A normal block adds its own `extra`."""
