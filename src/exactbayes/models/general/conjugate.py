@@ -99,7 +99,7 @@ class _Conjugate(Collapse):
         self.unknown, self.unknowns = coefficients.unknown, (coefficients.unknown,)
         self._distinct: Any = None
         # A prior's integral is known to be 1 only over the whole of its range.
-        is_whole = (self.unknown.low, self.unknown.high) == tuple(self.unknown.symbol.span)
+        is_whole = (self.unknown.low, self.unknown.high) == tuple(self.unknown.variable.span)
         self.is_proper = self.unknown.variable.is_proper and is_whole
 
     def _parameters(self, values: Values, extra: Sequence[Any] = ()) -> tuple[Sequence[Any], Sequence[Any]]:
