@@ -13,7 +13,7 @@ from scipy import special
 
 from exactbayes.display.canvas import BLUE, GREY, ORANGE
 from exactbayes.display.numbers import digits_to_tell_apart, evidence_words, number, percent
-from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
+from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet, rows_shown
 from exactbayes.display.view import Plot, View, shows, view_of
 from exactbayes.display.views.inference import PosteriorView, SummaryView
 from exactbayes.display.views.inference.posteriors import median_and_interval, summary_grid, summary_words
@@ -194,7 +194,7 @@ class PooledView(_SynthesisView):
             sheet.facts.append(("Log evidence", number(fit.log_evidence, 7)))
         rows = [
             [label, *("" if each is None else self._shown(each) for each in marks)]
-            for label, *marks in self._studies(MOST_ROWS)
+            for label, *marks in self._studies(rows_shown())
         ]
         caption = f"Each study's {name}, with 95% intervals."
         sheet.tables.append(Grid(["study", "observed", "shrunk"], rows, caption, len(fit.rows.labels)))
