@@ -258,3 +258,18 @@ def test_a_hill_curve_with_a_placebo_dose(share):
     posterior = eb.Model(f"{priors}; y ~ Binomial(8, logistic(a + e*{share}))").fit(y=y, d=d)
     assert posterior.log_evidence == pytest.approx(expected, abs=0.02)
     assert posterior.modes == 1
+
+
+def test_a_difference_of_small_powers_makes_no_false_mode():
+    """Rounding took the cumulative hazard of each later piece to zero as the shape vanished."""
+    rng = np.random.default_rng(3)
+    t, seen = rng.exponential(10, 160), rng.random(160) < 0.75
+    options = {"family": "weibull", "event": "d", "breaks": [3, 8]}
+    fit = eb.glm("t ~ arm", {"t": t, "d": seen, "arm": ["c", "t"] * 80}, **options)
+    # With a hazard of its own in each piece, the profile likelihood of the shape is a closed form.
+    k, piece = np.linspace(0.3, 2, 171)[:, None, None], np.digitize(t, [3, 8])
+    risk = (np.clip(t, [[0], [3], [8]], [[3], [8], [np.inf]]) ** k - np.c_[[0, 3, 8]] ** k).sum(axis=2)
+    logs = (np.log(k) + k * np.log(t[seen])).sum(axis=(1, 2)) - np.log(risk) @ np.bincount(piece[seen])
+    mean = np.average(k.ravel(), weights=np.exp(logs - logs.max() - np.log(k.ravel()) ** 2 / 2) / k.ravel())
+    assert fit.modes == 1
+    assert fit["shape"].mean() == pytest.approx(mean, abs=0.1 * fit["shape"].std())

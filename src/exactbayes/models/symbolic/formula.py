@@ -124,6 +124,8 @@ def _sum(total: Expr) -> Function:
         if isinstance(other, Logistic | Phi):
             return function_of(constant * other.func(-other.args[0]))
     first, *others = sorted(total.args, key=_is_negated)
+    if len(others) == 1 and first.is_Pow and (taken := -others[0]).is_Pow and taken.exp == first.exp:
+        return _apply(_difference_of_powers, first.base, taken.base, first.exp)
     start = function_of(first)
     steps = [
         (operator.sub, function_of(-each)) if _is_negated(each) else (operator.add, function_of(each))
@@ -137,6 +139,15 @@ def _sum(total: Expr) -> Function:
         return result
 
     return summed
+
+
+def _difference_of_powers(first: Any, second: Any, exponent: Any) -> Any:
+    """Small powers are both near 1, as in a Weibull hazard between two times."""
+    taken = np.float_power(second, exponent)
+    difference = np.float_power(first, exponent) - taken
+    if not np.any(cancels := (np.abs(difference) < 1e-3 * taken) & (first > 0) & (second > 0)):
+        return difference
+    return np.where(cancels, taken * np.expm1(exponent * np.log1p((first - second) / second)), difference)
 
 
 def _is_negated(term: Expr) -> bool:
