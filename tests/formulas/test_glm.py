@@ -431,3 +431,14 @@ def test_the_command_gives_each_follow_up(cli, tmp_path):
     found = run("f ~ x", "--family", "ordinal", "--levels", "a,b,c", "--at", "x=2")
     assert [found[f"P(f = {each})"] for each in "abc"] == pytest.approx([1 / 3] * 3, abs=0.03)
     assert len(run("y ~ x", "--predict", path)["rows"]["y"]["mean"]) == N
+
+
+@pytest.mark.parametrize(
+    ("prior", "finite"), [("Exp(1)", 0), ("HalfNormal(sd=0.7)", 1), ("HalfNormal(sd=0.3)", 2)]
+)
+def test_a_count_in_a_new_group_has_only_the_moments_that_the_spreads_tail_allows(prior, finite):
+    """The moment of order k holds exp(k²·sd²/2)."""
+    fit = eb.glm("count ~ x + (1 | g)", DATA, family="poisson", priors={"sd": prior})
+    for law in (fit.predict(x=2), fit.predict("mu", x=2)):
+        assert np.isfinite([law.mean(), law.std()]).tolist() == [finite > 0, finite > 1]
+    assert np.isfinite(fit.predict(x=2, g=0).std())

@@ -139,7 +139,10 @@ class Joint(ABC):
 
     def _endless_signs(self, f: PointFunction) -> list[int]:
         """The signs of the parts of `f` whose means seem to diverge."""
-        return [sign for sign in (1, -1) if self.rays.endless(LogPart(f, sign))]
+        parts = (LogPart(f, sign) for sign in (1, -1))
+        return [
+            each.sign for each in parts if self.rays.endless(each) or self.rays.is_outgrown_by_normals(each)
+        ]
 
     @staticmethod
     def _defined(values: Floats, rule: Rule) -> Floats:

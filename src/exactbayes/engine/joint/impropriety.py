@@ -18,6 +18,8 @@ _FAR = np.array([16.0, 22.0, 28.0, 100.0])
 
 # Rounding would knock a slanted ray off its ridge at those.
 _FAR_ON_RAYS = np.array([7.0, 10.0, 13.0, 16.0])
+# At the first of those distances a spread is in the millions, and an exponential overflows at all but tiny scores.
+_SCORES, _LOG_VAST = np.array([[-1], [1]]) * 3.0 ** np.arange(-22, 1), 150.0
 _LEAST_ROOM = 15.0
 _MOST_WITH_DIAGONALS = 3
 
@@ -67,6 +69,8 @@ class Rays:
     directions: Floats
     points: Floats
     logs: Floats
+    normals: int = 0
+    """How many of the last variables are standard normals, which the rays hold at zero."""
 
     @staticmethod
     def of(target: Target, log_f: PointFunction) -> "Rays":
@@ -124,6 +128,23 @@ class Rays:
         if ((np.diff(logs, prepend=0) > 0) & (logs < np.inf) & ~ties).all(axis=1).any():
             return "wins"
         return "ties" if ties[:, 0].any() else "loses"
+
+    def is_outgrown_by_normals(self, log_g: PointFunction) -> bool:
+        """Whether g is exponential in the normals, at a rate k whose mean exp(k²/2) beats the density on some ray.
+
+        A count in a new group is so, as its spread grows.
+        """
+        live = np.isfinite(self.logs[:, 0])
+        if not (self.normals and live.any()):
+            return False
+        points = np.tile(self.points[live, None, None, 0], (1, *_SCORES.shape, 1))
+        points[..., -self.normals :] = _SCORES[..., None] / np.sqrt(self.normals)
+        logs = np.reshape(log_g(points.reshape(-1, points.shape[-1])), points.shape[:-1])
+        rises = np.diff(logs)
+        rates = rises / np.diff(np.abs(_SCORES))
+        is_straight = (np.abs(rates[..., 1:] / rates[..., :-1] - 1) < 0.02) & (rises[..., :-1] > 4)
+        wins = rates[..., 1:] ** 2 / 2 > -1.05 * self.logs[live, :1, None]
+        return bool((is_straight & wins & (logs[..., -1:] > _LOG_VAST)).any())
 
     def endless(self, log_g: PointFunction | None = None) -> Divergent | None:
         """The refusal that is due if the density, times `exp(log_g)`, levels off along a ray."""

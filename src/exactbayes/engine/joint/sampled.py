@@ -191,7 +191,8 @@ class SampledJoint(Joint):
         bells = replace(bells, centres=centres, frames=frames)
         joint.sampler = replace(self.sampler, log_f=log_f, reach=joint.integrand.reach, proposal=bells)
         joint.rule = self._extended_rule(self.rule, count, ratio)
-        joint.rays = replace(self.rays, points=np.pad(self.rays.points, ((0, 0), (0, 0), (0, count))))
+        points = np.pad(self.rays.points, ((0, 0), (0, 0), (0, count)))
+        joint.rays = replace(self.rays, points=points, normals=self.rays.normals + count)
         return joint
 
     @quiet
