@@ -1,7 +1,7 @@
 """What every way of computing a study's chances has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -43,7 +43,11 @@ class Calculation(ABC):
 
     @abstractmethod
     def chances(self, truths: Truths) -> Chances:
-        """A design prior may be among `truths` only if the study has closed forms for it."""
+        """A design prior may be among `truths` only if the study has closed forms for it, or this `averages` it."""
+
+    def averages(self, truths: Truths) -> Collection[str]:
+        """The design priors over which it integrates by itself."""
+        return ()
 
 
 def combined(values: Floats, parts: Sequence[Chances]) -> Chances:
@@ -59,6 +63,15 @@ def count_of(truths: Truths) -> int:
 
 def picked(truths: Truths, which: Indices | slice) -> dict[str, Floats | Law]:
     return {name: value[which] if value.shape else value for name, value in truths.items()}
+
+
+def at_medians(truths: Truths) -> dict[str, Floats]:
+    """With each design prior's median in its place."""
+    count = count_of(truths)
+    return {
+        name: np.full(count, each.median()) if isinstance(each, Law) else each
+        for name, each in truths.items()
+    }
 
 
 def is_short(law: Law) -> bool:

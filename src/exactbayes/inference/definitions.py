@@ -56,7 +56,7 @@ class Definitions:
             others = sorted(self.used_by(name) - {parameter})
             level, *columns = np.broadcast_arrays(truths[name], *(found[other] for other in others))
             known = dict(zip(others, map(np.ravel, columns), strict=True))
-            roots = self._inverse(self.expressions[name], parameter, level.ravel(), known)
+            roots = self.inverse(self.expressions[name], parameter, level.ravel(), known)
             if np.isnan(roots).any():
                 raise Error(f"{name} is not monotone in {parameter}, so at= must give {parameter} itself.")
             outside = ~self.ranges[parameter].contains(roots) | np.isinf(roots)
@@ -79,14 +79,14 @@ class Definitions:
             return written
         pieces = []
         for low, high, left, right in event.region.intervals:
-            start, end = self._inverse(written.expression, name, np.array([low, high]), {}).tolist()
+            start, end = self.inverse(written.expression, name, np.array([low, high]), {}).tolist()
             if np.isnan(start):
                 return written
             pieces.append((start, end, left, right) if start <= end else (end, start, right, left))
         return Event(Name(name), Region(pieces))
 
     @np.errstate(all="ignore")
-    def _inverse(self, expression: Node, name: str, levels: Floats, known: Mapping[str, Floats]) -> Floats:
+    def inverse(self, expression: Node, name: str, levels: Floats, known: Mapping[str, Floats]) -> Floats:
         """Where it takes each level: NaN unless it is monotone, and infinite on the side of a level out of reach."""
         low, high = self.ranges[name].bounds
         ends = [end for end in (low, high) if np.isfinite(end)]

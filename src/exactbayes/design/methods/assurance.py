@@ -1,22 +1,33 @@
 """Chances averaged over design priors."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats
-from exactbayes.design.chances import Calculation, Chances, Intractable, Truths, combined, count_of, picked
+from exactbayes.design.chances import (
+    Calculation,
+    Chances,
+    Intractable,
+    Truths,
+    at_medians,
+    combined,
+    count_of,
+    picked,
+)
 from exactbayes.design.methods.integration import integrate
 from exactbayes.design.study.study import Study
-from exactbayes.design.tolerances import BOUNDARY_ERROR, FARTHEST_TRUTH
+from exactbayes.design.tolerances import BOUNDARY_ERROR, FARTHEST_TRUTH, SMALLEST_CHANCE
 from exactbayes.laws import Law, Mixture, Region
 
 _SCORES = np.array([-9.0, -3.0, 0.0, 3.0, 9.0])
 _MOST_NESTED = 2
 _MOST_ATOMS = 20_000
 _TRUTHS_AT_ONCE = 4096
+# Floats cannot tell which of two levels is the larger where both are next to a wall, so a chance of a false
+# rejection that is smaller than this has no relative error to give.
+_LEAST_BY_LEVEL = 1e-3
 
 
 @dataclass
@@ -27,7 +38,8 @@ class Averaging(Calculation):
     calculation: Calculation
 
     def chances(self, truths: Truths) -> Chances:
-        priors = {name: law for name, law in truths.items() if isinstance(law, Law)}
+        own = self.calculation.averages(truths)
+        priors = {name: law for name, law in truths.items() if isinstance(law, Law) and name not in own}
         if not priors or self.study.has_predictive(truths):
             return self._in_chunks(truths)
         for name, law in priors.items():
@@ -70,26 +82,43 @@ class Averaging(Calculation):
     def _integrated(self, truths: Truths, name: str, law: Law) -> Chances:
         """Integrate over the prior's normal score, in which any prior has the same tame weight."""
         parts: list[Chances] = []
+        edges = self._edges(truths, name, law)
 
-        def integrand(score: Floats) -> Floats:
-            tail, lower = special.ndtr(-np.abs(score))[:, None], score < 0
-            values = np.empty((len(score), max(law.shape, default=1)))
-            values[lower], values[~lower] = law.ppf(tail[lower]), law.isf(tail[~lower])
-            parts.append(self._at(truths, name, values))
-            return np.asarray(parts[-1].values * np.exp(-(score**2) / 2) / np.sqrt(2 * np.pi))
+        def integrand(x: Floats) -> Floats:
+            """Between whole numbers, `x` runs from one edge to the next."""
+            piece = x.astype(np.intp).clip(max=len(edges) - 2)
+            width = edges[piece + 1] - edges[piece]
+            score = edges[piece] + (x - piece)[:, None] * width
+            parts.append(self._at(truths, name, _quantiles(law, score)))
+            return np.asarray(parts[-1].values * (width * np.exp(-(score**2) / 2)).T / np.sqrt(2 * np.pi))
 
-        edges = np.append(_SCORES, _scores_of(law, self.study.plan.thresholds.get(name, ())))
-        values, error = integrate(integrand, edges, 10 * BOUNDARY_ERROR)
+        least = _LEAST_BY_LEVEL if self.study.plan.trial.levels else SMALLEST_CHANCE
+        values, error = integrate(integrand, np.arange(len(edges), dtype=float), 10 * BOUNDARY_ERROR, least)
         return combined(values, [*parts, Chances(values, "quadrature", max(error, float(np.max(law.error))))])
 
+    def _edges(self, truths: Truths, name: str, law: Law) -> Floats:
+        """The normal scores at which chances may jump or change fastest: one column, or one for each truth."""
+        if law.shape:
+            return _SCORES[:, None]
+        plan = self.study.plan
+        points = [plan.thresholds.get(name, ()), law.breaks, law.atoms, np.nextafter(law.atoms, -np.inf)]
+        edges = np.union1d(_SCORES, _scores(law, np.concatenate(points)))[:, None]
+        if not (plan.trial.levels and (jumps := plan.null_edges(at_medians(truths), name))):
+            return edges
+        return np.sort(np.vstack([np.tile(edges, count_of(truths)), _scores(law, np.array(jumps))]), axis=0)
 
-def _scores_of(law: Law, thresholds: Sequence[float]) -> Floats:
-    """The normal scores of the values at which chances may change fastest."""
-    if law.shape:
-        return np.empty(0)
-    points = np.concatenate([thresholds, law.breaks, law.atoms])
-    scores = special.ndtri(law.cdf(np.append(points, np.nextafter(law.atoms, -np.inf))))
-    return np.asarray(scores[np.abs(scores) < _SCORES[-1]])
+
+def _scores(law: Law, values: Floats) -> Floats:
+    below, above = special.ndtri(law.cdf(values)), special.ndtri(law.sf(values))
+    return np.asarray(np.clip(np.where(below < 0, below, -above), _SCORES[0], _SCORES[-1]))
+
+
+def _quantiles(law: Law, scores: Floats) -> Floats:
+    """A batch of laws takes one column of scores."""
+    tails, lower = special.ndtr(-np.abs(scores)), scores[:, 0] < 0 if law.shape else scores < 0
+    values = np.empty(np.broadcast_shapes(scores.shape, law.shape))
+    values[lower], values[~lower] = law.ppf(tails[lower]), law.isf(tails[~lower])
+    return values
 
 
 def _inside(values: Floats, allowed: Region) -> Floats:

@@ -54,9 +54,7 @@ class Evaluator(Calculation):
         return found
 
     def _chances(self, truths: Truths) -> Chances:
-        has_priors = any(isinstance(each, Law) for each in truths.values())
-        # Over a design prior, whether a level is in the null makes the integrand jump.
-        if not (has_priors and self.study.plan.trial.levels) and self.exact:
+        if self.exact:
             try:
                 return Averaging(self.study, self.exact).chances(truths)
             except (Intractable, TooHard):
@@ -83,10 +81,15 @@ class Evaluator(Calculation):
             return None
         try:
             if not self.has_laws:
-                return Paths(self.study, None if self.settings.method == "exact" else self.settings.workload)
+                return self.paths()
             return self._sequential() if self.study.sequential else self._fixed()
         except (Intractable, TooHard):
             return None
+
+    def paths(self, start: Start | None = None) -> Paths:
+        if self.settings.method == "simulation":
+            raise Intractable
+        return Paths(self.study, None if self.settings.method == "exact" else self.settings.workload, start)
 
     @cached_property
     def simulator(self) -> Simulator:
@@ -180,13 +183,7 @@ class Forecast:
         try:
             return self._exactly(sizes, values)
         except Intractable:
-            starts = [
-                Start(
-                    tuple(float(np.ravel(size)[i]) for size in sizes), [value[i : i + 1] for value in values]
-                )
-                for i in range(len(values[0]))
-            ]
-            found = [self.simulated(start) for start in starts]
+            found = [self.simulated(_start(sizes, values, i)) for i in range(len(values[0]))]
             return combined(np.concatenate([each.values for each in found], axis=-1), found)
 
     @property
@@ -195,8 +192,31 @@ class Forecast:
         return bool(pools and all(pools) and self.evaluator.exact)
 
     def _exactly(self, sizes: Sizes, values: Sequence[Floats]) -> Chances:
-        if not (self._is_exact and self.evaluator.exact):
+        """The posterior serves as a design prior, which needs its parameters to be independent."""
+        if self.sampling.statistics and not self._is_exact:
             raise Intractable
+        weights, beliefs = [], []
+        for weight, source in self._beliefs(sizes, values):
+            laws = source if isinstance(source, dict) else self.sampling.marginals(source)
+            if laws is None:
+                raise Intractable
+            weights.append(weight)
+            beliefs.append(
+                {
+                    name: np.full(len(values[0]), law) if isinstance(law, float) else law
+                    for name, law in laws.items()
+                }
+            )
+        rest, so_far = self._rest(sizes, values)
+        found = [Averaging(self.evaluator.study, rest).chances({**each, **so_far}) for each in beliefs]
+        return combined(
+            np.sum([weight * each.values for weight, each in zip(weights, found, strict=True)], axis=0), found
+        )
+
+    def _rest(self, sizes: Sizes, values: Sequence[Floats]) -> tuple[Calculation, Truths]:
+        """What gives the chances of the rest of the study, and what its truths must carry of the data so far."""
+        if not self.sampling.statistics:
+            return self.evaluator.paths(_start(sizes, values, 0)), {}
         for statistic in self.sampling.statistics:
             # A count of no more rows is a law on zero. Other statistics of a complete group have no law to pool.
             is_complete = np.any(self.evaluator.study.sizes_of(statistic)[0] == sizes[statistic.group])
@@ -204,20 +224,8 @@ class Forecast:
                 raise Intractable
         so_far = {seen(i): value for i, value in enumerate(values)}
         so_far |= {seen_size(group): np.asarray(size) for group, size in enumerate(sizes)}
-        weights, found = [], []
-        for weight, source in self._beliefs(sizes, values):
-            laws = source if isinstance(source, dict) else self.sampling.marginals(source)
-            if laws is None:
-                raise Intractable
-            truths = {
-                name: np.full(len(values[0]), law) if isinstance(law, float) else law
-                for name, law in laws.items()
-            }
-            weights.append(weight)
-            found.append(Averaging(self.evaluator.study, self.evaluator.exact).chances({**truths, **so_far}))
-        return combined(
-            np.sum([weight * each.values for weight, each in zip(weights, found, strict=True)], axis=0), found
-        )
+        assert self.evaluator.exact
+        return self.evaluator.exact, so_far
 
     def simulated(self, start: Start) -> Chances:
         # One posterior gives draws much faster than a batch of one does.
@@ -244,6 +252,10 @@ class Forecast:
             {name: point} if len(self.sampling.ranges) == 1 else fitted.with_prior(name, Point(point)),
         )
         yield elsewhere, situation.posterior
+
+
+def _start(sizes: Sizes, values: Sequence[Floats], i: int) -> Start:
+    return Start(tuple(float(np.ravel(size)[i]) for size in sizes), [value[i : i + 1] for value in values])
 
 
 def _too_costly() -> Error:

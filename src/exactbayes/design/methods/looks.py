@@ -32,8 +32,12 @@ class Record(NamedTuple):
     """The row at which each arm met a rule, or else the last."""
     measures: Floats
 
-    def tally(self, rows: Sequence[int], width: int, in_null: Flags, weights: Floats | None = None) -> Floats:
-        """The counts that `Tally` reads, with a column for each row of the study."""
+    def is_false(self, in_null: Flags) -> Flags:
+        """Whether each rejects an arm that is in the null."""
+        return np.asarray(((self.outcomes == REJECT) & in_null).any(axis=0))
+
+    def tally(self, rows: Sequence[int], width: int, false: Any, weights: Floats | None = None) -> Floats:
+        """The counts that `Tally` reads, with a column for each row. `false` is how many of each reject falsely."""
         is_rejected, ended = self.outcomes == REJECT, self.decided.max(axis=0)
 
         def by_row(row: Indices, amounts: Any) -> Any:
@@ -47,7 +51,7 @@ class Record(NamedTuple):
         going[rows] = neither + np.append(np.cumsum(stops[:0:-1])[::-1], 0)
         found = [going, rejects, accepts]
         if len(self.measures):
-            found += [by_row(ended, np.ones(len(ended))), by_row(ended, (is_rejected & in_null).any(axis=0))]
+            found += [by_row(ended, np.ones(len(ended))), np.bincount(ended, false, width)]
             for code in (REJECT, ACCEPT):
                 found += [
                     by_row(row, each == code) for row, each in zip(self.decided, self.outcomes, strict=True)

@@ -2,33 +2,51 @@
 
 Places that have the same level, covariates and look are alike, so a path is the count of ones in each such class.
 The decisions on each path are found once, and serve every truth.
+
+Under design priors a path has its marginal probability. Given what the levels share, that is a product over the
+levels, each averaged over its own prior.
 """
 
+from collections.abc import Iterable
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from exactbayes.arrays import Floats, Indices
-from exactbayes.design.chances import Calculation, Chances, Intractable, Truths, count_of
+from exactbayes.arrays import Flags, Floats, Indices
+from exactbayes.design.boundary.partition import REJECT
+from exactbayes.design.chances import (
+    Calculation,
+    Chances,
+    Intractable,
+    Truths,
+    at_medians,
+    combined,
+    count_of,
+    picked,
+)
+from exactbayes.design.methods.assurance import Averaging
 from exactbayes.design.methods.looks import Record, followed
 from exactbayes.design.methods.workload import Workload
 from exactbayes.design.study.study import Overlap, Study
 from exactbayes.design.tolerances import BOUNDARY_ERROR
-from exactbayes.design.trials.enrolment import Enrolment, Places
+from exactbayes.design.trials.enrolment import Enrolment, Places, Start
 from exactbayes.errors import Error
 from exactbayes.inference.cohort import Participants
 from exactbayes.laws import Binomial, Law
+from exactbayes.notation import names
 from exactbayes.progress import tracked
 
 _MOST_PATHS, _MOST_FITTED_ALONE, _MOST_PLACES, _PLACES_AT_ONCE = 2**16, 2000, 2000, 2**21
 _FEW_PATHS = 100
+# A level with more paths takes too long to average again at each value of a prior that the levels share.
+_MOST_NESTED_PATHS, _ENTRIES_AT_ONCE = 300, 4096
 
 
 class Paths(Calculation):
-    """For a study of one row, or of several looks. With no `workload`, it may take any time."""
+    """For a study of one row, or of several looks, from its `start` on. With no `workload`, it may take any time."""
 
-    def __init__(self, study: Study, workload: Workload | None) -> None:
+    def __init__(self, study: Study, workload: Workload | None, start: Start | None = None) -> None:
         trial, sampling = study.plan.trial, study.sampling
         if not isinstance(sampling, Participants) or trial.accrual or trial.allocate is not None:
             raise Intractable
@@ -39,9 +57,9 @@ class Paths(Calculation):
             or study.is_mixed
         ):
             raise Intractable
-        self.study, self.sampling, self.rows = study, sampling, range(len(study))
-        places = Places.of(study, self.rows)
-        cohort = Enrolment(study, self.rows, (0,), {}, 1, outcomes=np.zeros((1, len(places.group)))).cohort
+        self.study, self.sampling, self.rows, self.start = study, sampling, range(len(study)), start
+        places = Places.of(study, self.rows, start and start.sizes)
+        cohort = self._enrolled(np.zeros((1, len(places.group)))).cohort[:, -len(places.group) :]
         traits = np.vstack([places.group, places.look, *cohort.columns.values()])
         _, first, self.kind, self.counts = np.unique(
             traits, return_index=True, return_inverse=True, return_counts=True, axis=1
@@ -68,8 +86,10 @@ class Paths(Calculation):
     def _trials(self, paths: Indices) -> Enrolment:
         ones, rank = np.array(np.unravel_index(paths, self.counts + 1)).T, np.empty(len(self.kind), np.intp)
         rank[np.argsort(self.kind, kind="stable")] = np.concatenate([np.arange(each) for each in self.counts])
-        outcomes = (rank < ones[:, self.kind]).astype(float)
-        return Enrolment(self.study, self.rows, (0,), {}, len(paths), outcomes=outcomes)
+        return self._enrolled((rank < ones[:, self.kind]).astype(float))
+
+    def _enrolled(self, outcomes: Floats) -> Enrolment:
+        return Enrolment(self.study, self.rows, (0,), {}, len(outcomes), self.start, outcomes)
 
     def _followed(self, paths: Indices) -> list[Floats]:
         """Their record, as a list."""
@@ -87,25 +107,100 @@ class Paths(Calculation):
         _, first, inverse = np.unique(np.vstack(parts), return_index=True, return_inverse=True, axis=1)
         return Record(*(each[:, first] for each in parts)), inverse
 
-    def chances(self, truths: Truths) -> Chances:
-        if any(isinstance(each, Law) for each in truths.values()):
+    def averages(self, truths: Truths) -> dict[str, "_Level"]:
+        """Those on one level's own parameter: at most one for each level, and one in each arm's null."""
+        plan, definitions = self.study.plan, self.sampling.definitions
+        priors = [name for name, each in truths.items() if isinstance(each, Law)]
+        if not (priors and plan.trial.levels):
+            return {}
+        settled, found = definitions.unknowns(truths), dict[str, _Level]()
+        # Predictive power tells no error over the family, so there the nulls tie no levels together.
+        events = () if self.start else plan.true_nulls or ()
+        nulls = [{name for each in null.events for name in names(each.expression)} for null in events]
+        for name in priors:
+            parameter = settled.get(name, name)
+            arms = [arm for arm, used in enumerate(nulls) if parameter in used]
+            is_shared = any(parameter in definitions.used_by(each) for each in settled.keys() - {name})
+            if is_shared or len(arms) > 1 or parameter not in self.sampling.elements:
+                continue
+            group = self.sampling.elements.index(parameter) % len(plan.trial.levels)
+            if not any(each.group == group or (arms and each.arms == arms) for each in found.values()):
+                found[name] = _Level(self, group, arms)
+        widest = max((each.width for each in found.values()), default=1)
+        if len(priors) - len(found) > (widest <= _MOST_NESTED_PATHS):
             raise Intractable
-        record, inverse, count = self._record, self._inverse, count_of(truths)
-        truth = self.sampling.definitions.solved(truths)
+        return found
+
+    def given(self, truths: Truths, classes: Iterable[int]) -> tuple[list[Floats], Flags]:
+        """At true values: for each class, the law of its count in a row for each; and which arms are in the null."""
+        truth, count = self.sampling.definitions.solved(truths), count_of(truths)
         examples = self.examples[np.zeros(count, np.intp)]
         chances = self.sampling.chance_of_one(examples, truth)
         assert chances is not None
-        in_null = self.study.plan.in_null(
-            self.sampling.with_effects(truth, examples, np.random.default_rng(0)), count
-        )
-        masses: list[Floats] = [
-            Binomial(n, p[:, None]).pmf(np.arange(n + 1.0))
-            for n, p in zip(self.counts, chances.T, strict=True)
+        effects = self.sampling.with_effects(truth, examples, np.random.default_rng(0))
+        masses = [
+            Binomial(self.counts[c], chances[:, [c]]).pmf(np.arange(self.counts[c] + 1.0)) for c in classes
         ]
-        found = []
-        for k in range(count):
-            weights: Any = np.bincount(
-                inverse, reduce(np.multiply.outer, [each[k] for each in masses]).ravel()
+        return masses, self.study.plan.in_null(effects, count)
+
+    def chances(self, truths: Truths) -> Chances:
+        count, widest = (
+            count_of(truths),
+            max((each.width for each in self.averages(truths).values()), default=1),
+        )
+        step = max(_ENTRIES_AT_ONCE // widest, 1)
+        parts = [self._chances(picked(truths, slice(at, at + step))) for at in range(0, count, step)]
+        return combined(np.concatenate([each.values for each in parts], axis=-1), parts)
+
+    def _chances(self, truths: Truths) -> Chances:
+        record, inverse, shape = self._record, self._inverse, self.counts + 1
+        levels, typical = self.averages(truths), at_medians(truths)
+        averaged = [
+            (each, Averaging(self.study, each).chances(typical | {name: truths[name]}))
+            for name, each in levels.items()
+        ]
+        fixed = np.flatnonzero(~np.isin(self.examples.group[0], [each.group for each in levels.values()]))
+        masses, in_null = self.given(typical, fixed)
+        in_null[[arm for each in levels.values() for arm in each.arms]] = False
+        axes, found = np.arange(len(shape)), []
+
+        def spread(table: Floats, classes: Any) -> Floats:
+            """Along the axes of those classes."""
+            return table.reshape(np.where(np.isin(axes, classes), shape, 1))
+
+        def by_record(weights: Floats) -> Any:
+            return np.bincount(inverse, weights.ravel())
+
+        is_rejected: Any = (record.outcomes == REJECT)[:, inverse].reshape(-1, *shape) if levels else None
+        for k in range(count_of(truths)):
+            # The chance of each path with no false rejection among the levels so far, and with one.
+            sound: Any = reduce(
+                np.multiply, (spread(each[k], c) for each, c in zip(masses, fixed, strict=True)), 1.0
             )
-            found.append(record.tally(self.rows, len(self.rows), in_null[:, [k]], weights))
-        return Chances(np.stack(found, axis=-1), "enumeration", BOUNDARY_ERROR)
+            false: Any = 0.0
+            for level, chances in averaged:
+                outside, inside = (spread(each, level.classes) for each in chances.values[..., k])
+                wrong = is_rejected[level.arms].any(axis=0)
+                false = false * (outside + inside) + sound * inside * wrong
+                sound = sound * (outside + inside * ~wrong)
+            weights = by_record(sound + false)
+            false = np.where(record.is_false(in_null[:, [k]]), weights, by_record(false) if levels else 0.0)
+            found.append(record.tally(self.rows, len(self.rows), false, weights))
+        errors = (chances.error for _, chances in averaged)
+        return Chances(np.stack(found, axis=-1), "enumeration", max(errors, default=BOUNDARY_ERROR))
+
+
+class _Level(Calculation):
+    """The chance of each path of one level's classes, with its truth outside the null of `arms` and inside it."""
+
+    def __init__(self, paths: Paths, group: int, arms: list[int]) -> None:
+        self.paths, self.group, self.arms = paths, group, arms
+        self.classes = np.flatnonzero(paths.examples.group[0] == group)
+        self.width = int(np.prod(paths.counts[self.classes] + 1))
+
+    def chances(self, truths: Truths) -> Chances:
+        masses, in_null = self.paths.given(truths, self.classes)
+        joint, inside = np.ones((1, count_of(truths))), in_null[self.arms].any(axis=0)
+        for each in masses:
+            joint = (joint[:, None] * each.T).reshape(-1, len(each))
+        return Chances(np.array([joint * ~inside, joint * inside]), "enumeration", BOUNDARY_ERROR)

@@ -118,7 +118,8 @@ class Replicates:
         for rows in [range(len(study))] if study.sequential else [[row] for row in range(len(study))]:
             studies, count = self._begin(rows)
             in_null = study.plan.in_null(studies.truth, count)
-            found.append(followed(study, studies, rows, count, judge).tally(rows, len(study), in_null))
+            record = followed(study, studies, rows, count, judge)
+            found.append(record.tally(rows, len(study), record.is_false(in_null)))
         return np.asarray(sum(found))
 
     def _by_boundaries(self, row: int, values: Sequence[Floats], _: Flags) -> Indices:

@@ -9,6 +9,7 @@ import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.design.boundary.partition import ACCEPT, REJECT
+from exactbayes.design.chances import Intractable
 from exactbayes.design.study.closure import in_closure
 from exactbayes.design.trials.population import Covariates
 from exactbayes.design.trials.trial import Trial
@@ -27,7 +28,7 @@ from exactbayes.inference.cohort import Participants, at_level, flattened
 from exactbayes.inference.events import is_whole, one_by_one, over_elements
 from exactbayes.inference.hypotheses import opposite_of
 from exactbayes.inference.rules import SIZE
-from exactbayes.notation import Call, Index, Name, Node, free_names, names, parse_expression, walk
+from exactbayes.notation import Call, Index, Name, Node, evaluate, free_names, names, parse_expression, walk
 
 Rules: TypeAlias = Rule | tuple[Rule | None, ...] | None
 """One rule for every look, or one for each."""
@@ -182,6 +183,25 @@ class Plan:
         return np.array(
             [np.broadcast_to(in_closure(each, points, is_solved=True), count) for each in self.true_nulls]
         )
+
+    def null_edges(self, truths: Mapping[str, Floats], name: str) -> list[Floats]:
+        """The values of one name at which an arm may enter its null, each for every truth of the other names."""
+        definitions, found = self.sampling.definitions, []
+        parameter = definitions.unknowns(truths).get(name, name)
+        solved = definitions.solved(truths)
+        for event in (each for null in self.true_nulls or () for each in null.events):
+            if parameter not in (used := free_names(event.expression)):
+                continue
+            if not used.keys() <= solved.keys():
+                raise Intractable
+            others = {each: solved[each] for each in used.keys() - {parameter}}
+            for edge in event.region.edges:
+                roots = definitions.inverse(event.expression, parameter, edge + 0 * solved[parameter], others)
+                if np.isnan(roots).any():
+                    raise Intractable
+                at = solved | {parameter: np.where(np.isfinite(roots), roots, solved[parameter])}
+                found.append(evaluate(definitions.expressions.get(name, Name(name)), at))
+        return found
 
     @cached_property
     def covariates(self) -> Covariates:

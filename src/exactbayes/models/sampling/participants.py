@@ -18,13 +18,13 @@ from exactbayes.inference import Posterior, PosteriorBatch
 from exactbayes.inference.cohort import Cohort, Participants, Roster, at_level, flattened
 from exactbayes.inference.definitions import Definitions
 from exactbayes.inference.sampling import Sizes, Truth
-from exactbayes.laws import Region
+from exactbayes.laws import Law, Region
 from exactbayes.models.binding import Batch, Data, bind, censored
 from exactbayes.models.binding.rows import summed
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Observed
 from exactbayes.models.sampling.rows import ModelSampling, drawn, require_planned_covariates
-from exactbayes.notation import Draw, Index, Node, walk
+from exactbayes.notation import Draw, Index, Name, Node, walk
 
 if TYPE_CHECKING:
     from exactbayes.models.model import Model
@@ -226,6 +226,15 @@ class RowSampling(ModelSampling, Participants):
             for k, level in enumerate(self.levels)
         }
         return effects | levels | {name: np.ravel(draws[name]) for name in self.ranges.keys() - levels.keys()}
+
+    def marginals(self, posterior: Posterior) -> Mapping[str, Law] | None:
+        """Of one study. A lone parameter has independent levels, as no row has two of them."""
+        if len(self.graph.parameters) > 1 or len(self.ranges) != max(len(self.elements), 1):
+            return None
+        (name,) = self.graph.parameters
+        nodes = [Index(name, Name(level)) for level in self.levels] if self.elements else [Name(name)]
+        fitted = posterior.members[0] if isinstance(posterior, PosteriorBatch) else posterior
+        return {each: fitted.law_of(node) for each, node in zip(self.ranges, nodes, strict=True)}
 
     def _values(self, cohort: Cohort, truth: Truth) -> dict[str, Any]:
         """All that the outcomes' laws depend on, but for each row's own effects."""
