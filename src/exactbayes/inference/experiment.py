@@ -66,7 +66,7 @@ class Experiment(ABC):
         return None
 
     def defined_prior(self, name: str) -> Law | None:
-        """The prior of a name that is defined in terms of the parameters. None for any other name."""
+        """The prior of a name that is defined in terms of the parameters, or of one level. None for any other name."""
         return None
 
     def range_of(self, parameter: str) -> Region:

@@ -37,7 +37,7 @@ class Hypothesis:
         prior: The hypothesis's own law for `event.parameter`, which lies wholly within the event; a point
             hypothesis has a `Point`. None means the experiment's prior, cut to the event and not renormalised.
         log_mass: The log of that prior's mass on the event: 0 for an own prior, inf where it is improper.
-        marginal: For a point of a defined name, that name's prior. The prior within the hypothesis is then the
+        marginal: For a point of a defined name or of one level, its prior. The prior within the hypothesis is then the
             experiment's, given that value, and its weight is the ratio of two densities (Savage and Dickey).
     """
 
@@ -60,8 +60,8 @@ class Hypothesis:
         """Refuse a point within which the parameters' law is not at hand."""
         if self.marginal is not None:
             raise Error(
-                f"This draws the parameters given {self.label}, which ties several of them together. Write the model "
-                f"with {self.parameter} as a parameter."
+                f"This draws the parameters given {self.label}, and {self.parameter} is no parameter of its own. "
+                f"Write the model with {self.parameter} as a parameter."
             )
 
     @property
@@ -107,10 +107,12 @@ class Hypotheses:
         laws = [_law_within(experiment, side) for side in sides or (self.null, self.alternative)]
         parameter, *others = {side.parameter for side in sides or (self.null, self.alternative)}
         known = [law for law in laws if law is not None]
-        if len(known) == len(laws) and parameter and not others and self.log_prior_odds is not None:
-            log_weights = [-np.logaddexp(0, sign * self.log_prior_odds) for sign in (1, -1)]
-            return parameter, known[0] if len(known) == 1 else Mixture(log_weights, known)
-        if len(sides) == 2 and any(each is not None for each in self.request[2:]):
+        is_known = len(known) == len(laws) and parameter and not others and self.log_prior_odds is not None
+        is_derived = is_known and experiment.defined_prior(str(parameter)) is not None
+        if is_known and not is_derived:
+            log_weights = [-np.logaddexp(0, sign * (self.log_prior_odds or 0.0)) for sign in (1, -1)]
+            return str(parameter), known[0] if len(known) == 1 else Mixture(log_weights, known)
+        if is_derived or (len(sides) == 2 and any(each is not None for each in self.request[2:])):
             raise Error(
                 "These hypotheses change the prior in a way that is not a prior on one parameter, so p0 and the "
                 "Bayes factor are known and the whole posterior is not. For that of the model, use the fit itself."
@@ -307,8 +309,8 @@ def _hypothesis(
     if (defined := experiment.defined_prior(event.parameter)) is not None:
         if prior is not None:
             raise Error(
-                f"{role}_prior= needs a parameter, or a function of one that can be undone, and {event.parameter} is "
-                f"neither. Write the model with {event.parameter} as a parameter."
+                f"{role}_prior= needs a parameter with no index, or a function of one that can be undone, and "
+                f"{event.parameter} is neither. Write the model with {event.parameter} as a parameter."
             )
         if not math.isfinite(log_density := float(defined.logpdf(point := event.region.bounds[0]))):
             raise Error(

@@ -17,7 +17,6 @@ from exactbayes.inference.hypotheses import IMPROPER, Hypotheses, Hypothesis, lo
 from exactbayes.inference.losses import ZeroOneLoss
 from exactbayes.inference.sensitivity import Sensitivity, vary_prior
 from exactbayes.inference.tables import Tabular, with_keys
-from exactbayes.notation import Name
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.results import DataUsed, Derivation, Method, least_exact, recorded, recorded_attribute
 
@@ -38,7 +37,8 @@ class Weight(NamedTuple):
 def _weight(posterior: Posterior, side: Hypothesis) -> Weight:
     if (before := side.marginal) is None or side.point is None:
         return posterior.log_weight(side)
-    after = posterior.law_of(Name(str(side.parameter)))
+    assert side.event is not None
+    after = posterior.law_of(side.event.events[0].expression)
     log = after.logpdf(side.point) - before.logpdf(side.point)
     return Weight(log, after.error + before.error, least_exact(after.method, before.method))
 

@@ -326,7 +326,9 @@ class Model(Experiment, Result):
         return undone(self.graph, self.of_parameters(event.events[0].expression), prior)
 
     def defined_prior(self, name: str) -> Law | None:
-        return prior_mass.prior_law(self, Name(name)) if name in self.graph.definitions else None
+        if name not in self.graph.definitions and "[" not in name:
+            return None
+        return prior_mass.prior_law(self, notation.parse_expression(name) if "[" in name else Name(name))
 
     def prior_within(self, parameter: str, region: Region) -> Law | None:
         return prior_mass.prior_within(self.graph, parameter, region)
@@ -343,23 +345,17 @@ class Model(Experiment, Result):
         return allowed_region(self.graph, structure.parameter_named(self.graph, parameter))
 
     def require_free(self, parameter: str) -> None:
-        if parameter in self.graph.definitions:
+        name, _, level = parameter.partition("[")
+        if name in self.graph.definitions:
             return
-        own = self.graph.parameters.get(parameter)
-        if own is None and "[" not in parameter:
-            structure.parameter_named(self.graph, parameter)
+        own = structure.parameter_named(self.graph, name)
         # Group parameters belong to the likelihood, so their mean or spread may be fixed.
-        is_parent = any(
-            parameter in each.parents and not each.index for each in self.graph.parameters.values()
-        )
-        if (
-            own is None
-            or own.parents
-            or own.index
-            or own.is_vector
-            or is_parent
-            or parameter in self.graph.ordered
-        ):
+        is_parent = any(name in each.parents and not each.index for each in self.graph.parameters.values())
+        if own.index and not level:
+            raise Error(
+                f"{name} has one value for each {own.index}, and a hypothesis can fix only one, as in {name}[label]."
+            )
+        if own.parents or own.is_vector or is_parent or name in self.graph.ordered:
             raise Error(
                 f"A hypothesis can fix only a parameter whose prior is independent of the others, and {parameter} is "
                 "not one: the Bayes factor would depend on how it is written. Write a model for each hypothesis and "

@@ -110,14 +110,14 @@ class Paths(Calculation):
     def averages(self, truths: Truths) -> dict[str, "_Level"]:
         """Those on one level's own parameter: at most one for each level, and one in each arm's null."""
         plan, definitions = self.study.plan, self.sampling.definitions
-        priors = [name for name, each in truths.items() if isinstance(each, Law)]
+        priors = {name: each for name, each in truths.items() if isinstance(each, Law)}
         if not (priors and plan.trial.levels):
             return {}
         settled, found = definitions.unknowns(truths), dict[str, _Level]()
         # Predictive power tells no error over the family, so there the nulls tie no levels together.
         events = () if self.start else plan.true_nulls or ()
         nulls = [{name for each in null.events for name in names(each.expression)} for null in events]
-        for name in priors:
+        for name, law in priors.items():
             parameter = settled.get(name, name)
             arms = [arm for arm, used in enumerate(nulls) if parameter in used]
             is_shared = any(parameter in definitions.used_by(each) for each in settled.keys() - {name})
@@ -125,13 +125,13 @@ class Paths(Calculation):
                 continue
             group = self.sampling.elements.index(parameter) % len(plan.trial.levels)
             if not any(each.group == group or (arms and each.arms == arms) for each in found.values()):
-                found[name] = _Level(self, group, arms)
+                found[name] = _Level(self, group, arms, "" if law.has_atoms else parameter)
         widest = max((each.width for each in found.values()), default=1)
         if len(priors) - len(found) > (widest <= _MOST_NESTED_PATHS):
             raise Intractable
         return found
 
-    def given(self, truths: Truths, classes: Iterable[int]) -> tuple[list[Floats], Flags]:
+    def given(self, truths: Truths, classes: Iterable[int], drawn: str = "") -> tuple[list[Floats], Flags]:
         """At true values: for each class, the law of its count in a row for each; and which arms are in the null."""
         truth, count = self.sampling.definitions.solved(truths), count_of(truths)
         examples = self.examples[np.zeros(count, np.intp)]
@@ -141,7 +141,7 @@ class Paths(Calculation):
         masses = [
             Binomial(self.counts[c], chances[:, [c]]).pmf(np.arange(self.counts[c] + 1.0)) for c in classes
         ]
-        return masses, self.study.plan.in_null(effects, count)
+        return masses, self.study.plan.in_null(effects, count, drawn)
 
     def chances(self, truths: Truths) -> Chances:
         count, widest = (
@@ -193,13 +193,13 @@ class Paths(Calculation):
 class _Level(Calculation):
     """The chance of each path of one level's classes, with its truth outside the null of `arms` and inside it."""
 
-    def __init__(self, paths: Paths, group: int, arms: list[int]) -> None:
-        self.paths, self.group, self.arms = paths, group, arms
+    def __init__(self, paths: Paths, group: int, arms: list[int], drawn: str) -> None:
+        self.paths, self.group, self.arms, self.drawn = paths, group, arms, drawn
         self.classes = np.flatnonzero(paths.examples.group[0] == group)
         self.width = int(np.prod(paths.counts[self.classes] + 1))
 
     def chances(self, truths: Truths) -> Chances:
-        masses, in_null = self.paths.given(truths, self.classes)
+        masses, in_null = self.paths.given(truths, self.classes, self.drawn)
         joint, inside = np.ones((1, count_of(truths))), in_null[self.arms].any(axis=0)
         for each in masses:
             joint = (joint[:, None] * each.T).reshape(-1, len(each))

@@ -20,12 +20,14 @@ from exactbayes.design.study.plan import Plan
 from exactbayes.design.tolerances import BOUNDARY_ERROR, SAME_VALUE
 from exactbayes.errors import Error
 from exactbayes.inference.events import join
-from exactbayes.laws import Law
+from exactbayes.laws import Law, Poisson
 from exactbayes.numerics.roots import find_root
 
 _LARGEST_CHEAP = 10**9
 # A change in a chance that a simulation can show, and that a planner would care about.
 _NOTICEABLE = 1e-3
+# And one that it cannot.
+_UNSEEN = 1e-6
 # Several counts share the boundary, so its teeth are short.
 _TOOTH_OF_PATHS = 2.0
 # A handful of rows may leave the posterior improper, or so far from a bell that each needs a fit of its own.
@@ -145,6 +147,8 @@ class Sizing:
             if not isinstance(max_n, Real) or not smallest <= float(max_n) <= LARGEST_N:
                 raise Error(f"max_n= must be from {smallest} to {LARGEST_N:g}, not {max_n!r}.")
             largest = int(float(max_n))
+        enrollable = max(self._enrollable(evaluator.study.schedule), smallest)
+        largest = int(min(largest, enrollable))
         has_teeth = counts or (not sampling.statistics and isinstance(evaluator.exact, Paths))
         start = None if sampling.statistics else _FIRST_OF_ROWS
         search = Search(
@@ -152,8 +156,15 @@ class Sizing:
         )
         search.run(may_give_up=max_n is None)
         if search.first is None:
-            raise _out_of_reach(search, "rejecting" if self.outcome == REJECT else "accepting")
+            raise _out_of_reach(search, "rejecting" if self.outcome == REJECT else "accepting", enrollable)
         return search, combined(search.power, self.found)
+
+    def _enrollable(self, schedule: Schedule) -> float:
+        """The n beyond which no one more enters by the last date. A level that stops leaves its entrants to others."""
+        if schedule.times is None or self.plan.trial.accrual is None:
+            return np.inf
+        entrants = Poisson(self.plan.trial.accrual.expected(schedule.times.max())).isf(_UNSEEN)
+        return float(np.ceil(entrants / (self.ratios.min() if self.plan.is_by_level else self.ratios.sum())))
 
     def _period(self, n: float) -> float:
         """A boundary moves by one count in about as many observations as it takes to see the rarer outcome."""
@@ -165,10 +176,12 @@ class Sizing:
         )
 
 
-def _out_of_reach(search: Search, outcome: str) -> Error:
+def _out_of_reach(search: Search, outcome: str, enrollable: float) -> Error:
     best = int(search.power.argmax())
     most, last = search.power[best], search.power[-1]
-    if search.n[-1] < search.largest and search.ceiling:
+    if search.n[-1] >= enrollable:
+        where = "as no more can enrol by the last of times=; a later date or a faster accrual= may help"
+    elif search.n[-1] < search.largest and search.ceiling:
         where = f"at that n, and it is levelling off near {search.ceiling:.2g}; max_n= tries larger sizes"
     elif (
         last > search.power[np.searchsorted(search.n, search.largest / 3, side="right") - 1] + 2 * _NOTICEABLE

@@ -8,19 +8,26 @@ import numpy as np
 from exactbayes.arrays import Flags, Floats
 from exactbayes.design.tolerances import SAME_VALUE
 from exactbayes.inference import AnyEvent, Event
-from exactbayes.notation import evaluate
+from exactbayes.notation import evaluate, names
 
 # An edge at zero is found no nearer than a share of this, as root finding stops short of the subnormal floats.
 _LEAST_SIZE = 1e-250
 
 
 @np.errstate(invalid="ignore")
-def in_closure(event: AnyEvent, points: Mapping[str, Floats], is_solved: bool = False) -> Flags:
-    """Whether each point is in the event or on its edge. Points that were solved for are only near an edge."""
+def in_closure(
+    event: AnyEvent, points: Mapping[str, Floats], is_solved: bool = False, drawn: str = ""
+) -> Flags:
+    """Whether each point is in the event or on its edge. Points that were solved for are only near an edge.
+
+    A parameter that is `drawn` from a density is never on one.
+    """
     if not isinstance(event, Event):
         join = np.logical_and if event.op == "and" else np.logical_or
-        return np.asarray(reduce(join, (in_closure(part, points, is_solved) for part in event.parts)))
+        return np.asarray(reduce(join, (in_closure(part, points, is_solved, drawn) for part in event.parts)))
     value = evaluate(event.expression, points)
+    if drawn and drawn in names(event.expression):
+        return np.asarray(event.region.contains(value))
     # A point found on an edge misses it by what rounding each parameter does to the expression.
     slack = 0.0 if event.parameter and not is_solved else 10 * SAME_VALUE
     moved = (evaluate(event.expression, {**points, name: points[name] * (1 - slack)}) for name in points)

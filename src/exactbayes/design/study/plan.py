@@ -175,13 +175,13 @@ class Plan:
             if level and set(self.participants.parameters_of(level).values()).isdisjoint(confined)
         ]
 
-    def in_null(self, truth: Mapping[str, Floats], count: int) -> Flags:
-        """For each arm and each of so many studies, whether a rejection would be false."""
+    def in_null(self, truth: Mapping[str, Floats], count: int, drawn: str = "") -> Flags:
+        """For each arm and each of so many studies, whether a rejection would be false. See `in_closure`."""
         if not (self.trial.levels and self.true_nulls):
             return np.zeros((len(self.arms), count), bool)
         points = {name: each for name, each in truth.items() if each.ndim == 1}
         return np.array(
-            [np.broadcast_to(in_closure(each, points, is_solved=True), count) for each in self.true_nulls]
+            [np.broadcast_to(in_closure(each, points, True, drawn), count) for each in self.true_nulls]
         )
 
     def null_edges(self, truths: Mapping[str, Floats], name: str) -> list[Floats]:

@@ -42,6 +42,10 @@ class Accrual:
             raise Error("accrual= needs a rate from date 0, and its last rate must be positive.")
         return Accrual(starts, rates)
 
+    def expected(self, date: float) -> float:
+        """How many enter by then, on average."""
+        return float(np.diff(np.minimum([*self.starts, date], date)) @ self.rates)
+
     def dates(self, expected: Floats, after: float) -> Floats:
         """The dates by which so many more are expected to have entered."""
         starts, rates = np.array(self.starts), np.array(self.rates)
