@@ -123,7 +123,11 @@ class Design:
             self._texts,
         )
         rules = wording.rules(reject, "reject"), wording.rules(accept, "accept")
-        request = (wording.hypothesis(null), wording.hypothesis(alternative), *self._priors)
+        request = (
+            wording.hypothesis(null and model.spelt_out(null)),
+            wording.hypothesis(alternative),
+            *self._priors,
+        )
         trial = replace(trial, allocate=wording.weight(allocate))
         self.model, self.constants = model, dict(constants)
         self.plan = Plan(model, None, *rules, trial=trial, request=request).with_hypotheses()

@@ -179,6 +179,17 @@ class LabelledModel(Model):
         }
         return self.rewritten({k: law for k, law in laws.items() if law is not self._laws[k]})
 
+    def _zeros(self, null: Any) -> dict[str, list[str]]:
+        """The labels of each thing that a null sets to zero. Empty if it says anything else."""
+        texts = re.split(r"(?<=[0.]) +and +", null) if isinstance(null, str) else []
+        zeros = [_ZERO.fullmatch(each.strip()) for each in texts]
+        found = {each[1]: self._omitted(each[1]) for each in zeros if each}
+        return found if all(zeros) and all(found.values()) else {}
+
+    def spelt_out(self, null: str) -> str:
+        names = (Name(self.labels[label]) for each in self._zeros(null).values() for label in each)
+        return " and ".join(f"{self.labelled(each)} = 0" for each in names) or null
+
     def hypotheses(
         self,
         null: str | None = None,
@@ -189,21 +200,20 @@ class LabelledModel(Model):
     ) -> Hypotheses:
         """A null that sets terms, spreads or a correlation to zero is the model without them."""
         request = (null, alternative, prior_p0, null_prior, alternative_prior)
-        is_plain = isinstance(null, str) and alternative is null_prior is alternative_prior is None
-        zeros = (
-            [_ZERO.fullmatch(each.strip()) for each in re.split(r"(?<=[0.]) +and +", null)]
-            if is_plain and null
-            else []
-        )
-        parts = [self._omitted(each[1]) if each else [] for each in zeros]
-        if self._is_batched or not (null and parts and all(parts)):
-            found = super().hypotheses(*request)
+        zeros = self._zeros(null) if alternative is null_prior is alternative_prior is None else {}
+        labels = frozenset(label for each in zeros.values() for label in each)
+        if self._is_batched and len(labels) > 1:
+            raise Error(
+                f"{null} fixes {len(labels)} parameters. The tests of a design or of a batch can fix only one, as no "
+                f"second model is fitted. Test one of them, as in {min(labels)} = 0."
+            )
+        if self._is_batched or not (null and labels):
+            found = super().hypotheses(null and self.spelt_out(null), *request[1:])
             return replace(
                 found,
                 null=self._relabelled(found.null, null),
                 alternative=self._relabelled(found.alternative, alternative),
             )
-        labels = frozenset(label for each in parts for label in each)
         first, *others = (self.labels[each] for each in labels)
         if not others and (own := self.graph.parameters.get(first)) and own.law and own.law.has_atoms:
             return super().hypotheses(f"{first} = 0", *request[1:])
@@ -211,7 +221,7 @@ class LabelledModel(Model):
         omission = Omission(null.strip(), without=labels)
         return Hypotheses(
             omission if others else replace(omission, event=point, prior=Point(0.0)),
-            Hypothesis(" or ".join(f"{each[1]} != 0" for each in zeros if each)),
+            Hypothesis(" or ".join(f"{each} != 0" for each in zeros)),
             0.0 if prior_p0 is None else log_odds_against(prior_p0, "prior_p0"),
             request=request,
         )

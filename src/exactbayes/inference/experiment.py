@@ -77,6 +77,10 @@ class Experiment(ABC):
         """An expression with the names that the experiment defines written out."""
         return expression
 
+    def spelt_out(self, null: str) -> str:
+        """A null that sets whole terms to zero, as one about their parameters."""
+        return null
+
     def require_free(self, parameter: str) -> None:
         """Refuse unless a hypothesis may fix this parameter, which needs its prior to be independent."""
         if parameter not in self.parameters:

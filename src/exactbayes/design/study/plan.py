@@ -25,7 +25,7 @@ from exactbayes.inference import (
     Sampling,
 )
 from exactbayes.inference.cohort import Participants, at_level, flattened
-from exactbayes.inference.events import is_whole, one_by_one, over_elements
+from exactbayes.inference.events import is_whole, one_by_one, over_elements, parse_event
 from exactbayes.inference.hypotheses import opposite_of
 from exactbayes.inference.rules import SIZE
 from exactbayes.notation import Call, Index, Name, Node, evaluate, free_names, names, parse_expression, walk
@@ -239,7 +239,7 @@ class Plan:
         if self.hypotheses:
             texts = {"null": self.hypotheses.null.label, "alternative": self.hypotheses.alternative.label}
         elif self.null and self.null.event:
-            other = self.request[1] or opposite_of(self.null.label, ~self.null.event)
+            other = self.request[1] or opposite_of(self.null.label, ~parse_event(self.null.label))
             texts = {"null": self.null.label, "alternative": other}
         for role, rules in (("reject", self.reject), ("accept", self.accept)):
             if rules:
