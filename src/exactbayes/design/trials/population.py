@@ -32,7 +32,7 @@ class Covariates:
 
     def draw(self, turns: Indices, rng: np.random.Generator) -> dict[str, Any]:
         """The columns of some places, each of which is the `turns`-th of its group. Labels come as their codes."""
-        found = {name: np.take(_values(each), turns, mode="wrap") for name, each in self.listed.items()}
+        found = {name: _values(each)[turns % len(_values(each))] for name, each in self.listed.items()}
         for table in self.tables:
             rows = rng.integers(len(_values(next(iter(table.values())))), size=turns.shape)
             found |= {name: _values(each)[rows] for name, each in table.items()}

@@ -71,9 +71,7 @@ class ModelSampling(Sampling):
     def covariates(self, variable: Observed, start: int, stop: int) -> dict[str, Floats]:
         """Rows take the values of each covariate in turn."""
         columns = self.graph.columns
-        return {
-            name: np.take(columns[name], np.arange(start, stop), mode="wrap") for name in variable.columns
-        }
+        return {name: columns[name][np.arange(start, stop) % len(columns[name])] for name in variable.columns}
 
     def add_row_effects(
         self, variable: Observed, values: dict[str, Any], shape: tuple[int, ...], rng: np.random.Generator
