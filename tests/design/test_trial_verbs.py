@@ -43,13 +43,90 @@ def test_sample_size_assurance_and_predictive_power_by_level():
     assert each_arm().sample_size(0.9, at={"p[a]": 0.2, "p[b]": 0.6}).n == 1 + np.argmax(
         np.array(powers) >= 0.9
     )
-    assured = each_arm().power(n=10, at={"p": "Beta(1, 1)"}, **SHORT)
-    assert assured.reject_by_level["a"] == pytest.approx(
-        np.mean([alone(10, p) for p in np.arange(0.005, 1, 0.01)]), abs=0.04
+    ones = np.arange(11)
+    assured, met = (
+        each_arm().power(n=10, at={"p": "Beta(2, 5)"}),
+        stats.beta.sf(0.2, 1 + ones, 11 - ones) > 0.9,
     )
-    found = each_arm().predictive_power(n=10, y=[1, 0, 0, 1, 1, 0], arm=list("aaabbb"), **SHORT)
+    masses = stats.betabinom.pmf(ones, 10, 2, 5) * met
+    false = masses @ stats.beta.cdf(0.2, 2 + ones, 15 - ones)
+    assert assured.method == "enumeration"
+    assert [assured.reject_by_level["a"], assured.family_error] == pytest.approx(
+        [masses.sum(), 1 - (1 - false) ** 2], rel=1e-9
+    )
+    found = each_arm().predictive_power(n=10, y=[1, 0, 0, 1, 1, 0], arm=list("aaabbb"))
     wanted = {"a": stats.betabinom.sf(2, 7, 2, 3), "b": stats.betabinom.sf(1, 7, 3, 2)}
-    assert found.reject_by_level == pytest.approx(wanted, abs=0.04)
+    assert found.reject_by_level == pytest.approx(wanted, rel=1e-9)
+
+
+def test_assurance_against_a_control_whose_truth_is_drawn_too():
+    design = eb.Design(
+        ARMS, "p[arm] <= p[c]", reject="P(p[arm] > p[c]) > 0.85", levels=["c", "a", "b"], control="c"
+    )
+    # All is polynomial in the control's rate, so Gauss's rule is exact.
+    nodes, weights = np.polynomial.legendre.leggauss(30)
+    c, ones = (nodes[:, None] + 1) / 2, np.arange(6)
+    met = (
+        stats.beta.sf(c, 1 + ones, 6 - ones).T
+        @ (stats.beta.pdf(c, 1 + ones, 6 - ones) * weights[:, None] / 2)
+        > 0.85
+    )
+    control = stats.binom.pmf(ones, 5, c) * stats.beta.pdf(c, 3, 4) * weights[:, None] / 2
+    masses = stats.betabinom.pmf(ones, 5, 2, 2)
+    rejects, false = masses @ met, masses * stats.beta.cdf(c, 2 + ones, 7 - ones) @ met
+    wanted = [(control * (1 - (1 - each) ** 2)).sum() for each in (rejects, false)]
+    found = design.power(n=5, at={"p": "Beta(2, 2)", "p[c]": "Beta(3, 4)"})
+    assert [found.reject, found.family_error] == pytest.approx(wanted, rel=1e-9)
+
+
+def test_enumerated_assurance_at_several_looks_agrees_with_simulation():
+    model = eb.Model("t[arm] ~ N(0, 4); p[arm] = logistic(t[arm]); y ~ Bernoulli(p[arm])")
+    rules = {"reject": "P(p[arm] > 0.3) > 0.8", "accept": "P(p[arm] > 0.3) < 0.3"}
+    design, at = eb.Design(model, "p[arm] <= 0.3", levels=["a", "b"], **rules), {"p[a]": "Beta(3, 5)"}
+    at["p[b]"] = "Mixture([0.5, 0.5], [0.3, Beta(5, 5)])"
+    exact, rough = (design.power(looks=[3, 6], at=at, method=each) for each in ("exact", "simulation"))
+    for name in ("reject", "accept", "family_error", "reject_by_level"):
+        assert getattr(exact, name) == pytest.approx(getattr(rough, name), abs=3.5 * rough.error)
+    assert exact.n_by_level == pytest.approx(rough.n_by_level, abs=0.06)
+
+
+def test_predictive_power_of_a_regression_is_a_sum_over_evidences():
+    data = {"y": [1, 0, 0, 1, 1, 0], "arm": list("aaabbb")}
+    model = eb.Model.from_formula("y ~ arm", data, "binomial")
+    found = eb.Design(model, reject="P(arm[b] > 0) > 0.8", levels=["a", "b"]).predictive_power(
+        {"a": 3, "b": 5}, **data
+    )
+    fits = [model.fit(y=data["y"] + more, arm=list("aaabbbbb")) for more in ([0, 0], [0, 1], [1, 0], [1, 1])]
+    chances = np.exp([each.evidence().log - model.fit().evidence().log for each in fits])
+    wanted = chances @ [each.prob("arm[b] > 0") > 0.8 for each in fits]
+    assert 0 < wanted < 1 and found.reject == pytest.approx(wanted, rel=1e-6) and found.error < 1e-5
+
+
+def test_a_point_null_by_level():
+    found = eb.Design(ARMS, "p[arm] = 0.5", reject="bf10 > 3", levels=["a", "b"]).power(
+        n=10, at={"p[a]": 0.5, "p[b]": 0.8}
+    )
+    ones = np.arange(11)
+    wanted = stats.binom.pmf(ones, 10, [[0.5], [0.8]]) @ (1 / 11 / stats.binom.pmf(ones, 10, 0.5) > 3)
+    assert [found.family_error, found.reject_by_level["b"]] == pytest.approx(wanted)
+
+
+def test_a_whole_term_as_the_null():
+    pilot = {"y": np.sin(np.arange(12.0)), "arm": ["a", "b"] * 6, "dose": list("abc") * 4}
+    model, at = eb.Model.from_formula("y ~ arm", pilot), {"Intercept": 0, "arm[b]": 1, "sigma": 1}
+    design = eb.Design(model, "arm = 0", reject="bf10 > 3", levels=["a", "b"])
+    cohort = cohort_of(power := design.power(n=10, at=at, replicates=6))
+    rows = zip(cohort.columns["y"], np.array(["a", "b"])[cohort.group], strict=True)
+    met = [model.fit(y=y, arm=arm).test("arm = 0").bf10 > 3 for y, arm in rows]
+    assert 0 < np.mean(met) < 1 and power.reject == pytest.approx(np.mean(met))
+    with pytest.raises(eb.Error, match="fixes 2 parameters"):
+        eb.Design(eb.Model.from_formula("y ~ dose", pilot), "dose = 0", reject="bf10 > 3", levels=list("abc"))
+
+
+def test_a_search_for_n_ends_where_no_more_can_enrol():
+    design = eb.Design(TIMES, reject="P(h > 0.5) > 0.975", accrual={0: 1, 5: 3, 20: 100})
+    with pytest.raises(eb.Error, match=f"up to {stats.poisson.isf(1e-6, 20):.0f} .* no more can enrol"):
+        design.sample_size(0.99, at={"h": 0.6}, times=10, replicates=200)
 
 
 def test_every_verb_with_a_population():

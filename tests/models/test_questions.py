@@ -42,6 +42,18 @@ def test_a_hypothesis_may_give_a_defined_name_a_prior_of_its_own():
         spread.test("s = 1", alternative_prior="N(0, 1)")
 
 
+def test_a_point_null_on_one_level():
+    data = {"y": [0.5, 1.2, 0.9, -0.3, 0.1], "arm": list("aaabb")}
+    fit = eb.Model("m[arm] ~ N(0, 1); y ~ N(m[arm], 1)").fit(**data)
+    bf10 = stats.norm.pdf(0) / stats.norm.pdf(0, 0.65, 0.5)
+    assert fit.test("m[a] = 0").bf10 == pytest.approx(bf10)
+    assert fit.test("m[a] = 0", "m[a] > 0").bf10 == pytest.approx(2 * bf10 * stats.norm.cdf(1.3))
+    with pytest.raises(eb.Error, match="one value for each arm"):
+        fit.test("m = 0")
+    with pytest.raises(eb.Error, match="independent of the others"):
+        eb.Model("u ~ N(0, 1); m[arm] ~ N(u, 1); y ~ N(m[arm], 1)").fit(**data).test("m[a] = 0")
+
+
 def test_a_point_null_on_a_name_of_several_parameters_conditions_the_prior_on_it():
     text = "a ~ Beta(1, 1); b ~ Beta(1, 1); x ~ Binomial(50, a); y ~ Binomial(50, b)"
     text += "; d = b - a; l = logit(b) - logit(a)"

@@ -124,7 +124,7 @@ class Design:
         )
         rules = wording.rules(reject, "reject"), wording.rules(accept, "accept")
         request = (
-            wording.hypothesis(null and model.spelt_out(null)),
+            wording.hypothesis(null and model.terms_expanded(null)),
             wording.hypothesis(alternative),
             *self._priors,
         )

@@ -186,7 +186,7 @@ class LabelledModel(Model):
         found = {each[1]: self._omitted(each[1]) for each in zeros if each}
         return found if all(zeros) and all(found.values()) else {}
 
-    def spelt_out(self, null: str) -> str:
+    def terms_expanded(self, null: str) -> str:
         names = (Name(self.labels[label]) for each in self._zeros(null).values() for label in each)
         return " and ".join(f"{self.labelled(each)} = 0" for each in names) or null
 
@@ -208,7 +208,7 @@ class LabelledModel(Model):
                 f"second model is fitted. Test one of them, as in {min(labels)} = 0."
             )
         if self._is_batched or not (null and labels):
-            found = super().hypotheses(null and self.spelt_out(null), *request[1:])
+            found = super().hypotheses(null and self.terms_expanded(null), *request[1:])
             return replace(
                 found,
                 null=self._relabelled(found.null, null),

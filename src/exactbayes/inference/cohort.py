@@ -139,6 +139,10 @@ class Participants(Sampling):
     def is_batched(self, cohort: Cohort) -> bool:
         """Whether studies like these are fitted together, and not one by one."""
 
+    @abstractmethod
+    def has_batched_evidence(self, cohort: Cohort) -> bool:
+        """Whether the evidence of studies like this one comes from one quadrature for them all."""
+
 
 def flattened(node: Node) -> Node:
     """The expression with each element as a plain name, which is how truths hold it."""

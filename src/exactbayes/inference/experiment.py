@@ -77,7 +77,7 @@ class Experiment(ABC):
         """An expression with the names that the experiment defines written out."""
         return expression
 
-    def spelt_out(self, null: str) -> str:
+    def terms_expanded(self, null: str) -> str:
         """A null that sets whole terms to zero, as one about their parameters."""
         return null
 

@@ -107,12 +107,10 @@ class Hypotheses:
         laws = [_law_within(experiment, side) for side in sides or (self.null, self.alternative)]
         parameter, *others = {side.parameter for side in sides or (self.null, self.alternative)}
         known = [law for law in laws if law is not None]
-        is_known = len(known) == len(laws) and parameter and not others and self.log_prior_odds is not None
-        is_derived = is_known and experiment.defined_prior(str(parameter)) is not None
-        if is_known and not is_derived:
-            log_weights = [-np.logaddexp(0, sign * (self.log_prior_odds or 0.0)) for sign in (1, -1)]
-            return str(parameter), known[0] if len(known) == 1 else Mixture(log_weights, known)
-        if is_derived or (len(sides) == 2 and any(each is not None for each in self.request[2:])):
+        if len(known) == len(laws) and parameter and not others and self.log_prior_odds is not None:
+            log_weights = [-np.logaddexp(0, sign * self.log_prior_odds) for sign in (1, -1)]
+            return parameter, known[0] if len(known) == 1 else Mixture(log_weights, known)
+        if len(sides) == 2 and any(each is not None for each in self.request[2:]):
             raise Error(
                 "These hypotheses change the prior in a way that is not a prior on one parameter, so p0 and the "
                 "Bayes factor are known and the whole posterior is not. For that of the model, use the fit itself."

@@ -258,6 +258,10 @@ class Model(Experiment, Result):
     @recorded
     def with_prior(self, parameter: str, prior: Law | str) -> Model:
         """The same model with another prior for one parameter."""
+        if "[" in str(parameter):
+            raise Error(
+                f"{parameter} is one element. To give it a prior of its own, write it as a parameter."
+            )
         if structure.parameter_named(self.graph, parameter).is_vector:
             raise Error(f"{parameter} is a vector. Write its new prior in the model's text.")
         graph = self.graph

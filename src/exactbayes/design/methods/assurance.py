@@ -101,8 +101,8 @@ class Averaging(Calculation):
         if law.shape:
             return _SCORES[:, None]
         plan = self.study.plan
-        points = [plan.thresholds.get(name, ()), law.breaks, law.atoms, np.nextafter(law.atoms, -np.inf)]
-        edges = np.union1d(_SCORES, _scores(law, np.concatenate(points)))[:, None]
+        points: Any = plan.thresholds.get(name, ()), law.breaks, law.atoms, np.nextafter(law.atoms, -np.inf)
+        edges = np.union1d(_SCORES, _scores(law, np.hstack(points)))[:, None]
         if not (plan.trial.levels and (jumps := plan.null_edges(at_medians(truths), name))):
             return edges
         return np.sort(np.vstack([np.tile(edges, count_of(truths)), _scores(law, np.array(jumps))]), axis=0)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from exactbayes.design.methods.bridges import bridge_of
 from exactbayes.design.methods.contrast import Contrast, contrast_of
 from exactbayes.design.methods.counts import SequentialCounts
 from exactbayes.design.methods.pairs import TwoStatistics
-from exactbayes.design.methods.paths import Paths
+from exactbayes.design.methods.paths import MOST_PATHS, Paths
 from exactbayes.design.methods.simulation import Settings, Simulator, TruthSource
 from exactbayes.design.methods.single import OneLook, SequentialExtreme
 from exactbayes.design.methods.sums import SequentialSum
@@ -24,6 +25,7 @@ from exactbayes.design.study.study import Study, seen, seen_size
 from exactbayes.design.trials.enrolment import Start
 from exactbayes.errors import Error
 from exactbayes.inference import Situation
+from exactbayes.inference.cohort import Participants
 from exactbayes.inference.sampling import Sizes
 from exactbayes.laws import Law, Point
 from exactbayes.laws.algebra import TooHard
@@ -31,6 +33,8 @@ from exactbayes.laws.algebra import TooHard
 _REPLICATES_IN_A_RULE = 2**14
 _MOST_SIMULATED_POINTS = 3000
 _POINTS_AT_ONCE = 256
+# Each takes up to a millisecond.
+_MOST_EVIDENCES = 10_000
 
 
 class Evaluator(Calculation):
@@ -86,10 +90,12 @@ class Evaluator(Calculation):
         except (Intractable, TooHard):
             return None
 
-    def paths(self, start: Start | None = None) -> Paths:
+    def paths(self, start: Start | None = None, most: int = MOST_PATHS) -> Paths:
         if self.settings.method == "simulation":
             raise Intractable
-        return Paths(self.study, None if self.settings.method == "exact" else self.settings.workload, start)
+        return Paths(
+            self.study, None if self.settings.method == "exact" else self.settings.workload, start, most
+        )
 
     @cached_property
     def simulator(self) -> Simulator:
@@ -192,14 +198,14 @@ class Forecast:
         return bool(pools and all(pools) and self.evaluator.exact)
 
     def _exactly(self, sizes: Sizes, values: Sequence[Floats]) -> Chances:
-        """The posterior serves as a design prior, which needs its parameters to be independent."""
+        """The posterior serves as a design prior, if its parameters are independent."""
         if self.sampling.statistics and not self._is_exact:
             raise Intractable
         weights, beliefs = [], []
         for weight, source in self._beliefs(sizes, values):
             laws = source if isinstance(source, dict) else self.sampling.marginals(source)
             if laws is None:
-                raise Intractable
+                return self._by_evidence(sizes, values)
             weights.append(weight)
             beliefs.append(
                 {
@@ -212,6 +218,14 @@ class Forecast:
         return combined(
             np.sum([weight * each.values for weight, each in zip(weights, found, strict=True)], axis=0), found
         )
+
+    def _by_evidence(self, sizes: Sizes, values: Sequence[Any]) -> Chances:
+        hypotheses = self.evaluator.study.plan.hypotheses
+        if not isinstance(self.sampling, Participants) or (hypotheses and not hypotheses.splits_prior):
+            raise Intractable
+        if not self.sampling.has_batched_evidence(values[0]):
+            raise Intractable
+        return self.evaluator.paths(_start(sizes, values, 0), _MOST_EVIDENCES).predicted()
 
     def _rest(self, sizes: Sizes, values: Sequence[Floats]) -> tuple[Calculation, Truths]:
         """What gives the chances of the rest of the study, and what its truths must carry of the data so far."""

@@ -9,9 +9,11 @@ levels, each averaged over its own prior.
 
 from collections.abc import Iterable
 from functools import partial, reduce
+from math import prod
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.design.boundary.partition import REJECT
@@ -32,12 +34,13 @@ from exactbayes.design.study.study import Overlap, Study
 from exactbayes.design.tolerances import BOUNDARY_ERROR
 from exactbayes.design.trials.enrolment import Enrolment, Places, Start
 from exactbayes.errors import Error
-from exactbayes.inference.cohort import Participants
+from exactbayes.inference.cohort import Cohort, Participants
 from exactbayes.laws import Binomial, Law
 from exactbayes.notation import names
 from exactbayes.progress import tracked
 
-_MOST_PATHS, _MOST_FITTED_ALONE, _MOST_PLACES, _PLACES_AT_ONCE = 2**16, 2000, 2000, 2**21
+MOST_PATHS = 2**16
+_MOST_FITTED_ALONE, _MOST_PLACES, _PLACES_AT_ONCE = 2000, 2000, 2**21
 _FEW_PATHS = 100
 # A level with more paths takes too long to average again at each value of a prior that the levels share.
 _MOST_NESTED_PATHS, _ENTRIES_AT_ONCE = 300, 4096
@@ -46,7 +49,9 @@ _MOST_NESTED_PATHS, _ENTRIES_AT_ONCE = 300, 4096
 class Paths(Calculation):
     """For a study of one row, or of several looks, from its `start` on. With no `workload`, it may take any time."""
 
-    def __init__(self, study: Study, workload: Workload | None, start: Start | None = None) -> None:
+    def __init__(
+        self, study: Study, workload: Workload | None, start: Start | None = None, most: int = MOST_PATHS
+    ) -> None:
         trial, sampling = study.plan.trial, study.sampling
         if not isinstance(sampling, Participants) or trial.accrual or trial.allocate is not None:
             raise Intractable
@@ -65,13 +70,11 @@ class Paths(Calculation):
             traits, return_index=True, return_inverse=True, return_counts=True, axis=1
         )
         self.examples, self.total = cohort[:, first], np.prod(self.counts + 1.0)
-        if self.total > _MOST_PATHS or sampling.chance_of_one(self.examples, study.reference) is None:
+        if self.total > most or sampling.chance_of_one(self.examples, study.reference) is None:
             raise Intractable
         if self.total > _MOST_FITTED_ALONE:
-            middle = self._trials(np.ravel(np.ravel_multi_index(self.counts // 2, self.counts + 1)))
-            if not sampling.is_batched(
-                middle.advance(self.rows[-1], np.ones((1, len(study.plan.groups)), bool))[0]
-            ):
+            middle = np.ravel(np.ravel_multi_index(self.counts // 2, self.counts + 1))
+            if not sampling.is_batched(self._completed(middle)):
                 raise Intractable
         try:
             if workload and self.total > _FEW_PATHS and workload.is_too_long(self._pilot, self.total):
@@ -91,9 +94,16 @@ class Paths(Calculation):
     def _enrolled(self, outcomes: Floats) -> Enrolment:
         return Enrolment(self.study, self.rows, (0,), {}, len(outcomes), self.start, outcomes)
 
+    def _completed(self, paths: Indices) -> Cohort:
+        """Their data at the last look, had nothing stopped."""
+        return self._trials(paths).advance(self.rows[-1], np.ones((1, len(self.study.plan.groups)), bool))[0]
+
+    def _lots(self, paths: Indices) -> list[Indices]:
+        return np.array_split(paths, 1 + len(paths) * int(self.study.sizes[:, -1].sum()) // _PLACES_AT_ONCE)
+
     def _followed(self, paths: Indices) -> list[Floats]:
         """Their record, as a list."""
-        lots = np.array_split(paths, 1 + len(paths) * len(self.kind) // _PLACES_AT_ONCE)
+        lots = self._lots(paths)
         judge = partial(self.study.outcomes, is_exact=True)
         records = (followed(self.study, self._trials(lot), self.rows, len(lot), judge) for lot in lots)
         return [np.hstack(each) for each in zip(*tracked(records, len(lots)), strict=True)]
@@ -106,6 +116,17 @@ class Paths(Calculation):
         parts: list[Any] = self._followed(np.arange(int(self.total)))
         _, first, inverse = np.unique(np.vstack(parts), return_index=True, return_inverse=True, axis=1)
         return Record(*(each[:, first] for each in parts)), inverse
+
+    def predicted(self) -> Chances:
+        """Under the model's own posterior at the start: a path's chance is proportional to its evidence."""
+        lots = self._lots(np.arange(int(self.total)))
+        each = [self.sampling.posterior((), [self._completed(lot)]).evidence() for lot in lots]
+        # The log of the number of orders in which each count may come, up to a constant.
+        orders = [Binomial(n, 0.5).logpmf(np.arange(n + 1.0)) for n in self.counts]
+        logs = np.hstack([one.log for one in each]) + np.ravel(reduce(np.add.outer, orders))
+        weights: Any = np.bincount(self._inverse, special.softmax(logs))
+        values = self._record.tally(self.rows, len(self.rows), 0 * weights, weights)
+        return Chances(values[..., None], "quadrature", 2 * max(float(np.max(one.error)) for one in each))
 
     def averages(self, truths: Truths) -> dict[str, "_Level"]:
         """Those on one level's own parameter: at most one for each level, and one in each arm's null."""
@@ -174,9 +195,7 @@ class Paths(Calculation):
         is_rejected: Any = (record.outcomes == REJECT)[:, inverse].reshape(-1, *shape) if levels else None
         for k in range(count_of(truths)):
             # The chance of each path with no false rejection among the levels so far, and with one.
-            sound: Any = reduce(
-                np.multiply, (spread(each[k], c) for each, c in zip(masses, fixed, strict=True)), 1.0
-            )
+            sound: Any = prod(spread(each[k], c) for each, c in zip(masses, fixed, strict=True))
             false: Any = 0.0
             for level, chances in averaged:
                 outside, inside = (spread(each, level.classes) for each in chances.values[..., k])

@@ -23,6 +23,7 @@ from exactbayes.models.binding import Batch, Data, bind, censored
 from exactbayes.models.binding.rows import summed
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Observed
+from exactbayes.models.posterior import ModelPosteriorBatch
 from exactbayes.models.sampling.rows import ModelSampling, drawn, require_planned_covariates
 from exactbayes.notation import Draw, Index, Name, Node, walk
 
@@ -289,6 +290,12 @@ class RowSampling(ModelSampling, Participants):
             fitted = self.posterior((), [cohort[[len(cohort) // 2] * 2]])
             self._is_batched = not isinstance(fitted, PosteriorBatch) or bool(fitted.near_thresholds(True))
         return self._is_batched
+
+    def has_batched_evidence(self, cohort: Cohort) -> bool:
+        fitted = self.posterior((), [cohort[[0, 0]]])
+        return (
+            isinstance(fitted, ModelPosteriorBatch) and not fitted.unsound and fitted.method == "quadrature"
+        )
 
     def posterior(self, sizes: Sizes, values: Sequence[Any]) -> Posterior:
         cohort, graph = self._in_pieces(values[0]), self.analysis.graph
