@@ -1,6 +1,7 @@
 """Chances averaged over design priors."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
