@@ -172,7 +172,10 @@ def evaluate(
         return other(node)
 
     with np.errstate(all="ignore"):
-        return value(node)
+        found = value(node)
+    # `value` refers to itself, so it would keep their arrays alive until a garbage collection.
+    values, other = {}, None
+    return found
 
 
 def _element(node: Index, values: Mapping[str, Any]) -> Any:
