@@ -66,7 +66,7 @@ class Experiment(ABC):
         return None
 
     def defined_prior(self, name: str) -> Law | None:
-        """The prior of a name that is defined in terms of the parameters. None for any other name."""
+        """The prior of a name that is defined in terms of the parameters, or of one level. None for any other name."""
         return None
 
     def range_of(self, parameter: str) -> Region:
@@ -76,6 +76,10 @@ class Experiment(ABC):
     def inlined(self, expression: Node) -> Node:
         """An expression with the names that the experiment defines written out."""
         return expression
+
+    def terms_expanded(self, null: str) -> str:
+        """A null that sets whole terms to zero, as one about their parameters."""
+        return null
 
     def require_free(self, parameter: str) -> None:
         """Refuse unless a hypothesis may fix this parameter, which needs its prior to be independent."""
