@@ -12,6 +12,7 @@ from design.cohorts import cohort_of
 from scipy import stats
 
 import exactbayes as eb
+from exactbayes.design.methods import workload
 
 ARMS = eb.Model("p[arm] ~ Beta(1, 1); y ~ Bernoulli(p[arm])")
 COIN = eb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p)")
@@ -42,13 +43,90 @@ def test_sample_size_assurance_and_predictive_power_by_level():
     assert each_arm().sample_size(0.9, at={"p[a]": 0.2, "p[b]": 0.6}).n == 1 + np.argmax(
         np.array(powers) >= 0.9
     )
-    assured = each_arm().power(n=10, at={"p": "Beta(1, 1)"}, **SHORT)
-    assert assured.reject_by_level["a"] == pytest.approx(
-        np.mean([alone(10, p) for p in np.arange(0.005, 1, 0.01)]), abs=0.04
+    ones = np.arange(11)
+    assured, met = (
+        each_arm().power(n=10, at={"p": "Beta(2, 5)"}),
+        stats.beta.sf(0.2, 1 + ones, 11 - ones) > 0.9,
     )
-    found = each_arm().predictive_power(n=10, y=[1, 0, 0, 1, 1, 0], arm=list("aaabbb"), **SHORT)
+    masses = stats.betabinom.pmf(ones, 10, 2, 5) * met
+    false = masses @ stats.beta.cdf(0.2, 2 + ones, 15 - ones)
+    assert assured.method == "enumeration"
+    assert [assured.reject_by_level["a"], assured.family_error] == pytest.approx(
+        [masses.sum(), 1 - (1 - false) ** 2], rel=1e-9
+    )
+    found = each_arm().predictive_power(n=10, y=[1, 0, 0, 1, 1, 0], arm=list("aaabbb"))
     wanted = {"a": stats.betabinom.sf(2, 7, 2, 3), "b": stats.betabinom.sf(1, 7, 3, 2)}
-    assert found.reject_by_level == pytest.approx(wanted, abs=0.04)
+    assert found.reject_by_level == pytest.approx(wanted, rel=1e-9)
+
+
+def test_assurance_against_a_control_whose_truth_is_drawn_too():
+    design = eb.Design(
+        ARMS, "p[arm] <= p[c]", reject="P(p[arm] > p[c]) > 0.85", levels=["c", "a", "b"], control="c"
+    )
+    # All is polynomial in the control's rate, so Gauss's rule is exact.
+    nodes, weights = np.polynomial.legendre.leggauss(30)
+    c, ones = (nodes[:, None] + 1) / 2, np.arange(6)
+    met = (
+        stats.beta.sf(c, 1 + ones, 6 - ones).T
+        @ (stats.beta.pdf(c, 1 + ones, 6 - ones) * weights[:, None] / 2)
+        > 0.85
+    )
+    control = stats.binom.pmf(ones, 5, c) * stats.beta.pdf(c, 3, 4) * weights[:, None] / 2
+    masses = stats.betabinom.pmf(ones, 5, 2, 2)
+    rejects, false = masses @ met, masses * stats.beta.cdf(c, 2 + ones, 7 - ones) @ met
+    wanted = [(control * (1 - (1 - each) ** 2)).sum() for each in (rejects, false)]
+    found = design.power(n=5, at={"p": "Beta(2, 2)", "p[c]": "Beta(3, 4)"})
+    assert [found.reject, found.family_error] == pytest.approx(wanted, rel=1e-9)
+
+
+def test_enumerated_assurance_at_several_looks_agrees_with_simulation():
+    model = eb.Model("t[arm] ~ N(0, 4); p[arm] = logistic(t[arm]); y ~ Bernoulli(p[arm])")
+    rules = {"reject": "P(p[arm] > 0.3) > 0.8", "accept": "P(p[arm] > 0.3) < 0.3"}
+    design, at = eb.Design(model, "p[arm] <= 0.3", levels=["a", "b"], **rules), {"p[a]": "Beta(3, 5)"}
+    at["p[b]"] = "Mixture([0.5, 0.5], [0.3, Beta(5, 5)])"
+    exact, rough = (design.power(looks=[3, 6], at=at, method=each) for each in ("exact", "simulation"))
+    for name in ("reject", "accept", "family_error", "reject_by_level"):
+        assert getattr(exact, name) == pytest.approx(getattr(rough, name), abs=3.5 * rough.error)
+    assert exact.n_by_level == pytest.approx(rough.n_by_level, abs=0.06)
+
+
+def test_predictive_power_of_a_regression_is_a_sum_over_evidences():
+    data = {"y": [1, 0, 0, 1, 1, 0], "arm": list("aaabbb")}
+    model = eb.Model.from_formula("y ~ arm", data, "binomial")
+    found = eb.Design(model, reject="P(arm[b] > 0) > 0.8", levels=["a", "b"]).predictive_power(
+        {"a": 3, "b": 5}, **data
+    )
+    fits = [model.fit(y=data["y"] + more, arm=list("aaabbbbb")) for more in ([0, 0], [0, 1], [1, 0], [1, 1])]
+    chances = np.exp([each.evidence().log - model.fit().evidence().log for each in fits])
+    wanted = chances @ [each.prob("arm[b] > 0") > 0.8 for each in fits]
+    assert 0 < wanted < 1 and found.reject == pytest.approx(wanted, rel=1e-6) and found.error < 1e-5
+
+
+def test_a_point_null_by_level():
+    found = eb.Design(ARMS, "p[arm] = 0.5", reject="bf10 > 3", levels=["a", "b"]).power(
+        n=10, at={"p[a]": 0.5, "p[b]": 0.8}
+    )
+    ones = np.arange(11)
+    wanted = stats.binom.pmf(ones, 10, [[0.5], [0.8]]) @ (1 / 11 / stats.binom.pmf(ones, 10, 0.5) > 3)
+    assert [found.family_error, found.reject_by_level["b"]] == pytest.approx(wanted)
+
+
+def test_a_whole_term_as_the_null():
+    pilot = {"y": np.sin(np.arange(12.0)), "arm": ["a", "b"] * 6, "dose": list("abc") * 4}
+    model, at = eb.Model.from_formula("y ~ arm", pilot), {"Intercept": 0, "arm[b]": 1, "sigma": 1}
+    design = eb.Design(model, "arm = 0", reject="bf10 > 3", levels=["a", "b"])
+    cohort = cohort_of(power := design.power(n=10, at=at, replicates=6))
+    rows = zip(cohort.columns["y"], np.array(["a", "b"])[cohort.group], strict=True)
+    met = [model.fit(y=y, arm=arm).test("arm = 0").bf10 > 3 for y, arm in rows]
+    assert 0 < np.mean(met) < 1 and power.reject == pytest.approx(np.mean(met))
+    with pytest.raises(eb.Error, match="fixes 2 parameters"):
+        eb.Design(eb.Model.from_formula("y ~ dose", pilot), "dose = 0", reject="bf10 > 3", levels=list("abc"))
+
+
+def test_a_search_for_n_ends_where_no_more_can_enrol():
+    design = eb.Design(TIMES, reject="P(h > 0.5) > 0.975", accrual={0: 1, 5: 3, 20: 100})
+    with pytest.raises(eb.Error, match=f"up to {stats.poisson.isf(1e-6, 20):.0f} .* no more can enrol"):
+        design.sample_size(0.99, at={"h": 0.6}, times=10, replicates=200)
 
 
 def test_every_verb_with_a_population():
@@ -270,7 +348,6 @@ def test_the_commands(cli, tmp_path):
             "more events than participants",
         ),
         (TIMES, {"reject": "E(h) > 1"}, {"events": 5, "at": {"h": 1}}, "accrual="),
-        (TIMES, {"reject": "E(h) > 1/n", "accrual": 1}, {"at": {"h": 1}}, "cannot use n"),
         (TIMES, {"reject": "E(h) > 1", "accrual": [3, 0]}, {}, "last rate must be positive"),
         (TIMES, {"reject": "E(h) > 1"}, {"truth": COIN, "at": {"p": 1}}, "no variable t"),
         (ARMS, {"reject": "E(p[arm]) > 1"}, {}, "values of arm in advance.*levels="),
@@ -297,3 +374,76 @@ def test_the_commands(cli, tmp_path):
 def test_refusals(model, options, asked, cause):
     with pytest.raises(eb.Error, match=cause):
         eb.Design(model, **options).power(**{"n": 10, "replicates": 20} | asked)
+
+
+def test_a_statistic_that_names_the_index_is_of_each_level_alone():
+    rules = {"reject": [None, "sum(y[arm]) > 5"], "accept": ["sum(y[arm]) <= 1", None]}
+    found = eb.Design(ARMS, levels=["a", "b"], **rules).power(looks=[10, 29], at={"p[a]": 0.1, "p[b]": 0.3})
+    # Simon's two-stage design in each.
+    assert found.reject_by_level == pytest.approx({"a": 0.0471, "b": 0.8051}, abs=5e-5)
+    with pytest.raises(eb.Error, match="one group"):
+        eb.Design(ARMS, levels=["a", "b"], reject="sum(y[a] - y[b]) > 1").power(n=2, at={"p": 0.5})
+
+
+def test_the_size_meets_the_nulls_edge_where_a_defined_name_is_confined():
+    model = eb.Model("a ~ Beta(1, 1); b ~ Beta(1, 1); both = a + b; x ~ Bernoulli(a); y ~ Bernoulli(b)")
+    design = eb.Design(model, "b <= a", reject="P(b > a) > 0.975")
+    found = design.size(n=30, at={"both": 0.6})
+    assert found.at == pytest.approx({"a": 0.3, "b": 0.3})
+    assert found.value == pytest.approx(design.power(n=30, at={"a": 0.3, "b": 0.3}).reject)
+
+
+def test_the_levels_of_a_formula_are_searched_and_printed_by_their_labels():
+    model = eb.Model.from_formula("y ~ arm", {"arm": list("abc") * 2, "y": [0, 0, 1, 1, 1, 0]}, "binomial")
+    design = eb.Design(
+        model, "arm[arm] <= 0", reject="P(arm[arm] > 0) > 0.9", levels=list("abc"), control="a"
+    )
+    at = {"Intercept": -0.5, "arm[b]": 1, "arm[c]": 0}
+    power, found = design.power(n=3, at=at), design.size(n=3, at={"Intercept": -0.5, "arm[b]": 1})
+    assert found.at == pytest.approx(at) and found.value == pytest.approx(power.family_error)
+    assert power.at == at
+    effect = design.smallest_effect(n=3, power=power.reject, at={"Intercept": -0.5, "arm[c]": 0})
+    assert (effect.parameter, effect.value) == ("arm[b]", pytest.approx(1))
+    with pytest.raises(eb.Error, match=r"no value for arm\[c\]"):
+        design.power(n=3, at={"Intercept": 0, "arm[b]": 0})
+    weighed = eb.Design(
+        model, reject="E(arm[arm]) > 99", allocate="P(arm[arm] > 0)", levels=list("abc"), control="a"
+    )
+    sizes = weighed.power(looks=[9, 99], at=at, replicates=40).n_by_level
+    assert sizes["a"] == pytest.approx(33, abs=2.5) and sizes["b"] > sizes["c"]
+
+
+def test_the_error_of_picking_a_level_that_is_not_the_best():
+    design = eb.Design(ARMS, "p[arm] < max(p)", reject="P(p[arm] = max(p)) > 0.8", levels=list("abc"))
+    found = design.power(n=3, at={"p": 0.3, "p[b]": 0.5})
+    assert found.family_error == pytest.approx(found.reject - found.reject_by_level["b"])
+    assert design.size(n=3, at={"p": 0.3}).value == pytest.approx(design.power(n=3, at={"p": 0.3}).reject)
+
+
+@pytest.mark.parametrize("rule", ["P(h < 0.4) > 1 - 1/(n + 1)", "n*E(h) < 2"])
+def test_with_accrual_n_is_the_number_enrolled_so_far(rule):
+    found = eb.Design(TIMES, reject=rule, accrual=2).power(n=30, times=4, at={"h": 0.3}, **SHORT)
+    cohort = cohort_of(found)
+    n, events = cohort.is_present.sum(axis=1), (cohort.is_present & ~cohort.is_censored).sum(axis=1)
+    law = stats.gamma(
+        1 + events, scale=1 / (2 + np.sum(cohort.columns["t"], axis=1, where=cohort.is_present))
+    )
+    wanted = law.cdf(0.4) > 1 - 1 / (n + 1) if "P" in rule else n * law.mean() < 2
+    assert 0.1 < wanted.mean() < 0.9 and found.reject == pytest.approx(wanted.mean())
+
+
+def test_with_accrual_a_threshold_in_n_is_calibrated():
+    design = eb.Design(TIMES, "h >= 0.4", reject="P(h < 0.4) > 1 - 1/(n + 2)", accrual=2)
+    asked = {"n": 20, "times": [4, 8], "at": {"h": 0.4}, "replicates": 500}
+    found = design.calibrate(size=0.1, **asked)
+    again = eb.Design(TIMES, reject=f"P(h < 0.4) > {found.threshold}", accrual=2)
+    assert again.power(**asked).reject == found.size == pytest.approx(0.1, abs=0.005)
+
+
+def test_a_job_that_is_too_long_is_refused_unless_the_replicates_are_chosen(monkeypatch):
+    monkeypatch.setattr(workload, "MOST_SECONDS", 1e-9)
+    monkeypatch.setattr(workload, "_PILOT_SECONDS", 0)
+    with pytest.raises(eb.Error, match=r"minutes: each simulated study needs a fit of its own.*replicates="):
+        each_arm().power(n=10, at={"p": 0.2})
+    assert each_arm().power(n=10, at={"p": 0.2}, replicates=50).method == "simulation"
+    assert each_arm().power(n=10, at={"p": 0.2}, method="exact").method == "enumeration"

@@ -232,6 +232,26 @@ def test_ordinal_levels_may_be_mostly_numbers():
     assert fit["logistic(cut[0])"].mean() == pytest.approx(1 / 3)
 
 
+def test_a_scale_of_eleven_points():
+    """Under logistic cuts the chances of the levels are Dirichlet."""
+    counts = np.array([30, 45, 60, 80, 100, 120, 90, 70, 50, 40, 35])
+    fit = eb.glm(
+        "y ~ 1", {"y": np.repeat(np.arange(11), counts)}, family="ordinal", priors={"cut": "Logistic(0, 1)"}
+    )
+    for level in (0, 4, 9):
+        below = counts[: level + 1].sum() + level + 1
+        share = stats.beta(below, counts.sum() + 11 - below)
+        assert fit[f"logistic(cut[{level}])"].mean() == pytest.approx(share.mean(), abs=0.005 * share.std())
+
+
+def test_vague_cuts_beside_a_covariate_far_from_zero():
+    data = {"y": np.digitize(Y, np.quantile(Y, np.arange(1, 7) / 7)), "x": 50 + 10 * X}
+    vague, flat = (
+        eb.glm("y ~ x", data, family="ordinal", priors={"cut": prior})["x"] for prior in ("N(0, 1e8)", "flat")
+    )
+    assert vague.mean() == pytest.approx(flat.mean(), abs=0.007 * flat.std())
+
+
 def test_an_ordinal_score_is_predicted_as_itself():
     fit = eb.glm("score ~ 1", {"score": [0, 0, 0, 5, 10, 10]}, "ordinal")
     # The default prior is uniform on the shares, so the posterior is Dirichlet(4, 2, 3).
@@ -411,3 +431,14 @@ def test_the_command_gives_each_follow_up(cli, tmp_path):
     found = run("f ~ x", "--family", "ordinal", "--levels", "a,b,c", "--at", "x=2")
     assert [found[f"P(f = {each})"] for each in "abc"] == pytest.approx([1 / 3] * 3, abs=0.03)
     assert len(run("y ~ x", "--predict", path)["rows"]["y"]["mean"]) == N
+
+
+@pytest.mark.parametrize(
+    ("prior", "finite"), [("Exp(1)", 0), ("HalfNormal(sd=0.7)", 1), ("HalfNormal(sd=0.3)", 2)]
+)
+def test_a_count_in_a_new_group_has_only_the_moments_that_the_spreads_tail_allows(prior, finite):
+    """The moment of order k holds exp(k²·sd²/2)."""
+    fit = eb.glm("count ~ x + (1 | g)", DATA, family="poisson", priors={"sd": prior})
+    for law in (fit.predict(x=2), fit.predict("mu", x=2)):
+        assert np.isfinite([law.mean(), law.std()]).tolist() == [finite > 0, finite > 1]
+    assert np.isfinite(fit.predict(x=2, g=0).std())

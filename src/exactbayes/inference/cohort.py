@@ -29,7 +29,6 @@ class Roster:
         is_pooled: Whether sizes count all levels together.
         truth: The experiment that makes the data, if it is another than the one that analyses them.
         named: The names that have true values. A level's effect is drawn afresh if only its parents have.
-        alike: Levels that all take the truth of the first of them.
     """
 
     levels: tuple[str, ...] = ()
@@ -37,7 +36,6 @@ class Roster:
     is_pooled: bool = False
     truth: Experiment | None = None
     named: frozenset[str] = frozenset()
-    alike: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -66,6 +64,11 @@ class Cohort:
         return Cohort(
             self.group[which], columns, self.is_present[which], self.is_censored[which], self.labels
         )
+
+    def sizes(self, group: int | None = None) -> Indices:
+        """How many each study has so far, in one group or in all."""
+        own = self.is_present if group is None else self.is_present & (self.group == group)
+        return np.asarray(own.sum(axis=1))
 
     def having(self, columns: Mapping[str, NDArray[Any]]) -> Cohort:
         return replace(self, columns={**self.columns, **columns})
@@ -107,6 +110,10 @@ class Participants(Sampling):
         return None
 
     @abstractmethod
+    def parameters_of(self, level: str) -> dict[str, str]:
+        """A level's own parameters and defined names, by how they are written with the index in its place."""
+
+    @abstractmethod
     def cohort_of(self, group: Indices, columns: Mapping[str, Floats | Factor]) -> Cohort:
         """Empty places that have these flat columns of `needs`, and no outcomes yet."""
 
@@ -131,6 +138,10 @@ class Participants(Sampling):
     @abstractmethod
     def is_batched(self, cohort: Cohort) -> bool:
         """Whether studies like these are fitted together, and not one by one."""
+
+    @abstractmethod
+    def has_batched_evidence(self, cohort: Cohort) -> bool:
+        """Whether the evidence of studies like this one comes from one quadrature for them all."""
 
 
 def flattened(node: Node) -> Node:

@@ -1,6 +1,6 @@
 """An experiment with its hypotheses and rules, before any sample size is chosen."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
@@ -9,6 +9,7 @@ import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.design.boundary.partition import ACCEPT, REJECT
+from exactbayes.design.chances import Intractable
 from exactbayes.design.study.closure import in_closure
 from exactbayes.design.trials.population import Covariates
 from exactbayes.design.trials.trial import Trial
@@ -24,9 +25,10 @@ from exactbayes.inference import (
     Sampling,
 )
 from exactbayes.inference.cohort import Participants, at_level, flattened
+from exactbayes.inference.events import is_whole, one_by_one, over_elements, parse_event
 from exactbayes.inference.hypotheses import opposite_of
 from exactbayes.inference.rules import SIZE
-from exactbayes.notation import Call, Index, Node, free_names, names, parse_expression, walk
+from exactbayes.notation import Call, Index, Name, Node, evaluate, free_names, names, parse_expression, walk
 
 Rules: TypeAlias = Rule | tuple[Rule | None, ...] | None
 """One rule for every look, or one for each."""
@@ -146,19 +148,60 @@ class Plan:
     def true_nulls(self) -> list[AnyEvent] | None:
         """Each arm's null in the names that truths have. None unless they settle it."""
         nulls = [arm.null and arm.null.event for arm in self.arms.values()]
-        events = [self.sampling.definitions.restated(each.map(flattened)) for each in nulls if each]
+        events = [self.restated(each) for each in nulls if each]
         used = {name for event in events for each in event.events for name in free_names(each.expression)}
         known = {*self.sampling.ranges, *self.sampling.elements}
         return events if events and used <= known else None
 
-    def in_null(self, truth: Mapping[str, Floats], count: int) -> Flags:
-        """For each arm and each of so many studies, whether a rejection would be false."""
+    def restated(self, event: AnyEvent) -> AnyEvent:
+        """In the names that truths have. With levels, `max(p)` and its like are written out."""
+        definitions = self.sampling.definitions
+
+        def over_levels(node: Node) -> Node:
+            own = [f"{node.children[0]}[{level}]" for level in self.trial.levels] if is_whole(node) else []
+            is_known = own and own[0] in (*self.sampling.elements, *definitions.expressions)
+            if is_known and isinstance(node, Call):
+                return over_elements(node, list(map(Name, own)))
+            return node.map(over_levels)
+
+        event = event.map(flattened)
+        return definitions.restated(one_by_one(event.map(over_levels)) if self.trial.levels else event)
+
+    def free_levels(self, confined: Collection[str]) -> list[str]:
+        """Those that are decided on, and have no parameter among these. In a size they share one truth."""
+        return [
+            level
+            for level in self.arms
+            if level and set(self.participants.parameters_of(level).values()).isdisjoint(confined)
+        ]
+
+    def in_null(self, truth: Mapping[str, Floats], count: int, drawn: str = "") -> Flags:
+        """For each arm and each of so many studies, whether a rejection would be false. See `in_closure`."""
         if not (self.trial.levels and self.true_nulls):
             return np.zeros((len(self.arms), count), bool)
         points = {name: each for name, each in truth.items() if each.ndim == 1}
         return np.array(
-            [np.broadcast_to(in_closure(each, points, is_solved=True), count) for each in self.true_nulls]
+            [np.broadcast_to(in_closure(each, points, True, drawn), count) for each in self.true_nulls]
         )
+
+    def null_edges(self, truths: Mapping[str, Floats], name: str) -> list[Floats]:
+        """The values of one name at which an arm may enter its null, each for every truth of the other names."""
+        definitions, found = self.sampling.definitions, []
+        parameter = definitions.unknowns(truths).get(name, name)
+        solved = definitions.solved(truths)
+        for event in (each for null in self.true_nulls or () for each in null.events):
+            if parameter not in (used := free_names(event.expression)):
+                continue
+            if not used.keys() <= solved.keys():
+                raise Intractable
+            others = {each: solved[each] for each in used.keys() - {parameter}}
+            for edge in event.region.edges:
+                roots = definitions.inverse(event.expression, parameter, edge + 0 * solved[parameter], others)
+                if np.isnan(roots).any():
+                    raise Intractable
+                at = solved | {parameter: np.where(np.isfinite(roots), roots, solved[parameter])}
+                found.append(evaluate(definitions.expressions.get(name, Name(name)), at))
+        return found
 
     @cached_property
     def covariates(self) -> Covariates:
@@ -196,7 +239,7 @@ class Plan:
         if self.hypotheses:
             texts = {"null": self.hypotheses.null.label, "alternative": self.hypotheses.alternative.label}
         elif self.null and self.null.event:
-            other = self.request[1] or opposite_of(self.null.label, ~self.null.event)
+            other = self.request[1] or opposite_of(self.null.label, ~parse_event(self.null.label))
             texts = {"null": self.null.label, "alternative": other}
         for role, rules in (("reject", self.reject), ("accept", self.accept)):
             if rules:
@@ -231,8 +274,7 @@ class Plan:
             for leaf in dict.fromkeys(leaf for rule in arm.rules for leaf in rule.leaves):
                 if isinstance(leaf, Call) and leaf.name == "P":
                     events.append(self.experiment.event(leaf.arguments[0]))
-        restated = (self.sampling.definitions.restated(event.map(flattened)) for event in events if event)
-        simple: list[Event] = [each for event in restated for each in event.events]
+        simple: list[Event] = [each for event in events if event for each in self.restated(event).events]
         return {
             name: tuple(
                 sorted({edge for each in simple if each.parameter == name for edge in each.region.edges})

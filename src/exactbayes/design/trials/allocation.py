@@ -6,32 +6,42 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats
+from exactbayes.design.study.plan import Plan
 from exactbayes.design.study.study import Study
 from exactbayes.errors import Error
 from exactbayes.inference import Situation
 from exactbayes.inference.cohort import at_level
 from exactbayes.inference.rules import SIZE
-from exactbayes.notation import Index, Number, names, substitute, walk
+from exactbayes.notation import Index, Node, Number, names, substitute, walk
 
 
-def weights_of(study: Study, n: Any, values: Sequence[Any], is_enrolling: Flags) -> Floats:
+def _is_against_control(plan: Plan, weight: Node) -> bool:
+    """Whether it names the control, or a formula's coefficient `arm[arm]` that has the control as its reference."""
+    control, index = plan.trial.control, plan.participants.index
+    is_reference = control is not None and f"{index}[{control}]" not in plan.experiment.own_names
+    elements = (each for each in walk(weight) if isinstance(each, Index))
+    return any(each.label == control or (is_reference and each.name == index) for each in elements)
+
+
+def weights_of(study: Study, values: Sequence[Any], is_enrolling: Flags) -> Floats:
     """For each trial and level. A control that the weights are measured against keeps its even share."""
     plan, trial, sampling = study.plan, study.plan.trial, study.plan.participants
     assert trial.allocate is not None
     node = trial.allocate
-    if SIZE in names(node) and SIZE not in plan.experiment.own_names:
-        if trial.accrual:
-            raise node.refuse("With accrual= the size at a look is not fixed, so allocate= cannot use n.")
-        node = substitute(node, {SIZE: Number(float(n))})
-    is_measure = any(isinstance(each, Index) and each.label == trial.control for each in walk(node))
+    is_sized = SIZE in names(node) and SIZE not in plan.experiment.own_names
+    is_measure = _is_against_control(plan, node)
     weighed = [k for k, level in enumerate(trial.levels) if not (is_measure and level == trial.control)]
     weights = np.zeros(is_enrolling.shape)
     for part in study.parts_of(values):
         fitted = sampling.posterior((), [each[part] for each in values])
         stand_in = fitted.near_thresholds(is_rough=True) or fitted
+        sizes = values[0].sizes()[part] * is_sized
         for k in weighed:
             situation = Situation(stand_in, plan.arms.get(trial.levels[k], plan).hypotheses)
-            weights[part, k] = situation.value(at_level(node, str(sampling.index), trial.levels[k]))
+            own = at_level(node, str(sampling.index), trial.levels[k])
+            for n in np.unique(sizes):
+                value = situation.value(substitute(own, {SIZE: Number(float(n))}) if is_sized else own)
+                weights[part, k] = np.where(sizes == n, value, weights[part, k])
     weights = np.where(is_enrolling, weights, 0.0)
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise Error(f'allocate="{trial.allocate}" gives a weight that is negative or is not finite.')

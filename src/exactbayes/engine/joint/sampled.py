@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -23,6 +23,7 @@ from exactbayes.engine.joint import sobol
 from exactbayes.engine.joint.counts import shares_below
 from exactbayes.engine.joint.density import Joint, LogIndicator, OnRule
 from exactbayes.engine.joint.draws import independent_draws
+from exactbayes.engine.joint.impropriety import Rays
 from exactbayes.engine.joint.modes import Modes, Target, far_points, find_modes
 from exactbayes.engine.joint.proposal import Proposal, adapt, grown, into_event, with_arms
 from exactbayes.engine.joint.sampler import LEAST_POINTS, Sampler, as_a_bell, rule_of, transported
@@ -75,15 +76,13 @@ class SampledJoint(Joint):
         sampler = Sampler(
             target.log_f, integrand.reach, Transport(), Proposal(centres, frames), most, 0, is_costly
         )
-        may_be_bell = integrand.concavity == "everywhere" and integrand.cost > _ROWS_OF_A_BELL * size
-        found = (
-            as_a_bell(sampler, integrand.free_expansion)
-            if may_be_bell and integrand.expansion and not integrand.tuned
-            else None
-        )
-        self.sampler, self.rule = found or self._fitted(sampler, first, is_final, may_have_arms)
+        self.sampler, self.rule = self._bell(sampler) or self._fitted(sampler, first, is_final, may_have_arms)
         self.bias, self._inner = self._inner_error(self.sampler.log_f, self.rule.typical(_INNER_CHECKS))
         self._adopt(self.rule)
+
+    @cached_property
+    def rays(self) -> Rays:
+        return super().rays.falling
 
     def _adopt(self, rule: Rule) -> None:
         self.rule, self.log_normaliser = rule, rule.log_value - self.bias
@@ -111,6 +110,20 @@ class SampledJoint(Joint):
                 break
         return None
 
+    def _bell(self, sampler: Sampler) -> tuple[Sampler, Rule] | None:
+        """So few points cannot show an arm. Concavity rules those out, or else a search must."""
+        integrand, (modes, size) = self.integrand, self.target.modes.centres.shape
+        is_concave = integrand.concavity == "everywhere"
+        if integrand.cost <= _ROWS_OF_A_BELL * size or integrand.tuned:
+            return None
+        if not is_concave and (modes > 1 or size > _MOST_SEARCHED_FOR_ARMS or integrand.hierarchy):
+            return None
+        found = as_a_bell(sampler, integrand.free_expansion if integrand.expansion else None)
+        if found is None or is_concave:
+            return found
+        bells = with_arms(found[0], found[0].proposal, integrand.arm_directions)
+        return found if len(bells.centres) == 1 else None
+
     def _fitted(
         self, sampler: Sampler, first: Map | None, is_final: bool, may_have_arms: bool
     ) -> tuple[Sampler, Rule]:
@@ -131,7 +144,7 @@ class SampledJoint(Joint):
             if not is_final:
                 sampler, rule = transported(sampler, first)
         if may_have_arms and size <= _MOST_SEARCHED_FOR_ARMS:
-            bells = with_arms(sampler, sampler.proposal)
+            bells = with_arms(sampler, sampler.proposal, integrand.arm_directions)
             if len(bells.centres) > 1:
                 sampler, rule = replace(sampler, proposal=grown(sampler, replace(bells, stretch=0.3))), None
         return sampler, sampler.settled(STANDARD_ERROR, rule)
@@ -181,7 +194,8 @@ class SampledJoint(Joint):
         bells = replace(bells, centres=centres, frames=frames)
         joint.sampler = replace(self.sampler, log_f=log_f, reach=joint.integrand.reach, proposal=bells)
         joint.rule = self._extended_rule(self.rule, count, ratio)
-        joint.rays = replace(self.rays, points=np.pad(self.rays.points, ((0, 0), (0, 0), (0, count))))
+        points = np.pad(self.rays.points, ((0, 0), (0, 0), (0, count)))
+        joint.rays = replace(self.rays, points=points, normals=self.rays.normals + count)
         return joint
 
     @quiet

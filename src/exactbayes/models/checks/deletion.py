@@ -36,8 +36,9 @@ _MOST_RULES = 3
 _CELLS_IN_CACHE = 1 << 15
 # A rule on a line may end just past its rim. What a row's deletion moves beyond it is less than it moves to here.
 _LOG_WIDE_RIM = LOG_RIM + 8
-# Most rows move the posterior so little that a share of its sampled points will do, where each costs an integral.
-_SHORTER, _LEAST_POINTS = 4, 2048
+# Most rows move the posterior so little that a few of its sampled points will do. Those are tried first where there
+# are many rows, or each costs an integral.
+_FEW_POINTS, _MANY_ROWS = 512, 500
 # The share of the aim that the inner integrals may take.
 _INNER = 0.1
 _NO_OUTER = Rule(0.0, 0.0, np.zeros((1, 0)), np.zeros(1))
@@ -76,9 +77,10 @@ class Deletion:
             some = route.prepare(first, some, _INNER * aim)
             # The next route is for the rows that this one cannot do, not for those that need another rule.
             is_inside[some], self.method = False, least_exact(self.method, route.block.method)
-            is_long = first.is_sampled and route.is_costly and len(first.points) >= _LEAST_POINTS
+            times = len(first.points) // _FEW_POINTS
+            is_long = first.is_sampled and times >= 4 and (route.is_costly or some.size >= _MANY_ROWS)
             rules = chain(
-                [first.shortened(_SHORTER)] if is_long else [], islice(first.refinements(), _MOST_RULES)
+                [first.shortened(times)] if is_long else [], islice(first.refinements(), _MOST_RULES)
             )
             for rule in rules if some.size else ():
                 is_short = len(rule.points) < len(first.points)
@@ -129,17 +131,27 @@ class Deletion:
 
     def _afresh(self, batch: Batch, row: int, censoring: Censoring) -> tuple[float, float]:
         count_posteriors(1)
+        name, at = (
+            batch.variable.symbol.name,
+            {key: float(each[row]) for key, each in (batch.rows or {}).items()},
+        )
+        value, log_tail, tail_error = at.pop(name), 0.0, 0.0
+        # A bound would cost the fit its closed forms, so the others predict the tail of a row that has no group.
+        bound = censoring if batch.groups else None
         try:
-            fitted = self._fitted(without(self.graph, self.data, batch, row, censoring))
+            fitted = self._fitted(without(self.graph, self.data, batch, row, bound))
+            if censoring and not bound:
+                labels = {key: each[int(at[key])] for key, each in self.data.levels.items() if key in at}
+                law = fitted.predict(f"`{batch.variable.name}`", 1, **{**at, **labels})
+                log_tail, tail_error = float(law.logcdf(value)), float(law.error)
         except Error as refusal:
-            name = batch.variable.symbol.name
             raise Error(
-                f"The row with {name} = {(batch.rows or {})[name][row]:.6g} cannot be predicted from the others. "
-                f"Without it: {refusal}"
+                f"The row with {name} = {value:.6g} cannot be predicted from the others. "
+                f"{'For its pit' if censoring else 'Without it'}: {refusal}"
             ) from None
         self.method = least_exact(self.method, fitted.method)
         (log, error), (whole, its_error) = fitted.log_marginal(), self._log_marginal
-        return log - whole, error + its_error
+        return log + log_tail - whole, error + tail_error + its_error
 
     def _fitted(self, data: Data) -> ModelPosterior:
         fitted = self.posterior.model.posterior_of(data, self.posterior.forced)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import reduce
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,13 +18,14 @@ from exactbayes.inference import Posterior, PosteriorBatch
 from exactbayes.inference.cohort import Cohort, Participants, Roster, at_level, flattened
 from exactbayes.inference.definitions import Definitions
 from exactbayes.inference.sampling import Sizes, Truth
-from exactbayes.laws import Region
+from exactbayes.laws import Law, Region
 from exactbayes.models.binding import Batch, Data, bind, censored
 from exactbayes.models.binding.rows import summed
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Observed
+from exactbayes.models.posterior import ModelPosteriorBatch
 from exactbayes.models.sampling.rows import ModelSampling, drawn, require_planned_covariates
-from exactbayes.notation import Draw, Index, Node, walk
+from exactbayes.notation import Draw, Index, Name, Node, walk
 
 if TYPE_CHECKING:
     from exactbayes.models.model import Model
@@ -83,7 +85,8 @@ class RowSampling(ModelSampling, Participants):
 
     def _inputs(self, model: "Model") -> list[str]:
         names = dict.fromkeys((*model.graph.covariates, *model.graph.indexes))
-        return [name for name in names if name != _ROW_INDEX and model.column_of(name)[0] != self.index]
+        own = (_ROW_INDEX, *model.piece_columns(0))
+        return [name for name in names if name not in own and model.column_of(name)[0] != self.index]
 
     def _is_of_levels(self, name: str) -> bool:
         index = self.graph.parameters[name].index
@@ -105,8 +108,18 @@ class RowSampling(ModelSampling, Participants):
     def _own_ranges(self, name: str) -> dict[str, Region]:
         if not self._is_given(name):
             return super()._own_ranges(name)
-        own = [level for level in self.levels if level not in self.roster.alike[1:]]
-        return dict.fromkeys((f"{name}[{level}]" for level in own), self.model.range_of(name))
+        return dict.fromkeys((f"{name}[{level}]" for level in self.levels), self.model.range_of(name))
+
+    def parameters_of(self, level: str) -> dict[str, str]:
+        """A formula's `arm[a]` and `arm[a]:age` are among them."""
+        labels = {name: name for name in (*self.ranges, *self.definitions.expressions)} | dict(
+            self.model.labels
+        )
+        return {
+            label.replace(f"[{level}]", f"[{self.index}]"): name
+            for label, name in labels.items()
+            if name.endswith(f"[{level}]") or f"{self.index}[{level}]" in label.split(":")
+        }
 
     def _definitions(self) -> Iterator[tuple[str, Any]]:
         for name, node in self.graph.definitions.items():
@@ -169,7 +182,11 @@ class RowSampling(ModelSampling, Participants):
         prefix, model = list(self._models.items())[-is_true]
         columns = {name: cohort.columns[prefix + name] for name in self._inputs(model)}
         labels = {name: cohort.labels[prefix + name] for name in columns if name in model.graph.indexes}
-        for name in {*model.graph.covariates, *model.graph.indexes} - {*columns, _ROW_INDEX}:
+        for name in {*model.graph.covariates, *model.graph.indexes} - {
+            *columns,
+            _ROW_INDEX,
+            *model.piece_columns(0),
+        }:
             if name in model.graph.indexes:
                 columns[name], labels[name] = cohort.group, self.levels
             else:
@@ -181,11 +198,10 @@ class RowSampling(ModelSampling, Participants):
             {name: np.asarray(each) for name, each in truth.items()},
             self._columns(cohort, True)[1],
         )
-        first = dict.fromkeys(self.roster.alike, "".join(self.roster.alike[:1]))
         for name, parameter in self.graph.parameters.items():
             if name in found or parameter.index not in labels:
                 continue
-            elements = [f"{name}[{first.get(each, each)}]" for each in self.levels]
+            elements = [f"{name}[{each}]" for each in self.levels]
             if elements and elements[0] in found:
                 found[name] = np.column_stack([found[each] for each in elements])
             elif found.keys() >= set(parameter.parents):
@@ -212,6 +228,15 @@ class RowSampling(ModelSampling, Participants):
         }
         return effects | levels | {name: np.ravel(draws[name]) for name in self.ranges.keys() - levels.keys()}
 
+    def marginals(self, posterior: Posterior) -> Mapping[str, Law] | None:
+        """Of one study. A lone parameter has independent levels, as no row has two of them."""
+        if len(self.graph.parameters) > 1 or len(self.ranges) != max(len(self.elements), 1):
+            return None
+        (name,) = self.graph.parameters
+        nodes = [Index(name, Name(level)) for level in self.levels] if self.elements else [Name(name)]
+        fitted = posterior.members[0] if isinstance(posterior, PosteriorBatch) else posterior
+        return {each: fitted.law_of(node) for each, node in zip(self.ranges, nodes, strict=True)}
+
     def _values(self, cohort: Cohort, truth: Truth) -> dict[str, Any]:
         """All that the outcomes' laws depend on, but for each row's own effects."""
         values = self._columns(cohort, True)[0]
@@ -224,17 +249,14 @@ class RowSampling(ModelSampling, Participants):
     def draw(
         self, cohort: Cohort, truth: Truth, rng: np.random.Generator, beyond: Floats | None = None
     ) -> dict[str, Floats]:
-        values, shape, found = self._values(cohort, truth), cohort.group.shape, {}
+        values, shape, found = self._values(cohort, truth), cohort.group.shape, dict[str, Any]()
         for name in self.outcomes:
             variable = self.graph.observed[name]
             self.add_row_effects(variable, values, shape, rng)
-            if beyond is not None:
-                law = variable.law_given(values)
-                found[name] = law.isf((1 - rng.random(shape)) * law.sf(beyond))
-            elif isinstance(variable.plain_node, Draw) and variable.plain_node.family in _BY_INVERSION:
-                found[name] = variable.law_given(values).ppf(rng.random(shape))
-            else:
-                found[name] = drawn(variable, values, shape, rng)
+            for piece, (start, end) in enumerate(pairwise(self.model.edges)):
+                left = None if beyond is None else np.clip(beyond - start, 0, end - start)
+                own = _outcomes(variable, values | self.model.piece_columns(piece), shape, rng, left)
+                found[name] = np.where(found[name] < start, found[name], start + own) if piece else own
         return found
 
     def chance_of_one(self, cohort: Cohort, truth: Truth) -> Floats | None:
@@ -269,12 +291,33 @@ class RowSampling(ModelSampling, Participants):
             self._is_batched = not isinstance(fitted, PosteriorBatch) or bool(fitted.near_thresholds(True))
         return self._is_batched
 
+    def has_batched_evidence(self, cohort: Cohort) -> bool:
+        fitted = self.posterior((), [cohort[[0, 0]]])
+        return (
+            isinstance(fitted, ModelPosteriorBatch) and not fitted.unsound and fitted.method == "quadrature"
+        )
+
     def posterior(self, sizes: Sizes, values: Sequence[Any]) -> Posterior:
-        (cohort,), graph = values, self.analysis.graph
+        cohort, graph = self._in_pieces(values[0]), self.analysis.graph
         if _ROW_INDEX in graph.indexes:
             return PosteriorBatch([self._alone(cohort[k : k + 1]) for k in range(len(cohort))])
         batches = (each for variable in graph.observed.values() for each in self._batches(variable, cohort))
         return self.analysis.posterior_of(Data(tuple(batches), levels=self._columns(cohort, False)[1]))
+
+    def _in_pieces(self, cohort: Cohort) -> Cohort:
+        """With a place for each piece of time, which has its own clock and is censored if the time goes on."""
+        if len(edges := self.analysis.edges) == 2:
+            return cohort
+        place, piece = np.divmod(np.arange(cohort.group.shape[1] * (len(edges) - 1)), len(edges) - 1)
+        cohort, (name,) = cohort[:, place], self.outcomes
+        times, starts, ends = cohort.columns[name], edges[piece], edges[piece + 1]
+        cohort = replace(
+            cohort,
+            is_present=cohort.is_present & (times > starts),
+            is_censored=cohort.is_censored | (times > ends),
+        )
+        columns = self.analysis.piece_columns(np.broadcast_to(piece, times.shape))
+        return cohort.having(columns | {name: np.minimum(times, ends) - starts})
 
     def _places_of(self, variable: Observed, cohort: Cohort) -> Any:
         return (
@@ -284,7 +327,10 @@ class RowSampling(ModelSampling, Participants):
         )
 
     def _batches(self, variable: Observed, cohort: Cohort) -> Iterator[Batch]:
-        columns, places = self._columns(cohort, False)[0], self._places_of(variable, cohort)
+        columns, places = (
+            {**cohort.columns, **self._columns(cohort, False)[0]},
+            self._places_of(variable, cohort),
+        )
         for is_censored in (False, True):
             if not (own := places & (cohort.is_censored == is_censored)).any() and is_censored:
                 continue
@@ -356,6 +402,21 @@ class RowSampling(ModelSampling, Participants):
         return Cohort(group, columns, np.ones(n, bool), np.full(n, batch.censoring is not None))[None]
 
 
+def _outcomes(
+    variable: Observed,
+    values: dict[str, Any],
+    shape: tuple[int, ...],
+    rng: np.random.Generator,
+    beyond: Floats | None,
+) -> Any:
+    if beyond is not None:
+        law = variable.law_given(values)
+        return law.isf((1 - rng.random(shape)) * law.sf(beyond))
+    if isinstance(variable.plain_node, Draw) and variable.plain_node.family in _BY_INVERSION:
+        return variable.law_given(values).ppf(rng.random(shape))
+    return drawn(variable, values, shape, rng)
+
+
 def _has_text_levels(model: "Model", name: str) -> bool:
     return name in model.graph.codings and not model.graph.codings[name].is_by_value
 
@@ -383,8 +444,8 @@ def _level_column(model: "Model", roster: Roster) -> str | None:
         if name in graph.covariates and name not in found and wanted & set(map(folded, coding.numbers))
     ]
     found = [name for name in found if name not in graph.columns]
-    if len(found) > 1:
-        found = [name for name in found if folded(model.column_of(name)[0]) not in roster.supplied] or found
+    found = [name for name in found if wanted & set(map(folded, model.column_of(name)[1]))] or found
+    found = [name for name in found if folded(model.column_of(name)[0]) not in roster.supplied] or found
     if not found:
         raise Error(
             "levels= lists the levels of the model's index, such as arm in p[arm], and this model has none."
