@@ -91,7 +91,8 @@ def test_the_reference_for_ranks_has_the_chance_that_one_value_passes_another():
 
 
 def test_the_reference_uses_nothing_of_exactbayes():
-    check = "import sys; from tools.hunt import formulas, loo, meta, ranks, simulated, trials; sys.exit('exactbayes' in sys.modules)"
+    references = "formulas, loo, meta, ranks, simulated, trials"
+    check = f"import sys; from tools.hunt import {references}; sys.exit('exactbayes' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], cwd=Path(__file__).parents[1]).returncode == 0
 
 

@@ -136,7 +136,7 @@ def _judged(question: Question, reply: tuple[Any, ...]) -> Finding:
     if question.answer and 0 < question.answer.error / STANDARD_ERRORS <= standard_error:
         combined = math.hypot(standard_error, question.answer.error / STANDARD_ERRORS)
         score = float(abs(value - question.answer.value) / combined)
-    if question.answer and not standard_error and question.answer.error < stated:
+    if question.answer and math.isfinite(value) and not standard_error and question.answer.error < stated:
         share = float(abs(value - question.answer.value) / (stated + question.answer.error))
     return Finding(question.kind, question.text, verdict, detail, score, share)
 
