@@ -6,6 +6,9 @@ from typing import Any
 from tools.hunt.integration import STANDARD_ERRORS
 from tools.hunt.setting import Ask
 
+# A moment gathers the errors of many probabilities, so it may be off by this many times their error.
+MOMENT_SLACK = 10
+
 
 def standard_error(result: Any) -> Any:
     """Zero if the result's error is a bound."""

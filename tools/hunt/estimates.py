@@ -10,7 +10,6 @@ from scipy import special
 
 from tools.hunt import asking
 from tools.hunt.integration import STANDARD_ERRORS, Estimate
-from tools.hunt.questions import MOMENT_SLACK
 from tools.hunt.regressions import Regression
 from tools.hunt.setting import Ask, Question
 from tools.hunt.terms import Rng, rounded_to, written
@@ -140,7 +139,7 @@ def _of_law(quantity: Quantity, read: Callable[[Any], Any], level: float | None 
     def ask(posterior: Any) -> tuple[Any, ...]:
         law = quantity.law(posterior)
         if not asking.standard_error(law):
-            return read(law), (level or MOMENT_SLACK) * law.error
+            return read(law), (level or asking.MOMENT_SLACK) * law.error
         error = law.error / _TAIL_IN_SDS * (np.sqrt(level * (1 - level)) if level else 1)
         return read(law), STANDARD_ERRORS * error, error
 

@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 
 from tools.hunt import asking
+from tools.hunt.asking import MOMENT_SLACK
 from tools.hunt.extended import Long
 from tools.hunt.future import power, predictives
 from tools.hunt.integration import Cloud, Estimate
 from tools.hunt.reference import prior_measure
 from tools.hunt.setting import Question, Setting
 from tools.hunt.terms import pick, rounded, written
-
-# A moment gathers the errors of many probabilities, so it may be off by this many times their error.
-MOMENT_SLACK = 10
 
 
 def questions_about(setting: Setting | None) -> list[Question]:
