@@ -77,9 +77,10 @@ def random_meta(rng: Rng) -> Call:
     )
     ones, groupings, response = np.ones(count), [], BINOMIAL
     if form == "one arm":
-        eta, size, sd, unit = effects + rng.uniform(-4.5, 1), n, 2, 1
+        eta, size, unit = effects + rng.uniform(-4.5, 1), n, 1
         y = rng.binomial(n, expit(eta))
-        arguments = {"events": y, "trials": n}
+        arguments, half = {"events": y, "trials": n}, 0.5 * (y % n == 0)
+        sd = max(2, np.sqrt(np.mean(np.log((y + half) / (n - y + half)) ** 2)))
     elif form == "two arms":
         ones, study = np.repeat([1, 0], count), np.tile(study, 2)
         eta = ones * effects[study] + rng.normal(rng.uniform(-4, 0), 0.5, count)[study]
@@ -95,7 +96,7 @@ def random_meta(rng: Rng) -> Call:
     else:
         arguments, y, size, sd, unit = _measured(rng, form, effects, n)
         eta, response = y, _ESTIMATE
-    scale = rounded(sd / (4 if form == "two arms" else 2), 6)
+    scale = {"one arm": 1, "two arms": 0.5}.get(form) or rounded(sd / 2, 6)
     spread = Parameter("tau", tau * unit, "", scale, lambda x: np.log(2) + log_normal(x, scale))
     groupings.append(Grouping("theta", "", study, spread, ones))
     model = Regression(
@@ -108,7 +109,10 @@ def random_meta(rng: Rng) -> Call:
     if extra == "moderators" and count > 3:
         name = pick(rng, ["age", "year", "income", "treated"])
         x = COVARIATES[name](rng, count).astype(float)
-        centre, prior = rounded(x.mean(), 6), normal(name, sd / (np.ptp(x) if len(set(x)) == 2 else x.std()))
+        centre, prior = (
+            rounded(x.mean(), 6),
+            normal(name, (2 if form == "one arm" else sd) / (np.ptp(x) if len(set(x)) == 2 else x.std())),
+        )
         mu = model.coefficients[0]._replace(printed=lambda values: values[:, 0] - centre * values[:, 1])
         model = replace(model, covariates={name: (x - centre)[study] * ones}, coefficients=[mu, prior])
         arguments["moderators"] = {name: x}
@@ -171,7 +175,9 @@ def _with_bias(rng: Rng, model: Regression, effort: int) -> list[Question]:
     """All nine models at once: three more variables make the weights or the slope of each."""
     plain = replace(model, response=_MARGINAL, groupings=[], dispersion=model.groupings[0].spread)
     biased = replace(
-        plain, others=(exponential("", 1, 1),) * 3, log_factor=partial(_log_bias, model.y, model.size)
+        plain,
+        others=(exponential("", 1, 1),) * 3,
+        log_factor=partial(_log_bias, model.y, model.size, model.unit),
     )
     reference = Weighting(rng, biased, effort)
     log_ratio, error = reference.log_evidence().minus(Weighting(rng, plain, effort).log_evidence())
@@ -183,11 +189,11 @@ def _with_bias(rng: Rng, model: Regression, effort: int) -> list[Question]:
     ]
 
 
-def _log_bias(y: Any, se: Any, values: Any) -> Any:
+def _log_bias(y: Any, se: Any, unit: float, values: Any) -> Any:
     """The average over the models of bias of the likelihood, over that with none."""
     mu, sd, exponentials = values[:, :1], np.hypot(se, values[:, -1:]), values[:, 1:4]
     logs = [np.full(len(values), np.log(1 / 2))]
-    for slope in (se, 5 * se**2):
+    for slope in (se, 5 / unit * se**2):
         shift = slope / np.tan(np.pi / 2 * np.exp(-exponentials[:, :1]))
         logs.append((log_normal(y - mu - shift, sd) - log_normal(y - mu, sd)).sum(axis=1) - np.log(8))
     for sides, levels in _SELECTIONS:

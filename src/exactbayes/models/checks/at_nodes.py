@@ -13,12 +13,14 @@ import sympy as sp
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine import hermite
+from exactbayes.engine.accuracy import STANDARD_ERROR
 from exactbayes.engine.rule import Rule
 from exactbayes.inference.checks import leverage
 from exactbayes.models.binding import Batch, Data
 from exactbayes.models.checks.rows import rows_of, taken, without
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.density import OuterDensity
+from exactbayes.models.general.group_integrals import LOOSEST_BOUND
 from exactbayes.models.general.group_integrand import Groups, GroupTerm
 from exactbayes.models.general.normal import NormalCollapse, Residual, residual_of
 from exactbayes.models.general.normal_effects import NormalEffects
@@ -236,7 +238,13 @@ class ByGroup(AtNodes):
         if {each.name for collapse in collapses for each in collapse.unknowns} != names:
             return np.full(size_of(values), np.nan)
         rest = [term for term in terms if not any(term in each.terms for each in collapses)]
-        return OuterDensity(problem, self.block.free, rest, collapses).unchecked(values)
+        density = OuterDensity(problem, self.block.free, rest, collapses)
+        if not (self.block.outer and self.block.outer.rule.is_sampled):
+            return density.unchecked(values)
+        # Under sampling, a group's integral need be no finer than sampling's aim.
+        near = {**problem.fixed, **picked(values, slice(1))}
+        marginals = [each.tuned(near, LOOSEST_BOUND / 2) for each in collapses]
+        return density.unchecked(values, np.log(STANDARD_ERROR / 2 / LOOSEST_BOUND), marginals)
 
 
 def routes(graph: Graph, data: Data, block: Block, batch: Batch, censoring: Censoring) -> Iterator[AtNodes]:
