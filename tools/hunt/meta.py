@@ -110,7 +110,7 @@ def random_meta(rng: Rng) -> Call:
         name = pick(rng, ["age", "year", "income", "treated"])
         x = COVARIATES[name](rng, count).astype(float)
         centre, prior = (
-            rounded(x.mean(), 6),
+            x.mean(),
             normal(name, (2 if form == "one arm" else sd) / (np.ptp(x) if len(set(x)) == 2 else x.std())),
         )
         mu = model.coefficients[0]._replace(printed=lambda values: values[:, 0] - centre * values[:, 1])
