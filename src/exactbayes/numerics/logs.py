@@ -125,6 +125,7 @@ def both_tails(log_tail: Numbers, is_lower: Any) -> tuple[Numbers, Numbers]:
 def log_ratio(x: Numbers, y: Numbers) -> Numbers:
     """log(x/y), right when the two are close and when the ratio would overflow."""
     gap = (x - y) / y
-    if type(gap) is np.ndarray:
-        return np.where(abs(gap) < 0.5, np.log1p(gap), np.log(x) - np.log(y))
-    return np.log1p(gap) if abs(gap) < 0.5 else np.log(x) - np.log(y)
+    if all_of(is_near := abs(gap) < 0.5):
+        return np.log1p(gap)
+    far = np.log(x) - np.log(y)
+    return np.where(is_near, np.log1p(gap), far) if type(gap) is np.ndarray else far

@@ -29,7 +29,8 @@ def legendre_rule(size: int) -> tuple[Floats, Floats]:
 
 def log1pmx(x: Numbers) -> Numbers:
     """log(1 + x) - x."""
-    return patch(np.log1p(x) - x, abs(x) < 0.1, _log1pmx_series, x)
+    is_small = abs(x) < 0.1
+    return _log1pmx_series(x) if all_of(is_small) else patch(np.log1p(x) - x, is_small, _log1pmx_series, x)
 
 
 def _log1pmx_series(x: Numbers) -> Numbers:
@@ -66,11 +67,17 @@ def deviance(count: Numbers, mean: Numbers, excess: Numbers = None, log_mean: Nu
     Give `excess`, which is mean - count, or `log_mean` where they are known better than the mean is.
     """
     excess = mean - count if excess is None else excess
+    if all_of(is_near := abs(excess) < 0.5 * count):
+        return _near_deviance(count, excess)
     log_mean = np.log(mean) if log_mean is None else log_mean
     ratio = mean / count
     log_ratio = where((ratio > NEAR_UNDERFLOW) & (ratio < np.inf), np.log(ratio), log_mean - np.log(count))
     far = where(mean == np.inf, np.inf, excess - count * log_ratio)
-    return patch(far, abs(excess) < 0.5 * count, lambda n, gap: -n * log1pmx(gap / n), count, excess)
+    return patch(far, is_near, _near_deviance, count, excess)
+
+
+def _near_deviance(count: Numbers, excess: Numbers) -> Numbers:
+    return -count * log1pmx(excess / count)
 
 
 @quiet

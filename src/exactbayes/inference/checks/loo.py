@@ -24,7 +24,10 @@ _SCORE = Step(
 
 def standard_error(pointwise: Floats) -> float:
     """Of their sum, across samples of as many rows."""
-    return float(np.sqrt(len(pointwise) * np.var(pointwise, ddof=1))) if len(pointwise) > 1 else np.nan
+    if (n := len(pointwise)) < 2:
+        return np.nan
+    deviations = pointwise - pointwise.sum() / n
+    return float(np.sqrt(n / (n - 1) * (deviations @ deviations)))
 
 
 class LeaveOneOut(Tabular):

@@ -61,12 +61,17 @@ class Deletion:
         error need only be small beside the ratio without the row.
         """
         censoring: Censoring = None if left_out is None else "left"
+        is_inside = ~_moves_support(batch)
+        some = rows if is_inside.all() else rows[is_inside[rows]]
+        found = (
+            None if censoring or not some.size else sums.log_ratios(self.posterior, self.data, batch, some)
+        )
+        if found and some.size == rows.size and np.isfinite(found[0] + found[1]).all():
+            return found
         logs, errors = np.full(batch.n, np.nan), np.full(batch.n, np.inf)
         is_open, units = np.zeros(batch.n, bool), np.full(batch.n, -np.inf)
         is_open[rows], units[rows] = True, -np.inf if left_out is None else left_out
-        is_inside = ~_moves_support(batch)
-        some = np.flatnonzero(is_open & is_inside)
-        if not censoring and some.size and (found := sums.log_ratios(self.posterior, self.data, batch, some)):
+        if found:
             logs[some], errors[some] = found
             is_open[some] = ~np.isfinite(logs[some] + errors[some])
         for route in self._routes(batch, censoring, int(np.sum(is_open & is_inside))):
@@ -77,11 +82,8 @@ class Deletion:
             some = route.prepare(first, some, _INNER * aim)
             # The next route is for the rows that this one cannot do, not for those that need another rule.
             is_inside[some], self.method = False, least_exact(self.method, route.block.method)
-            times = len(first.points) // _FEW_POINTS
-            is_long = first.is_sampled and times >= 4 and (route.is_costly or some.size >= _MANY_ROWS)
-            rules = chain(
-                [first.shortened(times)] if is_long else [], islice(first.refinements(), _MOST_RULES)
-            )
+            is_long = first.is_sampled and (route.is_costly or some.size >= _MANY_ROWS)
+            rules = chain(_shortenings(first) if is_long else (), islice(first.refinements(), _MOST_RULES))
             for rule in rules if some.size else ():
                 is_short = len(rule.points) < len(first.points)
                 logs[some], errors[some] = _mean(rule, route, some)
@@ -166,6 +168,14 @@ class Deletion:
         ).log_marginal()
 
 
+def _shortenings(rule: Rule) -> Iterator[Rule]:
+    """A few of a sampled rule's points, and then twice as many each time, up to a quarter of them."""
+    times = len(rule.points) // _FEW_POINTS
+    while times >= 4:
+        yield rule.shortened(times)
+        times //= 2
+
+
 def _mean(rule: Rule, route: AtNodes, rows: Indices) -> tuple[Floats, Floats]:
     """Each row's log mean ratio and its error, which is infinite if the ratio is not known where it counts."""
     values, found, step = route.values(rule.points), [], max(_CELLS_IN_CACHE // len(rule.points), 1)
@@ -189,5 +199,6 @@ def _moves_support(batch: Batch) -> Flags:
     has_edges = batch.variable.likelihood(None).edges
     if likelihood.entangled or (has_edges and (batch.groups or batch.censoring)):
         return np.ones(len(values), bool)
-    is_extreme = (values == values.min()) | (values == values.max())
-    return np.asarray(is_extreme & bool(likelihood.edges or (likelihood.on_parameters and len(values) == 1)))
+    if likelihood.edges:
+        return np.asarray((values == values.min()) | (values == values.max()))
+    return np.full(len(values), bool(likelihood.on_parameters) and len(values) == 1)

@@ -124,7 +124,7 @@ class ModelRows(RowModel):
     def replicates(
         self, names: Sequence[str], count: int, rng: np.random.Generator
     ) -> Iterator[dict[str, Floats]]:
-        step = max(_CELLS_AT_ONCE // sum(len(self._orders[name]) for name in names), 8)
+        step = max(_CELLS_AT_ONCE // sum(len(self.observations[name].values) for name in names), 8)
 
         def drawn(batch: Batch, draws: dict[str, Any], size: int) -> Any:
             variable = batch.variable

@@ -54,8 +54,10 @@ def scored(data: Data) -> dict[str, list[Batch]]:
     return found
 
 
-def order_of(batches: list[Batch]) -> Indices:
+def order_of(batches: list[Batch]) -> Indices | slice:
     """What puts the rows of one variable's batches, end to end, in the order in which the data had them."""
+    if len(batches) == 1:
+        return slice(None)
     places, start, seen = [], 0, np.zeros(0, bool)
     for batch in batches:
         kept = np.ones(batch.n, bool) if batch.kept is None else batch.kept
@@ -68,11 +70,11 @@ def order_of(batches: list[Batch]) -> Indices:
     return np.argsort(np.concatenate(places))
 
 
-def distinct(batch: Batch) -> tuple[Indices, Indices]:
+def distinct(batch: Batch) -> tuple[Indices, Indices | slice]:
     """One row of each kind, and the kind of every row."""
-    for column in (batch.rows or {}).values():
-        if len(np.unique(column)) == batch.n:
-            return np.arange(batch.n), np.arange(batch.n)
+    for column in map(np.sort, (batch.rows or {}).values()):
+        if (column[1:] > column[:-1]).all():
+            return np.arange(batch.n), slice(None)
     columns = np.column_stack([*(batch.rows or {}).values(), *batch.groups.values()])
     whole = np.ascontiguousarray(columns).view(f"V{columns.itemsize * columns.shape[1]}").ravel()
     _, examples, kinds = np.unique(whole, return_index=True, return_inverse=True)

@@ -4,6 +4,7 @@ At any value θ, p(yᵢ | the others) = p(yᵢ | θ) π(θ | the others) / π(θ
 """
 
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from exactbayes.models.binding import Batch, Data
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.conjugate import closed_form
 from exactbayes.models.posterior import ModelPosterior
+from exactbayes.numerics.logs import Numbers, where
 from exactbayes.numerics.roots import EPSILON
 
 # A sum of squares less one row's part has lost too many digits if less than this share is left.
@@ -42,26 +44,26 @@ def log_ratios(
     if others is None:
         return None
     at = {name: law.median() for name, law in laws.items()}
-    parts = [-batch.row_logs(at)[rows]]
-    for name, law in laws.items():
-        parts += [law.logpdf(at[name]), -others.laws[name].logpdf(at[name])]
-    errors = _ROUNDINGS * (others.error + EPSILON * sum(map(np.abs, parts))) / left
-    return np.asarray(sum(parts)), np.where(left > _LEAST_LEFT, errors, np.inf)
+    gained = [law.logpdf(at[name]) for name, law in laws.items()]
+    lost = [*(law.logpdf(at[name]) for name, law in others.laws.items()), batch.row_logs(at)[rows]]
+    size = reduce(np.add, map(np.abs, gained + lost))
+    gain = where(left > _LEAST_LEFT, _ROUNDINGS / left, np.inf)
+    return reduce(np.subtract, lost, sum(gained)), gain * (others.error + EPSILON * size)
 
 
-def _without_each(batch: Batch, rows: Indices) -> tuple[Sums, Floats]:
+def _without_each(batch: Batch, rows: Indices) -> tuple[Sums, Numbers]:
     """The sums, and the least share that is left of a sum of squares."""
     whole, n = batch.sums, batch.n
-    sums, left = whole.map(lambda value: np.full(len(rows), value)), np.ones(len(rows))
-    sums.n -= 1
-    deviations = {}
-    for function, total in whole.totals.items():
-        # The rows before and those after are added up, since an outlier would swamp a difference.
-        column = np.concatenate([[0.0], batch.column(function), [0.0]])
-        sums.totals[function] = np.cumsum(column)[rows] + np.cumsum(column[::-1])[n - 1 - rows]
-        deviations[function] = column[rows + 1] - total / n
+    sums, left = replace(whole, n=n - 1, totals={}, scatter={}), np.float64(1.0)
+    columns = {function: batch.column(function) for function in whole.totals}
+    for function, column in columns.items():
+        # Only the largest value can swamp a difference, so the others are added up without it.
+        totals, largest = whole.totals[function] - column, np.abs(column).argmax()
+        totals[largest] = column[:largest].sum() + column[largest + 1 :].sum()
+        sums.totals[function] = totals[rows]
     for (a, b), scatter in whole.scatter.items():
-        sums.scatter[a, b] = scatter - n / (n - 1) * deviations[a] * deviations[b]
+        first, second = (columns[each][rows] - whole.totals[each] / n for each in (a, b))
+        sums.scatter[a, b] = scatter - n / (n - 1) * first * second
         if a == b and scatter > 0:
             left = np.minimum(left, sums.scatter[a, b] / scatter)
             sums.scatter[a, b] = np.maximum(sums.scatter[a, b], _LEAST_LEFT * scatter)
