@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ PointFunction: TypeAlias = Callable[[Floats], Any]
 
 Concavity: TypeAlias = Literal["unknown", "given the bounded", "everywhere"]
 
+_Integral = TypeVar("_Integral")
 _STEP_ASIDE = 1e-12
 _CELLS_AT_ONCE = 1 << 17
 
@@ -25,6 +26,13 @@ class Expansion(NamedTuple):
     log: Floats
     gradient: Floats
     hessian: Floats
+
+
+class Known(NamedTuple, Generic[_Integral]):
+    """The integral of a like function on the same box, and the log of the new one over that, which costs less."""
+
+    integral: _Integral
+    log_ratio: PointFunction
 
 
 class Promise(NamedTuple):

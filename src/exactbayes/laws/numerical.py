@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import Vanishing
+from exactbayes.engine.integrand import Known
 from exactbayes.engine.line.integral import Integral, log_integral
 from exactbayes.engine.line.scan import LogFunction, values_of
 from exactbayes.errors import Error
@@ -39,6 +40,7 @@ class DensityLaw(Law):
         hints: ArrayLike = (),
         *,
         error: float = 0.0,
+        known: Known[Integral] | None = None,
     ) -> None:
         domain = Region.everything() if domain is None else domain
         pieces = [piece for piece in domain.intervals if piece.low < piece.high]
@@ -50,7 +52,7 @@ class DensityLaw(Law):
         self._breaks = np.unique(cuts[(cuts > low) & (cuts < high)])
         log_f = log_density if len(pieces) == 1 else _Confined(log_density, self._domain)
         self.integral: Integral = log_integral(
-            log_f, low, high, self._breaks, hints, rtol=max(1e-11, error / 100)
+            log_f, low, high, self._breaks, hints, rtol=max(1e-11, error / 100), known=known
         )
         self.log_normaliser = self.integral.log_value
         if self.log_normaliser == -np.inf:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exactbayes.engine.accuracy import JOINT_TOLERANCE, MOST_WORK, STANDARD_ERROR, Divergent
-from exactbayes.engine.integrand import Integrand
+from exactbayes.engine.integrand import Integrand, Known
 from exactbayes.engine.joint.density import Joint
 from exactbayes.engine.joint.funnels import beside_inner_spread, decentred
 from exactbayes.engine.joint.impropriety import Rays
@@ -47,10 +47,16 @@ class Placed(NamedTuple):
 
 
 @quiet
-def integrate(integrand: Integrand, *, sampled: bool = False, placed: Placed | None = None) -> Joint:
+def integrate(
+    integrand: Integrand,
+    *,
+    sampled: bool = False,
+    placed: Placed | None = None,
+    known: Known[Joint] | None = None,
+) -> Joint:
     """Up to three variables get quadrature, unless `sampled`. More, or three with many modes, get quasi-Monte Carlo.
 
-    An integrand that is `placed` is sampled, with no search.
+    An integrand that is `placed` is sampled, with no search. A `known` rule is reweighted where that meets the aim.
     Raises `Divergent`, with the `axis` at fault where that is known, or `Unresolved`.
     """
     size = len(integrand.axes)
@@ -66,7 +72,7 @@ def integrate(integrand: Integrand, *, sampled: bool = False, placed: Placed | N
     # Beside inner integrals, a third variable would take many seconds to a bound.
     is_costly = size == MOST_FOR_QUADRATURE and (integrand.tuned is not None or integrand.promise.is_tame)
     try:
-        joint = _joint(integrand, sampled or size > MOST_FOR_QUADRATURE or is_costly, placed)
+        joint = _joint(integrand, sampled or size > MOST_FOR_QUADRATURE or is_costly, placed, known)
     except Divergent as free:
         if free.axis is None:
             raise
@@ -77,7 +83,13 @@ def integrate(integrand: Integrand, *, sampled: bool = False, placed: Placed | N
     return joint
 
 
-def _joint(integrand: Integrand, sampled: bool, given: Placed | None) -> Joint:
+def _joint(integrand: Integrand, sampled: bool, given: Placed | None, known: Known[Joint] | None) -> Joint:
+    if (
+        known
+        and isinstance(other := known.integral, SampledJoint)
+        and (joint := other.reweighted(integrand, known.log_ratio))
+    ):
+        return joint
     if given:
         target = Target(integrand.free_density(), *integrand.reach, (), given.modes)
         return SampledJoint(integrand, target, given.first, given.is_final)
@@ -103,7 +115,7 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None) -> Joint:
         # Many kinks, or a ridge, can be beyond nested lines and still be sampled.
         with suppress(TooCostly):
             fine = integrand.free_density(modes.centres[0], JOINT_TOLERANCE / 4)
-            return QuadratureJoint(integrand, replace(target, log_f=fine))
+            return QuadratureJoint(integrand, replace(target, log_f=fine), known)
     if may_have_arms and not placed:
         expansion = integrand.free_expansion if integrand.expansion else None
         modes = separate(log_f, all_modes(log_f, modes, *integrand.reach, expansion))

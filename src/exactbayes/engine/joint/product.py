@@ -15,8 +15,8 @@ import numpy as np
 from exactbayes.arrays import Flags, Floats
 from exactbayes.engine.accuracy import JOINT_TOLERANCE, MOST_WORK
 from exactbayes.engine.axis import Axis, Stretch
-from exactbayes.engine.integrand import within
-from exactbayes.engine.joint.modes import triangular_root
+from exactbayes.engine.integrand import PointFunction, within
+from exactbayes.engine.joint.modes import Target, triangular_root
 from exactbayes.engine.joint.profiles import Sinh, profile
 from exactbayes.engine.rule import Rule, error_after_halving
 from exactbayes.numerics.logs import log_sum_exp
@@ -35,6 +35,8 @@ _TRIED_STEPS, _FIRST_RIPPLE = np.geomspace(_LEAST_STEP, 0.6, 12), JOINT_TOLERANC
 _GUESS_ERROR = 1.0
 # Axes that are this little correlated cost less as they are, since one grid then gives every marginal.
 _LEAST_DETERMINANT = 0.45
+# A grid whose heaviest node is more standard deviations than this from the mode has not seen that mode.
+_BESIDE_MODE = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +57,14 @@ class Layout:
     def depth(self) -> float:
         return DEPTHS[self.level]
 
-    def weigh(self, u: Floats, slack: Floats) -> Floats:
-        """The log integrand in u, which has an axis to a row."""
+    def place(self, u: Floats) -> tuple[Floats, Floats]:
+        """The nodes at u, which has an axis to a row, and the slopes of the stretch there."""
         y, slopes = Sinh(self.sinh.c[:, None], self.sinh.skew[:, None])(u)
-        z = (self.frame @ y + self.centre[:, None]).T
+        return (self.frame @ y + self.centre[:, None]).T, slopes
+
+    def weigh(self, u: Floats, slack: Floats) -> Floats:
+        """The log integrand in u."""
+        z, slopes = self.place(u)
         return np.asarray(
             within(self.log_f, self.low, self.high, z, slack) + np.log(reduce(np.multiply, slopes))
         )
@@ -96,6 +102,26 @@ class Grid:
         )
         self.unseen = float(self.heights[self.is_rim].sum() / self.total)
         self.error = float(self.ripples.sum() / 4 + self.unseen + self.noise)
+        self.is_converged = self.error <= 2 * (JOINT_TOLERANCE + self.noise)
+
+    def reweighted(self, target: Target, log_ratio: PointFunction, is_exact: bool) -> "Grid | None":
+        """That of a target which is this integrand times exp(log_ratio), if these nodes resolve its one mode.
+
+        The grid spreads where its rim has risen. Light nodes are rough unless `is_exact`, so those that rise are
+        weighed again.
+        """
+        layout, (centres, frames) = replace(self.layout, log_f=target.log_f), target.modes
+        had = self.logs > -np.inf
+        z = layout.place(((np.argwhere(had) + self.corner) * layout.steps).T)[0]
+        logs = self.logs.copy()
+        logs[had] += np.nan_to_num(log_ratio(z), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+        offset = np.linalg.solve(frames[0], z[logs[had].argmax()] - centres[0])
+        if not (np.linalg.norm(offset) < _BESIDE_MODE and self.noise < _FIRST_RIPPLE):
+            return None
+        rises = (logs - logs.max()) - (self.logs - self.logs.max())
+        is_known = (logs > -np.inf) & (is_exact | (rises < _GUESS_ERROR))
+        box = _flooded(layout, _Box(logs, self.corner, layout.steps), is_rough=False, is_known=is_known)
+        return grid if box and (grid := Grid(layout, box.logs, box.corner)).is_converged else None
 
     def places(self, axis: int) -> Floats:
         """The nodes' values of u along an axis."""
@@ -217,7 +243,7 @@ def _converged(layout: Layout, survey: _Box) -> Grid | None:
     for _ in range(4):
         if layout.steps.min() < _LEAST_STEP or (grid := _filled(layout, survey)) is None:
             break
-        if grid.error <= 2 * (JOINT_TOLERANCE + grid.noise):
+        if grid.is_converged:
             return grid
         aim, factors = JOINT_TOLERANCE, np.ones(layout.steps.size)
         for index in np.argwhere(grid.ripples > aim):
@@ -244,22 +270,25 @@ def _filled(layout: Layout, survey: _Box) -> Grid | None:
     return box and Grid(layout, box.logs, box.corner)
 
 
-def _flooded(layout: Layout, guess: _Box, is_rough: bool) -> _Box | None:
-    """Start from the nodes that the guess puts above the depth, and spread from every node that still is."""
+def _flooded(layout: Layout, guess: _Box, is_rough: bool, is_known: Flags | bool = False) -> _Box | None:
+    """Start from the nodes that the guess puts above the depth, and spread from every node that still is.
+
+    Where it `is_known`, the guess is the value.
+    """
 
     def slack_at(logs: Floats, top: float) -> Floats:
         return np.maximum(top - logs - layout.depth + TRUSTED_ABOVE_DEPTH, np.inf if is_rough else 0.0)
 
     corner, steps, top = guess.corner, guess.steps, guess.logs.max()
-    logs, count = np.full(guess.logs.shape, np.nan), 0
-    wanted = np.flatnonzero(_dilated(guess.logs > top - layout.depth - _GUESS_ERROR, 1))
-    slack = slack_at(guess.logs.take(wanted), top)
+    logs, count = np.where(is_known, guess.logs, np.nan), int(np.count_nonzero(is_known))
+    wanted = np.flatnonzero(_dilated(guess.logs > top - layout.depth - _GUESS_ERROR, 1) & np.isnan(logs))
+    slack, top = slack_at(guess.logs.take(wanted), top), guess.logs.max(where=is_known, initial=-np.inf)
     for attempt in range(24):
         if (count := count + wanted.size) > layout.most_nodes:
             break
         u = (np.array(np.unravel_index(wanted, logs.shape)) + corner[:, None]) * steps[:, None]
         found = layout.weigh(u, slack)
-        if (top := max(found.max(), top if attempt else -np.inf)) == -np.inf:
+        if (top := found.max(initial=top)) == -np.inf:
             break
         if (is_heavier := slack > slack_at(found, top) + 3 * _GUESS_ERROR).any():
             found[is_heavier] = layout.weigh(u[:, is_heavier], slack_at(found[is_heavier], top))

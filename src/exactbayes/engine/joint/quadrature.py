@@ -7,7 +7,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import JOINT_TOLERANCE, MOST_WORK, Divergent, Unresolved
-from exactbayes.engine.integrand import Integrand, PointFunction, Product, within
+from exactbayes.engine.integrand import Integrand, Known, PointFunction, Product, within
 from exactbayes.engine.joint import cubature
 from exactbayes.engine.joint.density import Joint, LogPart, OnRule, Signed
 from exactbayes.engine.joint.draws import independent_draws, tiling
@@ -24,12 +24,15 @@ _MOST_POINTS = 30_000_000
 
 
 class QuadratureJoint(Joint):
-    """Errors are bounds. `grid` is None where the product rule was not enough."""
+    """Errors are bounds. `grid` is None where the product rule was not enough.
+
+    A `known` grid is reweighted, after the same search for modes and for endless mass as a fresh one needs.
+    """
 
     method: Method = "quadrature"
 
     @quiet
-    def __init__(self, integrand: Integrand, target: Target) -> None:
+    def __init__(self, integrand: Integrand, target: Target, known: Known[Joint] | None = None) -> None:
         super().__init__(integrand, target)
         self._grids: dict[int, Grid | None] = {}
         # With the unbounded variables tame, mass without end shows along a ray of the bounded ones.
@@ -38,7 +41,7 @@ class QuadratureJoint(Joint):
         )
         suspicion = self.rays.endless()
         is_simple = integrand.is_smooth and len(target.modes.centres) == 1 and not suspicion
-        self.grid = self._fresh_grid(cubature.natural_order(target)) if is_simple else None
+        self.grid = self._first_grid(known) if is_simple else None
         # Under proper priors only a spike is endless, as a scale vanishes. Beside inner integrals the rays must do.
         is_spike_at_most = integrand.is_proper and not suspicion
         if not (self.grid and is_tame) and not (
@@ -51,6 +54,13 @@ class QuadratureJoint(Joint):
         except Unresolved as failure:
             raise (suspicion or failure) from None
         self.log_normaliser, self.error = self.rule.log_value, max(self.rule.error, 2 * JOINT_TOLERANCE)
+
+    def _first_grid(self, known: Known[Joint] | None) -> Grid | None:
+        if known and isinstance(other := known.integral, QuadratureJoint) and other.grid:
+            is_exact = other.integrand.tuned is None
+            if grid := other.grid.reweighted(self.target, self.freed(known.log_ratio), is_exact):
+                return grid
+        return self._fresh_grid(cubature.natural_order(self.target))
 
     def _fresh_grid(self, order: tuple[int, ...]) -> Grid | None:
         target, (centres, frames) = self.target, self.target.modes

@@ -1,7 +1,7 @@
 """Adaptive integration of a positive function of one variable, given and answered in logs."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import WORST_ERROR, Divergent, Unresolved, at_the_edge, cancels
+from exactbayes.engine.integrand import Known
 from exactbayes.engine.line.cumulative import Cumulative
-from exactbayes.engine.line.layout import Cover, cover, cover_ranges, sampled_gaps
-from exactbayes.engine.line.panels import WEIGHTS, log_sum_by_row, roughness
+from exactbayes.engine.line.layout import Cover, cover, cover_by, cover_ranges, runs_of, sampled_gaps
+from exactbayes.engine.line.panels import WEIGHTS, log_sum_by_row, reweighted, roughness
 from exactbayes.engine.line.scan import LogFunction, Scan, horizon, log_mass_bounds, scan, values_of
 from exactbayes.errors import Error
 from exactbayes.numerics.roots import EPSILON, solve_increasing
@@ -29,19 +30,25 @@ def log_integral(
     hints: ArrayLike = (),
     *,
     rtol: float = 1e-11,
+    known: "Known[Integral] | None" = None,
 ) -> "Integral":
     """The integral of `exp(log_f(x))` from `low` to `high`.
 
     `log_f` takes a flat array, which never holds a limit or a break but may hold numbers up to 1e±300.
     `breaks` are known kinks, jumps and singular points, and `hints` are places near which mass may lie. Both
     are found unaided as a rule, but a narrow support or spike that leaves no trace around it needs one.
+    The panels of a `known` integral are reweighted, and kept if the scan finds nothing that they miss.
 
     Raises `Divergent` if the integral is infinite and `Unresolved` if it cannot be trusted.
     """
     low, high = float(low), float(high)
     if not low < high:
         raise Error(f"A range of integration must run upwards, not from {low:g} to {high:g}.")
-    return Integral(log_f, low, high, scan(log_f, low, high, breaks, hints), rtol)
+    if known is None:
+        return Integral(log_f, low, high, scan(log_f, low, high, breaks, hints), rtol)
+    panels = reweighted(known.integral._cover.panels, partial(values_of, known.log_ratio))
+    found = scan(log_f, low, high, breaks, np.append(hints, runs_of(panels)))
+    return Integral(log_f, low, high, found, rtol, cover_by(panels, found, rtol))
 
 
 class Integral:
@@ -51,9 +58,17 @@ class Integral:
     It pickles if `log_f` does.
     """
 
-    def __init__(self, log_f: LogFunction, low: float, high: float, found: Scan, rtol: float) -> None:
+    def __init__(
+        self,
+        log_f: LogFunction,
+        low: float,
+        high: float,
+        found: Scan,
+        rtol: float,
+        given: Cover | None = None,
+    ) -> None:
         self.log_f, self.low, self.high, self.scan, self.rtol = log_f, low, high, found, rtol
-        self._cover = cover(log_f, found, found.x, found.logs, np.zeros(found.x.size, np.intp), rtol)
+        self._cover = given or cover(log_f, found, found.x, found.logs, np.zeros(found.x.size, np.intp), rtol)
         ends = np.array([(end.log_mass, end.log_mass + np.log(end.error)) for end in found.ends]).reshape(
             -1, 2
         )

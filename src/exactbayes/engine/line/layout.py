@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from exactbayes.arrays import Flags, Floats, Indices
-from exactbayes.engine.line.panels import Panels, log_sum_by_row, refine
+from exactbayes.engine.line.panels import DEGREE, TO_COEFFICIENTS, Panels, log_sum_by_row, refine
 from exactbayes.engine.line.scan import (
     NEGLIGIBLE,
     LogFunction,
@@ -17,6 +18,8 @@ from exactbayes.engine.line.scan import (
 
 # One panel resolves about this many standard deviations of a bell, or this ratio of distances on a power law.
 _DEVIATIONS, _RATIO = 2.8, 3.5
+# Each fresh panel may be off by the tolerance, and an integral has some tens of them.
+_PANELS_OF_ERROR = 50
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,36 @@ def cover(log_f: LogFunction, scan: Scan, x: Floats, logs: Floats, row: Indices,
     low, high, gap = _panel_edges(x, at, cost, pole[at], scan.walls)
     panels = refine(lambda nodes, _: values_of(log_f, nodes), low, high, row[gap], count, rtol)
     return Cover(panels, x[skipped], bound[skipped])
+
+
+def cover_by(panels: Panels, scan: Scan, rtol: float) -> Cover | None:
+    """The whole range by panels that were not laid out from this scan, if they are as good as its own would be.
+
+    They must be smooth, pass through every scanned point on them, and leave out only what the scan shows negligible.
+    """
+    x, panels = scan.x, panels[np.argsort(panels.low)]
+    which = np.maximum(np.searchsorted(panels.low, x) - 1, 0)
+    is_on = (x > panels.low[which]) & (x <= panels.high[which])
+    under = panels[which[is_on]]
+    basis = chebyshev.chebvander(2 * (x[is_on] - under.low) / (under.high - under.low) - 1, DEGREE)
+    heights = (basis * (under.heights @ TO_COEFFICIENTS)).sum(axis=1)
+    misses = under.log_size + np.log(np.abs(heights - np.exp(scan.logs[is_on] - under.log_scale)))
+    np.maximum.at(panels.log_error, which[is_on], misses)
+
+    starts, stops = runs_of(panels)
+    run = np.maximum(np.searchsorted(starts, x[:-1], side="right") - 1, 0)
+    is_covered, is_sampled = (x[:-1] >= starts[run]) & (x[1:] <= stops[run]), sampled_gaps(scan, x)
+    bound = log_mass_bounds(x, scan.logs, scan.poles)[0]
+    skipped = np.flatnonzero(~is_covered & is_sampled & (bound > -np.inf))
+    # A stretch that an end stands for would be counted twice.
+    doubts = np.concatenate([panels.log_error, bound[skipped], bound[is_covered & ~is_sampled]])
+    is_enough = np.exp(doubts - np.logaddexp.reduce(panels.log_mass)).sum() <= _PANELS_OF_ERROR * rtol
+    return Cover(panels, x[skipped], bound[skipped]) if is_enough else None
+
+
+def runs_of(panels: Panels) -> tuple[Floats, Floats]:
+    """Where each unbroken run of panels starts, and where it stops."""
+    return np.setdiff1d(panels.low, panels.high), np.setdiff1d(panels.high, panels.low)
 
 
 def _panel_edges(

@@ -85,6 +85,12 @@ def log_sum_by_row(logs: Floats, row: Indices, count: int) -> Floats:
     return total
 
 
+def reweighted(panels: Panels, log_ratio: Callable[[Floats], Floats]) -> Panels:
+    """The same panels, of the integrand times exp(log_ratio)."""
+    logs = np.log(panels.heights) + panels.log_scale[:, None]
+    return _sample(lambda x, _: logs + log_ratio(x), panels.low, panels.high, panels.row, panels.source)
+
+
 def _sample(log_f: RowFunction, low: Floats, high: Floats, row: Indices, source: Indices) -> Panels:
     x = place_nodes(low, high)
     logs = log_f(x, source) if x.size else x

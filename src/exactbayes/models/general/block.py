@@ -204,18 +204,18 @@ class Block:
         return outer if outer and outer.log_normaliser > -np.inf else None
 
     def _outer(self, first: Unknown) -> Any:
+        known = None if self.limits else borrowed(self.log_density)
         if len(self.free) > 1 or first.levels:
             coordinates = Coordinates(self.ranges, self.limits, self.problem.fixed)
             integrand = self.log_density.integrand(coordinates, starts_for(self.free, self.problem))
-            joint = borrowed(self.log_density, coordinates, integrand) or integrate(integrand)
-            return Space(joint, coordinates, self.noise)
+            return Space(integrate(integrand, known=known), coordinates, self.noise)
         own = replace(self.ranges[0], hints=hints_for(first, self.problem))
         if first.variable.is_discrete:
             counted = Counted(self.log_density, own, listed := listed_values(first), self.noise)
             if listed is not None and counted.log_normaliser > -np.inf:
                 require_within(first, *counted.nodes)
             return counted
-        if line := Line.of(self.log_density, own, self.noise):
+        if line := Line.of(self.log_density, own, self.noise, known):
             self._refuse_false_walls(line, own)
         return line
 

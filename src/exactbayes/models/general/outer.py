@@ -10,8 +10,9 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import Vanishing
+from exactbayes.engine.integrand import Known
 from exactbayes.engine.joint.density import OnRule
-from exactbayes.engine.line.integral import log_integral
+from exactbayes.engine.line.integral import Integral, log_integral
 from exactbayes.engine.rule import Rule
 from exactbayes.laws import Law, Region, Table
 from exactbayes.laws.lattice import Lattice
@@ -120,11 +121,13 @@ class Line(_OneAxis):
     method: Method = "quadrature"
     law: DensityLaw
 
-    def __init__(self, log_f: Function, axis: Range, noise: float) -> None:
+    def __init__(
+        self, log_f: Function, axis: Range, noise: float, known: Known[Integral] | None = None
+    ) -> None:
         self.names, domain = (axis.name,), Region.interval(axis.low, axis.high)
         self._log_f = partial(_along, log_f, axis.name)
         self.law = DensityLaw(
-            self._log_f, domain, axis.breaks, np.append(axis.hints, axis.scanned), error=noise
+            self._log_f, domain, axis.breaks, np.append(axis.hints, axis.scanned), error=noise, known=known
         )
         self.log_normaliser, self.error = self.law.log_normaliser, self.law.error
 
@@ -142,12 +145,21 @@ class Line(_OneAxis):
         return count
 
     @staticmethod
-    def of(log_f: Function, axis: Range, noise: float) -> "Line | None":
+    def of(log_f: Function, axis: Range, noise: float, known: Known[Integral] | None = None) -> "Line | None":
         """None if the density is zero everywhere."""
         try:
-            return Line(log_f, axis, noise)
+            return Line(log_f, axis, noise, known)
         except Vanishing:
             return None
+
+    def as_known(self, log_ratio: Function) -> Known[Integral]:
+        return Known(self.law.integral, partial(_along, log_ratio, self.names[0]))
+
+    @quiet
+    def typical(self, count: int) -> dict[str, Floats]:
+        """From the integral's own nodes, which cost nothing more."""
+        x, weights = self.law.integral.weighted_nodes()
+        return self.values(Rule.of(x[:, None], np.log(weights)).typical(count))
 
     @cached_property
     @quiet

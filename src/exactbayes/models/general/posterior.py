@@ -18,6 +18,7 @@ from exactbayes.models.binding import Data, ImpossibleData, rebind
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.conjugate import DirichletCollapse
 from exactbayes.models.general.fixing import fixing
+from exactbayes.models.general.outer import Line
 from exactbayes.models.general.problem import Problem, element_name, problem_of
 from exactbayes.models.general.reweighting import Solved, lending
 from exactbayes.models.general.solution import Cases, Solution, mapped, weight_of
@@ -102,7 +103,7 @@ class GeneralPosterior(ModelPosterior):
     def lending_points(self) -> AbstractContextManager[None]:
         blocks = (each for each in self.solution.parts if isinstance(each, Block))
         return lending(
-            [Solved(each.log_density, each.outer) for each in blocks if isinstance(each.outer, Space)]
+            [Solved(each.log_density, each.outer) for each in blocks if isinstance(each.outer, Line | Space)]
         )
 
     @property

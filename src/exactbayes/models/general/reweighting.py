@@ -1,4 +1,4 @@
-"""A posterior under a nearby prior, from the sampled points of one that is known."""
+"""A posterior under a nearby prior, from the rule of one that is known."""
 
 from __future__ import annotations
 
@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.engine.integrand import Integrand
-from exactbayes.engine.joint.sampled import SampledJoint
+from exactbayes.engine.integrand import Known
 from exactbayes.models.general.density import OuterDensity
-from exactbayes.models.general.space import Coordinates, Space
+from exactbayes.models.general.outer import Line
+from exactbayes.models.general.space import Space
 from exactbayes.models.general.terms import Term
 from exactbayes.models.symbolic import Values
 
@@ -23,7 +23,7 @@ class Solved(NamedTuple):
     """A block's log density and its integral."""
 
     density: OuterDensity
-    space: Space
+    outer: Line | Space
 
 
 # Each front end has its own way to write its model again, so the points cannot be handed down as an argument.
@@ -40,20 +40,16 @@ def lending(solved: Sequence[Solved]) -> Iterator[None]:
         _LENT.reset(token)
 
 
-def borrowed(density: OuterDensity, coordinates: Coordinates, integrand: Integrand) -> SampledJoint | None:
-    """The integral on lent points over the same variables, which only the terms that differ reweight."""
-    for known, space in _LENT.get():
-        if (
-            not isinstance(space.joint, SampledJoint)
-            or _shape_of(known) != _shape_of(density)
-            or coordinates.limits
-        ):
+def borrowed(density: OuterDensity) -> Known[Any] | None:
+    """A lent integral over the same variables, which only the terms that differ reweight."""
+    for known, outer in _LENT.get():
+        if _shape_of(known) != _shape_of(density):
             continue
         old, new = _without(known, density), _without(density, known)
         # Integrals over each group cost more at full accuracy than a fresh rule does.
         is_cheap = all(each.method == "closed form" for each in (*old.collapses, *new.collapses))
         if is_cheap and not _unmatched(known.problem.conditions, density.problem.conditions):
-            return space.joint.reweighted(integrand, partial(coordinates.call, partial(_log_ratio, new, old)))
+            return outer.as_known(partial(_log_ratio, new, old))
     return None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.axis import Axis
-from exactbayes.engine.integrand import Integrand
+from exactbayes.engine.integrand import Integrand, Known
 from exactbayes.engine.joint.density import Joint, OnRule
 from exactbayes.engine.joint.modes import weighty_count
 from exactbayes.engine.rule import Rule
@@ -112,6 +112,9 @@ class Space(Outer):
             tuple(each.name for each in coordinates.ranges),
         )
         self.log_normaliser, self.method, self.error = joint.log_normaliser, joint.method, joint.error + noise
+
+    def as_known(self, log_ratio: Function) -> Known[Joint]:
+        return Known(self.joint, partial(self.coordinates.call, log_ratio))
 
     def extended(self, count: int, log_ratio: Function | None) -> "Space":
         """Sampled, with standard normal scores whose law `log_ratio` corrects."""
