@@ -82,14 +82,14 @@ class Average:
     def effects(self, normals: Floats) -> tuple[Floats, Floats]:
         """Draws of σ, and of the intercept and the effects, each from a row of two normals more than those."""
         models, running = self.models, np.cumsum(self.rule.weights)
-        nodes = self.rule.points[np.searchsorted(running[:-1], special.ndtr(normals[:, 0]) * running[-1])]
+        places = np.searchsorted(running[:-1], special.ndtr(normals[:, 0]) * running[-1])
+        nodes = self.rule.points[places[(bundles := _bundles(places))[:, 0]]]
         sigmas = np.sqrt(models.df / 2 / special.gammaincinv(models.df / 2, special.ndtr(normals[:, 1])))
         effects = np.empty((len(normals), models.width))
         for index, (loc, root, variance) in models.conditionals(nodes, np.eye(models.width)):
-            sigmas[index] *= np.sqrt(variance)
-            effects[index] = (
-                loc + sigmas[index, None] * (root @ normals[index, 2 : 2 + root.shape[2], None])[..., 0]
-            )
+            draws = bundles[index]
+            sigmas[draws] = own = sigmas[draws] * np.sqrt(variance)[:, None]
+            effects[draws] = loc[:, None] + own[..., None] * (normals[draws, 2 : 2 + root.shape[2]] @ root.mT)
         return models.unit * sigmas, models.unit * effects + models.centre * np.eye(models.width)[0]
 
     @quiet
@@ -123,6 +123,17 @@ class Average:
         ends = rows[smooth, 0] * self.models.centre + signs * x
         found[smooth[is_right]] = np.vstack([np.sqrt(variance), ends]).T[is_right]
         return found
+
+
+def _bundles(places: Indices) -> Indices:
+    """Rows of draws that have one node, and so share its factorisation. A short row repeats its first draw."""
+    order = np.argsort(places, kind="stable")
+    ranks = np.arange(len(order)) - np.searchsorted(places[order], places[order])
+    width = max(len(order) // max(np.count_nonzero(ranks == 0), 1), 1)
+    is_first = ranks % width == 0
+    bundles = np.repeat(order[is_first, None], width, axis=1)
+    bundles[np.cumsum(is_first) - 1, ranks % width] = order
+    return bundles
 
 
 def thinned(weights: Floats, most: int) -> tuple[Indices, Floats, float]:

@@ -21,6 +21,8 @@ from exactbayes.numerics.logs import LOG_2PI, log_sum_exp, quiet
 from exactbayes.results import DataUsed
 
 _CELLS_AT_ONCE = 1 << 17
+# Draws that are made together share the work at each node, which grows as the cube of the number of effects.
+_EFFECTS_AT_ONCE = 1 << 22
 _MOST_RULES = 3
 _LEAST_LEFT = (1e-10, 1e-12)
 
@@ -114,20 +116,22 @@ class LinearRows(RowModel):
         return np.asarray(np.minimum(np.exp(self._log_means(True)[0] - self._log_means(False)[0]), 1.0))
 
     def _draws(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """σ, and each row's mean down the first axis."""
-        sigmas, effects = self._average.effects(rng.standard_normal((size, 2 + self.models.width)))
-        return sigmas, self.rows @ effects.T
+        """σ, and the effects of a draw in each row."""
+        return self._average.effects(rng.standard_normal((size, 2 + self.models.width)))
 
     def log_likelihoods(self, size: int, seed: int) -> dict[str, Floats]:
         if not self._has_draws:
             raise NoRows("These estimates have no draws of the random effects.")
-        sigmas, means = self._draws(size, inputs.generator(seed))
+        sigmas, effects = self._draws(size, inputs.generator(seed))
+        means = self.rows @ effects.T
         return {self.name: (-(((self.y[:, None] - means) / sigmas) ** 2 + LOG_2PI) / 2 - np.log(sigmas)).T}
 
     def replicates(
         self, names: Sequence[str], count: int, rng: np.random.Generator
     ) -> Iterator[dict[str, Floats]]:
-        step = max(8 * _CELLS_AT_ONCE // len(self.y), 8)
-        for start in range(0, count, step):
-            sigmas, means = self._draws(min(step, count - start), rng)
-            yield {self.name: means + sigmas * rng.standard_normal(means.shape)}
+        step, many = max(8 * _CELLS_AT_ONCE // len(self.y), 8), _EFFECTS_AT_ONCE // (2 + self.models.width)
+        for done in range(0, count, many):
+            sigmas, effects = self._draws(min(many, count - done), rng)
+            for part in (slice(start, start + step) for start in range(0, len(sigmas), step)):
+                means = self.rows @ effects[part].T
+                yield {self.name: means + sigmas[part] * rng.standard_normal(means.shape)}
