@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import exactbayes as eb
 
@@ -143,3 +143,13 @@ def test_without_arviz(monkeypatch):
     monkeypatch.setitem(sys.modules, "arviz", None)
     with pytest.raises(eb.Error, match="pip install arviz"):
         POISSON.to_arviz()
+
+
+def test_a_count_of_normal_values_above_a_bound_has_its_exact_law():
+    x = np.array([2.5, 12.2, 9.2, 5.4, 4.1, 3.7, 6.9, 4.6, 4.3, 8.8, 7.5, 5.4])
+    check = eb.Model("m ~ flat; s ~ invariant; x ~ N(m, s^2)").fit(x=x).check("sum(x > 6)")
+    (z, by_z), (v, by_v) = special.roots_hermitenorm(80), special.roots_genlaguerre(150, 4.5)
+    s = x.std() * np.sqrt(6 / v[:, None])
+    tails = stats.binom.sf(4, 12, special.ndtr((x.mean() - 6) / s + z / np.sqrt(12)))
+    assert (check.observed, check.method) == (5, "quadrature")
+    assert check.p_value == pytest.approx(by_v @ tails @ by_z / by_v.sum() / by_z.sum(), rel=1e-7)

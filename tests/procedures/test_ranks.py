@@ -6,6 +6,8 @@ import pickle
 
 import mpmath as mp
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from scipy import integrate, special, stats
 
@@ -247,3 +249,45 @@ def test_kendalls_tau_with_ties(kappa):
 def test_refusals(call, words):
     with pytest.raises(eb.Error, match=words):
         call()
+
+
+ORDER = ["none", "poor", "fair", "unused", "good"]
+BEFORE = ["poor", "good", "fair", None, "good", "none", "fair", "poor"]
+AFTER = ["good", "good", "good", "fair", "fair", "fair", "good", "fair"]
+
+
+def ordered(words):
+    return pd.Categorical(words, ORDER, ordered=True)
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        lambda words, **rest: pd.DataFrame({k: ordered(v) for k, v in words.items()} | rest),
+        lambda words, **rest: pl.DataFrame(
+            words | rest, schema_overrides=dict.fromkeys(words, pl.Enum(ORDER))
+        ),
+        lambda words, **rest: pl.LazyFrame(
+            words | rest, schema_overrides=dict.fromkeys(words, pl.Enum(ORDER))
+        ),
+    ],
+)
+def test_ordered_categories_count_as_their_places(frame):
+    words, arm = {"x": BEFORE, "y": AFTER}, [*"abababab"]
+    numbers = {name: [each and ORDER.index(each) + 1 for each in own] for name, own in words.items()}
+    for call in ({"group": "arm"}, {"y": "y", "by": "arm"}, {"y": "y", "paired": True}, {"mu": 3}):
+        found = eb.rank_test("x", data=frame(words, arm=arm), **call)
+        assert found.bf10 == pytest.approx(eb.rank_test("x", data=numbers | {"arm": arm}, **call).bf10)
+
+
+def test_words_need_one_declared_order():
+    found = eb.rank_test(ordered(BEFORE), pl.Series(AFTER, dtype=pl.Enum(ORDER)))
+    assert found.statistics["U"] == 16
+    assert "none < poor < fair" in repr(found)
+    for words in (BEFORE, pd.Categorical(BEFORE, ORDER), pl.Series(BEFORE, dtype=pl.Categorical)):
+        with pytest.raises(eb.Error, match="declare their order"):
+            eb.rank_test(words, AFTER)
+    with pytest.raises(eb.Error, match="same ordered categories"):
+        eb.rank_test(ordered(BEFORE), pd.Categorical(AFTER, ordered=True))
+    with pytest.raises(eb.Error, match="Give mu="):
+        eb.rank_test(ordered(BEFORE))

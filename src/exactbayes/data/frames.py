@@ -66,6 +66,9 @@ class LazyTable(Table):
         self._aliases = {column: f"c{i}" for i, column in enumerate(self.columns)}
         self._frame = _renamed(frame, [f"c{i}" for i in range(len(self.columns))])
 
+    def ranked_levels(self, column: str) -> Sequence[Any]:
+        return getattr(self._frame.collect_schema()[self._aliases[self.find(column)]], "categories", ())
+
     def _load(self, numbers: list[str], labels: list[str]) -> Table:
         with failures_of(self.name):
             frame, values, keys = self._select(numbers, labels)

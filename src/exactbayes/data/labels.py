@@ -93,6 +93,11 @@ def declared_order(column: Any) -> list[Any]:
     return levels if getattr(dtype, "ordered", True) or levels != sorted(levels, key=str) else []
 
 
+def ranked_levels(column: Any) -> list[Any]:
+    """`declared_order`, only where that is said to run from the least to the greatest."""
+    return declared_order(column) if getattr(getattr(column, "dtype", None), "ordered", True) else []
+
+
 def factor_of(
     values: Any, name: str = "the labels", counts: Any = None, declared: Sequence[Any] = ()
 ) -> Factor:

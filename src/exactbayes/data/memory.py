@@ -1,6 +1,6 @@
 """Tables whose columns are in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 from operator import and_, or_
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.data.labels import Factor, cross, factor_of
+from exactbayes.data.labels import Factor, cross, factor_of, ranked_levels
 from exactbayes.data.moments import Moments, Wanted
 from exactbayes.data.reduction import of_columns, of_groups, require_one_shape
 from exactbayes.data.spelling import NO_HABIT, Habit
@@ -58,6 +58,9 @@ class MemoryTable(Table):
         cells = self._cells_of(self.find(column))
         kind = type(getattr(cells, "dtype", getattr(cells, "type", None))).__name__
         return kind in ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")
+
+    def ranked_levels(self, column: str) -> Sequence[Any]:
+        return ranked_levels(self._cells_of(self.find(column)))
 
     def _cells_of(self, column: str) -> Any:
         return self._cells[column]

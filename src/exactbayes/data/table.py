@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from exactbayes.arrays import Floats
 from exactbayes.data.labels import Factor, Labels, folded, listing
@@ -64,6 +64,10 @@ class Table(ABC):
     def is_categorical(self, column: str) -> bool:
         """Whether a frame declares the column to hold categories, even if they are numbers."""
         return False
+
+    def ranked_levels(self, column: str) -> Sequence[Any]:
+        """The categories of a frame's ordered column, from the least, whether or not a row has them."""
+        return ()
 
     def labels(self, column: str) -> Labels:
         """A column as text, None where missing."""

@@ -20,12 +20,16 @@ _NEARLY_CERTAIN = 1e-3
 
 
 class Binomial(Lattice):
-    """The number of successes in n trials that each succeed with chance p."""
+    """The number of successes in n trials that each succeed with chance p.
 
-    _batched = ("n", "p")
+    Give q where it is known better than 1 - p.
+    """
 
-    def __init__(self, n: ArrayLike, p: ArrayLike) -> None:
+    _batched = ("n", "p", "q")
+
+    def __init__(self, n: ArrayLike, p: ArrayLike, q: ArrayLike | None = None) -> None:
         self.n, self.p = as_floats(n), as_floats(p)
+        self.q = 1 - self.p if q is None else as_floats(q)
 
     @property
     def error(self) -> Any:
@@ -37,20 +41,20 @@ class Binomial(Lattice):
         )
 
     def _bounds(self) -> Pair:
-        return where(self.p == 1, self.n, 0.0), where(self.p == 0, 0.0, self.n)
+        return where(self.q == 0, self.n, 0.0), where(self.p == 0, 0.0, self.n)
 
     def _log_mass(self, k: Numbers) -> Numbers:
-        return log_binomial_mass(k, self.n, self.p)
+        return log_binomial_mass(k, self.n, self.p, self.q)
 
     def _tails_at(self, k: Numbers) -> Pair:
-        upper, lower = beta_log_tails(k + 1, self.n - k, self.p)
+        upper, lower = beta_log_tails(k + 1, self.n - k, self.p, self.q)
         return lower, upper
 
     def _mean(self) -> Numbers:
         return self.n * self.p
 
     def _var(self) -> Numbers:
-        return self.n * self.p * (1 - self.p)
+        return self.n * self.p * self.q
 
     def _factorial_moment(self, order: int) -> Numbers:
         return falling_factorial(self.n, order) * self.p**order

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
+from exactbayes.data import NotNumeric
+from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.procedures.inputs.checks import BY_POSITION
 from exactbayes.procedures.inputs.comparing import compared
 from exactbayes.procedures.inputs.history import History, history_of_values
 from exactbayes.procedures.inputs.resolver import By, resolve
-from exactbayes.procedures.inputs.samples import Samples, complete
+from exactbayes.procedures.inputs.samples import Samples, complete, listed
+from exactbayes.procedures.ranks.categories import numbered
 from exactbayes.procedures.ranks.chain import work
 from exactbayes.procedures.ranks.likelihood import RankLikelihood, Ranks
 from exactbayes.procedures.standard.experiment import StandardExperiment, cached, require_order
@@ -68,21 +71,31 @@ def rank_test(
 
     Args:
         x: The values of the first sample, or its column. A list of columns gives a test for each.
+            A frame's ordered categories count as 1, 2, 3 and so on.
         y: The same for the second sample, if there is one.
         paired: Whether to rank the differences within pairs. Those that are zero are dropped, and counted.
         mu: What is taken from x, or from each difference, before ranking. The other options are those of `ttest`.
     """
-    samples = compared(resolve(data, by, axis), x, y, paired, group, levels, subject)
+    x, y, data, order = numbered(x, y, data, [group, subject, *listed(by)])
+    try:
+        samples = compared(resolve(data, by, axis), x, y, paired, group, levels, subject)
+    except NotNumeric as refusal:
+        raise NotNumeric(
+            f"{refusal} To rank words, number them, or declare their order: as an ordered categorical in "
+            "pandas, or an Enum in Polars."
+        ) from None
     signed = len(samples.names) == 1
+    if order and signed and not paired and mu is None:
+        raise Error(f"Give mu=, the place to test against. Counted from 1, the order is {' < '.join(order)}.")
     experiment = cached(_experiment, "Signed-rank test" if signed else "Rank-sum test", prior, scale)
     hypotheses = experiment.hypotheses(null, alternative, prior_p0, null_prior, alternative_prior)
     if group is not None and levels is None:
         require_order(samples.levels, group, hypotheses, experiment.prior, mu)
     shift = 0.0 if mu is None else BY_POSITION.single(mu, "mu")
-    return StandardTest.of(experiment.posterior(*_observe(samples, shift)), hypotheses)
+    return StandardTest.of(experiment.posterior(*_observe(samples, shift, order)), hypotheses)
 
 
-def _observe(samples: Samples, mu: float) -> tuple[RankLikelihood, Context]:
+def _observe(samples: Samples, mu: float, order: Sequence[str]) -> tuple[RankLikelihood, Context]:
     samples.require_rows(1)
     names, shape, signed = samples.names, samples.shape, len(samples.names) == 1
     values = samples.values()
@@ -108,6 +121,7 @@ def _observe(samples: Samples, mu: float) -> tuple[RankLikelihood, Context]:
         else f"the standardised difference of normal latent values with the ranks of {names[0]}{shift} "
         f"and {names[1]}: the first minus the second"
     )
+    meaning += f", where {' < '.join(order)}" if order else ""
     history = samples.history if total <= _MOST_REPLAYED else None
     if history and signed:
         history = history_of_values([list(values[0][0])])

@@ -246,7 +246,7 @@ def _summed(law: Law, count: Numbers) -> Found | None:
         case Poisson():
             total = Poisson(count * law.rate)
         case Binomial():
-            total = Binomial(count * law.n, law.p)
+            total = Binomial(count * law.n, law.p, law.q)
         case NegativeBinomial():
             total = NegativeBinomial(count * law.successes, law.p, law.q, count * law.start)
     return Found(total, found.reason)

@@ -103,13 +103,16 @@ class Operations:
 
     def indicator(self, relation: str, law: Law, bound: Numbers) -> Law:
         """The law of 1 where a draw stands in the relation to the bound, and 0 elsewhere."""
-        closed = (relation in ("<=", ">="),) * 2
+        closed = False, False
         below, above = law.log_between(-np.inf, bound, closed), law.log_between(bound, np.inf, closed)
-        if relation == "=":
-            log = law.logpmf(bound) if law.has_atoms else np.full(np.shape(below), -np.inf)
-        else:
-            log = np.logaddexp(below, above) if relation == "!=" else below if "<" in relation else above
-        found = Binomial(1.0, np.exp(np.minimum(log, 0.0))).carrying(float(np.max(law.error)))
+        at = law.logpmf(bound) if law.has_atoms else np.full(np.shape(below), -np.inf)
+        sides = {"<": below, "=": at, ">": above}
+        holds = "<>" if relation == "!=" else relation
+        p, q = (
+            np.minimum(sum(np.exp(log) for side, log in sides.items() if (side in holds) == wanted), 1.0)
+            for wanted in (True, False)
+        )
+        found = Binomial(1.0, p, q).carrying(float(np.max(law.error)))
         return self.noted(
             f"({{}} {relation} {naming.number(bound)})", (law,), Found(found, "It holds or it does not")
         )
