@@ -38,9 +38,14 @@ def afresh(posterior, scales):
 for name, fit in FITS.items():
     harness.faster(f"loo: {name}", least(fit().loo), "the fit", least(fit), 1 / 3)
 
-posterior, scales = FITS["Logistic regression"](), [0.5, 1.0, 2.0, 5.0, 10.0]
-reweighted = least(partial(posterior.sensitivity, scale=scales))
-harness.faster(
-    "sensitivity at five scales", reweighted, "fresh fits", least(partial(afresh, posterior, scales)), 1
-)
+scales = [0.5, 1.0, 2.0, 5.0, 10.0]
+for count, terms in {5: "x + w + z + v", 3: "x + w", 2: "x", 1: "0 + x"}.items():
+    posterior = eb.glm(f"hit ~ {terms}", TABLE, "binomial")
+    harness.faster(
+        f"sensitivity at five scales, {count}-variable logistic",
+        least(partial(posterior.sensitivity, scale=scales)),
+        "fresh fits",
+        least(partial(afresh, posterior, scales)),
+        1,
+    )
 harness.finish()

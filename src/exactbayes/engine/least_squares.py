@@ -14,11 +14,14 @@ from exactbayes.arrays import Floats, Indices
 _CANCELLED = 8 * float(np.finfo(float).eps)
 
 
-def eliminate(columns: Floats, sizes: Indices, count: int) -> tuple[Floats, Floats]:
+def eliminate(
+    columns: Floats, sizes: Indices, count: int, *, only_root: bool = False
+) -> tuple[Floats, Floats]:
     """Project the first `count` columns out of the others, within each run of `sizes` rows.
 
     Returns each group's triangular root, of shape (..., groups, count, columns), and what is left of the other
-    columns. A zero on the diagonal marks an unknown that the rows do not determine.
+    columns. A zero on the diagonal marks an unknown that the rows do not determine. With `only_root` the last
+    projection, which the root does not need, is left undone.
     """
     starts = np.cumsum(sizes) - sizes
     root = np.zeros((*columns.shape[1:-1], len(sizes), count, len(columns)))
@@ -38,6 +41,8 @@ def eliminate(columns: Floats, sizes: Indices, count: int) -> tuple[Floats, Floa
         unit = first / by_row(np.where(pivots > 0, pivots, 1.0))
         overlap = products(unit, rest)
         root[..., k, k + 1 :] = np.moveaxis(overlap, 0, -1)
+        if only_root and k == count - 1:
+            break
         columns = rest - unit * by_row(overlap)
         columns[np.abs(columns) < _CANCELLED * np.abs(rest)] = 0.0
     return root, columns

@@ -329,7 +329,9 @@ class NormalCollapse(Collapse):
             self._columns(chunk, equations)[..., order]
             for chunk in in_chunks(values, codes.size * self.width)
         )
-        return np.concatenate([whitened(eliminate(each, sizes, len(self.own))[0]) for each in chunks])
+        return np.concatenate(
+            [whitened(eliminate(each, sizes, len(self.own), only_root=True)[0]) for each in chunks]
+        )
 
     def _loadings(self, values: Values, fit: _Fit, elements: Sequence[str]) -> Floats:
         """Each element as (slopes on standard normal draws, mean), with the points along the last axis."""
