@@ -129,7 +129,7 @@ def _bundles(places: Indices) -> Indices:
     """Rows of draws that have one node, and so share its factorisation. A short row repeats its first draw."""
     order = np.argsort(places, kind="stable")
     ranks = np.arange(len(order)) - np.searchsorted(places[order], places[order])
-    width = max(len(order) // max(np.count_nonzero(ranks == 0), 1), 1)
+    width = max(len(order) // max(int(np.sum(ranks == 0)), 1), 1)
     is_first = ranks % width == 0
     bundles = np.repeat(order[is_first, None], width, axis=1)
     bundles[np.cumsum(is_first) - 1, ranks % width] = order

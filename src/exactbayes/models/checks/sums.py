@@ -48,7 +48,7 @@ def log_ratios(
     lost = [*(law.logpdf(at[name]) for name, law in others.laws.items()), batch.row_logs(at)[rows]]
     size = reduce(np.add, map(np.abs, gained + lost))
     gain = where(left > _LEAST_LEFT, _ROUNDINGS / left, np.inf)
-    return reduce(np.subtract, lost, sum(gained)), gain * (others.error + EPSILON * size)
+    return reduce(np.subtract, lost, reduce(np.add, gained)), gain * (others.error + EPSILON * size)
 
 
 def _without_each(batch: Batch, rows: Indices) -> tuple[Sums, Numbers]:
