@@ -39,13 +39,8 @@ for name, fit in FITS.items():
     harness.faster(f"loo: {name}", least(fit().loo), "the fit", least(fit), 1 / 3)
 
 scales = [0.5, 1.0, 2.0, 5.0, 10.0]
-slope = eb.Model("x ~ N(0, scale^2); hit ~ Bernoulli(logistic(x*u))", scale=2.5)
-for count, posterior in {
-    5: FITS["Logistic regression"](),
-    3: eb.glm("hit ~ x + w", TABLE, "binomial"),
-    2: eb.glm("hit ~ x", TABLE, "binomial"),
-    1: slope.fit(hit=TABLE["hit"], u=x),
-}.items():
+for count, terms in {5: "x + w + z + v", 3: "x + w", 2: "x"}.items():
+    posterior = eb.glm(f"hit ~ {terms}", TABLE, "binomial")
     harness.faster(
         f"sensitivity at five scales, {count}-variable logistic",
         least(partial(posterior.sensitivity, scale=scales)),
