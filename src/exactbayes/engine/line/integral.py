@@ -219,13 +219,15 @@ class Integral:
     def log_expect(self, log_g: LogFunction, breaks: ArrayLike = ()) -> float:
         """The log of the weighted mean of `exp(log_g)`, integrated afresh; inf if it diverges."""
 
-        at_the_cut = [-np.inf]
+        # By the log density, the mass for each factor of x, wherever the two cancel.
+        cancelled = {0.0: -np.inf}
 
         def log_product(x: Floats) -> Floats:
             logs = values_of(self.log_f, x) - self.log_value
             total = np.where(logs == -np.inf, logs, logs + values_of(log_g, x))
             is_lost = cancels(logs, total) & (logs < _LOST_IN_ROUNDING)
-            at_the_cut.extend((total + np.log(np.abs(x)))[cancels(logs, total) & ~is_lost])
+            seen = cancels(logs, total) & ~is_lost & (logs < _LOST_IN_ROUNDING / 1e3)
+            cancelled.update(zip(logs[seen], (total + np.log(np.abs(x)))[seen], strict=True))
             return np.where(is_lost, -np.inf, total)
 
         walls = np.append(self.scan.walls, breaks)
@@ -234,7 +236,9 @@ class Integral:
             weighted = log_integral(log_product, self.low, self.high, walls, hints, rtol=self.rtol)
         except Divergent:
             return np.inf
-        if max(at_the_cut) > weighted.log_value + np.log(self.rtol):
+        if (last := cancelled[min(cancelled)]) > weighted.log_value + np.log(self.rtol):
+            if last > max(cancelled.values()) - 1e-3:
+                return np.inf
             raise at_the_edge()
         return weighted.log_value
 
