@@ -206,7 +206,8 @@ class LevelPosteriors(ModelPosteriorBatch):
 
     Attributes:
         depth: How many times the grid is halved; a data set that it does not resolve gets NaN. With None, each
-            takes the grid that a rough answer needs. Past the deepest, each distinct data set is fitted alone.
+            takes the grid that a rough answer needs. Past the deepest, each distinct data set is fitted alone,
+            unless a rough answer shows that its probability is in a far tail.
         shift: Each probability is moved by so many of its errors, and its complement the other way.
     """
 
@@ -268,22 +269,18 @@ class LevelPosteriors(ModelPosteriorBatch):
             grids.share, self._once((plain,), lambda: self.levels.restriction(list(_parts(plain))))
         )
 
-        def alone(which: Indices) -> Floats:
-            return np.array([self._alone(k, event, plain, is_complement) for k in which.tolist()])
-
-        if self.depth is None:
-            found, errors = self._once((plain, None), partial(_roughly, share, every)), 0.0
-        elif self.depth > _DEEPEST:
-            return alone(every)
-        else:
+        if self.depth is not None and self.depth <= _DEEPEST:
             found, errors = self._once((plain, self.depth), partial(share, self.depth, every))
-        found = np.clip(found + self.shift * errors, 0, 1)
+            found, is_final = np.clip(found + self.shift * errors, 0, 1), False
+        else:
+            found, is_final = self._once((plain, None), partial(_roughly, share, every)), True
+            if self.depth is not None:
+                found = np.where(np.minimum(found, 1 - found) < FAR_TAIL / 2, found, np.nan)
         # No margin turns on less, and there a small absolute error would be a large one in logs.
         least = 1e-300 if self.depth is None else FAR_TAIL
         logs = np.log(np.maximum(1 - found if is_complement else found, least))
-        if self.depth is None:
-            missing = np.flatnonzero(np.isnan(logs))
-            logs[missing] = alone(missing)
+        for kind in np.flatnonzero(np.isnan(logs)).tolist() if is_final else ():
+            logs[kind] = self._alone(kind, event, plain, is_complement)
         return np.asarray(logs)
 
     def _alone(self, kind: int, event: AnyEvent, plain: AnyEvent, is_complement: bool) -> Any:
