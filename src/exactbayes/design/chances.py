@@ -45,6 +45,10 @@ class Calculation(ABC):
     def chances(self, truths: Truths) -> Chances:
         """A design prior may be among `truths` only if the study has closed forms for it, or this `averages` it."""
 
+    def with_priors(self, truths: Truths) -> Truths:
+        """With the design priors that these truths imply."""
+        return truths
+
     def averages(self, truths: Truths) -> Collection[str]:
         """The design priors over which it integrates by itself."""
         return ()

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from exactbayes.arrays import Flags, Floats, Indices, Real
 from exactbayes.data import Factor
 from exactbayes.inference.sampling import Sampling, Sizes, Truth
+from exactbayes.laws import Law
 from exactbayes.notation import Index, Name, Node
 
 if TYPE_CHECKING:
@@ -128,8 +129,12 @@ class Participants(Sampling):
         """Every outcome of every place, given that it is `beyond` some value."""
 
     @abstractmethod
+    def priors_of_levels(self, truth: Truth) -> dict[str, Law]:
+        """The law of each level's effect that is drawn afresh, if `truth` has its parents and lacks it."""
+
+    @abstractmethod
     def chance_of_one(self, cohort: Cohort, truth: Truth) -> Floats | None:
-        """For each place, if the one outcome is 0 or 1 and the places are independent."""
+        """For each place, if the one outcome is 0 or 1 and the places are independent given the levels' effects."""
 
     @abstractmethod
     def require_times(self) -> None:

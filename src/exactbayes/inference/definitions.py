@@ -88,7 +88,7 @@ class Definitions:
     @np.errstate(all="ignore")
     def inverse(self, expression: Node, name: str, levels: Floats, known: Mapping[str, Floats]) -> Floats:
         """Where it takes each level: NaN unless it is monotone, and infinite on the side of a level out of reach."""
-        low, high = self.ranges[name].bounds
+        low, high = self.ranges.get(name, Region.everything()).bounds
         ends = [end for end in (low, high) if np.isfinite(end)]
         grid = np.union1d(spread(low, high), ends)
 

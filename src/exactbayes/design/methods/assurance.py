@@ -39,7 +39,7 @@ class Averaging(Calculation):
     calculation: Calculation
 
     def chances(self, truths: Truths) -> Chances:
-        own = self.calculation.averages(truths)
+        own = self.calculation.averages(truths := self.calculation.with_priors(truths))
         priors = {name: law for name, law in truths.items() if isinstance(law, Law) and name not in own}
         if not priors or self.study.has_predictive(truths):
             return self._in_chunks(truths)
@@ -99,11 +99,15 @@ class Averaging(Calculation):
 
     def _edges(self, truths: Truths, name: str, law: Law) -> Floats:
         """The normal scores at which chances may jump or change fastest: one column, or one for each truth."""
-        if law.shape:
-            return _SCORES[:, None]
-        plan = self.study.plan
-        points: Any = plan.thresholds.get(name, ()), law.breaks, law.atoms, np.nextafter(law.atoms, -np.inf)
-        edges = np.union1d(_SCORES, _scores(law, np.hstack(points)))[:, None]
+        plan, edges = self.study.plan, _SCORES[:, None]
+        if not law.shape:
+            points: Any = (
+                plan.thresholds.get(name, ()),
+                law.breaks,
+                law.atoms,
+                np.nextafter(law.atoms, -np.inf),
+            )
+            edges = np.union1d(_SCORES, _scores(law, np.hstack(points)))[:, None]
         if not (plan.trial.levels and (jumps := plan.null_edges(at_medians(truths), name))):
             return edges
         return np.sort(np.vstack([np.tile(edges, count_of(truths)), _scores(law, np.array(jumps))]), axis=0)
@@ -115,10 +119,11 @@ def _scores(law: Law, values: Floats) -> Floats:
 
 
 def _quantiles(law: Law, scores: Floats) -> Floats:
-    """A batch of laws takes one column of scores."""
-    tails, lower = special.ndtr(-np.abs(scores)), scores[:, 0] < 0 if law.shape else scores < 0
-    values = np.empty(np.broadcast_shapes(scores.shape, law.shape))
-    values[lower], values[~lower] = law.ppf(tails[lower]), law.isf(tails[~lower])
+    """A batch of laws runs along the columns, so it takes whole rows."""
+    tails, values = special.ndtr(-np.abs(scores)), np.empty(np.broadcast_shapes(scores.shape, law.shape))
+    for side, quantile in ((scores < 0, law.ppf), (scores >= 0, law.isf)):
+        own = side.any(axis=1) if law.shape else side
+        values[own] = np.where(side[own], quantile(tails[own]), values[own])
     return values
 
 

@@ -128,10 +128,20 @@ class Paths(Calculation):
         values = self._record.tally(self.rows, len(self.rows), 0 * weights, weights)
         return Chances(values[..., None], "quadrature", 2 * max(float(np.max(one.error)) for one in each))
 
+    def with_priors(self, truths: Truths) -> Truths:
+        known = {name: each for name, each in truths.items() if not isinstance(each, Law)}
+        known = self.sampling.definitions.solved(known) if len(known) == len(truths) else known
+        try:
+            return self.sampling.priors_of_levels(known) | dict(truths)
+        except Error:
+            # A spread of zero can be drawn from, but is no law's.
+            raise Intractable from None
+
     def averages(self, truths: Truths) -> dict[str, "_Level"]:
         """Those on one level's own parameter: at most one for each level, and one in each arm's null."""
         plan, definitions = self.study.plan, self.sampling.definitions
-        priors = {name: each for name, each in truths.items() if isinstance(each, Law)}
+        implied = {**self.with_priors(at_medians(truths)), **truths}
+        priors = {name: each for name, each in implied.items() if isinstance(each, Law)}
         if not (priors and plan.trial.levels):
             return {}
         settled, found = definitions.unknowns(truths), dict[str, _Level]()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +22,7 @@ from exactbayes.laws import Law, Region
 from exactbayes.models.binding import Batch, Data, bind, censored
 from exactbayes.models.binding.rows import summed
 from exactbayes.models.binding.sums import Sums
-from exactbayes.models.graph import Observed
+from exactbayes.models.graph import Observed, Parameter
 from exactbayes.models.posterior import ModelPosteriorBatch
 from exactbayes.models.sampling.rows import ModelSampling, drawn, require_planned_covariates
 from exactbayes.notation import Draw, Index, Name, Node, walk
@@ -259,11 +259,31 @@ class RowSampling(ModelSampling, Participants):
                 found[name] = np.where(found[name] < start, found[name], start + own) if piece else own
         return found
 
+    @cached_property
+    def _fresh(self) -> dict[str, Parameter]:
+        """The levels' effects that are drawn afresh, from true values alone."""
+        return {
+            name: each
+            for name, each in self.graph.parameters.items()
+            if self._is_of_levels(name)
+            and not (self._is_given(name) or each.covariates or each.is_vector)
+            and self.ranges.keys() >= set(each.parents)
+        }
+
+    def priors_of_levels(self, truth: Truth) -> dict[str, Law]:
+        laws = {
+            name: each.law_given(truth)
+            for name, each in self._fresh.items()
+            if truth.keys() >= set(each.parents) and f"{name}[{self.levels[0]}]" not in truth
+        }
+        return {f"{name}[{level}]": law for name, law in laws.items() for level in self.levels}
+
     def chance_of_one(self, cohort: Cohort, truth: Truth) -> Floats | None:
         variable = self.graph.observed[self.outcomes[0]]
         is_binary = variable.is_discrete and variable.span == (0, 1) and not variable.is_vector
-        is_fixed = all(self._is_given(each) for each in variable.parents if self.graph.parameters[each].index)
-        if not (is_binary and is_fixed and len(self.outcomes) == 1):
+        effects = (each for each in variable.parents if self.graph.parameters[each].index)
+        is_by_level = all(self._is_given(each) or each in self._fresh for each in effects)
+        if not (is_binary and is_by_level and len(self.outcomes) == 1):
             return None
         values = self._values(cohort, self.with_effects(truth, cohort, np.random.default_rng(0)))
         return np.broadcast_to(variable.law_given(values).pmf(1.0), cohort.group.shape)
