@@ -9,6 +9,9 @@ NEGLIGIBLE = 1e-30
 SMALLEST_CHANCE = NEGLIGIBLE / BOUNDARY_ERROR
 """Below this, a chance keeps an absolute error and not a relative one."""
 
+LEAST_BY_LEVEL = 1e-3
+"""The same with levels: floats cannot tell which of two is the larger where both are next to a wall."""
+
 LEAST_COMPLEMENT = 1e-15
 """The least probability whose complement floats still tell from 1."""
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exactbayes.arrays import Flags, Floats, Indices, Real
 from exactbayes.data import Factor
+from exactbayes.inference.events import AnyEvent
 from exactbayes.inference.sampling import Sampling, Sizes, Truth
 from exactbayes.laws import Law
 from exactbayes.notation import Index, Name, Node
@@ -84,6 +85,15 @@ class Cohort:
         return Cohort(group, columns, is_present, is_censored, later.labels)
 
 
+class Weighed(NamedTuple):
+    """For each study: an event's probability and its absolute error; the log evidence, up to a constant, and its error."""
+
+    share: Floats
+    share_error: Floats
+    log: Floats
+    log_error: Floats
+
+
 class Participants(Sampling):
     """A sampling whose one value is a `Cohort`, which the design enrols."""
 
@@ -145,8 +155,19 @@ class Participants(Sampling):
         """Whether studies like these are fitted together, and not one by one."""
 
     @abstractmethod
-    def has_batched_evidence(self, cohort: Cohort) -> bool:
-        """Whether the evidence of studies like this one comes from one quadrature for them all."""
+    def under(self, priors: Mapping[str, Law]) -> Participants | None:
+        """The sampling whose analysis has a design prior on every true value as its own, if a model can say that."""
+
+    @abstractmethod
+    def most_weighed(self, cohort: Cohort) -> int:
+        """How many studies like this one can be `weighed` in a few seconds. None can, if each needs its own fit."""
+
+    @abstractmethod
+    def weighed(self, cohort: Cohort, events: Sequence[AnyEvent | None], which: Indices) -> Weighed | None:
+        """Each study's evidence, and the posterior probability of the event that `which` picks for it.
+
+        The events are in the names that truths have, and None is sure. It gives None where no batch gives these.
+        """
 
 
 def flattened(node: Node) -> Node:

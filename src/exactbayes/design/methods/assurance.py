@@ -19,16 +19,13 @@ from exactbayes.design.chances import (
 )
 from exactbayes.design.methods.integration import integrate
 from exactbayes.design.study.study import Study
-from exactbayes.design.tolerances import BOUNDARY_ERROR, FARTHEST_TRUTH, SMALLEST_CHANCE
+from exactbayes.design.tolerances import BOUNDARY_ERROR, FARTHEST_TRUTH, LEAST_BY_LEVEL, SMALLEST_CHANCE
 from exactbayes.laws import Law, Mixture, Region
 
 _SCORES = np.array([-9.0, -3.0, 0.0, 3.0, 9.0])
 _MOST_NESTED = 2
 _MOST_ATOMS = 20_000
 _TRUTHS_AT_ONCE = 4096
-# Floats cannot tell which of two levels is the larger where both are next to a wall, so a chance of a false
-# rejection that is smaller than this has no relative error to give.
-_LEAST_BY_LEVEL = 1e-3
 
 
 @dataclass
@@ -93,7 +90,7 @@ class Averaging(Calculation):
             parts.append(self._at(truths, name, _quantiles(law, score)))
             return np.asarray(parts[-1].values * (width * np.exp(-(score**2) / 2)).T / np.sqrt(2 * np.pi))
 
-        least = _LEAST_BY_LEVEL if self.study.plan.trial.levels else SMALLEST_CHANCE
+        least = LEAST_BY_LEVEL if self.study.plan.trial.levels else SMALLEST_CHANCE
         values, error = integrate(integrand, np.arange(len(edges), dtype=float), 10 * BOUNDARY_ERROR, least)
         return combined(values, [*parts, Chances(values, "quadrature", max(error, float(np.max(law.error))))])
 

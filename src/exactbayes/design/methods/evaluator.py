@@ -33,8 +33,6 @@ from exactbayes.laws.algebra import TooHard
 _REPLICATES_IN_A_RULE = 2**14
 _MOST_SIMULATED_POINTS = 3000
 _POINTS_AT_ONCE = 256
-# Each takes up to a millisecond.
-_MOST_EVIDENCES = 10_000
 
 
 class Evaluator(Calculation):
@@ -223,9 +221,8 @@ class Forecast:
         hypotheses = self.evaluator.study.plan.hypotheses
         if not isinstance(self.sampling, Participants) or (hypotheses and not hypotheses.splits_prior):
             raise Intractable
-        if not self.sampling.has_batched_evidence(values[0]):
-            raise Intractable
-        return self.evaluator.paths(_start(sizes, values, 0), _MOST_EVIDENCES).predicted()
+        paths = self.evaluator.paths(_start(sizes, values, 0), self.sampling.most_weighed(values[0]))
+        return paths.predicted(self.sampling)
 
     def _rest(self, sizes: Sizes, values: Sequence[Floats]) -> tuple[Calculation, Truths]:
         """What gives the chances of the rest of the study, and what its truths must carry of the data so far."""

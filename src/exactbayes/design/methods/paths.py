@@ -4,11 +4,13 @@ Places that have the same level, covariates and look are alike, so a path is the
 The decisions on each path are found once, and serve every truth.
 
 Under design priors a path has its marginal probability. Given what the levels share, that is a product over the
-levels, each averaged over its own prior.
+levels, each averaged over its own prior. Where they share too much, it is the evidence of a model with those priors.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from functools import partial, reduce
+from itertools import compress
 from math import prod
 from typing import Any
 
@@ -31,10 +33,12 @@ from exactbayes.design.methods.assurance import Averaging
 from exactbayes.design.methods.looks import Record, followed
 from exactbayes.design.methods.workload import Workload
 from exactbayes.design.study.study import Overlap, Study
-from exactbayes.design.tolerances import BOUNDARY_ERROR
+from exactbayes.design.tolerances import BOUNDARY_ERROR, LEAST_BY_LEVEL
 from exactbayes.design.trials.enrolment import Enrolment, Places, Start
 from exactbayes.errors import Error
-from exactbayes.inference.cohort import Cohort, Participants
+from exactbayes.inference import AnyEvent
+from exactbayes.inference.cohort import Cohort, Participants, Weighed
+from exactbayes.inference.events import join
 from exactbayes.laws import Binomial, Law
 from exactbayes.notation import names
 from exactbayes.progress import tracked
@@ -117,16 +121,42 @@ class Paths(Calculation):
         _, first, inverse = np.unique(np.vstack(parts), return_index=True, return_inverse=True, axis=1)
         return Record(*(each[:, first] for each in parts)), inverse
 
-    def predicted(self) -> Chances:
-        """Under the model's own posterior at the start: a path's chance is proportional to its evidence."""
-        lots = self._lots(np.arange(int(self.total)))
-        each = [self.sampling.posterior((), [self._completed(lot)]).evidence() for lot in lots]
+    def predicted(self, believer: Participants) -> Chances:
+        """Under a model's own priors, and the data so far: a path's chance is proportional to its evidence.
+
+        Its rejections are all sound with the posterior probability that none of their nulls holds.
+        """
+        is_rejected, nulls = self._record.outcomes == REJECT, self._nulls
+        sets, which = np.unique(is_rejected[: len(nulls)], return_inverse=True, axis=1)
+        sides = [[~null for null in compress(nulls, each)] for each in sets.T]
+        events, parts = [join("and", *each) if each else None for each in sides], []
+        for lot in self._lots(np.arange(int(self.total))):
+            if (part := believer.weighed(self._completed(lot), events, which[self._inverse[lot]])) is None:
+                raise Intractable
+            parts.append(part)
+        found = Weighed(*np.hstack(parts))
         # The log of the number of orders in which each count may come, up to a constant.
         orders = [Binomial(n, 0.5).logpmf(np.arange(n + 1.0)) for n in self.counts]
-        logs = np.hstack([one.log for one in each]) + np.ravel(reduce(np.add.outer, orders))
-        weights: Any = np.bincount(self._inverse, special.softmax(logs))
-        values = self._record.tally(self.rows, len(self.rows), 0 * weights, weights)
-        return Chances(values[..., None], "quadrature", 2 * max(float(np.max(one.error)) for one in each))
+        masses = special.softmax(found.log + np.ravel(reduce(np.add.outer, orders)))
+        doubts = masses * (found.log_error + masses @ found.log_error)
+        values, errors = (
+            self._record.tally(
+                self.rows, len(self.rows), *(np.bincount(self._inverse, each) for each in pair)
+            )
+            for pair in (
+                (masses * (1 - found.share), masses),
+                (doubts * (1 - found.share) + masses * found.share_error, doubts),
+            )
+        )
+        return Chances(
+            values[..., None], "quadrature", float(np.max(errors / np.maximum(values, LEAST_BY_LEVEL)))
+        )
+
+    @property
+    def _nulls(self) -> list[AnyEvent]:
+        """Predictive power tells no error over the family, so there no nulls tie the levels together."""
+        plan = self.study.plan
+        return (plan.true_nulls or []) if plan.trial.levels and not self.start else []
 
     def with_priors(self, truths: Truths) -> Truths:
         known = {name: each for name, each in truths.items() if not isinstance(each, Law)}
@@ -137,17 +167,21 @@ class Paths(Calculation):
             # A spread of zero can be drawn from, but is no law's.
             raise Intractable from None
 
-    def averages(self, truths: Truths) -> dict[str, "_Level"]:
-        """Those on one level's own parameter: at most one for each level, and one in each arm's null."""
+    def averages(self, truths: Truths) -> Collection[str]:
+        return truths.keys() if (levels := self._levels(truths)) is None else levels.keys()
+
+    def _levels(self, truths: Truths) -> dict[str, "_Level"] | None:
+        """The priors on one level's own parameter: at most one for each level, and one in each arm's null.
+
+        None if that leaves too much to integrate over.
+        """
         plan, definitions = self.study.plan, self.sampling.definitions
         implied = {**self.with_priors(at_medians(truths)), **truths}
         priors = {name: each for name, each in implied.items() if isinstance(each, Law)}
         if not (priors and plan.trial.levels):
             return {}
         settled, found = definitions.unknowns(truths), dict[str, _Level]()
-        # Predictive power tells no error over the family, so there the nulls tie no levels together.
-        events = () if self.start else plan.true_nulls or ()
-        nulls = [{name for each in null.events for name in names(each.expression)} for null in events]
+        nulls = [{name for each in null.events for name in names(each.expression)} for null in self._nulls]
         for name, law in priors.items():
             parameter = settled.get(name, name)
             arms = [arm for arm, used in enumerate(nulls) if parameter in used]
@@ -158,9 +192,7 @@ class Paths(Calculation):
             if not any(each.group == group or (arms and each.arms == arms) for each in found.values()):
                 found[name] = _Level(self, group, arms, "" if law.has_atoms else parameter)
         widest = max((each.width for each in found.values()), default=1)
-        if len(priors) - len(found) > (widest <= _MOST_NESTED_PATHS):
-            raise Intractable
-        return found
+        return None if len(priors) - len(found) > (widest <= _MOST_NESTED_PATHS) else found
 
     def given(self, truths: Truths, classes: Iterable[int], drawn: str = "") -> tuple[list[Floats], Flags]:
         """At true values: for each class, the law of its count in a row for each; and which arms are in the null."""
@@ -175,17 +207,27 @@ class Paths(Calculation):
         return masses, self.study.plan.in_null(effects, count, drawn)
 
     def chances(self, truths: Truths) -> Chances:
-        count, widest = (
-            count_of(truths),
-            max((each.width for each in self.averages(truths).values()), default=1),
-        )
-        step = max(_ENTRIES_AT_ONCE // widest, 1)
-        parts = [self._chances(picked(truths, slice(at, at + step))) for at in range(0, count, step)]
+        if (levels := self._levels(truths)) is None:
+            return self.predicted(self._believer(truths))
+        step = max(_ENTRIES_AT_ONCE // max((each.width for each in levels.values()), default=1), 1)
+        starts = range(0, count_of(truths), step)
+        parts = [self._chances(picked(truths, slice(at, at + step)), levels) for at in starts]
         return combined(np.concatenate([each.values for each in parts], axis=-1), parts)
 
-    def _chances(self, truths: Truths) -> Chances:
+    def _believer(self, truths: Truths) -> Participants:
+        """The sampling that has these design priors as its own."""
+        priors = {
+            name: each[0] if each.shape else each for name, each in truths.items() if isinstance(each, Law)
+        }
+        with suppress(Error):
+            believer = self.sampling.under(priors) if count_of(truths) == 1 else None
+            if believer and self.total <= believer.most_weighed(self._completed(np.zeros(1, np.intp))):
+                return believer
+        raise Intractable
+
+    def _chances(self, truths: Truths, levels: dict[str, "_Level"]) -> Chances:
         record, inverse, shape = self._record, self._inverse, self.counts + 1
-        levels, typical = self.averages(truths), at_medians(truths)
+        typical = at_medians(truths)
         averaged = [
             (each, Averaging(self.study, each).chances(typical | {name: truths[name]}))
             for name, each in levels.items()

@@ -197,25 +197,31 @@ class Grids:
             self._grids[depth] = _Grid(self.factors, [*shared, self._cells[-1].refined(2**depth, depth)])
         return self._grids[depth]
 
-    @quiet
     def share(self, part: Restriction, depth: int, which: Indices) -> tuple[Floats, Floats]:
         """The share of some integrals that lies in a part of the space, and its error. NaN where it is not known.
 
         The grid is halved `depth` times, which must be once at least."""
+        return self.integrals(part, depth, which)[:2]
+
+    @quiet
+    def integrals(
+        self, part: Restriction, depth: int, which: Indices
+    ) -> tuple[Floats, Floats, Floats, Floats]:
+        """As `share`, and then the logs of the whole integrals and their errors."""
         finest = self._grid(depth)
         count, (outer, inner) = finest.effect.count, finest.shape
         if (
             count > _MOST_CELLS
             or max(count * (outer if self._spans_outer else 1), 8 * outer) * inner > _MOST_MEASURES
         ):
-            return np.full(len(which), np.nan), np.full(len(which), np.nan)
+            return (np.full(len(which), np.nan),) * 4
         grids = map(self._grid, range(max(depth - 2, 0), depth + 1))
         shares, log_totals = np.stack([grid.share(part, which) for grid in grids], axis=1)
-        (found, errors), (_, doubts) = _extrapolated(shares), _extrapolated(log_totals)
+        (found, errors), (logs, doubts) = _extrapolated(shares), _extrapolated(log_totals)
         found = np.where(np.abs(log_totals[-1] - log_totals[-2]) < _RESOLVED, np.clip(found, 0, 1), np.nan)
         # Grids may agree on a share by chance, but hardly on the whole integral too.
         least = found * (1 - found) * np.maximum(doubts / 2, _FIRST_ERROR / 16.0 ** (depth - 1))
-        return found, np.maximum(errors, least) + _LEAST_ERROR
+        return found, np.maximum(errors, least) + _LEAST_ERROR, logs, doubts + _LEAST_ERROR
 
 
 class _Grid:

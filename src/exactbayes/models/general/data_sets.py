@@ -34,7 +34,7 @@ from exactbayes.models.binding import Data
 from exactbayes.models.general.batched import terms_of_sums
 from exactbayes.models.general.density import OuterDensity
 from exactbayes.models.general.fixing import fixing
-from exactbayes.models.general.levels import LevelPosteriors, Levels
+from exactbayes.models.general.levels import IndexedPosteriors, LevelPosteriors, Levels
 from exactbayes.models.general.outer import Range
 from exactbayes.models.general.plan import collapses_of
 from exactbayes.models.general.predictors import DATA_SET
@@ -45,7 +45,6 @@ from exactbayes.models.general.starts import starts_for
 from exactbayes.models.general.support import tightened
 from exactbayes.models.general.terms import Rows, Term
 from exactbayes.models.graph import Graph
-from exactbayes.models.posterior import ModelPosteriorBatch
 from exactbayes.models.symbolic import Quantity, names_in, number_of, to_sympy
 from exactbayes.models.symbolic.calculus import linear_in
 from exactbayes.models.symbolic.symbols import LogSumExp
@@ -95,7 +94,7 @@ def integrated_together(model: Model, data: Data) -> Posterior | None:
     return _DataSets(model, data, problem)
 
 
-class _DataSets(ModelPosteriorBatch):
+class _DataSets(IndexedPosteriors):
     """Fitted one at a time, but with stand-ins from one grid if the model has an effect for each level."""
 
     def __init__(self, model: Model, data: Data, problem: Problem) -> None:

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import sympy as sp
@@ -21,13 +21,18 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.accuracy import FAR_TAIL, ROUGH_ERROR, ROUGH_PROBABILITY, Unresolved
 from exactbayes.engine.axis import Axis, Stretch
 from exactbayes.engine.batch.grids import Cells, Factors, Grids, Restriction, distinct_rows
+from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, CompoundEvent, Event, Hypothesis, Posterior, Weight
-from exactbayes.inference.cohort import flattened
-from exactbayes.inference.events import one_by_one
+from exactbayes.inference.cohort import Weighed, flattened
+from exactbayes.inference.events import join, one_by_one
 from exactbayes.inference.posterior import StandIn
 from exactbayes.laws import Law, Region
+from exactbayes.laws.algebra import TooHard, law_of
+from exactbayes.models.binding import Data
+from exactbayes.models.binding.rows import summed
+from exactbayes.models.conjugate import closed_form
 from exactbayes.models.general.predictors import DATA_SET
-from exactbayes.models.general.problem import NotInBatch, Problem
+from exactbayes.models.general.problem import NotInBatch, Problem, element_name
 from exactbayes.models.general.starts import hints_for
 from exactbayes.models.general.terms import Term, kinds_of_groups
 from exactbayes.models.parameters.prior_mass import over_groups
@@ -38,10 +43,20 @@ from exactbayes.models.symbolic.symbols import LogSumExp
 from exactbayes.notation import Name, Node, is_arithmetic, names, substitute
 from exactbayes.numerics.logs import quiet
 
+if TYPE_CHECKING:
+    from exactbayes.models.model import Model
+
 _MOST_SHARED, _DEEPEST = 3, 6
 # With a shared parameter in the likelihood, more rows a level than this are quicker to integrate round each mode.
 _MOST_ROWS = 8
 _NUMBERS_AT_ONCE = 1 << 17
+# Of an evidence or a probability that is to weigh an outcome of a trial.
+_WEIGHT_ERROR = 1e-5
+# A race among levels that share parameters takes twenty times as long on the next grid, which only halves its error.
+_DEEPEST_RACE = 2
+
+Tilts = Callable[[Floats], Floats]
+"""At values of the effect, a row for each level: the log density of a prior of its own over that of the model's."""
 
 
 class Levels:
@@ -53,7 +68,7 @@ class Levels:
         factors: For each of those kinds and each level, the number of its data among the distinct ones.
     """
 
-    def __init__(self, problem: Problem, count: int) -> None:
+    def __init__(self, problem: Problem, count: int, tilts: Tilts | None = None) -> None:
         effects = [each for each in problem.unknowns.values() if each.levels]
         if len(effects) != 1 or len(problem.unknowns) > _MOST_SHARED + 1:
             raise NotInBatch
@@ -61,6 +76,9 @@ class Levels:
         terms = [term for term in problem.terms if term.parameters]
         self._priors = [term for term in terms if DATA_SET not in term.rows.codes]
         likelihood = [self._by_level(term) for term in terms if DATA_SET in term.rows.codes]
+        self._constants = [
+            term for term in problem.terms if not term.parameters and DATA_SET in term.rows.codes
+        ]
         used = {each for term in likelihood for each in term.parameters} - {name}
         shared = (each for each in problem.unknowns.values() if each is not self.effect)
         self.shared, self._outer = sorted(shared, key=lambda each: each.name not in used), len(used)
@@ -73,6 +91,9 @@ class Levels:
         if used and sum(len(term.rows) for term in likelihood) > _MOST_ROWS * count * self.effect.size:
             raise NotInBatch
         cells, kinds = kinds_of_groups(likelihood, [name], count * self.effect.size)
+        if tilts:
+            cells, kinds = distinct_rows(np.column_stack([kinds, np.arange(kinds.size) % self.effect.size]))
+        self._tilts, self._level = tilts, cells % self.effect.size
         self.firsts, self.kinds = distinct_rows(by_set := kinds.reshape(count, -1))
         self.factors = by_set[self.firsts]
         self._likelihood = []
@@ -133,7 +154,38 @@ class Levels:
                 logs = function_of(term.log)(at | columns) * rows.weights[:, None]
                 groups, starts = np.unique(rows.codes[name], return_index=True)
                 found[:, numbers.searchsorted(groups)] += np.add.reduceat(logs, starts, axis=-2)
-        return found
+        return found + self._tilts(nodes)[self._level[numbers]] if self._tilts else found
+
+    def weighed(self, events: Sequence[AnyEvent | None], which: Indices) -> Weighed:
+        """See `Participants.weighed`."""
+        found = self._integrals(Restriction(), np.arange(which.size))
+        for k, event in enumerate(events):
+            parts, own = (
+                list(_parts(join("and", *_parts(event)))) if event else [],
+                np.flatnonzero(which == k),
+            )
+            if any(all(span.is_point for span in each.region.intervals) for each in parts):
+                found[:2, own] = 0.0
+            elif parts and own.size:
+                found[:2, own] = self._integrals(self.restriction(parts), own)[:2]
+        for term in self._constants:
+            found[2] += np.bincount(term.rows.codes[DATA_SET], term.rows.times(term.log).weights, which.size)
+        return Weighed(*found)
+
+    def _integrals(self, part: Restriction, sets: Indices) -> Floats:
+        """As `Grids.integrals`: each from the first grid that is fine enough for it, or else from the finest."""
+        if (grids := self.grids) is None:
+            raise NotInBatch
+        kinds, back = np.unique(self.kinds[sets], return_inverse=True)
+        found, left = np.full((4, kinds.size), np.nan), np.arange(kinds.size)
+        for depth in range(2, 1 + (_DEEPEST_RACE if part.rivals and self.shared else _DEEPEST)):
+            each = np.array(grids.integrals(part, depth, kinds[left]))
+            found[:, left] = np.where(np.isnan(each[0]), found[:, left], each)
+            if not (left := left[~(each[1::2].max(axis=0) <= _WEIGHT_ERROR)]).size:
+                break
+        if np.isnan(found).any():
+            raise NotInBatch
+        return found[:, back]
 
     def restriction(self, events: Sequence[Event]) -> Restriction:
         """Where all of these events hold, whose elements are plain names."""
@@ -201,6 +253,69 @@ class _Shares:
         return shares[0] if places is None else shares
 
 
+class IndexedPosteriors(ModelPosteriorBatch):
+    """Where the only parameter has independent levels, each is a batch of data sets of its own, and may be conjugate."""
+
+    @cached_property
+    def _closed(self) -> dict[str, Law]:
+        """The law of each level that has a closed form, and rows in every data set."""
+        (name, parameter), *others = self.model.graph.parameters.items()
+        if others or not parameter.index or parameter.covariates or parameter.is_vector:
+            return {}
+        model, found = _without_index(self.model), {}
+        for code, level in enumerate(self.bound.levels.get(parameter.index, ())):
+            batches = []
+            for batch in (each for each in self.bound.batches if parameter.index in each.groups):
+                assert batch.rows is not None and batch.cells is not None
+                own, variable = (
+                    batch.groups[parameter.index] == code,
+                    model.graph.observed[batch.variable.name],
+                )
+                rows = {key: column[own] for key, column in batch.rows.items()}
+                part = replace(batch, variable=variable, rows=rows, groups={}, cells=batch.cells[own])
+                batches.append(summed(part, lambda row: "a row", self.bound.shape[0]))
+            with suppress(Error):
+                if batches and all(each.n.all() for each in batches):
+                    if fitted := closed_form(model, Data(tuple(batches))):
+                        found[element_name(name, level)] = fitted.laws[name]
+        return found
+
+    def closed_law(self, about: Node | AnyEvent | None) -> Law | None:
+        """That of an expression, or of an event's, if it is a monotone function of one such level."""
+        node = about.expression if isinstance(about, Event) else about
+        if not (isinstance(node, Node) and self._closed):
+            return None
+        node = flattened(self.model.of_parameters(node))
+        if not (is_arithmetic(node) and len(names(node)) == 1 and names(node).keys() <= self._closed.keys()):
+            return None
+        with suppress(TooHard):
+            law = law_of(node, self._closed)
+            return law if law.method == "closed form" else None
+        return None
+
+    def law_of(self, expression: Node) -> Law:
+        return self.closed_law(expression) or super().law_of(expression)
+
+    def log_prob_of(self, event: AnyEvent) -> Any:
+        if isinstance(event, Event) and (law := self.closed_law(event)):
+            return law.log_prob(event.region)
+        return super().log_prob_of(event)
+
+    def log_weight(self, hypothesis: Hypothesis) -> Weight:
+        event = hypothesis.event
+        if hypothesis.prior is None and isinstance(event, Event) and (law := self.closed_law(event)):
+            return Weight(law.log_prob(event.region), law.error)
+        return super().log_weight(hypothesis)
+
+
+@lru_cache(maxsize=32)
+def _without_index(model: Model) -> Model:
+    graph = model.graph
+    parameters = {name: replace(each, index=None) for name, each in graph.parameters.items()}
+    observed = {name: replace(each, groupings=()) for name, each in graph.observed.items()}
+    return type(model).of(replace(graph, parameters=parameters, observed=observed))
+
+
 class LevelPosteriors(ModelPosteriorBatch):
     """Answers from the grids, and from the `exact` posteriors for questions of any other kind.
 
@@ -214,7 +329,7 @@ class LevelPosteriors(ModelPosteriorBatch):
     depth: int | None = None
     shift = 0.0
 
-    def __init__(self, exact: ModelPosteriorBatch, levels: Levels) -> None:
+    def __init__(self, exact: IndexedPosteriors, levels: Levels) -> None:
         super().__init__(exact.model, exact.bound, False)
         self.exact, self.levels, self._known = exact, levels, dict[Any, Any]()
 
@@ -251,7 +366,8 @@ class LevelPosteriors(ModelPosteriorBatch):
 
     @quiet
     def log_weight(self, hypothesis: Hypothesis) -> Weight:
-        if hypothesis.prior is None and hypothesis.event and (grids := self.levels.grids):
+        is_plain = hypothesis.prior is None and not self.exact.closed_law(hypothesis.event)
+        if is_plain and hypothesis.event and (grids := self.levels.grids):
             with suppress(NotInBatch):
                 logs = self._log_prob(hypothesis.event, grids)
                 return Weight(logs[self.levels.kinds], self.error, "quadrature")
