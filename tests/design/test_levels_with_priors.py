@@ -1,4 +1,4 @@
-"""Trials whose levels' truths are drawn: afresh from their parents, from a posterior, or under a null that joins them."""
+"""Trials whose levels' truths are drawn: from their parents, from a posterior, or under a null that joins them."""
 
 import numpy as np
 import pytest

@@ -203,6 +203,16 @@ def test_an_exact_sign_is_right_a_hair_from_its_threshold():
     assert np.array_equal(signs, tails > levels[:, None])
 
 
+def test_a_far_tail_needs_no_single_fit_on_the_last_rung():
+    trials = counts(
+        "mu ~ N(0, 1); t[g] ~ N(mu, 1); y ~ Bernoulli(logistic(t[g]))", [[15, 15, 9], [3, 4, 5]], 15
+    )
+    fitted = trials.fit(trials.every)
+    far, near = fitted.stand_ins()[-1].posterior.prob("t[a] < -1.5")
+    assert list(fitted._fitted) == [1] and far == pytest.approx(1e-5)
+    assert near == pytest.approx(fitted.member(1).prob("t[a] < -1.5"), rel=1e-12)
+
+
 def test_other_questions_and_a_users_own_come_from_single_fits():
     text = "p[g] ~ Beta(1, 1); y ~ Bernoulli(p[g])"
     trials = counts(text, [[0, 2, 5], [3, 1, 1]], 6)

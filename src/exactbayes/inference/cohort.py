@@ -86,7 +86,7 @@ class Cohort:
 
 
 class Weighed(NamedTuple):
-    """For each study: an event's probability and its absolute error; the log evidence, up to a constant, and its error."""
+    """For each study: an event's probability, and the log evidence up to a constant, each with its absolute error."""
 
     share: Floats
     share_error: Floats

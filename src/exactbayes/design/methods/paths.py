@@ -139,18 +139,14 @@ class Paths(Calculation):
         orders = [Binomial(n, 0.5).logpmf(np.arange(n + 1.0)) for n in self.counts]
         masses = special.softmax(found.log + np.ravel(reduce(np.add.outer, orders)))
         doubts = masses * (found.log_error + masses @ found.log_error)
-        values, errors = (
-            self._record.tally(
-                self.rows, len(self.rows), *(np.bincount(self._inverse, each) for each in pair)
-            )
-            for pair in (
-                (masses * (1 - found.share), masses),
-                (doubts * (1 - found.share) + masses * found.share_error, doubts),
-            )
-        )
-        return Chances(
-            values[..., None], "quadrature", float(np.max(errors / np.maximum(values, LEAST_BY_LEVEL)))
-        )
+
+        def tally(false: Floats, weights: Floats) -> Floats:
+            by_record: Any = [np.bincount(self._inverse, each) for each in (false, weights)]
+            return self._record.tally(self.rows, len(self.rows), *by_record)
+
+        values = tally(masses * (1 - found.share), masses)
+        errors = tally(doubts * (1 - found.share) + masses * found.share_error, doubts)
+        return Chances(values[..., None], "quadrature", float(np.max(errors / values.clip(LEAST_BY_LEVEL))))
 
     @property
     def _nulls(self) -> list[AnyEvent]:

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy as sp
 
-from exactbayes.arrays import Floats, Indices
+from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine.accuracy import FAR_TAIL, ROUGH_ERROR, ROUGH_PROBABILITY, Unresolved
 from exactbayes.engine.axis import Axis, Stretch
 from exactbayes.engine.batch.grids import Cells, Factors, Grids, Restriction, distinct_rows
@@ -28,7 +28,7 @@ from exactbayes.inference.events import join, one_by_one
 from exactbayes.inference.posterior import StandIn
 from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra import TooHard, law_of
-from exactbayes.models.binding import Data
+from exactbayes.models.binding import Batch, Data
 from exactbayes.models.binding.rows import summed
 from exactbayes.models.conjugate import closed_form
 from exactbayes.models.general.predictors import DATA_SET
@@ -254,7 +254,7 @@ class _Shares:
 
 
 class IndexedPosteriors(ModelPosteriorBatch):
-    """Where the only parameter has independent levels, each is a batch of data sets of its own, and may be conjugate."""
+    """If the only parameter has independent levels, each is a batch of data sets of its own, and may be conjugate."""
 
     @cached_property
     def _closed(self) -> dict[str, Law]:
@@ -263,21 +263,22 @@ class IndexedPosteriors(ModelPosteriorBatch):
         if others or not parameter.index or parameter.covariates or parameter.is_vector:
             return {}
         model, found = _without_index(self.model), {}
-        for code, level in enumerate(self.bound.levels.get(parameter.index, ())):
-            batches = []
-            for batch in (each for each in self.bound.batches if parameter.index in each.groups):
-                assert batch.rows is not None and batch.cells is not None
-                own, variable = (
-                    batch.groups[parameter.index] == code,
-                    model.graph.observed[batch.variable.name],
+
+        def part(batch: Batch, own: Flags) -> Batch:
+            if batch.rows is None or batch.cells is None or len(np.unique(cells := batch.cells[own])) < count:
+                raise NotInBatch
+            rows = {key: column[own] for key, column in batch.rows.items()}
+            variable = model.graph.observed[batch.variable.name]
+            return summed(replace(batch, variable=variable, rows=rows, groups={}, cells=cells), str, count)
+
+        count, index = self.bound.shape[0], parameter.index
+        for code, level in enumerate(self.bound.levels.get(index, ())):
+            with suppress(NotInBatch, Error):
+                batches = (
+                    part(each, each.groups[index] == code) for each in self.bound.batches if each.groups
                 )
-                rows = {key: column[own] for key, column in batch.rows.items()}
-                part = replace(batch, variable=variable, rows=rows, groups={}, cells=batch.cells[own])
-                batches.append(summed(part, lambda row: "a row", self.bound.shape[0]))
-            with suppress(Error):
-                if batches and all(each.n.all() for each in batches):
-                    if fitted := closed_form(model, Data(tuple(batches))):
-                        found[element_name(name, level)] = fitted.laws[name]
+                if fitted := closed_form(model, Data(tuple(batches))):
+                    found[element_name(name, level)] = fitted.laws[name]
         return found
 
     def closed_law(self, about: Node | AnyEvent | None) -> Law | None:

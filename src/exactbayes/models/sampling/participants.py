@@ -318,7 +318,7 @@ class RowSampling(ModelSampling, Participants):
         return self._is_batched
 
     def under(self, priors: Mapping[str, Law]) -> "RowSampling | None":
-        """A model has one prior for all levels, so it gets the mixture of theirs, and each level is tilted to its own."""
+        """A model has one prior for all levels: the mixture of theirs, from which each is tilted to its own."""
         own = {name: law for name, law in priors.items() if name not in self.elements}
         laws = [priors[name] for name in self.elements if name in priors]
         if (
