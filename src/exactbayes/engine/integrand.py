@@ -34,11 +34,13 @@ class Promise(NamedTuple):
         is_tame: The likelihood has no spike, and a standard error will do.
         arms: Where mass may lie besides round the mode.
         slack: How many times the usual standard error a sampled mean may have.
+        is_concave: The log integrand is concave in the unbounded variables given the others. Arms may remain.
     """
 
     is_tame: bool = False
     arms: Literal["anywhere", "as a share vanishes", "nowhere"] = "anywhere"
     slack: float = 1.0
+    is_concave: bool = False
 
 
 NO_PROMISE = Promise()

@@ -196,17 +196,27 @@ def plain_names(labels: Collection[str]) -> dict[str, str]:
 
 
 class _SelectedPosterior(GeneralPosterior):
-    """With no study in the last band its weight may fall to zero, and the mean then drifts along an arm."""
+    """With no study in the last band its weight may fall to zero, and the mean then drifts along an arm.
+
+    Given `tau`, a selected normal is an exponential family in its mean, so its log likelihood is concave there.
+    """
 
     def __init__(self, model: MetaModel, studies: Studies) -> None:
         bias, z = model.bias, studies.estimate / studies.se
         p = bias.sides * special.ndtr(-(abs(z) if bias.sides == 2 else z))
         is_held = np.sum(p > bias.levels[-1]) >= _ENOUGH_UNSELECTED
         self._promise = Promise(True, "nowhere" if is_held else "as a share vanishes", _SLACK_IN_AN_AVERAGE)
+        self._locations = {"mu", "pooled", *(model.labels[label] for label in model.words)}
         super().__init__(Model.of(model.graph), bind(model.graph, model.arguments(studies), None, None))
 
     def _problem_of(self, graph: Graph, data: Data) -> Problem:
-        return replace(super()._problem_of(graph, data), promise=self._promise)
+        problem = super()._problem_of(graph, data)
+        is_concave = all(
+            (each.low, each.high) == (-np.inf, np.inf) and each.prior.is_concave(each.names)
+            for each in problem.unknowns.values()
+            if each.name in self._locations
+        )
+        return replace(problem, promise=self._promise._replace(is_concave=is_concave))
 
 
 class MetaModel(StudiesModel):

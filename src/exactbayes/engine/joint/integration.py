@@ -119,7 +119,8 @@ def _modes(integrand: Integrand) -> Modes:
     log_f, size = integrand.free_density(integrand.free_starts()[-1]), len(integrand.axes)
     expansion = integrand.free_expansion if integrand.expansion and size > MOST_FOR_QUADRATURE else None
     is_concave = integrand.concavity == "everywhere"
-    climbers = MOST_CLIMBERS if integrand.concavity == "unknown" else 1
+    is_wild = integrand.concavity == "unknown" and not integrand.promise.is_concave
+    climbers = MOST_CLIMBERS if is_wild else 1
     modes = find_modes(
         log_f,
         np.unique(integrand.free_starts()[: _STARTS_IF_CONCAVE if is_concave else None], axis=0),
@@ -127,7 +128,7 @@ def _modes(integrand: Integrand) -> Modes:
         expansion=expansion,
         climbers=climbers if size <= _MOST_FOR_A_WIDE_SEARCH else min(climbers, 3 if expansion else 1),
         explore=not is_concave,
-        concave=None if integrand.concavity == "unknown" else np.isinf(integrand.reach[0]),
+        concave=None if is_wild else np.isinf(integrand.reach[0]),
     )
     if not len(modes.centres):
         raise _nowhere()

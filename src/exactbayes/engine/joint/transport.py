@@ -33,6 +33,11 @@ _TAYLOR_STEP, _MOST_THIRD = 2.8, 1.5
 _CELLS_AT_ONCE = 1 << 14
 
 
+def _times(points: Floats, matrix: Floats) -> Floats:
+    """Their product with each column contiguous, since NumPy is slow along rows of a few numbers."""
+    return np.asarray((matrix.T @ points.T).T)
+
+
 @dataclass(frozen=True, eq=False)
 class Layer:
     """`shift + frame @ sinh(u)`."""
@@ -43,7 +48,7 @@ class Layer:
 
     def __call__(self, u: Floats) -> tuple[Floats, Floats]:
         y, slopes = self.sinh(u)
-        return self.shift + y @ self.frame.T, np.log(slopes) @ np.ones(len(self.shift)) + self.log_volume
+        return self.shift + _times(y, self.frame.T), np.log(slopes).sum(axis=1) + self.log_volume
 
     @cached_property
     def log_volume(self) -> float:
@@ -63,7 +68,7 @@ class Coupling:
     radial: float
 
     def __call__(self, u: Floats) -> tuple[Floats, Floats]:
-        size, squares = u.shape[1], np.minimum(np.vecdot(u, u), _FARTHEST_SPREAD * u.shape[1] + 60)
+        size, squares = u.shape[1], np.minimum((u * u).sum(axis=1), _FARTHEST_SPREAD * u.shape[1] + 60)
         log_spread = self.radial * (squares - size - 2) / 2
         growth = self.radial * squares * (squares < _FARTHEST_SPREAD * size + 60)
         u = u * np.exp(log_spread)[:, None]
@@ -71,10 +76,10 @@ class Coupling:
         if not (self._shears or self._is_coupled):
             return u, log_slope
         held = _FITTED_RANGE * np.tanh(u / _FITTED_RANGE)
-        y = u * np.exp(held @ self.widening) + (held * u - _MEAN_HELD) @ self.bend
+        y = u * np.exp(_times(held, self.widening)) + _times(held * u - _MEAN_HELD, self.bend)
         if self._shears:
             count = len(self.shear)
-            y += (held[:, None, :count] @ (u @ self._by_second).reshape(len(u), count, size))[:, 0]
+            y += np.einsum("kjp,kp->jp", (self._by_second.T @ u.T).reshape(count, size, -1), held.T[:count]).T
         return y, log_slope + held @ self.widening.sum(axis=1)
 
     @cached_property
@@ -98,9 +103,9 @@ class Transport:
     size: int = 0
 
     def __call__(self, u: Floats) -> tuple[Floats, Floats]:
-        z, log_slope, step = u.copy(), np.zeros(len(u)), max(_CELLS_AT_ONCE // u.shape[1], 256)
+        z, log_slope, step = np.array(u, order="F"), np.zeros(len(u)), max(_CELLS_AT_ONCE // u.shape[1], 256)
         for block in (slice(start, start + step) for start in range(0, len(u), step)):
-            own = u[block, : self.size]
+            own = z[block, : self.size]
             for each in self.maps:
                 own, logs = each(own)
                 log_slope[block] += logs
@@ -126,7 +131,7 @@ class Quantiles:
     values: list[Floats]
 
     def __call__(self, u: Floats) -> tuple[Floats, Floats]:
-        y, log_slope = np.empty(u.shape), np.zeros(len(u))
+        y, log_slope = np.empty_like(u), np.zeros(len(u))
         for k, (scores, values) in enumerate(zip(self.scores, self.values, strict=True)):
             cells, slopes = np.searchsorted(scores[1:-1], u[:, k]), np.diff(values) / np.diff(scores)
             y[:, k] = values[cells] + slopes[cells] * (u[:, k] - scores[cells])
@@ -197,7 +202,7 @@ def taylor_map(
 def fitted_maps(normals: Floats, u: Floats, log_weights: Floats) -> tuple[Coupling, Layer]:
     """The correction that weighted points call for. They were made from `normals`, whose own moments are known, so
     that only the weights' variation makes noise; what does not stand out from that noise is left out."""
-    count, size = u.shape
+    (count, size), normals, u = u.shape, np.asfortranarray(normals), np.asfortranarray(u)
     weights = np.exp(log_weights - log_weights.max())
     # A few huge weights would collapse the map onto their points.
     weights = np.minimum(weights, np.sort(weights)[-min(8, int(np.count_nonzero(weights)))])
@@ -223,7 +228,7 @@ def fitted_maps(normals: Floats, u: Floats, log_weights: Floats) -> tuple[Coupli
 
     def distance(points: Floats) -> Floats:
         """The second Laguerre polynomial of the squared distance, with a variance of 1."""
-        squares = np.vecdot(points, points)[:, None]
+        squares = (points * points).sum(axis=1, keepdims=True)
         return np.asarray(
             (squares * (squares - 2 * size - 4) + size * (size + 2)) / np.sqrt(8 * size * (size + 2))
         )
@@ -232,7 +237,7 @@ def fitted_maps(normals: Floats, u: Floats, log_weights: Floats) -> tuple[Coupli
     scatter = np.eye(size) + moments(u - shift, first, first, 1.2)
     sizes, directions = np.linalg.eigh(scatter)
     frame = np.linalg.cholesky((directions * np.clip(sizes, 0.1, 25)) @ directions.T)
-    y = np.clip((u - shift) @ np.linalg.inv(frame).T, -6, 6)
+    y = np.clip(_times(u - shift, np.linalg.inv(frame).T), -6, 6)
     mixed = moments(y, first, second, 2.0)
     shear = np.array([moments(y, first, partial(times, k), 1.4) for k in range(min(size, _MOST_SHEARING))])
     radial = moments(y, one, distance, 1.5)[0, 0] / np.sqrt(2 * size * (size + 2))

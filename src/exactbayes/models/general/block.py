@@ -177,7 +177,8 @@ class Block:
         """Alone, an angle's line is cut at every radian. Beside other variables it is only scanned for modes."""
         problem, is_alone = self.problem, len(self.free) == 1
         places = radians(unknown, problem, _MOST_CUT if is_alone else _MOST_SCANNED)
-        breaks, scanned = kinks(unknown, problem.terms, problem.fixed), scanned_values(unknown, problem.terms)
+        breaks = kinks(unknown, problem.terms, problem.fixed)
+        scanned = scanned_values(unknown, () if problem.promise.is_concave else problem.terms)
         breaks, scanned = np.union1d(breaks, places) if is_alone else breaks, np.union1d(scanned, places)
         return Range(unknown.name, unknown.low, unknown.high, breaks, scanned=scanned)
 
