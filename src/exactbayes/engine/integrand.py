@@ -124,7 +124,13 @@ class Integrand:
         """To full accuracy, or to a tolerance `near` a free point. With no tolerance it is rough, for a search."""
         if self.tuned is None or near is None:
             return FreeDensity(self, None)
-        return FreeDensity(self, self.tuned(self.values(near[None]), tolerance))
+        if (key := (near.tobytes(), tolerance)) not in self._tunings:
+            self._tunings[key] = self.tuned(self.values(near[None]), tolerance)
+        return FreeDensity(self, self._tunings[key])
+
+    @cached_property
+    def _tunings(self) -> dict[tuple[bytes, float], Callable[[Floats, Any], Floats]]:
+        return {}
 
     def free_expansion(self, z: Floats) -> Expansion:
         assert self.expansion is not None

@@ -6,7 +6,7 @@ weights still come from the integrand itself.
 """
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -89,10 +89,15 @@ class Conditional:
 
 @dataclass(frozen=True, eq=False)
 class Decentred:
-    """The map from standard normals, the parents' first."""
+    """The map from standard normals, the parents' first. Those have this log density and these modes."""
 
-    parents: Map
+    marginal: PointFunction
+    modes: Modes
     conditional: Conditional
+
+    @cached_property
+    def parents(self) -> Map:
+        return laplace_map(self.marginal, self.modes.centres[0], self.modes.frames[0])
 
     def __call__(self, u: Floats) -> tuple[Floats, Floats]:
         count = self.conditional.hierarchy.parents.size
@@ -108,11 +113,13 @@ def decentred(hierarchy: Hierarchy) -> tuple[Decentred, Modes] | None:
     With the map comes the middle of the mass, as a mode. None if there is no such place, or more than one.
     """
     rest, parents = hierarchy.rest, hierarchy.parents
-    log_f, starts = rest.free_density(rest.free_starts()[-1]), rest.free_starts()
+    starts = rest.free_starts()
     low, high = (end[parents] for end in rest.reach)
     others = np.r_[hierarchy.effects, np.setdiff1d(np.arange(len(rest.axes)), [*parents, *hierarchy.effects])]
     point, guesses, frame = starts[-1].copy(), np.unique(starts[:, parents], axis=0), None
+    shape = None
     for attempt in range(_MOST_ROUNDS):
+        log_f = rest.free_density(point)
         given = _GivenParents(hierarchy, log_f, others, point.copy())
         found = find_modes(
             given,
@@ -128,18 +135,19 @@ def decentred(hierarchy: Hierarchy) -> tuple[Decentred, Modes] | None:
         point[others], frame = found.centres[0], found.frames[0]
         conditional = given.conditional(point.copy(), frame)
         marginal = partial(conditional.log_marginal, log_f)
-        modes = find_modes(marginal, guesses, low, high, climbers=1 if attempt else 2, explore=False)
+        modes = find_modes(
+            marginal, guesses, low, high, climbers=1 if attempt else 2, explore=False, frame=shape
+        )
         if not len(modes.centres):
             return None
         guesses, moved = modes.centres[:1], np.abs(modes.centres[0] - point[parents]) / modes.deviations[0]
-        point[parents] = modes.centres[0]
+        point[parents], shape = modes.centres[0], modes.frames[0]
         point[others] = conditional.given(guesses)[0][0]
         if moved.max() < 0.5:
             break
     whole = np.zeros((point.size, point.size))
     whole[np.ix_(parents, parents)], whole[np.ix_(others, others)] = modes.frames[0], frame
-    layer = laplace_map(partial(within, marginal, low, high), modes.centres[0], modes.frames[0])
-    return Decentred(layer, conditional), Modes(point[None], whole[None])
+    return Decentred(partial(within, marginal, low, high), modes, conditional), Modes(point[None], whole[None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,9 +242,7 @@ def beside_inner_spread(integrand: Integrand, mode: Modes) -> Decentred | None:
     modes = find_modes(marginal, point[None, parents], low, high, climbers=1, explore=False, frame=frame)
     if not len(modes.centres):
         return None
-    return Decentred(
-        laplace_map(partial(within, marginal, low, high), modes.centres[0], modes.frames[0]), conditional
-    )
+    return Decentred(partial(within, marginal, low, high), modes, conditional)
 
 
 def _no_effects(points: Floats) -> tuple[Floats, Floats]:

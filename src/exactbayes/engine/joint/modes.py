@@ -15,6 +15,7 @@ from exactbayes.engine.line.peaks import locate
 from exactbayes.numerics.roots import EPSILON
 
 _STRIDES = np.array([1e-3, 0.02, 0.15, 0.5, 1, 2.5, 12, 200])
+_NEAR_STRIDES = 6
 MOST_CLIMBERS, _MOST_MODES = 12, 8
 _MOST_SEARCHES, _MOST_SAMPLED = 12, 32
 # Swaps are tried among the pairs of this many variables or fewer: a regression has no labels to swap.
@@ -382,7 +383,8 @@ def climb(
     strides = np.tile(_STRIDES, (count, 1))
     strides[:, 0] = np.fmin(strides[:, 0], 1 / np.vecdot(steps, steps * sizes))
     along = centres[:, None] + strides[..., None] * moves[:, None]
-    tried, logs = np.hstack([around, along]), np.hstack([logs, heights(along)])
+    rises = _on_line(heights, along) if expansion and count == 1 else heights(along)
+    tried, logs = np.hstack([around, along]), np.hstack([logs, rises])
     best = logs.argmax(axis=1)
     gain = logs[rows, best] - logs[:, 0]
     # Differences hold only at about the scale at which they were taken.
@@ -407,6 +409,14 @@ def climb(
     )
     going = (~settled | (gain > _SLIGHT_GAIN)) & sound
     return tried[rows, best], frames, logs[rows, best], going
+
+
+def _on_line(heights: PointFunction, along: Floats) -> Floats:
+    """Inner integrals are slow far out, so the longest strides are tried only if the line still rises before them."""
+    near, far = np.split(along, [_NEAR_STRIDES], axis=1)
+    logs = heights(near)
+    is_rising = logs[0, -1] >= logs.max()
+    return np.hstack([logs, heights(far) if is_rising else np.full(far.shape[:2], -np.inf)])
 
 
 def _distinct(centres: Floats, frames: Floats, tops: Floats, going: Flags) -> Flags:

@@ -57,7 +57,9 @@ class _Table:
         def log_f(b: Floats, rows: Indices) -> Floats:
             return self.likelihood.log(b, {_SHIFT.name: shifts}, points[rows], self.groups[groups[rows]])
 
-        peaks = locate(log_f, np.zeros(groups.size))
+        # Where the shift is large, the baseline suits one arm or the other.
+        rows, guesses = np.arange(groups.size), -shifts[points, None] * np.array([0, 0.5, 1])
+        peaks = locate(log_f, guesses[rows, log_f(guesses, rows).argmax(axis=1)])
         logs = log_integrals(log_f, [peaks[:2]], rtol=_TOLERANCE / 100, smooth=True).log_value
         logs = logs.reshape(len(self.groups), low.size, -1)
         self.top = np.maximum(self.top, logs.max(axis=(1, 2))[:, None])

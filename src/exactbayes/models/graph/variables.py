@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from exactbayes.laws import Law
@@ -14,6 +14,12 @@ from exactbayes.models.graph.representation import represent
 from exactbayes.models.graph.statements import unindexed
 from exactbayes.models.symbolic import WHOLE_LINE, Expr, Span, Values, evaluate
 from exactbayes.notation import PRIOR_CALLS, Call, Node, walk
+
+
+@lru_cache(maxsize=256)
+def _of_numbers(name: str, node: Node, spelling: str, span: Span) -> LogDensity:
+    """Models that are compared share most of their priors. The spelling tells a fraction from the float that it equals."""
+    return derive(name, node, {}, {}, span)
 
 
 @dataclass(eq=False)
@@ -59,6 +65,8 @@ class Variable:
 
     @cached_property
     def density(self) -> LogDensity:
+        if not (self.scope or self.laws):
+            return _of_numbers(self.name, self.plain_node, repr(self.plain_node), self.symbol.span)
         return derive(self.name, self.plain_node, self.scope, self.laws, self.symbol.span)
 
     def logpdf(self, values: Values) -> Any:
