@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,19 @@ class _Batch(NamedTuple):
     near: Quadratic | None = None
 
 
+class _AtPoint:
+    """One part of each group's integrand at a single point."""
+
+    def __init__(self, part: Part) -> None:
+        self.part, self.bells = part, part.bells()
+        self.quadratic = part.quadratic(self.bells)
+
+    @cached_property
+    def by_order(self) -> Floats:
+        orders = range(len(hermite.ORDERS) - 2)
+        return np.array([self.part.log_integrals(self.bells, order)[:, 0] for order in orders])
+
+
 @dataclass(frozen=True, eq=False)
 class GroupIntegrals:
     """`likelihood` serves the lone integrals that no order resolves. With two effects a group there is none."""
@@ -59,9 +73,11 @@ class GroupIntegrals:
     def tuned(self, near: Values, tolerance: float) -> "GroupIntegrals":
         """Each group starts at the order that it needs at this point, from the mode that its data there suggest."""
         groups, batches = self.groups, []
-        for k, part in enumerate(next(groups.chunks(near, self.priors))[1]):
-            quadratic = part.quadratic(bells := part.bells())
-            orders = self._orders(part, bells, tolerance / len(self.priors))
+        if (key := tuple((name, np.asarray(each).tobytes()) for name, each in near.items())) not in self._near:
+            self._near.clear()
+            self._near[key] = [_AtPoint(part) for part in next(groups.chunks(near, self.priors))[1]]
+        for k, at in enumerate(self._near[key]):
+            quadratic, orders = at.quadratic, self._orders(at, tolerance / len(self.priors))
             for order in np.unique(orders):
                 own = slice(None) if np.ptp(orders) == 0 else orders == order
                 members = groups if isinstance(own, slice) else groups.only(own)
@@ -70,11 +86,16 @@ class GroupIntegrals:
                 )
         return GroupIntegrals(groups, self.priors, self.likelihood, tolerance, batches)
 
-    def _orders(self, part: Part, bells: hermite.Bells, tolerance: float) -> Indices:
+    @cached_property
+    def _near(self) -> dict[Any, list[_AtPoint]]:
+        """Of the last point that was tuned to, where several tolerances may be tried."""
+        return {}
+
+    def _orders(self, at: _AtPoint, tolerance: float) -> Indices:
         repeats = self.groups.repeats
         if tolerance == np.inf:
             return np.full(len(repeats), ROUGH_ORDER)
-        logs = np.array([part.log_integrals(bells, order)[:, 0] for order in range(len(hermite.ORDERS) - 2)])
+        logs = at.by_order
         misses = (
             hermite.error_of(logs[1:], logs[:-1])
             if tolerance < LOOSEST_BOUND

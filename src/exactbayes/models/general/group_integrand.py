@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import product
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ from exactbayes.models.symbolic import Expr, Values, function_of, names_in
 from exactbayes.models.symbolic.calculus import derivatives, hoisted, linear_in
 
 _CELLS_AT_ONCE = 1 << 15
+# Fewer cells than this are summed before a sparse product has begun.
+_FEW_CELLS = 1500
 _PAIRS = {size: np.triu_indices(size + 1) for size in (1, 2)}
 # Tails heavier than a bell's keep the ratio of a log-concave integrand to it bounded.
 _STRETCH, _SKEW_NODE, _MOST_LEAN = 0.4, 1.5, 0.7
@@ -80,7 +83,8 @@ class GroupTerm:
         self.body, self.hoisted = hoisted(self.function.body, frozenset(names))
         self.is_one_each = np.array_equal(codes, np.arange(size))
         self.weights = self.function.weights[:, None]
-        self.adding = None
+        self.adding, self.order = None, np.argsort(codes, kind="stable")
+        self.starts = np.flatnonzero(np.diff(codes[self.order], prepend=-1))
         if not self.is_one_each:
             self.adding = sparse.csc_array(
                 (self.function.weights, codes, np.arange(codes.size + 1)), (size, codes.size)
@@ -98,6 +102,8 @@ class GroupTerm:
         """Weighted sums of values whose rows run down the next to last axis, into an array of this shape."""
         if self.adding is None:
             return np.asarray(values * self.weights)
+        if self.starts.size == shape[-2] and prod(shape) * self.codes.size < _FEW_CELLS * shape[-2]:
+            return np.add.reduceat((values * self.weights).take(self.order, axis=-2), self.starts, axis=-2)
         values = np.broadcast_to(values, (*shape[:-2], self.codes.size, shape[-1])).swapaxes(0, -2)
         return np.asarray(
             (self.adding @ values.reshape(self.codes.size, -1)).reshape(-1, *values.shape[1:]).swapaxes(0, -2)

@@ -67,6 +67,8 @@ class GroupLikelihood:
             logs = logs * term.rows.weights[rows, None]
             if is_plain:
                 total += logs
+            elif len(pairs) and np.all(counts == counts[0]) and logs.shape[1] > 1:
+                total += logs.reshape(len(groups), counts[0], -1).sum(axis=1)
             elif len(pairs):
                 total[counts > 0] += np.add.reduceat(logs, starts[counts > 0], axis=0)
         return total
