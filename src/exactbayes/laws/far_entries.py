@@ -22,6 +22,7 @@ _MOST, _MOST_ON_A_LINE = 300, 2000
 _ERROR_ON_A_LINE = 1e-7
 _FEW = 12
 _IN_CURVE = ContextVar("in_curve", default=False)
+_SLIGHT = ContextVar("slight", default=0.0)
 
 
 def is_curve(x: Numbers) -> bool:
@@ -36,6 +37,20 @@ def as_curve() -> Iterator[None]:
         yield
     finally:
         _IN_CURVE.reset(token)
+
+
+def slight_probability() -> float:
+    """A probability that the caller cannot tell from zero."""
+    return _SLIGHT.get()
+
+
+@contextmanager
+def neglecting(probability: float) -> Iterator[None]:
+    token = _SLIGHT.set(probability)
+    try:
+        yield
+    finally:
+        _SLIGHT.reset(token)
 
 
 def curve(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:

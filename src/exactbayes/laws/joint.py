@@ -23,7 +23,7 @@ from exactbayes.engine.joint.quadrature import QuadratureJoint
 from exactbayes.engine.joint.substitution import substituted
 from exactbayes.engine.rule import Rule
 from exactbayes.errors import Error
-from exactbayes.laws.far_entries import is_curve
+from exactbayes.laws.far_entries import is_curve, slight_probability
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.region import Region
 from exactbayes.numerics.logs import Numbers, as_floats, complementary, log1mexp, log1pexp, quiet
@@ -326,8 +326,10 @@ class QuadratureLaw(JointLaw):
 
     def _tabled_tails(self, x: Floats) -> Floats:
         def read(table: Table, x: Floats) -> Floats:
-            tails = table.log_tails(table.stretch.t(x))
-            return np.where((tails < table.floors[:, None]).any(axis=0), np.nan, tails)
+            tails, floors = table.log_tails(table.stretch.t(x)), table.floors[:, None]
+            # Below its floor a tail is off by less than the floor itself.
+            is_doubtful = (tails < floors) & (np.exp(floors) >= slight_probability())
+            return np.where(is_doubtful.any(axis=0), np.nan, tails)
 
         return self._first_known(read, np.full((2, x.size), np.nan), x)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,19 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.laws import naming
-from exactbayes.laws.far_entries import as_curve
-from exactbayes.laws.inversion import search_quantile
+from exactbayes.laws.far_entries import as_curve, neglecting
+from exactbayes.laws.inversion import margin, search_quantile, tie
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.probability import nearest_atom
 from exactbayes.laws.region import Region
 from exactbayes.laws.tolerances import CLOSED_ERROR
+from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, all_of, any_of, as_floats, clip, complementary, quiet, where
+from exactbayes.numerics.roots import solve_increasing
 from exactbayes.results import Method, least_exact
+
+# A probability that is nothing beside the error of sampling, some thousandths.
+_SLIGHT = 1e-7
 
 
 class _OfSeveral(Law):
@@ -127,10 +132,25 @@ class Mixture(_OfSeveral):
         lowers, uppers = zip(*tails, strict=True)
         return complementary(self._log_average(lowers), self._log_average(uppers))
 
+    @cached_property
+    def _bulk(self) -> "_Bulk | None":
+        """If it is one law whose error is that of sampling, and whose only atoms are point masses."""
+        if self.shape or self.method != "quasi-Monte Carlo":
+            return None
+        kept = [k for k, log in enumerate(self.log_weights) if log > np.log(_SLIGHT)]
+        bulk = _Bulk((self.log_weights[k] for k in kept), (self.laws[k] for k in kept))
+        is_plain = all(np.equal(*law._bounds()) for law in bulk.laws if law.has_atoms)
+        return bulk if is_plain and not bulk.is_discrete else None
+
     def _log_tails(self, x: Numbers) -> Pair:
         if self._rough_below:
             with as_curve():
-                tails = self._mixed_tails([law._log_tails(x) for law in self.laws])
+                bulk = self._bulk
+                tails = (
+                    bulk._log_tails(x)
+                    if bulk
+                    else self._mixed_tails([law._log_tails(x) for law in self.laws])
+                )
             if self._is_in_bulk(*tails):
                 return tails
         return self._mixed_tails([law._log_tails(x) for law in self.laws])
@@ -152,6 +172,8 @@ class Mixture(_OfSeveral):
         return nearest_atom(self.laws, x)
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
+        if self._is_in_bulk(lower, upper) and (bulk := self._bulk):
+            return bulk._invert(lower, upper)
         # The quantile lies between those of the components.
         quantiles = [clip(law._quantile(lower, upper), -1e308, 1e308) for law in self.laws]
         least, most = reduce(np.minimum, quantiles), reduce(np.maximum, quantiles)
@@ -185,6 +207,55 @@ class Mixture(_OfSeveral):
             draws[chosen] = law._picked(size, chosen)._draw((count,), rng)
             unchosen = unchosen & ~chosen
         return draws[()]
+
+
+class _Bulk(Mixture):
+    """A sampled mixture away from its tails, without the parts and the parts' tails that it could not show."""
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        tails = []
+        for log, law in zip(self.log_weights, self.laws, strict=True):
+            with as_curve(), neglecting(float(_SLIGHT * np.exp(-log))):
+                tails.append(law._log_tails(x))
+        return self._mixed_tails(tails)
+
+    @cached_property
+    def _centre_and_width(self) -> tuple[float, float]:
+        """Of the heaviest part that is no point."""
+        pairs = (pair for pair in zip(self.log_weights, self.laws, strict=True) if not pair[1].has_atoms)
+        low, high = max(pairs, key=lambda pair: pair[0])[1].ppf([0.16, 0.84])
+        return low / 2 + high / 2, high / 2 - low / 2
+
+    @cached_property
+    def _jumps(self) -> tuple[Floats, Floats, Floats]:
+        """The atoms, and the probabilities below each and up to it."""
+        atoms = np.unique([law._bounds()[0] for law in self.laws if law.has_atoms])
+        up_to = np.exp(self._log_tails(atoms)[0]) if atoms.size else atoms
+        return atoms, up_to - np.exp(self._logpmf(atoms)) if atoms.size else atoms, up_to
+
+    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
+        """A search would take fifty steps to close in on an atom, so it runs only between them."""
+        (atoms, below, up_to), (centre, width), (low, high) = (
+            self._jumps,
+            self._centre_and_width,
+            self._bounds(),
+        )
+        tails = np.array(np.broadcast_arrays(lower, upper))
+        shape, tails = tails.shape[1:], tails.reshape(2, -1)
+        level = np.exp(tails[0]) * (1 - tie(*tails))
+        place = np.searchsorted(up_to, level)
+        x, is_free = np.append(atoms, high)[place], level < np.append(below, np.inf)[place]
+
+        def miss(x: Floats, *wanted: Floats) -> Numbers:
+            past = margin(self, x, *wanted)
+            return where(abs(past) < _SLIGHT / 100, 0.0, past)
+
+        if is_free.any():
+            lower, upper = tails[:, is_free]
+            start = centre + width * normal_quantile(lower, upper)
+            ends = np.append(low, atoms)[place[is_free]], np.nextafter(x[is_free], -np.inf)
+            x[is_free] = solve_increasing(miss, start, width / 2, *ends, args=(lower, upper))
+        return x.reshape(shape)[()]
 
 
 class Stack(_OfSeveral):

@@ -20,6 +20,7 @@ from exactbayes.display.views.inference.posteriors import median_and_interval, s
 from exactbayes.display.views.laws import draw_intervals
 from exactbayes.display.views.models import ModelView
 from exactbayes.errors import Error
+from exactbayes.inference import Summary
 from exactbayes.notation import Node
 from exactbayes.synthesis.averaging import AveragedPosterior
 from exactbayes.synthesis.model import StudiesModel
@@ -111,8 +112,8 @@ class _SynthesisView(PosteriorView):
         middle, low, high = (natural := self.natural[1])(marks)
         return _with_interval(middle, low, high, is_positive=natural in (np.exp, special.expit))
 
-    def _sheet(self, title: str, question: str) -> Sheet:
-        fit, table = self.result, self.result.summary()
+    def _sheet(self, title: str, question: str, table: Summary) -> Sheet:
+        fit = self.result
         sheet = Sheet(title, question, _setup(fit.model), fit.data, tables=[summary_grid(table)])
         sheet.sentence, sheet.terse = summary_words(table), True
         if shares := fit.prior_shares:
@@ -173,11 +174,11 @@ class PooledView(_SynthesisView):
     result: Pooled
 
     def sheet(self) -> Sheet:
-        fit, name = self.result, self.natural[0]
-        sheet = self._sheet(
-            "Bayesian meta-analysis", "What is the effect across the studies, and how much does it vary?"
-        )
-        pooled, new = (self._shown(median_and_interval(law)) for law in (fit["pooled"], fit.predict("theta")))
+        fit, name, table = self.result, self.natural[0], self.result.summary()
+        question = "What is the effect across the studies, and how much does it vary?"
+        sheet = self._sheet("Bayesian meta-analysis", question, table)
+        pooled = self._shown([table[fit.headline[0]][each] for each in ("median", "low", "high")])
+        new = self._shown(median_and_interval(fit.predict("theta")))
         at_means = ", at the moderators' means" * bool(fit.rows.moderators)
         sheet.facts[:0] = [
             (f"Pooled {name}", pooled + at_means),
@@ -265,7 +266,9 @@ class NetworkView(_SynthesisView):
     result: NetworkPosterior
 
     def sheet(self) -> Sheet:
-        sheet = self._sheet("Bayesian network meta-analysis", "How do the treatments compare?")
+        sheet = self._sheet(
+            "Bayesian network meta-analysis", "How do the treatments compare?", self.result.summary()
+        )
         with suppress(Error):
             sheet.facts.append(("Log evidence", number(self.result.log_evidence, 7)))
         return sheet

@@ -147,7 +147,9 @@ def decentred(hierarchy: Hierarchy) -> tuple[Decentred, Modes] | None:
             break
     whole = np.zeros((point.size, point.size))
     whole[np.ix_(parents, parents)], whole[np.ix_(others, others)] = modes.frames[0], frame
-    return Decentred(partial(within, marginal, low, high), modes, conditional), Modes(point[None], whole[None])
+    return Decentred(partial(within, marginal, low, high), modes, conditional), Modes(
+        point[None], whole[None]
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -130,10 +130,18 @@ class Quantiles:
     scores: list[Floats]
     values: list[Floats]
 
+    @cached_property
+    def _slopes(self) -> list[Floats]:
+        return [
+            np.diff(values) / np.diff(scores) for scores, values in zip(self.scores, self.values, strict=True)
+        ]
+
     def __call__(self, u: Floats) -> tuple[Floats, Floats]:
         y, log_slope = np.empty_like(u), np.zeros(len(u))
-        for k, (scores, values) in enumerate(zip(self.scores, self.values, strict=True)):
-            cells, slopes = np.searchsorted(scores[1:-1], u[:, k]), np.diff(values) / np.diff(scores)
+        for k, (scores, values, slopes) in enumerate(
+            zip(self.scores, self.values, self._slopes, strict=True)
+        ):
+            cells = scores[1:-1].searchsorted(u[:, k])
             y[:, k] = values[cells] + slopes[cells] * (u[:, k] - scores[cells])
             log_slope += np.log(slopes)[cells]
         return y, log_slope

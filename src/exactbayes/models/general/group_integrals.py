@@ -73,7 +73,9 @@ class GroupIntegrals:
     def tuned(self, near: Values, tolerance: float) -> "GroupIntegrals":
         """Each group starts at the order that it needs at this point, from the mode that its data there suggest."""
         groups, batches = self.groups, []
-        if (key := tuple((name, np.asarray(each).tobytes()) for name, each in near.items())) not in self._near:
+        if (
+            key := tuple((name, np.asarray(each).tobytes()) for name, each in near.items())
+        ) not in self._near:
             self._near.clear()
             self._near[key] = [_AtPoint(part) for part in next(groups.chunks(near, self.priors))[1]]
         for k, at in enumerate(self._near[key]):

@@ -18,7 +18,7 @@ from exactbayes.notation import PRIOR_CALLS, Call, Node, walk
 
 @lru_cache(maxsize=256)
 def _of_numbers(name: str, node: Node, spelling: str, span: Span) -> LogDensity:
-    """Models that are compared share most of their priors. The spelling tells a fraction from the float that it equals."""
+    """Models that are compared share most of their priors. The spelling tells a fraction from an equal float."""
     return derive(name, node, {}, {}, span)
 
 

@@ -212,6 +212,7 @@ _POWERS: dict[Expr, Callable[[Any], Any]] = {
     sp.Integer(-1): lambda value: np.divide(1.0, value),
     sp.Integer(-2): lambda value: np.divide(1.0, np.square(value)),
     sp.S.Half: np.sqrt,
+    -sp.S.Half: lambda value: np.divide(1.0, np.sqrt(value)),
 }
 
 _FUNCTIONS: dict[Any, Callable[..., Any]] = {
