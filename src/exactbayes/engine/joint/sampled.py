@@ -34,6 +34,7 @@ from exactbayes.results import Method
 
 _MOST_POINTS, _MOST_COORDINATES = 1 << 19, 1 << 25
 _MOST_SEARCHED_FOR_ARMS, _MOST_FOR_TAYLOR = 12, 110
+_MOST_WIDENED = 4
 _RAREST_COUNTED = 0.01
 # A mean whose error passes this share of the mean size is refused.
 _WORST_SHARE = 3 * WORST_STANDARD_ERROR
@@ -143,6 +144,9 @@ class SampledJoint(Joint):
                 sampler, rule = transported(sampler, first)
         if may_have_arms and size <= _MOST_SEARCHED_FOR_ARMS:
             bells = with_arms(sampler, sampler.proposal, integrand.arm_directions)
+            if len(bells.centres) <= _MOST_WIDENED and integrand.promise.arms == "as a share vanishes":
+                # Such an arm often fans out with no ridge to follow, and only a wider bell's points show it.
+                bells = bells.joined(replace(bells, frames=2 * bells.frames))
             if len(bells.centres) > 1:
                 sampler, rule = replace(sampler, proposal=grown(sampler, replace(bells, stretch=0.3))), None
         return sampler, sampler.settled(STANDARD_ERROR, rule)
