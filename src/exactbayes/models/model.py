@@ -124,9 +124,9 @@ class Model(Experiment, Result):
             graph = remeasured(self.graph, data.column_statistics(self.graph))
             return Model.of(graph).posterior_of(rebind(data, graph), force_quadrature)
         if len(data.weights) < len(data.discounts):
-            from exactbayes.models.power import PowerPosterior
+            from exactbayes.models.power import power_posterior
 
-            return PowerPosterior(self, data)
+            return power_posterior(self, data)
         is_numerical = (force_quadrature and self.parameters) or self.graph.orders
         if not is_numerical and (posterior := closed_form(self, data)) is not None:
             return posterior
