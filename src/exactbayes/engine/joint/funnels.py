@@ -46,17 +46,16 @@ class Conditional:
         z[:, self.hierarchy.parents] = parents
         return z
 
-    def given(self, parents: Floats, normals: Floats | None = None) -> tuple[Floats, Floats, Floats]:
-        """The others at these standard normals, the log Jacobian, and the log integral of the expansion."""
+    def given(self, parents: Floats, normals: Floats | None = None) -> tuple[Floats, Floats]:
+        """The others at these standard normals, and the log Jacobian. With none, the others at their means, and the
+        log integral of the expansion."""
         step = max(1, _CELLS_AT_ONCE // self.curvature[0].size)
-        normals = np.zeros((len(parents), self.others.size)) if normals is None else normals
-        parts = [
-            self._given(parents[k : k + step], normals[k : k + step]) for k in range(0, len(parents), step)
-        ]
-        offsets, log_slope, log_integral = map(np.concatenate, zip(*parts, strict=True))
-        return self.point[self.others] + offsets * self.units, log_slope, log_integral
+        blocks = (slice(start, start + step) for start in range(0, len(parents), step))
+        parts = [self._given(parents[each], None if normals is None else normals[each]) for each in blocks]
+        offsets, logs = map(np.concatenate, zip(*parts, strict=True))
+        return self.point[self.others] + offsets * self.units, logs
 
-    def _given(self, parents: Floats, normals: Floats) -> tuple[Floats, Floats, Floats]:
+    def _given(self, parents: Floats, normals: Floats | None) -> tuple[Floats, Floats]:
         effects, own = self.hierarchy.effects, np.arange(self.hierarchy.effects.size)
         centres, scales = self.hierarchy.prior(self.hierarchy.rest.values(self.placed(parents)))
         is_usable = np.asarray(
@@ -66,25 +65,28 @@ class Conditional:
         scales = np.where(is_usable[:, None], scales / self.units[own], 1.0)
         place = np.interp(parents[:, -1], self.knots, np.arange(self.knots.size))
         shares = np.maximum(1 - np.abs(place[:, None] - np.arange(self.knots.size)), 0)
-        gradient, precision = shares @ self.gradient, np.tensordot(shares, self.curvature, 1)
+        # The points lie along the last axis in memory, as the elimination wants them.
+        gradient, precision = shares @ self.gradient, np.tensordot(self.curvature.T, shares.T, 1).T
         precision[:, own, own] = (bends := precision[:, own, own]) + scales**-2
         root = np.moveaxis(cholesky_roots(precision), 0, -1)
         pull = gradient.copy()
         pull[:, own] += centres / scales**2
         # The last of the others needs only its own normal, so it gets the first, which is the most even.
-        solved = combined(root, pull.T) + normals.T[::-1]
+        solved = combined(root, pull.T) + (0.0 if normals is None else normals.T[::-1])
         for k in reversed(range(self.others.size)):
             solved[k] /= root[k, k]
             solved[:k] -= root[:k, k] * solved[k]
         log_slope = np.where(is_usable, -np.log(np.diagonal(root)).sum(axis=1), -np.inf)
+        if normals is not None:
+            return solved.T, log_slope + np.log(self.units).sum()
         precision[:, own, own] = bends
         x = solved.T
         prior = -(((x[:, own] - centres) / scales) ** 2 / 2 + np.log(scales)).sum(axis=1)
         rest = np.vecdot(x, gradient - np.einsum("pjk,pk->pj", precision, x) / 2)
-        return x, log_slope + np.log(self.units).sum(), rest + prior + log_slope
+        return x, rest + prior + log_slope
 
     def log_marginal(self, rest: PointFunction, parents: Floats) -> Floats:
-        return np.asarray(np.fmax(rest(self.placed(parents)) + self.given(parents)[2], -np.inf))
+        return np.asarray(np.fmax(rest(self.placed(parents)) + self.given(parents)[1], -np.inf))
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +105,7 @@ class Decentred:
         count = self.conditional.hierarchy.parents.size
         parents, log_slope = self.parents(u[:, :count])
         z = self.conditional.placed(parents)
-        z[:, self.conditional.others], more, _ = self.conditional.given(parents, u[:, count:])
+        z[:, self.conditional.others], more = self.conditional.given(parents, u[:, count:])
         return z, log_slope + more
 
 

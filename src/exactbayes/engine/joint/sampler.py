@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import special
@@ -47,8 +47,13 @@ class Sampler:
         """The log integrand in the proposal's coordinates."""
         return self._carried(u)[1]
 
-    def _carried(self, u: Floats) -> tuple[Floats, Floats]:
-        z, log_slope = self.transport(u)
+    @cached_property
+    def _ahead(self) -> dict[int, tuple[Floats, Floats]]:
+        """The images of the doublings that a dense rule has placed, by where each starts. Later rules take them up."""
+        return {}
+
+    def _carried(self, u: Floats, images: tuple[Floats, Floats] | None = None) -> tuple[Floats, Floats]:
+        z, log_slope = images or self.transport(u)
         logs = np.fmax(within(self.log_f, *self.reach, z) + log_slope, -np.inf)
         return np.clip(np.nan_to_num(z), *self.reach), logs
 
@@ -69,7 +74,7 @@ class Sampler:
         if before is not None and 2 * len(before.points) > self.most_points:
             return None
         stop = 2 * start or self.first_stop
-        z, logs = self._carried(u := self._placed(start, stop))
+        z, logs = self._carried(u := self._placed(start, stop), self._ahead.pop(start, None))
         logs -= log_sum_exp(self.proposal.log_densities(u), axis=0)
         normals = self.normals(range(size), start, stop).reshape(-1, size)
         if before is not None:
@@ -97,7 +102,10 @@ class Sampler:
         assert rule.normals is not None
         size, stop = rule.points.shape[1], len(rule.points) // (sobol.RUNS * len(self.proposal.centres))
         end = _DENSER * max(stop, min(4 * stop, 2 * _FIRST_STOP))
-        z = self.through(np.asarray, self._placed(stop, end))
+        starts = [stop << k for k in range((end // stop).bit_length() - 1)]
+        for start in set(starts) - self._ahead.keys():
+            self._ahead[start] = self.transport(self._placed(start, 2 * start))
+        z = np.clip(np.nan_to_num(_by_run(*(self._ahead[start][0] for start in starts))), *self.reach)
         normals = self.normals(range(size), stop, end).reshape(-1, size)
         # The part of the log weights that is linear in the normals is known at every point.
         tilt = np.linalg.lstsq(rule.normals - rule.normals.mean(axis=0), rule.log_weights)[0]
@@ -138,8 +146,8 @@ class Sampler:
         return rule
 
 
-def _by_run(first: Floats, second: Floats) -> Floats:
-    parts = (each.reshape(sobol.RUNS, -1, *each.shape[1:]) for each in (first, second))
+def _by_run(first: Floats, *later: Floats) -> Floats:
+    parts = (each.reshape(sobol.RUNS, -1, *each.shape[1:]) for each in (first, *later))
     return np.concatenate(list(parts), axis=1).reshape(-1, *first.shape[1:])
 
 
