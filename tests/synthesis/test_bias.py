@@ -68,6 +68,12 @@ def test_all_36_models_agree_with_a_grid():
     assert bf["bias"] == approx(mass[1:].sum() / mass[0].sum(), rel=0.005)
     assert fit["mu"].mean() == approx((chances * with_mu).sum() / mass.sum(), abs=0.001)
     assert fit["mu"].pmf(0) == approx(mass[:, 0].sum() / mass.sum(), abs=0.002)
+    law, levels = fit["mu"], np.array([0.025, 0.5, 0.975])
+    low, median, high = law.ppf(levels)
+    assert median == 0 == fit["tau"].ppf(0.025)
+    for x, level in zip((low, high), levels[::2], strict=True):
+        tails = [each.cdf([x] * 2)[0] for each in law.laws]
+        assert law.weights @ tails == approx(level, abs=2e-4)
 
 
 def test_the_arm_of_studies_that_are_all_significant_is_found():

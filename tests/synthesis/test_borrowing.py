@@ -90,6 +90,30 @@ def test_the_normalised_power_prior():
     assert fit.prob("b > c") == approx(moments(chance_better(w), weights)[0], rel=1e-7)
 
 
+def test_the_normalised_power_prior_of_a_normal_with_unknown_variance():
+    def given(n, total, squares):
+        """The log evidence, and the posterior mean of m."""
+        shape, rate = 2 + n / 2, 3 + (squares - total**2 / (0.1 + n)) / 2
+        log = special.gammaln(shape) - shape * np.log(rate) - np.log(0.1 + n) / 2 - n / 2 * np.log(2 * np.pi)
+        return log, total / (0.1 + n)
+
+    old, new = np.array([60, 65, 300]), np.array([15, 26, 110])
+    model = eb.Model("v ~ InverseGamma(2, scale=3); m ~ N(0, 10*v); x ~ N(m, v)")
+    past, now = (dict(zip(("n", "sum(x)", "sum(x^2)"), each.tolist(), strict=True)) for each in (old, new))
+    fit = model.fit(x=eb.discounted(past, "Beta(1, 1)")).update(x=now)
+    w = RATE**3
+    log, mean = given(*(np.outer(old, w) + new[:, None]))
+    weights = 3 * RATE**2 * SHARES * np.exp(log - given(*np.outer(old, w))[0])
+    assert fit.log_evidence == approx(np.log(weights.sum()), abs=1e-6)
+    assert fit["x_weight"].mean() == approx(moments(w, weights)[0], rel=1e-6)
+    assert fit["m"].mean() == approx(moments(mean, weights)[0], rel=1e-6)
+
+
+def test_a_weights_law_needs_proper_priors():
+    with pytest.raises(eb.Error, match="needs proper priors"):
+        eb.Model("m ~ flat; s ~ Ga(2); x ~ N(m, s^2)").fit(x=eb.discounted([1, 2, 4], "Beta(1, 1)"))
+
+
 def test_old_rows_are_not_checked_under_a_weights_law():
     old = eb.Model("c ~ Beta(1, 1); x ~ Bernoulli(c)").fit(x=eb.discounted([1, 0, 0, 1, 1], "Beta(1, 1)"))
     expected = np.log([old.update(x=[0])["c"].mean(), 1 - old.update(x=[1])["c"].mean()])
