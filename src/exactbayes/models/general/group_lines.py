@@ -162,7 +162,16 @@ class GroupLines:
         """The inverse of `effect`."""
         return self.axis[rows].free(effect + np.zeros((len(rows), 1)))
 
+    @cached_property
+    def _shares_data(self) -> bool:
+        """Whether all lines have one likelihood: they are of one group, whose rows know no outer parameter."""
+        used = frozenset().union(*(term.parameters for term in self.likelihood.terms))
+        is_fixed = not any(np.ndim(self.values[name]) for name in used & self.values.keys())
+        return is_fixed and bool(np.all(self.groups == self.groups[:1]))
+
     def log_data(self, effect: Floats, rows: Codes) -> Floats:
+        if len(rows) > 1 and effect.strides[0] == 0 and self._shares_data:
+            return np.broadcast_to(self.log_data(effect[:1], rows[:1]), effect.shape)
         return self.likelihood.log(effect, self.values, self.points[rows], self.groups[rows])
 
     def log_density(self, effect: Floats, rows: Codes) -> Floats:
