@@ -22,6 +22,7 @@ FITS = {
     "Logistic regression": partial(eb.glm, "hit ~ x + w + z + v", TABLE, "binomial"),
     "Poisson regression": partial(eb.glm, "count ~ x + w + z + v", TABLE, "poisson"),
     "Linear, 100 groups": partial(eb.glm, "y ~ x + w + (1 | g)", TABLE),
+    "Linear, 100 slopes": partial(eb.glm, "y ~ x + (1 + x | g)", TABLE),
     "Logistic, 100 groups": partial(eb.glm, "hit ~ x + w + (1 | g)", TABLE, "binomial"),
 }
 
@@ -37,9 +38,14 @@ def afresh(posterior, scales):
 for name, fit in FITS.items():
     harness.faster(f"loo: {name}", least(fit().loo), "the fit", least(fit), 1 / 3)
 
-posterior, scales = FITS["Logistic regression"](), [0.5, 1.0, 2.0, 5.0, 10.0]
-reweighted = least(partial(posterior.sensitivity, scale=scales))
-harness.faster(
-    "sensitivity at five scales", reweighted, "fresh fits", least(partial(afresh, posterior, scales)), 1
-)
+scales = [0.5, 1.0, 2.0, 5.0, 10.0]
+for count, terms in {5: "x + w + z + v", 3: "x + w", 2: "x"}.items():
+    posterior = eb.glm(f"hit ~ {terms}", TABLE, "binomial")
+    harness.faster(
+        f"sensitivity at five scales, {count}-variable logistic",
+        least(partial(posterior.sensitivity, scale=scales)),
+        "fresh fits",
+        least(partial(afresh, posterior, scales)),
+        1,
+    )
 harness.finish()

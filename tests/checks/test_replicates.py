@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import exactbayes as eb
 
@@ -43,6 +43,29 @@ def test_a_ratio_of_statistics_against_a_literal_simulation():
     again = RNG.poisson(RNG.gamma(14, 1 / 9, 200_000), (8, 200_000))
     expected = np.mean(again.var(axis=0, ddof=1) - again.mean(axis=0) >= np.var(COUNTS, ddof=1) - 1.5 - 1e-9)
     assert POISSON.check("var(y) - mean(y)").p_value == pytest.approx(expected, abs=0.005)
+
+
+def test_a_few_replicates_of_all_zeros_have_no_index_of_dispersion():
+    y = np.array([0, 0, 0, 1, 2, 0, 3, 1, 2, 3])
+    again = RNG.poisson(RNG.gamma(14, 1 / 11, 200_000), (10, 200_000))
+    again = again[:, again.any(axis=0)]
+    expected = np.mean(again.var(axis=0) / again.mean(axis=0) >= y.var() / y.mean() - 1e-9)
+    assert POISSON.model.fit(y=y).check("var(y)/mean(y)").p_value == pytest.approx(expected, abs=0.005)
+
+
+def test_a_law_that_cannot_give_its_tail_is_simulated(monkeypatch):
+    def refuse(*_):
+        raise eb.Error("Lost to rounding.")
+
+    exact = POISSON.check("sum(y)")
+    monkeypatch.setattr(type(exact.law), "prob", refuse)
+    found = POISSON.check("sum(y)")
+    assert found.method == "simulation" and found.p_value == pytest.approx(exact.p_value, abs=0.004)
+
+
+@pytest.mark.parametrize("fit", [eb.glm, eb.regression])
+def test_a_transformed_response_goes_by_its_formula(fit):
+    assert fit("log(y) ~ x", {"y": np.exp(Y), "x": X}).check("min(log(y))").observed == pytest.approx(min(Y))
 
 
 def test_replicates_keep_their_groups_and_their_order():
@@ -120,3 +143,13 @@ def test_without_arviz(monkeypatch):
     monkeypatch.setitem(sys.modules, "arviz", None)
     with pytest.raises(eb.Error, match="pip install arviz"):
         POISSON.to_arviz()
+
+
+def test_a_count_of_normal_values_above_a_bound_has_its_exact_law():
+    x = np.array([2.5, 12.2, 9.2, 5.4, 4.1, 3.7, 6.9, 4.6, 4.3, 8.8, 7.5, 5.4])
+    check = eb.Model("m ~ flat; s ~ invariant; x ~ N(m, s^2)").fit(x=x).check("sum(x > 6)")
+    (z, by_z), (v, by_v) = special.roots_hermitenorm(80), special.roots_genlaguerre(150, 4.5)
+    s = x.std() * np.sqrt(6 / v[:, None])
+    tails = stats.binom.sf(4, 12, special.ndtr((x.mean() - 6) / s + z / np.sqrt(12)))
+    assert (check.observed, check.method) == (5, "quadrature")
+    assert check.p_value == pytest.approx(by_v @ tails @ by_z / by_v.sum() / by_z.sum(), rel=1e-7)

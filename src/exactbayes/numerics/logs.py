@@ -100,6 +100,11 @@ def log_diff_exp(larger: Numbers, smaller: Numbers) -> Numbers:
     return where(larger <= smaller, -np.inf, larger + log1mexp(smaller - larger))
 
 
+def log_gap(first: Numbers, second: Numbers) -> Numbers:
+    """log|exp(first) - exp(second)|."""
+    return log_diff_exp(np.maximum(first, second), np.minimum(first, second))
+
+
 def log1pexp(x: Numbers) -> Numbers:
     """log(1 + exp(x))."""
     return np.logaddexp(0.0, x)
@@ -120,6 +125,7 @@ def both_tails(log_tail: Numbers, is_lower: Any) -> tuple[Numbers, Numbers]:
 def log_ratio(x: Numbers, y: Numbers) -> Numbers:
     """log(x/y), right when the two are close and when the ratio would overflow."""
     gap = (x - y) / y
-    if type(gap) is np.ndarray:
-        return np.where(abs(gap) < 0.5, np.log1p(gap), np.log(x) - np.log(y))
-    return np.log1p(gap) if abs(gap) < 0.5 else np.log(x) - np.log(y)
+    if all_of(is_near := abs(gap) < 0.5):
+        return np.log1p(gap)
+    far = np.log(x) - np.log(y)
+    return np.where(is_near, np.log1p(gap), far) if type(gap) is np.ndarray else far

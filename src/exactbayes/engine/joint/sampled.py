@@ -120,8 +120,10 @@ class SampledJoint(Joint):
         if not is_concave and (modes > 1 or size > _MOST_SEARCHED_FOR_ARMS or integrand.hierarchy):
             return None
         found = as_a_bell(sampler, integrand.free_expansion if integrand.expansion else None)
-        has_arms = found and not is_concave and len(with_arms(found[0], found[0].proposal).centres) > 1
-        return None if has_arms else found
+        if found is None or is_concave:
+            return found
+        bells = with_arms(found[0], found[0].proposal, integrand.arm_directions)
+        return found if len(bells.centres) == 1 else None
 
     def _fitted(
         self, sampler: Sampler, first: Map | None, is_final: bool, may_have_arms: bool
@@ -193,7 +195,8 @@ class SampledJoint(Joint):
         bells = replace(bells, centres=centres, frames=frames)
         joint.sampler = replace(self.sampler, log_f=log_f, reach=joint.integrand.reach, proposal=bells)
         joint.rule = self._extended_rule(self.rule, count, ratio)
-        joint.rays = replace(self.rays, points=np.pad(self.rays.points, ((0, 0), (0, 0), (0, count))))
+        points = np.pad(self.rays.points, ((0, 0), (0, 0), (0, count)))
+        joint.rays = replace(self.rays, points=points, normals=self.rays.normals + count)
         return joint
 
     @quiet

@@ -36,8 +36,9 @@ _MOST_RULES = 3
 _CELLS_IN_CACHE = 1 << 15
 # A rule on a line may end just past its rim. What a row's deletion moves beyond it is less than it moves to here.
 _LOG_WIDE_RIM = LOG_RIM + 8
-# Most rows move the posterior so little that a share of its sampled points will do, where each costs an integral.
-_SHORTER, _LEAST_POINTS = 4, 2048
+# Most rows move the posterior so little that a few of its sampled points will do. Those are tried first where there
+# are many rows, or each costs an integral.
+_FEW_POINTS, _MANY_ROWS = 512, 500
 # The share of the aim that the inner integrals may take.
 _INNER = 0.1
 _NO_OUTER = Rule(0.0, 0.0, np.zeros((1, 0)), np.zeros(1))
@@ -60,12 +61,17 @@ class Deletion:
         error need only be small beside the ratio without the row.
         """
         censoring: Censoring = None if left_out is None else "left"
+        is_inside = ~_moves_support(batch)
+        some = rows if is_inside.all() else rows[is_inside[rows]]
+        found = (
+            None if censoring or not some.size else sums.log_ratios(self.posterior, self.data, batch, some)
+        )
+        if found and some.size == rows.size and np.isfinite(found[0] + found[1]).all():
+            return found
         logs, errors = np.full(batch.n, np.nan), np.full(batch.n, np.inf)
         is_open, units = np.zeros(batch.n, bool), np.full(batch.n, -np.inf)
         is_open[rows], units[rows] = True, -np.inf if left_out is None else left_out
-        is_inside = ~_moves_support(batch)
-        some = np.flatnonzero(is_open & is_inside)
-        if not censoring and some.size and (found := sums.log_ratios(self.posterior, self.data, batch, some)):
+        if found:
             logs[some], errors[some] = found
             is_open[some] = ~np.isfinite(logs[some] + errors[some])
         for route in self._routes(batch, censoring, int(np.sum(is_open & is_inside))):
@@ -76,10 +82,8 @@ class Deletion:
             some = route.prepare(first, some, _INNER * aim)
             # The next route is for the rows that this one cannot do, not for those that need another rule.
             is_inside[some], self.method = False, least_exact(self.method, route.block.method)
-            is_long = first.is_sampled and route.is_costly and len(first.points) >= _LEAST_POINTS
-            rules = chain(
-                [first.shortened(_SHORTER)] if is_long else [], islice(first.refinements(), _MOST_RULES)
-            )
+            is_long = first.is_sampled and (route.is_costly or some.size >= _MANY_ROWS)
+            rules = chain(_shortenings(first) if is_long else (), islice(first.refinements(), _MOST_RULES))
             for rule in rules if some.size else ():
                 is_short = len(rule.points) < len(first.points)
                 logs[some], errors[some] = _mean(rule, route, some)
@@ -129,17 +133,27 @@ class Deletion:
 
     def _afresh(self, batch: Batch, row: int, censoring: Censoring) -> tuple[float, float]:
         count_posteriors(1)
+        name, at = (
+            batch.variable.symbol.name,
+            {key: float(each[row]) for key, each in (batch.rows or {}).items()},
+        )
+        value, log_tail, tail_error = at.pop(name), 0.0, 0.0
+        # A bound would cost the fit its closed forms, so the others predict the tail of a row that has no group.
+        bound = censoring if batch.groups else None
         try:
-            fitted = self._fitted(without(self.graph, self.data, batch, row, censoring))
+            fitted = self._fitted(without(self.graph, self.data, batch, row, bound))
+            if censoring and not bound:
+                labels = {key: each[int(at[key])] for key, each in self.data.levels.items() if key in at}
+                law = fitted.predict(f"`{batch.variable.name}`", 1, **{**at, **labels})
+                log_tail, tail_error = float(law.logcdf(value)), float(law.error)
         except Error as refusal:
-            name = batch.variable.symbol.name
             raise Error(
-                f"The row with {name} = {(batch.rows or {})[name][row]:.6g} cannot be predicted from the others. "
-                f"Without it: {refusal}"
+                f"The row with {name} = {value:.6g} cannot be predicted from the others. "
+                f"{'For its pit' if censoring else 'Without it'}: {refusal}"
             ) from None
         self.method = least_exact(self.method, fitted.method)
         (log, error), (whole, its_error) = fitted.log_marginal(), self._log_marginal
-        return log - whole, error + its_error
+        return log + log_tail - whole, error + tail_error + its_error
 
     def _fitted(self, data: Data) -> ModelPosterior:
         fitted = self.posterior.model.posterior_of(data, self.posterior.forced)
@@ -152,6 +166,14 @@ class Deletion:
         return (
             self.posterior if self.data is self.posterior.bound else self._fitted(self.data)
         ).log_marginal()
+
+
+def _shortenings(rule: Rule) -> Iterator[Rule]:
+    """A few of a sampled rule's points, and then twice as many each time, up to a quarter of them."""
+    times = len(rule.points) // _FEW_POINTS
+    while times >= 4:
+        yield rule.shortened(times)
+        times //= 2
 
 
 def _mean(rule: Rule, route: AtNodes, rows: Indices) -> tuple[Floats, Floats]:
@@ -177,5 +199,6 @@ def _moves_support(batch: Batch) -> Flags:
     has_edges = batch.variable.likelihood(None).edges
     if likelihood.entangled or (has_edges and (batch.groups or batch.censoring)):
         return np.ones(len(values), bool)
-    is_extreme = (values == values.min()) | (values == values.max())
-    return np.asarray(is_extreme & bool(likelihood.edges or (likelihood.on_parameters and len(values) == 1)))
+    if likelihood.edges:
+        return np.asarray((values == values.min()) | (values == values.max()))
+    return np.full(len(values), bool(likelihood.on_parameters) and len(values) == 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.axis import Axis
-from exactbayes.engine.integrand import Integrand
+from exactbayes.engine.integrand import Integrand, Known
 from exactbayes.engine.joint.density import Joint, OnRule
 from exactbayes.engine.joint.modes import weighty_count
 from exactbayes.engine.rule import Rule
@@ -113,6 +113,9 @@ class Space(Outer):
         )
         self.log_normaliser, self.method, self.error = joint.log_normaliser, joint.method, joint.error + noise
 
+    def as_known(self, log_ratio: Function) -> Known[Joint]:
+        return Known(self.joint, partial(self.coordinates.call, log_ratio))
+
     def extended(self, count: int, log_ratio: Function | None) -> "Space":
         """Sampled, with standard normal scores whose law `log_ratio` corrects."""
         old = self.coordinates
@@ -137,8 +140,8 @@ class Space(Outer):
     def values(self, nodes: Floats) -> dict[str, Floats]:
         return self.coordinates.values(self.joint.integrand.values(nodes))[0]
 
-    def log_expect(self, log_g: Function) -> float:
-        return self.joint.log_expect(partial(self.coordinates.call, log_g))
+    def log_expect(self, log_g: Function, on_rule: OnRule | None = None) -> float:
+        return self.joint.log_expect(partial(self.coordinates.call, log_g), on_rule)
 
     def expect(self, g: Function, on_rule: OnRule | None = None, slack: float = 1.0) -> float:
         return self.joint.expect(partial(self.coordinates.call, g), on_rule, slack)
