@@ -42,11 +42,13 @@ class Promise(NamedTuple):
         is_tame: The likelihood has no spike, and a standard error will do.
         arms: Where mass may lie besides round the mode.
         slack: How many times the usual standard error a sampled mean may have.
+        is_concave: The log integrand is concave in the unbounded variables given the others. Arms may remain.
     """
 
     is_tame: bool = False
     arms: Literal["anywhere", "as a share vanishes", "nowhere"] = "anywhere"
     slack: float = 1.0
+    is_concave: bool = False
 
 
 NO_PROMISE = Promise()
@@ -130,7 +132,13 @@ class Integrand:
         """To full accuracy, or to a tolerance `near` a free point. With no tolerance it is rough, for a search."""
         if self.tuned is None or near is None:
             return FreeDensity(self, None)
-        return FreeDensity(self, self.tuned(self.values(near[None]), tolerance))
+        if (key := (near.tobytes(), tolerance)) not in self._tunings:
+            self._tunings[key] = self.tuned(self.values(near[None]), tolerance)
+        return FreeDensity(self, self._tunings[key])
+
+    @cached_property
+    def _tunings(self) -> dict[tuple[bytes, float], Callable[[Floats, Any], Floats]]:
+        return {}
 
     def free_expansion(self, z: Floats) -> Expansion:
         assert self.expansion is not None

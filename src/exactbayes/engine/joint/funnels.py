@@ -6,7 +6,7 @@ weights still come from the integrand itself.
 """
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -46,17 +46,16 @@ class Conditional:
         z[:, self.hierarchy.parents] = parents
         return z
 
-    def given(self, parents: Floats, normals: Floats | None = None) -> tuple[Floats, Floats, Floats]:
-        """The others at these standard normals, the log Jacobian, and the log integral of the expansion."""
+    def given(self, parents: Floats, normals: Floats | None = None) -> tuple[Floats, Floats]:
+        """The others at these standard normals, and the log Jacobian. With none, the others at their means, and the
+        log integral of the expansion."""
         step = max(1, _CELLS_AT_ONCE // self.curvature[0].size)
-        normals = np.zeros((len(parents), self.others.size)) if normals is None else normals
-        parts = [
-            self._given(parents[k : k + step], normals[k : k + step]) for k in range(0, len(parents), step)
-        ]
-        offsets, log_slope, log_integral = map(np.concatenate, zip(*parts, strict=True))
-        return self.point[self.others] + offsets * self.units, log_slope, log_integral
+        blocks = (slice(start, start + step) for start in range(0, len(parents), step))
+        parts = [self._given(parents[each], None if normals is None else normals[each]) for each in blocks]
+        offsets, logs = map(np.concatenate, zip(*parts, strict=True))
+        return self.point[self.others] + offsets * self.units, logs
 
-    def _given(self, parents: Floats, normals: Floats) -> tuple[Floats, Floats, Floats]:
+    def _given(self, parents: Floats, normals: Floats | None) -> tuple[Floats, Floats]:
         effects, own = self.hierarchy.effects, np.arange(self.hierarchy.effects.size)
         centres, scales = self.hierarchy.prior(self.hierarchy.rest.values(self.placed(parents)))
         is_usable = np.asarray(
@@ -66,39 +65,47 @@ class Conditional:
         scales = np.where(is_usable[:, None], scales / self.units[own], 1.0)
         place = np.interp(parents[:, -1], self.knots, np.arange(self.knots.size))
         shares = np.maximum(1 - np.abs(place[:, None] - np.arange(self.knots.size)), 0)
-        gradient, precision = shares @ self.gradient, np.tensordot(shares, self.curvature, 1)
+        # The points lie along the last axis in memory, as the elimination wants them.
+        gradient, precision = shares @ self.gradient, np.tensordot(self.curvature.T, shares.T, 1).T
         precision[:, own, own] = (bends := precision[:, own, own]) + scales**-2
         root = np.moveaxis(cholesky_roots(precision), 0, -1)
         pull = gradient.copy()
         pull[:, own] += centres / scales**2
         # The last of the others needs only its own normal, so it gets the first, which is the most even.
-        solved = combined(root, pull.T) + normals.T[::-1]
+        solved = combined(root, pull.T) + (0.0 if normals is None else normals.T[::-1])
         for k in reversed(range(self.others.size)):
             solved[k] /= root[k, k]
             solved[:k] -= root[:k, k] * solved[k]
         log_slope = np.where(is_usable, -np.log(np.diagonal(root)).sum(axis=1), -np.inf)
+        if normals is not None:
+            return solved.T, log_slope + np.log(self.units).sum()
         precision[:, own, own] = bends
         x = solved.T
         prior = -(((x[:, own] - centres) / scales) ** 2 / 2 + np.log(scales)).sum(axis=1)
         rest = np.vecdot(x, gradient - np.einsum("pjk,pk->pj", precision, x) / 2)
-        return x, log_slope + np.log(self.units).sum(), rest + prior + log_slope
+        return x, rest + prior + log_slope
 
     def log_marginal(self, rest: PointFunction, parents: Floats) -> Floats:
-        return np.asarray(np.fmax(rest(self.placed(parents)) + self.given(parents)[2], -np.inf))
+        return np.asarray(np.fmax(rest(self.placed(parents)) + self.given(parents)[1], -np.inf))
 
 
 @dataclass(frozen=True, eq=False)
 class Decentred:
-    """The map from standard normals, the parents' first."""
+    """The map from standard normals, the parents' first. Those have this log density and these modes."""
 
-    parents: Map
+    marginal: PointFunction
+    modes: Modes
     conditional: Conditional
+
+    @cached_property
+    def parents(self) -> Map:
+        return laplace_map(self.marginal, self.modes.centres[0], self.modes.frames[0])
 
     def __call__(self, u: Floats) -> tuple[Floats, Floats]:
         count = self.conditional.hierarchy.parents.size
         parents, log_slope = self.parents(u[:, :count])
         z = self.conditional.placed(parents)
-        z[:, self.conditional.others], more, _ = self.conditional.given(parents, u[:, count:])
+        z[:, self.conditional.others], more = self.conditional.given(parents, u[:, count:])
         return z, log_slope + more
 
 
@@ -108,11 +115,13 @@ def decentred(hierarchy: Hierarchy) -> tuple[Decentred, Modes] | None:
     With the map comes the middle of the mass, as a mode. None if there is no such place, or more than one.
     """
     rest, parents = hierarchy.rest, hierarchy.parents
-    log_f, starts = rest.free_density(rest.free_starts()[-1]), rest.free_starts()
+    starts = rest.free_starts()
     low, high = (end[parents] for end in rest.reach)
     others = np.r_[hierarchy.effects, np.setdiff1d(np.arange(len(rest.axes)), [*parents, *hierarchy.effects])]
     point, guesses, frame = starts[-1].copy(), np.unique(starts[:, parents], axis=0), None
+    shape = None
     for attempt in range(_MOST_ROUNDS):
+        log_f = rest.free_density(point)
         given = _GivenParents(hierarchy, log_f, others, point.copy())
         found = find_modes(
             given,
@@ -128,18 +137,21 @@ def decentred(hierarchy: Hierarchy) -> tuple[Decentred, Modes] | None:
         point[others], frame = found.centres[0], found.frames[0]
         conditional = given.conditional(point.copy(), frame)
         marginal = partial(conditional.log_marginal, log_f)
-        modes = find_modes(marginal, guesses, low, high, climbers=1 if attempt else 2, explore=False)
+        modes = find_modes(
+            marginal, guesses, low, high, climbers=1 if attempt else 2, explore=False, frame=shape
+        )
         if not len(modes.centres):
             return None
         guesses, moved = modes.centres[:1], np.abs(modes.centres[0] - point[parents]) / modes.deviations[0]
-        point[parents] = modes.centres[0]
+        point[parents], shape = modes.centres[0], modes.frames[0]
         point[others] = conditional.given(guesses)[0][0]
         if moved.max() < 0.5:
             break
     whole = np.zeros((point.size, point.size))
     whole[np.ix_(parents, parents)], whole[np.ix_(others, others)] = modes.frames[0], frame
-    layer = laplace_map(partial(within, marginal, low, high), modes.centres[0], modes.frames[0])
-    return Decentred(layer, conditional), Modes(point[None], whole[None])
+    return Decentred(partial(within, marginal, low, high), modes, conditional), Modes(
+        point[None], whole[None]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,9 +246,7 @@ def beside_inner_spread(integrand: Integrand, mode: Modes) -> Decentred | None:
     modes = find_modes(marginal, point[None, parents], low, high, climbers=1, explore=False, frame=frame)
     if not len(modes.centres):
         return None
-    return Decentred(
-        laplace_map(partial(within, marginal, low, high), modes.centres[0], modes.frames[0]), conditional
-    )
+    return Decentred(partial(within, marginal, low, high), modes, conditional)
 
 
 def _no_effects(points: Floats) -> tuple[Floats, Floats]:
