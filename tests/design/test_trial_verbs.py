@@ -447,3 +447,13 @@ def test_a_job_that_is_too_long_is_refused_unless_the_replicates_are_chosen(monk
         each_arm().power(n=10, at={"p": 0.2})
     assert each_arm().power(n=10, at={"p": 0.2}, replicates=50).method == "simulation"
     assert each_arm().power(n=10, at={"p": 0.2}, method="exact").method == "enumeration"
+
+
+def test_a_threshold_within_the_error_of_a_likely_outcomes_probability_is_refused():
+    """By symmetry, equal baskets are each the best with probability 1/2, which no integral can set against 1/2."""
+    model = eb.Model(
+        "mu ~ N(-1.7, 6.25); tau ~ HalfNormal(sd=1); t[b] ~ N(mu, tau^2); y ~ Bernoulli(logistic(t[b]))"
+    )
+    design = eb.Design(model, levels=["x", "z"], reject="P(t[b] = max(t)) > 0.5")
+    with pytest.raises(eb.Error, match="within its own error of the threshold"):
+        design.power(n=1, at={"t": -1})

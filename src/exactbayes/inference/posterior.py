@@ -52,11 +52,13 @@ class StandIn(NamedTuple):
     Attributes:
         error: Of its logs, but for those of far tails. None if that is not known, and must be measured.
         moved: Where each answer has an error of its own: gives the batch with them moved by so many of those.
+        is_last_resort: Whether nothing is more accurate, not even the batch itself.
     """
 
     posterior: Posterior
     error: float | None
     moved: Callable[[float], Posterior] | None = None
+    is_last_resort: bool = False
 
 
 class Posterior(Tabular, ABC):

@@ -10,10 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Indices
+from exactbayes.errors import Error
 from exactbayes.inference.posterior import Posterior, StandIn
 
 # A margin is sure once it is this many times its error, or the largest discrepancy that was measured.
 _SURE, _SURE_IF_EXACT, _SURE_OF_MEASURED = 3.0, 6.0, 4.0
+_SURE_AT_LAST = 1.5
 # The discrepancy is measured on this many of each comparison's closest margins, and on all within the least band.
 _LEAST_MEASURED, _LEAST_BAND = 12, 0.01
 _WRONG_SHARE = 5e-4
@@ -66,15 +68,27 @@ class _Screen:
 
         if ladder[rung].error is None:
             _measure(margins, matters, refine)
+        elif ladder[rung].is_last_resort:
+            reaches = self._reaches(ladder[rung], _SURE_AT_LAST, margins, sets)
+            if self._could_move_the_result(margins[matters & (np.abs(margins) < reaches)]):
+                raise Error(
+                    "For some likely data, the rule's probability is within its own error of the threshold, so the "
+                    "decision cannot be told. Move the threshold a little, such as by 0.005."
+                )
         else:
             times = _SURE if self.wrong else _SURE_IF_EXACT
             reaches = self._reaches(ladder[rung], times, margins, sets)
             doubtful = matters & ~(np.abs(margins) >= reaches)
             # Were each error spread evenly over its whole range, this many signs would be wrong.
             expected = np.maximum(1 - times * np.abs(margins) / reaches, 0)[doubtful].sum() / 2
-            if not expected < self.wrong:
+            if not expected < self.wrong or self._could_move_the_result(margins[doubtful]):
                 refine(doubtful)
         return np.where(matters, margins, np.nan_to_num(margins))
+
+    def _could_move_the_result(self, doubtful: Floats) -> bool:
+        """Were each such sign the toss of a coin. Equal data sets share one toss."""
+        repeats = np.unique(doubtful, return_counts=True)[1]
+        return bool(np.linalg.norm(repeats) / 2 > 2 * self.wrong + 2 * bool(self.wrong))
 
     def _reaches(self, stand_in: StandIn, times: float, margins: Floats, sets: Indices) -> Floats:
         """How far so many errors would move each margin towards zero."""

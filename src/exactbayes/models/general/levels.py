@@ -341,7 +341,7 @@ class LevelPosteriors(ModelPosteriorBatch):
             return other
 
         ladder = [StandIn(at(k), 0.0, partial(at, k)) for k in range(1, _DEEPEST + 1)]
-        return [*ladder, StandIn(at(_DEEPEST + 1), 0.0)]
+        return [*ladder, StandIn(at(_DEEPEST + 1), 0.0, partial(at, _DEEPEST + 1), True)]
 
     def member(self, index: int) -> Posterior:
         return self.exact.member(int(self.levels.firsts[self.levels.kinds[index]]))
@@ -397,7 +397,8 @@ class LevelPosteriors(ModelPosteriorBatch):
         least = 1e-300 if self.depth is None else FAR_TAIL
         logs = np.log(np.maximum(1 - found if is_complement else found, least))
         for kind in np.flatnonzero(np.isnan(logs)).tolist() if is_final else ():
-            logs[kind] = self._alone(kind, event, plain, is_complement)
+            alone = self._alone(kind, event, plain, is_complement)
+            logs[kind] = min(alone.log + self.shift * alone.error * (-1 if is_complement else 1), 0.0)
         return np.asarray(logs)
 
     def _alone(self, kind: int, event: AnyEvent, plain: AnyEvent, is_complement: bool) -> Any:
@@ -405,7 +406,7 @@ class LevelPosteriors(ModelPosteriorBatch):
         own, index = self.levels.factors[kind].tolist(), int(self.levels.firsts[kind])
         by_data = {name: Name(f"data {k}") for name, k in zip(self.levels.effect.elements, own, strict=True)}
         key = tuple(sorted(own)), plain.map(lambda node: substitute(node, by_data)), is_complement
-        return self._once(key, lambda: self.exact.member(index).log_prob_of(event))
+        return self._once(key, lambda: self.exact.member(index).log_weight(Hypothesis("", event)))
 
 
 def _roughly(share: Callable[[int, Indices], tuple[Floats, Floats]], which: Indices) -> Floats:
