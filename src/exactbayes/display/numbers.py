@@ -32,8 +32,8 @@ def number(value: float, digits: int = DIGITS) -> str:
 
 
 def from_log(log: float, digits: int = DIGITS) -> str:
-    """exp(log), even past the range of a float."""
-    if abs(log) < 30 or not math.isfinite(log):
+    """exp(log), even past the range of a float. From a million on it has an exponent."""
+    if -30 < log < math.log(1e6) or not math.isfinite(log):
         return number(math.exp(log), digits)
     exponent, fraction = divmod(log / math.log(10), 1)
     mantissa, _, carry = f"{10**fraction:.{digits - 1}e}".partition("e")
@@ -61,6 +61,21 @@ def centre(value: float, low: float, high: float) -> str:
 def interval(low: float, high: float) -> str:
     digits = digits_to_tell_apart(low, high)
     return f"[{number(low, digits)}, {number(high, digits)}]"
+
+
+def with_interval(middle: float, low: float, high: float, is_positive: bool = False) -> str:
+    """To the same decimal place, so that a column of them lines up. A ratio or a proportion is never shown as 0."""
+    least = min(high - low, 20 * low) if is_positive else high - low
+    if not (least > 1e-4 and high - low < 1e5):
+        digits = digits_to_tell_apart(low, high) - 1
+        return f"{number(middle, digits)} [{number(low, digits)}, {number(high, digits)}]"
+    places = max(0, 1 - int(np.floor(np.log10(least))), 2 * (abs(middle) < 10 or is_positive))
+    return f"{middle:z.{places}f} [{low:z.{places}f}, {high:z.{places}f}]"
+
+
+def share_shown(count: int, total: int, which: str = "first") -> str:
+    """Such as " (first 40 of 60)". Nothing, if all are shown."""
+    return f" ({which} {count} of {total:,})" * (count < total)
 
 
 def percent(level: float) -> str:

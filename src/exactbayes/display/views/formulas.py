@@ -12,7 +12,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.display import apa
-from exactbayes.display.canvas import BLUE, COLOURS, GREY
+from exactbayes.display.canvas import BLUE, COLOURS, GREY, draw_intervals, name_columns
 from exactbayes.display.numbers import centre, interval, number, percent
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
 from exactbayes.display.view import Plot, shows, view_of
@@ -23,7 +23,6 @@ from exactbayes.display.views.inference.posteriors import (
     summary_grid,
     summary_words,
 )
-from exactbayes.display.views.laws import draw_intervals
 from exactbayes.display.views.models import ModelView
 from exactbayes.errors import Error
 from exactbayes.formulas import Coefficients, FormulaModel, FormulaPosterior, Submodels
@@ -108,6 +107,9 @@ class CoefficientsView(SummaryView):
         sheet.facts += _notes(self.result)
         return sheet
 
+    def intervals(self, ax: Axes) -> None:
+        SummaryView(self.result.plain).intervals(ax)
+
 
 @shows(Submodels)
 class SubmodelsView(ComparisonView):
@@ -173,11 +175,11 @@ class FormulaView(PosteriorView):
         return self.intervals if kind == "intervals" else super().plot_named(kind)
 
     def intervals(self, ax: Axes) -> None:
-        SummaryView(self.result.summary().plain).intervals(ax)
+        CoefficientsView(self.result.summary()).intervals(ax)
 
     def coefficients(self, ax: Axes) -> None:
         """The intercept is left out, as its units are not a slope's."""
-        from matplotlib.ticker import LogLocator, NullFormatter
+        from matplotlib.ticker import LogLocator, NullLocator
 
         table = self.result.summary(*self.slopes[:MOST_ROWS])
         marks = np.array([[row[key] for key in ("median", "low", "high")] for row in table.rows.values()]).T
@@ -185,17 +187,18 @@ class FormulaView(PosteriorView):
         what = table.ratio if is_ratio else "coefficient" if self.slopes else "parameter"
         ax.axvline(float(is_ratio), color=GREY, linewidth=0.8)
         total = len(self.slopes or table.rows)
-        draw_intervals(
-            ax, f"{what}: {_BAND}", list(table.rows), total, *(np.exp(marks) if is_ratio else marks)
-        )
+        shown = np.exp(marks) if is_ratio else marks
+        draw_intervals(ax, f"{what}: {_BAND}", list(table.rows), total, *shown, has_units=True)
         if is_ratio:
             ax.set_xscale("log")
             if (span := np.ptp(np.append(marks, 0))) > 1:
-                ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if span < 7 else (1,)))
+                steps = (1, 2, 3, 5, 7) if span < 2 else (1, 2, 5) if span < 5 else (1,)
+                ax.xaxis.set_major_locator(LogLocator(subs=steps))
             else:
                 ax.set_xscale("linear")
-            ax.xaxis.set_major_formatter("{x:g}")
-            ax.xaxis.set_minor_formatter(NullFormatter())
+                ax.locator_params(axis="x", nbins=4)
+            ax.xaxis.set_major_formatter("{x:.10g}")
+            ax.xaxis.set_minor_locator(NullLocator())
 
     def groups(self, name: str, ax: Axes) -> None:
         """In the order of their effects. Of many groups, some from across that order."""
@@ -227,12 +230,11 @@ class FormulaView(PosteriorView):
         unit = {layout.given["exposure"]: 1.0} if "exposure" in layout.given else {}
         marks = np.array([median_and_interval(means.law(unit | {column: each}, rows)) for each in values]).T
         ax.plot(x[shown], y[shown], ".", color=GREY, alpha=0.35, label="data")
-        label = f"mean{self.where}: {_BAND}"
+        label = f"fitted mean{self.where}, with its 95% interval"
         if strata:
             ax.vlines(range(len(values)), *marks[1:], color=BLUE, linewidth=2)
             ax.plot(marks[0], "o", color=BLUE, label=label)
-            names = [each if isinstance(each, str) else number(each) for each in values]
-            ax.set_xticks(range(len(names)), names, rotation=90 if sum(map(len, names)) > 60 else 0)
+            name_columns(ax, [each if isinstance(each, str) else number(each) for each in values])
         else:
             _band(ax, np.array(values), marks, BLUE, label)
         per = "".join(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
-from exactbayes.display.canvas import BLUE
+from exactbayes.display.canvas import BLUE, draw_intervals
 from exactbayes.display.numbers import centre, interval, moment_words, moments_note, number, percent
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet, rows_shown
 from exactbayes.display.view import Plot, View, shows
@@ -165,17 +165,6 @@ class LawView(View[Law]):
         ax.plot(rows, median, "-" if rows.size > MOST_ROWS else "o", color=BLUE, label="median")
         ax.locator_params(axis="x", integer=True)
         ax.set(title=_title(self.result), xlabel=name, ylabel=self.name)
-
-
-def draw_intervals(ax: Axes, what: str, labels: list[str], total: int, *marks: Any) -> None:
-    """A point and a line for each of the first rows of `total`. `marks` are the points, low ends and high ends."""
-    rows = np.arange(min(len(labels), MOST_ROWS))
-    points, lows, highs = (np.asarray(each)[rows] for each in marks)
-    ax.hlines(rows, lows, highs, color=BLUE)
-    ax.plot(points, rows, "o", color=BLUE, markersize=6 if rows.size < 20 else 3)
-    ax.set_yticks(rows, labels[: rows.size], fontsize="medium" if rows.size < 20 else "xx-small")
-    shown = f" (first {rows.size} of {total:,})" if rows.size < total else ""
-    ax.set(ylim=(rows.size - 0.5, -0.5), xlabel=what + shown)
 
 
 def plot_range(law: Law) -> tuple[float, float]:
@@ -336,7 +325,7 @@ def _about_x(node: Node) -> Node:
 def _title(law: Law) -> str:
     """The law in as much detail as fits a line."""
     texts = (str(law), call(law), law.representation or "")
-    return next((text for text in texts if 0 < len(text) <= 60 and not text.endswith("()")), "")
+    return next((text for text in texts if 0 < len(text) <= 48 and not text.endswith("()")), "")
 
 
 def _is_positive(law: Law) -> bool:

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactbayes.display import apa
-from exactbayes.display.canvas import BLUE, COLOURS, GREY, bayes_factor_axis
+from exactbayes.display.canvas import (
+    BLUE,
+    COLOURS,
+    GREY,
+    bayes_factor_axis,
+    draw_intervals,
+    name_columns,
+    name_rows,
+)
 from exactbayes.display.numbers import (
     digits_to_tell_apart,
     evidence_words,
@@ -16,6 +24,7 @@ from exactbayes.display.numbers import (
     number,
     percent,
     probability,
+    share_shown,
 )
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet, rows_shown
 from exactbayes.display.view import Plot, View, shows, view_of
@@ -165,14 +174,11 @@ class EstimatesView(View[Estimates]):
 
     def slopes(self, ax: Axes) -> None:
         """The intercept is left out, as its units are not a slope's."""
-        table = {name: column[1:] for name, column in self.result.table(MOST_ROWS).items()}
-        rows = np.arange(len(table["term"]))
+        table = {name: column[1:] for name, column in self.result.table(MOST_ROWS + 1).items()}
         ax.axvline(0, color=GREY, linewidth=0.8)
-        ax.hlines(rows, table["low"], table["high"], color=BLUE)
-        ax.plot(table["mean"], rows, "o", color=BLUE)
-        ax.set_yticks(rows, table["term"])
-        label = f"slope, {self.result.basis}: mean and {percent(self.result.level)} interval"
-        ax.set(xlabel=label, ylim=(len(rows) - 0.5, -0.5))
+        what = f"slope, {self.result.basis}\nmean and {percent(self.result.level)} interval"
+        marks = (table[name] for name in ("mean", "low", "high"))
+        draw_intervals(ax, what, table["term"], len(self.result) - 1, *marks, has_units=True)
 
     def means(self, ax: Axes) -> None:
         """The factor with most levels runs along the axis, and the others give a line each."""
@@ -188,11 +194,9 @@ class EstimatesView(View[Estimates]):
             x = np.array(list(map(levels.index, along)))[own] + 0.25 * ((place + 0.5) / len(labels) - 0.5)
             ax.vlines(x, table["low"][own], table["high"][own], color=colour)
             handles += ax.plot(x, table["mean"][own], "o-" if keys else "o", color=colour, linewidth=0.8)
-        crowded = sum(map(len, levels)) > 60
-        ax.set_xticks(range(len(levels)), levels, rotation=90 if crowded else 0)
-        ax.set(
-            xlabel=name, ylabel=f"mean and {percent(result.level)} interval", xlim=(-0.5, len(levels) - 0.5)
-        )
+        name_columns(ax, levels)
+        ax.set_xlabel(name + share_shown(len(along), len(result)))
+        ax.set_ylabel(f"mean and {percent(result.level)} interval")
         ax.set_title(result.title, loc="center")
         if keys:
             ax.legend(
@@ -236,11 +240,11 @@ class PairwiseView(View[PairwiseTests]):
     def pairs(self, ax: Axes) -> None:
         tests = self.result
         shown = np.sort(np.argsort(-tests.log_bf10)[:MOST_ROWS])
-        ax.bar(range(len(shown)), tests.log_bf10[shown], color=BLUE, width=0.6)
-        ax.axhline(-np.log(tests.prior_odds), color=GREY, linestyle=":", label="even posterior odds")
-        labels = [f"{tests.first[row]} vs {tests.second[row]}" for row in shown]
-        ax.set_xticks(range(len(shown)), labels, rotation=90 if sum(map(len, labels)) > 60 else 0)
-        bayes_factor_axis(ax)
+        ax.barh(range(len(shown)), tests.log_bf10[shown], color=BLUE, height=0.6)
+        ax.axvline(-np.log(tests.prior_odds), color=GREY, linestyle=":", label="even posterior odds")
+        name_rows(ax, (f"{tests.first[row]} vs {tests.second[row]}" for row in shown))
+        bayes_factor_axis(ax, "x")
+        ax.set_xlabel("BF10" + share_shown(len(shown), len(tests.log_bf10), "largest"))
 
 
 @shows(OrderTest)
@@ -268,4 +272,4 @@ class OrderView(View[OrderTest]):
     def bars(self, ax: Axes) -> None:
         test = self.result
         draw_probabilities(ax, [test.hypothesis], [test.prior_probability], [test.probability], "probability")
-        ax.set(xlim=(0, 1), ylim=(1.5, -1.5))
+        ax.set_xlim(0, 1)

@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from exactbayes.display.canvas import BLUE, GREY, ORANGE
-from exactbayes.display.numbers import digits_to_tell_apart, evidence_words, number, percent
+from exactbayes.display.canvas import BLUE, GREY, ORANGE, beside, draw_intervals, name_rows, wrapped
+from exactbayes.display.numbers import evidence_words, number, percent, share_shown, with_interval
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet, rows_shown
 from exactbayes.display.view import Plot, View, shows, view_of
 from exactbayes.display.views.inference import PosteriorView, SummaryView
 from exactbayes.display.views.inference.posteriors import median_and_interval, summary_grid, summary_words
-from exactbayes.display.views.laws import draw_intervals
 from exactbayes.display.views.models import ModelView
 from exactbayes.errors import Error
 from exactbayes.inference import Summary
@@ -31,7 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _Z = 1.959964
-_MOST_IN_A_FOREST, _LONGEST_NAME, _INCHES_A_ROW = 100, 32, 0.27
+_MOST_IN_A_FOREST, _NODE_NAME = 100, 18
 _MOST_IN_A_SQUARE = 5
 # The prior's share is shown from this size on, and for so few studies whatever it is.
 _NOTABLE_SHARE, _FEW = 0.5, 2
@@ -58,27 +57,6 @@ def _setup(model: StudiesModel) -> list[Fact]:
         "Bias": "taken to favour significant or positive effects" * getattr(model, "has_biases", False),
     }
     return [fact for fact in facts.items() if fact[1]]
-
-
-def _with_interval(middle: float, low: float, high: float, is_positive: bool = False) -> str:
-    """To the same decimal place, so that a column of them lines up. A ratio or a proportion is never shown as 0."""
-    least = min(high - low, 20 * low) if is_positive else high - low
-    if not (least > 1e-4 and high - low < 1e5):
-        digits = digits_to_tell_apart(low, high) - 1
-        return f"{number(middle, digits)} [{number(low, digits)}, {number(high, digits)}]"
-    places = max(0, 1 - int(np.floor(np.log10(least))), 2 * (abs(middle) < 10 or is_positive))
-    return f"{middle:z.{places}f} [{low:z.{places}f}, {high:z.{places}f}]"
-
-
-def _make_room(ax: Axes, rows: int) -> None:
-    """A figure of its own grows with its rows."""
-    figure: Any = ax.figure
-    if len(figure.axes) == 1:
-        figure.set_figheight(max(figure.get_figheight(), 1.3 + _INCHES_A_ROW * rows))
-
-
-def _shortened(name: str) -> str:
-    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
 
 
 @shows(StudiesModel)
@@ -110,7 +88,7 @@ class _SynthesisView(PosteriorView):
     def _shown(self, marks: Any) -> str:
         """A centre and an interval, on the natural scale."""
         middle, low, high = (natural := self.natural[1])(marks)
-        return _with_interval(middle, low, high, is_positive=natural in (np.exp, special.expit))
+        return with_interval(middle, low, high, is_positive=natural in (np.exp, special.expit))
 
     def _sheet(self, title: str, question: str, table: Summary) -> Sheet:
         fit = self.result
@@ -142,25 +120,24 @@ class _SynthesisView(PosteriorView):
         inverse = _INVERSES.get(natural, np.asarray)
         ax.set_xticks(inverse(values), [number(each + 0.0, 12) for each in values.round(24)])
 
-    def _beside(self, ax: Axes, row: float, marks: Any, **style: Any) -> None:
-        text = self._shown(marks)
-        ax.text(1.02, row, text, transform=ax.get_yaxis_transform(), va="center", fontsize="small", **style)
+    def _draw_effects(self, ax: Axes, labels: list[str], marks: Any, about: str = "") -> None:
+        """A row for each median and interval, with its numbers on the natural scale."""
+        draw_intervals(ax, "", labels, len(labels), *np.transpose(marks))
+        shown = ax.get_xlabel()
+        for row, each in enumerate(marks[:MOST_ROWS]):
+            beside(ax, row, self._shown(each))
+        self._scale(ax)
+        ax.set_xlabel(f"{ax.get_xlabel()}{about}: median and 95% interval{shown}")
 
     def _across(self, method: str, ax: Axes) -> None:
         """The first row of the summary, without each study or as they are added."""
         table = getattr(self.result, method)().table()
         (key, names), *_ = table.items()
         marks = np.array([table[each] for each in ("median", "low", "high")])
-        _make_room(ax, min(len(names), MOST_ROWS))
         ax.axvline(
             self.result[self.result.headline[0]].median(), color=GREY, linestyle="--", label="all studies"
         )
-        draw_intervals(ax, "", [f"{key} {_shortened(each)}" for each in names], len(names), *marks)
-        shown = ax.get_xlabel()
-        for row, each in enumerate(marks.T[:MOST_ROWS]):
-            self._beside(ax, row, each)
-        self._scale(ax)
-        ax.set_xlabel(f"{ax.get_xlabel()}: median and 95% interval{shown}")
+        self._draw_effects(ax, [f"{key} {each}" for each in names], marks.T)
 
     def plot_named(self, kind: str) -> Plot:
         """Also "leave-one-out" and "cumulative", and any parameter. They take long, so are not in the report."""
@@ -219,7 +196,6 @@ class PooledView(_SynthesisView):
     def forest(self, ax: Axes) -> None:
         fit, studies = self.result, self._studies(_MOST_IN_A_FOREST)
         rows, total = np.arange(count := len(studies)), len(fit.rows.labels)
-        _make_room(ax, count + 3)
         observed = np.array([each for _, each, _ in studies]).T
         precision = (observed[2] - observed[1]) ** -2
         ax.hlines(rows - 0.15, *observed[1:], color=GREY, linewidth=1)
@@ -232,21 +208,19 @@ class PooledView(_SynthesisView):
         ax.fill(np.take(pooled, [1, 0, 2, 0]), count + 0.5 + np.array([0, -0.35, 0, 0.35]), color="black")
         ax.hlines(count + 1.5, *new[1:], color=ORANGE, linewidth=4)
         for row, marks in enumerate(observed.T):
-            self._beside(ax, row, marks)
-        self._beside(ax, count + 0.5, pooled, fontweight="bold")
-        self._beside(ax, count + 1.5, new)
-        spread = f"\ntau {_with_interval(*median_and_interval(fit['tau']))}" * ("tau" in fit.model.priors)
+            beside(ax, row, self._shown(marks))
+        beside(ax, count + 0.5, self._shown(pooled), fontweight="bold")
+        beside(ax, count + 1.5, self._shown(new))
+        spread = f"\ntau {with_interval(*median_and_interval(fit['tau']))}" * ("tau" in fit.model.priors)
         spread += f", I² {fit['I2'].median():.0%}" if spread and "I2" in fit.headline else ""
-        names = [*(_shortened(name) for name, *_ in studies), "Pooled", "A new study"]
-        ax.set_yticks([*rows, count + 0.5, count + 1.5], names, fontsize="small")
+        names = [*(name for name, *_ in studies), "Pooled", "A new study"]
+        name_rows(ax, names, [*rows, count + 0.5, count + 1.5])
         ax.tick_params(axis="y", length=0)
         ax.spines["left"].set_visible(False)
-        ax.set_ylim(count + 2.3, -0.8)
         if not fit.rows.is_level:
             ax.axvline(0, color=GREY, linewidth=0.8)
         self._scale(ax)
-        shown = f" (first {count} of {total:,})" * (count < total)
-        ax.set_xlabel(f"{ax.get_xlabel()}, with 95% intervals{shown}{spread}")
+        ax.set_xlabel(f"{ax.get_xlabel()}, with 95% intervals{share_shown(count, total)}{spread}")
 
     def funnel(self, ax: Axes) -> None:
         rows, middle = self.result.rows, self.result["pooled"].median()
@@ -279,14 +253,8 @@ class NetworkView(_SynthesisView):
     def forest(self, ax: Axes) -> None:
         reference, *others = self.result.model.treatments
         marks = np.array([median_and_interval(self.result[f"d[{each}]"]) for each in others[:MOST_ROWS]])
-        _make_room(ax, len(marks))
         ax.axvline(0, color=GREY, linewidth=0.8)
-        draw_intervals(ax, "", list(map(_shortened, others)), len(others), *marks.T)
-        shown = ax.get_xlabel()
-        for row, each in enumerate(marks):
-            self._beside(ax, row, each)
-        self._scale(ax)
-        ax.set_xlabel(f"{ax.get_xlabel()} against {reference}, with 95% intervals{shown}")
+        self._draw_effects(ax, others, marks, f" against {reference}")
 
     def network(self, ax: Axes) -> None:
         """A line is as wide as the number of studies that compare its ends."""
@@ -311,8 +279,9 @@ class NetworkView(_SynthesisView):
         ax.scatter(places.real, places.imag, 40 + 300 * counts.diagonal() / counts.max(), BLUE, zorder=3)
         for name, place in zip(names, 1.17 * places, strict=True):
             side = "center" if abs(place.real) < 0.1 else "left" if place.real > 0 else "right"
-            ax.text(place.real, place.imag, _shortened(name), ha=side, va="center")
-        ax.set(xlim=(-1.9, 1.9), ylim=(-1.3, 1.3), aspect="equal")
+            level = "center" if side != "center" else "bottom" if place.imag > 0 else "top"
+            ax.text(place.real, place.imag, wrapped(name, _NODE_NAME), ha=side, va=level, fontsize="small")
+        ax.set(xlim=(-2.2, 2.2), ylim=(-1.5, 1.5), aspect="equal")
         ax.set(xticks=[], yticks=[], frame_on=False, xlabel="studies of each comparison")
 
 
@@ -334,16 +303,13 @@ class LeagueView(SummaryView):
         league, names = self.result, dict.fromkeys(self.result.keys["treatment"].tolist())
         pairs = [(b, a) for a, b in combinations(names, 2)]
         marks = [[league[pair][key] for pair in pairs] for key in ("median", "low", "high")]
-        _make_room(ax, min(len(pairs), MOST_ROWS))
         ax.axvline(0, color=GREY, linewidth=0.8)
         what = f"{league.measure}: median and {percent(league.level)} interval"
-        draw_intervals(
-            ax, what, [" against ".join(map(_shortened, pair)) for pair in pairs], len(pairs), *marks
-        )
+        draw_intervals(ax, what, [" against ".join(pair) for pair in pairs], len(pairs), *marks)
 
 
 def _cell(row: dict[str, Any], place: Any = ()) -> str:
-    return _with_interval(*(np.asarray(row[key])[place] for key in ("median", "low", "high")))
+    return with_interval(*(np.asarray(row[key])[place] for key in ("median", "low", "high")))
 
 
 @shows(Inconsistency)
@@ -367,16 +333,12 @@ class InconsistencyView(SummaryView):
     def intervals(self, ax: Axes) -> None:
         found = self.result
         rows = np.arange(len(found.p))
-        _make_room(ax, 2 * len(rows))
         for kind, shift, colour in (("direct", -0.15, BLUE), ("indirect", 0.15, ORANGE)):
             ax.hlines(rows + shift, found[kind]["low"], found[kind]["high"], color=colour)
             ax.plot(found[kind]["median"], rows + shift, "o", color=colour, label=kind)
         ax.axvline(0, color=GREY, linewidth=0.8)
-        ax.set_yticks(rows, [f"{a} against {b}" for a, b in zip(*found.keys.values(), strict=True)])
-        ax.set(
-            ylim=(len(rows) - 0.5, -0.5),
-            xlabel=f"{found.measure}: median and {percent(found.level)} interval",
-        )
+        name_rows(ax, (f"{a} against {b}" for a, b in zip(*found.keys.values(), strict=True)))
+        ax.set_xlabel(f"{found.measure}: median and {percent(found.level)} interval")
 
 
 @shows(Ranks)
@@ -403,7 +365,7 @@ class RanksView(View[Ranks]):
     def ranks(self, ax: Axes) -> None:
         for k, (name, chances) in enumerate(self.result.probabilities.items()):
             places = 1 + np.arange(len(chances))
-            ax.plot(places, np.cumsum(chances), marker="os^D"[k // 6 % 4], label=_shortened(name).lstrip("_"))
+            ax.plot(places, np.cumsum(chances), marker="os^D"[k // 6 % 4], label=wrapped(name).lstrip("_"))
         ax.set(
             xticks=places,
             xlabel="rank",

@@ -251,7 +251,7 @@ class BestDesignView(View[BestDesign]):
     def _draw(self, ax: Axes) -> None:
         found, tried = self.result, self.result.tried
         ax.scatter(tried["type_i_error"], tried["power"], s=8, color=BLUE, alpha=0.5, linewidths=0)
-        ax.axvline(found.target, color=GREY, linewidth=0.8)
+        ax.axvline(found.target, color=GREY, linewidth=0.8, label="the most allowed")
         ax.scatter(found.size, found.power, color=ORANGE, zorder=3, label="the best design")
         ax.set(
             xlabel=f"{_error_name(found.plan)} if {truth_words(found.null)}",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactbayes.design import Power, PowerCurves, Scenarios
-from exactbayes.display.canvas import COLOURS, GREY, shade
+from exactbayes.display.canvas import COLOURS, GREY, name_rows, shade
 from exactbayes.display.numbers import cell, number
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _QUESTION = "How likely is each decision, if the parameters have these values?"
-_MOST_CURVES = 8
+_CURVE_COLOURS = (*COLOURS, "black", GREY)
 _CAPTIONS = {
     "overall": "",
     "by look": "The chance of stopping at each look",
@@ -43,6 +43,7 @@ _BY_LEVEL = {
     "by look": "The chance, at each look, of the first rejection, of accepting all, and of having ended"
 }
 _WHOLE = 2**20
+_LINES = {"reject": "-", "accept": "--"}
 
 
 @shows(Power)
@@ -157,10 +158,12 @@ class ScenariosView(View[Scenarios]):
         for name in (*_outcomes(first), "undecided"):
             chances = np.array([getattr(power, name) for power in powers.values()])
             label = neither(first.plan) if name == "undecided" else name
-            ax.barh(list(powers), chances, 0.6, left, color=OUTCOME_COLOURS.get(name, GREY), label=label)
+            ax.barh(
+                range(len(powers)), chances, 0.6, left, color=OUTCOME_COLOURS.get(name, GREY), label=label
+            )
             left = left + chances
         ax.set(xlim=(0, 1), xlabel="chance")
-        ax.invert_yaxis()
+        name_rows(ax, powers)
 
 
 @shows(PowerCurves)
@@ -192,7 +195,8 @@ class PowerCurvesView(View[PowerCurves]):
         return _curve_plots(self.result.curves) or {"outcomes": self._draw_bars}
 
     def _draw_bars(self, ax: Axes) -> None:
-        ax.barh(list(self.result.curves), self.result.reject, color=OUTCOME_COLOURS["reject"])
+        ax.barh(range(len(self.result.curves)), self.result.reject, 0.6, color=OUTCOME_COLOURS["reject"])
+        name_rows(ax, self.result.curves)
         ax.set(xlim=(0, 1), xlabel="chance to reject")
 
 
@@ -269,7 +273,7 @@ def _lines(power: Power, values: Any, against_n: bool) -> Iterator[tuple[str, An
     if keys.shape[1] == len(x) > 1 and len(np.unique(x)) == len(x):
         # The others move in step with x, as when two arms share a rate.
         flat, keys, group = {}, keys[:1, :1], np.zeros(len(x), dtype=int)
-    for index in np.unique(np.linspace(0, keys.shape[1] - 1, _MOST_CURVES).round().astype(int)):
+    for index in np.unique(np.linspace(0, keys.shape[1] - 1, len(_CURVE_COLOURS)).round().astype(int)):
         own = np.flatnonzero(group.ravel() == index)
         own = own[np.argsort(x[own])]
         label = ", ".join(
@@ -279,18 +283,25 @@ def _lines(power: Power, values: Any, against_n: bool) -> Iterator[tuple[str, An
 
 
 def _draw_curves(ax: Axes, curves: Mapping[str, Power], against_n: bool) -> None:
-    colours = cycle(COLOURS)
+    """A colour for each rule and setting, and a kind of line for each decision."""
+    settings = []
     for rule, power in curves.items():
         outcomes = _outcomes(power)
         for lines in zip(*(_lines(power, getattr(power, name), against_n) for name in outcomes), strict=True):
-            colour = next(colours)
-            for name, (setting, x, y) in zip(outcomes, lines, strict=True):
-                words = [rule, setting, name if len(outcomes) > 1 else ""]
-                label = ", ".join(filter(None, words)) or cell(power.plan.description[name])
-                style = "-" if name == "reject" else "--"
-                ax.plot(
-                    x, y, style, color=colour, marker="o" if len(x) < 15 else "", markersize=4, label=label
-                )
+            label = ", ".join(filter(None, (rule, lines[0][0])))
+            settings.append((label, dict(zip(outcomes, lines, strict=True))))
+    for (label, by_outcome), colour in zip(settings, cycle(_CURVE_COLOURS)):
+        for name, (_, x, y) in by_outcome.items():
+            style: dict[str, Any] = {"marker": "o" if len(x) < 15 else "", "markersize": 4, "color": colour}
+            if len(by_outcome) == 1:
+                style["label"] = label or cell(power.plan.description[name])
+            elif not label:
+                style |= {"label": name, "color": OUTCOME_COLOURS[name]}
+            elif name == "reject":
+                style["label"] = label
+            ax.plot(x, y, _LINES[name], **style)
+    for name in outcomes if len(outcomes) > 1 and label else ():
+        ax.plot([], [], _LINES[name], color=GREY, linewidth=1, label=name)
     ax.set(ylim=(-0.02, 1.02), ylabel=f"chance to {outcomes[0]}" if len(outcomes) == 1 else "chance")
     ax.grid(axis="y", color=GREY, alpha=0.2)
     if against_n:
@@ -321,6 +332,7 @@ def _mark_truth_axis(ax: Axes, power: Power) -> None:
 
 
 def _draw_expected_n(ax: Axes, power: Power) -> None:
+    ax.set_prop_cycle(color=_CURVE_COLOURS)
     for label, x, y in _lines(power, power.expected_total, against_n=False):
         ax.plot(x, y, marker="o" if len(x) < 15 else "", markersize=4, label=label)
     label = "expected n" + " in all" * (len(power.schedule.groups) > 1)
@@ -339,7 +351,14 @@ def _draw_ended(ax: Axes, curves: Mapping[str, tuple[Power, Any]]) -> None:
     for label, (power, stops) in curves.items():
         axis, looks = _looks(power)
         ax.step(np.append(0, looks), np.append(0, np.cumsum(stops)), where="post", label=label)
-    ax.set(xlabel=axis, ylabel="chance of having stopped")
+    _mark_looks(ax, axis, looks)
+    ax.set_ylabel("chance of having stopped")
+
+
+def _mark_looks(ax: Axes, axis: str, looks: Any) -> None:
+    ax.set_xlabel(axis)
+    if np.diff(looks).min() >= looks[-1] / 12:
+        ax.set_xticks(looks)
 
 
 def _draw_levels(ax: Axes, powers: Mapping[str, Power]) -> None:
@@ -348,9 +367,10 @@ def _draw_levels(ax: Axes, powers: Mapping[str, Power]) -> None:
         outcome = _outcomes(power)[0]
         chances = getattr(power, f"{outcome}_by_level")
         places = np.arange(len(chances)) + (k + 0.5) * width - 0.4
-        ax.bar(places, list(chances.values()), width, color=COLOURS[k % len(COLOURS)], label=name)
-    ax.set_xticks(range(len(chances)), list(chances))
-    ax.set(ylim=(0, 1), ylabel=f"chance to {outcome}", xlabel=power.plan.participants.index)
+        colour = _CURVE_COLOURS[k % len(_CURVE_COLOURS)]
+        ax.barh(places, list(chances.values()), width, color=colour, label=name)
+    name_rows(ax, chances)
+    ax.set(xlim=(0, 1), xlabel=f"chance to {outcome}", ylabel=power.plan.participants.index)
 
 
 def _draw_stopping(ax: Axes, power: Power) -> None:
@@ -388,11 +408,8 @@ def _draw_stopping(ax: Axes, power: Power) -> None:
         color=GREY,
         label=f"{neither(power.plan)}: {number(power.undecided, 3)}",
     )
-    ax.set(
-        xlabel=axis,
-        ylabel="chance of stopping",
-        title=truth_words(power.scenario.texts),
-    )
+    _mark_looks(ax, axis, n)
+    ax.set(ylabel="chance of stopping", title=truth_words(power.scenario.texts))
 
 
 def _draw_outcomes(ax: Axes, power: Power) -> None:

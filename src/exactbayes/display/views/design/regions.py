@@ -74,6 +74,8 @@ def draw_boundaries(ax: Axes, boundaries: Boundaries, look: int = -1) -> None:
     if len(x) <= 12 and not boundaries.given:
         ax.set_xticks(x)
         ax.set_xlim(x[0] - spacing, x[-1] + spacing)
+    if boundaries.counts:
+        ax.locator_params(axis="y", integer=True)
     ax.set(
         xlabel=boundaries.given or size_label(boundaries.schedule),
         ylabel=boundaries.statistic,

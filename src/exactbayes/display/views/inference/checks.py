@@ -9,12 +9,12 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.display import apa
-from exactbayes.display.canvas import BLUE, COLOURS, GREY, ORANGE, Panels
+from exactbayes.display.canvas import BLUE, COLOURS, GREY, ORANGE, Panels, draw_intervals
 from exactbayes.display.numbers import centre, interval, number
 from exactbayes.display.sheet import Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows, view_of
 from exactbayes.display.views.inference.draws import draw_histograms
-from exactbayes.display.views.laws import draw_intervals, draw_law, plot_range
+from exactbayes.display.views.laws import draw_law, plot_range
 from exactbayes.errors import Error
 from exactbayes.inference.checks.loo import LeaveOneOut, LooComparison
 from exactbayes.inference.checks.replicates import Check, Replicates, SimulatedLaw
@@ -67,7 +67,7 @@ class LooView(View[LeaveOneOut]):
                 rasterized=own.sum() > _MOST_POINTS,
             )
         ax.locator_params(axis="x", integer=True)
-        ax.set(xlabel="row", ylabel="log predictive density, given the others")
+        ax.set(xlabel="row, predicted from the others", ylabel="log predictive density")
 
     def calibration(self, ax: Axes) -> None:
         """The distribution function of the PIT, less a uniform's. A count's PIT is spread evenly over its mass."""
@@ -90,7 +90,7 @@ class LooView(View[LeaveOneOut]):
         ax.plot(u, shares - u, color=BLUE, label="rows" if known.all() else "rows that are not censored")
         ax.set(
             xlabel="predictive probability, given the others",
-            ylabel="share of rows below, less that",
+            ylabel="excess share of rows below",
             xlim=(0, 1),
         )
 

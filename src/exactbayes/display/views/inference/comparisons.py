@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import textwrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from exactbayes.display import apa
-from exactbayes.display.canvas import BLUE, GREY
-from exactbayes.display.numbers import evidence_words, from_log, probability
+from exactbayes.display.canvas import BLUE, name_rows
+from exactbayes.display.numbers import evidence_words, from_log, probability, share_shown
 from exactbayes.display.sheet import Grid, Sheet, rows_shown
 from exactbayes.display.view import Plot, View, shows
 from exactbayes.inference import Comparison, Inclusion
@@ -24,11 +23,9 @@ def draw_probabilities(ax: Axes, names: list[str], prior: Any, posterior: Any, l
     """A bar for each posterior probability, with a tick at the prior one."""
     rows = np.arange(len(names))
     ax.barh(rows, posterior, color=BLUE, height=0.6, label="posterior")
-    ax.vlines(prior, rows - 0.4, rows + 0.4, color=GREY, label="prior")
-    labels = [textwrap.fill(name, 44, max_lines=2, placeholder=" ...") for name in names]
-    ax.set_yticks(rows, labels, fontsize="small")
-    ax.set(xlabel=label, ylim=(len(names) - 0.5, -0.5))
-    ax.legend(frameon=False, ncols=2, loc="lower right", bbox_to_anchor=(1, 1))
+    ax.vlines(prior, rows - 0.4, rows + 0.4, color="black", linewidth=1, label="prior")
+    name_rows(ax, names)
+    ax.set_xlabel(label)
 
 
 @shows(Comparison)
@@ -76,9 +73,8 @@ class ComparisonView(View[Comparison]):
 
     def models(self, ax: Axes) -> None:
         table = self.result.table(_MOST_MODELS)
-        draw_probabilities(
-            ax, table["model"], table["prior"], table["probability"], "probability of the model"
-        )
+        what = "probability of the model" + share_shown(len(table["model"]), len(self.result.names), "best")
+        draw_probabilities(ax, table["model"], table["prior"], table["probability"], what)
 
     def inclusion(self, ax: Axes) -> None:
         InclusionView(self.result.inclusion()).bars(ax)

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from exactbayes.display import apa
-from exactbayes.display.canvas import BLUE, GREY, Panels
+from exactbayes.display.canvas import BLUE, GREY, Panels, draw_intervals
 from exactbayes.display.numbers import centre, interval, moments_note, number, percent
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet, rows_shown
 from exactbayes.display.view import Plot, View, shows, view_of
 from exactbayes.display.views.inference.joint import joint_plot
-from exactbayes.display.views.laws import LawView, draw_intervals, draw_law, plot_range
+from exactbayes.display.views.laws import LawView, draw_law, plot_range
 from exactbayes.errors import Error
 from exactbayes.inference import Posterior, Summary
 from exactbayes.laws import Law, VectorLaw
@@ -111,10 +111,15 @@ class SummaryView(View[Summary]):
 
     def intervals(self, ax: Axes) -> None:
         *names, _, _, medians, lows, highs = self.result.table().values()
+        keys, size = list(self.result.keys), len(medians) // len(self.result.rows)
+        if size > 1 and not keys:
+            keys, names = ["row"], [np.arange(len(medians)) % size, *names]
         is_of_one = len(self.result.rows) == 1 and len(names) > 1
         labels = [", ".join(map(str, row)) for row in zip(*(names[:-1] if is_of_one else names), strict=True)]
         what = f"{names[-1][0]}: " * is_of_one + f"median and {percent(self.result.level)} interval"
-        draw_intervals(ax, what, labels, len(labels), medians, lows, highs)
+        owners = {name.partition("[")[0] for name in self.result.rows}
+        draw_intervals(ax, what, labels, len(labels), medians, lows, highs, has_units=len(owners) > 1)
+        ax.set_ylabel(", ".join(keys))
 
 
 @shows(Posterior)
@@ -203,4 +208,4 @@ class PosteriorView(View[Posterior]):
             return owners.index(owner), within
 
         SummaryView(self.result.summary(*sorted(names, key=rank))).intervals(ax)
-        ax.set_title(self.left_out(MOST_ROWS, 'kind="{}"'))
+        ax.set_title(self.left_out(MOST_ROWS, 'kind="{}"'), fontsize="small")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactbayes.display import apa
-from exactbayes.display.canvas import BLUE, GREY, ORANGE, bayes_factor_axis, shade
+from exactbayes.display.canvas import BLUE, GREY, ORANGE, bayes_factor_axis, name_rows, shade
 from exactbayes.display.numbers import (
     cell,
     centre,
@@ -48,7 +48,9 @@ def bayes_factor_words(test: HypothesisTest) -> str:
 
 @shows(HypothesisTest)
 class TestView(View[HypothesisTest]):
-    error_of = "the Bayes factor"
+    def __init__(self, result: HypothesisTest) -> None:
+        super().__init__(result)
+        self.error_of = "the Bayes factor" if result.has_bayes_factor else View.error_of
 
     def sheet(self) -> Sheet:
         test = self.result
@@ -210,11 +212,13 @@ class TestView(View[HypothesisTest]):
 
     def probabilities(self, ax: Axes) -> None:
         test = self.result
-        rows = {"posterior": test.p0} | ({"prior": test.prior_p0} if test.has_bayes_factor else {})
-        p0 = np.array(list(rows.values()))
-        ax.barh(list(rows), p0, color=GREY, height=0.5, label="H0")
-        ax.barh(list(rows), 1 - p0, left=p0, color=BLUE, height=0.5, label="H1")
-        ax.set(xlim=(0, 1), ylim=(-0.5, len(rows)), xlabel="probability")
+        rows = ({"prior": test.prior_p0} if test.has_bayes_factor else {}) | {"posterior": test.p0}
+        p0, places = np.array(list(rows.values())), range(len(rows))
+        labels = (f"H0: {self.null}", f"H1: {self.alternative}") if test.fitted else ("H0", "H1")
+        ax.barh(places, p0, color=GREY, height=0.6, label=labels[0])
+        ax.barh(places, 1 - p0, left=p0, color=BLUE, height=0.6, label=labels[1])
+        name_rows(ax, rows)
+        ax.set(xlim=(0, 1), xlabel="probability")
 
     def robustness(self, ax: Axes) -> None:
         view_of(self.result.sensitivity()).plots()["curve"](ax)
@@ -224,22 +228,24 @@ class TestView(View[HypothesisTest]):
         values = np.ravel(test.log_bf10 if test.has_bayes_factor else test.p0)
         ranks = np.unique(np.linspace(0, values.size - 1, _MOST_POINTS).round().astype(int))
         rows = np.argsort(values)[ranks]
-        mark = "o" if values.size <= _MOST_NAMED else "."
+        is_named = values.size <= _MOST_NAMED
+        # Named tests are rows, so that their names can be read.
+        points = np.array([values[rows], ranks] if is_named else [ranks + 1, values[rows]])
+        mark = "o" if is_named else "."
         if reject is None:
-            ax.plot(ranks + 1, values[rows], mark, color=BLUE)
+            ax.plot(*points, mark, color=BLUE)
         else:
             for chosen, colour, label in ((True, ORANGE, "rejected"), (False, BLUE, "not rejected")):
-                kept = np.ravel(reject)[rows] == chosen
-                ax.plot(ranks[kept] + 1, values[rows][kept], mark, color=colour, label=label)
-        ax.set(xlabel="tests, in order", ylabel="p0")
-        if values.size <= _MOST_NAMED:
-            labels = [
-                ", ".join(cell(levels[row]) for levels in test.keys.values())[:30] or str(row) for row in rows
-            ]
-            ax.set_xticks(ranks + 1, labels, rotation=90 if sum(map(len, labels)) > 45 else 0)
-            ax.set(xlabel=", ".join(test.keys) or "row", xlim=(0.5, values.size + 0.5))
+                ax.plot(*points[:, np.ravel(reject)[rows] == chosen], mark, color=colour, label=label)
+        if is_named:
+            name_rows(
+                ax, (", ".join(cell(each[row]) for each in test.keys.values()) or str(row) for row in rows)
+            )
+            ax.set(xlabel="p0", ylabel=", ".join(test.keys) or "row")
+        else:
+            ax.set(xlabel="tests, in order", ylabel="p0")
         if test.has_bayes_factor:
-            bayes_factor_axis(ax)
+            bayes_factor_axis(ax, "x" if is_named else "y")
 
 
 class _VerdictView(View[Any]):

@@ -9,12 +9,12 @@ import numpy as np
 
 from exactbayes.data import listing
 from exactbayes.display import apa
-from exactbayes.display.canvas import BLUE, COLOURS, GREY, shade
+from exactbayes.display.canvas import BLUE, COLOURS, GREY, draw_intervals, name_rows, shade
 from exactbayes.display.numbers import centre, digits_to_tell_apart, interval, number, probability
 from exactbayes.display.sheet import MOST_ROWS, Fact, Grid, Sheet, rows_shown
 from exactbayes.display.view import Plot, View, shows
 from exactbayes.display.views.inference.posteriors import PosteriorView, median_and_interval
-from exactbayes.display.views.laws import draw_intervals, draw_law, plot_range
+from exactbayes.display.views.laws import draw_law, plot_range
 from exactbayes.laws import Law, Region
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.procedures.ab.posterior import LIFT_COLUMNS, ABExperiment, ABTest
@@ -67,7 +67,7 @@ def draw_lifts(ax: Axes, table: Mapping[str, Any], name: str) -> None:
     labels = lift_labels(table)
     draw_intervals(
         ax,
-        f"{name}; median and 95% interval",
+        f"{name}\nmedian and 95% interval",
         labels,
         len(labels),
         table["lift"],
@@ -194,6 +194,15 @@ class ABTestView(PosteriorView):
             return {"intervals": self.intervals, "lift": self.lift_intervals}
         return {"posterior": self.arms, "lift": self.lifts, "best": self.chances}
 
+    def intervals(self, ax: Axes) -> None:
+        test = self.result
+        if test.shape:
+            super().intervals(ax)
+            return
+        marks = np.transpose([median_and_interval(test[letter]) for letter in test.parameters])
+        what = f"{test.outcomes.quantity}: median and 95% interval"
+        draw_intervals(ax, what, test.labels, len(test.labels), *marks)
+
     def arms(self, ax: Axes) -> None:
         test = self.result
         _draw_together(
@@ -214,10 +223,10 @@ class ABTestView(PosteriorView):
 
     def chances(self, ax: Axes) -> None:
         test = self.result
-        bars = ax.barh(list(test.labels), test.prob_best, color=BLUE, height=0.6)
+        bars = ax.barh(range(len(test.labels)), test.prob_best, color=BLUE, height=0.6)
         ax.bar_label(bars, [probability(log) for log in test.log_prob_best], padding=3)
-        ax.set(xlim=(0, 1.12), xticks=np.linspace(0, 1, 6), xlabel="chance to be best")
-        ax.invert_yaxis()
+        ax.set(xlim=(0, 1.2), xticks=np.linspace(0, 1, 6), xlabel="chance to be best")
+        name_rows(ax, test.labels)
 
     def sensitivity(self) -> Result:
         return self.result.sensitivity(f"P(b {_side(self.result)} a)")

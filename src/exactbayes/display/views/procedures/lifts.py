@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from exactbayes.display.canvas import BLUE, ORANGE
+from exactbayes.display.canvas import BLUE, GREY, ORANGE, beside, name_rows
 from exactbayes.display.numbers import interval, number
 from exactbayes.display.sheet import MOST_ROWS, Fact, Sheet, rows_shown
 from exactbayes.display.view import Plot, View, shows
@@ -78,15 +78,12 @@ class ABMetricsView(View[ABMetrics]):
         """The lifts are in different units, so what they share an axis for is their chance to be an improvement."""
         table = self.result.table(self.most)
         medians, chances = table["lift"], table["prob_better"]
-        bars = ax.barh(np.arange(len(chances)), chances, color=BLUE, height=0.6)
-        ax.set_yticks(np.arange(len(chances)), lift_labels(table))
-        ax.bar_label(bars, [f"lift {number(median, 3)}" for median in medians], padding=3, fontsize="small")
-        ax.set(
-            xlim=(0, 1.25),
-            xticks=np.linspace(0, 1, 6),
-            xlabel=f"chance to be better than {self.result.labels[0]}",
-        )
-        ax.invert_yaxis()
+        ax.barh(np.arange(len(chances)), chances, color=BLUE, height=0.6)
+        name_rows(ax, lift_labels(table))
+        for row, median in enumerate(medians):
+            beside(ax, row, f"lift {number(median, 3)}")
+        ax.axvline(0.5, color=GREY, linestyle=":")
+        ax.set(xlim=(0, 1), xlabel=f"chance to be better than {self.result.labels[0]}")
 
     def sensitivity(self) -> Result | None:
         return None
@@ -144,8 +141,7 @@ class SegmentLiftsView(View[SegmentLifts]):
         return {"lift": self.lifts}
 
     def lifts(self, ax: Axes) -> None:
-        table = {name: column[:MOST_ROWS] for name, column in self.result.table().items()}
+        table = self.result.table()
         draw_lifts(ax, table, lift_name(self.result.test))
-        ax.plot(
-            table["unshrunk"], np.arange(len(table["lift"])), "x", color=ORANGE, label="the segment alone"
-        )
+        alone = table["unshrunk"][:MOST_ROWS]
+        ax.plot(alone, np.arange(len(alone)), "x", color=ORANGE, label="the segment alone")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from exactbayes.display.canvas import name_columns, name_rows
 from exactbayes.display.numbers import cell, from_log
 from exactbayes.display.sheet import Grid, Sheet
 from exactbayes.display.view import Plot, shows
@@ -50,7 +51,7 @@ class CorrelationMatrixView(StandardTestView):
     def heat_map(self, ax: Axes) -> None:
         test = self.result
         names, values, logs = (
-            [cell(name)[:30] for name in test.columns],
+            list(map(cell, test.columns)),
             test.matrix(),
             test.matrix("log_bf10"),
         )
@@ -61,13 +62,14 @@ class CorrelationMatrixView(StandardTestView):
         )
         ax.invert_yaxis()
         ax.set_xlabel("columns, in the order given")
-        ax.figure.colorbar(image, ax=ax, label=next(iter(test.statistics)))
+        ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label=next(iter(test.statistics)))
         if len(names) <= _MOST_NAMED:
-            ax.set_xticks(range(len(below)), names[:-1], rotation=90 if sum(map(len, names)) > 45 else 0)
-            ax.set_yticks(range(len(below)), names[1:])
+            name_columns(ax, names[:-1])
+            name_rows(ax, names[1:])
         if len(names) <= _MOST_WRITTEN:
-            ax.set_xlabel("each cell has the correlation, and under it BF10")
+            ax.set_xlabel("the correlation, and under it BF10")
+            size = "small" if len(names) <= 6 else "x-small"
             for i, j in np.argwhere(~np.isnan(below)):
-                words = f"{below[i, j]:z.2f}\n{from_log(logs[i + 1, j], 3)}"
+                words = f"{below[i, j]:z.2f}\n{from_log(logs[i + 1, j], 2)}"
                 colour = "white" if abs(below[i, j]) > 0.6 else "black"
-                ax.text(j, i, words, ha="center", va="center", color=colour, fontsize="small")
+                ax.text(j, i, words, ha="center", va="center", color=colour, fontsize=size)
