@@ -1,5 +1,6 @@
 """Long names and many rows stay legible, and a plot says what its marks are."""
 
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -118,3 +119,6 @@ def test_a_printout_claims_no_more_than_it_has():
     assert [from_log(np.log(each)) for each in (368849, 565870160)] == ["368849", "5.659e8"]
     test = eb.Model("t ~ invariant; x ~ t*Exp(1)").fit(x=[1, 2]).test("t < 2")
     assert "of the Bayes factor" not in repr(test)
+    baskets = eb.Design(RATES, "p[arm] <= 0.2", reject="P(p[arm] > 0.2) > 0.9", levels=["a", "b"])
+    table = baskets.power(n=5, scenarios={"null": {"p": 0.2}}, method="simulation", replicates=200)
+    assert re.search("family error +±", repr(table))

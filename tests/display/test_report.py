@@ -108,6 +108,25 @@ def test_in_a_browser_the_report_fits_a_phone_and_shows_its_plots(result, reques
     assert found["title"] != "run"
 
 
+def test_on_a_desktop_no_column_is_out_of_sight(tmp_path):
+    arms = [f"Cognitive behavioural therapy for {weeks} weeks, with usual care" for weeks in (6, 12)]
+    eb.glm("y ~ arm", {"y": [0, 1, 1, 0, 1, 1], "arm": arms * 3}, "binomial").report(tmp_path / "report.html")
+    measure = MEASURE.replace('"360"', '"1000"').replace("documentElement", "querySelector('.wide')")
+    (tmp_path / "desk.html").write_text(measure)
+    page = chromium(
+        tmp_path, "--allow-file-access-from-files", "--dump-dom", (tmp_path / "desk.html").as_uri()
+    )
+    assert '{"overflow":0,' in page
+
+
+def test_the_answer_is_on_the_readers_scale():
+    fit = eb.meta(events=[3, 5], trials=20, control_events=[6, 9], control_trials=20, heterogeneity=0)
+    assert f"The pooled odds ratio is {fit['exp(mu)'].median():.2f} [" in fit.report()
+    network = eb.meta(mean=[1, 2, 1, 3, 2, 2], sd=1, n=20, study=list("PPQQRR"), treatment=list("abacbc"))
+    assert "The largest mean difference is that of c against a, 1.3" in network.league().report()
+    assert "differ with p &lt; 0.05 in 0 of 3 comparisons" in network.inconsistency().report()
+
+
 def test_the_report_prints_on_a_few_pages(test, tmp_path):
     test.report(tmp_path / "report.html")
     chromium(tmp_path, f"--print-to-pdf={tmp_path / 'report.pdf'}", (tmp_path / "report.html").as_uri())

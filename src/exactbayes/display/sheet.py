@@ -60,7 +60,7 @@ class Grid:
         """For each column, whether it is set to the left."""
         return [
             any(
-                isinstance(row[place], str) and not row[place].lstrip("-<> ")[:1].isdigit()
+                isinstance(row[place], str) and row[place] and not row[place].lstrip("-<> ")[:1].isdigit()
                 for row in self.rows
             )
             for place in range(len(self.header))

@@ -157,6 +157,10 @@ class PooledView(_SynthesisView):
         pooled = self._shown([table[fit.headline[0]][each] for each in ("median", "low", "high")])
         new = self._shown(median_and_interval(fit.predict("theta")))
         at_means = ", at the moderators' means" * bool(fit.rows.moderators)
+        sheet.sentence = (
+            f"The pooled {name} is {pooled}, and that of a new study is {new}{at_means}. "
+            "These are posterior medians with 95% intervals."
+        )
         sheet.facts[:0] = [
             (f"Pooled {name}", pooled + at_means),
             ("In a new study", new + at_means),
@@ -292,6 +296,9 @@ class LeagueView(SummaryView):
     def sheet(self) -> Sheet:
         league, sheet = self.result, super().sheet()
         sheet.title, sheet.question = "League table", "How does each treatment compare with each other?"
+        first, second = (each[np.argmax(league.table()["median"])] for each in league.keys.values())
+        widest = _cell(league[first, second])
+        sheet.sentence = f"The largest {league.measure} is that of {first} against {second}, {widest}."
         if len(names := list(dict.fromkeys(league.keys["treatment"].tolist()))) <= _MOST_IN_A_SQUARE:
             rows = [[a, *("" if a == b else _cell(league[a, b]) for b in names)] for a in names]
             caption = f"Each row's {league.measure} against each column: median and {percent(league.level)} interval."
@@ -328,6 +335,7 @@ class InconsistencyView(SummaryView):
         ]
         caption = f"Each {found.measure}: median and {percent(found.level)} interval."
         sheet.tables = [Grid([*found.keys, *found.rows, "p"], rows, caption)]
+        sheet.sentence = f"The two kinds of evidence differ with p < 0.05 in {np.sum(found.p < 0.05)} of {len(rows)} comparisons."
         return sheet
 
     def intervals(self, ax: Axes) -> None:

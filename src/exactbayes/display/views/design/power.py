@@ -217,7 +217,7 @@ def _grid(power: Power, table: Mapping[str, Any], caption: str, most: int) -> Gr
             columns[name] = column
         if is_wide and (error := {**table, **errors}.get(f"{name}_se")) is not None:
             columns[f"{name}_se"], titles[f"{name}_se"] = [number(each, 2) for each in error], "±"
-        if is_wide and name.startswith(("expected_", "family_")):
+        if is_wide and name.startswith(("expected_", "family_")) and not name.endswith("_se"):
             titles[name] = name.replace("expected_", "mean ").replace("_", " ")
     grid = Grid.of(columns, caption, most)
     grid.header = [titles.get(name, name) for name in grid.header]

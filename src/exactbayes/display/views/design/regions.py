@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -61,6 +61,8 @@ def draw_boundaries(ax: Axes, boundaries: Boundaries, look: int = -1) -> None:
     spacing = np.diff(x).min() if len(x) > 1 else x[0] / 4
     width = spacing * (1 if len(x) > _FEW or boundaries.given else 0.3)
     for outcome, colour in OUTCOME_COLOURS.items():
+        # With no edge, a browser shows seams between bars that touch.
+        edge: dict[str, Any] = {"edgecolor": colour, "linewidth": 0.6}
         pieces = [
             (place, max(piece.low - half, low), min(piece.high + half, high))
             for place, row in zip(x, rows, strict=True)
@@ -68,9 +70,7 @@ def draw_boundaries(ax: Axes, boundaries: Boundaries, look: int = -1) -> None:
         ]
         if pieces:
             places, bottoms, tops = np.array(pieces).T
-            ax.bar(
-                places, tops - bottoms, width, bottoms, color=colour, alpha=0.75, linewidth=0, label=outcome
-            )
+            ax.bar(places, tops - bottoms, width, bottoms, color=colour, label=outcome, **edge)
     if len(x) <= 12 and not boundaries.given:
         ax.set_xticks(x)
         ax.set_xlim(x[0] - spacing, x[-1] + spacing)

@@ -196,6 +196,7 @@ class CheckView(View[Check]):
 class ReplicatesView(View[Replicates]):
     def sheet(self) -> Sheet:
         rows: list[list[Any]] = []
+        outside = 0
         for name, observed in self.result.observed.items():
             for label, level in (
                 ("least", 0),
@@ -205,14 +206,17 @@ class ReplicatesView(View[Replicates]):
                 ("greatest", 1),
             ):
                 again = np.quantile(self.result.replicates[name], level, axis=0)
-                rows.append([name, label, np.quantile(observed, level), interval(again.min(), again.max())])
+                rows.append(
+                    [name, label, seen := np.quantile(observed, level), interval(again.min(), again.max())]
+                )
+                outside += not again.min() <= seen <= again.max()
         count = next(iter(self.result.replicates.values())).shape[1]
         return Sheet(
             "Replicates of the data",
             "Do data from the fitted model look like those that were seen?",
             data=self.result.data,
             tables=[Grid(["variable", "statistic", "observed", f"range in {count} replicates"], rows)],
-            sentence="The plot draws the replicates over the data.",
+            sentence=f"The data lie outside the replicates' range in {outside} of these {len(rows)} statistics.",
         )
 
     def plots(self) -> dict[str, Plot]:

@@ -48,7 +48,8 @@ class SensitivityView(View[Sensitivity]):
         if self.result.models:
             name = "the Bayes factor of {} against {}".format(*self.result.models)
         ends = f"from {number(self.grid.min())} to {number(self.grid.max())}"
-        return f"As {self.name} runs {ends}, {name} lies between {low} and {high}."
+        span = f"stays at {low}" if low == high else f"lies between {low} and {high}"
+        return f"As {self.name} runs {ends}, {name} {span}."
 
     def flip_words(self) -> str:
         result = self.result
