@@ -335,7 +335,10 @@ class InconsistencyView(SummaryView):
         ]
         caption = f"Each {found.measure}: median and {percent(found.level)} interval."
         sheet.tables = [Grid([*found.keys, *found.rows, "p"], rows, caption)]
-        sheet.sentence = f"The two kinds of evidence differ with p < 0.05 in {np.sum(found.p < 0.05)} of {len(rows)} comparisons."
+        count = np.sum(found.p < 0.05)
+        sheet.sentence = (
+            f"The two kinds of evidence differ with p < 0.05 in {count} of {len(rows)} comparisons."
+        )
         return sheet
 
     def intervals(self, ax: Axes) -> None:
