@@ -7,34 +7,39 @@ theme:
 
 nav:
   - Start: index.md
-  - Guides:
-      - Written models: models.md
-      - Tests and decisions: testing.md
-      - Checking a model: checks.md
+  - Analyse an experiment:
       - Standard tests: standard-tests.md
-      - From BayesFactor, JASP or pingouin: from-other-tools.md
       - Regression and ANOVA: regression-and-anova.md
-      - Regression by formula: glm.md
+      - Generalised, mixed and survival models: glm.md
+      - From BayesFactor, JASP or pingouin: from-other-tools.md
+      - From lme4, brms, rstanarm or Bambi: from-lme4-and-brms.md
+  - Write your own model:
+      - Written models: models.md
+      - Models with no closed form: general-models.md
+      - The notation: notation.md
+  - Test, decide and check:
+      - Tests, decisions and comparisons: testing.md
+      - Checking a model: checks.md
+  - Plan a study:
+      - A two-arm trial: two-arm-trial.md
+      - Study design: design.md
+      - Covariates, survival, arms and baskets: trials.md
+  - Pool several studies:
       - Meta-analysis: meta-analysis.md
       - A trial that borrows its controls: borrowing.md
-      - From lme4, brms, rstanarm or Bambi: from-lme4-and-brms.md
-      - Study design: design.md
-      - A two-arm trial: two-arm-trial.md
-      - Covariates, survival, arms and baskets: trials.md
-      - Models with no closed form: general-models.md
-      - Worked examples: tutorials.md
-  - Reference:
-      - Notation: notation.md
+  - Compute with distributions:
       - Laws: laws.md
-      - Algebra and predictives: algebra.md
+      - The algebra of laws: algebra.md
+      - Worked examples: tutorials.md
+  - Read data and report results:
       - Data: data.md
       - Results and the command line: output.md
-      - API: api.md
-  - Methods:
+  - Methods and reference:
       - Quadrature: quadrature.md
       - Accuracy: accuracy.md
       - Speed: performance.md
       - Architecture: architecture.md
+      - API: api.md
 
 validation:
   omitted_files: warn
