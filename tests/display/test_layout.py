@@ -21,6 +21,9 @@ RATES = eb.Model("p[arm] ~ Beta(1, 1); passed ~ Bernoulli(p[arm])")
 T_TEST = eb.Design(eb.TTestModel(groups=2), reject="bf10 > 10", accept="bf01 > 3")
 PLOTS = {
     "many groups": lambda: eb.proportion(np.arange(30), 40).posterior.plot(),
+    "long numbers": lambda: eb.law("Normal(0, sd=63000)").plot(
+        Figure((5, 3.6), layout="constrained").add_subplot()
+    ),
     "tests": lambda: eb.ttest("y", mu=120, data=DATA, by="arm").plot(),
     "models": lambda: eb.regression("y ~ " + " + ".join(ITEMS), DATA).plot(),
     "slopes": lambda: eb.regression("y ~ arm + income", DATA).plot(kind="coefficients"),

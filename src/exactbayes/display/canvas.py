@@ -254,6 +254,7 @@ def _drawn(draw: Plot, ax: Axes, may_resize: bool) -> Axes:
     width, height = _resized(ax) if may_resize else ax.bbox.size
     for label, room in ((ax.title, width), (ax.xaxis.label, width), (ax.yaxis.label, height)):
         _wrap_within(label, room)
+    _thin_numbers(ax, width)
     if ax.yaxis_inverted() and (crowding := _height_of_rows(ax) / height) > 1:
         for label in ax.get_yticklabels():
             label.set_fontsize(max(5, float(label.get_fontsize()) / crowding))
@@ -301,6 +302,16 @@ def _resized(ax: Axes) -> Floats:
     size = np.array([width, height])
     figure.set_size_inches((around + size) / figure.dpi)
     return size
+
+
+def _thin_numbers(ax: Axes, pixels: float) -> None:
+    """Matplotlib spaces the ticks of the x axis as if every number were short."""
+    from matplotlib.ticker import MaxNLocator
+
+    if isinstance(ax.xaxis.get_major_locator(), MaxNLocator):
+        widths = _sizes(ax.get_xticklabels())[:, 0]
+        if (fitting := int(pixels / (1.2 * widths.max(initial=1)))) < len(widths):
+            ax.locator_params(axis="x", nbins=max(fitting, 2))
 
 
 def _wrap_within(label: Text, pixels: float) -> None:
