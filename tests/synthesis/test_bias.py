@@ -81,6 +81,44 @@ def test_the_arm_of_studies_that_are_all_significant_is_found():
     assert fit.log_evidence == approx(np.log(by_grid(SELECTED)[0][3, 1, 1]), abs=0.004)
 
 
+@pytest.mark.parametrize("is_written", [False, True])
+@pytest.mark.parametrize(
+    ("y", "se", "heterogeneity", "prior"),
+    [
+        (
+            [-4.248, -3.915, -3.777, -4.125],
+            [0.247, 0.232, 0.281, 0.261],
+            "0.15/Ga(1)",
+            stats.invgamma(1, scale=0.15),
+        ),
+        ([-4.017, -4.308, -3.726], [0.117, 0.207, 0.198], "|N(0, 0.25)|", stats.halfnorm(0, 0.5)),
+    ],
+)
+def test_studies_far_from_the_prior_keep_the_mass_of_a_wide_spread(y, se, heterogeneity, prior, is_written):
+    (mu, along), (log_tau, across) = legendre(-6.5, 5, 400), legendre(-12, 5, 120)
+    m, tau = mu[:, None, None], np.exp(log_tau)
+    sd = np.hypot(se, tau[:, None])
+    significant = stats.norm.sf(stats.norm.isf(0.05) * np.array(se), m, sd)
+    kept = sum(
+        share * w ** len(y) / (significant + w * (1 - significant)).prod(axis=-1)
+        for w, share in zip(sorted_uniforms(1)[0][1], sorted_uniforms(1)[1], strict=True)
+    )
+    likelihood = stats.norm.pdf(y, m, sd).prod(axis=-1) * kept
+    masses = along * stats.norm.pdf(mu) * (likelihood @ (across * tau * prior.pdf(tau)))
+    if is_written:
+        # A fourth variable, which the data hardly see, has the model sampled with no promise of its shape.
+        fit = eb.Model(f"""
+            mu ~ N(0, 1); tau ~ {heterogeneity}; w ~ Unif(0, 1); b ~ N(0, 1)
+            y ~ selected(N(mu + b/1e6, se^2 + tau^2), se=se, p=[0.05], weights=[1, w], sides=1)
+        """).fit(y=y, se=se)
+    else:
+        fit = (
+            eb.meta(y, se, prior="N(0, 1)", heterogeneity=heterogeneity).model.rewritten(bias=BIASES[3]).fit()
+        )
+    assert fit.log_evidence == approx(np.log(masses.sum()), abs=3 * fit.evidence().error)
+    assert fit["mu"].mean() == approx(masses @ mu / masses.sum(), abs=0.02 * fit["mu"].std())
+
+
 def test_averaging_is_the_model_with_point_masses():
     fit = eb.meta(Y, SE, average=True, **PRIORS)
     evidence = by_grid(Y)[0][0]

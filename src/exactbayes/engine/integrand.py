@@ -104,10 +104,14 @@ class Integrand:
         return [(k, axis) for k, axis in enumerate(self.axes) if axis.is_bounded]
 
     @property
+    def shares(self) -> list[int]:
+        return [k for k, axis in self.bounded if (axis.low, axis.high) == (0, 1)]
+
+    @property
     def arm_directions(self) -> list[tuple[int, int]]:
         """The axes, each with a side, along which to look for arms."""
         if self.promise.arms == "as a share vanishes":
-            return [(k, -1) for k, axis in self.bounded if (axis.low, axis.high) == (0, 1)]
+            return [(k, -1) for k in self.shares]
         return [(k, side) for k in range(len(self.axes)) for side in (-1, 1)]
 
     @cached_property

@@ -5,15 +5,16 @@ then jointly normal, and each is measured in that normal's standard deviations. 
 weights still come from the integrand itself.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.integrand import Expansion, Hierarchy, Integrand, PointFunction, within
-from exactbayes.engine.joint.modes import Modes, find_modes
-from exactbayes.engine.joint.transport import Map, laplace_map
+from exactbayes.engine.joint.modes import Modes, by_differences, find_modes
+from exactbayes.engine.joint.transport import Map, Transport, laplace_map
 from exactbayes.engine.least_squares import combined
 from exactbayes.engine.normal_equations import cholesky_roots
 
@@ -45,6 +46,13 @@ class Conditional:
         z = np.tile(self.point, (len(parents), 1))
         z[:, self.hierarchy.parents] = parents
         return z
+
+    def __call__(self, x: Floats) -> tuple[Floats, Floats]:
+        """The map from the parents, followed by a standard normal for each of the others."""
+        parents, normals = np.split(x, [self.hierarchy.parents.size], axis=1)
+        z = self.placed(parents)
+        z[:, self.others], log_slope = self.given(parents, normals)
+        return z, log_slope
 
     def given(self, parents: Floats, normals: Floats | None = None) -> tuple[Floats, Floats]:
         """The others at these standard normals, and the log Jacobian. With none, the others at their means, and the
@@ -88,28 +96,17 @@ class Conditional:
     def log_marginal(self, rest: PointFunction, parents: Floats) -> Floats:
         return np.asarray(np.fmax(rest(self.placed(parents)) + self.given(parents)[1], -np.inf))
 
+    def pulled_back(self, heights: PointFunction, x: Floats) -> Floats:
+        z, log_slope = self(x)
+        return np.asarray(np.fmax(heights(z) + log_slope, -np.inf))
 
-@dataclass(frozen=True, eq=False)
-class Decentred:
-    """The map from standard normals, the parents' first. Those have this log density and these modes."""
-
-    marginal: PointFunction
-    modes: Modes
-    conditional: Conditional
-
-    @cached_property
-    def parents(self) -> Map:
-        return laplace_map(self.marginal, self.modes.centres[0], self.modes.frames[0])
-
-    def __call__(self, u: Floats) -> tuple[Floats, Floats]:
-        count = self.conditional.hierarchy.parents.size
-        parents, log_slope = self.parents(u[:, :count])
-        z = self.conditional.placed(parents)
-        z[:, self.conditional.others], more = self.conditional.given(parents, u[:, count:])
-        return z, log_slope + more
+    def after_parents(self, marginal: PointFunction, modes: Modes) -> Map:
+        """The map from standard normals alone, where the parents have this log density and these modes."""
+        parents = laplace_map(marginal, modes.centres[0], modes.frames[0])
+        return Transport((Transport((parents,), self.hierarchy.parents.size), self), self.point.size)
 
 
-def decentred(hierarchy: Hierarchy) -> tuple[Decentred, Modes] | None:
+def decentred(hierarchy: Hierarchy) -> tuple[Map, Modes] | None:
     """Find the others' mode given the parents, and the parents' under that expansion, in turn until both settle.
 
     With the map comes the middle of the mass, as a mode. None if there is no such place, or more than one.
@@ -149,9 +146,8 @@ def decentred(hierarchy: Hierarchy) -> tuple[Decentred, Modes] | None:
             break
     whole = np.zeros((point.size, point.size))
     whole[np.ix_(parents, parents)], whole[np.ix_(others, others)] = modes.frames[0], frame
-    return Decentred(partial(within, marginal, low, high), modes, conditional), Modes(
-        point[None], whole[None]
-    )
+    first = conditional.after_parents(partial(within, marginal, low, high), modes)
+    return first, Modes(point[None], whole[None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,7 +200,7 @@ def _definite(curvature: Floats) -> Floats:
     return np.asarray((directions * np.maximum(np.abs(sizes), least)[:, None]) @ directions.mT)
 
 
-def beside_inner_spread(integrand: Integrand, mode: Modes) -> Decentred | None:
+def beside_inner_spread(integrand: Integrand, mode: Modes) -> Map | None:
     """The spread of effects that were integrated out makes a funnel too: the wider it is, the less the groups tell
     of the rest. It becomes a parent, with the expansion taken again along it. None if no such spread is in doubt."""
     none = np.zeros(0, np.intp)
@@ -212,41 +208,50 @@ def beside_inner_spread(integrand: Integrand, mode: Modes) -> Decentred | None:
     rest, point, deviations = hierarchy.rest, mode.centres[0], mode.deviations[0]
     spreads = np.setdiff1d([k for k, _ in rest.bounded], [*hierarchy.parents, *hierarchy.effects])
     spreads = spreads if spreads.size else hierarchy.parents
-    if not (rest.tuned and rest.expansion and spreads.size and deviations[spreads].max() > _SURE_SPREAD):
+    if is_cheap := rest.promise.is_tame and not rest.tuned:
+        spreads = np.setdiff1d(spreads, rest.shares)
+    elif not (rest.tuned and rest.expansion):
         return None
-    spread = spreads[deviations[spreads].argmax()]
+    if not (spreads.size and deviations[spreads].max() > _SURE_SPREAD):
+        return None
+    heights = partial(within, rest.free_density(point), *rest.reach)
+    expansion = partial(by_differences, heights, steps=deviations) if is_cheap else rest.free_expansion
+    if not (conditional := _along(spreads[deviations[spreads].argmax()], hierarchy, mode, expansion)):
+        return None
+    parents = conditional.hierarchy.parents
+    marginal, (low, high) = partial(conditional.log_marginal, heights), np.array(rest.reach)[:, parents]
+    knots = np.column_stack([np.tile(point[parents[:-1]], (_KNOTS.size, 1)), conditional.knots])
+    logs, frame = marginal(knots), np.diag(deviations[parents])
+    # A Hessian that is a difference of rough sums may be nearly singular, and then promises a spike.
+    if logs.max() > logs[_KNOTS.size // 2] + point.size:
+        return None
+    if is_cheap:
+        # With no inner integrals, every axis can afford its own profile.
+        centres, frames = Modes(knots[None, logs.argmax()], frame[None]).widened(conditional.others.size)
+        profiled = laplace_map(partial(conditional.pulled_back, heights), centres[0], frames[0])
+        return Transport((profiled, conditional), point.size)
+    modes = find_modes(marginal, point[None, parents], low, high, climbers=1, explore=False, frame=frame)
+    if not len(modes.centres):
+        return None
+    return conditional.after_parents(partial(within, marginal, low, high), modes)
+
+
+def _along(
+    spread: int, hierarchy: Hierarchy, mode: Modes, expansion: Callable[[Floats], Expansion]
+) -> Conditional | None:
+    """With this spread as the last parent, and an expansion at each of its knots."""
+    point, deviations = mode.centres[0], mode.deviations[0]
     parents = np.append(hierarchy.parents[hierarchy.parents != spread], spread)
     others = np.r_[hierarchy.effects, np.setdiff1d(np.arange(point.size), [*parents, *hierarchy.effects])]
     z, units = np.tile(point, (_KNOTS.size, 1)), deviations[others]
     z[:, spread] += min(deviations[spread], 1.0) * _KNOTS
-    _, gradient, hessian = rest.free_expansion(z)
-    gradient, curvature = (
-        gradient[:, others] * units,
-        -hessian[:, others][:, :, others] * np.outer(units, units),
-    )
+    _, gradient, hessian = expansion(z)
+    gradient = gradient[:, others] * units
+    curvature = -hessian[:, others][:, :, others] * np.outer(units, units)
     if not (others.size and np.isfinite(curvature).all()):
         return None
-    conditional = Conditional(
-        hierarchy._replace(parents=parents),
-        others,
-        point,
-        units,
-        gradient,
-        _definite(curvature),
-        z[:, spread],
-    )
-    marginal, (low, high) = (
-        partial(conditional.log_marginal, rest.free_density(point)),
-        np.array(rest.reach)[:, parents],
-    )
-    logs, frame = marginal(z[:, parents]), np.diag(deviations[parents])
-    # A Hessian that is a difference of rough sums may be nearly singular, and then promises a spike.
-    if logs.max() > logs[_KNOTS.size // 2] + point.size:
-        return None
-    modes = find_modes(marginal, point[None, parents], low, high, climbers=1, explore=False, frame=frame)
-    if not len(modes.centres):
-        return None
-    return Decentred(partial(within, marginal, low, high), modes, conditional)
+    hierarchy = hierarchy._replace(parents=parents)
+    return Conditional(hierarchy, others, point, units, gradient, _definite(curvature), z[:, spread])
 
 
 def _no_effects(points: Floats) -> tuple[Floats, Floats]:

@@ -94,6 +94,12 @@ def _differences(rises: Floats, dimensions: int) -> tuple[Floats, Floats]:
     return (ahead - behind)[:, :dimensions], hessian
 
 
+def by_differences(heights: PointFunction, points: Floats, steps: Floats) -> Expansion:
+    logs = heights(points[:, None] + _stencil(steps.size) * steps)
+    gradient, hessian = _differences(logs - logs[:, :1], steps.size)
+    return Expansion(logs[:, 0], gradient / steps, hessian / np.outer(steps, steps))
+
+
 def find_modes(
     log_f: PointFunction,
     starts: Floats,

@@ -13,7 +13,8 @@ from exactbayes.engine.joint.sobol import PILOT_SEED, pilot_points
 from exactbayes.numerics.logs import log_sum_exp
 
 _MOST_LEVELS = 200
-_RUNGS, _SLIGHT_ARM = 6 * 2.0 ** np.arange(12), 2e-5
+# In sds. A funnel's mouth lies at about 3, and once a map has stretched the tail it ends before 6.
+_RUNGS, _SLIGHT_ARM = 3 * 2.0 ** np.arange(13), 2e-5
 _MOST_WITH_ARMS, _MOST_BELLS = 4, 48
 _MOST_DIRECTIONS, _MOST_ADDED = 8, 24
 # No point should weigh more than this many of a bell's would if that bell were the density.
