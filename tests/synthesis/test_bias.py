@@ -92,6 +92,7 @@ def test_the_arm_of_studies_that_are_all_significant_is_found():
             stats.invgamma(1, scale=0.15),
         ),
         ([-4.017, -4.308, -3.726], [0.117, 0.207, 0.198], "|N(0, 0.25)|", stats.halfnorm(0, 0.5)),
+        ([-4.488, -4.304], [0.195, 0.185], "|N(0, 0.25)|", stats.halfnorm(0, 0.5)),
     ],
 )
 def test_studies_far_from_the_prior_keep_the_mass_of_a_wide_spread(y, se, heterogeneity, prior, is_written):

@@ -208,7 +208,7 @@ def beside_inner_spread(integrand: Integrand, mode: Modes) -> Map | None:
     rest, point, deviations = hierarchy.rest, mode.centres[0], mode.deviations[0]
     spreads = np.setdiff1d([k for k, _ in rest.bounded], [*hierarchy.parents, *hierarchy.effects])
     spreads = spreads if spreads.size else hierarchy.parents
-    if is_cheap := rest.promise.is_tame and not rest.tuned:
+    if is_cheap := not (rest.tuned or integrand.hierarchy):
         spreads = np.setdiff1d(spreads, rest.shares)
     elif not (rest.tuned and rest.expansion):
         return None

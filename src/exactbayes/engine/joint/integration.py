@@ -121,9 +121,14 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None, known: Kno
         modes = separate(log_f, all_modes(log_f, modes, *integrand.reach, expansion))
     masses = log_f(modes.centres) + np.linalg.slogdet(modes.frames)[1]
     modes = Modes(*(each[~(masses < masses.max() - _DEEPEST_SAMPLED)] for each in modes))
-    if len(modes.centres) == 1:
+    rival, is_known = None, integrand.tuned or integrand.promise.is_tame
+    if len(modes.centres) == 1 and is_known:
         first = beside_inner_spread(integrand, modes) or first
-    return SampledJoint(integrand, replace(target, modes=modes), first, may_have_arms=may_have_arms)
+    elif len(modes.centres) == 1 and may_have_arms and len(integrand.axes) <= _MOST_FOR_A_WIDE_SEARCH:
+        # Any scale may be a spread, though the model does not say so.
+        rival = beside_inner_spread(integrand, modes)
+    target = replace(target, modes=modes)
+    return SampledJoint(integrand, target, first, may_have_arms=may_have_arms, rival=rival)
 
 
 def _modes(integrand: Integrand) -> Modes:

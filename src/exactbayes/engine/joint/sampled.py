@@ -54,6 +54,7 @@ class SampledJoint(Joint):
     """Errors are standard errors. `first` maps standard normals to near the mass, if more is known than the modes.
 
     It is refitted unless it `is_final`: a refit can lose a small branch of the mass that its pilot did not meet.
+    A `rival` takes its place if that gives more even weights.
     Arms are looked for unless the structure rules them out, or the caller has placed the points.
     """
 
@@ -67,6 +68,7 @@ class SampledJoint(Joint):
         first: Map | None = None,
         is_final: bool = False,
         may_have_arms: bool = False,
+        rival: Map | None = None,
     ) -> None:
         super().__init__(integrand, target)
         size, (centres, frames) = len(integrand.axes), target.modes
@@ -77,7 +79,9 @@ class SampledJoint(Joint):
         sampler = Sampler(
             target.log_f, integrand.reach, Transport(), Proposal(centres, frames), most, 0, is_costly
         )
-        self.sampler, self.rule = self._bell(sampler) or self._fitted(sampler, first, is_final, may_have_arms)
+        self.sampler, self.rule = self._bell(sampler) or self._fitted(
+            sampler, first, rival, is_final, may_have_arms
+        )
         self.bias, self._inner = self._inner_error(self.sampler.log_f, self.rule.typical(_INNER_CHECKS))
         self._adopt(self.rule)
 
@@ -126,7 +130,7 @@ class SampledJoint(Joint):
         return found if len(bells.centres) == 1 else None
 
     def _fitted(
-        self, sampler: Sampler, first: Map | None, is_final: bool, may_have_arms: bool
+        self, sampler: Sampler, first: Map | None, rival: Map | None, is_final: bool, may_have_arms: bool
     ) -> tuple[Sampler, Rule]:
         integrand, (centres, frames), rule = self.integrand, self.target.modes, None
         rough, size = partial(within, integrand.free_density(centres[0]), *integrand.reach), centres.shape[1]
@@ -141,7 +145,9 @@ class SampledJoint(Joint):
             # Spreads that may each be zero make long arms.
             stretch = 0.3 if len(integrand.bounded) == size <= _MOST_SEARCHED_FOR_ARMS else 0.15
             bell = Proposal(np.zeros((1, size)), np.eye(size)[None], stretch / size**0.3)
-            sampler = replace(sampler, proposal=bell, transport=Transport((first,), size))
+            sampler = replace(sampler, proposal=bell)
+            first = max(first, rival, key=sampler.evenness) if rival else first
+            sampler = replace(sampler, transport=Transport((first,), size))
             if not is_final:
                 sampler, rule = transported(sampler, first)
         if may_have_arms and size <= _MOST_SEARCHED_FOR_ARMS:

@@ -129,6 +129,12 @@ class Sampler:
         u = self.proposal.place(sobol.normal_points(range(size), start, stop, self.seed).reshape(-1, size))
         return u.reshape(bells, -1, size).swapaxes(0, 1).reshape(-1, size)
 
+    def evenness(self, first: Map) -> float:
+        """The effective number of a pilot's points under this map."""
+        rule = replace(self, transport=Transport((first,), self.proposal.centres.shape[1])).rule()
+        assert rule is not None
+        return effective_count(rule.log_weights)
+
     def settled(
         self, tolerance: float, start: Rule | None = None, worst: float = WORST_STANDARD_ERROR
     ) -> Rule:
