@@ -224,3 +224,21 @@ def test_the_mean_rate_of_a_basket_in_which_all_respond():
 def test_a_far_tail_of_the_scale_makes_a_lognormal_mean_infinite(asked):
     fit = eb.Model("m ~ N(0, 1); s ~ Exp(1); y ~ N(m, s^2)").fit(y=np.linspace(-2, 2, 30))
     assert (fit.predict(asked) if "y" in asked else fit[asked]).mean() == np.inf
+
+
+FLAT_MEAN = "mu ~ flat; tau ~ {}; b[i] ~ N(mu, tau^2); k[i] ~ Binomial(n[i], logistic(b[i]))"
+
+
+def test_a_flat_mean_of_groups_needs_no_nested_search_for_endless_mass(monkeypatch):
+    monkeypatch.delattr("exactbayes.engine.joint.quadrature.require_vanishing_tails")
+    data = {"k": np.arange(30) % 5, "n": np.arange(30) % 4 + 6}
+    model = FLAT_MEAN.format("|Cauchy(0, 1)|")
+    flat, wide = (eb.Model(text).fit(**data) for text in (model, model.replace("flat", "N(0, 1e10)")))
+    assert flat["mu"].mean() == pytest.approx(wide["mu"].mean(), abs=1e-6)
+
+
+def test_a_flat_mean_that_spreads_with_a_flat_spread_still_gets_that_search(monkeypatch):
+    """The plateau lies 2^-60 below the peak, and the density falls along every axis."""
+    monkeypatch.setattr("exactbayes.engine.joint.quadrature.require_vanishing_tails", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        eb.Model(FLAT_MEAN.format("truncate(flat, 0, inf)")).fit(k=[1, 1] + [0] * 60, n=[1000] * 62)

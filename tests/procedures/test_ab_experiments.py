@@ -76,30 +76,48 @@ def test_a_batch_prints_its_lifts():
     assert f"{second.lift('c').median():.4g}" in str(test)
 
 
-def test_shrunk_segments_are_the_normal_hierarchy_of_their_log_ratios():
+def hierarchy_by_grid(k, n, spread):
+    """The mean and sd of mu, and the distribution function of an effect."""
+    mu, tau = np.arange(-3, 3, 0.01)[:, None, None], np.arange(0.01, 2, 0.02)[:, None]
+    nodes, weights = special.roots_legendre(40)
+
+    def up_to(i, end):
+        half = (np.clip((end - mu) / tau, -6, 6) + 6) / 2
+        z = half * (nodes + 1) - 6
+        odds = mu + tau * z + np.log(n[1, i] / n[0, i])
+        return half * np.exp(k[1, i] * odds - k[:, i].sum() * np.log1p(np.exp(odds)) - z**2 / 2) @ weights
+
+    wholes = [up_to(i, np.inf) + 1e-300 for i in range(k.shape[1])]
+    masses = special.softmax(np.log(wholes).sum(axis=0) + spread.logpdf(tau[:, 0]))
+    mean = np.sum(masses * mu[..., 0])
+    sd = np.sqrt(np.sum(masses * (mu[..., 0] - mean) ** 2))
+    return mean, sd, lambda i, end: np.sum(masses * up_to(i, end) / wholes[i])
+
+
+def test_segments_with_few_events_have_their_exact_likelihood():
+    rng = np.random.default_rng(0)
+    n = np.repeat([[6.0], [1.0]], 20, axis=1)
+    k = rng.poisson(n * [np.ones(20), rng.lognormal(0, 0.7, 20)])
+    data = {"k": k.ravel(), "n": n.ravel(), "arm": np.repeat(["old", "new"], 20), "by": np.tile(range(20), 2)}
+    test = eb.abtest(counts="k", exposure="n", data=data, group="arm", control="old", by="by")
+    mu = test.shrunk("|N(0, 0.4^2)|").posteriors["new"]["mu"]
+    assert (mu.mean(), mu.std()) == pytest.approx(
+        hierarchy_by_grid(k, n, stats.halfnorm(0, 0.4))[:2], abs=1e-4
+    )
+
+
+def test_shrunk_segments_are_a_hierarchy_of_their_log_ratios():
     shrunk = abtest("bought", by="country").shrunk("|N(0, 0.3^2)|")
     cells = [[USERS["bought"][(USERS["country"] == each) & rows] for each in "uvwx"] for rows in (~NEW, NEW)]
     k, n = (np.array([[f(cell) for cell in arm] for arm in cells]) for f in (np.sum, len))
     odds = [(k + 0.5).sum(axis) / (n - k + 0.5).sum(axis) for axis in (1, 0, None)]
     k, n = (each * (1 + np.outer(*odds[:2]) / odds[2]) for each in (k, n))
-    effects = shrunk.posteriors["new"]["effect"].mean()
-    share = 1 / (1 + n[0] / n[1] * np.exp(-effects))
-    variance = 1 / (k.sum(axis=0) * share * (1 - share))
-    own = effects + (k[1] - k.sum(axis=0) * share) * variance
-    tau = np.arange(0.0005, 3, 0.001)[:, None]
-    weights = 1 / (variance + tau**2)
-    precision = weights.sum(axis=1, keepdims=True)
-    mu = (weights * own).sum(axis=1, keepdims=True) / precision
-    logs = (
-        (np.log(weights) - weights * (own - mu) ** 2).sum(axis=1, keepdims=True)
-        - np.log(precision)
-        - (tau / 0.3) ** 2
-    )
-    pull = variance * weights
-    given_tau = stats.norm(own + pull * (mu - own), np.sqrt(pull * tau**2 + pull**2 / precision))
-    chance, table = special.softmax(logs[:, 0] / 2), shrunk.table()
-    assert table["prob_better"] == pytest.approx(chance @ given_tau.sf(0), abs=1e-5)
-    assert chance @ given_tau.cdf(np.log1p(table["high"])) == pytest.approx(0.975, abs=1e-5)
+    table = shrunk.table()
+    mean, _, cdf = hierarchy_by_grid(k, n, stats.halfnorm(0, 0.3))
+    assert shrunk.posteriors["new"]["mu"].mean() == pytest.approx(mean, abs=1e-5)
+    for level, ends in ((1 - table["prob_better"], np.zeros(4)), (0.975, np.log1p(table["high"]))):
+        below = [cdf(i, end) for i, end in enumerate(ends)]
+        assert below == pytest.approx(level * np.ones(4), abs=5e-4)
     assert shrunk.lift(segment="w").median() == pytest.approx(table["lift"][2])
     assert np.ptp(table["lift"]) < np.ptp(table["unshrunk"])
 

@@ -22,6 +22,8 @@ _FAR_ON_RAYS = np.array([7.0, 10.0, 13.0, 16.0])
 _SCORES, _LOG_VAST = np.array([[-1], [1]]) * 3.0 ** np.arange(-22, 1), 150.0
 _LEAST_ROOM = 15.0
 _MOST_WITH_DIAGONALS = 3
+# A variable is loose if the density hardly falls over this many of its sds at the mode.
+_LOOSE = 1e3
 
 
 def require_vanishing_tails(target: Target, only_bounded: bool = False) -> None:
@@ -114,6 +116,16 @@ class Rays:
     def falling(self) -> "Rays":
         """Without those on which the density itself is level, as down the middle of a funnel."""
         return replace(self, logs=np.where(_levels_off(self.logs.T)[:, None], -np.inf, self.logs))
+
+    def widened(self, target: Target) -> "Rays":
+        """At worst, for a density that is concave given its scales: each other variable that the far end of a
+        scale sets loose spreads as fast as that scale grows."""
+        is_scale, centre = np.isfinite(target.low), target.modes.centres[0]
+        steps = np.diag(_LOOSE * target.modes.deviations[0])[~is_scale]
+        aside = self.points[:, :1] + np.stack([steps, -steps])[:, None]
+        logs = np.reshape(target.log_f(aside.reshape(-1, centre.size)), aside.shape[:-1]).max(axis=0)
+        loose = np.sum(~(logs < self.logs[:, :1] - _LEAST_ROOM), axis=1, keepdims=True)
+        return replace(self, logs=self.logs + loose * (np.abs(self.points - centre) * is_scale).max(axis=-1))
 
     def require_falling(self) -> None:
         if endless := self.endless():

@@ -37,7 +37,12 @@ class QuadratureJoint(Joint):
         self._grids: dict[int, Grid | None] = {}
         # With the unbounded variables tame, mass without end shows along a ray of the bounded ones.
         is_tame = integrand.concavity == "everywhere" or (
-            integrand.concavity != "unknown" and (integrand.is_proper or np.isfinite(target.low).all())
+            integrand.concavity != "unknown"
+            and (
+                integrand.is_proper
+                or np.isfinite(target.low).all()
+                or (integrand.tuned and not self.rays.widened(target).nearer.endless())
+            )
         )
         suspicion = self.rays.endless()
         is_simple = integrand.is_smooth and len(target.modes.centres) == 1 and not suspicion

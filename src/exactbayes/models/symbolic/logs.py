@@ -88,8 +88,8 @@ def _log_of_sum(total: Expr) -> Expr | None:
     constant, rest = total.as_coeff_Add()
     if constant != 0:
         ratio = rest / constant
-        if isinstance(ratio, sp.exp):
-            return log_of(constant) + Softplus(ratio.args[0])
+        if _is_log_linear(ratio):
+            return log_of(constant) + Softplus(log_of(ratio))
         if isinstance(-ratio, Logistic):
             return log_of(constant) - Softplus((-ratio).args[0])
         if isinstance(-ratio, Phi):
@@ -111,8 +111,8 @@ def _log_of_sum(total: Expr) -> Expr | None:
     return None
 
 
-def _is_log_linear(hazard: Expr) -> bool:
-    return sign_of(hazard) > 0 and any(isinstance(f, sp.exp | FarExp) for f in sp.Mul.make_args(hazard))
+def _is_log_linear(product: Expr) -> bool:
+    return sign_of(product) > 0 and any(isinstance(f, sp.exp | FarExp) for f in sp.Mul.make_args(product))
 
 
 def common_factor(total: Expr) -> Expr:

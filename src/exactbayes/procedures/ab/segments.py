@@ -1,16 +1,15 @@
 """The lifts of an A/B test's segments, shrunk toward each other by a normal hierarchical model.
 
-An arm's effect is its difference from the control, or the log of their ratio where the lift is relative. A segment
-enters by a normal likelihood, whose weight does not follow its own luck, or many small ones would add up to a bias.
-So an arm's variance is fitted from the margins, and the likelihood of a log ratio is that of the arm's share of the
-events, expanded about the shrunk effect (Breslow and Clayton's penalised quasi-likelihood).
+An arm's effect is its difference from the control, or the log of their ratio where the lift is relative. A segment's
+weight must not follow its own luck, or many small ones would add up to a bias, so its variance is fitted from the
+margins. A difference then has a normal likelihood. That of a log ratio is p^k (1 - p)^l, where p is the arm's expected
+share of the events, and k and l are its events and the control's over their dispersions.
 """
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.data import find_label
@@ -19,29 +18,35 @@ from exactbayes.inference import Posterior, with_keys
 from exactbayes.inference.tables import Tabular
 from exactbayes.laws import Law, Stack
 from exactbayes.laws.algebra import as_law
+from exactbayes.laws.near_ends import Quantity
 from exactbayes.procedures.standard.links import LOG, value_law
+from exactbayes.progress import with_progress
 from exactbayes.results import Derivation, Method, least_exact, recorded
 
 if TYPE_CHECKING:
     from exactbayes.procedures.ab.posterior import ABTest
 
-MODEL = "mu ~ flat; tau ~ spread; effect[i] ~ N(mu, tau^2); own[i] ~ N(effect[i], se[i]^2)"
+_HIERARCHY = "mu ~ flat; tau ~ spread; effect[i] ~ N(mu, tau^2); "
+_DIFFERENCE = _HIERARCHY + "own[i] ~ N(effect[i], se[i]^2)"
+# The ratio of the times taken to reach k and l events has that likelihood, and needs no whole numbers.
+_RATIO = _HIERARCHY + "size_ratio[i] ~ exp(-effect[i])*Ga(events[i])/Ga(control_events[i])"
 MOST_SEGMENTS = 1000
-_MOST_FITS, _SETTLED = 50, 1e-5
-# The weight of an arm with no rows, or of a segment with no events.
+# The size of an arm with no rows, and the count of one with no events.
 _NEXT_TO_NONE = 1e-30
 
 
-def _difference(totals: Floats, sizes: Floats, _: Floats) -> tuple[Floats, Floats]:
-    return np.diff(totals / sizes, axis=0)[0], np.sqrt((1 / sizes).sum(axis=0))
+def _differences(totals: Floats, sizes: Floats) -> tuple[str, dict[str, Floats], Floats]:
+    """The model, its data, and each segment's precision."""
+    variances = (1 / sizes).sum(axis=0)
+    return _DIFFERENCE, {"own": np.diff(totals / sizes, axis=0)[0], "se": np.sqrt(variances)}, 1 / variances
 
 
-def _log_ratio(totals: Floats, sizes: Floats, effects: Floats) -> tuple[Floats, Floats]:
-    """One of Newton's steps from these effects, and its standard error."""
-    log_odds = effects + np.log(sizes[1] / sizes[0])
-    rest, share = special.expit([-log_odds, log_odds])
-    information = np.maximum(totals.sum(axis=0) * share * rest, _NEXT_TO_NONE)
-    return effects + (totals[1] * rest - totals[0] * share) / information, information**-0.5
+def _log_ratios(totals: Floats, sizes: Floats) -> tuple[str, dict[str, Floats], Floats]:
+    """The precisions are at Mantel and Haenszel's pooled ratio."""
+    expected = sizes * (totals * sizes[::-1] / sizes.sum(axis=0)).sum(axis=1, keepdims=True)
+    control, arm = np.maximum(totals, _NEXT_TO_NONE)
+    data = {"size_ratio": sizes[1] / sizes[0], "events": arm, "control_events": control}
+    return _RATIO, data, totals.sum(axis=0) * expected.prod(axis=0) / expected.sum(axis=0) ** 2
 
 
 class SegmentLifts(Tabular):
@@ -73,27 +78,16 @@ class SegmentLifts(Tabular):
         from exactbayes.models.model import Model
 
         is_ratio = self.test.outcomes.is_ratio
-        shared = (totals * sizes[::-1] / sizes.sum(axis=0))[:, sizes.min(axis=0) > _NEXT_TO_NONE].sum(axis=1)
-        if is_ratio and not shared.all():
+        if is_ratio and not totals.all(axis=0).any():
             raise Error(
-                f"To shrink a ratio, {label} and the control each need an event in a segment with both."
+                f"To shrink a ratio, {label} and the control each need an event in one segment. Join the small ones."
             )
-        # Mantel and Haenszel's pooled ratio.
-        effects = np.full(len(self.segments), np.log(shared[1] / shared[0]) if is_ratio else 0.0)
-        working = partial(_log_ratio if is_ratio else _difference, totals, sizes)
-        typical = float(np.mean(working(effects)[1] ** -2.0) ** -0.5)
+        text, data, precisions = (_log_ratios if is_ratio else _differences)(totals, sizes)
+        typical = precisions.mean() ** -0.5
         prior = as_law(f"|Cauchy(0, {typical:.3g})|" if spread is None else spread)
         if prior.shape or prior.support()[0] < 0:
             raise Error(f"spread= is the prior of an sd, such as |N(0, 0.1^2)|, and {prior} can be negative.")
-        model, self.spreads[label] = Model(MODEL, spread=prior), prior
-        for _ in range(_MOST_FITS):
-            own, se = working(effects)
-            self.posteriors[label] = model.fit(own=own, se=se)
-            step = self.posteriors[label]["effect"].mean() - effects if is_ratio else np.zeros(1)
-            if np.abs(step).max() < _SETTLED:
-                return
-            effects += step.clip(-1, 1)
-        raise Error(f"The segments have too few events to shrink the lifts of {label}. Join the small ones.")
+        self.posteriors[label], self.spreads[label] = Model(text, spread=prior).fit(data=data), prior
 
     @property
     def method(self) -> Method:
@@ -127,20 +121,21 @@ class SegmentLifts(Tabular):
         return np.expm1(effect) if self.test.outcomes.is_ratio else effect
 
     @cached_property
+    @with_progress
     def _table(self) -> dict[str, Any]:
         effects = [law for row in zip(*map(self.effects, self.posteriors), strict=True) for law in row]
         median, low, high = self.as_lift(np.array([law.ppf([0.5, 0.025, 0.975]) for law in effects]).T)
         control, *arms = (self.test[name].mean() for name in self.test.parameters)
         alone = np.divide(arms, control) - 1 if self.test.outcomes.is_ratio else np.subtract(arms, control)
+        better: Quantity = "lower" if self.test.lower_is_better else "upper"
         columns = {
             "label": np.tile(np.array(list(self.posteriors), object), len(self.segments)),
             "unshrunk": alone.T.ravel(),
             "lift": median,
             "low": low,
             "high": high,
-            "prob_better": np.array(
-                [(law.cdf if self.test.lower_is_better else law.sf)(0.0) for law in effects]
-            ),
+            # A far tail to relative accuracy would take seconds.
+            "prob_better": np.exp([law.log_curve(0.0, better) for law in effects]),
         }
         return with_keys(
             {key: np.repeat(each, len(self.posteriors)) for key, each in self.keys.items()}, columns
