@@ -228,6 +228,24 @@ def test_many_rows_under_a_sampled_rule_keep_their_errors():
     assert np.all(np.abs(loo.pointwise[:50] + np.log(inverse.mean(axis=1))) < 4 * errors)
 
 
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + (1 | g)", "hit ~ x"])
+def test_many_rows_on_a_few_gauss_nodes_equal_their_refits(formula):
+    rng, g = np.random.default_rng(0), np.arange(800) % 80
+    x = rng.normal(size=800)
+    data = {
+        "x": x,
+        "g": g,
+        "y": x + rng.normal(size=80)[g] + rng.standard_t(3, 800),
+        "hit": rng.logistic(x) > 0,
+    }
+    fit = eb.glm(formula, data, "binomial" if "hit" in formula else "normal")
+    loo, model = fit.loo(), eb.Model(fit.model.text)
+    for row in np.argsort(loo.pointwise)[[0, 1, 5, 40, 400]]:
+        rest = {name: np.delete(column, row) for name, column in data.items()}
+        expected = model.fit(data=data).log_evidence - model.fit(data=rest).log_evidence
+        assert loo.pointwise[row] == pytest.approx(expected, abs=1e-6)
+
+
 def test_a_regressions_pit_is_the_integral_of_its_density():
     def density(value):
         return np.exp(g_prior_log_evidence(np.append(WILD[:5], value), x, 6 / (x.T @ x), 0.5) - rest)

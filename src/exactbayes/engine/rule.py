@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,22 @@ LOG_RIM = -40.0
 _LOG_LIGHTEST = -69.0
 # The choice between two estimates is itself noisy, so a control must earn its place.
 _WORTH_CONTROLLING = 0.8
+_GAUSS_ORDERS, _SLIGHT_WEIGHT = (9, 6), 1e-9
+# In sds. A bell's farthest Gauss node is at 4.5, and a point's powers must stay floats.
+_FARTHEST_NODE, _FARTHEST_POINT = 12.0, 1e20
 
 
 @lru_cache(maxsize=8)
 def _normal_scores(count: int) -> Floats:
     return np.asarray(special.ndtri((np.arange(count) + 0.5) / count))
+
+
+def _gauss_nodes(x: Floats, weights: Floats, order: int) -> tuple[Floats, Floats]:
+    """Those of weighted points, by Golub and Welsch's method, and each node's Lagrange polynomial at the points."""
+    powers = np.vander(x, order, increasing=True)
+    q, r = np.linalg.qr(powers * np.sqrt(weights)[:, None])
+    nodes, vectors = np.linalg.eigh(q.T * x @ q)
+    return nodes, (powers @ np.linalg.solve(r, vectors * vectors[0] * r[0, 0])).T
 
 
 def error_after_halving(error: Any) -> Any:
@@ -119,6 +130,29 @@ class Rule:
             self.runs // times,
             normals=self.normals[kept],
         )
+
+    def condensed(self) -> "Rule | None":
+        """Two small rules, on grids of the Gauss nodes of this one's whitened marginals. They do for a smooth function
+        that is nearly a polynomial over the bulk, and disagree for any other.
+
+        None if a tail is long, for the nodes would all go there, or if dependence makes weights negative.
+        """
+        if len(self.points) < 2 * sum(order ** self.points.shape[1] for order in _GAUSS_ORDERS):
+            return None
+        mean, rules = self.weights @ self.points, []
+        root = np.linalg.qr((self.points - mean) * np.sqrt(self.weights)[:, None], mode="r")
+        z = np.clip((self.points - mean) @ np.linalg.pinv(root), -_FARTHEST_POINT, _FARTHEST_POINT)
+        for order in _GAUSS_ORDERS:
+            nodes, cardinals = zip(*(_gauss_nodes(each, self.weights, order) for each in z.T), strict=True)
+            others = reduce(
+                lambda a, b: (a[:, None] * b).reshape(-1, len(z)), cardinals[1:], self.weights[None]
+            )
+            weights = (cardinals[0] @ others.T).ravel()
+            if weights[weights < 0].sum() < -_SLIGHT_WEIGHT or np.abs(nodes).max() > _FARTHEST_NODE:
+                return None
+            points = np.reshape(np.meshgrid(*nodes, indexing="ij"), (mean.size, -1)).T
+            rules.append(Rule.of((mean + points @ root)[weights > 0], np.log(weights[weights > 0])))
+        return Rule.checked(rules)
 
     def mean(self, values: Floats) -> tuple[Any, Any]:
         """The mean along the last axis, and its absolute error."""

@@ -29,6 +29,7 @@ from exactbayes.models.general.problem import problem_of
 from exactbayes.models.general.terms import Term, picked, size_of
 from exactbayes.models.graph import Censoring, Graph
 from exactbayes.models.symbolic import Expr, Values, evaluate, function_of, names_in
+from exactbayes.models.symbolic.calculus import has_kinks
 from exactbayes.numerics.logs import LOG_2PI, log_sum_exp
 
 _CELLS_AT_ONCE = 1 << 16
@@ -49,6 +50,12 @@ class AtNodes(ABC):
     def prepare(self, rule: Rule, rows: Indices, tolerance: float) -> Indices:
         """Those of the rows that it can do."""
         return rows
+
+    @property
+    def is_smooth(self) -> bool:
+        """At a kink, two small rules could agree by luck."""
+        names = frozenset(self.graph.parameters)
+        return not any(has_kinks(term.log, names) for term in self.block.problem.terms)
 
     def values(self, nodes: Floats) -> Values:
         return {**self.block.problem.fixed, **(self.block.outer.values(nodes) if self.block.outer else {})}

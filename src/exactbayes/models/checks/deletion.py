@@ -36,7 +36,7 @@ _MOST_RULES = 3
 _CELLS_IN_CACHE = 1 << 15
 # A rule on a line may end just past its rim. What a row's deletion moves beyond it is less than it moves to here.
 _LOG_WIDE_RIM = LOG_RIM + 8
-# Most rows move the posterior so little that a few of its sampled points will do. Those are tried first where there
+# Most rows move the posterior so little that a few points will do. Those are tried first where there
 # are many rows, or each costs an integral.
 _FEW_POINTS, _MANY_ROWS = 512, 500
 # The share of the aim that the inner integrals may take.
@@ -82,8 +82,7 @@ class Deletion:
             some = route.prepare(first, some, _INNER * aim)
             # The next route is for the rows that this one cannot do, not for those that need another rule.
             is_inside[some], self.method = False, least_exact(self.method, route.block.method)
-            is_long = first.is_sampled and (route.is_costly or some.size >= _MANY_ROWS)
-            rules = chain(_shortenings(first) if is_long else (), islice(first.refinements(), _MOST_RULES))
+            rules = chain(_smaller(first, route, some.size), islice(first.refinements(), _MOST_RULES))
             for rule in rules if some.size else ():
                 is_short = len(rule.points) < len(first.points)
                 logs[some], errors[some] = _mean(rule, route, some)
@@ -168,9 +167,13 @@ class Deletion:
         ).log_marginal()
 
 
-def _shortenings(rule: Rule) -> Iterator[Rule]:
-    """A few of a sampled rule's points, and then twice as many each time, up to a quarter of them."""
-    times = len(rule.points) // _FEW_POINTS
+def _smaller(rule: Rule, route: AtNodes, rows: int) -> Iterator[Rule]:
+    """A few of a sampled rule's points, and then twice as many each time, up to a quarter of them. Or Gauss nodes."""
+    if not rule.is_sampled:
+        if rows >= _MANY_ROWS and rule.points.size and route.is_smooth and (condensed := rule.condensed()):
+            yield condensed
+        return
+    times = len(rule.points) // _FEW_POINTS if rows >= _MANY_ROWS or route.is_costly else 0
     while times >= 4:
         yield rule.shortened(times)
         times //= 2
