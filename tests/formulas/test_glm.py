@@ -136,6 +136,32 @@ def test_bayes_factors_of_a_coefficient_a_term_and_every_submodel():
     assert list(fit.submodels(keep="x").names) == ["x", "f + x", "f + x:f + x"]
 
 
+@pytest.mark.parametrize(
+    ("terms", "arithmetic"),
+    [
+        ("x*w", "(x - w)"),
+        ("x*w", "`x` - `w`"),
+        ("x*w", "(x*w)"),
+        ("x*w", "(x + w)^2"),
+        ("exp(x) + exp(w)", "exp(x) - exp(w)"),
+        ("exp(x) + exp(w)", "exp(x) + exp(w)"),
+    ],
+)
+def test_arithmetic_on_coefficients_is_not_read_as_a_formula(terms, arithmetic):
+    """As a formula, x - w is the term x, and x + w is both terms."""
+    with pytest.raises(eb.Error, match="must fix one parameter"):
+        eb.glm(f"y ~ {terms}", DATA, priors=PRIORS).test(f"{arithmetic} = 0")
+    with pytest.raises(eb.Error, match="no parameter of this model"):
+        eb.glm(f"y ~ {terms}", DATA, priors={arithmetic: "N(0, 1)"})
+
+
+def test_a_computed_term_is_tested_in_any_spelling():
+    fit = eb.glm("y ~ I(x - w) + exp(w)", DATA, priors=PRIORS)
+    expected = log_evidence(X - W, np.exp(W)) - log_evidence(np.exp(W))
+    for null in ("I(x - w) = 0", "I(x-w) = 0", "(I(x - w)) = 0"):
+        assert fit.test(null).log_bf10 == pytest.approx(expected, abs=1e-4)
+
+
 def test_the_bayes_factor_of_a_spread():
     fit, z = eb.glm("y ~ x + (1 | g)", DATA, priors=PRIORS | {"sd": "Exp(1)"}), indicators(G)
     ratio = integrate.quad(lambda s: np.exp(log_evidence(X, s * z) - log_evidence(X) - s), 0, 20)[0]

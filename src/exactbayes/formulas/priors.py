@@ -1,7 +1,6 @@
 """The priors that a user gives, by label, by term or by kind, and the defaults, which follow the data's scale."""
 
 import math
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import pairwise
@@ -15,7 +14,7 @@ from exactbayes.formulas.layout import Group, Layout
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import as_law
 from exactbayes.linear.coding import Part, Predictor
-from exactbayes.linear.formula import parse_terms
+from exactbayes.linear.formula import lone_term
 from exactbayes.notation import free_names, parse_expression
 
 SCALE = 2.5
@@ -53,12 +52,12 @@ def labels_named(layout: Layout, text: str) -> list[str]:
     """A parameter by its label, or the coefficients of a term, which may be spelt in any way."""
     if (label := text.replace("`", "").strip()) in kinds_of(layout):
         return [label]
-    terms = [each.term for each in layout.predictors if str(each.term).replace("`", "") == label]
-    # A sum or a difference of coefficients is no term.
-    if not (terms or {"+", "-", "*"} & set(re.sub(r"`.*`|\(.*\)", "", text))):
-        with suppress(Error):
-            terms = parse_terms(text, str, ())
-    return [each.label for each in layout.predictors if each.term in terms]
+    term = lone_term(text)
+    return [
+        each.label
+        for each in layout.predictors
+        if each.term == term or str(each.term).replace("`", "") == label
+    ]
 
 
 def resolved(layout: Layout, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -160,6 +160,17 @@ def parse_terms(text: str, find: Finder, rest: Sequence[Variate]) -> Terms:
     return _Expansion(text, find, rest).terms(_parse(text).children[-1])
 
 
+def lone_term(text: str) -> FormulaTerm | None:
+    """The term that a text names, if it is no more than that: `a - b` and `a*b` are arithmetic, too."""
+    try:
+        tree = _parse(text)
+        terms = _Expansion(text, str, ()).terms(tree.children[-1])
+    except Error:
+        return None
+    operators = (each for each in tree.iter_subtrees() if each.data not in ("interaction", "call"))
+    return terms[0] if terms and all(len(each.children) == 1 for each in operators) else None
+
+
 def variables_of(terms: Iterable[FormulaTerm]) -> list[Variate]:
     return list({variable: None for term in terms for variable in term.variables})
 
