@@ -294,6 +294,12 @@ def test_updates_and_batches_keep_the_priors():
     assert batch.test("f[c] = 0").bf10[1] == pytest.approx(alone.test("f[c] = 0").bf10, rel=1e-4)
 
 
+def test_later_rows_cannot_join_inner_groups_by_their_labels():
+    fit = eb.glm("y ~ (1 | h/g)", DATA | {"h": G // 3})
+    with pytest.raises(eb.Error, match="label of g is in several groups"):
+        fit.update({"y": [1.0], "h": [7], "g": [0]})
+
+
 def test_a_frames_order_of_levels_is_kept():
     frame = pd.DataFrame(DATA | {"f": pd.Categorical(F, ["c", "a", "b"]), "h": pd.Categorical(H)})
     assert eb.glm("y ~ f + h", frame).parameters[1:-1] == ("f[a]", "f[b]", "h[1]")

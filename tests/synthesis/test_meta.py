@@ -113,6 +113,26 @@ def test_leaving_out_and_adding_in_turn(fit):
     assert list(added.keys["up to"]) == NAMES[::-1]
 
 
+@pytest.mark.parametrize("average", [False, True])
+def test_i2_without_a_study_has_the_typical_variance_of_the_rest(average):
+    mu, tau, weights = mu_and_tau(300)
+    for y, se in zip(Y[1:], SE[1:], strict=True):
+        weights = weights * stats.norm.pdf(y, mu, np.hypot(se, tau))
+    precisions = SE[1:] ** -2
+    typical = 4 * precisions.sum() / (precisions.sum() ** 2 - precisions @ precisions)
+    expected = moments(tau**2 / (tau**2 + typical), weights)[0]
+    if average:
+        expected = eb.meta(Y[1:], SE[1:], average=True, **PRIORS)["I2"].mean()
+    without = eb.meta(Y, SE, average=average, **PRIORS).leave_one_out("I2")
+    assert without["I2"]["mean"][0] == approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("doses", ["1e-3 2e-3 n.r. 4e-3 5e-3 6e-3", "5 5 5 n.r. 10 <1"])
+def test_a_slip_in_a_moderators_numbers_makes_no_factor(doses):
+    with pytest.raises(eb.Error, match=r"n\.r\."):
+        eb.meta(Y, SE, moderators={"dose": doses.split()})
+
+
 def test_one_study_says_how_much_is_the_prior():
     fit = eb.meta(0.3, 1.0, prior="N(0, 1)", heterogeneity=0)
     assert fit.prior_shares == approx({"mu": 0.5})

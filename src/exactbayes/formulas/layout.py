@@ -162,6 +162,16 @@ class Layout:
                 factors[index] = Factor(tuple(map(":".join, cells)), codes)
         return replace(columns, factors=factors)
 
+    def require_nesting(self, columns: Columns) -> None:
+        """Inner groups that were told apart by their own labels must be so in any other rows."""
+        for group, grouping in zip(self.groups, self.formula.groupings, strict=True):
+            cells = cross([columns.factors[each] for each in plain_columns([grouping.by])])[1]
+            if len(cells) > len(columns.factors[group.column].levels):
+                raise Error(
+                    f"Here a label of {group.column} is in several groups of {group.label}, unlike in the rows "
+                    "that the model was made for. Give glm all of the rows."
+                )
+
     def _demands(self, columns: Columns) -> list[tuple[str, Floats, Flags, str]]:
         """What must hold in each row, with the name and the values that it is about."""
         y, needs = columns.numbers[self.response], f"the {self.kind} family needs"

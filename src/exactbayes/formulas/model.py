@@ -123,6 +123,7 @@ class FormulaModel(LabelledModel):
         return Model.fit(batched, by=keys, method=method, **self._arguments(rows, keys))
 
     def posterior_on(self, rows: Rows, method: str | None = None) -> FormulaPosterior:
+        self.layout.require_nesting(rows.columns)
         require_identified(self.writer, rows.columns)
         try:
             return FormulaPosterior(self, super().fit(method=method, **self._arguments(rows)), rows)

@@ -166,14 +166,18 @@ def text_columns(table: Table, columns: Sequence[str], declared: bool = True) ->
         if len(rest) > 1:
             half = len(rest) // 2
             return found + text_columns(table, rest[:half], False) + text_columns(table, rest[half:], False)
-        factor = table.factor(rest[0])
-        is_number = np.array([bool(_LIKE_A_NUMBER.fullmatch(level)) for level in factor.levels])
-        if is_number[factor.codes[factor.codes >= 0]].mean() > 0.5:
+        if is_mostly_numbers(table.factor(rest[0])):
             raise Error(
                 f"{refusal} If the column names groups, write C({Variate.of(rest[0]).label})."
             ) from None
         return found + rest
     return found
+
+
+def is_mostly_numbers(factor: Factor) -> bool:
+    """One slip in a column of numbers must not turn it into a factor."""
+    is_number = np.array([bool(_LIKE_A_NUMBER.fullmatch(level)) for level in factor.levels])
+    return bool(is_number[factor.codes[factor.codes >= 0]].mean() > 0.5)
 
 
 def columns_of(variables: Iterable[Variate], factors: Collection[str]) -> tuple[list[str], list[str]]:

@@ -230,6 +230,8 @@ class MetaModel(StudiesModel):
 
     bias, has_biases, is_spiked = NO_BIAS, False, False
     _index = "study"
+    # Those that I² is about, where some are left out.
+    _kept: Studies | None = None
 
     def _default_priors(self, given: Collection[str]) -> dict[str, str]:
         studies = self.studies
@@ -328,7 +330,8 @@ class MetaModel(StudiesModel):
 
     def posterior_on(self, studies: Studies, method: str | None = None) -> MetaPosterior:
         fitted = _SelectedPosterior(self, studies) if self.bias.levels else self._fitted(studies, method)
-        return MetaPosterior(self, fitted, studies)
+        model = self if studies is (self._kept or self.studies) else self.rewritten(_kept=studies)
+        return MetaPosterior(model, fitted, studies)
 
     def participants(self, roster: Roster) -> Sampling:
         """In a design each row is a new study, unless a study has several."""
@@ -348,9 +351,8 @@ class MetaModel(StudiesModel):
         if node == Name("pooled"):
             return parse_expression(self._mean_at(self._means))
         if node == Name("I2"):
-            return parse_expression(
-                "0" if "tau" in self._without else f"1/(1 + {self.studies.typical_variance!r}/tau^2)"
-            )
+            within = (self._kept or self.studies).typical_variance
+            return parse_expression("0" if "tau" in self._without else f"1/(1 + {within!r}/tau^2)")
         if isinstance(node, Index) and node.name == "theta":
             study = self.studies.names[find_label(node.label, self.studies.names, "The data", "label")]
             return Index("theta", Name(study), span=node.span) if self.is_latent else self._shrunk(study)

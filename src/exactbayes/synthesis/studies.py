@@ -12,6 +12,7 @@ import numpy as np
 from exactbayes.arrays import Flags, Floats
 from exactbayes.data import Factor, NotNumeric, listing, open_table
 from exactbayes.errors import Error
+from exactbayes.linear.coding import is_mostly_numbers
 from exactbayes.models.binding.sources import Sources
 from exactbayes.results import DataUsed
 
@@ -191,9 +192,7 @@ def _is_factor(sources: Sources, key: str) -> bool:
     try:
         sources.numbers(key)
     except NotNumeric:
-        # One slip in a column of numbers must not turn it into a factor.
-        levels = sources.factor(key).levels
-        if 2 * sum(each.lstrip("-").replace(".", "", 1).isdecimal() for each in levels) > len(levels):
+        if is_mostly_numbers(sources.factor(key)):
             raise
         return True
     column = sources.column_of(key)
