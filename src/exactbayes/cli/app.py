@@ -4,12 +4,12 @@ import inspect
 import os
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 import typer
 
 from exactbayes.cli.delivery import Checks, Delivery, Verdicts, deliver
-from exactbayes.cli.options import Data
+from exactbayes.cli.options import Data, Reading
 from exactbayes.errors import Error
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -56,7 +56,9 @@ def command(
         own = inspect.signature(function).parameters.values()
         shared: dict[str, Any] = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
 
-        names = {name for each in (function, *shared.values()) for name in inspect.signature(each).parameters}
+        # How to read a file seldom matters, so --help lists that last.
+        own_options = sorted(_options_of(function), key=lambda each: each.name in vars(Reading()))
+        names = {each.name for each in own_options}
         spare = [_DATA_OPTION] if "file" in names and "data" not in names else []
 
         def run(context: typer.Context, **options: Any) -> None:
@@ -74,13 +76,7 @@ def command(
             deliver(function(**options, **gathered), verdicts, checks, delivery, inputs, context.obj)
 
         context = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
-        parameters = [
-            parameter.replace(kind=parameter.KEYWORD_ONLY)
-            for source in (function, *shared.values(), *groups)
-            for parameter in inspect.signature(source).parameters.values()
-            if parameter.annotation not in shared.values()
-        ]
-        parameters += spare
+        parameters = [*own_options, *spare, *(each for group in groups for each in _options_of(group))]
         run.__signature__ = inspect.Signature([context, *parameters])  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in (context, *parameters)}
         app.command(
@@ -94,6 +90,17 @@ def command(
         return function
 
     return register
+
+
+def _options_of(source: Callable[..., Any]) -> list[inspect.Parameter]:
+    """Its parameters, with the fields of any dataclass among them in its place."""
+    return [
+        option.replace(kind=option.KEYWORD_ONLY)
+        for each in inspect.signature(source).parameters.values()
+        for option in (
+            _options_of(cast("type", each.annotation)) if is_dataclass(each.annotation) else [each]
+        )
+    ]
 
 
 def _taken(group: type, options: dict[str, Any]) -> dict[str, Any]:

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
-
+from exactbayes.cli.options import in_panel
 from exactbayes.cli.parsing import assignments, numbers
 from exactbayes.errors import Error
 
@@ -19,12 +18,7 @@ DRAWS = "draws"
 """Among a command's results, the name of the one that --output writes in place of the first."""
 
 
-def _output(*names: str, help: str, metavar: str | None = None) -> Any:
-    return Option(*names, help=help, metavar=metavar, rich_help_panel="Output", show_default=False)
-
-
-def _verdict(*names: str, help: str, metavar: str | None = None) -> Any:
-    return Option(*names, help=help, metavar=metavar, rich_help_panel="Decision", show_default=False)
+_output, _verdict, _check = map(in_panel, ("Output", "Decision", "Checks"))
 
 
 @dataclass
@@ -87,10 +81,6 @@ class Verdicts:
         if text.count(",") != 1:
             raise Error("--loss takes two numbers, as in 19,1: for a wrong rejection and for a missed one.")
         return ZeroOneLoss(*map(float, numbers(text)))
-
-
-def _check(*names: str, help: str, metavar: str | None = None) -> Any:
-    return Option(*names, help=help, metavar=metavar, rich_help_panel="Checks", show_default=False)
 
 
 @dataclass

@@ -4,31 +4,26 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from exactbayes.cli.app import DESIGN, command
+from exactbayes.cli.data_options import GivenData
 from exactbayes.cli.options import (
     Alternative,
     AlternativePrior,
-    Columns,
     Constants,
-    Data,
     Null,
     NullPrior,
     PriorP0,
     Reading,
-    RightCensored,
-    Summaries,
-    Values,
+    in_panel,
     read_constants,
-    read_data,
     read_model,
     text_option,
-    with_censoring,
 )
 from exactbayes.cli.parsing import assignments, names, number, numbers, without_options
 from exactbayes.errors import Error
@@ -61,11 +56,11 @@ At = Annotated[
 
 
 def _trial(name: str, help: str, metavar: str) -> Any:
-    return Option(name, help=help, metavar=metavar, rich_help_panel="Trial", show_default=False)
+    return in_panel("Trial")(name, help=help, metavar=metavar)
 
 
 @dataclass(kw_only=True)
-class Plan(Reading):
+class DesignOptions(Reading):
     """The experiment, the rules and the way of computing."""
 
     model: Annotated[
@@ -225,62 +220,28 @@ class Plan(Reading):
         return experiment
 
 
-@dataclass
-class Observations:
-    """The data of a study that is under way or done."""
-
-    data: Data = None
-    columns: Columns = None
-    values: Values = None
-    summaries: Summaries = None
-    right_censored: RightCensored = None
-
-    def keywords(self, plan: Plan, design: "Design") -> dict[str, Any]:
-        """For a standard test, each --summary is one keyword of its function, such as t=2.1 or n1=20."""
-        table, groups = plan.read(self.data), design.plan.sampling.groups
-        if graph := getattr(design.model, "graph", None):
-            labelled = (*graph.indexes, *graph.codings)
-            given = read_data(
-                tuple(graph.observed), table, self.columns, self.values, self.summaries, labelled
-            )
-            return with_censoring(given, self.right_censored, None)
-        summaries = {name: number(text) for name, text in assignments(self.summaries, "--summary").items()}
-        return read_data(groups, table, self.columns, self.values) | summaries
-
-
 def design_command(*spellings: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Register a command, and give it an option for each field of its `Plan` and `Observations` arguments.
-
-    An argument `how` gets the keywords that every method of a design takes.
-    """
+    """Register a command. Its argument `how`, if it has one, gets the keywords that every method of a design takes."""
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         own = inspect.signature(function).parameters
-        bundles = {
-            name: each.annotation for name, each in own.items() if each.annotation in (Plan, Observations)
-        }
 
         @wraps(function)
         def run(**options: Any) -> Any:
-            built = {
-                name: kind(**{f.name: options.pop(f.name) for f in fields(kind)})
-                for name, kind in bundles.items()
-            }
-            with built["plan"].asking() as how:
-                return function(**built, **options, **({"how": how} if "how" in own else {}))
+            with options["plan"].asking() as how:
+                return function(**options, **({"how": how} if "how" in own else {}))
 
-        spread = (
-            inspect.signature(bundles[name]).parameters.values() if name in bundles else [own[name]]
-            for name in own
-            if name != "how"
-        )
-        parameters = [each.replace(kind=each.KEYWORD_ONLY) for part in spread for each in part]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__signature__ = inspect.Signature([own[name] for name in own if name != "how"])  # type: ignore[attr-defined]
         for name in spellings or (None,):
             command(DESIGN, name)(run)
         return function
 
     return register
+
+
+def observed(given: GivenData, plan: DesignOptions, design: "Design") -> dict[str, Any]:
+    """The data of a study that is under way or done. A standard test has no graph."""
+    return given.keywords(plan, *filter(None, [getattr(design.model, "graph", None)]))
 
 
 def _rules(text: str | None) -> Any:

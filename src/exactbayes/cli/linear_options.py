@@ -1,11 +1,12 @@
-"""Options that `regression` and `anova` share."""
+"""Options that `regression`, `anova`, `glm` and `meta` share."""
 
 from collections.abc import Container, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
-from exactbayes.cli.options import Reading, text_option
+from exactbayes.cli.options import Reading, in_panel, text_option
 from exactbayes.cli.parsing import assignments, number, numbers
 from exactbayes.errors import Error
 
@@ -14,8 +15,7 @@ if TYPE_CHECKING:
     from exactbayes.linear import LinearComparison
 
 
-def follow_up(*names: str, help: str, metavar: str | None = None) -> Any:
-    return Option(*names, help=help, metavar=metavar, rich_help_panel="Follow-up", show_default=False)
+follow_up = in_panel("Follow-up")
 
 
 Formula = Annotated[str, Argument(metavar="FORMULA", help="Such as 'y ~ a*b + c'.", show_default=False)]
@@ -37,6 +37,29 @@ Vary = Annotated[
 ]
 
 
+@dataclass
+class Questions:
+    """The options that ask more of a posterior whose model was written for the user."""
+
+    prob: Annotated[list[str] | None, follow_up(help="Add the probability of an event.", metavar="EVENT")] = (
+        None
+    )
+    show: Annotated[
+        list[str] | None, follow_up(help="Add the law of an expression.", metavar="EXPRESSION")
+    ] = None
+    level: Level = 0.95
+    text: Annotated[bool, follow_up("--text", help="Add the model in the notation.")] = False
+
+    def posterior(self, fit: Any) -> Any:
+        """A posterior prints the usual intervals. Its summary has any others."""
+        return fit if self.level == Questions.level else fit.summary(level=self.level)
+
+    def answers(self, fit: Any) -> dict[str, Any]:
+        results = {f"law of {expression}": fit[expression] for expression in self.show or ()}
+        results |= {f"P({each})": fit.prob(each) for each in self.prob or ()}
+        return results | ({"written model": fit.model} if self.text else {})
+
+
 def scale_option(name: str, whose: str, default: str) -> Any:
     return text_option(name, help=f"The prior's scale for {whose}; by default {default}.", metavar="NUMBER")
 
@@ -45,12 +68,11 @@ def read_scales(**texts: str | None) -> dict[str, Any]:
     return {name: number(text) for name, text in texts.items() if text is not None}
 
 
-def read_inputs(formula: str, file: str | None, data: str | None, reading: Reading) -> tuple[str, "Table"]:
+def read_inputs(formula: str, file: str | None, reading: Reading) -> tuple[str, "Table"]:
     """The formula and the table. The file may come first, as it does for the other commands."""
     if file is not None and "~" in file[1:] and "~" not in formula[1:]:
         formula, file = file, formula
-    table = reading.read(file or data) if (file is None) != (data is None) else None
-    if table is None:
+    if (table := reading.read(file)) is None:
         raise Error("Give a formula and one file of data, as in: 'y ~ a + b' data.csv.")
     return formula, table
 

@@ -31,7 +31,7 @@ Success = Annotated[
 
 
 @dataclass
-class Source(options.Reading):
+class DataFile(options.Reading):
     """The options that say which data to read."""
 
     file: options.File = None
@@ -70,7 +70,7 @@ class Compared:
         ),
     ] = None
 
-    def arguments(self, source: Source, **values: str | None) -> dict[str, Any]:
+    def arguments(self, source: DataFile, **values: str | None) -> dict[str, Any]:
         samples = {name: read_values_or_columns(vars(self)[name], source.table) for name in "xy"}
         return vars(self) | samples | {"levels": names(self.levels)} | source.arguments(**values)
 
@@ -82,6 +82,10 @@ class Sides:
     null: options.Null = None
     alternative: options.Alternative = None
     prior_p0: options.PriorP0 = None
+
+    def test(self, fit: Any) -> dict[str, Any]:
+        """Among a command's results, the test of a posterior if any of these was given."""
+        return {} if self == Sides() else {"test": fit.test(**vars(self))}
 
 
 @dataclass

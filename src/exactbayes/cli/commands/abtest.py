@@ -8,10 +8,10 @@ from exactbayes.cli.app import TESTS, command
 from exactbayes.cli.options import text_option
 from exactbayes.cli.parsing import names
 from exactbayes.cli.standard_options import (
+    DataFile,
     Group,
     Levels,
     Sides,
-    Source,
     Success,
     read_columns,
     read_matrix,
@@ -24,8 +24,7 @@ from exactbayes.errors import Error
 
 @command(TESTS, test=True)
 def abtest(
-    source: Source,
-    sides: Sides,
+    source: DataFile,
     value: Annotated[
         list[str] | None,
         text_option("--value", help="The column of each visitor's outcome; or several.", metavar="COLUMNS"),
@@ -100,6 +99,8 @@ def abtest(
         list[str] | None,
         text_option("--prior", help="The prior of every arm; or, repeated, of each.", metavar="LAW"),
     ] = None,
+    *,
+    sides: Sides,
 ) -> Any:
     """Each arm's chance to be best, expected loss and lift. With --null, also a test, such as of b <= a."""
     from exactbayes.procedures.ab import abtests
@@ -133,6 +134,4 @@ def abtest(
         if not hasattr(arms, "shrunk") or sides != Sides():
             raise Error("--shrink takes one metric, and no hypothesis.")
         return {"segments": arms.shrunk(spread), "arms": arms}
-    if sides == Sides():
-        return arms
-    return {"test": arms.test(**vars(sides)), "arms": arms}
+    return sides.test(arms) | {"arms": arms}

@@ -19,7 +19,7 @@ from exactbayes.cli.linear_options import (
     scale_option,
     with_follow_ups,
 )
-from exactbayes.cli.options import Data, File, Reading, text_option
+from exactbayes.cli.options import File, Reading, text_option
 from exactbayes.errors import Error
 
 
@@ -27,7 +27,6 @@ from exactbayes.errors import Error
 def anova(
     formula: Formula,
     file: File = None,
-    data: Data = None,
     random: Annotated[
         list[str] | None,
         text_option("--random", help="A random factor, such as the subjects.", metavar="COLUMN"),
@@ -80,7 +79,7 @@ def anova(
 
     if factor is not None and order is None:
         raise Error("--factor says whose levels --order names. Give that too.")
-    formula, table = read_inputs(formula, file, data, reading)
+    formula, table = read_inputs(formula, file, reading)
     result = linear.anova(
         formula,
         table,

@@ -8,6 +8,7 @@ from typer import Argument
 
 from exactbayes.cli import options
 from exactbayes.cli.app import MODELS, command
+from exactbayes.cli.data_options import DataToFit
 from exactbayes.cli.parsing import numbers, without_options
 from exactbayes.errors import Error
 
@@ -17,10 +18,7 @@ def compare(
     models: Annotated[
         list[str], Argument(help="Two models or more: files, or inline as 'name: text'.", show_default=False)
     ],
-    data: options.Data = None,
-    summary: options.Summaries = None,
-    values: options.Values = None,
-    column: options.Columns = None,
+    given: DataToFit,
     constants: options.Constants = None,
     prior: Annotated[
         str | None, options.text_option(help="The models' prior probabilities, in order.", metavar="P,P,...")
@@ -28,9 +26,6 @@ def compare(
     score: Annotated[
         str, options.text_option(help="evidence (the default), or loo for leave-one-out.", metavar="SCORE")
     ] = "evidence",
-    right_censored: options.RightCensored = None,
-    left_censored: options.LeftCensored = None,
-    between: options.Between = None,
     *,
     reading: options.Reading,
 ) -> Any:
@@ -54,19 +49,14 @@ def compare(
         name: eb.Model(text, **{key: settings[key] for key in settings.keys() & used[name]})
         for name, text in texts.items()
     }
-    observed = list(dict.fromkeys(name for model in built.values() for name in model.graph.observed))
-    labelled = [name for each in built.values() for name in (*each.graph.codings, *each.graph.indexes)]
-    given = options.read_data(observed, reading.read(data), column, values, summary, labelled)
-    if not given:
-        raise Error("Give the data with --data FILE, --values or --summary.")
-    given = without_options(
-        options.with_censoring(given, right_censored, left_censored, between), "models", "prior"
+    data = without_options(
+        given.keywords(reading, *(model.graph for model in built.values())), "models", "prior"
     )
-    if score not in ("evidence", "loo") or ("score" in given and score != "evidence"):
+    if score not in ("evidence", "loo") or ("score" in data and score != "evidence"):
         raise Error(
             "--score is evidence or loo. With loo, a variable called score must come from a column of its name."
         )
-    return eb.compare(built, None if prior is None else numbers(prior), **{"score": score} | given)
+    return eb.compare(built, None if prior is None else numbers(prior), **{"score": score} | data)
 
 
 def _named(model: str, place: int) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from exactbayes.cli.app import TESTS, command
 from exactbayes.cli.options import text_option
 from exactbayes.cli.parsing import names, number
-from exactbayes.cli.standard_options import Sides, Source, read_matrix
+from exactbayes.cli.standard_options import DataFile, Sides, read_matrix
 from exactbayes.errors import Error
 
 if TYPE_CHECKING:
@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 
 @command(TESTS, test=True)
 def contingency(
-    source: Source,
-    sides: Sides,
+    source: DataFile,
     rows: Annotated[
         str | None, text_option("--rows", "--x", help="The column of row labels.", metavar="COLUMN")
     ] = None,
@@ -50,6 +49,8 @@ def contingency(
         list[str] | None,
         text_option("--column-levels", help="The columns to use, in order.", metavar="LABELS"),
     ] = None,
+    *,
+    sides: Sides,
 ) -> "StandardTest":
     """The test of independence in a table of counts."""
     from exactbayes.procedures.tables import crosstabs

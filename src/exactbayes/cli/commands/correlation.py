@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 from exactbayes.cli.app import TESTS, command
 from exactbayes.cli.options import text_option
 from exactbayes.cli.standard_options import (
+    DataFile,
     SidesAndPriors,
-    Source,
     read_columns,
     read_number,
     read_values_or_columns,
@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 
 @command(TESTS, test=True)
 def correlation(
-    source: Source,
-    sides: SidesAndPriors,
+    source: DataFile,
     x: Annotated[str | None, values_option("--x", help="One variable's values, or its column.")] = None,
     y: Annotated[str | None, values_option("--y", help="The same for the other.")] = None,
     columns: Annotated[
@@ -42,6 +41,8 @@ def correlation(
         str | None,
         text_option("--kappa", help="The width of the default prior; 1 is uniform.", metavar="NUMBER"),
     ] = None,
+    *,
+    sides: SidesAndPriors,
 ) -> "StandardTest":
     """The test of a correlation: Pearson's rho, whole or partial, or Kendall's tau."""
     from exactbayes.procedures import correlations

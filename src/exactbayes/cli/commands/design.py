@@ -4,14 +4,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from exactbayes.cli.data_options import GivenData
 from exactbayes.cli.design_options import (
     At,
+    DesignOptions,
     Looks,
     N,
-    Observations,
-    Plan,
     design_command,
     grid,
+    observed,
     scenarios,
     schedule,
     sizes,
@@ -32,7 +33,7 @@ WantedSize = Annotated[
 
 @design_command()
 def power(
-    plan: Plan,
+    plan: DesignOptions,
     how: "How",
     n: N = None,
     looks: Looks = None,
@@ -53,20 +54,20 @@ def power(
 
 
 @design_command()
-def size(plan: Plan, how: "How", n: N = None, looks: Looks = None, at: At = None) -> "Result":
+def size(plan: DesignOptions, how: "How", n: N = None, looks: Looks = None, at: At = None) -> "Result":
     """The largest type I error over the null. --at confines some parameters."""
     return plan.design().size(**schedule(n, looks), at=truths(at), **how)
 
 
 @design_command("region", "boundaries")
-def region(plan: Plan, n: N = None, looks: Looks = None) -> "Result":
+def region(plan: DesignOptions, n: N = None, looks: Looks = None) -> "Result":
     """The values of the sufficient statistic that reject and that accept, at each look."""
     return plan.design().region(**schedule(n, looks))
 
 
 @design_command()
 def sample_size(
-    plan: Plan,
+    plan: DesignOptions,
     how: "How",
     at: At = None,
     power: WantedPower = 0.8,
@@ -94,7 +95,7 @@ def sample_size(
 
 @design_command()
 def smallest_effect(
-    plan: Plan, how: "How", n: N = None, looks: Looks = None, power: WantedPower = 0.8, at: At = None
+    plan: DesignOptions, how: "How", n: N = None, looks: Looks = None, power: WantedPower = 0.8, at: At = None
 ) -> "Result":
     """The true value nearest to the null that a study detects. --at gives every other parameter."""
     return plan.design().smallest_effect(**schedule(n, looks), power=power, at=truths(at), **how)
@@ -102,7 +103,7 @@ def smallest_effect(
 
 @design_command()
 def calibrate(
-    plan: Plan,
+    plan: DesignOptions,
     how: "How",
     n: N = None,
     looks: Looks = None,
@@ -121,7 +122,7 @@ def calibrate(
 
 @design_command()
 def search(
-    plan: Plan,
+    plan: DesignOptions,
     how: "How",
     over: Annotated[
         list[str],
@@ -151,14 +152,16 @@ def search(
 
 
 @design_command()
-def misleading_evidence(plan: Plan, how: "How", n: N = None, looks: Looks = None, at: At = None) -> "Result":
+def misleading_evidence(
+    plan: DesignOptions, how: "How", n: N = None, looks: Looks = None, at: At = None
+) -> "Result":
     """The chance to reject a true null and to accept a false one, under each hypothesis's prior."""
     return plan.design().misleading_evidence(**schedule(n, looks), at=truths(at), **how)
 
 
 @design_command()
 def bayes_factor(
-    plan: Plan,
+    plan: DesignOptions,
     how: "How",
     n: N = None,
     at: At = None,
@@ -169,17 +172,17 @@ def bayes_factor(
 
 
 @design_command()
-def p_value(plan: Plan, how: "How", observations: Observations, at: At = None) -> "Result":
+def p_value(plan: DesignOptions, how: "How", given: GivenData, at: At = None) -> "Result":
     """The largest chance, over the null, of data that the rule finds at least as extreme as these."""
     design = plan.design()
-    return design.p_value(observations.keywords(plan, design), at=truths(at), **how)
+    return design.p_value(observed(given, plan, design), at=truths(at), **how)
 
 
 @design_command()
 def predictive_power(
-    plan: Plan,
+    plan: DesignOptions,
     how: "How",
-    observations: Observations,
+    given: GivenData,
     n: N = None,
     date: Annotated[
         float | None, text_option("--date", help="With --accrual, today's date.", metavar="DATE")
@@ -193,4 +196,4 @@ def predictive_power(
     design = plan.design()
     today: dict[str, Any] = {} if date is None else {"date": date}
     today |= {} if lost is None else {"lost": [number(each) != 0 for each in lost.split(",")]}
-    return design.predictive_power(sizes(n, "--n"), observations.keywords(plan, design), **today, **how)
+    return design.predictive_power(sizes(n, "--n"), observed(given, plan, design), **today, **how)

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Annotated
 
 from exactbayes.cli.app import TESTS, command
-from exactbayes.cli.standard_options import SidesAndPriors, Source, require, values_option
+from exactbayes.cli.standard_options import DataFile, SidesAndPriors, require, values_option
 
 if TYPE_CHECKING:
     from exactbayes.procedures.standard.result import StandardTest
@@ -11,13 +11,14 @@ if TYPE_CHECKING:
 
 @command(TESTS, test=True)
 def estimate_test(
-    source: Source,
-    sides: SidesAndPriors,
+    source: DataFile,
     estimate: Annotated[str | None, values_option("--estimate", help="The estimate.")] = None,
     se: Annotated[str | None, values_option("--se", help="Its standard error.")] = None,
     df: Annotated[
         str | None, values_option("--df", help="The degrees of freedom, for a t likelihood.")
     ] = None,
+    *,
+    sides: SidesAndPriors,
 ) -> "StandardTest":
     """The test of a quantity theta, from its estimate and standard error."""
     from exactbayes.procedures import estimates

@@ -7,6 +7,7 @@ from typer import Option
 
 from exactbayes.cli import options
 from exactbayes.cli.app import MODELS, command
+from exactbayes.cli.data_options import DataToFit, labels, with_discounts
 from exactbayes.cli.delivery import DRAWS
 from exactbayes.cli.options import text_option
 from exactbayes.cli.parsing import assignments, numbers, without_options
@@ -16,10 +17,7 @@ from exactbayes.errors import Error
 @command(MODELS, test=True, rows=True)
 def fit(
     model: options.ModelText,
-    data: options.Data = None,
-    summary: options.Summaries = None,
-    values: options.Values = None,
-    column: options.Columns = None,
+    given: DataToFit,
     constants: options.Constants = None,
     null: options.Null = None,
     alternative: options.Alternative = None,
@@ -71,9 +69,6 @@ def fit(
     discounted: Annotated[
         list[str] | None, text_option(help="The power of a variable's likelihood.", metavar="NAME=WEIGHT")
     ] = None,
-    right_censored: options.RightCensored = None,
-    left_censored: options.LeftCensored = None,
-    between: options.Between = None,
     by: options.By = None,
     method: Annotated[str | None, text_option(help="Force 'quadrature' or 'closed form'.")] = None,
     *,
@@ -81,15 +76,8 @@ def fit(
 ) -> dict[str, Any]:
     """Fit a model to data, and test a null hypothesis."""
     built = options.read_model(model, constants)
-    table, labelled = reading.read(data), (*built.graph.codings, *built.graph.indexes)
-    given = options.read_data(tuple(built.graph.observed), table, column, values, summary, labelled)
-    if not given:
-        raise Error("Give the data with --data FILE, --values or --summary.")
-    given = options.with_discounts(
-        options.with_censoring(given, right_censored, left_censored, between), discounted
-    )
-    given = without_options(given, "by", "method")
-    posterior = built.fit(by=by or None, method=method, **given)
+    data = with_discounts(given.keywords(reading, built.graph), discounted)
+    posterior = built.fit(by=by or None, method=method, **without_options(data, "by", "method"))
 
     results: dict[str, Any] = {"posterior": posterior}
     hypotheses = (null, alternative, prior_p0, null_prior, alternative_prior)
@@ -102,8 +90,9 @@ def fit(
         if test.hypotheses.null.point is None and test.hypotheses.alternative.point is None:
             # Regions may have priors of their own, with which the further answers must agree.
             posterior = test.posterior if prob or show or predict or estimate or sample else posterior
+    labelled = (*built.graph.codings, *built.graph.indexes)
     covariates = {
-        name: options.labels(value) if name in labelled else numbers(value)
+        name: labels(value) if name in labelled else numbers(value)
         for name, value in assignments(at, "--at").items()
     }
     without_options(covariates, "m", "statistic")

@@ -8,15 +8,16 @@ from exactbayes.cli.app import LINEAR, command
 from exactbayes.cli.linear_options import (
     Formula,
     Keep,
-    Level,
+    Questions,
     follow_up,
     read_inputs,
     read_scales,
     read_terms,
     scale_option,
 )
-from exactbayes.cli.options import Reading, text_option
+from exactbayes.cli.options import Reading, column_option, text_option
 from exactbayes.cli.parsing import assignments, names, numbers
+from exactbayes.cli.standard_options import Sides
 from exactbayes.errors import Error
 
 _FAMILIES = (
@@ -25,15 +26,10 @@ _FAMILIES = (
 )
 
 
-def _column(help: str) -> Any:
-    return text_option(help=help, metavar="COLUMN")
-
-
 @command(LINEAR, test=True, rows=True)
 def glm(
     formula: Formula,
     file: options.File = None,
-    data: options.Data = None,
     family: Annotated[str, text_option(help=_FAMILIES, metavar="NAME")] = "normal",
     prior: Annotated[
         list[str] | None,
@@ -42,23 +38,26 @@ def glm(
         ),
     ] = None,
     scale: Annotated[str | None, scale_option("--scale", "the coefficients", "2.5")] = None,
-    weights: Annotated[str | None, _column("How often each row occurs.")] = None,
-    trials: Annotated[str | None, _column("The trials of binomial counts, or one number for all.")] = None,
+    weights: Annotated[str | None, column_option("How often each row occurs.")] = None,
+    trials: Annotated[
+        str | None, column_option("The trials of binomial counts, or one number for all.")
+    ] = None,
     link: Annotated[str | None, text_option(help="logit, probit or cloglog.", metavar="NAME")] = None,
-    exposure: Annotated[str | None, _column("What multiplies the mean of counts.")] = None,
+    exposure: Annotated[str | None, column_option("What multiplies the mean of counts.")] = None,
     levels: Annotated[
         list[str] | None, text_option(help="The response's levels, from the lowest.", metavar="A,B,C")
     ] = None,
-    event: Annotated[str | None, _column("1 where a time ends in the event, 0 where it is censored.")] = None,
+    event: Annotated[
+        str | None, column_option("1 where a time ends in the event, 0 where it is censored.")
+    ] = None,
     breaks: Annotated[
         str | None, text_option(help="Where the baseline hazard changes.", metavar="TIMES")
     ] = None,
     df: Annotated[
         float | None, text_option("--df", help="For the student family; by default 4.", metavar="NUMBER")
     ] = None,
-    null: options.Null = None,
-    alternative: options.Alternative = None,
-    prior_p0: options.PriorP0 = None,
+    *,
+    sides: Sides,
     submodels: Annotated[
         bool, follow_up("--submodels", help="Compare all subsets of the fixed terms.")
     ] = False,
@@ -83,21 +82,13 @@ def glm(
     until: Annotated[
         str | None, follow_up(help="The mean survival restricted to these.", metavar="TIMES")
     ] = None,
-    prob: Annotated[
-        list[str] | None, follow_up(help="Add the probability of an event.", metavar="EVENT")
-    ] = None,
-    show: Annotated[
-        list[str] | None, follow_up(help="Add the law of an expression.", metavar="EXPRESSION")
-    ] = None,
-    level: Level = 0.95,
-    text: Annotated[bool, follow_up("--text", help="Add the model in the notation.")] = False,
-    *,
+    questions: Questions,
     reading: Reading,
 ) -> dict[str, Any]:
     """Fit a generalised linear, mixed or survival model by formula."""
     from exactbayes import formulas
 
-    formula, table = read_inputs(formula, file, data, reading)
+    formula, table = read_inputs(formula, file, reading)
     if keep and not submodels:
         raise Error("--keep names the terms that all of the --submodels have. Give that too.")
     fit = formulas.glm(
@@ -115,14 +106,14 @@ def glm(
         df=df,
         **read_scales(scale=scale),
     )
-    results: dict[str, Any] = {}
-    if (null, alternative, prior_p0) != (None, None, None):
-        results["test"] = fit.test(null, alternative, prior_p0)
+    results = sides.test(fit)
     if submodels:
         results["submodels"] = fit.submodels(read_terms(keep, table))
     if predict is not None:
-        results["predictions"] = fit.predictions(Reading(decimal=reading.decimal).read(predict), level=level)
-    results["posterior"] = fit if level == 0.95 else fit.summary(level=level)
+        results["predictions"] = fit.predictions(
+            Reading(decimal=reading.decimal).read(predict), level=questions.level
+        )
+    results["posterior"] = questions.posterior(fit)
 
     layout, row = fit.model.layout, dict[str, Any](assignments(at, "--at"))
     for column, value in row.items():
@@ -142,6 +133,4 @@ def glm(
         if layout.kind == "ordinal" and not law.shape:
             for outcome, score in zip(layout.outcomes, fit.model.scores, strict=True):
                 results[f"P({layout.response} = {outcome})"] = law.pmf(score)
-    results |= {f"law of {expression}": fit[expression] for expression in show or ()}
-    results |= {f"P({each})": fit.prob(each) for each in prob or ()}
-    return results | ({"written model": fit.model} if text else {})
+    return results | questions.answers(fit)

@@ -4,14 +4,11 @@ from typing import Annotated, Any
 
 from exactbayes.cli import options
 from exactbayes.cli.app import LINEAR, command
-from exactbayes.cli.linear_options import Level, follow_up, read_terms
-from exactbayes.cli.options import Reading, text_option
+from exactbayes.cli.linear_options import Questions, follow_up, read_terms
+from exactbayes.cli.options import Reading, column_option, text_option
 from exactbayes.cli.parsing import assignments, number, numbers
+from exactbayes.cli.standard_options import Sides
 from exactbayes.errors import Error
-
-
-def _column(help: str, *names: str) -> Any:
-    return text_option(*names, help=help, metavar="COLUMN")
 
 
 def _flag(name: str, help: str) -> Any:
@@ -21,32 +18,31 @@ def _flag(name: str, help: str) -> Any:
 @command(LINEAR, test=True)
 def meta(
     file: options.File = None,
-    data: options.Data = None,
     effect: Annotated[
-        str | None, _column("Each study's estimate. With no file, columns are lists: 0.1,0.3.")
+        str | None, column_option("Each study's estimate. With no file, columns are lists: 0.1,0.3.")
     ] = None,
-    se: Annotated[str | None, _column("Its standard error.", "--se")] = None,
-    events: Annotated[str | None, _column("Counts, for log odds or their ratios.")] = None,
-    trials: Annotated[str | None, _column("What they are out of.")] = None,
-    control_events: Annotated[str | None, _column("The controls' counts.")] = None,
-    control_trials: Annotated[str | None, _column("What those are out of.")] = None,
-    mean: Annotated[str | None, _column("An arm's mean.")] = None,
-    sd: Annotated[str | None, _column("Its standard deviation.", "--sd")] = None,
-    n: Annotated[str | None, _column("Its size, or the pairs behind a correlation.", "--n")] = None,
-    control_mean: Annotated[str | None, _column("The controls' mean.")] = None,
-    control_sd: Annotated[str | None, _column("Their standard deviation.")] = None,
-    control_n: Annotated[str | None, _column("Their number.")] = None,
+    se: Annotated[str | None, column_option("Its standard error.", "--se")] = None,
+    events: Annotated[str | None, column_option("Counts, for log odds or their ratios.")] = None,
+    trials: Annotated[str | None, column_option("What they are out of.")] = None,
+    control_events: Annotated[str | None, column_option("The controls' counts.")] = None,
+    control_trials: Annotated[str | None, column_option("What those are out of.")] = None,
+    mean: Annotated[str | None, column_option("An arm's mean.")] = None,
+    sd: Annotated[str | None, column_option("Its standard deviation.", "--sd")] = None,
+    n: Annotated[str | None, column_option("Its size, or the pairs behind a correlation.", "--n")] = None,
+    control_mean: Annotated[str | None, column_option("The controls' mean.")] = None,
+    control_sd: Annotated[str | None, column_option("Their standard deviation.")] = None,
+    control_n: Annotated[str | None, column_option("Their number.")] = None,
     standardised: Annotated[
         bool, _flag("--standardised", "Effects are standardised mean differences.")
     ] = False,
-    r: Annotated[str | None, _column("Correlations.", "--r")] = None,
-    labels: Annotated[str | None, _column("The rows' names.")] = None,
-    study: Annotated[str | None, _column("The study, where one has several rows.")] = None,
-    treatment: Annotated[str | None, _column("With one row an arm, its treatment: a network.")] = None,
+    r: Annotated[str | None, column_option("Correlations.", "--r")] = None,
+    labels: Annotated[str | None, column_option("The rows' names.")] = None,
+    study: Annotated[str | None, column_option("The study, where one has several rows.")] = None,
+    treatment: Annotated[str | None, column_option("With one row an arm, its treatment: a network.")] = None,
     reference: Annotated[
         str | None, text_option(help="What a network's effects are against.", metavar="NAME")
     ] = None,
-    moderators: Annotated[list[str] | None, _column("What the effect may depend on.")] = None,
+    moderators: Annotated[list[str] | None, column_option("What the effect may depend on.")] = None,
     prior: Annotated[str | None, text_option(help="Of the pooled effect.", metavar="LAW")] = None,
     heterogeneity: Annotated[str | None, text_option(help="The prior of tau.", metavar="LAW")] = None,
     priors: Annotated[
@@ -54,9 +50,8 @@ def meta(
     ] = None,
     average: Annotated[bool, _flag("--average", "Average over no effect and no heterogeneity.")] = False,
     bias: Annotated[bool, _flag("--bias", "Average over models of publication bias.")] = False,
-    null: options.Null = None,
-    alternative: options.Alternative = None,
-    prior_p0: options.PriorP0 = None,
+    *,
+    sides: Sides,
     models: Annotated[bool, follow_up("--models", help="List the models that are averaged.")] = False,
     leave_one_out: Annotated[bool, follow_up("--leave-one-out", help="Fit without each study.")] = False,
     cumulative: Annotated[bool, follow_up("--cumulative", help="Add the studies one by one.")] = False,
@@ -80,23 +75,13 @@ def meta(
     approximate: Annotated[
         str | None, follow_up(help="That law as a named mixture, as in Beta,3.", metavar="FAMILY[,PARTS]")
     ] = None,
-    prob: Annotated[
-        list[str] | None, follow_up(help="Add the probability of an event.", metavar="EVENT")
-    ] = None,
-    show: Annotated[
-        list[str] | None, follow_up(help="Add the law of an expression.", metavar="EXPRESSION")
-    ] = None,
-    level: Level = 0.95,
-    text: Annotated[bool, follow_up("--text", help="Add the model in the notation.")] = False,
-    *,
+    questions: Questions,
     reading: Reading,
 ) -> dict[str, Any]:
     """Pool several studies: meta-analysis, publication bias, networks."""
     import exactbayes as eb
 
-    if file is not None and data is not None:
-        raise Error("Give one file of data.")
-    table = reading.read(file or data)
+    table = reading.read(file)
     given: dict[str, Any] = {"effect": effect, "se": se, "events": events, "trials": trials, "r": r}
     given |= {
         "control_events": control_events,
@@ -129,9 +114,7 @@ def meta(
         average=average,
         bias=bias,
     )
-    results: dict[str, Any] = {}
-    if (null, alternative, prior_p0) != (None, None, None):
-        results["test"] = fit.test(null, alternative, prior_p0)
+    results = sides.test(fit)
     wanted = {
         "leave_one_out": leave_one_out,
         "cumulative": cumulative,
@@ -139,13 +122,15 @@ def meta(
         "inconsistency": inconsistency,
     }
     results |= {
-        name.replace("_", " "): getattr(fit, name)(level=level) for name, each in wanted.items() if each
+        name.replace("_", " "): getattr(fit, name)(level=questions.level)
+        for name, each in wanted.items()
+        if each
     }
     if ranks:
         results["ranks"] = fit.ranks(lower_is_better=ranks == "lowest")
     if models:
         results["models"] = fit.models
-    results["posterior"] = fit if level == 0.95 else fit.summary(level=level)
+    results["posterior"] = questions.posterior(fit)
     if predict or at or approximate:
         row = {k: number(v) if k in fit.rows.moderators else v for k, v in assignments(at, "--at").items()}
         results["new study"] = law = fit.predict(predict or "theta", **row)
@@ -154,6 +139,4 @@ def meta(
             results["approximation"] = law.approximate(
                 family, int(parts) if parts.isdecimal() else parts or 1
             )
-    results |= {f"law of {expression}": fit[expression] for expression in show or ()}
-    results |= {f"P({each})": fit.prob(each) for each in prob or ()}
-    return results | ({"written model": fit.model} if text else {})
+    return results | questions.answers(fit)

@@ -3,7 +3,14 @@
 from typing import TYPE_CHECKING, Annotated
 
 from exactbayes.cli.app import TESTS, command
-from exactbayes.cli.standard_options import Scale, SidesAndPriors, Source, read_number, require, values_option
+from exactbayes.cli.standard_options import (
+    DataFile,
+    Scale,
+    SidesAndPriors,
+    read_number,
+    require,
+    values_option,
+)
 
 if TYPE_CHECKING:
     from exactbayes.procedures.standard.result import StandardTest
@@ -11,8 +18,7 @@ if TYPE_CHECKING:
 
 @command(TESTS, test=True)
 def meta_ttest(
-    source: Source,
-    sides: SidesAndPriors,
+    source: DataFile,
     t: Annotated[str | None, values_option("--t", help="Each study's t.")] = None,
     n1: Annotated[
         str | None, values_option("--n1", "--n", help="The size of each study's first sample.")
@@ -21,6 +27,8 @@ def meta_ttest(
         str | None, values_option("--n2", help="The size of each second sample; 0 where there is none.")
     ] = None,
     scale: Scale = None,
+    *,
+    sides: SidesAndPriors,
 ) -> "StandardTest":
     """One test of the effect delta that several studies share."""
     from exactbayes.procedures.student import ttests

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from exactbayes.cli.app import TESTS, command
 from exactbayes.cli.options import text_option
-from exactbayes.cli.standard_options import Compared, Scale, SidesAndPriors, Source, read_number, require
+from exactbayes.cli.standard_options import Compared, DataFile, Scale, SidesAndPriors, read_number, require
 
 if TYPE_CHECKING:
     from exactbayes.procedures.standard.result import StandardTest
@@ -12,9 +12,8 @@ if TYPE_CHECKING:
 
 @command(TESTS, test=True)
 def rank_test(
-    source: Source,
+    source: DataFile,
     compared: Compared,
-    sides: SidesAndPriors,
     mu: Annotated[
         str | None,
         text_option(
@@ -22,6 +21,8 @@ def rank_test(
         ),
     ] = None,
     scale: Scale = None,
+    *,
+    sides: SidesAndPriors,
 ) -> "StandardTest":
     """The rank-sum test of two samples, or the signed-rank test of one sample or of pairs."""
     from exactbayes.procedures.ranks import ranktests

@@ -17,14 +17,13 @@ from exactbayes.cli.linear_options import (
     scale_option,
     with_follow_ups,
 )
-from exactbayes.cli.options import Data, File, Reading
+from exactbayes.cli.options import File, Reading
 
 
 @command(LINEAR, rows=True)
 def regression(
     formula: Formula,
     file: File = None,
-    data: Data = None,
     scale: Annotated[str | None, scale_option("--scale", "the slopes", "0.354")] = None,
     prior: ModelPrior = None,
     keep: Keep = None,
@@ -41,7 +40,7 @@ def regression(
     """Compare the regressions on every subset of the predictors."""
     from exactbayes import linear
 
-    formula, table = read_inputs(formula, file, data, reading)
+    formula, table = read_inputs(formula, file, reading)
     result = linear.regression(
         formula, table, prior=prior, keep=read_terms(keep, table), **read_scales(scale=scale)
     )

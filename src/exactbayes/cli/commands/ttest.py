@@ -8,9 +8,9 @@ from exactbayes.cli.app import TESTS, command
 from exactbayes.cli.options import text_option
 from exactbayes.cli.standard_options import (
     Compared,
+    DataFile,
     Scale,
     SidesAndPriors,
-    Source,
     read_number,
     values_option,
 )
@@ -22,9 +22,8 @@ if TYPE_CHECKING:
 
 @command(TESTS, test=True, rows=True)
 def ttest(
-    source: Source,
+    source: DataFile,
     compared: Compared,
-    sides: SidesAndPriors,
     mu: Annotated[
         str | None,
         text_option("--mu", help="The mean, or difference of means, at which delta is 0.", metavar="NUMBER"),
@@ -44,6 +43,8 @@ def ttest(
     mean2: Annotated[str | None, values_option("--mean2", help="The mean of the second sample.")] = None,
     sd2: Annotated[str | None, values_option("--sd2", help="Its standard deviation.")] = None,
     scale: Scale = None,
+    *,
+    sides: SidesAndPriors,
 ) -> "StandardTest":
     """The t-test of the standardised effect delta: one sample, pairs or two samples."""
     from exactbayes.procedures.student import ttests
