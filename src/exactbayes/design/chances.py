@@ -1,12 +1,12 @@
 """What every way of computing a study's chances has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from exactbayes.arrays import Floats, Indices
+from exactbayes.arrays import Floats, Indices, Real
 from exactbayes.design.tolerances import NEGLIGIBLE
 from exactbayes.laws import Law
 from exactbayes.results import Method, least_exact
@@ -59,6 +59,24 @@ def combined(values: Floats, parts: Sequence[Chances]) -> Chances:
     method = least_exact(*(part.method for part in parts))
     replicates = next((part.replicates for part in parts if part.replicates), None)
     return Chances(values, method, max(part.error for part in parts), replicates)
+
+
+def side_by_side(parts: Sequence[Chances], axis: int = -1) -> Chances:
+    """The chances at all of their truths; or along axis 1, in all of their rows."""
+    return combined(np.concatenate([part.values for part in parts], axis=axis), parts)
+
+
+def mixed(weights: Iterable[Real], parts: Sequence[Chances]) -> Chances:
+    """The chances when the truth comes from each part with that probability."""
+    weighted = [weight * part.values for weight, part in zip(weights, parts, strict=True)]
+    return combined(np.sum(np.broadcast_arrays(*weighted), axis=0), parts)
+
+
+def in_chunks(chances: Callable[[Truths], Chances], truths: Truths, size: int) -> Chances:
+    """At so many truths at a time, which bounds the memory."""
+    if (count := count_of(truths)) <= size:
+        return chances(truths)
+    return side_by_side([chances(picked(truths, slice(at, at + size))) for at in range(0, count, size)])
 
 
 def count_of(truths: Truths) -> int:

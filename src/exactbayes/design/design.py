@@ -30,12 +30,15 @@ from exactbayes.design.question import How, Question
 from exactbayes.design.search import planning
 from exactbayes.design.search.calibration import loosened, most_lenient
 from exactbayes.design.search.grid import Grid, grid_of, table_of
-from exactbayes.design.study.inputs import Schedule, all_but_one, one_scenario, probability, scenario_of
+from exactbayes.design.study.inputs import Schedule
 from exactbayes.design.study.plan import Plan
+from exactbayes.design.study.scenario import all_but_one, one_scenario, scenario_of
 from exactbayes.design.study.wording import RuleSpec, Wording
 from exactbayes.design.trials.trial import Trial
-from exactbayes.errors import Error, suggest
+from exactbayes.errors import Error
 from exactbayes.inference import Experiment
+from exactbayes.inference.hypotheses import checked_probability
+from exactbayes.inference.sensitivity import require_constants
 from exactbayes.laws import Exp, Law
 from exactbayes.progress import with_progress
 from exactbayes.results import recorded
@@ -110,18 +113,13 @@ class Design:
             raise Error("A Design needs a model first, such as eb.Model(text) or eb.TTestModel(groups=2).")
         self._texts = null, alternative, reject, accept, allocate
         self._priors = prior_p0, null_prior, alternative_prior
-        wording = Wording(model, constants, self._texts, _OPTIONS)
         self._adopt(
-            model,
-            constants,
-            Trial.of(population, accrual, dropout, levels, control, wording.weight(allocate)),
+            model, constants, Trial.of(population, accrual, dropout, levels, control, allocate is not None)
         )
 
     def _adopt(self, model: Experiment, constants: Mapping[str, Any], trial: Trial) -> "Design":
-        wording, (null, alternative, reject, accept, allocate) = (
-            Wording(model, constants, self._texts, _OPTIONS),
-            self._texts,
-        )
+        null, alternative, reject, accept, allocate = self._texts
+        wording = Wording(model, constants, self._texts, _OPTIONS)
         rules = wording.rules(reject, "reject"), wording.rules(accept, "accept")
         request = (
             wording.hypothesis(null and model.terms_expanded(null)),
@@ -140,11 +138,7 @@ class Design:
     def with_constants(self, **constants: Any) -> "Design":
         """The same design with other values for some constants of its rules, or of its model."""
         model: Any = self.model
-        known = [*self.constants, *getattr(model, "constants", ())]
-        for name in constants.keys() - known:
-            raise Error(
-                f"There is no constant {name}.{suggest(name, known)} There are: {', '.join(known) or 'none'}."
-            )
+        require_constants(constants, [*self.constants, *getattr(model, "constants", ())])
         if others := {name: value for name, value in constants.items() if name not in self.constants}:
             model = model.with_constants(**others)
         own = {name: constants.get(name, value) for name, value in self.constants.items()}
@@ -256,7 +250,7 @@ class Design:
             how: Here `events` may also be fractions of all who are enrolled.
         """
         question = Question.of(self.plan, how, at, Workload(_TRIES))
-        plan, target = question.plan, probability(power, "power")
+        plan, target = question.plan, checked_probability(power, "power=")
         scenario, code = one_scenario(plan.sampling, at), planning.outcome_code(plan, outcome)
         ratios, fractions = planning.allocation(plan.sampling.groups, ratio), planning.look_fractions(looks)
         sizing = planning.Sizing(
@@ -278,7 +272,7 @@ class Design:
         """The true value nearest to the null that is detected with this power. `at` gives every other parameter."""
         self.plan.require_reject("The smallest effect")
         question = Question.of(self.plan, how, at)
-        plan, target = question.plan, probability(power, "power")
+        plan, target = question.plan, checked_probability(power, "power=")
         scenario, free = all_but_one(plan.sampling, at)
         schedule = question.schedule(n, looks).single("The smallest effect")
         evaluator = question.evaluator(schedule, scenario.truths)
@@ -310,7 +304,7 @@ class Design:
         """
         self.plan.require_reject("Calibration")
         question = Question.of(self.plan, how, at, Workload(_TRIES))
-        sampling, target = question.plan.sampling, probability(size, "size")
+        sampling, target = question.plan.sampling, checked_probability(size, "size=")
         schedule = question.schedule(n, looks).single("Calibration")
 
         def moved(amount: float) -> Question:
@@ -361,7 +355,7 @@ class Design:
             null_at: Confines the null, as `at` does in `size`.
         """
         self.plan.require_reject("A search")
-        choices, target = grid_of(over), probability(size, "size")
+        choices, target = grid_of(over), checked_probability(size, "size=")
         fixed = {"n": n, "looks": looks, "events": how.get("events"), "times": how.get("times")}
         for name in (each for each in _TIMING if each in over and fixed[each] is not None):
             raise Error(f"{name} is in over=, so leave out {name}=.")
@@ -380,7 +374,7 @@ class Design:
         grid = Grid(choices, ask, at, null_at)
         tried, null = grid.tried()
         best, reached = grid.best(
-            tried, target, wanted := None if power is None else probability(power, "power")
+            tried, target, wanted := None if power is None else checked_probability(power, "power=")
         )
         question, schedule = ask(best.choice, at)
         return BestDesign(

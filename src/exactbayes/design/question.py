@@ -10,8 +10,9 @@ from exactbayes.design.methods.evaluator import Evaluator, evaluator_for
 from exactbayes.design.methods.simulation import Settings, settings_of
 from exactbayes.design.methods.workload import Workload
 from exactbayes.design.search.size import Supremum, supremum
-from exactbayes.design.study.inputs import Schedule, confinements, schedule_of
+from exactbayes.design.study.inputs import Schedule, schedule_of
 from exactbayes.design.study.plan import Plan
+from exactbayes.design.study.scenario import confinements
 from exactbayes.errors import Error
 from exactbayes.inference import Experiment
 

@@ -23,6 +23,7 @@ from exactbayes.inference import (
     prior_constants,
 )
 from exactbayes.inference.hypotheses import log_odds_against
+from exactbayes.inference.sensitivity import require_constants
 from exactbayes.laws import Law, Point, Region
 from exactbayes.laws.algebra import as_law
 from exactbayes.models import Model
@@ -170,9 +171,7 @@ class LabelledModel(Model):
 
     @recorded
     def with_constants(self, **constants: Any) -> Self:
-        for name in constants.keys() - self.constants.keys():
-            known = ", ".join(self.constants) or "none"
-            raise Error(f"There is no constant {name}.{suggest(name, self.constants)} There are: {known}.")
+        require_constants(constants, self.constants)
         laws = {
             key: prior_constants.with_constants(_plain(key), law, constants)
             for key, law in self._laws.items()

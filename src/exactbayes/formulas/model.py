@@ -17,11 +17,11 @@ from exactbayes.formulas.labelled import LabelledModel
 from exactbayes.formulas.layout import Layout, Rows
 from exactbayes.formulas.notes import require_identified, require_residuals
 from exactbayes.formulas.posterior import FormulaPosterior
-from exactbayes.formulas.priors import SCALE, Scales, effect_label, labels_named
+from exactbayes.formulas.priors import SCALE, Scales, checked_priors, effect_label, labels_named
 from exactbayes.formulas.writing import Writer
 from exactbayes.inference import Posterior
 from exactbayes.laws import Law
-from exactbayes.linear.space import Listed, listed
+from exactbayes.linear.space import Listed, names_in
 from exactbayes.models import Model, censored
 from exactbayes.models.general.collapse import ImproperPosterior
 from exactbayes.models.graph import compile_model
@@ -71,10 +71,8 @@ def glm(
 def from_formula(
     formula: str, data: Any, family: str = "normal", priors: Any = None, scale: float = SCALE, **options: Any
 ) -> FormulaModel:
-    if not isinstance(priors, Mapping | None):
-        raise Error("priors= maps names to laws, as in {'coefficients': 'Normal(0, sd=1)'}.")
     layout = Layout(formula, open_table(data), family, options)
-    return FormulaModel(layout, Scales(layout), dict(priors or {}), scale)
+    return FormulaModel(layout, Scales(layout), checked_priors(priors), scale)
 
 
 class FormulaModel(LabelledModel):
@@ -115,7 +113,7 @@ class FormulaModel(LabelledModel):
         if data is None and not values and by is None:
             return self.posterior_on(self.layout.rows, method)
         table = open_table(values if data is None else data)
-        keys = [table.find(each) for each in listed(by, "by")]
+        keys = [table.find(each) for each in names_in(by, "by")]
         rows = self.layout.read(table, keys)
         if not keys:
             return self.posterior_on(rows, method)

@@ -7,10 +7,10 @@ import numpy as np
 from exactbayes.arrays import Flags, Floats
 from exactbayes.data import listing
 from exactbayes.errors import Error
+from exactbayes.formulas.identifiability import collinear, separating
 from exactbayes.formulas.layout import Layout
 from exactbayes.formulas.writing import Writer, design_of
 from exactbayes.linear.coding import Columns
-from exactbayes.linear.identifiability import collinear, separating
 
 
 def require_identified(writer: Writer, columns: Columns) -> None:

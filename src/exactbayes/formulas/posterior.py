@@ -19,6 +19,7 @@ from exactbayes.formulas.means import Means, new_rows
 from exactbayes.formulas.notes import prior_decides
 from exactbayes.inference import Posterior, Sensitivity, Summary, ZeroOneLoss
 from exactbayes.inference.checks.rows import NoRows, RowModel
+from exactbayes.inference.tables import row_labels
 from exactbayes.laws import Law, Stack
 from exactbayes.linear.coding import is_lone
 from exactbayes.linear.space import Listed, ModelSpace, kept_terms
@@ -321,8 +322,7 @@ def _batch(laws: Sequence[Law], quantity: str, lists: Mapping[str, Any] | None) 
     if lists := {name: list(each) for name, each in (lists or {}).items() if np.shape(each) == (len(laws),)}:
         (name, first), *others = lists.items()
         if others or any(isinstance(each, str) for each in first):
-            rows = (", ".join(map(str, row)) for row in zip(*lists.values(), strict=True))
-            law.groups = listing(list(lists)), dict(enumerate(rows))
+            law.groups = listing(list(lists)), dict(enumerate(row_labels(lists)))
         else:
             vars(law)["along"] = name, np.asarray(first, dtype=float)
     return law

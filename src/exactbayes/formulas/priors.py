@@ -60,6 +60,12 @@ def labels_named(layout: Layout, text: str) -> list[str]:
     ]
 
 
+def checked_priors(priors: Any) -> dict[str, Any]:
+    if not isinstance(priors, Mapping | None):
+        raise Error("priors= maps names to laws, as in {'coefficients': 'Normal(0, sd=1)'}.")
+    return dict(priors or {})
+
+
 def resolved(layout: Layout, given: Mapping[str, Any]) -> dict[str, Any]:
     """The prior of each parameter that has one. Its own comes before its term's, and that before its kind's."""
     kinds = kinds_of(layout)

@@ -13,7 +13,7 @@ from exactbayes.inference.events import AnyEvent
 from exactbayes.inference.hypotheses import Hypothesis
 from exactbayes.inference.posterior import Evidence, Posterior
 from exactbayes.inference.testing import Weight
-from exactbayes.laws import Law, Stack
+from exactbayes.laws import Law, Stack, inputs
 from exactbayes.notation import Node
 from exactbayes.results import DataUsed, Derivation, Method, least_exact, recorded
 
@@ -70,7 +70,7 @@ class PosteriorBatch(Posterior):
         return self._labelled(Stack([member.predict(statistic, m, **covariates) for member in self.members]))
 
     def sample(self, size: int = 1000, rng: Any = None) -> dict[str, Any]:
-        generator = np.random.default_rng(rng)
+        generator = inputs.generator(rng)
         draws = [member.sample(size, generator) for member in self.members]
         return {name: np.stack([each[name] for each in draws], axis=1) for name in draws[0]}
 

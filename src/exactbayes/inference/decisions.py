@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from exactbayes.arrays import plain
-from exactbayes.inference.hypotheses import log_odds_against
+from exactbayes.inference.hypotheses import checked_probability
 from exactbayes.inference.losses import ZeroOneLoss
 from exactbayes.inference.quantities import Situation
 from exactbayes.inference.rules import Rule, parse_rule
@@ -118,7 +118,7 @@ def _thresholds(test: HypothesisTest, rule: Rule) -> tuple[float | None, float |
 
 
 def discover(test: HypothesisTest, fdr: float) -> Discoveries:
-    log_odds_against(fdr, "fdr")
+    checked_probability(fdr, "fdr")
     p0 = np.asarray(test.p0)
     ordered = np.sort(p0, axis=None)
     running_mean = np.cumsum(ordered) / np.arange(1, ordered.size + 1)

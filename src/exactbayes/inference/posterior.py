@@ -19,7 +19,7 @@ from exactbayes.inference.hypotheses import Hypothesis
 from exactbayes.inference.losses import ZeroOneLoss
 from exactbayes.inference.sensitivity import Sensitivity, vary_prior
 from exactbayes.inference.summary import Summary, summarise
-from exactbayes.inference.tables import Tabular
+from exactbayes.inference.tables import Tabular, row_labels
 from exactbayes.inference.testing import HypothesisTest, Weight
 from exactbayes.laws import Law
 from exactbayes.laws.law import probability_of
@@ -152,8 +152,7 @@ class Posterior(Tabular, ABC):
     def _labelled(self, law: Law) -> Law:
         """Note the levels of `by=` on a law that has an entry for each."""
         if self.keys and law.shape == np.shape(next(iter(self.keys.values()))):
-            labels = (", ".join(map(str, row)) for row in zip(*self.keys.values(), strict=True))
-            law.groups = ", ".join(self.keys), dict(enumerate(labels))
+            law.groups = ", ".join(self.keys), dict(enumerate(row_labels(self.keys)))
         return law
 
     def log_prob(self, event: str) -> Any:

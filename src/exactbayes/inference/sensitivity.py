@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -186,11 +186,12 @@ def _flips(grid: Mapping[str, Floats], margins: Sequence[float], margin_at: Any)
     )
 
 
-def require_constants(names: Iterable[str], constants: Mapping[str, float]) -> None:
+def require_constants(names: Iterable[str], known: Collection[str]) -> None:
     for name in names:
-        if name not in constants:
-            listing = f" Its constants are {', '.join(constants)}." if constants else ""
-            raise Error(f"The prior has no constant {name}.{suggest(name, constants)}{listing}")
+        if name not in known:
+            raise Error(
+                f"There is no constant {name}.{suggest(name, known)} There are: {', '.join(known) or 'none'}."
+            )
 
 
 def _grid(given: Mapping[str, Any]) -> dict[str, Floats]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -31,6 +31,23 @@ class Summary(Tabular):
     keys: Mapping[str, Any] = field()
     data: Sequence[DataUsed] = ()
     modes: int = 1
+
+    @classmethod
+    def across(
+        cls,
+        parts: Sequence[Summary],
+        names: Sequence[str],
+        keys: Mapping[str, Any],
+        data: Sequence[DataUsed],
+        **more: Any,
+    ) -> Self:
+        """The summaries of separate fits as one batch, whose rows have these names."""
+        rows = {
+            name: {column: np.array([row[column] for row in alike]) for column in COLUMNS}
+            for name, *alike in zip(names, *(part.rows.values() for part in parts), strict=True)
+        }
+        method, error = least_exact(*(part.method for part in parts)), max(part.error for part in parts)
+        return cls(rows, parts[0].level, method, error, keys, data, **more)
 
     def __getitem__(self, expression: str) -> dict[str, Any]:
         if expression not in self.rows:

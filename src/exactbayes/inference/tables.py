@@ -5,6 +5,8 @@ from os import PathLike
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from exactbayes.results import Result
 
 
@@ -52,3 +54,21 @@ def with_keys(keys: Mapping[str, Any], columns: Mapping[str, Any]) -> dict[str, 
     return {f"by_{name}" if name in columns else name: levels for name, levels in keys.items()} | dict(
         columns
     )
+
+
+def row_labels(keys: Mapping[str, Any]) -> list[str]:
+    """Each row's keys as one label."""
+    return [", ".join(map(str, row)) for row in zip(*keys.values(), strict=True)]
+
+
+def stacked(key: str, tables: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """Tables one under another, with their names in the column `key`. A column that one lacks is empty there."""
+    lengths, columns = [len(next(iter(table.values()))) for table in tables.values()], {}
+    for name in dict.fromkeys(name for table in tables.values() for name in table):
+        parts = [
+            np.asarray(table.get(name, np.full(n, np.nan)))
+            for table, n in zip(tables.values(), lengths, strict=True)
+        ]
+        is_mixed = len({each.dtype.kind in "UO" for each in parts}) > 1
+        columns[name] = np.concatenate([each.astype(object) if is_mixed else each for each in parts])
+    return with_keys({key: np.repeat(np.array(list(tables), object), lengths)}, columns)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from exactbayes.data import Table, listing, open_table
 from exactbayes.errors import Error
-from exactbayes.inference.checks.rows import NoRows, Unread, changed_since
+from exactbayes.inference.checks.rows import NoRows, Unread
 from exactbayes.linear.coding import Columns
 from exactbayes.linear.comparison import Evidences, LinearComparison, checked_scale
 from exactbayes.linear.equations import Equations
@@ -25,8 +25,8 @@ from exactbayes.linear.models import Models
 from exactbayes.linear.ordering import Order, OrderTest, order_of, ordered_evidence, read_pairs
 from exactbayes.linear.pairwise import PairwiseTests, pairwise_tests
 from exactbayes.linear.parameters import Parameters
-from exactbayes.linear.rows import Design
-from exactbayes.linear.space import Listed, ModelPrior, ModelSpace, kept_terms, listed
+from exactbayes.linear.rows import Design, require_same_rows
+from exactbayes.linear.space import Listed, ModelPrior, ModelSpace, kept_terms, names_in
 from exactbayes.linear.wide import lengthened
 from exactbayes.notation import evaluate, names
 from exactbayes.procedures.gprior import DEFAULT_R2_SCALE
@@ -76,8 +76,8 @@ def anova(
         raise Error(f"random_slopes is True or False, not {random_slopes!r}.")
     table = open_table(data)
     options = {"wide": wide, "within": within, "random": random, "covariates": covariates}
-    if listed(wide, "wide") or listed(within, "within"):
-        table, random = lengthened(table, formula, *(listed(each, name) for name, each in options.items()))
+    if names_in(wide, "wide") or names_in(within, "within"):
+        table, random = lengthened(table, formula, *(names_in(each, name) for name, each in options.items()))
     response, terms, *_ = parse_formula(formula, table.find, table.columns)
     subjects, measured = _columns(random, "random", table), _columns(covariates, "covariates", table)
     measured += [variable for variable in variables_of(terms) if variable.column is None]
@@ -98,7 +98,7 @@ def anova(
 
 
 def _columns(given: Listed, option: str, table: Table) -> list[Variate]:
-    return list({Variate.of(table.find(name)): None for name in listed(given, option)})
+    return list({Variate.of(table.find(name)): None for name in names_in(given, option)})
 
 
 def _checked_terms(
@@ -177,8 +177,7 @@ class Anova(LinearComparison):
         measures = np.column_stack([evaluate(node, columns.numbers) for node in nodes])
         codes = {each: columns.factors[str(each.column)].codes for each in layout.factors}
         rows = fitter.equations.columns_at(codes, (measures - layout.whole.mean) / layout.unit)
-        if not np.allclose(rows.T @ rows, fitter.equations.gram, atol=1e-6 * layout.n):
-            raise changed_since(layout.response)
+        require_same_rows(rows, fitter.equations.gram, layout.response)
         return Design(measures[:, 0], rows[:, :-1], AnovaModels(fitter, self))
 
     @recorded

@@ -189,20 +189,23 @@ def columns_of(variables: Iterable[Variate], factors: Collection[str]) -> tuple[
     return list(numbers), list(labels)
 
 
+def require_levels(name: str, levels: Sequence[str], rows: int, as_measurement: str) -> None:
+    """A factor needs two levels, and fewer than one for each of so many rows."""
+    if len(levels) == 1:
+        raise Error(f"The factor {name} has only one level, {levels[0]}, in the complete rows. Leave it out.")
+    if len(levels) == rows:
+        raise Error(
+            f"The factor {name} has as many levels as there are rows, {rows:,}, so its effects cannot be told from "
+            f"noise. If it is a measurement, {as_measurement}; else leave it out."
+        )
+
+
 def levels_of(columns: Columns, references: Mapping[str, str | None]) -> dict[str, tuple[str, ...]]:
     """The levels of each factor in complete rows, with its reference first."""
     found = {}
     for name, reference in references.items():
         levels = columns.factors[name].levels
-        if len(levels) == 1:
-            raise Error(
-                f"The factor {name} has only one level, {levels[0]}, in the complete rows. Leave it out."
-            )
-        if len(levels) == len(columns) > 2:
-            raise Error(
-                f"The factor {name} has as many levels as there are rows, {len(levels):,}. If it is a measurement, "
-                "convert it to numbers; else leave it out."
-            )
+        require_levels(name, levels, len(columns) if len(columns) > 2 else 0, "convert it to numbers")
         first = 0 if reference is None else find_label(reference, levels, name)
         found[name] = (levels[first], *levels[:first], *levels[first + 1 :])
     return found

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, is_real
 from exactbayes.errors import Error
 from exactbayes.inference import Comparison, Inclusion, Sensitivity, Weight
 from exactbayes.inference.checks.loo import LeaveOneOut
 from exactbayes.inference.checks.replicates import Check, Replicates, check
 from exactbayes.inference.checks.rows import NoRows, Unread
 from exactbayes.inference.sensitivity import require_constants, vary_bayes_factor
+from exactbayes.linear.averaging import Average
 from exactbayes.linear.models import Models
 from exactbayes.linear.rows import Design, LinearRows
 from exactbayes.linear.space import ModelPrior, ModelSpace, log_priors_of
@@ -69,9 +70,10 @@ class LinearComparison(Comparison):
             raise NoRows(
                 "This result came through a pickle, which keeps no rows but a file's. Run the analysis again."
             )
-        design, weights_error = self.design(), 2 * self.errors.max() * (model is None)
-        has_draws = design.models.width == self.models.width
-        return LinearRows(design, self.data[0], self.log_shares(model), weights_error, has_draws)
+        design = self.design()
+        return LinearRows(
+            design, self.data[0], self.average(design.models, model), design.models.width == self.models.width
+        )
 
     @recorded
     def loo(self, model: str | None = None) -> LeaveOneOut:
@@ -160,6 +162,10 @@ class LinearComparison(Comparison):
             return self.log_probabilities
         return np.where(np.arange(len(self.space)) == self.index(model), 0.0, -np.inf)
 
+    def average(self, models: Models, model: str | None) -> Average:
+        """The posterior of the effects of `models`, over all of them or within the one that is named."""
+        return Average(models, self.log_shares(model), 2 * self.errors.max() if model is None else 0.0)
+
     def rescaled(self, scales: Mapping[str, float]) -> "LinearComparison":
         """The same analysis with some of `scales` changed."""
         other, kind = copy(self), type(self)
@@ -222,7 +228,7 @@ class _ByFormula(Mapping[str, float]):
 
 def checked_scale(value: Any, name: str) -> float:
     low, high = SCALE_LIMITS
-    if isinstance(value, bool) or not isinstance(value, int | float | np.number) or not low <= value <= high:
+    if not (is_real(value) and low <= value <= high):
         raise Error(f"{name} must be a positive number from {low:g} to {high:g}, not {value}.")
     return float(value)
 

@@ -15,9 +15,10 @@ from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Evidence, Hypothesis, Posterior, Weight, with_keys
 from exactbayes.inference.checks.rows import RowModel
 from exactbayes.inference.events import one_by_one
+from exactbayes.inference.hypotheses import checked_probability
 from exactbayes.laws import Law, inputs
 from exactbayes.laws.algebra import law_of
-from exactbayes.linear.averaging import Average, LinearCombination
+from exactbayes.linear.averaging import LinearCombination
 from exactbayes.linear.parameters import Parameters, replaced
 from exactbayes.notation import Index, Name, Node, free_names, walk
 from exactbayes.results import DataUsed, Derivation, Method, Step, least_exact
@@ -52,16 +53,13 @@ class Estimates(Posterior):
         extra: Mapping[str, Any] | None = None,
         new_data: DataUsed | None = None,
     ) -> None:
-        if not (isinstance(level, float | np.floating) and 0 < level < 1):
-            raise Error(f"level is a probability between 0 and 1, such as 0.95, not {level}.")
         comparison, model = parameters.comparison, parameters.model
         self.title, self.experiment, self.keys, self.parent = title, parameters, parameters.keys, comparison
         named = None if model is None else comparison.space[comparison.index(model)]
         self.basis = f"in the model {named}" if named else "averaged over the models"
-        self.level, self._extra = float(level), dict(extra or {})
+        self.level, self._extra = checked_probability(level, "level"), dict(extra or {})
         self.data = [*comparison.data, *filter(None, [new_data])]
-        weights_error = 2 * comparison.errors.max() * (model is None)
-        self._average = Average(parameters.models, comparison.log_shares(model), weights_error)
+        self._average = comparison.average(parameters.models, model)
         self._block = max(_CELLS_AT_ONCE // len(self._average.rule.points), 1)
         self._laws: dict[int, Law] = {}
         self._summaries = np.empty((0, 3))

@@ -14,6 +14,7 @@ from exactbayes.data import Factor, Moments, Table, cross, listing
 from exactbayes.data.labels import Codes
 from exactbayes.errors import Error
 from exactbayes.linear.centring import Centred, centred
+from exactbayes.linear.coding import require_levels
 from exactbayes.linear.comparison import require_complete_rows
 from exactbayes.linear.formula import FormulaTerm, Terms, Variate, variables_of
 from exactbayes.linear.subsets import require_spread, rounding_of_computed, rounding_of_subsets
@@ -164,23 +165,10 @@ def read_layout(
         np.where(varies, layout.whole.squares, 0.0),
         [response.label, *slopes.described(list(map(str, measures[1:])))],
     )
-    _require_levels(layout)
+    for variable, factor in levels.items():
+        require_levels(variable.label, factor.levels, layout.n, "name it in covariates=")
     _require_rows(layout, terms)
     return layout
-
-
-def _require_levels(layout: Layout) -> None:
-    for variable, factor in layout.factors.items():
-        if len(factor.levels) == 1:
-            raise Error(
-                f"The factor {variable.label} has only one level, {factor.levels[0]}, in the complete rows. "
-                "Leave it out."
-            )
-        if len(factor.levels) == layout.n:
-            raise Error(
-                f"The factor {variable.label} has as many levels as there are rows, {layout.n:,}, so its effects "
-                "cannot be told from noise. If it is a measurement, name it in covariates=; else leave it out."
-            )
 
 
 def _require_rows(layout: Layout, terms: Terms) -> None:

@@ -18,8 +18,6 @@ from exactbayes.numerics.roots import EPSILON
 # Keeps the matrix positive where g is so vast that 1/g is lost in rounding. `rounding` accounts for it.
 _RIDGE = 64 * EPSILON
 _ENTRIES_AT_ONCE = 1 << 17
-# Up to this width, LAPACK's call for each matrix costs more than its arithmetic.
-_NARROW = 12
 
 
 class MarginalLikelihood:
@@ -94,7 +92,7 @@ class MarginalLikelihood:
     def rounding(self, log_g: Floats) -> float:
         """The error that rounding leaves in the log at a point: each pivot's, by what cancelled in it."""
         matrices, _, conditioning = self._matrices(log_g[None])
-        losses = self._squares / np.abs(_pivots(matrices)[:, 0])
+        losses = self._squares / _pivots(matrices)[:, 0]
         return float(_RIDGE * (32 * losses[:-1].sum() + 4 * self.n * (losses[-1] + conditioning)))
 
     @staticmethod
@@ -123,10 +121,5 @@ class MarginalLikelihood:
 
 
 def _pivots(matrices: Floats) -> Floats:
-    """The squares of the diagonal of Cholesky's root, down the first axis. The matrices are overwritten."""
-    if len(matrices) > _NARROW:
-        return np.square(np.diagonal(cholesky_roots(matrices.T), axis1=1, axis2=2).T)
-    for k in range(1, len(matrices)):
-        above = matrices[:k, k] / np.diagonal(matrices)[:, :k].T
-        matrices[k, k:] -= np.einsum("ip,ijp->jp", above, matrices[:k, k:])
-    return np.diagonal(matrices).T
+    """The squares of the diagonal of Cholesky's root, down the first axis."""
+    return np.square(np.diagonal(cholesky_roots(matrices.T), axis1=1, axis2=2).T)

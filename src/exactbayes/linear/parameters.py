@@ -15,6 +15,7 @@ from exactbayes.data import find_label
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Experiment
 from exactbayes.inference.events import linear_terms
+from exactbayes.inference.tables import row_labels
 from exactbayes.laws import Law, Region
 from exactbayes.linear.comparison import LinearComparison
 from exactbayes.notation import Call, Index, Name, Node, free_names, parse_expression, unknown_name
@@ -47,7 +48,7 @@ class Parameters(Experiment):
 
     @cached_property
     def _labels(self) -> list[str]:
-        return [", ".join(map(str, row)) for row in zip(*self.keys.values(), strict=True)]
+        return row_labels(self.keys)
 
     @cached_property
     def _bare(self) -> dict[str, int]:

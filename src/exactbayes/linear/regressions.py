@@ -31,7 +31,7 @@ from exactbayes.linear.explain import explain_regression
 from exactbayes.linear.formula import Terms, Variate, parse_formula, variables_of
 from exactbayes.linear.models import Models
 from exactbayes.linear.parameters import Parameters
-from exactbayes.linear.rows import Design
+from exactbayes.linear.rows import Design, require_same_rows
 from exactbayes.linear.shrinkage import RegressionModels
 from exactbayes.linear.space import Listed, ModelPrior, ModelSpace, kept_terms
 from exactbayes.linear.subsets import factorise, unexplained_shares
@@ -209,11 +209,11 @@ class Regression(LinearComparison):
         columns = Columns.read(open_table(self.unread.data), numbers, labels)
         values = indicated(columns.take(columns.is_complete).within(self.levels), self.levels)
         found = np.column_stack([evaluate(node, values) for node in (*factors.terms.shifted, response.node)])
-        standard = (found - factors.mean) / factors.spread
-        if len(found) != factors.n or not np.allclose(
-            standard.T @ standard, factors.triangle.T @ factors.triangle, atol=1e-6
-        ):
+        if len(found) != factors.n:
             raise changed_since(response.label)
+        require_same_rows(
+            (found - factors.mean) / factors.spread, factors.triangle.T @ factors.triangle, response.label
+        )
         return Design(found[:, -1], self._rows_at(found[:, :-1]), self.models)
 
     def _rows_at(self, values: Floats) -> Floats:

@@ -13,7 +13,14 @@ from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import LUCK, STANDARD_ERROR, WORST_ERROR, WORST_STANDARD_ERROR
 from exactbayes.errors import Error
 from exactbayes.inference.checks import leverage
-from exactbayes.inference.checks.rows import NoRows, Observations, Predictions, RowModel, row_blocks
+from exactbayes.inference.checks.rows import (
+    NoRows,
+    Observations,
+    Predictions,
+    RowModel,
+    changed_since,
+    row_blocks,
+)
 from exactbayes.laws import inputs
 from exactbayes.linear.averaging import Average
 from exactbayes.linear.models import Models
@@ -24,6 +31,8 @@ _CELLS_AT_ONCE = 1 << 17
 # Draws that are made together share the work at each node, which grows as the cube of the number of effects.
 _EFFECTS_AT_ONCE = 1 << 22
 _MOST_RULES = 3
+# As a share of the response's own squares: far above rounding, and far below any edit of the data.
+_SAME_PRODUCTS = 1e-6
 _LEAST_LEFT = (1e-10, 1e-12)
 
 
@@ -35,18 +44,20 @@ class Design(NamedTuple):
     models: Models
 
 
+def require_same_rows(rows: Floats, products: Floats, response: str) -> None:
+    """Standardised rows that were read again must have the products that the analysis found."""
+    if not np.allclose(rows.T @ rows, products, atol=_SAME_PRODUCTS * products[-1, -1]):
+        raise changed_since(response)
+
+
 class LinearRows(RowModel):
-    """`log_weights` are the models' shares, and `weights_error` the error of those logs.
+    """If `has_draws`, the design's effects are those of the estimates."""
 
-    If `has_draws`, the design's effects are those of the estimates.
-    """
-
-    def __init__(
-        self, design: Design, used: DataUsed, log_weights: Floats, weights_error: float, has_draws: bool
-    ) -> None:
+    def __init__(self, design: Design, used: DataUsed, average: Average, has_draws: bool) -> None:
         (self.y, self.rows, self.models), self.data, self.name = design, (used,), used.variable
         self.observations = {self.name: Observations(self.y, np.zeros(len(self.y), bool))}
-        self._average, self._has_draws = Average(self.models, log_weights, weights_error), has_draws
+        self._average, self._has_draws = average, has_draws
+        self._is_sampled = average.rule.is_sampled or average.sampling_error > 0
 
     def _log_ratios(
         self, rows: Floats, y: Floats, is_below: bool, nodes: Floats, least: float = leverage.LEAST_LEFT
@@ -64,8 +75,7 @@ class LinearRows(RowModel):
     def _log_means(self, is_below: bool) -> tuple[Floats, Floats]:
         average, left = self._average, np.arange(len(self.y))
         logs, errors = np.empty((2, len(left)))
-        is_sampled = average.rule.is_sampled or average.sampling_error > 0
-        aim = STANDARD_ERROR if is_sampled else max(WORST_ERROR / 10, average.error)
+        aim = STANDARD_ERROR if self._is_sampled else max(WORST_ERROR / 10, average.error)
         for rule in islice(average.rule.refinements(), _MOST_RULES):
             for block in (left[each] for each in row_blocks(len(left), len(rule.points), self.models.width)):
                 at_nodes = self._log_ratios(self.rows[block], self.y[block], is_below, rule.points)
@@ -84,7 +94,7 @@ class LinearRows(RowModel):
                     f"The row with {self.name} = {self.y[row]:.6g} cannot be predicted from the others: without it "
                     "they are fitted all but perfectly, or other models take over. Check that row, or name one model."
                 )
-        return logs, errors * (LUCK if is_sampled else 1) + average.error + leverage.ROUNDING
+        return logs, errors * (LUCK if self._is_sampled else 1) + average.error + leverage.ROUNDING
 
     def _afresh(self, row: int, is_below: bool) -> tuple[float, float]:
         """Without the row, g may be so large that rounding hides the ratio. Going further shows what that loses."""
@@ -109,8 +119,7 @@ class LinearRows(RowModel):
 
     def left_out(self) -> Predictions:
         logs, errors = self._log_means(is_below=False)
-        is_sampled = self._average.rule.is_sampled or self._average.sampling_error > 0
-        return Predictions(-logs, errors, "quasi-Monte Carlo" if is_sampled else "quadrature")
+        return Predictions(-logs, errors, "quasi-Monte Carlo" if self._is_sampled else "quadrature")
 
     def pit(self) -> Floats:
         return np.asarray(np.minimum(np.exp(self._log_means(True)[0] - self._log_means(False)[0]), 1.0))

@@ -14,6 +14,7 @@ from exactbayes.inference import log_model_priors
 from exactbayes.linear.formula import FormulaTerm, Terms, Variate, parse_terms, variables_of
 from exactbayes.notation import evaluate, names, parse_expression
 from exactbayes.numerics.special import log_beta
+from exactbayes.procedures.inputs.samples import listed
 
 ModelPrior: TypeAlias = str | Mapping[str, float] | Sequence[float] | None
 Listed: TypeAlias = str | Sequence[str] | None
@@ -119,18 +120,18 @@ class ModelSpace(Sequence[str]):
         return " + ".join(present) or NULL
 
 
-def listed(given: Listed, option: str) -> list[str]:
+def names_in(given: Listed, option: str) -> list[str]:
     """An option that takes one name or several."""
-    items = [given] if isinstance(given, str) else list(given) if isinstance(given, Iterable) else [given]
-    if given is not None and not all(isinstance(item, str) for item in items):
+    items = [] if given is None else listed(given)
+    if not all(isinstance(item, str) for item in items):
         raise Error(f"{option}= takes a name or a list of names.")
-    return [item for item in items if item is not None]
+    return items
 
 
 def kept_terms(keep: Listed, terms: Terms, table: Any) -> Terms:
     """The terms that `keep=` names, and those that are marginal to them."""
     named: Terms = []
-    for text in listed(keep, "keep"):
+    for text in names_in(keep, "keep"):
         whole = [FormulaTerm((Variate.of(table.find(text)),))] if text in table else None
         named += _known(whole or parse_terms(text, table.find, ()), terms)
     return [term for term in terms if any(term == other or term < other for other in named)]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from exactbayes.errors import Error
+from exactbayes.formulas.priors import checked_priors
 from exactbayes.laws import Law
 from exactbayes.results import recorded
 from exactbayes.synthesis.averaging import fit_of
@@ -65,8 +66,6 @@ def meta(
     numbers = _given(effect=effect, se=se, events=events, trials=trials, mean=mean, sd=sd, n=n, r=r)
     numbers |= _given(control_events=control_events, control_trials=control_trials)
     numbers |= _given(control_mean=control_mean, control_sd=control_sd, control_n=control_n)
-    if not isinstance(priors, Mapping | None):
-        raise Error("priors= maps names to laws, as in {'coefficients': 'Normal(0, sd=1)'}.")
     if (treatment is None and reference is not None) or (treatment is not None and study is None):
         raise Error("A network has one row an arm, and needs both study= and treatment=.")
     names = _given(labels=labels, study=study, treatment=treatment)
@@ -78,11 +77,11 @@ def meta(
             raise Error(
                 "A network takes no moderators=, average= or bias=. For heterogeneity, use test('tau = 0')."
             )
-        given = _given(d=prior, direct=prior, tau=heterogeneity) | dict(priors or {})
+        given = _given(d=prior, direct=prior, tau=heterogeneity) | checked_priors(priors)
         return NetworkModel(studies, given, reference=reference, _without=without).fit()
     if bias and (studies.is_counted or studies.is_nested):
         raise Error("The models of publication bias need one estimate a study, with its standard error.")
-    given = _given(mu=prior, tau=heterogeneity) | dict(priors or {})
+    given = _given(mu=prior, tau=heterogeneity) | checked_priors(priors)
     model = MetaModel(studies, given, is_spiked=bool(average), has_biases=bool(bias), _without=without)
     return fit_of(model, studies)
 

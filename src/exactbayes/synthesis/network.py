@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations, permutations
@@ -24,7 +24,7 @@ from exactbayes.models.general.lifted import Lifted
 from exactbayes.notation import Call, Index, Items, Name, Node, names, parse_expression, substitute
 from exactbayes.numerics.logs import quiet
 from exactbayes.progress import count_posteriors, with_progress
-from exactbayes.results import DataUsed, Method, least_exact, recorded
+from exactbayes.results import DataUsed, Method, recorded
 from exactbayes.synthesis.model import StudiesModel, plain_names
 from exactbayes.synthesis.posterior import SinglePosterior
 from exactbayes.synthesis.studies import Studies, is_repeat
@@ -270,13 +270,12 @@ class NetworkPosterior(SinglePosterior):
             rows[a, b] = [-row["mean"], row["sd"], -row["median"], -row["high"], -row["low"]]
         order = list(permutations(self.model.treatments, 2))
         columns = dict(zip(COLUMNS, np.array([rows[each] for each in order]).T, strict=True))
-        keys = dict(zip(("treatment", "against"), np.array(order).T, strict=True))
         return League(
             {"difference": columns},
             level,
             found.method,
             found.error,
-            keys,
+            _pairs(order),
             self.data,
             measure=self.rows.measure,
         )
@@ -317,15 +316,12 @@ class NetworkPosterior(SinglePosterior):
             raise Error(
                 "No comparison has both direct and indirect evidence: the network has no loop of studies."
             )
-        rows: Mapping[str, Any] = {
-            kind: {
-                name: np.array([list(each.rows.values())[k][name] for each in parts.values()])
-                for name in COLUMNS
-            }
-            for k, kind in enumerate(("direct", "indirect", "difference"))
-        }
-        keys = dict(zip(("treatment", "against"), np.array(list(parts)).T, strict=True))
-        method, error = least_exact(*(e.method for e in parts.values())), max(e.error for e in parts.values())
-        return Inconsistency(
-            dict(rows), level, method, error, keys, self.data, p=np.array(p), measure=self.rows.measure
+        names = ("direct", "indirect", "difference")
+        return Inconsistency.across(
+            list(parts.values()), names, _pairs(parts), self.data, p=np.array(p), measure=self.rows.measure
         )
+
+
+def _pairs(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """The key columns of a table of comparisons."""
+    return dict(zip(("treatment", "against"), np.array(list(pairs)).T, strict=True))

@@ -13,11 +13,10 @@ from exactbayes.data import as_numbers
 from exactbayes.errors import Error
 from exactbayes.formulas.labelled import LabelledPosterior
 from exactbayes.inference import Posterior, Sensitivity, Summary
-from exactbayes.inference.summary import COLUMNS
 from exactbayes.laws import Law, Stack
 from exactbayes.notation import Index, Name, names, parse_expression, substitute
 from exactbayes.progress import count_posteriors, with_progress
-from exactbayes.results import least_exact, recorded
+from exactbayes.results import recorded
 from exactbayes.synthesis.studies import Studies
 
 if TYPE_CHECKING:
@@ -100,12 +99,12 @@ class Synthesis(Posterior):
         self, key: str, subsets: Mapping[str, Flags], expression: str | None, level: float
     ) -> Summary:
         expression, parts = expression or self.headline[0], []
+        if levels := self.levels.get(expression):
+            raise Error(f"{expression} is several numbers. Name one, as in {expression}[{levels[-1]}].")
         for kept in subsets.values():
             count_posteriors(1)
             parts.append(self._on(self.rows.take(kept)).summary(expression, level=level))
-        row = {name: np.array([part[expression][name] for part in parts]) for name in COLUMNS}
-        method, error = least_exact(*(part.method for part in parts)), max(part.error for part in parts)
-        return Summary({expression: row}, level, method, error, {key: np.array(list(subsets))}, self.data)
+        return Summary.across(parts, [expression], {key: np.array(list(subsets))}, self.data)
 
     def _fields(self) -> dict[str, Any]:
         own = {"measure": self.rows.measure, "model": self.model.text, "priors": self.model.priors}

@@ -14,6 +14,7 @@ from exactbayes.data import Factor, NotNumeric, listing, open_table
 from exactbayes.errors import Error
 from exactbayes.linear.coding import is_mostly_numbers
 from exactbayes.models.binding.sources import Sources
+from exactbayes.procedures.inputs.samples import listed
 from exactbayes.results import DataUsed
 
 # Each way to report a study: its arguments, and what is then measured.
@@ -121,12 +122,10 @@ def read_studies(
     measure = _measure(numbers, standardised, "treatment" in labels)
     table = None if data is None else open_table(data)
     if not isinstance(moderators, Mapping):
-        listed = (
-            [moderators] if isinstance(moderators, str) else list(() if moderators is None else moderators)
-        )
-        if not all(isinstance(each, str) for each in listed):
+        named = [] if moderators is None else listed(moderators)
+        if not all(isinstance(each, str) for each in named):
             raise Error("moderators= takes names of columns, or a mapping such as {'dose': [1, 2, 4]}.")
-        moderators = {table.find(each) if table else each: each for each in listed}
+        moderators = {table.find(each) if table else each: each for each in named}
     keyed = {f"the moderator {name}": each for name, each in moderators.items()}
     sources = Sources({**numbers, **labels, **keyed}, table)
     words = [key for key in keyed if _is_factor(sources, key)]

@@ -9,13 +9,15 @@ import numpy as np
 from exactbayes.arrays import is_real
 from exactbayes.design.answers.findings import PredictivePower, PValue, Size
 from exactbayes.design.boundary.partition import OUTCOMES, REJECT
-from exactbayes.design.methods.evaluator import Evaluator, Forecast, evaluator_for
+from exactbayes.design.methods.evaluator import Evaluator, evaluator_for
+from exactbayes.design.methods.forecast import Forecast
 from exactbayes.design.methods.looks import Tally
 from exactbayes.design.question import How, Question
 from exactbayes.design.search.calibration import ordering
 from exactbayes.design.search.size import supremum
-from exactbayes.design.study.inputs import Schedule, confinements, schedule_of
+from exactbayes.design.study.inputs import Schedule, schedule_of
 from exactbayes.design.study.plan import Plan
+from exactbayes.design.study.scenario import confinements
 from exactbayes.design.study.study import Study
 from exactbayes.design.tolerances import VAST
 from exactbayes.design.trials.enrolment import Start

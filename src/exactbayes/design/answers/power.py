@@ -15,8 +15,9 @@ from exactbayes.design.chances import Chances
 from exactbayes.design.methods.evaluator import evaluator_for
 from exactbayes.design.methods.looks import Tally
 from exactbayes.design.methods.simulation import Settings, standard_error
-from exactbayes.design.study.inputs import Scenario, Schedule
+from exactbayes.design.study.inputs import Schedule
 from exactbayes.design.study.plan import Plan
+from exactbayes.design.study.scenario import Scenario
 from exactbayes.design.tolerances import BOUNDARY_ERROR
 from exactbayes.errors import Error
 from exactbayes.inference import Tabular, with_keys

@@ -8,6 +8,7 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.design.answers.power import Power
 from exactbayes.inference import Tabular
+from exactbayes.inference.tables import stacked
 from exactbayes.results import Derivation, Method
 
 
@@ -42,29 +43,19 @@ class _Powers(Tabular):
         steps = [*(step for steps in each for step in steps[:-1]), *(steps[-1] for steps in each)]
         return Derivation(tuple(dict.fromkeys(steps)))
 
-    def _stacked(self, tables: list[dict[str, Any]]) -> dict[str, Any]:
-        """A column that some table lacks is empty there."""
-        lengths = [len(next(iter(table.values()))) for table in tables]
-        found: dict[str, Any] = {self._key: np.repeat(list(self.curves), lengths)}
-        for name in dict.fromkeys(name for table in tables for name in table):
-            parts = [
-                np.asarray(table.get(name, np.full(n, np.nan)))
-                for table, n in zip(tables, lengths, strict=True)
-            ]
-            is_mixed = len({each.dtype.kind in "UO" for each in parts}) > 1
-            found[name] = np.concatenate([each.astype(object) if is_mixed else each for each in parts])
-        return found
-
     def table(self) -> dict[str, Any]:
-        return self._stacked([power.table() for power in self.curves.values()])
+        return stacked(self._key, {name: power.table() for name, power in self.curves.items()})
 
     def tables(self) -> dict[str, dict[str, Any]]:
         return self.chance_tables()
 
     def chance_tables(self) -> dict[str, dict[str, Any]]:
         """`tables`, but for any boundaries."""
-        each = [power.chance_tables() for power in self.curves.values()]
-        return {name: self._stacked([tables[name] for tables in each]) for name in each[0]}
+        each = {name: power.chance_tables() for name, power in self.curves.items()}
+        titles = next(iter(each.values()))
+        return {
+            title: stacked(self._key, {name: own[title] for name, own in each.items()}) for title in titles
+        }
 
 
 @dataclass(repr=False, eq=False)

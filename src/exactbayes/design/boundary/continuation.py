@@ -11,7 +11,6 @@ from exactbayes.design.tolerances import BOUNDARY_ERROR, NEAR_ZERO, SAME_FUNCTIO
 
 _SECTIONS = 8
 _GALLOPS = 12
-_STRAGGLERS = 4
 
 Grids: TypeAlias = Callable[[Indices], Floats]
 """The sorted values that a scan of each of these rows would visit."""
@@ -159,8 +158,7 @@ def _gallop(
     for attempt in range(_GALLOPS):
         early, late = (at_high > 0) == falling, (at_low > 0) != falling
         up, down = early & ~late & (high < ends[1]), late & ~early & (low > ends[0])
-        # The last few stragglers cost less in the scan that follows than in calls of their own.
-        if (moving := np.flatnonzero(up | down)).size <= (min(_STRAGGLERS, len(row) // 8) if attempt else 0):
+        if not (moving := np.flatnonzero(up | down)).size:
             break
         stride = step * 3**attempt
         x = np.clip(np.where(up, high + stride, low - stride), *ends)

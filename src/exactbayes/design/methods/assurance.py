@@ -15,6 +15,8 @@ from exactbayes.design.chances import (
     at_medians,
     combined,
     count_of,
+    in_chunks,
+    mixed,
     picked,
 )
 from exactbayes.design.methods.integration import integrate
@@ -39,26 +41,16 @@ class Averaging(Calculation):
         own = self.calculation.averages(truths := self.calculation.with_priors(truths))
         priors = {name: law for name, law in truths.items() if isinstance(law, Law) and name not in own}
         if not priors or self.study.has_predictive(truths):
-            return self._in_chunks(truths)
+            return in_chunks(self.calculation.chances, truths, _TRUTHS_AT_ONCE)
         for name, law in priors.items():
             if isinstance(law, Mixture):
-                return self._mixed(truths, name, law)
+                return mixed(
+                    np.exp(law.log_weights), [self.chances({**truths, name: each}) for each in law.laws]
+                )
         if sum(not law.is_discrete for law in priors.values()) > _MOST_NESTED:
             raise Intractable
         name, law = next(iter(priors.items()))
         return self._summed(truths, name, law) if law.is_discrete else self._integrated(truths, name, law)
-
-    def _in_chunks(self, truths: Truths) -> Chances:
-        if (count := count_of(truths)) <= _TRUTHS_AT_ONCE:
-            return self.calculation.chances(truths)
-        starts = range(0, count, _TRUTHS_AT_ONCE)
-        parts = [self.calculation.chances(picked(truths, slice(at, at + _TRUTHS_AT_ONCE))) for at in starts]
-        return combined(np.concatenate([part.values for part in parts], axis=-1), parts)
-
-    def _mixed(self, truths: Truths, name: str, law: Mixture) -> Chances:
-        parts = [self.chances({**truths, name: component}) for component in law.laws]
-        weighted = [np.exp(weight) * part.values for weight, part in zip(law.log_weights, parts, strict=True)]
-        return combined(np.sum(np.broadcast_arrays(*weighted), axis=0), parts)
 
     def _at(self, truths: Truths, name: str, values: Floats) -> Chances:
         """The chances with each row of `values` in turn as the truth, along a new last axis."""

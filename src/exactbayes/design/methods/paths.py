@@ -25,9 +25,8 @@ from exactbayes.design.chances import (
     Intractable,
     Truths,
     at_medians,
-    combined,
     count_of,
-    picked,
+    in_chunks,
 )
 from exactbayes.design.methods.assurance import Averaging
 from exactbayes.design.methods.looks import Record, followed
@@ -206,9 +205,7 @@ class Paths(Calculation):
         if (levels := self._levels(truths)) is None:
             return self.predicted(self._believer(truths))
         step = max(_ENTRIES_AT_ONCE // max((each.width for each in levels.values()), default=1), 1)
-        starts = range(0, count_of(truths), step)
-        parts = [self._chances(picked(truths, slice(at, at + step)), levels) for at in starts]
-        return combined(np.concatenate([each.values for each in parts], axis=-1), parts)
+        return in_chunks(partial(self._chances, levels=levels), truths, step)
 
     def _believer(self, truths: Truths) -> Participants:
         """The sampling that has these design priors as its own."""

@@ -15,8 +15,9 @@ from exactbayes.design.methods.paths import Paths
 from exactbayes.design.methods.simulation import Settings
 from exactbayes.design.search.smallest_n import Search
 from exactbayes.design.search.space import parameter_grid
-from exactbayes.design.study.inputs import LARGEST_N, Scenario, Schedule, require_names
+from exactbayes.design.study.inputs import LARGEST_N, Schedule, require_names
 from exactbayes.design.study.plan import Plan
+from exactbayes.design.study.scenario import Scenario
 from exactbayes.design.tolerances import BOUNDARY_ERROR, SAME_VALUE
 from exactbayes.errors import Error
 from exactbayes.inference.events import join

@@ -50,8 +50,7 @@ class Accrual:
         """The dates by which so many more are expected to have entered."""
         starts, rates = np.array(self.starts), np.array(self.rates)
         by_start = np.append(0, np.cumsum(np.diff(starts) * rates[:-1]))
-        period = np.searchsorted(starts, after, side="right") - 1
-        total = expected + by_start[period] + (after - starts[period]) * rates[period]
+        total = expected + self.expected(after)
         period = np.searchsorted(by_start, total, side="right") - 1
         return np.asarray(starts[period] + (total - by_start[period]) / rates[period])
 
@@ -76,10 +75,11 @@ class Trial:
 
     @staticmethod
     def of(
-        population: Any, accrual: Any, dropout: Any, levels: Any, control: Any, allocate: Node | None
+        population: Any, accrual: Any, dropout: Any, levels: Any, control: Any, is_adaptive: bool
     ) -> "Trial":
+        """The weights of one that `is_adaptive` are set with its rules, as they may hold the same constants."""
         labels, people = _levels(levels), Population(population)
-        if not labels and not (control is allocate is None):
+        if not labels and (control is not None or is_adaptive):
             raise Error("control= and allocate= need the levels, as in levels=['control', 'a', 'b'].")
         if dropout is not None:
             if accrual is None:
@@ -90,10 +90,8 @@ class Trial:
             control = labels[find_label(control, labels, "levels=")]
             if len(labels) < 2:
                 raise Error("levels= needs another level beside the control.")
-        roster = Roster(labels, people.supplied, allocate is not None)
-        return Trial(
-            roster, people, None if accrual is None else Accrual.of(accrual), dropout, control, allocate
-        )
+        roster = Roster(labels, people.supplied, is_adaptive)
+        return Trial(roster, people, None if accrual is None else Accrual.of(accrual), dropout, control)
 
     @property
     def levels(self) -> tuple[str, ...]:

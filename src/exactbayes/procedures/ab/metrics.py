@@ -9,6 +9,7 @@ from exactbayes.arrays import Floats
 from exactbayes.data import find_label
 from exactbayes.errors import Error
 from exactbayes.inference import PosteriorBatch, with_keys
+from exactbayes.inference.tables import stacked
 from exactbayes.laws import Law, Stack
 from exactbayes.procedures.ab.posterior import ABTest
 from exactbayes.results import DataUsed, recorded
@@ -73,11 +74,8 @@ class ABMetrics(PosteriorBatch):
 
     def table(self, most: int | None = None) -> dict[str, Any]:
         """`ABTest.lift_table` of each metric in turn: with two arms, a row for each metric."""
-        tables = [test.lift_table(most) for test in self.members]
-        columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-        return with_keys(
-            {"metric": np.repeat(np.array(self.metrics, object), len(tables[0]["label"]))}, columns
-        )
+        tests = zip(self.metrics, self.members, strict=True)
+        return stacked("metric", {name: test.lift_table(most) for name, test in tests})
 
     def _fields(self) -> dict[str, Any]:
         return {"metrics": dict(zip(self.metrics, self.members, strict=True)), "data": self.data}

@@ -11,7 +11,7 @@ from exactbayes.arrays import Floats
 from exactbayes.data import find_label
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Experiment, Hypothesis, Posterior, Weight, with_keys
-from exactbayes.laws import Law
+from exactbayes.laws import Law, inputs
 from exactbayes.notation import Node, parse_expression
 from exactbayes.procedures.ab.arms import LETTERS, Arms
 from exactbayes.procedures.ab.outcomes import Outcomes
@@ -204,7 +204,7 @@ class ABTest(Posterior):
         )
 
     def sample(self, size: int = 1000, rng: Any = None) -> dict[str, Any]:
-        generator = np.random.default_rng(rng)
+        generator = inputs.generator(rng)
         return {name: law.rvs((size, *self.shape), generator) for name, law in self._arms.laws.items()}
 
     def explain(self) -> Derivation:

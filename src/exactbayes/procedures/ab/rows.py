@@ -14,7 +14,7 @@ from exactbayes.procedures.ab.covariates import Adjustment, adjustment
 from exactbayes.procedures.ab.outcomes import Units
 from exactbayes.procedures.inputs.checks import BatchIndex, refuse_given
 from exactbayes.procedures.inputs.resolver import Columns
-from exactbayes.procedures.inputs.samples import Samples, chosen_levels, success_among
+from exactbayes.procedures.inputs.samples import Samples, chosen_levels, left_out, success_among
 from exactbayes.results import DataUsed
 
 KINDS = ("rate", "count", "mean", "rating", "revenue")
@@ -112,6 +112,10 @@ def _stacked(samples: Samples, statistic: str, variable: int = 0) -> Floats:
     return np.stack([getattr(moments, statistic)[..., variable] for moments in samples.moments], axis=-1)
 
 
+def _sizes(samples: Samples) -> Any:
+    return np.stack([moments.n for moments in samples.moments], axis=-1)
+
+
 def _least(samples: Samples, variable: int = 0) -> Any:
     return _stacked(samples, "minimum", variable).min(axis=-1)
 
@@ -144,7 +148,7 @@ def _of_totals(columns: Columns, given: dict[str, Any], group: str, levels: Any)
 
 @np.errstate(all="ignore")
 def _units(samples: Samples, y: int, x: int) -> Units:
-    n = np.stack([moments.n for moments in samples.moments], axis=-1)
+    n = _sizes(samples)
     scatter = np.stack([moments.scatter for moments in samples.moments], axis=-3)
     size = _stacked(samples, "total", x)
     ratio = _stacked(samples, "total", y) / size
@@ -156,7 +160,7 @@ def _of_means(columns: Columns, value: str, covariates: Sequence[str], group: st
     if {value, group} & set(covariates):
         raise Error(f"covariates= are earlier measurements, so they cannot include {value} or {group}.")
     samples = columns.groups([Name(name) for name in (value, *covariates)], group, levels)
-    n = np.stack([moments.n for moments in samples.moments], axis=-1)
+    n = _sizes(samples)
     sds = np.sqrt(_stacked(samples, "squares") / np.maximum(n - 1, 1))
     adjusted = adjustment(samples, value, covariates) if covariates else None
     summaries = {"means": _stacked(samples, "mean"), "sds": sds, "n": n}
@@ -168,7 +172,7 @@ def _of_amounts(columns: Columns, value: Name, kind: str, group: str, levels: An
     samples = columns.groups(
         [value, bought] if kind == "revenue" else [value], group, levels, whole=kind == "count"
     )
-    n, total = np.stack([moments.n for moments in samples.moments], axis=-1), _stacked(samples, "total")
+    n, total = _sizes(samples), _stacked(samples, "total")
     samples.rows.require(_least(samples) >= 0, "{} is a {} and cannot be negative.", value.id, kind)
     if kind == "count":
         samples.rows.require(
@@ -204,7 +208,7 @@ def _of_labels(
     used = [
         DataUsed(label, plain(n[..., i].astype(int)), source=columns.source) for i, label in enumerate(labels)
     ]
-    used += [DataUsed("other rows", 0, dropped, source=columns.source)] * bool(dropped)
+    used += left_out(dropped, columns.source)
     if kind == "rating":
         return ArmData(_by_star(counts, seen, stars, value), labels, counted.rows, used)
     if success is None and len(outcomes) > 2:

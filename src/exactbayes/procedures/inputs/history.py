@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, Indices
 from exactbayes.data import Factor, Moments, Table, moments_of
 from exactbayes.data.moments import stack
 from exactbayes.data.table import columns_in
@@ -14,6 +14,11 @@ from exactbayes.notation import Node, evaluate
 
 MOST_ROWS = 100_000
 _MOST_LOOKS = 200
+
+
+def even_looks(count: int, most: int = _MOST_LOOKS) -> Indices:
+    """Evenly spaced places among so many, with the first and the last."""
+    return np.unique(np.linspace(0, count - 1, most).round().astype(np.intp))
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +34,7 @@ class OrderedRows:
     def so_far(self, most: int = _MOST_LOOKS) -> list[tuple[Floats, ...]]:
         """The samples at each of some even looks, of which the last has all the data."""
         times = np.unique(np.concatenate(self.times))
-        looks = times[np.unique(np.linspace(0, len(times) - 1, most).round().astype(int))]
+        looks = times[even_looks(len(times), most)]
         ends = np.array([np.searchsorted(own, looks, side="right") for own in self.times])
         return [
             tuple(values[:, :end] for values, end in zip(self.values, look, strict=True)) for look in ends.T

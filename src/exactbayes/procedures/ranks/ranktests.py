@@ -19,7 +19,8 @@ from exactbayes.procedures.inputs.samples import Samples, complete, listed
 from exactbayes.procedures.ranks.categories import numbered
 from exactbayes.procedures.ranks.chain import work
 from exactbayes.procedures.ranks.likelihood import RankLikelihood, Ranks
-from exactbayes.procedures.standard.experiment import StandardExperiment, cached, require_order
+from exactbayes.procedures.standard.direction import require_order
+from exactbayes.procedures.standard.experiment import StandardExperiment, cached
 from exactbayes.procedures.standard.result import Context, StandardTest
 from exactbayes.procedures.student.ttests import TTestModel
 from exactbayes.progress import count_posteriors, with_progress

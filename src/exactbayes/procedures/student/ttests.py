@@ -9,10 +9,12 @@ from exactbayes.inference import Sampling
 from exactbayes.laws import Law, StudentT
 from exactbayes.procedures.inputs.checks import BY_POSITION, refuse_given
 from exactbayes.procedures.inputs.resolver import By
-from exactbayes.procedures.standard.experiment import StandardExperiment, cached, require_order
+from exactbayes.procedures.standard.direction import require_order
+from exactbayes.procedures.standard.experiment import StandardExperiment, cached
 from exactbayes.procedures.standard.result import StandardTest
-from exactbayes.procedures.student.data import observe_studies, observe_t
+from exactbayes.procedures.student.data import observe_t
 from exactbayes.procedures.student.sampling import TSampling
+from exactbayes.procedures.student.studies import observe_studies
 from exactbayes.results import recorded
 
 DEFAULT_SCALE = math.sqrt(2) / 2

@@ -10,7 +10,8 @@ from exactbayes.errors import Error
 from exactbayes.procedures.inputs.checks import BY_POSITION, refuse_given
 from exactbayes.procedures.inputs.resolver import By, Columns, Values, resolve
 from exactbayes.procedures.inputs.samples import Tally, chosen_levels
-from exactbayes.procedures.standard.experiment import cached, has_direction
+from exactbayes.procedures.standard.direction import has_direction
+from exactbayes.procedures.standard.experiment import cached
 from exactbayes.procedures.standard.result import Context, StandardTest
 from exactbayes.procedures.tables.model import ContingencyPosterior, contingency_model
 from exactbayes.results import recorded

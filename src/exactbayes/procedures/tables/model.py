@@ -17,7 +17,7 @@ from exactbayes.laws.mixed_tails import beta_race_log_tails
 from exactbayes.notation import Node
 from exactbayes.numerics.logs import LOG_HALF, quiet
 from exactbayes.procedures.inputs.checks import BY_POSITION, refuse_given
-from exactbayes.procedures.standard.experiment import side_as_event
+from exactbayes.procedures.standard.direction import side_as_event
 from exactbayes.procedures.standard.marginal import parts_of
 from exactbayes.procedures.standard.result import Context, Fitted
 from exactbayes.procedures.tables.independence import SAMPLING_PLANS, log_dependence, margin_concentrations

@@ -1,0 +1,148 @@
+"""Predictive power: the chances at the last look, given the data at an earlier one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from exactbayes.arrays import Floats, Real
+from exactbayes.design.boundary.partition import REJECT
+from exactbayes.design.chances import (
+    Calculation,
+    Chances,
+    Intractable,
+    Truths,
+    mixed,
+    side_by_side,
+)
+from exactbayes.design.methods.assurance import Averaging
+from exactbayes.design.methods.simulation import TruthSource
+from exactbayes.design.study.study import seen, seen_size
+from exactbayes.design.trials.enrolment import Start
+from exactbayes.errors import Error
+from exactbayes.inference import Situation
+from exactbayes.inference.cohort import Participants
+from exactbayes.inference.sampling import Sizes
+from exactbayes.laws import Point
+
+if TYPE_CHECKING:
+    from exactbayes.design.methods.evaluator import Evaluator
+
+_MOST_SIMULATED_POINTS = 3000
+_POINTS_AT_ONCE = 256
+
+
+class Forecast:
+    """Looks ahead to the one look of the evaluator's study.
+
+    Attributes:
+        noise: The largest standard error so far, where it had to simulate.
+    """
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator, self.sampling = evaluator, evaluator.study.sampling
+        self.noise = 0.0
+
+    def __call__(self, sizes: Sizes, values: Sequence[Floats]) -> Real:
+        if not self.sampling.statistics:
+            raise _too_costly()
+        # Simulated studies share few values of a count, so each is done once.
+        points, inverse = np.unique(np.array([*sizes, *values]), axis=1, return_inverse=True)
+        if points.shape[1] > _MOST_SIMULATED_POINTS and not self._is_exact:
+            raise _too_costly()
+        parts = np.array_split(points, -(-points.shape[1] // _POINTS_AT_ONCE), axis=1)
+        found = [self.chances(tuple(part[: len(sizes)]), list(part[len(sizes) :])) for part in parts]
+        self.noise = max(self.noise, *(each.error if each.replicates else 0.0 for each in found))
+        return np.concatenate([each.values[REJECT, 0] for each in found])[inverse.ravel()]
+
+    def chances(self, sizes: Sizes, values: Sequence[Floats]) -> Chances:
+        """The chances at the last look, for each of some data sets so far."""
+        try:
+            return self._exactly(sizes, values)
+        except Intractable:
+            return side_by_side([self.simulated(_start(sizes, values, i)) for i in range(len(values[0]))])
+
+    @property
+    def _is_exact(self) -> bool:
+        pools = [statistic.pools for statistic in self.sampling.statistics]
+        return bool(pools and all(pools) and self.evaluator.exact)
+
+    def _exactly(self, sizes: Sizes, values: Sequence[Floats]) -> Chances:
+        """The posterior serves as a design prior, if its parameters are independent."""
+        if self.sampling.statistics and not self._is_exact:
+            raise Intractable
+        weights, beliefs = [], []
+        for weight, source in self._beliefs(sizes, values):
+            laws = source if isinstance(source, dict) else self.sampling.marginals(source)
+            if laws is None:
+                return self._by_evidence(sizes, values)
+            weights.append(weight)
+            beliefs.append(
+                {
+                    name: np.full(len(values[0]), law) if isinstance(law, float) else law
+                    for name, law in laws.items()
+                }
+            )
+        rest, so_far = self._rest(sizes, values)
+        found = [Averaging(self.evaluator.study, rest).chances({**each, **so_far}) for each in beliefs]
+        return mixed(weights, found)
+
+    def _by_evidence(self, sizes: Sizes, values: Sequence[Any]) -> Chances:
+        hypotheses = self.evaluator.study.plan.hypotheses
+        if not isinstance(self.sampling, Participants) or (hypotheses and not hypotheses.splits_prior):
+            raise Intractable
+        paths = self.evaluator.paths(_start(sizes, values, 0), self.sampling.most_weighed(values[0]))
+        return paths.predicted(self.sampling)
+
+    def _rest(self, sizes: Sizes, values: Sequence[Floats]) -> tuple[Calculation, Truths]:
+        """What gives the chances of the rest of the study, and what its truths must carry of the data so far."""
+        if not self.sampling.statistics:
+            return self.evaluator.paths(_start(sizes, values, 0)), {}
+        for statistic in self.sampling.statistics:
+            # A count of no more rows is a law on zero. Other statistics of a complete group have no law to pool.
+            is_complete = np.any(self.evaluator.study.sizes_of(statistic)[0] == sizes[statistic.group])
+            if is_complete and not (statistic.counts and statistic.pools == "sum"):
+                raise Intractable
+        so_far = {seen(i): value for i, value in enumerate(values)}
+        so_far |= {seen_size(group): np.asarray(size) for group, size in enumerate(sizes)}
+        assert self.evaluator.exact
+        return self.evaluator.exact, so_far
+
+    def simulated(self, start: Start) -> Chances:
+        # One posterior gives draws much faster than a batch of one does.
+        alone = [value[0] for value in start.values] if self.sampling.statistics else start.values
+        weights, sources = zip(*self._beliefs(start.sizes, alone), strict=True)
+        found = self.evaluator.simulator.run(sources, start)
+        return found._replace(values=found.values @ np.reshape(weights, (-1, 1)))
+
+    def _beliefs(self, sizes: Sizes, values: Sequence[Floats]) -> Iterator[tuple[Real, TruthSource]]:
+        """What is believed of the parameters. A point hypothesis keeps its posterior probability."""
+        hypotheses = self.evaluator.study.plan.hypotheses
+        fitted = self.sampling.posterior(sizes, values)
+        situation = Situation(fitted, hypotheses)
+        sides = [hypotheses.null, hypotheses.alternative] if hypotheses else []
+        if len(points := [side for side in sides if side.point is not None]) != 1:
+            yield 1.0, situation.posterior
+            return
+        side, test = points[0], situation.test
+        side.require_drawable()
+        at_point, elsewhere = (test.p0, test.p1) if side is sides[0] else (test.p1, test.p0)
+        name, point = str(side.parameter), float(side.point or 0.0)
+        yield (
+            at_point,
+            {name: point} if len(self.sampling.ranges) == 1 else fitted.with_prior(name, Point(point)),
+        )
+        yield elsewhere, situation.posterior
+
+
+def _start(sizes: Sizes, values: Sequence[Floats], i: int) -> Start:
+    return Start(tuple(float(np.ravel(size)[i]) for size in sizes), [value[i : i + 1] for value in values])
+
+
+def _too_costly() -> Error:
+    return Error(
+        "Stopping on predictive_power would need a simulation within each simulated study, as this model's "
+        "statistics do not add up from look to look. Stop on a posterior probability instead."
+    )
