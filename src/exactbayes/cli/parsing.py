@@ -7,6 +7,8 @@ from typing import Any
 from exactbayes.errors import Error
 
 MAX_RANGE = 1_000_000
+# 0.3/0.1 is just under 3, and 0:0.3:0.1 must still reach its end.
+_SHORT_BY_ROUNDING = 1e-9
 
 
 def number(text: str) -> float:
@@ -71,4 +73,6 @@ def _range(text: str) -> Any:
             f"{text} is not a range. Write from:to or from:to:step, with fewer than {MAX_RANGE:,} steps."
         )
     # Rounding keeps 0:1:0.1 on its decimals, so that the fourth value is 0.3 and not a neighbour of it.
-    return np.round(start + step * np.arange(int(steps + 1e-9) + 1), 12 - int(math.log10(abs(step))))
+    return np.round(
+        start + step * np.arange(int(steps + _SHORT_BY_ROUNDING) + 1), 12 - int(math.log10(abs(step)))
+    )

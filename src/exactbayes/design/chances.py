@@ -29,7 +29,7 @@ class Chances(NamedTuple):
     """The chance of each outcome, in each row of a study, at each truth.
 
     Where the rows are looks, it is the chance of getting there and then having that outcome. A trial has more
-    after the outcomes, which `Tally` reads.
+    after the outcomes, which `TrialChances` reads.
     """
 
     values: Floats

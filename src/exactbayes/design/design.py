@@ -29,7 +29,7 @@ from exactbayes.design.methods.workload import Workload
 from exactbayes.design.question import How, Question
 from exactbayes.design.search import planning
 from exactbayes.design.search.calibration import loosened, most_lenient
-from exactbayes.design.search.grid import Grid, grid_of, table_of
+from exactbayes.design.search.grid import DesignGrid, grid_of, table_of
 from exactbayes.design.study.inputs import Schedule
 from exactbayes.design.study.plan import Plan
 from exactbayes.design.study.scenario import all_but_one, one_scenario, scenario_of
@@ -371,7 +371,7 @@ class Design:
             question = Question.of(design_of(choice).plan, options, truths, workload)
             return question, question.schedule(timing["n"], timing["looks"]).single("A search")
 
-        grid = Grid(choices, ask, at, null_at)
+        grid = DesignGrid(choices, ask, at, null_at)
         tried, null = grid.tried()
         best, reached = grid.best(
             tried, target, wanted := None if power is None else checked_probability(power, "power=")

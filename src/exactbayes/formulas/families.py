@@ -9,7 +9,7 @@ from exactbayes.errors import Error, suggest
 
 
 @dataclass(frozen=True)
-class Family:
+class ResponseFamily:
     """`eta` is the linear predictor, and `mu` the mean response.
 
     Attributes:
@@ -29,9 +29,9 @@ class Family:
 
 _COUNT = "{exposure}exp({eta})"
 FAMILIES = {
-    "normal": Family("linear", "Normal({mu}, sd={sigma})", "{eta}", parameter="sigma"),
-    "student": Family("robust", "StudentT({df}, loc={mu}, scale={sigma})", "{eta}", ("df",), "sigma"),
-    "lognormal": Family(
+    "normal": ResponseFamily("linear", "Normal({mu}, sd={sigma})", "{eta}", parameter="sigma"),
+    "student": ResponseFamily("robust", "StudentT({df}, loc={mu}, scale={sigma})", "{eta}", ("df",), "sigma"),
+    "lognormal": ResponseFamily(
         "lognormal",
         "LogNormal(meanlog={eta}, sdlog={sigma})",
         "exp({eta} + {sigma}^2/2)",
@@ -39,7 +39,7 @@ FAMILIES = {
         "sigma",
         "ratio",
     ),
-    "binomial": Family(
+    "binomial": ResponseFamily(
         "logistic",
         "Binomial({trials}, {mu})",
         "logistic({eta})",
@@ -47,8 +47,8 @@ FAMILIES = {
         "",
         "odds ratio",
     ),
-    "poisson": Family("Poisson", "Poisson({mu})", _COUNT, ("exposure",), "", "rate ratio"),
-    "negative-binomial": Family(
+    "poisson": ResponseFamily("Poisson", "Poisson({mu})", _COUNT, ("exposure",), "", "rate ratio"),
+    "negative-binomial": ResponseFamily(
         "negative binomial",
         "NegativeBinomial(mean={mu}, shape={shape})",
         _COUNT,
@@ -56,11 +56,13 @@ FAMILIES = {
         "shape",
         "rate ratio",
     ),
-    "ordinal": Family(
+    "ordinal": ResponseFamily(
         "ordinal", "Ordinal({eta}, cuts=[{cuts}], levels=[{levels}])", "", ("levels",), "", "odds ratio"
     ),
-    "exponential": Family("exponential", "Exp(rate=exp({eta}))", "", ("event", "breaks"), "", "hazard ratio"),
-    "weibull": Family(
+    "exponential": ResponseFamily(
+        "exponential", "Exp(rate=exp({eta}))", "", ("event", "breaks"), "", "hazard ratio"
+    ),
+    "weibull": ResponseFamily(
         "Weibull",
         "Exp(rate=exp({eta}))^(1/{shape})",
         "",
@@ -86,7 +88,7 @@ _OTHER_NAMES = {
 }
 
 
-def family_named(given: str, options: Mapping[str, Any]) -> tuple[str, Family]:
+def family_named(given: str, options: Mapping[str, Any]) -> tuple[str, ResponseFamily]:
     """The family's own name, and the family with its link. An option that it does not take is refused."""
     name = str(given).strip().casefold().replace("_", "-").replace(" ", "-")
     if (name := _OTHER_NAMES.get(name, name)) not in FAMILIES:

@@ -9,6 +9,8 @@ from exactbayes.arrays import Flags, Floats
 _NULL = 1e-11
 # A column with a smaller share than this of a direction is not named.
 _INVOLVED = 1e-4
+# Along a separating direction the curvature vanishes, and the step must follow it until only rounding is left.
+_SINGULAR = 1e-15
 _NEWTON_STEPS, _SETTLED, _FIRST_ROWS = 25, 1e-3, 2000
 
 
@@ -31,7 +33,9 @@ def separating(rows: Floats) -> Flags:
     white, margins = rows @ basis, np.zeros(len(rows))
     for _ in range(_NEWTON_STEPS):
         misses = expit(-margins)
-        step = np.linalg.lstsq((white.T * (misses * (1 - misses))) @ white, misses @ white, rcond=1e-15)[0]
+        step = np.linalg.lstsq((white.T * (misses * (1 - misses))) @ white, misses @ white, rcond=_SINGULAR)[
+            0
+        ]
         margins += (moves := white @ step)
         if np.abs(moves).max() < _SETTLED:
             return none

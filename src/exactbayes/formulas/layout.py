@@ -12,8 +12,8 @@ from exactbayes.errors import Error
 from exactbayes.formulas.families import family_named
 from exactbayes.linear.coding import (
     Columns,
-    Part,
-    Predictor,
+    Multiplicand,
+    Regressor,
     columns_of,
     levels_of,
     plain_columns,
@@ -34,18 +34,18 @@ class Group(NamedTuple):
 
     label: str
     column: str
-    effects: tuple[Predictor | None, ...]
+    effects: tuple[Regressor | None, ...]
     is_correlated: bool
 
 
-class Rows(NamedTuple):
+class CompleteRows(NamedTuple):
     """Complete rows that say something, each as often as its weight says. The response is among the numbers."""
 
     columns: Columns
     used: tuple[DataUsed, ...]
 
 
-class Layout:
+class ModelFrame:
     """What the formula and the options mean for one table. Its levels then hold for any other.
 
     Attributes:
@@ -85,7 +85,7 @@ class Layout:
         self.levels = levels_of(columns, {name: references[name] for name in self.labelled})
         self.predictors = predictors_of(formula.terms, self.levels)
         self.groups = [self._group(each, columns) for each in formula.groupings]
-        self.rows = Rows(self.with_nested(columns), used)
+        self.rows = CompleteRows(self.with_nested(columns), used)
 
     @property
     def is_survival(self) -> bool:
@@ -97,7 +97,7 @@ class Layout:
         amounts = [self.given[each] for each in ("trials", "exposure") if each in self.given]
         return [*self.numeric, *amounts], [*self.labelled, *self.grouping]
 
-    def read(self, table: Table, by: Sequence[str] = ()) -> Rows:
+    def read(self, table: Table, by: Sequence[str] = ()) -> CompleteRows:
         """A table's complete rows. A value that the family does not allow is refused with its row."""
         response = self.formula.response
         numbers, labels = columns_of([response], [self.response] * bool(self.outcomes))
@@ -121,7 +121,7 @@ class Layout:
         columns = columns.take(places).within(
             self.levels | {self.response: self.outcomes} if labels else self.levels
         )
-        y = columns.factors.pop(self.response).codes if labels else columns.value(Part(response.node))
+        y = columns.factors.pop(self.response).codes if labels else columns.value(Multiplicand(response.node))
         columns.numbers[self.response] = np.asarray(y, dtype=float)
         # No events in no trials, exposure or time say nothing.
         is_empty = (y == 0) & np.any(
@@ -145,7 +145,7 @@ class Layout:
             columns = columns.take(np.repeat(np.arange(len(weights)), weights.astype(int)))
         censored = int(np.sum(self.option(columns, "event") == 0))
         used = DataUsed(self.response, len(columns), int(np.sum(~is_complete)), censored, source=table.name)
-        return Rows(self.with_nested(columns), (used,))
+        return CompleteRows(self.with_nested(columns), (used,))
 
     def option(self, columns: Columns, name: str) -> Floats:
         """Each row's trials, exposure, event or weight."""
@@ -176,7 +176,7 @@ class Layout:
         """What must hold in each row, with the name and the values that it is about."""
         y, needs = columns.numbers[self.response], f"the {self.kind} family needs"
         computed = [each for each in (self.formula.response, *self.variables) if each.column is None]
-        values = {each.label: columns.value(Part(each.node)) for each in computed}
+        values = {each.label: columns.value(Multiplicand(each.node)) for each in computed}
         demands = [(label, x, np.isfinite(x), "it must be a finite number") for label, x in values.items()]
         for name, column in self.given.items():
             x = columns.numbers[column]

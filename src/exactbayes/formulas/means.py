@@ -13,7 +13,7 @@ from exactbayes.arrays import is_real
 from exactbayes.data import Factor
 from exactbayes.errors import Error
 from exactbayes.laws import Law
-from exactbayes.linear.coding import Columns, Part, require_values
+from exactbayes.linear.coding import Columns, Multiplicand, require_values
 from exactbayes.models.general.averages import AREA, RowSum, law_of_sums
 from exactbayes.models.general.terms import Rows
 from exactbayes.notation import Call, Name, Node, parse_expression, substitute
@@ -42,7 +42,7 @@ class Means:
         ends = [each for each in (time, until) if each is not None]
         if len(ends) > 1 or not all(is_real(each) and 0 <= each < np.inf for each in ends) or until == 0:
             raise Error("Give either times to survive past, from 0 on, or positive times to count until.")
-        self._parts: dict[Part, str] = {}
+        self._parts: dict[Multiplicand, str] = {}
         self.is_chance = time is not None or self.layout.kind == "binomial"
         self.node = (
             self._of_times(time, until) if self.layout.is_survival else parse_expression(self._of_values())
@@ -53,7 +53,7 @@ class Means:
         else:
             self.name = f"mean of min({response}, {until:g})" if until else f"mean of {response}"
 
-    def _spelt(self, part: Part) -> str:
+    def _spelt(self, part: Multiplicand) -> str:
         return f"`{self._parts.setdefault(part, f'part {len(self._parts)}')}`"
 
     def _of_values(self) -> str:
@@ -65,7 +65,7 @@ class Means:
                 f" + {step}*logistic({words['eta']} - {cut})" for step, cut in steps
             )
         if "exposure" in self.layout.given:
-            words["exposure"] = self._spelt(Part(Name(self.layout.given["exposure"]))) + "*"
+            words["exposure"] = self._spelt(Multiplicand(Name(self.layout.given["exposure"]))) + "*"
         return self.layout.family.mean.format_map(words)
 
     def _of_times(self, time: float | None, until: float | None) -> Node:

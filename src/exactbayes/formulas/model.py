@@ -14,7 +14,7 @@ from exactbayes.arrays import Floats, is_real
 from exactbayes.data import Factor, open_table
 from exactbayes.errors import Error
 from exactbayes.formulas.labelled import LabelledModel
-from exactbayes.formulas.layout import Layout, Rows
+from exactbayes.formulas.layout import CompleteRows, ModelFrame
 from exactbayes.formulas.notes import require_identified, require_residuals
 from exactbayes.formulas.posterior import FormulaPosterior
 from exactbayes.formulas.priors import SCALE, Scales, checked_priors, effect_label, labels_named
@@ -71,7 +71,7 @@ def glm(
 def from_formula(
     formula: str, data: Any, family: str = "normal", priors: Any = None, scale: float = SCALE, **options: Any
 ) -> FormulaModel:
-    layout = Layout(formula, open_table(data), family, options)
+    layout = ModelFrame(formula, open_table(data), family, options)
     return FormulaModel(layout, Scales(layout), checked_priors(priors), scale)
 
 
@@ -80,7 +80,7 @@ class FormulaModel(LabelledModel):
 
     def __init__(
         self,
-        layout: Layout,
+        layout: ModelFrame,
         scales: Scales,
         priors: dict[str, Any],
         scale: float,
@@ -120,7 +120,7 @@ class FormulaModel(LabelledModel):
         (batched := copy(self))._is_batched = True
         return Model.fit(batched, by=keys, method=method, **self._arguments(rows, keys))
 
-    def posterior_on(self, rows: Rows, method: str | None = None) -> FormulaPosterior:
+    def posterior_on(self, rows: CompleteRows, method: str | None = None) -> FormulaPosterior:
         self.layout.require_nesting(rows.columns)
         require_identified(self.writer, rows.columns)
         try:
@@ -139,7 +139,7 @@ class FormulaModel(LabelledModel):
         """
         return self._arguments(self.layout.rows if data is None else self.layout.read(open_table(data)))
 
-    def _arguments(self, rows: Rows, keys: Listed = (), is_split: bool = True) -> dict[str, Any]:
+    def _arguments(self, rows: CompleteRows, keys: Listed = (), is_split: bool = True) -> dict[str, Any]:
         layout, writer, columns = self.layout, self.writer, rows.columns
         y, is_seen = columns.numbers[layout.response], layout.option(columns, "event") == 1
         piece = np.zeros(len(y), np.intp)

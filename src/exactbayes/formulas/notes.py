@@ -8,7 +8,7 @@ from exactbayes.arrays import Flags, Floats
 from exactbayes.data import listing
 from exactbayes.errors import Error
 from exactbayes.formulas.identifiability import collinear, separating
-from exactbayes.formulas.layout import Layout
+from exactbayes.formulas.layout import ModelFrame
 from exactbayes.formulas.writing import Writer, design_of
 from exactbayes.linear.coding import Columns
 
@@ -78,7 +78,7 @@ def _separated(rows: Floats, slopes: int) -> Flags:
     return found
 
 
-def _rising(layout: Layout, columns: Columns, x: Floats) -> Floats:
+def _rising(layout: ModelFrame, columns: Columns, x: Floats) -> Floats:
     """Rows of the predictors and then the intercepts. A row's likelihood never falls as all of its own rise."""
     y = columns.numbers[layout.response]
     if layout.kind == "ordinal":

@@ -14,7 +14,7 @@ import numpy as np
 from exactbayes.data import as_numbers, find_label, label_of, listing, open_table
 from exactbayes.errors import Error, suggest
 from exactbayes.formulas.labelled import LabelledPosterior
-from exactbayes.formulas.layout import Rows
+from exactbayes.formulas.layout import CompleteRows
 from exactbayes.formulas.means import Means, new_rows
 from exactbayes.formulas.notes import prior_decides
 from exactbayes.inference import Posterior, Sensitivity, Summary, ZeroOneLoss
@@ -68,7 +68,7 @@ class FormulaPosterior(LabelledPosterior):
     """The result of `glm`. Its parameters go by their labels, such as `race[white]` and `sd_clinic`."""
 
     model: FormulaModel
-    rows: Rows
+    rows: CompleteRows
 
     def row_model(self) -> RowModel:
         if len(self.model.layout.edges) > 2:
@@ -109,7 +109,7 @@ class FormulaPosterior(LabelledPosterior):
             raise Error("For one posterior a group, give all of the rows to model.fit with by=.")
         more = self.model.layout.read(open_table(values if data is None else data))
         return self.model.posterior_on(
-            Rows(self.rows.columns.joined(more.columns), self.rows.used + more.used)
+            CompleteRows(self.rows.columns.joined(more.columns), self.rows.used + more.used)
         )
 
     @recorded

@@ -10,10 +10,10 @@ import numpy as np
 
 from exactbayes.data import listing
 from exactbayes.errors import Error, suggest
-from exactbayes.formulas.layout import Group, Layout
+from exactbayes.formulas.layout import Group, ModelFrame
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import as_law
-from exactbayes.linear.coding import Part, Predictor
+from exactbayes.linear.coding import Multiplicand, Regressor
 from exactbayes.linear.formula import lone_term
 from exactbayes.notation import free_names, parse_expression
 
@@ -22,7 +22,7 @@ SCALE = 2.5
 _DIGITS = 6
 
 
-def intercepts_of(layout: Layout) -> list[str]:
+def intercepts_of(layout: ModelFrame) -> list[str]:
     """The labels of the intercept, or of what stands in its place."""
     if layout.kind == "ordinal":
         return [f"cut[{level}]" for level in layout.outcomes[:-1]]
@@ -30,11 +30,11 @@ def intercepts_of(layout: Layout) -> list[str]:
     return [f"Intercept[{k}]" for k in pieces] if len(pieces) > 1 else ["Intercept"]
 
 
-def effect_label(kind: str, group: Group, effect: Predictor | None) -> str:
+def effect_label(kind: str, group: Group, effect: Regressor | None) -> str:
     return f"{kind}_{group.label}" + (f"_{effect.label}" if effect else "")
 
 
-def kinds_of(layout: Layout) -> dict[str, str]:
+def kinds_of(layout: ModelFrame) -> dict[str, str]:
     """Each parameter's label, in the order of the printout, and its kind."""
     kinds = [(label, label.partition("[")[0]) for label in intercepts_of(layout)]
     kinds += [(each.label, "coefficients") for each in layout.predictors]
@@ -48,7 +48,7 @@ def kinds_of(layout: Layout) -> dict[str, str]:
     return dict(kinds)
 
 
-def labels_named(layout: Layout, text: str) -> list[str]:
+def labels_named(layout: ModelFrame, text: str) -> list[str]:
     """A parameter by its label, or the coefficients of a term, which may be spelt in any way."""
     if (label := text.replace("`", "").strip()) in kinds_of(layout):
         return [label]
@@ -66,7 +66,7 @@ def checked_priors(priors: Any) -> dict[str, Any]:
     return dict(priors or {})
 
 
-def resolved(layout: Layout, given: Mapping[str, Any]) -> dict[str, Any]:
+def resolved(layout: ModelFrame, given: Mapping[str, Any]) -> dict[str, Any]:
     """The prior of each parameter that has one. Its own comes before its term's, and that before its kind's."""
     kinds = kinds_of(layout)
     named = {
@@ -106,7 +106,7 @@ def written(label: str, prior: Any) -> str | None:
     return str(node)
 
 
-class Place(NamedTuple):
+class CentreAndSpread(NamedTuple):
     """Where some values lie, to a few digits of their spread. That of two values is the distance between them."""
 
     centre: float
@@ -123,9 +123,12 @@ class Scales:
         times: The unit of a Weibull law's times in each piece: the mean of those that reach it, cut at its end.
     """
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: ModelFrame) -> None:
         self._columns = columns = layout.rows.columns
-        self._weights, self._places = layout.option(columns, "trials"), dict[tuple[Part, ...], Place]()
+        self._weights, self._places = (
+            layout.option(columns, "trials"),
+            dict[tuple[Multiplicand, ...], CentreAndSpread](),
+        )
         y, location, self.unit = columns.numbers[layout.response], 0.0, 1.0
         self.dispersion = short(10 * max(y.mean(), 1))
         self.times = [1.0] * len(intercepts_of(layout))
@@ -142,17 +145,17 @@ class Scales:
             location = math.log((y.sum() + 0.5) / layout.option(columns, "exposure").sum())
         self.locations = [_rounded(location + math.log(each), self.unit) for each in self.times]
 
-    def place(self, *parts: Part) -> Place:
+    def place(self, *parts: Multiplicand) -> CentreAndSpread:
         if parts not in self._places:
             x, weights = self._columns.value(*parts), self._weights / self._weights.sum()
             centre, low, high = float(weights @ x), x.min(), x.max()
             spread = (
                 high - low if np.all((x == low) | (x == high)) else math.sqrt(weights @ (x - centre) ** 2)
             )
-            self._places[parts] = Place(_rounded(centre, spread or 1.0), spread)
+            self._places[parts] = CentreAndSpread(_rounded(centre, spread or 1.0), spread)
         return self._places[parts]
 
-    def of(self, predictor: Predictor | None) -> float:
+    def of(self, predictor: Regressor | None) -> float:
         """The size of a coefficient that moves the linear predictor by one unit over its predictor's spread."""
         size = self.unit
         for part in predictor.parts if predictor else ():

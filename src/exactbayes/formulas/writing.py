@@ -16,7 +16,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
-from exactbayes.formulas.layout import Group, Layout
+from exactbayes.formulas.layout import Group, ModelFrame
 from exactbayes.formulas.priors import (
     SCALE,
     Scales,
@@ -28,14 +28,15 @@ from exactbayes.formulas.priors import (
     written,
 )
 from exactbayes.laws import Law
-from exactbayes.linear.coding import Columns, Part, Predictor
+from exactbayes.linear.coding import Columns, Multiplicand, Regressor
 from exactbayes.models.graph.checks import RESERVED
 from exactbayes.notation import CONSTANTS, PRIOR_WORDS, Binary, Call, Name, Node, Number, names, substitute
+from exactbayes.numerics.special import NEAR_UNDERFLOW
 
 _UNUSABLE = {*RESERVED, *CONSTANTS, *PRIOR_WORDS, "i", "and", "or", "if", "self"}
 _HIGHEST_POWER = 6
 
-Spelling = Callable[[Part], str]
+Spelling = Callable[[Multiplicand], str]
 
 
 class Writer:
@@ -54,7 +55,7 @@ class Writer:
 
     def __init__(
         self,
-        layout: Layout,
+        layout: ModelFrame,
         scales: Scales,
         priors: Mapping[str, Any],
         scale: float,
@@ -114,7 +115,7 @@ class Writer:
     def quoted(self, column: str) -> str:
         return str(Name(self.columns[column]))
 
-    def spelt(self, part: Part) -> str:
+    def spelt(self, part: Multiplicand) -> str:
         if part.level is not None:
             return f"({self.quoted(next(iter(names(part.node))))} = {_level(part.level)})"
         node = substitute(part.node, {name: Name(self.columns[name]) for name in names(part.node)})
@@ -137,7 +138,7 @@ class Writer:
             _key(_powers(each)): each.label for each in self.predictors if each.label not in self.given
         }
         shifts: dict[str | None, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-        self._forms: dict[str, tuple[list[tuple[Part, float]], float]] = {}
+        self._forms: dict[str, tuple[list[tuple[Multiplicand, float]], float]] = {}
         for predictor in self.predictors:
             parts = _powers(predictor)
             movable = _movable(parts, defaults) if self.is_centred or len(parts) > 1 else []
@@ -183,7 +184,7 @@ class Writer:
         """What a linear predictor gains when its times go from this unit to the data's."""
         return [(-math.log(time), self.names["shape"])] if time != 1 else []
 
-    def _write_group(self, group: Group) -> list[tuple[str, Predictor | None, float]]:
+    def _write_group(self, group: Group) -> list[tuple[str, Regressor | None, float]]:
         """Gives each effect, with what it multiplies and the centre of that."""
         effects = [each for each in group.effects if effect_label("sd", group, each) in self.kinds]
         labels, cor, index = (
@@ -277,7 +278,7 @@ class Writer:
         ]
 
 
-def _powers(predictor: Predictor) -> tuple[Part, ...]:
+def _powers(predictor: Regressor) -> tuple[Multiplicand, ...]:
     """Its parts, with x^2 as x and x, and x*z as x and z."""
 
     def factors(node: Node) -> list[Node]:
@@ -288,14 +289,14 @@ def _powers(predictor: Predictor) -> tuple[Part, ...]:
                 return factors(left) + factors(right)
         return [node]
 
-    return tuple(Part(each, part.level) for part in predictor.parts for each in factors(part.node))
+    return tuple(Multiplicand(each, part.level) for part in predictor.parts for each in factors(part.node))
 
 
-def _key(parts: Iterable[Part]) -> frozenset[Any]:
+def _key(parts: Iterable[Multiplicand]) -> frozenset[Any]:
     return frozenset(Counter(parts).items())
 
 
-def _movable(parts: Sequence[Part], present: Collection[frozenset[Any]]) -> list[int]:
+def _movable(parts: Sequence[Multiplicand], present: Collection[frozenset[Any]]) -> list[int]:
     """The parts whose zeros can be moved, as the lower products that this makes are present."""
     found: list[int] = []
     for k in range(len(parts)):
@@ -304,7 +305,7 @@ def _movable(parts: Sequence[Part], present: Collection[frozenset[Any]]) -> list
     return found
 
 
-def design_of(predictors: Sequence[Predictor], columns: Columns) -> Floats:
+def design_of(predictors: Sequence[Regressor], columns: Columns) -> Floats:
     """Standardised columns that span what the predictors do, beside an intercept.
 
     A product's parts start from zero where they may: far from it, x and x^2 would seem to be collinear.
@@ -315,12 +316,12 @@ def design_of(predictors: Sequence[Predictor], columns: Columns) -> Floats:
         for k, values in enumerate(map(columns.value, parts)):
             row *= values - values.min() if k in movable else values
     x -= x.mean(axis=1, keepdims=True)
-    x /= np.maximum(np.sqrt(np.einsum("ij,ij->i", x, x) / len(columns)), 1e-300)[:, None]
+    x /= np.maximum(np.sqrt(np.einsum("ij,ij->i", x, x) / len(columns)), NEAR_UNDERFLOW)[:, None]
     return x.T
 
 
 def _multiplied_out(
-    parts: Sequence[Part], centres: Mapping[int, float]
+    parts: Sequence[Multiplicand], centres: Mapping[int, float]
 ) -> list[tuple[frozenset[Any], float]]:
     """The lower products in Π(part - centre), each with its weight."""
     return [

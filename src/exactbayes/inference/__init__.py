@@ -9,7 +9,7 @@ from exactbayes.inference.hypotheses import Hypotheses, Hypothesis
 from exactbayes.inference.losses import LinearLoss, LinexLoss, ZeroOneLoss
 from exactbayes.inference.posterior import Evidence, Posterior
 from exactbayes.inference.quantities import Situation
-from exactbayes.inference.rules import Condition, Rule, parse_rule
+from exactbayes.inference.rules import Condition, DecisionRule, parse_rule
 from exactbayes.inference.sampling import Sampling, Statistic
 from exactbayes.inference.sensitivity import Sensitivity
 from exactbayes.inference.summary import Summary
@@ -22,6 +22,7 @@ __all__ = [
     "CompoundEvent",
     "Condition",
     "Decision",
+    "DecisionRule",
     "Discoveries",
     "Event",
     "Evidence",
@@ -34,7 +35,6 @@ __all__ = [
     "LinexLoss",
     "Posterior",
     "PosteriorBatch",
-    "Rule",
     "Sampling",
     "Sensitivity",
     "Situation",

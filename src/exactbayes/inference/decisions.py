@@ -13,7 +13,7 @@ from exactbayes.arrays import plain
 from exactbayes.inference.hypotheses import checked_probability
 from exactbayes.inference.losses import ZeroOneLoss
 from exactbayes.inference.quantities import Situation
-from exactbayes.inference.rules import Rule, parse_rule
+from exactbayes.inference.rules import DecisionRule, parse_rule
 from exactbayes.inference.sensitivity import Sensitivity
 from exactbayes.inference.tables import Tabular
 from exactbayes.results import DataUsed, Derivation, Method, recorded
@@ -102,7 +102,7 @@ def decide(test: HypothesisTest, how: str | ZeroOneLoss) -> Decision:
 
 
 @np.errstate(all="ignore")
-def _thresholds(test: HypothesisTest, rule: Rule) -> tuple[float | None, float | None]:
+def _thresholds(test: HypothesisTest, rule: DecisionRule) -> tuple[float | None, float | None]:
     """Posterior odds are prior odds times the Bayes factor, so a threshold on either gives one on the other."""
     (condition, *others) = rule.conditions
     name, threshold = condition.name, condition.threshold

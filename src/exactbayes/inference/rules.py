@@ -169,17 +169,19 @@ def _may_both_be_remote(hypotheses: Hypotheses) -> bool:
 
 
 @dataclass(frozen=True)
-class Rule:
+class DecisionRule:
     """Conditions and other rules, joined by `and` or `or`."""
 
     op: str
-    parts: tuple[Condition | Rule, ...]
+    parts: tuple[Condition | DecisionRule, ...]
 
     @property
     def conditions(self) -> tuple[Condition, ...]:
         """Its single comparisons, from left to right."""
         return tuple(
-            each for part in self.parts for each in (part.conditions if isinstance(part, Rule) else (part,))
+            each
+            for part in self.parts
+            for each in (part.conditions if isinstance(part, DecisionRule) else (part,))
         )
 
     @property
@@ -201,7 +203,7 @@ class Rule:
         """The statistics of the data that it uses."""
         return tuple(filter(experiment.is_of_the_data, self.leaves))
 
-    def with_conditions(self, conditions: Sequence[Condition]) -> Rule:
+    def with_conditions(self, conditions: Sequence[Condition]) -> DecisionRule:
         """The same joins on other conditions, such as ones with other thresholds."""
         return self._rebuilt(iter(conditions))
 
@@ -217,32 +219,40 @@ class Rule:
         return self.combine([condition.met(condition.margin(situation)) for condition in self.conditions])
 
     def _joined(self, values: Iterator[Any]) -> Any:
-        parts = [part._joined(values) if isinstance(part, Rule) else next(values) for part in self.parts]
+        parts = [
+            part._joined(values) if isinstance(part, DecisionRule) else next(values) for part in self.parts
+        ]
         return reduce(np.minimum if self.op == "and" else np.maximum, parts)
 
-    def _rebuilt(self, conditions: Iterator[Condition]) -> Rule:
-        return Rule(
+    def _rebuilt(self, conditions: Iterator[Condition]) -> DecisionRule:
+        return DecisionRule(
             self.op,
-            tuple(p._rebuilt(conditions) if isinstance(p, Rule) else next(conditions) for p in self.parts),
+            tuple(
+                p._rebuilt(conditions) if isinstance(p, DecisionRule) else next(conditions)
+                for p in self.parts
+            ),
         )
 
     def __str__(self) -> str:
         nested = (
-            f"({part})" if isinstance(part, Rule) and part.op == "or" else str(part) for part in self.parts
+            f"({part})" if isinstance(part, DecisionRule) and part.op == "or" else str(part)
+            for part in self.parts
         )
         return f" {self.op} ".join(nested)
 
 
-def parse_rule(rule: str | ZeroOneLoss | Rule | Node, is_sized: bool = False) -> Rule:
+def parse_rule(rule: str | ZeroOneLoss | DecisionRule | Node, is_sized: bool = False) -> DecisionRule:
     """The rule that a text describes, or the Bayes rule of a loss. One that `is_sized` may use n."""
     if isinstance(rule, Node):
         return _rule(rule, (SIZE,) * is_sized)
-    if isinstance(rule, Rule):
+    if isinstance(rule, DecisionRule):
         return rule
     if isinstance(rule, ZeroOneLoss):
         if rule.p0_threshold > _NEAR_ONE:
-            return Rule("and", (Condition(Name("p1"), ">", ZeroOneLoss(rule.a1, rule.a0).p0_threshold),))
-        return Rule("and", (Condition(Name("p0"), "<", rule.p0_threshold),))
+            return DecisionRule(
+                "and", (Condition(Name("p1"), ">", ZeroOneLoss(rule.a1, rule.a0).p0_threshold),)
+            )
+        return DecisionRule("and", (Condition(Name("p0"), "<", rule.p0_threshold),))
     if not isinstance(rule, str):
         raise Error(f"A rule is text, such as bf10 > 10, or a ZeroOneLoss, not {rule!r}.")
     return parse_rule(parse_expression(rule), is_sized)
@@ -257,12 +267,12 @@ def check_quantity(quantity: Node, sizes: Sequence[str] = ()) -> Node:
     return quantity
 
 
-def _rule(node: Node, sizes: Sequence[str]) -> Rule:
+def _rule(node: Node, sizes: Sequence[str]) -> DecisionRule:
     if isinstance(node, Logical):
-        return Rule(node.op, tuple(_rule(each, sizes) for each in node.operands))
+        return DecisionRule(node.op, tuple(_rule(each, sizes) for each in node.operands))
     if not isinstance(node, Compare):
         raise node.refuse("Expected a rule, such as p0 < 0.05, bf10 > 10 or P(theta > 0) > 0.975.")
-    return Rule("and", tuple(_condition(*link, sizes) for link in node.links))
+    return DecisionRule("and", tuple(_condition(*link, sizes) for link in node.links))
 
 
 def _condition(left: Node, op: str, right: Node, sizes: Sequence[str]) -> Condition:

@@ -15,7 +15,7 @@ from exactbayes.inference import prior_constants
 from exactbayes.inference.hypotheses import Hypotheses
 from exactbayes.inference.losses import ZeroOneLoss
 from exactbayes.inference.quantities import Situation
-from exactbayes.inference.rules import Rule, check_quantity, parse_rule
+from exactbayes.inference.rules import DecisionRule, check_quantity, parse_rule
 from exactbayes.inference.tables import Tabular, with_keys
 from exactbayes.laws.algebra import as_law
 from exactbayes.notation import Compare, Logical, Node, parse_expression
@@ -59,7 +59,7 @@ class Sensitivity(Tabular):
     data: Sequence[DataUsed] = ()
     log_bf10: Floats | None = None
     p0: Floats | None = None
-    rule: Rule | None = None
+    rule: DecisionRule | None = None
     reject: Any = None
     flips: tuple[float, ...] = ()
     models: tuple[str, str] | None = None
@@ -160,7 +160,7 @@ def vary_bayes_factor(
     )
 
 
-def _subject(of: str | ZeroOneLoss) -> tuple[Node, Rule | None]:
+def _subject(of: str | ZeroOneLoss) -> tuple[Node, DecisionRule | None]:
     if isinstance(of, ZeroOneLoss) or isinstance(node := parse_expression(of), Compare | Logical):
         rule = parse_rule(of)
         return rule.conditions[0].quantity, rule

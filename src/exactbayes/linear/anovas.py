@@ -19,13 +19,13 @@ from exactbayes.linear.estimates import Estimates
 from exactbayes.linear.explain import explain_anova
 from exactbayes.linear.fitting import Fitter
 from exactbayes.linear.formula import FormulaTerm, Terms, Variate, parse_formula, variables_of
-from exactbayes.linear.layout import Layout, read_layout
+from exactbayes.linear.layout import CellLayout, read_layout
 from exactbayes.linear.means import AnovaModels
 from exactbayes.linear.models import Models
-from exactbayes.linear.ordering import Order, OrderTest, order_of, ordered_evidence, read_pairs
+from exactbayes.linear.ordering import OrderTest, PartialOrder, order_of, ordered_evidence, read_pairs
 from exactbayes.linear.pairwise import PairwiseTests, pairwise_tests
 from exactbayes.linear.parameters import Parameters
-from exactbayes.linear.rows import Design, require_same_rows
+from exactbayes.linear.rows import DesignMatrix, require_same_rows
 from exactbayes.linear.space import Listed, ModelPrior, ModelSpace, kept_terms, names_in
 from exactbayes.linear.wide import lengthened
 from exactbayes.notation import evaluate, names
@@ -138,7 +138,12 @@ class Anova(LinearComparison):
     """
 
     def __init__(
-        self, space: ModelSpace, layout: Layout, scales: dict[str, float], prior: ModelPrior, used: DataUsed
+        self,
+        space: ModelSpace,
+        layout: CellLayout,
+        scales: dict[str, float],
+        prior: ModelPrior,
+        used: DataUsed,
     ) -> None:
         self.layout, self._fitter = layout, Fitter(layout, space.terms, len(space))
         super().__init__(space, scales, prior, used)
@@ -155,7 +160,7 @@ class Anova(LinearComparison):
     def models(self) -> Models:
         return AnovaModels(self._fitter, self)
 
-    def design(self) -> Design:
+    def design(self) -> DesignMatrix:
         """Each subject's effects are columns too, since a row's mean has them."""
         layout, fitter = self.layout, copy(self._fitter)
         width = sum(layout.width(layout.factors_of(term)) for term in self.space.terms)
@@ -178,7 +183,7 @@ class Anova(LinearComparison):
         codes = {each: columns.factors[str(each.column)].codes for each in layout.factors}
         rows = fitter.equations.columns_at(codes, (measures - layout.whole.mean) / layout.unit)
         require_same_rows(rows, fitter.equations.gram, layout.response)
-        return Design(measures[:, 0], rows[:, :-1], AnovaModels(fitter, self))
+        return DesignMatrix(measures[:, 0], rows[:, :-1], AnovaModels(fitter, self))
 
     @recorded
     def means(self, term: str | None = None, model: str | None = None, level: float = 0.95) -> Estimates:
@@ -263,7 +268,7 @@ class Anova(LinearComparison):
             )
         return factors
 
-    def _order(self, hypothesis: str, factor: str | None) -> tuple[Variate, Order]:
+    def _order(self, hypothesis: str, factor: str | None) -> tuple[Variate, PartialOrder]:
         pairs, found, refusals = read_pairs(hypothesis), {}, []
         for variable in self._factors(factor):
             try:

@@ -14,7 +14,7 @@ import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Real
 from exactbayes.linear.formula import Terms, Variate
-from exactbayes.linear.layout import Layout
+from exactbayes.linear.layout import CellLayout
 from exactbayes.numerics.logs import log_sum_exp
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.procedures import lattice
@@ -124,7 +124,7 @@ def _weighted_nodes(
     return step * places, log_f(step * places) + math.log(step)
 
 
-def strata_of(layout: Layout, terms: Terms) -> Strata | None:
+def strata_of(layout: CellLayout, terms: Terms) -> Strata | None:
     """The strata, if the design is balanced, has no covariates, and has one random factor at most."""
     if len(layout.measures) > 1 or len(layout.random) > 1 or np.ptp(layout.cells.n):
         return None
@@ -157,7 +157,7 @@ def strata_of(layout: Layout, terms: Terms) -> Strata | None:
     return Strata(layout.n, residual)
 
 
-def _crossed_means(layout: Layout, within: set[Variate]) -> Floats | None:
+def _crossed_means(layout: CellLayout, within: set[Variate]) -> Floats | None:
     """The cell means with an axis for each fixed factor, and a last one for the subjects of each group."""
     shape = [layout.levels(factor) for factor in layout.fixed]
     codes = [layout.factors[factor].codes for factor in layout.fixed]

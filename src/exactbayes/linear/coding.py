@@ -22,19 +22,19 @@ _LIKE_A_NUMBER = re.compile(r"\W*\d[\d.,' ]*([eE][-+]?\d+)?\W*")
 Levels = Mapping[str, tuple[str, ...]]
 
 
-class Part(NamedTuple):
+class Multiplicand(NamedTuple):
     """Arithmetic on columns or, with a `level`, the indicator of that level of a column."""
 
     node: Node
     level: str | None = None
 
 
-class Predictor(NamedTuple):
+class Regressor(NamedTuple):
     """What one coefficient multiplies: the product of its parts."""
 
     label: str
     term: FormulaTerm
-    parts: tuple[Part, ...]
+    parts: tuple[Multiplicand, ...]
 
     @property
     def numeric(self) -> FormulaTerm:
@@ -122,7 +122,7 @@ class Columns:
             factors[name] = Factor(levels[name], np.array([*places, -1])[factors[name].codes])
         return Columns(self.numbers, factors)
 
-    def value(self, *parts: Part) -> Floats:
+    def value(self, *parts: Multiplicand) -> Floats:
         """The product of the parts in each row."""
         values = [self._value(*part) for part in parts]
         return np.asarray(prod(values[1:], start=values[0]), dtype=float)
@@ -211,22 +211,22 @@ def levels_of(columns: Columns, references: Mapping[str, str | None]) -> dict[st
     return found
 
 
-def predictors_of(terms: Terms, levels: Levels, has_intercept: bool = True) -> list[Predictor]:
+def predictors_of(terms: Terms, levels: Levels, has_intercept: bool = True) -> list[Regressor]:
     """As in R, a factor keeps its reference level in a term that is not in the model without that factor."""
-    found: list[Predictor] = []
+    found: list[Regressor] = []
     present = {frozenset(term.variables) for term in terms}
     for term in terms:
         choices = []
         for variable in term.variables:
             label = variable.column or variable.label
             if variable.column not in levels:
-                choices.append([(label, Part(variable.node))])
+                choices.append([(label, Multiplicand(variable.node))])
                 continue
             rest = frozenset(term.variables) - {variable}
             is_contrast = rest in present if rest else has_intercept
             has_intercept |= not rest
             own = levels[label][is_contrast:]
-            choices.append([(f"{label}[{level}]", Part(Name(label), level)) for level in own])
+            choices.append([(f"{label}[{level}]", Multiplicand(Name(label), level)) for level in own])
         if len(found) + prod(map(len, choices)) > max(MOST_COEFFICIENTS, len(terms)):
             raise Error(
                 f"With {term}, the formula has more than the limit of {MOST_COEFFICIENTS} coefficients. Give a factor "
@@ -239,7 +239,7 @@ def predictors_of(terms: Terms, levels: Levels, has_intercept: bool = True) -> l
         )
         for chosen in islice(product(*choices), int(has_every_cell and has_intercept), None):
             labels, parts = zip(*chosen, strict=True)
-            found.append(Predictor(":".join(labels), term, parts))
+            found.append(Regressor(":".join(labels), term, parts))
         has_intercept |= has_every_cell
     return found
 

@@ -17,7 +17,7 @@ from exactbayes.inference.checks.rows import NoRows, Unread
 from exactbayes.inference.sensitivity import require_constants, vary_bayes_factor
 from exactbayes.linear.averaging import Average
 from exactbayes.linear.models import Models
-from exactbayes.linear.rows import Design, LinearRows
+from exactbayes.linear.rows import DesignMatrix, LinearRows
 from exactbayes.linear.space import ModelPrior, ModelSpace, log_priors_of
 from exactbayes.results import DataUsed, Derivation, Method, recorded
 
@@ -61,7 +61,7 @@ class LinearComparison(Comparison):
         """The posterior of the effects in each model."""
         raise NotImplementedError
 
-    def design(self) -> Design:
+    def design(self) -> DesignMatrix:
         """The rows, read again from the data."""
         raise NotImplementedError
 

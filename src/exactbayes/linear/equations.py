@@ -16,7 +16,7 @@ from exactbayes.data.labels import Codes
 from exactbayes.engine.least_squares import eliminate
 from exactbayes.errors import Error
 from exactbayes.linear.formula import FormulaTerm, Terms, Variate
-from exactbayes.linear.layout import Layout
+from exactbayes.linear.layout import CellLayout
 from exactbayes.linear.subsets import independent_triangle
 
 MAX_COLUMNS = 1000
@@ -55,7 +55,7 @@ class Equations:
         owners: The term of each column of effects, as a place in `terms`.
     """
 
-    def __init__(self, layout: Layout, terms: Terms, eliminate_subjects: bool = True) -> None:
+    def __init__(self, layout: CellLayout, terms: Terms, eliminate_subjects: bool = True) -> None:
         self.layout, self.terms = layout, terms
         subject = max(layout.random, key=layout.levels, default=None) if eliminate_subjects else None
         self._dense = [term for term in terms if subject not in term.variables]
@@ -204,7 +204,7 @@ def contrasts(levels: int) -> Floats:
     return matrix
 
 
-def _within_cells(layout: Layout, coding: Floats, measures: Codes) -> Floats:
+def _within_cells(layout: CellLayout, coding: Floats, measures: Codes) -> Floats:
     """What the measures' variation inside the cells adds to W'W."""
     added = np.zeros((len(measures), len(measures)))
     for first, second in np.ndindex(layout.scatter.shape[1:]):
@@ -215,7 +215,7 @@ def _within_cells(layout: Layout, coding: Floats, measures: Codes) -> Floats:
     return added
 
 
-def _require_room(layout: Layout, terms: Terms, widths: list[int]) -> None:
+def _require_room(layout: CellLayout, terms: Terms, widths: list[int]) -> None:
     if sum(widths) > MAX_COLUMNS or sum(widths) * len(layout.cells.n) > _MOST_ENTRIES:
         raise Error(
             f"The terms have {sum(widths):,} effects, {max(widths):,} of them in {terms[widths.index(max(widths))]}, "

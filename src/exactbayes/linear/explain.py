@@ -1,7 +1,7 @@
 """The derivations that `explain` gives."""
 
 from exactbayes.linear.comparison import LinearComparison
-from exactbayes.linear.layout import Layout
+from exactbayes.linear.layout import CellLayout
 from exactbayes.results import Derivation, Step
 
 _WHOSE = {
@@ -41,7 +41,7 @@ def explain_regression(result: LinearComparison, n: int, size: int, r2: float) -
     return Derivation((*steps, _weighing(result)))
 
 
-def explain_anova(result: LinearComparison, layout: Layout, is_balanced: bool) -> Derivation:
+def explain_anova(result: LinearComparison, layout: CellLayout, is_balanced: bool) -> Derivation:
     sizes = ", ".join(f"{term} ({layout.width(layout.factors_of(term))})" for term in result.space.terms)
     scales = "; ".join(f"{value:.4g} for {_WHOSE[name]}" for name, value in result.scales.items())
     steps = (

@@ -12,7 +12,7 @@ from exactbayes.linear.comparison import Evidences
 from exactbayes.linear.equations import Equations
 from exactbayes.linear.formula import Terms
 from exactbayes.linear.integration import WORK, WORST_ROUNDING, fitted_perfectly, integrate_over_g
-from exactbayes.linear.layout import Layout
+from exactbayes.linear.layout import CellLayout
 from exactbayes.linear.likelihood import MarginalLikelihood
 
 # Some minutes, in the units of `MarginalLikelihood.cost`.
@@ -23,7 +23,7 @@ _LEAST_POINTS = {1: 200, 2: 3000}
 class Fitter:
     """A model is a row of flags that says which of the terms it has."""
 
-    def __init__(self, layout: Layout, terms: Terms, models: int) -> None:
+    def __init__(self, layout: CellLayout, terms: Terms, models: int) -> None:
         self.layout, self._terms, self._models = layout, terms, models
         self.strata = strata_of(layout, terms)
 

@@ -23,7 +23,7 @@ Scale: TypeAlias = Literal["scale", "random_scale", "covariate_scale"]
 
 
 @dataclass(eq=False)
-class Layout:
+class CellLayout:
     """The cells that occur, with the moments of the response and the covariates in each.
 
     Attributes:
@@ -134,7 +134,7 @@ class Layout:
 
 def read_layout(
     table: Table, response: Variate, terms: Terms, random: list[Variate], covariates: list[Variate]
-) -> Layout:
+) -> CellLayout:
     factors = [variable for variable in variables_of(terms) if variable not in covariates]
     products = (tuple(each for each in term.variables if each in covariates) for term in terms)
     measures = [FormulaTerm((response,)), *dict.fromkeys(FormulaTerm(each) for each in products if each)]
@@ -159,7 +159,7 @@ def read_layout(
         table.name,
     )
     levels = {factor: cells.groups[str(factor.column)] for factor in factors}
-    layout = Layout(levels, random, measures, slopes, cells)
+    layout = CellLayout(levels, random, measures, slopes, cells)
     varies = layout.whole.minimum < layout.whole.maximum
     require_spread(
         np.where(varies, layout.whole.squares, 0.0),
@@ -171,7 +171,7 @@ def read_layout(
     return layout
 
 
-def _require_rows(layout: Layout, terms: Terms) -> None:
+def _require_rows(layout: CellLayout, terms: Terms) -> None:
     widths = {
         str(term): layout.width(layout.factors_of(term))
         for term in terms

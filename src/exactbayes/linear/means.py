@@ -25,7 +25,7 @@ _SHORTEST = 32
 _IN_TAILS = 30
 
 
-class _Part(NamedTuple):
+class _WeightedModel(NamedTuple):
     """One model in an average. Its rule is tilted by 1 plus the g's of the `tilted` axes."""
 
     place: int
@@ -59,7 +59,7 @@ class AnovaModels(Models):
             tilted = likelihood.is_random & self.has_variance
             tilt = partial(_log_one_plus_g, tilted)
             rule = integrate_over_g(likelihood, 0.0 if sampled else WORK, tilt, sampled=sampled)
-            parts.append(_Part(place, share, rule, tilted))
+            parts.append(_WeightedModel(place, share, rule, tilted))
         return _joined(parts, _FIRST_POINTS)
 
     def log_means(self, places: Indices, log_f: PointFunction) -> tuple[Floats, Floats]:
@@ -89,7 +89,7 @@ def _in_model(log_f: PointFunction, place: int, log_g: Floats) -> Floats:
     return np.asarray(log_f(np.insert(log_g, 0, place, axis=1)))
 
 
-def _joined(parts: list[_Part], count: int) -> Rule:
+def _joined(parts: list[_WeightedModel], count: int) -> Rule:
     """One rule, each of whose runs has a run of every model. Sampled models divide about `count` points."""
     runs, width = max(len(part.rule.runs) for part in parts), max(part.tilted.size for part in parts)
     pieces = []
@@ -120,8 +120,8 @@ def _joined(parts: list[_Part], count: int) -> Rule:
     )
 
 
-def _finer(parts: list[_Part], count: int) -> Rule:
-    def enough(part: _Part) -> _Part:
+def _finer(parts: list[_WeightedModel], count: int) -> Rule:
+    def enough(part: _WeightedModel) -> _WeightedModel:
         for rule in part.rule.refinements():
             if len(rule.points) >= part.share * count:
                 break

@@ -82,7 +82,7 @@ class OrderTest(Tabular):
         return {name: getattr(self, name) for name in names.split()}
 
 
-class Order(NamedTuple):
+class PartialOrder(NamedTuple):
     """Levels, listed so that each comes after those it must exceed, and pairs (lower, higher) of places in it."""
 
     levels: list[int]
@@ -130,7 +130,7 @@ def read_pairs(text: str) -> list[tuple[str, str]]:
     return [pair for lower, higher in sides for pair in product(dict.fromkeys(lower), dict.fromkeys(higher))]
 
 
-def order_of(pairs: Sequence[tuple[str, str]], levels: Sequence[str], factor: str) -> Order:
+def order_of(pairs: Sequence[tuple[str, str]], levels: Sequence[str], factor: str) -> PartialOrder:
     code = {
         label: find_label(label, levels, factor)
         for label in dict.fromkeys(each for pair in pairs for each in pair)
@@ -147,10 +147,10 @@ def order_of(pairs: Sequence[tuple[str, str]], levels: Sequence[str], factor: st
         raise Error(
             f"No means can have this order, as it needs {' < '.join(levels[i] for i in cycle.args[1])}."
         ) from None
-    return Order(ranked, [(ranked.index(lower), ranked.index(higher)) for lower, higher in coded])
+    return PartialOrder(ranked, [(ranked.index(lower), ranked.index(higher)) for lower, higher in coded])
 
 
-def ordered_evidence(likelihood: MarginalLikelihood, means: Floats, order: Order) -> Rule:
+def ordered_evidence(likelihood: MarginalLikelihood, means: Floats, order: PartialOrder) -> Rule:
     """A model's evidence times the posterior probability that these means are in order."""
     chance = _Chance(likelihood, means, order)
     # The chance costs a few times what the likelihood does, and more for each constraint.
@@ -166,7 +166,7 @@ class _Chance:
     means that are in order (Botev), so the estimate keeps its relative accuracy however unlikely the order is.
     """
 
-    def __init__(self, likelihood: MarginalLikelihood, means: Floats, order: Order) -> None:
+    def __init__(self, likelihood: MarginalLikelihood, means: Floats, order: PartialOrder) -> None:
         self._likelihood, self._gaps = likelihood, means[1:] - means[0]
         lower, self._higher = np.array(order.pairs).T - 1
         steps = np.vstack([np.eye(len(self._gaps)), np.zeros(len(self._gaps))])

@@ -13,7 +13,7 @@ from exactbayes.data import find_label
 from exactbayes.errors import Error
 from exactbayes.inference import Tabular
 from exactbayes.linear.formula import Variate
-from exactbayes.linear.layout import Layout
+from exactbayes.linear.layout import CellLayout
 from exactbayes.procedures.gprior import log_g_mixture
 from exactbayes.results import DataUsed, Method
 
@@ -88,7 +88,7 @@ class PairwiseTests(Tabular):
 
 
 def pairwise_tests(
-    layout: Layout, factors: Sequence[Variate], scale: float, data: Sequence[DataUsed]
+    layout: CellLayout, factors: Sequence[Variate], scale: float, data: Sequence[DataUsed]
 ) -> PairwiseTests:
     term = ":".join(factor.label for factor in factors)
     group, examples = layout.groups(factors)
@@ -133,7 +133,7 @@ def _unpaired(n: Sequence[float], means: Sequence[float], squares: float) -> _Co
 
 
 class _ByRow:
-    def __init__(self, layout: Layout, group: Any) -> None:
+    def __init__(self, layout: CellLayout, group: Any) -> None:
         pooled = layout.cells.pool(group, group.max() + 1)
         self._n, self._means = pooled.n, pooled.mean_minus(layout.whole)[:, 0] / layout.unit[0]
         self._squares = pooled.squares[:, 0] / layout.unit[0] ** 2
@@ -150,7 +150,7 @@ class _BySubject:
     do, the cells are taken to be counterbalanced, and all stay.
     """
 
-    def __init__(self, layout: Layout, factors: Sequence[Variate], group: Any) -> None:
+    def __init__(self, layout: CellLayout, factors: Sequence[Variate], group: Any) -> None:
         subject = layout.random[0]
         shape = (group.max() + 1, layout.levels(subject))
         place = np.ravel_multi_index((group, layout.factors[subject].codes), shape)

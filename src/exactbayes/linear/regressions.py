@@ -16,7 +16,7 @@ from exactbayes.inference.checks.rows import Unread, changed_since
 from exactbayes.linear.coding import (
     Columns,
     Levels,
-    Predictor,
+    Regressor,
     columns_of,
     indicated,
     levels_of,
@@ -31,7 +31,7 @@ from exactbayes.linear.explain import explain_regression
 from exactbayes.linear.formula import Terms, Variate, parse_formula, variables_of
 from exactbayes.linear.models import Models
 from exactbayes.linear.parameters import Parameters
-from exactbayes.linear.rows import Design, require_same_rows
+from exactbayes.linear.rows import DesignMatrix, require_same_rows
 from exactbayes.linear.shrinkage import RegressionModels
 from exactbayes.linear.space import Listed, ModelPrior, ModelSpace, kept_terms
 from exactbayes.linear.subsets import factorise, unexplained_shares
@@ -203,7 +203,7 @@ class Regression(LinearComparison):
         return RegressionModels(self._factors, self._columns, self._unexplained, self.scales["scale"])
 
     @quiet
-    def design(self) -> Design:
+    def design(self) -> DesignMatrix:
         factors, response = self._factors, self.space.response
         numbers, labels = columns_of([response, *variables_of(self.space.terms)], self.levels)
         columns = Columns.read(open_table(self.unread.data), numbers, labels)
@@ -214,7 +214,7 @@ class Regression(LinearComparison):
         require_same_rows(
             (found - factors.mean) / factors.spread, factors.triangle.T @ factors.triangle, response.label
         )
-        return Design(found[:, -1], self._rows_at(found[:, :-1]), self.models)
+        return DesignMatrix(found[:, -1], self._rows_at(found[:, :-1]), self.models)
 
     def _rows_at(self, values: Floats) -> Floats:
         """What weighs the intercept and the standardised slopes in the mean at these values of the predictors."""
@@ -243,7 +243,7 @@ def _with_indicators(
     return coded, levels
 
 
-def _design(data: Any, predictors: list[Predictor], nodes: list[Node], levels: Levels) -> Floats:
+def _design(data: Any, predictors: list[Regressor], nodes: list[Node], levels: Levels) -> Floats:
     """The predictors' values in new rows, as `nodes` spell them."""
     if not predictors:
         raise Error("The intercept alone predicts the same for every row. Name another model.")

@@ -36,7 +36,7 @@ _SAME_PRODUCTS = 1e-6
 _LEAST_LEFT = (1e-10, 1e-12)
 
 
-class Design(NamedTuple):
+class DesignMatrix(NamedTuple):
     """The response, and what weighs the intercept and the effects of `models` in each row's mean."""
 
     y: Floats
@@ -53,7 +53,7 @@ def require_same_rows(rows: Floats, products: Floats, response: str) -> None:
 class LinearRows(RowModel):
     """If `has_draws`, the design's effects are those of the estimates."""
 
-    def __init__(self, design: Design, used: DataUsed, average: Average, has_draws: bool) -> None:
+    def __init__(self, design: DesignMatrix, used: DataUsed, average: Average, has_draws: bool) -> None:
         (self.y, self.rows, self.models), self.data, self.name = design, (used,), used.variable
         self.observations = {self.name: Observations(self.y, np.zeros(len(self.y), bool))}
         self._average, self._has_draws = average, has_draws

@@ -23,14 +23,14 @@ from exactbayes.procedures.inputs.checks import (
     whole,
 )
 from exactbayes.procedures.inputs.history import History
-from exactbayes.procedures.inputs.resolver import By, Columns, Values, resolve
+from exactbayes.procedures.inputs.resolver import By, TableColumns, Values, resolve
 from exactbayes.procedures.inputs.samples import success_among
 from exactbayes.procedures.standard.experiment import StandardExperiment, StandardPosterior, cached
 from exactbayes.procedures.standard.likelihood import ROUNDING, Likelihood
 from exactbayes.procedures.standard.links import LOGIT
 from exactbayes.procedures.standard.result import Context, StandardTest
 from exactbayes.procedures.standard.sampling import StandardSampling, observed_by
-from exactbayes.procedures.standard.written import Written
+from exactbayes.procedures.standard.written import WrittenTest
 from exactbayes.results import DataUsed, Step, recorded
 
 _MOST_CHECKED = 10_000_000
@@ -128,12 +128,12 @@ class ProportionModel(StandardExperiment):
 class ProportionPosterior(StandardPosterior):
     likelihood: BinomialLikelihood
 
-    def written(self) -> Written | None:
+    def written(self) -> WrittenTest | None:
         """Only the counts are kept, so the successes come first."""
         if self.likelihood.shape or self.likelihood.trials > _MOST_CHECKED:
             return None
         outcomes = np.arange(int(self.likelihood.trials)) < self.likelihood.successes
-        return Written("p ~ prior; x ~ Bernoulli(p)", {"x": outcomes * 1.0})
+        return WrittenTest("p ~ prior; x ~ Bernoulli(p)", {"x": outcomes * 1.0})
 
     @recorded
     def predict(self, statistic: str = "x", m: Any = 1, **covariates: Any) -> Law:
@@ -195,7 +195,7 @@ def observe_successes(
     if trials is None:
         return _of_outcomes(given, successes, success)
     refuse_given("with counts", success=success, axis=axis)
-    if by and isinstance(given, Columns) and isinstance(successes, str) and isinstance(trials, str):
+    if by and isinstance(given, TableColumns) and isinstance(successes, str) and isinstance(trials, str):
         return _of_totals(given, successes, trials)
     values, rows = given.summaries({"successes": successes, "trials": trials})
     k, n = checked_counts(values["successes"], values["trials"], rows)
@@ -207,7 +207,7 @@ def observe_successes(
     return BinomialLikelihood(k, n), Context(_MEANING, used, rows.labels)
 
 
-def _of_totals(given: Columns, successes: str, trials: str) -> tuple[BinomialLikelihood, Context]:
+def _of_totals(given: TableColumns, successes: str, trials: str) -> tuple[BinomialLikelihood, Context]:
     """Columns of counts, added up within each group by the table's engine."""
     k, n = given.column(successes, "successes"), given.column(trials, "trials")
     samples = given.computed({"rows": [k, n, Binary("-", n, k)]}, whole=True)
@@ -239,7 +239,9 @@ def _of_matrix(outcomes: Floats, axis: int) -> tuple[BinomialLikelihood, Context
     return BinomialLikelihood(np.nansum(outcomes, axis), n * 1.0), Context(_MEANING, used)
 
 
-def _of_outcomes(given: Values | Columns, outcomes: Any, success: Any) -> tuple[BinomialLikelihood, Context]:
+def _of_outcomes(
+    given: Values | TableColumns, outcomes: Any, success: Any
+) -> tuple[BinomialLikelihood, Context]:
     if isinstance(given, Values):
         if isinstance(outcomes, str) or not np.iterable(outcomes):
             raise Error(

@@ -10,7 +10,7 @@ from exactbayes.arrays import Flags, Floats
 from exactbayes.design.chances import Calculation, Chances, Intractable, Truths, likely_range
 from exactbayes.design.methods.assurance import Averaging
 from exactbayes.design.methods.evaluator import Evaluator
-from exactbayes.design.methods.simulation import Replicates, source_at
+from exactbayes.design.methods.simulation import SimulationBlock, source_at
 from exactbayes.design.study.grids import centre_and_width
 from exactbayes.design.study.study import Study
 from exactbayes.design.tolerances import BOUNDARY_ERROR, LEAST_COMPLEMENT, SAME_VALUE
@@ -77,7 +77,7 @@ def log_bayes_factor_law(evaluator: Evaluator, truths: Truths) -> Law:
             pass
     simulator = replace(evaluator.simulator, by_boundaries=False)
     draws = np.concatenate(
-        simulator.gather(Replicates.log_bayes_factors, simulator.blocks(source_at(truths, 0)))
+        simulator.gather(SimulationBlock.log_bayes_factors, simulator.blocks(source_at(truths, 0)))
     )
     values, counts = np.unique(draws, return_counts=True)
     return Tallied(values, counts.astype(float), "simulation", 0.5 / np.sqrt(len(draws)))

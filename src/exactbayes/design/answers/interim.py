@@ -11,7 +11,7 @@ from exactbayes.design.answers.findings import PredictivePower, PValue, Size
 from exactbayes.design.boundary.partition import OUTCOMES, REJECT
 from exactbayes.design.methods.evaluator import Evaluator, evaluator_for
 from exactbayes.design.methods.forecast import Forecast
-from exactbayes.design.methods.looks import Tally
+from exactbayes.design.methods.looks import TrialChances
 from exactbayes.design.question import How, Question
 from exactbayes.design.search.calibration import ordering
 from exactbayes.design.search.size import supremum
@@ -91,7 +91,7 @@ def predictive_power_of(
     else:
         chances = forecast.chances(tuple(map(np.atleast_1d, sizes)), values)
     undecided, reject, accept = np.clip(chances.values[: len(OUTCOMES), 0, 0], 0, 1).tolist()
-    arms = Tally(plan, chances.values).by_arm(REJECT) if plan.is_by_level else {}
+    arms = TrialChances(plan, chances.values).by_arm(REJECT) if plan.is_by_level else {}
     by_level = {level: float(each[0, 0]) for level, each in arms.items()}
     return PredictivePower(plan, schedule, chances, seen, reject, accept, undecided, by_level or None)
 

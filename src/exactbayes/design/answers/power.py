@@ -13,7 +13,7 @@ from exactbayes.design.answers.explain import chances_step, explain_design
 from exactbayes.design.boundary.partition import ACCEPT, REJECT, UNDECIDED
 from exactbayes.design.chances import Chances
 from exactbayes.design.methods.evaluator import evaluator_for
-from exactbayes.design.methods.looks import Tally
+from exactbayes.design.methods.looks import TrialChances
 from exactbayes.design.methods.simulation import Settings, standard_error
 from exactbayes.design.study.inputs import Schedule
 from exactbayes.design.study.plan import Plan
@@ -212,8 +212,8 @@ class Power(Characteristic):
         )
 
     @property
-    def _tally(self) -> Tally:
-        return Tally(self.plan, self.chances.values)
+    def _tally(self) -> TrialChances:
+        return TrialChances(self.plan, self.chances.values)
 
     @property
     def _stops(self) -> Floats:
@@ -239,7 +239,7 @@ class Power(Characteristic):
         }
 
     def _moments(self, measure: str | int) -> tuple[Floats, Floats]:
-        """The means of a measure, as `Tally` names it, and of its square."""
+        """The means of a measure, as `TrialChances` names it, and of its square."""
         if self.plan.trial.is_measured:
             means, squares = self._tally.moments(measure)
             return self._summed(means), self._summed(squares)

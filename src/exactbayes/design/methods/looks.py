@@ -17,7 +17,7 @@ _ENDED, _FAMILY = len(OUTCOMES), len(OUTCOMES) + 1
 _MEASURES = ("total", "duration", "events")
 
 
-class Studies(Protocol):
+class DataGenerator(Protocol):
     """A way of making data. Only an `Enrolment` can have levels, or more to measure than its look."""
 
     def advance(self, row: int, is_open: Flags) -> Sequence[Any]: ...
@@ -37,7 +37,7 @@ class Record(NamedTuple):
         return np.asarray(((self.outcomes == REJECT) & in_null).any(axis=0))
 
     def tally(self, rows: Sequence[int], width: int, false: Any, weights: Floats | None = None) -> Floats:
-        """The counts that `Tally` reads, with a column for each row. `false` is how many of each reject falsely."""
+        """What `TrialChances` reads, with a column for each row. `false` is how many of each reject falsely."""
         is_rejected, ended = self.outcomes == REJECT, self.decided.max(axis=0)
 
         def by_row(row: Indices, amounts: Any) -> Any:
@@ -60,7 +60,7 @@ class Record(NamedTuple):
         return np.array(found)
 
 
-def followed(study: Study, studies: Studies, rows: Sequence[int], count: int, judge: Any) -> Record:
+def followed(study: Study, studies: DataGenerator, rows: Sequence[int], count: int, judge: Any) -> Record:
     """Take studies from look to look until each has ended. `judge` is as `Study.outcomes`."""
     plan = study.plan
     arms, groups = len(plan.arms), len(plan.groups)
@@ -90,7 +90,7 @@ def followed(study: Study, studies: Studies, rows: Sequence[int], count: int, ju
 
 
 @dataclass(frozen=True)
-class Tally:
+class TrialChances:
     """Reads the values of `Chances` for a trial that `is_measured`.
 
     After the three outcomes come the chances of ending and of a false rejection; each arm's of rejecting and of

@@ -11,7 +11,7 @@ import numpy as np
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.design.boundary.partition import ACCEPT, OUTCOMES, REJECT
 from exactbayes.design.chances import Calculation, Chances, Truths, count_of
-from exactbayes.design.methods.looks import Tally, followed
+from exactbayes.design.methods.looks import TrialChances, followed
 from exactbayes.design.methods.workload import MOST_SECONDS, Workload
 from exactbayes.design.study.study import Study
 from exactbayes.design.trials.enrolment import Enrolment, Start
@@ -99,7 +99,7 @@ class _Statistics:
 
 
 @dataclass(frozen=True)
-class Replicates:
+class SimulationBlock:
     """Some studies at one truth: the unit of work."""
 
     study: Study
@@ -181,21 +181,23 @@ class Simulator(Calculation):
         if isinstance(self.study.sampling, Participants):
             _ = self.study.plan.covariates
         blocks = [block for source in sources for block in self.blocks(source, start, given)]
-        tallies = np.array(self.gather(Replicates.tally, blocks))
+        tallies = np.array(self.gather(SimulationBlock.tally, blocks))
         tally = np.moveaxis(tallies.reshape(len(sources), -1, *tallies.shape[1:]).sum(axis=1), 0, -1)
         if (kept := tally[: len(OUTCOMES), 0].sum(axis=0)).min() < 2:
             raise Error(f"Hardly any draw of the design prior has {given}. Give it more probability there.")
         values = tally / kept
-        decisions = np.concatenate([values[REJECT : ACCEPT + 1], Tally(self.study.plan, values).decisions])
+        decisions = np.concatenate(
+            [values[REJECT : ACCEPT + 1], TrialChances(self.study.plan, values).decisions]
+        )
         totals = decisions.sum(axis=1) if self.study.sequential else decisions
         return Chances(values, "simulation", float(standard_error(totals, kept.min()).max()), int(kept.min()))
 
     def blocks(
         self, source: TruthSource, start: Start | None = None, given: AnyEvent | None = None
-    ) -> list[Replicates]:
+    ) -> list[SimulationBlock]:
         size, total = self.study.sampling.block(tuple(self.study.sizes.max(axis=1))), self.replicates
         return [
-            Replicates(
+            SimulationBlock(
                 self.study,
                 source,
                 (int(self.settings.seed), index),
@@ -207,7 +209,7 @@ class Simulator(Calculation):
             for index, done in enumerate(range(0, total, size))
         ]
 
-    def _require_timely(self, work: Any, blocks: Sequence[Replicates]) -> None:
+    def _require_timely(self, work: Any, blocks: Sequence[SimulationBlock]) -> None:
         firsts = [each for each in blocks if not each.seed[1]]
         firsts = firsts[:: -(-len(firsts) // _PILOTED_TRUTHS)]
         workload, studies = self.settings.workload, sum(each.count for each in blocks)
@@ -227,7 +229,7 @@ class Simulator(Calculation):
                 "executor=. With either there is no limit on the time."
             )
 
-    def gather(self, work: Any, blocks: Sequence[Replicates]) -> list[Floats]:
+    def gather(self, work: Any, blocks: Sequence[SimulationBlock]) -> list[Floats]:
         if self.settings.is_limited and not self.by_boundaries:
             self._require_timely(work, blocks)
         if (executor := self.settings.executor) is None:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 MOST_SECONDS = 600.0
 # Once a pilot takes this long, and longer with more studies, it is their time that is measured and not the set-up's.
 _PILOT_SECONDS, _GROWTH = 2.0, 1.5
+# A coarse clock may not tick during a pilot.
+_LEAST_SECONDS = 1e-6
 
 
 @dataclass
@@ -31,7 +33,7 @@ class Workload:
         while self.seconds(studies) > MOST_SECONDS and not self.is_measured:
             began = time.process_time()
             pilot(count)
-            taken = max(time.process_time() - began, 1e-6)
+            taken = max(time.process_time() - began, _LEAST_SECONDS)
             self.each = taken / count / lots
             self.is_measured = taken > max(_PILOT_SECONDS, _GROWTH * before) or count * lots >= studies
             wanted = min(_PILOT_SECONDS / taken, 2 * self.seconds(studies) / MOST_SECONDS)

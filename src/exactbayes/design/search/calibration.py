@@ -12,7 +12,7 @@ from exactbayes.design.search.size import Supremum
 from exactbayes.design.study.plan import Rules, each_rule
 from exactbayes.design.tolerances import LEAST_COMPLEMENT, NEAR_ZERO
 from exactbayes.errors import Error
-from exactbayes.inference import Condition, Rule
+from exactbayes.inference import Condition, DecisionRule
 from exactbayes.notation import Number, parse_expression, substitute
 from exactbayes.numerics.roots import solve_increasing
 
@@ -22,6 +22,8 @@ _SAFETY = 2e-9
 _NOISY_TOLERANCE = 4e-3
 # With counts the size moves in steps, and finding one to full precision takes forty tries.
 _STEP_TOLERANCE = 1e-4
+# Past these a Bayes factor overflows, and a probability rounds to 1.
+_LARGEST_LOG, _LARGEST_LOG_ODDS = 700, 36
 # For a threshold that is an expression in n.
 _MOVES = {"log odds": "1/(1 + (1/old - 1)/exp(rise))", "log": "old*exp(rise)", "units": "old + rise"}
 
@@ -31,7 +33,7 @@ def loosened(rules: Rules, comparison: int, amount: float) -> Rules:
     return each_rule(rules, lambda rule: _loosened(rule, comparison, amount))
 
 
-def _loosened(rule: Rule, comparison: int, amount: float) -> Rule:
+def _loosened(rule: DecisionRule, comparison: int, amount: float) -> DecisionRule:
     conditions = list(rule.conditions)
     if not 0 <= comparison < len(conditions):
         raise Error(f'"{rule}" has {len(conditions)} comparisons. comparison= counts them from 0.')
@@ -55,13 +57,15 @@ def _moved(condition: Condition, amount: float) -> Condition:
         return replace(condition, moving=moved) if rise else condition
     if condition.is_probability:
         odds = special.logit(np.clip(threshold, NEAR_ZERO, 1 - LEAST_COMPLEMENT))
-        return condition.with_threshold(special.expit(np.clip(odds + rise, -700, 36)))
+        return condition.with_threshold(special.expit(np.clip(odds + rise, -_LARGEST_LOG, _LARGEST_LOG_ODDS)))
     if condition.name in ("bf10", "bf01"):
-        return condition.with_threshold(np.exp(np.clip(np.log(threshold) + rise, -700, 700)))
+        return condition.with_threshold(
+            np.exp(np.clip(np.log(threshold) + rise, -_LARGEST_LOG, _LARGEST_LOG))
+        )
     return condition.with_threshold(threshold + (abs(threshold) or 1) * np.sinh(rise / 4) * 4)
 
 
-def ordering(rule: Rule) -> Rule:
+def ordering(rule: DecisionRule) -> DecisionRule:
     """A rule whose margin ranks data as this one does, and tells apart even the most extreme."""
     first, *others = conditions = rule.conditions
     if len({None if each.is_in_logs else each.quantity for each in conditions}) > 1:
@@ -110,7 +114,7 @@ def _solved(size_at: Callable[[float], Supremum], size: float, is_costly: bool) 
 
     is_stepped = is_costly and size_at(0.0).chances.method == "enumeration"
     tolerance = _NOISY_TOLERANCE if noisy else _STEP_TOLERANCE if is_stepped else _SAFETY / 4
-    root = float(solve_increasing(excess, 0.0, 0.5, -700, 700, atol=tolerance))
+    root = float(solve_increasing(excess, 0.0, 0.5, -_LARGEST_LOG, _LARGEST_LOG, atol=tolerance))
     safe = [amount for amount in tried if size_at(amount).value <= size]
     if not safe or len(safe) == len(tried):
         reached = size_at(root).value

@@ -27,6 +27,9 @@ from exactbayes.laws import Law
 from exactbayes.progress import tracked
 
 _MOST_DESIGNS, _MOST_TRIALS = 50_000, 10**7
+# A size outside these is about the same all over the null, and so does not show where it is worst.
+_TELLING = 1e-4, 0.9
+_MOST_TRIED_FOR_THE_NULL = 200
 
 
 def grid_of(over: Any) -> list[dict[str, Any]]:
@@ -68,7 +71,7 @@ def table_of(tried: list[Candidate]) -> dict[str, Any]:
 
 
 @dataclass
-class Grid:
+class DesignGrid:
     """`ask` gives the question and the schedule of a choice of constants, for true values with some names."""
 
     choices: list[dict[str, Any]]
@@ -83,14 +86,13 @@ class Grid:
     def _null_point(self) -> dict[str, float]:
         """Where the size is reached, for a design near the middle of the grid that errs neither always nor never."""
         found = None
-        for place in np.argsort(np.abs(np.arange(len(self.choices)) - len(self.choices) / 2), kind="stable")[
-            :200
-        ]:
+        from_middle = np.abs(np.arange(len(self.choices)) - len(self.choices) / 2)
+        for place in np.argsort(from_middle, kind="stable")[:_MOST_TRIED_FOR_THE_NULL]:
             try:
                 found = self.size_of(self.choices[place])
             except Overlap:
                 continue
-            if 1e-4 < found.value < 0.9:
+            if _TELLING[0] < found.value < _TELLING[1]:
                 break
         return (found or self.size_of(self.choices[0])).at
 

@@ -10,9 +10,9 @@ from exactbayes.arrays import Floats
 from exactbayes.design.boundary.partition import REJECT
 from exactbayes.design.chances import Chances, Truths, combined
 from exactbayes.design.methods.evaluator import Evaluator
-from exactbayes.design.methods.looks import Tally
+from exactbayes.design.methods.looks import TrialChances
 from exactbayes.design.methods.simulation import standard_error
-from exactbayes.design.search.space import Points, Space, parameter_grid, points_in, reaching_edges
+from exactbayes.design.search.space import NullRegion, Points, parameter_grid, points_in, reaching_edges
 from exactbayes.design.study.grids import centre_and_width
 from exactbayes.design.study.plan import Plan
 from exactbayes.design.tolerances import BOUNDARY_ERROR, SAME_VALUE
@@ -62,7 +62,7 @@ def supremum(evaluator: Evaluator, given: Truths, purpose: str) -> Supremum:
     return Supremum(float(values[best]), at, combined(values, found), given)
 
 
-def _scout(evaluator: Evaluator, space: Space, given: Truths) -> Evaluator:
+def _scout(evaluator: Evaluator, space: NullRegion, given: Truths) -> Evaluator:
     """Where each study is costly, a few of them find the peaks, and only those get the full number."""
     study = evaluator.study
     is_one_point = all(np.size(np.asarray(given.get(name, ()))) == 1 for name in space.coordinates)
@@ -76,7 +76,7 @@ def _scout(evaluator: Evaluator, space: Space, given: Truths) -> Evaluator:
     return Evaluator(study, replace(evaluator.settings, replicates=_SCOUTING))
 
 
-def _space_of(plan: Plan, given: Truths, purpose: str) -> Space:
+def _space_of(plan: Plan, given: Truths, purpose: str) -> NullRegion:
     """With levels, those that are free share one truth, which must be in the null. If none is, any level's must."""
     null, nulls = plan.require_null(purpose), plan.true_nulls or []
     used = {name for event in nulls for each in event.events for name in free_names(each.expression)}
@@ -85,14 +85,14 @@ def _space_of(plan: Plan, given: Truths, purpose: str) -> Space:
             f"{purpose} needs a null about parameters that the data depend on directly, and {null.label} is not one."
         )
     if not (free := plan.free_levels(given)):
-        return Space.of(plan.sampling, join("or", *nulls), {}, given)
+        return NullRegion.of(plan.sampling, join("or", *nulls), {}, given)
     first, *others = map(plan.participants.parameters_of, free)
     pairs = ((own[key], first[key]) for own in others for key in own.keys() & first.keys())
     ties = {name: other for name, other in pairs if {name, other} <= plan.sampling.ranges.keys()}
-    return Space.of(plan.sampling, nulls[list(plan.arms).index(free[0])], ties, given)
+    return NullRegion.of(plan.sampling, nulls[list(plan.arms).index(free[0])], ties, given)
 
 
-def _on_grid(evaluator: Evaluator, space: Space, given: Truths) -> tuple[Points, Points, Chances]:
+def _on_grid(evaluator: Evaluator, space: NullRegion, given: Truths) -> tuple[Points, Points, Chances]:
     """The chances on a grid over the null, which is widened if they have not levelled off at its end."""
     study = evaluator.study
     smooth = {k: study.ranges[k] for k in space.coordinates if k not in (*given, *study.sampling.whole)}
@@ -118,7 +118,7 @@ def _on_grid(evaluator: Evaluator, space: Space, given: Truths) -> tuple[Points,
 
 
 def _refined(
-    evaluator: Evaluator, space: Space, axes: Points, points: Points, coarse: Chances, given: Truths
+    evaluator: Evaluator, space: NullRegion, axes: Points, points: Points, coarse: Chances, given: Truths
 ) -> tuple[Points, list[Chances]]:
     """Close in on the highest peaks: all the points tried, and their chances. A simulation stops at its own noise."""
     found, values, is_noisy = [coarse], _rejections(evaluator, coarse), coarse.replicates is not None
@@ -150,11 +150,11 @@ def _refined(
 
 def _rejections(evaluator: Evaluator, chances: Chances) -> Floats:
     plan = evaluator.study.plan
-    errors = Tally(plan, chances.values).family_error if plan.is_by_level else chances.values[REJECT]
+    errors = TrialChances(plan, chances.values).family_error if plan.is_by_level else chances.values[REJECT]
     return np.asarray(np.minimum(errors.sum(axis=0), 1))
 
 
-def _axes(evaluator: Evaluator, space: Space, given: Truths, stretch: float) -> Points:
+def _axes(evaluator: Evaluator, space: NullRegion, given: Truths, stretch: float) -> Points:
     axes = {}
     for name in space.coordinates:
         values = given.get(name)
@@ -228,7 +228,7 @@ def _box(axes: Points, points: Points, index: int, given: Truths) -> Points:
     return box
 
 
-def _zoomed(space: Space, box: Points, whole: frozenset[str], is_costly: bool) -> tuple[Points, Points]:
+def _zoomed(space: NullRegion, box: Points, whole: frozenset[str], is_costly: bool) -> tuple[Points, Points]:
     step, most = (1 / 3, 4) if is_costly else (1 / 6, 25)
     grid = {
         name: np.unique(np.interp(np.arange(0, len(ends) - 0.99, step), np.arange(len(ends)), ends))

@@ -99,7 +99,7 @@ def _resolution(evaluator: Evaluator, name: str, axis: Axis, centre: float) -> f
 
 
 @dataclass(frozen=True)
-class Space:
+class NullRegion:
     """A null hypothesis, and the coordinates in which it is searched.
 
     Those are the parameters, but for two kinds. One that is in `ties` takes the value of another level's. And a
@@ -114,7 +114,7 @@ class Space:
     @staticmethod
     def of(
         sampling: Sampling, event: AnyEvent, ties: Mapping[str, str], confined: Collection[str]
-    ) -> "Space":
+    ) -> "NullRegion":
         tied = partial(substitute, replacements={name: Name(other) for name, other in ties.items()})
         ranges = {name: each for name, each in sampling.ranges.items() if name not in ties}
         defined = {name: tied(each) for name, each in sampling.definitions.expressions.items()}
@@ -129,7 +129,7 @@ class Space:
                 coordinates.remove(parameter)
             coordinates.append(name)
             used |= definitions.used_by(name)
-        return Space(event, tuple(coordinates), definitions, ties)
+        return NullRegion(event, tuple(coordinates), definitions, ties)
 
     def truths(self, points: Mapping[str, Floats]) -> Points:
         """Every parameter at these points: NaN where no value in its range would do."""
@@ -146,7 +146,7 @@ class Space:
         return np.asarray(evaluate(expression, points if is_direct else self.truths(points)))
 
 
-def reaching_edges(space: Space, axes: Points, ranges: Mapping[str, Region]) -> Points:
+def reaching_edges(space: NullRegion, axes: Points, ranges: Mapping[str, Region]) -> Points:
     """The axes, with those of `ranges` drawn out to any edge of the event that lies beyond them."""
     longer = dict(axes)
     for simple in (each for each in space.event.events if not each.parameter):
@@ -161,7 +161,7 @@ def reaching_edges(space: Space, axes: Points, ranges: Mapping[str, Region]) -> 
     return longer
 
 
-def points_in(space: Space, axes: Mapping[str, Floats], most: int) -> Points:
+def points_in(space: NullRegion, axes: Mapping[str, Floats], most: int) -> Points:
     """The points of a grid that are in the event, thinned to about `most`, and those where the grid meets its edge."""
     parts = [_product(axes, most)]
     for simple in space.event.events:
@@ -178,7 +178,7 @@ def points_in(space: Space, axes: Mapping[str, Floats], most: int) -> Points:
 
 
 def on_edge(
-    space: Space, event: Event, edge: float, along: str, axes: Mapping[str, Floats], most: int
+    space: NullRegion, event: Event, edge: float, along: str, axes: Mapping[str, Floats], most: int
 ) -> Points:
     """Where lines along one parameter, through a grid of the others, cross an edge of the event."""
     others = _product({name: values for name, values in axes.items() if name != along}, most)

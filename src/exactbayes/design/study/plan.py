@@ -17,11 +17,11 @@ from exactbayes.errors import Error
 from exactbayes.inference import (
     AnyEvent,
     Condition,
+    DecisionRule,
     Event,
     Experiment,
     Hypotheses,
     Hypothesis,
-    Rule,
     Sampling,
 )
 from exactbayes.inference.cohort import Participants, at_level, flattened
@@ -30,15 +30,15 @@ from exactbayes.inference.hypotheses import opposite_of
 from exactbayes.inference.rules import SIZE
 from exactbayes.notation import Call, Index, Name, Node, evaluate, free_names, names, parse_expression, walk
 
-Rules: TypeAlias = Rule | tuple[Rule | None, ...] | None
+Rules: TypeAlias = DecisionRule | tuple[DecisionRule | None, ...] | None
 """One rule for every look, or one for each."""
 
 
 class Verdict(NamedTuple):
     """The rules of one look."""
 
-    reject: Rule | None
-    accept: Rule | None
+    reject: DecisionRule | None
+    accept: DecisionRule | None
 
     @property
     def conditions(self) -> tuple[Condition, ...]:
@@ -53,7 +53,7 @@ class Verdict(NamedTuple):
         return outcome
 
 
-def each_rule(rules: Rules, change: Callable[[Rule], Rule]) -> Rules:
+def each_rule(rules: Rules, change: Callable[[DecisionRule], DecisionRule]) -> Rules:
     if isinstance(rules, tuple):
         return tuple(rule and change(rule) for rule in rules)
     return rules and change(rules)
@@ -228,7 +228,7 @@ class Plan:
         return self.with_rules(*(side if any(side) else None for side in each))
 
     @property
-    def rules(self) -> list[Rule]:
+    def rules(self) -> list[DecisionRule]:
         each = (side if isinstance(side, tuple) else (side,) for side in (self.reject, self.accept))
         return [rule for side in each for rule in side if rule]
 
@@ -292,7 +292,7 @@ class Plan:
                     f"Give looks= with {len(rules)} sample sizes, or one rule for every look."
                 )
             sides.append(list(rules) if isinstance(rules, tuple) else [rules] * looks)
-        if looks > 1 and isinstance(self.accept, Rule) and self.accept.uses_predictive_power:
+        if looks > 1 and isinstance(self.accept, DecisionRule) and self.accept.uses_predictive_power:
             sides[1][-1] = None
         verdicts = [Verdict(*pair) for pair in zip(*sides, strict=True)]
         predicts = any(rule.uses_predictive_power for rule in self.rules)

@@ -6,12 +6,12 @@ from typing import Any, TypeAlias
 from exactbayes.arrays import is_real
 from exactbayes.design.study.plan import Rules
 from exactbayes.errors import Error, suggest
-from exactbayes.inference import Experiment, Rule, ZeroOneLoss, parse_rule
+from exactbayes.inference import DecisionRule, Experiment, ZeroOneLoss, parse_rule
 from exactbayes.inference.quantities import OF_THE_TEST, PREDICTIVE_POWER
 from exactbayes.inference.rules import SIZE, check_quantity
 from exactbayes.notation import Node, Number, names, parse_expression, substitute
 
-RuleSpec: TypeAlias = str | ZeroOneLoss | Rule | None
+RuleSpec: TypeAlias = str | ZeroOneLoss | DecisionRule | None
 
 
 class Wording:
@@ -63,10 +63,10 @@ class Wording:
         return None if text is None else check_quantity(self._parsed(text), (SIZE,) * self._is_sized)
 
     def rules(self, rules: RuleSpec | Sequence[RuleSpec], role: str) -> Rules:
-        def parsed(rule: object) -> Rule | None:
+        def parsed(rule: object) -> DecisionRule | None:
             if isinstance(rule, str):
                 return parse_rule(self._parsed(rule), self._is_sized)
-            if rule is None or isinstance(rule, ZeroOneLoss | Rule):
+            if rule is None or isinstance(rule, ZeroOneLoss | DecisionRule):
                 return None if rule is None else parse_rule(rule)
             raise Error(
                 f'{role}= takes a rule such as "bf10 > 10", a loss, or a list of them with one for each look.'

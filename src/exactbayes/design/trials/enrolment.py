@@ -193,7 +193,7 @@ class Enrolment:
         return [self.cohort.having(dict.fromkeys(self.sampling.outcomes, seen))]
 
     def measures(self, groups: int) -> Floats:
-        """Of each trial so far, as `Tally` orders them: its total size, duration and events, and each group's size."""
+        """Each trial's total size, duration and events so far, and each group's size, as in `TrialChances`."""
         cohort = self.cohort
         sizes = list(map(cohort.sizes, range(groups)))
         events = (cohort.is_present & ~cohort.is_censored).sum(axis=1)

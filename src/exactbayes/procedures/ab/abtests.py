@@ -24,10 +24,10 @@ from exactbayes.procedures.ab.outcomes import (
 )
 from exactbayes.procedures.ab.posterior import ABTest
 from exactbayes.procedures.ab.rows import ArmData, summarise_rows
-from exactbayes.procedures.ab.split import Split
+from exactbayes.procedures.ab.split import SampleRatio
 from exactbayes.procedures.estimates import EstimateModel
 from exactbayes.procedures.inputs.checks import BY_POSITION, BatchIndex, refuse_given, require_broadcast
-from exactbayes.procedures.inputs.resolver import By, Columns
+from exactbayes.procedures.inputs.resolver import By, TableColumns
 from exactbayes.procedures.inputs.samples import listed
 from exactbayes.procedures.proportions import ProportionModel, checked_counts
 from exactbayes.results import DataUsed, recorded
@@ -120,7 +120,7 @@ def abtest(
         arms = ArmData(given | ({} if stars is None else {"stars": stars}), levels, BY_POSITION, None)
         (is_lower,) = _directions(lower_is_better, [None], str)
         return _test(arms, kind, prior, shape, stars, is_lower, split)
-    columns, are_several = Columns(data, by), isinstance(value, list | tuple)
+    columns, are_several = TableColumns(data, by), isinstance(value, list | tuple)
     metrics: list[Any] = (
         columns.names_of(value, "value") if are_several else [value and columns.name_of(value, "value")]
     )
@@ -195,12 +195,12 @@ def _test(
     return ABTest(outcomes, labels, used, arms.rows.labels, lower_is_better, _split(arms, outcomes, split))
 
 
-def _split(arms: ArmData, outcomes: Outcomes, planned: Any) -> Split | None:
+def _split(arms: ArmData, outcomes: Outcomes, planned: Any) -> SampleRatio | None:
     """What was randomised is the rows, where an arm has several that are units; else the visitors or trials."""
     if arms.units and arms.units.rows.max() > 1:
-        return Split.of(arms.units.rows, planned)
+        return SampleRatio.of(arms.units.rows, planned)
     if outcomes.kind != "count":
-        return Split.of(outcomes.sizes, planned)
+        return SampleRatio.of(outcomes.sizes, planned)
     refuse_given("with totals of exposure, which do not say how many units each arm has", split=planned)
     return None
 

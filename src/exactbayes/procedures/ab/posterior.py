@@ -17,7 +17,7 @@ from exactbayes.procedures.ab.arms import LETTERS, Arms
 from exactbayes.procedures.ab.outcomes import Outcomes
 from exactbayes.procedures.ab.races import RACE_ERROR
 from exactbayes.procedures.ab.segments import SegmentLifts
-from exactbayes.procedures.ab.split import Split
+from exactbayes.procedures.ab.split import SampleRatio
 from exactbayes.results import DataUsed, Derivation, Method, Step, recorded
 
 LIFT_COLUMNS = ("control_mean", "mean", "lift", "low", "high", "prob_better")
@@ -62,7 +62,7 @@ class ABTest(Posterior):
         data: Sequence[DataUsed],
         keys: Mapping[str, Any],
         lower_is_better: bool = False,
-        split: Split | None = None,
+        split: SampleRatio | None = None,
     ) -> None:
         self.lower_is_better, self.split = lower_is_better, split
         self.outcomes, self.labels, self.data, self.keys = outcomes, tuple(labels), data, keys

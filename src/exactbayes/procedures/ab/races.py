@@ -13,7 +13,7 @@ from exactbayes.engine.line.peaks import locate
 from exactbayes.laws import Law
 from exactbayes.numerics.logs import complementary, log1mexp, quiet
 from exactbayes.procedures.standard.links import free_law
-from exactbayes.procedures.standard.window import TOLERANCE
+from exactbayes.procedures.standard.window import NORMAL_IQR, TOLERANCE
 
 RACE_ERROR = 10 * TOLERANCE
 """The most that an integral with that aim is let off by."""
@@ -29,7 +29,7 @@ class Race:
     @cached_property
     def _bumps(self) -> list[tuple[Floats, Floats]]:
         quartiles = (law.interval(0.5) for law in self.laws)
-        return [((low + high) / 2, (high - low) / 1.35) for low, high in quartiles]
+        return [((low + high) / 2, (high - low) / NORMAL_IQR) for low, high in quartiles]
 
     @quiet
     def log_beats(self, leader: int, others: Sequence[int], lowest: bool = False) -> tuple[Any, Any]:

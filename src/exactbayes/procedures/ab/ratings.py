@@ -21,6 +21,13 @@ from exactbayes.results import Method
 
 LEAST_WEIGHT = 0.5
 
+# The error of the trapezoid rule along the path, and that of rounding, which grows as the root of the ratings' number.
+_PATH_ERROR, _ROUNDING = 5e-9, 1e-14
+# The path must start at the saddle to rounding, or its first step leaves it.
+_SADDLE_ERROR = 1e-13
+# A Newton step of this size leaves its square, which is the share of the sum below which terms are dropped.
+_SETTLED, _LAST_TERM = 1e-6, 1e-12
+
 
 def mean_rating(stars: Floats, weights: tuple[Any, ...]) -> Law:
     """With two ratings, such as thumbs up and down, it is a beta law."""
@@ -45,7 +52,7 @@ class MeanRating(Integrated):
 
     @cached_property
     def error(self) -> Any:
-        return 5e-9 + 1e-14 * np.sqrt(np.max(sum(self.weights)))
+        return _PATH_ERROR + _ROUNDING * np.sqrt(np.max(sum(self.weights)))
 
     @property
     def breaks(self) -> tuple[Numbers, ...]:
@@ -126,7 +133,7 @@ def _log_inverse(distances: Floats, weights: Floats, tail: bool) -> Floats:
             np.shape(odds),
         )
 
-    odds = find_root(slope, np.full(high.size, -80.0), 80.0, args=(columns,), atol=1e-13)
+    odds = find_root(slope, np.full(high.size, -80.0), 80.0, args=(columns,), atol=_SADDLE_ERROR)
     t, values = factors(odds, slice(None))
     product = t * distances
     log_height = -(weights * np.where(abs(product) < 0.5, np.log1p(-product), np.log(values))).sum(axis=0)
@@ -155,11 +162,11 @@ def _descend(pulls: Floats, weights: Floats) -> Floats:
             move = (u * u / 2 - height - 1j * phase) / slope
             # Newton's step is taken in log t, since far out the path is a power law.
             t = t * np.exp(move / np.maximum(1, abs(move)))
-            if abs(move).max() < 1e-6:
+            if abs(move).max() < _SETTLED:
                 break
         rate, before = u * u / slope, u
         term = u * np.exp(-u * u / 2) * abs(t.imag)
         total += term
-        if np.all(term < 1e-12 * total):
+        if np.all(term < _LAST_TERM * total):
             break
     return total * step

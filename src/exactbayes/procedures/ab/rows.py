@@ -13,7 +13,7 @@ from exactbayes.procedures.ab.arms import LETTERS
 from exactbayes.procedures.ab.covariates import Adjustment, adjustment
 from exactbayes.procedures.ab.outcomes import Units
 from exactbayes.procedures.inputs.checks import BatchIndex, refuse_given
-from exactbayes.procedures.inputs.resolver import Columns
+from exactbayes.procedures.inputs.resolver import TableColumns
 from exactbayes.procedures.inputs.samples import Samples, chosen_levels, left_out, success_among
 from exactbayes.results import DataUsed
 
@@ -35,7 +35,7 @@ class ArmData(NamedTuple):
 
 
 def summarise_rows(
-    columns: Columns,
+    columns: TableColumns,
     given: dict[str, Any],
     value: Any,
     kind: Any,
@@ -120,7 +120,7 @@ def _least(samples: Samples, variable: int = 0) -> Any:
     return _stacked(samples, "minimum", variable).min(axis=-1)
 
 
-def _of_totals(columns: Columns, given: dict[str, Any], group: str, levels: Any) -> ArmData:
+def _of_totals(columns: TableColumns, given: dict[str, Any], group: str, levels: Any) -> ArmData:
     if not given or given.keys() - {"successes", "trials", "counts", "exposure", "revenue"}:
         raise Error(
             "With data=, name the outcome's column as value=, or columns of totals, such as successes and trials."
@@ -156,7 +156,9 @@ def _units(samples: Samples, y: int, x: int) -> Units:
     return Units(n, residual, scatter[..., x, x] / size + size / n)
 
 
-def _of_means(columns: Columns, value: str, covariates: Sequence[str], group: str, levels: Any) -> ArmData:
+def _of_means(
+    columns: TableColumns, value: str, covariates: Sequence[str], group: str, levels: Any
+) -> ArmData:
     if {value, group} & set(covariates):
         raise Error(f"covariates= are earlier measurements, so they cannot include {value} or {group}.")
     samples = columns.groups([Name(name) for name in (value, *covariates)], group, levels)
@@ -167,7 +169,7 @@ def _of_means(columns: Columns, value: str, covariates: Sequence[str], group: st
     return ArmData(summaries, samples.levels, samples.rows, samples.used, adjustment=adjusted)
 
 
-def _of_amounts(columns: Columns, value: Name, kind: str, group: str, levels: Any) -> ArmData:
+def _of_amounts(columns: TableColumns, value: Name, kind: str, group: str, levels: Any) -> ArmData:
     bought = Binary("/", value, Call("max", (value, Number(_LEAST_PURCHASE))))
     samples = columns.groups(
         [value, bought] if kind == "revenue" else [value], group, levels, whole=kind == "count"
@@ -193,7 +195,7 @@ def _purchase_shape(buyers: Floats, n: Floats, total: Floats, squares: Floats) -
 
 
 def _of_labels(
-    columns: Columns, value: str, kind: str, success: Any, stars: Any, group: str, levels: Any
+    columns: TableColumns, value: str, kind: str, success: Any, stars: Any, group: str, levels: Any
 ) -> ArmData:
     counted = columns.tally({"group": group, "value": value})
     chosen, outcomes = chosen_levels(counted.levels[0], levels, group), counted.levels[1]

@@ -13,7 +13,7 @@ MISMATCH = 0.001
 """The usual threshold: chance alone passes it in one experiment of a thousand."""
 
 
-class Split(NamedTuple):
+class SampleRatio(NamedTuple):
     """The randomised units in each arm, along the last axis, and the shares that were planned."""
 
     sizes: Floats
@@ -21,7 +21,7 @@ class Split(NamedTuple):
     is_stated: bool
 
     @classmethod
-    def of(cls, sizes: Floats, planned: Any) -> "Split":
+    def of(cls, sizes: Floats, planned: Any) -> "SampleRatio":
         shares = np.ones(sizes.shape[-1]) if planned is None else BY_POSITION.positive(planned, "split")
         if np.shape(shares) != sizes.shape[-1:]:
             raise Error(

@@ -4,12 +4,12 @@ from typing import Any
 
 from exactbayes.errors import Error
 from exactbayes.procedures.inputs.checks import refuse_given
-from exactbayes.procedures.inputs.resolver import Columns, Values
+from exactbayes.procedures.inputs.resolver import TableColumns, Values
 from exactbayes.procedures.inputs.samples import Samples, joined
 
 
 def compared(
-    given: Values | Columns, x: Any, y: Any, paired: bool, group: Any, levels: Any, subject: Any
+    given: Values | TableColumns, x: Any, y: Any, paired: bool, group: Any, levels: Any, subject: Any
 ) -> Samples:
     """The arguments are those of `ttest`. A list of columns as x makes a batch, with the key `outcome`."""
     if isinstance(given, Values) or not isinstance(x, list | tuple):
@@ -30,7 +30,7 @@ def compared(
 
 
 def _of_one(
-    given: Values | Columns, x: Any, y: Any, paired: bool, group: Any, levels: Any, subject: Any
+    given: Values | TableColumns, x: Any, y: Any, paired: bool, group: Any, levels: Any, subject: Any
 ) -> Samples:
     if group is None:
         refuse_given("without group=", levels=levels, subject=subject)

@@ -10,13 +10,13 @@ import numpy as np
 from exactbayes.data import listing
 from exactbayes.errors import Error
 from exactbayes.procedures.inputs.checks import refuse_given
-from exactbayes.procedures.inputs.resolver import Columns, Values
+from exactbayes.procedures.inputs.resolver import TableColumns, Values
 from exactbayes.procedures.inputs.samples import Samples, joined, listed
 
 MOST_COLUMNS = 200
 
 
-def paired_columns(source: Values | Columns, x: Any, y: Any, given: Any, columns: Any = None) -> Samples:
+def paired_columns(source: Values | TableColumns, x: Any, y: Any, given: Any, columns: Any = None) -> Samples:
     """One sample of x, y and then the `given`. Several `columns` make a batch, with the keys `x` and `y`."""
     held = _held(source, given, x)
     names = [source.name_of(each, role) for role, each in held.items()]
@@ -41,7 +41,7 @@ def paired_columns(source: Values | Columns, x: Any, y: Any, given: Any, columns
     )
 
 
-def _held(source: Values | Columns, given: Any, x: Any) -> dict[str, Any]:
+def _held(source: Values | TableColumns, given: Any, x: Any) -> dict[str, Any]:
     if given is None:
         return {}
     each = listed(given)
@@ -54,7 +54,7 @@ def _held(source: Values | Columns, given: Any, x: Any) -> dict[str, Any]:
     return {f"variable {place}": one for place, one in enumerate(each, 1)}
 
 
-def _pair(source: Values | Columns, x: Any, y: Any, held: Mapping[str, Any]) -> Samples:
+def _pair(source: Values | TableColumns, x: Any, y: Any, held: Mapping[str, Any]) -> Samples:
     variables = {"x": x, "y": y, **held}
     names = [source.name_of(each, role) for role, each in variables.items()]
     for name in names[2:]:

@@ -1,6 +1,6 @@
 """Values, a column or summaries: the one place where an argument is told to be which.
 
-`resolve` gives `Values` without a table and `Columns` with one. Both answer the same questions, from a mapping of
+`resolve` gives `Values` without a table and `TableColumns` with one. Both answer the same questions, from a mapping of
 each argument's name to what was given for it.
 """
 
@@ -26,10 +26,10 @@ Given: TypeAlias = Mapping[str, Any]
 _MOST_CELLS = 50_000_000
 
 
-def resolve(data: Any, by: By = None, axis: int | None = None) -> "Values | Columns":
+def resolve(data: Any, by: By = None, axis: int | None = None) -> "Values | TableColumns":
     if data is not None:
         refuse_given("with data=", axis=axis)
-        return Columns(data, by)
+        return TableColumns(data, by)
     if by:
         raise Error("by= names columns, so it needs data=.")
     return Values(axis)
@@ -105,10 +105,10 @@ class Values:
 
     def tally(self, given: Given) -> Tally:
         """How often each combination of labels occurs."""
-        return Columns(given).tally({role: role for role in given})._replace(source=None)
+        return TableColumns(given).tally({role: role for role in given})._replace(source=None)
 
 
-class Columns:
+class TableColumns:
     """Arguments that name columns of a table, with one test at each level of the columns `by`."""
 
     def __init__(self, data: Any, by: By = None) -> None:
@@ -243,7 +243,7 @@ class Columns:
             {key: cells.groups[key].take(examples) for key in self.by},
         )
         sizes, (first, second) = f"size of {name}", wide[chosen]
-        paired = Columns({name: first - second, sizes: np.abs(first), **keys}, self.by)
+        paired = TableColumns({name: first - second, sizes: np.abs(first), **keys}, self.by)
         differences = paired.computed({name: [Name(name)]})
         return replace(
             differences,

@@ -31,7 +31,7 @@ _WIDEST_PIECE, _MOST_PIECES = 3.0, 40
 _SIDES = (0, -1)
 
 
-class Ranks:
+class RankedSample:
     """One test's ranks. `counts` has a column for each tie, the least first, and two rows.
 
     Those are of x and y; or, if the ranks are `signed`, of the positive and the negative differences.
@@ -163,7 +163,7 @@ class RankLikelihood(Likelihood):
 
     _batched = ("rows",)
 
-    def __init__(self, ranks: Sequence[Ranks], rows: Indices, zeros: Any = 0) -> None:
+    def __init__(self, ranks: Sequence[RankedSample], rows: Indices, zeros: Any = 0) -> None:
         self.ranks, self.rows, self.zeros = ranks, rows, zeros
         self.unimodal = not any(any(each.levels_off) for each in ranks)
 
@@ -171,7 +171,7 @@ class RankLikelihood(Likelihood):
         own, places = np.unique(self.rows, return_inverse=True)
         return np.array([getattr(self.ranks[row], name) for row in own])[places.reshape(np.shape(self.rows))]
 
-    def _shares(self, x: Any) -> list[tuple[Ranks, Indices, Floats]]:
+    def _shares(self, x: Any) -> list[tuple[RankedSample, Indices, Floats]]:
         """Each test's ranks, with the flat places and the values of its part of x."""
         rows, x = (each.ravel() for each in np.broadcast_arrays(self.rows, np.asarray(x, float)))
         order = np.argsort(rows, kind="stable")

@@ -18,7 +18,7 @@ from exactbayes.procedures.inputs.resolver import By, resolve
 from exactbayes.procedures.inputs.samples import Samples, complete, listed
 from exactbayes.procedures.ranks.categories import numbered
 from exactbayes.procedures.ranks.chain import work
-from exactbayes.procedures.ranks.likelihood import RankLikelihood, Ranks
+from exactbayes.procedures.ranks.likelihood import RankedSample, RankLikelihood
 from exactbayes.procedures.standard.direction import require_order
 from exactbayes.procedures.standard.experiment import StandardExperiment, cached
 from exactbayes.procedures.standard.result import Context, StandardTest
@@ -134,7 +134,7 @@ def _observe(samples: Samples, mu: float, order: Sequence[str]) -> tuple[RankLik
 def _likelihood(counts: Sequence[Indices], zeros: Any, signed: bool) -> RankLikelihood:
     ranks = []
     for each in counts:
-        ranks.append(Ranks(each, signed))
+        ranks.append(RankedSample(each, signed))
         count_posteriors(1)
     return RankLikelihood(ranks, np.arange(len(ranks)).reshape(zeros.shape), zeros)
 

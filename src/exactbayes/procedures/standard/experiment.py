@@ -26,7 +26,7 @@ from exactbayes.procedures.standard.links import free_law, value_law
 from exactbayes.procedures.standard.marginal import log_marginal
 from exactbayes.procedures.standard.posterior_law import posterior_law
 from exactbayes.procedures.standard.result import Context, Fitted
-from exactbayes.procedures.standard.written import Written
+from exactbayes.procedures.standard.written import WrittenTest
 from exactbayes.results import Derivation, Method, Step
 
 _Built = TypeVar("_Built")
@@ -216,7 +216,7 @@ class StandardPosterior(Fitted):
     def with_constants(self, **constants: float) -> StandardPosterior:
         return self.experiment.with_constants(**constants).posterior(self.likelihood, self.context)
 
-    def written(self) -> Written | None:
+    def written(self) -> WrittenTest | None:
         """The test as a model of single observations, if it has one and knows them."""
         return self.context.written() if self.context.written and not self.likelihood.shape else None
 

@@ -12,7 +12,7 @@ from exactbayes.errors import Error
 from exactbayes.inference import HypothesisTest, Posterior, with_keys
 from exactbayes.laws import Law
 from exactbayes.notation import Name
-from exactbayes.procedures.standard.written import Written
+from exactbayes.procedures.standard.written import WrittenTest
 from exactbayes.results import DataUsed, recorded, recorded_attribute
 
 Replay = Callable[[], tuple[Floats, Any]]
@@ -51,7 +51,7 @@ class Context(NamedTuple):
     data: Sequence[DataUsed] = ()
     keys: Mapping[str, Any] | None = None
     replay: Replay | None = None
-    written: Callable[[], Written] | None = None
+    written: Callable[[], WrittenTest] | None = None
     samples: Callable[[], Descriptives] | None = None
 
 

@@ -20,6 +20,9 @@ from exactbayes.procedures.standard.likelihood import Likelihood
 TOLERANCE = 2e-10
 """The aim of a marginal likelihood. It leaves room for a Bayes factor of several to keep 1e-9."""
 
+NORMAL_IQR = 1.35
+"""The distance between a normal law's quartiles, in standard deviations."""
+
 _SIZES = (56, 112, 224)
 # The window ends where the log likelihood has fallen by this.
 _DROP = 29.0
@@ -39,7 +42,7 @@ class FreePrior(NamedTuple):
     @classmethod
     def of(cls, law: Law) -> "FreePrior":
         below, centre, above = law.ppf([0.25, 0.5, 0.75])
-        width = max((above - below) / 1.35, 8 * np.spacing(abs(centre)), TINY)
+        width = max((above - below) / NORMAL_IQR, 8 * np.spacing(abs(centre)), TINY)
         return cls(law, centre, width, *law.support(), tuple(map(float, law.breaks)))
 
 

@@ -7,7 +7,7 @@ from exactbayes.inference import Posterior
 from exactbayes.laws import Law
 
 
-class Written(NamedTuple):
+class WrittenTest(NamedTuple):
     """In `text`, the test's own prior is called `prior`. `values` are the observations."""
 
     text: str

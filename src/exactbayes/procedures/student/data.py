@@ -21,11 +21,11 @@ from exactbayes.procedures.inputs.checks import (
 )
 from exactbayes.procedures.inputs.comparing import compared
 from exactbayes.procedures.inputs.history import History
-from exactbayes.procedures.inputs.resolver import By, Columns, Values, resolve
+from exactbayes.procedures.inputs.resolver import By, TableColumns, Values, resolve
 from exactbayes.procedures.inputs.samples import Samples
 from exactbayes.procedures.standard.likelihood import Likelihood
 from exactbayes.procedures.standard.result import Context, Descriptives
-from exactbayes.procedures.standard.written import Written
+from exactbayes.procedures.standard.written import WrittenTest
 from exactbayes.procedures.student.likelihoods import TLikelihood, WelchLikelihood
 from exactbayes.results import DataUsed
 
@@ -38,7 +38,7 @@ _SLIGHT_SPREAD = 1e-6
 _CONSTANT = "{} constant: with no variance there is no t. Check the data, or count signs with eb.proportion."
 
 
-class SeenT(NamedTuple):
+class ObservedT(NamedTuple):
     """`unordered` holds the two levels of a group whose order the user did not give."""
 
     title: str
@@ -67,7 +67,7 @@ def observe_t(
     subject: str | None = None,
     by: By = None,
     axis: int | None = None,
-) -> SeenT:
+) -> ObservedT:
     """The arguments are those of `ttest`."""
     given = resolve(data, by, axis)
     if x is not None:
@@ -105,7 +105,7 @@ def observe_t(
     if n2 is not None:
         rows.require(n1 + n2 > 2, _TOO_FEW)
     context = Context(_FROM_T, _used(sizes, given.source), rows.labels)
-    return SeenT(_title(len(sizes), paired, equal_var), TLikelihood.of(t, n1, n2), sizes, context)
+    return ObservedT(_title(len(sizes), paired, equal_var), TLikelihood.of(t, n1, n2), sizes, context)
 
 
 def _used(sizes: Sequence[Real], source: str | None) -> tuple[DataUsed, ...]:
@@ -113,8 +113,8 @@ def _used(sizes: Sequence[Real], source: str | None) -> tuple[DataUsed, ...]:
 
 
 def _of_means(
-    given: Values | Columns, summaries: dict[str, Any], paired: bool, mu: Any, equal_var: bool
-) -> SeenT:
+    given: Values | TableColumns, summaries: dict[str, Any], paired: bool, mu: Any, equal_var: bool
+) -> ObservedT:
     second = [summaries[name] is not None for name in ("mean2", "sd2", "n2")]
     if any(second) and not all(second):
         raise Error("A second sample needs all of mean2, sd2 and n2.")
@@ -137,10 +137,10 @@ def _of_means(
     context = Context(
         _meaning(names, mu, equal_var), _used(sizes, given.source), rows.labels, samples=described
     )
-    return SeenT(_title(len(sizes), paired, equal_var), likelihood, sizes, context)
+    return ObservedT(_title(len(sizes), paired, equal_var), likelihood, sizes, context)
 
 
-def _of_samples(samples: Samples, paired: bool, mu: Real, equal_var: bool) -> SeenT:
+def _of_samples(samples: Samples, paired: bool, mu: Real, equal_var: bool) -> ObservedT:
     rows, moments = samples.rows, samples.moments
     pooled = len(moments) == 2 and equal_var
     samples.require_rows(1 if pooled else 2)
@@ -165,7 +165,7 @@ def _of_samples(samples: Samples, paired: bool, mu: Real, equal_var: bool) -> Se
     context = Context(
         meaning, samples.used, rows.labels, replay, written, partial(_described, samples.names, moments)
     )
-    return SeenT(_title(len(sizes), paired, equal_var), likelihood, sizes, context)
+    return ObservedT(_title(len(sizes), paired, equal_var), likelihood, sizes, context)
 
 
 @quiet
@@ -176,12 +176,14 @@ def _described(names: Sequence[str], moments: Sequence[Moments]) -> Descriptives
     return Descriptives(names, [each.n for each in moments], means, sds, difference)
 
 
-def _written(history: History, mu: float) -> Written:
+def _written(history: History, mu: float) -> WrittenTest:
     values = {name: each[0] for name, each in zip("xy", history.load().values, strict=False)}
     priors = "delta ~ prior; sigma ~ invariant"
     if len(values) == 1:
-        return Written(f"{priors}; x ~ N({mu!r} + sigma*delta, sigma^2)", values)
-    return Written(f"{priors}; m ~ flat; x ~ N(m + {mu!r} + sigma*delta, sigma^2); y ~ N(m, sigma^2)", values)
+        return WrittenTest(f"{priors}; x ~ N({mu!r} + sigma*delta, sigma^2)", values)
+    return WrittenTest(
+        f"{priors}; m ~ flat; x ~ N(m + {mu!r} + sigma*delta, sigma^2); y ~ N(m, sigma^2)", values
+    )
 
 
 def _spread(moments: Moments) -> Any:

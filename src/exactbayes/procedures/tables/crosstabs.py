@@ -8,7 +8,7 @@ from exactbayes.arrays import Floats
 from exactbayes.data import as_numbers
 from exactbayes.errors import Error
 from exactbayes.procedures.inputs.checks import BY_POSITION, refuse_given
-from exactbayes.procedures.inputs.resolver import By, Columns, Values, resolve
+from exactbayes.procedures.inputs.resolver import By, TableColumns, Values, resolve
 from exactbayes.procedures.inputs.samples import Tally, chosen_levels
 from exactbayes.procedures.standard.direction import has_direction
 from exactbayes.procedures.standard.experiment import cached
@@ -104,8 +104,8 @@ def _names_along(table: Any, attribute: str, size: int) -> tuple[str, ...]:
     return names if len(set(names)) == size else tuple(str(i + 1) for i in range(size))
 
 
-def _of_labels(given: Values | Columns, x: Any, y: Any, counts: str | None) -> Tally:
-    if isinstance(given, Columns):
+def _of_labels(given: Values | TableColumns, x: Any, y: Any, counts: str | None) -> Tally:
+    if isinstance(given, TableColumns):
         return given.tally({"x": x, "y": y}, counts)
     refuse_given("without data=", counts=counts)
     if isinstance(x, str) or isinstance(y, str):

@@ -23,6 +23,8 @@ SAMPLING_PLANS = {
     "hypergeometric": "the row and column totals were fixed",
 }
 _CELLS = (-2, -1)
+# What Stirling's series leaves in the terms, however small the counts.
+_SERIES_ERROR = 1e-13
 
 
 def margin_concentrations(rows: int, columns: int, plan: str, a: Any) -> tuple[Any, Any]:
@@ -57,7 +59,7 @@ def log_dependence(counts: Floats, plan: str, a: float) -> tuple[Floats, Floats]
         growth = log_gamma_ratio(n + full - free, free) - log_gamma_ratio(full - free, free)
         terms += [growth, -free * np.log1p(n / full)]
     size = misfit + np.abs(counts - expected).sum(_CELLS) + rows * columns * (1 + a) * np.log(2 + n + a)
-    return misfit + sum(terms), 1e-13 + 8 * EPSILON * size
+    return misfit + sum(terms), _SERIES_ERROR + 8 * EPSILON * size
 
 
 def _dirichlet_rest(counts: Floats, n: Floats, a: float) -> Floats:
