@@ -133,6 +133,13 @@ def test_a_slip_in_a_moderators_numbers_makes_no_factor(doses):
         eb.meta(Y, SE, moderators={"dose": doses.split()})
 
 
+@pytest.mark.parametrize("moderators", [{}, {"kind": "b", "dose": 7}])
+def test_a_new_studys_estimate_is_its_effect_and_noise(moderators):
+    fit = eb.meta(Y, SE, moderators={"kind": list("aabbab"), "dose": [1, 2, 3, 4, 5, 6]}, **PRIORS)
+    effect, estimate = fit.predict("theta", **moderators), fit.predict("y", se=0.5, **moderators)
+    assert (estimate.mean(), estimate.var()) == approx((effect.mean(), effect.var() + 0.25), rel=1e-5)
+
+
 def test_one_study_says_how_much_is_the_prior():
     fit = eb.meta(0.3, 1.0, prior="N(0, 1)", heterogeneity=0)
     assert fit.prior_shares == approx({"mu": 0.5})

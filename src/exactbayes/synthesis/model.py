@@ -379,24 +379,38 @@ class MetaModel(StudiesModel):
         draw = f"Normal({mean} + {trust}*({y!r} - ({mean})), sd={se!r}*sqrt({trust}))"
         return tags.shared(parse_expression(draw), row + 1)
 
-    def new_effect(self, given: Mapping[str, Any]) -> Node:
-        """The effect in a new study that has these values of the moderators: with none, their means."""
-        studies, values = self.studies, dict[str, Any](self._means)
-        wanted = list(
-            dict.fromkeys(
-                [*studies.levels, *(k for k in self.words if k.partition("[")[0] not in studies.levels)]
-            )
-        )
-        if given and given.keys() != set(wanted):
+    @property
+    def moderators(self) -> list[str]:
+        """Their names, with a factor's once."""
+        levels = self.studies.levels
+        return [*levels, *(label for label in self.words if label.partition("[")[0] not in levels)]
+
+    def _coded(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """What multiplies each coefficient at these values of the moderators: with none, at their means."""
+        if given and given.keys() != set(self.moderators):
             raise Error(
-                f"To predict, give one value for each moderator, and no other: {listing(wanted) or 'there is none'}."
+                "To predict, give one value for each moderator, and no other: "
+                f"{listing(self.moderators) or 'there is none'}."
             )
+        values = dict[str, Any](self._means)
         for name, value in given.items():
-            if levels := studies.levels.get(name):
+            if levels := self.studies.levels.get(name):
                 chosen = levels[find_label(value, levels, name)]
-                values |= {f"{name}[{each}]": each == chosen for each in levels[1:]}
-            elif isinstance(value, str) or np.ndim(value) or not np.isfinite(value):
-                raise Error(f"{name} must be one finite number, not {value!r:.40}.")
+                values |= {f"{name}[{each}]": float(each == chosen) for each in levels[1:]}
             else:
                 values[name] = value
+        return values
+
+    def new_effect(self, given: Mapping[str, Any]) -> Node:
+        """The effect in a new study that has these values of the moderators."""
+        for name, value in (values := self._coded(given)).items():
+            if isinstance(value, str) or np.ndim(value) or not np.isfinite(value):
+                raise Error(f"{name} must be one finite number, not {value!r:.40}.")
         return self.about(self._mean_at(values))
+
+    def new_columns(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A new study's moderators, and any other columns such as `se`, under the names in the text."""
+        coded = self._coded({name: each for name, each in given.items() if name in self.moderators})
+        columns = {f"{kind}_{self.words[label]}": each for label, each in coded.items() for kind in "xm"}
+        others = {name: each for name, each in given.items() if name not in self.moderators}
+        return {name: each for name, each in columns.items() if name in self.inputs} | others

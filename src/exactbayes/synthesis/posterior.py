@@ -157,12 +157,7 @@ class MetaPosterior(Pooled, SinglePosterior):
     def predict(self, statistic: str = "theta", m: Any = 1, **moderators: Any) -> Law:
         """The law of a new study's effect `theta`, of a function of it, or of what that study would observe."""
         if not names(node := parse_expression(statistic)).keys().isdisjoint(self.model.observed):
-            words = {k: self.model.words[k] for k in moderators.keys() & self.model.words.keys()}
-            own = {f"{kind}_{word}": moderators[k] for k, word in words.items() for kind in "xm"}
-            columns = {k: v for k, v in own.items() if k in self.model.inputs}
-            return self._fitted.predict(
-                statistic, m, **columns, **{k: v for k, v in moderators.items() if k not in words}
-            )
+            return self._fitted.predict(statistic, m, **self.model.new_columns(moderators))
         law = self._fitted.law_of(
             substitute(self.model.named(node), {"theta": self.model.new_effect(moderators)})
         )
