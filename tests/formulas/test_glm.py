@@ -162,6 +162,12 @@ def test_a_computed_term_is_tested_in_any_spelling():
         assert fit.test(null).log_bf10 == pytest.approx(expected, abs=1e-4)
 
 
+def test_a_spike_in_the_prior_gives_the_prior_odds_and_keeps_the_labels():
+    test = eb.glm("y ~ x", DATA, priors=PRIORS | {"x": "Mixture([0.8, 0.2], [0, N(0, 1)])"}).test("x = 0")
+    assert (test.null, test.alternative) == ("x = 0", "x != 0")
+    assert (test.prior_p0, test.log_bf10) == pytest.approx((0.8, log_evidence(X) - log_evidence()), abs=1e-4)
+
+
 def test_the_bayes_factor_of_a_spread():
     fit, z = eb.glm("y ~ x + (1 | g)", DATA, priors=PRIORS | {"sd": "Exp(1)"}), indicators(G)
     ratio = integrate.quad(lambda s: np.exp(log_evidence(X, s * z) - log_evidence(X) - s), 0, 20)[0]

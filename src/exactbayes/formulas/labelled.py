@@ -206,7 +206,7 @@ class LabelledModel(Model):
                 f"{null} fixes {len(labels)} parameters. The tests of a design or of a batch can fix only one, as no "
                 f"second model is fitted. Test one of them, as in {min(labels)} = 0."
             )
-        if self._is_batched or not (null and labels):
+        if self._is_batched or not (null and labels) or self._has_point_mass(labels):
             found = super().hypotheses(null and self.terms_expanded(null), *request[1:])
             return replace(
                 found,
@@ -214,8 +214,6 @@ class LabelledModel(Model):
                 alternative=self._relabelled(found.alternative, alternative),
             )
         first, *others = (self.labels[each] for each in labels)
-        if not others and (own := self.graph.parameters.get(first)) and own.law and own.law.has_atoms:
-            return super().hypotheses(f"{first} = 0", *request[1:])
         point = Event(Name(first), Region.point(0))
         omission = Omission(null.strip(), without=labels)
         return Hypotheses(
@@ -224,6 +222,11 @@ class LabelledModel(Model):
             0.0 if prior_p0 is None else log_odds_against(prior_p0, "prior_p0"),
             request=request,
         )
+
+    def _has_point_mass(self, labels: Collection[str]) -> bool:
+        """Whether they are one parameter whose own prior gives a point its probability."""
+        first, *others = (self.graph.parameters.get(self.labels[each]) for each in labels)
+        return bool(not others and first and first.law and first.law.has_atoms)
 
     def _relabelled(self, side: Hypothesis, given: str | None) -> Hypothesis:
         """The side that the user left out is spelt in labels too."""
