@@ -165,3 +165,14 @@ def test_a_table_with_a_direction():
     assert eb.contingency([DOLLS, [[1, 2], [3, 4]]], sampling="rows", alternative="greater").bf10[
         0
     ] == pytest.approx(above.bf10)
+
+
+def test_a_prior_that_reaches_the_end_of_its_range_can_be_stretched():
+    def ratio(p, stretch):
+        return stats.binom.pmf(14, 20, special.expit(stretch * special.logit(p))) / stats.binom.pmf(
+            14, 20, 0.5
+        )
+
+    varied = eb.proportion(14, 20, prior="Unif(0.5, 1)").sensitivity(stretch=[0.5, 2])
+    assert varied.bf10 == pytest.approx([2 * integrate.quad(ratio, 0.5, 1, (k,))[0] for k in (0.5, 2)])
+    assert len(eb.correlation(r=0.4, n=30, prior="Unif(0, 1)").sensitivity().bf10) == 17

@@ -22,7 +22,7 @@ from exactbayes.notation import Name, Node
 from exactbayes.procedures.inputs.checks import BY_POSITION
 from exactbayes.procedures.standard.direction import side_as_event
 from exactbayes.procedures.standard.likelihood import Likelihood
-from exactbayes.procedures.standard.links import free_law, value_law
+from exactbayes.procedures.standard.links import free_law, lies_on, value_law
 from exactbayes.procedures.standard.marginal import log_marginal
 from exactbayes.procedures.standard.posterior_law import posterior_law
 from exactbayes.procedures.standard.result import Context, Fitted
@@ -54,7 +54,9 @@ class StandardExperiment(Experiment):
         name = self.parameters[0]
         if self.prior.shape or isinstance(self.prior, VectorLaw):
             raise Error("prior= must be one law of one number. To try several, use sensitivity().")
-        if self.prior.log_prob(~self.allowed) > -np.inf:
+        # A density within the range has no mass at its ends, where floats may not tell as much.
+        is_within = lies_on(Axis(*self.allowed.bounds), self.prior) and not self.prior.has_atoms
+        if not is_within and self.prior.log_prob(~self.allowed) > -np.inf:
             raise Error(
                 f"The prior {self.prior} puts probability outside the support, {self.allowed.describe(name)}. "
                 "Choose another, or cut it with truncate(prior, low, high)."
