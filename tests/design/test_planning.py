@@ -106,3 +106,30 @@ def test_calibration_moves_each_looks_threshold_alike():
     assert (last / (1 - last)) / (first / (1 - first)) == pytest.approx(999 / 19)
     again = eb.Design(MEAN, null="mu <= 0", reject=found.rule, accept=["p0 > 0.8", None, None])
     assert again.power(looks=[10, 20, 30], at={"mu": 0}).reject == pytest.approx(0.025, rel=1e-6)
+
+
+def test_two_normal_arms_have_one_boundary_on_their_contrast():
+    design = eb.Design(
+        eb.Model("a ~ flat; b ~ flat; x ~ N(a, 1); y ~ N(b, 4)"), reject="P(b - a > 0) > 0.975"
+    )
+    region = design.region({"x": 10, "y": 30})
+    assert region.statistic == "sum(y) - 3*sum(x)"
+    assert region.intervals[0].low == pytest.approx(30 * stats.norm.isf(0.025) * np.sqrt(1 / 10 + 4 / 30))
+    assert design.sample_size(0.9, {"a": 0, "b": 1}, ratio={"y": 4, "x": 2}).n == np.ceil(3 * Z**2)
+
+
+def test_the_predictive_power_of_a_maximum():
+    """It rejects if the maximum of 20 is below `limit`. Given three values, the bound is Pareto(5, 1.5)."""
+    design = eb.Design(eb.Model("b ~ Pareto(shape=2, scale=1); x ~ Unif(0, b)"), reject="P(b < 2) > 0.95")
+    limit = 2 * 0.05 ** (1 / 22)
+    expected = 1 - 17 / 22 * (1.5 / limit) ** 5
+    assert design.predictive_power(20, x=[1.5, 0.3, 1]).reject == pytest.approx(expected)
+
+
+def test_the_law_of_the_bayes_factor_has_the_assurance_in_its_tail():
+    design, at = eb.Design(eb.TTestModel(), reject="bf10 > 3"), {"delta": "Unif(0, 1)"}
+    assurance, simulated = design.power(20, at).reject, design.bayes_factor(20, at, method="simulation")
+    assert design.bayes_factor(20, at).sf(3) == pytest.approx(assurance)
+    assert simulated.sf(3) == pytest.approx(assurance, abs=3 * simulated.error)
+    assert simulated.method == simulated.truncate(eb.Region.interval(1, 9)).method == "simulation"
+    assert design.bayes_factor(20, at).method == "quadrature"

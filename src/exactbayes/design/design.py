@@ -9,7 +9,7 @@ from typing import Any, Unpack, overload
 import numpy as np
 
 from exactbayes.design.answers.boundaries import Boundaries, boundaries_of
-from exactbayes.design.answers.evidence import chances_under, log_bayes_factor_law
+from exactbayes.design.answers.evidence import bayes_factor_law, chances_under, log_bayes_factor_law
 from exactbayes.design.answers.findings import (
     BestDesign,
     Calibration,
@@ -39,7 +39,7 @@ from exactbayes.errors import Error
 from exactbayes.inference import Experiment
 from exactbayes.inference.hypotheses import checked_probability
 from exactbayes.inference.sensitivity import require_constants
-from exactbayes.laws import Exp, Law
+from exactbayes.laws import Law
 from exactbayes.progress import with_progress
 from exactbayes.results import recorded
 
@@ -440,7 +440,6 @@ class Design:
         if (schedule := question.schedule(n).single("The law of the Bayes factor")).sequential:
             raise Error("The law of the Bayes factor is for one look.")
         evaluator = evaluator_for(question.plan, schedule, scenario.truths, question.settings)
-        law = log_bayes_factor_law(evaluator, scenario.truths)
-        law = law if log else law.map(Exp())
+        law = (log_bayes_factor_law if log else bayes_factor_law)(evaluator, scenario.truths)
         law.quantity = "log BF10" if log else "BF10"
         return law

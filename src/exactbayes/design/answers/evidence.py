@@ -17,6 +17,7 @@ from exactbayes.design.tolerances import BOUNDARY_ERROR, LEAST_COMPLEMENT, SAME_
 from exactbayes.errors import Error
 from exactbayes.inference import Event, Hypothesis
 from exactbayes.laws import Law, Mixture, Monotone, Region, Table
+from exactbayes.laws.maps import Exp
 from exactbayes.laws.numerical import DensityLaw
 from exactbayes.numerics.roots import find_root, sign_changes
 from exactbayes.results import Method
@@ -45,6 +46,18 @@ class Tallied(Table):
     def error(self) -> float:
         return self._accuracy[1]
 
+    def map(self, function: Monotone) -> Law:
+        return self._as_accurate(super().map(function))
+
+    def truncate(self, region: Region) -> Law:
+        return self._as_accurate(super().truncate(region), self.prob(region))
+
+    def _as_accurate(self, law: Law, share: float = 1.0) -> Law:
+        """A plain table would pass for a closed form. It holds this `share` of the mass."""
+        if not isinstance(law, Table):
+            return law
+        return Tallied(law.values, np.exp(law.log_masses), self.method, self.error / np.sqrt(share))
+
 
 class LogBayesFactor(Mixture):
     """The law of the log Bayes factor, in one piece for each stretch of the statistic on which it is monotone."""
@@ -63,6 +76,20 @@ class LogBayesFactor(Mixture):
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "LogBayesFactor", {}
+
+
+class BayesFactor(LogBayesFactor):
+    """The same pieces, each exponentiated."""
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        return "BayesFactor", {}
+
+
+def bayes_factor_law(evaluator: Evaluator, truths: Truths) -> Law:
+    law = log_bayes_factor_law(evaluator, truths)
+    if isinstance(law, LogBayesFactor):
+        return BayesFactor(law.log_weights, [each.map(Exp()) for each in law.laws])
+    return law.map(Exp())
 
 
 def log_bayes_factor_law(evaluator: Evaluator, truths: Truths) -> Law:
