@@ -12,7 +12,7 @@ import numpy as np
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.design.tolerances import BOUNDARY_ERROR, SAME_VALUE
 from exactbayes.errors import Error
-from exactbayes.numerics.roots import find_root, first_integer
+from exactbayes.numerics.roots import EPSILON, find_root
 
 Margins: TypeAlias = Callable[[Indices, Floats], Floats]
 """From rows and values of the statistic to a margin for each comparison: positive where that one holds."""
@@ -145,13 +145,7 @@ class Brackets:
         if not every.size:
             return self.low
         if counts:
-            passed = first_integer(
-                lambda x, which: (value(x, which) > 0) == (self.at_high[which] > 0),
-                self.low + 1,
-                self.high - 1,
-                args=(every,),
-            )
-            return passed - 0.5
+            return self._between_counts(value)
         roots = self._interpolated(value) if len(every) <= _FEW_BRACKETS else np.full(len(every), np.nan)
         if (left := np.flatnonzero(np.isnan(roots))).size:
             low, high, ends = self.low[left], self.high[left], (self.at_low[left], self.at_high[left])
@@ -162,6 +156,24 @@ class Brackets:
                 "The rule has no value next to its own boundary. Check that its summaries exist there."
             )
         return np.where(np.abs(roots) < BOUNDARY_ERROR * (self.high - self.low) / 10, 0.0, roots)
+
+    def _between_counts(self, value: Callable[[Floats, Indices], Floats]) -> Floats:
+        """Each round tries the counts about the secant's root, and the middle in case that is far off."""
+        x, y = np.column_stack([self.low, self.high]), np.column_stack([self.at_low, self.at_high])
+        while (rows := np.flatnonzero(x[:, 1] - x[:, 0] > 1 + 4 * EPSILON * np.abs(x[:, 1]))).size:
+            (low, high), (before, after) = x[rows].T, y[rows].T
+            guess = np.floor(low + (high - low) * np.nan_to_num(before / (before - after)))
+            about = np.arange(-1, 3) if len(rows) <= _FEW_BRACKETS / 4 else np.arange(2)
+            tried = np.column_stack([guess[:, None] + about, np.floor((low + high) / 2)])
+            tried = np.column_stack([low, np.sort(np.clip(tried, low[:, None] + 1, high[:, None] - 1)), high])
+            fresh = np.diff(tried[:, :-1]) > 0
+            found = np.column_stack([before, np.zeros(fresh.shape), after])
+            found[:, 1:-1][fresh] = value(tried[:, 1:-1][fresh], np.repeat(rows, fresh.sum(axis=1)))
+            for column in range(2, len(about) + 2):
+                found[:, column] = np.where(fresh[:, column - 1], found[:, column], found[:, column - 1])
+            ends = ((found > 0) != (found[:, :1] > 0)).argmax(axis=1)[:, None] + [-1, 0]
+            x[rows], y[rows] = np.take_along_axis(tried, ends, 1), np.take_along_axis(found, ends, 1)
+        return np.asarray(x.mean(axis=1))
 
     def _interpolated(self, value: Callable[[Floats, Indices], Floats]) -> Floats:
         """Roots of smooth margins from one call, by interpolating the inverse. NaN where that is not conclusive."""
