@@ -136,6 +136,38 @@ def test_bayes_factors_of_a_coefficient_a_term_and_every_submodel():
     assert list(fit.submodels(keep="x").names) == ["x", "f + x", "f + x:f + x"]
 
 
+@pytest.mark.parametrize(
+    ("terms", "arithmetic"),
+    [
+        ("x*w", "(x - w)"),
+        ("x*w", "`x` - `w`"),
+        ("x*w", "(x*w)"),
+        ("x*w", "(x + w)^2"),
+        ("exp(x) + exp(w)", "exp(x) - exp(w)"),
+        ("exp(x) + exp(w)", "exp(x) + exp(w)"),
+    ],
+)
+def test_arithmetic_on_coefficients_is_not_read_as_a_formula(terms, arithmetic):
+    """As a formula, x - w is the term x, and x + w is both terms."""
+    with pytest.raises(eb.Error, match="must fix one parameter"):
+        eb.glm(f"y ~ {terms}", DATA, priors=PRIORS).test(f"{arithmetic} = 0")
+    with pytest.raises(eb.Error, match="no parameter of this model"):
+        eb.glm(f"y ~ {terms}", DATA, priors={arithmetic: "N(0, 1)"})
+
+
+def test_a_computed_term_is_tested_in_any_spelling():
+    fit = eb.glm("y ~ I(x - w) + exp(w)", DATA, priors=PRIORS)
+    expected = log_evidence(X - W, np.exp(W)) - log_evidence(np.exp(W))
+    for null in ("I(x - w) = 0", "I(x-w) = 0", "(I(x - w)) = 0"):
+        assert fit.test(null).log_bf10 == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_spike_in_the_prior_gives_the_prior_odds_and_keeps_the_labels():
+    test = eb.glm("y ~ x", DATA, priors=PRIORS | {"x": "Mixture([0.8, 0.2], [0, N(0, 1)])"}).test("x = 0")
+    assert (test.null, test.alternative) == ("x = 0", "x != 0")
+    assert (test.prior_p0, test.log_bf10) == pytest.approx((0.8, log_evidence(X) - log_evidence()), abs=1e-4)
+
+
 def test_the_bayes_factor_of_a_spread():
     fit, z = eb.glm("y ~ x + (1 | g)", DATA, priors=PRIORS | {"sd": "Exp(1)"}), indicators(G)
     ratio = integrate.quad(lambda s: np.exp(log_evidence(X, s * z) - log_evidence(X) - s), 0, 20)[0]
@@ -266,6 +298,12 @@ def test_updates_and_batches_keep_the_priors():
     batch, alone = model.fit(DATA, by="h"), model.fit(rest)
     assert batch["f[c]"].mean()[1] == pytest.approx(alone["f[c]"].mean())
     assert batch.test("f[c] = 0").bf10[1] == pytest.approx(alone.test("f[c] = 0").bf10, rel=1e-4)
+
+
+def test_later_rows_cannot_join_inner_groups_by_their_labels():
+    fit = eb.glm("y ~ (1 | h/g)", DATA | {"h": G // 3})
+    with pytest.raises(eb.Error, match="label of g is in several groups"):
+        fit.update({"y": [1.0], "h": [7], "g": [0]})
 
 
 def test_a_frames_order_of_levels_is_kept():

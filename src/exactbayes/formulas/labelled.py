@@ -23,6 +23,7 @@ from exactbayes.inference import (
     prior_constants,
 )
 from exactbayes.inference.hypotheses import log_odds_against
+from exactbayes.inference.sensitivity import require_constants
 from exactbayes.laws import Law, Point, Region
 from exactbayes.laws.algebra import as_law
 from exactbayes.models import Model
@@ -170,9 +171,7 @@ class LabelledModel(Model):
 
     @recorded
     def with_constants(self, **constants: Any) -> Self:
-        for name in constants.keys() - self.constants.keys():
-            known = ", ".join(self.constants) or "none"
-            raise Error(f"There is no constant {name}.{suggest(name, self.constants)} There are: {known}.")
+        require_constants(constants, self.constants)
         laws = {
             key: prior_constants.with_constants(_plain(key), law, constants)
             for key, law in self._laws.items()
@@ -207,7 +206,7 @@ class LabelledModel(Model):
                 f"{null} fixes {len(labels)} parameters. The tests of a design or of a batch can fix only one, as no "
                 f"second model is fitted. Test one of them, as in {min(labels)} = 0."
             )
-        if self._is_batched or not (null and labels):
+        if self._is_batched or not (null and labels) or self._has_point_mass(labels):
             found = super().hypotheses(null and self.terms_expanded(null), *request[1:])
             return replace(
                 found,
@@ -215,8 +214,6 @@ class LabelledModel(Model):
                 alternative=self._relabelled(found.alternative, alternative),
             )
         first, *others = (self.labels[each] for each in labels)
-        if not others and (own := self.graph.parameters.get(first)) and own.law and own.law.has_atoms:
-            return super().hypotheses(f"{first} = 0", *request[1:])
         point = Event(Name(first), Region.point(0))
         omission = Omission(null.strip(), without=labels)
         return Hypotheses(
@@ -225,6 +222,11 @@ class LabelledModel(Model):
             0.0 if prior_p0 is None else log_odds_against(prior_p0, "prior_p0"),
             request=request,
         )
+
+    def _has_point_mass(self, labels: Collection[str]) -> bool:
+        """Whether they are one parameter whose own prior gives a point its probability."""
+        first, *others = (self.graph.parameters.get(self.labels[each]) for each in labels)
+        return bool(not others and first and first.law and first.law.has_atoms)
 
     def _relabelled(self, side: Hypothesis, given: str | None) -> Hypothesis:
         """The side that the user left out is spelt in labels too."""

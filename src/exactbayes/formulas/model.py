@@ -14,14 +14,14 @@ from exactbayes.arrays import Floats, is_real
 from exactbayes.data import Factor, open_table
 from exactbayes.errors import Error
 from exactbayes.formulas.labelled import LabelledModel
-from exactbayes.formulas.layout import Layout, Rows
+from exactbayes.formulas.layout import CompleteRows, ModelFrame
 from exactbayes.formulas.notes import require_identified, require_residuals
 from exactbayes.formulas.posterior import FormulaPosterior
-from exactbayes.formulas.priors import SCALE, Scales, effect_label, labels_named
+from exactbayes.formulas.priors import SCALE, Scales, checked_priors, effect_label, labels_named
 from exactbayes.formulas.writing import Writer
 from exactbayes.inference import Posterior
 from exactbayes.laws import Law
-from exactbayes.linear.space import Listed, listed
+from exactbayes.linear.space import Listed, names_in
 from exactbayes.models import Model, censored
 from exactbayes.models.general.collapse import ImproperPosterior
 from exactbayes.models.graph import compile_model
@@ -71,10 +71,8 @@ def glm(
 def from_formula(
     formula: str, data: Any, family: str = "normal", priors: Any = None, scale: float = SCALE, **options: Any
 ) -> FormulaModel:
-    if not isinstance(priors, Mapping | None):
-        raise Error("priors= maps names to laws, as in {'coefficients': 'Normal(0, sd=1)'}.")
-    layout = Layout(formula, open_table(data), family, options)
-    return FormulaModel(layout, Scales(layout), dict(priors or {}), scale)
+    layout = ModelFrame(formula, open_table(data), family, options)
+    return FormulaModel(layout, Scales(layout), checked_priors(priors), scale)
 
 
 class FormulaModel(LabelledModel):
@@ -82,7 +80,7 @@ class FormulaModel(LabelledModel):
 
     def __init__(
         self,
-        layout: Layout,
+        layout: ModelFrame,
         scales: Scales,
         priors: dict[str, Any],
         scale: float,
@@ -115,14 +113,15 @@ class FormulaModel(LabelledModel):
         if data is None and not values and by is None:
             return self.posterior_on(self.layout.rows, method)
         table = open_table(values if data is None else data)
-        keys = [table.find(each) for each in listed(by, "by")]
+        keys = [table.find(each) for each in names_in(by, "by")]
         rows = self.layout.read(table, keys)
         if not keys:
             return self.posterior_on(rows, method)
         (batched := copy(self))._is_batched = True
         return Model.fit(batched, by=keys, method=method, **self._arguments(rows, keys))
 
-    def posterior_on(self, rows: Rows, method: str | None = None) -> FormulaPosterior:
+    def posterior_on(self, rows: CompleteRows, method: str | None = None) -> FormulaPosterior:
+        self.layout.require_nesting(rows.columns)
         require_identified(self.writer, rows.columns)
         try:
             return FormulaPosterior(self, super().fit(method=method, **self._arguments(rows)), rows)
@@ -140,7 +139,7 @@ class FormulaModel(LabelledModel):
         """
         return self._arguments(self.layout.rows if data is None else self.layout.read(open_table(data)))
 
-    def _arguments(self, rows: Rows, keys: Listed = (), is_split: bool = True) -> dict[str, Any]:
+    def _arguments(self, rows: CompleteRows, keys: Listed = (), is_split: bool = True) -> dict[str, Any]:
         layout, writer, columns = self.layout, self.writer, rows.columns
         y, is_seen = columns.numbers[layout.response], layout.option(columns, "event") == 1
         piece = np.zeros(len(y), np.intp)

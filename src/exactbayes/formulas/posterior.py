@@ -14,11 +14,12 @@ import numpy as np
 from exactbayes.data import as_numbers, find_label, label_of, listing, open_table
 from exactbayes.errors import Error, suggest
 from exactbayes.formulas.labelled import LabelledPosterior
-from exactbayes.formulas.layout import Rows
+from exactbayes.formulas.layout import CompleteRows
 from exactbayes.formulas.means import Means, new_rows
 from exactbayes.formulas.notes import prior_decides
 from exactbayes.inference import Posterior, Sensitivity, Summary, ZeroOneLoss
 from exactbayes.inference.checks.rows import NoRows, RowModel
+from exactbayes.inference.tables import row_labels
 from exactbayes.laws import Law, Stack
 from exactbayes.linear.coding import is_lone
 from exactbayes.linear.space import Listed, ModelSpace, kept_terms
@@ -67,7 +68,7 @@ class FormulaPosterior(LabelledPosterior):
     """The result of `glm`. Its parameters go by their labels, such as `race[white]` and `sd_clinic`."""
 
     model: FormulaModel
-    rows: Rows
+    rows: CompleteRows
 
     def row_model(self) -> RowModel:
         if len(self.model.layout.edges) > 2:
@@ -108,7 +109,7 @@ class FormulaPosterior(LabelledPosterior):
             raise Error("For one posterior a group, give all of the rows to model.fit with by=.")
         more = self.model.layout.read(open_table(values if data is None else data))
         return self.model.posterior_on(
-            Rows(self.rows.columns.joined(more.columns), self.rows.used + more.used)
+            CompleteRows(self.rows.columns.joined(more.columns), self.rows.used + more.used)
         )
 
     @recorded
@@ -321,8 +322,7 @@ def _batch(laws: Sequence[Law], quantity: str, lists: Mapping[str, Any] | None) 
     if lists := {name: list(each) for name, each in (lists or {}).items() if np.shape(each) == (len(laws),)}:
         (name, first), *others = lists.items()
         if others or any(isinstance(each, str) for each in first):
-            rows = (", ".join(map(str, row)) for row in zip(*lists.values(), strict=True))
-            law.groups = listing(list(lists)), dict(enumerate(rows))
+            law.groups = listing(list(lists)), dict(enumerate(row_labels(lists)))
         else:
             vars(law)["along"] = name, np.asarray(first, dtype=float)
     return law

@@ -1,7 +1,6 @@
 """The priors that a user gives, by label, by term or by kind, and the defaults, which follow the data's scale."""
 
 import math
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from itertools import pairwise
@@ -11,11 +10,11 @@ import numpy as np
 
 from exactbayes.data import listing
 from exactbayes.errors import Error, suggest
-from exactbayes.formulas.layout import Group, Layout
+from exactbayes.formulas.layout import Group, ModelFrame
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import as_law
-from exactbayes.linear.coding import Part, Predictor
-from exactbayes.linear.formula import parse_terms
+from exactbayes.linear.coding import Multiplicand, Regressor
+from exactbayes.linear.formula import lone_term
 from exactbayes.notation import free_names, parse_expression
 
 SCALE = 2.5
@@ -23,7 +22,7 @@ SCALE = 2.5
 _DIGITS = 6
 
 
-def intercepts_of(layout: Layout) -> list[str]:
+def intercepts_of(layout: ModelFrame) -> list[str]:
     """The labels of the intercept, or of what stands in its place."""
     if layout.kind == "ordinal":
         return [f"cut[{level}]" for level in layout.outcomes[:-1]]
@@ -31,11 +30,11 @@ def intercepts_of(layout: Layout) -> list[str]:
     return [f"Intercept[{k}]" for k in pieces] if len(pieces) > 1 else ["Intercept"]
 
 
-def effect_label(kind: str, group: Group, effect: Predictor | None) -> str:
+def effect_label(kind: str, group: Group, effect: Regressor | None) -> str:
     return f"{kind}_{group.label}" + (f"_{effect.label}" if effect else "")
 
 
-def kinds_of(layout: Layout) -> dict[str, str]:
+def kinds_of(layout: ModelFrame) -> dict[str, str]:
     """Each parameter's label, in the order of the printout, and its kind."""
     kinds = [(label, label.partition("[")[0]) for label in intercepts_of(layout)]
     kinds += [(each.label, "coefficients") for each in layout.predictors]
@@ -49,19 +48,25 @@ def kinds_of(layout: Layout) -> dict[str, str]:
     return dict(kinds)
 
 
-def labels_named(layout: Layout, text: str) -> list[str]:
+def labels_named(layout: ModelFrame, text: str) -> list[str]:
     """A parameter by its label, or the coefficients of a term, which may be spelt in any way."""
     if (label := text.replace("`", "").strip()) in kinds_of(layout):
         return [label]
-    terms = [each.term for each in layout.predictors if str(each.term).replace("`", "") == label]
-    # A sum or a difference of coefficients is no term.
-    if not (terms or {"+", "-", "*"} & set(re.sub(r"`.*`|\(.*\)", "", text))):
-        with suppress(Error):
-            terms = parse_terms(text, str, ())
-    return [each.label for each in layout.predictors if each.term in terms]
+    term = lone_term(text)
+    return [
+        each.label
+        for each in layout.predictors
+        if each.term == term or str(each.term).replace("`", "") == label
+    ]
 
 
-def resolved(layout: Layout, given: Mapping[str, Any]) -> dict[str, Any]:
+def checked_priors(priors: Any) -> dict[str, Any]:
+    if not isinstance(priors, Mapping | None):
+        raise Error("priors= maps names to laws, as in {'coefficients': 'Normal(0, sd=1)'}.")
+    return dict(priors or {})
+
+
+def resolved(layout: ModelFrame, given: Mapping[str, Any]) -> dict[str, Any]:
     """The prior of each parameter that has one. Its own comes before its term's, and that before its kind's."""
     kinds = kinds_of(layout)
     named = {
@@ -101,7 +106,7 @@ def written(label: str, prior: Any) -> str | None:
     return str(node)
 
 
-class Place(NamedTuple):
+class CentreAndSpread(NamedTuple):
     """Where some values lie, to a few digits of their spread. That of two values is the distance between them."""
 
     centre: float
@@ -118,9 +123,12 @@ class Scales:
         times: The unit of a Weibull law's times in each piece: the mean of those that reach it, cut at its end.
     """
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: ModelFrame) -> None:
         self._columns = columns = layout.rows.columns
-        self._weights, self._places = layout.option(columns, "trials"), dict[tuple[Part, ...], Place]()
+        self._weights, self._places = (
+            layout.option(columns, "trials"),
+            dict[tuple[Multiplicand, ...], CentreAndSpread](),
+        )
         y, location, self.unit = columns.numbers[layout.response], 0.0, 1.0
         self.dispersion = short(10 * max(y.mean(), 1))
         self.times = [1.0] * len(intercepts_of(layout))
@@ -137,17 +145,17 @@ class Scales:
             location = math.log((y.sum() + 0.5) / layout.option(columns, "exposure").sum())
         self.locations = [_rounded(location + math.log(each), self.unit) for each in self.times]
 
-    def place(self, *parts: Part) -> Place:
+    def place(self, *parts: Multiplicand) -> CentreAndSpread:
         if parts not in self._places:
             x, weights = self._columns.value(*parts), self._weights / self._weights.sum()
             centre, low, high = float(weights @ x), x.min(), x.max()
             spread = (
                 high - low if np.all((x == low) | (x == high)) else math.sqrt(weights @ (x - centre) ** 2)
             )
-            self._places[parts] = Place(_rounded(centre, spread or 1.0), spread)
+            self._places[parts] = CentreAndSpread(_rounded(centre, spread or 1.0), spread)
         return self._places[parts]
 
-    def of(self, predictor: Predictor | None) -> float:
+    def of(self, predictor: Regressor | None) -> float:
         """The size of a coefficient that moves the linear predictor by one unit over its predictor's spread."""
         size = self.unit
         for part in predictor.parts if predictor else ():

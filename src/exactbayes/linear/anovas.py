@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from exactbayes.data import Table, listing, open_table
 from exactbayes.errors import Error
-from exactbayes.inference.checks.rows import NoRows, Unread, changed_since
+from exactbayes.inference.checks.rows import NoRows, Unread
 from exactbayes.linear.coding import Columns
 from exactbayes.linear.comparison import Evidences, LinearComparison, checked_scale
 from exactbayes.linear.equations import Equations
@@ -19,14 +19,14 @@ from exactbayes.linear.estimates import Estimates
 from exactbayes.linear.explain import explain_anova
 from exactbayes.linear.fitting import Fitter
 from exactbayes.linear.formula import FormulaTerm, Terms, Variate, parse_formula, variables_of
-from exactbayes.linear.layout import Layout, read_layout
+from exactbayes.linear.layout import CellLayout, read_layout
 from exactbayes.linear.means import AnovaModels
 from exactbayes.linear.models import Models
-from exactbayes.linear.ordering import Order, OrderTest, order_of, ordered_evidence, read_pairs
+from exactbayes.linear.ordering import OrderTest, PartialOrder, order_of, ordered_evidence, read_pairs
 from exactbayes.linear.pairwise import PairwiseTests, pairwise_tests
 from exactbayes.linear.parameters import Parameters
-from exactbayes.linear.rows import Design
-from exactbayes.linear.space import Listed, ModelPrior, ModelSpace, kept_terms, listed
+from exactbayes.linear.rows import DesignMatrix, require_same_rows
+from exactbayes.linear.space import Listed, ModelPrior, ModelSpace, kept_terms, names_in
 from exactbayes.linear.wide import lengthened
 from exactbayes.notation import evaluate, names
 from exactbayes.procedures.gprior import DEFAULT_R2_SCALE
@@ -76,8 +76,8 @@ def anova(
         raise Error(f"random_slopes is True or False, not {random_slopes!r}.")
     table = open_table(data)
     options = {"wide": wide, "within": within, "random": random, "covariates": covariates}
-    if listed(wide, "wide") or listed(within, "within"):
-        table, random = lengthened(table, formula, *(listed(each, name) for name, each in options.items()))
+    if names_in(wide, "wide") or names_in(within, "within"):
+        table, random = lengthened(table, formula, *(names_in(each, name) for name, each in options.items()))
     response, terms, *_ = parse_formula(formula, table.find, table.columns)
     subjects, measured = _columns(random, "random", table), _columns(covariates, "covariates", table)
     measured += [variable for variable in variables_of(terms) if variable.column is None]
@@ -98,7 +98,7 @@ def anova(
 
 
 def _columns(given: Listed, option: str, table: Table) -> list[Variate]:
-    return list({Variate.of(table.find(name)): None for name in listed(given, option)})
+    return list({Variate.of(table.find(name)): None for name in names_in(given, option)})
 
 
 def _checked_terms(
@@ -138,7 +138,12 @@ class Anova(LinearComparison):
     """
 
     def __init__(
-        self, space: ModelSpace, layout: Layout, scales: dict[str, float], prior: ModelPrior, used: DataUsed
+        self,
+        space: ModelSpace,
+        layout: CellLayout,
+        scales: dict[str, float],
+        prior: ModelPrior,
+        used: DataUsed,
     ) -> None:
         self.layout, self._fitter = layout, Fitter(layout, space.terms, len(space))
         super().__init__(space, scales, prior, used)
@@ -155,7 +160,7 @@ class Anova(LinearComparison):
     def models(self) -> Models:
         return AnovaModels(self._fitter, self)
 
-    def design(self) -> Design:
+    def design(self) -> DesignMatrix:
         """Each subject's effects are columns too, since a row's mean has them."""
         layout, fitter = self.layout, copy(self._fitter)
         width = sum(layout.width(layout.factors_of(term)) for term in self.space.terms)
@@ -177,9 +182,8 @@ class Anova(LinearComparison):
         measures = np.column_stack([evaluate(node, columns.numbers) for node in nodes])
         codes = {each: columns.factors[str(each.column)].codes for each in layout.factors}
         rows = fitter.equations.columns_at(codes, (measures - layout.whole.mean) / layout.unit)
-        if not np.allclose(rows.T @ rows, fitter.equations.gram, atol=1e-6 * layout.n):
-            raise changed_since(layout.response)
-        return Design(measures[:, 0], rows[:, :-1], AnovaModels(fitter, self))
+        require_same_rows(rows, fitter.equations.gram, layout.response)
+        return DesignMatrix(measures[:, 0], rows[:, :-1], AnovaModels(fitter, self))
 
     @recorded
     def means(self, term: str | None = None, model: str | None = None, level: float = 0.95) -> Estimates:
@@ -264,7 +268,7 @@ class Anova(LinearComparison):
             )
         return factors
 
-    def _order(self, hypothesis: str, factor: str | None) -> tuple[Variate, Order]:
+    def _order(self, hypothesis: str, factor: str | None) -> tuple[Variate, PartialOrder]:
         pairs, found, refusals = read_pairs(hypothesis), {}, []
         for variable in self._factors(factor):
             try:

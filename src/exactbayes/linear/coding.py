@@ -22,19 +22,19 @@ _LIKE_A_NUMBER = re.compile(r"\W*\d[\d.,' ]*([eE][-+]?\d+)?\W*")
 Levels = Mapping[str, tuple[str, ...]]
 
 
-class Part(NamedTuple):
+class Multiplicand(NamedTuple):
     """Arithmetic on columns or, with a `level`, the indicator of that level of a column."""
 
     node: Node
     level: str | None = None
 
 
-class Predictor(NamedTuple):
+class Regressor(NamedTuple):
     """What one coefficient multiplies: the product of its parts."""
 
     label: str
     term: FormulaTerm
-    parts: tuple[Part, ...]
+    parts: tuple[Multiplicand, ...]
 
     @property
     def numeric(self) -> FormulaTerm:
@@ -122,7 +122,7 @@ class Columns:
             factors[name] = Factor(levels[name], np.array([*places, -1])[factors[name].codes])
         return Columns(self.numbers, factors)
 
-    def value(self, *parts: Part) -> Floats:
+    def value(self, *parts: Multiplicand) -> Floats:
         """The product of the parts in each row."""
         values = [self._value(*part) for part in parts]
         return np.asarray(prod(values[1:], start=values[0]), dtype=float)
@@ -166,14 +166,18 @@ def text_columns(table: Table, columns: Sequence[str], declared: bool = True) ->
         if len(rest) > 1:
             half = len(rest) // 2
             return found + text_columns(table, rest[:half], False) + text_columns(table, rest[half:], False)
-        factor = table.factor(rest[0])
-        is_number = np.array([bool(_LIKE_A_NUMBER.fullmatch(level)) for level in factor.levels])
-        if is_number[factor.codes[factor.codes >= 0]].mean() > 0.5:
+        if is_mostly_numbers(table.factor(rest[0])):
             raise Error(
                 f"{refusal} If the column names groups, write C({Variate.of(rest[0]).label})."
             ) from None
         return found + rest
     return found
+
+
+def is_mostly_numbers(factor: Factor) -> bool:
+    """One slip in a column of numbers must not turn it into a factor."""
+    is_number = np.array([bool(_LIKE_A_NUMBER.fullmatch(level)) for level in factor.levels])
+    return bool(is_number[factor.codes[factor.codes >= 0]].mean() > 0.5)
 
 
 def columns_of(variables: Iterable[Variate], factors: Collection[str]) -> tuple[list[str], list[str]]:
@@ -185,41 +189,44 @@ def columns_of(variables: Iterable[Variate], factors: Collection[str]) -> tuple[
     return list(numbers), list(labels)
 
 
+def require_levels(name: str, levels: Sequence[str], rows: int, as_measurement: str) -> None:
+    """A factor needs two levels, and fewer than one for each of so many rows."""
+    if len(levels) == 1:
+        raise Error(f"The factor {name} has only one level, {levels[0]}, in the complete rows. Leave it out.")
+    if len(levels) == rows:
+        raise Error(
+            f"The factor {name} has as many levels as there are rows, {rows:,}, so its effects cannot be told from "
+            f"noise. If it is a measurement, {as_measurement}; else leave it out."
+        )
+
+
 def levels_of(columns: Columns, references: Mapping[str, str | None]) -> dict[str, tuple[str, ...]]:
     """The levels of each factor in complete rows, with its reference first."""
     found = {}
     for name, reference in references.items():
         levels = columns.factors[name].levels
-        if len(levels) == 1:
-            raise Error(
-                f"The factor {name} has only one level, {levels[0]}, in the complete rows. Leave it out."
-            )
-        if len(levels) == len(columns) > 2:
-            raise Error(
-                f"The factor {name} has as many levels as there are rows, {len(levels):,}. If it is a measurement, "
-                "convert it to numbers; else leave it out."
-            )
+        require_levels(name, levels, len(columns) if len(columns) > 2 else 0, "convert it to numbers")
         first = 0 if reference is None else find_label(reference, levels, name)
         found[name] = (levels[first], *levels[:first], *levels[first + 1 :])
     return found
 
 
-def predictors_of(terms: Terms, levels: Levels, has_intercept: bool = True) -> list[Predictor]:
+def predictors_of(terms: Terms, levels: Levels, has_intercept: bool = True) -> list[Regressor]:
     """As in R, a factor keeps its reference level in a term that is not in the model without that factor."""
-    found: list[Predictor] = []
+    found: list[Regressor] = []
     present = {frozenset(term.variables) for term in terms}
     for term in terms:
         choices = []
         for variable in term.variables:
             label = variable.column or variable.label
             if variable.column not in levels:
-                choices.append([(label, Part(variable.node))])
+                choices.append([(label, Multiplicand(variable.node))])
                 continue
             rest = frozenset(term.variables) - {variable}
             is_contrast = rest in present if rest else has_intercept
             has_intercept |= not rest
             own = levels[label][is_contrast:]
-            choices.append([(f"{label}[{level}]", Part(Name(label), level)) for level in own])
+            choices.append([(f"{label}[{level}]", Multiplicand(Name(label), level)) for level in own])
         if len(found) + prod(map(len, choices)) > max(MOST_COEFFICIENTS, len(terms)):
             raise Error(
                 f"With {term}, the formula has more than the limit of {MOST_COEFFICIENTS} coefficients. Give a factor "
@@ -232,7 +239,7 @@ def predictors_of(terms: Terms, levels: Levels, has_intercept: bool = True) -> l
         )
         for chosen in islice(product(*choices), int(has_every_cell and has_intercept), None):
             labels, parts = zip(*chosen, strict=True)
-            found.append(Predictor(":".join(labels), term, parts))
+            found.append(Regressor(":".join(labels), term, parts))
         has_intercept |= has_every_cell
     return found
 

@@ -10,13 +10,14 @@ from exactbayes.arrays import Flags, Floats
 from exactbayes.design.chances import Calculation, Chances, Intractable, Truths, likely_range
 from exactbayes.design.methods.assurance import Averaging
 from exactbayes.design.methods.evaluator import Evaluator
-from exactbayes.design.methods.simulation import Replicates, source_at
+from exactbayes.design.methods.simulation import SimulationBlock, source_at
 from exactbayes.design.study.grids import centre_and_width
 from exactbayes.design.study.study import Study
 from exactbayes.design.tolerances import BOUNDARY_ERROR, LEAST_COMPLEMENT, SAME_VALUE
 from exactbayes.errors import Error
 from exactbayes.inference import Event, Hypothesis
 from exactbayes.laws import Law, Mixture, Monotone, Region, Table
+from exactbayes.laws.maps import Exp
 from exactbayes.laws.numerical import DensityLaw
 from exactbayes.numerics.roots import find_root, sign_changes
 from exactbayes.results import Method
@@ -45,6 +46,18 @@ class Tallied(Table):
     def error(self) -> float:
         return self._accuracy[1]
 
+    def map(self, function: Monotone) -> Law:
+        return self._as_accurate(super().map(function))
+
+    def truncate(self, region: Region) -> Law:
+        return self._as_accurate(super().truncate(region), self.prob(region))
+
+    def _as_accurate(self, law: Law, share: float = 1.0) -> Law:
+        """A plain table would pass for a closed form. It holds this `share` of the mass."""
+        if not isinstance(law, Table):
+            return law
+        return Tallied(law.values, np.exp(law.log_masses), self.method, self.error / np.sqrt(share))
+
 
 class LogBayesFactor(Mixture):
     """The law of the log Bayes factor, in one piece for each stretch of the statistic on which it is monotone."""
@@ -65,6 +78,20 @@ class LogBayesFactor(Mixture):
         return "LogBayesFactor", {}
 
 
+class BayesFactor(LogBayesFactor):
+    """The same pieces, each exponentiated."""
+
+    def _name(self) -> tuple[str, dict[str, Any]]:
+        return "BayesFactor", {}
+
+
+def bayes_factor_law(evaluator: Evaluator, truths: Truths) -> Law:
+    law = log_bayes_factor_law(evaluator, truths)
+    if isinstance(law, LogBayesFactor):
+        return BayesFactor(law.log_weights, [each.map(Exp()) for each in law.laws])
+    return law.map(Exp())
+
+
 def log_bayes_factor_law(evaluator: Evaluator, truths: Truths) -> Law:
     study = evaluator.study
     if evaluator.exact:
@@ -77,7 +104,7 @@ def log_bayes_factor_law(evaluator: Evaluator, truths: Truths) -> Law:
             pass
     simulator = replace(evaluator.simulator, by_boundaries=False)
     draws = np.concatenate(
-        simulator.gather(Replicates.log_bayes_factors, simulator.blocks(source_at(truths, 0)))
+        simulator.gather(SimulationBlock.log_bayes_factors, simulator.blocks(source_at(truths, 0)))
     )
     values, counts = np.unique(draws, return_counts=True)
     return Tallied(values, counts.astype(float), "simulation", 0.5 / np.sqrt(len(draws)))
