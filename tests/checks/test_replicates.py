@@ -153,3 +153,13 @@ def test_a_count_of_normal_values_above_a_bound_has_its_exact_law():
     tails = stats.binom.sf(4, 12, special.ndtr((x.mean() - 6) / s + z / np.sqrt(12)))
     assert (check.observed, check.method) == (5, "quadrature")
     assert check.p_value == pytest.approx(by_v @ tails @ by_z / by_v.sum() / by_z.sum(), rel=1e-7)
+
+
+def test_a_function_of_a_simulated_law_is_simulated_too():
+    fit = eb.Model("m ~ N(0, 4); y ~ N(m + x, 1)").fit(y=[0.1, -1.2, 2.5, 0.3], x=[0, 1, 2, 0])
+    law = fit.check("max(y)").law
+    for changed in (eb.law("exp(z)", z=law), eb.law("|z|", z=law), eb.law("1/z", z=law)):
+        assert (changed.method, changed.error) == ("simulation", pytest.approx(law.error))
+    assert law.truncate(eb.Region.interval(law.ppf(0.75), np.inf)).error == pytest.approx(
+        2 * law.error, rel=0.01
+    )

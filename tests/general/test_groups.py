@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 import exactbayes as eb
+from exactbayes.laws.smoothing import Tabulated
 
 Y, SE = np.array([21.0, 5, -6, 9, 0, 14]), np.array([12.0, 8, 14, 10, 7, 9])
 HIERARCHY = "mu ~ N(0, 25); tau ~ |Cauchy(0, 5)|; theta[i] ~ N(mu, tau^2); y[i] ~ N(theta[i], se[i]^2)"
@@ -242,3 +243,10 @@ def test_a_flat_mean_that_spreads_with_a_flat_spread_still_gets_that_search(monk
     monkeypatch.setattr("exactbayes.engine.joint.quadrature.require_vanishing_tails", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         eb.Model(FLAT_MEAN.format("truncate(flat, 0, inf)")).fit(k=[1, 1] + [0] * 60, n=[1000] * 62)
+
+
+def test_a_doubtful_far_tail_does_not_cost_an_effect_its_table():
+    """The quantiles are those of fresh nested integrals."""
+    law = eb.meta(events=[14, 2, 31, 6, 20, 17], trials=[600, 450, 1100, 400, 700, 520])["theta[2]"]
+    assert isinstance(law, Tabulated)
+    assert law.ppf([0.025, 0.5, 0.975]) == pytest.approx([-5.76641, -4.48904, -3.67685], abs=1e-4)

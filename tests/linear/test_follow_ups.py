@@ -145,3 +145,8 @@ def test_sensitivity_follows_the_scale():
 def test_refusals(ask, message):
     with pytest.raises(eb.Error, match=message):
         ask(eb.anova("y ~ a*b", factorial((2, 3, 3), 1), random="c", random_slopes=False))
+
+
+def test_pairwise_tests_have_their_own_derivation():
+    tests = eb.anova("y ~ g", {"y": [1, 2, 4, 3, 6, 8], "g": list("aabbcc")}).pairwise("g")
+    assert "t-test" in tests.explain() and f"{0.5 ** (2 / 3):.4g}" in tests.explain()

@@ -113,8 +113,10 @@ class Means:
     def total(self, rows: Rows) -> RowSum:
         return RowSum(self.fit.solved, self.node, rows)
 
-    def law(self, settings: Mapping[str, Any], chosen: Any = slice(None)) -> Law:
-        return law_of_sums(self.fit.solved, Name("a"), {"a": self.total(self.rows(settings, chosen))})
+    def law(self, settings: Mapping[str, Any], drawn: Any = None) -> Law:
+        """Over all rows; or, to the accuracy that a plot needs, over those that are `drawn`."""
+        rows = self.rows(settings, slice(None) if drawn is None else drawn)
+        return law_of_sums(self.fit.solved, Name("a"), {"a": self.total(rows)}, sampled=drawn is not None)
 
 
 def new_rows(fit: FormulaPosterior, data: Any, needed: bool = False) -> Columns:

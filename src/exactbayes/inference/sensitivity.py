@@ -94,7 +94,12 @@ class _Analysis:
         given = zip(("null", "alternative"), (self.request or ())[3:], strict=False)
         self.priors = {role: as_law(prior) for role, prior in given if prior is not None}
         own = (prior_constants.constants_of(*each) for each in reversed(self.priors.items()))
-        self.constants = {name: value for each in (*own, posterior.constants) for name, value in each.items()}
+        # The first is the one that is varied by default, so the tested parameter's come before the others'.
+        prefix = f"{hypotheses and hypotheses.null.parameter}_"
+        tested = {name: value for name, value in posterior.constants.items() if name.startswith(prefix)}
+        self.constants = {
+            name: value for each in (*own, tested, posterior.constants) for name, value in each.items()
+        }
 
     def with_constants(self, **constants: float) -> Situation:
         shared = {name: value for name, value in constants.items() if name in self.posterior.constants}

@@ -206,7 +206,7 @@ class HypothesisTest(Tabular):
             of: A quantity, such as `p0` or `E(theta)`; or a rule or a loss, for which the values at which the
                 decision flips are found. By default, the Bayes factor.
             constants: The values of each constant to vary, such as `scale=[0.5, 1, 2]`. By default, a range
-                round the first of the posterior's `constants`.
+                round the first of the tested parameter's, or else of the posterior's `constants`.
         """
         if self.fitted is None:
             raise Error("This test was made from probabilities alone, so it has no prior to vary.")

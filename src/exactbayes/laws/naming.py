@@ -46,6 +46,8 @@ def _brief(value: Any) -> Any:
 def describe(law: "Law") -> str:
     """The family and parameters, and then the representation where that says more."""
     named, representation = call(law), law.representation
+    if representation is None and law.family == "Numerical" and law.quantity:
+        return f"Numerical({law.quantity})"
     if representation in (None, named) or law.family == "Mixture":
         return named
     return (

@@ -145,7 +145,9 @@ def _table(source: Mixed, rule: Rule) -> PlaneTable:
                 np.where(is_fitted, miss, doubt),
             )
         shares, errors = shares + own, errors + own * doubt
-    error = max(source.error, 1.5 * float((errors / shares)[_is_trusted(shares, _LIGHTEST_TRUSTED)].max()))
+    far, near = (1.5 * (errors / shares)[_is_trusted(shares, k * _LIGHTEST_TRUSTED)].max() for k in (1, 30))
+    # A doubtful tail is better left to fresh integrals than the bulk with it.
+    error = max(source.error, float(far if far <= _WORST_ERROR else near))
     while (table := PlaneTable(stretch, grid, shares, errors, error, np.inf)).floors.max() > np.log(
         0.01
     ) and error < 1:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from exactbayes.arrays import Floats, nearest
+from exactbayes.arrays import Flags, Floats, nearest
 from exactbayes.errors import Error
 from exactbayes.laws.batch import pick_vectors
 from exactbayes.laws.inversion import margin
@@ -24,6 +24,7 @@ from exactbayes.numerics.logs import (
     where,
 )
 from exactbayes.numerics.roots import first_integer
+from exactbayes.results import Method
 
 # Up to this many terms, an interval's masses are added one by one, which cannot cancel.
 _MOST_ADDED = 100_000
@@ -94,14 +95,17 @@ class Table(Law):
     """A finite list of values with their log masses, which need not be normalised.
 
     Equal values are merged, and those without mass dropped. For a batch, `log_masses` has further axes in
-    front, and the values are common to all.
+    front, and the values are common to all. Masses that are no closed form come with their `method` and `error`.
     """
 
     is_discrete = True
     has_atoms = True
 
     @quiet
-    def __init__(self, values: ArrayLike, log_masses: ArrayLike) -> None:
+    def __init__(
+        self, values: ArrayLike, log_masses: ArrayLike, method: Method = "closed form", error: float = 0.0
+    ) -> None:
+        self._method, self._carried = method, error
         points, logs = np.asarray(values, dtype=np.float64), np.asarray(log_masses, dtype=np.float64)
         total = log_sum_exp(logs, axis=-1, keepdims=True)
         if points.shape != logs.shape[-1:] or not np.isfinite(total).all() or np.isnan(points).any():
@@ -112,6 +116,20 @@ class Table(Law):
         kept = kept[np.argsort(points[kept], kind="stable")]
         self.values, starts = np.unique(points[kept] + 0.0, return_index=True)
         self.log_masses = np.logaddexp.reduceat(logs[..., kept], starts, axis=-1) - total
+
+    @property
+    def method(self) -> Method:
+        return self._method
+
+    def moved(self, values: ArrayLike) -> "Table":
+        """With each mass at another value."""
+        return Table(values, self.log_masses, self.method, self._carried)
+
+    def only(self, kept: Flags) -> "Table":
+        """Given that the value is one of those marked. Simulated masses then rest on fewer draws."""
+        logs = np.where(kept, self.log_masses, -np.inf)
+        share = np.exp(log_sum_exp(logs, axis=-1).min()) if self.method == "simulation" else 1.0
+        return Table(self.values, logs, self.method, self._carried / np.sqrt(share))
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -183,7 +183,7 @@ def _elementwise(law: Law, function: Monotone) -> Law | None:
         case Point():
             return Point(function.forward(law.value))
         case Table() if not function.shape and not isinstance(function, Linear):
-            return Table(function.forward(law.values), law.log_masses)
+            return law.moved(function.forward(law.values))
         case Mixture():
             return Mixture(law.log_weights, [mapped(part, function) for part in law.laws])
     return None

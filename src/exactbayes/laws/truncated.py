@@ -216,7 +216,7 @@ def truncate(law: Law, region: Region) -> Law:
     if law.domain <= region:
         return law
     if isinstance(law, Table):
-        return Table(law.values, np.where(region.contains(law.values), law.log_masses, -np.inf))
+        return law.only(region.contains(law.values))
     if isinstance(law, Mixture):
         return _mixed(law.log_weights, [(part, region) for part in law.laws])
     if len(region.intervals) > 1:

@@ -15,7 +15,7 @@ from exactbayes.inference import Tabular
 from exactbayes.linear.formula import Variate
 from exactbayes.linear.layout import CellLayout
 from exactbayes.procedures.gprior import log_g_mixture
-from exactbayes.results import DataUsed, Method
+from exactbayes.results import DataUsed, Derivation, Method, Step
 
 MAX_GROUPS = 100
 # The rounding of a standardised mean. A spread within a hundred times that is no spread.
@@ -82,6 +82,13 @@ class PairwiseTests(Tabular):
 
     def table(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _COLUMNS}
+
+    def explain(self) -> Derivation:
+        test = f"A t-test on the rows of two levels of {self.term}, with a Cauchy(0, {self.scale:.4g}) effect size."
+        odds = (
+            f"Two levels are equal with prior probability {self.prior_p0:.4g}, so that all are with one half."
+        )
+        return Derivation((Step("Each pair", test), Step("Prior odds", odds)))
 
     def _fields(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("term", "scale", "prior_p0", "prior_odds", *_COLUMNS)}

@@ -12,10 +12,11 @@ import numpy as np
 
 from exactbayes import notation
 from exactbayes.arrays import Floats
-from exactbayes.errors import Error, suggest
+from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Experiment, Posterior, Sampling, prior_constants
 from exactbayes.inference.checks.rows import RowModel, Unread
 from exactbayes.inference.cohort import Roster
+from exactbayes.inference.sensitivity import require_constants
 from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra import as_law
 from exactbayes.models.binding import Data, bind, inputs_of, rebind, statistics_of
@@ -240,9 +241,7 @@ class Model(Experiment, Result):
     def with_constants(self, **constants: Any) -> Model:
         """The same model with other values for some of its constants."""
         graph = self.graph
-        for name in constants.keys() - graph.constants.keys() - self.constants.keys():
-            known = ", ".join(self.constants) or "none"
-            raise Error(f"There is no constant {name}.{suggest(name, self.constants)} There are: {known}.")
+        require_constants(constants.keys() - graph.constants.keys(), self.constants)
         named = {name: value for name, value in constants.items() if name in graph.constants}
         model = (
             Model.of(planned(compile_model(self.text, {**graph.given, **named}, graph.priors)))

@@ -31,32 +31,9 @@ _STEP, _SLOPE_ERROR = 2e-3, 1e-7
 _LEVELLED = 1e-3
 
 
-class Tallied(Table):
+def tallied(values: Floats, masses: Floats, method: Method, error: float) -> Table:
     """A law on listed values whose masses were summed, integrated or simulated."""
-
-    def __init__(self, values: Floats, masses: Floats, method: Method, error: float) -> None:
-        super().__init__(values[masses > 0], np.log(masses[masses > 0]))
-        self._accuracy = method, error
-
-    @property
-    def method(self) -> Method:
-        return self._accuracy[0]
-
-    @property
-    def error(self) -> float:
-        return self._accuracy[1]
-
-    def map(self, function: Monotone) -> Law:
-        return self._as_accurate(super().map(function))
-
-    def truncate(self, region: Region) -> Law:
-        return self._as_accurate(super().truncate(region), self.prob(region))
-
-    def _as_accurate(self, law: Law, share: float = 1.0) -> Law:
-        """A plain table would pass for a closed form. It holds this `share` of the mass."""
-        if not isinstance(law, Table):
-            return law
-        return Tallied(law.values, np.exp(law.log_masses), self.method, self.error / np.sqrt(share))
+    return Table(values[masses > 0], np.log(masses[masses > 0]), method, error)
 
 
 class LogBayesFactor(Mixture):
@@ -107,7 +84,7 @@ def log_bayes_factor_law(evaluator: Evaluator, truths: Truths) -> Law:
         simulator.gather(SimulationBlock.log_bayes_factors, simulator.blocks(source_at(truths, 0)))
     )
     values, counts = np.unique(draws, return_counts=True)
-    return Tallied(values, counts.astype(float), "simulation", 0.5 / np.sqrt(len(draws)))
+    return tallied(values, counts.astype(float), "simulation", 0.5 / np.sqrt(len(draws)))
 
 
 def _log_bf10(study: Study, *values: Floats) -> Floats:
@@ -138,7 +115,7 @@ def _enumerated(study: Study, truths: Truths) -> Law:
         raise Intractable
     states = [mesh.ravel() for mesh in np.meshgrid(*(np.arange(low, high + 1) for low, high in ranges))]
     masses = Averaging(study, _Densities(study, states)).chances(truths)
-    return Tallied(_log_bf10(study, *states), masses.values.ravel(), masses.method, masses.error)
+    return tallied(_log_bf10(study, *states), masses.values.ravel(), masses.method, masses.error)
 
 
 @dataclass

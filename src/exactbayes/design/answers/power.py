@@ -8,7 +8,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats, plain
 from exactbayes.design.answers.boundaries import Boundaries, boundaries_of
-from exactbayes.design.answers.evidence import Tallied
+from exactbayes.design.answers.evidence import tallied
 from exactbayes.design.answers.explain import chances_step, explain_design
 from exactbayes.design.boundary.partition import ACCEPT, REJECT, UNDECIDED
 from exactbayes.design.chances import Chances
@@ -187,7 +187,7 @@ class Power(Characteristic):
                 "With levels or accrual, the look does not settle the size. See expected_sizes and sd."
             )
         stops = self.stop_by_look.reshape(len(self.schedule), -1)
-        laws = [Tallied(self.schedule.sizes[0], column, self.method, self.error) for column in stops.T]
+        laws = [tallied(self.schedule.sizes[0], column, self.method, self.error) for column in stops.T]
         return Stack(laws) if self.scenario.shape else laws[0]
 
     @property

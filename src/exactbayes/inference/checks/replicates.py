@@ -33,16 +33,8 @@ class SimulatedLaw(Table):
 
     def __init__(self, values: Floats) -> None:
         atoms, counts = np.unique(values, return_counts=True)
-        super().__init__(atoms, np.log(counts))
+        super().__init__(atoms, np.log(counts), "simulation", 0.5 / np.sqrt(len(values)))
         self.draws = values
-
-    @property
-    def method(self) -> Method:
-        return "simulation"
-
-    @property
-    def error(self) -> float:
-        return float(0.5 / np.sqrt(len(self.draws)))
 
 
 @dataclass(repr=False, eq=False)

@@ -89,8 +89,10 @@ def _total(parts: Sequence[Node]) -> Node:
 
 @with_progress
 @quiet
-def law_of_sums(posterior: GeneralPosterior, node: Node, sums: Mapping[str, RowSum]) -> Law:
-    """The law of an expression whose names are the sums."""
+def law_of_sums(
+    posterior: GeneralPosterior, node: Node, sums: Mapping[str, RowSum], sampled: bool = False
+) -> Law:
+    """The law of an expression whose names are the sums. `sampled` says that a standard error will do."""
     linear = {name: each for name, total in sums.items() if (each := total.linear()) is not None}
     if len(linear) == len(sums):
         return posterior.solution.law_of(substitute(node, linear))
@@ -107,7 +109,7 @@ def law_of_sums(posterior: GeneralPosterior, node: Node, sums: Mapping[str, RowS
         for name in total.unknowns
     }
     elements = [posterior.problem.unknowns[name].elements[k] for name, own in places.items() for k in own]
-    return posterior.solution.law_of_function(partial(_value, node, sums, places), elements)
+    return posterior.solution.law_of_function(partial(_value, node, sums, places), elements, sampled)
 
 
 def _value(node: Node, sums: Mapping[str, RowSum], places: Mapping[str, Any], points: Floats) -> Floats:

@@ -198,7 +198,7 @@ class Counted(_OneAxis):
             self.nodes = listed, log_mass(listed)
             self.log_normaliser = float(log_sum_exp(self.nodes[1]))
             if self.log_normaliser > -np.inf:
-                self.law = _Enumerated(*self.nodes)
+                self.law = _enumerated(*self.nodes)
         self.error = noise + (self.law.error if self.log_normaliser > -np.inf else 0.0)
 
     @cached_property
@@ -206,19 +206,9 @@ class Counted(_OneAxis):
         return Rule.of(self.nodes[0][:, None], self.nodes[1])
 
 
-class _Enumerated(Table):
-    def __init__(self, values: Floats, logs: Floats) -> None:
-        super().__init__(values, logs)
-        # Each log mass is a sum over the data, of terms that may be much larger than it.
-        self._error = _LEAST_LISTED_ERROR + 256 * EPSILON * abs(float(logs.max()))
-
-    @property
-    def error(self) -> float:
-        return self._error
-
-    @property
-    def method(self) -> Method:
-        return "enumeration"
+def _enumerated(values: Floats, logs: Floats) -> Table:
+    # Each log mass is a sum over the data, of terms that may be much larger than it.
+    return Table(values, logs, "enumeration", _LEAST_LISTED_ERROR + 256 * EPSILON * abs(float(logs.max())))
 
 
 class _WideLattice(Lattice):

@@ -254,17 +254,21 @@ class Solution:
             return lifted.space.extended(0, None).law_of(partial(lifted.value, node), may_have_pole)
         return law
 
-    def law_of_function(self, function: Callable[[Floats], Floats], elements: Sequence[str]) -> Law:
+    def law_of_function(
+        self, function: Callable[[Floats], Floats], elements: Sequence[str], sampled: bool = False
+    ) -> Law:
         """The law of a function with no pole, which takes a row of these elements' values for each point."""
         node = substitute(Items(tuple(map(Name, elements))), self.known)
         if not (parts := self._parts_of(node)):
             return Point(function(evaluate(node, {})[None])[0])
         if (cases := self._split(parts)) is not None:
             return _mixture(
-                cases.log_weights, [each.law_of_function(function, elements) for each in cases.members]
+                cases.log_weights,
+                [each.law_of_function(function, elements, sampled) for each in cases.members],
             )
         lifted = Lifted([part for part in parts if isinstance(part, Block)], [node], self.constants)
-        return lifted.space.law_of(partial(_composed, function, partial(lifted.value, node)), False)
+        space = lifted.space.extended(0, None) if sampled and len(elements) > 1 else lifted.space
+        return space.law_of(partial(_composed, function, partial(lifted.value, node)), False)
 
     def _is_random(self, node: Node) -> bool:
         """Whether it still has a law when every parameter has a value."""

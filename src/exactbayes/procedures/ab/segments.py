@@ -15,7 +15,7 @@ from exactbayes.arrays import Floats
 from exactbayes.data import find_label
 from exactbayes.errors import Error
 from exactbayes.inference import Posterior, with_keys
-from exactbayes.inference.tables import Tabular
+from exactbayes.inference.tables import Tabular, row_labels
 from exactbayes.laws import Law, Stack
 from exactbayes.laws.algebra import as_law
 from exactbayes.laws.near_ends import Quantity
@@ -64,7 +64,7 @@ class SegmentLifts(Tabular):
         if not test.keys or not 2 <= test.shape[0] <= MOST_SEGMENTS:
             raise Error(f"Shrinking needs from 2 to {MOST_SEGMENTS:,} segments. Name their column with by=.")
         self.test, self.keys, self.data = test, test.keys, test.data
-        self.segments = [", ".join(map(str, row)) for row in zip(*test.keys.values(), strict=True)]
+        self.segments = row_labels(test.keys)
         self.posteriors: dict[str, Posterior] = {}
         self.spreads: dict[str, Law] = {}
         totals, sizes, dispersions = (each.T for each in test.outcomes.quasi_likelihood())

@@ -7,7 +7,6 @@ from exactbayes.laws import Table
 from exactbayes.laws.tolerances import SAME
 from exactbayes.laws.work import too_hard
 from exactbayes.numerics.logs import as_floats, log_sum_exp
-from exactbayes.results import Method
 
 _MOST_PAIRS = 4_000_000
 _MOST_PRODUCTS = 3e9
@@ -21,12 +20,8 @@ class Listed(Table):
     _log_floor: float = -np.inf
 
     def __init__(self, values: Floats, log_masses: Floats, log_floor: float) -> None:
-        super().__init__(values, log_masses)
+        super().__init__(values, log_masses, "enumeration")
         self._log_floor = log_floor
-
-    @property
-    def method(self) -> Method:
-        return "enumeration"
 
 
 def merged(values: Floats, log_masses: Floats) -> tuple[Floats, Floats]:

@@ -122,9 +122,7 @@ class Operations:
         if all_of(low >= 0) or all_of(high <= 0):
             return law.affine(1.0 if all_of(low >= 0) else -1.0)
         if isinstance(law, Table) and not law.shape:
-            return self.noted(
-                "|{}|", (law,), Found(Table(abs(law.values), law.log_masses), "Equal sizes merge")
-            )
+            return self.noted("|{}|", (law,), Found(law.moved(abs(law.values)), "Equal sizes merge"))
         found = rules.magnitude_rule(law) or Found(Folded(law), "Both signs add their probability")
         return self.noted("|{}|", (law,), found)
 
@@ -296,7 +294,7 @@ def _powered(law: Law, exponent: Numbers) -> Law:
     if exponent < 0:
         if rules.is_symmetric(law) and (size := rules.magnitude_rule(law)):
             return rules.with_random_sign(size.law.power(exponent))
-        law = Table(1 / law.values, law.log_masses) if isinstance(law, Table) else Reciprocal(law)
+        law = law.moved(1 / law.values) if isinstance(law, Table) else Reciprocal(law)
     return law if abs(exponent) == 1 else law.map(OddPower(abs(exponent)))
 
 
