@@ -237,3 +237,13 @@ def test_beta_race_is_a_finite_sum_for_a_whole_shape(a, b, c, d):
     terms = (log_beta(a + i, b + d) - mp.log(d + i) - log_beta(1 + i, d) - log_beta(a, b) for i in range(c))
     exact = with_complement(mp.log(mp.fsum(map(mp.exp, terms))), True)
     assert beta_race_log_tails(float(a), float(b), c, float(d)) == pytest.approx(exact, abs=1e-10)
+
+
+def test_newtons_method_stops_at_rounding_under_huge_shapes(monkeypatch):
+    from exactbayes.numerics import inverse_tails
+
+    calls, tails = [], inverse_tails.beta_log_tails
+    monkeypatch.setattr(inverse_tails, "beta_log_tails", lambda *given: calls.append(1) or tails(*given))
+    a, lower = np.geomspace(1e10, 1e20, 300), np.log(np.geomspace(1e-12, 0.4, 30))[:, None]
+    inverse_tails.beta_logit_quantile(a, 1.6 * a, lower, np.log1p(-np.exp(lower)))
+    assert len(calls) < 12

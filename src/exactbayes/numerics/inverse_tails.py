@@ -15,6 +15,8 @@ from exactbayes.numerics.tails import HUGE_SHAPE, SMALLEST_TRUSTED, Tails, beta_
 
 _LOG_SMALLEST_TRUSTED = np.log(SMALLEST_TRUSTED)
 _MOST_STEPS = 200
+# Under a huge shape, rounding alone makes steps of a few units in the last place.
+_JITTER = 4e-15
 
 
 def normal_quantile(lower: Numbers, upper: Numbers) -> Numbers:
@@ -91,7 +93,7 @@ def _newton(
         step = (reached - log_tail) * np.exp(reached - log_density)
         step = where(np.isfinite(step), step, 0.0)
         point = point - where(is_lower, step, -step)
-        if all_of((abs(reached - log_tail) <= -1e-9 * log_tail) | (abs(step) <= 4e-16 * (1 + abs(point)))):
+        if all_of((abs(reached - log_tail) <= -1e-9 * log_tail) | (abs(step) <= _JITTER * (1 + abs(point)))):
             break
     return point
 
