@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     )
     from exactbayes.laws import Law, Region, elicit
     from exactbayes.laws.algebra import law, simulate
-    from exactbayes.linear import anova, regression
+    from exactbayes.linear.anovas import anova
+    from exactbayes.linear.regressions import regression
     from exactbayes.models import Model, between, censored, discounted
     from exactbayes.models.comparing import compare
     from exactbayes.procedures.ab.abtests import abtest
@@ -92,7 +93,8 @@ _HOMES = {
     "inference": "Comparison Decision Experiment HypothesisTest LinearLoss LinexLoss Posterior Sensitivity ZeroOneLoss",
     "laws": "Law Region elicit",
     "laws.algebra": "law simulate",
-    "linear": "anova regression",
+    "linear.anovas": "anova",
+    "linear.regressions": "regression",
     "models": "Model between censored discounted",
     "models.comparing": "compare",
     "synthesis": "meta",

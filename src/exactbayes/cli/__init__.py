@@ -17,7 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command line and exit. A refusal is a message and exit status 2."""
     if arguments is None:
         # Most objects of a short process are modules. Sweeping them, above all at exit, takes a quarter of its time.
-        gc.set_threshold(200_000)
+        gc.set_threshold(500_000)
         atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -12,7 +12,7 @@ from exactbayes.errors import Error
 
 if TYPE_CHECKING:
     from exactbayes.data import Table
-    from exactbayes.linear import LinearComparison
+    from exactbayes.linear.comparison import LinearComparison
 
 
 follow_up = in_panel("Follow-up")

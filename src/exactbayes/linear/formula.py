@@ -25,6 +25,7 @@ from exactbayes.notation import (
 )
 from exactbayes.notation.limits import MAX_DEPTH, MAX_LENGTH
 from exactbayes.notation.nodes import Span
+from exactbayes.parsers import lalr_parser
 
 MAX_TERMS = 256
 
@@ -177,7 +178,7 @@ def variables_of(terms: Iterable[FormulaTerm]) -> list[Variate]:
 
 @cache
 def _parser() -> Lark:
-    return Lark(_GRAMMAR, start="formula", parser="lalr", propagate_positions=True)
+    return lalr_parser(_GRAMMAR, __file__, start="formula")
 
 
 def _parse(text: str) -> Any:

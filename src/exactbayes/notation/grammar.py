@@ -31,6 +31,7 @@ from exactbayes.notation.nodes import (
     Statement,
     walk,
 )
+from exactbayes.parsers import lalr_parser
 
 _GRAMMAR = r"""
 start: line? (_BREAK line?)*
@@ -102,9 +103,7 @@ class _ContinueInsideBrackets(PostLex):
 
 @cache
 def _parser() -> Lark:
-    return Lark(
-        _GRAMMAR, parser="lalr", lexer="basic", postlex=_ContinueInsideBrackets(), propagate_positions=True
-    )
+    return lalr_parser(_GRAMMAR, __file__, lexer="basic", postlex=_ContinueInsideBrackets())
 
 
 def read(text: str) -> list[Node]:

@@ -75,12 +75,12 @@ def anova(
     reading: Reading,
 ) -> dict[str, Any]:
     """Compare the models of a factorial design, with covariates, random factors or repeated measures."""
-    from exactbayes import linear
+    import exactbayes as eb
 
     if factor is not None and order is None:
         raise Error("--factor says whose levels --order names. Give that too.")
     formula, table = read_inputs(formula, file, reading)
-    result = linear.anova(
+    result = eb.anova(
         formula,
         table,
         random=read_terms(random, table),

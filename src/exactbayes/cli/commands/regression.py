@@ -38,10 +38,10 @@ def regression(
     reading: Reading,
 ) -> dict[str, Any]:
     """Compare the regressions on every subset of the predictors."""
-    from exactbayes import linear
+    import exactbayes as eb
 
     formula, table = read_inputs(formula, file, reading)
-    result = linear.regression(
+    result = eb.regression(
         formula, table, prior=prior, keep=read_terms(keep, table), **read_scales(scale=scale)
     )
     follow_ups = {}

@@ -31,8 +31,13 @@ from exactbayes.display.view import Plot, View, shows, view_of
 from exactbayes.display.views.inference import ComparisonView, InclusionView
 from exactbayes.display.views.inference.comparisons import draw_probabilities
 from exactbayes.display.views.inference.joint import joint_plot
-from exactbayes.linear import Anova, Estimates, LinearComparison, OrderTest, PairwiseTests, Regression
+from exactbayes.linear.anovas import Anova
+from exactbayes.linear.comparison import LinearComparison
+from exactbayes.linear.estimates import Estimates
+from exactbayes.linear.ordering import OrderTest
+from exactbayes.linear.pairwise import PairwiseTests
 from exactbayes.linear.parameters import Parameters
+from exactbayes.linear.regressions import Regression
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -153,7 +153,7 @@ class GroupIntegrals:
         for points, (part,) in batch.groups.chunks(values, [self.priors[batch.part]]):
             bells = part.bells(batch.near, steps, last_step)
             found[0, :, points], found[1, :, points] = (
-                part.log_integrals(bells, order),
+                part.log_integrals(bells, order, is_rough=self.tolerance > 10 * LOOSEST_BOUND),
                 np.where(bells.is_found, 0, np.inf),
             )
         return found

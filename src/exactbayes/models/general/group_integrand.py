@@ -19,6 +19,7 @@ from exactbayes.engine import hermite
 from exactbayes.engine.joint.profiles import Sinh
 from exactbayes.models.general.predictors import RowFunction
 from exactbayes.models.general.problem import Unknown
+from exactbayes.models.general.summands import Summand
 from exactbayes.models.general.terms import Rows, Term, picked, size_of
 from exactbayes.models.symbolic import Expr, Values, function_of, names_in
 from exactbayes.models.symbolic.calculus import derivatives, hoisted, linear_in
@@ -81,6 +82,7 @@ class GroupTerm:
         self.function, self.names, self.codes = RowFunction(term, frozenset(names)), names, codes
         self.is_concave = term.is_concave(frozenset(names))
         self.body, self.hoisted = hoisted(self.function.body, frozenset(names))
+        self.summand = Summand(self.body, self.function.weights)
         self.is_one_each = np.array_equal(codes, np.arange(size))
         self.weights = self.function.weights[:, None]
         self.adding, self.order = None, np.argsort(codes, kind="stable")
@@ -207,12 +209,14 @@ class Part:
         """At nodes down the second axis, without the standard normal's constant."""
         return self._with_likelihood(-0.5 * reduce(np.add, e * e), lambda nodes: self.effects(e[:, nodes]))
 
-    def _with_likelihood(self, logs: Floats, effects_at: Callable[[slice], Floats]) -> Floats:
+    def _with_likelihood(
+        self, logs: Floats, effects_at: Callable[[slice], Floats], is_rough: bool = False
+    ) -> Floats:
         step = max(1, _CELLS_AT_ONCE // (self.groups.cells * logs.shape[-1]))
         for nodes in (slice(start, start + step) for start in range(0, len(logs), step)):
             effects, total = effects_at(nodes), logs[nodes]
             for term, at in zip(self.groups.likelihood, self.rows, strict=True):
-                total += term.by_group(function_of(term.body)(term.beside(at, effects)), total.shape)
+                total += term.by_group(term.summand(term.beside(at, effects), is_rough), total.shape)
         return logs
 
     def _in_effects(self, e: Floats) -> tuple[Floats, Floats]:
@@ -270,7 +274,7 @@ class Part:
             )
         return hermite.find_bells(self._slopes, start, *limits)
 
-    def log_integrals(self, bells: hermite.Bells, order: int) -> Floats:
+    def log_integrals(self, bells: hermite.Bells, order: int, is_rough: bool = False) -> Floats:
         """The prior and the effects are polynomials in a node, and so are matrix products."""
         rule, shape = hermite.nodes(hermite.ORDERS[order], len(self.locations)), self.log_weight.shape
         e = np.concatenate([bells.centres[:, None], bells.frames], axis=1)
@@ -284,7 +288,7 @@ class Part:
         squares = powers[:, first] * powers[:, second] * np.where(first == second, -0.5, -1.0)
         logs = np.tensordot(squares, (e[:, first] * e[:, second]).sum(axis=0), 1)
         logs = self._with_likelihood(
-            logs, lambda nodes: (powers[nodes] @ effects).reshape(len(e), -1, *shape)
+            logs, lambda nodes: (powers[nodes] @ effects).reshape(len(e), -1, *shape), is_rough
         )
         return hermite.log_integrals(logs, rule, bells) + self.log_weight
 

@@ -16,6 +16,7 @@ import numpy as np
 import sympy as sp
 
 from exactbayes.arrays import Floats, Indices
+from exactbayes.models.general.summands import Summand
 from exactbayes.models.symbolic import Expr, Quantity, Values, evaluate, function_of, names_in
 from exactbayes.models.symbolic.calculus import Linear, derivatives, with_predictors
 from exactbayes.numerics.logs import quiet
@@ -90,6 +91,7 @@ class RowFunction:
         self.body, linears = with_predictors(term.log, term.parameters - apart, apart)
         number, self.body = self.body.as_coeff_Mul()
         self.weights, self.length = term.rows.weights * float(number), len(term.rows)
+        self._summand = Summand(self.body, self.weights)
         self.predictors = {name: Predictor(linear, term.rows) for name, linear in linears.items()}
         used = names_in(self.body)
         self.bare = sorted(used & term.parameters - apart)
@@ -122,8 +124,7 @@ class RowFunction:
         return function_of(self.body)(at)
 
     def total(self, at: Values) -> Any:
-        logs = self(at)
-        return self.weights @ logs if np.shape(logs)[:-1] == self.weights.shape else self.weights.sum() * logs
+        return self._summand.total(at)
 
     def variables(self, places: Mapping[str, Indices]) -> tuple[str, ...]:
         """The body's symbols that move with the coordinates, whose `places` are given by parameter."""
