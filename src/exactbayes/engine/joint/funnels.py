@@ -7,7 +7,7 @@ weights still come from the integrand itself.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -100,10 +100,23 @@ class Conditional:
         z, log_slope = self(x)
         return np.asarray(np.fmax(heights(z) + log_slope, -np.inf))
 
-    def after_parents(self, marginal: PointFunction, modes: Modes) -> Map:
-        """The map from standard normals alone, where the parents have this log density and these modes."""
-        parents = laplace_map(marginal, modes.centres[0], modes.frames[0])
-        return Transport((Transport((parents,), self.hierarchy.parents.size), self), self.point.size)
+
+@dataclass(frozen=True, eq=False)
+class Decentred:
+    """The map from standard normals alone. The parents have this log density and these modes."""
+
+    conditional: Conditional
+    marginal: PointFunction
+    modes: Modes
+
+    @cached_property
+    def _maps(self) -> Map:
+        parents = laplace_map(self.marginal, self.modes.centres[0], self.modes.frames[0])
+        first = Transport((parents,), self.modes.centres.shape[1])
+        return Transport((first, self.conditional), self.conditional.point.size)
+
+    def __call__(self, u: Floats) -> tuple[Floats, Floats]:
+        return self._maps(u)
 
 
 def decentred(hierarchy: Hierarchy) -> tuple[Map, Modes] | None:
@@ -146,7 +159,7 @@ def decentred(hierarchy: Hierarchy) -> tuple[Map, Modes] | None:
             break
     whole = np.zeros((point.size, point.size))
     whole[np.ix_(parents, parents)], whole[np.ix_(others, others)] = modes.frames[0], frame
-    first = conditional.after_parents(partial(within, marginal, low, high), modes)
+    first = Decentred(conditional, partial(within, marginal, low, high), modes)
     return first, Modes(point[None], whole[None])
 
 
@@ -233,7 +246,7 @@ def beside_inner_spread(integrand: Integrand, mode: Modes) -> Map | None:
     modes = find_modes(marginal, point[None, parents], low, high, climbers=1, explore=False, frame=frame)
     if not len(modes.centres):
         return None
-    return conditional.after_parents(partial(within, marginal, low, high), modes)
+    return Decentred(conditional, partial(within, marginal, low, high), modes)
 
 
 def _along(

@@ -1,6 +1,7 @@
 """The running integral of a set of panels and its inverse, read off their interpolants with an error bound."""
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.line.ends import PowerEnd
@@ -9,11 +10,13 @@ from exactbayes.engine.line.panels import DEGREE, NODES, TO_ANTIDERIVATIVE, TO_C
 from exactbayes.numerics.roots import EPSILON
 
 _ORDERS = np.arange(DEGREE + 2)
+_MANY = 200
 _AT_NODES = np.cos(np.arccos(NODES)[:, None] * _ORDERS).T
 
 
 def _basis(t: Floats) -> Floats:
-    return np.cos(np.arccos(t)[:, None] * _ORDERS)
+    # The recurrence takes more calls than the cosines, and far less time a point.
+    return chebyshev.chebvander(t, _ORDERS[-1]) if t.size > _MANY else np.cos(np.arccos(t)[:, None] * _ORDERS)
 
 
 class Cumulative:
