@@ -16,7 +16,9 @@ _AT_NODES = np.cos(np.arccos(NODES)[:, None] * _ORDERS).T
 
 def _basis(t: Floats) -> Floats:
     # The recurrence takes more calls than the cosines, and far less time a point.
-    return chebyshev.chebvander(t, _ORDERS[-1]) if t.size > _MANY else np.cos(np.arccos(t)[:, None] * _ORDERS)
+    if t.size > _MANY:
+        return np.asarray(chebyshev.chebvander(t, DEGREE + 1), dtype=float)
+    return np.cos(np.arccos(t)[:, None] * _ORDERS)
 
 
 class Cumulative:
