@@ -40,7 +40,7 @@ _RAREST_COUNTED = 0.01
 _WORST_SHARE = 3 * WORST_STANDARD_ERROR
 _HEAVY, _FAR_OUT, _VERY_FAR = 12, 3, 1e10
 # What inner integrals may be off by. An error that is the same everywhere can be measured and taken out.
-_INNER_TOLERANCES, _EXACT_INNER = (3e-2, 4e-3, 5e-4, 2e-5), 5e-6
+_INNER_TOLERANCES, _EXACT_INNER = (3e-2, 4e-3, 5e-4, 1e-4, 2e-5), 5e-6
 # Only past this cost of a point is the roughest tolerance worth trying.
 _COSTLY = 5000
 _INNER_CHECKS = 12

@@ -153,7 +153,7 @@ class GroupIntegrals:
         for points, (part,) in batch.groups.chunks(values, [self.priors[batch.part]]):
             bells = part.bells(batch.near, steps, last_step)
             found[0, :, points], found[1, :, points] = (
-                part.log_integrals(bells, order, is_rough=self.tolerance > 10 * LOOSEST_BOUND),
+                part.log_integrals(bells, order, is_rough=True),
                 np.where(bells.is_found, 0, np.inf),
             )
         return found
@@ -165,11 +165,12 @@ class GroupIntegrals:
         # An order gains a digit or more, so each digit of slack spares one.
         spared = np.log10(allowed.min() * len(self.batches) / self.tolerance)
         first = batch.order - int(np.clip(spared, 0, max(batch.order - _FIRST_ORDER, 0)))
+        is_rough = bool(allowed.min() > 10 * LOOSEST_BOUND)
         for points, (whole,) in batch.groups.chunks(values, [self.priors[batch.part]]):
             own, most, part, bells = found[..., points], allowed[points], whole, whole.bells(batch.near)
-            wanted, logs = np.arange(most.size), whole.log_integrals(bells, first - 1)
+            wanted, logs = np.arange(most.size), whole.log_integrals(bells, first - 1, is_rough)
             for order in range(first, len(hermite.ORDERS) - (self.likelihood is None)):
-                logs, rougher = part.log_integrals(bells, order), logs
+                logs, rougher = part.log_integrals(bells, order, is_rough), logs
                 errors = np.where(bells.is_found, np.fmin(hermite.error_of(logs, rougher), 1.0), 1.0)
                 own[0][:, wanted], own[1][:, wanted] = logs, errors
                 going = (

@@ -18,6 +18,7 @@ from exactbayes.engine.line.peaks import locate
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.models.general.problem import Unknown
+from exactbayes.models.general.summands import Summand
 from exactbayes.models.general.terms import Term, distinct_groups, size_of
 from exactbayes.models.symbolic import Values, evaluate
 from exactbayes.models.symbolic.symbols import LogSumExp, Opaque
@@ -54,17 +55,26 @@ class GroupLikelihood:
             np.bincount(term.rows.codes[unknown.name], minlength=unknown.size) for term in self.terms
         ]
 
+    @cached_property
+    def _summands(self) -> list[Summand]:
+        parts = (term.log.as_coeff_Mul() for term in self.terms)
+        return [
+            Summand(body, float(number) * term.rows.weights)
+            for term, (number, body) in zip(self.terms, parts, strict=True)
+        ]
+
+    @quiet
     def log(self, effect: Floats, values: Values, points: Codes, groups: Codes) -> Floats:
         """`effect` has a line of values for each pair."""
         total = np.zeros(effect.shape)
-        for term, sizes in zip(self.terms, self.sizes, strict=True):
+        for term, sizes, summand in zip(self.terms, self.sizes, self._summands, strict=True):
             counts = sizes[groups]
             starts, pairs = np.cumsum(counts) - counts, np.repeat(np.arange(len(groups)), counts)
             rows = (np.cumsum(sizes) - sizes)[groups][pairs] + np.arange(len(pairs)) - starts[pairs]
             is_plain = bool(np.all(counts == 1))
             at = _at_pairs(values, term, points[pairs], rows)
-            logs = evaluate(term.log, at | {self.unknown.name: effect if is_plain else effect[pairs]})
-            logs = logs * term.rows.weights[rows, None]
+            logs = summand(at | {self.unknown.name: effect if is_plain else effect[pairs]})
+            logs = logs * summand.weights[rows, None]
             if is_plain:
                 total += logs
             elif len(pairs) and np.all(counts == counts[0]) and logs.shape[1] > 1:
