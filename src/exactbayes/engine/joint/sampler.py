@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain, combinations_with_replacement
+from math import comb
 
 import numpy as np
 from scipy import special
@@ -24,7 +26,8 @@ from exactbayes.numerics.logs import log_sum_exp, quiet
 LEAST_POINTS = 1 << 12
 _FIRST_STOP, _SHORT_STOP, _NO_STRETCH = 64, 16, 0.01
 _MOST_PILOTS = 10
-_DENSER, _MOST_DENSE_COORDINATES, _EVEN_ENOUGH = 8, 1 << 22, 0.05
+_DENSER, _MOST_DENSE_COORDINATES, _EVEN_ENOUGH = 8, 1 << 22, 0.15
+_MOST_DEGREE, _MOST_TERMS, _POINTS_A_TERM, _TERMS_AT_ONCE = 4, 130, 15, 1 << 19
 # A rule that needs no more than this many pilots' points is not worth another pilot.
 _SHORT_RUN = 5
 
@@ -107,13 +110,14 @@ class Sampler:
             self._ahead[start] = self.transport(self._placed(start, 2 * start))
         z = np.clip(np.nan_to_num(_by_run(*(self._ahead[start][0] for start in starts))), *self.reach)
         normals = self.normals(range(size), stop, end).reshape(-1, size)
-        # The part of the log weights that is linear in the normals is known at every point.
-        tilt = np.linalg.lstsq(rule.normals - rule.normals.mean(axis=0), rule.log_weights)[0]
-        corrections = rule.weights - special.softmax(rule.normals @ tilt)
-        z, normals, corrections = map(
-            _by_run, (rule.points, rule.normals, corrections), (z, normals, np.zeros(len(z)))
+        guesses = _guessed(rule.normals, rule.log_weights, normals)
+        corrections = rule.weights - special.softmax(guesses[0])
+        z, normals, corrections, logs = map(
+            _by_run,
+            (rule.points, rule.normals, corrections, guesses[0]),
+            (z, normals, np.zeros(len(z)), guesses[1]),
         )
-        logs = special.log_softmax(normals @ tilt)
+        logs = special.log_softmax(logs)
         return DenseRule(
             rule.log_value,
             rule.error,
@@ -150,6 +154,33 @@ class Sampler:
                 "weight. Its shape is far from a bell (a curved ridge, or improper). Reparametrise it, or use MCMC."
             )
         return rule
+
+
+def _guessed(normals: Floats, logs: Floats, others: Floats) -> tuple[Floats, Floats]:
+    """The log weights at their own normals and at others, by a polynomial of the highest degree that their number
+    bears. Each one's own guess leaves it out, as the others' do. All stay within the range that was seen."""
+    (count, size), degree = normals.shape, _MOST_DEGREE
+    while degree > 1 and comb(size + degree, degree) > min(count / _POINTS_A_TERM, _MOST_TERMS):
+        degree -= 1
+    terms = _monomials(normals, degree)
+    fitting = np.linalg.pinv(terms @ terms.T, hermitian=True) @ terms
+    coefficients, leverages = fitting @ logs, np.einsum("kn,kn->n", fitting, terms)
+    own = logs - (logs - coefficients @ terms) / (1 - leverages)
+    blocks = np.array_split(others, 1 + len(others) * len(terms) // _TERMS_AT_ONCE)
+    guesses = np.concatenate([coefficients @ _monomials(each, degree) for each in blocks])
+    return np.clip(own, logs.min(), logs.max()), np.clip(guesses, logs.min(), logs.max())
+
+
+def _monomials(points: Floats, degree: int) -> Floats:
+    """One to a row. Past the first degree they have the fourth powers too, which the stretching of the tails brings."""
+    x = np.ascontiguousarray(points.T)
+    terms: dict[tuple[int, ...], Floats] = {(): np.ones(len(points))}
+    for axes in chain.from_iterable(
+        combinations_with_replacement(range(len(x)), k + 1) for k in range(degree)
+    ):
+        terms[axes] = terms[axes[:-1]] * x[axes[-1]]
+    quartics = [*(x * x) ** 2, (x * x).sum(axis=0) ** 2] if 1 < degree < 4 else []
+    return np.array([*terms.values(), *quartics])
 
 
 def _by_run(first: Floats, *later: Floats) -> Floats:
