@@ -15,7 +15,7 @@ from exactbayes.arrays import Floats
 from exactbayes.engine.axis import Axis, Stretch
 from exactbayes.engine.curve import Curve as Interpolant
 from exactbayes.engine.joint.planes import PlaneTable
-from exactbayes.engine.rule import Rule
+from exactbayes.engine.rule import Rule, error_after_halving
 from exactbayes.engine.scores import fitted_logs
 from exactbayes.laws.far_entries import is_curve
 from exactbayes.laws.inversion import newton_quantile
@@ -34,6 +34,8 @@ _STEP = 0.08
 _LIGHTEST_FITTED, _LIGHTEST_TRUSTED = 1e-10, 1e-4
 # A table with a larger error than the first is made again on a finer rule, and past the second it is not used.
 _GOOD_ERROR, _WORST_ERROR = 1e-3, 0.03
+# Where sums and fits meet, misses of 2e-5 have escaped both of their estimates.
+_LEAST_FITTED_ERROR = 1e-4
 # A finer rule will cure a density that misses its error by no more than this factor.
 _WITHIN_REFINEMENT = 100
 # The first pieces of the curve of the far tails, in stretched widths, and the log density below which there is none.
@@ -126,7 +128,7 @@ def _table(source: Mixed, rule: Rule) -> PlaneTable:
         measures.append((t[kept], weights[kept], other[kept]))
     ends = np.array([_between_tails(t, weights, _LIGHTEST_FITTED) for t, weights, _ in measures])
     grid = np.arange(ends.min(), ends.max() + _STEP, _STEP)
-    shares, errors = np.zeros((2, grid.size))
+    (shares, errors), least = np.zeros((2, grid.size)), source.error
     for part, (t, weights, other) in enumerate(measures):
         logs, doubt = source.averages(partial(_density_of_part, part), stretch.value(grid), rule)
         own = np.exp(logs + stretch.log_slope(grid)) * _STEP
@@ -136,9 +138,11 @@ def _table(source: Mixed, rule: Rule) -> PlaneTable:
             fits, others = (
                 fitted_logs(t[each], weights[each], grid, ends[part]) for each in (np.s_[:], other)
             )
-            misses = np.abs(np.diff(fits, axis=0)) + np.abs(fits - others)[1:]
+            # Half of a grid's nodes are a grid too, so the gap to their fit is far above the whole one's error.
+            gaps = np.abs(fits - others)[1:]
+            misses = np.abs(np.diff(fits, axis=0)) + (error_after_halving(gaps) if rule.is_nested else gaps)
             best = np.argmin(np.nan_to_num(misses[:, is_rough].max(axis=1), nan=np.inf))
-            miss = _widened(misses[best])
+            miss, least = _widened(misses[best]), max(least, _LEAST_FITTED_ERROR)
             is_fitted = (miss < doubt) | (doubt > _WORST_ERROR)
             own, doubt = (
                 np.where(is_fitted, weights.sum() * np.exp(fits[best + 1]), own),
@@ -147,7 +151,7 @@ def _table(source: Mixed, rule: Rule) -> PlaneTable:
         shares, errors = shares + own, errors + own * doubt
     far, near = (1.5 * (errors / shares)[_is_trusted(shares, k * _LIGHTEST_TRUSTED)].max() for k in (1, 30))
     # A doubtful tail is better left to fresh integrals than the bulk with it.
-    error = max(source.error, float(far if far <= _WORST_ERROR else near))
+    error = max(least, float(far if far <= _WORST_ERROR else near))
     while (table := PlaneTable(stretch, grid, shares, errors, error, np.inf)).floors.max() > np.log(
         0.01
     ) and error < 1:

@@ -24,6 +24,8 @@ _CELLS_AT_ONCE = 1 << 20
 _NARROWEST = 1e-12
 # The log of a spread that is known better than this makes no funnel.
 _SURE_SPREAD = 0.15
+# Steps along a spread's log, and the bend over one step past which a parabola is too rough.
+_LINE, _FIRST_STEP, _MOST_BEND = np.arange(-16, 17), 0.3, 2.0
 _KNOTS = 2 * np.sinh(np.linspace(-2.2, 2.2, 21))
 
 
@@ -119,6 +121,22 @@ class Decentred:
         return self._maps(u)
 
 
+def _parents_mode(marginal: PointFunction, guess: Floats, frame: Floats | None, reach: Floats) -> Modes:
+    """One call along a lone parent's line costs less than a climb, and a parabola there is near enough."""
+    if guess.shape[1] == 1:
+        step = abs(frame[0, 0]) / 2 if frame is not None else _FIRST_STEP
+        line = np.median(guess) + step * (
+            _LINE if frame is None else _LINE[_LINE.size // 3 : -_LINE.size // 3]
+        )
+        logs = within(marginal, *reach, line[:, None])
+        if 0 < (top := int(logs.argmax())) < line.size - 1:
+            before, at, after = logs[top - 1 : top + 2]
+            if 0 < (bend := 2 * at - before - after) < _MOST_BEND:
+                centre = line[top] + step * (after - before) / (2 * bend)
+                return Modes(np.array([[centre]]), np.array([[[step / np.sqrt(bend)]]]))
+    return find_modes(marginal, guess, *reach, climbers=2 if frame is None else 1, explore=False, frame=frame)
+
+
 def decentred(hierarchy: Hierarchy) -> tuple[Map, Modes] | None:
     """Find the others' mode given the parents, and the parents' under that expansion, in turn until both settle.
 
@@ -147,9 +165,7 @@ def decentred(hierarchy: Hierarchy) -> tuple[Map, Modes] | None:
         point[others], frame = found.centres[0], found.frames[0]
         conditional = given.conditional(point.copy(), frame)
         marginal = partial(conditional.log_marginal, log_f)
-        modes = find_modes(
-            marginal, guesses, low, high, climbers=1 if attempt else 2, explore=False, frame=shape
-        )
+        modes = _parents_mode(marginal, guesses, shape, np.array([low, high]))
         if not len(modes.centres):
             return None
         guesses, moved = modes.centres[:1], np.abs(modes.centres[0] - point[parents]) / modes.deviations[0]
@@ -243,7 +259,7 @@ def beside_inner_spread(integrand: Integrand, mode: Modes) -> Map | None:
         centres, frames = Modes(knots[None, logs.argmax()], frame[None]).widened(conditional.others.size)
         profiled = laplace_map(partial(conditional.pulled_back, heights), centres[0], frames[0])
         return Transport((profiled, conditional), point.size)
-    modes = find_modes(marginal, point[None, parents], low, high, climbers=1, explore=False, frame=frame)
+    modes = _parents_mode(marginal, point[None, parents], frame, np.array([low, high]))
     if not len(modes.centres):
         return None
     return Decentred(conditional, partial(within, marginal, low, high), modes)

@@ -19,7 +19,7 @@ Factors: TypeAlias = Callable[[Floats, Floats, Indices], tuple[Floats, Floats]]
 """The logs of a weight and of what it weighs at `place + offset`, with a line of offsets for each of the rows."""
 _AlongHalves: TypeAlias = Callable[[Indices, Floats], tuple[Floats, Floats]]
 
-_RTOL = 5e-11
+_RTOL, _SHARE_OF_NOISE = 5e-11, 1e-3
 _LARGEST, _SMALLEST = 1e300, 1e-305
 # So many widths from every feature, a smooth factor beside a power has died out.
 _FAR = 1e14
@@ -53,11 +53,18 @@ class _Halves(NamedTuple):
 
 
 def log_graded_integrals(
-    factors: Factors, count: int, low: Numbers, high: Numbers, features: Sequence[Feature], *, wide: bool
+    factors: Factors,
+    count: int,
+    low: Numbers,
+    high: Numbers,
+    features: Sequence[Feature],
+    *,
+    wide: bool,
+    noise: float = 0.0,
 ) -> tuple[Floats, Floats]:
     """The log of each of `count` integrals, and its relative error.
 
-    With `wide`, the power laws at the ends are put off for as long as floats last.
+    With `wide`, the power laws at the ends are put off for as long as floats last. `noise` is the factors' own error.
     """
     halves = _halves(count, low, high, features)
     if not halves.row.size:
@@ -78,7 +85,9 @@ def log_graded_integrals(
 
     start, end = np.where(singular, np.arcsinh(1.0), 0.0), _to_t(length, unit)
     busy = (start, end) if wide else (_to_t(near / 20, unit) * singular, _to_t(20 * halves.extent, unit))
-    logs, errors = _over_panels(at, row, count, np.log(unit), *_first_panels(start, end, *busy))
+    logs, errors = _over_panels(
+        at, row, count, max(_RTOL, _SHARE_OF_NOISE * noise), np.log(unit), *_first_panels(start, end, *busy)
+    )
     # Longer steps measure a power more finely, where there is room for them.
     octaves = np.clip((np.log2(near) - np.log2(unit)) // 45, 1, 20)
     for ends, distance, steps in (
@@ -159,7 +168,14 @@ def _first_panels(start: Floats, end: Floats, first: Floats, last: Floats) -> tu
 
 
 def _over_panels(
-    at: _AlongHalves, row: Indices, count: int, log_unit: Floats, low: Floats, high: Floats, halves: Indices
+    at: _AlongHalves,
+    row: Indices,
+    count: int,
+    rtol: float,
+    log_unit: Floats,
+    low: Floats,
+    high: Floats,
+    halves: Indices,
 ) -> tuple[Floats, Floats]:
     """The log integrals and log errors in t, where the distance is `unit*sinh(t)`."""
 
@@ -167,7 +183,7 @@ def _over_panels(
         grown, shrunk = (log_unit[half, None] - np.log(2)) + t, np.expm1(-2 * t)
         return np.add(*at(half, -np.exp(grown) * shrunk)) + grown + np.log(2 + shrunk)
 
-    panels = refine(lambda t, source: in_t(t, halves[source]), low, high, row[halves], count, _RTOL)
+    panels = refine(lambda t, source: in_t(t, halves[source]), low, high, row[halves], count, rtol)
     masses, errors = panels.log_mass, panels.log_error
     if (again := _hiding_peaks(panels, count)).size:
         own, each = halves[panels.source[again]], np.arange(again.size)
@@ -177,7 +193,7 @@ def _over_panels(
             panels.high[again],
             each,
             each.size,
-            _RTOL,
+            rtol,
         )
         masses[again], errors[again] = (
             log_sum_by_row(logs, alone.row, each.size) for logs in (alone.log_mass, alone.log_error)

@@ -32,7 +32,7 @@ from exactbayes.results import Method
 
 # The table is a value, not a part of the expression, so that the caches of expressions do not keep it.
 _TABLE, _ROW, _SHIFT, _MOVES = (Quantity(f"`{name}") for name in ("table", "row", "shift", "moves"))
-_EDGES = np.array([-1e3, -150, -30, -10, -3, 0, 3, 10, 30, 150, 1e3])
+_EDGES = np.array([-1e3, -30, -8, -2.5, 2.5, 8, 30, 1e3])
 _TOLERANCE, _ROUNDING = 1e-9, 1e-12
 # So far from the data and so many logs below its top, g need only be right to a share of that depth.
 _FAR, _DEEP, _ROUGH_SHARE = 30, 100, 1e-3

@@ -144,7 +144,9 @@ class Combination(Integrated):
             return log_weight(y.take(z.shape, rows), kind, value), given
 
         limits = (-np.inf, y._bounds()[1]) if kind == "excess" else y._bounds()
-        return found + integrated_over(log_factors, z.size, limits, self._features_at(z, depth), wide=wide)
+        return found + integrated_over(
+            log_factors, z.size, limits, self._features_at(z, depth), wide=wide, noise=self.error
+        )
 
     def _given_atoms(self, kind: Kind, law: Law, z: Floats, lower: Any, atoms: Floats) -> Floats:
         return self._given(kind, law, z, self._partner(z, atoms, np.zeros(1)), atoms, lower)

@@ -149,7 +149,7 @@ class Conditioned(Integrated):
         features = self._features(depth) + self._crossings(z, *limits)
         slight = -0.38 * depth if self.inner_integrals else -np.inf
         with tolerating(slight):
-            averaged = integrated_over(log_factors, z.size, limits, features, wide=wide)
+            averaged = integrated_over(log_factors, z.size, limits, features, wide=wide, noise=self.error)
         averaged.log_floor = max(cut, slight)
         return found + averaged
 

@@ -349,7 +349,7 @@ def summed_over(
 
 
 def integrated_over(
-    log_factors: Factors, count: int, limits: Pair, features: list[Feature], *, wide: bool
+    log_factors: Factors, count: int, limits: Pair, features: list[Feature], *, wide: bool, noise: float
 ) -> Estimate:
     """For each of `count` rows, the integral of a weight times a term. They get the rows as a column."""
 
@@ -357,7 +357,7 @@ def integrated_over(
         spend(offset.size)
         return log_factors(place, offset, rows[:, None])
 
-    return Estimate(*log_graded_integrals(counted, count, *limits, features, wide=wide))
+    return Estimate(*log_graded_integrals(counted, count, *limits, features, wide=wide, noise=noise))
 
 
 def _heaviest_whole(law: Law) -> Numbers:
