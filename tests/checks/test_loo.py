@@ -246,6 +246,19 @@ def test_many_rows_on_a_few_gauss_nodes_equal_their_refits(formula):
         assert loo.pointwise[row] == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.parametrize("height", ["1", "h"])
+@pytest.mark.parametrize("place", ["N(5, 1)", "Gamma(25, rate=5)"])
+def test_many_rows_that_each_have_a_narrow_feature_keep_their_errors(height, place):
+    rng = np.random.default_rng(0)
+    x, y = rng.uniform(0, 10, 600), rng.normal(size=600)
+    text = f"c ~ {place}; y ~ N({height}*exp(-(x - c)^2/0.02), 1)" + "; h ~ N(0, 1)" * (height == "h")
+    fit = (model := eb.Model(text)).fit(x=x, y=y)
+    loo = fit.loo()
+    for row in np.argsort(abs(x - 5))[[0, 30, 90]]:
+        expected = fit.log_evidence - model.fit(x=np.delete(x, row), y=np.delete(y, row)).log_evidence
+        assert loo.pointwise[row] == pytest.approx(expected, abs=1e-6)
+
+
 def test_a_regressions_pit_is_the_integral_of_its_density():
     def density(value):
         return np.exp(g_prior_log_evidence(np.append(WILD[:5], value), x, 6 / (x.T @ x), 0.5) - rest)

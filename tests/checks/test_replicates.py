@@ -160,6 +160,11 @@ def test_a_function_of_a_simulated_law_is_simulated_too():
     law = fit.check("max(y)").law
     for changed in (eb.law("exp(z)", z=law), eb.law("|z|", z=law), eb.law("1/z", z=law)):
         assert (changed.method, changed.error) == ("simulation", pytest.approx(law.error))
+    few = eb.laws.Table([1.0, 2.0], [0.0, 0.0], "simulation", 0.01)
+    assert (eb.law("z + N(0, 1)", z=few).method, eb.law("z*Exp(1)", z=few).error) == (
+        "simulation",
+        pytest.approx(0.01),
+    )
     assert law.truncate(eb.Region.interval(law.ppf(0.75), np.inf)).error == pytest.approx(
         2 * law.error, rel=0.01
     )

@@ -128,5 +128,5 @@ def test_the_posterior_of_a_test_never_ignores_its_prior():
 
 
 def test_the_tested_parameters_prior_is_varied_by_default():
-    fit = eb.Model("a ~ N(0, 1); b ~ N(0, 1); y ~ N(a + b*x, 1)").fit(y=[0.1, 1.2, 2.5], x=[0, 1, 2])
+    fit = eb.Model("b_0 ~ N(0, 1); b ~ N(0, 1); y ~ N(b_0 + b*x, 1)").fit(y=[0.1, 1.2, 2.5], x=[0, 1, 2])
     assert list(fit.test("b = 0").sensitivity().constants) == ["b_sd"]

@@ -88,7 +88,7 @@ def hierarchy_by_grid(k, n, spread):
         return half * np.exp(k[1, i] * odds - k[:, i].sum() * np.log1p(np.exp(odds)) - z**2 / 2) @ weights
 
     wholes = [up_to(i, np.inf) + 1e-300 for i in range(k.shape[1])]
-    masses = special.softmax(np.log(wholes).sum(axis=0) + spread.logpdf(tau[:, 0]))
+    masses = special.softmax(np.log(wholes).sum(axis=0) + spread.logpdf(tau[:, 0]) - mu[..., 0] ** 2 / 200)
     mean = np.sum(masses * mu[..., 0])
     sd = np.sqrt(np.sum(masses * (mu[..., 0] - mean) ** 2))
     return mean, sd, lambda i, end: np.sum(masses * up_to(i, end) / wholes[i])
@@ -207,3 +207,11 @@ def test_the_command(cli, tmp_path):
 def test_refusals(call, words):
     with pytest.raises(eb.Error, match=words):
         call()
+
+
+def test_a_huge_segment_beside_tiny_ones_keeps_its_own_lift():
+    k, n = [50_000, 2, 1, 52_000, 1, 3], [10**6, 30, 20] * 2
+    data = {"k": k, "n": n, "arm": ["old"] * 3 + ["new"] * 3, "by": [0, 1, 2] * 2}
+    table = eb.abtest("k", "n", data=data, group="arm", control="old", by="by").shrunk().table()
+    own = 1.04 * np.exp(np.array([-1.96, 0, 1.96]) * np.sqrt(0.95 / 50_000 + 0.948 / 52_000)) - 1
+    assert [table[each][0] for each in ("low", "lift", "high")] == pytest.approx(own, abs=5e-4)

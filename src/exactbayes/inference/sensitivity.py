@@ -95,8 +95,11 @@ class _Analysis:
         self.priors = {role: as_law(prior) for role, prior in given if prior is not None}
         own = (prior_constants.constants_of(*each) for each in reversed(self.priors.items()))
         # The first is the one that is varied by default, so the tested parameter's come before the others'.
-        prefix = f"{hypotheses and hypotheses.null.parameter}_"
-        tested = {name: value for name, value in posterior.constants.items() if name.startswith(prefix)}
+        tested = {
+            name: value
+            for name, value in posterior.constants.items()
+            if hypotheses and _owner(name, posterior.parameters) == hypotheses.null.parameter
+        }
         self.constants = {
             name: value for each in (*own, tested, posterior.constants) for name, value in each.items()
         }
@@ -111,6 +114,11 @@ class _Analysis:
             for role, law in self.priors.items()
         }
         return Situation(varied, varied.experiment.hypotheses(*self.request[:3], **priors))
+
+
+def _owner(constant: str, parameters: Iterable[str]) -> str:
+    """`dose_sq_sd` belongs to `dose_sq`, not to `dose`."""
+    return max((each for each in parameters if constant.startswith(f"{each}_")), key=len, default="")
 
 
 def vary_prior(

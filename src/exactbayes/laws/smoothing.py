@@ -43,8 +43,16 @@ _REACH, _LOG_NOTHING = np.array([2.0, 4, 6, 9, 14]), -1e4
 
 
 @quiet
-def mixture_over(outer: Mixing, conditional: Conditional, sampled: Callable[[], Mixing] | None = None) -> Law:
-    """The mixture, in the form that is accurate and quick for it. `sampled` gives the same mixing on sampled points."""
+def mixture_over(
+    outer: Mixing,
+    conditional: Conditional,
+    sampled: Callable[[], Mixing] | None = None,
+    counted: Callable[[], Law] | None = None,
+) -> Law:
+    """The mixture, in the form that is accurate and quick for it.
+
+    `sampled` gives the same mixing on sampled points, and `counted` the whole law from such points.
+    """
     mixed = Mixed(outer, conditional)
     if isinstance(mixed.given, LogNormal):
         return Exponentiated(mixture_over(outer, partial(_log_of, conditional), sampled))
@@ -72,6 +80,8 @@ def mixture_over(outer: Mixing, conditional: Conditional, sampled: Callable[[], 
     # In three variables, of which a costly part is one, a fresh integral takes seconds.
     if mixed.rule.points.shape[1] + is_costly <= 2:
         return _OnNodes(outer, conditional, mixed.on)
+    if is_costly and counted:
+        return counted()
     if sampled and not is_resolved(below):
         return _OnNodes(sampled(), conditional)
     return _OnNodes(outer, conditional, mixed.on).carrying(_GOOD_ERROR)

@@ -52,10 +52,13 @@ class AtNodes(ABC):
         return rows
 
     @property
-    def is_smooth(self) -> bool:
-        """At a kink, two small rules could agree by luck."""
-        names = frozenset(self.graph.parameters)
-        return not any(has_kinks(term.log, names) for term in self.block.problem.terms)
+    def is_plain(self) -> bool:
+        """No kink, and nothing but scales beside a concave log density. Otherwise a row may have a feature between
+        the nodes of two small rules, which then agree."""
+        block, names = self.block, frozenset(self.graph.parameters)
+        is_kinked = any(has_kinks(term.log, names) for term in block.problem.terms)
+        is_scanned = any(each.scanned.size for each in block.ranges)
+        return block.log_density.concavity != "unknown" and not (is_kinked or is_scanned)
 
     def values(self, nodes: Floats) -> Values:
         return {**self.block.problem.fixed, **(self.block.outer.values(nodes) if self.block.outer else {})}

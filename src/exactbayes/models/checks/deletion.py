@@ -170,7 +170,7 @@ class Deletion:
 def _smaller(rule: Rule, route: AtNodes, rows: int) -> Iterator[Rule]:
     """A few of a sampled rule's points, and then twice as many each time, up to a quarter of them. Or Gauss nodes."""
     if not rule.is_sampled:
-        if rows >= _MANY_ROWS and rule.points.size and route.is_smooth and (condensed := rule.condensed()):
+        if rows >= _MANY_ROWS and rule.points.size and route.is_plain and (condensed := rule.condensed()):
             yield condensed
         return
     times = len(rule.points) // _FEW_POINTS if rows >= _MANY_ROWS or route.is_costly else 0

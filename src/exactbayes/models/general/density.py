@@ -100,7 +100,7 @@ class OuterDensity:
             self,
             starts,
             is_smooth=not (is_kinked or any(each.breaks.size for each in coordinates.ranges)),
-            concavity=self._concavity,
+            concavity=self.concavity,
             is_proper=all(each.variable.is_proper for each in problem.unknowns.values()),
             promise=problem.promise,
             cost=sum(len(term.rows) for term in self.terms) + sum(each.cost for each in self.collapses),
@@ -110,7 +110,7 @@ class OuterDensity:
         )
 
     @cached_property
-    def _concavity(self) -> Concavity:
+    def concavity(self) -> Concavity:
         """Integrating a log-concave function over some of its variables leaves one (Prékopa), so all terms count."""
         unknowns = self.problem.unknowns.values()
         unbounded = [each for each in unknowns if (each.low, each.high) == (-np.inf, np.inf)]

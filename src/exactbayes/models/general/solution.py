@@ -174,7 +174,7 @@ class Solution:
         typical = block.typical(2)
         sampled = partial(block.outer.extended, 0, None) if isinstance(block.outer, Space) else None
         if conditional.simple(typical) is not None:
-            return mixture_over(block.outer, conditional, sampled)
+            return mixture_over(block.outer, conditional, sampled, partial(self._jointly, [block], node))
         # The algebra mixes well over one parameter, kinks and all, but over several the nodes are far quicker.
         is_over_one = len(block.free) == 1 and conditional.elements <= block.places.keys()
         if self._is_random(node) and not is_over_one and conditional.is_named(typical):

@@ -26,10 +26,15 @@ from exactbayes.results import Derivation, Method, least_exact, recorded
 if TYPE_CHECKING:
     from exactbayes.procedures.ab.posterior import ABTest
 
-_HIERARCHY = "mu ~ flat; tau ~ spread; effect[i] ~ N(mu, tau^2); "
-_DIFFERENCE = _HIERARCHY + "own[i] ~ N(effect[i], se[i]^2)"
+RATIO_PRIOR = "N(0, 10^2)"
+_EFFECTS = "tau ~ spread; effect[i] ~ N(mu, tau^2)"
+_DIFFERENCE = f"mu ~ flat; {_EFFECTS}; own[i] ~ N(effect[i], se[i]^2)"
 # The ratio of the times taken to reach k and l events has that likelihood, and needs no whole numbers.
-_RATIO = _HIERARCHY + "size_ratio[i] ~ exp(-effect[i])*Ga(events[i])/Ga(control_events[i])"
+_RATIO = (
+    f"mu ~ {RATIO_PRIOR}; {_EFFECTS}; size_ratio[i] ~ exp(-effect[i])*Ga(events[i])/Ga(control_events[i])"
+)
+# With a few segments the data leave tau its prior's tail. No lifts differ by more than this, in logs.
+_WIDEST_SPREAD = 5
 MOST_SEGMENTS = 1000
 # The size of an arm with no rows, and the count of one with no events.
 _NEXT_TO_NONE = 1e-30
@@ -84,7 +89,9 @@ class SegmentLifts(Tabular):
             )
         text, data, precisions = (_log_ratios if is_ratio else _differences)(totals, sizes)
         typical = precisions.mean() ** -0.5
-        prior = as_law(f"|Cauchy(0, {typical:.3g})|" if spread is None else spread)
+        default = f"|Cauchy(0, {typical:.3g})|"
+        default = f"truncate({default}, 0, {_WIDEST_SPREAD})" if is_ratio else default
+        prior = as_law(default if spread is None else spread)
         if prior.shape or prior.support()[0] < 0:
             raise Error(f"spread= is the prior of an sd, such as |N(0, 0.1^2)|, and {prior} can be negative.")
         self.posteriors[label], self.spreads[label] = Model(text, spread=prior).fit(data=data), prior

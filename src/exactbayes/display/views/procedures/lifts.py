@@ -21,7 +21,7 @@ from exactbayes.display.views.procedures.arms import (
     split_facts,
 )
 from exactbayes.procedures.ab.metrics import ABMetrics
-from exactbayes.procedures.ab.segments import SegmentLifts
+from exactbayes.procedures.ab.segments import RATIO_PRIOR, SegmentLifts
 from exactbayes.results import Derivation, Result
 
 if TYPE_CHECKING:
@@ -103,14 +103,17 @@ class ABMetricsView(View[ABMetrics]):
 class SegmentLiftsView(View[SegmentLifts]):
     def sheet(self) -> Sheet:
         result, test = self.result, self.result.test
-        effect = "log ratio to" if test.outcomes.is_ratio else "difference from"
+        effect, likelihood, mu = (
+            ("log ratio to", "binomial", f"~ {RATIO_PRIOR}")
+            if test.outcomes.is_ratio
+            else ("difference from", "normal", "is flat")
+        )
         model = (
             f"In each segment, an arm's {effect} {test.labels[0]} in its {test.outcomes.quantity} is N(mu, tau^2).\n"
-            "Each segment's data give a normal likelihood for it. The arms' own priors are not used."
+            f"Each segment's data give a {likelihood} likelihood for it. The arms' own priors are not used."
         )
         priors = "\n".join(
-            f"{label}: mu is flat, tau ~ {str(law).partition(' = ')[0]}"
-            for label, law in result.spreads.items()
+            f"{label}: mu {mu}, tau ~ {str(law).partition(' = ')[0]}" for label, law in result.spreads.items()
         )
         setup: list[Fact] = [
             ("Model", model),

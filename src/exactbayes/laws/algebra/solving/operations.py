@@ -326,7 +326,13 @@ def _size_of_symmetric(law: Law) -> Law | None:
 def _components(law: Law) -> tuple[Sequence[Numbers], Sequence[Law]]:
     if isinstance(law, Mixture):
         return law.log_weights, law.laws
-    if law.is_discrete and not law._nesting and not law.shape:
+    # As a mixture's weights, inexact masses would lose their error.
+    if (
+        law.is_discrete
+        and not law._nesting
+        and not law.shape
+        and law.method in ("closed form", "enumeration")
+    ):
         base = rules.unwrapped(law)[0]
         low, high = base._bounds()
         if (high - low < _MOST_COMPONENTS or isinstance(base, Table)) and law.atoms.size <= _MOST_COMPONENTS:
