@@ -153,7 +153,7 @@ def decentred(hierarchy: Hierarchy) -> tuple[Map, Modes] | None:
         given = _GivenParents(hierarchy, log_f, others, point.copy())
         found = find_modes(
             given,
-            point[None, others] if attempt else starts[:, others],
+            point[None, others] if attempt else starts[: None if rest.concavity == "unknown" else 2, others],
             *(end[others] for end in rest.reach),
             expansion=given.expansion if rest.expansion else None,
             climbers=1,
@@ -171,7 +171,8 @@ def decentred(hierarchy: Hierarchy) -> tuple[Map, Modes] | None:
         guesses, moved = modes.centres[:1], np.abs(modes.centres[0] - point[parents]) / modes.deviations[0]
         point[parents], shape = modes.centres[0], modes.frames[0]
         point[others] = conditional.given(guesses)[0][0]
-        if moved.max() < 0.5:
+        # The expansion is taken again along a spread that inner integrals share.
+        if moved.max() < 0.5 or (rest.tuned and len(rest.bounded) == parents.size == 1):
             break
     whole = np.zeros((point.size, point.size))
     whole[np.ix_(parents, parents)], whole[np.ix_(others, others)] = modes.frames[0], frame

@@ -171,6 +171,8 @@ def laplace_map(heights: PointFunction, centre: Floats, frame: Floats) -> Map:
 
 def _least_normal_first(heights: PointFunction, centre: Floats, frame: Floats) -> Floats:
     """The same bell, with an axis to itself for each of the variables that are least like one."""
+    if centre.size == 1:
+        return np.abs(frame)
     along = frame @ (frame / np.linalg.norm(frame, axis=1)[:, None]).T
     logs = heights(np.vstack([centre, centre + _PROFILE_SCORE * along.T, centre - _PROFILE_SCORE * along.T]))
     scores = np.sqrt(2 * np.clip(logs[0] - logs[1:], 0, 50)).reshape(2, -1)

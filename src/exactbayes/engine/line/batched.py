@@ -31,28 +31,28 @@ def log_integrals(
     high: ArrayLike = np.inf,
     breaks: ArrayLike = (),
     *,
-    rtol: float = 1e-9,
+    rtol: ArrayLike = 1e-9,
     smooth: bool = False,
 ) -> Integrals:
     """The integral of `exp(log_f)` for each row of a batch.
 
     `log_f(x, rows)` gets a matrix with one line of points for each entry of `rows`, which index the flattened
     batch and may repeat. `peaks` gives the rough centre and width of each place where mass may lie (`locate`
-    finds them); these and the limits broadcast to the batch's shape. `breaks` are kinks that all rows share.
+    finds them); these, the limits and `rtol` broadcast to the batch's shape. `breaks` are kinks that all rows share.
     `smooth` promises an analytic integrand, whose error is far below the general bound, and saves work.
 
     A row that defeats the batched rules goes to `log_integral`, and may raise what that raises.
     """
-    columns = np.broadcast_arrays(low, high, *(value for peak in peaks for value in peak))
+    columns = np.broadcast_arrays(low, high, rtol, *(value for peak in peaks for value in peak))
     shape = columns[0].shape
     flat = [np.asarray(column, dtype=float).reshape(-1) for column in columns]
     kinks = np.asarray(breaks, dtype=float).ravel()
     found = Integrals(np.empty(flat[0].size), np.empty(flat[0].size))
     for start in range(0, flat[0].size, _ROWS_AT_ONCE):
         block = slice(start, start + _ROWS_AT_ONCE)
-        lows, highs, *guesses = (column[block] for column in flat)
+        lows, highs, rtols, *guesses = (column[block] for column in flat)
         found.log_value[block], found.error[block] = _block(
-            log_f, start, lows, highs, guesses, kinks, rtol, smooth
+            log_f, start, lows, highs, guesses, kinks, rtols, smooth
         )
     return Integrals(found.log_value.reshape(shape), found.error.reshape(shape))
 
@@ -64,7 +64,7 @@ def _block(
     high: Floats,
     peaks: list[Floats],
     breaks: Floats,
-    rtol: float,
+    rtol: Floats,
     smooth: bool,
 ) -> Integrals:
     bound = rtol ** (2 / 3) if smooth else rtol
@@ -74,9 +74,9 @@ def _block(
         np.column_stack(peaks[1::2]),
         low,
         high,
-        np.full(low.size, bound),
+        bound,
         np.broadcast_to(breaks, (low.size, breaks.size)),
-        margin=5 + np.log(bound / rtol),
+        margin=5 + np.log(bound / rtol).max(),
     ).integrate()
     noise = EPSILON * (16 + np.abs(np.maximum(lines.log_value, -1e300)))
     error = np.maximum(np.minimum(lines.error, lines.error**1.5) if smooth else lines.error, noise)

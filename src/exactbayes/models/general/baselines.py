@@ -32,7 +32,7 @@ from exactbayes.results import Method
 
 # The table is a value, not a part of the expression, so that the caches of expressions do not keep it.
 _TABLE, _ROW, _SHIFT, _MOVES = (Quantity(f"`{name}") for name in ("table", "row", "shift", "moves"))
-_EDGES = np.array([-1e3, -30, -8, -2.5, 2.5, 8, 30, 1e3])
+_EDGES = np.array([-1e3, -150, -30, -8, -2.5, 2.5, 8, 30, 150, 1e3])
 _TOLERANCE, _ROUNDING = 1e-9, 1e-12
 # So far from the data and so many logs below its top, g need only be right to a share of that depth.
 _FAR, _DEEP, _ROUGH_SHARE = 30, 100, 1e-3
@@ -60,11 +60,12 @@ class _Table:
         # Where the shift is large, the baseline suits one arm or the other.
         rows, guesses = np.arange(groups.size), -shifts[points, None] * np.array([0, 0.5, 1])
         peaks = locate(log_f, guesses[rows, log_f(guesses, rows).argmax(axis=1)])
-        logs = log_integrals(log_f, [peaks[:2]], rtol=_TOLERANCE / 100, smooth=True).log_value
-        logs = logs.reshape(len(self.groups), low.size, -1)
-        self.top = np.maximum(self.top, logs.max(axis=(1, 2))[:, None])
-        depth = self.top - logs.max(axis=2)
+        heights = peaks.log_height.reshape(len(self.groups), low.size, -1).max(axis=2)
+        self.top = np.maximum(self.top, heights.max(axis=1, keepdims=True))
+        depth = self.top - heights
         is_remote = (np.minimum(abs(low), abs(high)) >= _FAR) & (depth > _DEEP)
+        rtol = np.repeat(np.where(is_remote, _ROUGH_SHARE, _TOLERANCE / 100), rows.size // depth.size)
+        logs = log_integrals(log_f, [peaks[:2]], rtol=rtol, smooth=True).log_value.reshape(*depth.shape, -1)
         allowed = (
             _TOLERANCE * (1 + depth) + _ROUNDING * abs(logs).max(axis=2) + is_remote * _ROUGH_SHARE * depth
         )

@@ -93,7 +93,9 @@ class Block:
     @quiet
     def _count_inner_errors(self) -> None:
         """The mean error of the groups' integrals, over the posterior."""
-        values = {**self.problem.fixed, **self.typical(_CHECKED_POINTS)}
+        # Sampling has measured them at points of its own.
+        count = _CHECKED_POINTS // (4 if self.method == "quasi-Monte Carlo" else 1)
+        values = {**self.problem.fixed, **self.typical(count)}
         error = float(np.mean(sum(each.error_at(values) for each in self.collapses)))
         if not error <= max(WORST_ERROR, self.outer.error if self.outer else 0):
             raise Error(

@@ -25,30 +25,36 @@ class Summand:
         self.is_softplus = isinstance(body, Softplus) and self.length <= _LONGEST
         self.is_even = len(weights) >= _FACTORS and np.ptp(weights) == 0
 
-    def _factors(self, at: Values, precision: Any) -> Any:
-        """1 + exp(x), or None where that does not serve."""
-        if (
-            not self.is_softplus
-            or np.size(x := function_of(self.body.args[0])(at)) < _FEW
-            or not x.max() < _LARGEST
-        ):
-            return None
-        factors = np.exp(x, dtype=precision, casting="same_kind")
-        return np.add(factors, 1, out=factors)
-
     def __call__(self, at: Values, is_rough: bool = False) -> Any:
         """Each row's value, without its weight. If it `is_rough`, the sum need only serve for sampling."""
-        factors = self._factors(
-            at, np.float32 if is_rough and self.length <= _LONGEST_IN_SINGLE else np.float64
-        )
-        return function_of(self.body)(at) if factors is None else np.log(factors, out=factors)
+        if not self.is_softplus:
+            return function_of(self.body)(at)
+        is_single = is_rough and self.length <= _LONGEST_IN_SINGLE
+        return _softplus(function_of(self.body.args[0])(at), np.float32 if is_single else np.float64)
 
     def total(self, at: Values) -> Any:
         """The weighted sum down the first axis. Rows of one weight share a logarithm."""
-        factors = self._factors(at, np.float64) if self.is_even else None
-        if factors is not None and factors.shape[:-1] == self.weights.shape:
-            left, most = np.split(factors, [len(factors) % _FACTORS])
-            products = most.reshape(_FACTORS, -1, most.shape[-1]).prod(axis=0)
-            return self.weights[0] * (np.log(products).sum(axis=0) + np.log(left.prod(axis=0)))
-        logs = self(at)
+        if not (self.is_softplus and self.is_even):
+            return self._weighted(self(at))
+        x = function_of(self.body.args[0])(at)
+        if np.shape(x)[:-1] != self.weights.shape or not x.max(initial=0) < _LARGEST:
+            return self._weighted(_softplus(x, np.float64))
+        left, most = np.split(_factors(x, np.float64), [len(x) % _FACTORS])
+        products = most.reshape(_FACTORS, len(x) // _FACTORS, x.shape[-1]).prod(axis=0)
+        return self.weights[0] * (np.log(products).sum(axis=0) + np.log(left.prod(axis=0)))
+
+    def _weighted(self, logs: Any) -> Any:
         return self.weights @ logs if np.shape(logs)[:-1] == self.weights.shape else self.weights.sum() * logs
+
+
+def _factors(x: Floats, precision: Any) -> Any:
+    factors = np.exp(x, dtype=precision, casting="same_kind")
+    return np.add(factors, 1, out=factors)
+
+
+def _softplus(x: Any, precision: Any) -> Any:
+    if np.size(x) < _FEW:
+        return np.logaddexp(0.0, x)
+    if x.max() < _LARGEST:
+        return np.log(factors := _factors(x, precision), out=factors)
+    return np.maximum(x, 0.0) + np.log(_factors(np.maximum(-np.abs(x), -_LARGEST), precision))
