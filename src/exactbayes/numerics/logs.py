@@ -67,7 +67,12 @@ def patch(values: Numbers, needed: Any, function: Any, *arguments: Numbers) -> N
 def _selected(argument: Numbers, needed: Any) -> Numbers:
     if type(argument) is not np.ndarray:
         return argument
-    return (argument if argument.shape == needed.shape else np.broadcast_to(argument, needed.shape))[needed]
+    if argument.shape == needed.shape:
+        return argument[needed]
+    # A copy of a small array costs less than `np.broadcast_to`.
+    whole = np.empty(needed.shape, argument.dtype)
+    whole[...] = argument
+    return whole[needed]
 
 
 @quiet

@@ -58,12 +58,13 @@ class Crossings:
 @np.errstate(all="ignore")
 def scan(margins: Margins, rows: Indices, grid: Floats, counts: bool) -> Crossings:
     """Search the whole of each row's sorted grid, and between its points wherever a margin nears zero."""
-    row, x = _distinct(np.repeat(rows, grid.shape[1]), grid.ravel())[:2]
+    row, x = _distinct(rows.repeat(grid.shape[1]), grid.ravel())[:2]
     row, x, y = _defined(row, x, margins(row, x), counts)
     near_miss = np.zeros(rows.max() + 1, dtype=bool)
     most = len(x)
     for zoom in range(_ZOOMS):
-        dips = _dips(row, x, y)
+        if not (dips := _dips(row, x, y)).size:
+            break
         # Rounding in a margin breeds new dips at every zoom, without end. A true one just gets deeper.
         dips = dips[np.argsort(np.abs(y[:, dips]).min(axis=0))[:most]]
         most = len(dips) if zoom >= _FREE_ZOOMS else most + len(_ZOOM) * len(dips)

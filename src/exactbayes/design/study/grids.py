@@ -16,6 +16,7 @@ _FINE_SHARES = np.linspace(0.05, 0.95, 7)
 _FAR = np.array([30, 60, 150, 500, 3e3, 3e4, 1e6])
 _MOST_LOG_DISTANCE = 60.0
 _EVERY_COUNT_UP_TO = 4
+_FAR_IN_LOGS = np.geomspace(_MOST_LOG_DISTANCE / 4, _MOST_LOG_DISTANCE, len(_FAR))
 
 
 def key_truths_of(plan: Plan, hints: Truths) -> dict[str, Floats]:
@@ -106,7 +107,7 @@ def scan_grid(
     first, last = middle.min(axis=1, keepdims=True), middle.max(axis=1, keepdims=True)
     far = np.maximum(scale.max(axis=1, keepdims=True), (last - first) / 50) * _FAR
     if axis.is_bounded:
-        far = np.minimum(far, np.geomspace(_MOST_LOG_DISTANCE / 4, _MOST_LOG_DISTANCE, len(_FAR)))
+        far = np.minimum(far, _FAR_IN_LOGS)
     across = first + (last - first) * np.linspace(0, 1, density // 2 + 2)[1:-1]
     grid = axis.value(
         np.sort(np.hstack([first - far, near.reshape(len(near), -1), across, last + far]), axis=1)
