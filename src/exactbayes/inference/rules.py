@@ -281,11 +281,12 @@ def _condition(left: Node, op: str, right: Node, sizes: Sequence[str]) -> Condit
             is_arithmetic(node) and not free_names(node, sizes) and not np.ndim(evaluate(node, {SIZE: 1.0}))
         )
 
-    if is_number(left):
+    is_left, is_right = is_number(left), is_number(right)
+    if is_left and is_right:
+        raise right.refuse("This compares two numbers, so it does not depend on the data.")
+    if is_left:
         left, op, right = right, MIRRORED[op], left
-    if is_number(left):
-        raise left.refuse("This compares two numbers, so it does not depend on the data.")
-    if not is_number(right):
+    elif not is_right:
         left, right = Binary("-", left, right, span=left.span), Number(0)
     if free_names(right):
         return Condition(check_quantity(left, sizes), op, 0.5, right)

@@ -96,7 +96,9 @@ def log1mexp(x: Numbers) -> Numbers:
 
 @quiet
 def _log1mexp_of_array(x: Numbers) -> Numbers:
-    return np.where(x > LOG_HALF, np.log(-np.expm1(np.minimum(x, 0.0))), np.log1p(-np.exp(x)))[()]
+    if not any_of(is_near := x > LOG_HALF):
+        return np.log1p(-np.exp(x))
+    return np.where(is_near, np.log(-np.expm1(np.minimum(x, 0.0))), np.log1p(-np.exp(x)))[()]
 
 
 @quiet

@@ -10,7 +10,17 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from exactbayes.numerics.logs import LOG_HALF, Numbers, any_of, as_floats, both_tails, patch, quiet, where
+from exactbayes.numerics.logs import (
+    LOG_HALF,
+    Numbers,
+    all_of,
+    any_of,
+    as_floats,
+    both_tails,
+    patch,
+    quiet,
+    where,
+)
 from exactbayes.numerics.special import (
     NEAR_UNDERFLOW,
     beta_excess,
@@ -32,6 +42,7 @@ _LARGEST_COMPLEMENTED = 0.99
 # The integral stops where the log density has fallen by this much.
 _DROP = 42.0
 _NODES = 32
+_LARGEST_PLAIN = 1e5
 
 Tails = tuple[Numbers, Numbers]
 
@@ -45,16 +56,20 @@ def gamma_log_tails(a: Numbers, x: Numbers, log_x: Numbers = None) -> Tails:
     tail = patch(lower, ~is_lower, special.gammaincc, a, x)
     log_tail = np.log(tail)
     far = (tail < SMALLEST_TRUSTED) | ((a > HUGE_SHAPE) & (tail < 1e-4))
-    if any_of(far | (x < NEAR_UNDERFLOW)):
-        log_x = np.log(x) if log_x is None else log_x
+    if any_of(far):
         log_tail = patch(log_tail, far & (x >= NEAR_UNDERFLOW) & (x < np.inf), _far_gamma_tail, a, x)
-        log_tail = where(x < NEAR_UNDERFLOW, a * log_x - special.gammaln(a + 1), log_tail)
-        is_lower = is_lower | (x < NEAR_UNDERFLOW)
+    if any_of(is_tiny := x < NEAR_UNDERFLOW):
+        log_x = np.log(x) if log_x is None else log_x
+        log_tail, is_lower = where(is_tiny, a * log_x - special.gammaln(a + 1), log_tail), is_lower | is_tiny
     return both_tails(log_tail, is_lower)
 
 
 def _far_gamma_tail(a: Numbers, x: Numbers) -> Numbers:
-    return log_gamma_kernel(a, x) + _log_outward_area(a - x, x, lambda t: x * expm1mx(t))
+    def bend(t: Numbers) -> Numbers:
+        # The plain difference loses about sqrt(x) roundings.
+        return x * (np.expm1(t) - t if all_of(x < _LARGEST_PLAIN) else expm1mx(t))
+
+    return log_gamma_kernel(a, x) + _log_outward_area(a - x, x, bend)
 
 
 @quiet
