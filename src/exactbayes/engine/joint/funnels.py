@@ -153,7 +153,7 @@ def decentred(hierarchy: Hierarchy) -> tuple[Map, Modes] | None:
         given = _GivenParents(hierarchy, log_f, others, point.copy())
         found = find_modes(
             given,
-            point[None, others] if attempt else starts[: None if rest.concavity == "unknown" else 2, others],
+            point[None, others] if attempt else starts[:, others],
             *(end[others] for end in rest.reach),
             expansion=given.expansion if rest.expansion else None,
             climbers=1,
