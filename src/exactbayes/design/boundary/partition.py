@@ -44,6 +44,8 @@ class Partition:
         return Partition(cuts, outcomes)._keeping(needed)
 
     def _keeping(self, needed: Flags) -> "Partition":
+        if needed.all():
+            return self
         row, column = np.nonzero(needed)
         slot = np.arange(len(row)) - np.searchsorted(row, row)
         cuts = np.full((len(needed), slot.max(initial=-1) + 1), np.inf)

@@ -1,5 +1,7 @@
 """Where to look closely: true values near which a rule may turn, and grids about them. They never say where to stop."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from exactbayes.arrays import Floats
@@ -55,7 +57,7 @@ def _values(plan: Plan, name: str, hint: Floats | Law | None) -> list[float]:
     priors = [side.prior for side in sides if side.parameter == name and side.point is None]
     for prior in (*priors, plan.experiment.prior_of(name) if len(plan.sampling.ranges) == 1 else None):
         if prior is not None:
-            values += np.ravel(prior.ppf(_FINE_SHARES if prior.has_atoms else 0.5)).tolist()
+            values += _typical(prior)
     if name in plan.sampling.whole:
         values = np.rint(values).tolist()
     low, high = plan.sampling.ranges[name].bounds
@@ -63,6 +65,11 @@ def _values(plan: Plan, name: str, hint: Floats | Law | None) -> list[float]:
         dict.fromkeys(value for value in values if low < value < high and abs(value) < FARTHEST_TRUTH)
     )
     return inside[:_MOST] or [float(Axis(low, high).value(np.zeros(())))]
+
+
+@lru_cache(maxsize=64)
+def _typical(prior: Law) -> list[float]:
+    return list(np.ravel(prior.ppf(_FINE_SHARES if prior.has_atoms else 0.5)).tolist())
 
 
 def centre_and_width(law: Law) -> tuple[Floats, Floats]:
@@ -103,12 +110,12 @@ def scan_grid(
     spare = np.arange(len(middle)), usable.argmax(axis=1)
     middle = np.where(usable, middle, np.where(usable[spare], middle[spare], 0.0)[:, None])
     scale = np.where(usable, scale, np.where(usable[spare], scale[spare], 1.0)[:, None])
-    near = middle[:, :, None] + scale[:, :, None] * np.sinh(np.linspace(-3.2, 3.2, density))
+    near = middle[:, :, None] + scale[:, :, None] * np.sinh(6.4 * np.arange(density) / (density - 1) - 3.2)
     first, last = middle.min(axis=1, keepdims=True), middle.max(axis=1, keepdims=True)
     far = np.maximum(scale.max(axis=1, keepdims=True), (last - first) / 50) * _FAR
     if axis.is_bounded:
         far = np.minimum(far, _FAR_IN_LOGS)
-    across = first + (last - first) * np.linspace(0, 1, density // 2 + 2)[1:-1]
+    across = first + (last - first) * np.arange(1, density // 2 + 1) / (density // 2 + 1)
     grid = axis.value(
         np.sort(np.hstack([first - far, near.reshape(len(near), -1), across, last + far]), axis=1)
     )
