@@ -376,7 +376,11 @@ def test_the_whole_file_decides_the_encoding_and_the_decimal_mark(read):
     assert read(sorted_sales + "K;899;0,5\nL;900;1\n").moments("x").mean.item() == 899.5
 
 
-def test_an_interrupted_query_is_not_tried_again(tmp_path, long_text, monkeypatch):
+def test_an_interrupted_query_is_not_tried_again(request, tmp_path, long_text, monkeypatch):
+    # A process in the background starts with this signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def endless(frame):
         with connection() as database:
             threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
