@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import typer
 from matplotlib.figure import Figure
 
 import exactbayes as eb
@@ -443,7 +442,7 @@ def test_the_command_agrees_with_python_and_delivers_everything(line, cli, tmp_p
 )
 def test_a_commands_options_are_the_words_of_its_function(name, cli):
     cli("--help")
-    command = typer.main.get_command(app).commands[name.replace("_", "-")]
+    command = app.commands[name.replace("_", "-")]
     words = {word.lstrip("-").replace("-", "_") for option in command.params for word in option.opts}
     # A file has columns, so there is no axis to choose.
     assert inspect.signature(getattr(eb, name)).parameters.keys() - words <= {"axis"}

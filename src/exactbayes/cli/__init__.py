@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     modules = [module.name for module in iter_modules(commands.__path__)]
-    # Typer builds every command that it knows, so load only the one that is asked for where its module has its name.
+    # Building the options of every command is slow, so load only the one asked for, if a module has its name.
     asked_for = [name for name in modules if [name.replace("_", "-")] == arguments[:1]]
     for name in asked_for or modules:
         import_module(f"{commands.__name__}.{name}")

@@ -1,15 +1,18 @@
-"""The Typer application, and the decorator that gives every command the same ways to deliver its result."""
+"""The application, and the decorator that gives every command the same ways to deliver its result."""
 
 import inspect
 import os
+import signal
+import sys
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
-from typing import Annotated, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
-import typer
+import rich_click as click
 
 from exactbayes.cli.delivery import Checks, Delivery, Verdicts, deliver
 from exactbayes.cli.options import Data, Reading
+from exactbayes.cli.parameters import as_click
 from exactbayes.errors import Error
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -21,23 +24,10 @@ _SOURCES, _STREAMS = ("file", "data"), {"-": "/dev/stdin"}
 # As in Python, so that a command whose file is an argument takes it as --data too.
 _DATA_OPTION = inspect.Parameter("data", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Data)
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"exactbayes {version('exactbayes')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _about(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
-    ] = False,
-) -> None:
+@click.group()
+@click.version_option(package_name="exactbayes", message="exactbayes %(version)s", help="Show the version.")
+def app() -> None:
     """Exact Bayesian inference, hypothesis testing and study design."""
 
 
@@ -61,7 +51,7 @@ def command(
         names = {each.name for each in own_options}
         spare = [_DATA_OPTION] if "file" in names and "data" not in names else []
 
-        def run(context: typer.Context, **options: Any) -> None:
+        def run(arguments: list[str], /, **options: Any) -> None:
             if spare and (data := options.pop("data")) is not None:
                 if options["file"] is not None:
                     raise Error("Give the file of data once: as an argument, or with --data.")
@@ -73,20 +63,23 @@ def command(
             inputs += [_STREAMS.get(options[name], options[name]) for name in _SOURCES if options.get(name)]
             delivery.check(inputs)
             gathered = {name: group(**_taken(group, options)) for name, group in shared.items()}
-            deliver(function(**options, **gathered), verdicts, checks, delivery, inputs, context.obj)
+            try:
+                deliver(function(**options, **gathered), verdicts, checks, delivery, inputs, arguments)
+            except KeyboardInterrupt:
+                # Click would exit with 1, which a shell takes for a failure and not for Ctrl-C.
+                sys.exit(128 + signal.SIGINT)
 
-        context = inspect.Parameter("context", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
         parameters = [*own_options, *spare, *(each for group in groups for each in _options_of(group))]
-        run.__signature__ = inspect.Signature([context, *parameters])  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in (context, *parameters)}
         app.command(
             name or function.__name__.replace("_", "-"),
+            params=list(map(as_click, parameters)),
             help=inspect.getdoc(function),
-            rich_help_panel=panel,
+            panel=panel,
+            panels=[click.RichOptionPanel("Arguments"), click.RichOptionPanel("Options")],
             no_args_is_help=True,
             # An expression may start with a minus sign, which does not make it an option.
             context_settings={"ignore_unknown_options": "expression" in names},
-        )(run)
+        )(click.pass_obj(run))
         return function
 
     return register
@@ -95,7 +88,7 @@ def command(
 def _options_of(source: Callable[..., Any]) -> list[inspect.Parameter]:
     """Its parameters, with the fields of any dataclass among them in its place."""
     return [
-        option.replace(kind=option.KEYWORD_ONLY)
+        option
         for each in inspect.signature(source).parameters.values()
         for option in (
             _options_of(cast("type", each.annotation)) if is_dataclass(each.annotation) else [each]

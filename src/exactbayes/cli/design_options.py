@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from click import IntRange
 
 from exactbayes.cli.app import DESIGN, command
 from exactbayes.cli.data_options import GivenData
@@ -25,6 +25,7 @@ from exactbayes.cli.options import (
     read_model,
     text_option,
 )
+from exactbayes.cli.parameters import Argument, Option
 from exactbayes.cli.parsing import assignments, names, number, numbers, without_options
 from exactbayes.errors import Error
 
@@ -68,7 +69,6 @@ class DesignOptions(Reading):
         Argument(
             metavar="MODEL",
             help="The model, inline or as a file; a formula, with --pilot; or ttest, proportion or correlation.",
-            show_default=False,
         ),
     ]
     null: Null = None
@@ -102,7 +102,7 @@ class DesignOptions(Reading):
 
     jobs: Annotated[
         int | None,
-        Option(min=1, max=256, help="Share a simulation among so many processes.", show_default=False),
+        Option(type=IntRange(1, 256), help="Share a simulation among so many processes."),
     ] = None
     rule_constants: Annotated[
         list[str] | None,

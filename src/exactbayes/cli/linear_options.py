@@ -4,9 +4,8 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument
-
 from exactbayes.cli.options import Reading, in_panel, text_option
+from exactbayes.cli.parameters import Argument
 from exactbayes.cli.parsing import assignments, number, numbers
 from exactbayes.errors import Error
 
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 follow_up = in_panel("Follow-up")
 
 
-Formula = Annotated[str, Argument(metavar="FORMULA", help="Such as 'y ~ a*b + c'.", show_default=False)]
+Formula = Annotated[str, Argument(metavar="FORMULA", help="Such as 'y ~ a*b + c'.")]
 ModelPrior = Annotated[
     str | None,
     text_option(

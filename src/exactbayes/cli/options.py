@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from click import IntRange
 
+from exactbayes.cli.parameters import Argument, Option
 from exactbayes.cli.parsing import assignments
 from exactbayes.errors import Error
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def text_option(*names: str, help: str, metavar: str = "TEXT") -> Any:
-    return Option(*names, help=help, metavar=metavar, show_default=False)
+    return Option(*names, help=help, metavar=metavar)
 
 
 def column_option(help: str, *names: str) -> Any:
@@ -28,19 +29,17 @@ def column_option(help: str, *names: str) -> Any:
 
 def in_panel(panel: str) -> Callable[..., Any]:
     """What makes the options that `--help` lists under this heading."""
-    return partial(Option, rich_help_panel=panel, show_default=False)
+    return partial(Option, panel=panel)
 
 
 _FILE_HELP = "CSV, TSV, Parquet, Excel, ODS, SPSS, Stata or SAS; - for standard input."
 
-ModelText = Annotated[
-    str, Argument(metavar="MODEL", help="The model, inline or as a file.", show_default=False)
-]
+ModelText = Annotated[str, Argument(metavar="MODEL", help="The model, inline or as a file.")]
 Constants = Annotated[
     list[str] | None,
     text_option("--set", help="A constant of the model: a number or a law.", metavar="NAME=VALUE"),
 ]
-File = Annotated[str | None, Argument(metavar="[FILE]", help=_FILE_HELP, show_default=False)]
+File = Annotated[str | None, Argument(metavar="[FILE]", help=_FILE_HELP)]
 Data = Annotated[str | None, text_option("--data", help=_FILE_HELP, metavar="FILE")]
 By = Annotated[
     list[str] | None,
@@ -66,7 +65,7 @@ AlternativePrior = Annotated[
 MOST_DRAWS = 10_000_000
 Seed = Annotated[
     int | None,
-    Option(min=0, help="Makes the draws repeatable. By default one is picked and shown.", show_default=False),
+    Option(type=IntRange(0), help="Makes the draws repeatable. By default one is picked and shown."),
 ]
 
 

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
 
-from typer import Option
-
 from exactbayes.cli import options
 from exactbayes.cli.linear_options import read_terms
 from exactbayes.cli.options import text_option
+from exactbayes.cli.parameters import Option
 from exactbayes.cli.parsing import names, number, numbers
 from exactbayes.errors import Error
 

@@ -2,10 +2,9 @@
 
 from typing import Annotated, Any
 
-from typer import Option
-
 from exactbayes.cli.app import TESTS, command
 from exactbayes.cli.options import text_option
+from exactbayes.cli.parameters import Option
 from exactbayes.cli.parsing import names
 from exactbayes.cli.standard_options import (
     DataFile,

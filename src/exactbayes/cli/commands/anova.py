@@ -2,8 +2,6 @@
 
 from typing import Annotated, Any
 
-from typer import Option
-
 from exactbayes.cli.app import LINEAR, command
 from exactbayes.cli.linear_options import (
     Formula,
@@ -20,6 +18,7 @@ from exactbayes.cli.linear_options import (
     with_follow_ups,
 )
 from exactbayes.cli.options import File, Reading, text_option
+from exactbayes.cli.parameters import Option
 from exactbayes.errors import Error
 
 

@@ -4,20 +4,17 @@ import os
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument
-
 from exactbayes.cli import options
 from exactbayes.cli.app import MODELS, command
 from exactbayes.cli.data_options import DataToFit
+from exactbayes.cli.parameters import Argument
 from exactbayes.cli.parsing import numbers, without_options
 from exactbayes.errors import Error
 
 
 @command(MODELS, test=True)
 def compare(
-    models: Annotated[
-        list[str], Argument(help="Two models or more: files, or inline as 'name: text'.", show_default=False)
-    ],
+    models: Annotated[list[str], Argument(help="Two models or more: files, or inline as 'name: text'.")],
     given: DataToFit,
     constants: options.Constants = None,
     prior: Annotated[

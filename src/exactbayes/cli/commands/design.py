@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
 from exactbayes.cli.data_options import GivenData
 from exactbayes.cli.design_options import (
     At,
@@ -19,6 +17,7 @@ from exactbayes.cli.design_options import (
     truths,
 )
 from exactbayes.cli.options import text_option
+from exactbayes.cli.parameters import Option
 from exactbayes.cli.parsing import number, numbers
 
 if TYPE_CHECKING:

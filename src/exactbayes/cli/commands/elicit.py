@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 from exactbayes.cli.app import MODELS, command
+from exactbayes.cli.parameters import Argument, Option
 from exactbayes.cli.parsing import assignments, number
 
 if TYPE_CHECKING:
@@ -13,13 +12,13 @@ if TYPE_CHECKING:
 
 @command(MODELS)
 def elicit(
-    family: Annotated[str, typer.Argument(help="A family, such as Gamma, Beta or Normal.")],
+    family: Annotated[str, Argument(help="A family, such as Gamma, Beta or Normal.")],
     quantile: Annotated[
         list[str] | None,
-        typer.Option(metavar="PROBABILITY=VALUE", help="Such as 0.95=5. Give one for each parameter."),
+        Option(metavar="PROBABILITY=VALUE", help="Such as 0.95=5. Give one for each parameter."),
     ] = None,
-    mean: Annotated[float | None, typer.Option(help="With --sd, in place of the quantiles.")] = None,
-    sd: Annotated[float | None, typer.Option(help="The standard deviation.")] = None,
+    mean: Annotated[float | None, Option(help="With --sd, in place of the quantiles.")] = None,
+    sd: Annotated[float | None, Option(help="The standard deviation.")] = None,
 ) -> "Law":
     """Find the law of a family that has given quantiles, or a given mean and standard deviation."""
     from exactbayes import laws

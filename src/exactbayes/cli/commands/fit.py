@@ -3,13 +3,14 @@
 from contextlib import suppress
 from typing import Annotated, Any
 
-from typer import Option
+from click import IntRange
 
 from exactbayes.cli import options
 from exactbayes.cli.app import MODELS, command
 from exactbayes.cli.data_options import DataToFit, labels, with_discounts
 from exactbayes.cli.delivery import DRAWS
 from exactbayes.cli.options import text_option
+from exactbayes.cli.parameters import Option
 from exactbayes.cli.parsing import assignments, numbers, without_options
 from exactbayes.errors import Error
 
@@ -58,11 +59,9 @@ def fit(
     sample: Annotated[
         int | None,
         Option(
-            min=2,
-            max=options.MOST_DRAWS,
+            type=IntRange(2, options.MOST_DRAWS),
             help="Draw from the posterior, for --output.",
             metavar="SIZE",
-            show_default=False,
         ),
     ] = None,
     seed: options.Seed = None,

@@ -3,10 +3,11 @@
 import os
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
+from click import IntRange
 
 from exactbayes.cli.app import MODELS, command
 from exactbayes.cli.options import Constants, Seed, read_constants, read_seed, read_text, text_option
+from exactbayes.cli.parameters import Argument, Option
 from exactbayes.cli.parsing import number
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 Expression = Annotated[
     str,
-    typer.Argument(metavar="EXPRESSION", help="Such as '4/Exp(1)', inline or as a file.", show_default=False),
+    Argument(metavar="EXPRESSION", help="Such as '4/Exp(1)', inline or as a file."),
 ]
 
 
@@ -51,7 +52,7 @@ def law(
 @command(MODELS)
 def simulate(
     expression: Expression,
-    size: Annotated[int, typer.Option(min=2, help="How many draws.")] = 10_000,
+    size: Annotated[int, Option(type=IntRange(2), help="How many draws.")] = 10_000,
     seed: Seed = None,
     constants: Constants = None,
 ) -> "Draws":

@@ -2,12 +2,13 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from click import IntRange
 
 from exactbayes.cli import options
 from exactbayes.cli.app import MODELS, command
 from exactbayes.cli.design_options import truths
 from exactbayes.cli.options import text_option
+from exactbayes.cli.parameters import Option
 from exactbayes.cli.parsing import numbers, without_options
 
 if TYPE_CHECKING:
@@ -38,11 +39,9 @@ def model(
     simulate: Annotated[
         int | None,
         Option(
-            min=2,
-            max=options.MOST_DRAWS,
+            type=IntRange(2, options.MOST_DRAWS),
             help="Draw a data set of so many rows, for --output.",
             metavar="ROWS",
-            show_default=False,
         ),
     ] = None,
     seed: options.Seed = None,

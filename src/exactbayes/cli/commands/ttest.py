@@ -2,10 +2,9 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
 from exactbayes.cli.app import TESTS, command
 from exactbayes.cli.options import text_option
+from exactbayes.cli.parameters import Option
 from exactbayes.cli.standard_options import (
     Compared,
     DataFile,
