@@ -85,7 +85,7 @@ def _rising(layout: ModelFrame, columns: Columns, x: Floats) -> Floats:
         cuts, level = np.eye(len(layout.outcomes) - 1), y.astype(np.intp)
         above, below = level > 0, level < len(cuts)
         return np.block([[x[above], -cuts[level[above] - 1]], [-x[below], cuts[level[below]]]])
-    rows = np.column_stack([x, np.ones(len(y))])
+    rows = np.vstack([x.T, np.ones(len(y))])
     has_events = (layout.option(columns, "event") if layout.is_survival else y) > 0
     has_room = y < layout.option(columns, "trials") if layout.kind == "binomial" else np.full(len(y), True)
-    return np.vstack([rows[has_events], -rows[has_room]])
+    return np.hstack([rows.compress(has_events, axis=1), -rows.compress(has_room, axis=1)]).T

@@ -48,13 +48,15 @@ class Predictor:
         self.multiplied = [name for name, size in self.sizes.items() if size <= _MOST_INDICATORS]
 
     def matrix(self, names: list[str]) -> Floats:
+        """A batch takes rows from it. Otherwise whole columns are read, and so are kept together."""
         columns = (
-            self.slopes[name][:, None] * (self.codes[name][:, None] == np.arange(self.sizes[name]))
+            self.slopes[name] * (self.codes[name] == np.arange(self.sizes[name])[:, None])
             if name in self.codes
-            else self.slopes[name][:, None]
+            else self.slopes[name]
             for name in names
         )
-        return np.hstack([np.empty((len(next(iter(self.slopes.values()))), 0)), *columns])
+        matrix = np.vstack([np.empty((0, len(next(iter(self.slopes.values()))))), *columns]).T
+        return np.ascontiguousarray(matrix) if DATA_SET in self.codes else matrix
 
     @cached_property
     def _matrix(self) -> Floats:

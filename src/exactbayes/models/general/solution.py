@@ -347,9 +347,11 @@ def _mixture(log_weights: Floats, members: Sequence[Law]) -> Law:
 def core_of(node: Node, own: frozenset[str], random: frozenset[str]) -> Node | None:
     """The smallest expression through which alone `own` enter, if it has no other parameter and is one draw."""
 
+    needed = own.intersection(names(node))
+
     def is_core(part: Node) -> bool:
         used = names(part).keys() & random
-        if not used or not used <= own or isinstance(part, Items) or not _is_one_draw(part, node):
+        if not used or used != needed or isinstance(part, Items) or not _is_one_draw(part, node):
             return False
         return own.isdisjoint(names(replaced(node, part, Name(""))))
 
