@@ -126,7 +126,7 @@ class RowFunction:
         return function_of(self.body)(at)
 
     def total(self, at: Values) -> Any:
-        return self._summand.total(at)
+        return self._summand.total(at, self.weights)
 
     def variables(self, places: Mapping[str, Indices]) -> tuple[str, ...]:
         """The body's symbols that move with the coordinates, whose `places` are given by parameter."""
@@ -220,10 +220,8 @@ class RowsBySet(RowFunction):
             yield part, at | {_OWN_ROWS: (rows, self.weights[rows] * is_own), DATA_SET: run}
 
     def total(self, at: Values) -> Any:
-        (_, weights), logs = at[_OWN_ROWS], self(at)
-        if np.shape(logs) != (shape := (*weights.shape, at[DATA_SET])):
-            logs = logs + np.zeros(shape)
-        return (weights[:, None] @ logs).ravel()
+        weights = at[_OWN_ROWS][1]
+        return (self._summand.total(at, weights) + np.zeros((len(weights), at[DATA_SET]))).ravel()
 
 
 def _starts(values: Any) -> Indices:
