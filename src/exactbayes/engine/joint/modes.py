@@ -16,6 +16,8 @@ from exactbayes.numerics.roots import EPSILON
 
 _STRIDES = np.array([1e-3, 0.02, 0.15, 0.5, 1, 2.5, 12, 200])
 _NEAR_STRIDES = 6
+# Of a correlation matrix that counts as slight.
+_LEAST_DETERMINANT = 0.45
 MOST_CLIMBERS, _MOST_MODES = 12, 8
 _MOST_SEARCHES, _MOST_SAMPLED = 12, 32
 # Swaps are tried among the pairs of this many variables or fewer: a regression has no labels to swap.
@@ -68,6 +70,17 @@ def far_points(target: Target) -> Floats:
     rng, modes = np.random.default_rng(0), target.modes
     steps = np.sinh(rng.uniform(-1, 1, (2048, target.low.size)) * rng.uniform(0, 25, (2048, 1)))
     return np.asarray(np.clip(modes.centres[0] + steps * modes.deviations[0], target.low, target.high))
+
+
+def ordered_root(frame: Floats, order: Indices, *, upright: bool = False) -> Floats:
+    """The same bell, with an axis to itself for the first variable in this order, one more for the next, and so on.
+
+    If it may be `upright`, slight correlations are left out, and each variable has its own axis."""
+    root, sizes = np.empty_like(frame), np.linalg.norm(frame, axis=1)
+    root[order] = triangular_root(frame[order].T)
+    if upright and np.linalg.det(correlated := root / sizes[:, None]) ** 2 > _LEAST_DETERMINANT:
+        return np.diag(sizes / np.linalg.norm(np.linalg.inv(correlated), axis=0))[:, order]
+    return np.asarray(root * np.sign(np.diagonal(root[order])))
 
 
 def triangular_root(rows: Floats) -> Floats:

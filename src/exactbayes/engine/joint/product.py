@@ -16,7 +16,7 @@ from exactbayes.arrays import Flags, Floats
 from exactbayes.engine.accuracy import JOINT_TOLERANCE, MOST_WORK
 from exactbayes.engine.axis import Axis, Stretch
 from exactbayes.engine.integrand import PointFunction, within
-from exactbayes.engine.joint.modes import Target, triangular_root
+from exactbayes.engine.joint.modes import Target, ordered_root
 from exactbayes.engine.joint.profiles import Sinh, profile
 from exactbayes.engine.rule import Rule, error_after_halving
 from exactbayes.numerics.logs import log_sum_exp
@@ -33,8 +33,6 @@ _LEAST_STEP, _SURVEY_STEP = 0.04, 1.0
 _TRIED_STEPS, _FIRST_RIPPLE = np.geomspace(_LEAST_STEP, 0.6, 12), JOINT_TOLERANCE / 10
 # How many logs a survey may be off by between its nodes.
 _GUESS_ERROR = 1.0
-# Axes that are this little correlated cost less as they are, since one grid then gives every marginal.
-_LEAST_DETERMINANT = 0.45
 # A grid whose heaviest node is more standard deviations than this from the mode has not seen that mode.
 _BESIDE_MODE = 2.0
 
@@ -200,12 +198,8 @@ def product_grid(
 
     The variable that is first in `order` follows one axis alone.
     """
-    sizes = np.linalg.norm(frame, axis=1)
-    root = np.empty_like(frame)
-    root[list(order)] = triangular_root(frame[list(order)].T)
-    root *= np.sign(np.diagonal(root[list(order)]))
-    if np.linalg.det(root / sizes[:, None]) ** 2 > _LEAST_DETERMINANT:
-        root = np.diag(1 / np.linalg.norm(np.linalg.inv(root / sizes[:, None]), axis=0) * sizes)
+    # One grid on upright axes gives every marginal.
+    root = ordered_root(frame, np.array(order), upright=True)
     if not np.isfinite(root).all():
         return None
     score = np.sqrt(2 * DEPTHS[0])

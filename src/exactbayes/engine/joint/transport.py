@@ -8,15 +8,16 @@ approximation, with each axis stretched to the density's profile. Pilot runs the
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import product
 from typing import TypeAlias
 
 import numpy as np
-from scipy import special
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.integrand import Expansion, PointFunction
-from exactbayes.engine.joint.modes import triangular_root
+from exactbayes.engine.joint.modes import ordered_root
 from exactbayes.engine.joint.profiles import MOST_SKEW, Sinh, profile
+from exactbayes.engine.joint.quantiles import Quantiles, tables_of
 
 Map: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 """Gives the images of points, and the logs of its Jacobian."""
@@ -27,7 +28,8 @@ _NO_STRETCH = 30.0
 _FITTED_RANGE, _MEAN_HELD = 4.0, 0.95
 _FARTHEST_SPREAD = 4
 _MOST_SHEARING = 8
-_MOST_TABULATED, _TABULATED, _LOG_KEPT = 8, np.linspace(-8, 8, 41), -3.0
+_MOST_TABULATED, MOST_JOINTLY = 8, 3
+_LINE, _GRID = np.linspace(-8, 8, 41), 4 * np.sinh(np.linspace(-1.3, 1.3, 11))
 # Derivatives are taken far out, since it is the tails that make heavy weights.
 _TAYLOR_STEP, _MOST_THIRD = 2.8, 1.5
 # Past this third cumulant the correction is clipped, and may squeeze a tail out of any pilot's sight.
@@ -125,61 +127,33 @@ def defensive(size: int) -> Coupling:
     )
 
 
-@dataclass(frozen=True, eq=False)
-class Quantiles:
-    """Each coordinate from its normal score, in straight lines through the `values` that it has at its `scores`."""
-
-    scores: list[Floats]
-    values: list[Floats]
-
-    @cached_property
-    def _slopes(self) -> list[Floats]:
-        return [
-            np.diff(values) / np.diff(scores) for scores, values in zip(self.scores, self.values, strict=True)
-        ]
-
-    def __call__(self, u: Floats) -> tuple[Floats, Floats]:
-        y, log_slope = np.empty_like(u), np.zeros(len(u))
-        for k, (scores, values, slopes) in enumerate(
-            zip(self.scores, self.values, self._slopes, strict=True)
-        ):
-            cells = scores[1:-1].searchsorted(u[:, k])
-            y[:, k] = values[cells] + slopes[cells] * (u[:, k] - scores[cells])
-            log_slope += np.log(slopes)[cells]
-        return y, log_slope
-
-
 def laplace_map(heights: PointFunction, centre: Floats, frame: Floats) -> Map:
-    """With few variables, each axis then takes the law that the density has along it."""
-    root, size = _least_normal_first(heights, centre, frame), centre.size
+    """With few variables, the first axes then take the joint law that the density has on them, and others its own."""
+    size = centre.size
+    # A lean that holds at the mode would go on far into the tail of a spread, where it has long since levelled off.
+    root = ordered_root(frame, _least_normal_first(heights, centre, frame), upright=size <= _MOST_TABULATED)
     scales, sinh, _ = profile(heights, centre, root, _PROFILE_SCORE)
     layer = Layer(centre, root * scales, sinh)
     if size > _MOST_TABULATED:
         return layer
-    z, log_slopes = layer((_TABULATED[:, None] * np.eye(size)[:, None]).reshape(-1, size))
-    logs = (heights(z) + log_slopes).reshape(size, -1)
-    # A little of the bell is kept, since the density may go on to the side of a line on which it ends.
-    logs = np.logaddexp(logs - logs.max(axis=1, keepdims=True), _LOG_KEPT - _TABULATED**2 / 2)
-    fine = np.linspace(_TABULATED[0], _TABULATED[-1], 8 * _TABULATED.size)
-    scores = []
-    for line in logs:
-        masses = special.softmax(np.interp((fine[1:] + fine[:-1]) / 2, _TABULATED, line))
-        below, above = np.cumsum(masses)[:-1], np.cumsum(masses[::-1])[-2::-1]
-        scores.append(np.where(below < above, special.ndtri(below), -special.ndtri(above)))
-    return Transport((Quantiles(scores, [fine[1:-1]] * size), layer), size)
+    joint = min(size, MOST_JOINTLY) if size > 1 else 0
+    grid = np.reshape(list(product(_GRID, repeat=joint)), (_GRID.size**joint, joint)) @ np.eye(size)[:joint]
+    lines = _LINE[:, None] * np.eye(size)[joint:, None]
+    z, log_slopes = layer(np.vstack([grid, *lines]))
+    on_grid, on_lines = np.split(heights(z) + log_slopes, [len(grid)])
+    tables = tables_of(on_grid.reshape([_GRID.size] * joint), _GRID) if joint else []
+    tables += [tables_of(each, _LINE)[0] for each in on_lines.reshape(-1, _LINE.size)]
+    return Transport((Quantiles(tables), layer), size)
 
 
-def _least_normal_first(heights: PointFunction, centre: Floats, frame: Floats) -> Floats:
-    """The same bell, with an axis to itself for each of the variables that are least like one."""
+def _least_normal_first(heights: PointFunction, centre: Floats, frame: Floats) -> Indices:
+    """The variables, by how unlike a bell the density is along each."""
     if centre.size == 1:
-        return np.abs(frame)
+        return np.zeros(1, np.intp)
     along = frame @ (frame / np.linalg.norm(frame, axis=1)[:, None]).T
     logs = heights(np.vstack([centre, centre + _PROFILE_SCORE * along.T, centre - _PROFILE_SCORE * along.T]))
     scores = np.sqrt(2 * np.clip(logs[0] - logs[1:], 0, 50)).reshape(2, -1)
-    order = np.argsort(-np.round(np.abs(scores - _PROFILE_SCORE).sum(axis=0), 2), kind="stable")
-    root = np.empty_like(frame)
-    root[order] = triangular_root(frame[order].T)
-    return np.asarray(root * np.sign(np.diagonal(root[order])))
+    return np.argsort(-np.round(np.abs(scores - _PROFILE_SCORE).sum(axis=0), 2), kind="stable")
 
 
 def taylor_map(
@@ -189,7 +163,7 @@ def taylor_map(
 
     Their means over the bell move and widen it, and the Hessians' differences are the third cumulants.
     None if the density is too far from a bell for that, or with few variables for that to beat its own profiles."""
-    size, frame = centre.size, _least_normal_first(heights, centre, frame)
+    size, frame = centre.size, ordered_root(frame, _least_normal_first(heights, centre, frame))
     most = _MOST_THIRD if size > _MOST_TABULATED else _MOST_UNCLIPPED
     for _ in range(2):
         steps = _TAYLOR_STEP * frame.T
