@@ -149,3 +149,37 @@ def test_an_end_of_the_support_takes_no_search_beside_a_pole():
 
 def test_an_exponential_outgrows_the_power_tail_of_a_ratio():
     assert eb.law("Beta(12, 30)/Beta(9, 33)").log_expect(lambda x: x / 10) == INF
+
+
+def test_an_open_end_of_a_truncated_law_leaves_its_atom_out():
+    capped = eb.law("truncate(max(N(0, 1), 1), 0, 3)")
+    assert capped.between(0, 1, (True, False)) == 0
+    assert capped.between(1, 2) == pytest.approx(float((mpmath.ncdf(2) - mpmath.ncdf(1)) / mpmath.ncdf(3)))
+    listed = eb.law("truncate(Categorical([0.2, 0.3, 0.4, 0.1]), low, 3)", low=[1, 2])
+    assert listed.sf(2) == pytest.approx([1 / 8, 1 / 5])
+    assert listed.prob(eb.Region.interval(2, INF, (True, False))) == pytest.approx([5 / 8, 1])
+
+
+@pytest.mark.parametrize(
+    ("text", "point", "truth"),
+    [
+        ("(N(0, 1) < 10) + (N(0, 1) < 10)", 1, lambda q: 2 * q),
+        ("(N(0, 1) < 10) + (N(0, 1) < 9)", 1, lambda q: q + mpmath.ncdf(-9)),
+        ("min((N(0, 1) < 10), copies=3)", 0, lambda q: 3 * q),
+        ("max((N(0, 1) < 10), copies=3)", 0, lambda q: q**3),
+        ("Binomial((N(0, 1) < 10), 1)", 0, lambda q: q),
+        ("sum((N(0, 1) < 10), copies=DiscreteUniform(1, 2))", 0, lambda q: q / 2),
+        ("sum(Categorical([1e-30, 1]), copies=2)", 1, lambda q: 2e-30),
+        ("max(Bernoulli(0.5), copies=100)", 0, lambda q: 2.0**-100),
+    ],
+)
+def test_rules_keep_the_small_chance_that_a_trial_fails(text, point, truth):
+    assert eb.law(text).cdf(point) == pytest.approx(float(truth(mpmath.ncdf(-10))), rel=1e-10, abs=0)
+
+
+@pytest.mark.parametrize(
+    "text", ["(s > 1)", "if(s > 1, Ga(2), Ga(3))", "(s > 1) + N(0, 1)", "Categorical([s/4, s/4, 1 - s/2])"]
+)
+def test_chances_that_were_integrated_keep_their_error(text):
+    s = eb.law("Beta(2, 2) + Beta(2, 3)")
+    assert eb.law(text, s=s).error >= s.error

@@ -1,3 +1,4 @@
+import mpmath
 import numpy as np
 import pytest
 from scipy import stats
@@ -173,3 +174,24 @@ def test_a_flat_batch_knows_its_axis():
         model.sampling_law("mean(x) - mean(y)", n={"x": [1, 2], "y": 3}, at={"a": 0}),
     ]
     assert [(law.along[0], *law.along[1]) for law in laws] == [("m", 1, 2), ("n", 1, 2), ("n of x", 1, 2)]
+
+
+def test_a_closed_end_holds_its_atom_under_a_joint_posterior():
+    model = eb.Model("a ~ N(0, 4); b ~ N(0, 4); y ~ Ordinal(b, cuts=[a - 1, a, a + 1])")
+    law = model.fit(y=[1, 2, 2, 4]).predict("y")
+    masses = law.pmf([1, 2, 3, 4])
+    assert law.prob(eb.Region.interval(2, np.inf, (True, False))) == pytest.approx(masses[1:].sum())
+    assert law.between(1, 3, (False, False)) == pytest.approx(masses[1])
+
+
+def test_a_small_mass_at_an_end_is_refined_like_any_other():
+    model = eb.Model("a ~ N(0, 4); b ~ N(0, 4); y ~ Binomial(1000, logistic(a + b))")
+    law = model.fit(y=[150]).predict("y")
+
+    def evidence(trials):
+        def density(s):
+            return mpmath.exp(150 * s - s**2 / 16) / (1 + mpmath.exp(s)) ** trials
+
+        return mpmath.quad(density, np.linspace(-4, -0.5, 30), method="gauss-legendre", maxdegree=3)
+
+    assert law.logpmf(0) == pytest.approx(float(mpmath.log(evidence(2000) / evidence(1000))), abs=law.error)

@@ -36,7 +36,7 @@ class BetaBinomial(Lattice):
             self._tail_cost = _COST_OF_A_RACE
 
     @property
-    def error(self) -> Any:
+    def _own_error(self) -> Any:
         return CLOSED_ERROR if np.max(self.n) < 1e3 else rounding_error(self.n, SUM_ERROR)
 
     def _name(self) -> tuple[str, dict[str, Any]]:
@@ -91,7 +91,7 @@ class BetaNegativeBinomial(Lattice):
         self.successes, self.a, self.b = as_floats(successes), as_floats(a), as_floats(b)
 
     @property
-    def error(self) -> Any:
+    def _own_error(self) -> Any:
         return SUM_ERROR
 
     def _name(self) -> tuple[str, dict[str, Any]]:
@@ -135,7 +135,7 @@ class Hypergeometric(Lattice):
         self.total, self.marked, self.drawn = as_floats(total), as_floats(marked), as_floats(drawn)
 
     @property
-    def error(self) -> Any:
+    def _own_error(self) -> Any:
         return rounding_error(self._var(), SUM_ERROR)
 
     def _name(self) -> tuple[str, dict[str, Any]]:

@@ -32,7 +32,7 @@ class Binomial(Lattice):
         self.q = 1 - self.p if q is None else as_floats(q)
 
     @property
-    def error(self) -> Any:
+    def _own_error(self) -> Any:
         return rounding_error(self._var())
 
     def _name(self) -> tuple[str, dict[str, Any]]:
@@ -77,7 +77,7 @@ class Poisson(Lattice):
         self.rate = as_floats(rate)
 
     @property
-    def error(self) -> Any:
+    def _own_error(self) -> Any:
         return rounding_error(self.rate)
 
     def _name(self) -> tuple[str, dict[str, Any]]:
@@ -126,7 +126,7 @@ class NegativeBinomial(Lattice):
         self.q = 1 - self.p if q is None else as_floats(q)
 
     @property
-    def error(self) -> Any:
+    def _own_error(self) -> Any:
         return rounding_error(self.successes * self.q)
 
     @property

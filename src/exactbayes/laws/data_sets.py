@@ -34,9 +34,9 @@ class MarginalBatch(Law):
         return self._method
 
     @property
-    def error(self) -> Any:
+    def _own_error(self) -> Any:
         errors = self.table.error + 0 * self.table.floors[self.sets]
-        return self._completed(errors, lambda law: law.error) + self._carried
+        return self._completed(errors, lambda law: law.error)
 
     @property
     def _rough_below(self) -> float:

@@ -66,8 +66,8 @@ class DensityBatch(Law):
         return "quadrature"
 
     @property
-    def error(self) -> Any:
-        return 10 * _RTOL + 2 * self._normaliser_error + self._carried
+    def _own_error(self) -> Any:
+        return 10 * _RTOL + 2 * self._normaliser_error
 
     @property
     def breaks(self) -> tuple[Numbers, ...]:

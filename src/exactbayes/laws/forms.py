@@ -79,8 +79,8 @@ class PowerForm(Law):
         return None if self.shape else naming.scaled_power(self._variable(), self.scale, self.exponent)
 
     @property
-    def error(self) -> Any:
-        return rounding_error(self._size()) + self._carried
+    def _own_error(self) -> Any:
+        return rounding_error(self._size())
 
     def _bounds(self) -> Pair:
         return _POSITIVE
@@ -168,8 +168,8 @@ class LogOfForm(Law):
         return f"log({naming.operand(self.form)})"
 
     @property
-    def error(self) -> Any:
-        return self.form.error + self._carried
+    def _own_error(self) -> Any:
+        return self.form.error
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "Transformed", {"base": self.form, "function": "log(x)"}

@@ -250,9 +250,9 @@ class QuadratureLaw(JointLaw):
 
     @property
     @quiet
-    def error(self) -> float:
+    def _own_error(self) -> float:
         careful = vars(self).get("_careful_table")
-        return float(max(self._least_error, careful.error if careful else 0) + self._carried)
+        return float(max(self._least_error, careful.error if careful else 0))
 
     @cached_property
     def _as_axis(self) -> tuple[Target, int] | None:
@@ -405,9 +405,9 @@ class SampledLaw(JointLaw):
 
     @property
     @quiet
-    def error(self) -> float:
+    def _own_error(self) -> float:
         counted = TAIL_STANDARD_ERROR if self.has_atoms else self._counted[1].error
-        return float(max(counted, self._grain) + self._carried)
+        return float(max(counted, self._grain))
 
     @quiet
     def log_prob_with_error(self, region: Region) -> tuple[float, float]:

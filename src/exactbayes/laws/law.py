@@ -102,10 +102,15 @@ class Law(Batch, Result):
 
     @property
     def error(self) -> Any:
-        return CLOSED_ERROR + self._carried
+        return self._own_error + self._carried
+
+    @property
+    def _own_error(self) -> Any:
+        """The error if the parameters are exact."""
+        return CLOSED_ERROR
 
     def carrying(self, error: float) -> "Law":
-        """The same law, whose `error` includes this much from the rounding of its parameters."""
+        """The same law, whose `error` includes this much from its parameters."""
         if error <= CLOSED_ERROR:
             return self
         law = copy(self)

@@ -36,8 +36,8 @@ class Derived(Law):
         return self.base.method
 
     @property
-    def error(self) -> Any:
-        return self.base.error + self._carried
+    def _own_error(self) -> Any:
+        return self.base.error
 
 
 class Mapped(Derived):

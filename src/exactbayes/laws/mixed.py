@@ -77,6 +77,14 @@ def _above(law: Law, x: Any) -> Any:
     return law._log_tails(x)[1]
 
 
+def _before(law: Law, x: Any) -> Any:
+    return law._log_tails_before(x)[0]
+
+
+def _at_or_above(law: Law, x: Any) -> Any:
+    return law._log_tails_before(x)[1]
+
+
 def _quartiles(law: Law) -> Any:
     """Three points that span the bulk, down the first axis."""
     if isinstance(law, Mixture):
@@ -120,12 +128,12 @@ class Mixed(Law):
         return least_exact(self.outer.method, self.given.method)
 
     @cached_property
-    def error(self) -> float:
+    def _own_error(self) -> float:
         floor = (
             TAIL_STANDARD_ERROR if self.rule.is_sampled else 1e-9 if self.rule.points.shape[1] == 1 else 1e-6
         )
         heaviest = self.given.take(self.rule.weights.shape, self.rule.weights.argmax())
-        return max(2 * self.outer.error, floor) + float(heaviest.error) + self._carried
+        return max(2 * self.outer.error, floor) + float(heaviest.error)
 
     def _allowed(self, logs: Numbers) -> Any:
         """The error of a log probability. Sampling gives the bulk far better than the tails."""
@@ -180,7 +188,8 @@ class Mixed(Law):
             # So small an answer may all come from what the rule left out, past any valley.
             is_remote = ~(np.exp(share) * self.error > rule.unseen)
             is_doubtful = ~(doubt <= (self.error if curve is density else self._allowed(share))) | is_remote
-            is_doubtful &= (points[wanted] > low) & (points[wanted] < high)
+            is_inside = (points[wanted] > low) & (points[wanted] < high)
+            is_doubtful &= is_inside | (self.has_atoms & (share > -np.inf))
             if is_long or is_curve(points):
                 is_doubtful &= np.exp(share) * doubt > self._rough_below * self.error
             elif curve is _mass:
@@ -202,14 +211,20 @@ class Mixed(Law):
         return self._log_average(_mass, x) if self.has_atoms else self._nothing(x)
 
     def _log_tails(self, x: Numbers) -> Pair:
+        return self._tails(x, below, _above)
+
+    def _log_tails_before(self, x: Numbers) -> Pair:
+        return self._tails(x, _before, _at_or_above) if self.has_atoms else self._log_tails(x)
+
+    def _tails(self, x: Numbers, lower: Curve, upper: Curve) -> Pair:
         points = np.ravel(x)
         is_lower, logs = points < self.bulk[0], np.empty(len(points))
-        for side, curve in ((is_lower, below), (~is_lower, _above)):
+        for side, curve in ((is_lower, lower), (~is_lower, upper)):
             if side.any():
                 logs[side] = self._log_average(curve, points[side])
-        for side, curve in ((is_lower & (logs > -0.1), _above), (~is_lower & (logs > -0.1), below)):
+        for side, curve in ((is_lower & (logs > -0.1), upper), (~is_lower & (logs > -0.1), lower)):
             if side.any():
-                logs[side], is_lower[side] = self._log_average(curve, points[side]), curve is below
+                logs[side], is_lower[side] = self._log_average(curve, points[side]), curve is lower
         return both_tails(np.minimum(logs, 0.0).reshape(np.shape(x))[()], is_lower.reshape(np.shape(x))[()])
 
     @cached_property

@@ -37,7 +37,7 @@ class _OfSeveral(Law):
         return least_exact(*(law.method for law in self.laws))
 
     @property
-    def error(self) -> Any:
+    def _own_error(self) -> Any:
         return max(float(np.max(law.error)) for law in self.laws)
 
     @property

@@ -25,7 +25,7 @@ class NoncentralT(Law):
         self.df, self.nc = as_floats(df), as_floats(nc)
 
     @property
-    def error(self) -> Any:
+    def _own_error(self) -> Any:
         return SUM_ERROR + rounding_error(self.nc**2)
 
     @property

@@ -65,8 +65,8 @@ class DensityLaw(Law):
         return "quadrature"
 
     @property
-    def error(self) -> float:
-        return self.integral.part_error + 2 * self._given_error + self._carried
+    def _own_error(self) -> float:
+        return self.integral.part_error + 2 * self._given_error
 
     @property
     def domain(self) -> Region:

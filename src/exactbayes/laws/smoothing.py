@@ -215,15 +215,15 @@ class Tabulated(_OnNodes):
         self.source, self.table = source, table
 
     @cached_property
-    def error(self) -> float:
-        return self.table.error + self._carried
+    def _own_error(self) -> float:
+        return self.table.error
 
     @property
     def _rough_below(self) -> float:
         return float(np.exp(self.table.floors.max()))
 
     @cached_property
-    def _tails(self) -> Interpolant:
+    def _far_density(self) -> Interpolant:
         """The nodes' log density beyond the table, fitted once: as a prior, this law is asked for it very often."""
 
         low, high = self.table.start + self.table.step * np.array([0, len(self.table.powers)])
@@ -244,7 +244,7 @@ class Tabulated(_OnNodes):
             t
         )
         if is_curve(points) and (far := np.isnan(logs) & (abs(t) < np.inf)).any():
-            tails = self._tails(t[far])
+            tails = self._far_density(t[far])
             # Where the curve ends before the density has died out, the nodes must tell.
             logs[far] = np.where(
                 tails < _LOG_NOTHING, -np.inf, np.where(abs(t[far]) <= _REACH[-1], tails, np.nan)

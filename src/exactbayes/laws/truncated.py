@@ -46,7 +46,7 @@ class _Restricted(Derived):
         self.log_mass = base._log_between(self.low, self.high, closed)
 
     @property
-    def error(self) -> Any:
+    def _own_error(self) -> Any:
         """Far out in a tail, each probability is a difference of two large logarithms, which may be close."""
         return self.base.error + 2e-14 * float(np.max(abs(self.log_mass)))
 
@@ -98,11 +98,14 @@ class Truncated(_Restricted):
 
     def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
         start, end = np.maximum(low, self.low), np.minimum(high, self.high)
+        log = self.base._log_between(start, end, (False, False))
         if self.has_atoms:
-            start, end = _closed_ends(low, high, closed)
-            first, last = _closed_ends(self.low, self.high, self.closed)
-            start, end, closed = np.maximum(start, first), np.minimum(end, last), (True, True)
-        return clip(self.base._log_between(start, end, closed) - self.log_mass, -np.inf, 0.0)
+            # An atom at an end counts if both intervals hold it. The next float would still mean that atom.
+            asked, own = Interval(low, high, *closed), Interval(self.low, self.high, *self.closed)
+            for x, is_new in ((start, True), (end, start < end)):
+                if any_of(counts := is_new & asked.contains(x) & own.contains(x)):
+                    log = np.logaddexp(log, where(counts, self.base._logpmf(x), -np.inf))
+        return clip(log - self.log_mass, -np.inf, 0.0)
 
     def _log_hidden(self, low: Numbers, high: Numbers) -> Numbers:
         start, end = np.maximum(low, self.low), np.minimum(high, self.high)
@@ -111,6 +114,10 @@ class Truncated(_Restricted):
     def _log_tails(self, x: Numbers) -> Pair:
         lower = self._log_between(self.low, x, (True, True))
         return complementary(lower, self._log_between(x, self.high, (False, True)))
+
+    def _log_tails_before(self, x: Numbers) -> Pair:
+        lower = self._log_between(self.low, x, (True, False))
+        return complementary(lower, self._log_between(x, self.high, (True, True)))
 
     @cached_property
     def _outside(self) -> Pair:
@@ -263,12 +270,6 @@ def _on_interval(law: Law, low: Numbers, high: Numbers, closed: Closed) -> Law:
             )
             return law._with(base=base)
     return Truncated(law, low, high, closed)
-
-
-def _closed_ends(low: Numbers, high: Numbers, closed: Closed) -> Pair:
-    return (low if closed[0] else np.nextafter(low, np.inf)), (
-        high if closed[1] else np.nextafter(high, -np.inf)
-    )
 
 
 def _no_mass(law: Law, place: str) -> Error:

@@ -38,7 +38,7 @@ class VectorLaw(Law):
         return self.marginals.shape[:-1]
 
     @property
-    def error(self) -> Any:
+    def _own_error(self) -> Any:
         return self.marginals.error
 
     def __getitem__(self, index: Any) -> Any:
@@ -143,7 +143,7 @@ class Multinomial(VectorLaw):
     def __init__(self, n: ArrayLike, p: ArrayLike) -> None:
         chances = np.asarray(p, dtype=np.float64)
         self.n, self.p = as_floats(n), chances / chances.sum(axis=-1, keepdims=True)
-        self.marginals = Binomial(np.expand_dims(self.n, -1), self.p)
+        self.marginals = Binomial(np.expand_dims(self.n, -1), self.p, _sum_of_others(self.p))
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "Multinomial", {"n": self.n, "p": self.p}

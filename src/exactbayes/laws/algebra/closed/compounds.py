@@ -34,7 +34,7 @@ class _MeanTrial(Binomial):
         return self._method
 
     @property
-    def error(self) -> Any:
+    def _own_error(self) -> Any:
         return self._error + 4 * EPSILON / max(1 - np.max(self.p), EPSILON)
 
 
@@ -62,7 +62,8 @@ def compound_rule(family: str, arguments: Sequence[Law]) -> Found | None:
 def mean_chances(chances: Sequence[Law]) -> Found:
     """One categorical draw whose probabilities are random, and may depend on each other."""
     means = np.stack(np.broadcast_arrays(*(chance._mean() for chance in chances)), axis=-1)
-    return Found(Categorical(means), "One outcome comes up with the mean of its chance")
+    error = max(float(np.max(chance.error)) for chance in chances)
+    return Found(Categorical(means).carrying(error), "One outcome comes up with the mean of its chance")
 
 
 def _thinned(counts: Law, chance: Numbers) -> Law | None:
@@ -70,7 +71,7 @@ def _thinned(counts: Law, chance: Numbers) -> Law | None:
         case Poisson():
             return Poisson(counts.rate * chance)
         case Binomial():
-            return Binomial(counts.n, counts.p * chance)
+            return Binomial(counts.n, counts.p * chance, counts.q + counts.p * (1 - chance))
         case NegativeBinomial() if all_of(counts.start == 0):
             total = counts.p + chance * counts.q
             return NegativeBinomial(counts.successes, counts.p / total, chance * counts.q / total)

@@ -6,7 +6,6 @@ A rule is sound and may be incomplete: `None` passes the job on to the numerical
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from exactbayes.laws import (
     BetaPower,
@@ -89,8 +88,8 @@ def _plain_sum(x: Law, y: Law) -> Found | None:
             )
         case Poisson(), Poisson():
             return Found(Poisson(x.rate + y.rate), "Poisson rates add")
-        case Binomial(), Binomial() if same(x.p, y.p):
-            return Found(Binomial(x.n + y.n, x.p + 0 * y.p), "Trials with one chance of success add")
+        case Binomial(), Binomial() if same(x.p, y.p) and same(x.q, y.q):
+            return Found(Binomial(x.n + y.n, x.p + 0 * y.p, x.q), "Trials with one chance of success add")
         case NegativeBinomial(), NegativeBinomial() if same(x.p, y.p) and same(x.q, y.q):
             total = NegativeBinomial(x.successes + y.successes, x.p + 0 * y.p, x.q, x.start + y.start)
             return Found(total, "Waiting times for successes add")
@@ -233,7 +232,7 @@ def copies_rule(name: str, law: Law, count: Numbers) -> Found | None:
 
 def _summed(law: Law, count: Numbers) -> Found | None:
     if isinstance(law, Categorical) and all_of(law.support()[1] <= 1):
-        law = Binomial(1.0, law.pmf(1))
+        law = Binomial(1.0, law.pmf(1), law.pmf(0))
     if not (found := _plain_sum(law, law)):
         return None
     match law:
@@ -283,8 +282,9 @@ def _order_statistic(law: Law, count: Numbers, *, highest: bool) -> Found | None
             a, b = (count * law.a, law.b) if highest else (law.a, count * law.b)
             return Found(GammaRatioPower(a, b, law.scale, law.exponent), reason)
         case Binomial() if all_of(law.n == 1):
-            chance = -np.expm1(special.xlog1py(count, -law.p)) if highest else law.p**count
-            return Found(Binomial(law.n, chance), reason)
+            log_all = count * law._logpmf(np.float64(not highest))
+            chances = np.exp(log_all), -np.expm1(log_all)
+            return Found(Binomial(law.n, *chances[:: -1 if highest else 1]), reason)
     return None
 
 

@@ -32,6 +32,7 @@ from exactbayes.laws.algebra.expressions.terms import (
     sources_of,
 )
 from exactbayes.laws.law import Law
+from exactbayes.laws.tolerances import CLOSED_ERROR
 
 OPPOSITE = {"min": "max", "max": "min"}
 # A sum of copies of these families is one draw, with the argument at this place multiplied.
@@ -137,7 +138,12 @@ def _summed(operand: Value, count: Value, fresh: frozenset[int]) -> Value:
 
 
 def _sum_of_copies(operand: Term, count: Value, fresh: frozenset[int]) -> Value:
-    if isinstance(count, Term) and isinstance(operand, Variable) and isinstance(law := operand.law, Binomial):
+    law = operand.law if isinstance(operand, Variable) else None
+    if (
+        isinstance(count, Term)
+        and isinstance(law, Binomial)
+        and np.allclose(1 - law.p, law.q, CLOSED_ERROR, 0)
+    ):
         return Compound("Binomial", (multiply(count, law.n), law.p))
     never_none = not isinstance(count, Term) and bool(np.all(count > 0))
     if (

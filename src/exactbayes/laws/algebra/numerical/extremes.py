@@ -48,7 +48,7 @@ class Extreme(Law):
         return least_exact(*(law.method for law in self.laws))
 
     @property
-    def error(self) -> Any:
+    def _own_error(self) -> Any:
         return sum(float(np.max(law.error)) * (1 + np.log(np.max(count))) for law, count in self._pairs())
 
     @property

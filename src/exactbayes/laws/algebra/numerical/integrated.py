@@ -119,7 +119,7 @@ class Integrated(Law):
         return "enumeration" if summed else "quadrature"
 
     @cached_property
-    def error(self) -> Any:
+    def _own_error(self) -> Any:
         own = ERROR if self.method == "quadrature" else SUM_ERROR
         inherited = (np.max(law.error) * (4 if law.method == "closed form" else 1) for law in self._inputs())
         return float(max(own, self._rounding(), *inherited))

@@ -90,8 +90,8 @@ class Ranked(Derived):
         self.rank, self.count = rank, count
 
     @property
-    def error(self) -> Any:
-        return super().error * (1 + np.sqrt(np.max(self.count)))
+    def _own_error(self) -> Any:
+        return super()._own_error * (1 + np.sqrt(np.max(self.count)))
 
     @property
     def representation(self) -> str | None:

@@ -326,7 +326,7 @@ def _size_of_symmetric(law: Law) -> Law | None:
 def _components(law: Law) -> tuple[Sequence[Numbers], Sequence[Law]]:
     if isinstance(law, Mixture):
         return law.log_weights, law.laws
-    # As a mixture's weights, inexact masses would lose their error.
+    # As a mixture's weights, masses that are no closed form would lose their method.
     if (
         law.is_discrete
         and not law._nesting
@@ -351,7 +351,7 @@ def _by_parts(x: Law, y: Law, rule: Rule) -> Found | None:
     if len(laws := [each.law for each in found if each]) < len(found):
         return None
     return Found(
-        Mixture([u + v for u in first[0] for v in second[0]], laws),
+        Mixture([u + v for u in first[0] for v in second[0]], laws).carrying(max(x._carried, y._carried)),
         "A mixture is taken component by component",
     )
 

@@ -144,7 +144,7 @@ class Piecewise(Mixture):
 
 class _OnBranch(Mapped):
     @property
-    def error(self) -> float:
+    def _own_error(self) -> float:
         return max(float(np.max(self.base.error)), SUM_ERROR)
 
 

@@ -164,9 +164,8 @@ class Solver(Operations):
 
     def _mixture(self, selector: Term, options: Sequence[Value]) -> Law:
         chosen = self.solve(selector)
-        return Mixture(
-            [chosen._logpmf(np.float64(place)) for place in range(len(options))], map(self.solve, options)
-        )
+        log_weights = [chosen._logpmf(np.float64(place)) for place in range(len(options))]
+        return Mixture(log_weights, map(self.solve, options)).carrying(chosen._carried)
 
     def _compound(self, term: Compound) -> Law:
         independent = len(independent_groups([sources_of(each) for each in term.arguments])) == len(
