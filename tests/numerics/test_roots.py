@@ -48,7 +48,7 @@ def test_a_root_beyond_the_limits_gives_the_limit():
 
 
 def test_first_integer():
-    found = first_integer(lambda k, c: k * k >= c, 0, 1000, args=([0, 50, 10**6, 10**7],))
+    found = first_integer(lambda k: k * k >= [0, 50, 10**6, 10**7], np.zeros(4), 1000)
     assert found.tolist() == [0, 8, 1000, 1001]
 
 

@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
+from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -74,6 +75,11 @@ def memoised(method: _Method) -> _Method:
 def _derived(kind: Any) -> tuple[str, ...]:
     """The attributes that hold only for one set of parameters."""
     return ("origin", *(name for name in dir(kind) if isinstance(getattr(kind, name, None), cached_property)))
+
+
+def as_leading(values: Floats, batch_dimensions: int) -> Floats:
+    """A one-dimensional array, along a new axis in front of a batch."""
+    return values.reshape(-1, *(1,) * batch_dimensions)
 
 
 def pick_vectors(vectors: Any, shape: tuple[int, ...], index: Any) -> Any:

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from exactbayes.laws.batch import as_leading
 from exactbayes.laws.beta import BetaPower, GammaRatioPower
-from exactbayes.laws.counts import Binomial, NegativeBinomial, falling_factorial
+from exactbayes.laws.counts import Binomial, NegativeBinomial
 from exactbayes.laws.forms import rounding_error
 from exactbayes.laws.lattice import Lattice
 from exactbayes.laws.law import Pair
 from exactbayes.laws.mixed_tails import beta_race_log_tails
-from exactbayes.laws.probability import as_leading
 from exactbayes.laws.table import cumulative_tails, look_up
 from exactbayes.laws.tolerances import CLOSED_ERROR, SUM_ERROR
 from exactbayes.laws.work import MOST_LISTED, too_hard
@@ -25,7 +25,23 @@ _MOST_TABULATED = 200_000
 _COST_OF_A_RACE = 400.0
 
 
-class BetaBinomial(Lattice):
+class _Finite(Lattice):
+    """Its tails are the running sums of its masses."""
+
+    @cached_property
+    def _cumulative(self) -> Pair:
+        low, high = self._bounds()
+        if (count := np.max(high - low) + 1) * np.prod(self.shape) > MOST_LISTED:
+            raise too_hard(f"The tails of {self} need more masses than the limit of {MOST_LISTED:,}.")
+        k = low + as_leading(np.arange(count), len(self.shape))
+        return cumulative_tails(np.moveaxis(self._logpmf(k), 0, -1))
+
+    def _tails_at(self, k: Numbers) -> Pair:
+        passed = np.asarray(k - self._bounds()[0], dtype=np.intp) + 1
+        return look_up(self._cumulative[0], passed), look_up(self._cumulative[1], passed)
+
+
+class BetaBinomial(_Finite):
     """`Binomial(n, Beta(a, b))`."""
 
     _batched = ("n", "a", "b")
@@ -48,21 +64,11 @@ class BetaBinomial(Lattice):
     def _log_mass(self, k: Numbers) -> Numbers:
         return log_beta_binomial_mass(k, self.n, self.a, self.b)
 
-    @cached_property
-    def _cumulative(self) -> Pair | None:
-        if (np.max(self.n) + 1) * np.prod(self.shape) > _MOST_TABULATED:
-            return None
-        n, a, b = (np.expand_dims(value, -1) for value in (self.n, self.a, self.b))
-        k = np.arange(np.max(n) + 1)
-        return cumulative_tails(np.where(k <= n, log_beta_binomial_mass(np.minimum(k, n), n, a, b), -np.inf))
-
     def _tails_at(self, k: Numbers) -> Pair:
-        if self._cumulative is None:
-            # There are at most k successes if the chance is below the (k + 1)th smallest of n uniforms.
-            return beta_race_log_tails(self.a, self.b, k + 1, np.maximum(self.n - k, 1))
-        lower, upper = self._cumulative
-        passed = np.asarray(k, dtype=np.intp) + 1
-        return look_up(lower, passed), look_up(upper, passed)
+        if (np.max(self.n) + 1) * np.prod(self.shape) <= _MOST_TABULATED:
+            return super()._tails_at(k)
+        # There are at most k successes if the chance is below the (k + 1)th smallest of n uniforms.
+        return beta_race_log_tails(self.a, self.b, k + 1, np.maximum(self.n - k, 1))
 
     def _mean(self) -> Numbers:
         return self.n * self.a / (self.a + self.b)
@@ -72,7 +78,7 @@ class BetaBinomial(Lattice):
         return self._mean() * self.b / total * (total + self.n) / (total + 1)
 
     def _factorial_moment(self, order: int) -> Numbers:
-        return falling_factorial(self.n, order) * BetaPower(self.a, self.b)._moment(order)
+        return special.perm(self.n, order) * BetaPower(self.a, self.b)._moment(order)
 
     def _mode(self) -> Numbers:
         return self._best_near((self.n + 1) * (self.a - 1) / (self.a + self.b - 2))
@@ -126,7 +132,7 @@ class BetaNegativeBinomial(Lattice):
         return NegativeBinomial(self.successes, 1 / (1 + 1 / odds), 1 / (1 + odds))._draw(size, rng)
 
 
-class Hypergeometric(Lattice):
+class Hypergeometric(_Finite):
     """The number of marked items among those drawn, without replacement, from a total."""
 
     _batched = ("total", "marked", "drawn")
@@ -152,21 +158,9 @@ class Hypergeometric(Lattice):
         )
         return both - log_binomial_mass(self.drawn, total, p)
 
-    @cached_property
-    def _cumulative(self) -> Pair:
-        low, high = self._bounds()
-        if (count := np.max(high - low) + 1) * np.prod(self.shape) > MOST_LISTED:
-            raise too_hard(f"The tails of {self} need more masses than the limit of {MOST_LISTED:,}.")
-        k = low + as_leading(np.arange(count), len(self.shape))
-        return cumulative_tails(np.moveaxis(self._logpmf(k), 0, -1))
-
-    def _tails_at(self, k: Numbers) -> Pair:
-        passed = np.asarray(k - self._bounds()[0], dtype=np.intp) + 1
-        return look_up(self._cumulative[0], passed), look_up(self._cumulative[1], passed)
-
     def _factorial_moment(self, order: int) -> Numbers:
-        pairs = falling_factorial(self.marked, order) * falling_factorial(self.drawn, order)
-        return pairs / np.maximum(falling_factorial(self.total, order), 1)
+        pairs = special.perm(self.marked, order) * special.perm(self.drawn, order)
+        return pairs / np.maximum(special.perm(self.total, order), 1)
 
     def _mean(self) -> Numbers:
         return self.marked * self.drawn / np.maximum(self.total, 1)

@@ -57,7 +57,7 @@ class Binomial(Lattice):
         return self.n * self.p * self.q
 
     def _factorial_moment(self, order: int) -> Numbers:
-        return falling_factorial(self.n, order) * self.p**order
+        return special.perm(self.n, order) * self.p**order
 
     def _mode(self) -> Numbers:
         return np.minimum(np.floor((self.n + 1) * self.p), self.n)
@@ -147,7 +147,9 @@ class NegativeBinomial(Lattice):
         return self.start, where(self.q == 0, self.start, np.inf)
 
     def _log_mass(self, k: Numbers) -> Numbers:
-        return log_negative_binomial_mass(k - self.start, self.successes, self.p, self.q)
+        failures, successes = k - self.start, self.successes
+        log_any_order = log_binomial_mass(successes, successes + failures, self.p, self.q, failures)
+        return log_any_order - np.log1p(failures / successes)
 
     def _tails_at(self, k: Numbers) -> Pair:
         return beta_log_tails(self.successes, k - self.start + 1, self.p, self.q)
@@ -211,11 +213,3 @@ class DiscreteUniform(Lattice):
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         return self.low + np.floor(self._count * rng.random(size))
-
-
-def falling_factorial(n: Numbers, order: int) -> Numbers:
-    return where(n < order, 0.0, special.poch(n - order + 1, order))
-
-
-def log_negative_binomial_mass(k: Numbers, successes: Numbers, p: Numbers, q: Numbers) -> Numbers:
-    return log_binomial_mass(successes, successes + k, p, q, k) - np.log1p(k / successes)

@@ -11,7 +11,7 @@ from exactbayes.engine.axis import Axis
 from exactbayes.engine.batch.laplace import Laplace
 from exactbayes.engine.batch.marginals import Marginals
 from exactbayes.engine.joint.counts import LIGHTEST_COUNTED
-from exactbayes.laws.far_entries import is_curve
+from exactbayes.laws.far_tails import is_curve
 from exactbayes.laws.law import Law, Pair
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers

@@ -1,7 +1,8 @@
 """Expectations under one law, by quadrature or by summing, that tell divergence from a heavy tail.
 
-Each tail is first probed along a ladder of ever longer steps, on a scale where a power tail is a straight
-line. That shows how far the integral must reach, or that it diverges, or what lies past the largest float.
+The engine integrates a density over its whole range. A sum, or an integral over quantiles, first probes each tail
+along a ladder of ever longer steps, on a scale where a power tail is a straight line. That shows how far it must
+reach, or that it diverges, or what lies past the largest float.
 """
 
 from collections.abc import Callable
@@ -106,7 +107,7 @@ def _over_quantiles(law: "Law", log_f: Function) -> Numbers:
         x = law._quantile(lower, upper)
         return np.where(np.isfinite(x), log_f(x) + lower + upper, np.inf)
 
-    left, right = _probe_tails(lambda t: log_term(-t), log_term, _LOG_ODDS_LADDER)
+    left, right = _probe_tails(_LOG_ODDS_LADDER, lambda t: log_term(-t), log_term)
     if np.inf in (left.log_rest, right.log_rest):
         return np.inf
     lower, upper = law._log_tails(np.array(law.breaks, dtype=np.float64))
@@ -120,13 +121,11 @@ def _over_density(law: "Law", log_f: Function) -> Numbers:
         return np.where(density > -np.inf, density + log_f(x), -np.inf)
 
     hints = law.ppf([0.5, 0.25, 0.75, 1e-3, 1 - 1e-3])
-    scale = (hints[2] - hints[1]) or (hints[4] - hints[3]) or 1.0
-    low, high, log_rest = _range_that_matters(log_term, *law._bounds(), hints[0], scale)
-    if log_rest == np.inf:
-        return np.inf
-    poles = np.append(hints, 0.0)
-    breaks = [*law.breaks, *poles[log_term(poles) == np.inf]]
-    return np.logaddexp(_integral(log_term, low, high, breaks, hints), log_rest)
+    points = np.append(hints, 0.0)
+    is_pole = log_term(points) == np.inf
+    if is_pole[:3].all() and hints[1] < hints[2]:
+        raise _undefined()
+    return _integral(log_term, *law._bounds(), [*law.breaks, *points[is_pole]], hints)
 
 
 def lattice_log_expectation(law: "Lattice", log_f: Function) -> Numbers:
@@ -143,8 +142,11 @@ def lattice_log_expectation(law: "Lattice", log_f: Function) -> Numbers:
         return log_sum(low, high)
     quartile, centre, upper_quartile = law.ppf([0.25, 0.5, 0.75])
     scale = upper_quartile - quartile + 1
-    _, high, log_rest = _range_that_matters(lambda x: log_term(np.rint(x)), low, high, centre, scale)
-    high = np.ceil(high)
+    if high == np.inf:
+        (tail,) = _probe_tails(
+            _LOG_DISTANCE_LADDER, lambda t: log_term(np.rint(centre + scale * np.exp(t))) + t + np.log(scale)
+        )
+        high, log_rest = np.ceil(centre + scale * np.exp(tail.reach)), tail.log_rest
     if log_rest == np.inf:
         return np.inf
     if high - low < _MOST_TERMS:
@@ -186,39 +188,18 @@ def _integral(log_term: Function, low: float, high: float, breaks: Any, hints: A
     return log_integral(checked, low, high, breaks, hints).log_value
 
 
-def _range_that_matters(
-    log_term: Function, low: float, high: float, centre: float, scale: float
-) -> tuple[float, float, float]:
-    """Finite limits for an integral over x, and the log of what lies beyond them."""
-
-    def outwards(sign: float, limit: float) -> Function:
-        if np.isfinite(limit):
-            return lambda t: np.full(t.shape, -np.inf)
-        return lambda t: log_term(centre + sign * scale * np.exp(t)) + t + np.log(scale)
-
-    left, right = _probe_tails(outwards(-1, low), outwards(1, high), _LOG_DISTANCE_LADDER)
-    return (
-        low if np.isfinite(low) else centre - scale * np.exp(left.reach),
-        high if np.isfinite(high) else centre + scale * np.exp(right.reach),
-        np.logaddexp(left.log_rest, right.log_rest),
-    )
-
-
 class _Tail(NamedTuple):
     reach: float
     peak: float
     log_rest: float = -np.inf
 
 
-def _probe_tails(left: Function, right: Function, ladder: Floats) -> tuple[_Tail, _Tail]:
-    terms = np.array([left(ladder), right(ladder)])
+def _probe_tails(ladder: Floats, *sides: Function) -> list[_Tail]:
+    terms = np.array([side(ladder) for side in sides])
     # Once a term overflows or has no value, those beyond it say nothing.
     usable = np.logical_and.accumulate(terms < np.inf, axis=1)
     top = np.where(usable, terms, -np.inf).max()
-    first, second = (
-        _tail_along(f, ladder, terms[i], int(usable[i].sum()), top) for i, f in enumerate((left, right))
-    )
-    return first, second
+    return [_tail_along(side, ladder, terms[i], int(usable[i].sum()), top) for i, side in enumerate(sides)]
 
 
 def _tail_along(log_term: Function, ladder: Floats, terms: Floats, usable: int, top: float) -> _Tail:

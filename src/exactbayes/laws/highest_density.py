@@ -6,7 +6,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
-from exactbayes.laws.probability import as_leading
+from exactbayes.laws.batch import as_leading
 from exactbayes.laws.region import Region
 from exactbayes.laws.table import Table
 from exactbayes.laws.tolerances import ATOM_DEPTH, CLOSED_ERROR, HUGE, SAME, SUM_ERROR

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from exactbayes.arrays import Floats
+from exactbayes.laws.batch import as_leading
 from exactbayes.laws.tolerances import SAME, TINY
+from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, clip, log1mexp, where
 from exactbayes.numerics.roots import LARGEST, first_integer, solve_increasing
 
@@ -40,11 +42,17 @@ def tail_quantiles(law: "Law", log_tails: Floats, dimensions: int | None = None)
 
     They rise if the log tails do.
     """
-    small = log_tails.reshape(-1, *(1,) * (len(law.shape) if dimensions is None else dimensions))
+    small = as_leading(log_tails, len(law.shape) if dimensions is None else dimensions)
     large = log1mexp(small)
     return np.asarray(
         law._quantile(np.concatenate([small, large[::-1]]), np.concatenate([large, small[::-1]]))
     )
+
+
+def normal_guess(law: "Law", lower: Numbers, upper: Numbers, centre: Numbers, width: Numbers) -> Numbers:
+    """Where to start a search: the quantile of a normal law, kept near the bulk and inside the support."""
+    guess, (low, high) = centre + width * np.clip(normal_quantile(lower, upper), -3, 3), law._bounds()
+    return np.where((guess > low) & (guess < high), guess, centre)
 
 
 def search_quantile(

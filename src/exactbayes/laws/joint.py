@@ -23,9 +23,11 @@ from exactbayes.engine.joint.quadrature import QuadratureJoint
 from exactbayes.engine.joint.substitution import substituted
 from exactbayes.engine.rule import Rule
 from exactbayes.errors import Error
-from exactbayes.laws.far_entries import is_curve, slight_probability
+from exactbayes.laws.batch import memoised
+from exactbayes.laws.far_tails import is_curve
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.region import Region
+from exactbayes.laws.work import log_tolerance
 from exactbayes.numerics.logs import Numbers, as_floats, complementary, log1mexp, log1pexp, quiet
 from exactbayes.numerics.roots import maximise, solve_increasing
 from exactbayes.progress import with_progress
@@ -66,8 +68,6 @@ class JointLaw(Law):
     def __init__(self, joint: Joint, f: PointFunction, axis: int | None, may_have_pole: bool) -> None:
         self.joint, self.f, self.axis, self._freed = joint, f, axis, joint.freed(f)
         self._may_have_pole = may_have_pole
-        self._known: dict[Rule, Floats] = {}
-        self._likenesses: dict[Rule, Floats] = {}
         if axis is not None:
             self.span, self._atoms = joint.integrand.axes[axis], np.empty(0)
             return
@@ -81,15 +81,13 @@ class JointLaw(Law):
             if not self.span.is_bounded:
                 break
 
+    @memoised
     def _on(self, rule: Rule) -> Floats:
-        if rule not in self._known:
-            self._known[rule] = self._freed(rule.points)
-        return self._known[rule]
+        return self._freed(rule.points)
 
+    @memoised
     def _like(self, rule: Rule) -> Floats:
-        if rule not in self._likenesses:
-            self._likenesses[rule] = rule.likeness(self._on(rule))
-        return self._likenesses[rule]
+        return rule.likeness(self._on(rule))
 
     def _flat_levels(self, values: Floats) -> Floats:
         """The values that the function keeps over whole patches, as `max(a - b, 0)` keeps zero."""
@@ -280,9 +278,10 @@ class QuadratureLaw(JointLaw):
         # A branch of the function that was missed shows in the total.
         return grid if grid and abs(grid.log_value - self.joint.log_normaliser) <= self.joint.error else None
 
-    @cached_property
-    def _planes(self) -> dict[Grid, PlaneTable | None]:
-        return {}
+    @memoised
+    def _planes(self, grid: Grid) -> PlaneTable | None:
+        assert self._as_axis is not None
+        return PlaneTable.of(grid, self._as_axis[1], self.span, self._least_error)
 
     @cached_property
     def _careful_table(self) -> Table:
@@ -296,10 +295,7 @@ class QuadratureLaw(JointLaw):
     def _tables(self) -> Iterator[Table]:
         grid = self._grid
         while grid is not None:
-            assert self._as_axis is not None
-            if grid not in self._planes:
-                self._planes[grid] = PlaneTable.of(grid, self._as_axis[1], self.span, self._least_error)
-            if table := self._planes[grid]:
+            if table := self._planes(grid):
                 yield table
             grid = grid.finer
         yield self._careful_table
@@ -328,7 +324,7 @@ class QuadratureLaw(JointLaw):
         def read(table: Table, x: Floats) -> Floats:
             tails, floors = table.log_tails(table.stretch.t(x)), table.floors[:, None]
             # Below its floor a tail is off by less than the floor itself.
-            is_doubtful = (tails < floors) & (np.exp(floors) >= slight_probability())
+            is_doubtful = (tails < floors) & (floors >= log_tolerance())
             return np.where(is_doubtful.any(axis=0), np.nan, tails)
 
         return self._first_known(read, np.full((2, x.size), np.nan), x)

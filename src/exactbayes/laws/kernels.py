@@ -18,11 +18,11 @@ class _Tilted(Law):
     Distances in s are measured from the heavy end, which is finite, so that nothing overflows.
     """
 
-    _batched = ("_slope", "low", "high")
+    _batched = ("slope", "low", "high")
     _inverts_quickly = True
 
-    def __init__(self, slope: Numbers, low: ArrayLike, high: ArrayLike) -> None:
-        self._slope, self.low, self.high = slope, as_floats(low), as_floats(high)
+    def __init__(self, slope: ArrayLike, low: ArrayLike, high: ArrayLike) -> None:
+        self.slope, self.low, self.high = as_floats(slope), as_floats(low), as_floats(high)
         if not all_of((self.low < self.high) & np.isfinite(self.log_normaliser)):
             raise Error(
                 f"{self} is improper: its integral is not finite and positive. Give it finite limits."
@@ -42,32 +42,32 @@ class _Tilted(Law):
     @quiet
     def log_normaliser(self) -> Any:
         """The log of the kernel's integral."""
-        heavy_end = where(self._slope > 0, self.high, self.low)
-        return plain(self._slope * self._coordinate(heavy_end) + self._log_area(self.low, self.high))
+        heavy_end = where(self.slope > 0, self.high, self.low)
+        return plain(self.slope * self._coordinate(heavy_end) + self._log_area(self.low, self.high))
 
     def _log_area(self, start: Numbers, end: Numbers) -> Numbers:
         """The log integral of the kernel over an interval, relative to its height at the heavier end."""
-        length, rate = self._distance(start, end), abs(self._slope)
+        length, rate = self._distance(start, end), abs(self.slope)
         area = where(length == np.inf, 1 / rate, length * special.exprel(-rate * length))
         return where(start < end, np.log(area), -np.inf)
 
     def _log_height(self, x: Numbers) -> Numbers:
-        depth = where(self._slope > 0, self._distance(x, self.high), self._distance(self.low, x))
-        return -abs(self._slope) * depth - self._log_area(self.low, self.high)
+        depth = where(self.slope > 0, self._distance(x, self.high), self._distance(self.low, x))
+        return -abs(self.slope) * depth - self._log_area(self.low, self.high)
 
     def _bounds(self) -> Pair:
         return self.low, self.high
 
     def _log_between(self, low: Numbers, high: Numbers, closed: Closed = (False, True)) -> Numbers:
         start, end = clip(low, self.low, self.high), clip(high, self.low, self.high)
-        log_mass = self._log_height(where(self._slope > 0, end, start)) + self._log_area(start, end)
+        log_mass = self._log_height(where(self.slope > 0, end, start)) + self._log_area(start, end)
         return where(start < end, np.minimum(log_mass, 0.0), -np.inf)
 
     def _log_tails(self, x: Numbers) -> Pair:
         return complementary(self._log_between(self.low, x), self._log_between(x, self.high))
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
-        rising, rate, length = self._slope > 0, abs(self._slope), self._distance(self.low, self.high)
+        rising, rate, length = self.slope > 0, abs(self.slope), self._distance(self.low, self.high)
         near, far = where(rising, upper, lower), where(rising, lower, upper)
         heavy, light = where(rising, self.high, self.low), where(rising, self.low, self.high)
         share = np.exp(near) * np.expm1(-rate * length)
@@ -82,13 +82,6 @@ class _Tilted(Law):
 
 class ExponentialTilt(_Tilted):
     """The law with density in proportion to exp(slope x) between `low` and `high`."""
-
-    def __init__(self, slope: ArrayLike, low: ArrayLike, high: ArrayLike) -> None:
-        super().__init__(as_floats(slope), low, high)
-
-    @property
-    def slope(self) -> Numbers:
-        return self._slope
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "ExponentialTilt", {"slope": self.slope, "low": self.low, "high": self.high}
@@ -126,7 +119,7 @@ class PowerLaw(_Tilted):
 
     @property
     def exponent(self) -> Numbers:
-        return self._slope - 1
+        return self.slope - 1
 
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "PowerLaw", {"exponent": self.exponent, "low": self.low, "high": self.high}
@@ -146,9 +139,9 @@ class PowerLaw(_Tilted):
         return where((x >= self.low) & (x <= self.high), density, -np.inf)
 
     def _moment(self, order: float) -> Numbers:
-        weighted = self._with(_slope=self._slope + order)
-        ends = [where(law._slope > 0, self.high, self.low) for law in (self, weighted)]
-        rise = where(ends[0] == ends[1], 0.0, self._slope * log_ratio(ends[1], ends[0]))
+        weighted = self._with(slope=self.slope + order)
+        ends = [where(law.slope > 0, self.high, self.low) for law in (self, weighted)]
+        rise = where(ends[0] == ends[1], 0.0, self.slope * log_ratio(ends[1], ends[0]))
         areas = weighted._log_area(self.low, self.high) - self._log_area(self.low, self.high)
         finite = np.isfinite(weighted.log_normaliser)
         return where(finite, np.exp(order * np.log(ends[1]) + rise + areas), np.inf)

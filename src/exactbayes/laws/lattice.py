@@ -7,11 +7,12 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
+from exactbayes.laws.batch import as_leading
 from exactbayes.laws.expectation import lattice_log_expectation
 from exactbayes.laws.inversion import whole_quantile
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.moments import from_factorial_moments
-from exactbayes.laws.probability import as_leading, integrated
+from exactbayes.laws.probability import integrated
 from exactbayes.laws.table import Table
 from exactbayes.laws.work import MOST_LISTED, too_hard
 from exactbayes.numerics.inverse_tails import normal_quantile

@@ -7,9 +7,7 @@ any number from -inf to inf, broadcast it against the parameters, and run with N
 
 from collections.abc import Callable
 from copy import copy
-from functools import cache, cached_property
-from importlib import import_module
-from types import ModuleType
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -18,7 +16,7 @@ from numpy.typing import ArrayLike
 from exactbayes.arrays import Floats, nearest, plain
 from exactbayes.engine.accuracy import Unresolved
 from exactbayes.errors import Error
-from exactbayes.laws import far_entries, inputs, near_ends, probability
+from exactbayes.laws import far_tails, inputs, near_ends, probability
 from exactbayes.laws.batch import Batch
 from exactbayes.laws.expectation import expectation, log_expectation, numerical_moment
 from exactbayes.laws.inversion import search_quantile
@@ -170,25 +168,25 @@ class Law(Batch, Result):
     def logpdf(self, x: ArrayLike) -> Any:
         """The log density. For a discrete law that is the log mass; a mixed law's leaves out its atoms."""
         x = inputs.points(x, self)
-        return _answer(x, far_entries.exact(self, "density", x))
+        return _answer(x, far_tails.exact(self, "density", x))
 
     @quiet
     def logpmf(self, x: ArrayLike) -> Any:
         """log P(X = x)."""
         x = inputs.points(x, self)
-        return _answer(x, far_entries.exact(self, "density", x) if self.is_discrete else self._logpmf(x))
+        return _answer(x, far_tails.exact(self, "density", x) if self.is_discrete else self._logpmf(x))
 
     @quiet
     def logcdf(self, x: ArrayLike) -> Any:
         """log P(X <= x), right even where the probability underflows."""
         x = inputs.points(x, self)
-        return self._vouched(-np.inf, x, _answer(x, far_entries.exact(self, "lower", x)))
+        return self._unless_hidden(-np.inf, x, _answer(x, far_tails.exact(self, "lower", x)))
 
     @quiet
     def logsf(self, x: ArrayLike) -> Any:
         """log P(X > x), right even where the probability underflows."""
         x = inputs.points(x, self)
-        return self._vouched(x, np.inf, _answer(x, far_entries.exact(self, "upper", x)))
+        return self._unless_hidden(x, np.inf, _answer(x, far_tails.exact(self, "upper", x)))
 
     @quiet
     def log_curve(self, x: ArrayLike, quantity: near_ends.Quantity = "density") -> Any:
@@ -197,7 +195,7 @@ class Law(Batch, Result):
         It is quicker for a numerical posterior, whose far tails are then right only in absolute terms.
         """
         x = inputs.points(x, self)
-        return _answer(x, far_entries.curve(self, quantity, x))
+        return _answer(x, far_tails.curve(self, quantity, x))
 
     @quiet
     def pdf(self, x: ArrayLike) -> Any:
@@ -227,7 +225,7 @@ class Law(Batch, Result):
     def log_between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
         """log P(low < X <= high), on arrays of ends. `closed` says which ends count."""
         ends = inputs.ends(low, high, self)
-        return self._vouched(*ends, plain(probability.checked_between(self, *ends, closed)))
+        return self._unless_hidden(*ends, plain(probability.checked_between(self, *ends, closed)))
 
     def between(self, low: ArrayLike, high: ArrayLike, closed: Closed = (False, True)) -> Any:
         """P(low < X <= high), right for narrow intervals and far tails alike."""
@@ -238,7 +236,7 @@ class Law(Batch, Result):
         """The log probability of a `Region`."""
         logs = self._spread(probability.log_prob(self, region))
         for piece in region.intervals if self._may_hide else ():
-            self._vouched(np.float64(piece.low), np.float64(piece.high), logs)
+            self._unless_hidden(np.float64(piece.low), np.float64(piece.high), logs)
         return logs
 
     def prob(self, region: Region) -> Any:
@@ -249,25 +247,25 @@ class Law(Batch, Result):
     def ppf(self, q: ArrayLike) -> Any:
         """The quantile: the least x with P(X <= x) >= q."""
         log_q = np.log(inputs.probabilities(q, self))
-        return plain(far_entries.quantile(self, log_q, log1mexp(log_q)))
+        return plain(far_tails.quantile(self, log_q, log1mexp(log_q)))
 
     @quiet
     def isf(self, q: ArrayLike) -> Any:
         """The least x with P(X > x) <= q."""
         log_q = np.log(inputs.probabilities(q, self))
-        return plain(far_entries.quantile(self, log1mexp(log_q), log_q))
+        return plain(far_tails.quantile(self, log1mexp(log_q), log_q))
 
     @quiet
     def ilogcdf(self, log_q: ArrayLike) -> Any:
         """The inverse of `logcdf`."""
         log_q = inputs.log_probabilities(log_q, self)
-        return plain(far_entries.quantile(self, log_q, log1mexp(log_q)))
+        return plain(far_tails.quantile(self, log_q, log1mexp(log_q)))
 
     @quiet
     def ilogsf(self, log_q: ArrayLike) -> Any:
         """The inverse of `logsf`."""
         log_q = inputs.log_probabilities(log_q, self)
-        return plain(far_entries.quantile(self, log1mexp(log_q), log_q))
+        return plain(far_tails.quantile(self, log1mexp(log_q), log_q))
 
     def median(self) -> Any:
         return self.ppf(0.5)
@@ -343,20 +341,23 @@ class Law(Batch, Result):
     @quiet
     def affine(self, scale: ArrayLike = 1.0, shift: ArrayLike = 0.0) -> "Law":
         """The law of `scale*X + shift`."""
-        law: Law = _transforms().affine(self, *inputs.ends(scale, shift, self))
-        return law
+        from exactbayes.laws.transforms import affine
+
+        return affine(self, *inputs.ends(scale, shift, self))
 
     @quiet
     def power(self, exponent: ArrayLike) -> "Law":
         """The law of `X^exponent`, for an X that is never negative."""
-        law: Law = _transforms().power(self, inputs.points(exponent, self))
-        return law
+        from exactbayes.laws.transforms import power
+
+        return power(self, inputs.points(exponent, self))
 
     @quiet
     def map(self, function: "Monotone") -> "Law":
         """The law of a function of X that is strictly monotone on its support."""
-        law: Law = _transforms().mapped(self, function)
-        return law
+        from exactbayes.laws.transforms import mapped
+
+        return mapped(self, function)
 
     @quiet
     def approximate(self, family: str, parts: int = 1) -> "Law":
@@ -458,7 +459,7 @@ class Law(Batch, Result):
         """The most log probability that overflow or underflow may keep the hooks from seeing in a range."""
         return -INFINITY
 
-    def _vouched(self, low: Numbers, high: Numbers, logs: Numbers) -> Numbers:
+    def _unless_hidden(self, low: Numbers, high: Numbers, logs: Numbers) -> Numbers:
         """The log probabilities of some ranges, unless they rest on what is hidden there."""
         if not self._may_hide or not any_of(logs < _LOG_RARE):
             return logs
@@ -566,12 +567,6 @@ def _if_resolved(moment: Callable[[], Any]) -> Any:
         return moment()
     except Unresolved:
         return None
-
-
-@cache
-def _transforms() -> ModuleType:
-    """The module of maps, which is built on the subclasses and so cannot be imported above."""
-    return import_module("exactbayes.laws.transforms")
 
 
 def probability_of(log_method: Callable[..., Any], *arguments: Any) -> Any:

@@ -13,11 +13,10 @@ import numpy as np
 
 from exactbayes.engine.line.scan import NEGLIGIBLE
 from exactbayes.errors import Error
-from exactbayes.laws.batch import memoised
+from exactbayes.laws.batch import as_leading, memoised
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import Mapped
 from exactbayes.laws.maps import Log, Logit
-from exactbayes.laws.probability import as_leading
 from exactbayes.numerics.logs import Numbers, any_of, both_tails, where
 
 # An integral that gives a tail of X needs some room between this log and the last float.

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats
 from exactbayes.laws import naming
+from exactbayes.laws.batch import as_leading
 from exactbayes.laws.inversion import tie
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.location_scale import Normal
 from exactbayes.laws.maps import DecimalLinear, Exp, Linear, Monotone, Power
 from exactbayes.laws.moments import linear_moment
-from exactbayes.laws.probability import as_leading
 from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.numerics.logs import Numbers, all_of, any_of, both_tails, clip, quiet, where
 from exactbayes.results import Method
@@ -40,7 +40,51 @@ class Derived(Law):
         return self.base.error
 
 
-class Mapped(Derived):
+class SameSupport(Derived):
+    """It has the ends, atoms and breaks of its base."""
+
+    @property
+    def atoms(self) -> Floats:
+        return self.base.atoms
+
+    @property
+    def breaks(self) -> tuple[Numbers, ...]:
+        return self.base.breaks
+
+    def _bounds(self) -> Pair:
+        return self.base._bounds()
+
+    def _nearest_atom(self, x: Numbers) -> Numbers:
+        return self.base._nearest_atom(x)
+
+
+class Transformed(Derived):
+    """The law of a function of X, which need not be monotone."""
+
+    def _forward(self, x: Numbers) -> Numbers:
+        raise NotImplementedError
+
+    def _tails(self, x: Numbers, *, before: bool) -> Pair:
+        raise NotImplementedError
+
+    def _log_tails(self, x: Numbers) -> Pair:
+        return self._tails(x, before=False)
+
+    def _log_tails_before(self, x: Numbers) -> Pair:
+        return self._tails(x, before=True)
+
+    def _list_atoms(self, depth: float) -> tuple[Floats, float]:
+        atoms, missing = self.base._list_atoms(depth)
+        return np.unique(self._forward(atoms)), missing
+
+    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
+        return self._forward(self.base._draw(size, rng))
+
+    def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
+        return self.base._log_expect(lambda x: log_f(self._forward(x)))
+
+
+class Mapped(Transformed):
     """The law of `function(X)`, where X has the law `base`."""
 
     _batched = ("base", "function")
@@ -48,6 +92,9 @@ class Mapped(Derived):
     def __init__(self, base: Law, function: Monotone) -> None:
         super().__init__(base)
         self.function, self._inverts_quickly, self._may_hide = function, base._inverts_quickly, base._may_hide
+
+    def _forward(self, x: Numbers) -> Numbers:
+        return self.function.forward(x)
 
     @property
     def representation(self) -> str | None:
@@ -83,10 +130,7 @@ class Mapped(Derived):
         return np.maximum(super()._rounded_at(side), where(carried < np.inf, carried, 0.0))
 
     def _list_atoms(self, depth: float) -> tuple[Floats, float]:
-        if self.function.shape:
-            return super()._list_atoms(depth)
-        atoms, missing = self.base._list_atoms(depth)
-        return np.unique(self.function.forward(atoms)), missing
+        return Law._list_atoms(self, depth) if self.function.shape else super()._list_atoms(depth)
 
     def _end_residual(self, side: int) -> Numbers:
         ends = (
@@ -179,12 +223,6 @@ class Mapped(Derived):
             tails = tuple(np.where(strict, tails, self.base._log_tails(source)))
         return self._oriented(*tails)
 
-    def _log_tails(self, x: Numbers) -> Pair:
-        return self._tails(x, before=False)
-
-    def _log_tails_before(self, x: Numbers) -> Pair:
-        return self._tails(x, before=True)
-
     def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
         if not self.has_atoms:
             return super()._log_between(low, high, closed)
@@ -208,9 +246,6 @@ class Mapped(Derived):
             )
         return self.function.forward(self.base._quantile(lower, upper))
 
-    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
-        return self.function.forward(self.base._draw(size, rng))
-
     def _moment(self, order: float) -> Numbers:
         if self.base.method == "closed form":
             return super()._moment(order)
@@ -218,9 +253,6 @@ class Mapped(Derived):
 
     def _expect(self, f: Callable[[Any], Any]) -> Numbers:
         return self.base._expect(lambda x: f(self.function.forward(x)))
-
-    def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
-        return self.base._log_expect(lambda x: log_f(self.function.forward(x)))
 
     def _mode(self) -> Numbers:
         return self.function.forward(self.base._mode()) if self.has_atoms else super()._mode()

@@ -18,10 +18,12 @@ class Monotone(Batch):
     """A strictly monotone function of arrays.
 
     Attributes:
+        name: What the notation calls it.
         increasing: Whether it rises. In a batch this may be an array.
         domain: The ends of the range on which it is defined.
     """
 
+    name = "g"
     increasing: Any = True
     domain: tuple[float, float] = (-np.inf, np.inf)
     _in_decimals: Callable[..., Decimal] | None = None
@@ -39,7 +41,7 @@ class Monotone(Batch):
 
     def text(self, operand: str) -> str:
         """The function applied to an expression, in the notation."""
-        return f"g({operand})"
+        return f"{self.name}({operand})"
 
     def residual(self, x: Numbers, carried: Numbers) -> Numbers:
         """The exact value at `x + carried`, less `forward(x)`. It is zero where that is not known."""
@@ -126,6 +128,7 @@ class Power(Monotone):
 class Exp(Monotone):
     """exp(x)."""
 
+    name = "exp"
     _in_decimals = staticmethod(Decimal.exp)
 
     def forward(self, x: Numbers) -> Numbers:
@@ -137,13 +140,11 @@ class Exp(Monotone):
     def log_slope(self, x: Numbers) -> Numbers:
         return x
 
-    def text(self, operand: str) -> str:
-        return f"exp({operand})"
-
 
 class Log(Monotone):
     """log(x)."""
 
+    name = "log"
     _in_decimals = staticmethod(Decimal.ln)
     domain = (0.0, np.inf)
 
@@ -156,13 +157,11 @@ class Log(Monotone):
     def log_slope(self, x: Numbers) -> Numbers:
         return -np.log(x)
 
-    def text(self, operand: str) -> str:
-        return f"log({operand})"
-
 
 class Expit(Monotone):
-    """1/(1 + exp(-x)), which the notation calls `logistic`."""
+    """1/(1 + exp(-x))."""
 
+    name = "logistic"
     _in_decimals = staticmethod(lambda x: 1 / (1 + (-x).exp()))
 
     def forward(self, x: Numbers) -> Numbers:
@@ -174,13 +173,11 @@ class Expit(Monotone):
     def log_slope(self, x: Numbers) -> Numbers:
         return -log1pexp(x) - log1pexp(-x)
 
-    def text(self, operand: str) -> str:
-        return f"logistic({operand})"
-
 
 class Logit(Monotone):
     """log(x/(1 - x))."""
 
+    name = "logit"
     _in_decimals = staticmethod(lambda x: (x / (1 - x)).ln())
     domain = (0.0, 1.0)
 
@@ -193,12 +190,11 @@ class Logit(Monotone):
     def log_slope(self, x: Numbers) -> Numbers:
         return -np.log(x) - np.log1p(-x)
 
-    def text(self, operand: str) -> str:
-        return f"logit({operand})"
-
 
 class NormalCdf(Monotone):
-    """The standard normal distribution function, which the notation calls `Phi`."""
+    """The standard normal distribution function."""
+
+    name = "Phi"
 
     def forward(self, x: Numbers) -> Numbers:
         return special.ndtr(x)
@@ -209,13 +205,11 @@ class NormalCdf(Monotone):
     def log_slope(self, x: Numbers) -> Numbers:
         return -(x * x + np.log(2 * np.pi)) / 2
 
-    def text(self, operand: str) -> str:
-        return f"Phi({operand})"
-
 
 class Probit(Monotone):
     """The inverse of `Phi`."""
 
+    name = "probit"
     domain = (0.0, 1.0)
 
     def forward(self, x: Numbers) -> Numbers:
@@ -227,13 +221,11 @@ class Probit(Monotone):
     def log_slope(self, x: Numbers) -> Numbers:
         return -NormalCdf().log_slope(special.ndtri(x))
 
-    def text(self, operand: str) -> str:
-        return f"probit({operand})"
-
 
 class Tanh(Monotone):
     """tanh(x)."""
 
+    name = "tanh"
     _in_decimals = staticmethod(lambda x: 2 / (1 + (-2 * x).exp()) - 1)
 
     def forward(self, x: Numbers) -> Numbers:
@@ -245,5 +237,7 @@ class Tanh(Monotone):
     def log_slope(self, x: Numbers) -> Numbers:
         return np.log(4) - log1pexp(2 * x) - log1pexp(-2 * x)
 
-    def text(self, operand: str) -> str:
-        return f"tanh({operand})"
+
+MAPS: dict[str, Monotone] = {
+    each.name: each for each in (Exp(), Log(), Expit(), Logit(), NormalCdf(), Probit(), Tanh())
+}

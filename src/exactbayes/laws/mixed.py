@@ -11,14 +11,13 @@ from exactbayes.engine.accuracy import STANDARD_ERROR, TAIL_STANDARD_ERROR
 from exactbayes.engine.joint.counts import LIGHTEST_COUNTED
 from exactbayes.engine.joint.density import OnRule
 from exactbayes.engine.rule import Rule
-from exactbayes.laws.far_entries import is_curve
-from exactbayes.laws.inversion import newton_quantile, search_quantile
+from exactbayes.laws.far_tails import is_curve
+from exactbayes.laws.inversion import newton_quantile, normal_guess, search_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.location_scale import Normal
 from exactbayes.laws.mixture import Mixture
 from exactbayes.laws.region import Region
 from exactbayes.laws.tolerances import ROUNDING
-from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, both_tails, log_gap, quiet
 from exactbayes.progress import with_progress
 from exactbayes.results import Method, least_exact
@@ -114,6 +113,8 @@ class _OnRules:
 
 class Mixed(Law):
     """Each value is a mean over a rule. Where its own error fails it takes a finer rule, or a fresh integral."""
+
+    error: float
 
     def __init__(
         self, outer: Mixing, conditional: Conditional, on: Callable[[Rule], Law] | None = None
@@ -252,9 +253,7 @@ class Mixed(Law):
 
     @with_progress
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
-        (centre, width), (low, high) = self.bulk, self._ends
-        start = centre + width * np.clip(normal_quantile(lower, upper), -3, 3)
-        start = np.where((start > low) & (start < high), start, centre)
+        start, width = normal_guess(self, lower, upper, *self.bulk), self.bulk[1]
         if self.has_atoms:
             return search_quantile(self, lower, upper, start, width)
         x = newton_quantile(self._rough, lower, upper, start, width)
@@ -278,12 +277,13 @@ class Mixed(Law):
         if rule.is_sampled:
             # The aim is a share of this law's spread, of which the conditional laws hold a part.
             slack *= max(1.0, abs(mean) / np.sqrt(rule.weights @ (values - mean) ** 2 + 1e-300))
-        return np.float64(
-            self.outer.expect(
-                lambda values: function(self.conditional(values)),
-                lambda rule: np.broadcast_to(function(self.on(rule)), rule.weights.shape),
-                slack,
-            )
+        return np.float64(self.outer.expect(*self._of_conditional(function), slack))
+
+    def _of_conditional(self, function: Callable[[Law], Any]) -> tuple[Callable[[Any], Any], OnRule]:
+        """A quantity of the conditional law: at any values, and at a rule's nodes, whose laws are at hand."""
+        return (
+            lambda values: function(self.conditional(values)),
+            lambda rule: np.broadcast_to(function(self.on(rule)), rule.weights.shape),
         )
 
     def _mean(self) -> Numbers:
@@ -334,12 +334,7 @@ class Mixed(Law):
         )
 
     def _log_mean(self, function: Callable[[Law], Any]) -> Numbers:
-        return np.float64(
-            self.outer.log_expect(
-                lambda values: function(self.conditional(values)),
-                lambda rule: np.broadcast_to(function(self.on(rule)), rule.weights.shape),
-            )
-        )
+        return np.float64(self.outer.log_expect(*self._of_conditional(function)))
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         count = int(np.prod(size))

@@ -10,12 +10,12 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.laws import naming
-from exactbayes.laws.far_entries import as_curve, neglecting
+from exactbayes.laws.far_tails import as_curve
 from exactbayes.laws.inversion import margin, search_quantile, tie
 from exactbayes.laws.law import Closed, Law, Pair
-from exactbayes.laws.probability import nearest_atom
 from exactbayes.laws.region import Region
 from exactbayes.laws.tolerances import CLOSED_ERROR
+from exactbayes.laws.work import tolerating
 from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, all_of, any_of, as_floats, clip, complementary, quiet, where
 from exactbayes.numerics.roots import solve_increasing
@@ -25,7 +25,9 @@ from exactbayes.results import Method, least_exact
 _SLIGHT = 1e-7
 
 
-class _OfSeveral(Law):
+class OfSeveral(Law):
+    """A law each of whose draws is a draw from one of the `laws`."""
+
     def __init__(self, laws: Iterable[Law]) -> None:
         self.laws = tuple(laws)
         self.is_discrete = all(law.is_discrete for law in self.laws)
@@ -59,8 +61,12 @@ class _OfSeveral(Law):
         )
         return tuple(point for point in points if any_of(np.isfinite(point)))
 
+    def _nearest_atom(self, x: Numbers) -> Numbers:
+        atoms = (law._nearest_atom(x) for law in self.laws if law.has_atoms)
+        return reduce(lambda best, atom: where(abs(atom - x) < abs(best - x), atom, best), atoms)
 
-class Mixture(_OfSeveral):
+
+class Mixture(OfSeveral):
     """One of several laws, chosen with probabilities in proportion to `exp(log_weights)`.
 
     Attributes:
@@ -168,9 +174,6 @@ class Mixture(_OfSeveral):
     def _log_hidden(self, low: Numbers, high: Numbers) -> Numbers:
         return self._log_average(law._log_hidden(low, high) for law in self.laws)
 
-    def _nearest_atom(self, x: Numbers) -> Numbers:
-        return nearest_atom(self.laws, x)
-
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
         if self._is_in_bulk(lower, upper) and (bulk := self._bulk):
             return bulk._invert(lower, upper)
@@ -215,7 +218,7 @@ class _Bulk(Mixture):
     def _log_tails(self, x: Numbers) -> Pair:
         tails = []
         for log, law in zip(self.log_weights, self.laws, strict=True):
-            with as_curve(), neglecting(float(_SLIGHT * np.exp(-log))):
+            with as_curve(), tolerating(np.log(_SLIGHT) - log):
                 tails.append(law._log_tails(x))
         return self._mixed_tails(tails)
 
@@ -258,7 +261,7 @@ class _Bulk(Mixture):
         return x.reshape(shape)[()]
 
 
-class Stack(_OfSeveral):
+class Stack(OfSeveral):
     """Several laws, of any families, as one batch along a new first axis."""
 
     _batched = ("_which",)

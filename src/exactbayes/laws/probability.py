@@ -1,6 +1,6 @@
 """The probability of an interval or a region, from a law's log tails, without cancellation."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from copy import copy
 from functools import partial, reduce
 from math import prod
@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from exactbayes.arrays import Floats
 from exactbayes.errors import Error
-from exactbayes.laws import far_entries, near_ends
+from exactbayes.laws import far_tails, near_ends
+from exactbayes.laws.batch import as_leading
 from exactbayes.laws.region import Interval, Region
 from exactbayes.laws.tolerances import CLOSED_ERROR, SAME
 from exactbayes.numerics.logs import INFINITY, Numbers, any_of, as_floats, clip, log1mexp, log_sum_exp, where
@@ -101,7 +101,7 @@ def log_between(law: "Law", low: Numbers, high: Numbers, closed: "Closed") -> Nu
 def checked_between(law: "Law", low: Numbers, high: Numbers, closed: "Closed") -> Numbers:
     """As the public tails would give it: they follow a numerical law into its ends, and its hooks do not."""
     if not near_ends.stops_near_an_end(law, (low, high)):
-        return far_entries.between(law, low, high, closed)
+        return far_tails.between(law, low, high, closed)
     at_low, at_high = ((as_floats(law.logcdf(x)), as_floats(law.logsf(x))) for x in (low, high))
     return _from_tails(low, high, at_low, at_high, partial(log_narrow, law, law.logpdf))
 
@@ -144,14 +144,3 @@ def log_narrow(
     for edge in (*law._bounds(), *law.breaks):
         smooth = smooth & ~((low < edge) & (edge < high))
     return where(smooth, integrated(log_density, low, high, difference), difference)
-
-
-def as_leading(values: Floats, batch_dimensions: int) -> Floats:
-    """A one-dimensional array, along a new axis in front of a batch."""
-    return values.reshape(-1, *(1,) * batch_dimensions)
-
-
-def nearest_atom(laws: Iterable["Law"], x: Numbers) -> Numbers:
-    """Of the atoms of several laws, the one nearest to each x."""
-    atoms = (law._nearest_atom(x) for law in laws if law.has_atoms)
-    return reduce(lambda best, atom: where(abs(atom - x) < abs(best - x), atom, best), atoms)

@@ -17,7 +17,7 @@ from exactbayes.engine.curve import Curve as Interpolant
 from exactbayes.engine.joint.planes import PlaneTable
 from exactbayes.engine.rule import Rule, error_after_halving
 from exactbayes.engine.scores import fitted_logs
-from exactbayes.laws.far_entries import is_curve
+from exactbayes.laws.far_tails import is_curve
 from exactbayes.laws.inversion import newton_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import Exponentiated, LogNormal

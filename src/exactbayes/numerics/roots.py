@@ -147,14 +147,12 @@ def solve_increasing(
     return np.where(np.sign(f_near) * np.sign(f_far) > 0, limit, roots).reshape(batch.shape)
 
 
-def first_integer(
-    holds: Function, low: ArrayLike, high: ArrayLike, *, args: Sequence[ArrayLike] = ()
-) -> Floats:
+def first_integer(holds: Function, low: ArrayLike, high: ArrayLike) -> Floats:
     """The least integer of `low..high` at which a condition that stays true once true holds, or `high + 1`.
 
     The limits are finite, and the integers are passed and returned as floats.
     """
-    batch = _Batch(holds, args, low, high)
+    batch = _Batch(holds, (), low, high)
     fails, passes = batch.flat(low) - 1, batch.flat(high) + 1
     while True:
         middle = np.floor(fails / 2 + passes / 2)
@@ -223,29 +221,25 @@ def sign_changes_by_row(
     return row[order], roots[order]
 
 
-def _defined(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    known = ~np.isnan(y)
-    return x[known], y[known]
-
-
 @np.errstate(all="ignore")
-def maximise(f: Function, grid: ArrayLike, *, rtol: float = 1e-9, peaks: int = 3) -> tuple[float, float]:
+def maximise(f: Function, grid: ArrayLike) -> tuple[float, float]:
     """The place and value of the largest `f` over the range of a sorted grid, its ends included.
 
-    `f` takes a flat array of any length. The highest few `peaks` of the grid are each narrowed down to `rtol`
+    `f` takes a flat array of any length. The highest three peaks of the grid are each narrowed down to 1e-9
     of their first bracket. Rounding limits the place of a smooth maximum to about 1e-8 of its width.
     """
     x = np.asarray(grid, dtype=float)
-    x, y = _defined(x, np.asarray(f(x), dtype=float))
+    y = np.asarray(f(x), dtype=float)
+    x, y = x[~np.isnan(y)], y[~np.isnan(y)]
     if not x.size:
         raise Error("The function has no value anywhere in the range, so it has no maximum there.")
     padded = np.concatenate([[-np.inf], y, [-np.inf]])
     tops = np.flatnonzero((y >= padded[:-2]) & (y >= padded[2:]))
-    tops = tops[np.argsort(-y[tops], kind="stable")[:peaks]]
+    tops = tops[np.argsort(-y[tops], kind="stable")[:3]]
     place, value = x[tops], y[tops]
     left, right = x[np.maximum(tops - 1, 0)], x[np.minimum(tops + 1, x.size - 1)]
     rows = np.arange(tops.size)
-    for _ in range(int(np.ceil(-np.log(rtol) / np.log(16)))):
+    for _ in range(8):
         points = np.linspace(left, right, 33, axis=1)
         values = np.fmax(np.asarray(f(points.ravel()), dtype=float), -np.inf).reshape(points.shape)
         best = values.argmax(axis=1)

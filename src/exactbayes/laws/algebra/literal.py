@@ -11,6 +11,7 @@ from exactbayes.arrays import Floats
 from exactbayes.laws.algebra import tags
 from exactbayes.laws.algebra.checks import check_count, check_selection, meaningless, refuse_form
 from exactbayes.laws.algebra.formulas import formula_law
+from exactbayes.laws.batch import as_leading
 from exactbayes.laws.law import Law
 from exactbayes.notation import (
     NUMPY,
@@ -199,7 +200,7 @@ class _Sampler:
         total = np.full(shape, neutral)
         step = max(1, _CHUNK // max(1, prod(shape)))
         for start in range(0, most, step):
-            numbers = np.arange(start, min(start + step, most)).reshape(-1, *(1,) * len(shape))
+            numbers = as_leading(np.arange(start, min(start + step, most), dtype=float), len(shape))
             block = self._block(node.operand, len(numbers), shape)
             total = combine(total, combine.reduce(block, axis=0, where=numbers < counts, initial=neutral))
         return np.asarray(total / counts if node.name == "mean" else total)
@@ -213,7 +214,7 @@ class _Sampler:
 
     def _spread(self, node: Copies, counts: Any, shape: tuple[int, ...]) -> Floats:
         """The variance, the range or a quantile of the copies, for which all of them are held at once."""
-        numbers = np.arange(np.max(counts)).reshape(-1, *(1,) * len(shape))
+        numbers = as_leading(np.arange(np.max(counts)), len(shape))
         block = np.where(numbers < counts, self._block(node.operand, len(numbers), shape), np.nan)
         if node.level is not None:
             return np.asarray(np.nanquantile(block, node.level, axis=0))

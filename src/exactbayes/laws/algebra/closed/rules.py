@@ -110,15 +110,11 @@ def _signed_sum(x: Law, a: Numbers, y: Law, b: Numbers) -> Found | None:
                 Mixture([np.log(up), np.log(down)], sides),
                 "What one exponential outlasts another by is exponential",
             )
-    if (left := _logged(x)) and (right := _logged(y)):
-        found = product_rule(left.power(a), right.power(b))
-        if found and not isinstance(found.law, Mixture):
-            return Found(found.law.map(Log()), f"Logs add to the log of a product. {found.reason}")
+        case LogOfForm(), LogOfForm():
+            found = product_rule(x.form.power(a), y.form.power(b))
+            if found and not isinstance(found.law, Mixture):
+                return Found(found.law.map(Log()), f"Logs add to the log of a product. {found.reason}")
     return None
-
-
-def _logged(law: Law) -> Law | None:
-    return law.form if isinstance(law, LogOfForm) else None
 
 
 def is_exponential(law: GammaPower) -> bool:

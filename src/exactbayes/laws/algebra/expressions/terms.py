@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from exactbayes.laws.law import Law
+from exactbayes.laws.maps import MAPS
 from exactbayes.notation import NUMPY, RELATIONS
 from exactbayes.numerics.logs import Numbers, quiet
 from exactbayes.numerics.spans import Span, magnitude, times
@@ -270,14 +271,13 @@ def _function(name: str, arguments: list[Span]) -> Span:
             return -1.0, 1.0
         case _ if name in RELATIONS:
             return 0.0, 1.0
-    allowed = {"log": (0, np.inf), "logit": (0, 1), "probit": (0, 1)}.get(name, _EVERYTHING)
-    low, high = NUMPY[name](np.clip(arguments[0], *allowed))
+    low, high = NUMPY[name](np.clip(arguments[0], *MAPS[name].domain))
     return low, high
 
 
 def _family(term: Compound) -> Span:
     match term.family:
-        case "Beta" | "Bernoulli":
+        case "Beta":
             return 0.0, 1.0
         case "Categorical":
             return 0.0, len(term.arguments) - 1.0

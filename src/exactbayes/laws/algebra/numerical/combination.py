@@ -25,7 +25,7 @@ from exactbayes.laws.algebra.numerical.integrated import (
     summed_over,
 )
 from exactbayes.laws.algebra.numerical.tail_divergence import RareValues
-from exactbayes.laws.batch import memoised
+from exactbayes.laws.batch import as_leading, memoised
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mixed_tails import beta_race_log_tails
 from exactbayes.laws.tolerances import DEPTHS, ROUNDING
@@ -253,5 +253,5 @@ def _as_listed(law: Law, depth: float) -> Listed:
     if isinstance(law, Listed):
         return law
     atoms, missing = law._list_atoms(min(depth, _DEEPEST_LISTED))
-    masses = law._logpmf(atoms.reshape(-1, *(1,) * len(law.shape))).reshape(atoms.size, -1).max(axis=1)
+    masses = law._logpmf(as_leading(atoms, len(law.shape))).reshape(atoms.size, -1).max(axis=1)
     return Listed(atoms, masses, missing)

@@ -20,17 +20,15 @@ from exactbayes.laws.algebra.numerical.integrated import (
     quick,
     rare_values_of,
     summed_over,
-    tolerating,
 )
 from exactbayes.laws.algebra.numerical.tail_divergence import RareValues, divergence, rare_quantiles
-from exactbayes.laws.batch import Batch, memoised
+from exactbayes.laws.batch import Batch, as_leading, memoised
 from exactbayes.laws.forms import PowerForm
 from exactbayes.laws.inversion import tail_quantiles
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import LogNormal
-from exactbayes.laws.probability import as_leading
 from exactbayes.laws.tolerances import DEPTHS, HUGE, LARGE, REMOTE, SAME, SUM_ERROR, TINY
-from exactbayes.laws.work import MOST_LISTED, too_hard
+from exactbayes.laws.work import MOST_LISTED, tolerating, too_hard
 from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp, quiet
 from exactbayes.numerics.roots import find_root, maximise
 

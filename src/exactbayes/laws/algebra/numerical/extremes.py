@@ -13,7 +13,7 @@ from exactbayes.laws.algebra.numerical.convolution import Convolution
 from exactbayes.laws.algebra.numerical.integrated import quick
 from exactbayes.laws.inversion import search_quantile
 from exactbayes.laws.law import Law, Pair
-from exactbayes.laws.probability import nearest_atom
+from exactbayes.laws.mixture import OfSeveral
 from exactbayes.laws.tolerances import ATOM_DEPTH, DEPTHS, HUGE, TINY
 from exactbayes.numerics.logs import (
     Numbers,
@@ -26,26 +26,21 @@ from exactbayes.numerics.logs import (
     quiet,
     where,
 )
-from exactbayes.results import Method, least_exact
 
 # Below this log probability, the chance that any of several events occurs is the sum of their chances.
 _RARE = -40.0
 
 
-class Extreme(Law):
+class Extreme(OfSeveral):
     """The `max` or `min` of `counts[i]` independent copies of each of the `laws`."""
 
     _batched = ("laws", "counts")
 
     def __init__(self, name: str, laws: Sequence[Law], counts: Sequence[Numbers] | None = None) -> None:
-        self.name, self.highest, self.laws = name, name == "max", tuple(laws)
+        super().__init__(laws)
+        self.name, self.highest = name, name == "max"
         self.counts = tuple(counts or [np.float64(1)] * len(laws))
-        self.is_discrete = all(law.is_discrete for law in laws)
-        self.has_atoms = any(law.has_atoms for law in laws)
-
-    @property
-    def method(self) -> Method:
-        return least_exact(*(law.method for law in self.laws))
+        self._pick = np.maximum if self.highest else np.minimum
 
     @property
     def _own_error(self) -> Any:
@@ -79,10 +74,6 @@ class Extreme(Law):
         points = (point for law in self.laws for point in (*law.breaks, *law._bounds()))
         return tuple(point for point in points if any_of((point > low) & (point < high)))
 
-    @property
-    def _components(self) -> tuple[Law, ...]:
-        return self.laws
-
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "Transformed", {"function": self.name, "laws": list(self.laws), "copies": list(self.counts)}
 
@@ -94,9 +85,8 @@ class Extreme(Law):
         return (first, second) if self.highest else (second, first)
 
     def _bounds(self) -> Pair:
-        pick = np.maximum if self.highest else np.minimum
         lows, highs = zip(*(law._bounds() for law in self.laws), strict=True)
-        return reduce(pick, lows), reduce(pick, highs)
+        return reduce(self._pick, lows), reduce(self._pick, highs)
 
     def _joined(self, tails: list[Pair]) -> Pair:
         sides = [self._oriented(*pair) for pair in tails]
@@ -141,16 +131,13 @@ class Extreme(Law):
             any_at = np.logaddexp(any_at, np.log(count) + share)
         return within + where(any_at < _RARE, any_at, log1mexp(none_at))
 
-    def _nearest_atom(self, x: Numbers) -> Numbers:
-        return nearest_atom(self.laws, x)
-
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
         inside, beyond = self._oriented(lower, upper)
-        pick, guesses = np.maximum if self.highest else np.minimum, []
+        guesses = []
         for law, count in self._pairs():
             each = where(beyond < _RARE, beyond - np.log(count), log1mexp(inside / count))
             guesses.append(law._quantile(*self._oriented(inside / count, each)))
-        start = reduce(pick, guesses)
+        start = reduce(self._pick, guesses)
         if sum(not isinstance(law, Point) for law in self.laws) <= 1:
             return start
         return search_quantile(self, lower, upper, clip(start, -HUGE, HUGE), 1e-3 * abs(start) + TINY)
@@ -158,7 +145,7 @@ class Extreme(Law):
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         if not all(all_of(count == 1) for count in self.counts):
             return super()._draw(size, rng)
-        return reduce(np.maximum if self.highest else np.minimum, (law._draw(size, rng) for law in self.laws))
+        return reduce(self._pick, (law._draw(size, rng) for law in self.laws))
 
     def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
         """Over costly laws, each takes its own share: its density where it is the extreme."""

@@ -5,9 +5,9 @@ import numpy as np
 from exactbayes.engine.axis import Axis
 from exactbayes.engine.line.graded import Feature
 from exactbayes.laws import Mixture
+from exactbayes.laws.batch import as_leading
 from exactbayes.laws.law import Law
 from exactbayes.laws.location_scale import LocationScale
-from exactbayes.laws.probability import as_leading
 from exactbayes.laws.tolerances import HUGE, ROUNDING, TINY
 from exactbayes.numerics.logs import Numbers, any_of, log1mexp, where
 

@@ -8,7 +8,7 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.laws import naming
 from exactbayes.laws.law import Law, Pair
-from exactbayes.laws.mapped import Derived
+from exactbayes.laws.mapped import Transformed
 from exactbayes.laws.maps import Monotone, Power
 from exactbayes.laws.tolerances import ROUNDING, SMALL
 from exactbayes.numerics.logs import INFINITY, Numbers, all_of, clip, complementary, quiet, where
@@ -16,20 +16,13 @@ from exactbayes.numerics.logs import INFINITY, Numbers, all_of, clip, complement
 _ZERO = np.float64(0)
 
 
-class _Pointwise(Derived):
+class _TwoSided(Transformed):
     """The law of a function of X that treats the two sides of zero apart."""
-
-    def _forward(self, x: Numbers) -> Numbers:
-        raise NotImplementedError
 
     @property
     @quiet
     def atoms(self) -> Floats:
         return np.unique(self._forward(self.base.atoms))
-
-    def _list_atoms(self, depth: float) -> tuple[Floats, float]:
-        atoms, missing = self.base._list_atoms(depth)
-        return np.unique(self._forward(atoms)), missing
 
     @property
     @quiet
@@ -40,14 +33,8 @@ class _Pointwise(Derived):
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "Transformed", {"base": self.base}
 
-    def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
-        return self._forward(self.base._draw(size, rng))
 
-    def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
-        return self.base._log_expect(lambda x: log_f(self._forward(x)))
-
-
-class Folded(_Pointwise):
+class Folded(_TwoSided):
     """The law of |X|."""
 
     def _forward(self, x: Numbers) -> Numbers:
@@ -68,17 +55,12 @@ class Folded(_Pointwise):
         mirrored = where(x == 0, -np.inf, self.base._logpmf(-x))
         return where(x < 0, -np.inf, np.logaddexp(self.base._logpmf(x), mirrored))
 
-    def _log_tails(self, x: Numbers) -> Pair:
-        size = clip(x, 0.0, np.inf)
-        outside = np.logaddexp(self.base._log_tails_before(-size)[0], self.base._log_tails(size)[1])
-        inside = self.base._log_between(-size, size, (True, True))
-        return complementary(where(x < 0, -np.inf, inside), where(x < 0, 0.0, outside))
-
-    def _log_tails_before(self, x: Numbers) -> Pair:
-        size = clip(x, 0.0, np.inf)
-        outside = np.logaddexp(self.base._log_tails(-size)[0], self.base._log_tails_before(size)[1])
-        inside = self.base._log_between(-size, size, (False, False))
-        return complementary(where(x <= 0, -np.inf, inside), where(x <= 0, 0.0, outside))
+    def _tails(self, x: Numbers, *, before: bool) -> Pair:
+        size, base, is_below = clip(x, 0.0, np.inf), self.base, x <= 0 if before else x < 0
+        left, right = (base._log_tails_before, base._log_tails)[:: -1 if before else 1]
+        outside = np.logaddexp(left(-size)[0], right(size)[1])
+        inside = base._log_between(-size, size, (not before, not before))
+        return complementary(where(is_below, -np.inf, inside), where(is_below, 0.0, outside))
 
     def _nearest_atom(self, x: Numbers) -> Numbers:
         right, left = abs(self.base._nearest_atom(x)), abs(self.base._nearest_atom(-x))
@@ -92,7 +74,7 @@ class Folded(_Pointwise):
         return super()._moment(order)
 
 
-class Reciprocal(_Pointwise):
+class Reciprocal(_TwoSided):
     """The law of 1/X, for an X with no mass at zero."""
 
     def _forward(self, x: Numbers) -> Numbers:
@@ -141,12 +123,6 @@ class Reciprocal(_Pointwise):
     def _log_expect(self, log_f: Callable[[Any], Any]) -> Numbers:
         # The pole at zero is a tail of this law, which the general probe of the tails handles.
         return super()._log_expect(log_f) if self.is_discrete else Law._log_expect(self, log_f)
-
-    def _log_tails(self, x: Numbers) -> Pair:
-        return self._tails(x, before=False)
-
-    def _log_tails_before(self, x: Numbers) -> Pair:
-        return self._tails(x, before=True)
 
 
 class OddPower(Monotone):

@@ -1,8 +1,6 @@
 """What all laws share whose every probability is a sum or an integral over another law."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from functools import cached_property, partial
 from math import prod
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -19,7 +17,7 @@ from exactbayes.laws.algebra.numerical.features import between, centres
 from exactbayes.laws.algebra.numerical.interpolation import Interpolated
 from exactbayes.laws.algebra.numerical.tail_divergence import RareValues, rare_quantiles
 from exactbayes.laws.batch import memoised
-from exactbayes.laws.inversion import newton_quantile, search_quantile, whole_quantile
+from exactbayes.laws.inversion import newton_quantile, normal_guess, search_quantile, whole_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import Mapped
 from exactbayes.laws.near_ends import limit_of
@@ -33,8 +31,7 @@ from exactbayes.laws.tolerances import (
     SAME,
     SUM_ERROR,
 )
-from exactbayes.laws.work import MOST_LISTED, limited, spend, too_hard
-from exactbayes.numerics.inverse_tails import normal_quantile
+from exactbayes.laws.work import MOST_LISTED, limited, log_tolerance, spend, tolerating, too_hard
 from exactbayes.numerics.logs import Numbers, any_of, both_tails, log_sum_exp, quiet, where
 from exactbayes.results import Method
 
@@ -46,19 +43,6 @@ _LOG_LARGE = np.log(0.8)
 _ROWS_AT_ONCE = 512
 _STEPS_OF_A_SEARCH = 20
 _TERMS_AT_ONCE = 1_000_000
-
-
-_SLIGHT: ContextVar[float] = ContextVar("slight", default=-np.inf)
-
-
-@contextmanager
-def tolerating(log_value: float) -> Iterator[None]:
-    """In a search, or inside another integral, an absolute error below some level does no harm."""
-    token = _SLIGHT.set(log_value)
-    try:
-        yield
-    finally:
-        _SLIGHT.reset(token)
 
 
 class Estimate:
@@ -115,7 +99,7 @@ class Integrated(Law):
         methods = {law.method for law in self._inputs()}
         if sampled := methods & {"simulation", "quasi-Monte Carlo"}:
             return max(sampled)
-        summed = all(law.is_discrete for law in self._inputs()[-1:]) and "quadrature" not in methods
+        summed = self._inputs()[-1].is_discrete and "quadrature" not in methods
         return "enumeration" if summed else "quadrature"
 
     @cached_property
@@ -192,7 +176,7 @@ class Integrated(Law):
         with deeper tables. Then they are refused.
         """
         logs, waiting, wide, level = np.full(wanted.size, -np.inf), np.flatnonzero(wanted), False, 0
-        slight = _SLIGHT.get()
+        slight = log_tolerance()
         with limited(waiting.size), tolerating(-np.inf):
             while waiting.size:
                 z, _, rows, low, high = pending = points.at(waiting)
@@ -273,9 +257,8 @@ class Integrated(Law):
         return nearest(self.atoms, x) if self.atoms.size else np.full(np.shape(x), np.inf)[()]
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
-        place, width, (low, high) = self._bulk.place, self._bulk.width, self._bounds()
-        start = place + width * np.clip(normal_quantile(lower, upper), -3, 3)
-        start = np.where((start > low) & (start < high), start, place)
+        place, width = self._bulk.place, self._bulk.width
+        start = normal_guess(self, lower, upper, place, width)
         slight = np.min(np.minimum(lower, upper)) - MARGIN - 2
         with limited(_STEPS_OF_A_SEARCH * start.size), tolerating(slight):
             if self._is_whole:

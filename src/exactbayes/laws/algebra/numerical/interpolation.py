@@ -22,7 +22,7 @@ from exactbayes.engine.line.panels import DEGREE, TO_COEFFICIENTS, place_nodes
 from exactbayes.laws.algebra.checks import TooFar, too_far
 from exactbayes.laws.algebra.numerical.features import singular_points
 from exactbayes.laws.law import Law, Pair
-from exactbayes.laws.mapped import Derived
+from exactbayes.laws.mapped import SameSupport
 from exactbayes.laws.tolerances import LARGE
 from exactbayes.laws.work import too_hard
 from exactbayes.numerics.logs import Numbers, complementary, log_sum_exp, quiet
@@ -40,7 +40,7 @@ _STEADY = 1e-5
 _STEPS = np.array([1.5, 4, 9, 20, 45, 100, 300, 1e3, 5e3, 5e4])
 
 
-class Interpolated(Derived):
+class Interpolated(SameSupport):
     """The single law `base`, with a density that is right wherever the mass nearby is well above `exp(-depth)`."""
 
     _batched = ()
@@ -55,14 +55,6 @@ class Interpolated(Derived):
         if base._nesting > 3 and not base.has_atoms:
             # An error in the total would double with each doubling of the copies.
             self.log_total = self.integral.log_value
-
-    @property
-    def atoms(self) -> Floats:
-        return self.base.atoms
-
-    @property
-    def breaks(self) -> tuple[Numbers, ...]:
-        return self.base.breaks
 
     @cached_property
     def _masses(self) -> Floats:
@@ -84,17 +76,11 @@ class Interpolated(Derived):
             logs[inside] = piece(x[inside])
         return logs
 
-    def _bounds(self) -> Pair:
-        return self.base._bounds()
-
     def _logpdf(self, x: Numbers) -> Numbers:
         return self._on_curves(np.asarray(x)) - self.log_total
 
     def _logpmf(self, x: Numbers) -> Numbers:
         return self.base._logpmf(x)
-
-    def _nearest_atom(self, x: Numbers) -> Numbers:
-        return self.base._nearest_atom(x)
 
     def _log_tails(self, x: Numbers) -> Pair:
         lower, upper = (

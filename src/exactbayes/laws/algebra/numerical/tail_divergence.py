@@ -8,6 +8,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
+from exactbayes.laws.batch import as_leading
 from exactbayes.laws.inversion import tail_quantiles
 from exactbayes.laws.law import Law
 from exactbayes.laws.tolerances import REMOTE
@@ -57,7 +58,7 @@ def rare_quantiles(law: Law) -> RareValues:
     if not law._nesting:
         levels = RARITIES if law.method == "closed form" else RARITIES[RARITIES < _RAREST_SEARCHED]
         with suppress(Error):
-            rarities = np.concatenate([levels, levels[::-1]]).reshape(-1, *(1,) * len(law.shape))
+            rarities = as_leading(np.concatenate([levels, levels[::-1]]), len(law.shape))
             return RareValues(tail_quantiles(law, -levels), rarities)
     return RareValues(*np.empty((2, 0, *(1,) * len(law.shape))))
 

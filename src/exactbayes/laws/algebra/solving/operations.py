@@ -9,15 +9,10 @@ from exactbayes.laws import (
     Affine,
     BetaPower,
     Binomial,
-    Exp,
-    Expit,
     GammaPower,
     GammaRatioPower,
     LocationScale,
-    Log,
-    Logit,
     Mixture,
-    Monotone,
     Point,
     Region,
     Stack,
@@ -32,9 +27,9 @@ from exactbayes.laws.algebra.numerical.convolution import Convolution
 from exactbayes.laws.algebra.numerical.extremes import Extreme
 from exactbayes.laws.algebra.numerical.folded import Folded, OddPower, Reciprocal
 from exactbayes.laws.algebra.numerical.multiplication import Multiplication
-from exactbayes.laws.algebra.numerical.ranges import Range
+from exactbayes.laws.algebra.numerical.order_statistics import Range
 from exactbayes.laws.law import Law
-from exactbayes.laws.maps import NormalCdf, Probit, Tanh
+from exactbayes.laws.maps import MAPS
 from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.laws.work import too_hard
 from exactbayes.numerics.logs import Numbers, all_of, any_of, where
@@ -44,15 +39,6 @@ MOST_NUMERICAL_COPIES = 1_000_000
 MOST_STACKED = 1000
 _MOST_COMPONENTS = 16
 
-_MAPS: dict[str, Monotone] = {
-    "exp": Exp(),
-    "log": Log(),
-    "logistic": Expit(),
-    "logit": Logit(),
-    "Phi": NormalCdf(),
-    "probit": Probit(),
-    "tanh": Tanh(),
-}
 _CHANGE = "A monotone function of one variable"
 
 Rule = Callable[[Law, Law], Found | None]
@@ -90,15 +76,15 @@ class Operations:
     def function(self, name: str, law: Law) -> Law:
         if name == "abs":
             return self.magnitude(law)
-        if name == "exp" and isinstance(total := rules.unwrapped(law)[0], Convolution) and not law.shape:
+        total, scale, shift = rules.unwrapped(law)
+        if name == "exp" and isinstance(total, Convolution) and not law.shape:
             # As a product its moments are those of the factors, which know whether they diverge.
-            _, scale, shift = rules.unwrapped(law)
             factors = [
                 self.function("exp", total.x.affine(scale, shift)),
                 self.function("exp", total.y.affine(scale)),
             ]
             return self.product(factors)
-        mapping = _MAPS[name]
+        mapping = MAPS[name]
         return self.noted(name + "({})", (law,), Found(_inside(law, *mapping.domain).map(mapping), _CHANGE))
 
     def indicator(self, relation: str, law: Law, bound: Numbers) -> Law:

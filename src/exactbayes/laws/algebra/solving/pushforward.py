@@ -16,6 +16,7 @@ from exactbayes.laws.algebra.expressions.wording import text_of
 from exactbayes.laws.algebra.numerical.atoms import Listed, merged
 from exactbayes.laws.inversion import tail_quantiles
 from exactbayes.laws.law import Law
+from exactbayes.laws.maps import MAPS
 from exactbayes.laws.tolerances import ATOM_DEPTH, HUGE, REMOTE, SAME, SUM_ERROR, TINY
 from exactbayes.laws.work import too_hard
 from exactbayes.notation import RELATIONS
@@ -26,18 +27,11 @@ _LEVELS = np.concatenate([-np.geomspace(700, 3, 25), np.log(np.linspace(0.06, 0.
 _LADDER = 10.0 ** np.concatenate([np.arange(0, 16), np.arange(16, 300, 8)])
 # For sines and cosines: the depths to which a tail is followed, and the most radians and points between them.
 _DEPTHS, _WIDEST_ANGLE, _ANGLES = (700.0, 40.0), 400.0, 4001
-_SLOPES: dict[str, Callable[[Any, Any], Any]] = {
-    "abs": lambda x, y: np.sign(x),
-    "exp": lambda x, y: y,
-    "log": lambda x, y: 1 / x,
-    "logistic": lambda x, y: 1 / (2 + 2 * np.cosh(x)),
-    "logit": lambda x, y: 1 / (x * (1 - x)),
-    "Phi": lambda x, y: np.exp(-x * x / 2) / np.sqrt(2 * np.pi),
-    "probit": lambda x, y: np.exp(y * y / 2) * np.sqrt(2 * np.pi),
-    "sin": lambda x, y: np.cos(x),
-    "cos": lambda x, y: -np.sin(x),
-    "tanh": lambda x, y: 1 / np.cosh(x) ** 2,
-    **dict.fromkeys(RELATIONS, lambda x, y: 0.0),
+_SLOPES: dict[str, Callable[[Any], Any]] = {
+    "abs": np.sign,
+    "sin": np.cos,
+    "cos": lambda x: -np.sin(x),
+    **dict.fromkeys(RELATIONS, lambda x: 0.0),
 }
 
 
@@ -72,8 +66,9 @@ def _chained(term: Term, x: Numbers, inputs: list[tuple[Numbers, Numbers]]) -> t
                 [each == value for each in values], np.broadcast_arrays(*slopes, value)[:-1]
             )
         case Apply():
-            value = applied(term.name, values)
-            return value, _SLOPES[term.name](values[0], value) * slopes[0]
+            name, inner = term.name, values[0]
+            slope = np.exp(MAPS[name].log_slope(inner)) if name in MAPS else _SLOPES[name](inner)
+            return applied(name, values), slope * slopes[0]
     return x, np.ones(np.shape(x))
 
 

@@ -31,7 +31,7 @@ from exactbayes.laws.algebra.expressions.terms import (
 )
 from exactbayes.laws.algebra.expressions.wording import text_of
 from exactbayes.laws.algebra.numerical.conditioned import Conditioned, Given
-from exactbayes.laws.algebra.numerical.quantiles import sample_quantile
+from exactbayes.laws.algebra.numerical.order_statistics import sample_quantile
 from exactbayes.laws.algebra.solving import sharing
 from exactbayes.laws.algebra.solving.caps import split_at_cap
 from exactbayes.laws.algebra.solving.operations import MOST_STACKED, Operations

@@ -35,6 +35,7 @@ from exactbayes.laws.algebra.solving.sharing import variables
 from exactbayes.laws.algebra.solving.solver import Solver
 from exactbayes.laws.counts import NegativeBinomial
 from exactbayes.laws.law import Law
+from exactbayes.laws.maps import MAPS
 from exactbayes.laws.selected import selected
 from exactbayes.laws.tolerances import TOTAL
 from exactbayes.laws.work import TooHard
@@ -76,12 +77,8 @@ _OPERATIONS = {
 }
 _NOT_NEGATIVE = Domain("", 0, closed=True)
 _POSITIVE = Domain("", 0)
-_FUNCTION_DOMAINS = {
-    "sqrt": _NOT_NEGATIVE,
-    "log": _POSITIVE,
-    "logit": Domain("", 0, 1),
-    "probit": Domain("", 0, 1),
-}
+_FUNCTION_DOMAINS = {name: Domain("", *MAPS[name].domain) for name in ("log", "logit", "probit")}
+_FUNCTION_DOMAINS["sqrt"] = _NOT_NEGATIVE
 
 
 class Translator:

@@ -1,4 +1,4 @@
-"""Sample quantiles of independent copies. The k-th least of n has P(X(k) <= x) = I(F(x); k, n - k + 1)."""
+"""Sample quantiles and ranges of independent copies. The k-th least of n has P(X(k) <= x) = I(F(x); k, n - k + 1)."""
 
 from fractions import Fraction
 from math import prod
@@ -14,10 +14,9 @@ from exactbayes.laws.algebra.numerical.atoms import Listed, merged
 from exactbayes.laws.algebra.numerical.conditioned import Conditioned, Given
 from exactbayes.laws.algebra.numerical.extremes import Extreme
 from exactbayes.laws.algebra.numerical.integrated import quick
-from exactbayes.laws.algebra.numerical.ranges import nearly_top
 from exactbayes.laws.law import Law, Pair
-from exactbayes.laws.mapped import Derived
-from exactbayes.laws.tolerances import DEPTHS, SAME
+from exactbayes.laws.mapped import SameSupport
+from exactbayes.laws.tolerances import DEPTHS, SAME, TINY
 from exactbayes.laws.work import MOST_LISTED, TooHard, too_hard
 from exactbayes.numerics.logs import Numbers, all_of, log1mexp, log_sum_exp, quiet, where
 from exactbayes.numerics.special import log_beta
@@ -27,6 +26,8 @@ from exactbayes.numerics.tails import beta_log_tails
 _FINEST_SHARE = 10**9
 # Each value of each law is an integral, so a posterior's nodes are too many.
 _MOST_BETWEEN = 100
+# The least of several copies is as good as never this far up the law.
+_HIGHEST = np.float64(-600)
 
 
 def sample_quantile(law: Law, count: Numbers, level: float) -> Law:
@@ -34,7 +35,7 @@ def sample_quantile(law: Law, count: Numbers, level: float) -> Law:
     place = 1 + (count - 1) * level
     rank = np.floor(place * (1 + SAME))
     if all_of(is_rank := place - rank < SAME * place):
-        return Ranked(law, rank, count)
+        return OrderStatistic(law, rank, count)
     if isinstance(law, LocationScale) and prod(law.shape) > _MOST_BETWEEN:
         # One table then serves them all.
         standard = law._with(loc=np.float64(0), scale=np.float64(1))
@@ -44,7 +45,7 @@ def sample_quantile(law: Law, count: Numbers, level: float) -> Law:
         raise _only_at_ranks(level)
     if np.any(is_rank) or (law.has_atoms and np.ndim(count)):
         raise Unbatchable("These quantiles are solved for one size at a time.")
-    first = Ranked(law, rank, count)
+    first = OrderStatistic(law, rank, count)
     if law.has_atoms:
         return _over_pairs(first, Fraction(place - rank).limit_denominator(_FINEST_SHARE))
     return _BetweenRanks(first, _TowardsNext(first, place - rank, level))
@@ -60,7 +61,7 @@ def _only_at_ranks(level: float) -> Error:
     )
 
 
-def _over_pairs(first: "Ranked", share: Fraction) -> Law:
+def _over_pairs(first: "OrderStatistic", share: Fraction) -> Law:
     """For a < b, P(X(k) = a, X(k + 1) = b) = C(n, k) P(the greatest of k is a) P(the least of n - k is b)."""
     law, k, n, second = first.base, first.rank, first.count, first._with(rank=first.rank + 1)
     atoms, missing = law._list_atoms(DEPTHS[1])
@@ -80,7 +81,7 @@ def _over_pairs(first: "Ranked", share: Fraction) -> Law:
     return Listed(*merged(values[logs > -np.inf], logs[logs > -np.inf]), missing + np.log(n))
 
 
-class Ranked(Derived):
+class OrderStatistic(SameSupport):
     """The copy that has this `rank` from the least, among `count` copies of `base`."""
 
     _batched = ("base", "rank", "count")
@@ -98,26 +99,12 @@ class Ranked(Derived):
         level = naming.number((self.rank - 1) / np.maximum(self.count - 1, 1))
         return f"quantile({naming.operand(self.base)}, {level}, copies={naming.number(self.count)})"
 
-    @property
-    def atoms(self) -> Floats:
-        return self.base.atoms
-
-    @property
-    def breaks(self) -> tuple[Numbers, ...]:
-        return self.base.breaks
-
     def _name(self) -> tuple[str, dict[str, Any]]:
         return "Transformed", {"base": self.base, "rank": self.rank, "copies": self.count}
-
-    def _bounds(self) -> Pair:
-        return self.base._bounds()
 
     def _list_atoms(self, depth: float) -> tuple[Floats, float]:
         atoms, missing = self.base._list_atoms(depth + (extra := np.log(np.max(self.count))))
         return atoms, missing + extra
-
-    def _nearest_atom(self, x: Numbers) -> Numbers:
-        return self.base._nearest_atom(x)
 
     def _counted(self, below: Numbers, above: Numbers) -> Pair:
         return beta_log_tails(
@@ -151,8 +138,8 @@ class _TowardsNext(Given):
     finest = 1e-4
 
     @quiet
-    def __init__(self, first: Ranked, share: Numbers, level: float) -> None:
-        self.first, self.share, self.level, self.top = first, share, level, nearly_top(first.base)
+    def __init__(self, first: OrderStatistic, share: Numbers, level: float) -> None:
+        self.first, self.share, self.level, self.top = first, share, level, _nearly_top(first.base)
         if not np.isfinite(self.top).all():
             raise _only_at_ranks(level)
         low, high = first._bounds()
@@ -174,4 +161,44 @@ class _BetweenRanks(Conditioned):
         first, share = self.given.first, self.given.share
         if order == 1:
             return (1 - share) * first._mean() + share * first._with(rank=first.rank + 1)._mean()
+        return super()._moment(order)
+
+
+def _nearly_top(law: Law) -> Numbers:
+    """The highest value above which the law can still be truncated."""
+    top = law._quantile(log1mexp(_HIGHEST), _HIGHEST)
+    return top - SAME * abs(top) - TINY
+
+
+class _AboveLowest(Given):
+    """The range of n copies, given the least of them."""
+
+    _batched = ("law", "count", "top")
+    finest = 1e-4
+
+    def __init__(self, law: Law, count: Numbers) -> None:
+        self.law, self.count = law, count
+        low, high = law._bounds()
+        self.bounds = 0.0, float(np.max(high - low))
+        self.top = _nearly_top(law)
+
+    def text(self, outer: Law) -> str:
+        return f"range({naming.operand(self.law)}, copies={naming.number(self.count)})"
+
+    def at(self, values: Floats) -> Law:
+        values = np.minimum(values, self.top)
+        return Extreme("max", [Truncated(self.law, values, np.inf)], [self.count - 1]).affine(1.0, -values)
+
+
+class Range(Conditioned):
+    """The range of `count` copies of a continuous law."""
+
+    given: _AboveLowest
+
+    def __init__(self, law: Law, count: Numbers) -> None:
+        super().__init__(Extreme("min", [law], [count]), _AboveLowest(law, count))
+
+    def _moment(self, order: float) -> Numbers:
+        if order == 1:
+            return Extreme("max", [self.given.law], [self.given.count])._mean() - self.outer._mean()
         return super()._moment(order)

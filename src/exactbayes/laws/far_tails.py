@@ -3,8 +3,8 @@
 Their hooks spare that work on a long array, which suits plots and integrals. Here those entries are made good.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from exactbayes.errors import Error
 from exactbayes.laws.near_ends import Quantity, log_quantity
+from exactbayes.laws.work import setting
 from exactbayes.numerics.logs import Numbers
 
 if TYPE_CHECKING:
@@ -22,7 +23,6 @@ _MOST, _MOST_ON_A_LINE = 300, 2000
 _ERROR_ON_A_LINE = 1e-7
 _FEW = 12
 _IN_CURVE = ContextVar("in_curve", default=False)
-_SLIGHT = ContextVar("slight", default=0.0)
 
 
 def is_curve(x: Numbers) -> bool:
@@ -30,27 +30,8 @@ def is_curve(x: Numbers) -> bool:
     return np.size(x) > _FEW or _IN_CURVE.get()
 
 
-@contextmanager
-def as_curve() -> Iterator[None]:
-    token = _IN_CURVE.set(True)
-    try:
-        yield
-    finally:
-        _IN_CURVE.reset(token)
-
-
-def slight_probability() -> float:
-    """A probability that the caller cannot tell from zero."""
-    return _SLIGHT.get()
-
-
-@contextmanager
-def neglecting(probability: float) -> Iterator[None]:
-    token = _SLIGHT.set(probability)
-    try:
-        yield
-    finally:
-        _SLIGHT.reset(token)
+def as_curve() -> AbstractContextManager[None]:
+    return setting(_IN_CURVE, True)
 
 
 def curve(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:
@@ -64,9 +45,10 @@ def rough(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:
 
 
 def exact(law: "Law", quantity: Quantity, x: Numbers) -> Numbers:
+    logs = rough(law, quantity, x)
     if not (level := law._rough_below) or np.size(x) <= 2:
-        return rough(law, quantity, x)
-    logs, (low, high) = rough(law, quantity, x), law._bounds()
+        return logs
+    low, high = law._bounds()
     if quantity == "density" and not law.is_discrete:
         is_far = (x <= law.ppf(min(level, 0.5))) | (x >= law.isf(min(level, 0.5)))
     else:
@@ -104,6 +86,6 @@ def _redone(
     rows = np.arange(int(np.prod(law.shape))).reshape(law.shape)
     members, *columns = (np.broadcast_to(each, values.shape).ravel() for each in (rows, *arguments))
     for k in far:
-        one = law.take(law.shape, members[k]) if law.shape else law
+        one = law.take(law.shape, members[k])
         values.flat[k] = alone(one, *(column[k] for column in columns))
     return values
