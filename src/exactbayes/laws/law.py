@@ -7,7 +7,9 @@ any number from -inf to inf, broadcast it against the parameters, and run with N
 
 from collections.abc import Callable
 from copy import copy
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -341,23 +343,20 @@ class Law(Batch, Result):
     @quiet
     def affine(self, scale: ArrayLike = 1.0, shift: ArrayLike = 0.0) -> "Law":
         """The law of `scale*X + shift`."""
-        from exactbayes.laws.transforms import affine
-
-        return affine(self, *inputs.ends(scale, shift, self))
+        law: Law = _transforms().affine(self, *inputs.ends(scale, shift, self))
+        return law
 
     @quiet
     def power(self, exponent: ArrayLike) -> "Law":
         """The law of `X^exponent`, for an X that is never negative."""
-        from exactbayes.laws.transforms import power
-
-        return power(self, inputs.points(exponent, self))
+        law: Law = _transforms().power(self, inputs.points(exponent, self))
+        return law
 
     @quiet
     def map(self, function: "Monotone") -> "Law":
         """The law of a function of X that is strictly monotone on its support."""
-        from exactbayes.laws.transforms import mapped
-
-        return mapped(self, function)
+        law: Law = _transforms().mapped(self, function)
+        return law
 
     @quiet
     def approximate(self, family: str, parts: int = 1) -> "Law":
@@ -567,6 +566,12 @@ def _if_resolved(moment: Callable[[], Any]) -> Any:
         return moment()
     except Unresolved:
         return None
+
+
+@cache
+def _transforms() -> ModuleType:
+    """The module of maps, which is built on the subclasses. An import in each call would add a fifth to its time."""
+    return import_module("exactbayes.laws.transforms")
 
 
 def probability_of(log_method: Callable[..., Any], *arguments: Any) -> Any:
