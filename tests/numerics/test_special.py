@@ -43,15 +43,19 @@ def test_log_beta():
     agrees(special.log_beta, lambda a, b: G(a) + G(b) - G(a + b), itertools.product(SIZES, SIZES))
 
 
-def test_log_gamma_bend():
+def test_log_gamma_second_difference():
     def bend(a, step):
         return G(a + 2 * step) - 2 * G(a + step) + G(a)
 
     cases = [(a, step) for a in SIZES for step in (-1, -0.01, 1e-6, 0.5, 1, 30) if a + 2 * step > 0]
-    agrees(special.log_gamma_bend, bend, cases, rel=1e-11, abs=0)
+    agrees(special.log_gamma_second_difference, bend, cases, rel=1e-11, abs=0)
     with_gaps = [(*case, gap) for case in cases for gap in (0.5, 1e4)]
     agrees(
-        special.log_gamma_bend, lambda a, s, gap: bend(a, s) - bend(a + gap, s), with_gaps, rel=1e-10, abs=0
+        special.log_gamma_second_difference,
+        lambda a, s, gap: bend(a, s) - bend(a + gap, s),
+        with_gaps,
+        rel=1e-10,
+        abs=0,
     )
 
 

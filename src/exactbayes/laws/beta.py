@@ -26,8 +26,8 @@ from exactbayes.numerics.logs import (
 from exactbayes.numerics.special import (
     legendre_rule,
     log_beta_kernel,
-    log_gamma_bend,
     log_gamma_ratio,
+    log_gamma_second_difference,
 )
 from exactbayes.numerics.tails import beta_log_tails
 
@@ -99,7 +99,7 @@ class GammaRatioPower(_TwoShapes):
         return log_gamma_ratio(self.a, s) + log_gamma_ratio(self.b, -s)
 
     def _log_moment_ratio(self, s: Numbers) -> Numbers:
-        return log_gamma_bend(self.a, s) + log_gamma_bend(self.b, -s)
+        return log_gamma_second_difference(self.a, s) + log_gamma_second_difference(self.b, -s)
 
     def _log_cumulants(self) -> Pair:
         mean = special.digamma(self.a) - special.digamma(self.b)
@@ -170,7 +170,7 @@ class BetaPower(_TwoShapes):
         return where(abs(s) < self.b, by_power, by_shape)
 
     def _log_moment_ratio(self, s: Numbers) -> Numbers:
-        return log_gamma_bend(self.a, s, self.b)
+        return log_gamma_second_difference(self.a, s, self.b)
 
     def _log_cumulants(self) -> Pair:
         a, b = self.a, self.b

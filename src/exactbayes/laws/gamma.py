@@ -11,7 +11,7 @@ from exactbayes.laws.law import Pair
 from exactbayes.laws.naming import number, reciprocal
 from exactbayes.numerics.inverse_tails import gamma_log_quantile
 from exactbayes.numerics.logs import INFINITY, Numbers, all_of, as_floats
-from exactbayes.numerics.special import log_gamma_bend, log_gamma_kernel, log_gamma_ratio
+from exactbayes.numerics.special import log_gamma_kernel, log_gamma_ratio, log_gamma_second_difference
 from exactbayes.numerics.tails import gamma_log_tails
 
 
@@ -69,7 +69,7 @@ class GammaPower(PowerForm):
         return log_gamma_ratio(self.a, s)
 
     def _log_moment_ratio(self, s: Numbers) -> Numbers:
-        return log_gamma_bend(self.a, s)
+        return log_gamma_second_difference(self.a, s)
 
     def _log_cumulants(self) -> Pair:
         return special.digamma(self.a), special.zeta(2, self.a)

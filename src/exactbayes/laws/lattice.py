@@ -12,7 +12,7 @@ from exactbayes.laws.expectation import lattice_log_expectation
 from exactbayes.laws.inversion import whole_quantile
 from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.moments import from_factorial_moments
-from exactbayes.laws.probability import integrated
+from exactbayes.laws.probability import log_short_integral
 from exactbayes.laws.table import Table
 from exactbayes.laws.work import MOST_LISTED, too_hard
 from exactbayes.numerics.inverse_tails import normal_quantile
@@ -102,7 +102,7 @@ class Lattice(Law):
         if all_of(count <= _MOST_ADDED):
             return added
         return where(
-            count <= _MOST_ADDED, added, integrated(self._log_mass, low + 0.5, high + 0.5, difference)
+            count <= _MOST_ADDED, added, log_short_integral(self._log_mass, low + 0.5, high + 0.5, difference)
         )
 
     def _rough_quantile(self, lower: Numbers, upper: Numbers) -> Numbers:

@@ -114,8 +114,6 @@ class _OnRules:
 class Mixed(Law):
     """Each value is a mean over a rule. Where its own error fails it takes a finer rule, or a fresh integral."""
 
-    error: float
-
     def __init__(
         self, outer: Mixing, conditional: Conditional, on: Callable[[Rule], Law] | None = None
     ) -> None:
@@ -129,12 +127,12 @@ class Mixed(Law):
         return least_exact(self.outer.method, self.given.method)
 
     @cached_property
-    def _own_error(self) -> float:
+    def error(self) -> float:
         floor = (
             TAIL_STANDARD_ERROR if self.rule.is_sampled else 1e-9 if self.rule.points.shape[1] == 1 else 1e-6
         )
         heaviest = self.given.take(self.rule.weights.shape, self.rule.weights.argmax())
-        return max(2 * self.outer.error, floor) + float(heaviest.error)
+        return max(2 * self.outer.error, floor) + float(heaviest.error) + self._carried
 
     def _allowed(self, logs: Numbers) -> Any:
         """The error of a log probability. Sampling gives the bulk far better than the tails."""

@@ -151,14 +151,12 @@ class Mixture(OfSeveral):
     def _log_tails(self, x: Numbers) -> Pair:
         if self._rough_below:
             with as_curve():
-                bulk = self._bulk
-                tails = (
-                    bulk._log_tails(x)
-                    if bulk
-                    else self._mixed_tails([law._log_tails(x) for law in self.laws])
-                )
+                tails = self._bulk._log_tails(x) if self._bulk else self._tails_of_parts(x)
             if self._is_in_bulk(*tails):
                 return tails
+        return self._tails_of_parts(x)
+
+    def _tails_of_parts(self, x: Numbers) -> Pair:
         return self._mixed_tails([law._log_tails(x) for law in self.laws])
 
     def _is_in_bulk(self, lower: Numbers, upper: Numbers) -> bool:
@@ -238,11 +236,7 @@ class _Bulk(Mixture):
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
         """A search would take fifty steps to close in on an atom, so it runs only between them."""
-        (atoms, below, up_to), (centre, width), (low, high) = (
-            self._jumps,
-            self._centre_and_width,
-            self._bounds(),
-        )
+        (atoms, below, up_to), (low, high) = self._jumps, self._bounds()
         tails = np.array(np.broadcast_arrays(lower, upper))
         shape, tails = tails.shape[1:], tails.reshape(2, -1)
         level = np.exp(tails[0]) * (1 - tie(*tails))
@@ -254,7 +248,7 @@ class _Bulk(Mixture):
             return where(abs(past) < _SLIGHT / 100, 0.0, past)
 
         if is_free.any():
-            lower, upper = tails[:, is_free]
+            (lower, upper), (centre, width) = tails[:, is_free], self._centre_and_width
             start = centre + width * normal_quantile(lower, upper)
             ends = np.append(low, atoms)[place[is_free]], np.nextafter(x[is_free], -np.inf)
             x[is_free] = solve_increasing(miss, start, width / 2, *ends, args=(lower, upper))

@@ -1,7 +1,7 @@
 """Tails and densities of a numerical law, so close to an end that floats there are too coarse to integrate on.
 
 Near an end, a log tail or log density is `a*log(d)` plus a power series in the distance d. That is fitted where
-the integrals are still right, and followed inwards. Next to an end at zero, floats are fine enough as they are.
+the integrals are still right, and extrapolated. Next to an end at zero, floats are fine enough as they are.
 """
 
 from collections.abc import Iterable
@@ -41,20 +41,20 @@ def log_quantity(law: "Law", quantity: Quantity, x: Numbers, is_rough: bool = Fa
         is_near = np.broadcast_to(is_near, shape).ravel()
         for member in np.unique(members[is_near]):
             rows = is_near & (members == member)
-            logs[rows] = _followed_inwards(law.take(law.shape, member), quantity, x[rows], side, is_rough)
+            logs[rows] = _extrapolated(law.take(law.shape, member), quantity, x[rows], side, is_rough)
     if (rest := np.flatnonzero(np.isnan(logs))).size:
         logs[rest] = _direct(law.take(shape, rest), quantity, x[rest])
     return logs.reshape(shape)[()]
 
 
 def stops_near_an_end(law: "Law", edges: Iterable[Numbers]) -> bool:
-    """Whether an interval with these edges needs tails that are followed inwards."""
+    """Whether an interval with these edges needs tails that are extrapolated."""
     if law.has_atoms or law.method != "quadrature":
         return False
-    return any(_needs_following(law, x, side) for x in edges for side in (0, 1))
+    return any(_needs_extrapolation(law, x, side) for x in edges for side in (0, 1))
 
 
-def _needs_following(law: "Law", x: Numbers, side: int) -> bool:
+def _needs_extrapolation(law: "Law", x: Numbers, side: int) -> bool:
     if not any_of(near := _is_near(law, x, side)):
         return False
     end = law._bounds()[side]
@@ -84,7 +84,7 @@ def _is_near(law: "Law", x: Numbers, side: int) -> Numbers:
     return (distance > 0) & (distance < _NEAR * law._rounded_at(side))
 
 
-def _followed_inwards(law: "Law", quantity: Quantity, x: Floats, side: int, is_rough: bool) -> Floats:
+def _extrapolated(law: "Law", quantity: Quantity, x: Floats, side: int, is_rough: bool) -> Floats:
     """NaN stands for the points at which the law's own value is the better one."""
     end, sign = law._bounds()[side], 1 - 2 * side
     residual = law._end_residual(side)

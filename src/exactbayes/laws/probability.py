@@ -120,7 +120,7 @@ def _from_tails(
     return where(narrow, if_narrow(low, high, difference), difference)
 
 
-def integrated(
+def log_short_integral(
     log_density: Callable[[Numbers], Numbers], low: Numbers, high: Numbers, otherwise: Numbers
 ) -> Numbers:
     """The log integral of a density over a short interval where two rules agree on it, else `otherwise`."""
@@ -143,4 +143,4 @@ def log_narrow(
     smooth = np.True_
     for edge in (*law._bounds(), *law.breaks):
         smooth = smooth & ~((low < edge) & (edge < high))
-    return where(smooth, integrated(log_density, low, high, difference), difference)
+    return where(smooth, log_short_integral(log_density, low, high, difference), difference)

@@ -215,8 +215,8 @@ class Tabulated(_OnNodes):
         self.source, self.table = source, table
 
     @cached_property
-    def _own_error(self) -> float:
-        return self.table.error
+    def error(self) -> float:
+        return self.table.error + self._carried
 
     @property
     def _rough_below(self) -> float:

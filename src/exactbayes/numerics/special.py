@@ -193,28 +193,30 @@ def log_t_density(df: Numbers, t: Numbers) -> Numbers:
 
 
 @quiet
-def log_gamma_bend(a: Numbers, step: Numbers, gap: Numbers = np.inf) -> Numbers:
+def log_gamma_second_difference(a: Numbers, step: Numbers, gap: Numbers = np.inf) -> Numbers:
     """The second difference of log Gamma at a, a + step and a + 2 step, less the same at a + gap."""
     a, step, gap = as_floats(a), as_floats(step), as_floats(gap)
     middle = a + step
-    bend = _bend(a, step)
+    bend = _second_difference(a, step)
     if all_of(gap == np.inf):
         return bend
     close = (gap < 0.01 * middle) & (abs(step) < _SMALL_STEP * middle)
-    return patch(bend - _bend(a + gap, step), close, _bend_decline, middle, step, gap)
+    return patch(
+        bend - _second_difference(a + gap, step), close, _second_difference_decline, middle, step, gap
+    )
 
 
-def _bend(a: Numbers, step: Numbers) -> Numbers:
+def _second_difference(a: Numbers, step: Numbers) -> Numbers:
     series = sum(step ** (2 * k) * special.zeta(2 * k, a + step) / k for k in range(1, 7))
-    return patch(series, ~(abs(step) < _SMALL_STEP * (a + step)), _wide_bend, a, step)
+    return patch(series, ~(abs(step) < _SMALL_STEP * (a + step)), _wide_second_difference, a, step)
 
 
-def _wide_bend(a: Numbers, step: Numbers) -> Numbers:
+def _wide_second_difference(a: Numbers, step: Numbers) -> Numbers:
     return log_gamma_ratio_excess(a, 2 * step) - 2 * log_gamma_ratio_excess(a, step)
 
 
-def _bend_decline(middle: Numbers, step: Numbers, gap: Numbers) -> Numbers:
-    """The integral of the slope of `_bend`'s series, where its two values would cancel."""
+def _second_difference_decline(middle: Numbers, step: Numbers, gap: Numbers) -> Numbers:
+    """The integral of the slope of `_second_difference`'s series, where its two values would cancel."""
     return gap * sum(
         2 * weight * step ** (2 * k) * special.zeta(2 * k + 1, middle + gap * node)
         for node, weight in zip(*legendre_rule(4), strict=True)

@@ -18,10 +18,10 @@ from exactbayes.laws.algebra.numerical.integrated import (
     Integrated,
     Kind,
     integrated_over,
+    log_converged_sum,
     quantity,
     quick,
     rare_values_of,
-    settled,
     summed_over,
 )
 from exactbayes.laws.algebra.numerical.tail_divergence import RareValues
@@ -215,7 +215,7 @@ class Combination(Integrated):
             return self.x._log_expect(averaged)
 
         return (
-            settled(down_to)
+            log_converged_sum(down_to)
             if self.y._list_atoms(DEPTHS[0])[0].size <= _MOST_AVERAGED
             else super()._log_expect_within_tables(log_f)
         )

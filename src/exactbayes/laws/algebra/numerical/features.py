@@ -30,7 +30,7 @@ def centres(law: Law) -> list[Feature]:
         return [Feature(law.loc, law.scale)]
     levels = as_leading(_CENTRAL if law.method == "closed form" else _SPREAD, len(law.shape))
     points = np.clip(law._quantile(levels, log1mexp(levels)), -HUGE, HUGE)
-    found = [between(*points[start : start + 3]) for start in range(0, len(points) - 1, 2)]
+    found = [feature_at(*points[start : start + 3]) for start in range(0, len(points) - 1, 2)]
     if not (axis := Axis(*law._bounds())).is_bounded:
         return found
     free = axis.free(np.where(abs(points) < HUGE, points, points * np.inf))
@@ -48,7 +48,7 @@ def centres(law: Law) -> list[Feature]:
     ]
 
 
-def between(before: Numbers, place: Numbers, after: Numbers) -> Feature:
+def feature_at(before: Numbers, place: Numbers, after: Numbers) -> Feature:
     """The feature at a quantile, as wide as the nearer of two others."""
     nearer = np.minimum(place - before, after - place)
     return Feature(place, np.maximum(where(nearer > 0, nearer, after - before), ROUNDING * abs(place) + TINY))

@@ -13,7 +13,7 @@ from exactbayes.engine.line.graded import Factors, Feature, log_graded_integrals
 from exactbayes.errors import Error
 from exactbayes.laws.algebra.checks import TooFar, too_far
 from exactbayes.laws.algebra.numerical.atoms import Listed
-from exactbayes.laws.algebra.numerical.features import between, centres
+from exactbayes.laws.algebra.numerical.features import centres, feature_at
 from exactbayes.laws.algebra.numerical.interpolation import Interpolated
 from exactbayes.laws.algebra.numerical.tail_divergence import RareValues, rare_quantiles
 from exactbayes.laws.batch import memoised
@@ -143,7 +143,7 @@ class Integrated(Law):
         """A rough centre and width. They come from a few draws, and decide only where the exact work starts."""
         # Two draws that both overflow have no difference.
         draws = np.sort(np.nan_to_num(self._draw((65, *self.shape), np.random.default_rng(0))), axis=0)
-        return between(*np.clip(draws[[10, 32, 54]], -HUGE, HUGE))
+        return feature_at(*np.clip(draws[[10, 32, 54]], -HUGE, HUGE))
 
     def _flattened(self, x: Numbers) -> tuple[tuple[int, ...], _Points]:
         """The shape of the answer at x, and a point for each of its entries."""
@@ -282,7 +282,7 @@ class Integrated(Law):
 
     def _log_expect_within_tables(self, log_f: Callable[[Any], Any]) -> Numbers:
         if self.is_discrete:
-            return settled(lambda depth: self.tabulated(depth)._log_expect(log_f))
+            return log_converged_sum(lambda depth: self.tabulated(depth)._log_expect(log_f))
         try:
             return self.tabulated(DEPTHS[0])._log_expect(log_f)
         except TooFar:
@@ -296,7 +296,7 @@ def _untrusted(z: float, cause: str) -> Error:
     return too_hard(f"At {z:g}, this law {cause} for an answer that can be trusted.")
 
 
-def settled(down_to: Callable[[float], Numbers]) -> Numbers:
+def log_converged_sum(down_to: Callable[[float], Numbers]) -> Numbers:
     """The log of a sum over atoms down to some depth, if the lightest of them make no difference to it."""
     rough, fine = down_to(DEPTHS[0] * 2 / 3), down_to(DEPTHS[0])
     if not (rough == fine or abs(rough - fine) <= ERROR / 5):

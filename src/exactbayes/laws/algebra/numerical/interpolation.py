@@ -50,7 +50,7 @@ class Interpolated(SameSupport):
         super().__init__(base)
         self.bulk, self._log_floor, self.log_total = bulk, -depth, 0.0
         edges = sorted({*map(float, base._bounds()), *map(float, singular_points(base))})
-        pieces = (_Smooth(Axis(*ends), bulk, depth) for ends in pairwise(edges))
+        pieces = (_SmoothPiece(Axis(*ends), bulk, depth) for ends in pairwise(edges))
         self.pieces = [piece for piece in pieces if piece.fit(log_f, finest)]
         if base._nesting > 3 and not base.has_atoms:
             # An error in the total would double with each doubling of the copies.
@@ -108,7 +108,7 @@ class Interpolated(SameSupport):
         return found if found < LARGE else np.inf
 
 
-class _Smooth:
+class _SmoothPiece:
     """The log density on a range with no singular point inside."""
 
     def __init__(self, axis: Axis, bulk: Feature, depth: float) -> None:

@@ -41,7 +41,7 @@ def variables(term: Term) -> list[Variable]:
     return [each for each in subterms(term) if isinstance(each, Variable) and each.serial in term.sources]
 
 
-def _tangle(value: Value) -> tuple[int, int]:
+def _count_draws(value: Value) -> tuple[int, int]:
     """How many draws are shared, and how many there are."""
     if not isinstance(value, Term):
         return 0, 0
@@ -131,10 +131,10 @@ def _with_private_joined(
 
 def rewritten(term: Term) -> tuple[Value, str] | None:
     """An equal term that shares fewer draws, and how it was found."""
-    before = _tangle(term)
+    before = _count_draws(term)
     candidates = (*_absorbed(term), *_gamma_shares(term))
-    best = min(candidates, key=lambda candidate: _tangle(candidate[0]), default=None)
-    return best if best and _tangle(best[0]) < before else None
+    best = min(candidates, key=lambda candidate: _count_draws(candidate[0]), default=None)
+    return best if best and _count_draws(best[0]) < before else None
 
 
 def _absorbed(term: Term) -> Iterator[tuple[Value, str]]:
@@ -209,7 +209,7 @@ def odds_rule(term: Term) -> Found | None:
 
 def divided_out(term: Term) -> Value | None:
     """`(a*X + b)/(c*X + d)` with X standing once, by long division."""
-    before = _tangle(term)
+    before = _count_draws(term)
     for ratio in (each for each in subterms(term) if isinstance(each, Product)):
         for (top, exponent), (bottom, other) in permutations(ratio.factors.items(), 2):
             above, below = arithmetic.linear(top)[1], arithmetic.linear(bottom)[1]
@@ -223,7 +223,7 @@ def divided_out(term: Term) -> Value | None:
                         arithmetic.power(whole, as_floats(exponent)),
                         arithmetic.from_monomial(arithmetic.ONE, rest),
                     )
-                    if _tangle(found := substitute(term, {ratio: changed})) < before:
+                    if _count_draws(found := substitute(term, {ratio: changed})) < before:
                         return found
     return None
 
