@@ -183,3 +183,8 @@ def test_rules_keep_the_small_chance_that_a_trial_fails(text, point, truth):
 def test_chances_that_were_integrated_keep_their_error(text):
     s = eb.law("Beta(2, 2) + Beta(2, 3)")
     assert eb.law(text, s=s).error >= s.error
+
+
+def test_a_function_that_overflows_on_the_whole_support_is_refused():
+    with pytest.raises(eb.Error, match="no finite value"):
+        eb.law("max(Unif(800, 801), Unif(800, 802))").expect(np.exp)
