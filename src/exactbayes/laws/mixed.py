@@ -11,14 +11,13 @@ from exactbayes.engine.accuracy import STANDARD_ERROR, TAIL_STANDARD_ERROR
 from exactbayes.engine.joint.counts import LIGHTEST_COUNTED
 from exactbayes.engine.joint.density import OnRule
 from exactbayes.engine.rule import Rule
-from exactbayes.laws.far_entries import is_curve
-from exactbayes.laws.inversion import newton_quantile, search_quantile
+from exactbayes.laws.far_tails import is_curve
+from exactbayes.laws.inversion import newton_quantile, normal_guess, search_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.location_scale import Normal
 from exactbayes.laws.mixture import Mixture
 from exactbayes.laws.region import Region
 from exactbayes.laws.tolerances import ROUNDING
-from exactbayes.numerics.inverse_tails import normal_quantile
 from exactbayes.numerics.logs import Numbers, both_tails, log_gap, quiet
 from exactbayes.progress import with_progress
 from exactbayes.results import Method, least_exact
@@ -75,6 +74,14 @@ def below(law: Law, x: Any) -> Any:
 
 def _above(law: Law, x: Any) -> Any:
     return law._log_tails(x)[1]
+
+
+def _before(law: Law, x: Any) -> Any:
+    return law._log_tails_before(x)[0]
+
+
+def _at_or_above(law: Law, x: Any) -> Any:
+    return law._log_tails_before(x)[1]
 
 
 def _quartiles(law: Law) -> Any:
@@ -180,7 +187,8 @@ class Mixed(Law):
             # So small an answer may all come from what the rule left out, past any valley.
             is_remote = ~(np.exp(share) * self.error > rule.unseen)
             is_doubtful = ~(doubt <= (self.error if curve is density else self._allowed(share))) | is_remote
-            is_doubtful &= (points[wanted] > low) & (points[wanted] < high)
+            is_inside = (points[wanted] > low) & (points[wanted] < high)
+            is_doubtful &= is_inside | (self.has_atoms & (share > -np.inf))
             if is_long or is_curve(points):
                 is_doubtful &= np.exp(share) * doubt > self._rough_below * self.error
             elif curve is _mass:
@@ -202,14 +210,20 @@ class Mixed(Law):
         return self._log_average(_mass, x) if self.has_atoms else self._nothing(x)
 
     def _log_tails(self, x: Numbers) -> Pair:
+        return self._tails(x, below, _above)
+
+    def _log_tails_before(self, x: Numbers) -> Pair:
+        return self._tails(x, _before, _at_or_above) if self.has_atoms else self._log_tails(x)
+
+    def _tails(self, x: Numbers, lower: Curve, upper: Curve) -> Pair:
         points = np.ravel(x)
         is_lower, logs = points < self.bulk[0], np.empty(len(points))
-        for side, curve in ((is_lower, below), (~is_lower, _above)):
+        for side, curve in ((is_lower, lower), (~is_lower, upper)):
             if side.any():
                 logs[side] = self._log_average(curve, points[side])
-        for side, curve in ((is_lower & (logs > -0.1), _above), (~is_lower & (logs > -0.1), below)):
+        for side, curve in ((is_lower & (logs > -0.1), upper), (~is_lower & (logs > -0.1), lower)):
             if side.any():
-                logs[side], is_lower[side] = self._log_average(curve, points[side]), curve is below
+                logs[side], is_lower[side] = self._log_average(curve, points[side]), curve is lower
         return both_tails(np.minimum(logs, 0.0).reshape(np.shape(x))[()], is_lower.reshape(np.shape(x))[()])
 
     @cached_property
@@ -237,9 +251,7 @@ class Mixed(Law):
 
     @with_progress
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
-        (centre, width), (low, high) = self.bulk, self._ends
-        start = centre + width * np.clip(normal_quantile(lower, upper), -3, 3)
-        start = np.where((start > low) & (start < high), start, centre)
+        start, width = normal_guess(self, lower, upper, *self.bulk), self.bulk[1]
         if self.has_atoms:
             return search_quantile(self, lower, upper, start, width)
         x = newton_quantile(self._rough, lower, upper, start, width)
@@ -263,12 +275,13 @@ class Mixed(Law):
         if rule.is_sampled:
             # The aim is a share of this law's spread, of which the conditional laws hold a part.
             slack *= max(1.0, abs(mean) / np.sqrt(rule.weights @ (values - mean) ** 2 + 1e-300))
-        return np.float64(
-            self.outer.expect(
-                lambda values: function(self.conditional(values)),
-                lambda rule: np.broadcast_to(function(self.on(rule)), rule.weights.shape),
-                slack,
-            )
+        return np.float64(self.outer.expect(*self._of_conditional(function), slack))
+
+    def _of_conditional(self, function: Callable[[Law], Any]) -> tuple[Callable[[Any], Any], OnRule]:
+        """A quantity of the conditional law: at any values, and at a rule's nodes, whose laws are at hand."""
+        return (
+            lambda values: function(self.conditional(values)),
+            lambda rule: np.broadcast_to(function(self.on(rule)), rule.weights.shape),
         )
 
     def _mean(self) -> Numbers:
@@ -319,12 +332,7 @@ class Mixed(Law):
         )
 
     def _log_mean(self, function: Callable[[Law], Any]) -> Numbers:
-        return np.float64(
-            self.outer.log_expect(
-                lambda values: function(self.conditional(values)),
-                lambda rule: np.broadcast_to(function(self.on(rule)), rule.weights.shape),
-            )
-        )
+        return np.float64(self.outer.log_expect(*self._of_conditional(function)))
 
     def _draw(self, size: tuple[int, ...], rng: np.random.Generator) -> Numbers:
         count = int(np.prod(size))

@@ -17,7 +17,7 @@ from exactbayes.engine.curve import Curve as Interpolant
 from exactbayes.engine.joint.planes import PlaneTable
 from exactbayes.engine.rule import Rule, error_after_halving
 from exactbayes.engine.scores import fitted_logs
-from exactbayes.laws.far_entries import is_curve
+from exactbayes.laws.far_tails import is_curve
 from exactbayes.laws.inversion import newton_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import Exponentiated, LogNormal
@@ -223,7 +223,7 @@ class Tabulated(_OnNodes):
         return float(np.exp(self.table.floors.max()))
 
     @cached_property
-    def _tails(self) -> Interpolant:
+    def _far_density(self) -> Interpolant:
         """The nodes' log density beyond the table, fitted once: as a prior, this law is asked for it very often."""
 
         low, high = self.table.start + self.table.step * np.array([0, len(self.table.powers)])
@@ -244,7 +244,7 @@ class Tabulated(_OnNodes):
             t
         )
         if is_curve(points) and (far := np.isnan(logs) & (abs(t) < np.inf)).any():
-            tails = self._tails(t[far])
+            tails = self._far_density(t[far])
             # Where the curve ends before the density has died out, the nodes must tell.
             logs[far] = np.where(
                 tails < _LOG_NOTHING, -np.inf, np.where(abs(t[far]) <= _REACH[-1], tails, np.nan)

@@ -9,15 +9,10 @@ from exactbayes.laws import (
     Affine,
     BetaPower,
     Binomial,
-    Exp,
-    Expit,
     GammaPower,
     GammaRatioPower,
     LocationScale,
-    Log,
-    Logit,
     Mixture,
-    Monotone,
     Point,
     Region,
     Stack,
@@ -32,9 +27,9 @@ from exactbayes.laws.algebra.numerical.convolution import Convolution
 from exactbayes.laws.algebra.numerical.extremes import Extreme
 from exactbayes.laws.algebra.numerical.folded import Folded, OddPower, Reciprocal
 from exactbayes.laws.algebra.numerical.multiplication import Multiplication
-from exactbayes.laws.algebra.numerical.ranges import Range
+from exactbayes.laws.algebra.numerical.order_statistics import Range
 from exactbayes.laws.law import Law
-from exactbayes.laws.maps import NormalCdf, Probit, Tanh
+from exactbayes.laws.maps import MAPS
 from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.laws.work import too_hard
 from exactbayes.numerics.logs import Numbers, all_of, any_of, where
@@ -44,15 +39,6 @@ MOST_NUMERICAL_COPIES = 1_000_000
 MOST_STACKED = 1000
 _MOST_COMPONENTS = 16
 
-_MAPS: dict[str, Monotone] = {
-    "exp": Exp(),
-    "log": Log(),
-    "logistic": Expit(),
-    "logit": Logit(),
-    "Phi": NormalCdf(),
-    "probit": Probit(),
-    "tanh": Tanh(),
-}
 _CHANGE = "A monotone function of one variable"
 
 Rule = Callable[[Law, Law], Found | None]
@@ -90,15 +76,15 @@ class Operations:
     def function(self, name: str, law: Law) -> Law:
         if name == "abs":
             return self.magnitude(law)
-        if name == "exp" and isinstance(total := rules.unwrapped(law)[0], Convolution) and not law.shape:
+        total, scale, shift = rules.unwrapped(law)
+        if name == "exp" and isinstance(total, Convolution) and not law.shape:
             # As a product its moments are those of the factors, which know whether they diverge.
-            _, scale, shift = rules.unwrapped(law)
             factors = [
                 self.function("exp", total.x.affine(scale, shift)),
                 self.function("exp", total.y.affine(scale)),
             ]
             return self.product(factors)
-        mapping = _MAPS[name]
+        mapping = MAPS[name]
         return self.noted(name + "({})", (law,), Found(_inside(law, *mapping.domain).map(mapping), _CHANGE))
 
     def indicator(self, relation: str, law: Law, bound: Numbers) -> Law:
@@ -326,7 +312,7 @@ def _size_of_symmetric(law: Law) -> Law | None:
 def _components(law: Law) -> tuple[Sequence[Numbers], Sequence[Law]]:
     if isinstance(law, Mixture):
         return law.log_weights, law.laws
-    # As a mixture's weights, inexact masses would lose their error.
+    # As a mixture's weights, masses that are no closed form would lose their method.
     if (
         law.is_discrete
         and not law._nesting
@@ -351,7 +337,7 @@ def _by_parts(x: Law, y: Law, rule: Rule) -> Found | None:
     if len(laws := [each.law for each in found if each]) < len(found):
         return None
     return Found(
-        Mixture([u + v for u in first[0] for v in second[0]], laws),
+        Mixture([u + v for u in first[0] for v in second[0]], laws).carrying(max(x._carried, y._carried)),
         "A mixture is taken component by component",
     )
 
