@@ -5,6 +5,7 @@ from itertools import pairwise
 import mpmath as mp
 import numpy as np
 import pytest
+from scipy import stats
 
 import exactbayes as eb
 
@@ -181,3 +182,26 @@ def test_a_predicted_trial_states_the_error_of_its_chance():
     trial = posterior.predict("x")
     assert trial.method == "quadrature"
     assert trial.error >= posterior["t"].error
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "mean", "sd"),
+    [
+        ("N(|r^t|, 1)", lambda r, t: abs(r**t), lambda r, t: 1),
+        ("N(r*|(-1)^t|, 1)", lambda r, t: r, lambda r, t: 1),
+        ("N(0, 1)*(r^t + 0.5)", lambda r, t: 0, lambda r, t: abs(r**t + 0.5)),
+    ],
+)
+def test_a_negative_number_to_a_whole_power_may_be_negative(likelihood, mean, sd):
+    t, y, r = np.arange(1.0, 6), np.array([0.9, 0.5, 0.7, 0.2, 0.6]), np.linspace(-1, 1, 20_001)[:, None]
+    r = (r[1:] + r[:-1]) / 2
+    right = stats.norm.pdf(y, mean(r, t), sd(r, t)).prod(axis=1).mean()
+    posterior = eb.Model(f"r ~ Unif(-1, 1); y ~ {likelihood}").fit(y=y, t=t)
+    assert posterior.evidence().log == pytest.approx(np.log(right), abs=1e-6)
+
+
+@pytest.mark.parametrize("prior", ["DiscreteUnif(1, 3)", "mass(1, 1, 3)"])
+def test_a_discrete_parameter_is_a_whole_power(prior):
+    likelihoods = stats.norm.pdf(0.4, 0.5 ** np.arange(1, 4))
+    posterior = eb.Model(f"k ~ {prior}; y ~ N(|(-0.5)^k|, 1)").fit(y=[0.4])
+    assert posterior["k"].pmf(1) == pytest.approx(likelihoods[0] / likelihoods.sum())

@@ -214,4 +214,4 @@ def _parts(law: Law, parameter: Parameter) -> list[_Part]:
         ]
     if law is parameter.law:
         return [(0.0, parameter.density.log, law)]
-    return [(0.0, derive(parameter.name, Name("prior"), {}, {"prior": law}, parameter.symbol.span).log, law)]
+    return [(0.0, derive(parameter.name, Name("prior"), {}, {"prior": law}, parameter.symbol).log, law)]

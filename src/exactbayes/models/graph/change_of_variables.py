@@ -5,7 +5,7 @@ from dataclasses import replace
 import sympy as sp
 
 from exactbayes.models.graph.standards import Shape
-from exactbayes.models.symbolic import Expr, Operation, log_of, sign_of, span_of
+from exactbayes.models.symbolic import Expr, Operation, Quantity, log_of, sign_of, span_of
 from exactbayes.models.symbolic.symbols import LogSumExp, Softplus, without_positive
 
 _ZERO = sp.S.Zero
@@ -107,6 +107,6 @@ def _fold(shape: Shape) -> Shape | None:
             is_symmetric=False,
             tails=None,
         )
-    if shape.low is not -sp.oo or shape.high is not sp.oo or shape.conditions(sp.Dummy()):
+    if shape.low is not -sp.oo or shape.high is not sp.oo or shape.conditions(Quantity("#value")):
         return None
     return Shape(lambda x: LogSumExp(shape.log(x), shape.log(-x)), _ZERO)

@@ -25,7 +25,7 @@ from exactbayes.models.graph.statements import (
     unindexed,
 )
 from exactbayes.models.graph.variables import Observed, Parameter
-from exactbayes.models.symbolic import Expr, Quantity, Span, constant, names_in, span_of
+from exactbayes.models.symbolic import Expr, Quantity, Span, constant, names_in, span_between
 from exactbayes.notation import Node, Statement
 
 
@@ -104,7 +104,9 @@ class _Compiler:
         self.columns = tuple(name for name in self.covariates if name not in statements.column_statistics)
         self.children = {name: [c for c, used in self.uses.items() if name in used] for name in self.random}
         checks.check_names(statements, self.columns, self.children)
-        self.symbols: dict[str, tuple[Expr, ...]] = {name: (Quantity(name),) for name in self.covariates}
+        self.symbols: dict[str, tuple[Expr, ...]] = {
+            name: (Quantity(name, may_be_whole=True),) for name in self.covariates
+        }
         self.numbers = {name: constant(v) for name, v in statements.constants.items() if isinstance(v, float)}
         self.spans: dict[str, Span] = {}
         self.laws: dict[str, Law] = {}
@@ -145,8 +147,7 @@ class _Compiler:
         """Give the parameter its range and its symbols."""
         node = self.random[name].value
         if is_unnormalised(node):
-            low, high = priors.written_bounds(node, self._scope(name))
-            self._set_span(name, (span_of(low)[0], span_of(high)[1]))
+            self._set_span(name, span_between(*priors.written_bounds(node, self._scope(name))))
         elif not self._scope(name) and name not in self.statements.sizes:
             self.laws[name] = law_of(node, self.statements.laws)
             self._set_span(name, self.laws[name].support())
@@ -155,10 +156,11 @@ class _Compiler:
             self.symbols[name], self.spans[name] = density.symbols, density.span
 
     def _set_span(self, name: str, span: Span) -> None:
-        self.symbols[name], self.spans[name] = (
-            (Quantity(name, coarse(span)),),
-            (float(span[0]), float(span[1])),
+        is_discrete = (
+            self.laws[name].is_discrete if name in self.laws else priors.is_mass(self.random[name].value)
         )
+        self.symbols[name] = (Quantity(name, coarse(span), is_discrete),)
+        self.spans[name] = float(span[0]), float(span[1])
 
     def _scope(self, name: str) -> dict[str, Expr]:
         return {symbol.name: symbol for used in self.uses[name] for symbol in self.symbols.get(used, ())}

@@ -23,6 +23,7 @@ from exactbayes.models.symbolic import (
     names_in,
     number_of,
     sign_of,
+    span_between,
     span_of,
 )
 from exactbayes.models.symbolic.symbols import Gate, Opaque, Routine, without_choices, without_positive
@@ -62,7 +63,7 @@ class LogDensity:
     @property
     def span(self) -> Span:
         """The range of the variable, whatever the other symbols are."""
-        return span_of(self.low)[0], span_of(self.high)[1]
+        return span_between(self.low, self.high)
 
     @cached_property
     def support(self) -> tuple[Expr, ...]:
@@ -89,16 +90,17 @@ def coarse(span: Span) -> Span:
 
 
 def derive(
-    name: str, node: Node, symbols: Mapping[str, Expr], laws: Mapping[str, Law], span: Span | None = None
+    name: str, node: Node, symbols: Mapping[str, Expr], laws: Mapping[str, Law], x: Expr | None = None
 ) -> LogDensity:
-    """The density of `name ~ node`. `span` is the range of its symbol, if that has been settled."""
+    """The density of `name ~ node`. `x` is its symbol, if that has been settled."""
     if isinstance(node, Draw) and node.family in ("Dirichlet", "Multinomial"):
         return _vector(name, node, Representation(symbols, laws))
     representation = represent(node, symbols, laws)
     shape = shape_of(representation, representation.expression) or _numerical_shape(representation, node)
     if shape.is_discrete:
         shape = replace(shape, low=_widened(shape.low, -1), high=_widened(shape.high, 1))
-    x = Quantity(name, span or coarse((span_of(shape.low)[0], span_of(shape.high)[1])))
+    if x is None:
+        x = Quantity(name, coarse(span_between(shape.low, shape.high)), shape.is_discrete)
     if shape.tails and not shape.is_discrete and not (shape.low.free_symbols or shape.high.free_symbols):
         below, above = map(without_choices, shape.tails(x))
     else:

@@ -17,9 +17,9 @@ from exactbayes.notation import PRIOR_CALLS, Call, Node, walk
 
 
 @lru_cache(maxsize=256)
-def _of_numbers(name: str, node: Node, spelling: str, span: Span) -> LogDensity:
+def _of_numbers(name: str, node: Node, spelling: str, symbol: Expr) -> LogDensity:
     """Models that are compared share most of their priors. The spelling tells a fraction from an equal float."""
-    return derive(name, node, {}, {}, span)
+    return derive(name, node, {}, {}, symbol)
 
 
 @dataclass(eq=False)
@@ -66,8 +66,8 @@ class Variable:
     @cached_property
     def density(self) -> LogDensity:
         if not (self.scope or self.laws):
-            return _of_numbers(self.name, self.plain_node, repr(self.plain_node), self.symbol.span)
-        return derive(self.name, self.plain_node, self.scope, self.laws, self.symbol.span)
+            return _of_numbers(self.name, self.plain_node, repr(self.plain_node), self.symbol)
+        return derive(self.name, self.plain_node, self.scope, self.laws, self.symbol)
 
     def logpdf(self, values: Values) -> Any:
         """The log density at values of its own symbols and of those in `scope`, which broadcast."""

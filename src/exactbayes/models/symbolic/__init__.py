@@ -11,7 +11,15 @@ from exactbayes.models.symbolic.polynomial import (
     multiply,
     polynomial,
 )
-from exactbayes.models.symbolic.symbols import WHOLE_LINE, Expr, Quantity, names_in, sign_of, span_of
+from exactbayes.models.symbolic.symbols import (
+    WHOLE_LINE,
+    Expr,
+    Quantity,
+    names_in,
+    sign_of,
+    span_between,
+    span_of,
+)
 from exactbayes.models.symbolic.translate import constant, is_written, text_of, to_node, to_sympy
 from exactbayes.numerics.spans import Span
 
@@ -40,6 +48,7 @@ __all__ = [
     "polynomial",
     "sign_of",
     "solve",
+    "span_between",
     "span_of",
     "text_of",
     "to_node",

@@ -19,21 +19,24 @@ FAR_EXPONENT = 200
 
 
 class Quantity(sp.Symbol):  # type: ignore[misc]
-    """A real symbol with the range of its values, from which signs are worked out without a solver."""
+    """A real symbol with the range of its values, from which signs are worked out without a solver.
 
-    __slots__ = ("span",)
+    `may_be_whole` for a covariate or a discrete parameter. Only to such a power can a negative number be raised.
+    """
 
-    def __new__(cls, name: str, span: Span = WHOLE_LINE) -> "Quantity":
+    __slots__ = ("may_be_whole", "span")
+
+    def __new__(cls, name: str, span: Span = WHOLE_LINE, may_be_whole: bool = False) -> "Quantity":
         sign = {"positive": True} if span[0] >= 0 else {"real": True}
         symbol: Quantity = sp.Symbol.__xnew__(cls, name, **sign)
-        symbol.span = (float(span[0]), float(span[1]))
+        symbol.span, symbol.may_be_whole = (float(span[0]), float(span[1])), may_be_whole
         return symbol
 
-    def __getnewargs_ex__(self) -> tuple[tuple[str, Span], dict[str, Any]]:
-        return (self.name, self.span), {}
+    def __getnewargs_ex__(self) -> tuple[tuple[str, Span, bool], dict[str, Any]]:
+        return (self.name, self.span, self.may_be_whole), {}
 
     def _hashable_content(self) -> tuple[Any, ...]:
-        return (self.name, *self.span)
+        return (self.name, *self.span, self.may_be_whole)
 
 
 class _RealFunction(sp.Function):  # type: ignore[misc]
@@ -334,6 +337,11 @@ def span_of(expression: Expr) -> Span:
     return (-math.inf if math.isnan(low) else low), (math.inf if math.isnan(high) else high)
 
 
+def span_between(low: Expr, high: Expr) -> Span:
+    """A range that holds every value between two bounds, wherever they move."""
+    return span_of(low)[0], span_of(high)[1]
+
+
 def sign_of(expression: Expr) -> int:
     """1 if the expression is never negative, -1 if never positive, and 0 if that is not known."""
     low, high = span_of(expression)
@@ -346,7 +354,11 @@ def _combine(expression: Expr, spans: list[Span]) -> Span:
     if expression.is_Mul:
         return reduce(times, spans, (1.0, 1.0))
     if expression.is_Pow:
-        return _power(*spans)
+        (base, exponent), symbols = spans, expression.exp.free_symbols
+        if base[0] < 0 and symbols and all(each.may_be_whole for each in symbols):
+            size = _power(magnitude(base), exponent)[1]
+            return -size, size
+        return _power(base, exponent)
     if isinstance(expression, sp.Min | sp.Max):
         pick = min if isinstance(expression, sp.Min) else max
         return pick(low for low, _ in spans), pick(high for _, high in spans)
