@@ -1,7 +1,7 @@
 """Symbolic expressions as NumPy functions. They are built from closures: no code is generated."""
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, reduce
 from typing import Any, TypeAlias
 
@@ -37,13 +37,13 @@ from exactbayes.models.symbolic.symbols import (
     Tanh,
 )
 from exactbayes.notation import NUMPY, RELATIONS
+from exactbayes.numerics.logs import log1mexp
 from exactbayes.numerics.special import log_beta, log_gamma_ratio
 
 Values: TypeAlias = Mapping[str, Any]
 Function: TypeAlias = Callable[[Values], Any]
 
-# On arrays longer than this, fewer passes count for more than fewer calls.
-_MANY = 256
+
 _LARGEST_EXPONENT = 700.0
 
 
@@ -103,16 +103,17 @@ def _apply(outer: Callable[..., Any], *arguments: Expr) -> Function:
     return lambda values: outer(*[function(values) for function in inner])
 
 
-def _fold(combine: Callable[[Any, Any], Any], operands: tuple[Expr, ...]) -> Function:
-    first, *others = map(function_of, operands)
+def _chain(first: Expr, steps: Iterable[tuple[Callable[[Any, Any], Any], Expr]]) -> Function:
+    """The first operand, combined with each of the others in turn."""
+    start, others = function_of(first), [(combine, function_of(operand)) for combine, operand in steps]
 
-    def folded(values: Values) -> Any:
-        result = first(values)
-        for other in others:
+    def chained(values: Values) -> Any:
+        result = start(values)
+        for combine, other in others:
             result = combine(result, other(values))
         return result
 
-    return folded
+    return chained
 
 
 def _sum(total: Expr) -> Function:
@@ -126,19 +127,9 @@ def _sum(total: Expr) -> Function:
     first, *others = sorted(total.args, key=_is_negated)
     if len(others) == 1 and first.is_Pow and (taken := -others[0]).is_Pow and taken.exp == first.exp:
         return _apply(_difference_of_powers, first.base, taken.base, first.exp)
-    start = function_of(first)
-    steps = [
-        (operator.sub, function_of(-each)) if _is_negated(each) else (operator.add, function_of(each))
-        for each in others
-    ]
-
-    def summed(values: Values) -> Any:
-        result = start(values)
-        for combine, other in steps:
-            result = combine(result, other(values))
-        return result
-
-    return summed
+    return _chain(
+        first, ((operator.sub, -each) if _is_negated(each) else (operator.add, each) for each in others)
+    )
 
 
 def _difference_of_powers(first: Any, second: Any, exponent: Any) -> Any:
@@ -163,7 +154,7 @@ def _product(product: Expr) -> Function:
         weight = sp.Mul(*(factor for factor in product.args if factor is not logs[0]))
         if weight.free_symbols:
             return _apply(weigh, weight, logs[0])
-    return _fold(operator.mul, product.args)
+    return _chain(product.args[0], ((operator.mul, factor) for factor in product.args[1:]))
 
 
 def weigh(weight: Any, logarithm: Any) -> Any:
@@ -184,16 +175,12 @@ def _log(argument: Expr) -> Function:
     if constant != 1:
         return _apply(np.log, argument)
     if isinstance(-rest, sp.exp):
-        return _apply(_log_one_minus_exp, (-rest).args[0])
+        return _apply(log1mexp, (-rest).args[0])
     return _apply(np.log1p, rest)
 
 
-def _log_one_minus_exp(power: Any) -> Any:
-    return np.where(power > -0.7, np.log(-np.expm1(power)), np.log1p(-np.exp(power)))
-
-
 def _log_gumbel_cdf(value: Any) -> Any:
-    return np.where(value < -_LARGEST_EXPONENT, value, _log_one_minus_exp(-np.exp(value)))
+    return np.where(value < -_LARGEST_EXPONENT, value, log1mexp(-np.exp(value)))
 
 
 def _gate(value: Any, *conditions: Any) -> Any:
@@ -201,20 +188,7 @@ def _gate(value: Any, *conditions: Any) -> Any:
     return np.where(holds, value, -np.inf)
 
 
-def _logistic(value: Any) -> Any:
-    return 1 / (1 + np.exp(-value)) if np.size(value) > _MANY else special.expit(value)
-
-
-def _log_add_exp(first: Any, second: Any) -> Any:
-    """As `np.logaddexp`, which does not use the processor's vector instructions."""
-    larger = np.maximum(first, second)
-    return larger + np.fmax(np.log1p(np.exp(np.minimum(first, second) - larger)), 0.0)
-
-
 def _softplus(value: Any) -> Any:
-    if np.size(value) > _MANY and value.max() < _LARGEST_EXPONENT:
-        grown = np.exp(value)
-        return np.log1p(grown, out=grown)
     return np.maximum(value, 0.0) + np.log1p(np.exp(-np.abs(value)))
 
 
@@ -235,9 +209,9 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     sp.polygamma: lambda order, value: special.polygamma(int(order), value),
     sp.Min: lambda *values: reduce(np.minimum, values),
     sp.Max: lambda *values: reduce(np.maximum, values),
-    Logistic: _logistic,
+    Logistic: special.expit,
     Softplus: _softplus,
-    LogSumExp: lambda *values: reduce(_log_add_exp, values),
+    LogSumExp: lambda *values: reduce(np.logaddexp, values),
     Gate: _gate,
     IsZero: lambda value: (value == 0) * 1.0,
     NotZero: lambda value: (value != 0) * 1.0,
@@ -245,7 +219,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     LogBeta: log_beta,
     LogRising: log_gamma_ratio,
     LogNormalCdf: special.log_ndtr,
-    Log1mExp: lambda value: _log_one_minus_exp(np.minimum(value, 0.0)),
+    Log1mExp: log1mexp,
     LogGumbelCdf: _log_gumbel_cdf,
     Phi: special.ndtr,
     Probit: special.ndtri,
