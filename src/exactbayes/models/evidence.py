@@ -8,7 +8,7 @@ from exactbayes.models.binding import Data
 from exactbayes.models.graph import Graph, Observed, Parameter
 from exactbayes.models.parameters.structure import Roles, children_of
 from exactbayes.models.symbolic import point_within, text_of
-from exactbayes.notation import Call, Draw, has_draw, walk
+from exactbayes.notation import Call, Draw, draws_in, has_draw, walk
 from exactbayes.notation.families import DISCRETE
 
 
@@ -55,9 +55,6 @@ def _may_have_atoms(variable: Observed) -> bool:
 def _improper_key(graph: Graph, parameter: Parameter) -> tuple[Any, ...]:
     """An improper prior is shared if it has the same name and kernel, and the same place in the same families."""
     children = children_of(graph, parameter.name)
-    places = tuple(
-        (child.name, tuple(node.family for node in walk(child.node) if isinstance(node, Draw)))
-        for child in children
-    )
+    places = tuple((child.name, tuple(draw.family for draw in draws_in(child.node))) for child in children)
     kernel = text_of(parameter.density.log), parameter.span
     return "improper", parameter.name, kernel, Roles(graph).get(parameter.name), places

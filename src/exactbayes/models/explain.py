@@ -14,11 +14,12 @@ from exactbayes.errors import Error
 from exactbayes.laws.naming import number
 from exactbayes.models.binding import Batch, Data, edge_sides, statistics_of
 from exactbayes.models.graph import Graph, Observed, Parameter
+from exactbayes.models.graph.density import LogDensity
 from exactbayes.models.graph.statements import is_unnormalised, untruncated
 from exactbayes.models.parameters.structure import Roles, conjugate_family
-from exactbayes.models.symbolic import Expr, names_in, to_node
+from exactbayes.models.symbolic import Expr, names_in, terms_with, to_node
 from exactbayes.models.symbolic.symbols import Gate, Opaque
-from exactbayes.notation import Binary, Call, Compare, Draw, Name, Node, Number, latex
+from exactbayes.notation import Binary, Call, Compare, Name, Node, Number, latex
 from exactbayes.results import Step
 
 
@@ -102,8 +103,8 @@ def on_range(name: str, low: Node | None, high: Node | None) -> Line:
     return words(", for ") + formula(chain)
 
 
-def _ends(low: Expr, high: Expr) -> list[Node | None]:
-    return [None if end.is_infinite else to_node(end) for end in (low, high)]
+def _on_support(name: str, density: LogDensity) -> Line:
+    return on_range(name, *(None if end.is_infinite else to_node(end) for end in (density.low, density.high)))
 
 
 def statement_lines(graph: Graph) -> list[Line]:
@@ -126,7 +127,7 @@ def statement_lines(graph: Graph) -> list[Line]:
             words("The prior is truncated to ")
             + formula(Compare(tuple(map(to_node, order.cuts)), ("<",) * (len(order.cuts) - 1)))
         )
-    draws = [node for each in statements for node in notation.walk(each) if isinstance(node, Draw)]
+    draws = (draw for each in statements for draw in notation.draws_in(each))
     if any(each.written and each.written.name == "N" and not each.written.named for each in draws):
         lines.append(words("In N(m, v), v is the variance."))
     return lines
@@ -135,9 +136,9 @@ def statement_lines(graph: Graph) -> list[Line]:
 def prior_line(parameter: Parameter) -> Line:
     """A prior that was written without its constant, as the compiler worked it out."""
     density = parameter.density
-    log = sp.Add(*(term for term in sp.Add.make_args(density.log) if term.has(parameter.symbol)))
+    log = terms_with(density.log, parameter.symbol)
     line = density_of(parameter.name, parameter.parents) + PROPORTIONAL + formula(exponentiated(log))
-    line += on_range(parameter.name, *_ends(density.low, density.high))
+    line += _on_support(parameter.name, density)
     if not parameter.is_proper:
         return line + words(" (improper)")
     return (
@@ -177,19 +178,9 @@ def _likelihood_line(variable: Observed) -> Line:
     density, left = variable.density, density_of(variable.name, variable.parents)
     if density.log.has(Opaque, Gate):
         return left + words(f" is the law of {variable.node}")
-    log = sp.Add(
-        *(
-            term
-            for term in sp.Add.make_args(density.log)
-            if names_in(term) - {*variable.covariates} - {s.name for s in variable.symbols}
-        )
-    )
-    return (
-        left
-        + PROPORTIONAL
-        + formula(exponentiated(log))
-        + on_range(variable.name, *_ends(density.low, density.high))
-    )
+    of_row = {*variable.covariates, *(each.name for each in variable.symbols)}
+    log = sp.Add(*(term for term in sp.Add.make_args(density.log) if names_in(term) - of_row))
+    return left + PROPORTIONAL + formula(exponentiated(log)) + _on_support(variable.name, density)
 
 
 def structure_steps(graph: Graph) -> list[Step]:

@@ -226,11 +226,8 @@ class Model(Experiment, Result):
         written = {each.name: each for each in notation.parse_program(self.text).statements}
         found = list(self.parameters)
         for name in found:
-            found += (
-                [used for used in notation.names(written[name]) if used not in found]
-                if name in written
-                else []
-            )
+            if name in written:
+                found += [used for used in notation.names(written[name]) if used not in found]
         return set(found)
 
     @property
@@ -271,8 +268,7 @@ class Model(Experiment, Result):
     def of_parameters(self, expression: Node) -> Node:
         """A user's expression with definitions written in. Names that are not parameters are refused."""
         graph, node = self.graph, self.graph.inline(expression)
-        laws = [name for variable in graph.observed.values() for name in variable.laws]
-        for name, first in notation.free_names(node, (*graph.parameters, *laws)).items():
+        for name, first in notation.free_names(node, (*graph.parameters, *graph.laws)).items():
             if name in graph.observed:
                 raise first.refuse(
                     f'{name} is observed, not a parameter. For a future value, use predict("{name}").'

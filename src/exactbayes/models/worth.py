@@ -20,7 +20,6 @@ from exactbayes.models.graph import Graph, Observed, Parameter
 from exactbayes.models.graph.density import derive
 from exactbayes.models.graph.information import information, score_terms
 from exactbayes.models.graph.placement import invariant_kernel
-from exactbayes.models.graph.representation import represent
 from exactbayes.models.kernels.features import LOG
 from exactbayes.models.parameters.structure import children_of
 from exactbayes.models.symbolic import (
@@ -66,7 +65,7 @@ def prior_worth(graph: Graph, parameter: Parameter) -> float:
         raise _refusal(parameter, "no number of observations gives a point mass")
     if child.likelihood().edges:
         return _by_kernel(parameter, child)
-    t, representation = parameter.symbol, represent(child.plain_node, child.scope, child.laws)
+    t, representation = parameter.symbol, child.represented()
     one, natural = information(representation, child.density, t), score_terms(child.density, t)
     slope = invariant_kernel(representation, t) or (natural and natural[0])
     if one is None or not slope:
@@ -105,7 +104,8 @@ def _expected(parameter: Parameter, slope: Expr, one: Expr) -> float:
     if law is not None and any(log.has(Opaque) for _, log, _ in parts):
         return _by_differences(parameter, law, slope, one)
     if any(
-        log.has(Opaque, Gate, LogSumExp) or _has_kink(log) or names_in(log) - {t.name} for _, log, _ in parts
+        log.has(Opaque, Gate, LogSumExp, sp.Abs, sp.Min, sp.Max) or names_in(log) - {t.name}
+        for _, log, _ in parts
     ):
         raise _refusal(parameter, "its density has no smooth formula")
     # Terms that cancel do so here, exactly, and not in the integrand.
@@ -198,10 +198,6 @@ def _mean(parameter: Parameter, law: Law | None, ratio: Expr) -> float:
     if law is None:
         raise _refusal(parameter, "it is improper, and not of the conjugate family")
     return float(law.expect(lambda value: np.nan_to_num(at(value), posinf=0.0, neginf=0.0)))
-
-
-def _has_kink(log: Expr) -> bool:
-    return bool(log.has(sp.Abs, sp.Min, sp.Max))
 
 
 def _parts(law: Law, parameter: Parameter) -> list[_Part]:

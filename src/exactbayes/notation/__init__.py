@@ -1,11 +1,8 @@
 """Text to a syntax tree with positions. The text is parsed, never evaluated as Python."""
 
-from exactbayes.errors import suggest
 from exactbayes.notation.draws import check_arguments, label_in, requirements
 from exactbayes.notation.evaluation import (
-    CONDITIONS,
     CONSTANTS,
-    FUNCTIONS,
     MIRRORED,
     NUMPY,
     ORDERED,
@@ -38,7 +35,9 @@ from exactbayes.notation.nodes import (
     Number,
     Program,
     Statement,
+    draws_in,
     has_draw,
+    name_of,
     names,
     substitute,
     walk,
@@ -48,11 +47,9 @@ from exactbayes.notation.printing import latex, quoted
 from exactbayes.notation.selection import SELECTED
 
 __all__ = [
-    "CONDITIONS",
     "CONSTANTS",
     "DISCRETE",
     "FAMILIES",
-    "FUNCTIONS",
     "MIRRORED",
     "NUMPY",
     "ORDERED",
@@ -79,6 +76,7 @@ __all__ = [
     "Statement",
     "as_value",
     "check_arguments",
+    "draws_in",
     "evaluate",
     "free_names",
     "has_draw",
@@ -88,6 +86,7 @@ __all__ = [
     "label_in",
     "latex",
     "level_of",
+    "name_of",
     "names",
     "parse_expression",
     "parse_program",
@@ -96,7 +95,6 @@ __all__ = [
     "requirements",
     "statistic_of",
     "substitute",
-    "suggest",
     "unknown_name",
     "walk",
 ]

@@ -15,6 +15,7 @@ from exactbayes.notation.families import (
     FAMILIES,
     KEYWORD_DOMAINS,
     LIST_ARGUMENTS,
+    SHARES,
     SPELLINGS,
     Domain,
 )
@@ -31,6 +32,7 @@ from exactbayes.notation.nodes import (
     Node,
     Number,
     Written,
+    draws_in,
     has_draw,
     names,
     walk,
@@ -40,7 +42,8 @@ DRAWN = "the value"
 """The name of a density's variable in an abbreviation. No user can write it, so it hides no other."""
 
 _ONE = Number(Fraction(1))
-_WEIGHT_TOLERANCE = 1e-9
+SUM_TOLERANCE = 1e-9
+"""Shares that were typed as decimals add up to their total within this."""
 # The most by which rounding to six digits can move a sum of probabilities.
 _PRINTED_TOLERANCE = 5e-6
 
@@ -55,7 +58,7 @@ def resolve_draw(
         return Draw(family, (_ONE, _ONE), Written(call.name, (("rate", _ONE),), 0), span=call.span)
     for signature, formulas in spellings.items():
         if (given := _match(signature, positional, keywords)) is not None:
-            if family in ("Mixture", "Categorical", "Multinomial"):
+            if family in SHARES:
                 given = {
                     key: _unrounded(node) if key in ("weights", "p") else node for key, node in given.items()
                 }
@@ -71,9 +74,8 @@ def resolve_draw(
             for key in given.keys() & KEYWORD_DOMAINS.keys():
                 _require_within(KEYWORD_DOMAINS[key], call.name, key, given[key], {})
             (expression,) = _filled(call, (parse(text),), given | {"x": Name(DRAWN, span=call.span)})
-            for inner in walk(expression):
-                if isinstance(inner, Draw):
-                    check_arguments(inner, {})
+            for inner in draws_in(expression):
+                check_arguments(inner, {})
             return expression
     raise _no_such_spelling(call, positional, keywords)
 
@@ -99,7 +101,7 @@ def _unrounded(chances: Node) -> Node:
     if not isinstance(chances, Items) or not all(isinstance(each, Number) for each in chances.items):
         return chances
     values = evaluate(chances, {})
-    if not _WEIGHT_TOLERANCE < abs(values.sum() - 1) < _PRINTED_TOLERANCE:
+    if not SUM_TOLERANCE < abs(values.sum() - 1) < _PRINTED_TOLERANCE:
         return chances
     return replace(chances, items=tuple(map(Number, (values / values.sum()).tolist())))
 
@@ -134,10 +136,10 @@ def check_arguments(draw: Draw, values: Mapping[str, Any]) -> None:
         total, marked, drawn = (evaluate(node, values) for node in draw.arguments)
         if np.any(np.maximum(marked, drawn) > total):
             raise draw.refuse("In Hypergeometric, marked and drawn must be at most total.")
-    if draw.family in ("Mixture", "Categorical", "Multinomial"):
-        weights = draw.arguments[draw.family == "Multinomial"]
+    if draw.family in SHARES:
+        weights = draw.arguments[SHARES[draw.family]]
         if _is_settled(weights, values) and np.any(
-            abs(np.sum(evaluate(weights, values), axis=-1) - 1) > _WEIGHT_TOLERANCE
+            abs(np.sum(evaluate(weights, values), axis=-1) - 1) > SUM_TOLERANCE
         ):
             raise weights.refuse("These probabilities must add up to 1.")
 

@@ -8,7 +8,19 @@ import numpy as np
 from scipy import special
 
 from exactbayes.errors import Error, suggest
-from exactbayes.notation.nodes import Binary, Call, Index, Items, Name, Negate, Node, Number, names, walk
+from exactbayes.notation.nodes import (
+    Binary,
+    Call,
+    Index,
+    Items,
+    Name,
+    Negate,
+    Node,
+    Number,
+    name_of,
+    names,
+    walk,
+)
 
 Operations = Mapping[str, Callable[..., Any]]
 
@@ -92,14 +104,18 @@ def is_statistic(node: Node) -> bool:
     return isinstance(node, Call) and node.name in (*STATISTICS, *ORDERED) and not is_pointwise(node)
 
 
+def number_in(node: Node) -> Any:
+    """The value of an expression in numbers alone, and NaN for any other."""
+    return evaluate(node, {}) if is_arithmetic(node) and not names(node) else np.float64(np.nan)
+
+
 def level_of(call: Call) -> float:
     """The probability of a `median` or a `quantile`."""
     if call.name == "median":
         return 0.5
-    level = call.arguments[1]
-    if not (is_arithmetic(level) and not names(level) and 0 <= evaluate(level, {}) <= 1):
-        raise level.refuse("The probability of a quantile must be a number from 0 to 1.")
-    return float(evaluate(level, {}))
+    if not 0 <= (level := number_in(call.arguments[1])) <= 1:
+        raise call.arguments[1].refuse("The probability of a quantile must be a number from 0 to 1.")
+    return float(level)
 
 
 def statistic_of(call: Call, values: Any) -> Any:
@@ -129,7 +145,7 @@ def free_names(node: Node, defined: Collection[str] = ()) -> dict[str, Name | In
 
 
 def unknown_name(node: Name | Index, known: Collection[str]) -> Error:
-    name = node.id if isinstance(node, Name) else node.name
+    name = name_of(node)
     listing = f" The names here are {', '.join(known)}." if 0 < len(known) <= 12 else ""
     return node.refuse(f"The name {name} is not defined.{suggest(name, known) or listing}")
 

@@ -85,6 +85,9 @@ LIST_ARGUMENTS = {
     "Multinomial": ("p",),
 }
 
+# The place of the list that adds up to 1.
+SHARES = {"Mixture": 0, "Categorical": 0, "Multinomial": 1}
+
 # Each spelling is a signature, in which `name=` must be named, and the canonical arguments that it gives.
 _NORMAL = {
     "mean, sd=": "mean, sd",

@@ -251,7 +251,7 @@ class Statement(Node):
 
     @property
     def name(self) -> str:
-        return self.target.id if isinstance(self.target, Name) else self.target.name
+        return name_of(self.target)
 
     @property
     def children(self) -> tuple[Node, ...]:
@@ -277,17 +277,26 @@ def walk(node: Node) -> Iterator[Node]:
         waiting.extend(reversed(current.children))
 
 
+def name_of(node: Node) -> str:
+    """`theta` for `theta` and for `theta[i]`. Any other node has no name."""
+    return node.id if isinstance(node, Name) else node.name if isinstance(node, Index) else ""
+
+
 def names(node: Node) -> dict[str, Name | Index]:
     """Each name in the tree, with the node where it first stands. `theta[i]` counts as `theta`."""
     found: dict[str, Name | Index] = {}
     for each in walk(node):
         if isinstance(each, Name | Index):
-            found.setdefault(each.id if isinstance(each, Name) else each.name, each)
+            found.setdefault(name_of(each), each)
     return found
 
 
+def draws_in(node: Node) -> Iterator[Draw]:
+    return (each for each in walk(node) if isinstance(each, Draw))
+
+
 def has_draw(node: Node) -> bool:
-    return any(isinstance(each, Draw) for each in walk(node))
+    return any(draws_in(node))
 
 
 def substitute(node: Node, replacements: Mapping[str, Node]) -> Node:

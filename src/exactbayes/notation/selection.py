@@ -1,11 +1,10 @@
 """`selected`: a draw that is kept with a weight which depends on the band that it falls in."""
 
-from statistics import NormalDist
-
 import numpy as np
+from scipy import special
 
-from exactbayes.notation.evaluation import evaluate, is_arithmetic
-from exactbayes.notation.nodes import Binary, Call, Items, Node, Number, has_draw, names
+from exactbayes.notation.evaluation import number_in
+from exactbayes.notation.nodes import Binary, Call, Items, Node, Number, has_draw
 
 SELECTED = "selected"
 _FORMS = "selected(law, cuts=[...], weights=[...]) or selected(law, se=, p=[...], weights=[...], sides=)"
@@ -38,11 +37,11 @@ def _by_significance(se: Node, levels: Items, weights: Items, sides: Node) -> tu
     """The weights run from the most significant band. A one-sided test is for a positive effect."""
     if sides not in (Number(1), Number(2)):
         raise sides.refuse("sides is 1 or 2.")
-    p = evaluate(levels, {}) if is_arithmetic(levels) and not names(levels) else np.zeros(1)
+    p = np.atleast_1d(number_in(levels))
     if not np.all(np.diff([0, *p, 1]) > 0):
         raise levels.refuse("The p-values must be numbers between 0 and 1 that rise.")
     is_two_sided = sides == Number(2)
-    scores = [-NormalDist().inv_cdf(each / (1 + is_two_sided)) for each in p[::-1]]
+    scores = (-special.ndtri(p[::-1] / (1 + is_two_sided))).tolist()
     bands = weights.items[::-1]
     if is_two_sided:
         scores, bands = [-each for each in scores[::-1]] + scores, weights.items[:-1] + bands

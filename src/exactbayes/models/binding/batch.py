@@ -61,21 +61,26 @@ class Batch:
         """The sum over the rows of a function of the columns, or None if the summaries do not give it."""
         if self.rows is None or function in self.sums.totals:
             return self.sums.total(function)
-        return self._by_cell(self.column(function))
+        return self.by_cell(self.column(function))
 
     def centred(self, a: Expr, b: Expr) -> Any:
         """The sum of the products of two functions' deviations from their means, or None."""
         if self.rows is None or (a, b) in self.sums.scatter:
             return self.sums.centred(a, b)
-        return self._by_cell(self._deviations(a) * self._deviations(b))
+        return self.by_cell(self._deviations(a) * self._deviations(b))
 
     def extreme(self, function: Expr, greatest: bool) -> Any:
         """The least or the greatest value of a function of the columns, or None."""
-        if (known := (self.sums.maxima if greatest else self.sums.minima).get(function)) is not None:
+        if (known := self.sums.extremes(greatest).get(function)) is not None:
             return known
         if self.rows is None:
             return self.sums.extreme(function, greatest)
-        return extreme_by_cell(self.column(function), self.cells, np.size(self.n), greatest)
+        pick, start = (np.maximum, -np.inf) if greatest else (np.minimum, np.inf)
+        if self.cells is None:
+            return pick.reduce(self.column(function), initial=start)
+        extremes = np.full(np.size(self.n), start)
+        pick.at(extremes, self.cells, self.column(function))
+        return extremes
 
     def column(self, function: Expr) -> Floats:
         """A function of the columns in each row."""
@@ -93,7 +98,7 @@ class Batch:
                 log = self._summed(own)
                 return self.weight * np.where(log == log, log, -np.inf)[()]
         own = {name: value[self.cells] if np.ndim(value) else value for name, value in own.items()}
-        return self.weight * self._by_cell(self.row_logs(own))
+        return self.weight * self.by_cell(self.row_logs(own))
 
     def row_logs(self, values: Values) -> Floats:
         """Each row's log likelihood, at one value of each parameter or at its own."""
@@ -130,20 +135,24 @@ class Batch:
         sums = self.sums.map(lambda value: value[index] if np.ndim(value) else value)
         if self.rows is None or self.cells is None:
             return replace(self, sums=sums)
-        kept = slice(*np.searchsorted(self.cells, [index, index + 1]))
-        rows = {name: values[kept] for name, values in self.rows.items()}
-        groups = {index: codes[kept] for index, codes in self.groups.items()}
-        return Batch(self.variable, sums, rows, groups, self.censoring, self.weight)
+        own = slice(*np.searchsorted(self.cells, [index, index + 1]))
+        return replace(self.subset(own, sums), cells=None)
 
     def of_group(self, index: str, code: int) -> "Batch":
         """The rows of one group, for their statistics."""
-        assert self.rows is not None
         own = self.groups[index] == code
-        rows = {name: values[own] for name, values in self.rows.items()}
-        sums, cells = Sums(self._by_cell(own)), None if self.cells is None else self.cells[own]
-        return Batch(self.variable, sums, rows, censoring=self.censoring, cells=cells)
+        return replace(self.subset(own, Sums(self.by_cell(own))), groups={})
 
-    def _by_cell(self, values: Floats) -> Any:
+    def subset(self, which: Any, sums: Sums) -> "Batch":
+        """Some of the rows, with these as their sums."""
+        assert self.rows is not None
+        rows = {name: values[which] for name, values in self.rows.items()}
+        groups = {index: codes[which] for index, codes in self.groups.items()}
+        cells = None if self.cells is None else self.cells[which]
+        return Batch(self.variable, sums, rows, groups, self.censoring, self.weight, cells)
+
+    def by_cell(self, values: Floats) -> Any:
+        """The sum of the rows' values in each data set."""
         return values.sum() if self.cells is None else np.bincount(self.cells, values, np.size(self.n))
 
     def _deviations(self, function: Expr) -> Floats:
@@ -181,15 +190,6 @@ class Batch:
             return sum(sum(map(mul, row, factors.values())) ** 2 for row in root)
         products = ((self.sums.centred(a, b), factors[a] * factors[b]) for a in factors for b in factors)
         return sum(scatter * factor for scatter, factor in products if scatter is not None)
-
-
-def extreme_by_cell(values: Floats, cells: NDArray[np.intp] | None, size: int, greatest: bool) -> Any:
-    pick, start = (np.maximum, -np.inf) if greatest else (np.minimum, np.inf)
-    if cells is None:
-        return pick.reduce(values, initial=start)
-    extremes = np.full(size, start)
-    pick.at(extremes, cells, values)
-    return extremes
 
 
 def spread_name(a: Expr, b: Expr) -> str:

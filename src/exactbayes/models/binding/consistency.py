@@ -12,7 +12,7 @@ from exactbayes.errors import Error
 from exactbayes.models.binding.censoring import ImpossibleData
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Observed
-from exactbayes.models.symbolic import Expr, Quantity, Span, evaluate, span_of, text_of
+from exactbayes.models.symbolic import Expr, Quantity, Span, evaluate, span_between, span_of, text_of
 from exactbayes.numerics.logs import any_of
 
 # Summaries are often rounded. What is wrong by less than this share is let through.
@@ -38,8 +38,7 @@ def require_equal(first: Any, second: Any, which: str) -> None:
 
 def check_summaries(variable: Observed, sums: Sums, fixed: Mapping[Expr, Expr]) -> None:
     """Refuse what is outside the support or at odds with the rest. A sum that must be whole is rounded to it."""
-    ends = tuple(bound.xreplace(fixed) for bound in (variable.density.low, variable.density.high))
-    span = span_of(ends[0])[0], span_of(ends[1])[1]
+    span = span_between(variable.density.low.xreplace(fixed), variable.density.high.xreplace(fixed))
     for function in dict.fromkeys([*sums.totals, *sums.minima, *sums.maxima]):
         low, high, is_whole = _range(variable, span, function)
         _check_support(variable, sums, function, (low, high), is_whole)

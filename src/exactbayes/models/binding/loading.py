@@ -16,7 +16,7 @@ from exactbayes.models.binding.data import UNPLACED, Data
 from exactbayes.models.binding.rows import summed
 from exactbayes.models.binding.sources import Sources
 from exactbayes.models.binding.sums import Sums
-from exactbayes.models.graph import Censoring, Observed
+from exactbayes.models.graph import ROW_INDEX, Censoring, Observed
 from exactbayes.results import DataUsed
 
 Levels = dict[str, tuple[str, ...]]
@@ -133,7 +133,7 @@ def _coded(name: str, sources: Sources, levels: Levels) -> Floats:
 
 
 def _row_codes(index: str, variable: Observed, count: int, levels: Levels, earlier: Levels) -> Codes:
-    if index not in (variable.index, "i"):
+    if index not in (variable.index, ROW_INDEX):
         raise Error(
             f"{variable.name} depends on the groups of {index}. Pass each row's label: {index}=[...]."
         )

@@ -13,14 +13,14 @@ from exactbayes.data.moments import Wanted, settled
 from exactbayes.data.reduction import moments_of, of_groups
 from exactbayes.data.values import Place
 from exactbayes.errors import Error
-from exactbayes.models.binding.batch import Batch, extreme_by_cell
+from exactbayes.models.binding.batch import Batch
 from exactbayes.models.binding.censoring import ImpossibleData
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import Observed, Split
 from exactbayes.models.graph.density import upper_end
 from exactbayes.models.graph.mixtures import whole_condition
 from exactbayes.models.symbolic import Expr, absolute, evaluate, names_in, sign_of, text_of
-from exactbayes.numerics.logs import any_of
+from exactbayes.numerics.logs import any_of, quiet
 from exactbayes.numerics.special import NEAR_UNDERFLOW
 
 
@@ -28,18 +28,17 @@ def summed(batch: Batch, place: Place, size: int = 1) -> Batch:
     """The batch, whose rows are checked and whose sums are filled in. `size` counts the data sets of `by=`."""
     assert batch.rows is not None
     x = batch.variable.symbol
-    values = batch.rows[x.name]
-    sums = batch.sums = Sums(len(values) if batch.cells is None else np.bincount(batch.cells, minlength=size))
+    batch.sums = Sums(
+        len(batch.rows[x.name]) if batch.cells is None else np.bincount(batch.cells, minlength=size)
+    )
     if not batch.rows.keys() >= set(batch.variable.covariates):
         # A statistic such as mean(x) has no value yet. The rows are summed when it has.
         return batch
     _check(batch, place)
     if (split := batch.split) is not None:
         _add_moments(batch, split, place, size)
-        if batch.likelihood.edges:
-            sums.minima[x], sums.maxima[x] = (
-                extreme_by_cell(values, batch.cells, size, side) for side in (False, True)
-            )
+        for side in (False, True) if batch.likelihood.edges else ():
+            batch.sums.extremes(side)[x] = batch.extreme(x, side)
     return batch
 
 
@@ -86,21 +85,19 @@ def need(variable: Observed, condition: Expr) -> str:
         return f"{text_of(whole[0])} to be a whole number"
     if variable.is_vector and condition in density.conditions:
         return f"its elements to add up to {text_of(density.high)}"
-    if condition in (x - density.low, density.high - x):
-        return (
-            f"{x.name} >= {text_of(density.low)}"
-            if condition == x - density.low
-            else f"{x.name} <= {text_of(density.high)}"
-        )
+    if condition == x - density.low:
+        return f"{x.name} >= {text_of(density.low)}"
+    if condition == density.high - x:
+        return f"{x.name} <= {text_of(density.high)}"
     return f"{text_of(condition)} >= 0"
 
 
+@quiet
 def _add_moments(batch: Batch, split: Split, place: Place, size: int) -> None:
     columns = {}
     for function in (*split.statistics, *split.carriers):
-        column = columns[function] = batch.column(function)
-        with np.errstate(all="ignore"):
-            total = column.sum() if batch.cells is None else np.bincount(batch.cells, column, size)
+        columns[function] = batch.column(function)
+        total = batch.by_cell(columns[function])
         if not np.isfinite(total).all():
             _refuse_infinite(batch, function, place)
         if underflows(function, total, partial(_largest, batch, function)):
@@ -120,8 +117,7 @@ def _largest(batch: Batch, function: Expr) -> Any:
 def _scatter(columns: list[Floats], names: list[str], cells: NDArray[np.intp] | None, size: int) -> Floats:
     if cells is None:
         return moments_of(*columns, names=names).scatter
-    with np.errstate(all="ignore"):
-        return settled(of_groups(columns, cells, size, Wanted()), names, Wanted()).scatter
+    return settled(of_groups(columns, cells, size, Wanted()), names, Wanted()).scatter
 
 
 def _refuse_infinite(batch: Batch, function: Expr, place: Place) -> None:

@@ -108,7 +108,7 @@ def completed(batch: Batch, fixed: Mapping[Expr, Expr], given: str) -> Batch:
         (a, b): np.maximum(v, 0) if a == b else v for (a, b), v in scatter.items() if v is not None
     }
     for side, value in extremes.items():
-        (sums.maxima if side else sums.minima)[x] = value
+        sums.extremes(side)[x] = value
     return batch
 
 
@@ -117,11 +117,7 @@ def _advice(variable: Observed) -> str:
 
 
 def _number(key: Any, value: Any) -> Any:
-    number = (
-        np.float64(value)
-        if type(value) is float and value - value == 0
-        else as_numbers(value, f"the summary {key}")[()]
-    )
+    number = as_numbers(value, f"the summary {key}")[()]
     if np.ndim(number) > 1 or not np.size(number) or any_of(number != number):
         raise Error(f"The summary {key} must be a number, not {value!r}.")
     return number
@@ -149,15 +145,12 @@ def _record(sums: Sums, key: str, statistic: str, function: Expr, value: Any) ->
     if statistic in ("var", "sd"):
         if any_of(value < 0) or any_of(sums.n < 2):
             raise Error(f"{key} cannot be negative, and needs an n of 2 or more.")
-        known, place, value = (
-            sums.scatter,
-            (function, function),
-            value ** (1 + (statistic == "sd")) * (sums.n - 1),
-        )
+        known, place = sums.scatter, (function, function)
+        value = (value**2 if statistic == "sd" else value) * (sums.n - 1)
     elif statistic in ("sum", "mean"):
         known, value = sums.totals, value * sums.n if statistic == "mean" else value
     else:
-        known = sums.minima if statistic == "min" else sums.maxima
+        known = sums.extremes(statistic == "max")
     if not all_of(np.isfinite(value)):
         raise Error(f"{key} is too large to work with. Express the data in other units.")
     if place in known:

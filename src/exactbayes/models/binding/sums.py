@@ -65,6 +65,9 @@ class Sums:
                     return float(combination[other]) * value + float(combination.get(ONE, 0))
         return self.total(function) if np.all(self.n == 1) else None
 
+    def extremes(self, greatest: bool) -> dict[Expr, Any]:
+        return self.maxima if greatest else self.minima
+
     def map(self, change: Callable[[Any], Any]) -> "Sums":
         """The sums with every number changed, as in picking one of a batch."""
         known = (self.totals, self.scatter, self.minima, self.maxima)

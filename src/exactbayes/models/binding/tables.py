@@ -100,10 +100,8 @@ def _sums(functions: list[Expr], moments: Moments, spread: bool, extremes: bool)
     for j, function in enumerate(functions):
         sums.totals[function] = moments.total[..., j][()]
         if extremes:
-            sums.minima[function], sums.maxima[function] = (
-                moments.minimum[..., j][()],
-                moments.maximum[..., j][()],
-            )
+            sums.minima[function] = moments.minimum[..., j][()]
+            sums.maxima[function] = moments.maximum[..., j][()]
         for k in range(j, len(functions) if spread else 0):
             sums.scatter[function, functions[k]] = moments.scatter[..., j, k][()]
     return sums

@@ -66,8 +66,6 @@ class Deletion:
         found = (
             None if censoring or not some.size else sums.log_ratios(self.posterior, self.data, batch, some)
         )
-        if found and some.size == rows.size and np.isfinite(found[0] + found[1]).all():
-            return found
         logs, errors = np.full(batch.n, np.nan), np.full(batch.n, np.inf)
         is_open, units = np.zeros(batch.n, bool), np.full(batch.n, -np.inf)
         is_open[rows], units[rows] = True, -np.inf if left_out is None else left_out
@@ -109,17 +107,16 @@ class Deletion:
         def over(posterior: ModelPosterior | None) -> Iterator[AtNodes]:
             for part in posterior.solution.parts if isinstance(posterior, GeneralPosterior) else ():
                 # An enumeration has no rim to show what it left out.
-                is_usable = isinstance(part, Block) and not (
-                    part.outer and part.outer.method == "enumeration"
-                )
-                if is_usable and isinstance(part, Block):
+                if isinstance(part, Block) and not (part.outer and part.outer.method == "enumeration"):
                     names = frozenset[str]().union(*(each.names for each in part.problem.unknowns.values()))
                     if names and batch.likelihood.parameters <= names:
                         yield from routes(self.graph, self.data, part, batch, censoring)
                         return
 
-        if not count or (own := list(over(self.posterior))):
-            return own if count else []
+        if not count:
+            return []
+        if own := list(over(self.posterior)):
+            return own
         # With a bound in the row's place, a fit loses its closed forms anyway.
         is_quick = count <= _FEW_FITS and self.posterior.method != "quasi-Monte Carlo" and not censoring
         return [] if is_quick else list(over(self._without_closed_forms))

@@ -11,7 +11,6 @@ from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.inference.checks.rows import Observations, Predictions, RowModel
 from exactbayes.laws import Law
-from exactbayes.laws.algebra import draw
 from exactbayes.models.binding import Batch
 from exactbayes.models.checks.deletion import Deletion
 from exactbayes.models.checks.rows import at_rows, distinct, order_of, scored, with_rows
@@ -34,7 +33,6 @@ class ModelRows(RowModel):
         self._deletion = Deletion(posterior, with_rows(posterior))
         self._batches = scored(self._deletion.data)
         self._orders = {name: order_of(batches) for name, batches in self._batches.items()}
-        self._indexes = {name: each.index for name, each in self.graph.parameters.items()}
         self.observations = {
             name: Observations(
                 self._joined(name, [each.column(each.variable.symbol) for each in batches]),
@@ -94,7 +92,7 @@ class ModelRows(RowModel):
         draws = self.posterior.sample(size, seed)
 
         def logs(batch: Batch) -> Floats:
-            at = at_rows(batch, draws, self._indexes)
+            at = at_rows(batch, draws, self.graph)
             return np.broadcast_to(evaluate(batch.likelihood.gated, at), (batch.n, size))
 
         return {name: self._joined(name, list(map(logs, own))).T for name, own in self._batches.items()}
@@ -127,9 +125,7 @@ class ModelRows(RowModel):
         step = max(_CELLS_AT_ONCE // sum(len(self.observations[name].values) for name in names), 8)
 
         def drawn(batch: Batch, draws: dict[str, Any], size: int) -> Any:
-            variable = batch.variable
-            values = {**variable.laws, **at_rows(batch, draws, self._indexes)}
-            return draw(variable.plain_node, values, (batch.n, size), rng)
+            return batch.variable.draw(at_rows(batch, draws, self.graph), (batch.n, size), rng)
 
         for done in range(0, count, _DRAWS_AT_ONCE):
             draws = self.posterior.sample(size := min(_DRAWS_AT_ONCE, count - done), rng)

@@ -8,7 +8,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.inference.checks.rows import NoRows, changed_since
-from exactbayes.models.binding import Batch, Data, bind
+from exactbayes.models.binding import Batch, Data, Sums, bind
 from exactbayes.models.binding.rows import summed
 from exactbayes.models.general.terms import Rows
 from exactbayes.models.graph import Censoring, Graph
@@ -82,10 +82,9 @@ def distinct(batch: Batch) -> tuple[Indices, Indices | slice]:
 
 
 def taken(batch: Batch, which: Any, **changes: Any) -> Batch:
-    rows = {name: column[which] for name, column in (batch.rows or {}).items()}
-    groups = {index: codes[which] for index, codes in batch.groups.items()}
     return summed(
-        replace(batch, rows=rows, groups=groups, kept=None, **changes), lambda row: "one of the rows"
+        replace(batch.subset(which, Sums(0)), discount=batch.discount, **changes),
+        lambda row: "one of the rows",
     )
 
 
@@ -107,11 +106,11 @@ def rows_of(batch: Batch, graph: Graph) -> Rows:
     return Rows(np.ones(batch.n), batch.rows or {}, codes)
 
 
-def at_rows(batch: Batch, draws: Mapping[str, Any], indexes: Mapping[str, str | None]) -> dict[str, Floats]:
+def at_rows(batch: Batch, draws: Mapping[str, Any], graph: Graph) -> dict[str, Floats]:
     """The values of the names in a variable's law, with rows down the first axis and draws along the second."""
     values = {name: column[:, None] for name, column in (batch.rows or {}).items()}
     for name in batch.variable.parents:
-        own, index = np.asarray(draws[name]).T, indexes[name]
+        own, index = np.asarray(draws[name]).T, graph.parameters[name].index
         if index:
             values[name] = own[batch.groups[index]]
         else:

@@ -142,9 +142,8 @@ class ConjugatePosterior(ModelPosterior):
     def law_of(self, expression: Node) -> Law:
         if type(expression) is Name and expression.id in self.updates:
             return self.updates[expression.id].law
-        laws = {name: law for variable in self.graph.observed.values() for name, law in variable.laws.items()}
         try:
-            return law_of(self.model.of_parameters(expression), {**laws, **self.laws})
+            return law_of(self.model.of_parameters(expression), self.graph.laws | self.laws)
         except TooHard:
             if not self.updates:
                 raise

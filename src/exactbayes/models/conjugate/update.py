@@ -1,7 +1,7 @@
 """One parameter's prior times its likelihood, in closed form."""
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from exactbayes import laws
 from exactbayes.laws import Law
 from exactbayes.models.graph import Parameter
 from exactbayes.models.kernels import Feature, Kernel, Match, features_of, kernel_of, recognise
-from exactbayes.models.symbolic import Expr, evaluate, number_of, point_within
+from exactbayes.models.symbolic import number_of, point_within
 from exactbayes.numerics.logs import all_of, any_of, log_sum_exp, quiet, where
 
 
@@ -63,11 +63,7 @@ def prior_components(parameter: Parameter) -> tuple[Component, ...] | None:
     ):
         return None
     kernel = Kernel(terms, number_of(density.low), number_of(density.high))
-    return (Component(0.0, kernel, partial(_log_at, density.log, parameter.name)),)
-
-
-def _log_at(log: Expr, name: str, value: Any) -> Any:
-    return evaluate(log, {name: value})
+    return (Component(0.0, kernel, density.at),)
 
 
 def _outcome(component: Component, likelihood: Kernel) -> Outcome | None:

@@ -10,14 +10,15 @@ import numpy as np
 from exactbayes import notation
 from exactbayes.errors import Error, suggest
 from exactbayes.laws.algebra import TooHard
-from exactbayes.models.graph.density import SUM_TOLERANCE
 from exactbayes.models.graph.graph import Graph
 from exactbayes.models.graph.priors import demand_on
 from exactbayes.models.graph.statements import Statements, is_unnormalised, is_word, unindexed
 from exactbayes.models.graph.variables import Parameter, Variable
 from exactbayes.models.symbolic import WHOLE_LINE, Quantity, names_in, point_within, where_met
 from exactbayes.models.symbolic.symbols import Opaque
-from exactbayes.notation import Call, Draw, Index, Name, Statement
+from exactbayes.notation import Call, Index, Name, Statement
+from exactbayes.notation.draws import SUM_TOLERANCE
+from exactbayes.notation.families import SHARES
 
 _PARTIAL = ("log", "logit", "probit", "sqrt", "^")
 RESERVED = ("data", "by", "method")
@@ -126,7 +127,7 @@ def parents_first(parameters: dict[str, Parameter], random: Mapping[str, Stateme
 
 def check_ranges(graph: Graph) -> None:
     """Refuse a prior that reaches values at which the model has no meaning, and shares that do not add up."""
-    for variable in (*graph.parameters.values(), *graph.observed.values()):
+    for variable in graph.variables:
         if variable.parents:
             _check_shares(variable, graph)
             for name in variable.parents:
@@ -194,10 +195,8 @@ def _check_meaning(variable: Variable, graph: Graph) -> None:
 
 
 def _check_shares(variable: Variable, graph: Graph) -> None:
-    for draw in notation.walk(variable.node):
-        if not isinstance(draw, Draw) or draw.family not in ("Mixture", "Categorical", "Multinomial"):
-            continue
-        shares = unindexed(draw.arguments[draw.family == "Multinomial"])
+    for draw in (each for each in notation.draws_in(variable.node) if each.family in SHARES):
+        shares = unindexed(draw.arguments[SHARES[draw.family]])
         names = notation.names(shares)
         if not notation.is_arithmetic(shares) or not names.keys() <= graph.parameters.keys():
             continue

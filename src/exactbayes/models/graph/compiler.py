@@ -1,7 +1,6 @@
 """From a model's text to its graph."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from exactbayes.models.graph.density import LogDensity, coarse, derive
 from exactbayes.models.graph.graph import Graph
 from exactbayes.models.graph.mixtures import switched_off
 from exactbayes.models.graph.order import orders_of
+from exactbayes.models.graph.representation import represent
 from exactbayes.models.graph.statements import (
     Statements,
     column_statistic,
@@ -169,9 +169,8 @@ class _Compiler:
         return {used: self.statements.laws[used] for used in self.uses[name] if used in self.statements.laws}
 
     def _density(self, name: str, node: Node | None = None) -> LogDensity:
-        node = node or self.random[name].value
-        return _derived(
-            name, node, node.span, tuple(self._scope(name).items()), tuple(self._laws_in(name).items())
+        return derive(
+            name, unindexed(node or self.random[name].value), self._scope(name), self._laws_in(name)
         )
 
     def _children(self, name: str) -> list[priors.Child]:
@@ -179,9 +178,8 @@ class _Compiler:
         return [
             priors.Child(
                 child,
-                unindexed(self.random[child].value),
-                self._scope(child),
-                self._laws_in(child),
+                self._density(child),
+                represent(unindexed(self.random[child].value), self._scope(child), self._laws_in(child)),
                 covariates,
             )
             for child in self.children[name]
@@ -221,7 +219,8 @@ class _Compiler:
     def _unnormalised(self, statement: Statement) -> Parameter:
         name, (symbol,) = statement.name, self.symbols[statement.name]
         scope, is_discrete = self._scope(name), priors.is_mass(statement.value)
-        log = priors.log_kernel(statement, {**scope, name: symbol}, self._children(name))
+        children = self._children(name) if is_word(statement.value) else []
+        log = priors.log_kernel(statement, {**scope, name: symbol}, children)
         low, high = (
             written if written.free_symbols else constant(end)
             for written, end in zip(
@@ -238,15 +237,3 @@ class _Compiler:
         )
         parameter.density = density
         return parameter
-
-
-@lru_cache(maxsize=256)
-def _derived(
-    name: str,
-    node: Node,
-    written: object,
-    scope: tuple[tuple[str, Expr], ...],
-    laws: tuple[tuple[str, Law], ...],
-) -> LogDensity:
-    """A new prior or constant leaves most densities as they were. `written` keeps refusals on the right text."""
-    return derive(name, unindexed(node), dict(scope), dict(laws))

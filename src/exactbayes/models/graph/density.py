@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from exactbayes.laws import Law
@@ -19,6 +21,7 @@ from exactbayes.models.symbolic import (
     Span,
     absolute,
     constant,
+    evaluate,
     log_of,
     names_in,
     number_of,
@@ -28,9 +31,7 @@ from exactbayes.models.symbolic import (
 )
 from exactbayes.models.symbolic.symbols import Gate, Opaque, Routine, without_choices, without_positive
 from exactbayes.notation import Draw, Node
-
-SUM_TOLERANCE = 1e-9
-"""Shares that were typed as decimals add up to their total within this."""
+from exactbayes.notation.draws import SUM_TOLERANCE
 
 # The relative error of a bound that took a few operations.
 _ROUNDING = 1e-13
@@ -71,6 +72,10 @@ class LogDensity:
         bounds = [each for symbol in self.symbols for each in bound_conditions(symbol, self.low, self.high)]
         return tuple(dict.fromkeys([*bounds, *self.conditions, *(value for value, _ in self.requirements)]))
 
+    def at(self, value: Any) -> Any:
+        """The log density of a variable that depends on nothing, at values within its range."""
+        return evaluate(Gate(self.log), {self.symbols[0].name: value}) + np.zeros(np.shape(value))
+
     @cached_property
     def gated(self) -> Expr:
         """The log density everywhere: minus infinity off the support."""
@@ -93,6 +98,22 @@ def derive(
     name: str, node: Node, symbols: Mapping[str, Expr], laws: Mapping[str, Law], x: Expr | None = None
 ) -> LogDensity:
     """The density of `name ~ node`. `x` is its symbol, if that has been settled."""
+    # Models that are compared share most of their priors, and a new prior or constant leaves most densities as they
+    # were. The span keeps refusals on the right text; the spelling tells a fraction from an equal float.
+    written = node.span if symbols or laws else repr(node)
+    return _derived(name, node, written, tuple(symbols.items()), tuple(laws.items()), x)
+
+
+@lru_cache(maxsize=512)
+def _derived(
+    name: str,
+    node: Node,
+    written: object,
+    scope: tuple[tuple[str, Expr], ...],
+    given: tuple[tuple[str, Law], ...],
+    x: Expr | None,
+) -> LogDensity:
+    symbols, laws = dict(scope), dict(given)
     if isinstance(node, Draw) and node.family in ("Dirichlet", "Multinomial"):
         return _vector(name, node, Representation(symbols, laws))
     representation = represent(node, symbols, laws)

@@ -8,7 +8,7 @@ from exactbayes.arrays import Floats
 from exactbayes.laws import Law
 from exactbayes.models.graph.levels import Coding, with_levels
 from exactbayes.models.graph.order import Order
-from exactbayes.models.graph.variables import Observed, Parameter
+from exactbayes.models.graph.variables import Observed, Parameter, Variable
 from exactbayes.models.symbolic import Expr
 from exactbayes.notation import Call, Index, Name, Node, Number, is_statistic, names, walk
 
@@ -46,6 +46,15 @@ class Graph:
     orders: tuple[Order, ...]
     column_statistics: dict[str, Call]
     measured: dict[str, float]
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        return (*self.parameters.values(), *self.observed.values())
+
+    @property
+    def laws(self) -> dict[str, Law]:
+        """The constants that are laws, of those that the observations are drawn with."""
+        return {name: law for variable in self.observed.values() for name, law in variable.laws.items()}
 
     @property
     def awaits_rows(self) -> bool:

@@ -9,7 +9,7 @@ from exactbayes.models.graph.density import LogDensity
 from exactbayes.models.graph.placement import invariant_kernel, placement
 from exactbayes.models.graph.representation import Representation
 from exactbayes.models.graph.split import split
-from exactbayes.models.symbolic import Expr, constant, names_in
+from exactbayes.models.symbolic import Expr, constant, names_in, terms_with
 from exactbayes.models.symbolic.calculus import without_bars
 
 # For location + scale*z with z symmetric: the information on the location and on the scale, at a scale of 1.
@@ -62,8 +62,9 @@ def _exponential_family(density: LogDensity, symbol: Expr) -> Expr | None:
 
 def score_terms(density: LogDensity, symbol: Expr) -> tuple[Expr, Expr] | None:
     """a' and b', if the log density is T(x) a(t) + b(t) and what is free of t."""
-    terms = [term for term in sp.Add.make_args(density.log) if term.has(symbol)]
-    parts = split(sp.Add(*terms), names_in(density.log) - {each.name for each in density.symbols})
+    parts = split(
+        terms_with(density.log, symbol), names_in(density.log) - {each.name for each in density.symbols}
+    )
     if parts is None:
         return None
     slopes: dict[Expr, Expr] = {}

@@ -15,7 +15,7 @@ from exactbayes.data import factor_of, listing
 from exactbayes.data.labels import find_label
 from exactbayes.errors import Error
 from exactbayes.laws import Law
-from exactbayes.notation import Binary, Call, Draw, Index, Level, Name, Node, Number, Statement
+from exactbayes.notation import Binary, Call, Level, Name, Node, Number, Statement, name_of
 
 
 @dataclass(frozen=True)
@@ -95,9 +95,9 @@ def codings_of(written: Mapping[str, Statement], constants: Mapping[str, Any]) -
     for statement in written.values():
         defined = (written.keys() - {statement.name}) | constants.keys() | notation.CONSTANTS.keys()
         for node in notation.walk(statement):
-            uses.update([column] if (column := _column(node)) else [])
+            uses.update([column] if (column := name_of(node)) else [])
             if isinstance(node, Call) and node.name in ("=", "!="):
-                column, level = _column(node.arguments[0]), node.arguments[1]
+                column, level = name_of(node.arguments[0]), node.arguments[1]
                 is_level = level.id not in defined if isinstance(level, Name) else notation.label_in(level)
                 if column and column not in written and column not in numbers and is_level:
                     found.setdefault(column, []).append(level)
@@ -115,8 +115,8 @@ def codings_of(written: Mapping[str, Statement], constants: Mapping[str, Any]) -
         elif not uses[column]:
             codings[column] = Coding(column, {label: float(label) for label in labels}, is_by_value=True)
     for name, statement in written.items():
-        for draw in notation.walk(statement):
-            if isinstance(draw, Draw) and draw.levels:
+        for draw in notation.draws_in(statement):
+            if draw.levels:
                 if draw is not statement.value:
                     raise draw.refuse("With levels=, an Ordinal must stand alone after ~.")
                 ranks = {str(notation.label_in(each)): k + 1.0 for k, each in enumerate(draw.levels)}
@@ -126,17 +126,13 @@ def codings_of(written: Mapping[str, Statement], constants: Mapping[str, Any]) -
 
 def with_levels(node: Node, codings: Mapping[str, Coding], observed: Collection[str] = ()) -> Node:
     """The node with each level that a column is compared with as its number, and `observed` ranks as their values."""
-    if (name := _column(node)) in observed and name in codings:
+    if (name := name_of(node)) in observed and name in codings:
         return codings[name].value_of(node)
     if isinstance(node, Call) and node.name in notation.RELATIONS:
         column, level = node.arguments
-        coding, label = codings.get(_column(column)), notation.label_in(level)
+        coding, label = codings.get(name_of(column)), notation.label_in(level)
         if coding and label is not None and (coding.is_ordinal or node.name in ("=", "!=")):
             return replace(node, arguments=(column, coding.level(level, label)))
         if isinstance(level, Level) and np.isnan(float(level.value)):
             raise node.refuse(f"Only a column of labels can be compared with {level}, and only by = or !=.")
     return node.map(lambda child: with_levels(child, codings, observed))
-
-
-def _column(node: Node) -> str:
-    return node.id if isinstance(node, Name) else node.name if isinstance(node, Index) else ""

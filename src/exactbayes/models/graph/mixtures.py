@@ -9,7 +9,16 @@ from exactbayes.models.graph.change_of_variables import bound_conditions
 from exactbayes.models.graph.representation import Representation
 from exactbayes.models.graph.standards import Shape
 from exactbayes.models.graph.statements import unindexed
-from exactbayes.models.symbolic import Expr, absolute, constant, log_of, point_within, span_of, to_sympy
+from exactbayes.models.symbolic import (
+    Expr,
+    absolute,
+    constant,
+    log_of,
+    point_within,
+    span_between,
+    span_of,
+    to_sympy,
+)
 from exactbayes.models.symbolic.symbols import Choice, Dodge, Gate, Indicator, IsZero, LogSumExp, NotZero
 from exactbayes.notation import (
     DISCRETE,
@@ -18,10 +27,10 @@ from exactbayes.notation import (
     Draw,
     Node,
     Number,
+    draws_in,
     has_draw,
     is_arithmetic,
     names,
-    walk,
 )
 
 _MOST_BRANCHES = 200
@@ -42,7 +51,7 @@ def switched_off(node: Node, counts: Collection[str], symbols: Mapping[str, Expr
     factor = unindexed(found.right if has_draw(found.left) else found.left)
     if not (is_arithmetic(factor) and names(factor).keys() <= symbols.keys()):
         return found
-    is_discrete = all(each.family in DISCRETE for each in walk(found) if isinstance(each, Draw))
+    is_discrete = all(each.family in DISCRETE for each in draws_in(found))
     low, high = span_of(value := to_sympy(factor, symbols))
     switches = (name in counts and (is_discrete or symbols[name].span == (0, 1)) for name in names(factor))
     if low <= 0 <= high and (value.has(Indicator) or any(switches)):
@@ -117,7 +126,7 @@ def _blend(parts: list[tuple[Expr, Shape]]) -> Shape:
 def _with_atoms(atoms: dict[Expr, Expr], rest: Shape) -> Shape:
     least = min(span_of(value)[0] for value in atoms)
     greatest = max(span_of(value)[1] for value in atoms)
-    span = span_of(rest.low)[0], span_of(rest.high)[1]
+    span = span_between(rest.low, rest.high)
     keeps_low, keeps_high = span_of(rest.low)[1] <= least, greatest <= span_of(rest.high)[0]
 
     def elsewhere(x: Expr) -> Expr:

@@ -63,7 +63,7 @@ class NodeCurve:
         for requirement in self.requirements:
             valid &= evaluate(requirement, values) > 0
         # An argument such as exp(t) is positive in symbols, but may underflow or overflow.
-        for draw in (each for each in notation.walk(self.node) if isinstance(each, notation.Draw)):
+        for draw in notation.draws_in(self.node):
             for _, argument, domain in notation.requirements(draw):
                 if notation.is_arithmetic(argument) and notation.names(argument).keys() <= values.keys():
                     valid &= domain.contains(notation.evaluate(argument, values))

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from exactbayes.models.graph.variables import Parameter, Variable
 from exactbayes.models.symbolic import Expr, names_in, sign_of, to_sympy
-from exactbayes.notation import Draw, walk
+from exactbayes.notation import draws_in
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,7 @@ class Order:
 def orders_of(parameters: Mapping[str, Parameter], observed: Iterable[Variable]) -> tuple[Order, ...]:
     orders: dict[tuple[Expr, ...], Order] = {}
     for variable in (*parameters.values(), *observed):
-        for draw in walk(variable.plain_node):
-            if not (isinstance(draw, Draw) and draw.family == "Ordinal"):
-                continue
+        for draw in (each for each in draws_in(variable.plain_node) if each.family == "Ordinal"):
             cuts = to_sympy(draw.arguments[1], variable.scope)
             gaps = {k: b - a for k, (a, b) in enumerate(pairwise(cuts), 2) if sign_of(b - a) <= 0}
             order = orders.get(cuts) or Order(cuts, gaps, [], _are_alike(cuts, parameters))

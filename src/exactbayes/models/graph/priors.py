@@ -3,20 +3,21 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
 from exactbayes import laws, notation
+from exactbayes.engine.accuracy import Divergent
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
-from exactbayes.models.graph.density import LogDensity, derive
+from exactbayes.laws.numerical import DensityLaw
+from exactbayes.models.graph.density import LogDensity
 from exactbayes.models.graph.information import root_information
 from exactbayes.models.graph.placement import invariant_kernel
-from exactbayes.models.graph.representation import represent
+from exactbayes.models.graph.representation import Representation
 from exactbayes.models.graph.statements import unindexed, untruncated
 from exactbayes.models.kernels import Improper, Kernel, features_of, recognise
 from exactbayes.models.symbolic import (
@@ -30,24 +31,25 @@ from exactbayes.models.symbolic import (
     number_of,
     peel,
     point_within,
+    span_between,
     span_of,
+    terms_with,
     text_of,
     to_sympy,
     where_met,
 )
-from exactbayes.models.symbolic.symbols import Gate, without_positive
+from exactbayes.models.symbolic.symbols import without_positive
 from exactbayes.notation import Call, Name, Node, Number, Statement, has_draw
 
 _MASSES_CHECKED = 1000
 
 
 class Child(NamedTuple):
-    """A variable that depends on the parameter, with the symbols and the laws that its node uses."""
+    """A variable that depends on the parameter."""
 
     name: str
-    node: Node
-    scope: Mapping[str, Expr]
-    laws: Mapping[str, Law]
+    density: LogDensity
+    representation: Representation
     covariates: frozenset[str]
 
 
@@ -80,43 +82,45 @@ def is_mass(prior: Node) -> bool:
 def allowed_span(statement: Statement, span: Span, children: Sequence[Child]) -> Span:
     """The part of `span` on which the likelihood has a meaning. A scale's sign is taken to be positive."""
     name, word = statement.name, str(untruncated(statement.value)[0])
-    densities = [derive(child.name, child.node, child.scope, child.laws) for child in children]
     demands = [
         demand
-        for child, density in zip(children, densities, strict=True)
-        for value, _ in density.requirements
+        for child in children
+        for value, _ in child.density.requirements
         if (demand := demand_on(name, value, child.covariates)) is not None
     ]
-    symbol = children[0].scope[name]
+    symbol = children[0].representation.symbols[name]
     met = where_met([each.xreplace({symbol: Quantity(name, span)}) for each in demands], Quantity(name, span))
     if not met:
         raise statement.value.refuse(f"The model has a meaning for no value of {name} in this range.")
     low, high = met[0][0], met[-1][1]
     if word != "flat":
-        return _side_of_pole(children, symbol, (low, high), densities)
+        return _side_of_pole(children, symbol, (low, high))
     if untruncated(statement.value)[1] or not low < 0 < high:
         return low, high
-    if all(each.gated.xreplace({symbol: -symbol}) == each.gated for each in densities):
+    if _is_even(children, symbol):
         raise statement.value.refuse(
             f"The likelihood cannot tell the sign of {name}, so flat can be read two ways. Write "
             f"truncate(flat, 0, inf) for a positive {name}, or truncate(flat, -inf, inf) for both signs."
         )
-    stretches = any(name in names_in(each) for density in densities for each in density.conditions)
-    return _side_of_pole(children, symbol, (low, high), densities) if stretches else (low, high)
+    stretches = any(name in names_in(each) for child in children for each in child.density.conditions)
+    return _side_of_pole(children, symbol, (low, high)) if stretches else (low, high)
 
 
-def _side_of_pole(children: Sequence[Child], symbol: Expr, span: Span, densities: list[LogDensity]) -> Span:
+def _is_even(children: Sequence[Child], symbol: Expr) -> bool:
+    return all(each.density.gated.xreplace({symbol: -symbol}) == each.density.gated for each in children)
+
+
+def _side_of_pole(children: Sequence[Child], symbol: Expr, span: Span) -> Span:
     """The part of the span on which each scale that the symbol sets is positive."""
     own, demands = Quantity(symbol.name, span), []
-    for child in children:
-        representation = represent(child.node, child.scope, child.laws)
+    for representation in (child.representation for child in children):
         layers = peel(representation.expression, representation.sources)[0]
         for scale in (
             without_positive(layer.operand) for layer in layers if layer.kind in ("multiply", "power")
         ):
             factors = (factor.as_base_exp()[0] for factor in sp.Mul.make_args(scale))
             demands += [each for each in factors if each.free_symbols == {symbol}]
-    if all(each.gated.xreplace({symbol: -symbol}) == each.gated for each in densities):
+    if _is_even(children, symbol):
         demands.append(symbol)
     bare = [each.args[0] if isinstance(each, sp.Abs) else each for each in demands]
     met = where_met([each.xreplace({symbol: own}) for each in bare], own)
@@ -141,7 +145,9 @@ def log_kernel(statement: Statement, symbols: Mapping[str, Expr], children: Sequ
         if has_draw(core):
             raise core.refuse(f"{core.name} takes a formula in {statement.name}, with no draw in it.")
         kernel = to_sympy(unindexed(core.arguments[0]), symbols)
-        _refuse_negative(core, kernel, Quantity(symbol.name, _span(written_bounds(statement.value, symbols))))
+        _refuse_negative(
+            core, kernel, Quantity(symbol.name, span_between(*written_bounds(statement.value, symbols)))
+        )
         return log_of(kernel)
     if core == Name("flat"):
         low, high = written_bounds(statement.value, symbols)
@@ -161,10 +167,6 @@ def log_kernel(statement: Statement, symbols: Mapping[str, Expr], children: Sequ
     return first
 
 
-def _span(bounds: tuple[Expr, Expr]) -> Span:
-    return span_of(bounds[0])[0], span_of(bounds[1])[1]
-
-
 def _refuse_negative(call: Call, kernel: Expr, own: Expr) -> None:
     if not names_in(kernel) <= {own.name} or call.name == "mass":
         return
@@ -181,26 +183,17 @@ def _refuse_negative(call: Call, kernel: Expr, own: Expr) -> None:
 
 
 def _read_off(word: Node, child: Child, symbol: Expr) -> Expr:
-    representation = represent(child.node, child.scope, child.laws)
     if word == Name("invariant"):
-        kernel = invariant_kernel(representation, symbol)
+        kernel = invariant_kernel(child.representation, symbol)
         cause = f"{symbol.name} sets neither the location nor the scale of {child.name}, so it has no invariant prior"
         way_out = "Use jeffreys, or a proper prior"
     else:
-        kernel = root_information(
-            representation, derive(child.name, child.node, child.scope, child.laws), symbol
-        )
+        kernel = root_information(child.representation, child.density, symbol)
         cause = f"The Fisher information of {child.name} about {symbol.name} has no formula"
         way_out = "Use a proper prior, or write density(expression, low, high)"
     if kernel is None or kernel == 0:
         raise word.refuse(f"{cause}. {way_out}.")
-    log = sp.Add(
-        *(
-            term
-            for term in sp.Add.make_args(sp.expand_mul(log_of(kernel), deep=False))
-            if symbol in term.free_symbols
-        )
-    )
+    log = terms_with(sp.expand_mul(log_of(kernel), deep=False), symbol)
     if columns := sorted(names_in(log) & child.covariates):
         raise word.refuse(
             f"The {word} prior of {symbol.name} changes with {columns[0]} from row to row. "
@@ -211,18 +204,13 @@ def _read_off(word: Node, child: Child, symbol: Expr) -> Expr:
 
 def normalised(statement: Statement, density: LogDensity) -> tuple[LogDensity, Law | None]:
     """The density with its constant, and its law; or the kernel and None, if it is improper."""
-    (symbol,) = density.symbols
     low, high = number_of(density.low), number_of(density.high)
     law = _masses(statement, low, high) if density.is_discrete else law_between(density, low, high)
     if law is None:
         return density, None
     centre = law.mode() if density.is_discrete else np.mean(law.ppf([0.3, 0.61]))
-    excess = float(evaluate(density.log, {symbol.name: np.float64(centre)}) - law.logpdf(centre))
+    excess = float(density.at(np.float64(centre)) - law.logpdf(centre))
     return replace(density, log=density.log - constant(excess)), law
-
-
-def _at(log: Expr, name: str, value: Any) -> Any:
-    return evaluate(Gate(log), {name: value}) + np.zeros(np.shape(value))
 
 
 def law_between(density: LogDensity, low: float, high: float) -> Law | None:
@@ -231,18 +219,8 @@ def law_between(density: LogDensity, low: float, high: float) -> Law | None:
     terms = features_of(density.log, symbol)
     try:
         match = None if terms is None else recognise(Kernel(terms, low, high))
-    except Improper:
-        return None
-    return match.law if match else _by_quadrature(density, low, high)
-
-
-def _by_quadrature(density: LogDensity, low: float, high: float) -> Law | None:
-    from exactbayes.engine.accuracy import Divergent
-    from exactbayes.laws.numerical import DensityLaw
-
-    try:
-        return DensityLaw(partial(_at, density.log, density.symbols[0].name), laws.Region.interval(low, high))
-    except Divergent:
+        return match.law if match else DensityLaw(density.at, laws.Region.interval(low, high))
+    except (Improper, Divergent):
         return None
 
 

@@ -19,6 +19,7 @@ from exactbayes.models.symbolic import (
     names_in,
     peel,
     sign_of,
+    span_between,
     span_of,
     to_node,
     to_sympy,
@@ -101,8 +102,9 @@ class Representation:
 
     def standard(self, kind: str, *arguments: Expr) -> Expr:
         shape = STANDARDS[kind](*arguments)
-        span = span_of(shape.low)[0], span_of(shape.high)[1]
-        return self.add_source(RandomSource(kind, arguments, shape.is_discrete), span)
+        return self.add_source(
+            RandomSource(kind, arguments, shape.is_discrete), span_between(shape.low, shape.high)
+        )
 
     def translate(self, node: Node) -> Expr:
         found = to_sympy(node, {**self.symbols, **self._law_symbols(node)}, self._random)

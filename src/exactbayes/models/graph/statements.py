@@ -16,11 +16,12 @@ from exactbayes.laws import Law
 from exactbayes.laws.algebra import as_law
 from exactbayes.models.graph.levels import Coding, codings_of, with_levels
 from exactbayes.notation import Call, Draw, Index, Items, Name, Node, Number, Statement
+from exactbayes.notation.families import SHARES
 from exactbayes.notation.limits import MAX_DEPTH, MAX_NODES, MAX_STATEMENTS
 
 _ROOM_FOR_SPELLINGS = 10
 _TWO_WAY = ("logit", "logistic", "abs")
-_LIST_FAMILIES = {"Mixture": 0, "Dirichlet": 0, "Categorical": 0, "Multinomial": 1, "Ordinal": 1}
+_LIST_FAMILIES = SHARES | {"Dirichlet": 0, "Ordinal": 1}
 
 
 @dataclass
@@ -226,7 +227,7 @@ class _Resolver:
         return listed
 
     def _reference(self, node: Name | Index) -> Node:
-        name, found = node.id if isinstance(node, Name) else node.name, self.found
+        name, found = notation.name_of(node), self.found
         value = found.constants.get(name)
         if isinstance(node, Index) and isinstance(node.index, Number):
             if isinstance(value, np.ndarray):

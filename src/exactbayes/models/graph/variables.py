@@ -2,24 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from exactbayes.laws import Law
-from exactbayes.laws.algebra import law_of
+from exactbayes.laws.algebra import draw, law_of
 from exactbayes.models.graph.density import LogDensity, derive
 from exactbayes.models.graph.likelihood import Censoring, RowLikelihood, likelihood_of
 from exactbayes.models.graph.location_scale import ScaledDraw, parts_of
-from exactbayes.models.graph.representation import represent
+from exactbayes.models.graph.representation import Representation, represent
 from exactbayes.models.graph.statements import unindexed
 from exactbayes.models.symbolic import WHOLE_LINE, Expr, Span, Values, evaluate
 from exactbayes.notation import PRIOR_CALLS, Call, Node, walk
 
-
-@lru_cache(maxsize=256)
-def _of_numbers(name: str, node: Node, spelling: str, symbol: Expr) -> LogDensity:
-    """Models that are compared share most of their priors. The spelling tells a fraction from an equal float."""
-    return derive(name, node, {}, {}, symbol)
+ROW_INDEX = "i"
+"""The index of a parameter that has a value for each row."""
 
 
 @dataclass(eq=False)
@@ -65,9 +64,15 @@ class Variable:
 
     @cached_property
     def density(self) -> LogDensity:
-        if not (self.scope or self.laws):
-            return _of_numbers(self.name, self.plain_node, repr(self.plain_node), self.symbol)
         return derive(self.name, self.plain_node, self.scope, self.laws, self.symbol)
+
+    def represented(self) -> Representation:
+        """Its right-hand side in standard variables."""
+        return represent(self.plain_node, self.scope, self.laws)
+
+    def draw(self, values: Values, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
+        """Literal draws at values of the symbols in `scope`."""
+        return draw(self.plain_node, {**self.laws, **{name: values[name] for name in self.scope}}, shape, rng)
 
     def logpdf(self, values: Values) -> Any:
         """The log density at values of its own symbols and of those in `scope`, which broadcast."""
@@ -97,7 +102,7 @@ class Parameter(Variable):
             return None
         if any(isinstance(each, Call) and each.name in PRIOR_CALLS for each in walk(self.node)):
             return None
-        representation = represent(self.plain_node, self.scope, self.laws)
+        representation = self.represented()
         return parts_of(representation, representation.expression)
 
     def logpdf(self, values: Values) -> Any:

@@ -45,9 +45,11 @@ def allowed_region(graph: Graph, parameter: Parameter) -> Region:
 
 def _takes(children: list[Variable], name: str, value: float) -> bool:
     # A group's parameter may have no spread at all: that is the hypothesis that the groups are alike.
-    draws = [node for c in children if not isinstance(c, Parameter) for node in notation.walk(c.plain_node)]
+    draws = (
+        draw for c in children if not isinstance(c, Parameter) for draw in notation.draws_in(c.plain_node)
+    )
     try:
-        for draw in (each for each in draws if isinstance(each, notation.Draw)):
+        for draw in draws:
             notation.check_arguments(draw, {name: value})
             if notation.names(draw).keys() == {name}:
                 law_of(draw, {name: value})

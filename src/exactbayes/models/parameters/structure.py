@@ -7,7 +7,6 @@ from typing import Any
 from exactbayes.errors import Error, suggest
 from exactbayes.models.graph import Graph, Parameter, Variable, split
 from exactbayes.models.graph.placement import is_free_of, placement
-from exactbayes.models.graph.representation import represent
 from exactbayes.models.graph.statements import is_unnormalised
 from exactbayes.models.kernels import by_feature, conjugate_name
 from exactbayes.models.symbolic import Expr, names_in, polynomial, solve, text_of, to_sympy
@@ -33,8 +32,7 @@ def parameter_named(graph: Graph, name: str | None) -> Parameter:
 
 
 def children_of(graph: Graph, name: str) -> list[Variable]:
-    variables = (*graph.parameters.values(), *graph.observed.values())
-    return [each for each in variables if name in each.parents and not is_unnormalised(each.node)]
+    return [each for each in graph.variables if name in each.parents and not is_unnormalised(each.node)]
 
 
 class Roles(Mapping[str, str]):
@@ -53,7 +51,7 @@ class Roles(Mapping[str, str]):
         placed = {}
         for child in (each for name in self._graph.parameters for each in children_of(self._graph, name)):
             if child.name not in placed and not child.is_vector and not child.is_discrete:
-                representation = represent(child.plain_node, child.scope, child.laws)
+                representation = child.represented()
                 location, scale, core = placement(representation)
                 placed[child.name] = location, scale, representation.names_behind(core)
         return placed

@@ -41,8 +41,7 @@ def is_ancillary(graph: Graph, statistic: str) -> bool:
         for name in notation.names(drawn)
         if name.startswith(("width to ", "spread of "))
     }
-    known: dict[str, Any] = {size_name(name): _SIZE for name in ("", *graph.observed)}
-    known |= {name: law for each in graph.observed.values() for name, law in each.laws.items()}
+    known = {size_name(name): _SIZE for name in ("", *graph.observed)} | graph.laws
     # A covariate differs from row to row, as a draw does.
     columns = {name: Draw("Uniform", (Number(1), Number(2))) for name in graph.covariates}
     try:
@@ -81,7 +80,7 @@ def _looks_constant(graph: Graph, statistic: Node) -> bool:
 
 def _anywhere(parameter: Variable) -> Law:
     """Any law over the parameter's range."""
-    low, high = parameter.span[:2]
+    low, high = parameter.span
     if np.isfinite(low) and np.isfinite(high):
         return Uniform(low, high)
     if np.isfinite(low) or np.isfinite(high):

@@ -89,7 +89,12 @@ def future_statistic(
     levels = {name: given[name] for name in graph.indexes if name in given}
     single = all(np.ndim(each) == 0 and each == 1 for each in sizes.values())
     node = StatisticWriter(graph, levels, single, fixed or {}).of(statistic)
-    values: dict[str, Any] = {name: law for each in _variables(graph) for name, law in each.laws.items()}
+    values: dict[str, Any] = {
+        name: law
+        for each in graph.variables
+        if each.index or each.name in graph.observed
+        for name, law in each.laws.items()
+    }
     for name in notation.names(node):
         if name in graph.covariates:
             if name not in given and name not in graph.columns:
@@ -118,10 +123,6 @@ def _labelled(law: Law, statistic: str, arguments: Mapping[str, Any]) -> Law:
                     vars(law)["along"] = f"{name} of {key}" if key else name, np.asarray(each, dtype=float)
                 return law
     return law
-
-
-def _variables(graph: Graph) -> list[Any]:
-    return [*graph.observed.values(), *(each for each in graph.parameters.values() if each.index)]
 
 
 def _is_vector(graph: Graph, name: str) -> bool:

@@ -8,8 +8,8 @@ import numpy as np
 from exactbayes.data import as_numbers, factor_of
 from exactbayes.errors import Error, suggest
 from exactbayes.laws import Law, inputs
-from exactbayes.laws.algebra import as_law, draw
-from exactbayes.models.graph import Graph, Parameter, Variable
+from exactbayes.laws.algebra import as_law
+from exactbayes.models.graph import Graph, Parameter
 from exactbayes.models.graph.compiler import planned
 from exactbayes.models.parameters.prior_mass import ancestors
 from exactbayes.models.parameters.ranges import solved_truths
@@ -56,7 +56,7 @@ def simulate(
         found[name] = _parameter(parameter, at.get(name), rows, groups, rng)
         _add(rows, parameter, found[name] if groups is None else found[name][groups], n)
     for name, variable in graph.observed.items():
-        values = _draw(variable, rows, (n,), rng)
+        values = variable.draw(rows, (n,), rng)
         found[name] = graph.codings[name].labelled(values) if name in graph.codings else values
     return found
 
@@ -116,22 +116,10 @@ def _parameter(
         raise Error(
             f'The prior of {parameter.name} is improper, so it cannot be drawn. Give at={{"{parameter.name}": value}}.'
         )
-    return _draw(
-        parameter,
-        {name: rows[name][0 if first_rows is None else first_rows] for name in parameter.scope},
-        shape,
-        rng,
-    )[()]
+    parents = {name: rows[name][0 if first_rows is None else first_rows] for name in parameter.scope}
+    return parameter.draw(parents, shape, rng)[()]
 
 
 def _add(rows: dict[str, Any], parameter: Parameter, value: Any, n: int) -> None:
     for k, symbol in enumerate(parameter.symbols):
         rows[symbol.name] = np.broadcast_to(value[..., k] if parameter.is_vector else value, n)
-
-
-def _draw(
-    variable: Variable, rows: Mapping[str, Any], shape: tuple[int, ...], rng: np.random.Generator
-) -> Any:
-    return draw(
-        variable.plain_node, {**variable.laws, **{name: rows[name] for name in variable.scope}}, shape, rng
-    )

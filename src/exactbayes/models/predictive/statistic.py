@@ -7,10 +7,8 @@ import numpy as np
 
 from exactbayes import notation
 from exactbayes.laws.algebra import tags
-from exactbayes.models.graph import Graph, Variable
+from exactbayes.models.graph import ROW_INDEX, Graph, Parameter, Variable
 from exactbayes.notation import Binary, Call, Copies, Draw, Index, Name, Negate, Node, Number, walk
-
-ROW_INDEX = "i"
 
 _ONE, _TWO = Number(1), Number(2)
 _SIZE_NAMES = ("n", "m")
@@ -78,7 +76,7 @@ class StatisticWriter:
         if _is_statistic(node):
             assert isinstance(node, Call)
             return self._statistic(node)
-        name = node.id if isinstance(node, Name) else node.name if isinstance(node, Index) else None
+        name = notation.name_of(node)
         if name in self.graph.observed:
             raise node.refuse(
                 f"Of several observations, take a statistic such as sum({node}), mean({node}) or max({node})."
@@ -113,9 +111,7 @@ class StatisticWriter:
         """An expression of one observation of each variable."""
         graph = self.graph
         match node:
-            case Name() | Index() if variable := graph.observed.get(
-                node.id if isinstance(node, Name) else node.name
-            ):
+            case Name() | Index() if variable := graph.observed.get(notation.name_of(node)):
                 return self._observation(variable, node)
             case Index() if node.name in graph.parameters and node.label in graph.indexes:
                 return self._member(graph.parameters[node.name], node)
@@ -146,14 +142,14 @@ class StatisticWriter:
         }
         return notation.substitute(variable.node, laws)
 
-    def _member(self, parameter: Variable, node: Index) -> Node:
+    def _member(self, parameter: Parameter, node: Index) -> Node:
         if parameter.name in self.fixed:
             return Name(parameter.name, span=node.span)
         if (label := self.levels.get(node.label)) is not None:
             return Index(
                 parameter.name, Number(label) if isinstance(label, int) else Name(str(label)), span=node.span
             )
-        if not getattr(parameter, "is_proper", True):
+        if not parameter.is_proper:
             raise node.refuse(
                 f"A new group has no law under an improper prior. Name a group with {node.label}=."
             )
@@ -163,10 +159,7 @@ class StatisticWriter:
     def _is_indicator(self, operand: Node) -> bool:
         variable = self.graph.observed.get(operand.id) if isinstance(operand, Name) else None
         return (
-            variable is not None
-            and variable.is_discrete
-            and tuple(variable.span[:2]) == (0, 1)
-            and (isinstance(variable.node, Draw) and variable.node.family == "Bernoulli")
+            variable is not None and isinstance(variable.node, Draw) and variable.node.family == "Bernoulli"
         )
 
     def with_spreads(self, node: Node) -> Node:

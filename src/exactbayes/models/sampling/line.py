@@ -13,11 +13,11 @@ from exactbayes.inference import Posterior, Sampling
 from exactbayes.inference.sampling import Sizes, State, Truth
 from exactbayes.laws import Law, Normal
 from exactbayes.laws.algebra import law_of
-from exactbayes.models.sampling.parts import Part
+from exactbayes.models.sampling.parts import Part, of_one_draw
 from exactbayes.models.sampling.rows import ModelSampling
 from exactbayes.models.sampling.summed import SummedSampling
-from exactbayes.models.symbolic import Expr, evaluate, to_node
-from exactbayes.notation import Node, substitute
+from exactbayes.models.symbolic import Expr, evaluate
+from exactbayes.notation import Node
 
 
 class LineSampling(ModelSampling):
@@ -67,7 +67,7 @@ class LineSampling(ModelSampling):
     def _rows(self, truth: Truth) -> Law:
         """The law of y at each of the covariate's values, along a last axis."""
         given = {name: np.asarray(truth[name])[..., None] for name in self.variable.parents}
-        node = substitute(to_node(self.y), {self.variable.name: self.variable.plain_node})
+        node = of_one_draw(self.y, self.variable)
         return law_of(node, {**self.variable.laws, **given, self.column: self.graph.columns[self.column]})
 
     def _design(self, n: Real) -> tuple[Floats, Floats]:

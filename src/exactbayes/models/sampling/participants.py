@@ -25,15 +25,15 @@ from exactbayes.models.binding.rows import summed
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.general.levels import LevelPosteriors, Levels, Tilts
 from exactbayes.models.general.problem import NotInBatch
-from exactbayes.models.graph import Observed, Parameter
+from exactbayes.models.graph import ROW_INDEX, Observed, Parameter
 from exactbayes.models.posterior import ModelPosteriorBatch
-from exactbayes.models.sampling.rows import ModelSampling, drawn, require_planned_covariates
+from exactbayes.models.sampling.rows import ModelSampling, require_planned_covariates
 from exactbayes.notation import Draw, Index, Name, Node, walk
 
 if TYPE_CHECKING:
     from exactbayes.models.model import Model
 
-_ROW_INDEX = "i"
+
 _STUDIES_AT_ONCE, _PLACES_AT_ONCE, _MOST_PLACES = 2000, 2**21, 10**7
 # An evidence takes up to a millisecond, and a tenth of that on the grid that levels share.
 _MOST_EVIDENCES, _MOST_ON_A_GRID = 10_000, 2**16
@@ -91,7 +91,7 @@ class RowSampling(ModelSampling, Participants):
 
     def _inputs(self, model: "Model") -> list[str]:
         names = dict.fromkeys((*model.graph.covariates, *model.graph.indexes))
-        own = (_ROW_INDEX, *model.piece_columns(0))
+        own = (ROW_INDEX, *model.piece_columns(0))
         return [name for name in names if name not in own and model.column_of(name)[0] != self.index]
 
     def _is_of_levels(self, name: str) -> bool:
@@ -190,7 +190,7 @@ class RowSampling(ModelSampling, Participants):
         labels = {name: cohort.labels[prefix + name] for name in columns if name in model.graph.indexes}
         for name in {*model.graph.covariates, *model.graph.indexes} - {
             *columns,
-            _ROW_INDEX,
+            ROW_INDEX,
             *model.piece_columns(0),
         }:
             if name in model.graph.indexes:
@@ -216,7 +216,7 @@ class RowSampling(ModelSampling, Participants):
                         f"A design cannot draw {name}, as its prior depends on {parameter.covariates[0]}."
                     )
                 parents = {each: found[each].reshape(len(cohort), -1) for each in parameter.parents}
-                found[name] = drawn(parameter, parents, (len(cohort), len(labels[parameter.index])), rng)
+                found[name] = parameter.draw(parents, (len(cohort), len(labels[parameter.index])), rng)
             if name in found and self._is_of_levels(name):
                 found |= {f"{name}[{each}]": found[name][:, k] for k, each in enumerate(self.levels)}
         return found
@@ -358,7 +358,7 @@ class RowSampling(ModelSampling, Participants):
 
     def posterior(self, sizes: Sizes, values: Sequence[Any]) -> Posterior:
         cohort, graph = self._in_pieces(values[0]), self.analysis.graph
-        if _ROW_INDEX in graph.indexes:
+        if ROW_INDEX in graph.indexes:
             return PosteriorBatch([self._alone(cohort[k : k + 1]) for k in range(len(cohort))])
         batches = (each for name in self.outcomes for each in self._batches(graph.observed[name], cohort))
         return self.analysis.posterior_of(Data(tuple(batches), levels=self._columns(cohort, False)[1]))
@@ -410,7 +410,7 @@ class RowSampling(ModelSampling, Participants):
             own = self._places_of(variable, cohort)
             outcome, is_censored = cohort.columns[variable.name][own], cohort.is_censored[own]
             given[variable.name] = censored(outcome, right=is_censored) if is_censored.any() else outcome
-            for name in {*variable.columns, *variable.groupings} - {_ROW_INDEX}:
+            for name in {*variable.columns, *variable.groupings} - {ROW_INDEX}:
                 given[name] = (
                     Factor(labels[name], columns[name][own]) if name in labels else columns[name][own]
                 )
@@ -473,7 +473,7 @@ def _outcomes(
         return law.isf((1 - rng.random(shape)) * law.sf(beyond))
     if isinstance(variable.plain_node, Draw) and variable.plain_node.family in _BY_INVERSION:
         return variable.law_given(values).ppf(rng.random(shape))
-    return drawn(variable, values, shape, rng)
+    return variable.draw(values, shape, rng)
 
 
 def _has_batched_evidence(fitted: Posterior) -> bool:
@@ -500,7 +500,7 @@ def _level_column(model: "Model", roster: Roster) -> str | None:
     if not roster.levels:
         return None
     graph, wanted = model.graph, set(map(folded, roster.levels))
-    found = [name for name in graph.indexes if name != _ROW_INDEX]
+    found = [name for name in graph.indexes if name != ROW_INDEX]
     found += [
         name
         for name, coding in graph.codings.items()

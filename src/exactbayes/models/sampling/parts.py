@@ -11,7 +11,18 @@ from exactbayes.inference import Statistic
 from exactbayes.inference.sampling import POOLS
 from exactbayes.models.binding import Batch, Sums, edge_sides
 from exactbayes.models.graph import Observed
-from exactbayes.models.symbolic import ONE, Expr, Quantity, absolute, constant, evaluate, span_of, text_of
+from exactbayes.models.symbolic import (
+    ONE,
+    Expr,
+    Quantity,
+    absolute,
+    constant,
+    evaluate,
+    span_of,
+    text_of,
+    to_node,
+)
+from exactbayes.notation import Node, substitute
 
 _LEAST_SPREAD = 1e-11
 
@@ -35,9 +46,8 @@ class Part:
     def bounds(self, variable: Observed, n: Real) -> tuple[Real, Real]:
         if self.kind == "scatter":
             return (0.0 if self.function == self.other else -np.inf), np.inf
-        x, density = variable.symbol, variable.density
-        span = max(x.span[0], span_of(density.low)[0]), min(x.span[1], span_of(density.high)[1])
-        low, high = span_of(self.function.xreplace({x: Quantity(x.name, span)}))
+        x = variable.symbol
+        low, high = span_of(self.function.xreplace({x: Quantity(x.name, variable.span)}))
         return (low * n, high * n) if self.kind == "sum" else (low, high)
 
     def of_rows(self, rows: dict[str, Floats], shape: tuple[int, ...]) -> Floats:
@@ -60,10 +70,15 @@ class Part:
         )
 
     def record(self, sums: Sums, value: Any) -> None:
-        known: Any = {"sum": sums.totals, "max": sums.maxima, "min": sums.minima, "scatter": sums.scatter}[
-            self.kind
-        ]
-        known[(self.function, self.other) if self.kind == "scatter" else self.function] = value
+        if self.kind == "scatter":
+            sums.scatter[self.function, self.other] = value
+        else:
+            (sums.totals if self.kind == "sum" else sums.extremes(self.kind == "max"))[self.function] = value
+
+
+def of_one_draw(function: Expr, variable: Observed) -> Node:
+    """A function of a row, as an expression in the draws that make the row."""
+    return substitute(to_node(function), {variable.name: variable.plain_node})
 
 
 @lru_cache(maxsize=64)

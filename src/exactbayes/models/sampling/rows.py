@@ -10,10 +10,9 @@ from exactbayes.errors import Error
 from exactbayes.inference import Sampling
 from exactbayes.inference.definitions import Definitions
 from exactbayes.laws import Law, Region
-from exactbayes.laws.algebra import draw
 from exactbayes.models.binding import Batch, Data, bind
-from exactbayes.models.graph import Observed, Variable
-from exactbayes.notation import Draw, evaluate, names, requirements, walk
+from exactbayes.models.graph import ROW_INDEX, Observed
+from exactbayes.notation import draws_in, evaluate, names, requirements
 
 if TYPE_CHECKING:
     from exactbayes.models.model import Model
@@ -25,12 +24,7 @@ class ModelSampling(Sampling):
         self.groups = tuple(self.graph.observed)
         self.ranges, self.depends_on_size = self._ranges(), bool(self.graph.column_statistics)
         self.definitions = Definitions(self.graph.definitions, self.ranges)
-        draws = (
-            node
-            for each in self.graph.observed.values()
-            for node in walk(each.plain_node)
-            if isinstance(node, Draw)
-        )
+        draws = (draw for each in self.graph.observed.values() for draw in draws_in(each.plain_node))
         counts = (argument for node in draws for _, argument, domain in requirements(node) if domain.whole)
         whole = {name for argument in counts for name in names(argument)}
         self.whole = frozenset(name for name in self.ranges if name.partition("[")[0] in whole)
@@ -78,8 +72,8 @@ class ModelSampling(Sampling):
     ) -> None:
         """Draw the parameters that have a value for each row."""
         for parameter in (self.graph.parameters[name] for name in self.model.ancestors(variable.parents)):
-            if parameter.index == "i" and parameter.name not in values:
-                values[parameter.name] = drawn(parameter, values, shape, rng)
+            if parameter.index == ROW_INDEX and parameter.name not in values:
+                values[parameter.name] = parameter.draw(values, shape, rng)
             elif (
                 parameter.is_vector
                 and not parameter.index
@@ -98,12 +92,6 @@ class ModelSampling(Sampling):
                     f"A design needs some uncensored data on every group, and there are none on {name}."
                 )
         return bound
-
-
-def drawn(
-    variable: Variable, values: Mapping[str, Any], shape: tuple[int, ...], rng: np.random.Generator
-) -> Floats:
-    return draw(variable.plain_node, {**variable.laws, **values}, shape, rng)
 
 
 def require_planned_covariates(sampling: ModelSampling, batch: Batch) -> None:

@@ -18,10 +18,10 @@ from exactbayes.models.binding import Batch, Data, Sums
 from exactbayes.models.conjugate import ConjugatePosterior, closed_form
 from exactbayes.models.graph import Observed
 from exactbayes.models.sampling.participants import RowSampling
-from exactbayes.models.sampling.parts import Part, pooled, sufficient_parts, sums_of
-from exactbayes.models.sampling.rows import ModelSampling, drawn, require_planned_covariates
-from exactbayes.models.symbolic import ONE, evaluate, to_node, to_sympy
-from exactbayes.notation import ORDERED, Call, Copies, Name, Node, names, substitute
+from exactbayes.models.sampling.parts import Part, of_one_draw, pooled, sufficient_parts, sums_of
+from exactbayes.models.sampling.rows import ModelSampling, require_planned_covariates
+from exactbayes.models.symbolic import ONE, evaluate, point_within, to_sympy
+from exactbayes.notation import ORDERED, Call, Copies, Name, Node, names
 
 if TYPE_CHECKING:
     from exactbayes.models.model import Model
@@ -84,8 +84,9 @@ class SummedSampling(ModelSampling):
 
     @cached_property
     def is_quick(self) -> bool:  # type: ignore[override]
-        sizes = (np.full(2, 30.0),) * len(self.groups)
-        data = self._data(sizes, [_point_between(*ends) * np.ones(2) for ends in self.bounds(sizes)])
+        bounds: Any = self.bounds((30.0,) * len(self.groups))
+        values = [np.full(2, point_within(ends)) for ends in bounds]
+        data = self._data((np.full(2, 30.0),) * len(self.groups), values)
         try:
             if closed_form(self.model, data) is not None:
                 return True
@@ -139,7 +140,8 @@ class SummedSampling(ModelSampling):
         if self.is_literal:
             return None
         trial = {
-            name: _point_between(*allowed.intervals[-1][:2], 0.3) for name, allowed in self.ranges.items()
+            name: np.full(1, point_within(allowed.intervals[-1][:2], 0.3))
+            for name, allowed in self.ranges.items()
         }
         trial |= {name: np.ceil(trial[name]) + 1 for name in self.whole}
         try:
@@ -175,7 +177,7 @@ class SummedSampling(ModelSampling):
         """Each sum and extreme as an expression in draws."""
         return [
             [
-                Copies(part.kind, _of_one_draw(to_node(part.function), variable), Name(_COUNT))
+                Copies(part.kind, of_one_draw(part.function, variable), Name(_COUNT))
                 for part in parts
                 if part.kind != "scatter"
             ]
@@ -231,7 +233,7 @@ class SummedSampling(ModelSampling):
             values: dict[str, Any] = {name: np.asarray(value)[:, None] for name, value in truth.items()}
             shape, covariates = (studies, high - low), self.covariates(variable, low, high)
             self.add_row_effects(variable, values := values | covariates, shape, rng)
-            outcomes = drawn(variable, values, shape, rng).reshape(*shape, -1)
+            outcomes = variable.draw(values, shape, rng).reshape(*shape, -1)
             rows = {symbol.name: outcomes[..., j] for j, symbol in enumerate(variable.symbols)}
             fresh = [part.of_rows(rows | covariates, shape) for part in parts]
             so_far = pooled(parts, so_far, fresh, low - start, high - low) if so_far else fresh
@@ -279,23 +281,12 @@ class SummedSampling(ModelSampling):
                     f"Expected a statistic of one observed variable, such as sum({self.groups[0]})."
                 )
             variable = self.variables[groups[0]]
-            columns = {each.name: each for each in variable.symbols} | {
-                c: self.graph.symbols[c] for c in variable.covariates
-            }
-            function = to_sympy(statistic.arguments[0], columns)
-            wanted = [
-                Part(
-                    "max" if statistic.name == "max" else "min" if statistic.name == "min" else "sum",
-                    function,
-                )
-            ]
+            function = to_sympy(statistic.arguments[0], variable.row_symbols)
+            kind: Any = statistic.name if statistic.name in ("max", "min") else "sum"
+            wanted = [Part(kind, function)]
             wanted += [Part("scatter", function, function)] * (statistic.name in ("var", "sd"))
             parts[groups[0]] += [part for part in wanted if part not in parts[groups[0]]]
         return SummedSampling(self.model, parts, is_literal=True)
-
-
-def _of_one_draw(function: Node, variable: Observed) -> Node:
-    return substitute(function, {variable.name: variable.plain_node})
 
 
 def _only_adds_time(batch: Batch) -> bool:
@@ -308,11 +299,3 @@ def _only_adds_time(batch: Batch) -> bool:
         f: {key: value for key, value in usual.linear.get(f, {}).items() if key is not ONE} for f in factors
     }
     return all(own.linear.get(factor, {}) == timed[factor] for factor in factors)
-
-
-def _point_between(low: Real, high: Real, share: float = 0.5) -> Floats:
-    if np.isfinite(low).all() and np.isfinite(high).all():
-        return np.atleast_1d(low + share * (high - low))
-    return np.atleast_1d(
-        low + share if np.isfinite(low).all() else high - share if np.isfinite(high).all() else share
-    )

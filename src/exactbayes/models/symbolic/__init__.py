@@ -19,6 +19,7 @@ from exactbayes.models.symbolic.symbols import (
     sign_of,
     span_between,
     span_of,
+    terms_with,
 )
 from exactbayes.models.symbolic.translate import constant, is_written, text_of, to_node, to_sympy
 from exactbayes.numerics.spans import Span
@@ -50,6 +51,7 @@ __all__ = [
     "solve",
     "span_between",
     "span_of",
+    "terms_with",
     "text_of",
     "to_node",
     "to_sympy",

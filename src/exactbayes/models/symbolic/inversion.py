@@ -1,7 +1,7 @@
 """Undoing an expression one operation at a time: the only equation solving that the compiler needs."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from exactbayes.models.symbolic.formula import evaluate, number_of
-from exactbayes.models.symbolic.logs import common_factor, log_of, raised
+from exactbayes.models.symbolic.logs import absolute, common_factor, log_of, raised
 from exactbayes.models.symbolic.symbols import (
     Expr,
     FarExp,
@@ -21,6 +21,21 @@ from exactbayes.models.symbolic.symbols import (
     sign_of,
 )
 from exactbayes.numerics.spans import Span
+
+
+def _log_odds(value: Expr) -> Expr:
+    return log_of(value) - log_of(1 - value)
+
+
+# Each function of one argument, and its inverse on the positive side.
+_FUNCTIONS: dict[str, tuple[Callable[[Expr], Expr], Callable[[Expr], Expr]]] = {
+    "exp": (exponential, log_of),
+    "log": (log_of, exponential),
+    "logistic": (Logistic, _log_odds),
+    "logit": (_log_odds, Logistic),
+    "Phi": (Phi, Probit),
+    "abs": (absolute, lambda value: value),
+}
 
 
 class Operation(NamedTuple):
@@ -38,15 +53,7 @@ class Operation(NamedTuple):
                 return value * self.operand
             case "power":
                 return raised(value, self.operand)
-            case "exp":
-                return exponential(value)
-            case "log":
-                return log_of(value)
-            case "logit":
-                return log_of(value) - log_of(1 - value)
-            case "Phi":
-                return Phi(value)
-        return Logistic(value)
+        return _FUNCTIONS[self.kind][0](value)
 
     def undo(self, value: Expr) -> Expr:
         match self.kind:
@@ -59,17 +66,7 @@ class Operation(NamedTuple):
                 return value / self.operand
             case "power":
                 return raised(value, 1 / self.operand)
-            case "exp":
-                return log_of(value)
-            case "log":
-                return exponential(value)
-            case "logistic":
-                return log_of(value) - log_of(1 - value)
-            case "logit":
-                return Logistic(value)
-            case "Phi":
-                return Probit(value)
-        return value
+        return _FUNCTIONS[self.kind][1](value)
 
     @property
     def direction(self) -> int:
@@ -127,7 +124,7 @@ def _odd_power(product: Expr) -> Operation | None:
 
 def _logit(total: Expr) -> Operation | None:
     shares = (term.args[0] for term in total.args if isinstance(term, sp.log))
-    return next((Operation("logit", None, u) for u in shares if total == log_of(u) - log_of(1 - u)), None)
+    return next((Operation("logit", None, u) for u in shares if total == _log_odds(u)), None)
 
 
 def _factored(total: Expr, unknowns: frozenset[Expr]) -> Operation | None:

@@ -319,6 +319,11 @@ def without_positive(expression: Expr) -> Expr:
     )
 
 
+def terms_with(total: Expr, symbol: Expr) -> Expr:
+    """A log density without the terms that are constant in the symbol."""
+    return sp.Add(*(term for term in sp.Add.make_args(total) if term.has(symbol)))
+
+
 @lru_cache(maxsize=1 << 14)
 def names_in(expression: Expr) -> frozenset[str]:
     return frozenset(symbol.name for symbol in expression.free_symbols)
