@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -12,21 +11,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
-from exactbayes.data import Factor, factor_of, find_label, listing
-from exactbayes.data.labels import folded
+from exactbayes.data import Factor, find_label
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Posterior, PosteriorBatch
 from exactbayes.inference.cohort import Cohort, Participants, Roster, Weighed, at_level, flattened
 from exactbayes.inference.definitions import Definitions
 from exactbayes.inference.sampling import Sizes, Truth
 from exactbayes.laws import Law, Mixture, Region
-from exactbayes.models.binding import Batch, Data, bind, censored
-from exactbayes.models.binding.rows import summed
-from exactbayes.models.binding.sums import Sums
 from exactbayes.models.general.levels import LevelPosteriors, Levels, Tilts
 from exactbayes.models.general.problem import NotInBatch
-from exactbayes.models.graph import ROW_INDEX, Observed, Parameter
+from exactbayes.models.graph import Observed, Parameter
 from exactbayes.models.posterior import ModelPosteriorBatch
+from exactbayes.models.sampling.cohorts import CohortLayout
 from exactbayes.models.sampling.rows import ModelSampling, require_planned_covariates
 from exactbayes.notation import Draw, Index, Name, Node, walk
 
@@ -52,12 +48,8 @@ class RowSampling(ModelSampling, Participants):
                 'truth= takes the model that makes the data, such as eb.Model("m ~ flat; x ~ m + StudentT(3)").'
             )
         self.roster, self.levels, self.keeps_rows = roster, roster.levels, keeps_rows
-        self._level_column = _level_column(model, roster)
-        self.index = self._level_column and model.column_of(self._level_column)[0]
-        self.experiment = self.analysis = model.for_trials(
-            {self._level_column: self.levels} if self._level_column else {}
-        )
-        self.outcomes = tuple(model.graph.observed)
+        self.layout = layout = CohortLayout(model, maker, roster)
+        self.index, self.experiment, self.outcomes = layout.index, layout.analysis, layout.outcomes
         for name in set(self.outcomes) - maker.graph.observed.keys():
             raise Error(
                 f"truth= must make the data that the design's model takes, and it has no variable {name}."
@@ -71,28 +63,17 @@ class RowSampling(ModelSampling, Participants):
             for name in filter(self._is_of_levels, self.graph.parameters)
             for level in self.levels
         )
-        self._models = {"": model} | ({"true ": maker} if maker is not model else {})
-        self.needs, self.listed = {}, {}
-        for each in reversed(self._models.values()):
+        self.needs, self.listed = layout.needs(), {}
+        for each in reversed(self.layout.models.values()):
             for key in each.graph.column_statistics if roster.levels or roster.supplied else ():
                 raise Error(
                     f"{key} changes from trial to trial, and the meaning of the parameters with it. Write its number "
                     f"in the model."
                 )
             each.graph.require_measured()
-            for name in self._inputs(each):
-                own = each.column_of(name)[0]
-                self.needs[own] = (
-                    name in each.graph.indexes or _has_text_levels(each, name) or self.needs.get(own, False)
-                )
             self.listed |= each.graph.planned
         self._is_batched: bool | None = None
         self._tilts: Tilts | None = None
-
-    def _inputs(self, model: "Model") -> list[str]:
-        names = dict.fromkeys((*model.graph.covariates, *model.graph.indexes))
-        own = (ROW_INDEX, *model.piece_columns(0))
-        return [name for name in names if name not in own and model.column_of(name)[0] != self.index]
 
     def _is_of_levels(self, name: str) -> bool:
         index = self.graph.parameters[name].index
@@ -131,7 +112,7 @@ class RowSampling(ModelSampling, Participants):
         for name, node in self.graph.definitions.items():
             if any(map(self._is_of_levels, self._uses(name) & self.graph.parameters.keys())):
                 for level in self.levels:
-                    yield f"{name}[{level}]", flattened(at_level(node, str(self._level_column), level))
+                    yield f"{name}[{level}]", flattened(at_level(node, str(self.layout.level_column), level))
             else:
                 yield name, node
 
@@ -165,45 +146,11 @@ class RowSampling(ModelSampling, Participants):
         return max(1, _STUDIES_AT_ONCE >> int(_STUDIES_AT_ONCE * sum(sizes) // _PLACES_AT_ONCE).bit_length())
 
     def cohort_of(self, group: Indices, columns: Mapping[str, Floats | Factor]) -> Cohort:
-        found, labels = {}, {}
-        values: Any
-        for prefix, model in self._models.items():
-            for name in self._inputs(model):
-                own, known = model.column_of(name)
-                column = columns[own]
-                if name in model.graph.indexes or known or _has_text_levels(model, name):
-                    column = column if isinstance(column, Factor) else factor_of(column, own)
-                if not isinstance(column, Factor):
-                    values = column
-                elif name in model.graph.indexes:
-                    values, labels[prefix + name] = column.codes, column.levels
-                else:
-                    values = _numbers_of(model, name, column.levels)[column.codes]
-                found[prefix + name] = values.reshape(group.shape)
-        nobody = np.zeros(group.shape, bool)
-        return Cohort(group, found, nobody, nobody, labels)
-
-    def _columns(self, cohort: Cohort, is_true: bool) -> tuple[dict[str, Any], dict[str, tuple[str, ...]]]:
-        """The covariates and indexes of the model that makes the data, or of the analysis; and the indexes' levels."""
-        prefix, model = list(self._models.items())[-is_true]
-        columns = {name: cohort.columns[prefix + name] for name in self._inputs(model)}
-        labels = {name: cohort.labels[prefix + name] for name in columns if name in model.graph.indexes}
-        for name in {*model.graph.covariates, *model.graph.indexes} - {
-            *columns,
-            ROW_INDEX,
-            *model.piece_columns(0),
-        }:
-            if name in model.graph.indexes:
-                columns[name], labels[name] = cohort.group, self.levels
-            else:
-                columns[name] = _numbers_of(model, name, self.levels)[cohort.group]
-        return columns, labels
+        return self.layout.cohort_of(group, columns)
 
     def with_effects(self, truth: Truth, cohort: Cohort, rng: np.random.Generator) -> dict[str, Floats]:
-        found, labels = (
-            {name: np.asarray(each) for name, each in truth.items()},
-            self._columns(cohort, True)[1],
-        )
+        found = {name: np.asarray(each) for name, each in truth.items()}
+        labels = self.layout.columns(cohort, True)[1]
         for name, parameter in self.graph.parameters.items():
             if name in found or parameter.index not in labels:
                 continue
@@ -245,7 +192,7 @@ class RowSampling(ModelSampling, Participants):
 
     def _values(self, cohort: Cohort, truth: Truth) -> dict[str, Any]:
         """All that the outcomes' laws depend on, but for each row's own effects."""
-        values = self._columns(cohort, True)[0]
+        values = self.layout.columns(cohort, True)[0]
         for name, value in truth.items():
             index = self.graph.parameters[name].index if name in self.graph.parameters else None
             own = np.asarray(value)
@@ -295,7 +242,7 @@ class RowSampling(ModelSampling, Participants):
         return np.broadcast_to(variable.law_given(values).pmf(1.0), cohort.group.shape)
 
     def require_times(self) -> None:
-        for model in self._models.values():
+        for model in self.layout.models.values():
             for variable in (model.graph.observed[name] for name in self.outcomes):
                 if variable.is_discrete or variable.is_vector or variable.span[0] < 0:
                     raise Error(
@@ -335,7 +282,7 @@ class RowSampling(ModelSampling, Participants):
         model = reduce(lambda model, prior: model.with_prior(*prior), own.items(), self.model)
         found = RowSampling(model, self.roster)
         # The parents of a prior that was replaced are left as variables with no data.
-        found.outcomes = self.outcomes
+        found.outcomes = found.layout.outcomes = self.outcomes
         if laws:
             found._tilts = lambda x: np.array([each.logpdf(x) for each in laws]) - mixture.logpdf(x)
         return found if found.ranges.keys() <= priors.keys() else None
@@ -357,67 +304,10 @@ class RowSampling(ModelSampling, Participants):
         return None
 
     def posterior(self, sizes: Sizes, values: Sequence[Any]) -> Posterior:
-        cohort, graph = self._in_pieces(values[0]), self.analysis.graph
-        if ROW_INDEX in graph.indexes:
-            return PosteriorBatch([self._alone(cohort[k : k + 1]) for k in range(len(cohort))])
-        batches = (each for name in self.outcomes for each in self._batches(graph.observed[name], cohort))
-        return self.analysis.posterior_of(Data(tuple(batches), levels=self._columns(cohort, False)[1]))
-
-    def _in_pieces(self, cohort: Cohort) -> Cohort:
-        """With a place for each piece of time, which has its own clock and is censored if the time goes on."""
-        if len(edges := self.analysis.edges) == 2:
-            return cohort
-        place, piece = np.divmod(np.arange(cohort.group.shape[1] * (len(edges) - 1)), len(edges) - 1)
-        cohort, (name,) = cohort[:, place], self.outcomes
-        times, starts, ends = cohort.columns[name], edges[piece], edges[piece + 1]
-        cohort = replace(
-            cohort,
-            is_present=cohort.is_present & (times > starts),
-            is_censored=cohort.is_censored | (times > ends),
-        )
-        columns = self.analysis.piece_columns(np.broadcast_to(piece, times.shape))
-        return cohort.having(columns | {name: np.minimum(times, ends) - starts})
-
-    def _places_of(self, variable: Observed, cohort: Cohort) -> Any:
-        return (
-            cohort.is_present
-            if self.levels
-            else cohort.is_present & (cohort.group == self.outcomes.index(variable.name))
-        )
-
-    def _batches(self, variable: Observed, cohort: Cohort) -> Iterator[Batch]:
-        columns, places = (
-            {**cohort.columns, **self._columns(cohort, False)[0]},
-            self._places_of(variable, cohort),
-        )
-        for is_censored in (False, True):
-            if not (own := places & (cohort.is_censored == is_censored)).any() and is_censored:
-                continue
-            outcome = cohort.columns[variable.name][own].reshape(own.sum(), len(variable.symbols))
-            rows = {symbol.name: each for symbol, each in zip(variable.symbols, outcome.T, strict=True)}
-            rows |= {name: columns[name][own] for name in variable.columns}
-            groups = {index: columns[index][own] for index in variable.groupings}
-            cells = np.repeat(np.arange(len(cohort)), own.sum(axis=1))
-            batch = Batch(variable, Sums(0), rows, groups, "right" if is_censored else None, cells=cells)
-            batch = summed(batch, lambda row: "a simulated row", len(cohort))
-            # From sums alone, a closed form serves all of the studies at once.
-            yield batch if self.keeps_rows or batch.split is None else replace(batch, rows=None, cells=None)
-
-    def _alone(self, cohort: Cohort) -> Posterior:
-        """Each row has an effect of its own, so studies do not share their unknowns."""
-        (columns, labels), given = self._columns(cohort, False), dict[str, Any]()
-        for variable in self.analysis.graph.observed.values():
-            own = self._places_of(variable, cohort)
-            outcome, is_censored = cohort.columns[variable.name][own], cohort.is_censored[own]
-            given[variable.name] = censored(outcome, right=is_censored) if is_censored.any() else outcome
-            for name in {*variable.columns, *variable.groupings} - {ROW_INDEX}:
-                given[name] = (
-                    Factor(labels[name], columns[name][own]) if name in labels else columns[name][own]
-                )
-        return self.analysis.posterior_of(bind(replace(self.analysis.graph, codings={}), given))
+        return self.layout.posterior(values[0], self.keeps_rows)
 
     def observe(self, **data: Any) -> tuple[Sizes, Sequence[Any]]:
-        if others := [name for name in self._inputs(self.model) if name in self.graph.indexes]:
+        if others := [name for name in self.layout.inputs(self.model) if name in self.graph.indexes]:
             raise Error(
                 f"Data so far cannot be carried on in a design, as {others[0]} has groups that are not levels=."
             )
@@ -435,30 +325,10 @@ class RowSampling(ModelSampling, Participants):
                 self.levels or self.roster.supplied or len(bound.batches) > len(self.outcomes)
             ):
                 require_planned_covariates(self, batch)
-            parts.append(self._cohort(batch, bound))
+            parts.append(self.layout.of_batch(batch, bound))
         cohort = reduce(Cohort.followed_by, parts)
         counts = np.bincount(cohort.group[0], minlength=len(self.levels or self.outcomes)).astype(float)
         return (counts.sum(),) if self.roster.is_pooled else tuple(counts), [cohort]
-
-    def _cohort(self, batch: Batch, bound: Data) -> Cohort:
-        assert batch.rows is not None
-        n, variable, column = int(batch.n), batch.variable, self._level_column
-        if column is None:
-            group = np.full(n, self.outcomes.index(variable.name))
-        elif column in batch.groups:
-            places = [find_label(each, self.levels, "levels=") for each in bound.levels[column]]
-            group = np.array(places)[batch.groups[column]]
-        else:
-            for label in bound.levels.get(column, ()):
-                find_label(label, self.levels, "levels=")
-            group = (batch.rows[column][:, None] == _numbers_of(self.model, column, self.levels)).argmax(
-                axis=1
-            )
-        columns = {name: batch.rows.get(name, np.zeros(n)) for name in self._inputs(self.model)}
-        for each in self.graph.observed.values():
-            own = np.column_stack([batch.rows.get(symbol.name, np.zeros(n)) for symbol in each.symbols])
-            columns[each.name] = own if each.is_vector else own[:, 0]
-        return Cohort(group, columns, np.ones(n, bool), np.full(n, batch.censoring is not None))[None]
 
 
 def _outcomes(
@@ -478,41 +348,3 @@ def _outcomes(
 
 def _has_batched_evidence(fitted: Posterior) -> bool:
     return isinstance(fitted, ModelPosteriorBatch) and not fitted.unsound and fitted.method == "quadrature"
-
-
-def _has_text_levels(model: "Model", name: str) -> bool:
-    return name in model.graph.codings and not model.graph.codings[name].is_by_value
-
-
-def _numbers_of(model: "Model", name: str, labels: Sequence[str]) -> Floats:
-    """The number that the model gives to each of a covariate's labels."""
-    (own, known), coding = model.column_of(name), model.graph.codings.get(name)
-    if coding is None:
-        try:
-            return np.array(labels, dtype=float)
-        except ValueError:
-            raise Error(f"The model uses {own} as a number, so it cannot be {listing(labels)}.") from None
-    return coding.coded(list(labels), known) if known else coding.of_levels(labels, must_occur=True)[:-1]
-
-
-def _level_column(model: "Model", roster: Roster) -> str | None:
-    """The index, or the column of labels, that `levels=` is for."""
-    if not roster.levels:
-        return None
-    graph, wanted = model.graph, set(map(folded, roster.levels))
-    found = [name for name in graph.indexes if name != ROW_INDEX]
-    found += [
-        name
-        for name, coding in graph.codings.items()
-        if name in graph.covariates and name not in found and wanted & set(map(folded, coding.numbers))
-    ]
-    found = [name for name in found if name not in graph.columns]
-    found = [name for name in found if wanted & set(map(folded, model.column_of(name)[1]))] or found
-    found = [name for name in found if folded(model.column_of(name)[0]) not in roster.supplied] or found
-    if not found:
-        raise Error(
-            "levels= lists the levels of the model's index, such as arm in p[arm], and this model has none."
-        )
-    if len(found) > 1:
-        raise Error(f"levels= could be for {' or '.join(found)}. Give population= all of those but one.")
-    return found[0]
