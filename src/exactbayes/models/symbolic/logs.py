@@ -1,5 +1,7 @@
 """Logarithms and absolute values, taken apart factor by factor so that kernels split and tails stay finite."""
 
+import math
+import sys
 from functools import lru_cache
 
 import sympy as sp
@@ -80,7 +82,8 @@ def _log_of_number(number: Expr) -> Expr:
     if float(number) == 1:
         return sp.S.Zero
     if number.is_Float:
-        return sp.log(number)
+        # SymPy's own logarithm asks many questions first. It is needed only past the range of floats.
+        return sp.Float(math.log(number)) if sys.float_info.min < float(number) < math.inf else sp.log(number)
     return -_log_of_number(1 / number) if number < 1 else sp.log(number, evaluate=False)
 
 

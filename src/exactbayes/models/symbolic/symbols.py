@@ -63,8 +63,12 @@ class FarExp(_RealFunction):
 
 def exponential(power: Expr) -> Expr:
     factor, rest = power.as_coeff_Mul()
-    is_far = power.free_symbols and abs(factor * rest.as_coeff_Add()[0]) > FAR_EXPONENT
-    return FarExp(power) if is_far else sp.exp(power)
+    if power.free_symbols and abs(factor * rest.as_coeff_Add()[0]) > FAR_EXPONENT:
+        return FarExp(power)
+    # SymPy takes out only logarithms and floats, and asks much of every other term before it leaves it alone.
+    return sp.exp(
+        power, evaluate=power.is_number or power.has(sp.log) or not power.as_coeff_Add()[0].is_Rational
+    )
 
 
 class Softplus(_RealFunction):
