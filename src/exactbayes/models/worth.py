@@ -14,7 +14,7 @@ import sympy as sp
 from exactbayes import laws
 from exactbayes.errors import Error
 from exactbayes.laws import Law
-from exactbayes.models.conjugate.template import templates_of
+from exactbayes.models.conjugate.likelihood import likelihood_kernels
 from exactbayes.models.conjugate.update import prior_components
 from exactbayes.models.graph import Graph, Observed, Parameter
 from exactbayes.models.graph.density import derive
@@ -83,11 +83,11 @@ def _refusal(parameter: Parameter, reason: str) -> Error:
 
 def _by_kernel(parameter: Parameter, child: Observed) -> float:
     """Where the data bound the parameter, each observation multiplies the kernel by a fixed power of it."""
-    templates, (component, *others) = (
-        templates_of(child, child.likelihood()),
+    factors, (component, *others) = (
+        likelihood_kernels(child, child.likelihood()),
         prior_components(parameter) or [None],
     )
-    terms = templates[parameter.name].terms if templates else {}
+    terms = factors[parameter.name].terms if factors else {}
     if (
         others
         or not component

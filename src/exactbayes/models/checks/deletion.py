@@ -19,7 +19,7 @@ from exactbayes.errors import Error
 from exactbayes.inference.checks.rows import row_blocks
 from exactbayes.models.binding import Batch, Data
 from exactbayes.models.checks import sums
-from exactbayes.models.checks.at_nodes import AtNodes, routes
+from exactbayes.models.checks.ratios import DeletionRatio, routes
 from exactbayes.models.checks.rows import without
 from exactbayes.models.general import GeneralPosterior
 from exactbayes.models.general.block import Block
@@ -101,10 +101,10 @@ class Deletion:
             logs[row], errors[row] = self._afresh(batch, int(row), censoring)
         return logs[rows], errors[rows]
 
-    def _routes(self, batch: Batch, censoring: Censoring, count: int) -> list[AtNodes]:
+    def _routes(self, batch: Batch, censoring: Censoring, count: int) -> list[DeletionRatio]:
         """Over the posterior's own rule or, if its closed forms are in the way, over a rule without them."""
 
-        def over(posterior: ModelPosterior | None) -> Iterator[AtNodes]:
+        def over(posterior: ModelPosterior | None) -> Iterator[DeletionRatio]:
             for part in posterior.solution.parts if isinstance(posterior, GeneralPosterior) else ():
                 # An enumeration has no rim to show what it left out.
                 if isinstance(part, Block) and not (part.outer and part.outer.method == "enumeration"):
@@ -164,7 +164,7 @@ class Deletion:
         ).log_marginal()
 
 
-def _smaller(rule: Rule, route: AtNodes, rows: int) -> Iterator[Rule]:
+def _smaller(rule: Rule, route: DeletionRatio, rows: int) -> Iterator[Rule]:
     """A few of a sampled rule's points, and then twice as many each time, up to a quarter of them. Or Gauss nodes."""
     if not rule.is_sampled:
         if rows >= _MANY_ROWS and rule.points.size and route.is_plain and (condensed := rule.condensed()):
@@ -176,7 +176,7 @@ def _smaller(rule: Rule, route: AtNodes, rows: int) -> Iterator[Rule]:
         times //= 2
 
 
-def _mean(rule: Rule, route: AtNodes, rows: Indices) -> tuple[Floats, Floats]:
+def _mean(rule: Rule, route: DeletionRatio, rows: Indices) -> tuple[Floats, Floats]:
     """Each row's log mean ratio and its error, which is infinite if the ratio is not known where it counts."""
     values, found, step = route.values(rule.points), [], max(_CELLS_IN_CACHE // len(rule.points), 1)
     if rule.rim is not None:

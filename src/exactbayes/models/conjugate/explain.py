@@ -8,8 +8,8 @@ import sympy as sp
 from exactbayes import notation
 from exactbayes.laws.naming import number
 from exactbayes.models.binding import Batch
-from exactbayes.models.conjugate.template import templates_of
-from exactbayes.models.conjugate.update import Outcome, Update
+from exactbayes.models.conjugate.likelihood import likelihood_kernels
+from exactbayes.models.conjugate.update import Update, UpdatedComponent
 from exactbayes.models.explain import (
     PROPORTIONAL,
     Line,
@@ -89,7 +89,9 @@ def _pooling_note(batches: tuple[Batch, ...]) -> list[Line]:
 def _likelihood_terms(name: str, batches: tuple[Batch, ...], symbols: _Symbols) -> dict[Feature, Expr]:
     numbers: dict[Feature, dict[Expr, float]] = {}
     for batch in (each for each in batches if name in each.likelihood.parameters):
-        for feature, products in (templates_of(batch.variable, batch.likelihood) or {})[name].terms.items():
+        for feature, products in (likelihood_kernels(batch.variable, batch.likelihood) or {})[
+            name
+        ].terms.items():
             own: dict[Expr, float] = {}
             for product, value in products.items():
                 symbol = symbols.of(batch, product)
@@ -122,7 +124,12 @@ def _moving_ends(kernel: Kernel, t: Expr) -> list[Node | None]:
 
 
 def _component_steps(
-    t: Expr, outcome: Outcome, update: Update, likelihood: dict[Feature, Expr], symbols: _Symbols, part: str
+    t: Expr,
+    outcome: UpdatedComponent,
+    update: Update,
+    likelihood: dict[Feature, Expr],
+    symbols: _Symbols,
+    part: str,
 ) -> list[Step]:
     prior = outcome.component.kernel
     if prior is None:

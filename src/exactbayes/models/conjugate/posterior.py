@@ -15,9 +15,9 @@ from exactbayes.inference.events import settled
 from exactbayes.laws import Law, Mixture, Normal, Region, Truncated, inputs
 from exactbayes.laws.algebra import TooHard, law_of
 from exactbayes.models.binding import Data, ImpossibleData
+from exactbayes.models.conjugate.likelihood import likelihood_kernels
 from exactbayes.models.conjugate.numerical_prior import numerical_update
 from exactbayes.models.conjugate.other_priors import integrate
-from exactbayes.models.conjugate.template import templates_of
 from exactbayes.models.conjugate.update import Update, prior_components, update
 from exactbayes.models.graph import Parameter
 from exactbayes.models.kernels import Feature, Improper, Kernel
@@ -59,11 +59,11 @@ def closed_form(model: Model, data: Data) -> ConjugatePosterior | None:
                     f"The data are outside the support of {batch.variable.node}. Check them."
                 )
             continue
-        if batch.split is None or (templates := templates_of(batch.variable, batch.likelihood)) is None:
+        if batch.split is None or (factors := likelihood_kernels(batch.variable, batch.likelihood)) is None:
             return None
-        for name, template in templates.items():
-            template.multiply(kernels[name], batch)
-            lost += [(name, *each) for each in template.lost_digits(batch)]
+        for name, factor in factors.items():
+            factor.multiply(kernels[name], batch)
+            lost += [(name, *each) for each in factor.lost_digits(batch)]
     updates = {}
     for name, kernel in kernels.items():
         try:
@@ -81,7 +81,9 @@ def closed_form(model: Model, data: Data) -> ConjugatePosterior | None:
             raise _impossible(name, parameters[name].symbol.span, kernel, found.is_possible, data)
         updates[name] = found
     for name, feature, error in lost:
-        updates[name].carry(feature, error, sum(batch.weight * batch.n for batch in data.batches))
+        updates[name].add_rounding_error(
+            feature, error, sum(batch.weight * batch.n for batch in data.batches)
+        )
     return ConjugatePosterior(model, data, updates)
 
 

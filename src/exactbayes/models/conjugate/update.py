@@ -23,7 +23,7 @@ class Component(NamedTuple):
     point: float | None = None
 
 
-class Outcome(NamedTuple):
+class UpdatedComponent(NamedTuple):
     """A component after the data. Where they rule it out, it is not `possible` and its law is a stand-in."""
 
     component: Component
@@ -66,10 +66,10 @@ def prior_components(parameter: Parameter) -> tuple[Component, ...] | None:
     return (Component(0.0, kernel, density.at),)
 
 
-def _outcome(component: Component, likelihood: Kernel) -> Outcome | None:
+def _outcome(component: Component, likelihood: Kernel) -> UpdatedComponent | None:
     if component.kernel is None:
         point = np.float64(component.point)
-        return Outcome(component, Match(laws.Point(point), point))
+        return UpdatedComponent(component, Match(laws.Point(point), point))
     prior, kernel = component.kernel, component.kernel * likelihood
     if not all_of(possible := kernel.low < kernel.high):
         kernel.terms = {
@@ -80,7 +80,7 @@ def _outcome(component: Component, likelihood: Kernel) -> Outcome | None:
             where(possible, kernel.high, prior.high),
         )
     match = recognise(kernel)
-    return match and Outcome(component, match, possible)
+    return match and UpdatedComponent(component, match, possible)
 
 
 def update(components: tuple[Component, ...], likelihood: Kernel) -> "Update | None":
@@ -92,7 +92,7 @@ def update(components: tuple[Component, ...], likelihood: Kernel) -> "Update | N
 class Update:
     """Likelihoods are measured against that at `anchor`, near the peak, so that they keep their digits at any n."""
 
-    def __init__(self, outcomes: list[Outcome], likelihood: Kernel) -> None:
+    def __init__(self, outcomes: list[UpdatedComponent], likelihood: Kernel) -> None:
         self.outcomes, self.likelihood = outcomes, likelihood
 
     @cached_property
@@ -110,7 +110,7 @@ class Update:
             [mass - self.log_marginal for mass, _ in kept], [each.match.law for _, each in kept]
         )
 
-    def carry(self, feature: Feature, error: Any, n: Any) -> None:
+    def add_rounding_error(self, feature: Feature, error: Any, n: Any) -> None:
         """Count the error of a power's coefficient in that of the law, as far out as its tails are floats.
 
         The coefficient times the power is about n at the centre, and some hundreds more at such a tail.

@@ -109,7 +109,7 @@ class _Term(NamedTuple):
     squared: tuple["_Term", ...] = ()
 
 
-class _Entangled(Exception):
+class _NotSeparable(Exception):
     pass
 
 
@@ -128,7 +128,7 @@ def split(log: Expr, parameters: Collection[str]) -> Split | None:
                 number, rest = (number, rest) if function.free_symbols else (function, ONE)
                 numbers = linear.setdefault(rest, {})
                 numbers[row] = numbers.get(row, 0.0) + number_of(number)
-    except _Entangled:
+    except _NotSeparable:
         return None
     return Split(linear, tuple(squares))
 
@@ -170,7 +170,7 @@ def _terms(expression: Expr, parameters: frozenset[str]) -> list[_Term]:
         if all(row is ONE or not function.free_symbols for row, function, _ in parts):
             of_row = sp.Add(*(row * function for row, function, _ in parts if row is not ONE))
             return [_Term(sp.exp(of_row), sp.exp(sp.Add(*(f for row, f, _ in parts if row is ONE))))]
-    raise _Entangled
+    raise _NotSeparable
 
 
 def _plain_terms(expression: Expr, parameters: frozenset[str]) -> list[_Term]:
@@ -195,7 +195,7 @@ def _only(terms: list[_Term]) -> _Term:
         return _Term(rows[0], sp.Add(*functions))
     ratios = [function / functions[0] for function in functions]
     if any(ratio.free_symbols for ratio in ratios):
-        raise _Entangled
+        raise _NotSeparable
     return _Term(sp.Add(*(row * ratio for row, ratio in zip(rows, ratios, strict=True))), functions[0])
 
 
@@ -216,10 +216,10 @@ def _times(left: list[_Term], right: list[_Term]) -> list[_Term]:
     if any(term.squared for term in left) and any(term.squared for term in right):
         right = [each for term in right for each in _opened(term)]
     if len(left) * len(right) > MOST_TERMS:
-        raise _Entangled
+        raise _NotSeparable
     # (1 - y) log 0 is 0 at y = 1, which log 0 - y log 0 is not.
     if (len(left) > 1 and any(map(_forbids, right))) or (len(right) > 1 and any(map(_forbids, left))):
-        raise _Entangled
+        raise _NotSeparable
     return [
         _Term(a.row * b.row, a.function * b.function, a.squared or b.squared) for a in left for b in right
     ]

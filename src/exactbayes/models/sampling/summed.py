@@ -110,7 +110,7 @@ class SummedSampling(ModelSampling):
         ]
 
     def laws(self, sizes: Sizes, truth: Truth) -> Sequence[Law] | None:
-        laws = self._laws(sizes, truth) if self._trial_laws else None
+        laws = self._laws(sizes, truth) if self._probe_laws else None
         if laws and any(statistic.pools in ("max", "min") for statistic in self.statistics):
             for law, statistic, (low, high) in zip(laws, self.statistics, self.bounds(sizes), strict=True):
                 if np.any(law.support()[0] < low) or np.any(law.support()[1] > high):
@@ -135,17 +135,17 @@ class SummedSampling(ModelSampling):
         return laws if laws and all(law.method == "closed form" for law in laws) else None
 
     @cached_property
-    def _trial_laws(self) -> list[Law] | None:
+    def _probe_laws(self) -> list[Law] | None:
         """The laws at some size and truth, if the algebra knows them and they are independent."""
         if self.is_literal:
             return None
-        trial = {
+        probe = {
             name: np.full(1, point_within(allowed.intervals[-1][:2], 0.3))
             for name, allowed in self.ranges.items()
         }
-        trial |= {name: np.ceil(trial[name]) + 1 for name in self.whole}
+        probe |= {name: np.ceil(probe[name]) + 1 for name in self.whole}
         try:
-            laws = self._laws((np.array([[3.0]]),) * len(self.groups), trial)
+            laws = self._laws((np.array([[3.0]]),) * len(self.groups), probe)
         except Error:
             return None
         kinds = zip(laws or (), self.statistics, strict=False)
@@ -153,7 +153,7 @@ class SummedSampling(ModelSampling):
 
     @cached_property
     def _has_closed_forms(self) -> bool:
-        return self._trial_laws is not None and all(law.method == "closed form" for law in self._trial_laws)
+        return self._probe_laws is not None and all(law.method == "closed form" for law in self._probe_laws)
 
     def _laws(self, sizes: Sizes, truth: Mapping[str, Real | Law]) -> list[Law] | None:
         laws: list[Law] = []

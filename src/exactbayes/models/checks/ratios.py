@@ -38,7 +38,7 @@ _PROBES = 96
 _LAST_ORDER = {1: 6, 2: 4}
 
 
-class AtNodes(ABC):
+class DeletionRatio(ABC):
     """`errors` has what the inner integrals leave in each row's log ratio."""
 
     cost, is_costly = 1.0, False
@@ -73,7 +73,7 @@ class AtNodes(ABC):
         return [(-1, self.batch.likelihood.log), *bound]
 
 
-class Outermost(AtNodes):
+class ByLikelihood(DeletionRatio):
     """The row depends on the outer parameters alone, so the ratio is one over its likelihood."""
 
     def __call__(self, values: Values, rows: Indices) -> Floats:
@@ -85,7 +85,7 @@ class Outermost(AtNodes):
         return logs
 
 
-class ByLeverage(AtNodes):
+class ByLeverage(DeletionRatio):
     """A normal row, whose mean is linear in the parameters of a normal block."""
 
     collapse: NormalCollapse
@@ -122,7 +122,7 @@ class ByLeverage(AtNodes):
         return logs.T
 
 
-class ByHermite(AtNodes):
+class ByHermite(DeletionRatio):
     """A row with its group's normal effects, whose Gauss-Hermite nodes are reweighted. Each row gets the order
     that it needs. If it is its group's only row, the group leaves with it."""
 
@@ -199,7 +199,7 @@ class ByHermite(AtNodes):
         return found
 
 
-class ByGroup(AtNodes):
+class ByGroup(DeletionRatio):
     """Any effects of one grouping: the row's group is integrated again, as a problem of its own."""
 
     cost, is_costly = 100.0, True
@@ -257,12 +257,14 @@ class ByGroup(AtNodes):
         return density.unchecked(values, np.log(STANDARD_ERROR / 2 / LOOSEST_BOUND), marginals)
 
 
-def routes(graph: Graph, data: Data, block: Block, batch: Batch, censoring: Censoring) -> Iterator[AtNodes]:
+def routes(
+    graph: Graph, data: Data, block: Block, batch: Batch, censoring: Censoring
+) -> Iterator[DeletionRatio]:
     """The ways that suit a batch whose parameters are all in the block, the quickest first."""
     given, used = (graph, data, block, batch, censoring), batch.likelihood.parameters
     inner = [each for each in block.collapses if any(one.names & used for one in each.unknowns)]
     if not inner:
-        yield Outermost(*given)
+        yield ByLikelihood(*given)
         return
     if (
         len(inner) == 1

@@ -23,7 +23,7 @@ class Edge(NamedTuple):
 
 
 @dataclass
-class Template:
+class LikelihoodKernel:
     """One parameter's share of a likelihood: each feature's coefficient is Σ number × (sum of a product)."""
 
     terms: dict[Feature, dict[Product, float]] = field(default_factory=dict)
@@ -62,20 +62,20 @@ class Template:
 
 
 @lru_cache(maxsize=256)
-def templates_of(variable: Observed, likelihood: RowLikelihood) -> dict[str, Template] | None:
+def likelihood_kernels(variable: Observed, likelihood: RowLikelihood) -> dict[str, LikelihoodKernel] | None:
     """None unless the likelihood is a product of kernels of one parameter each."""
     if likelihood.split is None or likelihood.entangled or variable.groupings:
         return None
     if (terms := by_feature(likelihood.split.terms())) is None:
         return None
-    found = {name: Template() for name in likelihood.parameters}
+    found = {name: LikelihoodKernel() for name in likelihood.parameters}
     for name, feature in filter(None, terms):
         found[name].terms[feature] = terms[name, feature]
     has_bounds = all(_add_edge(found, variable, edge) for edge in likelihood.edges)
     return found if has_bounds and all(map(_is_interval, likelihood.on_parameters)) else None
 
 
-def _add_edge(found: dict[str, Template], variable: Observed, edge: Expr) -> bool:
+def _add_edge(found: dict[str, LikelihoodKernel], variable: Observed, edge: Expr) -> bool:
     symbol, *others = edge.free_symbols - {variable.symbol}
     if others or (solution := solve(edge, symbol)) is None:
         return False
