@@ -14,13 +14,12 @@ import sympy as sp
 from exactbayes import laws
 from exactbayes.errors import Error
 from exactbayes.laws import Law
-from exactbayes.models.conjugate.template import templates_of
+from exactbayes.models.conjugate.likelihood import likelihood_kernels
 from exactbayes.models.conjugate.update import prior_components
 from exactbayes.models.graph import Graph, Observed, Parameter
 from exactbayes.models.graph.density import derive
 from exactbayes.models.graph.information import information, score_terms
 from exactbayes.models.graph.placement import invariant_kernel
-from exactbayes.models.graph.representation import represent
 from exactbayes.models.kernels.features import LOG
 from exactbayes.models.parameters.structure import children_of
 from exactbayes.models.symbolic import (
@@ -66,7 +65,7 @@ def prior_worth(graph: Graph, parameter: Parameter) -> float:
         raise _refusal(parameter, "no number of observations gives a point mass")
     if child.likelihood().edges:
         return _by_kernel(parameter, child)
-    t, representation = parameter.symbol, represent(child.plain_node, child.scope, child.laws)
+    t, representation = parameter.symbol, child.represented()
     one, natural = information(representation, child.density, t), score_terms(child.density, t)
     slope = invariant_kernel(representation, t) or (natural and natural[0])
     if one is None or not slope:
@@ -84,11 +83,11 @@ def _refusal(parameter: Parameter, reason: str) -> Error:
 
 def _by_kernel(parameter: Parameter, child: Observed) -> float:
     """Where the data bound the parameter, each observation multiplies the kernel by a fixed power of it."""
-    templates, (component, *others) = (
-        templates_of(child, child.likelihood()),
+    factors, (component, *others) = (
+        likelihood_kernels(child, child.likelihood()),
         prior_components(parameter) or [None],
     )
-    terms = templates[parameter.name].terms if templates else {}
+    terms = factors[parameter.name].terms if factors else {}
     if (
         others
         or not component
@@ -105,7 +104,8 @@ def _expected(parameter: Parameter, slope: Expr, one: Expr) -> float:
     if law is not None and any(log.has(Opaque) for _, log, _ in parts):
         return _by_differences(parameter, law, slope, one)
     if any(
-        log.has(Opaque, Gate, LogSumExp) or _has_kink(log) or names_in(log) - {t.name} for _, log, _ in parts
+        log.has(Opaque, Gate, LogSumExp, sp.Abs, sp.Min, sp.Max) or names_in(log) - {t.name}
+        for _, log, _ in parts
     ):
         raise _refusal(parameter, "its density has no smooth formula")
     # Terms that cancel do so here, exactly, and not in the integrand.
@@ -200,10 +200,6 @@ def _mean(parameter: Parameter, law: Law | None, ratio: Expr) -> float:
     return float(law.expect(lambda value: np.nan_to_num(at(value), posinf=0.0, neginf=0.0)))
 
 
-def _has_kink(log: Expr) -> bool:
-    return bool(log.has(sp.Abs, sp.Min, sp.Max))
-
-
 def _parts(law: Law, parameter: Parameter) -> list[_Part]:
     if isinstance(law, laws.Mixture):
         pairs = zip(law.log_weights, law.laws, strict=True)
@@ -214,4 +210,4 @@ def _parts(law: Law, parameter: Parameter) -> list[_Part]:
         ]
     if law is parameter.law:
         return [(0.0, parameter.density.log, law)]
-    return [(0.0, derive(parameter.name, Name("prior"), {}, {"prior": law}, parameter.symbol.span).log, law)]
+    return [(0.0, derive(parameter.name, Name("prior"), {}, {"prior": law}, parameter.symbol).log, law)]

@@ -19,7 +19,7 @@ from exactbayes.errors import Error
 from exactbayes.inference.checks.rows import row_blocks
 from exactbayes.models.binding import Batch, Data
 from exactbayes.models.checks import sums
-from exactbayes.models.checks.at_nodes import AtNodes, routes
+from exactbayes.models.checks.ratios import DeletionRatio, routes
 from exactbayes.models.checks.rows import without
 from exactbayes.models.general import GeneralPosterior
 from exactbayes.models.general.block import Block
@@ -66,8 +66,6 @@ class Deletion:
         found = (
             None if censoring or not some.size else sums.log_ratios(self.posterior, self.data, batch, some)
         )
-        if found and some.size == rows.size and np.isfinite(found[0] + found[1]).all():
-            return found
         logs, errors = np.full(batch.n, np.nan), np.full(batch.n, np.inf)
         is_open, units = np.zeros(batch.n, bool), np.full(batch.n, -np.inf)
         is_open[rows], units[rows] = True, -np.inf if left_out is None else left_out
@@ -103,23 +101,22 @@ class Deletion:
             logs[row], errors[row] = self._afresh(batch, int(row), censoring)
         return logs[rows], errors[rows]
 
-    def _routes(self, batch: Batch, censoring: Censoring, count: int) -> list[AtNodes]:
+    def _routes(self, batch: Batch, censoring: Censoring, count: int) -> list[DeletionRatio]:
         """Over the posterior's own rule or, if its closed forms are in the way, over a rule without them."""
 
-        def over(posterior: ModelPosterior | None) -> Iterator[AtNodes]:
+        def over(posterior: ModelPosterior | None) -> Iterator[DeletionRatio]:
             for part in posterior.solution.parts if isinstance(posterior, GeneralPosterior) else ():
                 # An enumeration has no rim to show what it left out.
-                is_usable = isinstance(part, Block) and not (
-                    part.outer and part.outer.method == "enumeration"
-                )
-                if is_usable and isinstance(part, Block):
+                if isinstance(part, Block) and not (part.outer and part.outer.method == "enumeration"):
                     names = frozenset[str]().union(*(each.names for each in part.problem.unknowns.values()))
                     if names and batch.likelihood.parameters <= names:
                         yield from routes(self.graph, self.data, part, batch, censoring)
                         return
 
-        if not count or (own := list(over(self.posterior))):
-            return own if count else []
+        if not count:
+            return []
+        if own := list(over(self.posterior)):
+            return own
         # With a bound in the row's place, a fit loses its closed forms anyway.
         is_quick = count <= _FEW_FITS and self.posterior.method != "quasi-Monte Carlo" and not censoring
         return [] if is_quick else list(over(self._without_closed_forms))
@@ -167,7 +164,7 @@ class Deletion:
         ).log_marginal()
 
 
-def _smaller(rule: Rule, route: AtNodes, rows: int) -> Iterator[Rule]:
+def _smaller(rule: Rule, route: DeletionRatio, rows: int) -> Iterator[Rule]:
     """A few of a sampled rule's points, and then twice as many each time, up to a quarter of them. Or Gauss nodes."""
     if not rule.is_sampled:
         if rows >= _MANY_ROWS and rule.points.size and route.is_plain and (condensed := rule.condensed()):
@@ -179,7 +176,7 @@ def _smaller(rule: Rule, route: AtNodes, rows: int) -> Iterator[Rule]:
         times //= 2
 
 
-def _mean(rule: Rule, route: AtNodes, rows: Indices) -> tuple[Floats, Floats]:
+def _mean(rule: Rule, route: DeletionRatio, rows: Indices) -> tuple[Floats, Floats]:
     """Each row's log mean ratio and its error, which is infinite if the ratio is not known where it counts."""
     values, found, step = route.values(rule.points), [], max(_CELLS_IN_CACHE // len(rule.points), 1)
     if rule.rim is not None:

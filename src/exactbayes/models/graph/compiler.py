@@ -1,7 +1,6 @@
 """From a model's text to its graph."""
 
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from exactbayes.models.graph.density import LogDensity, coarse, derive
 from exactbayes.models.graph.graph import Graph
 from exactbayes.models.graph.mixtures import switched_off
 from exactbayes.models.graph.order import orders_of
+from exactbayes.models.graph.representation import represent
 from exactbayes.models.graph.statements import (
     Statements,
     column_statistic,
@@ -25,7 +25,7 @@ from exactbayes.models.graph.statements import (
     unindexed,
 )
 from exactbayes.models.graph.variables import Observed, Parameter
-from exactbayes.models.symbolic import Expr, Quantity, Span, constant, names_in, span_of
+from exactbayes.models.symbolic import Expr, Quantity, Span, constant, names_in, span_between
 from exactbayes.notation import Node, Statement
 
 
@@ -104,7 +104,9 @@ class _Compiler:
         self.columns = tuple(name for name in self.covariates if name not in statements.column_statistics)
         self.children = {name: [c for c, used in self.uses.items() if name in used] for name in self.random}
         checks.check_names(statements, self.columns, self.children)
-        self.symbols: dict[str, tuple[Expr, ...]] = {name: (Quantity(name),) for name in self.covariates}
+        self.symbols: dict[str, tuple[Expr, ...]] = {
+            name: (Quantity(name, may_be_whole=True),) for name in self.covariates
+        }
         self.numbers = {name: constant(v) for name, v in statements.constants.items() if isinstance(v, float)}
         self.spans: dict[str, Span] = {}
         self.laws: dict[str, Law] = {}
@@ -145,8 +147,7 @@ class _Compiler:
         """Give the parameter its range and its symbols."""
         node = self.random[name].value
         if is_unnormalised(node):
-            low, high = priors.written_bounds(node, self._scope(name))
-            self._set_span(name, (span_of(low)[0], span_of(high)[1]))
+            self._set_span(name, span_between(*priors.written_bounds(node, self._scope(name))))
         elif not self._scope(name) and name not in self.statements.sizes:
             self.laws[name] = law_of(node, self.statements.laws)
             self._set_span(name, self.laws[name].support())
@@ -155,10 +156,11 @@ class _Compiler:
             self.symbols[name], self.spans[name] = density.symbols, density.span
 
     def _set_span(self, name: str, span: Span) -> None:
-        self.symbols[name], self.spans[name] = (
-            (Quantity(name, coarse(span)),),
-            (float(span[0]), float(span[1])),
+        is_discrete = (
+            self.laws[name].is_discrete if name in self.laws else priors.is_mass(self.random[name].value)
         )
+        self.symbols[name] = (Quantity(name, coarse(span), is_discrete),)
+        self.spans[name] = float(span[0]), float(span[1])
 
     def _scope(self, name: str) -> dict[str, Expr]:
         return {symbol.name: symbol for used in self.uses[name] for symbol in self.symbols.get(used, ())}
@@ -167,9 +169,8 @@ class _Compiler:
         return {used: self.statements.laws[used] for used in self.uses[name] if used in self.statements.laws}
 
     def _density(self, name: str, node: Node | None = None) -> LogDensity:
-        node = node or self.random[name].value
-        return _derived(
-            name, node, node.span, tuple(self._scope(name).items()), tuple(self._laws_in(name).items())
+        return derive(
+            name, unindexed(node or self.random[name].value), self._scope(name), self._laws_in(name)
         )
 
     def _children(self, name: str) -> list[priors.Child]:
@@ -177,9 +178,8 @@ class _Compiler:
         return [
             priors.Child(
                 child,
-                unindexed(self.random[child].value),
-                self._scope(child),
-                self._laws_in(child),
+                self._density(child),
+                represent(unindexed(self.random[child].value), self._scope(child), self._laws_in(child)),
                 covariates,
             )
             for child in self.children[name]
@@ -219,7 +219,8 @@ class _Compiler:
     def _unnormalised(self, statement: Statement) -> Parameter:
         name, (symbol,) = statement.name, self.symbols[statement.name]
         scope, is_discrete = self._scope(name), priors.is_mass(statement.value)
-        log = priors.log_kernel(statement, {**scope, name: symbol}, self._children(name))
+        children = self._children(name) if is_word(statement.value) else []
+        log = priors.log_kernel(statement, {**scope, name: symbol}, children)
         low, high = (
             written if written.free_symbols else constant(end)
             for written, end in zip(
@@ -236,15 +237,3 @@ class _Compiler:
         )
         parameter.density = density
         return parameter
-
-
-@lru_cache(maxsize=256)
-def _derived(
-    name: str,
-    node: Node,
-    written: object,
-    scope: tuple[tuple[str, Expr], ...],
-    laws: tuple[tuple[str, Law], ...],
-) -> LogDensity:
-    """A new prior or constant leaves most densities as they were. `written` keeps refusals on the right text."""
-    return derive(name, unindexed(node), dict(scope), dict(laws))

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from exactbayes.laws import Law
@@ -19,17 +21,17 @@ from exactbayes.models.symbolic import (
     Span,
     absolute,
     constant,
+    evaluate,
     log_of,
     names_in,
     number_of,
     sign_of,
+    span_between,
     span_of,
 )
 from exactbayes.models.symbolic.symbols import Gate, Opaque, Routine, without_choices, without_positive
 from exactbayes.notation import Draw, Node
-
-SUM_TOLERANCE = 1e-9
-"""Shares that were typed as decimals add up to their total within this."""
+from exactbayes.notation.draws import SUM_TOLERANCE
 
 # The relative error of a bound that took a few operations.
 _ROUNDING = 1e-13
@@ -62,13 +64,17 @@ class LogDensity:
     @property
     def span(self) -> Span:
         """The range of the variable, whatever the other symbols are."""
-        return span_of(self.low)[0], span_of(self.high)[1]
+        return span_between(self.low, self.high)
 
     @cached_property
     def support(self) -> tuple[Expr, ...]:
         """The bounds, the conditions and the requirements, all as expressions that must be at least 0."""
         bounds = [each for symbol in self.symbols for each in bound_conditions(symbol, self.low, self.high)]
         return tuple(dict.fromkeys([*bounds, *self.conditions, *(value for value, _ in self.requirements)]))
+
+    def at(self, value: Any) -> Any:
+        """The log density of a variable that depends on nothing, at values within its range."""
+        return evaluate(Gate(self.log), {self.symbols[0].name: value}) + np.zeros(np.shape(value))
 
     @cached_property
     def gated(self) -> Expr:
@@ -89,16 +95,33 @@ def coarse(span: Span) -> Span:
 
 
 def derive(
-    name: str, node: Node, symbols: Mapping[str, Expr], laws: Mapping[str, Law], span: Span | None = None
+    name: str, node: Node, symbols: Mapping[str, Expr], laws: Mapping[str, Law], x: Expr | None = None
 ) -> LogDensity:
-    """The density of `name ~ node`. `span` is the range of its symbol, if that has been settled."""
+    """The density of `name ~ node`. `x` is its symbol, if that has been settled."""
+    # Models that are compared share most of their priors, and a new prior or constant leaves most densities as they
+    # were. The span keeps refusals on the right text; the spelling tells a fraction from an equal float.
+    written = node.span if symbols or laws else repr(node)
+    return _derived(name, node, written, tuple(symbols.items()), tuple(laws.items()), x)
+
+
+@lru_cache(maxsize=512)
+def _derived(
+    name: str,
+    node: Node,
+    written: object,
+    scope: tuple[tuple[str, Expr], ...],
+    given: tuple[tuple[str, Law], ...],
+    x: Expr | None,
+) -> LogDensity:
+    symbols, laws = dict(scope), dict(given)
     if isinstance(node, Draw) and node.family in ("Dirichlet", "Multinomial"):
         return _vector(name, node, Representation(symbols, laws))
     representation = represent(node, symbols, laws)
     shape = shape_of(representation, representation.expression) or _numerical_shape(representation, node)
     if shape.is_discrete:
         shape = replace(shape, low=_widened(shape.low, -1), high=_widened(shape.high, 1))
-    x = Quantity(name, span or coarse((span_of(shape.low)[0], span_of(shape.high)[1])))
+    if x is None:
+        x = Quantity(name, coarse(span_between(shape.low, shape.high)), shape.is_discrete)
     if shape.tails and not shape.is_discrete and not (shape.low.free_symbols or shape.high.free_symbols):
         below, above = map(without_choices, shape.tails(x))
     else:
