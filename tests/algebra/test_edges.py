@@ -188,3 +188,12 @@ def test_chances_that_were_integrated_keep_their_error(text):
 def test_a_function_that_overflows_on_the_whole_support_is_refused():
     with pytest.raises(eb.Error, match="no finite value"):
         eb.law("max(Unif(800, 801), Unif(800, 802))").expect(np.exp)
+
+
+@pytest.mark.parametrize(
+    ("text", "f"),
+    [("density(1, 1000, 1001)", np.exp), ("density(1, -1, 1)", np.sqrt), ("Unif(-1, 1) + N(0, 1)", np.log)],
+)
+def test_a_numerical_law_refuses_the_mean_of_what_has_no_value(text, f):
+    with pytest.raises(eb.Error, match="no finite value"):
+        eb.law(text).expect(f)

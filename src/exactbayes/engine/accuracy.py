@@ -66,3 +66,9 @@ def cancels(log_density: Any, log_product: Any) -> Any:
 
 def at_the_edge() -> Unresolved:
     return Unresolved("This mean lies at the edge of being infinite. Use a median or a quantile.")
+
+
+def undefined() -> Error:
+    return Error(
+        "The function has no finite value, in floating point, on part of the law's support. Truncate the law."
+    )

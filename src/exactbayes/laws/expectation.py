@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.engine.accuracy import Divergent, Unresolved
+from exactbayes.engine.accuracy import Divergent, Unresolved, undefined
 from exactbayes.engine.line.integral import log_integral
 from exactbayes.errors import Error
 from exactbayes.numerics.logs import Numbers, log1pexp, log_sum_exp
@@ -90,7 +90,7 @@ def log_expectation(law: "Law", log_f: Function) -> Numbers:
 def _log_sum(log_masses: Floats, logs: Floats) -> Numbers:
     terms = np.where(log_masses > -np.inf, log_masses + logs, -np.inf)
     if np.isnan(terms).any():
-        raise _undefined()
+        raise undefined()
     if (infinite := terms == np.inf).any() and not infinite.all():
         # A function that climbs to overflow where the terms have long been negligible has no pole there.
         total, last = log_sum_exp(terms[~infinite]), np.argmax(np.where(infinite, -np.inf, logs))
@@ -124,7 +124,7 @@ def _over_density(law: "Law", log_f: Function) -> Numbers:
     points = np.append(hints, 0.0)
     is_pole = log_term(points) == np.inf
     if is_pole[:3].all() and hints[1] < hints[2]:
-        raise _undefined()
+        raise undefined()
     return _integral(log_term, *law._bounds(), [*law.breaks, *points[is_pole]], hints)
 
 
@@ -181,7 +181,7 @@ def _between_integers(log_f: Function, k: Floats, lowest: float) -> Numbers:
 def _integral(log_term: Function, low: float, high: float, breaks: Any, hints: Any) -> float:
     def checked(x: Floats) -> Floats:
         if np.isnan(terms := log_term(x)).any():
-            raise _undefined()
+            raise undefined()
         return np.asarray(terms)
 
     breaks, hints = ([x for x in points if low < x < high] for points in (breaks, hints))
@@ -204,7 +204,7 @@ def _probe_tails(ladder: Floats, *sides: Function) -> list[_Tail]:
 
 def _tail_along(log_term: Function, ladder: Floats, terms: Floats, usable: int, top: float) -> _Tail:
     if usable < ladder.size and ladder[usable] < 3:
-        raise _undefined()
+        raise undefined()
     ladder, terms = ladder[:usable], terms[:usable]
     peak, matters = ladder[terms.argmax()], np.flatnonzero(terms > top - _NEGLIGIBLE)
     if terms[-1] == -np.inf or (terms[-1] < min(top - _NEGLIGIBLE, terms[-2])):
@@ -223,9 +223,3 @@ def _tail_along(log_term: Function, ladder: Floats, terms: Floats, usable: int, 
             "Take it of the logarithm with log_expect, or rescale the variable."
         )
     return _Tail(end, peak, log_rest)
-
-
-def _undefined() -> Error:
-    return Error(
-        "The function has no finite value, in floating point, on part of the law's support. Truncate the law."
-    )

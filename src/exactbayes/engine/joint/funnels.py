@@ -246,10 +246,9 @@ def beside_inner_spread(integrand: Integrand, mode: Modes) -> Map | None:
         return None
     heights = partial(within, rest.free_density(point), *rest.reach)
     expansion = partial(by_differences, heights, steps=deviations) if is_cheap else rest.free_expansion
-    unsure = spreads[np.argsort(-deviations[spreads])[: max(MOST_JOINTLY - hierarchy.parents.size, 0)]]
-    hierarchy = hierarchy._replace(
-        parents=np.union1d(hierarchy.parents, unsure[deviations[unsure] > _SURE_SPREAD])
-    )
+    parents = np.union1d(hierarchy.parents, spreads[deviations[spreads] > _SURE_SPREAD])
+    if not is_cheap and parents.size <= MOST_JOINTLY:
+        hierarchy = hierarchy._replace(parents=parents)
     if not (conditional := _along(spreads[deviations[spreads].argmax()], hierarchy, mode, expansion)):
         return None
     parents = conditional.hierarchy.parents
@@ -259,6 +258,11 @@ def beside_inner_spread(integrand: Integrand, mode: Modes) -> Map | None:
     # A Hessian that is a difference of rough sums may be nearly singular, and then promises a spike.
     if logs.max() > logs[_KNOTS.size // 2] + point.size:
         return None
+    if is_cheap:
+        # With no inner integrals, every axis can afford its own profile.
+        centres, frames = Modes(knots[None, logs.argmax()], frame[None]).widened(conditional.others.size)
+        profiled = laplace_map(partial(conditional.pulled_back, heights), centres[0], frames[0])
+        return Transport((profiled, conditional), point.size)
     modes = _parents_mode(marginal, point[None, parents], frame, np.array([low, high]))
     if not len(modes.centres):
         return None

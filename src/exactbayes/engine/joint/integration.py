@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exactbayes.engine.accuracy import JOINT_TOLERANCE, MOST_WORK, STANDARD_ERROR, Divergent
-from exactbayes.engine.integrand import Integrand, Known
+from exactbayes.engine.integrand import Integrand, Known, PointFunction
 from exactbayes.engine.joint.density import Joint
 from exactbayes.engine.joint.funnels import beside_inner_spread, decentred
 from exactbayes.engine.joint.impropriety import Rays
@@ -29,8 +29,9 @@ from exactbayes.errors import Error
 from exactbayes.numerics.logs import quiet
 
 MOST_FOR_QUADRATURE, MOST_VARIABLES = 3, 500
-# Each mode lengthens every line, so in three variables the work grows as the cube of their number.
-_MOST_SCANNED_MODES = 3
+# Each mode lengthens every line, so in three variables the work grows as the cube of their number. Two that are
+# within so many logs of each other already take a quarter of a second for each row.
+_MOST_SCANNED_MODES, _RIVAL_DEPTH, _MOST_ROWS_OF_RIVALS = 3, 7.0, 12
 _STARTS_IF_CONCAVE = 2
 # Without derivatives a step takes a point for each pair of variables.
 _MOST_FOR_A_WIDE_SEARCH = 12
@@ -100,8 +101,11 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None, known: Kno
         for axis, x in zip(integrand.axes, integrand.breaks, strict=False)
     ]
     breaks = tuple(np.unique(z[np.isfinite(z)]) for z in kinks) or (np.empty(0),) * len(integrand.axes)
-    is_crowded = len(integrand.axes) == MOST_FOR_QUADRATURE and len(modes.centres) > _MOST_SCANNED_MODES
     log_f = integrand.free_density(modes.centres[0])
+    is_crowded = len(integrand.axes) == MOST_FOR_QUADRATURE and (
+        len(modes.centres) > _MOST_SCANNED_MODES
+        or (integrand.cost > _MOST_ROWS_OF_RIVALS and len(_heavy(log_f, modes, _RIVAL_DEPTH).centres) > 1)
+    )
     may_have_arms = integrand.concavity == "unknown" and not (
         integrand.promise.arms == "nowhere" and len(modes.centres) == 1
     )
@@ -119,8 +123,7 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None, known: Kno
     if may_have_arms and not placed:
         expansion = integrand.free_expansion if integrand.expansion else None
         modes = separate(log_f, all_modes(log_f, modes, *integrand.reach, expansion))
-    masses = log_f(modes.centres) + np.linalg.slogdet(modes.frames)[1]
-    modes = Modes(*(each[~(masses < masses.max() - _DEEPEST_SAMPLED)] for each in modes))
+    modes = _heavy(log_f, modes, _DEEPEST_SAMPLED)
     rival, is_known = None, integrand.tuned or integrand.promise.is_tame
     if len(modes.centres) == 1 and is_known:
         first = beside_inner_spread(integrand, modes) or first
@@ -129,6 +132,11 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None, known: Kno
         rival = beside_inner_spread(integrand, modes)
     target = replace(target, modes=modes)
     return SampledJoint(integrand, target, first, may_have_arms=may_have_arms, rival=rival)
+
+
+def _heavy(log_f: PointFunction, modes: Modes, depth: float) -> Modes:
+    masses = log_f(modes.centres) + np.linalg.slogdet(modes.frames)[1]
+    return Modes(*(each[~(masses < masses.max() - depth)] for each in modes))
 
 
 def _modes(integrand: Integrand) -> Modes:

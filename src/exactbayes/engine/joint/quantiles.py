@@ -27,9 +27,10 @@ class Quantiles:
 
     def __call__(self, u: Floats) -> tuple[Floats, Floats]:
         y, log_slope, places = np.empty_like(u), np.zeros(len(u)), (u.T + _REACH) / _STEP
+        known = np.nan_to_num(places)
         for k, table in enumerate(self.tables):
-            given = np.clip(places[: table.ndim - 1] / _STRIDE, 0, len(table) - 1 - 1e-9)
-            cell, low, high = np.clip(places[k], 0, _SCORES.size - 2).astype(np.intp), 0.0, 0.0
+            given = np.clip(known[: table.ndim - 1] / _STRIDE, 0, len(table) - 1 - 1e-9)
+            cell, low, high = np.clip(known[k], 0, _SCORES.size - 2).astype(np.intp), 0.0, 0.0
             for corner in product((0, 1), repeat=len(given)):
                 rows = [each.astype(np.intp) + side for each, side in zip(given, corner, strict=True)]
                 share = np.prod(1 - np.abs(given - rows), axis=0) if rows else 1.0

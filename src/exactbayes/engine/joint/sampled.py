@@ -35,6 +35,8 @@ from exactbayes.results import Method
 _MOST_POINTS, _MOST_COORDINATES = 1 << 19, 1 << 25
 _MOST_SEARCHED_FOR_ARMS, _MOST_FOR_TAYLOR = 12, 110
 _MOST_WIDENED = 4
+# A map that misses an arm has even weights too, so one that would follow it may be this much less even.
+_RIVAL_EVENNESS = 0.75
 _RAREST_COUNTED = 0.01
 # A mean whose error passes this share of the mean size is refused.
 _WORST_SHARE = 3 * WORST_STANDARD_ERROR
@@ -54,7 +56,7 @@ class SampledJoint(Joint):
     """Errors are standard errors. `first` maps standard normals to near the mass, if more is known than the modes.
 
     It is refitted unless it `is_final`: a refit can lose a small branch of the mass that its pilot did not meet.
-    A `rival` takes its place if that gives more even weights.
+    A `rival` takes its place unless that gives far less even weights.
     Arms are looked for unless the structure rules them out, or the caller has placed the points.
     """
 
@@ -146,7 +148,8 @@ class SampledJoint(Joint):
             stretch = 0.3 if len(integrand.bounded) == size <= _MOST_SEARCHED_FOR_ARMS else 0.15
             bell = Proposal(np.zeros((1, size)), np.eye(size)[None], stretch / size**0.3)
             sampler = replace(sampler, proposal=bell)
-            first = max(first, rival, key=sampler.evenness) if rival else first
+            if rival and sampler.evenness(rival) > _RIVAL_EVENNESS * sampler.evenness(first):
+                first = rival
             sampler = replace(sampler, transport=Transport((first,), size))
             if not is_final:
                 sampler, rule = transported(sampler, first)

@@ -29,7 +29,7 @@ _FITTED_RANGE, _MEAN_HELD = 4.0, 0.95
 _FARTHEST_SPREAD = 4
 _MOST_SHEARING = 8
 _MOST_TABULATED, MOST_JOINTLY = 8, 3
-_LINE, _GRID = np.linspace(-8, 8, 41), 4 * np.sinh(np.linspace(-1.3, 1.3, 11))
+_LINE, _GRID = np.linspace(-8, 8, 41), 4 * np.sinh(np.linspace(-1.45, 1.45, 11))
 # Derivatives are taken far out, since it is the tails that make heavy weights.
 _TAYLOR_STEP, _MOST_THIRD = 2.8, 1.5
 # Past this third cumulant the correction is clipped, and may squeeze a tail out of any pilot's sight.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from exactbayes.arrays import Floats
-from exactbayes.engine.accuracy import WORST_ERROR, Divergent, Unresolved, at_the_edge, cancels
+from exactbayes.engine.accuracy import WORST_ERROR, Divergent, Unresolved, at_the_edge, cancels, undefined
 from exactbayes.engine.integrand import Known
 from exactbayes.engine.line.cumulative import Cumulative
 from exactbayes.engine.line.layout import Cover, cover, cover_by, cover_ranges, runs_of, sampled_gaps
@@ -218,6 +218,11 @@ class Integral:
     @np.errstate(all="ignore")
     def log_expect(self, log_g: LogFunction, breaks: ArrayLike = ()) -> float:
         """The log of the weighted mean of `exp(log_g)`, integrated afresh; inf if it diverges."""
+        # A scan would take a place with no value for one with no mass.
+        nodes, weights = self.weighted_nodes()
+        logs = values_of(log_g, nodes)
+        if weights @ np.isnan(logs) > self.part_error or weights @ (logs == np.inf) > 0.5:
+            raise undefined()
 
         # By the log density, the mass for each factor of x, wherever the two cancel.
         cancelled = {0.0: -np.inf}

@@ -219,7 +219,7 @@ class _Shares:
 
     def __init__(self, event: Event, name: str, leader: str | None, problem: Problem) -> None:
         spans = {key: (each.low, each.high) for each in problem.unknowns.values() for key in each.elements}
-        symbols = {key: Quantity(key, spans[key]) for key in names(event.expression)}
+        symbols = {key: Quantity(key, spans[key], may_be_whole=True) for key in names(event.expression)}
         self.name, self.leader, self.expression = name, leader, to_sympy(event.expression, symbols)
         self.intervals = [each[:2] for each in event.region.intervals]
         self.bounds = dict[float, tuple[Expr, int]]()

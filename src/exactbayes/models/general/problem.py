@@ -18,7 +18,7 @@ from exactbayes.models.general.predictors import DATA_SET
 from exactbayes.models.general.terms import ONE_ROW, Rows, Term, square_term, terms_of
 from exactbayes.models.graph import Graph, Parameter, Split, Square
 from exactbayes.models.graph.mixtures import whole_condition
-from exactbayes.models.symbolic import ONE, Expr, Quantity, names_in
+from exactbayes.models.symbolic import ONE, Expr, names_in
 from exactbayes.models.symbolic.symbols import Equal, IsZero
 
 _LANDMARKS = 60
@@ -162,7 +162,7 @@ class Problem:
         unknowns = {name: each for name, each in self.unknowns.items() if name not in grouped}
         for each in grouped.values():
             for name, prior in zip(each.elements, _by_group(each.prior, grouped), strict=True):
-                symbols = (Quantity(name, each.symbol.span),)
+                symbols = (each.symbol.like(name),)
                 unknowns[name] = replace(each, name=name, symbols=symbols, prior=prior, levels=None)
         terms = [term for term in self.terms if term.owner not in grouped]
         terms = [part for term in terms for part in _by_group(term, grouped)]
@@ -181,7 +181,7 @@ def _by_group(term: Term, grouped: Mapping[str, Unknown]) -> Iterator[Term]:
     codes = term.rows.codes[used[0].name]
     for code in np.unique(codes):
         label = (used[0].levels or ())[code]
-        renamed = {each.symbol: Quantity(element_name(each.name, label), each.symbol.span) for each in used}
+        renamed = {each.symbol: each.symbol.like(element_name(each.name, label)) for each in used}
         owner = element_name(term.owner, label) if term.owner in grouped else term.owner
         yield Term(term.log.xreplace(renamed), others.take(codes == code), owner)
 

@@ -56,7 +56,10 @@ def _always(condition: Term, spans: Mapping[str, tuple[float, float]]) -> bool:
         **spans,
         **{name: (column.min(), column.max()) for name, column in condition.rows.columns.items()},
     }
-    known = {symbol: Quantity(symbol.name, spans[symbol.name]) for symbol in condition.log.free_symbols}
+    known = {
+        symbol: Quantity(symbol.name, spans[symbol.name], may_be_whole=True)
+        for symbol in condition.log.free_symbols
+    }
     return any(_sign(each, known) > 0 for each in _forms(condition.log))
 
 

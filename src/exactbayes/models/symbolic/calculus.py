@@ -171,7 +171,7 @@ def curvature(expression: Expr, names: frozenset[str], positive: frozenset[str] 
 
     def sign(factor: Expr) -> int:
         signed = {
-            each: Quantity(each.name, (0, float("inf")), each.may_be_whole)
+            each: each.like(each.name, (0, float("inf")))
             for each in factor.free_symbols
             if each.name in positive
         }

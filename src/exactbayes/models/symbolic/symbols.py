@@ -32,6 +32,10 @@ class Quantity(sp.Symbol):  # type: ignore[misc]
         symbol.span, symbol.may_be_whole = (float(span[0]), float(span[1])), may_be_whole
         return symbol
 
+    def like(self, name: str, span: Span | None = None) -> "Quantity":
+        """The same kind of symbol under another name, or with its range drawn in."""
+        return Quantity(name, span or self.span, self.may_be_whole)
+
     def __getnewargs_ex__(self) -> tuple[tuple[str, Span, bool], dict[str, Any]]:
         return (self.name, self.span, self.may_be_whole), {}
 
