@@ -50,6 +50,8 @@ _INNER_CHECKS = 12
 _COST_OF_PLACING = 60
 # With fewer rows for each variable, the weights under a plain bell are too uneven.
 _ROWS_OF_A_BELL = 1000
+# In logs. A scale that is known so well cannot let go of its data.
+_SURE_SCALE = 0.05
 
 
 class SampledJoint(Joint):
@@ -118,13 +120,20 @@ class SampledJoint(Joint):
         return None
 
     def _bell(self, sampler: Sampler) -> tuple[Sampler, Rule] | None:
-        """So few points cannot show an arm. Concavity rules those out, or else a search must."""
-        integrand, (modes, size) = self.integrand, self.target.modes.centres.shape
-        is_concave = integrand.concavity == "everywhere"
-        if integrand.cost <= _ROWS_OF_A_BELL * size or integrand.tuned:
+        """So few points cannot show an arm. Concavity given scales that are sure rules those out, or else a search must."""
+        integrand, modes = self.integrand, self.target.modes
+        count, size = modes.centres.shape
+        is_sure = all(modes.deviations[0, k] < _SURE_SCALE for k, _ in integrand.bounded)
+        is_concave = integrand.concavity != "unknown" and is_sure and count == 1
+        if integrand.cost <= _ROWS_OF_A_BELL * size:
             return None
-        if not is_concave and (modes > 1 or size > _MOST_SEARCHED_FOR_ARMS or integrand.hierarchy):
+        if not is_concave and (
+            count > 1 or size > _MOST_SEARCHED_FOR_ARMS or integrand.hierarchy or integrand.tuned
+        ):
             return None
+        sampler = (
+            replace(sampler, log_f=self._quickest(sampler.proposal.place)) if integrand.tuned else sampler
+        )
         found = as_a_bell(sampler, integrand.free_expansion if integrand.expansion else None)
         if found is None or is_concave:
             return found
@@ -139,7 +148,7 @@ class SampledJoint(Joint):
         if first is None and integrand.expansion and len(centres) == 1 and size <= _MOST_FOR_TAYLOR:
             first = taylor_map(rough, integrand.free_expansion, centres[0], frames[0])
         first = first or laplace_map(rough, centres[0], frames[0])
-        sampler = replace(sampler, log_f=self._quickest(first))
+        sampler = replace(sampler, log_f=self._quickest(lambda u: first(u)[0]))
         if len(centres) > 1:
             sampler = replace(sampler, proposal=adapt(sampler, sampler.proposal))
         else:
@@ -162,7 +171,7 @@ class SampledJoint(Joint):
                 sampler, rule = replace(sampler, proposal=grown(sampler, replace(bells, stretch=0.3))), None
         return sampler, sampler.settled(STANDARD_ERROR, rule)
 
-    def _quickest(self, first: Map) -> PointFunction:
+    def _quickest(self, place: PointFunction) -> PointFunction:
         """The integrand with the roughest inner integrals whose error hardly varies over the mass.
 
         If no one order will do, each point takes the order that it needs for the aim of sampling.
@@ -171,7 +180,7 @@ class SampledJoint(Joint):
         if integrand.tuned is None:
             return integrand.free_density()
         normals = sobol.normal_points(range(centre.size), 0, 1)[:, 0]
-        points = np.clip(first(1.2 * normals)[0], *integrand.reach)
+        points = np.clip(place(1.2 * normals), *integrand.reach)
         exact = (checked := integrand.free_density(centre, _EXACT_INNER))(points)
         for tolerance in _INNER_TOLERANCES[integrand.cost < _COSTLY :]:
             log_f = integrand.free_density(centre, tolerance)
