@@ -120,7 +120,7 @@ class SampledJoint(Joint):
         return None
 
     def _bell(self, sampler: Sampler) -> tuple[Sampler, Rule] | None:
-        """So few points cannot show an arm. Concavity given scales that are sure rules those out, or else a search must."""
+        """So few points cannot show an arm. Concavity, given sure scales, rules those out; else a search must."""
         integrand, modes = self.integrand, self.target.modes
         count, size = modes.centres.shape
         is_sure = all(modes.deviations[0, k] < _SURE_SCALE for k, _ in integrand.bounded)
@@ -147,8 +147,8 @@ class SampledJoint(Joint):
         rough, size = partial(within, integrand.free_density(centres[0]), *integrand.reach), centres.shape[1]
         if first is None and integrand.expansion and len(centres) == 1 and size <= _MOST_FOR_TAYLOR:
             first = taylor_map(rough, integrand.free_expansion, centres[0], frames[0])
-        first = first or laplace_map(rough, centres[0], frames[0])
-        sampler = replace(sampler, log_f=self._quickest(lambda u: first(u)[0]))
+        start = first or laplace_map(rough, centres[0], frames[0])
+        sampler = replace(sampler, log_f=self._quickest(lambda u: start(u)[0]))
         if len(centres) > 1:
             sampler = replace(sampler, proposal=adapt(sampler, sampler.proposal))
         else:
@@ -157,8 +157,8 @@ class SampledJoint(Joint):
             stretch = 0.3 if len(integrand.bounded) == size <= _MOST_SEARCHED_FOR_ARMS else 0.15
             bell = Proposal(np.zeros((1, size)), np.eye(size)[None], stretch / size**0.3)
             sampler = replace(sampler, proposal=bell)
-            if rival and sampler.evenness(rival) > _RIVAL_EVENNESS * sampler.evenness(first):
-                first = rival
+            is_rival = rival and sampler.evenness(rival) > _RIVAL_EVENNESS * sampler.evenness(start)
+            first = rival if rival and is_rival else start
             sampler = replace(sampler, transport=Transport((first,), size))
             if not is_final:
                 sampler, rule = transported(sampler, first)
