@@ -55,7 +55,7 @@ def already_built() -> None:
         lambda: peer.cdf(3, 5),
         10,
     )
-    # Both spend most of this in the same special function.
+    # The special function alone takes nearly all of the time that this target allows.
     compare("A quantile of a built law", lambda: law.ppf(0.3), PEER, lambda: peer.icdf(0.3), 10)
 
 
