@@ -116,6 +116,25 @@ def test_the_general_route_agrees_with_the_balanced_one(formula, data, options):
     assert found.errors.max() < 5e-3
 
 
+@pytest.mark.parametrize("effect", [0.5, 10])
+def test_models_sampled_together_agree_with_the_balanced_route(effect):
+    result = eb.anova("y ~ (a + b + c + d)^2", factorial((2, 3, 2, 2), 2, effect=effect))
+    general = Fitter(result.layout, result.space.terms, 1000)
+    general.strata = None
+    found = general.evidences(result.space.includes[-60:], result.scales)
+    assert (np.abs(found.log - result.log_evidences[-60:]) <= 4 * found.errors).all()
+    assert found.errors.max() < 2e-3
+
+
+def test_submodels_with_covariates_and_subjects_have_their_own_integrands():
+    result = eb.anova("y ~ a*b", factorial((2, 3, 5), 2, lost=0.2), random="c", covariates="x", keep="x")
+    includes, likelihood = result.space.includes, result._fitter.likelihood
+    fullest = likelihood(includes[-1], result.scales)
+    log_g, has = np.random.default_rng(0).normal(size=(3, len(fullest.terms))), includes[:, fullest.terms]
+    for model, own, logs in zip(includes, has, fullest.submodels(log_g, has), strict=True):
+        assert logs == pytest.approx(likelihood(model, result.scales).parts(log_g[:, own])[0], abs=1e-10)
+
+
 @pytest.mark.parametrize(("levels", "random"), [((2, 3, 1), []), ((3, 1, 6), ["c"])])
 def test_the_lattice_agrees_with_the_engines_own_quadrature(levels, random):
     result = eb.anova("y ~ a" + "*b" * (not random), factorial(levels, 4, lost=0.2), random=random)

@@ -26,10 +26,11 @@ class MarginalLikelihood:
     Each factorial term has an axis. The covariates share the last.
 
     Attributes:
+        terms: A term of each axis, as a place among all.
         scales: The prior's scale on each axis.
         sizes: The number of effects that each axis governs.
         is_random: Whether each axis is a random term's.
-        cost: The rough work of one evaluation, in microseconds.
+        cost: The rough work of one evaluation, in microseconds, and `size` the numbers that it holds.
     """
 
     def __init__(self, equations: Equations, has: Flags, scales: Mapping[str, float]) -> None:
@@ -44,10 +45,11 @@ class MarginalLikelihood:
         restricted = equations.restriction(columns)
         self._squares = (gram := restricted(equations.gram)).diagonal()
         self._gram = (restricted(blocks.remainder) if blocks else gram) + _RIDGE * np.diag(self._squares)
-        self.scales = np.array([scales[kind] for kind in (*kinds[factorial], *kinds[shared][:1])])
-        self.is_random = np.array([*kinds[factorial], *kinds[shared][:1]], str) == "random_scale"
+        self.terms = np.append(np.flatnonzero(factorial), np.flatnonzero(shared)[:1])
+        self.scales = np.array([scales[kind] for kind in kinds[self.terms]])
+        self.is_random = kinds[self.terms] == "random_scale"
         axes = axis_of[equations.owners[effects]]
-        self.sizes = np.bincount(axes, minlength=len(self.scales)).astype(float)
+        self._axes, self.sizes = axes, np.bincount(axes, minlength=len(self.scales)).astype(float)
 
         slopes = shared[equations.owners[effects]]
         precision = np.eye(len(effects))
@@ -56,13 +58,13 @@ class MarginalLikelihood:
         self._entries, self._entry_axes = (rows + 1) * len(columns) + across + 1, axes[rows]
         self._precisions, self._constant = precision[rows, across], np.linalg.slogdet(precision)[1]
 
-        self._effects, self._blocks, self._size = self.sizes.copy(), blocks, self._gram.size
+        self._effects, self._blocks, self.size = self.sizes.copy(), blocks, self._gram.size
         self.cost = 0.3 + self._gram.size * (4e-3 + 2e-5 * len(columns))
         if blocks:
             self._block_axes = axis_of[blocks.terms]
             self._products = restricted(blocks.products).reshape(len(blocks.products), -1)
             self.sizes[self._block_axes] = blocks.sizes
-            self._size += len(self._products) // 2
+            self.size += len(self._products) // 2
             self.cost += 1e-4 * self._products.size + 2e-3 * len(self._products) * (
                 2 + len(blocks.covariances)
             )
@@ -70,7 +72,7 @@ class MarginalLikelihood:
     def parts(self, log_g: Floats) -> tuple[Floats, Floats]:
         """The log integrand, and the log determinant whose root it is divided by."""
         log_determinant, log_squares = np.empty((2, len(log_g)))
-        for rows in self._chunks(len(log_g), self._size):
+        for rows in self._chunks(len(log_g), self.size):
             matrices, log_determinant[rows], _ = self._matrices(log_g[rows])
             pivots = np.log(_pivots(matrices))
             log_determinant[rows] += pivots[:-1].sum(axis=0) - np.log(self.n)
@@ -80,10 +82,38 @@ class MarginalLikelihood:
         )
         return logs, log_determinant
 
+    def submodels(self, log_g: Floats, has: Flags) -> Floats:
+        """The log integrand of each model that `has` only some of the axes, by model and point.
+
+        They share the steps of their factorisations as far as they share columns.
+        """
+        matrices, log_determinant, _ = self._matrices(log_g)
+        logs = has @ log_g_prior(log_g, self.scales).T + ~has @ (self._effects * log_g).T / 2
+        used = np.pad(has[:, self._axes], ((0, 0), (1, 1)), constant_values=True)
+        pending = [(np.arange(len(has)), np.arange(len(matrices)), matrices, log_determinant)]
+        while pending:
+            models, columns, matrix, log_determinant = pending.pop()
+            counts = used[np.ix_(models, columns[:-1])].sum(axis=0)
+            if not counts.any():
+                logs[models] -= (log_determinant + (self.n - 1) * np.log(matrix[-1, -1])) / 2
+                continue
+            # The commonest column goes first. The models without it go on from the same matrix.
+            having = used[models, columns[first := counts.argmax()]]
+            if not having.all():
+                pending.append((models[~having], columns, matrix, log_determinant))
+            rest = np.flatnonzero(used[np.ix_(models[having], columns)].any(axis=0))
+            rest, pivot = rest[rest != first], matrix[first, first]
+            line = matrix[np.minimum(first, rest), np.maximum(first, rest)]
+            scaled, left = line / pivot, np.empty((len(rest), *line.shape))
+            for row, place in enumerate(rest):
+                np.subtract(matrix[place, rest[row:]], line[row] * scaled[row:], out=left[row, row:])
+            pending.append((models[having], columns[rest], left, log_determinant + np.log(pivot)))
+        return np.asarray(logs + self.n / 2 * np.log(self.n))
+
     def conditionals(self, log_g: Floats, means: Floats) -> Iterator[tuple[slice, NormalGivenG]]:
         """The posterior of the rows of `Equations.means_of`, for one chunk of points after another."""
         directions = means[:, self._columns].T
-        for rows in self._chunks(len(log_g), self._size + directions.size):
+        for rows in self._chunks(len(log_g), self.size + directions.size):
             upper = cholesky_roots(self._matrices(log_g[rows])[0].T)
             root: Floats = np.asarray(np.linalg.solve(upper[:, :-1, :-1].mT, directions[None])).mT
             loc = (root @ upper[:, :-1, -1:])[..., 0]

@@ -1,5 +1,6 @@
 """The posterior of an analysis of variance's effects in each of its models."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -19,8 +20,8 @@ from exactbayes.numerics.logs import log_sum_exp
 
 # The sampled points that the models divide by their shares, at first and at most.
 _FIRST_POINTS, _MOST_POINTS = 1 << 12, 1 << 18
-# The first points of each run are a rule of their own, down to this share of the engine's least.
-_SHORTEST = 32
+# The first points of each run are a rule of their own, down to this many in all.
+_SHORTEST = 128
 # What a lattice misses lies mostly in a mean's tails, where it counts for this much more.
 _IN_TAILS = 30
 
@@ -58,7 +59,7 @@ class AnovaModels(Models):
             # A mean's variance grows with the random terms' g's, so the nodes must reach further along them.
             tilted = likelihood.is_random & self.has_variance
             tilt = partial(_log_one_plus_g, tilted)
-            rule = integrate_over_g(likelihood, 0.0 if sampled else WORK, tilt, sampled=sampled)
+            rule = integrate_over_g(likelihood, 0.0 if sampled else WORK, tilt, 0, sampled, share, int(place))
             parts.append(_WeightedModel(place, share, rule, tilted))
         return _joined(parts, _FIRST_POINTS)
 
@@ -96,7 +97,7 @@ def _joined(parts: list[_WeightedModel], count: int) -> Rule:
     for place, share, rule, tilted in parts:
         own = np.split(np.arange(len(rule.points)), rule.runs[1:])
         if rule.is_sampled:
-            cut = 2 ** int(np.log2(np.clip(len(rule.points) / (share * count), 1, _SHORTEST)))
+            cut = 2 ** int(np.log2(max(len(rule.points) / max(share * count, _SHORTEST), 1)))
             own = [each[: len(each) // cut] for each in own]
         own *= runs // len(own)
         index = np.concatenate(own)
@@ -107,9 +108,10 @@ def _joined(parts: list[_WeightedModel], count: int) -> Rule:
         pieces.append((run, points, logs - log_sum_exp(logs) + np.log(share), rim))
     run, points, logs, rim = map(np.concatenate, zip(*pieces, strict=True))
     order, is_sampled = np.argsort(run, kind="stable"), any(part.rule.is_sampled for part in parts)
+    errors = [part.share * part.rule.error for part in parts]
     return Rule(
         0.0,
-        sum(part.share * part.rule.error * (1 if part.rule.is_sampled else _IN_TAILS) for part in parts),
+        math.hypot(*errors) if is_sampled else _IN_TAILS * sum(errors),
         points[order],
         logs[order],
         np.searchsorted(run[order], np.arange(runs)),

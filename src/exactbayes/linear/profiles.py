@@ -29,6 +29,8 @@ _SPACING = 0.3
 _ORDINARY = 3.0
 # A ridge this many logs below the top holds less than sampling can see.
 _DEPTH = 11.0
+# A peak lies in the top's tails if it falls at least this share of what the top's profiles together foresee.
+_OF_ITS_FALL = 0.8
 _MOST_EXPLORED = 6
 # Where there are several peaks, this share of each axis is spread evenly, for any that were not found.
 # Each such share wastes points, so their sum has a limit.
@@ -41,6 +43,7 @@ class Profiles:
 
     Attributes:
         peaks: The tops of the integrand and of its ridges, the highest first, with their `heights` below it.
+        telling: Those that are high enough for sampling to see, or only the top if the rest lie in its own tails.
     """
 
     def __init__(self, parts: Parts, likelihood: MarginalLikelihood) -> None:
@@ -49,7 +52,7 @@ class Profiles:
         self._keep(ends)
         explored = ends[:0]
         while len(explored) < _MOST_EXPLORED:
-            fresh = np.vstack([ends, self.peaks[self.heights > -_DEPTH / 2]])
+            fresh = np.vstack([ends, self.telling[self.heights[: len(self.telling)] > -_DEPTH / 2]])
             if not len(fresh := fresh[~_is_near(fresh, explored).any(axis=1)]):
                 break
             explored = np.vstack([explored, fresh[0]])
@@ -63,24 +66,20 @@ class Profiles:
         order = np.argsort(-heights, kind="stable")
         order = order[~np.tril(_is_near(points[order], points[order]), -1).any(axis=1)]
         self.peaks, self.heights = points[order], heights[order] - heights.max()
-
-    @property
-    def telling(self) -> Floats:
-        """The peaks that are high enough for sampling to see."""
-        return self.peaks[: 1 + np.count_nonzero(self.heights[1:] > -_DEPTH)]
+        self.telling = high = self.peaks[: 1 + np.count_nonzero(self.heights[1:] > -_DEPTH)]
+        if len(high) > 1:
+            moved = np.where(np.eye(high.shape[1], dtype=bool), high[:, None], high[0])
+            logs = self._parts(moved.reshape(-1, high.shape[1]))[0].reshape(high.shape)
+            if (self.heights[: len(high)] <= 1 + _OF_ITS_FALL * (logs - logs[0]).sum(axis=1)).all():
+                self.telling = high[:1]
 
     def __call__(self, normals: Floats) -> tuple[Floats, Floats]:
         """The log g's, then any further coordinates as they are, and the log of the Jacobian."""
-        count, step = len(self._off), _SCORES[1] - _SCORES[0]
-        places = (normals[:, :count] - _SCORES[0]) / step
-        piece = np.clip(places.astype(np.intp), 0, len(_SCORES) - 2)
-        start = piece + np.arange(count) * len(_SCORES)
-        rises = np.diff(self._quantiles.ravel())[start]
-        log_g = self._quantiles.ravel()[start] + rises * (places - piece)
-        return np.hstack([log_g, normals[:, count:]]), np.log(rises / step).sum(axis=1)
+        log_g, log_slopes = carried(self.quantiles, normals[:, : len(self._off)])
+        return np.hstack([log_g, normals[:, len(self._off) :]]), log_slopes.sum(axis=1)
 
     @cached_property
-    def _quantiles(self) -> Floats:
+    def quantiles(self) -> Floats:
         """Of a mixture of the profiles through the distinct peaks. The low ones get more than their share."""
         x, logs = self.lines(peaks := self.telling)
         # Between the points of a line it is the log that is nearly straight.
@@ -139,6 +138,22 @@ class Profiles:
             points[rows] = np.minimum(points[rows] + moves, _LARGEST)
             rows = rows[(np.abs(moves) * np.sqrt(1 + np.maximum(effective, 0))).max(axis=1) > _SETTLED]
         return points
+
+
+def carried(quantiles: Floats, normals: Floats) -> tuple[Floats, Floats]:
+    """Each axis's log g at these normal scores, and the log of its slope."""
+    step = _SCORES[1] - _SCORES[0]
+    places = (normals - _SCORES[0]) / step
+    piece = np.clip(places.astype(np.intp), 0, len(_SCORES) - 2)
+    start = piece + np.arange(len(quantiles)) * len(_SCORES)
+    rises = np.diff(quantiles.ravel())[start]
+    return quantiles.ravel()[start] + rises * (places - piece), np.log(rises / step)
+
+
+def pooled(quantiles: Floats) -> Floats:
+    """Those of an even mixture of these rows of one axis's quantiles."""
+    knots, levels = np.linspace(quantiles.min(), quantiles.max(), 8 * len(_SCORES)), special.ndtr(_SCORES)
+    return np.interp(levels, np.mean([np.interp(knots, each, levels) for each in quantiles], axis=0), knots)
 
 
 def _is_near(points: Floats, others: Floats) -> Flags:
