@@ -116,6 +116,12 @@ class Rule:
             yield rule
             rule = rule.refine()
 
+    def take(self, kept: Indices) -> "Rule":
+        """With only these nodes, which are in order, each in its own run."""
+        rim, runs = None if self.rim is None else self.rim[kept], np.searchsorted(kept, self.runs)
+        logs = special.log_softmax(self.log_weights[kept])
+        return replace(self, points=self.points[kept], log_weights=logs, runs=runs, rim=rim)
+
     def shortened(self, times: int) -> "Rule":
         """A sampled rule with only the first of each run's points."""
         assert self.normals is not None

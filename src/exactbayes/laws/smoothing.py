@@ -70,7 +70,9 @@ def mixture_over(
         return mixed
     tables = []
     for rule in mixed.rule.refinements():
-        tables.append(_table(mixed, rule))
+        # A finer grid also goes deeper, which a table has no use for.
+        heavy = np.flatnonzero(rule.weights > _LIGHTEST_FITTED / 100)
+        tables.append(_table(mixed, rule.take(heavy) if tables and rule.is_nested else rule))
         if tables[-1].error <= _GOOD_ERROR or (tables[1:] and tables[-1].error > tables[-2].error / 1.3):
             break
     best = min(tables, key=lambda each: each.error)

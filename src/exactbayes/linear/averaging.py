@@ -186,14 +186,10 @@ class _Students:
 
     def _on(self, rule: Rule, students: Floats | None = None) -> Rule:
         kept = np.flatnonzero(self._present[rule.points[:, 0].astype(np.intp)])
-        logs = rule.log_weights[kept]
         unseen = (rule.unseen + self.average.unseen) / np.exp(self._log_share)
         return replace(
-            rule,
+            rule.take(kept),
             points=self._at(rule.points[kept]) if students is None else students[kept],
-            log_weights=logs - log_sum_exp(logs),
-            runs=np.searchsorted(kept, rule.runs),
-            rim=None if rule.rim is None else rule.rim[kept],
             unseen=unseen + _LEAST_IN_BULK * self._sampling_error,
             finer=partial(self._finer, rule),
         )
