@@ -68,7 +68,7 @@ def mixture_over(
 
     if not is_costly and is_resolved(density):
         return mixed
-    tables = []
+    tables: list[PlaneTable] = []
     for rule in mixed.rule.refinements():
         # A finer grid also goes deeper, which a table has no use for.
         heavy = np.flatnonzero(rule.weights > _LIGHTEST_FITTED / 100)
