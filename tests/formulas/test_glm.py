@@ -11,6 +11,7 @@ from scipy import integrate, special, stats
 import exactbayes as eb
 from exactbayes.display import picture
 from exactbayes.display.views.formulas import kaplan_meier
+from exactbayes.formulas.means import Means
 
 N, RNG = 36, np.random.default_rng(0)
 X, W = RNG.normal(2, 1, (2, N))
@@ -480,3 +481,15 @@ def test_a_count_in_a_new_group_has_only_the_moments_that_the_spreads_tail_allow
     for law in (fit.predict(x=2), fit.predict("mu", x=2)):
         assert np.isfinite([law.mean(), law.std()]).tolist() == [finite > 0, finite > 1]
     assert np.isfinite(fit.predict(x=2, g=0).std())
+
+
+@pytest.mark.parametrize("slope", [0.3, 3, 300])
+def test_a_mean_over_many_values_of_one_column_is_the_sum_over_its_rows(slope):
+    rng = np.random.default_rng(0)
+    x, t = rng.lognormal(size=400) - 1, rng.integers(2, size=400)
+    fit = eb.glm("y ~ t + x", {"y": rng.integers(2, size=400), "t": t, "x": x}, "binomial")
+    means = Means(fit)
+    total = means.total(means.rows({}))
+    values = {name: slope * rng.normal(size=20) for name in total.unknowns}
+    with np.errstate(all="ignore"):
+        assert total.at(values) == pytest.approx(total.term.total(values), rel=1e-11)

@@ -1,7 +1,8 @@
 """Weighted sums of an expression over rows of covariates, such as a mean risk, and the laws of functions of them."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from exactbayes.errors import Error
 from exactbayes.laws import Law, Point
 from exactbayes.models.general.posterior import GeneralPosterior
 from exactbayes.models.general.predictors import Predictor
-from exactbayes.models.general.terms import Rows, Term
+from exactbayes.models.general.terms import Rows, Term, picked, size_of
 from exactbayes.models.symbolic import Expr, Quantity, Values, names_in, to_sympy
 from exactbayes.models.symbolic.calculus import linear_in
 from exactbayes.models.symbolic.symbols import Opaque, Routine
@@ -26,6 +27,8 @@ AREA = "area"
 # What is left of a sum after this much cancellation is rounding.
 _CANCELLED = 1e-13
 _LEAST_POINTS = 4096
+# Where one order agrees with the next so nearly, the next is right to rounding.
+_ORDERS, _AGREED, _MOST_KINDS = (12, 16, 24, 40), 1e-9, 8
 
 
 def _area(rate: Any, power: Any, start: Any, end: Any) -> Any:
@@ -60,7 +63,36 @@ class RowSum:
     @quiet
     def at(self, values: Values) -> Any:
         """At points along the last axis. A parameter with levels has those down its first."""
-        return self.term.total(values) if len(self.term.rows) else 0.0
+        if not len(self.term.rows):
+            return 0.0
+        first, *fuller = self._ever_fuller
+        totals, doubtful = first.total(values), np.arange(size_of(values))
+        for term in fuller:
+            before, totals[doubtful] = totals[doubtful], term.total(picked(values, doubtful))
+            if not len(
+                doubtful := doubtful[~np.isclose(before, totals[doubtful], _AGREED, 0, equal_nan=True)]
+            ):
+                break
+        return totals
+
+    @cached_property
+    def _ever_fuller(self) -> list[Term]:
+        """A smooth function's sum over many values of one column is its sum over a few of their Gauss nodes."""
+        rows = self.term.rows
+        if not rows.columns:
+            return [self.term]
+        name = max(rows.columns, key=lambda each: len(np.unique(rows.columns[each])))
+        keys = [
+            np.sign(rows.weights),
+            *(x for key, x in rows.columns.items() if key != name),
+            *rows.codes.values(),
+        ]
+        kinds = np.unique(keys, axis=1, return_inverse=True)[1]
+        count = kinds.max() + 1
+        orders = [each for each in _ORDERS if 3 * each * count <= len(rows) and count <= _MOST_KINDS]
+        rules = ([_gauss(rows.take(kinds == kind), name, order) for kind in range(count)] for order in orders)
+        fewer = [replace(self.term, rows=Rows.joined(each).merged()) for each in rules if orders[1:]]
+        return [*fewer, self.term]
 
     def linear(self) -> Node | None:
         """The sum as an expression of the elements, if it is linear in them."""
@@ -80,6 +112,22 @@ class RowSum:
             kept = np.flatnonzero(np.abs(totals) > _CANCELLED * sizes)
             parts += [Binary("*", Number(float(totals[k])), Name(elements[k])) for k in kept]
         return _total(parts)
+
+
+def _gauss(rows: Rows, name: str, order: int) -> Rows:
+    """Gauss's rule for the rows' own distribution along one column, by Lanczos's iteration."""
+    if len(rows) <= order:
+        return rows
+    x = rows.columns[name] - (centre := rows.columns[name].mean())
+    basis = np.sqrt(rows.weights / rows.weights.sum())[None]
+    for _ in range(order - 1):
+        new = x * basis[-1]
+        for _ in range(2):
+            new -= basis @ new @ basis
+        basis = np.vstack([basis, new / np.linalg.norm(new)])
+    nodes, vectors = np.linalg.eigh(basis * x @ basis.T)
+    like = rows.take(np.arange(order))
+    return Rows(rows.weights.sum() * vectors[0] ** 2, {**like.columns, name: centre + nodes}, like.codes)
 
 
 def _total(parts: Sequence[Node]) -> Node:
