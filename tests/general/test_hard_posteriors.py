@@ -243,6 +243,11 @@ def test_a_continuous_change_point_is_a_sum_over_gaps(rate):
     assert posterior["a/b"].mean() == pytest.approx(
         weights @ (shapes[0] / rates[0] * rates[1] / (shapes[1] - 1))
     )
+    is_before = np.clip((edges[1:] - 4) / np.diff(edges), 0, 1)
+    no_events = (rates / (rates + 1)) ** shapes
+    assert posterior.predict("y", t=4).pmf(0) == pytest.approx(
+        weights @ (is_before * no_events[0] + (1 - is_before) * no_events[1])
+    )
 
 
 @pytest.mark.parametrize("share", ["d^h/(d^h + c^h)", "1/(1 + (c/d)^h)"])

@@ -203,8 +203,8 @@ class Mixture(_OfSeveral):
         for weight, law in zip(self.log_weights, self.laws, strict=True):
             passed = passed + np.exp(weight)
             chosen = unchosen & ((uniform < passed) | (passed > 1 - CLOSED_ERROR))
-            count = int(np.count_nonzero(chosen))
-            draws[chosen] = law._picked(size, chosen)._draw((count,), rng)
+            if count := int(np.count_nonzero(chosen)):
+                draws[chosen] = law._picked(size, chosen)._draw((count,), rng)
             unchosen = unchosen & ~chosen
         return draws[()]
 

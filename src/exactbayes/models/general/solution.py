@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import pairwise
 from math import prod
 
 import numpy as np
@@ -41,6 +42,8 @@ from exactbayes.notation import (
 )
 from exactbayes.numerics.logs import log1mexp, log_sum_exp
 from exactbayes.results import Method, least_exact
+
+_ORDERS = ("<", "<=", ">", ">=")
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +150,7 @@ class Solution:
             and (law := self._within(parts[0], node)) is not None
         ):
             return law
-        if (law := self.across_groups(node)) is not None:
+        if (law := self.across_groups(node) or self._by_gaps(parts, node)) is not None:
             return law
         blocks, (plain, scores) = [part for part in parts if isinstance(part, Block)], with_scores(node)
         # A draw that is left, such as the count in that new group, is one more variable to integrate.
@@ -198,6 +201,27 @@ class Solution:
         ):
             with suppress(TooHard):
                 return law_of(node, {name: self.law_of(Name(name)) for name in used})
+        return None
+
+    def _by_gaps(self, parts: Sequence[Block | Cases], node: Node) -> Law | None:
+        """An independent parameter that is only set against numbers, as a change-point is, acts through its gap."""
+        tests = [each.children for each in walk(node) if isinstance(each, Call) and each.name in _ORDERS]
+        for name in (Name(*part.elements) for part in parts if len(part.elements) == 1 < len(parts)):
+            cuts = [
+                float(each.value)
+                for pair in tests
+                if name in pair
+                for each in pair
+                if isinstance(each, Number)
+            ]
+            if len(cuts) == list(walk(node)).count(name) and not (law := self.law_of(name)).has_atoms:
+                gaps = list(pairwise(np.unique([-np.inf, *cuts, np.inf])))
+                logs = np.array([law.log_prob(Region.interval(*gap)) for gap in gaps])
+                inside = np.clip(gaps, min(cuts) - (far := 1 + max(np.abs(cuts))), max(cuts) + far).mean(
+                    axis=1
+                )
+                nodes = (replaced(node, name, Number(float(x))) for x in inside[logs > -np.inf])
+                return _mixture(logs[logs > -np.inf], list(map(self.law_of, nodes)))
         return None
 
     def _by_algebra(self, node: Node) -> Law | None:
