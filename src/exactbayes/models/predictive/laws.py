@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from exactbayes import notation
+from exactbayes.data import find_label
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import Posterior
 from exactbayes.laws import Law, Stack, inputs
@@ -87,6 +88,13 @@ def future_statistic(
             f"The model has no {name} to give.{suggest(name, known)} It has: {', '.join(known) or 'none'}."
         )
     levels = {name: given[name] for name in graph.indexes if name in given}
+    for name in levels.keys() & graph.covariates & (seen or {}).keys():
+        # A covariate that also names the groups may take a value that was not seen: that group is new.
+        if seen and np.ndim(levels[name]) == 0:
+            try:
+                find_label(levels[name], seen[name], name)
+            except Error:
+                del levels[name]
     single = all(np.ndim(each) == 0 and each == 1 for each in sizes.values())
     node = StatisticWriter(graph, levels, single, fixed or {}).of(statistic)
     values: dict[str, Any] = {name: law for each in _variables(graph) for name, law in each.laws.items()}

@@ -29,7 +29,7 @@ def parsed(graph: Graph, text: str) -> Node:
     known = (*graph.observed, *graph.parameters, *graph.covariates)
     for first in notation.free_names(node, (*known, *_SIZE_NAMES)).values():
         raise notation.unknown_name(first, known)
-    is_derived = notation.names(written).keys() & {*graph.definitions, *graph.covariates}
+    is_derived = notation.names(written).keys() & {*graph.definitions, *graph.covariates, *graph.constants}
     if not (observed_in(graph, node) or _groups_in(graph, node) or is_derived):
         listing = ", ".join(graph.observed) or "none"
         raise node.refuse(f"This has no observed variable in it. The observed variables are: {listing}.")
