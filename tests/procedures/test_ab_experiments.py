@@ -215,3 +215,24 @@ def test_a_huge_segment_beside_tiny_ones_keeps_its_own_lift():
     table = eb.abtest("k", "n", data=data, group="arm", control="old", by="by").shrunk().table()
     own = 1.04 * np.exp(np.array([-1.96, 0, 1.96]) * np.sqrt(0.95 / 50_000 + 0.948 / 52_000)) - 1
     assert [table[each][0] for each in ("low", "lift", "high")] == pytest.approx(own, abs=5e-4)
+
+
+@pytest.mark.parametrize("kind", ["mean", "count", "revenue"])
+def test_a_segment_that_cannot_be_tested_is_left_out_and_named(kind):
+    segment, arm = np.repeat(list("pqrs"), 12), np.tile(list("ab"), 24)
+    value = np.where(segment == "s", 0, np.random.default_rng(0).poisson(2, 48))
+    data = {"segment": segment, "arm": np.where(segment == "q", "a", arm), "value": value}
+    options, kept = (
+        {"value": "value", "group": "arm", "by": "segment", "kind": kind},
+        "pr" + "s" * (kind == "count"),
+    )
+    test = eb.abtest(data=data, **options)
+    alone = eb.abtest(
+        data={name: each[np.isin(segment, list(kept))] for name, each in data.items()}, **options
+    )
+    assert "".join(test.keys["segment"]) == kept
+    assert test.prob_best == pytest.approx(alone.prob_best)
+    assert "segment = q" in test.data[-1].variable
+    assert test.data[-1].dropped == 48 - 12 * len(kept)
+    with pytest.raises(eb.Error, match="Where segment = p: Too few rows"):
+        eb.abtest(data=data | {"segment": np.where(arm == "a", "p", "q"), "arm": arm}, **options)

@@ -139,7 +139,18 @@ def abtest(
         )
         try:
             arms = summarise_rows(
-                columns, dict(given), metric, own, outcome, scale, group, levels, control, unit, held or []
+                columns,
+                dict(given),
+                metric,
+                own,
+                outcome,
+                scale,
+                purchase,
+                group,
+                levels,
+                control,
+                unit,
+                held or [],
             )
             tests[metric] = _test(arms, own, prior, purchase, scale, is_lower, split)
         except Error as refusal:

@@ -12,7 +12,7 @@ from exactbayes.notation import Binary, Call, Name, Number
 from exactbayes.procedures.ab.arms import LETTERS
 from exactbayes.procedures.ab.covariates import Adjustment, adjustment
 from exactbayes.procedures.ab.outcomes import Units
-from exactbayes.procedures.inputs.checks import BatchIndex, refuse_given
+from exactbayes.procedures.inputs.checks import BY_POSITION, BatchIndex, refuse_given
 from exactbayes.procedures.inputs.resolver import TableColumns
 from exactbayes.procedures.inputs.samples import Samples, chosen_levels, left_out, success_among
 from exactbayes.results import DataUsed
@@ -41,6 +41,7 @@ def summarise_rows(
     kind: Any,
     success: Any,
     stars: Any,
+    shape: Any,
     group: Any,
     levels: Any,
     control: Any,
@@ -69,14 +70,16 @@ def summarise_rows(
             'covariates= adjusts the mean of a column. Give value= with kind="mean", which also serves for '
             "outcomes of 0 and 1, counts and revenue once each arm has some hundreds of rows."
         )
+    # With no more purchases than this, an arm's mean purchase is infinite.
+    fewest = 1.0 if shape is None else 1 / float(BY_POSITION.positive(shape, "shape"))
     if value is None:
-        found = _of_totals(columns, given, group, levels)
+        found = _of_totals(columns, given, group, levels, fewest)
     elif kind in ("rate", "rating"):
         found = _of_labels(columns, columns.name_of(value, "value"), kind, success, stars, group, levels)
     elif kind == "mean":
         found = _of_means(columns, columns.name_of(value, "value"), covariates, group, levels)
     else:
-        found = _of_amounts(columns, columns.column(value, "value"), kind, group, levels)
+        found = _of_amounts(columns, columns.column(value, "value"), kind, group, levels, fewest)
     if unit == "trial":
         refuse_given(f"with a {kind} in each row", unit=None if found.units or kind == "rate" else unit)
         found = found._replace(units=None)
@@ -120,7 +123,9 @@ def _least(samples: Samples, variable: int = 0) -> Any:
     return _stacked(samples, "minimum", variable).min(axis=-1)
 
 
-def _of_totals(columns: TableColumns, given: dict[str, Any], group: str, levels: Any) -> ArmData:
+def _of_totals(
+    columns: TableColumns, given: dict[str, Any], group: str, levels: Any, fewest: float
+) -> ArmData:
     if not given or given.keys() - {"successes", "trials", "counts", "exposure", "revenue"}:
         raise Error(
             "With data=, name the outcome's column as value=, or columns of totals, such as successes and trials."
@@ -128,7 +133,10 @@ def _of_totals(columns: TableColumns, given: dict[str, Any], group: str, levels:
     totals = {role: columns.column(name, role) for role, name in given.items()}
     is_rate = given.keys() >= {"successes", "trials"}
     failures = [Binary("-", totals["trials"], totals["successes"])] if is_rate else []
-    samples = columns.groups([*totals.values(), *failures], group, levels)
+    least = fewest if "revenue" in given else -np.inf
+    samples = columns.groups(
+        [*totals.values(), *failures], group, levels, usable=lambda cells: cells.total[:, 0] > least
+    )
     if failures:
         samples.rows.require(
             _least(samples, -1) >= 0,
@@ -161,7 +169,10 @@ def _of_means(
 ) -> ArmData:
     if {value, group} & set(covariates):
         raise Error(f"covariates= are earlier measurements, so they cannot include {value} or {group}.")
-    samples = columns.groups([Name(name) for name in (value, *covariates)], group, levels)
+    nodes = [Name(name) for name in (value, *covariates)]
+    samples = columns.groups(
+        nodes, group, levels, usable=lambda cells: (cells.n > 2) & (cells.squares[:, 0] > 0)
+    )
     n = _sizes(samples)
     sds = np.sqrt(_stacked(samples, "squares") / np.maximum(n - 1, 1))
     adjusted = adjustment(samples, value, covariates) if covariates else None
@@ -169,10 +180,13 @@ def _of_means(
     return ArmData(summaries, samples.levels, samples.rows, samples.used, adjustment=adjusted)
 
 
-def _of_amounts(columns: TableColumns, value: Name, kind: str, group: str, levels: Any) -> ArmData:
+def _of_amounts(
+    columns: TableColumns, value: Name, kind: str, group: str, levels: Any, fewest: float
+) -> ArmData:
     bought = Binary("/", value, Call("max", (value, Number(_LEAST_PURCHASE))))
+    nodes, least = ([value, bought], fewest) if kind == "revenue" else ([value], -np.inf)
     samples = columns.groups(
-        [value, bought] if kind == "revenue" else [value], group, levels, whole=kind == "count"
+        nodes, group, levels, whole=kind == "count", usable=lambda cells: cells.total[:, -1].round() > least
     )
     n, total = _sizes(samples), _stacked(samples, "total")
     samples.rows.require(_least(samples) >= 0, "{} is a {} and cannot be negative.", value.id, kind)

@@ -74,13 +74,15 @@ class BatchIndex:
         )
         return number
 
+    def name(self, index: int) -> str:
+        return " and ".join(f"{name} = {key.levels[key.codes[index]]}" for name, key in self.keys.items())
+
     def _place(self, index: int, shape: tuple[int, ...]) -> str:
         if not shape:
             return ""
         position = np.unravel_index(index, shape)
         if self.keys:
-            labels = (f"{name} = {key.levels[key.codes[position[0]]]}" for name, key in self.keys.items())
-            return f"Where {' and '.join(labels)}: "
+            return f"Where {self.name(int(position[0]))}: "
         return f"In row {', '.join(str(i + 1) for i in position)} (counting from 1): "
 
 

@@ -4,7 +4,7 @@
 each argument's name to what was given for it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -181,9 +181,18 @@ class TableColumns:
         return Samples(names, moments, values, self.source, rows, self._unplaced(first))
 
     def groups(
-        self, nodes: Sequence[Node], group: str, levels: Any, two: bool = False, whole: bool = False
+        self,
+        nodes: Sequence[Node],
+        group: str,
+        levels: Any,
+        two: bool = False,
+        whole: bool = False,
+        usable: Callable[[Moments], Any] | None = None,
     ) -> Samples:
-        """A sample for each of the `levels` of the column `group`, or for every level if that is None."""
+        """A sample for each of the `levels` of the column `group`, or for every level if that is None.
+
+        Given which samples are `usable`, a test of `by` that lacks one is left out and named, unless all do.
+        """
         if (group := self.table.find(group)) in self.by:
             raise Error(f"{group} cannot both divide the tests (by=) and be compared within them (group=).")
         every = self.table.moments(nodes, [*self.by, group], whole=whole)
@@ -193,6 +202,8 @@ class TableColumns:
         chosen, names = _compared(factor.levels, levels, group, two)
         if self.by:
             every = every[np.isin(factor.codes, chosen)]
+            if usable:
+                every, unplaced = self._whole_tests(every, usable(every), len(chosen), unplaced)
             factor, (rows, cells), history = every.groups[group], self._tests(every), None
             places = np.full((len(factor.levels), cells.max() + 1), -1)
             places[factor.codes, cells] = np.arange(len(cells))
@@ -291,6 +302,18 @@ class TableColumns:
 
     def _tests(self, cells: Moments) -> tuple[BatchIndex, Any]:
         return BatchIndex({name: cells.groups[name] for name in self.by}).distinct()
+
+    def _whole_tests(
+        self, every: Moments, is_usable: Any, count: int, unplaced: tuple[DataUsed, ...]
+    ) -> tuple[Moments, tuple[DataUsed, ...]]:
+        rows, cells = self._tests(every)
+        if (is_whole := np.bincount(cells, is_usable) == count).all() or not is_whole.any():
+            return every, unplaced
+        names = listing([rows.name(index) for index in np.flatnonzero(~is_whole).tolist()])
+        lost = int(np.sum((every.n + every.incomplete)[~is_whole[cells]]))
+        return every[is_whole[cells]], unplaced + left_out(
+            lost, self.source, f"{names}, where an arm has too little data"
+        )
 
     def _unplaced(self, moments: Moments) -> tuple[DataUsed, ...]:
         return left_out(moments.dropped - int(np.sum(moments.incomplete)), self.source)
