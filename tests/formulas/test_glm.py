@@ -493,3 +493,28 @@ def test_a_mean_over_many_values_of_one_column_is_the_sum_over_its_rows(slope):
     values = {name: slope * rng.normal(size=20) for name in total.unknowns}
     with np.errstate(all="ignore"):
         assert total.at(values) == pytest.approx(total.term.total(values), rel=1e-11)
+
+
+def test_a_predictor_that_also_groups_the_rows_may_take_a_new_value():
+    same, apart = (eb.glm(f"y ~ g + (1 | {name})", {"y": Y, "g": G, "k": G}) for name in "gk")
+    assert same.predict(g=99).var() == pytest.approx(apart.predict(g=99).var())
+    assert same.predict(g=1).mean() == pytest.approx(apart.predict(g=1, k=1).mean())
+
+
+def test_a_factor_may_be_computed_with_unless_it_holds_words():
+    dose = np.array([-1, 0.1, 2.5])[np.arange(N) % 3]
+    both, apart = (
+        eb.glm(f"y ~ C(dose) + I({name}*x)", DATA | {"dose": dose, "d": dose}) for name in ("dose", "d")
+    )
+    assert both.log_evidence == pytest.approx(apart.log_evidence)
+    assert both.predict(dose=0.1, x=1).mean() == pytest.approx(apart.predict(dose=0.1, d=0.1, x=1).mean())
+    for analysis in (eb.glm, eb.regression, eb.anova):
+        with pytest.raises(eb.Error, match="f holds words, so there is no arithmetic on it"):
+            analysis("y ~ C(f) + I(f*x)", DATA)
+
+
+def test_the_mean_of_ordered_levels_is_that_of_their_scores():
+    fit = eb.glm("o ~ 1", {"o": [1, 1, 2, 5, 5, 2, 5]}, "ordinal")
+    assert fit.predict("mu").mean() == pytest.approx((3 * 1 + 3 * 2 + 4 * 5) / 10, abs=1e-4)
+    with pytest.raises(eb.Error, match="average"):
+        eb.glm("t ~ 1", {"t": [1, 2, 5]}, "exponential").predict("mu")

@@ -58,15 +58,9 @@ class Means:
 
     def _of_values(self) -> str:
         words = self.writer.words() | {"eta": f"({self._predictor()})"}
-        if self.layout.kind == "ordinal":
-            scores = self.fit.model.scores
-            steps = zip(np.diff(scores), words["cuts"].split(", "), strict=True)
-            return str(scores[0]) + "".join(
-                f" + {step}*logistic({words['eta']} - {cut})" for step, cut in steps
-            )
         if "exposure" in self.layout.given:
             words["exposure"] = self._spelt(Multiplicand(Name(self.layout.given["exposure"]))) + "*"
-        return self.layout.family.mean.format_map(words)
+        return self.fit.model.mean_text(words)
 
     def _of_times(self, time: float | None, until: float | None) -> Node:
         """The cumulative hazard grows by exp(eta) times the growth of t^shape, piece by piece."""

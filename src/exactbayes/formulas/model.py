@@ -175,6 +175,15 @@ class FormulaModel(LabelledModel):
         values = self.graph.codings[self.writer.columns[self.layout.response]].labelled(ranks)
         return list(map(float, ranks if values.dtype == object else values))
 
+    def mean_text(self, words: Mapping[str, str]) -> str:
+        """The mean response: for ordered levels, that of their scores."""
+        if self.layout.kind != "ordinal":
+            return self.layout.family.mean.format_map(words)
+        steps = zip(np.diff(self.scores), words["cuts"].split(", "), strict=True)
+        return str(self.scores[0]) + "".join(
+            f" + {step}*logistic({words['eta']} - {cut})" for step, cut in steps
+        )
+
     def require_free(self, parameter: str) -> None:
         if parameter in self.graph.definitions and (label := self._label(parameter)):
             raise Error(

@@ -177,13 +177,19 @@ class FormulaPosterior(LabelledPosterior):
         new = new_rows(self, data, needed=True)
         if len(new) > MOST_ROWS:
             raise Error(f"There are {len(new):,} new rows; the limit is {MOST_ROWS:,}.")
-        own = {"mu": writer.mu, "eta": writer.eta, layout.response: writer.quoted(layout.response)}
+        if statistic == "mu" != layout.response and layout.is_survival:
+            raise Error("For the law of a mean survival time, give the same columns to average().")
+        own = {
+            "mu": self.model.mean_text(writer.words()),
+            "eta": writer.eta,
+            layout.response: writer.quoted(layout.response),
+        }
         text = own.get(statistic or layout.response, statistic)
         values = {name: each.labels for name, each in new.factors.items()} | new.numbers
         seen = {each.column: self.bound.levels.get(writer.columns[each.column], ()) for each in layout.groups}
         laws = []
         for k in range(len(new)):
-            row = {name: each[k] for name, each in values.items() if name not in seen}
+            row = {name: each[k] for name, each in values.items() if name not in seen or name in new.numbers}
             for index in seen.keys() & values.keys():
                 with suppress(Error):
                     row[index] = seen[index][find_label(values[index][k], seen[index], index)]

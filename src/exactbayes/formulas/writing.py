@@ -117,7 +117,12 @@ class Writer:
 
     def spelt(self, part: Multiplicand) -> str:
         if part.level is not None:
-            return f"({self.quoted(next(iter(names(part.node))))} = {_level(part.level)})"
+            column, level = next(iter(names(part.node))), _level(part.level)
+            # Where the formula also does arithmetic on a factor, the text must know its levels as numbers.
+            if column in self.layout.numeric:
+                rows = self.layout.rows.columns
+                level = str(Number(float(rows.numbers[column][rows.value(part).argmax()])))
+            return f"({self.quoted(column)} = {level})"
         node = substitute(part.node, {name: Name(self.columns[name]) for name in names(part.node)})
         return str(node) if isinstance(node, Name | Call) else f"({node})"
 

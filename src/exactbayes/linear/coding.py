@@ -55,6 +55,7 @@ class Columns:
 
     @classmethod
     def read(cls, table: Table, numbers: Sequence[str], labels: Sequence[str]) -> "Columns":
+        require_arithmetic(table, numbers, labels)
         loaded = table.load(numbers, labels)
         found = cls(
             {name: loaded.numbers(name) for name in numbers}, {name: loaded.factor(name) for name in labels}
@@ -132,6 +133,15 @@ class Columns:
             return evaluate(node, self.numbers)
         factor = self.factors[next(iter(names(node)))]
         return factor.codes == (factor.levels.index(level) if level in factor.levels else -2)
+
+
+def require_arithmetic(table: Table, numbers: Iterable[str], labels: Collection[str]) -> None:
+    """A factor may be computed with too, if its levels are numbers."""
+    for name in text_columns(table, [each for each in numbers if each in labels], declared=False):
+        raise Error(
+            f"The factor {name} holds words, so there is no arithmetic on it. For a slope of x at each of its "
+            f"levels, write {Variate.of(name).label}:x."
+        )
 
 
 def is_lone(value: Any) -> bool:

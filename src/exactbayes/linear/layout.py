@@ -14,10 +14,11 @@ from exactbayes.data import Factor, Moments, Table, cross, listing
 from exactbayes.data.labels import Codes
 from exactbayes.errors import Error
 from exactbayes.linear.centring import Centred, centred
-from exactbayes.linear.coding import require_levels
+from exactbayes.linear.coding import require_arithmetic, require_levels
 from exactbayes.linear.comparison import require_complete_rows
 from exactbayes.linear.formula import FormulaTerm, Terms, Variate, variables_of
 from exactbayes.linear.subsets import require_spread, rounding_of_computed, rounding_of_subsets
+from exactbayes.notation import names
 
 Scale: TypeAlias = Literal["scale", "random_scale", "covariate_scale"]
 
@@ -150,8 +151,10 @@ def read_layout(
         for own in (set(measure.variables) for measure in measures[1:])
     ]
     nodes = [measure.product for measure in measures[1:]]
+    labels = [str(each.column) for each in factors]
+    require_arithmetic(table, [name for node in nodes for name in names(node)], labels)
     slopes = centred(table.moments, nodes, response.node, lambda i, j: partners[i] >= partners[j])
-    cells = table.moments([response.node, *slopes.basis], by=[str(each.column) for each in factors])
+    cells = table.moments([response.node, *slopes.basis], by=labels)
     require_complete_rows(
         int(cells.n.sum()),
         cells.dropped,
