@@ -26,6 +26,8 @@ _NARROWEST = 1e-12
 _SURE_SPREAD = 0.15
 # Steps along a spread's log, and the bend over one step past which a parabola is too rough.
 _LINE, _FIRST_STEP, _MOST_BEND = np.arange(-16, 17), 0.3, 2.0
+# An expansion that overstates its own peak by this many logs has put it where there is nothing.
+_BROKEN_PROMISE = 20.0
 _KNOTS = 2 * np.sinh(np.linspace(-2.2, 2.2, 21))
 
 
@@ -258,6 +260,8 @@ def beside_inner_spread(integrand: Integrand, mode: Modes) -> Map | None:
     if is_cheap:
         # With no inner integrals, every axis can afford its own profile.
         centres, frames = Modes(knots[None, logs.argmax()], frame[None]).widened(conditional.others.size)
+        if not conditional.pulled_back(heights, centres)[0] > logs.max() - _BROKEN_PROMISE:
+            return None
         profiled = laplace_map(partial(conditional.pulled_back, heights), centres[0], frames[0])
         return Transport((profiled, conditional), point.size)
     modes = _parents_mode(marginal, point[None, parents], frame, np.array([low, high]))
