@@ -12,7 +12,7 @@ from exactbayes.engine.joint.counts import LIGHTEST_COUNTED
 from exactbayes.engine.joint.density import OnRule
 from exactbayes.engine.rule import Rule
 from exactbayes.laws.far_entries import is_curve
-from exactbayes.laws.inversion import newton_quantile, search_quantile
+from exactbayes.laws.inversion import newton_quantile, search_quantile, whole_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.location_scale import Normal
 from exactbayes.laws.mixture import Mixture
@@ -240,6 +240,8 @@ class Mixed(Law):
         (centre, width), (low, high) = self.bulk, self._ends
         start = centre + width * np.clip(normal_quantile(lower, upper), -3, 3)
         start = np.where((start > low) & (start < high), start, centre)
+        if self.given._is_whole:
+            return whole_quantile(self, lower, upper, start, 1.0)
         if self.has_atoms:
             return search_quantile(self, lower, upper, start, width)
         x = newton_quantile(self._rough, lower, upper, start, width)
