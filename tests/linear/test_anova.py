@@ -126,6 +126,12 @@ def test_models_sampled_together_agree_with_the_balanced_route(effect):
     assert found.errors.max() < 2e-3
 
 
+def test_means_are_found_where_the_null_model_has_a_share_beside_sampled_ones():
+    result = eb.anova("y ~ a*b*c", factorial((2, 2, 2), 12, seed=1, lost=0.1, effect=0.15))
+    means = result.means()
+    assert means.mean == pytest.approx([law.mean() for law in means], abs=0.005 * means.sd.min())
+
+
 def test_submodels_with_covariates_and_subjects_have_their_own_integrands():
     result = eb.anova("y ~ a*b", factorial((2, 3, 5), 2, lost=0.2), random="c", covariates="x", keep="x")
     includes, likelihood = result.space.includes, result._fitter.likelihood

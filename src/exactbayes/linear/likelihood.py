@@ -112,10 +112,10 @@ class MarginalLikelihood:
 
     def conditionals(self, log_g: Floats, means: Floats) -> Iterator[tuple[slice, NormalGivenG]]:
         """The posterior of the rows of `Equations.means_of`, for one chunk of points after another."""
-        directions = means[:, self._columns].T
+        directions = means[:, self._columns]
         for rows in self._chunks(len(log_g), self.size + directions.size):
             upper = cholesky_roots(self._matrices(log_g[rows])[0].T)
-            root: Floats = np.asarray(np.linalg.solve(upper[:, :-1, :-1].mT, directions[None])).mT
+            root: Floats = directions @ np.linalg.inv(upper[:, :-1, :-1])
             loc = (root @ upper[:, :-1, -1:])[..., 0]
             yield rows, NormalGivenG(loc, root, upper[:, -1, -1] ** 2 / (self.n - 1))
 

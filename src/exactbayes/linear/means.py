@@ -93,12 +93,15 @@ def _in_model(log_f: PointFunction, place: int, log_g: Floats) -> Floats:
 def _joined(parts: list[_WeightedModel], count: int) -> Rule:
     """One rule, each of whose runs has a run of every model. Sampled models divide about `count` points."""
     runs, width = max(len(part.rule.runs) for part in parts), max(part.tilted.size for part in parts)
-    pieces = []
+    pieces, is_sampled = [], any(part.rule.is_sampled for part in parts)
     for place, share, rule, tilted in parts:
         own = np.split(np.arange(len(rule.points)), rule.runs[1:])
         if rule.is_sampled:
             cut = 2 ** int(np.log2(max(len(rule.points) / max(share * count, _SHORTEST), 1)))
             own = [each[: len(each) // cut] for each in own]
+        elif is_sampled:
+            # One heavy node would pass for a sample's outlier.
+            own = [np.tile(own[0], 1 + int(share * count) // runs)]
         own *= runs // len(own)
         index = np.concatenate(own)
         logs = rule.log_weights[index] - _log_one_plus_g(tilted, rule.points[index])
@@ -107,7 +110,7 @@ def _joined(parts: list[_WeightedModel], count: int) -> Rule:
         run = np.repeat(np.arange(runs), list(map(len, own)))
         pieces.append((run, points, logs - log_sum_exp(logs) + np.log(share), rim))
     run, points, logs, rim = map(np.concatenate, zip(*pieces, strict=True))
-    order, is_sampled = np.argsort(run, kind="stable"), any(part.rule.is_sampled for part in parts)
+    order = np.argsort(run, kind="stable")
     errors = [part.share * part.rule.error for part in parts]
     return Rule(
         0.0,
