@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -187,18 +187,15 @@ class FormulaPosterior(LabelledPosterior):
         text = own.get(statistic or layout.response, statistic)
         values = {name: each.labels for name, each in new.factors.items()} | new.numbers
         seen = {each.column: self.bound.levels.get(writer.columns[each.column], ()) for each in layout.groups}
-        laws = []
+        # Equal rows share one law, and so its tables.
+        laws, law_at = [], cache(lambda given: predict(self._fitted, text, m, dict(given)))
         for k in range(len(new)):
             row = {name: each[k] for name, each in values.items() if name not in seen or name in new.numbers}
             for index in seen.keys() & values.keys():
                 with suppress(Error):
                     row[index] = seen[index][find_label(values[index][k], seen[index], index)]
-            given = {
-                writer.columns[name]: each
-                for name, each in row.items()
-                if writer.columns[name] in self.model.inputs
-            }
-            laws.append(predict(self._fitted, text, m, given))
+            given = ((writer.columns[name], each) for name, each in row.items())
+            laws.append(law_at(tuple(pair for pair in given if pair[0] in self.model.inputs)))
         is_one = isinstance(data, Mapping) and all(map(is_lone, data.values()))
         return _batch(
             laws, statistic or layout.response, None if is_one else columns or {"row": range(len(laws))}

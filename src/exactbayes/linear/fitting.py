@@ -1,26 +1,26 @@
 """The Bayes factors of one design's models, by the quickest route that the design allows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 
-from exactbayes.arrays import Flags, Indices
+from exactbayes.arrays import Flags
 from exactbayes.errors import Error
 from exactbayes.linear.balanced import strata_of
 from exactbayes.linear.comparison import Evidences
 from exactbayes.linear.equations import Equations
 from exactbayes.linear.formula import Terms
-from exactbayes.linear.integration import FEW_POINTS, WORK, WORST_ROUNDING, fitted_perfectly, integrate_over_g
+from exactbayes.linear.integration import WORK, WORST_ROUNDING, fitted_perfectly
 from exactbayes.linear.layout import CellLayout
 from exactbayes.linear.likelihood import MarginalLikelihood
-from exactbayes.linear.pooling import FEWEST, integrate_together
-from exactbayes.linear.trapezoid import TOLERANCES
+from exactbayes.linear.pooling import integrate_together
 
 # Some minutes, in the units of `MarginalLikelihood.cost`.
 _MOST_WORK = 3e8
 _LEAST_POINTS = {1: 200, 2: 3000}
-_MOST_TOGETHER = 400
+# Bounds the memory of the models that are held together, in the same units.
+_AT_ONCE = 4000
 
 
 class Fitter:
@@ -42,28 +42,18 @@ class Fitter:
                 raise fitted_perfectly(self.layout.response)
             return Evidences(log, errors + rounding, "quadrature")
         self._require_feasible(models, scales)
-        work, (log, errors) = WORK / self._models, np.full((2, len(models)), np.nan)
-        for family in self._families(models):
-            fullest = self.likelihood(np.logical_or.reduce(models[family]), scales)
-            # With work to spare, a model's own points are the more exact.
-            if len(family) >= FEWEST and work < FEW_POINTS * fullest.cost:
-                members = [self.likelihood(has, scales) for has in models[family]]
-                log[family], errors[family] = integrate_together(fullest, members, work)
-        sampled = not np.isnan(log).all()
-        for place in np.flatnonzero(np.isnan(log)):
-            rule = integrate_over_g(self.likelihood(models[place], scales), work)
-            log[place], errors[place], sampled = rule.log_value, rule.error, sampled or rule.is_sampled
-        return Evidences(log, errors + rounding, "quasi-Monte Carlo" if sampled else "quadrature")
-
-    def _families(self, models: Flags) -> Iterator[Indices]:
-        """Models with too many g's for a lattice, and with the same covariates, since those share a prior."""
-        slopes = np.array([self.layout.scale_of(term) == "covariate_scale" for term in self._terms])
-        many = np.flatnonzero(
-            models[:, ~slopes].sum(axis=1) + models[:, slopes].any(axis=1) > len(TOLERANCES)
+        # The covariates share one prior, so only models with the same ones share any algebra.
+        slopes = [self.layout.scale_of(term) == "covariate_scale" for term in self._terms]
+        kinds, found = np.unique(models & slopes, axis=0, return_inverse=True)[1], np.empty((3, len(models)))
+        for family in (np.flatnonzero(kinds == kind) for kind in np.unique(kinds)):
+            cost = self.likelihood(np.logical_or.reduce(models[family]), scales).cost
+            for part in np.array_split(family, min(1 + int(len(family) * cost / _AT_ONCE), len(family))):
+                fullest = self.likelihood(np.logical_or.reduce(models[part]), scales)
+                members = [self.likelihood(has, scales) for has in models[part]]
+                found[:, part] = integrate_together(fullest, members, WORK / self._models)
+        return Evidences(
+            found[0], found[1] + rounding, "quasi-Monte Carlo" if found[2].any() else "quadrature"
         )
-        kinds = np.unique(models[many] & slopes, axis=0, return_inverse=True)[1]
-        for kind in np.unique(kinds):
-            yield from np.array_split(family := many[kinds == kind], 1 + len(family) // _MOST_TOGETHER)
 
     def likelihood(self, has: Flags, scales: Mapping[str, float]) -> MarginalLikelihood:
         return MarginalLikelihood(self.equations, has, scales)

@@ -11,43 +11,45 @@ import numpy as np
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine.joint import sobol
 from exactbayes.engine.rule import Rule
-from exactbayes.linear.integration import ENOUGH, STRETCH, Density, integrate_over_g
+from exactbayes.linear.integration import ENOUGH, FEW_POINTS, STRETCH, Density, integrate_over_g
 from exactbayes.linear.likelihood import MarginalLikelihood
 from exactbayes.linear.profiles import Profiles, carried, pooled
+from exactbayes.linear.trapezoid import TOLERANCES
 from exactbayes.numerics.logs import LOG_2PI, log_sum_exp, quiet
 
 # The points of each run double. One model alone costs as much as `_ALONE` of them.
 _STOPS, _ALONE, _ENTRIES_AT_ONCE = (0, *(128 << k for k in range(7))), 1024, 1 << 21
 # Models are alike if their peaks scatter by no more than this, in squared widths.
-_ALIKE, FEWEST = 1.0, 8
+_ALIKE, _FEWEST = 1.0, 8
 _RUNS = Rule(0.0, 0.0, np.empty(0), np.empty(0), np.arange(2 * sobol.RUNS), normals=np.empty(0))
 
 
 @quiet
 def integrate_together(fullest: MarginalLikelihood, models: list[MarginalLikelihood], work: float) -> Floats:
-    """The log integrals of its submodels, and their errors. One that the points do not serve gets its own."""
-    profiles = [Profiles(Density(model).parts, model) for model in models]
-    rounding = np.array([model.rounding(each.peaks[0]) for model, each in zip(models, profiles, strict=True)])
+    """Its submodels' log integrals, errors, and whether each is sampled. Any that are not served get their own."""
     has = np.array([np.isin(fullest.terms, model.terms) for model in models])
-    peaks, found = np.full(has.shape, np.nan), np.full((2, len(models)), np.nan)
-    peaks[has] = np.concatenate([each.peaks[0] for each in profiles])
+    peaks, found, profiles = np.full(has.shape, np.nan), np.full((3, len(models)), np.nan), {}
+    # A lattice is more exact, and with work to spare so are a model's own points.
+    for place in np.flatnonzero((has.sum(axis=1) > len(TOLERANCES)) & (work < FEW_POINTS * fullest.cost)):
+        profiles[place] = own = Profiles(Density(models[place]).parts, models[place])
+        peaks[place, has[place]], found[1, place] = own.peaks[0], models[place].rounding(own.peaks[0])
     # Points that are placed axis by axis would seldom meet a second peak.
-    plain = np.flatnonzero([len(each.telling) == 1 for each in profiles] & (rounding < ENOUGH))
+    plain = np.array([k for k, own in profiles.items() if len(own.telling) == 1 and found[1, k] < ENOUGH])
     for group in _alike(peaks * np.sqrt((fullest.sizes + 1) / 2), plain):
         lines, axes = np.vstack([profiles[place].quantiles for place in group]), np.nonzero(has[group])[1]
         # Any points do for an axis that none of them has.
         quantiles = [pooled(lines[axes == axis] if axis in axes else lines) for axis in range(has.shape[1])]
-        found[:, group] = _sampled(fullest, has[group], np.array(quantiles))
-    found[1] += rounding
+        logs, errors = _sampled(fullest, has[group], np.array(quantiles))
+        found[:, group] = logs, found[1, group] + errors, np.ones(len(group))
     for place in np.flatnonzero(np.isnan(found[0])):
-        rule = integrate_over_g(models[place], work, profiles=profiles[place])
-        found[:, place] = rule.log_value, rule.error
+        rule = integrate_over_g(models[place], work, profiles=profiles.get(place))
+        found[:, place] = rule.log_value, rule.error, rule.is_sampled
     return found
 
 
 def _alike(peaks: Floats, places: Indices) -> Iterator[Indices]:
     """Groups of the places, cut across the peaks' widest scatter until that is slight."""
-    if len(places) < FEWEST:
+    if len(places) < _FEWEST:
         return
     offsets = np.nan_to_num(peaks[places] - np.nansum(peaks[places], 0) / np.isfinite(peaks[places]).sum(0))
     if np.square(offsets).sum() <= _ALIKE * len(places):

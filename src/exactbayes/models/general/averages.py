@@ -69,9 +69,8 @@ class RowSum:
         totals, doubtful = first.total(values), np.arange(size_of(values))
         for term in fuller:
             before, totals[doubtful] = totals[doubtful], term.total(picked(values, doubtful))
-            if not len(
-                doubtful := doubtful[~np.isclose(before, totals[doubtful], _AGREED, 0, equal_nan=True)]
-            ):
+            doubtful = doubtful[~np.isclose(before, totals[doubtful], _AGREED, 0, equal_nan=True)]
+            if not len(doubtful):
                 break
         return totals
 
@@ -82,12 +81,8 @@ class RowSum:
         if not rows.columns:
             return [self.term]
         name = max(rows.columns, key=lambda each: len(np.unique(rows.columns[each])))
-        keys = [
-            np.sign(rows.weights),
-            *(x for key, x in rows.columns.items() if key != name),
-            *rows.codes.values(),
-        ]
-        kinds = np.unique(keys, axis=1, return_inverse=True)[1]
+        others = [x for key, x in rows.columns.items() if key != name]
+        kinds = np.unique([rows.weights > 0, *others, *rows.codes.values()], axis=1, return_inverse=True)[1]
         count = kinds.max() + 1
         orders = [each for each in _ORDERS if 3 * each * count <= len(rows) and count <= _MOST_KINDS]
         rules = ([_gauss(rows.take(kinds == kind), name, order) for kind in range(count)] for order in orders)

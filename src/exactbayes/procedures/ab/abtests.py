@@ -130,6 +130,7 @@ def abtest(
             f"Give one kind= for all of the {len(metrics)} metrics, or one for each, not {len(kinds)}."
         )
     earlier = columns.names_of(covariates, "covariates") if covariates else []
+    design = group, levels, control, unit
     directions, tests = _directions(lower_is_better, metrics, columns.table.find), {}
     for metric, own, is_lower in zip(metrics, kinds, directions, strict=True):
         # Among metrics of several kinds, an option goes to those that can use it.
@@ -139,18 +140,7 @@ def abtest(
         )
         try:
             arms = summarise_rows(
-                columns,
-                dict(given),
-                metric,
-                own,
-                outcome,
-                scale,
-                purchase,
-                group,
-                levels,
-                control,
-                unit,
-                held or [],
+                columns, dict(given), metric, own, outcome, scale, purchase, *design, held or []
             )
             tests[metric] = _test(arms, own, prior, purchase, scale, is_lower, split)
         except Error as refusal:

@@ -311,9 +311,8 @@ class TableColumns:
             return every, unplaced
         names = listing([rows.name(index) for index in np.flatnonzero(~is_whole).tolist()])
         lost = int(np.sum((every.n + every.incomplete)[~is_whole[cells]]))
-        return every[is_whole[cells]], unplaced + left_out(
-            lost, self.source, f"{names}, where an arm has too little data"
-        )
+        note = left_out(lost, self.source, f"{names}, where an arm has too little data")
+        return every[is_whole[cells]], unplaced + note
 
     def _unplaced(self, moments: Moments) -> tuple[DataUsed, ...]:
         return left_out(moments.dropped - int(np.sum(moments.incomplete)), self.source)
