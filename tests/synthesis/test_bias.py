@@ -120,6 +120,15 @@ def test_studies_far_from_the_prior_keep_the_mass_of_a_wide_spread(y, se, hetero
     assert fit["mu"].mean() == approx(masses @ mu / masses.sum(), abs=0.02 * fit["mu"].std())
 
 
+def test_a_weight_whose_expansion_is_nearly_flat_at_one_spread_is_integrated():
+    y = np.array([569, 3377, 3551, 5981, 5285, 4688, 3962, 3638, 2404, 5185, 4015, -498]) / 1e4
+    se = np.array([3314, 2365, 1039, 3060, 3664, 3076, 1100, 1814, 2571, 2489, 1238, 1854]) / 1e4
+    plain = eb.meta(y, se)
+    selected = plain.model.rewritten(without=["mu"], bias=BIASES[4]).posterior_on(plain.rows)
+    written = eb.Model(selected.model.text).fit(y=y, se=se)
+    assert selected.log_evidence == approx(written.log_evidence, abs=4 * selected.error)
+
+
 def test_averaging_is_the_model_with_point_masses():
     fit = eb.meta(Y, SE, average=True, **PRIORS)
     evidence = by_grid(Y)[0][0]
