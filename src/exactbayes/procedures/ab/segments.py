@@ -96,13 +96,20 @@ class SegmentLifts(Tabular):
             raise Error(f"spread= is the prior of an sd, such as |N(0, 0.1^2)|, and {prior} can be negative.")
         self.posteriors[label], self.spreads[label] = Model(text, spread=prior).fit(data=data), prior
 
+    @cached_property
+    @with_progress
+    def _effects(self) -> dict[str, list[Law]]:
+        places = range(len(self.segments))
+        return {label: [each[f"effect[{i}]"] for i in places] for label, each in self.posteriors.items()}
+
     @property
     def method(self) -> Method:
-        return least_exact(*(posterior.method for posterior in self.posteriors.values()))
+        return least_exact(*(law.method for laws in self._effects.values() for law in laws))
 
     @property
     def error(self) -> float:
-        return max(float(posterior.error) for posterior in self.posteriors.values())
+        """That of the least certain lift."""
+        return max(float(law.error) for laws in self._effects.values() for law in laws)
 
     @recorded
     def lift(self, arm: Any = None, segment: Any = None) -> Law:
@@ -110,19 +117,15 @@ class SegmentLifts(Tabular):
         label = self.test.labels[self.test.parameters.index(self.test.letter(arm, "b"))]
         if label not in self.posteriors:
             raise Error(f"{label} is the control, which has no lift. Name another arm.")
-        effects = self.effects(label)
-        chosen = (
-            effects
-            if segment is None
-            else [effects[find_label(segment, self.segments, "The test", "segment")]]
-        )
+        if segment is None:
+            chosen = self._effects[label]
+        else:
+            place = find_label(segment, self.segments, "The test", "segment")
+            chosen = [self.posteriors[label][f"effect[{place}]"]]
         laws = [
             value_law(LOG, law).affine(1.0, -1.0) if self.test.outcomes.is_ratio else law for law in chosen
         ]
         return Stack(laws) if segment is None else laws[0]
-
-    def effects(self, label: str) -> list[Law]:
-        return [self.posteriors[label][f"effect[{i}]"] for i in range(len(self.segments))]
 
     def as_lift(self, effect: Any) -> Any:
         return np.expm1(effect) if self.test.outcomes.is_ratio else effect
@@ -130,7 +133,7 @@ class SegmentLifts(Tabular):
     @cached_property
     @with_progress
     def _table(self) -> dict[str, Any]:
-        effects = [law for row in zip(*map(self.effects, self.posteriors), strict=True) for law in row]
+        effects = [law for row in zip(*self._effects.values(), strict=True) for law in row]
         median, low, high = self.as_lift(np.array([law.ppf([0.5, 0.025, 0.975]) for law in effects]).T)
         control, *arms = (self.test[name].mean() for name in self.test.parameters)
         alone = np.divide(arms, control) - 1 if self.test.outcomes.is_ratio else np.subtract(arms, control)
