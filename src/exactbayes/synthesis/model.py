@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -14,6 +15,7 @@ import numpy as np
 from scipy import special
 
 from exactbayes.data import find_label, listing
+from exactbayes.engine.accuracy import STANDARD_ERROR
 from exactbayes.engine.integrand import Promise
 from exactbayes.errors import Error, suggest
 from exactbayes.formulas.labelled import LabelledModel
@@ -196,16 +198,10 @@ def plain_names(labels: Collection[str]) -> dict[str, str]:
 
 
 class _SelectedPosterior(GeneralPosterior):
-    """With no study in the last band its weight may fall to zero, and the mean then drifts along an arm.
+    """Given `tau`, a selected normal is an exponential family in its mean, so its log likelihood is concave there."""
 
-    Given `tau`, a selected normal is an exponential family in its mean, so its log likelihood is concave there.
-    """
-
-    def __init__(self, model: MetaModel, studies: Studies) -> None:
-        bias, z = model.bias, studies.estimate / studies.se
-        p = bias.sides * special.ndtr(-(abs(z) if bias.sides == 2 else z))
-        is_held = np.sum(p > bias.levels[-1]) >= _ENOUGH_UNSELECTED
-        self._promise = Promise(True, "nowhere" if is_held else "as a share vanishes", _SLACK_IN_AN_AVERAGE)
+    def __init__(self, model: MetaModel, studies: Studies, has_arms: bool) -> None:
+        self._promise = Promise(True, "as a share vanishes" if has_arms else "nowhere", _SLACK_IN_AN_AVERAGE)
         self._locations = {"mu", "pooled", *(model.labels[label] for label in model.words)}
         super().__init__(Model.of(model.graph), bind(model.graph, model.arguments(studies), None, None))
 
@@ -217,6 +213,18 @@ class _SelectedPosterior(GeneralPosterior):
             if each.name in self._locations
         )
         return replace(problem, promise=self._promise._replace(is_concave=is_concave))
+
+
+def _under_selection(model: MetaModel, studies: Studies) -> GeneralPosterior:
+    """With no study in the last band its weight may fall to zero. A free mean can then drift unseen along an arm,
+    unless selection has two sides. Any other arm is short, and shows in the error."""
+    bias, is_free = model.bias, model.location not in model._without or model.words
+    unselected = np.sum(special.ndtr(-studies.estimate / studies.se) > bias.levels[-1])
+    if not (is_free and bias.sides == 1 and unselected < _ENOUGH_UNSELECTED):
+        with suppress(Error):
+            if (fit := _SelectedPosterior(model, studies, has_arms=False)).error < 2 * STANDARD_ERROR:
+                return fit
+    return _SelectedPosterior(model, studies, has_arms=True)
 
 
 class MetaModel(StudiesModel):
@@ -329,7 +337,7 @@ class MetaModel(StudiesModel):
         return {**studies.columns, **moderators, **means, "study": studies.study}
 
     def posterior_on(self, studies: Studies, method: str | None = None) -> MetaPosterior:
-        fitted = _SelectedPosterior(self, studies) if self.bias.levels else self._fitted(studies, method)
+        fitted = _under_selection(self, studies) if self.bias.levels else self._fitted(studies, method)
         model = self if studies is (self._kept or self.studies) else self.rewritten(_kept=studies)
         return MetaPosterior(model, fitted, studies)
 
