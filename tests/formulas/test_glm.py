@@ -11,6 +11,7 @@ from scipy import integrate, special, stats
 import exactbayes as eb
 from exactbayes.display import picture
 from exactbayes.display.views.formulas import kaplan_meier
+from exactbayes.formulas.means import Means
 
 N, RNG = 36, np.random.default_rng(0)
 X, W = RNG.normal(2, 1, (2, N))
@@ -480,3 +481,40 @@ def test_a_count_in_a_new_group_has_only_the_moments_that_the_spreads_tail_allow
     for law in (fit.predict(x=2), fit.predict("mu", x=2)):
         assert np.isfinite([law.mean(), law.std()]).tolist() == [finite > 0, finite > 1]
     assert np.isfinite(fit.predict(x=2, g=0).std())
+
+
+@pytest.mark.parametrize("slope", [0.3, 3, 300])
+def test_a_mean_over_many_values_of_one_column_is_the_sum_over_its_rows(slope):
+    rng = np.random.default_rng(0)
+    x, t = rng.lognormal(size=400) - 1, rng.integers(2, size=400)
+    fit = eb.glm("y ~ t + x", {"y": rng.integers(2, size=400), "t": t, "x": x}, "binomial")
+    means = Means(fit)
+    total = means.total(means.rows({}))
+    values = {name: slope * rng.normal(size=20) for name in total.unknowns}
+    with np.errstate(all="ignore"):
+        assert total.at(values) == pytest.approx(total.term.total(values), rel=1e-11)
+
+
+def test_a_predictor_that_also_groups_the_rows_may_take_a_new_value():
+    same, apart = (eb.glm(f"y ~ g + (1 | {name})", {"y": Y, "g": G, "k": G}) for name in "gk")
+    assert same.predict(g=99).var() == pytest.approx(apart.predict(g=99).var())
+    assert same.predict(g=1).mean() == pytest.approx(apart.predict(g=1, k=1).mean())
+
+
+def test_a_factor_may_be_computed_with_unless_it_holds_words():
+    dose = np.array([-1, 0.1, 2.5])[np.arange(N) % 3]
+    both, apart = (
+        eb.glm(f"y ~ C(dose) + I({name}*x)", DATA | {"dose": dose, "d": dose}) for name in ("dose", "d")
+    )
+    assert both.log_evidence == pytest.approx(apart.log_evidence)
+    assert both.predict(dose=0.1, x=1).mean() == pytest.approx(apart.predict(dose=0.1, d=0.1, x=1).mean())
+    for analysis in (eb.glm, eb.regression, eb.anova):
+        with pytest.raises(eb.Error, match="f holds words, so there is no arithmetic on it"):
+            analysis("y ~ C(f) + I(f*x)", DATA)
+
+
+def test_the_mean_of_ordered_levels_is_that_of_their_scores():
+    fit = eb.glm("o ~ 1", {"o": [1, 1, 2, 5, 5, 2, 5]}, "ordinal")
+    assert fit.predict("mu").mean() == pytest.approx((3 * 1 + 3 * 2 + 4 * 5) / 10, abs=1e-4)
+    with pytest.raises(eb.Error, match="average"):
+        eb.glm("t ~ 1", {"t": [1, 2, 5]}, "exponential").predict("mu")

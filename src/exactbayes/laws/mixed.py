@@ -12,7 +12,7 @@ from exactbayes.engine.joint.counts import LIGHTEST_COUNTED
 from exactbayes.engine.joint.density import OnRule
 from exactbayes.engine.rule import Rule
 from exactbayes.laws.far_tails import is_curve
-from exactbayes.laws.inversion import newton_quantile, normal_guess, search_quantile
+from exactbayes.laws.inversion import newton_quantile, normal_guess, search_quantile, whole_quantile
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.location_scale import Normal
 from exactbayes.laws.mixture import Mixture
@@ -252,6 +252,8 @@ class Mixed(Law):
     @with_progress
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
         start, width = normal_guess(self, lower, upper, *self.bulk), self.bulk[1]
+        if self.given._is_whole:
+            return whole_quantile(self, lower, upper, start, 1.0)
         if self.has_atoms:
             return search_quantile(self, lower, upper, start, width)
         x = newton_quantile(self._rough, lower, upper, start, width)

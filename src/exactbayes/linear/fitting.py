@@ -11,13 +11,16 @@ from exactbayes.linear.balanced import strata_of
 from exactbayes.linear.comparison import Evidences
 from exactbayes.linear.equations import Equations
 from exactbayes.linear.formula import Terms
-from exactbayes.linear.integration import WORK, WORST_ROUNDING, fitted_perfectly, integrate_over_g
+from exactbayes.linear.integration import WORK, WORST_ROUNDING, fitted_perfectly
 from exactbayes.linear.layout import CellLayout
 from exactbayes.linear.likelihood import MarginalLikelihood
+from exactbayes.linear.pooling import integrate_together
 
 # Some minutes, in the units of `MarginalLikelihood.cost`.
 _MOST_WORK = 3e8
 _LEAST_POINTS = {1: 200, 2: 3000}
+# Bounds the memory of the models that are held together, in the same units.
+_AT_ONCE = 4000
 
 
 class Fitter:
@@ -39,9 +42,18 @@ class Fitter:
                 raise fitted_perfectly(self.layout.response)
             return Evidences(log, errors + rounding, "quadrature")
         self._require_feasible(models, scales)
-        rules = (integrate_over_g(self.likelihood(has, scales), WORK / self._models) for has in models)
-        log, errors, sampled = np.array([(rule.log_value, rule.error, rule.is_sampled) for rule in rules]).T
-        return Evidences(log, errors + rounding, "quasi-Monte Carlo" if sampled.any() else "quadrature")
+        # The covariates share one prior, so only models with the same ones share any algebra.
+        slopes = [self.layout.scale_of(term) == "covariate_scale" for term in self._terms]
+        kinds, found = np.unique(models & slopes, axis=0, return_inverse=True)[1], np.empty((3, len(models)))
+        for family in (np.flatnonzero(kinds == kind) for kind in np.unique(kinds)):
+            cost = self.likelihood(np.logical_or.reduce(models[family]), scales).cost
+            for part in np.array_split(family, min(1 + int(len(family) * cost / _AT_ONCE), len(family))):
+                fullest = self.likelihood(np.logical_or.reduce(models[part]), scales)
+                members = [self.likelihood(has, scales) for has in models[part]]
+                found[:, part] = integrate_together(fullest, members, WORK / self._models)
+        return Evidences(
+            found[0], found[1] + rounding, "quasi-Monte Carlo" if found[2].any() else "quadrature"
+        )
 
     def likelihood(self, has: Flags, scales: Mapping[str, float]) -> MarginalLikelihood:
         return MarginalLikelihood(self.equations, has, scales)
