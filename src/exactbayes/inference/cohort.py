@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from exactbayes.arrays import Flags, Floats, Indices, Real
 from exactbayes.data import Factor
+from exactbayes.engine.rule import Rule
 from exactbayes.inference.events import AnyEvent
 from exactbayes.inference.sampling import Sampling, Sizes, Truth
 from exactbayes.laws import Law
@@ -19,6 +20,7 @@ from exactbayes.notation import Index, Name, Node
 
 if TYPE_CHECKING:
     from exactbayes.inference.experiment import Experiment
+    from exactbayes.inference.posterior import Posterior
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,15 @@ class Weighed(NamedTuple):
     log_error: Floats
 
 
+class Believed(NamedTuple):
+    """One case of a posterior, with its probability: a rule, the same on Sobol points, and the truths at nodes."""
+
+    weight: float
+    rule: Rule
+    sampled: Callable[[], Rule]
+    truths: Callable[[Floats], dict[str, Floats]]
+
+
 class Participants(Sampling):
     """A sampling whose one value is a `Cohort`, which the design enrols."""
 
@@ -140,7 +151,7 @@ class Participants(Sampling):
 
     @abstractmethod
     def priors_of_levels(self, truth: Truth) -> dict[str, Law]:
-        """The law of each level's effect that is drawn afresh, if `truth` has its parents and lacks it."""
+        """The prior of each level's effect, if `truth` has its parents and lacks it."""
 
     @abstractmethod
     def chance_of_one(self, cohort: Cohort, truth: Truth) -> Floats | None:
@@ -153,6 +164,10 @@ class Participants(Sampling):
     @abstractmethod
     def is_batched(self, cohort: Cohort) -> bool:
         """Whether studies like these are fitted together, and not one by one."""
+
+    @abstractmethod
+    def believed(self, posterior: Posterior) -> list[Believed]:
+        """That of one study. It may leave out one effect a level, which `priors_of_levels` and the data then give."""
 
     @abstractmethod
     def under(self, priors: Mapping[str, Law]) -> Participants | None:

@@ -10,8 +10,10 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.engine.joint.integration import MOST_FOR_QUADRATURE
+from exactbayes.engine.rule import Rule
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Weight
+from exactbayes.inference.cohort import Believed
 from exactbayes.laws import Law, Mixture, Point, Region, Table
 from exactbayes.laws.algebra import law_of, tags
 from exactbayes.laws.joint import QuadratureLaw, SampledLaw
@@ -269,6 +271,23 @@ class Solution:
         lifted = Lifted([part for part in parts if isinstance(part, Block)], [node], self.constants)
         space = lifted.space.extended(0, None) if sampled and len(elements) > 1 else lifted.space
         return space.law_of(partial(_composed, function, partial(lifted.value, node)), False)
+
+    def believed(self, nodes: Mapping[str, Node]) -> list[Believed]:
+        """Rules over the joint law of some named expressions, one for each case."""
+        nodes = {name: substitute(node, self.known) for name, node in nodes.items()}
+        if not (parts := self._parts_of(*nodes.values())):
+            sure, values = Rule.of(np.zeros((1, 0)), np.zeros(1)), {k: evaluate(v, {}) for k, v in nodes.items()}
+            return [Believed(1.0, sure, lambda: sure, lambda _: values)]
+        if (cases := self._split(parts)) is not None:
+            pairs = zip(np.exp(cases.log_weights), cases.members, strict=True)
+            return [one._replace(weight=w * one.weight) for w, each in pairs for one in each.believed(nodes)]
+        lifted = Lifted([part for part in parts if isinstance(part, Block)], [*nodes.values()], self.constants)
+
+        def truths(points: Floats) -> dict[str, Floats]:
+            bindings = lifted.bindings(lifted.space.values(points))
+            return {k: evaluate(substitute(node, lifted.definitions), bindings) for k, node in nodes.items()}
+
+        return [Believed(1.0, lifted.space.rule, lambda: lifted.space.joint.sampled.rule, truths)]
 
     def _is_random(self, node: Node) -> bool:
         """Whether it still has a law when every parameter has a value."""

@@ -16,7 +16,7 @@ from exactbayes.data import Factor, factor_of, find_label, listing
 from exactbayes.data.labels import folded
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Posterior, PosteriorBatch
-from exactbayes.inference.cohort import Cohort, Participants, Roster, Weighed, at_level, flattened
+from exactbayes.inference.cohort import Believed, Cohort, Participants, Roster, Weighed, at_level, flattened
 from exactbayes.inference.definitions import Definitions
 from exactbayes.inference.sampling import Sizes, Truth
 from exactbayes.laws import Law, Mixture, Region
@@ -24,6 +24,7 @@ from exactbayes.models.binding import Batch, Data, bind, censored
 from exactbayes.models.binding.rows import summed
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.general.levels import LevelPosteriors, Levels, Tilts
+from exactbayes.models.general.posterior import GeneralPosterior, solve
 from exactbayes.models.general.problem import NotInBatch
 from exactbayes.models.graph import Observed, Parameter
 from exactbayes.models.posterior import ModelPosteriorBatch
@@ -267,13 +268,14 @@ class RowSampling(ModelSampling, Participants):
 
     @cached_property
     def _fresh(self) -> dict[str, Parameter]:
-        """The levels' effects that are drawn afresh, from true values alone."""
+        """The levels' effects that can be drawn afresh, from numbers that all levels share."""
+        parameters = self.graph.parameters
         return {
             name: each
-            for name, each in self.graph.parameters.items()
+            for name, each in parameters.items()
             if self._is_of_levels(name)
-            and not (self._is_given(name) or each.covariates or each.is_vector)
-            and self.ranges.keys() >= set(each.parents)
+            and not (each.covariates or each.is_vector)
+            and not any(parameters[parent].index or parameters[parent].is_vector for parent in each.parents)
         }
 
     def priors_of_levels(self, truth: Truth) -> dict[str, Law]:
@@ -316,6 +318,17 @@ class RowSampling(ModelSampling, Participants):
             fitted = self.posterior((), [cohort[[len(cohort) // 2] * 2]])
             self._is_batched = not isinstance(fitted, PosteriorBatch) or bool(fitted.near_thresholds(True))
         return self._is_batched
+
+    def believed(self, posterior: Posterior) -> list[Believed]:
+        fitted: Any = posterior.members[0] if isinstance(posterior, PosteriorBatch) else posterior
+        fitted = fitted if isinstance(fitted, GeneralPosterior) else solve(fitted.model, fitted.bound)
+        wanted = list(self.ranges)
+        for name in [] if self.graph.orders else list(self._fresh)[-1:]:
+            if not any(name in each.parents for each in self.graph.parameters.values()):
+                wanted = [each for each in wanted if not each.startswith(f"{name}[")]
+                wanted += self._fresh[name].parents
+        found: list[Believed] = fitted.solution.believed({name: Name(name) for name in wanted})
+        return found
 
     def under(self, priors: Mapping[str, Law]) -> "RowSampling | None":
         """A model has one prior for all levels: the mixture of theirs, from which each is tilted to its own."""
