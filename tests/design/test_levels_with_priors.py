@@ -37,7 +37,7 @@ def test_levels_drawn_afresh_are_independent():
 
 
 def test_assurance_under_a_hierarchical_prior():
-    (mu, across), (tau, along) = gauss(-6, 6, 100), gauss(0.5, 1.5, 12)
+    (mu, across), (tau, along) = gauss(-8, 8, 100), gauss(0.5, 1.5, 12)
     mu, tau, weights = mu[:, None], tau[None], np.outer(across * stats.norm.pdf(mu), along)
     found = TWO_OR_MORE.power(n=3, at={"mu": "N(0, 1)", "tau": "Uniform(0.5, 1.5)"}, method="exact")
     wanted = [np.sum(weights * (1 - (1 - rejected(mu, tau, top)) ** 2)) for top in (np.inf, 0)]

@@ -1,7 +1,7 @@
 """What every way of computing a study's chances has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -41,17 +41,11 @@ class Chances(NamedTuple):
 class Calculation(ABC):
     """The boundaries of one study, found once, and their probability at any truth."""
 
+    takes_priors = False
+
     @abstractmethod
     def chances(self, truths: Truths) -> Chances:
-        """A design prior may be among `truths` only if the study has closed forms for it, or this `averages` it."""
-
-    def with_priors(self, truths: Truths) -> Truths:
-        """With the design priors that these truths imply."""
-        return truths
-
-    def averages(self, truths: Truths) -> Collection[str]:
-        """The design priors over which it integrates by itself."""
-        return ()
+        """A design prior may be among `truths` only if the study has closed forms for it, or this `takes_priors`."""
 
 
 def combined(values: Floats, parts: Sequence[Chances]) -> Chances:

@@ -12,7 +12,6 @@ from exactbayes.design.chances import (
     Chances,
     Intractable,
     Truths,
-    at_medians,
     combined,
     count_of,
     in_chunks,
@@ -21,7 +20,7 @@ from exactbayes.design.chances import (
 )
 from exactbayes.design.methods.integration import integrate
 from exactbayes.design.study.study import Study
-from exactbayes.design.tolerances import BOUNDARY_ERROR, FARTHEST_TRUTH, LEAST_BY_LEVEL, SMALLEST_CHANCE
+from exactbayes.design.tolerances import BOUNDARY_ERROR, FARTHEST_TRUTH
 from exactbayes.laws import Law, Mixture, Region
 
 _SCORES = np.array([-9.0, -3.0, 0.0, 3.0, 9.0])
@@ -38,8 +37,9 @@ class Averaging(Calculation):
     calculation: Calculation
 
     def chances(self, truths: Truths) -> Chances:
-        own = self.calculation.averages(truths := self.calculation.with_priors(truths))
-        priors = {name: law for name, law in truths.items() if isinstance(law, Law) and name not in own}
+        if self.calculation.takes_priors:
+            return self.calculation.chances(truths)
+        priors = {name: law for name, law in truths.items() if isinstance(law, Law)}
         if not priors or self.study.has_predictive(truths):
             return in_chunks(self.calculation.chances, truths, _TRUTHS_AT_ONCE)
         for name, law in priors.items():
@@ -57,7 +57,7 @@ class Averaging(Calculation):
         count = count_of(truths)
         repeated = picked(truths, np.tile(np.arange(count), len(values)))
         allowed = self.study.ranges.get(name, Region.everything())
-        repeated[name] = _inside(np.broadcast_to(values, (len(values), count)).ravel(), allowed)
+        repeated[name] = inside(np.broadcast_to(values, (len(values), count)).ravel(), allowed)
         found = self.chances(repeated)
         table = found.values.reshape(*found.values.shape[:2], len(values), count)
         return found._replace(values=table.swapaxes(2, 3))
@@ -72,42 +72,38 @@ class Averaging(Calculation):
     def _integrated(self, truths: Truths, name: str, law: Law) -> Chances:
         """Integrate over the prior's normal score, in which any prior has the same tame weight."""
         parts: list[Chances] = []
-        edges = self._edges(truths, name, law)
+        edges = self._edges(name, law)
 
         def integrand(x: Floats) -> Floats:
             """Between whole numbers, `x` runs from one edge to the next."""
             piece = x.astype(np.intp).clip(max=len(edges) - 2)
             width = edges[piece + 1] - edges[piece]
             score = edges[piece] + (x - piece)[:, None] * width
-            parts.append(self._at(truths, name, _quantiles(law, score)))
+            parts.append(self._at(truths, name, quantiles(law, score)))
             return np.asarray(parts[-1].values * (width * np.exp(-(score**2) / 2)).T / np.sqrt(2 * np.pi))
 
-        least = LEAST_BY_LEVEL if self.study.plan.trial.levels else SMALLEST_CHANCE
-        values, error = integrate(integrand, np.arange(len(edges), dtype=float), 10 * BOUNDARY_ERROR, least)
+        values, error = integrate(integrand, np.arange(len(edges), dtype=float), 10 * BOUNDARY_ERROR)
         return combined(values, [*parts, Chances(values, "quadrature", max(error, float(np.max(law.error))))])
 
-    def _edges(self, truths: Truths, name: str, law: Law) -> Floats:
-        """The normal scores at which chances may jump or change fastest: one column, or one for each truth."""
-        plan, edges = self.study.plan, _SCORES[:, None]
-        if not law.shape:
-            points: Any = (
-                plan.thresholds.get(name, ()),
-                law.breaks,
-                law.atoms,
-                np.nextafter(law.atoms, -np.inf),
-            )
-            edges = np.union1d(_SCORES, _scores(law, np.hstack(points)))[:, None]
-        if not (plan.trial.levels and (jumps := plan.null_edges(at_medians(truths), name))):
-            return edges
-        return np.sort(np.vstack([np.tile(edges, count_of(truths)), _scores(law, np.array(jumps))]), axis=0)
+    def _edges(self, name: str, law: Law) -> Floats:
+        """The normal scores at which chances may jump or change fastest, as a column."""
+        if law.shape:
+            return _SCORES[:, None]
+        points: Any = (
+            self.study.plan.thresholds.get(name, ()),
+            law.breaks,
+            law.atoms,
+            np.nextafter(law.atoms, -np.inf),
+        )
+        return np.union1d(_SCORES, scores_of(law, np.hstack(points)))[:, None]
 
 
-def _scores(law: Law, values: Floats) -> Floats:
+def scores_of(law: Law, values: Floats) -> Floats:
     below, above = special.ndtri(law.cdf(values)), special.ndtri(law.sf(values))
     return np.asarray(np.clip(np.where(below < 0, below, -above), _SCORES[0], _SCORES[-1]))
 
 
-def _quantiles(law: Law, scores: Floats) -> Floats:
+def quantiles(law: Law, scores: Floats) -> Floats:
     """A batch of laws runs along the columns, so it takes whole rows."""
     tails, values = special.ndtr(-np.abs(scores)), np.empty(np.broadcast_shapes(scores.shape, law.shape))
     for side, quantile in ((scores < 0, law.ppf), (scores >= 0, law.isf)):
@@ -116,7 +112,7 @@ def _quantiles(law: Law, scores: Floats) -> Floats:
     return values
 
 
-def _inside(values: Floats, allowed: Region) -> Floats:
+def inside(values: Floats, allowed: Region) -> Floats:
     """A far quantile may round to an end of the range that is itself left out."""
     low, high = allowed.bounds
     least = max(np.nextafter(low, high) + 1 / FARTHEST_TRUTH, -FARTHEST_TRUTH)

@@ -12,7 +12,7 @@ from exactbayes.design.methods.contrast import Contrast, contrast_of
 from exactbayes.design.methods.counts import SequentialCounts
 from exactbayes.design.methods.forecast import Forecast
 from exactbayes.design.methods.pairs import TwoStatistics
-from exactbayes.design.methods.paths import MOST_PATHS, Paths
+from exactbayes.design.methods.paths import Paths
 from exactbayes.design.methods.simulation import Settings, Simulator
 from exactbayes.design.methods.single import OneLook, SequentialExtreme
 from exactbayes.design.methods.sums import SequentialSum
@@ -81,12 +81,10 @@ class Evaluator(Calculation):
         except (Intractable, TooHard):
             return None
 
-    def paths(self, start: Start | None = None, most: int = MOST_PATHS) -> Paths:
+    def paths(self, start: Start | None = None) -> Paths:
         if self.settings.method == "simulation":
             raise Intractable
-        return Paths(
-            self.study, None if self.settings.method == "exact" else self.settings.workload, start, most
-        )
+        return Paths(self.study, None if self.settings.method == "exact" else self.settings.workload, start)
 
     @cached_property
     def simulator(self) -> Simulator:

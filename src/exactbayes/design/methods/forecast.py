@@ -3,35 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from exactbayes.arrays import Floats, Real
 from exactbayes.design.boundary.partition import REJECT
-from exactbayes.design.chances import (
-    Calculation,
-    Chances,
-    Intractable,
-    Truths,
-    mixed,
-    side_by_side,
-)
+from exactbayes.design.chances import Calculation, Chances, Intractable, Truths, mixed, side_by_side
 from exactbayes.design.methods.assurance import Averaging
+from exactbayes.design.methods.beliefs import Belief
+from exactbayes.design.methods.marginal import marginal_chances
+from exactbayes.design.methods.paths import Paths
 from exactbayes.design.methods.simulation import TruthSource
 from exactbayes.design.study.study import seen, seen_size
 from exactbayes.design.trials.enrolment import Start
 from exactbayes.errors import Error
 from exactbayes.inference import Situation
-from exactbayes.inference.cohort import Participants
 from exactbayes.inference.sampling import Sizes
-from exactbayes.laws import Point
+from exactbayes.laws import Law, Point
 
 if TYPE_CHECKING:
     from exactbayes.design.methods.evaluator import Evaluator
 
 _MOST_SIMULATED_POINTS = 3000
-_POINTS_AT_ONCE = 256
+_POINTS_AT_ONCE, _MOST_CASES = 256, 64
 
 
 class Forecast:
@@ -70,31 +65,26 @@ class Forecast:
         return bool(pools and all(pools) and self.evaluator.exact)
 
     def _exactly(self, sizes: Sizes, values: Sequence[Floats]) -> Chances:
-        """The posterior serves as a design prior, if its parameters are independent."""
+        """The posterior serves as a design prior if its parameters are independent, and otherwise lends its rule."""
         if self.sampling.statistics and not self._is_exact:
             raise Intractable
-        weights, beliefs = [], []
-        for weight, source in self._beliefs(sizes, values):
-            laws = source if isinstance(source, dict) else self.sampling.marginals(source)
-            if laws is None:
-                return self._by_evidence(sizes, values)
-            weights.append(weight)
-            beliefs.append(
-                {
-                    name: np.full(len(values[0]), law) if isinstance(law, float) else law
-                    for name, law in laws.items()
-                }
-            )
         rest, so_far = self._rest(sizes, values)
-        found = [Averaging(self.evaluator.study, rest).chances({**each, **so_far}) for each in beliefs]
+        study, weights, found = self.evaluator.study, [], []
+        for weight, source in self._beliefs(sizes, values):
+            if (laws := source if isinstance(source, dict) else self.sampling.marginals(source)) is not None:
+                truths = {
+                    k: each if isinstance(each, Law) else np.full(len(values[0]), each)
+                    for k, each in laws.items()
+                }
+                weights.append(weight)
+                found.append(Averaging(study, rest).chances({**truths, **so_far}))
+                continue
+            assert not isinstance(source, dict)
+            if not isinstance(rest, Paths) or len(cases := rest.sampling.believed(source)) > _MOST_CASES:
+                raise Intractable
+            weights += [weight * each.weight for each in cases]
+            found += [marginal_chances(rest, Belief(study.plan, {}, each), len(cases)) for each in cases]
         return mixed(weights, found)
-
-    def _by_evidence(self, sizes: Sizes, values: Sequence[Any]) -> Chances:
-        hypotheses = self.evaluator.study.plan.hypotheses
-        if not isinstance(self.sampling, Participants) or (hypotheses and not hypotheses.splits_prior):
-            raise Intractable
-        paths = self.evaluator.paths(_start(sizes, values, 0), self.sampling.most_weighed(values[0]))
-        return paths.predicted(self.sampling)
 
     def _rest(self, sizes: Sizes, values: Sequence[Floats]) -> tuple[Calculation, Truths]:
         """What gives the chances of the rest of the study, and what its truths must carry of the data so far."""

@@ -24,13 +24,10 @@ _ALIASED = 1e-3
 _MOST_PIECES = 2000
 
 
-def integrate(
-    f: Callable[[Floats], Floats], edges: Floats, tolerance: float, least: float = SMALLEST_CHANCE
-) -> tuple[Floats, float]:
+def integrate(f: Callable[[Floats], Floats], edges: Floats, tolerance: float) -> tuple[Floats, float]:
     """The integrals of a non-negative `f` from the least to the greatest of `edges`, and the worst relative error.
 
-    `f` takes flat points and returns an array whose last axis runs over them. An integral below `least` keeps the
-    absolute error of one of that size.
+    `f` takes flat points and returns an array whose last axis runs over them.
     """
     total: Any = 0.0
     error: Any = 0.0
@@ -42,7 +39,7 @@ def integrate(
         values = f((low[:, None] + width[:, None] * _PLACES).ravel())
         values = values.reshape(*values.shape[:-1], len(low), len(_PLACES))
         masses, errors = values @ WEIGHTS * width, _errors(values) * width
-        allowed = tolerance / 4 * (total + masses.sum(axis=-1) + least)
+        allowed = tolerance / 4 * (total + masses.sum(axis=-1) + SMALLEST_CHANCE)
         good = (errors <= allowed[..., None]).reshape(-1, len(low)).all(axis=0)
         good |= (width < SAME_VALUE * (edges[-1] - edges[0])) | (pieces > _MOST_PIECES)
         total, error = total + masses[..., good].sum(axis=-1), error + errors[..., good].sum(axis=-1)
@@ -50,7 +47,7 @@ def integrate(
         return values, good, np.append(low, middle), np.append(middle, high)
 
     Curve.adapt(trial, edges, most=3 * _MOST_PIECES + len(edges))
-    return total, max(tolerance, float(np.max(error / (total + least))))
+    return total, max(tolerance, float(np.max(error / (total + SMALLEST_CHANCE))))
 
 
 def _errors(values: Floats) -> Floats:

@@ -112,6 +112,11 @@ class TrialChances:
     def decisions(self) -> Floats:
         return self.values[_FAMILY + 1 :][: 2 * len(self.plan.arms)]
 
+    @property
+    def largest(self) -> float:
+        """The largest chance of a decision, over all looks."""
+        return float(self.values[REJECT : _FAMILY + 1 + len(self.decisions)].sum(axis=1).max())
+
     def by_arm(self, outcome: int) -> dict[str, Floats]:
         return dict(zip(self.plan.arms, np.split(self.decisions, 2)[outcome == ACCEPT], strict=True))
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.design.boundary.partition import ACCEPT, REJECT
-from exactbayes.design.chances import Intractable
 from exactbayes.design.study.closure import in_closure
 from exactbayes.design.trials.population import Covariates
 from exactbayes.design.trials.trial import Trial
@@ -28,7 +27,7 @@ from exactbayes.inference.cohort import Participants, at_level, flattened
 from exactbayes.inference.events import is_whole, one_by_one, over_elements, parse_event
 from exactbayes.inference.hypotheses import opposite_of
 from exactbayes.inference.rules import SIZE
-from exactbayes.notation import Call, Index, Name, Node, evaluate, free_names, names, parse_expression, walk
+from exactbayes.notation import Call, Index, Name, Node, free_names, names, parse_expression, walk
 
 Rules: TypeAlias = DecisionRule | tuple[DecisionRule | None, ...] | None
 """One rule for every look, or one for each."""
@@ -175,33 +174,12 @@ class Plan:
             if level and set(self.participants.parameters_of(level).values()).isdisjoint(confined)
         ]
 
-    def in_null(self, truth: Mapping[str, Floats], count: int, drawn: str = "") -> Flags:
+    def in_null(self, truth: Mapping[str, Floats], count: int) -> Flags:
         """For each arm and each of so many studies, whether a rejection would be false. See `in_closure`."""
         if not (self.trial.levels and self.true_nulls):
             return np.zeros((len(self.arms), count), bool)
         points = {name: each for name, each in truth.items() if each.ndim == 1}
-        return np.array(
-            [np.broadcast_to(in_closure(each, points, True, drawn), count) for each in self.true_nulls]
-        )
-
-    def null_edges(self, truths: Mapping[str, Floats], name: str) -> list[Floats]:
-        """The values of one name at which an arm may enter its null, each for every truth of the other names."""
-        definitions, found = self.sampling.definitions, []
-        parameter = definitions.unknowns(truths).get(name, name)
-        solved = definitions.solved(truths)
-        for event in (each for null in self.true_nulls or () for each in null.events):
-            if parameter not in (used := free_names(event.expression)):
-                continue
-            if not used.keys() <= solved.keys():
-                raise Intractable
-            others = {each: solved[each] for each in used.keys() - {parameter}}
-            for edge in event.region.edges:
-                roots = definitions.inverse(event.expression, parameter, edge + 0 * solved[parameter], others)
-                if np.isnan(roots).any():
-                    raise Intractable
-                at = solved | {parameter: np.where(np.isfinite(roots), roots, solved[parameter])}
-                found.append(evaluate(definitions.expressions.get(name, Name(name)), at))
-        return found
+        return np.array([np.broadcast_to(in_closure(each, points, True), count) for each in self.true_nulls])
 
     @cached_property
     def covariates(self) -> Covariates:

@@ -276,12 +276,17 @@ class Solution:
         """Rules over the joint law of some named expressions, one for each case."""
         nodes = {name: substitute(node, self.known) for name, node in nodes.items()}
         if not (parts := self._parts_of(*nodes.values())):
-            sure, values = Rule.of(np.zeros((1, 0)), np.zeros(1)), {k: evaluate(v, {}) for k, v in nodes.items()}
+            sure, values = (
+                Rule.of(np.zeros((1, 0)), np.zeros(1)),
+                {k: evaluate(v, {}) for k, v in nodes.items()},
+            )
             return [Believed(1.0, sure, lambda: sure, lambda _: values)]
         if (cases := self._split(parts)) is not None:
             pairs = zip(np.exp(cases.log_weights), cases.members, strict=True)
             return [one._replace(weight=w * one.weight) for w, each in pairs for one in each.believed(nodes)]
-        lifted = Lifted([part for part in parts if isinstance(part, Block)], [*nodes.values()], self.constants)
+        lifted = Lifted(
+            [part for part in parts if isinstance(part, Block)], [*nodes.values()], self.constants
+        )
 
         def truths(points: Floats) -> dict[str, Floats]:
             bindings = lifted.bindings(lifted.space.values(points))

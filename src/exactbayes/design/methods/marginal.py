@@ -1,0 +1,287 @@
+"""The probability of every path of a trial when its truth is drawn: one rule of nodes serves them all.
+
+    P(path) = Σ_nodes weight Π_levels ∫ Π_classes Binomial(ones | truth) prior(d effect | node)
+
+A level's own effect is integrated inside the product, unless a null ties it to another's. The product is split in two
+halves, so that the sum over the nodes is one matrix product. A path that rejects is summed again over the truths that
+are in none of its nulls, and the rest of it is the error over the family.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import reduce
+from itertools import chain
+from math import prod
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from exactbayes.arrays import Flags, Floats, Indices
+from exactbayes.design.chances import Chances, Intractable, picked
+from exactbayes.design.methods.beliefs import STEPS, Belief, Nodes, lightest
+from exactbayes.design.methods.looks import TrialChances
+from exactbayes.design.study.closure import in_closure
+from exactbayes.design.tolerances import BOUNDARY_ERROR, LEAST_BY_LEVEL, NEAR_ZERO
+from exactbayes.engine.accuracy import LUCK
+from exactbayes.engine.batch.grids import distinct_rows
+from exactbayes.errors import Error
+from exactbayes.inference import AnyEvent, Event
+from exactbayes.laws import Binomial
+from exactbayes.notation import names
+
+if TYPE_CHECKING:
+    from exactbayes.design.methods.paths import Paths
+
+# Work is counted in multiplications within a matrix product. The most is a few seconds' worth.
+_MOST_WORK, _SLIGHT_WORK, _WORK_A_TRUTH, _WORK_AN_ENTRY = 5e10, 3e9, 5000, 150
+# The aims, in the sum of all paths' errors: while work is slight; after that; and for a level's own rule to start from.
+_AIM, _COSTLY_AIM, _PILOT_AIM = 1e-11, 1e-7, 1e-4
+_SAMPLED_AIM, _PILOTS, _NUMBERS_AT_ONCE = 2e-5, 32, 2**20
+# Where an edge was not cut, two rules may agree by chance. So no step is trusted to gain more than this.
+_MOST_GAIN = 20
+
+
+class _Estimate(NamedTuple):
+    """Tallies and their absolute errors, with the truths along the last axis."""
+
+    values: Floats
+    errors: Floats
+    is_sampled: bool = False
+
+
+def marginal_chances(paths: Paths, belief: Belief, shares: int = 1) -> Chances:
+    """It may take one of so many `shares` of the work."""
+    is_rejected, nulls = paths.is_rejected[: len(paths.nulls)], [list(_pieces(each)) for each in paths.nulls]
+    every, count = np.arange(is_rejected.shape[1]), is_rejected.sum(axis=0)
+    kinds = [([], every, False), (nulls, every[count > 1], True)]
+    kinds += [([null], every[(count == 1) & own], True) for null, own in zip(nulls, is_rejected, strict=True)]
+    sums: dict[Any, list[Any]] = {}
+    for own, which, is_sound in (each for each in kinds if each[1].size):
+        inner = _inner(belief, list(chain(*own)), list(chain(*nulls)))
+        sums.setdefault(frozenset(inner.items()), []).append(
+            np.vstack([which, is_rejected[:, which] & is_sound])
+        )
+    work = _MOST_WORK / max(shares * len(sums) / 2, 1)
+    parts = [_Sum(paths, belief, dict(inner), nulls, np.hstack(each), work) for inner, each in sums.items()]
+    found = [each.estimate() for each in parts]
+    values, errors = (np.sum(each, axis=0).clip(0) for each in list(zip(*found, strict=True))[:2])
+    if any(each.is_sampled for each in found):
+        return Chances(values, "quasi-Monte Carlo", TrialChances(belief.plan, errors).largest)
+    inherited = [np.max(law.error) for law in belief.laws.values()]
+    inherited += [belief.posterior.rule.error] if belief.posterior else []
+    error = max(np.max(errors / values.clip(LEAST_BY_LEVEL)), 10 * BOUNDARY_ERROR, *inherited)
+    return Chances(values, "quadrature" if parts[0].is_joint else "enumeration", float(error))
+
+
+def _pieces(null: AnyEvent) -> Iterator[AnyEvent]:
+    """Events of which any will do."""
+    return iter([null]) if isinstance(null, Event) or null.op == "and" else chain(*map(_pieces, null.parts))
+
+
+def _used(event: AnyEvent) -> set[str]:
+    return {name for each in event.events for name in names(each.expression)}
+
+
+def _inner(belief: Belief, events: Sequence[AnyEvent], every: Sequence[AnyEvent]) -> dict[int, str]:
+    """For each level, a variable of its own that nothing depends on. No two are in one of the `events`."""
+    elements, parameters, found = belief.plan.sampling.elements, belief.parameters, dict[int, str]()
+    ties, all_ties = (Counter(chain(*map(_used, each))) for each in (events, every))
+    defined = [name for name in parameters if name != parameters[name]]
+    needed = set[str]().union(*(belief.definitions.used_by(name) - {parameters[name]} for name in defined))
+    for name in sorted(belief.drawn, key=lambda each: (ties[parameters[each]], all_ties[parameters[each]])):
+        own, taken = parameters[name], {parameters[each] for each in found.values()}
+        if own in set(elements) - needed and not any(
+            own in used and taken & used for used in map(_used, events)
+        ):
+            found.setdefault(elements.index(own) % len(belief.plan.trial.levels), name)
+    return found
+
+
+class _Sum:
+    """Each column of `items` is a path, and under it whether each arm's truth must be outside its null."""
+
+    def __init__(
+        self,
+        paths: Paths,
+        belief: Belief,
+        inner: dict[int, str],
+        nulls: list[list[AnyEvent]],
+        items: Indices,
+        work: float,
+    ) -> None:
+        self.paths, self.belief, self.inner, self.work = paths, belief, inner, work
+        self.which, self.is_whole, self.group = items[0], ~items[1:].any(axis=0), paths.examples.group[0]
+        self.outer = [name for name in belief.parameters if name not in inner.values()]
+        self.is_joint = bool(
+            belief.posterior.rule.points.size if belief.posterior else set(self.outer) & set(belief.drawn)
+        )
+        nulls = [null if is_asked.any() else [] for null, is_asked in zip(nulls, items[1:], strict=True)]
+        self.events = list(dict.fromkeys(each for piece in chain(*nulls) for each in piece.events))
+        ones, shape = np.array(np.unravel_index(items[0], paths.counts + 1)), paths.counts + 1
+        # A factor is a level that is integrated, a class of another, or an arm's null as far as the nodes settle it.
+        self.factors: list[tuple[str, Indices, list[list[AnyEvent]], Flags]] = []
+        columns, left = [], [list(null) for null in nulls]
+        for group in sorted({*self.group, *inner}):
+            name, classes = inner.get(group, ""), np.flatnonzero(self.group == group)
+            own = [[each for each in null if belief.parameters.get(name) in _used(each)] for null in nulls]
+            left = [[each for each in null if each not in gone] for null, gone in zip(left, own, strict=True)]
+            for block in [classes] if name else classes[:, None]:
+                patterns, place = _distinct(items[1:] * np.array(list(map(bool, own)), bool)[:, None])
+                self.factors.append((name, block, own, patterns > 0))
+                columns.append(reduce(lambda at, c: at * shape[c] + ones[c], block, place))
+        for arm in (arm for arm, null in enumerate(left) if null):
+            self.factors.append(("", np.empty(0, np.intp), [left[arm]], np.array([[False, True]])))
+            columns.append(items[1 + arm])
+        widths = np.array(
+            [prod(shape[classes]) * patterns.shape[1] for _, classes, _, patterns in self.factors]
+        )
+        sides, balance = np.zeros(len(widths), bool), 1.0
+        for k in np.argsort(-widths, kind="stable"):
+            sides[k] = balance < 1
+            balance *= widths[k] if sides[k] else 1 / widths[k]
+        self.halves = [
+            (np.flatnonzero(side), *_distinct(np.array(columns)[side])) for side in (sides, ~sides)
+        ]
+        self.widths = widths
+
+    def _cost(self, step: float) -> float:
+        """Of a node."""
+        (first, second), cost = (each[1].shape[1] for each in self.halves), 0.0
+        for (name, classes, nulls, _), width in zip(self.factors, self.widths, strict=True):
+            points = (1 + any(nulls)) * 14 / step if name else 0
+            cost += points * (_WORK_A_TRUTH + _WORK_AN_ENTRY * np.sum(self.paths.counts[classes]) + 4 * width)
+        return float(
+            cost + first * second + _WORK_AN_ENTRY * (first + second) + _WORK_A_TRUTH * len(self.outer)
+        )
+
+    def _table(self, factor: Any, nodes: Nodes, step: float, least: float) -> Floats:
+        """A row for each node, and a column for each pattern of nulls and each count of the classes."""
+        (name, classes, nulls, patterns), paths, belief = factor, self.paths, self.belief
+        truths, weights, drawn = nodes.truths, np.ones((1, len(nodes.weights))), ""
+        if name:
+            truths, weights = belief.along(name, truths, self.events, step, least)
+            drawn = belief.parameters[name] if name in belief.laws and not belief.laws[name].has_atoms else ""
+        whole = {key: np.full(weights.size, each[0]) for key, each in belief.typical.items()} | truths
+        if name and belief.posterior:
+            group = next(group for group, each in self.inner.items() if each == name)
+            logs = np.log(weights + NEAR_ZERO) + paths.log_past(whole, group).reshape(weights.shape)
+            weights = special.softmax(logs, axis=0)
+        table = np.tile(weights.ravel(), (patterns.shape[1], 1))
+        for null, is_asked in zip(nulls, patterns, strict=True):
+            for each in null:
+                table[is_asked] *= ~in_closure(each, {key: whole[key] for key in _used(each)}, True, drawn)
+        table = table.reshape(-1, *weights.shape).transpose(2, 0, 1)
+        chances = paths.chances_of_one(whole, paths.examples[:, classes]) if len(classes) else None
+        for k, n in enumerate(paths.counts[classes]):
+            assert chances is not None
+            masses = _binomial(n, chances[:, k].reshape(weights.shape).T)
+            if k == len(classes) - 1:
+                return np.asarray(table @ masses).reshape(len(table), -1)
+            table = (table[:, :, None] * masses.mT[:, None]).reshape(len(table), -1, len(weights))
+        return np.asarray(table.sum(axis=2))
+
+    def _masses(self, nodes: Nodes, step: float, least: float, owners: int) -> Floats:
+        """For each owner and path: its probability, and that of its rejecting falsely, as far as these items go."""
+        found, size = np.zeros((owners, len(self.which))), int(_NUMBERS_AT_ONCE * 40 / self._cost(step)) + 1
+        for start in range(0, len(nodes.weights), size):
+            part = nodes(slice(start, start + size))
+            tables = [self._table(each, part, step, least) for each in self.factors]
+            first, second = (
+                prod((tables[k][:, at] for k, at in zip(side, places, strict=True)), start=weights[:, None])
+                for (side, places, _), weights in zip(
+                    self.halves, (part.weights, 1 + 0 * part.weights), strict=True
+                )
+            )
+            for owner, at, count in zip(
+                *np.unique(part.owner, return_index=True, return_counts=True), strict=True
+            ):
+                sums = first[at : at + count].T @ second[at : at + count]
+                found[owner] += sums[self.halves[0][2], self.halves[1][2]]
+        masses = np.zeros((owners, 2, self.paths.is_rejected.shape[1]))
+        masses[:, 0, self.which[self.is_whole]] = found[:, self.is_whole]
+        masses[:, 1] = masses[:, 0] * self.paths.is_rejected[: len(self.paths.nulls)].any(axis=0)
+        masses[:, 1, self.which[~self.is_whole]] -= found[:, ~self.is_whole]
+        return masses
+
+    def _refined(
+        self, rules: Iterable[tuple[Nodes, float]], aim: float
+    ) -> tuple[Floats, Floats, float] | None:
+        """The masses by the first rule that meets the aim, or by the last; their errors; and its step."""
+        found: Any = None
+        last: Any = None
+        changes: Any = 0.0
+        with suppress(Error):
+            for k, (nodes, step) in enumerate(rules):
+                owners, work = nodes.owner[-1] + 1, len(nodes.weights) * self._cost(step)
+                if work > self.work and k > 1:
+                    break
+                masses = self._masses(nodes, step, lightest(k), owners)
+                if k:
+                    changes, before = np.abs(masses - last), changes
+                    if changes.sum(axis=2).max() < max(aim, _COSTLY_AIM * (work > _SLIGHT_WORK * owners)):
+                        return masses, changes, step
+                    found = masses, np.maximum(changes, before / _MOST_GAIN), step
+                last = masses
+        return found  # type: ignore[no-any-return]
+
+    def _with_steps(self, rules: Iterator[Nodes], ratio: float) -> Iterator[tuple[Nodes, float]]:
+        """The levels' own rules start from the step that some typical nodes need."""
+        step = 1.0
+        for k, nodes in enumerate(rules):
+            if self.inner and not k:
+                shares = (np.arange(_PILOTS) + 0.5) / _PILOTS
+                some = picked(nodes.truths, np.searchsorted(np.cumsum(nodes.weights), shares))
+                pilot = Nodes(some, np.ones(_PILOTS) / _PILOTS, np.zeros(_PILOTS, np.intp))
+                if (found := self._refined(((pilot, each) for each in STEPS), _PILOT_AIM)) is None:
+                    return
+                step = found[2] / ratio
+            yield nodes, step * ratio**k
+
+    def estimate(self) -> _Estimate:
+        belief, found = self.belief, []
+        products = belief.products(self.outer, self.events, int(self.work / self._cost(1.0)))
+        if self.is_joint:
+            best = self._refined(self._with_steps(products, 0.8), _AIM)
+        else:
+            nodes = next(products)
+            best = self._refined(((nodes, each) for each in STEPS), _AIM)
+        if best:
+            found.append(_Estimate(self.paths.tallies(best[0]), self.paths.tallies(best[1])))
+        if self.is_joint and not (best and self._largest(found[0]) < LUCK * 3 * _SAMPLED_AIM):
+            with suppress(Error):
+                for nodes, step in self._with_steps(
+                    belief.samples(self.outer, int(self.work / self._cost(0.5))), 1
+                ):
+                    rule: Any = nodes.sampled
+                    runs = self.paths.tallies(self._masses(nodes, step, lightest(1), len(rule.runs)))
+                    values = runs.sum(axis=-1, keepdims=True)
+                    errors = LUCK * rule.spread(runs - values * rule.run_weights)[..., None]
+                    found.append(_Estimate(values, errors, True))
+                    if (
+                        self._largest(found[-1]) < _SAMPLED_AIM
+                        or 2 * len(nodes.weights) * self._cost(step) > self.work
+                    ):
+                        break
+        if not found:
+            raise Intractable
+        return min(found, key=lambda each: self._largest(each) * (1 + 2 * each.is_sampled))
+
+    def _largest(self, estimate: _Estimate) -> float:
+        return TrialChances(self.belief.plan, estimate.errors).largest
+
+
+def _distinct(columns: Indices) -> tuple[Indices, Indices]:
+    """The distinct columns, and the place of each among them."""
+    firsts, places = distinct_rows(np.vstack([columns, np.zeros(columns.shape[1], np.intp)]).T)
+    return columns[:, firsts], places
+
+
+def _binomial(n: int, chances: Floats) -> Floats:
+    """Along a new last axis. Masses too small to matter are kept clear of the subnormal floats, which are slow."""
+    ones, sides = np.arange(n + 1.0), np.stack([chances, 1 - chances], axis=-1)
+    logs = np.log(2 * sides + NEAR_ZERO) @ np.array([ones, n - ones]) + Binomial(n, 0.5).logpmf(ones)
+    return np.asarray(np.exp(np.maximum(logs, -60, out=logs), out=logs))
