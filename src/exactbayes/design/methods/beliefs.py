@@ -15,7 +15,7 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.design.chances import Truths, at_medians, count_of, picked
 from exactbayes.design.methods.assurance import inside, quantiles, scores_of
 from exactbayes.design.study.plan import Plan
-from exactbayes.design.tolerances import FARTHEST_TRUTH
+from exactbayes.design.tolerances import FARTHEST_TRUTH, SAME_VALUE
 from exactbayes.engine.joint import sobol
 from exactbayes.engine.joint.sampler import rule_of
 from exactbayes.engine.rule import Rule
@@ -64,6 +64,19 @@ class Belief:
         self.typical |= {name: np.resize(law.median(), count) for name, law in fresh.items()}
         self.drawn = [name for name in self.parameters if name not in fixed]
 
+    @property
+    def error(self) -> float:
+        """The relative error that its own laws or rule have."""
+        own = (float(np.max(law.error)) for law in self.laws.values())
+        return max(own, default=self.posterior.rule.error if self.posterior else 0.0)
+
+    @property
+    def tied(self) -> float:
+        """At most the chance that two variables are so near to a wall that floats cannot tell which is the larger."""
+        walls = ((law, np.array(law.support())) for law in self.laws.values() if not law.has_atoms)
+        near = ((law, ends * (1 + np.sign(ends) * [10, -10] * SAME_VALUE)) for law, ends in walls)
+        return float(sum(law.cdf(low) + law.sf(high) for law, (low, high) in near)) ** 2
+
     def _fresh(self, truths: dict[str, Floats]) -> dict[str, Law]:
         try:
             return self.plan.participants.priors_of_levels(truths)
@@ -101,32 +114,33 @@ class Belief:
 
     def _cuts(self, name: str, truths: dict[str, Floats], events: Sequence[Event]) -> Iterator[Floats]:
         """Where it meets an event's edge. A later variable counts where its own law jumps or ends."""
-        parameter, zeros = self.parameters[name], np.zeros(count_of(truths))
-        known = truths.keys() | {parameter}
+        parameter, zeros, ranges = (
+            self.parameters[name],
+            np.zeros(count_of(truths)),
+            self.plan.sampling.ranges,
+        )
+        is_location = name in ranges and np.isinf(ranges[name].bounds).all()
         for event in events:
-            used = names(event.expression).keys()
-            later = sorted(used - known)
-            if parameter not in used:
-                # Effects that are drawn afresh pile up at their location as their spread vanishes.
-                is_location = self.plan.sampling.ranges.get(name) == Region.everything()
-                if (
-                    event.parameter in later
-                    and event.parameter not in self.plan.sampling.ranges
-                    and is_location
-                ):
-                    yield from (edge + zeros for edge in event.region.edges)
-                continue
-            marks: list[dict[str, Floats]] = [] if later else [{}]
-            if len(later) == 1 and later[0] in self.laws and not self.laws[later[0]].shape:
+            used, marks = names(event.expression).keys(), list[dict[str, Floats]]()
+            later = sorted(used - truths.keys() - {parameter})
+            if parameter in used and not later:
+                marks = [{}]
+            elif parameter in used and len(later) == 1 and later[0] in self.laws:
                 marks = [{later[0]: each + zeros} for each in _landmarks(self.laws[later[0]])]
+            elif is_location and len(used) == len(later) == 1 and later[0] not in ranges:
+                # An effect that is drawn afresh piles up at its location as its spread vanishes.
+                yield from (each + zeros for each in self._roots(event, later[0], {}))
             for at in (truths | mark for mark in marks):
-                others = {each: at[each] for each in used - {parameter}}
-                for edge in event.region.edges:
-                    roots = self.definitions.inverse(event.expression, parameter, edge + zeros, others)
+                for roots in self._roots(event, parameter, {each: at[each] for each in used - {parameter}}):
                     found = evaluate(
                         self.definitions.expressions.get(name, Name(name)), at | {parameter: roots}
                     )
-                    yield np.where(np.isfinite(roots), found, np.inf)
+                    yield np.where(np.isfinite(roots), found, np.inf) + zeros
+
+    def _roots(self, event: Event, parameter: str, others: dict[str, Floats]) -> Iterator[Floats]:
+        zeros = np.zeros(count_of(others))
+        for edge in event.region.edges:
+            yield np.fmin(self.definitions.inverse(event.expression, parameter, edge + zeros, others), np.inf)
 
     def products(self, outer: Sequence[str], events: Sequence[Event], most: int) -> Iterator[Nodes]:
         """Ever finer rules over these variables, of up to so many nodes."""

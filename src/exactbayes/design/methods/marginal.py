@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
-from itertools import chain
+from itertools import chain, combinations, compress, product
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -30,19 +30,24 @@ from exactbayes.engine.accuracy import LUCK
 from exactbayes.engine.batch.grids import distinct_rows
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event
+from exactbayes.inference.events import region_on
 from exactbayes.laws import Binomial
 from exactbayes.notation import names
+from exactbayes.results import Method
 
 if TYPE_CHECKING:
     from exactbayes.design.methods.paths import Paths
 
 # Work is counted in multiplications within a matrix product. The most is a few seconds' worth.
-_MOST_WORK, _SLIGHT_WORK, _WORK_A_TRUTH, _WORK_AN_ENTRY = 5e10, 3e9, 5000, 150
+_MOST_WORK, _SLIGHT_WORK = 4e10, 2e9
+_WORK_AN_ENTRY, _WORK_A_TRUTH, _WORK_A_POSTERIOR_NODE = 150, 5000, 10**6
 # The aims, in the sum of all paths' errors: while work is slight; after that; and for a level's own rule to start from.
-_AIM, _COSTLY_AIM, _PILOT_AIM = 1e-11, 1e-7, 1e-4
-_SAMPLED_AIM, _PILOTS, _NUMBERS_AT_ONCE = 2e-5, 32, 2**20
+_AIM, _COSTLY_AIM, _PILOT_AIM = 1e-11, 1e-6, 1e-4
+# Sobol points are tried if a product rule's bound is past the first, and aim at the second as a standard error.
+_WORST_BOUND, _SAMPLED_AIM = 5e-4, 2e-5
 # Where an edge was not cut, two rules may agree by chance. So no step is trusted to gain more than this.
 _MOST_GAIN = 20
+_PILOTS, _MOST_SETS, _NUMBERS_AT_ONCE = 32, 32, 2**21
 
 
 class _Estimate(NamedTuple):
@@ -53,28 +58,56 @@ class _Estimate(NamedTuple):
     is_sampled: bool = False
 
 
+class _Factor(NamedTuple):
+    """A level whose own variable is integrated, one class of another level, or a null that the nodes settle.
+
+    Each column of `patterns` tells which of the `nulls` must not hold.
+    """
+
+    variable: str
+    classes: Indices
+    nulls: list[list[AnyEvent]]
+    patterns: Flags
+
+
 def marginal_chances(paths: Paths, belief: Belief, shares: int = 1) -> Chances:
     """It may take one of so many `shares` of the work."""
     is_rejected, nulls = paths.is_rejected[: len(paths.nulls)], [list(_pieces(each)) for each in paths.nulls]
-    every, count = np.arange(is_rejected.shape[1]), is_rejected.sum(axis=0)
-    kinds = [([], every, False), (nulls, every[count > 1], True)]
-    kinds += [([null], every[(count == 1) & own], True) for null, own in zip(nulls, is_rejected, strict=True)]
+    is_open = is_rejected.any(axis=0)
+    for pair in combinations(range(len(nulls)), 2):
+        if any(_cover_all(*each) for each in product(*(nulls[arm] for arm in pair))):
+            is_open &= ~is_rejected[list(pair)].all(axis=0)
+    # Fewer nulls tie fewer levels together, so each set of rejected arms has its own choice, unless they are many.
+    sets, place = _distinct(is_rejected * is_open)
+    kinds = [([], np.arange(len(is_open)))]
+    if len(sets.T) > _MOST_SETS:
+        kinds.append((nulls, np.flatnonzero(is_open)))
+    else:
+        kinds += [
+            ([*compress(nulls, own)], np.flatnonzero(place == k)) for k, own in enumerate(sets.T) if own.any()
+        ]
     sums: dict[Any, list[Any]] = {}
-    for own, which, is_sound in (each for each in kinds if each[1].size):
-        inner = _inner(belief, list(chain(*own)), list(chain(*nulls)))
-        sums.setdefault(frozenset(inner.items()), []).append(
-            np.vstack([which, is_rejected[:, which] & is_sound])
-        )
+    for own, which in kinds:
+        inner = frozenset(_inner(belief, list(chain(*own)), list(chain(*nulls))).items())
+        sums.setdefault(inner, []).append(np.vstack([which, is_rejected[:, which] & bool(own)]))
     work = _MOST_WORK / max(shares * len(sums) / 2, 1)
     parts = [_Sum(paths, belief, dict(inner), nulls, np.hstack(each), work) for inner, each in sums.items()]
-    found = [each.estimate() for each in parts]
-    values, errors = (np.sum(each, axis=0).clip(0) for each in list(zip(*found, strict=True))[:2])
-    if any(each.is_sampled for each in found):
-        return Chances(values, "quasi-Monte Carlo", TrialChances(belief.plan, errors).largest)
-    inherited = [np.max(law.error) for law in belief.laws.values()]
-    inherited += [belief.posterior.rule.error] if belief.posterior else []
-    error = max(np.max(errors / values.clip(LEAST_BY_LEVEL)), 10 * BOUNDARY_ERROR, *inherited)
-    return Chances(values, "quadrature" if parts[0].is_joint else "enumeration", float(error))
+    values, errors, is_sampled = (
+        np.sum(each, axis=0) for each in zip(*map(_Sum.estimate, parts), strict=True)
+    )
+    if is_sampled:
+        return Chances(values.clip(0), "quasi-Monte Carlo", TrialChances(belief.plan, errors).largest)
+    errors += belief.tied * any(len(_used(each)) > 1 for each in chain(*nulls))
+    error = max(np.max(errors / values.clip(LEAST_BY_LEVEL)), 10 * BOUNDARY_ERROR, belief.error)
+    method: Method = "quadrature" if any(each.is_joint for each in parts) else "enumeration"
+    return Chances(values.clip(0), method, float(error))
+
+
+def _cover_all(first: AnyEvent, second: AnyEvent) -> bool:
+    """Whether every truth is in one of them or on its edge, as with a < b and b < a."""
+    if (region := region_on(first, second)) is None or not isinstance(first, Event):
+        return False
+    return all(each.is_point for each in (~(first.region | region)).intervals)
 
 
 def _pieces(null: AnyEvent) -> Iterator[AnyEvent]:
@@ -122,8 +155,7 @@ class _Sum:
         nulls = [null if is_asked.any() else [] for null, is_asked in zip(nulls, items[1:], strict=True)]
         self.events = list(dict.fromkeys(each for piece in chain(*nulls) for each in piece.events))
         ones, shape = np.array(np.unravel_index(items[0], paths.counts + 1)), paths.counts + 1
-        # A factor is a level that is integrated, a class of another, or an arm's null as far as the nodes settle it.
-        self.factors: list[tuple[str, Indices, list[list[AnyEvent]], Flags]] = []
+        self.factors: list[_Factor] = []
         columns, left = [], [list(null) for null in nulls]
         for group in sorted({*self.group, *inner}):
             name, classes = inner.get(group, ""), np.flatnonzero(self.group == group)
@@ -131,13 +163,13 @@ class _Sum:
             left = [[each for each in null if each not in gone] for null, gone in zip(left, own, strict=True)]
             for block in [classes] if name else classes[:, None]:
                 patterns, place = _distinct(items[1:] * np.array(list(map(bool, own)), bool)[:, None])
-                self.factors.append((name, block, own, patterns > 0))
+                self.factors.append(_Factor(name, block, own, patterns > 0))
                 columns.append(reduce(lambda at, c: at * shape[c] + ones[c], block, place))
         for arm in (arm for arm, null in enumerate(left) if null):
-            self.factors.append(("", np.empty(0, np.intp), [left[arm]], np.array([[False, True]])))
+            self.factors.append(_Factor("", np.empty(0, np.intp), [left[arm]], np.array([[False, True]])))
             columns.append(items[1 + arm])
-        widths = np.array(
-            [prod(shape[classes]) * patterns.shape[1] for _, classes, _, patterns in self.factors]
+        self.widths = widths = np.array(
+            [prod(shape[each.classes]) * len(each.patterns.T) for each in self.factors]
         )
         sides, balance = np.zeros(len(widths), bool), 1.0
         for k in np.argsort(-widths, kind="stable"):
@@ -146,19 +178,18 @@ class _Sum:
         self.halves = [
             (np.flatnonzero(side), *_distinct(np.array(columns)[side])) for side in (sides, ~sides)
         ]
-        self.widths = widths
+        self.twins, self.is_alike = list(range(len(widths))), np.ones((len(widths),) * 2, bool)
 
     def _cost(self, step: float) -> float:
         """Of a node."""
-        (first, second), cost = (each[1].shape[1] for each in self.halves), 0.0
-        for (name, classes, nulls, _), width in zip(self.factors, self.widths, strict=True):
-            points = (1 + any(nulls)) * 14 / step if name else 0
-            cost += points * (_WORK_A_TRUTH + _WORK_AN_ENTRY * np.sum(self.paths.counts[classes]) + 4 * width)
-        return float(
-            cost + first * second + _WORK_AN_ENTRY * (first + second) + _WORK_A_TRUTH * len(self.outer)
-        )
+        first, second = (each[1].shape[1] for each in self.halves)
+        cost = first * second + _WORK_AN_ENTRY * (first + second) + _WORK_A_TRUTH * len(self.outer)
+        for (name, classes, nulls, _), width in ((self.factors[k], self.widths[k]) for k in set(self.twins)):
+            each = _WORK_A_TRUTH + _WORK_AN_ENTRY * np.sum(self.paths.counts[classes]) + 4 * width
+            cost += each * (_points(step) * (1 + any(nulls)) if name else 0.5)
+        return float(cost + _WORK_A_POSTERIOR_NODE * bool(self.belief.posterior and self.inner))
 
-    def _table(self, factor: Any, nodes: Nodes, step: float, least: float) -> Floats:
+    def _table(self, factor: _Factor, nodes: Nodes, step: float, least: float) -> Floats:
         """A row for each node, and a column for each pattern of nulls and each count of the classes."""
         (name, classes, nulls, patterns), paths, belief = factor, self.paths, self.belief
         truths, weights, drawn = nodes.truths, np.ones((1, len(nodes.weights))), ""
@@ -186,10 +217,17 @@ class _Sum:
 
     def _masses(self, nodes: Nodes, step: float, least: float, owners: int) -> Floats:
         """For each owner and path: its probability, and that of its rejecting falsely, as far as these items go."""
-        found, size = np.zeros((owners, len(self.which))), int(_NUMBERS_AT_ONCE * 40 / self._cost(step)) + 1
+        numbers = sum(each[1].shape[1] for each in self.halves) + bool(self.inner) * _points(step) * max(
+            self.widths
+        )
+        found, size = np.zeros((owners, len(self.which))), int(_NUMBERS_AT_ONCE / (numbers + 30)) + 1
         for start in range(0, len(nodes.weights), size):
             part = nodes(slice(start, start + size))
-            tables = [self._table(each, part, step, least) for each in self.factors]
+            own = {k: self._table(self.factors[k], part, step, least) for k in set(self.twins)}
+            tables = [own[k] for k in self.twins]
+            self.is_alike &= [
+                [one is other or np.array_equal(one, other) for one in tables] for other in tables
+            ]
             first, second = (
                 prod((tables[k][:, at] for k, at in zip(side, places, strict=True)), start=weights[:, None])
                 for (side, places, _), weights in zip(
@@ -201,6 +239,9 @@ class _Sum:
             ):
                 sums = first[at : at + count].T @ second[at : at + count]
                 found[owner] += sums[self.halves[0][2], self.halves[1][2]]
+        if len(nodes.weights) > _PILOTS or not self.is_joint:
+            # Levels that agree to the last bit over a whole rule are one function, and finer rules need it once.
+            self.twins = self.is_alike.argmax(axis=1).tolist()
         masses = np.zeros((owners, 2, self.paths.is_rejected.shape[1]))
         masses[:, 0, self.which[self.is_whole]] = found[:, self.is_whole]
         masses[:, 1] = masses[:, 0] * self.paths.is_rejected[: len(self.paths.nulls)].any(axis=0)
@@ -217,7 +258,7 @@ class _Sum:
         with suppress(Error):
             for k, (nodes, step) in enumerate(rules):
                 owners, work = nodes.owner[-1] + 1, len(nodes.weights) * self._cost(step)
-                if work > self.work and k > 1:
+                if work > self.work * owners and k > 1:
                     break
                 masses = self._masses(nodes, step, lightest(k), owners)
                 if k:
@@ -243,15 +284,17 @@ class _Sum:
 
     def estimate(self) -> _Estimate:
         belief, found = self.belief, []
-        products = belief.products(self.outer, self.events, int(self.work / self._cost(1.0)))
+        products = belief.products(
+            self.outer, self.events, int(self.work / self._cost(1.0)) * len(self.twins)
+        )
         if self.is_joint:
             best = self._refined(self._with_steps(products, 0.8), _AIM)
         else:
-            nodes = next(products)
+            nodes = next(belief.products(self.outer, (), _NUMBERS_AT_ONCE))
             best = self._refined(((nodes, each) for each in STEPS), _AIM)
         if best:
             found.append(_Estimate(self.paths.tallies(best[0]), self.paths.tallies(best[1])))
-        if self.is_joint and not (best and self._largest(found[0]) < LUCK * 3 * _SAMPLED_AIM):
+        if self.is_joint and not (best and self._largest(found[0]) < _WORST_BOUND):
             with suppress(Error):
                 for nodes, step in self._with_steps(
                     belief.samples(self.outer, int(self.work / self._cost(0.5))), 1
@@ -272,6 +315,11 @@ class _Sum:
 
     def _largest(self, estimate: _Estimate) -> float:
         return TrialChances(self.belief.plan, estimate.errors).largest
+
+
+def _points(step: float) -> float:
+    """About how many a line has."""
+    return 14 / step
 
 
 def _distinct(columns: Indices) -> tuple[Indices, Indices]:
