@@ -8,7 +8,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.errors import Error
-from exactbayes.inference.events import AnyEvent, CompoundEvent, Event
+from exactbayes.inference.events import AnyEvent, CompoundEvent, Event, linear_terms
 from exactbayes.laws import Region
 from exactbayes.notation import Name, Node, evaluate, free_names, substitute
 from exactbayes.numerics.roots import find_root, spread
@@ -89,6 +89,12 @@ class Definitions:
     def inverse(self, expression: Node, name: str, levels: Floats, known: Mapping[str, Floats]) -> Floats:
         """Where it takes each level: NaN unless it is monotone, and infinite on the side of a level out of reach."""
         low, high = self.ranges.get(name, Region.everything()).bounds
+        terms = linear_terms(expression, (name,)) if known else {}
+        if (slope := terms.pop(Name(name), 0)) and not any(
+            term and name in free_names(term) for term in terms
+        ):
+            found = _rounded((levels - evaluate(expression, {**known, name: 0.0})) / float(slope))
+            return np.where(found < low, -np.inf, np.where(found <= high, found, np.inf))
         ends = [end for end in (low, high) if np.isfinite(end)]
         grid = np.union1d(spread(low, high), ends)
 
@@ -112,5 +118,8 @@ class Definitions:
             root = np.where(np.isinf(level), direction * level, root)
             # Where the other values leave it flat, as a = 0 does a*b, a level is only out of reach.
             roots.append(np.where(direction == 0, np.where(rises | (not known), np.nan, np.inf), root))
-        found = np.concatenate(roots)
-        return np.where(abs(found - np.rint(found)) < _ROUNDING * abs(found), np.rint(found), found)
+        return _rounded(np.concatenate(roots))
+
+
+def _rounded(found: Floats) -> Floats:
+    return np.where(abs(found - np.rint(found)) < _ROUNDING * abs(found), np.rint(found), found)
