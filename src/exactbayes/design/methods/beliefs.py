@@ -5,22 +5,23 @@ edges of the nulls, and is the trapezoid rule in each piece's own normal score, 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from exactbayes.arrays import Floats, Indices
-from exactbayes.design.chances import Truths, at_medians, count_of, picked
+from exactbayes.arrays import Flags, Floats, Indices
+from exactbayes.design.chances import Intractable, Truths, at_medians, count_of, picked
 from exactbayes.design.methods.assurance import inside, quantiles, scores_of
+from exactbayes.design.study.closure import in_closure
 from exactbayes.design.study.plan import Plan
 from exactbayes.design.tolerances import FARTHEST_TRUTH, SAME_VALUE
 from exactbayes.engine.joint import sobol
 from exactbayes.engine.joint.sampler import rule_of
 from exactbayes.engine.rule import Rule
 from exactbayes.errors import Error
-from exactbayes.inference import Event
+from exactbayes.inference import AnyEvent, Event
 from exactbayes.inference.cohort import Believed
 from exactbayes.laws import Law, Mixture, Point, Region
 from exactbayes.notation import Name, evaluate, names
@@ -28,7 +29,7 @@ from exactbayes.notation import Name, evaluate, names
 STEPS = 0.7 ** np.arange(24)
 # Each finer rule also keeps lighter nodes, so that what was left out shows in the change.
 _FIRST_WEIGHT, _LIGHTER, _LEAST_WEIGHT = 1e-8, 0.02, 1e-17
-_FIRST_POINTS, _MOST_POINTS = 2**9, 2**15
+_FIRST_POINTS, _MOST_POINTS, _MOST_NODES = 2**9, 2**15, 2**21
 
 
 class Nodes(NamedTuple):
@@ -40,7 +41,12 @@ class Nodes(NamedTuple):
     sampled: Rule | None = None
 
     def __call__(self, which: Any) -> "Nodes":
-        return Nodes(picked(self.truths, which), self.weights[which], self.owner[which])
+        return Nodes(picked(self.truths, which), self.weights[which], self.owner[which], self.sampled)
+
+    def without(self, events: Sequence[AnyEvent]) -> "Nodes":
+        """Those at which none holds, of the events that they settle."""
+        settled = (each for each in events if names_in(each) <= self.truths.keys())
+        return self(~reduce(np.logical_or, (holds(each, self.truths) for each in settled), self.weights <= 0))
 
 
 class Belief:
@@ -142,28 +148,29 @@ class Belief:
         for edge in event.region.edges:
             yield np.fmin(self.definitions.inverse(event.expression, parameter, edge + zeros, others), np.inf)
 
-    def products(self, outer: Sequence[str], events: Sequence[Event], most: int) -> Iterator[Nodes]:
-        """Ever finer rules over these variables, of up to so many nodes."""
+    def products(
+        self, outer: Sequence[str], events: Sequence[Event], barred: Sequence[AnyEvent]
+    ) -> Iterator[Nodes]:
+        """Ever finer rules over these variables, without the nodes at which a `barred` event holds."""
         if self.posterior:
             yield from (
-                ()
-                if self.posterior.rule.is_sampled
-                else _of(self.posterior.rule, self.posterior.truths, most)
+                () if self.posterior.rule.is_sampled else _of(self.posterior.rule, self.posterior.truths)
             )
             return
         for k, step in enumerate(STEPS):
             nodes, least = self.start, lightest(k)
             for name in outer:
-                if len(nodes.weights) * (-special.ndtri(least) / step if name in self.drawn else 1) > most:
+                if name in self.drawn and len(nodes.weights) * points_on_line(step) > _MOST_NODES:
                     return
                 truths, weights = self.along(name, nodes.truths, events, step, least)
                 nodes = Nodes(truths, (weights * nodes.weights).ravel(), np.tile(nodes.owner, len(weights)))
-                nodes = nodes(nodes.weights > least * step ** len(outer))
-            if len(nodes.weights) > most:
-                return
+                if not len(
+                    (nodes := nodes(nodes.weights > least * step ** len(outer)).without(barred)).weights
+                ):
+                    break
             yield nodes(np.argsort(nodes.owner, kind="stable"))
 
-    def samples(self, outer: Sequence[str], most: int) -> Iterator[Nodes]:
+    def samples(self, outer: Sequence[str]) -> Iterator[Nodes]:
         """The same on Sobol points, for one truth."""
         drawn = [name for name in outer if name in self.drawn]
 
@@ -176,8 +183,21 @@ class Belief:
             return found
 
         if self.posterior:
-            return _of(self.posterior.sampled(), self.posterior.truths, most)
-        return _of(_sobol(len(drawn)), truths, most)
+            return _of(self.posterior.sampled(), self.posterior.truths)
+        return _of(_sobol(len(drawn)), truths)
+
+
+def names_in(event: AnyEvent) -> set[str]:
+    return {name for each in event.events for name in names(each.expression)}
+
+
+def holds(event: AnyEvent, truths: dict[str, Floats], drawn: str = "") -> Flags:
+    return in_closure(event, {name: truths[name] for name in names_in(event)}, True, drawn)
+
+
+def points_on_line(step: float) -> float:
+    """About how many there are in a piece."""
+    return 14 / step
 
 
 def lightest(refinements: int) -> float:
@@ -191,16 +211,12 @@ def _sobol(size: int, before: Rule | None = None) -> Any:
     return rule_of(points, np.zeros(len(points)), points, partial(_sobol, size))
 
 
-def _of(first: Rule, truths: Callable[[Floats], dict[str, Floats]], most: int) -> Iterator[Nodes]:
+def _of(first: Rule, truths: Callable[[Floats], dict[str, Floats]]) -> Iterator[Nodes]:
     for rule in first.refinements():
-        if (count := len(rule.points)) > most and rule is not first:
-            return
         kept = np.flatnonzero(rule.weights > _LEAST_WEIGHT)
         owner = (np.searchsorted(rule.runs, kept, side="right") - 1) * rule.is_sampled
         values = {name: np.resize(each, len(kept)) for name, each in truths(rule.points[kept]).items()}
         yield Nodes(values, rule.weights[kept], owner, rule if rule.is_sampled else None)
-        if 2 * count > most:
-            return
 
 
 def _landmarks(law: Law) -> Floats:
@@ -216,8 +232,10 @@ def _on_line(law: Law, cuts: Floats, scores: Floats) -> tuple[Floats, Floats]:
         shares = (np.exp(log) * part[1] for log, part in zip(law.log_weights, parts, strict=True))
         return np.vstack([part[0] for part in parts]), np.vstack(list(shares))
     if law.is_discrete:
-        atoms = zeros + (law.median() if isinstance(law, Point) else law.atoms[:, None])
-        return atoms, law.pmf(atoms)
+        atoms = np.atleast_2d(law.median()) if isinstance(law, Point) else law.atoms[:, None]
+        if len(atoms) * zeros.size > _MOST_NODES:
+            raise Intractable
+        return atoms + zeros, law.pmf(atoms) + zeros
     own: Any = [] if law.shape else np.hstack([law.breaks, law.atoms, np.nextafter(law.atoms, -np.inf)])
     ends = np.vstack([zeros - np.inf, cuts, np.reshape(own, (-1, 1)) + zeros, zeros + np.inf])
     ends = np.sort(scores_of(law, ends), axis=0)

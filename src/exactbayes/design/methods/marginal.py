@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
-from itertools import chain, combinations, compress, product
+from itertools import chain, combinations, compress, product, repeat
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -21,10 +21,9 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Flags, Floats, Indices
-from exactbayes.design.chances import Chances, Intractable, picked
-from exactbayes.design.methods.beliefs import STEPS, Belief, Nodes, lightest
+from exactbayes.design.chances import Chances, Intractable
+from exactbayes.design.methods.beliefs import STEPS, Belief, Nodes, holds, lightest, names_in, points_on_line
 from exactbayes.design.methods.looks import TrialChances
-from exactbayes.design.study.closure import in_closure
 from exactbayes.design.tolerances import BOUNDARY_ERROR, LEAST_BY_LEVEL, NEAR_ZERO
 from exactbayes.engine.accuracy import LUCK
 from exactbayes.engine.batch.grids import distinct_rows
@@ -32,7 +31,7 @@ from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event
 from exactbayes.inference.events import region_on
 from exactbayes.laws import Binomial
-from exactbayes.notation import names
+from exactbayes.numerics.logs import quiet
 from exactbayes.results import Method
 
 if TYPE_CHECKING:
@@ -40,7 +39,7 @@ if TYPE_CHECKING:
 
 # Work is counted in multiplications within a matrix product. The most is a few seconds' worth.
 _MOST_WORK, _SLIGHT_WORK = 4e10, 2e9
-_WORK_AN_ENTRY, _WORK_A_TRUTH, _WORK_A_POSTERIOR_NODE = 150, 5000, 10**6
+_WORK_AN_ENTRY, _WORK_A_TRUTH, _WORK_A_QUANTILE, _WORK_A_POSTERIOR_NODE = 150, 5000, 30_000, 10**6
 # The aims, in the sum of all paths' errors: while work is slight; after that; and for a level's own rule to start from.
 _AIM, _COSTLY_AIM, _PILOT_AIM = 1e-11, 1e-6, 1e-4
 # Sobol points are tried if a product rule's bound is past the first, and aim at the second as a standard error.
@@ -70,6 +69,7 @@ class _Factor(NamedTuple):
     patterns: Flags
 
 
+@quiet
 def marginal_chances(paths: Paths, belief: Belief, shares: int = 1) -> Chances:
     """It may take one of so many `shares` of the work."""
     is_rejected, nulls = paths.is_rejected[: len(paths.nulls)], [list(_pieces(each)) for each in paths.nulls]
@@ -79,7 +79,7 @@ def marginal_chances(paths: Paths, belief: Belief, shares: int = 1) -> Chances:
             is_open &= ~is_rejected[list(pair)].all(axis=0)
     # Fewer nulls tie fewer levels together, so each set of rejected arms has its own choice, unless they are many.
     sets, place = _distinct(is_rejected * is_open)
-    kinds = [([], np.arange(len(is_open)))]
+    kinds: list[Any] = [([], np.arange(len(is_open)))]
     if len(sets.T) > _MOST_SETS:
         kinds.append((nulls, np.flatnonzero(is_open)))
     else:
@@ -97,7 +97,8 @@ def marginal_chances(paths: Paths, belief: Belief, shares: int = 1) -> Chances:
     )
     if is_sampled:
         return Chances(values.clip(0), "quasi-Monte Carlo", TrialChances(belief.plan, errors).largest)
-    errors += belief.tied * any(len(_used(each)) > 1 for each in chain(*nulls))
+    if any(len(names_in(each)) > 1 for each in chain(*nulls)):
+        TrialChances(belief.plan, errors).family_error[-1] += belief.tied
     error = max(np.max(errors / values.clip(LEAST_BY_LEVEL)), 10 * BOUNDARY_ERROR, belief.error)
     method: Method = "quadrature" if any(each.is_joint for each in parts) else "enumeration"
     return Chances(values.clip(0), method, float(error))
@@ -115,20 +116,16 @@ def _pieces(null: AnyEvent) -> Iterator[AnyEvent]:
     return iter([null]) if isinstance(null, Event) or null.op == "and" else chain(*map(_pieces, null.parts))
 
 
-def _used(event: AnyEvent) -> set[str]:
-    return {name for each in event.events for name in names(each.expression)}
-
-
 def _inner(belief: Belief, events: Sequence[AnyEvent], every: Sequence[AnyEvent]) -> dict[int, str]:
     """For each level, a variable of its own that nothing depends on. No two are in one of the `events`."""
     elements, parameters, found = belief.plan.sampling.elements, belief.parameters, dict[int, str]()
-    ties, all_ties = (Counter(chain(*map(_used, each))) for each in (events, every))
+    ties, all_ties = (Counter(chain(*map(names_in, each))) for each in (events, every))
     defined = [name for name in parameters if name != parameters[name]]
     needed = set[str]().union(*(belief.definitions.used_by(name) - {parameters[name]} for name in defined))
     for name in sorted(belief.drawn, key=lambda each: (ties[parameters[each]], all_ties[parameters[each]])):
         own, taken = parameters[name], {parameters[each] for each in found.values()}
         if own in set(elements) - needed and not any(
-            own in used and taken & used for used in map(_used, events)
+            own in used and taken & used for used in map(names_in, events)
         ):
             found.setdefault(elements.index(own) % len(belief.plan.trial.levels), name)
     return found
@@ -154,12 +151,13 @@ class _Sum:
         )
         nulls = [null if is_asked.any() else [] for null, is_asked in zip(nulls, items[1:], strict=True)]
         self.events = list(dict.fromkeys(each for piece in chain(*nulls) for each in piece.events))
+        self.barred = list(chain(*compress(nulls, np.ravel(items[1:].all(axis=1)))))
         ones, shape = np.array(np.unravel_index(items[0], paths.counts + 1)), paths.counts + 1
         self.factors: list[_Factor] = []
         columns, left = [], [list(null) for null in nulls]
         for group in sorted({*self.group, *inner}):
             name, classes = inner.get(group, ""), np.flatnonzero(self.group == group)
-            own = [[each for each in null if belief.parameters.get(name) in _used(each)] for null in nulls]
+            own = [[each for each in null if belief.parameters.get(name) in names_in(each)] for null in nulls]
             left = [[each for each in null if each not in gone] for null, gone in zip(left, own, strict=True)]
             for block in [classes] if name else classes[:, None]:
                 patterns, place = _distinct(items[1:] * np.array(list(map(bool, own)), bool)[:, None])
@@ -178,7 +176,11 @@ class _Sum:
         self.halves = [
             (np.flatnonzero(side), *_distinct(np.array(columns)[side])) for side in (sides, ~sides)
         ]
-        self.twins, self.is_alike = list(range(len(widths))), np.ones((len(widths),) * 2, bool)
+        is_inner = [bool(each.variable) for each in self.factors]
+        self.twins, self.is_alike = (
+            list(range(len(widths))),
+            np.outer(is_inner, is_inner) | np.eye(len(widths), dtype=bool),
+        )
 
     def _cost(self, step: float) -> float:
         """Of a node."""
@@ -186,8 +188,12 @@ class _Sum:
         cost = first * second + _WORK_AN_ENTRY * (first + second) + _WORK_A_TRUTH * len(self.outer)
         for (name, classes, nulls, _), width in ((self.factors[k], self.widths[k]) for k in set(self.twins)):
             each = _WORK_A_TRUTH + _WORK_AN_ENTRY * np.sum(self.paths.counts[classes]) + 4 * width
-            cost += each * (_points(step) * (1 + any(nulls)) if name else 0.5)
-        return float(cost + _WORK_A_POSTERIOR_NODE * bool(self.belief.posterior and self.inner))
+            # A design prior that is cut at another variable needs new quantiles at each node.
+            each += _WORK_A_QUANTILE * (
+                name in self.belief.laws and any(len(names_in(one)) > 1 for one in chain(*nulls))
+            )
+            cost += each * (points_on_line(step) * (1 + any(nulls)) if name else 0.5)
+        return float(cost)
 
     def _table(self, factor: _Factor, nodes: Nodes, step: float, least: float) -> Floats:
         """A row for each node, and a column for each pattern of nulls and each count of the classes."""
@@ -204,7 +210,7 @@ class _Sum:
         table = np.tile(weights.ravel(), (patterns.shape[1], 1))
         for null, is_asked in zip(nulls, patterns, strict=True):
             for each in null:
-                table[is_asked] *= ~in_closure(each, {key: whole[key] for key in _used(each)}, True, drawn)
+                table[is_asked] *= ~holds(each, whole, drawn)
         table = table.reshape(-1, *weights.shape).transpose(2, 0, 1)
         chances = paths.chances_of_one(whole, paths.examples[:, classes]) if len(classes) else None
         for k, n in enumerate(paths.counts[classes]):
@@ -217,9 +223,9 @@ class _Sum:
 
     def _masses(self, nodes: Nodes, step: float, least: float, owners: int) -> Floats:
         """For each owner and path: its probability, and that of its rejecting falsely, as far as these items go."""
-        numbers = sum(each[1].shape[1] for each in self.halves) + bool(self.inner) * _points(step) * max(
-            self.widths
-        )
+        numbers = sum(each[1].shape[1] for each in self.halves) + bool(self.inner) * points_on_line(
+            step
+        ) * max(self.widths)
         found, size = np.zeros((owners, len(self.which))), int(_NUMBERS_AT_ONCE / (numbers + 30)) + 1
         for start in range(0, len(nodes.weights), size):
             part = nodes(slice(start, start + size))
@@ -248,78 +254,62 @@ class _Sum:
         masses[:, 1, self.which[~self.is_whole]] -= found[:, ~self.is_whole]
         return masses
 
-    def _refined(
-        self, rules: Iterable[tuple[Nodes, float]], aim: float
-    ) -> tuple[Floats, Floats, float] | None:
-        """The masses by the first rule that meets the aim, or by the last; their errors; and its step."""
-        found: Any = None
-        last: Any = None
-        changes: Any = 0.0
+    def _refined(self, rules: Iterable[tuple[Nodes, float]], aim: float) -> Any:
+        """The masses by the first rule that meets the aim, or by the last; their errors; and its step. Or None."""
+        found, last, changes, owners = None, np.zeros(()), np.zeros(()), len(self.belief.start.weights)
+        # A far node may be outside what the model allows, and then the rules before it must do.
         with suppress(Error):
             for k, (nodes, step) in enumerate(rules):
-                owners, work = nodes.owner[-1] + 1, len(nodes.weights) * self._cost(step)
-                if work > self.work * owners and k > 1:
+                if (work := len(nodes.weights) * self._cost(step) / owners) > self.work * (1 if k else 0.2):
                     break
                 masses = self._masses(nodes, step, lightest(k), owners)
                 if k:
                     changes, before = np.abs(masses - last), changes
-                    if changes.sum(axis=2).max() < max(aim, _COSTLY_AIM * (work > _SLIGHT_WORK * owners)):
+                    if changes.sum(axis=2).max() < max(aim, _COSTLY_AIM * (work > _SLIGHT_WORK)):
                         return masses, changes, step
                     found = masses, np.maximum(changes, before / _MOST_GAIN), step
                 last = masses
-        return found  # type: ignore[no-any-return]
+        return found
 
     def _with_steps(self, rules: Iterator[Nodes], ratio: float) -> Iterator[tuple[Nodes, float]]:
         """The levels' own rules start from the step that some typical nodes need."""
         step = 1.0
         for k, nodes in enumerate(rules):
-            if self.inner and not k:
-                shares = (np.arange(_PILOTS) + 0.5) / _PILOTS
-                some = picked(nodes.truths, np.searchsorted(np.cumsum(nodes.weights), shares))
-                pilot = Nodes(some, np.ones(_PILOTS) / _PILOTS, np.zeros(_PILOTS, np.intp))
+            if self.inner and not k and len(running := np.cumsum(nodes.weights)):
+                some = nodes(np.searchsorted(running, (np.arange(_PILOTS) + 0.5) / _PILOTS * running[-1]))
+                pilot = Nodes(some.truths, np.ones(_PILOTS) / _PILOTS, 0 * some.owner)
                 if (found := self._refined(((pilot, each) for each in STEPS), _PILOT_AIM)) is None:
                     return
                 step = found[2] / ratio
             yield nodes, step * ratio**k
 
     def estimate(self) -> _Estimate:
-        belief, found = self.belief, []
-        products = belief.products(
-            self.outer, self.events, int(self.work / self._cost(1.0)) * len(self.twins)
-        )
-        if self.is_joint:
-            best = self._refined(self._with_steps(products, 0.8), _AIM)
-        else:
-            nodes = next(belief.products(self.outer, (), _NUMBERS_AT_ONCE))
-            best = self._refined(((nodes, each) for each in STEPS), _AIM)
-        if best:
+        found, products = [], self.belief.products(self.outer, self.events, self.barred)
+        rules = self._with_steps(products, 0.8) if self.is_joint else zip(repeat(next(products)), STEPS)
+        if best := self._refined(rules, _AIM):
             found.append(_Estimate(self.paths.tallies(best[0]), self.paths.tallies(best[1])))
         if self.is_joint and not (best and self._largest(found[0]) < _WORST_BOUND):
             with suppress(Error):
-                for nodes, step in self._with_steps(
-                    belief.samples(self.outer, int(self.work / self._cost(0.5))), 1
-                ):
-                    rule: Any = nodes.sampled
-                    runs = self.paths.tallies(self._masses(nodes, step, lightest(1), len(rule.runs)))
-                    values = runs.sum(axis=-1, keepdims=True)
-                    errors = LUCK * rule.spread(runs - values * rule.run_weights)[..., None]
-                    found.append(_Estimate(values, errors, True))
-                    if (
-                        self._largest(found[-1]) < _SAMPLED_AIM
-                        or 2 * len(nodes.weights) * self._cost(step) > self.work
-                    ):
-                        break
+                found += self._sampled()
         if not found:
             raise Intractable
         return min(found, key=lambda each: self._largest(each) * (1 + 2 * each.is_sampled))
 
+    def _sampled(self) -> Iterator[_Estimate]:
+        samples = (each.without(self.barred) for each in self.belief.samples(self.outer))
+        for nodes, step in self._with_steps(samples, 1):
+            assert nodes.sampled
+            runs = self.paths.tallies(self._masses(nodes, step, lightest(1), len(nodes.sampled.runs)))
+            values = runs.sum(axis=-1, keepdims=True)
+            # What no point met may still have the weight of one.
+            errors = LUCK * nodes.sampled.spread(runs - values * nodes.sampled.run_weights)[..., None]
+            yield (found := _Estimate(values, errors.clip(1 / len(nodes.sampled.points)), True))
+            cost = self._cost(step) + _WORK_A_POSTERIOR_NODE * bool(self.belief.posterior and self.inner)
+            if self._largest(found) < _SAMPLED_AIM or 3 * len(nodes.weights) * cost > self.work:
+                return
+
     def _largest(self, estimate: _Estimate) -> float:
         return TrialChances(self.belief.plan, estimate.errors).largest
-
-
-def _points(step: float) -> float:
-    """About how many a line has."""
-    return 14 / step
 
 
 def _distinct(columns: Indices) -> tuple[Indices, Indices]:
