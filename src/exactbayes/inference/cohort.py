@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from exactbayes.arrays import Flags, Floats, Indices, Real
 from exactbayes.data import Factor
 from exactbayes.engine.rule import Rule
-from exactbayes.inference.events import AnyEvent
 from exactbayes.inference.sampling import Sampling, Sizes, Truth
 from exactbayes.laws import Law
 from exactbayes.notation import Index, Name, Node
@@ -85,15 +84,6 @@ class Cohort:
         )
         columns = {name: np.hstack([each, later.columns[name]]) for name, each in self.columns.items()}
         return Cohort(group, columns, is_present, is_censored, later.labels)
-
-
-class Weighed(NamedTuple):
-    """For each study: an event's probability, and the log evidence up to a constant, each with its absolute error."""
-
-    share: Floats
-    share_error: Floats
-    log: Floats
-    log_error: Floats
 
 
 class Believed(NamedTuple):
@@ -168,21 +158,6 @@ class Participants(Sampling):
     @abstractmethod
     def believed(self, posterior: Posterior) -> list[Believed]:
         """That of one study. It may leave out one effect a level, which `priors_of_levels` and the data then give."""
-
-    @abstractmethod
-    def under(self, priors: Mapping[str, Law]) -> Participants | None:
-        """The sampling whose analysis has a design prior on every true value as its own, if a model can say that."""
-
-    @abstractmethod
-    def most_weighed(self, cohort: Cohort) -> int:
-        """How many studies like this one can be `weighed` in a few seconds. None can, if each needs its own fit."""
-
-    @abstractmethod
-    def weighed(self, cohort: Cohort, events: Sequence[AnyEvent | None], which: Indices) -> Weighed | None:
-        """Each study's evidence, and the posterior probability of the event that `which` picks for it.
-
-        The events are in the names that truths have, and None is sure. It gives None where no batch gives these.
-        """
 
 
 def flattened(node: Node) -> Node:

@@ -23,8 +23,8 @@ from exactbayes.engine.axis import Axis, Stretch
 from exactbayes.engine.batch.grids import Cells, Factors, Grids, Restriction, distinct_rows
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, CompoundEvent, Event, Hypothesis, Posterior, Weight
-from exactbayes.inference.cohort import Weighed, flattened
-from exactbayes.inference.events import join, one_by_one
+from exactbayes.inference.cohort import flattened
+from exactbayes.inference.events import one_by_one
 from exactbayes.inference.posterior import StandIn
 from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra import TooHard, law_of
@@ -50,13 +50,6 @@ _MOST_SHARED, _DEEPEST = 3, 6
 # With a shared parameter in the likelihood, more rows a level than this are quicker to integrate round each mode.
 _MOST_ROWS = 8
 _NUMBERS_AT_ONCE = 1 << 17
-# Of an evidence or a probability that is to weigh an outcome of a trial.
-_WEIGHT_ERROR = 1e-5
-# A race among levels that share parameters takes twenty times as long on the next grid, which only halves its error.
-_DEEPEST_RACE = 2
-
-Tilts = Callable[[Floats], Floats]
-"""At values of the effect, a row for each level: the log density of a prior of its own over that of the model's."""
 
 
 class Levels:
@@ -68,7 +61,7 @@ class Levels:
         factors: For each of those kinds and each level, the number of its data among the distinct ones.
     """
 
-    def __init__(self, problem: Problem, count: int, tilts: Tilts | None = None) -> None:
+    def __init__(self, problem: Problem, count: int) -> None:
         effects = [each for each in problem.unknowns.values() if each.levels]
         if len(effects) != 1 or len(problem.unknowns) > _MOST_SHARED + 1:
             raise NotInBatch
@@ -76,9 +69,6 @@ class Levels:
         terms = [term for term in problem.terms if term.parameters]
         self._priors = [term for term in terms if DATA_SET not in term.rows.codes]
         likelihood = [self._by_level(term) for term in terms if DATA_SET in term.rows.codes]
-        self._constants = [
-            term for term in problem.terms if not term.parameters and DATA_SET in term.rows.codes
-        ]
         used = {each for term in likelihood for each in term.parameters} - {name}
         shared = (each for each in problem.unknowns.values() if each is not self.effect)
         self.shared, self._outer = sorted(shared, key=lambda each: each.name not in used), len(used)
@@ -91,9 +81,6 @@ class Levels:
         if used and sum(len(term.rows) for term in likelihood) > _MOST_ROWS * count * self.effect.size:
             raise NotInBatch
         cells, kinds = kinds_of_groups(likelihood, [name], count * self.effect.size)
-        if tilts:
-            cells, kinds = distinct_rows(np.column_stack([kinds, np.arange(kinds.size) % self.effect.size]))
-        self._tilts, self._level = tilts, cells % self.effect.size
         self.firsts, self.kinds = distinct_rows(by_set := kinds.reshape(count, -1))
         self.factors = by_set[self.firsts]
         self._likelihood = []
@@ -154,38 +141,7 @@ class Levels:
                 logs = function_of(term.log)(at | columns) * rows.weights[:, None]
                 groups, starts = np.unique(rows.codes[name], return_index=True)
                 found[:, numbers.searchsorted(groups)] += np.add.reduceat(logs, starts, axis=-2)
-        return found + self._tilts(nodes)[self._level[numbers]] if self._tilts else found
-
-    def weighed(self, events: Sequence[AnyEvent | None], which: Indices) -> Weighed:
-        """See `Participants.weighed`."""
-        found = self._integrals(Restriction(), np.arange(which.size))
-        for k, event in enumerate(events):
-            parts, own = (
-                list(_parts(join("and", *_parts(event)))) if event else [],
-                np.flatnonzero(which == k),
-            )
-            if any(all(span.is_point for span in each.region.intervals) for each in parts):
-                found[:2, own] = 0.0
-            elif parts and own.size:
-                found[:2, own] = self._integrals(self.restriction(parts), own)[:2]
-        for term in self._constants:
-            found[2] += np.bincount(term.rows.codes[DATA_SET], term.rows.times(term.log).weights, which.size)
-        return Weighed(*found)
-
-    def _integrals(self, part: Restriction, sets: Indices) -> Floats:
-        """As `Grids.integrals`: each from the first grid that is fine enough for it, or else from the finest."""
-        if (grids := self.grids) is None:
-            raise NotInBatch
-        kinds, back = np.unique(self.kinds[sets], return_inverse=True)
-        found, left = np.full((4, kinds.size), np.nan), np.arange(kinds.size)
-        for depth in range(2, 1 + (_DEEPEST_RACE if part.rivals and self.shared else _DEEPEST)):
-            each = np.array(grids.integrals(part, depth, kinds[left]))
-            found[:, left] = np.where(np.isnan(each[0]), found[:, left], each)
-            if not (left := left[~(each[1::2].max(axis=0) <= _WEIGHT_ERROR)]).size:
-                break
-        if np.isnan(found).any():
-            raise NotInBatch
-        return found[:, back]
+        return found
 
     def restriction(self, events: Sequence[Event]) -> Restriction:
         """Where all of these events hold, whose elements are plain names."""

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, reduce
@@ -15,29 +14,25 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.data import Factor, factor_of, find_label, listing
 from exactbayes.data.labels import folded
 from exactbayes.errors import Error
-from exactbayes.inference import AnyEvent, Posterior, PosteriorBatch
-from exactbayes.inference.cohort import Believed, Cohort, Participants, Roster, Weighed, at_level, flattened
+from exactbayes.inference import Posterior, PosteriorBatch
+from exactbayes.inference.cohort import Believed, Cohort, Participants, Roster, at_level, flattened
 from exactbayes.inference.definitions import Definitions
 from exactbayes.inference.sampling import Sizes, Truth
-from exactbayes.laws import Law, Mixture, Region
+from exactbayes.laws import Law, Region
 from exactbayes.models.binding import Batch, Data, bind, censored
 from exactbayes.models.binding.rows import summed
 from exactbayes.models.binding.sums import Sums
-from exactbayes.models.general.levels import LevelPosteriors, Levels, Tilts
 from exactbayes.models.general.posterior import GeneralPosterior, solve
-from exactbayes.models.general.problem import NotInBatch
 from exactbayes.models.graph import Observed, Parameter
-from exactbayes.models.posterior import ModelPosteriorBatch
 from exactbayes.models.sampling.rows import ModelSampling, drawn, require_planned_covariates
 from exactbayes.notation import Draw, Index, Name, Node, walk
+from exactbayes.numerics.logs import quiet
 
 if TYPE_CHECKING:
     from exactbayes.models.model import Model
 
 _ROW_INDEX = "i"
 _STUDIES_AT_ONCE, _PLACES_AT_ONCE, _MOST_PLACES = 2000, 2**21, 10**7
-# An evidence takes up to a millisecond, and a tenth of that on the grid that levels share.
-_MOST_EVIDENCES, _MOST_ON_A_GRID = 10_000, 2**16
 _ELEMENT = re.compile(r"""\s*([^\[\]]+?)\s*(?:\[\s*["'`]?(.*?)["'`]?\s*\])?\s*""")
 # NumPy's generators for these use more random numbers at some parameters than at others, so scenarios would part.
 _BY_INVERSION = ("Binomial", "Poisson", "NegativeBinomial")
@@ -88,7 +83,6 @@ class RowSampling(ModelSampling, Participants):
                 )
             self.listed |= each.graph.planned
         self._is_batched: bool | None = None
-        self._tilts: Tilts | None = None
 
     def _inputs(self, model: "Model") -> list[str]:
         names = dict.fromkeys((*model.graph.covariates, *model.graph.indexes))
@@ -319,6 +313,7 @@ class RowSampling(ModelSampling, Participants):
             self._is_batched = not isinstance(fitted, PosteriorBatch) or bool(fitted.near_thresholds(True))
         return self._is_batched
 
+    @quiet
     def believed(self, posterior: Posterior) -> list[Believed]:
         fitted: Any = posterior.members[0] if isinstance(posterior, PosteriorBatch) else posterior
         fitted = fitted if isinstance(fitted, GeneralPosterior) else solve(fitted.model, fitted.bound)
@@ -329,45 +324,6 @@ class RowSampling(ModelSampling, Participants):
                 wanted += self._fresh[name].parents
         found: list[Believed] = fitted.solution.believed({name: Name(name) for name in wanted})
         return found
-
-    def under(self, priors: Mapping[str, Law]) -> "RowSampling | None":
-        """A model has one prior for all levels: the mixture of theirs, from which each is tilted to its own."""
-        own = {name: law for name, law in priors.items() if name not in self.elements}
-        laws = [priors[name] for name in self.elements if name in priors]
-        if (
-            self.roster.truth
-            or not own.keys() <= self.ranges.keys()
-            or len(laws) not in (0, len(self.levels))
-        ):
-            return None
-        # A grid could step over a wall or a spike in a tilt.
-        if any(each.breaks or each.has_atoms or each.support() != laws[0].support() for each in laws):
-            return None
-        if laws:
-            own[self.elements[0].partition("[")[0]] = mixture = Mixture(np.zeros(len(laws)), laws)
-        model = reduce(lambda model, prior: model.with_prior(*prior), own.items(), self.model)
-        found = RowSampling(model, self.roster)
-        # The parents of a prior that was replaced are left as variables with no data.
-        found.outcomes = self.outcomes
-        if laws:
-            found._tilts = lambda x: np.array([each.logpdf(x) for each in laws]) - mixture.logpdf(x)
-        return found if found.ranges.keys() <= priors.keys() else None
-
-    def most_weighed(self, cohort: Cohort) -> int:
-        fitted = self.posterior((), [cohort[[0, 0]]])
-        if _has_batched_evidence(fitted):
-            return _MOST_EVIDENCES
-        return _MOST_ON_A_GRID if isinstance(fitted.near_thresholds(True), LevelPosteriors) else 0
-
-    def weighed(self, cohort: Cohort, events: Sequence[AnyEvent | None], which: Indices) -> Weighed | None:
-        fitted = self.posterior((), [cohort])
-        if not (any(events) or self._tilts) and _has_batched_evidence(fitted):
-            evidence, ones = fitted.evidence(), np.ones(len(cohort))
-            return Weighed(ones, 0 * ones, evidence.log * ones, evidence.error * ones)
-        with suppress(NotInBatch):
-            if isinstance(by_level := fitted.near_thresholds(True), LevelPosteriors):
-                return Levels(by_level.levels.problem, len(cohort), self._tilts).weighed(events, which)
-        return None
 
     def posterior(self, sizes: Sizes, values: Sequence[Any]) -> Posterior:
         cohort, graph = self._in_pieces(values[0]), self.analysis.graph
@@ -487,10 +443,6 @@ def _outcomes(
     if isinstance(variable.plain_node, Draw) and variable.plain_node.family in _BY_INVERSION:
         return variable.law_given(values).ppf(rng.random(shape))
     return drawn(variable, values, shape, rng)
-
-
-def _has_batched_evidence(fitted: Posterior) -> bool:
-    return isinstance(fitted, ModelPosteriorBatch) and not fitted.unsound and fitted.method == "quadrature"
 
 
 def _has_text_levels(model: "Model", name: str) -> bool:
