@@ -28,6 +28,11 @@ class PosteriorBatch(Posterior):
         self.data = tuple(map(_pooled, zip(*(member.data for member in self.members), strict=True)))
 
     @property
+    def fitted_alone(self) -> int:
+        """How many members have had a fit of their own so far."""
+        return len(self.members)
+
+    @property
     def method(self) -> Method:
         return least_exact(*(member.method for member in self.members))
 

@@ -169,6 +169,10 @@ class ModelPosteriorBatch(_Refitting, PosteriorBatch):
         """The data sets that must be fitted alone."""
         return range(self.bound.shape[0])
 
+    @property
+    def fitted_alone(self) -> int:
+        return len(self._fitted)
+
     def member(self, index: int) -> Posterior:
         if index not in self._fitted:
             count_posteriors(1)
