@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 from exactbayes.arrays import Floats, is_real
 from exactbayes.design.boundary.partition import ACCEPT, REJECT
 from exactbayes.design.chances import Chances, combined, picked
+from exactbayes.design.methods.beliefs import Belief, holds, names_in
 from exactbayes.design.methods.evaluator import Evaluator, evaluator_for
 from exactbayes.design.methods.paths import Paths
 from exactbayes.design.methods.simulation import Settings
@@ -20,6 +23,7 @@ from exactbayes.design.study.plan import Plan
 from exactbayes.design.study.scenario import Scenario
 from exactbayes.design.tolerances import BOUNDARY_ERROR, SAME_VALUE
 from exactbayes.errors import Error
+from exactbayes.inference import AnyEvent, Condition
 from exactbayes.inference.events import join
 from exactbayes.laws import Law, Poisson
 from exactbayes.numerics.roots import find_root
@@ -33,6 +37,7 @@ _UNSEEN = 1e-6
 _TOOTH_OF_PATHS = 2.0
 # A handful of rows may leave the posterior improper, or so far from a bell that each needs a fit of its own.
 _FIRST_OF_ROWS = 32
+_OUTCOMES = {REJECT: "rejecting", ACCEPT: "accepting"}
 
 
 def outcome_code(plan: Plan, outcome: str) -> int:
@@ -144,6 +149,12 @@ class Sizing:
         cheap = exact and len(sampling.statistics) == 1 and sampling.is_quick and self.fractions is None
         counts = exact and any(statistic.counts for statistic in sampling.statistics)
         largest = _LARGEST_CHEAP if cheap or (exact and not counts) else 10**6 if exact else 10**4
+        if max_n is None and not cheap and power >= 0.5 and (limit := self._limit()) < power - _NOTICEABLE:
+            raise Error(
+                f"As n grows, the chance of {_OUTCOMES[self.outcome]} tends to at most {limit:.2f}, which is the "
+                f"design prior's probability that the rule's claim is true, and is short of {power:g}. Ask for less, "
+                "or change the prior. max_n= searches anyway."
+            )
         if max_n is not None:
             if not isinstance(max_n, Real) or not smallest <= float(max_n) <= LARGEST_N:
                 raise Error(f"max_n= must be from {smallest} to {LARGEST_N:g}, not {max_n!r}.")
@@ -157,8 +168,31 @@ class Sizing:
         )
         search.run(may_give_up=max_n is None)
         if search.first is None:
-            raise _out_of_reach(search, "rejecting" if self.outcome == REJECT else "accepting", enrollable)
+            raise _out_of_reach(search, _OUTCOMES[self.outcome], enrollable)
         return search, combined(search.power, self.found)
+
+    def _limit(self) -> float:
+        """At most the assurance of an endless study, whose posterior is sure of whatever is true."""
+        plan, truths = self.plan, self.scenario.truths
+        if (
+            plan.trial.roster.truth
+            or plan.sampling.depends_on_size
+            or not (belief := Belief(plan, truths)).drawn
+        ):
+            return 1.0
+        _, nodes = islice(belief.samples(list(belief.parameters)), 2)
+
+        def may_hold(arm: Plan, condition: Condition) -> Any:
+            event = plan.restated(claim) if (claim := _claim(arm, condition)) else None
+            return holds(event, nodes.truths) if event and names_in(event) <= nodes.truths.keys() else True
+
+        arms = []
+        for arm in plan.arms.values():
+            side = arm.reject if self.outcome == REJECT else arm.accept
+            rules = filter(None, side if isinstance(side, tuple) else [side])
+            met = (rule.combine([may_hold(arm, each) for each in rule.conditions]) for rule in rules)
+            arms.append(reduce(np.logical_or, met, nodes.weights < 0))
+        return float(nodes.weights @ (np.any if self.outcome == REJECT else np.all)(arms, axis=0))
 
     def _enrollable(self, schedule: Schedule) -> float:
         """The n beyond which no one more enters by the last date. A level that stops leaves its entrants to others."""
@@ -175,6 +209,24 @@ class Sizing:
         return float(
             n / max(sum(law.var()[-1, 0] for law in study.laws(study.reference) if law.is_discrete), 1)
         )
+
+
+def _claim(plan: Plan, condition: Condition) -> AnyEvent | None:
+    """The event for which a condition asks at least even odds, if it does."""
+    name, is_above = condition.name, condition.op.startswith(">")
+    even = 0.5 if condition.is_probability else 1.0
+    if condition.moving or condition.op in ("=", "!="):
+        return None
+    if not (condition.threshold >= even if is_above else condition.threshold <= even):
+        return None
+    if name == "P":
+        event = plan.experiment.event(condition.quantity.children[0])
+        return event if is_above else ~event
+    if name in ("p0", "bf01", "p1", "bf10") and plan.hypotheses and plan.hypotheses.null.event:
+        null, other = plan.hypotheses.null.event, plan.hypotheses.alternative.event
+        # A truth that is in neither may favour either.
+        return other and (join("or", null, ~other) if is_above == (name in ("p0", "bf01")) else ~null)
+    return None
 
 
 def _out_of_reach(search: Search, outcome: str, enrollable: float) -> Error:
