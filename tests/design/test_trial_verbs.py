@@ -12,7 +12,7 @@ from design.cohorts import cohort_of
 from scipy import stats
 
 import exactbayes as eb
-from exactbayes.design.methods import workload
+from exactbayes.design.methods import paths, workload
 
 ARMS = eb.Model("p[arm] ~ Beta(1, 1); y ~ Bernoulli(p[arm])")
 COIN = eb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p)")
@@ -443,10 +443,29 @@ def test_with_accrual_a_threshold_in_n_is_calibrated():
 def test_a_job_that_is_too_long_is_refused_unless_the_replicates_are_chosen(monkeypatch):
     monkeypatch.setattr(workload, "MOST_SECONDS", 1e-9)
     monkeypatch.setattr(workload, "_PILOT_SECONDS", 0)
+    assert each_arm().power(n=10, at={"p": 0.2}).method == "enumeration"
+    monkeypatch.setattr(paths, "_MOST_FITS", 100)
     with pytest.raises(eb.Error, match=r"minutes: each simulated study needs a fit of its own.*replicates="):
         each_arm().power(n=10, at={"p": 0.2})
     assert each_arm().power(n=10, at={"p": 0.2}, replicates=50).method == "simulation"
     assert each_arm().power(n=10, at={"p": 0.2}, method="exact").method == "enumeration"
+
+
+def test_fits_that_are_made_one_by_one_count_against_enumeration(monkeypatch):
+    monkeypatch.setattr(paths, "_MOST_FITS", 2000)
+    assert each_arm().power(n=10, at={"p": 0.2}).method == "enumeration"
+    model = eb.Model("a ~ N(0, 1); b ~ N(a, 1); y ~ Bernoulli(logistic(a + b*x))", x=[0, 1])
+    found = eb.Design(model, reject="P(b > 0) > 0.9").power(n=20, at={"a": 0, "b": 1}, replicates=2)
+    assert found.method == "simulation"
+
+
+def test_an_assurance_above_the_chance_of_the_alternative_is_refused_at_once(monkeypatch):
+    at, either = {"p": "Beta(1, 4)"}, 1 - stats.beta.cdf(0.2, 1, 4) ** 2
+    with pytest.raises(eb.Error, match="No n up to 3"):
+        each_arm().sample_size(0.8, at=at, max_n=3)
+    monkeypatch.delattr(paths.Paths, "chances")
+    with pytest.raises(eb.Error, match=f"tends to at most {either:.2f}, .* prior .*max_n="):
+        each_arm().sample_size(0.8, at=at)
 
 
 def test_a_threshold_within_the_error_of_a_likely_outcomes_probability_is_refused():

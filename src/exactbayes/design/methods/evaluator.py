@@ -84,7 +84,7 @@ class Evaluator(Calculation):
     def paths(self, start: Start | None = None) -> Paths:
         if self.settings.method == "simulation":
             raise Intractable
-        return Paths(self.study, None if self.settings.method == "exact" else self.settings.workload, start)
+        return Paths(self.study, 0 if self.settings.method == "exact" else self.settings.workload.runs, start)
 
     @cached_property
     def simulator(self) -> Simulator:

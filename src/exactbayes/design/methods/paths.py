@@ -23,7 +23,6 @@ from exactbayes.design.chances import (
 from exactbayes.design.methods.beliefs import Belief
 from exactbayes.design.methods.looks import Record, followed
 from exactbayes.design.methods.marginal import marginal_chances
-from exactbayes.design.methods.workload import Workload
 from exactbayes.design.study.study import Overlap, Study
 from exactbayes.design.tolerances import BOUNDARY_ERROR, NEAR_ZERO
 from exactbayes.design.trials.enrolment import Enrolment, Places, Start
@@ -34,16 +33,18 @@ from exactbayes.progress import tracked
 
 _MOST_PATHS = 2**16
 _MOST_FITTED_ALONE, _MOST_PLACES, _PLACES_AT_ONCE = 2000, 2000, 2**21
-_FEW_PATHS = 100
+# Fits in a batch: about ten minutes' worth, and how many cost as much as a fit alone, for the square of its unknowns.
+_MOST_FITS, _FITS_FOR_ONE_ALONE = 2e6, 25
+_FEW_PATHS, _SURE_COUNT = 100, 8
 _MASSES_AT_ONCE, _TRUTHS_AT_ONCE = 2**18, 4096
 
 
 class Paths(Calculation):
-    """For a study of one row, or of several looks, from its `start` on. With no `workload`, it may take any time."""
+    """For a study of one row, or of several looks, from its `start` on. Its limit is shared among `runs`, if any."""
 
     takes_priors = True
 
-    def __init__(self, study: Study, workload: Workload | None, start: Start | None = None) -> None:
+    def __init__(self, study: Study, runs: float, start: Start | None = None) -> None:
         trial, sampling = study.plan.trial, study.sampling
         if not isinstance(sampling, Participants) or trial.accrual or trial.allocate is not None:
             raise Intractable
@@ -69,7 +70,7 @@ class Paths(Calculation):
             if not sampling.is_batched(self._completed(middle)):
                 raise Intractable
         try:
-            if workload and self.total > _FEW_PATHS and workload.is_too_long(self._pilot, self.total):
+            if runs and self.total > _FEW_PATHS and self._is_too_much(runs):
                 raise Intractable
             self._record, self._inverse = self._records()
         except Overlap:
@@ -103,8 +104,23 @@ class Paths(Calculation):
         records = (followed(self.study, self._trials(lot), self.rows, len(lot), judge) for lot in lots)
         return [np.hstack(each) for each in zip(*tracked(records, len(lots)), strict=True)]
 
-    def _pilot(self, count: int) -> None:
-        self._followed(np.random.default_rng(0).choice(int(self.total), count, replace=False))
+    def _is_too_much(self, runs: float) -> bool:
+        """By a count of the fits, so that the method is the same on any machine.
+
+        A batch may answer one rule and leave another to a fit each, so some of the paths are tried.
+        """
+        study, order = self.study, np.random.default_rng(0).permutation(int(self.total))
+        unknowns = len({*study.ranges, *study.plan.experiment.parameters})
+        spare = (_MOST_FITS / runs / self.total - len(self.rows)) / (_FITS_FOR_ONE_ALONE * unknowns**2)
+        done, before = 0, study.fitted_alone
+        # `spare` is how many fits of its own a path may need. The next path might need one at each look.
+        while 0 < spare < len(self.rows) * (study.fitted_alone - before + 1) / max(done, 1):
+            if (alone := study.fitted_alone - before) > max(
+                spare * done, _SURE_COUNT
+            ) or done >= self.total / 4:
+                return bool(alone > spare * done)
+            self._followed(order[done : (done := 2 * done + _SURE_COUNT)])
+        return bool(spare <= 0)
 
     def _records(self) -> tuple[Record, Indices]:
         """The distinct records, and which of them each path has."""

@@ -1,4 +1,4 @@
-"""Whether a job would end in reasonable time, from a few of its studies."""
+"""Whether a simulation would end in reasonable time, from a few of its studies. That only ever refuses it."""
 
 import math
 import time

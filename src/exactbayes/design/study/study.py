@@ -18,7 +18,7 @@ from exactbayes.design.study.memory import remembered
 from exactbayes.design.study.plan import Plan, Verdict
 from exactbayes.design.tolerances import BOUNDARY_ERROR, NEAR_ZERO, SAME_VALUE, SMALLEST_CHANCE, VAST
 from exactbayes.errors import Error
-from exactbayes.inference import Condition, Posterior, Sampling, Situation, Statistic
+from exactbayes.inference import Condition, Posterior, PosteriorBatch, Sampling, Situation, Statistic
 from exactbayes.inference.cohort import Participants
 from exactbayes.inference.sampling import Sizes
 from exactbayes.inference.screening import screened
@@ -111,6 +111,8 @@ class Study:
         self.sizes = self.schedule.sizes
         self.error = BOUNDARY_ERROR
         """The typical error of the margins so far, which is about the relative error that it gives to chances."""
+        self.fitted_alone = 0
+        """How many data sets `outcomes` has had to fit one by one."""
         self._unscanned: _Unscanned | None = None
         self._spreads: dict[int, float] = {}
         self._hinted: Sequence[Law] = ()
@@ -286,16 +288,19 @@ class Study:
             return values if is_all else [each[part[which]] for each in values]
 
         def fit(which: Indices) -> Posterior:
-            return self._fit(np.full(len(which), row), own(which))
+            made.append(self._fit(np.full(len(which), row), own(which)))
+            return made[-1]
 
         def margins_of(fitted: Posterior, which: Indices) -> Floats:
             return self._margins(
                 fitted, np.full(len(which), row), own(which) if self.forecast or self._has_random_size else ()
             )
 
-        if self._can_be_screened(row, values):
-            return screened(fit, margins_of, matters, is_exact)
-        return margins_of(fit(every := np.arange(len(part))), every)
+        made, every = list[Posterior](), np.arange(len(part))
+        is_screened = self._can_be_screened(row, values)
+        found = screened(fit, margins_of, matters, is_exact) if is_screened else margins_of(fit(every), every)
+        self.fitted_alone += sum(each.fitted_alone for each in made if isinstance(each, PosteriorBatch))
+        return found
 
     @cached_property
     def partition(self) -> Partition:
