@@ -37,6 +37,8 @@ _RESOLVED = 0.1
 _MOST_GAIN = 50.0
 # The error at a kink is erratic. With so many nodes a cell it stays below the part that is regular.
 _NODES_AT_KINKS = 5
+# A matrix product is so much the quicker that it may find this many entries for each that is wanted.
+_MOST_UNUSED = 8
 _MOST_CELLS, _MOST_MEASURES, _NUMBERS_KEPT, _NUMBERS_AT_ONCE = 2048, 1 << 23, 1 << 22, 1 << 17
 
 
@@ -291,10 +293,10 @@ class _Grid:
         for k, shares in part.shared.items():
             weights = weights * self._spread(k, shares(self.cells[k])).mT
         size = self.shape[0] * (self.shape[1] + self.effect.count)
-        is_small = np.unique(kinds).size * size <= _NUMBERS_KEPT and not part.rivals
-        size = max(size * kinds.shape[1], prod(self.shape))
+        is_small = np.unique(kinds).size * size <= _NUMBERS_KEPT
+        size = prod(self.shape) * bool(part.rivals) if is_small else size * kinds.shape[1]
         found = np.empty((2, len(which)))
-        for chunk in _slices(len(which), 0 if is_small else size, _NUMBERS_KEPT):
+        for chunk in _slices(len(which), size, _NUMBERS_KEPT):
             table, totals = self._tables(which[chunk].tobytes())
             columns = dict(enumerate(table.columns))
             heights = dict.fromkeys(columns, table.heights)
@@ -316,20 +318,33 @@ class _Grid:
         All of them may lie in one cell. The nodes within it are enough to share it out exactly."""
         nodes, weights = leggauss(max(len(part.rivals) // 2 + 1, _NODES_AT_KINKS * part.has_kinks))
         points = (np.arange(self.effect.count) + (nodes[:, None] + 1) / 2).ravel()
-        shares = [np.kron(weights / 2, np.eye(self.effect.count))]
-        shares += [rival(self.effect, points).T for rival in part.rivals.values()]
+        shares = [None, *(rival(self.effect, points).T for rival in part.rivals.values())]
         firsts, back = distinct_rows(places)
         distinct = places[firsts]
         found = np.empty((self.shape[0], len(distinct), self.shape[1]))
         columns = [np.unique(column, return_inverse=True) for column in distinct.T]
-        for inner in _slices(self.shape[1], self.shape[0] * len(distinct) * points.size):
-            measures = self.measures[:, None, inner]
-            product: Floats = np.ones(())
-            for each, matrix, (own, at) in zip(heights, shares, columns, strict=True):
-                masses = each[:, own, None] * measures
-                tails = (masses.reshape(-1, len(matrix)) @ matrix).reshape(*masses.shape[:-1], -1)[:, at]
-                product = np.multiply(tails, product, out=tails)
-            found[..., inner] = product @ np.ones(points.size)
+        # Where most combinations occur, the last rival joins the others by a matrix product.
+        heads, head = distinct_rows(distinct[:, :-1])
+        is_dense = len(heads) * len(columns[-1][0]) <= _MOST_UNUSED * len(distinct) and 2 * len(heads) < len(
+            distinct
+        )
+        rows = heads if is_dense else np.arange(len(distinct))
+        for inner in _slices(self.shape[1], self.shape[0] * len(rows) * points.size):
+            measures, tails = self.measures[:, inner, None], []
+            for each, matrix, (own, _) in zip(heights, shares, columns, strict=True):
+                masses = each[:, None, own] * measures
+                flat = masses.reshape(-1, self.effect.count)
+                flat = flat[:, None] * weights[:, None] / 2 if matrix is None else flat @ matrix
+                tails.append(flat.reshape(*masses.shape[:-1], -1))
+            last, product = tails.pop() if is_dense else None, np.ones(())
+            for each, (_, at) in zip(tails, columns, strict=False):
+                product = np.multiply(picked := each[:, :, at[rows]], product, out=picked)
+            sums = (
+                product @ np.ones(points.size)
+                if last is None
+                else (product @ last.mT)[:, :, head, columns[-1][1]]
+            )
+            found[..., inner] = sums.mT
         return found, back
 
 

@@ -182,7 +182,9 @@ class _Shares:
         for end in filter(np.isfinite, chain(*self.intervals)):
             if (solved := solve(self.expression - constant(end), symbols[name])) is None:
                 raise NotInBatch
-            self.bounds[end] = solved
+            # Equal functions of two levels are in the order of the levels themselves, which needs fewer nodes.
+            is_order = leader and self.expression.xreplace({symbols[name]: symbols[leader]}) == 0 == end
+            self.bounds[end] = (symbols[str(leader)], solved[1]) if is_order else solved
         cuts = [bound for bound, _ in self.bounds.values() if not bound.is_Symbol]
         self.has_kinks = any(Axis(*spans[name]).is_bounded or each.has(sp.Function) for each in cuts)
 
