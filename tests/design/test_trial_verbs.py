@@ -464,7 +464,7 @@ def test_an_assurance_above_the_chance_of_the_alternative_is_refused_at_once(mon
     with pytest.raises(eb.Error, match="No n up to 3"):
         each_arm().sample_size(0.8, at=at, max_n=3)
     monkeypatch.delattr(paths.Paths, "chances")
-    with pytest.raises(eb.Error, match=f"tends to at most {either:.2f}, .* prior .*max_n="):
+    with pytest.raises(eb.Error, match=f"tends to at most {either:.2f}, .* design prior.*max_n="):
         each_arm().sample_size(0.8, at=at)
 
 
