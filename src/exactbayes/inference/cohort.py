@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exactbayes.arrays import Flags, Floats, Indices, Real
 from exactbayes.data import Factor
-from exactbayes.engine.rule import Rule
 from exactbayes.inference.sampling import Sampling, Sizes, Truth
 from exactbayes.laws import Law
 from exactbayes.notation import Index, Name, Node
 
 if TYPE_CHECKING:
     from exactbayes.inference.experiment import Experiment
-    from exactbayes.inference.posterior import Posterior
 
 
 @dataclass(frozen=True)
@@ -86,15 +84,6 @@ class Cohort:
         return Cohort(group, columns, is_present, is_censored, later.labels)
 
 
-class Believed(NamedTuple):
-    """One case of a posterior, with its probability: a rule, the same on Sobol points, and the truths at nodes."""
-
-    weight: float
-    rule: Rule
-    sampled: Callable[[], Rule]
-    truths: Callable[[Floats], dict[str, Floats]]
-
-
 class Participants(Sampling):
     """A sampling whose one value is a `Cohort`, which the design enrols."""
 
@@ -154,10 +143,6 @@ class Participants(Sampling):
     @abstractmethod
     def is_batched(self, cohort: Cohort) -> bool:
         """Whether studies like these are fitted together, and not one by one."""
-
-    @abstractmethod
-    def believed(self, posterior: Posterior) -> list[Believed]:
-        """That of one study. It may leave out one effect a level, which `priors_of_levels` and the data then give."""
 
 
 def flattened(node: Node) -> Node:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from exactbayes.arrays import Floats, Real
 from exactbayes.inference.definitions import Definitions
 
 if TYPE_CHECKING:
+    from exactbayes.engine.rule import Rule
     from exactbayes.inference.posterior import Posterior
     from exactbayes.laws import Law, Region
     from exactbayes.notation import Node
@@ -42,6 +43,15 @@ class Statistic:
     pools: Literal["sum", "max", "min"] | None = None
     group: int = 0
     """The place in `Sampling.groups` of the group that it comes from."""
+
+
+class Believed(NamedTuple):
+    """One case of a posterior, with its probability: a rule, the same on Sobol points, and the truths at nodes."""
+
+    weight: float
+    rule: Rule
+    sampled: Callable[[], Rule]
+    truths: Callable[[Floats], dict[str, Floats]]
 
 
 class Sampling(ABC):
@@ -116,6 +126,13 @@ class Sampling(ABC):
     def marginals(self, posterior: Posterior) -> Mapping[str, Law] | None:
         """The posterior law of each parameter, if they are independent."""
         return {name: posterior[name] for name in self.ranges} if len(self.ranges) == 1 else None
+
+    def believed(self, posterior: Posterior) -> list[Believed]:
+        """A batch of one posterior as rules, if it has any. They may leave out one effect a level.
+
+        That effect's law is then the one of `priors_of_levels`, given its own level's data.
+        """
+        return []
 
     def block(self, sizes: Sizes) -> int:
         """How many studies to simulate at once."""

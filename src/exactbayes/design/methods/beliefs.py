@@ -22,7 +22,7 @@ from exactbayes.engine.joint.sampler import rule_of
 from exactbayes.engine.rule import Rule
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event
-from exactbayes.inference.cohort import Believed
+from exactbayes.inference.sampling import Believed
 from exactbayes.laws import Law, Mixture, Point, Region
 from exactbayes.notation import Name, evaluate, names
 

@@ -13,7 +13,7 @@ from exactbayes.engine.joint.integration import MOST_FOR_QUADRATURE
 from exactbayes.engine.rule import Rule
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Weight
-from exactbayes.inference.cohort import Believed
+from exactbayes.inference.sampling import Believed
 from exactbayes.laws import Law, Mixture, Point, Region, Table
 from exactbayes.laws.algebra import law_of, tags
 from exactbayes.laws.joint import QuadratureLaw, SampledLaw

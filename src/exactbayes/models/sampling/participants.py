@@ -15,18 +15,16 @@ from exactbayes.data import Factor, factor_of, find_label, listing
 from exactbayes.data.labels import folded
 from exactbayes.errors import Error
 from exactbayes.inference import Posterior, PosteriorBatch
-from exactbayes.inference.cohort import Believed, Cohort, Participants, Roster, at_level, flattened
+from exactbayes.inference.cohort import Cohort, Participants, Roster, at_level, flattened
 from exactbayes.inference.definitions import Definitions
 from exactbayes.inference.sampling import Sizes, Truth
 from exactbayes.laws import Law, Region
 from exactbayes.models.binding import Batch, Data, bind, censored
 from exactbayes.models.binding.rows import summed
 from exactbayes.models.binding.sums import Sums
-from exactbayes.models.general.posterior import GeneralPosterior, solve
 from exactbayes.models.graph import Observed, Parameter
 from exactbayes.models.sampling.rows import ModelSampling, drawn, require_planned_covariates
 from exactbayes.notation import Draw, Index, Name, Node, walk
-from exactbayes.numerics.logs import quiet
 
 if TYPE_CHECKING:
     from exactbayes.models.model import Model
@@ -313,17 +311,13 @@ class RowSampling(ModelSampling, Participants):
             self._is_batched = not isinstance(fitted, PosteriorBatch) or bool(fitted.near_thresholds(True))
         return self._is_batched
 
-    @quiet
-    def believed(self, posterior: Posterior) -> list[Believed]:
-        fitted: Any = posterior.members[0] if isinstance(posterior, PosteriorBatch) else posterior
-        fitted = fitted if isinstance(fitted, GeneralPosterior) else solve(fitted.model, fitted.bound)
+    def _believed_names(self) -> list[str]:
         wanted = list(self.ranges)
         for name in [] if self.graph.orders else list(self._fresh)[-1:]:
             if not any(name in each.parents for each in self.graph.parameters.values()):
                 wanted = [each for each in wanted if not each.startswith(f"{name}[")]
                 wanted += self._fresh[name].parents
-        found: list[Believed] = fitted.solution.believed({name: Name(name) for name in wanted})
-        return found
+        return wanted
 
     def posterior(self, sizes: Sizes, values: Sequence[Any]) -> Posterior:
         cohort, graph = self._in_pieces(values[0]), self.analysis.graph

@@ -9,11 +9,13 @@ from exactbayes.arrays import Floats, plain
 from exactbayes.errors import Error
 from exactbayes.inference import Sampling
 from exactbayes.inference.definitions import Definitions
+from exactbayes.inference.sampling import Believed
 from exactbayes.laws import Law, Region
 from exactbayes.laws.algebra import draw
 from exactbayes.models.binding import Batch, Data, bind
 from exactbayes.models.graph import Observed, Variable
-from exactbayes.notation import Draw, evaluate, names, requirements, walk
+from exactbayes.notation import Draw, Name, evaluate, names, requirements, walk
+from exactbayes.numerics.logs import quiet
 
 if TYPE_CHECKING:
     from exactbayes.models.model import Model
@@ -67,6 +69,16 @@ class ModelSampling(Sampling):
                 found = {key: each for key, each in found.items() if key in labels or key not in used}
                 found[name] = plain(evaluate(self.definitions.expressions[name], truths))
         return {labels.get(name, name): each for name, each in found.items()}
+
+    def _believed_names(self) -> list[str]:
+        return list(self.ranges)
+
+    @quiet
+    def believed(self, posterior: Any) -> list[Believed]:
+        from exactbayes.models.general import solve
+
+        fitted = solve(posterior.model, posterior.bound.pick(0))
+        return fitted.solution.believed({name: Name(name) for name in self._believed_names()})
 
     def covariates(self, variable: Observed, start: int, stop: int) -> dict[str, Floats]:
         """Rows take the values of each covariate in turn."""
