@@ -168,6 +168,26 @@ def test_predictive_power_of_many_coefficients(monkeypatch):
     assert found.reject == pytest.approx(np.average(p.prod(axis=0), weights=posterior), abs=3 * found.error)
 
 
+def test_two_counts_under_three_priors_or_a_joint_posterior(monkeypatch):
+    monkeypatch.setattr(marginal, "_MOST_WORK", 2e9)
+    priors = "a ~ N(0, 1); b ~ N(0, 1); c ~ N(0, 1)"
+    design = eb.Design(
+        eb.Model(f"{priors}; x ~ Bernoulli(logistic(a)); y ~ Bernoulli(logistic(a + b + c))"),
+        reject="sum(x) >= 2 and sum(y) >= 2",
+    )
+    z, weights = np.polynomial.hermite_e.hermegauss(80)
+    x, y, prior = (
+        special.expit(z[:, None]),
+        special.expit(z[:, None] + 2**0.5 * z),
+        np.outer(weights, weights),
+    )
+    found = design.power(n=2, at=dict.fromkeys("abc", "N(0, 1)"), method="exact")
+    assert found.reject == pytest.approx(np.average((x * y) ** 2, weights=prior), rel=found.error)
+    later = design.predictive_power(n=2, x=[1], y=[1], method="exact")
+    assert later.reject == pytest.approx(np.average(x * y, weights=prior * x * y), rel=later.error)
+    assert max(found.error, later.error) < 1e-3
+
+
 def test_conjugate_levels_need_no_fit_of_their_own(monkeypatch):
     monkeypatch.delattr("exactbayes.models.posterior.ModelPosteriorBatch.member")
     model = eb.Model("m[arm] ~ N(0, 1); y ~ N(m[arm], 1)")

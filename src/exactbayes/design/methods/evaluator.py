@@ -1,16 +1,27 @@
 """Choose the most exact way that a study allows."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from exactbayes.design.chances import Calculation, Chances, Intractable, LawAt, Truths, side_by_side
+from exactbayes.design.chances import (
+    Calculation,
+    Chances,
+    Intractable,
+    LawAt,
+    Truths,
+    in_chunks,
+    side_by_side,
+)
 from exactbayes.design.methods.assurance import Averaging
+from exactbayes.design.methods.beliefs import Belief
 from exactbayes.design.methods.bridges import bridge_of
 from exactbayes.design.methods.contrast import Contrast, contrast_of
 from exactbayes.design.methods.counts import SequentialCounts
 from exactbayes.design.methods.forecast import Forecast
+from exactbayes.design.methods.marginal import marginal_chances
 from exactbayes.design.methods.pairs import TwoStatistics
 from exactbayes.design.methods.paths import Paths
 from exactbayes.design.methods.simulation import Settings, Simulator
@@ -50,10 +61,15 @@ class Evaluator(Calculation):
 
     def _chances(self, truths: Truths) -> Chances:
         if self.exact:
-            try:
+            with suppress(Intractable, TooHard):
                 return Averaging(self.study, self.exact).chances(truths)
-            except (Intractable, TooHard):
-                pass
+        if (exact := self.exact) and self.has_laws and self.study.is_enumerable:
+            # There are too many design priors to nest.
+            with suppress(Intractable, TooHard):
+                study = self.study
+                return in_chunks(
+                    lambda one: marginal_chances(study, exact, Belief(study.plan, one), {}), truths, 1
+                )
         return self.simulator.chances(truths)
 
     @cached_property

@@ -13,7 +13,6 @@ from exactbayes.design.chances import Calculation, Chances, Intractable, Truths,
 from exactbayes.design.methods.assurance import Averaging
 from exactbayes.design.methods.beliefs import Belief
 from exactbayes.design.methods.marginal import marginal_chances
-from exactbayes.design.methods.paths import Paths
 from exactbayes.design.methods.simulation import TruthSource
 from exactbayes.design.study.study import seen, seen_size
 from exactbayes.design.trials.enrolment import Start
@@ -80,10 +79,14 @@ class Forecast:
                 found.append(Averaging(study, rest).chances({**truths, **so_far}))
                 continue
             assert not isinstance(source, dict)
-            if not isinstance(rest, Paths) or len(cases := rest.sampling.believed(source)) > _MOST_CASES:
+            cases = self.sampling.believed(source) if len(values[0]) == 1 and study.is_enumerable else []
+            if not 0 < len(cases) <= _MOST_CASES:
                 raise Intractable
             weights += [weight * each.weight for each in cases]
-            found += [marginal_chances(rest, Belief(study.plan, {}, each), len(cases)) for each in cases]
+            found += [
+                marginal_chances(study, rest, Belief(study.plan, {}, each), so_far, len(cases))
+                for each in cases
+            ]
         return mixed(weights, found)
 
     def _rest(self, sizes: Sizes, values: Sequence[Floats]) -> tuple[Calculation, Truths]:

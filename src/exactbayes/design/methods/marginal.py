@@ -4,26 +4,30 @@
 
 A level's own effect is integrated inside the product, unless a null ties it to another's. The product is split in two
 halves, so that the sum over the nodes is one matrix product. A path that rejects is summed again over the truths that
-are in none of its nulls, and the rest of it is the error over the family.
+are in none of its nulls, and the rest of it is the error over the family. A study of one or two counts has no list of
+paths, and its chances at the nodes are averaged instead.
 """
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
 from itertools import chain, combinations, compress, product, repeat
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Flags, Floats, Indices
-from exactbayes.design.chances import Chances, Intractable
+from exactbayes.design.chances import Calculation, Chances, Intractable, Truths
+from exactbayes.design.methods.assurance import Averaging
 from exactbayes.design.methods.beliefs import STEPS, Belief, Nodes, holds, lightest, names_in, points_on_line
 from exactbayes.design.methods.looks import TrialChances
+from exactbayes.design.study.study import Study
 from exactbayes.design.tolerances import BOUNDARY_ERROR, LEAST_BY_LEVEL, NEAR_ZERO
 from exactbayes.engine.accuracy import LUCK
 from exactbayes.engine.batch.grids import distinct_rows
@@ -70,8 +74,27 @@ class _Factor(NamedTuple):
 
 
 @quiet
-def marginal_chances(paths: Paths, belief: Belief, shares: int = 1) -> Chances:
-    """It may take one of so many `shares` of the work."""
+def marginal_chances(
+    study: Study, calculation: Calculation, belief: Belief, seen: Truths, shares: int = 1
+) -> Chances:
+    """Truths also carry what was `seen` so far. It may take one of so many `shares` of the work."""
+    parts: Sequence[_Integral]
+    if calculation.takes_priors:
+        parts = _sums(cast("Paths", calculation), belief, shares)
+    else:
+        parts = [_Mean(study, calculation, belief, seen, _MOST_WORK / shares)]
+    found = [each.estimate() for each in parts]
+    values, errors, is_sampled = (np.sum(each, axis=0) for each in zip(*found, strict=True))
+    if is_sampled:
+        return Chances(values.clip(0), "quasi-Monte Carlo", TrialChances(belief.plan, errors).largest)
+    if any(len(names_in(event)) > 1 for each in parts for event in each.events):
+        TrialChances(belief.plan, errors).family_error[-1] += belief.tied
+    error = max(np.max(errors / values.clip(LEAST_BY_LEVEL)), 10 * BOUNDARY_ERROR, belief.error)
+    method: Method = "quadrature" if any(each.is_joint for each in parts) else "enumeration"
+    return Chances(values.clip(0), method, float(error))
+
+
+def _sums(paths: Paths, belief: Belief, shares: int) -> list[_Sum]:
     is_rejected, nulls = paths.is_rejected[: len(paths.nulls)], [list(_pieces(each)) for each in paths.nulls]
     is_open = is_rejected.any(axis=0)
     for pair in combinations(range(len(nulls)), 2):
@@ -91,17 +114,7 @@ def marginal_chances(paths: Paths, belief: Belief, shares: int = 1) -> Chances:
         inner = frozenset(_inner(belief, list(chain(*own)), list(chain(*nulls))).items())
         sums.setdefault(inner, []).append(np.vstack([which, is_rejected[:, which] & bool(own)]))
     work = _MOST_WORK / max(shares * len(sums) / 2, 1)
-    parts = [_Sum(paths, belief, dict(inner), nulls, np.hstack(each), work) for inner, each in sums.items()]
-    values, errors, is_sampled = (
-        np.sum(each, axis=0) for each in zip(*map(_Sum.estimate, parts), strict=True)
-    )
-    if is_sampled:
-        return Chances(values.clip(0), "quasi-Monte Carlo", TrialChances(belief.plan, errors).largest)
-    if any(len(names_in(each)) > 1 for each in chain(*nulls)):
-        TrialChances(belief.plan, errors).family_error[-1] += belief.tied
-    error = max(np.max(errors / values.clip(LEAST_BY_LEVEL)), 10 * BOUNDARY_ERROR, belief.error)
-    method: Method = "quadrature" if any(each.is_joint for each in parts) else "enumeration"
-    return Chances(values.clip(0), method, float(error))
+    return [_Sum(paths, belief, dict(inner), nulls, np.hstack(each), work) for inner, each in sums.items()]
 
 
 def _cover_all(first: AnyEvent, second: AnyEvent) -> bool:
@@ -131,7 +144,112 @@ def _inner(belief: Belief, events: Sequence[AnyEvent], every: Sequence[AnyEvent]
     return found
 
 
-class _Sum:
+class _Integral(ABC):
+    """Masses that are summed over ever finer rules: product rules if they will do, and otherwise Sobol points."""
+
+    events: Sequence[Event] = ()
+    barred: Sequence[AnyEvent] = ()
+
+    def __init__(self, belief: Belief, inner: dict[int, str], work: float) -> None:
+        self.belief, self.inner, self.work = belief, inner, work
+        self.outer = [name for name in belief.parameters if name not in inner.values()]
+        self.is_joint = bool(
+            belief.posterior.rule.points.size if belief.posterior else set(self.outer) & set(belief.drawn)
+        )
+
+    @abstractmethod
+    def _cost(self, step: float) -> float:
+        """Of a node, with this step in the `inner` variables."""
+
+    @abstractmethod
+    def _masses(self, nodes: Nodes, step: float, least: float, owners: int) -> Floats:
+        """A table for each owner."""
+
+    def _tallies(self, masses: Floats) -> Floats:
+        return np.moveaxis(masses, 0, -1)
+
+    def _refined(self, rules: Iterable[tuple[Nodes, float]], aim: float) -> Any:
+        """The masses by the first rule that meets the aim, or by the last; their errors; and its step. Or None."""
+        found, last, changes, owners = None, np.zeros(()), np.zeros(()), len(self.belief.start.weights)
+        # A far node may be outside what the model allows, and then the rules before it must do.
+        with suppress(Error):
+            for k, (nodes, step) in enumerate(rules):
+                # An error needs two rules, and the second may have ten times the nodes.
+                most = self.work * (1 if k > 1 else 2 if k or self.belief.posterior else 0.2)
+                if (work := len(nodes.weights) * self._cost(step) / owners) > most:
+                    break
+                masses = self._masses(nodes, step, lightest(k), owners)
+                if k:
+                    changes, before = np.abs(masses - last), changes
+                    if changes.sum(axis=2).max() < max(aim, _COSTLY_AIM * (work > _SLIGHT_WORK)):
+                        return masses, changes, step
+                    found = masses, np.maximum(changes, before / _MOST_GAIN), step
+                last = masses
+        return found
+
+    def _with_steps(self, rules: Iterator[Nodes], ratio: float) -> Iterator[tuple[Nodes, float]]:
+        """The levels' own rules start from the step that some typical nodes need."""
+        step = 1.0
+        for k, nodes in enumerate(rules):
+            if self.inner and not k and len(running := np.cumsum(nodes.weights)):
+                some = nodes(np.searchsorted(running, (np.arange(_PILOTS) + 0.5) / _PILOTS * running[-1]))
+                pilot = Nodes(some.truths, np.ones(_PILOTS) / _PILOTS, 0 * some.owner)
+                if (found := self._refined(((pilot, each) for each in STEPS), _PILOT_AIM)) is None:
+                    return
+                step = found[2] / ratio
+            yield nodes, step * ratio**k
+
+    def estimate(self) -> _Estimate:
+        found, products = [], self.belief.products(self.outer, self.events, self.barred)
+        rules = self._with_steps(products, 0.8) if self.is_joint else zip(repeat(next(products)), STEPS)
+        if best := self._refined(rules, _AIM):
+            found.append(_Estimate(self._tallies(best[0]), self._tallies(best[1])))
+        if self.is_joint and not (best and self._largest(found[0]) < _WORST_BOUND):
+            with suppress(Error):
+                found += self._sampled()
+        if not found:
+            raise Intractable
+        return min(found, key=lambda each: self._largest(each) * (1 + 2 * each.is_sampled))
+
+    def _sampled(self) -> Iterator[_Estimate]:
+        samples = (each.without(self.barred) for each in self.belief.samples(self.outer))
+        for nodes, step in self._with_steps(samples, 1):
+            assert nodes.sampled
+            runs = self._tallies(self._masses(nodes, step, lightest(1), len(nodes.sampled.runs)))
+            values = runs.sum(axis=-1, keepdims=True)
+            # What no point met may still have the weight of one.
+            errors = LUCK * nodes.sampled.spread(runs - values * nodes.sampled.run_weights)[..., None]
+            yield (found := _Estimate(values, errors.clip(1 / len(nodes.sampled.points)), True))
+            cost = self._cost(step) + _WORK_A_POSTERIOR_NODE * bool(self.belief.posterior and self.inner)
+            if self._largest(found) < _SAMPLED_AIM or 3 * len(nodes.weights) * cost > self.work:
+                return
+
+    def _largest(self, estimate: _Estimate) -> float:
+        return TrialChances(self.belief.plan, estimate.errors).largest
+
+
+class _Mean(_Integral):
+    def __init__(
+        self, study: Study, calculation: Calculation, belief: Belief, seen: Truths, work: float
+    ) -> None:
+        super().__init__(belief, {}, work)
+        self.study, self.calculation, self.seen = study, calculation, seen
+
+    def _cost(self, step: float) -> float:
+        return float(_WORK_A_QUANTILE * self.study.sizes.sum())
+
+    def _masses(self, nodes: Nodes, step: float, least: float, owners: int) -> Floats:
+        truths = nodes.truths | {
+            name: np.resize(np.asarray(each), len(nodes.weights)) for name, each in self.seen.items()
+        }
+        truths = {
+            name: each for name, each in truths.items() if name not in self.belief.definitions.expressions
+        }
+        values: Floats = Averaging(self.study, self.calculation).chances(truths).values
+        return np.stack([values @ (nodes.weights * (nodes.owner == k)) for k in range(owners)])
+
+
+class _Sum(_Integral):
     """Each column of `items` is a path, and under it whether each arm's truth must be outside its null."""
 
     def __init__(
@@ -143,20 +261,16 @@ class _Sum:
         items: Indices,
         work: float,
     ) -> None:
-        self.paths, self.belief, self.inner, self.work = paths, belief, inner, work
-        self.which, self.is_whole, self.group = items[0], ~items[1:].any(axis=0), paths.examples.group[0]
-        self.outer = [name for name in belief.parameters if name not in inner.values()]
-        self.is_joint = bool(
-            belief.posterior.rule.points.size if belief.posterior else set(self.outer) & set(belief.drawn)
-        )
+        super().__init__(belief, inner, work)
+        self.paths, self.which, self.is_whole = paths, items[0], ~items[1:].any(axis=0)
         nulls = [null if is_asked.any() else [] for null, is_asked in zip(nulls, items[1:], strict=True)]
         self.events = list(dict.fromkeys(each for piece in chain(*nulls) for each in piece.events))
         self.barred = list(chain(*compress(nulls, np.ravel(items[1:].all(axis=1)))))
         ones, shape = np.array(np.unravel_index(items[0], paths.counts + 1)), paths.counts + 1
         self.factors: list[_Factor] = []
         columns, left = [], [list(null) for null in nulls]
-        for group in sorted({*self.group, *inner}):
-            name, classes = inner.get(group, ""), np.flatnonzero(self.group == group)
+        for group in sorted({*paths.examples.group[0], *inner}):
+            name, classes = inner.get(group, ""), np.flatnonzero(paths.examples.group[0] == group)
             own = [[each for each in null if belief.parameters.get(name) in names_in(each)] for null in nulls]
             left = [[each for each in null if each not in gone] for null, gone in zip(left, own, strict=True)]
             for block in [classes] if name else classes[:, None]:
@@ -177,13 +291,10 @@ class _Sum:
             (np.flatnonzero(side), *_distinct(np.array(columns)[side])) for side in (sides, ~sides)
         ]
         is_inner = [bool(each.variable) for each in self.factors]
-        self.twins, self.is_alike = (
-            list(range(len(widths))),
-            np.outer(is_inner, is_inner) | np.eye(len(widths), dtype=bool),
-        )
+        self.twins = list(range(len(widths)))
+        self.is_alike = np.outer(is_inner, is_inner) | np.eye(len(widths), dtype=bool)
 
     def _cost(self, step: float) -> float:
-        """Of a node."""
         first, second = (each[1].shape[1] for each in self.halves)
         cost = first * second + _WORK_AN_ENTRY * (first + second) + _WORK_A_TRUTH * len(self.outer)
         for (name, classes, nulls, _), width in ((self.factors[k], self.widths[k]) for k in set(self.twins)):
@@ -223,9 +334,8 @@ class _Sum:
 
     def _masses(self, nodes: Nodes, step: float, least: float, owners: int) -> Floats:
         """For each owner and path: its probability, and that of its rejecting falsely, as far as these items go."""
-        numbers = sum(each[1].shape[1] for each in self.halves) + bool(self.inner) * points_on_line(
-            step
-        ) * max(self.widths)
+        numbers = bool(self.inner) * points_on_line(step) * max(self.widths)
+        numbers += sum(each[1].shape[1] for each in self.halves)
         found, size = np.zeros((owners, len(self.which))), int(_NUMBERS_AT_ONCE / (numbers + 30)) + 1
         for start in range(0, len(nodes.weights), size):
             part = nodes(slice(start, start + size))
@@ -254,62 +364,8 @@ class _Sum:
         masses[:, 1, self.which[~self.is_whole]] -= found[:, ~self.is_whole]
         return masses
 
-    def _refined(self, rules: Iterable[tuple[Nodes, float]], aim: float) -> Any:
-        """The masses by the first rule that meets the aim, or by the last; their errors; and its step. Or None."""
-        found, last, changes, owners = None, np.zeros(()), np.zeros(()), len(self.belief.start.weights)
-        # A far node may be outside what the model allows, and then the rules before it must do.
-        with suppress(Error):
-            for k, (nodes, step) in enumerate(rules):
-                if (work := len(nodes.weights) * self._cost(step) / owners) > self.work * (1 if k else 0.2):
-                    break
-                masses = self._masses(nodes, step, lightest(k), owners)
-                if k:
-                    changes, before = np.abs(masses - last), changes
-                    if changes.sum(axis=2).max() < max(aim, _COSTLY_AIM * (work > _SLIGHT_WORK)):
-                        return masses, changes, step
-                    found = masses, np.maximum(changes, before / _MOST_GAIN), step
-                last = masses
-        return found
-
-    def _with_steps(self, rules: Iterator[Nodes], ratio: float) -> Iterator[tuple[Nodes, float]]:
-        """The levels' own rules start from the step that some typical nodes need."""
-        step = 1.0
-        for k, nodes in enumerate(rules):
-            if self.inner and not k and len(running := np.cumsum(nodes.weights)):
-                some = nodes(np.searchsorted(running, (np.arange(_PILOTS) + 0.5) / _PILOTS * running[-1]))
-                pilot = Nodes(some.truths, np.ones(_PILOTS) / _PILOTS, 0 * some.owner)
-                if (found := self._refined(((pilot, each) for each in STEPS), _PILOT_AIM)) is None:
-                    return
-                step = found[2] / ratio
-            yield nodes, step * ratio**k
-
-    def estimate(self) -> _Estimate:
-        found, products = [], self.belief.products(self.outer, self.events, self.barred)
-        rules = self._with_steps(products, 0.8) if self.is_joint else zip(repeat(next(products)), STEPS)
-        if best := self._refined(rules, _AIM):
-            found.append(_Estimate(self.paths.tallies(best[0]), self.paths.tallies(best[1])))
-        if self.is_joint and not (best and self._largest(found[0]) < _WORST_BOUND):
-            with suppress(Error):
-                found += self._sampled()
-        if not found:
-            raise Intractable
-        return min(found, key=lambda each: self._largest(each) * (1 + 2 * each.is_sampled))
-
-    def _sampled(self) -> Iterator[_Estimate]:
-        samples = (each.without(self.barred) for each in self.belief.samples(self.outer))
-        for nodes, step in self._with_steps(samples, 1):
-            assert nodes.sampled
-            runs = self.paths.tallies(self._masses(nodes, step, lightest(1), len(nodes.sampled.runs)))
-            values = runs.sum(axis=-1, keepdims=True)
-            # What no point met may still have the weight of one.
-            errors = LUCK * nodes.sampled.spread(runs - values * nodes.sampled.run_weights)[..., None]
-            yield (found := _Estimate(values, errors.clip(1 / len(nodes.sampled.points)), True))
-            cost = self._cost(step) + _WORK_A_POSTERIOR_NODE * bool(self.belief.posterior and self.inner)
-            if self._largest(found) < _SAMPLED_AIM or 3 * len(nodes.weights) * cost > self.work:
-                return
-
-    def _largest(self, estimate: _Estimate) -> float:
-        return TrialChances(self.belief.plan, estimate.errors).largest
+    def _tallies(self, masses: Floats) -> Floats:
+        return self.paths.tallies(masses)
 
 
 def _distinct(columns: Indices) -> tuple[Indices, Indices]:

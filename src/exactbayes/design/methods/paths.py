@@ -20,7 +20,7 @@ from exactbayes.design.chances import (
     in_chunks,
     picked,
 )
-from exactbayes.design.methods.beliefs import Belief
+from exactbayes.design.methods.beliefs import Belief, names_in
 from exactbayes.design.methods.looks import Record, followed
 from exactbayes.design.methods.marginal import marginal_chances
 from exactbayes.design.study.study import Overlap, Study
@@ -154,8 +154,11 @@ class Paths(Calculation):
             return in_chunks(self._at_true_values, self.sampling.definitions.solved(truths), _TRUTHS_AT_ONCE)
         # A batch of truths shares its rules, unless each needs many nodes.
         is_few = not any(isinstance(each, Law) for each in truths.values()) and len(drawn) <= len(plan.groups)
+        is_few &= all(len(names_in(each)) == 1 for each in self.nulls)
         size = _MASSES_AT_ONCE // int(self.total + _TRUTHS_AT_ONCE) if is_few else 1
-        return in_chunks(lambda part: marginal_chances(self, Belief(plan, part)), truths, size)
+        return in_chunks(
+            lambda part: marginal_chances(self.study, self, Belief(plan, part), {}), truths, size
+        )
 
     def _at_true_values(self, truths: Any) -> Chances:
         chances, found = self.chances_of_one(truths, self.examples), []

@@ -132,6 +132,11 @@ class Study:
     def __len__(self) -> int:
         return len(self.schedule)
 
+    @property
+    def is_enumerable(self) -> bool:
+        """Whether an exact method, if there is one, sums over counts."""
+        return all(each.counts for each in self.statistics)
+
     def sizes_of(self, statistic: Statistic) -> Floats:
         return np.asarray(self.sizes[statistic.group])
 
