@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from copy import copy
 from functools import cached_property, reduce
 from itertools import pairwise
@@ -13,15 +12,12 @@ import numpy as np
 from exactbayes.arrays import Floats, Indices
 from exactbayes.data import Factor, find_label
 from exactbayes.errors import Error
-from exactbayes.inference import AnyEvent, Posterior, PosteriorBatch
-from exactbayes.inference.cohort import Cohort, Participants, Roster, Weighed, at_level, flattened
+from exactbayes.inference import Posterior, PosteriorBatch
+from exactbayes.inference.cohort import Cohort, Participants, Roster, at_level, flattened
 from exactbayes.inference.definitions import Definitions
 from exactbayes.inference.sampling import Sizes, Truth
-from exactbayes.laws import Law, Mixture, Region
-from exactbayes.models.general.levels import LevelPosteriors, Levels, Tilts
-from exactbayes.models.general.problem import NotInBatch
+from exactbayes.laws import Law, Region
 from exactbayes.models.graph import Observed, Parameter
-from exactbayes.models.posterior import ModelPosteriorBatch
 from exactbayes.models.sampling.cohorts import CohortLayout
 from exactbayes.models.sampling.rows import ModelSampling, require_planned_covariates
 from exactbayes.notation import Draw, Index, Name, Node, walk
@@ -31,8 +27,6 @@ if TYPE_CHECKING:
 
 
 _STUDIES_AT_ONCE, _PLACES_AT_ONCE, _MOST_PLACES = 2000, 2**21, 10**7
-# An evidence takes up to a millisecond, and a tenth of that on the grid that levels share.
-_MOST_EVIDENCES, _MOST_ON_A_GRID = 10_000, 2**16
 _ELEMENT = re.compile(r"""\s*([^\[\]]+?)\s*(?:\[\s*["'`]?(.*?)["'`]?\s*\])?\s*""")
 # NumPy's generators for these use more random numbers at some parameters than at others, so scenarios would part.
 _BY_INVERSION = ("Binomial", "Poisson", "NegativeBinomial")
@@ -73,7 +67,6 @@ class RowSampling(ModelSampling, Participants):
             each.graph.require_measured()
             self.listed |= each.graph.planned
         self._is_batched: bool | None = None
-        self._tilts: Tilts | None = None
 
     def _is_of_levels(self, name: str) -> bool:
         index = self.graph.parameters[name].index
@@ -214,13 +207,14 @@ class RowSampling(ModelSampling, Participants):
 
     @cached_property
     def _fresh(self) -> dict[str, Parameter]:
-        """The levels' effects that are drawn afresh, from true values alone."""
+        """The levels' effects that can be drawn afresh, from numbers that all levels share."""
+        parameters = self.graph.parameters
         return {
             name: each
-            for name, each in self.graph.parameters.items()
+            for name, each in parameters.items()
             if self._is_of_levels(name)
-            and not (self._is_given(name) or each.covariates or each.is_vector)
-            and self.ranges.keys() >= set(each.parents)
+            and not (each.covariates or each.is_vector)
+            and not any(parameters[parent].index or parameters[parent].is_vector for parent in each.parents)
         }
 
     def priors_of_levels(self, truth: Truth) -> dict[str, Law]:
@@ -264,44 +258,13 @@ class RowSampling(ModelSampling, Participants):
             self._is_batched = not isinstance(fitted, PosteriorBatch) or bool(fitted.near_thresholds(True))
         return self._is_batched
 
-    def under(self, priors: Mapping[str, Law]) -> "RowSampling | None":
-        """A model has one prior for all levels: the mixture of theirs, from which each is tilted to its own."""
-        own = {name: law for name, law in priors.items() if name not in self.elements}
-        laws = [priors[name] for name in self.elements if name in priors]
-        if (
-            self.roster.truth
-            or not own.keys() <= self.ranges.keys()
-            or len(laws) not in (0, len(self.levels))
-        ):
-            return None
-        # A grid could step over a wall or a spike in a tilt.
-        if any(each.breaks or each.has_atoms or each.support() != laws[0].support() for each in laws):
-            return None
-        if laws:
-            own[self.elements[0].partition("[")[0]] = mixture = Mixture(np.zeros(len(laws)), laws)
-        model = reduce(lambda model, prior: model.with_prior(*prior), own.items(), self.model)
-        found = RowSampling(model, self.roster)
-        # The parents of a prior that was replaced are left as variables with no data.
-        found.outcomes = found.layout.outcomes = self.outcomes
-        if laws:
-            found._tilts = lambda x: np.array([each.logpdf(x) for each in laws]) - mixture.logpdf(x)
-        return found if found.ranges.keys() <= priors.keys() else None
-
-    def most_weighed(self, cohort: Cohort) -> int:
-        fitted = self.posterior((), [cohort[[0, 0]]])
-        if _has_batched_evidence(fitted):
-            return _MOST_EVIDENCES
-        return _MOST_ON_A_GRID if isinstance(fitted.near_thresholds(True), LevelPosteriors) else 0
-
-    def weighed(self, cohort: Cohort, events: Sequence[AnyEvent | None], which: Indices) -> Weighed | None:
-        fitted = self.posterior((), [cohort])
-        if not (any(events) or self._tilts) and _has_batched_evidence(fitted):
-            evidence, ones = fitted.evidence(), np.ones(len(cohort))
-            return Weighed(ones, 0 * ones, evidence.log * ones, evidence.error * ones)
-        with suppress(NotInBatch):
-            if isinstance(by_level := fitted.near_thresholds(True), LevelPosteriors):
-                return Levels(by_level.levels.problem, len(cohort), self._tilts).weighed(events, which)
-        return None
+    def _believed_names(self) -> list[str]:
+        wanted = list(self.ranges)
+        for name in [] if self.graph.orders else list(self._fresh)[-1:]:
+            if not any(name in each.parents for each in self.graph.parameters.values()):
+                wanted = [each for each in wanted if not each.startswith(f"{name}[")]
+                wanted += self._fresh[name].parents
+        return wanted
 
     def posterior(self, sizes: Sizes, values: Sequence[Any]) -> Posterior:
         return self.layout.posterior(values[0], self.keeps_rows)
@@ -344,7 +307,3 @@ def _outcomes(
     if isinstance(variable.plain_node, Draw) and variable.plain_node.family in _BY_INVERSION:
         return variable.law_given(values).ppf(rng.random(shape))
     return variable.draw(values, shape, rng)
-
-
-def _has_batched_evidence(fitted: Posterior) -> bool:
-    return isinstance(fitted, ModelPosteriorBatch) and not fitted.unsound and fitted.method == "quadrature"
