@@ -14,6 +14,9 @@ from exactbayes.numerics.roots import solve_increasing
 WINDOW = 0.12
 """Half the width over which points are counted for a density."""
 LIGHTEST_COUNTED = 0.02
+_SURE_TAIL = 1.6 * TAIL_STANDARD_ERROR
+HEAVIEST_COUNTED = 2 * LIGHTEST_COUNTED * _SURE_TAIL
+"""No table is sure if one point weighs more."""
 _LEVELS = special.ndtr(np.linspace(-1, 1, 17) * special.ndtri(1 - LIGHTEST_COUNTED))
 _LEAST_BEYOND = 100
 _BIN, _BANDWIDTH, _WIDER = 0.08, 1.1, 1.5
@@ -36,12 +39,12 @@ def shares_below(rule: Rule, x: Floats, levels: Floats, like: Floats) -> tuple[F
         sums = np.bincount(run + bins, weights, runs * (levels.size + 1))
         return np.asarray(sums.reshape(runs, -1).cumsum(axis=1)[:, :-1].T)
 
-    bins = np.searchsorted(levels, x)
+    bins = _bins(levels, x)
     parts = running(bins, rule.weights)
     shares = parts.sum(axis=1)
     deviations = parts - shares[:, None] * rule.run_weights
     counted = np.clip(running(bins, None).sum(axis=1), 0.5, count - 0.5) / count
-    alike = np.searchsorted(special.ndtri(counted), like)
+    alike = _bins(special.ndtri(counted), like)
     misses = running(alike, None) / count - counted[:, None] / runs
     both = running(np.maximum(bins, alike), rule.weights) - shares[:, None] * running(alike, rule.weights)
     misses *= (both.sum(axis=1) / (counted * (1 - counted)))[:, None]
@@ -53,6 +56,11 @@ def shares_below(rule: Rule, x: Floats, levels: Floats, like: Floats) -> tuple[F
     if np.sum((controlled / plain) ** 2) < 0.6 * levels.size:
         return np.clip(shares - misses.sum(axis=1), 0, 1), np.maximum(controlled, rule.weights.max())
     return shares, np.maximum(plain, rule.weights.max())
+
+
+def _bins(levels: Floats, x: Floats) -> Indices:
+    """As `np.searchsorted`, which is several times slower among so few levels."""
+    return levels.size - np.asarray((x <= levels[:, None]).sum(axis=0, dtype=np.uint8), np.intp)
 
 
 def _kernel(z: Floats) -> Floats:
@@ -136,7 +144,7 @@ class CountTable:
 
     @property
     def is_sure(self) -> bool:
-        return self.error <= TAIL_STANDARD_ERROR * 1.6 and self.absolute_error <= 2 * STANDARD_ERROR
+        return self.error <= _SURE_TAIL and self.absolute_error <= 2 * STANDARD_ERROR
 
     def log_tails(self, t: Floats) -> Floats:
         return np.log([np.interp(t, self.t, self.below), np.interp(t, self.t, self.above)])

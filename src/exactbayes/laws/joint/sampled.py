@@ -6,7 +6,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import TAIL_STANDARD_ERROR
-from exactbayes.engine.joint.counts import LIGHTEST_COUNTED, WINDOW, CountTable
+from exactbayes.engine.joint.counts import HEAVIEST_COUNTED, LIGHTEST_COUNTED, WINDOW, CountTable
 from exactbayes.engine.rule import Rule
 from exactbayes.laws.far_tails import is_curve
 from exactbayes.laws.joint.law import MOST_CHANCE_TIES, JointLaw
@@ -34,9 +34,10 @@ class SampledLaw(JointLaw):
     @with_progress
     def _counted(self) -> tuple[Rule, CountTable]:
         for rule in self.joint.rule.refinements():
-            if (table := self._table_on(rule)).is_sure or (
-                rule.denser and (table := self._table_on(rule.dense)).is_sure
-            ):
+            is_too_short = rule.denser and rule.weights.max() > HEAVIEST_COUNTED
+            if not is_too_short and (table := self._table_on(rule)).is_sure:
+                break
+            if rule.denser and (table := self._table_on(rule.dense)).is_sure:
                 break
         return rule, table
 
