@@ -216,6 +216,17 @@ def test_a_level_with_one_row_returns_to_its_prior():
         assert found.error < 1e-3
 
 
+def test_counts_with_an_exposure_need_no_fit_for_each_row():
+    rng = np.random.default_rng(0)
+    (x, z, w), t = rng.normal(size=(3, 600)), rng.uniform(1, 3, 600)
+    data = {"y": rng.poisson(t * np.exp(0.3 * x)), "x": x, "z": z, "w": w, "t": t}
+    model = eb.Model("".join(f"{b} ~ N(0, 1); " for b in "abcd") + "y ~ Poisson(t*exp(a + b*x + c*z + d*w))")
+    without = model.fit(**{name: column[1:] for name, column in data.items()})
+    posterior = model.fit(**data)
+    gap = posterior.log_evidence - without.log_evidence
+    assert posterior.loo().pointwise[0] == pytest.approx(gap, abs=0.005)
+
+
 def test_many_rows_under_a_sampled_rule_keep_their_errors():
     rng = np.random.default_rng(0)
     columns = rng.normal(size=(3, 600))

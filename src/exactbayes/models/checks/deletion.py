@@ -23,6 +23,8 @@ from exactbayes.models.checks.ratios import DeletionRatio, routes
 from exactbayes.models.checks.rows import without
 from exactbayes.models.general import GeneralPosterior
 from exactbayes.models.general.block import Block
+from exactbayes.models.general.support import always_holds
+from exactbayes.models.general.terms import Rows, Term
 from exactbayes.models.graph import Censoring
 from exactbayes.models.posterior import ModelPosterior
 from exactbayes.numerics.logs import quiet
@@ -197,7 +199,12 @@ def _moves_support(batch: Batch) -> Flags:
     """The rows without which the posterior may reach values that the rule has no nodes at."""
     likelihood, values = batch.likelihood, (batch.rows or {})[batch.variable.symbol.name]
     has_edges = batch.variable.likelihood(None).edges
-    if likelihood.entangled or (has_edges and (batch.groups or batch.censoring)):
+    rows = Rows(np.ones(len(values)), batch.rows or {})
+    is_entangled = not all(
+        always_holds(Term(each, rows, ""), {symbol.name: symbol.span for symbol in each.free_symbols})
+        for each in likelihood.entangled
+    )
+    if is_entangled or (has_edges and (batch.groups or batch.censoring)):
         return np.ones(len(values), bool)
     if likelihood.edges:
         return np.asarray((values == values.min()) | (values == values.max()))

@@ -43,7 +43,7 @@ def tightened(problem: Problem) -> Problem | None:
     spans = {name: (value, value) for name, value in problem.fixed.items()}
     spans |= {name: (each.low, each.high) for each in unknowns.values() for name in each.names}
     return replace(
-        problem, unknowns=unknowns, conditions=tuple(each for each in left if not _always(each, spans))
+        problem, unknowns=unknowns, conditions=tuple(each for each in left if not always_holds(each, spans))
     )
 
 
@@ -51,7 +51,7 @@ def holds(condition: Term, values: Values) -> Any:
     return np.all(np.atleast_2d(evaluate(condition.log, condition.rows.beside(values)) >= 0), axis=-1)
 
 
-def _always(condition: Term, spans: Mapping[str, tuple[float, float]]) -> bool:
+def always_holds(condition: Term, spans: Mapping[str, tuple[float, float]]) -> bool:
     spans = {
         **spans,
         **{name: (column.min(), column.max()) for name, column in condition.rows.columns.items()},
