@@ -16,7 +16,8 @@ from exactbayes.engine import hermite
 from exactbayes.engine.accuracy import LUCK, STANDARD_ERROR
 from exactbayes.engine.integrand import Expansion, Integrand
 from exactbayes.engine.joint import sobol
-from exactbayes.engine.joint.modes import climb, first_frames, triangular_root
+from exactbayes.engine.joint.conflicts import WAY_BACK, held, trials
+from exactbayes.engine.joint.modes import Modes, climb, first_frames, triangular_root
 from exactbayes.numerics.logs import LOG_2PI, quiet
 
 SETS_AT_ONCE = 512
@@ -31,8 +32,6 @@ _FIRST_FAR_RUNG = 3
 _DEEP = 30.0
 # At the first rung a bell has fallen by 2, and a plateau by nothing.
 LEAST_FALL = 0.5
-# A scale this many logs away has let go of its data.
-_LOOSE, _WAY_BACK = 12.0, np.linspace(0, 1, 25)
 # A climber this many standard deviations from the mode has come back to it.
 _BACK = 3.0
 _MOST_FOR_HERMITE, _MOST_HERMITE_NODES = 2, 1200
@@ -63,7 +62,7 @@ class Integrands:
             self.sound[sets] = self._falls_away(sets)
         for k, _ in integrand.bounded if self.size > 1 else ():
             for sets in self.chunks():
-                self.sound[sets] = self._has_no_rival(sets, k)
+                self.sound[sets] = ~self._conflicts(sets, k)
         return self
 
     def chunks(self, most: int = SETS_AT_ONCE) -> Iterator[Indices]:
@@ -105,30 +104,35 @@ class Integrands:
             )
             yield is_going, logs
 
-    def _loosened(self, sets: Indices, k: int) -> Floats:
-        """Where the other variables go when this scale has let go of its data, with the scales then made to fit."""
+    def _conflicts(self, sets: Indices, k: int) -> Flags:
+        """Which data sets may have a rival mode, with this scale looser or tighter."""
+        scales, is_met = np.eye(self.size)[np.full(sets.size, k)], np.zeros(sets.size, bool)
+        modes, is_bounded = Modes(self.centres[sets], self.frames[sets]), np.isfinite(self.integrand.reach[0])
+        points, is_open = trials(partial(self.expansion, sets), modes, scales, is_bounded[:-1])
+        # A batch collapses nothing, so other scales may follow one that is loosened.
+        is_open[0] = True
+        for z, own in zip(points, is_open, strict=True):
+            if own.any():
+                is_met[own] |= self._meets_rival(sets[own], self._followed(sets[own], z[own], k))
+        return is_met
+
+    def _followed(self, sets: Indices, z: Floats, k: int) -> Floats:
+        """Where the other variables go from `z` while this scale is held, with the scales then made to fit."""
         centres, units, every = self.centres[sets], np.eye(self.size), np.arange(sets.size)
-        others = 1 - units[k]
-
-        def held(sets: Indices, z: Floats) -> Expansion:
-            log, gradient, hessian = self.expansion(sets, z)
-            return Expansion(log, gradient * others, hessian * np.outer(others, others) - np.diag(units[k]))
-
-        logs, _, hessians = self.expansion(sets, sides := centres[:, None] + [[_LOOSE], [-_LOOSE]] * units[k])
-        bends = np.abs(np.diagonal(hessians, axis1=2, axis2=3)) * others
-        stiffness = np.vecdot(bends, (self.frames[sets] ** 2).sum(axis=2)[:, None])
-        z = sides[every, np.where(np.isfinite(logs + stiffness), stiffness, np.inf).argmin(axis=1)]
-        deque(self._climbs(sets, z, first_frames(z), held), 0)
-        # So far out the log density is straight in a scale, which leaves Newton's method no step.
+        deque(
+            self._climbs(
+                sets, z, first_frames(z), lambda sets, z: held(self.expansion(sets, z), units[k] > 0)
+            ),
+            0,
+        )
         for j in sorted((j for j, _ in self.integrand.bounded), key=lambda j: j != k):
-            line = z[:, None] + _WAY_BACK[:, None] * ((centres - z) * units[j])[:, None]
+            line = z[:, None] + WAY_BACK[:, None] * ((centres - z) * units[j])[:, None]
             z = line[every, self.heights(sets, line).argmax(axis=1)]
         return np.asarray(z)
 
-    def _has_no_rival(self, sets: Indices, k: int) -> Flags:
-        """Where a prior or other data conflict with the data that have this scale, there is a second mode at which
-        the scale takes them for noise. A climb from there must meet nothing that weighs in a variance."""
-        z, centres, inverses = self._loosened(sets, k), self.centres[sets], np.linalg.inv(self.frames[sets])
+    def _meets_rival(self, sets: Indices, z: Floats) -> Flags:
+        """Whether a climb from `z` meets anything that weighs in a variance, or fails to come back to the mode."""
+        centres, inverses = self.centres[sets], np.linalg.inv(self.frames[sets])
         top, is_met = self.heights(sets, centres), np.zeros(sets.size, bool)
         is_going = np.zeros(sets.size, bool)
         for is_going, logs in self._climbs(sets, z, first_frames(z), self.expansion):
@@ -137,7 +141,7 @@ class Integrands:
             is_apart = distances > np.where(is_going, RUNGS[_FIRST_FAR_RUNG], _BACK)
             is_met |= is_apart & (logs - top + 3 * np.log(distances) > -_DEEP)
             is_going &= ~is_met & (distances > _BACK)
-        return ~(is_met | is_going)
+        return is_met | is_going
 
     def find_modes(self, sets: Indices) -> Flags:
         starts, guesses = self.integrand.free_starts()[:, :-1], self._guesses[sets]

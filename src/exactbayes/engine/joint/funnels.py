@@ -8,12 +8,14 @@ weights still come from the integrand itself.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.integrand import Expansion, Hierarchy, Integrand, PointFunction, within
-from exactbayes.engine.joint.modes import Modes, by_differences, find_modes
+from exactbayes.engine.joint.conflicts import with_rivals
+from exactbayes.engine.joint.modes import Modes, by_differences, find_modes, is_new
 from exactbayes.engine.joint.transport import MOST_JOINTLY, Map, Transport, laplace_map
 from exactbayes.engine.least_squares import combined
 from exactbayes.engine.normal_equations import cholesky_roots
@@ -137,13 +139,33 @@ def _parents_mode(marginal: PointFunction, guess: Floats, frame: Floats | None, 
     return find_modes(marginal, guess, *reach, climbers=2 if frame is None else 1, explore=False, frame=frame)
 
 
-def decentred(hierarchy: Hierarchy) -> tuple[Map, Modes] | None:
-    """Find the others' mode given the parents, and the parents' under that expansion, in turn until both settle.
+class _Settled(NamedTuple):
+    """A map to one region of mass, and its middle as a mode. `rivals` are starts for any across a conflict from it."""
 
-    With the map comes the middle of the mass, as a mode. None if there is no such place, or more than one.
-    """
+    first: Map
+    mode: Modes
+    log_mass: float
+    rivals: Callable[[], Floats]
+
+
+def decentred(hierarchy: Hierarchy, depth: float) -> tuple[Map | None, Modes] | None:
+    """A map, and the middle of the mass as a mode. None if there is no such place.
+
+    If there are several within `depth` logs of the heaviest, no one map will do."""
+    if not (own := _settled(hierarchy, hierarchy.rest.free_starts())):
+        return None
+    found = [own, *filter(None, (_settled(hierarchy, each[None]) for each in own.rivals()))]
+    best, *others = sorted(found, key=lambda each: -each.log_mass)
+    modes = best.mode
+    for each in others:
+        if each.log_mass > best.log_mass - depth and is_new(modes, each.mode.centres)[0]:
+            modes = modes.joined(each.mode.centres[0], each.mode.frames[0])
+    return best.first if len(modes.centres) == 1 else None, modes
+
+
+def _settled(hierarchy: Hierarchy, starts: Floats) -> _Settled | None:
+    """Find the others' mode given the parents, and the parents' under that expansion, in turn until both settle."""
     rest, parents = hierarchy.rest, hierarchy.parents
-    starts = rest.free_starts()
     low, high = (end[parents] for end in rest.reach)
     others = np.r_[hierarchy.effects, np.setdiff1d(np.arange(len(rest.axes)), [*parents, *hierarchy.effects])]
     point, guesses, frame = starts[-1].copy(), np.unique(starts[:, parents], axis=0), None
@@ -177,7 +199,8 @@ def decentred(hierarchy: Hierarchy) -> tuple[Map, Modes] | None:
     whole = np.zeros((point.size, point.size))
     whole[np.ix_(parents, parents)], whole[np.ix_(others, others)] = modes.frames[0], frame
     first = Decentred(conditional, partial(within, marginal, low, high), modes)
-    return first, Modes(point[None], whole[None])
+    log_mass = marginal(guesses)[0] + np.linalg.slogdet(shape)[1] + np.log(conditional.units).sum()
+    return _Settled(first, Modes(point[None], whole[None]), log_mass, partial(given.rivals, found))
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,6 +233,12 @@ class _GivenParents:
         gradient[:, own] -= scores / scales
         hessian[:, own, own] -= scales**-2
         return Expansion(log - (scores**2).sum(axis=1) / 2, gradient, hessian)
+
+    def rivals(self, found: Modes) -> Floats:
+        rest = self.hierarchy.rest
+        low, high = (end[self.others] for end in rest.reach)
+        centres = with_rivals(self, found, low, high, self.expansion if rest.expansion else None).centres
+        return self._parts(centres[is_new(found, centres)])[0]
 
     def conditional(self, mode: Floats, frame: Floats) -> Conditional:
         """At a mode the rest's slope cancels the priors', and its curvature is what they leave of the whole."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from exactbayes.engine.accuracy import JOINT_TOLERANCE, MOST_WORK, STANDARD_ERROR, Divergent
 from exactbayes.engine.integrand import Integrand, Known, PointFunction
+from exactbayes.engine.joint.conflicts import with_rivals
 from exactbayes.engine.joint.density import Joint
 from exactbayes.engine.joint.funnels import beside_inner_spread, decentred
 from exactbayes.engine.joint.impropriety import Rays
@@ -94,7 +95,7 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None, known: Kno
     if given:
         target = Target(integrand.free_density(), *integrand.reach, (), given.modes)
         return SampledJoint(integrand, target, given.first, given.is_final)
-    placed = decentred(integrand.hierarchy) if sampled and integrand.hierarchy else None
+    placed = decentred(integrand.hierarchy, _DEEPEST_SAMPLED) if sampled and integrand.hierarchy else None
     first, modes = placed or (None, _modes(integrand))
     kinks = [
         axis.free(np.asarray(x, dtype=float))
@@ -157,6 +158,9 @@ def _modes(integrand: Integrand) -> Modes:
     )
     if not len(modes.centres):
         raise _nowhere()
+    # Among effects that are variables, a tightened spread leads only down their funnel.
+    if not integrand.hierarchy and (not is_wild or size > _MOST_FOR_A_WIDE_SEARCH):
+        modes = with_rivals(log_f, modes, *integrand.reach, expansion)
     if integrand.tuned and len(modes.centres) > 1:
         # A climber can stall where the inner integrals of a search are too rough.
         log_f, count = integrand.free_density(modes.centres[0], STANDARD_ERROR), len(modes.centres)

@@ -23,6 +23,8 @@ _MOST_SEARCHES, _MOST_SAMPLED = 12, 32
 # Swaps are tried among the pairs of this many variables or fewer: a regression has no labels to swap.
 _MOST_SWAPPED = 16
 _SHALLOW_VALLEY = 1.5
+# A squared distance, in standard deviations.
+_SAME_MODE = 2.25
 _MOST_PLACES = 5000
 _SCALE_STEPS = np.array([-4.0, -2, 2])
 _FAR_STEPS = np.array([4.0, 8, 20, 60])
@@ -168,7 +170,7 @@ def all_modes(
         known, frames = found, np.vstack([found.frames, first_frames(others)])
         found = _ascend(heights, expansion, np.vstack([found.centres, others]), frames, _MOST_SAMPLED + 1, 20)
         found = found if expansion else _widened_at_cliffs(heights, found)
-        fresh = found.centres[(_distances(*known, found.centres) > 2.25).all(axis=0)]
+        fresh = found.centres[is_new(known, found.centres)]
         if not len(fresh):
             return found
         if len(found.centres) > _MOST_SAMPLED:
@@ -275,6 +277,10 @@ def _distances(centres: Floats, frames: Floats, points: Floats) -> Floats:
     """The squared distance of each point, along a row, in each bell's standard deviations."""
     gaps = (points[None] - centres[:, None]) @ np.linalg.pinv(frames).mT
     return np.asarray((gaps**2).sum(axis=-1))
+
+
+def is_new(known: Modes, points: Floats) -> Flags:
+    return np.asarray((_distances(*known, points) > _SAME_MODE).all(axis=0))
 
 
 def first_frames(centres: Floats) -> Floats:
@@ -442,5 +448,5 @@ def _distinct(centres: Floats, frames: Floats, tops: Floats, going: Flags) -> Fl
     """Which climbers are not already within a higher one's bell."""
     distance = _distances(centres, frames, centres)
     rank = np.argsort(np.argsort(-tops, kind="stable"))
-    within = ((distance < 1) & (distance.T < 16)) | ((distance < 2.25) & ~going[:, None])
+    within = ((distance < 1) & (distance.T < 16)) | ((distance < _SAME_MODE) & ~going[:, None])
     return np.asarray(~(within & (rank[:, None] < rank[None])).any(axis=0))

@@ -120,7 +120,7 @@ class SampledJoint(Joint):
         return None
 
     def _bell(self, sampler: Sampler) -> tuple[Sampler, Rule] | None:
-        """So few points cannot show an arm. Concavity given scales that are sure rules those out, or else a search must."""
+        """So few points cannot show an arm. Concavity given sure scales rules those out, or else a search must."""
         integrand, modes = self.integrand, self.target.modes
         count, size = modes.centres.shape
         is_sure = all(modes.deviations[0, k] < _SURE_SCALE for k, _ in integrand.bounded)

@@ -1,0 +1,50 @@
+"""A prior far from the data gives their scale two modes. A rule must have the heavier, or both."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import exactbayes as eb
+
+ROWS, LIMIT = 300, 101.0
+SLOPES = {
+    "plain": "b ~ N(0, 1); c ~ N(0, 1); d ~ N(0, 1)",
+    "shrunk": "t ~ Exp(1); b ~ N(0, t^2); c ~ N(0, t^2); d ~ N(0, t^2)",
+}
+
+
+def regression(slopes, sd):
+    return eb.Model(f"a ~ N(0, {sd**2}); {slopes}; s ~ 30*Exp(1); y ~ N(a + b*u + c*v + d*w, s^2)")
+
+
+def censored_rows(copies=1):
+    u, v, w, noise = np.tile(np.random.default_rng(0).normal(size=(4, ROWS)), copies)
+    y = 100 + u / 2 + noise
+    return {"y": eb.censored(np.minimum(y, LIMIT), right=y > LIMIT), "u": u, "v": v, "w": w}
+
+
+@pytest.mark.parametrize("slopes", SLOPES.values(), ids=SLOPES)
+def test_the_data_outweigh_a_prior_at_which_the_search_begins(slopes):
+    """A wide prior leaves one mode, and the narrow one's ratio to it gives the evidence by Bayes's rule."""
+    narrow, wide = (regression(slopes, sd).fit(**censored_rows()) for sd in (2.4, 100))
+    a = wide["a"].mean()
+    log_ratio = stats.norm.logpdf(a, 0, 2.4) - stats.norm.logpdf(a, 0, 100)
+    tilt = wide["a"].var() * (a / 2.4**2) ** 2 / 2
+    assert narrow.log_evidence == pytest.approx(wide.log_evidence + log_ratio + tilt, abs=0.05)
+
+
+def test_a_batch_finds_the_mode_at_the_data():
+    posterior = regression(SLOPES["plain"], 2.4).fit(**censored_rows(2), by=np.repeat([0, 1], ROWS))
+    assert posterior["a"].mean() == pytest.approx([99.9, 99.9], abs=0.2)
+
+
+def test_quadrature_keeps_both_modes():
+    y = 10 + np.random.default_rng(0).normal(size=ROWS)
+    a, s = np.arange(0, 11, 0.01)[:, None], np.exp(np.arange(-0.5, 2.8, 0.01))
+    seen, sd = y[y < 11], 0.29
+    squares = seen.size * (seen.var() + (a - seen.mean()) ** 2)
+    logs = (ROWS - seen.size) * special.log_ndtr((a - 11) / s) - squares / s**2 / 2 - seen.size * np.log(s)
+    weights = special.softmax(logs - (a / sd) ** 2 / 2 - s / 30 + np.log(s)).sum(axis=1)
+    model = eb.Model(f"a ~ N(0, {sd**2}); s ~ 30*Exp(1); y ~ N(a, s^2)")
+    posterior = model.fit(y=eb.censored(np.minimum(y, 11), right=y >= 11))
+    assert posterior["a"].mean() == pytest.approx(weights @ a[:, 0], rel=1e-5)
