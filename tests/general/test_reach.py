@@ -213,3 +213,14 @@ def test_group_effects_beside_a_student_response():
     masses *= stats.norm.pdf(m, 0, 2)[:, None, None] * np.outer(t * np.exp(-t), s * np.exp(-s))
     assert posterior.log_evidence == pytest.approx(np.log(masses.sum() * 0.2 * 15 / 39**2), abs=0.005)
     assert posterior["t"].mean() == pytest.approx(moments(t, masses.sum(axis=(0, 2)))[0], abs=0.005)
+
+
+def test_correlated_slopes_beside_student_errors_tend_to_the_normal_model():
+    rng, g = np.random.default_rng(1), np.repeat(np.arange(4), 10)
+    x = rng.normal(size=g.size)
+    data = {"y": x + rng.normal(size=4)[g] + rng.normal(size=g.size), "x": x, "g": g}
+    robust, exact = (
+        eb.glm("y ~ x + (1 + x | g)", data, **how) for how in ({"family": "student", "df": 1e5}, {})
+    )
+    assert robust.log_evidence == pytest.approx(exact.log_evidence, abs=0.01)
+    assert robust["sd_g_x"].mean() == pytest.approx(exact["sd_g_x"].mean(), abs=0.01 * exact["sd_g_x"].std())

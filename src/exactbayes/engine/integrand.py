@@ -57,14 +57,16 @@ NO_PROMISE = Promise()
 class Hierarchy(NamedTuple):
     """Variables whose place and scale follow others, which makes a funnel.
 
-    `prior(points)` gives the centres and scales of the `effects`, which depend on the `parents` alone. `rest` is
-    the integrand without the effects' own factor.
+    `prior(points)` gives the centres and scales of the `effects`, which depend on the `parents`. `rest` is the
+    integrand without the effects' own factor. Effects may be correlated in `pairs`, whose two rows are places among
+    them: the second's centre is then linear in the first, and `prior` gives that slope too.
     """
 
     parents: Indices
     effects: Indices
-    prior: Callable[[Floats], tuple[Floats, Floats]]
+    prior: Callable[[Floats], tuple[Floats, Floats, Floats]]
     rest: "Integrand"
+    pairs: Indices = np.zeros((2, 0), np.intp)
 
 
 @dataclass(frozen=True, eq=False)

@@ -69,20 +69,26 @@ class Conditional:
 
     def _given(self, parents: Floats, normals: Floats | None) -> tuple[Floats, Floats]:
         effects, own = self.hierarchy.effects, np.arange(self.hierarchy.effects.size)
-        centres, scales = self.hierarchy.prior(self.hierarchy.rest.values(self.placed(parents)))
+        centres, scales, slopes = self.hierarchy.prior(self.hierarchy.rest.values(self.placed(parents)))
         is_usable = np.asarray(
             ((scales > _NARROWEST * np.abs(centres) + 1e-100) & (scales < 1e100)).all(axis=1)
         )
         centres = np.where(is_usable[:, None], (centres - self.point[effects]) / self.units[own], 0.0)
         scales = np.where(is_usable[:, None], scales / self.units[own], 1.0)
+        first, second = self.hierarchy.pairs
+        slopes = np.where(is_usable[:, None], slopes * self.units[first] / self.units[second], 0.0)
         place = np.interp(parents[:, -1], self.knots, np.arange(self.knots.size))
         shares = np.maximum(1 - np.abs(place[:, None] - np.arange(self.knots.size)), 0)
         # The points lie along the last axis in memory, as the elimination wants them.
         gradient, precision = shares @ self.gradient, np.tensordot(self.curvature.T, shares.T, 1).T
-        precision[:, own, own] = (bends := precision[:, own, own]) + scales**-2
+        curvature = precision.copy() if normals is None else precision
+        precision[:, own, own] += scales**-2
+        precision[:, first, first] += (links := slopes / scales[:, second] ** 2) * slopes
+        precision[:, [first, second], [second, first]] -= links[:, None]
         root = np.moveaxis(cholesky_roots(precision), 0, -1)
         pull = gradient.copy()
         pull[:, own] += centres / scales**2
+        pull[:, first] -= links * centres[:, second]
         # The last of the others needs only its own normal, so it gets the first, which is the most even.
         solved = combined(root, pull.T) + (0.0 if normals is None else normals.T[::-1])
         for k in reversed(range(self.others.size)):
@@ -91,10 +97,10 @@ class Conditional:
         log_slope = np.where(is_usable, -np.log(np.diagonal(root)).sum(axis=1), -np.inf)
         if normals is not None:
             return solved.T, log_slope + np.log(self.units).sum()
-        precision[:, own, own] = bends
         x = solved.T
+        centres[:, second] += slopes * x[:, first]
         prior = -(((x[:, own] - centres) / scales) ** 2 / 2 + np.log(scales)).sum(axis=1)
-        rest = np.vecdot(x, gradient - np.einsum("pjk,pk->pj", precision, x) / 2)
+        rest = np.vecdot(x, gradient - np.einsum("pjk,pk->pj", curvature, x) / 2)
         return x, rest + prior + log_slope
 
     def log_marginal(self, rest: PointFunction, parents: Floats) -> Floats:
@@ -212,26 +218,31 @@ class _GivenParents:
     others: Indices
     point: Floats
 
-    def _parts(self, x: Floats) -> tuple[Floats, Floats, Floats]:
-        centres, scales = self.hierarchy.prior(self.hierarchy.rest.values(self.point[None]))
-        z = np.tile(self.point, (len(x), 1))
+    @cached_property
+    def _prior(self) -> tuple[Floats, Floats]:
+        """The effects' means, and the matrix that takes their deviations to standard normal scores."""
+        (centres,), (scales,), (slopes,) = self.hierarchy.prior(self.hierarchy.rest.values(self.point[None]))
+        (first, second), whiten = self.hierarchy.pairs, np.diag(1 / scales)
+        whiten[second, first] = -slopes / scales[second]
+        centres[second] += slopes * (centres - self.point[self.hierarchy.effects])[first]
+        return centres, whiten
+
+    def _parts(self, x: Floats) -> tuple[Floats, Floats]:
+        (means, whiten), z = self._prior, np.tile(self.point, (len(x), 1))
         z[:, self.others] = x
-        return z, (x[:, : scales.size] - centres) / scales, scales[0]
+        return z, (x[:, : means.size] - means) @ whiten.T
 
     def __call__(self, x: Floats) -> Floats:
-        z, scores, _ = self._parts(x)
+        z, scores = self._parts(x)
         return np.asarray(self.log_f(z) - (scores**2).sum(axis=1) / 2)
 
     def expansion(self, x: Floats) -> Expansion:
-        z, scores, scales = self._parts(x)
+        (z, scores), whiten = self._parts(x), self._prior[1]
         log, gradient, hessian = self.hierarchy.rest.free_expansion(z)
-        gradient, hessian, own = (
-            gradient[:, self.others],
-            hessian[:, self.others][:, :, self.others],
-            range(scales.size),
-        )
-        gradient[:, own] -= scores / scales
-        hessian[:, own, own] -= scales**-2
+        gradient, hessian = gradient[:, self.others], hessian[:, self.others][:, :, self.others]
+        own = slice(len(whiten))
+        gradient[:, own] -= scores @ whiten
+        hessian[:, own, own] -= whiten.T @ whiten
         return Expansion(log - (scores**2).sum(axis=1) / 2, gradient, hessian)
 
     def rivals(self, found: Modes) -> Floats:
@@ -242,12 +253,13 @@ class _GivenParents:
 
     def conditional(self, mode: Floats, frame: Floats) -> Conditional:
         """At a mode the rest's slope cancels the priors', and its curvature is what they leave of the whole."""
-        _, scores, scales = self._parts(mode[None, self.others])
-        units, own = np.linalg.norm(frame, axis=1), range(scales.size)
+        (scores,) = self._parts(mode[None, self.others])[1]
+        units, own = np.linalg.norm(frame, axis=1), slice(scores.size)
+        whiten = self._prior[1] * units[own]
         inverse, gradient = np.linalg.inv(frame / units[:, None]), np.zeros(units.size)
         curvature = inverse.T @ inverse
-        curvature[own, own] -= (units[own] / scales) ** 2
-        gradient[own] = scores[0] * units[own] / scales
+        curvature[own, own] -= whiten.T @ whiten
+        gradient[own] = scores @ whiten
         return Conditional(
             self.hierarchy, self.others, mode, units, gradient[None], _definite(curvature[None]), np.zeros(1)
         )
@@ -316,5 +328,5 @@ def _along(
     return Conditional(hierarchy, others, point, units, gradient, _definite(curvature), z[:, spread])
 
 
-def _no_effects(points: Floats) -> tuple[Floats, Floats]:
-    return points[:, :0], points[:, :0]
+def _no_effects(points: Floats) -> tuple[Floats, Floats, Floats]:
+    return points[:, :0], points[:, :0], points[:, :0]

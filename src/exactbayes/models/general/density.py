@@ -1,10 +1,10 @@
 """The log density of a block's outer parameters, and what its structure tells the engine."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import zip_longest
-from typing import Any
+from itertools import permutations, zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from exactbayes.models.general.problem import Problem, Unknown
 from exactbayes.models.general.space import Coordinates
 from exactbayes.models.general.support import holds
 from exactbayes.models.general.terms import Term, in_chunks, picked, size_of
-from exactbayes.models.symbolic import Quantity, Values, evaluate, names_in
-from exactbayes.models.symbolic.calculus import derivatives, has_kinks
+from exactbayes.models.symbolic import Expr, Quantity, Values, evaluate, names_in
+from exactbayes.models.symbolic.calculus import derivatives, has_kinks, linear_in
 from exactbayes.numerics.logs import quiet
 
 _LOG_RULED_OUT = -700.0
@@ -161,7 +161,8 @@ class OuterDensity:
         return partial(coordinates.log_density, partial(self, marginals=marginals))
 
     def _hierarchy(self, coordinates: Coordinates, starts: Values) -> Hierarchy | None:
-        """The effects are the unknowns with a location and a scale that is unknown, on which no other such depends."""
+        """The effects are the unknowns with a location and a scale that is unknown, on which no other such depends
+        unless they are a correlated pair."""
         known = self.names | self.problem.fixed.keys()
         taken = {term.owner for each in self.collapses for term in each.terms}
         effects = [
@@ -172,7 +173,9 @@ class OuterDensity:
             and known.issuperset(each.variable.parents)
             and each.name not in taken
         ]
+        pairs = [pair for each in effects if (pair := _pair(each, effects))]
         parents = {name for each in effects for name in each.variable.parents} & self.names
+        parents -= {pair.first.name for pair in pairs}
         if coordinates.limits or not (effects := [each for each in effects if each.name not in parents]):
             return None
         owners = {each.name for each in effects}
@@ -180,25 +183,62 @@ class OuterDensity:
             self.problem, self.free, [term for term in self.terms if term.owner not in owners], self.collapses
         )
         places = coordinates.places
+        own = np.concatenate([places[each.name] for each in effects])
+        paired = np.hstack(
+            [np.zeros((2, 0), np.intp), *([places[a.name], places[b.name]] for a, b, _ in pairs)]
+        )
         return Hierarchy(
             np.concatenate([places[name] for name in places if name in parents]),
-            np.concatenate([places[each.name] for each in effects]),
-            partial(_locations_and_scales, effects, coordinates),
+            own,
+            partial(_effects_prior, effects, pairs, coordinates),
             rest.integrand(coordinates, starts, with_hierarchy=False),
+            own.searchsorted(paired),
         )
 
 
-def _locations_and_scales(
-    effects: Sequence[Unknown], coordinates: Coordinates, points: Floats
-) -> tuple[Floats, Floats]:
+class _Pair(NamedTuple):
+    """Two effects of each group, where the second's location has this slope in the first."""
+
+    first: Unknown
+    second: Unknown
+    slope: Expr
+
+
+def _pair(second: Unknown, effects: Sequence[Unknown]) -> _Pair | None:
+    """If this effect is linked to one other, and neither of them to any more."""
+    linked = [
+        (one, other)
+        for one, other in permutations(effects, 2)
+        if one.name in other.variable.parents
+        and (second in (one, other) or {one.name, other.name} & {*second.variable.parents})
+    ]
+    if len(linked) != 1 or linked[0][1] is not second or not (first := linked[0][0]).levels:
+        return None
+    (part,) = second.variable.parts or ()
+    location = linear_in(part.location, first.names)
+    if location is None or first.name in names_in(part.scale):
+        return None
+    return _Pair(first, second, location.slopes[first.name])
+
+
+def _effects_prior(
+    effects: Sequence[Unknown], pairs: Sequence[_Pair], coordinates: Coordinates, points: Floats
+) -> tuple[Floats, Floats, Floats]:
     values = {**coordinates.fixed, **coordinates.values(points)[0]}
-    found = []
-    for effect in effects:
-        (part,), at = effect.variable.parts or (), effect.prior.rows.down(values)
-        shape = effect.size, len(points)
-        found.append([np.broadcast_to(evaluate(each, at), shape) for each in (part.location, part.scale)])
-    locations, scales = np.concatenate(found, axis=1)
-    return locations.T, np.abs(scales.T)
+
+    def by_element(expressions: Iterable[tuple[Unknown, Expr]]) -> Floats:
+        found = (
+            np.broadcast_to(evaluate(each, effect.prior.rows.down(values)), (effect.size, len(points)))
+            for effect, each in expressions
+        )
+        return np.vstack([np.empty((0, len(points))), *found]).T
+
+    parts = [(effect, part) for effect in effects for part in effect.variable.parts or ()]
+    return (
+        by_element((effect, part.location) for effect, part in parts),
+        np.abs(by_element((effect, part.scale) for effect, part in parts)),
+        by_element((pair.second, pair.slope) for pair in pairs),
+    )
 
 
 def _by_chunks(function: Callable[[Values], Any], values: Mapping[str, Any], cells: int) -> Any:
