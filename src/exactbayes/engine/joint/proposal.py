@@ -10,9 +10,9 @@ from exactbayes.arrays import Floats
 from exactbayes.engine.integrand import PointFunction
 from exactbayes.engine.joint.modes import find_modes, triangular_root
 from exactbayes.engine.joint.sobol import PILOT_SEED, pilot_points
-from exactbayes.numerics.logs import log_sum_exp
+from exactbayes.numerics.logs import LOG_2PI, log_sum_exp
 
-_MOST_LEVELS = 200
+_MOST_LEVELS, _CELLS_AT_ONCE = 200, 1 << 15
 # In sds. A funnel's mouth lies at about 3, and once a map has stretched the tail it ends before 6.
 _RUNGS, _SLIGHT_ARM = 3 * 2.0 ** np.arange(13), 2e-5
 _MOST_WITH_ARMS, _MOST_BELLS = 4, 48
@@ -51,12 +51,17 @@ class Proposal:
 
     def log_densities(self, z: Floats) -> Floats:
         """Each bell's part of the mixture's log density, a bell to a row."""
-        stretched = self.stretch * (z - self.centres[:, None]) @ np.linalg.inv(self.frames).mT
-        logs = (np.arcsinh(stretched) / self.stretch) ** 2 + np.log1p(stretched**2) + np.log(2 * np.pi)
+        whitens, logs = self.stretch * np.linalg.inv(self.frames), np.empty((len(self.centres), len(z)))
+        step = max(_CELLS_AT_ONCE // self.centres.size, 64)
+        for block in (slice(start, start + step) for start in range(0, len(z), step)):
+            x = np.abs(whitens @ (z[block].T - self.centres[..., None]))
+            # With logs alone, which are quicker than `arcsinh` and `log1p`.
+            cosh = np.sqrt(1 + x * x)
+            logs[:, block] = ((np.log(x + cosh) / self.stretch) ** 2 / 2 + np.log(cosh)).sum(axis=1)
         constant = np.linalg.slogdet(self.frames)[1] - np.log(
             1 / len(self.centres) if self.shares is None else self.shares
         )
-        return np.asarray(-logs.sum(axis=-1) / 2 - constant[:, None])
+        return np.asarray(-logs - constant[:, None] - z.shape[1] * LOG_2PI / 2)
 
     def weigh(self, log_f: PointFunction, normals: Floats) -> tuple[Floats, Floats]:
         z = self.place(normals)

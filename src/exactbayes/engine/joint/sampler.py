@@ -148,6 +148,9 @@ class Sampler:
         for rule in first.refinements():
             if rule.error <= tolerance and len(rule.points) >= LEAST_POINTS / 2:
                 break
+            # Doubling the points can hardly do better than halve the error.
+            if rule.error * len(rule.points) / self.most_points > 2 * worst:
+                break
         if not rule.error <= worst:
             raise Unresolved(
                 f"The integral over {rule.points.shape[1]} variables cannot be trusted: a few points carry all the "
