@@ -48,3 +48,11 @@ def test_quadrature_keeps_both_modes():
     model = eb.Model(f"a ~ N(0, {sd**2}); s ~ 30*Exp(1); y ~ N(a, s^2)")
     posterior = model.fit(y=eb.censored(np.minimum(y, 11), right=y >= 11))
     assert posterior["a"].mean() == pytest.approx(weights @ a[:, 0], rel=1e-5)
+
+
+@pytest.mark.parametrize("slopes", SLOPES.values(), ids=SLOPES)
+def test_reweighting_does_not_stay_at_a_mode_that_has_been_overtaken(slopes):
+    near, far = (regression(slopes, sd) for sd in (2.2, 2.0))
+    with near.fit(**censored_rows()).lending_points():
+        lent = far.fit(**censored_rows())
+    assert lent.log_evidence == pytest.approx(far.fit(**censored_rows()).log_evidence, abs=0.01)

@@ -68,6 +68,13 @@ class Hierarchy(NamedTuple):
     rest: "Integrand"
     pairs: Indices = np.zeros((2, 0), np.intp)
 
+    @property
+    def others(self) -> Indices:
+        """All but the parents, with the effects first."""
+        return np.append(
+            self.effects, np.setdiff1d(np.arange(len(self.rest.axes)), [*self.parents, *self.effects])
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Integrand:

@@ -39,7 +39,7 @@ def trials(
 ) -> Trials:
     """Each mode has its own scale, as a unit vector. The `expansion` gets two points for each mode."""
     (centres, frames), free, every = modes, ~is_bounded, np.arange(len(modes.centres))
-    logs, gradients, hessians = expansion(centres[:, None] + [[_LOOSE], [-_LOOSE]] * scales[:, None])
+    logs, gradients, hessians = expansion(centres[:, None] + np.stack([scales, -scales], axis=1) * _LOOSE)
     units = modes.deviations
     gradients, bends = gradients * units[:, None], -hessians * units[:, None, None] * units[:, None, :, None]
     stiffness = np.abs(np.diagonal(bends, axis1=2, axis2=3)[..., free]).sum(axis=2)

@@ -15,7 +15,7 @@ import numpy as np
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.integrand import Expansion, Hierarchy, Integrand, PointFunction, within
 from exactbayes.engine.joint.conflicts import with_rivals
-from exactbayes.engine.joint.modes import Modes, by_differences, find_modes, is_new
+from exactbayes.engine.joint.modes import Modes, by_differences, find_modes, is_new, triangular_root
 from exactbayes.engine.joint.transport import MOST_JOINTLY, Map, Transport, laplace_map
 from exactbayes.engine.least_squares import combined
 from exactbayes.engine.normal_equations import cholesky_roots
@@ -146,12 +146,11 @@ def _parents_mode(marginal: PointFunction, guess: Floats, frame: Floats | None, 
 
 
 class _Settled(NamedTuple):
-    """A map to one region of mass, and its middle as a mode. `rivals` are starts for any across a conflict from it."""
+    """A map to one region of mass, and its middle as a mode."""
 
     first: Map
     mode: Modes
     log_mass: float
-    rivals: Callable[[], Floats]
 
 
 def decentred(hierarchy: Hierarchy, depth: float) -> tuple[Map | None, Modes] | None:
@@ -160,7 +159,8 @@ def decentred(hierarchy: Hierarchy, depth: float) -> tuple[Map | None, Modes] | 
     If there are several within `depth` logs of the heaviest, no one map will do."""
     if not (own := _settled(hierarchy, hierarchy.rest.free_starts())):
         return None
-    found = [own, *filter(None, (_settled(hierarchy, each[None]) for each in own.rivals()))]
+    rivals = (_settled(hierarchy, each[None]) for each in rivals_given_parents(hierarchy, own.mode))
+    found = [own, *filter(None, rivals)]
     best, *others = sorted(found, key=lambda each: -each.log_mass)
     modes = best.mode
     for each in others:
@@ -169,11 +169,21 @@ def decentred(hierarchy: Hierarchy, depth: float) -> tuple[Map | None, Modes] | 
     return best.first if len(modes.centres) == 1 else None, modes
 
 
+def rivals_given_parents(hierarchy: Hierarchy, modes: Modes) -> Floats:
+    """The modes across a conflict from the first of these, with the parents left where they are."""
+    rest, point, others = hierarchy.rest, modes.centres[0], hierarchy.others
+    given = _GivenParents(hierarchy, rest.free_density(point), others, point)
+    own = Modes(point[None, others], triangular_root(modes.frames[0, others].T)[None])
+    low, high = (end[others] for end in rest.reach)
+    centres = with_rivals(given, own, low, high, given.expansion if rest.expansion else None).centres
+    return given.parts(centres[is_new(own, centres)])[0]
+
+
 def _settled(hierarchy: Hierarchy, starts: Floats) -> _Settled | None:
     """Find the others' mode given the parents, and the parents' under that expansion, in turn until both settle."""
     rest, parents = hierarchy.rest, hierarchy.parents
     low, high = (end[parents] for end in rest.reach)
-    others = np.r_[hierarchy.effects, np.setdiff1d(np.arange(len(rest.axes)), [*parents, *hierarchy.effects])]
+    others = hierarchy.others
     point, guesses, frame = starts[-1].copy(), np.unique(starts[:, parents], axis=0), None
     shape = None
     for attempt in range(_MOST_ROUNDS):
@@ -205,8 +215,8 @@ def _settled(hierarchy: Hierarchy, starts: Floats) -> _Settled | None:
     whole = np.zeros((point.size, point.size))
     whole[np.ix_(parents, parents)], whole[np.ix_(others, others)] = modes.frames[0], frame
     first = Decentred(conditional, partial(within, marginal, low, high), modes)
-    log_mass = marginal(guesses)[0] + np.linalg.slogdet(shape)[1] + np.log(conditional.units).sum()
-    return _Settled(first, Modes(point[None], whole[None]), log_mass, partial(given.rivals, found))
+    log_mass = marginal(guesses)[0] + np.linalg.slogdet(modes.frames[0])[1] + np.log(conditional.units).sum()
+    return _Settled(first, Modes(point[None], whole[None]), log_mass)
 
 
 @dataclass(frozen=True, eq=False)
@@ -227,17 +237,17 @@ class _GivenParents:
         centres[second] += slopes * (centres - self.point[self.hierarchy.effects])[first]
         return centres, whiten
 
-    def _parts(self, x: Floats) -> tuple[Floats, Floats]:
+    def parts(self, x: Floats) -> tuple[Floats, Floats]:
         (means, whiten), z = self._prior, np.tile(self.point, (len(x), 1))
         z[:, self.others] = x
         return z, (x[:, : means.size] - means) @ whiten.T
 
     def __call__(self, x: Floats) -> Floats:
-        z, scores = self._parts(x)
+        z, scores = self.parts(x)
         return np.asarray(self.log_f(z) - (scores**2).sum(axis=1) / 2)
 
     def expansion(self, x: Floats) -> Expansion:
-        (z, scores), whiten = self._parts(x), self._prior[1]
+        (z, scores), whiten = self.parts(x), self._prior[1]
         log, gradient, hessian = self.hierarchy.rest.free_expansion(z)
         gradient, hessian = gradient[:, self.others], hessian[:, self.others][:, :, self.others]
         own = slice(len(whiten))
@@ -245,15 +255,9 @@ class _GivenParents:
         hessian[:, own, own] -= whiten.T @ whiten
         return Expansion(log - (scores**2).sum(axis=1) / 2, gradient, hessian)
 
-    def rivals(self, found: Modes) -> Floats:
-        rest = self.hierarchy.rest
-        low, high = (end[self.others] for end in rest.reach)
-        centres = with_rivals(self, found, low, high, self.expansion if rest.expansion else None).centres
-        return self._parts(centres[is_new(found, centres)])[0]
-
     def conditional(self, mode: Floats, frame: Floats) -> Conditional:
         """At a mode the rest's slope cancels the priors', and its curvature is what they leave of the whole."""
-        (scores,) = self._parts(mode[None, self.others])[1]
+        (scores,) = self.parts(mode[None, self.others])[1]
         units, own = np.linalg.norm(frame, axis=1), slice(scores.size)
         whiten = self._prior[1] * units[own]
         inverse, gradient = np.linalg.inv(frame / units[:, None]), np.zeros(units.size)
@@ -316,7 +320,7 @@ def _along(
     """With this spread as the last parent, and an expansion at each of its knots."""
     point, deviations = mode.centres[0], mode.deviations[0]
     parents = np.append(hierarchy.parents[hierarchy.parents != spread], spread)
-    others = np.r_[hierarchy.effects, np.setdiff1d(np.arange(point.size), [*parents, *hierarchy.effects])]
+    others = (hierarchy := hierarchy._replace(parents=parents)).others
     z, units = np.tile(point, (_KNOTS.size, 1)), deviations[others]
     z[:, spread] += min(deviations[spread], 1.0) * _KNOTS
     _, gradient, hessian = expansion(z)
@@ -324,7 +328,6 @@ def _along(
     curvature = -hessian[:, others][:, :, others] * np.outer(units, units)
     if not (others.size and np.isfinite(curvature).all()):
         return None
-    hierarchy = hierarchy._replace(parents=parents)
     return Conditional(hierarchy, others, point, units, gradient, _definite(curvature), z[:, spread])
 
 

@@ -10,7 +10,7 @@ from exactbayes.engine.accuracy import JOINT_TOLERANCE, MOST_WORK, STANDARD_ERRO
 from exactbayes.engine.integrand import Integrand, Known, PointFunction
 from exactbayes.engine.joint.conflicts import with_rivals
 from exactbayes.engine.joint.density import Joint
-from exactbayes.engine.joint.funnels import beside_inner_spread, decentred
+from exactbayes.engine.joint.funnels import beside_inner_spread, decentred, rivals_given_parents
 from exactbayes.engine.joint.impropriety import Rays
 from exactbayes.engine.joint.modes import (
     MOST_CLIMBERS,
@@ -18,6 +18,7 @@ from exactbayes.engine.joint.modes import (
     Target,
     all_modes,
     find_modes,
+    is_new,
     separate,
     with_scanned,
 )
@@ -90,6 +91,7 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None, known: Kno
         known
         and isinstance(other := known.integral, SampledJoint)
         and (joint := other.reweighted(integrand, known.log_ratio))
+        and not _has_new_rival(integrand, other.target.modes)
     ):
         return joint
     if given:
@@ -133,6 +135,17 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None, known: Kno
         rival = beside_inner_spread(integrand, modes)
     target = replace(target, modes=modes)
     return SampledJoint(integrand, target, first, may_have_arms=may_have_arms, rival=rival)
+
+
+def _has_new_rival(integrand: Integrand, modes: Modes) -> bool:
+    """Under a conflict, a slight change of prior can raise another mode by hundreds of logs."""
+    if integrand.hierarchy:
+        return bool(len(rivals_given_parents(integrand.hierarchy, modes)))
+    log_f, expansion = (
+        integrand.free_density(modes.centres[0]),
+        integrand.expansion and integrand.free_expansion,
+    )
+    return bool(is_new(modes, with_rivals(log_f, modes, *integrand.reach, expansion).centres).any())
 
 
 def _heavy(log_f: PointFunction, modes: Modes, depth: float) -> Modes:

@@ -147,8 +147,8 @@ class SampledJoint(Joint):
         rough, size = partial(within, integrand.free_density(centres[0]), *integrand.reach), centres.shape[1]
         if first is None and integrand.expansion and len(centres) == 1 and size <= _MOST_FOR_TAYLOR:
             first = taylor_map(rough, integrand.free_expansion, centres[0], frames[0])
-        first = first or laplace_map(rough, centres[0], frames[0])
-        sampler = replace(sampler, log_f=self._quickest(lambda u: first(u)[0]))
+        first = plain = first or laplace_map(rough, centres[0], frames[0])
+        sampler = replace(sampler, log_f=self._quickest(lambda u: plain(u)[0]))
         if len(centres) > 1:
             sampler = replace(sampler, proposal=adapt(sampler, sampler.proposal))
         else:

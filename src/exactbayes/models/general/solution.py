@@ -346,7 +346,6 @@ def _mixture(log_weights: Floats, members: Sequence[Law]) -> Law:
 
 def core_of(node: Node, own: frozenset[str], random: frozenset[str]) -> Node | None:
     """The smallest expression through which alone `own` enter, if it has no other parameter and is one draw."""
-
     needed = own.intersection(names(node))
 
     def is_core(part: Node) -> bool:
