@@ -12,7 +12,8 @@ from exactbayes.arrays import Flags, Floats, Indices
 
 # Adaptive rules stop some way below this log weight, so an answer that leans on such nodes may lie past them.
 LOG_RIM = -40.0
-_LOG_LIGHTEST = -69.0
+LOG_LIGHTEST = -69.0
+"""Nodes with a smaller log weight are dropped."""
 # The choice between two estimates is itself noisy, so a control must earn its place.
 _WORTH_CONTROLLING = 0.8
 _GAUSS_ORDERS, _SLIGHT_WEIGHT = (9, 6), 1e-9
@@ -72,7 +73,7 @@ class Rule:
     def of(points: Floats, logs: Floats, error: float = 0.0) -> "Rule":
         """From log weights that are not normalised."""
         log_value = float(np.logaddexp.reduce(logs))
-        kept = logs > log_value + _LOG_LIGHTEST
+        kept = logs > log_value + LOG_LIGHTEST
         return Rule(log_value, error, points[kept], logs[kept] - log_value)
 
     @staticmethod

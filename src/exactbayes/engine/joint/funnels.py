@@ -16,6 +16,7 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.integrand import Expansion, Hierarchy, Integrand, PointFunction, within
 from exactbayes.engine.joint.conflicts import with_rivals
 from exactbayes.engine.joint.modes import Modes, by_differences, find_modes, is_new, triangular_root
+from exactbayes.engine.joint.quantiles import linear_weights
 from exactbayes.engine.joint.transport import MOST_JOINTLY, Map, Transport, laplace_map
 from exactbayes.engine.least_squares import combined
 from exactbayes.engine.normal_equations import cholesky_roots
@@ -77,8 +78,7 @@ class Conditional:
         scales = np.where(is_usable[:, None], scales / self.units[own], 1.0)
         first, second = self.hierarchy.pairs
         slopes = np.where(is_usable[:, None], slopes * self.units[first] / self.units[second], 0.0)
-        place = np.interp(parents[:, -1], self.knots, np.arange(self.knots.size))
-        shares = np.maximum(1 - np.abs(place[:, None] - np.arange(self.knots.size)), 0)
+        shares = linear_weights(parents[:, -1], self.knots)
         # The points lie along the last axis in memory, as the elimination wants them.
         gradient, precision = shares @ self.gradient, np.tensordot(self.curvature.T, shares.T, 1).T
         curvature = precision.copy() if normals is None else precision

@@ -48,16 +48,18 @@ def tables_of(logs: Floats, nodes: Floats) -> list[Floats]:
     for k in range(size := logs.ndim):
         logs = excess
         for _ in range(k, size):
-            logs = np.tensordot(logs, _hats(_MIDDLES, nodes), (k, 1)) - _MIDDLES**2 / 2
+            logs = np.tensordot(logs, linear_weights(_MIDDLES, nodes), (k, 1)) - _MIDDLES**2 / 2
         masses = special.softmax(logs, tuple(range(k, size))).sum(tuple(range(k + 1, size)))
         tables.append(_quantiles(masses))
         if k + 1 < size:
-            rest = _hats(tables[-1][..., ::_STRIDE], nodes) @ excess.reshape(*excess.shape[: k + 1], -1)
+            rest = linear_weights(tables[-1][..., ::_STRIDE], nodes) @ excess.reshape(
+                *excess.shape[: k + 1], -1
+            )
             excess = rest.reshape(*rest.shape[:-1], *excess.shape[k + 1 :])
     return tables
 
 
-def _hats(x: Floats, nodes: Floats) -> Floats:
+def linear_weights(x: Floats, nodes: Floats) -> Floats:
     """Along a last axis, the weights of the nodes in a straight line between the two nearest."""
     place = np.interp(x, nodes, np.arange(nodes.size))
     return np.asarray(np.maximum(1 - np.abs(place[..., None] - np.arange(nodes.size)), 0))

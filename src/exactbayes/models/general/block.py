@@ -11,7 +11,7 @@ from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import WORST_ERROR, Divergent, Unresolved
 from exactbayes.engine.joint.integration import integrate
 from exactbayes.errors import Error
-from exactbayes.models.general.collapse import Collapse, Given, improper
+from exactbayes.models.general.collapse import Collapse, Given, improper, outer_unknowns
 from exactbayes.models.general.density import OuterDensity
 from exactbayes.models.general.outer import Counted, Line, Outer, Range
 from exactbayes.models.general.problem import NotInBatch, Problem, Unknown
@@ -41,8 +41,7 @@ class Block:
 
     def __init__(self, problem: Problem, collapses: Sequence[Collapse]) -> None:
         self.problem, self.collapses = problem, tuple(collapses)
-        gone = {each.name for collapse in collapses for each in collapse.unknowns}
-        self.free = [each for name, each in problem.unknowns.items() if name not in gone]
+        self.free = outer_unknowns(problem, collapses)
         self.terms = [term for term in problem.terms if not any(term in each.terms for each in collapses)]
         self.elements = frozenset(name for each in problem.unknowns.values() for name in each.elements)
         self.places = {name: (each, k) for each in self.free for k, name in enumerate(each.elements)}

@@ -13,7 +13,7 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.integrand import Expansion
 from exactbayes.errors import Error
 from exactbayes.laws import Law, Normal
-from exactbayes.models.general.problem import Unknown
+from exactbayes.models.general.problem import Problem, Unknown
 from exactbayes.models.general.terms import Term
 from exactbayes.models.symbolic import Values
 from exactbayes.notation import Node
@@ -125,6 +125,12 @@ class Collapse(ABC):
     @abstractmethod
     def describe(self) -> str:
         """What was recognised, for a derivation."""
+
+
+def outer_unknowns(problem: Problem, collapses: Sequence[Collapse]) -> list[Unknown]:
+    """Those that no collapse integrates out."""
+    gone = {each.name for collapse in collapses for each in collapse.unknowns}
+    return [each for name, each in problem.unknowns.items() if name not in gone]
 
 
 def _at_score(law: Law, score: Floats) -> Any:

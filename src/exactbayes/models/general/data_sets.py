@@ -32,6 +32,7 @@ from exactbayes.laws.algebra import law_of
 from exactbayes.laws.data_sets import LaplaceBatch, MarginalBatch
 from exactbayes.models.binding import Data
 from exactbayes.models.general.batched import terms_of_sums
+from exactbayes.models.general.collapse import outer_unknowns
 from exactbayes.models.general.density import OuterDensity
 from exactbayes.models.general.fixing import fixing
 from exactbayes.models.general.levels import IndexedPosteriors, LevelPosteriors, Levels
@@ -406,8 +407,7 @@ def _centres_and_spreads(data: Data) -> Floats:
 
 def _tolerance(part: Problem) -> float:
     """That of one data set, by how many variables are left when it has been collapsed."""
-    gone = {each.name for collapse in collapses_of(part, forced=False) for each in collapse.unknowns}
-    count = sum(each.size for name, each in part.unknowns.items() if name not in gone)
+    count = sum(each.size for each in outer_unknowns(part, collapses_of(part, forced=False)))
     if not count:
         raise NotInBatch
     if count > MOST_FOR_QUADRATURE:

@@ -13,7 +13,7 @@ from exactbayes.engine.accuracy import Vanishing
 from exactbayes.engine.integrand import Known
 from exactbayes.engine.joint.density import OnRule
 from exactbayes.engine.line.integral import Integral, log_integral
-from exactbayes.engine.rule import Rule
+from exactbayes.engine.rule import LOG_LIGHTEST, Rule
 from exactbayes.laws import Law, Region, Table
 from exactbayes.laws.lattice import Lattice
 from exactbayes.laws.law import Pair
@@ -26,8 +26,6 @@ from exactbayes.results import Method
 
 Function: TypeAlias = Callable[[Values], Any]
 
-LOG_LIGHTEST = -69.0
-"""Nodes with a smaller log weight are dropped."""
 _LEAST_LISTED_ERROR = 1e-11
 _MOST_LISTED = 200_000
 _WINDOW = 20_000

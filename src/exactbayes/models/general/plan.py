@@ -6,7 +6,7 @@ import numpy as np
 
 from exactbayes.engine.joint.integration import MOST_FOR_QUADRATURE
 from exactbayes.models.general.baselines import with_baselines
-from exactbayes.models.general.collapse import Collapse
+from exactbayes.models.general.collapse import Collapse, outer_unknowns
 from exactbayes.models.general.conjugate import GammaCollapse, conjugate
 from exactbayes.models.general.effects import MOST_VALUES, GroupEnumeration, GroupQuadrature
 from exactbayes.models.general.group_integrand import normal_priors
@@ -25,8 +25,8 @@ _MOST_IN_A_FACTOR = 30
 def collapses_of(problem: Problem, *, forced: bool) -> list[Collapse]:
     """Collapses that share no term, so that they are independent given the rest. `forced` skips closed forms."""
     collapses = _collapses(problem, forced, set())
-    gone = {each for collapse in collapses for each in collapse.unknowns}
-    free = [each for each in problem.unknowns.values() if each not in gone]
+    free = outer_unknowns(problem, collapses)
+    gone = {*problem.unknowns.values()} - {*free}
     # Sampling follows effects by their spread. With that integrated out, they would have a spike at zero.
     parents = {
         each for each in gone if each.is_scalar and any(each.name in one.variable.parents for one in free)

@@ -21,7 +21,7 @@ from exactbayes.models.general.fixing import fixing
 from exactbayes.models.general.outer import Line
 from exactbayes.models.general.problem import Problem, element_name, problem_of
 from exactbayes.models.general.reweighting import Solved, lending
-from exactbayes.models.general.solution import Cases, Solution, mapped, weight_of
+from exactbayes.models.general.solution import Cases, Solution, weight_of
 from exactbayes.models.general.solver import DEPTH, Solver
 from exactbayes.models.general.space import Space
 from exactbayes.models.general.wide_discrete import WalkedLaw
@@ -218,13 +218,16 @@ class GeneralPosterior(ModelPosterior):
     def _among_independent(self, event: AnyEvent) -> Weight | None:
         """A race between elements that each have a law of their own is one integral, or one sum."""
         if isinstance(event, Event):
-            race = against_rivals(event.map(lambda node: self._flattened(self.model.of_parameters(node))))
+            race = against_rivals(event.map(self._in_elements))
             if (law := self.solution.across_groups(race.expression)) is not None:
                 return weight_of(law, race.region)
         return None
 
+    def _in_elements(self, node: Node) -> Node:
+        return self._flattened(self.model.of_parameters(node))
+
     def _plain(self, event: AnyEvent) -> AnyEvent:
-        return one_by_one(mapped(event, lambda node: self._flattened(self.model.of_parameters(node))))
+        return one_by_one(event.map(self._in_elements))
 
     def log_prob_of(self, event: AnyEvent) -> Any:
         return self._log_prob(event).log

@@ -275,7 +275,7 @@ class Solution:
         return not is_arithmetic(node) or not self.constants.keys().isdisjoint(names(node))
 
     def log_prob(self, event: AnyEvent) -> Weight:
-        event = mapped(event, partial(substitute, replacements=self.known))
+        event = event.map(partial(substitute, replacements=self.known))
         nodes = [each.expression for each in event.events]
         parts = self._parts_of(*nodes)
         if isinstance(event, Event):
@@ -330,12 +330,6 @@ def _combined(log: float, weights: Sequence[Weight]) -> Weight:
         2 * max(each.error for each in weights),
         least_exact(*(w.method for w in weights)),
     )
-
-
-def mapped(event: AnyEvent, change: Callable[[Node], Node]) -> AnyEvent:
-    if isinstance(event, Event):
-        return Event(change(event.expression), event.region)
-    return replace(event, parts=tuple(mapped(part, change) for part in event.parts))
 
 
 def _mixture(log_weights: Floats, members: Sequence[Law]) -> Law:

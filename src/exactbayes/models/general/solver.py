@@ -11,6 +11,7 @@ import sympy as sp
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.models.general.block import Block
+from exactbayes.models.general.collapse import outer_unknowns
 from exactbayes.models.general.fixing import Fixed, fixing, may_lose_spread, within_gap
 from exactbayes.models.general.plan import collapses_of, is_outer_vector
 from exactbayes.models.general.problem import Problem, Unknown
@@ -64,8 +65,7 @@ class Solver:
             if len(problem.unknowns) > 1 and (cases := self._by_gap(problem, unknown)):
                 return cases
         collapses = collapses_of(problem, forced=self.forced)
-        gone = {each.name for collapse in collapses for each in collapse.unknowns}
-        free = [each for name, each in problem.unknowns.items() if name not in gone]
+        free = outer_unknowns(problem, collapses)
         for unknown in free:
             if not (unknown.is_scalar or is_outer_vector(unknown, problem, free)):
                 return Cases("", (self._taken_apart(problem, unknown),))
