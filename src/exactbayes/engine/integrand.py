@@ -1,6 +1,6 @@
 """A positive function on a box, with what its structure tells, and the same in free coordinates."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
@@ -167,9 +167,12 @@ class Integrand:
         return Expansion(log, gradient, hessian)
 
 
-def _blocks(z: Floats) -> list[slice]:
-    step = max(_CELLS_AT_ONCE // z.shape[1], 4096)
-    return [slice(start, start + step) for start in range(0, len(z), step)]
+def slices(count: int, step: int) -> Iterator[slice]:
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+def _blocks(z: Floats) -> Iterator[slice]:
+    return slices(len(z), max(_CELLS_AT_ONCE // z.shape[1], 4096))
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,6 +19,7 @@ from numpy.polynomial.legendre import leggauss
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.accuracy import Unresolved
 from exactbayes.engine.axis import Stretch
+from exactbayes.engine.integrand import slices
 from exactbayes.numerics.logs import quiet
 
 _EFFECT_CELLS, _SHARED_CELLS = 32, 12
@@ -393,4 +394,4 @@ def _scaled(logs: Floats, depth: float = np.inf) -> tuple[Floats, Floats]:
 def _slices(count: int, size: int, most: int = _NUMBERS_AT_ONCE) -> Iterator[slice]:
     """Of `count` things that each take `size` numbers."""
     step = max(most // size, 1) if size else count
-    return (slice(start, start + step) for start in range(0, count, step))
+    return slices(count, step)

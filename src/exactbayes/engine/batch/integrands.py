@@ -14,7 +14,7 @@ import numpy as np
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine import hermite
 from exactbayes.engine.accuracy import LUCK, STANDARD_ERROR
-from exactbayes.engine.integrand import Expansion, Integrand
+from exactbayes.engine.integrand import Expansion, Integrand, slices
 from exactbayes.engine.joint import sobol
 from exactbayes.engine.joint.conflicts import WAY_BACK, held, trials
 from exactbayes.engine.joint.modes import Modes, climb, first_frames, triangular_root
@@ -217,7 +217,7 @@ class Integrands:
         """Of shape (sets, planes, runs): the log integrals over `origin + frame @ x`, without the frames' volumes."""
         runs, step = len(rule.log_weights), max(1, _POINTS_AT_ONCE // (origins.shape[1] * rule.x.shape[1]))
         found = np.empty((*origins.shape[:2], runs))
-        for part in (slice(start, start + step) for start in range(0, sets.size, step)):
+        for part in slices(sets.size, step):
             z = frames[part] @ rule.x + origins[part, :, :, None]
             logs = self.heights(sets[part], z.mT).reshape(*z.shape[:2], runs, -1) + rule.log_weights
             top = logs.max(axis=(2, 3), keepdims=True)

@@ -100,6 +100,8 @@ def with_rivals(
             z[going], frames[going], _, is_going[going] = climb(
                 heights, lambda z: held(slopes(z), is_bounded), z[going], frames[going]
             )
+    if not len(z := z[is_new(found, np.where(is_bounded, centre, z))]):
+        return found
     # So far out the log density is straight in a scale, which leaves Newton's method no step.
     lines = z[:, None] + WAY_BACK[:, None] * ((centre - z) * is_bounded)[:, None]
     z = lines[np.arange(len(z)), heights(lines).argmax(axis=1)]

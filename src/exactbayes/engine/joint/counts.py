@@ -8,6 +8,7 @@ from scipy import special
 
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine.accuracy import STANDARD_ERROR, TAIL_STANDARD_ERROR, Unresolved
+from exactbayes.engine.joint.quantiles import linear_weights
 from exactbayes.engine.rule import Rule
 from exactbayes.numerics.roots import solve_increasing
 
@@ -17,7 +18,7 @@ LIGHTEST_COUNTED = 0.02
 _LEVELS = special.ndtr(np.linspace(-1, 1, 17) * special.ndtri(1 - LIGHTEST_COUNTED))
 _LEAST_BEYOND = 100
 _BIN, _BANDWIDTH, _WIDER = 0.08, 1.1, 1.5
-_CENTRES = _BIN * np.arange(-80, 81)
+_CENTRES: Floats = _BIN * np.arange(-80.0, 81)
 _CENTRES_IN_T, _NORMAL_MASSES = (
     np.arcsinh(_CENTRES),
     np.diff(special.ndtr(_CENTRES[1:] - _BIN / 2), prepend=0, append=1),
@@ -80,8 +81,7 @@ def _smoothed_below(rule: Rule, z: Floats, like: Floats) -> tuple[Floats, Floats
     parts = (masses @ _steps(width)).T
     shares, wider = parts.sum(axis=1), masses.sum(axis=0) @ _steps(_WIDER * width)
     # What the control misses is read off at each share's own normal score.
-    places = np.interp(special.ndtri(np.clip(shares, 1 / count, 1 - 1 / count)), _CENTRES, np.arange(size))
-    reading = np.maximum(1 - np.abs(places[:, None] - np.arange(size)), 0)
+    reading = linear_weights(special.ndtri(np.clip(shares, 1 / count, 1 - 1 / count)), _CENTRES)
     misses = reading @ (alike @ _steps(width)).T
     wider -= reading @ (alike.sum(axis=0) @ _steps(_WIDER * width))
     deviations = parts - shares[:, None] * rule.run_weights - misses + misses.mean(axis=1)[:, None]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
-from exactbayes.engine.integrand import Expansion, Hierarchy, Integrand, PointFunction, within
+from exactbayes.engine.integrand import Expansion, Hierarchy, Integrand, PointFunction, slices, within
 from exactbayes.engine.joint.conflicts import with_rivals
 from exactbayes.engine.joint.modes import Modes, by_differences, find_modes, is_new, triangular_root
 from exactbayes.engine.joint.quantiles import linear_weights
@@ -63,7 +63,7 @@ class Conditional:
         """The others at these standard normals, and the log Jacobian. With none, the others at their means, and the
         log integral of the expansion."""
         step = max(1, _CELLS_AT_ONCE // self.curvature[0].size)
-        blocks = (slice(start, start + step) for start in range(0, len(parents), step))
+        blocks = slices(len(parents), step)
         parts = [self._given(parents[each], None if normals is None else normals[each]) for each in blocks]
         offsets, logs = map(np.concatenate, zip(*parts, strict=True))
         return self.point[self.others] + offsets * self.units, logs

@@ -18,6 +18,7 @@ from exactbayes.engine.axis import Axis, Stretch
 from exactbayes.engine.integrand import PointFunction, within
 from exactbayes.engine.joint.modes import Target, ordered_root
 from exactbayes.engine.joint.profiles import Sinh, profile
+from exactbayes.engine.joint.quantiles import linear_weights
 from exactbayes.engine.rule import Rule, error_after_halving
 from exactbayes.numerics.logs import log_sum_exp
 from exactbayes.numerics.roots import EPSILON
@@ -257,9 +258,7 @@ def _filled(layout: Layout, survey: _Box) -> Grid | None:
     guess, corner = np.maximum(survey.logs, top - 3 * layout.depth), np.ceil(survey.corner * ratios)
     for first, start, ratio in zip(corner, survey.corner, ratios, strict=True):
         places = np.arange(first, (start + len(guess) - 1) * ratio) / ratio - start
-        guess = np.tensordot(
-            guess, np.maximum(1 - np.abs(np.arange(len(guess))[:, None] - places), 0), (0, 0)
-        )
+        guess = np.tensordot(guess, linear_weights(places, np.arange(len(guess), dtype=float)), (0, 1))
     box = _flooded(layout, _Box(guess, corner, layout.steps), is_rough=False)
     return box and Grid(layout, box.logs, box.corner)
 

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.engine.integrand import PointFunction
+from exactbayes.engine.integrand import PointFunction, slices
 from exactbayes.engine.joint.modes import find_modes, triangular_root
 from exactbayes.engine.joint.sobol import PILOT_SEED, pilot_points
 from exactbayes.numerics.logs import LOG_2PI, log_sum_exp
@@ -53,7 +53,7 @@ class Proposal:
         """Each bell's part of the mixture's log density, a bell to a row."""
         whitens, logs = self.stretch * np.linalg.inv(self.frames), np.empty((len(self.centres), len(z)))
         step = max(_CELLS_AT_ONCE // self.centres.size, 64)
-        for block in (slice(start, start + step) for start in range(0, len(z), step)):
+        for block in slices(len(z), step):
             x = np.abs(whitens @ (z[block].T - self.centres[..., None]))
             # With logs alone, which are quicker than `arcsinh` and `log1p`.
             cosh = np.sqrt(1 + x * x)

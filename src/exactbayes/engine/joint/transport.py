@@ -14,7 +14,7 @@ from typing import TypeAlias
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
-from exactbayes.engine.integrand import Expansion, PointFunction
+from exactbayes.engine.integrand import Expansion, PointFunction, slices
 from exactbayes.engine.joint.modes import ordered_root
 from exactbayes.engine.joint.profiles import MOST_SKEW, Sinh, profile
 from exactbayes.engine.joint.quantiles import Quantiles, tables_of
@@ -108,7 +108,7 @@ class Transport:
 
     def __call__(self, u: Floats) -> tuple[Floats, Floats]:
         z, log_slope, step = np.array(u, order="F"), np.zeros(len(u)), max(_CELLS_AT_ONCE // u.shape[1], 256)
-        for block in (slice(start, start + step) for start in range(0, len(u), step)):
+        for block in slices(len(u), step):
             own = z[block, : self.size]
             for each in self.maps:
                 own, logs = each(own)

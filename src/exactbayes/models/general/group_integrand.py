@@ -16,6 +16,7 @@ import sympy as sp
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine import hermite
+from exactbayes.engine.integrand import slices
 from exactbayes.engine.joint.profiles import Sinh
 from exactbayes.models.general.predictors import RowFunction
 from exactbayes.models.general.problem import Unknown
@@ -213,7 +214,7 @@ class Part:
         self, logs: Floats, effects_at: Callable[[slice], Floats], is_rough: bool = False
     ) -> Floats:
         step = max(1, _CELLS_AT_ONCE // (self.groups.cells * logs.shape[-1]))
-        for nodes in (slice(start, start + step) for start in range(0, len(logs), step)):
+        for nodes in slices(len(logs), step):
             effects, total = effects_at(nodes), logs[nodes]
             for term, at in zip(self.groups.likelihood, self.rows, strict=True):
                 total += term.by_group(term.summand(term.beside(at, effects), is_rough), total.shape)

@@ -16,13 +16,13 @@ import numpy as np
 import sympy as sp
 
 from exactbayes.arrays import Floats, Indices
+from exactbayes.engine.integrand import Expansion, slices
 from exactbayes.models.general.summands import Summand
 from exactbayes.models.symbolic import Expr, Quantity, Values, evaluate, function_of, names_in
 from exactbayes.models.symbolic.calculus import Linear, derivatives, with_predictors
 from exactbayes.numerics.logs import quiet
 
 if TYPE_CHECKING:
-    from exactbayes.engine.integrand import Expansion
     from exactbayes.models.general.terms import Rows, Term
 
 DATA_SET = "data set"
@@ -106,8 +106,7 @@ class RowFunction:
         looked_up = {
             name for each in self.predictors.values() for name in each.slopes.keys() - each.multiplied
         }
-        for start in range(0, count, chunk):
-            part = slice(start, start + chunk)
+        for part in slices(count, chunk):
             own = {
                 name: values[name][..., part] if np.ndim(values[name]) else values[name]
                 for name in (*self.bare, *looked_up)

@@ -11,6 +11,7 @@ import sympy as sp
 
 from exactbayes.arrays import Floats
 from exactbayes.data.labels import Codes
+from exactbayes.engine.integrand import slices
 from exactbayes.engine.least_squares import compress_groups
 from exactbayes.models.general.predictors import DATA_SET, RowFunction, RowsBySet
 from exactbayes.models.graph import Split, Square, split
@@ -302,5 +303,5 @@ def in_chunks(values: Values, cells: int) -> Iterator[Values]:
     if 0 < (size := size_of(values)) <= step:
         yield values
         return
-    for start in range(0, size, step):
-        yield picked(values, slice(start, start + step))
+    for part in slices(size, step):
+        yield picked(values, part)
