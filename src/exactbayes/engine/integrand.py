@@ -1,6 +1,6 @@
 """A positive function on a box, with what its structure tells, and the same in free coordinates."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
@@ -57,14 +57,23 @@ NO_PROMISE = Promise()
 class Hierarchy(NamedTuple):
     """Variables whose place and scale follow others, which makes a funnel.
 
-    `prior(points)` gives the centres and scales of the `effects`, which depend on the `parents` alone. `rest` is
-    the integrand without the effects' own factor.
+    `prior(points)` gives the centres and scales of the `effects`, which depend on the `parents`. `rest` is the
+    integrand without the effects' own factor. Effects may be correlated in `pairs`, whose two rows are places among
+    them: the second's centre is then linear in the first, and `prior` gives that slope too.
     """
 
     parents: Indices
     effects: Indices
-    prior: Callable[[Floats], tuple[Floats, Floats]]
+    prior: Callable[[Floats], tuple[Floats, Floats, Floats]]
     rest: "Integrand"
+    pairs: Indices = np.zeros((2, 0), np.intp)
+
+    @property
+    def others(self) -> Indices:
+        """All but the parents, with the effects first."""
+        return np.append(
+            self.effects, np.setdiff1d(np.arange(len(self.rest.axes)), [*self.parents, *self.effects])
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,9 +167,12 @@ class Integrand:
         return Expansion(log, gradient, hessian)
 
 
-def _blocks(z: Floats) -> list[slice]:
-    step = max(_CELLS_AT_ONCE // z.shape[1], 4096)
-    return [slice(start, start + step) for start in range(0, len(z), step)]
+def slices(count: int, step: int) -> Iterator[slice]:
+    return (slice(start, start + step) for start in range(0, count, step))
+
+
+def _blocks(z: Floats) -> Iterator[slice]:
+    return slices(len(z), max(_CELLS_AT_ONCE // z.shape[1], 4096))
 
 
 @dataclass(frozen=True, eq=False)

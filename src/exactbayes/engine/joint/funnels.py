@@ -8,12 +8,15 @@ weights still come from the integrand itself.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from exactbayes.arrays import Floats, Indices
-from exactbayes.engine.integrand import Expansion, Hierarchy, Integrand, PointFunction, within
-from exactbayes.engine.joint.modes import Modes, by_differences, find_modes
+from exactbayes.engine.integrand import Expansion, Hierarchy, Integrand, PointFunction, slices, within
+from exactbayes.engine.joint.conflicts import with_rivals
+from exactbayes.engine.joint.modes import Modes, by_differences, find_modes, is_new, triangular_root
+from exactbayes.engine.joint.quantiles import linear_weights
 from exactbayes.engine.joint.transport import MOST_JOINTLY, Map, Transport, laplace_map
 from exactbayes.engine.least_squares import combined
 from exactbayes.engine.normal_equations import cholesky_roots
@@ -62,27 +65,32 @@ class Conditional:
         """The others at these standard normals, and the log Jacobian. With none, the others at their means, and the
         log integral of the expansion."""
         step = max(1, _CELLS_AT_ONCE // self.curvature[0].size)
-        blocks = (slice(start, start + step) for start in range(0, len(parents), step))
+        blocks = slices(len(parents), step)
         parts = [self._given(parents[each], None if normals is None else normals[each]) for each in blocks]
         offsets, logs = map(np.concatenate, zip(*parts, strict=True))
         return self.point[self.others] + offsets * self.units, logs
 
     def _given(self, parents: Floats, normals: Floats | None) -> tuple[Floats, Floats]:
         effects, own = self.hierarchy.effects, np.arange(self.hierarchy.effects.size)
-        centres, scales = self.hierarchy.prior(self.hierarchy.rest.values(self.placed(parents)))
+        centres, scales, slopes = self.hierarchy.prior(self.hierarchy.rest.values(self.placed(parents)))
         is_usable = np.asarray(
             ((scales > _NARROWEST * np.abs(centres) + 1e-100) & (scales < 1e100)).all(axis=1)
         )
         centres = np.where(is_usable[:, None], (centres - self.point[effects]) / self.units[own], 0.0)
         scales = np.where(is_usable[:, None], scales / self.units[own], 1.0)
-        place = np.interp(parents[:, -1], self.knots, np.arange(self.knots.size))
-        shares = np.maximum(1 - np.abs(place[:, None] - np.arange(self.knots.size)), 0)
+        first, second = self.hierarchy.pairs
+        slopes = np.where(is_usable[:, None], slopes * self.units[first] / self.units[second], 0.0)
+        shares = linear_weights(parents[:, -1], self.knots)
         # The points lie along the last axis in memory, as the elimination wants them.
         gradient, precision = shares @ self.gradient, np.tensordot(self.curvature.T, shares.T, 1).T
-        precision[:, own, own] = (bends := precision[:, own, own]) + scales**-2
+        curvature = precision.copy() if normals is None else precision
+        precision[:, own, own] += scales**-2
+        precision[:, first, first] += (links := slopes / scales[:, second] ** 2) * slopes
+        precision[:, [first, second], [second, first]] -= links[:, None]
         root = np.moveaxis(cholesky_roots(precision), 0, -1)
         pull = gradient.copy()
         pull[:, own] += centres / scales**2
+        pull[:, first] -= links * centres[:, second]
         # The last of the others needs only its own normal, so it gets the first, which is the most even.
         solved = combined(root, pull.T) + (0.0 if normals is None else normals.T[::-1])
         for k in reversed(range(self.others.size)):
@@ -91,10 +99,10 @@ class Conditional:
         log_slope = np.where(is_usable, -np.log(np.diagonal(root)).sum(axis=1), -np.inf)
         if normals is not None:
             return solved.T, log_slope + np.log(self.units).sum()
-        precision[:, own, own] = bends
         x = solved.T
+        centres[:, second] += slopes * x[:, first]
         prior = -(((x[:, own] - centres) / scales) ** 2 / 2 + np.log(scales)).sum(axis=1)
-        rest = np.vecdot(x, gradient - np.einsum("pjk,pk->pj", precision, x) / 2)
+        rest = np.vecdot(x, gradient - np.einsum("pjk,pk->pj", curvature, x) / 2)
         return x, rest + prior + log_slope
 
     def log_marginal(self, rest: PointFunction, parents: Floats) -> Floats:
@@ -139,15 +147,45 @@ def _parents_mode(marginal: PointFunction, guess: Floats, frame: Floats | None, 
     return find_modes(marginal, guess, *reach, climbers=2 if frame is None else 1, explore=False, frame=frame)
 
 
-def decentred(hierarchy: Hierarchy) -> tuple[Map, Modes] | None:
-    """Find the others' mode given the parents, and the parents' under that expansion, in turn until both settle.
+class _Settled(NamedTuple):
+    """A map to one region of mass, and its middle as a mode."""
 
-    With the map comes the middle of the mass, as a mode. None if there is no such place, or more than one.
-    """
+    first: Map
+    mode: Modes
+    log_mass: float
+
+
+def decentred(hierarchy: Hierarchy, depth: float) -> tuple[Map | None, Modes] | None:
+    """A map, and the middle of the mass as a mode. None if there is no such place.
+
+    If there are several within `depth` logs of the heaviest, no one map will do."""
+    if not (own := _settled(hierarchy, hierarchy.rest.free_starts())):
+        return None
+    rivals = (_settled(hierarchy, each[None]) for each in rivals_given_parents(hierarchy, own.mode))
+    found = [own, *filter(None, rivals)]
+    best, *others = sorted(found, key=lambda each: -each.log_mass)
+    modes = best.mode
+    for each in others:
+        if each.log_mass > best.log_mass - depth and is_new(modes, each.mode.centres)[0]:
+            modes = modes.joined(each.mode.centres[0], each.mode.frames[0])
+    return best.first if len(modes.centres) == 1 else None, modes
+
+
+def rivals_given_parents(hierarchy: Hierarchy, modes: Modes) -> Floats:
+    """The modes across a conflict from the first of these, with the parents left where they are."""
+    rest, point, others = hierarchy.rest, modes.centres[0], hierarchy.others
+    given = _GivenParents(hierarchy, rest.free_density(point), others, point)
+    own = Modes(point[None, others], triangular_root(modes.frames[0, others].T)[None])
+    low, high = (end[others] for end in rest.reach)
+    centres = with_rivals(given, own, low, high, given.expansion if rest.expansion else None).centres
+    return given.parts(centres[is_new(own, centres)])[0]
+
+
+def _settled(hierarchy: Hierarchy, starts: Floats) -> _Settled | None:
+    """Find the others' mode given the parents, and the parents' under that expansion, in turn until both settle."""
     rest, parents = hierarchy.rest, hierarchy.parents
-    starts = rest.free_starts()
     low, high = (end[parents] for end in rest.reach)
-    others = np.r_[hierarchy.effects, np.setdiff1d(np.arange(len(rest.axes)), [*parents, *hierarchy.effects])]
+    others = hierarchy.others
     point, guesses, frame = starts[-1].copy(), np.unique(starts[:, parents], axis=0), None
     shape = None
     for attempt in range(_MOST_ROUNDS):
@@ -179,7 +217,8 @@ def decentred(hierarchy: Hierarchy) -> tuple[Map, Modes] | None:
     whole = np.zeros((point.size, point.size))
     whole[np.ix_(parents, parents)], whole[np.ix_(others, others)] = modes.frames[0], frame
     first = Decentred(conditional, partial(within, marginal, low, high), modes)
-    return first, Modes(point[None], whole[None])
+    log_mass = marginal(guesses)[0] + np.linalg.slogdet(modes.frames[0])[1] + np.log(conditional.units).sum()
+    return _Settled(first, Modes(point[None], whole[None]), log_mass)
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,36 +230,42 @@ class _GivenParents:
     others: Indices
     point: Floats
 
-    def _parts(self, x: Floats) -> tuple[Floats, Floats, Floats]:
-        centres, scales = self.hierarchy.prior(self.hierarchy.rest.values(self.point[None]))
-        z = np.tile(self.point, (len(x), 1))
+    @cached_property
+    def _prior(self) -> tuple[Floats, Floats]:
+        """The effects' means, and the matrix that takes their deviations to standard normal scores."""
+        (centres,), (scales,), (slopes,) = self.hierarchy.prior(self.hierarchy.rest.values(self.point[None]))
+        (first, second), whiten = self.hierarchy.pairs, np.diag(1 / scales)
+        whiten[second, first] = -slopes / scales[second]
+        centres[second] += slopes * (centres - self.point[self.hierarchy.effects])[first]
+        return centres, whiten
+
+    def parts(self, x: Floats) -> tuple[Floats, Floats]:
+        (means, whiten), z = self._prior, np.tile(self.point, (len(x), 1))
         z[:, self.others] = x
-        return z, (x[:, : scales.size] - centres) / scales, scales[0]
+        return z, (x[:, : means.size] - means) @ whiten.T
 
     def __call__(self, x: Floats) -> Floats:
-        z, scores, _ = self._parts(x)
+        z, scores = self.parts(x)
         return np.asarray(self.log_f(z) - (scores**2).sum(axis=1) / 2)
 
     def expansion(self, x: Floats) -> Expansion:
-        z, scores, scales = self._parts(x)
+        (z, scores), whiten = self.parts(x), self._prior[1]
         log, gradient, hessian = self.hierarchy.rest.free_expansion(z)
-        gradient, hessian, own = (
-            gradient[:, self.others],
-            hessian[:, self.others][:, :, self.others],
-            range(scales.size),
-        )
-        gradient[:, own] -= scores / scales
-        hessian[:, own, own] -= scales**-2
+        gradient, hessian = gradient[:, self.others], hessian[:, self.others][:, :, self.others]
+        own = slice(len(whiten))
+        gradient[:, own] -= scores @ whiten
+        hessian[:, own, own] -= whiten.T @ whiten
         return Expansion(log - (scores**2).sum(axis=1) / 2, gradient, hessian)
 
     def conditional(self, mode: Floats, frame: Floats) -> Conditional:
         """At a mode the rest's slope cancels the priors', and its curvature is what they leave of the whole."""
-        _, scores, scales = self._parts(mode[None, self.others])
-        units, own = np.linalg.norm(frame, axis=1), range(scales.size)
+        (scores,) = self.parts(mode[None, self.others])[1]
+        units, own = np.linalg.norm(frame, axis=1), slice(scores.size)
+        whiten = self._prior[1] * units[own]
         inverse, gradient = np.linalg.inv(frame / units[:, None]), np.zeros(units.size)
         curvature = inverse.T @ inverse
-        curvature[own, own] -= (units[own] / scales) ** 2
-        gradient[own] = scores[0] * units[own] / scales
+        curvature[own, own] -= whiten.T @ whiten
+        gradient[own] = scores @ whiten
         return Conditional(
             self.hierarchy, self.others, mode, units, gradient[None], _definite(curvature[None]), np.zeros(1)
         )
@@ -279,7 +324,7 @@ def _along(
     """With this spread as the last parent, and an expansion at each of its knots."""
     point, deviations = mode.centres[0], mode.deviations[0]
     parents = np.append(hierarchy.parents[hierarchy.parents != spread], spread)
-    others = np.r_[hierarchy.effects, np.setdiff1d(np.arange(point.size), [*parents, *hierarchy.effects])]
+    others = (hierarchy := hierarchy._replace(parents=parents)).others
     z, units = np.tile(point, (_KNOTS.size, 1)), deviations[others]
     z[:, spread] += min(deviations[spread], 1.0) * _KNOTS
     _, gradient, hessian = expansion(z)
@@ -287,9 +332,8 @@ def _along(
     curvature = -hessian[:, others][:, :, others] * np.outer(units, units)
     if not (others.size and np.isfinite(curvature).all()):
         return None
-    hierarchy = hierarchy._replace(parents=parents)
     return Conditional(hierarchy, others, point, units, gradient, _definite(curvature), z[:, spread])
 
 
-def _no_effects(points: Floats) -> tuple[Floats, Floats]:
-    return points[:, :0], points[:, :0]
+def _no_effects(points: Floats) -> tuple[Floats, Floats, Floats]:
+    return points[:, :0], points[:, :0], points[:, :0]

@@ -8,8 +8,9 @@ import numpy as np
 
 from exactbayes.engine.accuracy import JOINT_TOLERANCE, MOST_WORK, STANDARD_ERROR, Divergent
 from exactbayes.engine.integrand import Integrand, Known, PointFunction
+from exactbayes.engine.joint.conflicts import with_rivals
 from exactbayes.engine.joint.density import Joint
-from exactbayes.engine.joint.funnels import beside_inner_spread, decentred
+from exactbayes.engine.joint.funnels import beside_inner_spread, decentred, rivals_given_parents
 from exactbayes.engine.joint.impropriety import Rays
 from exactbayes.engine.joint.modes import (
     MOST_CLIMBERS,
@@ -17,6 +18,7 @@ from exactbayes.engine.joint.modes import (
     Target,
     all_modes,
     find_modes,
+    is_new,
     separate,
     with_scanned,
 )
@@ -89,12 +91,13 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None, known: Kno
         known
         and isinstance(other := known.integral, SampledJoint)
         and (joint := other.reweighted(integrand, known.log_ratio))
+        and not _has_new_rival(integrand, other.target.modes)
     ):
         return joint
     if given:
         target = Target(integrand.free_density(), *integrand.reach, (), given.modes)
         return SampledJoint(integrand, target, given.first, given.is_final)
-    placed = decentred(integrand.hierarchy) if sampled and integrand.hierarchy else None
+    placed = decentred(integrand.hierarchy, _DEEPEST_SAMPLED) if sampled and integrand.hierarchy else None
     first, modes = placed or (None, _modes(integrand))
     kinks = [
         axis.free(np.asarray(x, dtype=float))
@@ -134,6 +137,17 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None, known: Kno
     return SampledJoint(integrand, target, first, may_have_arms=may_have_arms, rival=rival)
 
 
+def _has_new_rival(integrand: Integrand, modes: Modes) -> bool:
+    """Under a conflict, a slight change of prior can raise another mode by hundreds of logs."""
+    if integrand.hierarchy:
+        return bool(len(rivals_given_parents(integrand.hierarchy, modes)))
+    log_f, expansion = (
+        integrand.free_density(modes.centres[0]),
+        integrand.expansion and integrand.free_expansion,
+    )
+    return bool(is_new(modes, with_rivals(log_f, modes, *integrand.reach, expansion).centres).any())
+
+
 def _heavy(log_f: PointFunction, modes: Modes, depth: float) -> Modes:
     masses = log_f(modes.centres) + np.linalg.slogdet(modes.frames)[1]
     return Modes(*(each[~(masses < masses.max() - depth)] for each in modes))
@@ -157,6 +171,9 @@ def _modes(integrand: Integrand) -> Modes:
     )
     if not len(modes.centres):
         raise _nowhere()
+    # Among effects that are variables, a tightened spread leads only down their funnel.
+    if not integrand.hierarchy and (not is_wild or size > _MOST_FOR_A_WIDE_SEARCH):
+        modes = with_rivals(log_f, modes, *integrand.reach, expansion)
     if integrand.tuned and len(modes.centres) > 1:
         # A climber can stall where the inner integrals of a search are too rough.
         log_f, count = integrand.free_density(modes.centres[0], STANDARD_ERROR), len(modes.centres)

@@ -323,7 +323,7 @@ class Solution:
         return not is_arithmetic(node) or not self.constants.keys().isdisjoint(names(node))
 
     def log_prob(self, event: AnyEvent) -> Weight:
-        event = mapped(event, partial(substitute, replacements=self.known))
+        event = event.map(partial(substitute, replacements=self.known))
         nodes = [each.expression for each in event.events]
         parts = self._parts_of(*nodes)
         if isinstance(event, Event):
@@ -380,12 +380,6 @@ def _combined(log: float, weights: Sequence[Weight]) -> Weight:
     )
 
 
-def mapped(event: AnyEvent, change: Callable[[Node], Node]) -> AnyEvent:
-    if isinstance(event, Event):
-        return Event(change(event.expression), event.region)
-    return replace(event, parts=tuple(mapped(part, change) for part in event.parts))
-
-
 def _mixture(log_weights: Floats, members: Sequence[Law]) -> Law:
     if all(isinstance(each, Point) for each in members):
         return Table([each.median() for each in members], log_weights)
@@ -394,7 +388,6 @@ def _mixture(log_weights: Floats, members: Sequence[Law]) -> Law:
 
 def core_of(node: Node, own: frozenset[str], random: frozenset[str]) -> Node | None:
     """The smallest expression through which alone `own` enter, if it has no other parameter and is one draw."""
-
     needed = own.intersection(names(node))
 
     def is_core(part: Node) -> bool:
