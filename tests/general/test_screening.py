@@ -43,7 +43,7 @@ class Trials:
         conditions = [parse_rule(rule).conditions[0] for rule in rules]
         hypotheses = null and self.model.hypotheses(null)
 
-        def margins_of(posterior, _):
+        def margins_of(posterior, *_):
             return np.array([each.margin(Situation(posterior, hypotheses)) for each in conditions])
 
         return screened(self.fit, margins_of, np.ones((len(rules), self.every.size), bool), is_exact) > 0
@@ -315,6 +315,6 @@ def test_the_band_widens_to_the_error_that_a_stand_in_shows(bias):
         sizes.append(which.size)
         return Known(margins[:, which], off[:, which])
 
-    found = screened(fit, lambda posterior, _: posterior.margins, matters)
+    found = screened(fit, lambda posterior, *_: posterior.margins, matters)
     assert np.array_equal(found[matters] > 0, margins[matters] > 0)
     assert sum(sizes[1:]) < 40 + 4000 * bias

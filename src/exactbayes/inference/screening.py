@@ -23,7 +23,7 @@ _WRONG_SHARE = 5e-4
 
 def screened(
     fit: Callable[[Indices], Posterior],
-    margins_of: Callable[[Posterior, Indices], Floats],
+    margins_of: Callable[[Posterior, Indices, Flags], Floats],
     matters: Flags,
     is_exact: bool = False,
 ) -> Floats:
@@ -34,7 +34,7 @@ def screened(
     Args:
         fit: Gives the batch of posteriors of some of the data sets.
         margins_of: Gives the margins of those data sets, from that batch or from a stand-in for it. It must let
-            NaN through, which is how a stand-in says that it does not know.
+            NaN through, which is how a stand-in says that it does not know. It may skip those that do not matter.
         matters: Of the margins' shape. False where the sign will not be read.
         is_exact: Whether every sign must be right. Otherwise one data set in a thousand may have a wrong one.
     """
@@ -50,7 +50,7 @@ class _Screen:
     """`wrong` is how many wrong signs may be expected."""
 
     fit: Callable[[Indices], Posterior]
-    margins_of: Callable[[Posterior, Indices], Floats]
+    margins_of: Callable[[Posterior, Indices, Flags], Floats]
     wrong: float
 
     def margins(self, sets: Indices, matters: Flags, rung: int) -> Floats:
@@ -58,8 +58,8 @@ class _Screen:
         fitted = self.fit(sets)
         ladder = fitted.stand_ins()
         if rung >= len(ladder):
-            return self.margins_of(fitted, sets)
-        margins = np.array(self.margins_of(ladder[rung].posterior, sets))
+            return self.margins_of(fitted, sets, matters)
+        margins = np.array(self.margins_of(ladder[rung].posterior, sets, matters))
 
         def refine(which: Flags) -> None:
             if (own := np.flatnonzero(which.any(axis=0))).size:
@@ -69,7 +69,7 @@ class _Screen:
         if ladder[rung].error is None:
             _measure(margins, matters, refine)
         elif ladder[rung].is_last_resort:
-            reaches = self._reaches(ladder[rung], _SURE_AT_LAST, margins, sets)
+            reaches = self._reaches(ladder[rung], _SURE_AT_LAST, margins, sets, matters)
             if self._could_move_the_result(margins[matters & (np.abs(margins) < reaches)]):
                 raise Error(
                     "For some likely data, the rule's probability is within its own error of the threshold, so the "
@@ -77,12 +77,15 @@ class _Screen:
                 )
         else:
             times = _SURE if self.wrong else _SURE_IF_EXACT
-            reaches = self._reaches(ladder[rung], times, margins, sets)
+            reaches = self._reaches(ladder[rung], times, margins, sets, matters)
             doubtful = matters & ~(np.abs(margins) >= reaches)
             # Were each error spread evenly over its whole range, this many signs would be wrong.
             expected = np.maximum(1 - times * np.abs(margins) / reaches, 0)[doubtful].sum() / 2
             if not expected < self.wrong or self._could_move_the_result(margins[doubtful]):
-                refine(doubtful)
+                # Single fits are costly, so each is asked only for the comparison that is in doubt.
+                is_apart = not self.wrong and any(each.is_last_resort for each in ladder[rung + 1 :][:1])
+                for rows in np.eye(len(doubtful), dtype=bool)[..., None] if is_apart else [True]:
+                    refine(doubtful & rows)
         return np.where(matters, margins, np.nan_to_num(margins))
 
     def _could_move_the_result(self, doubtful: Floats) -> bool:
@@ -90,11 +93,13 @@ class _Screen:
         repeats = np.unique(doubtful, return_counts=True)[1]
         return bool(np.linalg.norm(repeats) / 2 > 2 * self.wrong + 2 * bool(self.wrong))
 
-    def _reaches(self, stand_in: StandIn, times: float, margins: Floats, sets: Indices) -> Floats:
+    def _reaches(
+        self, stand_in: StandIn, times: float, margins: Floats, sets: Indices, matters: Flags
+    ) -> Floats:
         """How far so many errors would move each margin towards zero."""
         reaches = np.full(margins.shape, times * (stand_in.error or 0.0))
         for other in (stand_in.moved(times), stand_in.moved(-times)) if stand_in.moved else ():
-            moved = self.margins_of(other, sets)
+            moved = self.margins_of(other, sets, matters)
             towards = np.where(margins == 0, np.abs(moved), np.sign(margins) * (margins - moved))
             reaches = np.maximum(reaches, np.where(moved == margins, 0, towards))
         return reaches

@@ -239,14 +239,19 @@ class Study:
             self.error = max(self.error, float(np.median(fitted.error)))
         return margins
 
-    def _margins(self, fitted: Posterior, rows: Indices, values: Sequence[Floats]) -> Floats:
+    def _margins(
+        self, fitted: Posterior, rows: Indices, values: Sequence[Floats], matters: Flags | None = None
+    ) -> Floats:
+        """NaN for a comparison that `matters` in none of the data sets."""
         sizes, own = tuple(self.sizes[:, rows]), values[: len(self.statistics)]
         forecast = partial(self.forecast, sizes, own) if self.forecast else None
         margins = []
         for arm, (hypotheses, verdicts) in enumerate(self._arms):
             situation = Situation(fitted, hypotheses, forecast)
             for condition in verdicts[rows[0]].conditions:
-                margins.append(margin := np.empty(len(rows)))
+                margins.append(margin := np.full(len(rows), np.nan))
+                if matters is not None and not matters[len(margins) - 1].any():
+                    continue
                 for each, which in self._at_sizes(arm, condition, values):
                     np.copyto(margin, self._margin(each, situation), where=which)
         return np.minimum(np.maximum(margins, -VAST), VAST)
@@ -296,14 +301,17 @@ class Study:
             made.append(self._fit(np.full(len(which), row), own(which)))
             return made[-1]
 
-        def margins_of(fitted: Posterior, which: Indices) -> Floats:
-            return self._margins(
-                fitted, np.full(len(which), row), own(which) if self.forecast or self._has_random_size else ()
-            )
+        def margins_of(fitted: Posterior, which: Indices, wanted: Flags) -> Floats:
+            seen = own(which) if self.forecast or self._has_random_size else ()
+            return self._margins(fitted, np.full(len(which), row), seen, wanted)
 
         made, every = list[Posterior](), np.arange(len(part))
         is_screened = self._can_be_screened(row, values)
-        found = screened(fit, margins_of, matters, is_exact) if is_screened else margins_of(fit(every), every)
+        found = (
+            screened(fit, margins_of, matters, is_exact)
+            if is_screened
+            else margins_of(fit(every), every, matters)
+        )
         self.fitted_alone += sum(each.fitted_alone for each in made if isinstance(each, PosteriorBatch))
         return found
 
