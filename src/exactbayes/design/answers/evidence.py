@@ -13,13 +13,14 @@ from exactbayes.design.methods.evaluator import Evaluator
 from exactbayes.design.methods.simulation import SimulationBlock, source_at
 from exactbayes.design.study.grids import centre_and_width
 from exactbayes.design.study.study import Study
-from exactbayes.design.tolerances import BOUNDARY_ERROR, LEAST_COMPLEMENT, SAME_VALUE
+from exactbayes.design.tolerances import BOUNDARY_ERROR, LEAST_COMPLEMENT
 from exactbayes.errors import Error
 from exactbayes.inference import Event, Hypothesis
-from exactbayes.laws import Law, Mixture, Monotone, Region, Table
+from exactbayes.laws import Law, Mixture, Region, Table
+from exactbayes.laws.algebra.solving.pushforward import Branch
 from exactbayes.laws.maps import Exp
 from exactbayes.laws.numerical import DensityLaw
-from exactbayes.numerics.roots import find_root, sign_changes
+from exactbayes.numerics.roots import sign_changes
 from exactbayes.results import Method
 
 _MOST_STATES = 1e6
@@ -129,44 +130,28 @@ class _AveragedDensity:
             return np.log(found.values.reshape(np.shape(x)))
 
 
-class _Branch(Monotone):
+class _Branch(Branch):
     """The log Bayes factor, on a stretch of the statistic where it only rises or only falls."""
 
     def __init__(self, study: Study, grid: Floats, width: float, open_ends: Flags) -> None:
-        self.study, self.grid, self.width = study, grid, width
-        self.heights = _log_bf10(study, grid)
+        self.study, self.x, self.width = study, grid, width
+        heights = _log_bf10(study, grid)
         # At an end of the statistic's range that is not a turn, the Bayes factor has levelled off or has no bound.
-        rises = self.heights[[0, -1]] - self.heights[[1, -2]]
-        self.limits = np.where(
-            open_ends & (np.abs(rises) > _LEVELLED), np.copysign(np.inf, rises), self.heights[[0, -1]]
-        )
-        self.increasing = bool(self.heights[-1] > self.heights[0])
+        rises = heights[[0, -1]] - heights[[1, -2]]
+        is_unbounded = open_ends & (np.abs(rises) > _LEVELLED)
+        self.limits = tuple(np.where(is_unbounded, np.copysign(np.inf, rises), heights[[0, -1]]))
+        self.increasing = bool(heights[-1] > heights[0])
+        self.sign = 1.0 if self.increasing else -1.0
+        self.heights = np.maximum.accumulate(self.sign * heights)
 
     def forward(self, x: Floats) -> Floats:
-        inside = np.clip(np.ravel(x), self.grid[0], self.grid[-1])
+        inside = np.clip(np.ravel(x), self.x[0], self.x[-1])
         heights = _log_bf10(self.study, inside).reshape(np.shape(x))
         low, high = (end[0] for end in self.study.bounds()[0])
         return np.where(x <= low, self.limits[0], np.where(x >= high, self.limits[1], heights))[()]
 
-    def inverse(self, y: Floats) -> Floats:
-        sign, wanted = 1 if self.increasing else -1, np.clip(np.ravel(y), *np.sort(self.heights[[0, -1]]))
-        right = np.clip(np.searchsorted(sign * self.heights, sign * wanted), 1, len(self.grid) - 1)
-        ends = self.heights[right - 1] - wanted, self.heights[right] - wanted
-        roots = find_root(
-            self._excess,
-            self.grid[right - 1],
-            self.grid[right],
-            args=(wanted,),
-            atol=SAME_VALUE * self.width,
-            values=ends,
-        )
-        return np.where(np.isnan(roots), self.grid[right], roots).reshape(np.shape(y))[()]
-
-    def _excess(self, x: Floats, wanted: Floats) -> Floats:
-        return self.forward(x) - wanted
-
     def log_slope(self, x: Floats) -> Floats:
-        inside = np.clip(np.ravel(x), self.grid[0], self.grid[-1])
+        inside = np.clip(np.ravel(x), self.x[0], self.x[-1])
         return np.log(np.abs(_slope(self.study, inside, self.width))).reshape(np.shape(x))[()]
 
     def text(self, operand: str) -> str:
