@@ -13,6 +13,7 @@ from scipy import stats
 
 import exactbayes as eb
 from exactbayes.design.methods import paths, workload
+from exactbayes.design.search import planning
 
 ARMS = eb.Model("p[arm] ~ Beta(1, 1); y ~ Bernoulli(p[arm])")
 COIN = eb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p)")
@@ -459,13 +460,28 @@ def test_fits_that_are_made_one_by_one_count_against_enumeration(monkeypatch):
     assert found.method == "simulation"
 
 
-def test_an_assurance_above_the_chance_of_the_alternative_is_refused_at_once(monkeypatch):
+def test_an_assurance_above_the_chance_of_the_alternative_is_refused_after_few_sizes(monkeypatch):
     at, either = {"p": "Beta(1, 4)"}, 1 - stats.beta.cdf(0.2, 1, 4) ** 2
     with pytest.raises(eb.Error, match="No n up to 3"):
         each_arm().sample_size(0.8, at=at, max_n=3)
-    monkeypatch.delattr(paths.Paths, "chances")
+    tried, power_at = [], planning.Sizing.power_at
+    monkeypatch.setattr(planning.Sizing, "power_at", lambda self, n: tried.extend(n) or power_at(self, n))
     with pytest.raises(eb.Error, match=f"tends to at most {either:.2f}, .* design prior.*max_n="):
         each_arm().sample_size(0.8, at=at)
+    assert tried == [32, 16]
+
+
+def test_an_assurance_that_wrong_decisions_take_past_its_limit_is_reached():
+    lenient = eb.Design(
+        eb.Model("p[arm] ~ Beta(1, 1); y ~ Bernoulli(p[arm])"),
+        reject="P(p[arm] > 0.3) > 0.6",
+        levels=["a", "b"],
+    )
+    found = lenient.sample_size(0.6, at={"p": "Beta(25, 75)"})
+    # One response in two is enough.
+    assert found.n == 2 and found.power == pytest.approx(1 - stats.betabinom.pmf(0, 2, 25, 75) ** 2)
+    peeking = eb.Design(eb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p)"), reject="P(p > 0.5) > 0.7")
+    assert peeking.sample_size(0.55, at={"p": "Beta(10, 10)"}, looks=5).n == 5
 
 
 def test_a_threshold_within_the_error_of_a_likely_outcomes_probability_is_refused():

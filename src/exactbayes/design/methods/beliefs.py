@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from exactbayes.arrays import Flags, Floats, Indices
+from exactbayes.arrays import Floats, Indices
 from exactbayes.design.chances import Intractable, Truths, at_medians, count_of, picked
 from exactbayes.design.methods.assurance import inside, quantiles, scores_of
-from exactbayes.design.study.closure import in_closure
+from exactbayes.design.study.closure import holds, names_in
 from exactbayes.design.study.plan import Plan
 from exactbayes.design.tolerances import FARTHEST_TRUTH, SAME_VALUE
 from exactbayes.engine.joint import sobol
@@ -185,14 +185,6 @@ class Belief:
         if self.posterior:
             return _of(self.posterior.sampled(), self.posterior.truths)
         return _of(_sobol(len(drawn)), truths)
-
-
-def names_in(event: AnyEvent) -> set[str]:
-    return {name for each in event.events for name in names(each.expression)}
-
-
-def holds(event: AnyEvent, truths: dict[str, Floats], drawn: str = "") -> Flags:
-    return in_closure(event, {name: truths[name] for name in names_in(event)}, True, drawn)
 
 
 def points_on_line(step: float) -> float:

@@ -26,13 +26,14 @@ if TYPE_CHECKING:
 
 _MOST_SIMULATED_POINTS = 3000
 _POINTS_AT_ONCE, _MOST_CASES = 256, 64
+_NOISY = ("simulation", "quasi-Monte Carlo")
 
 
 class Forecast:
     """Looks ahead to the one look of the evaluator's study.
 
     Attributes:
-        noise: The largest standard error so far, where it had to simulate.
+        noise: The largest standard error so far, where it had to sample.
     """
 
     def __init__(self, evaluator: Evaluator) -> None:
@@ -48,7 +49,7 @@ class Forecast:
             raise _too_costly()
         parts = np.array_split(points, -(-points.shape[1] // _POINTS_AT_ONCE), axis=1)
         found = [self.chances(tuple(part[: len(sizes)]), list(part[len(sizes) :])) for part in parts]
-        self.noise = max(self.noise, *(each.error if each.replicates else 0.0 for each in found))
+        self.noise = max(self.noise, *(each.error * (each.method in _NOISY) for each in found))
         return np.concatenate([each.values[REJECT, 0] for each in found])[inverse.ravel()]
 
     def chances(self, sizes: Sizes, values: Sequence[Floats]) -> Chances:
@@ -56,17 +57,21 @@ class Forecast:
         try:
             return self._exactly(sizes, values)
         except Intractable:
-            return side_by_side([self.simulated(_start(sizes, values, i)) for i in range(len(values[0]))])
+            if len(values[0]) == 1:
+                return self.simulated(_start(sizes, values))
+        # A rule of nodes, or a list of paths, is for one data set.
+        each = (slice(i, i + 1) for i in range(len(values[0])))
+        return side_by_side(
+            [self.chances(tuple(np.ravel(n)[i] for n in sizes), [v[i] for v in values]) for i in each]
+        )
 
     @property
     def _is_exact(self) -> bool:
         pools = [statistic.pools for statistic in self.sampling.statistics]
-        return bool(pools and all(pools) and self.evaluator.exact)
+        return bool(pools and all(pools) and self.evaluator.has_laws and self.evaluator.exact)
 
     def _exactly(self, sizes: Sizes, values: Sequence[Floats]) -> Chances:
         """The posterior serves as a design prior if its parameters are independent, and otherwise lends its rule."""
-        if self.sampling.statistics and not self._is_exact:
-            raise Intractable
         rest, so_far = self._rest(sizes, values)
         study, weights, found = self.evaluator.study, [], []
         for weight, source in self._beliefs(sizes, values):
@@ -91,8 +96,10 @@ class Forecast:
 
     def _rest(self, sizes: Sizes, values: Sequence[Floats]) -> tuple[Calculation, Truths]:
         """What gives the chances of the rest of the study, and what its truths must carry of the data so far."""
-        if not self.sampling.statistics:
-            return self.evaluator.paths(_start(sizes, values, 0)), {}
+        if not self._is_exact:
+            if len(values[0]) > 1 or self.evaluator.has_laws:
+                raise Intractable
+            return self.evaluator.paths(_start(sizes, values)), {}
         for statistic in self.sampling.statistics:
             # A count of no more rows is a law on zero. Other statistics of a complete group have no law to pool.
             is_complete = np.any(self.evaluator.study.sizes_of(statistic)[0] == sizes[statistic.group])
@@ -130,8 +137,8 @@ class Forecast:
         yield elsewhere, situation.posterior
 
 
-def _start(sizes: Sizes, values: Sequence[Floats], i: int) -> Start:
-    return Start(tuple(float(np.ravel(size)[i]) for size in sizes), [value[i : i + 1] for value in values])
+def _start(sizes: Sizes, values: Sequence[Floats]) -> Start:
+    return Start(tuple(float(np.ravel(size)[0]) for size in sizes), values)
 
 
 def _too_costly() -> Error:

@@ -25,8 +25,9 @@ from scipy import special
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.design.chances import Calculation, Chances, Intractable, Truths
 from exactbayes.design.methods.assurance import Averaging
-from exactbayes.design.methods.beliefs import STEPS, Belief, Nodes, holds, lightest, names_in, points_on_line
+from exactbayes.design.methods.beliefs import STEPS, Belief, Nodes, lightest, points_on_line
 from exactbayes.design.methods.looks import TrialChances
+from exactbayes.design.study.closure import holds, names_in
 from exactbayes.design.study.study import Study
 from exactbayes.design.tolerances import BOUNDARY_ERROR, LEAST_BY_LEVEL, NEAR_ZERO
 from exactbayes.engine.accuracy import LUCK
@@ -266,7 +267,7 @@ class _Sum(_Integral):
         nulls = [null if is_asked.any() else [] for null, is_asked in zip(nulls, items[1:], strict=True)]
         self.events = list(dict.fromkeys(each for piece in chain(*nulls) for each in piece.events))
         self.barred = list(chain(*compress(nulls, np.ravel(items[1:].all(axis=1)))))
-        ones, shape = np.array(np.unravel_index(items[0], paths.counts + 1)), paths.counts + 1
+        ones, shape = paths.ones(items[0]).T, paths.counts + 1
         self.factors: list[_Factor] = []
         columns, left = [], [list(null) for null in nulls]
         for group in sorted({*paths.examples.group[0], *inner}):
@@ -323,7 +324,7 @@ class _Sum(_Integral):
             for each in null:
                 table[is_asked] *= ~holds(each, whole, drawn)
         table = table.reshape(-1, *weights.shape).transpose(2, 0, 1)
-        chances = paths.chances_of_one(whole, paths.examples[:, classes]) if len(classes) else None
+        chances = paths.data.chances_of_one(whole, paths.examples[:, classes]) if len(classes) else None
         for k, n in enumerate(paths.counts[classes]):
             assert chances is not None
             masses = _binomial(n, chances[:, k].reshape(weights.shape).T)

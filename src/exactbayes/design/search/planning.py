@@ -12,12 +12,13 @@ import numpy as np
 from exactbayes.arrays import Floats, is_real
 from exactbayes.design.boundary.partition import ACCEPT, REJECT
 from exactbayes.design.chances import Chances, combined, picked
-from exactbayes.design.methods.beliefs import Belief, holds, names_in
+from exactbayes.design.methods.beliefs import Belief
 from exactbayes.design.methods.evaluator import Evaluator, evaluator_for
 from exactbayes.design.methods.paths import Paths
 from exactbayes.design.methods.simulation import Settings
 from exactbayes.design.search.smallest_n import Search
 from exactbayes.design.search.space import parameter_grid
+from exactbayes.design.study.closure import holds, names_in
 from exactbayes.design.study.inputs import LARGEST_N, Schedule, require_names
 from exactbayes.design.study.plan import Plan
 from exactbayes.design.study.scenario import Scenario
@@ -149,24 +150,30 @@ class Sizing:
         cheap = exact and len(sampling.statistics) == 1 and sampling.is_quick and self.fractions is None
         counts = exact and any(statistic.counts for statistic in sampling.statistics)
         largest = _LARGEST_CHEAP if cheap or (exact and not counts) else 10**6 if exact else 10**4
-        if max_n is None and not cheap and power >= 0.5 and (limit := self._limit()) < power - _NOTICEABLE:
-            raise Error(
-                f"As n grows, the chance of {_OUTCOMES[self.outcome]} tends to at most {limit:.2f}, which is the "
-                f"design prior's probability that the rule's claim is true, and is short of {power:g}. Ask for less, "
-                "or change the prior. max_n= searches anyway."
-            )
+        limit = self._limit() + _NOTICEABLE if max_n is None and not cheap and power >= 0.5 else 1.0
         if max_n is not None:
             if not isinstance(max_n, Real) or not smallest <= float(max_n) <= LARGEST_N:
                 raise Error(f"max_n= must be from {smallest} to {LARGEST_N:g}, not {max_n!r}.")
             largest = int(float(max_n))
         enrollable = max(self._enrollable(evaluator.study.schedule), smallest)
         largest = int(min(largest, enrollable))
-        has_teeth = counts or (not sampling.statistics and isinstance(evaluator.exact, Paths))
+        has_teeth = counts or (not exact and isinstance(evaluator.exact, Paths))
         start = None if sampling.statistics else _FIRST_OF_ROWS
         search = Search(
-            self.power_at, power, smallest, largest, cheap, self._period if has_teeth else None, start
+            self.power_at, power, smallest, largest, cheap, self._period if has_teeth else None, start, limit
         )
-        search.run(may_give_up=max_n is None)
+        try:
+            search.run(may_give_up=max_n is None)
+        except Error:
+            # The small sizes that are tried for an assurance beyond its limit may have no posterior.
+            if limit >= power or search.first is not None:
+                raise
+        if search.first is None and limit < power:
+            raise Error(
+                f"As n grows, the chance of {_OUTCOMES[self.outcome]} tends to at most {limit - _NOTICEABLE:.2f}, "
+                f"which is the design prior's probability that the rule's claim is true, and is short of {power:g}. "
+                "No small size that was tried reaches it. Ask for less, or change the prior. max_n= searches further."
+            )
         if search.first is None:
             raise _out_of_reach(search, _OUTCOMES[self.outcome], enrollable)
         return search, combined(search.power, self.found)
@@ -204,7 +211,7 @@ class Sizing:
     def _period(self, n: float) -> float:
         """A boundary moves by one count in about as many observations as it takes to see the rarer outcome."""
         study = self.evaluator(np.array([n])).study
-        if not study.statistics:
+        if len(study.statistics) not in (1, 2):
             return _TOOTH_OF_PATHS
         return float(
             n / max(sum(law.var()[-1, 0] for law in study.laws(study.reference) if law.is_discrete), 1)

@@ -13,12 +13,12 @@ from exactbayes.design.methods.evaluator import Evaluator
 from exactbayes.design.methods.looks import TrialChances
 from exactbayes.design.methods.simulation import standard_error
 from exactbayes.design.search.space import NullRegion, Points, parameter_grid, points_in, reaching_edges
+from exactbayes.design.study.closure import names_in
 from exactbayes.design.study.grids import centre_and_width
 from exactbayes.design.study.plan import Plan
 from exactbayes.design.tolerances import BOUNDARY_ERROR, SAME_VALUE
 from exactbayes.errors import Error
 from exactbayes.inference.events import join
-from exactbayes.notation import free_names
 
 _PEAKS = 3
 _ZOOMS = 6
@@ -79,8 +79,7 @@ def _scout(evaluator: Evaluator, space: NullRegion, given: Truths) -> Evaluator:
 def _space_of(plan: Plan, given: Truths, purpose: str) -> NullRegion:
     """With levels, those that are free share one truth, which must be in the null. If none is, any level's must."""
     null, nulls = plan.require_null(purpose), plan.true_nulls or []
-    used = {name for event in nulls for each in event.events for name in free_names(each.expression)}
-    if not nulls or not used <= plan.sampling.ranges.keys():
+    if not nulls or not names_in(*nulls) <= plan.sampling.ranges.keys():
         raise Error(
             f"{purpose} needs a null about parameters that the data depend on directly, and {null.label} is not one."
         )

@@ -13,7 +13,7 @@ from exactbayes.arrays import Floats
 from exactbayes.design.tolerances import LEAST_COMPLEMENT, NEAR_ZERO
 
 _ALL_SIZES_BELOW = 600
-_GIVE_UP_FROM = 2500
+_GIVE_UP_FROM, _HOPELESS_FROM = 2500, 32
 # A refusal quotes the highest power to four digits, so its peak is found to this.
 _QUOTED = 1e-5
 _NEIGHBOURS = np.arange(-1, 3)
@@ -27,6 +27,7 @@ class Search:
         is_cheap: Whether a size costs so little that many are best tried at once.
         period: For counts, about how many sizes one tooth of the saw spans near a given size.
         start: If given, sizes below it are tried only for as long as they are enough.
+        limit: What the power tends to at most. Wrong decisions may take it past that at small sizes.
     """
 
     power_at: Callable[[Floats], Floats]
@@ -36,6 +37,7 @@ class Search:
     is_cheap: bool
     period: Callable[[float], float] | None = None
     start: int | None = None
+    limit: float = 1.0
     n: Floats = field(default_factory=lambda: np.empty(0))
     power: Floats = field(default_factory=lambda: np.empty(0))
 
@@ -66,8 +68,9 @@ class Search:
             np.clip(np.rint(np.array(sizes, dtype=float)), self.smallest, self.largest), self.n
         )
         if new.size:
+            power = np.append(self.power, self.power_at(new))
             self.n, order = np.unique(np.append(self.n, new), return_index=True)
-            self.power = np.append(self.power, self.power_at(new))[order]
+            self.power = power[order]
         return bool(new.size)
 
     @property
@@ -79,6 +82,16 @@ class Search:
         rest = gains[2] ** 2 / (gains[1] - gains[2])
         return float(self.power[-1] + rest) if self.power[-1] + 1.5 * rest < self.target else None
 
+    @property
+    def _is_hopeless(self) -> bool:
+        """Whether its limit is short of the target, and the power is under that or is falling towards it."""
+        is_under = self.power[-1] <= self.power[-2:-1].max(initial=self.limit)
+        return bool(self.limit < self.target and self.n[-1] >= _HOPELESS_FROM and is_under)
+
+    def _may_do_with_fewer(self) -> bool:
+        is_higher = self.power[0] > (min(self.power[1], self.limit) if len(self.n) > 1 else -1)
+        return bool(self.power[0] >= self.target or (self.limit < self.target and is_higher))
+
     def _bracket(self, may_give_up: bool) -> None:
         if self.is_cheap:
             # At small sizes one tooth may stand far above its neighbours.
@@ -86,9 +99,13 @@ class Search:
             self._try([*small, *3.0 ** np.arange(1, 7), *8.0 ** np.arange(4, 14), self.largest])
             return
         self._try([0, 4] if self.start is None else [self.start])
-        while self.power[0] >= self.target and self._try([self.n[0] / 2]):
+        while self._may_do_with_fewer() and self._try([self.n[0] / 2]):
             pass
-        while self.first is None and not (may_give_up and self.ceiling) and self._try([3 * self.n[-1]]):
+        while (
+            self.first is None
+            and not (self._is_hopeless or (may_give_up and self.ceiling))
+            and self._try([3 * self.n[-1]])
+        ):
             pass
 
     def _look_beyond(self) -> bool:
@@ -108,7 +125,7 @@ class Search:
             ).all()
             matters = gap[middle] >= 0 or not (gap[:middle] >= 0).any()
             # With no size yet that is enough, the highest peak is wanted for the refusal.
-            is_best = self.first is None and gap[middle] == gap.max()
+            is_best = self.first is None and self.limit >= self.target and gap[middle] == gap.max()
             depth = (distance[sides] - distance[middle]).max()
             if turns and matters and (distance[middle] < depth or (is_best and depth > _QUOTED)):
                 sizes += list(np.sqrt(n[sides] * n[middle]))

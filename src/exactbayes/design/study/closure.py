@@ -8,10 +8,18 @@ import numpy as np
 from exactbayes.arrays import Flags, Floats
 from exactbayes.design.tolerances import SAME_VALUE
 from exactbayes.inference import AnyEvent, Event
-from exactbayes.notation import evaluate, names
+from exactbayes.notation import evaluate, free_names, names
 
 # An edge at zero is found no nearer than a share of this, as root finding stops short of the subnormal floats.
 _LEAST_SIZE = 1e-250
+
+
+def names_in(*events: AnyEvent) -> set[str]:
+    return {name for event in events for each in event.events for name in free_names(each.expression)}
+
+
+def holds(event: AnyEvent, truths: Mapping[str, Floats], drawn: str = "") -> Flags:
+    return in_closure(event, {name: truths[name] for name in names_in(event)}, True, drawn)
 
 
 @np.errstate(invalid="ignore")

@@ -9,7 +9,7 @@ import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.design.boundary.partition import ACCEPT, REJECT
-from exactbayes.design.study.closure import in_closure
+from exactbayes.design.study.closure import holds, names_in
 from exactbayes.design.trials.population import Covariates
 from exactbayes.design.trials.trial import Trial
 from exactbayes.errors import Error
@@ -27,7 +27,7 @@ from exactbayes.inference.cohort import Participants, at_level, flattened
 from exactbayes.inference.events import is_whole, one_by_one, over_elements, parse_event
 from exactbayes.inference.hypotheses import opposite_of
 from exactbayes.inference.rules import SIZE
-from exactbayes.notation import Call, Index, Name, Node, free_names, names, parse_expression, walk
+from exactbayes.notation import Call, Index, Name, Node, names, parse_expression, walk
 
 Rules: TypeAlias = DecisionRule | tuple[DecisionRule | None, ...] | None
 """One rule for every look, or one for each."""
@@ -148,9 +148,8 @@ class Plan:
         """Each arm's null in the names that truths have. None unless they settle it."""
         nulls = [arm.null and arm.null.event for arm in self.arms.values()]
         events = [self.restated(each) for each in nulls if each]
-        used = {name for event in events for each in event.events for name in free_names(each.expression)}
         known = {*self.sampling.ranges, *self.sampling.elements}
-        return events if events and used <= known else None
+        return events if events and names_in(*events) <= known else None
 
     def restated(self, event: AnyEvent) -> AnyEvent:
         """In the names that truths have. With levels, `max(p)` and its like are written out."""
@@ -178,8 +177,7 @@ class Plan:
         """For each arm and each of so many studies, whether a rejection would be false. See `in_closure`."""
         if not (self.trial.levels and self.true_nulls):
             return np.zeros((len(self.arms), count), bool)
-        points = {name: each for name, each in truth.items() if each.ndim == 1}
-        return np.array([np.broadcast_to(in_closure(each, points, True), count) for each in self.true_nulls])
+        return np.array([np.broadcast_to(holds(each, truth), count) for each in self.true_nulls])
 
     @cached_property
     def covariates(self) -> Covariates:

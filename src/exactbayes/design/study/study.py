@@ -105,7 +105,7 @@ class Study:
             sizes = dict(zip(self.schedule.groups, self.schedule.sizes, strict=True))
             arms = {name: arm.at_looks(sizes.get(name, self.schedule.sizes[0])) for name, arm in arms.items()}
             self.plan = arms.get("", self.plan)
-        elif not self.sequential and (self.plan.uses_size or isinstance(self.sampling, Participants)):
+        elif not self.sequential and (self.plan.uses_size or self._needs_paths):
             self.is_mixed = len(self) > 1
         self.statistics, self.ranges = self.sampling.statistics, self.sampling.ranges
         self.sizes = self.schedule.sizes
@@ -135,7 +135,12 @@ class Study:
     @property
     def is_enumerable(self) -> bool:
         """Whether an exact method, if there is one, sums over counts."""
-        return all(each.counts for each in self.statistics)
+        return all(each.counts for each in self.sampling.statistics)
+
+    @property
+    def _needs_paths(self) -> bool:
+        """Whether it has no boundaries, so that only a list of one study's outcomes could be exact."""
+        return self.is_enumerable and len(self.sampling.statistics) not in (1, 2)
 
     def sizes_of(self, statistic: Statistic) -> Floats:
         return np.asarray(self.sizes[statistic.group])

@@ -78,7 +78,7 @@ class Enrolment:
             self.truth = sampling.with_effects(truth, self.cohort, self._rng(_EFFECTS))
             self.cohort = self.cohort.having(self._outcomes(self.cohort, 0))
         else:
-            self.truth, self.cohort = {}, self.cohort.having({sampling.outcomes[0]: outcomes})
+            self.truth, self.cohort = {}, self.cohort.having(dict.fromkeys(sampling.outcomes, outcomes))
         if self.trial.accrual:
             sampling.require_times()
             gaps = self._in_lots(_ENTRIES, lambda lot, rng: {"": rng.standard_exponential((count, _LOT))})[""]

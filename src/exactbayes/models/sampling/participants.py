@@ -226,14 +226,18 @@ class RowSampling(ModelSampling, Participants):
         return {f"{name}[{level}]": law for name, law in laws.items() for level in self.levels}
 
     def chance_of_one(self, cohort: Cohort, truth: Truth) -> Floats | None:
-        variable = self.graph.observed[self.outcomes[0]]
-        is_binary = variable.is_discrete and variable.span == (0, 1) and not variable.is_vector
-        effects = (each for each in variable.parents if self.graph.parameters[each].index)
+        variables = [self.graph.observed[name] for name in self.outcomes]
+        is_binary = all(each.is_discrete and each.span == (0, 1) and not each.is_vector for each in variables)
+        effects = (name for each in variables for name in each.parents if self.graph.parameters[name].index)
         is_by_level = all(self._is_given(each) or each in self._fresh for each in effects)
-        if not (is_binary and is_by_level and len(self.outcomes) == 1):
+        # With levels, a participant has every one of the outcomes.
+        if not (is_binary and is_by_level) or (self.levels and len(variables) > 1):
             return None
         values = self._values(cohort, self.with_effects(truth, cohort, np.random.default_rng(0)))
-        return np.broadcast_to(variable.law_given(values).pmf(1.0), cohort.group.shape)
+        first, *others = (each.law_given(values).pmf(1.0) for each in variables)
+        return np.broadcast_to(
+            np.choose(cohort.group, [first, *others]) if others else first, cohort.group.shape
+        )
 
     def require_times(self) -> None:
         for model in self.layout.models.values():
