@@ -1,5 +1,7 @@
 """The signs of margins in many data sets, and the stand-ins that give them, against brute force and single fits."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.polynomial.hermite_e import hermegauss
@@ -318,3 +320,18 @@ def test_the_band_widens_to_the_error_that_a_stand_in_shows(bias):
     found = screened(fit, lambda posterior, *_: posterior.margins, matters)
     assert np.array_equal(found[matters] > 0, margins[matters] > 0)
     assert sum(sizes[1:]) < 40 + 4000 * bias
+
+
+def test_the_last_resort_is_asked_only_what_is_in_doubt():
+    margins, asked = np.array([[0.01, 5], [5, -0.01]]), []
+    ladder = [StandIn("rough", 1.0), StandIn("fine", 0.1), StandIn("last", 0.0, None, True)]
+
+    def fit(_):
+        return SimpleNamespace(stand_ins=lambda: ladder)
+
+    def margins_of(rung, sets, matters):
+        asked.extend([(sets.tolist(), matters.tolist())] * (rung == "last"))
+        return margins[:, sets]
+
+    assert np.array_equal(screened(fit, margins_of, np.ones((2, 2), bool), is_exact=True), margins)
+    assert asked == [([0], [[True], [False]]), ([1], [[False], [True]])]
