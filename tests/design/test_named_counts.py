@@ -86,3 +86,20 @@ def test_stopping_on_predictive_power_when_the_parameters_are_dependent():
         }
         found = eb.Design(model, **rules).power(looks=[1, 2], at={"a": special.logit(0.3), "b": np.log(3.5)})
         assert found.method == "enumeration" and found.reject == pytest.approx(wanted, abs=1e-12)
+
+
+def test_logistic_counts_are_fitted_together(monkeypatch):
+    model = eb.Model(
+        "a ~ N(0, 1); b ~ N(0, 1); x ~ Bernoulli(logistic(a)); y ~ Bernoulli(logistic(a + b)); "
+        "z ~ Bernoulli(logistic(a + 2*b))"
+    )
+    monkeypatch.delattr("exactbayes.models.posterior.ModelPosteriorBatch.member")
+    found = eb.Design(model, reject="P(b > 0) > 0.8").power(2, {"a": 0, "b": 1}, method="exact")
+    (b, along), ones = special.roots_legendre(80), np.indices((3, 3, 3)).reshape(3, -1).T
+    sides = []
+    for slopes in (4 * (b + 1), -4 * (b + 1)):
+        p = special.expit(Z[:, None, None] + slopes[:, None] * np.arange(3))
+        likelihoods = stats.binom.pmf(ones[:, None, None], 2, p).prod(axis=-1)
+        sides.append(likelihoods @ (along * stats.norm.pdf(slopes)) @ WEIGHTS)
+    chances = stats.binom.pmf(ones, 2, special.expit(np.arange(3))).prod(axis=1)
+    assert found.reject == pytest.approx(chances @ (sides[0] > 4 * sides[1]), rel=1e-9)

@@ -174,7 +174,11 @@ class Term:
 
     def is_concave(self, names: frozenset[str]) -> bool:
         positive = frozenset(name for name, column in self.rows.columns.items() if column.min(initial=0) >= 0)
-        kind = curvature(self.log, names & self.parameters, positive)
+        negative = {
+            name for name, column in self.rows.columns.items() if column.max(initial=0) <= 0
+        } - positive
+        log = self.log.xreplace({each: -each for each in self.log.free_symbols if each.name in negative})
+        kind = curvature(log, names & self.parameters, positive | negative)
         return kind is not None and bool(np.all(kind * self.rows.weights <= 0))
 
 
