@@ -9,7 +9,7 @@ from exactbayes.arrays import Floats
 from exactbayes.design.answers.power import Power
 from exactbayes.inference import Tabular
 from exactbayes.inference.tables import stacked
-from exactbayes.results import Derivation, Method
+from exactbayes.results import Derivation, Method, least_exact
 
 
 @dataclass(repr=False, eq=False)
@@ -22,7 +22,7 @@ class _Powers(Tabular):
 
     @property
     def method(self) -> Method:
-        return max(self.curves.values(), key=lambda power: power.error).method
+        return least_exact(*(power.method for power in self.curves.values()))
 
     @property
     def error(self) -> float:
