@@ -5,8 +5,9 @@ bell is `sound`. Whatever is not, or misses its tolerance, comes out as NaN, and
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache, partial
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from exactbayes.engine import hermite
 from exactbayes.engine.accuracy import LUCK, STANDARD_ERROR
 from exactbayes.engine.integrand import Expansion, Integrand, slices
 from exactbayes.engine.joint import sobol
-from exactbayes.engine.joint.conflicts import WAY_BACK, held, trials
+from exactbayes.engine.joint.conflicts import MOST_HELD_STEPS, WAY_BACK, held, trials
 from exactbayes.engine.joint.modes import Modes, climb, first_frames, triangular_root
 from exactbayes.numerics.logs import LOG_2PI, quiet
 
@@ -60,9 +61,8 @@ class Integrands:
         is_tame = integrand.concavity == "everywhere" and integrand.is_proper
         for sets in self.chunks() if self.size and not is_tame else ():
             self.sound[sets] = self._falls_away(sets)
-        for k, _ in integrand.bounded if self.size > 1 else ():
-            for sets in self.chunks():
-                self.sound[sets] = ~self._conflicts(sets, k)
+        for sets in self.chunks() if self.size > 1 and integrand.bounded else ():
+            self.sound[self._with_conflicts(sets)] = False
         return self
 
     def chunks(self, most: int = SETS_AT_ONCE) -> Iterator[Indices]:
@@ -91,43 +91,45 @@ class Integrands:
         )
 
     def _climbs(
-        self, sets: Indices, z: Floats, frames: Floats, expansion: Callable[[Indices, Floats], Expansion]
+        self, sets: Indices, z: Floats, frames: Floats, is_held: Flags | None = None
     ) -> Iterator[tuple[Flags, Floats]]:
         """Moves `z` and `frames` uphill. Each step gives which are still going, for the caller to stop, and heights."""
+
+        def expansion(rows: Indices, z: Floats) -> Expansion:
+            found = self.expansion(sets[rows], z)
+            return found if is_held is None else held(found, is_held[rows])
+
         is_going = (logs := self.heights(sets, z)) > -np.inf
         for _ in range(_MOST_STEPS):
             if not (going := np.flatnonzero(is_going)).size:
                 return
-            heights, slopes = partial(self.heights, sets[going]), partial(expansion, sets[going])
+            heights, slopes = partial(self.heights, sets[going]), partial(expansion, going)
             z[going], frames[going], logs[going], is_going[going] = climb(
                 heights, slopes, z[going], frames[going]
             )
             yield is_going, logs
 
-    def _conflicts(self, sets: Indices, k: int) -> Flags:
-        """Which data sets may have a rival mode, with this scale looser or tighter."""
-        scales, is_met = np.eye(self.size)[np.full(sets.size, k)], np.zeros(sets.size, bool)
-        modes, is_bounded = Modes(self.centres[sets], self.frames[sets]), np.isfinite(self.integrand.reach[0])
-        points, is_open = trials(partial(self.expansion, sets), modes, scales, is_bounded[:-1])
+    def _with_conflicts(self, sets: Indices) -> Indices:
+        """Those that may have a rival mode, with some scale looser or tighter. All of these climb at once."""
+        is_bounded = np.isfinite(self.integrand.reach[0])[:-1]
+        scales, sets = np.tile(np.eye(self.size)[is_bounded], (sets.size, 1)), sets.repeat(is_bounded.sum())
+        modes = Modes(self.centres[sets], self.frames[sets])
+        points, is_open = trials(partial(self.expansion, sets), modes, scales, is_bounded)
         # A batch collapses nothing, so other scales may follow one that is loosened.
         is_open[0] = True
-        for z, own in zip(points, is_open, strict=True):
-            if own.any():
-                is_met[own] |= self._meets_rival(sets[own], self._followed(sets[own], z[own], k))
-        return is_met
-
-    def _followed(self, sets: Indices, z: Floats, k: int) -> Floats:
-        """Where the other variables go from `z` while this scale is held, with the scales then made to fit."""
-        centres, units, every = self.centres[sets], np.eye(self.size), np.arange(sets.size)
-        deque(
-            self._climbs(
-                sets, z, first_frames(z), lambda sets, z: held(self.expansion(sets, z), units[k] > 0)
-            ),
-            0,
+        rows, sides = np.nonzero(is_open.T)
+        sets = sets[rows]
+        return np.asarray(
+            sets[self._meets_rival(sets, self._followed(sets, points[sides, rows], scales[rows]))]
         )
-        for j in sorted((j for j, _ in self.integrand.bounded), key=lambda j: j != k):
-            line = z[:, None] + WAY_BACK[:, None] * ((centres - z) * units[j])[:, None]
-            z = line[every, self.heights(sets, line).argmax(axis=1)]
+
+    def _followed(self, sets: Indices, z: Floats, scales: Floats) -> Floats:
+        """Where the other variables go from `z` while its scale is held, with that and the others then made to fit."""
+        deque(islice(self._climbs(sets, z, first_frames(z), scales > 0), MOST_HELD_STEPS), 0)
+        others = (np.eye(self.size)[k] * (1 - scales) for k, _ in self.integrand.bounded)
+        for moved in (scales, *others):
+            line = z[:, None] + WAY_BACK[:, None] * ((self.centres[sets] - z) * moved)[:, None]
+            z = line[np.arange(sets.size), self.heights(sets, line).argmax(axis=1)]
         return np.asarray(z)
 
     def _meets_rival(self, sets: Indices, z: Floats) -> Flags:
@@ -135,7 +137,7 @@ class Integrands:
         centres, inverses = self.centres[sets], np.linalg.inv(self.frames[sets])
         top, is_met = self.heights(sets, centres), np.zeros(sets.size, bool)
         is_going = np.zeros(sets.size, bool)
-        for is_going, logs in self._climbs(sets, z, first_frames(z), self.expansion):
+        for is_going, logs in self._climbs(sets, z, first_frames(z)):
             distances = np.linalg.norm(inverses @ (z - centres)[..., None], axis=(1, 2))
             # A long step can leave a light rival for the mode, so places on the way count too.
             is_apart = distances > np.where(is_going, RUNGS[_FIRST_FAR_RUNG], _BACK)
@@ -151,7 +153,7 @@ class Integrands:
         starts = np.concatenate([np.broadcast_to(starts, (sets.size, *starts.shape)), own[:, None]], axis=1)
         logs = self.heights(sets, starts)
         best = starts[np.arange(sets.size), logs.argmax(axis=1)]
-        deque(self._climbs(sets, best, frames := first_frames(best), self.expansion), 0)
+        deque(self._climbs(sets, best, frames := first_frames(best)), 0)
         _, gradient, hessian = self.expansion(sets, best)
         frames = frames @ hermite.frames_of(-(frames.mT @ hessian @ frames).T).transpose(2, 0, 1)
         self.centres[sets], self.frames[sets] = best, frames

@@ -19,10 +19,10 @@ from exactbayes.engine.joint.modes import Modes, by_differences, climb, find_mod
 _LOOSE, _TIGHT = 12.0, 3.5
 # For n normal rows, and modes of like weight whose scales have the ratio r: loosening the narrow one gains n log r,
 # and 1/log r of the wide one's curvature is the prior's. Here n is half of that curvature.
-_LEAST_GAIN, _LEAST_SHARE = 0.2, 0.02
+_LEAST_GAIN, _LEAST_SHARE = 0.2, 0.5 / _LOOSE
 # In logs. Scales that fit the two sides and are closer than this have no valley between them.
 _LEAST_SHIFT = 0.4
-_MOST_STEPS, _DIFFERENCE = 20, 0.1
+MOST_HELD_STEPS, _DIFFERENCE = 12, 0.1
 WAY_BACK = np.linspace(0, 1, 25)
 """The shares of the way from a held scale to the mode's at which it is tried."""
 
@@ -65,7 +65,7 @@ def held(expansion: Expansion, is_held: Flags) -> Expansion:
     return Expansion(
         log,
         np.where(is_held, 0, gradient),
-        np.where(is_held | is_held[:, None], -np.diag(1.0 * is_held), hessian),
+        np.where(is_held[..., None, :] | is_held[..., None], -np.eye(is_held.shape[-1]), hessian),
     )
 
 
@@ -95,7 +95,7 @@ def with_rivals(
     if not len(z := np.clip(z[is_open], low, high)):
         return found
     frames, is_going = first_frames(z), heights(z) > -np.inf
-    for _ in range(_MOST_STEPS):
+    for _ in range(MOST_HELD_STEPS):
         if (going := np.flatnonzero(is_going)).size:
             z[going], frames[going], _, is_going[going] = climb(
                 heights, lambda z: held(slopes(z), is_bounded), z[going], frames[going]

@@ -59,11 +59,11 @@ class Predictor:
         return np.ascontiguousarray(matrix) if DATA_SET in self.codes else matrix
 
     @cached_property
-    def _matrix(self) -> Floats:
+    def multiplier(self) -> Floats:
         return self.matrix(self.multiplied)
 
     def coefficients(self, values: Values, count: int) -> Floats:
-        found, start = np.empty((self._matrix.shape[1], count)), 0
+        found, start = np.empty((self.multiplier.shape[1], count)), 0
         for name in self.multiplied:
             size = self.sizes[name]
             found[start : (start := start + size)] = (
@@ -72,7 +72,7 @@ class Predictor:
         return found
 
     def at(self, coefficients: Floats, values: Values, rows: Indices | None = None) -> Floats:
-        total = _of_rows(self._matrix, rows) @ coefficients
+        total = _of_rows(self.multiplier, rows) @ coefficients
         for name in self.slopes.keys() - self.multiplied:
             total += self.slopes[name][:, None] * values[name][self.codes[name]]
         return total if self.offset is None else np.add(total, _of_rows(self.offset, rows), out=total)
@@ -144,7 +144,9 @@ class RowFunction:
                 columns = np.concatenate(
                     [np.empty(0, np.intp), *(places[name][: own.sizes[name]] for name in names)]
                 )
-                self._designs[key].append((variable, columns, own.matrix(names)))
+                self._designs[key].append(
+                    (variable, columns, own.multiplier if names == own.multiplied else own.matrix(names))
+                )
         return self._designs[key]
 
     def expand(
