@@ -48,15 +48,14 @@ class Predictor:
         self.multiplied = [name for name, size in self.sizes.items() if size <= _MOST_INDICATORS]
 
     def matrix(self, names: list[str]) -> Floats:
-        """A batch takes rows from it. Otherwise whole columns are read, and so are kept together."""
+        """Each column is kept together, since NumPy is slow along rows of a few numbers."""
         columns = (
             self.slopes[name] * (self.codes[name] == np.arange(self.sizes[name])[:, None])
             if name in self.codes
             else self.slopes[name]
             for name in names
         )
-        matrix = np.vstack([np.empty((0, len(next(iter(self.slopes.values()))))), *columns]).T
-        return np.ascontiguousarray(matrix) if DATA_SET in self.codes else matrix
+        return np.vstack([np.empty((0, len(next(iter(self.slopes.values()))))), *columns]).T
 
     @cached_property
     def multiplier(self) -> Floats:
@@ -79,7 +78,7 @@ class Predictor:
 
 
 def _of_rows(matrix: Floats, rows: Indices | None) -> Floats:
-    return matrix if rows is None else matrix.take(rows, axis=0)
+    return matrix if rows is None else matrix.T.take(rows, axis=1).transpose(1, 2, 0)
 
 
 class RowFunction:
