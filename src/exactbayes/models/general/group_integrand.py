@@ -25,7 +25,7 @@ from exactbayes.models.general.terms import Rows, Term, picked, size_of
 from exactbayes.models.symbolic import Expr, Values, function_of, names_in
 from exactbayes.models.symbolic.calculus import derivatives, hoisted, linear_in
 
-_CELLS_AT_ONCE = 1 << 15
+_CELLS_AT_ONCE = 1 << 16
 # Fewer cells than this are summed before a sparse product has begun.
 _FEW_CELLS = 1500
 _PAIRS = {size: np.triu_indices(size + 1) for size in (1, 2)}
