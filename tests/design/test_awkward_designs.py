@@ -168,3 +168,10 @@ def test_many_truths_of_a_count_beside_a_mean():
     p, m = np.random.default_rng(0).uniform([0.3, -0.1], [0.9, 0.1], (200, 2)).T
     power = eb.Design(model, reject="sum(x) > 300 and mean(y) > 0").power(900, {"p": p, "m": m})
     assert power.reject == close(stats.binom.sf(300, 900, p) * stats.norm.cdf(30 * m))
+
+
+def test_levels_with_true_values_are_not_also_drawn_from_their_parents():
+    model = eb.Model("mu ~ N(0, 4); tau ~ Exp(1); t[k] ~ N(mu, tau^2); y ~ Bernoulli(logistic(t[k]))")
+    design = eb.Design(model, reject="P(t[k] > 0) > 0.9", levels=["a", "b"])
+    with pytest.raises(eb.Error, match="levels of t, so none is drawn from mu"):
+        design.power(n=4, at={"mu": -1, "tau": 0.5, "t[a]": 0})

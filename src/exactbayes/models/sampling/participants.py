@@ -115,10 +115,20 @@ class RowSampling(ModelSampling, Participants):
         parts = _ELEMENT.fullmatch(str(key))
         return (self.model.effects.get(parts[1], parts[1]), parts[2]) if parts else (key, None)
 
+    def _given_below(self, parent: str) -> list[str]:
+        given = filter(self._is_given, self.graph.parameters)
+        return [name for name in given if name != parent and parent in self.model.ancestors([name])]
+
     def spelt(self, at: Mapping[str, Any]) -> dict[str, Any]:
         own, shared = dict[str, Any](), dict[str, Any]()
         for key, value in at.items():
             name, level = self._parts(key)
+            is_unused = name in self.graph.parameters and not (name in self.ranges or self._is_given(name))
+            if is_unused and (children := self._given_below(name)):
+                raise Error(
+                    f"at= gives true values to levels of {children[0]}, so none is drawn from {name}. Leave {name} "
+                    f'out, and give the other levels a value or a design prior, as in "{children[0]}": "N(0, 1)".'
+                )
             if not self.levels or f"{name}[{self.levels[0]}]" not in (
                 *self.elements,
                 *self.definitions.expressions,
