@@ -19,6 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Most objects of a short process are modules. Sweeping them, above all at exit, takes a quarter of its time.
         gc.set_threshold(500_000)
         atexit.register(gc.freeze)
+        # Until a large block has been freed, glibc hands each array's pages back to the system. See mallopt(3).
+        bytes(1 << 24)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
