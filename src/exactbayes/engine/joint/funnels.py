@@ -310,7 +310,9 @@ def beside_inner_spread(integrand: Integrand, mode: Modes) -> Map | None:
         centres, frames = Modes(knots[None, logs.argmax()], frame[None]).widened(conditional.others.size)
         if not conditional.pulled_back(heights, centres)[0] > logs.max() - _BROKEN_PROMISE:
             return None
-        profiled = laplace_map(partial(conditional.pulled_back, heights), centres[0], frames[0])
+        profiled = laplace_map(
+            partial(conditional.pulled_back, heights), centres[0], frames[0], jointly=False
+        )
         return Transport((profiled, conditional), point.size)
     modes = _parents_mode(marginal, point[None, parents], frame, np.array([low, high]))
     if not len(modes.centres):

@@ -35,6 +35,8 @@ MOST_FOR_QUADRATURE, MOST_VARIABLES = 3, 500
 # within so many logs of each other already take a quarter of a second for each row.
 _MOST_SCANNED_MODES, _RIVAL_DEPTH, _MOST_ROWS_OF_RIVALS = 3, 7.0, 12
 _STARTS_IF_CONCAVE = 2
+# A model of studies with so few rows of terms has shallow valleys, across which its points follow the spread.
+_MOST_ROWS_FOLLOWED = 100
 # Without derivatives a step takes a point for each pair of variables.
 _MOST_FOR_A_WIDE_SEARCH = 12
 # A mode this many logs lighter than the heaviest is not worth its share of the points.
@@ -172,7 +174,8 @@ def _modes(integrand: Integrand) -> Modes:
     if not len(modes.centres):
         raise _nowhere()
     # Among effects that are variables, a tightened spread leads only down their funnel.
-    if not integrand.hierarchy and (not is_wild or size > _MOST_FOR_A_WIDE_SEARCH):
+    is_followed = integrand.promise.arms != "anywhere" and integrand.cost <= _MOST_ROWS_FOLLOWED
+    if not (integrand.hierarchy or is_followed) and (not is_wild or size > _MOST_FOR_A_WIDE_SEARCH):
         modes = with_rivals(log_f, modes, *integrand.reach, expansion)
     if integrand.tuned and len(modes.centres) > 1:
         # A climber can stall where the inner integrals of a search are too rough.

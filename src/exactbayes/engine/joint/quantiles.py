@@ -2,42 +2,47 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats
 
-_REACH, _STEP = 8.0, 0.125
+_REACH, _STEP = 8.0, 0.25
 _SCORES = np.arange(-_REACH, _REACH + _STEP, _STEP)
-_EDGES = np.linspace(-_REACH, _REACH, 65)
+_EDGES = np.linspace(-_REACH, _REACH, 49)
 _MIDDLES = (_EDGES[1:] + _EDGES[:-1]) / 2
 # A later coordinate's quantiles are kept at every so many of an earlier one's scores.
-_STRIDE = 4
+_STRIDE = 2
 # A little of the bell is kept, since the density may go on to the side of a line on which it ends.
 _LOG_KEPT = -3.0
 
 
 @dataclass(frozen=True, eq=False)
 class Quantiles:
-    """A table for each coordinate. Its last axis is the coordinate's own score, and any others are the first ones'."""
+    """A table for each coordinate. Its last axis is the coordinate's own score, and any others are of all before it."""
 
     tables: list[Floats]
 
     def __call__(self, u: Floats) -> tuple[Floats, Floats]:
-        y, log_slope, places = np.empty_like(u), np.zeros(len(u)), (u.T + _REACH) / _STEP
-        known = np.nan_to_num(places)
+        places = (u.T + _REACH) / _STEP
+        held = np.fmin(np.fmax(places, 0), _SCORES.size - 1 - 1e-9)
+        cells, (low, rise) = held.astype(np.intp), np.zeros((2, *held.shape))
+        # The rows of the next table round each point, with their shares.
+        rows: list[tuple[Any, Any]] = [(0, 1.0)]
         for k, table in enumerate(self.tables):
-            given = np.clip(known[: table.ndim - 1] / _STRIDE, 0, len(table) - 1 - 1e-9)
-            cell, low, high = np.clip(known[k], 0, _SCORES.size - 2).astype(np.intp), 0.0, 0.0
-            for corner in product((0, 1), repeat=len(given)):
-                rows = [each.astype(np.intp) + side for each, side in zip(given, corner, strict=True)]
-                share = np.prod(1 - np.abs(given - rows), axis=0) if rows else 1.0
-                low, high = low + share * table[*rows, cell], high + share * table[*rows, cell + 1]
-            y[:, k] = low + (places[k] - cell) * (high - low)
-            log_slope += np.log((high - low) / _STEP)
-        return y, log_slope
+            if table.ndim > 1:
+                share, row = np.modf(held[k - 1] / _STRIDE)
+                sides = ((row.astype(np.intp), 1 - share), (row.astype(np.intp) + 1, share))
+                rows = [
+                    (len(table) * first + row, part * share) for first, part in rows for row, share in sides
+                ]
+            for row, share in rows if table.ndim > 1 else [(0, 1.0)]:
+                below = table.take(index := row * _SCORES.size + cells[k])
+                low[k] += share * below
+                rise[k] += share * (table.take(index + 1) - below)
+        return (low + (places - cells) * rise).T, np.log(rise.prod(axis=0) / _STEP ** len(rise))
 
 
 def tables_of(logs: Floats, nodes: Floats) -> list[Floats]:
@@ -70,9 +75,6 @@ def _quantiles(masses: Floats) -> Floats:
     masses = np.maximum(masses, 1e-12 * special.ndtr(-np.abs(_MIDDLES)))
     below, above = masses.cumsum(axis=-1)[..., :-1], masses[..., ::-1].cumsum(axis=-1)[..., -2::-1]
     scores = special.ndtri(np.minimum(below, above)) * np.where(below < above, 1, -1)
-    inner = _EDGES[1:-1]
-    rows = [
-        np.interp(_SCORES, row, inner) + _SCORES - np.clip(_SCORES, row[0], row[-1])
-        for row in scores.reshape(-1, inner.size)
-    ]
-    return np.reshape(rows, (*masses.shape[:-1], -1))
+    rows = [np.interp(_SCORES, row, _EDGES[1:-1]) for row in scores.reshape(-1, scores.shape[-1])]
+    beyond = _SCORES - np.clip(_SCORES, scores[..., :1], scores[..., -1:])
+    return np.asarray(np.reshape(rows, beyond.shape) + beyond)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -145,10 +145,15 @@ class SampledJoint(Joint):
     ) -> tuple[Sampler, Rule]:
         integrand, (centres, frames), rule = self.integrand, self.target.modes, None
         rough, size = partial(within, integrand.free_density(centres[0]), *integrand.reach), centres.shape[1]
-        if first is None and integrand.expansion and len(centres) == 1 and size <= _MOST_FOR_TAYLOR:
-            first = taylor_map(rough, integrand.free_expansion, centres[0], frames[0])
-        start = first or laplace_map(rough, centres[0], frames[0])
-        sampler = replace(sampler, log_f=self._quickest(lambda u: start(u)[0]))
+
+        @cache
+        def plain() -> Map:
+            is_mild = not first and integrand.expansion and len(centres) == 1 and size <= _MOST_FOR_TAYLOR
+            given = taylor_map(rough, integrand.free_expansion, centres[0], frames[0]) if is_mild else first
+            jointly = integrand.promise.arms == "anywhere"
+            return given or laplace_map(rough, centres[0], frames[0], jointly=jointly)
+
+        sampler = replace(sampler, log_f=self._quickest(lambda u: plain()(u)[0]))
         if len(centres) > 1:
             sampler = replace(sampler, proposal=adapt(sampler, sampler.proposal))
         else:
@@ -157,11 +162,11 @@ class SampledJoint(Joint):
             stretch = 0.3 if len(integrand.bounded) == size <= _MOST_SEARCHED_FOR_ARMS else 0.15
             bell = Proposal(np.zeros((1, size)), np.eye(size)[None], stretch / size**0.3)
             sampler = replace(sampler, proposal=bell)
-            is_rival = rival and sampler.evenness(rival) > _RIVAL_EVENNESS * sampler.evenness(start)
-            first = rival if rival and is_rival else start
-            sampler = replace(sampler, transport=Transport((first,), size))
+            share = sampler.evenness(rival) / _RIVAL_EVENNESS if rival else 0.0
+            chosen = rival if rival and (share > 1 or share > sampler.evenness(plain())) else plain()
+            sampler = replace(sampler, transport=Transport((chosen,), size))
             if not is_final:
-                sampler, rule = transported(sampler, first)
+                sampler, rule = transported(sampler, chosen)
         if may_have_arms and size <= _MOST_SEARCHED_FOR_ARMS:
             bells = with_arms(sampler, sampler.proposal, integrand.arm_directions)
             if len(bells.centres) <= _MOST_WIDENED and integrand.promise.arms == "as a share vanishes":

@@ -134,10 +134,10 @@ class Sampler:
         return u.reshape(bells, -1, size).swapaxes(0, 1).reshape(-1, size)
 
     def evenness(self, first: Map) -> float:
-        """The effective number of a pilot's points under this map."""
+        """The share of a pilot's points that is effective under this map."""
         rule = replace(self, transport=Transport((first,), self.proposal.centres.shape[1])).rule()
         assert rule is not None
-        return effective_count(rule.log_weights)
+        return effective_count(rule.log_weights) / len(rule.points)
 
     def settled(
         self, tolerance: float, start: Rule | None = None, worst: float = WORST_STANDARD_ERROR

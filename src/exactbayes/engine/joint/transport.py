@@ -127,7 +127,7 @@ def defensive(size: int) -> Coupling:
     )
 
 
-def laplace_map(heights: PointFunction, centre: Floats, frame: Floats) -> Map:
+def laplace_map(heights: PointFunction, centre: Floats, frame: Floats, *, jointly: bool = True) -> Map:
     """With few variables, the first axes then take the joint law that the density has on them, and others its own."""
     size = centre.size
     # A lean that holds at the mode would go on far into the tail of a spread, where it has long since levelled off.
@@ -136,7 +136,7 @@ def laplace_map(heights: PointFunction, centre: Floats, frame: Floats) -> Map:
     layer = Layer(centre, root * scales, sinh)
     if size > _MOST_TABULATED:
         return layer
-    joint = min(size, MOST_JOINTLY) if size > 1 else 0
+    joint = min(size, MOST_JOINTLY) if jointly and size > 1 else 0
     grid = np.reshape(list(product(_GRID, repeat=joint)), (_GRID.size**joint, joint)) @ np.eye(size)[:joint]
     lines = _LINE[:, None] * np.eye(size)[joint:, None]
     z, log_slopes = layer(np.vstack([grid, *lines]))
