@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ class Unknown:
     def symbol(self) -> Expr:
         return self.symbols[0]
 
-    @property
+    @cached_property
     def names(self) -> frozenset[str]:
         return frozenset(symbol.name for symbol in self.symbols)
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+from scipy import special
 
 from exactbayes.models.graph.standards import Shape
 from exactbayes.models.symbolic import ONE, Expr, log_of
-from exactbayes.models.symbolic.symbols import AtLeast, Less, Opaque, Routine
+from exactbayes.models.symbolic.symbols import AtLeast, Less, LogNormalCdf, Opaque, Routine
 from exactbayes.numerics.logs import log1mexp
 
 
@@ -45,7 +46,22 @@ class _LogKept:
         return "chance of selection"
 
 
+class _LogKeptOfNormal(_LogKept):
+    """From the cuts' normal scores, and then the weights, which are positive. Only the smaller tail at each cut is
+    computed, and it keeps its digits: the 1 of a complement is added to the one band that holds the median."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        count = len(arguments) // 2
+        total, was_past, before = 0.0, False, 0.0
+        for z, weight in zip(arguments[:count], arguments[count:-1], strict=True):
+            is_past, tail = np.signbit(-z), np.copysign(special.ndtr(-np.abs(z)), -z)
+            total, was_past, before = total + weight * (tail - before + (is_past ^ was_past)), is_past, tail
+        log = np.log(total + arguments[-1] * (~was_past - before))
+        return np.where(log > -np.inf, log, np.inf)
+
+
 _LOG_KEPT = {in_logs: Routine(_LogKept(in_logs)) for in_logs in (False, True)}
+_LOG_KEPT_OF_NORMAL = Routine(_LogKeptOfNormal(False))
 
 
 def selection(base: Shape | None, cuts: tuple[Expr, ...], weights: tuple[Expr, ...]) -> Shape | None:
@@ -54,7 +70,10 @@ def selection(base: Shape | None, cuts: tuple[Expr, ...], weights: tuple[Expr, .
         return None
     in_logs = not all(weight.is_positive for weight in weights)
     tails = [base.tails(cut)[side] for side in range(1 + in_logs) for cut in cuts]
-    log_kept = Opaque(_LOG_KEPT[in_logs], *tails, *weights)
+    if tails and not in_logs and all(isinstance(each, LogNormalCdf) for each in tails):
+        log_kept = Opaque(_LOG_KEPT_OF_NORMAL, *(each.args[0] for each in tails), *weights)
+    else:
+        log_kept = Opaque(_LOG_KEPT[in_logs], *tails, *weights)
 
     def log(x: Expr) -> Expr:
         above, below = (ONE, *(Less(cut, x) for cut in cuts)), (*(AtLeast(cut, x) for cut in cuts), ONE)

@@ -44,7 +44,7 @@ Values: TypeAlias = Mapping[str, Any]
 Function: TypeAlias = Callable[[Values], Any]
 
 
-_LARGEST_EXPONENT = 700.0
+_LARGEST_EXPONENT, _MANY = 700.0, 256
 
 
 def evaluate(expression: Expr, values: Values) -> Any:
@@ -188,6 +188,11 @@ def _gate(value: Any, *conditions: Any) -> Any:
     return np.where(holds, value, -np.inf)
 
 
+def _logistic(value: Any) -> Any:
+    """SciPy's does not use the processor's vector instructions."""
+    return 1 / (1 + np.exp(-value)) if np.size(value) > _MANY else special.expit(value)
+
+
 def _softplus(value: Any) -> Any:
     return np.maximum(value, 0.0) + np.log1p(np.exp(-np.abs(value)))
 
@@ -209,7 +214,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     sp.polygamma: lambda order, value: special.polygamma(int(order), value),
     sp.Min: lambda *values: reduce(np.minimum, values),
     sp.Max: lambda *values: reduce(np.maximum, values),
-    Logistic: special.expit,
+    Logistic: _logistic,
     Softplus: _softplus,
     LogSumExp: lambda *values: reduce(np.logaddexp, values),
     Gate: _gate,
