@@ -21,7 +21,8 @@ from exactbayes.models.checks.rows import rows_of, taken, without
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.density import OuterDensity
 from exactbayes.models.general.group_integrals import LOOSEST_BOUND
-from exactbayes.models.general.group_integrand import Groups, GroupTerm
+from exactbayes.models.general.group_integrand import Groups
+from exactbayes.models.general.group_terms import GroupTerm
 from exactbayes.models.general.normal import NormalCollapse, Residual, residual_of
 from exactbayes.models.general.normal_effects import NormalEffects
 from exactbayes.models.general.plan import collapses_of
@@ -189,7 +190,7 @@ class ByHermite(DeletionRatio):
                 wholes.append(weights + part.log(e))
                 pairs = zip(terms, ats, strict=True)
                 changes.append(
-                    sum(function_of(t.body)(t.beside(at, effects)) * (s * t.weights) for (s, t), at in pairs)
+                    sum(function_of(t.body)(t.beside(at, effects)) * (s * t.function.weights[:, None]) for (s, t), at in pairs)
                 )
             prior, whole, change = map(np.concatenate, (priors, wholes, changes))
             whole -= log_sum_exp(whole, axis=0)

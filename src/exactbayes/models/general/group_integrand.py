@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import product
-from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,21 +17,16 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.engine import hermite
 from exactbayes.engine.integrand import slices
 from exactbayes.engine.joint.profiles import Sinh
-from exactbayes.models.general.predictors import RowFunction
+from exactbayes.models.general.group_terms import GroupTerm
 from exactbayes.models.general.problem import Unknown
-from exactbayes.models.general.summands import Summand
 from exactbayes.models.general.terms import Rows, Term, picked, size_of
 from exactbayes.models.symbolic import Expr, Values, function_of, names_in
-from exactbayes.models.symbolic.calculus import derivatives, hoisted, linear_in
+from exactbayes.models.symbolic.calculus import linear_in
 
 _CELLS_AT_ONCE = 1 << 16
-# Fewer cells than this are summed before a sparse product has begun.
-_FEW_CELLS = 1500
 _PAIRS = {size: np.triu_indices(size + 1) for size in (1, 2)}
 # Tails heavier than a bell's keep the ratio of a log-concave integrand to it bounded.
 _STRETCH, _SKEW_NODE, _MOST_LEAN = 0.4, 1.5, 0.7
-# Where Student's log density has no bend, its mode is about as far as if it bent by this times its squared slope.
-_LEAST_BEND = 0.4
 
 
 class Prior(NamedTuple):
@@ -74,43 +68,6 @@ def normal_priors(unknowns: Sequence[Unknown]) -> list[Prior] | None:
         weight = sp.Mul(*(part.weight for part in parts))
         priors.append(Prior(weight, tuple(locations.values()), tuple(map(tuple, loadings.values()))))
     return priors
-
-
-class GroupTerm:
-    def __init__(self, term: Term, names: tuple[str, ...], codes: Indices, size: int) -> None:
-        from scipy import sparse
-
-        self.function, self.names, self.codes = RowFunction(term, frozenset(names)), names, codes
-        self.is_concave = term.is_concave(frozenset(names))
-        self.body, self.hoisted = hoisted(self.function.body, frozenset(names))
-        self.summand = Summand(self.body, self.function.weights)
-        self.is_one_each = np.array_equal(codes, np.arange(size))
-        self.weights = self.function.weights[:, None]
-        self.adding, self.order = None, np.argsort(codes, kind="stable")
-        self.starts = np.flatnonzero(np.diff(codes[self.order], prepend=-1))
-        if not self.is_one_each:
-            self.adding = sparse.csc_array(
-                (self.function.weights, codes, np.arange(codes.size + 1)), (size, codes.size)
-            ).tocsr()
-
-    def bound(self, values: Values, count: int, chunk: int) -> Iterator[dict[str, Any]]:
-        for _, at in self.function.bound(values, count, chunk):
-            yield at | {name: function_of(each)(at) for name, each in self.hoisted.items()}
-
-    def beside(self, at: Values, effects: Floats) -> dict[str, Any]:
-        by_row = effects if self.is_one_each else effects.take(self.codes, axis=-2)
-        return {**at, **dict(zip(self.names, by_row, strict=True))}
-
-    def by_group(self, values: Any, shape: tuple[int, ...]) -> Floats:
-        """Weighted sums of values whose rows run down the next to last axis, into an array of this shape."""
-        if self.adding is None:
-            return np.asarray(values * self.weights)
-        if self.starts.size == shape[-2] and prod(shape) * self.codes.size < _FEW_CELLS * shape[-2]:
-            return np.add.reduceat((values * self.weights).take(self.order, axis=-2), self.starts, axis=-2)
-        values = np.broadcast_to(values, (*shape[:-2], self.codes.size, shape[-1])).swapaxes(0, -2)
-        return np.asarray(
-            (self.adding @ values.reshape(self.codes.size, -1)).reshape(-1, *values.shape[1:]).swapaxes(0, -2)
-        )
 
 
 class Groups:
@@ -213,11 +170,12 @@ class Part:
     def _with_likelihood(
         self, logs: Floats, effects_at: Callable[[slice], Floats], is_rough: bool = False
     ) -> Floats:
-        step = max(1, _CELLS_AT_ONCE // (self.groups.cells * logs.shape[-1]))
-        for nodes in slices(len(logs), step):
+        terms = list(zip(self.groups.likelihood, self.rows, strict=True))
+        cells = max([logs.shape[-2], *(term.cells(at) for term, at in terms)])
+        for nodes in slices(len(logs), max(1, _CELLS_AT_ONCE // (cells * logs.shape[-1]))):
             effects, total = effects_at(nodes), logs[nodes]
-            for term, at in zip(self.groups.likelihood, self.rows, strict=True):
-                total += term.by_group(term.summand(term.beside(at, effects), is_rough), total.shape)
+            for term, at in terms:
+                total += term.logs(at, effects, total.shape, is_rough)
         return logs
 
     def _in_effects(self, e: Floats) -> tuple[Floats, Floats]:
@@ -225,16 +183,11 @@ class Part:
         effects, size = self.effects(e), len(e)
         gradient, curvature = np.zeros(e.shape), np.zeros((size, *e.shape))
         for term, at in zip(self.groups.likelihood, self.rows, strict=True):
-            function = derivatives(term.body, term.names)
-            assert function is not None
-            first, second = function(term.beside(at, effects))
-            if not term.is_concave:
-                # In a heavy tail Newton's step would lead downhill, and where that begins it would have no end.
-                second = [-np.sign(term.weights) * np.hypot(second[0], _LEAST_BEND * first[0] ** 2)]
+            first, second = term.slopes(at, effects)
             for j in range(size):
-                gradient[j] += term.by_group(first[j], e.shape[1:])
+                gradient[j] += first[j]
                 for k in range(j + 1):
-                    curvature[j, k] -= term.by_group(second[j + k], e.shape[1:])
+                    curvature[j, k] -= second[j + k]
         curvature[0, -1] = curvature[-1, 0]
         return gradient, curvature
 
