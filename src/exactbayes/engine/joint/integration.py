@@ -158,7 +158,7 @@ def _heavy(log_f: PointFunction, modes: Modes, depth: float) -> Modes:
 def _modes(integrand: Integrand) -> Modes:
     """A concave integrand has one mode, and needs no search. One that is concave given its scales needs little."""
     log_f, size = integrand.free_density(integrand.free_starts()[-1]), len(integrand.axes)
-    expansion = integrand.free_expansion if integrand.expansion and size > MOST_FOR_QUADRATURE else None
+    expansion = integrand.free_expansion if integrand.expansion else None
     is_concave = integrand.concavity == "everywhere"
     is_wild = integrand.concavity == "unknown" and not integrand.promise.is_concave
     climbers = MOST_CLIMBERS if is_wild else 1

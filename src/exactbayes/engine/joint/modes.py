@@ -323,13 +323,12 @@ def _across_valleys(
     points = np.vstack(
         [starts[:256], centre + steps * scale, (starts[0] + steps[: 2 * count // 5] * np.ptp(starts, axis=0))]
     )
+    if concave is not None:
+        # Modes then differ in their scales. One at which the others move too is a conflict's, and has its own search.
+        points = np.unique(np.where(concave, centre, points), axis=0)
     logs = heights(np.vstack([points[None], points + 0.2 * (found.centres[:, None] - points)]))
     apart = (logs[0] > logs[1:] + 0.5).all(axis=0)
     points, logs = points[apart], logs[0, apart]
-    if concave is not None and len(points):
-        # A straight way leaves a funnel through its wall, so the way at the same scales must lead downhill too.
-        apart = (logs > heights(points + 0.2 * concave * (found.centres[:, None] - points))).all(axis=0)
-        points, logs = points[apart], logs[apart]
     return np.asarray(points[np.argsort(-logs)[:4]])
 
 

@@ -190,7 +190,10 @@ class ByHermite(DeletionRatio):
                 wholes.append(weights + part.log(e))
                 pairs = zip(terms, ats, strict=True)
                 changes.append(
-                    sum(function_of(t.body)(t.beside(at, effects)) * (s * t.function.weights[:, None]) for (s, t), at in pairs)
+                    sum(
+                        function_of(t.body)(t.beside(at, effects)) * (s * t.function.weights[:, None])
+                        for (s, t), at in pairs
+                    )
                 )
             prior, whole, change = map(np.concatenate, (priors, wholes, changes))
             whole -= log_sum_exp(whole, axis=0)
