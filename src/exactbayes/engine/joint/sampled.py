@@ -40,8 +40,8 @@ _RIVAL_EVENNESS = 0.75
 _RAREST_COUNTED = 0.01
 # A mean whose error passes this share of the mean size is refused.
 _WORST_SHARE = 3 * WORST_STANDARD_ERROR
-# A mean that would take more random points than this has a long tail, where more bells do better.
-_PATIENCE = 1 << 18
+# One point that moves a mean by this many times its aim shows a long tail, where bells do more than doublings.
+_LONE_PULL = 8
 _HEAVY, _FAR_OUT, _VERY_FAR = 12, 3, 1e10
 # What inner integrals may be off by. An error that is the same everywhere can be measured and taken out.
 _INNER_TOLERANCES, _EXACT_INNER = (3e-2, 4e-3, 5e-4, 1e-4, 2e-5), 5e-6
@@ -266,8 +266,9 @@ class SampledJoint(Joint):
                 ).any():
                     return mean, np.inf, unit, size
                 aim = min(slack * STANDARD_ERROR * unit, _WORST_SHARE * size)
-                is_hopeless = first is self.rule and error > aim * max(_PATIENCE / len(values), 4) ** 0.5
-                if error <= aim or is_hopeless:
+                if error <= aim:
+                    break
+                if first is self.rule and (rule.weights * np.abs(values - mean)).max() > _LONE_PULL * aim:
                     break
             return mean, error, unit, size
 
