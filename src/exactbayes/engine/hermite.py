@@ -15,7 +15,7 @@ from exactbayes.arrays import Flags, Floats
 from exactbayes.numerics.logs import LOG_2PI
 
 ORDERS = (3, 5, 8, 13, 21, 34, 55, 89)
-MOST_STEPS = 40
+_MOST_STEPS = 40
 # A step this short, in standard deviations, ends within about its square of the mode.
 LAST_STEP = 0.15
 _SLOW = 0.7
@@ -67,18 +67,18 @@ def frames_of(curvature: Floats) -> Floats:
 def find_bells(
     slopes: Callable[[Floats, Any], tuple[Floats, Floats]],
     start: Floats,
-    steps: int = MOST_STEPS,
     last_step: float = LAST_STEP,
 ) -> Bells:
     """Newton's method. `slopes(x, which)` gives the gradient and minus the Hessian for those of the last axis.
 
     The slope along a step tells whether it passed the mode, so no values of the function are needed. A step that
-    passed it far is mostly taken back, and after any that passed it the next must be shorter.
+    passed it far is mostly taken back. The next may be half as long as one that passed it, and twice any other: where
+    the log is straight, Newton's own step would be as wide as the prior.
     """
     found = Bells(start.copy(), np.empty((len(start), *start.shape)), np.zeros(start.shape[1:], bool))
     which: Any = slice(None)
     x, last = start, None
-    for _ in range(steps):
+    for _ in range(_MOST_STEPS):
         gradient, curvature = slopes(x, which)
         frames = frames_of(curvature)
         step = times(frames, times(frames.swapaxes(0, 1), gradient))
@@ -88,10 +88,10 @@ def find_bells(
             before, last_rise, last_newton = last
             along = _dot(before, gradient)
             is_far, is_past = ~(along > -last_rise) & (last_rise > last_step**2), along < 0
-            share = np.where(is_past, np.fmin(np.sqrt(_dot(before, before) / _dot(step, step)) / 2, 1), 1)
+            ratio = np.sqrt(_dot(before, before) / _dot(step, step))
             # On the steep side of an exponential, Newton's steps stay the same length however far it is.
             is_slow = (along > 0) & (length > 1) & (_dot(step, before) > _SLOW * last_newton)
-            share = np.where(is_slow, np.fmax(2 * np.sqrt(_dot(before, before) / _dot(step, step)), 1), share)
+            share = np.where(is_slow, 2 * ratio, np.fmin(np.where(is_past, 0.5, 2) * ratio, 1))
             step, rise = step * share, rise * share
             if is_far.any():
                 x, step = np.where(is_far, x - before, x), np.where(is_far, before / 4, step)

@@ -25,7 +25,7 @@ SETS_AT_ONCE = 512
 _POINTS_AT_ONCE = 1 << 15
 # Work is parcelled by the mean length of a data set. One that is this many times as long would fill the memory.
 _LONGEST = 100
-_MOST_STEPS, _NEWTON_STEPS, _NEAR_MODE = 40, 30, 0.3
+_MOST_STEPS, _NEAR_MODE = 40, 0.3
 # Distances from the mode in standard deviations. Two of them lie between 25 and 160 on any log scale.
 RUNGS = 2 * 2.5 ** np.arange(13)
 _FIRST_FAR_RUNG = 3
@@ -213,7 +213,7 @@ class Integrands:
             return (gradient @ own).T, curvature
 
         start = np.zeros((spans.shape[2], *origins.shape[1::-1]))
-        return hermite.find_bells(slopes, start, _NEWTON_STEPS, last_step), points, last
+        return hermite.find_bells(slopes, start, last_step), points, last
 
     def over_planes(self, sets: Indices, origins: Floats, frames: Floats, rule: hermite.Nodes) -> Floats:
         """Of shape (sets, planes, runs): the log integrals over `origin + frame @ x`, without the frames' volumes."""

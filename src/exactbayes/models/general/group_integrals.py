@@ -19,7 +19,6 @@ from exactbayes.numerics.logs import LOG_2PI, log_sum_exp
 
 ROUGH_ORDER, _FIRST_ORDER = 1, 3
 """Places in `hermite.ORDERS`: for a search, and for an integral that was not tuned."""
-_ROUGH_STEPS = 12
 # Where the error is only a standard error, a bell may stand this many deviations from its mode.
 _LONG_STEP = 0.6
 # Past this error a higher order is no cure: the integrand is a cliff beside a wide prior.
@@ -148,10 +147,9 @@ class GroupIntegrals:
 
     def _unchecked(self, batch: _Batch, values: Values, order: int) -> Floats:
         found = np.empty((2, len(batch.groups.chosen), size_of(values)))
-        steps = _ROUGH_STEPS if self.tolerance == np.inf else hermite.MOST_STEPS
         last_step = _LONG_STEP if self.tolerance > 10 * LOOSEST_BOUND else hermite.LAST_STEP
         for points, (part,) in batch.groups.chunks(values, [self.priors[batch.part]]):
-            bells = part.bells(batch.near, steps, last_step)
+            bells = part.bells(batch.near, last_step)
             found[0, :, points], found[1, :, points] = (
                 part.log_integrals(bells, order, is_rough=True),
                 np.where(bells.is_found, 0, np.inf),

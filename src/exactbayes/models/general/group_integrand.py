@@ -217,7 +217,7 @@ class Part:
         )
         return Quadratic(*(np.where(bells.is_found, each, 0.0) for each in found))
 
-    def bells(self, near: Quadratic | None = None, *limits: Any) -> hermite.Bells:
+    def bells(self, near: Quadratic | None = None, last_step: float = hermite.LAST_STEP) -> hermite.Bells:
         start, own = np.zeros(self.locations.shape), range(len(self.locations))
         if near is not None:
             scales = self.loadings[own, own]
@@ -226,7 +226,7 @@ class Part:
                 * (near.slope - near.information * (self.locations - self._origin))
                 / (1 + near.information * scales**2)
             )
-        return hermite.find_bells(self._slopes, start, *limits)
+        return hermite.find_bells(self._slopes, start, last_step)
 
     def log_integrals(self, bells: hermite.Bells, order: int, is_rough: bool = False) -> Floats:
         """The prior and the effects are polynomials in a node, and so are matrix products."""
