@@ -26,7 +26,7 @@ from exactbayes.engine.joint.draws import independent_draws
 from exactbayes.engine.joint.impropriety import Rays
 from exactbayes.engine.joint.modes import Modes, Target, far_points, find_modes
 from exactbayes.engine.joint.proposal import Proposal, adapt, grown, into_event, with_arms
-from exactbayes.engine.joint.sampler import LEAST_POINTS, Sampler, as_a_bell, rule_of, transported
+from exactbayes.engine.joint.sampler import LEAST_POINTS, Sampler, as_a_bell, rule_of, surest, transported
 from exactbayes.engine.joint.transport import Map, Transport, laplace_map, taylor_map
 from exactbayes.engine.rule import Rule
 from exactbayes.numerics.logs import LOG_2PI, quiet
@@ -52,6 +52,8 @@ _INNER_CHECKS = 12
 _COST_OF_PLACING = 60
 # With fewer rows for each variable, the weights under a plain bell are too uneven.
 _ROWS_OF_A_BELL = 1000
+# Past so many rows for each variable, guessing a weight costs less than finding it. More variables have too many pairs.
+_ROWS_OF_A_GUESS, _MOST_GUESSED = 300, 10
 # In logs. A scale that is known so well cannot let go of its data.
 _SURE_SCALE = 0.05
 
@@ -96,8 +98,8 @@ class SampledJoint(Joint):
         return super().rays.falling
 
     def _adopt(self, rule: Rule) -> None:
-        self.rule, self.log_normaliser = rule, rule.log_value - self.bias
-        self.error = float(np.hypot(LUCK * rule.error, self._inner)) + 1e-9
+        self.rule, self.log_normaliser = rule, surest(rule).log_value - self.bias
+        self.error = float(np.hypot(LUCK * surest(rule).error, self._inner)) + 1e-9
 
     def reweighted(self, integrand: Integrand, log_ratio: PointFunction) -> "SampledJoint | None":
         """That of an integrand which is this one times exp(log_ratio), if these points or twice as many meet the aim.
@@ -114,10 +116,10 @@ class SampledJoint(Joint):
         )
         joint.sampler, first = self.sampler.reweighted(self.rule, ratio)
         for rule in islice(first.refinements(), 2):
-            if rule.error <= STANDARD_ERROR:
+            if surest(rule).error <= STANDARD_ERROR:
                 joint._adopt(rule)
                 return joint
-            if not rule.error < 2 * STANDARD_ERROR:
+            if not surest(rule).error < 2 * STANDARD_ERROR:
                 break
         return None
 
@@ -167,6 +169,9 @@ class SampledJoint(Joint):
             share = sampler.evenness(rival) / _RIVAL_EVENNESS if rival else 0.0
             chosen = rival if rival and (share > 1 or share > sampler.evenness(plain())) else plain()
             sampler = replace(sampler, transport=Transport((chosen,), size))
+            is_long = integrand.cost > _ROWS_OF_A_GUESS * size and size <= _MOST_GUESSED
+            if is_long and integrand.concavity != "unknown" and not integrand.hierarchy:
+                sampler = sampler.shortened()
             if not is_final:
                 sampler, rule = transported(sampler, chosen)
         if may_have_arms and size <= _MOST_SEARCHED_FOR_ARMS:
@@ -309,7 +314,7 @@ class SampledJoint(Joint):
         """The first proposal stays in the mixture, for any part that the fit left behind."""
         weighted = replace(self.sampler, log_f=Product(self.sampler.log_f, log_g))
         bells = grown(weighted, adapt(weighted, proposal).joined(self.sampler.proposal))
-        rule = replace(weighted, proposal=bells).settled(tolerance, worst=worst)
+        rule = surest(replace(weighted, proposal=bells).settled(tolerance, worst=worst))
         return rule.log_value - self.bias - self.log_normaliser, float(np.hypot(rule.error, self.error))
 
     def _log_weighted(self, log_g: PointFunction) -> tuple[float, float]:

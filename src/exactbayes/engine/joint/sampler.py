@@ -28,6 +28,8 @@ _FIRST_STOP, _SHORT_STOP, _NO_STRETCH = 64, 16, 0.01
 _MOST_PILOTS = 10
 _DENSER, _MOST_DENSE_COORDINATES, _EVEN_ENOUGH = 8, 1 << 22, 0.15
 _MOST_DEGREE, _MOST_TERMS, _POINTS_A_TERM, _TERMS_AT_ONCE = 4, 130, 15, 1 << 19
+# A guess is least sure in the tails, which the spread of a few runs hardly shows.
+_MOST_GAIN = 4
 # A rule that needs no more than this many pilots' points is not worth another pilot.
 _SHORT_RUN = 5
 
@@ -45,6 +47,7 @@ class Sampler:
     is_costly: bool = False
     """Whether a point's weight costs far more than its place."""
     first_stop: int = _FIRST_STOP
+    """Points a run in the first rule. Fewer than usual say that structure rules out arms, which they could not show."""
 
     def __call__(self, u: Floats) -> Floats:
         """The log integrand in the proposal's coordinates."""
@@ -117,16 +120,15 @@ class Sampler:
             (rule.points, rule.normals, corrections, guesses[0]),
             (z, normals, np.zeros(len(z)), guesses[1]),
         )
-        logs = special.log_softmax(logs)
-        return DenseRule(
-            rule.log_value,
-            rule.error,
-            z,
-            logs,
-            end // stop * rule.runs,
-            normals=normals,
-            corrections=corrections,
+        total, runs = float(log_sum_exp(logs)), end // stop * rule.runs
+        log_value = rule.log_value + total - float(log_sum_exp(guesses[0])) - np.log(end // stop)
+        dense = DenseRule(log_value, 0.0, z, logs - total, runs, normals=normals, corrections=corrections)
+        error = max(
+            dense.spread(dense.run_weights - 1 / len(runs)),
+            np.abs(corrections).max(),
+            rule.error / _MOST_GAIN,
         )
+        return replace(dense, error=float(error))
 
     def _placed(self, start: int, stop: int) -> Floats:
         bells, size = self.proposal.centres.shape
@@ -139,6 +141,14 @@ class Sampler:
         assert rule is not None
         return effective_count(rule.log_weights) / len(rule.points)
 
+    def shortened(self) -> "Sampler":
+        """For costly weights that a polynomial can guess."""
+        return replace(self, first_stop=_FIRST_STOP // 2)
+
+    def suffices(self, rule: Rule, tolerance: float) -> bool:
+        is_trusted = not _is_short(rule) or (self.first_stop < _FIRST_STOP and rule.denser is not None)
+        return is_trusted and surest(rule).error <= tolerance
+
     def settled(
         self, tolerance: float, start: Rule | None = None, worst: float = WORST_STANDARD_ERROR
     ) -> Rule:
@@ -146,17 +156,26 @@ class Sampler:
         first = start or self.rule()
         assert first is not None
         for rule in first.refinements():
-            if rule.error <= tolerance and len(rule.points) >= LEAST_POINTS / 2:
+            if self.suffices(rule, tolerance):
                 break
             # Doubling the points can hardly do better than halve the error.
             if rule.error * len(rule.points) / self.most_points > 2 * worst:
                 break
-        if not rule.error <= worst:
+        if not surest(rule).error <= worst:
             raise Unresolved(
                 f"The integral over {rule.points.shape[1]} variables cannot be trusted: a few points carry all the "
                 "weight. Its shape is far from a bell (a curved ridge, or improper). Reparametrise it, or use MCMC."
             )
         return rule
+
+
+def _is_short(rule: Rule) -> bool:
+    return len(rule.points) < LEAST_POINTS / 2
+
+
+def surest(rule: Rule) -> Rule:
+    """Where to read the integral. A short rule leans on guessed weights, which its own correct."""
+    return rule.dense if _is_short(rule) else rule
 
 
 def _guessed(normals: Floats, logs: Floats, others: Floats) -> tuple[Floats, Floats]:
@@ -165,25 +184,29 @@ def _guessed(normals: Floats, logs: Floats, others: Floats) -> tuple[Floats, Flo
     (count, size), degree = normals.shape, _MOST_DEGREE
     while degree > 1 and comb(size + degree, degree) > min(count / _POINTS_A_TERM, _MOST_TERMS):
         degree -= 1
-    terms = _monomials(normals, degree)
-    fitting = np.linalg.pinv(terms @ terms.T, hermitian=True) @ terms
+    has_powers = 1 < degree < 4 or (degree == 1 and 4 * size < count / _POINTS_A_TERM)
+    terms = _monomials(normals, degree, has_powers)
+    # The log of a weight that is nearly zero matters little, and would bend the whole fit.
+    counted = terms * np.exp(2 * np.minimum(logs + np.log(count), 0))
+    fitting = np.linalg.pinv(counted @ terms.T, hermitian=True) @ counted
     coefficients, leverages = fitting @ logs, np.einsum("kn,kn->n", fitting, terms)
     own = logs - (logs - coefficients @ terms) / (1 - leverages)
     blocks = np.array_split(others, 1 + len(others) * len(terms) // _TERMS_AT_ONCE)
-    guesses = np.concatenate([coefficients @ _monomials(each, degree) for each in blocks])
+    guesses = np.concatenate([coefficients @ _monomials(each, degree, has_powers) for each in blocks])
     return np.clip(own, logs.min(), logs.max()), np.clip(guesses, logs.min(), logs.max())
 
 
-def _monomials(points: Floats, degree: int) -> Floats:
-    """One to a row. Past the first degree they have the fourth powers too, which the stretching of the tails brings."""
+def _monomials(points: Floats, degree: int, has_powers: bool) -> Floats:
+    """One to a row. The stretching of the tails brings higher powers of each axis, and of the distance."""
     x = np.ascontiguousarray(points.T)
     terms: dict[tuple[int, ...], Floats] = {(): np.ones(len(points))}
     for axes in chain.from_iterable(
         combinations_with_replacement(range(len(x)), k + 1) for k in range(degree)
     ):
         terms[axes] = terms[axes[:-1]] * x[axes[-1]]
-    quartics = [*(x * x) ** 2, (x * x).sum(axis=0) ** 2] if 1 < degree < 4 else []
-    return np.array([*terms.values(), *quartics])
+    squares = x * x
+    powers = [squares, squares * x, squares**2, squares.sum(axis=0) ** 2][degree - 1 :] if has_powers else []
+    return np.vstack([*terms.values(), *powers])
 
 
 def _by_run(first: Floats, *later: Floats) -> Floats:
@@ -219,16 +242,22 @@ def transported(sampler: Sampler, first: Map) -> tuple[Sampler, Rule]:
     A layer is only as good as its pilot is large, so pilots grow where the weights promise a long run anyway.
     """
     size = sampler.proposal.centres.shape[1]
-    transport, guard, best, least = Transport((first,), size), defensive(size), None, 24 * size
+    transport, guard, best, least = (
+        Transport((first,), size),
+        defensive(size),
+        None,
+        max(24 * size, sobol.RUNS * _FIRST_STOP),
+    )
     longest = 0
     for seed in range(_MOST_PILOTS):
         trial = replace(sampler, transport=transport.after(guard), seed=seed)
         rule = trial.rule()
         assert rule is not None
-        pilot = next(
-            (each for each in rule.refinements() if len(each.points) >= min(least, trial.most_points / 8)),
-            rule,
-        )
+        for pilot in rule.refinements():
+            if _is_short(pilot) and trial.suffices(pilot, STANDARD_ERROR):
+                return trial, pilot
+            if len(pilot.points) >= min(least, trial.most_points / 8):
+                break
         assert pilot.normals is not None
         variance = len(pilot.points) / effective_count(pilot.log_weights) - 1
         has_stalled = best is not None and variance > 0.7 * best[0]
