@@ -15,7 +15,8 @@ from exactbayes.arrays import Flags, Floats
 from exactbayes.numerics.logs import LOG_2PI
 
 ORDERS = (3, 5, 8, 13, 21, 34, 55, 89)
-_MOST_STEPS = 40
+# Where the log is straight under a prior a million times too wide, a search takes about 60.
+_MOST_STEPS = 100
 # A step this short, in standard deviations, ends within about its square of the mode.
 LAST_STEP = 0.15
 _SLOW = 0.7

@@ -18,15 +18,13 @@ from exactbayes.models.general.group_integrals import LOOSEST_BOUND, ROUGH_ORDER
 from exactbayes.models.general.group_integrand import Groups, Prior
 from exactbayes.models.general.problem import Unknown
 from exactbayes.models.general.terms import Term, distinct_groups, picked
-from exactbayes.models.symbolic import Values, names_in
+from exactbayes.models.symbolic import Values
 from exactbayes.models.symbolic.calculus import derivatives
 from exactbayes.numerics.logs import log_sum_exp
 from exactbayes.results import Method
 
 _TOLERANCE = 1e-9
 _ORDER_OF_SHARES = 4
-# Places in `hermite.ORDERS`, for one effect a group and for two.
-_ORDER_OF_RIDGES = {1: 4, 2: 3}
 _PROBES = np.linspace(-5, 5, 31)
 
 
@@ -84,18 +82,15 @@ class NormalEffects(Collapse):
 
     def has_expansion(self, places: Mapping[str, Indices]) -> bool:
         functions = (each.function for each in (*self.groups.likelihood, *self.groups.prior_terms))
-        return all(derivatives(each.body, each.variables(places)) for each in functions)
+        return all(derivatives(each.body, each.variables(places) + self.names) for each in functions)
 
     def expand(self, values: Values, places: Mapping[str, Indices], total: Expansion) -> None:
         """Louis's identity: a group's Hessian is the mean of the joint one, plus the covariance of the gradient.
 
-        A parameter in the effects' prior and one in their rows may make a ridge, as a mean does with the slope on a
-        year. Along it their parts cancel only as far as the rule is exact, so that takes a finer one.
+        Under a wide prior those two nearly cancel, and a rough rule leaves noise. So the effects move with each
+        parameter as their mode does, which changes no integral and leaves the covariance small.
         """
-        is_located = any(names_in(each) & places.keys() for prior in self.priors for each in prior.locations)
-        is_split = is_located and any(term.parameters & places.keys() for term in self.likelihood)
-        order = _ORDER_OF_RIDGES[len(self.names)] if is_split else ROUGH_ORDER
-        groups, rule = self.groups, hermite.nodes(hermite.ORDERS[order], len(self.names))
+        groups, rule = self.groups, hermite.nodes(hermite.ORDERS[ROUGH_ORDER], len(self.names))
         width = len(rule.log_weights) * total.gradient.shape[1]
         for points, parts in groups.chunks(values, self.priors, (1 << 22) // width):
             bells, own = [part.bells() for part in parts], Expansion(*(each[points] for each in total))
@@ -108,24 +103,54 @@ class NormalEffects(Collapse):
                 ]
             )
             own.log[:] += groups.repeats @ (log_totals := log_sum_exp(logs, axis=0))
-            shares, scores = np.exp(logs - log_totals), np.zeros((total.gradient.shape[1], *logs.shape))
+            shares, size = np.exp(logs - log_totals), total.gradient.shape[1]
             priors = [
                 term.function.all_bound(picked(values, points), len(own.log)) for term in groups.prior_terms
             ]
-            for term, at in zip(
-                (*groups.likelihood, *groups.prior_terms), (*parts[0].rows, *priors), strict=True
-            ):
-                by_row = (shares * groups.repeats[:, None])[:, term.codes]
-                slopes = term.function.expand(term.beside(at, effects), places, own, by_row)
-                for slope, (_, columns, matrix) in zip(slopes, term.function.designs(places), strict=True):
-                    scores[columns] += term.by_group(
-                        matrix.T[:, None, :, None] * slope, (len(columns), *logs.shape)
-                    )
-            scores = (scores - (scores * shares).sum(axis=1, keepdims=True)) * np.sqrt(
-                shares * groups.repeats[:, None]
+            scores, links = self._scores((*parts[0].rows, *priors), effects, shares, places, own)
+            frames = np.nan_to_num(hermite.frames_of(-links[:, size:]), posinf=0, neginf=0).swapaxes(0, 1)
+            links, moves = hermite.times(frames, links[:, :size]), hermite.times(frames, scores[size:])
+            moves = hermite.times(links.swapaxes(0, 1), moves)
+            own.gradient[:] += (groups.repeats @ (moves * shares).sum(axis=1)).T
+            scores = scores[:size] + moves
+            scores = (scores - (scores * shares).sum(axis=1, keepdims=True)) * np.sqrt(shares)
+            roots = np.concatenate([scores, links.swapaxes(0, 1)], axis=1) * np.sqrt(groups.repeats[:, None])
+            roots = roots.reshape(size, -1, len(own.log)).transpose(2, 0, 1)
+            own.hessian[:] += roots @ roots.mT
+
+    def _scores(
+        self,
+        rows: Sequence[Values],
+        effects: Floats,
+        shares: Floats,
+        places: Mapping[str, Indices],
+        total: Expansion,
+    ) -> tuple[Floats, Floats]:
+        """Add the joint density's mean derivatives to a total. Gives each group's gradient at its nodes, in the
+        coordinates and then its effects, and the effects' rows of its mean Hessian."""
+        groups, size, count = self.groups, total.gradient.shape[1], len(self.names)
+        scores, links = (
+            np.zeros((size + count, *shares.shape)),
+            np.zeros((count, size + count, *shares.shape[1:])),
+        )
+        for term, at in zip((*groups.likelihood, *groups.prior_terms), rows, strict=True):
+            by_row, ones = shares[:, term.codes], np.ones((len(term.codes), 1))
+            weighted = by_row * groups.repeats[term.codes, None]
+            slopes, bends = term.function.expand(
+                term.beside(at, effects), places, total, weighted, self.names
             )
-            scores = scores.reshape(len(scores), -1, len(own.log)).transpose(2, 0, 1)
-            own.hessian[:] += scores @ scores.mT
+            designs = [each[1:] for each in term.function.designs(places)]
+            designs += [(np.array([size + k]), ones) for k in range(count)]
+            for slope, (columns, matrix) in zip(slopes, designs, strict=True):
+                scores[columns] += term.by_group(
+                    matrix.T[:, None, :, None] * slope, (len(columns), *shares.shape)
+                )
+            for k in range(count):
+                for columns, matrix in designs[: len(designs) - count + k + 1]:
+                    bend = matrix.T[..., None] * (next(bends) * by_row).sum(axis=0)
+                    links[k, columns] += term.by_group(bend, (len(columns), *shares.shape[1:]))
+        links[0, -1] = links[-1, size]
+        return scores, links
 
     def given(self, values: Values, elements: Sequence[str]) -> Given:
         assert self.lines is not None

@@ -149,11 +149,17 @@ class RowFunction:
         return self._designs[key]
 
     def expand(
-        self, at: Values, places: Mapping[str, Indices], total: Expansion, shares: Floats | None = None
-    ) -> list[Floats]:
+        self,
+        at: Values,
+        places: Mapping[str, Indices],
+        total: Expansion,
+        shares: Floats | None = None,
+        apart: tuple[str, ...] = (),
+    ) -> tuple[list[Any], Iterator[Any]]:
         """Add the term's derivatives to a total. `shares` are the weights of nodes down a further first axis, over
-        which they are averaged. Gives each row's slope in each variable."""
-        function, designs = derivatives(self.body, self.variables(places)), self.designs(places)
+        which they are averaged. Gives each row's slope in each variable and then in those `apart`, and the latter's
+        rows of the Hessian's lower triangle."""
+        function, designs = derivatives(self.body, self.variables(places) + apart), self.designs(places)
         assert function is not None
         (first, second), (rows, weights) = function(at), at.get(_OWN_ROWS, (None, self.weights))
         count = len(total.log)
@@ -171,7 +177,7 @@ class RowFunction:
                 total.hessian[:, columns[:, None], others] += block
                 if j < k:
                     total.hessian[:, others[:, None], columns] += block.mT
-        return first
+        return first, pairs
 
 
 class RowsBySet(RowFunction):
