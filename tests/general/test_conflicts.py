@@ -56,3 +56,28 @@ def test_reweighting_does_not_stay_at_a_mode_that_has_been_overtaken(slopes):
     with near.fit(**censored_rows()).lending_points():
         lent = far.fit(**censored_rows())
     assert lent.log_evidence == pytest.approx(far.fit(**censored_rows()).log_evidence, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("family", "far", "sd"),
+    [
+        ("Logistic(a + u[g] + b*x, e)", 60, 3.4),
+        ("Weibull(shape=1/e, scale=exp(a + u[g] + b*x))", 6, 0.35),
+        ("Poisson(exp(a + u[g] + b*x))", 10, 0.6),
+    ],
+)
+def test_the_spread_of_groups_may_take_the_conflict(family, far, sd):
+    """Each group's rows fix its level so well that the levels can stand for the data."""
+    rng, g = np.random.default_rng(0), np.arange(160) % 20
+    levels = rng.normal(far, 0.3, 20)
+    y = {
+        "L": rng.logistic(levels[g], 0.1),
+        "W": np.exp(levels[g]) * rng.weibull(8, g.size),
+        "P": rng.poisson(np.exp(np.minimum(levels[g], 12))),
+    }[family[0]]
+    a, s = np.linspace(-far / 2, far + 1, 3000)[:, None], np.exp(np.arange(-2.5, 6, 0.02))
+    squares = 20 * (levels.var() + (a - levels.mean()) ** 2)
+    weights = special.softmax(-((a / sd) ** 2) / 2 - np.log1p(s * s) - 19 * np.log(s) - squares / s**2 / 2)
+    priors = f"a ~ N(0, {sd**2}); s ~ |Cauchy(0, 1)|; u[g] ~ N(0, s^2); b ~ N(0, 1); e ~ Exp(1)"
+    posterior = eb.Model(f"{priors}; y ~ {family}").fit(y=y, g=g, x=rng.normal(size=g.size))
+    assert posterior["a"].mean() == pytest.approx(weights.sum(axis=1) @ a[:, 0], abs=sd / 50)
