@@ -15,6 +15,7 @@ from exactbayes.laws import (
     PowerLaw,
     Region,
     StudentT,
+    Table,
     Uniform,
     named,
 )
@@ -133,3 +134,24 @@ def test_a_narrow_spike_is_the_mode():
 
 def test_the_median_across_a_gap_is_its_lower_edge():
     assert named("Mixture", [0.5, 0.5], [Uniform(0, 1), Uniform(5, 6)]).median() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("is_wide", [True, False])
+@pytest.mark.parametrize(
+    ("law", "log_mean"),
+    [
+        (Normal(700, 3), 704.5),
+        (Normal(600, 10), 650),
+        (Uniform(0, 712), 712 - np.log(712)),
+        (Poisson(300), 300 * np.expm1(1)),
+        (named("Binomial", 1000, 0.5), 1000 * np.log1p(np.expm1(1) / 2)),
+        (Table([0, 712], [0, -10]), 702 - np.log1p(np.exp(-10))),
+    ],
+    ids=str,
+)
+def test_a_function_that_overflows_has_its_finite_mean_or_is_refused(law, log_mean, is_wide):
+    if is_wide and np.finfo(np.longdouble).maxexp > np.finfo(float).maxexp:
+        assert law.expect(np.exp) == pytest.approx(np.exp(log_mean), rel=1e-10)
+    else:
+        with pytest.raises(Error, match="log_expect"):
+            law.expect(lambda x: np.exp(np.asarray(x, float)))

@@ -7,6 +7,7 @@ reach, or that it diverges, or what lies past the largest float.
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import Divergent, Unresolved, undefined
 from exactbayes.engine.line.integral import log_integral
 from exactbayes.errors import Error
-from exactbayes.numerics.logs import Numbers, log1pexp, log_sum_exp
+from exactbayes.numerics.logs import Numbers, as_floats, log1pexp, log_sum_exp
 
 if TYPE_CHECKING:
     from exactbayes.laws.lattice import Lattice
@@ -26,28 +27,34 @@ Function = Callable[[Any], Any]
 _LOG_ODDS_LADDER = 2.0 ** np.concatenate([np.arange(-1, 11, 0.5), np.arange(11, 44)])
 _LOG_DISTANCE_LADDER = np.concatenate([np.arange(-2, 8, 0.5), [8, 10, 12, 16, 20, 24, 32, 48, 64, 96]])
 _NEGLIGIBLE = 45.0
-_LOG_NEAR_OVERFLOW = 500.0
+_LOG_NEAR_OVERFLOW, _LOG_LARGEST = 500.0, np.log(np.finfo(float).max)
 # Longer sums are taken term by term near their ends, and as an integral between.
 _MOST_TERMS = 2**20
 _END_TERMS = 2**17
+
+
+def _widely(f: Function, x: Floats) -> Any:
+    """f(x), in extended precision where it overflows: a small probability may bring it back into range."""
+    values = np.asarray(f(x), dtype=np.float64)
+    if np.isinf(values).any():
+        # Not every function takes such numbers.
+        with suppress(TypeError, ValueError):
+            return np.where(np.isinf(values), np.asarray(f(x.astype(np.longdouble)), np.longdouble), values)
+    return values
 
 
 def expectation(law: "Law", f: Function) -> Numbers:
     """E[f(X)], as its positive part less its negative part."""
     has_negative_part = False
 
-    def log_positive_part(x: Floats) -> Floats:
+    def log_part(sign: int, x: Floats) -> Numbers:
         nonlocal has_negative_part
-        values = np.asarray(f(x), dtype=np.float64)
+        values = _widely(f, x)
         has_negative_part = has_negative_part or bool((values < 0).any())
-        return np.log(np.maximum(values, 0.0))
+        return as_floats(np.log(np.maximum(sign * values, 0.0)))
 
-    positive = np.exp(law._log_expect(log_positive_part))
-    if not has_negative_part:
-        return positive
-    return positive - np.exp(
-        law._log_expect(lambda x: np.log(np.maximum(-np.asarray(f(x), dtype=float), 0.0)))
-    )
+    positive = np.exp(law._log_expect(partial(log_part, 1)))
+    return positive - np.exp(law._log_expect(partial(log_part, -1))) if has_negative_part else positive
 
 
 def numerical_moment(law: "Law", order: float) -> Numbers:
@@ -92,9 +99,11 @@ def _log_sum(log_masses: Floats, logs: Floats) -> Numbers:
     if np.isnan(terms).any():
         raise undefined()
     if (infinite := terms == np.inf).any() and not infinite.all():
-        # A function that climbs to overflow where the terms have long been negligible has no pole there.
+        # A function that climbs to overflow has no pole there.
         total, last = log_sum_exp(terms[~infinite]), np.argmax(np.where(infinite, -np.inf, logs))
-        if logs[last] > _LOG_NEAR_OVERFLOW and terms[last] < total - _NEGLIGIBLE:
+        if logs[last] > _LOG_NEAR_OVERFLOW:
+            if terms[last] > total - _NEGLIGIBLE and total < _LOG_LARGEST:
+                raise _beyond_floats()
             return total
     return log_sum_exp(terms)
 
@@ -143,8 +152,14 @@ def lattice_log_expectation(law: "Lattice", log_f: Function) -> Numbers:
     quartile, centre, upper_quartile = law.ppf([0.25, 0.5, 0.75])
     scale = upper_quartile - quartile + 1
     if high == np.inf:
+
+        def count(t: Floats) -> Floats:
+            return np.asarray(np.rint(centre + scale * np.exp(t)))
+
         (tail,) = _probe_tails(
-            _LOG_DISTANCE_LADDER, lambda t: log_term(np.rint(centre + scale * np.exp(t))) + t + np.log(scale)
+            _LOG_DISTANCE_LADDER,
+            lambda t: log_term(count(t)) + t + np.log(scale),
+            depth=lambda t: -law._log_mass(count(t)),
         )
         high, log_rest = np.ceil(centre + scale * np.exp(tail.reach)), tail.log_rest
     if log_rest == np.inf:
@@ -194,15 +209,16 @@ class _Tail(NamedTuple):
     log_rest: float = -np.inf
 
 
-def _probe_tails(ladder: Floats, *sides: Function) -> list[_Tail]:
+def _probe_tails(ladder: Floats, *sides: Function, depth: Function = abs) -> list[_Tail]:
+    """`depth` is how many logs the probability has fallen at a rung."""
     terms = np.array([side(ladder) for side in sides])
     # Once a term overflows or has no value, those beyond it say nothing.
     usable = np.logical_and.accumulate(terms < np.inf, axis=1)
     top = np.where(usable, terms, -np.inf).max()
-    return [_tail_along(side, ladder, terms[i], int(usable[i].sum()), top) for i, side in enumerate(sides)]
+    return [_tail_along(side, ladder, terms[i], int(usable[i].sum()), top, depth) for i, side in enumerate(sides)]
 
 
-def _tail_along(log_term: Function, ladder: Floats, terms: Floats, usable: int, top: float) -> _Tail:
+def _tail_along(log_term: Function, ladder: Floats, terms: Floats, usable: int, top: float, depth: Function) -> _Tail:
     if usable < ladder.size and ladder[usable] < 3:
         raise undefined()
     ladder, terms = ladder[:usable], terms[:usable]
@@ -212,14 +228,24 @@ def _tail_along(log_term: Function, ladder: Floats, terms: Floats, usable: int, 
         return _Tail(ladder[min(beyond + 1, usable - 1)], peak)
     # The last rungs would show nothing but rounding.
     end = min(ladder[-1], 2.0**30) if abs(terms[-1]) < 1e-12 * ladder[-1] + 1e3 else ladder[-1]
-    before, middle, last = log_term(end * np.array([0.8, 0.9, 1.0]))
-    earlier, slope = (middle - before) / (0.1 * end), (last - middle) / (0.1 * end)
-    if slope > -1e-9 and not (slope * end > 30 and slope < 0.98 * earlier):
+    terms = log_term(rungs := end * np.array([0.8, 0.9, 1.0]))
+    earlier, slope = np.diff(terms) / (0.1 * end)
+    if slope > -1e-9 and not (slope > 1e-9 and _may_turn(terms, depth(rungs))):
         return _Tail(end, peak, np.inf)
-    log_rest = last - np.log(-slope)
+    log_rest = terms[-1] - np.log(-slope)
     if not np.exp(log_rest - top) * abs(earlier / slope - 1) < 1e-9:
-        raise Error(
-            "This expectation rests on values that floating point cannot hold. "
-            "Take it of the logarithm with log_expect, or rescale the variable."
-        )
+        raise _beyond_floats()
     return _Tail(end, peak, log_rest)
+
+
+def _may_turn(terms: Floats, depths: Floats) -> bool:
+    """Whether three rising terms bend down: steep ones at all, or any by more than a power of the depth does."""
+    slopes, powers = np.diff(terms) / np.diff([depths, np.log(depths)])
+    return bool(powers[1] < 0.98 * powers[0] or (powers[1] > 30 and slopes[1] < 0.98 * slopes[0]))
+
+
+def _beyond_floats() -> Error:
+    return Error(
+        "This expectation rests on values that floating point cannot hold. "
+        "Take it of the logarithm with log_expect, or rescale the variable."
+    )

@@ -201,7 +201,8 @@ class Table(Law):
         return self._average((self.values - np.expand_dims(self._mean(), -1)) ** 2)
 
     def _expect(self, f: Callable[[Any], Any]) -> Numbers:
-        return self._average(f(self.values))
+        mean = self._average(f(self.values))
+        return super()._expect(f) if np.isinf(mean) else mean
 
     def _mode(self) -> Numbers:
         return self.values[self.log_masses.argmax(axis=-1)]
