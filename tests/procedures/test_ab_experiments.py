@@ -110,8 +110,9 @@ def test_shrunk_segments_are_a_hierarchy_of_their_log_ratios():
     shrunk = abtest("bought", by="country").shrunk("|N(0, 0.3^2)|")
     cells = [[USERS["bought"][(USERS["country"] == each) & rows] for each in "uvwx"] for rows in (~NEW, NEW)]
     k, n = (np.array([[f(cell) for cell in arm] for arm in cells]) for f in (np.sum, len))
-    odds = [(k + 0.5).sum(axis) / (n - k + 0.5).sum(axis) for axis in (1, 0, None)]
-    k, n = (each * (1 + np.outer(*odds[:2]) / odds[2]) for each in (k, n))
+    arms = ((k + 0.5).sum(axis=1) / (n - k + 0.5).sum(axis=1))[:, None]
+    odds = arms * ((k + 0.5) / arms).sum(axis=0) / (n - k + 0.5).sum(axis=0)
+    k, n = k * (1 + odds), n * (1 + odds)
     table = shrunk.table()
     mean, _, cdf = hierarchy_by_grid(k, n, stats.halfnorm(0, 0.3))
     assert shrunk.posteriors["new"]["mu"].mean() == pytest.approx(mean, abs=1e-5)
@@ -236,3 +237,26 @@ def test_a_segment_that_cannot_be_tested_is_left_out_and_named(kind):
     assert test.data[-1].dropped == 48 - 12 * len(kept)
     with pytest.raises(eb.Error, match="Where segment = p: Too few rows"):
         eb.abtest(data=data | {"segment": np.where(arm == "a", "p", "q"), "arm": arm}, **options)
+
+
+@pytest.mark.parametrize(("rate", "spend", "share"), [(1, 1, 0.2), (1.6, 1, 0.5), (1, 1.6, 0.5)])
+def test_segments_with_too_few_purchases_for_a_test_are_shrunk_too(rate, spend, share):
+    rng, rows = np.random.default_rng(0), np.arange(20_000)
+    is_new = rows % 10 < 10 * share
+    bought = rng.random(rows.size) < 0.03 * rate**is_new
+    value = bought * rng.lognormal(3, 0.5, rows.size) * spend**is_new
+    data = {"y": value, "arm": np.where(is_new, "new", "old"), "segment": rows // 100}
+    shrunk = (test := abtest("y", data, kind="revenue", by="segment")).shrunk()
+    assert test.shape[0] < len(shrunk.segments) == 200
+    pooled = np.log(value[is_new].mean() / value[~is_new].mean())
+    assert shrunk.posteriors["new"]["mu"].mean() == pytest.approx(pooled, abs=0.08)
+
+
+def test_a_segment_with_no_test_has_only_a_shrunk_lift_and_means_with_no_spread_are_refused():
+    value = np.random.default_rng(0).poisson(2, 36) * np.repeat([1, 0, 1], 12)
+    data = {"y": value, "arm": np.tile(["old", "new"], 18), "segment": np.repeat(list("pqr"), 12)}
+    shrunk = abtest("y", data, kind="revenue", by="segment").shrunk()
+    assert np.isnan(shrunk.table()["unshrunk"]).tolist() == [False, True, False]
+    assert "nan" not in str(shrunk)
+    with pytest.raises(eb.Error, match="Where segment = q: an arm's values are all the same"):
+        abtest("y", data, kind="mean", by="segment").shrunk()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from exactbayes.procedures.ab.outcomes import (
 )
 from exactbayes.procedures.ab.posterior import ABTest
 from exactbayes.procedures.ab.rows import ArmData, summarise_rows
+from exactbayes.procedures.ab.segments import Segments
 from exactbayes.procedures.ab.split import SampleRatio
 from exactbayes.procedures.estimates import EstimateModel
 from exactbayes.procedures.inputs.checks import BY_POSITION, BatchIndex, refuse_given, require_broadcast
@@ -174,11 +176,7 @@ def _test(
         shape=None if found == "revenue" else shape,
         stars=None if found == "rating" else stars,
     )
-    outcomes = _outcomes(found, arms.summaries, prior, shape, arms.rows)
-    if arms.units:
-        outcomes = outcomes.across(arms.units)
-    if isinstance(outcomes, NormalMeans):
-        outcomes = replace(outcomes, adjustment=arms.adjustment)
+    outcomes = _outcomes_of(arms, found, prior, shape)
     if isinstance(outcomes, Revenue):
         arms.rows.require(
             (purchases := outcomes.successes / outcomes.design_effect) * outcomes.shape > 1,
@@ -193,7 +191,30 @@ def _test(
     sizes = np.moveaxis(outcomes.sizes if found == "count" else outcomes.sizes.astype(int), -1, 0)
     names = [f"exposure of {label}" for label in labels] if found == "count" else labels
     used = arms.used or tuple(DataUsed(name, plain(size)) for name, size in zip(names, sizes, strict=True))
-    return ABTest(outcomes, labels, used, arms.rows.labels, lower_is_better, _split(arms, outcomes, split))
+    every = arms.unselected and partial(_every_segment, arms, found, shape)
+    return ABTest(
+        outcomes, labels, used, arms.rows.labels, lower_is_better, _split(arms, outcomes, split), every
+    )
+
+
+def _outcomes_of(arms: ArmData, kind: str, prior: Any, shape: float | None) -> Outcomes:
+    outcomes = _outcomes(kind, arms.summaries, prior, shape, arms.rows)
+    if arms.units:
+        outcomes = outcomes.across(arms.units)
+    return replace(outcomes, adjustment=arms.adjustment) if isinstance(outcomes, NormalMeans) else outcomes
+
+
+def _every_segment(arms: ArmData, kind: str, shape: float | None) -> Segments:
+    """To pool only those that could be tested alone would select on the outcome."""
+    every = arms.unselected or arms
+    if kind == "mean":
+        every.rows.require(
+            every.summaries["sds"] > 0,
+            "an arm's values are all the same, so they have no normal likelihood, and to leave them out would bias "
+            "the other lifts. Join the small segments, or take the outcome as a rate, count, rating or revenue.",
+        )
+        every = arms
+    return Segments(_outcomes_of(every, kind, None, shape), every.rows.labels, every.used or ())
 
 
 def _split(arms: ArmData, outcomes: Outcomes, planned: Any) -> SampleRatio | None:
@@ -248,8 +269,9 @@ def _outcomes(
             "(mean/sd)^2 of one purchase and 1 if they are exponential; or give data= with a row for each visitor."
         )
     shapes = given["shape"] if shape is None else float(BY_POSITION.positive(shape, "shape"))
-    rows.require(k > 0, "Too few rows: with 0 purchases in an arm, its mean purchase has no finite estimate.")
-    k, n, revenue = _for_arms(successes=k, trials=n, revenue=rows.positive(given["revenue"], "revenue"))
+    k, n, revenue = _for_arms(successes=k, trials=n, revenue=rows.number(given["revenue"], "revenue"))
+    rows.positive(np.where(k > 0, revenue, 1.0), "revenue")
+    rows.require((k > 0) | (revenue == 0), "an arm with 0 purchases cannot have a revenue of {}.", revenue)
     return Revenue(
         priors_for(ProportionModel, prior, n.shape[-1]), n, k, revenue, np.broadcast_to(shapes, k.shape)
     )

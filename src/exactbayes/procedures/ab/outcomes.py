@@ -146,9 +146,10 @@ def each_arm(*summaries: Floats) -> list[tuple[Any, ...]]:
 
 
 def _by_margins(totals: Floats, sizes: Floats) -> Floats:
-    """A ratio in each segment and arm: the segment's times the arm's, over that of all."""
-    segment, arm = (totals.sum(axis, keepdims=True) / sizes.sum(axis, keepdims=True) for axis in (1, 0))
-    return np.asarray(segment * arm / (totals.sum() / sizes.sum()))
+    """A ratio in each segment and arm: the arm's, times how far the segment's totals exceed what the arms' foresee."""
+    arm, size = totals.sum(axis=0) / sizes.sum(axis=0), sizes.sum(axis=1, keepdims=True)
+    excess = np.divide((totals / arm).sum(axis=1, keepdims=True), size, np.ones(size.shape), where=size > 0)
+    return np.asarray(excess * arm)
 
 
 def priors_for(model: type[StandardExperiment], prior: Any, arms: int) -> tuple[StandardExperiment, ...]:

@@ -1,7 +1,7 @@
 """The posterior of an A/B test: an independent law for each arm."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,7 +16,7 @@ from exactbayes.notation import Node, parse_expression
 from exactbayes.procedures.ab.arms import LETTERS, Arms
 from exactbayes.procedures.ab.outcomes import Outcomes
 from exactbayes.procedures.ab.races import RACE_ERROR
-from exactbayes.procedures.ab.segments import SegmentLifts
+from exactbayes.procedures.ab.segments import SegmentLifts, Segments
 from exactbayes.procedures.ab.split import SampleRatio
 from exactbayes.results import DataUsed, Derivation, Method, Step, recorded
 
@@ -63,8 +63,10 @@ class ABTest(Posterior):
         keys: Mapping[str, Any],
         lower_is_better: bool = False,
         split: SampleRatio | None = None,
+        every: Callable[[], Segments] | None = None,
     ) -> None:
-        self.lower_is_better, self.split = lower_is_better, split
+        """If some segments could not be tested, `every` gives them with the rest."""
+        self.lower_is_better, self.split, self._every = lower_is_better, split, every
         self.outcomes, self.labels, self.data, self.keys = outcomes, tuple(labels), data, keys
         self._lift_numbers: dict[int, Floats] = {}
         self.experiment = ABExperiment(outcomes, labels)
@@ -168,7 +170,8 @@ class ABTest(Posterior):
             spread: The prior of the sd of the effect across segments, which is on the log scale where the lift is
                 relative. By default it is half-Cauchy, with a typical segment's standard error as its scale.
         """
-        return SegmentLifts(self, spread)
+        segments = self._every() if self._every else Segments(self.outcomes, self.keys, self.data)
+        return SegmentLifts(self, segments, spread)
 
     def letter(self, arm: Any, otherwise: str) -> str:
         """The parameter of an arm that goes by its label or its letter."""
@@ -201,6 +204,7 @@ class ABTest(Posterior):
             self.keys,
             self.lower_is_better,
             self.split,
+            self._every,
         )
 
     def sample(self, size: int = 1000, rng: Any = None) -> dict[str, Any]:

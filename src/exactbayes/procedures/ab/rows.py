@@ -13,7 +13,7 @@ from exactbayes.procedures.ab.arms import LETTERS
 from exactbayes.procedures.ab.covariates import Adjustment, adjustment
 from exactbayes.procedures.ab.outcomes import Units
 from exactbayes.procedures.inputs.checks import BY_POSITION, BatchIndex, refuse_given
-from exactbayes.procedures.inputs.resolver import TableColumns
+from exactbayes.procedures.inputs.resolver import TOO_LITTLE, TableColumns
 from exactbayes.procedures.inputs.samples import Samples, chosen_levels, left_out, success_among
 from exactbayes.results import DataUsed
 
@@ -24,7 +24,10 @@ _LEAST_PURCHASE = 1e-100
 
 
 class ArmData(NamedTuple):
-    """`summaries` are named as `abtest` takes them."""
+    """`summaries` are named as `abtest` takes them.
+
+    Where segments were left out for their outcomes, `unselected` has them too.
+    """
 
     summaries: dict[str, Any]
     labels: Sequence[str] | None
@@ -32,6 +35,7 @@ class ArmData(NamedTuple):
     used: Sequence[DataUsed] | None
     units: Units | None = None
     adjustment: Adjustment | None = None
+    unselected: "ArmData | None" = None
 
 
 def summarise_rows(
@@ -70,23 +74,29 @@ def summarise_rows(
             'covariates= adjusts the mean of a column. Give value= with kind="mean", which also serves for '
             "outcomes of 0 and 1, counts and revenue once each arm has some hundreds of rows."
         )
-    # With no more purchases than this, an arm's mean purchase is infinite.
-    fewest = 1.0 if shape is None else 1 / float(BY_POSITION.positive(shape, "shape"))
-    if value is None:
-        found = _of_totals(columns, given, group, levels, fewest)
-    elif kind in ("rate", "rating"):
-        found = _of_labels(columns, columns.name_of(value, "value"), kind, success, stars, group, levels)
-    elif kind == "mean":
-        found = _of_means(columns, columns.name_of(value, "value"), covariates, group, levels)
-    else:
-        found = _of_amounts(columns, columns.column(value, "value"), kind, group, levels, fewest)
-    if unit == "trial":
-        refuse_given(f"with a {kind} in each row", unit=None if found.units or kind == "rate" else unit)
-        found = found._replace(units=None)
     if levels is not None:
         refuse_given("with levels=, whose first is the control", control=control)
-        return found
-    return _with_control(found, control, group)
+
+    def read(least: float, covariates: Sequence[str] = ()) -> ArmData:
+        """A segment is left out where an arm has no more than `least` purchases, or squares about its mean."""
+        if value is None:
+            found = _of_totals(columns, given, group, levels, least)
+        elif kind in ("rate", "rating"):
+            found = _of_labels(columns, columns.name_of(value, "value"), kind, success, stars, group, levels)
+        elif kind == "mean":
+            found = _of_means(columns, columns.name_of(value, "value"), covariates, group, levels, least)
+        else:
+            found = _of_amounts(columns, columns.column(value, "value"), kind, group, levels, least)
+        if unit == "trial":
+            refuse_given(f"with a {kind} in each row", unit=None if found.units or kind == "rate" else unit)
+            found = found._replace(units=None)
+        return found if levels is not None else _with_control(found, control, group)
+
+    # With no more purchases than this, an arm's mean purchase is infinite.
+    fewest = 1.0 if shape is None else 1 / float(BY_POSITION.positive(shape, "shape"))
+    found = read(0.0 if kind == "mean" else fewest, covariates)
+    is_selected = any(each.variable.endswith(TOO_LITTLE) for each in found.used or ())
+    return found._replace(unselected=read(-np.inf)) if is_selected else found
 
 
 def _with_control(found: ArmData, control: Any, group: str) -> ArmData:
@@ -165,13 +175,13 @@ def _units(samples: Samples, y: int, x: int) -> Units:
 
 
 def _of_means(
-    columns: TableColumns, value: str, covariates: Sequence[str], group: str, levels: Any
+    columns: TableColumns, value: str, covariates: Sequence[str], group: str, levels: Any, least: float
 ) -> ArmData:
     if {value, group} & set(covariates):
         raise Error(f"covariates= are earlier measurements, so they cannot include {value} or {group}.")
     nodes = [Name(name) for name in (value, *covariates)]
     samples = columns.groups(
-        nodes, group, levels, usable=lambda cells: (cells.n > 2) & (cells.squares[:, 0] > 0)
+        nodes, group, levels, usable=lambda cells: (cells.n > 2) & (cells.squares[:, 0] > least)
     )
     n = _sizes(samples)
     sds = np.sqrt(_stacked(samples, "squares") / np.maximum(n - 1, 1))

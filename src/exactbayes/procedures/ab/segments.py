@@ -6,8 +6,9 @@ margins. A difference then has a normal likelihood. That of a log ratio is p^k (
 share of the events, and k and l are its events and the control's over their dispersions.
 """
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,9 +20,10 @@ from exactbayes.inference.tables import Tabular, row_labels
 from exactbayes.laws import Law, Stack
 from exactbayes.laws.algebra import as_law
 from exactbayes.laws.near_ends import Quantity
+from exactbayes.procedures.ab.outcomes import Outcomes
 from exactbayes.procedures.standard.links import LOG, value_law
 from exactbayes.progress import with_progress
-from exactbayes.results import Derivation, Method, least_exact, recorded
+from exactbayes.results import DataUsed, Derivation, Method, least_exact, recorded
 
 if TYPE_CHECKING:
     from exactbayes.procedures.ab.posterior import ABTest
@@ -54,25 +56,31 @@ def _log_ratios(totals: Floats, sizes: Floats) -> tuple[str, dict[str, Floats], 
     return _RATIO, data, totals.sum(axis=0) * expected.prod(axis=0) / expected.sum(axis=0) ** 2
 
 
+class Segments(NamedTuple):
+    outcomes: Outcomes
+    keys: Mapping[str, Any]
+    data: Sequence[DataUsed]
+
+
 class SegmentLifts(Tabular):
     """The lift of each arm over the control in each segment, once the segments have learnt from each other.
 
     Attributes:
-        test: The segments' separate tests.
+        test: The separate tests of the segments that can have one.
         segments: Their labels.
         posteriors: Under each arm's label, the hierarchical model's posterior: `mu` is the segments' mean effect,
             and `tau` their spread.
         spreads: The prior of each `tau`.
     """
 
-    def __init__(self, test: "ABTest", spread: str | Law | None) -> None:
-        if not test.keys or not 2 <= test.shape[0] <= MOST_SEGMENTS:
+    def __init__(self, test: "ABTest", segments: Segments, spread: str | Law | None) -> None:
+        self.test, (outcomes, self.keys, self.data) = test, segments
+        if not self.keys or not 2 <= len(outcomes.sizes) <= MOST_SEGMENTS:
             raise Error(f"Shrinking needs from 2 to {MOST_SEGMENTS:,} segments. Name their column with by=.")
-        self.test, self.keys, self.data = test, test.keys, test.data
-        self.segments = row_labels(test.keys)
+        self.segments = row_labels(self.keys)
         self.posteriors: dict[str, Posterior] = {}
         self.spreads: dict[str, Law] = {}
-        totals, sizes, dispersions = (each.T for each in test.outcomes.quasi_likelihood())
+        totals, sizes, dispersions = (each.T for each in outcomes.quasi_likelihood())
         for place, label in enumerate(test.labels[1:], 1):
             pair = [0, place]
             weights = np.maximum(sizes[pair] / dispersions[pair], _NEXT_TO_NONE)
@@ -137,10 +145,12 @@ class SegmentLifts(Tabular):
         median, low, high = self.as_lift(np.array([law.ppf([0.5, 0.025, 0.975]) for law in effects]).T)
         control, *arms = (self.test[name].mean() for name in self.test.parameters)
         alone = np.divide(arms, control) - 1 if self.test.outcomes.is_ratio else np.subtract(arms, control)
+        tested = {label: place for place, label in enumerate(row_labels(self.test.keys))}
+        alone = np.pad(alone, ((0, 0), (0, 1)), constant_values=np.nan)
         better: Quantity = "lower" if self.test.lower_is_better else "upper"
         columns = {
             "label": np.tile(np.array(list(self.posteriors), object), len(self.segments)),
-            "unshrunk": alone.T.ravel(),
+            "unshrunk": alone.T[[tested.get(label, -1) for label in self.segments]].ravel(),
             "lift": median,
             "low": low,
             "high": high,

@@ -23,6 +23,7 @@ from exactbayes.results import DataUsed
 By: TypeAlias = str | Sequence[str] | None
 Given: TypeAlias = Mapping[str, Any]
 
+TOO_LITTLE = ", where an arm has too little data"
 _MOST_CELLS = 50_000_000
 
 
@@ -311,7 +312,7 @@ class TableColumns:
             return every, unplaced
         names = listing([rows.name(index) for index in np.flatnonzero(~is_whole).tolist()])
         lost = int(np.sum((every.n + every.incomplete)[~is_whole[cells]]))
-        note = left_out(lost, self.source, f"{names}, where an arm has too little data")
+        note = left_out(lost, self.source, names + TOO_LITTLE)
         return every[is_whole[cells]], unplaced + note
 
     def _unplaced(self, moments: Moments) -> tuple[DataUsed, ...]:
