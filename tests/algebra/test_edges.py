@@ -178,16 +178,37 @@ def test_rules_keep_the_small_chance_that_a_trial_fails(text, point, truth):
 
 
 @pytest.mark.parametrize(
-    "text", ["(s > 1)", "if(s > 1, Ga(2), Ga(3))", "(s > 1) + N(0, 1)", "Categorical([s/4, s/4, 1 - s/2])"]
+    "text",
+    [
+        "(s > 1)",
+        "if(s > 1, Ga(2), Ga(3))",
+        "2*((s > 1) + N(0, 1))",
+        "Categorical([s/4, s/4, 1 - s/2])",
+        "sum(Bernoulli(Beta(2, 2)*(s > 1)), copies=3)",
+        "sum((Beta(2, 2) + Beta(2, 3) > 1), copies=9) + (s > 1)",
+        "Binomial((s > 1), 0.5)",
+        "b ~ Bernoulli(s/2); b*N(0, 1) + (1 - b)*Ga(2)",
+    ],
 )
-def test_chances_that_were_integrated_keep_their_error(text):
+def test_chances_that_were_integrated_keep_their_method_and_error(text):
     s = eb.law("Beta(2, 2) + Beta(2, 3)")
-    assert eb.law(text, s=s).error >= s.error
+    law = eb.law(text, s=s)
+    assert (law.method, law.error >= s.error) == ("quadrature", True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["1 - exp(-x)", "log(x)", "x + Ga(3)", "x/(x + Ga(3))", "min(x, Exp(1))", "Poisson(x)", "N(0, 1/x)"],
+)
+def test_rules_pass_on_what_a_named_law_carries(text):
+    law = eb.law(text, x=eb.law("Ga(1)").carrying(1e-3, "quasi-Monte Carlo"))
+    assert law.method == "quasi-Monte Carlo"
+    assert 1e-3 < law.error < 3e-3
 
 
 def test_a_function_that_overflows_on_the_whole_support_is_refused():
     with pytest.raises(eb.Error, match="no finite value"):
-        eb.law("max(Unif(800, 801), Unif(800, 802))").expect(np.exp)
+        eb.law("max(Unif(2e4, 3e4), Unif(2e4, 4e4))").expect(np.exp)
 
 
 @pytest.mark.parametrize(

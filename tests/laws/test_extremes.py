@@ -93,7 +93,7 @@ def test_value(name):
 
 
 @pytest.mark.parametrize(
-    ("law", "f"), [(Normal(0, 30), np.exp), (BetaPower(0.01, 0.01), lambda x: np.log1p(-x))]
+    ("law", "f"), [(Normal(-15000, 175), np.exp), (BetaPower(0.01, 0.01), lambda x: np.log1p(-x))]
 )
 def test_a_finite_expectation_that_floats_cannot_reach_is_refused_and_not_called_infinite(law, f):
     with pytest.raises(Error, match="float"):
@@ -145,7 +145,7 @@ def test_the_median_across_a_gap_is_its_lower_edge():
         (Uniform(0, 712), 712 - np.log(712)),
         (Poisson(300), 300 * np.expm1(1)),
         (named("Binomial", 1000, 0.5), 1000 * np.log1p(np.expm1(1) / 2)),
-        (Table([0, 712], [0, -10]), 702 - np.log1p(np.exp(-10))),
+        (Table([600, 712], [0, -10]), 702 - np.log1p(np.exp(-10))),
     ],
     ids=str,
 )

@@ -215,10 +215,14 @@ def _probe_tails(ladder: Floats, *sides: Function, depth: Function = abs) -> lis
     # Once a term overflows or has no value, those beyond it say nothing.
     usable = np.logical_and.accumulate(terms < np.inf, axis=1)
     top = np.where(usable, terms, -np.inf).max()
-    return [_tail_along(side, ladder, terms[i], int(usable[i].sum()), top, depth) for i, side in enumerate(sides)]
+    return [
+        _tail_along(side, ladder, terms[i], int(usable[i].sum()), top, depth) for i, side in enumerate(sides)
+    ]
 
 
-def _tail_along(log_term: Function, ladder: Floats, terms: Floats, usable: int, top: float, depth: Function) -> _Tail:
+def _tail_along(
+    log_term: Function, ladder: Floats, terms: Floats, usable: int, top: float, depth: Function
+) -> _Tail:
     if usable < ladder.size and ladder[usable] < 3:
         raise undefined()
     ladder, terms = ladder[:usable], terms[:usable]

@@ -37,7 +37,7 @@ from exactbayes.numerics.logs import (
     quiet,
     where,
 )
-from exactbayes.results import Derivation, Method, Result, Step
+from exactbayes.results import Derivation, Method, Result, Step, least_exact
 
 if TYPE_CHECKING:
     from exactbayes.laws.maps import Monotone
@@ -76,6 +76,7 @@ class Law(Batch, Result):
     is_discrete: bool = False
     has_atoms: bool = False
     _carried: float = 0.0
+    _carried_method: Method = "closed form"
     _inverts_quickly: bool = False
     """Whether the law is continuous with an `_invert` that costs little and holds however far out."""
     _may_hide: bool = False
@@ -98,7 +99,7 @@ class Law(Batch, Result):
 
     @property
     def method(self) -> Method:
-        return "closed form"
+        return self._carried_method
 
     @property
     def error(self) -> Any:
@@ -109,14 +110,37 @@ class Law(Batch, Result):
         """The error if the parameters are exact."""
         return CLOSED_ERROR
 
-    def carrying(self, error: float) -> "Law":
-        """The same law, whose `error` includes this much from its parameters."""
-        if error <= CLOSED_ERROR:
+    def carrying(self, error: float, method: Method = "closed form") -> "Law":
+        """The same law, with parameters that were found by this method, and add this much to its `error`."""
+        if error <= CLOSED_ERROR and method == "closed form":
             return self
         law = copy(self)
-        law._carried = max(self._carried, error)
+        law._carried, law._carried_method = (
+            max(self._carried, error),
+            least_exact(self._carried_method, method),
+        )
         vars(law).pop("error", None)
         return law
+
+    @property
+    def _doubts(self) -> list[tuple[float, Method]]:
+        """What it carries, and what the laws do that a rule may take out of it."""
+        doubt = self._carried, self._carried_method
+        return [] if doubt == (0.0, "closed form") else [doubt]
+
+    def _made_from(self, *sources: "Law", times: float = 1.0) -> "Law":
+        """A rule reads only the parameters of its operands, so what they carry is passed on here."""
+        law = self
+        for source in sources:
+            for error, method in source._doubts:
+                if not any(error * times <= own and method == how for own, how in law._doubts):
+                    law = law.carrying(error * times, method)
+        return law
+
+    def _resting_on(self, *sources: "Law") -> "Law":
+        """For a law whose parameters are probabilities or means of others."""
+        error = max(float(np.max(source.error)) for source in sources)
+        return self.carrying(error, least_exact(*(source.method for source in sources)))
 
     @property
     def atoms(self) -> Floats:
@@ -320,7 +344,7 @@ class Law(Batch, Result):
 
     @quiet
     def expect(self, f: Callable[[Any], Any]) -> Any:
-        """E[f(X)], for a function of arrays. It is infinite if it diverges, and NaN if on both sides."""
+        """E[f(X)], for a function of arrays. It is infinite if it diverges or overflows, and NaN if on both sides."""
         return plain(self._each(lambda law: law._expect(f)))
 
     @quiet
@@ -338,25 +362,25 @@ class Law(Batch, Result):
         """The law given that X lies in the region."""
         from exactbayes.laws.truncated import truncate
 
-        return truncate(self, region)
+        return truncate(self, region)._made_from(self)
 
     @quiet
     def affine(self, scale: ArrayLike = 1.0, shift: ArrayLike = 0.0) -> "Law":
         """The law of `scale*X + shift`."""
         law: Law = _transforms().affine(self, *inputs.ends(scale, shift, self))
-        return law
+        return law._made_from(self)
 
     @quiet
     def power(self, exponent: ArrayLike) -> "Law":
         """The law of `X^exponent`, for an X that is never negative."""
         law: Law = _transforms().power(self, inputs.points(exponent, self))
-        return law
+        return law._made_from(self)
 
     @quiet
     def map(self, function: "Monotone") -> "Law":
         """The law of a function of X that is strictly monotone on its support."""
         law: Law = _transforms().mapped(self, function)
-        return law
+        return law._made_from(self)
 
     @quiet
     def approximate(self, family: str, parts: int = 1) -> "Law":

@@ -17,7 +17,7 @@ from exactbayes.laws.maps import DecimalLinear, Exp, Linear, Monotone, Power
 from exactbayes.laws.moments import linear_moment
 from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.numerics.logs import Numbers, all_of, any_of, both_tails, clip, quiet, where
-from exactbayes.results import Method
+from exactbayes.results import Method, least_exact
 
 # Within this share of an end of X, the rounding of a preimage costs more than the error of a closed form.
 _NEAR = 1e-3
@@ -33,7 +33,11 @@ class Derived(Law):
 
     @property
     def method(self) -> Method:
-        return self.base.method
+        return least_exact(self.base.method, self._carried_method)
+
+    @property
+    def _doubts(self) -> list[tuple[float, Method]]:
+        return super()._doubts + self.base._doubts
 
     @property
     def _own_error(self) -> Any:

@@ -36,7 +36,11 @@ class OfSeveral(Law):
 
     @property
     def method(self) -> Method:
-        return least_exact(*(law.method for law in self.laws))
+        return least_exact(self._carried_method, *(law.method for law in self.laws))
+
+    @property
+    def _doubts(self) -> list[tuple[float, Method]]:
+        return super()._doubts + [doubt for law in self.laws for doubt in law._doubts]
 
     @property
     def _own_error(self) -> Any:

@@ -105,7 +105,7 @@ class Table(Law):
     def __init__(
         self, values: ArrayLike, log_masses: ArrayLike, method: Method = "closed form", error: float = 0.0
     ) -> None:
-        self._method, self._carried = method, error
+        self._carried_method, self._carried = method, error
         points, logs = np.asarray(values, dtype=np.float64), np.asarray(log_masses, dtype=np.float64)
         total = log_sum_exp(logs, axis=-1, keepdims=True)
         if points.shape != logs.shape[-1:] or not np.isfinite(total).all() or np.isnan(points).any():
@@ -116,10 +116,6 @@ class Table(Law):
         kept = kept[np.argsort(points[kept], kind="stable")]
         self.values, starts = np.unique(points[kept] + 0.0, return_index=True)
         self.log_masses = np.logaddexp.reduceat(logs[..., kept], starts, axis=-1) - total
-
-    @property
-    def method(self) -> Method:
-        return self._method
 
     def moved(self, values: ArrayLike) -> "Table":
         """With each mass at another value."""

@@ -1,7 +1,6 @@
 """Closed forms for a discrete family whose arguments are drawn first."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -19,23 +18,6 @@ from exactbayes.laws.algebra.closed.rules import Found, beta_shapes, is_gamma
 from exactbayes.laws.law import Law
 from exactbayes.numerics.logs import Numbers, all_of
 from exactbayes.numerics.roots import EPSILON
-from exactbayes.results import Method
-
-
-class _MeanTrial(Binomial):
-    """A trial with a random chance, which is known no better than the law of that chance."""
-
-    def __init__(self, trials: Numbers, chance: Law) -> None:
-        super().__init__(trials, chance._mean())
-        self._method, self._error = chance.method, float(np.max(chance.error))
-
-    @property
-    def method(self) -> Method:
-        return self._method
-
-    @property
-    def _own_error(self) -> Any:
-        return self._error + 4 * EPSILON / max(1 - np.max(self.p), EPSILON)
 
 
 def compound_rule(family: str, arguments: Sequence[Law]) -> Found | None:
@@ -50,7 +32,11 @@ def compound_rule(family: str, arguments: Sequence[Law]) -> Found | None:
                 BetaBinomial(trials.value, *shapes), "A binomial with a beta chance is beta-binomial"
             )
         case "Binomial", Point() as trials, _ if all_of(trials.value == 1):
-            return Found(_MeanTrial(trials.value, second), "One trial succeeds with the mean of its chance")
+            trial = Binomial(trials.value, second._mean())
+            rounding = 4 * EPSILON / max(1 - np.max(trial.p), EPSILON)
+            return Found(
+                trial._resting_on(second).carrying(rounding), "One trial succeeds with the mean of its chance"
+            )
         case "Binomial", _, Point() as chance if thinned := _thinned(first, chance.value):
             return Found(thinned, "Keeping each event with one chance leaves the family as it is")
         case "NegativeBinomial", Point() as successes, _ if shapes := beta_shapes(second):
@@ -62,8 +48,7 @@ def compound_rule(family: str, arguments: Sequence[Law]) -> Found | None:
 def mean_chances(chances: Sequence[Law]) -> Found:
     """One categorical draw whose probabilities are random, and may depend on each other."""
     means = np.stack(np.broadcast_arrays(*(chance._mean() for chance in chances)), axis=-1)
-    error = max(float(np.max(chance.error)) for chance in chances)
-    return Found(Categorical(means).carrying(error), "One outcome comes up with the mean of its chance")
+    return Found(Categorical(means)._resting_on(*chances), "One outcome comes up with the mean of its chance")
 
 
 def _thinned(counts: Law, chance: Numbers) -> Law | None:

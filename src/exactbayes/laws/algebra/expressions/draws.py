@@ -169,7 +169,8 @@ def _sum_of_normal_squares(operand: Term, count: Value, fresh: frozenset[int]) -
     centre, spread = add(shift, multiply(factor, normal.law.loc)), multiply(factor, normal.law.scale)
     if not isinstance(centre, Term) and not np.any(centre):
         return None
-    mean = add(multiply(centre, np.sqrt(count)), multiply(spread, drawn("Normal", ZERO, ONE)))
+    score = Variable(Normal()._made_from(normal.law))
+    mean = add(multiply(centre, np.sqrt(count)), multiply(spread, score))
     rest = multiply(drawn("ChiSq", np.maximum(count - 1, 1)), ONE * (count > 1))
     return add(power(mean, 2 * ONE), multiply(power(spread, 2 * ONE), rest))
 

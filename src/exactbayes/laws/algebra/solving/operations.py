@@ -60,6 +60,7 @@ class Operations:
 
     def noted(self, pattern: str, operands: Sequence[Law], found: Found) -> Law:
         if not (operands and found.law is operands[0]):
+            found = Found(found.law._made_from(*operands), found.reason)
             self.record.append(Applied(pattern, tuple(operands), found))
         return found.law
 
@@ -83,7 +84,7 @@ class Operations:
                 self.function("exp", total.x.affine(scale, shift)),
                 self.function("exp", total.y.affine(scale)),
             ]
-            return self.product(factors)
+            return self.product(factors)._made_from(law)
         mapping = MAPS[name]
         return self.noted(name + "({})", (law,), Found(_inside(law, *mapping.domain).map(mapping), _CHANGE))
 
@@ -98,7 +99,7 @@ class Operations:
             np.minimum(sum(np.exp(log) for side, log in sides.items() if (side in holds) == wanted), 1.0)
             for wanted in (True, False)
         )
-        found = Binomial(1.0, p, q).carrying(float(np.max(law.error)))
+        found = Binomial(1.0, p, q)._resting_on(law)
         return self.noted(
             f"({{}} {relation} {naming.number(bound)})", (law,), Found(found, "It holds or it does not")
         )
@@ -178,6 +179,7 @@ class Operations:
             some = self.copies(name, law, np.maximum(count, 1))
             return Mixture([np.log(none * 1.0), np.log(~none * 1.0)], [Point(0.0), some])
         found = rules.copies_rule(name, law, count) or self._copies_without_rule(name, law, count)
+        found = Found(found.law._made_from(law, times=np.sqrt(np.max(count))), found.reason)
         return self.noted(f"{name}({{}}, copies={naming.number(count)})", (law,), found)
 
     def _copies_without_rule(self, name: str, law: Law, count: Numbers) -> Found:
@@ -238,7 +240,7 @@ def _doubled(known: dict[int, Law], count: int) -> Law:
 def _centred(law: Law) -> tuple[Law, Numbers]:
     """The law with its shift taken off, which keeps digits that a large shift would cost."""
     if isinstance(law, Affine) and any_of(law.shift):
-        return law.base.affine(law.scale), law.shift
+        return law.base.affine(law.scale)._made_from(law), law.shift
     if isinstance(law, LocationScale) and any_of(abs(law.loc) > 1e3 * law.scale):
         return law.affine(1.0, -law.loc), law.loc
     return law, np.float64(0)
@@ -312,13 +314,7 @@ def _size_of_symmetric(law: Law) -> Law | None:
 def _components(law: Law) -> tuple[Sequence[Numbers], Sequence[Law]]:
     if isinstance(law, Mixture):
         return law.log_weights, law.laws
-    # As a mixture's weights, masses that are no closed form would lose their method.
-    if (
-        law.is_discrete
-        and not law._nesting
-        and not law.shape
-        and law.method in ("closed form", "enumeration")
-    ):
+    if law.is_discrete and not law._nesting and not law.shape:
         base = rules.unwrapped(law)[0]
         low, high = base._bounds()
         if (high - low < _MOST_COMPONENTS or isinstance(base, Table)) and law.atoms.size <= _MOST_COMPONENTS:
@@ -336,10 +332,10 @@ def _by_parts(x: Law, y: Law, rule: Rule) -> Found | None:
     found = [rule(a, b) or rule(b, a) for a in first[1] for b in second[1]]
     if len(laws := [each.law for each in found if each]) < len(found):
         return None
-    return Found(
-        Mixture([u + v for u in first[0] for v in second[0]], laws).carrying(max(x._carried, y._carried)),
-        "A mixture is taken component by component",
-    )
+    mixture: Law = Mixture([u + v for u in first[0] for v in second[0]], laws)
+    if x.is_discrete or y.is_discrete:
+        mixture = mixture._resting_on(x if x.is_discrete else y)
+    return Found(mixture, "A mixture is taken component by component")
 
 
 def _without_losers(name: str, laws: list[Law]) -> list[Law]:

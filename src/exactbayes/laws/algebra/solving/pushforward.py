@@ -170,7 +170,7 @@ def _tabled(term: Term, law: Law) -> Law:
     if missing > -ATOM_DEPTH:
         raise too_hard("This discrete law has too many values to map one by one.")
     values = value_and_slope(term, atoms)[0]
-    return Listed(*merged(values, law._logpmf(atoms)), -np.inf)
+    return Listed(*merged(values, law._logpmf(atoms)), -np.inf)._resting_on(law)
 
 
 def _grid(law: Law) -> Floats:

@@ -143,7 +143,7 @@ class Solver(Operations):
         if term.name in ("sin", "cos"):
             angle = Variable(self.solve(first))
             reason = "Each stretch where the function is monotone is inverted"
-            return self.noted("", (), Found(pushforward(Apply(term.name, (angle,)), angle), reason))
+            return self.noted("", (angle.law,), Found(pushforward(Apply(term.name, (angle,)), angle), reason))
         if not others:
             return self.function(term.name, self.solve(first))
         if term.name == "^":
@@ -165,7 +165,7 @@ class Solver(Operations):
     def _mixture(self, selector: Term, options: Sequence[Value]) -> Law:
         chosen = self.solve(selector)
         log_weights = [chosen._logpmf(np.float64(place)) for place in range(len(options))]
-        return Mixture(log_weights, map(self.solve, options)).carrying(chosen._carried)
+        return Mixture(log_weights, map(self.solve, options))._resting_on(chosen)
 
     def _compound(self, term: Compound) -> Law:
         independent = len(independent_groups([sources_of(each) for each in term.arguments])) == len(
@@ -187,6 +187,9 @@ class Solver(Operations):
 
     def _shared(self, term: Term) -> Law:
         """A term that does not fall into independent parts."""
+        return self._untangled(term)._made_from(*(each.law for each in sharing.variables(term)))
+
+    def _untangled(self, term: Term) -> Law:
         if sum(not isinstance(each, Variable) for each in subterms(term)) > MOST_SHARED_TERMS:
             raise too_hard(f"More terms share draws here than the limit of {MOST_SHARED_TERMS}.")
         if (simpler := sharing.collapsed(term, self.solve)) is not None:
@@ -218,7 +221,9 @@ class Solver(Operations):
                 return self.noted(
                     "given {}",
                     (variable.law,),
-                    Found(mixture, "Each value of the shared draw is taken in turn"),
+                    Found(
+                        mixture._resting_on(variable.law), "Each value of the shared draw is taken in turn"
+                    ),
                 )
             if cases := split_at_cap(term, variable):
                 mixture = Mixture(
