@@ -36,7 +36,9 @@ def integrate_together(fullest: MarginalLikelihood, models: list[MarginalLikelih
     # Points that are placed axis by axis would seldom meet a second peak.
     plain = np.array([k for k, own in profiles.items() if len(own.telling) == 1 and found[1, k] < ENOUGH])
     for group in _alike(peaks * np.sqrt((fullest.sizes + 1) / 2), plain):
-        lines, axes = np.vstack([profiles[place].quantiles for place in group]), np.nonzero(has[group])[1]
+        # A few can speak for like models, if every axis is among theirs.
+        few = np.union1d(group[:: 1 + len(group) // _FEWEST], group[has[group].argmax(axis=0)])
+        lines, axes = np.vstack([profiles[place].quantiles for place in few]), np.nonzero(has[few])[1]
         # Any points do for an axis that none of them has.
         quantiles = [pooled(lines[axes == axis] if axis in axes else lines) for axis in range(has.shape[1])]
         logs, errors = _sampled(fullest, has[group], np.array(quantiles))
