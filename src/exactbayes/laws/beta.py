@@ -10,10 +10,10 @@ from exactbayes.laws.forms import PowerForm
 from exactbayes.laws.gamma import log_gamma_draws
 from exactbayes.laws.law import Pair
 from exactbayes.laws.naming import number, reciprocal
-from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.numerics.inverse_tails import beta_logit_quantile
 from exactbayes.numerics.logs import (
     INFINITY,
+    ROUNDING,
     Numbers,
     all_of,
     any_of,

@@ -15,8 +15,7 @@ from exactbayes.laws.law import Closed, Law, Pair
 from exactbayes.laws.location_scale import Normal
 from exactbayes.laws.maps import DecimalLinear, Exp, Linear, Monotone, Power
 from exactbayes.laws.moments import linear_moment
-from exactbayes.laws.tolerances import ROUNDING
-from exactbayes.numerics.logs import Numbers, all_of, any_of, both_tails, clip, quiet, where
+from exactbayes.numerics.logs import ROUNDING, Numbers, all_of, any_of, both_tails, clip, quiet, where
 from exactbayes.results import Method, least_exact
 
 # Within this share of an end of X, the rounding of a preimage costs more than the error of a closed form.

@@ -17,8 +17,7 @@ from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.location_scale import Normal
 from exactbayes.laws.mixture import Mixture
 from exactbayes.laws.region import Region
-from exactbayes.laws.tolerances import ROUNDING
-from exactbayes.numerics.logs import Numbers, both_tails, log_gap, quiet
+from exactbayes.numerics.logs import ROUNDING, Numbers, both_tails, log_gap, quiet
 from exactbayes.progress import with_progress
 from exactbayes.results import Method, least_exact
 

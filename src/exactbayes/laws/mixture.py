@@ -17,12 +17,24 @@ from exactbayes.laws.region import Region
 from exactbayes.laws.tolerances import CLOSED_ERROR
 from exactbayes.laws.work import tolerating
 from exactbayes.numerics.inverse_tails import normal_quantile
-from exactbayes.numerics.logs import Numbers, all_of, any_of, as_floats, clip, complementary, quiet, where
+from exactbayes.numerics.logs import (
+    Numbers,
+    all_of,
+    any_of,
+    as_floats,
+    clip,
+    complementary,
+    log_sum_exp,
+    quiet,
+    where,
+)
 from exactbayes.numerics.roots import solve_increasing
 from exactbayes.results import Method, least_exact
 
 # A probability that is nothing beside the error of sampling, some thousandths.
 _SLIGHT = 1e-7
+# The most by which a tail read from a numerical law's curve may be short.
+_ROUGHNESS = 0.002
 
 
 class OfSeveral(Law):
@@ -143,6 +155,17 @@ class Mixture(OfSeveral):
         return complementary(self._log_average(lowers), self._log_average(uppers))
 
     @cached_property
+    def _spike_and_slab(self) -> tuple[float, Numbers, Law] | None:
+        """If it is one law with one atom: that, and the log weight and the law of the rest."""
+        atoms = [law._bounds() for law in self.laws if law.has_atoms]
+        if self.shape or self.is_discrete or np.unique(atoms).size != 1:
+            return None
+        logs, is_slab = np.array(self.log_weights), np.array([not law.has_atoms for law in self.laws])
+        log_slab, _ = complementary(log_sum_exp(logs[is_slab]), log_sum_exp(logs[~is_slab]))
+        laws = [law for law in self.laws if not law.has_atoms]
+        return float(atoms[0][0]), log_slab, Mixture(logs[is_slab], laws) if laws[1:] else laws[0]
+
+    @cached_property
     def _bulk(self) -> "_Bulk | None":
         """If it is one law whose error is that of sampling, and whose only atoms are point masses."""
         if self.shape or self.method != "quasi-Monte Carlo":
@@ -177,7 +200,9 @@ class Mixture(OfSeveral):
         return self._log_average(law._log_hidden(low, high) for law in self.laws)
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
-        if self._is_in_bulk(lower, upper) and (bulk := self._bulk):
+        if self._spike_and_slab:
+            return _beside_spike(*self._spike_and_slab, lower, upper)
+        if self._is_in_bulk(lower, upper) and (bulk := self._bulk) and not bulk.has_atoms:
             return bulk._invert(lower, upper)
         # The quantile lies between those of the components.
         quantiles = [clip(law._quantile(lower, upper), -1e308, 1e308) for law in self.laws]
@@ -214,6 +239,21 @@ class Mixture(OfSeveral):
         return draws[()]
 
 
+def _beside_spike(atom: float, log_slab: Numbers, slab: Law, lower: Numbers, upper: Numbers) -> Numbers:
+    """A search would take fifty steps to close in on the atom. On each side of it the quantile is the slab's."""
+    lower, upper, slack = np.broadcast_arrays(lower, upper, tie(lower, upper))
+    x, room = np.full(lower.shape, atom), -np.inf if slab.method == "closed form" else np.log(_ROUGHNESS)
+    sides: Any = (
+        (lower, -1, "lower", slab.ilogcdf, np.minimum),
+        (upper, 1, "upper", slab.ilogsf, np.maximum),
+    )
+    for tail, sign, name, inverse, side in sides:
+        reach = min(np.logaddexp(slab.log_curve(atom, name), room), 0.0)
+        if (beyond := np.asarray((tail - log_slab + sign * slack < reach) & (x == atom))).any():
+            x[beyond] = side(inverse(np.minimum(tail[beyond] - log_slab, 0.0)), atom)
+    return x[()]
+
+
 class _Bulk(Mixture):
     """A sampled mixture away from its tails, without the parts and the parts' tails that it could not show."""
 
@@ -224,39 +264,14 @@ class _Bulk(Mixture):
                 tails.append(law._log_tails(x))
         return self._mixed_tails(tails)
 
-    @cached_property
-    def _centre_and_width(self) -> tuple[float, float]:
-        """Of the heaviest part that is no point."""
-        pairs = (pair for pair in zip(self.log_weights, self.laws, strict=True) if not pair[1].has_atoms)
-        low, high = max(pairs, key=lambda pair: pair[0])[1].ppf([0.16, 0.84])
-        return low / 2 + high / 2, high / 2 - low / 2
-
-    @cached_property
-    def _jumps(self) -> tuple[Floats, Floats, Floats]:
-        """The atoms, and the probabilities below each and up to it."""
-        atoms = np.unique([law._bounds()[0] for law in self.laws if law.has_atoms])
-        up_to = np.exp(self._log_tails(atoms)[0]) if atoms.size else atoms
-        return atoms, up_to - np.exp(self._logpmf(atoms)) if atoms.size else atoms, up_to
-
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
-        """A search would take fifty steps to close in on an atom, so it runs only between them."""
-        (atoms, below, up_to), (low, high) = self._jumps, self._bounds()
-        tails = np.array(np.broadcast_arrays(lower, upper))
-        shape, tails = tails.shape[1:], tails.reshape(2, -1)
-        level = np.exp(tails[0]) * (1 - tie(*tails))
-        place = np.searchsorted(up_to, level)
-        x, is_free = np.append(atoms, high)[place], level < np.append(below, np.inf)[place]
-
         def miss(x: Floats, *wanted: Floats) -> Numbers:
             past = margin(self, x, *wanted)
             return where(abs(past) < _SLIGHT / 100, 0.0, past)
 
-        if is_free.any():
-            (lower, upper), (centre, width) = tails[:, is_free], self._centre_and_width
-            start = centre + width * normal_quantile(lower, upper)
-            ends = np.append(low, atoms)[place[is_free]], np.nextafter(x[is_free], -np.inf)
-            x[is_free] = solve_increasing(miss, start, width / 2, *ends, args=(lower, upper))
-        return x.reshape(shape)[()]
+        low, high = self.laws[np.argmax(self.log_weights)].ppf([0.16, 0.84])
+        start = (low + high + (high - low) * normal_quantile(lower, upper)) / 2
+        return solve_increasing(miss, start, (high - low) / 4, *self._bounds(), args=(lower, upper))[()]
 
 
 class Stack(OfSeveral):

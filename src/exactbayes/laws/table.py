@@ -12,7 +12,6 @@ from exactbayes.errors import Error
 from exactbayes.laws.batch import pick_vectors
 from exactbayes.laws.inversion import margin
 from exactbayes.laws.law import Closed, Law, Pair
-from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.numerics.logs import (
     Numbers,
     as_floats,
@@ -21,6 +20,7 @@ from exactbayes.numerics.logs import (
     log1pexp,
     log_sum_exp,
     quiet,
+    snapped,
     where,
 )
 from exactbayes.numerics.roots import first_integer
@@ -28,14 +28,6 @@ from exactbayes.results import Method
 
 # Up to this many terms, an interval's masses are added one by one, which cannot cancel.
 _MOST_ADDED = 100_000
-# Whole numbers stay apart, however large.
-_LARGEST_ROUNDED = 1e14
-
-
-@quiet
-def _snapped(x: Numbers, atom: Numbers) -> Numbers:
-    """The atom, where x is within rounding of it: 0.3 means the atom at 3*0.1."""
-    return where(abs(x - atom) < ROUNDING * np.minimum(abs(atom), _LARGEST_ROUNDED), atom, x)
 
 
 def _certain(reached: Any) -> Pair:
@@ -67,13 +59,13 @@ class Point(Law):
         return self.value, self.value
 
     def _logpmf(self, x: Numbers) -> Numbers:
-        return where(_snapped(x, self.value) == self.value, 0.0, -np.inf)
+        return where(snapped(x, self.value) == self.value, 0.0, -np.inf)
 
     def _log_tails(self, x: Numbers) -> Pair:
-        return _certain(_snapped(x, self.value) >= self.value)
+        return _certain(snapped(x, self.value) >= self.value)
 
     def _log_tails_before(self, x: Numbers) -> Pair:
-        return _certain(_snapped(x, self.value) > self.value)
+        return _certain(snapped(x, self.value) > self.value)
 
     def _nearest_atom(self, x: Numbers) -> Numbers:
         return self.value + np.zeros(np.shape(x))
@@ -165,7 +157,7 @@ class Table(Law):
         return look_up(lower, count), look_up(upper, count)
 
     def _on_atom(self, x: Numbers) -> Numbers:
-        return _snapped(x, nearest(self.values, x))
+        return snapped(x, nearest(self.values, x))
 
     def _log_between(self, low: Numbers, high: Numbers, closed: Closed) -> Numbers:
         if np.broadcast(low, high).size * self.log_masses.size > _MOST_ADDED:

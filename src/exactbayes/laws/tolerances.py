@@ -30,8 +30,8 @@ LARGE, SMALL = 1e150, 1e-150
 REMOTE = 1e30
 """The moments given a draw are probed up to this size and down to its reciprocal, where powers still are floats."""
 
-ROUNDING, SAME = 1e-15, 1e-14
-"""Numbers this close, as a share of their size, differ only by the rounding of a few operations, or a few dozen."""
+SAME = 1e-14
+"""Numbers this close, as a share of their size, differ only by the rounding of a few dozen operations."""
 
 TOTAL = 1e-9
 """Probabilities that a user gives must add up to 1 within this."""

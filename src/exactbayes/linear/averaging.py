@@ -15,7 +15,7 @@ from exactbayes.engine.rule import Rule
 from exactbayes.laws import Law, Mixture, Point, StudentT
 from exactbayes.laws.mixed import Mixed
 from exactbayes.linear.models import Models
-from exactbayes.numerics.logs import INFINITY, Numbers, log1mexp, log_sum_exp, quiet
+from exactbayes.numerics.logs import INFINITY, Numbers, log_sum_exp, quiet
 from exactbayes.results import Method
 
 # A rule with more nodes than this has its near twins merged, as that of so many models always has.
@@ -71,7 +71,7 @@ class Average:
         return (
             slab
             if log_absent == -np.inf
-            else SpikeAndSlab([log_absent, log_present], [Point(contrast.shift), slab])
+            else Mixture([log_absent, log_present], [Point(contrast.shift), slab])
         )
 
     def mean_effects(self) -> Floats:
@@ -283,19 +283,3 @@ class StudentTMixture(Mixed):
         if order in (1, 2):
             return self._mean() if order == 1 else self._var() + self._mean() ** 2
         return np.float64(self.outer.expect(lambda nodes: self.conditional(nodes).moment(order)))
-
-
-class SpikeAndSlab(Mixture):
-    """An atom, for the models that lack the effect, and then a continuous law."""
-
-    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
-        (spike, slab), (log_spike, log_slab) = self.laws, self.log_weights
-        log_slab = log1mexp(log_spike) if log_spike < log_slab else log_slab
-        x = np.full(np.shape(lower), atom := spike.mean())
-        sides: Any = ((lower, "lower", slab.ilogcdf, np.minimum), (upper, "upper", slab.ilogsf, np.maximum))
-        for tail, name, inverse, side in sides:
-            # The slab's part beyond the atom, with room for the roughness of a curve.
-            reach = min(np.logaddexp(slab.log_curve(atom, name), np.log(_LEAST_IN_BULK)), 0.0)
-            if (beyond := np.asarray((tail - log_slab < reach) & (x == atom))).any():
-                x[beyond] = side(inverse(np.asarray(tail)[beyond] - log_slab), atom)
-        return x[()]

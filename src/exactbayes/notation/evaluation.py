@@ -21,21 +21,17 @@ from exactbayes.notation.nodes import (
     names,
     walk,
 )
+from exactbayes.numerics.logs import snapped
 
 Operations = Mapping[str, Callable[..., Any]]
 
 CONSTANTS = {"pi": np.pi, "π": np.pi, "inf": np.inf}
 PRIOR_WORDS = ("flat", "invariant", "jeffreys")
 FUNCTIONS = ("abs", "sqrt", "exp", "log", "logistic", "logit", "Phi", "probit", "sin", "cos", "tanh")
-# Whole numbers stay apart, however large.
-_ROUNDING, _LARGEST_ROUNDED = 1e-15, 1e14
 
 
-@np.errstate(invalid="ignore")
 def _compared(relation: np.ufunc, left: Any, right: Any) -> Any:
-    """Rounding never decides a tie: 3*0.1 is 0.3."""
-    is_tie = abs(left - right) < _ROUNDING * np.minimum(abs(right), _LARGEST_ROUNDED)
-    return relation(np.where(is_tie, right, left), right)
+    return relation(snapped(left, right), right)
 
 
 _EXACTLY = {

@@ -15,6 +15,9 @@ LOG_HALF = -math.log(2)
 LOG_2PI = math.log(2 * math.pi)
 INFINITY = np.float64(np.inf)
 
+ROUNDING, _LARGEST_ROUNDED = 1e-15, 1e14
+"""Numbers this close, as a share of their size, differ only by the rounding of a few operations."""
+
 quiet = np.errstate(all="ignore")
 """A decorator for functions that reach infinities on purpose."""
 
@@ -49,6 +52,12 @@ def clip(x: Numbers, low: Numbers, high: Numbers) -> Numbers:
     if type(x) is np.ndarray or type(low) is np.ndarray or type(high) is np.ndarray:
         return np.minimum(np.maximum(x, low), high)
     return np.float64(low) if x < low else np.float64(high) if x > high else x
+
+
+@quiet
+def snapped(x: Numbers, to: Numbers) -> Numbers:
+    """`to`, where x is within rounding of it: 3*0.1 is 0.3. Whole numbers stay apart, however large."""
+    return where(abs(x - to) < ROUNDING * np.minimum(abs(to), _LARGEST_ROUNDED), to, x)
 
 
 def patch(values: Numbers, needed: Any, function: Any, *arguments: Numbers) -> Numbers:

@@ -27,9 +27,8 @@ from exactbayes.laws.forms import LogOfForm
 from exactbayes.laws.law import Law
 from exactbayes.laws.mapped import Affine
 from exactbayes.laws.maps import Log
-from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.laws.transforms import as_power_form
-from exactbayes.numerics.logs import Numbers, all_of
+from exactbayes.numerics.logs import ROUNDING, Numbers, all_of
 
 
 class Found(NamedTuple):

@@ -16,7 +16,7 @@ from exactbayes.laws.law import Law
 from exactbayes.laws.maps import MAPS
 from exactbayes.notation import NUMPY, RELATIONS
 from exactbayes.numerics.logs import Numbers, quiet
-from exactbayes.numerics.spans import Span, magnitude, times
+from exactbayes.numerics.spans import Span, magnitude, power, times
 
 Value: TypeAlias = Any
 
@@ -227,7 +227,7 @@ def _enclose(term: Term) -> Span:
         case Product():
             found = (1.0, 1.0)
             for base, exponent in term.factors.items():
-                found = times(found, _power(base.bounds, exponent))
+                found = times(found, power(base.bounds, exponent))
             return found
         case Apply():
             return _function(term.name, [bounds_of(argument) for argument in term.arguments])
@@ -242,16 +242,6 @@ def _enclose(term: Term) -> Span:
             return max(low, bounds_of(term.low)[0]), min(high, bounds_of(term.high)[1])
     assert isinstance(term, Compound)
     return _family(term)
-
-
-def _power(bounds: Span, exponent: float) -> Span:
-    if exponent % 2 != 1 or bounds[0] >= 0:
-        ends = np.float_power(np.abs(magnitude(bounds)), exponent)
-    elif exponent < 0 and bounds[1] >= 0:
-        return (-np.inf, 0.0) if bounds[1] == 0 else _EVERYTHING
-    else:
-        ends = np.float_power(bounds, exponent)
-    return ends.min(), ends.max()
 
 
 def _function(name: str, arguments: list[Span]) -> Span:

@@ -28,8 +28,8 @@ from exactbayes.laws.algebra.numerical.tail_divergence import RareValues
 from exactbayes.laws.batch import as_leading, memoised
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mixed_tails import beta_race_log_tails
-from exactbayes.laws.tolerances import DEPTHS, ROUNDING
-from exactbayes.numerics.logs import Numbers, all_of, any_of, complementary, log_sum_exp, quiet
+from exactbayes.laws.tolerances import DEPTHS
+from exactbayes.numerics.logs import ROUNDING, Numbers, all_of, any_of, complementary, log_sum_exp, quiet
 
 _MOST_BREAKS = 12
 _MOST_AVERAGED = 2000

@@ -8,8 +8,8 @@ from exactbayes.laws import Mixture
 from exactbayes.laws.batch import as_leading
 from exactbayes.laws.law import Law
 from exactbayes.laws.location_scale import LocationScale
-from exactbayes.laws.tolerances import HUGE, ROUNDING, TINY
-from exactbayes.numerics.logs import Numbers, any_of, log1mexp, where
+from exactbayes.laws.tolerances import HUGE, TINY
+from exactbayes.numerics.logs import ROUNDING, Numbers, any_of, log1mexp, where
 
 _MOST_SINGULAR = 64
 _CENTRAL = np.log([0.16, 0.5, 0.84])

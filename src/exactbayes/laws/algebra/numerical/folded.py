@@ -10,8 +10,8 @@ from exactbayes.laws import naming
 from exactbayes.laws.law import Law, Pair
 from exactbayes.laws.mapped import Transformed
 from exactbayes.laws.maps import Monotone, Power
-from exactbayes.laws.tolerances import ROUNDING, SMALL
-from exactbayes.numerics.logs import INFINITY, Numbers, all_of, clip, complementary, quiet, where
+from exactbayes.laws.tolerances import SMALL
+from exactbayes.numerics.logs import INFINITY, ROUNDING, Numbers, all_of, clip, complementary, quiet, where
 
 _ZERO = np.float64(0)
 

@@ -30,9 +30,8 @@ from exactbayes.laws.algebra.numerical.multiplication import Multiplication
 from exactbayes.laws.algebra.numerical.order_statistics import Range
 from exactbayes.laws.law import Law
 from exactbayes.laws.maps import MAPS
-from exactbayes.laws.tolerances import ROUNDING
 from exactbayes.laws.work import too_hard
-from exactbayes.numerics.logs import Numbers, all_of, any_of, where
+from exactbayes.numerics.logs import ROUNDING, Numbers, all_of, any_of, where
 
 MOST_NUMERICAL_TERMS = 24
 MOST_NUMERICAL_COPIES = 1_000_000
