@@ -81,3 +81,30 @@ def test_the_spread_of_groups_may_take_the_conflict(family, far, sd):
     priors = f"a ~ N(0, {sd**2}); s ~ |Cauchy(0, 1)|; u[g] ~ N(0, s^2); b ~ N(0, 1); e ~ Exp(1)"
     posterior = eb.Model(f"{priors}; y ~ {family}").fit(y=y, g=g, x=rng.normal(size=g.size))
     assert posterior["a"].mean() == pytest.approx(weights.sum(axis=1) @ a[:, 0], abs=sd / 50)
+
+
+def test_the_search_passes_the_wall_of_an_exponential():
+    """From the prior's centre, Newton's step to counts of 22,000 is thousands of times too long."""
+    x = np.c_[np.ones(ROWS), (rng := np.random.default_rng(0)).normal(size=(ROWS, 3))]
+    y = rng.poisson(np.exp(x @ [10, 0.3, 0.3, 0.3]))
+    b = np.linalg.lstsq(x, np.log(y))[0]
+    for _ in range(3):
+        information = x.T * np.exp(x @ b) @ x
+        b += np.linalg.solve(information, x.T @ (y - np.exp(x @ b)))
+    log_top = stats.poisson.logpmf(y, np.exp(x @ b)).sum() + stats.norm.logpdf(b, 0, 10).sum()
+    priors = "".join(f"{name} ~ N(0, 100); " for name in "abcd")
+    posterior = eb.Model(priors + "y ~ Poisson(exp(a + b*u + c*v + d*w))").fit(
+        y=y, **dict(zip("uvw", x.T[1:], strict=True))
+    )
+    laplace = log_top - np.linalg.slogdet(information / (2 * np.pi))[1] / 2
+    assert posterior.log_evidence == pytest.approx(laplace, abs=0.005)
+
+
+def test_a_weibull_shape_is_tightened_past_that_wall():
+    x = (rng := np.random.default_rng(3)).normal(size=(120, 3))
+    data = {"y": np.exp(6 + 0.3 * x.sum(axis=1)) * rng.weibull(3, 120), **dict(zip("uvw", x.T, strict=True))}
+    rest = f"{SLOPES['plain']}; k ~ 2*Exp(1); y ~ Weibull(shape=k, scale=exp(a + b*u + c*v + d*w))"
+    # By importance sampling round the mode at the data. The other is 45 logs lighter.
+    assert eb.Model(f"a ~ N(0, 0.25^2); {rest}").fit(**data).log_evidence == pytest.approx(
+        -1051.505, abs=0.02
+    )

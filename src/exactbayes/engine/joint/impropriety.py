@@ -117,6 +117,9 @@ class Rays:
         """Without those on which the density itself is level, as down the middle of a funnel."""
         return replace(self, logs=np.where(_levels_off(self.logs.T)[:, None], -np.inf, self.logs))
 
+    def above(self, floor: float) -> "Rays":
+        return replace(self, logs=np.where(self.logs.max(axis=1, keepdims=True) < floor, -np.inf, self.logs))
+
     def widened(self, target: Target) -> "Rays":
         """At worst, for a density that is concave given its scales: each other variable that the far end of a
         scale sets loose spreads as fast as that scale grows."""

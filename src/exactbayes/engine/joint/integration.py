@@ -41,6 +41,8 @@ _MOST_ROWS_FOLLOWED = 100
 _MOST_FOR_A_WIDE_SEARCH = 12
 # A mode this many logs lighter than the heaviest is not worth its share of the points.
 _DEEPEST_SAMPLED = 20.0
+# Under proper priors only a spike has endless mass. A ray that rises this far down has only drifted to a better fit.
+_DEEPEST_SPIKE = 700.0
 
 
 class Placed(NamedTuple):
@@ -119,7 +121,8 @@ def _joint(integrand: Integrand, sampled: bool, given: Placed | None, known: Kno
         # Quadrature's own test would be too slow on inner integrals, and far out only full ones are right.
         Rays.of(target, integrand.free_density()).nearer.require_falling()
     elif is_sampled and (may_have_arms or not integrand.is_proper):
-        Rays.of(target, log_f).require_falling()
+        floor = log_f(modes.centres[:1])[0] - _DEEPEST_SPIKE if integrand.is_proper else -np.inf
+        Rays.of(target, log_f).above(floor).require_falling()
     if not is_sampled:
         # Many kinks, or a ridge, can be beyond nested lines and still be sampled.
         with suppress(TooCostly):

@@ -15,7 +15,7 @@ from exactbayes.engine.line.peaks import locate
 from exactbayes.numerics.roots import EPSILON
 
 _STRIDES = np.array([1e-3, 0.02, 0.15, 0.5, 1, 2.5, 12, 200])
-_NEAR_STRIDES = 6
+_NEAR_STRIDES, _BETWEEN = 6, np.linspace(0, 1, 18)[1:-1]
 # Of a correlation matrix that counts as slight.
 _LEAST_DETERMINANT = 0.45
 MOST_CLIMBERS, _MOST_MODES = 12, 8
@@ -408,6 +408,11 @@ def climb(
     strides[:, 0] = np.fmin(strides[:, 0], 1 / np.vecdot(steps, steps * sizes))
     along = centres[:, None] + strides[..., None] * moves[:, None]
     rises = _on_line(heights, along) if expansion and count == 1 else heights(along)
+    if ((rises.argmax(axis=1) == 0) & (strides[:, 0] < _STRIDES[0])).any():
+        # Even the next stride hit a wall, as a rate's exponential makes. The best lies between the two.
+        between = strides[:, :1] * (_STRIDES[1] / strides[:, :1]) ** _BETWEEN
+        between = centres[:, None] + between[..., None] * moves[:, None]
+        along, rises = np.hstack([along, between]), np.hstack([rises, heights(between)])
     tried, logs = np.hstack([around, along]), np.hstack([logs, rises])
     best = logs.argmax(axis=1)
     gain = logs[rows, best] - logs[:, 0]

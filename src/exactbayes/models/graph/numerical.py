@@ -63,6 +63,9 @@ class NodeCurve:
         for requirement in self.requirements:
             valid &= evaluate(requirement, values) > 0
         # An argument such as exp(t) is positive in symbols, but may underflow or overflow.
+        for part in notation.walk(self.node):
+            if notation.is_arithmetic(part) and set() < notation.names(part).keys() <= values.keys():
+                valid &= np.isfinite(notation.evaluate(part, values))
         for draw in notation.draws_in(self.node):
             for _, argument, domain in notation.requirements(draw):
                 if notation.is_arithmetic(argument) and notation.names(argument).keys() <= values.keys():

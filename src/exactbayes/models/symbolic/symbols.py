@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import sympy as sp
 
 from exactbayes.notation import RELATIONS
-from exactbayes.numerics.spans import Span, magnitude, times
+from exactbayes.numerics.spans import Span, magnitude, power, times
 
 Expr: TypeAlias = Any
 
@@ -393,12 +393,7 @@ def _combine(expression: Expr, spans: list[Span]) -> Span:
 def _power(base: Span, exponent: Span) -> Span:
     is_whole = exponent[0] == exponent[1] and exponent[0].is_integer()
     if is_whole and base[0] < 0:
-        if exponent[0] % 2 == 0:
-            return _power(magnitude(base), exponent)
-        if base[1] > 0:
-            return WHOLE_LINE
-        low, high = _power(magnitude(base), exponent)
-        return -high, -low
+        return power(base, exponent[0])
     low, high = times((_log(base[0]), _log(base[1])), exponent)
     return _exp(low), _exp(high)
 
