@@ -99,12 +99,27 @@ def test_a_file_reads_the_same_however_it_was_saved(read, way):
     assert_allclose(moments.mean[:, 0], [-0.625, 2.75])
 
 
+@pytest.mark.parametrize("separator", "\t;|, :")
+def test_a_wrong_separator_is_refused_and_never_misreads(separator):
+    for content in SAVED.values():
+        file = io.BytesIO(content.encode() if isinstance(content, str) else content)
+        try:
+            moments = open_table(file, separator=separator).moments("score", by="arm")
+        except Error as refusal:
+            assert "separator=" in str(refusal)
+        else:
+            assert_allclose(moments.mean[:, 0], [-0.625, 2.75])
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
         ("x\n1,5\n2,25\n3\n", [1.5, 2.25, 3]),
         ("Trial of May, 2024\n\nx\n1,5\n2,25\n3,5\n", [1.5, 2.25, 3.5]),
-        ("Trial of May, 2024\nx g\n1,5 a\n2,25 b\n3,5 a\n", [1.5, 2.25, 3.5]),
+        ("Trial of May\n\nx g\n1,5 a\n2,25 b\n3,5 a\n", [1.5, 2.25, 3.5]),
+        ("Results\n\nx y\n1 2\n3 4\n", [1, 3]),
+        ("x,y\n1,5\n2,7\n3\n4,1\n\nSource: lab book\n", [1, 2, 3, 4]),
+        ('x,y\n1,"a\nb; c\nd; e"\n2,it\'s \'so\' now\n3,"f\ng"\n', [1, 2, 3]),
         ("x,dose\n1,5 mg\n2,10 mg\n", [1, 2]),
         ("Weights\n\nx\n1\n2\n", [1, 2]),
         ("x;y\n1,234;1\n0,567;2\n", [1.234, 0.567]),
@@ -157,6 +172,10 @@ def test_numbers_as_people_write_them(read, text, expected):
         ("x,y\nkg,cm\n1,2\n3,4\n", r"line 2 is unlike.*header=\(1, 2\)"),
         ("x y z\n1 2 3\n1 2 3\n1 2 3\n4  6\n1 2 3\n1 2 3\n", "line 5 has 2 cells"),
         ("x:y\n1:2\n", "no column 'x'.*separator="),
+        ('"x":"y"\n1:2\n', "quotation mark.*separator="),
+        ("Trial of May, 2024\nx g\n1,5 a\n2,25 b\n3,5 a\n", "separator="),
+        ("Leeds, May\nx;weight, kg\n1,5;2,5\n2,5;3,5\n4,5;1,5\n", "separator="),
+        ("Leeds, May\nx,y\n1.5,2\n2.5,3\n", "if it names them, header=2"),
         ("x,y\n1,2\n".encode("utf-16-le"), "encoding="),
         ("x,x\n1,2\n", "2 columns called 'x'"),
         ("\n\n", "empty"),

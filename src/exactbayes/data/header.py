@@ -127,8 +127,9 @@ def _describes_columns(sample: Sequence[tuple[int, Row]], top: int, index: int, 
     if asks or len(over_numbers) > 1:
         first, last = sample[top][0], sample[index][0]
         raise Error(
-            f"In {name}, line {last} is unlike the rows below it. If it describes the "
-            f"columns, give header=({first}, {last}) (--header {first}-{last}); if it is data, header={first}."
+            f"In {name}, line {last} is unlike the rows below it. If it describes the columns, give header="
+            f"({first}, {last}) (--header {first}-{last}); if it names them, header={last}; if it is data, "
+            f"header={first}. Or state separator=."
         )
     return False
 

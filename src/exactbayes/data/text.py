@@ -5,17 +5,23 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import filterfalse, islice, takewhile
+from itertools import filterfalse, islice
 from pathlib import Path
+from typing import Any
 
 from exactbayes.data.grid import Grid
 from exactbayes.data.header import SAMPLE_ROWS, Stated, header_of, is_filled, is_number
 from exactbayes.data.memory import MemoryTable
 from exactbayes.errors import Error
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# A sample of one byte leaves nothing to score, so the first encoding that fits the whole file is taken.
+_FIRST_FIT: Any = {
+    "cp_isolation": ["utf_8", "utf_16", "cp1252"],
+    "steps": 1,
+    "chunk_size": 1,
+    "threshold": 100.0,
+}
 _ONE_COLUMN = "\x1f"
-_TOLERATED = 20  # The sniffer tolerates one odd line in this many.
 NOT_DATA = re.compile(r'(?:```\w*|"?sep=."?|\x1a)\s*')
 ADVICE = " If those are not its names, state separator=, header= or encoding= (--separator and so on)."
 
@@ -36,7 +42,7 @@ class Layout:
         first, last = stated.header or (0, 0)
         self.name, head = name, list(islice(lines, last + SAMPLE_ROWS))
         if any("\0\0" in line or "\0" in line[:2] for line in head[:2]):
-            raise _not_text(name)
+            raise _not_text(name, stated.encoding)
         self.separator = stated.separator or _separator(head[max(first - 1, 0) :])
         self.habit = replace(stated.habit, separator=self.separator)
         sample = list(records(head, self.separator))
@@ -64,54 +70,37 @@ class Layout:
 def _decode(path: Path, name: str, encoding: str | None) -> str:
     from charset_normalizer import from_path
 
-    if encoding:
-        try:
-            return path.read_bytes().decode(encoding)
-        except (LookupError, UnicodeError) as error:
-            raise Error(f"Cannot read {name}: {error}. State another encoding= (--encoding).") from None
-    # A sample of one byte leaves nothing to score, so the first encoding that fits the whole file is taken.
-    found = from_path(path, steps=1, chunk_size=1, threshold=100.0, cp_isolation=_ENCODINGS).best()
-    if found is None:
-        raise _not_text(name)
-    return str(found)
+    try:
+        return path.read_bytes().decode(encoding) if encoding else str(from_path(path, **_FIRST_FIT)[0])
+    except (LookupError, UnicodeError):
+        raise _not_text(name, encoding) from None
 
 
-def _not_text(name: str) -> Error:
+def _not_text(name: str, encoding: str | None) -> Error:
     return Error(
-        f"{name} is neither text in UTF-8, UTF-16 or Windows-1252 nor a known data format. "
-        "If it is text, state its encoding= (--encoding), such as shift_jis or utf-16-le."
+        f"{name} is neither text in {encoding or 'UTF-8, UTF-16 or Windows-1252'} nor a known data format. "
+        "If it is text, state another encoding= (--encoding), such as shift_jis or utf-16-le."
     )
 
 
 def _separator(head: list[str]) -> str:
-    """The sniffer is shown each pattern of signs once, and that of a usual row until titles are outvoted."""
-    text = re.sub(" +", " ", re.sub(r'"[^"]*"', "_", "".join(head)))
-    lines = [line.strip(" ") for line in text.splitlines() if re.match(r"(?!# ).*\w", line)] or [""]
-    body = sorted(lines[len(lines) // 2 :], key=lambda line: len(re.findall("[\t;|,]", line)))
-    usual = body[len(body) // 2]
-    # Neither the space in New York nor the comma in 1,5;2 is offered, nor a sign that only numbers hold.
-    words, cells = usual.split(" "), re.split("[\t;|]", usual)
-    spaced = any(each == "_" or is_number(each) for each in words) and _only_in_numbers("[\t;|,]", words)
-    spaced |= len({re.sub("[^\t;|, ]", "", line) for line in lines}) == 1
-    # Where commas could all be decimal, the line above the first of them decides.
-    above = takewhile(lambda line: "," not in line or not _only_in_numbers(",", line.split(" ")), lines)
-    heading = [usual, *filterfalse(is_number, above)][-1]
-    decimal = (
-        _only_in_numbers(",", cells) if cells[1:] else _only_in_numbers(",", words) and "," not in heading
+    """The sniffer is shown a usual row, and prefers the sign that reaches up from it to the names."""
+    unquoted = "x".join("".join(head).replace("'", "").split('"')[::2])
+    lines = [line.strip(" ") for line in unquoted.splitlines() if any(map(str.isalnum, line))] or [""]
+    usual = 2 * len(lines) // 3
+    upward = [*filterfalse(is_number, lines[usual::-1])] or lines
+    # A comma that only numbers hold is not offered, nor a space that only some labels hold.
+    words = "".join(filterfalse(is_number, " ".join(upward).split(" "))) or upward[0]
+    signs = sorted(
+        filter(words.__contains__, "\t;|,"), key=lambda sign: [sign not in line for line in upward]
     )
-    worded = "".join(filterfalse(is_number, lines)) or usual
-    signs = [sign for sign in "\t;|" + "," * (not decimal) + " " * spaced if sign in worded]
-    patterns = dict.fromkeys("x" + "".join(filter(signs.__contains__, line)) for line in [usual, *lines])
-    sample, sniffer = [*patterns, *[next(iter(patterns))] * _TOLERATED * len(patterns)], csv.Sniffer()
-    sniffer.preferred = signs
+    rows = lines[usual:] if any(map(str.isdigit, lines[usual])) else lines
+    sniffer = csv.Sniffer()
+    sniffer.preferred = signs + [" "] * all(" " in row for row in rows)
     try:
-        return sniffer.sniff("\n".join(sample), "".join(signs)).delimiter
+        return sniffer.sniff(upward[0], "".join(sniffer.preferred)).delimiter
     except csv.Error:
         return _ONE_COLUMN
-
-
-def _only_in_numbers(sign: str, cells: list[str]) -> bool:
-    return all(is_number(cell) for cell in cells if re.search(sign, cell))
 
 
 def records(lines: Iterable[str], separator: str, name: str = "") -> Iterator[tuple[int, list[str]]]:
@@ -139,7 +128,8 @@ def records(lines: Iterable[str], separator: str, name: str = "") -> Iterator[tu
         if name:  # In a sample, the rows before one endless cell are enough.
             raise Error(
                 f"In {name}, line {number} has a quotation mark that is not closed where its cell ends "
-                f'({error}). Put quotes round the whole cell, and double any inside it: "a ""b"" c".'
+                f'({error}). Put quotes round the whole cell, and double any inside it: "a ""b"" c"; '
+                "or state separator= (--separator)."
             ) from None
 
 
