@@ -13,7 +13,7 @@ from exactbayes.arrays import Floats
 from exactbayes.data.labels import Factor, cross
 from exactbayes.data.moments import Moments, Wanted
 from exactbayes.data.values import to_array
-from exactbayes.notation import Call, Node, evaluate, walk
+from exactbayes.notation import Call, Name, Node, evaluate, names, walk
 from exactbayes.numerics.roots import EPSILON
 
 Frame: TypeAlias = nw.LazyFrame[Any]
@@ -44,21 +44,20 @@ def aggregate(
 ) -> tuple[Moments, Fetched]:
     """The moments of the nodes in each group of `keys`, and the keys. `values` has the column of each name."""
     k, columns = len(nodes), {name: nw.col(column) for name, column in values.items()}
-    variables = {f"x{i}": evaluate(x, columns, _OPERATIONS) for i, x in enumerate(nodes)}
-    grouping = [*keys, "complete", "finite"] if k else keys
-    if k:  # Rows with a gap, and rows with a fault, form groups of their own: no value needs a condition.
+    variables = {f"x{i}": _variable(node, columns) for i, node in enumerate(nodes)}
+    grouping = [*keys, "complete"] if k else keys
+    if k:  # Rows with a gap form groups of their own: no value needs a condition.
         present = (~column.is_nan().fill_null(True) for column in columns.values())
-        finite = (nw.col(each).is_finite().fill_null(False) for each in [*values.values(), *variables])
-        flags = {"complete": reduce(operator.and_, present), "finite": reduce(operator.and_, finite)}
-        frame = frame.with_columns(**variables).with_columns(**flags)
+        frame = frame.with_columns(**variables, complete=reduce(operator.and_, present))
+    finite = reduce(operator.and_, (nw.col(x).is_finite().fill_null(False) for x in variables), nw.lit(True))
     shifts = [0.0] * k
     if k and wanted.spread:
-        first = fetch(frame.head(_ROWS_FOR_A_SHIFT).filter(nw.col("finite")).select(*variables))
+        first = fetch(frame.head(_ROWS_FOR_A_SHIFT).filter(finite).select(*variables))
         shifts = [float(np.median(np.asarray(cells))) if len(cells) else 0.0 for cells in first.values()]
     sums = _sums(frame, shifts, grouping, wanted)
-    if k and (np.asarray(sums["complete"]) > np.asarray(sums["finite"])).any():
-        raise NotFinite(frame, nw.col("complete") & ~nw.col("finite"))
     moments, rounding = _centred(sums, k, wanted)
+    if not np.isfinite([moments.minimum, moments.maximum])[:, moments.n > 0].all():
+        raise NotFinite(frame, nw.col("complete") & ~finite)
     if (rounding > _LARGEST_ROUNDING).any():
         # Some group lies far from the shift, for its spread. Go again, from each group's own mean.
         means = frame.group_by(grouping).agg(nw.col(x).mean().alias(f"mean_{x}") for x in variables)
@@ -66,6 +65,13 @@ def aggregate(
         sums = _sums(frame.join(means, on=grouping, how="left"), own, grouping, wanted)
         moments, _ = _centred(sums, k, wanted)
     return moments, sums
+
+
+def _variable(node: Node, columns: dict[str, nw.Expr]) -> nw.Expr:
+    """Any fault becomes an infinity, which a group's extremes show at no cost."""
+    x: nw.Expr = evaluate(node, columns, _OPERATIONS)
+    finite = reduce(operator.and_, (columns[name].is_finite() for name in names(node)), x.is_finite())
+    return x if isinstance(node, Name) else nw.when(finite.fill_null(False)).then(x).otherwise(np.inf)
 
 
 def _sums(frame: Frame, shifts: Sequence[float | nw.Expr], grouping: list[str], wanted: Wanted) -> Fetched:
@@ -78,7 +84,7 @@ def _sums(frame: Frame, shifts: Sequence[float | nw.Expr], grouping: list[str], 
         results += [x.sum().alias(f"total{i}"), x.min().alias(f"low{i}"), x.max().alias(f"high{i}")]
         results += [nw.col(f"d{i}").sum(), nw.col(f"origin{i}").max()]
         if wanted.whole:
-            centred[f"fraction{i}"] = x - x.floor()
+            centred[f"fraction{i}"] = (x % 1).abs()
             results.append(nw.col(f"fraction{i}").max())
     products = {f"p{i}_{j}": nw.col(f"d{i}") * nw.col(f"d{j}") for i, j in pairs}
     results += [nw.col(product).sum() for product in products]

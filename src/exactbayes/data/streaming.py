@@ -20,6 +20,7 @@ from exactbayes.data.text import ADVICE, NOT_DATA, Layout, read_text, records
 from exactbayes.data.values import place_of
 
 _FEW_LEVELS = 4
+_SIGNS = ("_", "+-", ".", '"', "NA")
 _BLOCK = 1 << 16
 
 
@@ -38,7 +39,7 @@ class StreamedText(FileTable):
             # One look at the bytes spares a look at each cell for signs that the file does not hold.
             lines.seek(file.header_bytes)
             blocks = iter(partial(lines.read, _BLOCK), b"")
-            self._signs = {chr(sign) for block in blocks for sign in b'_+"' if sign in block}
+            self._signs = {sign for block in blocks for sign in _SIGNS if ord(sign[0]) in block}
             lines.seek(max(lines.tell() - _BLOCK, 0))
             tail = lines.read().decode(errors="replace").splitlines(keepends=True)[1:][-SAMPLE_ROWS:]
         grid = Grid(records(tail, file.separator), file.header)
@@ -64,10 +65,13 @@ class StreamedText(FileTable):
         """A query that fails at any cell that it might read otherwise than Python does."""
         file, cells = self._file, [f"c{i}" for i in range(len(self.columns))]
         values = [self._number(i) if column in cast else cells[i] for i, column in enumerate(self.columns)]
-        first, leading, pattern = f"coalesce({', '.join(cells)})", cells[:2], literal(self._pattern.pattern)
-        usual = " AND ".join(self._is_usual(i, cast) for i in range(len(leading)))
+        # A number that needs no care is parsed as it is read.
+        types = {cell: "DOUBLE" if f"{cell}::DOUBLE" in values else "VARCHAR" for cell in cells}
+        texts, pattern = [f"{cell}::VARCHAR" for cell in cells], literal(self._pattern.pattern)
+        first, second = f"coalesce({', '.join(texts)})", texts[:2][-1]
+        usual = " AND ".join(self._is_usual(i, cast) for i in range(len(cells[:2])))
         special = (
-            f"regexp_matches({first}, {pattern}) OR regexp_matches({leading[-1]}, {literal(SUMMARY.pattern)})"
+            f"regexp_matches({first}, {pattern}) OR regexp_matches({second}, {literal(SUMMARY.pattern)})"
         )
         # DuckDB keeps the quotes of a cell that has spaces before them, and sees a cell between two spaces.
         text = (cell for cell, column in zip(cells, self.columns, strict=True) if column in used - cast)
@@ -75,7 +79,7 @@ class StreamedText(FileTable):
         faults += [f"{cell} ISNULL" for cell in cells if file.separator == " "]
         query = f"""
             SELECT {", ".join(values)}
-            FROM read_csv({only_file(self._path)}, columns={dict.fromkeys(cells, "VARCHAR")}, auto_detect=false,
+            FROM read_csv({only_file(self._path)}, columns={types}, auto_detect=false,
                 header=false, skip={file.header.body}, sep={literal(file.separator)}, quote='"', escape='"',
                 compression='none', hive_partitioning=false)
             WHERE CASE {"".join(f"WHEN {fault} THEN error('') " for fault in faults)}
@@ -100,14 +104,14 @@ class StreamedText(FileTable):
         """The column as floats, as long as it has no decimal mark that its first rows lack."""
         cell, sample = f"c{position}", self._sample(position)
         spelling = spelling_of(sample, self._habit)
-        missing = {"NA", *(word for word, meaning in spelling.words.items() if meaning is None)}
+        missing = {word for word, meaning in spelling.words.items() if meaning is None}
         mark = spelling.mark if any(spelling.mark in each for each in sample - missing) else ""
+        cases = [f"WHEN {cell} = {literal(word)} THEN NULL" for word in missing | ({"NA"} & self._signs)]
         # DuckDB would read 2019_01 and +-1 as numbers.
-        signs = {sign for sign in ("_", "+-") if sign[0] in self._signs} | ({"."} - {mark})
-        faults = "".join(f"WHEN contains({cell}, '{sign}') THEN error('') " for sign in signs)
-        digits = f"replace({cell}, ',', '.')" if mark == "," else cell
-        absent = ", ".join(map(literal, missing))
-        return f"CASE WHEN {cell} IN ({absent}) THEN NULL {faults} ELSE {digits}::DOUBLE END"
+        signs = ({"_", "+-", "."} - {mark}) & self._signs
+        cases += [f"WHEN contains({cell}, '{sign}') THEN error('')" for sign in signs]
+        number = f"replace({cell}, ',', '.')::DOUBLE" if mark == "," else f"{cell}::DOUBLE"
+        return f"CASE {' '.join(cases)} ELSE {number} END" if cases else number
 
     def _shapes(self) -> Iterator[str]:
         with self._table(set(self.columns), frozenset()) as table:
