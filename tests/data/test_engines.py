@@ -127,6 +127,8 @@ def test_text_booleans_and_nan_become_numbers(table_of):
     [
         (["1", "2", "oops"], "x", "'oops' is not a number"),
         ([1, 2, np.inf], "x", "inf is not a finite"),
+        (["1", "2", "-Inf"], "x", "-inf is not a finite"),
+        ([1, 2, np.inf], "exp(-x)", "inf is not a finite"),
         ([1, 2, 0], "log(x)", "no finite value where x = 0"),
     ],
 )
@@ -193,6 +195,7 @@ def test_a_declared_order_of_levels_reaches_the_results(engine):
     assert open_table(data).factor("dose").levels == tuple(moments.keys["dose"]) == tuple(DOSES)
     assert_allclose(moments.mean[:, 0], [TRIAL["y"][TRIAL["dose"] == dose].mean() for dose in DOSES])
     assert list(eb.ttest("y", by="dose", data=data).table()["dose"]) == DOSES
+    assert open_table(data).is_categorical("dose") and not open_table(data).is_categorical("y")
 
 
 def test_pairs_keep_the_declared_order_of_by():

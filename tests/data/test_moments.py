@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from exactbayes.data import as_numbers, factor_of, find_label, moments_of, open_table
-from exactbayes.data.moments import stack
+from exactbayes.data.moments import concatenate
 from exactbayes.data.reduction import CHUNK
 from exactbayes.errors import Error
 from exactbayes.notation import parse_expression
@@ -57,7 +57,7 @@ def test_a_batch_is_each_of_its_rows():
 
 def test_pooling_is_joining_the_data():
     x = 1e9 + np.random.default_rng(3).normal(size=50)
-    merged = stack([moments_of(x[:20]), moments_of([None]), moments_of(x[20:])]).pool()
+    merged = concatenate([moments_of(x[:20]), moments_of([None]), moments_of(x[20:])]).pool()
     assert (merged.n, merged.dropped) == (50, 1)
     assert_allclose(merged.squares, exact(x)[1], rtol=1e-13)
 

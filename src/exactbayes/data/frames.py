@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import narwhals as nw
@@ -63,11 +64,22 @@ class LazyTable(Table):
     ) -> None:
         self.name, self._habit, self._place = name, habit, place
         self.columns = tuple(map(str, columns or frame.collect_schema().names()))
-        self._aliases = {column: f"c{i}" for i, column in enumerate(self.columns)}
-        self._frame = _renamed(frame, [f"c{i}" for i in range(len(self.columns))])
+        native, aliases = frame.to_native(), [f"c{i}" for i in range(len(self.columns))]
+        if frame.implementation.is_duckdb():
+            frame = nw.from_native(
+                native.project(", ".join(f"#{i + 1} AS {c}" for i, c in enumerate(aliases)))
+            )
+        elif frame.implementation.is_spark_like():
+            frame = nw.from_native(native.toDF(*aliases))
+        else:
+            frame = frame.rename(dict(zip(frame.collect_schema().names(), aliases, strict=True)))
+        self._frame, self._aliases = frame, dict(zip(self.columns, aliases, strict=True))
 
-    def ranked_levels(self, column: str) -> Sequence[Any]:
-        return getattr(self._frame.collect_schema()[self._aliases[self.find(column)]], "categories", ())
+    def _cells_of(self, column: str) -> Any:
+        alias, engine = self._aliases[column], self._frame.implementation
+        if engine.is_pandas_like() or engine.is_dask() or engine.is_pyarrow():
+            return self._frame.to_native()[alias]
+        return SimpleNamespace(dtype=self._frame.collect_schema()[alias])
 
     def _load(self, numbers: list[str], labels: list[str]) -> Table:
         with failures_of(self.name):
@@ -78,29 +90,21 @@ class LazyTable(Table):
         return MemoryTable(columns, self.name, self._place, self._habit, labelled)
 
     def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
-        if not can_aggregate(nodes):
-            return self._load(columns_in(nodes), by)._moments(nodes, by, wanted)
-        with failures_of(self.name):
-            frame, values, keys = self._select(columns_in(nodes), by)
-            try:
-                moments, cells = aggregate(frame, nodes, values, [*keys.values()], wanted)
-                rows = moments.n + moments.incomplete
-                return by_label(moments, {c: self._factor(c, cells[key], rows) for c, key in keys.items()})
-            except NotFinite as fault:
-                frame, faulty = fault.args
-                row, where = fetch(frame.filter(faulty).head(1)), self._where(frame, faulty)
-        # NumPy words the refusal, from that one row.
-        cells = {column: row[value] for column, value in values.items()}
-        MemoryTable(cells, self.name, lambda _: where).moments(nodes)
-        raise Error(f"In {self.name}, {where}: a step towards {', '.join(map(str, nodes))} is not finite.")
+        if can_aggregate(nodes):
+            with failures_of(self.name):
+                frame, values, keys = self._select(columns_in(nodes), by)
+                try:
+                    moments, cells = aggregate(frame, nodes, values, [*keys.values()], wanted)
+                    rows = moments.n + moments.incomplete
+                    return by_label(moments, {c: self._factor(c, cells[k], rows) for c, k in keys.items()})
+                except NotFinite as fault:
+                    row, where = fetch(fault.args[0].filter(fault.args[1]).head(1)), self._where(*fault.args)
+            # NumPy words the refusal, from that one row.
+            MemoryTable({c: row[v] for c, v in values.items()}, self.name, lambda _: where).moments(nodes)
+        return self._load(columns_in(nodes), by)._moments(nodes, by, wanted)
 
     def _factor(self, column: str, cells: Any, counts: Any = None) -> Factor:
-        alias, engine = self._aliases[column], self._frame.implementation
-        if engine.is_pandas_like() or engine.is_dask() or engine.is_pyarrow():
-            order: Sequence[Any] = declared_order(self._frame.to_native()[alias])
-        else:
-            order = getattr(self._frame.collect_schema()[alias], "categories", ())
-        return factor_of(cells, self._title(column), counts, order)
+        return factor_of(cells, self._title(column), counts, declared_order(self._cells_of(column)))
 
     def _select(self, numbers: list[str], labels: list[str]) -> tuple[Frame, dict[str, str], dict[str, str]]:
         """A frame of floats and of labels, with its name for each of them."""
@@ -172,15 +176,3 @@ class EagerTable(MemoryTable):
 
 def _as_text(cells: nw.Expr) -> nw.Expr:
     return nw.when(~cells.is_null()).then(cells.cast(nw.String))
-
-
-def _renamed(frame: Frame, aliases: list[str]) -> Frame:
-    native = frame.to_native()
-    if frame.implementation.is_duckdb():
-        native = native.project(", ".join(f"#{i} AS {alias}" for i, alias in enumerate(aliases, 1)))
-    elif frame.implementation.is_spark_like():
-        native = native.toDF(*aliases)
-    else:
-        return frame.rename(dict(zip(frame.collect_schema().names(), aliases, strict=True)))
-    renamed: Frame = nw.from_native(native)
-    return renamed

@@ -1,6 +1,6 @@
 """Tables whose columns are in memory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial, reduce
 from operator import and_, or_
 from typing import Any
@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.data.labels import Factor, cross, factor_of, ranked_levels
+from exactbayes.data.labels import Factor, cross, factor_of
 from exactbayes.data.moments import Moments, Wanted
 from exactbayes.data.reduction import of_columns, of_groups, require_one_shape
 from exactbayes.data.spelling import NO_HABIT, Habit
 from exactbayes.data.table import Table, columns_in
-from exactbayes.data.values import Place, as_ends, as_numbers, position
+from exactbayes.data.values import Place, as_numbers, position
 from exactbayes.errors import Error
 from exactbayes.notation import Node, evaluate, names
 
@@ -48,22 +48,11 @@ class MemoryTable(Table):
     def ends(self, column: str) -> Floats:
         cells = self._cells_of(column := self.find(column))
         cells = cells.labels if isinstance(cells, Factor) else cells
-        return as_ends(cells, self._title(column), self._place, self._habit).reshape(-1)
+        return as_numbers(cells, self._title(column), self._place, self._habit, finite=False).reshape(-1)
 
     def factor(self, column: str) -> Factor:
         column = self.find(column)
         return factor_of(self._labels.get(column, self._cells_of(column)), self._title(column))
-
-    def is_categorical(self, column: str) -> bool:
-        cells = self._cells_of(self.find(column))
-        kind = type(getattr(cells, "dtype", getattr(cells, "type", None))).__name__
-        return kind in ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")
-
-    def ranked_levels(self, column: str) -> Sequence[Any]:
-        return ranked_levels(self._cells_of(self.find(column)))
-
-    def _cells_of(self, column: str) -> Any:
-        return self._cells[column]
 
     def _load(self, numbers: list[str], labels: list[str]) -> Table:
         return self

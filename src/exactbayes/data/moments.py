@@ -109,16 +109,12 @@ class Moments:
         return table
 
 
-def stack(parts: Sequence[Moments]) -> Moments:
-    """Several moments as one, along a new leading axis."""
-    joined: dict[str, Any] = {name: np.array([getattr(part, name) for part in parts]) for name in _PER_GROUP}
-    return Moments(**joined, dropped=sum(part.dropped for part in parts))
-
-
 def concatenate(parts: Sequence[Moments]) -> Moments:
     """The groups of several moments, one after another. One that has no groups counts as one."""
-    parts = [part if np.ndim(part.n) else stack([part]) for part in parts]
-    joined: Any = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _PER_GROUP}
+    joined: Any = {
+        name: np.concatenate([getattr(p, name) if np.ndim(p.n) else [getattr(p, name)] for p in parts])
+        for name in _PER_GROUP
+    }
     return Moments(**joined, dropped=sum(part.dropped for part in parts))
 
 

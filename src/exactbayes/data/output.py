@@ -18,15 +18,15 @@ from exactbayes.data.values import to_array
 from exactbayes.errors import Error
 
 FilePath: TypeAlias = str | os.PathLike[str]
+Inputs: TypeAlias = Iterable[FilePath | None]
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_PARQUET = (".parquet", ".pq")
 _SHEET = 2**20, 2**14
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-][0-9]*\.?[0-9]+(?:[eE][+-]?[0-9]+)?")
 
 
-def check_output(path: FilePath, inputs: Iterable[FilePath | None] = ()) -> Path:
+def check_output(path: FilePath, inputs: Inputs = ()) -> Path:
     """The file to write, or a refusal. Call it before a long computation to refuse early."""
     target = Path(os.path.realpath(os.path.expanduser(path)))
     if os.path.exists(target) and not os.path.isfile(target):
@@ -42,7 +42,7 @@ def check_output(path: FilePath, inputs: Iterable[FilePath | None] = ()) -> Path
 
 
 @contextmanager
-def replacing(path: FilePath, inputs: Iterable[FilePath | None] = ()) -> Iterator[Path]:
+def replacing(path: FilePath, inputs: Inputs = ()) -> Iterator[Path]:
     """A draft to write to, which takes the place of `path` only if all goes well."""
     target = check_output(path, inputs)
     try:
@@ -56,33 +56,46 @@ def replacing(path: FilePath, inputs: Iterable[FilePath | None] = ()) -> Iterato
         raise Error(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def write_whole(path: FilePath, content: str | bytes, inputs: Iterable[FilePath | None] = ()) -> None:
+def write_whole(path: FilePath, content: str | bytes, inputs: Inputs = ()) -> None:
     """Write a file whole or not at all, and never over one of `inputs`."""
     with replacing(path, inputs) as draft:
         draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
 
 
+def write_table(columns: Mapping[str, Any], path: FilePath, inputs: Inputs = ()) -> None:
+    """Write columns in the format that the name's ending says. A lone value fills its column."""
+    write_tables({"results": columns}, path, inputs)
+
+
 def write_tables(
-    tables: Mapping[str, Mapping[str, Any]],
-    path: FilePath,
-    inputs: Iterable[FilePath | None] = (),
-    only: str | None = None,
+    tables: Mapping[str, Mapping[str, Any]], path: FilePath, inputs: Inputs = (), only: str | None = None
 ) -> None:
     """Write a workbook with a sheet for each table. Any other format takes one: by default, the first."""
     if only not in (None, *tables):
         raise Error(f"There is no table {only!r}. The tables are: {', '.join(tables)}.")
-    chosen = {name: each for name, each in tables.items() if only in (None, name)}
-    if Path(path).suffix.lower() != ".xlsx":
-        write_table(next(iter(chosen.values())), path, inputs)
-        return
+    if (suffix := Path(path).suffix.lower()) not in (*_SEPARATORS, ".parquet", ".pq", ".xlsx"):
+        raise Error(f"Cannot tell the format of {path}. End its name in .csv, .tsv, .parquet or .xlsx.")
+    chosen = ((name, _aligned(each)) for name, each in tables.items() if only in (None, name))
+    with replacing(path, inputs) as draft:
+        if suffix == ".xlsx":
+            _write_workbook(dict(chosen), draft)
+        elif suffix in _SEPARATORS:
+            cells = (map(_csv_cell, [name, *array.tolist()]) for name, array in next(chosen)[1].items())
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                csv.writer(file, delimiter=_SEPARATORS[suffix]).writerows(zip(*cells, strict=True))
+        else:
+            from exactbayes.data.duck import write_parquet
+
+            write_parquet(next(chosen)[1], draft)
+
+
+def _write_workbook(sheets: dict[str, dict[str, NDArray[Any]]], path: Path) -> None:
     import xlsxwriter
 
-    sheets = {name: _aligned(each) for name, each in chosen.items()}
-    for name, arrays in sheets.items():
-        if len(arrays) > _SHEET[1] or any(len(each) >= _SHEET[0] for each in arrays.values()):
-            raise Error(f"The table {name!r} is larger than a sheet can be. Write it as .csv or .parquet.")
-    with replacing(path, inputs) as draft, xlsxwriter.Workbook(draft) as workbook:
+    with xlsxwriter.Workbook(path) as workbook:
         for name, arrays in sheets.items():
+            if len(arrays) > _SHEET[1] or any(len(each) >= _SHEET[0] for each in arrays.values()):
+                raise Error(f"The table {name!r} is too large for a sheet. Write it as .csv or .parquet.")
             sheet = workbook.add_worksheet(name)
             for column, (title, array) in enumerate(arrays.items()):
                 for row, cell in enumerate([title, *array.tolist()]):
@@ -92,28 +105,6 @@ def write_tables(
                         # Only this call never takes text for a formula or a link.
                         sheet.write_string(row, column, str(cell))
             sheet.autofit()
-
-
-def write_table(columns: Mapping[str, Any], path: FilePath, inputs: Iterable[FilePath | None] = ()) -> None:
-    """Write columns as CSV, TSV, Parquet or a workbook, as the name's ending says. A lone value fills its column."""
-    suffix = Path(path).suffix.lower()
-    if suffix == ".xlsx":
-        write_tables({"results": columns}, path, inputs)
-        return
-    if suffix not in (*_SEPARATORS, *_PARQUET):
-        raise Error(
-            f"Cannot tell which format {path} should have. End its name in .csv, .tsv, .parquet or .xlsx."
-        )
-    arrays = _aligned(columns)
-    with replacing(path, inputs) as draft:
-        if suffix in _PARQUET:
-            from exactbayes.data.duck import write_parquet
-
-            write_parquet(arrays, draft)
-            return
-        with draft.open("w", encoding="utf-8", newline="") as file:
-            cells = (map(_csv_cell, [name, *array.tolist()]) for name, array in arrays.items())
-            csv.writer(file, delimiter=_SEPARATORS[suffix]).writerows(zip(*cells, strict=True))
 
 
 def to_frame(columns: Mapping[str, Any], backend: str | None = None) -> Any:

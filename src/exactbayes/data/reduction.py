@@ -8,7 +8,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats, plain
 from exactbayes.data.labels import Codes
-from exactbayes.data.moments import Moments, Wanted, settled, stack
+from exactbayes.data.moments import Moments, Wanted, concatenate, settled
 from exactbayes.data.values import as_numbers
 from exactbayes.errors import Error
 
@@ -51,7 +51,7 @@ def of_columns(
     starts = range(0, max(len(columns[0]), 1), CHUNK)
     chunks = (([column[i : i + CHUNK] for column in columns], i) for i in starts)
     parts = [_of_array(np.asarray(derive(*each) if derive else each[0]), wanted) for each in chunks]
-    return parts[0] if len(parts) == 1 else stack(parts).pool()
+    return parts[0] if len(parts) == 1 else concatenate(parts).pool()
 
 
 @np.errstate(all="ignore")
@@ -60,7 +60,7 @@ def of_groups(columns: Sequence[Floats], codes: Codes, size: int, wanted: Wanted
     n, k = np.bincount(codes, minlength=size), len(columns)
     if k > FEW_VARIABLES and 0 < 200 * size < len(codes):
         members = np.split(np.argsort(codes, kind="stable"), np.cumsum(n)[:-1])
-        return stack([of_columns([column[rows] for column in columns], wanted) for rows in members])
+        return concatenate([of_columns([column[rows] for column in columns], wanted) for rows in members])
 
     def sums(variables: Sequence[Any]) -> Floats:
         return np.array([np.bincount(codes, values, size) for values in variables], float).reshape(k, size).T

@@ -25,7 +25,9 @@ def _number_pattern(mark: str) -> re.Pattern[str]:
 
 
 _NUMBER = {mark: _number_pattern(mark) for mark in ".,"}
-_INFINITY = re.compile(r"[+-]?(?:inf|infinity|∞)", re.IGNORECASE)
+_INFINITE = {sign + word: float(f"{sign}inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")}
+_WORDS = dict.fromkeys(MISSING_NUMBERS) | _INFINITE
+CORRECT_IT = "Correct it, or leave the cell empty if the value is missing."
 
 
 class BadCell(Exception):
@@ -33,10 +35,8 @@ class BadCell(Exception):
 
     def __init__(self, cell: object, complaint: str = "") -> None:
         super().__init__(cell, complaint)
-        number = "finite number" if _INFINITY.fullmatch(str(cell).strip()) else "number"
-        advice = "Correct it, or leave the cell empty if the value is missing."
-        self.cell, self.complaint = cell, complaint or f"is not a {number}. {advice}"
-        self.is_word = not complaint and number == "number"
+        self.cell, self.complaint = cell, complaint or f"is not a number. {CORRECT_IT}"
+        self.is_word = not complaint
 
 
 @dataclass(frozen=True)
@@ -100,8 +100,8 @@ def spelling_of(cells: Iterable[str], habit: Habit, among_numbers: bool = False)
     numbers: dict[str, str] = {}
     strays = []
     for cell in cells:
-        if cell.strip().casefold() in MISSING_NUMBERS:
-            words[cell] = None
+        if (word := cell.strip().casefold()) in _WORDS:
+            words[cell] = _WORDS[word]
         elif marks := marks_of(cell):
             numbers[cell] = marks
         else:

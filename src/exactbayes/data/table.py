@@ -1,12 +1,12 @@
 """What every source of data offers, wherever its rows are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
 from exactbayes.arrays import Floats
-from exactbayes.data.labels import Factor, Labels, folded, listing
+from exactbayes.data.labels import Factor, Labels, folded, listing, ranked_levels
 from exactbayes.data.moments import Moments, Wanted, settled
 from exactbayes.errors import Error, suggest
 from exactbayes.notation import CONSTANTS, Name, Node, Number, is_arithmetic, names, substitute
@@ -28,6 +28,7 @@ class Table(ABC):
     """Whether the rows come in one order every time, which a lazy engine does not promise."""
     advice = ""
     """Where else to look for a column that is not here."""
+    _cells: Mapping[str, Any] = {}
 
     def __repr__(self) -> str:
         return f"Table({self.name}: {listing(self.columns)})"
@@ -63,11 +64,13 @@ class Table(ABC):
 
     def is_categorical(self, column: str) -> bool:
         """Whether a frame declares the column to hold categories, even if they are numbers."""
-        return False
+        cells = self._cells_of(self.find(column))
+        kind = type(getattr(cells, "dtype", getattr(cells, "type", None))).__name__
+        return kind in ("CategoricalDtype", "Categorical", "Enum", "DictionaryType")
 
     def ranked_levels(self, column: str) -> Sequence[Any]:
         """The categories of a frame's ordered column, from the least, whether or not a row has them."""
-        return ()
+        return ranked_levels(self._cells_of(self.find(column)))
 
     def labels(self, column: str) -> Labels:
         """A column as text, None where missing."""
@@ -111,6 +114,10 @@ class Table(ABC):
     @abstractmethod
     def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
         """Moments with a group for each combination of labels that occurs, even with no complete row."""
+
+    def _cells_of(self, column: str) -> Any:
+        """The column as its source holds it, or at least its type."""
+        return self._cells.get(column)
 
     def _title(self, column: str) -> str:
         return f"column {column!r} of {self.name}"

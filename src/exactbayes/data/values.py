@@ -10,20 +10,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exactbayes.arrays import Floats
-from exactbayes.data.spelling import NO_HABIT, BadCell, Habit, shapes_of, spelling_of
+from exactbayes.data.spelling import CORRECT_IT, NO_HABIT, BadCell, Habit, shapes_of, spelling_of
 from exactbayes.errors import Error
 
 Place = Callable[[int], str]
 """Says where the value with a flat index stands, such as "row 7"."""
 
 _LONGEST_QUOTE = 60
-_INFINITE = {sign + word: float(f"{sign}inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")}
 
 
 def as_numbers(
-    values: Any, name: str = "the data", place: Place | None = None, habit: Habit = NO_HABIT
+    values: Any,
+    name: str = "the data",
+    place: Place | None = None,
+    habit: Habit = NO_HABIT,
+    finite: bool = True,
 ) -> Floats:
-    """Values as an array of floats with NaN for the missing. A stray word or an infinity is refused."""
+    """Values as an array of floats with NaN for the missing. A stray word is refused, and by default an infinity."""
     cells = to_array(values, name)
     place = place or partial(position, shape=cells.shape)
     if cells.dtype.kind in "mMc":
@@ -34,20 +37,10 @@ def as_numbers(
         except BadCell as bad:
             index = next(i for i, cell in enumerate(flat) if cell is bad.cell)
             raise refuse_cell(name, place(index), bad) from None
-    if (infinite := np.isinf(numbers := cells.astype(np.float64, copy=False))).any():
-        index = int(infinite.argmax())
-        raise refuse_cell(name, place(index), BadCell(float(numbers.flat[index])))
+    numbers = cells.astype(np.float64, copy=False)
+    for index in np.flatnonzero(finite and np.isinf(numbers))[:1].tolist():
+        raise Error(f"In {name}, {place(index)}: {numbers.flat[index]} is not a finite number. {CORRECT_IT}")
     return numbers
-
-
-def as_ends(values: Any, name: str, place: Place | None = None, habit: Habit = NO_HABIT) -> Floats:
-    """As `as_numbers`, for the ends of intervals, which may be infinite."""
-    cells = to_array(values, name)
-    if cells.dtype.kind == "f":
-        return cells.astype(np.float64)
-    ends = np.reshape([_INFINITE.get(str(cell).strip().casefold(), 0.0) for cell in cells.flat], cells.shape)
-    finite = as_numbers(np.where(ends, "0", cells) if ends.any() else cells, name, place, habit)
-    return np.where(ends, ends, finite)
 
 
 def to_array(values: Any, name: str) -> NDArray[Any]:

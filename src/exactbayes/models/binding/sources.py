@@ -8,7 +8,6 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.data import Factor, Table, as_numbers, factor_of
-from exactbayes.data.values import as_ends
 from exactbayes.errors import Error, suggest
 from exactbayes.models.graph.levels import Coding
 
@@ -62,7 +61,7 @@ class Sources:
             raise Error(
                 f"{name} must be a list of numbers, one for each row, not a {type(self.given[name]).__name__}."
             )
-        values = (as_ends if name in self.ends else as_numbers)(self.given[name], name)
+        values = as_numbers(self.given[name], name, finite=name not in self.ends)
         if values.ndim > 1 and values.size != max(values.shape):
             raise Error(
                 f"{name} has shape {values.shape}. Give one value for each row, and by= for several data sets."

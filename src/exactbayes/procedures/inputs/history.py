@@ -8,7 +8,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.data import Factor, Moments, Table, moments_of
-from exactbayes.data.moments import stack
+from exactbayes.data.moments import concatenate
 from exactbayes.data.table import columns_in
 from exactbayes.notation import Node, evaluate
 
@@ -43,7 +43,8 @@ class OrderedRows:
     def running(self) -> tuple[Moments, ...]:
         """The moments of each sample so far, along a new axis of looks."""
         return tuple(
-            stack([moments_of(*values) for values in sample]) for sample in zip(*self.so_far(), strict=True)
+            concatenate([moments_of(*values) for values in sample])
+            for sample in zip(*self.so_far(), strict=True)
         )
 
 
