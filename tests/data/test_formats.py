@@ -46,6 +46,8 @@ def test_each_format_gives_the_same_moments(tmp_path, name):
 def test_a_folder_of_parquet_is_one_table(tmp_path):
     FRAME.to_parquet(tmp_path / "parts", partition_cols=["arm"])
     assert open_table(tmp_path / "parts").counts("arm").n.tolist() == [3, 2]
+    FRAME[["score"]].to_parquet(tmp_path / "parts" / "arm=2" / "more.pq")
+    assert open_table(tmp_path / "parts").counts("arm").n.tolist() == [3, 7]
 
 
 def test_sheets_are_chosen_by_name(tmp_path):
@@ -171,6 +173,7 @@ def test_a_sas_transport_file_is_read(tmp_path, version):
     ("write", "message"),
     [
         (FRAME.to_feather, "Arrow"),
+        (lambda path: pyreadstat.write_por(FRAME, path), "SPSS portable"),
         (FRAME.to_pickle, "pickle"),
         (FRAME.to_json, "JSON"),
         (FRAME.to_html, "HTML"),

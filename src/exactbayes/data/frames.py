@@ -139,12 +139,13 @@ class LazyTable(Table):
         return value
 
     def shapes(self, columns: Sequence[str]) -> Iterator[str]:
-        """Cells that differ only in their digits are spelt alike. The least shows any leading zero."""
+        """Cells that differ only in their digits are spelt alike. The extremes show what zeros change."""
         for column in columns:
             cells = self._frame.select(cell=_as_text(nw.col(self._aliases[column]))).drop_nulls()
             shapes = cells.with_columns(shape=nw.col("cell").str.replace_all("[0-9]", "9"))
-            examples = shapes.group_by("shape").agg(nw.col("cell").min()).head(_MOST_SHAPES)
-            yield from sorted(np.asarray(fetch(examples)["cell"]).tolist())
+            examples = shapes.group_by("shape").agg(low=nw.col("cell").min(), high=nw.col("cell").max())
+            found = fetch(examples.head(_MOST_SHAPES))
+            yield from sorted({*np.asarray(found["low"]).tolist(), *np.asarray(found["high"]).tolist()})
 
     def _where(self, frame: Frame, condition: nw.Expr) -> str:
         if frame.implementation.is_spark_like():

@@ -21,7 +21,9 @@ _TOTAL, _SUBTOTAL = "(?:grand )?(?:totals?|totale|totaal|sum|summe|gesamt)", "su
 # Above the foot, only a row with this in its first filled cell or its second column can be a summary.
 SUMMARY = re.compile(rf"(?i:\b({_SUBTOTAL}|{_TOTAL}|mean|average|median)\b)", re.ASCII)
 _ALSO_LABELS = "n|count|min|max|sem?|var"
-_STATISTIC = re.compile(rf"{SUMMARY.pattern}|sd|std|std?\.? ?dev\.?|variance|{_ALSO_LABELS}")
+_STATISTIC = re.compile(
+    rf"{SUMMARY.pattern}|overall|mittelwert|sd|std|std?\.? ?dev\.?|variance|{_ALSO_LABELS}"
+)
 _NOTE = re.compile(r"(?i)(?:sources?|notes?|quelle) ?:")
 _NOT_SUMS: dict[str, Any] = {"mean": np.mean, "average": np.mean, "median": np.median, "n": len, "count": len}
 _ROUNDING_OF_TOTALS = 1e-3

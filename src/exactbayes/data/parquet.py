@@ -23,7 +23,7 @@ class ParquetTable(FileTable):
 
     def __init__(self, path: Path, name: str, habit: Habit) -> None:
         self.name, self._habit = name, habit
-        found = sorted(path.rglob("*.parquet")) if path.is_dir() else [path]
+        found = sorted([*path.rglob("*.parquet"), *path.rglob("*.pq")]) if path.is_dir() else [path]
         parts = [p for p in found if p.is_file() and not any(map(_HIDDEN.match, p.relative_to(path).parts))]
         if not parts:
             raise Error(f"{name} is a folder with no Parquet files. Give the name of a data file.")

@@ -34,6 +34,7 @@ _SIGNATURES = {
     "SAS": rb"\0{12}\xc2\xea\x81\x60",
     "SAS transport": rb"HEADER RECORD\*{7}LIB",
     "gzip": rb"\x1f\x8b",
+    "an SPSS portable file": rb"(?s:.{40})ASCII SPSS PORT FILE",
     "an R data file": rb"RD[XA][23]\n|X\n\0\0\0",
     "an Arrow (Feather) file": rb"ARROW1|FEA1",
     "a database": rb"SQLite format 3|(?s:.{8})DUCK[^ -~]",
@@ -174,7 +175,7 @@ def _kind_of(path: Path) -> str:
     if path.is_dir():
         return "Parquet"
     with path.open("rb") as file:
-        start = file.read(32)
+        start = file.read(64)
     return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start)), "text")
 
 

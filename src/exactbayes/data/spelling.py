@@ -9,7 +9,19 @@ from itertools import chain
 # "None" and "-" can be levels of a factor, so fewer words mean missing among labels than among numbers.
 MISSING_LABELS = frozenset({"", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n"})
 _MINUS = "-−–"
-MISSING_NUMBERS = MISSING_LABELS | {"none", "missing", "-nan", "#null!", "#nv", "..", "?", "--", "—", *_MINUS}
+MISSING_NUMBERS = MISSING_LABELS | {
+    "none",
+    "missing",
+    "-nan",
+    "+nan",
+    "#null!",
+    "#nv",
+    "..",
+    "?",
+    "--",
+    "—",
+    *_MINUS,
+}
 _YES_AND_NO = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
 _OTHER_MARK = {".": ",", ",": "."}
 _UNITS = "$€£¥₹%"

@@ -20,7 +20,7 @@ from exactbayes.data.text import ADVICE, NOT_DATA, Layout, read_text, records
 from exactbayes.data.values import place_of
 
 _FEW_LEVELS = 4
-_SIGNS = ("_", "+-", ".", '"', "NA")
+_SIGNS = ("_", "+-", "(", ".", '"', "NA")
 _BLOCK = 1 << 16
 
 
@@ -107,8 +107,8 @@ class StreamedText(FileTable):
         missing = {word for word, meaning in spelling.words.items() if meaning is None}
         mark = spelling.mark if any(spelling.mark in each for each in sample - missing) else ""
         cases = [f"WHEN {cell} = {literal(word)} THEN NULL" for word in missing | ({"NA"} & self._signs)]
-        # DuckDB would read 2019_01 and +-1 as numbers.
-        signs = ({"_", "+-", "."} - {mark}) & self._signs
+        # DuckDB would read 2019_01, +-1 and nan(1) as numbers.
+        signs = ({"_", "+-", "(", "."} - {mark}) & self._signs
         cases += [f"WHEN contains({cell}, '{sign}') THEN error('')" for sign in signs]
         number = f"replace({cell}, ',', '.')::DOUBLE" if mark == "," else f"{cell}::DOUBLE"
         return f"CASE {' '.join(cases)} ELSE {number} END" if cases else number

@@ -46,7 +46,9 @@ class Layout:
         self.separator = stated.separator or _separator(head[max(first - 1, 0) :])
         self.habit = replace(stated.habit, separator=self.separator)
         sample = list(records(head, self.separator))
-        self.header = header_of(sample, stated.header, name)
+        # R writes a single column's name over its row names, where it would pass for a title.
+        is_from_r = head[:1] and head[0][:1] == '"' and [row[:1] for _, row in sample[1:3]] == [["1"], ["2"]]
+        self.header = header_of(sample, stated.header or ((1, 1) if is_from_r else None), name)
         self.sample = [row for _, row in sample[self.header.body :] if row]
         start = next((number for number, row in sample[self.header.body :] if row), 1) - 1
         self.header_bytes, quoted = len("".join(head[:start]).encode()), head[start].startswith('"')
@@ -85,8 +87,8 @@ def _not_text(name: str, encoding: str | None) -> Error:
 
 def _separator(head: list[str]) -> str:
     """The sniffer is shown a usual row, and prefers the sign that reaches up from it to the names."""
-    unquoted = "x".join("".join(head).replace("'", "").split('"')[::2])
-    lines = [line.strip(" ") for line in unquoted.splitlines() if any(map(str.isalnum, line))] or [""]
+    unquoted = re.sub(r'"[^"]*"|\'', "x", "".join(head)).replace("\r", "\n")
+    lines = [line.strip(" ") for line in unquoted.split("\n") if any(map(str.isalnum, line))] or [""]
     usual = 2 * len(lines) // 3
     upward = [*filterfalse(is_number, lines[usual::-1])] or lines
     # A comma that only numbers hold is not offered, nor a space that only some labels hold.
