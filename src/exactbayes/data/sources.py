@@ -145,7 +145,11 @@ def _read_stream(stream: Any, name: str, stated: Stated) -> Table:
 
 
 def _read(path: Path, name: str, stated: Stated) -> Table:
-    kind = _kind_of(path)
+    kind = "Parquet"
+    if not path.is_dir():  # A file's first bytes say what it is more truly than its name.
+        with path.open("rb") as file:
+            start = file.read(64)
+        kind = next((each for each, signature in _SIGNATURES.items() if re.match(signature, start)), "text")
     if kind == "gzip":
         with gzip.open(path) as stream:
             return _read_stream(stream, name, stated)
@@ -168,15 +172,6 @@ def _read(path: Path, name: str, stated: Stated) -> Table:
         with suppress(UnicodeError):  # DuckDB reads UTF-8 alone.
             return StreamedText(path, name, stated)
     return read_text(path, name, stated)
-
-
-def _kind_of(path: Path) -> str:
-    """A file's first bytes say what it is more truly than its name."""
-    if path.is_dir():
-        return "Parquet"
-    with path.open("rb") as file:
-        start = file.read(64)
-    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start)), "text")
 
 
 def _refuse_unused(stated: Stated, used: tuple[str, ...], name: str) -> None:

@@ -5,22 +5,16 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import filterfalse, islice
 from pathlib import Path
-from typing import Any
 
 from exactbayes.data.grid import Grid
 from exactbayes.data.header import SAMPLE_ROWS, Stated, header_of, is_filled, is_number
 from exactbayes.data.memory import MemoryTable
 from exactbayes.errors import Error
 
-# A sample of one byte leaves nothing to score, so the first encoding that fits the whole file is taken.
-_FIRST_FIT: Any = {
-    "cp_isolation": ["utf_8", "utf_16", "cp1252"],
-    "steps": 1,
-    "chunk_size": 1,
-    "threshold": 100.0,
-}
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _ONE_COLUMN = "\x1f"
 NOT_DATA = re.compile(r'(?:```\w*|"?sep=."?|\x1a)\s*')
 ADVICE = " If those are not its names, state separator=, header= or encoding= (--separator and so on)."
@@ -28,7 +22,15 @@ ADVICE = " If those are not its names, state separator=, header= or encoding= (-
 
 def read_text(path: Path, name: str, stated: Stated) -> MemoryTable:
     """The whole file in memory."""
-    layout = Layout(lines := io.StringIO(_decode(path, name, stated.encoding), newline=""), name, stated)
+    from charset_normalizer import from_path
+
+    # A sample of one byte leaves nothing to score, so the first encoding that fits the whole file is taken.
+    fitting = partial(from_path, path, steps=1, chunk_size=1, threshold=100.0, cp_isolation=_ENCODINGS)
+    try:
+        text = path.read_bytes().decode(stated.encoding) if stated.encoding else str(fitting()[0])
+    except (LookupError, UnicodeError):
+        raise _not_text(name, stated.encoding) from None
+    layout = Layout(lines := io.StringIO(text, newline=""), name, stated)
     lines.seek(0)
     table = Grid(layout.rows(lines), layout.header, layout.habit).table(name, "line")
     table.advice = ADVICE
@@ -43,7 +45,7 @@ class Layout:
         self.name, head = name, list(islice(lines, last + SAMPLE_ROWS))
         if any("\0\0" in line or "\0" in line[:2] for line in head[:2]):
             raise _not_text(name, stated.encoding)
-        self.separator = stated.separator or _separator(head[max(first - 1, 0) :])
+        self.separator = stated.separator or _separator("".join(head[max(first - 1, 0) :]))
         self.habit = replace(stated.habit, separator=self.separator)
         sample = list(records(head, self.separator))
         # R writes a single column's name over its row names, where it would pass for a title.
@@ -69,15 +71,6 @@ class Layout:
             yield number, row
 
 
-def _decode(path: Path, name: str, encoding: str | None) -> str:
-    from charset_normalizer import from_path
-
-    try:
-        return path.read_bytes().decode(encoding) if encoding else str(from_path(path, **_FIRST_FIT)[0])
-    except (LookupError, UnicodeError):
-        raise _not_text(name, encoding) from None
-
-
 def _not_text(name: str, encoding: str | None) -> Error:
     return Error(
         f"{name} is neither text in {encoding or 'UTF-8, UTF-16 or Windows-1252'} nor a known data format. "
@@ -85,20 +78,17 @@ def _not_text(name: str, encoding: str | None) -> Error:
     )
 
 
-def _separator(head: list[str]) -> str:
-    """The sniffer is shown a usual row, and prefers the sign that reaches up from it to the names."""
-    unquoted = re.sub(r'"[^"]*"|\'', "x", "".join(head)).replace("\r", "\n")
-    lines = [line.strip(" ") for line in unquoted.split("\n") if any(map(str.isalnum, line))] or [""]
-    usual = 2 * len(lines) // 3
+def _separator(text: str) -> str:
+    """The sniffer is shown a usual row without its quoted text, and prefers a sign that the names hold too."""
+    text = "x".join(text.split('"', text.count('"') // 2 * 2)[::2]).replace("'", "").replace("\r", "\n")
+    lines = [line.strip(" ") for line in text.split("\n") if any(map(str.isalnum, line))] or [""]
+    usual = 2 * len(lines) // 3  # Below any titles, and above any notes.
     upward = [*filterfalse(is_number, lines[usual::-1])] or lines
     # A comma that only numbers hold is not offered, nor a space that only some labels hold.
     words = "".join(filterfalse(is_number, " ".join(upward).split(" "))) or upward[0]
-    signs = sorted(
-        filter(words.__contains__, "\t;|,"), key=lambda sign: [sign not in line for line in upward]
-    )
-    rows = lines[usual:] if any(map(str.isdigit, lines[usual])) else lines
-    sniffer = csv.Sniffer()
-    sniffer.preferred = signs + [" "] * all(" " in row for row in rows)
+    spaced = all(" " in line for line in lines[usual if any(map(str.isdigit, lines[usual])) else 0 :])
+    signs, sniffer = [sign for sign in "\t;|," if sign in words], csv.Sniffer()
+    sniffer.preferred = sorted(signs, key=lambda sign: [sign not in line for line in upward]) + [" "] * spaced
     try:
         return sniffer.sniff(upward[0], "".join(sniffer.preferred)).delimiter
     except csv.Error:
