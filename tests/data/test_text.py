@@ -99,12 +99,27 @@ def test_a_file_reads_the_same_however_it_was_saved(read, way):
     assert_allclose(moments.mean[:, 0], [-0.625, 2.75])
 
 
+@pytest.mark.parametrize("separator", "\t;|, :")
+def test_a_wrong_separator_is_refused_and_never_misreads(separator):
+    for content in SAVED.values():
+        file = io.BytesIO(content.encode() if isinstance(content, str) else content)
+        try:
+            moments = open_table(file, separator=separator).moments("score", by="arm")
+        except Error as refusal:
+            assert "separator=" in str(refusal)
+        else:
+            assert_allclose(moments.mean[:, 0], [-0.625, 2.75])
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
         ("x\n1,5\n2,25\n3\n", [1.5, 2.25, 3]),
         ("Trial of May, 2024\n\nx\n1,5\n2,25\n3,5\n", [1.5, 2.25, 3.5]),
-        ("Trial of May, 2024\nx g\n1,5 a\n2,25 b\n3,5 a\n", [1.5, 2.25, 3.5]),
+        ("Trial of May\n\nx g\n1,5 a\n2,25 b\n3,5 a\n", [1.5, 2.25, 3.5]),
+        ("Results\n\nx y\n1 2\n3 4\n", [1, 3]),
+        ("x,y\n1,5\n2,7\n3\n4,1\n\nSource: lab book\n", [1, 2, 3, 4]),
+        ('x,y\n1,"a\nb; c\nd; e"\n2,it\'s \'so\' now\n3,"f\ng"\n', [1, 2, 3]),
         ("x,dose\n1,5 mg\n2,10 mg\n", [1, 2]),
         ("Weights\n\nx\n1\n2\n", [1, 2]),
         ("x;y\n1,234;1\n0,567;2\n", [1.234, 0.567]),
@@ -125,6 +140,10 @@ def test_a_file_reads_the_same_however_it_was_saved(read, way):
         ("id,x,10,20\nA,NA,NA,NA\nB,1,2,3\nC,4,5,6\n", [np.nan, 1, 4]),
         ("id,x,2018,2019\nA,,sick,away\nB,1,2,3\nC,4,5,6\nD,7,sick,9\n", [np.nan, 1, 4, 7]),
         ("g,x\na,1\nb,2\n\nSource: census, 2024\n", [1, 2]),
+        ('"x"\n"1" 3.5\n"2" 4.5\n', [3.5, 4.5]),
+        ('"x"\n"1";3,5\n"2";4,5\n', [3.5, 4.5]),
+        ('Pipes of 5" and up\n\nx,kind\n1,a\u2028b\n2,c\vd\n', [1, 2]),
+        ("x,y\n1,1\n+nan,1\n", [1, np.nan]),
         ("x,Na\n1,140\n2,141\n", [1, 2]),
         ("x,treatment\n1,treatment\n2,control\n", [1, 2]),
     ],
@@ -147,6 +166,8 @@ def test_numbers_as_people_write_them(read, text, expected):
         ("x;y\n1,5;2\n2,25;1\n1.234;3\n", "line 4.*could mean"),
         ("x;y\n1,5;2\n2,25;1\n3.5;3\n", "line 4.*another decimal mark"),
         ("x,y\n5%,2\n7,3\n", "other units"),
+        pytest.param("x,y\n" + "0,2\n7,3\n" * 200 + "5%,2\n1,1\n", "other units", id="late percentage"),
+        pytest.param("x,y\n" + "0,2\n7,3\n" * 200 + "nan(1),2\n1,1\n", "not a number", id="late word"),
         ("x,y\n1,2\n1,5,2\n3,4\n", "line 3 has 3 cells under 2"),
         ('x,y\n1,a\n2,"b\n3,c\n', "line 3 has a quotation mark"),
         ("y,x\na,1\nb,3\nMean,2\n", "looks like a summary"),
@@ -157,6 +178,10 @@ def test_numbers_as_people_write_them(read, text, expected):
         ("x,y\nkg,cm\n1,2\n3,4\n", r"line 2 is unlike.*header=\(1, 2\)"),
         ("x y z\n1 2 3\n1 2 3\n1 2 3\n4  6\n1 2 3\n1 2 3\n", "line 5 has 2 cells"),
         ("x:y\n1:2\n", "no column 'x'.*separator="),
+        ('"x":"y"\n1:2\n', "quotation mark.*separator="),
+        ("Trial of May, 2024\nx g\n1,5 a\n2,25 b\n3,5 a\n", "separator="),
+        ("Leeds, May\nx;weight, kg\n1,5;2,5\n2,5;3,5\n4,5;1,5\n", "separator="),
+        ("Leeds, May\nx,y\n1.5,2\n2.5,3\n", "if it names them, header=2"),
         ("x,y\n1,2\n".encode("utf-16-le"), "encoding="),
         ("x,x\n1,2\n", "2 columns called 'x'"),
         ("\n\n", "empty"),
@@ -284,6 +309,7 @@ ROWS = "".join(f"p{k},{'ab'[k // 7]},{k % 7 + 0.5}\n" for k in range(14))
         ROWS + "Mean,,3.1\nSD,,2\nSkewness,,0.1\n",
         ROWS + "Mean,,3.5\nSkewness,,0.1\n",
         ROWS + "N,,14\n",
+        ROWS + "Overall,,3.5\n",
         ROWS + "Min,,0.5\nMax,,6.5\n",
         ROWS + "Total,,49\nper plot,,3.5\n",
         ROWS + "Total (n = 14):,,48\n\nSource: lab book\n",

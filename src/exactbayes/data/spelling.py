@@ -9,7 +9,19 @@ from itertools import chain
 # "None" and "-" can be levels of a factor, so fewer words mean missing among labels than among numbers.
 MISSING_LABELS = frozenset({"", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n"})
 _MINUS = "-−–"
-MISSING_NUMBERS = MISSING_LABELS | {"none", "missing", "-nan", "#null!", "#nv", "..", "?", "--", "—", *_MINUS}
+MISSING_NUMBERS = MISSING_LABELS | {
+    "none",
+    "missing",
+    "-nan",
+    "+nan",
+    "#null!",
+    "#nv",
+    "..",
+    "?",
+    "--",
+    "—",
+    *_MINUS,
+}
 _YES_AND_NO = {"true": 1.0, "yes": 1.0, "t": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "f": 0.0, "n": 0.0}
 _OTHER_MARK = {".": ",", ",": "."}
 _UNITS = "$€£¥₹%"
@@ -25,7 +37,9 @@ def _number_pattern(mark: str) -> re.Pattern[str]:
 
 
 _NUMBER = {mark: _number_pattern(mark) for mark in ".,"}
-_INFINITY = re.compile(r"[+-]?(?:inf|infinity|∞)", re.IGNORECASE)
+_INFINITE = {sign + word: float(f"{sign}inf") for sign in ("", "+", "-") for word in ("inf", "infinity", "∞")}
+_WORDS = dict.fromkeys(MISSING_NUMBERS) | _INFINITE
+CORRECT_IT = "Correct it, or leave the cell empty if the value is missing."
 
 
 class BadCell(Exception):
@@ -33,10 +47,8 @@ class BadCell(Exception):
 
     def __init__(self, cell: object, complaint: str = "") -> None:
         super().__init__(cell, complaint)
-        number = "finite number" if _INFINITY.fullmatch(str(cell).strip()) else "number"
-        advice = "Correct it, or leave the cell empty if the value is missing."
-        self.cell, self.complaint = cell, complaint or f"is not a {number}. {advice}"
-        self.is_word = not complaint and number == "number"
+        self.cell, self.complaint = cell, complaint or f"is not a number. {CORRECT_IT}"
+        self.is_word = not complaint
 
 
 @dataclass(frozen=True)
@@ -100,8 +112,8 @@ def spelling_of(cells: Iterable[str], habit: Habit, among_numbers: bool = False)
     numbers: dict[str, str] = {}
     strays = []
     for cell in cells:
-        if cell.strip().casefold() in MISSING_NUMBERS:
-            words[cell] = None
+        if (word := cell.strip().casefold()) in _WORDS:
+            words[cell] = _WORDS[word]
         elif marks := marks_of(cell):
             numbers[cell] = marks
         else:

@@ -5,7 +5,8 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import filterfalse, islice, takewhile
+from functools import partial
+from itertools import filterfalse, islice
 from pathlib import Path
 
 from exactbayes.data.grid import Grid
@@ -15,14 +16,21 @@ from exactbayes.errors import Error
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _ONE_COLUMN = "\x1f"
-_TOLERATED = 20  # The sniffer tolerates one odd line in this many.
 NOT_DATA = re.compile(r'(?:```\w*|"?sep=."?|\x1a)\s*')
 ADVICE = " If those are not its names, state separator=, header= or encoding= (--separator and so on)."
 
 
 def read_text(path: Path, name: str, stated: Stated) -> MemoryTable:
     """The whole file in memory."""
-    layout = Layout(lines := io.StringIO(_decode(path, name, stated.encoding), newline=""), name, stated)
+    from charset_normalizer import from_path
+
+    # A sample of one byte leaves nothing to score, so the first encoding that fits the whole file is taken.
+    fitting = partial(from_path, path, steps=1, chunk_size=1, threshold=100.0, cp_isolation=_ENCODINGS)
+    try:
+        text = path.read_bytes().decode(stated.encoding) if stated.encoding else str(fitting()[0])
+    except (LookupError, UnicodeError):
+        raise _not_text(name, stated.encoding) from None
+    layout = Layout(lines := io.StringIO(text, newline=""), name, stated)
     lines.seek(0)
     table = Grid(layout.rows(lines), layout.header, layout.habit).table(name, "line")
     table.advice = ADVICE
@@ -36,11 +44,13 @@ class Layout:
         first, last = stated.header or (0, 0)
         self.name, head = name, list(islice(lines, last + SAMPLE_ROWS))
         if any("\0\0" in line or "\0" in line[:2] for line in head[:2]):
-            raise _not_text(name)
-        self.separator = stated.separator or _separator(head[max(first - 1, 0) :])
+            raise _not_text(name, stated.encoding)
+        self.separator = stated.separator or _separator("".join(head[max(first - 1, 0) :]))
         self.habit = replace(stated.habit, separator=self.separator)
         sample = list(records(head, self.separator))
-        self.header = header_of(sample, stated.header, name)
+        # R writes a single column's name over its row names, where it would pass for a title.
+        is_from_r = head[:1] and head[0][:1] == '"' and [row[:1] for _, row in sample[1:3]] == [["1"], ["2"]]
+        self.header = header_of(sample, stated.header or ((1, 1) if is_from_r else None), name)
         self.sample = [row for _, row in sample[self.header.body :] if row]
         start = next((number for number, row in sample[self.header.body :] if row), 1) - 1
         self.header_bytes, quoted = len("".join(head[:start]).encode()), head[start].startswith('"')
@@ -61,57 +71,28 @@ class Layout:
             yield number, row
 
 
-def _decode(path: Path, name: str, encoding: str | None) -> str:
-    from charset_normalizer import from_path
-
-    if encoding:
-        try:
-            return path.read_bytes().decode(encoding)
-        except (LookupError, UnicodeError) as error:
-            raise Error(f"Cannot read {name}: {error}. State another encoding= (--encoding).") from None
-    # A sample of one byte leaves nothing to score, so the first encoding that fits the whole file is taken.
-    found = from_path(path, steps=1, chunk_size=1, threshold=100.0, cp_isolation=_ENCODINGS).best()
-    if found is None:
-        raise _not_text(name)
-    return str(found)
-
-
-def _not_text(name: str) -> Error:
+def _not_text(name: str, encoding: str | None) -> Error:
     return Error(
-        f"{name} is neither text in UTF-8, UTF-16 or Windows-1252 nor a known data format. "
-        "If it is text, state its encoding= (--encoding), such as shift_jis or utf-16-le."
+        f"{name} is neither text in {encoding or 'UTF-8, UTF-16 or Windows-1252'} nor a known data format. "
+        "If it is text, state another encoding= (--encoding), such as shift_jis or utf-16-le."
     )
 
 
-def _separator(head: list[str]) -> str:
-    """The sniffer is shown each pattern of signs once, and that of a usual row until titles are outvoted."""
-    text = re.sub(" +", " ", re.sub(r'"[^"]*"', "_", "".join(head)))
-    lines = [line.strip(" ") for line in text.splitlines() if re.match(r"(?!# ).*\w", line)] or [""]
-    body = sorted(lines[len(lines) // 2 :], key=lambda line: len(re.findall("[\t;|,]", line)))
-    usual = body[len(body) // 2]
-    # Neither the space in New York nor the comma in 1,5;2 is offered, nor a sign that only numbers hold.
-    words, cells = usual.split(" "), re.split("[\t;|]", usual)
-    spaced = any(each == "_" or is_number(each) for each in words) and _only_in_numbers("[\t;|,]", words)
-    spaced |= len({re.sub("[^\t;|, ]", "", line) for line in lines}) == 1
-    # Where commas could all be decimal, the line above the first of them decides.
-    above = takewhile(lambda line: "," not in line or not _only_in_numbers(",", line.split(" ")), lines)
-    heading = [usual, *filterfalse(is_number, above)][-1]
-    decimal = (
-        _only_in_numbers(",", cells) if cells[1:] else _only_in_numbers(",", words) and "," not in heading
-    )
-    worded = "".join(filterfalse(is_number, lines)) or usual
-    signs = [sign for sign in "\t;|" + "," * (not decimal) + " " * spaced if sign in worded]
-    patterns = dict.fromkeys("x" + "".join(filter(signs.__contains__, line)) for line in [usual, *lines])
-    sample, sniffer = [*patterns, *[next(iter(patterns))] * _TOLERATED * len(patterns)], csv.Sniffer()
-    sniffer.preferred = signs
+def _separator(text: str) -> str:
+    """The sniffer is shown a usual row without its quoted text, and prefers a sign that the names hold too."""
+    text = "x".join(text.split('"', text.count('"') // 2 * 2)[::2]).replace("'", "").replace("\r", "\n")
+    lines = [line.strip(" ") for line in text.split("\n") if any(map(str.isalnum, line))] or [""]
+    usual = 2 * len(lines) // 3  # Below any titles, and above any notes.
+    upward = [*filterfalse(is_number, lines[usual::-1])] or lines
+    # A comma that only numbers hold is not offered, nor a space that only some labels hold.
+    words = "".join(filterfalse(is_number, " ".join(upward).split(" "))) or upward[0]
+    spaced = all(" " in line for line in lines[usual if any(map(str.isdigit, lines[usual])) else 0 :])
+    signs, sniffer = [sign for sign in "\t;|," if sign in words], csv.Sniffer()
+    sniffer.preferred = sorted(signs, key=lambda sign: [sign not in line for line in upward]) + [" "] * spaced
     try:
-        return sniffer.sniff("\n".join(sample), "".join(signs)).delimiter
+        return sniffer.sniff(upward[0], "".join(sniffer.preferred)).delimiter
     except csv.Error:
         return _ONE_COLUMN
-
-
-def _only_in_numbers(sign: str, cells: list[str]) -> bool:
-    return all(is_number(cell) for cell in cells if re.search(sign, cell))
 
 
 def records(lines: Iterable[str], separator: str, name: str = "") -> Iterator[tuple[int, list[str]]]:
@@ -139,7 +120,8 @@ def records(lines: Iterable[str], separator: str, name: str = "") -> Iterator[tu
         if name:  # In a sample, the rows before one endless cell are enough.
             raise Error(
                 f"In {name}, line {number} has a quotation mark that is not closed where its cell ends "
-                f'({error}). Put quotes round the whole cell, and double any inside it: "a ""b"" c".'
+                f'({error}). Put quotes round the whole cell, and double any inside it: "a ""b"" c"; '
+                "or state separator= (--separator)."
             ) from None
 
 
