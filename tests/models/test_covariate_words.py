@@ -301,3 +301,9 @@ def test_a_design_takes_statistics_of_covariates_from_its_own_rows():
     assert design.power(6, {"a": 0, "slope": 1}).reject == pytest.approx(power(6, 0.3**0.5), abs=2e-4)
     with pytest.raises(eb.Error, match="from look to look"):
         design.power(looks=[6, 12], at={"a": 0, "b": 1})
+
+
+@pytest.mark.parametrize(("link", "inverse"), [("logit", "logistic"), ("probit", "Phi")])
+def test_a_link_in_place_of_its_inverse_is_named(link, inverse):
+    with pytest.raises(eb.Error, match=f"use its inverse, {inverse}"):
+        eb.Model(f"a ~ N(0, 1); b ~ N(0, 1); y ~ Bernoulli({link}(a + b*x))")

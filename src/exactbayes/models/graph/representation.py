@@ -215,6 +215,8 @@ class Representation:
             waiting += reversed(each.children)
             if isinstance(each, Draw):
                 for _, argument, domain in notation.requirements(each):
+                    if (domain.low, domain.high) == (0, 1):
+                        _refuse_link(argument)
                     self._require(argument, domain.low, domain.high, domain.whole)
                 if each.family in ("Uniform", "DiscreteUniform"):
                     self._require(Binary("-", *reversed(each.arguments), span=each.span), 0, math.inf)
@@ -285,6 +287,11 @@ def flatten(arguments: tuple[Expr, ...]) -> list[Expr]:
     return [
         item for argument in arguments for item in (argument if isinstance(argument, tuple) else [argument])
     ]
+
+
+def _refuse_link(chance: Node) -> None:
+    if isinstance(chance, Call) and (inverse := {"logit": "logistic", "probit": "Phi"}.get(chance.name)):
+        raise chance.refuse(f"{chance.name} takes a probability. To give one, use its inverse, {inverse}.")
 
 
 def _is_whole(exponent: Node) -> bool:
