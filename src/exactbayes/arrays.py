@@ -24,6 +24,11 @@ def is_real(value: Any) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
+def as_list(one_or_more: Any) -> list[Any]:
+    is_one = isinstance(one_or_more, str) or not np.iterable(one_or_more)
+    return [one_or_more] if is_one else list(one_or_more)
+
+
 def nearest(points: Floats, x: Any) -> Any:
     """Of some points in increasing order, the one nearest to each x."""
     return points[np.searchsorted(points[:-1] / 2 + points[1:] / 2, x)]

@@ -1,7 +1,7 @@
 """A costly function of one variable, replaced by Chebyshev pieces that are quick to evaluate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -11,6 +11,7 @@ from numpy.polynomial import chebyshev
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine.accuracy import Unresolved
 from exactbayes.engine.line.panels import DEGREE, FRACTIONS, TO_COEFFICIENTS, place_nodes, roughness
+from exactbayes.records import record
 
 Trial: TypeAlias = Callable[[Floats, Floats], tuple[Floats, Flags, Floats, Floats]]
 """From the ends of some pieces: the values at their `place_nodes`, which to keep, and the ends of the next to try."""
@@ -32,7 +33,7 @@ _TO_CELLS = chebyshev.chebvander(
 _TO_POWERS = np.linalg.inv(np.vander(_CELL_NODES - 0.5)).T
 
 
-@dataclass(frozen=True)
+@record
 class Curve:
     """Pieces between sorted `edges`, each a Chebyshev series. Past the edges it keeps its last value.
 

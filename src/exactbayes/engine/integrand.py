@@ -1,7 +1,7 @@
 """A positive function on a box, with what its structure tells, and the same in free coordinates."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.axis import Axis
+from exactbayes.records import record
 
 PointFunction: TypeAlias = Callable[[Floats], Any]
 """Takes a point to a row."""
@@ -76,7 +77,7 @@ class Hierarchy(NamedTuple):
         )
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Integrand:
     """`exp(log_f(points))` on the box of the `axes`. All else only makes integration quicker or safer.
 
@@ -175,7 +176,7 @@ def _blocks(z: Floats) -> Iterator[slice]:
     return slices(len(z), max(_CELLS_AT_ONCE // z.shape[1], 4096))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class FreeDensity:
     """The log integrand in free coordinates, with their Jacobian. It is -inf wherever it has no finite value."""
 
@@ -193,7 +194,7 @@ class FreeDensity:
         return np.where(logs < np.inf, logs, -np.inf)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Freed:
     """A function of an integrand's points, as a function of their free coordinates."""
 
@@ -215,7 +216,7 @@ class Freed:
         return found
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Product:
     """The sum of two log functions, where the first says whether there is anything to weigh."""
 

@@ -1,7 +1,7 @@
 """Weighted nodes: what an integral leaves behind, and what every later question reads."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, lru_cache, reduce
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Flags, Floats, Indices
+from exactbayes.records import record
 
 # Adaptive rules stop some way below this log weight, so an answer that leans on such nodes may lie past them.
 LOG_RIM = -40.0
@@ -40,7 +41,7 @@ def error_after_halving(error: Any) -> Any:
     return np.minimum(error, error**1.25)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Rule:
     """The log of an integral, the error of that log, and points with log weights that sum to one.
 
@@ -232,7 +233,7 @@ class Rule:
         return (self.points if of is None else of)[places]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class DenseRule(Rule):
     """Many points of a proposal, with guessed weights, of which a few also carry how far their true weights differ.
 

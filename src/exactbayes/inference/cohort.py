@@ -15,6 +15,7 @@ from exactbayes.data import Factor
 from exactbayes.inference.sampling import Sampling, Sizes, Truth
 from exactbayes.laws import Law
 from exactbayes.notation import Index, Name, Node
+from exactbayes.records import record
 
 if TYPE_CHECKING:
     from exactbayes.inference.experiment import Experiment
@@ -39,7 +40,7 @@ class Roster:
     named: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True)
+@record
 class Cohort:
     """The participants of many studies. Each array has a row for each study and a column for each place in it.
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
-from dataclasses import dataclass
 from itertools import islice, product
 from math import prod
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from exactbayes.data.reduction import require_one_shape
 from exactbayes.errors import Error
 from exactbayes.linear.formula import FormulaTerm, Terms, Variate, variables_of
 from exactbayes.notation import Name, Node, evaluate, names
+from exactbayes.records import record
 
 MOST_COEFFICIENTS = 100
 _LIKE_A_NUMBER = re.compile(r"\W*\d[\d.,' ]*([eE][-+]?\d+)?\W*")
@@ -46,7 +46,7 @@ class Regressor(NamedTuple):
         return FormulaTerm(tuple(variables))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Columns:
     """Columns in memory, whose rows match."""
 

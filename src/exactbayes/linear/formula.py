@@ -26,6 +26,7 @@ from exactbayes.notation import (
 from exactbayes.notation.limits import MAX_DEPTH, MAX_LENGTH
 from exactbayes.notation.nodes import Span
 from exactbayes.parsers import lalr_parser
+from exactbayes.records import record
 
 MAX_TERMS = 256
 
@@ -77,7 +78,7 @@ class Variate:
         return self.node.id if isinstance(self.node, Name) else None
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class FormulaTerm:
     """A variable, or the interaction of several. Their order does not tell two terms apart."""
 

@@ -7,14 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from exactbayes.arrays import Flags, Floats
+from exactbayes.arrays import Flags, Floats, as_list
 from exactbayes.data import listing, open_table
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import log_model_priors
 from exactbayes.linear.formula import FormulaTerm, Terms, Variate, parse_terms, variables_of
 from exactbayes.notation import evaluate, names, parse_expression
 from exactbayes.numerics.special import log_beta
-from exactbayes.procedures.inputs.samples import listed
 
 ModelPrior: TypeAlias = str | Mapping[str, float] | Sequence[float] | None
 Listed: TypeAlias = str | Sequence[str] | None
@@ -122,7 +121,7 @@ class ModelSpace(Sequence[str]):
 
 def names_in(given: Listed, option: str) -> list[str]:
     """An option that takes one name or several."""
-    items = [] if given is None else listed(given)
+    items = [] if given is None else as_list(given)
     if not all(isinstance(item, str) for item in items):
         raise Error(f"{option}= takes a name or a list of names.")
     return items

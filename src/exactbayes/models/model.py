@@ -135,8 +135,11 @@ class Model(Experiment, Result):
 
         if not data.shape:
             return general.solve(self, data, force_quadrature)
+        from exactbayes.models.general.batched import closed_together
+        from exactbayes.models.general.data_sets import integrated_together
+
         if not force_quadrature and (
-            together := general.closed_together(self, data) or general.integrated_together(self, data)
+            together := closed_together(self, data) or integrated_together(self, data)
         ):
             return together
         return ModelPosteriorBatch(self, data, force_quadrature)

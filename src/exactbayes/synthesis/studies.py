@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from exactbayes.arrays import Flags, Floats
+from exactbayes.arrays import Flags, Floats, as_list
 from exactbayes.data import Factor, NotNumeric, listing, open_table
 from exactbayes.errors import Error
 from exactbayes.linear.coding import is_mostly_numbers
 from exactbayes.models.binding.sources import Sources
-from exactbayes.procedures.inputs.samples import listed
+from exactbayes.records import record
 from exactbayes.results import DataUsed
 
 # Each way to report a study: its arguments, and what is then measured.
@@ -29,7 +29,7 @@ FORMS = {
 STANDARDISED = "standardised mean difference"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Studies:
     """One row an effect or, in a network, one row an arm.
 
@@ -122,7 +122,7 @@ def read_studies(
     measure = _measure(numbers, standardised, "treatment" in labels)
     table = None if data is None else open_table(data)
     if not isinstance(moderators, Mapping):
-        named = [] if moderators is None else listed(moderators)
+        named = [] if moderators is None else as_list(moderators)
         if not all(isinstance(each, str) for each in named):
             raise Error("moderators= takes names of columns, or a mapping such as {'dose': [1, 2, 4]}.")
         moderators = {table.find(each) if table else each: each for each in named}

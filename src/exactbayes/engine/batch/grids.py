@@ -8,7 +8,7 @@ The shared variables that the factors have run along one axis of an array, `oute
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
@@ -21,6 +21,7 @@ from exactbayes.engine.accuracy import Unresolved
 from exactbayes.engine.axis import Stretch
 from exactbayes.engine.integrand import slices
 from exactbayes.numerics.logs import quiet
+from exactbayes.records import record
 
 _EFFECT_CELLS, _SHARED_CELLS = 32, 12
 # The midpoint rule over a whole smooth line converges geometrically, so the shared cells need not be halved.
@@ -43,7 +44,7 @@ _MOST_UNUSED = 8
 _MOST_CELLS, _MOST_MEASURES, _NUMBERS_KEPT, _NUMBERS_AT_ONCE = 2048, 1 << 23, 1 << 22, 1 << 17
 
 
-@dataclass(frozen=True)
+@record
 class Cells:
     """`count` cells of equal width in a stretched coordinate."""
 
@@ -120,7 +121,7 @@ class Cells:
         return bool(np.abs((own - self.low) / (self.high - self.low) - shares).max() < 0.1)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Factors:
     """The integrands. Values of the shared variables come as a list of arrays that broadcast to (outer, inner, 1).
 
@@ -146,7 +147,7 @@ class Factors:
 Shares = Callable[[Cells], Floats]
 
 
-@dataclass(frozen=True)
+@record
 class Restriction:
     """A part of the space: all of these hold.
 
@@ -349,7 +350,7 @@ class _Grid:
         return found, back
 
 
-@dataclass(frozen=True)
+@record
 class _Table:
     """The distinct factors of some integrands, each scaled at each outer node.
 

@@ -5,7 +5,7 @@ planes are integrated by ever finer rules. Each rule only corrects the polynomia
 correction needs few planes.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from exactbayes.engine.accuracy import STANDARD_ERROR
 from exactbayes.engine.batch.integrands import RUNGS, Integrands, is_sampled, pooled, rules, standard_error
 from exactbayes.engine.joint.profiles import Sinh, reaches, stretch_to
 from exactbayes.numerics.logs import quiet
+from exactbayes.records import record
 
 ERROR_OVER_TOLERANCE = 14.0
 """The tolerance holds in the bulk. The error grows as 1 + u², and is this many times as large at the floors."""
@@ -57,7 +58,7 @@ def _beyond(terms: Floats) -> Floats:
     return np.asarray(np.where(ends == 0, 0, 2 * ends / np.maximum(slopes, 0)).sum(axis=-1))
 
 
-@dataclass(frozen=True)
+@record
 class _Planes:
     """For some data sets, the stretch of the outer coordinate, and the inner bells as series in its place."""
 

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -18,6 +17,7 @@ from exactbayes.errors import Error
 from exactbayes.numerics.logs import quiet
 from exactbayes.numerics.roots import sign_changes_by_row
 from exactbayes.progress import with_progress
+from exactbayes.records import record
 from exactbayes.results import Method
 
 if TYPE_CHECKING:
@@ -165,7 +165,7 @@ class Joint(ABC):
     def _draws(self, size: int, rng: np.random.Generator) -> Floats: ...
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Signed:
     f: PointFunction
     sign: int = 1

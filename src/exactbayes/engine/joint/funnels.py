@@ -6,7 +6,6 @@ weights still come from the integrand itself.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from exactbayes.engine.joint.quantiles import linear_weights
 from exactbayes.engine.joint.transport import MOST_JOINTLY, Map, Transport, laplace_map
 from exactbayes.engine.least_squares import combined
 from exactbayes.engine.normal_equations import cholesky_roots
+from exactbayes.records import record
 
 _MOST_ROUNDS = 8
 _CELLS_AT_ONCE = 1 << 20
@@ -34,7 +34,7 @@ _BROKEN_PROMISE = 20.0
 _KNOTS = 2 * np.sinh(np.linspace(-2.2, 2.2, 21))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Conditional:
     """The normal law of the `others` given the parents. The effects lead the others, and all are in `units`
     from `point`, where the rest of the integrand has this `gradient` and minus its Hessian is `curvature`.
@@ -113,7 +113,7 @@ class Conditional:
         return np.asarray(np.fmax(heights(z) + log_slope, -np.inf))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Decentred:
     """The map from standard normals alone. The parents have this log density and these modes."""
 
@@ -221,7 +221,7 @@ def _settled(hierarchy: Hierarchy, starts: Floats) -> _Settled | None:
     return _Settled(first, Modes(point[None], whole[None]), log_mass)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _GivenParents:
     """The log integrand of the others, with the parents as in `point` and normal priors for the effects."""
 

@@ -1,6 +1,6 @@
 """The search for mass that never ends, however low it lies and however far beyond where the rules stop."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 from typing import Literal
 
@@ -12,6 +12,7 @@ from exactbayes.engine.integrand import PointFunction
 from exactbayes.engine.joint.cubature import diverges, natural_order, order_from
 from exactbayes.engine.joint.modes import Target
 from exactbayes.engine.joint.nested import Nested, TooCostly
+from exactbayes.records import record
 
 # Distances from the mode at which a marginal density is watched for a plateau: in logs, or logs of widths.
 _FAR = np.array([16.0, 22.0, 28.0, 100.0])
@@ -61,7 +62,7 @@ def _levels_off(logs: Floats) -> Flags:
     return np.asarray((straight | plateau) & ~((logs[3] > -1e10) & (logs[3] < logs[2] - 0.01)))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Rays:
     """Four far points in each of some directions from the mode, with the log mass round each.
 

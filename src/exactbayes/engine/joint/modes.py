@@ -1,7 +1,6 @@
 """The modes of a log density of several free coordinates, and its shape around each."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, partial
 from itertools import combinations
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from exactbayes.engine.accuracy import Unresolved
 from exactbayes.engine.integrand import Expansion, PointFunction, within
 from exactbayes.engine.line.peaks import locate
 from exactbayes.numerics.roots import EPSILON
+from exactbayes.records import record
 
 _STRIDES = np.array([1e-3, 0.02, 0.15, 0.5, 1, 2.5, 12, 200])
 _NEAR_STRIDES, _BETWEEN = 6, np.linspace(0, 1, 18)[1:-1]
@@ -52,7 +52,7 @@ class Modes(NamedTuple):
         return np.asarray(np.sqrt((self.frames**2).sum(axis=-1)))
 
 
-@dataclass(frozen=True)
+@record
 class Target:
     """A log integrand of free coordinates, restricted to where `margin` is positive if there is one.
 

@@ -5,7 +5,7 @@ theirs, so it holds for a kink too, and is far above the true error of a smooth 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import product
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from exactbayes.engine.joint.quantiles import linear_weights
 from exactbayes.engine.rule import Rule, error_after_halving
 from exactbayes.numerics.logs import log_sum_exp
 from exactbayes.numerics.roots import EPSILON
+from exactbayes.records import record
 
 DEPTHS = (24.0, 36.0, 52.0, 36.0)
 """How many logs below the heaviest node each refinement reaches."""
@@ -38,7 +39,7 @@ _GUESS_ERROR = 1.0
 _BESIDE_MODE = 2.0
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Layout:
     """Nodes at `centre + frame @ sinh(u)`, for u in whole `steps`, down to `depth` below the heaviest."""
 

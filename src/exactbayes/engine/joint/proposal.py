@@ -1,7 +1,6 @@
 """Mixtures of bells that importance sampling draws from, fitted to a density or moved into an event."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -11,6 +10,7 @@ from exactbayes.engine.integrand import PointFunction, slices
 from exactbayes.engine.joint.modes import find_modes, triangular_root
 from exactbayes.engine.joint.sobol import PILOT_SEED, pilot_points
 from exactbayes.numerics.logs import LOG_2PI, log_sum_exp
+from exactbayes.records import record
 
 _MOST_LEVELS, _CELLS_AT_ONCE = 200, 1 << 15
 # In sds. A funnel's mouth lies at about 3, and once a map has stretched the tail it ends before 6.
@@ -23,7 +23,7 @@ _HEAVIEST = 6
 _SLIGHT_SHARE = 0.003
 
 
-@dataclass(frozen=True)
+@record
 class Proposal:
     """A mixture of bells, even unless given `shares`, with tails stretched by `sinh(stretch*z)/stretch`."""
 

@@ -1,6 +1,5 @@
 """The map from standard normals to a density that is known on a grid: each coordinate's quantile given those before."""
 
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from exactbayes.arrays import Floats
+from exactbayes.records import record
 
 _REACH, _STEP = 8.0, 0.25
 _SCORES = np.arange(-_REACH, _REACH + _STEP, _STEP)
@@ -19,7 +19,7 @@ _STRIDE = 2
 _LOG_KEPT = -3.0
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Quantiles:
     """A table for each coordinate. Its last axis is the coordinate's own score, and any others are of all before it."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import islice
 
@@ -30,6 +30,7 @@ from exactbayes.engine.joint.sampler import LEAST_POINTS, Sampler, as_a_bell, ru
 from exactbayes.engine.joint.transport import Map, Transport, laplace_map, taylor_map
 from exactbayes.engine.rule import Rule
 from exactbayes.numerics.logs import LOG_2PI, quiet
+from exactbayes.records import record
 from exactbayes.results import Method
 
 _MOST_POINTS, _MOST_COORDINATES = 1 << 19, 1 << 25
@@ -371,7 +372,7 @@ def _with_dense(first: Rule) -> Iterator[Rule]:
             yield rule.dense
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class _Extended:
     log_f: PointFunction
     size: int

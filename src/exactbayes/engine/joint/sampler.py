@@ -1,7 +1,7 @@
 """Rules from Sobol points, and the pilot runs that fit the map which places them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, combinations_with_replacement
 from math import comb
@@ -22,6 +22,7 @@ from exactbayes.engine.joint.transport import Map, Transport, defensive, fitted_
 from exactbayes.engine.normal_equations import cholesky_roots
 from exactbayes.engine.rule import DenseRule, Rule
 from exactbayes.numerics.logs import log_sum_exp, quiet
+from exactbayes.records import record
 
 LEAST_POINTS = 1 << 12
 _FIRST_STOP, _SHORT_STOP, _NO_STRETCH = 64, 16, 0.01
@@ -34,7 +35,7 @@ _MOST_GAIN = 4
 _SHORT_RUN = 5
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Sampler:
     """Makes rules for `log_f`, from points that the `proposal` places and the `transport` carries on."""
 

@@ -1,6 +1,6 @@
 """A change of variables that makes any function of a joint density's variables one of its axes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,12 @@ from exactbayes.engine.joint.modes import Modes, Target
 from exactbayes.engine.line.panels import log_sum_by_row
 from exactbayes.engine.rule import Rule
 from exactbayes.numerics.roots import sign_changes_by_row
+from exactbayes.records import record
 
 _GRID = np.sinh([-60, -30, -12, -6, -3.7, -2.6, -1.7, -0.9, 0.05, 0.95, 1.75, 2.65, 3.75, 6, 12, 30, 60])
 
 
-@dataclass(frozen=True)
+@record
 class _Substituted:
     """The log density when one coordinate gives way to `f`: a sum over the points of a line where `f` has a value."""
 

@@ -6,7 +6,7 @@ approximation, with each axis stretched to the density's profile. Pilot runs the
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import product
 from typing import TypeAlias
@@ -18,6 +18,7 @@ from exactbayes.engine.integrand import Expansion, PointFunction, slices
 from exactbayes.engine.joint.modes import ordered_root
 from exactbayes.engine.joint.profiles import MOST_SKEW, Sinh, profile
 from exactbayes.engine.joint.quantiles import Quantiles, tables_of
+from exactbayes.records import record
 
 Map: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]
 """Gives the images of points, and the logs of its Jacobian."""
@@ -42,7 +43,7 @@ def _times(points: Floats, matrix: Floats) -> Floats:
     return np.asarray((matrix.T @ points.T).T)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Layer:
     """`shift + frame @ sinh(u)`."""
 
@@ -59,7 +60,7 @@ class Layer:
         return float(np.linalg.slogdet(self.frame)[1])
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Coupling:
     """Each coordinate is widened by, bent by, and sheared by pairs of, those before it. All then spread with the
     distance from the centre, towards the tails of Student's t on 1/`radial` degrees of freedom.
@@ -99,7 +100,7 @@ class Coupling:
         return bool(self.widening.any() or self.bend.any())
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Transport:
     """Maps applied in turn to the first `size` coordinates. Any others stay as they are."""
 

@@ -8,7 +8,6 @@ whose integral from 0 to 1 is `A exp(c - c/(rate + 1))/rate` to first order in c
 a fourth tells how far the rate still drifts.
 """
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import Divergent
 from exactbayes.numerics.roots import EPSILON
+from exactbayes.records import record
 
 POINTS = 4
 # A rate no larger than this, beyond its noise, is taken as zero: the mass does not die out.
@@ -51,7 +51,7 @@ def fit_power(log_u: Floats, logs: Floats) -> PowerFit:
     return PowerFit(log_mass, error, rate, bends[0] * rate / (rate + 1), drift, rate > _LEAST_RATE + noise)
 
 
-@dataclass(frozen=True)
+@record
 class PowerEnd:
     """The mass between `horizon` and `end`, which falls off as a power `rate` of the distance."""
 

@@ -1,7 +1,5 @@
 """From a scan to panels: as many as the integrand's changes call for, and none where it is negligible."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.polynomial import chebyshev
 
@@ -15,6 +13,7 @@ from exactbayes.engine.line.scan import (
     log_mass_bounds,
     values_of,
 )
+from exactbayes.records import record
 
 # One panel resolves about this many standard deviations of a bell, or this ratio of distances on a power law.
 _DEVIATIONS, _RATIO = 2.8, 3.5
@@ -22,7 +21,7 @@ _DEVIATIONS, _RATIO = 2.8, 3.5
 _PANELS_OF_ERROR = 50
 
 
-@dataclass(frozen=True)
+@record
 class Cover:
     """The panels of some ranges, and the gaps between scanned points that were left out, with their bounds."""
 

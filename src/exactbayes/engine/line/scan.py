@@ -4,7 +4,6 @@ Afterwards the integrand is taken to be monotone between neighbouring points, wh
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +14,7 @@ from exactbayes.engine.accuracy import Divergent, Unresolved
 from exactbayes.engine.line.ends import POINTS, PowerEnd
 from exactbayes.engine.line.panels import INSET
 from exactbayes.numerics.roots import EPSILON
+from exactbayes.records import record
 
 LogFunction: TypeAlias = Callable[[Floats], Any]
 
@@ -36,7 +36,7 @@ _LEAST_RISE = 1e-3
 NEGLIGIBLE = 33.0
 
 
-@dataclass(frozen=True)
+@record
 class Scan:
     """The log integrand `logs` at sorted points `x`.
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 from typing import Any
 
@@ -21,6 +20,7 @@ from exactbayes.models.kernels.families import Beta, Gamma
 from exactbayes.models.kernels.features import LOG, Key
 from exactbayes.models.symbolic import Expr, Values, constant, evaluate
 from exactbayes.notation import Binary, Name, Node, Number
+from exactbayes.records import record
 
 _BETA = Beta(Feature("log_shift", 1.0, -1.0))
 # At a far point of a search, a parameter that is this little below zero may be underflow.
@@ -40,7 +40,7 @@ def _in_features(log: Expr, symbols: tuple[Expr, ...]) -> dict[Key, Expr] | None
     }
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Coefficients:
     """The coefficients of an unknown's features, in its prior and in the other terms, for each of its groups."""
 

@@ -1,7 +1,6 @@
 """The sum of all groups' log integrals, each by the Gauss-Hermite order that it needs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from exactbayes.models.general.group_lines import GroupLikelihood
 from exactbayes.models.general.terms import in_chunks, picked, size_of
 from exactbayes.models.symbolic import Values
 from exactbayes.numerics.logs import LOG_2PI, log_sum_exp
+from exactbayes.records import record
 
 ROUGH_ORDER, _FIRST_ORDER = 1, 3
 """Places in `hermite.ORDERS`: for a search, and for an integral that was not tuned."""
@@ -52,7 +52,7 @@ class _AtPoint:
         return np.array([self.part.log_integrals(self.bells, order)[:, 0] for order in orders])
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class GroupIntegrals:
     """`likelihood` serves the lone integrals that no order resolves. With two effects a group there is none."""
 

@@ -5,7 +5,7 @@ and a point along the last two.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, reduce
 from itertools import product
 from typing import Any, NamedTuple
@@ -22,6 +22,7 @@ from exactbayes.models.general.problem import Unknown
 from exactbayes.models.general.terms import Rows, Term, picked, size_of
 from exactbayes.models.symbolic import Expr, Values, function_of, names_in
 from exactbayes.models.symbolic.calculus import linear_in
+from exactbayes.records import record
 
 _CELLS_AT_ONCE = 1 << 16
 _PAIRS = {size: np.triu_indices(size + 1) for size in (1, 2)}
@@ -125,7 +126,7 @@ class Quadratic(NamedTuple):
     information: Floats
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Part:
     """The integrand in e of one part of the prior, for each group and each of some points."""
 

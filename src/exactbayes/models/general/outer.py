@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
@@ -22,6 +22,7 @@ from exactbayes.models.symbolic import Values
 from exactbayes.numerics.logs import Numbers, complementary, log_sum_exp, quiet
 from exactbayes.numerics.roots import EPSILON
 from exactbayes.numerics.special import legendre_rule
+from exactbayes.records import record
 from exactbayes.results import Method
 
 Function: TypeAlias = Callable[[Values], Any]
@@ -32,7 +33,7 @@ _WINDOW = 20_000
 _NODES_A_PANEL = 8
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Range:
     """A variable of integration. `hints` are places near which mass may lie, and `breaks` are its kinks.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ from exactbayes.models.general.terms import ONE_ROW, Term
 from exactbayes.models.graph import Graph, compile_model
 from exactbayes.models.symbolic.symbols import Opaque, Routine
 from exactbayes.progress import count_posteriors
+from exactbayes.records import record
 
 if TYPE_CHECKING:
     from exactbayes.models.model import Model
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 _EDGES = np.log([1e-15, 1e-6, 3e-3, 1.0])
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class OldEvidence:
     """log Z0(a). Its `curve` is in log a, and lacks the part that is `slope` times a."""
 

@@ -1,7 +1,7 @@
 """A model and its data as unknowns, terms and conditions: what is left to integrate."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ from exactbayes.models.graph import Graph, Parameter, Split, Square
 from exactbayes.models.graph.mixtures import whole_condition
 from exactbayes.models.symbolic import ONE, Expr, names_in
 from exactbayes.models.symbolic.symbols import Equal, IsZero
+from exactbayes.records import record
 
 _LANDMARKS = 60
 
@@ -29,7 +30,7 @@ class NotInBatch(Exception):
     """This needs an integral, and so cannot be done for a batch of data sets at once."""
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Unknown:
     """A parameter. `prior` is its whole log density, with one row for each of its `levels` if it has any.
 
@@ -91,7 +92,7 @@ def one_group(unknown: Unknown, terms: Iterable[Term], group: int) -> tuple[Unkn
     return replace(unknown, prior=alone(unknown.prior), levels=levels), [alone(term) for term in terms]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Problem:
     """The integral of exp(sum of `terms`) over the unknowns, where each of `conditions` is at least 0 in every row.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from math import prod
@@ -43,12 +43,13 @@ from exactbayes.notation import (
     walk,
 )
 from exactbayes.numerics.logs import log1mexp, log_sum_exp
+from exactbayes.records import record
 from exactbayes.results import Method, least_exact
 
 _ORDERS = ("<", "<=", ">", ">=")
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Cases:
     """The solutions for each value, or kind of value, of one parameter. Those that are impossible are left out."""
 
@@ -91,7 +92,7 @@ class Cases:
         return draws
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Solution:
     """Independent parts, and the laws of expressions across them.
 

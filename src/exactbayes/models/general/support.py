@@ -1,7 +1,7 @@
 """Where the integrand is positive and where it has kinks, so that quadrature never has to find out."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -16,6 +16,7 @@ from exactbayes.models.general.terms import Term, picked
 from exactbayes.models.symbolic import Expr, Quantity, Values, evaluate, names_in, peel, sign_of, solve
 from exactbayes.models.symbolic.calculus import linear_in
 from exactbayes.models.symbolic.symbols import Cos, Gate, Indicator, Sin
+from exactbayes.records import record
 
 _RULED_OUT, _MOST_BENDS = 1e-15, 2001
 
@@ -88,7 +89,7 @@ def _narrowed(unknown: Unknown | None, condition: Term, fixed: Values) -> Unknow
     )
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Limit:
     """A bound on one unknown that may move with others: the tightest over the rows of a condition."""
 

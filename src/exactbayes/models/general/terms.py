@@ -1,7 +1,7 @@
 """The log joint density as a sum of terms, each an expression summed over its own weighted rows."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
@@ -17,12 +17,13 @@ from exactbayes.models.general.predictors import DATA_SET, RowFunction, RowsBySe
 from exactbayes.models.graph import Split, Square, split
 from exactbayes.models.symbolic import ONE, Expr, Quantity, Values, evaluate, function_of, names_in, sign_of
 from exactbayes.models.symbolic.calculus import curvature
+from exactbayes.records import record
 
 _FEATURE = "feature "
 _CELLS_AT_ONCE, _MOST_ROWS_SHARED, _ROWS_SAMPLED = 1 << 15, 1 << 19, 1 << 12
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Rows:
     """Columns of equal length. `codes` gives, for each indexed parameter, the element that a row uses.
 
@@ -135,7 +136,7 @@ def _runs(keys: list[Any]) -> tuple[Codes, Codes]:
     return order, np.flatnonzero(changes)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Term:
     """`log`, summed over the rows. `owner` is the variable of whose density it is a part."""
 

@@ -1,7 +1,7 @@
 """A variable's symbolic log density, with its support."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -32,6 +32,7 @@ from exactbayes.models.symbolic import (
 from exactbayes.models.symbolic.symbols import Gate, Opaque, Routine, without_choices, without_positive
 from exactbayes.notation import Draw, Node
 from exactbayes.notation.draws import SUM_TOLERANCE
+from exactbayes.records import record
 
 # The relative error of a bound that took a few operations.
 _ROUNDING = 1e-13
@@ -39,7 +40,7 @@ _ROUNDING = 1e-13
 _SMALLEST = 1e-300
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class LogDensity:
     """The log density (or log mass) of `symbols`: one, or a vector's elements. Squares are not multiplied out.
 

@@ -1,7 +1,6 @@
 """What one row of an observed variable contributes: its log likelihood, its split, and where it is positive."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -10,11 +9,12 @@ from exactbayes.models.graph.mixtures import whole_condition
 from exactbayes.models.graph.split import Split, split
 from exactbayes.models.symbolic import Expr, names_in
 from exactbayes.models.symbolic.symbols import Gate
+from exactbayes.records import record
 
 Censoring: TypeAlias = Literal["right", "left", "both"] | None
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class RowLikelihood:
     """`log` holds where each condition is at least 0. The conditions are sorted by what they involve.
 

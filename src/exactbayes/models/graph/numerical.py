@@ -1,7 +1,6 @@
 """Densities and tails that have no formula, from the algebra's laws."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,10 @@ from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
 from exactbayes.models.symbolic import Expr, evaluate
 from exactbayes.notation import Node
+from exactbayes.records import record
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class LawCurve:
     """A law's log "density" (its mass, at an atom), or its log probability at or "below" or "above" a value, or
     "between" two."""
@@ -46,7 +46,7 @@ class LawCurve:
         return f"{self.curve} of {self.law.family}"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class NodeCurve:
     """The same for an expression whose law moves with `names`. It is minus infinity where they give it none."""
 

@@ -1,7 +1,6 @@
 """A row's log density as (statistic of the row) × (function of the parameters), plus squares that stay centred."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
 from typing import NamedTuple, TypeAlias
@@ -21,6 +20,7 @@ from exactbayes.models.symbolic import (
     sign_of,
 )
 from exactbayes.models.symbolic.symbols import FAR_EXPONENT, Indicator
+from exactbayes.records import record
 
 _HIGHEST_POWER = 6
 
@@ -35,7 +35,7 @@ class Square(NamedTuple):
     coefficients: dict[Expr, Expr]
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Split:
     """Σ function × (Σ number × statistic) over `linear`, plus the `squares`.
 

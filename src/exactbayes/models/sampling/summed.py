@@ -92,7 +92,7 @@ class SummedSampling(ModelSampling):
                 return True
         except Error:
             return True
-        from exactbayes.models.general import closed_together
+        from exactbayes.models.general.batched import closed_together
 
         together = closed_together(self.model, data)
         return together is not None and together.method == "closed form"

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.arrays import plain
+from exactbayes.arrays import as_list, plain
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.procedures.ab.arms import LETTERS
@@ -30,7 +30,6 @@ from exactbayes.procedures.ab.split import SampleRatio
 from exactbayes.procedures.estimates import EstimateModel
 from exactbayes.procedures.inputs.checks import BY_POSITION, BatchIndex, refuse_given, require_broadcast
 from exactbayes.procedures.inputs.resolver import By, TableColumns
-from exactbayes.procedures.inputs.samples import listed
 from exactbayes.procedures.proportions import ProportionModel, checked_counts
 from exactbayes.results import DataUsed, recorded
 
@@ -104,7 +103,7 @@ def abtest(
     Returns:
         An `ABTest`; or `ABMetrics`, for a list of columns.
     """
-    covariates = [] if covariates is None else listed(covariates)
+    covariates = [] if covariates is None else as_list(covariates)
     given = {"successes": successes, "trials": trials, "counts": counts, "exposure": exposure, "means": means}
     given |= {"sds": sds, "n": n, "ratings": ratings, "revenue": revenue}
     given = {name: summary for name, summary in given.items() if summary is not None}
@@ -126,7 +125,7 @@ def abtest(
     metrics: list[Any] = (
         columns.names_of(value, "value") if are_several else [value and columns.name_of(value, "value")]
     )
-    kinds = listed(kind) * (1 if isinstance(kind, list | tuple) else len(metrics))
+    kinds = as_list(kind) * (1 if isinstance(kind, list | tuple) else len(metrics))
     if len(kinds) != len(metrics):
         raise Error(
             f"Give one kind= for all of the {len(metrics)} metrics, or one for each, not {len(kinds)}."
@@ -156,7 +155,7 @@ def _directions(
     lower_is_better: Any, metrics: Sequence[str | None], find: Callable[[str], str]
 ) -> list[bool]:
     """For each metric, whether lower is better."""
-    each = listed(False if lower_is_better is None else lower_is_better)
+    each = as_list(False if lower_is_better is None else lower_is_better)
     if all(isinstance(one, bool | np.bool_) for one in each) and len(each) in (1, len(metrics)):
         return [bool(one) for one in each] * (len(metrics) // len(each))
     named = {find(one) if isinstance(one, str) else one for one in each}
@@ -184,7 +183,7 @@ def _test(
             purchases,
         )
     labels = [
-        str(label) for label in (LETTERS[: outcomes.arms] if arms.labels is None else listed(arms.labels))
+        str(label) for label in (LETTERS[: outcomes.arms] if arms.labels is None else as_list(arms.labels))
     ]
     if len(set(labels)) != outcomes.arms or len(labels) != outcomes.arms:
         raise Error(f"levels= must give a different label to each of the {outcomes.arms} arms.")

@@ -5,7 +5,7 @@ Summaries are arrays whose last axis runs over the arms.
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -27,6 +27,7 @@ from exactbayes.procedures.standard.experiment import StandardExperiment
 from exactbayes.procedures.standard.likelihood import Likelihood
 from exactbayes.procedures.standard.links import IDENTITY, LOG, LOGIT
 from exactbayes.procedures.standard.posterior_law import posterior_law
+from exactbayes.records import record
 from exactbayes.results import Step
 
 
@@ -60,7 +61,7 @@ class Units(NamedTuple):
         return np.maximum(np.fmin(np.where(np.isnan(effect), borrowed, effect), most), 1)
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Outcomes(ABC):
     """`priors` has an experiment for each arm, or none where the prior is improper or of another form.
 
@@ -165,7 +166,7 @@ def priors_for(model: type[StandardExperiment], prior: Any, arms: int) -> tuple[
     return found
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Rates(Outcomes):
     kind, quantity, link = "rate", "rate of success", LOGIT
     model = "Each arm's successes are Binomial(trials, rate)."
@@ -224,7 +225,7 @@ class EventRateModel(StandardExperiment):
     allowed = Region.interval(0, np.inf, (True, False))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class EventCounts(Outcomes):
     kind, quantity, link = "count", "rate of events", LOG
     model = "Each arm's count is Poisson(rate*exposure)."
@@ -248,7 +249,7 @@ class EventCounts(Outcomes):
         return super().prior_text or "Jeffreys's, 1/sqrt(rate), for each arm"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class NormalMeans(Outcomes):
     kind, quantity, is_ratio = "mean", "mean", False
     model = "Each arm's values are normal, with their own variance, whose prior is invariant."
@@ -288,7 +289,7 @@ class NormalMeans(Outcomes):
         return super().prior_text or "flat, for each arm's mean"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Revenue(Rates):
     """`shape` is that of the gamma law of one purchase in each arm: 1 makes it exponential."""
 
@@ -327,7 +328,7 @@ class Revenue(Rates):
         return f"rate: {super().prior_text}. Mean purchase: invariant, with purchases of gamma shape {shapes}"
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Ratings(Outcomes):
     """`counts` has a further axis for the `stars`, and `weights` are those of the Dirichlet prior."""
 

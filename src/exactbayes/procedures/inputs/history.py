@@ -1,7 +1,6 @@
 """The observations in the order in which they came, kept for the Bayes factor as the data come in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from exactbayes.data import Factor, Moments, Table, moments_of
 from exactbayes.data.moments import concatenate
 from exactbayes.data.table import columns_in
 from exactbayes.notation import Node, evaluate
+from exactbayes.records import record
 
 MOST_ROWS = 100_000
 _MOST_LOOKS = 200
@@ -21,7 +21,7 @@ def even_looks(count: int, most: int = _MOST_LOOKS) -> Indices:
     return np.unique(np.linspace(0, count - 1, most).round().astype(np.intp))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class OrderedRows:
     """For each sample, its variables (one a row) and the time at which each observation came."""
 
@@ -48,7 +48,7 @@ class OrderedRows:
         )
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class UnreadRows:
     """Rows of a table, which are read only if they are asked for."""
 

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from exactbayes.arrays import as_list
 from exactbayes.data import listing
 from exactbayes.errors import Error
 from exactbayes.procedures.inputs.checks import refuse_given
 from exactbayes.procedures.inputs.resolver import TableColumns, Values
-from exactbayes.procedures.inputs.samples import Samples, joined, listed
+from exactbayes.procedures.inputs.samples import Samples, joined
 
 MOST_COLUMNS = 200
 
@@ -44,7 +45,7 @@ def paired_columns(source: Values | TableColumns, x: Any, y: Any, given: Any, co
 def _held(source: Values | TableColumns, given: Any, x: Any) -> dict[str, Any]:
     if given is None:
         return {}
-    each = listed(given)
+    each = as_list(given)
     if isinstance(source, Values):
         is_table = getattr(given, "ndim", 0) == np.ndim(x) + 1 and len(given) == len(x)
         if is_table and source.axis is None:

@@ -11,13 +11,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, as_list
 from exactbayes.data import Moments, as_numbers, cross, listing, moments_of, open_table
 from exactbayes.errors import Error
 from exactbayes.notation import Binary, Call, Name, Node, Number
 from exactbayes.procedures.inputs.checks import BY_POSITION, BatchIndex, refuse_given, require_axis
 from exactbayes.procedures.inputs.history import history_of_table, history_of_values, read_rows
-from exactbayes.procedures.inputs.samples import Samples, Tally, chosen_levels, complete, left_out, listed
+from exactbayes.procedures.inputs.samples import Samples, Tally, chosen_levels, complete, left_out
 from exactbayes.results import DataUsed
 
 By: TypeAlias = str | Sequence[str] | None
@@ -115,7 +115,7 @@ class TableColumns:
     def __init__(self, data: Any, by: By = None) -> None:
         self.table = open_table(data)
         self.source = self.table.name
-        self.by = [] if by is None else [self.table.find(name) for name in listed(by)]
+        self.by = [] if by is None else [self.table.find(name) for name in as_list(by)]
 
     def name_of(self, given: Any, role: str) -> str:
         if not isinstance(given, str):
@@ -127,7 +127,7 @@ class TableColumns:
         self.table = self.table.load(numbers, self.by)
 
     def names_of(self, given: Any, role: str) -> list[str]:
-        names = [self.name_of(each, role) for each in listed(given)]
+        names = [self.name_of(each, role) for each in as_list(given)]
         if not names or len(set(names)) < len(names):
             raise Error(f"{role} must name each of its columns once, and it has {listing(names) or 'none'}.")
         return names

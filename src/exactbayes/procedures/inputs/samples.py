@@ -1,18 +1,19 @@
 """What data come down to: the moments of samples, or counts of labels."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from exactbayes.arrays import Floats, plain
+from exactbayes.arrays import Floats, as_list, plain
 from exactbayes.data import Factor, Moments, find_label, label_of, listing
 from exactbayes.data.moments import concatenate
 from exactbayes.errors import Error
 from exactbayes.inference import with_keys
 from exactbayes.procedures.inputs.checks import BY_POSITION, BatchIndex
 from exactbayes.procedures.inputs.history import History
+from exactbayes.records import record
 from exactbayes.results import DataUsed
 
 LEAST_LEFT = 1e-10
@@ -21,7 +22,7 @@ LEAST_LEFT = 1e-10
 _FAILURE_AND_SUCCESS = (("0", "1"), ("no", "yes"), ("false", "true"), ("n", "y"))
 
 
-@dataclass(frozen=True, eq=False)
+@record
 class Samples:
     """Independent samples, each with its name. In a batch the moments of all have the same leading axes."""
 
@@ -112,16 +113,10 @@ def left_out(count: int, source: str | None, name: str = "other rows") -> tuple[
     return (DataUsed(name, 0, count, source=source),) if count else ()
 
 
-def listed(one_or_more: Any) -> list[Any]:
-    return (
-        [one_or_more] if isinstance(one_or_more, str) or not np.iterable(one_or_more) else list(one_or_more)
-    )
-
-
 def chosen_levels(present: Sequence[str], wanted: Any, group: str) -> list[int]:
     if wanted is None:
         return list(range(len(present)))
-    if not (wanted := listed(wanted)):
+    if not (wanted := as_list(wanted)):
         raise Error(f"levels= is empty. The levels of {group} are {listing(present)}.")
     chosen = [find_label(level, present, group) for level in wanted]
     if len(set(chosen)) < len(chosen):

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, as_list
 from exactbayes.data import Factor, label_of, open_table
 from exactbayes.data.labels import factor_of, ranked_levels
 from exactbayes.data.memory import MemoryTable
 from exactbayes.errors import Error
-from exactbayes.procedures.inputs.samples import listed
 
 
 class Numbered(NamedTuple):
@@ -31,7 +30,7 @@ def numbered(x: Any, y: Any, data: Any, keys: Sequence[Any]) -> Numbered:
         numbers = {role: _places(factor_of(each, role), order) for role, each in samples.items()}
         return Numbered(numbers["x"], numbers.get("y"), None, order)
     table = open_table(data)
-    columns = [table.find(each) for each in (*listed(x), *listed(y)) if isinstance(each, str)]
+    columns = [table.find(each) for each in (*as_list(x), *as_list(y)) if isinstance(each, str)]
     if not (order := _common({each: table.ranked_levels(each) for each in columns})):
         return Numbered(x, y, table)
     labels = [table.find(each) for each in keys if each is not None]

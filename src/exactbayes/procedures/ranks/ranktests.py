@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from exactbayes.arrays import Floats, Indices
+from exactbayes.arrays import Floats, Indices, as_list
 from exactbayes.data import NotNumeric
 from exactbayes.errors import Error
 from exactbayes.laws import Law
@@ -15,7 +15,7 @@ from exactbayes.procedures.inputs.checks import BY_POSITION
 from exactbayes.procedures.inputs.comparing import compared
 from exactbayes.procedures.inputs.history import History, history_of_values
 from exactbayes.procedures.inputs.resolver import By, resolve
-from exactbayes.procedures.inputs.samples import Samples, complete, listed
+from exactbayes.procedures.inputs.samples import Samples, complete
 from exactbayes.procedures.ranks.categories import numbered
 from exactbayes.procedures.ranks.chain import work
 from exactbayes.procedures.ranks.likelihood import RankedSample, RankLikelihood
@@ -77,7 +77,7 @@ def rank_test(
         paired: Whether to rank the differences within pairs. Those that are zero are dropped, and counted.
         mu: What is taken from x, or from each difference, before ranking. The other options are those of `ttest`.
     """
-    x, y, data, order = numbered(x, y, data, [group, subject, *listed(by)])
+    x, y, data, order = numbered(x, y, data, [group, subject, *as_list(by)])
     try:
         samples = compared(resolve(data, by, axis), x, y, paired, group, levels, subject)
     except NotNumeric as refusal:
