@@ -15,11 +15,11 @@ from exactbayes.arrays import Flags, Floats
 from exactbayes.numerics.logs import LOG_2PI
 
 ORDERS = (3, 5, 8, 13, 21, 34, 55, 89)
-# Where the log is straight under a prior a million times too wide, a search takes about 60.
-_MOST_STEPS = 100
+# Where the log is straight under a prior a million times too wide, a search takes about 45.
+_MOST_STEPS = 80
 # A step this short, in standard deviations, ends within about its square of the mode.
 LAST_STEP = 0.15
-_SLOW = 0.7
+_SLOW, _AS_STEEP = 0.7, 0.9
 # The log of an analytic integrand's error grows at least as the root of the order.
 _ERROR_POWER = 1.2
 
@@ -88,15 +88,16 @@ def find_bells(
         if last is not None:
             before, last_rise, last_newton = last
             along = _dot(before, gradient)
-            is_far, is_past = ~(along > -last_rise) & (last_rise > last_step**2), along < 0
+            is_far, is_past = ~(along > -_AS_STEEP * last_rise) & (last_rise > last_step**2), along < 0
             ratio = np.sqrt(_dot(before, before) / _dot(step, step))
             # On the steep side of an exponential, Newton's steps stay the same length however far it is.
             is_slow = (along > 0) & (length > 1) & (_dot(step, before) > _SLOW * last_newton)
             share = np.where(is_slow, 2 * ratio, np.fmin(np.where(is_past, 0.5, 2) * ratio, 1))
             step, rise = step * share, rise * share
             if is_far.any():
-                x, step = np.where(is_far, x - before, x), np.where(is_far, before / 4, step)
-                rise, length = np.where(is_far, last_rise / 4, rise), np.where(is_far, np.inf, length)
+                cut = np.fmax(_dot(before, before) ** 0.25, 4)
+                x, step = np.where(is_far, x - before, x), np.where(is_far, before / cut, step)
+                rise, length = np.where(is_far, last_rise / cut, rise), np.where(is_far, np.inf, length)
         x = x + step
         found.centres[..., which], found.frames[..., which] = x, frames
         found.is_found[..., which] = length <= last_step**2

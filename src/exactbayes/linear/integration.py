@@ -9,9 +9,9 @@ from exactbayes.engine.accuracy import STANDARD_ERROR, Unresolved
 from exactbayes.engine.axis import Axis
 from exactbayes.engine.integrand import Integrand, PointFunction
 from exactbayes.engine.joint.integration import Placed, integrate
-from exactbayes.engine.joint.modes import Modes
 from exactbayes.engine.joint.proposal import Proposal
 from exactbayes.engine.joint.sampler import Sampler
+from exactbayes.engine.joint.target import Modes
 from exactbayes.engine.joint.transport import Transport
 from exactbayes.engine.rule import Rule
 from exactbayes.errors import Error

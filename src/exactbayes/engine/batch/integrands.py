@@ -17,8 +17,9 @@ from exactbayes.engine import hermite
 from exactbayes.engine.accuracy import LUCK, STANDARD_ERROR
 from exactbayes.engine.integrand import Expansion, Integrand, slices
 from exactbayes.engine.joint import sobol
+from exactbayes.engine.joint.climbing import climb, first_frames
 from exactbayes.engine.joint.conflicts import MOST_HELD_STEPS, WAY_BACK, held, trials
-from exactbayes.engine.joint.modes import Modes, climb, first_frames, triangular_root
+from exactbayes.engine.joint.target import Modes, triangular_root
 from exactbayes.numerics.logs import LOG_2PI, quiet
 
 SETS_AT_ONCE = 512

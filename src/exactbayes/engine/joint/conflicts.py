@@ -13,7 +13,9 @@ import numpy as np
 
 from exactbayes.arrays import Flags, Floats
 from exactbayes.engine.integrand import Expansion, PointFunction, within
-from exactbayes.engine.joint.modes import Modes, by_differences, climb, find_modes, first_frames, is_new
+from exactbayes.engine.joint.climbing import by_differences, climb, first_frames
+from exactbayes.engine.joint.modes import find_modes
+from exactbayes.engine.joint.target import Modes, is_new
 
 # In logs. A loose scale has let go of its data. A tight one is past the valley, near a tenth of the wide mode's.
 _LOOSE, _TIGHT = 12.0, 3.5

@@ -8,8 +8,8 @@ import numpy as np
 from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import JOINT_TOLERANCE, WORST_ERROR, Divergent, Unresolved
 from exactbayes.engine.integrand import PointFunction
-from exactbayes.engine.joint.modes import Target, far_points, triangular_root
 from exactbayes.engine.joint.nested import Nested
+from exactbayes.engine.joint.target import Target, far_points, triangular_root
 from exactbayes.engine.line.lines import DIVERGING
 from exactbayes.engine.rule import Rule
 from exactbayes.numerics.roots import EPSILON

@@ -11,7 +11,7 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.accuracy import STANDARD_ERROR, at_the_edge
 from exactbayes.engine.integrand import Freed, Integrand, PointFunction
 from exactbayes.engine.joint.impropriety import Rays
-from exactbayes.engine.joint.modes import Target
+from exactbayes.engine.joint.target import Target
 from exactbayes.engine.rule import Rule
 from exactbayes.errors import Error
 from exactbayes.numerics.logs import quiet

@@ -6,8 +6,8 @@ from scipy import special
 from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import Unresolved
 from exactbayes.engine.integrand import PointFunction
-from exactbayes.engine.joint.modes import Modes, triangular_root
 from exactbayes.engine.joint.proposal import Proposal
+from exactbayes.engine.joint.target import Modes, triangular_root
 from exactbayes.engine.rule import Rule
 from exactbayes.numerics.logs import log_sum_exp
 

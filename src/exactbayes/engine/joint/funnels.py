@@ -13,9 +13,11 @@ import numpy as np
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.integrand import Expansion, Hierarchy, Integrand, PointFunction, slices, within
+from exactbayes.engine.joint.climbing import by_differences
 from exactbayes.engine.joint.conflicts import with_rivals
-from exactbayes.engine.joint.modes import Modes, by_differences, find_modes, is_new, triangular_root
+from exactbayes.engine.joint.modes import find_modes
 from exactbayes.engine.joint.quantiles import linear_weights
+from exactbayes.engine.joint.target import Modes, is_new, triangular_root
 from exactbayes.engine.joint.transport import MOST_JOINTLY, Map, Transport, laplace_map
 from exactbayes.engine.least_squares import combined
 from exactbayes.engine.normal_equations import cholesky_roots

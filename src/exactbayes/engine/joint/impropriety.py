@@ -10,8 +10,8 @@ from exactbayes.arrays import Flags, Floats
 from exactbayes.engine.accuracy import Divergent, cancels
 from exactbayes.engine.integrand import PointFunction
 from exactbayes.engine.joint.cubature import diverges, natural_order, order_from
-from exactbayes.engine.joint.modes import Target
 from exactbayes.engine.joint.nested import Nested, TooCostly
+from exactbayes.engine.joint.target import Target
 from exactbayes.records import record
 
 # Distances from the mode at which a marginal density is watched for a plateau: in logs, or logs of widths.

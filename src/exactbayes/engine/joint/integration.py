@@ -12,20 +12,12 @@ from exactbayes.engine.joint.conflicts import with_rivals
 from exactbayes.engine.joint.density import Joint
 from exactbayes.engine.joint.funnels import beside_inner_spread, decentred, rivals_given_parents
 from exactbayes.engine.joint.impropriety import Rays
-from exactbayes.engine.joint.modes import (
-    MOST_CLIMBERS,
-    Modes,
-    Target,
-    all_modes,
-    find_modes,
-    is_new,
-    separate,
-    with_scanned,
-)
+from exactbayes.engine.joint.modes import MOST_CLIMBERS, all_modes, find_modes, separate, with_scanned
 from exactbayes.engine.joint.nested import TooCostly
 from exactbayes.engine.joint.quadrature import QuadratureJoint
 from exactbayes.engine.joint.sampled import SampledJoint
 from exactbayes.engine.joint.sampler import LEAST_POINTS
+from exactbayes.engine.joint.target import Modes, Target, is_new
 from exactbayes.engine.joint.transport import Map
 from exactbayes.errors import Error
 from exactbayes.numerics.logs import quiet

@@ -15,8 +15,8 @@ from exactbayes.engine.axis import Stretch
 from exactbayes.engine.curve import Curve
 from exactbayes.engine.joint import cubature
 from exactbayes.engine.joint.density import Joint
-from exactbayes.engine.joint.modes import Target
 from exactbayes.engine.joint.nested import Nested, TooCostly
+from exactbayes.engine.joint.target import Target
 from exactbayes.engine.line.integral import log_integral
 from exactbayes.numerics.roots import find_root
 

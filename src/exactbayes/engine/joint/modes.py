@@ -1,118 +1,26 @@
-"""The modes of a log density of several free coordinates, and its shape around each."""
+"""The search for the modes of a log density of several free coordinates."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine.accuracy import Unresolved
 from exactbayes.engine.integrand import Expansion, PointFunction, within
+from exactbayes.engine.joint.climbing import climb, first_frames, stencil
+from exactbayes.engine.joint.target import SAME_MODE, Modes, Target, distances, is_new
 from exactbayes.engine.line.peaks import locate
-from exactbayes.numerics.roots import EPSILON
-from exactbayes.records import record
 
-_STRIDES = np.array([1e-3, 0.02, 0.15, 0.5, 1, 2.5, 12, 200])
-_NEAR_STRIDES, _BETWEEN = 6, np.linspace(0, 1, 18)[1:-1]
-# Of a correlation matrix that counts as slight.
-_LEAST_DETERMINANT = 0.45
 MOST_CLIMBERS, _MOST_MODES = 12, 8
 _MOST_SEARCHES, _MOST_SAMPLED = 12, 32
 # Swaps are tried among the pairs of this many variables or fewer: a regression has no labels to swap.
 _MOST_SWAPPED = 16
 _SHALLOW_VALLEY = 1.5
-# A squared distance, in standard deviations.
-_SAME_MODE = 2.25
 _MOST_PLACES = 5000
 _SCALE_STEPS = np.array([-4.0, -2, 2])
 _FAR_STEPS = np.array([4.0, 8, 20, 60])
-# A climb ends when a step gains less than this, which leaves it a small part of a width from the top.
-_SLIGHT_GAIN = 0.02
-
-
-class Modes(NamedTuple):
-    """Centres, and frames whose columns are one standard deviation along independent directions."""
-
-    centres: Floats
-    frames: Floats
-
-    def joined(self, centre: Floats, frame: Floats) -> "Modes":
-        return Modes(np.vstack([self.centres, centre]), np.concatenate([self.frames, frame[None]]))
-
-    def widened(self, count: int) -> "Modes":
-        """With more coordinates, each standard normal."""
-        frames = np.pad(self.frames, ((0, 0), (0, count), (0, count)))
-        frames[:, self.frames.shape[1] :, self.frames.shape[1] :] = np.eye(count)
-        return Modes(np.pad(self.centres, ((0, 0), (0, count))), frames)
-
-    @property
-    def deviations(self) -> Floats:
-        return np.asarray(np.sqrt((self.frames**2).sum(axis=-1)))
-
-
-@record
-class Target:
-    """A log integrand of free coordinates, restricted to where `margin` is positive if there is one.
-
-    The margin does not depend on the `idle` axes."""
-
-    log_f: PointFunction
-    low: Floats
-    high: Floats
-    breaks: tuple[Floats, ...]
-    modes: Modes
-    margin: PointFunction | None = None
-    idle: tuple[int, ...] = ()
-
-
-def far_points(target: Target) -> Floats:
-    """Points at every distance from the mode and in every direction, to show a function's range."""
-    rng, modes = np.random.default_rng(0), target.modes
-    steps = np.sinh(rng.uniform(-1, 1, (2048, target.low.size)) * rng.uniform(0, 25, (2048, 1)))
-    return np.asarray(np.clip(modes.centres[0] + steps * modes.deviations[0], target.low, target.high))
-
-
-def ordered_root(frame: Floats, order: Indices, *, upright: bool = False) -> Floats:
-    """The same bell, with an axis to itself for the first variable in this order, one more for the next, and so on.
-
-    If it may be `upright`, slight correlations are left out, and each variable has its own axis."""
-    root, sizes = np.empty_like(frame), np.linalg.norm(frame, axis=1)
-    root[order] = triangular_root(frame[order].T)
-    if upright and np.linalg.det(correlated := root / sizes[:, None]) ** 2 > _LEAST_DETERMINANT:
-        return np.diag(sizes / np.linalg.norm(np.linalg.inv(correlated), axis=0))[:, order]
-    return np.asarray(root * np.sign(np.diagonal(root[order])))
-
-
-def triangular_root(rows: Floats) -> Floats:
-    """A lower triangular frame with the scatter of these rows, found without squaring them."""
-    return np.asarray(np.linalg.qr(rows, mode="r")).mT
-
-
-@cache
-def _stencil(dimensions: int) -> Floats:
-    """The origin, then half steps along each axis and each pair of axes, then their opposites."""
-    unit, (first, second) = np.eye(dimensions) / 2, np.triu_indices(dimensions, 1)
-    half = np.vstack([unit, unit[first] + unit[second]])
-    return np.vstack([np.zeros(dimensions), half, -half])
-
-
-def _differences(rises: Floats, dimensions: int) -> tuple[Floats, Floats]:
-    """The gradient and the Hessian, from the rises at the stencil's points."""
-    ahead, behind = np.split(rises[:, 1:], 2, axis=1)
-    bends, (first, second), own = ahead + behind, np.triu_indices(dimensions, 1), range(dimensions)
-    hessian = np.empty((len(rises), dimensions, dimensions))
-    hessian[:, own, own] = 4 * bends[:, own]
-    mixed = 2 * (bends[:, dimensions:] - bends[:, first] - bends[:, second])
-    hessian[:, first, second] = hessian[:, second, first] = mixed
-    return (ahead - behind)[:, :dimensions], hessian
-
-
-def by_differences(heights: PointFunction, points: Floats, steps: Floats) -> Expansion:
-    logs = heights(points[:, None] + _stencil(steps.size) * steps)
-    gradient, hessian = _differences(logs - logs[:, :1], steps.size)
-    return Expansion(logs[:, 0], gradient / steps, hessian / np.outer(steps, steps))
 
 
 def find_modes(
@@ -263,28 +171,14 @@ def _blended(found: Modes, rng: np.random.Generator) -> Floats:
 
 def _cut_off_from(heights: PointFunction, found: Modes, points: Floats) -> Floats:
     """The points, highest first, that a valley parts from each of the modes nearest to them."""
-    nearest = found.centres[_distances(*found, points).argsort(axis=0)[:3]]
+    nearest = found.centres[distances(*found, points).argsort(axis=0)[:3]]
     logs = heights(points)
     between = heights(points + np.array([0.2, 0.5, 0.8])[:, None, None, None] * (nearest - points))
     apart = (between.min(axis=0) < logs - 0.5).all(axis=0)
     points = points[apart][np.argsort(-logs[apart], kind="stable")]
     # Many routes lead to the same mirror image.
-    is_repeated = np.triu(_distances(points, found.frames[:1], points) < 4, 1).any(axis=0)
+    is_repeated = np.triu(distances(points, found.frames[:1], points) < 4, 1).any(axis=0)
     return np.asarray(points[~is_repeated])
-
-
-def _distances(centres: Floats, frames: Floats, points: Floats) -> Floats:
-    """The squared distance of each point, along a row, in each bell's standard deviations."""
-    gaps = (points[None] - centres[:, None]) @ np.linalg.pinv(frames).mT
-    return np.asarray((gaps**2).sum(axis=-1))
-
-
-def is_new(known: Modes, points: Floats) -> Flags:
-    return np.asarray((_distances(*known, points) > _SAME_MODE).all(axis=0))
-
-
-def first_frames(centres: Floats) -> Floats:
-    return np.eye(centres.shape[1]) * np.maximum(0.3, 1e-6 * np.abs(centres))[:, None, :]
 
 
 def _ascend(
@@ -335,7 +229,7 @@ def _across_valleys(
 def _widened_at_cliffs(heights: PointFunction, found: Modes) -> Modes:
     """A mode on the edge of the support has no bell: give it the width of the density along each axis."""
     dimensions = found.centres.shape[1]
-    around = found.centres[:, None] + 8 * _stencil(dimensions) @ found.frames.mT
+    around = found.centres[:, None] + 8 * stencil(dimensions) @ found.frames.mT
     for index in np.flatnonzero((heights(around) == -np.inf).any(axis=1)):
         centre = found.centres[index]
 
@@ -376,81 +270,9 @@ def _chosen(starts: Floats, logs: Floats, count: int) -> Floats:
     return starts[taken]
 
 
-def climb(
-    heights: PointFunction, expansion: Callable[[Floats], Expansion] | None, centres: Floats, frames: Floats
-) -> tuple[Floats, Floats, Floats, Flags]:
-    """One Newton step with a line search, in each climber's own frame, which then takes the shape it found."""
-    count, dimensions = centres.shape
-    if expansion:
-        logs, gradient, hessian = expansion(centres)
-        around, logs = centres[:, None], np.fmax(logs, -np.inf)[:, None]
-        gradient, hessian = (gradient[:, None] @ frames)[:, 0], frames.mT @ hessian @ frames
-        whole = np.isfinite(logs[:, 0] + gradient.sum(axis=1) + hessian.sum(axis=(1, 2)))
-        if (np.isfinite(logs[:, 0]) & ~whole).any():
-            # A formula for the slope may be 0/0 where the function is smooth.
-            return climb(heights, None, centres, frames)
-        gradient[~whole], hessian[~whole] = 0.0, 0.0
-    else:
-        around = centres[:, None] + _stencil(dimensions) @ frames.mT
-        logs = heights(around)
-        whole = np.isfinite(logs).all(axis=1)
-        rises = np.clip(np.where(whole[:, None], logs - logs[:, :1], 0), -1e150, 1e150)
-        gradient, hessian = _differences(rises, dimensions)
-    bends, directions = np.linalg.eigh(-hessian)
-    sizes = np.maximum(np.abs(bends), 1e-4 + 256 * EPSILON * np.abs(logs[:, :1]))
-    frames = np.where(whole[:, None, None], frames @ directions, frames)
-    steps = (gradient[:, None] @ directions)[:, 0] / sizes
-    best = logs.argmax(axis=1)
-    rows = np.arange(count)
-    moves = np.where(whole[:, None], (frames @ steps[..., None])[..., 0], around[rows, best] - centres)
-    # Where the bend is slight the step is vast, so the shortest stride is one that should gain a log.
-    strides = np.tile(_STRIDES, (count, 1))
-    strides[:, 0] = np.fmin(strides[:, 0], 1 / np.vecdot(steps, steps * sizes))
-    along = centres[:, None] + strides[..., None] * moves[:, None]
-    rises = _on_line(heights, along) if expansion and count == 1 else heights(along)
-    if ((rises.argmax(axis=1) == 0) & (strides[:, 0] < _STRIDES[0])).any():
-        # Even the next stride hit a wall, as a rate's exponential makes. The best lies between the two.
-        between = strides[:, :1] * (_STRIDES[1] / strides[:, :1]) ** _BETWEEN
-        between = centres[:, None] + between[..., None] * moves[:, None]
-        along, rises = np.hstack([along, between]), np.hstack([rises, heights(between)])
-    tried, logs = np.hstack([around, along]), np.hstack([logs, rises])
-    best = logs.argmax(axis=1)
-    gain = logs[rows, best] - logs[:, 0]
-    # Differences hold only at about the scale at which they were taken.
-    limits = (1e-6, 100) if expansion else (0.01, 8)
-    # At a cliff there is no shape to find, and the frame closes in on the edge.
-    factors = np.where(
-        whole[:, None], np.clip(sizes**-0.5, *limits), np.where(gain > _SLIGHT_GAIN, 1, 0.3)[:, None]
-    )
-    settled = np.where(
-        whole,
-        (np.abs(np.log(factors)) < 0.6).all(axis=1),
-        np.ptp(np.where(np.isfinite(logs), logs, logs[:, :1]), axis=1) < _SLIGHT_GAIN,
-    )
-    frames = frames * factors[:, None, :]
-    # Far from a mode a frame can shrink to nothing along one axis, and would never recover.
-    grain = np.spacing(np.abs(tried[rows, best])) * 64
-    frames = frames + np.eye(dimensions) * np.where(np.abs(frames).max(axis=2) < grain, grain, 0)[:, None, :]
-    # A frame that grows without end along a ridge must stop while floats can still tell its breadth.
-    lengths = np.linalg.norm(frames, axis=2, keepdims=True)
-    sound = (lengths.max(axis=(1, 2)) < 1e40) & (
-        np.linalg.svd(frames / lengths, compute_uv=False)[:, -1] > 1e-11
-    )
-    going = (~settled | (gain > _SLIGHT_GAIN)) & sound
-    return tried[rows, best], frames, logs[rows, best], going
-
-
-def _on_line(heights: PointFunction, along: Floats) -> Floats:
-    """Inner integrals are slow far out, so the longest strides are tried only if the line still rises before them."""
-    near, far = np.split(along, [_NEAR_STRIDES], axis=1)
-    logs = heights(near)
-    is_rising = logs[0, -1] >= logs.max()
-    return np.hstack([logs, heights(far) if is_rising else np.full(far.shape[:2], -np.inf)])
-
-
 def _distinct(centres: Floats, frames: Floats, tops: Floats, going: Flags) -> Flags:
     """Which climbers are not already within a higher one's bell."""
-    distance = _distances(centres, frames, centres)
+    distance = distances(centres, frames, centres)
     rank = np.argsort(np.argsort(-tops, kind="stable"))
-    within = ((distance < 1) & (distance.T < 16)) | ((distance < _SAME_MODE) & ~going[:, None])
+    within = ((distance < 1) & (distance.T < 16)) | ((distance < SAME_MODE) & ~going[:, None])
     return np.asarray(~(within & (rank[:, None] < rank[None])).any(axis=0))

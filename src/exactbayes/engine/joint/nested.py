@@ -11,7 +11,7 @@ import numpy as np
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine.accuracy import Unresolved
 from exactbayes.engine.integrand import PointFunction
-from exactbayes.engine.joint.modes import Target, triangular_root
+from exactbayes.engine.joint.target import Target, triangular_root
 from exactbayes.engine.line.lines import Lines
 from exactbayes.engine.line.panels import RowFunction
 from exactbayes.engine.line.peaks import Peaks, inside_values, locate

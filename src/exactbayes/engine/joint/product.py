@@ -16,9 +16,9 @@ from exactbayes.arrays import Flags, Floats
 from exactbayes.engine.accuracy import JOINT_TOLERANCE, MOST_WORK
 from exactbayes.engine.axis import Axis, Stretch
 from exactbayes.engine.integrand import PointFunction, within
-from exactbayes.engine.joint.modes import Target, ordered_root
 from exactbayes.engine.joint.profiles import Sinh, profile
 from exactbayes.engine.joint.quantiles import linear_weights
+from exactbayes.engine.joint.target import Target, ordered_root
 from exactbayes.engine.rule import Rule, error_after_halving
 from exactbayes.numerics.logs import log_sum_exp
 from exactbayes.numerics.roots import EPSILON

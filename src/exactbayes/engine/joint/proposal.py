@@ -7,8 +7,9 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.engine.integrand import PointFunction, slices
-from exactbayes.engine.joint.modes import find_modes, triangular_root
+from exactbayes.engine.joint.modes import find_modes
 from exactbayes.engine.joint.sobol import PILOT_SEED, pilot_points
+from exactbayes.engine.joint.target import triangular_root
 from exactbayes.numerics.logs import LOG_2PI, log_sum_exp
 from exactbayes.records import record
 

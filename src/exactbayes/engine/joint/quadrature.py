@@ -12,10 +12,11 @@ from exactbayes.engine.joint import cubature
 from exactbayes.engine.joint.density import Joint, LogPart, OnRule, Signed
 from exactbayes.engine.joint.draws import independent_draws, tiling
 from exactbayes.engine.joint.impropriety import require_vanishing_tails
-from exactbayes.engine.joint.modes import Modes, Target, find_modes
+from exactbayes.engine.joint.modes import find_modes
 from exactbayes.engine.joint.nested import Nested
 from exactbayes.engine.joint.product import Grid, product_grid
 from exactbayes.engine.joint.sampled import SampledJoint
+from exactbayes.engine.joint.target import Modes, Target
 from exactbayes.engine.rule import Rule
 from exactbayes.numerics.logs import quiet
 from exactbayes.results import Method

@@ -24,9 +24,10 @@ from exactbayes.engine.joint.counts import shares_below
 from exactbayes.engine.joint.density import Joint, LogIndicator, OnRule
 from exactbayes.engine.joint.draws import independent_draws
 from exactbayes.engine.joint.impropriety import Rays
-from exactbayes.engine.joint.modes import Modes, Target, far_points, find_modes
+from exactbayes.engine.joint.modes import find_modes
 from exactbayes.engine.joint.proposal import Proposal, adapt, grown, into_event, with_arms
 from exactbayes.engine.joint.sampler import LEAST_POINTS, Sampler, as_a_bell, rule_of, surest, transported
+from exactbayes.engine.joint.target import Modes, Target, far_points
 from exactbayes.engine.joint.transport import Map, Transport, laplace_map, taylor_map
 from exactbayes.engine.rule import Rule
 from exactbayes.numerics.logs import LOG_2PI, quiet

@@ -9,7 +9,7 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.axis import Axis
 from exactbayes.engine.integrand import PointFunction
 from exactbayes.engine.joint import cubature
-from exactbayes.engine.joint.modes import Modes, Target
+from exactbayes.engine.joint.target import Modes, Target
 from exactbayes.engine.line.panels import log_sum_by_row
 from exactbayes.engine.rule import Rule
 from exactbayes.numerics.roots import sign_changes_by_row

@@ -15,9 +15,9 @@ import numpy as np
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.integrand import Expansion, PointFunction, slices
-from exactbayes.engine.joint.modes import ordered_root
 from exactbayes.engine.joint.profiles import MOST_SKEW, Sinh, profile
 from exactbayes.engine.joint.quantiles import Quantiles, tables_of
+from exactbayes.engine.joint.target import ordered_root
 from exactbayes.records import record
 
 Map: TypeAlias = Callable[[Floats], tuple[Floats, Floats]]

@@ -10,7 +10,7 @@ from exactbayes.arrays import Floats
 from exactbayes.engine.axis import Axis, Stretch
 from exactbayes.engine.integrand import PointFunction
 from exactbayes.engine.joint.density import NEGLIGIBLE_WEIGHT, Joint
-from exactbayes.engine.joint.modes import far_points
+from exactbayes.engine.joint.target import far_points
 from exactbayes.engine.rule import Rule
 from exactbayes.errors import Error
 from exactbayes.laws.batch import memoised

@@ -10,11 +10,11 @@ from exactbayes.arrays import Floats
 from exactbayes.engine.accuracy import Unresolved
 from exactbayes.engine.joint import cubature
 from exactbayes.engine.joint.marginals import DensityTable, OddsTable, Table
-from exactbayes.engine.joint.modes import Target
 from exactbayes.engine.joint.planes import PlaneTable
 from exactbayes.engine.joint.product import Grid, product_grid
 from exactbayes.engine.joint.quadrature import QuadratureJoint
 from exactbayes.engine.joint.substitution import substituted
+from exactbayes.engine.joint.target import Target
 from exactbayes.laws.batch import memoised
 from exactbayes.laws.joint.law import MOST_CHANCE_TIES, JointLaw
 from exactbayes.laws.region import Region

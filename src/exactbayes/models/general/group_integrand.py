@@ -29,6 +29,9 @@ _PAIRS = {size: np.triu_indices(size + 1) for size in (1, 2)}
 # Tails heavier than a bell's keep the ratio of a log-concave integrand to it bounded.
 _STRETCH, _SKEW_NODE, _MOST_LEAN = 0.4, 1.5, 0.7
 
+# A likelihood that was straight where it was expanded predicts a mode as far out as one likes.
+_FARTHEST_START = 8.0
+
 
 class Prior(NamedTuple):
     """One part of the effects' joint prior. Each effect is its location plus its loadings times e."""
@@ -227,7 +230,7 @@ class Part:
                 * (near.slope - near.information * (self.locations - self._origin))
                 / (1 + near.information * scales**2)
             )
-        return hermite.find_bells(self._slopes, start, last_step)
+        return hermite.find_bells(self._slopes, start.clip(-_FARTHEST_START, _FARTHEST_START), last_step)
 
     def log_integrals(self, bells: hermite.Bells, order: int, is_rough: bool = False) -> Floats:
         """The prior and the effects are polynomials in a node, and so are matrix products."""
