@@ -190,6 +190,9 @@ def _settled(hierarchy: Hierarchy, starts: Floats) -> _Settled | None:
     others = hierarchy.others
     point, guesses, frame = starts[-1].copy(), np.unique(starts[:, parents], axis=0), None
     shape = None
+    if rest.concavity != "unknown" and np.isinf(rest.reach[0][others]).all():
+        # There is one mode given the parents, and far starts are slow on inner integrals.
+        starts = np.vstack([starts[:1], starts[-1:]])
     for attempt in range(_MOST_ROUNDS):
         log_f = rest.free_density(point)
         given = _GivenParents(hierarchy, log_f, others, point.copy())
