@@ -172,7 +172,7 @@ class SampledJoint(Joint):
             chosen = rival if rival and (share > 1 or share > sampler.evenness(plain())) else plain()
             sampler = replace(sampler, transport=Transport((chosen,), size))
             is_long = integrand.cost > _ROWS_OF_A_GUESS * size and size <= _MOST_GUESSED
-            if is_long and integrand.concavity != "unknown" and not integrand.hierarchy:
+            if is_long and integrand.concavity != "unknown":
                 sampler = sampler.shortened()
             if not is_final:
                 sampler, rule = transported(sampler, chosen)
@@ -275,7 +275,8 @@ class SampledJoint(Joint):
                 aim = min(slack * STANDARD_ERROR * unit, _WORST_SHARE * size)
                 if error <= aim:
                     break
-                if first is self.rule and (rule.weights * np.abs(values - mean)).max() > _LONE_PULL * aim:
+                pull = (rule.weights * np.abs(values - mean)).max()
+                if first is self.rule and len(values) >= LEAST_POINTS / 2 and pull > _LONE_PULL * aim:
                     break
             return mean, error, unit, size
 
