@@ -12,7 +12,7 @@ from design.cohorts import cohort_of
 from scipy import stats
 
 import exactbayes as eb
-from exactbayes.design.methods import paths, workload
+from exactbayes.design.methods import verdicts, workload
 from exactbayes.design.search import planning
 
 ARMS = eb.Model("p[arm] ~ Beta(1, 1); y ~ Bernoulli(p[arm])")
@@ -445,7 +445,7 @@ def test_a_job_that_is_too_long_is_refused_unless_the_replicates_are_chosen(monk
     monkeypatch.setattr(workload, "MOST_SECONDS", 1e-9)
     monkeypatch.setattr(workload, "_PILOT_SECONDS", 0)
     assert each_arm().power(n=10, at={"p": 0.2}).method == "enumeration"
-    monkeypatch.setattr(paths, "_MOST_FITS", 100)
+    monkeypatch.setattr(verdicts, "_MOST_FITS", 100)
     with pytest.raises(eb.Error, match=r"minutes: each simulated study needs a fit of its own.*replicates="):
         each_arm().power(n=10, at={"p": 0.2})
     assert each_arm().power(n=10, at={"p": 0.2}, replicates=50).method == "simulation"
@@ -453,7 +453,7 @@ def test_a_job_that_is_too_long_is_refused_unless_the_replicates_are_chosen(monk
 
 
 def test_fits_that_are_made_one_by_one_count_against_enumeration(monkeypatch):
-    monkeypatch.setattr(paths, "_MOST_FITS", 2000)
+    monkeypatch.setattr(verdicts, "_MOST_FITS", 2000)
     assert each_arm().power(n=10, at={"p": 0.2}).method == "enumeration"
     model = eb.Model("a ~ N(0, 1); b ~ N(a, 1); y ~ Bernoulli(logistic(a + b*x))", x=[0, 1])
     found = eb.Design(model, reject="P(b > 0) > 0.9").power(n=20, at={"a": 0, "b": 1}, replicates=2)

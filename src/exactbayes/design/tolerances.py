@@ -27,5 +27,11 @@ SAME_SLOPE = 1e-8
 NEAR_ZERO, VAST = 1e-300, 1e300
 """Stand-ins for zero and infinity that keep their sign, and leave room for arithmetic."""
 
+IMPOSSIBLE = -1e290
+"""The log of a chance of zero, which a count of zero can still multiply."""
+
+MOST_STATES = 2**16
+"""The most states that an enumerated trial has at a look."""
+
 FARTHEST_TRUTH = 1e100
 """True values are kept below this, and above its reciprocal at a wall, so that their squares are floats."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,6 +84,15 @@ class Cohort:
         return Cohort(group, columns, is_present, is_censored, later.labels)
 
 
+class Categories(NamedTuple):
+    """A place's outcomes are the sum of the `units` of the categories that its `draws` fall in."""
+
+    places: Indices
+    """Each category's place."""
+    draws: Indices
+    units: dict[str, Floats]
+
+
 class Participants(Sampling):
     """A sampling whose one value is a `Cohort`, which the design enrols."""
 
@@ -133,8 +142,15 @@ class Participants(Sampling):
         """The prior of each level's effect, if `truth` has its parents and lacks it."""
 
     @abstractmethod
-    def chance_of_one(self, cohort: Cohort, truth: Truth) -> Floats | None:
-        """For each place, if the one outcome is 0 or 1 and the places are independent given the levels' effects."""
+    def categories(self, places: Cohort, may_pool: bool, most: int) -> Categories | None:
+        """Those of the places of one study, if there are at most so many in all. See `finite_rows`.
+
+        Unless it `may_pool` the draws of a binomial or a multinomial, each of its values is a category.
+        """
+
+    @abstractmethod
+    def log_chances(self, cohort: Cohort, truth: Truth) -> Floats:
+        """The log probability of the outcomes that each place has. See `finite_rows`."""
 
     @abstractmethod
     def require_times(self) -> None:

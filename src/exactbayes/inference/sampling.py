@@ -14,6 +14,7 @@ from exactbayes.inference.definitions import Definitions
 
 if TYPE_CHECKING:
     from exactbayes.engine.rule import Rule
+    from exactbayes.inference.cohort import Cohort, Participants
     from exactbayes.inference.posterior import Posterior
     from exactbayes.laws import Law, Region
     from exactbayes.notation import Node
@@ -133,6 +134,18 @@ class Sampling(ABC):
         That effect's law is then the one of `priors_of_levels`, given its own level's data.
         """
         return []
+
+    @property
+    def finite_rows(self) -> Participants | None:
+        """The same experiment one participant at a time, if the outcomes take finitely many values.
+
+        Participants are then independent given the levels' effects, and any `statistics` are sums over them.
+        """
+        return None
+
+    def statistics_of(self, cohort: Cohort) -> Floats:
+        """What each place of one study of `finite_rows` adds to the statistics, with a row for each statistic."""
+        return np.empty((0, cohort.group.shape[1]))
 
     def block(self, sizes: Sizes) -> int:
         """How many studies to simulate at once."""

@@ -45,7 +45,7 @@ class Evaluator(Calculation):
         self.study, self.settings = study, settings
 
     def chances(self, truths: Truths) -> Chances:
-        if self.study.is_mixed:
+        if self.study.is_mixed or self._is_listed_by_row:
             studies = (replace(self.study, schedule=each) for each in self.study.schedule.studies())
             return side_by_side(
                 [Evaluator(study, self.settings).chances(truths) for study in studies], axis=1
@@ -58,6 +58,14 @@ class Evaluator(Calculation):
             method = found.method if self.study.sampling.is_quick else "quadrature"
             return found._replace(method=method, error=max(found.error, self.study.error))
         return found
+
+    @property
+    def _is_listed_by_row(self) -> bool:
+        """Whether the rows are separate studies, each with its own list of outcomes."""
+        study = self.study
+        if len(study) == 1 or study.sequential or self.settings.method == "simulation":
+            return False
+        return not self.has_laws and study.sampling.finite_rows is not None
 
     def _chances(self, truths: Truths) -> Chances:
         if self.exact:

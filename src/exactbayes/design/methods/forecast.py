@@ -74,6 +74,7 @@ class Forecast:
         """The posterior serves as a design prior if its parameters are independent, and otherwise lends its rule."""
         rest, so_far = self._rest(sizes, values)
         study, weights, found = self.evaluator.study, [], []
+        is_listed = study.is_enumerable or rest.takes_priors
         for weight, source in self._beliefs(sizes, values):
             if (laws := source if isinstance(source, dict) else self.sampling.marginals(source)) is not None:
                 truths = {
@@ -84,7 +85,7 @@ class Forecast:
                 found.append(Averaging(study, rest).chances({**truths, **so_far}))
                 continue
             assert not isinstance(source, dict)
-            cases = self.sampling.believed(source) if len(values[0]) == 1 and study.is_enumerable else []
+            cases = self.sampling.believed(source) if len(values[0]) == 1 and is_listed else []
             if not 0 < len(cases) <= _MOST_CASES:
                 raise Intractable
             weights += [weight * each.weight for each in cases]
@@ -143,6 +144,7 @@ def _start(sizes: Sizes, values: Sequence[Floats]) -> Start:
 
 def _too_costly() -> Error:
     return Error(
-        "Stopping on predictive_power would need a simulation within each simulated study, as this model's "
-        "statistics do not add up from look to look. Stop on a posterior probability instead."
+        "Stopping on predictive_power would need a simulation within each simulated study. It takes statistics that "
+        "add up from look to look, or a trial whose outcomes are few enough to list and come from its own model. "
+        "Stop on a posterior probability instead."
     )

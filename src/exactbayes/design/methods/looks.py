@@ -10,15 +10,15 @@ from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.design.boundary.partition import ACCEPT, OUTCOMES, REJECT, UNDECIDED
 from exactbayes.design.study.plan import Plan
 from exactbayes.design.study.study import Study
-from exactbayes.design.trials.allocation import weights_of
 from exactbayes.design.trials.enrolment import Enrolment
+from exactbayes.design.trials.states import Branching
 
 _ENDED, _FAMILY = len(OUTCOMES), len(OUTCOMES) + 1
 _MEASURES = ("total", "duration", "events")
 
 
 class DataGenerator(Protocol):
-    """A way of making data. Only an `Enrolment` can have levels, or more to measure than its look."""
+    """A way of making data. Only an `Enrolment` or a `Branching` can have levels, or more to measure than its look."""
 
     def advance(self, row: int, is_open: Flags) -> Sequence[Any]: ...
     def keep(self, which: Indices) -> None: ...
@@ -61,13 +61,21 @@ class Record(NamedTuple):
 
 
 def followed(study: Study, studies: DataGenerator, rows: Sequence[int], count: int, judge: Any) -> Record:
-    """Take studies from look to look until each has ended. `judge` is as `Study.outcomes`."""
+    """Take studies from look to look until each has ended. `judge` is as `Study.outcomes`.
+
+    A simulated study draws its next data. An enumerated one gives way to all that those data could make of it.
+    """
     plan = study.plan
     arms, groups = len(plan.arms), len(plan.groups)
     outcomes, decided = np.full((arms, count), UNDECIDED), np.full((arms, count), rows[-1])
     measures = np.zeros((len(_MEASURES) + groups if plan.trial.is_measured else 0, count))
     going, is_open = np.arange(count), np.ones((arms, count), bool)
     for row in rows if count else ():
+        if isinstance(studies, Branching):
+            parents = studies.branch(row, plan.enrolling(is_open), np.vstack([outcomes, decided])[:, going])
+            places = np.append(np.delete(np.arange(outcomes.shape[1]), going), going[parents])
+            outcomes, decided, measures = (each[:, places] for each in (outcomes, decided, measures))
+            going, is_open = np.arange(len(places) - len(parents), len(places)), is_open[:, parents]
         values = studies.advance(row, plan.enrolling(is_open))
         found = judge(row, values, is_open)
         arm, place = np.nonzero(is_open & (found != UNDECIDED))
@@ -76,16 +84,15 @@ def followed(study: Study, studies: DataGenerator, rows: Sequence[int], count: i
             row,
             False,
         )
-        if isinstance(studies, Enrolment) and len(measures):
+        if isinstance(studies, Enrolment | Branching) and len(measures):
             measures[:, going] = studies.measures(groups)
         if row == rows[-1] or not (kept := np.flatnonzero(is_open.any(axis=0))).size:
             break
         if kept.size < going.size:
             going, is_open = going[kept], is_open[:, kept]
             studies.keep(kept)
-        if isinstance(studies, Enrolment) and plan.trial.allocate is not None:
-            so_far = [each[kept] for each in values]
-            studies.allocate(row + 1, weights_of(study, so_far, plan.enrolling(is_open)))
+        if isinstance(studies, Enrolment | Branching) and plan.trial.allocate is not None:
+            studies.allocate(row + 1, [each[kept] for each in values], plan.enrolling(is_open))
     return Record(outcomes, decided, measures)
 
 

@@ -1,11 +1,12 @@
 """The probability of every path of a trial when its truth is drawn: one rule of nodes serves them all.
 
-    P(path) = Σ_nodes weight Π_levels ∫ Π_classes Binomial(ones | truth) prior(d effect | node)
+    P(path) = share × Σ_nodes weight Π_levels ∫ Π_classes Multinomial(counts | truth) prior(d effect | node)
 
-A level's own effect is integrated inside the product, unless a null ties it to another's. The product is split in two
-halves, so that the sum over the nodes is one matrix product. A path that rejects is summed again over the truths that
-are in none of its nulls, and the rest of it is the error over the family. A study of one or two counts has no list of
-paths, and its chances at the nodes are averaged instead.
+The share is that of the orders of its counts which lead to the path. A level's own effect is integrated inside the
+product, unless a null ties it to another's. The product is split in two halves, so that the sum over the nodes is one
+matrix product. A path that rejects is summed again over the truths that are in none of its nulls, and the rest of it is
+the error over the family. A study of one or two counts has no list of paths, and its chances at the nodes are averaged
+instead.
 """
 
 from __future__ import annotations
@@ -14,7 +15,6 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import reduce
 from itertools import chain, combinations, compress, product, repeat
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
@@ -35,7 +35,6 @@ from exactbayes.engine.batch.grids import distinct_rows
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event
 from exactbayes.inference.events import region_on
-from exactbayes.laws import Binomial
 from exactbayes.numerics.logs import quiet
 from exactbayes.results import Method
 
@@ -51,7 +50,9 @@ _AIM, _COSTLY_AIM, _PILOT_AIM = 1e-11, 1e-6, 1e-4
 _WORST_BOUND, _SAMPLED_AIM = 5e-4, 2e-5
 # Where an edge was not cut, two rules may agree by chance. So no step is trusted to gain more than this.
 _MOST_GAIN = 20
-_PILOTS, _MOST_SETS, _NUMBERS_AT_ONCE = 32, 32, 2**21
+_PILOTS, _MOST_SETS, _MOST_PAIRS, _NUMBERS_AT_ONCE = 32, 32, 256, 2**21
+# Masses too small to matter are kept clear of the subnormal floats, which are slow.
+_LEAST_LOG = -60
 
 
 class _Estimate(NamedTuple):
@@ -65,11 +66,12 @@ class _Estimate(NamedTuple):
 class _Factor(NamedTuple):
     """A level whose own variable is integrated, one class of another level, or a null that the nodes settle.
 
-    Each column of `patterns` tells which of the `nulls` must not hold.
+    Its `cells` may have any column of `counts`. Each column of `patterns` tells which of the `nulls` must not hold.
     """
 
     variable: str
-    classes: Indices
+    cells: Indices
+    counts: Indices
     nulls: list[list[AnyEvent]]
     patterns: Flags
 
@@ -91,6 +93,8 @@ def marginal_chances(
     if any(len(names_in(event)) > 1 for each in parts for event in each.events):
         TrialChances(belief.plan, errors).family_error[-1] += belief.tied
     error = max(np.max(errors / values.clip(LEAST_BY_LEVEL)), 10 * BOUNDARY_ERROR, belief.error)
+    if calculation.takes_priors:
+        error = max(error, cast("Paths", calculation).error)
     method: Method = "quadrature" if any(each.is_joint for each in parts) else "enumeration"
     return Chances(values.clip(0), method, float(error))
 
@@ -267,30 +271,42 @@ class _Sum(_Integral):
         nulls = [null if is_asked.any() else [] for null, is_asked in zip(nulls, items[1:], strict=True)]
         self.events = list(dict.fromkeys(each for piece in chain(*nulls) for each in piece.events))
         self.barred = list(chain(*compress(nulls, np.ravel(items[1:].all(axis=1)))))
-        ones, shape = paths.ones(items[0]).T, paths.counts + 1
+        cells, counts = paths.cells, paths.counts[self.which]
+        self.shares = np.exp(paths.logs[self.which] - cells.log_orders(counts))
         self.factors: list[_Factor] = []
         columns, left = [], [list(null) for null in nulls]
-        for group in sorted({*paths.examples.group[0], *inner}):
-            name, classes = inner.get(group, ""), np.flatnonzero(paths.examples.group[0] == group)
+        for group in sorted({*cells.groups, *inner}):
+            name, classes = inner.get(group, ""), np.unique(cells.classes[cells.groups == group])
             own = [[each for each in null if belief.parameters.get(name) in names_in(each)] for null in nulls]
             left = [[each for each in null if each not in gone] for null, gone in zip(left, own, strict=True)]
             for block in [classes] if name else classes[:, None]:
                 patterns, place = _distinct(items[1:] * np.array(list(map(bool, own)), bool)[:, None])
-                self.factors.append(_Factor(name, block, own, patterns > 0))
-                columns.append(reduce(lambda at, c: at * shape[c] + ones[c], block, place))
+                kinds, kind = _distinct(counts.T[within := np.flatnonzero(np.isin(cells.classes, block))])
+                self.factors.append(_Factor(name, within, kinds, own, patterns > 0))
+                columns.append(place * kinds.shape[1] + kind)
         for arm in (arm for arm, null in enumerate(left) if null):
-            self.factors.append(_Factor("", np.empty(0, np.intp), [left[arm]], np.array([[False, True]])))
+            self.factors.append(
+                _Factor(
+                    "",
+                    np.empty(0, np.intp),
+                    np.empty((0, 1), np.intp),
+                    [left[arm]],
+                    np.array([[False, True]]),
+                )
+            )
             columns.append(items[1 + arm])
-        self.widths = widths = np.array(
-            [prod(shape[each.classes]) * len(each.patterns.T) for each in self.factors]
-        )
+        self.widths = widths = np.array([len(each.counts.T) * len(each.patterns.T) for each in self.factors])
         sides, balance = np.zeros(len(widths), bool), 1.0
         for k in np.argsort(-widths, kind="stable"):
             sides[k] = balance < 1
             balance *= widths[k] if sides[k] else 1 / widths[k]
-        self.halves = [
-            (np.flatnonzero(side), *_distinct(np.array(columns)[side])) for side in (sides, ~sides)
-        ]
+        for split in (sides, np.ones_like(sides)):
+            self.halves = [
+                (np.flatnonzero(side), *_distinct(np.array(columns)[side])) for side in (split, ~split)
+            ]
+            # Where sizes are random, few of the pairs of halves may be paths.
+            if prod(each[1].shape[1] for each in self.halves) <= _MOST_PAIRS * len(self.which):
+                break
         is_inner = [bool(each.variable) for each in self.factors]
         self.twins = list(range(len(widths)))
         self.is_alike = np.outer(is_inner, is_inner) | np.eye(len(widths), dtype=bool)
@@ -298,8 +314,10 @@ class _Sum(_Integral):
     def _cost(self, step: float) -> float:
         first, second = (each[1].shape[1] for each in self.halves)
         cost = first * second + _WORK_AN_ENTRY * (first + second) + _WORK_A_TRUTH * len(self.outer)
-        for (name, classes, nulls, _), width in ((self.factors[k], self.widths[k]) for k in set(self.twins)):
-            each = _WORK_A_TRUTH + _WORK_AN_ENTRY * np.sum(self.paths.counts[classes]) + 4 * width
+        for (name, _, counts, nulls, _), width in (
+            (self.factors[k], self.widths[k]) for k in set(self.twins)
+        ):
+            each = _WORK_A_TRUTH + _WORK_AN_ENTRY * len(counts.T) + 4 * width
             # A design prior that is cut at another variable needs new quantiles at each node.
             each += _WORK_A_QUANTILE * (
                 name in self.belief.laws and any(len(names_in(one)) > 1 for one in chain(*nulls))
@@ -308,8 +326,8 @@ class _Sum(_Integral):
         return float(cost)
 
     def _table(self, factor: _Factor, nodes: Nodes, step: float, least: float) -> Floats:
-        """A row for each node, and a column for each pattern of nulls and each count of the classes."""
-        (name, classes, nulls, patterns), paths, belief = factor, self.paths, self.belief
+        """A row for each node, and a column for each pattern of nulls and each of the counts."""
+        (name, cells, counts, nulls, patterns), paths, belief = factor, self.paths, self.belief
         truths, weights, drawn = nodes.truths, np.ones((1, len(nodes.weights))), ""
         if name:
             truths, weights = belief.along(name, truths, self.events, step, least)
@@ -324,14 +342,15 @@ class _Sum(_Integral):
             for each in null:
                 table[is_asked] *= ~holds(each, whole, drawn)
         table = table.reshape(-1, *weights.shape).transpose(2, 0, 1)
-        chances = paths.data.chances_of_one(whole, paths.examples[:, classes]) if len(classes) else None
-        for k, n in enumerate(paths.counts[classes]):
-            assert chances is not None
-            masses = _binomial(n, chances[:, k].reshape(weights.shape).T)
-            if k == len(classes) - 1:
-                return np.asarray(table @ masses).reshape(len(table), -1)
-            table = (table[:, :, None] * masses.mT[:, None]).reshape(len(table), -1, len(weights))
-        return np.asarray(table.sum(axis=2))
+        if not len(cells):
+            return np.asarray(table.sum(axis=2))
+        logs = paths.cells.log_chances(whole, cells).reshape(*weights.shape, -1).swapaxes(
+            0, 1
+        ) @ counts.astype(float)
+        logs += paths.cells.log_orders(counts.T, cells)
+        return np.asarray(table @ np.exp(np.maximum(logs, _LEAST_LOG, out=logs), out=logs)).reshape(
+            len(table), -1
+        )
 
     def _masses(self, nodes: Nodes, step: float, least: float, owners: int) -> Floats:
         """For each owner and path: its probability, and that of its rejecting falsely, as far as these items go."""
@@ -355,7 +374,7 @@ class _Sum(_Integral):
                 *np.unique(part.owner, return_index=True, return_counts=True), strict=True
             ):
                 sums = first[at : at + count].T @ second[at : at + count]
-                found[owner] += sums[self.halves[0][2], self.halves[1][2]]
+                found[owner] += self.shares * sums[self.halves[0][2], self.halves[1][2]]
         if len(nodes.weights) > _PILOTS or not self.is_joint:
             # Levels that agree to the last bit over a whole rule are one function, and finer rules need it once.
             self.twins = self.is_alike.argmax(axis=1).tolist()
@@ -373,10 +392,3 @@ def _distinct(columns: Indices) -> tuple[Indices, Indices]:
     """The distinct columns, and the place of each among them."""
     firsts, places = distinct_rows(np.vstack([columns, np.zeros(columns.shape[1], np.intp)]).T)
     return columns[:, firsts], places
-
-
-def _binomial(n: int, chances: Floats) -> Floats:
-    """Along a new last axis. Masses too small to matter are kept clear of the subnormal floats, which are slow."""
-    ones, sides = np.arange(n + 1.0), np.stack([chances, 1 - chances], axis=-1)
-    logs = np.log(2 * sides + NEAR_ZERO) @ np.array([ones, n - ones]) + Binomial(n, 0.5).logpmf(ones)
-    return np.asarray(np.exp(np.maximum(logs, -60, out=logs), out=logs))

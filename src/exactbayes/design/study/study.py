@@ -20,6 +20,7 @@ from exactbayes.design.tolerances import BOUNDARY_ERROR, NEAR_ZERO, SAME_VALUE, 
 from exactbayes.errors import Error
 from exactbayes.inference import Condition, Posterior, PosteriorBatch, Sampling, Situation, Statistic
 from exactbayes.inference.cohort import Participants
+from exactbayes.inference.quantities import PREDICTIVE_POWER
 from exactbayes.inference.sampling import Sizes
 from exactbayes.inference.screening import screened
 from exactbayes.laws import Law
@@ -215,11 +216,16 @@ class Study:
         for n in np.unique(sizes):
             yield condition.at(float(n)), sizes == n
 
+    def _knows_ahead(self, values: Sequence[Any]) -> bool:
+        """Whether each arm's predictive power comes after the cohort, as it does in an enumerated trial."""
+        return not self.statistics and len(values) > 1
+
     def _can_be_screened(self, row: int, values: Sequence[Any]) -> bool:
         """Whether every margin is a log that no far tail decides, so that a quicker posterior will do."""
         is_costly = self.level is None and not self.sampling.is_quick
         return is_costly and all(
             each.ignores_far_tails(hypotheses)
+            or (each.name == PREDICTIVE_POWER and self._knows_ahead(values))
             for arm, (hypotheses, verdicts) in enumerate(self._arms)
             for condition in verdicts[row].conditions
             for each, _ in self._at_sizes(arm, condition, values)
@@ -249,9 +255,11 @@ class Study:
     ) -> Floats:
         """NaN for a comparison that `matters` in none of the data sets."""
         sizes, own = tuple(self.sizes[:, rows]), values[: len(self.statistics)]
-        forecast = partial(self.forecast, sizes, own) if self.forecast else None
+        forecast: Any = partial(self.forecast, sizes, own) if self.forecast else None
         margins = []
         for arm, (hypotheses, verdicts) in enumerate(self._arms):
+            if self._knows_ahead(values):
+                forecast = partial(np.take, values[1], arm, axis=1)
             situation = Situation(fitted, hypotheses, forecast)
             for condition in verdicts[rows[0]].conditions:
                 margins.append(margin := np.full(len(rows), np.nan))
@@ -317,8 +325,25 @@ class Study:
             if is_screened
             else margins_of(fit(every), every, matters)
         )
-        self.fitted_alone += sum(each.fitted_alone for each in made if isinstance(each, PosteriorBatch))
+        self.count_fitted_alone(*made)
         return found
+
+    def count_fitted_alone(self, *fits: Posterior) -> None:
+        self.fitted_alone += sum(each.fitted_alone for each in fits if isinstance(each, PosteriorBatch))
+
+    def log_evidence(self, values: Sequence[Any]) -> Floats:
+        """For each data set of the last look, a row of the log and its error. A point keeps its prior probability."""
+        situation = self.situation(np.full(len(values[0]), len(self) - 1), values)
+        evidence, sides = situation.posterior.evidence(), self.plan.hypotheses
+        logs, errors = evidence.log, evidence.error
+        if sides and (sides.null.point is None) != (sides.alternative.point is None):
+            test = situation.test
+            logs, errors = (
+                logs - (test.log_p0 if sides.null.point is None else test.log_p1),
+                errors + test.error,
+            )
+        self.count_fitted_alone(situation.posterior)
+        return np.column_stack(np.broadcast_arrays(logs, errors))
 
     @cached_property
     def partition(self) -> Partition:

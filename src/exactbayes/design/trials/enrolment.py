@@ -33,7 +33,7 @@ class Start(NamedTuple):
 
 
 class Places(NamedTuple):
-    """For each place: its group, how many of that group come before it, and the look that it belongs to."""
+    """For each place: its group, how many of those that `n` counts with it come before it, and its look."""
 
     group: Indices
     turn: Indices
@@ -52,12 +52,12 @@ class Places(NamedTuple):
         order = np.lexsort((group, (rank + 0.5) / np.repeat(counts, counts), look))
         group, turn = group[order], (starts[group, look] + rank)[order]
         if study.plan.trial.allocate is not None:
-            turn, group = np.divmod(turn, len(study.plan.trial.levels))
+            group = turn % len(study.plan.trial.levels)
         return Places(group, turn, np.asarray(rows)[look[order]])
 
 
 class Enrolment:
-    """Some trials. Outcomes are drawn at `truth`, unless they are given."""
+    """Some trials, whose outcomes are drawn at `truth`."""
 
     def __init__(
         self,
@@ -67,18 +67,14 @@ class Enrolment:
         truth: Truth,
         count: int,
         start: Start | None = None,
-        outcomes: Floats | None = None,
     ) -> None:
         sampling = study.plan.participants
         self.study, self.sampling, self.trial, self.seed = study, sampling, study.plan.trial, seed
         self.looks = (places := Places.of(study, rows, start and start.sizes)).look
         self.cohort = self._empty(places, count)
         self.per_study: dict[str, Floats] = {}
-        if outcomes is None:
-            self.truth = sampling.with_effects(truth, self.cohort, self._rng(_EFFECTS))
-            self.cohort = self.cohort.having(self._outcomes(self.cohort, 0))
-        else:
-            self.truth, self.cohort = {}, self.cohort.having(dict.fromkeys(sampling.outcomes, outcomes))
+        self.truth = sampling.with_effects(truth, self.cohort, self._rng(_EFFECTS))
+        self.cohort = self.cohort.having(self._outcomes(self.cohort, 0))
         if self.trial.accrual:
             sampling.require_times()
             gaps = self._in_lots(_ENTRIES, lambda lot, rng: {"": rng.standard_exponential((count, _LOT))})[""]
@@ -107,8 +103,6 @@ class Enrolment:
 
     def _empty(self, places: Places, count: int) -> Cohort:
         covariates, turns = self.study.plan.covariates, np.append(places.turn, 0)
-        if self.trial.allocate is not None:
-            turns = np.arange(len(turns))
         drawn = self._in_lots(
             _COVARIATES, lambda lot, rng: covariates.draw(np.broadcast_to(turns[lot], (count, _LOT)), rng)
         )
@@ -143,7 +137,7 @@ class Enrolment:
         self.looks = np.append(np.zeros(past.group.shape[1], np.intp), self.looks)
         self.cohort = past.followed_by(self.cohort)
         if self.trial.allocate is not None:
-            self.allocate(0, weights_of(self.study, start.values, np.ones((1, len(self.trial.levels)), bool)))
+            self.allocate(0, start.values, np.ones((1, len(self.trial.levels)), bool))
 
     def _times(self, cohort: Cohort) -> Floats:
         first, *others = (cohort.columns[name] for name in self.sampling.outcomes)
@@ -153,9 +147,9 @@ class Enrolment:
             )
         return np.asarray(np.choose(cohort.group, [first, *others]) if others else first)
 
-    def allocate(self, row: int, weights: Floats) -> None:
-        """Before a look, randomise the empty places to the levels with these weights."""
-        cohort, edges = self.cohort, np.cumsum(weights, axis=1)
+    def allocate(self, row: int, values: Sequence[Cohort], is_enrolling: Flags) -> None:
+        """Before a look, randomise the empty places to the levels, with the weights that these data give."""
+        cohort, edges = self.cohort, np.cumsum(weights_of(self.study, values, is_enrolling), axis=1)
         shares = self._rng(_ALLOCATION, row).random(cohort.group.shape[::-1]).T * edges[:, -1:]
         group = sum(shares >= edges[:, [k]] for k in range(edges.shape[1] - 1)) + 0 * cohort.group
         cohort = replace(cohort, group=np.where(cohort.is_present, cohort.group, group))

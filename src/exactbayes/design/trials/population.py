@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -10,8 +11,9 @@ import numpy as np
 from exactbayes.arrays import Floats, Indices
 from exactbayes.data import Factor, Table, as_numbers, factor_of, open_table
 from exactbayes.data.labels import folded
+from exactbayes.design.tolerances import SAME_VALUE
 from exactbayes.errors import Error
-from exactbayes.laws.algebra import draw
+from exactbayes.laws.algebra import TooHard, draw, law_of
 from exactbayes.notation import Items, Statement, free_names, has_draw, label_in, parse_program, unknown_name
 from exactbayes.quoting import file_name
 
@@ -26,10 +28,6 @@ class Covariates:
     listed: dict[str, Column]
     statements: list[Statement]
 
-    @property
-    def is_random(self) -> bool:
-        return bool(self.tables) or any(has_draw(each.value) for each in self.statements)
-
     def draw(self, turns: Indices, rng: np.random.Generator) -> dict[str, Any]:
         """The columns of some places, each of which is the `turns`-th of its group. Labels come as their codes."""
         found = {name: _values(each)[turns % len(_values(each))] for name, each in self.listed.items()}
@@ -42,6 +40,29 @@ class Covariates:
                 raise each.refuse(f"In population=, {each.name} is not always a finite number.")
         return found
 
+    def kinds(self, turns: Indices) -> tuple[Indices, Indices]:
+        """One turn of each kind that the lists tell apart, and each turn's kind."""
+        table = np.array(
+            [0 * turns, *(_values(each)[turns % len(_values(each))] for each in self.listed.values())]
+        )
+        _, first, kinds = np.unique(table, return_index=True, return_inverse=True, axis=1)
+        return turns[first], kinds
+
+    def listed_out(self, turns: Indices, most: int) -> tuple[Indices, Floats, dict[str, Any]] | None:
+        """All that `draw` could give, if that is at most so many rows: their places in `turns`, chances and columns."""
+        found = {name: _values(each)[turns % len(_values(each))] for name, each in self.listed.items()}
+        owners, chances = np.arange(len(turns)), np.ones(len(turns))
+        sources: list[Any] = [*self.tables, *self.statements]
+        for each in sources:
+            if (branches := _branches(each, found, len(owners), most)) is None:
+                return None
+            columns, shares = branches
+            new, old = np.nonzero(shares)
+            found = {name: own[old] for name, own in found.items()}
+            found |= {name: np.broadcast_to(own, shares.shape)[new, old] for name, own in columns.items()}
+            owners, chances = owners[old], chances[old] * shares[new, old]
+        return owners, chances, found
+
     def labelled(self, drawn: Mapping[str, Any]) -> dict[str, Column]:
         """Those columns, flat, and with their labels."""
         kept = {name: each for part in (self.listed, *self.tables) for name, each in part.items()}
@@ -51,6 +72,32 @@ class Covariates:
             else each.ravel()
             for name, each in drawn.items()
         }
+
+
+def _branches(
+    source: dict[str, Column] | Statement, known: dict[str, Any], count: int, most: int
+) -> tuple[dict[str, Any], Floats] | None:
+    """The values that it may give, a row each, and their chances given each of so many columns of `known` values."""
+    if isinstance(source, dict):
+        table = np.array(list(map(_values, source.values())))
+        _, first, repeats = np.unique(table, return_index=True, return_counts=True, axis=1)
+        columns = {name: _values(each)[first, None] for name, each in source.items()}
+        return (
+            (columns, np.outer(repeats / repeats.sum(), np.ones(count)))
+            if len(first) * count <= most
+            else None
+        )
+    if not has_draw(source.value):
+        values = draw(source.value, known, (count,), np.random.default_rng(0))
+        return ({source.name: values}, np.ones((1, count))) if np.isfinite(values).all() else None
+    with suppress(Error, TooHard):
+        law = law_of(source.value, known)
+        if law.is_discrete and np.isfinite(law.support()).all() and len(law.atoms) * count <= most:
+            shares = law.pmf(atoms := law.atoms[:, None]) + np.zeros(count)
+            return (
+                ({source.name: atoms}, shares) if np.allclose(shares.sum(axis=0), 1, 0, SAME_VALUE) else None
+            )
+    return None
 
 
 def _values(column: Column) -> Any:

@@ -13,12 +13,13 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.data import Factor, find_label
 from exactbayes.errors import Error
 from exactbayes.inference import Posterior, PosteriorBatch
-from exactbayes.inference.cohort import Cohort, Participants, Roster, at_level, flattened
+from exactbayes.inference.cohort import Categories, Cohort, Participants, Roster, at_level, flattened
 from exactbayes.inference.definitions import Definitions
 from exactbayes.inference.sampling import Sizes, Truth
 from exactbayes.laws import Law, Region
 from exactbayes.models.graph import Observed, Parameter
 from exactbayes.models.sampling.cohorts import CohortLayout
+from exactbayes.models.sampling.finite import categories_of, is_finite
 from exactbayes.models.sampling.rows import ModelSampling, require_planned_covariates
 from exactbayes.notation import Draw, Index, Name, Node, walk
 
@@ -235,19 +236,35 @@ class RowSampling(ModelSampling, Participants):
         }
         return {f"{name}[{level}]": law for name, law in laws.items() for level in self.levels}
 
-    def chance_of_one(self, cohort: Cohort, truth: Truth) -> Floats | None:
+    @property
+    def finite_rows(self) -> "RowSampling | None":
         variables = [self.graph.observed[name] for name in self.outcomes]
-        is_binary = all(each.is_discrete and each.span == (0, 1) and not each.is_vector for each in variables)
         effects = (name for each in variables for name in each.parents if self.graph.parameters[name].index)
         is_by_level = all(self._is_given(each) or each in self._fresh for each in effects)
-        # With levels, a participant has every one of the outcomes.
-        if not (is_binary and is_by_level) or (self.levels and len(variables) > 1):
-            return None
-        values = self._values(cohort, self.with_effects(truth, cohort, np.random.default_rng(0)))
-        first, *others = (each.law_given(values).pmf(1.0) for each in variables)
-        return np.broadcast_to(
-            np.choose(cohort.group, [first, *others]) if others else first, cohort.group.shape
+        return self if is_by_level and all(map(is_finite, variables)) else None
+
+    def categories(self, places: Cohort, may_pool: bool, most: int) -> Categories | None:
+        analysed = [self.layout.analysis.graph.observed[name] for name in self.outcomes]
+        made, columns = (
+            [self.graph.observed[name] for name in self.outcomes],
+            self.layout.columns(places, True)[0],
         )
+        # With levels, a participant has every one of the outcomes.
+        owned = np.ones((1, len(made)), bool) if self.levels else np.eye(len(made), dtype=bool)
+        rows = (
+            (owned[group % len(owned)], {name: each[0, k] for name, each in columns.items()})
+            for k, group in enumerate(places.group[0])
+        )
+        return categories_of(made, analysed if may_pool else None, rows, most)
+
+    def log_chances(self, cohort: Cohort, truth: Truth) -> Floats:
+        values = self._values(cohort, self.with_effects(truth, cohort, np.random.default_rng(0)))
+        logs = np.zeros(cohort.group.shape)
+        for k, variable in enumerate(self.graph.observed[name] for name in self.outcomes):
+            self.require_shares(variable, values)
+            own = variable.law_given(values).logpmf(cohort.columns[variable.name])
+            logs += np.where(bool(self.levels) | (cohort.group == k), own, 0.0)
+        return logs
 
     def require_times(self) -> None:
         for model in self.layout.models.values():

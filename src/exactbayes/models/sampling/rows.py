@@ -86,11 +86,12 @@ class ModelSampling(Sampling):
         for parameter in (self.graph.parameters[name] for name in self.model.ancestors(variable.parents)):
             if parameter.index == ROW_INDEX and parameter.name not in values:
                 values[parameter.name] = parameter.draw(values, shape, rng)
-            elif (
-                parameter.is_vector
-                and not parameter.index
-                and not np.allclose(sum(values[each.name] for each in parameter.symbols), 1)
-            ):
+        self.require_shares(variable, values)
+
+    def require_shares(self, variable: Observed, values: dict[str, Any]) -> None:
+        for parameter in (self.graph.parameters[name] for name in self.model.ancestors(variable.parents)):
+            is_whole = parameter.is_vector and not parameter.index
+            if is_whole and not np.allclose(sum(values[each.name] for each in parameter.symbols), 1):
                 raise Error(f"The true values of the elements of {parameter.name} must add up to 1.")
 
     def bound(self, data: dict[str, Any]) -> Data:

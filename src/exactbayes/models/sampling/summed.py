@@ -10,13 +10,14 @@ import numpy as np
 from exactbayes.arrays import Floats, Real
 from exactbayes.errors import Error
 from exactbayes.inference import Posterior, Sampling
-from exactbayes.inference.cohort import Roster
+from exactbayes.inference.cohort import Cohort, Roster
 from exactbayes.inference.sampling import Sizes, State, Truth
 from exactbayes.laws import GammaPower, Law, Normal
 from exactbayes.laws.algebra import law_of
 from exactbayes.models.binding import Batch, Data, Sums
 from exactbayes.models.conjugate import ConjugatePosterior, closed_form
 from exactbayes.models.graph import Observed
+from exactbayes.models.sampling.finite import is_finite
 from exactbayes.models.sampling.participants import RowSampling
 from exactbayes.models.sampling.parts import Part, of_one_draw, pooled, sufficient_parts, sums_of
 from exactbayes.models.sampling.rows import ModelSampling, require_planned_covariates
@@ -183,6 +184,25 @@ class SummedSampling(ModelSampling):
             ]
             for variable, parts in zip(self.variables, self.parts, strict=True)
         ]
+
+    @cached_property
+    def finite_rows(self) -> RowSampling | None:
+        is_summed = all(each.pools == "sum" for each in self.statistics)
+        return (
+            RowSampling(self.model, Roster()).finite_rows
+            if is_summed and all(map(is_finite, self.variables))
+            else None
+        )
+
+    def statistics_of(self, cohort: Cohort) -> Floats:
+        found, count = [], cohort.group.shape[1]
+        for group, (variable, parts) in enumerate(zip(self.variables, self.parts, strict=True)):
+            rows = {name: each.reshape(count, -1) for name, each in cohort.columns.items()}
+            rows |= {symbol.name: rows[variable.name][:, [k]] for k, symbol in enumerate(variable.symbols)}
+            found += [
+                np.where(cohort.group[0] == group, part.of_rows(rows, (count, 1)), 0.0) for part in parts
+            ]
+        return np.array(found)
 
     def block(self, sizes: Sizes) -> int:
         return 2**13 if self.is_quick else _FITS_AT_ONCE
