@@ -30,6 +30,7 @@ from exactbayes.design.question import How, Question
 from exactbayes.design.search import planning
 from exactbayes.design.search.calibration import loosened, most_lenient
 from exactbayes.design.search.grid import DesignGrid, grid_of, table_of
+from exactbayes.design.search.size import Supremum
 from exactbayes.design.study.inputs import Schedule
 from exactbayes.design.study.plan import Plan
 from exactbayes.design.study.scenario import all_but_one, one_scenario, scenario_of
@@ -311,8 +312,13 @@ class Design:
             rules = loosened(self.plan.reject, comparison, amount), self.plan.accept
             return replace(question, plan=question.plan.with_rules(*rules))
 
+        def size_at(amount: float, within: Any, is_exact: bool) -> Supremum:
+            own = moved(amount)
+            own = replace(own, settings=replace(own.settings, method="exact")) if is_exact else own
+            return own.size(schedule, within, "Calibration", reject_prevails=True)
+
         amount, reached = most_lenient(
-            lambda amount, within: moved(amount).size(schedule, within, "Calibration", reject_prevails=True),
+            size_at,
             at,
             target,
             len(sampling.statistics) > 1 or not sampling.is_quick,

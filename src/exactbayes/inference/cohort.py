@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from exactbayes.arrays import Flags, Floats, Indices, Real
 from exactbayes.data import Factor
+from exactbayes.data.labels import folded
 from exactbayes.inference.sampling import Sampling, Sizes, Truth
 from exactbayes.laws import Law
 from exactbayes.notation import Index, Name, Node
@@ -73,6 +74,18 @@ class Cohort:
 
     def having(self, columns: Mapping[str, NDArray[Any]]) -> Cohort:
         return replace(self, columns={**self.columns, **columns})
+
+    def relabelled(self, first: Mapping[str, tuple[str, ...]]) -> Cohort:
+        """With these levels of some indexes in front of its own."""
+        columns, labels = {}, dict(self.labels)
+        for name, known in first.items():
+            codes = {folded(each): k for k, each in enumerate(known)}
+            labels[name] = (*known, *(each for each in self.labels[name] if folded(each) not in codes))
+            codes = {folded(each): k for k, each in enumerate(labels[name])}
+            columns[name] = np.array([codes[folded(each)] for each in self.labels[name]], np.intp)[
+                self.columns[name]
+            ]
+        return replace(self.having(columns), labels=labels)
 
     def followed_by(self, later: Cohort) -> Cohort:
         """The same studies with more places."""

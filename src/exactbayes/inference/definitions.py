@@ -10,7 +10,7 @@ from exactbayes.arrays import Floats
 from exactbayes.errors import Error
 from exactbayes.inference.events import AnyEvent, CompoundEvent, Event, linear_terms
 from exactbayes.laws import Region
-from exactbayes.notation import Name, Node, evaluate, free_names, substitute
+from exactbayes.notation import Binary, Name, Node, evaluate, free_names, substitute
 from exactbayes.numerics.roots import find_root, spread
 
 # A solution this near, relatively, to a whole number is that number.
@@ -95,6 +95,11 @@ class Definitions:
         ):
             found = _rounded((levels - evaluate(expression, {**known, name: 0.0})) / float(slope))
             return np.where(found < low, -np.inf, np.where(found <= high, found, np.inf))
+        if isinstance(expression, Binary) and (expression.op, expression.left) == ("/", Name(name)):
+            is_linear = name not in free_names(expression.right)
+            if is_linear and np.all(divisor := evaluate(expression.right, known)):
+                found = _rounded(levels * divisor)
+                return np.where(found < low, -np.inf, np.where(found <= high, found, np.inf))
         ends = [end for end in (low, high) if np.isfinite(end)]
         grid = np.union1d(spread(low, high), ends)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -76,6 +77,9 @@ class Sampling(ABC):
 
     elements: tuple[str, ...] = ()
     """Each level's parameters, such as p[control], whether they are given true values or are drawn."""
+
+    shares: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    """The elements of each parameter that is a vector of shares, which add up to 1."""
 
     whole: frozenset[str] = frozenset()
     """The parameters that take only whole values."""

@@ -21,6 +21,10 @@ _LEAST_MEASURED, _LEAST_BAND = 12, 0.01
 _WRONG_SHARE = 5e-4
 
 
+class InDoubt(Error):
+    """A threshold is too close to what some data give for the decision to be told."""
+
+
 def screened(
     fit: Callable[[Indices], Posterior],
     margins_of: Callable[[Posterior, Indices, Flags], Floats],
@@ -71,7 +75,7 @@ class _Screen:
         elif ladder[rung].is_last_resort:
             reaches = self._reaches(ladder[rung], _SURE_AT_LAST, margins, sets, matters)
             if self._could_move_the_result(margins[matters & (np.abs(margins) < reaches)]):
-                raise Error(
+                raise InDoubt(
                     "For some likely data, the rule's probability is within its own error of the threshold, so the "
                     "decision cannot be told. Move the threshold a little, such as by 0.005."
                 )

@@ -23,6 +23,7 @@ from exactbayes.design.trials.enrolment import Start
 from exactbayes.design.trials.states import Branching, Tree
 from exactbayes.engine.batch.grids import distinct_rows
 from exactbayes.errors import Error
+from exactbayes.inference.screening import InDoubt
 from exactbayes.laws import Law
 
 _MASSES_AT_ONCE, _TRUTHS_AT_ONCE = 2**18, 4096
@@ -50,7 +51,11 @@ class Paths(Calculation):
             trials = Branching(tree, verdicts.weights)
             record = followed(study, trials, self.rows, 1, verdicts.outcomes)
         except Error as error:
-            if isinstance(error, Overlap) or verdicts.looks_ahead:
+            if (
+                isinstance(error, Overlap)
+                or verdicts.looks_ahead
+                or (isinstance(error, InDoubt) and not runs)
+            ):
                 raise
             # Data that a simulation would never meet may have no posterior.
             raise Intractable from None

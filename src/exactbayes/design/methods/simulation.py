@@ -1,6 +1,6 @@
 """Seeded simulation, in blocks whose random numbers do not depend on who runs them or in what order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -14,10 +14,11 @@ from exactbayes.design.chances import Calculation, Chances, Truths, count_of
 from exactbayes.design.methods.looks import TrialChances, followed
 from exactbayes.design.methods.workload import MOST_SECONDS, Workload
 from exactbayes.design.study.study import Study
+from exactbayes.design.tolerances import FARTHEST_TRUTH
 from exactbayes.design.trials.enrolment import Enrolment, Start
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Posterior
-from exactbayes.inference.cohort import Participants
+from exactbayes.inference.cohort import Cohort, Participants
 from exactbayes.inference.sampling import State
 from exactbayes.laws import Law
 from exactbayes.progress import tracked
@@ -122,6 +123,17 @@ class SimulationBlock:
             found.append(record.tally(rows, len(study), record.is_false(in_null)))
         return np.asarray(sum(found))
 
+    @property
+    def is_possible(self) -> bool:
+        """Whether the model can make data at this truth, of sizes that floats hold."""
+        try:
+            studies, count = self._begin([last := len(self.study) - 1])
+            values = studies.advance(last, np.ones((count, len(self.study.plan.groups)), bool))
+        except Error:
+            return False
+        sizes = np.abs(np.concatenate([np.ravel(each) for own in values for each in _columns(own)]))
+        return bool(np.all((sizes == 0) | ((sizes > 1 / FARTHEST_TRUTH) & (sizes < FARTHEST_TRUTH))))
+
     def _by_boundaries(self, row: int, values: Sequence[Floats], _: Flags) -> Indices:
         return np.asarray(self.study.partition.outcome(row, values[0]))[None]
 
@@ -151,6 +163,10 @@ class SimulationBlock:
         if isinstance(sampling, Participants) and count:
             return Enrolment(self.study, rows, self.seed, truth, count, self.start), count
         return _Statistics(self.study, truth, count, rng, self.start), count
+
+
+def _columns(value: Any) -> Iterable[Floats]:
+    return value.columns.values() if isinstance(value, Cohort) else [value]
 
 
 def _draws(value: float | Law, count: int, rng: np.random.Generator) -> Floats:

@@ -19,8 +19,8 @@ from exactbayes.design.tolerances import BOUNDARY_ERROR, MOST_STATES
 from exactbayes.design.trials.allocation import weights_of
 from exactbayes.design.trials.states import Tree
 from exactbayes.engine.batch.grids import distinct_rows
-from exactbayes.errors import Error
 from exactbayes.inference.quantities import PREDICTIVE_POWER
+from exactbayes.inference.screening import InDoubt
 from exactbayes.progress import tracked
 
 _MOST_FITTED_ALONE, _PLACES_AT_ONCE = 2000, 2**21
@@ -28,7 +28,7 @@ _MOST_FITTED_ALONE, _PLACES_AT_ONCE = 2000, 2**21
 _MOST_FITS, _FITS_FOR_ONE_ALONE = 2e6, 25
 _FEW_STATES, _SURE_COUNT = 100, 8
 # Weights that leave a larger relative error than this are hardly better than a simulation.
-_WORST_ERROR = 1e-3
+_WORST_ERROR = 1e-2
 
 
 class Verdicts:
@@ -109,7 +109,7 @@ class Verdicts:
         doubt = 2 * (finals[1].max() + self.error) * found * (1 - found)
         for each in self.study.verdicts[row].conditions if finals[1].max() > BOUNDARY_ERROR else ():
             if each.name == PREDICTIVE_POWER and (is_open & (np.abs(found - each.threshold) < doubt)).any():
-                raise Error(
+                raise InDoubt(
                     "For some data, the predictive power is within its own error of the threshold, so the decision "
                     "cannot be told. Move the threshold a little."
                 )

@@ -1,8 +1,9 @@
 """The most lenient threshold that holds the size."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from exactbayes.design.study.plan import Rules, each_rule
 from exactbayes.design.tolerances import LEAST_COMPLEMENT, NEAR_ZERO
 from exactbayes.errors import Error
 from exactbayes.inference import Condition, DecisionRule
+from exactbayes.inference.screening import InDoubt
 from exactbayes.notation import Number, parse_expression, substitute
 from exactbayes.numerics.roots import solve_increasing
 
@@ -22,6 +24,8 @@ _SAFETY = 2e-9
 _NOISY_TOLERANCE = 4e-3
 # With counts the size moves in steps, and finding one to full precision takes forty tries.
 _STEP_TOLERANCE = 1e-4
+# In log odds. The last is beyond the error of the roughest posterior that decides.
+_STEPS_BACK = 0.0, 1e-3, 1e-2, 0.1
 # Past these a Bayes factor overflows, and a probability rounds to 1.
 _LARGEST_LOG, _LARGEST_LOG_ODDS = 700, 36
 # For a threshold that is an expression in n.
@@ -80,20 +84,21 @@ def ordering(rule: DecisionRule) -> DecisionRule:
 
 
 def most_lenient(
-    size_at: Callable[[float, Any], Supremum], given: Any, size: float, is_costly: bool
+    size_at: Callable[[float, Any, bool], Supremum], given: Any, size: float, is_costly: bool
 ) -> tuple[float, Supremum]:
     """By how much the rule may be loosened, and the size that it then has, with the null confined to `given`.
 
     A simulated search of the null is costly, so the amount is solved for at the worst points so far, and then checked.
+    `size_at` takes the amount, what confines the null, and whether the size must be exact.
     """
-    whole = cache(lambda amount: size_at(amount, given))
-    if (found := whole(0.0)).chances.replicates is None:
-        return _solved(whole, size, is_costly)
+    whole = cache(lambda amount: size_at(amount, given, False))
+    if (found := _decidable(whole, 0.0)[1]).chances.replicates is None:
+        return _solved(lambda amount: size_at(amount, given, True) if amount else whole(0.0), size, is_costly)
     worst: list[dict[str, float]] = []
     while True:
         worst.append(found.at)
         amount, held = _solved(
-            lambda amount: max((size_at(amount, each) for each in worst), key=lambda each: each.value),
+            lambda amount: max((size_at(amount, each, False) for each in worst), key=lambda each: each.value),
             size,
             is_costly,
         )
@@ -101,26 +106,31 @@ def most_lenient(
             return amount, found if found.value >= held.value else held._replace(confined=found.confined)
 
 
+def _decidable(size_at: Callable[[float], Supremum], amount: float) -> tuple[float, Supremum]:
+    """A search for a step in the size ends next to what some data give. There it takes a slightly stricter rule."""
+    for back in _STEPS_BACK[:-1]:
+        with suppress(InDoubt):
+            return amount - back, size_at(amount - back)
+    return amount - _STEPS_BACK[-1], size_at(amount - _STEPS_BACK[-1])
+
+
 def _solved(size_at: Callable[[float], Supremum], size: float, is_costly: bool) -> tuple[float, Supremum]:
     """Loosening never lowers the size."""
-    size_at = cache(size_at)
-    noisy = size_at(0.0).chances.replicates is not None
-    tried = [0.0]
+    decided = cache(partial(_decidable, size_at))
+    first, tried = decided(0.0)[1].chances, [0.0]
+    noisy = first.replicates is not None
 
     def excess(amount: float) -> float:
         tried.append(float(amount))
-        value = size_at(float(amount)).value
-        return float(np.log(max(value, NEAR_ZERO) / size)) or -NEAR_ZERO
+        return float(np.log(max(decided(float(amount))[1].value, NEAR_ZERO) / size)) or -NEAR_ZERO
 
-    is_stepped = is_costly and size_at(0.0).chances.method == "enumeration"
+    is_stepped = is_costly and first.method == "enumeration"
     tolerance = _NOISY_TOLERANCE if noisy else _STEP_TOLERANCE if is_stepped else _SAFETY / 4
     root = float(solve_increasing(excess, 0.0, 0.5, -_LARGEST_LOG, _LARGEST_LOG, atol=tolerance))
-    safe = [amount for amount in tried if size_at(amount).value <= size]
+    safe = [amount for amount, found in map(decided, tried) if found.value <= size]
     if not safe or len(safe) == len(tried):
-        reached = size_at(root).value
         raise Error(
-            f"No threshold gives a size of {size:g}: it is {reached:.4g} even at the most "
+            f"No threshold gives a size of {size:g}: it is {decided(root)[1].value:.4g} even at the most "
             f"{'lenient' if safe else 'strict'} one. Calibrate another comparison, or change the rest of the rule."
         )
-    amount = max(safe) - (0 if noisy else _SAFETY)
-    return amount, size_at(amount)
+    return decided(max(safe) - (0 if noisy else _SAFETY))

@@ -8,24 +8,24 @@ import numpy as np
 
 from exactbayes.arrays import Floats
 from exactbayes.design.boundary.partition import REJECT
-from exactbayes.design.chances import Chances, Truths, combined
+from exactbayes.design.chances import Chances, Truths, combined, count_of, picked
 from exactbayes.design.methods.evaluator import Evaluator
 from exactbayes.design.methods.looks import TrialChances
-from exactbayes.design.methods.simulation import standard_error
+from exactbayes.design.methods.simulation import SimulationBlock, source_at, standard_error
 from exactbayes.design.search.space import NullRegion, Points, parameter_grid, points_in, reaching_edges
 from exactbayes.design.study.closure import names_in
 from exactbayes.design.study.grids import centre_and_width
 from exactbayes.design.study.plan import Plan
-from exactbayes.design.tolerances import BOUNDARY_ERROR, SAME_VALUE
+from exactbayes.design.tolerances import BOUNDARY_ERROR, NEAR_ZERO, SAME_VALUE
 from exactbayes.errors import Error
 from exactbayes.inference.events import join
 
 _PEAKS = 3
 _ZOOMS = 6
-_SCOUTING = 2000
+_SCOUTING, _TRIED = 2000, 50
 # A chance this near to 1 has no higher peak to find.
 _ALL_BUT_CERTAIN = 1e-9
-_STRETCHES = 1.0, 6.0
+_STRETCH = 6.0
 
 
 class Supremum(NamedTuple):
@@ -48,7 +48,7 @@ def supremum(evaluator: Evaluator, given: Truths, purpose: str) -> Supremum:
         tops = np.argsort(-values, kind="stable")[:_PEAKS]
         tops = tops[values[tops] >= values.max() - 3 * standard_error(values.max(), _SCOUTING)]
         points = {name: each[tops] for name, each in points.items()}
-        found = [evaluator.chances(space.truths(points))]
+        found = [_chances(evaluator, space.truths(points))]
     values = np.concatenate([_rejections(evaluator, each) for each in found])
     # Among values that only rounding tells apart, the most central is the most telling.
     tied = np.flatnonzero(values >= values.max() * (1 - BOUNDARY_ERROR / 10))
@@ -60,6 +60,32 @@ def supremum(evaluator: Evaluator, given: Truths, purpose: str) -> Supremum:
     truth = space.truths({name: each[[best]] for name, each in points.items()})
     at = plan.sampling.labelled({name: float(truth[name][0]) for name in plan.sampling.ranges})
     return Supremum(float(values[best]), at, combined(values, found), given)
+
+
+def _chances(evaluator: Evaluator, truths: Points, like: Chances | None = None) -> Chances:
+    """Ranges are for one parameter at a time, so the model may not allow some points. Those have no outcomes.
+
+    That may be all of them, if there are chances that theirs are `like`.
+    """
+    try:
+        return evaluator.chances(truths)
+    except Error:
+        blocks = (
+            SimulationBlock(evaluator.study, source_at(truths, k), (0, 0), _TRIED)
+            for k in range(count_of(truths))
+        )
+        if (is_possible := np.array([each.is_possible for each in blocks])).all() or not (
+            like or is_possible.any()
+        ):
+            raise
+    found = (
+        like
+        if like and not is_possible.any()
+        else evaluator.chances(picked(truths, np.flatnonzero(is_possible)))
+    )
+    values = np.zeros((*found.values.shape[:-1], len(is_possible)))
+    values[..., is_possible] = found.values[..., : is_possible.sum()]
+    return found._replace(values=values)
 
 
 def _scout(evaluator: Evaluator, space: NullRegion, given: Truths) -> Evaluator:
@@ -95,15 +121,19 @@ def _on_grid(evaluator: Evaluator, space: NullRegion, given: Truths) -> tuple[Po
     """The chances on a grid over the null, which is widened if they have not levelled off at its end."""
     study = evaluator.study
     smooth = {k: study.ranges[k] for k in space.coordinates if k not in (*given, *study.sampling.whole)}
-    for stretch in _STRETCHES:
-        axes = reaching_edges(space, grid := _axes(evaluator, space, given, stretch), smooth)
+    stretches, name = dict.fromkeys(space.coordinates, 1.0), None
+    while name is None or stretches[name] < _STRETCH:
+        if name:
+            # Far data are costly to fit, so a simulation goes further only where it must.
+            stretches |= dict.fromkeys(stretches if evaluator.exact else [name], _STRETCH)
+        axes = reaching_edges(space, grid := _axes(evaluator, space, given, stretches), smooth)
         points = points_in(space, axes, 200 if evaluator.exact else 12)
         if not len(next(iter(points.values()))):
             null = study.plan.require_null("The size")
             raise Error(
                 f"No value that the parameters may take, within at=, satisfies the null hypothesis {null.label}."
             )
-        values = _rejections(evaluator, found := evaluator.chances(space.truths(points)))
+        values = _rejections(evaluator, found := _chances(evaluator, space.truths(points)))
         name = _still_rising(
             evaluator, points, found, {name: grid[name] for name in grid if name not in given}
         )
@@ -131,7 +161,7 @@ def _refined(
         if sum(counts) <= len(boxes):
             break
         trial = {name: np.concatenate([each[name] for _, each in zoomed]) for name in axes}
-        found.append(evaluator.chances(space.truths(trial)))
+        found.append(_chances(evaluator, space.truths(trial), coarse))
         points, values = (
             {name: np.append(points[name], trial[name]) for name in axes},
             _rejections(evaluator, found[-1]),
@@ -144,6 +174,10 @@ def _refined(
             for (grid, each), share in zip(zoomed, shares, strict=True)
             if share.size
         ]
+    if not (is_noisy or found[-1].values.any(axis=(0, 1)).all()) and len(found) > 1:
+        # A peak at the edge of what the model allows is only approached.
+        gain = min(np.ptp(values[values >= values.max() / 2]), 1 - values.max())
+        found[-1] = found[-1]._replace(error=max(found[-1].error, float(gain / max(values.max(), NEAR_ZERO))))
     return points, found
 
 
@@ -153,9 +187,9 @@ def _rejections(evaluator: Evaluator, chances: Chances) -> Floats:
     return np.asarray(np.minimum(errors.sum(axis=0), 1))
 
 
-def _axes(evaluator: Evaluator, space: NullRegion, given: Truths, stretch: float) -> Points:
+def _axes(evaluator: Evaluator, space: NullRegion, given: Truths, stretches: Mapping[str, float]) -> Points:
     axes = {}
-    for name in space.coordinates:
+    for name, stretch in stretches.items():
         values = given.get(name)
         axes[name] = (
             parameter_grid(evaluator, name, 97 if evaluator.exact else 5 if stretch == 1 else 9, stretch)

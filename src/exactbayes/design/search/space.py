@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import islice, product
+from typing import cast
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from exactbayes.design.methods.evaluator import Evaluator
 from exactbayes.design.methods.single import OneLook
 from exactbayes.design.study.closure import in_closure
 from exactbayes.design.study.grids import centre_and_width, inner_value
+from exactbayes.design.tolerances import SAME_VALUE
 from exactbayes.engine.axis import Axis
 from exactbayes.errors import Error
 from exactbayes.inference import AnyEvent, Event, Sampling
 from exactbayes.inference.definitions import Definitions
 from exactbayes.laws import Region
-from exactbayes.notation import Name, Node, evaluate, names, substitute
+from exactbayes.notation import Binary, Name, Node, Number, evaluate, names, substitute
 from exactbayes.numerics.roots import find_root
 
 Points = dict[str, Floats]
@@ -102,21 +104,27 @@ def _resolution(evaluator: Evaluator, name: str, axis: Axis, centre: float) -> f
 class NullRegion:
     """A null hypothesis, and the coordinates in which it is searched.
 
-    Those are the parameters, but for two kinds. One that is in `ties` takes the value of another level's. And a
-    defined name that is confined takes the place of one of its parameters.
+    Those are the parameters, but for two kinds. One that is in `ties` takes the value of another level's, or what other
+    shares leave. And a defined name that is confined takes the place of one of its parameters.
     """
 
     event: AnyEvent
     coordinates: tuple[str, ...]
     definitions: Definitions
-    ties: Mapping[str, str]
+    ties: Mapping[str, Node]
+    ranges: Mapping[str, Region]
 
     @staticmethod
     def of(
         sampling: Sampling, event: AnyEvent, ties: Mapping[str, str], confined: Collection[str]
     ) -> "NullRegion":
-        tied = partial(substitute, replacements={name: Name(other) for name, other in ties.items()})
-        ranges = {name: each for name, each in sampling.ranges.items() if name not in ties}
+        nodes: dict[str, Node] = {name: Name(other) for name, other in ties.items()}
+        for elements in sampling.shares.values():
+            for last in [each for each in elements if each not in confined][-1:]:
+                others: list[Node] = [Name(each) for each in elements if each != last]
+                nodes[last] = reduce(partial(Binary, "-"), others, cast("Node", Number(1)))
+        tied = partial(substitute, replacements=nodes)
+        ranges = {name: each for name, each in sampling.ranges.items() if name not in nodes}
         defined = {name: tied(each) for name, each in sampling.definitions.expressions.items()}
         definitions, event = Definitions(defined, ranges), event.map(tied)
         avoided = {*sampling.whole, *(name for each in event.events for name in names(each.expression))}
@@ -129,12 +137,16 @@ class NullRegion:
                 coordinates.remove(parameter)
             coordinates.append(name)
             used |= definitions.used_by(name)
-        return NullRegion(event, tuple(coordinates), definitions, ties)
+        return NullRegion(event, tuple(coordinates), definitions, nodes, sampling.ranges)
 
     def truths(self, points: Mapping[str, Floats]) -> Points:
         """Every parameter at these points: NaN where no value in its range would do."""
         found = self.definitions.solved(points, must_exist=False)
-        return found | {name: found[other] for name, other in self.ties.items()}
+        for name, node in self.ties.items():
+            value = np.asarray(evaluate(node, found))
+            value = np.where((value < 0) & (value > -SAME_VALUE) & (not isinstance(node, Name)), 0.0, value)
+            found[name] = np.where(self.ranges[name].contains(value), value, np.nan)
+        return found
 
     def moving(self, expression: Node) -> list[str]:
         """The coordinates that an expression of the parameters depends on."""

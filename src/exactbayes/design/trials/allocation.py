@@ -1,19 +1,25 @@
 """The chances with which participants are randomised, from the posterior so far."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats
 from exactbayes.design.study.plan import Plan
 from exactbayes.design.study.study import Study
+from exactbayes.engine.accuracy import FAR_TAIL
 from exactbayes.errors import Error
 from exactbayes.inference import Hypotheses, Hypothesis, Posterior, Situation
 from exactbayes.inference.cohort import at_level
 from exactbayes.inference.events import as_event
+from exactbayes.inference.posterior import StandIn
+from exactbayes.inference.quantities import leaves
 from exactbayes.inference.rules import SIZE
-from exactbayes.notation import Index, Node, Number, names, substitute, walk
+from exactbayes.notation import Call, Index, Name, Node, Number, names, substitute, walk
+
+# The relative error of a probability that exact weights aim at, and past which it gets a fit of its own.
+_AIM, _WORST_OF_GRIDS = 1e-5, 3e-4
 
 
 def _is_against_control(plan: Plan, weight: Node) -> bool:
@@ -32,10 +38,32 @@ class _Measured(Situation):
         self.errors = errors
 
     def log_prob(self, event: Node, complement: bool = False) -> Any:
-        parsed = as_event(event, self.posterior.parameters)
-        weight = self.posterior.log_weight(Hypothesis("", ~parsed if complement else parsed))
-        self.errors.append(float(np.max(weight.error)))
-        return weight.log
+        fitted, parsed = self.posterior, as_event(event, self.posterior.parameters)
+        wanted = Hypothesis("", ~parsed if complement else parsed)
+        if not (grids := [each for each in fitted.stand_ins() if each.moved and not each.is_last_resort]):
+            logs, errors, _ = fitted.log_weight(wanted)
+        else:
+            logs, errors = _from_grids(grids, wanted)
+            for k in np.flatnonzero(~(errors < _WORST_OF_GRIDS)).tolist():
+                logs[k], errors[k], _ = cast("Any", fitted).member(k).log_weight(wanted)
+        self.errors.append(float(np.max(errors)))
+        return logs
+
+
+def _from_grids(grids: Sequence[StandIn], wanted: Hypothesis) -> tuple[Any, Any]:
+    """Log probabilities and their errors, each from the finest grid that was needed. A far tail is not known."""
+    logs: Any = np.nan
+    errors: Any = np.inf
+    for grid in grids:
+        assert grid.moved
+        new, high, low = (
+            each.log_weight(wanted).log for each in (grid.posterior, grid.moved(1), grid.moved(-1))
+        )
+        is_known = low > np.log(2 * FAR_TAIL)
+        logs, errors = np.where(is_known, new, logs), np.where(is_known, (high - low) / 2, errors)
+        if is_known.any() and errors[is_known].max() < _AIM:
+            break
+    return logs, errors
 
 
 def weights_of(
@@ -66,7 +94,10 @@ def weights_of(
                 value = situation.value(substitute(own, {SIZE: Number(float(n))}) if is_sized else own)
                 weights[part, k] = np.where(sizes == n, value, weights[part, k])
         if errors is not None:
-            errors.append(float(np.max(fitted.error)))
+            if not all(
+                isinstance(each, Call) and each.name == "P" for each in leaves(node) if each != Name(SIZE)
+            ):
+                errors.append(float(np.max(fitted.error)))
             study.count_fitted_alone(fitted)
     weights = np.where(is_enrolling, weights, 0.0)
     if not (np.isfinite(weights) & (weights >= 0)).all():

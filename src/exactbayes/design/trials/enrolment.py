@@ -71,7 +71,7 @@ class Enrolment:
         sampling = study.plan.participants
         self.study, self.sampling, self.trial, self.seed = study, sampling, study.plan.trial, seed
         self.looks = (places := Places.of(study, rows, start and start.sizes)).look
-        self.cohort = self._empty(places, count)
+        self.cohort = self._empty(places, count).relabelled(start.values[0].labels if start else {})
         self.per_study: dict[str, Floats] = {}
         self.truth = sampling.with_effects(truth, self.cohort, self._rng(_EFFECTS))
         self.cohort = self.cohort.having(self._outcomes(self.cohort, 0))

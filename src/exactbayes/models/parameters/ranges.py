@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 from typing import Any
+
+import sympy as sp
 
 from exactbayes import notation
 from exactbayes.data import as_numbers
@@ -15,7 +17,17 @@ from exactbayes.models.graph import Graph, Parameter, Variable
 from exactbayes.models.graph.priors import demand_on
 from exactbayes.models.graph.representation import represent
 from exactbayes.models.parameters.structure import children_of
-from exactbayes.models.symbolic import Expr, Quantity, peel, span_of, to_node, to_sympy, where_met
+from exactbayes.models.symbolic import (
+    Expr,
+    Quantity,
+    names_in,
+    peel,
+    sign_of,
+    span_of,
+    to_node,
+    to_sympy,
+    where_met,
+)
 from exactbayes.notation import Node
 
 
@@ -29,11 +41,18 @@ def allowed_region(graph: Graph, parameter: Parameter) -> Region:
     for child in children:
         representation = represent(child.plain_node, {**child.scope, name: free}, child.laws)
         demands += [
-            demand_on(name, value, frozenset(graph.covariates)) for value, _ in representation.requirements
+            demand_on(name, _own_factors(value, name), frozenset(graph.covariates))
+            for value, _ in representation.requirements
         ]
         # A parameter that multiplies the draws, under a positive prior, is a scale.
         scale = representation.affine(representation.expression)[1]
         multiplies = not scale.as_powers_dict().keys().isdisjoint((free, abs(free)))
+        # So are the scale and the shape in a power of them, as Weibull's are.
+        for power in representation.expression.atoms(sp.Pow):
+            if not power.exp.is_Integer and names_in(power.base) - {
+                each.name for each in child.scope.values()
+            }:
+                multiplies |= name in names_in(power.exp) or free in power.base.as_powers_dict()
         is_scale |= parameter.span[0] >= 0 and not isinstance(child, Parameter) and multiplies
     met = where_met([each for each in (*demands, free if is_scale else None) if each is not None], free)
 
@@ -41,6 +60,20 @@ def allowed_region(graph: Graph, parameter: Parameter) -> Region:
         return not (is_scale and end == 0) and _takes(children, name, end)
 
     return Region((low, high, is_closed(low), is_closed(high)) for low, high in met)
+
+
+def _own_factors(requirement: Expr, name: str) -> Expr:
+    """Without the other factors that cannot be negative, as `exp(b*arm)` cannot."""
+    factors = sp.Mul.make_args(requirement)
+    return sp.Mul(*(each for each in factors if name in names_in(each) or sign_of(each) <= 0))
+
+
+def _at_zero(name: str, node: Node) -> Node:
+    if node == notation.Name(name):
+        return notation.Number(0)
+    is_product = isinstance(node, notation.Binary) and node.op == "*"
+    is_zero = is_product and any(_at_zero(name, each) == notation.Number(0) for each in node.children)
+    return notation.Number(0) if is_zero else node
 
 
 def _takes(children: list[Variable], name: str, value: float) -> bool:
@@ -51,6 +84,9 @@ def _takes(children: list[Variable], name: str, value: float) -> bool:
     try:
         for draw in draws:
             notation.check_arguments(draw, {name: value})
+            if value == 0:
+                # Zero times anything is zero, so the rest of such a product need not be known.
+                notation.check_arguments(draw.map(partial(_at_zero, name)), {})
             if notation.names(draw).keys() == {name}:
                 law_of(draw, {name: value})
     except Error:

@@ -159,11 +159,17 @@ class CohortLayout:
             group = (batch.rows[column][:, None] == _numbers_of(self.maker, column, self.levels)).argmax(
                 axis=1
             )
-        columns = {name: batch.rows.get(name, np.zeros(n)) for name in self.inputs(self.maker)}
+        labels = {
+            name: bound.levels[name] for name in self.inputs(self.maker) if name in self.maker.graph.indexes
+        }
+        columns: dict[str, Any] = {
+            name: batch.rows.get(name, np.zeros(n)) for name in self.inputs(self.maker)
+        }
+        columns |= {name: batch.groups.get(name, np.zeros(n, np.intp)) for name in labels}
         for each in self.maker.graph.observed.values():
             own = np.column_stack([batch.rows.get(symbol.name, np.zeros(n)) for symbol in each.symbols])
             columns[each.name] = own if each.is_vector else own[:, 0]
-        return Cohort(group, columns, np.ones(n, bool), np.full(n, batch.censoring is not None))[None]
+        return Cohort(group, columns, np.ones(n, bool), np.full(n, batch.censoring is not None), labels)[None]
 
 
 def _has_text_levels(model: "Model", name: str) -> bool:

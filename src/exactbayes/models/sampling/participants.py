@@ -17,7 +17,7 @@ from exactbayes.inference.cohort import Categories, Cohort, Participants, Roster
 from exactbayes.inference.definitions import Definitions
 from exactbayes.inference.sampling import Sizes, Truth
 from exactbayes.laws import Law, Region
-from exactbayes.models.graph import Observed, Parameter
+from exactbayes.models.graph import ROW_INDEX, Observed, Parameter
 from exactbayes.models.sampling.cohorts import CohortLayout
 from exactbayes.models.sampling.finite import categories_of, is_finite
 from exactbayes.models.sampling.rows import ModelSampling, require_planned_covariates
@@ -52,7 +52,7 @@ class RowSampling(ModelSampling, Participants):
         super().__init__(maker)
         self.groups = (str(self.index),) if roster.is_pooled else self.levels or self.outcomes
         self.depends_on_size = bool(model.graph.column_statistics)
-        self.definitions = Definitions(dict(self._definitions()), self.ranges)
+        self.definitions = Definitions(dict(self._definitions()) | self.sticks, self.ranges)
         self.elements = tuple(
             f"{name}[{level}]"
             for name in filter(self._is_of_levels, self.graph.parameters)
@@ -122,7 +122,7 @@ class RowSampling(ModelSampling, Participants):
 
     def spelt(self, at: Mapping[str, Any]) -> dict[str, Any]:
         own, shared = dict[str, Any](), dict[str, Any]()
-        for key, value in at.items():
+        for key, value in self.by_element(at).items():
             name, level = self._parts(key)
             is_unused = name in self.graph.parameters and not (name in self.ranges or self._is_given(name))
             if is_unused and (children := self._given_below(name)):
@@ -156,7 +156,11 @@ class RowSampling(ModelSampling, Participants):
         found = {name: np.asarray(each) for name, each in truth.items()}
         labels = self.layout.columns(cohort, True)[1]
         for name, parameter in self.graph.parameters.items():
-            if name in found or parameter.index not in labels:
+            if parameter.index not in labels:
+                continue
+            # A posterior gives the effects of the groups that have been seen, and those come first.
+            seen, width = found.get(name, np.empty((len(cohort), 0))), len(labels[parameter.index])
+            if seen.shape[1] == width:
                 continue
             elements = [f"{name}[{each}]" for each in self.levels]
             if elements and elements[0] in found:
@@ -167,28 +171,29 @@ class RowSampling(ModelSampling, Participants):
                         f"A design cannot draw {name}, as its prior depends on {parameter.covariates[0]}."
                     )
                 parents = {each: found[each].reshape(len(cohort), -1) for each in parameter.parents}
-                found[name] = parameter.draw(parents, (len(cohort), len(labels[parameter.index])), rng)
+                found[name] = np.hstack(
+                    [seen, parameter.draw(parents, (len(cohort), width), rng)[:, seen.shape[1] :]]
+                )
             if name in found and self._is_of_levels(name):
                 found |= {f"{name}[{each}]": found[name][:, k] for k, each in enumerate(self.levels)}
         return found
 
     def truths_in(self, draws: Mapping[str, Any], count: int) -> dict[str, Floats]:
-        effects = {
-            name: np.reshape(draws[name], (count, -1))
-            for name in self.graph.parameters
-            if self._is_of_levels(name)
-        }
+        indexed = (
+            name for name, each in self.graph.parameters.items() if each.index not in (None, ROW_INDEX)
+        )
+        effects = {name: np.reshape(draws[name], (count, -1)) for name in indexed}
         levels = {
-            f"{name}[{level}]": each[:, k]
-            for name, each in effects.items()
+            f"{name}[{level}]": effects[name][:, k]
+            for name in filter(self._is_of_levels, effects)
             for k, level in enumerate(self.levels)
         }
-        return effects | levels | {name: np.ravel(draws[name]) for name in self.ranges.keys() - levels.keys()}
+        return effects | levels | super().truths_in(draws, count)
 
     def marginals(self, posterior: Posterior) -> Mapping[str, Law] | None:
         """Of one study. A lone parameter has independent levels, as no row has two of them."""
         if len(self.graph.parameters) > 1 or len(self.ranges) != max(len(self.elements), 1):
-            return None
+            return self.marginals_of_shares(posterior)
         (name,) = self.graph.parameters
         nodes = [Index(name, Name(level)) for level in self.levels] if self.elements else [Name(name)]
         fitted = posterior.members[0] if isinstance(posterior, PosteriorBatch) else posterior
@@ -301,10 +306,6 @@ class RowSampling(ModelSampling, Participants):
         return self.layout.posterior(values[0], self.keeps_rows)
 
     def observe(self, **data: Any) -> tuple[Sizes, Sequence[Any]]:
-        if others := [name for name in self.layout.inputs(self.model) if name in self.graph.indexes]:
-            raise Error(
-                f"Data so far cannot be carried on in a design, as {others[0]} has groups that are not levels=."
-            )
         bound, parts = self.bound(data), []
         if self.levels and len(self.outcomes) > 1:
             raise Error(

@@ -1,19 +1,22 @@
 """What every way of sampling from a model shares: the groups, the true values and the drawing of rows."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from exactbayes.arrays import Floats, plain
 from exactbayes.errors import Error
-from exactbayes.inference import Sampling
+from exactbayes.inference import Posterior, PosteriorBatch, Sampling
 from exactbayes.inference.definitions import Definitions
 from exactbayes.inference.sampling import Believed
-from exactbayes.laws import Law, Region
+from exactbayes.laws import BetaPower, Dirichlet, Law, Region
+from exactbayes.laws.algebra import as_law
 from exactbayes.models.binding import Batch, Data, bind
 from exactbayes.models.graph import ROW_INDEX, Observed
-from exactbayes.notation import Name, draws_in, evaluate, names, requirements
+from exactbayes.notation import Binary, Call, Name, Node, Number, draws_in, evaluate, names, requirements
 from exactbayes.numerics.logs import quiet
 
 if TYPE_CHECKING:
@@ -25,7 +28,10 @@ class ModelSampling(Sampling):
         self.model, self.graph = model, model.graph
         self.groups = tuple(self.graph.observed)
         self.ranges, self.depends_on_size = self._ranges(), bool(self.graph.column_statistics)
-        self.definitions = Definitions(self.graph.definitions, self.ranges)
+        vectors = (each for each in self.graph.parameters.values() if each.is_vector and not each.index)
+        self.shares = {each.name: tuple(symbol.name for symbol in each.symbols) for each in vectors}
+        self.sticks = {name: node for each in self.shares.values() for name, node in _sticks(each)}
+        self.definitions = Definitions({**self.graph.definitions, **self.sticks}, self.ranges)
         draws = (draw for each in self.graph.observed.values() for draw in draws_in(each.plain_node))
         counts = (argument for node in draws for _, argument, domain in requirements(node) if domain.whole)
         whole = {name for argument in counts for name in names(argument)}
@@ -52,7 +58,40 @@ class ModelSampling(Sampling):
         return {name: self.model.range_of(name)}
 
     def spelt(self, at: Mapping[str, Any]) -> dict[str, Any]:
-        return {self.model.labels.get(name, name): value for name, value in at.items()}
+        return {self.model.labels.get(name, name): value for name, value in self.by_element(at).items()}
+
+    def by_element(self, at: Mapping[str, Any]) -> dict[str, Any]:
+        """A vector's list becomes its elements. A Dirichlet becomes independent shares, each of what is left."""
+        found = {name: value for name, value in at.items() if name not in self.shares}
+        for name in at.keys() & self.shares.keys():
+            elements, value = self.shares[name], as_law(at[name]) if isinstance(at[name], str) else at[name]
+            if isinstance(value, Dirichlet) and value.weights.shape == (len(elements),):
+                rests = np.cumsum(value.weights[::-1])[-2::-1]
+                laws = [*map(BetaPower, value.weights[:-1], rests), 1.0]
+                found |= zip([elements[0], *dict(_sticks(elements))], laws, strict=True)
+            elif isinstance(value, list | tuple | np.ndarray) and np.shape(value)[-1:] == (len(elements),):
+                found |= zip(elements, np.moveaxis(np.asarray(value), -1, 0), strict=True)
+            else:
+                raise Error(
+                    f"at= gives {name} a list of {len(elements)} shares, or a Dirichlet of as many weights."
+                )
+        return found
+
+    def truths_in(self, draws: Mapping[str, Any], count: int) -> dict[str, Floats]:
+        draws = self.by_element({name: np.reshape(each, (count, -1)) for name, each in draws.items()})
+        return {name: np.ravel(draws[name]) for name in self.ranges.keys() - set(self.elements)}
+
+    def marginals_of_shares(self, posterior: Posterior) -> dict[str, Any] | None:
+        """Of one study, if its only parameter is a vector whose posterior is a Dirichlet."""
+        if not self.shares or len(self.graph.parameters) > 1 or np.size(posterior.error) > 1:
+            return None
+        (name,), fitted = (
+            self.shares,
+            posterior.members[0] if isinstance(posterior, PosteriorBatch) else posterior,
+        )
+        return (
+            self.by_element({name: law}) if isinstance(law := fitted.law_of(Name(name)), Dirichlet) else None
+        )
 
     def labelled(self, truths: Mapping[str, Any]) -> dict[str, Any]:
         """Where all are known, the centred form of a parameter gives way to the parameter."""
@@ -89,10 +128,9 @@ class ModelSampling(Sampling):
         self.require_shares(variable, values)
 
     def require_shares(self, variable: Observed, values: dict[str, Any]) -> None:
-        for parameter in (self.graph.parameters[name] for name in self.model.ancestors(variable.parents)):
-            is_whole = parameter.is_vector and not parameter.index
-            if is_whole and not np.allclose(sum(values[each.name] for each in parameter.symbols), 1):
-                raise Error(f"The true values of the elements of {parameter.name} must add up to 1.")
+        for name in self.shares.keys() & set(self.model.ancestors(variable.parents)):
+            if not np.allclose(sum(values[each] for each in self.shares[name]), 1):
+                raise Error(f"The true values of the elements of {name} must add up to 1.")
 
     def bound(self, data: dict[str, Any]) -> Data:
         """Real data, given as to `fit`."""
@@ -105,6 +143,15 @@ class ModelSampling(Sampling):
                     f"A design needs some uncensored data on every group, and there are none on {name}."
                 )
         return bound
+
+
+def _sticks(elements: Sequence[str]) -> Iterator[tuple[str, Node]]:
+    """Each element but the first, as a share of what those before it leave. Rounding must not leave less than none."""
+    left: Node = Number(1)
+    for k, (before, name) in enumerate(pairwise(elements), 1):
+        left = Binary("-", left, Name(before))
+        share = Binary("/", Name(name), Call("max", (left, Number(sys.float_info.min))))
+        yield f"{name}/(1 - {' - '.join(elements[:k])})", share
 
 
 def require_planned_covariates(sampling: ModelSampling, batch: Batch) -> None:

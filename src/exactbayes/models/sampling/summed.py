@@ -101,7 +101,7 @@ class SummedSampling(ModelSampling):
     def marginals(self, posterior: Posterior) -> Mapping[str, Law] | None:
         if isinstance(posterior, ConjugatePosterior):
             return {name: posterior.laws[name] for name in self.ranges}
-        return super().marginals(posterior)
+        return self.marginals_of_shares(posterior) or super().marginals(posterior)
 
     def bounds(self, sizes: Sizes) -> Sequence[tuple[Real, Real]]:
         return [

@@ -1,0 +1,74 @@
+"""Verbs on the designs that need more than a range for each parameter, or more than the levels' effects."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import exactbayes as eb
+from exactbayes.design.search import calibration
+from exactbayes.design.search.size import Supremum
+from exactbayes.inference.screening import InDoubt
+
+SHARES = eb.Design(
+    eb.Model("p ~ Dirichlet([1, 1, 1]); y ~ Categorical(p)"), "p[1] <= 0.3", reject="sum(y = 1) >= 4"
+)
+
+
+def test_shares_take_a_list_or_a_dirichlet():
+    assert SHARES.power(6, {"p": [0.2, 0.5, 0.3]}).reject == pytest.approx(stats.binom.sf(3, 6, 0.5))
+    found, wanted = SHARES.power(6, {"p": "Dirichlet([2, 5, 0.5])"}), stats.betabinom.sf(3, 6, 5, 2.5)
+    assert found.reject == pytest.approx(wanted, rel=found.error) and found.error < 1e-6
+    rough = SHARES.power(6, {"p": "Dirichlet([2, 5, 0.5])"}, method="simulation", replicates=200)
+    assert rough.reject == pytest.approx(wanted, abs=3.5 * rough.error)
+    with pytest.raises(eb.Error, match="a list of 3 shares"):
+        SHARES.power(6, {"p": [0.5, 0.5]})
+
+
+def test_the_size_and_the_predictive_power_of_shares():
+    for at in (None, {"p[2]": [0.1, 0.9]}):
+        found = SHARES.size(6, at=at)
+        assert [found.value, sum(found.at.values())] == pytest.approx([stats.binom.sf(3, 6, 0.3), 1])
+    wanted = stats.betabinom.sf(1, 3, 3, 3)
+    assert SHARES.predictive_power(6, y=[1, 1, 0]).reject == pytest.approx(wanted, rel=1e-8)
+    rough = SHARES.predictive_power(6, y=[1, 1, 0], method="simulation", replicates=200)
+    assert rough.reject == pytest.approx(wanted, abs=3.5 * rough.error)
+
+
+@pytest.mark.parametrize("law", ["Exp(rate=h*exp(b*arm))", "(Exp(1)/(h*exp(b*arm)))^(1/k)"])
+def test_the_size_of_a_survival_trial_keeps_to_positive_hazards(law):
+    shape = "k ~ Ga(2);" * ("k" in law)
+    model = eb.Model(f"h ~ Ga(1); {shape} b ~ N(0, 1); t ~ {law}", arm=[0, 1])
+    # Of two like patients, each is the first to have the event half of the time.
+    design = eb.Design(model, "b >= 0", reject="sum(t*arm) > sum(t*(1 - arm))", accrual=1)
+    found = design.size(n=2, at={"b": 0}, replicates=100)
+    assert found.value == pytest.approx(0.5, abs=0.17) and found.at["h"] > 0 < found.at.get("k", 1)
+
+
+def test_the_size_passes_over_truths_that_the_model_does_not_allow():
+    model = eb.Model("a ~ Uniform(0.1, 0.5); d ~ Uniform(-0.1, 0.5); y ~ Bernoulli(a + d*x)", x=[0, 1])
+    design = eb.Design(model, "d <= 0", reject="sum(y*x) = 2 and sum(y) = 2")
+    found = design.size(n=4, at={"a": [0.1, 0.5]})
+    assert found.value == pytest.approx(0.5**4) and found.at == pytest.approx({"a": 0.5, "d": 0})
+
+
+def test_calibration_stops_short_of_a_step_whose_place_is_in_doubt():
+    def size_at(amount, *_):
+        if abs(amount - 0.7) < 2e-3:
+            raise InDoubt("in doubt")
+        return Supremum(0.03 if amount < 0.7 else 0.08, {}, SHARES.power(1, {"p": [1, 0, 0]}).chances, {})
+
+    amount, found = calibration.most_lenient(size_at, None, 0.05, is_costly=True)
+    assert 0.68 < amount <= 0.698 and found.value == 0.03
+
+
+def test_predictive_power_keeps_the_effects_of_the_centres_that_were_seen():
+    model = eb.Model("m ~ N(0, 0.01); u[centre] ~ N(m, 4); y ~ N(u[centre], 1)")
+    design = eb.Design(model, reject="sum(y) > 12", population="centre = [north, south]")
+    found = design.predictive_power(4, y=[3, 4], centre=["South", "South"], replicates=1500)
+    # One more from a new centre, and one from the south.
+    rows = 0.01 + 4 * np.equal.outer(*[[0, 0, 1, 0]] * 2) + np.eye(4)
+    gain = np.linalg.solve(rows[:2, :2], rows[:2, 2:].sum(axis=1))
+    variance = rows[2:, 2:].sum() - gain @ rows[:2, 2:].sum(axis=1)
+    assert found.reject == pytest.approx(
+        stats.norm.sf(5, gain @ [3, 4], variance**0.5), abs=3.5 * found.error
+    )
