@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from os import PathLike
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,6 +24,14 @@ from exactbayes.errors import Error
 from exactbayes.inference import Tabular, with_keys
 from exactbayes.laws import Law, Stack
 from exactbayes.results import Derivation, Method, Step
+
+
+def worded(tables: dict[str, dict[str, Any]], plan: Plan) -> dict[str, dict[str, Any]]:
+    """Files are for readers, so they name `undecided` as a printout does."""
+    names = {"undecided": plan.neither.replace(" ", "_")}
+    return {
+        title: {names.get(name, name): each for name, each in own.items()} for title, own in tables.items()
+    }
 
 
 @dataclass(repr=False, eq=False)
@@ -56,6 +65,9 @@ class Characteristic(Tabular):
         """The steps from the model and the rules to this result."""
         chances = chances_step(self.chances, self.schedule.sequential)
         return explain_design(self.plan, self._boundaries_step(), chances, self._last_step)
+
+    def tables_for(self, path: str | PathLike[str], table: str | None) -> dict[str, dict[str, Any]]:
+        return worded(super().tables_for(path, table), self.plan)
 
     def _boundaries_step(self) -> Step | None:
         if self.schedule.shape or self.method == "simulation":

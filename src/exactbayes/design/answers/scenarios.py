@@ -1,12 +1,13 @@
 """Several powers side by side: under several rules, or in named scenarios."""
 
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from exactbayes.arrays import Floats
-from exactbayes.design.answers.power import Power
+from exactbayes.design.answers.power import Power, worded
 from exactbayes.inference import Tabular
 from exactbayes.inference.tables import stacked
 from exactbayes.results import Derivation, Method, least_exact
@@ -48,6 +49,9 @@ class _Powers(Tabular):
 
     def tables(self) -> dict[str, dict[str, Any]]:
         return self.chance_tables()
+
+    def tables_for(self, path: str | PathLike[str], table: str | None) -> dict[str, dict[str, Any]]:
+        return worded(super().tables_for(path, table), next(iter(self.curves.values())).plan)
 
     def chance_tables(self) -> dict[str, dict[str, Any]]:
         """`tables`, but for any boundaries."""

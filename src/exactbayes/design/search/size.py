@@ -16,9 +16,11 @@ from exactbayes.design.search.space import NullRegion, Points, parameter_grid, p
 from exactbayes.design.study.closure import names_in
 from exactbayes.design.study.grids import centre_and_width
 from exactbayes.design.study.plan import Plan
+from exactbayes.design.study.study import Overlap
 from exactbayes.design.tolerances import BOUNDARY_ERROR, NEAR_ZERO, SAME_VALUE
 from exactbayes.errors import Error
 from exactbayes.inference.events import join
+from exactbayes.inference.screening import InDoubt
 
 _PEAKS = 3
 _ZOOMS = 6
@@ -121,11 +123,8 @@ def _on_grid(evaluator: Evaluator, space: NullRegion, given: Truths) -> tuple[Po
     """The chances on a grid over the null, which is widened if they have not levelled off at its end."""
     study = evaluator.study
     smooth = {k: study.ranges[k] for k in space.coordinates if k not in (*given, *study.sampling.whole)}
-    stretches, name = dict.fromkeys(space.coordinates, 1.0), None
-    while name is None or stretches[name] < _STRETCH:
-        if name:
-            # Far data are costly to fit, so a simulation goes further only where it must.
-            stretches |= dict.fromkeys(stretches if evaluator.exact else [name], _STRETCH)
+    stretches, rising = dict.fromkeys(space.coordinates, 1.0), None
+    while True:
         axes = reaching_edges(space, grid := _axes(evaluator, space, given, stretches), smooth)
         points = points_in(space, axes, 200 if evaluator.exact else 12)
         if not len(next(iter(points.values()))):
@@ -133,17 +132,25 @@ def _on_grid(evaluator: Evaluator, space: NullRegion, given: Truths) -> tuple[Po
             raise Error(
                 f"No value that the parameters may take, within at=, satisfies the null hypothesis {null.label}."
             )
-        values = _rejections(evaluator, found := _chances(evaluator, space.truths(points)))
+        try:
+            values = _rejections(evaluator, found := _chances(evaluator, space.truths(points)))
+        except Error as error:
+            # Data from so far out may have no posterior that floats can hold.
+            raise (error if rising is None or isinstance(error, Overlap | InDoubt) else rising) from None
         name = _still_rising(
             evaluator, points, found, {name: grid[name] for name in grid if name not in given}
         )
         if name is None:
             is_certain = values.max() >= 1 - _ALL_BUT_CERTAIN
             return axes, points, found._replace(error=max(found.error, is_certain * (1 - values.max())))
-    raise Error(
-        f"The chance of rejecting is still rising at {name} = {points[str(name)][values.argmax()]:.4g}, where it is "
-        f'{values.max():.4g}. Confine {name} to its plausible values, as in at={{"{name}": [...]}}.'
-    )
+        rising = Error(
+            f"The chance of rejecting is still rising at {name} = {points[name][values.argmax()]:.4g}, where it is "
+            f'{values.max():.4g}. Confine {name} to its plausible values, as in at={{"{name}": [...]}}.'
+        )
+        if stretches[name] == _STRETCH:
+            raise rising
+        # Far data are costly to fit, so a simulation goes further only where it must.
+        stretches |= dict.fromkeys(stretches if evaluator.exact else [name], _STRETCH)
 
 
 def _refined(

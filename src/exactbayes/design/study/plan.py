@@ -294,6 +294,12 @@ class Plan:
         listed = [len(side) for side in (self.reject, self.accept) if isinstance(side, tuple)]
         return self.with_rules(*self.verdicts(max(listed, default=2))[-1])
 
+    @property
+    def neither(self) -> str:
+        """What to call a study that meets no rule."""
+        can_accept = any(self.accept if isinstance(self.accept, tuple) else (self.accept,))
+        return "undecided" if can_accept else "not rejected"
+
     def require_hypotheses(self, purpose: str) -> Hypotheses:
         if self.hypotheses is None and self.null:
             raise Error(f"{purpose} is for a design with one decision, and this one has levels.")

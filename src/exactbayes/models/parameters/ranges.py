@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from functools import lru_cache, partial, reduce
+from dataclasses import replace
+from functools import lru_cache, reduce
 from typing import Any
 
 import sympy as sp
@@ -86,7 +87,8 @@ def _takes(children: list[Variable], name: str, value: float) -> bool:
             notation.check_arguments(draw, {name: value})
             if value == 0:
                 # Zero times anything is zero, so the rest of such a product need not be known.
-                notation.check_arguments(draw.map(partial(_at_zero, name)), {})
+                zeros = tuple(_at_zero(name, each) for each in draw.arguments)
+                notation.check_arguments(replace(draw, arguments=zeros), {})
             if notation.names(draw).keys() == {name}:
                 law_of(draw, {name: value})
     except Error:

@@ -21,7 +21,6 @@ from exactbayes.display.numbers import cell, number
 from exactbayes.display.sheet import Fact, Grid, Sheet
 from exactbayes.display.view import Plot, View, shows
 from exactbayes.display.views.design.words import (
-    neither,
     setup_of,
     size_label,
     sizes_words,
@@ -209,7 +208,7 @@ class PredictivePowerView(View[PredictivePower]):
             [*setup_of(found.plan, found.schedule), ("So far", so_far)],
             facts=[
                 *((name.capitalize(), getattr(found, name)) for name in names),
-                (neither(found.plan).capitalize(), found.undecided),
+                (found.plan.neither.capitalize(), found.undecided),
                 *((f"Reject {level}", chance) for level, chance in (found.reject_by_level or {}).items()),
             ],
             sentence=f"Given the data so far, the last look will {names[0]} with probability "

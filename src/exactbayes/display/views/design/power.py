@@ -17,7 +17,6 @@ from exactbayes.display.view import Plot, View, shows
 from exactbayes.display.views.design.regions import OUTCOME_COLOURS, draw_boundaries
 from exactbayes.display.views.design.words import (
     expected_words,
-    neither,
     setup_of,
     size_label,
     sizes_words,
@@ -66,7 +65,7 @@ class PowerView(View[Power]):
         sheet.facts = [
             (name.capitalize() + some.get(name, ""), getattr(power, name)) for name in _outcomes(power)
         ]
-        sheet.facts.append((neither(power.plan).capitalize(), power.undecided))
+        sheet.facts.append((power.plan.neither.capitalize(), power.undecided))
         sheet.facts += [("Family error", power.family_error)] * (power.family_error is not None)
         chances = " and ".join(
             f"{name}s{some.get(name, '')} with probability {number(getattr(power, name))}"
@@ -157,7 +156,7 @@ class ScenariosView(View[Scenarios]):
         first, left = next(iter(powers.values())), np.zeros(len(powers))
         for name in (*_outcomes(first), "undecided"):
             chances = np.array([getattr(power, name) for power in powers.values()])
-            label = neither(first.plan) if name == "undecided" else name
+            label = first.plan.neither if name == "undecided" else name
             ax.barh(
                 range(len(powers)), chances, 0.6, left, color=OUTCOME_COLOURS.get(name, GREY), label=label
             )
@@ -209,7 +208,7 @@ def _grids(
 
 def _grid(power: Power, table: Mapping[str, Any], caption: str, most: int) -> Grid:
     """A trial's tables are wide, so each standard error is short and stands by its number."""
-    titles, columns = {"undecided": neither(power.plan)}, {}
+    titles, columns = {"undecided": power.plan.neither}, {}
     is_wide = power.plan.trial.is_measured or any(name.endswith("_se") for name in table)
     errors = {"reject_se": table["standard_error"]} if is_wide and "standard_error" in table else {}
     for name, column in table.items():
@@ -406,7 +405,7 @@ def _draw_stopping(ax: Axes, power: Power) -> None:
         width,
         bottom[-1],
         color=GREY,
-        label=f"{neither(power.plan)}: {number(power.undecided, 3)}",
+        label=f"{power.plan.neither}: {number(power.undecided, 3)}",
     )
     _mark_looks(ax, axis, n)
     ax.set(ylabel="chance of stopping", title=truth_words(power.scenario.texts))
@@ -415,7 +414,7 @@ def _draw_stopping(ax: Axes, power: Power) -> None:
 def _draw_outcomes(ax: Axes, power: Power) -> None:
     names = [*_outcomes(power), "undecided"]
     ax.bar(
-        [*names[:-1], neither(power.plan)],
+        [*names[:-1], power.plan.neither],
         [getattr(power, name) for name in names],
         color=[OUTCOME_COLOURS.get(name, GREY) for name in names],
     )

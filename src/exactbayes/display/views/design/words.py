@@ -68,11 +68,6 @@ def timing_words(schedule: Schedule) -> str:
     return "the end of all follow-up"
 
 
-def neither(plan: Plan) -> str:
-    """What a study that meets no rule is called."""
-    return "undecided" if plan.accept else "not rejected"
-
-
 def size_label(schedule: Schedule) -> str:
     """What a number that counts the first group is called."""
     if isinstance(schedule.n, dict):
