@@ -33,5 +33,8 @@ IMPOSSIBLE = -1e290
 MOST_STATES = 2**16
 """The most states that an enumerated trial has at a look."""
 
+PLACES_AT_ONCE = 2**21
+"""So many participants, of all trials together, are held in memory."""
+
 FARTHEST_TRUTH = 1e100
 """True values are kept below this, and above its reciprocal at a wall, so that their squares are floats."""

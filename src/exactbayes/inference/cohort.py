@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -141,14 +141,16 @@ class Participants(Sampling):
         """Empty places that have these flat columns of `needs`, and no outcomes yet."""
 
     @abstractmethod
-    def with_effects(self, truth: Truth, cohort: Cohort, rng: np.random.Generator) -> dict[str, Floats]:
+    def with_effects(
+        self, truth: Truth, cohort: Cohort, rngs: Iterator[np.random.Generator]
+    ) -> dict[str, Floats]:
         """The truth of each study, with the effect of every level and of every other group."""
 
     @abstractmethod
     def draw(
-        self, cohort: Cohort, truth: Truth, rng: np.random.Generator, beyond: Floats | None = None
+        self, cohort: Cohort, truth: Truth, rngs: Iterator[np.random.Generator], beyond: Floats | None = None
     ) -> dict[str, Floats]:
-        """Every outcome of every place, given that it is `beyond` some value."""
+        """Every outcome of every place, given that it is `beyond` some value. Each draw takes the next of `rngs`."""
 
     @abstractmethod
     def priors_of_levels(self, truth: Truth) -> dict[str, Law]:

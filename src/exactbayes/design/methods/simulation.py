@@ -1,6 +1,6 @@
 """Seeded simulation, in blocks whose random numbers do not depend on who runs them or in what order."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -14,8 +14,8 @@ from exactbayes.design.chances import Calculation, Chances, Truths, count_of
 from exactbayes.design.methods.looks import TrialChances, followed
 from exactbayes.design.methods.workload import MOST_SECONDS, Workload
 from exactbayes.design.study.study import Study
-from exactbayes.design.tolerances import FARTHEST_TRUTH
-from exactbayes.design.trials.enrolment import Enrolment, Start
+from exactbayes.design.tolerances import FARTHEST_TRUTH, PLACES_AT_ONCE
+from exactbayes.design.trials.enrolment import Enrolment, Start, Streams
 from exactbayes.errors import Error, suggest
 from exactbayes.inference import AnyEvent, Posterior
 from exactbayes.inference.cohort import Cohort, Participants
@@ -117,17 +117,17 @@ class SimulationBlock:
         study, found = self.study, []
         judge = self._by_boundaries if self.by_boundaries else study.outcomes
         for rows in [range(len(study))] if study.sequential else [[row] for row in range(len(study))]:
-            studies, count = self._begin(rows)
-            in_null = study.plan.in_null(studies.truth, count)
-            record = followed(study, studies, rows, count, judge)
-            found.append(record.tally(rows, len(study), record.is_false(in_null)))
+            for studies, count in self._begin(rows):
+                in_null = study.plan.in_null(studies.truth, count)
+                record = followed(study, studies, rows, count, judge)
+                found.append(record.tally(rows, len(study), record.is_false(in_null)))
         return np.asarray(sum(found))
 
     @property
     def is_possible(self) -> bool:
         """Whether the model can make data at this truth, of sizes that floats hold."""
         try:
-            studies, count = self._begin([last := len(self.study) - 1])
+            studies, count = next(self._begin([last := len(self.study) - 1]))
             values = studies.advance(last, np.ones((count, len(self.study.plan.groups)), bool))
         except Error:
             return False
@@ -139,14 +139,17 @@ class SimulationBlock:
 
     def log_bayes_factors(self) -> Floats:
         """Of each study, at the first look."""
-        study, (studies, count) = self.study, self._begin([0])
-        values = studies.advance(0, study.plan.enrolling(np.ones((1, count), bool)))
-        situations = (
-            study.situation(0 * part, [each[part] for each in values]) for part in study.parts_of(values)
-        )
-        return np.concatenate([np.ravel(each.test.log_bf10) for each in situations])
+        study, found = self.study, []
+        for studies, count in self._begin([0]):
+            values = studies.advance(0, study.plan.enrolling(np.ones((1, count), bool)))
+            for part in study.parts_of(values):
+                found.append(
+                    np.ravel(study.situation(0 * part, [each[part] for each in values]).test.log_bf10)
+                )
+        return np.concatenate(found)
 
-    def _begin(self, rows: Sequence[int]) -> tuple[Enrolment | _Statistics, int]:
+    def _begin(self, rows: Sequence[int]) -> Iterator[tuple[Enrolment | _Statistics, int]]:
+        """The studies and their count, a few at a time if they would fill the memory."""
         rng, sampling, count = np.random.default_rng(self.seed), self.study.sampling, self.count
         if isinstance(self.source, Posterior):
             truth = sampling.truths_in(self.source.sample(count, rng), count)
@@ -160,9 +163,13 @@ class SimulationBlock:
         if self.given:
             kept = self.given.holds(truth)
             truth, count = {name: value[kept] for name, value in truth.items()}, int(kept.sum())
-        if isinstance(sampling, Participants) and count:
-            return Enrolment(self.study, rows, self.seed, truth, count, self.start), count
-        return _Statistics(self.study, truth, count, rng, self.start), count
+        if not (isinstance(sampling, Participants) and count):
+            yield _Statistics(self.study, truth, count, rng, self.start), count
+            return
+        streams, places = Streams(self.seed), int(self.study.sizes.sum(axis=0).max())
+        for own in np.array_split(np.arange(count), min(1 + count * places // PLACES_AT_ONCE, count)):
+            some = {name: each[own] for name, each in truth.items()}
+            yield Enrolment(self.study, rows, streams, some, len(own), self.start), len(own)
 
 
 def _columns(value: Any) -> Iterable[Floats]:

@@ -15,7 +15,7 @@ from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.design.boundary.partition import REJECT, UNDECIDED
 from exactbayes.design.chances import Intractable
 from exactbayes.design.study.study import Overlap
-from exactbayes.design.tolerances import BOUNDARY_ERROR, MOST_STATES
+from exactbayes.design.tolerances import BOUNDARY_ERROR, MOST_STATES, PLACES_AT_ONCE
 from exactbayes.design.trials.allocation import weights_of
 from exactbayes.design.trials.states import Tree
 from exactbayes.engine.batch.grids import distinct_rows
@@ -23,7 +23,7 @@ from exactbayes.inference.quantities import PREDICTIVE_POWER
 from exactbayes.inference.screening import InDoubt
 from exactbayes.progress import tracked
 
-_MOST_FITTED_ALONE, _PLACES_AT_ONCE = 2000, 2**21
+_MOST_FITTED_ALONE = 2000
 # Fits in a batch: about ten minutes' worth, and how many cost as much as a fit alone, for the square of its unknowns.
 _MOST_FITS, _FITS_FOR_ONE_ALONE = 2e6, 25
 _FEW_STATES, _SURE_COUNT = 100, 8
@@ -50,7 +50,7 @@ class Verdicts:
         """`find` takes data sets and their rows of the `columns`, and gives a row for each. Each is done once."""
         table = np.column_stack([np.unique(keys, return_inverse=True)[1], *columns[:1]])
         first, inverse = distinct_rows(table)
-        lots = np.array_split(first, 1 + len(first) * int(self.study.sizes[:, -1].sum()) // _PLACES_AT_ONCE)
+        lots = np.array_split(first, 1 + len(first) * int(self.study.sizes[:, -1].sum()) // PLACES_AT_ONCE)
         values = self.tree.cells.values
         found = (find(values(self.tree.counts(keys[lot])), *(each[lot] for each in columns)) for lot in lots)
         return np.concatenate(list(tracked(found, len(lots))))[inverse]

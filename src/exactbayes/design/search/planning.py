@@ -1,8 +1,8 @@
 """Turn a wanted power into a sample size, or into the smallest effect that a size detects."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import reduce
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
 from itertools import islice
 from numbers import Integral, Real
 from typing import Any
@@ -15,7 +15,7 @@ from exactbayes.design.chances import Chances, combined, picked
 from exactbayes.design.methods.beliefs import Belief
 from exactbayes.design.methods.evaluator import Evaluator, evaluator_for
 from exactbayes.design.methods.paths import Paths
-from exactbayes.design.methods.simulation import Settings
+from exactbayes.design.methods.simulation import Settings, Simulator, standard_error
 from exactbayes.design.search.smallest_n import Search
 from exactbayes.design.search.space import parameter_grid
 from exactbayes.design.study.closure import holds, names_in
@@ -38,6 +38,8 @@ _UNSEEN = 1e-6
 _TOOTH_OF_PATHS = 2.0
 # A handful of rows may leave the posterior improper, or so far from a bell that each needs a fit of its own.
 _FIRST_OF_ROWS = 32
+# How many studies are simulated, in turn, to show that a size falls short by so many standard errors.
+_SCOUTS, _SURE = (100, 500, 2000), 4
 _OUTCOMES = {REJECT: "rejecting", ACCEPT: "accepting"}
 
 
@@ -132,6 +134,18 @@ class Sizing:
         powers = [each.values[self.outcome, :, 0] for each in found]
         return np.sum(powers, axis=1) if is_each_alone else powers[0]
 
+    def may_reach(self, power: float, n: float) -> bool:
+        """From no more simulated studies than it takes to show that this size falls short."""
+        study, truths = self.evaluator(np.array([float(n)])).study, self.scenario.truths
+        for count in (
+            each for each in _SCOUTS if each < (self.settings.replicates or np.inf) or each == _SCOUTS[0]
+        ):
+            settings = replace(self.settings, replicates=count, is_limited=False)
+            chance = Simulator(study, settings).chances(truths).values[self.outcome].sum()
+            if chance + _SURE * standard_error(power, count) < power:
+                return False
+        return True
+
     def search(self, power: float, max_n: Any) -> tuple[Search, Chances]:
         sampling = self.plan.sampling
         gap = 1 if self.fractions is None else np.diff(self.fractions, prepend=0).min()
@@ -162,6 +176,7 @@ class Sizing:
         search = Search(
             self.power_at, power, smallest, largest, cheap, self._period if has_teeth else None, start, limit
         )
+        search.may_reach = partial(self.may_reach, power)
         try:
             search.run(may_give_up=max_n is None)
         except Error:
@@ -172,7 +187,8 @@ class Sizing:
             raise Error(
                 f"As n grows, the chance of {_OUTCOMES[self.outcome]} tends to at most {limit - _NOTICEABLE:.2f}, "
                 f"which is the design prior's probability that the rule's claim is true, and is short of {power:g}. "
-                "No small size that was tried reaches it. Ask for less, or change the prior. max_n= searches further."
+                f"Wrong decisions do not make that up at any size tried, up to {search.furthest:,.0f}. Ask for less, "
+                "or change the prior. max_n= searches further."
             )
         if search.first is None:
             raise _out_of_reach(search, _OUTCOMES[self.outcome], enrollable)

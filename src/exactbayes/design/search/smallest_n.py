@@ -11,6 +11,7 @@ from scipy import special
 
 from exactbayes.arrays import Floats
 from exactbayes.design.tolerances import LEAST_COMPLEMENT, NEAR_ZERO
+from exactbayes.errors import Error
 
 _ALL_SIZES_BELOW = 600
 _GIVE_UP_FROM, _HOPELESS_FROM = 2500, 32
@@ -27,7 +28,8 @@ class Search:
         is_cheap: Whether a size costs so little that many are best tried at once.
         period: For counts, about how many sizes one tooth of the saw spans near a given size.
         start: If given, sizes below it are tried only for as long as they are enough.
-        limit: What the power tends to at most. Wrong decisions may take it past that at small sizes.
+        limit: What the power tends to at most. Wrong decisions may take it past that, at any size.
+        may_reach: A quick test of a size, for those beyond where the search would give up.
     """
 
     power_at: Callable[[Floats], Floats]
@@ -38,6 +40,8 @@ class Search:
     period: Callable[[float], float] | None = None
     start: int | None = None
     limit: float = 1.0
+    may_reach: Callable[[float], bool] | None = None
+    _screened: float = field(default=0, init=False)
     n: Floats = field(default_factory=lambda: np.empty(0))
     power: Floats = field(default_factory=lambda: np.empty(0))
 
@@ -62,6 +66,11 @@ class Search:
         """None if the power is short again at the largest size tried."""
         later = self.n[self.n > self.n[self.power < self.target].max(initial=0)]
         return int(later[0]) if later.size else None
+
+    @property
+    def furthest(self) -> float:
+        """The largest size that was tried, or was found by `may_reach` to fall short."""
+        return float(self.n.max(initial=self._screened))
 
     def _try(self, sizes: Iterable[float] | Floats) -> bool:
         new = np.setdiff1d(
@@ -107,6 +116,14 @@ class Search:
             and self._try([3 * self.n[-1]])
         ):
             pass
+        while self.may_reach and self.first is None and self.furthest < self.largest:
+            size = min(3 * self.furthest, self.largest)
+            try:
+                self._try([size] * self.may_reach(size))
+            except Error:
+                # The refusal says how far the search went.
+                return
+            self._screened = size
 
     def _look_beyond(self) -> bool:
         """A size counts as stable only once twice that size has been tried."""

@@ -5,8 +5,9 @@ the start, and a look only says which places are filled by then, and how long ea
 level that has stopped are passed over. Adaptive allocation gives the empty places new levels.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import count as counting
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,6 +57,27 @@ class Places(NamedTuple):
         return Places(group, turn, np.asarray(rows)[look[order]])
 
 
+@dataclass
+class Streams:
+    """The random numbers of a block of trials.
+
+    Each stream goes on from where it was, and gives one trial's numbers after another's. So trials get the same
+    numbers whether they are enrolled all at once or, being large, a few at a time.
+    """
+
+    seed: tuple[int, ...]
+    _started: dict[tuple[int, ...], np.random.Generator] = field(default_factory=dict)
+
+    def __call__(self, *stream: int) -> np.random.Generator:
+        if stream not in self._started:
+            self._started[stream] = np.random.default_rng((*self.seed, 1, *stream))
+        return self._started[stream]
+
+    def several(self, *stream: int) -> Iterator[np.random.Generator]:
+        """One for each draw in turn."""
+        return (self(*stream, k) if k else self(*stream) for k in counting())
+
+
 class Enrolment:
     """Some trials, whose outcomes are drawn at `truth`."""
 
@@ -63,40 +85,39 @@ class Enrolment:
         self,
         study: Study,
         rows: Sequence[int],
-        seed: tuple[int, ...],
+        streams: Streams,
         truth: Truth,
         count: int,
         start: Start | None = None,
     ) -> None:
         sampling = study.plan.participants
-        self.study, self.sampling, self.trial, self.seed = study, sampling, study.plan.trial, seed
+        self.study, self.sampling, self.trial, self.streams = study, sampling, study.plan.trial, streams
         self.looks = (places := Places.of(study, rows, start and start.sizes)).look
         self.cohort = self._empty(places, count).relabelled(start.values[0].labels if start else {})
         self.per_study: dict[str, Floats] = {}
-        self.truth = sampling.with_effects(truth, self.cohort, self._rng(_EFFECTS))
+        self.truth = sampling.with_effects(truth, self.cohort, streams.several(_EFFECTS))
         self.cohort = self.cohort.having(self._outcomes(self.cohort, 0))
         if self.trial.accrual:
             sampling.require_times()
-            gaps = self._in_lots(_ENTRIES, lambda lot, rng: {"": rng.standard_exponential((count, _LOT))})[""]
+            gaps = self._in_lots(
+                _ENTRIES, lambda lot, rngs: {"": next(rngs).standard_exponential((count, _LOT))}
+            )[""]
             self.per_study["arrivals"] = self.trial.accrual.dates(
                 gaps.cumsum(axis=1), start.date if start else 0.0
             )
             self.per_study["dropouts"] = self._in_lots(
-                _DROPOUTS, lambda lot, rng: {"": self._dropouts((count, _LOT), rng)}
+                _DROPOUTS, lambda lot, rngs: {"": self._dropouts((count, _LOT), next(rngs))}
             )[""]
             self.per_study["date"] = np.full(count, start.date if start else 0.0)
         if start:
             self._resume(start, count)
 
-    def _rng(self, *stream: int) -> np.random.Generator:
-        return np.random.default_rng((*self.seed, 1, *stream))
-
     def _in_lots(
-        self, stream: int, draw: Callable[[Indices, np.random.Generator], Mapping[str, Any]]
+        self, stream: int, draw: Callable[[Indices, Iterator[np.random.Generator]], Mapping[str, Any]]
     ) -> dict[str, Any]:
         count = len(self.looks)
         lots = [
-            draw(np.minimum(np.arange(first, first + _LOT), count - 1), self._rng(stream, first))
+            draw(np.minimum(np.arange(first, first + _LOT), count - 1), self.streams.several(stream, first))
             for first in range(0, max(count, 1), _LOT)
         ]
         return {name: np.hstack([lot[name] for lot in lots])[:, :count] for name in lots[0]}
@@ -104,7 +125,7 @@ class Enrolment:
     def _empty(self, places: Places, count: int) -> Cohort:
         covariates, turns = self.study.plan.covariates, np.append(places.turn, 0)
         drawn = self._in_lots(
-            _COVARIATES, lambda lot, rng: covariates.draw(np.broadcast_to(turns[lot], (count, _LOT)), rng)
+            _COVARIATES, lambda lot, rngs: covariates.draw(np.broadcast_to(turns[lot], (count, _LOT)), rngs)
         )
         return self.sampling.cohort_of(np.tile(places.group, (count, 1)), covariates.labelled(drawn))
 
@@ -112,7 +133,7 @@ class Enrolment:
         if not len(self.looks):
             return dict.fromkeys(self.sampling.outcomes, np.empty(cohort.group.shape))
         stream = _OUTCOMES + (_RESIDUALS + 1) * look
-        return self._in_lots(stream, lambda lot, rng: self.sampling.draw(cohort[:, lot], self.truth, rng))
+        return self._in_lots(stream, lambda lot, rngs: self.sampling.draw(cohort[:, lot], self.truth, rngs))
 
     def _dropouts(self, shape: tuple[int, ...], rng: np.random.Generator, beyond: Any = None) -> Floats:
         if (law := self.trial.dropout) is None:
@@ -125,9 +146,9 @@ class Enrolment:
         """Put the participants so far in front. Those who are still at risk get the rest of their times."""
         past: Cohort = start.values[0][np.zeros(count, np.intp)]
         if self.trial.accrual:
-            rng, times = self._rng(_RESIDUALS), self._times(past)
-            later = self.sampling.draw(past, self.truth, rng, beyond=np.where(past.is_censored, times, 0.0))
-            dropouts = np.where(past.is_censored, self._dropouts(times.shape, rng, times), np.inf)
+            rngs, times = self.streams.several(_RESIDUALS), self._times(past)
+            later = self.sampling.draw(past, self.truth, rngs, beyond=np.where(past.is_censored, times, 0.0))
+            dropouts = np.where(past.is_censored, self._dropouts(times.shape, next(rngs), times), np.inf)
             dropouts = dropouts if start.lost is None else np.where(start.lost, times, dropouts)
             past = past.having(
                 {name: np.where(past.is_censored, each, times) for name, each in later.items()}
@@ -150,7 +171,9 @@ class Enrolment:
     def allocate(self, row: int, values: Sequence[Cohort], is_enrolling: Flags) -> None:
         """Before a look, randomise the empty places to the levels, with the weights that these data give."""
         cohort, edges = self.cohort, np.cumsum(weights_of(self.study, values, is_enrolling), axis=1)
-        shares = self._rng(_ALLOCATION, row).random(cohort.group.shape[::-1]).T * edges[:, -1:]
+        stream, shape = _ALLOCATION + (_RESIDUALS + 1) * row, (len(cohort), _LOT)
+        shares = self._in_lots(stream, lambda lot, rngs: {"": next(rngs).random(shape)})[""]
+        shares = shares * edges[:, -1:]
         group = sum(shares >= edges[:, [k]] for k in range(edges.shape[1] - 1)) + 0 * cohort.group
         cohort = replace(cohort, group=np.where(cohort.is_present, cohort.group, group))
         self.cohort = cohort.having(

@@ -1,7 +1,7 @@
 """Where each participant's covariates come from: statements, the rows of a table, or a list taken in turn."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -28,14 +28,14 @@ class Covariates:
     listed: dict[str, Column]
     statements: list[Statement]
 
-    def draw(self, turns: Indices, rng: np.random.Generator) -> dict[str, Any]:
+    def draw(self, turns: Indices, rngs: Iterator[np.random.Generator]) -> dict[str, Any]:
         """The columns of some places, each of which is the `turns`-th of its group. Labels come as their codes."""
         found = {name: _values(each)[turns % len(_values(each))] for name, each in self.listed.items()}
         for table in self.tables:
-            rows = rng.integers(len(_values(next(iter(table.values())))), size=turns.shape)
+            rows = next(rngs).integers(len(_values(next(iter(table.values())))), size=turns.shape)
             found |= {name: _values(each)[rows] for name, each in table.items()}
         for each in self.statements:
-            found[each.name] = draw(each.value, found, turns.shape, rng)
+            found[each.name] = draw(each.value, found, turns.shape, next(rngs))
             if not np.isfinite(found[each.name]).all():
                 raise each.refuse(f"In population=, {each.name} is not always a finite number.")
         return found

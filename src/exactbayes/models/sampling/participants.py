@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property, reduce
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from exactbayes.models.model import Model
 
 
-_STUDIES_AT_ONCE, _PLACES_AT_ONCE, _MOST_PLACES = 2000, 2**21, 10**7
+_STUDIES_AT_ONCE, _MOST_PLACES = 2000, 10**7
 _ELEMENT = re.compile(r"""\s*([^\[\]]+?)\s*(?:\[\s*["'`]?(.*?)["'`]?\s*\])?\s*""")
 # NumPy's generators for these use more random numbers at some parameters than at others, so scenarios would part.
 _BY_INVERSION = ("Binomial", "Poisson", "NegativeBinomial")
@@ -142,17 +142,19 @@ class RowSampling(ModelSampling, Participants):
         return shared | own
 
     def block(self, sizes: Sizes) -> int:
-        """The same for most sizes, so that they share their random numbers."""
+        """The same for all sizes, so that they share their random numbers."""
         if sum(sizes) > _MOST_PLACES:
             raise Error(
                 "This model needs every row of every simulated study, so n can be ten million at most."
             )
-        return max(1, _STUDIES_AT_ONCE >> int(_STUDIES_AT_ONCE * sum(sizes) // _PLACES_AT_ONCE).bit_length())
+        return _STUDIES_AT_ONCE
 
     def cohort_of(self, group: Indices, columns: Mapping[str, Floats | Factor]) -> Cohort:
         return self.layout.cohort_of(group, columns)
 
-    def with_effects(self, truth: Truth, cohort: Cohort, rng: np.random.Generator) -> dict[str, Floats]:
+    def with_effects(
+        self, truth: Truth, cohort: Cohort, rngs: Iterator[np.random.Generator]
+    ) -> dict[str, Floats]:
         found = {name: np.asarray(each) for name, each in truth.items()}
         labels = self.layout.columns(cohort, True)[1]
         for name, parameter in self.graph.parameters.items():
@@ -172,7 +174,7 @@ class RowSampling(ModelSampling, Participants):
                     )
                 parents = {each: found[each].reshape(len(cohort), -1) for each in parameter.parents}
                 found[name] = np.hstack(
-                    [seen, parameter.draw(parents, (len(cohort), width), rng)[:, seen.shape[1] :]]
+                    [seen, parameter.draw(parents, (len(cohort), width), next(rngs))[:, seen.shape[1] :]]
                 )
             if name in found and self._is_of_levels(name):
                 found |= {f"{name}[{each}]": found[name][:, k] for k, each in enumerate(self.levels)}
@@ -209,15 +211,15 @@ class RowSampling(ModelSampling, Participants):
         return values
 
     def draw(
-        self, cohort: Cohort, truth: Truth, rng: np.random.Generator, beyond: Floats | None = None
+        self, cohort: Cohort, truth: Truth, rngs: Iterator[np.random.Generator], beyond: Floats | None = None
     ) -> dict[str, Floats]:
         values, shape, found = self._values(cohort, truth), cohort.group.shape, dict[str, Any]()
         for name in self.outcomes:
             variable = self.graph.observed[name]
-            self.add_row_effects(variable, values, shape, rng)
+            self.add_row_effects(variable, values, shape, rngs)
             for piece, (start, end) in enumerate(pairwise(self.model.edges)):
                 left = None if beyond is None else np.clip(beyond - start, 0, end - start)
-                own = _outcomes(variable, values | self.model.piece_columns(piece), shape, rng, left)
+                own = _outcomes(variable, values | self.model.piece_columns(piece), shape, next(rngs), left)
                 found[name] = np.where(found[name] < start, found[name], start + own) if piece else own
         return found
 
@@ -263,7 +265,7 @@ class RowSampling(ModelSampling, Participants):
         return categories_of(made, analysed if may_pool else None, rows, most)
 
     def log_chances(self, cohort: Cohort, truth: Truth) -> Floats:
-        values = self._values(cohort, self.with_effects(truth, cohort, np.random.default_rng(0)))
+        values = self._values(cohort, self.with_effects(truth, cohort, repeat(np.random.default_rng(0))))
         logs = np.zeros(cohort.group.shape)
         for k, variable in enumerate(self.graph.observed[name] for name in self.outcomes):
             self.require_shares(variable, values)

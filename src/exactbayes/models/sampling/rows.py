@@ -119,12 +119,16 @@ class ModelSampling(Sampling):
         return {name: columns[name][np.arange(start, stop) % len(columns[name])] for name in variable.columns}
 
     def add_row_effects(
-        self, variable: Observed, values: dict[str, Any], shape: tuple[int, ...], rng: np.random.Generator
+        self,
+        variable: Observed,
+        values: dict[str, Any],
+        shape: tuple[int, ...],
+        rngs: Iterator[np.random.Generator],
     ) -> None:
         """Draw the parameters that have a value for each row."""
         for parameter in (self.graph.parameters[name] for name in self.model.ancestors(variable.parents)):
             if parameter.index == ROW_INDEX and parameter.name not in values:
-                values[parameter.name] = parameter.draw(values, shape, rng)
+                values[parameter.name] = parameter.draw(values, shape, next(rngs))
         self.require_shares(variable, values)
 
     def require_shares(self, variable: Observed, values: dict[str, Any]) -> None:

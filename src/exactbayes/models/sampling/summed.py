@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import islice, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -252,7 +252,7 @@ class SummedSampling(ModelSampling):
             high = min(low + step, stop)
             values: dict[str, Any] = {name: np.asarray(value)[:, None] for name, value in truth.items()}
             shape, covariates = (studies, high - low), self.covariates(variable, low, high)
-            self.add_row_effects(variable, values := values | covariates, shape, rng)
+            self.add_row_effects(variable, values := values | covariates, shape, repeat(rng))
             outcomes = variable.draw(values, shape, rng).reshape(*shape, -1)
             rows = {symbol.name: outcomes[..., j] for j, symbol in enumerate(variable.symbols)}
             fresh = [part.of_rows(rows | covariates, shape) for part in parts]
