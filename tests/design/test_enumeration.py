@@ -194,6 +194,13 @@ def test_keys_that_are_too_long_for_machine_integers():
     assert found.reject == pytest.approx(special.expit(np.arange(1, 21) / 10).mean() ** 2, rel=1e-10)
 
 
+@pytest.mark.parametrize(("sign", "wanted"), [(">", 0), (">=", 0.7 * 0.6**2)])
+def test_a_probability_that_is_just_the_threshold_is_a_tie(sign, wanted):
+    """Two responses of two beat none of one with probability 9/10."""
+    design = eb.Design(ARMS, reject=f"P(p[a] > p[c]) {sign} 0.9", levels=["c", "a"])
+    assert design.power({"c": 1, "a": 2}, {"p[c]": 0.3, "p[a]": 0.6}).reject == pytest.approx(wanted)
+
+
 def test_past_the_limit_a_trial_is_simulated(monkeypatch):
     design = eb.Design(ARMS, reject=[None, "sum(y) > 9"], levels=["a", "b"])
     monkeypatch.setattr(states, "MOST_STATES", 81)

@@ -115,10 +115,19 @@ def simulated(**how):
     return power.reject_by_look.tolist()
 
 
+def trial(**how):
+    model = eb.Model("h[arm] ~ Ga(1); t ~ Exp(rate=h[arm])")
+    design = eb.Design(
+        model, reject="P(h[arm] < 1) > 0.9", levels=["a", "b"], accrual=4, dropout="Exp(rate=0.1)"
+    )
+    return design.power(n=10, events=[8, 14], at={"h": "Ga(8)/10"}, replicates=2500, **how).to_dict()
+
+
 def test_the_seed_alone_decides():
     assert simulated() == simulated(seed=0) != simulated(seed=1)
     with ThreadPoolExecutor(3) as threads, ProcessPoolExecutor(2, get_context("spawn")) as processes:
         assert simulated(executor=threads) == simulated(executor=processes) == simulated()
+        assert trial(executor=processes) == trial()
 
 
 def test_a_dask_cluster_gives_the_same_numbers():
@@ -133,6 +142,7 @@ def test_a_dask_cluster_gives_the_same_numbers():
     options |= {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         assert simulated(executor=client.get_executor()) == simulated()
+        assert trial(executor=client.get_executor()) == trial()
 
 
 def test_progress_goes_to_standard_error(capsys):

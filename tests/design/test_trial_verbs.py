@@ -12,7 +12,7 @@ from design.cohorts import cohort_of
 from scipy import stats
 
 import exactbayes as eb
-from exactbayes.design.methods import verdicts, workload
+from exactbayes.design.methods import simulation, verdicts, workload
 from exactbayes.design.search import planning
 
 ARMS = eb.Model("p[arm] ~ Beta(1, 1); y ~ Bernoulli(p[arm])")
@@ -173,6 +173,19 @@ def test_sizes_and_scenarios_share_their_random_numbers(law):
     assert (small == large[:, :40]).all() and (higher >= large).all() and (higher > large).any()
 
 
+def test_large_trials_are_enrolled_a_few_at_a_time_from_the_same_numbers(monkeypatch):
+    model = eb.Model("h ~ Ga(1); b ~ N(0, 1); t ~ Exp(rate=h*exp(b*(u + v)))")
+    people = {"population": ["u ~ N(0, 1)", {"v": [0, 1, 3]}], "accrual": 9, "dropout": "Exp(rate=0.1)"}
+    design, asked = eb.Design(model, reject="sum(t) > 25", **people), {"h": "Ga(9)/9", "b": 0.1}
+    whole = design.power(n=40, times=4, at=asked, replicates=60)
+    monkeypatch.setattr(simulation, "PLACES_AT_ONCE", 900)
+    split = design.power(n=40, times=4, at=asked, replicates=60)
+    assert 0 < whole.reject < 1 and (split.reject, split.expected_events) == (
+        whole.reject,
+        whole.expected_events,
+    )
+
+
 def test_an_executor_changes_nothing():
     design = eb.Design(LINE, reject="P(b > 0) > 0.95", population={"x": [0, 1, 5, 6]})
     asked = {"looks": [20, 30], "at": {"a": 0, "b": 0.1}, "replicates": 5000}
@@ -249,6 +262,20 @@ def test_scenarios_go_whole_into_a_report_and_a_workbook(tmp_path):
         ("{=<b>hoped}", "s"),
     ]
     assert [cell.value for cell in book["overall"]["C"][1:]] == pytest.approx(found.reject)
+
+
+@pytest.mark.parametrize(("accept", "word"), [(None, "not rejected"), ("p0 > 0.9", "undecided")])
+def test_a_study_that_cannot_accept_is_not_called_undecided(accept, word, tmp_path):
+    design = eb.Design(COIN, "p <= 0.2", reject="p0 < 0.05", accept=accept)
+    results = [design.power(n=[9, 12], at={"p": 0.4}), design.predictive_power(9, x=[0, 1])]
+    for found in (*results, design.power(looks=[9, 12], scenarios={"hoped": {"p": 0.4}})):
+        found.write(tmp_path / "one.csv")
+        found.write(tmp_path / "all.xlsx")
+        header = " ".join(cell.value for cell in openpyxl.load_workbook(tmp_path / "all.xlsx").active[1])
+        for text in (str(found), found.to_markdown(), (tmp_path / "one.csv").read_text(), header):
+            said = text.lower().replace("_", " ")
+            assert word in said and ("undecided" in said) == bool(accept)
+        assert "undecided" in found.table()
 
 
 def test_the_alternative_reads_as_the_null_does():
@@ -482,6 +509,15 @@ def test_an_assurance_that_wrong_decisions_take_past_its_limit_is_reached():
     assert found.n == 2 and found.power == pytest.approx(1 - stats.betabinom.pmf(0, 2, 25, 75) ** 2)
     peeking = eb.Design(eb.Model("p ~ Beta(1, 1); x ~ Bernoulli(p)"), reject="P(p > 0.5) > 0.7")
     assert peeking.sample_size(0.55, at={"p": "Beta(10, 10)"}, looks=5).n == 5
+
+
+def test_an_assurance_that_passes_its_limit_only_at_a_large_size_is_reached():
+    """The prior is sceptical, the truth is all but on the null's edge, and each look is a new chance to be wrong."""
+    design = eb.Design(eb.Model("m ~ N(-0.3, 1/200); x ~ N(m, 1)"), reject="P(m > 0) > 0.5")
+    found = design.sample_size(0.55, at={"m": "N(-0.00002, 0.00002^2)"}, looks=3)
+    n = np.ceil(found.n * np.arange(1, 4) / 3)
+    sums = stats.multivariate_normal(-2e-5 * n, np.minimum.outer(n, n) + 4e-10 * np.outer(n, n), seed=0)
+    assert found.n > 10_000 and 1 - sums.cdf(np.full(3, 60)) == pytest.approx(0.55, abs=2e-4)
 
 
 def test_a_threshold_within_the_error_of_a_likely_outcomes_probability_is_refused():

@@ -130,6 +130,30 @@ def test_trials_with_no_closed_form_are_decided_as_their_own_fits_are(kind):
     assert 0 < np.mean(met) < 1 and power.reject == pytest.approx(np.mean(met))
 
 
+@pytest.mark.parametrize(
+    ("text", "event", "at", "extra"),
+    [
+        (ARMS, "p[a] = max(p)", {"p": 0.3, "p[a]": 0.5}, {"levels": list("abc")}),
+        (BASKETS.replace("basket", "arm"), "t[a] > -1", {"t": -0.7}, {"levels": list("abc")}),
+        (WEIBULL, "b > 0", {"l": 0.05, "k": 1.4, "b": 0.4}, {"accrual": 5}),
+    ],
+    ids=["a race", "baskets", "survival"],
+)
+def test_the_closest_of_many_simulated_trials_are_decided_as_their_own_fits_are(text, event, at, extra):
+    model = eb.Model(text) if "levels" in extra else eb.Model(text, arm=[0, 1])
+    power = eb.Design(model, reject=f"P({event}) > 0.8", **extra).power(
+        20, at, method="simulation", replicates=300
+    )
+    cohort = cohort_of(power)
+    rough = power.plan.sampling.posterior((), [cohort]).near_thresholds(True).prob(event)
+    met = rough > 0.8
+    for k in np.argsort(np.abs(rough - 0.8))[:3]:
+        rows = {name: each[k] for name, each in cohort.columns.items()}
+        rows |= {"arm": np.array(list("abc"))[cohort.group[k]]} if "levels" in extra else {}
+        met[rough == rough[k]] = model.fit(**rows).prob(event) > 0.8
+    assert 0.1 < met.mean() < 0.9 and power.reject == pytest.approx(met.mean(), abs=0.001)
+
+
 @cache
 def fitted_arms(text, index, *counts):
     y = [k < ones for ones, n in counts for k in range(n)]

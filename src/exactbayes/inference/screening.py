@@ -19,6 +19,8 @@ _SURE_AT_LAST = 1.5
 # The discrepancy is measured on this many of each comparison's closest margins, and on all within the least band.
 _LEAST_MEASURED, _LEAST_BAND = 12, 0.01
 _WRONG_SHARE = 5e-4
+# A margin this small is no accident: few counts often give a probability of just 0.9. The rule's sign settles that.
+_TIED = 1e-12
 
 
 class InDoubt(Error):
@@ -74,7 +76,8 @@ class _Screen:
             _measure(margins, matters, refine)
         elif ladder[rung].is_last_resort:
             reaches = self._reaches(ladder[rung], _SURE_AT_LAST, margins, sets, matters)
-            if self._could_move_the_result(margins[matters & (np.abs(margins) < reaches)]):
+            is_close = (np.abs(margins) < reaches) & (np.abs(margins) > _TIED)
+            if self._could_move_the_result(margins[matters & is_close]):
                 raise InDoubt(
                     "For some likely data, the rule's probability is within its own error of the threshold, so the "
                     "decision cannot be told. Move the threshold a little, such as by 0.005."

@@ -25,7 +25,7 @@ from exactbayes.progress import tracked
 
 _MOST_FITTED_ALONE = 2000
 # Fits in a batch: about ten minutes' worth, and how many cost as much as a fit alone, for the square of its unknowns.
-_MOST_FITS, _FITS_FOR_ONE_ALONE = 2e6, 25
+_MOST_FITS, _FITS_FOR_ONE_ALONE, _EVIDENCES_A_FIT = 2e6, 25, 8
 _FEW_STATES, _SURE_COUNT = 100, 8
 # Weights that leave a larger relative error than this are hardly better than a simulation.
 _WORST_ERROR = 1e-2
@@ -70,7 +70,7 @@ class Verdicts:
         errors = [0.0]
         found = self._in_lots(lambda data, own: weights_of(self.study, data, own, errors), keys, is_enrolling)
         # A path's chance has a share of the weights as a factor for each participant who is randomised.
-        self.error = max(self.error, 2 * max(errors) * self.tree.randomised.sum())
+        self.error = max(self.error, 2 * max(errors) * int(self.tree.randomised.sum()))
         if self.error > _WORST_ERROR:
             raise Intractable
         return np.asarray(found)
@@ -124,14 +124,16 @@ class Verdicts:
             even = keys[[looks[-1].logs.argmax()]]
             if not study.plan.participants.is_batched(tree.cells.values(tree.counts(even))[0]):
                 raise Intractable
-        unknowns = len({*study.ranges, *study.plan.experiment.parameters})
-        left = _MOST_FITS / runs - sum(len(each.keys) for each in looks[1:]) if runs else np.inf
-        for row in reversed(range(len(study))) if runs and len(keys) > _FEW_STATES else ():
-            cost = _FITS_FOR_ONE_ALONE * unknowns**2 * len(looks[row + 1].keys)
-            if (
-                left <= 0
-                or (left := left - cost * self._share_alone(row, looks[row + 1].keys, left / cost)) < 0
-            ):
+        if not runs or len(keys) <= _FEW_STATES:
+            return
+        alone: float = _FITS_FOR_ONE_ALONE * len({*study.ranges, *study.plan.experiment.parameters}) ** 2
+        # Predictive power needs only an evidence from each fit alone.
+        alone, left = alone / (_EVIDENCES_A_FIT if self.looks_ahead else 1), _MOST_FITS / runs
+        for row in reversed(range(len(study))):
+            count = len(keys := looks[row + 1].keys)
+            if (left := left - count) > 0:
+                left -= alone * count * self._share_alone(row, keys, left / alone / count)
+            if left <= 0:
                 raise Intractable
 
     def _share_alone(self, row: int, keys: Indices, spare: float) -> float:

@@ -20,6 +20,8 @@ from exactbayes.notation import Call, Index, Name, Node, Number, names, substitu
 
 # The relative error of a probability that exact weights aim at, and past which it gets a fit of its own.
 _AIM, _WORST_OF_GRIDS = 1e-5, 3e-4
+# Below this a grid's absolute error is what counts, and a finer one does not help.
+_LOG_SMALL = np.log(1e-3)
 
 
 def _is_against_control(plan: Plan, weight: Node) -> bool:
@@ -44,7 +46,7 @@ class _Measured(Situation):
             logs, errors, _ = fitted.log_weight(wanted)
         else:
             logs, errors = _from_grids(grids, wanted)
-            for k in np.flatnonzero(~(errors < _WORST_OF_GRIDS)).tolist():
+            for k in np.flatnonzero(~(errors < np.where(logs < _LOG_SMALL, _AIM, _WORST_OF_GRIDS))).tolist():
                 logs[k], errors[k], _ = cast("Any", fitted).member(k).log_weight(wanted)
         self.errors.append(float(np.max(errors)))
         return logs

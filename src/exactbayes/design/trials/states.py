@@ -9,7 +9,7 @@ and the same decisions so far. A state's key has its counts as digits, so to add
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
-from math import comb, prod
+from math import comb
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,10 +58,13 @@ class Tree:
         self.cells, self.places = cells, cells.places
         self.is_adaptive = cells.study.plan.trial.allocate is not None
         self.randomised = (cells.places.look >= (0 if cells.start else 1)) & self.is_adaptive
-        # At least so many data sets are possible: a quick way out of all that follows.
-        options = [(tuple(np.flatnonzero(own > -np.inf)), count) for own, count in self._blocks(True, None)]
-        least = {own: sum(count for other, count in options if other == own) for own, _ in options}
-        if prod(self._ways(np.array(own), count) for own, count in least.items()) > MOST_STATES:
+        # Places that share no class multiply the data sets. That is a quick way out of all that follows.
+        ways, taken = 1, np.zeros(len(cells.draws), bool)
+        for options, count in sorted(self._blocks(True, None), key=lambda each: -each[1]):
+            if not taken[is_own := options > -np.inf].any():
+                width, taken = int(is_own[cells.classes].sum()), taken | is_own
+                ways *= comb(count * int(cells.draws[is_own].min()) + width - 1, width - 1)
+        if ways > MOST_STATES:
             raise Intractable
         most = sum(count * (own > -np.inf) for own, count in self._blocks(True, None)) * cells.draws
         self.bases = most[cells.classes] + 1
@@ -69,10 +72,6 @@ class Tree:
         # Python's own integers take over where keys would overflow.
         self.digits = np.array(digits, np.int64 if self.top * MOST_STATES < 2**63 else object)
         self.root = States(0 * self.digits[:1], np.zeros(1))
-
-    def _ways(self, classes: Indices, count: int) -> int:
-        width = int(np.isin(self.cells.classes, classes).sum())
-        return comb(count * int(self.cells.draws[classes].min()) + width - 1, width - 1)
 
     def counts(self, keys: Indices) -> Indices:
         """A row for each key, and a column for each cell."""
@@ -103,8 +102,7 @@ class Tree:
         """With these places filled. A place that is randomised goes to every group that enrols, with weight 1."""
         for options, count in self._blocks(is_due, is_enrolling):
             # With more than two cells, one participant at a time makes far fewer branches.
-            is_whole = np.isin(self.cells.classes, np.flatnonzero(options > -np.inf)).sum() <= 2
-            is_whole &= np.sum(options > -np.inf) == 1
+            is_whole = np.sum((options > -np.inf)[self.cells.classes]) <= 2 and np.sum(options > -np.inf) == 1
             step = self._step(options, count if is_whole else 1)
             for _ in range(1 if is_whole else count):
                 states = _reached(states, self._pairs(states.keys, np.arange(len(states.keys)), step, None))
