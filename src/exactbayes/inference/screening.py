@@ -32,6 +32,7 @@ def screened(
     margins_of: Callable[[Posterior, Indices, Flags], Floats],
     matters: Flags,
     is_exact: bool = False,
+    measured: list[Floats] | None = None,
 ) -> Floats:
     """Margins in logs, a row for each comparison and a column for each data set, of which only the signs hold.
 
@@ -43,9 +44,10 @@ def screened(
             NaN through, which is how a stand-in says that it does not know. It may skip those that do not matter.
         matters: Of the margins' shape. False where the sign will not be read.
         is_exact: Whether every sign must be right. Otherwise one data set in a thousand may have a wrong one.
+        measured: Keeps the discrepancies of a rung, so that later lots of like data sets need not measure it anew.
     """
     count = matters.shape[1]
-    screen = _Screen(fit, margins_of, 0.0 if is_exact else _WRONG_SHARE * count)
+    screen = _Screen(fit, margins_of, 0.0 if is_exact else _WRONG_SHARE * count, measured)
     with np.errstate(invalid="ignore", divide="ignore"):
         # The error of the lowest rung is the least sure.
         return screen.margins(np.arange(count), matters, rung=int(is_exact))
@@ -58,6 +60,7 @@ class _Screen:
     fit: Callable[[Indices], Posterior]
     margins_of: Callable[[Posterior, Indices, Flags], Floats]
     wrong: float
+    measured: list[Floats] | None
 
     def margins(self, sets: Indices, matters: Flags, rung: int) -> Floats:
         """From this rung of the ladder, or from higher ones."""
@@ -73,7 +76,7 @@ class _Screen:
                 margins[:, own] = np.where(which[:, own], finer, margins[:, own])
 
         if ladder[rung].error is None:
-            _measure(margins, matters, refine)
+            _measure(margins, matters, refine, [] if self.measured is None else self.measured)
         elif ladder[rung].is_last_resort:
             reaches = self._reaches(ladder[rung], _SURE_AT_LAST, margins, sets, matters)
             is_close = (np.abs(margins) < reaches) & (np.abs(margins) > _TIED)
@@ -112,14 +115,22 @@ class _Screen:
         return reaches
 
 
-def _measure(margins: Floats, matters: Flags, refine: Callable[[Flags], None]) -> None:
-    """Refine the closest margins, in a band that widens until it is several times the largest change in any."""
+def _measure(
+    margins: Floats, matters: Flags, refine: Callable[[Flags], None], measured: list[Floats]
+) -> None:
+    """Refine the closest margins, in a band that widens until it is several times the largest change in any.
+
+    `measured` is empty, or has a column of how many were refined in earlier lots and one of their largest change.
+    """
     first = margins.copy()
+    count, largest = measured or np.zeros((2, len(margins), 1))
     sizes = np.where(matters & ~np.isnan(first), np.abs(first), np.inf)
-    ranks = sizes.argsort(axis=1, kind="stable").argsort(axis=1)
-    which = done = matters & (np.isnan(first) | (ranks < _LEAST_MEASURED) | (sizes < _LEAST_BAND))
+    ranks = count + sizes.argsort(axis=1, kind="stable").argsort(axis=1)
+    is_close = (ranks < _LEAST_MEASURED) | (sizes < np.maximum(_LEAST_BAND, _SURE_OF_MEASURED * largest))
+    which = done = matters & (np.isnan(first) | is_close)
     while which.any():
         refine(which)
-        bands = _SURE_OF_MEASURED * np.fmax.reduce(np.abs(margins - first), axis=1, keepdims=True, initial=0)
-        which = matters & ~done & (sizes <= bands)
+        largest = np.fmax(largest, np.fmax.reduce(np.abs(margins - first), axis=1, keepdims=True, initial=0))
+        which = matters & ~done & (sizes <= _SURE_OF_MEASURED * largest)
         done = done | which
+    measured[:] = count + np.sum(done & ~np.isnan(first), axis=1, keepdims=True), largest

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -115,7 +116,7 @@ class SimulationBlock:
     def tally(self) -> Floats:
         """How many studies had each outcome in each row."""
         study, found = self.study, []
-        judge = self._by_boundaries if self.by_boundaries else study.outcomes
+        judge = self._by_boundaries if self.by_boundaries else partial(study.outcomes, measured={})
         for rows in [range(len(study))] if study.sequential else [[row] for row in range(len(study))]:
             for studies, count in self._begin(rows):
                 in_null = study.plan.in_null(studies.truth, count)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -36,6 +36,9 @@ class Forecasting(Protocol):
 
     def __call__(self, sizes: Sizes, values: Sequence[Floats]) -> Real: ...
 
+
+Measured: TypeAlias = dict[int, list[Floats]]
+"""For each row, what `screened` has measured in earlier lots of one block of studies."""
 
 _POINTS_AT_ONCE = 2**16
 _ONE_BY_ONE, _FITS_IN_TURN = 8, 32
@@ -285,13 +288,26 @@ class Study:
         is_whole = not isinstance(self.sampling, Participants) or self.sampling.is_batched(values[0])
         return [every] if is_whole else np.array_split(every, -(-len(every) // _FITS_IN_TURN))
 
-    def outcomes(self, row: int, values: Sequence[Any], is_open: Flags, is_exact: bool = False) -> Indices:
+    def outcomes(
+        self,
+        row: int,
+        values: Sequence[Any],
+        is_open: Flags,
+        is_exact: bool = False,
+        measured: Measured | None = None,
+    ) -> Indices:
         """The outcome of each arm in each of many data sets, by the rules themselves. See `screened`."""
         if not (count := len(self.verdicts[row].conditions)):
             return np.full(is_open.shape, UNDECIDED)
-        matters = is_open.repeat(count, axis=0)
+        matters, own = (
+            is_open.repeat(count, axis=0),
+            None if measured is None else measured.setdefault(row, []),
+        )
         margins = np.hstack(
-            [self._signs(row, values, part, matters[:, part], is_exact) for part in self.parts_of(values)]
+            [
+                self._signs(row, values, part, matters[:, part], is_exact, own)
+                for part in self.parts_of(values)
+            ]
         )
         if np.isnan(margins[matters]).any():
             raise Error(
@@ -304,7 +320,13 @@ class Study:
         return self._apart(np.where(is_open, found, UNDECIDED), np.full(len(found), row))
 
     def _signs(
-        self, row: int, values: Sequence[Any], part: Indices, matters: Flags, is_exact: bool
+        self,
+        row: int,
+        values: Sequence[Any],
+        part: Indices,
+        matters: Flags,
+        is_exact: bool,
+        measured: list[Floats] | None,
     ) -> Floats:
         def own(which: Indices) -> Sequence[Any]:
             is_all = len(which) == len(values[0]) and np.array_equal(which, part)
@@ -321,7 +343,7 @@ class Study:
         made, every = list[Posterior](), np.arange(len(part))
         is_screened = self._can_be_screened(row, values)
         found = (
-            screened(fit, margins_of, matters, is_exact)
+            screened(fit, margins_of, matters, is_exact, measured)
             if is_screened
             else margins_of(fit(every), every, matters)
         )
