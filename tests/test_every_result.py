@@ -271,6 +271,8 @@ def test_a_table_is_the_same_in_a_frame_and_in_a_file(name, tmp_path):
     frame = result.to_frame("pyarrow")
     result.write(tmp_path / "table.csv")
     header, *rows = csv.reader((tmp_path / "table.csv").read_text().splitlines())
+    # A design's files are worded for readers.
+    header = ["undecided" if name == "not_rejected" else name for name in header]
     assert header == frame.column_names and len(rows) == frame.num_rows > 0
     for column, written in zip(frame.to_pydict().values(), zip(*rows, strict=True), strict=True):
         assert all(

@@ -6,6 +6,7 @@ draw for a category, and m for Binomial(m, p). The order is immaterial, so a dat
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import comb
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,10 @@ class Cells:
         options = np.zeros((groups, len(turns), len(first)))
         np.add.at(options, (group, kind[every], own), chances[every])
         self.options = np.log(options, out=np.full(options.shape, -np.inf), where=options > 0)
+        # The covariates alone may give too many data sets, as a pilot's rows do.
+        fewest = int(np.sum(options > 0, axis=2).min(initial=len(first)))
+        if comb(len(self.kinds) + fewest - 1, fewest - 1) > MOST_STATES:
+            raise Intractable
         # An evidence is of whole rows, so for predictive power they are not split into their draws.
         may_pool = all(map(_is_total, plan.statistics)) and (study.forecast is None or bool(study.statistics))
         if (found := rows.categories(people[:, first], may_pool, _MOST_PLACES)) is None:
@@ -62,13 +67,13 @@ class Cells:
         examples, draws = people[:, first[self.classes]], self.draws[self.classes]
         self.examples = examples.having({name: (each.T * draws).T[None] for name, each in self.units.items()})
         self.groups = self.examples.group[0]
-        self._members = self.classes[:, None] == np.arange(len(first))
+        self._members = 1.0 * (self.classes[:, None] == np.arange(len(first)))
         self._sums = study.sampling.statistics_of(self.examples) / draws
 
     def sizes(self, counts: Indices) -> Indices:
         """How many participants each data set has in each group, but for those of the start."""
         groups = self.groups[self._members.argmax(axis=0), None] == np.arange(len(self.options))
-        return np.asarray(counts @ self._members // self.draws @ groups)
+        return np.asarray(counts @ self._members // self.draws @ groups, np.intp)
 
     def log_orders(self, counts: Indices, cells: Any = slice(None)) -> Floats:
         """The sum over the classes of the log multinomial coefficient, from the counts in these cells."""
@@ -101,7 +106,7 @@ class Cells:
 
     def _cohort(self, counts: Indices) -> Cohort:
         """The draws are laid out cell by cell, and each participant takes the next few."""
-        sizes = counts @ self._members // self.draws
+        sizes = (counts @ self._members // self.draws).astype(np.intp)
         is_present = np.arange(max(sizes.sum(axis=1).max(), 1)) < sizes.sum(axis=1, keepdims=True)
         own, flat = np.repeat(np.tile(self.draws, len(counts)), sizes.ravel()), counts.ravel()
         ends, cells = np.cumsum(flat), np.tile(np.arange(len(self.classes)), len(counts))
@@ -111,6 +116,7 @@ class Cells:
         cohort = replace(self.examples[0][firsts], is_present=is_present)
         is_pooled = is_present & (self.draws[self.classes[firsts]] > 1)
         for name, units in self.units.items() if is_pooled.any() else ():
+            # The running total of the draws, at each participant's first.
             totals = np.cumsum(units[cells].T * flat, axis=-1)[..., places]
             totals -= units[cells[places]].T * (ends[places] - edges)
             cohort.columns[name][is_pooled] = np.diff(totals).T[own > 1]

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,12 +13,15 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.data import Factor, Table, as_numbers, factor_of, open_table
 from exactbayes.data.labels import folded
 from exactbayes.design.tolerances import SAME_VALUE
+from exactbayes.engine.batch.grids import distinct_rows
 from exactbayes.errors import Error
 from exactbayes.laws.algebra import TooHard, draw, law_of
 from exactbayes.notation import Items, Statement, free_names, has_draw, label_in, parse_program, unknown_name
 from exactbayes.quoting import file_name
 
 Column: TypeAlias = Floats | Factor
+_Listed: TypeAlias = tuple[dict[str, Any], Floats]
+"""Some columns, with a row for each value that they may take together, and the chances of those."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,21 @@ class Covariates:
                 raise each.refuse(f"In population=, {each.name} is not always a finite number.")
         return found
 
+    @cached_property
+    def _distinct_rows(self) -> list[_Listed]:
+        found = []
+        for table in self.tables:
+            first, kinds = distinct_rows(
+                np.transpose([np.unique(_values(each), return_inverse=True)[1] for each in table.values()])
+            )
+            found.append(
+                (
+                    {name: _values(each)[first, None] for name, each in table.items()},
+                    np.bincount(kinds)[:, None] / len(kinds),
+                )
+            )
+        return found
+
     def kinds(self, turns: Indices) -> tuple[Indices, Indices]:
         """One turn of each kind that the lists tell apart, and each turn's kind."""
         table = np.array(
@@ -52,7 +71,7 @@ class Covariates:
         """All that `draw` could give, if that is at most so many rows: their places in `turns`, chances and columns."""
         found = {name: _values(each)[turns % len(_values(each))] for name, each in self.listed.items()}
         owners, chances = np.arange(len(turns)), np.ones(len(turns))
-        sources: list[Any] = [*self.tables, *self.statements]
+        sources: list[Any] = [*self._distinct_rows, *self.statements]
         for each in sources:
             if (branches := _branches(each, found, len(owners), most)) is None:
                 return None
@@ -74,19 +93,10 @@ class Covariates:
         }
 
 
-def _branches(
-    source: dict[str, Column] | Statement, known: dict[str, Any], count: int, most: int
-) -> tuple[dict[str, Any], Floats] | None:
-    """The values that it may give, a row each, and their chances given each of so many columns of `known` values."""
-    if isinstance(source, dict):
-        table = np.array(list(map(_values, source.values())))
-        _, first, repeats = np.unique(table, return_index=True, return_counts=True, axis=1)
-        columns = {name: _values(each)[first, None] for name, each in source.items()}
-        return (
-            (columns, np.outer(repeats / repeats.sum(), np.ones(count)))
-            if len(first) * count <= most
-            else None
-        )
+def _branches(source: _Listed | Statement, known: dict[str, Any], count: int, most: int) -> _Listed | None:
+    """What it may give, with a column of chances for each of so many `known` values."""
+    if isinstance(source, tuple):
+        return (source[0], source[1].repeat(count, axis=1)) if len(source[1]) * count <= most else None
     if not has_draw(source.value):
         values = draw(source.value, known, (count,), np.random.default_rng(0))
         return ({source.name: values}, np.ones((1, count))) if np.isfinite(values).all() else None
