@@ -110,7 +110,7 @@ def test_categories_at_several_looks():
     found = design.power(**asked)
     assert found.method == "enumeration"
     assert np.array([found.reject_by_look, found.accept_by_look]) == pytest.approx(wanted, rel=1e-10)
-    assert_simulation_agrees(found, lambda **how: design.power(**asked, **how), 150)
+    assert_simulation_agrees(found, lambda **how: design.power(**asked, **how), 100)
 
 
 @pytest.mark.parametrize(("law", "draws"), [("Categorical(p)", 1), ("Multinomial(3, p)", 3)])

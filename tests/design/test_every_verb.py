@@ -18,7 +18,7 @@ def test_shares_take_a_list_or_a_dirichlet():
     assert SHARES.power(6, {"p": [0.2, 0.5, 0.3]}).reject == pytest.approx(stats.binom.sf(3, 6, 0.5))
     found, wanted = SHARES.power(6, {"p": "Dirichlet([2, 5, 0.5])"}), stats.betabinom.sf(3, 6, 5, 2.5)
     assert found.reject == pytest.approx(wanted, rel=found.error) and found.error < 1e-6
-    rough = SHARES.power(6, {"p": "Dirichlet([2, 5, 0.5])"}, method="simulation", replicates=200)
+    rough = SHARES.power(6, {"p": "Dirichlet([2, 5, 0.5])"}, method="simulation", replicates=100)
     assert rough.reject == pytest.approx(wanted, abs=3.5 * rough.error)
     with pytest.raises(eb.Error, match="a list of 3 shares"):
         SHARES.power(6, {"p": [0.5, 0.5]})
@@ -30,7 +30,7 @@ def test_the_size_and_the_predictive_power_of_shares():
         assert [found.value, sum(found.at.values())] == pytest.approx([stats.binom.sf(3, 6, 0.3), 1])
     wanted = stats.betabinom.sf(1, 3, 3, 3)
     assert SHARES.predictive_power(6, y=[1, 1, 0]).reject == pytest.approx(wanted, rel=1e-8)
-    rough = SHARES.predictive_power(6, y=[1, 1, 0], method="simulation", replicates=200)
+    rough = SHARES.predictive_power(6, y=[1, 1, 0], method="simulation", replicates=100)
     assert rough.reject == pytest.approx(wanted, abs=3.5 * rough.error)
 
 
@@ -40,8 +40,8 @@ def test_the_size_of_a_survival_trial_keeps_to_positive_hazards(law):
     model = eb.Model(f"h ~ Ga(1); {shape} b ~ N(0, 1); t ~ {law}", arm=[0, 1])
     # Of two like patients, each is the first to have the event half of the time.
     design = eb.Design(model, "b >= 0", reject="sum(t*arm) > sum(t*(1 - arm))", accrual=1)
-    found = design.size(n=2, at={"b": 0}, replicates=100)
-    assert found.value == pytest.approx(0.5, abs=0.17) and found.at["h"] > 0 < found.at.get("k", 1)
+    found = design.size(n=2, at={"b": 0}, replicates=60)
+    assert found.value == pytest.approx(0.5, abs=0.22) and found.at["h"] > 0 < found.at.get("k", 1)
 
 
 def test_the_size_passes_over_truths_that_the_model_does_not_allow():

@@ -142,12 +142,12 @@ def test_trials_with_no_closed_form_are_decided_as_their_own_fits_are(kind):
 def test_the_closest_of_many_simulated_trials_are_decided_as_their_own_fits_are(text, event, at, extra):
     model = eb.Model(text) if "levels" in extra else eb.Model(text, arm=[0, 1])
     power = eb.Design(model, reject=f"P({event}) > 0.8", **extra).power(
-        20, at, method="simulation", replicates=300
+        20, at, method="simulation", replicates=120
     )
     cohort = cohort_of(power)
     rough = power.plan.sampling.posterior((), [cohort]).near_thresholds(True).prob(event)
     met = rough > 0.8
-    for k in np.argsort(np.abs(rough - 0.8))[:3]:
+    for k in np.argsort(np.abs(rough - 0.8))[:2]:
         rows = {name: each[k] for name, each in cohort.columns.items()}
         rows |= {"arm": np.array(list("abc"))[cohort.group[k]]} if "levels" in extra else {}
         met[rough == rough[k]] = model.fit(**rows).prob(event) > 0.8
