@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exactbayes.arrays import Flags, Floats, Indices, Real
 from exactbayes.data import Factor
+from exactbayes.data.labels import folded
 from exactbayes.inference.sampling import Sampling, Sizes, Truth
 from exactbayes.laws import Law
 from exactbayes.notation import Index, Name, Node
@@ -75,6 +76,18 @@ class Cohort:
     def having(self, columns: Mapping[str, NDArray[Any]]) -> Cohort:
         return replace(self, columns={**self.columns, **columns})
 
+    def relabelled(self, first: Mapping[str, tuple[str, ...]]) -> Cohort:
+        """With these levels of some indexes in front of its own."""
+        columns, labels = {}, dict(self.labels)
+        for name, known in first.items():
+            codes = {folded(each): k for k, each in enumerate(known)}
+            labels[name] = (*known, *(each for each in self.labels[name] if folded(each) not in codes))
+            codes = {folded(each): k for k, each in enumerate(labels[name])}
+            columns[name] = np.array([codes[folded(each)] for each in self.labels[name]], np.intp)[
+                self.columns[name]
+            ]
+        return replace(self.having(columns), labels=labels)
+
     def followed_by(self, later: Cohort) -> Cohort:
         """The same studies with more places."""
         group, is_present, is_censored = (
@@ -83,6 +96,15 @@ class Cohort:
         )
         columns = {name: np.hstack([each, later.columns[name]]) for name, each in self.columns.items()}
         return Cohort(group, columns, is_present, is_censored, later.labels)
+
+
+class Categories(NamedTuple):
+    """A place's outcomes are the sum of the `units` of the categories that its `draws` fall in."""
+
+    places: Indices
+    """Each category's place."""
+    draws: Indices
+    units: dict[str, Floats]
 
 
 class Participants(Sampling):
@@ -120,22 +142,31 @@ class Participants(Sampling):
         """Empty places that have these flat columns of `needs`, and no outcomes yet."""
 
     @abstractmethod
-    def with_effects(self, truth: Truth, cohort: Cohort, rng: np.random.Generator) -> dict[str, Floats]:
+    def with_effects(
+        self, truth: Truth, cohort: Cohort, rngs: Iterator[np.random.Generator]
+    ) -> dict[str, Floats]:
         """The truth of each study, with the effect of every level and of every other group."""
 
     @abstractmethod
     def draw(
-        self, cohort: Cohort, truth: Truth, rng: np.random.Generator, beyond: Floats | None = None
+        self, cohort: Cohort, truth: Truth, rngs: Iterator[np.random.Generator], beyond: Floats | None = None
     ) -> dict[str, Floats]:
-        """Every outcome of every place, given that it is `beyond` some value."""
+        """Every outcome of every place, given that it is `beyond` some value. Each draw takes the next of `rngs`."""
 
     @abstractmethod
     def priors_of_levels(self, truth: Truth) -> dict[str, Law]:
         """The prior of each level's effect, if `truth` has its parents and lacks it."""
 
     @abstractmethod
-    def chance_of_one(self, cohort: Cohort, truth: Truth) -> Floats | None:
-        """For each place, if the one outcome is 0 or 1 and the places are independent given the levels' effects."""
+    def categories(self, places: Cohort, may_pool: bool, most: int) -> Categories | None:
+        """Those of the places of one study, if there are at most so many in all. See `finite_rows`.
+
+        Unless it `may_pool` the draws of a binomial or a multinomial, each of its values is a category.
+        """
+
+    @abstractmethod
+    def log_chances(self, cohort: Cohort, truth: Truth) -> Floats:
+        """The log probability of the outcomes that each place has. See `finite_rows`."""
 
     @abstractmethod
     def require_times(self) -> None:

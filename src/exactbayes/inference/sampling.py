@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from exactbayes.inference.definitions import Definitions
 
 if TYPE_CHECKING:
     from exactbayes.engine.rule import Rule
+    from exactbayes.inference.cohort import Cohort, Participants
     from exactbayes.inference.posterior import Posterior
     from exactbayes.laws import Law, Region
     from exactbayes.notation import Node
@@ -76,6 +78,9 @@ class Sampling(ABC):
     elements: tuple[str, ...] = ()
     """Each level's parameters, such as p[control], whether they are given true values or are drawn."""
 
+    shares: Mapping[str, tuple[str, ...]] = MappingProxyType({})
+    """The elements of each parameter that is a vector of shares, which add up to 1."""
+
     whole: frozenset[str] = frozenset()
     """The parameters that take only whole values."""
 
@@ -133,6 +138,18 @@ class Sampling(ABC):
         That effect's law is then the one of `priors_of_levels`, given its own level's data.
         """
         return []
+
+    @property
+    def finite_rows(self) -> Participants | None:
+        """The same experiment one participant at a time, if the outcomes take finitely many values.
+
+        Participants are then independent given the levels' effects, and any `statistics` are sums over them.
+        """
+        return None
+
+    def statistics_of(self, cohort: Cohort) -> Floats:
+        """What each place of one study of `finite_rows` adds to the statistics, with a row for each statistic."""
+        return np.empty((0, cohort.group.shape[1]))
 
     def block(self, sizes: Sizes) -> int:
         """How many studies to simulate at once."""

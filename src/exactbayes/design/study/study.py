@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from exactbayes.design.tolerances import BOUNDARY_ERROR, NEAR_ZERO, SAME_VALUE, 
 from exactbayes.errors import Error
 from exactbayes.inference import Condition, Posterior, PosteriorBatch, Sampling, Situation, Statistic
 from exactbayes.inference.cohort import Participants
+from exactbayes.inference.quantities import PREDICTIVE_POWER
 from exactbayes.inference.sampling import Sizes
 from exactbayes.inference.screening import screened
 from exactbayes.laws import Law
@@ -35,6 +36,9 @@ class Forecasting(Protocol):
 
     def __call__(self, sizes: Sizes, values: Sequence[Floats]) -> Real: ...
 
+
+Measured: TypeAlias = dict[int, list[Floats]]
+"""For each row, what `screened` has measured in earlier lots of one block of studies."""
 
 _POINTS_AT_ONCE = 2**16
 _ONE_BY_ONE, _FITS_IN_TURN = 8, 32
@@ -215,11 +219,16 @@ class Study:
         for n in np.unique(sizes):
             yield condition.at(float(n)), sizes == n
 
+    def _knows_ahead(self, values: Sequence[Any]) -> bool:
+        """Whether each arm's predictive power comes after the cohort, as it does in an enumerated trial."""
+        return not self.statistics and len(values) > 1
+
     def _can_be_screened(self, row: int, values: Sequence[Any]) -> bool:
         """Whether every margin is a log that no far tail decides, so that a quicker posterior will do."""
         is_costly = self.level is None and not self.sampling.is_quick
         return is_costly and all(
             each.ignores_far_tails(hypotheses)
+            or (each.name == PREDICTIVE_POWER and self._knows_ahead(values))
             for arm, (hypotheses, verdicts) in enumerate(self._arms)
             for condition in verdicts[row].conditions
             for each, _ in self._at_sizes(arm, condition, values)
@@ -249,9 +258,11 @@ class Study:
     ) -> Floats:
         """NaN for a comparison that `matters` in none of the data sets."""
         sizes, own = tuple(self.sizes[:, rows]), values[: len(self.statistics)]
-        forecast = partial(self.forecast, sizes, own) if self.forecast else None
+        forecast: Any = partial(self.forecast, sizes, own) if self.forecast else None
         margins = []
         for arm, (hypotheses, verdicts) in enumerate(self._arms):
+            if self._knows_ahead(values):
+                forecast = partial(np.take, values[1], arm, axis=1)
             situation = Situation(fitted, hypotheses, forecast)
             for condition in verdicts[rows[0]].conditions:
                 margins.append(margin := np.full(len(rows), np.nan))
@@ -277,13 +288,26 @@ class Study:
         is_whole = not isinstance(self.sampling, Participants) or self.sampling.is_batched(values[0])
         return [every] if is_whole else np.array_split(every, -(-len(every) // _FITS_IN_TURN))
 
-    def outcomes(self, row: int, values: Sequence[Any], is_open: Flags, is_exact: bool = False) -> Indices:
+    def outcomes(
+        self,
+        row: int,
+        values: Sequence[Any],
+        is_open: Flags,
+        is_exact: bool = False,
+        measured: Measured | None = None,
+    ) -> Indices:
         """The outcome of each arm in each of many data sets, by the rules themselves. See `screened`."""
         if not (count := len(self.verdicts[row].conditions)):
             return np.full(is_open.shape, UNDECIDED)
-        matters = is_open.repeat(count, axis=0)
+        matters, own = (
+            is_open.repeat(count, axis=0),
+            None if measured is None else measured.setdefault(row, []),
+        )
         margins = np.hstack(
-            [self._signs(row, values, part, matters[:, part], is_exact) for part in self.parts_of(values)]
+            [
+                self._signs(row, values, part, matters[:, part], is_exact, own)
+                for part in self.parts_of(values)
+            ]
         )
         if np.isnan(margins[matters]).any():
             raise Error(
@@ -296,7 +320,13 @@ class Study:
         return self._apart(np.where(is_open, found, UNDECIDED), np.full(len(found), row))
 
     def _signs(
-        self, row: int, values: Sequence[Any], part: Indices, matters: Flags, is_exact: bool
+        self,
+        row: int,
+        values: Sequence[Any],
+        part: Indices,
+        matters: Flags,
+        is_exact: bool,
+        measured: list[Floats] | None,
     ) -> Floats:
         def own(which: Indices) -> Sequence[Any]:
             is_all = len(which) == len(values[0]) and np.array_equal(which, part)
@@ -313,12 +343,29 @@ class Study:
         made, every = list[Posterior](), np.arange(len(part))
         is_screened = self._can_be_screened(row, values)
         found = (
-            screened(fit, margins_of, matters, is_exact)
+            screened(fit, margins_of, matters, is_exact, measured)
             if is_screened
             else margins_of(fit(every), every, matters)
         )
-        self.fitted_alone += sum(each.fitted_alone for each in made if isinstance(each, PosteriorBatch))
+        self.count_fitted_alone(*made)
         return found
+
+    def count_fitted_alone(self, *fits: Posterior) -> None:
+        self.fitted_alone += sum(each.fitted_alone for each in fits if isinstance(each, PosteriorBatch))
+
+    def log_evidence(self, values: Sequence[Any]) -> Floats:
+        """For each data set of the last look, a row of the log and its error. A point keeps its prior probability."""
+        situation = self.situation(np.full(len(values[0]), len(self) - 1), values)
+        evidence, sides = situation.posterior.evidence(), self.plan.hypotheses
+        logs, errors = evidence.log, evidence.error
+        if sides and (sides.null.point is None) != (sides.alternative.point is None):
+            test = situation.test
+            logs, errors = (
+                logs - (test.log_p0 if sides.null.point is None else test.log_p1),
+                errors + test.error,
+            )
+        self.count_fitted_alone(situation.posterior)
+        return np.column_stack(np.broadcast_arrays(logs, errors))
 
     @cached_property
     def partition(self) -> Partition:

@@ -1,8 +1,10 @@
 """Where each participant's covariates come from: statements, the rows of a table, or a list taken in turn."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,12 +12,16 @@ import numpy as np
 from exactbayes.arrays import Floats, Indices
 from exactbayes.data import Factor, Table, as_numbers, factor_of, open_table
 from exactbayes.data.labels import folded
+from exactbayes.design.tolerances import SAME_VALUE
+from exactbayes.engine.batch.grids import distinct_rows
 from exactbayes.errors import Error
-from exactbayes.laws.algebra import draw
+from exactbayes.laws.algebra import TooHard, draw, law_of
 from exactbayes.notation import Items, Statement, free_names, has_draw, label_in, parse_program, unknown_name
 from exactbayes.quoting import file_name
 
 Column: TypeAlias = Floats | Factor
+_Listed: TypeAlias = tuple[dict[str, Any], Floats]
+"""Some columns, with a row for each value that they may take together, and the chances of those."""
 
 
 @dataclass(frozen=True)
@@ -26,21 +32,55 @@ class Covariates:
     listed: dict[str, Column]
     statements: list[Statement]
 
-    @property
-    def is_random(self) -> bool:
-        return bool(self.tables) or any(has_draw(each.value) for each in self.statements)
-
-    def draw(self, turns: Indices, rng: np.random.Generator) -> dict[str, Any]:
+    def draw(self, turns: Indices, rngs: Iterator[np.random.Generator]) -> dict[str, Any]:
         """The columns of some places, each of which is the `turns`-th of its group. Labels come as their codes."""
         found = {name: _values(each)[turns % len(_values(each))] for name, each in self.listed.items()}
         for table in self.tables:
-            rows = rng.integers(len(_values(next(iter(table.values())))), size=turns.shape)
+            rows = next(rngs).integers(len(_values(next(iter(table.values())))), size=turns.shape)
             found |= {name: _values(each)[rows] for name, each in table.items()}
         for each in self.statements:
-            found[each.name] = draw(each.value, found, turns.shape, rng)
+            found[each.name] = draw(each.value, found, turns.shape, next(rngs))
             if not np.isfinite(found[each.name]).all():
                 raise each.refuse(f"In population=, {each.name} is not always a finite number.")
         return found
+
+    @cached_property
+    def _distinct_rows(self) -> list[_Listed]:
+        found = []
+        for table in self.tables:
+            first, kinds = distinct_rows(
+                np.transpose([np.unique(_values(each), return_inverse=True)[1] for each in table.values()])
+            )
+            found.append(
+                (
+                    {name: _values(each)[first, None] for name, each in table.items()},
+                    np.bincount(kinds)[:, None] / len(kinds),
+                )
+            )
+        return found
+
+    def kinds(self, turns: Indices) -> tuple[Indices, Indices]:
+        """One turn of each kind that the lists tell apart, and each turn's kind."""
+        table = np.array(
+            [0 * turns, *(_values(each)[turns % len(_values(each))] for each in self.listed.values())]
+        )
+        _, first, kinds = np.unique(table, return_index=True, return_inverse=True, axis=1)
+        return turns[first], kinds
+
+    def listed_out(self, turns: Indices, most: int) -> tuple[Indices, Floats, dict[str, Any]] | None:
+        """All that `draw` could give, if that is at most so many rows: their places in `turns`, chances and columns."""
+        found = {name: _values(each)[turns % len(_values(each))] for name, each in self.listed.items()}
+        owners, chances = np.arange(len(turns)), np.ones(len(turns))
+        sources: list[Any] = [*self._distinct_rows, *self.statements]
+        for each in sources:
+            if (branches := _branches(each, found, len(owners), most)) is None:
+                return None
+            columns, shares = branches
+            new, old = np.nonzero(shares)
+            found = {name: own[old] for name, own in found.items()}
+            found |= {name: np.broadcast_to(own, shares.shape)[new, old] for name, own in columns.items()}
+            owners, chances = owners[old], chances[old] * shares[new, old]
+        return owners, chances, found
 
     def labelled(self, drawn: Mapping[str, Any]) -> dict[str, Column]:
         """Those columns, flat, and with their labels."""
@@ -51,6 +91,23 @@ class Covariates:
             else each.ravel()
             for name, each in drawn.items()
         }
+
+
+def _branches(source: _Listed | Statement, known: dict[str, Any], count: int, most: int) -> _Listed | None:
+    """What it may give, with a column of chances for each of so many `known` values."""
+    if isinstance(source, tuple):
+        return (source[0], source[1].repeat(count, axis=1)) if len(source[1]) * count <= most else None
+    if not has_draw(source.value):
+        values = draw(source.value, known, (count,), np.random.default_rng(0))
+        return ({source.name: values}, np.ones((1, count))) if np.isfinite(values).all() else None
+    with suppress(Error, TooHard):
+        law = law_of(source.value, known)
+        if law.is_discrete and np.isfinite(law.support()).all() and len(law.atoms) * count <= most:
+            shares = law.pmf(atoms := law.atoms[:, None]) + np.zeros(count)
+            return (
+                ({source.name: atoms}, shares) if np.allclose(shares.sum(axis=0), 1, 0, SAME_VALUE) else None
+            )
+    return None
 
 
 def _values(column: Column) -> Any:

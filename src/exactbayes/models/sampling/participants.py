@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from functools import cached_property, reduce
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,12 +13,13 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.data import Factor, find_label
 from exactbayes.errors import Error
 from exactbayes.inference import Posterior, PosteriorBatch
-from exactbayes.inference.cohort import Cohort, Participants, Roster, at_level, flattened
+from exactbayes.inference.cohort import Categories, Cohort, Participants, Roster, at_level, flattened
 from exactbayes.inference.definitions import Definitions
 from exactbayes.inference.sampling import Sizes, Truth
 from exactbayes.laws import Law, Region
-from exactbayes.models.graph import Observed, Parameter
+from exactbayes.models.graph import ROW_INDEX, Observed, Parameter
 from exactbayes.models.sampling.cohorts import CohortLayout
+from exactbayes.models.sampling.finite import categories_of, is_finite
 from exactbayes.models.sampling.rows import ModelSampling, require_planned_covariates
 from exactbayes.notation import Draw, Index, Name, Node, walk
 
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from exactbayes.models.model import Model
 
 
-_STUDIES_AT_ONCE, _PLACES_AT_ONCE, _MOST_PLACES = 2000, 2**21, 10**7
+_STUDIES_AT_ONCE, _MOST_PLACES = 2000, 10**7
 _ELEMENT = re.compile(r"""\s*([^\[\]]+?)\s*(?:\[\s*["'`]?(.*?)["'`]?\s*\])?\s*""")
 # NumPy's generators for these use more random numbers at some parameters than at others, so scenarios would part.
 _BY_INVERSION = ("Binomial", "Poisson", "NegativeBinomial")
@@ -51,7 +52,7 @@ class RowSampling(ModelSampling, Participants):
         super().__init__(maker)
         self.groups = (str(self.index),) if roster.is_pooled else self.levels or self.outcomes
         self.depends_on_size = bool(model.graph.column_statistics)
-        self.definitions = Definitions(dict(self._definitions()), self.ranges)
+        self.definitions = Definitions(dict(self._definitions()) | self.sticks, self.ranges)
         self.elements = tuple(
             f"{name}[{level}]"
             for name in filter(self._is_of_levels, self.graph.parameters)
@@ -121,7 +122,7 @@ class RowSampling(ModelSampling, Participants):
 
     def spelt(self, at: Mapping[str, Any]) -> dict[str, Any]:
         own, shared = dict[str, Any](), dict[str, Any]()
-        for key, value in at.items():
+        for key, value in self.by_element(at).items():
             name, level = self._parts(key)
             is_unused = name in self.graph.parameters and not (name in self.ranges or self._is_given(name))
             if is_unused and (children := self._given_below(name)):
@@ -141,21 +142,27 @@ class RowSampling(ModelSampling, Participants):
         return shared | own
 
     def block(self, sizes: Sizes) -> int:
-        """The same for most sizes, so that they share their random numbers."""
+        """The same for all sizes, so that they share their random numbers."""
         if sum(sizes) > _MOST_PLACES:
             raise Error(
                 "This model needs every row of every simulated study, so n can be ten million at most."
             )
-        return max(1, _STUDIES_AT_ONCE >> int(_STUDIES_AT_ONCE * sum(sizes) // _PLACES_AT_ONCE).bit_length())
+        return _STUDIES_AT_ONCE
 
     def cohort_of(self, group: Indices, columns: Mapping[str, Floats | Factor]) -> Cohort:
         return self.layout.cohort_of(group, columns)
 
-    def with_effects(self, truth: Truth, cohort: Cohort, rng: np.random.Generator) -> dict[str, Floats]:
+    def with_effects(
+        self, truth: Truth, cohort: Cohort, rngs: Iterator[np.random.Generator]
+    ) -> dict[str, Floats]:
         found = {name: np.asarray(each) for name, each in truth.items()}
         labels = self.layout.columns(cohort, True)[1]
         for name, parameter in self.graph.parameters.items():
-            if name in found or parameter.index not in labels:
+            if parameter.index not in labels:
+                continue
+            # A posterior gives the effects of the groups that have been seen, and those come first.
+            seen, width = found.get(name, np.empty((len(cohort), 0))), len(labels[parameter.index])
+            if seen.shape[1] == width:
                 continue
             elements = [f"{name}[{each}]" for each in self.levels]
             if elements and elements[0] in found:
@@ -166,28 +173,29 @@ class RowSampling(ModelSampling, Participants):
                         f"A design cannot draw {name}, as its prior depends on {parameter.covariates[0]}."
                     )
                 parents = {each: found[each].reshape(len(cohort), -1) for each in parameter.parents}
-                found[name] = parameter.draw(parents, (len(cohort), len(labels[parameter.index])), rng)
+                found[name] = np.hstack(
+                    [seen, parameter.draw(parents, (len(cohort), width), next(rngs))[:, seen.shape[1] :]]
+                )
             if name in found and self._is_of_levels(name):
                 found |= {f"{name}[{each}]": found[name][:, k] for k, each in enumerate(self.levels)}
         return found
 
     def truths_in(self, draws: Mapping[str, Any], count: int) -> dict[str, Floats]:
-        effects = {
-            name: np.reshape(draws[name], (count, -1))
-            for name in self.graph.parameters
-            if self._is_of_levels(name)
-        }
+        indexed = (
+            name for name, each in self.graph.parameters.items() if each.index not in (None, ROW_INDEX)
+        )
+        effects = {name: np.reshape(draws[name], (count, -1)) for name in indexed}
         levels = {
-            f"{name}[{level}]": each[:, k]
-            for name, each in effects.items()
+            f"{name}[{level}]": effects[name][:, k]
+            for name in filter(self._is_of_levels, effects)
             for k, level in enumerate(self.levels)
         }
-        return effects | levels | {name: np.ravel(draws[name]) for name in self.ranges.keys() - levels.keys()}
+        return effects | levels | super().truths_in(draws, count)
 
     def marginals(self, posterior: Posterior) -> Mapping[str, Law] | None:
         """Of one study. A lone parameter has independent levels, as no row has two of them."""
         if len(self.graph.parameters) > 1 or len(self.ranges) != max(len(self.elements), 1):
-            return None
+            return self.marginals_of_shares(posterior)
         (name,) = self.graph.parameters
         nodes = [Index(name, Name(level)) for level in self.levels] if self.elements else [Name(name)]
         fitted = posterior.members[0] if isinstance(posterior, PosteriorBatch) else posterior
@@ -203,15 +211,15 @@ class RowSampling(ModelSampling, Participants):
         return values
 
     def draw(
-        self, cohort: Cohort, truth: Truth, rng: np.random.Generator, beyond: Floats | None = None
+        self, cohort: Cohort, truth: Truth, rngs: Iterator[np.random.Generator], beyond: Floats | None = None
     ) -> dict[str, Floats]:
         values, shape, found = self._values(cohort, truth), cohort.group.shape, dict[str, Any]()
         for name in self.outcomes:
             variable = self.graph.observed[name]
-            self.add_row_effects(variable, values, shape, rng)
+            self.add_row_effects(variable, values, shape, rngs)
             for piece, (start, end) in enumerate(pairwise(self.model.edges)):
                 left = None if beyond is None else np.clip(beyond - start, 0, end - start)
-                own = _outcomes(variable, values | self.model.piece_columns(piece), shape, rng, left)
+                own = _outcomes(variable, values | self.model.piece_columns(piece), shape, next(rngs), left)
                 found[name] = np.where(found[name] < start, found[name], start + own) if piece else own
         return found
 
@@ -235,19 +243,35 @@ class RowSampling(ModelSampling, Participants):
         }
         return {f"{name}[{level}]": law for name, law in laws.items() for level in self.levels}
 
-    def chance_of_one(self, cohort: Cohort, truth: Truth) -> Floats | None:
+    @property
+    def finite_rows(self) -> "RowSampling | None":
         variables = [self.graph.observed[name] for name in self.outcomes]
-        is_binary = all(each.is_discrete and each.span == (0, 1) and not each.is_vector for each in variables)
         effects = (name for each in variables for name in each.parents if self.graph.parameters[name].index)
         is_by_level = all(self._is_given(each) or each in self._fresh for each in effects)
-        # With levels, a participant has every one of the outcomes.
-        if not (is_binary and is_by_level) or (self.levels and len(variables) > 1):
-            return None
-        values = self._values(cohort, self.with_effects(truth, cohort, np.random.default_rng(0)))
-        first, *others = (each.law_given(values).pmf(1.0) for each in variables)
-        return np.broadcast_to(
-            np.choose(cohort.group, [first, *others]) if others else first, cohort.group.shape
+        return self if is_by_level and all(map(is_finite, variables)) else None
+
+    def categories(self, places: Cohort, may_pool: bool, most: int) -> Categories | None:
+        analysed = [self.layout.analysis.graph.observed[name] for name in self.outcomes]
+        made, columns = (
+            [self.graph.observed[name] for name in self.outcomes],
+            self.layout.columns(places, True)[0],
         )
+        # With levels, a participant has every one of the outcomes.
+        owned = np.ones((1, len(made)), bool) if self.levels else np.eye(len(made), dtype=bool)
+        rows = (
+            (owned[group % len(owned)], {name: each[0, k] for name, each in columns.items()})
+            for k, group in enumerate(places.group[0])
+        )
+        return categories_of(made, analysed if may_pool else None, rows, most)
+
+    def log_chances(self, cohort: Cohort, truth: Truth) -> Floats:
+        values = self._values(cohort, self.with_effects(truth, cohort, repeat(np.random.default_rng(0))))
+        logs = np.zeros(cohort.group.shape)
+        for k, variable in enumerate(self.graph.observed[name] for name in self.outcomes):
+            self.require_shares(variable, values)
+            own = variable.law_given(values).logpmf(cohort.columns[variable.name])
+            logs += np.where(bool(self.levels) | (cohort.group == k), own, 0.0)
+        return logs
 
     def require_times(self) -> None:
         for model in self.layout.models.values():
@@ -284,10 +308,6 @@ class RowSampling(ModelSampling, Participants):
         return self.layout.posterior(values[0], self.keeps_rows)
 
     def observe(self, **data: Any) -> tuple[Sizes, Sequence[Any]]:
-        if others := [name for name in self.layout.inputs(self.model) if name in self.graph.indexes]:
-            raise Error(
-                f"Data so far cannot be carried on in a design, as {others[0]} has groups that are not levels=."
-            )
         bound, parts = self.bound(data), []
         if self.levels and len(self.outcomes) > 1:
             raise Error(
