@@ -95,7 +95,7 @@ def find_bells(
             share = np.where(is_slow, 2 * ratio, np.fmin(np.where(is_past, 0.5, 2) * ratio, 1))
             step, rise = step * share, rise * share
             if is_far.any():
-                cut = np.fmax(_dot(before, before) ** 0.25, 4)
+                cut = np.fmax(last_rise**0.25, 4)
                 x, step = np.where(is_far, x - before, x), np.where(is_far, before / cut, step)
                 rise, length = np.where(is_far, last_rise / cut, rise), np.where(is_far, np.inf, length)
         x = x + step

@@ -12,7 +12,7 @@ from exactbayes.numerics.roots import EPSILON
 _STRIDES = np.array([1e-3, 0.02, 0.15, 0.5, 1, 2.5, 12, 200])
 _NEAR_STRIDES, _BETWEEN = 6, np.linspace(0, 1, 18)[1:-1]
 # A climb ends when a step gains less than this, which leaves it a small part of a width from the top.
-_SLIGHT_GAIN = 0.02
+SLIGHT_GAIN = 0.02
 
 
 @cache
@@ -88,12 +88,12 @@ def climb(
     limits = (1e-6, 100) if expansion else (0.01, 8)
     # At a cliff there is no shape to find, and the frame closes in on the edge.
     factors = np.where(
-        whole[:, None], np.clip(sizes**-0.5, *limits), np.where(gain > _SLIGHT_GAIN, 1, 0.3)[:, None]
+        whole[:, None], np.clip(sizes**-0.5, *limits), np.where(gain > SLIGHT_GAIN, 1, 0.3)[:, None]
     )
     settled = np.where(
         whole,
         (np.abs(np.log(factors)) < 0.6).all(axis=1),
-        np.ptp(np.where(np.isfinite(logs), logs, logs[:, :1]), axis=1) < _SLIGHT_GAIN,
+        np.ptp(np.where(np.isfinite(logs), logs, logs[:, :1]), axis=1) < SLIGHT_GAIN,
     )
     frames = frames * factors[:, None, :]
     # Far from a mode a frame can shrink to nothing along one axis, and would never recover.
@@ -104,7 +104,7 @@ def climb(
     sound = (lengths.max(axis=(1, 2)) < 1e40) & (
         np.linalg.svd(frames / lengths, compute_uv=False)[:, -1] > 1e-11
     )
-    going = (~settled | (gain > _SLIGHT_GAIN)) & sound
+    going = (~settled | (gain > SLIGHT_GAIN)) & sound
     return tried[rows, best], frames, logs[rows, best], going
 
 

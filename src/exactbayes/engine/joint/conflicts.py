@@ -13,7 +13,7 @@ import numpy as np
 
 from exactbayes.arrays import Flags, Floats
 from exactbayes.engine.integrand import Expansion, PointFunction, within
-from exactbayes.engine.joint.climbing import by_differences, climb, first_frames
+from exactbayes.engine.joint.climbing import SLIGHT_GAIN, by_differences, climb, first_frames
 from exactbayes.engine.joint.modes import find_modes
 from exactbayes.engine.joint.target import Modes, is_new
 
@@ -96,12 +96,14 @@ def with_rivals(
     z, is_open = trials(on_both_sides, first, scales, is_bounded)
     if not len(z := np.clip(z[is_open], low, high)):
         return found
-    frames, is_going = first_frames(z), heights(z) > -np.inf
+    frames, logs, is_going = first_frames(z), np.full(len(z), -np.inf), heights(z) > -np.inf
     for _ in range(MOST_HELD_STEPS):
         if (going := np.flatnonzero(is_going)).size:
-            z[going], frames[going], _, is_going[going] = climb(
+            before = logs[going]
+            z[going], frames[going], logs[going] = climb(
                 heights, lambda z: held(slopes(z), is_bounded), z[going], frames[going]
-            )
+            )[:3]
+            is_going[going] = logs[going] > before + SLIGHT_GAIN
     if not len(z := z[is_new(found, np.where(is_bounded, centre, z))]):
         return found
     # So far out the log density is straight in a scale, which leaves Newton's method no step.

@@ -219,7 +219,7 @@ def _across_valleys(
     )
     if concave is not None:
         # Modes then differ in their scales. One at which the others move too is a conflict's, and has its own search.
-        points = np.unique(np.where(concave, centre, points), axis=0)
+        points = centre + np.unique(np.where(concave, 0, np.round(2 * (points - centre)) / 2), axis=0)
     logs = heights(np.vstack([points[None], points + 0.2 * (found.centres[:, None] - points)]))
     apart = (logs[0] > logs[1:] + 0.5).all(axis=0)
     points, logs = points[apart], logs[0, apart]
