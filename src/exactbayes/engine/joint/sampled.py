@@ -337,7 +337,7 @@ class SampledJoint(Joint):
         )
 
     def _log_prob(self, margin: PointFunction, on_rule: OnRule) -> tuple[float, float]:
-        for rule in self.rule.refinements():
+        for rule in map(surest, self.rule.refinements()):
             outside = -np.fmax(on_rule(rule), -np.inf)
             if (counted := rule.weights @ (outside < 0)) < _RAREST_COUNTED:
                 return self._log_rare(margin, bool(counted > 0))

@@ -21,6 +21,8 @@ LogFunction: TypeAlias = Callable[[Floats], Any]
 _DECADES = np.concatenate(
     [np.arange(1, 32) / 8, np.arange(8, 20) / 2, np.arange(10, 40, 2), np.arange(40, 301, 20)]
 )
+# A drop of more logs than this is an overflow in all but name, and hides no peak.
+_CLIFF = 1e30
 _LADDER = 10.0 ** np.concatenate([-_DECADES[::-1], [0], _DECADES])
 # Beyond these sizes a value that is not finite is put down to overflow, not to the edge of the support.
 _FAR, _NEAR = 1e60, 1e-60
@@ -291,7 +293,7 @@ class _Scanner:
         # A slope that runs into overflow is no peak.
         real = (sides < np.inf).all(axis=0) | ((size > _NEAR) & (size < _FAR))
         drops = sides.max(axis=0) - 64 * EPSILON * np.abs(logs[tops])
-        height = logs[tops] + 16 * np.where(sides < np.inf, sides, 0).max(axis=0)
+        height = logs[tops] + 16 * np.where(sides < _CLIFF, sides, 0).max(axis=0)
         real &= (height + 700 > logs[tops].max(initial=-np.inf)) & (drops > 0)
         tops, drops = tops[real], drops[real]
         highest = np.argsort(-logs[tops])[:_MOST_PEAKS]

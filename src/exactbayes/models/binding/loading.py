@@ -181,7 +181,7 @@ def _by_ends(sheet: _Sheet, kept: Flags) -> dict[Censoring, Flags]:
     low, high, (least, greatest) = sheet.numbers[variable.name], sheet.numbers[name], variable.span
     exact = low == high
     right = (high == np.inf) & (least < low) & (low < greatest)
-    left = (low == -np.inf) & (least < high) & (high < greatest)
+    left = (low <= least) & (least < high) & (high < greatest)
     sheet.numbers[variable.name] = np.where(left, high, low)
     return {
         None: kept & exact,

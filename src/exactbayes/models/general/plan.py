@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import sympy as sp
 
 from exactbayes.engine.joint.integration import MOST_FOR_QUADRATURE
 from exactbayes.models.general.baselines import with_baselines
@@ -16,6 +17,7 @@ from exactbayes.models.general.predictors import RowFunction
 from exactbayes.models.general.problem import Problem, Unknown
 from exactbayes.models.general.starts import is_whole
 from exactbayes.models.general.terms import Term
+from exactbayes.models.symbolic import names_in
 from exactbayes.models.symbolic.calculus import derivatives
 from exactbayes.notation import Draw
 
@@ -36,8 +38,17 @@ def collapses_of(problem: Problem, *, forced: bool) -> list[Collapse]:
     # A factor's few coefficients cost less as variables of a large integral than as an integral at each node.
     inner = (each.unknowns[0] for each in collapses if isinstance(each, NormalEffects) and each.lines)
     if count >= MOST_FOR_QUADRATURE:
-        kept |= {each for each in inner if each.size <= _MOST_IN_A_FACTOR and each.law and not each.has_atoms}
+        kept |= {each for each in inner if _is_factor(each, problem)}
     return _collapses(problem, forced, kept) if kept else collapses
+
+
+def _is_factor(unknown: Unknown, problem: Problem) -> bool:
+    """Not if a parameter multiplies it: that is its spread, with which it makes a curved ridge."""
+    products = (each for term in problem.terms_with(unknown) for each in term.log.atoms(sp.Mul))
+    is_scaled = any(
+        unknown.symbol in each.args and len(names_in(each) & problem.unknowns.keys()) > 1 for each in products
+    )
+    return bool(unknown.size <= _MOST_IN_A_FACTOR and unknown.law and not (unknown.has_atoms or is_scaled))
 
 
 def is_outer_vector(unknown: Unknown, problem: Problem, free: Sequence[Unknown]) -> bool:

@@ -18,6 +18,8 @@ from exactbayes.models.binding import Batch, Data
 from exactbayes.models.general.predictors import DATA_SET
 from exactbayes.models.general.terms import ONE_ROW, Rows, Term, square_term, terms_of
 from exactbayes.models.graph import Graph, Parameter, Split, Square
+from exactbayes.models.graph.density import upper_end
+from exactbayes.models.graph.likelihood import between_tails
 from exactbayes.models.graph.mixtures import whole_condition
 from exactbayes.models.symbolic import ONE, Expr, names_in
 from exactbayes.models.symbolic.symbols import Equal, IsZero
@@ -219,7 +221,11 @@ def problem_of(graph: Graph, data: Data) -> Problem:
             if batch.cells is not None:
                 codes[DATA_SET] = batch.cells
             rows = Rows(np.full(np.sum(batch.n), batch.weight), batch.rows, codes)
-            alike.setdefault((likelihood.log, name, *batch.rows, *codes), []).append(rows)
+            # Groups' integrals need derivatives, which an endless interval does not have.
+            is_grouped = batch.censoring == "both" and bool(codes.keys() - {DATA_SET})
+            is_smoothed = is_grouped and np.isfinite(batch.rows[upper_end(name)]).all()
+            log = (is_smoothed and between_tails(batch.variable.density)) or likelihood.log
+            alike.setdefault((log, name, *batch.rows, *codes), []).append(rows)
         conditions += _conditions(demands, rows, name)
     for (log, name, *_), parts in alike.items():
         terms += terms_of(log, Rows.joined(parts), name)

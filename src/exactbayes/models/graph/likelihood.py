@@ -4,11 +4,13 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import Literal, TypeAlias
 
-from exactbayes.models.graph.density import LogDensity
+import sympy as sp
+
+from exactbayes.models.graph.density import LogDensity, upper_end
 from exactbayes.models.graph.mixtures import whole_condition
 from exactbayes.models.graph.split import Split, split
-from exactbayes.models.symbolic import Expr, names_in
-from exactbayes.models.symbolic.symbols import Gate
+from exactbayes.models.symbolic import Expr, names_in, span_of
+from exactbayes.models.symbolic.symbols import Gate, Log1mExp, Opaque
 from exactbayes.records import record
 
 Censoring: TypeAlias = Literal["right", "left", "both"] | None
@@ -45,6 +47,19 @@ class RowLikelihood:
     def is_summarised(self) -> bool:
         """Whether sums and extremes can stand in for the rows."""
         return self.split is not None and not self.entangled
+
+
+def between_tails(density: LogDensity) -> Expr | None:
+    """An interval's log probability from the tails at its ends. It has derivatives, but loses digits in a sliver."""
+    below, above, x = density.log_below, density.log_above, density.symbols[0]
+    if below is None or above is None or above.has(Opaque) or density.high != sp.oo:
+        return None
+    upper = {x: x.like(upper_end(x.name), span_of(x))}
+    if density.low != -sp.oo:
+        return above + Log1mExp(above.xreplace(upper) - above)
+    # F(b) - F(a) = F(b) S(a) - F(a) S(b), which keeps its digits in both tails.
+    first = below.xreplace(upper) + above
+    return first + Log1mExp(below + above.xreplace(upper) - first)
 
 
 def likelihood_of(density: LogDensity, parameters: Collection[str], censoring: Censoring) -> RowLikelihood:
