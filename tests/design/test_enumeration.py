@@ -201,6 +201,25 @@ def test_a_probability_that_is_just_the_threshold_is_a_tie(sign, wanted):
     assert design.power({"c": 1, "a": 2}, {"p[c]": 0.3, "p[a]": 0.6}).reject == pytest.approx(wanted)
 
 
+@pytest.mark.parametrize("sign", [">", ">="])
+@pytest.mark.parametrize("rule", ["P(b > 0) {} 0.5", "E(b) {} 0", "median(b) {} 0"])
+def test_quadrature_does_not_decide_a_tie(rule, sign):
+    """By symmetry, each rule asks whether there are more responses at x = 1."""
+    model = eb.Model("a ~ N(0, 4); b ~ N(0, 4); y ~ Bernoulli(logistic(a + b*x))", x=[-1, 1])
+    chances = np.outer(*stats.binom.pmf(range(5), 4, special.expit([[-1], [0]])))
+    found = eb.Design(model, reject=rule.format(sign)).power(8, {"a": -0.5, "b": 0.5})
+    assert found.reject == pytest.approx(np.triu(chances, sign == ">").sum(), rel=1e-10)
+
+
+@pytest.mark.parametrize("sign", [">", ">="])
+@pytest.mark.parametrize("rule", ["mean(y) {} mean(x) + 0.1", "E(q - p - 1/12) {} 0"])
+def test_rounding_does_not_decide_a_tie_between_two_quantities(rule, sign):
+    model = eb.Model("p ~ Beta(1, 1); q ~ Beta(1, 1); x ~ Bernoulli(p); y ~ Bernoulli(q)")
+    chances = np.outer(*stats.binom.pmf(range(11), 10, [[0.3], [0.4]]))
+    found = eb.Design(model, reject=rule.format(sign)).power(10, {"p": 0.3, "q": 0.4})
+    assert found.reject == pytest.approx(np.triu(chances, 1 + (sign == ">")).sum(), rel=1e-10)
+
+
 def test_past_the_limit_a_trial_is_simulated(monkeypatch):
     design = eb.Design(ARMS, reject=[None, "sum(y) > 9"], levels=["a", "b"])
     monkeypatch.setattr(states, "MOST_STATES", 81)

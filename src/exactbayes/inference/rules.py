@@ -36,8 +36,9 @@ from exactbayes.notation import (
     unknown_name,
 )
 
-# With counts a quantity often equals its threshold exactly, and rounding must not decide such a tie.
-_TIE = 1e-12
+# With counts a quantity often equals its threshold exactly, and neither rounding nor quadrature must decide such a tie.
+TIE, WIDEST_TIE, _LARGEST_UNIT = 1e-12, 1e-7, 1e3
+_CENTRES = "E", "median", "quantile"
 # Past this, a threshold on p0 has lost the digits that one on p1 keeps.
 _NEAR_ONE = 0.999
 _FAR_TAIL = 5e-5
@@ -138,19 +139,28 @@ class Condition:
             return np.abs(excess) if self.op == "!=" else -np.abs(excess)
         return excess if self.op.startswith(">") else -excess
 
-    def met(self, margin: Real) -> Any:
-        """Whether the condition holds at this margin, with ties settled by its sign."""
+    def met(self, margin: Real, situation: Situation | None = None, error: Real = 0.0) -> Any:
+        """Whether it holds at this margin. Its sign settles a tie: to rounding, or to the posterior's `error`."""
         if np.isnan(margin).any():
             raise self.quantity.refuse(
                 "This quantity is not defined for the posterior, so the rule cannot decide."
             )
-        tie = _TIE * (
+        unit = (
             1.0
             if self.is_in_logs
-            else min(abs(self.threshold), 1e3)
-            if math.isfinite(self.threshold)
-            else 0.0
+            else min(abs(self.threshold), _LARGEST_UNIT) * math.isfinite(self.threshold)
         )
+        tie: Real = TIE * unit
+        sizes = np.abs(margin)
+        if situation and np.any((sizes > tie) & (sizes < WIDEST_TIE)):
+            # A difference is known to a share of its terms, and a posterior's centre to a share of its spread.
+            terms = [] if self.is_in_logs else list(leaves(self.quantity))
+            centres = (each for each in terms if isinstance(each, Call) and each.name in _CENTRES)
+            spread = sum(
+                (situation.value(Call("sd", each.arguments[:1])) for each in centres), self.is_in_logs
+            )
+            tie = tie + TIE * np.fmin(sum(np.abs(situation.value(each)) for each in terms), _LARGEST_UNIT)
+            tie = tie + np.clip(error, TIE, WIDEST_TIE) * np.fmin(spread, 1)
         return margin > tie if self.op in ("<", ">", "!=") else margin >= -tie
 
     def __str__(self) -> str:
@@ -216,7 +226,8 @@ class DecisionRule:
         return self.combine([condition.margin(situation) for condition in self.conditions])
 
     def holds(self, situation: Situation) -> Any:
-        return self.combine([condition.met(condition.margin(situation)) for condition in self.conditions])
+        error = 0.0 if situation.fitted is None else situation.fitted.error
+        return self.combine([each.met(each.margin(situation), situation, error) for each in self.conditions])
 
     def _joined(self, values: Iterator[Any]) -> Any:
         parts = [

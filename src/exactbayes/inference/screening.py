@@ -12,6 +12,7 @@ import numpy as np
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.errors import Error
 from exactbayes.inference.posterior import Posterior, StandIn
+from exactbayes.inference.rules import TIE
 
 # A margin is sure once it is this many times its error, or the largest discrepancy that was measured.
 _SURE, _SURE_IF_EXACT, _SURE_OF_MEASURED = 3.0, 6.0, 4.0
@@ -19,8 +20,6 @@ _SURE_AT_LAST = 1.5
 # The discrepancy is measured on this many of each comparison's closest margins, and on all within the least band.
 _LEAST_MEASURED, _LEAST_BAND = 12, 0.01
 _WRONG_SHARE = 5e-4
-# A margin this small is no accident: few counts often give a probability of just 0.9. The rule's sign settles that.
-_TIED = 1e-12
 
 
 class InDoubt(Error):
@@ -79,7 +78,7 @@ class _Screen:
             _measure(margins, matters, refine, [] if self.measured is None else self.measured)
         elif ladder[rung].is_last_resort:
             reaches = self._reaches(ladder[rung], _SURE_AT_LAST, margins, sets, matters)
-            is_close = (np.abs(margins) < reaches) & (np.abs(margins) > _TIED)
+            is_close = (np.abs(margins) < reaches) & (np.abs(margins) > TIE)
             if self._could_move_the_result(margins[matters & is_close]):
                 raise InDoubt(
                     "For some likely data, the rule's probability is within its own error of the threshold, so the "

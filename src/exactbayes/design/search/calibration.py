@@ -14,6 +14,7 @@ from exactbayes.design.study.plan import Rules, each_rule
 from exactbayes.design.tolerances import LEAST_COMPLEMENT, NEAR_ZERO
 from exactbayes.errors import Error
 from exactbayes.inference import Condition, DecisionRule
+from exactbayes.inference.rules import WIDEST_TIE
 from exactbayes.inference.screening import InDoubt
 from exactbayes.notation import Number, parse_expression, substitute
 from exactbayes.numerics.roots import solve_increasing
@@ -133,4 +134,4 @@ def _solved(size_at: Callable[[float], Supremum], size: float, is_costly: bool) 
             f"No threshold gives a size of {size:g}: it is {decided(root)[1].value:.4g} even at the most "
             f"{'lenient' if safe else 'strict'} one. Calibrate another comparison, or change the rest of the rule."
         )
-    return decided(max(safe) - (0 if noisy else _SAFETY))
+    return decided(max(safe) - (0 if noisy else 10 * WIDEST_TIE if is_stepped else _SAFETY))

@@ -21,6 +21,7 @@ from exactbayes.errors import Error
 from exactbayes.inference import Condition, Posterior, PosteriorBatch, Sampling, Situation, Statistic
 from exactbayes.inference.cohort import Participants
 from exactbayes.inference.quantities import PREDICTIVE_POWER
+from exactbayes.inference.rules import WIDEST_TIE
 from exactbayes.inference.sampling import Sizes
 from exactbayes.inference.screening import screened
 from exactbayes.laws import Law
@@ -275,7 +276,11 @@ class Study:
     def _margin(self, condition: Condition, situation: Situation) -> Floats:
         margin = condition.margin(situation)
         if self.level is None:
-            met = condition.met(np.where(np.isnan(margin), 0.0, margin))
+            may_tie = not self.statistics or any(each.counts for each in self.statistics)
+            error = 0.0 if self.sampling.is_quick else WIDEST_TIE
+            met = condition.met(
+                np.where(np.isnan(margin), 0.0, margin), situation if may_tie else None, error
+            )
         else:
             margin = np.clip(margin, -VAST, VAST) - self.level
             unit = 1.0 if condition.is_in_logs else abs(condition.threshold)
