@@ -202,7 +202,7 @@ def test_a_probability_that_is_just_the_threshold_is_a_tie(sign, wanted):
 
 
 @pytest.mark.parametrize("sign", [">", ">="])
-@pytest.mark.parametrize("rule", ["P(b > 0) {} 0.5", "E(b) {} 0", "median(b) {} 0"])
+@pytest.mark.parametrize("rule", ["P(b > 0) {} 0.5", "E(b) {} 0", "median(b) {} 0", "P(b > 0) {} P(b < 0)"])
 def test_quadrature_does_not_decide_a_tie(rule, sign):
     """By symmetry, each rule asks whether there are more responses at x = 1."""
     model = eb.Model("a ~ N(0, 4); b ~ N(0, 4); y ~ Bernoulli(logistic(a + b*x))", x=[-1, 1])

@@ -38,7 +38,6 @@ from exactbayes.notation import (
 
 # With counts a quantity often equals its threshold exactly, and neither rounding nor quadrature must decide such a tie.
 TIE, WIDEST_TIE, _LARGEST_UNIT = 1e-12, 1e-7, 1e3
-_CENTRES = "E", "median", "quantile"
 # Past this, a threshold on p0 has lost the digits that one on p1 keeps.
 _NEAR_ONE = 0.999
 _FAR_TAIL = 5e-5
@@ -145,26 +144,26 @@ class Condition:
             raise self.quantity.refuse(
                 "This quantity is not defined for the posterior, so the rule cannot decide."
             )
-        unit = (
-            1.0
-            if self.is_in_logs
-            else min(abs(self.threshold), _LARGEST_UNIT) * math.isfinite(self.threshold)
-        )
+        unit = 1.0 if self.is_in_logs else min(abs(self.threshold), _LARGEST_UNIT)
         tie: Real = TIE * unit
-        sizes = np.abs(margin)
-        if situation and np.any((sizes > tie) & (sizes < WIDEST_TIE)):
-            # A difference is known to a share of its terms, and a posterior's centre to a share of its spread.
-            terms = [] if self.is_in_logs else list(leaves(self.quantity))
-            centres = (each for each in terms if isinstance(each, Call) and each.name in _CENTRES)
-            spread = sum(
-                (situation.value(Call("sd", each.arguments[:1])) for each in centres), self.is_in_logs
-            )
-            tie = tie + TIE * np.fmin(sum(np.abs(situation.value(each)) for each in terms), _LARGEST_UNIT)
-            tie = tie + np.clip(error, TIE, WIDEST_TIE) * np.fmin(spread, 1)
+        if situation and np.any((np.abs(margin) > tie) & (np.abs(margin) < WIDEST_TIE)):
+            error = np.clip(error, TIE, WIDEST_TIE)
+            if self.is_in_logs and self.name != PREDICTIVE_POWER:
+                tie = error
+            else:
+                tie = tie + sum(_error_of(each, situation, error) for each in leaves(self.quantity))
         return margin > tie if self.op in ("<", ">", "!=") else margin >= -tie
 
     def __str__(self) -> str:
         return f"{self.quantity} {self.op} {self.moving or f'{self.threshold:.10g}'}"
+
+
+def _error_of(term: Node, situation: Situation, error: Real) -> Any:
+    """A posterior's centre is known to a share of its spread, and anything else to a share of itself."""
+    if isinstance(term, Call) and term.name in ("E", "median", "quantile"):
+        return error * np.fmin(situation.value(Call("sd", term.arguments[:1])), 1)
+    is_integral = term.name == "P" if isinstance(term, Call) else str(term) in OF_THE_TEST
+    return (error if is_integral else TIE) * np.fmin(np.abs(situation.value(term)), _LARGEST_UNIT)
 
 
 def _may_both_be_remote(hypotheses: Hypotheses) -> bool:

@@ -276,11 +276,9 @@ class Study:
     def _margin(self, condition: Condition, situation: Situation) -> Floats:
         margin = condition.margin(situation)
         if self.level is None:
-            may_tie = not self.statistics or any(each.counts for each in self.statistics)
+            tied = situation if all(each.counts for each in self.statistics) else None
             error = 0.0 if self.sampling.is_quick else WIDEST_TIE
-            met = condition.met(
-                np.where(np.isnan(margin), 0.0, margin), situation if may_tie else None, error
-            )
+            met = condition.met(np.where(np.isnan(margin), 0.0, margin), tied, error)
         else:
             margin = np.clip(margin, -VAST, VAST) - self.level
             unit = 1.0 if condition.is_in_logs else abs(condition.threshold)
