@@ -36,8 +36,8 @@ from exactbayes.notation import (
     unknown_name,
 )
 
-# With counts a quantity often equals its threshold exactly, and rounding must not decide such a tie.
-_TIE = 1e-12
+# With counts a quantity often equals its threshold exactly, and neither rounding nor quadrature must decide such a tie.
+TIE, WIDEST_TIE, _LARGEST_UNIT = 1e-12, 1e-7, 1e3
 # Past this, a threshold on p0 has lost the digits that one on p1 keeps.
 _NEAR_ONE = 0.999
 _FAR_TAIL = 5e-5
@@ -138,23 +138,32 @@ class Condition:
             return np.abs(excess) if self.op == "!=" else -np.abs(excess)
         return excess if self.op.startswith(">") else -excess
 
-    def met(self, margin: Real) -> Any:
-        """Whether the condition holds at this margin, with ties settled by its sign."""
+    def met(self, margin: Real, situation: Situation | None = None, error: Real = 0.0) -> Any:
+        """Whether it holds at this margin. Its sign settles a tie: to rounding, or to the posterior's `error`."""
         if np.isnan(margin).any():
             raise self.quantity.refuse(
                 "This quantity is not defined for the posterior, so the rule cannot decide."
             )
-        tie = _TIE * (
-            1.0
-            if self.is_in_logs
-            else min(abs(self.threshold), 1e3)
-            if math.isfinite(self.threshold)
-            else 0.0
-        )
+        unit = 1.0 if self.is_in_logs else min(abs(self.threshold), _LARGEST_UNIT)
+        tie: Real = TIE * unit
+        if situation and np.any((np.abs(margin) > tie) & (np.abs(margin) < WIDEST_TIE)):
+            error = np.clip(error, TIE, WIDEST_TIE)
+            if self.is_in_logs and self.name != PREDICTIVE_POWER:
+                tie = error
+            else:
+                tie = tie + sum(_error_of(each, situation, error) for each in leaves(self.quantity))
         return margin > tie if self.op in ("<", ">", "!=") else margin >= -tie
 
     def __str__(self) -> str:
         return f"{self.quantity} {self.op} {self.moving or f'{self.threshold:.10g}'}"
+
+
+def _error_of(term: Node, situation: Situation, error: Real) -> Any:
+    """A posterior's centre is known to a share of its spread, and anything else to a share of itself."""
+    if isinstance(term, Call) and term.name in ("E", "median", "quantile"):
+        return error * np.fmin(situation.value(Call("sd", term.arguments[:1])), 1)
+    is_integral = term.name == "P" if isinstance(term, Call) else str(term) in OF_THE_TEST
+    return (error if is_integral else TIE) * np.fmin(np.abs(situation.value(term)), _LARGEST_UNIT)
 
 
 def _may_both_be_remote(hypotheses: Hypotheses) -> bool:
@@ -216,7 +225,8 @@ class DecisionRule:
         return self.combine([condition.margin(situation) for condition in self.conditions])
 
     def holds(self, situation: Situation) -> Any:
-        return self.combine([condition.met(condition.margin(situation)) for condition in self.conditions])
+        error = 0.0 if situation.fitted is None else situation.fitted.error
+        return self.combine([each.met(each.margin(situation), situation, error) for each in self.conditions])
 
     def _joined(self, values: Iterator[Any]) -> Any:
         parts = [
