@@ -265,3 +265,13 @@ def test_stopping_on_predictive_power_with_a_covariate(null):
         assert found.method == "enumeration" and found.reject == pytest.approx(0.75 * wanted, abs=1e-12)
     with pytest.raises(eb.Error, match="few enough to list"):
         design.power(looks=[1000, 2000], at={"b": 0})
+
+
+@pytest.mark.parametrize("reject", ["bf10 > 3", "P(p[arm] > 0.5) > 0.9"])
+def test_predictive_power_by_level_does_not_drop_a_point_null(reject):
+    rules = {"null": "p[arm] = 0.5", "levels": ["a", "b"]}
+    with pytest.raises(eb.Error, match="cannot weigh a point null"):
+        eb.Design(ARMS, reject=reject, **rules).predictive_power(n=6, y=[1, 1, 0, 1], arm=list("abab"))
+    with pytest.raises(eb.Error, match="cannot weigh a point null"):
+        design = eb.Design(ARMS, reject=[None, reject], accept=["predictive_power < 0.1", None], **rules)
+        design.power(looks=[2, 4], at={"p": 0.5})
