@@ -160,7 +160,11 @@ class Condition:
 
 def _error_of(term: Node, situation: Situation, error: Real) -> Any:
     """A posterior's centre is known to a share of its spread, and anything else to a share of itself."""
-    if isinstance(term, Call) and term.name in ("E", "median", "quantile"):
+    if (
+        isinstance(term, Call)
+        and term.name in ("E", "median", "quantile")
+        and not situation.posterior.experiment.is_of_the_data(term)
+    ):
         return error * np.fmin(situation.value(Call("sd", term.arguments[:1])), 1)
     is_integral = term.name == "P" if isinstance(term, Call) else str(term) in OF_THE_TEST
     return (error if is_integral else TIE) * np.fmin(np.abs(situation.value(term)), _LARGEST_UNIT)
