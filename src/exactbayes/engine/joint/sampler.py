@@ -95,6 +95,7 @@ class Sampler:
         """The sampler of the integrand times a ratio, and its rule on the same points, which costs only the ratio."""
         assert rule.normals is not None
         other = replace(self, log_f=Product(self.log_f, log_ratio))
+        other._ahead.update(self._ahead)
         logs = rule.log_weights + rule.log_value + np.log(len(rule.points)) + log_ratio(rule.points)
         return other, other._rule_on(rule.points, np.where(logs < np.inf, logs, -np.inf), rule.normals)
 

@@ -27,10 +27,11 @@ from exactbayes.models.general.normal import NormalCollapse, Residual, residual_
 from exactbayes.models.general.normal_effects import NormalEffects
 from exactbayes.models.general.plan import collapses_of
 from exactbayes.models.general.problem import problem_of
-from exactbayes.models.general.terms import Term, picked, size_of
+from exactbayes.models.general.terms import Term, picked, pieces_of, size_of
 from exactbayes.models.graph import Censoring, Graph
-from exactbayes.models.symbolic import Expr, Values, evaluate, function_of, names_in
+from exactbayes.models.symbolic import Expr, Values, evaluate, names_in
 from exactbayes.models.symbolic.calculus import has_kinks
+from exactbayes.models.symbolic.formula import weigh
 from exactbayes.numerics.logs import LOG_2PI, log_sum_exp
 
 _CELLS_AT_ONCE = 1 << 16
@@ -142,6 +143,7 @@ class ByHermite(DeletionRatio):
         return all(term.owner in self.graph.observed for term in collapse.likelihood)
 
     def prepare(self, rule: Rule, rows: Indices, tolerance: float) -> Indices:
+        self.is_rough = rule.is_sampled
         # An odd step meets every run of a product rule.
         probes = slice(None, None, len(rule.points) // _PROBES | 1)
         values, log_weights, left = self.values(rule.points[probes]), rule.log_weights[probes], rows
@@ -171,10 +173,11 @@ class ByHermite(DeletionRatio):
         step = max(4 * _CELLS_AT_ONCE // (len(rule.log_weights) * max(groups.cells, len(rows))), 1)
         own = self.rows.take(rows)
         terms = [
-            (sign, GroupTerm(Term(log, own, ""), collapse.names, codes, len(chosen)))
+            GroupTerm(Term(rest, own.times(sign * factor), ""), collapse.names, codes, len(chosen))
             for sign, log in self._logs()
+            for factor, rest, _ in pieces_of(log, names_in(log).difference(own.columns))
         ]
-        bound = zip(*(term.bound(values, count, step) for _, term in terms), strict=True)
+        bound = zip(*(term.by_row(values, count, step) for term in terms), strict=True)
         for (points, parts), ats in zip(
             groups.chunks(values, collapse.priors, step * groups.cells), bound, strict=True
         ):
@@ -188,13 +191,13 @@ class ByHermite(DeletionRatio):
                 )
                 priors.append(weights - (e * e).sum(axis=0) / 2)
                 wholes.append(weights + part.log(e))
-                pairs = zip(terms, ats, strict=True)
-                changes.append(
-                    sum(
-                        function_of(t.body)(t.beside(at, effects)) * (s * t.function.weights[:, None])
-                        for (s, t), at in pairs
+                pieces = (
+                    weigh(
+                        term.function.weights[:, None], term.summand(term.beside(at, effects), self.is_rough)
                     )
+                    for term, at in zip(terms, ats, strict=True)
                 )
+                changes.append(sum(pieces))
             prior, whole, change = map(np.concatenate, (priors, wholes, changes))
             whole -= log_sum_exp(whole, axis=0)
             found[:, points] = np.log(np.exp(np.fmax(whole[:, codes] + change, -np.inf)).sum(axis=0))

@@ -83,9 +83,12 @@ class GroupTerm:
             return _Exponentials(form, self.by_group)
         return None if names_in(form.factor) & by_row else _Softpluses.if_quicker(form, self.by_group)
 
-    def bound(self, values: Values, count: int, chunk: int) -> Iterator[dict[str, Any]]:
+    def by_row(self, values: Values, count: int, chunk: int) -> Iterator[dict[str, Any]]:
         for _, at in self.function.bound(values, count, chunk):
-            at |= {name: function_of(each)(at) for name, each in self.hoisted.items()}
+            yield at | {name: function_of(each)(at) for name, each in self.hoisted.items()}
+
+    def bound(self, values: Values, count: int, chunk: int) -> Iterator[dict[str, Any]]:
+        for at in self.by_row(values, count, chunk):
             yield at | self._factored.bound(at) if self._factored else at
 
     def cells(self, at: Values) -> int:

@@ -214,7 +214,7 @@ def kinds_of_groups(terms: Sequence[Term], names: Sequence[str], size: int) -> t
 def terms_of(log: Expr, rows: Rows, owner: str) -> list[Term]:
     """The terms of a log density, with the rows cut down to sufficient statistics wherever there are any."""
     terms: list[Term] = []
-    for factor, rest, parts in _pieces(log, names_in(log).difference(rows.columns)) if len(rows) else ():
+    for factor, rest, parts in pieces_of(log, names_in(log).difference(rows.columns)) if len(rows) else ():
         own = rows.times(factor).only(names_in(rest))
         if parts is None or not parts.fits(own.columns) or (parts.squares and not np.all(own.weights >= 0)):
             terms.append(Term(rest, own.merged(), owner))
@@ -227,7 +227,7 @@ def terms_of(log: Expr, rows: Rows, owner: str) -> list[Term]:
 
 
 @lru_cache(maxsize=512)
-def _pieces(log: Expr, parameters: frozenset[str]) -> list[tuple[Expr, Expr, Split | None]]:
+def pieces_of(log: Expr, parameters: frozenset[str]) -> list[tuple[Expr, Expr, Split | None]]:
     """Each summand as a factor of the row alone times the rest, with the rest's split if rows enter it."""
     pieces = []
     for part in _summands(log, parameters):
