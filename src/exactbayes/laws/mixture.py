@@ -243,12 +243,13 @@ def _beside_spike(atom: float, log_slab: Numbers, slab: Law, lower: Numbers, upp
     """A search would take fifty steps to close in on the atom. On each side of it the quantile is the slab's."""
     lower, upper, slack = np.broadcast_arrays(lower, upper, tie(lower, upper))
     x, room = np.full(lower.shape, atom), -np.inf if slab.method == "closed form" else np.log(_ROUGHNESS)
+    rough = (isinstance(slab, Mixture) and slab._bulk) or slab
     sides: Any = (
         (lower, -1, "lower", slab.ilogcdf, np.minimum),
         (upper, 1, "upper", slab.ilogsf, np.maximum),
     )
     for tail, sign, name, inverse, side in sides:
-        reach = min(np.logaddexp(slab.log_curve(atom, name), room), 0.0)
+        reach = min(np.logaddexp(rough.log_curve(atom, name), room), 0.0)
         if (beyond := np.asarray((tail - log_slab + sign * slack < reach) & (x == atom))).any():
             x[beyond] = side(inverse(np.minimum(tail[beyond] - log_slab, 0.0)), atom)
     return x[()]
