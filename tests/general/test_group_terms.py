@@ -81,3 +81,14 @@ def test_a_slope_beside_vague_effects():
     weights = special.softmax(b * (X @ y) - np.log(totals) @ np.bincount(GROUP, y) - b * b / 2)
     posterior = eb.Model("b ~ N(0, 1); u[g] ~ N(0, 1e4); y ~ Poisson(exp(b*x + u[g]))").fit(y=y, x=X, g=GROUP)
     assert posterior["b"].mean() == pytest.approx(weights @ b, abs=1e-5)
+
+
+@pytest.mark.parametrize("exposure", ["", "t*"])
+def test_a_negative_binomial_of_vast_shape_is_poisson(exposure):
+    """The shape multiplies a logarithm that is next to zero, and with it any rounding."""
+    data = {"y": FAMILIES["Poisson(exp({}))"][0], "x": X, "g": GROUP} | ({"t": 1 + X**2} if exposure else {})
+    priors, mean = "a ~ N(0, 1); b ~ N(0, 1); s ~ Exp(1); u[g] ~ N(0, s^2)", exposure + "exp(a + b*x + u[g])"
+    shape = "k ~ LogNormal(meanlog=34, sdlog=0.5)"
+    vast = eb.Model(f"{priors}; {shape}; y ~ NegativeBinomial(mean={mean}, shape=k)").fit(**data)
+    poisson = eb.Model(f"{priors}; y ~ Poisson({mean})").fit(**data)
+    assert vast.log_evidence == pytest.approx(poisson.log_evidence, abs=0.008)

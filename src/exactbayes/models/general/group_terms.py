@@ -17,7 +17,6 @@ from exactbayes.models.general.summands import Summand
 from exactbayes.models.general.terms import Term
 from exactbayes.models.symbolic import Expr, Values, function_of, names_in
 from exactbayes.models.symbolic.calculus import derivatives, hoisted, linear_in
-from exactbayes.models.symbolic.formula import weigh
 from exactbayes.models.symbolic.symbols import Softplus
 
 # Fewer cells than this are summed before a sparse product has begun.
@@ -81,7 +80,8 @@ class GroupTerm:
             return None
         if not form.is_softplus:
             return _Exponentials(form, self.by_group)
-        return None if names_in(form.factor) & by_row else _Softpluses.if_quicker(form, self.by_group)
+        # A shared logarithm has only absolute precision, which a factor such as a vast shape would multiply.
+        return _Softpluses.if_quicker(form, self.by_group) if self.summand.is_log else None
 
     def by_row(self, values: Values, count: int, chunk: int) -> Iterator[dict[str, Any]]:
         for _, at in self.function.bound(values, count, chunk):
@@ -239,10 +239,6 @@ class _Softpluses(_Factored):
         blocks[self.rows < 0] = 0.0
         return blocks
 
-    def _summed(self, at: Values, by_block: Floats, shape: tuple[int, ...]) -> Floats:
-        sums = self.by_block(by_block, shape)
-        return sums if self.form.factor == 1 else np.asarray(weigh(function_of(self.form.factor)(at), sums))
-
     def logs(self, at: Values, shifts: Floats) -> Floats:
         inverses = self.by_block.spread(np.exp(-shifts))
         product, factor = inverses + at[_POWERS][0], np.empty(inverses.shape)
@@ -250,10 +246,10 @@ class _Softpluses(_Factored):
             product *= np.add(inverses, powers, out=factor)
         np.log(product, out=product)
         product += self.by_block.spread(len(self.rows) * shifts)
-        return self._summed(at, product, shifts.shape)
+        return self.by_block(product, shifts.shape)
 
     def slopes(self, at: Values, shifts: Floats) -> tuple[Floats, Floats]:
         chances = at[_POWERS] + self.by_block.spread(np.exp(-shifts))
         first = np.divide(at[_POWERS], chances, out=chances).sum(axis=0)
         second = np.maximum(first - np.einsum("k...,k...->...", chances, chances), 0)
-        return self._summed(at, first, shifts.shape), self._summed(at, second, shifts.shape)
+        return self.by_block(first, shifts.shape), self.by_block(second, shifts.shape)

@@ -171,12 +171,19 @@ def _power(base: Expr, exponent: Expr) -> Function:
 
 def _log(argument: Expr) -> Function:
     argument = argument.args[0] if isinstance(argument, Sealed) else argument
+    if isinstance(argument, sp.Abs) and (inner := argument.args[0].as_coeff_Add())[0] in (1, -1):
+        return _apply(_log1p_of_either_sign, inner[0] * inner[1])
     constant, rest = argument.as_coeff_Add()
     if constant != 1:
         return _apply(np.log, argument)
     if isinstance(-rest, sp.exp):
         return _apply(log1mexp, (-rest).args[0])
     return _apply(np.log1p, rest)
+
+
+def _log1p_of_either_sign(value: Any) -> Any:
+    """log|1 + value|, which keeps the digits of a small value."""
+    return np.log1p(np.maximum(value, -2 - value))
 
 
 def _log_gumbel_cdf(value: Any) -> Any:
