@@ -63,7 +63,7 @@ def counts(text, successes, sizes):
 def assert_covered(trials, event, expected, rungs=2, slack=1e-6):
     """Each rung is within three of its errors, and a rough value is good enough for a weight."""
     fitted = trials.fit(trials.every)
-    for stand_in in fitted.stand_ins()[:rungs]:
+    for stand_in in [each for each in fitted.stand_ins() if each.moved][:rungs]:
         low, high = np.sort([stand_in.moved(times).prob(event) for times in (-3, 3)], axis=0)
         assert not np.any((expected < low - slack) | (expected > high + slack))
     assert np.all(high - low < 0.02)

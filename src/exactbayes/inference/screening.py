@@ -6,20 +6,32 @@ A rung whose error is not known has it measured against the rungs above.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.errors import Error
+from exactbayes.inference.batch import PosteriorBatch
 from exactbayes.inference.posterior import Posterior, StandIn
 from exactbayes.inference.rules import TIE
 
-# A margin is sure once it is this many times its error, or the largest discrepancy that was measured.
-_SURE, _SURE_IF_EXACT, _SURE_OF_MEASURED = 3.0, 6.0, 4.0
+# A margin is sure once it is this many times its error.
+_SURE, _SURE_IF_EXACT = 3.0, 6.0
 _SURE_AT_LAST = 1.5
 # The discrepancy is measured on this many of each comparison's closest margins, and on all within the least band.
-_LEAST_MEASURED, _LEAST_BAND = 12, 0.01
+_LEAST_MEASURED, _LEAST_BAND, _FAR = 12, 0.01, 1.5
+# And at these ranks among all, since a stand-in that is sure and wrong has no close margins.
+_SPOT_CHECKS = np.array([0.02, 0.25, 0.5, 0.75, 0.98])
 _WRONG_SHARE = 5e-4
+FITS_IN_TURN = 32
+"""More fits that are made one by one would fill the memory."""
+
+Fit: TypeAlias = Callable[[Indices], Posterior]
+MarginsOf: TypeAlias = Callable[[Posterior, Indices, Flags], Floats]
+Discrepancies: TypeAlias = dict[int, list[Floats]]
+"""What has been measured of each rung whose error is not known."""
 
 
 class InDoubt(Error):
@@ -27,11 +39,11 @@ class InDoubt(Error):
 
 
 def screened(
-    fit: Callable[[Indices], Posterior],
-    margins_of: Callable[[Posterior, Indices, Flags], Floats],
+    fit: Fit,
+    margins_of: MarginsOf,
     matters: Flags,
     is_exact: bool = False,
-    measured: list[Floats] | None = None,
+    measured: Discrepancies | None = None,
 ) -> Floats:
     """Margins in logs, a row for each comparison and a column for each data set, of which only the signs hold.
 
@@ -43,39 +55,59 @@ def screened(
             NaN through, which is how a stand-in says that it does not know. It may skip those that do not matter.
         matters: Of the margins' shape. False where the sign will not be read.
         is_exact: Whether every sign must be right. Otherwise one data set in a thousand may have a wrong one.
-        measured: Keeps the discrepancies of a rung, so that later lots of like data sets need not measure it anew.
+        measured: Is kept up to date, so that later lots of like data sets need not measure the rungs anew.
     """
     count = matters.shape[1]
-    screen = _Screen(fit, margins_of, 0.0 if is_exact else _WRONG_SHARE * count, measured)
+    screen = _Screen(
+        fit, margins_of, 0.0 if is_exact else _WRONG_SHARE * count, {} if measured is None else measured
+    )
     with np.errstate(invalid="ignore", divide="ignore"):
-        # The error of the lowest rung is the least sure.
-        return screen.margins(np.arange(count), matters, rung=int(is_exact))
+        return screen.margins(np.arange(count), matters, 0)
+
+
+def in_turn(
+    fit: Fit, margins_of: MarginsOf, sets: Indices, matters: Flags, fitted: Posterior | None = None
+) -> Floats:
+    """The margins from the posteriors themselves, a few at a time if each needs a fit of its own."""
+    fitted = fitted or fit(sets)
+    if len(sets) <= FITS_IN_TURN or not isinstance(fitted, PosteriorBatch) or fitted.near_thresholds(True):
+        return margins_of(fitted, sets, matters)
+    lots = np.array_split(np.arange(len(sets)), -(-len(sets) // FITS_IN_TURN))
+    return np.hstack([margins_of(fit(sets[lot]), sets[lot], matters[:, lot]) for lot in lots])
 
 
 @dataclass(frozen=True)
 class _Screen:
     """`wrong` is how many wrong signs may be expected."""
 
-    fit: Callable[[Indices], Posterior]
-    margins_of: Callable[[Posterior, Indices, Flags], Floats]
+    fit: Fit
+    margins_of: MarginsOf
     wrong: float
-    measured: list[Floats] | None
+    measured: Discrepancies
 
     def margins(self, sets: Indices, matters: Flags, rung: int) -> Floats:
         """From this rung of the ladder, or from higher ones."""
         fitted = self.fit(sets)
         ladder = fitted.stand_ins()
+        if not (self.wrong or rung):
+            # The errors of the lowest rung, and those that are measured, are the least sure.
+            rung = max(sum(each.error is None for each in ladder), 1)
         if rung >= len(ladder):
-            return self.margins_of(fitted, sets, matters)
+            return in_turn(self.fit, self.margins_of, sets, matters, fitted)
         margins = np.array(self.margins_of(ladder[rung].posterior, sets, matters))
 
-        def refine(which: Flags) -> None:
+        def refine(which: Flags, above: int = rung + 1) -> None:
             if (own := np.flatnonzero(which.any(axis=0))).size:
-                finer = self.margins(sets[own], which[:, own], rung + 1)
+                finer = self.margins(sets[own], which[:, own], above)
                 margins[:, own] = np.where(which[:, own], finer, margins[:, own])
 
         if ladder[rung].error is None:
-            _measure(margins, matters, refine, [] if self.measured is None else self.measured)
+            is_known = ~np.isnan(margins)
+            refine(matters & ~is_known)
+            # For a few data sets, placing a grid costs more than a fit each.
+            is_grid_next = any(each.moved for each in ladder[rung + 1 :][:1])
+            check = partial(refine, above=len(ladder) if is_grid_next else rung + 1)
+            _measure(margins, matters & is_known, check, self.measured.setdefault(rung, []))
         elif ladder[rung].is_last_resort:
             reaches = self._reaches(ladder[rung], _SURE_AT_LAST, margins, sets, matters)
             is_close = (np.abs(margins) < reaches) & (np.abs(margins) > TIE)
@@ -117,19 +149,41 @@ class _Screen:
 def _measure(
     margins: Floats, matters: Flags, refine: Callable[[Flags], None], measured: list[Floats]
 ) -> None:
-    """Refine the closest margins, in a band that widens until it is several times the largest change in any.
+    """Refine the closest margins, in a band that widens until it is well beyond the largest fall or rise of any.
 
-    `measured` is empty, or has a column of how many were refined in earlier lots and one of their largest change.
+    `measured` is empty, or has columns of how many were refined in earlier lots, their largest fall and their rise.
     """
     first = margins.copy()
-    count, largest = measured or np.zeros((2, len(margins), 1))
-    sizes = np.where(matters & ~np.isnan(first), np.abs(first), np.inf)
-    ranks = count + sizes.argsort(axis=1, kind="stable").argsort(axis=1)
-    is_close = (ranks < _LEAST_MEASURED) | (sizes < np.maximum(_LEAST_BAND, _SURE_OF_MEASURED * largest))
-    which = done = matters & (np.isnan(first) | is_close)
+    earlier, fall, rise = measured or np.zeros((3, len(margins), 1))
+    sizes = np.where(matters, np.abs(first), np.inf)
+
+    def band(count: Floats) -> Flags:
+        """The largest of few changes may be far from the largest of all."""
+        beyond = np.maximum(fall, rise) * 2 * _LEAST_MEASURED / np.maximum(count, _LEAST_MEASURED)
+        return np.asarray(
+            matters & (sizes <= np.maximum(np.where(first > 0, fall, rise) + beyond, _LEAST_BAND))
+        )
+
+    which = matters & (earlier + _ranks(sizes) < _LEAST_MEASURED) | band(earlier)
+    for row in np.flatnonzero(matters.any(axis=1) & (earlier[:, 0] == 0)):
+        known = np.flatnonzero(matters[row])
+        which[row, known[first[row, known].argsort()][(_SPOT_CHECKS * known.size).astype(int)]] = True
+    done, is_far, count = which, sizes > _FAR, earlier
     while which.any():
         refine(which)
-        largest = np.fmax(largest, np.fmax.reduce(np.abs(margins - first), axis=1, keepdims=True, initial=0))
-        which = matters & ~done & (sizes <= _SURE_OF_MEASURED * largest)
+        # Far from zero, only a change that threatens the sign tells anything.
+        changes = np.where(is_far & (margins / first > 0.5), 0, margins - first)
+        fall = np.fmax(fall, -np.fmin.reduce(changes, axis=1, keepdims=True))
+        rise = np.fmax(rise, np.fmax.reduce(changes, axis=1, keepdims=True))
+        count = earlier + np.sum(done & ~is_far, axis=1, keepdims=True)
+        # Each margin that is measured narrows the band, so its far part may never be needed.
+        which = band(count) & ~done
+        which &= _ranks(np.where(which, sizes, np.inf)) < np.maximum(
+            done.sum(axis=1, keepdims=True), _LEAST_MEASURED
+        )
         done = done | which
-    measured[:] = count + np.sum(done & ~np.isnan(first), axis=1, keepdims=True), largest
+    measured[:] = count, fall, rise
+
+
+def _ranks(sizes: Floats) -> Indices:
+    return sizes.argsort(axis=1, kind="stable").argsort(axis=1)

@@ -4,11 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.axis import Axis
-from exactbayes.engine.batch.laplace import Laplace
 from exactbayes.engine.batch.marginals import Marginals
 from exactbayes.engine.joint.counts import LIGHTEST_COUNTED
 from exactbayes.laws.far_tails import is_curve
@@ -136,27 +134,3 @@ class MarginalBatch(Law):
         return self._completed(
             np.where(np.isfinite(found), found, np.nan), lambda law: law._log_expect(log_f)
         )
-
-
-class LaplaceBatch(Law):
-    """The tails of the same law by Laplace's method, NaN where that fails. It serves only to screen margins."""
-
-    _batched = ("sets",)
-
-    def __init__(self, laplace: Laplace, combination: Floats, axis: Axis) -> None:
-        self.laplace, self.combination, self.axis = laplace, combination, axis
-        self.sets: Indices = np.arange(laplace.tops.size)
-        self._scores: dict[bytes, Floats] = {}
-
-    def _bounds(self) -> Pair:
-        return np.float64(self.axis.low), np.float64(self.axis.high)
-
-    def _log_tails(self, x: Numbers) -> Pair:
-        z = self.axis.free(x) + np.zeros(self.sets.size)
-        scores = np.array([self._scored(row) for row in z.reshape(-1, self.sets.size)]).reshape(z.shape)
-        return log_ndtr(scores), log_ndtr(-scores)
-
-    def _scored(self, z: Floats) -> Floats:
-        if (key := z.tobytes()) not in self._scores:
-            self._scores[key] = z if np.isinf(z).all() else self.laplace.scores(self.combination, z)
-        return self._scores[key]

@@ -14,7 +14,7 @@ from exactbayes.design.boundary.partition import ACCEPT, OUTCOMES, REJECT
 from exactbayes.design.chances import Calculation, Chances, Truths, count_of
 from exactbayes.design.methods.looks import TrialChances, followed
 from exactbayes.design.methods.workload import MOST_SECONDS, Workload
-from exactbayes.design.study.study import Study
+from exactbayes.design.study.study import Measured, Study
 from exactbayes.design.tolerances import FARTHEST_TRUTH, PLACES_AT_ONCE
 from exactbayes.design.trials.enrolment import Enrolment, Start, Streams
 from exactbayes.errors import Error, suggest
@@ -29,7 +29,7 @@ TruthSource: TypeAlias = dict[str, float | Law] | Posterior
 
 _MOST_REPLICATES = 10**10
 _OPTIONS = ("method", "replicates", "seed", "executor", "progress")
-_PILOTED_TRUTHS, _MANY_PARTICIPANTS = 3, 10**4
+_PILOTED_TRUTHS, _LEAST_IF_SCREENED, _MANY_PARTICIPANTS = 3, 250, 10**4
 
 
 @dataclass(frozen=True)
@@ -112,11 +112,14 @@ class SimulationBlock:
     start: Start | None = None
     given: AnyEvent | None = None
     """Keep only the studies whose truth lies in this event."""
+    measured: Measured | None = None
+    """Only pilots share this: a result must not depend on which blocks came before."""
 
     def tally(self) -> Floats:
         """How many studies had each outcome in each row."""
         study, found = self.study, []
-        judge = self._by_boundaries if self.by_boundaries else partial(study.outcomes, measured={})
+        measured = {} if self.measured is None else self.measured
+        judge = self._by_boundaries if self.by_boundaries else partial(study.outcomes, measured=measured)
         for rows in [range(len(study))] if study.sequential else [[row] for row in range(len(study))]:
             for studies, count in self._begin(rows):
                 in_null = study.plan.in_null(studies.truth, count)
@@ -238,10 +241,15 @@ class Simulator(Calculation):
         firsts = firsts[:: -(-len(firsts) // _PILOTED_TRUTHS)]
         workload, studies = self.settings.workload, sum(each.count for each in blocks)
 
-        def pilot(count: int) -> None:
+        measured: Measured = {}
+
+        def pilot(count: int) -> bool:
             for block in firsts:
                 for done in range(0, count, block.count):
-                    work(replace(block, count=min(count - done, block.count)))
+                    work(replace(block, count=min(count - done, block.count), measured=measured))
+            # The first few are all fitted in full, to measure a stand-in.
+            is_screened = any(each[0].any() for row in measured.values() for each in row.values())
+            return count >= _LEAST_IF_SCREENED or not is_screened
 
         if workload.is_too_long(pilot, studies, len(firsts)):
             size, seconds = self.study.sizes.sum(axis=0).max(), workload.seconds(studies)

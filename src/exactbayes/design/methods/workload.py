@@ -27,15 +27,17 @@ class Workload:
     def seconds(self, studies: float) -> float:
         return self.each * studies * self.runs
 
-    def is_too_long(self, pilot: Callable[[int], object], studies: float, lots: int = 1) -> bool:
-        """For so many studies a run. `pilot(count)` works out `lots` times `count` of them."""
+    def is_too_long(self, pilot: Callable[[int], bool], studies: float, lots: int = 1) -> bool:
+        """For so many studies a run. `pilot(count)` does `lots` times `count`, and says if they are typical."""
         count, before = 1, math.inf
         while self.seconds(studies) > MOST_SECONDS and not self.is_measured:
             began = time.process_time()
-            pilot(count)
+            is_typical = pilot(count)
             taken = max(time.process_time() - began, _LEAST_SECONDS)
             self.each = taken / count / lots
-            self.is_measured = taken > max(_PILOT_SECONDS, _GROWTH * before) or count * lots >= studies
+            self.is_measured = (
+                is_typical and taken > max(_PILOT_SECONDS, _GROWTH * before)
+            ) or count * lots >= studies
             wanted = min(_PILOT_SECONDS / taken, 2 * self.seconds(studies) / MOST_SECONDS)
             count, before = math.ceil(min(count * max(wanted, 2), studies / lots)), taken
         return self.seconds(studies) > MOST_SECONDS

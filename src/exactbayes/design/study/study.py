@@ -23,7 +23,7 @@ from exactbayes.inference.cohort import Participants
 from exactbayes.inference.quantities import PREDICTIVE_POWER
 from exactbayes.inference.rules import WIDEST_TIE
 from exactbayes.inference.sampling import Sizes
-from exactbayes.inference.screening import screened
+from exactbayes.inference.screening import FITS_IN_TURN, Discrepancies, in_turn, screened
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
 from exactbayes.notation import Call, Name
@@ -38,11 +38,11 @@ class Forecasting(Protocol):
     def __call__(self, sizes: Sizes, values: Sequence[Floats]) -> Real: ...
 
 
-Measured: TypeAlias = dict[int, list[Floats]]
+Measured: TypeAlias = dict[int, Discrepancies]
 """For each row, what `screened` has measured in earlier lots of one block of studies."""
 
 _POINTS_AT_ONCE = 2**16
-_ONE_BY_ONE, _FITS_IN_TURN = 8, 32
+_ONE_BY_ONE = 8
 _MOST_HINTS = 1000
 # How finely a root is placed among the floats, as a share of its size.
 _ROUNDING = 2e-15
@@ -286,10 +286,10 @@ class Study:
         return np.where(met, np.maximum(margin, NEAR_ZERO), np.minimum(margin, -NEAR_ZERO))
 
     def parts_of(self, values: Sequence[Any]) -> list[Indices]:
-        """The data sets in lots that are fitted at once. Fits that are made one by one would fill the memory."""
+        """The data sets in lots that are fitted at once."""
         every = np.arange(len(values[0]))
         is_whole = not isinstance(self.sampling, Participants) or self.sampling.is_batched(values[0])
-        return [every] if is_whole else np.array_split(every, -(-len(every) // _FITS_IN_TURN))
+        return [every] if is_whole else np.array_split(every, -(-len(every) // FITS_IN_TURN))
 
     def outcomes(
         self,
@@ -302,16 +302,8 @@ class Study:
         """The outcome of each arm in each of many data sets, by the rules themselves. See `screened`."""
         if not (count := len(self.verdicts[row].conditions)):
             return np.full(is_open.shape, UNDECIDED)
-        matters, own = (
-            is_open.repeat(count, axis=0),
-            None if measured is None else measured.setdefault(row, []),
-        )
-        margins = np.hstack(
-            [
-                self._signs(row, values, part, matters[:, part], is_exact, own)
-                for part in self.parts_of(values)
-            ]
-        )
+        matters, own = is_open.repeat(count, axis=0), {} if measured is None else measured.setdefault(row, {})
+        margins = self._signs(row, values, matters, is_exact, own)
         if np.isnan(margins[matters]).any():
             raise Error(
                 "The rule has no value for some simulated data. Check that its summaries always exist."
@@ -323,17 +315,10 @@ class Study:
         return self._apart(np.where(is_open, found, UNDECIDED), np.full(len(found), row))
 
     def _signs(
-        self,
-        row: int,
-        values: Sequence[Any],
-        part: Indices,
-        matters: Flags,
-        is_exact: bool,
-        measured: list[Floats] | None,
+        self, row: int, values: Sequence[Any], matters: Flags, is_exact: bool, measured: Discrepancies
     ) -> Floats:
         def own(which: Indices) -> Sequence[Any]:
-            is_all = len(which) == len(values[0]) and np.array_equal(which, part)
-            return values if is_all else [each[part[which]] for each in values]
+            return values if len(which) == len(values[0]) else [each[which] for each in values]
 
         def fit(which: Indices) -> Posterior:
             made.append(self._fit(np.full(len(which), row), own(which)))
@@ -341,14 +326,16 @@ class Study:
 
         def margins_of(fitted: Posterior, which: Indices, wanted: Flags) -> Floats:
             seen = own(which) if self.forecast or self._has_random_size else ()
-            return self._margins(fitted, np.full(len(which), row), seen, wanted)
+            margins = self._margins(fitted, np.full(len(which), row), seen, wanted)
+            if fitted is made[-1]:
+                self.count_fitted_alone(made.pop())
+            return margins
 
-        made, every = list[Posterior](), np.arange(len(part))
-        is_screened = self._can_be_screened(row, values)
+        made = list[Posterior]()
         found = (
             screened(fit, margins_of, matters, is_exact, measured)
-            if is_screened
-            else margins_of(fit(every), every, matters)
+            if self._can_be_screened(row, values)
+            else in_turn(fit, margins_of, np.arange(len(values[0])), matters)
         )
         self.count_fitted_alone(*made)
         return found

@@ -146,14 +146,22 @@ class Integrands:
             is_going &= ~is_met & (distances > _BACK)
         return is_met | is_going
 
-    def find_modes(self, sets: Indices) -> Flags:
+    def climbed(self, sets: Indices, z: Floats, held: Indices) -> Floats:
+        """The modes above some points, with some coordinates held."""
+        is_held = np.broadcast_to(np.isin(np.arange(self.size), held), z.shape)
+        deque(self._climbs(sets, z, first_frames(z), is_held), 0)
+        return z
+
+    def best_starts(self, sets: Indices) -> Floats:
         starts, guesses = self.integrand.free_starts()[:, :-1], self._guesses[sets]
         starts = starts[[0, 1, -1]] if self.integrand.concavity == "everywhere" else starts
         own = np.column_stack([axis.free(each) for axis, each in zip(self.axes, guesses.T, strict=True)])
         own = np.where(np.isfinite(own), own, starts[0])
         starts = np.concatenate([np.broadcast_to(starts, (sets.size, *starts.shape)), own[:, None]], axis=1)
-        logs = self.heights(sets, starts)
-        best = starts[np.arange(sets.size), logs.argmax(axis=1)]
+        return np.asarray(starts[np.arange(sets.size), self.heights(sets, starts).argmax(axis=1)])
+
+    def find_modes(self, sets: Indices) -> Flags:
+        best = self.best_starts(sets)
         deque(self._climbs(sets, best, frames := first_frames(best)), 0)
         _, gradient, hessian = self.expansion(sets, best)
         frames = frames @ hermite.frames_of(-(frames.mT @ hessian @ frames).T).transpose(2, 0, 1)

@@ -10,7 +10,7 @@ from exactbayes.data import find_label
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.models.binding.batch import Batch
-from exactbayes.models.graph import Graph
+from exactbayes.models.graph import ROW_INDEX, Graph
 from exactbayes.models.graph.statements import column_statistic
 from exactbayes.models.symbolic import Expr, to_sympy
 from exactbayes.notation import Call, Index, Node
@@ -94,7 +94,11 @@ class Data:
             for each in self.used
             if each.variable != UNPLACED
         )
-        return Data(tuple(batch.pick(index) for batch in self.batches), used, self.levels)
+        batches, levels = tuple(batch.pick(index) for batch in self.batches), self.levels
+        if rows := [each.groups[ROW_INDEX].max(initial=0) for each in batches if ROW_INDEX in each.groups]:
+            # The effects of rows that only longer data sets have.
+            levels = levels | {ROW_INDEX: levels[ROW_INDEX][: max(rows) + 1]}
+        return Data(batches, used, levels)
 
     def name_of(self, index: int) -> str:
         """A data set of a batch, as messages call it."""

@@ -63,7 +63,7 @@ class Levels:
 
     def __init__(self, problem: Problem, count: int) -> None:
         effects = [each for each in problem.unknowns.values() if each.levels]
-        if len(effects) != 1 or len(problem.unknowns) > _MOST_SHARED + 1:
+        if len(effects) != 1 or len(problem.unknowns) > _MOST_SHARED + 1 or effects[0].variable.covariates:
             raise NotInBatch
         self.problem, self.effect, name = problem, effects[0], effects[0].name
         terms = [term for term in problem.terms if term.parameters]
@@ -71,10 +71,10 @@ class Levels:
         likelihood = [self._by_level(term) for term in terms if DATA_SET in term.rows.codes]
         used = {each for term in likelihood for each in term.parameters} - {name}
         shared = (each for each in problem.unknowns.values() if each is not self.effect)
-        self.shared, self._outer = sorted(shared, key=lambda each: each.name not in used), len(used)
+        self.shared, self.outer = sorted(shared, key=lambda each: each.name not in used), len(used)
         # A grid could step over a spike or a wall, except in the effect's prior, whose cells are exact.
         on_grid = (term for term in terms if term.owner != name)
-        if any(each.has_atoms for each in problem.unknowns.values()) or any(
+        if any(each.has_atoms or each.variable.is_vector for each in problem.unknowns.values()) or any(
             term.log.has(LogSumExp) or has_kinks(term.log, term.parameters) for term in on_grid
         ):
             raise NotInBatch
@@ -109,7 +109,7 @@ class Levels:
         ]
         functions = self._log_weights, self._log_likelihoods, self._measures
         with suppress(Unresolved):
-            return Grids(Factors(self.factors, starts, self._outer, aligned, *functions))
+            return Grids(Factors(self.factors, starts, self.outer, aligned, *functions))
         return None
 
     def _named(self, values: Sequence[Floats]) -> dict[str, Floats]:
@@ -131,7 +131,7 @@ class Levels:
 
     def _log_likelihoods(self, numbers: Indices, values: Sequence[Floats], nodes: Floats) -> Floats:
         name, at = self.effect.name, self._named(values) | {self.effect.name: nodes}
-        found = np.zeros((len(values[0]) if self._outer else 1, numbers.size, nodes.size))
+        found = np.zeros((len(values[0]) if self.outer else 1, numbers.size, nodes.size))
         step = max(_NUMBERS_AT_ONCE // found[:, 0].size, 1)
         for term in self._likelihood:
             chosen = np.flatnonzero(np.isin(term.rows.codes[name], numbers))

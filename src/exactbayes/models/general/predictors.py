@@ -45,7 +45,8 @@ class Predictor:
             name: int(rows.codes[name].max(initial=0)) + 1 if name in rows.codes else 1
             for name in self.slopes
         }
-        self.multiplied = [name for name, size in self.sizes.items() if size <= _MOST_INDICATORS]
+        most = np.inf if DATA_SET in rows.codes else _MOST_INDICATORS
+        self.multiplied = [name for name, size in self.sizes.items() if size <= most]
 
     def matrix(self, names: list[str]) -> Floats:
         """Each column is kept together, since NumPy is slow along rows of a few numbers."""

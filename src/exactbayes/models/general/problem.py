@@ -247,13 +247,18 @@ def _orders(graph: Graph, data: Data) -> Iterator[Term]:
 
     A product rule still needs it, to lay its nodes along that wall. Sampling is better off with derivatives.
     """
+    for gap, is_seen in seen_levels(graph, data):
+        if not np.all(is_seen) or len(graph.parameters) <= MOST_FOR_QUADRATURE:
+            yield Term(gap, ONE_ROW, "")
+
+
+def seen_levels(graph: Graph, data: Data) -> Iterator[tuple[Expr, Any]]:
+    """The width of each ordinal level that lies between two cuts, and whether each data set has that level."""
     for order in graph.orders:
         batches = [batch for name in order.users for batch in data.of(name) if not batch.censoring]
         for rank, gap in order.gaps.items():
             counts = (batch.total(Equal(batch.variable.symbol, rank)) for batch in batches)
-            is_seen = np.all(sum(count for count in counts if count is not None))
-            if not is_seen or len(graph.parameters) <= MOST_FOR_QUADRATURE:
-                yield Term(gap, ONE_ROW, "")
+            yield gap, np.asarray(sum(count for count in counts if count is not None)) > 0
 
 
 def _landmarks(data: Data) -> Floats:
@@ -283,7 +288,11 @@ def _unknown(parameter: Parameter, graph: Graph, data: Data) -> Unknown:
         each: Codes = np.arange(len(levels))
         indexed = [name, *(parent for parent in parameter.parents if graph.parameters[parent].index)]
         columns = {column: _of_groups(column, parameter, data) for column in parameter.covariates}
-        rows = Rows(np.ones(len(levels)), columns, dict.fromkeys(indexed, each))
+        codes = dict.fromkeys(indexed, each)
+        if columns and data.shape:
+            sets, own = np.divmod(np.arange(data.shape[0] * len(levels)), len(levels))
+            codes = dict.fromkeys(indexed, own) | {DATA_SET: sets}
+        rows = Rows(np.ones(len(codes[name])), columns, codes)
     elif parameter.covariates:
         raise parameter.node.refuse(
             f"{name} is one number, so its prior cannot depend on the column {parameter.covariates[0]}. "
@@ -296,17 +305,20 @@ def _unknown(parameter: Parameter, graph: Graph, data: Data) -> Unknown:
 
 
 def _of_groups(column: str, parameter: Parameter, data: Data) -> Floats:
-    """The value that a column has throughout each group."""
+    """The value that a column has throughout each group, of one data set after another."""
     assert parameter.index is not None
     levels = data.levels.get(parameter.index, ())
-    low, high = np.full(len(levels), np.inf), np.full(len(levels), -np.inf)
+    count = len(levels) * int(np.prod(data.shape))
+    low, high = np.full(count, np.inf), np.full(count, -np.inf)
     for batch in data.batches:
         if batch.rows and column in batch.rows and parameter.index in batch.groups:
-            np.minimum.at(low, batch.groups[parameter.index], batch.rows[column])
-            np.maximum.at(high, batch.groups[parameter.index], batch.rows[column])
+            groups = batch.groups[parameter.index] + (0 if batch.cells is None else batch.cells * len(levels))
+            np.minimum.at(low, groups, batch.rows[column])
+            np.maximum.at(high, groups, batch.rows[column])
     if (unsettled := np.flatnonzero(low != high)).size:
+        element = element_name(parameter.name, levels[unsettled[0] % len(levels)])
         raise Error(
-            f"The prior of {element_name(parameter.name, levels[unsettled[0]])} depends on {column}, so its rows "
+            f"The prior of {element} depends on {column}, so its rows "
             f"must all have one value of {column}. Move {column} into the law of the observations."
         )
     return low

@@ -10,9 +10,9 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.data import Factor, factor_of, find_label, listing
 from exactbayes.data.labels import folded
 from exactbayes.errors import Error
-from exactbayes.inference import Posterior, PosteriorBatch
+from exactbayes.inference import Posterior
 from exactbayes.inference.cohort import Cohort, Roster
-from exactbayes.models.binding import Batch, Data, bind, censored
+from exactbayes.models.binding import Batch, Data
 from exactbayes.models.binding.rows import summed
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import ROW_INDEX, Observed
@@ -86,12 +86,14 @@ class CohortLayout:
 
     def posterior(self, cohort: Cohort, keeps_rows: bool) -> Posterior:
         cohort, graph = self._in_pieces(cohort), self.analysis.graph
-        if ROW_INDEX in graph.indexes:
-            return PosteriorBatch([self._alone(cohort[k : k + 1]) for k in range(len(cohort))])
         batches = (
             each for name in self.outcomes for each in self._batches(graph.observed[name], cohort, keeps_rows)
         )
-        return self.analysis.posterior_of(Data(tuple(batches), levels=self.columns(cohort, False)[1]))
+        levels = self.columns(cohort, False)[1]
+        if ROW_INDEX in graph.indexes:
+            most = max(self._places_of(each, cohort).sum(axis=1).max() for each in graph.observed.values())
+            levels[ROW_INDEX] = tuple(map(str, range(most)))
+        return self.analysis.posterior_of(Data(tuple(batches), levels=levels))
 
     def _in_pieces(self, cohort: Cohort) -> Cohort:
         """With a place for each piece of time, which has its own clock and is censored if the time goes on."""
@@ -118,6 +120,8 @@ class CohortLayout:
     def _batches(self, variable: Observed, cohort: Cohort, keeps_rows: bool) -> Iterator[Batch]:
         columns = {**cohort.columns, **self.columns(cohort, False)[0]}
         places = self._places_of(variable, cohort)
+        if ROW_INDEX in variable.groupings:
+            columns[ROW_INDEX] = places.cumsum(axis=1) - 1
         for is_censored in (False, True):
             if not (own := places & (cohort.is_censored == is_censored)).any() and is_censored:
                 continue
@@ -130,19 +134,6 @@ class CohortLayout:
             batch = summed(batch, lambda row: "a simulated row", len(cohort))
             # From sums alone, a closed form serves all of the studies at once.
             yield batch if keeps_rows or batch.split is None else replace(batch, rows=None, cells=None)
-
-    def _alone(self, cohort: Cohort) -> Posterior:
-        """Each row has an effect of its own, so studies do not share their unknowns."""
-        (columns, labels), given = self.columns(cohort, False), dict[str, Any]()
-        for variable in self.analysis.graph.observed.values():
-            own = self._places_of(variable, cohort)
-            outcome, is_censored = cohort.columns[variable.name][own], cohort.is_censored[own]
-            given[variable.name] = censored(outcome, right=is_censored) if is_censored.any() else outcome
-            for name in {*variable.columns, *variable.groupings} - {ROW_INDEX}:
-                given[name] = (
-                    Factor(labels[name], columns[name][own]) if name in labels else columns[name][own]
-                )
-        return self.analysis.posterior_of(bind(replace(self.analysis.graph, codings={}), given))
 
     def of_batch(self, batch: Batch, bound: Data) -> Cohort:
         """Real rows, as one study."""

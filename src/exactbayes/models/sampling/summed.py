@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from exactbayes.models.model import Model
 
 _COUNT = "number of rows"
-_VALUES_AT_ONCE, _FITS_AT_ONCE = 2**20, 256
+_VALUES_AT_ONCE, _FITS_AT_ONCE = 2**20, 2048
 
 
 class SummedSampling(ModelSampling):

@@ -1,0 +1,286 @@
+"""One problem of many data sets, as independent parts that the engine's batch can take.
+
+The number of the data set is one more coordinate of each point. Nothing is collapsed.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain, product
+from math import prod
+
+import numpy as np
+import sympy as sp
+
+from exactbayes.arrays import Floats, Indices
+from exactbayes.engine.accuracy import STANDARD_ERROR
+from exactbayes.engine.axis import Axis
+from exactbayes.engine.batch.integrands import Integrands, is_sampled
+from exactbayes.engine.batch.laplace import Approximation, Laplace
+from exactbayes.engine.batch.marginals import Marginals
+from exactbayes.engine.batch.nested import MOST_OUTER, NestedLaplace
+from exactbayes.models.binding import Data
+from exactbayes.models.general.batched import terms_of_sums
+from exactbayes.models.general.density import OuterDensity
+from exactbayes.models.general.fixing import fixing
+from exactbayes.models.general.outer import Range
+from exactbayes.models.general.predictors import DATA_SET
+from exactbayes.models.general.problem import NotInBatch, Problem, problem_of, seen_levels
+from exactbayes.models.general.space import Coordinates
+from exactbayes.models.general.starts import starts_for
+from exactbayes.models.general.sticks import broken_into_sticks
+from exactbayes.models.general.support import tightened
+from exactbayes.models.general.terms import Rows, Term, terms_of
+from exactbayes.models.graph import Graph
+from exactbayes.models.symbolic import Quantity, names_in, number_of, to_sympy
+from exactbayes.models.symbolic.calculus import linear_in
+from exactbayes.models.symbolic.symbols import LogSumExp
+from exactbayes.notation import Binary, Call, Name, Node, has_draw, is_arithmetic, names, walk
+
+_MOST_APPROXIMATED, _MOST_CASES = 110, 9
+
+
+class Parts:
+    """Raises `NotInBatch` if the density has atoms, or lacks derivatives.
+
+    Attributes:
+        known: Each share of a Dirichlet variable, in terms of its sticks.
+        is_one_bell: Whether the model's structure leaves no room for modes that the batch would not see.
+    """
+
+    def __init__(self, graph: Graph, data: Data, problem: Problem) -> None:
+        self.graph, self.known, self.summaries = graph, dict[str, Node](), _centres_and_spreads(data)
+        self.has_one_place = _has_one_likely_place(problem, graph)
+        for vector in [each for each in problem.unknowns.values() if each.variable.is_vector]:
+            problem, shares = broken_into_sticks(problem, vector)
+            self.known |= shares
+        if any(each.has_atoms for each in problem.unknowns.values()):
+            raise NotInBatch
+        self.problem, self.sound = problem, np.ones(data.shape, bool)
+        for _, is_seen in seen_levels(graph, data):
+            self.sound &= is_seen
+        self._each = [Part(each, self) for each in problem.components()]
+        is_nested = any(each.parents for each in graph.parameters.values())
+        self.is_one_bell = self.has_one_place and not (is_nested or self.known)
+
+    def __iter__(self) -> Iterator["Part"]:
+        return iter(self._each)
+
+    def joined(self, used: Collection[str]) -> "Part":
+        """The parts that hold these elements, as one."""
+        parts = [part for part in self if not part.places.keys().isdisjoint(used)]
+        if len(parts) == 1:
+            return parts[0]
+        unknowns = {name: each for part in parts for name, each in part.problem.unknowns.items()}
+        terms = tuple(term for part in parts for term in part.problem.terms)
+        return Part(replace(self.problem, unknowns=unknowns, terms=terms), self)
+
+    def axes(self, elements: Collection[str]) -> list[Axis]:
+        return [part.axes[k] for part in self for name, k in part.places.items() if name in elements]
+
+    def is_of_elements(self, node: Node) -> bool:
+        return is_arithmetic(node) and len(self.axes(names(node))) == len(names(node)) > 0
+
+    def slopes(self, node: Node) -> dict[str, float] | None:
+        """If the expression is a linear combination of elements, with no constant."""
+        if not self.is_of_elements(node):
+            return None
+        linear = linear_in(
+            to_sympy(node, {name: Quantity(name) for name in names(node)}), frozenset(names(node))
+        )
+        if linear is None or linear.offset != 0 or 0 in linear.slopes.values() or not linear.slopes:
+            return None
+        return {name: number_of(slope) for name, slope in linear.slopes.items()}
+
+
+class Part:
+    """Unknowns that are integrated jointly, with the place of each element among the coordinates."""
+
+    def __init__(self, problem: Problem, whole: Parts) -> None:
+        free = list(problem.unknowns.values())
+        self.problem, self.whole, self._tables = problem, whole, dict[tuple[bytes, float], Marginals]()
+        self.places = {name: k for k, name in enumerate(name for each in free for name in each.elements)}
+        self._laplaces: dict[bool, list[Approximation]] = {}
+        if len(self.places) > _MOST_APPROXIMATED:
+            raise NotInBatch
+        ranges = [
+            Range(each.name, each.low, each.high, levels=each.size if each.levels else None) for each in free
+        ]
+        starts = starts_for(free, problem)
+        self.integrand = OuterDensity(problem, free, problem.terms, ()).integrand(
+            Coordinates([*ranges, Range(DATA_SET, -np.inf, np.inf)], {}, problem.fixed),
+            starts | {DATA_SET: np.zeros(np.shape(next(iter(starts.values()), [0]))[-1])},
+            with_hierarchy=False,
+        )
+        if self.integrand.expansion is None:
+            raise NotInBatch
+        self.axes = self.integrand.axes[:-1]
+
+    def _integrands(self) -> Integrands:
+        sets = [term.rows.codes.get(DATA_SET, np.empty(0, np.intp)) for term in self.problem.terms]
+        lengths = np.bincount(np.concatenate([np.empty(0, np.intp), *sets]), minlength=len(self.whole.sound))
+        guesses = self.whole.summaries[:, [int(each.is_bounded) for each in self.axes]]
+        integrands = Integrands(self.integrand, guesses, lengths)
+        integrands.sound &= self.whole.sound
+        return integrands
+
+    @cached_property
+    def integrands(self) -> Integrands:
+        return self._integrands().surveyed()
+
+    def fixing(self, name: str, value: float) -> "Part":
+        return Part(fixing(self.problem, name, value, keep_prior=False).problem, self.whole)
+
+    @cached_property
+    def _cases(self) -> list["Part"]:
+        """One for each choice among the components of the priors that are mixtures. Their integrals add up."""
+        terms, scalars = (
+            self.problem.terms,
+            {name for name, each in self.problem.unknowns.items() if each.is_scalar},
+        )
+        mixed = [term for term in terms if term.owner in scalars and isinstance(term.log, LogSumExp)]
+        if prod(len(term.log.args) for term in mixed) > _MOST_CASES or not self.integrand.is_smooth:
+            raise NotInBatch
+        rest = tuple(term for term in terms if term not in mixed)
+        choices = product(
+            *([terms_of(log, term.rows, term.owner) for log in term.log.args] for term in mixed)
+        )
+        problems = (replace(self.problem, terms=(*rest, *chain(*each))) for each in choices)
+        return [Part(each, self.whole) for each in problems] if mixed else [self]
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        return self.whole.has_one_place or _has_one_likely_place(self.problem, self.whole.graph)
+
+    @cached_property
+    def outer(self) -> Indices:
+        """The coordinates with which the others would be no bell."""
+        scalars = {name for name, each in self.problem.unknowns.items() if each.is_scalar}
+        bounded = {name for name in scalars if self.axes[self.places[name]].is_bounded}
+        # A bounded variable that is no scale, such as the dose of half the effect, bends the ridge of the others.
+        bending = (
+            set()
+            if self._is_plain or len(bounded) == len(self.places)
+            else bounded - _scales(self.whole.graph)
+        )
+        return np.array(
+            sorted(self.places[name] for name in _spreads(self.problem) & scalars | bending), np.intp
+        )
+
+    def laplaces(self, is_rough: bool) -> list[Approximation]:
+        if is_rough not in self._laplaces:
+            self._laplaces[is_rough] = [each._laplace(is_rough) for each in self._cases]
+        return self._laplaces[is_rough]
+
+    def _laplace(self, is_rough: bool) -> Approximation:
+        if (count := self.outer.size) > MOST_OUTER or len(self.places) == count > 0:
+            raise NotInBatch
+        found = (
+            NestedLaplace(self._integrands(), self.outer, is_rough) if count else Laplace(self._integrands())
+        )
+        return found if self._is_plain else found.without_rivals()
+
+    def combination(self, slopes: dict[str, float]) -> Floats:
+        return np.array([slopes.get(name, 0.0) for name in self.places])
+
+    def marginals(self, combination: Floats, tolerance: float) -> Marginals:
+        if (key := (combination.tobytes(), tolerance)) not in self._tables:
+            self._tables[key] = Marginals(self.integrands, combination, tolerance)
+        return self._tables[key]
+
+    def log_integrals(self, tolerance: float) -> Floats:
+        if not self.places or is_sampled(len(self.places) - 1):
+            return self.integrands.sampled_integrals(tolerance)
+        if tolerance >= STANDARD_ERROR and is_sampled(len(self.places)):
+            return self.integrands.sampled_integrals(tolerance)
+        return np.asarray(self.marginals(np.eye(len(self.places))[0], tolerance).log_totals)
+
+
+def _spreads(problem: Problem) -> set[str]:
+    """The names that may make other unknowns' priors narrow."""
+    variables = [each.variable for each in problem.unknowns.values()]
+    scales = (name for each in variables for part in each.parts or () for name in names_in(part.scale))
+    return {*scales, *(name for each in variables if not each.parts for name in each.parents)}
+
+
+def _centres_and_spreads(data: Data) -> Floats:
+    """Each data set's guess at a location and at a scale; NaN where its summaries give none."""
+    found = np.full((*data.shape, 2), np.nan)
+    for batch in data.batches[:1]:
+        x = batch.variable.symbols[0]
+        for column, total in zip(found.T, (batch.total(x), batch.centred(x, x)), strict=True):
+            column[:] = np.nan if total is None else total / batch.n
+    return np.asarray(found ** [1, 0.5])
+
+
+def problem_of_sets(graph: Graph, data: Data) -> Problem:
+    """With the terms of every data set's rows, or of its sums as one row."""
+    count, parameters = data.shape[0], graph.parameters.values()
+    if data.shape[1:] or any(each.is_discrete or (each.is_vector and each.index) for each in parameters):
+        raise NotInBatch
+    problem = problem_of(graph, replace(data, batches=tuple(b for b in data.batches if b.rows is not None)))
+    logs, demands, sums = terms_of_sums([each for each in data.batches if each.rows is None], data.shape)
+    rows = Rows(np.ones(count), sums, {DATA_SET: np.arange(count)})
+    terms = (*problem.terms, *(Term(each.log, rows.only(names_in(each.log)), each.owner) for each in logs))
+    # The order of cuts is no condition in a data set that has every level, and the others are fitted alone.
+    whole = replace(
+        problem, terms=terms, conditions=(*(each for each in problem.conditions if each.owner), *demands)
+    )
+    shared = tuple(each for each in whole.conditions if not each.rows.columns)
+    bounded, alike = tightened(whole), tightened(replace(whole, conditions=shared))
+    if not (bounded and alike) or bounded.conditions:
+        raise NotInBatch
+    # A bound that comes from the rows is another in each data set.
+    if _spans(bounded) != _spans(alike):
+        raise NotInBatch
+    return bounded
+
+
+def _spans(problem: Problem) -> list[tuple[float, float]]:
+    return [(each.low, each.high) for each in problem.unknowns.values()]
+
+
+def _has_one_likely_place(problem: Problem, graph: Graph) -> bool:
+    """No term is a mixture. The data's are concave in all but their scales, and set none of those against a column."""
+    bounded = {name for name, each in problem.unknowns.items() if (each.low, each.high) != (-np.inf, np.inf)}
+    scales = bounded & _scales(graph)
+    for term in problem.terms:
+        if term.log.has(LogSumExp):
+            return False
+        if term.owner in problem.unknowns or term.is_concave(term.parameters):
+            continue
+        # A whole argument may be a place too. With squares alone, the data still have one.
+        inner = (gap for each in term.log.atoms(sp.log, sp.exp) for gap in each.atoms(sp.Add))
+        gaps = (names_in(gap) for gap in inner if any(each.could_extract_minus_sign() for each in gap.args))
+        places = (used & scales for used in gaps if used & term.rows.columns.keys())
+        if not term.is_concave(term.parameters - scales) or any(places):
+            return False
+    return True
+
+
+def _scales(graph: Graph) -> set[str]:
+    """The names that cannot fold the data's laws onto themselves, as `p*(1 - p)` does, or swap with one another.
+
+    Each is a whole argument somewhere, as a shape is, or else is one of the factors of every argument that has it."""
+    drawn = [node for each in graph.observed.values() for node in walk(each.plain_node) if has_draw(node)]
+    arguments = [each for node in drawn for each in node.children if not has_draw(each)]
+    products = [list(_factors(each, None)) for each in arguments]
+    whole = {parts[0].id for parts in products if len(parts) == 1 and isinstance(parts[0], Name)}
+    folded = set[str]()
+    for parts in (list(_factors(each, whole)) for each in arguments):
+        folded.update(*(names(each) for each in parts if not isinstance(each, Name) or parts.count(each) > 1))
+    return whole | (graph.parameters.keys() - folded)
+
+
+def _factors(node: Node, shifts: set[str] | None) -> Iterator[Node]:
+    """Those with names, each without its constant power, and without what is added to it that has only `shifts`."""
+    op = node.op if isinstance(node, Binary) else node.name if isinstance(node, Call) else None
+    moving = [each for each in node.children if names(each).keys() - (shifts or set())]
+    if op in ("*", "/"):
+        yield from (part for each in node.children for part in _factors(each, shifts))
+    elif op in ("^", "sqrt") and not any(map(names, node.children[1:])):
+        yield from _factors(node.children[0], None)
+    elif op in ("+", "-") and shifts is not None and len(moving) == 1:
+        yield from _factors(moving[0], shifts)
+    elif names(node):
+        yield node
