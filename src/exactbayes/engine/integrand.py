@@ -44,12 +44,14 @@ class Promise(NamedTuple):
         arms: Where mass may lie besides round the mode.
         slack: How many times the usual standard error a sampled mean may have.
         is_concave: The log integrand is concave in the unbounded variables given the others. Arms may remain.
+        may_sample: A standard error will do, whatever the likelihood.
     """
 
     is_tame: bool = False
     arms: Literal["anywhere", "as a share vanishes", "nowhere"] = "anywhere"
     slack: float = 1.0
     is_concave: bool = False
+    may_sample: bool = False
 
 
 NO_PROMISE = Promise()

@@ -108,8 +108,13 @@ class Posterior(Tabular, ABC):
         If it `is_rough`, its other logs have an error of `ROUGH_ERROR`."""
         return None
 
-    def stand_ins(self) -> Sequence[StandIn]:
-        """Ever more accurate ones, for `screened`. None does any work until it is asked a question."""
+    def allow_sampling(self) -> None:
+        """Let any fit that a data set of the batch needs alone have a standard error, where a bound takes seconds."""
+
+    def stand_ins(self, of_laws: bool = False) -> Sequence[StandIn]:
+        """Ever more accurate ones, for `screened`. None does any work until it is asked a question.
+
+        They serve for probabilities and Bayes factors, and those `of_laws` for means, spreads and quantiles too."""
         return ()
 
     def evidence(self) -> Evidence:

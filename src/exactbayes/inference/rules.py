@@ -89,6 +89,11 @@ class Condition:
         """Whether its margin is on a log scale, and so has no units."""
         return self.is_probability or self.name in OF_THE_TEST
 
+    @property
+    def is_of_summaries(self) -> bool:
+        """Whether it has only statistics of the data, and means, spreads or quantiles of the posterior."""
+        return all(isinstance(each, Call) and each.name != "P" for each in leaves(self.quantity))
+
     def ignores_far_tails(self, hypotheses: Hypotheses | None) -> bool:
         """Whether its margin is a log, and is zero only where no posterior probability in it is very small."""
         if self.name not in ("P", "p0", "p1", "bf10", "bf01") or not self.threshold:

@@ -44,6 +44,7 @@ def screened(
     matters: Flags,
     is_exact: bool = False,
     measured: Discrepancies | None = None,
+    in_logs: Flags | None = None,
 ) -> Floats:
     """Margins in logs, a row for each comparison and a column for each data set, of which only the signs hold.
 
@@ -56,10 +57,15 @@ def screened(
         matters: Of the margins' shape. False where the sign will not be read.
         is_exact: Whether every sign must be right. Otherwise one data set in a thousand may have a wrong one.
         measured: Is kept up to date, so that later lots of like data sets need not measure the rungs anew.
+        in_logs: For each comparison, False if its margin is in the units of a mean, a spread or a quantile.
     """
-    count = matters.shape[1]
+    count, in_logs = matters.shape[1], np.ones(len(matters), bool) if in_logs is None else in_logs
     screen = _Screen(
-        fit, margins_of, 0.0 if is_exact else _WRONG_SHARE * count, {} if measured is None else measured
+        fit,
+        margins_of,
+        0.0 if is_exact else _WRONG_SHARE * count,
+        {} if measured is None else measured,
+        in_logs[:, None],
     )
     with np.errstate(invalid="ignore", divide="ignore"):
         return screen.margins(np.arange(count), matters, 0)
@@ -84,11 +90,12 @@ class _Screen:
     margins_of: MarginsOf
     wrong: float
     measured: Discrepancies
+    in_logs: Flags
 
     def margins(self, sets: Indices, matters: Flags, rung: int) -> Floats:
         """From this rung of the ladder, or from higher ones."""
         fitted = self.fit(sets)
-        ladder = fitted.stand_ins()
+        ladder = fitted.stand_ins() if self.in_logs.all() else fitted.stand_ins(of_laws=True)
         if not (self.wrong or rung):
             # The errors of the lowest rung, and those that are measured, are the least sure.
             rung = max(sum(each.error is None for each in ladder), 1)
@@ -107,7 +114,7 @@ class _Screen:
             # For a few data sets, placing a grid costs more than a fit each.
             is_grid_next = any(each.moved for each in ladder[rung + 1 :][:1])
             check = partial(refine, above=len(ladder) if is_grid_next else rung + 1)
-            _measure(margins, matters & is_known, check, self.measured.setdefault(rung, []))
+            _measure(margins, matters & is_known, check, self.measured.setdefault(rung, []), self.in_logs)
         elif ladder[rung].is_last_resort:
             reaches = self._reaches(ladder[rung], _SURE_AT_LAST, margins, sets, matters)
             is_close = (np.abs(margins) < reaches) & (np.abs(margins) > TIE)
@@ -147,7 +154,7 @@ class _Screen:
 
 
 def _measure(
-    margins: Floats, matters: Flags, refine: Callable[[Flags], None], measured: list[Floats]
+    margins: Floats, matters: Flags, refine: Callable[[Flags], None], measured: list[Floats], in_logs: Flags
 ) -> None:
     """Refine the closest margins, in a band that widens until it is well beyond the largest fall or rise of any.
 
@@ -161,14 +168,14 @@ def _measure(
         """The largest of few changes may be far from the largest of all."""
         beyond = np.maximum(fall, rise) * 2 * _LEAST_MEASURED / np.maximum(count, _LEAST_MEASURED)
         return np.asarray(
-            matters & (sizes <= np.maximum(np.where(first > 0, fall, rise) + beyond, _LEAST_BAND))
+            matters & (sizes <= np.maximum(np.where(first > 0, fall, rise) + beyond, _LEAST_BAND * in_logs))
         )
 
     which = matters & (earlier + _ranks(sizes) < _LEAST_MEASURED) | band(earlier)
     for row in np.flatnonzero(matters.any(axis=1) & (earlier[:, 0] == 0)):
         known = np.flatnonzero(matters[row])
         which[row, known[first[row, known].argsort()][(_SPOT_CHECKS * known.size).astype(int)]] = True
-    done, is_far, count = which, sizes > _FAR, earlier
+    done, is_far, count = which, (sizes > _FAR) & in_logs, earlier
     while which.any():
         refine(which)
         # Far from zero, only a change that threatens the sign tells anything.

@@ -134,3 +134,24 @@ class MarginalBatch(Law):
         return self._completed(
             np.where(np.isfinite(found), found, np.nan), lambda law: law._log_expect(log_f)
         )
+
+
+class WeightedBatch(Law):
+    """Weighted draws, a row for each data set. Its moments and quantiles serve only to screen margins."""
+
+    _batched = ("sets",)
+
+    def __init__(self, values: Floats, weights: Floats) -> None:
+        self.values, self.weights, self.sets = values, weights, np.arange(len(values))
+
+    def _mean(self) -> Numbers:
+        return np.vecdot(self.weights, self.values)
+
+    def _var(self) -> Numbers:
+        return np.vecdot(self.weights, (self.values - np.reshape(self._mean(), (-1, 1))) ** 2)
+
+    def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
+        order = self.values.argsort(axis=1)
+        below = np.take_along_axis(self.weights, order, axis=1).cumsum(axis=1)
+        places = (below[:, :-1] < np.exp(lower)[..., None]).sum(axis=1)
+        return np.asarray(self.values[self.sets, order[self.sets, places]] + 0 * below[:, -1])

@@ -173,6 +173,9 @@ class ModelPosteriorBatch(_Refitting, PosteriorBatch):
     def fitted_alone(self) -> int:
         return len(self._fitted)
 
+    def allow_sampling(self) -> None:
+        self.bound.may_sample = True
+
     def member(self, index: int) -> Posterior:
         if index not in self._fitted:
             count_posteriors(1)

@@ -224,12 +224,15 @@ class Study:
         """Whether each arm's predictive power comes after the cohort, as it does in an enumerated trial."""
         return not self.statistics and len(values) > 1
 
-    def _can_be_screened(self, row: int, values: Sequence[Any]) -> bool:
-        """Whether every margin is a log that no far tail decides, so that a quicker posterior will do."""
+    def _can_be_screened(self, row: int, values: Sequence[Any], of_laws: bool = False) -> bool:
+        """Whether every margin is a log that no far tail decides, so that a quicker posterior will do.
+
+        With `of_laws`, one may also be a summary such as a mean."""
         is_costly = self.level is None and not self.sampling.is_quick
         return is_costly and all(
             each.ignores_far_tails(hypotheses)
             or (each.name == PREDICTIVE_POWER and self._knows_ahead(values))
+            or (of_laws and each.is_of_summaries)
             for arm, (hypotheses, verdicts) in enumerate(self._arms)
             for condition in verdicts[row].conditions
             for each, _ in self._at_sizes(arm, condition, values)
@@ -322,6 +325,8 @@ class Study:
 
         def fit(which: Indices) -> Posterior:
             made.append(self._fit(np.full(len(which), row), own(which)))
+            if not is_exact:
+                made[-1].allow_sampling()
             return made[-1]
 
         def margins_of(fitted: Posterior, which: Indices, wanted: Flags) -> Floats:
@@ -332,9 +337,12 @@ class Study:
             return margins
 
         made = list[Posterior]()
+        in_logs = np.array(
+            [each.is_in_logs for _, verdicts in self._arms for each in verdicts[row].conditions]
+        )
         found = (
-            screened(fit, margins_of, matters, is_exact, measured)
-            if self._can_be_screened(row, values)
+            screened(fit, margins_of, matters, is_exact, measured, in_logs)
+            if self._can_be_screened(row, values, not is_exact)
             else in_turn(fit, margins_of, np.arange(len(values[0])), matters)
         )
         self.count_fitted_alone(*made)

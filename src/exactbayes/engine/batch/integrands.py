@@ -43,7 +43,7 @@ _STRETCH = 0.12
 
 
 class Integrands:
-    """The last coordinate of `integrand`, which must have an expansion, is the number of the data set.
+    """The last coordinate of `integrand` is the number of the data set.
 
     `guesses` are a start for each data set, beside those that all share, and `lengths` count its rows."""
 
@@ -104,7 +104,8 @@ class Integrands:
         for _ in range(_MOST_STEPS):
             if not (going := np.flatnonzero(is_going)).size:
                 return
-            heights, slopes = partial(self.heights, sets[going]), partial(expansion, going)
+            heights = partial(self.heights, sets[going])
+            slopes = partial(expansion, going) if self.integrand.expansion else None
             z[going], frames[going], logs[going], is_going[going] = climb(
                 heights, slopes, z[going], frames[going]
             )
@@ -146,11 +147,11 @@ class Integrands:
             is_going &= ~is_met & (distances > _BACK)
         return is_met | is_going
 
-    def climbed(self, sets: Indices, z: Floats, held: Indices) -> Floats:
-        """The modes above some points, with some coordinates held."""
+    def climbed(self, sets: Indices, z: Floats, held: Any = ()) -> Modes:
+        """The modes above some points. Only with an expansion can some coordinates be `held`."""
         is_held = np.broadcast_to(np.isin(np.arange(self.size), held), z.shape)
-        deque(self._climbs(sets, z, first_frames(z), is_held), 0)
-        return z
+        deque(self._climbs(sets, z, frames := first_frames(z), is_held), 0)
+        return Modes(z, frames)
 
     def best_starts(self, sets: Indices) -> Floats:
         starts, guesses = self.integrand.free_starts()[:, :-1], self._guesses[sets]
@@ -161,8 +162,7 @@ class Integrands:
         return np.asarray(starts[np.arange(sets.size), self.heights(sets, starts).argmax(axis=1)])
 
     def find_modes(self, sets: Indices) -> Flags:
-        best = self.best_starts(sets)
-        deque(self._climbs(sets, best, frames := first_frames(best)), 0)
+        best, frames = self.climbed(sets, self.best_starts(sets))
         _, gradient, hessian = self.expansion(sets, best)
         frames = frames @ hermite.frames_of(-(frames.mT @ hessian @ frames).T).transpose(2, 0, 1)
         self.centres[sets], self.frames[sets] = best, frames
@@ -260,12 +260,13 @@ def rules(size: int, tolerance: float) -> list[hermite.Nodes]:
     if not size:
         return [hermite.Nodes(np.empty((0, 1)), np.zeros((1, 1)))]
     if is_sampled(size):
-        return [_antithetic(size, stop) for stop in _SOBOL_STOPS if tolerance >= STANDARD_ERROR]
+        return [antithetic(size, stop) for stop in _SOBOL_STOPS if tolerance >= STANDARD_ERROR]
     products = (hermite.nodes(order, size) for order in hermite.ORDERS)
     return [hermite.Nodes(x, logs[None]) for x, logs in products if logs.size <= _MOST_HERMITE_NODES]
 
 
-def _antithetic(size: int, stop: int) -> hermite.Nodes:
+@cache
+def antithetic(size: int, stop: int) -> hermite.Nodes:
     half = sobol.normal_points(range(size), 0, stop)
     normals = np.concatenate([half, -half], axis=1)
     log_weights = (normals**2 / 2 + np.log(np.cosh(_STRETCH * normals))).sum(axis=2) - np.log(2 * stop)

@@ -1,189 +1,90 @@
-"""Laplace's approximations for many data sets, from Newton's method alone. Nothing here knows its own error.
+"""Bells that approximate the integrands of many data sets, and the points that importance sampling draws from them.
 
-The probability below a value c of a smooth function g is Φ(r + log(q/r)/r), after Barndorff-Nielsen. Here r²/2 is
-the fall from the mode to the highest point where g = c. With μ for that point's Lagrange multiplier, and W for minus
-the Lagrangian's Hessian, q² = μ² ∇g'W⁻¹∇g det W / det W(mode). It is NaN for a data set that is far from a bell.
+Nothing here knows its own error.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import log_ndtr
 
-from exactbayes.arrays import Flags, Floats, Indices
-from exactbayes.engine.batch.integrands import LEAST_FALL, RUNGS, Integrands
-from exactbayes.engine.integrand import Expansion, PointFunction
-from exactbayes.engine.joint.climbing import by_differences
-from exactbayes.numerics.logs import LOG_2PI, quiet
-from exactbayes.numerics.roots import find_root
+from exactbayes.arrays import Floats, Indices
+from exactbayes.engine.batch.integrands import LEAST_FALL, RUNGS, Integrands, antithetic
+from exactbayes.engine.batch.newton import Function, Newton, Peaks
+from exactbayes.engine.joint.sobol import RUNS
+from exactbayes.numerics.logs import LOG_2PI, log_sum_exp, quiet
 
-_PILOT_SETS, _NUMBERS_AT_ONCE = 3, 1 << 17
-# In standard deviations. The Hessian is taken this near a mode, and q/r, which is 0/0 there, no nearer than that.
-_LAST_STEP, _NEAREST = 0.02, 0.4
-# Past this score a tail is far, and is only extrapolated.
-_FARTHEST = 12.0
-_MOST_CORRECTION, _MOST_STEPS, _TAKEN_BACK = 0.5, 40, 0.75
+_PILOT_SETS, _POINTS_AT_ONCE = 3, 1 << 15
+# A bell that is refitted to a few heavy draws keeps a share of its old covariance.
+_POINTS_OF_A_KINK, _REFITS, _KEPT = 256, 2, 0.1
 # A second mode counts if it is this many deviations from the first, and no more than so many logs below it.
 _RIVAL_STARTS, _APART, _DEEP = 4, 1.0, 12.0
-_DIFFERENCE, _SCORES = 1e-3, np.linspace(-6, 6, 9)
-
-
-class Function(NamedTuple):
-    """Of the free coordinates at some `places`: linear if it has `slopes`, and otherwise `value` of those."""
-
-    places: Indices
-    slopes: Floats | None = None
-    value: PointFunction | None = None
-
-    def __call__(self, z: Floats) -> Floats:
-        own = z[..., self.places]
-        return np.asarray(self.value(own) if self.value else own @ np.asarray(self.slopes))
-
-    def expansion(self, z: Floats) -> tuple[Floats, Floats, Floats | None]:
-        gradient = np.zeros(z.shape)
-        if self.value is None:
-            gradient[:, self.places] = self.slopes
-            return self(z), gradient, None
-        hessian, steps = np.zeros((*z.shape, z.shape[1])), np.full(self.places.size, _DIFFERENCE)
-        found = by_differences(self.value, z[:, self.places], steps)
-        gradient[:, self.places], hessian[:, self.places[:, None], self.places] = found[1:]
-        return found.log, gradient, hessian
-
-
-class Peaks(NamedTuple):
-    """Points, their heights, which are NaN where none was found, and half the log of det W."""
-
-    z: Floats
-    heights: Floats
-    log_roots: Floats
-
-    def __call__(self, which: Any) -> "Peaks":
-        return Peaks(*(each[which] for each in self))
-
-
-class Newton:
-    """Moves the `inner` coordinates of many points, each in its own data set, and leaves the others as they are."""
-
-    def __init__(
-        self, integrands: Integrands, inner: Any = slice(None), last_step: float = _LAST_STEP
-    ) -> None:
-        self.integrands, self.inner, self.last_step = integrands, inner, last_step
-        self.at_once = max(_NUMBERS_AT_ONCE // max(integrands.size, 1) ** 2, 256)
-
-    def _within(self, matrices: Floats) -> Floats:
-        return matrices[:, self.inner][:, :, self.inner]
-
-    def expansion(self, sets: Indices, z: Floats) -> Expansion:
-        logs, gradient, hessian = self.integrands.expansion(sets, z)
-        return Expansion(logs, gradient[:, self.inner], self._within(hessian))
-
-    def peaks(
-        self, sets: Indices, z: Floats, g: Function | None = None, goals: Any = None
-    ) -> tuple[Peaks, Floats, Floats]:
-        """The highest points, or those where g meets its goals. Then W, and μ √(∇g'W⁻¹∇g).
-
-        A step that loses height is mostly taken back."""
-        z, going, size = z.copy(), np.arange(len(z)), z[:, self.inner].shape[1]
-        (heights, pulls), bends = np.full((2, len(z)), np.nan), np.empty((len(z), size, size))
-        steps, last, multipliers = np.zeros((len(z), size)), np.full(len(z), -np.inf), np.zeros(len(z))
-        for _ in range(_MOST_STEPS):
-            logs, gradient, hessian = self.expansion(sets[going], z[going])
-            bend, pull = -hessian, np.zeros(gradient.shape)
-            if g is None:
-                step = _solved(bend, gradient[..., None])[..., 0]
-            else:
-                value, slope, curve = g.expansion(z[going])
-                slope, gap = slope[:, self.inner], goals[going] - value
-                if curve is not None:
-                    bend -= multipliers[going, None, None] * self._within(curve)
-                free, along = np.moveaxis(_solved(bend, np.stack([gradient, slope], axis=2)), 2, 0)
-                variance = np.vecdot(slope, along)
-                multipliers[going] = np.nan_to_num(own := (gap - np.vecdot(slope, free)) / variance)
-                step, pull = free + own[:, None] * along, own[:, None] * slope
-                pulls[going], logs = own * np.sqrt(np.abs(variance)), logs - own * gap
-            rise = np.vecdot(step, gradient + pull)
-            # Off its ridge a density need not be concave, and the step then follows the slope.
-            if (is_saddle := rise < 0).any():
-                step[is_saddle] = (gradient + pull)[is_saddle] / np.abs(bend[is_saddle]).sum(axis=1)
-            is_lower = ~(logs >= last[going] - 1) | np.isnan(rise)
-            is_found = (rise >= 0) & (rise < self.last_step**2) & ~is_lower
-            step[is_lower] = -_TAKEN_BACK * steps[going[is_lower]]
-            steps[going] = np.where(is_lower[:, None], steps[going] + step, step)
-            last[going] = np.where(is_lower, last[going], logs)
-            moved = z[going]
-            moved[:, self.inner] += step
-            z[going], found = moved, going[is_found]
-            heights[found], bends[found] = (logs + rise / 2)[is_found], bend[is_found]
-            if not (going := going[~is_found & step.any(axis=1)]).size:
-                break
-        bends[np.isnan(heights)] = np.eye(size)
-        signs, log_sizes = np.linalg.slogdet(bends)
-        heights[(signs <= 0) & (g is None)] = np.nan
-        return Peaks(z, heights, log_sizes / 2), bends, pulls
-
-    def scores(self, sets: Indices, modes: Peaks, bends: Floats, g: Function, values: Floats) -> Floats:
-        """The normal score of the probability that g is below each value, from the modes and their W."""
-        centres, slope, _ = g.expansion(modes.z)
-        along = np.zeros(modes.z.shape)
-        along[:, self.inner] = _solved(bends, slope[:, self.inner, None])[..., 0]
-        deviations = np.sqrt(np.vecdot(slope, along))
-        along /= deviations[:, None]
-        wanted = (values - centres) / deviations
-        if g.value:
-            wanted = _on_line(g, modes.z, along, values)
-        taken = np.copysign(np.clip(np.abs(wanted), _NEAREST, _SCORES[-1] if g.value else _FARTHEST), wanted)
-        starts = modes.z + taken[:, None] * along
-        peaks, _, pulls = self.peaks(sets, starts, g, np.where(taken == wanted, values, g(starts)))
-        r = np.sign(taken) * np.sqrt(2 * (modes.heights - peaks.heights))
-        correction = (np.log(pulls / r) + peaks.log_roots - modes.log_roots) / r
-        return np.where(np.abs(correction) < _MOST_CORRECTION, r * wanted / taken + correction, np.nan)
-
-
-def _solved(matrices: Floats, right: Floats) -> Floats:
-    """NaN for a singular matrix, which must not stop the others."""
-    try:
-        return np.asarray(np.linalg.solve(matrices, right))
-    except np.linalg.LinAlgError:
-        is_regular: Flags = np.linalg.slogdet(matrices)[0] != 0
-        return np.asarray(np.linalg.solve(np.where(is_regular[:, None, None], matrices, np.nan), right))
-
-
-def _on_line(g: Function, centres: Floats, along: Floats, values: Floats) -> Floats:
-    """The score at which g meets its value. NaN if it turns back, as the boundary may then have two branches."""
-
-    def excess(scores: Floats, rows: Any) -> Floats:
-        rows = np.asarray(rows, np.intp)
-        return np.asarray(g(centres[rows] + scores[..., None] * along[rows]) - values[rows])
-
-    heights = excess(_SCORES, np.arange(len(values))[:, None])
-    scores = np.where(heights[:, 0] >= 0, -_FARTHEST, _FARTHEST)
-    rows = np.flatnonzero((heights[:, 0] < 0) & (heights[:, -1] > 0))
-    after = (heights[rows] < 0).sum(axis=1)
-    scores[rows] = find_root(excess, _SCORES[after - 1], _SCORES[after], args=(rows,), atol=_DIFFERENCE)
-    return np.where((np.diff(heights) >= 0).all(axis=1), scores, np.nan)
+_LOG_NEGLIGIBLE = np.log(1e-5)
 
 
 class Approximation(ABC):
-    """
+    """A mixture of bells in the `inner` coordinates for each data set.
+
     Attributes:
-        centres: A point in the bulk of each data set's integrand.
-        log_integrals: The approximation to each whole integral.
+        modes: With a data set down the first axis, and a bell along the second.
+        log_weights: The bells' shares.
+        log_integrals: The approximation to each whole integral, NaN where there is none.
     """
 
     integrands: Integrands
     newton: Newton
-    centres: Floats
+    modes: Peaks
+    log_weights: Floats
     log_integrals: Floats
-
-    @abstractmethod
-    def log_tails(self, g: Function, values: Floats) -> Floats:
-        """The log probability that g is below each data set's value, and under it that g is above."""
 
     def _found(self, most: int) -> Iterator[Indices]:
         chunks = (sets[np.isfinite(self.log_integrals[sets])] for sets in self.integrands.chunks(most))
         return (sets for sets in chunks if sets.size)
+
+    @abstractmethod
+    def _bends(self, sets: Indices, bells: Indices) -> Floats:
+        """Minus the Hessians in the inner coordinates."""
+
+    @quiet
+    def log_tails(self, g: Function, values: Floats) -> Floats:
+        """The log probability that g is below each data set's value, and under it that g is above."""
+        found = np.full((2, len(values)), np.nan)
+        for sets in self._found(self.at_once):
+            places, bells = np.nonzero((weights := self.log_weights[sets]) > _LOG_NEGLIGIBLE)
+            own, tails = sets[places], np.full((2, *weights.shape), -np.inf)
+            scores = self.newton.scores(
+                own, self.modes((own, bells)), self._bends(own, bells), g, values[own]
+            )
+            tails[:, places, bells] = log_ndtr([scores, -scores]) + weights[places, bells]
+            tails = log_sum_exp(tails, axis=2)
+            found[:, sets] = tails - np.logaddexp(*tails)
+        return found
+
+    @property
+    def at_once(self) -> int:
+        return max(self.newton.at_once // self.log_weights.shape[1], 8)
+
+    def draws(self, count: int) -> Iterator[tuple[Indices, Floats, Floats]]:
+        """Some data sets; about `count` points for each; and the log of each point's weight over its height."""
+        bells, size = self.log_weights.shape[1], self.modes.z[..., self.newton.inner].shape[2]
+        x, logs = antithetic(
+            size, max(count, 2 * bells) // (2 * RUNS) + 1 if bells > 1 else count // (2 * RUNS)
+        )
+        each = logs.size // bells
+        x, logs = (
+            x.T[: bells * each].reshape(bells, each, size),
+            logs.ravel()[: bells * each].reshape(bells, each),
+        )
+        for sets in self._found(max(_POINTS_AT_ONCE // count, 1)):
+            is_used = (weights := self.log_weights[sets]) > -np.inf
+            frames = np.zeros((*weights.shape, size, size))
+            frames[is_used] = _frames(self._bends(sets[is_used.nonzero()[0]], is_used.nonzero()[1]))
+            z = np.nan_to_num(self.modes.z[sets, :, None]).repeat(each, axis=2)
+            z[..., self.newton.inner] += x @ frames.mT
+            shares = np.where(is_used, weights - self.modes.heights[sets], -np.inf)[..., None] + logs
+            yield sets, z.reshape(sets.size, -1, z.shape[3]), shares.reshape(sets.size, -1)
 
     @quiet
     def without_rivals(self) -> Self:
@@ -191,54 +92,75 @@ class Approximation(ABC):
         integrands, inner = self.integrands, self.newton.inner
         held = np.delete(np.arange(integrands.size), inner)
         for sets in self._found(self.newton.at_once) if integrands.size else ():
-            modes, bends, _ = self.newton.peaks(sets, self.centres[sets])
+            modes = self.modes((sets, bells := self.log_weights[sets].argmax(axis=1)))
             z = modes.z[:, None].repeat(_RIVAL_STARTS, axis=1)
             z[..., inner] = integrands.integrand.free_starts()[:_RIVAL_STARTS, :-1][:, inner]
-            z = integrands.climbed(sets.repeat(_RIVAL_STARTS), z.reshape(-1, z.shape[2]), held).reshape(
-                z.shape
-            )
+            climbed = integrands.climbed(sets.repeat(_RIVAL_STARTS), z.reshape(-1, z.shape[2]), held)
+            z = climbed.centres.reshape(z.shape)
             gaps, falls = (
                 (z - modes.z[:, None])[..., inner],
                 modes.heights[:, None] - integrands.heights(sets, z),
             )
-            is_rival = (np.vecdot(gaps, gaps @ bends) > _APART**2) & (falls < _DEEP)
+            is_rival = (np.vecdot(gaps, gaps @ self._bends(sets, bells)) > _APART**2) & (falls < _DEEP)
             self.log_integrals[sets[is_rival.any(axis=1)]] = np.nan
         return self
 
 
 class Laplace(Approximation):
-    """All data sets start from the mode of one of them."""
+    """One bell. All data sets start from the mode of one of them."""
 
     @quiet
     def __init__(self, integrands: Integrands) -> None:
-        self.integrands, self.newton, count, size = (
-            integrands,
-            Newton(integrands),
-            integrands.count,
-            integrands.size,
-        )
-        self.modes = Peaks(np.full((count, size), np.nan), *np.full((2, count), np.nan))
-        self.bends = np.full((count, size, size), np.nan)
-        pilots = np.flatnonzero(integrands.sound)[:_PILOT_SETS]
-        first = pilots[integrands.find_modes(pilots).argmax()] if size and pilots.size else 0
-        for sets in integrands.chunks(self.newton.at_once):
-            found, self.bends[sets], _ = self.newton.peaks(
-                sets, np.tile(integrands.centres[first], (sets.size, 1))
-            )
+        self.integrands, self.newton = integrands, Newton(integrands)
+        count, size = integrands.count, integrands.size
+        self.modes = Peaks(np.full((count, 1, size), np.nan), *np.full((2, count, 1), np.nan))
+        self.bends, self.log_weights = np.full((count, size, size), np.nan), np.zeros((count, 1))
+        for sets, found, bends in self._peaks():
             if not integrands.integrand.is_proper:
-                # On a plateau Newton's method stops too.
-                sizes, directions = np.linalg.eigh(self.bends[sets])
-                steps = RUNGS[0] * directions.mT / np.sqrt(sizes)[..., None]
+                # On a plateau a climb stops too.
+                steps = RUNGS[0] * _frames(bends).mT
                 beside = integrands.heights(sets, found.z[:, None] + np.hstack([steps, -steps]))
-                found.heights[(found.heights[:, None] - beside < LEAST_FALL).any(axis=1)] = np.nan
-            for whole, part in zip(self.modes, found, strict=True):
-                whole[sets] = part
-        self.centres = self.modes.z
-        self.log_integrals = self.modes.heights - self.modes.log_roots + size * LOG_2PI / 2
+                found.heights[~(found.heights[:, None] - beside >= LEAST_FALL).all(axis=1)] = np.nan
+            for whole, part in zip((*self.modes, self.bends[:, None]), (*found, bends), strict=True):
+                whole[sets, 0] = part
+        self.log_integrals = (self.modes.heights - self.modes.log_roots)[:, 0] + size * LOG_2PI / 2
+
+    def _peaks(self) -> Iterator[tuple[Indices, Peaks, Floats]]:
+        integrands, pilots = self.integrands, np.flatnonzero(self.integrands.sound)[:_PILOT_SETS]
+        first = pilots[integrands.find_modes(pilots).argmax()] if integrands.size and pilots.size else 0
+        for sets in integrands.chunks(self.newton.at_once):
+            yield sets, *self.newton.peaks(sets, np.tile(integrands.centres[first], (sets.size, 1)))[:2]
+
+    def _bends(self, sets: Indices, bells: Indices) -> Floats:
+        return np.asarray(self.bends[sets])
+
+
+class Kinked(Laplace):
+    """Without derivatives. A climb by differences places a bell, which then takes the moments of its draws."""
 
     @quiet
-    def log_tails(self, g: Function, values: Floats) -> Floats:
-        scores = np.full(len(values), np.nan)
-        for sets in self._found(self.newton.at_once):
-            scores[sets] = self.newton.scores(sets, self.modes(sets), self.bends[sets], g, values[sets])
-        return np.asarray(log_ndtr([scores, -scores]))
+    def __init__(self, integrands: Integrands) -> None:
+        super().__init__(integrands)
+        for _ in range(_REFITS):
+            for sets, z, shares in self.draws(_POINTS_OF_A_KINK):
+                total = log_sum_exp(logs := integrands.heights(sets, z) + shares, axis=1)
+                weights = np.nan_to_num(np.exp(logs - total[:, None]))[:, None]
+                gaps = z - (centres := weights @ z)
+                spreads = gaps.mT * weights @ gaps + _KEPT * np.linalg.inv(self.bends[sets])
+                log_integrals = (self.modes.heights - self.modes.log_roots)[sets, 0] + total - np.log(RUNS)
+                self.log_integrals[sets] = log_integrals + integrands.size * LOG_2PI / 2
+                self.bends[sets], self.modes.z[sets] = np.linalg.inv(spreads), centres
+                self.modes.log_roots[sets, 0] = -np.linalg.slogdet(spreads)[1] / 2
+
+    def _peaks(self) -> Iterator[tuple[Indices, Peaks, Floats]]:
+        for sets in self.integrands.chunks():
+            z, frames = self.integrands.climbed(sets, self.integrands.best_starts(sets))
+            peaks = Peaks(z, self.integrands.heights(sets, z), -np.linalg.slogdet(frames)[1])
+            inverses: Floats = np.linalg.inv(frames).astype(float)
+            yield sets, peaks, inverses.mT @ inverses
+
+
+def _frames(bends: Floats) -> Floats:
+    """Columns that are one standard deviation along independent directions."""
+    sizes, directions = np.linalg.eigh(bends)
+    return np.asarray(directions / np.sqrt(sizes)[..., None, :])

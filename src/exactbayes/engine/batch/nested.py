@@ -7,12 +7,12 @@ the mean and covariance that it finds. Nothing here knows its own error.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine import hermite
 from exactbayes.engine.batch.integrands import Integrands
-from exactbayes.engine.batch.laplace import Approximation, Function, Newton, Peaks
+from exactbayes.engine.batch.laplace import Approximation
+from exactbayes.engine.batch.newton import Newton, Peaks
 from exactbayes.engine.joint.profiles import MOST_SKEW, Sinh
 from exactbayes.numerics.logs import LOG_2PI, log_sum_exp, quiet
 
@@ -22,7 +22,7 @@ _PILOT_SETS, _MOST_PLACINGS = 5, 12
 _SPAN = 2.5
 # A rule that is far too wide finds no variance, and one that is far off finds none either.
 _LEAST_SHARE, _OF_SHIFT = 0.05, 0.05
-_LOG_NEGLIGIBLE, _FAR = np.log(1e-5), 4.0
+_FAR = 4.0
 
 
 class _Effort(NamedTuple):
@@ -49,11 +49,10 @@ class NestedLaplace(Approximation):
         self.rule = hermite.nodes(self.effort.orders[outer.size - 1], outer.size)
         self.newton = Newton(integrands, np.setdiff1d(np.arange(size), outer), self.effort.last_step)
         shape = count, len(self.rule.log_weights)
-        self.at_once = max(self.newton.at_once // shape[1], 8)
         self.modes = Peaks(np.full((*shape, size), np.nan), *np.full((2, *shape), np.nan))
         self.log_weights, self.roots = np.full(shape, np.nan), np.tile(np.eye(outer.size), (count, 1, 1))
         pilots, self.centres = np.flatnonzero(integrands.sound)[:_PILOT_SETS], np.zeros((count, size))
-        self.centres[pilots] = integrands.climbed(pilots, integrands.best_starts(pilots), outer)
+        self.centres[pilots] = integrands.climbed(pilots, integrands.best_starts(pilots), outer).centres
         self.leans = np.zeros((count, outer.size))
         if (placed := pilots[self._place(pilots)]).size:
             self.leans[:] = np.mean(self.leans[placed], axis=0)
@@ -108,20 +107,8 @@ class NestedLaplace(Approximation):
                 break
         return np.asarray(~np.isnan(self.log_weights[sets]).any(axis=1))
 
-    @quiet
-    def log_tails(self, g: Function, values: Floats) -> Floats:
-        found = np.full((2, len(values)), np.nan)
-        for sets in self._found(self.at_once):
-            places, nodes = np.nonzero((weights := self.log_weights[sets]) > _LOG_NEGLIGIBLE)
-            own, tails = sets[places], np.full((2, *weights.shape), -np.inf)
-            modes = self.modes((own, nodes))
-            scores = self.newton.scores(
-                own, modes, -self.newton.expansion(own, modes.z).hessian, g, values[own]
-            )
-            tails[:, places, nodes] = log_ndtr([scores, -scores]) + weights[places, nodes]
-            tails = log_sum_exp(tails, axis=2)
-            found[:, sets] = tails - np.logaddexp(*tails)
-        return found
+    def _bends(self, sets: Indices, bells: Indices) -> Floats:
+        return -self.newton.expansion(sets, self.modes.z[sets, bells]).hessian
 
 
 def _moments(x: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:

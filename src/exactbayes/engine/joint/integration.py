@@ -69,7 +69,10 @@ def integrate(
             "some minutes. Round the covariates so that equal rows merge, or fit a part of the data."
         )
     # Beside inner integrals, a third variable would take many seconds to a bound.
-    is_costly = size == MOST_FOR_QUADRATURE and (integrand.tuned is not None or integrand.promise.is_tame)
+    promise = integrand.promise
+    is_costly = size == MOST_FOR_QUADRATURE and (
+        bool(integrand.tuned) or promise.is_tame or promise.may_sample
+    )
     try:
         joint = _joint(integrand, sampled or size > MOST_FOR_QUADRATURE or is_costly, placed, known)
     except Divergent as free:

@@ -35,6 +35,7 @@ class Data:
         levels: The labels of each index's groups, and of each column of labels. Those of a row index are "0", "1", ...
         keys: With `by=`, each column's label for each data set.
         discounts: By the name of each weight, such as `x_weight`.
+        may_sample: Whether a standard error will do for three variables, as in a simulated trial.
     """
 
     batches: tuple[Batch, ...] = ()
@@ -42,6 +43,7 @@ class Data:
     levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
     keys: dict[str, Any] = field(default_factory=dict)
     discounts: dict[str, Discount] = field(default_factory=dict)
+    may_sample: bool = False
 
     def weighted(self, name: str, weight: Any) -> "Data":
         """With another weight for some discounted data. Under a law it is unknown, NaN, until it is integrated out."""
@@ -98,7 +100,7 @@ class Data:
         if rows := [each.groups[ROW_INDEX].max(initial=0) for each in batches if ROW_INDEX in each.groups]:
             # The effects of rows that only longer data sets have.
             levels = levels | {ROW_INDEX: levels[ROW_INDEX][: max(rows) + 1]}
-        return Data(batches, used, levels)
+        return Data(batches, used, levels, may_sample=self.may_sample)
 
     def name_of(self, index: int) -> str:
         """A data set of a batch, as messages call it."""

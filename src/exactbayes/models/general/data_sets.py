@@ -28,7 +28,7 @@ from exactbayes.laws import Law, Mapped, Region
 from exactbayes.laws.algebra import law_of
 from exactbayes.laws.data_sets import MarginalBatch
 from exactbayes.models.binding import Data
-from exactbayes.models.general.approximated import Approximated
+from exactbayes.models.general.approximated import approximations
 from exactbayes.models.general.collapse import outer_unknowns
 from exactbayes.models.general.levels import IndexedPosteriors, LevelPosteriors, Levels
 from exactbayes.models.general.plan import collapses_of
@@ -101,14 +101,19 @@ class _DataSets(IndexedPosteriors):
     def near_thresholds(self, is_rough: bool) -> Posterior | None:
         return self._by_level() if is_rough else None
 
-    def stand_ins(self) -> Sequence[StandIn]:
-        levels = self._by_level()
-        above = levels.stand_ins() if levels else self._tables()
+    def stand_ins(self, of_laws: bool = False) -> Sequence[StandIn]:
+        if of_laws:
+            return [] if self._closed else self._approximated()
+        if not (levels := self._by_level()):
+            return [*self._approximated(), *self._tables()]
         # A grid is quicker still unless the likelihood must be evaluated at each of its shared values.
-        if (levels and not levels.levels.outer) or not self.parts:
-            return above
-        efforts = (True, False) if any(part.outer.size for part in self.parts) else (False,)
-        return [*(StandIn(Approximated(self, self.parts, is_rough), None) for is_rough in efforts), *above]
+        return [*(self._approximated() if levels.levels.outer else ()), *levels.stand_ins()]
+
+    @quiet
+    def _approximated(self) -> list[StandIn]:
+        with suppress(NotInBatch, Error):
+            return [StandIn(each, None) for each in approximations(self, self.problem, self.parts)]
+        return []
 
     def _tables(self) -> list[StandIn]:
         return []

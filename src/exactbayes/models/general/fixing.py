@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
+from exactbayes.errors import Error
 from exactbayes.models.general.problem import Problem, Unknown, element_name
 from exactbayes.models.general.terms import Rows, Term, terms_of
-from exactbayes.models.symbolic import Expr, Quantity, constant, evaluate, names_in, to_node
+from exactbayes.models.symbolic import Expr, Quantity, constant, evaluate, names_in, number_of, to_node
 from exactbayes.models.symbolic.inversion import point_within
-from exactbayes.models.symbolic.symbols import Indicator
+from exactbayes.models.symbolic.symbols import Dodge, Indicator, IsZero, NotZero
 from exactbayes.notation import Node, Number
 
 # A law with no location and scale has no density at a spread of zero, but its limit is reached long before this.
@@ -174,3 +175,33 @@ def _switch(log: Expr, name: str, columns: frozenset[str], fixed: frozenset[str]
 @lru_cache(maxsize=256)
 def _switched(log: Expr, switch: Expr, value: float) -> Expr:
     return log.xreplace({switch: constant(value)})
+
+
+def atoms_of(unknown: Unknown) -> list[float]:
+    """The point masses of a prior that has a density too."""
+    if unknown.variable.is_discrete or not unknown.has_atoms:
+        return []
+    if unknown.law is not None:
+        return [float(atom) for atom in unknown.law.atoms]
+    places = [unknown.symbol - each.args[0] for each in unknown.prior.log.atoms(IsZero)]
+    if any(names_in(place) for place in places):
+        raise Error(
+            f"A point mass of {unknown.name} moves with another parameter. Give their difference that prior."
+        )
+    return sorted(map(number_of, places))
+
+
+def without_atoms(problem: Problem, unknown: Unknown) -> Problem:
+    """With only the part of its prior that has a density."""
+    spread = replace(
+        unknown, prior=replace(unknown.prior, log=_off_atoms(unknown.prior.log)), has_atoms=False
+    )
+    conditions = tuple(
+        replace(c, log=_off_atoms(c.log)) if c.owner == unknown.name else c for c in problem.conditions
+    )
+    return replace(problem, conditions=conditions).replacing(spread)
+
+
+def _off_atoms(log: sp.Expr) -> sp.Expr:
+    plain = dict.fromkeys(log.atoms(IsZero), sp.S.Zero) | dict.fromkeys(log.atoms(NotZero), sp.S.One)
+    return log.xreplace(plain | {each: each.args[0] for each in log.atoms(Dodge)})

@@ -74,9 +74,10 @@ class Levels:
         self.shared, self.outer = sorted(shared, key=lambda each: each.name not in used), len(used)
         # A grid could step over a spike or a wall, except in the effect's prior, whose cells are exact.
         on_grid = (term for term in terms if term.owner != name)
-        if any(each.has_atoms or each.variable.is_vector for each in problem.unknowns.values()) or any(
-            term.log.has(LogSumExp) or has_kinks(term.log, term.parameters) for term in on_grid
-        ):
+        if any(
+            each.has_atoms or each.variable.is_vector or each.variable.is_discrete
+            for each in problem.unknowns.values()
+        ) or any(term.log.has(LogSumExp) or has_kinks(term.log, term.parameters) for term in on_grid):
             raise NotInBatch
         if used and sum(len(term.rows) for term in likelihood) > _MOST_ROWS * count * self.effect.size:
             raise NotInBatch
@@ -292,7 +293,7 @@ class LevelPosteriors(ModelPosteriorBatch):
         super().__init__(exact.model, exact.bound, False)
         self.exact, self.levels, self._known = exact, levels, dict[Any, Any]()
 
-    def stand_ins(self) -> list[StandIn]:
+    def stand_ins(self, of_laws: bool = False) -> list[StandIn]:
         def at(depth: int, shift: float = 0.0) -> Posterior:
             other = copy(self)
             other.depth, other.shift = depth, shift

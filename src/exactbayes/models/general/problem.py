@@ -239,6 +239,7 @@ def problem_of(graph: Graph, data: Data) -> Problem:
         tuple(each for each in conditions if each.log not in met),
         {},
         _landmarks(data),
+        Promise(may_sample=data.may_sample),
     )
 
 

@@ -6,8 +6,6 @@ The number of the data set is one more coordinate of each point. Nothing is coll
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, product
-from math import prod
 
 import numpy as np
 import sympy as sp
@@ -16,7 +14,7 @@ from exactbayes.arrays import Floats, Indices
 from exactbayes.engine.accuracy import STANDARD_ERROR
 from exactbayes.engine.axis import Axis
 from exactbayes.engine.batch.integrands import Integrands, is_sampled
-from exactbayes.engine.batch.laplace import Approximation, Laplace
+from exactbayes.engine.batch.laplace import Approximation, Kinked, Laplace
 from exactbayes.engine.batch.marginals import Marginals
 from exactbayes.engine.batch.nested import MOST_OUTER, NestedLaplace
 from exactbayes.models.binding import Data
@@ -30,18 +28,18 @@ from exactbayes.models.general.space import Coordinates
 from exactbayes.models.general.starts import starts_for
 from exactbayes.models.general.sticks import broken_into_sticks
 from exactbayes.models.general.support import tightened
-from exactbayes.models.general.terms import Rows, Term, terms_of
+from exactbayes.models.general.terms import Rows, Term
 from exactbayes.models.graph import Graph
 from exactbayes.models.symbolic import Quantity, names_in, number_of, to_sympy
 from exactbayes.models.symbolic.calculus import linear_in
 from exactbayes.models.symbolic.symbols import LogSumExp
 from exactbayes.notation import Binary, Call, Name, Node, has_draw, is_arithmetic, names, walk
 
-_MOST_APPROXIMATED, _MOST_CASES = 110, 9
+_MOST_APPROXIMATED = 110
 
 
 class Parts:
-    """Raises `NotInBatch` if the density has atoms, or lacks derivatives.
+    """Raises `NotInBatch` if an unknown has atoms.
 
     Attributes:
         known: Each share of a Dirichlet variable, in terms of its sticks.
@@ -54,14 +52,17 @@ class Parts:
         for vector in [each for each in problem.unknowns.values() if each.variable.is_vector]:
             problem, shares = broken_into_sticks(problem, vector)
             self.known |= shares
-        if any(each.has_atoms for each in problem.unknowns.values()):
+        if any(each.has_atoms or each.variable.is_discrete for each in problem.unknowns.values()):
             raise NotInBatch
         self.problem, self.sound = problem, np.ones(data.shape, bool)
         for _, is_seen in seen_levels(graph, data):
             self.sound &= is_seen
         self._each = [Part(each, self) for each in problem.components()]
+        self._joined: dict[tuple[Part, ...], Part] = {}
         is_nested = any(each.parents for each in graph.parameters.values())
-        self.is_one_bell = self.has_one_place and not (is_nested or self.known)
+        self.is_one_bell = (
+            self.has_one_place and not (is_nested or self.known) and all(each.is_smooth for each in self)
+        )
 
     def __iter__(self) -> Iterator["Part"]:
         return iter(self._each)
@@ -71,9 +72,11 @@ class Parts:
         parts = [part for part in self if not part.places.keys().isdisjoint(used)]
         if len(parts) == 1:
             return parts[0]
+        if (key := tuple(parts)) in self._joined:
+            return self._joined[key]
         unknowns = {name: each for part in parts for name, each in part.problem.unknowns.items()}
         terms = tuple(term for part in parts for term in part.problem.terms)
-        return Part(replace(self.problem, unknowns=unknowns, terms=terms), self)
+        return self._joined.setdefault(key, Part(replace(self.problem, unknowns=unknowns, terms=terms), self))
 
     def axes(self, elements: Collection[str]) -> list[Axis]:
         return [part.axes[k] for part in self for name, k in part.places.items() if name in elements]
@@ -100,7 +103,7 @@ class Part:
         free = list(problem.unknowns.values())
         self.problem, self.whole, self._tables = problem, whole, dict[tuple[bytes, float], Marginals]()
         self.places = {name: k for k, name in enumerate(name for each in free for name in each.elements)}
-        self._laplaces: dict[bool, list[Approximation]] = {}
+        self._approximations: dict[bool, Approximation] = {}
         if len(self.places) > _MOST_APPROXIMATED:
             raise NotInBatch
         ranges = [
@@ -112,9 +115,7 @@ class Part:
             starts | {DATA_SET: np.zeros(np.shape(next(iter(starts.values()), [0]))[-1])},
             with_hierarchy=False,
         )
-        if self.integrand.expansion is None:
-            raise NotInBatch
-        self.axes = self.integrand.axes[:-1]
+        self.axes, self.is_smooth = self.integrand.axes[:-1], self.integrand.expansion is not None
 
     def _integrands(self) -> Integrands:
         sets = [term.rows.codes.get(DATA_SET, np.empty(0, np.intp)) for term in self.problem.terms]
@@ -130,23 +131,6 @@ class Part:
 
     def fixing(self, name: str, value: float) -> "Part":
         return Part(fixing(self.problem, name, value, keep_prior=False).problem, self.whole)
-
-    @cached_property
-    def _cases(self) -> list["Part"]:
-        """One for each choice among the components of the priors that are mixtures. Their integrals add up."""
-        terms, scalars = (
-            self.problem.terms,
-            {name for name, each in self.problem.unknowns.items() if each.is_scalar},
-        )
-        mixed = [term for term in terms if term.owner in scalars and isinstance(term.log, LogSumExp)]
-        if prod(len(term.log.args) for term in mixed) > _MOST_CASES or not self.integrand.is_smooth:
-            raise NotInBatch
-        rest = tuple(term for term in terms if term not in mixed)
-        choices = product(
-            *([terms_of(log, term.rows, term.owner) for log in term.log.args] for term in mixed)
-        )
-        problems = (replace(self.problem, terms=(*rest, *chain(*each))) for each in choices)
-        return [Part(each, self.whole) for each in problems] if mixed else [self]
 
     @cached_property
     def _is_plain(self) -> bool:
@@ -167,18 +151,18 @@ class Part:
             sorted(self.places[name] for name in _spreads(self.problem) & scalars | bending), np.intp
         )
 
-    def laplaces(self, is_rough: bool) -> list[Approximation]:
-        if is_rough not in self._laplaces:
-            self._laplaces[is_rough] = [each._laplace(is_rough) for each in self._cases]
-        return self._laplaces[is_rough]
-
-    def _laplace(self, is_rough: bool) -> Approximation:
-        if (count := self.outer.size) > MOST_OUTER or len(self.places) == count > 0:
-            raise NotInBatch
-        found = (
-            NestedLaplace(self._integrands(), self.outer, is_rough) if count else Laplace(self._integrands())
-        )
-        return found if self._is_plain else found.without_rivals()
+    def approximation(self, is_rough: bool) -> Approximation:
+        if (key := is_rough and self.outer.size > 0) not in self._approximations:
+            integrands, count = self._integrands(), self.outer.size
+            if count > MOST_OUTER or (count and (len(self.places) == count or not self.is_smooth)):
+                raise NotInBatch
+            found = (
+                NestedLaplace(integrands, self.outer, is_rough)
+                if count
+                else (Laplace if self.is_smooth else Kinked)(integrands)
+            )
+            self._approximations[key] = found if self._is_plain else found.without_rivals()
+        return self._approximations[key]
 
     def combination(self, slopes: dict[str, float]) -> Floats:
         return np.array([slopes.get(name, 0.0) for name in self.places])
@@ -216,7 +200,7 @@ def _centres_and_spreads(data: Data) -> Floats:
 def problem_of_sets(graph: Graph, data: Data) -> Problem:
     """With the terms of every data set's rows, or of its sums as one row."""
     count, parameters = data.shape[0], graph.parameters.values()
-    if data.shape[1:] or any(each.is_discrete or (each.is_vector and each.index) for each in parameters):
+    if data.shape[1:] or any((each.is_discrete or each.is_vector) and each.index for each in parameters):
         raise NotInBatch
     problem = problem_of(graph, replace(data, batches=tuple(b for b in data.batches if b.rows is not None)))
     logs, demands, sums = terms_of_sums([each for each in data.batches if each.rows is None], data.shape)

@@ -6,21 +6,25 @@ from itertools import compress, count, pairwise
 from typing import NamedTuple
 
 import numpy as np
-import sympy as sp
 
 from exactbayes.errors import Error
 from exactbayes.laws import Law
 from exactbayes.models.general.block import Block
 from exactbayes.models.general.collapse import outer_unknowns
-from exactbayes.models.general.fixing import Fixed, fixing, may_lose_spread, within_gap
+from exactbayes.models.general.fixing import (
+    Fixed,
+    atoms_of,
+    fixing,
+    may_lose_spread,
+    within_gap,
+    without_atoms,
+)
 from exactbayes.models.general.plan import collapses_of, is_outer_vector
 from exactbayes.models.general.problem import Problem, Unknown
 from exactbayes.models.general.solution import Cases, Solution
 from exactbayes.models.general.starts import listed_values, require_within, whole_probes
 from exactbayes.models.general.sticks import broken_into_sticks
 from exactbayes.models.general.support import kinks, only_sorts_rows, tightened
-from exactbayes.models.symbolic import names_in, number_of
-from exactbayes.models.symbolic.symbols import Dodge, IsZero, NotZero
 from exactbayes.notation import Node
 
 MOST_CASES = 2000
@@ -56,7 +60,7 @@ class Solver:
 
     def _part(self, problem: Problem) -> Block | Cases:
         for unknown in problem.unknowns.values():
-            if unknown.is_scalar and (atoms := _atoms(unknown)):
+            if unknown.is_scalar and (atoms := atoms_of(unknown)):
                 return self._with_atoms(problem, unknown, atoms)
         for unknown in problem.unknowns.values():
             if unknown.is_scalar and unknown.variable.is_discrete and may_lose_spread(unknown, problem):
@@ -118,16 +122,8 @@ class Solver:
         return replace(self.solve(fixed.problem, fixed.known), pieces=fixed.pieces)
 
     def _with_atoms(self, problem: Problem, unknown: Unknown, atoms: list[float]) -> Cases:
-        spread = replace(
-            unknown, prior=replace(unknown.prior, log=_off_atoms(unknown.prior.log)), has_atoms=False
-        )
-        conditions = tuple(
-            replace(c, log=_off_atoms(c.log)) if c.owner == unknown.name else c for c in problem.conditions
-        )
         members = [self.case(problem, unknown, atom) for atom in atoms if unknown.low <= atom <= unknown.high]
-        return _possible(
-            unknown, [*members, self.solve(replace(problem, conditions=conditions).replacing(spread))]
-        )
+        return _possible(unknown, [*members, self.solve(without_atoms(problem, unknown))])
 
     def enumerated(self, problem: Problem, unknown: Unknown, values: np.ndarray | None = None) -> Cases:
         """One case for each value, or for each that matters in a wide range."""
@@ -185,25 +181,6 @@ def _outwards(start: float, step: int, end: float) -> Iterator[float]:
 
 def _possible(unknown: Unknown, members: list[Solution]) -> Cases:
     return Cases(unknown.name, tuple(each for each in members if each.log_evidence > -np.inf))
-
-
-def _atoms(unknown: Unknown) -> list[float]:
-    """The point masses of a prior that has a density too."""
-    if unknown.variable.is_discrete or not unknown.has_atoms:
-        return []
-    if unknown.law is not None:
-        return [float(atom) for atom in unknown.law.atoms]
-    places = [unknown.symbol - each.args[0] for each in unknown.prior.log.atoms(IsZero)]
-    if any(names_in(place) for place in places):
-        raise Error(
-            f"A point mass of {unknown.name} moves with another parameter. Give their difference that prior."
-        )
-    return sorted(map(number_of, places))
-
-
-def _off_atoms(log: sp.Expr) -> sp.Expr:
-    plain = dict.fromkeys(log.atoms(IsZero), sp.S.Zero) | dict.fromkeys(log.atoms(NotZero), sp.S.One)
-    return log.xreplace(plain | {each: each.args[0] for each in log.atoms(Dodge)})
 
 
 def cases_of_block(block: Block, constants: Mapping[str, Law]) -> Cases:
