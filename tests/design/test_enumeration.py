@@ -267,11 +267,33 @@ def test_stopping_on_predictive_power_with_a_covariate(null):
         design.power(looks=[1000, 2000], at={"b": 0})
 
 
-@pytest.mark.parametrize("reject", ["bf10 > 3", "P(p[arm] > 0.5) > 0.9"])
-def test_predictive_power_by_level_does_not_drop_a_point_null(reject):
-    rules = {"null": "p[arm] = 0.5", "levels": ["a", "b"]}
-    with pytest.raises(eb.Error, match="cannot weigh a point null"):
-        eb.Design(ARMS, reject=reject, **rules).predictive_power(n=6, y=[1, 1, 0, 1], arm=list("abab"))
-    with pytest.raises(eb.Error, match="cannot weigh a point null"):
-        design = eb.Design(ARMS, reject=[None, reject], accept=["predictive_power < 0.1", None], **rules)
-        design.power(looks=[2, 4], at={"p": 0.5})
+def chance_of_all_ones(ones, n, more, prior_p0):
+    """Beside p = 0.5, a uniform prior."""
+    return np.dot(
+        [prior_p0, 1 - prior_p0], [0.5 ** (n + more), special.beta(ones + more + 1, n - ones + 1)]
+    ) / np.dot([prior_p0, 1 - prior_p0], [0.5**n, special.beta(ones + 1, n - ones + 1)])
+
+
+@pytest.mark.parametrize("prior_p0", [0.5, 0.8])
+def test_predictive_power_by_level_weighs_a_point_null(prior_p0):
+    design = eb.Design(ARMS, "p[arm] = 0.5", prior_p0=prior_p0, reject="sum(y[arm]) >= 5", levels=["a", "b"])
+    so_far = {"n": 6, "y": [1, 1, 0, 1], "arm": list("abab")}
+    found = design.predictive_power(**so_far)
+    assert found.reject_by_level["a"] == pytest.approx(chance_of_all_ones(1, 2, 4, prior_p0), rel=1e-6)
+    rough = design.predictive_power(**so_far, method="simulation", replicates=2000)
+    assert rough.reject_by_level == pytest.approx(found.reject_by_level, abs=3.5 * rough.error)
+
+
+def test_stopping_on_predictive_power_by_level_weighs_a_point_null():
+    # After two ones, two more have a chance of 0.45 beside the point, and of 0.6 without it.
+    assert chance_of_all_ones(2, 2, 2, 0.5) == pytest.approx(0.45)
+    for least, stops in (0.44, 0.75), (0.46, 1):
+        rules = {"reject": [None, "sum(y[arm]) = 4"], "accept": [f"predictive_power < {least}", None]}
+        found = eb.Design(ARMS, "p[arm] = 0.5", levels=["a", "b"], **rules).power(looks=[2, 4], at={"p": 0.5})
+        assert found.accept_by_level["a"] == pytest.approx(stops)
+
+
+def test_predictive_power_refuses_a_point_null_that_the_control_would_share():
+    design = eb.Design(ARMS, "p[arm] = 0.5", reject="bf10 > 3", levels=["a", "b"], control="a")
+    with pytest.raises(eb.Error, match="shares its prior with the control"):
+        design.predictive_power(n=6, y=[1, 1, 0, 1], arm=list("abab"))

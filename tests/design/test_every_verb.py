@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from design.cohorts import cohort_of
 from scipy import stats
 
 import exactbayes as eb
@@ -72,3 +73,55 @@ def test_predictive_power_keeps_the_effects_of_the_centres_that_were_seen():
     assert found.reject == pytest.approx(
         stats.norm.sf(5, gain @ [3, 4], variance**0.5), abs=3.5 * found.error
     )
+
+
+PILOT = {"y": np.sin(np.arange(24.0)), "arm": ["a", "b"] * 12, "centre": list("pqr") * 8}
+PILOT |= {"event": np.arange(24) % 3 // 2, "grade": np.arange(24) // 2 % 4}
+PEOPLE = ["arm = [a, b]", "centre = [p, q, r]"]
+FORMULAS = {
+    "normal": ("y ~ arm + (1 | centre)", {"Intercept": 0, "sigma": 1, "sd_centre": 0.5}),
+    "binomial": ("event ~ arm + (1 | centre)", {"Intercept": 0, "sd_centre": 0.5}),
+    "student": ("y ~ arm", {"Intercept": 0, "sigma": 1}),
+    "ordinal": ("grade ~ arm", {"cut[0]": -0.5, "cut[1]": 0.4, "cut[2]": 1}),
+}
+
+
+@pytest.mark.parametrize("family", FORMULAS)
+def test_a_screened_formula_decides_as_a_fit_of_each_trial_does(family):
+    formula, at = FORMULAS[family]
+    model = eb.Model.from_formula(formula, PILOT, family)
+    design = eb.Design(model, reject="P(arm[b] > 0) > 0.9", population=PEOPLE[: 1 + ("|" in formula)])
+    found = design.power(n=60, at=at | {"arm[b]": 0.5}, replicates=30)
+    (response,) = model.graph.observed
+    outcomes = cohort_of(found).columns[response] - (family == "ordinal")
+    rows = {"arm": ["a", "b"] * 30, "centre": list("pqr") * 20}
+    law = (model.fit(**rows, **{formula.split()[0]: y})["arm[b]"] for y in outcomes)
+    chances = np.array([each.sf(0) for each in law])
+    assert np.mean(chances > 0.903) <= found.reject <= np.mean(chances > 0.897) and 0.1 < found.reject < 0.9
+
+
+def test_correlated_slopes_take_their_printed_true_values():
+    model = eb.Model.from_formula("y ~ arm + (1 + arm | centre)", PILOT)
+    at = {
+        "Intercept": 0,
+        "arm[b]": 0,
+        "sigma": 1e-6,
+        "sd_centre": 1,
+        "sd_centre_arm[b]": 2,
+        "cor_centre": 0.5,
+    }
+    found = eb.Design(model, reject="sum(y) > 0", population=PEOPLE).power(n=6, at=at, replicates=20_000)
+    # The first and the fourth participant are in one centre, and in the two arms.
+    y = cohort_of(found).columns["y"][:, [0, 3]]
+    assert np.cov(y.T) == pytest.approx(np.array([[1, 2], [2, 7]]), rel=0.05)
+
+
+def test_a_meta_analysis_is_calibrated_and_sized():
+    """With tau all but known, the rule is a z test."""
+    model = eb.Model(
+        "mu ~ flat; tau ~ LogNormal(meanlog=0, sdlog=0.001); t[i] ~ N(mu, tau^2); y ~ N(t[i], 3)"
+    )
+    design, how = eb.Design(model, "mu <= 0", reject="P(mu > 0) > 0.9"), {"replicates": 600}
+    assert design.calibrate(16, 0.2, at={"tau": 1, "mu": 0}, **how).threshold == pytest.approx(0.8, abs=0.04)
+    wanted = (2 * (stats.norm.ppf(0.9) + stats.norm.ppf(0.8))) ** 2
+    assert design.sample_size(0.8, at={"tau": 1, "mu": 1}, **how).n == pytest.approx(wanted, abs=3.5)

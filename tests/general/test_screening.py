@@ -322,6 +322,15 @@ def test_the_band_widens_to_the_error_that_a_stand_in_shows(bias):
     assert sum(sizes[1:]) < 40 + 4000 * bias
 
 
+def test_a_stand_in_that_is_sure_and_wrong_is_found_out():
+    off = np.random.default_rng(8).choice([-3.7, 60], (1, 500)) + np.linspace(0, 0.01, 500)
+    margins = np.full(off.shape, -3.0)
+    found = screened(
+        lambda which: Known(margins[:, which], off[:, which]), lambda each, *_: each.margins, off != 0
+    )
+    assert np.all(found < 0)
+
+
 def test_the_last_resort_is_asked_only_what_is_in_doubt():
     margins, asked = np.array([[0.01, 5], [5, -0.01]]), []
     ladder = [StandIn("rough", 1.0), StandIn("fine", 0.1), StandIn("last", 0.0, None, True)]

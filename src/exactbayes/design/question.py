@@ -41,14 +41,14 @@ class Question:
     def of(
         plan: Plan, how: Mapping[str, Any], at: Any = None, workload: Workload | None = None
     ) -> "Question":
-        """The names in `at` tell whether levels have true values of their own."""
+        """The names in `at` tell whether levels have true values of their own, and in which form a model takes them."""
         options = dict(how)
         events, times, truth = (options.pop(name, None) for name in ("events", "times", "truth"))
         if not (plan.trial.accrual or events is times is None):
             raise Error(
                 "events= and times= are the looks of a study of times to an event. Give the Design accrual=."
             )
-        named = frozenset(map(str, at) if plan.trial.levels and isinstance(at, Mapping) else ())
+        named = frozenset(map(str, at) if not plan.trial.is_plain and isinstance(at, Mapping) else ())
         if named or truth is not None:
             roster = replace(plan.trial.roster, truth=truth, named=named)
             plan = replace(plan, trial=replace(plan.trial, roster=roster))

@@ -27,6 +27,8 @@ from exactbayes.models.general.collapse import ImproperPosterior
 from exactbayes.models.graph import compile_model
 from exactbayes.results import recorded
 
+_ANY_PRIOR = {"sd": "Exp(mean=1)", "cor": "Unif(-1, 1)"}
+
 
 @recorded
 def glm(
@@ -235,6 +237,16 @@ class FormulaModel(LabelledModel):
     def for_trials(self, levels: Mapping[str, Sequence[str]]) -> Model:
         (batched := copy(self))._is_batched = True
         return batched.among(levels)
+
+    def for_truths(self, named: Collection[str]) -> Model:
+        """A printed sd and correlation settle their centred forms only together. With a prior they have none."""
+        labels = (
+            label for label, name in self.labels.items() if label in named and name in self.graph.definitions
+        )
+        priors = {
+            label: _ANY_PRIOR[kind] for label in labels if (kind := self.writer.kinds[label]) in _ANY_PRIOR
+        }
+        return self.rewritten(checked_priors(priors)) if priors else self
 
     def to_dict(self) -> dict[str, Any]:
         own = {"formula": self.layout.text, "family": self.layout.kind, "labels": self.labels}

@@ -96,6 +96,19 @@ class Hypotheses:
         implied = self._implied_prior(fitted.experiment)
         return fitted.with_prior(*implied) if implied else fitted
 
+    def whole_prior(self, experiment: Experiment) -> tuple[str, Law] | None:
+        """As that of `implied_posterior`, but with the point mass of a hypothesis that is one."""
+        for point, other in ((self.null, self.alternative), (self.alternative, self.null)):
+            if point.point is not None and other.point is None and self.log_prior_odds is not None:
+                name, sign = str(point.parameter), 1 if point is self.null else -1
+                if law := _law_within(experiment, other) or experiment.prior_of(name):
+                    return name, Mixture(
+                        -np.logaddexp(0, np.array([sign, -sign]) * self.log_prior_odds),
+                        [Point(point.point), law],
+                    )
+                raise Error(f"{name} has no prior of its own, which a point mass could stand beside.")
+        return self._implied_prior(experiment)
+
     def _implied_prior(self, experiment: Experiment) -> tuple[str, Law] | None:
         """The parameter and the prior that these hypotheses give it, if that is not the experiment's own.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from types import MappingProxyType
@@ -399,6 +399,10 @@ class Model(Experiment, Result):
     def for_trials(self, levels: Mapping[str, Sequence[str]]) -> Model:
         """The model that analyses a batch of simulated studies with these groups."""
         return self.among(levels) if levels else self
+
+    def for_truths(self, named: Collection[str]) -> Model:
+        """The model that makes a design's data, where these names have true values."""
+        return self
 
     def at_sizes(self, sizes: Floats) -> Model:
         graph = self.graph

@@ -14,11 +14,10 @@ from exactbayes.design.methods.assurance import Averaging
 from exactbayes.design.methods.beliefs import Belief
 from exactbayes.design.methods.marginal import marginal_chances
 from exactbayes.design.methods.simulation import TruthSource
-from exactbayes.design.study.plan import Plan
 from exactbayes.design.study.study import seen, seen_size
 from exactbayes.design.trials.enrolment import Start
 from exactbayes.errors import Error
-from exactbayes.inference import Event, Situation
+from exactbayes.inference import Situation
 from exactbayes.inference.sampling import Sizes
 from exactbayes.laws import Law, Point
 
@@ -40,7 +39,6 @@ class Forecast:
     def __init__(self, evaluator: Evaluator) -> None:
         self.evaluator, self.sampling = evaluator, evaluator.study.sampling
         self.noise = 0.0
-        _require_own_prior(evaluator.study.plan)
 
     def __call__(self, sizes: Sizes, values: Sequence[Floats]) -> Real:
         if not self.sampling.statistics:
@@ -123,7 +121,7 @@ class Forecast:
     def _beliefs(self, sizes: Sizes, values: Sequence[Floats]) -> Iterator[tuple[Real, TruthSource]]:
         """What is believed of the parameters. A point hypothesis keeps its posterior probability."""
         hypotheses = self.evaluator.study.plan.hypotheses
-        fitted = self.sampling.posterior(sizes, values)
+        fitted = self.evaluator.study.plan.believed(self.sampling.posterior(sizes, values))
         situation = Situation(fitted, hypotheses)
         sides = [hypotheses.null, hypotheses.alternative] if hypotheses else []
         if len(points := [side for side in sides if side.point is not None]) != 1:
@@ -138,19 +136,6 @@ class Forecast:
             {name: point} if len(self.sampling.ranges) == 1 else fitted.with_prior(name, Point(point)),
         )
         yield elsewhere, situation.posterior
-
-
-def _require_own_prior(plan: Plan) -> None:
-    """Hypotheses that change the prior would do so for each level in its own way, which makes no one posterior."""
-    nulls = (arm.null.event for arm in plan.arms.values() if arm.null)
-    if plan.is_by_level and (
-        any(each is not None for each in plan.request[1:])
-        or any(isinstance(each, Event) and each.region.single_point is not None for each in nulls)
-    ):
-        raise Error(
-            "By level, predictive power averages over the model's own posterior, so it cannot weigh a point null, an "
-            "alternative or their priors. Give a one-sided null alone, and put any point mass in the model's prior."
-        )
 
 
 def _start(sizes: Sizes, values: Sequence[Floats]) -> Start:

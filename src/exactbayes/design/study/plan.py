@@ -21,12 +21,14 @@ from exactbayes.inference import (
     Experiment,
     Hypotheses,
     Hypothesis,
+    Posterior,
     Sampling,
 )
 from exactbayes.inference.cohort import Participants, at_level, flattened
 from exactbayes.inference.events import is_whole, one_by_one, over_elements, parse_event
 from exactbayes.inference.hypotheses import opposite_of
 from exactbayes.inference.rules import SIZE
+from exactbayes.laws import Law
 from exactbayes.notation import Call, Index, Name, Node, names, parse_expression, walk
 
 Rules: TypeAlias = DecisionRule | tuple[DecisionRule | None, ...] | None
@@ -135,6 +137,31 @@ class Plan:
         return replace(
             self, reject=reject, accept=accept, request=(*texts, *self.request[2:])
         ).with_hypotheses()
+
+    def believed(self, fitted: Posterior) -> Posterior:
+        """By level, the posterior under the priors that all of the levels' hypotheses imply."""
+        for name, prior in self._priors_by_level.items():
+            fitted = fitted.with_prior(name, prior)
+        return fitted
+
+    @cached_property
+    def _priors_by_level(self) -> dict[str, Law]:
+        found = {}
+        for arm in self.arms.values() if self.is_by_level else ():
+            event, experiment = arm.null and arm.null.event, self.participants.experiment
+            is_point = isinstance(event, Event) and event.region.single_point is not None
+            if not (is_point or any(each is not None for each in self.request[1:])):
+                continue
+            if implied := experiment.hypotheses(*arm.request).whole_prior(experiment):
+                name, is_element, _ = implied[0].partition("[")
+                if name not in experiment.parameters or (is_element and self.trial.control):
+                    raise Error(
+                        f"Predictive power by level cannot give {implied[0]} the prior that its hypotheses imply: "
+                        "it is a defined name, or shares its prior with the control. Give a one-sided null alone, "
+                        "and put any point mass in the model's prior."
+                    )
+                found[name] = implied[1]
+        return found
 
     def enrolling(self, is_open: Flags) -> Flags:
         """For each study, which `groups` go on, from which of its arms are open. The control always does."""

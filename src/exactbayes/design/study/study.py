@@ -354,7 +354,10 @@ class Study:
     def log_evidence(self, values: Sequence[Any]) -> Floats:
         """For each data set of the last look, a row of the log and its error. A point keeps its prior probability."""
         situation = self.situation(np.full(len(values[0]), len(self) - 1), values)
-        evidence, sides = situation.posterior.evidence(), self.plan.hypotheses
+        evidence, sides = (
+            (believed := self.plan.believed(situation.posterior)).evidence(),
+            self.plan.hypotheses,
+        )
         logs, errors = evidence.log, evidence.error
         if sides and (sides.null.point is None) != (sides.alternative.point is None):
             test = situation.test
@@ -362,7 +365,7 @@ class Study:
                 logs - (test.log_p0 if sides.null.point is None else test.log_p1),
                 errors + test.error,
             )
-        self.count_fitted_alone(situation.posterior)
+        self.count_fitted_alone(believed)
         return np.column_stack(np.broadcast_arrays(logs, errors))
 
     @cached_property

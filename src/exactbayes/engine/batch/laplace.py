@@ -18,10 +18,10 @@ from exactbayes.numerics.logs import LOG_2PI, log_sum_exp, quiet
 
 _PILOT_SETS, _POINTS_AT_ONCE = 3, 1 << 15
 # A bell that is refitted to a few heavy draws keeps a share of its old covariance.
-_POINTS_OF_A_KINK, _REFITS, _KEPT = 256, 2, 0.1
+_POINTS_OF_A_KINK, _REFITS, _KEPT = 256, 2, 0.2
 # A second mode counts if it is this many deviations from the first, and no more than so many logs below it.
 _RIVAL_STARTS, _APART, _DEEP = 4, 1.0, 12.0
-_LOG_NEGLIGIBLE = np.log(1e-5)
+_LOG_NEGLIGIBLE, _LOG_LIGHT = np.log([1e-5, 5e-4])
 
 
 class Approximation(ABC):
@@ -58,7 +58,8 @@ class Approximation(ABC):
                 own, self.modes((own, bells)), self._bends(own, bells), g, values[own]
             )
             tails[:, places, bells] = log_ndtr([scores, -scores]) + weights[places, bells]
-            tails = log_sum_exp(tails, axis=2)
+            # Where a spread all but vanishes, rounding may hide the fall.
+            tails = log_sum_exp(np.where(np.isnan(tails) & (weights < _LOG_LIGHT), -np.inf, tails), axis=2)
             found[:, sets] = tails - np.logaddexp(*tails)
         return found
 
@@ -155,6 +156,8 @@ class Kinked(Laplace):
     def _peaks(self) -> Iterator[tuple[Indices, Peaks, Floats]]:
         for sets in self.integrands.chunks():
             z, frames = self.integrands.climbed(sets, self.integrands.best_starts(sets))
+            # A climb that ends on a kink finds too narrow a bell, and draws cannot widen one quickly.
+            frames = 2 * frames
             peaks = Peaks(z, self.integrands.heights(sets, z), -np.linalg.slogdet(frames)[1])
             inverses: Floats = np.linalg.inv(frames).astype(float)
             yield sets, peaks, inverses.mT @ inverses

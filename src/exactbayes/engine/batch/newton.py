@@ -21,7 +21,7 @@ _LAST_STEP, _NEAREST = 0.02, 0.4
 # Past this score a tail is far, and is only extrapolated.
 _FARTHEST = 12.0
 _MOST_CORRECTION, _MOST_STEPS, _TAKEN_BACK = 0.5, 40, 0.75
-_DIFFERENCE, _SCORES = 1e-3, np.linspace(-6, 6, 9)
+_ROUNDING, _DIFFERENCE, _SCORES = 1e-9, 1e-3, np.linspace(-6, 6, 9)
 
 
 class Function(NamedTuple):
@@ -99,10 +99,10 @@ class Newton:
                 pulls[going], logs = own * np.sqrt(np.abs(variance)), logs - own * gap
             rise = np.vecdot(step, gradient + pull)
             # Off its ridge a density need not be concave, and the step then follows the slope.
-            if (is_saddle := rise < 0).any():
+            if (is_saddle := rise < -_ROUNDING).any():
                 step[is_saddle] = (gradient + pull)[is_saddle] / np.abs(bend[is_saddle]).sum(axis=1)
             is_lower = ~(logs >= last[going] - 1) | np.isnan(rise)
-            is_found = (rise >= 0) & (rise < self.last_step**2) & ~is_lower
+            is_found = ~is_saddle & (rise < self.last_step**2) & ~is_lower
             step[is_lower] = -_TAKEN_BACK * steps[going[is_lower]]
             steps[going] = np.where(is_lower[:, None], steps[going] + step, step)
             last[going] = np.where(is_lower, last[going], logs)

@@ -50,9 +50,9 @@ class QuadratureJoint(Joint):
         self.grid = self._first_grid(known) if is_simple else None
         # Under proper priors only a spike is endless, as a scale vanishes. Beside inner integrals the rays must do.
         is_spike_at_most = integrand.is_proper and not suspicion
-        if not (self.grid and is_tame) and not (
-            is_spike_at_most and (integrand.tuned or integrand.promise.is_tame)
-        ):
+        # So they must beside a grid in three variables, where the search takes seconds and sees no more than they.
+        is_slow = integrand.tuned or integrand.promise.is_tame or (self.grid and len(integrand.axes) > 2)
+        if not (self.grid and is_tame) and not (is_spike_at_most and is_slow):
             require_vanishing_tails(target, only_bounded=is_spike_at_most)
         most_points = int(min(_MOST_POINTS / (10 if suspicion else 1), MOST_WORK / 4 / integrand.cost))
         try:

@@ -206,7 +206,9 @@ class Approximated(ModelPosteriorBatch):
                 self._tails[key] = part.approximation(self.is_rough).log_tails(g, np.full(logs.shape, end))
             return self._tails[key]
 
-        for low, high, *_ in event.region.intervals:
+        # Single points have no mass, whether they are in the event or left out of it.
+        ends = [end for each in event.region.intervals for end in each[:2]]
+        for low, high in np.reshape([end for end in ends if ends.count(end) == 1], (-1, 2)).tolist():
             (below, beyond), (within, above) = tails(low), tails(high)
             inside = np.where(
                 within < beyond, within + log1mexp(below - within), beyond + log1mexp(above - beyond)
@@ -245,7 +247,8 @@ def _smooth(node: Node, parts: Parts) -> Function | None:
     places = np.array([part.places[name] for name in used])
     if (slopes := parts.slopes(node)) and not any(each.is_bounded for each in parts.axes(used)):
         return Function(places, part.combination(slopes)[places])
-    if not derivatives(to_sympy(node, {name: Quantity(name) for name in used}), used):
+    expression = to_sympy(node, {name: Quantity(name) for name in used})
+    if expression.is_number or not derivatives(expression, used):
         return None
     return Function(places, value=lambda z: np.asarray(evaluate(node, _elements(part, used, z))))
 

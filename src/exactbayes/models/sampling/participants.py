@@ -42,6 +42,7 @@ class RowSampling(ModelSampling, Participants):
             raise Error(
                 'truth= takes the model that makes the data, such as eb.Model("m ~ flat; x ~ m + StudentT(3)").'
             )
+        maker = maker.for_truths(roster.named)
         self.roster, self.levels, self.keeps_rows = roster, roster.levels, keeps_rows
         self.layout = layout = CohortLayout(model, maker, roster)
         self.index, self.experiment, self.outcomes = layout.index, layout.analysis, layout.outcomes
