@@ -46,6 +46,7 @@ def test_a_normal_mixed_model(arm):
     mean = np.vecdot(shares, means)
     assert found["b"].mean() == pytest.approx(mean, abs=0.015)
     assert found["b"].var() == pytest.approx(np.vecdot(shares, means**2 + sds**2) - mean**2, rel=0.08)
+    assert found.prob("tau > 0.4") == pytest.approx(shares[:, spreads > 0.4].sum(axis=1), abs=0.1)
     factors = np.vecdot(shares, stats.norm.pdf(0, means, sds)) / stats.norm.pdf(0)
     assert found.test("b = 0").bf01 == pytest.approx(factors, rel=0.03)
 
@@ -107,6 +108,18 @@ def test_events_and_summaries_of_a_logistic_regression(prior):
     assert found["exp(b)"].mean() == pytest.approx((masses * np.exp(B)).sum(axis=(1, 2)), rel=0.02)
     factors = masses[:, 249:251].sum(axis=(1, 2)) / 0.04 / stats.norm.pdf(0)
     assert found.test("b = 0").bf01 == pytest.approx(factors, rel=0.04)
+
+
+def test_each_data_set_keeps_its_own_walls():
+    x = np.linspace(0, 1, 30) * np.array([[1], [3], [-2]])
+    y = (np.random.default_rng(8).random(x.shape) < 0.5) * 1.0
+    found = finest(Trials("b ~ N(0, 1); y ~ Bernoulli(0.5 + b*x)", y=y, x=x))
+    b = np.arange(-0.4995, 0.5, 0.001)
+    masses = np.clip(0.5 + b[:, None, None] * x * (2 * y - 1), 0, None).prod(axis=2).T * stats.norm.pdf(b)
+    masses *= np.abs(b) * np.abs(x).max(axis=1, keepdims=True) < 0.5
+    assert found["b"].var() + found["b"].mean() ** 2 == pytest.approx(
+        masses @ b**2 / masses.sum(axis=1), rel=0.03
+    )
 
 
 def test_a_discrete_parameter_is_summed_over():

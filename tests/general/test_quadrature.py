@@ -275,3 +275,8 @@ def test_data_far_beyond_a_discrete_prior(prior):
 def test_values_that_cannot_be_listed_are_not_cut_off():
     with pytest.raises(eb.Error, match="reaches past"):
         eb.Model("t ~ Poisson(2)/10; x ~ N(t, 0.01)").fit(x=[20])
+
+
+def test_the_prior_mass_of_a_uniform_range_that_moves():
+    model = eb.Model("a ~ Uniform(0, 1); b ~ Uniform(-a, 1 - a); y ~ Bernoulli(a + b*x)")
+    assert model.fit(y=[0, 1], x=[0, 1]).test("b <= 0").prior_p0 == pytest.approx(0.5, abs=1e-6)

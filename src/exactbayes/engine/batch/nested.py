@@ -12,7 +12,8 @@ from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine import hermite
 from exactbayes.engine.batch.integrands import Integrands
 from exactbayes.engine.batch.laplace import Approximation
-from exactbayes.engine.batch.newton import Newton, Peaks
+from exactbayes.engine.batch.newton import Function, Newton, Peaks
+from exactbayes.engine.joint import sobol
 from exactbayes.engine.joint.profiles import MOST_SKEW, Sinh
 from exactbayes.numerics.logs import LOG_2PI, log_sum_exp, quiet
 
@@ -69,10 +70,7 @@ class NestedLaplace(Approximation):
         self.log_weights[sets] = np.nan
         self.centres[sets] = self.newton.peaks(sets, self.centres[sets])[0].z
         for _ in range(_MOST_PLACINGS):
-            starts, roots = self.centres[going, None].repeat(x.shape[1], axis=1), self.roots[going]
-            stretch = Sinh(np.array(_SPAN), np.arctanh(self.leans[going, :, None]))
-            y, slopes = stretch(x)
-            starts[..., outer] += (roots @ y).mT
+            (starts, slopes), roots = self._nodes(going, x), self.roots[going]
             found = self.newton.peaks(going.repeat(x.shape[1]), starts.reshape(-1, starts.shape[2]))[0]
             modes = Peaks(*(each.reshape(*starts.shape[:2], *each.shape[1:]) for each in found))
             log_volumes = np.log(slopes).sum(axis=1) + np.linalg.slogdet(roots)[1][:, None]
@@ -92,10 +90,10 @@ class NestedLaplace(Approximation):
             self.log_weights[going[is_placed]] = logs[is_placed] + starts.shape[2] * LOG_2PI / 2
             for whole, part in zip(self.modes, modes, strict=True):
                 whole[going] = part
-            y, slopes = stretch(means[..., None])
+            moved, slopes = self._nodes(going, means[..., None])
             spreads += _LEAST_SHARE * np.eye(outer.size) + _OF_SHIFT * means[:, None] * means[..., None]
             centres = (weights[:, None] @ np.nan_to_num(modes.z))[:, 0]
-            centres[:, outer] = self.centres[going][:, outer] + (roots @ y)[..., 0]
+            centres[:, outer] = moved[:, 0, outer]
             self.centres[going], self.roots[going] = (
                 centres,
                 roots @ (np.minimum(slopes, 2) * np.linalg.cholesky(spreads)),
@@ -106,6 +104,23 @@ class NestedLaplace(Approximation):
             if not (going := going[~is_placed & ~np.isnan(weights[:, 0])]).size:
                 break
         return np.asarray(~np.isnan(self.log_weights[sets]).any(axis=1))
+
+    @quiet
+    def log_tails(self, g: Function, values: Floats) -> Floats:
+        """A function of the outer variables alone has the law that the rule was placed for."""
+        if not np.isin(g.places, self.outer).all():
+            return super().log_tails(g, values)
+        x, below = sobol.pilot_points(self.outer.size, 0).T, np.full(len(values), np.nan)
+        for sets in self._found(self.at_once):
+            below[sets] = np.mean(g(self._nodes(sets, x)[0]) < values[sets, None], axis=1)
+        return np.asarray(np.log([below, 1 - below]))
+
+    def _nodes(self, sets: Indices, x: Floats) -> tuple[Floats, Floats]:
+        """The centres with their outer variables at these scores, and the slopes of the stretch there."""
+        y, slopes = Sinh(np.array(_SPAN), np.arctanh(self.leans[sets, :, None]))(x)
+        z = self.centres[sets, None].repeat(x.shape[-1], axis=1)
+        z[..., self.outer] += (self.roots[sets] @ y).mT
+        return z, slopes
 
     def _bends(self, sets: Indices, bells: Indices) -> Floats:
         return -self.newton.expansion(sets, self.modes.z[sets, bells]).hessian

@@ -20,7 +20,9 @@ _NUMBERS_AT_ONCE = 1 << 17
 _LAST_STEP, _NEAREST = 0.02, 0.4
 # Past this score a tail is far, and is only extrapolated.
 _FARTHEST = 12.0
-_MOST_CORRECTION, _MOST_STEPS, _TAKEN_BACK = 0.5, 40, 0.75
+# A correction is trusted up to this size, or in a far tail up to this share of the score.
+_MOST_CORRECTION, _MOST_SHARE = 0.5, 0.2
+_MOST_STEPS, _TAKEN_BACK = 40, 0.75
 _ROUNDING, _DIFFERENCE, _SCORES = 1e-9, 1e-3, np.linspace(-6, 6, 9)
 
 
@@ -132,7 +134,8 @@ class Newton:
         peaks, _, pulls = self.peaks(sets, starts, g, np.where(taken == wanted, values, g(starts)))
         r = np.sign(taken) * np.sqrt(2 * (modes.heights - peaks.heights))
         correction = (np.log(pulls / r) + peaks.log_roots - modes.log_roots) / r
-        return np.where(np.abs(correction) < _MOST_CORRECTION, r * wanted / taken + correction, np.nan)
+        is_small = np.abs(correction) < np.maximum(_MOST_CORRECTION, _MOST_SHARE * np.abs(r))
+        return np.where(is_small, r * wanted / taken + correction, np.nan)
 
 
 def _solved(matrices: Floats, right: Floats) -> Floats:

@@ -24,7 +24,6 @@ from exactbayes.models.binding import rebind
 from exactbayes.models.general.fixing import atoms_of, fixing, may_lose_spread, without_atoms
 from exactbayes.models.general.problem import NotInBatch, Problem, Unknown
 from exactbayes.models.general.set_parts import Part, Parts
-from exactbayes.models.general.support import tightened
 from exactbayes.models.general.terms import terms_of
 from exactbayes.models.parameters.prior_mass import over_groups
 from exactbayes.models.posterior import ModelPosteriorBatch
@@ -66,6 +65,8 @@ def _cases(
 def _split(problem: Problem, known: Mapping[str, Node]) -> Iterator[tuple[Problem, Mapping[str, Node]]]:
     for unknown in (each for each in problem.unknowns.values() if each.is_scalar):
         if unknown.variable.is_discrete or unknown.has_atoms:
+            if any(term.is_wall and term.owner == unknown.name for term in problem.terms):
+                raise NotInBatch
             for value in _values(unknown):
                 yield from _split(*_fixed(problem, known, unknown, value, keep_prior=True))
             if not unknown.variable.is_discrete:
@@ -78,10 +79,7 @@ def _split(problem: Problem, known: Mapping[str, Node]) -> Iterator[tuple[Proble
                     terms = (*rest, *terms_of(log, mixed.rows, mixed.owner))
                     yield from _split(replace(problem, terms=terms), known)
                 return
-    if bounded := tightened(problem) if problem.conditions else problem:
-        if bounded.conditions:
-            raise NotInBatch
-        yield bounded, known
+    yield problem, known
 
 
 def _values(unknown: Unknown) -> list[float]:

@@ -103,7 +103,8 @@ class OuterDensity:
             concavity=self.concavity,
             is_proper=all(each.variable.is_proper for each in problem.unknowns.values()),
             promise=problem.promise,
-            cost=sum(len(term.rows) for term in self.terms) + sum(each.cost for each in self.collapses),
+            cost=(sum(len(term.rows) for term in self.terms) + sum(each.cost for each in self.collapses))
+            or 1,
             expansion=partial(self._expansion, coordinates) if has_expansion else None,
             tuned=partial(self._tuned, coordinates) if has_inner else None,
             hierarchy=self._hierarchy(coordinates, starts) if with_hierarchy else None,

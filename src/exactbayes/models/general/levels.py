@@ -79,6 +79,8 @@ class Levels:
             for each in problem.unknowns.values()
         ) or any(term.log.has(LogSumExp) or has_kinks(term.log, term.parameters) for term in on_grid):
             raise NotInBatch
+        if any(term.is_wall for term in terms):
+            raise NotInBatch
         if used and sum(len(term.rows) for term in likelihood) > _MOST_ROWS * count * self.effect.size:
             raise NotInBatch
         cells, kinds = kinds_of_groups(likelihood, [name], count * self.effect.size)

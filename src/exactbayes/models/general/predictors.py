@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import pairwise
 from math import prod
 from typing import TYPE_CHECKING, Any
@@ -30,6 +30,8 @@ DATA_SET = "data set"
 _OWN_ROWS = "own rows"
 # Past this many levels, looking each row's effect up is quicker than a product with their indicators.
 _MOST_INDICATORS = 40
+# The indicators of more columns, in all rows of a batch, would fill the memory.
+_MOST_KEPT_IN_A_BATCH = 8
 
 
 class Predictor:
@@ -48,22 +50,28 @@ class Predictor:
         most = np.inf if DATA_SET in rows.codes else _MOST_INDICATORS
         self.multiplied = [name for name, size in self.sizes.items() if size <= most]
 
-    def matrix(self, names: list[str]) -> Floats:
+    def matrix(self, names: list[str]) -> Any:
+        """For `_of_rows`: an array, or a function that makes some of its rows."""
+        is_wide = DATA_SET in self.codes and sum(self.sizes[name] for name in names) > _MOST_KEPT_IN_A_BATCH
+        return partial(self._rows, names) if is_wide else self._rows(names, slice(None))
+
+    def _rows(self, names: list[str], rows: Any) -> Floats:
         """Each column is kept together, since NumPy is slow along rows of a few numbers."""
         columns = (
-            self.slopes[name] * (self.codes[name] == np.arange(self.sizes[name])[:, None])
+            self.slopes[name][rows] * np.equal.outer(np.arange(self.sizes[name]), self.codes[name][rows])
             if name in self.codes
-            else self.slopes[name]
+            else self.slopes[name][rows][None]
             for name in names
         )
-        return np.vstack([np.empty((0, len(next(iter(self.slopes.values()))))), *columns]).T
+        none = np.empty((0, *next(iter(self.slopes.values()))[rows].shape))
+        return np.moveaxis(np.concatenate([none, *columns]), 0, -1)
 
     @cached_property
-    def multiplier(self) -> Floats:
+    def multiplier(self) -> Any:
         return self.matrix(self.multiplied)
 
     def coefficients(self, values: Values, count: int) -> Floats:
-        found, start = np.empty((self.multiplier.shape[1], count)), 0
+        found, start = np.empty((sum(self.sizes[name] for name in self.multiplied), count)), 0
         for name in self.multiplied:
             size = self.sizes[name]
             found[start : (start := start + size)] = (
@@ -78,8 +86,10 @@ class Predictor:
         return total if self.offset is None else np.add(total, _of_rows(self.offset, rows), out=total)
 
 
-def _of_rows(matrix: Floats, rows: Indices | None) -> Floats:
-    return matrix if rows is None else matrix.T.take(rows, axis=1).transpose(1, 2, 0)
+def _of_rows(matrix: Any, rows: Indices | None) -> Floats:
+    if callable(matrix):
+        return np.asarray(matrix(rows))
+    return np.asarray(matrix if rows is None else matrix.T.take(rows, axis=1).transpose(1, 2, 0))
 
 
 class RowFunction:

@@ -32,7 +32,7 @@ from exactbayes.models.general.terms import Rows, Term
 from exactbayes.models.graph import Graph
 from exactbayes.models.symbolic import Quantity, names_in, number_of, to_sympy
 from exactbayes.models.symbolic.calculus import linear_in
-from exactbayes.models.symbolic.symbols import LogSumExp
+from exactbayes.models.symbolic.symbols import Gate, LogSumExp
 from exactbayes.notation import Binary, Call, Name, Node, has_draw, is_arithmetic, names, walk
 
 _MOST_APPROXIMATED = 110
@@ -140,6 +140,8 @@ class Part:
     def outer(self) -> Indices:
         """The coordinates with which the others would be no bell."""
         scalars = {name for name, each in self.problem.unknowns.items() if each.is_scalar}
+        if not self.is_smooth and len(scalars) == len(self.places):
+            return np.empty(0, np.intp)
         bounded = {name for name in scalars if self.axes[self.places[name]].is_bounded}
         # A bounded variable that is no scale, such as the dose of half the effect, bends the ridge of the others.
         bending = (
@@ -210,14 +212,24 @@ def problem_of_sets(graph: Graph, data: Data) -> Problem:
     whole = replace(
         problem, terms=terms, conditions=(*(each for each in problem.conditions if each.owner), *demands)
     )
-    shared = tuple(each for each in whole.conditions if not each.rows.columns)
-    bounded, alike = tightened(whole), tightened(replace(whole, conditions=shared))
-    if not (bounded and alike) or bounded.conditions:
+    return _with_walls(whole)
+
+
+def _with_walls(problem: Problem) -> Problem:
+    """With conditions as bounds where all data sets share those, and otherwise as terms that are 0 or -inf."""
+    if not (whole := tightened(problem)):
         raise NotInBatch
+    shared = tuple(each for each in problem.conditions if not each.rows.columns)
+    alike = tightened(replace(problem, conditions=shared))
+    assert alike
     # A bound that comes from the rows is another in each data set.
-    if _spans(bounded) != _spans(alike):
-        raise NotInBatch
-    return bounded
+    if _spans(whole) != _spans(alike):
+        whole = replace(
+            alike,
+            conditions=(*alike.conditions, *(each for each in problem.conditions if each not in shared)),
+        )
+    walls = (Term(Gate(0, each.log), each.rows, each.owner) for each in whole.conditions)
+    return replace(whole, terms=(*whole.terms, *walls), conditions=())
 
 
 def _spans(problem: Problem) -> list[tuple[float, float]]:

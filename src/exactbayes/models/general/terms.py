@@ -17,6 +17,7 @@ from exactbayes.models.general.predictors import DATA_SET, RowFunction, RowsBySe
 from exactbayes.models.graph import Split, Square, split
 from exactbayes.models.symbolic import ONE, Expr, Quantity, Values, evaluate, function_of, names_in, sign_of
 from exactbayes.models.symbolic.calculus import curvature
+from exactbayes.models.symbolic.symbols import Gate
 from exactbayes.records import record
 
 _FEATURE = "feature "
@@ -152,6 +153,11 @@ class Term:
     def covariates(self) -> set[str]:
         """The columns that are as the data have them, but for the observations."""
         return {name for name in self.rows.columns if name != self.owner and not name.startswith(_FEATURE)}
+
+    @property
+    def is_wall(self) -> bool:
+        """Whether it is only 0 or -inf."""
+        return isinstance(self.log, Gate) and self.log.args[0] == 0
 
     @cached_property
     def function(self) -> RowFunction:
