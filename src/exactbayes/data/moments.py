@@ -71,35 +71,27 @@ class Moments:
         groups = {column: factor.take(index) for column, factor in self.groups.items() if several}
         return Moments(**parts, dropped=int(np.sum(parts["incomplete"])), groups=groups)
 
+    @np.errstate(all="ignore")
     def pool(self, codes: Codes | None = None, size: int = 1) -> "Moments":
         """Join the groups that share a code from 0 to size - 1. Without codes, join them all."""
-        into = np.zeros(len(self.n), np.intp) if codes is None else codes
+        into, k = np.zeros(len(self.n), np.intp) if codes is None else codes, self.origin.shape[1]
+        cells = (into[:, None] * k + np.arange(k)).ravel()  # `at` is quick along one axis alone.
 
-        def gather(operation: np.ufunc, values: NDArray[Any], start: Any) -> Any:
-            result = np.full((size, *values.shape[1:]), start, values.dtype)
-            with np.errstate(all="ignore"):
-                operation.at(result, into, values)
-            return result
+        def gather(values: NDArray[Any], operation: np.ufunc = np.add, start: float = 0.0) -> Floats:
+            operation.at(result := np.full(size * k, start), cells, values.ravel())
+            return result.reshape(size, k)
 
-        n, weight = gather(np.add, self.n, 0), self.n[:, None]
-        origin = np.zeros((size, self.origin.shape[1]))
+        n, incomplete = (np.bincount(into, each, size).astype(np.int64) for each in (self.n, self.incomplete))
+        weight, origin, scatter = self.n[:, None], np.zeros((size, k)), np.empty((size, k, k))
         origin[into[self.n > 0]] = self.origin[self.n > 0]
-        with np.errstate(all="ignore"):
-            distance = np.where(weight > 0, (self.origin - origin[into]) + self.offset, 0.0)
-            offset = gather(np.add, weight * distance, 0) / np.maximum(n, 1)[:, None]
-            between = distance - offset[into]
-            scatter = self.scatter + (weight * between)[:, :, None] * between[:, None, :]
-        pooled = Moments(
-            n,
-            gather(np.add, self.incomplete, 0),
-            gather(np.add, self.total, 0),
-            origin,
-            offset,
-            gather(np.add, scatter, 0),
-            gather(np.minimum, self.minimum, np.inf),
-            gather(np.maximum, self.maximum, -np.inf),
-            gather(np.logical_and, self.whole, True),
-        )
+        distance = np.where(weight > 0, (self.origin - origin[into]) + self.offset, 0.0)
+        offset = gather(weight * distance) / np.maximum(n, 1)[:, None]
+        between = distance - offset[into]
+        for i in range(k):
+            scatter[:, i] = gather(self.scatter[:, i] + weight * between[:, [i]] * between)
+        low, high = gather(self.minimum, np.minimum, np.inf), gather(self.maximum, np.maximum, -np.inf)
+        whole = gather(1.0 - self.whole) == 0
+        pooled = Moments(n, incomplete, gather(self.total), origin, offset, scatter, low, high, whole)
         return replace(pooled[0] if codes is None else pooled, dropped=self.dropped)
 
     def to_array(self) -> NDArray[np.int64]:

@@ -1,7 +1,6 @@
 """Moments of values in memory."""
 
 from collections.abc import Callable, Sequence
-from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -54,30 +53,17 @@ def of_columns(
     return parts[0] if len(parts) == 1 else concatenate(parts).pool()
 
 
-@np.errstate(all="ignore")
 def of_groups(columns: Sequence[Floats], codes: Codes, size: int, wanted: Wanted) -> Moments:
     """The moments of columns without gaps, for each code from 0 to size - 1."""
-    n, k = np.bincount(codes, minlength=size), len(columns)
-    if k > FEW_VARIABLES and 0 < 200 * size < len(codes):
-        members = np.split(np.argsort(codes, kind="stable"), np.cumsum(n)[:-1])
+    n, k = len(codes), len(columns)
+    if k > FEW_VARIABLES and 0 < 200 * size < n:
+        members = np.split(
+            np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=size))[:-1]
+        )
         return concatenate([of_columns([column[rows] for column in columns], wanted) for rows in members])
-
-    def sums(variables: Sequence[Any]) -> Floats:
-        return np.array([np.bincount(codes, values, size) for values in variables], float).reshape(k, size).T
-
-    total, divisor = sums(columns), np.maximum(n, 1)[:, None]
-    origin = total / divisor
-    centred = [column - origin[:, i][codes] for i, column in enumerate(columns)]
-    offset, scatter = sums(centred) / divisor, np.full((size, k, k), np.nan)
-    for i, j in combinations_with_replacement(range(k if wanted.spread else 0), 2):
-        products = np.bincount(codes, centred[i] * centred[j], size)
-        scatter[:, i, j] = scatter[:, j, i] = products - n * offset[:, i] * offset[:, j]
-    low, high = (np.full((k, size), start if wanted.extremes else np.nan) for start in (np.inf, -np.inf))
-    for i, column in enumerate(columns if wanted.extremes else ()):
-        np.minimum.at(low[i], codes, column)
-        np.maximum.at(high[i], codes, column)
-    whole = sums([np.rint(c) != c for c in columns]) == 0 if wanted.whole else np.zeros((size, k), bool)
-    return Moments(n, np.zeros_like(n), total, origin, offset, scatter, low.T, high.T, whole)
+    # Each row is a group of one, with no spread of its own.
+    x, ones, zeros = np.array(columns, float).reshape(k, n).T, np.ones(n), np.broadcast_to(0.0, (n, k, k))
+    return Moments(ones, 0 * ones, x, x, np.zeros_like(x), zeros, x, x, np.rint(x) == x).pool(codes, size)
 
 
 @np.errstate(all="ignore")
