@@ -54,7 +54,7 @@ def aggregate(
     if k and wanted.spread:
         first = fetch(frame.head(_ROWS_FOR_A_SHIFT).filter(finite).select(*variables))
         shifts = [float(np.median(np.asarray(cells))) if len(cells) else 0.0 for cells in first.values()]
-    sums = _sums(frame, shifts, grouping, wanted)
+    sums = _sums(frame, [nw.lit(shift, nw.Float64) for shift in shifts], grouping, wanted)
     moments, rounding = _centred(sums, k, wanted)
     if not np.isfinite([moments.minimum, moments.maximum])[:, moments.n > 0].all():
         raise NotFinite(frame, nw.col("complete") & ~finite)
@@ -74,13 +74,13 @@ def _variable(node: Node, columns: dict[str, nw.Expr]) -> nw.Expr:
     return x if isinstance(node, Name) else nw.when(finite.fill_null(False)).then(x).otherwise(np.inf)
 
 
-def _sums(frame: Frame, shifts: Sequence[float | nw.Expr], grouping: list[str], wanted: Wanted) -> Fetched:
+def _sums(frame: Frame, shifts: Sequence[nw.Expr], grouping: list[str], wanted: Wanted) -> Fetched:
     pairs = list(combinations_with_replacement(range(len(shifts)), 2)) if wanted.spread else []
     centred: dict[str, nw.Expr] = {}
     results = [nw.len().alias("n")]
     for i, shift in enumerate(shifts):
         x = nw.col(f"x{i}")
-        centred |= {f"d{i}": x - shift, f"origin{i}": _as_expression(shift)}
+        centred |= {f"d{i}": x - shift, f"origin{i}": shift}
         results += [x.sum().alias(f"total{i}"), x.min().alias(f"low{i}"), x.max().alias(f"high{i}")]
         results += [nw.col(f"d{i}").sum(), nw.col(f"origin{i}").max()]
         if wanted.whole:
@@ -132,17 +132,13 @@ def by_label(moments: Moments, factors: dict[str, Factor]) -> Moments:
     return pooled
 
 
-def _as_expression(value: Any) -> nw.Expr:
-    return value if isinstance(value, nw.Expr) else nw.lit(float(value), nw.Float64)
-
-
 def _log(x: nw.Expr) -> nw.Expr:
     # DuckDB stops at a value outside a function's domain, where the others give NaN or null.
     return nw.when(x > 0).then(x).log()
 
 
 _OPERATIONS: dict[str, Callable[..., nw.Expr]] = {
-    "number": _as_expression,
+    "number": lambda value: nw.lit(float(value), nw.Float64),
     "negate": lambda x: x * -1.0,
     "+": operator.add,
     "-": operator.sub,

@@ -51,12 +51,8 @@ class Factor:
 
     def take(self, rows: Any) -> "Factor":
         """Some rows, without the levels that none of them has."""
-        codes = self.codes[rows]
-        used = np.bincount(codes + 1, minlength=len(self.levels) + 1)[1:] > 0
-        if used.all():
-            return Factor(self.levels, codes)
-        renumbered = np.append(np.cumsum(used) - 1, -1)
-        return Factor(tuple(self.levels[i] for i in np.flatnonzero(used)), renumbered[codes])
+        codes, used = _renumber(np.append(self.codes[rows] + 1, 0), len(self.levels) + 1)  # 0 is missing.
+        return Factor(tuple(self.levels[i - 1] for i in used[1:].tolist()), codes[:-1] - 1)
 
 
 def label_of(cell: Any) -> str | None:
@@ -185,21 +181,22 @@ def cross(factors: Sequence[Factor]) -> tuple[Codes, Codes]:
     """Each row's code among the combinations that occur (-1 if unlabelled), and one row for each code."""
     labelled = np.logical_and.reduce([factor.codes >= 0 for factor in factors])
     rows = np.flatnonzero(labelled)
-    cells, count = np.zeros(len(rows), np.intp), 1
+    cells, used = np.zeros(len(rows), np.intp), np.zeros(1, np.intp)
     for factor in factors:
-        cells, count = _renumber(cells * len(factor.levels) + factor.codes[rows], count * len(factor.levels))
-    codes, examples = np.full(len(labelled), -1), np.empty(count, np.intp)
+        size = len(factor.levels)
+        cells, used = _renumber(cells * size + factor.codes[rows], len(used) * size)
+    codes, examples = np.full(len(labelled), -1), np.empty(len(used), np.intp)
     codes[rows], examples[cells] = cells, rows
     return codes, examples
 
 
-def _renumber(codes: Codes, bound: int) -> tuple[Codes, int]:
-    """Close the gaps between codes, without sorting where a count of each is affordable."""
+def _renumber(codes: Codes, bound: int) -> tuple[Codes, Codes]:
+    """The codes without gaps, and the old code of each. Nothing is sorted where counting is affordable."""
     if bound > 4 * len(codes):
         used, codes = np.unique(codes, return_inverse=True)
-        return codes, len(used)
+        return codes, used
     occurs = np.bincount(codes, minlength=bound) > 0
-    return (np.cumsum(occurs) - 1)[codes], int(occurs.sum())
+    return (np.cumsum(occurs) - 1)[codes], np.flatnonzero(occurs)
 
 
 def _loosely(label: str) -> str | float:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
-from exactbayes.arrays import Floats
+from exactbayes.arrays import Floats, as_list
 from exactbayes.data.labels import Factor, Labels, folded, listing, ranked_levels
 from exactbayes.data.moments import Moments, Wanted, settled
 from exactbayes.errors import Error, suggest
@@ -95,13 +95,15 @@ class Table(ABC):
         levels. `spread=False` and `extremes=False` do without the scatter and the range; `whole=True` tells
         which variables hold whole numbers alone.
         """
-        listed = [expressions] if isinstance(expressions, str | Node) else expressions
-        nodes, wanted = [self._resolve(each) for each in listed], Wanted(spread, extremes, whole)
+        nodes, wanted = (
+            [self._resolve(each) for each in as_list(expressions)],
+            Wanted(spread, extremes, whole),
+        )
         moments = self._moments(nodes, self._find_all(by), wanted)
         if by:
             dropped, moments = moments.dropped, moments[moments.n > 0]
             moments.dropped = dropped
-            moments.groups = {column: moments.groups[self.find(column)] for column in _listed(by)}
+            moments.groups = {column: moments.groups[self.find(column)] for column in as_list(by)}
         return settled(moments, [node.id if isinstance(node, Name) else str(node) for node in nodes], wanted)
 
     def counts(self, columns: Columns) -> Moments:
@@ -123,7 +125,7 @@ class Table(ABC):
         return f"column {column!r} of {self.name}"
 
     def _find_all(self, columns: Columns) -> list[str]:
-        return list(dict.fromkeys(map(self.find, _listed(columns))))
+        return list(dict.fromkeys(map(self.find, as_list(columns))))
 
     def _resolve(self, expression: str | Node) -> Node:
         """The expression with each name spelt as its column, and each constant as a number."""
@@ -166,7 +168,3 @@ class FileTable(Table):
 def columns_in(nodes: Sequence[Node]) -> list[str]:
     """The columns that the expressions read."""
     return list({name: None for node in nodes for name in names(node)})
-
-
-def _listed(columns: Columns) -> Sequence[str]:
-    return [columns] if isinstance(columns, str) else columns
