@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-import numpy as np
 from numpy.typing import NDArray
 
-from exactbayes.data.frames import EngineFailure
+from exactbayes.data.table import EngineFailure, failures_of
 
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -23,9 +22,9 @@ _SETTINGS: dict[str, Any] = {
 
 
 @contextmanager
-def connection() -> Iterator[duckdb.DuckDBPyConnection]:
-    """A private database that downloads nothing and prints nothing."""
-    with duckdb.connect(config=_SETTINGS) as database:
+def connection(name: str = "the data", verb: str = "read") -> Iterator[duckdb.DuckDBPyConnection]:
+    """A private database that downloads nothing and prints nothing. Its errors are refusals about `name`."""
+    with failures_of(name, verb), duckdb.connect(config=_SETTINGS) as database:
         database.execute("SET enable_progress_bar = false")
         yield database
 
@@ -43,13 +42,10 @@ def only_file(path: Path) -> str:
     return literal(pattern)
 
 
-def write_parquet(columns: Mapping[str, NDArray[Any]], path: Path) -> None:
+def write_parquet(columns: Mapping[str, NDArray[Any]], path: Path, name: str) -> None:
     """Write columns to a new file. They go in as lists, since DuckDB needs pandas to scan text in arrays."""
-    names = ['"' + name.replace('"', '""') + '"' for name in columns]
-    selection = ", ".join(f"unnest(${i}) AS {name}" for i, name in enumerate(names, 1))
-    try:
-        with connection() as database:
-            values = [np.asarray(column).tolist() for column in columns.values()]
-            database.sql(f"SELECT {selection}", params=values).write_parquet(str(path))
-    except duckdb.Error as error:
-        raise OSError(str(error).partition("\n")[0]) from error
+    titles = ['"' + title.replace('"', '""') + '"' for title in columns]
+    selection = ", ".join(f"unnest(${i}) AS {title}" for i, title in enumerate(titles, 1))
+    with connection(name, "write") as database:
+        values = [column.tolist() for column in columns.values()]
+        database.sql(f"SELECT {selection}", params=values).write_parquet(str(path))

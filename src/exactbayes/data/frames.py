@@ -1,7 +1,6 @@
 """Data frames and query engines, through Narwhals."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,16 +13,12 @@ from exactbayes.data.memory import MemoryTable
 from exactbayes.data.moments import Moments, Wanted
 from exactbayes.data.reduction import FEW_VARIABLES
 from exactbayes.data.spelling import BadCell, Habit, spelling_of
-from exactbayes.data.table import Table, columns_in
+from exactbayes.data.table import Table, columns_in, failures_of
 from exactbayes.data.values import Place, position, refuse_cell
 from exactbayes.errors import Error
 from exactbayes.notation import Node
 
 _MOST_SHAPES = 10_000
-
-
-class EngineFailure(Error):
-    """The engine could not run a query."""
 
 
 def open_frame(source: Any, habit: Habit) -> Table:
@@ -37,21 +32,6 @@ def open_frame(source: Any, habit: Habit) -> Table:
     raise Error(
         f"The data must be a path, a mapping of columns or a data frame, not {type(source).__name__}."
     )
-
-
-@contextmanager
-def failures_of(name: str) -> Iterator[None]:
-    """Engines share no class of errors, so whatever one raises becomes a refusal with its first words."""
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except Error:
-        raise
-    except Exception as error:
-        if str(error) == "Query interrupted":  # DuckDB's report of Ctrl-C
-            raise KeyboardInterrupt from None
-        reason = str(error).strip().partition("\n")[0][:300]
-        raise EngineFailure(f"Cannot read {name}: {reason}") from error
 
 
 class LazyTable(Table):

@@ -86,7 +86,7 @@ def write_tables(
         else:
             from exactbayes.data.duck import write_parquet
 
-            write_parquet(next(chosen)[1], draft)
+            write_parquet(next(chosen)[1], draft, str(path))
 
 
 def _write_workbook(sheets: dict[str, dict[str, NDArray[Any]]], path: Path) -> None:

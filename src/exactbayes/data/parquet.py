@@ -9,7 +9,7 @@ from pathlib import Path
 import narwhals as nw
 
 from exactbayes.data.duck import connection, literal, only_file
-from exactbayes.data.frames import LazyTable, failures_of
+from exactbayes.data.frames import LazyTable
 from exactbayes.data.spelling import Habit
 from exactbayes.data.table import Answer, FileTable, Table
 from exactbayes.errors import Error
@@ -31,7 +31,7 @@ class ParquetTable(FileTable):
             raise Error(f"{name} is a Delta table that still holds replaced rows. Read it into a data frame.")
         files = f"[{', '.join(map(only_file, parts))}]"
         source = f"read_parquet({files}, hive_partitioning=false, union_by_name=true, filename=' part')"
-        with failures_of(name), connection() as database:
+        with connection(name) as database:
             self.columns = tuple(database.sql(f"FROM {source}").columns[:-1])
             schemas = f"SELECT DISTINCT value FROM parquet_kv_metadata({files}) WHERE key = 'ARROW:schema'"
             self._durations = {c for (each,) in database.sql(schemas).fetchall() for c in _durations(each)}
@@ -48,7 +48,7 @@ class ParquetTable(FileTable):
     def _ask(self, numbers: list[str], labels: list[str], question: Callable[[Table], Answer]) -> Answer:
         for column in self._durations.intersection(numbers):
             raise Error(f"The {self._title(column)} holds Duration values. Convert it to numbers first.")
-        with failures_of(self.name), connection() as database:
+        with connection(self.name) as database:
             frame = nw.from_native(database.sql(self._query))
             return question(LazyTable(frame, self.name, self._habit, self.columns))
 

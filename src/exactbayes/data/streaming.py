@@ -11,11 +11,11 @@ from pathlib import Path
 import narwhals as nw
 
 from exactbayes.data.duck import connection, literal, only_file
-from exactbayes.data.frames import EngineFailure, LazyTable, failures_of
+from exactbayes.data.frames import LazyTable
 from exactbayes.data.grid import SUMMARY, Grid
 from exactbayes.data.header import SAMPLE_ROWS, Stated, is_filled
 from exactbayes.data.spelling import BadCell, spelling_of
-from exactbayes.data.table import Answer, FileTable, Table
+from exactbayes.data.table import Answer, EngineFailure, FileTable, Table
 from exactbayes.data.text import ADVICE, NOT_DATA, Layout, read_text, records
 from exactbayes.data.values import place_of
 
@@ -84,7 +84,7 @@ class StreamedText(FileTable):
                 compression='none', hive_partitioning=false)
             WHERE CASE {"".join(f"WHEN {fault} THEN error('') " for fault in faults)}
                 WHEN {usual} THEN true WHEN {special} THEN error('') ELSE {first} NOTNULL END"""
-        with failures_of(self.name), connection() as database:
+        with connection(self.name) as database:
             frame, place = nw.from_native(database.sql(query)), partial(place_of, "line", self._line_of)
             yield LazyTable(frame, self.name, self._habit, self.columns, place)
 

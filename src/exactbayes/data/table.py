@@ -1,9 +1,12 @@
 """What every source of data offers, wherever its rows are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
 
 from exactbayes.arrays import Floats, as_list
 from exactbayes.data.labels import Factor, Labels, folded, listing, ranked_levels
@@ -13,6 +16,10 @@ from exactbayes.notation import CONSTANTS, Name, Node, Number, is_arithmetic, na
 
 Columns: TypeAlias = str | Sequence[str]
 Answer = TypeVar("Answer")
+
+
+class EngineFailure(Error):
+    """The engine could not run a query."""
 
 
 class Table(ABC):
@@ -163,6 +170,21 @@ class FileTable(Table):
 
     @abstractmethod
     def _ask(self, numbers: list[str], labels: list[str], question: Callable[[Table], Answer]) -> Answer: ...
+
+
+@contextmanager
+def failures_of(name: str, verb: str = "read") -> Iterator[None]:
+    """Engines share no class of errors, so whatever one raises becomes a refusal with its first words."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except Error:
+        raise
+    except Exception as error:
+        if str(error) == "Query interrupted":  # DuckDB's report of Ctrl-C
+            raise KeyboardInterrupt from None
+        reason = str(error).strip().partition("\n")[0][:300]
+        raise EngineFailure(f"Cannot {verb} {name}: {reason}") from error
 
 
 def columns_in(nodes: Sequence[Node]) -> list[str]:
