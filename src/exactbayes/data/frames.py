@@ -81,7 +81,7 @@ class LazyTable(Table):
                     row, where = fetch(fault.args[0].filter(fault.args[1]).head(1)), self._where(*fault.args)
             # NumPy words the refusal, from that one row.
             MemoryTable({c: row[v] for c, v in values.items()}, self.name, lambda _: where).moments(nodes)
-        return self._load(columns_in(nodes), by)._moments(nodes, by, wanted)
+        return super()._moments(nodes, by, wanted)
 
     def _factor(self, column: str, cells: Any, counts: Any = None) -> Factor:
         return factor_of(cells, self._title(column), counts, declared_order(self._cells_of(column)))

@@ -54,9 +54,6 @@ class MemoryTable(Table):
         column = self.find(column)
         return factor_of(self._labels.get(column, self._cells_of(column)), self._title(column))
 
-    def _load(self, numbers: list[str], labels: list[str]) -> Table:
-        return self
-
     def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
         values = {column: self.numbers(column) for column in columns_in(nodes)}
         factors = {column: self.factor(column) for column in by}

@@ -11,14 +11,14 @@ import narwhals as nw
 from exactbayes.data.duck import connection, literal, only_file
 from exactbayes.data.frames import LazyTable
 from exactbayes.data.spelling import Habit
-from exactbayes.data.table import Answer, FileTable, Table
+from exactbayes.data.table import Answer, Table
 from exactbayes.errors import Error
 
 _ARROW_DURATION = 18
 _HIDDEN = re.compile(r"\.|_[^=]*$")
 
 
-class ParquetTable(FileTable):
+class ParquetTable(Table):
     """Subfolders such as `site=3` add a column, unless the files have it. Hidden ones hold no data."""
 
     def __init__(self, path: Path, name: str, habit: Habit) -> None:

@@ -19,7 +19,7 @@ from exactbayes.data.header import Span, Stated
 from exactbayes.data.memory import MemoryTable
 from exactbayes.data.spelling import Habit
 from exactbayes.data.surveys import READERS, SurveyTable
-from exactbayes.data.table import FileTable, Table
+from exactbayes.data.table import Table
 from exactbayes.data.text import read_text
 from exactbayes.errors import Error, suggest
 from exactbayes.results import recorded
@@ -138,7 +138,7 @@ def _read_stream(stream: Any, name: str, stated: Stated) -> Table:
             while block := stream.read(1 << 20):
                 file.write(block.encode() if isinstance(block, str) else block)
         table = _read(copy, name, stated._replace(encoding=None) if isinstance(block, str) else stated)
-        if isinstance(table, FileTable):
+        if not isinstance(table, MemoryTable):
             table.is_copy = True
             weakref.finalize(table, removal.pop_all().close)
         return table

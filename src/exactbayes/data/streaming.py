@@ -15,7 +15,7 @@ from exactbayes.data.frames import LazyTable
 from exactbayes.data.grid import SUMMARY, Grid
 from exactbayes.data.header import SAMPLE_ROWS, Stated, is_filled
 from exactbayes.data.spelling import BadCell, spelling_of
-from exactbayes.data.table import Answer, EngineFailure, FileTable, Table
+from exactbayes.data.table import Answer, EngineFailure, Table
 from exactbayes.data.text import ADVICE, NOT_DATA, Layout, read_text, records
 from exactbayes.data.values import place_of
 
@@ -24,7 +24,7 @@ _SIGNS = ("_", "+-", "(", ".", '"', "NA")
 _BLOCK = 1 << 16
 
 
-class StreamedText(FileTable):
+class StreamedText(Table):
     advice = ADVICE
 
     def __init__(self, path: Path, name: str, stated: Stated) -> None:

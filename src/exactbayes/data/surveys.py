@@ -1,31 +1,30 @@
 """SPSS, Stata and SAS files, with their value labels."""
 
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from exactbayes.data.header import Stated
 from exactbayes.data.labels import Factor, factor_of, label_of, relabel
 from exactbayes.data.memory import MemoryTable
-from exactbayes.data.table import Answer, FileTable, Table
+from exactbayes.data.table import Table
 from exactbayes.errors import Error
 
 READERS = {"SPSS": "read_sav", "Stata": "read_dta", "SAS": "read_sas7bdat", "SAS transport": "read_xport"}
 
 
-class SurveyTable(FileTable):
+class SurveyTable(Table):
     """A labelled column gives its codes as numbers, and its value labels as labels."""
 
     def __init__(self, path: Path, name: str, program: str, stated: Stated) -> None:
         self.name, self._path, self._program, self._stated = name, path, program, stated
         self.columns = tuple(self._read(metadataonly=True)[1].column_names)
 
-    def _ask(self, numbers: list[str], labels: list[str], question: Callable[[Table], Answer]) -> Answer:
+    def _load(self, numbers: list[str], labels: list[str]) -> Table:
         cells, details = self._read(usecols=[*{*numbers, *labels}])
         meanings = details.variable_value_labels
         factors = {column: _labelled(cells[column], meanings[column]) for column in meanings.keys() & labels}
-        return question(MemoryTable(cells, self.name, habit=self._stated.habit, labels=factors))
+        return MemoryTable(cells, self.name, habit=self._stated.habit, labels=factors)
 
     def _read(self, **options: Any) -> Any:
         try:

@@ -1,6 +1,5 @@
 """What every source of data offers, wherever its rows are."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -22,7 +21,7 @@ class EngineFailure(Error):
     """The engine could not run a query."""
 
 
-class Table(ABC):
+class Table:
     """Named columns in a file, a mapping or a data frame. `open_table` makes one.
 
     Columns may be asked for in any letter case and with stray spaces.
@@ -35,6 +34,8 @@ class Table(ABC):
     """Whether the rows come in one order every time, which a lazy engine does not promise."""
     advice = ""
     """Where else to look for a column that is not here."""
+    is_copy = False
+    """Whether the file is a temporary one, which goes when this table does."""
     _cells: Mapping[str, Any] = {}
 
     def __repr__(self) -> str:
@@ -85,7 +86,8 @@ class Table(ABC):
 
     def load(self, numbers: Columns = (), labels: Columns = ()) -> "Table":
         """Some columns in memory, read in one go, so that their rows match whatever the engine's order."""
-        return self._load(self._find_all(numbers), self._find_all(labels))
+        found = self._find_all(numbers), self._find_all(labels)
+        return self._ask(*found, lambda table: table._load(*found))
 
     def moments(
         self,
@@ -106,7 +108,8 @@ class Table(ABC):
             [self._resolve(each) for each in as_list(expressions)],
             Wanted(spread, extremes, whole),
         )
-        moments = self._moments(nodes, self._find_all(by), wanted)
+        keys = self._find_all(by)
+        moments = self._ask(columns_in(nodes), keys, lambda table: table._moments(nodes, keys, wanted))
         if by:
             dropped, moments = moments.dropped, moments[moments.n > 0]
             moments.dropped = dropped
@@ -117,12 +120,16 @@ class Table(ABC):
         """The number of rows, `n`, with each combination of labels. `to_array` gives their cross table."""
         return self.moments([], columns, spread=False, extremes=False)
 
-    @abstractmethod
-    def _load(self, numbers: list[str], labels: list[str]) -> "Table": ...
+    def _ask(self, numbers: list[str], labels: list[str], question: Callable[["Table"], Answer]) -> Answer:
+        """A file opens anew for each question, and puts it to a table of the columns that it is about."""
+        return question(self)
 
-    @abstractmethod
+    def _load(self, numbers: list[str], labels: list[str]) -> "Table":
+        return self
+
     def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
         """Moments with a group for each combination of labels that occurs, even with no complete row."""
+        return self._load(columns_in(nodes), by)._moments(nodes, by, wanted)
 
     def _cells_of(self, column: str) -> Any:
         """The column as its source holds it, or at least its type."""
@@ -154,22 +161,6 @@ class Table(ABC):
         for column in self.columns:
             found.setdefault(folded(column), []).append(column)
         return found
-
-
-class FileTable(Table):
-    """A file that is read anew for each question, and only in the columns that it is about."""
-
-    is_copy = False
-    """Whether the file is a temporary one, which goes when this table does."""
-
-    def _load(self, numbers: list[str], labels: list[str]) -> Table:
-        return self._ask(numbers, labels, lambda table: table._load(numbers, labels))
-
-    def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
-        return self._ask(columns_in(nodes), by, lambda table: table._moments(nodes, by, wanted))
-
-    @abstractmethod
-    def _ask(self, numbers: list[str], labels: list[str], question: Callable[[Table], Answer]) -> Answer: ...
 
 
 @contextmanager
