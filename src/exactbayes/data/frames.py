@@ -11,7 +11,6 @@ from exactbayes.data.aggregation import Frame, NotFinite, aggregate, by_label, c
 from exactbayes.data.labels import Factor, declared_order, factor_of
 from exactbayes.data.memory import MemoryTable
 from exactbayes.data.moments import Moments, Wanted
-from exactbayes.data.reduction import FEW_VARIABLES
 from exactbayes.data.spelling import BadCell, Habit, spelling_of
 from exactbayes.data.table import Table, columns_in, failures_of
 from exactbayes.data.values import Place, position, refuse_cell
@@ -22,11 +21,11 @@ _MOST_SHAPES = 10_000
 
 
 def open_frame(source: Any, habit: Habit) -> Table:
-    """The table of a data frame."""
+    """The table of a data frame. NumPy reads the columns of one in memory where they lie."""
     with failures_of("the data"):
         frame = nw.from_native(source, pass_through=True)
         if isinstance(frame, nw.DataFrame):
-            return EagerTable(frame, habit)
+            return MemoryTable({name: frame.to_native()[name] for name in frame.columns}, habit=habit)
         if isinstance(frame, nw.LazyFrame):
             return LazyTable(frame, "the data", habit)
     raise Error(
@@ -56,10 +55,9 @@ class LazyTable(Table):
         self._frame, self._aliases = frame, dict(zip(self.columns, aliases, strict=True))
 
     def _cells_of(self, column: str) -> Any:
-        alias, engine = self._aliases[column], self._frame.implementation
-        if engine.is_pandas_like() or engine.is_dask() or engine.is_pyarrow():
-            return self._frame.to_native()[alias]
-        return SimpleNamespace(dtype=self._frame.collect_schema()[alias])
+        if self._frame.implementation.is_dask():
+            return self._frame.to_native()[self._aliases[column]]
+        return SimpleNamespace(dtype=self._frame.collect_schema()[self._aliases[column]])
 
     def _load(self, numbers: list[str], labels: list[str]) -> Table:
         with failures_of(self.name):
@@ -132,27 +130,6 @@ class LazyTable(Table):
             return "one row"  # Spark's rows have no order.
         met = np.asarray(fetch(frame.select(met=condition.fill_null(False)))["met"])
         return self._place(int(met.argmax()))
-
-
-class EagerTable(MemoryTable):
-    """A data frame in memory. Its engine groups it; for the rest, NumPy reads its columns where they lie."""
-
-    def __init__(self, frame: nw.DataFrame[Any], habit: Habit) -> None:
-        super().__init__({name: name for name in frame.columns}, habit=habit)
-        self._native = frame.to_native()
-
-    def _cells_of(self, column: str) -> Any:
-        return self._native[self._cells[column]]
-
-    def _moments(self, nodes: list[Node], by: list[str], wanted: Wanted) -> Moments:
-        used = [*columns_in(nodes), *by]
-        dtypes = {column: nw.from_native(self._cells_of(column), series_only=True).dtype for column in used}
-        typed = all(dtypes[column].is_numeric() for column in columns_in(nodes))
-        typed &= not any(dtypes[column] in (nw.Object, nw.Unknown) for column in by)
-        if by and typed and len(nodes) <= FEW_VARIABLES:
-            lazy = LazyTable(nw.from_native(self._native).lazy(), self.name, self._habit)
-            return lazy._moments(nodes, by, wanted)
-        return super()._moments(nodes, by, wanted)
 
 
 def _as_text(cells: nw.Expr) -> nw.Expr:

@@ -22,6 +22,7 @@ _DECIMAL = re.compile(r"-?[0-9]+[.,][0-9]+")
 # As spreadsheets write it, with a sign that a code such as 2E3 lacks, and no digit that a float would lose.
 _SCIENTIFIC = re.compile(r"-?[0-9](?:[.,][0-9]{1,14})?[eE][+-][0-9]{2}")
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")
+_FRAME_TEXT = re.compile("(?:String|Categorical)(?:Dtype)?|Enum")
 _DIGITS = re.compile(r"([0-9]+)")
 _MOST_LISTED = 12
 _MOST_TYPED_BY_HAND = 100
@@ -100,7 +101,19 @@ def factor_of(
     """Values as a factor. `counts` says how many rows each stands for, if not one; `declared` orders levels."""
     if isinstance(values, Factor):
         return values
-    cells, declared = to_array(values, name).ravel(), declared or declared_order(values)
+    declared = declared or declared_order(values)
+    # pandas and Polars find their distinct texts many times as fast as Python does.
+    if (
+        counts is None
+        and _FRAME_TEXT.fullmatch(type(getattr(values, "dtype", None)).__name__)
+        and len(values)
+    ):
+        if hasattr(values, "factorize"):
+            rows, found = values.factorize(use_na_sentinel=False)
+        else:
+            rows = values.replace_strict(found := values.unique(), range(len(found))).to_numpy()
+        return factor_of(found, name, np.bincount(rows), declared).take(rows)
+    cells = to_array(values, name).ravel()
     if cells.dtype.kind in "iu" and not declared:
         integers, codes = np.unique(cells, return_inverse=True)
         return Factor(tuple(map(str, integers.tolist())), codes)

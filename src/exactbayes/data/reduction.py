@@ -13,7 +13,7 @@ from exactbayes.errors import Error
 
 # Rows at a time: few enough to stay in the processor's cache from the first sweep to the last.
 CHUNK = 1 << 16
-FEW_VARIABLES = 3
+_FEW_VARIABLES = 3
 
 
 def moments_of(*arrays: Any, axis: int | None = None, names: Sequence[str] = ()) -> Moments:
@@ -56,10 +56,9 @@ def of_columns(
 def of_groups(columns: Sequence[Floats], codes: Codes, size: int, wanted: Wanted) -> Moments:
     """The moments of columns without gaps, for each code from 0 to size - 1."""
     n, k = len(codes), len(columns)
-    if k > FEW_VARIABLES and 0 < 200 * size < n:
-        members = np.split(
-            np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=size))[:-1]
-        )
+    if k > _FEW_VARIABLES and 0 < 200 * size < n:
+        ends = np.cumsum(np.bincount(codes, minlength=size))
+        members = np.split(np.argsort(codes, kind="stable"), ends[:-1])
         return concatenate([of_columns([column[rows] for column in columns], wanted) for rows in members])
     # Each row is a group of one, with no spread of its own.
     x, ones, zeros = np.array(columns, float).reshape(k, n).T, np.ones(n), np.broadcast_to(0.0, (n, k, k))
