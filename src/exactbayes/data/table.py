@@ -104,11 +104,8 @@ class Table:
         levels. `spread=False` and `extremes=False` do without the scatter and the range; `whole=True` tells
         which variables hold whole numbers alone.
         """
-        nodes, wanted = (
-            [self._resolve(each) for each in as_list(expressions)],
-            Wanted(spread, extremes, whole),
-        )
-        keys = self._find_all(by)
+        nodes = [self._resolve(each) for each in as_list(expressions)]
+        keys, wanted = self._find_all(by), Wanted(spread, extremes, whole)
         moments = self._ask(columns_in(nodes), keys, lambda table: table._moments(nodes, keys, wanted))
         if by:
             dropped, moments = moments.dropped, moments[moments.n > 0]
