@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeAlias, TypeVar
 
-import numpy as np
-
 from exactbayes.arrays import Floats, as_list
 from exactbayes.data.labels import Factor, Labels, folded, listing, ranked_levels
 from exactbayes.data.moments import Moments, Wanted, settled
@@ -164,8 +162,7 @@ class Table:
 def failures_of(name: str, verb: str = "read") -> Iterator[None]:
     """Engines share no class of errors, so whatever one raises becomes a refusal with its first words."""
     try:
-        with np.errstate(all="ignore"):
-            yield
+        yield
     except Error:
         raise
     except Exception as error:
