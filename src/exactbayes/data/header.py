@@ -77,7 +77,8 @@ def find_names(rows: Sequence[Row]) -> int | None:
     # Row numbers written by R or pandas have no name above them.
     named = used - {min(used)} or used
     wide = [i for i, columns in enumerate(filled) if 2 * len(columns & named) >= len(named)]
-    body = next((i for j, i in enumerate(wide) if all(_has_number(rows[k]) for k in wide[j : j + 3])), None)
+    has_number = [any(map(is_number, rows[i])) for i in wide]
+    body = next((i for j, i in enumerate(wide) if all(has_number[j : j + 3])), None)
 
     def merit(i: int) -> tuple[int, ...]:
         first, set_apart = str(rows[i][min(filled[i])]).strip(), not any(filled[i + 1 : i + 2])
@@ -103,7 +104,7 @@ def could_be_names(rows: Sequence[Row], index: int) -> bool:
     missing = sum(name_of(cell).casefold() in MISSING_NUMBERS for cell in cells.values())
     # The first row to reach across the table may name sodium, Na.
     is_widest_yet = all(sum(map(is_filled, row[1:])) < len(cells.keys() - {0}) for row in rows[:index])
-    if _has_number(rows[index]) or (2 * missing >= len(cells) and not is_widest_yet):
+    if any(map(is_number, rows[index])) or (2 * missing >= len(cells) and not is_widest_yet):
         return False
     repeated = sum(any(i < len(row) and row[i] == cell for row in below) for i, cell in cells.items())
     return 2 * repeated <= len(cells)
@@ -132,10 +133,6 @@ def _describes_columns(sample: Sequence[tuple[int, Row]], top: int, index: int, 
             f"header={first}. Or state separator=."
         )
     return False
-
-
-def _has_number(row: Row) -> bool:
-    return any(map(is_number, row))
 
 
 def name_of(cell: Any) -> str:
