@@ -213,3 +213,18 @@ def test_levels_that_pandas_sorted_are_in_natural_order():
 def test_long_identifiers_with_a_gap_stay_apart(series):
     factor = open_table({"id": series([2**60, 2**60 + 1, None])}).factor("id")
     assert factor.labels.tolist() == [str(2**60), str(2**60 + 1), None]
+
+
+@pytest.mark.parametrize("cells", [["b", None, " a", "NA", "a", "b"], [None, None], []])
+@pytest.mark.parametrize(
+    "series",
+    [
+        lambda cells: pd.Series(cells, dtype="str"),
+        lambda cells: pd.Series(cells, dtype="category"),
+        lambda cells: pl.Series(cells, dtype=pl.String),
+        lambda cells: pl.Series(cells, dtype=pl.Categorical),
+    ],
+)
+def test_a_frame_finds_the_labels_that_a_list_has(series, cells):
+    expected = [None if cell in (None, "NA") else cell.strip() for cell in cells]
+    assert open_table({"g": series(cells)}).labels("g").tolist() == expected
