@@ -114,8 +114,8 @@ class Absent:
         if name in ("pandas", "pyarrow", "polars"):
             raise ModuleNotFoundError(name)
 sys.meta_path.insert(0, Absent())
-from exactbayes.data import open_table, write_table
-write_table({"score": [15.0, None], "arm": ["a", None]}, "b.parquet")
+from exactbayes.data import open_table, write_tables
+write_tables({"results": {"score": [15.0, None], "arm": ["a", None]}}, "b.parquet")
 open("a.csv", "w").write("score,arm\\n15,a\\n" + "0,b\\n" * 300_000)
 for name in ("a.sav", "a.xlsx", "a.parquet", "b.parquet", "a.csv"):
     assert open_table(name).moments("score", by="arm").total.sum() == 15

@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from exactbayes.data import to_frame, write_table, write_whole
+from exactbayes.data import to_frame, write_tables, write_whole
 from exactbayes.data.output import replacing
 from exactbayes.errors import Error
 
@@ -14,7 +14,7 @@ COLUMNS = {'=key"; --': LABELS, "bf10": np.array([0.1, -1e-300, np.nan, np.inf, 
 
 
 def test_a_spreadsheet_would_run_no_cell_of_our_csv(tmp_path):
-    write_table(COLUMNS, tmp_path / "out.csv")
+    write_tables({"results": COLUMNS}, tmp_path / "out.csv")
     with (tmp_path / "out.csv").open(newline="") as file:
         keys, numbers, _ = zip(*csv.reader(file), strict=True)
     assert keys == ("'=key\"; --", "'=1+1", "'+cmd", "'-x", "'@SUM(A1)", 'a "b", <c>', "-2", "")
@@ -22,7 +22,7 @@ def test_a_spreadsheet_would_run_no_cell_of_our_csv(tmp_path):
 
 
 def test_parquet_holds_the_cells_as_they_are(tmp_path):
-    write_table(COLUMNS, tmp_path / "it's [1].parquet")
+    write_tables({"results": COLUMNS}, tmp_path / "it's [1].parquet")
     with (tmp_path / "it's [1].parquet").open("rb") as file:
         written = pq.read_table(file).to_pydict()
     assert list(written) == list(COLUMNS)
@@ -51,11 +51,11 @@ def test_an_input_is_never_written_over_under_any_name(tmp_path, link):
     source.write_text("x\n1\n")
     link(source, tmp_path / "other.csv")
     with pytest.raises(Error, match="is an input"):
-        write_table(COLUMNS, tmp_path / "other.csv", inputs=[None, "-", source])
+        write_tables({"results": COLUMNS}, tmp_path / "other.csv", inputs=[None, "-", source])
     assert source.read_text() == "x\n1\n"
 
 
 @pytest.mark.parametrize(("name", "message"), [("out.doc", "End its name in"), ("no/out.csv", "no folder")])
 def test_a_bad_name_is_refused(tmp_path, name, message):
     with pytest.raises(Error, match=message):
-        write_table(COLUMNS, tmp_path / name)
+        write_tables({"results": COLUMNS}, tmp_path / name)

@@ -5,7 +5,7 @@ import pytest
 from linear.literal import factorial
 
 import exactbayes as eb
-from exactbayes.data import write_table
+from exactbayes.data import write_tables
 
 DATA = factorial((2, 3), 5)
 DATA["b"] = [["<i>", "$\\bad{$", "_c"][level] for level in DATA["b"]]
@@ -41,7 +41,7 @@ def test_explanations_hold_the_numbers():
 
 @pytest.fixture
 def file(tmp_path):
-    write_table(DATA, path := tmp_path / "data.csv")
+    write_tables({"results": DATA}, path := tmp_path / "data.csv")
     return path
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import exactbayes as eb
-from exactbayes.data import write_table
+from exactbayes.data import write_tables
 
 SCORES = np.random.default_rng(0).normal(size=(8, 2, 2)) + np.array([0, 0.8])
 PERSON, HAND, PACE = np.indices(SCORES.shape).reshape(3, -1)
@@ -30,7 +30,7 @@ def test_one_repeated_factor_and_one_between(random):
 
 
 def test_two_repeated_factors_are_read_from_the_names(cli, tmp_path):
-    write_table(WIDE, path := tmp_path / "wide.csv")
+    write_tables({"results": WIDE}, path := tmp_path / "wide.csv")
     found = cli(
         "anova",
         "rt ~ hand*pace",

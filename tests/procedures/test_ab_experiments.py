@@ -166,7 +166,7 @@ def test_the_split_is_of_the_users_and_not_of_their_sessions():
 
 
 def test_the_command(cli, tmp_path):
-    eb.data.write_table(USERS, path := tmp_path / "users.csv")
+    eb.data.write_tables({"results": USERS}, path := tmp_path / "users.csv")
     start = ("abtest", path, "--group", "arm", "--control", "old", "--json")
     options = [
         "--value",

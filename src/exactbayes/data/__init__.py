@@ -2,7 +2,7 @@
 
 from exactbayes.data.labels import Factor, cross, factor_of, find_label, label_of, listing
 from exactbayes.data.moments import Moments
-from exactbayes.data.output import check_output, to_frame, write_table, write_tables, write_whole
+from exactbayes.data.output import check_output, to_frame, write_tables, write_whole
 from exactbayes.data.reduction import moments_of
 from exactbayes.data.sources import open_table
 from exactbayes.data.table import Table
@@ -23,7 +23,6 @@ __all__ = [
     "moments_of",
     "open_table",
     "to_frame",
-    "write_table",
     "write_tables",
     "write_whole",
 ]

@@ -62,15 +62,10 @@ def write_whole(path: FilePath, content: str | bytes, inputs: Inputs = ()) -> No
         draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
 
 
-def write_table(columns: Mapping[str, Any], path: FilePath, inputs: Inputs = ()) -> None:
-    """Write columns in the format that the name's ending says. A lone value fills its column."""
-    write_tables({"results": columns}, path, inputs)
-
-
 def write_tables(
     tables: Mapping[str, Mapping[str, Any]], path: FilePath, inputs: Inputs = (), only: str | None = None
 ) -> None:
-    """Write a workbook with a sheet for each table. Any other format takes one: by default, the first."""
+    """In the format that the name's ending says: a workbook has a sheet a table, and any other the first or `only`."""
     if only not in (None, *tables):
         raise Error(f"There is no table {only!r}. The tables are: {', '.join(tables)}.")
     if (suffix := Path(path).suffix.lower()) not in (*_SEPARATORS, ".parquet", ".pq", ".xlsx"):
