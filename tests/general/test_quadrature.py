@@ -280,3 +280,15 @@ def test_values_that_cannot_be_listed_are_not_cut_off():
 def test_the_prior_mass_of_a_uniform_range_that_moves():
     model = eb.Model("a ~ Uniform(0, 1); b ~ Uniform(-a, 1 - a); y ~ Bernoulli(a + b*x)")
     assert model.fit(y=[0, 1], x=[0, 1]).test("b <= 0").prior_p0 == pytest.approx(0.5, abs=1e-6)
+
+
+def test_an_orthant_of_three_variables():
+    x, z = np.array([[0, 1, 2, 3, 1], [1, 0, 2, 0, -1.0]])
+    model = eb.Model("a ~ N(0, 1); b ~ N(0, 1); c ~ N(0, 1); y ~ N(a + b*x + c*z, 1)")
+    posterior = model.fit(y=[0] * 5, x=x, z=z, method="quadrature")
+    columns = np.array([np.ones(5), x, z])
+    covariance = np.linalg.inv(columns @ columns.T + np.eye(3))
+    r = (covariance / np.sqrt(np.outer(*[np.diag(covariance)] * 2)))[np.triu_indices(3, 1)]
+    wanted = 1 / 8 + np.arcsin(r).sum() / (4 * np.pi)
+    assert posterior.prob("a > 0 and b > 0 and c > 0") == pytest.approx(wanted, rel=1e-6)
+    assert posterior.prob("a > 0 or b > 0") == pytest.approx(3 / 4 - np.arcsin(r[0]) / (2 * np.pi), rel=1e-6)

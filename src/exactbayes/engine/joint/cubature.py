@@ -1,5 +1,6 @@
 """Nested integrals made safe: checked in a second order of the axes, and restricted to events."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -78,28 +79,43 @@ def integrate_twice(target: Target, most_points: int) -> tuple[Rule, Rule]:
     )
 
 
-def integrate_event(target: Target, margin: PointFunction, rule: Rule, *, weighted: bool = False) -> Rule:
+def integrate_event(
+    target: Target,
+    margin: PointFunction,
+    rule: Rule,
+    *,
+    weighted: bool = False,
+    parts: Sequence[PointFunction] = (),
+) -> Rule:
     """The integral over where `margin` is positive.
 
     Lines are cut along the axis that moves the margin most, and axes that it ignores go inside that one.
     A `weighted` target is the rule's times a function that grows, and keeps its scales outside.
+    A margin that joins several `parts` is cut along an axis that few of them share, as their corners are kinks.
     """
     idle = () if weighted else _idle_axes(margin, target, rule)
     strengths = influence(margin, target, rule)
     active = [axis for axis in natural_order(target) if axis not in idle]
-    strongest = max(active, key=lambda axis: strengths[axis])
+    moved = [set(active) - set(_idle_axes(each, target, rule)) for each in parts]
+    strongest = max(active, key=lambda axis: (-sum(axis in each for each in moved), strengths[axis]))
     order = (*(axis for axis in active if axis != strongest), strongest, *idle)
     seed = _seed(target, margin, rule)
     modes = target.modes if seed is None else target.modes.joined(seed, target.modes.frames[0] / 4)
     event = replace(target, margin=margin, idle=idle, modes=modes)
-    nested = Nested(event, order)
+
+    def along(order: tuple[int, ...]) -> Target:
+        lasts = (max(each, key=order.index, default=-1) for each in moved)
+        edges = (each for each in zip(lasts, parts, strict=True) if each[0] != order[len(active) - 1])
+        return replace(event, edges=tuple(edges))
+
+    nested = Nested(along(order), order)
     found = integrate(nested)
     if weighted or len(active) == 1 or not -np.inf < found.log_value < rule.log_value - 10:
         return found
     # So far out the density may have a shape that this order steps over. Missed mass only ever lowers a result.
     with suppress(Unresolved):
         turned = (*order[len(active) - 1 :: -1], *idle)
-        other = integrate(Nested(event, turned, most_points=4 * nested.points_used))
+        other = integrate(Nested(along(turned), turned, most_points=4 * nested.points_used))
         if other.log_value > found.log_value + 2 * JOINT_TOLERANCE + found.error + other.error:
             return other
     return found

@@ -1,7 +1,7 @@
 """An integrated density of several variables, and the questions that it answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -97,13 +97,16 @@ class Joint(ABC):
 
     @with_progress
     @quiet
-    def log_prob(self, margin: PointFunction, on_rule: OnRule | None = None) -> tuple[float, float]:
+    def log_prob(
+        self, margin: PointFunction, on_rule: OnRule | None = None, parts: Sequence[PointFunction] = ()
+    ) -> tuple[float, float]:
         """The log probability that `margin` is positive, and the error of that log, however far out it is.
 
-        A margin should be continuous: the `minimum` of two stands for "and", and the `maximum` for "or".
+        A margin should be continuous: the `minimum` of two stands for "and", and the `maximum` for "or". Those
+        are its `parts`, which spare quadrature the search for its corners.
         """
         freed = self.freed(margin)
-        return self._log_prob(freed, on_rule or (lambda rule: freed(rule.points)))
+        return self._log_prob(freed, on_rule or (lambda rule: freed(rule.points)), [*map(self.freed, parts)])
 
     @with_progress
     @quiet
@@ -159,7 +162,9 @@ class Joint(ABC):
     def _log_weighted(self, log_g: PointFunction) -> tuple[float, float]: ...
 
     @abstractmethod
-    def _log_prob(self, margin: PointFunction, on_rule: OnRule) -> tuple[float, float]: ...
+    def _log_prob(
+        self, margin: PointFunction, on_rule: OnRule, parts: Sequence[PointFunction]
+    ) -> tuple[float, float]: ...
 
     @abstractmethod
     def _draws(self, size: int, rng: np.random.Generator) -> Floats: ...

@@ -106,8 +106,11 @@ class Nested:
             fineness=1.25**self.level,
             with_nodes=nodes or not innermost,
         )
+        for edge in (each for own, each in self.target.edges if own == axis):
+            self._cut(lines, fixed, edge)
         if margin is not None:
-            self._restrict(lines, fixed, margin)
+            self._cut(lines, fixed, margin)
+            lines.keep = lambda x, rows: self._on_lines(margin, fixed[rows], x[:, None])[:, 0] > 0
         lines.integrate()
         if not innermost:
             return inner.combine(lines)
@@ -199,8 +202,8 @@ class Nested:
             *(np.where(matters, column, np.take_along_axis(column, best, axis=1)) for column in table)
         )
 
-    def _restrict(self, lines: Lines, fixed: Floats, margin: PointFunction) -> None:
-        """Break each line where it enters or leaves the event, and keep the stretches inside."""
+    def _cut(self, lines: Lines, fixed: Floats, margin: PointFunction) -> None:
+        """Break each line where a margin changes its sign."""
 
         def on_lines(x: Floats, rows: Indices) -> Floats:
             return self._on_lines(margin, fixed[rows], x)
@@ -216,7 +219,6 @@ class Nested:
         crossings = np.full((len(fixed), int(rank.max(initial=-1)) + 1), np.nan)
         crossings[row, rank] = roots
         lines.breaks = crossings if lines.breaks is None else np.hstack([lines.breaks, crossings])
-        lines.keep = lambda x, rows: on_lines(x[:, None], rows)[:, 0] > 0
 
 
 def _extended(fixed: Floats, x: Floats) -> Floats:

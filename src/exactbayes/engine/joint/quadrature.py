@@ -1,5 +1,6 @@
 """Up to three variables: the product rule where that proves enough, and nested lines where it does not."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -134,8 +135,10 @@ class QuadratureJoint(Joint):
             return np.inf, 0.0
         return found.log_value - self.log_normaliser, found.error + self.error
 
-    def _log_prob(self, margin: PointFunction, on_rule: OnRule) -> tuple[float, float]:
-        found = cubature.integrate_event(self.target, margin, self.rule)
+    def _log_prob(
+        self, margin: PointFunction, on_rule: OnRule, parts: Sequence[PointFunction]
+    ) -> tuple[float, float]:
+        found = cubature.integrate_event(self.target, margin, self.rule, parts=parts)
         return min(found.log_value - self.log_normaliser, 0.0), found.error + self.error
 
     def _draws(self, size: int, rng: np.random.Generator) -> Floats:

@@ -1,6 +1,6 @@
 """Importance sampling on Sobol points, for more variables than a product rule can take."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -336,7 +336,9 @@ class SampledJoint(Joint):
             else (-np.inf, 0.0)
         )
 
-    def _log_prob(self, margin: PointFunction, on_rule: OnRule) -> tuple[float, float]:
+    def _log_prob(
+        self, margin: PointFunction, on_rule: OnRule, parts: Sequence[PointFunction]
+    ) -> tuple[float, float]:
         for rule in map(surest, self.rule.refinements()):
             outside = -np.fmax(on_rule(rule), -np.inf)
             if (counted := rule.weights @ (outside < 0)) < _RAREST_COUNTED:

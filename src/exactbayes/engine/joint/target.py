@@ -38,7 +38,8 @@ class Modes(NamedTuple):
 class Target:
     """A log integrand of free coordinates, restricted to where `margin` is positive if there is one.
 
-    The margin does not depend on the `idle` axes."""
+    The margin does not depend on the `idle` axes. Each of its `edges` is a function at whose zeros a line along
+    that axis may jump, where the event begins or ends for all of the axes inside it."""
 
     log_f: PointFunction
     low: Floats
@@ -47,6 +48,7 @@ class Target:
     modes: Modes
     margin: PointFunction | None = None
     idle: tuple[int, ...] = ()
+    edges: tuple[tuple[int, PointFunction], ...] = ()
 
 
 def far_points(target: Target) -> Floats:

@@ -338,7 +338,8 @@ class Solution:
             raise Error(f"The probability of {event} is not known here. Ask about one expression at a time.")
         blocks = [part for part in parts if isinstance(part, Block)]
         lifted = Lifted(blocks, nodes, self.constants)
-        return Weight(*lifted.space.log_prob(partial(lifted.margin, event)), lifted.space.method)
+        margins = [partial(lifted.margin, each) for each in event.events]
+        return Weight(*lifted.space.log_prob(partial(lifted.margin, event), margins), lifted.space.method)
 
     def _independently(self, event: AnyEvent) -> Weight | None:
         """`and` or `or` of events that share no part."""

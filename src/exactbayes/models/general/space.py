@@ -146,9 +146,10 @@ class Space(Outer):
     def expect(self, g: Function, on_rule: OnRule | None = None, slack: float = 1.0) -> float:
         return self.joint.expect(partial(self.coordinates.call, g), on_rule, slack)
 
-    def log_prob(self, margin: Function) -> tuple[float, float]:
+    def log_prob(self, margin: Function, parts: Sequence[Function] = ()) -> tuple[float, float]:
         """The log probability that the margin is positive, and its error."""
-        log, error = self.joint.log_prob(partial(self.coordinates.call, margin))
+        whole, *each = (partial(self.coordinates.call, one) for one in (margin, *parts))
+        log, error = self.joint.log_prob(whole, parts=each)
         return float(log), float(error)
 
     def law_of(self, function: Function, may_have_pole: bool = True) -> Law:
