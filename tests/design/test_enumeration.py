@@ -293,7 +293,8 @@ def test_stopping_on_predictive_power_by_level_weighs_a_point_null():
         assert found.accept_by_level["a"] == pytest.approx(stops)
 
 
-def test_predictive_power_refuses_a_point_null_that_the_control_would_share():
-    design = eb.Design(ARMS, "p[arm] = 0.5", reject="bf10 > 3", levels=["a", "b"], control="a")
-    with pytest.raises(eb.Error, match="shares its prior with the control"):
+@pytest.mark.parametrize(("null", "control"), [("p[arm] = 0.5", "a"), ("p[a] = 0.5", None)])
+def test_predictive_power_refuses_a_point_null_that_another_level_would_share(null, control):
+    design = eb.Design(ARMS, null, reject="sum(y[arm]) > 4", levels=["a", "b"], control=control)
+    with pytest.raises(eb.Error, match="a level that they leave alone"):
         design.predictive_power(n=6, y=[1, 1, 0, 1], arm=list("abab"))

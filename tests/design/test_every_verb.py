@@ -125,3 +125,30 @@ def test_a_meta_analysis_is_calibrated_and_sized():
     assert design.calibrate(16, 0.2, at={"tau": 1, "mu": 0}, **how).threshold == pytest.approx(0.8, abs=0.04)
     wanted = (2 * (stats.norm.ppf(0.9) + stats.norm.ppf(0.8))) ** 2
     assert design.sample_size(0.8, at={"tau": 1, "mu": 1}, **how).n == pytest.approx(wanted, abs=3.5)
+
+
+def test_a_short_trial_has_only_its_own_rows_effects():
+    """The data say next to nothing, so the largest of k effects is above 0 with a chance of 1 - 1/(k + 1)."""
+    model = eb.Model("mu ~ N(0, 1); u[i] ~ N(mu, 1); t ~ Exp(rate=exp(u[i]/1000))")
+    design = eb.Design(model, reject="P(max(u) > 0) > 0.7", accrual=2)
+    found = design.power(n=4, times=[1.5], at={"mu": 0}, replicates=12, seed=1)
+    sizes = cohort_of(found, seed=1).sizes()
+    assert found.reject == np.mean(sizes >= 3) and 0 < sizes.min() < 3 <= sizes.max()
+
+
+def test_variables_that_share_row_effects_need_one_size():
+    model = eb.Model("mu ~ N(0, 1); t[i] ~ N(mu, 1); x ~ N(t[i], 1); y ~ N(t[i], 0.5)")
+    with pytest.raises(eb.Error, match="paired row by row"):
+        eb.Design(model, reject="P(mu > 0) > 0.9").power(n={"x": 5, "y": 2}, at={"mu": 0.5}, replicates=9)
+
+
+def test_a_cluster_trial_whose_arm_is_in_the_clusters_prior():
+    model = eb.Model("a ~ flat; b ~ flat; u[g] ~ N(a + b*arm, 0.5); y ~ N(u[g], 1)")
+    people = ["arm = [0, 1]", "g = [p, q, r, s, t, v]"]
+    found = eb.Design(model, reject="P(b > 0) > 0.9", population=people).power(n=24, at={"a": 0, "b": 1})
+    wanted = stats.norm.cdf(1 / np.sqrt(0.75 * 2 / 3) - stats.norm.ppf(0.9))
+    assert found.reject == pytest.approx(wanted, abs=3.5 * found.error)
+    with pytest.raises(eb.Error, match="one value of arm"):
+        eb.Design(model, reject="P(b > 0) > 0.9", population=[people[0], "g = [p, q, r]"]).power(
+            6, {"a": 0, "b": 1}
+        )

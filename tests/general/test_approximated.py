@@ -128,6 +128,11 @@ def test_a_discrete_parameter_is_summed_over():
     total = y @ ARM
     odds = 0.3 / 0.7 * np.exp(total**2 / 50) / 5
     assert found.prob("k = 1") == pytest.approx(odds / (1 + odds), rel=1e-6)
+    medians = found["k"].median()
+    assert (
+        np.array_equal(np.isnan(medians), np.abs(odds / (1 + odds) - 0.5) < 0.06) and np.isnan(medians).any()
+    )
+    assert not np.any(medians == (odds < 1))
     assert found.prob("k*b > 0") == pytest.approx(odds / (1 + odds) * special.ndtr(total / 5), rel=1e-4)
 
 

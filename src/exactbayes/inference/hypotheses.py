@@ -98,16 +98,14 @@ class Hypotheses:
 
     def whole_prior(self, experiment: Experiment) -> tuple[str, Law] | None:
         """As that of `implied_posterior`, but with the point mass of a hypothesis that is one."""
-        for point, other in ((self.null, self.alternative), (self.alternative, self.null)):
-            if point.point is not None and other.point is None and self.log_prior_odds is not None:
-                name, sign = str(point.parameter), 1 if point is self.null else -1
-                if law := _law_within(experiment, other) or experiment.prior_of(name):
-                    return name, Mixture(
-                        -np.logaddexp(0, np.array([sign, -sign]) * self.log_prior_odds),
-                        [Point(point.point), law],
-                    )
-                raise Error(f"{name} has no prior of its own, which a point mass could stand beside.")
-        return self._implied_prior(experiment)
+        sides = self.null, self.alternative
+        if len(points := [side for side in sides if side.point is not None]) != 1:
+            return self._implied_prior(experiment)
+        name = str(points[0].parameter)
+        laws = [law for side in sides if (law := _law_within(experiment, side) or experiment.prior_of(name))]
+        if len(laws) < 2 or self.log_prior_odds is None:
+            raise Error(f"{name} has no proper prior of its own, which a point mass could stand beside.")
+        return name, _mixed(laws, self.log_prior_odds)
 
     def _implied_prior(self, experiment: Experiment) -> tuple[str, Law] | None:
         """The parameter and the prior that these hypotheses give it, if that is not the experiment's own.
@@ -121,14 +119,17 @@ class Hypotheses:
         parameter, *others = {side.parameter for side in sides or (self.null, self.alternative)}
         known = [law for law in laws if law is not None]
         if len(known) == len(laws) and parameter and not others and self.log_prior_odds is not None:
-            log_weights = [-np.logaddexp(0, sign * self.log_prior_odds) for sign in (1, -1)]
-            return parameter, known[0] if len(known) == 1 else Mixture(log_weights, known)
+            return parameter, known[0] if len(known) == 1 else _mixed(known, self.log_prior_odds)
         if len(sides) == 2 and any(each is not None for each in self.request[2:]):
             raise Error(
                 "These hypotheses change the prior in a way that is not a prior on one parameter, so p0 and the "
                 "Bayes factor are known and the whole posterior is not. For that of the model, use the fit itself."
             )
         return None
+
+
+def _mixed(laws: list[Law], log_odds: float) -> Law:
+    return Mixture([-np.logaddexp(0, sign * log_odds) for sign in (1, -1)], laws)
 
 
 def _law_within(experiment: Experiment, side: Hypothesis) -> Law | None:

@@ -25,8 +25,7 @@ _LEAST_MEASURED, _LEAST_BAND, _FAR = 12, 0.01, 1.5
 # And at these ranks among all, since a stand-in that is sure and wrong has no close margins.
 _SPOT_CHECKS = np.array([0.02, 0.25, 0.5, 0.75, 0.98])
 _WRONG_SHARE = 5e-4
-FITS_IN_TURN = 32
-"""More fits that are made one by one would fill the memory."""
+_FITS_IN_TURN = 32
 
 Fit: TypeAlias = Callable[[Indices], Posterior]
 MarginsOf: TypeAlias = Callable[[Posterior, Indices, Flags], Floats]
@@ -71,14 +70,19 @@ def screened(
         return screen.margins(np.arange(count), matters, 0)
 
 
+def in_lots(count: int) -> list[Indices]:
+    """More fits that are made one by one would fill the memory."""
+    return np.array_split(np.arange(count), -(-count // _FITS_IN_TURN))
+
+
 def in_turn(
     fit: Fit, margins_of: MarginsOf, sets: Indices, matters: Flags, fitted: Posterior | None = None
 ) -> Floats:
     """The margins from the posteriors themselves, a few at a time if each needs a fit of its own."""
     fitted = fitted or fit(sets)
-    if len(sets) <= FITS_IN_TURN or not isinstance(fitted, PosteriorBatch) or fitted.near_thresholds(True):
+    if len(sets) <= _FITS_IN_TURN or not isinstance(fitted, PosteriorBatch) or fitted.near_thresholds(True):
         return margins_of(fitted, sets, matters)
-    lots = np.array_split(np.arange(len(sets)), -(-len(sets) // FITS_IN_TURN))
+    lots = in_lots(len(sets))
     return np.hstack([margins_of(fit(sets[lot]), sets[lot], matters[:, lot]) for lot in lots])
 
 
@@ -114,7 +118,8 @@ class _Screen:
             # For a few data sets, placing a grid costs more than a fit each.
             is_grid_next = any(each.moved for each in ladder[rung + 1 :][:1])
             check = partial(refine, above=len(ladder) if is_grid_next else rung + 1)
-            _measure(margins, matters & is_known, check, self.measured.setdefault(rung, []), self.in_logs)
+            if (known := matters & is_known).any():
+                _measure(margins, known, check, self.measured.setdefault(rung, []), self.in_logs)
         elif ladder[rung].is_last_resort:
             reaches = self._reaches(ladder[rung], _SURE_AT_LAST, margins, sets, matters)
             is_close = (np.abs(margins) < reaches) & (np.abs(margins) > TIE)

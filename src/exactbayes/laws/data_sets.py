@@ -17,6 +17,9 @@ from exactbayes.numerics.roots import LARGEST, solve_increasing
 from exactbayes.progress import with_progress
 from exactbayes.results import Method
 
+# Several times the error of a probability from a few hundred draws.
+_MOST_STEP = 0.06
+
 
 class MarginalBatch(Law):
     """Each value comes from the `table`, or where that does not hold it from `alone(k)`, the law in that data set."""
@@ -151,7 +154,13 @@ class WeightedBatch(Law):
         return np.vecdot(self.weights, (self.values - np.reshape(self._mean(), (-1, 1))) ** 2)
 
     def _invert(self, lower: Numbers, upper: Numbers) -> Numbers:
-        order = self.values.argsort(axis=1)
+        """NaN near a jump of the quantiles, where a slight error in the weights makes a large one."""
+        order, level = self.values.argsort(axis=1), np.exp(lower)
         below = np.take_along_axis(self.weights, order, axis=1).cumsum(axis=1)
-        places = (below[:, :-1] < np.exp(lower)[..., None]).sum(axis=1)
-        return np.asarray(self.values[self.sets, order[self.sets, places]] + 0 * below[:, -1])
+        step = np.minimum(np.exp(np.minimum(lower, upper)) / 3, _MOST_STEP)
+        before, found, after = (
+            self.values[self.sets, order[self.sets, (below[:, :-1] < each[..., None]).sum(axis=1)]]
+            for each in (level - step, level, level + step)
+        )
+        is_at_atom, gap = (before == found) | (found == after), after - before
+        return np.where(gap > np.where(is_at_atom, 0, np.sqrt(self._var())), np.nan, found + 0 * below[:, -1])

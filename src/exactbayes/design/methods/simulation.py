@@ -248,8 +248,7 @@ class Simulator(Calculation):
                 for done in range(0, count, block.count):
                     work(replace(block, count=min(count - done, block.count), measured=measured))
             # The first few are all fitted in full, to measure a stand-in.
-            is_screened = any(each[0].any() for row in measured.values() for each in row.values())
-            return count >= _LEAST_IF_SCREENED or not is_screened
+            return count >= _LEAST_IF_SCREENED or not any(measured.values())
 
         if workload.is_too_long(pilot, studies, len(firsts)):
             size, seconds = self.study.sizes.sum(axis=0).max(), workload.seconds(studies)

@@ -153,15 +153,17 @@ class Plan:
             if not (is_point or any(each is not None for each in self.request[1:])):
                 continue
             if implied := experiment.hypotheses(*arm.request).whole_prior(experiment):
-                name, is_element, _ = implied[0].partition("[")
-                if name not in experiment.parameters or (is_element and self.trial.control):
-                    raise Error(
-                        f"Predictive power by level cannot give {implied[0]} the prior that its hypotheses imply: "
-                        "it is a defined name, or shares its prior with the control. Give a one-sided null alone, "
-                        "and put any point mass in the model's prior."
-                    )
-                found[name] = implied[1]
-        return found
+                found[implied[0]] = implied[1]
+        for own in found:
+            name, is_element, _ = own.partition("[")
+            is_every = not is_element or all(f"{name}[{each}]" in found for each in self.trial.levels)
+            if not (is_every and name in self.participants.experiment.parameters):
+                raise Error(
+                    f"Predictive power by level cannot give {own} the prior that its hypotheses imply: it is a "
+                    "defined name, or shares its prior with a level that they leave alone. Give a one-sided null "
+                    "alone, and put any point mass in the model's prior."
+                )
+        return {own.partition("[")[0]: law for own, law in found.items()}
 
     def enrolling(self, is_open: Flags) -> Flags:
         """For each study, which `groups` go on, from which of its arms are open. The control always does."""

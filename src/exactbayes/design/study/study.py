@@ -23,7 +23,7 @@ from exactbayes.inference.cohort import Participants
 from exactbayes.inference.quantities import PREDICTIVE_POWER
 from exactbayes.inference.rules import WIDEST_TIE
 from exactbayes.inference.sampling import Sizes
-from exactbayes.inference.screening import FITS_IN_TURN, Discrepancies, in_turn, screened
+from exactbayes.inference.screening import Discrepancies, in_lots, in_turn, screened
 from exactbayes.laws import Law
 from exactbayes.laws.algebra import law_of
 from exactbayes.notation import Call, Name
@@ -290,9 +290,8 @@ class Study:
 
     def parts_of(self, values: Sequence[Any]) -> list[Indices]:
         """The data sets in lots that are fitted at once."""
-        every = np.arange(len(values[0]))
         is_whole = not isinstance(self.sampling, Participants) or self.sampling.is_batched(values[0])
-        return [every] if is_whole else np.array_split(every, -(-len(every) // FITS_IN_TURN))
+        return [np.arange(len(values[0]))] if is_whole else in_lots(len(values[0]))
 
     def outcomes(
         self,

@@ -97,7 +97,7 @@ class Data:
             if each.variable != UNPLACED
         )
         batches, levels = tuple(batch.pick(index) for batch in self.batches), self.levels
-        if rows := [each.groups[ROW_INDEX].max(initial=0) for each in batches if ROW_INDEX in each.groups]:
+        if rows := [each.groups[ROW_INDEX].max(initial=-1) for each in batches if ROW_INDEX in each.groups]:
             # The effects of rows that only longer data sets have.
             levels = levels | {ROW_INDEX: levels[ROW_INDEX][: max(rows) + 1]}
         return Data(batches, used, levels, may_sample=self.may_sample)

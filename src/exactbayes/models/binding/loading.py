@@ -132,6 +132,12 @@ def _coded(name: str, sources: Sources, levels: Levels) -> Floats:
     return np.asarray(numbers[codes[0] if is_one else codes])
 
 
+def unpaired(index: str) -> Error:
+    return Error(
+        f"The variables with the index {index} are paired row by row, so they must have the same length."
+    )
+
+
 def _row_codes(index: str, variable: Observed, count: int, levels: Levels, earlier: Levels) -> Codes:
     if index not in (variable.index, ROW_INDEX):
         raise Error(
@@ -139,9 +145,7 @@ def _row_codes(index: str, variable: Observed, count: int, levels: Levels, earli
         )
     start = len(earlier.get(index, ()))
     if len(levels.get(index, ())) not in (start, start + count):
-        raise Error(
-            f"The variables with the index {index} are paired row by row, so they must have the same length."
-        )
+        raise unpaired(index)
     levels[index] = (*earlier.get(index, ()), *map(str, range(start, start + count)))
     return np.arange(start, start + count)
 

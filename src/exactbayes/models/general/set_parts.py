@@ -29,7 +29,7 @@ from exactbayes.models.general.starts import starts_for
 from exactbayes.models.general.sticks import broken_into_sticks
 from exactbayes.models.general.support import tightened
 from exactbayes.models.general.terms import Rows, Term
-from exactbayes.models.graph import Graph
+from exactbayes.models.graph import ROW_INDEX, Graph
 from exactbayes.models.symbolic import Quantity, names_in, number_of, to_sympy
 from exactbayes.models.symbolic.calculus import linear_in
 from exactbayes.models.symbolic.symbols import Gate, LogSumExp
@@ -203,6 +203,10 @@ def problem_of_sets(graph: Graph, data: Data) -> Problem:
     """With the terms of every data set's rows, or of its sums as one row."""
     count, parameters = data.shape[0], graph.parameters.values()
     if data.shape[1:] or any((each.is_discrete or each.is_vector) and each.index for each in parameters):
+        raise NotInBatch
+    # A shorter data set would have effects of rows that it lacks.
+    rows = sum(batch.n for batch in data.batches if ROW_INDEX in batch.groups)
+    if np.ptp(rows):
         raise NotInBatch
     problem = problem_of(graph, replace(data, batches=tuple(b for b in data.batches if b.rows is not None)))
     logs, demands, sums = terms_of_sums([each for each in data.batches if each.rows is None], data.shape)

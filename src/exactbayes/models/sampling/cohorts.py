@@ -13,6 +13,7 @@ from exactbayes.errors import Error
 from exactbayes.inference import Posterior
 from exactbayes.inference.cohort import Cohort, Roster
 from exactbayes.models.binding import Batch, Data
+from exactbayes.models.binding.loading import unpaired
 from exactbayes.models.binding.rows import summed
 from exactbayes.models.binding.sums import Sums
 from exactbayes.models.graph import ROW_INDEX, Observed
@@ -91,8 +92,12 @@ class CohortLayout:
         )
         levels = self.columns(cohort, False)[1]
         if ROW_INDEX in graph.indexes:
-            most = max(self._places_of(each, cohort).sum(axis=1).max() for each in graph.observed.values())
-            levels[ROW_INDEX] = tuple(map(str, range(most)))
+            paired = (each for each in graph.observed.values() if ROW_INDEX in each.groupings)
+            if np.ptp(
+                lengths := [self._places_of(each, cohort).sum(axis=1) for each in paired], axis=0
+            ).any():
+                raise unpaired(ROW_INDEX)
+            levels[ROW_INDEX] = tuple(map(str, range(np.max(lengths))))
         return self.analysis.posterior_of(Data(tuple(batches), levels=levels))
 
     def _in_pieces(self, cohort: Cohort) -> Cohort:

@@ -157,7 +157,7 @@ class RowSampling(ModelSampling, Participants):
         self, truth: Truth, cohort: Cohort, rngs: Iterator[np.random.Generator]
     ) -> dict[str, Floats]:
         found = {name: np.asarray(each) for name, each in truth.items()}
-        labels = self.layout.columns(cohort, True)[1]
+        columns, labels = self.layout.columns(cohort, True)
         for name, parameter in self.graph.parameters.items():
             if parameter.index not in labels:
                 continue
@@ -169,11 +169,16 @@ class RowSampling(ModelSampling, Participants):
             if elements and elements[0] in found:
                 found[name] = np.column_stack([found[each] for each in elements])
             elif found.keys() >= set(parameter.parents):
-                if parameter.covariates:
-                    raise Error(
-                        f"A design cannot draw {name}, as its prior depends on {parameter.covariates[0]}."
-                    )
                 parents = {each: found[each].reshape(len(cohort), -1) for each in parameter.parents}
+                for column in parameter.covariates:
+                    groups, own = columns[parameter.index], np.zeros((len(cohort), width))
+                    np.put_along_axis(own, groups, columns[column], axis=1)
+                    if np.any(np.take_along_axis(own, groups, axis=1) != columns[column]):
+                        raise Error(
+                            f"The prior of {name} depends on {column}, so all participants of a group must have one "
+                            f"value of {column}. Give both columns in one table, or as lists that go in step."
+                        )
+                    parents[column] = own
                 found[name] = np.hstack(
                     [seen, parameter.draw(parents, (len(cohort), width), next(rngs))[:, seen.shape[1] :]]
                 )
