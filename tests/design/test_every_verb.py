@@ -134,6 +134,8 @@ def test_a_short_trial_has_only_its_own_rows_effects():
     found = design.power(n=4, times=[1.5], at={"mu": 0}, replicates=12, seed=1)
     sizes = cohort_of(found, seed=1).sizes()
     assert found.reject == np.mean(sizes >= 3) and 0 < sizes.min() < 3 <= sizes.max()
+    with pytest.raises(eb.Error, match="no rows"):
+        design.power(n=4, times=[0.01], at={"mu": 0}, replicates=2)
 
 
 def test_variables_that_share_row_effects_need_one_size():

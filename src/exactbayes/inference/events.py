@@ -191,6 +191,8 @@ def over_elements(call: Call, elements: list[Node]) -> Node:
         raise call.refuse(f"This combines more than {_MOST_COMBINED} parameters. Work it out from sample().")
     if call.name in ("min", "max") and len(elements) > 1:
         return Call(call.name, tuple(elements), span=call.span)
+    if not elements:
+        raise call.refuse("The data have no rows, so this has no groups to be taken over.")
     total = reduce(lambda left, right: Binary("+", left, right), elements)
     return Binary("/", total, Number(float(len(elements)))) if call.name == "mean" else total
 
