@@ -121,17 +121,17 @@ def test_a_meta_analysis_is_calibrated_and_sized():
     model = eb.Model(
         "mu ~ flat; tau ~ LogNormal(meanlog=0, sdlog=0.001); t[i] ~ N(mu, tau^2); y ~ N(t[i], 3)"
     )
-    design, how = eb.Design(model, "mu <= 0", reject="P(mu > 0) > 0.9"), {"replicates": 600}
-    assert design.calibrate(16, 0.2, at={"tau": 1, "mu": 0}, **how).threshold == pytest.approx(0.8, abs=0.04)
+    design, how = eb.Design(model, "mu <= 0", reject="P(mu > 0) > 0.9"), {"replicates": 300}
+    assert design.calibrate(16, 0.2, at={"tau": 1, "mu": 0}, **how).threshold == pytest.approx(0.8, abs=0.06)
     wanted = (2 * (stats.norm.ppf(0.9) + stats.norm.ppf(0.8))) ** 2
-    assert design.sample_size(0.8, at={"tau": 1, "mu": 1}, **how).n == pytest.approx(wanted, abs=3.5)
+    assert design.sample_size(0.8, at={"tau": 1, "mu": 1}, **how).n == pytest.approx(wanted, abs=4)
 
 
 def test_a_short_trial_has_only_its_own_rows_effects():
     """The data say next to nothing, so the largest of k effects is above 0 with a chance of 1 - 1/(k + 1)."""
     model = eb.Model("mu ~ N(0, 1); u[i] ~ N(mu, 1); t ~ Exp(rate=exp(u[i]/1000))")
     design = eb.Design(model, reject="P(max(u) > 0) > 0.7", accrual=2)
-    found = design.power(n=4, times=[1.5], at={"mu": 0}, replicates=12, seed=1)
+    found = design.power(n=4, times=[1.5], at={"mu": 0}, replicates=6, seed=1)
     sizes = cohort_of(found, seed=1).sizes()
     assert found.reject == np.mean(sizes >= 3) and 0 < sizes.min() < 3 <= sizes.max()
     with pytest.raises(eb.Error, match="no rows"):

@@ -279,7 +279,7 @@ def test_values_that_cannot_be_listed_are_not_cut_off():
 
 def test_the_prior_mass_of_a_uniform_range_that_moves():
     model = eb.Model("a ~ Uniform(0, 1); b ~ Uniform(-a, 1 - a); y ~ Bernoulli(a + b*x)")
-    assert model.fit(y=[0, 1], x=[0, 1]).test("b <= 0").prior_p0 == pytest.approx(0.5, abs=1e-6)
+    assert np.exp(model.hypotheses("b <= 0").null.log_mass) == pytest.approx(0.5, abs=1e-6)
 
 
 def test_an_orthant_of_three_variables():

@@ -16,7 +16,8 @@ from exactbayes.design.methods.looks import Record, followed
 from exactbayes.design.methods.marginal import marginal_chances
 from exactbayes.design.methods.verdicts import Verdicts
 from exactbayes.design.study.closure import names_in
-from exactbayes.design.study.study import Overlap, Study, seen_size
+from exactbayes.design.study.judge import Overlap
+from exactbayes.design.study.study import Study, seen_size
 from exactbayes.design.tolerances import IMPOSSIBLE
 from exactbayes.design.trials.cells import Cells
 from exactbayes.design.trials.enrolment import Start

@@ -14,7 +14,8 @@ from exactbayes.design.boundary.partition import ACCEPT, OUTCOMES, REJECT
 from exactbayes.design.chances import Calculation, Chances, Truths, count_of
 from exactbayes.design.methods.looks import TrialChances, followed
 from exactbayes.design.methods.workload import MOST_SECONDS, Workload
-from exactbayes.design.study.study import Measured, Study
+from exactbayes.design.study.judge import Measured
+from exactbayes.design.study.study import Study
 from exactbayes.design.tolerances import FARTHEST_TRUTH, PLACES_AT_ONCE
 from exactbayes.design.trials.enrolment import Enrolment, Start, Streams
 from exactbayes.errors import Error, suggest

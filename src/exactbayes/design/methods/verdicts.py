@@ -14,7 +14,7 @@ from scipy import special
 from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.design.boundary.partition import REJECT, UNDECIDED
 from exactbayes.design.chances import Intractable
-from exactbayes.design.study.study import Overlap
+from exactbayes.design.study.judge import Overlap
 from exactbayes.design.tolerances import BOUNDARY_ERROR, MOST_STATES, PLACES_AT_ONCE
 from exactbayes.design.trials.allocation import weights_of
 from exactbayes.design.trials.states import Tree

@@ -18,8 +18,8 @@ from exactbayes.design.chances import Chances
 from exactbayes.design.question import Question
 from exactbayes.design.search.size import Supremum
 from exactbayes.design.study.inputs import Schedule
+from exactbayes.design.study.judge import Overlap
 from exactbayes.design.study.scenario import Scenario, one_scenario
-from exactbayes.design.study.study import Overlap
 from exactbayes.design.tolerances import SAME_VALUE
 from exactbayes.errors import Error
 from exactbayes.inference import with_keys

@@ -15,8 +15,8 @@ from exactbayes.design.methods.simulation import SimulationBlock, source_at, sta
 from exactbayes.design.search.space import NullRegion, Points, parameter_grid, points_in, reaching_edges
 from exactbayes.design.study.closure import names_in
 from exactbayes.design.study.grids import centre_and_width
+from exactbayes.design.study.judge import Overlap
 from exactbayes.design.study.plan import Plan
-from exactbayes.design.study.study import Overlap
 from exactbayes.design.tolerances import BOUNDARY_ERROR, NEAR_ZERO, SAME_VALUE
 from exactbayes.errors import Error
 from exactbayes.inference.events import join
