@@ -103,7 +103,8 @@ class QuadratureLaw(JointLaw):
 
     @quiet
     def log_prob(self, region: Region) -> Numbers:
-        if not self.has_atoms and region.single_point is None and self.is_costly:
+        """One event is far quicker than a careful table."""
+        if not self.has_atoms and region.single_point is None and self.axis is None and self._grid is None:
             return np.float64(self._log_prob_of(region.margin)[0])
         return super().log_prob(region)
 
