@@ -1,5 +1,7 @@
 """Verbs on the designs that need more than a range for each parameter, or more than the levels' effects."""
 
+import gc
+
 import numpy as np
 import pytest
 from design.cohorts import cohort_of
@@ -8,6 +10,7 @@ from scipy import stats
 import exactbayes as eb
 from exactbayes.design.search import calibration
 from exactbayes.design.search.size import Supremum
+from exactbayes.engine.batch.laplace import Approximation
 from exactbayes.inference.screening import InDoubt
 
 SHARES = eb.Design(
@@ -154,3 +157,19 @@ def test_a_cluster_trial_whose_arm_is_in_the_clusters_prior():
         eb.Design(model, reject="P(b > 0) > 0.9", population=[people[0], "g = [p, q, r]"]).power(
             6, {"a": 0, "b": 1}
         )
+
+
+@pytest.mark.parametrize("effect", ["m", "u[g]"])
+def test_a_block_of_trials_is_freed_without_the_collector(effect):
+    text = "m ~ N(0, 1); b ~ N(0, 1); c ~ N(0, 1);" + "s ~ Exp(1); u[g] ~ N(m, s^2);" * (effect != "m")
+    model = eb.Model(f"{text} y ~ Poisson(exp({effect} + b*x + c*x^2))")
+    people = ["x ~ N(0, 1)", *["g = [p, q, r]"] * (effect != "m")]
+    at = {"m": 1, "b": 0, "c": 0} | ({"s": 0.5} if effect != "m" else {})
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(isinstance(each, Approximation) for each in gc.get_objects())
+        eb.Design(model, reject="P(b > 0) > 0.9", population=people).power(30, at, replicates=4)
+        assert sum(isinstance(each, Approximation) for each in gc.get_objects()) == before
+    finally:
+        gc.enable()

@@ -52,19 +52,10 @@ class Predictor:
 
     def matrix(self, names: list[str]) -> Any:
         """For `_of_rows`: an array, or a function that makes some of its rows."""
+        columns = [(self.slopes[name], self.codes.get(name), self.sizes[name]) for name in names]
+        make = partial(_design, columns, next(iter(self.slopes.values())))
         is_wide = DATA_SET in self.codes and sum(self.sizes[name] for name in names) > _MOST_KEPT_IN_A_BATCH
-        return partial(self._rows, names) if is_wide else self._rows(names, slice(None))
-
-    def _rows(self, names: list[str], rows: Any) -> Floats:
-        """Each column is kept together, since NumPy is slow along rows of a few numbers."""
-        columns = (
-            self.slopes[name][rows] * np.equal.outer(np.arange(self.sizes[name]), self.codes[name][rows])
-            if name in self.codes
-            else self.slopes[name][rows][None]
-            for name in names
-        )
-        none = np.empty((0, *next(iter(self.slopes.values()))[rows].shape))
-        return np.moveaxis(np.concatenate([none, *columns]), 0, -1)
+        return make if is_wide else make(slice(None))
 
     @cached_property
     def multiplier(self) -> Any:
@@ -84,6 +75,15 @@ class Predictor:
         for name in self.slopes.keys() - self.multiplied:
             total += self.slopes[name][:, None] * values[name][self.codes[name]]
         return total if self.offset is None else np.add(total, _of_rows(self.offset, rows), out=total)
+
+
+def _design(columns: list[tuple[Floats, Indices | None, int]], like: Floats, rows: Any) -> Floats:
+    """From slopes, with any codes and their number. Each column is kept together, as NumPy is slow along short rows."""
+    each = (
+        slopes[rows][None] if codes is None else slopes[rows] * np.equal.outer(np.arange(size), codes[rows])
+        for slopes, codes, size in columns
+    )
+    return np.moveaxis(np.concatenate([np.empty((0, *like[rows].shape)), *each]), 0, -1)
 
 
 def _of_rows(matrix: Any, rows: Indices | None) -> Floats:

@@ -6,11 +6,12 @@ The number of the data set is one more coordinate of each point. Nothing is coll
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import sympy as sp
 
-from exactbayes.arrays import Floats, Indices
+from exactbayes.arrays import Flags, Floats, Indices
 from exactbayes.engine.accuracy import STANDARD_ERROR
 from exactbayes.engine.axis import Axis
 from exactbayes.engine.batch.integrands import Integrands, is_sampled
@@ -38,6 +39,15 @@ from exactbayes.notation import Binary, Call, Name, Node, has_draw, is_arithmeti
 _MOST_APPROXIMATED = 110
 
 
+class _Whole(NamedTuple):
+    """What each part needs of the whole. A reference to `Parts` would be a cycle, and keep every block's arrays."""
+
+    graph: Graph
+    summaries: Floats
+    sound: Flags
+    has_one_place: bool
+
+
 class Parts:
     """Raises `NotInBatch` if an unknown has atoms.
 
@@ -47,21 +57,23 @@ class Parts:
     """
 
     def __init__(self, graph: Graph, data: Data, problem: Problem) -> None:
-        self.graph, self.known, self.summaries = graph, dict[str, Node](), _centres_and_spreads(data)
-        self.has_one_place = _has_one_likely_place(problem, graph)
+        self.known, sound = dict[str, Node](), np.ones(data.shape, bool)
+        for _, is_seen in seen_levels(graph, data):
+            sound &= is_seen
+        self._whole = whole = _Whole(
+            graph, _centres_and_spreads(data), sound, _has_one_likely_place(problem, graph)
+        )
         for vector in [each for each in problem.unknowns.values() if each.variable.is_vector]:
             problem, shares = broken_into_sticks(problem, vector)
             self.known |= shares
         if any(each.has_atoms or each.variable.is_discrete for each in problem.unknowns.values()):
             raise NotInBatch
-        self.problem, self.sound = problem, np.ones(data.shape, bool)
-        for _, is_seen in seen_levels(graph, data):
-            self.sound &= is_seen
-        self._each = [Part(each, self) for each in problem.components()]
+        self.problem = problem
+        self._each = [Part(each, whole) for each in problem.components()]
         self._joined: dict[tuple[Part, ...], Part] = {}
         is_nested = any(each.parents for each in graph.parameters.values())
         self.is_one_bell = (
-            self.has_one_place and not (is_nested or self.known) and all(each.is_smooth for each in self)
+            whole.has_one_place and not (is_nested or self.known) and all(each.is_smooth for each in self)
         )
 
     def __iter__(self) -> Iterator["Part"]:
@@ -76,7 +88,9 @@ class Parts:
             return self._joined[key]
         unknowns = {name: each for part in parts for name, each in part.problem.unknowns.items()}
         terms = tuple(term for part in parts for term in part.problem.terms)
-        return self._joined.setdefault(key, Part(replace(self.problem, unknowns=unknowns, terms=terms), self))
+        return self._joined.setdefault(
+            key, Part(replace(self.problem, unknowns=unknowns, terms=terms), self._whole)
+        )
 
     def axes(self, elements: Collection[str]) -> list[Axis]:
         return [part.axes[k] for part in self for name, k in part.places.items() if name in elements]
@@ -99,7 +113,7 @@ class Parts:
 class Part:
     """Unknowns that are integrated jointly, with the place of each element among the coordinates."""
 
-    def __init__(self, problem: Problem, whole: Parts) -> None:
+    def __init__(self, problem: Problem, whole: _Whole) -> None:
         free = list(problem.unknowns.values())
         self.problem, self.whole, self._tables = problem, whole, dict[tuple[bytes, float], Marginals]()
         self.places = {name: k for k, name in enumerate(name for each in free for name in each.elements)}
