@@ -251,3 +251,17 @@ def test_a_shared_count_of_zero_makes_an_atom():
     assert law.pmf(0) == pytest.approx(stats.poisson(3).pmf(2), rel=1e-10)
     assert law.cdf(0) - law.cdf(-1e-200) == pytest.approx(law.pmf(0), rel=1e-9)
     assert (law.atoms.tolist(), law.ppf(0.2)) == ([0], 0)
+
+
+@pytest.mark.parametrize(
+    "draw", ["NegativeBinomial(successes=3, p=logistic(t))", "3 - Binomial(3, logistic(t))"]
+)
+def test_a_chance_that_floats_cannot_tell_from_one_keeps_its_mass(draw):
+    wanted = mpmath.quad(
+        lambda t: (1 + mpmath.exp(-t)) ** -3 / mpmath.pi / (1 + (t - 6) ** 2),
+        [-mpmath.inf, 0, 6, 50, mpmath.inf],
+    )
+    law = eb.law(draw.replace("(t)", "(6 + StudentT(1))"))
+    assert law.pmf(0) == pytest.approx(float(wanted), rel=1e-7)
+    model = eb.Model(f"t ~ 6 + StudentT(1); y ~ N(t, 1e20); x ~ {draw}")
+    assert model.fit(y=[0]).predict("x").pmf(0) == pytest.approx(float(wanted), rel=1e-6)

@@ -26,7 +26,7 @@ from exactbayes.laws.batch import Batch, as_leading, memoised
 from exactbayes.laws.forms import PowerForm
 from exactbayes.laws.inversion import tail_quantiles
 from exactbayes.laws.law import Law, Pair
-from exactbayes.laws.mapped import LogNormal
+from exactbayes.laws.mapped import LogNormal, Mapped
 from exactbayes.laws.tolerances import DEPTHS, HUGE, LARGE, REMOTE, SAME, SUM_ERROR, TINY
 from exactbayes.laws.work import MOST_LISTED, tolerating, too_hard
 from exactbayes.numerics.logs import Numbers, all_of, any_of, log1mexp, quiet
@@ -34,7 +34,7 @@ from exactbayes.numerics.roots import find_root, maximise
 
 # Each value of a double integral takes about a tenth of a second.
 MOST_DOUBLE_INTEGRALS = 150
-_MOST_CROSSINGS = 4
+_MOST_CROSSINGS, _NEAR_AN_END = 4, 1e-10
 _PROBES = np.log([0.21, 0.47, 0.83])
 _TAILS = np.array([-650.0, -300, -100, -36, -20, -10, -5, -3, -2, -1.4, -1, -0.7])
 
@@ -139,17 +139,44 @@ class Conditioned(Integrated):
         if outer.is_discrete:
             return found
 
+        limits, cut = _reach(outer, depth)
+        crossings, features, mapped = self._crossings(z, *limits), self._features(depth), None
+        if self._piled_at_an_end and not crossings:
+            mapped = self._piled_at_an_end
+            outer = quick(mapped.base, depth)
+            (limits, cut), features = _reach(outer, depth), features_of(outer)
+
         def log_factors(place: Floats, offset: Floats, rows: Indices) -> Pair:
-            given = self.given.take(z.shape, rows).at(values := place + offset)
+            values = place + offset
+            given = self.given.take(z.shape, rows).at(
+                np.asarray(mapped._forward(values)) if mapped else values
+            )
             return outer.take(z.shape, rows)._logpdf(values), quantity(given, kind, z[rows], lower[rows])
 
-        limits, cut = _reach(outer, depth)
-        features = self._features(depth) + self._crossings(z, *limits)
         slight = -0.38 * depth if self.inner_integrals else -np.inf
         with tolerating(slight):
-            averaged = integrated_over(log_factors, z.size, limits, features, wide=wide, noise=self.error)
+            averaged = integrated_over(
+                log_factors, z.size, limits, features + crossings, wide=wide, noise=self.error
+            )
         averaged.log_floor = max(cut, slight)
         return found + averaged
+
+    @cached_property
+    @quiet
+    def _piled_at_an_end(self) -> Mapped | None:
+        """The draw, if it has mass that floats cannot tell from an end, as the logistic of a Cauchy has at 1.
+
+        Its base then serves as the variable of integration."""
+        outer = self.outer
+        if (
+            not isinstance(outer, Mapped)
+            or outer.shape
+            or outer.has_atoms
+            or not np.isinf(outer.base._bounds()).all()
+        ):
+            return None
+        ends, far = np.array(outer._bounds()), self._tail_values(np.log([SUM_ERROR]))
+        return outer if np.any(np.abs(far[:, None] - ends) < _NEAR_AN_END * np.abs(ends)) else None
 
     def _crossings(self, z: Floats, low: Numbers, high: Numbers) -> list[Feature]:
         """The values of the draw at which an end of the support passes z. Between two, a spike may hide."""
