@@ -518,3 +518,15 @@ def test_the_mean_of_ordered_levels_is_that_of_their_scores():
     assert fit.predict("mu").mean() == pytest.approx((3 * 1 + 3 * 2 + 4 * 5) / 10, abs=1e-4)
     with pytest.raises(eb.Error, match="average"):
         eb.glm("t ~ 1", {"t": [1, 2, 5]}, "exponential").predict("mu")
+
+
+@pytest.mark.parametrize(("df", "n", "exact"), [(1, 40, 24), (4, 30, 26), (4, 30, 24)])
+def test_an_exact_line_behind_rows_of_high_leverage(df, n, exact):
+    rng, is_exact = np.random.default_rng(0), np.arange(n) < exact
+    x = np.where(is_exact, np.arange(n) % 5, rng.normal(200, 1, n))
+    data = {"x": x, "y": np.where(is_exact, 1 + 2 * x, rng.normal(size=n))}
+    if exact - 2 > (n - exact) * df:
+        with pytest.raises(eb.Error, match=f"improper: the formula fits {exact} of the {n}"):
+            eb.glm("y ~ x", data, "student", df=df)
+    else:
+        assert eb.glm("y ~ x", data, "student", df=df)["sigma"].median() > 1

@@ -12,12 +12,25 @@ _INVOLVED = 1e-4
 # Along a separating direction the curvature vanishes, and the step must follow it until only rounding is left.
 _SINGULAR = 1e-15
 _NEWTON_STEPS, _SETTLED, _FIRST_ROWS = 25, 1e-3, 2000
+# A plane through four rows in five is all but sure to be drawn, with up to about ten columns.
+_SUBSETS, _MOST_COLUMNS = 200, 20
 
 
 def collinear(columns: Floats) -> Flags:
     """Which columns, all of about one size, are in some sum that is zero in every row."""
     sizes, directions = np.linalg.eigh(columns.T @ columns)
     return np.asarray((np.abs(directions[:, sizes <= _NULL * sizes[-1]]) > _INVOLVED).any(axis=1))
+
+
+def on_one_plane(columns: Floats, y: Floats) -> Flags:
+    """The most rows that a fit to a few seeded rows meets exactly. All columns, and y, are of about one size."""
+    if (width := columns.shape[1]) > _MOST_COLUMNS:
+        return np.zeros(len(y), bool)
+    subsets = np.random.default_rng(0).integers(len(y), size=(_SUBSETS, width + 1))
+    fits = (np.linalg.pinv(columns[subsets]) @ y[subsets, None])[..., 0]
+    few = slice(None, None, 1 + len(y) // _FIRST_ROWS)
+    best = fits[(np.abs(fits @ columns[few].T - y[few]) < _NULL).sum(axis=1).argmax()]
+    return np.asarray(np.abs(columns @ best - y) < _NULL)
 
 
 def separating(rows: Floats) -> Flags:

@@ -15,7 +15,7 @@ from exactbayes.data import Factor, open_table
 from exactbayes.errors import Error
 from exactbayes.formulas.labelled import LabelledModel
 from exactbayes.formulas.layout import CompleteRows, ModelFrame
-from exactbayes.formulas.notes import require_identified, require_residuals
+from exactbayes.formulas.notes import require_identified, require_residuals, require_scatter
 from exactbayes.formulas.posterior import FormulaPosterior
 from exactbayes.formulas.priors import SCALE, Scales, checked_priors, effect_label, labels_named
 from exactbayes.formulas.writing import Writer
@@ -125,6 +125,7 @@ class FormulaModel(LabelledModel):
     def posterior_on(self, rows: CompleteRows, method: str | None = None) -> FormulaPosterior:
         self.layout.require_nesting(rows.columns)
         require_identified(self.writer, rows.columns)
+        require_scatter(self.writer, rows.columns)
         try:
             return FormulaPosterior(self, super().fit(method=method, **self._arguments(rows)), rows)
         except Error as refusal:

@@ -7,7 +7,7 @@ import numpy as np
 from exactbayes.arrays import Flags, Floats
 from exactbayes.data import listing
 from exactbayes.errors import Error
-from exactbayes.formulas.identifiability import collinear, separating
+from exactbayes.formulas.identifiability import collinear, on_one_plane, separating
 from exactbayes.formulas.layout import ModelFrame
 from exactbayes.formulas.writing import Writer, design_of
 from exactbayes.linear.coding import Columns
@@ -20,6 +20,26 @@ def require_identified(writer: Writer, columns: Columns) -> None:
         raise Error(
             f"The posterior is improper: {listing([each.label for each in compress(flat, found)])} are collinear, and "
             "have flat priors. Give them proper priors, or leave one out."
+        )
+
+
+def require_scatter(writer: Writer, columns: Columns) -> None:
+    """If k of n rows lie on a plane of rank r, Student's posterior near sigma = 0 is as sigma^((n - k) df + r - k).
+
+    Rows of high leverage can hide that plane from the engine's search."""
+    layout = writer.layout
+    if layout.kind != "student" or layout.groups or writer.given or "weights" in layout.given:
+        return
+    y = columns.numbers[layout.response]
+    x = np.column_stack([np.ones(len(y)), design_of(writer.predictors, columns)])
+    k = int((exact := on_one_plane(x, (y - y.mean()) / (y.std() or 1))).sum())
+    if (
+        0 < k < len(y)
+        and (len(y) - k) * layout.options.get("df", 4) + np.linalg.matrix_rank(x[exact]) - k <= -1
+    ):
+        raise Error(
+            f"The posterior of sigma is improper: the formula fits {k} of the {len(y)} values of {layout.response} "
+            "exactly. Use a larger df, or a prior for sigma that keeps away from 0, such as a lognormal."
         )
 
 
